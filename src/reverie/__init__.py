@@ -1,0 +1,1 @@
+from reverie.errors import ReverieWarning as ReverieWarning
