@@ -1,0 +1,111 @@
+"""`Memory` for asyncio. Every call runs on a thread, so no event loop is blocked or held on to."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import inspect
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from itertools import islice
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from reverie import options as o
+from reverie.errors import InvalidInput
+from reverie.memory import Memory
+from reverie.records import Record
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _awaited(
+    method: Callable[Concatenate[Memory, P], R],
+) -> Callable[Concatenate[AsyncMemory, P], Coroutine[Any, Any, R]]:
+    async def call(self: AsyncMemory, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(lambda: method(self._open(), *args, **kwargs))
+
+    functools.update_wrapper(call, method)
+    return call
+
+
+class Listing:
+    """Records to take one at a time with `async for`, or all at once with `await`."""
+
+    _PER_HOP = 500
+
+    def __init__(self, start: Callable[[], Iterator[Record]]) -> None:
+        self._start = start
+
+    def __await__(self) -> Generator[Any, None, list[Record]]:
+        return asyncio.to_thread(lambda: list(self._start())).__await__()
+
+    async def __aiter__(self) -> AsyncIterator[Record]:
+        records = await asyncio.to_thread(self._start)
+        while page := await asyncio.to_thread(lambda: list(islice(records, self._PER_HOP))):
+            for record in page:
+                yield record
+
+
+class AsyncMemory:
+    """Takes `Memory`'s arguments and has its methods, awaited.
+
+    The store is opened by the first call, by `async with`, or by awaiting the handle itself.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        try:
+            inspect.signature(Memory).bind(*args, **options)
+        except TypeError as misfit:
+            raise InvalidInput(f"AsyncMemory: {misfit}") from None
+        self._make: Callable[[], Memory] = functools.partial(Memory, *args, **options)
+        self._memory: Memory | None = None
+        self._opening = threading.Lock()
+
+    def _open(self) -> Memory:
+        with self._opening:
+            if self._memory is None:
+                self._memory = self._make()
+            return self._memory
+
+    remember = _awaited(Memory.remember)
+    remember_many = _awaited(Memory.remember_many)
+    recall = _awaited(Memory.recall)
+    get = _awaited(Memory.get)
+    update = _awaited(Memory.update)
+    history = _awaited(Memory.history)
+    restore = _awaited(Memory.restore)
+    forget = _awaited(Memory.forget)
+    datasets = _awaited(Memory.datasets)
+    tree = _awaited(Memory.tree)
+    stats = _awaited(Memory.stats)
+    flush = _awaited(Memory.flush)
+    reembed = _awaited(Memory.reembed)
+    compact = _awaited(Memory.compact)
+
+    def list(self, **options: Unpack[o.ListOptions]) -> Listing:
+        """The records of a dataset or a session, for `async for` or `await`."""
+        return Listing(lambda: self._open().list(**options))
+
+    def view(self, **limits: Unpack[o.ViewOptions]) -> Self:
+        """A handle on the same store that reaches no further than this one."""
+        view = type(self)()
+        view._make = lambda: self._open().view(**limits)
+        if self._memory is not None:
+            view._open()  # It needs no I/O now, so a view that is too wide is refused at once.
+        return view
+
+    async def close(self) -> None:
+        """Close the store, for its views too. Closing a view leaves the store open."""
+        if self._memory is not None:
+            await asyncio.to_thread(self._memory.close)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        await asyncio.to_thread(self._open)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

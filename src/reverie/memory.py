@@ -1,0 +1,169 @@
+"""The facade: it turns a call into a checked request and hands it on."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from reverie import options as o
+from reverie import requests as r
+from reverie.errors import InvalidInput
+from reverie.handle import Handle, public
+from reverie.records import Dataset, Found, Page, Progress, Record, Saved, Stats, Tree
+from reverie.values import MAX_BATCH
+
+if TYPE_CHECKING:
+    from reverie.models.embedder import Embedder
+
+
+class Memory:
+    """A handle on one store. It is safe to share between threads, and processes can open the same store.
+
+    `url` is a file's path. Without it, REVERIE_URL is used, or else a file in the user's data folder.
+    Without `embedder`, REVERIE_EMBEDDER is used, or else the model that the store was written with.
+    `clock` returns the current time, and a session expires once it has been idle for `session_idle`.
+    """
+
+    @public
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | None = None,
+        *,
+        dataset: str = r.DEFAULT_DATASET,
+        user: str | None = None,
+        embedder: Embedder | str | os.PathLike[str] | None = None,
+        read_only: bool = False,
+        clock: Callable[[], datetime] | None = None,
+        session_idle: timedelta | None = None,
+    ) -> None:
+        from reverie.engine import Engine  # Keeps SQLAlchemy and NumPy out of `import reverie`.
+
+        caller = r.Caller.of(dataset=dataset, user=user, read_only=read_only, session_idle=session_idle)
+        self._handle = Handle(Engine(url, embedder=embedder, clock=clock, read_only=read_only), caller)
+        self._is_view = False
+
+    @public
+    def remember(self, text: str, **options: Unpack[o.NoteOptions]) -> Saved:
+        """Store a text. A `key` or `replaces` supersedes the earlier version; an exact repeat returns the first."""
+        return self._handle.send(r.Remember(notes=(r.Note.of(text=text, **options),)))[0]
+
+    @public
+    def remember_many(
+        self, notes: Iterable[str | Mapping[str, Any]], **options: Unpack[o.NoteOptions]
+    ) -> builtins.list[Saved]:
+        """Store texts, or dicts of "text" and `remember`'s keywords, all or none. `options` are their defaults."""
+        if isinstance(notes, str | bytes | Mapping) or not isinstance(notes, Iterable):
+            raise InvalidInput(f"notes must be a list of texts or dicts, not {type(notes).__name__}")
+        batch: builtins.list[object] = [*islice(notes, MAX_BATCH + 1)]
+        if len(batch) > MAX_BATCH:
+            raise InvalidInput(f"the limit for one batch is {MAX_BATCH:,} notes; split it")
+        return self._handle.send(r.Remember.batch(batch, options))
+
+    @public
+    def recall(self, question: str, **options: Unpack[o.RecallOptions]) -> Found:
+        """Find the records that bear on a question, by meaning and by keyword."""
+        return self._handle.send(r.Recall.of(question=question, **options))
+
+    @public
+    def get(self, id: str | None = None, **options: Unpack[o.GetOptions]) -> Record:
+        """The record with this id, whatever its status, or the current one under `key`."""
+        return self._handle.send(r.Get.of(id=id, **options))
+
+    @public
+    def list(self, **options: Unpack[o.ListOptions]) -> Iterator[Record]:
+        """The records of a dataset or a session in the order they were written, fetched a page at a time."""
+        request = r.List.of(**options)
+        return self._pages(request, self._handle.send(request))
+
+    def _pages(self, request: r.List, page: Page) -> Iterator[Record]:
+        yield from page.records
+        while page.after is not None:
+            page = self._handle.send(request.model_copy(update={"after": page.after}))
+            yield from page.records
+
+    @public
+    def update(self, id: str, text: str | None = None, **changes: Unpack[o.DetailOptions]) -> Saved:
+        """Correct a record. The new version has a new id and keeps all that is not changed, `at` included."""
+        return self._handle.send(r.Update.of(id=id, text=text, **changes))
+
+    @public
+    def history(self, id: str) -> builtins.list[Record]:
+        """Every version of a record, oldest first."""
+        return self._handle.send(r.History.of(id=id))
+
+    @public
+    def restore(self, id: str) -> Record:
+        """Make a superseded or expired record current again, undoing the versions that replaced it."""
+        return self._handle.send(r.Restore.of(id=id))
+
+    @public
+    def forget(self, id: str | None = None, **selectors: Unpack[o.ForgetOptions]) -> int:
+        """Erase the records that match every selector, with their earlier versions, and return how many."""
+        return self._handle.send(r.Forget.of(id=id, **selectors))
+
+    @public
+    def view(self, **limits: Unpack[o.ViewOptions]) -> Self:
+        """A handle on the same store that reaches no further than this one."""
+        view = copy.copy(self)
+        view._handle = Handle(self._handle.transport, self._handle.caller.narrowed(r.View.of(**limits)))
+        view._is_view = True
+        return view
+
+    @public
+    def datasets(self) -> builtins.list[Dataset]:
+        """The datasets that this handle can read."""
+        return self._handle.send(r.ListDatasets())
+
+    @public
+    def tree(self, *, dataset: str | None = None, scope: str | None = None) -> Tree:
+        """A dataset's scopes, with the number of current records in each."""
+        return self._handle.send(r.GetTree.of(dataset=dataset, scope=scope))
+
+    @public
+    def stats(self) -> Stats:
+        """Counts over all that this handle can read."""
+        return self._handle.send(r.GetStats())
+
+    @public
+    def flush(self, *, progress: Callable[[Progress], object] | None = None) -> int:
+        """Finish the work that was put off, such as missing vectors, and return how many records it covered."""
+        done = 0
+        while (step := self._handle.send(r.CatchUp())).done:
+            done += step.done
+            if progress:
+                progress(Progress(done, step.remaining))
+        return done
+
+    @public
+    def reembed(
+        self, embedder: Embedder | str | os.PathLike[str], *, progress: Callable[[Progress], object] | None = None
+    ) -> int:
+        """Move the whole store to another embedder. If it is interrupted, the same call resumes it."""
+        self._handle.send(r.SwitchEmbedder.of(embedder=embedder))
+        return self.flush(progress=progress)
+
+    @public
+    def compact(self) -> None:
+        """Erase expired sessions and give the space of erased records back to the disk."""
+        self._handle.send(r.Compact())
+
+    @public
+    def close(self) -> None:
+        """Close the store, for its views too. Closing a view leaves the store open."""
+        if not self._is_view:
+            self._handle.transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        caller = self._handle.caller
+        return f"<Memory {self._handle.transport} dataset={caller.dataset!r} user={caller.user!r}>"

@@ -1,0 +1,82 @@
+"""The keywords of `Memory`'s methods, for editors and type checkers. `requests` checks them when they arrive."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from typing import Any, Literal, TypedDict
+
+from reverie.records import Kind, Origin, Status
+
+When = date | str
+
+
+class DetailOptions(TypedDict, total=False):
+    scope: str | None
+    kind: Kind | None
+    at: When | None
+    expires: When | timedelta | None
+    source: str | None
+    origin: Origin | None
+    verified: bool | None
+    confidence: float | None
+    importance: float | None
+    categories: Sequence[str] | None
+    metadata: Mapping[str, Any] | None
+    private: bool | None
+    pinned: bool | None
+    speaker: str | None
+    thread: str | None
+    title: str | None
+
+
+class NoteOptions(DetailOptions, total=False):
+    dataset: str | None
+    session: str | None
+    key: str | None
+    replaces: str | Sequence[str] | None
+
+
+class FilterOptions(TypedDict, total=False):
+    scope: str | None
+    kinds: Sequence[Kind] | None
+    categories: Sequence[str] | None
+    where: Mapping[str, Any] | None
+    since: When | None
+    before: When | None
+
+
+class RecallOptions(FilterOptions, total=False):
+    datasets: Sequence[str] | None
+    session: str | None
+    as_of: When | None
+    now: When | None
+    limit: int
+    method: Literal["hybrid", "keywords", "vectors"]
+
+
+class ListOptions(FilterOptions, total=False):
+    dataset: str | None
+    session: str | None
+    status: Status | Literal["all"]
+
+
+class GetOptions(TypedDict, total=False):
+    key: str | None
+    dataset: str | None
+    scope: str | None
+    session: str | None
+
+
+class ForgetOptions(GetOptions, total=False):
+    source: str | None
+    categories: Sequence[str] | None
+    older_than: When | timedelta | None
+    user: str | None
+    everything: bool
+    dry_run: bool
+
+
+class ViewOptions(TypedDict, total=False):
+    dataset: str | None
+    scope: str | None
+    user: str | None
+    read_only: bool | None

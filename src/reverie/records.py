@@ -1,0 +1,143 @@
+"""The plain values that calls return."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, overload
+
+Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"]
+Origin = Literal["record", "user", "tool", "agent", "model"]
+Status = Literal["current", "superseded", "expired"]
+Outcome = Literal["added", "duplicate", "replaced", "disputed"]
+
+#: Kinds that state something, so that saying them twice adds nothing. The others are kept as they came.
+CONSOLIDATED: frozenset[Kind] = frozenset({"fact", "decision", "lesson"})
+AUTHORITY: dict[Origin, int] = {"record": 3, "user": 2, "tool": 2, "agent": 1, "model": 0}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """One stored thing. It is in a dataset or in a session, never both."""
+
+    id: str
+    text: str
+    kind: Kind
+    status: Status
+    dataset: str | None
+    session: str | None
+    owner: str
+    author: str
+    scope: str
+    key: str | None
+    at: datetime
+    recorded_at: datetime
+    until: datetime | None
+    expires: datetime | None
+    source: str | None
+    sources: list[str]
+    origin: Origin
+    verified: bool
+    confidence: float
+    importance: float
+    categories: list[str]
+    metadata: dict[str, Any]
+    private: bool
+    pinned: bool
+    speaker: str | None
+    thread: str | None
+    title: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Match(Record):
+    """A recalled record. `reasons` holds what each signal added to `score`."""
+
+    score: float
+    reasons: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Found(Sequence[Match]):
+    """The result of a recall: a sequence of matches, best first."""
+
+    question: str
+    matches: list[Match]
+
+    @overload
+    def __getitem__(self, index: int) -> Match: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Match]: ...
+    def __getitem__(self, index: int | slice) -> Match | list[Match]:
+        return self.matches[index]
+
+    def __len__(self) -> int:
+        return len(self.matches)
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """What one write did. `related` holds the records that it repeats or replaced."""
+
+    id: str
+    outcome: Outcome
+    related: list[Record] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Part of a listing. `after` continues it, and is None on the last page."""
+
+    records: list[Record]
+    after: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    """A dataset, with the number of current records that the caller can see in it."""
+
+    name: str
+    owner: str
+    records: int
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    """A scope and those below it. `records` counts the current records in it and its children."""
+
+    scope: str
+    records: int
+    children: list["Tree"]
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines(0))
+
+    def _lines(self, depth: int) -> Iterator[str]:
+        yield f"{'  ' * depth}{self.scope} ({self.records})"
+        for child in self.children:
+            yield from child._lines(depth + 1)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stats:
+    """Counts over all that the caller can see. `size` is the whole store's, so only its owner is told."""
+
+    datasets: int
+    sessions: int
+    records: int
+    current: int
+    superseded: int
+    expired: int
+    kinds: dict[str, int]
+    unembedded: int
+    embedder: str | None
+    size: int | None
+    format: int
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How many records a piece of long work has done, and how many are left."""
+
+    done: int
+    remaining: int

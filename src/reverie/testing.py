@@ -1,0 +1,29 @@
+"""Stand-ins for your own tests: an embedder that needs no model, and a clock that moves when told to."""
+
+from datetime import datetime, timedelta
+
+from reverie.errors import InvalidInput
+from reverie.models.hashing import HashEmbedder
+from reverie.values import moment
+
+__all__ = ["Clock", "HashEmbedder"]
+
+
+class Clock:
+    """Pass it as `Memory(clock=...)`. It stands still between calls to `advance` and `set`."""
+
+    def __init__(self, start: datetime | str = "2030-01-01T00:00:00Z") -> None:
+        self.set(start)
+
+    def __call__(self) -> datetime:
+        return self._now
+
+    def set(self, to: datetime | str) -> None:
+        try:
+            self._now = moment(to)
+        except ValueError as error:
+            raise InvalidInput(f"the clock's time {error}") from None
+
+    def advance(self, by: timedelta = timedelta(0), **units: float) -> None:
+        """Move on by a duration, or by `timedelta`'s keywords: `clock.advance(days=8)`."""
+        self._now += by + timedelta(**units)
