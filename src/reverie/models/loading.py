@@ -1,0 +1,33 @@
+"""From the text that names an embedder to the embedder."""
+
+import os
+
+from reverie.errors import InvalidInput
+from reverie.models.embedder import Embedder
+from reverie.models.endpoint import ENDPOINT_PREFIX, EndpointEmbedder
+from reverie.models.hashing import HASH_SPEC, HashEmbedder
+from reverie.models.local import LocalEmbedder
+
+# Chosen by benchmarks/embedders.py. The figures are in docs/models.md.
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+_ALIASES = {
+    "default": DEFAULT_EMBEDDER,
+    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+}
+
+
+def load_embedder(spec: str | os.PathLike[str]) -> Embedder:
+    """The embedder for "default", "multilingual", "hash", "openai:MODEL", a Hugging Face name or a folder.
+
+    Nothing is downloaded or loaded until it is first asked for a vector.
+    """
+    if isinstance(spec, os.PathLike):
+        return LocalEmbedder(spec)
+    if not isinstance(spec, str):
+        raise InvalidInput(f"An embedder is named by a text or a path, not by {type(spec).__name__}.")
+    if spec == HASH_SPEC:
+        return HashEmbedder()
+    if spec.startswith(ENDPOINT_PREFIX):
+        return EndpointEmbedder(spec.removeprefix(ENDPOINT_PREFIX))
+    return LocalEmbedder(_ALIASES.get(spec, spec))

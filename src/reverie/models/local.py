@@ -1,0 +1,66 @@
+"""An embedding model that runs in this process."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.models.encoder import Encoder, shared_encoder
+from reverie.models.sources import locate
+from reverie.models.windows import split_windows
+
+
+class LocalEmbedder:
+    """A sentence-transformers model, by Hugging Face name or from a folder. It loads on first use, once a process."""
+
+    def __init__(self, model: str | os.PathLike[str]) -> None:
+        self._source = locate(model)
+
+    @property
+    def name(self) -> str:
+        return self._source.name
+
+    @property
+    def spec(self) -> str:
+        return self._source.spec
+
+    @cached_property
+    def dimensions(self) -> int:
+        return int(self.embed([""]).shape[1])
+
+    def split(self, text: str) -> list[str]:
+        """Windows that fit the model, as a question or as a document, by its own tokenizer's count."""
+        encoder = self._encoder
+        prefixes = {encoder.settings.query_prefix, encoder.settings.document_prefix}
+        return split_windows(
+            text, encoder.settings.max_tokens, lambda part: max(encoder.count(prefix + part) for prefix in prefixes)
+        )
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> NDArray[np.float32]:
+        """Unit-length vectors. A text longer than the window is cut short, so `split` it first."""
+        if not texts:
+            return np.empty((0, self.dimensions), dtype=np.float32)
+        settings = self._encoder.settings
+        prefix = settings.query_prefix if query else settings.document_prefix
+        outputs = self._encoder.run([prefix + text for text in texts])
+        pooled = {index: _pool(output, settings.pooling) for index, output in outputs}
+        vectors = np.array([pooled[index] for index in range(len(texts))], dtype=np.float32)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return vectors
+
+    def __repr__(self) -> str:
+        return f"LocalEmbedder({self.spec!r})"
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return shared_encoder(self._source)
+
+
+def _pool(output: NDArray[np.float32], pooling: str) -> NDArray[np.float32]:
+    if output.ndim == 1:  # Some exported graphs do their own pooling.
+        return output
+    if pooling == "cls":
+        return np.array(output[0])  # A view would keep the whole batch's output alive.
+    return np.asarray(output.max(axis=0) if pooling == "max" else output.mean(axis=0))
