@@ -51,7 +51,7 @@ class CachedEmbedder:
         keys = [self._key(text, query) for text in texts]
         found = self._read(keys)
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-        pending = sorted(missing, key=lambda key: len(missing[key]))  # Like lengths together waste less on padding.
+        pending = list(missing)
         for start in range(0, len(pending), _CHUNK):
             chunk = pending[start : start + _CHUNK]
             vectors = embed_checked(self._inner, [missing[key] for key in chunk], query=query)

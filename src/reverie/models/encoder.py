@@ -3,10 +3,11 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,14 @@ from reverie.errors import ModelError
 from reverie.models import layout, preparing
 from reverie.models.sources import Source
 
-# Padded tokens in one run. Larger batches fall out of the processor's cache and are no faster.
-_BATCH_TOKENS = 512
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
+
+Input = str | tuple[str, str]
+Output = NDArray[np.float32]
+
+# A bulk write should not take every core of a large, shared machine.
+_MOST_THREADS = 8
 # After a failed load, calls fail at once for this long instead of each waiting for the network again.
 RETRY_SECONDS = 60.0
 
@@ -35,40 +42,41 @@ class Encoder:
         """The number of tokens that the model would be given, special ones included."""
         return len(self._tokenizer.encode(text, truncation=None).ids)
 
-    def run(self, inputs: Sequence[str | tuple[str, str]]) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        """Each input's position and output, in no set order. An output for each token comes without the padding."""
-        encodings = [self._tokenizer.encode(item) for item in inputs]
-        lengths = [len(encoding.ids) for encoding in encodings]
-        for batch in _batches(lengths):
-            outputs = self._session.run([self._output], self._feed([encodings[index] for index in batch]))[0]
-            for index, output in zip(batch, outputs, strict=True):
-                yield index, output[: lengths[index]] if output.ndim == 2 else output
+    def run(self, inputs: Sequence[Input], reduce: Callable[[Output], Output]) -> list[Output]:
+        """`reduce` of the graph's output for each input, in order, using several cores for several inputs.
 
-    def _feed(self, encodings: list[Any]) -> dict[str, NDArray[np.int64]]:
-        ids = np.full((len(encodings), len(encodings[-1].ids)), self.settings.pad_id, dtype=np.int64)
-        mask, types = np.zeros_like(ids), np.zeros_like(ids)
-        for row, encoding in enumerate(encodings):
-            tokens = encoding.ids
-            ids[row, : len(tokens)] = tokens
-            types[row, : len(tokens)] = encoding.type_ids
-            mask[row, : len(tokens)] = 1
-        feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
-        return {name: feed[name] for name in self._inputs}
+        Each input has a run of its own. The int8 operators scale by the largest value in a run, so in a shared one
+        a text's output would depend on its neighbours. Nothing is spent on padding this way, either.
+        """
 
+        def run_one(item: Input) -> Output:
+            return reduce(self._session.run([self._output], self._feed(item))[0][0])
 
-def _batches(lengths: list[int]) -> Iterator[list[int]]:
-    """Positions in groups of rising length, so that little of a batch is padding."""
-    batch: list[int] = []
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[index] > _BATCH_TOKENS:
-            yield batch
-            batch = []
-        batch.append(index)
-    if batch:
-        yield batch
+        threads = min(len(inputs), _cores(), _MOST_THREADS)
+        if threads < 2:
+            return [run_one(item) for item in inputs]
+        with ThreadPoolExecutor(threads, thread_name_prefix="reverie-model") as pool:
+            try:
+                outputs = pool.map(run_one, inputs)
+            except RuntimeError:  # No thread can start, as while the interpreter exits.
+                outputs = map(run_one, inputs)
+            return list(outputs)
+
+    def _feed(self, item: Input) -> dict[str, NDArray[np.int64]]:
+        encoding = self._tokenizer.encode(item)
+        feed = {
+            "input_ids": encoding.ids,
+            "attention_mask": encoding.attention_mask,
+            "token_type_ids": encoding.type_ids,
+        }
+        return {name: np.array([feed[name]], dtype=np.int64) for name in self._inputs}
 
 
-def _open_tokenizer(path: Path, settings: layout.Settings) -> Any:
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _open_tokenizer(path: Path, settings: layout.Settings) -> "CompiledTokenizer":
     from tokenizers import Tokenizer, Truncation, normalizers
 
     tokenizer = Tokenizer.from_file(str(path))
@@ -88,8 +96,11 @@ def _open_session(path: Path) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Failures arrive as exceptions, and a library must not print.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    options.intra_op_num_threads = 1  # With no pool of its own, onnxruntime has no thread to spin between runs.
+    # The fused operator measured several times slower than the addition and normalisation that it would replace.
+    return onnxruntime.InferenceSession(
+        str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
+    )
 
 
 @dataclass

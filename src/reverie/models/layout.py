@@ -38,7 +38,6 @@ class Settings:
     """How a model wants its input cut and marked, and its output pooled."""
 
     max_tokens: int
-    pad_id: int
     lowercase: bool
     pooling: str
     query_prefix: str
@@ -98,7 +97,6 @@ def read_settings(folder: Path, name: str) -> Settings:
     query_prefix, document_prefix = _prefixes(folder, name)
     return Settings(
         max_tokens=int(min(limit for limit in limits if limit)),
-        pad_id=config.get("pad_token_id") or 0,
         lowercase=bool(sentence_config.get("do_lower_case")),
         pooling=_pooling(folder, name),
         query_prefix=query_prefix,

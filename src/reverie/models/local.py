@@ -44,9 +44,8 @@ class LocalEmbedder:
             return np.empty((0, self.dimensions), dtype=np.float32)
         settings = self._encoder.settings
         prefix = settings.query_prefix if query else settings.document_prefix
-        outputs = self._encoder.run([prefix + text for text in texts])
-        pooled = {index: _pool(output, settings.pooling) for index, output in outputs}
-        vectors = np.array([pooled[index] for index in range(len(texts))], dtype=np.float32)
+        pooled = self._encoder.run([prefix + text for text in texts], lambda output: _pool(output, settings.pooling))
+        vectors = np.array(pooled, dtype=np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
         return vectors
 
@@ -62,5 +61,5 @@ def _pool(output: NDArray[np.float32], pooling: str) -> NDArray[np.float32]:
     if output.ndim == 1:  # Some exported graphs do their own pooling.
         return output
     if pooling == "cls":
-        return np.array(output[0])  # A view would keep the whole batch's output alive.
+        return np.array(output[0])  # A view would keep every token's state alive.
     return np.asarray(output.max(axis=0) if pooling == "max" else output.mean(axis=0))
