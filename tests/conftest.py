@@ -1,0 +1,127 @@
+"""Fixtures for the whole suite.
+
+A test that reaches its store through `url`, `open_memory` or `memory` runs once on each entry of BACK_ENDS.
+"""
+
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from reverie import Memory
+from reverie.testing import Clock, HashEmbedder
+
+# Only so that a hung child fails its test instead of the whole run.
+PATIENCE_SECONDS = 300
+
+CHILD_PRELUDE = """\
+import sys
+from reverie import *
+from reverie.testing import Clock, HashEmbedder
+"""
+
+
+@contextmanager
+def sqlite_store(tmp_path_factory):
+    yield str(tmp_path_factory.mktemp("store") / "store.db")
+
+
+BACK_ENDS = {"sqlite": sqlite_store}
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_real_store(monkeypatch, tmp_path_factory):
+    for name in list(os.environ):
+        if name.startswith("REVERIE_") and not name.startswith("REVERIE_TEST_"):
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder))
+    monkeypatch.setenv("REVERIE_URL", str(folder / "default.db"))
+
+
+@pytest.fixture(params=BACK_ENDS)
+def new_url(request, tmp_path_factory):
+    """Call it for the URL of another empty store."""
+    with ExitStack() as stores:
+        yield lambda: stores.enter_context(BACK_ENDS[request.param](tmp_path_factory))
+
+
+@pytest.fixture
+def url(new_url):
+    return new_url()
+
+
+@pytest.fixture
+def clock():
+    return Clock("2030-06-01T12:00:00Z")
+
+
+@pytest.fixture
+def open_memory(url, clock):
+    """Call it with `Memory`'s keywords for another handle on the test's store. All are closed afterwards."""
+    with ExitStack() as handles:
+        yield lambda **options: handles.enter_context(
+            Memory(url, **{"embedder": HashEmbedder(), "clock": clock, **options})
+        )
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
+
+
+@pytest.fixture
+def real_memory(open_memory):
+    """A handle with the default model, for tests of meaning."""
+    return open_memory(embedder="default")
+
+
+class Children:
+    """Python processes that start with Reverie's public names imported."""
+
+    def __init__(self):
+        self.started = []
+
+    def start(self, code, *args, env=None):
+        child = subprocess.Popen(
+            [sys.executable, "-u", "-c", CHILD_PRELUDE + textwrap.dedent(code), *map(str, args)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            env={**os.environ, "PYTHONUTF8": "1", **(env or {})},
+        )
+        self.started.append(child)
+        return child
+
+    def finish(self, child):
+        """What the child printed, once it has ended well."""
+        output, errors = child.communicate(timeout=PATIENCE_SECONDS)
+        assert child.returncode == 0, errors
+        return output.strip()
+
+    def run(self, code, *args, env=None):
+        return self.finish(self.start(code, *args, env=env))
+
+    def race(self, count, code, *args):
+        """Run copies of the code that all leave `together()` at one moment, and return what each printed after."""
+        gate = "def together():\n    print('ready')\n    sys.stdin.readline()\n"
+        racers = [self.start(gate + textwrap.dedent(code), *args, number) for number in range(count)]
+        for racer in racers:
+            assert racer.stdout.readline() == "ready\n", racer.stderr.read()
+        for racer in racers:
+            racer.stdin.write("\n")
+            racer.stdin.flush()
+        return [self.finish(racer) for racer in racers]
+
+
+@pytest.fixture
+def children():
+    children = Children()
+    yield children
+    for child in children.started:
+        with child:
+            child.kill()
