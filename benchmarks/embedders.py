@@ -3,7 +3,7 @@
     python benchmarks/embedders.py locomo.jsonl.gz musique.jsonl.gz --model default --model intfloat/e5-small-v2
 
 A set is gzipped JSON Lines, one store a line, with `items` and `questions`. Recall is at 10 for messages and at 5 for
-passages. The fusion is the plain sum of two z-scores, so that the table is about the models and not about the ranker.
+passages. The fusion is a plain sum of two z-scores, so that the table is about the models and not about the ranker.
 """
 
 import argparse
@@ -23,8 +23,16 @@ from reverie.embedders import CachedEmbedder, Embedder, load_embedder
 from reverie.models.embedder import embed_documents, embed_query
 
 K1, B = 1.2, 0.75
+# BM25's z-scores have a long tail, so an equal sum leans on words and hides some of what a better model finds.
+VECTOR_WEIGHTS = (1, 3)
 TIMED_TEXTS = 200
 STEMMER = Stemmer.Stemmer("english")
+# Any word but the commonest English ones.
+WORD = re.compile(
+    r"\b(?!(?:a|an|and|are|as|at|be|been|but|by|can|did|do|does|for|from|had|has|have|he|her|his|how|i|in|is|it|its|me"
+    r"|my|of|on|or|s|she|so|that|the|their|they|this|to|was|we|were|what|when|where|which|who|why|will|with|would|you"
+    r"|your)\b)\w+"
+)
 
 
 def read_stores(path: Path) -> list[dict]:
@@ -38,7 +46,7 @@ def text_of(item: dict) -> str:
 
 
 def terms(text: str) -> list[str]:
-    return STEMMER.stemWords(re.findall(r"\w+", text.lower()))
+    return STEMMER.stemWords(WORD.findall(text.lower()))
 
 
 class BM25:
@@ -65,7 +73,7 @@ def z_scores(scores: np.ndarray) -> np.ndarray:
 
 
 def recalls(embedder: Embedder, store: dict) -> Iterator[list[float]]:
-    """For each question that has evidence, its recall by BM25, by vectors and by both."""
+    """For each question that has evidence, its recall by BM25, by vectors and by each fusion of the two."""
     items = store["items"]
     k = 5 if items[0]["kind"] == "passage" else 10
     texts = [text_of(item) for item in items]
@@ -76,9 +84,10 @@ def recalls(embedder: Embedder, store: dict) -> Iterator[list[float]]:
         if evidence := set(question["evidence"]):
             by_word = keywords.scores(question["text"])
             by_meaning = np.maximum.reduceat(vectors @ embed_query(embedder, question["text"]), starts)
+            fused = [z_scores(by_word) + weight * z_scores(by_meaning) for weight in VECTOR_WEIGHTS]
             yield [
                 len(evidence & {items[row]["id"] for row in np.argsort(-scores, kind="stable")[:k]}) / len(evidence)
-                for scores in (by_word, by_meaning, z_scores(by_word) + z_scores(by_meaning))
+                for scores in (by_word, by_meaning, *fused)
             ]
 
 
@@ -95,12 +104,14 @@ def main() -> None:
     parser.add_argument("sets", nargs="+", type=Path)
     parser.add_argument("--model", action="append", help="an embedder to measure; repeat it to compare")
     parser.add_argument("--cache", type=Path, help="a file that keeps vectors between runs; timing bypasses it")
+    parser.add_argument("--stores", type=int, help="use only the first so many stores of each set")
     parser.add_argument("--no-timing", action="store_true", help="report recall only")
     arguments = parser.parse_args()
 
-    print("| Set | Model | BM25 | Vectors | Fused | Texts per core-second |\n|---|---|---|---|---|---|")
+    print("| Set | Model | BM25 | Vectors | Fused 1:1 | Fused 1:3 | Texts per core-second |")
+    print("|---" * 7 + "|")
     for path in arguments.sets:
-        stores = read_stores(path)
+        stores = read_stores(path)[: arguments.stores]
         for spec in arguments.model or ["default"]:
             model = load_embedder(spec)
             embedder = CachedEmbedder(model, arguments.cache) if arguments.cache else model

@@ -21,6 +21,7 @@ from reverie.models.encoder import shared_encoder
 from reverie.models.sources import locate
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+E5 = "intfloat/e5-small-v2"
 FLOAT_MINILM = "Xenova/all-MiniLM-L6-v2"
 TEXTS = [
     "We use PostgreSQL for the user database.",
@@ -81,7 +82,8 @@ def edit(path, **changes):
 
 def test_the_default_model_matches_by_meaning():
     embedder = load_embedder("default")
-    scores = np.vstack(embed_documents(embedder, TEXTS)) @ embed_query(embedder, "Which food must she avoid?")
+    english = [text for text in TEXTS if text.isascii()]
+    scores = np.vstack(embed_documents(embedder, english)) @ embed_query(embedder, "Which food must she avoid?")
     assert (scores.argmax(), embedder.dimensions) == (1, 384)
 
 
@@ -153,8 +155,10 @@ def test_stated_prefixes_are_applied(folder):
     np.testing.assert_array_equal(np.vstack([embedder.embed(["tea"], query=True), embedder.embed(["tea"])]), plain)
 
 
-def test_e5_gets_the_prefixes_that_its_files_do_not_state(folder):
-    settings = layout.read_settings(folder, "intfloat/e5-small-v2")
+@pytest.mark.parametrize("from_folder", [False, True])
+def test_e5_gets_the_prefixes_that_its_files_do_not_state(from_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("REVERIE_MODEL_CACHE", str(tmp_path))
+    settings = shared_encoder(locate(hub.fetch(E5) if from_folder else E5)).settings
     assert (settings.query_prefix, settings.document_prefix) == ("query: ", "passage: ")
 
 

@@ -9,7 +9,7 @@ from reverie.models.hashing import HASH_SPEC, HashEmbedder
 from reverie.models.local import LocalEmbedder
 
 # Chosen by benchmarks/embedders.py. The figures are in docs/models.md.
-DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_EMBEDDER = "intfloat/e5-small-v2"
 
 _ALIASES = {
     "default": DEFAULT_EMBEDDER,

@@ -35,7 +35,7 @@ def prepare(source: Source, target: Path) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:
         draft = Path(scratch) / target.name
         draft.mkdir()
-        _write(files, source.name, draft)
+        _write(files, source.published_as or source.name, draft)
         try:
             draft.rename(target)
         except OSError:

@@ -11,6 +11,8 @@ from reverie.errors import InvalidInput, ModelError
 from reverie.models import hub, layout
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+# By the start of the weights' SHA-256. The default model needs prefixes, and nothing in its files says so.
+_PUBLISHED_WEIGHTS = {"45bfa60070649aae": "intfloat/e5-small-v2"}
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class HubModel:
 
     @property
     def spec(self) -> str:
+        return self.name
+
+    @property
+    def published_as(self) -> str:
         return self.name
 
     def files(self) -> Path:
@@ -31,6 +37,7 @@ class FolderModel:
 
     name: str
     folder: Path
+    published_as: str | None
 
     @property
     def spec(self) -> str:
@@ -65,14 +72,17 @@ def _folder_model(folder: Path) -> FolderModel:
         weights = layout.weights_in(folder)
         if not weights or not (folder / layout.TOKENIZER).is_file():
             raise layout.unusable(folder)
-        digest = hashlib.sha256()
-        for path in (folder / name for name in (*weights, *layout.DESCRIPTIONS)):
-            if path.is_file():
-                status = path.stat()
-                digest.update(_file_digest(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns)))
+        paths = [folder / name for name in (*weights, *layout.DESCRIPTIONS) if (folder / name).is_file()]
+        digests = [_file_digest(path, _version(path)) for path in paths]
     except (OSError, ValueError, AttributeError) as error:
         raise ModelError(f"The model folder {folder} cannot be read: {error}") from error
-    return FolderModel(f"local:{digest.hexdigest()[:16]}", folder)
+    identity = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+    return FolderModel(f"local:{identity}", folder, _PUBLISHED_WEIGHTS.get(digests[0].hex()[:16]))
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @lru_cache(maxsize=64)
