@@ -1,0 +1,1 @@
+"""Measurements of Reverie on labelled sets, made through the public API."""
