@@ -1,0 +1,91 @@
+"""The table of commands. To add one, write a function in `commands/` and list it here."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, cast
+
+import typer
+from typer.core import TyperGroup, TyperOption
+
+from reverie.cli.commands import browse, demo, evaluate, forget, overview, recall, remember, upkeep, versions
+from reverie.cli.groups import spread
+from reverie.cli.invocation import Invocation
+
+Verbs = dict[str, Callable[..., None]]
+
+_EVERYDAY: Verbs = {
+    "remember": remember.remember,
+    "recall": recall.recall,
+    "get": browse.get,
+    "list": browse.list_records,
+}
+_CHANGES: Verbs = {
+    "update": versions.update,
+    "history": versions.history,
+    "restore": versions.restore,
+    "forget": forget.forget,
+}
+_STORE: Verbs = {
+    "datasets": overview.datasets,
+    "tree": overview.tree,
+    "stats": overview.stats,
+    "flush": upkeep.flush,
+    "compact": upkeep.compact,
+    "reembed": upkeep.reembed,
+}
+_EVALS: Verbs = {"retrieval": evaluate.retrieval}
+
+
+def build() -> TyperGroup:
+    app = _group(_reverie)
+    _add(app, _EVERYDAY, "Remember and recall")
+    _add(app, _CHANGES, "Correct and erase")
+    _add(app, _STORE, "Look after a store")
+    _add(app, {"demo": demo.demo}, "Try and measure")
+    evals = _group(_eval)
+    _add(evals, _EVALS, "Commands")
+    app.add_typer(evals, name="eval", rich_help_panel="Try and measure")
+    root = cast(TyperGroup, typer.main.get_command(app))
+    _hide_types_of_flags(root)
+    return root
+
+
+def _group(callback: Callable[..., None]) -> typer.Typer:
+    settings = {"help_option_names": ["--help", "-h"]}
+    return typer.Typer(callback=spread(callback), add_completion=False, context_settings=settings)
+
+
+def _add(group: typer.Typer, verbs: Verbs, section: str) -> None:
+    for name, verb in verbs.items():
+        # Typer keeps a docstring's line breaks, which would wrap badly on a narrower terminal.
+        paragraphs = [" ".join(paragraph.split()) for paragraph in (verb.__doc__ or "").split("\n\n")]
+        group.command(name, help="\n\n".join(paragraphs), rich_help_panel=section)(spread(verb))
+
+
+def _hide_types_of_flags(command: Any) -> None:
+    """Typer's help shows `<bool>` after a flag, as if it took a value."""
+    for option in command.params:
+        if isinstance(option, TyperOption) and option.is_flag:
+            option.metavar = ""
+    for child in getattr(command, "commands", {}).values():
+        _hide_types_of_flags(child)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"reverie {version('reverie')}")
+        raise typer.Exit
+
+
+def _reverie(
+    run: Invocation,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Memory for AI agents. Start with 'reverie demo'."""
+
+
+def _eval(run: Invocation) -> None:
+    """Measure Reverie on a labelled set."""

@@ -1,0 +1,81 @@
+"""Measuring: `eval retrieval`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from reverie import Memory
+from reverie.cli import display
+from reverie.cli.invocation import Invocation
+from reverie.cli.progress import working
+from reverie.cli.terminal import counted, say
+from reverie.evals.retrieval import Method, Report, evaluate, steps
+from reverie.evals.sets import read_set
+
+if TYPE_CHECKING:
+    from reverie.embedders import Embedder
+
+_ALWAYS_SHOWN = 5
+_HEADINGS: dict[Method, str] = {"hybrid": "Reverie", "keywords": "BM25", "vectors": "vectors"}
+
+
+def retrieval(
+    run: Invocation,
+    file: Annotated[Path, Argument(metavar="FILE", help="A set in JSON Lines, plain or gzipped.")],
+    k: Annotated[int, Option("--k", "-k", metavar="K", min=1, help="Score the first K results, and the first 5.")] = 10,
+    cache: Annotated[
+        Path | None, Option(metavar="PATH", help="The embedding cache. Default: a file in your cache folder.")
+    ] = None,
+) -> None:
+    """Score recall on a set, by group and beside BM25-only and vector-only baselines.
+
+    It runs on a scratch store and ignores REVERIE_URL. With --url it runs in that store, in datasets of its own that it
+    erases afterwards.
+    """
+    run.refuse_dataset("an evaluation makes its own datasets")
+    # Reading the file once first finds a bad line before minutes are spent. A pipe cannot be read twice.
+    total = sum(map(steps, read_set(file))) if file.is_file() else None
+    cutoffs = sorted({_ALWAYS_SHOWN, k})
+    embedder = _embedder(run.embedder, cache)
+    with _store(run, embedder) as memory, working("Scoring", total) as bar:
+        report = evaluate(memory, read_set(file), cutoffs=cutoffs, advance=bar.advance)
+    about = {"set": file.name, "embedder": embedder.name, "k": k}
+    result = about | {name: getattr(report, name) for name in Report.__dataclass_fields__}
+    run.show(result, lambda: _show(report, f"{file.name}, with {embedder.name}", cutoffs))
+
+
+def _embedder(spec: str | None, cache: Path | None) -> "Embedder":
+    from platformdirs import user_cache_path
+
+    from reverie.embedders import DEFAULT_EMBEDDER, CachedEmbedder, load_embedder
+
+    if spec is None:
+        spec = os.environ.get("REVERIE_EMBEDDER") or DEFAULT_EMBEDDER
+    return CachedEmbedder(load_embedder(spec), cache or user_cache_path("reverie") / "embeddings.db")
+
+
+@contextmanager
+def _store(run: Invocation, embedder: "Embedder") -> Iterator[Memory]:
+    with TemporaryDirectory(prefix="reverie-eval-") as folder:
+        url = Path(folder, "eval.db") if run.url is None else run.url
+        with run.open(url=url, embedder=embedder) as memory:
+            yield memory
+
+
+def _show(report: Report, title: str, cutoffs: list[int]) -> None:
+    sizes = [(report.stores, "store"), (report.items, "item"), (report.overall.questions, "question")]
+    left_out = f", and {report.unanswerable:,} with no evidence left out" if report.unanswerable else ""
+    say((title, "bold"))
+    say(", ".join(counted(*size) for size in sizes) + left_out)
+    for k in reversed(cutoffs):
+        say()
+        rows = [
+            (name, f"{score.questions:,}", *(f"{score.recall[method][k]:.3f}" for method in _HEADINGS))
+            for name, score in [*report.groups.items(), ("overall", report.overall)]
+        ]
+        display.table((f"recall@{k}", "questions", *_HEADINGS.values()), rows, numbers_from=1, total=True)

@@ -1,0 +1,129 @@
+"""Records and tables, laid out for a person."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, time
+
+from rich.console import Console
+from rich.text import Text
+
+from reverie import Match, Record, Saved
+from reverie.cli.terminal import console, counted, say, visible
+
+# About six lines, so that one long document does not push the other results off the screen.
+_PREVIEW = 500
+_STYLES = {"added": "green", "replaced": "green", "current": "green", "superseded": "yellow", "expired": "yellow"}
+
+
+def when(moment: datetime) -> str:
+    """A UTC time in a form that options accept, without the time of day if it is midnight."""
+    day = moment.date().isoformat()
+    return day if moment.time() == time() else f"{day}T{moment:%H:%M:%S}Z"
+
+
+def wrapped(out: Console, text: Text, lead: Text | str = "") -> None:
+    """Print the text after `lead`, with its further lines indented to match."""
+    indent = " " * len(lead)
+    lines = text.wrap(out, max(out.width - len(lead), 20)) if out.is_terminal else text.split(allow_blank=True)
+    for index, line in enumerate(lines):
+        line.rstrip()
+        out.print(Text.assemble(indent if index else lead, line), soft_wrap=True)
+
+
+def records(found: Iterable[Record], *, numbered: bool = False, explain: bool = False) -> int:
+    """Print each record's text with a line of details, and return how many there were."""
+    out = console()
+    count = 0
+    for count, record in enumerate(found, 1):
+        lead = Text(f"{count:>2}. " if numbered else "- ", "cyan")
+        wrapped(out, _body(record, cut=out.is_terminal), lead)
+        wrapped(out, _details(record), " " * len(lead))
+        if explain and isinstance(record, Match):
+            reasons = ", ".join(f"{name} {share:+.2f}" for name, share in record.reasons.items())
+            wrapped(out, Text(f"why: {visible(reasons)}", "dim"), " " * len(lead))
+    return count
+
+
+def whole(record: Record) -> None:
+    """Print a record's full text, and every field that has a value."""
+    out = console()
+    wrapped(out, Text(visible(record.text, lines=True)))
+    out.print()
+    values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    fields({name: value for name, value in values.items() if name != "text" and value not in (None, [], {})})
+
+
+def saved(result: Saved) -> None:
+    say((result.outcome, _STYLES.get(result.outcome, "yellow")), " ", result.id)
+    out = console()
+    for record in result.related:
+        if record.id != result.id:
+            wrapped(out, _body(record, cut=True), Text("  was: " if record.status != "current" else "  see: ", "dim"))
+
+
+def fields(values: Mapping[str, object]) -> None:
+    out = console()
+    width = max(map(len, values)) + 2
+    for name, value in values.items():
+        wrapped(out, Text(visible(_value(value))), Text(name.replace("_", " ").ljust(width), "dim"))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, numbers_from: int, total: bool = False) -> None:
+    """Columns from `numbers_from` on are aligned right. With `total`, the last row is set apart."""
+    from rich import box
+    from rich.table import Table
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        grid.add_column(heading, justify="right" if index >= numbers_from else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(visible(cell)) for cell in row))
+    if total:
+        grid.rows[-1].style = "bold"
+    console().print(grid)
+
+
+def _value(value: object) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case datetime():
+            return when(value)
+        case list():
+            return ", ".join(value)
+        case dict():
+            return json.dumps(value, ensure_ascii=False)
+    return str(value)
+
+
+def _body(record: Record, *, cut: bool) -> Text:
+    text = record.text.strip()
+    shown = text[:_PREVIEW] if cut else text
+    body = Text()
+    if label := record.speaker or record.title:
+        body.append(f"{visible(label)}: ", "bold")
+    body.append(visible(shown, lines=True))
+    if rest := len(text) - len(shown):
+        body.append(f"... ({counted(rest, 'more character')})", "dim")
+    return body
+
+
+def _details(record: Record) -> Text:
+    place = f"session {record.session}" if record.dataset is None else record.dataset
+    parts = [
+        record.kind,
+        when(record.at) + (f" to {when(record.until)}" if record.until else ""),
+        place + record.scope.removesuffix("/"),
+        record.key and f"key {record.key}",
+        record.source and f"from {record.source}",
+        "private" if record.private else None,
+        f"score {record.score:.2f}" if isinstance(record, Match) else None,
+        record.id,
+    ]
+    details = Text()
+    if record.status != "current":
+        details.append(f"{record.status}  ", _STYLES[record.status])
+    return details.append(visible("  ".join(filter(None, parts))), "dim")

@@ -1,0 +1,88 @@
+"""The options that every command takes, before or after its name, and the store that they open."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+import typer
+from typer import Option
+
+from reverie import Memory
+from reverie.cli import terminal
+from reverie.cli.groups import OptionGroup
+from reverie.cli.parsing import UsageError, duration
+
+PANEL = "Options of every command"
+
+
+def _option(name: str, help: str, **more: Any) -> Any:
+    return Option(name, help=help, rich_help_panel=PANEL, **more)
+
+
+@dataclass
+class Invocation(OptionGroup):
+    """`datasets` holds what was given after the command's name, and `default_datasets` what was given before it."""
+
+    url: Annotated[
+        str | None,
+        _option("--url", "The store. Default: REVERIE_URL, or else a file in your data folder.", metavar="URL"),
+    ] = None
+    datasets: Annotated[
+        list[str] | None, _option("--dataset", "The dataset. Default: main. recall takes several.", metavar="NAME")
+    ] = None
+    user: Annotated[str | None, _option("--user", "Act as this user. Default: admin.", metavar="NAME")] = None
+    embedder: Annotated[
+        str | None,
+        _option("--embedder", "The embedding model. Default: REVERIE_EMBEDDER, or else the store's.", metavar="MODEL"),
+    ] = None
+    read_only: Annotated[bool, _option("--read-only", "Refuse to change the store.")] = False
+    session_idle: Annotated[
+        object,
+        _option("--session-idle", "How long an idle session lasts. Default: 7d.", metavar="SPAN", parser=duration),
+    ] = None
+    json: Annotated[bool, _option("--json", "Print the result as JSON.")] = False
+    default_datasets: list[str] | None = field(default=None, init=False)
+
+    @classmethod
+    def parsed(cls, context: typer.Context, values: dict[str, Any]) -> Self:
+        """Join these options to the ones that came before the command's name."""
+        earlier: Invocation = context.obj or cls()
+        for name in values.keys() - {"datasets"}:
+            before = getattr(earlier, name)
+            if values[name] is None or values[name] is False:
+                values[name] = before
+            elif before not in (None, False, values[name]):
+                raise UsageError(f"--{name.replace('_', '-')} is given twice, with different values")
+        run = context.obj = cls(**values)
+        run.default_datasets = earlier.datasets or earlier.default_datasets
+        return run
+
+    def open(self, **overrides: Any) -> Memory:
+        # The dataset goes with each call instead: a handle's own may be missing, which would hide a typing mistake.
+        settings = {name: getattr(self, name) for name in ("url", "user", "embedder", "read_only", "session_idle")}
+        return Memory(**settings | overrides)
+
+    def dataset(self, *, use_default: bool = True) -> str | None:
+        """The one dataset that was named. A call about a session or an id has no use for a default."""
+        names = self.datasets or (self.default_datasets if use_default else None) or []
+        if len(set(names)) > 1:
+            raise UsageError("this command takes one --dataset")
+        return names[0] if names else None
+
+    def narrowed(self, memory: Memory, *, use_default: bool = True) -> Memory:
+        """A view of the named dataset, for the calls that take no dataset themselves."""
+        if (name := self.dataset(use_default=use_default)) is None:
+            return memory
+        memory.tree(dataset=name)  # Fails with near names if there is no such dataset.
+        return memory.view(dataset=name)
+
+    def refuse_dataset(self, because: str) -> None:
+        if self.datasets:
+            raise UsageError(f"--dataset does not apply: {because}")
+
+    def show(self, result: object, readable: Callable[[], object]) -> None:
+        """Print a result as JSON, or else call `readable`."""
+        if self.json:
+            terminal.print_json(result)
+        else:
+            readable()

@@ -1,0 +1,67 @@
+"""Runs a command, and turns every way that it can end into an exit status and at most one line."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from reverie import ReverieError, ReverieWarning
+from reverie.cli.app import build
+from reverie.cli.terminal import notice
+
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", ReverieWarning)
+            warnings.showwarning = lambda message, *_, **__: notice("warning", str(message))
+            status = _run([*(sys.argv[1:] if arguments is None else arguments)])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _drop_unwritten_output()
+        return _PIPE_CLOSED
+    except OSError as error:
+        _drop_unwritten_output()
+        notice("error", str(error))
+        return 1
+    return status
+
+
+def _run(arguments: list[str]) -> int:
+    # Typer's own `main` is passed over: it prints panels for errors and expands wildcards in texts on Windows.
+    command = build()
+    try:
+        with command.make_context("reverie", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        where = getattr(error, "ctx", None)
+        hint = f" (see '{where.command_path} --help')" if where else ""
+        notice("error", error.format_message().removesuffix(".") + hint)
+        return error.exit_code
+    except ReverieError as error:
+        notice("error", str(error))
+        return 1
+    return 0
+
+
+def _drop_unwritten_output() -> None:
+    """Python flushes standard output as it exits, and would report the same failure again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

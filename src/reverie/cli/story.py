@@ -1,0 +1,99 @@
+"""The demo's story: a team's assistant over a few months. Each result is whatever the engine returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from reverie import Memory, Record
+
+_NOTES: list[dict[str, Any]] = [
+    {"text": "We use PostgreSQL for the user database.", "key": "database", "source": "ADR 12"},
+    {"text": "Releases go out on Tuesdays, and never on the day before a holiday.", "source": "team handbook"},
+    {"text": "Priya is allergic to peanuts and shellfish.", "source": "offsite form"},
+    {"text": "INC-2417: checkout timed out because a TLS certificate had expired.", "source": "postmortem"},
+    {"text": "INC-2471: checkout timed out because the connection pool was too small.", "source": "postmortem"},
+    {"text": "Invoices above 5,000 euros need Marta's approval.", "source": "finance wiki"},
+]
+_CUSTOMER = "Quillfeather"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    call: str
+    result: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    title: str
+    steps: list[Step]
+
+
+def tell(folder: Path, embedder: str | None) -> Iterator[Scene]:
+    """Play the story on a new store in `folder`."""
+    from reverie.testing import Clock
+
+    clock = Clock("2025-01-13")
+    store = folder / "team.db"
+    with Memory(store, embedder=embedder, clock=clock) as memory:
+        saved = memory.remember_many(_NOTES)
+        notes = Step(f"remember_many({len(_NOTES)} notes)", [_cited(memory.get(one.id)) for one in saved])
+    yield Scene("In January, a team's assistant takes notes.", [notes])
+
+    clock.set("2025-03-10")
+    with Memory(store, embedder=embedder, clock=clock) as memory:
+        yield Scene(
+            "In March it starts afresh, and finds them by meaning or by an exact name.",
+            [_recall(memory, "Which food should we avoid at the team dinner?"), _recall(memory, "What was INC-2417?")],
+        )
+        question = "What database do we use?"
+        yield Scene(
+            "A fact changes. The new one is recalled, and the old one is kept as history.",
+            [
+                _remember(memory, "We moved the user database to MySQL.", key="database", source="ADR 19"),
+                _recall(memory, question),
+                _recall(memory, question, as_of="2025-02-01"),
+            ],
+        )
+        question = "Can we release this week?"
+        steps = [_remember(memory, "No releases this week: the audit is on.", expires="2025-03-15")]
+        steps.append(_recall(memory, question))
+        clock.advance(timedelta(days=7))
+        steps += [Step("# a week later", []), _recall(memory, question)]
+        yield Scene("Some things are true only for a while.", steps)
+
+        note = _remember(memory, f"Ada {_CUSTOMER} wants her refund sent to 4 Mill Lane.", scope="/customers/ada")
+        before = _search_bytes(folder)
+        erased = Step('forget(scope="/customers/ada")', [f"records erased: {memory.forget(scope='/customers/ada')}"])
+        yield Scene(
+            "A customer asks to be forgotten, and is gone from the disk too.",
+            [note, before, erased, _search_bytes(folder)],
+        )
+
+
+def _remember(memory: Memory, text: str, **options: Any) -> Step:
+    saved = memory.remember(text, **options)
+    related = "".join(f": {record.text}" for record in saved.related)
+    return Step(_call("remember", text, options), [saved.outcome + related])
+
+
+def _recall(memory: Memory, question: str, **options: Any) -> Step:
+    found = memory.recall(question, limit=1, **options)
+    return Step(_call("recall", question, options), [_cited(match) for match in found] or ["nothing"])
+
+
+def _search_bytes(folder: Path) -> Step:
+    found = any(_CUSTOMER.lower().encode() in file.read_bytes().lower() for file in folder.iterdir() if file.is_file())
+    return Step(f'# search the bytes of the store\'s files for "{_CUSTOMER}"', ["found" if found else "not found"])
+
+
+def _call(method: str, text: str, options: dict[str, Any]) -> str:
+    keywords = "".join(f', {name}="{value}"' for name, value in options.items())
+    return f'{method}("{text}"{keywords})'
+
+
+def _cited(record: Record) -> str:
+    about = [record.source, record.at.date().isoformat(), f"until {record.until.date()}" if record.until else None]
+    return f"{record.text} ({', '.join(filter(None, about))})"
