@@ -12,6 +12,8 @@ from reverie.cli.invocation import Invocation
 
 Verbs = dict[str, Callable[..., None]]
 
+_HELP = ["--help", "-h"]
+
 _EVERYDAY: Verbs = {
     "remember": remember.remember,
     "recall": recall.recall,
@@ -50,7 +52,7 @@ def build() -> TyperGroup:
 
 
 def _group(callback: Callable[..., None]) -> typer.Typer:
-    settings = {"help_option_names": ["--help", "-h"]}
+    settings = {"help_option_names": _HELP}
     return typer.Typer(callback=spread(callback), add_completion=False, context_settings=settings)
 
 
@@ -63,7 +65,7 @@ def _add(group: typer.Typer, verbs: Verbs, section: str) -> None:
 
 def _hide_types_of_flags(command: Any) -> None:
     """Typer's help shows `<bool>` after a flag, as if it took a value."""
-    for option in command.params:
+    for option in command.get_params(typer.Context(command, help_option_names=_HELP)):
         if isinstance(option, TyperOption) and option.is_flag:
             option.metavar = ""
     for child in getattr(command, "commands", {}).values():
