@@ -94,8 +94,8 @@ class Caller(Checked):
         return scope
 
     def narrowed(self, view: "View") -> "Caller":
-        if view.user not in (None, self.user) and not self.is_admin:
-            raise PermissionDenied(f"a handle that acts as {self.user!r} cannot act as another user")
+        if view.user not in (None, self.user) and not self.owns_store:
+            raise PermissionDenied(f"this handle acts as {self.user!r} and cannot be turned into another user")
         if self.read_only and view.read_only is False:
             raise PermissionDenied("a read-only handle cannot give a view that writes")
         changes = {

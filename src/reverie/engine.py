@@ -1,0 +1,50 @@
+"""Carries out requests on a store in this process."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, TypeVar
+
+from reverie import reading
+from reverie import requests as r
+from reverie.errors import PermissionDenied
+from reverie.recall.recalling import recall
+from reverie.runtime import Embedding, Runtime
+from reverie.store.database import Store
+from reverie.writing import forgetting, remembering, superseding, upkeep
+
+R = TypeVar("R")
+
+OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] = {
+    r.Remember: remembering.remember,
+    r.Update: remembering.update,
+    r.Restore: superseding.restore,
+    r.Forget: forgetting.forget,
+    r.Recall: recall,
+    r.Get: reading.get,
+    r.List: reading.list_records,
+    r.History: reading.history,
+    r.ListDatasets: reading.list_datasets,
+    r.GetTree: reading.tree,
+    r.GetStats: reading.stats,
+    r.CatchUp: upkeep.catch_up,
+    r.SwitchEmbedder: upkeep.switch_embedder,
+    r.Compact: upkeep.compact,
+}
+
+
+class Engine:
+    def __init__(self, url: object, *, embedder: object, clock: Callable[[], datetime] | None, read_only: bool) -> None:
+        embedding = Embedding(embedder)
+        self._runtime = Runtime(Store(url, clock=clock, read_only=read_only), embedding)
+
+    def execute(self, caller: r.Caller, request: r.Request[R]) -> R:
+        if caller.read_only and request.writes:
+            raise PermissionDenied("this handle is read-only")
+        result: R = OPERATIONS[type(request)](self._runtime, caller, request)
+        return result
+
+    def close(self) -> None:
+        self._runtime.store.close()
+
+    def __str__(self) -> str:
+        return str(self._runtime.store.backend)

@@ -1,0 +1,115 @@
+"""Operations that look records up or count them, with no ranking."""
+
+from collections import Counter, defaultdict
+
+from sqlalchemy import not_
+
+from reverie import requests as r
+from reverie.errors import InvalidInput, NotFound
+from reverie.records import Dataset, Page, Record, Stats, Tree
+from reverie.runtime import Runtime
+from reverie.store import access, counting, datasets, migrations, rows, schema, settings, versions
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.selection import Search, Selection
+
+_PAGE = 500
+
+
+def _place(tx: Transaction, caller: r.Caller, dataset: str | None, session: str | None) -> DatasetRow | None:
+    return access.session(tx, caller, session) if session else access.require(tx, caller, dataset, "read")
+
+
+def get(runtime: Runtime, caller: r.Caller, request: r.Get) -> Record:
+    with runtime.store.read() as tx:
+        if request.id and request.model_fields_set == {"id"}:
+            return access.locate(tx, caller, request.id).record
+        place = _place(tx, caller, request.dataset, request.session)
+        if request.id:
+            if place and (stored := rows.with_id(tx, place, Selection.of(caller, request.scope), request.id)):
+                return stored.record
+            raise access.no_record(request.id)
+        selection = Selection.of(caller, request.scope, key=request.key, status="current")
+        found = (
+            rows.with_seqs(tx, place, selection, Search(tx, place, selection).everything().tolist()) if place else []
+        )
+
+    own = [one.record for one in found if one.private_to in (None, caller.user) and one.record.status == "current"]
+    nearest = [record for record in own if record.scope == selection.scope] or own
+    if not nearest:
+        raise NotFound(f"there is no current record under the key {request.key!r}")
+    if len(scopes := sorted({record.scope for record in nearest})) > 1:
+        raise InvalidInput(f"the key {request.key!r} is used in several scopes ({', '.join(scopes[:5])}); name one")
+    return max(nearest, key=lambda record: record.private)
+
+
+def list_records(runtime: Runtime, caller: r.Caller, request: r.List) -> Page:
+    selection = Selection.filtered(caller, request, status=request.status)
+    with runtime.store.read() as tx:
+        if (place := _place(tx, caller, request.dataset, request.session)) is None:
+            return Page([], None)
+        if place.lapsed(tx.now):  # Its notes have all expired, though their own rows do not say so.
+            selection = Selection.filtered(caller, request)
+        page = rows.page(tx, place, selection, request.after, _PAGE)
+    records = [stored.record for stored in page if request.status in ("all", stored.record.status)]
+    return Page(records, page[-1].seq if len(page) == _PAGE else None)
+
+
+def history(runtime: Runtime, caller: r.Caller, request: r.History) -> list[Record]:
+    with runtime.store.read() as tx:
+        stored = access.locate(tx, caller, request.id)
+        family = rows.with_seqs(tx, stored.dataset, Selection.of(caller), versions.family(tx, stored))
+    family.sort(key=lambda version: (version.record.status == "current", version.record.at, version.seq))
+    return [version.record for version in family]
+
+
+def list_datasets(runtime: Runtime, caller: r.Caller, request: r.ListDatasets) -> list[Dataset]:
+    with runtime.store.read() as tx:
+        among = access.readable(tx, caller) & not_(schema.datasets.c.is_session)
+        counts = counting.by_dataset(tx, among, Selection.of(caller, status="current"))
+        found = sorted(datasets.matching(tx, among), key=lambda row: (row.name, row.owner))
+    return [Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at)) for row in found]
+
+
+def tree(runtime: Runtime, caller: r.Caller, request: r.GetTree) -> Tree:
+    selection = Selection.of(caller, request.scope, status="current")
+    with runtime.store.read() as tx:
+        dataset = access.require(tx, caller, request.dataset, "read")
+        counts = counting.by_scope(tx, schema.datasets.c.id == dataset.id, selection) if dataset else Counter()
+    children = defaultdict(set)
+    for scope in counts:
+        while scope != selection.scope:
+            parent = scope.rpartition("/")[0] or "/"
+            children[parent].add(scope)
+            scope = parent
+
+    def grow(scope: str) -> Tree:
+        below = [grow(child) for child in sorted(children[scope])]
+        return Tree(scope, counts[scope] + sum(child.records for child in below), below)
+
+    return grow(selection.scope)
+
+
+def stats(runtime: Runtime, caller: r.Caller, request: r.GetStats) -> Stats:
+    with runtime.store.read() as tx:
+        among = access.readable(tx, caller)
+        places = datasets.matching(tx, among)
+        statuses: Counter[str] = Counter()
+        kinds: Counter[str] = Counter()
+        unembedded = 0
+        for (status, kind, embedded), count in counting.by_state(tx, among, Selection.of(caller)).items():
+            statuses[status] += count
+            kinds[kind] += count if status == "current" else 0
+            unembedded += 0 if embedded else count
+        return Stats(
+            datasets=sum(not place.is_session for place in places),
+            sessions=sum(place.is_session and not place.lapsed(tx.now) for place in places),
+            records=statuses.total(),
+            current=statuses["current"],
+            superseded=statuses["superseded"],
+            expired=statuses["expired"],
+            kinds=dict(+kinds),
+            unembedded=unembedded,
+            embedder=(settings.get(tx, "embedder") or {}).get("name"),
+            size=tx.backend.size(tx.connection) if caller.owns_store else None,
+            format=migrations.latest(),
+        )

@@ -1,0 +1,116 @@
+"""Adding records, with their terms and vectors."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Select, bindparam, func, select
+
+from reverie.records import Record
+from reverie.store import datasets, keywords
+from reverie.store import schema as s
+from reverie.store.backend import DatasetRow, Transaction, Vector
+from reverie.store.schema import label_id, micros, to_json
+from reverie.store.selection import IN_DATASET
+
+#: Rows are sent in groups of this many records, which bounds the memory that a large batch takes.
+_GROUP = 5_000
+
+_LAST_TURN: Select[Any] = select(func.max(s.records.c.turn)).where(
+    IN_DATASET, s.records.c.thread_id == bindparam("thread")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Indexed:
+    """What a text is found by. It is worked out before the transaction, which no model call may hold up."""
+
+    terms: keywords.Terms
+    #: A row for each window, or None to be filled in later.
+    vectors: Vector | None
+
+
+class Appender:
+    """Gathers new records for a locked dataset. They are in the database after `flush`."""
+
+    def __init__(self, tx: Transaction, dataset: DatasetRow) -> None:
+        self.tx, self.dataset = tx, dataset
+        self._waiting: list[tuple[int, Indexed]] = []
+        self._records: list[list[object]] = []
+        self._contents: list[Sequence[object]] = []
+        self._turns: Counter[str] = Counter()
+
+    def taken(self, slots: Iterable[bytes]) -> set[bytes]:
+        """Those of the slots that a record holds."""
+        query = select(s.records.c.slot).where(IN_DATASET, s.records.c.slot.in_(bindparam("slots", expanding=True)))
+        wanted = list(slots)
+        groups = (wanted[start : start + 500] for start in range(0, len(wanted), 500))
+        return {slot for group in groups for slot in self.tx.column(query, dataset=self.dataset.id, slots=group)}
+
+    def add(
+        self, record: Record, indexed: Indexed, *, slot: bytes | None, private_to: str | None, turn: int | None = None
+    ) -> int:
+        dataset, length = self.dataset, int(indexed.terms["count"].sum())
+        dataset.last_seq += 1
+        dataset.records += 1
+        dataset.length += length
+        dataset.unembedded += indexed.vectors is None
+        row = {
+            "dataset_id": dataset.id,
+            "seq": dataset.last_seq,
+            "superseded": record.status == "superseded",
+            "at": micros(record.at),
+            "until": record.until and micros(record.until),
+            "private_to": private_to,
+            "thread_id": record.thread and label_id(record.thread),
+            "turn": record.thread and (turn or self._next_turn(record.thread)),
+            "length": length,
+            "embedded": indexed.vectors is not None,
+            "recorded_at": micros(record.recorded_at),
+            "expires": record.expires and micros(record.expires),
+            "slot": slot,
+            "key_id": record.key and label_id(record.key),
+            "sources": to_json(record.sources),
+        }
+        self._records.append([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS])
+        words = record.speaker, record.title, indexed.terms.tobytes(), to_json(record.categories)
+        self._contents.append((dataset.id, dataset.last_seq, *words, to_json(record.metadata), record.text))
+        self._waiting.append((dataset.last_seq, indexed))
+        if len(self._waiting) == _GROUP:
+            self.flush()
+        return dataset.last_seq
+
+    def _next_turn(self, thread: str) -> int:
+        if thread not in self._turns:
+            self._turns[thread] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread))[0] or 0
+        self._turns[thread] += 1
+        return self._turns[thread]
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        self.tx.insert(s.records, self._records)
+        self.tx.insert(s.contents, self._contents)
+        keywords.add(self.tx, self.dataset, [seq for seq, _ in self._waiting], [own.terms for _, own in self._waiting])
+        add_vectors(self.tx, self.dataset, {seq: own.vectors for seq, own in self._waiting if own.vectors is not None})
+        self._waiting, self._records, self._contents = [], [], []
+
+    def close(self) -> None:
+        self.flush()
+        datasets.save(self.tx, self.dataset)
+
+
+_RECORD_COLUMNS = s.records.c.keys()
+
+
+def add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
+    if not windows:
+        return
+    seqs = [seq for seq, matrix in windows.items() for _ in matrix]
+    encoded = tx.backend.vectors.encode(np.concatenate(list(windows.values())))
+    numbered = enumerate(zip(seqs, encoded, strict=True), dataset.last_vector + 1)
+    tx.insert(s.vectors, [(dataset.id, serial, seq, embedding) for serial, (seq, embedding) in numbered])
+    dataset.last_vector += len(seqs)
+    dataset.vectors += len(seqs)

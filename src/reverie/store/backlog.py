@@ -1,0 +1,42 @@
+"""Records that still need their vectors."""
+
+from sqlalchemy import func, not_, select
+
+from reverie.store import datasets, rows
+from reverie.store import schema as s
+from reverie.store.appending import add_vectors
+from reverie.store.backend import DatasetRow, Test, Transaction, Vector
+from reverie.store.selection import IN_DATASET
+
+_WAITING = select(s.records.c.seq).where(IN_DATASET, not_(s.records.c.embedded))
+
+
+def count(tx: Transaction, among: Test) -> int:
+    return int(tx.column(select(func.sum(s.datasets.c.unembedded)).where(among))[0] or 0)
+
+
+def waiting(tx: Transaction, among: Test, limit: int) -> list[rows.Stored]:
+    """Up to `limit` of them, all in one of these datasets."""
+    for dataset in datasets.matching(tx, among & (s.datasets.c.unembedded > 0), limit=1):
+        return rows.with_seqs(tx, dataset, rows.UNRESTRICTED, tx.column(_WAITING.limit(limit), dataset=dataset.id))
+    return []
+
+
+def fill(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
+    """Store vectors, except for records that were erased or embedded by someone else in the meantime."""
+    if (locked := datasets.lock(tx, dataset)) is None:
+        return
+    listed = tx.dialect.one_of(s.records.c.seq, "seqs")
+    seqs = sorted(tx.column(_WAITING.where(listed), dataset=locked.id, seqs=list(windows)))
+    add_vectors(tx, locked, {seq: windows[seq] for seq in seqs})
+    tx.run(s.records.update().where(IN_DATASET, listed).values(embedded=True), dataset=locked.id, seqs=seqs)
+    locked.unembedded -= len(seqs)
+    datasets.save(tx, locked)
+
+
+def restart(tx: Transaction) -> None:
+    """Drop every vector in the store, so that every record is waiting."""
+    c = s.datasets.c
+    tx.run(s.vectors.delete())
+    tx.run(s.records.update().values(embedded=False))
+    tx.run(s.datasets.update().values(unembedded=c.records, vectors=0, vector_epoch=c.vector_epoch + 1))

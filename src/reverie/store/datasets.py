@@ -1,0 +1,47 @@
+"""The rows of `datasets`: finding, creating and locking them."""
+
+from sqlalchemy import bindparam, select
+
+from reverie.store.backend import DatasetRow, Test, Transaction
+from reverie.store.schema import datasets
+
+_NAMED = select(datasets).where(
+    datasets.c.owner == bindparam("owner"),
+    datasets.c.is_session == bindparam("is_session"),
+    datasets.c.name == bindparam("name"),
+)
+_LOCK = select(datasets).where(datasets.c.id == bindparam("id")).with_for_update()
+_SAVE = datasets.update().where(datasets.c.id == bindparam("dataset"))
+_CHANGING = ("idle_until", "last_seq", "records", "length", "unembedded", "vectors", "last_vector")
+
+
+def named(tx: Transaction, owner: str, name: str, *, is_session: bool = False) -> DatasetRow | None:
+    rows = tx.rows(_NAMED, owner=owner, name=name, is_session=is_session)
+    return DatasetRow(*rows[0]) if rows else None
+
+
+def matching(tx: Transaction, test: Test, limit: int | None = None) -> list[DatasetRow]:
+    return [DatasetRow(*row) for row in tx.rows(select(datasets).where(test).order_by(datasets.c.id).limit(limit))]
+
+
+def lock(tx: Transaction, dataset: DatasetRow) -> DatasetRow | None:
+    """Wait for the dataset's other writers, and return it as they left it. None if one of them removed it.
+
+    One writer at a time in a dataset is what keeps its counters exact and gives each key one current value.
+    """
+    rows = tx.rows(_LOCK, id=dataset.id)
+    tx.now = tx.clock()
+    return DatasetRow(*rows[0]) if rows else None
+
+
+def lock_or_create(tx: Transaction, owner: str, name: str, *, is_session: bool = False) -> DatasetRow:
+    while True:
+        if (found := named(tx, owner, name, is_session=is_session)) and (locked := lock(tx, found)):
+            return locked
+        insert = tx.dialect.upsert(datasets).values(owner=owner, name=name, is_session=is_session, created_at=tx.now)
+        tx.run(insert.on_conflict_do_nothing())
+
+
+def save(tx: Transaction, dataset: DatasetRow) -> None:
+    """Write back the counters of a locked dataset."""
+    tx.run(_SAVE, dataset=dataset.id, **{name: getattr(dataset, name) for name in _CHANGING})

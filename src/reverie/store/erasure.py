@@ -1,0 +1,61 @@
+"""Removing records from every table."""
+
+from collections.abc import Collection
+from uuid import uuid4
+
+import numpy as np
+from sqlalchemy import select
+
+from reverie.store import datasets, keywords, settings
+from reverie.store import schema as s
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.selection import IN_DATASET, OWN_CONTENTS
+
+#: Records are erased in groups of this many, which bounds the memory that their terms take.
+_GROUP = 2_000
+
+
+def mark(tx: Transaction) -> None:
+    """Note that this transaction erases something, of which the database may keep old copies."""
+    if not tx.erased:
+        tx.erased = True
+        settings.put(tx, "erasure_due", uuid4().hex)
+
+
+def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Erase records of a locked dataset."""
+    ordered = sorted(seqs)
+    for start in range(0, len(ordered), _GROUP):
+        _erase_group(tx, dataset, ordered[start : start + _GROUP])
+    datasets.save(tx, dataset)
+
+
+def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
+    mark(tx)
+    c = s.records.c
+    query = select(c.seq, s.contents.c.terms, c.length, c.embedded).join(s.contents, OWN_CONTENTS)
+    doomed = tx.rows(query.where(IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
+    keywords.remove(tx, dataset, [row.seq for row in doomed], [np.frombuffer(row.terms, s.TERM) for row in doomed])
+    dataset.records -= len(doomed)
+    dataset.length -= sum(row.length for row in doomed)
+    dataset.unembedded -= sum(not row.embedded for row in doomed)
+
+    for column in (s.vectors.c.seq, s.links.c.source, s.links.c.target, c.seq, s.contents.c.seq):
+        table = column.table
+        which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
+        if table is s.contents:
+            tx.backend.erase_contents(tx, which, seqs=seqs)
+            continue
+        deleted = tx.run(s.metadata.tables[table.name].delete().where(which), seqs=seqs).rowcount
+        if table is s.vectors:
+            dataset.vectors -= deleted
+
+
+def drop(tx: Transaction, dataset: DatasetRow) -> None:
+    """Erase a locked dataset or session, and all that is in it."""
+    mark(tx)
+    tx.backend.erase_contents(tx, s.contents.c.dataset_id == dataset.id)
+    for table in s.metadata.tables.values():
+        if "dataset_id" in table.c and table is not s.contents:
+            tx.run(table.delete().where(table.c.dataset_id == dataset.id))
+    tx.run(s.datasets.delete().where(s.datasets.c.id == dataset.id))

@@ -1,0 +1,189 @@
+"""The tables. Times are microseconds since 1970 in UTC, and lists and metadata are JSON text.
+
+Everything that belongs to a dataset has a key that starts with it, and names a record by `seq`, its number there.
+A change here needs a step in `migrations`.
+"""
+
+import hashlib
+import json
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+#: How `contents.terms` packs a record's terms.
+TERM = np.dtype([("id", "<i4"), ("count", "u1")])
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def instant(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def label_id(label: str) -> int:
+    """A 64-bit stand-in for a key or a thread's name, which may be too long to index."""
+    return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
+
+
+def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _counter(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
+
+
+migrations = Table("migrations", metadata, _key("version", Integer), _required("applied_at", BigInteger))
+
+settings = Table("settings", metadata, _key("name", Text), _required("value", Text))
+
+#: A session is kept as a hidden dataset, so that every query and index serves both. Ids are never reused.
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("owner", Text),
+    _required("name", Text),
+    _required("is_session", Boolean),
+    _required("created_at", BigInteger),
+    Column("idle_until", BigInteger),
+    _counter("last_seq"),
+    _counter("records"),
+    _counter("length"),  # The sum of its records' lengths in terms.
+    _counter("unembedded"),
+    _counter("vectors"),
+    _counter("last_vector"),
+    _counter("vector_epoch"),  # Goes up when the embedder changes.
+    Index("datasets_by_owner", "owner", "is_session", "name", unique=True),
+    Index("datasets_by_name", "name"),
+    sqlite_autoincrement=True,
+)
+
+#: What changes about a record, and what it is looked up by.
+records = Table(
+    "records",
+    metadata,
+    _key("dataset_id"),
+    _key("seq"),
+    _required("superseded", Boolean),
+    _required("at", BigInteger),
+    Column("until", BigInteger),
+    Column("private_to", Text),
+    _required("kind", Text),
+    _required("scope", Text),
+    Column("thread_id", BigInteger),
+    Column("turn", Integer),  # Its place in its thread.
+    _required("length", Integer),
+    _required("importance", Double),
+    _required("origin", Text),
+    _required("verified", Boolean),
+    _required("confidence", Double),
+    _required("pinned", Boolean),
+    _required("embedded", Boolean),
+    _required("id", Text),
+    _required("author", Text),
+    _required("recorded_at", BigInteger),
+    Column("expires", BigInteger),
+    Column("slot", LargeBinary),  # A hash of the key or the fact, held only by the current record. See `writing.slots`.
+    Column("key_id", BigInteger),
+    Column("key", Text),
+    Column("thread", Text),
+    _required("sources", Text),
+    Index("records_by_id", "dataset_id", "id", unique=True),
+    Index("records_by_scope", "dataset_id", "scope"),
+    _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
+    _partial("records_by_key", "dataset_id", "key_id", where="key_id IS NOT NULL"),
+    _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
+    _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
+    sqlite_with_rowid=False,
+)
+
+#: What a record says. Rows never change, which is what lets SQLite erase them: see `SQLite.erase_contents`.
+contents = Table(
+    "contents",
+    metadata,
+    _key("dataset_id"),
+    _key("seq"),
+    Column("speaker", Text),
+    Column("title", Text),
+    _required("terms", LargeBinary),
+    _required("categories", Text),
+    _required("metadata", Text),
+    _required("text", Text),
+)
+
+#: `source` stands in a `relation` to `target`, as in "source replaces target".
+links = Table(
+    "links",
+    metadata,
+    _key("dataset_id"),
+    _key("source"),
+    _key("relation", Text),
+    _key("target"),
+    Index("links_by_target", "dataset_id", "target", "relation"),
+    sqlite_with_rowid=False,
+)
+
+terms = Table(
+    "terms",
+    metadata,
+    _key("dataset_id"),
+    _key("term", Integer),
+    _required("records", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+postings = Table(
+    "postings",
+    metadata,
+    _key("dataset_id"),
+    _key("term", Integer),
+    _key("seq"),
+    _required("weight", SmallInteger),
+    sqlite_with_rowid=False,
+)
+
+#: One row for each window of a record. `serial` only grows, so a process can fetch just what it has not seen.
+vectors = Table(
+    "vectors",
+    metadata,
+    _key("dataset_id"),
+    _key("serial"),
+    _required("seq", BigInteger),
+    _required("embedding", LargeBinary),
+    Index("vectors_by_record", "dataset_id", "seq"),
+)

@@ -1,0 +1,141 @@
+"""Who may see which records, and which are current. Every read of a record passes through `Selection.test`."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Literal, Self
+
+import numpy as np
+from sqlalchemy import Select, and_, bindparam, exists, not_, or_, select, true
+
+from reverie.records import Kind, Status
+from reverie.requests import Caller, Filters
+from reverie.store.backend import DatasetRow, Dialect, Seqs, Test, Transaction
+from reverie.store.schema import contents, label_id, micros, records
+from reverie.values import Condition, conditions
+
+#: Building a statement takes longer than running most of ours, so those on the way of a recall are kept.
+cached = lru_cache(maxsize=256)
+
+IN_DATASET = records.c.dataset_id == bindparam("dataset")
+OWN_CONTENTS = and_(contents.c.dataset_id == records.c.dataset_id, contents.c.seq == records.c.seq)
+
+_NOT_ENDED = or_(records.c.until.is_(None), records.c.until > bindparam("now"))
+STATUS: dict[Status, Test] = {
+    "current": and_(not_(records.c.superseded), _NOT_ENDED),
+    "superseded": records.c.superseded == true(),
+    "expired": and_(not_(records.c.superseded), not_(_NOT_ENDED)),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which of a dataset's records a call is about. `access` decides which datasets it may look in."""
+
+    #: None sees private records too.
+    reader: str | None
+    scope: str
+    status: Status | Literal["all"] = "all"
+    as_of: datetime | None = None
+    kinds: tuple[Kind, ...] | None = None
+    categories: tuple[str, ...] | None = None
+    where: tuple[Condition, ...] = ()
+    since: datetime | None = None
+    before: datetime | None = None
+    key: str | None = None
+    source: str | None = None
+    author: str | None = None
+
+    @classmethod
+    def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
+        return cls(None if caller.is_admin else caller.user, caller.scope_for(scope), **narrowing)
+
+    @classmethod
+    def filtered(cls, caller: Caller, filters: Filters, **narrowing: Any) -> Self:
+        return cls.of(
+            caller,
+            filters.scope,
+            kinds=filters.kinds,
+            categories=filters.categories,
+            where=conditions(filters.where or {}),
+            since=filters.since,
+            before=filters.before,
+            **narrowing,
+        )
+
+    def test(self, dialect: Dialect) -> Test:
+        """The condition on `records`."""
+        c = records.c
+        tests: list[Test] = []
+        if self.reader is not None:
+            tests.append(or_(c.private_to.is_(None), c.private_to == self.reader))
+        if self.scope != "/":
+            # '0' follows '/', so this is a range on whole segments, with no pattern to escape.
+            below = or_(c.scope == self.scope, c.scope >= self.scope + "/")
+            tests += [c.scope >= self.scope, c.scope < self.scope + "0", below]
+        if self.as_of:
+            tests += [c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of))]
+        elif self.status != "all":
+            tests.append(STATUS[self.status])
+        if self.kinds:
+            tests.append(c.kind.in_(self.kinds))
+        if self.since:
+            tests.append(c.at >= micros(self.since))
+        if self.before:
+            tests.append(c.at < micros(self.before))
+        if self.key:
+            tests += [c.key_id == label_id(self.key), c.key == self.key]
+        if self.source:
+            tests.append(dialect.holds_any(c.sources, [self.source]))
+        if self.author:
+            tests.append(or_(c.author == self.author, c.private_to == self.author))
+        if self.categories or self.where:
+            tests.append(self._contents_test(dialect))
+        return and_(true(), *tests)
+
+    def _contents_test(self, dialect: Dialect) -> Test:
+        own = contents.alias("own")
+        tests = [own.c.dataset_id == records.c.dataset_id, own.c.seq == records.c.seq]
+        if self.categories:
+            tests.append(dialect.holds_any(own.c.categories, self.categories))
+        for condition in self.where:
+            if condition.operator == "$ne":
+                tests.append(not_(dialect.satisfies(own.c.metadata, condition._replace(operator="$eq"))))
+            else:
+                tests.append(dialect.satisfies(own.c.metadata, condition))
+        return exists().where(*tests)
+
+
+@cached
+def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
+    return select(records.c.seq).where(IN_DATASET, selection.test(dialect))
+
+
+@cached
+def _selected_among(dialect: Dialect, selection: Selection) -> Select[Any]:
+    return _selected(dialect, selection).where(dialect.one_of(records.c.seq, "seqs"))
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """A selection in one dataset, within a transaction."""
+
+    tx: Transaction
+    dataset: DatasetRow
+    selection: Selection
+
+    def everything(self) -> Seqs:
+        query = _selected(self.tx.dialect, self.selection)
+        return np.array(self.tx.column(query, dataset=self.dataset.id), np.int64)
+
+    def admit(self, ranked: Seqs, count: int) -> list[int]:
+        """The first `count` of these records that are selected. Usually the first few are, so it asks in steps."""
+        query = _selected_among(self.tx.dialect, self.selection)
+        admitted: list[int] = []
+        start, step = 0, count + count // 4
+        while len(admitted) < count and start < len(ranked):
+            batch = ranked[start : start + step].tolist()
+            selected = set(self.tx.column(query, dataset=self.dataset.id, seqs=batch))
+            admitted += [seq for seq in batch if seq in selected]
+            start, step = start + step, step * 4
+        return admitted[:count]

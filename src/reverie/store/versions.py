@@ -1,0 +1,56 @@
+"""Links between a record's versions, and the changes that end or revive one."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import CTE, bindparam, select
+
+from reverie.store.backend import DatasetRow, Dialect, Transaction
+from reverie.store.rows import Stored
+from reverie.store.schema import links, micros, records, to_json
+from reverie.store.selection import IN_DATASET, cached
+
+#: "replaces" is a caller's decision: a key, `replaces=` or `update`.
+Relation = Literal["replaces"]
+Direction = Literal["earlier", "later"]
+
+_LINKS_IN_DATASET = links.c.dataset_id == bindparam("dataset")
+_CHANGE = records.update().where(IN_DATASET, records.c.seq == bindparam("number"))
+
+
+def link(tx: Transaction, dataset: DatasetRow, source: int, relation: Relation, targets: Iterable[int]) -> None:
+    tx.insert(links, [(dataset.id, source, relation, target) for target in set(targets)])
+
+
+def unlink_successors(tx: Transaction, stored: Stored) -> None:
+    successors = _LINKS_IN_DATASET, links.c.target == stored.seq, links.c.relation == "replaces"
+    tx.run(links.delete().where(*successors), dataset=stored.dataset.id)
+
+
+@cached
+def _reachable(dialect: Dialect, direction: Direction) -> Any:
+    near, far = (links.c.source, links.c.target) if direction == "earlier" else (links.c.target, links.c.source)
+    step = select(far.label("seq")).where(_LINKS_IN_DATASET, links.c.relation == "replaces")
+    reached: CTE = step.where(dialect.one_of(near, "seqs")).cte("reached", recursive=True)
+    return select(reached.union(step.where(near == reached.c.seq)).c.seq)
+
+
+def follow(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], direction: Direction) -> set[int]:
+    """All the earlier, or all the later, versions of these records."""
+    return set(tx.column(_reachable(tx.dialect, direction), dataset=dataset.id, seqs=list(seqs))) - set(seqs)
+
+
+def family(tx: Transaction, stored: Stored) -> set[int]:
+    """A record, those that replaced it, and all that any of them replaced."""
+    line = {stored.seq} | follow(tx, stored.dataset, [stored.seq], "later")
+    return line | follow(tx, stored.dataset, line, "earlier")
+
+
+def change(tx: Transaction, stored: Stored, **columns: object) -> None:
+    """Set columns of `records`, given as a `Record` has them."""
+    values = {
+        name: micros(value) if isinstance(value, datetime) else to_json(value) if isinstance(value, list) else value
+        for name, value in columns.items()
+    }
+    tx.run(_CHANGE, dataset=stored.dataset.id, number=stored.seq, **values)

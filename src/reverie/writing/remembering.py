@@ -1,0 +1,159 @@
+"""From notes to records: find where each goes, lock those datasets, and write them all or none."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+from reverie.errors import Conflict, InvalidInput
+from reverie.records import Record, Saved
+from reverie.requests import Caller, Details, Note, Remember, Update
+from reverie.runtime import Runtime
+from reverie.store import access, datasets, rows
+from reverie.store.appending import Indexed
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import Stored
+from reverie.writing import sessions
+from reverie.writing.indexing import index
+from reverie.writing.slots import slot_of
+from reverie.writing.writer import Draft, Writer
+
+
+class Place(NamedTuple):
+    owner: str
+    name: str
+    is_session: bool
+
+
+def remember(runtime: Runtime, caller: Caller, request: Remember) -> list[Saved]:
+    return _write(runtime, caller, request.notes, correcting=False)
+
+
+def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
+    with runtime.store.read() as tx:
+        old = access.locate(tx, caller, request.id, "write").record
+    kept: dict[str, Any] = {name: getattr(old, name) for name in [*Details.model_fields, "text"]}
+    kept["categories"] = tuple(old.categories)
+    changes = {name: getattr(request, name) for name in request.model_fields_set - {"id"}}
+    if old.status == "current" and all(kept[name] == value for name, value in changes.items()):
+        return Saved(old.id, "duplicate", [old])
+    return _write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
+
+
+def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correcting: bool) -> list[Saved]:
+    with runtime.store.read() as tx:
+        embedder = runtime.embedding.embedder(tx)
+        _places(tx, caller, notes)  # So that a write that will be refused costs no embedding.
+    indexed = index(runtime, embedder, notes)
+
+    saved: dict[int, Saved] = {}
+    with runtime.store.write() as tx:
+        if any(own.vectors is not None for own in indexed):
+            runtime.embedding.confirm(tx, embedder, claim=True)
+        # Always locking in the same order means that two batches cannot wait for each other.
+        for place, numbers in sorted(_places(tx, caller, notes).items()):
+            dataset = _lock(tx, caller, place)
+            drafts = [_draft(tx, caller, dataset, notes[number], indexed[number], correcting) for number in numbers]
+            _refuse_forks(drafts)
+            writer = Writer(tx, dataset, drafts)
+            saved.update(zip(numbers, map(writer.write, drafts), strict=True))
+            writer.close()
+    return [saved[number] for number in range(len(notes))]
+
+
+def _places(tx: Transaction, caller: Caller, notes: Sequence[Note]) -> dict[Place, list[int]]:
+    """The numbers of the notes that go to each dataset or session."""
+    known: dict[object, Place] = {}
+    places = defaultdict(list)
+    for number, note in enumerate(notes):
+        caller.scope_for(note.scope)
+        address = note.session, note.dataset, note.replaces
+        if address not in known:
+            known[address] = _place(tx, caller, note)
+        places[known[address]].append(number)
+    return places
+
+
+def _place(tx: Transaction, caller: Caller, note: Note) -> Place:
+    homes = [access.locate(tx, caller, id, "write").dataset for id in note.replaces]
+    places = {Place(home.owner, home.name, home.is_session) for home in homes}
+    if note.session:
+        places.add(Place(caller.user, note.session, True))
+    elif note.dataset or not places:
+        places.add(Place(*access.for_writing(tx, caller, note.dataset), False))
+    if len(places) > 1:
+        raise InvalidInput("replaces names a record in another dataset or session; a history stays in one")
+    return places.pop()
+
+
+def _lock(tx: Transaction, caller: Caller, place: Place) -> DatasetRow:
+    if place.is_session:
+        return sessions.open_for_writing(tx, place.owner, place.name, caller.session_idle)
+    return datasets.lock_or_create(tx, place.owner, place.name)
+
+
+def _replaced(tx: Transaction, dataset: DatasetRow, id: str) -> Stored:
+    old = rows.with_id(tx, dataset, rows.UNRESTRICTED, id)
+    if old is None:
+        raise access.no_record(id)
+    if old.record.status == "superseded":
+        raise Conflict(f"the record {id!r} is already superseded; find its current version with history()")
+    return old
+
+
+def _refuse_forks(drafts: Sequence[Draft]) -> None:
+    """No note may replace a record that an earlier note of the batch has superseded."""
+    ended: set[int] = set()
+    filled: set[bytes | None] = set()
+    for draft in drafts:
+        for old in draft.replaces:
+            if old.seq in ended or (old.record.key and slot_of(old.record, old.private_to) in filled):
+                raise Conflict(f"the record {old.record.id!r} is superseded by two notes of this batch")
+            ended.add(old.seq)
+        filled.add(draft.slot)
+
+
+def _draft(
+    tx: Transaction, caller: Caller, dataset: DatasetRow, note: Note, indexed: Indexed, correcting: bool
+) -> Draft:
+    replaces = [_replaced(tx, dataset, id) for id in dict.fromkeys(note.replaces)]
+    old = replaces[0].record if replaces else None
+    inherited = next((version.private_to for version in replaces if version.private_to), None)
+    private_to = inherited if note.private is None else (inherited or caller.user) if note.private else None
+    now = tx.time
+    at = note.at or now
+    expires = now + note.expires if isinstance(note.expires, timedelta) else note.expires
+    if expires is not None and expires <= at:
+        raise InvalidInput(f"expires ({expires.isoformat()}) must be after its start, at ({at.isoformat()})")
+    sources = [note.source] if note.source else []
+    record = Record(
+        id=str(uuid4()),
+        text=note.text,
+        kind=note.kind or "fact",
+        status="current",
+        dataset=None if dataset.is_session else dataset.name,
+        session=dataset.name if dataset.is_session else None,
+        owner=dataset.owner,
+        author=caller.user,
+        scope=old.scope if old and note.scope is None else caller.scope_for(note.scope),
+        key=note.key or (old.key if old else None),
+        at=at,
+        recorded_at=now,
+        until=expires,
+        expires=expires,
+        source=note.source,
+        sources=old.sources if correcting and old and old.source == note.source else sources,
+        origin=note.origin or "user",
+        verified=bool(note.verified),
+        confidence=1.0 if note.confidence is None else note.confidence,
+        importance=0.5 if note.importance is None else note.importance,
+        categories=list(dict.fromkeys(note.categories or ())),
+        metadata=note.metadata or {},
+        private=private_to is not None,
+        pinned=bool(note.pinned),
+        speaker=note.speaker,
+        thread=note.thread,
+        title=note.title,
+    )
+    return Draft(record, indexed, private_to, slot_of(record, private_to), replaces, dated=note.at is not None)

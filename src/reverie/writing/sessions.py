@@ -1,0 +1,40 @@
+"""A session lives while it is used."""
+
+from datetime import timedelta
+
+from reverie.requests import Caller
+from reverie.runtime import Runtime
+from reverie.store import datasets, erasure, schema
+from reverie.store.backend import DatasetRow, Transaction
+
+#: A recall renews a session only when this share of its idle time has passed, so that most recalls write nothing.
+_RENEW_AFTER = 0.01
+
+
+def _deadline(now: int, idle: timedelta) -> int:
+    return now + idle // timedelta(microseconds=1)
+
+
+def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta) -> DatasetRow:
+    """Lock and renew a session. One that has expired starts again, empty."""
+    session = datasets.lock_or_create(tx, owner, name, is_session=True)
+    if session.lapsed(tx.now):
+        erasure.drop(tx, session)
+        session = datasets.lock_or_create(tx, owner, name, is_session=True)
+    session.idle_until = _deadline(tx.now, idle)
+    return session
+
+
+def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int) -> None:
+    if caller.read_only or _deadline(now, caller.session_idle * (1 - _RENEW_AFTER)) <= (session.idle_until or 0):
+        return
+    with runtime.store.write() as tx:
+        if locked := datasets.lock(tx, session):
+            locked.idle_until = _deadline(tx.now, caller.session_idle)
+            datasets.save(tx, locked)
+
+
+def erase_expired(tx: Transaction) -> None:
+    for session in datasets.matching(tx, schema.datasets.c.idle_until <= tx.now):
+        if (locked := datasets.lock(tx, session)) and locked.lapsed(tx.now):
+            erasure.drop(tx, locked)

@@ -1,0 +1,71 @@
+"""How one version ends when another begins."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from reverie.records import Record
+from reverie.requests import Caller, Restore
+from reverie.runtime import Runtime
+from reverie.store import access, rows, versions
+from reverie.store.backend import Transaction
+from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.writing.slots import slot_of
+
+
+def _cut(record: Record, at: datetime) -> datetime:
+    """A record's end if its successor starts at `at`. It equals the start for a version that never held."""
+    return max(record.at, min(at, record.until or at))
+
+
+def ever_held(record: Record) -> bool:
+    return record.until is None or record.until > record.at
+
+
+def earlier_versions(tx: Transaction, stored: Stored) -> list[Stored]:
+    return rows.with_seqs(
+        tx, stored.dataset, UNRESTRICTED, versions.follow(tx, stored.dataset, [stored.seq], "earlier")
+    )
+
+
+def shorten(tx: Transaction, ended: Sequence[Stored], at: datetime) -> None:
+    for version in ended:
+        if (until := _cut(version.record, at)) != version.record.until:
+            versions.change(tx, version, until=until)
+
+
+def end(tx: Transaction, old: Stored, at: datetime) -> None:
+    """Supersede a record by one that starts at `at`."""
+    versions.change(tx, old, superseded=True, until=_cut(old.record, at), slot=None)
+    if at < old.record.at:
+        shorten(tx, earlier_versions(tx, old), at)
+
+
+def vacate(tx: Transaction, holder: Stored, at: datetime) -> None:
+    """Free a slot for a record that starts at `at`. A holder that had already run out stays expired."""
+    record = holder.record
+    if record.status == "expired" and (record.key is None or (record.until and record.until <= at)):
+        versions.change(tx, holder, slot=None)
+    else:
+        end(tx, holder, at)
+
+
+def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
+    with runtime.store.write() as tx:
+        stored = access.locate_and_lock(tx, caller, request.id, "write")
+        dataset, record = stored.dataset, stored.record
+        if dataset.lapsed(tx.now):
+            raise access.no_record(request.id)
+        if record.status == "current":
+            return record
+        undone = rows.with_seqs(tx, dataset, UNRESTRICTED, versions.follow(tx, dataset, [stored.seq], "later"))
+        slot = slot_of(record, stored.private_to)
+        if slot and (holder := rows.in_slot(tx, dataset, slot)) and holder.seq != stored.seq:
+            undone.append(holder)
+        access.require_reach(tx, caller, undone)
+        versions.unlink_successors(tx, stored)
+        for version in undone:
+            versions.change(tx, version, superseded=True, until=version.record.at, slot=None)
+        versions.link(tx, dataset, stored.seq, "replaces", [version.seq for version in undone])
+        expires = record.expires if record.expires and record.expires > tx.time else None
+        versions.change(tx, stored, superseded=False, until=expires, expires=expires, slot=slot)
+        return rows.reload(tx, stored).record

@@ -1,0 +1,64 @@
+"""Work on the store itself: missing vectors, a change of embedder, and compaction."""
+
+from reverie.errors import PermissionDenied
+from reverie.models.embedder import embed_documents
+from reverie.records import Progress
+from reverie.requests import Caller, CatchUp, Compact, SwitchEmbedder
+from reverie.runtime import Runtime, as_embedder, identity
+from reverie.store import access, backlog, erasure, settings
+from reverie.store.backend import Test
+from reverie.writing import sessions
+from reverie.writing.indexing import searchable
+
+#: Each batch commits, so this is the most that a kill can cost.
+_BATCH = 256
+
+
+def fill_vectors(runtime: Runtime, among: Test, limit: int) -> int:
+    """Embed up to `limit` records that have no vectors yet, in these datasets."""
+    with runtime.store.read() as tx:
+        if not (waiting := backlog.waiting(tx, among, limit)):
+            return 0
+        embedder = runtime.embedding.embedder(tx)
+    vectors = embed_documents(embedder, [searchable(stored.record) for stored in waiting])
+    with runtime.store.write() as tx:
+        runtime.embedding.confirm(tx, embedder, claim=True)
+        backlog.fill(tx, waiting[0].dataset, {stored.seq: own for stored, own in zip(waiting, vectors, strict=True)})
+    return len(waiting)
+
+
+def catch_up(runtime: Runtime, caller: Caller, request: CatchUp) -> Progress:
+    with runtime.store.read() as tx:
+        among = access.readable(tx, caller)
+        waiting = backlog.count(tx, among)
+    done = fill_vectors(runtime, among, _BATCH)
+    if not done:
+        runtime.store.finish_erasure(wait=True)
+    return Progress(done, max(waiting - done, 0))
+
+
+def _require_store_owner(caller: Caller, doing: str) -> None:
+    if not caller.owns_store:
+        raise PermissionDenied(f"{doing} affects the whole store, so it needs a handle with no user and no view")
+
+
+def switch_embedder(runtime: Runtime, caller: Caller, request: SwitchEmbedder) -> None:
+    _require_store_owner(caller, "re-embedding")
+    embedder = as_embedder(request.embedder)
+    embed_documents(embedder, ["The old vectors are dropped only for an embedder that works."])
+    wanted = identity(embedder)
+    with runtime.store.write(exclusive=True) as tx:
+        recorded = settings.get(tx, "embedder") or {}
+        if any(recorded.get(part) != wanted[part] for part in ("name", "dimensions")):
+            backlog.restart(tx)
+        settings.put(tx, "embedder", wanted)
+    runtime.embedding.chosen = embedder
+
+
+def compact(runtime: Runtime, caller: Caller, request: Compact) -> None:
+    _require_store_owner(caller, "compacting")
+    with runtime.store.write() as tx:
+        sessions.erase_expired(tx)
+    runtime.store.backend.compact()
+    with runtime.store.write() as tx:
+        erasure.mark(tx)  # The rewrite went through the log, which can now be emptied.
