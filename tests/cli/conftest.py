@@ -66,5 +66,15 @@ def store(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def broken_model(tmp_path):
+    """A folder that passes for a model until it is first asked for a vector."""
+    folder = tmp_path / "model"
+    folder.mkdir()
+    for name in "tokenizer.json", "model.onnx":
+        (folder / name).write_text("damaged")
+    return folder
+
+
+@pytest.fixture
 def cli(store, capsys, monkeypatch):
     return Cli(capsys, monkeypatch)

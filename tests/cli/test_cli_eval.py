@@ -41,7 +41,6 @@ def test_a_bad_line_stops_the_run_before_any_work(cli, command):
     assert not command[-1].exists()
 
 
-def test_a_model_that_cannot_load_gives_no_figures(cli, command, tmp_path):
-    (tmp_path / "empty").mkdir()
-    result = cli(*command, "--embedder", tmp_path / "empty")
+def test_a_model_that_cannot_load_gives_no_figures(cli, command, broken_model):
+    result = cli(*command, "--embedder", broken_model)
     assert (result.status, result.out) == (1, "")

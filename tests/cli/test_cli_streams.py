@@ -64,9 +64,8 @@ def test_a_mistake_is_one_line_that_names_the_cause(cli, arguments, status, caus
     assert cause in cli.error(*arguments, status=status)
 
 
-def test_a_warning_is_one_line_and_the_write_is_kept(cli, tmp_path):
-    (tmp_path / "empty").mkdir()
-    result = cli("remember", "One", "--embedder", tmp_path / "empty", "--json")
+def test_a_warning_is_one_line_and_the_write_is_kept(cli, broken_model):
+    result = cli("remember", "One", "--embedder", broken_model, "--json")
     assert (result.status, json.loads(result.out)["outcome"]) == (0, "added")
     [line] = result.err.splitlines()
     assert line.startswith("warning: ")

@@ -1,5 +1,8 @@
 import pytest
 
+from reverie import Memory
+from reverie.testing import HashEmbedder
+
 
 def test_what_is_remembered_is_recalled_with_its_source_and_id(cli):
     id = cli.remember("The spare key is with Marta.", "--source", "office wiki")
@@ -124,13 +127,7 @@ def test_upkeep_leaves_records_in_place(cli):
 
 
 def test_reembed_moves_a_store_to_another_model(cli, store):
-    from reverie import Memory
-    from reverie.testing import HashEmbedder
-
-    class Other(HashEmbedder):
-        name = "other"
-
-    with Memory(store, embedder=Other()) as memory:
+    with Memory(store, embedder=HashEmbedder(name="other")) as memory:
         memory.remember("The kiln fires at dawn.")
     assert "reembed" in cli.error("recall", "kiln")
     assert cli.json("reembed", "hash") == {"records": 1, "embedder": HashEmbedder().name}

@@ -51,7 +51,7 @@ def _run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         where = getattr(error, "ctx", None)
         hint = f" (see '{where.command_path} --help')" if where else ""
-        notice("error", error.format_message().removesuffix(".") + hint)
+        notice("error", error.format_message().replace(": Value error, ", ": ").removesuffix(".") + hint)
         return error.exit_code
     except ReverieError as error:
         notice("error", str(error))
