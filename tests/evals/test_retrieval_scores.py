@@ -1,8 +1,9 @@
 import pytest
 
-from reverie import InvalidInput, Memory
+from reverie import InvalidInput, Memory, ModelError
 from reverie.evals.retrieval import evaluate, steps
 from reverie.evals.sets import Item, Question, Store
+from reverie.testing import HashEmbedder
 
 
 def store(texts, *questions, **details):
@@ -57,6 +58,21 @@ def test_an_interrupted_run_leaves_no_dataset(memory):
     with pytest.raises(KeyboardInterrupt):
         evaluate(memory, [store({"a": "kiln"}, ask("kiln", "a"))], advance=interrupt)
     assert memory.datasets() == []
+
+
+@pytest.mark.filterwarnings("default::reverie.ReverieWarning")
+def test_a_fallback_on_keywords_is_not_scored(tmp_path):
+    class FailsOnQuestions(HashEmbedder):
+        def embed(self, texts, *, query=False):
+            if query:
+                raise OSError("out of reach")
+            return super().embed(texts)
+
+    with (
+        Memory(tmp_path / "store.db", embedder=FailsOnQuestions()) as memory,
+        pytest.raises(ModelError, match="out of reach"),
+    ):
+        evaluate(memory, [store({"a": "kiln"}, ask("kiln", "a"))])
 
 
 def test_a_set_with_nothing_to_score_is_an_error(memory):

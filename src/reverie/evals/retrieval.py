@@ -1,12 +1,13 @@
 """Recall@k of Reverie's ranking, beside keywords alone and vectors alone."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, get_args
 
-from reverie import InvalidInput, Memory
+from reverie import Found, InvalidInput, Memory, ModelError, ReverieWarning
 from reverie.evals.loading import Loaded, loaded
 from reverie.evals.sets import Question, Store
 
@@ -72,11 +73,20 @@ def evaluate(
 def _ask(store: Loaded, question: Question, cutoffs: Sequence[int]) -> Recall:
     recall: Recall = {}
     for method in METHODS:
-        found = store.memory.recall(question.text, now=question.at, limit=max(cutoffs), method=method)
+        found = _recall(store.memory, question, max(cutoffs), method)
         recall[method] = {
             k: len(question.evidence & store.items_in(found[:k])) / len(question.evidence) for k in cutoffs
         }
     return recall
+
+
+def _recall(memory: Memory, question: Question, limit: int, method: Method) -> Found:
+    # Recall falls back on keywords if the model fails, and that must not be scored as the real thing.
+    with warnings.catch_warnings(action="error", category=ReverieWarning):
+        try:
+            return memory.recall(question.text, now=question.at, limit=limit, method=method)
+        except ReverieWarning as warning:
+            raise ModelError(f"nothing was scored, because recall is not working in full: {warning}") from warning
 
 
 def _mean(recalls: list[Recall], cutoffs: Sequence[int]) -> Score:
