@@ -152,7 +152,8 @@ def conditions(where: Mapping[str, Any]) -> tuple[Condition, ...]:
             raise ValueError(f"{path!r} is not a dotted path of keys without quotes or backslashes")
         if wanted == {}:
             raise ValueError(f"{path!r} has no operator")
-        for operator, operand in (wanted if isinstance(wanted, dict) else {"$eq": wanted}).items():
+        tests: dict[Operator, Any] = wanted if isinstance(wanted, dict) else {"$eq": wanted}
+        for operator, operand in tests.items():
             _check_operand(path, operator, operand)
             found.append(Condition(segments, operator, json.dumps(operand)))
     if len(found) > MAX_CONDITIONS:

@@ -115,7 +115,12 @@ def test_with_no_network_and_no_model_writes_and_keywords_work(url, children, tm
             memory.remember("Invoices go out monthly.")
             print(memory.recall("slipper")[0].text, sum(each.category is ReverieWarning for each in caught))
     """
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    offline = {
+        "REVERIE_MODEL_CACHE": str(tmp_path / "models"),
+        "HF_HUB_OFFLINE": "1",
+        "HF_HOME": str(tmp_path),
+        "HF_HUB_CACHE": str(tmp_path),
+    }
     assert children.run(code, url, env=offline) == "The puppy chewed a slipper. 1"
 
     online = open_memory(embedder=None)

@@ -1,7 +1,7 @@
 """Writing records and reading them back."""
 
 from datetime import UTC, date, datetime, timedelta, timezone
-from uuid import uuid4
+from uuid import UUID
 
 import pytest
 
@@ -98,7 +98,7 @@ def test_the_local_time_zone_changes_no_instant(memory, url, children):
     assert {record.at for record in memory.list()} == {datetime(2027, 1, 1, 0, 10, tzinfo=UTC)}
 
 
-@pytest.mark.parametrize("unknown", ["nonsense", str(uuid4()), uuid4().hex, "1"])
+@pytest.mark.parametrize("unknown", ["nonsense", str(UUID(int=7)), UUID(int=7).hex, "1"])
 @pytest.mark.parametrize("verb", ["get", "history", "restore", "forget", "update", "replace"])
 def test_an_unknown_id_is_not_found_and_changes_nothing(memory, verb, unknown):
     memory.remember("The buoy is yellow.")

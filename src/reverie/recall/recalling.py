@@ -12,6 +12,7 @@ from reverie.runtime import Runtime
 from reverie.store import access, candidates, keywords, rows, schema
 from reverie.store.backend import DatasetRow, Transaction, Vector
 from reverie.store.selection import Search, Selection
+from reverie.text.dates import periods
 from reverie.text.terms import terms
 from reverie.writing import sessions, upkeep
 
@@ -19,7 +20,11 @@ from reverie.writing import sessions, upkeep
 _CANDIDATES = 50
 #: A recall first embeds up to this many of its datasets' records that were written while the embedder was failing.
 _CATCH_UP = 64
-_WEIGHTS = {"hybrid": {"keywords": 1.0, "meaning": 2.0}, "keywords": {"keywords": 1.0}, "vectors": {"meaning": 1.0}}
+_WEIGHTS = {
+    "hybrid": {"keywords": 1.0, "meaning": 1.0, "date": 5.0},
+    "keywords": {"keywords": 1.0},
+    "vectors": {"meaning": 1.0},
+}
 _RECORD_FIELDS = [field.name for field in fields(Record)]
 
 
@@ -55,6 +60,8 @@ def recall(runtime: Runtime, caller: Caller, request: Recall) -> Found:
 
 
 def _rank(searches: list[Search], request: Recall, vector: Vector | None) -> list[Match]:
+    if not searches:
+        return []
     count = max(_CANDIDATES, request.limit)
     asked = [] if request.method == "vectors" else list(terms(request.question))
     counts = [keywords.frequencies(search.tx, search.dataset, asked) for search in searches]
@@ -63,14 +70,18 @@ def _rank(searches: list[Search], request: Recall, vector: Vector | None) -> lis
     having = {term: sum(own.get(term, 0) for own in counts) for term in asked}
     rarity = {term: math.log(1 + (total - n + 0.5) / (n + 0.5)) for term, n in having.items()}
 
-    pool, lexical, cosines = [], [], []
+    when = periods(request.question, (request.now or searches[0].tx.time).date())
+    pool, lexical, dated = [], [], []
+    cosines: list[float] = []
     for search, own in zip(searches, counts, strict=True):
         index = search.tx.backend.vectors
         seqs = keywords.best(search, rarity, own, count)
         if vector is not None:
             seqs += index.nearest(search, vector, count)
         loaded = candidates.load(search, seqs)
-        for seq, length, blob in loaded:
+        for seq, length, blob, at, text in loaded:
+            said = periods(text, schema.instant(at).date()) if when else []
+            dated.append(any(a.first <= b.last and b.first <= a.last for a in when for b in said))
             held = np.frombuffer(blob, schema.TERM)
             held = held[np.isin(held["id"], asked)]
             factors = keywords.saturation(held["count"], np.array(length / average))
@@ -81,7 +92,7 @@ def _rank(searches: list[Search], request: Recall, vector: Vector | None) -> lis
     if not pool:
         return []
 
-    signals = {"keywords": _standardised(lexical), "meaning": _standardised(cosines)}
+    signals = {"keywords": _standardised(lexical), "meaning": _standardised(cosines), "date": np.array(dated)}
     parts = {name: weight * signals[name] for name, weight in _WEIGHTS[request.method].items()}
     scores = np.sum(list(parts.values()), axis=0)
     matches = []

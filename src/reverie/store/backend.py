@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Row, Table
+from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
 
 from reverie.store.schema import instant
 from reverie.values import Condition
@@ -139,7 +139,7 @@ class Transaction:
     def time(self) -> datetime:
         return instant(self.now)
 
-    def rows(self, query: Executable, **parameters: object) -> Sequence[Row[Any]]:
+    def rows(self, query: Executable, **parameters: object) -> Sequence[Any]:
         """Run a query, in which the parameter `now` is always bound."""
         return self.connection.execute(query, {"now": self.now, **parameters}).all()
 

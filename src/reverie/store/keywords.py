@@ -78,11 +78,11 @@ def _frequencies(dialect: Dialect) -> Select[Any]:
 
 def frequencies(tx: Transaction, dataset: DatasetRow, ids: Iterable[int]) -> dict[int, int]:
     """How many of the dataset's records have each term. Terms that none has are left out."""
-    return {term: count for term, count in tx.rows(_frequencies(tx.dialect), dataset=dataset.id, terms=list(ids))}
+    return {row.term: row.records for row in tx.rows(_frequencies(tx.dialect), dataset=dataset.id, terms=list(ids))}
 
 
 @cached
-def _postings(dialect: Dialect) -> Select[Any]:
+def _postings(dialect: Dialect) -> Select[Any, str]:
     """A term's postings as one string, which is read several times faster than as rows."""
     packed = func.aggregate_strings(cast(postings.c.seq * 256 + postings.c.weight, Text), " ")
     wanted = postings.c.dataset_id == bindparam("dataset"), dialect.one_of(postings.c.term, "terms")

@@ -1,7 +1,7 @@
 """Vector search for SQLite: a scan over copies that each process keeps and tops up.
 
-A scan honours any filter exactly and has no structure to repair after an erasure. The copies hold nothing about status or
-rights: the database is asked which of the best are selected.
+A scan honours any filter exactly and has no structure to repair after an erasure. The copies hold nothing about
+status or rights: the database is asked which of the best are selected.
 """
 
 import threading
@@ -162,7 +162,7 @@ class ScanIndex(VectorIndex):
         if copy.size <= RESCORED:
             return search.admit(ranked, count)
         # Only the head of a ranking by sign bits is reliable. A filter that leaves too few of it is applied first.
-        found = search.admit(ranked[: max(RESCORED // 4, count * 2)], count)
+        found: list[int] = search.admit(ranked[: max(RESCORED // 4, count * 2)], count)
         if len(found) == count:
             return found
         selected = search.everything()

@@ -93,6 +93,28 @@ datasets = Table(
     sqlite_autoincrement=True,
 )
 
+#: Users and groups share one set of names. A user needs a row only once something is shared with them.
+principals = Table("principals", metadata, _key("name", Text), _required("is_group", Boolean))
+
+members = Table(
+    "members",
+    metadata,
+    _key("group_name", Text),
+    _key("user_name", Text),
+    Index("members_by_user", "user_name"),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    _key("dataset_id"),
+    _key("grantee", Text),
+    _key("permission", Text),
+)
+
+#: Names that have been shared with a user, so that a write after a revocation fails and starts no new dataset.
+shared_names = Table("shared_names", metadata, _key("user_name", Text), _key("name", Text))
+
 #: What changes about a record, and what it is looked up by.
 records = Table(
     "records",

@@ -51,6 +51,10 @@ def _elements(array: Any) -> Any:
     return func.json_each(array).table_valued("value")
 
 
+def _writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
+
+
 class SQLiteDialect(Dialect):
     def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
         return column.in_(select(_elements(bindparam(parameter, type_=JSON)).c.value))
@@ -113,7 +117,7 @@ class SQLite(Backend):
 
     def _connect(self) -> sqlite3.Connection:
         mode = "mode=ro" if self._read_only else "mode=rw"
-        if self._read_only and not os.access(self.path.parent, os.W_OK) and not Path(f"{self}-wal").exists():
+        if self._read_only and not _writable(self.path.parent) and not Path(f"{self}-wal").exists():
             mode = "immutable=1"  # SQLite could not create the log's index, and with no log it needs none.
         connection = sqlite3.connect(
             f"{self.path.as_uri()}?{mode}", BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False

@@ -1,6 +1,7 @@
 """What a record is found by: its terms and its vectors."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 from reverie.models.embedder import Embedder
 from reverie.records import Record
@@ -18,5 +19,5 @@ def searchable(entry: Note | Record) -> str:
 
 def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list[Indexed]:
     texts = [searchable(note) for note in notes]
-    vectors = runtime.embedding.documents(embedder, texts) or [None] * len(texts)
-    return [Indexed(keywords.pack(terms(text)), own) for text, own in zip(texts, vectors, strict=True)]
+    vectors = runtime.embedding.documents(embedder, texts) or repeat(None)
+    return [Indexed(keywords.pack(terms(text)), own) for text, own in zip(texts, vectors, strict=False)]

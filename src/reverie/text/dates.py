@@ -1,0 +1,174 @@
+"""The periods that an English text speaks of.
+
+The grammar is narrow on purpose: general date parsers read "may", "second" and "sat" as dates.
+"""
+
+import re
+from calendar import monthrange
+from collections.abc import Callable
+from datetime import date, timedelta
+from typing import NamedTuple
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+_NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_VAGUE_NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a couple": 2, "a few": 3, "few": 3, "several": 4}
+_DAYS_IN = {"day": 1, "week": 7, "weekend": 7, "month": 30, "year": 365}
+#: First months, in the northern hemisphere.
+_SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
+_NEARBY = {"yesterday": -1, "last night": -1, "tomorrow": 1, "the day before yesterday": -2}
+_STEPS = {"last": -1, "this past": -1, "this": 0, "next": 1}
+
+
+class Period(NamedTuple):
+    """Whole days from `first` to `last`, as ordinals, and the words that name them."""
+
+    first: int
+    last: int
+    words: str
+
+
+Days = tuple[date, date]
+Reader = Callable[[re.Match[str], date], Days]
+
+_MONTH = rf"(?P<month>{'|'.join(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
+_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_COUNT = rf"(?P<count>\d{{1,3}}|{'|'.join([*_NUMBERS, *sorted(_VAGUE_NUMBERS, key=len, reverse=True)])})"
+_UNIT = r"(?P<unit>day|weekend|week|month|year)s?"
+_STEP = r"(?P<step>last|this past|this|next)"
+
+_rules: list[tuple[re.Pattern[str], Reader]] = []
+#: Every rule needs one of these, and most texts have none.
+_CUES = re.compile(rf"\d|day|night|week|month|year|this |tomorrow|{'|'.join([*MONTHS, *_SEASONS])}")
+
+
+def _rule(*patterns: str) -> Callable[[Reader], Reader]:
+    """Earlier rules take their words first."""
+
+    def register(reader: Reader) -> Reader:
+        _rules.extend((re.compile(rf"\b{pattern}(?!\w)"), reader) for pattern in patterns)
+        return reader
+
+    return register
+
+
+def _month_number(name: str) -> int:
+    return int(name) if name.isdigit() else [month[:3] for month in MONTHS].index(name[:3]) + 1
+
+
+def _count(words: str | None) -> int:
+    if words is None:
+        return 1
+    return int(words) if words.isdigit() else _VAGUE_NUMBERS.get(words) or _NUMBERS.index(words) + 1
+
+
+def _months(year: int, month: int, count: int = 1) -> Days:
+    """Whole months. `month` may be outside 1 to 12."""
+    (first_year, first), (last_year, last) = divmod(month - 1, 12), divmod(month + count - 2, 12)
+    end = date(year + last_year, last + 1, monthrange(year + last_year, last + 1)[1])
+    return date(year + first_year, first + 1, 1), end
+
+
+def _around(day: date, slack: int = 0) -> Days:
+    return day - timedelta(slack), day + timedelta(slack)
+
+
+@_rule(
+    rf"{_YEAR}-(?P<month>\d\d)-(?P<day>\d\d)(?:t[\d:]+z?)?",
+    rf"{_DAY} (?:of )?{_MONTH}(?:,? {_YEAR})?",
+    rf"{_MONTH} {_DAY}(?:,? ?{_YEAR})?",
+)
+def _one_day(found: re.Match[str], today: date) -> Days:
+    day = date(int(found["year"] or today.year), _month_number(found["month"]), int(found["day"]))
+    # With no year, a day over a season ahead more likely means the one that has passed.
+    return _around(day.replace(year=day.year - 1) if not found["year"] and (day - today).days > 90 else day)
+
+
+@_rule(rf"{_MONTH},? (?:of )?{_YEAR}")
+def _month_of_year(found: re.Match[str], today: date) -> Days:
+    return _months(int(found["year"]), _month_number(found["month"]))
+
+
+@_rule(rf"(?P<step>in|during|since|of|last|this|next|early|late|mid)[ -](?P<month>{'|'.join(MONTHS)})")
+def _bare_month(found: re.Match[str], today: date) -> Days:
+    month = _month_number(found["month"])
+    shifts = {"this": 0, "next": month <= today.month, "last": -(month >= today.month)}
+    return _months(today.year + shifts.get(found["step"], -(month > today.month)), month)
+
+
+@_rule(rf"(?P<season>{'|'.join(_SEASONS)}),? (?:of )?{_YEAR}")
+def _season_of_year(found: re.Match[str], today: date) -> Days:
+    return _months(int(found["year"]), _SEASONS[found["season"]], 3)
+
+
+@_rule(rf"(?P<step>last|this|next|in the|during the|over the) (?P<season>{'|'.join(_SEASONS)})")
+def _season(found: re.Match[str], today: date) -> Days:
+    around = [_months(today.year + shift, _SEASONS[found["season"]], 3) for shift in range(-2, 2)]
+    if found["step"] == "next":
+        return next(days for days in around if days[0] > today)
+    if found["step"] == "this":
+        return min(around, key=lambda days: abs((days[0] - today).days + 45))
+    return max(days for days in around if days[found["step"] == "last"] < today)
+
+
+@_rule(rf"(?:in|during|since|of) {_YEAR}")
+def _year(found: re.Match[str], today: date) -> Days:
+    return _months(int(found["year"]), 1, 12)
+
+
+@_rule(rf"{_COUNT} {_UNIT} (?:ago|back)")
+def _ago(found: re.Match[str], today: date) -> Days:
+    unit = _DAYS_IN[found["unit"]]
+    vague = found["count"] in _VAGUE_NUMBERS and _count(found["count"]) > 1
+    return _around(today - timedelta(unit * _count(found["count"])), unit * vague + unit // 2)
+
+
+@_rule(rf"(?:the (?:past|last)) (?:{_COUNT} )?{_UNIT}(?! of)", rf"(?:past|last) {_COUNT} {_UNIT}")
+def _lately(found: re.Match[str], today: date) -> Days:
+    return today - timedelta(_DAYS_IN[found["unit"]] * _count(found["count"])), today
+
+
+@_rule(rf"{_STEP} (?P<unit>weekend|week|month|year)(?! of)")
+def _stepped(found: re.Match[str], today: date) -> Days:
+    step = _STEPS[found["step"]]
+    if found["unit"] == "year":
+        return _months(today.year + step, 1, 12)
+    if found["unit"] == "month":
+        return _months(today.year, today.month + step)
+    monday = today + timedelta(7 * step - today.weekday())
+    return monday + timedelta(5 if found["unit"] == "weekend" else 0), monday + timedelta(6)
+
+
+@_rule(rf"(?P<step>last|this past|this|next|on) (?P<weekday>{'|'.join(WEEKDAYS)}|tues|thurs|fri)")
+def _weekday(found: re.Match[str], today: date) -> Days:
+    ahead = [name[:3] for name in WEEKDAYS].index(found["weekday"][:3]) - today.weekday()
+    offsets = {"this": ahead, "next": ahead % 7 or 7, "on": -(-ahead % 7)}
+    return _around(today + timedelta(offsets.get(found["step"], -(-ahead % 7 or 7))))
+
+
+@_rule(rf"(?P<word>{'|'.join(_NEARBY)}|today|tonight|this (?:morning|afternoon|evening))")
+def _nearby(found: re.Match[str], today: date) -> Days:
+    return _around(today + timedelta(_NEARBY.get(found["word"], 0)))
+
+
+def periods(text: str, today: date) -> list[Period]:
+    """The periods named in a text that was said on `today`."""
+    lowered = text.lower()
+    if not _CUES.search(lowered):
+        return []
+    words = text if len(text) == len(lowered) else lowered
+    taken = bytearray(len(lowered))
+    found = []
+    for pattern, reader in _rules:
+        for match in pattern.finditer(lowered):
+            start, end = match.span()
+            if any(taken[start:end]):
+                continue
+            taken[start:end] = b"\1" * (end - start)
+            try:
+                first, last = reader(match, today)
+            except (ValueError, OverflowError):  # "31 February" names no period.
+                continue
+            found.append(Period(first.toordinal(), last.toordinal(), words[start:end]))
+    return found
