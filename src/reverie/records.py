@@ -46,6 +46,8 @@ class Record:
     speaker: str | None
     thread: str | None
     title: str | None
+    #: Helpful votes less unhelpful ones.
+    feedback: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -64,6 +64,7 @@ def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
         speaker=column["speaker"],
         thread=column["thread"],
         title=column["title"],
+        feedback=column["feedback"],
     )
     return Stored(dataset, column["seq"], column["private_to"], column["turn"], record)
 

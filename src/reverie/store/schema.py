@@ -131,6 +131,7 @@ records = Table(
     Column("turn", Integer),  # Its place in its thread.
     _required("length", Integer),
     _required("importance", Double),
+    _required("feedback", Integer),
     _required("origin", Text),
     _required("verified", Boolean),
     _required("confidence", Double),

@@ -6,6 +6,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from enum import IntEnum
 from functools import lru_cache
 
 import Stemmer
@@ -52,9 +53,18 @@ def stem(word: str) -> str:
         return str(_stemmer.stemWord(fold(word)))
 
 
-def term_id(term: str) -> int:
+class Sort(IntEnum):
+    """What a term stands for. It is kept in the lowest two bits of the term's id."""
+
+    WORD = 0
+    ENTITY = 1
+    TITLE = 2
+    MARK = 3
+
+
+def term_id(term: str, sort: Sort = Sort.WORD) -> int:
     """A term's signed 32-bit hash. Only hashes are indexed, so no word of an erased text can stay in an index."""
-    return zlib.crc32(term.encode()) - 2**31
+    return (zlib.crc32(term.encode()) & ~3 | sort) - 2**31
 
 
 def _is_stop_word(word: str) -> bool:

@@ -9,7 +9,7 @@ from reverie.requests import Note
 from reverie.runtime import Runtime
 from reverie.store import keywords
 from reverie.store.appending import Indexed
-from reverie.text.terms import terms
+from reverie.text.traits import traits
 
 
 def searchable(entry: Note | Record) -> str:
@@ -17,7 +17,9 @@ def searchable(entry: Note | Record) -> str:
     return ": ".join(part for part in (entry.title, entry.speaker, entry.text) if part)
 
 
-def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list[Indexed]:
-    texts = [searchable(note) for note in notes]
-    vectors = runtime.embedding.documents(embedder, texts) or repeat(None)
-    return [Indexed(keywords.pack(terms(text)), own) for text, own in zip(texts, vectors, strict=False)]
+def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) -> list[Indexed]:
+    vectors = runtime.embedding.documents(embedder, [searchable(note) for note in notes]) or repeat(None)
+    with runtime.store.read() as tx:
+        now = tx.time
+    terms = (traits(note.text, title=note.title, speaker=note.speaker, said=(note.at or now).date()) for note in notes)
+    return [Indexed(keywords.pack(counts), own) for counts, own in zip(terms, vectors, strict=False)]
