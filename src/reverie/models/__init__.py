@@ -1,1 +1,1 @@
-"""Models that turn text into vectors, local or behind an endpoint."""
+"""Models that turn text into vectors or judge its relevance, local or behind an endpoint."""

@@ -8,18 +8,32 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
+from reverie.errors import ModelError
 from reverie.models import layout
 
 _FUSED = "com.microsoft"
 _INPUTS = ("input_ids", "token_type_ids")
 # Seven bits: x86 processors without VNNI add pairs of products in 16 bits, which full-range weights overflow.
 _WEIGHT_PEAK = 63
+# The two layers of a classification head, as BERT and as RoBERTa name them.
+_HEADS = (("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_proj"))
 
 
 def build_encoder(folder: Path) -> bytes:
     """A serialised graph from token ids to the last layer's state for each token. It takes no padding."""
     graph = BertGraph(folder)
     return graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
+
+
+def build_scorer(folder: Path, name: str) -> bytes:
+    """A serialised graph from the token ids of a pair of texts to a cross-encoder's one logit."""
+    graph = BertGraph(folder)
+    for hidden, last in _HEADS:
+        if graph.has(f"{hidden}.weight") and graph.has(f"{last}.bias") and graph.weight(f"{last}.bias").size == 1:
+            first_token = graph.node("Gather", graph.token_states(), np.array([0], np.int64), axis=1)
+            pooled = graph.node("Tanh", graph.dense(graph.node("Flatten", first_token), hidden))
+            return graph.serialise(graph.dense(pooled, last), ["batch", 1])
+    raise ModelError(f"The model {name!r} is not a reranker: it needs a classification head with one output.")
 
 
 class BertGraph:
@@ -61,6 +75,13 @@ class BertGraph:
         output = f"{operator}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
         return output
+
+    def dense(self, rows: str, name: str) -> str:
+        """A linear layer in full precision, for a head: it runs on one row, so int8 would save nothing."""
+        return self.node("Gemm", rows, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"), transB=1)
+
+    def has(self, name: str) -> bool:
+        return name in self._weights
 
     def weight(self, name: str) -> NDArray[np.float32]:
         return self._weights[name].astype(np.float32, copy=False)

@@ -81,6 +81,12 @@ def embed_query(embedder: Embedder, text: str) -> NDArray[np.float32]:
     return _unit(vectors.mean(axis=0))
 
 
+def embed_queries(embedder: Embedder, texts: Sequence[str]) -> NDArray[np.float32]:
+    """One unit-length row for each of several questions that are short enough to need no windows."""
+    with _as_model_error(embedder):
+        return _unit(embed_checked(embedder, texts, query=True))
+
+
 def embed_checked(embedder: Embedder, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
     """The embedder's own vectors, once they are known to be one finite row of the declared width for each text."""
     vectors = np.asarray(embedder.embed(texts, query=query), dtype=np.float32)

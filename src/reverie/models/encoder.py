@@ -114,27 +114,27 @@ class _Slot:
 _slots: dict[Path, _Slot] = {}
 
 
-def shared_encoder(source: Source) -> Encoder:
+def shared_encoder(source: Source, role: layout.Role = "embedder") -> Encoder:
     """The process's one encoder for this model, prepared and loaded by the first thread that asks."""
-    folder = preparing.prepared_folder(source)
+    folder = preparing.prepared_folder(source, role)
     slot = _slots.setdefault(folder, _Slot())
     with slot.lock:
         if slot.encoder is None:
             if slot.failure and time.monotonic() - slot.failed_at < RETRY_SECONDS:
                 raise ModelError(str(slot.failure)) from slot.failure.__cause__
             try:
-                slot.encoder = _load(source, folder)
+                slot.encoder = _load(source, role, folder)
             except ModelError as error:
                 slot.failure, slot.failed_at = error, time.monotonic()
                 raise
         return slot.encoder
 
 
-def _load(source: Source, folder: Path) -> Encoder:
+def _load(source: Source, role: layout.Role, folder: Path) -> Encoder:
     # The native libraries raise plain Exception, so nothing narrower can be caught here.
     try:
         if not folder.is_dir():
-            preparing.prepare(source, folder)
+            preparing.prepare(source, role, folder)
     except ModelError:
         raise
     except Exception as error:

@@ -10,11 +10,11 @@ from reverie.models import layout
 _LISTING_SECONDS = 8.0
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, role: layout.Role = "embedder") -> Path:
     """The folder in Hugging Face's cache that holds the model, downloaded first if need be."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Read once, when the library is imported.
     try:
-        return _cached(name) or _download(name)
+        return _cached(name, role) or _download(name)
     except ModelError:
         raise
     except Exception as error:  # The client's errors have no common root, and differ between its versions.
@@ -25,7 +25,7 @@ def fetch(name: str) -> Path:
         ) from error
 
 
-def _cached(name: str) -> Path | None:
+def _cached(name: str, role: layout.Role) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(name, layout.CONFIG)
@@ -33,7 +33,8 @@ def _cached(name: str) -> Path | None:
         return None
     folder = Path(config).parent
     # Another program may have fetched the weights without the files that say how to pool them.
-    described = all((folder / file).is_file() for file in (layout.TOKENIZER, layout.POOLING, layout.SENTENCE_CONFIG))
+    pooling = (layout.POOLING, layout.SENTENCE_CONFIG) if role == "embedder" else ()
+    described = all((folder / file).is_file() for file in (layout.TOKENIZER, *pooling))
     return folder if described and layout.weights_in(folder) else None
 
 

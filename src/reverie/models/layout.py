@@ -5,9 +5,12 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from reverie.errors import ModelError
+
+# What a model is loaded for: a vector for each text, or a score for each pair of texts.
+Role = Literal["embedder", "reranker"]
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"

@@ -17,7 +17,7 @@ SETTINGS = "settings.json"
 _FORMAT = 1
 
 
-def prepared_folder(source: Source) -> Path:
+def prepared_folder(source: Source, role: layout.Role) -> Path:
     """Where the model's prepared files are, or will be."""
     if configured := os.environ.get("REVERIE_MODEL_CACHE"):
         cache = Path(configured).expanduser()
@@ -25,17 +25,18 @@ def prepared_folder(source: Source) -> Path:
         from platformdirs import user_cache_path
 
         cache = user_cache_path("reverie", appauthor=False) / "models"
-    return cache / f"{source.name.replace('/', '--').replace(':', '-')}.v{_FORMAT}"
+    suffix = "" if role == "embedder" else f".{role}"
+    return cache / f"{source.name.replace('/', '--').replace(':', '-')}{suffix}.v{_FORMAT}"
 
 
-def prepare(source: Source, target: Path) -> None:
+def prepare(source: Source, role: layout.Role, target: Path) -> None:
     """Fill `target`. It appears whole, by a rename, so of several processes one wins and the others use its work."""
-    files = source.files()
+    files = source.files(role)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:
         draft = Path(scratch) / target.name
         draft.mkdir()
-        _write(files, source.published_as or source.name, draft)
+        _write(files, source.published_as or source.name, role, draft)
         try:
             draft.rename(target)
         except OSError:
@@ -43,15 +44,15 @@ def prepare(source: Source, target: Path) -> None:
                 raise
 
 
-def _write(files: Path, name: str, draft: Path) -> None:
+def _write(files: Path, name: str, role: layout.Role, draft: Path) -> None:
     settings = layout.read_settings(files, name)
     (draft / SETTINGS).write_text(json.dumps(dataclasses.asdict(settings)), encoding="utf-8")
     shutil.copyfile(files / layout.TOKENIZER, draft / layout.TOKENIZER)
     weights = layout.weights_in(files)
     if weights == [layout.SAFETENSORS]:
-        from reverie.models.bert import build_encoder
+        from reverie.models.bert import build_encoder, build_scorer
 
-        (draft / GRAPH).write_bytes(build_encoder(files))
+        (draft / GRAPH).write_bytes(build_encoder(files) if role == "embedder" else build_scorer(files, name))
     else:
         for file in weights:
             shutil.copyfile(files / file, draft / Path(file).name)

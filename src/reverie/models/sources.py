@@ -13,6 +13,10 @@ from reverie.models import hub, layout
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 # By the start of the weights' SHA-256. The default model needs prefixes, and nothing in its files says so.
 _PUBLISHED_WEIGHTS = {"45bfa60070649aae": "intfloat/e5-small-v2"}
+_WAYS_TO_NAME = {
+    "embedder": "'default', 'multilingual', 'hash', 'openai:MODEL', a Hugging Face name such as 'intfloat/e5-small-v2'",
+    "reranker": "a Hugging Face name such as 'cross-encoder/ms-marco-MiniLM-L6-v2'",
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,8 @@ class HubModel:
     def published_as(self) -> str:
         return self.name
 
-    def files(self) -> Path:
-        return hub.fetch(self.name)
+    def files(self, role: layout.Role) -> Path:
+        return hub.fetch(self.name, role)
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,14 @@ class FolderModel:
     def spec(self) -> str:
         return str(self.folder)
 
-    def files(self) -> Path:
+    def files(self, role: layout.Role) -> Path:
         return self.folder
 
 
 Source = HubModel | FolderModel
 
 
-def locate(model: str | os.PathLike[str]) -> Source:
+def locate(model: str | os.PathLike[str], role: layout.Role = "embedder") -> Source:
     """Tell a folder from a Hugging Face name, with no network call."""
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
         raise InvalidInput(f"A model is named by a Hugging Face name or a folder, not by {model!r}.")
@@ -61,10 +65,7 @@ def locate(model: str | os.PathLike[str]) -> Source:
         return HubModel(model)
     if isinstance(model, os.PathLike) or folder.is_absolute() or model.startswith("."):
         raise ModelError(f"There is no model folder at {folder}.")
-    raise InvalidInput(
-        f"{model!r} names no embedder. Use 'default', 'multilingual', 'hash', 'openai:MODEL', "
-        "a Hugging Face name such as 'intfloat/e5-small-v2', or a folder."
-    )
+    raise InvalidInput(f"{model!r} names no {role}. Use {_WAYS_TO_NAME[role]}, or a folder.")
 
 
 def _folder_model(folder: Path) -> FolderModel:
