@@ -8,8 +8,11 @@ import subprocess
 import sys
 import textwrap
 from contextlib import ExitStack, contextmanager
+from uuid import uuid4
 
+import psycopg
 import pytest
+from postgres_server import NoServer, Server
 
 from reverie import Memory
 from reverie.testing import Clock, HashEmbedder
@@ -24,12 +27,53 @@ from reverie.testing import Clock, HashEmbedder
 """
 
 
+NO_POSTGRES = "PostgreSQL was NOT tested"
+
+
+@pytest.fixture(scope="session")
+def start_postgres():
+    """Call it for a server that is stopped when the run ends. If there can be none, a test skips, or fails under CI."""
+    reasons = []
+
+    def start():
+        if not reasons:
+            try:
+                return servers.enter_context(Server())
+            except NoServer as error:
+                reasons.append(f"{NO_POSTGRES}: {error}; set REVERIE_TEST_POSTGRES or REVERIE_TEST_POSTGRES_BIN")
+        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        return (pytest.fail if in_ci else pytest.skip)(reasons[0])
+
+    with ExitStack() as servers:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def postgres_database(start_postgres):
+    return os.environ.get("REVERIE_TEST_POSTGRES") or start_postgres().url
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = [str(report.longrepr[-1]) for report in terminalreporter.stats.get("skipped", [])]
+    if missed := [reason for reason in reasons if NO_POSTGRES in reason]:
+        terminalreporter.write_sep("!", f"{NO_POSTGRES}: {len(missed)} tests were skipped", red=True, bold=True)
+        terminalreporter.write_line(missed[0], red=True)
+
+
 @contextmanager
-def sqlite_store(tmp_path_factory):
-    yield str(tmp_path_factory.mktemp("store") / "store.db")
+def sqlite_store(request):
+    yield str(request.getfixturevalue("tmp_path_factory").mktemp("store") / "store.db")
 
 
-BACK_ENDS = {"sqlite": sqlite_store}
+@contextmanager
+def postgres_store(request):
+    database, schema = request.getfixturevalue("postgres_database"), f"test_{uuid4().hex}"
+    yield f"{database}{'&' if '?' in database else '?'}schema={schema}"
+    with psycopg.connect(database, autocommit=True) as connection:
+        connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+
+
+BACK_ENDS = {"sqlite": sqlite_store, "postgres": postgres_store}
 
 
 @pytest.fixture(autouse=True)
@@ -43,10 +87,16 @@ def away_from_the_real_store(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(params=BACK_ENDS)
-def new_url(request, tmp_path_factory):
+def new_url(request):
     """Call it for the URL of another empty store."""
     with ExitStack() as stores:
-        yield lambda: stores.enter_context(BACK_ENDS[request.param](tmp_path_factory))
+        yield lambda: stores.enter_context(BACK_ENDS[request.param](request))
+
+
+@pytest.fixture
+def postgres_url(request):
+    with postgres_store(request) as url:
+        yield url
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ def test_the_exports_are_pinned():
         "MissingExtra",
         "ModelError",
         "NotFound",
+        "OutcomeUnknown",
         "PermissionDenied",
         "ReverieError",
         "StoreError",

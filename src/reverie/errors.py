@@ -47,6 +47,12 @@ class StoreUnavailable(StoreError):
     retryable = True
 
 
+class OutcomeUnknown(StoreError):
+    """The connection broke during a commit and stayed down, so the change may or may not have been made."""
+
+    code = "outcome_unknown"
+
+
 class ModelError(ReverieError):
     """A model cannot be loaded or gave an unusable answer."""
 

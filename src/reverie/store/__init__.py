@@ -1,1 +1,1 @@
-"""All SQL. The logic is written once; `sqlite` holds what is particular to that database."""
+"""All SQL. The logic is written once; `sqlite` and `postgres` hold what is particular to each database."""

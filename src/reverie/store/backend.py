@@ -1,5 +1,6 @@
 """What a database must supply, and the transaction that the rest of `store` works through."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
 
-from reverie.store.schema import instant
+from reverie.store.schema import instant, metadata
 from reverie.values import Condition
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 Vector = NDArray[np.float32]
 Seqs = NDArray[np.int64]
 Test = ColumnElement[bool]
+
+ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
 @dataclass(slots=True)
@@ -97,6 +100,9 @@ class Backend(ABC):
     @abstractmethod
     def prepare(self) -> None:
         """Make the database ready for writing, once it is known to be empty or a store."""
+
+    def create_tables(self, connection: Connection) -> None:
+        metadata.create_all(connection, checkfirst=False)
 
     @abstractmethod
     def lock_store(self, connection: Connection, *, exclusive: bool) -> None:

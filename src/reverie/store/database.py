@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from uuid import uuid4
 
-from reverie.errors import InvalidInput, ReverieWarning, StoreError
+from reverie.errors import InvalidInput, MissingExtra, ReverieWarning, StoreError
 from reverie.store import migrations, settings
 from reverie.store.backend import Backend, Transaction
 from reverie.store.schema import micros
@@ -23,13 +24,26 @@ def _default_url() -> str:
     return os.environ.get("REVERIE_URL") or str(user_data_path("reverie", appauthor=False) / "memory.db")
 
 
+def _open_postgres(url: str, read_only: bool) -> Backend:
+    try:
+        import psycopg  # noqa: F401
+    except ImportError as error:
+        raise MissingExtra.of("postgres", "A PostgreSQL store") from error
+    from reverie.store.postgres.backend import Postgres
+
+    return Postgres(url, read_only=read_only)
+
+
 def _open_backend(url: object, read_only: bool, cleanup: ExitStack) -> Backend:
     location = os.fspath(url) if isinstance(url, os.PathLike) else url
     if not isinstance(location, str) or not location.strip() or "\0" in location:
-        raise InvalidInput(f"url must be a file's path or a database's URL, not {url!r:.80}")
+        shown = re.sub(r"://.*", "://...", repr(url))  # What follows may hold a password.
+        raise InvalidInput(f"url must be a file's path or a database's URL, not {shown:.80}")
+    if re.match(r"postgres(ql)?(\+psycopg)?://", location, re.IGNORECASE):
+        return _open_postgres(location, read_only)
     location = location.removeprefix("sqlite:///")
     if scheme := re.match(r"([\w+]{2,})://", location):
-        raise InvalidInput(f"cannot open a {scheme[1]}:// URL; give a file's path")
+        raise InvalidInput(f"cannot open a {scheme[1]}:// URL; give a file's path or a postgresql:// URL")
     if location == ":memory:":  # SQLite's own kind is private to one connection, and a handle has several.
         location = f"{cleanup.enter_context(tempfile.TemporaryDirectory(prefix='reverie-'))}/memory.db"
     return SQLite(Path(location).expanduser().resolve(), read_only=read_only)
@@ -88,6 +102,8 @@ class Store:
         with self._transaction(write=True) as tx:
             self.backend.lock_store(tx.connection, exclusive=exclusive)
             yield tx
+            if tx.erased:  # Last of all: a writer that held this row while it waited for a dataset could deadlock.
+                settings.put(tx, "erasure_due", uuid4().hex)
         if tx.erased:
             self.finish_erasure(wait=True)
 

@@ -1,12 +1,11 @@
 """Removing records from every table."""
 
 from collections.abc import Collection
-from uuid import uuid4
 
 import numpy as np
 from sqlalchemy import select
 
-from reverie.store import datasets, keywords, settings
+from reverie.store import datasets, keywords
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS
@@ -17,9 +16,7 @@ _GROUP = 2_000
 
 def mark(tx: Transaction) -> None:
     """Note that this transaction erases something, of which the database may keep old copies."""
-    if not tx.erased:
-        tx.erased = True
-        settings.put(tx, "erasure_due", uuid4().hex)
+    tx.erased = True
 
 
 def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sqlalchemy import func, select
+from sqlalchemy import select, text
 
 from reverie.errors import StoreError
 from reverie.store import schema
@@ -20,14 +20,21 @@ def latest() -> int:
     return max(STEPS, default=1)
 
 
+def _ledger(tx: Transaction) -> int:
+    """The newest version in `migrations`, or 0 if that table is another program's."""
+    ledger = tx.run(select(text("*")).select_from(schema.migrations))
+    columns, rows = list(ledger.keys()), ledger.all()
+    return max((row.version for row in rows), default=0) if columns == schema.migrations.c.keys() else 0
+
+
 def version(tx: Transaction) -> int:
     """The store's format, or 0 for an empty database. Anything that this release cannot open is refused."""
     tables = tx.backend.tables(tx.connection)
     if not tables:
         return 0
-    if not {"migrations", "settings", "datasets"} <= tables:
+    found = _ledger(tx) if {"migrations", "settings", "datasets", "postings"} <= tables else 0
+    if not found:
         raise StoreError(f"{tx.backend} is not a Reverie store: it holds other tables, such as {min(tables)!r}")
-    found: int = tx.column(select(func.max(schema.migrations.c.version)))[0]
     if found > latest():
         raise StoreError(f"{tx.backend} has format {found}, newer than this release's {latest()}; upgrade Reverie")
     return found
@@ -38,7 +45,7 @@ def upgrade(tx: Transaction) -> None:
     tx.backend.lock_store(tx.connection, exclusive=True)
     found = version(tx)
     if found == 0:
-        schema.metadata.create_all(tx.connection, checkfirst=False)
+        tx.backend.create_tables(tx.connection)
         tx.insert(schema.migrations, [(latest(), tx.now)])
         return
     for step in range(found + 1, latest() + 1):

@@ -21,11 +21,23 @@ from sqlalchemy import (
     MetaData,
     SmallInteger,
     Table,
-    Text,
     text,
 )
+from sqlalchemy import Text as AnyText
+from sqlalchemy.types import UserDefinedType
 
 metadata = MetaData()
+
+#: Compared byte by byte on every database, whatever its locale. Ranges of scopes depend on that.
+Text = AnyText().with_variant(AnyText(collation="C"), "postgresql")
+
+
+class _HalfVector(UserDefinedType[bytes]):
+    cache_ok = True
+
+    def get_col_spec(self, **_: object) -> str:
+        return "halfvec"
+
 
 #: How `contents.terms` packs a record's terms.
 TERM = np.dtype([("id", "<i4"), ("count", "u1")])
@@ -64,7 +76,7 @@ def _counter(name: str) -> Column[int]:
 
 
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where))
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
 
 migrations = Table("migrations", metadata, _key("version", Integer), _required("applied_at", BigInteger))
@@ -207,6 +219,6 @@ vectors = Table(
     _key("dataset_id"),
     _key("serial"),
     _required("seq", BigInteger),
-    _required("embedding", LargeBinary),
+    _required("embedding", LargeBinary().with_variant(_HalfVector(), "postgresql")),
     Index("vectors_by_record", "dataset_id", "seq"),
 )

@@ -1,7 +1,6 @@
 """A store in one SQLite file."""
 
 import json
-import operator
 import os
 import sqlite3
 import threading
@@ -34,7 +33,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
 from reverie.errors import StoreError, StoreUnavailable
-from reverie.store.backend import Backend, Dialect, Test, Transaction
+from reverie.store.backend import ORDERINGS, Backend, Dialect, Test, Transaction
 from reverie.store.scan import ScanIndex
 from reverie.store.schema import contents
 from reverie.values import Condition
@@ -43,8 +42,6 @@ from reverie.values import Condition
 BUSY_SECONDS = 120
 #: How long an erasure waits for other processes' readers to let go of the write-ahead log.
 TRUNCATE_SECONDS = 5
-
-ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
 def _elements(array: Any) -> Any:
