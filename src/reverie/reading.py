@@ -91,6 +91,8 @@ def tree(runtime: Runtime, caller: r.Caller, request: r.GetTree) -> Tree:
 
 def stats(runtime: Runtime, caller: r.Caller, request: r.GetStats) -> Stats:
     with runtime.store.read() as tx:
+        if caller.confined:
+            access.require(tx, caller, None, "read")  # A view that has lost its dataset must not pass for an empty one.
         among = access.readable(tx, caller)
         places = datasets.matching(tx, among)
         statuses: Counter[str] = Counter()

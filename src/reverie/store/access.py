@@ -1,49 +1,119 @@
-"""Which datasets a caller may use, and which one a name or an id means."""
+"""Which datasets a caller may use, and which one a name or an id means.
+
+To a caller with no right on it, a dataset does not exist. Nothing here is cached, so a revocation holds at once.
+"""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Literal
 
 from sqlalchemy import and_, not_, or_, select, true
 
-from reverie.errors import NotFound, PermissionDenied
-from reverie.requests import Caller
-from reverie.store import datasets, rows
+from reverie.errors import InvalidInput, NotFound, PermissionDenied
+from reverie.requests import DEFAULT_DATASET, Caller
+from reverie.requests.access import RIGHTS, Right
+from reverie.store import datasets, grants, rows
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 
-Right = Literal["read", "write", "delete", "share"]
+_EVERY_RIGHT = frozenset(RIGHTS)
+#: The most owners that an error lists for an ambiguous name.
+_LISTED = 10
+
+
+def controls(caller: Caller, owner: str) -> bool:
+    """Whether the caller has every right on what this user owns, with no need of a grant."""
+    return caller.is_admin or caller.user == owner
+
+
+def rights(tx: Transaction, caller: Caller, dataset: DatasetRow) -> frozenset[Right]:
+    return _EVERY_RIGHT if controls(caller, dataset.owner) else grants.held(tx, dataset, caller.user)
+
+
+def check(tx: Transaction, caller: Caller, dataset: DatasetRow, *needed: Right) -> frozenset[Right]:
+    """All the caller's rights on a dataset, which must include these. A writer asks again once it has the lock."""
+    if not (held := rights(tx, caller, dataset)):
+        raise unknown(tx, caller, _full_name(dataset))
+    if missing := [right for right in needed if right not in held]:
+        lacking = " or ".join(missing)
+        raise PermissionDenied(f"{caller.user!r} has no {lacking} right on {_full_name(dataset)!r}; ask its owner")
+    return held
+
+
+def _full_name(dataset: DatasetRow) -> str:
+    return f"{dataset.owner}/{dataset.name}"
+
+
+def _meant(tx: Transaction, caller: Caller, name: str | None, purpose: Right) -> DatasetRow | None:
+    """The dataset that a name means, among those on which the caller has any right."""
+    owner, _, bare = caller.dataset_for(name).rpartition("/")
+    found = datasets.named(tx, owner or caller.user, bare)
+    if found or owner:
+        return found if found and rights(tx, caller, found) else None
+    if not caller.is_admin:
+        others = grants.shared_as(tx, caller.user, bare)
+    elif purpose in ("read", "share") and bare != DEFAULT_DATASET:
+        # Admin reaches every dataset, so a bare name must never lead a write or an erasure into someone else's.
+        called = and_(s.datasets.c.name == bare, not_(s.datasets.c.is_session))
+        others = datasets.matching(tx, called, limit=_LISTED + 1)
+    else:
+        others = []
+    if len(others) > 1:
+        names = sorted(repr(_full_name(other)) for other in others)
+        listed = ", ".join(names[:_LISTED]) + (" and more" if len(names) > _LISTED else "")
+        raise InvalidInput(f"several datasets are called {bare!r}; name one of {listed}")
+    return others[0] if others else None
 
 
 def find(tx: Transaction, caller: Caller, name: str | None, right: Right) -> DatasetRow | None:
-    """The dataset that a name means to the caller, if there is one."""
-    owner, _, bare = caller.dataset_for(name).rpartition("/")
-    if owner not in ("", caller.user) and not caller.is_admin:
-        return None
-    return datasets.named(tx, owner or caller.user, bare)
+    """The dataset that a name means to the caller, if there is one. They must hold this right on it."""
+    if found := _meant(tx, caller, name, right):
+        check(tx, caller, found, right)
+    return found
+
+
+def _may_start(tx: Transaction, caller: Caller, name: str) -> bool:
+    """Whether a name that means no dataset yet is the caller's to use."""
+    owner, _, bare = name.rpartition("/")
+    return controls(caller, owner) if owner else not grants.ever_shared(tx, caller.user, bare)
 
 
 def require(tx: Transaction, caller: Caller, name: str | None, right: Right) -> DatasetRow | None:
     """As `find`, but only the handle's own dataset may be missing."""
-    found = find(tx, caller, name, right)
-    if found is None and name not in (None, caller.dataset):
-        raise _unknown(tx, caller, caller.dataset_for(name))
+    found, name = find(tx, caller, name, right), caller.dataset_for(name)
+    if found is None and not (name == caller.dataset and _may_start(tx, caller, name)):
+        raise unknown(tx, caller, name)
     return found
 
 
 def for_writing(tx: Transaction, caller: Caller, name: str | None) -> tuple[str, str]:
     """The owner and name of the dataset that a write goes to, which may not exist yet."""
-    owner, _, bare = caller.dataset_for(name).rpartition("/")
-    if owner not in ("", caller.user) and not caller.is_admin:
-        raise _unknown(tx, caller, f"{owner}/{bare}")
-    return owner or caller.user, bare
+    if found := find(tx, caller, name, "write"):
+        return found.owner, found.name
+    name = caller.dataset_for(name)
+    owner, _, bare = name.rpartition("/")
+    if _may_start(tx, caller, name):
+        return owner or caller.user, bare
+    if owner:
+        raise unknown(tx, caller, name)
+    own = f"{caller.user}/{bare}"
+    raise NotFound(f"the dataset {bare!r} is no longer shared with you; to start your own, write to {own!r}")
 
 
-def _unknown(tx: Transaction, caller: Caller, name: str) -> NotFound:
+def lock_for_writing(tx: Transaction, caller: Caller, owner: str, name: str) -> DatasetRow:
+    """Lock the dataset that `for_writing` named. One that was only shared with the caller is never started again."""
+    if controls(caller, owner):
+        return datasets.lock_or_create(tx, owner, name)
+    if (found := datasets.named(tx, owner, name)) and (locked := datasets.lock(tx, found)):
+        return locked
+    raise unknown(tx, caller, f"{owner}/{name}")
+
+
+def unknown(tx: Transaction, caller: Caller, name: str) -> NotFound:
+    """The error for a dataset that does not exist for this caller. It depends only on what they can read."""
     known = datasets.matching(tx, and_(readable(tx, caller), not_(s.datasets.c.is_session)), limit=5_000)
-    names = [row.name if row.owner == caller.user else f"{row.owner}/{row.name}" for row in known]
+    names = [row.name if row.owner == caller.user else _full_name(row) for row in known]
     near = get_close_matches(name, names, n=3, cutoff=0.5)
     hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
     return NotFound(f"there is no dataset {name!r} that you can use{hint}")
@@ -53,31 +123,37 @@ def session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
     return datasets.named(tx, caller.user, name, is_session=True)
 
 
-def readable(tx: Transaction, caller: Caller) -> Test:
-    """The condition on `datasets` for all that the caller can read, their sessions included."""
-    c = s.datasets.c
-    if caller.confined:
-        own = find(tx, caller, None, "read")
-        return or_(c.id == (own.id if own else 0), and_(c.owner == caller.user, c.is_session))
-    return true() if caller.is_admin else c.owner == caller.user
-
-
-def _in_view(tx: Transaction, caller: Caller) -> Test:
+def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Test:
     if not caller.confined:
         return true()
-    own = find(tx, caller, None, "delete")
-    return s.datasets.c.id == (own.id if own else 0)
+    viewed = _meant(tx, caller, None, purpose)
+    return s.datasets.c.id == (viewed.id if viewed else 0)
+
+
+def _reachable(tx: Transaction, caller: Caller, purpose: Right, granted: Right | None) -> Test:
+    """The condition on `datasets` for the caller's sessions, and those in view that they control or were granted."""
+    own = s.datasets.c.owner == caller.user
+    allowed = true() if caller.is_admin else or_(own, grants.shared_with(caller.user, granted))
+    if not caller.confined:
+        return allowed
+    return or_(and_(_in_view(tx, caller, purpose), allowed), and_(own, s.datasets.c.is_session))
+
+
+def readable(tx: Transaction, caller: Caller) -> Test:
+    """The condition on `datasets` for all that the caller can read, their sessions included."""
+    return _reachable(tx, caller, "read", granted="read")
 
 
 def owned(tx: Transaction, caller: Caller) -> list[DatasetRow]:
     """The caller's own datasets and sessions or, for a view of one dataset, at most that one."""
-    return datasets.matching(tx, and_(_in_view(tx, caller), s.datasets.c.owner == caller.user))
+    return datasets.matching(tx, and_(_in_view(tx, caller, "delete"), s.datasets.c.owner == caller.user))
 
 
 def written_or_owned(tx: Transaction, caller: Caller, user: str) -> list[DatasetRow]:
+    """Where a user's records are, whatever the caller's rights there."""
     theirs = Selection(reader=None, scope="/", author=user).test(tx.dialect)
     wrote = select(s.records.c.seq).where(s.records.c.dataset_id == s.datasets.c.id, theirs).exists()
-    return datasets.matching(tx, and_(_in_view(tx, caller), or_(s.datasets.c.owner == user, wrote)))
+    return datasets.matching(tx, and_(_in_view(tx, caller, "delete"), or_(s.datasets.c.owner == user, wrote)))
 
 
 def require_reach(tx: Transaction, caller: Caller, changed: Sequence[Stored]) -> None:
@@ -87,27 +163,38 @@ def require_reach(tx: Transaction, caller: Caller, changed: Sequence[Stored]) ->
         raise PermissionDenied("this would change a version that is outside this handle's reach")
 
 
+def _needed_by_id(right: Right) -> tuple[Right, ...]:
+    """Changing a given record shows it, or carries its fields over, so that takes `read` too."""
+    return ("read", "write") if right == "write" else (right,)
+
+
 def locate(tx: Transaction, caller: Caller, id: str, right: Right = "read") -> Stored:
-    """The record with this id. One that the caller may not read is reported like one that does not exist."""
+    """The record with this id. One that is hidden from the caller is reported like one that does not exist."""
     selection = Selection.of(caller)
     # Every index starts with the dataset, so each dataset costs a probe. The handle's own is the likeliest.
     likeliest = datasets.named(tx, caller.user, caller.dataset)
     if likeliest and (found := rows.with_id(tx, likeliest, selection, id)):
         return found
-    holders = select(s.records.c.dataset_id).where(
-        s.records.c.dataset_id.in_(select(s.datasets.c.id).where(readable(tx, caller))), s.records.c.id == id
-    )
-    for holder in tx.column(holders):
+    among = select(s.datasets.c.id).where(_reachable(tx, caller, right, granted=None))
+    holders = select(s.records.c.dataset_id).where(s.records.c.dataset_id.in_(among), s.records.c.id == id)
+    refusal: PermissionDenied | None = None
+    for holder in tx.column(holders):  # A dataset that was loaded from another's export has the same ids.
         for dataset in datasets.matching(tx, s.datasets.c.id == holder):
             if found := rows.with_id(tx, dataset, selection, id):
-                return found
-    raise no_record(id)
+                try:
+                    check(tx, caller, dataset, *_needed_by_id(right))
+                except PermissionDenied as error:
+                    refusal = error
+                else:
+                    return found
+    raise refusal or no_record(id)
 
 
 def locate_and_lock(tx: Transaction, caller: Caller, id: str, right: Right) -> Stored:
     """The record as it is once its dataset's other writers are done."""
     dataset = datasets.lock(tx, locate(tx, caller, id, right).dataset)
     if dataset and (found := rows.with_id(tx, dataset, Selection.of(caller), id)):
+        check(tx, caller, dataset, *_needed_by_id(right))
         return found
     raise no_record(id)
 

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import numpy as np
+
 from reverie.errors import PermissionDenied
 from reverie.requests import Caller, Forget
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, erasure, rows, versions
+from reverie.store import access, counting, datasets, erasure, grants, principals, rows, schema, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Search, Selection
 
@@ -19,7 +21,9 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
         raise PermissionDenied("this handle is read-only")
     if request.user not in (None, caller.user) and not caller.is_admin:
         raise PermissionDenied("only the store's owner can forget another user")
-    with runtime.store.read() if request.dry_run else runtime.store.write() as tx:
+    whole_user = request.user if request.selectors == {"user"} and not caller.confined and caller.scope == "/" else None
+    # No other writer may add a record or a grant of theirs while a user is being removed.
+    with runtime.store.read() if request.dry_run else runtime.store.write(exclusive=bool(whole_user)) as tx:
         older_than = tx.time - request.older_than if isinstance(request.older_than, timedelta) else request.older_than
         selection = Selection.of(
             caller,
@@ -32,9 +36,26 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
         count = 0
         for found in _places(tx, caller, request):
             if dataset := found if request.dry_run else datasets.lock(tx, found):
+                _require_delete(tx, caller, dataset, request)
                 author = None if request.user == dataset.owner else request.user
                 count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
+        if whole_user and not request.dry_run:
+            _remove_user(tx, whole_user)
         return count
+
+
+def _require_delete(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Forget) -> None:
+    if request.user and "delete" not in access.rights(tx, caller, dataset):
+        raise PermissionDenied(
+            f"{caller.user!r} has written to a dataset where they have no delete right, so nothing was erased; "
+            "ask the store's owner to forget this user"
+        )
+    access.check(tx, caller, dataset, "delete")
+
+
+def _remove_user(tx: Transaction, user: str) -> None:
+    if not principals.is_group(tx, user) and principals.remove(tx, user):
+        erasure.mark(tx)
 
 
 def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow]:
@@ -44,7 +65,7 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
         choices.append([access.locate(tx, caller, request.id, "delete").dataset])
     if request.session:
         choices.append([datasets.named(tx, request.user or caller.user, request.session, is_session=True)])
-    if request.everything and not request.user:
+    if request.everything:
         choices.append([*access.owned(tx, caller)])
     if request.dataset or not (choices or request.user):
         choices.append([access.require(tx, caller, request.dataset, "delete")])
@@ -55,13 +76,23 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
     return sorted(common, key=lambda dataset: (dataset.owner, dataset.name, dataset.is_session))
 
 
+def _drop(search: Search, *, dry_run: bool) -> int:
+    """Erase a whole dataset or session. Others' private records go with it, but the count does not give them away."""
+    tx, dataset = search.tx, search.dataset
+    count = dataset.records
+    if search.selection.reader is not None:
+        count = counting.by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
+    if not dry_run:
+        erasure.drop(tx, dataset)
+        grants.release_name(tx, dataset)
+    return count
+
+
 def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     tx, dataset, selection = search.tx, search.dataset, search.selection
-    owns_it = caller.is_admin or caller.user == dataset.owner
+    owns_it = access.controls(caller, dataset.owner)
     if request.selectors <= _PLACES and owns_it and selection.scope == "/" and selection.author is None:
-        if not request.dry_run:
-            erasure.drop(tx, dataset)
-        return dataset.records
+        return _drop(search, dry_run=request.dry_run)
 
     if request.id:
         seqs = {found.seq} if (found := rows.with_id(tx, dataset, selection, request.id)) else set()
@@ -74,7 +105,10 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
                 if not request.dry_run:
                     erasure.mark(tx)
                     versions.change(tx, stored, sources=others)
-    seqs |= versions.follow(tx, dataset, seqs, "earlier")
+    if earlier := versions.follow(tx, dataset, seqs, "earlier"):
+        # They go from whatever scope they are in, but someone else's private version is not the caller's to erase.
+        visible = Search(tx, dataset, Selection(selection.reader, "/"))
+        seqs.update(visible.admit(np.array(sorted(earlier), np.int64), len(earlier)))
     if not request.dry_run:
         erasure.erase(tx, dataset, seqs)
     return len(seqs)

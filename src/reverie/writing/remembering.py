@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -10,7 +11,7 @@ from reverie.errors import Conflict, InvalidInput
 from reverie.records import Record, Saved
 from reverie.requests import Caller, Details, Note, Remember, Update
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, rows
+from reverie.store import access, rows
 from reverie.store.appending import Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
@@ -54,10 +55,14 @@ def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correctin
         # Always locking in the same order means that two batches cannot wait for each other.
         for place, numbers in sorted(_places(tx, caller, notes).items()):
             dataset = _lock(tx, caller, place)
+            held = access.check(tx, caller, dataset, "write")
+            if any(notes[number].replaces for number in numbers):
+                access.check(tx, caller, dataset, "read")
             drafts = [_draft(tx, caller, dataset, notes[number], indexed[number], correcting) for number in numbers]
             _refuse_forks(drafts)
             writer = Writer(tx, dataset, drafts)
-            saved.update(zip(numbers, map(writer.write, drafts), strict=True))
+            for number, result in zip(numbers, map(writer.write, drafts), strict=True):
+                saved[number] = result if "read" in held else replace(result, related=[])
             writer.close()
     return [saved[number] for number in range(len(notes))]
 
@@ -90,7 +95,7 @@ def _place(tx: Transaction, caller: Caller, note: Note) -> Place:
 def _lock(tx: Transaction, caller: Caller, place: Place) -> DatasetRow:
     if place.is_session:
         return sessions.open_for_writing(tx, place.owner, place.name, caller.session_idle)
-    return datasets.lock_or_create(tx, place.owner, place.name)
+    return access.lock_for_writing(tx, caller, place.owner, place.name)
 
 
 def _replaced(tx: Transaction, dataset: DatasetRow, id: str) -> Stored:
@@ -119,7 +124,9 @@ def _draft(
 ) -> Draft:
     replaces = [_replaced(tx, dataset, id) for id in dict.fromkeys(note.replaces)]
     old = replaces[0].record if replaces else None
-    inherited = next((version.private_to for version in replaces if version.private_to), None)
+    if len(readers := {version.private_to for version in replaces if version.private_to}) > 1:
+        raise InvalidInput("replaces names private records of several users; a new version can be private to only one")
+    inherited = next(iter(readers), None)
     private_to = inherited if note.private is None else (inherited or caller.user) if note.private else None
     now = tx.time
     at = note.at or now

@@ -90,7 +90,9 @@ class Writer:
         tx, new = self._tx, draft.record
         line = [old for old in superseding.earlier_versions(tx, holder) if superseding.ever_held(old.record)]
         for old in line:
-            if old.record.at == new.at and same_text(old.record.text, new.text):
+            # An earlier version may be private or in another scope, and so not the caller's to see.
+            same_place = (old.private_to, old.record.scope) == (draft.private_to, new.scope)
+            if same_place and old.record.at == new.at and same_text(old.record.text, new.text):
                 return Saved(old.record.id, "duplicate", [old.record])
         before = [old for old in line if old.record.at <= new.at]
         after = min((old for old in [holder, *line] if old.record.at > new.at), key=lambda old: old.record.at)

@@ -1,0 +1,135 @@
+"""Who may use a dataset: the commands under `reverie access`."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, cast
+
+from typer import Argument
+
+from reverie.cli import display
+from reverie.cli.invocation import Invocation
+from reverie.cli.terminal import notice, say
+from reverie.permissions import Right
+
+Grantee = Annotated[str, Argument(metavar="WHO", help="A user or a group.")]
+Shared = Annotated[str, Argument(metavar="DATASET", help="A name, or owner/name.")]
+Group = Annotated[str, Argument(metavar="GROUP", help="The group's name.")]
+Member = Annotated[str, Argument(metavar="USER", help="The user's name.")]
+
+_RIGHTS = "Any of read, write, delete and share."
+_IS_AN_ARGUMENT = "this command takes the dataset as an argument"
+_STORE_WIDE = "users and groups belong to the whole store"
+
+
+def access(run: Invocation) -> None:
+    """Share datasets with users and groups."""
+
+
+def grant(
+    run: Invocation,
+    grantee: Grantee,
+    dataset: Shared,
+    rights: Annotated[list[str], Argument(metavar="RIGHT...", help=_RIGHTS)],
+) -> None:
+    """Give a user or a group rights on a dataset.
+
+    No right implies another. A new name becomes a user.
+    """
+    run.refuse_dataset(_IS_AN_ARGUMENT)
+    with run.open() as memory:
+        given = memory.access.grant(grantee, dataset, cast(list[Right], rights))
+    summary = f"{given.grantee} has {', '.join(given.rights)} on {given.owner}/{given.dataset}"
+    run.show(given, lambda: say(("granted", "green"), " ", summary))
+
+
+def revoke(
+    run: Invocation,
+    grantee: Grantee,
+    dataset: Shared,
+    rights: Annotated[list[str] | None, Argument(metavar="[RIGHT]...", help=f"{_RIGHTS} Default: all.")] = None,
+) -> None:
+    """Take rights on a dataset away.
+
+    What a user has through a group stays until it is revoked from the group or they leave it.
+    """
+    run.refuse_dataset(_IS_AN_ARGUMENT)
+    with run.open() as memory:
+        taken = memory.access.revoke(grantee, dataset, cast(list[Right], rights) or None)
+    if taken or run.json:
+        summary = f"{', '.join(taken)} on {dataset} from {grantee}"
+        run.show({"revoked": taken}, lambda: say(("revoked", "green"), " ", summary))
+    else:
+        notice("note", f"nothing was revoked: {grantee!r} has no such grant on {dataset!r}")
+
+
+def grants(
+    run: Invocation,
+    dataset: Annotated[str | None, Argument(metavar="DATASET", help="Default: the one given by --dataset.")] = None,
+) -> None:
+    """List who has been given what on a dataset."""
+    if dataset is not None:
+        run.refuse_dataset(_IS_AN_ARGUMENT)
+    with run.open() as memory:
+        found = memory.access.grants(run.dataset() if dataset is None else dataset)
+    rows = [(one.grantee, "group" if one.is_group else "user", ", ".join(one.rights)) for one in found]
+    run.show(found, lambda: _table(("grantee", "kind", "rights"), rows, "this dataset is shared with no one"))
+
+
+def users(run: Invocation) -> None:
+    """List the store's users."""
+    run.refuse_dataset(_STORE_WIDE)
+    with run.open() as memory:
+        found = memory.access.users()
+    run.show(found, lambda: _table(("user",), [(user,) for user in found], "there are no users apart from admin"))
+
+
+def groups(run: Invocation) -> None:
+    """List the groups and their members."""
+    run.refuse_dataset(_STORE_WIDE)
+    with run.open() as memory:
+        found = memory.access.groups()
+    rows = [(group, ", ".join(members)) for group, members in found.items()]
+    run.show(found, lambda: _table(("group", "members"), rows, "there are no groups; add-member starts one"))
+
+
+def add_member(run: Invocation, group: Group, user: Member) -> None:
+    """Put a user in a group, creating either if it is new."""
+    run.refuse_dataset(_STORE_WIDE)
+    with run.open() as memory:
+        memory.access.add_member(group, user)
+    run.show({"group": group, "added": user}, lambda: say(("added", "green"), " ", f"{user} to {group}"))
+
+
+def remove_member(run: Invocation, group: Group, user: Member) -> None:
+    """Take a user out of a group."""
+    run.refuse_dataset(_STORE_WIDE)
+    with run.open() as memory:
+        memory.access.remove_member(group, user)
+    summary = f"{user} from {group}"
+    run.show({"group": group, "removed": user}, lambda: say(("removed", "green"), " ", summary))
+
+
+def remove_group(run: Invocation, group: Group) -> None:
+    """Remove a group and all that was granted to it."""
+    run.refuse_dataset(_STORE_WIDE)
+    with run.open() as memory:
+        memory.access.remove_group(group)
+    run.show({"removed": group}, lambda: say(("removed", "green"), " ", group))
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str) -> None:
+    if rows:
+        display.table(headings, rows, numbers_from=len(headings))
+    else:
+        notice("note", if_empty)
+
+
+VERBS: dict[str, Callable[..., None]] = {
+    "grant": grant,
+    "revoke": revoke,
+    "grants": grants,
+    "users": users,
+    "groups": groups,
+    "add-member": add_member,
+    "remove-member": remove_member,
+    "remove-group": remove_group,
+}

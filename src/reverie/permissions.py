@@ -1,0 +1,90 @@
+"""`memory.access`: who else may use a dataset."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from reverie.handle import Handle, public
+from reverie.requests import access as a
+from reverie.requests.access import Grant, Right
+
+__all__ = ["Access", "AsyncAccess", "Grant", "Right"]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Access:
+    """Grants, users and groups, as far as one handle may see and change them."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    @public
+    def grant(self, grantee: str, dataset: str, rights: Right | Sequence[Right]) -> Grant:
+        """Give a user or a group rights on a dataset, and return all that it now has. A new name becomes a user."""
+        return self._handle.send(a.GrantRights.of(grantee=grantee, dataset=dataset, rights=rights))
+
+    @public
+    def revoke(self, grantee: str, dataset: str, rights: Right | Sequence[Right] | None = None) -> list[Right]:
+        """Take these rights away, or all of them, and return those taken. What a user has through a group stays."""
+        return self._handle.send(a.RevokeRights.of(grantee=grantee, dataset=dataset, rights=rights))
+
+    @public
+    def grants(self, dataset: str | None = None) -> list[Grant]:
+        """Who has been given what on a dataset. Its owner has every right and is not listed."""
+        return self._handle.send(a.ListGrants.of(dataset=dataset))
+
+    @public
+    def users(self) -> list[str]:
+        """All who own a dataset or a session, were granted a right or were put in a group, apart from `admin`."""
+        return self._handle.send(a.ListUsers())
+
+    @public
+    def groups(self) -> dict[str, list[str]]:
+        """Each group's members."""
+        return self._handle.send(a.ListGroups())
+
+    @public
+    def add_member(self, group: str, user: str) -> None:
+        """Put a user in a group. Either is created if its name is new."""
+        self._handle.send(a.AddMember.of(group=group, user=user))
+
+    @public
+    def remove_member(self, group: str, user: str) -> None:
+        """Take a user out of a group. The group keeps its grants, even when it is empty."""
+        self._handle.send(a.RemoveMember.of(group=group, user=user))
+
+    @public
+    def remove_group(self, group: str) -> None:
+        """Remove a group and all that was granted to it."""
+        self._handle.send(a.RemoveGroup.of(group=group))
+
+
+def _awaited(
+    method: Callable[Concatenate[Access, P], R],
+) -> Callable[Concatenate[AsyncAccess, P], Coroutine[Any, Any, R]]:
+    async def call(self: AsyncAccess, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(lambda: method(self._open(), *args, **kwargs))
+
+    functools.update_wrapper(call, method)
+    return call
+
+
+class AsyncAccess:
+    """`Access`'s methods, awaited. `open` may have to open the store, so it too is called on a thread."""
+
+    def __init__(self, open: Callable[[], Access]) -> None:
+        self._open = open
+
+    grant = _awaited(Access.grant)
+    revoke = _awaited(Access.revoke)
+    grants = _awaited(Access.grants)
+    users = _awaited(Access.users)
+    groups = _awaited(Access.groups)
+    add_member = _awaited(Access.add_member)
+    remove_member = _awaited(Access.remove_member)
+    remove_group = _awaited(Access.remove_group)
