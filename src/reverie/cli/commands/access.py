@@ -91,21 +91,21 @@ def groups(run: Invocation) -> None:
     run.show(found, lambda: _table(("group", "members"), rows, "there are no groups; add-member starts one"))
 
 
-def add_member(run: Invocation, group: Group, user: Member) -> None:
+def add_member(run: Invocation, group: Group, member: Member) -> None:
     """Put a user in a group, creating either if it is new."""
     run.refuse_dataset(_STORE_WIDE)
     with run.open() as memory:
-        memory.access.add_member(group, user)
-    run.show({"group": group, "added": user}, lambda: say(("added", "green"), " ", f"{user} to {group}"))
+        memory.access.add_member(group, member)
+    run.show({"group": group, "added": member}, lambda: say(("added", "green"), " ", f"{member} to {group}"))
 
 
-def remove_member(run: Invocation, group: Group, user: Member) -> None:
+def remove_member(run: Invocation, group: Group, member: Member) -> None:
     """Take a user out of a group."""
     run.refuse_dataset(_STORE_WIDE)
     with run.open() as memory:
-        memory.access.remove_member(group, user)
-    summary = f"{user} from {group}"
-    run.show({"group": group, "removed": user}, lambda: say(("removed", "green"), " ", summary))
+        memory.access.remove_member(group, member)
+    summary = f"{member} from {group}"
+    run.show({"group": group, "removed": member}, lambda: say(("removed", "green"), " ", summary))
 
 
 def remove_group(run: Invocation, group: Group) -> None:
