@@ -38,7 +38,7 @@ class Appender:
     def __init__(self, tx: Transaction, dataset: DatasetRow) -> None:
         self.tx, self.dataset = tx, dataset
         self._waiting: list[tuple[int, Indexed]] = []
-        self._records: list[list[object]] = []
+        self._records: list[Sequence[object]] = []
         self._contents: list[Sequence[object]] = []
         self._turns: Counter[str] = Counter()
 
@@ -52,7 +52,7 @@ class Appender:
     def add(
         self, record: Record, indexed: Indexed, *, slot: bytes | None, private_to: str | None, turn: int | None = None
     ) -> int:
-        dataset, length = self.dataset, int(indexed.terms["count"].sum())
+        dataset, length = self.dataset, sum(indexed.terms["count"].tolist())
         dataset.last_seq += 1
         dataset.records += 1
         dataset.length += length
@@ -74,7 +74,7 @@ class Appender:
             "key_id": record.key and label_id(record.key),
             "sources": to_json(record.sources),
         }
-        self._records.append([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS])
+        self._records.append(tuple([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS]))
         words = record.speaker, record.title, indexed.terms.tobytes(), to_json(record.categories)
         self._contents.append((dataset.id, dataset.last_seq, *words, to_json(record.metadata), record.text))
         self._waiting.append((dataset.last_seq, indexed))
@@ -108,7 +108,7 @@ _RECORD_COLUMNS = s.records.c.keys()
 def add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
     if not windows:
         return
-    seqs = [seq for seq, matrix in windows.items() for _ in matrix]
+    seqs = [seq for seq, matrix in windows.items() for _ in range(len(matrix))]
     encoded = tx.backend.vectors.encode(np.concatenate(list(windows.values())))
     numbered = enumerate(zip(seqs, encoded, strict=True), dataset.last_vector + 1)
     tx.insert(s.vectors, [(dataset.id, serial, seq, embedding) for serial, (seq, embedding) in numbered])

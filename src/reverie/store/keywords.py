@@ -1,27 +1,38 @@
 """The keyword index: which records have a term, and how rare it is in their dataset."""
 
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Select, Text, bindparam, cast, func, select
+from sqlalchemy import Select, bindparam, select
 
-from reverie.store.backend import DatasetRow, Dialect, Transaction
-from reverie.store.schema import TERM, postings, records, terms
-from reverie.store.selection import Search, Selection, cached
+from reverie.store.backend import DatasetRow, Dialect, Seqs, Transaction
+from reverie.store.schema import TERM, postings, terms
+from reverie.store.selection import Search, cached, joined, split
 
 #: BM25's usual constants: how soon repeats stop counting, and how much length is held against a record.
 K1, B = 1.2, 0.75
 #: Candidates come from the rarest terms, up to this many postings. Commoner terms still count towards their score.
 POSTINGS_BUDGET = 4_000
+#: A search wants this many candidates for each result, so that superseded and private records seldom leave it short.
+_SPARE = 4
+#: Looking up one posting takes about as long as reading this many in order.
+_LOOK_UP_COST = 4
 
 Terms = NDArray[np.void]
+Postings = dict[int, NDArray[np.int64]]
 
 
 def pack(counts: Mapping[int, int]) -> Terms:
     return np.array([(term, min(count, 255)) for term, count in counts.items()], TERM)
+
+
+def _together(packed: Sequence[Terms]) -> Terms:
+    """Through bytes, because `np.concatenate` compares the fields of every array."""
+    return np.frombuffer(b"".join([own.tobytes() for own in packed]), TERM)
 
 
 def saturation(count: NDArray[Any], relative_length: NDArray[Any]) -> NDArray[np.float64]:
@@ -37,7 +48,8 @@ def _count_more(dialect: Dialect) -> Any:
 
 
 def _count(tx: Transaction, dataset: DatasetRow, ids: NDArray[np.int32], sign: int) -> list[int]:
-    counts = sorted(Counter(ids.tolist()).items())
+    distinct, totals = np.unique(ids, return_counts=True)
+    counts = list(zip(distinct.tolist(), totals.tolist(), strict=True))
     changes = [{"dataset_id": dataset.id, "term": term, "records": sign * count} for term, count in counts]
     tx.connection.execute(_count_more(tx.dialect), changes)
     return [term for term, _ in counts]
@@ -45,18 +57,20 @@ def _count(tx: Transaction, dataset: DatasetRow, ids: NDArray[np.int32], sign: i
 
 def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
     """Index records that the dataset's counters already include."""
-    sizes, every = [len(own) for own in packed], np.concatenate(packed)
+    every = _together(packed)
     if not len(every):
         return
-    lengths = np.repeat([own["count"].sum() for own in packed], sizes)
+    owners = np.repeat(np.arange(len(packed)), [len(own) for own in packed])
+    lengths = np.bincount(owners, every["count"])[owners]
     weights = np.ceil(255 * saturation(every["count"], lengths * dataset.records / dataset.length))
-    table = np.column_stack([np.full(len(every), dataset.id), every["id"], np.repeat(seqs, sizes), weights])
-    tx.insert(postings, table[np.argsort(every["id"], kind="stable")].astype(np.int64).tolist())
+    in_key_order = np.argsort(every["id"], kind="stable")
+    columns = np.array([every["id"], np.array(seqs)[owners], weights.astype(np.int64)])[:, in_key_order]
+    tx.insert(postings, list(zip(repeat(dataset.id), *columns.tolist())))
     _count(tx, dataset, every["id"], +1)
 
 
 def remove(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
-    ids = np.concatenate(packed)["id"]
+    ids = _together(packed)["id"]
     if not len(ids):
         return
     owners = np.repeat(seqs, [len(own) for own in packed])
@@ -81,43 +95,73 @@ def frequencies(tx: Transaction, dataset: DatasetRow, ids: Iterable[int]) -> dic
     return {row.term: row.records for row in tx.rows(_frequencies(tx.dialect), dataset=dataset.id, terms=list(ids))}
 
 
+#: A posting is read as one number: its record, then a byte for its weight.
+_POSTING = postings.c.seq * 256 + postings.c.weight
+_OWN_POSTINGS = postings.c.dataset_id == bindparam("dataset")
+
+
 @cached
 def _postings(dialect: Dialect) -> Select[Any, str]:
-    """A term's postings as one string, which is read several times faster than as rows."""
-    packed = func.aggregate_strings(cast(postings.c.seq * 256 + postings.c.weight, Text), " ")
-    wanted = postings.c.dataset_id == bindparam("dataset"), dialect.one_of(postings.c.term, "terms")
-    return select(postings.c.term, packed).where(*wanted).group_by(postings.c.term)
+    wanted = _OWN_POSTINGS, dialect.one_of(postings.c.term, "terms")
+    return select(postings.c.term, joined(_POSTING)).where(*wanted).group_by(postings.c.term)
 
 
 @cached
-def _newest_postings(dialect: Dialect, selection: Selection) -> Select[Any]:
-    own = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
-    wanted = postings.c.dataset_id == bindparam("dataset"), postings.c.term == bindparam("term")
-    return (
-        select(postings.c.seq * 256 + postings.c.weight)
-        .where(*wanted, select(records.c.seq).where(own, selection.test(dialect)).exists())
-        .order_by(postings.c.seq.desc())
-        .limit(bindparam("budget"))
-    )
+def _postings_among(dialect: Dialect) -> Select[Any, str]:
+    return _postings(dialect).where(dialect.one_of(postings.c.seq, "seqs"))
+
+
+@cached
+def _newest_postings() -> Select[Any]:
+    own = select(_POSTING.label("posting")).where(_OWN_POSTINGS, postings.c.term == bindparam("term"))
+    return select(joined(own.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery().c.posting))
+
+
+def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Postings:
+    tx, dataset = search.tx, search.dataset.id
+    if among is None:
+        rows = tx.rows(_postings(tx.dialect), dataset=dataset, terms=ids) if ids else []
+    else:
+        rows = tx.rows(_postings_among(tx.dialect), dataset=dataset, terms=ids, seqs=among.tolist())
+    return {term: split(found) for term, found in rows}
+
+
+def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
+    """Records by falling score, and the newer of equals first."""
+    if not read:
+        return np.empty(0, np.int64)
+    seqs, owners = np.unique(np.concatenate(list(read.values())) >> 8, return_inverse=True)
+    scores = np.bincount(owners, np.concatenate([(own & 255) * weights[term] for term, own in read.items()]))
+    return seqs[np.argsort(scores, kind="stable")[::-1]]
 
 
 def best(search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int) -> list[int]:
     """The `count` selected records that match the weighted terms best. `counts` are the terms' `frequencies`."""
-    tx, dataset = search.tx, search.dataset
-    budget = max(POSTINGS_BUDGET, count)
-    waiting = sorted((term for term in weights if term in counts), key=counts.__getitem__)
-    read: dict[int, NDArray[np.int64]] = {}
-    found: list[int] = []
-    while waiting and len(found) < count:  # Goes round again only if the filter left too few.
-        affordable = int(np.searchsorted(np.cumsum([counts[term] for term in waiting]), budget, side="right"))
-        if affordable:
-            for term, packed in tx.rows(_postings(tx.dialect), dataset=dataset.id, terms=waiting[:affordable]):
-                read[term] = np.fromstring(packed, np.int64, sep=" ")
-        else:
-            newest = _newest_postings(tx.dialect, search.selection)
-            read[waiting[0]] = np.array(tx.column(newest, dataset=dataset.id, term=waiting[0], budget=budget), np.int64)
-        del waiting[: affordable or 1]
-        seqs, owners = np.unique(np.concatenate(list(read.values())) >> 8, return_inverse=True)
-        scores = np.bincount(owners, np.concatenate([(own & 255) * weights[term] for term, own in read.items()]))
-        found = search.admit(seqs[np.lexsort((-seqs, -scores))], count)
-    return found
+    rarest = sorted((term for term in weights if term in counts), key=counts.__getitem__)
+    budget = max(POSTINGS_BUDGET, _SPARE * count)
+    affordable = bisect_right(list(accumulate(counts[term] for term in rarest)), budget)
+    read = _read(search, rarest[:affordable])
+    ranked = _ranked(read, weights)
+    if affordable < len(rarest) and len(ranked) < _SPARE * count:
+        term = rarest[affordable]
+        read[term] = split(search.tx.column(_newest_postings(), dataset=search.dataset.id, term=term, budget=budget)[0])
+        ranked = _ranked(read, weights)
+    if affordable == len(rarest):
+        return search.admit(ranked, count)
+    found = search.admit(ranked[:budget], count)
+    if len(found) == count:
+        return found
+    return search.admit(_ranked(_read_selected(search, rarest, counts, budget), weights), count)
+
+
+def _read_selected(search: Search, rarest: Sequence[int], counts: Mapping[int, int], budget: int) -> Postings:
+    """The rarest terms' postings, when a filter leaves so few that only those that pass it count against the budget."""
+    selected = search.narrowed()
+    read: Postings = {}
+    for term in rarest:
+        look_up = len(selected) * _LOOK_UP_COST < counts[term]
+        for own in _read(search, [term], selected if look_up else None).values():
+            read[term] = own[np.isin(own >> 8, selected)]
+        if sum(map(len, read.values())) >= budget:
+            break
+    return read

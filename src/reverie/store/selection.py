@@ -1,12 +1,12 @@
 """Who may see which records, and which are current. Every read of a record passes through `Selection.test`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
-from sqlalchemy import Select, and_, bindparam, exists, not_, or_, select, true
+from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, cast, exists, func, not_, or_, select, true
 
 from reverie.records import Kind, Status
 from reverie.requests import Caller, Filters
@@ -106,9 +106,19 @@ class Selection:
         return exists().where(*tests)
 
 
+def joined(numbers: ColumnElement[Any]) -> ColumnElement[str]:
+    """A column of integers as one string, in any order, which is read several times faster than rows are."""
+    return func.aggregate_strings(cast(numbers, Text), " ")
+
+
+def split(numbers: str | None) -> Seqs:
+    """The integers that were `joined`."""
+    return np.fromstring(numbers or "", np.int64, sep=" ")
+
+
 @cached
 def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
-    return select(records.c.seq).where(IN_DATASET, selection.test(dialect))
+    return select(joined(records.c.seq)).where(IN_DATASET, selection.test(dialect))
 
 
 @cached
@@ -123,10 +133,17 @@ class Search:
     tx: Transaction
     dataset: DatasetRow
     selection: Selection
+    _narrowed: dict[int, Seqs] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def everything(self) -> Seqs:
         query = _selected(self.tx.dialect, self.selection)
-        return np.array(self.tx.column(query, dataset=self.dataset.id), np.int64)
+        return np.sort(split(self.tx.column(query, dataset=self.dataset.id)[0]))
+
+    def narrowed(self) -> Seqs:
+        """`everything`, read once for the keyword and the vector search. What they find in it still needs `admit`."""
+        if self.dataset.last_seq not in self._narrowed:
+            self._narrowed[self.dataset.last_seq] = self.everything()
+        return self._narrowed[self.dataset.last_seq]
 
     def admit(self, ranked: Seqs, count: int) -> list[int]:
         """The first `count` of these records that are selected. Usually the first few are, so it asks in steps."""
@@ -135,7 +152,7 @@ class Search:
         start, step = 0, count + count // 4
         while len(admitted) < count and start < len(ranked):
             batch = ranked[start : start + step].tolist()
-            selected = set(self.tx.column(query, dataset=self.dataset.id, seqs=batch))
+            selected = set(split(self.tx.column(query, dataset=self.dataset.id, seqs=batch)[0]).tolist())
             admitted += [seq for seq in batch if seq in selected]
             start, step = start + step, step * 4
         return admitted[:count]

@@ -1,0 +1,30 @@
+from contextlib import contextmanager
+
+import pytest
+
+from reverie.store import schema
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.selection import Search, Selection
+from reverie.store.sqlite import SQLite
+
+
+@pytest.fixture
+def url(tmp_path):
+    """The scan belongs to SQLite, so the store is always a file."""
+    return tmp_path / "store.db"
+
+
+@pytest.fixture
+def searching(url, memory, clock):
+    """Call it with `Selection`'s keywords for a search of the only dataset, as another process would make it."""
+    backend = SQLite(url, read_only=True)
+
+    @contextmanager
+    def search(scope="/", **narrowing):
+        with backend.transaction(write=False) as connection:
+            tx = Transaction(backend, connection, lambda: schema.micros(clock()))
+            (row,) = tx.rows(schema.datasets.select())
+            yield Search(tx, DatasetRow(*row), Selection(None, scope, "current", **narrowing))
+
+    yield search
+    backend.close()
