@@ -1,0 +1,171 @@
+"""Every public method keeps one user out of another's memory.
+
+Ben has no right on anything of Ana's. Each call in CALLS is made as Ben, before she stores anything and again after.
+He must get the same answer both times, and all of hers must stay as it was. A new method needs one line in CALLS.
+"""
+
+import asyncio
+import inspect
+import io
+import re
+from collections.abc import Iterator
+from types import SimpleNamespace
+from uuid import uuid4
+
+import pytest
+
+from reverie import AsyncMemory, InvalidInput, Memory, ReverieError
+from reverie.permissions import Access, AsyncAccess
+from reverie.testing import HashEmbedder
+
+SECRET = "The kiln code is Quillfen."
+NAMES = ["acme", "ana/acme", "ana/main", "acmee", "main"]
+
+# Each takes Ben's handle and `it`: the `id` of Ana's record, a `name` for her dataset, and a `path` that is free.
+CALLS = {
+    "remember": [
+        lambda ben, it: ben.remember(SECRET, dataset=it.name, key="code"),
+        lambda ben, it: ben.remember(SECRET, session="s"),
+        lambda ben, it: ben.remember("New", replaces=it.id),
+    ],
+    "remember_many": [lambda ben, it: ben.remember_many(["New", {"text": SECRET, "dataset": it.name}])],
+    "recall": [
+        lambda ben, it: ben.recall("kiln code", datasets=[it.name]),
+        lambda ben, it: ben.recall("kiln code", session="s"),
+    ],
+    "get": [
+        lambda ben, it: ben.get(it.id),
+        lambda ben, it: ben.get(it.id, dataset=it.name),
+        lambda ben, it: ben.get(key="code", dataset=it.name),
+    ],
+    "list": [lambda ben, it: ben.list(dataset=it.name, status="all"), lambda ben, it: ben.list(session="s")],
+    "update": [lambda ben, it: ben.update(it.id, text="New"), lambda ben, it: ben.update(it.id, text=SECRET)],
+    "history": [lambda ben, it: ben.history(it.id)],
+    "restore": [lambda ben, it: ben.restore(it.id)],
+    "forget": [
+        lambda ben, it: ben.forget(it.id),
+        lambda ben, it: ben.forget(dataset=it.name),
+        lambda ben, it: ben.forget(dataset=it.name, key="code", dry_run=True),
+        lambda ben, it: ben.forget(session="s"),
+        lambda ben, it: ben.forget(user="ana"),
+        lambda ben, it: ben.forget(everything=True),
+        lambda ben, it: ben.forget(user="ben"),
+    ],
+    "view": [
+        lambda ben, it: ben.view(user="ana").stats(),
+        lambda ben, it: ben.view(dataset=it.name).list(),
+        lambda ben, it: ben.view(dataset=it.name).get(it.id),
+        lambda ben, it: ben.view(dataset=it.name).datasets(),
+    ],
+    "datasets": [lambda ben, it: ben.datasets()],
+    "tree": [lambda ben, it: ben.tree(dataset=it.name)],
+    "stats": [lambda ben, it: ben.stats()],
+    "flush": [lambda ben, it: ben.flush()],
+    "reembed": [lambda ben, it: ben.reembed("hash")],
+    "compact": [lambda ben, it: ben.compact()],
+    "export": [lambda ben, it: exported(ben), lambda ben, it: exported(ben, dataset=it.name)],
+    "load": [lambda ben, it: ben.load(io.StringIO(it.export), dataset=it.name)],
+    "backup": [lambda ben, it: ben.backup(it.path)],
+    "doctor": [lambda ben, it: ben.doctor()],
+    "close": [lambda ben, it: ben.close()],
+    "access.grant": [lambda ben, it: ben.access.grant("dee", it.name, "read")],
+    "access.revoke": [lambda ben, it: ben.access.revoke("cy", it.name)],
+    "access.grants": [lambda ben, it: ben.access.grants(it.name)],
+    "access.users": [lambda ben, it: ben.access.users()],
+    "access.groups": [lambda ben, it: ben.access.groups()],
+    "access.add_member": [lambda ben, it: ben.access.add_member("potters", "ben")],
+    "access.remove_member": [lambda ben, it: ben.access.remove_member("potters", "cy")],
+    "access.remove_group": [lambda ben, it: ben.access.remove_group("potters")],
+}
+
+
+def exported(ben, **options):
+    file = io.StringIO()
+    ben.export(file, **options)
+    return file.getvalue()
+
+
+def methods(handle, prefix=""):
+    """The public methods of a handle and of the objects that hang on it, such as `access`."""
+    for name in dir(handle):
+        if not name.startswith("_"):
+            member = getattr(handle, name)
+            yield from [prefix + name] if callable(member) else methods(member, f"{prefix}{name}.")
+
+
+class Blocking:
+    """Lets the same calls be made on either face, and notes which methods they reach."""
+
+    def __init__(self, handle, used, prefix=""):
+        self._handle, self._used, self._prefix = handle, used, prefix
+
+    def __getattr__(self, name):
+        member = getattr(self._handle, name)
+        if isinstance(member, Access | AsyncAccess):
+            return Blocking(member, self._used, f"{name}.")
+        self._used.add(self._prefix + name)
+        return lambda *args, **options: self._finished(member(*args, **options))
+
+    def _finished(self, result):
+        async def wait():
+            return await result
+
+        if isinstance(result, Memory | AsyncMemory):
+            return Blocking(result, self._used)
+        if inspect.isawaitable(result):
+            return asyncio.run(wait())
+        return list(result) if isinstance(result, Iterator) else result
+
+
+def answer(call, ben, it):
+    try:
+        result = call(ben, it)
+    except InvalidInput:
+        raise  # The call in CALLS is wrong, and would check nothing.
+    except ReverieError as error:
+        result = error
+    return re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "ID", repr(result))
+
+
+@pytest.fixture(params=["Memory", "AsyncMemory"])
+def face(request, memory, url, clock):
+    if request.param == "Memory":
+        yield memory
+    else:
+        handle = AsyncMemory(url, embedder=HashEmbedder(), clock=clock)
+        yield handle
+        asyncio.run(handle.close())
+
+
+def test_every_public_method_has_an_isolation_check(face):
+    assert set(methods(face)) == set(CALLS)
+
+
+@pytest.mark.parametrize("method", CALLS)
+def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, tmp_path, method):
+    used = set()
+    ana, own = memory.view(user="ana"), memory.view(user="ben")
+
+    def answers(id):
+        memory.forget(user="ben")
+        own.remember("Ben's kiln has no code.", dataset="acorn")
+        given = {"id": id, "path": tmp_path / "copy", "export": exported(own)}
+        ben = Blocking(face.view(user="ben"), used)
+        return [answer(call, ben, SimpleNamespace(name=name, **given)) for call in CALLS[method] for name in NAMES]
+
+    def hers():
+        places = [{"dataset": "acme"}, {"dataset": "main"}, {"session": "s"}]
+        records = [list(ana.list(status="all", **place)) for place in places]
+        return records, ana.datasets(), ana.access.grants("acme"), memory.access.groups()
+
+    expected = answers(str(uuid4()))
+    id = ana.remember(SECRET, dataset="acme", key="code").id
+    ana.remember_many([{"text": SECRET, "key": "code"}, {"text": SECRET, "session": "s"}])
+    memory.access.add_member("potters", "cy")
+    ana.access.grant("potters", "acme", ["read", "write", "delete", "share"])
+    before = hers()
+
+    assert answers(id) == expected
+    assert hers() == before
+    assert method in used
+    assert not (tmp_path / "copy").exists()
