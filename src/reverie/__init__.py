@@ -16,15 +16,21 @@ from reverie.errors import (
     StoreUnavailable,
 )
 from reverie.memory import Memory
+from reverie.permissions import Grant
 from reverie.records import Dataset, Found, Match, Progress, Record, Saved, Stats, Tree
+from reverie.reports import Check, Health, Loaded
 
 __all__ = [
     "AsyncMemory",
+    "Check",
     "Conflict",
     "Dataset",
     "EmbedderMismatch",
     "Found",
+    "Grant",
+    "Health",
     "InvalidInput",
+    "Loaded",
     "Match",
     "Memory",
     "MissingExtra",

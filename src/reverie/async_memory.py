@@ -13,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 from reverie import options as o
 from reverie.errors import InvalidInput
 from reverie.memory import Memory
+from reverie.permissions import AsyncAccess
 from reverie.records import Record
 
 P = ParamSpec("P")
@@ -82,6 +83,15 @@ class AsyncMemory:
     flush = _awaited(Memory.flush)
     reembed = _awaited(Memory.reembed)
     compact = _awaited(Memory.compact)
+    export = _awaited(Memory.export)
+    load = _awaited(Memory.load)
+    backup = _awaited(Memory.backup)
+    doctor = _awaited(Memory.doctor)
+
+    @property
+    def access(self) -> AsyncAccess:
+        """Users, groups, and who may do what in each dataset."""
+        return AsyncAccess(lambda: self._open().access)
 
     def list(self, **options: Unpack[o.ListOptions]) -> Listing:
         """The records of a dataset or a session, for `async for` or `await`."""

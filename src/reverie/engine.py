@@ -4,9 +4,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypeVar
 
-from reverie import reading
+from reverie import reading, sharing
 from reverie import requests as r
 from reverie.errors import PermissionDenied
+from reverie.moving import operations as moving
 from reverie.recall.recalling import recall
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
@@ -29,6 +30,8 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.CatchUp: upkeep.catch_up,
     r.SwitchEmbedder: upkeep.switch_embedder,
     r.Compact: upkeep.compact,
+    **sharing.OPERATIONS,
+    **moving.OPERATIONS,
 }
 
 

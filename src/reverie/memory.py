@@ -10,11 +10,15 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from reverie import files, transfer
 from reverie import options as o
 from reverie import requests as r
 from reverie.errors import InvalidInput
 from reverie.handle import Handle, public
+from reverie.permissions import Access
 from reverie.records import Dataset, Found, Page, Progress, Record, Saved, Stats, Tree
+from reverie.reports import Health, Loaded
+from reverie.requests import moving
 from reverie.values import MAX_BATCH
 
 if TYPE_CHECKING:
@@ -46,6 +50,11 @@ class Memory:
         caller = r.Caller.of(dataset=dataset, user=user, read_only=read_only, session_idle=session_idle)
         self._handle = Handle(Engine(url, embedder=embedder, clock=clock, read_only=read_only), caller)
         self._is_view = False
+
+    @property
+    def access(self) -> Access:
+        """Users, groups, and who may do what in each dataset."""
+        return Access(self._handle)
 
     @public
     def remember(self, text: str, **options: Unpack[o.NoteOptions]) -> Saved:
@@ -151,6 +160,30 @@ class Memory:
     def compact(self) -> None:
         """Erase expired sessions and give the space of erased records back to the disk."""
         self._handle.send(r.Compact())
+
+    @public
+    def export(
+        self, file: transfer.File, *, dataset: str | None = None, progress: Callable[[Progress], object] | None = None
+    ) -> int:
+        """Write all that this handle can read, or one dataset, as JSON Lines, and return the number of records."""
+        return transfer.export(self._handle, file, dataset, progress)
+
+    @public
+    def load(
+        self, file: transfer.File, *, dataset: str | None = None, progress: Callable[[Progress], object] | None = None
+    ) -> Loaded:
+        """Add an export's contents, all to `dataset` if one is named. If interrupted, the same call finishes it."""
+        return transfer.load(self._handle, file, dataset, progress)
+
+    @public
+    def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
+        """Copy a SQLite store, even while it is being written to, and return the copy's size in bytes."""
+        return self._handle.send(moving.Backup.of(path=str(files.as_path(path).absolute()), overwrite=overwrite))
+
+    @public
+    def doctor(self) -> Health:
+        """Check the store and its embedder, changing nothing."""
+        return self._handle.send(moving.Doctor())
 
     @public
     def close(self) -> None:

@@ -6,7 +6,19 @@ from typing import Annotated, Any, cast
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from reverie.cli.commands import browse, demo, evaluate, forget, overview, recall, remember, upkeep, versions
+from reverie.cli.commands import (
+    access,
+    browse,
+    demo,
+    evaluate,
+    forget,
+    moving,
+    overview,
+    recall,
+    remember,
+    upkeep,
+    versions,
+)
 from reverie.cli.groups import spread
 from reverie.cli.invocation import Invocation
 
@@ -34,6 +46,12 @@ _STORE: Verbs = {
     "compact": upkeep.compact,
     "reembed": upkeep.reembed,
 }
+_MOVING: Verbs = {
+    "export": moving.export,
+    "import": moving.load,
+    "backup": moving.backup,
+    "doctor": moving.doctor,
+}
 _EVALS: Verbs = {"retrieval": evaluate.retrieval}
 
 
@@ -42,6 +60,10 @@ def build() -> TyperGroup:
     _add(app, _EVERYDAY, "Remember and recall")
     _add(app, _CHANGES, "Correct and erase")
     _add(app, _STORE, "Look after a store")
+    _add(app, _MOVING, "Move and check")
+    sharing = _group(access.access)
+    _add(sharing, access.VERBS, "Commands")
+    app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
     _add(app, {"demo": demo.demo}, "Try and measure")
     evals = _group(_eval)
     _add(evals, _EVALS, "Commands")

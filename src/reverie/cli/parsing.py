@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from reverie.evals.lines import json_value
+from reverie.lines import json_value
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?([{''.join(_UNITS)}])")

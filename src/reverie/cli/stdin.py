@@ -5,7 +5,7 @@ from typing import IO
 
 from reverie.cli import terminal
 from reverie.cli.parsing import UsageError
-from reverie.evals.lines import text_lines
+from reverie.lines import text_lines
 
 NAME = "standard input"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from reverie import InvalidInput, ReverieWarning
-from reverie.evals.lines import json_lines, open_file
+from reverie.lines import json_lines, open_file
 from reverie.options import DetailOptions
 
 UNGROUPED = "ungrouped"

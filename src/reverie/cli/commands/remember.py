@@ -16,7 +16,7 @@ from reverie.cli.parsing import UsageError
 from reverie.cli.progress import working
 from reverie.cli.terminal import counted, say
 from reverie.evals.batches import located
-from reverie.evals.lines import json_lines, open_file
+from reverie.lines import json_lines, open_file
 
 
 def remember(

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from reverie import InvalidInput
+from reverie.errors import InvalidInput
 
 _GZIP = b"\x1f\x8b"
 # UTF-32 comes first because its little-endian mark starts with UTF-16's.

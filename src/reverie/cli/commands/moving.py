@@ -1,0 +1,107 @@
+"""Moving and checking a store: `export`, `import`, `backup` and `doctor`."""
+
+import sys
+from typing import Annotated
+
+from rich.filesize import decimal
+from typer import Argument, Exit, Option
+
+from reverie import Health, Loaded
+from reverie.cli import stdin
+from reverie.cli.invocation import Invocation
+from reverie.cli.parsing import UsageError
+from reverie.cli.progress import working
+from reverie.cli.terminal import counted, say
+
+#: For commands that embed nothing, so that they work whatever is wrong with the configured model.
+_NO_MODEL = "hash"
+_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red"}
+
+
+def export(
+    run: Invocation,
+    file: Annotated[
+        str, Argument(metavar="FILE", help="Where to write; a name in .gz is compressed. Default: standard output.")
+    ] = "-",
+) -> None:
+    """Write all that you can read, or one --dataset, as JSON Lines.
+
+    It holds every version and link, and no vectors. The store can be in use meanwhile.
+    """
+    dataset = run.dataset()
+    with run.open(read_only=True, embedder=_NO_MODEL) as memory:
+        if file == "-" and sys.stdout.isatty():  # As text, which a progress bar would write over.
+            memory.export(sys.stdout, dataset=dataset)
+            return
+        with working("Exporting") as bar:
+            count = memory.export(sys.stdout.buffer if file == "-" else file, dataset=dataset, progress=bar.report)
+    if file != "-":
+        run.show({"records": count, "file": file}, lambda: say(f"exported {counted(count, 'record')} to {file}"))
+
+
+def load(
+    run: Invocation,
+    file: Annotated[str | None, Argument(metavar="FILE", help="An export. Default: standard input.")] = None,
+) -> None:
+    """Add an export's contents to the store.
+
+    With --dataset, the records of all its datasets go into that one. If the work is interrupted, the same command
+    finishes it.
+    """
+    if file is None and stdin.is_terminal():
+        raise UsageError("name the file to import, or pipe it in")
+    dataset = run.dataset()
+    with run.open() as memory, working("Importing") as bar:
+        source = stdin.stream() if file is None or file == "-" else file
+        report = memory.load(source, dataset=dataset, progress=bar.report)
+    run.show(report, lambda: _show_loaded(report))
+
+
+def _show_loaded(report: Loaded) -> None:
+    say(f"imported {counted(report.added, 'record')}")
+    notes = {
+        "already here": report.existing,
+        "merged with a current record": report.merged,
+        "stored under your name instead of their author's": report.reassigned,
+        "lines ignored (access rules, or sessions that are expired or out of reach)": report.ignored,
+    }
+    for note, count in notes.items():
+        if count:
+            say(f"{note}: {count:,}")
+
+
+def backup(
+    run: Invocation,
+    file: Annotated[str, Argument(metavar="FILE", help="Where to put the copy.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Copy a SQLite store, even while it is in use.
+
+    The copy is a store: open it with --url.
+    """
+    run.refuse_dataset("a backup holds the whole store; export takes one dataset")
+    if file == "-":
+        raise UsageError("a backup needs a file; export can write to standard output")
+    with run.open(read_only=True, embedder=_NO_MODEL) as memory, working("Copying"):
+        size = memory.backup(file, overwrite=overwrite)
+    run.show({"size": size, "file": file}, lambda: say(f"copied {decimal(size)} to {file}"))
+
+
+def doctor(run: Invocation) -> None:
+    """Check the store and its embedding model, and say what to do about any fault.
+
+    It changes nothing. The exit status is 1 if a check failed.
+    """
+    run.refuse_dataset("doctor checks the whole store")
+    with run.open(read_only=True) as memory, working("Checking"):
+        health = memory.doctor()
+    run.show(health, lambda: _show_health(health))
+    if not health.ok:
+        raise Exit(1)
+
+
+def _show_health(health: Health) -> None:
+    for check in health.checks:
+        say((f"{check.status:<8}", _STYLES[check.status]), f"{check.name:<10} {check.detail}")
+        if check.advice:
+            say(" " * 19, (check.advice, "bold"))

@@ -1,0 +1,1 @@
+"""Operations that move a store's data out and in, and check it."""

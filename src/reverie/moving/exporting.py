@@ -1,0 +1,102 @@
+"""One page of an export.
+
+Each page is a snapshot, and a dataset is read until a page finds its end. A version that replaces one that was
+already exported therefore comes later in the file, with the link from which a load ends the earlier one.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import not_, or_
+
+from reverie.requests import Caller
+from reverie.requests import moving as m
+from reverie.runtime import Runtime
+from reverie.store import access, counting, datasets, dumping, grants
+from reverie.store import schema as s
+from reverie.store.backend import DatasetRow, Test, Transaction
+from reverie.store.rows import Stored
+from reverie.store.selection import Selection
+
+#: Each model's fields, after `type`, are its table's columns.
+_RULES: list[tuple[Any, type[m.Rule]]] = [
+    (s.principals, m.Principal),
+    (s.members, m.Member),
+    (s.shared_names, m.SharedName),
+]
+
+
+def export(runtime: Runtime, caller: Caller, request: m.Export) -> m.ExportPage:
+    with runtime.store.read() as tx:
+        among = _covered(tx, caller, request.dataset)
+        with_rules = caller.owns_store and request.dataset is None
+        position = request.after or m.Position()
+        if with_rules and position.table < len(_RULES):
+            page = _rules(tx, position)
+        else:
+            page = _records(tx, caller, among, position)
+        if request.after:
+            return page
+        return replace(page, total=counting.by_dataset(tx, among, Selection.of(caller)).total())
+
+
+def _covered(tx: Transaction, caller: Caller, name: str | None) -> Test:
+    c = s.datasets.c
+    if name is not None or caller.confined:
+        dataset = access.require(tx, caller, name, "read")
+        return c.id == (dataset.id if dataset else 0)
+    return access.readable(tx, caller) & or_(not_(c.is_session), c.idle_until > tx.now)
+
+
+def _rules(tx: Transaction, position: m.Position) -> m.ExportPage:
+    table, model = _RULES[position.table]
+    found = dumping.rules(tx, table, position.key, m.PAGE_LINES)
+    names = list(model.model_fields)[1:]
+    lines: list[m.Place | m.Content] = [model.of(**dict(zip(names, row, strict=True))) for row in found]
+    if len(found) < m.PAGE_LINES:
+        return m.ExportPage(lines, m.Position(table=position.table + 1))
+    return m.ExportPage(lines, m.Position(table=position.table, key=found[-1][: len(table.primary_key)]))
+
+
+def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position) -> m.ExportPage:
+    found = datasets.matching(tx, among & (s.datasets.c.id >= position.dataset), limit=1)
+    if not found:
+        return m.ExportPage([], None)
+    dataset, selection = found[0], Selection.of(caller)
+    after = position.seq if dataset.id == position.dataset else 0
+    lines = [] if after else _opening(tx, caller, dataset)
+    page, is_last = dumping.page(tx, dataset, selection, after, m.PAGE_LINES, m.PAGE_CHARACTERS)
+    ids = {stored.seq: stored.record.id for stored in page}
+    links = defaultdict(list)
+    for seq, relation, other, is_source in dumping.links_back(tx, dataset, selection, list(ids)):
+        source, target = (ids[seq], other) if is_source else (other, ids[seq])
+        links[seq].append(m.Link.of(source=source, relation=relation, target=target))
+    lines += [_line(stored, links[stored.seq]) for stored in page]
+    onward = {"dataset": dataset.id + 1, "seq": 0} if is_last else {"dataset": dataset.id, "seq": page[-1].seq}
+    return m.ExportPage(lines, position.model_copy(update=onward))
+
+
+def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Place | m.Content]:
+    place = {"owner": dataset.owner, "name": dataset.name, "created_at": s.instant(dataset.created_at)}
+    if dataset.is_session:
+        return [m.SessionLine.of(**place, idle_until=s.instant(dataset.idle_until or 0))]
+    given = grants.on(tx, dataset) if caller.owns_store else []
+    return [
+        m.DatasetLine.of(**place),
+        *(m.GrantLine.of(grantee=one.grantee, is_group=one.is_group, rights=one.rights) for one in given),
+    ]
+
+
+def _line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
+    record = stored.record
+    shared = {name: getattr(record, name) for name in m.RecordLine.model_fields if name not in m.RecordLine.OWN}
+    shared.update(sources=tuple(record.sources), categories=tuple(record.categories))
+    # Not checked again: whatever a store holds must be able to leave it.
+    return m.RecordLine.model_construct(
+        **shared,
+        superseded=record.status == "superseded",
+        private_to=stored.private_to,
+        turn=stored.turn,
+        links=tuple(links),
+    )

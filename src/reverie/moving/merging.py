@@ -1,0 +1,169 @@
+"""Fitting loaded records among those that a dataset already has."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import pairwise
+from uuid import NAMESPACE_URL, uuid5
+
+from reverie.records import Record
+from reverie.reports import Loaded
+from reverie.requests import Caller
+from reverie.requests.moving import RecordLine
+from reverie.store import dumping, rows, versions
+from reverie.store.appending import Appender, Indexed
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.store.selection import Selection
+from reverie.writing import superseding
+from reverie.writing.slots import same_text, slot_of
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    record: Record
+    line: RecordLine
+    indexed: Indexed
+    private_to: str | None
+
+
+def stand_in(dataset: DatasetRow, id: str) -> str:
+    """The id of a copy whose own is used in another dataset. It is always the same, so a second load finds it."""
+    return str(uuid5(NAMESPACE_URL, f"reverie:{dataset.is_session}/{dataset.owner}/{dataset.name}/{id}"))
+
+
+def _over(record: Record, by: datetime) -> bool:
+    return record.until is not None and record.until <= by
+
+
+class Merger:
+    """Writes arrivals, in order, to one locked dataset. The ids of a `trusted` file are taken to be unique."""
+
+    def __init__(self, tx: Transaction, caller: Caller, dataset: DatasetRow, *, trusted: bool) -> None:
+        self._tx, self._dataset, self._trusted = tx, dataset, trusted
+        self._reach = Selection.of(caller)
+        self._appender = Appender(tx, dataset)
+        #: By the id that the file uses.
+        self._seqs: dict[str, int] = {}
+        self._slots: set[bytes] = set()
+        self._turns: dict[str, set[int]] = {}
+
+    def write(self, arrivals: Sequence[Arrival]) -> Loaded:
+        self._survey(arrivals)
+        ids = [arrival.record.id for arrival in arrivals]
+        used = set() if self._trusted else dumping.used_elsewhere(self._tx, self._dataset, ids)
+        report = Loaded()
+        for arrival in arrivals:
+            record, line = arrival.record, arrival.line
+            if record.id in self._seqs:
+                report += Loaded(existing=1)
+                continue
+            merged = self._add(arrival, stand_in(self._dataset, record.id) if record.id in used else record.id)
+            reassigned = (record.author, arrival.private_to) != (line.author, line.private_to)
+            report += Loaded(added=1, merged=int(merged), reassigned=int(reassigned))
+        self._appender.close()
+        return report
+
+    def _survey(self, arrivals: Sequence[Arrival]) -> None:
+        """Ask once for the ids, slots and turns that the whole page will need."""
+        tx, dataset, lines = self._tx, self._dataset, [arrival.line for arrival in arrivals]
+        linked = {id for line in lines for link in line.links for id in (link.source, link.target)}
+        names = {name: id for id in linked | {line.id for line in lines} for name in (id, stand_in(dataset, id))}
+        self._seqs = {names[name]: seq for name, seq in dumping.numbers(tx, dataset, names).items()}
+        self._slots = self._appender.taken(filter(None, (slot_of(one.record, one.private_to) for one in arrivals)))
+        wanted = defaultdict(set)
+        for line in lines:
+            if line.thread:
+                wanted[line.thread].add(line.turn or 0)
+        self._turns = {thread: dumping.turns(tx, dataset, thread, turns) for thread, turns in wanted.items()}
+
+    def _add(self, arrival: Arrival, id: str) -> bool:
+        """Store one record, and say whether it had to be merged with a current one."""
+        tx, new = self._tx, replace(arrival.record, id=id)
+        earlier = self._linked([link.target for link in arrival.line.links if link.target != arrival.line.id])
+        later = self._linked([link.source for link in arrival.line.links if link.source != arrival.line.id])
+        for old in earlier:  # It is still current if it was exported, or loaded, before it was replaced.
+            if old.record.status != "superseded" and not _over(old.record, new.at):
+                superseding.end(tx, old, new.at)
+        if later and new.status != "superseded" and not _over(new, later[0].record.at):
+            new = _ended(new, later[0].record.at)
+
+        slot = None if new.status == "superseded" else slot_of(new, arrival.private_to)
+        rival = self._rival(new, slot) if slot else None
+        if rival and not new.key and _over(new, tx.time):
+            rival = slot = None  # An expired statement of a fact has no quarrel with a later one.
+        elif rival and _gives_way(new, rival.record):
+            if not _over(new, rival.record.at):
+                new = _ended(new, rival.record.at)
+            slot, later = None, [*later, rival]
+            if same_text(new.text, rival.record.text):
+                versions.change(tx, rival, sources=list(dict.fromkeys([*rival.record.sources, *new.sources])))
+        elif rival:
+            superseding.vacate(tx, rival, new.at)
+            earlier.append(rival)
+
+        turn = self._turn(arrival.line, [*earlier, *later])
+        seq = self._appender.add(new, arrival.indexed, slot=slot, private_to=arrival.private_to, turn=turn)
+        self._seqs[arrival.line.id] = seq
+        if slot:
+            self._slots.add(slot)
+        versions.link(tx, self._dataset, seq, "replaces", [old.seq for old in earlier])
+        for successor in {one.seq for one in later}:
+            versions.link(tx, self._dataset, successor, "replaces", [seq])
+        if rival and new.key:
+            self._untangle(seq if slot else rival.seq)
+        return rival is not None
+
+    def _linked(self, ids: list[str]) -> list[Stored]:
+        """Those of the records that are here and within the caller's reach. A link to any other is dropped."""
+        if not (seqs := {self._seqs[id] for id in ids if id in self._seqs}):
+            return []
+        self._appender.flush()
+        return rows.with_seqs(self._tx, self._dataset, self._reach, seqs)
+
+    def _rival(self, new: Record, slot: bytes) -> Stored | None:
+        """The record that holds the slot, unless it had run out in time to leave it free."""
+        if slot not in self._slots:
+            return None
+        self._appender.flush()
+        holder = rows.in_slot(self._tx, self._dataset, slot)
+        if holder and _over(holder.record, new.at if new.key else max(self._tx.time, new.recorded_at)):
+            versions.change(self._tx, holder, slot=None)
+            return None
+        return holder
+
+    def _turn(self, line: RecordLine, relatives: Sequence[Stored]) -> int | None:
+        """Its own turn if that is free, else that of its other versions, else one after the thread's last."""
+        if line.thread is None:
+            return None
+        taken, turn = self._turns[line.thread], line.turn
+        if turn is None or turn in taken:
+            theirs = [one.turn for one in relatives if one.turn and one.record.thread == line.thread]
+            turn = turn if turn in theirs else theirs[0] if theirs else max(taken, default=0) + 1
+        taken.add(turn or 0)
+        return turn
+
+    def _untangle(self, current: int) -> None:
+        """Two histories of one key have become one, in which each version must end when the next begins."""
+        self._appender.flush()
+        [head] = rows.with_seqs(self._tx, self._dataset, UNRESTRICTED, [current])
+        slot = slot_of(head.record, head.private_to)
+        line = [
+            old
+            for old in superseding.earlier_versions(self._tx, head)
+            if superseding.ever_held(old.record) and slot_of(old.record, old.private_to) == slot
+        ]
+        for old, following in pairwise([*sorted(line, key=lambda old: old.record.at), head]):
+            superseding.shorten(self._tx, [old], following.record.at)
+
+
+def _gives_way(new: Record, held: Record) -> bool:
+    """A repeat gives way to the record that is here, and a key's earlier value to its later one."""
+    if same_text(new.text, held.text) and held.status == "current":
+        return True
+    return (new.at, new.recorded_at) < (held.at, held.recorded_at)
+
+
+def _ended(record: Record, at: datetime) -> Record:
+    return replace(record, status="superseded", until=max(record.at, min(at, record.until or at)))

@@ -1,0 +1,209 @@
+"""The lines of an export, and the requests that move or check a store. docs/moving-data.md describes the format."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from reverie import values as v
+from reverie.errors import InvalidInput
+from reverie.records import Kind, Origin
+from reverie.reports import Health, Loaded
+from reverie.requests import Checked, Request
+from reverie.requests.access import Right
+
+#: Goes up when a release writes something that an earlier one could not load.
+VERSION = 1
+#: A page ends at whichever of these comes first, which bounds the memory that either side needs.
+PAGE_LINES = 500
+PAGE_CHARACTERS = 4_000_000
+
+_FROM_LIST = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
+_INT32 = 2**31
+
+
+class Line(Checked):
+    @classmethod
+    def _describe(cls, error: Any) -> str:
+        return super()._describe(error).replace("unknown option", "unknown field", 1)
+
+
+class Header(Line):
+    type: Literal["header"] = "header"
+    format: Literal["reverie"]
+    version: Annotated[int, Field(ge=1)]
+
+
+class End(Line):
+    type: Literal["end"] = "end"
+    #: How many lines stand between the header and this one.
+    lines: Annotated[int, Field(ge=0)] | None = None
+
+
+class Principal(Line):
+    type: Literal["principal"] = "principal"
+    name: v.UserName
+    is_group: bool = False
+
+
+class Member(Line):
+    type: Literal["member"] = "member"
+    group: v.UserName
+    user: v.UserName
+
+
+class SharedName(Line):
+    type: Literal["shared_name"] = "shared_name"
+    user: v.UserName
+    name: v.DatasetName
+
+
+class DatasetLine(Line):
+    type: Literal["dataset"] = "dataset"
+    owner: v.UserName
+    name: v.DatasetName
+    created_at: v.Moment | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bare_name(self) -> Self:
+        if "/" in self.name:
+            raise ValueError(f"name {self.name!r} has a '/'; the owner has a field of its own")
+        return self
+
+
+class SessionLine(Line):
+    type: Literal["session"] = "session"
+    owner: v.UserName
+    name: v.Name
+    created_at: v.Moment | None = None
+    idle_until: v.Moment
+
+
+class GrantLine(Line):
+    type: Literal["grant"] = "grant"
+    grantee: v.UserName
+    #: Repeated here because a group can be made after the export has passed the principals.
+    is_group: bool = False
+    rights: v.Some[Right]
+
+
+class Link(Checked):
+    source: v.Id
+    relation: Literal["replaces"]
+    target: v.Id
+
+
+class RecordLine(Line):
+    """A field that `Record` has under the same name needs only a line here to be exported and loaded."""
+
+    #: The fields that `Record` does not have.
+    OWN: ClassVar[frozenset[str]] = frozenset({"type", "superseded", "private_to", "turn", "links"})
+
+    type: Literal["record"] = "record"
+    id: v.Id
+    text: v.Text
+    kind: Kind = "fact"
+    author: v.UserName
+    scope: v.Scope = "/"
+    key: v.Label | None = None
+    at: v.Moment
+    recorded_at: v.Moment
+    until: v.Moment | None = None
+    expires: v.Moment | None = None
+    superseded: bool = False
+    sources: Annotated[tuple[v.Label, ...], _FROM_LIST] = ()
+    origin: Origin = "user"
+    verified: bool = False
+    confidence: v.Fraction = 1.0
+    importance: v.Fraction = 0.5
+    feedback: Annotated[int, Field(gt=-_INT32 // 2, lt=_INT32 // 2)] = 0
+    categories: v.Many[v.Name] = ()
+    metadata: v.Metadata = Field(default_factory=dict)
+    private_to: v.UserName | None = None
+    pinned: bool = False
+    speaker: v.Name | None = None
+    thread: v.Label | None = None
+    turn: Annotated[int, Field(ge=1, lt=_INT32 // 2)] | None = None
+    title: v.Label | None = None
+    #: Those between this record and earlier ones, so that a record and its links are stored together or not at all.
+    links: Annotated[tuple[Link, ...], _FROM_LIST] = ()
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if self.expires and self.expires <= self.at:
+            raise ValueError(f"expires ({self.expires.isoformat()}) must be after at ({self.at.isoformat()})")
+        if self.until and self.until < self.at:
+            raise ValueError(f"until ({self.until.isoformat()}) is earlier than at ({self.at.isoformat()})")
+        if self.superseded and self.until is None:
+            raise ValueError("a superseded record needs until")
+        if any((link.source == self.id) == (link.target == self.id) for link in self.links):
+            raise ValueError("each link must join this record to another")
+        return self
+
+
+Place = DatasetLine | SessionLine
+Rule = Principal | Member | SharedName
+Content = Rule | GrantLine | RecordLine
+AnyLine = Header | Place | Content | End
+
+_TYPES: dict[str, type[AnyLine]] = {model.model_fields["type"].default: model for model in get_args(AnyLine)}
+
+
+def parse(value: object) -> AnyLine:
+    """Check one JSON value of an export."""
+    if not isinstance(value, dict):
+        raise InvalidInput("each line must be a JSON object")
+    kind = value.get("type")
+    if not isinstance(kind, str) or kind not in _TYPES:
+        raise InvalidInput(f"type must be one of {', '.join(_TYPES)} (got {kind!r:.60})")
+    if kind == "header" and isinstance(version := value.get("version"), int) and version > VERSION:
+        raise InvalidInput(f"the export has format {version}, newer than this release's {VERSION}; upgrade Reverie")
+    if "cls" in value:  # It would collide with the first argument of `of`.
+        raise InvalidInput("unknown field 'cls'")
+    return _TYPES[kind].of(**value)
+
+
+class Position(Checked):
+    """How far an export has come: through the tables of access rules, then dataset by dataset."""
+
+    table: int = 0
+    key: tuple[str, ...] = ()
+    dataset: int = 0
+    seq: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ExportPage:
+    """`after` continues the export, and is None on the last page. Only the first page has the `total` of records."""
+
+    lines: list[Place | Content]
+    after: Position | None
+    total: int | None = None
+
+
+class Export(Request[ExportPage]):
+    dataset: v.DatasetName | None = None
+    after: Position | None = None
+
+
+class Load(Request[Loaded]):
+    """Numbered lines that follow one `place` in a file, or that come before any. They are stored all or none."""
+
+    writes = True
+    #: Put the records here, whatever the file says.
+    dataset: v.DatasetName | None = None
+    place: tuple[int, Place] | None = None
+    lines: tuple[tuple[int, Content], ...] = ()
+
+
+class IsStoreFile(Request[bool]):
+    path: str
+
+
+class Backup(Request[int]):
+    path: str
+    overwrite: bool = False
+
+
+class Doctor(Request[Health]):
+    pass

@@ -1,0 +1,213 @@
+"""The caller's side of an export and a load: files on one hand, page-sized requests on the other."""
+
+import codecs
+import gzip
+import io
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any, cast
+
+from reverie import files
+from reverie.errors import InvalidInput, StoreError
+from reverie.handle import Handle
+from reverie.lines import json_lines, open_file
+from reverie.records import Progress
+from reverie.reports import Loaded
+from reverie.requests import moving as m
+
+File = str | os.PathLike[str] | IO[str] | IO[bytes]
+Report = Callable[[Progress], object] | None
+Numbered = Iterator[tuple[int, m.Place | m.Content]]
+
+_SQLITE = b"SQLite format 3\0"
+# Legal inside a JSON string, but some readers end a line at them.
+_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def export(handle: Handle, file: File, dataset: str | None, progress: Report) -> int:
+    request = m.Export.of(dataset=dataset)
+    page = handle.send(request)  # Before the file is touched, so that a refusal leaves none.
+    total, records, lines = page.total or 0, 0, 0
+    with _output(handle, file) as write:
+        write(_json(m.Header(format="reverie", version=m.VERSION)))
+        while True:
+            write("".join(map(_json, page.lines)))
+            lines += len(page.lines)
+            records += sum(isinstance(line, m.RecordLine) for line in page.lines)
+            if progress:
+                progress(Progress(records, max(total - records, 0)))
+            if page.after is None:
+                break
+            page = handle.send(request.model_copy(update={"after": page.after}))
+        write(_json(m.End(lines=lines)))
+    return records
+
+
+def _json(line: m.Line) -> str:
+    def plain(value: datetime | m.Link) -> object:
+        return value.isoformat() if isinstance(value, datetime) else dict(value)
+
+    text = json.dumps(dict(line), default=plain, ensure_ascii=False, separators=(",", ":"))
+    return (text if text.isascii() else text.translate(_SEPARATORS)) + "\n"
+
+
+@contextmanager
+def _output(handle: Handle, file: Any) -> Iterator[Callable[[str], object]]:
+    if hasattr(file, "write"):
+        yield _writer(file)
+        if hasattr(file, "flush"):
+            file.flush()
+        return
+    path = _outside_the_store(handle, file)
+    try:
+        if path.is_file() and _is_a_database(path):
+            raise InvalidInput(f"{path} is a SQLite database, which an export would destroy; choose another name")
+        is_stream = path.exists() and not path.is_file() and not path.is_dir()  # A pipe or a device.
+        with (
+            nullcontext(path) if is_stream else files.whole(path, overwrite=True) as draft,
+            draft.open("wb") as raw,
+            gzip.GzipFile("", "wb", 6, raw, mtime=0) if path.suffix.lower() == ".gz" else nullcontext(raw) as stream,
+        ):
+            yield lambda text: stream.write(text.encode())
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _writer(file: Any) -> Callable[[str], object]:
+    try:
+        file.write("")
+    except TypeError:
+        return lambda text: file.write(text.encode())
+    except ValueError as error:
+        raise InvalidInput(f"the file is not open for writing ({error})") from error
+    if codecs.lookup(getattr(file, "encoding", None) or "utf-8").name.startswith("utf"):
+        return cast(Callable[[str], object], file.write)
+    return lambda text: file.write("".join(char if char.isascii() else json.dumps(char)[1:-1] for char in text))
+
+
+def _is_a_database(path: Path) -> bool:
+    if Path(f"{path}-wal").exists():
+        return True
+    with path.open("rb") as stream:
+        return stream.read(len(_SQLITE)) == _SQLITE
+
+
+def _outside_the_store(handle: Handle, file: object) -> Path:
+    """Even to open and close the store's file would drop this process's locks on it."""
+    path = files.as_path(file)
+    if handle.send(m.IsStoreFile(path=str(path.absolute()))):
+        raise InvalidInput(f"{path} is part of the store itself; name another file")
+    return path
+
+
+def load(handle: Handle, file: File, dataset: str | None, progress: Report) -> Loaded:
+    request = m.Load.of(dataset=dataset)
+    handle.send(request)  # A handle that may not load is told before anything is read.
+    if hasattr(file, "read"):
+        name = getattr(file, "name", None)
+        return _send(handle, request, _read(_as_bytes(file), name if isinstance(name, str) else "the file"), progress)
+    path = _outside_the_store(handle, file)
+    with open_file(path) as stream:
+        total = 0
+        if stream.seekable():  # Checking is quick next to embedding, and a bad file then changes nothing.
+            total = sum(isinstance(line, m.RecordLine) for _, line in _read(stream, str(path)))
+            stream.seek(0)
+        return _send(handle, request, _read(stream, str(path)), progress, total)
+
+
+def _send(handle: Handle, request: m.Load, lines: Numbered, progress: Report, total: int = 0) -> Loaded:
+    report, done = Loaded(), 0
+    for place, page in _pages(lines):
+        report += handle.send(request.model_copy(update={"place": place, "lines": tuple(page)}))
+        done += sum(isinstance(line, m.RecordLine) for _, line in page)
+        if progress:
+            progress(Progress(done, max(total - done, 0)))
+    return report
+
+
+def _pages(lines: Numbered) -> Iterator[tuple[tuple[int, m.Place] | None, list[tuple[int, m.Content]]]]:
+    place: tuple[int, m.Place] | None = None
+    page: list[tuple[int, m.Content]] = []
+    size = 0
+    for number, line in lines:
+        full = len(page) >= m.PAGE_LINES or size >= m.PAGE_CHARACTERS
+        if full or isinstance(line, m.Place) or (place and isinstance(line, m.Rule)):
+            if place or page:
+                yield place, page
+            page, size = [], 0
+        if isinstance(line, m.Place):
+            place = number, line
+            continue
+        if isinstance(line, m.Rule):
+            place = None
+        page.append((number, line))
+        size += len(line.text) + len(str(line.metadata)) if isinstance(line, m.RecordLine) else 0
+    if place or page:
+        yield place, page
+
+
+def _read(stream: IO[bytes], name: str) -> Numbered:
+    """The checked lines between each header and its end. Several exports may follow one another."""
+    count: int | None = None
+    place: m.Place | None = None
+    number = 0
+    for number, value in json_lines(stream, name):
+        try:
+            if count is None and not (isinstance(value, dict) and value.get("type") == "header"):
+                raise InvalidInput("an export starts with a header; for plain notes, use `reverie remember --jsonl`")
+            line = m.parse(value)
+            _check_order(line, count, place)
+        except InvalidInput as error:
+            raise InvalidInput(f"{name}, line {number}: {error}") from None
+        if isinstance(line, m.Header | m.End):
+            count, place = 0 if isinstance(line, m.Header) else None, None
+            continue
+        count = (count or 0) + 1
+        place = line if isinstance(line, m.Place) else None if isinstance(line, m.Rule) else place
+        yield number, line
+    if not number:
+        raise InvalidInput(f"{name} is empty, so it is not an export")
+    if count is not None:
+        raise InvalidInput(f"{name} is cut off after line {number}: it has no end line; export it again")
+
+
+def _check_order(line: m.AnyLine, count: int | None, place: m.Place | None) -> None:
+    if isinstance(line, m.Header) and count is not None:
+        raise InvalidInput("a new export starts, so the one before it is cut off")
+    if isinstance(line, m.End) and line.lines not in (None, count):
+        raise InvalidInput(f'the export had {line.lines:,} lines and now has {count:,}; if you meant it, drop "lines"')
+    if isinstance(line, m.RecordLine) and place is None:
+        raise InvalidInput("a record must follow its dataset or session")
+    if isinstance(line, m.GrantLine) and not isinstance(place, m.DatasetLine):
+        raise InvalidInput("a grant must follow its dataset")
+
+
+def _as_bytes(file: Any) -> IO[bytes]:
+    try:
+        is_text = isinstance(file.read(0), str)
+    except ValueError as error:
+        raise InvalidInput(f"the file is not open for reading ({error})") from error
+    return io.BufferedReader(_Encoded(iter(lambda: file.read(io.DEFAULT_BUFFER_SIZE), ""))) if is_text else file
+
+
+class _Encoded(io.RawIOBase):
+    """Text as a stream of UTF-8."""
+
+    def __init__(self, pieces: Iterable[str]) -> None:
+        self._pieces = iter(pieces)
+        self._unread = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        waiting = self._unread or next(self._pieces, "").encode(errors="surrogatepass")
+        data, self._unread = waiting[: len(buffer)], waiting[len(buffer) :]
+        buffer[: len(data)] = data
+        return len(data)
