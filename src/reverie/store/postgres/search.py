@@ -45,7 +45,7 @@ def _literal(query: Vector) -> str:
 
 
 @cached
-def _ranking(dialect: Dialect, pgvector: str, listed: bool) -> Select[Any]:
+def _ranking(dialect: Dialect, pgvector: str, listed: bool) -> Select[Any, float]:
     best = func.min(_distance(pgvector)).label("distance")
     query = select(vectors.c.seq, best).where(_OWN).group_by(vectors.c.seq).order_by(best, vectors.c.seq)
     return (query.where(dialect.one_of(vectors.c.seq, "seqs")) if listed else query).limit(bindparam("count"))
@@ -58,7 +58,7 @@ def _some_selected(dialect: Dialect, selection: Selection) -> Select[Any]:
 
 
 @cached
-def _walk(dialect: Dialect, selection: Selection, pgvector: str, dimensions: int) -> Select[Any]:
+def _walk(dialect: Dialect, selection: Selection, pgvector: str, dimensions: int) -> Select[Any, float]:
     # A scalar subquery is run for each row that the index gives. The planner could turn EXISTS into a join.
     selected = select(selection.test(dialect)).where(IN_DATASET, records.c.seq == vectors.c.seq).correlate(vectors)
     indexed: Any = literal_column(f"{pgvector}.vector_dims(embedding)") == literal_column(str(dimensions))
