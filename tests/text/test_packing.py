@@ -133,3 +133,10 @@ def test_nothing_stored_can_close_the_wrapper_or_pass_for_a_heading(text, name, 
     headings = [line for line in result.text.splitlines() if line.startswith("[")]
     assert len(headings) == len(result.whole + result.cut)
     assert all(heading.count('"') == (6 if name else 0) for heading in headings)
+
+
+@pytest.mark.parametrize("budget", range(90, 300, 15))
+def test_a_tight_budget_goes_to_the_answer_before_the_trimmings(budget):
+    result = context(matches(LONG, "Ana has the key.", source="notes/" * 40), budget, gaps=["Acme"] * 9)
+    assert "4417" in result.text
+    assert "1 cut short" in result.text

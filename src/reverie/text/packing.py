@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,7 @@ _GAP_CHARACTERS = 40
 _LABEL_CHARACTERS = 160
 _TERSE_LABEL_CHARACTERS = 24
 # Until every record has had its turn, the best may take this share of the room for its text, the second half of that,
-# and so on, but each at least enough for two or three sentences.
+# and so on, but each at least enough for two or three sentences, if that is no more than a third.
 _BEST_SHARE = 0.2
 _LEAST_SHARE_TOKENS = 64
 # A shorter excerpt says too little to be worth its heading.
@@ -67,8 +67,8 @@ def packed(
     if isinstance(max_tokens, bool) or not isinstance(max_tokens, Integral) or max_tokens < 0:
         raise InvalidInput(f"max_tokens must be a whole number of at least 0, not {max_tokens!r}.")
     count = estimate_tokens if count is None else _checked(count)
-    for shown_gaps, label_chars in ((gaps, _LABEL_CHARACTERS), ((), _TERSE_LABEL_CHARACTERS)):
-        if result := _Packer(question, matches, shown_gaps, label_chars, count).fit(max_tokens):
+    for terse in (False, True):
+        if result := _Packer(question, matches, gaps, max_tokens, count, terse).fit():
             return result
     notice = next((text for text in _notices(len(matches), gaps) if count(text) <= max_tokens), "")
     return Packed(notice, [], [], {}, [match.id for match in matches])
@@ -106,21 +106,25 @@ class _Packer:
     question: str
     matches: Sequence["Match"]
     gaps: Sequence[str]
-    label_chars: int
+    budget: int
     count: Count
+    #: For a budget that holds no record otherwise: no preamble, no gaps, and short labels and notes.
+    terse: bool
+    #: By id, the most of a text that the whole budget could hold, so that a huge one is searched only once.
+    _longest: dict[str, str] = field(default_factory=dict)
 
-    def fit(self, budget: int) -> Packed | None:
-        """None if not even one record can be shown."""
+    def fit(self) -> Packed | None:
+        """None if the best record cannot be shown: a lesser one alone would mislead."""
         # The notes depend on what is chosen, and a counter need not add up over parts, so the whole text is counted
         # and the room shrinks until it passes. Doubling the step bounds the tries for any counter.
-        room = budget - self.count(_wrap([_PREAMBLE, *_gap_note(self.gaps)]))
+        room = self.budget - self.count(self._frame("", []))
         step = 1
         while room > 0:
             entries, repeats = self._choose(room)
             if not entries:
                 break
             result = self._render(self._lengthen(entries, room), repeats)
-            excess = self.count(result.text) - budget
+            excess = self.count(result.text) - self.budget
             if excess <= 0:
                 return result
             room -= max(excess, step)
@@ -137,15 +141,15 @@ class _Packer:
             if (key := _repeat_key(match)) in shown:
                 repeats[match.id] = shown[key]
                 continue
-            share = max(int(room * _BEST_SHARE / (len(entries) + 1)), _LEAST_SHARE_TOKENS)
+            share = max(int(room * _BEST_SHARE / (len(entries) + 1)), min(_LEAST_SHARE_TOKENS, room // 3))
             heading = self.count(self._heading(match))
-            # With a counter of characters or bytes, even the least share can be too small for any excerpt.
-            entry = self._entry(match, min(share, left - heading)) or self._entry(match, (left - heading) // 2)
+            # In a small room, or by a counter of characters, a share can be too small for any excerpt.
+            entry = self._entry(match, min(share, left - heading)) or self._shortest(match, left - heading)
             if entry:
                 entries.append(entry)
                 shown[key] = match.id
                 left -= entry.tokens
-            elif (misses := misses + 1) == _MOST_MISSES:
+            elif not entries or (misses := misses + 1) == _MOST_MISSES:
                 break
         return entries, repeats
 
@@ -166,9 +170,20 @@ class _Packer:
 
     def _entry(self, match: "Match", tokens: int, *, may_cut: bool = True) -> _Entry | None:
         """The record with as much of its text as `tokens` allow, or None if that is too little."""
+        if match.id not in self._longest:
+            self._longest[match.id] = self._shorten(match.text, self.budget, may_cut=True) or match.text
+        text = self._shorten(self._longest[match.id], tokens, may_cut=may_cut)
+        if text is None:
+            return None
+        heading, cost = self._heading(match), self.count(_body(text))
+        return _Entry(match, heading + _body(text), self.count(heading) + cost, cost, text != match.text)
+
+    def _shortest(self, match: "Match", tokens: int) -> _Entry | None:
+        return next(filter(None, (self._entry(match, tokens // parts) for parts in (8, 4, 2, 1))), None)
+
+    def _shorten(self, text: str, tokens: int, *, may_cut: bool) -> str | None:
         if tokens <= 0:
             return None
-        text = match.text
         chars = tokens * _FIRST_TRY_CHARACTERS
         while (cost := self.count(_body(text[:chars]))) <= tokens and chars < len(text):
             chars *= 2  # A huge text is never counted whole only to learn that it is too long.
@@ -179,13 +194,13 @@ class _Packer:
                 return None
             text = excerpt(text, self.question, chars)
             chars, cost = len(text), self.count(_body(text))
-        heading = self._heading(match)
-        return _Entry(match, heading + _body(text), self.count(heading) + cost, cost, text != match.text)
+        return text
 
     def _heading(self, match: "Match") -> str:
         parts = [match.at.date().isoformat(), f"origin {match.origin}"]
         labels = {"source": match.source, "speaker": match.speaker, "title": match.title}
-        parts += [f"{name} {label(value, self.label_chars)}" for name, value in labels.items() if value]
+        longest = _TERSE_LABEL_CHARACTERS if self.terse else _LABEL_CHARACTERS
+        parts += [f"{name} {label(value, longest)}" for name, value in labels.items() if value]
         if match.status != "current":
             parts.append(f"{match.status} on {match.until.date().isoformat()}" if match.until else match.status)
         cited = match.id if _PLAIN_ID.fullmatch(match.id) else label(match.id, _LABEL_CHARACTERS)
@@ -198,9 +213,13 @@ class _Packer:
         left_out = [match.id for match in self.matches if match.id not in placed]
         losses = {"cut short": len(cut), "left out": len(left_out), "dropped as repeated": len(repeats)}
         lost = ", ".join(f"{number} {fate}" for fate, number in losses.items() if number)
-        notes = [*_gap_note(self.gaps), *([f"Of {len(self.matches)} found: {lost}."] if lost else [])]
-        text = _wrap([_PREAMBLE, "".join(entry.text for entry in entries).removesuffix("\n"), *notes])
+        note = lost if self.terse else f"Of {len(self.matches)} found: {lost}."
+        text = self._frame("".join(entry.text for entry in entries), [note] if lost else [])
         return Packed(text, whole, cut, repeats, left_out)
+
+    def _frame(self, records: str, notes: list[str]) -> str:
+        lines = records.splitlines()
+        return _wrap([*lines, *notes] if self.terse else [_PREAMBLE, *lines, *_gap_note(self.gaps), *notes])
 
 
 def _repeat_key(match: "Match") -> object:
