@@ -9,6 +9,7 @@ INSTALLED := $(VENV)/.installed
 demo: $(INSTALLED)
 	$(BIN)/reverie demo
 
+# Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/deployment.md.
 test: lint
 	$(BIN)/pytest -n 2
 
