@@ -69,9 +69,11 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position)
     page, is_last = dumping.page(tx, dataset, selection, after, m.PAGE_LINES, m.PAGE_CHARACTERS)
     ids = {stored.seq: stored.record.id for stored in page}
     links = defaultdict(list)
-    for seq, relation, other, is_source in dumping.links_back(tx, dataset, selection, list(ids)):
-        source, target = (ids[seq], other) if is_source else (other, ids[seq])
-        links[seq].append(m.Link.of(source=source, relation=relation, target=target))
+    for link in dumping.links_back(tx, dataset, selection, list(ids)):
+        ends = ids[link.seq], link.earlier_id
+        source, target = reversed(ends) if link.from_earlier else ends
+        current = link.from_earlier and not link.earlier_superseded
+        links[link.seq].append(m.Link.of(source=source, relation=link.relation, target=target, source_current=current))
     lines += [_line(stored, links[stored.seq]) for stored in page]
     onward = {"dataset": dataset.id + 1, "seq": 0} if is_last else {"dataset": dataset.id, "seq": page[-1].seq}
     return m.ExportPage(lines, position.model_copy(update=onward))

@@ -46,9 +46,7 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     with runtime.store.write() as tx:
         if embedder and any(own.vectors is not None for own in indexed):
             runtime.embedding.confirm(tx, embedder, claim=True)
-        if _destination(tx, caller, request.dataset, *request.place) != place:
-            raise Conflict("the dataset changed hands or the session expired during the load; run it again")
-        dataset = _open(tx, place, origin)
+        dataset = _open(tx, caller, place, origin)
         for number, grant in request.lines:
             if with_rules and isinstance(grant, m.GrantLine):
                 with _at(number):
@@ -81,15 +79,18 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
         return Place(*(wanted if is_own else access.for_writing(tx, caller, "/".join(wanted))), False)
 
 
-def _open(tx: Transaction, place: Place, origin: m.Place) -> DatasetRow:
-    dataset = datasets.lock_or_create(tx, place.owner, place.name, is_session=place.is_session)
-    if dataset.lapsed(tx.now):
-        erasure.drop(tx, dataset)
-        dataset = datasets.lock_or_create(tx, place.owner, place.name, is_session=True)
-    if origin.created_at and not dataset.last_seq:
-        dumping.backdate(tx, dataset, s.micros(origin.created_at))
+def _open(tx: Transaction, caller: Caller, place: Place, origin: m.Place) -> DatasetRow:
     if isinstance(origin, m.SessionLine):
+        dataset = datasets.lock_or_create(tx, place.owner, place.name, is_session=True)
+        if dataset.lapsed(tx.now):
+            erasure.drop(tx, dataset)
+            dataset = datasets.lock_or_create(tx, place.owner, place.name, is_session=True)
         dataset.idle_until = max(dataset.idle_until or 0, s.micros(origin.idle_until))
+    else:
+        dataset = access.lock_for_writing(tx, caller, place.owner, place.name)
+        access.check(tx, caller, dataset, "write")
+    if origin.created_at and not dataset.last_seq and access.controls(caller, place.owner):
+        dumping.backdate(tx, dataset, s.micros(origin.created_at))
     return dataset
 
 

@@ -86,6 +86,9 @@ class Merger:
         for old in earlier:  # It is still current if it was exported, or loaded, before it was replaced.
             if old.record.status != "superseded" and not _over(old.record, new.at):
                 superseding.end(tx, old, new.at)
+        restored = [link.source for link in arrival.line.links if link.source_current]
+        for old in self._linked(restored):
+            self._revive(old)
         if later and new.status != "superseded" and not _over(new, later[0].record.at):
             new = _ended(new, later[0].record.at)
 
@@ -121,6 +124,16 @@ class Merger:
             return []
         self._appender.flush()
         return rows.with_seqs(self._tx, self._dataset, self._reach, seqs)
+
+    def _revive(self, old: Stored) -> None:
+        """Make current a record that was restored after its own line, unless another has since taken its place."""
+        tx, slot = self._tx, slot_of(old.record, old.private_to)
+        if old.record.status != "superseded" or versions.follow(tx, self._dataset, [old.seq], "later"):
+            return
+        if slot is None or rows.in_slot(tx, self._dataset, slot) is None:
+            expires = old.record.expires if old.record.expires and old.record.expires > tx.time else None
+            versions.change(tx, old, superseded=False, until=expires, expires=expires, slot=slot)
+            self._slots.update([slot] if slot else [])
 
     def _rival(self, new: Record, slot: bytes) -> Stored | None:
         """The record that holds the slot, unless it had run out in time to leave it free."""

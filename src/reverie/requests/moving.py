@@ -91,6 +91,8 @@ class Link(Checked):
     source: v.Id
     relation: Literal["replaces"]
     target: v.Id
+    #: The source is the earlier record and is not superseded, though its own line may predate a `restore`.
+    source_current: bool = False
 
 
 class RecordLine(Line):

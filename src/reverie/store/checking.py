@@ -93,6 +93,10 @@ def links(tx: Transaction) -> Iterator[str]:
 
 def vectors(tx: Transaction) -> Iterator[str]:
     yield from _count(tx, s.vectors, ~_has_record(s.vectors, "seq"), "vectors with no record")
+    if isinstance(tx.backend, SQLite):  # PostgreSQL has a type for vectors, and checks them itself.
+        size = func.length(s.vectors.c.embedding)
+        if len(tx.column(select(size).distinct().limit(2))) > 1:
+            yield "the vectors are not all of one size"
     has_one = exists().where(s.vectors.c.dataset_id == s.records.c.dataset_id, s.vectors.c.seq == s.records.c.seq)
     yield from _count(tx, s.records, and_(s.records.c.embedded, ~has_one), "records that have lost their vectors")
     yield from _count(tx, s.records, and_(not_(s.records.c.embedded), has_one), "waiting records that have vectors")

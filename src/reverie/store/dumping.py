@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Table, func, select, tuple_
 
@@ -13,6 +13,17 @@ from reverie.store.rows import Stored
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Selection
 
 _GROUP = 500
+
+
+class LinkBack(NamedTuple):
+    """A link between the record `seq` and an earlier one."""
+
+    seq: int
+    earlier_seq: int
+    relation: str
+    earlier_id: str
+    earlier_superseded: bool
+    from_earlier: bool
 
 
 def rules(tx: Transaction, table: Table, after: tuple[str, ...], size: int) -> list[tuple[Any, ...]]:
@@ -43,19 +54,18 @@ def page(
     return found, len(seqs) == len(sizes) < size
 
 
-def links_back(
-    tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: list[int]
-) -> list[tuple[int, str, str, bool]]:
-    """These records' links with earlier selected ones: `seq`, relation, the other's id, and if `seq` is the source."""
+def links_back(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: list[int]) -> list[LinkBack]:
+    """The links, in either direction, between these records and earlier selected ones."""
     c = s.links.c
-    found: list[tuple[Any, ...]] = []
+    found: list[LinkBack] = []
     for later, earlier in (c.source, c.target), (c.target, c.source):
         other = (s.records.c.dataset_id == c.dataset_id) & (s.records.c.seq == earlier)
-        query = select(later, earlier, c.relation, s.records.c.id).select_from(s.links.join(s.records, other))
+        query = select(later, earlier, c.relation, s.records.c.id, s.records.c.superseded)
+        query = query.select_from(s.links.join(s.records, other))
         wanted = c.dataset_id == dataset.id, tx.dialect.one_of(later, "seqs"), earlier < later
         for row in tx.rows(query.where(*wanted, selection.test(tx.dialect)), seqs=seqs):
-            found.append((*row, later is c.source))
-    return [(seq, relation, id, is_source) for seq, _, relation, id, is_source in sorted(found)]
+            found.append(LinkBack._make((*row, earlier is c.source)))
+    return sorted(found)
 
 
 def _groups(ids: Iterable[str]) -> Iterable[list[str]]:
