@@ -15,9 +15,11 @@ from reverie.errors import (
     StoreError,
     StoreUnavailable,
 )
+from reverie.found import Found
+from reverie.lens import Lens
 from reverie.memory import Memory
 from reverie.permissions import Grant
-from reverie.records import Dataset, Found, Match, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Match, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Loaded
 
 __all__ = [
@@ -31,6 +33,7 @@ __all__ = [
     "Health",
     "InvalidInput",
     "Loaded",
+    "Lens",
     "Match",
     "Memory",
     "MissingExtra",

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from reverie import reading, sharing
 from reverie import requests as r
 from reverie.errors import PermissionDenied
+from reverie.models.reranking import Reranking
 from reverie.moving import operations as moving
 from reverie.recall.recalling import recall
 from reverie.runtime import Embedding, Runtime
@@ -36,9 +37,11 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
 
 
 class Engine:
-    def __init__(self, url: object, *, embedder: object, clock: Callable[[], datetime] | None, read_only: bool) -> None:
-        embedding = Embedding(embedder)
-        self._runtime = Runtime(Store(url, clock=clock, read_only=read_only), embedding)
+    def __init__(
+        self, url: object, *, embedder: object, reranker: object, clock: Callable[[], datetime] | None, read_only: bool
+    ) -> None:
+        embedding, reranking = Embedding(embedder), Reranking(reranker)
+        self._runtime = Runtime(Store(url, clock=clock, read_only=read_only), embedding, reranking)
 
     def execute(self, caller: r.Caller, request: r.Request[R]) -> R:
         if caller.read_only and request.writes:

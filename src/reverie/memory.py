@@ -14,15 +14,18 @@ from reverie import files, transfer
 from reverie import options as o
 from reverie import requests as r
 from reverie.errors import InvalidInput
+from reverie.found import Found
 from reverie.handle import Handle, public
+from reverie.lens import Lens
 from reverie.permissions import Access
-from reverie.records import Dataset, Found, Page, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Health, Loaded
 from reverie.requests import moving
 from reverie.values import MAX_BATCH
 
 if TYPE_CHECKING:
     from reverie.models.embedder import Embedder
+    from reverie.models.reranker import Reranker
 
 
 class Memory:
@@ -30,6 +33,7 @@ class Memory:
 
     `url` is a file's path. Without it, REVERIE_URL is used, or else a file in the user's data folder.
     Without `embedder`, REVERIE_EMBEDDER is used, or else the model that the store was written with.
+    `reranker` is the cross-encoder that a deep recall uses, or False for none.
     `clock` returns the current time, and a session expires once it has been idle for `session_idle`.
     """
 
@@ -41,14 +45,18 @@ class Memory:
         dataset: str = r.DEFAULT_DATASET,
         user: str | None = None,
         embedder: Embedder | str | os.PathLike[str] | None = None,
+        reranker: Reranker | str | os.PathLike[str] | bool | None = None,
+        lens: Lens | str | None = None,
         read_only: bool = False,
         clock: Callable[[], datetime] | None = None,
         session_idle: timedelta | None = None,
     ) -> None:
         from reverie.engine import Engine  # Keeps SQLAlchemy and NumPy out of `import reverie`.
 
-        caller = r.Caller.of(dataset=dataset, user=user, read_only=read_only, session_idle=session_idle)
-        self._handle = Handle(Engine(url, embedder=embedder, clock=clock, read_only=read_only), caller)
+        caller = r.Caller.of(dataset=dataset, user=user, lens=lens, read_only=read_only, session_idle=session_idle)
+        self._handle = Handle(
+            Engine(url, embedder=embedder, reranker=reranker, clock=clock, read_only=read_only), caller
+        )
         self._is_view = False
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any, Literal, TypedDict
 
+from reverie.lens import Lens
 from reverie.records import Kind, Origin, Status
 
 When = date | str
@@ -50,6 +51,8 @@ class RecallOptions(FilterOptions, total=False):
     as_of: When | None
     now: When | None
     limit: int
+    lens: Lens | str | None
+    depth: Literal["fast", "auto", "deep"]
     method: Literal["hybrid", "keywords", "vectors"]
 
 
@@ -79,4 +82,5 @@ class ViewOptions(TypedDict, total=False):
     dataset: str | None
     scope: str | None
     user: str | None
+    lens: Lens | str | None
     read_only: bool | None

@@ -1,9 +1,9 @@
 """The plain values that calls return."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, overload
+from typing import Any, Literal
 
 Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"]
 Origin = Literal["record", "user", "tool", "agent", "model"]
@@ -56,24 +56,8 @@ class Match(Record):
 
     score: float
     reasons: dict[str, float]
-
-
-@dataclass(frozen=True, slots=True)
-class Found(Sequence[Match]):
-    """The result of a recall: a sequence of matches, best first."""
-
-    question: str
-    matches: list[Match]
-
-    @overload
-    def __getitem__(self, index: int) -> Match: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Match]: ...
-    def __getitem__(self, index: int | slice) -> Match | list[Match]:
-        return self.matches[index]
-
-    def __len__(self) -> int:
-        return len(self.matches)
+    #: The part of a long text that bears on the question, or all of a short one.
+    excerpt: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError, ReverieWarning
 from reverie.models.embedder import Embedder, check_embedder, embed_documents, embed_query, spec_of
 from reverie.models.loading import load_embedder
+from reverie.models.reranking import Reranking
 from reverie.store import settings
 from reverie.store.backend import Transaction, Vector
 from reverie.store.database import Store
@@ -94,3 +95,4 @@ def _mismatch(theirs: str, ours: str, embedder: Embedder) -> EmbedderMismatch:
 class Runtime:
     store: Store
     embedding: Embedding
+    reranking: Reranking

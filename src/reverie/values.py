@@ -10,6 +10,8 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
+from reverie.lens import Lens
+
 MAX_TEXT = 2_000_000
 MAX_QUESTION = 100_000
 MAX_LABEL = 2_000
@@ -183,6 +185,12 @@ def _where(where: dict[str, Any]) -> dict[str, Any]:
     return where
 
 
+def _lens(value: object) -> Lens:
+    if not isinstance(value, Lens | str):
+        raise ValueError(f"must be a Lens or a preset's name, not {type(value).__name__}")
+    return Lens.named(value) if isinstance(value, str) else value
+
+
 def _as_tuple(value: object) -> object:
     """Take one value for a list of one, so that a string is never read as its letters."""
     if isinstance(value, str | UUID):
@@ -210,6 +218,7 @@ Moment = Annotated[datetime, PlainValidator(moment, json_schema_input_type=datet
 Span = Annotated[timedelta, AfterValidator(_span)]
 MomentOrSpan = Annotated[datetime | timedelta, PlainValidator(_moment_or_span, json_schema_input_type=datetime)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+AnyLens = Annotated[Lens, PlainValidator(_lens)]
 Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 Metadata = Annotated[dict[str, Any], PlainValidator(_json_object, json_schema_input_type=dict[str, Any])]
 Where = Annotated[Metadata, AfterValidator(_where)]

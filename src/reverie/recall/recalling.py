@@ -1,112 +1,171 @@
-"""A recall from start to end."""
+"""A recall from start to end. Models run between its transactions, never in one."""
 
-import math
-from dataclasses import fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from reverie.errors import ModelError
-from reverie.records import Found, Match, Record
+from reverie.found import Found
+from reverie.lens import Lens
+from reverie.models.closeness import cosine_range
+from reverie.models.embedder import Embedder, embed_query
+from reverie.recall import searching
+from reverie.recall.confidence import confidence, gaps
+from reverie.recall.gathering import Gatherer, Meaning
+from reverie.recall.ordering import through
+from reverie.recall.question import Question
+from reverie.recall.searching import DEEP, FAST, Effort, Evidence
+from reverie.recall.signals import Features
+from reverie.recall.weights import shipped
+from reverie.records import Match, Record
 from reverie.requests import Caller, Recall
 from reverie.runtime import Runtime
-from reverie.store import access, candidates, keywords, rows, schema
-from reverie.store.backend import DatasetRow, Transaction, Vector
+from reverie.store import access, rows, schema
+from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Search, Selection
-from reverie.text.dates import periods
-from reverie.text.terms import terms
+from reverie.text.excerpts import excerpt
 from reverie.writing import sessions, upkeep
+from reverie.writing.indexing import searchable
 
-#: Each of keywords and vectors proposes at least this many records from each dataset.
-_CANDIDATES = 50
+#: Under this confidence, `auto` goes deeper. About a quarter of LoCoMo's questions are.
+UNSURE = 0.8
 #: A recall first embeds up to this many of its datasets' records that were written while the embedder was failing.
 _CATCH_UP = 64
-_WEIGHTS = {
-    "hybrid": {"keywords": 1.0, "meaning": 1.0, "date": 5.0},
-    "keywords": {"keywords": 1.0},
-    "vectors": {"meaning": 1.0},
-}
+_EXCERPT = 500
+#: The cross-encoder reads this many of the best, each cut to this many characters.
+_RERANKED, _RERANKED_LENGTH = 24, 700
 _RECORD_FIELDS = [field.name for field in fields(Record)]
 
 
-def _places(tx: Transaction, caller: Caller, request: Recall) -> list[DatasetRow]:
-    found = [access.require(tx, caller, name, "read") for name in request.datasets or [None]]
-    if request.session:
-        found.append(access.session(tx, caller, request.session))
-    return list({place.id: place for place in found if place and not place.lapsed(tx.now)}.values())
+@dataclass(frozen=True)
+class _Pass:
+    """What one pass found: the best candidates' records, by their index in the pool and best first."""
+
+    evidence: Evidence
+    confidence: float
+    records: dict[int, Record]
+    parts: Features
 
 
 def recall(runtime: Runtime, caller: Caller, request: Recall) -> Found:
-    selection = Selection.filtered(caller, request, status="current", as_of=request.as_of)
-    with runtime.store.read() as tx:
-        embedder, places = runtime.embedding.embedder(tx), _places(tx, caller, request)
-    if not places:
-        return Found(request.question, [])
-    vector = None if request.method == "keywords" else runtime.embedding.question(embedder, request.question)
-    if vector is not None and not caller.read_only and any(place.unembedded for place in places):
+    return _Recall(runtime, caller, request).run()
+
+
+class _Recall:
+    def __init__(self, runtime: Runtime, caller: Caller, request: Recall) -> None:
+        self.runtime, self.caller, self.request = runtime, caller, request
+        self.selection = Selection.filtered(caller, request, status="current", as_of=request.as_of)
+        self.lens = request.lens or caller.lens or Lens()
+        with runtime.store.read() as tx:
+            self.embedder: Embedder = runtime.embedding.embedder(tx)
+            self.places = self._places(tx)
+        self.started = tx.now
+        self.question = Question.read(request.question, request.now or request.as_of or tx.time)
+
+    def run(self) -> Found:
+        request, found = self.request, None
+        if self.places:
+            meaning = self._meaning([request.question])
+            self._catch_up(meaning)
+            if request.depth != "deep" or request.method != "hybrid":
+                found = self._pass(meaning, FAST, request.limit)
+            unsure = request.depth == "auto" and found is not None and found.confidence < UNSURE
+            if request.method == "hybrid" and (unsure or request.depth == "deep"):
+                found = self._deeper(meaning)
+        for place in self.places:
+            if place.is_session:
+                sessions.renew(self.runtime, self.caller, place, self.started)
+        if found is None:
+            return Found(request.question, [], 0.0, gaps(self.question, None, 0.0))
+        unsupported = gaps(self.question, found.evidence, found.confidence)
+        return Found(request.question, self._matches(found), found.confidence, unsupported)
+
+    def _places(self, tx: Transaction) -> list[DatasetRow]:
+        found = [access.require(tx, self.caller, name, "read") for name in self.request.datasets or [None]]
+        if self.request.session:
+            found.append(access.session(tx, self.caller, self.request.session))
+        return list({place.id: place for place in found if place and not place.lapsed(tx.now)}.values())
+
+    def _meaning(self, texts: list[str]) -> Meaning | None:
+        if self.request.method == "keywords":
+            return None
         try:
-            upkeep.fill_vectors(runtime, schema.datasets.c.id.in_([place.id for place in places]), _CATCH_UP)
+            return Meaning([embed_query(self.embedder, text) for text in texts], *cosine_range(self.embedder))
         except ModelError as error:
-            runtime.embedding.warn(error)
+            if self.request.method == "vectors":
+                raise
+            self.runtime.embedding.warn(error)
+            return None
 
-    with runtime.store.read() as tx:
-        if vector is not None:
-            runtime.embedding.confirm(tx, embedder)
-        places = _places(tx, caller, request)
-        matches = _rank([Search(tx, place, selection) for place in places], request, vector)
-    for place in places:
-        if place.is_session:
-            sessions.renew(runtime, caller, place, tx.now)
-    return Found(request.question, matches)
+    def _catch_up(self, meaning: Meaning | None) -> None:
+        if meaning and not self.caller.read_only and any(place.unembedded for place in self.places):
+            try:
+                upkeep.fill_vectors(self.runtime, schema.datasets.c.id.in_([p.id for p in self.places]), _CATCH_UP)
+            except ModelError as error:
+                self.runtime.embedding.warn(error)
+
+    def _pass(self, meaning: Meaning | None, effort: Effort, count: int) -> _Pass | None:
+        request, weights = self.request, shipped()
+        with self.runtime.store.read() as tx:
+            if meaning:
+                self.runtime.embedding.confirm(tx, self.embedder)
+            gatherer = Gatherer([Search(tx, place, self.selection) for place in self._places(tx)], meaning)
+            if request.method == "hybrid":
+                evidence = searching.search(gatherer, self.question, effort, request.limit, weights.ranking)
+            else:
+                signal = "keywords" if request.method == "keywords" else "meaning"
+                evidence = searching.baseline(gatherer, self.question, request.limit, signal)
+            if evidence is None:
+                return None
+            if request.method == "hybrid":
+                parts, shown = through(self.lens, evidence, evidence.signals), evidence.related
+            else:
+                parts, shown = evidence.signals, np.ones(len(evidence.scores), np.bool_)
+            order = np.lexsort((-evidence.scores, -np.sum(list(parts.values()), axis=0)))
+            records = _records(gatherer, evidence, order[shown[order]][:count].tolist())
+        return _Pass(evidence, confidence(evidence, request.limit, weights), records, parts)
+
+    def _deeper(self, meaning: Meaning | None) -> _Pass | None:
+        """More candidates, another hop, each clause by itself, and then the cross-encoder."""
+        if meaning and (clauses := self.question.parts()) and (of_clauses := self._meaning(clauses)):
+            meaning = meaning._replace(vectors=meaning.vectors + of_clauses.vectors)
+        found = self._pass(meaning, DEEP, max(self.request.limit, _RERANKED))
+        if found is None or len(found.records) < 2 or meaning is None:
+            return found
+        best = list(found.records)[:_RERANKED]
+        texts = [excerpt(searchable(found.records[index]), self.question.text, _RERANKED_LENGTH) for index in best]
+        verdicts = self.runtime.reranking.score(self.embedder, self.question.text, texts)
+        if verdicts is None:
+            return found
+        lift = np.zeros(len(found.evidence.scores))
+        lift[best] = shipped().ranking["reranker.verdict"] * (verdicts - verdicts.min())
+        parts = through(self.lens, found.evidence, found.evidence.signals | {"reranker": lift})
+        scores = np.sum(list(parts.values()), axis=0)
+        records = dict(sorted(found.records.items(), key=lambda entry: -scores[entry[0]]))
+        return _Pass(found.evidence, found.confidence, records, parts)
+
+    def _matches(self, found: _Pass) -> list[Match]:
+        chosen = list(found.records)[: self.request.limit]
+        table = np.array(list(found.parts.values()))[:, chosen].T.tolist()
+        matches = []
+        for index, parts in zip(chosen, table, strict=True):
+            record = found.records[index]
+            reasons = {name: part for name, part in zip(found.parts, parts, strict=True) if part}
+            matches.append(
+                Match(
+                    **{name: getattr(record, name) for name in _RECORD_FIELDS},
+                    score=sum(parts),
+                    reasons=reasons,
+                    excerpt=excerpt(record.text, self.question.text, _EXCERPT),
+                )
+            )
+        return matches
 
 
-def _rank(searches: list[Search], request: Recall, vector: Vector | None) -> list[Match]:
-    if not searches:
-        return []
-    count = max(_CANDIDATES, request.limit)
-    asked = [] if request.method == "vectors" else list(terms(request.question))
-    counts = [keywords.frequencies(search.tx, search.dataset, asked) for search in searches]
-    total = max(sum(search.dataset.records for search in searches), 1)
-    average = max(sum(search.dataset.length for search in searches) / total, 1)
-    having = {term: sum(own.get(term, 0) for own in counts) for term in asked}
-    rarity = {term: math.log(1 + (total - n + 0.5) / (n + 0.5)) for term, n in having.items()}
-
-    when = periods(request.question, (request.now or searches[0].tx.time).date())
-    pool, lexical, dated = [], [], []
-    cosines: list[float] = []
-    for search, own in zip(searches, counts, strict=True):
-        index = search.tx.backend.vectors
-        seqs = keywords.best(search, rarity, own, count)
-        if vector is not None:
-            seqs += index.nearest(search, vector, count)
-        loaded = candidates.load(search, seqs)
-        for seq, length, blob, at, text in loaded:
-            said = periods(text, schema.instant(at).date()) if when else []
-            dated.append(any(a.first <= b.last and b.first <= a.last for a in when for b in said))
-            held = np.frombuffer(blob, schema.TERM)
-            held = held[np.isin(held["id"], asked)]
-            factors = keywords.saturation(held["count"], np.array(length / average))
-            lexical.append(float(factors @ [rarity[term] for term in held["id"].tolist()]))
-            pool.append((search, seq))
-        numbers = np.array([row[0] for row in loaded], np.int64)
-        cosines += [math.nan] * len(loaded) if vector is None else index.similarities(search, vector, numbers).tolist()
-    if not pool:
-        return []
-
-    signals = {"keywords": _standardised(lexical), "meaning": _standardised(cosines), "date": np.array(dated)}
-    parts = {name: weight * signals[name] for name, weight in _WEIGHTS[request.method].items()}
-    scores = np.sum(list(parts.values()), axis=0)
-    matches = []
-    for place in np.argsort(-scores, kind="stable")[: request.limit]:
-        search, seq = pool[place]
-        record = rows.with_seqs(search.tx, search.dataset, search.selection, [seq])[0].record
-        reasons = {name: float(part[place]) for name, part in parts.items()}
-        held_fields = {name: getattr(record, name) for name in _RECORD_FIELDS}
-        matches.append(Match(**held_fields, score=float(scores[place]), reasons=reasons))
-    return matches
-
-
-def _standardised(values: list[float]) -> Vector:
-    """Z-scores, with zero where a value is missing."""
-    scores = np.array(values, np.float32)
-    known = scores[~np.isnan(scores)]
-    return np.nan_to_num((scores - known.mean()) / (known.std() + 1e-6)) if len(known) else np.zeros_like(scores)
+def _records(gatherer: Gatherer, evidence: Evidence, chosen: list[int]) -> dict[int, Record]:
+    pool, loaded = evidence.comparison.pool, {}
+    for place, search in enumerate(gatherer.searches):
+        if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place]:
+            for stored in rows.with_seqs(search.tx, search.dataset, search.selection, seqs):
+                loaded[place, stored.seq] = stored.record
+    return {index: loaded[int(pool.places[index]), pool.seqs[index]] for index in chosen}

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from difflib import get_close_matches
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from reverie import values as v
 from reverie.errors import InvalidInput, PermissionDenied
-from reverie.records import Dataset, Found, Kind, Origin, Page, Progress, Record, Saved, Stats, Status, Tree
+from reverie.found import Found
+from reverie.records import Dataset, Kind, Origin, Page, Progress, Record, Saved, Stats, Status, Tree
 
 ADMIN = "admin"
 DEFAULT_DATASET = "main"
@@ -24,7 +25,7 @@ class Checked(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
     @classmethod
-    def of(cls, **fields: Any) -> Self:
+    def of(cls, /, **fields: Any) -> Self:
         """Build the value from a caller's arguments, where None means that an option was not given."""
         known = cls.model_fields
         given = {
@@ -47,7 +48,9 @@ class Checked(BaseModel):
             return f"{name} is missing"
         if error["type"] == "value_error":
             return f"{name} {error['ctx']['error']}".strip()
-        return f"{name} {error['msg'].removeprefix('Input ')} (got {error['input']!r:.60})"
+        given = error["input"]
+        shown = "a huge number" if isinstance(given, int) and given.bit_length() > 64 else f"{given!r:.60}"
+        return f"{name} {error['msg'].removeprefix('Input ')} (got {shown})"
 
 
 def within(scope: str, parent: str) -> bool:
@@ -63,6 +66,7 @@ class Caller(Checked):
     #: A view of one dataset can name no other.
     confined: bool = False
     scope: v.Scope = "/"
+    lens: v.AnyLens | None = None
     read_only: bool = False
     session_idle: v.Span = timedelta(days=7)
 
@@ -103,6 +107,7 @@ class Caller(Checked):
             "dataset": self.dataset_for(view.dataset),
             "confined": self.confined or view.dataset is not None,
             "scope": self.scope_for(view.scope),
+            "lens": view.lens or self.lens,
             "read_only": self.read_only or bool(view.read_only),
         }
         return self.model_copy(update=changes)
@@ -112,6 +117,7 @@ class View(Checked):
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
     user: v.UserName | None = None
+    lens: v.AnyLens | None = None
     read_only: bool | None = None
 
 
@@ -215,6 +221,8 @@ class Recall(Filters, Request[Found]):
     as_of: v.Moment | None = None
     now: v.Moment | None = None
     limit: v.Limit = 10
+    lens: v.AnyLens | None = None
+    depth: Literal["fast", "auto", "deep"] = "auto"
     #: "keywords" and "vectors" rank by that one signal, as baselines.
     method: Literal["hybrid", "keywords", "vectors"] = "hybrid"
 
@@ -237,7 +245,7 @@ class List(Filters, Request[Page]):
     dataset: v.DatasetName | None = None
     session: v.Name | None = None
     status: Status | Literal["all"] = "current"
-    after: int = 0
+    after: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
 
 class History(Request[list[Record]]):

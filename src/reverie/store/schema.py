@@ -42,6 +42,10 @@ class _HalfVector(UserDefinedType[bytes]):
 #: How `contents.terms` packs a record's terms.
 TERM = np.dtype([("id", "<i4"), ("count", "u1")])
 
+DAY = 86_400_000_000
+#: `date.toordinal` of day zero.
+EPOCH_DAY = 719_163
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 

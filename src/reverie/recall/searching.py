@@ -1,0 +1,131 @@
+"""One pass over the store: gather candidates, look around and beyond the best, and score them all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.recall import hops
+from reverie.recall.gathering import Gatherer
+from reverie.recall.pool import Floats
+from reverie.recall.question import Question
+from reverie.recall.signals import Comparison, Features, context_features, own_features
+
+#: With no word in common, a record less close than this is unrelated. See "Unrelated records" in docs/recall.md.
+_RELATED_CLOSENESS = 0.4
+#: A record is also related if its neighbours, a hop or its speaker add this much to its score.
+_RELATED_SUPPORT = 1.0
+_SUPPORTS = {"neighbours", "hop", "speaker"}
+
+
+@dataclass(frozen=True, slots=True)
+class Effort:
+    """How many records to take from each dataset by each means, and how far to follow entities."""
+
+    candidates: int
+    neighboured: int
+    seeds: int
+    hops: int
+
+
+FAST = Effort(candidates=50, neighboured=16, seeds=3, hops=1)
+DEEP = Effort(candidates=150, neighboured=32, seeds=3, hops=2)
+_PER_SEED = 20
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Every candidate's features, and what they come to under some weights."""
+
+    comparison: Comparison
+    features: Features
+    weights: Mapping[str, float]
+
+    @cached_property
+    def signals(self) -> Features:
+        """What each signal adds to each candidate's score."""
+        signals: Features = {}
+        for name, values in self.features.items():
+            signal = name.partition(".")[0]
+            signals[signal] = signals.get(signal, 0) + self.weights.get(name, 0) * values
+        if "hop" in signals:  # A record reached from the best hit stays behind that hit.
+            unhopped = np.sum([values for name, values in signals.items() if name != "hop"], axis=0)
+            best = int(unhopped.argmax())
+            room = unhopped[best] + signals["hop"][best] - unhopped
+            signals["hop"] = np.minimum(signals["hop"], room - 1e-3 * (np.arange(len(room)) != best))
+        return signals
+
+    @cached_property
+    def scores(self) -> Floats:
+        return np.asarray(np.sum(list(self.signals.values()), axis=0))
+
+    @cached_property
+    def related(self) -> NDArray[np.bool_]:
+        """Which candidates have anything to do with the question."""
+        c = self.comparison
+        related = (c.coverage > 0) | (c.pool.closeness > _RELATED_CLOSENESS)
+        related |= c.having(c.question.days or c.question.months) > 0
+        if related.any():
+            for name in self.signals.keys() & _SUPPORTS:
+                related |= self.signals[name] > _RELATED_SUPPORT
+        return np.asarray(related)
+
+
+def _best(scores: Floats, count: int) -> list[int]:
+    return list(np.argsort(-scores, kind="stable")[:count].tolist())
+
+
+def _seeds(evidence: Evidence, count: int) -> dict[int, float]:
+    """The best hits and their worth. A chat turn is none: it is continued by its neighbours, not by its names."""
+    scores, pool = evidence.scores, evidence.comparison.pool
+    best = [index for index in _best(scores, count) if evidence.related[index] and not pool.is_message[index]]
+    return {index: float(np.exp((scores[index] - scores.max()) / 2)) for index in best}
+
+
+def search(
+    gatherer: Gatherer, question: Question, effort: Effort, limit: int, weights: Mapping[str, float]
+) -> Evidence | None:
+    """None if the selection has no candidate at all."""
+    corpus, count = gatherer.corpus, max(effort.candidates, limit)
+    gatherer.look_up(question.terms)
+    # Entities, titles and dates mostly repeat what the words say, so they count for half.
+    wanted = {term: corpus.rarity(term) / 2 for term in question.terms if term in corpus.having}
+    gatherer.by_terms(wanted | {word: corpus.rarity(word) for word in question.words}, count)
+    gatherer.by_meaning(count)
+    if not gatherer.load():
+        return None
+    c = Comparison(question, gatherer.pool(), corpus)
+    evidence = Evidence(c, own_features(c), weights)
+    gatherer.beside(c.pool, list({*_best(evidence.scores, effort.neighboured), *_best(c.direct, effort.neighboured)}))
+
+    seeds: dict[int, float] = {}
+    for hop in range(effort.hops):
+        fresh = {
+            seed: worth / 2**hop for seed, worth in _seeds(evidence, effort.seeds + hop).items() if seed not in seeds
+        }
+        if hop and not fresh:
+            break
+        seeds |= fresh
+        gatherer.look_up(term for seed in fresh for term in hops.bridges(c.pool, seed, question.terms))
+        for seed in fresh:
+            gatherer.by_terms(hops.leads(c, seed), _PER_SEED)
+        if gatherer.load():
+            c = Comparison(question, gatherer.pool(), corpus)
+        evidence = Evidence(c, own_features(c) | context_features(c) | hops.hop_features(c, seeds), weights)
+    return evidence
+
+
+def baseline(gatherer: Gatherer, question: Question, limit: int, signal: str) -> Evidence | None:
+    """A ranking by "keywords" or by "meaning" alone."""
+    corpus = gatherer.corpus
+    if signal == "keywords":
+        gatherer.look_up(question.words)
+        gatherer.by_terms({word: corpus.rarity(word) for word in question.words}, max(limit, DEEP.candidates))
+    else:
+        gatherer.by_meaning(limit)
+    if not gatherer.load():
+        return None
+    c = Comparison(question, gatherer.pool(), corpus, by_speaker=False)
+    return Evidence(c, {signal: c.bm25 if signal == "keywords" else c.closeness}, {signal: 1.0})
