@@ -63,16 +63,18 @@ class Selection:
             **narrowing,
         )
 
-    def test(self, dialect: Dialect) -> Test:
-        """The condition on `records`."""
+    def test(self, dialect: Dialect, *, by_scope: bool = False) -> Test:
+        """The condition on `records`. `by_scope` is for a query that has no better way in than the index of scopes."""
         c = records.c
         tests: list[Test] = []
         if self.reader is not None:
             tests.append(or_(c.private_to.is_(None), c.private_to == self.reader))
         if self.scope != "/":
+            # SQLite would read a whole scope to check a few given records. A cast stops that; PostgreSQL ignores it.
+            scope = c.scope if by_scope else cast(c.scope, Text)
             # '0' follows '/', so this is a range on whole segments, with no pattern to escape.
-            below = or_(c.scope == self.scope, c.scope >= self.scope + "/")
-            tests += [c.scope >= self.scope, c.scope < self.scope + "0", below]
+            below = or_(scope == self.scope, scope >= self.scope + "/")
+            tests += [scope >= self.scope, scope < self.scope + "0", below]
         if self.as_of:
             tests += [c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of))]
         elif self.status != "all":
@@ -118,12 +120,18 @@ def split(numbers: str | None) -> Seqs:
 
 @cached
 def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
-    return select(joined(records.c.seq)).where(IN_DATASET, selection.test(dialect))
+    query = select(joined(records.c.seq)).where(IN_DATASET, selection.test(dialect, by_scope=not selection.key))
+    if selection.key:  # SQLite takes the index of keys only for a query that needs no other column.
+        keyed = records.alias("keyed").c
+        versions = select(keyed.seq).where(keyed.dataset_id == bindparam("dataset"))
+        return query.where(records.c.seq.in_(versions.where(keyed.key_id == label_id(selection.key))))
+    return query
 
 
 @cached
 def _selected_among(dialect: Dialect, selection: Selection) -> Select[Any]:
-    return _selected(dialect, selection).where(dialect.one_of(records.c.seq, "seqs"))
+    among = dialect.one_of(records.c.seq, "seqs")
+    return select(joined(records.c.seq)).where(IN_DATASET, among, selection.test(dialect))
 
 
 @dataclass(frozen=True, slots=True)
