@@ -69,6 +69,13 @@ class Server:
         self.url = f"postgresql://postgres@/postgres?host={quote(str(self.folder))}&port=5432"
 
     def __enter__(self):
+        # It cleans up when its input ends, which also happens if the tests are killed.
+        script = 'read _; "$0" -D "$1/data" -m immediate -s stop; rm -rf "$1"'
+        command = ["sh", "-c", script, self.programs / "pg_ctl", self.folder]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._janitor = subprocess.Popen(
+            command, cwd="/", stdin=subprocess.PIPE, start_new_session=True, **quiet, **AS_USER
+        )
         self._run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         with (self.folder / "data" / "postgresql.conf").open("a") as settings:
             settings.write(f"listen_addresses = ''\nunix_socket_directories = '{self.folder}'\nport = 5432\n")
@@ -77,9 +84,7 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        if (self.folder / "data" / "postmaster.pid").exists():
-            self.stop()
-        shutil.rmtree(self.folder)
+        self._janitor.communicate(b"\n")
 
     def start(self):
         self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "start")
