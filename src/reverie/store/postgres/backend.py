@@ -53,6 +53,19 @@ def _copying(table: Table) -> tuple[str, list[str]]:
     return f"COPY {quoted(table.name)} ({names}) FROM STDIN (FORMAT BINARY)", types
 
 
+def _steadying_plans() -> Iterator[str]:
+    """Statistics describe a whole table, and mislead the planner about one dataset in it.
+
+    It would take a dataset that is newer than the last ANALYZE to have one row, and join it in quadratic time. And
+    among many small datasets, it would take a list of `seq`s to select most of a large one.
+    """
+    for table in schema.metadata.tables.values():
+        if "dataset_id" in table.c:
+            yield f"ALTER TABLE {quoted(table.name)} ALTER dataset_id SET STATISTICS 0"
+        if "seq" in table.c:
+            yield f"ALTER TABLE {quoted(table.name)} ALTER seq SET (n_distinct = -1)"
+
+
 class Postgres(Backend):
     dialect = PostgresDialect()
     vectors: PgvectorIndex
@@ -65,8 +78,8 @@ class Postgres(Backend):
         self._schema = quoted(address.schema)
         self._lock_id = schema.label_id(f"reverie store {address.schema}")
         self._process = os.getpid()
-        # Only our schema is on the path, so no name can fall through to someone else's table. Every statement is
-        # a short walk along an index that starts with the dataset: compiling it or scanning a table never pays.
+        # Only our schema is on the path, so no name can fall through to someone else's table. Statements are short
+        # walks along indexes, so compiling them never pays.
         self._settings = (
             f"SET LOCAL search_path = {self._schema}, pg_temp; SET LOCAL lock_timeout = '{BUSY_SECONDS}s'; "
             "SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1"
@@ -146,7 +159,7 @@ class Postgres(Backend):
         session.execute(f"CREATE TABLE {self._schema}.receipts ({receipts.COLUMNS})")
         session.execute(f"SET LOCAL search_path = {self._schema}, {self.vectors.pgvector}, pg_temp")
         super().create_tables(connection)
-        session.execute(self._settings)
+        session.execute("; ".join([self._settings, *_steadying_plans()]))
 
     def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({self._lock_id})")
