@@ -1,0 +1,187 @@
+"""Fit the ranker's and the confidence's weights, and score them on stores that were left out of the fit.
+
+    python benchmarks/fit_ranker.py SET... --facts PAIRS --work FOLDER [--ablate] [--write]
+
+Candidates are gathered under the shipped weights, so after a large change run it twice.
+"""
+
+import argparse
+import json
+import random
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from fitting import fit_logistic, fit_softmax
+
+from reverie import Memory
+from reverie.embedders import CachedEmbedder, load_embedder
+from reverie.evals import sets
+from reverie.evals.calibration import auroc, calibration_error
+from reverie.models.closeness import cosine_range
+from reverie.models.embedder import embed_query
+from reverie.recall import confidence, searching, weights
+from reverie.recall.gathering import Gatherer, Meaning
+from reverie.recall.question import Question
+from reverie.store import datasets
+from reverie.store.database import Store
+from reverie.store.rows import UNRESTRICTED
+from reverie.store.selection import Search
+
+FOLDS = 3
+#: Set by hand: the sets have too few identifiers to fit one, and the reranker is not run here.
+FIXED = ("identifier.exact", "reranker.verdict")
+ON_TOPIC = ("constant", "closeness", "coverage", "known_words", "unknown_entities", "names_a_speaker", "size", "words")
+FOUND = ("constant", "closeness", "coverage", "known_words", "best_belief", "shown_belief", "words")
+FOREIGN_PER_SET = 300
+
+
+@dataclass
+class Case:
+    """A question put to a store. `evidence` is what the ranker saw, and `wanted` marks the right candidates."""
+
+    set: str
+    fold: int
+    k: int
+    evidence: searching.Evidence
+    wanted: np.ndarray
+    needed: int
+    foreign: bool
+
+    def under(self, ranking):
+        return searching.Evidence(self.evidence.comparison, self.evidence.features, ranking)
+
+    def found(self, ranking, k):
+        evidence = self.under(ranking)
+        order = np.argsort(-evidence.scores, kind="stable")
+        return int(self.wanted[order[evidence.related[order]][:k]].sum())
+
+
+def fact_stores(path):
+    """Small stores of plain facts, as most agents have, with questions that they can and cannot answer."""
+    pairs, shuffle = [json.loads(line) for line in path.read_text("utf-8").splitlines()], random.Random(0)
+    for number, size in enumerate([1, 2, 3, 5, 8, 15, 30, 60] * 3):
+        chosen = shuffle.sample(pairs[number % FOLDS :: FOLDS], size)
+        texts = [pair["new" if pair["label"] == "replaces" else "old"] for pair in chosen]
+        texts += [pair["new"] for pair in chosen if pair["label"] == "coexists"]
+        items = [sets.Item(str(index), {"text": text, "kind": "passage"}) for index, text in enumerate(texts)]
+        asked = [sets.Question(p["question"], None, "facts", frozenset({str(i)}), None) for i, p in enumerate(chosen)]
+        yield sets.Store(str(number), str(path), items, asked[:20])
+
+
+def collect(name, stores, others, embedder, work):
+    """Each store's own questions, and some from the other sets."""
+    path, shuffle, cases = work / f"{name}.db", random.Random(0), []
+    with Memory(path, embedder=embedder) as memory:
+        written = {dataset.name for dataset in memory.datasets()}
+        for number, store in enumerate(stores):
+            if str(number) not in written:
+                memory.remember_many([item.note for item in store.items], dataset=str(number))
+    database = Store(path, clock=None, read_only=True)
+    k = 1 if name == "facts" else 10 if any("thread" in item.note for item in stores[0].items) else 5
+    for number, store in enumerate(stores):
+        seqs = {item.id: seq for seq, item in enumerate(store.items, 1)}
+        foreign = shuffle.sample(others, FOREIGN_PER_SET // len(stores))
+        for index, asked in enumerate([*store.questions, *foreign]):
+            meaning = Meaning([embed_query(embedder, asked.text)], *cosine_range(embedder))
+            with database.read() as tx:
+                gatherer = Gatherer([Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)], meaning)
+                question = Question.read(asked.text, asked.at or tx.time)
+                evidence = searching.search(gatherer, question, searching.FAST, 10, weights.shipped().ranking)
+            is_foreign = index >= len(store.questions)
+            right = [] if is_foreign else [seqs[id] for id in asked.evidence]
+            wanted = np.isin(evidence.comparison.pool.seqs, right)
+            fold = (number if len(stores) >= FOLDS else index) % FOLDS
+            cases.append(Case(name, fold, k, evidence, wanted, len(right), is_foreign))
+    database.close()
+    return cases
+
+
+def shares(cases):
+    """Between counting every question alike and every set alike."""
+    sizes = Counter((case.set, case.foreign) for case in cases)
+    return np.array([sizes[case.set, case.foreign] ** -0.7 for case in cases])
+
+
+def fit_ranking(cases, without=None):
+    cases = [case for case in cases if case.wanted.any()]
+    kept = [name for name in cases[0].evidence.features if name.partition(".")[0] != without]
+    fixed = {name: weights.shipped().ranking[name] for name in FIXED if name.partition(".")[0] != without}
+    names = [name for name in kept if name not in fixed]
+    tables = [np.column_stack([case.evidence.features[name] for name in names]) for case in cases]
+    offsets = [case.under(fixed).scores for case in cases]
+    worth = shares(cases) / [case.needed for case in cases]
+    return dict(zip(names, fit_softmax(tables, [case.wanted for case in cases], worth, offsets), strict=True)) | fixed
+
+
+def fit_confidence(cases, ranking):
+    clues = [confidence.clues(case.under(ranking), 10) for case in cases]
+    on_topic = fit_logistic([[c[n] for n in ON_TOPIC] for c in clues], [not c.foreign for c in cases], shares(cases))
+    # Found at several limits, so that the confidence follows the caller's.
+    own = [(case, limit) for case in cases if not case.foreign for limit in (3, 10)]
+    rows = [[found[name] for name in FOUND] for found in (confidence.clues(c.under(ranking), k) for c, k in own)]
+    found = fit_logistic(rows, [case.found(ranking, k) > 0 for case, k in own], shares([case for case, _ in own]))
+    return weights.Weights(ranking, dict(zip(ON_TOPIC, on_topic, strict=True)), dict(zip(FOUND, found, strict=True)))
+
+
+def held_out_recall(cases, without=None):
+    recalls = defaultdict(list)
+    for fold in range(FOLDS):
+        ranking = fit_ranking([case for case in cases if case.fold != fold], without)
+        for case in cases:
+            if case.fold == fold and case.needed:
+                recalls[f"{case.set}@{case.k}"].append(case.found(ranking, case.k) / case.needed)
+    return "  ".join(f"{name} {np.mean(values):.3f}" for name, values in sorted(recalls.items()))
+
+
+def report_confidence(cases):
+    own, foreign = defaultdict(list), defaultdict(list)
+    for fold in range(FOLDS):
+        learn = [case for case in cases if case.fold != fold]
+        fitted = fit_confidence(learn, fit_ranking(learn))
+        for case in (case for case in cases if case.fold == fold):
+            sure = confidence.confidence(case.under(fitted.ranking), 10, fitted)
+            (foreign if case.foreign else own)[case.set].append((sure, case.found(fitted.ranking, 10) > 0))
+    for name in sorted(own):
+        low = np.mean([sure < 0.3 for sure, _ in foreign[name]])
+        quartiles = np.quantile([sure for sure, _ in own[name]], [0.25, 0.5]).round(2)
+        separation = auroc(own[name])
+        print(
+            f"{name:12} calibration error {calibration_error(own[name]):.3f}  AUROC {separation and round(separation, 3)}"
+            f"  foreign under 0.3: {low:.3f}  first quartile and median {quartiles}"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="+", type=Path)
+    parser.add_argument("--facts", type=Path, required=True, help="JSON Lines of old, new, label and question")
+    parser.add_argument("--work", type=Path, required=True, help="keeps the stores between runs")
+    parser.add_argument("--cache", type=Path, help="an embedding cache")
+    parser.add_argument("--ablate", action="store_true", help="also refit without each signal")
+    parser.add_argument("--write", action="store_true", help="replace the shipped weights")
+    args = parser.parse_args()
+
+    embedder = CachedEmbedder(load_embedder("default"), args.cache or args.work / "embeddings.db")
+    every = {path.name.partition(".")[0]: list(sets.read_set(path)) for path in args.sets}
+    every["facts"] = list(fact_stores(args.facts))
+    cases = []
+    for name, stores in every.items():
+        questions = [[q for store in every[other] for q in store.questions] for other in every if other != name]
+        others = [question for group in questions for question in random.Random(0).choices(group, k=200)]
+        cases += collect(name, stores, others, embedder, args.work)
+
+    print(f"{'all signals':22}", held_out_recall(cases))
+    for signal in cases[0].evidence.signals if args.ablate else ():
+        print(f"{'without ' + signal:22}", held_out_recall(cases, signal), flush=True)
+    report_confidence(cases)
+    fitted = fit_confidence(cases, fit_ranking(cases))
+    rounded = {part: {name: round(float(w), 2) for name, w in own.items()} for part, own in fitted._asdict().items()}
+    print(rounded)
+    if args.write:
+        Path(weights.__file__).with_suffix(".json").write_text(json.dumps(rounded, indent=2) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
