@@ -32,8 +32,18 @@ from reverie.store.selection import Search
 FOLDS = 3
 #: Set by hand: the sets have too few identifiers to fit one, and the reranker is not run here.
 FIXED = ("identifier.exact", "reranker.verdict")
-ON_TOPIC = ("constant", "closeness", "coverage", "known_words", "unknown_entities", "names_a_speaker", "size", "words")
-FOUND = ("constant", "closeness", "coverage", "known_words", "best_belief", "shown_belief", "words")
+ON_TOPIC = (
+    "constant",
+    "closeness",
+    "close_and_covering",
+    "rare_words",
+    "known_words",
+    "known_entity",
+    "unknown_entities",
+    "names_a_speaker",
+    "size",
+)
+FOUND = ("constant", "shown_belief", "chat")
 FOREIGN_PER_SET = 300
 
 

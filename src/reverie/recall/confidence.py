@@ -13,6 +13,8 @@ from reverie.text.traits import day_terms, month_terms
 
 #: Above this, plain words that nothing repeats are taken to have been matched by their meaning.
 _SURE = 0.9
+#: The more records, the likelier a chance resemblance. The fit has seen no larger store than this.
+_LARGEST_FITTED = 3_000
 _ASKING_WORDS = terms("many much long often kind type sort thing tell know remember recall please say said name happen")
 
 
@@ -25,19 +27,20 @@ def clues(evidence: Evidence, limit: int) -> dict[str, float]:
     belief /= belief.sum()
     entities = list(c.question.entities.values())
     unsupported = sum(not _supported(evidence, list(terms(name))) for name in entities)
-    meaning = not np.isnan(c.pool.closeness).all()
+    # With no vectors, the words have to stand in for the meaning.
+    closeness = 0.4 + 0.6 * c.coverage if np.isnan(c.pool.closeness).all() else np.minimum(c.closeness, 1.3)
     return {
         "constant": 1.0,
-        # With no vectors, the words have to stand in for the meaning.
-        "closeness": float(np.minimum(c.closeness[top].max(), 1.2) if meaning else 0.4 + 0.6 * c.coverage[top].max()),
-        "coverage": float(c.coverage[top].max()),
-        "known_words": float(c.has[evidence.related].any(axis=0) @ c.shares),
+        "closeness": float(closeness[top].max()),
+        "close_and_covering": float((closeness * c.coverage)[top].max()),
+        "rare_words": math.log1p((c.has[top] @ c.corpus.rarities(c.words)).max() / c.corpus.rarest),
+        "known_words": float(c.has.any(axis=0) @ c.shares),
+        "known_entity": float(c.having([*c.question.entities, *c.question.titles])[top].max()),
         "unknown_entities": unsupported / max(len(entities), 1),
         "names_a_speaker": float(bool(c.speakers)),
-        "size": math.log10(min(c.corpus.records, 3_000)),
-        "best_belief": math.log(belief.max()),
+        "size": math.log10(min(c.corpus.records, _LARGEST_FITTED)),
+        "chat": float(c.pool.is_message[top].mean()),
         "shown_belief": float(belief[shown].sum()),
-        "words": math.log(min(len(c.words), 30) + 1),
     }
 
 
