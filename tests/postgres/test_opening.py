@@ -80,6 +80,23 @@ def test_a_plain_role_is_told_what_to_ask_for_and_needs_only_its_schema(database
     assert works(connect(url.replace("postgres@", f"{role}@")))
 
 
+def test_a_missing_pgvector_says_how_to_install_it(database, connect):
+    url = database("DROP SCHEMA public")
+    assert works(connect(url))
+    with psycopg.connect(url) as connection:
+        connection.execute("DROP EXTENSION vector CASCADE")
+    with pytest.raises(StoreError, match=r"install pgvector .* CREATE EXTENSION vector"):
+        connect(url)
+
+
+def test_a_dump_of_the_schema_restores_into_another_database(own_server, database, connect):
+    source, target = database(), database("CREATE EXTENSION vector")
+    saved = connect(source).remember("The sky is blue.")
+    dump = subprocess.check_output([own_server.programs / "pg_dump", "--schema=reverie", source])
+    subprocess.check_output([own_server.programs / "psql", "-X", "--set=ON_ERROR_STOP=1", target], input=dump)
+    assert connect(target).recall("sky", method="vectors")[0].id == saved.id
+
+
 def test_an_old_pgvector_says_how_to_update_it(memory, open_memory, monkeypatch):
     monkeypatch.setattr(extension, "_OLDEST", (99, 0))
     with pytest.raises(StoreError, match="ALTER EXTENSION vector UPDATE"):

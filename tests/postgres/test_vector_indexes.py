@@ -88,6 +88,16 @@ def test_records_that_are_no_longer_current_take_no_places(memory, clock):
     assert sorted(nearest(memory, "red apple")) == list(range(10))
 
 
+def test_a_record_is_as_near_as_its_best_window_and_takes_one_place(memory, walks):
+    fill(memory)
+    memory.remember("anchor rope " * 60_000 + "sail mast " * 2_000, metadata={"n": -1})
+    memory.compact()
+    for question in ("anchor rope", "sail mast"):
+        found = nearest(memory, question, limit=50)
+        assert (found[0], len(set(found))) == (-1, 50)
+    assert walks
+
+
 def test_an_index_whose_build_failed_is_built_again(memory, indexes, sql):
     fill(memory)
     [(dataset,)] = sql("SELECT id FROM datasets")
@@ -106,10 +116,12 @@ def test_an_index_goes_with_its_dataset(memory, indexes):
 
 
 @pytest.mark.parametrize(("dimensions", "expected"), [(64, [True]), (hnsw.MAX_DIMENSIONS + 1, [])])
-def test_an_index_follows_a_change_of_embedder(memory, indexes, dimensions, expected):
+def test_an_index_follows_a_change_of_embedder(memory, indexes, sql, dimensions, expected):
     fill(memory)
     memory.compact()
     memory.reembed(HashEmbedder(dimensions))
+    indexes()
+    assert sql(f"SELECT to_regclass('{hnsw.index_name(1, 0)}')") == [(None,)]
     assert nearest(memory, "crate5 shelf5 hall5")[0] == 5
     assert indexes() == expected
 

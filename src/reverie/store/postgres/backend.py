@@ -23,6 +23,8 @@ from reverie.store.postgres.server import BUSY_SECONDS, Session, connect, quoted
 
 #: A write of more vectors than this is taken for part of a load, after which an index is far quicker to build.
 _BULK_VECTORS = 200
+#: Marks a transaction that has the store to itself, and so may be changing the embedder.
+_OUTDATES_INDEXES = "reverie_outdates_indexes"
 
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 #: A write is acknowledged only once it is on disk, whatever the server's default.
@@ -131,10 +133,13 @@ class Postgres(Backend):
                             raise  # The server answered, so it has rolled back.
                         doubt = error
             finally:
+                outdated = not connection.invalidated and connection.info.pop(_OUTDATES_INDEXES, False)
                 if session.closed or doubt:
                     connection.invalidate()
         if doubt and not receipts.committed(self.address, receipt):
             raise StoreUnavailable(f"the connection to {self} broke, and nothing was written; try again") from doubt
+        if outdated:
+            self.indexes.start()
 
     def tables(self, connection: Connection) -> set[str]:
         session = _session(connection)
@@ -163,6 +168,8 @@ class Postgres(Backend):
 
     def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({self._lock_id})")
+        if exclusive and hnsw.existing(_session(connection), self._schema):
+            connection.info[_OUTDATES_INDEXES] = True
 
     def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
         statement, types = _copying(table)

@@ -25,7 +25,7 @@ _CLOSE_SECONDS = 2
 
 _EXISTING = """
     SELECT relname, indisvalid FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE relnamespace = %s::regnamespace AND relname ~ '^vectors_hnsw_[0-9]+_[0-9]+$'
+    WHERE relnamespace = to_regnamespace(%s) AND relname ~ '^vectors_hnsw_[0-9]+_[0-9]+$'
 """
 #: A build outlives the process that asked for it, and so its lock.
 _UNDER_WAY = """
