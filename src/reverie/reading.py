@@ -9,7 +9,7 @@ from reverie.errors import InvalidInput, NotFound
 from reverie.records import Dataset, Page, Record, Stats, Tree
 from reverie.runtime import Runtime
 from reverie.store import access, counting, datasets, migrations, rows, schema, settings, versions
-from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.selection import Search, Selection
 
 _PAGE = 500
@@ -62,11 +62,20 @@ def history(runtime: Runtime, caller: r.Caller, request: r.History) -> list[Reco
     return [version.record for version in family]
 
 
+def _in_scope(tx: Transaction, caller: r.Caller, among: Test) -> list[DatasetRow]:
+    """A view that is limited to a scope is shown only the places that have a record there."""
+    found = datasets.matching(tx, among)
+    if caller.scope == "/":
+        return found
+    counts = counting.by_dataset(tx, among, Selection.of(caller))
+    return [row for row in found if counts[row.id]]
+
+
 def list_datasets(runtime: Runtime, caller: r.Caller, request: r.ListDatasets) -> list[Dataset]:
     with runtime.store.read() as tx:
         among = access.readable(tx, caller) & not_(schema.datasets.c.is_session)
         counts = counting.by_dataset(tx, among, Selection.of(caller, status="current"))
-        found = sorted(datasets.matching(tx, among), key=lambda row: (row.name, row.owner))
+        found = sorted(_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
     return [Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at)) for row in found]
 
 
@@ -94,7 +103,7 @@ def stats(runtime: Runtime, caller: r.Caller, request: r.GetStats) -> Stats:
         if caller.confined:
             access.require(tx, caller, None, "read")  # A view that has lost its dataset must not pass for an empty one.
         among = access.readable(tx, caller)
-        places = datasets.matching(tx, among)
+        places = _in_scope(tx, caller, among)
         statuses: Counter[str] = Counter()
         kinds: Counter[str] = Counter()
         unembedded = 0

@@ -2,13 +2,15 @@
 
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
+from itertools import permutations
 
 import pytest
 
 from reverie import Conflict, NotFound
+from reverie.store import rows
 
 TICK = timedelta(microseconds=1)
-FEBRUARY, APRIL, MAY = (datetime(2030, month, 1, tzinfo=UTC) for month in (2, 4, 5))
+JANUARY, FEBRUARY, MARCH, APRIL, MAY = (datetime(2030, month, 1, tzinfo=UTC) for month in range(1, 6))
 
 
 def recalled(memory, **options):
@@ -192,3 +194,84 @@ def test_as_of_can_look_ahead_and_now_hides_nothing(memory):
     for options in ({}, {"now": "2001-01-01"}, {"now": "2099-01-01"}, {"as_of": "2035-06-01"}):
         assert recalled(memory, **options) == ["Choir tours Wales"]
     assert recalled(memory, as_of="2034-01-01") == recalled(memory, as_of="2036-01-01") == []
+
+
+def spans(memory, id):
+    return [(record.text, record.at, record.until) for record in memory.history(id)]
+
+
+def test_an_expired_version_with_a_successor_cannot_be_changed(memory):
+    old = memory.remember("old", key="k", at=JANUARY, expires=FEBRUARY)
+    new = memory.remember("new", key="k", at=MARCH)
+    with pytest.raises(Conflict):
+        memory.update(old.id, importance=0.9)
+    with pytest.raises(Conflict):
+        memory.remember("other", replaces=old.id)
+    assert memory.get(key="k").id == new.id
+
+
+def test_correcting_an_expired_fact_leaves_its_current_restatement(memory):
+    old = memory.remember("A", at=JANUARY, expires=FEBRUARY)
+    new = memory.remember("A", at=MARCH)
+    memory.update(old.id, importance=0.9)
+    assert [record.id for record in memory.list()] == [new.id]
+
+
+def test_restoring_back_and_forth_leaves_no_gap(memory):
+    first, second = memory.remember("A", key="k", at=JANUARY), memory.remember("B", key="k", at=MARCH)
+    memory.restore(first.id)
+    memory.restore(second.id)
+    assert spans(memory, second.id) == [("A", JANUARY, MARCH), ("B", MARCH, None)]
+
+
+@pytest.mark.parametrize("key", ["k", None])
+def test_an_earlier_repeat_moves_the_start_back(memory, key):
+    first = memory.remember("A", key=key, at=MARCH)
+    again = memory.remember("A", key=key, at=JANUARY)
+    assert (again.id, again.outcome, spans(memory, first.id)) == (first.id, "duplicate", [("A", JANUARY, None)])
+
+
+@pytest.mark.parametrize("key", ["k", None])
+def test_an_earlier_repeat_goes_in_the_history_if_another_version_held_since(memory, key):
+    current = memory.remember("A", replaces=memory.remember("B", key=key, at=FEBRUARY).id, at=MARCH)
+    assert [memory.remember("A", key=key, at=JANUARY).outcome for _ in range(2)] == ["added", "duplicate"]
+    assert spans(memory, current.id) == [("A", JANUARY, FEBRUARY), ("B", FEBRUARY, MARCH), ("A", MARCH, None)]
+
+
+def test_a_value_that_comes_back_has_the_same_history_in_any_order_of_arrival(memory):
+    notes = [("A", JANUARY), ("B", FEBRUARY), ("A", MARCH), ("C", APRIL)]
+    expected = [("A", JANUARY, FEBRUARY), ("B", FEBRUARY, MARCH), ("A", MARCH, APRIL), ("C", APRIL, None)]
+    for number, order in enumerate(permutations(notes)):
+        memory.remember_many([{"text": text, "at": at} for text, at in order], key=str(number))
+        assert spans(memory, memory.get(key=str(number)).id) == expected, order
+    assert memory.stats().unembedded == 0
+    assert memory.doctor().ok
+
+
+def test_the_last_repeat_outlives_a_correction_and_an_export(memory, tmp_path):
+    memory.remember("A", key="k", at=JANUARY)
+    current = memory.update(memory.remember("A", key="k", at=MARCH).id, importance=0.9)
+    memory.export(tmp_path / "all.jsonl")
+    memory.forget(everything=True)
+    memory.load(tmp_path / "all.jsonl")
+    memory.remember("B", key="k", at=FEBRUARY)
+    assert (memory.get(key="k").id, memory.get(key="k").at) == (current.id, MARCH)
+
+
+def test_a_new_version_takes_over_an_equal_fact(memory):
+    old = memory.remember("Choir in the hall", at=JANUARY)
+    equal = memory.remember("Choir in the barn", at=MARCH, source="board")
+    new = memory.remember("Choir in the barn", replaces=old.id, at=FEBRUARY, importance=0.9, source="email")
+
+    assert [(one.id, one.importance, one.sources) for one in memory.list()] == [(new.id, 0.9, ["email", "board"])]
+    assert {record.id for record in new.related} == {old.id, equal.id}
+    assert recalled(memory, as_of=FEBRUARY) == recalled(memory, as_of=APRIL) == ["Choir in the barn"]
+
+
+@pytest.mark.parametrize("days", [range(60, 0, -1), [60, *range(1, 60)]], ids=["descending", "ascending"])
+def test_filing_late_versions_does_not_read_the_whole_history(memory, monkeypatch, days):
+    read, stored = [], rows._stored
+    monkeypatch.setattr(rows, "_stored", lambda *row: read.append(row) or stored(*row))
+    saved = memory.remember_many([{"text": f"v{day}", "at": JANUARY + timedelta(days=day)} for day in days], key="k")
+    assert len(read) < 5 * len(days)
+    assert [record.text for record in memory.history(saved[0].id)] == [f"v{day}" for day in sorted(days)]

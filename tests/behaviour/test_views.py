@@ -108,3 +108,33 @@ def test_a_handles_dataset_is_only_a_default(open_memory):
 def test_closing_a_view_leaves_the_store_open(memory, view):
     view.close()
     assert memory.remember("Hay").outcome == "added"
+
+
+def test_a_view_cannot_erase_or_shorten_a_version_outside_it(memory, view):
+    old = memory.remember("Hay is in the house.", dataset="farm", scope="/house", at="2030-01-01")
+    moved = memory.update(old.id, scope="/barn", at="2030-03-01")
+    before = memory.history(old.id)
+    for change in [
+        lambda: view.forget(moved.id),
+        lambda: view.forget(moved.id, dry_run=True),
+        lambda: view.update(moved.id, at="2030-02-01"),
+    ]:
+        with pytest.raises(PermissionDenied):
+            change()
+    assert memory.history(old.id) == before
+    assert view.update(moved.id, text="Hay is in the barn.").outcome == "replaced"
+
+
+def test_backdating_leaves_another_users_private_version_as_it_is(memory):
+    memory.access.grant("ana", "farm", ["read", "write"])
+    secret = memory.remember("Hay is short.", dataset="farm", key="hay", private=True, at="2030-01-01")
+    public = memory.update(secret.id, private=False, at="2030-03-01")
+    before, ana = memory.get(secret.id), memory.view(user="ana")
+    ana.remember("Hay is plenty.", dataset="farm", key="hay", at="2030-02-15")
+    ana.update(public.id, at="2030-02-01")
+    assert memory.get(secret.id) == before
+
+
+def test_a_view_of_a_scope_lists_only_datasets_with_something_in_it(memory, outside):
+    view = memory.view(scope="/barn")
+    assert ([dataset.name for dataset in view.datasets()], view.stats().datasets) == (["town"], 1)

@@ -1,5 +1,6 @@
 """The options that every command takes, before or after its name, and the store that they open."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Self
 import typer
 from typer import Option
 
-from reverie import Memory
+from reverie import Memory, StoreError
 from reverie.cli import terminal
 from reverie.cli.groups import OptionGroup
 from reverie.cli.parsing import UsageError, duration
@@ -61,6 +62,14 @@ class Invocation(OptionGroup):
         # The dataset goes with each call instead: a handle's own may be missing, which would hide a typing mistake.
         settings = {name: getattr(self, name) for name in ("url", "user", "embedder", "read_only", "session_idle")}
         return Memory(**settings | overrides)
+
+    def open_existing(self, **overrides: Any) -> Memory:
+        """For a command that adds nothing, to which a mistyped --url must not look like an empty store."""
+        path = (self.url or "").removeprefix("sqlite:///")
+        is_file = path.strip() and path != ":memory:" and "://" not in path
+        if is_file and not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111 (pathlib's can raise)
+            raise StoreError(f"the store {path!r} does not exist; check --url")
+        return self.open(**overrides)
 
     def dataset(self, *, use_default: bool = True) -> str | None:
         """The one dataset that was named. A call about a session or an id has no use for a default."""

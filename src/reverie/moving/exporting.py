@@ -100,5 +100,6 @@ def _line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
         superseded=record.status == "superseded",
         private_to=stored.private_to,
         turn=stored.turn,
+        affirmed=stored.affirmed,
         links=tuple(links),
     )

@@ -85,7 +85,7 @@ class Merger:
         later = self._linked([link.source for link in arrival.line.links if link.source != arrival.line.id])
         for old in earlier:  # It is still current if it was exported, or loaded, before it was replaced.
             if old.record.status != "superseded" and not _over(old.record, new.at):
-                superseding.end(tx, old, new.at)
+                superseding.end(tx, self._reach, old, new.at)
         restored = [link.source for link in arrival.line.links if link.source_current]
         for old in self._linked(restored):
             self._revive(old)
@@ -103,11 +103,13 @@ class Merger:
             if same_text(new.text, rival.record.text):
                 versions.change(tx, rival, sources=list(dict.fromkeys([*rival.record.sources, *new.sources])))
         elif rival:
-            superseding.vacate(tx, rival, new.at)
+            superseding.vacate(tx, self._reach, rival, new.at)
             earlier.append(rival)
 
         turn = self._turn(arrival.line, [*earlier, *later])
-        seq = self._appender.add(new, arrival.indexed, slot=slot, private_to=arrival.private_to, turn=turn)
+        seq = self._appender.add(
+            new, arrival.indexed, slot=slot, private_to=arrival.private_to, turn=turn, affirmed=arrival.line.affirmed
+        )
         self._seqs[arrival.line.id] = seq
         if slot:
             self._slots.add(slot)

@@ -99,7 +99,7 @@ class RecordLine(Line):
     """A field that `Record` has under the same name needs only a line here to be exported and loaded."""
 
     #: The fields that `Record` does not have.
-    OWN: ClassVar[frozenset[str]] = frozenset({"type", "superseded", "private_to", "turn", "links"})
+    OWN: ClassVar[frozenset[str]] = frozenset({"type", "superseded", "private_to", "turn", "affirmed", "links"})
 
     type: Literal["record"] = "record"
     id: v.Id
@@ -112,6 +112,7 @@ class RecordLine(Line):
     recorded_at: v.Moment
     until: v.Moment | None = None
     expires: v.Moment | None = None
+    affirmed: v.Moment | None = None
     superseded: bool = False
     sources: Annotated[tuple[v.Label, ...], _FROM_LIST] = ()
     origin: Origin = "user"

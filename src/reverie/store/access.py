@@ -3,9 +3,10 @@
 To a caller with no right on it, a dataset does not exist. Nothing here is cached, so a revocation holds at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches
 
+import numpy as np
 from sqlalchemy import and_, not_, or_, select, true
 
 from reverie.errors import InvalidInput, NotFound, PermissionDenied
@@ -15,7 +16,7 @@ from reverie.store import datasets, grants, rows
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.rows import Stored
-from reverie.store.selection import Selection
+from reverie.store.selection import Search, Selection
 
 _EVERY_RIGHT = frozenset(RIGHTS)
 #: The most owners that an error lists for an ambiguous name.
@@ -156,10 +157,10 @@ def written_or_owned(tx: Transaction, caller: Caller, user: str) -> list[Dataset
     return datasets.matching(tx, and_(_in_view(tx, caller, "delete"), or_(s.datasets.c.owner == user, wrote)))
 
 
-def require_reach(tx: Transaction, caller: Caller, changed: Sequence[Stored]) -> None:
-    """Refuse a change whose effects would fall on records of one dataset that the caller cannot see."""
-    seqs = {stored.seq for stored in changed}
-    if seqs and len(rows.with_seqs(tx, changed[0].dataset, Selection.of(caller), seqs)) < len(seqs):
+def require_reach(tx: Transaction, dataset: DatasetRow, reach: Selection, changed: Iterable[int]) -> None:
+    """Refuse a change whose effects would fall on records that the caller cannot see."""
+    seqs = np.array(sorted(set(changed)), np.int64)
+    if len(Search(tx, dataset, reach).admit(seqs, len(seqs))) < len(seqs):
         raise PermissionDenied("this would change a version that is outside this handle's reach")
 
 

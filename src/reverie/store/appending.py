@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import Select, bindparam, func, literal, select
 
 from reverie.records import Record
-from reverie.store import datasets, keywords
+from reverie.store import datasets, keywords, versions
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction, Vector
+from reverie.store.rows import Stored
 from reverie.store.schema import label_id, micros, to_json
 from reverie.store.selection import IN_DATASET
 
@@ -50,7 +52,14 @@ class Appender:
         return {slot for group in groups for slot in self.tx.column(query, dataset=self.dataset.id, slots=group)}
 
     def add(
-        self, record: Record, indexed: Indexed, *, slot: bytes | None, private_to: str | None, turn: int | None = None
+        self,
+        record: Record,
+        indexed: Indexed,
+        *,
+        slot: bytes | None,
+        private_to: str | None,
+        turn: int | None = None,
+        affirmed: datetime | None = None,
     ) -> int:
         dataset, length = self.dataset, sum(indexed.terms["count"].tolist())
         dataset.last_seq += 1
@@ -70,6 +79,7 @@ class Appender:
             "embedded": indexed.vectors is not None,
             "recorded_at": micros(record.recorded_at),
             "expires": record.expires and micros(record.expires),
+            "affirmed": affirmed and micros(affirmed),
             "slot": slot,
             "key_id": record.key and label_id(record.key),
             "sources": to_json(record.sources),
@@ -81,6 +91,27 @@ class Appender:
         if len(self._waiting) == _GROUP:
             self.flush()
         return dataset.last_seq
+
+    def copy(self, original: Stored, record: Record) -> Stored:
+        """Add a record with the text of a stored one, whose terms and vectors it takes without calling a model."""
+        tx, dataset, c, v = self.tx, self.dataset, s.contents.c, s.vectors.c
+        [terms] = tx.column(select(c.terms).where(c.dataset_id == dataset.id, c.seq == original.seq))
+        indexed = Indexed(np.frombuffer(terms, s.TERM), None)
+        seq = self.add(record, indexed, slot=None, private_to=original.private_to, turn=original.turn)
+        self.flush()
+        copy = Stored(dataset, seq, original.private_to, original.turn, record, None)
+        serials = tx.column(select(v.serial).where(v.dataset_id == dataset.id, v.seq == original.seq))
+        for serial in sorted(serials):
+            dataset.last_vector += 1
+            window = select(v.dataset_id, literal(dataset.last_vector), literal(seq), v.embedding)
+            tx.run(
+                s.vectors.insert().from_select(v.keys(), window.where(v.dataset_id == dataset.id, v.serial == serial))
+            )
+        if serials:
+            dataset.vectors += len(serials)
+            dataset.unembedded -= 1
+            versions.change(tx, copy, embedded=True)
+        return copy
 
     def _next_turn(self, thread: str) -> int:
         if thread not in self._turns:

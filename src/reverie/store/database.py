@@ -46,7 +46,12 @@ def _open_backend(url: object, read_only: bool, cleanup: ExitStack) -> Backend:
         raise InvalidInput(f"cannot open a {scheme[1]}:// URL; give a file's path or a postgresql:// URL")
     if location == ":memory:":  # SQLite's own kind is private to one connection, and a handle has several.
         location = f"{cleanup.enter_context(tempfile.TemporaryDirectory(prefix='reverie-'))}/memory.db"
-    return SQLite(Path(location).expanduser().resolve(), read_only=read_only)
+    try:
+        os.fsencode(location)
+        path = Path(location).expanduser().resolve()
+    except (OSError, RuntimeError, UnicodeError) as error:
+        raise InvalidInput(f"cannot use {location!r:.80} as a file's path: {error}") from error
+    return SQLite(path, read_only=read_only)
 
 
 class Store:

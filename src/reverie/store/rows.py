@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, Select, bindparam, select
@@ -27,6 +28,7 @@ class Stored:
     private_to: str | None
     turn: int | None
     record: Record
+    affirmed: datetime | None
 
 
 def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
@@ -66,7 +68,8 @@ def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
         title=column["title"],
         feedback=column["feedback"],
     )
-    return Stored(dataset, column["seq"], column["private_to"], column["turn"], record)
+    affirmed = None if column["affirmed"] is None else instant(column["affirmed"])
+    return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed)
 
 
 @cached

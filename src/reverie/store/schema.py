@@ -126,6 +126,7 @@ grants = Table(
     _key("dataset_id"),
     _key("grantee", Text),
     _key("permission", Text),
+    Index("grants_by_grantee", "grantee"),
 )
 
 #: Names that have been shared with a user, so that a write after a revocation fails and starts no new dataset.
@@ -157,6 +158,7 @@ records = Table(
     _required("author", Text),
     _required("recorded_at", BigInteger),
     Column("expires", BigInteger),
+    Column("affirmed", BigInteger),  # The latest time after `at` at which it was said again.
     Column("slot", LargeBinary),  # A hash of the key or the fact, held only by the current record. See `writing.slots`.
     Column("key_id", BigInteger),
     Column("key", Text),
@@ -165,7 +167,7 @@ records = Table(
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
-    _partial("records_by_key", "dataset_id", "key_id", where="key_id IS NOT NULL"),
+    _partial("records_by_key", "dataset_id", "key_id", "at", where="key_id IS NOT NULL"),
     _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
     _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
     sqlite_with_rowid=False,

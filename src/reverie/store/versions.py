@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import CTE, bindparam, select
+from sqlalchemy import CTE, bindparam, or_, select
 
 from reverie.store.backend import DatasetRow, Dialect, Transaction
 from reverie.store.rows import Stored
-from reverie.store.schema import links, micros, records, to_json
+from reverie.store.schema import label_id, links, micros, records, to_json
 from reverie.store.selection import IN_DATASET, cached
 
 #: "replaces" is a caller's decision: a key, `replaces=` or `update`.
@@ -26,6 +26,46 @@ def link(tx: Transaction, dataset: DatasetRow, source: int, relation: Relation, 
 def unlink_successors(tx: Transaction, stored: Stored) -> None:
     successors = _LINKS_IN_DATASET, links.c.target == stored.seq, links.c.relation == "replaces"
     tx.run(links.delete().where(*successors), dataset=stored.dataset.id)
+
+
+def unlink(tx: Transaction, source: Stored, targets: Collection[int]) -> None:
+    own = _LINKS_IN_DATASET, links.c.source == source.seq, links.c.relation == "replaces"
+    if targets:
+        tx.run(links.delete().where(*own, links.c.target.in_(targets)), dataset=source.dataset.id)
+
+
+@cached
+def _adjacent(direction: Direction) -> Any:
+    near, far = (links.c.source, links.c.target) if direction == "earlier" else (links.c.target, links.c.source)
+    return select(far).where(_LINKS_IN_DATASET, near == bindparam("seq"), links.c.relation == "replaces")
+
+
+def adjacent(tx: Transaction, stored: Stored, direction: Direction) -> list[int]:
+    """The versions that a record replaced, or that replaced it, directly."""
+    return tx.column(_adjacent(direction), dataset=stored.dataset.id, seq=stored.seq)
+
+
+@cached
+def _nearest(direction: Direction) -> Any:
+    c = records.c
+    query = select(c.seq).where(
+        IN_DATASET,
+        c.key_id == bindparam("key_id"),
+        c.key == bindparam("key"),
+        c.scope == bindparam("scope"),
+        c.private_to.is_not_distinct_from(bindparam("private_to")),
+        or_(c.until.is_(None), c.until > c.at),
+    )
+    if direction == "earlier":
+        return query.where(c.at <= bindparam("at")).order_by(c.at.desc()).limit(1)
+    return query.where(c.at > bindparam("at")).order_by(c.at).limit(1)
+
+
+def nearest(tx: Transaction, keyed: Stored, at: datetime, direction: Direction) -> list[int]:
+    """Of the versions that ever held under a record's key, the last to start by `at` or the first after it, if any."""
+    key = keyed.record.key or ""
+    place = {"key_id": label_id(key), "key": key, "scope": keyed.record.scope, "private_to": keyed.private_to}
+    return tx.column(_nearest(direction), dataset=keyed.dataset.id, at=micros(at), **place)
 
 
 @cached

@@ -106,9 +106,11 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
                     erasure.mark(tx)
                     versions.change(tx, stored, sources=others)
     if earlier := versions.follow(tx, dataset, seqs, "earlier"):
-        # They go from whatever scope they are in, but someone else's private version is not the caller's to erase.
+        # Someone else's private version is passed over, since a refusal would give it away.
         visible = Search(tx, dataset, Selection(selection.reader, "/"))
-        seqs.update(visible.admit(np.array(sorted(earlier), np.int64), len(earlier)))
+        taken = visible.admit(np.array(sorted(earlier), np.int64), len(earlier))
+        access.require_reach(tx, dataset, Selection.of(caller), taken)
+        seqs.update(taken)
     if not request.dry_run:
         erasure.erase(tx, dataset, seqs)
     return len(seqs)

@@ -15,6 +15,7 @@ from reverie.store import access, rows
 from reverie.store.appending import Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
+from reverie.store.selection import Selection
 from reverie.writing import sessions
 from reverie.writing.indexing import index
 from reverie.writing.slots import slot_of
@@ -60,7 +61,7 @@ def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correctin
                 access.check(tx, caller, dataset, "read")
             drafts = [_draft(tx, caller, dataset, notes[number], indexed[number], correcting) for number in numbers]
             _refuse_forks(drafts)
-            writer = Writer(tx, dataset, drafts)
+            writer = Writer(tx, dataset, Selection.of(caller), drafts)
             for number, result in zip(numbers, map(writer.write, drafts), strict=True):
                 saved[number] = result if "read" in held else replace(result, related=[])
             writer.close()
@@ -102,8 +103,6 @@ def _replaced(tx: Transaction, dataset: DatasetRow, id: str) -> Stored:
     old = rows.with_id(tx, dataset, rows.UNRESTRICTED, id)
     if old is None:
         raise access.no_record(id)
-    if old.record.status == "superseded":
-        raise Conflict(f"the record {id!r} is already superseded; find its current version with history()")
     return old
 
 
@@ -163,4 +162,7 @@ def _draft(
         thread=note.thread,
         title=note.title,
     )
-    return Draft(record, indexed, private_to, slot_of(record, private_to), replaces, dated=note.at is not None)
+    affirmed = replaces[0].affirmed if correcting else None
+    return Draft(
+        record, indexed, private_to, slot_of(record, private_to), replaces, dated=note.at is not None, affirmed=affirmed
+    )

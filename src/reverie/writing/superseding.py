@@ -1,14 +1,17 @@
 """How one version ends when another begins."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
+from reverie.errors import Conflict
 from reverie.records import Record
 from reverie.requests import Caller, Restore
 from reverie.runtime import Runtime
 from reverie.store import access, rows, versions
 from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.store.selection import Selection
 from reverie.writing.slots import slot_of
 
 
@@ -21,10 +24,21 @@ def ever_held(record: Record) -> bool:
     return record.until is None or record.until > record.at
 
 
-def earlier_versions(tx: Transaction, stored: Stored) -> list[Stored]:
-    return rows.with_seqs(
-        tx, stored.dataset, UNRESTRICTED, versions.follow(tx, stored.dataset, [stored.seq], "earlier")
-    )
+def ended(record: Record, at: datetime) -> Record:
+    """A record as it is once superseded by one that starts at `at`."""
+    return replace(record, status="superseded", until=_cut(record, at))
+
+
+def require_last(tx: Transaction, stored: Stored) -> None:
+    """A version that ran out before its successor began is only expired, but its history has moved on all the same."""
+    if stored.record.status == "superseded" or versions.adjacent(tx, stored, "later"):
+        raise Conflict(
+            f"the record {stored.record.id!r} is already superseded; find its current version with history()"
+        )
+
+
+def earlier_versions(tx: Transaction, stored: Stored, selection: Selection = UNRESTRICTED) -> list[Stored]:
+    return rows.with_seqs(tx, stored.dataset, selection, versions.follow(tx, stored.dataset, [stored.seq], "earlier"))
 
 
 def shorten(tx: Transaction, ended: Sequence[Stored], at: datetime) -> None:
@@ -33,20 +47,24 @@ def shorten(tx: Transaction, ended: Sequence[Stored], at: datetime) -> None:
             versions.change(tx, version, until=until)
 
 
-def end(tx: Transaction, old: Stored, at: datetime) -> None:
+def end(tx: Transaction, reach: Selection, old: Stored, at: datetime) -> None:
     """Supersede a record by one that starts at `at`."""
     versions.change(tx, old, superseded=True, until=_cut(old.record, at), slot=None)
     if at < old.record.at:
-        shorten(tx, earlier_versions(tx, old), at)
+        # Someone else's private version is passed over, since a refusal would give it away.
+        earlier = earlier_versions(tx, old, replace(reach, scope="/"))
+        overlapping = [version for version in earlier if _cut(version.record, at) != version.record.until]
+        access.require_reach(tx, old.dataset, reach, [version.seq for version in overlapping])
+        shorten(tx, overlapping, at)
 
 
-def vacate(tx: Transaction, holder: Stored, at: datetime) -> None:
+def vacate(tx: Transaction, reach: Selection, holder: Stored, at: datetime) -> None:
     """Free a slot for a record that starts at `at`. A holder that had already run out stays expired."""
     record = holder.record
     if record.status == "expired" and (record.key is None or (record.until and record.until <= at)):
         versions.change(tx, holder, slot=None)
     else:
-        end(tx, holder, at)
+        end(tx, reach, holder, at)
 
 
 def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
@@ -61,10 +79,10 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
         slot = slot_of(record, stored.private_to)
         if slot and (holder := rows.in_slot(tx, dataset, slot)) and holder.seq != stored.seq:
             undone.append(holder)
-        access.require_reach(tx, caller, undone)
+        access.require_reach(tx, dataset, Selection.of(caller), [version.seq for version in undone])
         versions.unlink_successors(tx, stored)
         for version in undone:
-            versions.change(tx, version, superseded=True, until=version.record.at, slot=None)
+            versions.change(tx, version, superseded=True, until=_cut(version.record, record.at), slot=None)
         versions.link(tx, dataset, stored.seq, "replaces", [version.seq for version in undone])
         expires = record.expires if record.expires and record.expires > tx.time else None
         versions.change(tx, stored, superseded=False, until=expires, expires=expires, slot=slot)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
-from reverie.records import AUTHORITY, Record, Saved
+from reverie.records import Record, Saved
 from reverie.store import rows, versions
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
-from reverie.writing import superseding
+from reverie.store.selection import Selection
+from reverie.writing import backfilling, repeating, superseding
 from reverie.writing.slots import same_text
 
 
@@ -21,15 +23,17 @@ class Draft:
     private_to: str | None
     slot: bytes | None
     replaces: Sequence[Stored]
-    #: The caller gave `at`, so a keyed record may belong earlier in its key's history.
+    #: The caller gave `at`, so the record may belong earlier in a history.
     dated: bool
+    #: When the record that this corrects was last said again.
+    affirmed: datetime | None
 
 
 class Writer:
     """Writes drafts, in order, to one locked dataset."""
 
-    def __init__(self, tx: Transaction, dataset: DatasetRow, drafts: Sequence[Draft]) -> None:
-        self._tx, self._dataset = tx, dataset
+    def __init__(self, tx: Transaction, dataset: DatasetRow, reach: Selection, drafts: Sequence[Draft]) -> None:
+        self._tx, self._dataset, self._reach = tx, dataset, reach
         self._appender = Appender(tx, dataset)
         self._taken = self._appender.taken(draft.slot for draft in drafts if draft.slot)
 
@@ -37,23 +41,32 @@ class Writer:
         self._appender.close()
 
     def write(self, draft: Draft) -> Saved:
-        tx, new = self._tx, draft.record
-        for old in draft.replaces:
-            superseding.end(tx, old, new.at)
-        replaced = list(draft.replaces)
-        if holder := self._holder(draft.slot):
-            if holder.record.status == "current" and same_text(holder.record.text, new.text):
-                repeated = self._repeat(holder, new)
-                return self._linked(holder.seq, repeated.id, replaced) or Saved(repeated.id, "duplicate", [repeated])
-            if new.key and draft.dated and not replaced and new.at < holder.record.at:
-                return self._backfill(draft, holder)
-            superseding.vacate(tx, holder, new.at)
-            if new.key:
+        tx, new, slot, affirmed = self._tx, draft.record, draft.slot, [draft.affirmed]
+        replaced = [rows.reload(tx, old) for old in draft.replaces]  # An earlier note may have changed them.
+        for old in replaced:
+            superseding.require_last(tx, old)
+            superseding.end(tx, self._reach, old, new.at)
+        holder = self._holder(slot)
+        repeats = holder is not None and holder.record.status == "current" and same_text(holder.record.text, new.text)
+        if holder and not replaced:
+            if draft.dated and backfilling.is_late(new, holder):
+                return backfilling.file(self._appender, self._reach, new, draft.indexed, holder)
+            if repeats:
+                return repeating.repeat(tx, holder, new)
+        if repeats and not new.key and new.until and new.until <= tx.time:
+            slot = None  # An expired statement of a fact has no quarrel with the current one.
+        elif holder:
+            superseding.vacate(tx, self._reach, holder, new.at)
+            if repeats:
+                new = replace(new, sources=list(dict.fromkeys([*new.sources, *holder.record.sources])))
+                affirmed += [holder.record.at, holder.affirmed]
+            if repeats or new.key:
                 replaced.append(holder)
         turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)
-        seq = self._appender.add(new, draft.indexed, slot=draft.slot, private_to=draft.private_to, turn=turn)
-        if draft.slot:
-            self._taken.add(draft.slot)
+        last = repeating.last_affirmed(new.at, affirmed)
+        seq = self._appender.add(new, draft.indexed, slot=slot, private_to=draft.private_to, turn=turn, affirmed=last)
+        if slot:
+            self._taken.add(slot)
         return self._linked(seq, new.id, replaced) or Saved(new.id, "added")
 
     def _holder(self, slot: bytes | None) -> Stored | None:
@@ -68,38 +81,3 @@ class Writer:
         ended = [rows.reload(self._tx, old).record for old in earlier]
         superseded = [record for record in ended if record.status == "superseded"]
         return Saved(id, "replaced", superseded) if superseded else None
-
-    def _repeat(self, held: Stored, new: Record) -> Record:
-        old = held.record
-        expires = old.expires and new.expires and max(old.expires, new.expires)
-        wanted = {
-            "sources": [*old.sources, *(source for source in new.sources if source not in old.sources)],
-            "expires": expires,
-            "until": expires,
-            "origin": max(old.origin, new.origin, key=AUTHORITY.__getitem__),
-            "verified": old.verified or new.verified,
-            "pinned": old.pinned or new.pinned,
-        }
-        if changes := {name: value for name, value in wanted.items() if value != getattr(old, name)}:
-            versions.change(self._tx, held, **changes)
-            return rows.reload(self._tx, held).record
-        return old
-
-    def _backfill(self, draft: Draft, holder: Stored) -> Saved:
-        """File a keyed record that arrived late between the versions before and after it."""
-        tx, new = self._tx, draft.record
-        line = [old for old in superseding.earlier_versions(tx, holder) if superseding.ever_held(old.record)]
-        for old in line:
-            # An earlier version may be private or in another scope, and so not the caller's to see.
-            same_place = (old.private_to, old.record.scope) == (draft.private_to, new.scope)
-            if same_place and old.record.at == new.at and same_text(old.record.text, new.text):
-                return Saved(old.record.id, "duplicate", [old.record])
-        before = [old for old in line if old.record.at <= new.at]
-        after = min((old for old in [holder, *line] if old.record.at > new.at), key=lambda old: old.record.at)
-        superseding.shorten(tx, before, new.at)
-        past = replace(new, status="superseded", until=min(after.record.at, new.until or after.record.at))
-        seq = self._appender.add(past, draft.indexed, slot=None, private_to=draft.private_to)
-        versions.link(tx, self._dataset, after.seq, "replaces", [seq])
-        latest_first = sorted(before, key=lambda old: old.record.at, reverse=True)
-        versions.link(tx, self._dataset, seq, "replaces", [old.seq for old in latest_first[:1]])
-        return Saved(new.id, "added")

@@ -68,7 +68,7 @@ def grants(
     """List who has been given what on a dataset."""
     if dataset is not None:
         run.refuse_dataset(_IS_AN_ARGUMENT)
-    with run.open() as memory:
+    with run.open_existing() as memory:
         found = memory.access.grants(run.dataset() if dataset is None else dataset)
     rows = [(one.grantee, "group" if one.is_group else "user", ", ".join(one.rights)) for one in found]
     run.show(found, lambda: _table(("grantee", "kind", "rights"), rows, "this dataset is shared with no one"))
@@ -77,7 +77,7 @@ def grants(
 def users(run: Invocation) -> None:
     """List the store's users."""
     run.refuse_dataset(_STORE_WIDE)
-    with run.open() as memory:
+    with run.open_existing() as memory:
         found = memory.access.users()
     run.show(found, lambda: _table(("user",), [(user,) for user in found], "there are no users apart from admin"))
 
@@ -85,7 +85,7 @@ def users(run: Invocation) -> None:
 def groups(run: Invocation) -> None:
     """List the groups and their members."""
     run.refuse_dataset(_STORE_WIDE)
-    with run.open() as memory:
+    with run.open_existing() as memory:
         found = memory.access.groups()
     rows = [(group, ", ".join(members)) for group, members in found.items()]
     run.show(found, lambda: _table(("group", "members"), rows, "there are no groups; add-member starts one"))

@@ -20,7 +20,7 @@ def get(
 ) -> None:
     """Show one record in full."""
     dataset = run.dataset(use_default=session is None and id is None)
-    with run.open() as memory:
+    with run.open_existing() as memory:
         record = memory.get(id, key=key, dataset=dataset, scope=scope, session=session)
     run.show(record, lambda: display.whole(record))
 
@@ -37,7 +37,7 @@ def list_records(
 ) -> None:
     """List records in the order they were written."""
     dataset = run.dataset(use_default=session is None)
-    with run.open() as memory:
+    with run.open_existing() as memory:
         records = islice(memory.list(dataset=dataset, session=session, status=status, **filters.given()), limit)
         if run.json:
             print_json(records)

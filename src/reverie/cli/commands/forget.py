@@ -57,7 +57,7 @@ def forget(
         )
     if (dataset := run.dataset(use_default=id is None and selectors.session is None)) is not None:
         chosen["dataset"] = dataset
-    with run.open() as memory:
+    with run.open_existing() as memory:
         if id is None and not (yes or dry_run):
             _confirm(memory.forget(dry_run=True, **chosen), chosen)
         count = memory.forget(id, dry_run=dry_run, **chosen)

@@ -16,7 +16,7 @@ from reverie.cli.terminal import console, notice, print_json, visible
 
 def datasets(run: Invocation) -> None:
     """List the datasets that you can read."""
-    with run.open() as memory:
+    with run.open_existing() as memory:
         found = run.narrowed(memory, use_default=False).datasets()
     if run.json:
         print_json(found)
@@ -31,14 +31,14 @@ def tree(
     run: Invocation, scope: Annotated[str | None, Option(metavar="PATH", help="Start at this scope.")] = None
 ) -> None:
     """Show a dataset's scopes, with the number of current records in each."""
-    with run.open() as memory:
+    with run.open_existing() as memory:
         root = memory.tree(dataset=run.dataset(), scope=scope)
     run.show(root, lambda: console().print(_branch(root, root.scope)))
 
 
 def stats(run: Invocation) -> None:
     """Count what you can read, in the whole store or in one dataset."""
-    with run.open() as memory:
+    with run.open_existing() as memory:
         counts = run.narrowed(memory).stats()
     run.show(counts, lambda: display.fields(_readable(counts)))
 

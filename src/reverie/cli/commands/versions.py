@@ -35,7 +35,7 @@ def update(
 
 def history(run: Invocation, id: RecordId) -> None:
     """Show every version of a record, oldest first."""
-    with run.open() as memory:
+    with run.open_existing() as memory:
         versions = run.narrowed(memory, use_default=False).history(id)
     run.show(versions, lambda: display.records(versions, numbered=True))
 

@@ -1,0 +1,86 @@
+"""Filing a note that arrived late where its date puts it in a history."""
+
+from dataclasses import replace
+from datetime import datetime
+from uuid import uuid4
+
+from reverie.records import Record, Saved
+from reverie.store import rows, versions
+from reverie.store.appending import Appender, Indexed
+from reverie.store.backend import Transaction
+from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.store.selection import Selection
+from reverie.writing import superseding
+from reverie.writing.repeating import repeat
+from reverie.writing.slots import same_text, slot_of
+
+
+def is_late(new: Record, holder: Stored) -> bool:
+    """Whether the record that holds a note's slot was said after the note's date."""
+    if new.key is None:
+        return holder.record.status == "current" and new.at < holder.record.at
+    differs = not same_text(holder.record.text, new.text)
+    return new.at < holder.record.at or (differs and _affirmed_after(holder, new.at) is not None)
+
+
+def file(appender: Appender, reach: Selection, new: Record, indexed: Indexed, holder: Stored) -> Saved:
+    """Put a late note between the versions before and after it, or fold it into one of them that says the same."""
+    tx, dataset = appender.tx, appender.dataset
+    line = _neighbours(tx, reach, holder, new.at) if new.at < holder.record.at else [holder]
+    before = sorted((old for old in line if old.record.at <= new.at), key=lambda old: old.record.at)
+    holding = [old for old in before if old.record.until is None or old.record.until > new.at]
+    own = [old for old in holding if _slot(old) == _slot(holder)]
+    for old in own:
+        if same_text(old.record.text, new.text):
+            return repeat(tx, old, new)
+    if own and (resumed := _affirmed_after(own[-1], new.at)):
+        first, after = _split(appender, own[-1], new.at, resumed)
+        before = [first]
+    else:
+        after = min((old for old in [holder, *line] if old.record.at > new.at), key=lambda old: old.record.at)
+        if new.key:  # Without a key, nothing says that the note and an earlier version cannot both have held.
+            superseding.shorten(tx, holding, new.at)
+
+    unbroken = (new.until is None or new.until >= after.record.at) and (new.key or not holding)
+    if unbroken and _slot(after) == _slot(holder) and same_text(after.record.text, new.text):
+        return repeat(tx, after, new, backdate=True)
+    seq = appender.add(superseding.ended(new, after.record.at), indexed, slot=None, private_to=holder.private_to)
+    previous = [old.seq for old in before[-1:]]
+    versions.unlink(tx, after, previous)
+    versions.link(tx, dataset, after.seq, "replaces", [seq])
+    versions.link(tx, dataset, seq, "replaces", previous)
+    return Saved(new.id, "added")
+
+
+def _slot(stored: Stored) -> bytes | None:
+    return slot_of(stored.record, stored.private_to)
+
+
+def _affirmed_after(stored: Stored, at: datetime) -> datetime | None:
+    """When a version was last said again, if that was after `at` and while it held."""
+    affirmed, until = stored.affirmed, stored.record.until
+    return affirmed if affirmed and at < affirmed and (until is None or affirmed < until) else None
+
+
+def _neighbours(tx: Transaction, reach: Selection, holder: Stored, at: datetime) -> list[Stored]:
+    """Versions in reach that ever held, among which are the last to start by `at` and the first after it."""
+    if holder.record.key:
+        seqs = [*versions.nearest(tx, holder, at, "earlier"), *versions.nearest(tx, holder, at, "later")]
+        near = rows.with_seqs(tx, holder.dataset, UNRESTRICTED, seqs)
+        following = max(near, key=lambda old: old.record.at)
+        others = set(versions.adjacent(tx, following, "earlier")) - set(seqs)
+        # Only a history that came from another key or scope has to be read whole.
+        if not others or all(_slot(old) == _slot(holder) for old in rows.with_seqs(tx, holder.dataset, reach, others)):
+            return near
+    return [old for old in superseding.earlier_versions(tx, holder, reach) if superseding.ever_held(old.record)]
+
+
+def _split(appender: Appender, host: Stored, at: datetime, resumed: datetime) -> tuple[Stored, Stored]:
+    """Part a version that another interrupts at `at`. The later part keeps the id, so a current record stays so."""
+    tx = appender.tx
+    first = appender.copy(host, superseding.ended(replace(host.record, id=str(uuid4())), at))
+    earlier = versions.adjacent(tx, host, "earlier")
+    versions.unlink(tx, host, earlier)
+    versions.link(tx, host.dataset, first.seq, "replaces", earlier)
+    versions.change(tx, host, at=resumed, affirmed=None)
+    return first, rows.reload(tx, host)

@@ -1,0 +1,33 @@
+"""What saying a thing again changes in the record that already says it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from reverie.records import AUTHORITY, Record, Saved
+from reverie.store import rows, versions
+from reverie.store.backend import Transaction
+from reverie.store.rows import Stored
+
+
+def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime | None:
+    return max((time for time in times if time and time > start), default=None)
+
+
+def repeat(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False) -> Saved:
+    """Fold a repeat into a record. With `backdate`, the record starts when the repeat does."""
+    old = held.record
+    start = new.at if backdate else old.at
+    wanted: dict[str, object] = {
+        "at": start,
+        "sources": [*old.sources, *(source for source in new.sources if source not in old.sources)],
+        "origin": max(old.origin, new.origin, key=AUTHORITY.__getitem__),
+        "verified": old.verified or new.verified,
+        "pinned": old.pinned or new.pinned,
+    }
+    if old.status == "current":
+        wanted["expires"] = wanted["until"] = old.expires and new.expires and max(old.expires, new.expires)
+    changes = {name: value for name, value in wanted.items() if value != getattr(old, name)}
+    affirmed = last_affirmed(start, [held.affirmed, old.at, new.at])
+    if changes or affirmed != held.affirmed:
+        versions.change(tx, held, affirmed=affirmed, **changes)
+    return Saved(old.id, "duplicate", [rows.reload(tx, held).record if changes else old])
