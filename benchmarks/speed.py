@@ -25,10 +25,8 @@ import stores
 from corpus import Corpus
 
 from reverie import Memory
-from reverie.options import RecallOptions
 
 DIMENSIONS = 384
-FAST = {"depth": "fast"} if "depth" in RecallOptions.__annotations__ else {}
 #: The most that a recall may take, in bare scans, by the number of records.
 SCAN_TARGETS = {100_000: 2.0, 1_000_000: 0.6}
 #: Things that are compared take turns of this many calls, so that a change in the machine's load reaches them all.
@@ -67,7 +65,9 @@ def in_turns(calls: Mapping[Any, Callable[[Any], object]], inputs: Sequence[Any]
 
 def asked(corpus: Corpus) -> list[dict[str, Any]]:
     """The keywords of a recall for each question."""
-    return [{"question": each.text, "now": each.at and each.at.isoformat(), **FAST} for each in corpus.questions]
+    return [
+        {"question": each.text, "now": each.at and each.at.isoformat(), "depth": "fast"} for each in corpus.questions
+    ]
 
 
 def recaller(memory: Memory, corpus: Corpus) -> Callable[[dict[str, Any]], object]:
