@@ -92,7 +92,7 @@ class Pool:
 
     def held(self, terms: Sequence[int]) -> list[int]:
         """Those of these distinct terms that some candidate has."""
-        return [term for term, found in zip(terms, self.counts(terms).any(axis=0), strict=True) if found]
+        return [terms[column] for column in np.flatnonzero(self.counts(terms).any(axis=0))]
 
     def terms_of(self, index: int) -> NDArray[np.int64]:
         return self.term_ids[slice(*np.searchsorted(self.owners, [index, index + 1]))]

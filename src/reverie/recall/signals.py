@@ -56,7 +56,7 @@ class Comparison:
 
     def having(self, wanted: Sequence[int]) -> Floats:
         """1 for the candidates that have any of these terms."""
-        return (self.pool.counts(list(set(wanted))) > 0).any(axis=1).astype(np.float64)
+        return np.asarray(self.pool.counts(list(set(wanted))).any(axis=1), np.float64)
 
 
 def middle(values: Floats) -> float:
@@ -93,7 +93,7 @@ def _said_around(question: Question, pool: Pool) -> Floats:
     for period in question.periods:
         distance = np.maximum(said - period.last, 0) / 7 + np.maximum(period.first - said, 0) / 2
         nearness = np.maximum(nearness, np.exp(-distance))
-    return nearness * pool.is_message
+    return np.where(pool.is_message, nearness, 0)
 
 
 def context_features(c: Comparison) -> Features:
