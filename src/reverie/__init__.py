@@ -1,6 +1,7 @@
 """Memory for AI agents: relevant, still true, scoped, sourced and erasable."""
 
 from reverie.async_memory import AsyncMemory
+from reverie.diagnosis import Diagnosis
 from reverie.errors import (
     Conflict,
     EmbedderMismatch,
@@ -27,13 +28,14 @@ __all__ = [
     "Check",
     "Conflict",
     "Dataset",
+    "Diagnosis",
     "EmbedderMismatch",
     "Found",
     "Grant",
     "Health",
     "InvalidInput",
-    "Loaded",
     "Lens",
+    "Loaded",
     "Match",
     "Memory",
     "MissingExtra",

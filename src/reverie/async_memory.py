@@ -72,6 +72,8 @@ class AsyncMemory:
     remember = _awaited(Memory.remember)
     remember_many = _awaited(Memory.remember_many)
     recall = _awaited(Memory.recall)
+    feedback = _awaited(Memory.feedback)
+    diagnose = _awaited(Memory.diagnose)
     get = _awaited(Memory.get)
     update = _awaited(Memory.update)
     history = _awaited(Memory.history)

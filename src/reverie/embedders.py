@@ -1,4 +1,4 @@
-"""The embedders that ship with Reverie, and the protocol for writing another."""
+"""The embedders and the reranker that ship with Reverie, and the protocols for writing others."""
 
 from reverie.models.cached import CachedEmbedder
 from reverie.models.embedder import Embedder
@@ -6,6 +6,7 @@ from reverie.models.endpoint import EndpointEmbedder
 from reverie.models.hashing import HashEmbedder
 from reverie.models.loading import DEFAULT_EMBEDDER, load_embedder
 from reverie.models.local import LocalEmbedder
+from reverie.models.reranker import LocalReranker, Reranker
 
 __all__ = [
     "DEFAULT_EMBEDDER",
@@ -14,5 +15,7 @@ __all__ = [
     "EndpointEmbedder",
     "HashEmbedder",
     "LocalEmbedder",
+    "LocalReranker",
+    "Reranker",
     "load_embedder",
 ]

@@ -9,10 +9,12 @@ from reverie import requests as r
 from reverie.errors import PermissionDenied
 from reverie.models.reranking import Reranking
 from reverie.moving import operations as moving
+from reverie.recall.diagnosing import diagnose
 from reverie.recall.recalling import recall
+from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
-from reverie.writing import forgetting, remembering, superseding, upkeep
+from reverie.writing import feedback, forgetting, remembering, superseding, upkeep
 
 R = TypeVar("R")
 
@@ -22,6 +24,8 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.Restore: superseding.restore,
     r.Forget: forgetting.forget,
     r.Recall: recall,
+    Feedback: feedback.feedback,
+    Diagnose: diagnose,
     r.Get: reading.get,
     r.List: reading.list_records,
     r.History: reading.history,

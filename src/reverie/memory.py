@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from reverie import files, transfer
 from reverie import options as o
 from reverie import requests as r
+from reverie.diagnosis import Diagnosis
 from reverie.errors import InvalidInput
 from reverie.found import Found
 from reverie.handle import Handle, public
@@ -20,7 +21,7 @@ from reverie.lens import Lens
 from reverie.permissions import Access
 from reverie.records import Dataset, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Health, Loaded
-from reverie.requests import moving
+from reverie.requests import moving, recalled
 from reverie.values import MAX_BATCH
 
 if TYPE_CHECKING:
@@ -85,6 +86,36 @@ class Memory:
     def recall(self, question: str, **options: Unpack[o.RecallOptions]) -> Found:
         """Find the records that bear on a question, by meaning and by keyword."""
         return self._handle.send(r.Recall.of(question=question, **options))
+
+    @public
+    def feedback(self, found: str | Record | Sequence[str | Record], helpful: bool | None = True) -> int:
+        """Vote on a recall's results, a record, an id or a list of them, all or none, and return how many records.
+
+        Votes move later rankings by a bounded amount. The opposite vote undoes one, and `helpful=None` clears them.
+        """
+        return self._handle.send(recalled.Feedback.on(found, helpful))
+
+    @public
+    def diagnose(
+        self,
+        question: str,
+        expect: str,
+        *,
+        context: str | None = None,
+        response: str | None = None,
+        max_tokens: int | None = None,
+        **options: Unpack[o.RecallOptions],
+    ) -> Diagnosis:
+        """Say where a fact, given by its text or id, is lost on the way to an answer. It changes nothing.
+
+        `options` are the recall's, `max_tokens` its context's budget, and `context` the prompt that led to `response`.
+        """
+        recall = r.Recall.of(question=question, **options)
+        return self._handle.send(
+            recalled.Diagnose.of(
+                recall=recall, expect=expect, context=context, response=response, max_tokens=max_tokens
+            )
+        )
 
     @public
     def get(self, id: str | None = None, **options: Unpack[o.GetOptions]) -> Record:

@@ -33,6 +33,8 @@ CALLS = {
         lambda ben, it: ben.recall("kiln code", datasets=[it.name]),
         lambda ben, it: ben.recall("kiln code", session="s"),
     ],
+    "feedback": [lambda ben, it: ben.feedback(it.id), lambda ben, it: ben.feedback([it.id], helpful=None)],
+    "diagnose": [lambda ben, it: [ben.diagnose("kiln code", expect, session="s") for expect in (SECRET, it.id)]],
     "get": [
         lambda ben, it: ben.get(it.id),
         lambda ben, it: ben.get(it.id, dataset=it.name),

@@ -44,3 +44,13 @@ def test_a_bad_line_stops_the_run_before_any_work(cli, command):
 def test_a_model_that_cannot_load_gives_no_figures(cli, command, broken_model):
     result = cli(*command, "--embedder", broken_model)
     assert (result.status, result.out) == (1, "")
+
+
+def test_confidence_is_scored_with_unanswerable_and_foreign_questions(cli, command, tmp_path):
+    stranger = {"text": "How do volcanoes form?", "evidence": []}
+    command[2].write_text(json.dumps(STORE | {"questions": [*STORE["questions"], stranger]}))
+    (tmp_path / "other.jsonl").write_text(json.dumps({"items": [], "questions": [stranger]}))
+    command = *command, "--depth", "fast", "--foreign", tmp_path / "other.jsonl"
+    report = cli.json(*command)
+    assert (report["depth"], report["auroc"], report["foreign_doubted"]) == ("fast", 1, 1)
+    assert "calibration error@10" in cli.ok(*command)

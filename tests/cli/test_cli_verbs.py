@@ -7,7 +7,7 @@ from reverie.testing import HashEmbedder
 def test_what_is_remembered_is_recalled_with_its_source_and_id(cli):
     id = cli.remember("The spare key is with Marta.", "--source", "office wiki")
     cli.remember("Visitors park on level two.")
-    text, details = cli.ok("recall", "Who has the spare key?", "-n", 1).splitlines()
+    text, details, _ = cli.ok("recall", "Who has the spare key?", "-n", 1).splitlines()
     assert text == " 1. The spare key is with Marta."
     assert "office wiki" in details
     assert id in details

@@ -11,6 +11,7 @@ from reverie.cli.commands import (
     browse,
     demo,
     evaluate,
+    feedback,
     forget,
     moving,
     overview,
@@ -29,6 +30,8 @@ _HELP = ["--help", "-h"]
 _EVERYDAY: Verbs = {
     "remember": remember.remember,
     "recall": recall.recall,
+    "feedback": feedback.feedback,
+    "diagnose": recall.diagnose,
     "get": browse.get,
     "list": browse.list_records,
 }

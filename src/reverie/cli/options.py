@@ -1,7 +1,7 @@
 """The library's keywords as options. A field has the name of its keyword."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Argument, Option
 
@@ -10,8 +10,20 @@ from reverie.cli.parsing import json_object, time_or_duration
 from reverie.records import Kind, Origin
 
 RecordId = Annotated[str, Argument(metavar="ID", help="A record's id.")]
+Depth = Annotated[
+    Literal["fast", "auto", "deep"],
+    Option("--depth", metavar="DEPTH", help="fast is one pass, deep looks further, and auto does so when unsure."),
+]
+RerankerName = Annotated[
+    str | None,
+    Option("--reranker", metavar="MODEL", help="A deep recall's cross-encoder, or off. Default: REVERIE_RERANKER."),
+]
 
 _KINDS = ", ".join(get_args(Kind))
+
+
+def reranker_choice(name: str | None) -> str | Literal[False] | None:
+    return False if name == "off" else name
 
 
 def _detail(name: str, metavar: str | None, help: str, **more: Any) -> Any:

@@ -48,6 +48,14 @@ def tell(folder: Path, embedder: str | None) -> Iterator[Scene]:
             "In March it starts afresh, and finds them by meaning or by an exact name.",
             [_recall(memory, "Which food should we avoid at the team dinner?"), _recall(memory, "What was INC-2417?")],
         )
+        yield Scene(
+            "It knows when it does not know, and hands a model only quoted, cited text.",
+            [
+                _confidence(memory, "Who approves large invoices?"),
+                _confidence(memory, "When does the Lisbon office open?"),
+                _context(memory, "Who approves large invoices?"),
+            ],
+        )
         question = "What database do we use?"
         yield Scene(
             "A fact changes. The new one is recalled, and the old one is kept as history.",
@@ -82,6 +90,18 @@ def _remember(memory: Memory, text: str, **options: Any) -> Step:
 def _recall(memory: Memory, question: str, **options: Any) -> Step:
     found = memory.recall(question, limit=1, **options)
     return Step(_call("recall", question, options), [_cited(match) for match in found] or ["nothing"])
+
+
+def _confidence(memory: Memory, question: str) -> Step:
+    found = memory.recall(question, limit=1)
+    gaps = f", gaps: {', '.join(found.gaps)}" if found.gaps else ""
+    results = [_cited(match) for match in found] or ["nothing"]
+    return Step(_call("recall", question, {}), [*results, f"confidence {found.confidence:.2f}{gaps}"])
+
+
+def _context(memory: Memory, question: str) -> Step:
+    text = memory.recall(question, limit=1).context(max_tokens=200)
+    return Step(_call("recall", question, {}) + ".context(max_tokens=200)", text.splitlines())
 
 
 def _search_bytes(folder: Path) -> Step:

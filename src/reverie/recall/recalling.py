@@ -47,13 +47,14 @@ class _Pass:
     parts: Features
 
 
-def recall(runtime: Runtime, caller: Caller, request: Recall) -> Found:
-    return _Recall(runtime, caller, request).run()
+def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int = 0) -> Found:
+    """`runners_up` adds that many matches from beyond the limit, and changes nothing else."""
+    return _Recall(runtime, caller, request, request.limit + runners_up).run()
 
 
 class _Recall:
-    def __init__(self, runtime: Runtime, caller: Caller, request: Recall) -> None:
-        self.runtime, self.caller, self.request = runtime, caller, request
+    def __init__(self, runtime: Runtime, caller: Caller, request: Recall, count: int) -> None:
+        self.runtime, self.caller, self.request, self.count = runtime, caller, request, count
         self.selection = Selection.filtered(caller, request, status="current", as_of=request.as_of)
         self.lens = request.lens or caller.lens or Lens()
         with runtime.store.read() as tx:
@@ -68,7 +69,7 @@ class _Recall:
             meaning = self._meaning([request.question])
             self._catch_up(meaning)
             if request.depth != "deep" or request.method != "hybrid":
-                found = self._pass(meaning, FAST, request.limit)
+                found = self._pass(meaning, FAST, self.count)
             unsure = request.depth == "auto" and found is not None and found.confidence < UNSURE
             if request.method == "hybrid" and (unsure or request.depth == "deep"):
                 found = self._deeper(meaning)
@@ -129,7 +130,7 @@ class _Recall:
         """More candidates, another hop, each clause by itself, and then the cross-encoder."""
         if meaning and (clauses := self.question.parts()) and (of_clauses := self._meaning(clauses)):
             meaning = meaning._replace(vectors=meaning.vectors + of_clauses.vectors)
-        found = self._pass(meaning, DEEP, max(self.request.limit, _RERANKED))
+        found = self._pass(meaning, DEEP, max(self.count, _RERANKED))
         if found is None or len(found.records) < 2 or meaning is None:
             return found
         best = list(found.records)[:_RERANKED]
@@ -145,7 +146,7 @@ class _Recall:
         return _Pass(found.evidence, found.confidence, records, parts)
 
     def _matches(self, found: _Pass) -> list[Match]:
-        chosen = list(found.records)[: self.request.limit]
+        chosen = list(found.records)[: self.count]
         table = np.array(list(found.parts.values()))[:, chosen].T.tolist()
         matches = []
         for index, parts in zip(chosen, table, strict=True):

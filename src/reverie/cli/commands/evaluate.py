@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from reverie import Memory
+from reverie import InvalidInput, Memory
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
+from reverie.cli.options import Depth, RerankerName, reranker_choice
 from reverie.cli.progress import working
 from reverie.cli.terminal import counted, say
-from reverie.evals.retrieval import Method, Report, evaluate, steps
+from reverie.evals.retrieval import DOUBT, Method, Report, evaluate, steps
 from reverie.evals.sets import read_set
 
 if TYPE_CHECKING:
@@ -31,6 +32,11 @@ def retrieval(
     cache: Annotated[
         Path | None, Option(metavar="PATH", help="The embedding cache. Default: a file in your cache folder.")
     ] = None,
+    depth: Depth = "auto",
+    reranker: RerankerName = None,
+    foreign: Annotated[
+        Path | None, Option(metavar="OTHER_SET", help="Also ask this set's questions, which should get low confidence.")
+    ] = None,
 ) -> None:
     """Score recall on a set, by group and beside BM25-only and vector-only baselines.
 
@@ -40,13 +46,18 @@ def retrieval(
     run.refuse_dataset("an evaluation makes its own datasets")
     # Reading the file once first finds a bad line before minutes are spent. A pipe cannot be read twice.
     total = sum(map(steps, read_set(file))) if file.is_file() else None
+    strangers = [question for store in read_set(foreign) for question in store.questions] if foreign else []
+    if foreign and not strangers:
+        raise InvalidInput(f"{foreign} has no questions")
     cutoffs = sorted({_ALWAYS_SHOWN, k})
     embedder = _embedder(run.embedder, cache)
-    with _store(run, embedder) as memory, working("Scoring", total) as bar:
-        report = evaluate(memory, read_set(file), cutoffs=cutoffs, advance=bar.advance)
-    about = {"set": file.name, "embedder": embedder.name, "k": k}
+    with _store(run, embedder, reranker) as memory, working("Scoring", total) as bar:
+        report = evaluate(
+            memory, read_set(file), cutoffs=cutoffs, k=k, depth=depth, foreign=strangers, advance=bar.advance
+        )
+    about = {"set": file.name, "embedder": embedder.name, "k": k, "depth": depth}
     result = about | {name: getattr(report, name) for name in Report.__dataclass_fields__}
-    run.show(result, lambda: _show(report, f"{file.name}, with {embedder.name}", cutoffs))
+    run.show(result, lambda: _show(report, f"{file.name}, with {embedder.name}, at depth {depth}", cutoffs, k))
 
 
 def _embedder(spec: str | None, cache: Path | None) -> "Embedder":
@@ -60,14 +71,14 @@ def _embedder(spec: str | None, cache: Path | None) -> "Embedder":
 
 
 @contextmanager
-def _store(run: Invocation, embedder: "Embedder") -> Iterator[Memory]:
+def _store(run: Invocation, embedder: "Embedder", reranker: str | None) -> Iterator[Memory]:
     with TemporaryDirectory(prefix="reverie-eval-") as folder:
         url = Path(folder, "eval.db") if run.url is None else run.url
-        with run.open(url=url, embedder=embedder) as memory:
+        with run.open(url=url, embedder=embedder, reranker=reranker_choice(reranker)) as memory:
             yield memory
 
 
-def _show(report: Report, title: str, cutoffs: list[int]) -> None:
+def _show(report: Report, title: str, cutoffs: list[int], judged: int) -> None:
     sizes = [(report.stores, "store"), (report.items, "item"), (report.overall.questions, "question")]
     left_out = f", and {report.unanswerable:,} with no evidence left out" if report.unanswerable else ""
     say((title, "bold"))
@@ -79,3 +90,13 @@ def _show(report: Report, title: str, cutoffs: list[int]) -> None:
             for name, score in [*report.groups.items(), ("overall", report.overall)]
         ]
         display.table((f"recall@{k}", "questions", *_HEADINGS.values()), rows, numbers_from=1, total=True)
+    say()
+    figures = {
+        f"calibration error@{judged}": f"{report.calibration_error:.3f}",
+        f"AUROC@{judged}": "needs both hits and misses" if report.auroc is None else f"{report.auroc:.3f}",
+        "median recall": f"{report.median_ms:.1f} ms",
+    }
+    if report.foreign_doubted is not None:
+        asked = counted(report.foreign_questions, "question")
+        figures[f"foreign under {DOUBT}"] = f"{report.foreign_doubted:.1%} of {asked}"
+    display.fields(figures)

@@ -1,48 +1,124 @@
-"""Searching: `recall`."""
+"""Searching, and finding out why a search failed: `recall` and `diagnose`."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from reverie import Diagnosis, Found
 from reverie.cli import display, stdin
+from reverie.cli.groups import OptionGroup
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import Filters
-from reverie.cli.terminal import notice, print_json
+from reverie.cli.options import Depth, Filters, RerankerName, reranker_choice
+from reverie.cli.parsing import UsageError
+from reverie.cli.terminal import console, notice, say, visible
+from reverie.lens import PRESETS
+from reverie.lines import open_file, text_lines
+
+Question = Annotated[str | None, Argument(metavar="QUESTION", help="What you want to know. Default: standard input.")]
+
+_MAX_TOKENS = 1000
+
+
+@dataclass
+class Search(OptionGroup):
+    limit: Annotated[int, Option("--limit", "-n", metavar="N", help="The most results to show.")] = 10
+    session: Annotated[str | None, Option("--session", metavar="NAME", help="Search this session's notes too.")] = None
+    as_of: Annotated[str | None, Option("--as-of", metavar="TIME", help="Search what held at this time.")] = None
+    now: Annotated[
+        str | None, Option("--now", metavar="TIME", help="When the question is asked. It hides nothing.")
+    ] = None
+    depth: Depth = "auto"
+    lens: Annotated[str | None, Option("--lens", metavar="NAME", help=f"A preset: {', '.join(PRESETS)}.")] = None
+    method: Annotated[
+        Literal["hybrid", "keywords", "vectors"],
+        Option("--method", metavar="METHOD", help="hybrid, or one signal alone: keywords or vectors."),
+    ] = "hybrid"
+
+
+def _options(run: Invocation, search: Search, filters: Filters) -> dict[str, Any]:
+    return {"datasets": run.datasets or run.default_datasets, **search.given(), **filters.given()}
 
 
 def recall(
     run: Invocation,
+    search: Search,
     filters: Filters,
-    question: Annotated[
-        str | None, Argument(metavar="QUESTION", help="What you want to know. Default: standard input.")
-    ] = None,
-    limit: Annotated[int, Option("--limit", "-n", metavar="N", help="The most results to show.")] = 10,
-    session: Annotated[str | None, Option(metavar="NAME", help="Search this session's notes too.")] = None,
-    as_of: Annotated[str | None, Option(metavar="TIME", help="Search what held at this time.")] = None,
-    now: Annotated[str | None, Option(metavar="TIME", help="When the question is asked. It hides nothing.")] = None,
-    method: Annotated[
-        Literal["hybrid", "keywords", "vectors"],
-        Option("--method", metavar="METHOD", help="hybrid, or one signal alone: keywords or vectors."),
-    ] = "hybrid",
+    question: Question = None,
+    reranker: RerankerName = None,
     explain: Annotated[bool, Option("--explain", help="Show what each signal added to a score.")] = False,
+    as_context: Annotated[bool, Option("--context", help="Print text for a prompt instead of a list.")] = False,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=0, help=f"The budget of --context. Default: {_MAX_TOKENS}.")
+    ] = None,
 ) -> None:
-    """Find what bears on a question, by meaning and by keyword.
+    """Find what bears on a question, with a confidence and the parts of the question that nothing supports.
 
     Repeat --dataset to rank several datasets together.
     """
+    if max_tokens is not None and not as_context:
+        raise UsageError("--max-tokens is the budget of --context, which was not given")
+    if as_context and explain:
+        raise UsageError("give --context or --explain, not both")
     question = stdin.text(question, "question")
-    with run.open() as memory:
-        found = memory.recall(
-            question,
-            datasets=run.datasets or run.default_datasets,
-            session=session,
-            as_of=as_of,
-            now=now,
-            limit=limit,
-            method=method,
-            **filters.given(),
+    with run.open_existing(reranker=reranker_choice(reranker)) as memory:
+        found = memory.recall(question, **_options(run, search, filters))
+    if as_context:
+        text = found.context(_MAX_TOKENS if max_tokens is None else max_tokens)
+        result = {name: getattr(found, name) for name in Found.__dataclass_fields__} | {"context": text}
+        run.show(result, lambda: console().print(visible(text, lines=True), soft_wrap=True))
+    else:
+        run.show(found, lambda: _show_found(found, explain))
+
+
+def _show_found(found: Found, explain: bool) -> None:
+    gaps = f"; nothing supports: {', '.join(found.gaps)}" if found.gaps else ""
+    if display.records(found, numbered=True, explain=explain):
+        say((f"confidence {found.confidence:.2f}{gaps}", "dim"))
+    else:
+        notice("note", f"nothing was found{gaps}")
+
+
+def diagnose(
+    run: Invocation,
+    search: Search,
+    filters: Filters,
+    expect: Annotated[str, Option(metavar="TEXT", help="The fact that you expected, or its record's id.")],
+    question: Question = None,
+    reranker: RerankerName = None,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=0, help="Check that it fits a context of this budget.")
+    ] = None,
+    prompt: Annotated[
+        str | None, Option("--context", metavar="TEXT", help="The prompt that the model was given.")
+    ] = None,
+    context_file: Annotated[Path | None, Option(metavar="FILE", help="Read that prompt from a file.")] = None,
+    response: Annotated[str | None, Option(metavar="TEXT", help="What the model answered.")] = None,
+) -> None:
+    """Say at which stage an expected fact is lost, and what to change.
+
+    Give the options of the recall that missed it. Nothing in the store is changed.
+    """
+    if context_file:
+        if prompt is not None:
+            raise UsageError("give --context or --context-file, not both")
+        with open_file(context_file) as stream:
+            prompt = "".join(text_lines(stream, str(context_file)))
+    question, options = stdin.text(question, "question"), _options(run, search, filters)
+    with run.open_existing(reranker=reranker_choice(reranker)) as memory:
+        diagnosis = memory.diagnose(
+            question, expect=expect, context=prompt, response=response, max_tokens=max_tokens, **options
         )
-    if run.json:
-        print_json(found)
-    elif not display.records(found, numbered=True, explain=explain):
-        notice("note", "nothing was found")
+    run.show(diagnosis, lambda: _show_diagnosis(diagnosis))
+
+
+def _show_diagnosis(diagnosis: Diagnosis) -> None:
+    display.fields({"stage": diagnosis.stage, "why": diagnosis.explanation, "advice": diagnosis.advice})
+    if diagnosis.record:
+        say()
+        display.records([diagnosis.record], explain=True)
+    if diagnosis.stage == "outranked" and diagnosis.outranked_by:
+        say()
+        say(("Outranked by:", "bold"))
+        display.records(diagnosis.outranked_by, numbered=True, explain=True)
