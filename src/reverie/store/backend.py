@@ -66,6 +66,10 @@ class Dialect(ABC):
     def upsert(self, table: Table) -> Any:
         """An INSERT that has the `on_conflict_*` methods."""
 
+    @abstractmethod
+    def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
+        """The two integers of a pair, for a statement that `Backend.run_pairs` runs."""
+
 
 class VectorIndex(ABC):
     """Keeps vectors in the form that the database searches best. A record is as similar as its best window."""
@@ -111,6 +115,12 @@ class Backend(ABC):
     @abstractmethod
     def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
         """Insert many rows, each with a value for every column in order."""
+
+    @abstractmethod
+    def run_pairs(
+        self, tx: "Transaction", statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
+    ) -> None:
+        """Apply a statement to many `Dialect.pairs`, with the parameter `dataset` bound."""
 
     @abstractmethod
     def erase_contents(self, tx: "Transaction", which: Test, **parameters: object) -> None:

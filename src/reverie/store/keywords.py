@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import BigInteger, Delete, Select, bindparam, select
 
 from reverie.store.backend import DatasetRow, Dialect, Seqs, Transaction
 from reverie.store.schema import TERM, postings, terms
@@ -42,17 +42,17 @@ def saturation(count: NDArray[Any], relative_length: NDArray[Any]) -> NDArray[np
 
 @cached
 def _count_more(dialect: Dialect) -> Any:
-    insert = dialect.upsert(terms)
+    change = select(bindparam("dataset", type_=BigInteger), *dialect.pairs())
+    insert = dialect.upsert(terms).from_select(["dataset_id", "term", "records"], change)
     total = terms.c.records + insert.excluded.records
     return insert.on_conflict_do_update(index_elements=["dataset_id", "term"], set_={"records": total})
 
 
 def _count(tx: Transaction, dataset: DatasetRow, ids: NDArray[np.int32], sign: int) -> list[int]:
     distinct, totals = np.unique(ids, return_counts=True)
-    counts = list(zip(distinct.tolist(), totals.tolist(), strict=True))
-    changes = [{"dataset_id": dataset.id, "term": term, "records": sign * count} for term, count in counts]
-    tx.connection.execute(_count_more(tx.dialect), changes)
-    return [term for term, _ in counts]
+    counted: list[int] = distinct.tolist()
+    tx.backend.run_pairs(tx, _count_more(tx.dialect), dataset.id, counted, (sign * totals).tolist())
+    return counted
 
 
 def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
@@ -69,17 +69,19 @@ def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Seque
     _count(tx, dataset, every["id"], +1)
 
 
+@cached
+def _unpost(dialect: Dialect) -> Delete:
+    term, seq = dialect.pairs()
+    return postings.delete().where(_OWN_POSTINGS, postings.c.term == term, postings.c.seq == seq)
+
+
 def remove(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
     ids = _together(packed)["id"]
     if not len(ids):
         return
     owners = np.repeat(seqs, [len(own) for own in packed])
-    posting = postings.delete().where(
-        postings.c.dataset_id == dataset.id, postings.c.term == bindparam("t"), postings.c.seq == bindparam("s")
-    )
-    tx.connection.execute(
-        posting, [{"t": t, "s": s} for t, s in sorted(zip(ids.tolist(), owners.tolist(), strict=True))]
-    )
+    in_key_order = np.lexsort((owners, ids))
+    tx.backend.run_pairs(tx, _unpost(tx.dialect), dataset.id, ids[in_key_order].tolist(), owners[in_key_order].tolist())
     unused = terms.c.dataset_id == dataset.id, tx.dialect.one_of(terms.c.term, "ids"), terms.c.records == 0
     tx.run(terms.delete().where(*unused), ids=_count(tx, dataset, ids, -1))
 

@@ -14,6 +14,7 @@ from sqlalchemy import (
     JSON,
     ColumnElement,
     Connection,
+    Executable,
     LargeBinary,
     QueuePool,
     Table,
@@ -77,6 +78,9 @@ class SQLiteDialect(Dialect):
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
+
+    def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
+        return bindparam("first"), bindparam("second")
 
 
 class SQLite(Backend):
@@ -183,6 +187,12 @@ class SQLite(Backend):
     def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
         names, marks = ", ".join(f'"{name}"' for name in table.c.keys()), ", ".join("?" * len(table.c))  # noqa: SIM118
         connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", list(map(tuple, rows)))
+
+    def run_pairs(
+        self, tx: Transaction, statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
+    ) -> None:
+        rows = [{"dataset": dataset, "first": a, "second": b} for a, b in zip(firsts, seconds, strict=True)]
+        tx.connection.execute(statement, rows)
 
     def erase_contents(self, tx: Transaction, which: Test, **parameters: object) -> None:
         """Overwrite the rows with zeros of the same length, and leave them for `compact`.

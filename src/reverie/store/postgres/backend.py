@@ -9,7 +9,7 @@ from typing import cast
 from uuid import uuid4
 
 import psycopg
-from sqlalchemy import Connection, Table, create_engine
+from sqlalchemy import Connection, Executable, Table, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from reverie.errors import StoreError, StoreUnavailable
@@ -185,6 +185,11 @@ class Postgres(Backend):
     def _want_index(self, dataset: int) -> None:
         if not self._read_only:
             self.indexes.want(dataset)
+
+    def run_pairs(
+        self, tx: Transaction, statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
+    ) -> None:
+        tx.run(statement, dataset=dataset, firsts=firsts, seconds=seconds)
 
     def erase_contents(self, tx: Transaction, which: Test, **parameters: object) -> None:
         tx.run(schema.contents.delete().where(which), **parameters)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, Text, and_, any_, bindparam, cast, false, func, literal
+from sqlalchemy import BigInteger, ColumnElement, Table, Text, and_, any_, bindparam, cast, false, func, literal
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB, insert
 
 from reverie.store.backend import ORDERINGS, Dialect, Test
@@ -41,3 +41,8 @@ class PostgresDialect(Dialect):
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
+
+    def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
+        lists = (bindparam(name, type_=ARRAY(BigInteger, dimensions=1)) for name in ("firsts", "seconds"))
+        pairs = func.unnest(*lists).table_valued("a", "b").render_derived("pairs")
+        return pairs.c.a, pairs.c.b
