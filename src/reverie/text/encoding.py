@@ -1,0 +1,178 @@
+"""What a text is about, how much it matters, and where it belongs in a tree of scopes."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from reverie.text.terms import STOP_WORDS, stem
+from reverie.text.topics import TOPICS
+
+#: A long text says what it is about early, and the rest would only cost time.
+_READ_CHARACTERS = 2000
+_MOST_CATEGORIES = 3
+#: The evidence that names a topic: one plain word, or two words that have other meanings too.
+_CLEAR = 2
+_WORD = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+_ORDINARY, _LEAST, _MOST = 0.5, 0.2, 0.9
+_KIND_IMPORTANCE = {"decision": 0.75, "lesson": 0.75, "procedure": 0.6}
+#: Cues are words of the statement's frame and never a number, name or unit, so an update weighs what its forerunner
+#: did. For the same reason words of change, such as "moved" and "no longer", count for nothing.
+_WEIGHTS = {
+    "decided decision chose agreed approved recommends recommended": 0.25,
+    "lesson learned learnt pitfall workaround": 0.25,
+    "must never always required requires mandatory forbidden prohibited policy rule": 0.2,
+    "deadline due expires overdue": 0.15,
+    "allergic allergy allergies hazard dangerous danger emergency toxic safety vulnerability breach": 0.3,
+    "cost costs budget price salary revenue invoice refund fee owes payment": 0.1,
+    "important critical urgent crucial": 0.2,
+    "btw fyi lol haha trivia anyway incidentally apparently": -0.2,
+    "maybe perhaps weather joked chatted": -0.1,
+}
+_CUES = {word: weight for words, weight in _WEIGHTS.items() for word in words.split()}
+_PHRASES = {"root cause": 0.25, "by the way": -0.2, "fun fact": -0.2, "in passing": -0.2, "just saying": -0.2}
+#: What each further sort of cue adds to the strongest.
+_FURTHER_CUE = 0.05
+#: Stemming would join these to "like", "love" and so on, which say far less.
+_UNSTEMMED = frozenset({"likes", "loves", "hates", "enjoys", "billing", "marketing", "hosting", "accountant", "intern"})
+
+
+class Encoding(NamedTuple):
+    scope: str
+    categories: tuple[str, ...]
+    importance: float
+
+
+class _Leaf(NamedTuple):
+    """A scope, and the stems that a text must hold to name its last segment."""
+
+    scope: str
+    stems: frozenset[str]
+
+
+def encode(text: str, *, kind: str, home: str, existing: Sequence[str]) -> Encoding:
+    """Infer a record's filing. The scope is `home` or below it, and one of `existing` if any fits."""
+    lowered = text[:_READ_CHARACTERS].lower()
+    words = _words(lowered)
+    stems = dict.fromkeys(map(_stem, words))
+    topics = _topics(list(stems))
+    categories = tuple(topic.rpartition("/")[2] for topic in topics[:_MOST_CATEGORIES])
+    return Encoding(_scope(set(stems), topics, home, existing), categories, _importance(lowered, words, kind))
+
+
+def _words(lowered: str) -> list[str]:
+    words: list[str] = _WORD.findall(lowered)
+    return words + [part for word in words if "-" in word for part in word.split("-")] if "-" in lowered else words
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    return f"{word}!" if word in _UNSTEMMED else stem(word)
+
+
+@cache
+def _lexicon() -> dict[str, dict[str, int]]:
+    """For each stem, its evidence for each topic."""
+    lexicon: dict[str, dict[str, int]] = {}
+    for topic, words in TOPICS.items():
+        plain, _, ambiguous = words.partition("|")
+        for group, weight in ((ambiguous, 1), (plain, _CLEAR)):
+            for word in group.split():
+                lexicon.setdefault(_stem(word), {})[topic] = weight
+    return lexicon
+
+
+def _topics(stems: list[str]) -> list[str]:
+    """The best supported first, and among equals the one that the text raises first."""
+    lexicon = _lexicon()
+    scores: dict[str, int] = {}
+    for word in filter(lexicon.__contains__, stems):
+        for topic, weight in lexicon[word].items():
+            scores[topic] = scores.get(topic, 0) + weight
+    return sorted((topic for topic in scores if scores[topic] >= _CLEAR), key=lambda topic: -scores[topic])
+
+
+def _importance(lowered: str, words: list[str], kind: str) -> float:
+    weights = {_CUES[word] for word in words if word in _CUES}
+    weights.update(weight for phrase, weight in _PHRASES.items() if phrase in lowered)
+    if kind in _KIND_IMPORTANCE:
+        weights.add(_KIND_IMPORTANCE[kind] - _ORDINARY)
+    raising = [weight for weight in weights if weight > 0]
+    # "By the way, I am allergic to nuts" is no passing remark.
+    shift = max(raising) + _FURTHER_CUE * (len(raising) - 1) if raising else sum(weights)
+    return round(min(_MOST, max(_LEAST, _ORDINARY + shift)), 2)
+
+
+def _segment_stems(segment: str) -> frozenset[str]:
+    """Empty for a segment that a text could match by accident: letters, numbers and stop words."""
+    words = re.findall(r"[^\W_]+", segment.lower())
+    is_telling = any(len(word) > 1 and not word.isdigit() and word not in STOP_WORDS for word in words)
+    return frozenset(map(_stem, words) if is_telling else ())
+
+
+def _segment_topic(segment: str) -> str | None:
+    """The topic that a segment is a name for. /postgres is about databases, but is no place for a note on MySQL."""
+    aliases = {"db": "database", "infra": "infrastructure", "code": "software", "prefs": "preferences"}
+    name = _stem(aliases.get(segment.lower(), segment.lower()))
+    return _topic_names().get(name)
+
+
+@cache
+def _topic_names() -> dict[str, str]:
+    return {_stem(topic.rpartition("/")[2]): topic for topic in TOPICS}
+
+
+@lru_cache(maxsize=32)
+def _tree(home: str, existing: tuple[str, ...]) -> tuple[dict[str, list[_Leaf]], dict[str, list[_Leaf]]]:
+    """The scopes below `home`, by one stem of their last segment and by its topic.
+
+    A leaf's stems are those of every segment that is not a topic, so that /customers/ada/billing takes a text only if
+    that text names Ada. A first segment above a name, such as `customers`, is a heading and need not be named.
+    """
+    by_stem: dict[str, list[_Leaf]] = {}
+    by_topic: dict[str, list[_Leaf]] = {}
+    for scope in existing:
+        if not scope.startswith(f"{home}/"):
+            continue
+        *parents, last = scope[len(home) + 1 :].split("/")
+        topic, own = _segment_topic(last), _segment_stems(last)
+        if len(parents) > 1 or not topic:
+            parents = parents[1:]
+        owners = [_segment_stems(parent) for parent in parents if not _is_heading(parent)]
+        if not own or not all(owners):
+            continue
+        needed = frozenset[str]().union(*owners)
+        if topic:
+            by_topic.setdefault(topic, []).append(_Leaf(scope, needed))
+        else:
+            by_stem.setdefault(max(own, key=lambda word: (len(word), word)), []).append(_Leaf(scope, needed | own))
+    return by_stem, by_topic
+
+
+def _is_heading(segment: str) -> bool:
+    return segment in ("business", "personal", "work") or _segment_topic(segment) is not None
+
+
+def _scope(stems: set[str], topics: list[str], home: str, existing: Sequence[str]) -> str:
+    base = home.rstrip("/")
+    by_stem, by_topic = _tree(base, tuple(existing))
+    named = [leaf for word in stems & by_stem.keys() for leaf in by_stem[word] if leaf.stems <= stems]
+    shared = [leaf for topic in topics for leaf in by_topic.get(topic, ()) if leaf.stems <= stems]
+    # A heading such as /customers says less than a name does, and is no place for a stranger's data.
+    if fitting := named + [leaf for leaf in shared if leaf.stems]:
+        deepest = max((leaf.scope for leaf in fitting), key=lambda scope: (scope.count("/"), scope))
+        rivals = [leaf for leaf in named if not f"{deepest}/".startswith(f"{leaf.scope}/")]
+        siblings = deepest.rpartition("/")[0]
+        is_shared = any(leaf.scope.rpartition("/")[0] == siblings for leaf in rivals)
+        return home if is_shared else deepest
+    if shared:
+        return shared[0].scope
+    if not topics:
+        return home
+    parent, _, last = topics[0].rpartition("/")
+    if _segment_topic(base.rpartition("/")[2]) == topics[0]:
+        return home
+    if parent and _segment_topic(base.rpartition("/")[2]) == parent:
+        return f"{base}/{last}"
+    shallow = (leaf.scope for leaf in by_topic.get(parent, ()) if "/" not in leaf.scope[len(base) + 1 :])
+    return f"{above}/{last}" if (above := next(shallow, None)) else f"{base}/{topics[0]}"
