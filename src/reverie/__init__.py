@@ -20,7 +20,7 @@ from reverie.found import Found
 from reverie.lens import Lens
 from reverie.memory import Memory
 from reverie.permissions import Grant
-from reverie.records import Dataset, Match, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Match, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Loaded
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "Conflict",
     "Dataset",
     "Diagnosis",
+    "Dispute",
     "EmbedderMismatch",
     "Found",
     "Grant",

@@ -11,10 +11,11 @@ from reverie.models.reranking import Reranking
 from reverie.moving import operations as moving
 from reverie.recall.diagnosing import diagnose
 from reverie.recall.recalling import recall
+from reverie.requests import disputes
 from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
-from reverie.writing import feedback, forgetting, remembering, superseding, upkeep
+from reverie.writing import extracting, feedback, forgetting, remembering, resolving, superseding, upkeep
 
 R = TypeVar("R")
 
@@ -22,6 +23,9 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.Remember: remembering.remember,
     r.Update: remembering.update,
     r.Restore: superseding.restore,
+    r.Extract: extracting.extract_facts,
+    disputes.ListConflicts: resolving.list_conflicts,
+    disputes.Resolve: resolving.resolve,
     r.Forget: forgetting.forget,
     r.Recall: recall,
     Feedback: feedback.feedback,

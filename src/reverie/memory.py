@@ -19,9 +19,10 @@ from reverie.found import Found
 from reverie.handle import Handle, public
 from reverie.lens import Lens
 from reverie.permissions import Access
-from reverie.records import Dataset, Page, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Health, Loaded
 from reverie.requests import moving, recalled
+from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.values import MAX_BATCH
 
 if TYPE_CHECKING:
@@ -148,6 +149,23 @@ class Memory:
     def restore(self, id: str) -> Record:
         """Make a superseded or expired record current again, undoing the versions that replaced it."""
         return self._handle.send(r.Restore.of(id=id))
+
+    @public
+    def conflicts(
+        self, *, dataset: str | None = None, scope: str | None = None, limit: int = 100
+    ) -> builtins.list[Dispute]:
+        """The pairs of current facts that may not both be true, newest first."""
+        return self._handle.send(ListConflicts.of(dataset=dataset, scope=scope, limit=limit))
+
+    @public
+    def resolve(self, *, keep: str | Sequence[str], drop: str | Sequence[str] | None = None) -> Record:
+        """Settle a dispute: `keep` supersedes `drop`. If both are true, keep both."""
+        return self._handle.send(Resolve.of(keep=keep, drop=drop))
+
+    @public
+    def extract(self, text: str, *, at: o.When | None = None, speaker: str | None = None) -> builtins.list[str]:
+        """The self-contained facts in a text that was said at `at`. Nothing is stored."""
+        return self._handle.send(r.Extract.of(text=text, at=at, speaker=speaker))
 
     @public
     def forget(self, id: str | None = None, **selectors: Unpack[o.ForgetOptions]) -> int:

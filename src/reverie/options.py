@@ -75,6 +75,7 @@ class ForgetOptions(GetOptions, total=False):
     older_than: When | timedelta | None
     user: str | None
     everything: bool
+    sources: bool
     dry_run: bool
 
 

@@ -43,7 +43,7 @@ def get(runtime: Runtime, caller: r.Caller, request: r.Get) -> Record:
 
 
 def list_records(runtime: Runtime, caller: r.Caller, request: r.List) -> Page:
-    selection = Selection.filtered(caller, request, status=request.status)
+    selection = Selection.filtered(caller, request, status=request.status, stated=True)
     with runtime.store.read() as tx:
         if (place := _place(tx, caller, request.dataset, request.session)) is None:
             return Page([], None)
@@ -74,13 +74,13 @@ def _in_scope(tx: Transaction, caller: r.Caller, among: Test) -> list[DatasetRow
 def list_datasets(runtime: Runtime, caller: r.Caller, request: r.ListDatasets) -> list[Dataset]:
     with runtime.store.read() as tx:
         among = access.readable(tx, caller) & not_(schema.datasets.c.is_session)
-        counts = counting.by_dataset(tx, among, Selection.of(caller, status="current"))
+        counts = counting.by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
         found = sorted(_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
     return [Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at)) for row in found]
 
 
 def tree(runtime: Runtime, caller: r.Caller, request: r.GetTree) -> Tree:
-    selection = Selection.of(caller, request.scope, status="current")
+    selection = Selection.of(caller, request.scope, status="current", stated=True)
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, request.dataset, "read")
         counts = counting.by_scope(tx, schema.datasets.c.id == dataset.id, selection) if dataset else Counter()
@@ -107,7 +107,7 @@ def stats(runtime: Runtime, caller: r.Caller, request: r.GetStats) -> Stats:
         statuses: Counter[str] = Counter()
         kinds: Counter[str] = Counter()
         unembedded = 0
-        for (status, kind, embedded), count in counting.by_state(tx, among, Selection.of(caller)).items():
+        for (status, kind, embedded), count in counting.by_state(tx, among, Selection.of(caller, stated=True)).items():
             statuses[status] += count
             kinds[kind] += count if status == "current" else 0
             unembedded += 0 if embedded else count

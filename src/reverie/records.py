@@ -8,6 +8,8 @@ from typing import Any, Literal
 Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"]
 Origin = Literal["record", "user", "tool", "agent", "model"]
 Status = Literal["current", "superseded", "expired"]
+#: A caller "replaces" a record, and consolidation "supersedes" or "disputes" one. A record "derives" from its source.
+Relation = Literal["replaces", "supersedes", "disputes", "derives"]
 Outcome = Literal["added", "duplicate", "replaced", "disputed"]
 
 #: Kinds that state something, so that saying them twice adds nothing. The others are kept as they came.
@@ -48,6 +50,22 @@ class Record:
     title: str | None
     #: Helpful votes less unhelpful ones.
     feedback: int = 0
+    #: Made by Reverie from other records, and erased with them.
+    derived: bool = False
+    #: Set when `scope` was inferred: the scope that it was written to, which `scope` is within.
+    given_scope: str | None = None
+    #: Which of "categories" and "importance" were inferred.
+    inferred: list[str] = field(default_factory=list)
+
+    @property
+    def home(self) -> str:
+        """The scope that the caller gave. Repeats and updates are found only within one."""
+        return self.given_scope or self.scope
+
+    @property
+    def is_extracted(self) -> bool:
+        """Whether it is a fact that was read from a longer text, which is shown in its place."""
+        return self.derived and self.kind in CONSOLIDATED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,11 +76,23 @@ class Match(Record):
     reasons: dict[str, float]
     #: The part of a long text that bears on the question, or all of a short one.
     excerpt: str
+    #: The facts that dispute it. They are among the matches too, unless the limit parts them.
+    conflicts: list[Record] = field(default_factory=list)
+    #: The statements in its text that have since been superseded.
+    outdated: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Dispute:
+    """Two current facts that may not both be true. `first` is the more authoritative, or else the newer."""
+
+    first: Record
+    second: Record
 
 
 @dataclass(frozen=True, slots=True)
 class Saved:
-    """What one write did. `related` holds the records that it repeats or replaced."""
+    """What one write did. `related` holds the records that it repeats, replaced or disputes."""
 
     id: str
     outcome: Outcome

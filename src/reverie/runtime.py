@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError, ReverieWarning
-from reverie.models.embedder import Embedder, check_embedder, embed_documents, embed_query, spec_of
+from reverie.models.closeness import cosine_range
+from reverie.models.embedder import Embedder, check_embedder, embed_documents, spec_of
 from reverie.models.loading import load_embedder
 from reverie.models.reranking import Reranking
 from reverie.store import settings
@@ -70,9 +71,9 @@ class Embedding:
             self.warn(error)
             return None
 
-    def question(self, embedder: Embedder, text: str) -> Vector | None:
+    def cosines(self, embedder: Embedder) -> tuple[float, float] | None:
         try:
-            return embed_query(embedder, text)
+            return cosine_range(embedder)
         except ModelError as error:
             self.warn(error)
             return None

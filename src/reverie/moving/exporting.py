@@ -72,7 +72,7 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position)
     for link in dumping.links_back(tx, dataset, selection, list(ids)):
         ends = ids[link.seq], link.earlier_id
         source, target = reversed(ends) if link.from_earlier else ends
-        current = link.from_earlier and not link.earlier_superseded
+        current = link.from_earlier and not link.earlier_superseded and link.relation == "replaces"
         links[link.seq].append(m.Link.of(source=source, relation=link.relation, target=target, source_current=current))
     lines += [_line(stored, links[stored.seq]) for stored in page]
     onward = {"dataset": dataset.id + 1, "seq": 0} if is_last else {"dataset": dataset.id, "seq": page[-1].seq}
@@ -93,7 +93,7 @@ def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Pla
 def _line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
     record = stored.record
     shared = {name: getattr(record, name) for name in m.RecordLine.model_fields if name not in m.RecordLine.OWN}
-    shared.update(sources=tuple(record.sources), categories=tuple(record.categories))
+    shared.update(sources=tuple(record.sources), categories=tuple(record.categories), inferred=tuple(record.inferred))
     # Not checked again: whatever a store holds must be able to leave it.
     return m.RecordLine.model_construct(
         **shared,

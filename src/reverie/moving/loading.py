@@ -8,7 +8,7 @@ from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
 from reverie.moving.merging import Arrival, Merger, stand_in
 from reverie.records import Record
 from reverie.reports import Loaded
-from reverie.requests import Caller
+from reverie.requests import Caller, within
 from reverie.requests import moving as m
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, dumping, erasure, grants, principals
@@ -109,6 +109,10 @@ def _record(caller: Caller, place: Place, number: int, line: m.RecordLine) -> Re
         source=next(iter(line.sources), None),
         sources=list(dict.fromkeys(line.sources)),
         categories=list(dict.fromkeys(line.categories)),
+        inferred=list(line.inferred),
+        given_scope=line.given_scope
+        if line.given_scope and within(scope, line.given_scope) and within(line.given_scope, caller.scope)
+        else None,
         private=line.private_to is not None,
     )
     return Record(**fields)

@@ -10,7 +10,7 @@ from uuid import NAMESPACE_URL, uuid5
 from reverie.records import Record
 from reverie.reports import Loaded
 from reverie.requests import Caller
-from reverie.requests.moving import RecordLine
+from reverie.requests.moving import Link, RecordLine
 from reverie.store import dumping, rows, versions
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
@@ -81,8 +81,9 @@ class Merger:
     def _add(self, arrival: Arrival, id: str) -> bool:
         """Store one record, and say whether it had to be merged with a current one."""
         tx, new = self._tx, replace(arrival.record, id=id)
-        earlier = self._linked([link.target for link in arrival.line.links if link.target != arrival.line.id])
-        later = self._linked([link.source for link in arrival.line.links if link.source != arrival.line.id])
+        history = [link for link in arrival.line.links if link.relation == "replaces"]
+        earlier = self._linked([link.target for link in history if link.target != arrival.line.id])
+        later = self._linked([link.source for link in history if link.source != arrival.line.id])
         for old in earlier:  # It is still current if it was exported, or loaded, before it was replaced.
             if old.record.status != "superseded" and not _over(old.record, new.at):
                 superseding.end(tx, self._reach, old, new.at)
@@ -116,9 +117,19 @@ class Merger:
         versions.link(tx, self._dataset, seq, "replaces", [old.seq for old in earlier])
         for successor in {one.seq for one in later}:
             versions.link(tx, self._dataset, successor, "replaces", [seq])
+        self._relate(seq, new, [link for link in arrival.line.links if link.relation != "replaces"], arrival.line.id)
         if rival and new.key:
             self._untangle(seq if slot else rival.seq)
         return rival is not None
+
+    def _relate(self, seq: int, new: Record, links: Sequence[Link], id: str) -> None:
+        """Add the links that consolidation and derivation made."""
+        for link in links:
+            for other in self._linked([link.target if link.source == id else link.source]):
+                source, target = (seq, other.seq) if link.source == id else (other.seq, seq)
+                if link.relation == "supersedes" and source == seq and other.record.status == "current":
+                    superseding.end(self._tx, self._reach, other, new.at)
+                versions.link(self._tx, self._dataset, source, link.relation, [target])
 
     def _linked(self, ids: list[str]) -> list[Stored]:
         """Those of the records that are here and within the caller's reach. A link to any other is dropped."""

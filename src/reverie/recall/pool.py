@@ -47,10 +47,11 @@ class Pool:
         self.size = len(candidates)
         self.places = np.array(places, np.intp)
         self.closeness = np.array(closeness, np.float64)
-        self.seqs, kinds, at, threads, turns, importance, feedback, self.speakers, self.titles, blobs = zip(
+        self.seqs, kinds, derived, at, threads, turns, importance, feedback, self.speakers, self.titles, blobs = zip(
             *candidates, strict=True
         )
         self.is_message = np.array([kind == "message" for kind in kinds])
+        self.is_derived = np.array(derived)
         self.by_assistant = self.is_message & [(name or "").lower() in _ASSISTANTS for name in self.speakers]
         self.at = np.array(at, np.int64)
         self.importance = np.array(importance, np.float64)
@@ -92,7 +93,7 @@ class Pool:
 
     def held(self, terms: Sequence[int]) -> list[int]:
         """Those of these distinct terms that some candidate has."""
-        return [terms[column] for column in np.flatnonzero(self.counts(terms).any(axis=0))]
+        return [terms[column] for column in np.flatnonzero(self.counts(terms).any(axis=0)).tolist()]
 
     def terms_of(self, index: int) -> NDArray[np.int64]:
         return self.term_ids[slice(*np.searchsorted(self.owners, [index, index + 1]))]

@@ -1,6 +1,6 @@
 """A recall from start to end. Models run between its transactions, never in one."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from reverie.found import Found
 from reverie.lens import Lens
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, embed_query
-from reverie.recall import searching
+from reverie.recall import assembling, searching
+from reverie.recall.assembling import Hit
 from reverie.recall.confidence import confidence, gaps
 from reverie.recall.gathering import Gatherer, Meaning
 from reverie.recall.ordering import through
@@ -17,7 +18,7 @@ from reverie.recall.question import Question
 from reverie.recall.searching import DEEP, FAST, Effort, Evidence
 from reverie.recall.signals import Features
 from reverie.recall.weights import shipped
-from reverie.records import Match, Record
+from reverie.records import Match
 from reverie.requests import Caller, Recall
 from reverie.runtime import Runtime
 from reverie.store import access, rows, schema
@@ -27,23 +28,21 @@ from reverie.text.excerpts import excerpt
 from reverie.writing import sessions, upkeep
 from reverie.writing.indexing import searchable
 
-#: Under this confidence, `auto` goes deeper. About a quarter of LoCoMo's questions are.
-UNSURE = 0.8
+#: Under this confidence, `auto` goes deeper. Going deeper for surer questions gained nothing.
+UNSURE = 0.7
 #: A recall first embeds up to this many of its datasets' records that were written while the embedder was failing.
 _CATCH_UP = 64
-_EXCERPT = 500
 #: The cross-encoder reads this many of the best, each cut to this many characters.
 _RERANKED, _RERANKED_LENGTH = 24, 700
-_RECORD_FIELDS = [field.name for field in fields(Record)]
 
 
 @dataclass(frozen=True)
 class _Pass:
-    """What one pass found: the best candidates' records, by their index in the pool and best first."""
+    """What one pass found: the best candidates' hits, by their index in the pool and best first."""
 
     evidence: Evidence
     confidence: float
-    records: dict[int, Record]
+    hits: dict[int, Hit]
     parts: Features
 
 
@@ -123,18 +122,21 @@ class _Recall:
             else:
                 parts, shown = evidence.signals, np.ones(len(evidence.scores), np.bool_)
             order = np.lexsort((-evidence.scores, -np.sum(list(parts.values()), axis=0)))
-            records = _records(gatherer, evidence, order[shown[order]][:count].tolist())
-        return _Pass(evidence, confidence(evidence, request.limit, weights), records, parts)
+            hits = _hits(gatherer, evidence, order[shown[order]].tolist(), count)
+        return _Pass(evidence, confidence(evidence, request.limit, weights), hits, parts)
 
     def _deeper(self, meaning: Meaning | None) -> _Pass | None:
         """More candidates, another hop, each clause by itself, and then the cross-encoder."""
         if meaning and (clauses := self.question.parts()) and (of_clauses := self._meaning(clauses)):
             meaning = meaning._replace(vectors=meaning.vectors + of_clauses.vectors)
         found = self._pass(meaning, DEEP, max(self.count, _RERANKED))
-        if found is None or len(found.records) < 2 or meaning is None:
+        if found is None or len(found.hits) < 2 or meaning is None:
             return found
-        best = list(found.records)[:_RERANKED]
-        texts = [excerpt(searchable(found.records[index]), self.question.text, _RERANKED_LENGTH) for index in best]
+        best = list(found.hits)[:_RERANKED]
+        texts = [
+            excerpt(searchable(found.hits[index].matched.record), self.question.text, _RERANKED_LENGTH)
+            for index in best
+        ]
         verdicts = self.runtime.reranking.score(self.embedder, self.question.text, texts)
         if verdicts is None:
             return found
@@ -142,31 +144,23 @@ class _Recall:
         lift[best] = shipped().ranking["reranker.verdict"] * (verdicts - verdicts.min())
         parts = through(self.lens, found.evidence, found.evidence.signals | {"reranker": lift})
         scores = np.sum(list(parts.values()), axis=0)
-        records = dict(sorted(found.records.items(), key=lambda entry: -scores[entry[0]]))
-        return _Pass(found.evidence, found.confidence, records, parts)
+        hits = dict(sorted(found.hits.items(), key=lambda entry: -scores[entry[0]]))
+        return _Pass(found.evidence, found.confidence, hits, parts)
 
     def _matches(self, found: _Pass) -> list[Match]:
-        chosen = list(found.records)[: self.count]
+        chosen = list(found.hits)
         table = np.array(list(found.parts.values()))[:, chosen].T.tolist()
-        matches = []
-        for index, parts in zip(chosen, table, strict=True):
-            record = found.records[index]
-            reasons = {name: part for name, part in zip(found.parts, parts, strict=True) if part}
-            matches.append(
-                Match(
-                    **{name: getattr(record, name) for name in _RECORD_FIELDS},
-                    score=sum(parts),
-                    reasons=reasons,
-                    excerpt=excerpt(record.text, self.question.text, _EXCERPT),
-                )
-            )
-        return matches
+        reasons = ({name: part for name, part in zip(found.parts, parts, strict=True) if part} for parts in table)
+        return assembling.matches(self.question.text, list(zip(found.hits.values(), reasons, strict=True)), self.count)
 
 
-def _records(gatherer: Gatherer, evidence: Evidence, chosen: list[int]) -> dict[int, Record]:
-    pool, loaded = evidence.comparison.pool, {}
+def _hits(gatherer: Gatherer, evidence: Evidence, order: list[int], count: int) -> dict[int, Hit]:
+    """Enough of the best for `count` matches, given that several facts may stand for one text."""
+    pool = evidence.comparison.pool
+    loaded: dict[tuple[int, int], Hit] = {}
+    chosen = order[: count + int(pool.is_derived[order[: 4 * count]].sum())]
     for place, search in enumerate(gatherer.searches):
         if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place]:
-            for stored in rows.with_seqs(search.tx, search.dataset, search.selection, seqs):
-                loaded[place, stored.seq] = stored.record
-    return {index: loaded[int(pool.places[index]), pool.seqs[index]] for index in chosen}
+            ranked = rows.with_seqs(search.tx, search.dataset, search.selection, seqs)
+            loaded |= {(place, seq): hit for seq, hit in assembling.hits(search, ranked).items()}
+    return {index: hit for index in chosen if (hit := loaded.get((int(pool.places[index]), pool.seqs[index])))}

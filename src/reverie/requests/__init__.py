@@ -197,6 +197,12 @@ class Restore(Request[Record]):
     id: v.Id
 
 
+class Extract(Request[list[str]]):
+    text: v.Text
+    at: v.Moment | None = None
+    speaker: v.Name | None = None
+
+
 class Filters(Checked):
     """Conditions on records, combined with AND."""
 
@@ -263,11 +269,13 @@ class Forget(Request[int]):
     older_than: v.MomentOrSpan | None = None
     user: v.UserName | None = None
     everything: bool = False
+    #: For a derived record's id: erase the records that it was made from.
+    sources: bool = False
     dry_run: bool = False
 
     @property
     def selectors(self) -> set[str]:
-        return {name for name, value in self if value not in (None, False)} - {"dry_run"}
+        return {name for name, value in self if value not in (None, False)} - {"dry_run", "sources"}
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from reverie import values as v
 from reverie.errors import InvalidInput
-from reverie.records import Kind, Origin
+from reverie.records import Kind, Origin, Relation
 from reverie.reports import Health, Loaded
 from reverie.requests import Checked, Request
 from reverie.requests.access import Right
@@ -89,7 +89,7 @@ class GrantLine(Line):
 
 class Link(Checked):
     source: v.Id
-    relation: Literal["replaces"]
+    relation: Relation
     target: v.Id
     #: The source is the earlier record and is not superseded, though its own line may predate a `restore`.
     source_current: bool = False
@@ -124,6 +124,9 @@ class RecordLine(Line):
     metadata: v.Metadata = Field(default_factory=dict)
     private_to: v.UserName | None = None
     pinned: bool = False
+    derived: bool = False
+    given_scope: v.Scope | None = None
+    inferred: v.Many[Literal["categories", "importance"]] = ()
     speaker: v.Name | None = None
     thread: v.Label | None = None
     turn: Annotated[int, Field(ge=1, lt=_INT32 // 2)] | None = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -39,6 +39,7 @@ class Appender:
 
     def __init__(self, tx: Transaction, dataset: DatasetRow) -> None:
         self.tx, self.dataset = tx, dataset
+        self.committed = replace(dataset)
         self._waiting: list[tuple[int, Indexed]] = []
         self._records: list[Sequence[object]] = []
         self._contents: list[Sequence[object]] = []
@@ -83,9 +84,16 @@ class Appender:
             "slot": slot,
             "key_id": record.key and label_id(record.key),
             "sources": to_json(record.sources),
+            "inferred": to_json(record.inferred),
+            "topics": to_json(record.categories) if "categories" in record.inferred else None,
         }
         self._records.append(tuple([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS]))
-        words = record.speaker, record.title, indexed.terms.tobytes(), to_json(record.categories)
+        words = (
+            record.speaker,
+            record.title,
+            indexed.terms.tobytes(),
+            "[]" if row["topics"] else to_json(record.categories),
+        )
         self._contents.append((dataset.id, dataset.last_seq, *words, to_json(record.metadata), record.text))
         self._waiting.append((dataset.last_seq, indexed))
         if len(self._waiting) == _GROUP:
@@ -118,6 +126,11 @@ class Appender:
             self._turns[thread] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread))[0] or 0
         self._turns[thread] += 1
         return self._turns[thread]
+
+    def flush_for(self, seqs: Iterable[int]) -> None:
+        """Make sure that these records are in the database."""
+        if self._waiting and any(seq >= self._waiting[0][0] for seq in seqs):
+            self.flush()
 
     def flush(self) -> None:
         if not self._waiting:

@@ -16,6 +16,7 @@ REACH = 2
 class Candidate(NamedTuple):
     seq: int
     kind: str
+    derived: bool
     at: int
     thread_id: int | None
     turn: int | None

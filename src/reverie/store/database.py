@@ -13,7 +13,7 @@ from uuid import uuid4
 from reverie.errors import InvalidInput, MissingExtra, ReverieWarning, StoreError
 from reverie.store import migrations, settings
 from reverie.store.backend import Backend, Transaction
-from reverie.store.schema import micros
+from reverie.store.schema import instant, micros
 from reverie.store.sqlite import SQLite
 from reverie.values import moment
 
@@ -80,6 +80,9 @@ class Store:
             with self._transaction(write=True) as tx:
                 migrations.upgrade(tx)
         self.finish_erasure(wait=False)
+
+    def time(self) -> datetime:
+        return instant(self._now())
 
     def _now(self) -> int:
         try:

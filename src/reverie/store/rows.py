@@ -14,6 +14,7 @@ from reverie.store.schema import contents, instant, records
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Selection, cached
 
 _CONTENT = [contents.c[name] for name in ("speaker", "title", "categories", "metadata", "text")]
+_NAMES = [str(column.name) for column in (*records.c, *_CONTENT)]
 
 #: For the writer, which must keep a dataset consistent whoever is asking. Never for what a caller is shown.
 UNRESTRICTED = Selection(reader=None, scope="/")
@@ -32,7 +33,7 @@ class Stored:
 
 
 def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
-    column = row._asdict()
+    column = dict(zip(_NAMES, row, strict=True))
     until = column["until"]
     if dataset.idle_until is not None and dataset.lapsed(now):
         until = dataset.idle_until if until is None else min(until, dataset.idle_until)
@@ -59,7 +60,7 @@ def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
         verified=column["verified"],
         confidence=column["confidence"],
         importance=column["importance"],
-        categories=json.loads(column["categories"]),
+        categories=json.loads(column["topics"] or column["categories"]),
         metadata=json.loads(column["metadata"]),
         private=column["private_to"] is not None,
         pinned=column["pinned"],
@@ -67,6 +68,9 @@ def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
         thread=column["thread"],
         title=column["title"],
         feedback=column["feedback"],
+        derived=column["derived"],
+        given_scope=column["given_scope"],
+        inferred=json.loads(column["inferred"]),
     )
     affirmed = None if column["affirmed"] is None else instant(column["affirmed"])
     return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed)

@@ -164,6 +164,10 @@ records = Table(
     Column("key", Text),
     Column("thread", Text),
     _required("sources", Text),
+    _required("derived", Boolean),
+    Column("given_scope", Text),
+    _required("inferred", Text),
+    Column("topics", Text),  # Inferred categories, which can change and so are not in `contents`.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),

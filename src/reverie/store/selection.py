@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, cast, exists, func, not_, or_, select, true
 
-from reverie.records import Kind, Status
+from reverie.records import CONSOLIDATED, Kind, Status
 from reverie.requests import Caller, Filters
 from reverie.store.backend import DatasetRow, Dialect, Seqs, Test, Transaction
 from reverie.store.schema import contents, label_id, micros, records
@@ -45,6 +45,10 @@ class Selection:
     key: str | None = None
     source: str | None = None
     author: str | None = None
+    #: Only unkeyed records with this given scope and this private author, or none.
+    peers: tuple[str, str | None] | None = None
+    #: Leave out facts that were read from a longer text.
+    stated: bool = False
 
     @classmethod
     def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
@@ -91,6 +95,11 @@ class Selection:
             tests.append(dialect.holds_any(c.sources, [self.source]))
         if self.author:
             tests.append(or_(c.author == self.author, c.private_to == self.author))
+        if self.peers:
+            tests += [func.coalesce(c.given_scope, c.scope) == self.peers[0], c.private_to == self.peers[1]]
+            tests.append(c.key_id.is_(None))
+        if self.stated:
+            tests.append(not_(and_(c.derived, c.kind.in_(sorted(CONSOLIDATED)))))
         if self.categories or self.where:
             tests.append(self._contents_test(dialect))
         return and_(true(), *tests)
@@ -99,7 +108,7 @@ class Selection:
         own = contents.alias("own")
         tests = [own.c.dataset_id == records.c.dataset_id, own.c.seq == records.c.seq]
         if self.categories:
-            tests.append(dialect.holds_any(own.c.categories, self.categories))
+            tests.append(dialect.holds_any(func.coalesce(records.c.topics, own.c.categories), self.categories))
         for condition in self.where:
             if condition.operator == "$ne":
                 tests.append(not_(dialect.satisfies(own.c.metadata, condition._replace(operator="$eq"))))

@@ -6,14 +6,17 @@ from typing import Any, Literal
 
 from sqlalchemy import CTE, bindparam, or_, select
 
+from reverie.records import Relation
 from reverie.store.backend import DatasetRow, Dialect, Transaction
 from reverie.store.rows import Stored
 from reverie.store.schema import label_id, links, micros, records, to_json
 from reverie.store.selection import IN_DATASET, cached
 
-#: "replaces" is a caller's decision: a key, `replaces=` or `update`.
-Relation = Literal["replaces"]
 Direction = Literal["earlier", "later"]
+Relations = tuple[Relation, ...]
+
+#: The links that make a history, whether a caller or consolidation decided on them.
+HISTORY: Relations = ("replaces", "supersedes")
 
 _LINKS_IN_DATASET = links.c.dataset_id == bindparam("dataset")
 _CHANGE = records.update().where(IN_DATASET, records.c.seq == bindparam("number"))
@@ -24,7 +27,7 @@ def link(tx: Transaction, dataset: DatasetRow, source: int, relation: Relation, 
 
 
 def unlink_successors(tx: Transaction, stored: Stored) -> None:
-    successors = _LINKS_IN_DATASET, links.c.target == stored.seq, links.c.relation == "replaces"
+    successors = _LINKS_IN_DATASET, links.c.target == stored.seq, links.c.relation.in_(HISTORY)
     tx.run(links.delete().where(*successors), dataset=stored.dataset.id)
 
 
@@ -69,22 +72,24 @@ def nearest(tx: Transaction, keyed: Stored, at: datetime, direction: Direction) 
 
 
 @cached
-def _reachable(dialect: Dialect, direction: Direction) -> Any:
+def _reachable(dialect: Dialect, direction: Direction, by: Relations) -> Any:
     near, far = (links.c.source, links.c.target) if direction == "earlier" else (links.c.target, links.c.source)
-    step = select(far.label("seq")).where(_LINKS_IN_DATASET, links.c.relation == "replaces")
+    step = select(far.label("seq")).where(_LINKS_IN_DATASET, links.c.relation.in_(by))
     reached: CTE = step.where(dialect.one_of(near, "seqs")).cte("reached", recursive=True)
     return select(reached.union(step.where(near == reached.c.seq)).c.seq)
 
 
-def follow(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], direction: Direction) -> set[int]:
+def follow(
+    tx: Transaction, dataset: DatasetRow, seqs: Collection[int], direction: Direction, by: Relations = ("replaces",)
+) -> set[int]:
     """All the earlier, or all the later, versions of these records."""
-    return set(tx.column(_reachable(tx.dialect, direction), dataset=dataset.id, seqs=list(seqs))) - set(seqs)
+    return set(tx.column(_reachable(tx.dialect, direction, by), dataset=dataset.id, seqs=list(seqs))) - set(seqs)
 
 
 def family(tx: Transaction, stored: Stored) -> set[int]:
     """A record, those that replaced it, and all that any of them replaced."""
-    line = {stored.seq} | follow(tx, stored.dataset, [stored.seq], "later")
-    return line | follow(tx, stored.dataset, line, "earlier")
+    line = {stored.seq} | follow(tx, stored.dataset, [stored.seq], "later", HISTORY)
+    return line | follow(tx, stored.dataset, line, "earlier", HISTORY)
 
 
 def change(tx: Transaction, stored: Stored, **columns: object) -> None:

@@ -5,12 +5,14 @@ from datetime import timedelta
 
 import numpy as np
 
-from reverie.errors import PermissionDenied
+from reverie.errors import InvalidInput, PermissionDenied
 from reverie.requests import Caller, Forget
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, erasure, grants, principals, rows, schema, versions
+from reverie.store import access, counting, datasets, erasure, grants, principals, relations, rows, schema, versions
 from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
+from reverie.writing import derived
 
 #: These say where to look. With no other selector, the dataset or session goes too.
 _PLACES = {"dataset", "session", "user", "everything"}
@@ -32,6 +34,7 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
             source=request.source,
             categories=request.categories,
             before=older_than,
+            stated=not request.id,
         )
         count = 0
         for found in _places(tx, caller, request):
@@ -79,13 +82,23 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
 def _drop(search: Search, *, dry_run: bool) -> int:
     """Erase a whole dataset or session. Others' private records go with it, but the count does not give them away."""
     tx, dataset = search.tx, search.dataset
-    count = dataset.records
-    if search.selection.reader is not None:
-        count = counting.by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
+    count = counting.by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
         erasure.drop(tx, dataset)
         grants.release_name(tx, dataset)
     return count
+
+
+def _roots(search: Search, caller: Caller, stored: Stored, request: Forget) -> set[int]:
+    """The records that a derived one comes from. Erased alone, it would only be made again."""
+    tx, dataset = search.tx, search.dataset
+    seqs = versions.follow(tx, dataset, [stored.seq], "earlier", ("derives",))
+    access.require_reach(tx, dataset, Selection.of(caller), seqs)
+    roots = [source for source in rows.with_seqs(tx, dataset, rows.UNRESTRICTED, seqs) if not source.record.derived]
+    if not request.sources:
+        named = ", ".join(source.record.id for source in roots[:10]) + (" and more" if len(roots) > 10 else "")
+        raise InvalidInput(f"this record is derived from {named}; forget those, or pass sources=True to erase them all")
+    return {source.seq for source in roots}
 
 
 def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
@@ -95,13 +108,18 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         return _drop(search, dry_run=request.dry_run)
 
     if request.id:
-        seqs = {found.seq} if (found := rows.with_id(tx, dataset, selection, request.id)) else set()
+        found = rows.with_id(tx, dataset, selection, request.id)
+        seqs = (
+            set() if found is None else _roots(search, caller, found, request) if found.record.derived else {found.seq}
+        )
     else:
         seqs = set(search.everything().tolist())
     if request.source:
-        for stored in rows.with_seqs(tx, dataset, selection, seqs):
+        for stored in rows.with_seqs(
+            tx, dataset, replace(selection, stated=False), seqs | set(relations.derived_from(tx, dataset, seqs))
+        ):
             if others := [source for source in stored.record.sources if source != request.source]:
-                seqs.remove(stored.seq)
+                seqs.discard(stored.seq)
                 if not request.dry_run:
                     erasure.mark(tx)
                     versions.change(tx, stored, sources=others)
@@ -112,5 +130,5 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         access.require_reach(tx, dataset, Selection.of(caller), taken)
         seqs.update(taken)
     if not request.dry_run:
-        erasure.erase(tx, dataset, seqs)
+        erasure.erase(tx, dataset, seqs | derived.erased_with(tx, dataset, seqs))
     return len(seqs)

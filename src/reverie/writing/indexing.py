@@ -1,25 +1,56 @@
-"""What a record is found by: its terms and its vectors."""
+"""What is worked out about a text before any lock is taken: its terms, its vectors and its facts."""
 
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import islice, repeat
+from typing import NamedTuple
 
 from reverie.models.embedder import Embedder
-from reverie.records import Record
+from reverie.records import CONSOLIDATED, Record
 from reverie.requests import Note
 from reverie.runtime import Runtime
 from reverie.store import keywords
 from reverie.store.appending import Indexed
+from reverie.text.extracting import extract, is_compound, without_context
 from reverie.text.traits import traits
+
+#: Past these, a text is a document: it is searchable to its end, but no more facts are read from it.
+MOST_FACTS, _EXTRACTED_LENGTH = 100, 50_000
+
+
+class Fact(NamedTuple):
+    text: str
+    indexed: Indexed
+
+
+class Prepared(NamedTuple):
+    indexed: Indexed
+    facts: list[Fact]
 
 
 def searchable(entry: Note | Record) -> str:
-    """The text with its title or speaker, which often say what it is about."""
-    return ": ".join(part for part in (entry.title, entry.speaker, entry.text) if part)
+    """The text with its title or speaker, which often say what it is about, and without recalled context."""
+    return ": ".join(part for part in (entry.title, entry.speaker, without_context(entry.text)) if part) or "…"
 
 
 def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) -> list[Indexed]:
     vectors = runtime.embedding.documents(embedder, [searchable(note) for note in notes]) or repeat(None)
-    with runtime.store.read() as tx:
-        now = tx.time
-    terms = (traits(note.text, title=note.title, speaker=note.speaker, said=(note.at or now).date()) for note in notes)
+    now = runtime.store.time()
+    terms = (
+        traits(without_context(note.text), title=note.title, speaker=note.speaker, said=(note.at or now).date())
+        for note in notes
+    )
     return [Indexed(keywords.pack(counts), own) for counts, own in zip(terms, vectors, strict=False)]
+
+
+def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list[Prepared]:
+    now = runtime.store.time()
+    texts = [
+        extract(note.text[:_EXTRACTED_LENGTH], said=(note.at or now).date(), speaker=note.speaker)[:MOST_FACTS]
+        if (note.kind or "fact") in CONSOLIDATED and not (note.key or note.session) and is_compound(note.text)
+        else []
+        for note in notes
+    ]
+    facts = [note.model_copy(update={"text": text}) for note, own in zip(notes, texts, strict=True) for text in own]
+    indexed = index(runtime, embedder, [*notes, *facts])
+    of_facts = map(Fact, (fact.text for fact in facts), indexed[len(notes) :])
+    return [Prepared(whole, list(islice(of_facts, len(own)))) for whole, own in zip(indexed, texts, strict=False)]

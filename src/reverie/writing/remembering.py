@@ -3,23 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 from reverie.errors import Conflict, InvalidInput
-from reverie.records import Record, Saved
+from reverie.records import CONSOLIDATED, Saved
 from reverie.requests import Caller, Details, Note, Remember, Update
 from reverie.runtime import Runtime
-from reverie.store import access, rows
-from reverie.store.appending import Indexed
+from reverie.store import access
 from reverie.store.backend import DatasetRow, Transaction
-from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.writing import sessions
-from reverie.writing.indexing import index
+from reverie.writing.drafts import Draft, Drafter
+from reverie.writing.indexing import prepare
 from reverie.writing.slots import slot_of
-from reverie.writing.writer import Draft, Writer
+from reverie.writing.writer import Writer
 
 
 class Place(NamedTuple):
@@ -40,6 +37,8 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"id"}}
     if old.status == "current" and all(kept[name] == value for name, value in changes.items()):
         return Saved(old.id, "duplicate", [old])
+    for name in [*old.inferred, *(["scope"] if old.given_scope else [])]:
+        del kept[name]  # What was inferred must not come to count as given.
     return _write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
 
 
@@ -47,11 +46,14 @@ def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correctin
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)
         _places(tx, caller, notes)  # So that a write that will be refused costs no embedding.
-    indexed = index(runtime, embedder, notes)
+    prepared = prepare(runtime, embedder, notes)
+    embedded = any(own.indexed.vectors is not None for own in prepared)
+    has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
+    cosines = runtime.embedding.cosines(embedder) if embedded and has_facts else None
 
     saved: dict[int, Saved] = {}
     with runtime.store.write() as tx:
-        if any(own.vectors is not None for own in indexed):
+        if embedded:
             runtime.embedding.confirm(tx, embedder, claim=True)
         # Always locking in the same order means that two batches cannot wait for each other.
         for place, numbers in sorted(_places(tx, caller, notes).items()):
@@ -59,9 +61,10 @@ def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correctin
             held = access.check(tx, caller, dataset, "write")
             if any(notes[number].replaces for number in numbers):
                 access.check(tx, caller, dataset, "read")
-            drafts = [_draft(tx, caller, dataset, notes[number], indexed[number], correcting) for number in numbers]
+            drafter = Drafter(tx, caller, dataset, correcting=correcting)
+            drafts = [drafter.draft(notes[number], prepared[number]) for number in numbers]
             _refuse_forks(drafts)
-            writer = Writer(tx, dataset, Selection.of(caller), drafts)
+            writer = Writer(tx, dataset, Selection.of(caller), drafts, cosines)
             for number, result in zip(numbers, map(writer.write, drafts), strict=True):
                 saved[number] = result if "read" in held else replace(result, related=[])
             writer.close()
@@ -99,13 +102,6 @@ def _lock(tx: Transaction, caller: Caller, place: Place) -> DatasetRow:
     return access.lock_for_writing(tx, caller, place.owner, place.name)
 
 
-def _replaced(tx: Transaction, dataset: DatasetRow, id: str) -> Stored:
-    old = rows.with_id(tx, dataset, rows.UNRESTRICTED, id)
-    if old is None:
-        raise access.no_record(id)
-    return old
-
-
 def _refuse_forks(drafts: Sequence[Draft]) -> None:
     """No note may replace a record that an earlier note of the batch has superseded."""
     ended: set[int] = set()
@@ -116,53 +112,3 @@ def _refuse_forks(drafts: Sequence[Draft]) -> None:
                 raise Conflict(f"the record {old.record.id!r} is superseded by two notes of this batch")
             ended.add(old.seq)
         filled.add(draft.slot)
-
-
-def _draft(
-    tx: Transaction, caller: Caller, dataset: DatasetRow, note: Note, indexed: Indexed, correcting: bool
-) -> Draft:
-    replaces = [_replaced(tx, dataset, id) for id in dict.fromkeys(note.replaces)]
-    old = replaces[0].record if replaces else None
-    if len(readers := {version.private_to for version in replaces if version.private_to}) > 1:
-        raise InvalidInput("replaces names private records of several users; a new version can be private to only one")
-    inherited = next(iter(readers), None)
-    private_to = inherited if note.private is None else (inherited or caller.user) if note.private else None
-    now = tx.time
-    at = note.at or now
-    expires = now + note.expires if isinstance(note.expires, timedelta) else note.expires
-    if expires is not None and expires <= at:
-        raise InvalidInput(f"expires ({expires.isoformat()}) must be after its start, at ({at.isoformat()})")
-    sources = [note.source] if note.source else []
-    record = Record(
-        id=str(uuid4()),
-        text=note.text,
-        kind=note.kind or "fact",
-        status="current",
-        dataset=None if dataset.is_session else dataset.name,
-        session=dataset.name if dataset.is_session else None,
-        owner=dataset.owner,
-        author=caller.user,
-        scope=old.scope if old and note.scope is None else caller.scope_for(note.scope),
-        key=note.key or (old.key if old else None),
-        at=at,
-        recorded_at=now,
-        until=expires,
-        expires=expires,
-        source=note.source,
-        sources=old.sources if correcting and old and old.source == note.source else sources,
-        origin=note.origin or "user",
-        verified=bool(note.verified),
-        confidence=1.0 if note.confidence is None else note.confidence,
-        importance=0.5 if note.importance is None else note.importance,
-        categories=list(dict.fromkeys(note.categories or ())),
-        metadata=note.metadata or {},
-        private=private_to is not None,
-        pinned=bool(note.pinned),
-        speaker=note.speaker,
-        thread=note.thread,
-        title=note.title,
-    )
-    affirmed = replaces[0].affirmed if correcting else None
-    return Draft(
-        record, indexed, private_to, slot_of(record, private_to), replaces, dated=note.at is not None, affirmed=affirmed
-    )

@@ -19,5 +19,5 @@ def slot_of(record: Record, private_to: str | None) -> bytes | None:
     """A keyed record's slot is its key, a fact's is its text, and other kinds have none."""
     if record.key is None and record.kind not in CONSOLIDATED:
         return None
-    what = [record.scope, private_to, record.key, None if record.key else _canonical(record.text)]
+    what = [record.home, private_to, record.key, None if record.key else _canonical(record.text)]
     return hashlib.blake2b(json.dumps(what).encode(), digest_size=16).digest()

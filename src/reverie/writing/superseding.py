@@ -12,6 +12,7 @@ from reverie.store import access, rows, versions
 from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
+from reverie.writing import derived
 from reverie.writing.slots import slot_of
 
 
@@ -50,6 +51,7 @@ def shorten(tx: Transaction, ended: Sequence[Stored], at: datetime) -> None:
 def end(tx: Transaction, reach: Selection, old: Stored, at: datetime) -> None:
     """Supersede a record by one that starts at `at`."""
     versions.change(tx, old, superseded=True, until=_cut(old.record, at), slot=None)
+    derived.end_with(tx, old, at)
     if at < old.record.at:
         # Someone else's private version is passed over, since a refusal would give it away.
         earlier = earlier_versions(tx, old, replace(reach, scope="/"))
@@ -83,6 +85,7 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
         versions.unlink_successors(tx, stored)
         for version in undone:
             versions.change(tx, version, superseded=True, until=_cut(version.record, record.at), slot=None)
+            derived.end_with(tx, version, record.at)
         versions.link(tx, dataset, stored.seq, "replaces", [version.seq for version in undone])
         expires = record.expires if record.expires and record.expires > tx.time else None
         versions.change(tx, stored, superseded=False, until=expires, expires=expires, slot=slot)

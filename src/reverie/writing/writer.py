@@ -1,58 +1,79 @@
-"""Where a note goes among the records already in its dataset: added, a repeat, or a new version."""
+"""Where a draft goes among the records already in its dataset: added, a repeat, or a new version."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
 
-from reverie.records import Record, Saved
-from reverie.store import rows, versions
-from reverie.store.appending import Appender, Indexed
+from reverie.records import Saved
+from reverie.store import relations, rows, versions
+from reverie.store.appending import Appender
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.writing import backfilling, repeating, superseding
+from reverie.writing.consolidating import Consolidator, Findings
+from reverie.writing.drafts import Draft
 from reverie.writing.slots import same_text
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
-    """A record that is ready to be stored."""
-
-    record: Record
-    indexed: Indexed
-    private_to: str | None
-    slot: bytes | None
-    replaces: Sequence[Stored]
-    #: The caller gave `at`, so the record may belong earlier in a history.
-    dated: bool
-    #: When the record that this corrects was last said again.
-    affirmed: datetime | None
-
-
 class Writer:
-    """Writes drafts, in order, to one locked dataset."""
+    """Writes drafts, in order, to one locked dataset. `cosines` is the embedder's range, if they have vectors."""
 
-    def __init__(self, tx: Transaction, dataset: DatasetRow, reach: Selection, drafts: Sequence[Draft]) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        dataset: DatasetRow,
+        reach: Selection,
+        drafts: Sequence[Draft],
+        cosines: tuple[float, float] | None,
+    ) -> None:
         self._tx, self._dataset, self._reach = tx, dataset, reach
         self._appender = Appender(tx, dataset)
-        self._taken = self._appender.taken(draft.slot for draft in drafts if draft.slot)
+        every = [one for draft in drafts for one in (draft, *draft.facts)]
+        self._taken = self._appender.taken(draft.slot for draft in every if draft.slot)
+        self._consolidator = Consolidator(self._appender, every, cosines)
 
     def close(self) -> None:
         self._appender.close()
 
     def write(self, draft: Draft) -> Saved:
+        saved, stored = self._place(draft, set())
+        if stored is None or saved.outcome == "duplicate" or not draft.facts:
+            return saved
+        effects = [saved, *self.derive(stored, draft.facts)]
+        related = [record for one in effects if one.outcome != "duplicate" for record in one.related]
+        strongest = max((one.outcome for one in effects), key=("duplicate", "added", "disputed", "replaced").index)
+        return Saved(saved.id, strongest, related)
+
+    def derive(self, source: Stored, facts: Sequence[Draft]) -> list[Saved]:
+        """Store facts that were read from a record, each consolidated by itself."""
+        known = set(relations.derived_from(self._tx, self._dataset, [source.seq]))
+        siblings, results = {source.seq, *known}, []
+        for fact in facts:
+            saved, stored = self._place(fact, siblings)
+            results.append(saved)
+            if stored and stored.seq not in siblings:
+                siblings.add(stored.seq)
+                versions.link(self._tx, self._dataset, stored.seq, "derives", [source.seq])
+        return results
+
+    def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
+        """The result, and the record that now says this unless it went into a key's history."""
         tx, new, slot, affirmed = self._tx, draft.record, draft.slot, [draft.affirmed]
         replaced = [rows.reload(tx, old) for old in draft.replaces]  # An earlier note may have changed them.
         for old in replaced:
             superseding.require_last(tx, old)
             superseding.end(tx, self._reach, old, new.at)
-        holder = self._holder(slot)
+        holder = self._holder(slot, stated=not new.derived)
         repeats = holder is not None and holder.record.status == "current" and same_text(holder.record.text, new.text)
         if holder and not replaced:
-            if draft.dated and backfilling.is_late(new, holder):
-                return backfilling.file(self._appender, self._reach, new, draft.indexed, holder)
+            has_versions = new.key or versions.adjacent(tx, holder, "earlier")
+            if draft.dated and has_versions and backfilling.is_late(new, holder):
+                return backfilling.file(self._appender, self._reach, new, draft.indexed, holder), None
             if repeats:
-                return repeating.repeat(tx, holder, new)
+                return self._repeat(holder, draft, self._consolidator.examine(draft, {*siblings, holder.seq}))
+        found = self._consolidator.examine(draft, siblings)
+        if found.repeats:
+            return self._repeat(found.repeats, draft, found)
         if repeats and not new.key and new.until and new.until <= tx.time:
             slot = None  # An expired statement of a fact has no quarrel with the current one.
         elif holder:
@@ -67,17 +88,44 @@ class Writer:
         seq = self._appender.add(new, draft.indexed, slot=slot, private_to=draft.private_to, turn=turn, affirmed=last)
         if slot:
             self._taken.add(slot)
-        return self._linked(seq, new.id, replaced) or Saved(new.id, "added")
+        stored = Stored(self._dataset, seq, draft.private_to, turn, new, last)
+        settled = self._consolidator.settle(stored, draft.indexed, found)
+        return self._linked(stored, replaced) or settled, stored
 
-    def _holder(self, slot: bytes | None) -> Stored | None:
+    def _holder(self, slot: bytes | None, *, stated: bool) -> Stored | None:
+        """What a caller states gets a record of its own, even if it has already been read from some text."""
         if slot is None or slot not in self._taken:
             return None
         self._appender.flush()
-        return rows.in_slot(self._tx, self._dataset, slot)
+        holder = rows.in_slot(self._tx, self._dataset, slot)
+        if holder and holder.record.derived and stated:
+            versions.change(self._tx, holder, slot=None)
+            return None
+        return holder
 
-    def _linked(self, seq: int, id: str, earlier: Sequence[Stored]) -> Saved | None:
+    def _repeat(self, held: Stored, draft: Draft, found: Findings) -> tuple[Saved, Stored]:
+        """Said again now, a fact also updates what was said since it was first."""
+        tx, new = self._tx, draft.record
+        self._appender.flush_for([held.seq])
+        self._consolidator.changed(held)
+        if new.derived and not held.record.derived:
+            return Saved(held.record.id, "duplicate", [held.record]), held
+        is_earlier = held.record.status == "current" and new.at < held.record.at and not new.key
+        backdate = (
+            is_earlier
+            and not found.outdated_by
+            and not versions.follow(tx, held.dataset, [held.seq], "earlier", versions.HISTORY)
+        )
+        saved = repeating.repeat(tx, held, new, backdate=backdate)
+        if found.updates and held.record.status == "current":
+            self._consolidator.settle(rows.reload(tx, held), None, Findings(updates=found.updates))
+        return saved, held
+
+    def _linked(self, stored: Stored, earlier: Sequence[Stored]) -> Saved | None:
         """Put earlier versions in a record's history, and report it if any of them was superseded."""
-        versions.link(self._tx, self._dataset, seq, "replaces", [old.seq for old in earlier])
+        versions.link(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in earlier])
+        for old in earlier:
+            self._consolidator.changed(old)
         ended = [rows.reload(self._tx, old).record for old in earlier]
         superseded = [record for record in ended if record.status == "superseded"]
-        return Saved(id, "replaced", superseded) if superseded else None
+        return Saved(stored.record.id, "replaced", superseded) if superseded else None

@@ -1,0 +1,123 @@
+"""From ranked records to matches: a fact stands for the text it was read from, and rivals stay together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+
+from reverie.records import CONSOLIDATED, Match, Record
+from reverie.store import relations, rows
+from reverie.store.rows import Stored
+from reverie.store.selection import Search
+from reverie.text.excerpts import excerpt
+from reverie.writing.resolving import precedence
+
+_EXCERPT = 500
+_RECORD_FIELDS = [field.name for field in fields(Record)]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Hit:
+    """`matched` is what was ranked, and `shown` is that record or the text that it was read from."""
+
+    matched: Stored
+    shown: Stored
+    rivals: list["Hit"] = field(default_factory=list)
+    #: The facts of the shown text that have since been superseded, and the ids of what superseded them.
+    outdated: list[str] = field(default_factory=list)
+    corrected_by: set[str] = field(default_factory=set)
+
+
+class _Web:
+    """The selected records around some ranked ones, and the links between them."""
+
+    def __init__(self, search: Search, ranked: Sequence[Stored]) -> None:
+        self._search = search
+        self.selected = {stored.seq: stored for stored in ranked}
+        self.targets: dict[tuple[int, str], set[int]] = defaultdict(set)
+        self.sources: dict[tuple[int, str], set[int]] = defaultdict(set)
+        self._visited: set[int] = set()
+        frontier = {stored.seq for stored in ranked if stored.record.kind in CONSOLIDATED}
+        for _ in range(4):  # A fact, its text, that text's other facts, and what superseded or disputes those.
+            frontier = self._visit(frontier)
+
+    def _visit(self, seqs: set[int]) -> set[int]:
+        search, onward, ends = self._search, set(), set()
+        self._visited |= seqs
+        for source, relation, target in relations.touching(search.tx, search.dataset, seqs):
+            self.targets[source, relation].add(target)
+            self.sources[target, relation].add(source)
+            if relation != "replaces":
+                ends |= {source, target} if relation != "supersedes" else {source}
+                onward |= {source, target} if relation == "derives" else set()
+        if unknown := ends - self._visited - self.selected.keys():
+            found = rows.with_seqs(search.tx, search.dataset, search.selection, unknown)
+            self.selected |= {stored.seq: stored for stored in found}
+            onward |= {stored.seq for stored in found if stored.record.derived}
+        return onward - self._visited
+
+    def _among(self, seqs: Iterable[int]) -> list[Stored]:
+        return [self.selected[seq] for seq in sorted(seqs, reverse=True) if seq in self.selected]
+
+    def shown(self, stored: Stored) -> Stored | None:
+        if not stored.record.is_extracted:
+            return stored
+        return next(iter(self._among(self.targets[stored.seq, "derives"])), None)
+
+    def hit(self, stored: Stored, *, with_rivals: bool = True) -> Hit | None:
+        if (shown := self.shown(stored)) is None:
+            return None
+        parts = self.sources[shown.seq, "derives"]
+        disputed = self._among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
+        rivals = [self.hit(rival, with_rivals=False) for rival in disputed] if with_rivals else []
+        ended = [seq for seq in parts if seq not in self.selected and self.sources[seq, "supersedes"]]
+        successors = self._among(seq for part in ended for seq in self.sources[part, "supersedes"])
+        search = self._search
+        past = replace(search.selection, status="superseded", as_of=None)
+        outdated = rows.with_seqs(search.tx, search.dataset, past, ended) if ended else []
+        return Hit(
+            stored,
+            shown,
+            [rival for rival in rivals if rival and rival.shown.seq != shown.seq],
+            [part.record.text for part in outdated if part.record.derived],
+            {found.record.id for found in map(self.shown, successors) if found},
+        )
+
+
+def hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
+    """By `seq`. A fact whose text is not selected is left out."""
+    web = _Web(search, ranked)
+    return {stored.seq: hit for stored in ranked if (hit := web.hit(stored))}
+
+
+def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit: int) -> list[Match]:
+    """`ranked` has each hit's reasons, best first."""
+    entries: dict[str, tuple[Hit, dict[str, float]]] = {}
+    for hit, reasons in ranked:
+        best, own = entries.setdefault(hit.shown.record.id, (hit, reasons))
+        if hit.matched is not hit.shown and best.matched is best.shown:  # A text's best fact speaks for it.
+            entries[hit.shown.record.id] = hit, own
+    found: dict[str, Match] = {}
+    for hit, reasons in entries.values():
+        if len(found) >= limit:
+            break
+        corrections = [entries[id][0] for id in entries if id in hit.corrected_by] if hit.corrected_by else []
+        sides = sorted([hit, *hit.rivals], key=lambda side: precedence(side.matched), reverse=True)
+        for side in [] if hit.shown.record.id in found else [*corrections, *sides]:
+            if (id := side.shown.record.id) not in found:
+                known, own = entries.get(id, (side, {}))
+                lift = sum(reasons.values()) - sum(own.values())
+                rivals = [*known.rivals, *([hit] if side in hit.rivals else [])]
+                found[id] = _match(question, side, own | {"conflict": lift} if lift else own, rivals)
+    return list(found.values())[:limit]
+
+
+def _match(question: str, hit: Hit, reasons: dict[str, float], rivals: Sequence[Hit]) -> Match:
+    record = hit.shown.record
+    return Match(
+        **{name: getattr(record, name) for name in _RECORD_FIELDS},
+        score=sum(reasons.values()),
+        reasons=reasons,
+        excerpt=excerpt(hit.matched.record.text, question, _EXCERPT),
+        conflicts=list({rival.matched.record.id: rival.matched.record for rival in rivals}.values()),
+        outdated=hit.outdated,
+    )

@@ -1,0 +1,157 @@
+"""What a new fact means for those already held: it repeats one, updates some, or may conflict with them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from reverie.records import AUTHORITY, CONSOLIDATED, Record, Saved
+from reverie.store import rows, versions
+from reverie.store.appending import Appender, Indexed
+from reverie.store.backend import Transaction
+from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.store.selection import Selection
+from reverie.text.extracting import is_compound
+from reverie.text.judging import announces_change, judge
+from reverie.writing import superseding
+from reverie.writing.drafts import Draft
+from reverie.writing.neighbourhood import Neighbourhood
+from reverie.writing.slots import same_text
+
+#: A longer text is no single statement, whatever its punctuation.
+_LONGEST_STATEMENT = 1_000
+
+
+def is_statement(record: Record) -> bool:
+    """Whether a record takes part. A key is the caller's own way of versioning, and a long text has its facts."""
+    if record.key or record.kind not in CONSOLIDATED or len(record.text) > _LONGEST_STATEMENT:
+        return False
+    return record.derived or not is_compound(record.text)
+
+
+def statements(home: str, private_to: str | None) -> Selection:
+    """The facts that one with this given scope and private author may be compared with."""
+    return Selection(None, "/", status="current", kinds=tuple(sorted(CONSOLIDATED)), peers=(home, private_to))
+
+
+def last_said(stored: Stored) -> datetime:
+    return stored.affirmed or stored.record.at
+
+
+def may_supersede(newer: Record, older: Record) -> bool:
+    """A weaker origin never does, nor does a passing fact end a lasting one, nor anything a pinned one."""
+    is_passing = newer.expires is not None and (older.expires is None or older.expires > newer.expires)
+    return AUTHORITY[newer.origin] >= AUTHORITY[older.origin] and not is_passing and not older.pinned
+
+
+def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
+    """End a fact automatically. It stays in the history, and `restore` undoes this."""
+    start = newer.record.at if newer.record.at >= older.record.at else last_said(newer)
+    superseding.end(tx, UNRESTRICTED, older, start)
+    versions.link(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
+
+
+@dataclass
+class Findings:
+    """How a draft stands to its neighbours."""
+
+    repeats: Stored | None = None
+    updates: list[Stored] = field(default_factory=list)
+    #: These were said later and update it.
+    outdated_by: list[Stored] = field(default_factory=list)
+    conflicts: list[Stored] = field(default_factory=list)
+
+
+class Consolidator:
+    """Judges a batch's drafts in one locked dataset. `cosines` is the embedder's range, if there are vectors."""
+
+    def __init__(self, appender: Appender, drafts: Sequence[Draft], cosines: tuple[float, float] | None) -> None:
+        self._appender, self._tx, self._cosines = appender, appender.tx, cosines
+        self._is_single = len(drafts) == 1
+        peers: dict[tuple[str, str | None], list[Indexed]] = defaultdict(list)
+        for draft in drafts:
+            if draft.record.kind in CONSOLIDATED:
+                peers[draft.record.home, draft.private_to].append(draft.indexed)
+        self._near = {key: Neighbourhood(appender, statements(*key), batch) for key, batch in peers.items()}
+
+    def changed(self, stored: Stored) -> None:
+        """Say that a record was changed by other means."""
+        if near := self._near.get((stored.record.home, stored.private_to)):
+            near.changed(stored.seq)
+
+    def examine(self, draft: Draft, siblings: set[int]) -> Findings:
+        """`siblings` came from the same text, which is taken to agree with itself."""
+        new, found = draft.record, Findings()
+        if draft.replaces or not is_statement(new) or (new.until and new.until <= self._tx.time):
+            return found
+        for old, closeness in self._neighbours(draft):
+            if old.seq in siblings or not is_statement(old.record):
+                continue
+            verdict = judge(old.record.text, new.text, closeness)
+            if verdict == "same":
+                # A fact that the caller stated must not come to depend on some text that it can also be read from.
+                if new.derived or not old.record.derived:
+                    found.repeats = found.repeats or old
+            elif new.at < last_said(old):
+                late = judge(new.text, old.record.text, closeness)
+                if late in ("replaces", "conflicts"):
+                    settled = late == "replaces" and may_supersede(old.record, new)
+                    (found.outdated_by if settled else found.conflicts).append(old)
+            elif verdict != "apart":
+                settled = verdict == "replaces" and may_supersede(new, old.record)
+                (found.updates if settled else found.conflicts).append(old)
+        found.repeats = found.repeats or self._repeated_in_history(new, found.outdated_by)
+        return found
+
+    def _neighbours(self, draft: Draft) -> list[tuple[Stored, float | None]]:
+        near, vectors = self._near[draft.record.home, draft.private_to], draft.indexed.vectors
+        found: dict[int, tuple[Stored, float | None]] = {old.seq: (old, None) for old in near.by_words(draft.indexed)}
+        # "We moved to MySQL" shares no word with what it updates, and neither does that fact if it arrives late.
+        may_share_nothing = announces_change(draft.record.text) or (draft.dated and self._is_single)
+        if self._cosines and vectors is not None and may_share_nothing:
+            unrelated, matching = self._cosines
+            for old, cosine in near.by_meaning(vectors[0]):
+                found[old.seq] = old, (cosine - unrelated) / (matching - unrelated)
+        return list(found.values())
+
+    def _past(self, later: Sequence[Stored]) -> list[Stored]:
+        """The facts that these ones ended, automatically and in turn."""
+        if not later:
+            return []
+        self._appender.flush()
+        tx, first = self._tx, later[0]
+        seqs = versions.follow(tx, first.dataset, [old.seq for old in later], "earlier", ("supersedes",))
+        return [
+            old for old in rows.with_seqs(tx, first.dataset, UNRESTRICTED, seqs) if superseding.ever_held(old.record)
+        ]
+
+    def _repeated_in_history(self, new: Record, later: Sequence[Stored]) -> Stored | None:
+        held_then = (old for old in self._past(later) if old.record.at <= new.at < (old.record.until or new.at))
+        return next((old for old in held_then if same_text(old.record.text, new.text)), None)
+
+    def settle(self, stored: Stored, indexed: Indexed | None, found: Findings) -> Saved:
+        """Act on the findings. `stored` was just added, with `indexed`, or else it is the fact that was repeated."""
+        tx, new = self._tx, stored.record
+        if indexed and is_statement(new):
+            self._near[new.home, stored.private_to].add(stored, indexed)
+        if indexed and found.outdated_by:
+            self._file_in_the_past(stored, found.outdated_by)
+            return Saved(new.id, "added")
+        self._appender.flush_for([old.seq for old in found.updates])
+        for old in found.updates:
+            supersede(tx, stored, old)
+            self.changed(old)
+        versions.link(tx, stored.dataset, stored.seq, "disputes", [old.seq for old in found.conflicts])
+        related = [rows.reload(tx, old).record for old in found.updates] + [old.record for old in found.conflicts]
+        return Saved(new.id, "replaced" if found.updates else "disputed" if related else "added", related)
+
+    def _file_in_the_past(self, late: Stored, later: Sequence[Stored]) -> None:
+        """Give a fact that arrived after its update the period that it would have had."""
+        tx, new, past = self._tx, late.record, self._past(later)
+        after = [old for old in past if old.record.at > new.at and judge(new.text, old.record.text) == "replaces"]
+        supersede(tx, min([*later, *after], key=lambda old: old.record.at), late)
+        self.changed(late)
+        for old in past:
+            held_then = old.record.at <= new.at < (old.record.until or new.at)
+            if held_then and may_supersede(new, old.record) and judge(old.record.text, new.text) == "replaces":
+                supersede(tx, late, old)

@@ -1,0 +1,147 @@
+"""A record that is ready to be stored, and how a note becomes one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from reverie.errors import InvalidInput
+from reverie.records import CONSOLIDATED, Kind, Record
+from reverie.requests import Caller, Note
+from reverie.store import access, neighbours, rows
+from reverie.store.appending import Indexed
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import Stored
+from reverie.store.selection import Search, Selection
+from reverie.text.encoding import encode
+from reverie.values import MAX_SCOPE
+from reverie.writing.indexing import Fact, Prepared
+from reverie.writing.slots import slot_of
+
+#: Encoding reads no more of a text than this.
+_ENCODED_LENGTH = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    record: Record
+    indexed: Indexed
+    private_to: str | None
+    slot: bytes | None
+    replaces: Sequence[Stored] = ()
+    #: The caller gave `at`, so the record may belong earlier in a history.
+    dated: bool = False
+    #: When the record that this corrects was last said again.
+    affirmed: datetime | None = None
+    #: What was extracted from its text.
+    facts: Sequence["Draft"] = field(default=())
+
+
+def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
+    """Facts read from a text. They are as old, as trusted and as widely seen as it is, and no more."""
+    own = (
+        replace(source, id=str(uuid4()), text=fact.text, derived=True, pinned=False, metadata={}, thread=None)
+        for fact in facts
+    )
+    return [
+        Draft(record, fact.indexed, private_to, slot_of(record, private_to))
+        for record, fact in zip(own, facts, strict=True)
+    ]
+
+
+class Drafter:
+    """Turns notes into drafts for one locked dataset. When `correcting`, a note carries all of the old version."""
+
+    def __init__(self, tx: Transaction, caller: Caller, dataset: DatasetRow, *, correcting: bool) -> None:
+        self._tx, self._caller, self._dataset, self._correcting = tx, caller, dataset, correcting
+        self._scopes: dict[str, list[str]] = {}
+
+    def draft(self, note: Note, prepared: Prepared) -> Draft:
+        replaces = [self._replaced(id) for id in dict.fromkeys(note.replaces)]
+        if len(readers := {version.private_to for version in replaces if version.private_to}) > 1:
+            raise InvalidInput(
+                "replaces names private records of several users; a new version can be private to only one"
+            )
+        inherited = next(iter(readers), None)
+        private_to = inherited if note.private is None else (inherited or self._caller.user) if note.private else None
+        record = self._record(note, replaces[0].record if replaces else None, private_to)
+        return Draft(
+            record,
+            prepared.indexed,
+            private_to,
+            slot_of(record, private_to),
+            replaces,
+            dated=note.at is not None,
+            affirmed=replaces[0].affirmed if self._correcting else None,
+            facts=() if record.key or record.session else derived_drafts(record, private_to, prepared.facts),
+        )
+
+    def _replaced(self, id: str) -> Stored:
+        if (old := rows.with_id(self._tx, self._dataset, rows.UNRESTRICTED, id)) is None:
+            raise access.no_record(id)
+        return old
+
+    def _record(self, note: Note, old: Record | None, private_to: str | None) -> Record:
+        dataset, now = self._dataset, self._tx.time
+        at = note.at or now
+        expires = now + note.expires if isinstance(note.expires, timedelta) else note.expires
+        if expires is not None and expires <= at:
+            raise InvalidInput(f"expires ({expires.isoformat()}) must be after its start, at ({at.isoformat()})")
+        keeps_sources = self._correcting and old and old.source == note.source
+        record = Record(
+            id=str(uuid4()),
+            text=note.text,
+            kind=note.kind or "fact",
+            status="current",
+            dataset=None if dataset.is_session else dataset.name,
+            session=dataset.name if dataset.is_session else None,
+            owner=dataset.owner,
+            author=self._caller.user,
+            scope=old.scope if old and note.scope is None else self._caller.scope_for(note.scope),
+            given_scope=old.given_scope if old and note.scope is None else None,
+            key=note.key or (old.key if old else None),
+            at=at,
+            recorded_at=now,
+            until=expires,
+            expires=expires,
+            source=note.source,
+            sources=old.sources if old and keeps_sources else [note.source] if note.source else [],
+            origin=note.origin or "user",
+            verified=bool(note.verified),
+            confidence=1.0 if note.confidence is None else note.confidence,
+            importance=0.5 if note.importance is None else note.importance,
+            categories=list(dict.fromkeys(note.categories or ())),
+            metadata=note.metadata or {},
+            private=private_to is not None,
+            pinned=bool(note.pinned),
+            speaker=note.speaker,
+            thread=note.thread,
+            title=note.title,
+        )
+        if record.key and record.given_scope:  # A key is looked up in the scope that its writer knows of.
+            record = replace(record, scope=record.given_scope, given_scope=None)
+        files = note.scope is None and not (old or record.key or record.session)
+        return self._encoded(record, note, files=files) if record.kind in CONSOLIDATED else record
+
+    def _encoded(self, record: Record, note: Note, *, files: bool) -> Record:
+        """Fill in what the caller left out."""
+        kind: Kind = record.kind
+        existing = self._existing(record.scope) if files else []
+        guess = encode(record.text[:_ENCODED_LENGTH], kind=kind, home=record.scope, existing=existing)
+        given = {"categories": note.categories, "importance": note.importance}
+        return replace(
+            record,
+            scope=guess.scope if files and len(guess.scope) <= MAX_SCOPE else record.scope,
+            given_scope=record.scope if files else record.given_scope,
+            categories=list(guess.categories) if note.categories is None else record.categories,
+            importance=guess.importance if note.importance is None else record.importance,
+            inferred=[name for name, value in given.items() if value is None],
+        )
+
+    def _existing(self, home: str) -> list[str]:
+        if home not in self._scopes:
+            # Only what everyone can see, and only for a caller who may read, so that no scope's name is given away.
+            shared = Selection("", home, status="current")
+            may_read = "read" in access.rights(self._tx, self._caller, self._dataset)
+            self._scopes[home] = neighbours.scopes(Search(self._tx, self._dataset, shared)) if may_read else []
+        return self._scopes[home]

@@ -1,0 +1,54 @@
+"""Listing and settling disputes."""
+
+from reverie.errors import Conflict, InvalidInput
+from reverie.records import AUTHORITY, Dispute, Record
+from reverie.requests import Caller
+from reverie.requests.disputes import ListConflicts, Resolve
+from reverie.runtime import Runtime
+from reverie.store import access, relations, rows, versions
+from reverie.store.backend import Transaction
+from reverie.store.rows import Stored
+from reverie.store.selection import Search, Selection
+from reverie.writing import superseding
+from reverie.writing.consolidating import last_said
+
+
+def precedence(stored: Stored) -> tuple[object, ...]:
+    """Sorts the side of a dispute that should be read first, the more authoritative and then the newer, last."""
+    return AUTHORITY[stored.record.origin], last_said(stored), stored.seq
+
+
+def list_conflicts(runtime: Runtime, caller: Caller, request: ListConflicts) -> list[Dispute]:
+    selection = Selection.of(caller, request.scope, status="current")
+    with runtime.store.read() as tx:
+        if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
+            return []
+        links = relations.disputes(Search(tx, dataset, selection), request.limit)
+        seqs = {seq for link in links for seq in (link.source, link.target)}
+        sides = {stored.seq: stored for stored in rows.with_seqs(tx, dataset, selection, seqs)}
+    pairs = (sorted((sides[link.source], sides[link.target]), key=precedence, reverse=True) for link in links)
+    return [Dispute(first.record, second.record) for first, second in pairs]
+
+
+def resolve(runtime: Runtime, caller: Caller, request: Resolve) -> Record:
+    with runtime.store.write() as tx:
+        first = access.locate_and_lock(tx, caller, request.keep[0], "write")
+        kept, dropped = ([_side(tx, caller, first, id) for id in ids] for ids in (request.keep, request.drop))
+        for old in dropped:
+            superseding.require_last(tx, old)
+            superseding.end(tx, Selection.of(caller), old, last_said(first))
+        versions.link(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
+        settled = {stored.seq for stored in (*kept, *dropped)}
+        for link in relations.touching(tx, first.dataset, settled):
+            if link.relation == "disputes" and {link.source, link.target} <= settled:
+                relations.drop(tx, first.dataset, link)
+        return first.record
+
+
+def _side(tx: Transaction, caller: Caller, first: Stored, id: str) -> Stored:
+    stored = access.locate(tx, caller, id, "write")
+    if stored.dataset.id != first.dataset.id or stored.private_to != first.private_to:
+        raise InvalidInput("the records to resolve must be in one dataset, and all shared or all private to one user")
+    if stored.record.status != "current":
+        raise Conflict(f"the record {id!r} is already {stored.record.status}; restore() brings it back")
+    return stored
