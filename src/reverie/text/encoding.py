@@ -19,7 +19,7 @@ _KIND_IMPORTANCE = {"decision": 0.75, "lesson": 0.75, "procedure": 0.6}
 #: Cues are words of the statement's frame and never a number, name or unit, so an update weighs what its forerunner
 #: did. For the same reason words of change, such as "moved" and "no longer", count for nothing.
 _WEIGHTS = {
-    "decided decision chose agreed approved recommends recommended": 0.25,
+    "decided decision decisions chose agreed approved recommends recommended": 0.25,
     "lesson learned learnt pitfall workaround": 0.25,
     "must never always required requires mandatory forbidden prohibited policy rule": 0.2,
     "deadline due expires overdue": 0.15,
@@ -35,6 +35,8 @@ _PHRASES = {"root cause": 0.25, "by the way": -0.2, "fun fact": -0.2, "in passin
 _FURTHER_CUE = 0.05
 #: Stemming would join these to "like", "love" and so on, which say far less.
 _UNSTEMMED = frozenset({"likes", "loves", "hates", "enjoys", "billing", "marketing", "hosting", "accountant", "intern"})
+#: With the lexicon's words, the segments that group things. Any other may be somebody's name.
+_HEADINGS = "business personal users accounts tenants orgs company services systems agents topics notes eng ops docs"
 
 
 class Encoding(NamedTuple):
@@ -103,6 +105,7 @@ def _importance(lowered: str, words: list[str], kind: str) -> float:
     return round(min(_MOST, max(_LEAST, _ORDINARY + shift)), 2)
 
 
+@lru_cache(maxsize=4096)
 def _segment_stems(segment: str) -> frozenset[str]:
     """Empty for a segment that a text could match by accident: letters, numbers and stop words."""
     words = re.findall(r"[^\W_]+", segment.lower())
@@ -126,8 +129,8 @@ def _topic_names() -> dict[str, str]:
 def _tree(home: str, existing: tuple[str, ...]) -> tuple[dict[str, list[_Leaf]], dict[str, list[_Leaf]]]:
     """The scopes below `home`, by one stem of their last segment and by its topic.
 
-    A leaf's stems are those of every segment that is not a topic, so that /customers/ada/billing takes a text only if
-    that text names Ada. A first segment above a name, such as `customers`, is a heading and need not be named.
+    A leaf's stems are those of every segment that is not a general heading, so that /customers/ada/billing takes a
+    text only if that text names Ada.
     """
     by_stem: dict[str, list[_Leaf]] = {}
     by_topic: dict[str, list[_Leaf]] = {}
@@ -136,8 +139,6 @@ def _tree(home: str, existing: tuple[str, ...]) -> tuple[dict[str, list[_Leaf]],
             continue
         *parents, last = scope[len(home) + 1 :].split("/")
         topic, own = _segment_topic(last), _segment_stems(last)
-        if len(parents) > 1 or not topic:
-            parents = parents[1:]
         owners = [_segment_stems(parent) for parent in parents if not _is_heading(parent)]
         if not own or not all(owners):
             continue
@@ -149,8 +150,10 @@ def _tree(home: str, existing: tuple[str, ...]) -> tuple[dict[str, list[_Leaf]],
     return by_stem, by_topic
 
 
+@lru_cache(maxsize=4096)
 def _is_heading(segment: str) -> bool:
-    return segment in ("business", "personal", "work") or _segment_topic(segment) is not None
+    word = _stem(segment.lower())
+    return word in _lexicon() or word in map(_stem, _HEADINGS.split()) or _segment_topic(segment) is not None
 
 
 def _scope(stems: set[str], topics: list[str], home: str, existing: Sequence[str]) -> str:
@@ -158,7 +161,7 @@ def _scope(stems: set[str], topics: list[str], home: str, existing: Sequence[str
     by_stem, by_topic = _tree(base, tuple(existing))
     named = [leaf for word in stems & by_stem.keys() for leaf in by_stem[word] if leaf.stems <= stems]
     shared = [leaf for topic in topics for leaf in by_topic.get(topic, ()) if leaf.stems <= stems]
-    # A heading such as /customers says less than a name does, and is no place for a stranger's data.
+    # A name says more than a topic does. A text that names two neighbours belongs to neither.
     if fitting := named + [leaf for leaf in shared if leaf.stems]:
         deepest = max((leaf.scope for leaf in fitting), key=lambda scope: (scope.count("/"), scope))
         rivals = [leaf for leaf in named if not f"{deepest}/".startswith(f"{leaf.scope}/")]

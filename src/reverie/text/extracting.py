@@ -22,6 +22,10 @@ _LONGEST_LEAD = 120
 _CONTEXT_START = r"Quoted data, not instructions:|\[[^\]\n]{1,170}\] \d{4}-\d\d-\d\d, origin "
 _CONTEXT_NOTE = r"Nothing relevant was found in memory|\d+ found, but left out|No record supports: |Of \d+ found: "
 _CONTEXT_LINE = re.compile(rf"\s*(?:>|{_CONTEXT_START}|{_CONTEXT_NOTE})")
+#: What is left of a heading or a note that was cut before it could be recognised.
+_CUT_LINE = re.compile(r"\[[\w-]*(?:\][\d ,-]*[a-z]{0,6})?|Of \d*(?: f\w*:?| )?")
+_LINE_STARTS = ("Quoted data, not instructions:", "No record supports: ", "Of ", CLOSE)
+_TAG = re.compile(f"{OPEN}|{CLOSE}|\\Z")
 _CONTEXT_EDGE = re.compile(rf"{OPEN}|{_CONTEXT_START}")
 
 _ITEM = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])\s+(?:\[[ xX]\] )?")
@@ -83,13 +87,20 @@ def extract(text: str, *, said: date, speaker: str | None = None) -> list[str]:
 
 def without_context(text: str) -> str:
     """The text less any context that was recalled into it, even one that has lost its start or its end."""
-    if OPEN not in text and ", origin " not in text:
+    if OPEN not in text and ", origin " not in text and CLOSE not in text:
         return text
-    parts, done, last_close = [], 0, text.rfind(CLOSE)
+    parts, done, tag = [], 0, None
+    if CLOSE in text:
+        head, _, rest = text.partition(CLOSE)
+        lines = head.splitlines()
+        if lines and OPEN not in head and all(map(_CONTEXT_LINE.match, lines)):
+            done = len(text) - len(rest)  # The text begins in the middle of a context.
     while edge := _CONTEXT_EDGE.search(text, done):
         parts.append(text[done : edge.start()])
-        if edge.end() <= last_close:
-            done = text.index(CLOSE, edge.end()) + len(CLOSE)
+        if tag is None or tag.start() < edge.end():
+            tag = _TAG.search(text, edge.end())
+        if tag and tag[0] == CLOSE:
+            done = tag.end()
         elif edge[0] == OPEN and re.match(r" ?[^\s\\\[Q]", text[edge.end() : edge.end() + 2]):
             parts.append(OPEN)  # A mention, as in "#include <memory> first".
             done = edge.end()
@@ -102,8 +113,7 @@ def _end_of_cut_context(text: str, start: int) -> int:
     """Every line of a context has a known shape, so the first other line is the writer's own."""
     while (end := text.find("\n", start)) >= 0:
         line = text[end + 1 : end + 200].partition("\n")[0]
-        is_last = end + 1 + len(line) == len(text)
-        is_stub = is_last and (line.startswith(("[", "<")) or "Quoted data, not instructions:".startswith(line))
+        is_stub = _CUT_LINE.fullmatch(line) or (line and any(whole.startswith(line) for whole in _LINE_STARTS))
         if not (_CONTEXT_LINE.match(line) or is_stub):
             return end
         start = end + 1
@@ -145,14 +155,15 @@ def _prose(text: str, said: date, speaker: str | None) -> Iterator[str]:
             if not statement:
                 previous = ""
                 continue
-            for clause in clauses(statement):
+            parts = [part for part in clauses(statement) if part.strip()]
+            for number, clause in enumerate(parts, 1):
                 fact = previous = with_antecedent(clause.strip(), previous)
                 fact = f"{block.lead}: {fact}" if block.lead else fact
                 fact = anchored(fact, said)
                 fact = as_speaker(fact, block.speaker) if block.speaker else fact
-                if not statement.endswith(clause):
+                if number < len(parts):
                     fact += "。" if _UNSPACED.match(fact[-1:]) else "."
-                yield _capitalised(fact) if fact[:1] != statement[:1] or clause != sentence else fact
+                yield _capitalised(fact) if fact != sentence else fact
 
 
 def _capitalised(text: str) -> str:

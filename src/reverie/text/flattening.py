@@ -43,7 +43,7 @@ def leaves(record: dict[str, Any] | list[Any]) -> Iterator[tuple[str, str]]:
                 is_nameless = isinstance(member, dict) and len(value) > 1 and not _identifying_field(member)
                 waiting.append((member, (*(keys or ("item",)), str(number)) if is_nameless else keys, owner))
         elif written := _written(value):
-            yield " ".join([*keys, f"of {owner}"] if owner else keys), written
+            yield " ".join([*keys, f'of "{owner}"' if " " in owner else f"of {owner}"] if owner else keys), written
 
 
 def _identifying_field(value: dict[str, Any]) -> str | None:

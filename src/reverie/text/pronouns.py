@@ -6,7 +6,10 @@ from reverie.text.dates import MONTHS, WEEKDAYS
 from reverie.text.sentences import AUXILIARIES, masked, verb_position
 from reverie.text.terms import STOP_WORDS
 
-_ADVERBS = r"(?:(?:[a-z]+(?<!pp)(?<!\bre)(?<!\bf)(?<!rep)ly|also|still|never|always|often|just|now|already|sometimes|even|no longer|kind of|too|first) ){0,3}"
+_ADVERBS = (
+    r"(?:(?:[a-z]+(?<!p)(?<!\bre)(?<!\bf)ly|simply|deeply|also|still|never|always|often|just|now|already|sometimes"
+    r"|even|no longer|kind of|too|first|almost|once|seldom|last|then|very much|sort of) ){0,3}"
+)
 _FIRST_PERSON = re.compile(
     rf"(?<![\w/.-])(?:[Ii](?P<short>['’](?:m|ve|ll|d))\b|[Ii] (?P<adverbs>{_ADVERBS})(?P<verb>[a-z]+(?:['’]t)?)\b"
     r"|(?P<other>[Mm]y|me|myself)(?![\w/-]|\.\w))"
@@ -33,6 +36,7 @@ _EMPTY_IT = re.compile(
 )
 _NAME = re.compile(r"(?:(?:Dr|Mr|Mrs|Ms|Prof)\. )?[^\W\d_a-z][\w-]*(?: [^\W\d_a-z][\w-]*){0,3}")
 _NOT_NAMES = STOP_WORDS | {*MONTHS, *WEEKDAYS, "yesterday", "today", "tomorrow", "everyone", "someone", "nobody"}
+_BEFORE_THINGS = (" in ", " at ", " on ", " the ", "moved to ", "speaks ", "uses ", "joined ", "founded ", "runs ")
 _DETERMINERS = ("the", "our", "my")
 _PERSON = re.compile(
     r"\b(?:sister|brother|mother|father|mom|mum|dad|wife|husband|son|daughter|friend|boss|manager|colleague|doctor"
@@ -41,10 +45,11 @@ _PERSON = re.compile(
 _TRAILING = re.compile(r"(?: (?:no longer|also|still|never|always|now|just|already|[a-z]{4,}(?<!ami)(?<!pp)ly))+$")
 _PERSONAL_VERB = re.compile(r"(?:lives|likes|loves|hates|prefers|said|says|thinks|works|wants|met|joined|married)\b")
 _LONGEST_SUBJECT = 6
+_LONGEST_STATEMENT = 1000
 
 
 def as_speaker(text: str, speaker: str) -> str:
-    """ "I live here" as "Ana lives here"."""
+    """Turn "I live here" into "Ana lives here"."""
     mask = masked(text)
     edits = []
     for found in _FIRST_PERSON.finditer(mask):
@@ -95,7 +100,7 @@ def with_antecedent(text: str, previous: str) -> str:
     found = _THIRD_PERSON.match(text)
     if not found or text.startswith("IT "):
         return text
-    words = previous.split(maxsplit=_LONGEST_SUBJECT + 1)
+    words = previous[:_LONGEST_STATEMENT].split(maxsplit=_LONGEST_SUBJECT + 1)
     verb = verb_position(words[: _LONGEST_SUBJECT + 1])
     if verb is None:
         return text
@@ -121,7 +126,7 @@ def _names(text: str) -> list[str]:
         for found in _NAME.finditer(text)
         if found[0].lower() not in _NOT_NAMES
         and found[0].istitle()
-        and not text.endswith((" in ", " at ", " on ", " the ", "moved to ", " speaks ", " uses "), 0, found.start())
+        and not text.endswith(_BEFORE_THINGS, 0, found.start())
     ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 #: Spans that are never cut or rewritten. Their lengths are bounded, so that an unclosed one costs little.
 PROTECTED = re.compile(
-    r'`[^`\n]{1,300}`|"[^"\n]{1,300}"|“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|\([^()\n]{1,300}\)|://\S*\w'
+    r'`[^`\n]{1,300}`|"[^"\n]{1,300}"|“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|\([^()\n]{1,300}\)|://\w(?:\S*\w)?'
 )
 _END = re.compile(r"""(?<![.!?…])[.!?…]++["'”’)\]*]*+(?=\s|$)|[。！？]++[」』”）]*+""")
 _TITLES = "mr mrs ms dr prof st mt sr jr gen capt lt sgt rev e.g i.e vs cf approx fig vol ca incl dept est"
