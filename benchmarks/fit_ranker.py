@@ -30,8 +30,8 @@ from reverie.store.rows import UNRESTRICTED
 from reverie.store.selection import Search
 
 FOLDS = 3
-#: Set by hand: the sets have too few identifiers to fit one, and the reranker is not run here.
-FIXED = ("identifier.exact", "reranker.verdict")
+#: Set by hand: the sets have too few identifiers and no summaries, and the reranker is not run here.
+FIXED = ("identifier.exact", "summary.suits", "reranker.verdict")
 ON_TOPIC = (
     "constant",
     "closeness",
@@ -155,11 +155,10 @@ def report_confidence(cases):
             (foreign if case.foreign else own)[case.set].append((sure, case.found(fitted.ranking, 10) > 0))
     for name in sorted(own):
         low = np.mean([sure < 0.3 for sure, _ in foreign[name]])
-        quartiles = np.quantile([sure for sure, _ in own[name]], [0.25, 0.5]).round(2)
         separation = auroc(own[name])
         print(
-            f"{name:12} calibration error {calibration_error(own[name]):.3f}  AUROC {separation and round(separation, 3)}"
-            f"  foreign under 0.3: {low:.3f}  first quartile and median {quartiles}"
+            f"{name:12} calibration error {calibration_error(own[name]):.3f}"
+            f"  AUROC {separation and round(separation, 3)}  foreign under 0.3: {low:.3f}"
         )
 
 

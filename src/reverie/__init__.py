@@ -11,6 +11,7 @@ from reverie.errors import (
     NotFound,
     OutcomeUnknown,
     PermissionDenied,
+    Refused,
     ReverieError,
     ReverieWarning,
     StoreError,
@@ -22,6 +23,7 @@ from reverie.memory import Memory
 from reverie.permissions import Grant
 from reverie.records import Dataset, Dispute, Match, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Loaded
+from reverie.requests.keeping import Improved, LeftBehind, Policy
 
 __all__ = [
     "AsyncMemory",
@@ -34,7 +36,9 @@ __all__ = [
     "Found",
     "Grant",
     "Health",
+    "Improved",
     "InvalidInput",
+    "LeftBehind",
     "Lens",
     "Loaded",
     "Match",
@@ -44,8 +48,10 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "PermissionDenied",
+    "Policy",
     "Progress",
     "Record",
+    "Refused",
     "ReverieError",
     "ReverieWarning",
     "Saved",

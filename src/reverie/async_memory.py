@@ -81,6 +81,8 @@ class AsyncMemory:
     conflicts = _awaited(Memory.conflicts)
     resolve = _awaited(Memory.resolve)
     extract = _awaited(Memory.extract)
+    improve = _awaited(Memory.improve)
+    policy = _awaited(Memory.policy)
     forget = _awaited(Memory.forget)
     datasets = _awaited(Memory.datasets)
     tree = _awaited(Memory.tree)

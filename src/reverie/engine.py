@@ -11,11 +11,21 @@ from reverie.models.reranking import Reranking
 from reverie.moving import operations as moving
 from reverie.recall.diagnosing import diagnose
 from reverie.recall.recalling import recall
-from reverie.requests import disputes
+from reverie.requests import disputes, keeping
 from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
-from reverie.writing import extracting, feedback, forgetting, remembering, resolving, superseding, upkeep
+from reverie.writing import (
+    extracting,
+    feedback,
+    forgetting,
+    improving,
+    policy,
+    remembering,
+    resolving,
+    superseding,
+    upkeep,
+)
 
 R = TypeVar("R")
 
@@ -26,6 +36,9 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.Extract: extracting.extract_facts,
     disputes.ListConflicts: resolving.list_conflicts,
     disputes.Resolve: resolving.resolve,
+    keeping.GetPolicy: policy.get_policy,
+    keeping.SetPolicy: policy.set_policy,
+    keeping.Improve: improving.improve,
     r.Forget: forgetting.forget,
     r.Recall: recall,
     Feedback: feedback.feedback,

@@ -16,6 +16,12 @@ class InvalidInput(ReverieError, ValueError):
     code = "invalid_input"
 
 
+class Refused(InvalidInput):
+    """A dataset's write policy does not take the note. Nothing was changed."""
+
+    code = "refused"
+
+
 class NotFound(ReverieError, LookupError):
     """The record or dataset does not exist, or the caller may not know of it."""
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from reverie import files, transfer
 from reverie import options as o
@@ -19,10 +19,11 @@ from reverie.found import Found
 from reverie.handle import Handle, public
 from reverie.lens import Lens
 from reverie.permissions import Access
-from reverie.records import Dataset, Dispute, Page, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Kind, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Health, Loaded
 from reverie.requests import moving, recalled
 from reverie.requests.disputes import ListConflicts, Resolve
+from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
 from reverie.values import MAX_BATCH
 
 if TYPE_CHECKING:
@@ -166,6 +167,33 @@ class Memory:
     def extract(self, text: str, *, at: o.When | None = None, speaker: str | None = None) -> builtins.list[str]:
         """The self-contained facts in a text that was said at `at`. Nothing is stored."""
         return self._handle.send(r.Extract.of(text=text, at=at, speaker=speaker))
+
+    @public
+    def improve(
+        self,
+        dataset: str | None = None,
+        *,
+        sessions: Sequence[str] | None = None,
+        promote: Literal["verified", "all"] = "verified",
+    ) -> Improved:
+        """Promote the sessions' notes, erase what has expired, merge repeats and refresh summaries."""
+        return self._handle.send(Improve.of(dataset=dataset, sessions=sessions, promote=promote))
+
+    @public
+    def policy(
+        self,
+        dataset: str | None = None,
+        *,
+        require_verified: bool | None = None,
+        retention: dict[Kind, timedelta] | None = None,
+        redact: bool | None = None,
+        check: Check | Literal[False] | None = None,
+    ) -> Policy:
+        """A dataset's write policy, after any changes given. A `check` lasts as long as this handle."""
+        changes = {"require_verified": require_verified, "retention": retention, "redact": redact, "check": check}
+        if all(change is None for change in changes.values()):
+            return self._handle.send(GetPolicy.of(dataset=dataset))
+        return self._handle.send(SetPolicy.of(dataset=dataset, **changes))
 
     @public
     def forget(self, id: str | None = None, **selectors: Unpack[o.ForgetOptions]) -> int:

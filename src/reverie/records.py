@@ -97,6 +97,8 @@ class Saved:
     id: str
     outcome: Outcome
     related: list[Record] = field(default_factory=list)
+    #: The kinds of credential that were taken out of the note.
+    redacted: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

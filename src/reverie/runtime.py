@@ -3,13 +3,14 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError, ReverieWarning
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, check_embedder, embed_documents, spec_of
 from reverie.models.loading import load_embedder
 from reverie.models.reranking import Reranking
+from reverie.requests.keeping import Check
 from reverie.store import settings
 from reverie.store.backend import Transaction, Vector
 from reverie.store.database import Store
@@ -97,3 +98,5 @@ class Runtime:
     store: Store
     embedding: Embedding
     reranking: Reranking
+    #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
+    checks: dict[tuple[str, str], Check] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from sqlalchemy import not_, or_
 from reverie.requests import Caller
 from reverie.requests import moving as m
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, dumping, grants
+from reverie.store import access, counting, datasets, dumping, grants, policies
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.rows import Stored
@@ -83,9 +83,11 @@ def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Pla
     place = {"owner": dataset.owner, "name": dataset.name, "created_at": s.instant(dataset.created_at)}
     if dataset.is_session:
         return [m.SessionLine.of(**place, idle_until=s.instant(dataset.idle_until or 0))]
+    policy = policies.get(tx, dataset)
+    retention = {kind: span.total_seconds() for kind, span in policy.retention.items()}
     given = grants.on(tx, dataset) if caller.owns_store else []
     return [
-        m.DatasetLine.of(**place),
+        m.DatasetLine.of(**place, require_verified=policy.require_verified, retention=retention, redact=policy.redact),
         *(m.GrantLine.of(grantee=one.grantee, is_group=one.is_group, rights=one.rights) for one in given),
     ]
 

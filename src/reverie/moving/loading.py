@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
@@ -10,8 +11,9 @@ from reverie.records import Record
 from reverie.reports import Loaded
 from reverie.requests import Caller, within
 from reverie.requests import moving as m
+from reverie.requests.keeping import Policy
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, dumping, erasure, grants, principals
+from reverie.store import access, datasets, dumping, erasure, grants, policies, principals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.writing.indexing import index
@@ -47,6 +49,9 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
         if embedder and any(own.vectors is not None for own in indexed):
             runtime.embedding.confirm(tx, embedder, claim=True)
         dataset = _open(tx, caller, place, origin)
+        if with_rules and isinstance(origin, m.DatasetLine) and policies.get(tx, dataset) == Policy():
+            retention = {kind: timedelta(seconds=seconds) for kind, seconds in origin.retention.items()}
+            policies.put(tx, dataset, Policy(origin.require_verified, retention, origin.redact))
         for number, grant in request.lines:
             if with_rules and isinstance(grant, m.GrantLine):
                 with _at(number):

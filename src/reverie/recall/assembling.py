@@ -94,7 +94,9 @@ def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit
     entries: dict[str, tuple[Hit, dict[str, float]]] = {}
     for hit, reasons in ranked:
         best, own = entries.setdefault(hit.shown.record.id, (hit, reasons))
-        if hit.matched is not hit.shown and best.matched is best.shown:  # A text's best fact speaks for it.
+        # A text's best fact speaks for it, unless the question's words are elsewhere in the text.
+        speaks = hit.matched is not hit.shown and ("keywords" in reasons or "keywords" not in own)
+        if speaks and best.matched is best.shown:
             entries[hit.shown.record.id] = hit, own
     found: dict[str, Match] = {}
     for hit, reasons in entries.values():

@@ -51,6 +51,7 @@ class Pool:
             *candidates, strict=True
         )
         self.is_message = np.array([kind == "message" for kind in kinds])
+        self.is_summary = np.array([kind == "summary" for kind in kinds])
         self.is_derived = np.array(derived)
         self.by_assistant = self.is_message & [(name or "").lower() in _ASSISTANTS for name in self.speakers]
         self.at = np.array(at, np.int64)

@@ -22,6 +22,9 @@ _ASKS_ASSISTANT = re.compile(
     r"\b(?:you|assistant) (?:had |have |previously )?(?:\w\w+[^e]ed|said|told|gave|wrote|made|sent)\b"
     r"|\b(?:did|have|has) (?:you|the assistant)\b|\byour (?:\w+ )?(?:answer|advice|suggestion|recommendation)"
 )
+_BROAD = re.compile(
+    r"\b(?:summar|overview|recap|overall|in general|main (?:topic|theme|point)|what do (?:you|we) know)"
+)
 _CLAUSE_BREAK = re.compile(r"[?;.!]\s+|,? (?:and|or|versus|compared to|that|which|whose|where) ")
 
 
@@ -41,6 +44,7 @@ class Question:
     months: list[int]
     terms: set[int]
     asks_when: bool
+    is_broad: bool
     #: It is about what the assistant said, where most questions are about what the user did.
     asks_assistant: bool
 
@@ -64,6 +68,7 @@ class Question:
             days=days,
             months=months,
             terms={*words, *named, *titles, *days, *months},
+            is_broad=bool(_BROAD.search(text.lower())),
             asks_when=bool(_ASKS_WHEN.search(text.lower())),
             asks_assistant=bool(_ASKS_ASSISTANT.search(text.lower())),
         )

@@ -20,7 +20,7 @@ _RELATED_CLOSENESS, _RELATED_SHARE = 0.38, 0.45
 _BEST_CLOSENESS = 0.25
 #: A record is also related if its neighbours, a hop or its speaker add this much to its score.
 _RELATED_SUPPORT = 1.0
-_SUPPORTS = {"neighbours", "hop", "speaker"}
+_SUPPORTS = {"neighbours", "hop", "speaker", "summary"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,6 +82,7 @@ def own_features(c: Comparison) -> Features:
         "date.month": c.having(question.months),
         "date.said": _said_around(question, pool),
         "date.answers_when": dated * question.asks_when,
+        "summary.suits": pool.is_summary * (1.0 if question.is_broad else -1.0),
         "manner.asks": asks,
         "manner.opens": (pool.turns == 1) * pool.is_message * 1.0,
     }

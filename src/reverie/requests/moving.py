@@ -63,6 +63,10 @@ class DatasetLine(Line):
     owner: v.UserName
     name: v.DatasetName
     created_at: v.Moment | None = None
+    require_verified: bool = False
+    #: In seconds.
+    retention: dict[Kind, Annotated[float, Field(gt=0, lt=3e10)]] = Field(default_factory=dict)
+    redact: bool = True
 
     @model_validator(mode="after")
     def _has_a_bare_name(self) -> Self:

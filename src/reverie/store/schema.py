@@ -132,6 +132,19 @@ grants = Table(
 #: Names that have been shared with a user, so that a write after a revocation fails and starts no new dataset.
 shared_names = Table("shared_names", metadata, _key("user_name", Text), _key("name", Text))
 
+#: Only for a dataset whose policy is not the default. `retention` maps a kind to seconds.
+policies = Table(
+    "policies",
+    metadata,
+    _key("dataset_id"),
+    _required("require_verified", Boolean),
+    _required("retention", Text),
+    _required("redact", Boolean),
+)
+
+#: A session's note that `improve` has copied to the dataset `target`.
+promotions = Table("promotions", metadata, _key("dataset_id"), _key("target"), _key("seq"), _key("verified", Boolean))
+
 #: What changes about a record, and what it is looked up by.
 records = Table(
     "records",

@@ -11,10 +11,10 @@ from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
-from reverie.text.extracting import is_compound
 from reverie.text.judging import announces_change, judge
 from reverie.writing import superseding
 from reverie.writing.drafts import Draft
+from reverie.writing.indexing import has_parts
 from reverie.writing.neighbourhood import Neighbourhood
 from reverie.writing.slots import same_text
 
@@ -26,7 +26,7 @@ def is_statement(record: Record) -> bool:
     """Whether a record takes part. A key is the caller's own way of versioning, and a long text has its facts."""
     if record.key or record.kind not in CONSOLIDATED or len(record.text) > _LONGEST_STATEMENT:
         return False
-    return record.derived or not is_compound(record.text)
+    return record.derived or not has_parts(record.text)
 
 
 def statements(home: str, private_to: str | None) -> Selection:
@@ -49,6 +49,12 @@ def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
     start = newer.record.at if newer.record.at >= older.record.at else last_said(newer)
     superseding.end(tx, UNRESTRICTED, older, start)
     versions.link(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
+
+
+def absorb(tx: Transaction, kept: Stored, repeat: Stored) -> None:
+    """Make a stored repeat a version of the fact that it repeats, one that never held by itself."""
+    superseding.end(tx, UNRESTRICTED, repeat, repeat.record.at)
+    versions.link(tx, kept.dataset, kept.seq, "replaces", [repeat.seq])
 
 
 @dataclass

@@ -42,11 +42,16 @@ def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) 
     return [Indexed(keywords.pack(counts), own) for counts, own in zip(terms, vectors, strict=False)]
 
 
+def has_parts(text: str) -> bool:
+    """Whether a text is more than one statement, or holds recalled context that is no statement of its own."""
+    return is_compound(text) or without_context(text).strip() != text.strip()
+
+
 def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list[Prepared]:
     now = runtime.store.time()
     texts = [
         extract(note.text[:_EXTRACTED_LENGTH], said=(note.at or now).date(), speaker=note.speaker)[:MOST_FACTS]
-        if (note.kind or "fact") in CONSOLIDATED and not (note.key or note.session) and is_compound(note.text)
+        if (note.kind or "fact") in CONSOLIDATED and not (note.key or note.session) and has_parts(note.text)
         else []
         for note in notes
     ]

@@ -1,20 +1,22 @@
 """From notes to records: find where each goes, lock those datasets, and write them all or none."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from reverie.errors import Conflict, InvalidInput
+from reverie.errors import Conflict, InvalidInput, Refused
 from reverie.records import CONSOLIDATED, Saved
 from reverie.requests import Caller, Details, Note, Remember, Update
+from reverie.requests.keeping import Policy
 from reverie.runtime import Runtime
-from reverie.store import access
+from reverie.store import access, datasets, policies
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Selection
 from reverie.writing import sessions
 from reverie.writing.drafts import Draft, Drafter
 from reverie.writing.indexing import prepare
+from reverie.writing.policy import admit
 from reverie.writing.slots import slot_of
 from reverie.writing.writer import Writer
 
@@ -26,7 +28,7 @@ class Place(NamedTuple):
 
 
 def remember(runtime: Runtime, caller: Caller, request: Remember) -> list[Saved]:
-    return _write(runtime, caller, request.notes, correcting=False)
+    return write(runtime, caller, request.notes)
 
 
 def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
@@ -39,13 +41,23 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
         return Saved(old.id, "duplicate", [old])
     for name in [*old.inferred, *(["scope"] if old.given_scope else [])]:
         del kept[name]  # What was inferred must not come to count as given.
-    return _write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
+    return write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
 
 
-def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correcting: bool) -> list[Saved]:
+def write(
+    runtime: Runtime,
+    caller: Caller,
+    notes: Sequence[Note],
+    *,
+    correcting: bool = False,
+    alongside: Callable[[Transaction, DatasetRow], None] | None = None,
+) -> list[Saved]:
+    """`alongside` is called with each dataset once it is locked, and what it does commits with the notes."""
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)
-        _places(tx, caller, notes)  # So that a write that will be refused costs no embedding.
+        places = _places(tx, caller, notes)  # So that a write that will be refused costs no embedding.
+        rules = {place: _policy(tx, place) for place in places}
+    notes, redacted = _admitted(runtime, notes, places, rules)
     prepared = prepare(runtime, embedder, notes)
     embedded = any(own.indexed.vectors is not None for own in prepared)
     has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
@@ -61,6 +73,8 @@ def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correctin
             held = access.check(tx, caller, dataset, "write")
             if any(notes[number].replaces for number in numbers):
                 access.check(tx, caller, dataset, "read")
+            if alongside:
+                alongside(tx, dataset)
             drafter = Drafter(tx, caller, dataset, correcting=correcting)
             drafts = [drafter.draft(notes[number], prepared[number]) for number in numbers]
             _refuse_forks(drafts)
@@ -68,7 +82,26 @@ def _write(runtime: Runtime, caller: Caller, notes: Sequence[Note], *, correctin
             for number, result in zip(numbers, map(writer.write, drafts), strict=True):
                 saved[number] = result if "read" in held else replace(result, related=[])
             writer.close()
-    return [saved[number] for number in range(len(notes))]
+    return [replace(saved[number], redacted=kinds) if kinds else saved[number] for number, kinds in enumerate(redacted)]
+
+
+def _policy(tx: Transaction, place: Place) -> Policy:
+    return policies.get(tx, None if place.is_session else datasets.named(tx, place.owner, place.name))
+
+
+def _admitted(
+    runtime: Runtime, notes: Sequence[Note], places: dict[Place, list[int]], rules: dict[Place, Policy]
+) -> tuple[list[Note], list[list[str]]]:
+    """The notes as their datasets' policies leave them, and what was redacted from each."""
+    admitted, redacted = list(notes), [list[str]() for _ in notes]
+    for place, numbers in places.items():
+        check = None if place.is_session else runtime.checks.get((place.owner, place.name))
+        for number in numbers:
+            try:
+                admitted[number], redacted[number] = admit(notes[number], rules[place], check)
+            except Refused as refusal:
+                raise Refused(f"notes[{number}]: {refusal}" if len(notes) > 1 else str(refusal)) from refusal.__cause__
+    return admitted, redacted
 
 
 def _places(tx: Transaction, caller: Caller, notes: Sequence[Note]) -> dict[Place, list[int]]:

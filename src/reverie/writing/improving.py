@@ -1,0 +1,96 @@
+"""`improve`: promote, erase what has run out, merge repeats, and summarise. `summaries.compose` writes the words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from reverie.requests import Caller
+from reverie.requests.keeping import Improve, Improved
+from reverie.runtime import Runtime
+from reverie.store import access, datasets, erasure, keywords, rows
+from reverie.store.appending import Appender, Indexed
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import Stored
+from reverie.store.selection import Selection
+from reverie.text.judging import judge
+from reverie.text.terms import terms
+from reverie.writing import consolidating, derived, promoting, repeating, summaries
+from reverie.writing.neighbourhood import Neighbourhood
+
+_PAGE = 1_000
+#: Of each text, only this much is held while a dataset is surveyed. It is more than any one statement.
+_HELD_LENGTH = 1_200
+
+
+def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
+    with runtime.store.read() as tx:
+        if request.sessions:
+            found = datasets.named(tx, *access.for_writing(tx, caller, request.dataset))
+        else:
+            found = access.require(tx, caller, request.dataset, "write")
+        if found:
+            access.check(tx, caller, found, "read", "write")
+    promoted, left_behind = promoting.promote(runtime, caller, request) if request.sessions else ([], [])
+    with runtime.store.read() as tx:
+        if (dataset := access.find(tx, caller, request.dataset, "write")) is None:
+            return Improved(promoted, left_behind, 0, 0, 0)
+        records = list(_survey(tx, caller, dataset))
+        over = [one.seq for one in records if one.record.expires and one.record.expires <= tx.time]
+        repeats = list(_repeats(tx, dataset, records))
+        may_erase = "delete" in access.rights(tx, caller, dataset)
+
+    erased = merged = 0
+    if repeats or (over and may_erase):
+        with runtime.store.write() as tx:
+            if locked := datasets.lock(tx, dataset):
+                may_erase = "delete" in access.check(tx, caller, locked, "read", "write")
+                merged = sum(_merge(tx, locked, *pair) for pair in repeats)
+                erased = _erase(tx, locked, over) if may_erase else 0
+        with runtime.store.read() as tx:
+            records = list(_survey(tx, caller, dataset))
+    return Improved(promoted, left_behind, merged, erased, summaries.refresh(runtime, caller, dataset, records))
+
+
+def _survey(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stored]:
+    after = 0
+    while page := rows.page(tx, dataset, Selection.of(caller, stated=True), after, _PAGE):
+        for stored in page:
+            record = stored.record
+            brief = replace(record, text=record.text[:_HELD_LENGTH], metadata=record.metadata if record.derived else {})
+            yield replace(stored, record=brief)
+        after = page[-1].seq
+
+
+def _repeats(tx: Transaction, dataset: DatasetRow, records: Sequence[Stored]) -> Iterator[tuple[int, int]]:
+    """Reworded repeats that got past a write, as an update or a load lets them, each after the fact it repeats."""
+    peers: dict[tuple[str, str | None], list[tuple[Stored, Indexed]]] = defaultdict(list)
+    for stored in records:
+        if stored.record.status == "current" and consolidating.is_statement(stored.record):
+            indexed = Indexed(keywords.pack(terms(stored.record.text)), None)
+            peers[stored.record.home, stored.private_to].append((stored, indexed))
+    for key, facts in peers.items():
+        near = Neighbourhood(Appender(tx, dataset), consolidating.statements(*key), [own for _, own in facts])
+        seen = {stored.seq for stored, _ in facts}
+        for stored, indexed in facts:
+            for old in near.by_words(indexed):
+                if old.seq < stored.seq and old.seq in seen and judge(old.record.text, stored.record.text) == "same":
+                    yield old.seq, stored.seq
+                    break
+
+
+def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool:
+    """The repeat stays in the fact's history, and is forgotten with it."""
+    pair = {one.seq: one for one in rows.with_seqs(tx, dataset, Selection(None, "/", "current"), [kept, repeat])}
+    if len(pair) < 2:
+        return False
+    repeating.repeat(tx, pair[kept], pair[repeat].record, backdate=pair[repeat].record.at < pair[kept].record.at)
+    consolidating.absorb(tx, pair[kept], pair[repeat])
+    return True
+
+
+def _erase(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> int:
+    found = rows.with_seqs(tx, dataset, rows.UNRESTRICTED, seqs)
+    over = [one for one in found if one.record.expires and one.record.expires <= tx.time]
+    gone = {one.seq for one in over}
+    erasure.erase(tx, dataset, gone | derived.erased_with(tx, dataset, gone))
+    return sum(not one.record.derived for one in over)

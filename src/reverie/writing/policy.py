@@ -1,0 +1,62 @@
+"""The gate that a note passes before anything else is done with it."""
+
+from dataclasses import replace
+from typing import Any
+
+from reverie.errors import PermissionDenied, Refused
+from reverie.requests import Caller, Note
+from reverie.requests.keeping import Check, GetPolicy, Policy, SetPolicy
+from reverie.runtime import Runtime
+from reverie.store import access, policies
+from reverie.text.redacting import redact, redact_json
+
+
+def get_policy(runtime: Runtime, caller: Caller, request: GetPolicy) -> Policy:
+    with runtime.store.read() as tx:
+        return policies.get(tx, access.require(tx, caller, request.dataset, "read"))
+
+
+def set_policy(runtime: Runtime, caller: Caller, request: SetPolicy) -> Policy:
+    changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset", "check"}}
+    with runtime.store.write() as tx:
+        owner, name = access.for_writing(tx, caller, request.dataset)
+        if not access.controls(caller, owner) or caller.scope != "/":
+            raise PermissionDenied("only a dataset's owner can set its policy, and not through a view of one scope")
+        dataset = access.lock_for_writing(tx, caller, owner, name)
+        policy = replace(policies.get(tx, dataset), **changes)
+        policies.put(tx, dataset, policy)
+    if request.check is False:
+        runtime.checks.pop((owner, name), None)
+    elif request.check is not None:
+        runtime.checks[owner, name] = request.check
+    return policy
+
+
+def admit(note: Note, policy: Policy, check: Check | None) -> tuple[Note, list[str]]:
+    """The note as it will be stored, and the kinds of credential that were taken out of it."""
+    changes: dict[str, Any] = {}
+    redacted: list[str] = []
+    for name in ("text", "title", "source", "metadata") if policy.redact else ():
+        if value := getattr(note, name):
+            clean, kinds = redact(value) if isinstance(value, str) else redact_json(value)
+            if kinds:
+                changes[name] = clean
+                redacted += kinds
+    if note.expires is None and (retention := policy.retention.get(note.kind or "fact")):
+        changes["expires"] = retention
+    if changes:
+        note = note.model_copy(update=changes)
+    if policy.require_verified and not note.verified:
+        raise Refused("this dataset takes only verified notes; pass verified=True, or keep the note in a session")
+    if check:
+        _ask(check, note)
+    return note, list(dict.fromkeys(redacted))
+
+
+def _ask(check: Check, note: Note) -> None:
+    try:
+        verdict = check(note)
+    except Exception as error:
+        raise Refused(f"the dataset's check failed on this note: {type(error).__name__}: {error}") from error
+    if verdict is not None and verdict is not True:
+        raise Refused(f"the dataset's check refused this note{f': {verdict}' if verdict else ''}")

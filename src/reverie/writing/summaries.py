@@ -1,0 +1,153 @@
+"""Summaries of threads, scopes and the whole dataset, rewritten when what they cover has changed."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from posixpath import commonpath, dirname
+from typing import NamedTuple
+from uuid import uuid4
+
+from reverie.records import Record
+from reverie.requests import Caller, within
+from reverie.runtime import Runtime
+from reverie.store import access, datasets, erasure, rows, versions
+from reverie.store.appending import Appender
+from reverie.store.backend import DatasetRow
+from reverie.store.rows import Stored
+from reverie.store.selection import Selection
+from reverie.text.excerpts import excerpt
+from reverie.text.extracting import without_context
+from reverie.text.summarising import choose
+from reverie.writing.indexing import index
+
+#: Fewer records than this are their own summary, and of more only the newest this many are read.
+_FEWEST, _MOST = 5, 2_000
+_LINE_LENGTH = 240
+
+
+class Subject(NamedTuple):
+    """Private records are summarised only with others of their author's."""
+
+    sort: str
+    name: str
+    private_to: str | None
+
+
+def _subjects(stored: Stored, top: str) -> Iterator[Subject]:
+    if stored.record.thread:
+        yield Subject("thread", stored.record.thread, stored.private_to)
+    scope = stored.record.scope
+    while scope != "/" and within(scope, top):
+        yield Subject("scope", scope, stored.private_to)
+        scope = dirname(scope)
+    if top == "/":
+        yield Subject("scope", "/", stored.private_to)
+
+
+def _digest(members: Sequence[Stored]) -> str:
+    return hashlib.blake2b("".join(member.record.id for member in members).encode(), digest_size=8).hexdigest()
+
+
+def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, records: Sequence[Stored]) -> int:
+    """`records` are all that the caller can see there, oldest first. Returns how many summaries were written."""
+    groups: dict[Subject, list[Stored]] = defaultdict(list)
+    old: dict[Subject, list[Stored]] = defaultdict(list)
+    for stored in records:
+        record = stored.record
+        if record.derived and record.kind == "summary":
+            old[Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)].append(
+                stored
+            )
+        elif record.status == "current" and not record.derived and without_context(record.text).strip():
+            for subject in _subjects(stored, caller.scope):
+                groups[subject].append(stored)
+
+    written, covered = 0, set()
+    # Narrowest first, so that a scope that holds only one thread or one child gets no summary of its own.
+    for subject in sorted(groups, key=lambda subject: (subject.sort != "thread", -len(subject.name))):
+        members = groups[subject][-_MOST:]
+        if len(members) < _FEWEST or (digest := _digest(members)) in covered:
+            continue
+        covered.add(digest)
+        stale = old.pop(subject, [])
+        if not any(one.record.status == "current" and one.record.metadata.get("covers") == digest for one in stale):
+            written += _rewrite(runtime, caller, subject, members, stale)
+    if unwanted := [stored.seq for own in old.values() for stored in own]:
+        with runtime.store.write() as tx:
+            if locked := datasets.lock(tx, dataset):
+                erasure.erase(tx, locked, unwanted)
+    return written
+
+
+def compose(runtime: Runtime, members: Sequence[Stored]) -> tuple[str, list[Stored]]:
+    """A summary's body, and the records whose words went into it."""
+    lines = [" ".join(excerpt(without_context(one.record.text), "", _LINE_LENGTH).split()) for one in members]
+    chosen = choose(lines, [one.record.importance for one in members])
+    said = [f"{speaker}: " if (speaker := members[index].record.speaker) else "" for index in chosen]
+    body = "\n".join(f"- {who}{lines[index]}" for who, index in zip(said, chosen, strict=True))
+    return body, [members[index] for index in chosen]
+
+
+def _summary(
+    runtime: Runtime, caller: Caller, subject: Subject, members: Sequence[Stored]
+) -> tuple[Record, list[Stored]]:
+    body, sources = compose(runtime, members)
+    latest = max((source.record for source in sources), key=lambda record: record.at)
+    expires = min((source.record.expires for source in sources if source.record.expires), default=None)
+    now = runtime.store.time()
+    summary = replace(
+        latest,
+        id=str(uuid4()),
+        text=body,
+        kind="summary",
+        title="Summary of everything" if subject.name == "/" else f"Summary of the {subject.sort} {subject.name[:200]}",
+        scope=subject.name if subject.sort == "scope" else commonpath([source.record.scope for source in sources]),
+        metadata={"of": subject.sort, "name": subject.name, "covers": _digest(members)},
+        author=subject.private_to or caller.user,
+        at=min(latest.at, now),
+        recorded_at=now,
+        until=expires,
+        expires=expires,
+        origin="model",
+        derived=True,
+        importance=0.5,
+        confidence=min(source.record.confidence for source in sources),
+        key=None,
+        source=None,
+        speaker=None,
+        thread=None,
+        given_scope=None,
+        sources=[],
+        categories=[],
+        inferred=[],
+        verified=False,
+        pinned=False,
+        feedback=0,
+    )
+    return summary, sources
+
+
+def _rewrite(
+    runtime: Runtime, caller: Caller, subject: Subject, members: Sequence[Stored], stale: Sequence[Stored]
+) -> bool:
+    summary, sources = _summary(runtime, caller, subject, members)
+    with runtime.store.read() as tx:
+        embedder = runtime.embedding.embedder(tx)
+    [indexed] = index(runtime, embedder, [summary])
+    seqs, current = [source.seq for source in sources], Selection.of(caller, status="current")
+    with runtime.store.write() as tx:
+        dataset = datasets.lock(tx, members[0].dataset)
+        if dataset is None or len(rows.with_seqs(tx, dataset, current, seqs)) < len(seqs):
+            return False  # A source was forgotten or corrected meanwhile, and its words must not come back.
+        access.check(tx, caller, dataset, "write")
+        if indexed.vectors is not None:
+            runtime.embedding.confirm(tx, embedder, claim=True)
+        present = rows.with_seqs(tx, dataset, rows.UNRESTRICTED, [one.seq for one in stale])
+        erasure.erase(tx, dataset, [one.seq for one in present])
+        appender = Appender(tx, dataset)
+        versions.link(
+            tx, dataset, appender.add(summary, indexed, slot=None, private_to=subject.private_to), "derives", seqs
+        )
+        appender.close()
+    return True
