@@ -17,7 +17,7 @@ from reverie.recall.signals import Comparison, Features, context_features, own_f
 #: On the evaluation sets, 98% of the evidence that shares no word with its question is closer than the first.
 _RELATED_CLOSENESS, _RELATED_SHARE = 0.38, 0.45
 #: The closest record of all gets the benefit of the doubt from here, and the confidence says how much doubt.
-_BEST_CLOSENESS = 0.25
+_BEST_CLOSENESS = 0.35
 #: A record is also related if its neighbours, a hop or its speaker add this much to its score.
 _RELATED_SUPPORT = 1.0
 _SUPPORTS = {"neighbours", "hop", "speaker", "summary"}
