@@ -10,9 +10,11 @@ from reverie.cli.commands import (
     access,
     browse,
     demo,
+    disputes,
     evaluate,
     feedback,
     forget,
+    keeping,
     moving,
     overview,
     recall,
@@ -41,6 +43,13 @@ _CHANGES: Verbs = {
     "restore": versions.restore,
     "forget": forget.forget,
 }
+_TRUTH: Verbs = {
+    "conflicts": disputes.conflicts,
+    "resolve": disputes.resolve,
+    "extract": keeping.extract,
+    "improve": keeping.improve,
+    "policy": keeping.policy,
+}
 _STORE: Verbs = {
     "datasets": overview.datasets,
     "tree": overview.tree,
@@ -62,6 +71,7 @@ def build() -> TyperGroup:
     app = _group(_reverie)
     _add(app, _EVERYDAY, "Remember and recall")
     _add(app, _CHANGES, "Correct and erase")
+    _add(app, _TRUTH, "Keep it true")
     _add(app, _STORE, "Look after a store")
     _add(app, _MOVING, "Move and check")
     sharing = _group(access.access)

@@ -39,6 +39,10 @@ def records(found: Iterable[Record], *, numbered: bool = False, explain: bool = 
         lead = Text(f"{count:>2}. " if numbered else "- ", "cyan")
         wrapped(out, _body(record, cut=out.is_terminal), lead)
         wrapped(out, _details(record), " " * len(lead))
+        if isinstance(record, Match):
+            notes = [f"conflicts with {rival.id}" for rival in record.conflicts]
+            for note in [*notes, *(f"no longer true: {part}" for part in record.outdated)]:
+                wrapped(out, Text(visible(note), "yellow"), " " * len(lead))
         if explain and isinstance(record, Match):
             reasons = ", ".join(f"{name} {share:+.2f}" for name, share in record.reasons.items())
             wrapped(out, Text(f"why: {visible(reasons)}", "dim"), " " * len(lead))
@@ -56,6 +60,8 @@ def whole(record: Record) -> None:
 
 def saved(result: Saved) -> None:
     say((result.outcome, _STYLES.get(result.outcome, "yellow")), " ", result.id)
+    if result.redacted:
+        say(("  redacted: ", "dim"), ", ".join(result.redacted))
     out = console()
     for record in result.related:
         if record.id != result.id:

@@ -39,6 +39,7 @@ def forget(
     selectors: Selectors,
     id: Annotated[str | None, Argument(metavar="ID", help="The record to erase.")] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    sources: Annotated[bool, Option("--sources", help="For a derived record: erase what it was made from.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the records and erase nothing.")] = False,
 ) -> None:
     """Erase records for good, with their earlier versions.
@@ -60,7 +61,7 @@ def forget(
     with run.open_existing() as memory:
         if id is None and not (yes or dry_run):
             _confirm(memory.forget(dry_run=True, **chosen), chosen)
-        count = memory.forget(id, dry_run=dry_run, **chosen)
+        count = memory.forget(id, sources=sources, dry_run=dry_run, **chosen)
     verb = "would forget" if dry_run else "forgot"
     run.show({"records": count, "dry_run": dry_run}, lambda: say(f"{verb} {counted(count, 'record')}"))
 
