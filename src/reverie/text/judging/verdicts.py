@@ -1,35 +1,87 @@
-"""The verdict on a pair of facts."""
+"""The verdict on a pair of facts, and the limits that hold whichever rule gave it."""
 
 from typing import Literal
 
-from reverie.text.terms import STOP_WORDS, stem, tokens
+from reverie.text.judging import classes
+from reverie.text.judging.changes import changed
+from reverie.text.judging.frames import exchanged
+from reverie.text.judging.sameness import repeats
+from reverie.text.judging.statements import Statement, parse
+from reverie.text.judging.subjects import Match, match, unknown
+from reverie.text.judging.words import Kind, content
 
 Verdict = Literal["same", "replaces", "conflicts", "apart"]
 
-_CHANGES = frozenset({"migrated", "moved", "switched", "dropped", "longer", "now", "changed"})
-_CLOSE = 0.5
 
+def judge(older: str, newer: str, closeness: float | None = None) -> Verdict:
+    """How `newer` bears on `older`.
 
-def _words(text: str) -> list[str]:
-    return [stem(word) for word in tokens(text) if word.lower() not in STOP_WORDS]
+    `closeness` is the similarity of their embeddings, where 0 is unrelated and 1 is a question and its answer. It can
+    only turn "apart" into "conflicts".
+    """
+    before, after = parse(older), parse(newer)
+    if before is None or after is None or not before.verb or _differ_in_a_name(before, after):
+        return "apart"
+    if repeats(before, after):
+        return "same"
+    if not after.verb or before.unsure or after.unsure or _is_unresolved(before) or _is_unresolved(after):
+        return "apart"
+    if before.is_dated_event and not after.corrects and before.verb not in classes.ORIGINS | classes.ALTERING:
+        return "apart"
+    verdict = exchanged(before, after) or changed(before, after, closeness)
+    is_doubtful = before.serial != after.serial or (after.is_dated_event and not after.changed) or before.is_dated_event
+    return "conflicts" if verdict == "replaces" and is_doubtful else verdict
 
 
 def announces_change(text: str) -> bool:
-    """Whether a text says that something has changed."""
-    return not _CHANGES.isdisjoint(tokens(text.lower()))
+    """Whether a text says that something has changed, so that what it replaces may share no word with it."""
+    statement = parse(text)
+    return statement is not None and statement.changed and not statement.unsure
 
 
 def could_replace(older: str, newer: str) -> bool:
-    """Whether the two are about the same thing."""
-    return _words(older)[:1] == _words(newer)[:1]
+    """Whether to believe a model that says `newer` replaces `older`: not if it is unsure or about something else."""
+    before, after = parse(older), parse(newer)
+    if before is None or after is None or after.unsure or _differ_in_a_name(before, after):
+        return False
+    verdict = judge(older, newer)
+    if verdict != "apart":
+        return verdict != "same"
+    if after.adds or (before.is_dated_event and not after.corrects) or match(before, after) is Match.OTHER:
+        return False
+    is_narrower = unknown(after.subject, before) and content(before.subject) & content(after.subject)
+    return not is_narrower and not _differ_in_a_qualifier(before, after)
 
 
-def judge(older: str, newer: str, closeness: float | None = None) -> Verdict:
-    """How `newer` bears on `older`."""
-    if tokens(older) == tokens(newer):
-        return "same"
-    if not announces_change(newer):
-        return "apart"
-    if _words(older)[:1] == _words(newer)[:1] != []:
-        return "replaces"
-    return "conflicts" if closeness is not None and closeness >= _CLOSE else "apart"
+def _is_unresolved(statement: Statement) -> bool:
+    """Two texts that start with "she" may be about two people."""
+    return len(statement.subject) == 1 and statement.subject[0].text in classes.UNRESOLVED and not statement.corrects
+
+
+def _differ_in_a_name(before: Statement, after: Statement) -> bool:
+    """Stemming makes one word of "Robert" and "Roberts"."""
+    if before.keys.isdisjoint(after.keys):
+        return False
+    names = {word.key: word for word in before.words if word.capital}
+    return any(
+        (other := names.get(word.key))
+        and other.text != word.text
+        and other.text not in {one.text for one in after.words}
+        for word in after.words
+        if word.capital and word.key not in classes.UNITS
+    )
+
+
+def _differ_in_a_qualifier(before: Statement, after: Statement) -> bool:
+    """Each ends in a phrase such as "for guests", after its value, and the two have nothing in common."""
+
+    def qualifiers(statement: Statement) -> dict[str, frozenset[str]]:
+        rest = statement.rest
+        return {
+            word.text: content(rest[index:])
+            for index, word in enumerate(rest)
+            if word.kind is Kind.PREPOSITION and word.text in ("for", "in", "on", "during") and content(rest[:index])
+        }
+
+    old, new = qualifiers(before), qualifiers(after)
+    return any(old[word].isdisjoint(new[word]) for word in old.keys() & new.keys())

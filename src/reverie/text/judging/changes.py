@@ -1,0 +1,304 @@
+"""Two statements in different words about one subject: does the newer end or alter what the older says?"""
+
+from reverie.text.judging import classes
+from reverie.text.judging.frames import Clash
+from reverie.text.judging.spelling import key, keyed
+from reverie.text.judging.statements import Statement
+from reverie.text.judging.subjects import Match, match, unknown
+from reverie.text.judging.values import figures
+from reverie.text.judging.words import FIGURES, Kind, Words, content
+
+#: Where the words give no link, how alike the embeddings must be. Statements that share only "we" reach about 0.9.
+_CLOSE = 0.85
+_WORK = keyed("work employ job teach")
+_LEAVING_WORK = keyed("retire resign quit leave")
+_TIMES = frozenset({"time", "weekday", "date"})
+_CIRCUMSTANCES = frozenset({"after", "since", "because", "last", "yesterday", "today", "this", "following"})
+_OLD_VALUE_MARKS = frozenset({"from", "instead-of", "not"})
+
+
+def changed(older: Statement, newer: Statement, closeness: float | None) -> Clash:
+    about = match(older, newer)
+    if about is Match.OTHER:
+        return _succession(older, newer)
+    if newer.adds:
+        return "apart"
+    for rule in (_reversal, _ending, _named_old_value, _new_figure, _new_place, _completion):
+        if clash := rule(older, newer, about):
+            return clash
+    return _suspicion(older, newer, about, closeness)
+
+
+def _core(words: Words) -> Words:
+    """A clause without the when and why that trail it."""
+    for index, word in enumerate(words):
+        following = words[index + 1] if index + 1 < len(words) else word
+        dated = word.text in ("in", "on") and following.kind in (Kind.DATE, Kind.WEEKDAY) and following.text[-1] != "s"
+        if word.text in _CIRCUMSTANCES or (dated and index):
+            return words[:index]
+    return words
+
+
+def _until(words: Words, *marks: str) -> Words:
+    return next((words[:index] for index, word in enumerate(words) if word.text in marks), words)
+
+
+def _claim(older: Statement) -> frozenset[str]:
+    """What is said of the subject, apart from the verb."""
+    return content(older.rest) - classes.LIGHT
+
+
+def _theme(newer: Statement) -> Words:
+    """The thing that is said to have changed. Whoever changed it is no part of it."""
+    if newer.verb not in classes.ALTERING or not newer.past:
+        return newer.subject
+    thing = _until(_core(newer.rest), "to", "from", "into", "by", "back", "down", "up", "forward", "with", "for")
+    if newer.passive or not content(thing):
+        return newer.subject
+    return (*newer.subject, *thing) if thing[0].text in classes.OWNERS else thing
+
+
+def _is_exact(older: Statement, newer: Statement, about: Match) -> bool:
+    """The newer statement is about the whole of the older one's subject, and about nothing narrower."""
+    narrowed = unknown(_theme(newer), older) or _qualifier(newer, older) or unknown(older.lead, newer)
+    return about is Match.WHOLLY and not narrowed
+
+
+def _qualifier(newer: Statement, older: Statement) -> bool:
+    """A phrase after the new value that may confine it, as in "to 5 for guests"."""
+    words = _core(newer.rest)
+    if newer.lead and newer.lead[0].text in ("in", "on", "for", "at", "during") and unknown(newer.lead, older):
+        return True
+    start = next((index for index, word in enumerate(words) if word.text == "to" or word.kind in FIGURES), len(words))
+    for index in range(start + 1, len(words)):
+        if words[index].text in ("for", "on", "in", "during", "only") and unknown(words[index:], older):
+            return True
+    return False
+
+
+def _succession(older: Statement, newer: Statement) -> Clash:
+    """Someone else has taken the subject's place, or the older statement's value is now the subject."""
+    claim = _claim(older)
+    if not claim or not newer.changed or newer.adds or older.past:
+        return "apart"
+    takes_over = newer.verb in classes.REASSIGNING or newer.verb == key("replace") or "new" in newer.said
+    held = older.verb in classes.RUNNING or not claim.isdisjoint(classes.OFFICES)
+    if held and claim <= newer.keys and (takes_over or newer.said & classes.PRESENT_MARKERS):
+        return "replaces" if takes_over and not unknown(_core(newer.rest), older) else "conflicts"
+    return "apart"
+
+
+def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """One denies what the other asserts."""
+    if older.negated == newer.negated:
+        return None
+    denial, assertion = (older, newer) if older.negated else (newer, older)
+    denied = content(_core(denial.rest)) - classes.LIGHT
+    if denial.verb not in classes.LIGHT and denial.verb not in assertion.keys and not denied:
+        return None if older.negated else "apart"
+    foreign = denied - assertion.keys
+    if foreign:
+        if older.negated:
+            return None
+        shares = denied & _claim(older) and "no-longer" in newer.said and not _swaps_a_word(older, newer)
+        return "conflicts" if shares and about is Match.WHOLLY and not unknown(newer.subject, older) else "apart"
+    if unknown(newer.subject, older):
+        return "apart"
+    same_verb = older.verb == newer.verb or {older.verb, newer.verb} <= classes.USING | classes.LIGHT
+    if not same_verb and not newer.changed:
+        return "apart"
+    covers = older.negated or not older.is_compound
+    is_general = not older.negated or not unknown(_core(newer.rest), older) or newer.changed
+    sure = about is Match.WHOLLY and same_verb and covers and is_general and not (older.past and not newer.corrects)
+    return "replaces" if sure else "conflicts"
+
+
+def _swaps_a_word(older: Statement, newer: Statement) -> bool:
+    """As "red wine" and "white wine" do."""
+    before, after = _claim(older), content(newer.rest) - classes.LIGHT
+    return len(before - after) == len(after - before) == 1
+
+
+def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """As in "stopped using X", "dropped X" and "X was cancelled"."""
+    if newer.verb not in classes.ENDING or not newer.past or newer.negated or older.negated or older.past:
+        return None
+    if any(word.text == "to" for word in newer.rest[:1]):
+        return None  # "dropped to 5"
+    ended = _until(_core(newer.rest), "for", "to")
+    ended_keys = content(ended) - classes.LIGHT
+    if newer.verb in _LEAVING_WORK and older.keys & _WORK and not ended_keys - older.keys - _WORK:
+        return "replaces" if _is_exact(older, newer, about) else "apart"
+    if not ended_keys or newer.passive:
+        if unknown(newer.subject, older):
+            return "apart"
+        return "replaces" if about is Match.WHOLLY and newer.verb in classes.ABOLISHING else "conflicts"
+    if unknown(ended, older):
+        shares = ended_keys & (older.keys - content(older.subject)) and not _swaps_a_word(older, newer)
+        return "conflicts" if shares and not unknown(newer.subject, older) else "apart"
+    ends_the_subject = content(older.subject) - classes.LIGHT <= ended_keys and about is Match.WHOLLY
+    if ends_the_subject and content(older.subject) - classes.LIGHT:
+        return "replaces" if newer.verb in classes.ABOLISHING else "conflicts"
+    if unknown(newer.subject, older):
+        return "apart"
+    is_a_feeling = older.verb in classes.FEELING and older.verb not in newer.keys
+    return "apart" if is_a_feeling else "replaces" if about is Match.WHOLLY and not older.is_compound else "conflicts"
+
+
+def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """As in "from X to Y", "Y instead of X" and "replaced X with Y"."""
+    if not newer.changed and "not" not in newer.said:
+        return None
+    words = (*newer.rest, *newer.tail)
+    marks = [index for index, word in enumerate(words) if word.text in _OLD_VALUE_MARKS]
+    if marks and (words[marks[0]].text != "from" or newer.verb in classes.ALTERING):
+        old = _until(_core(words[marks[0] + 1 :]), "to", "for", ",", ";", ".")
+    elif newer.verb in (key("replace"), key("swap")) and not newer.passive:
+        old = _until(newer.rest, "with", "for", "as")
+    else:
+        return None
+    value = content(old) - classes.LIGHT - classes.UNITS
+    if not value or not value & older.keys:
+        return "apart" if value and newer.changed and words[0].text != "not" and not newer.corrects else None
+    if value <= content(older.subject) and newer.verb not in classes.SWITCHING:
+        return None
+    sure = about is Match.WHOLLY and value <= older.keys and not unknown(newer.subject, older)
+    if unknown(newer.subject, older) and content(older.subject) & content(newer.subject):
+        return "apart"
+    return "replaces" if sure and not older.past and not _qualifier(newer, older) else "conflicts"
+
+
+def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """Another amount, time or date of a sort that the older statement gives."""
+    if newer.past and not newer.changed:
+        return None
+    rest = _core(newer.rest) if newer.past else newer.rest
+    before, after = figures(older.rest), figures((*rest, *newer.tail))
+    if "number" in after and newer.changed:  # "raised to 40" leaves its unit unsaid.
+        after |= {sort: after["number"] for sort in before if sort not in _TIMES and sort not in after}
+    differing = [sort for sort in before if sort in after and before[sort] != after[sort]]
+    if not differing or older.negated or newer.negated:
+        return None
+    if older.past and not newer.corrects:
+        return "apart"
+    theme = unknown(_theme(newer), older)
+    if not newer.changed:
+        news = unknown(tuple(word for word in newer.words if word.kind not in FIGURES), older) - classes.UNITS
+        return (
+            "conflicts"
+            if about is Match.WHOLLY
+            and len(differing) == 1
+            and news <= {newer.verb}
+            and len(older.keys & newer.keys) > 2
+            else "apart"
+        )
+    same_verb = newer.verb in classes.ALTERING or newer.verb in older.keys or newer.verb in classes.LIGHT
+    if not same_verb and newer.verb in classes.TIMING and older.verb in classes.TIMING:
+        return "apart"  # "opens at" and "now closes at"
+    if _is_exact(older, newer, about) and same_verb and (len(differing) == 1 or set(differing) <= _TIMES):
+        return "replaces"
+    if _qualifier(newer, older) or _rivals_the_claim(older, _theme(newer)):
+        return "apart"
+    return "conflicts" if len(theme) <= 2 else "apart"
+
+
+def _rivals_the_claim(older: Statement, theme: Words) -> bool:
+    """The changed thing is named, and is not what the older statement's own noun names."""
+    is_attribute = older.verb == "be" and not content(older.subject) <= content(theme) | classes.LIGHT
+    return is_attribute and bool(unknown(theme, older))
+
+
+def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """As in "moved to X", after a statement of where it is."""
+    if newer.verb not in classes.MOVING or not newer.past or older.past:
+        return None
+    goal = _core(newer.rest)[len(_until(newer.rest, "to", "into", "onto")) :]
+    if any(word.kind in (Kind.TIME, Kind.WEEKDAY, Kind.DATE) for word in goal[:3]):
+        return "apart"
+    says_where = (older.verb in classes.LOCATING or older.verb == "be" or older.verb == key("run")) and any(
+        word.text in classes.PLACE_PREPOSITIONS and after.kind not in (Kind.TIME, Kind.WEEKDAY, Kind.DATE)
+        for word, after in zip(older.rest[:4], older.rest[1:], strict=False)
+    )
+    if not says_where:
+        return None
+    if goal and not unknown(goal, older):
+        return "apart"  # It has moved to where it was said to be.
+    is_whole = (
+        older.rest[0].kind is Kind.PREPOSITION or content(_until(older.rest, *classes.PLACE_PREPOSITIONS)) <= newer.keys
+    )
+    if about is Match.WHOLLY and not unknown(_theme(newer), older) and is_whole:
+        return "conflicts" if older.is_compound or content(older.rest) & classes.GROUPS else "replaces"
+    return "apart" if unknown(_theme(newer), older) else "conflicts"
+
+
+def _completion(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """Something that was pending, broken or under way has come to its end."""
+    is_passing = not older.keys.isdisjoint(classes.PASSING) or not older.said.isdisjoint(("still", "currently"))
+    is_passing = is_passing or (older.verb_at < len(older.words) and older.words[older.verb_at].text.endswith("ing"))
+    if not is_passing or older.past or not (newer.changed or newer.verb in classes.COMPLETING):
+        return None
+    if unknown(newer.subject, older) and content(older.subject) & content(newer.subject):
+        return "apart"
+    sure = about is Match.WHOLLY and newer.verb in classes.COMPLETING and not newer.negated and older.verb_at > 0
+    is_state = older.verb == "be" or older.passive or older.verb in classes.PASSING
+    return (
+        "replaces" if sure and is_state and not unknown(_core(newer.rest), older) - classes.COMPLETING else "conflicts"
+    )
+
+
+def _suspicion(older: Statement, newer: Statement, about: Match, closeness: float | None) -> Clash:
+    """No rule fits, but a change to the subject may still bear on what was said of it."""
+    if not newer.changed or (older.past and not newer.corrects):
+        return "apart"
+    subject = content(older.subject)
+    linked = (older.keys & newer.keys) - subject - classes.LIGHT
+    theme = _theme(newer)
+    if newer.verb in classes.RESCHEDULING or (
+        figures(newer.rest)
+        and not linked
+        and not newer.corrects
+        and not figures(older.rest)
+        and not figures(_core(newer.rest)) == {}
+    ):
+        return "conflicts" if figures(older.rest).keys() & _TIMES and not unknown(theme, older) else "apart"
+    if unknown(theme, older) and subject & content(theme):
+        return (
+            "conflicts"
+            if linked
+            and about is Match.WHOLLY
+            and not unknown(newer.subject, older)
+            and not _swaps_a_word(older, newer)
+            else "apart"
+        )
+    if linked or newer.corrects:
+        return (
+            "apart"
+            if older.verb == newer.verb and older.verb in classes.MANY_VALUED and not newer.corrects
+            else "conflicts"
+        )
+    if older.verb in classes.FEELING or not (
+        newer.verb in classes.ALTERING or "used-to" in newer.said or not newer.past
+    ):
+        return "apart"
+    if (
+        subject - classes.LIGHT - {"i"}
+        and about is Match.WHOLLY
+        and newer.verb in classes.SWITCHING | classes.REASSIGNING
+    ):
+        return "conflicts"
+    if closeness is None:
+        return (
+            "conflicts"
+            if newer.verb in classes.SWITCHING and older.verb in classes.USING - {"be"} and _names_both(older, newer)
+            else "apart"
+        )
+    return (
+        "conflicts"
+        if closeness >= _CLOSE
+        and (about is Match.WHOLLY and subject - classes.LIGHT - {"i"} or older.verb in classes.USING)
+        else "apart"
+    )
+
+
+def _names_both(older: Statement, newer: Statement) -> bool:
+    return all(any(word.kind is Kind.NAME for word in one.rest[:2]) for one in (older, newer))

@@ -1,0 +1,128 @@
+"""Whether a statement only repeats another in other words."""
+
+from itertools import pairwise
+
+from reverie.text.judging import classes
+from reverie.text.judging.spelling import key, keyed
+from reverie.text.judging.statements import Statement
+from reverie.text.judging.words import FIGURES, Kind, Words, content
+
+_OPPOSED = ({"to", "from"}, {"to", "by"}, {"for", "by"}, {"for", "from"}, {"at", "by"}, {"on", "by"}, {"for", "with"})
+_MUTUAL = keyed("marry engage")
+#: Light verbs that are still not each other: "comes on Monday" is not "goes on Monday".
+_LIGHT_VERBS = keyed("get take come go make carry call set")
+_SIGNS = frozenset({"can", key("must"), "or"})
+
+
+def repeats(older: Statement, newer: Statement) -> bool:
+    """The same content words in the same roles, with the same polarity, tense and certainty."""
+    if (older.keys ^ newer.keys) - classes.LIGHT - _SIGNS or not older.verb or len(older.keys) < 2:
+        return False
+    if (
+        older.serial != newer.serial
+        or older.unsure != newer.unsure
+        or "again" in newer.said
+        or "?" in older.said ^ newer.said
+    ):
+        return False
+    if newer.verb and older.past != newer.past and not _one_is_a_noun(older, newer):
+        return False
+    if older.said & classes.RELATIVE_TIMES or ("will" in older.said) != ("will" in newer.said):
+        return False
+    if (older.keys - newer.keys) & _LIGHT_VERBS and (newer.keys - older.keys) & _LIGHT_VERBS:
+        return False
+    return (
+        _signs(older) == _signs(newer)
+        and _figures_agree(older.words, newer.words)
+        and _persons_agree(older, newer)
+        and _prepositions_agree(older.words, newer.words)
+        and _roles_agree(older, newer)
+    )
+
+
+def _one_is_a_noun(older: Statement, newer: Statement) -> bool:
+    """As in "founded it" and "is its founder"."""
+    present, past = (newer, older) if older.past else (older, newer)
+    return present.verb == "be" and past.verb in classes.ORIGINS
+
+
+def _signs(statement: Statement) -> list[str]:
+    """The grammar that is part of the claim: negations, modals and prepositions such as "before"."""
+    signs = []
+    for word in statement.words:
+        if word.kind is Kind.NEGATION:
+            signs.append("not")
+        elif word.key in _SIGNS or (word.kind is Kind.PREPOSITION and word.text not in classes.PLAIN_PREPOSITIONS):
+            signs.append(word.key)
+    return sorted(signs)
+
+
+def _figures_agree(older: Words, newer: Words) -> bool:
+    def of_kind(words: Words, kind: Kind) -> list[str]:
+        return [word.key for word in words if word.kind is kind]
+
+    return all(of_kind(older, kind) == of_kind(newer, kind) for kind in FIGURES)
+
+
+def _persons_agree(older: Statement, newer: Statement) -> bool:
+    """Not "his key" for "her key", nor "we left" for "they left"."""
+    persons = classes.OWNERS | {"he", "she", "they", "we"}
+    before, after = older.said & persons, newer.said & persons
+    return before <= after or after <= before
+
+
+def _governors(words: Words) -> dict[str, str]:
+    """For each content word, the preposition or negation that its phrase starts with."""
+    found, governor = {}, ""
+    for word in words:
+        if word.is_content:
+            found[word.key] = governor
+        elif word.kind not in (Kind.ARTICLE, Kind.POSSESSIVE):
+            governor = word.text if word.kind is Kind.PREPOSITION or word.text in ("no", "without") else ""
+    return found
+
+
+def _prepositions_agree(older: Words, newer: Words) -> bool:
+    before, after = _governors(older), _governors(newer)
+    return not any({governor, after.get(word)} in _OPPOSED for word, governor in before.items())
+
+
+def _roles_agree(older: Statement, newer: Statement) -> bool:
+    """Not "Ben pays Ana" for "Ana pays Ben"."""
+    if _is_shuffled(older.words, newer.words) and not _is_turned(older, newer):
+        return False
+    before, after = content(older.subject) - classes.LIGHT, content(newer.subject) - classes.LIGHT
+    traded = before & content(newer.rest) - after and after & content(older.rest) - before
+    if older.verb == newer.verb and older.passive != newer.passive:
+        agent = newer if newer.passive else older
+        return "by" not in agent.said or not before & after
+    if not traded or _is_turned(older, newer):
+        return True
+    # With another verb the grammar cannot say who does what, which matters only if both sides could do it.
+    return older.verb != newer.verb and not (_is_name(older.subject) and _is_name(newer.subject))
+
+
+def _is_name(subject: Words) -> bool:
+    return bool(subject) and all(word.capital or word.kind is Kind.ARTICLE for word in subject)
+
+
+def _is_turned(older: Statement, newer: Statement) -> bool:
+    """The two sides of "is" have changed places whole."""
+    if older.verb != newer.verb or not (older.verb == "be" or older.verb in _MUTUAL):
+        return False
+    if older.verb == "be" and any(one.rest and one.rest[0].kind is Kind.PREPOSITION for one in (older, newer)):
+        return False
+    return content(older.subject) == content(newer.rest) and content(older.rest) == content(newer.subject)
+
+
+def _is_shuffled(older: Words, newer: Words) -> bool:
+    """Words have traded places in what is otherwise one sentence, other than across an "and"."""
+    before, after = ([word.key for word in words if word.kind is not Kind.ARTICLE] for words in (older, newer))
+    if len(before) != len(after) or sorted(before) != sorted(after):
+        return False
+    moved = [index for index, pair in enumerate(zip(before, after, strict=True)) if pair[0] != pair[1]]
+    if len(moved) == 2 and before[moved[0] + 1 : moved[1]] == ["and"]:
+        return False
+    grammar = {word.key for word in older if not word.is_content}
+    in_place = not any(before[index] in grammar for index in moved)
+    return in_place and any(second - first > 1 for first, second in pairwise(moved)) or len(moved) == 2

@@ -1,0 +1,97 @@
+"""Whether a newer statement speaks of an older one's subject."""
+
+from enum import IntEnum
+from itertools import pairwise
+
+from reverie.text.judging import classes
+from reverie.text.judging.statements import Statement
+from reverie.text.judging.words import FIGURES, LABELS, Kind, Word, Words, content
+
+_SPEAKERS = frozenset({"i", "we"})
+_NEUTRAL = classes.LIGHT | {"new", "old", "current", "whole", "entir", "last", "next"}
+
+
+class Match(IntEnum):
+    OTHER = 0
+    #: Something of the subject is named, and nothing rules it out.
+    PARTLY = 1
+    WHOLLY = 2
+
+
+def head(phrase: Words) -> Word | None:
+    """The noun that a phrase is built on: the last before any preposition, comma or clause."""
+    found = None
+    for word in phrase:
+        if word.is_content:
+            found = word
+        elif found and word.kind not in (Kind.ARTICLE, Kind.POSSESSIVE):
+            break
+    return found
+
+
+def match(older: Statement, newer: Statement) -> Match:
+    subject = content(older.subject) - _NEUTRAL
+    if not subject - _SPEAKERS:
+        speakers = {word.text for word in older.subject} & _SPEAKERS
+        is_theirs = not newer.subject or any(word.text in _SPEAKERS for word in newer.subject)
+        return (
+            Match.WHOLLY
+            if speakers and is_theirs
+            else Match.PARTLY
+            if speakers and len(older.keys & newer.keys) > 1
+            else Match.OTHER
+        )
+    if subject.isdisjoint(newer.keys) or _has_rival(older, newer):
+        return Match.OTHER
+    missing = [word for word in older.subject if word.key in subject and word.key not in newer.keys]
+    if any(word.kind in LABELS for word in missing):
+        return Match.OTHER
+    names = content(tuple(word for word in older.subject if word.kind is Kind.NAME))
+    if names and names.isdisjoint(newer.keys):
+        return Match.OTHER
+    if any(word.kind is Kind.NAME for word in missing) and _names_another(older, newer):
+        return Match.OTHER
+    return Match.WHOLLY if _can_go_unsaid(missing, older, newer) else Match.PARTLY
+
+
+def unknown(phrase: Words, older: Statement) -> frozenset[str]:
+    """What a phrase speaks of that the older statement does not."""
+    return content(phrase) - older.keys - _NEUTRAL - _SPEAKERS
+
+
+def _can_go_unsaid(missing: list[Word], older: Statement, newer: Statement) -> bool:
+    """A title or a surname can, as can anything beside an identifier: "our cat Miso" is "Miso"."""
+    if not missing or any(word.kind is Kind.CODE and word is head(older.subject) for word in older.subject):
+        return True
+    noun = head(older.subject)
+    if noun is None or noun.kind is not Kind.NAME or any(not word.is_content for word in older.subject[1:]):
+        return False
+    return any(word.capital and word.key in newer.keys for word in older.subject)
+
+
+def _names_another(older: Statement, newer: Statement) -> bool:
+    return any(word.capital and word.key not in older.keys for word in newer.subject)
+
+
+def _has_rival(older: Statement, newer: Statement) -> bool:
+    """The same noun with another qualifier: "the front door" and "the back door", "bay 4" and "bay 5"."""
+    qualifiers, labels = {}, {}
+    for first, second in pairwise(word for word in older.subject if word.kind is not Kind.POSSESSIVE):
+        if first.is_content and second.is_content:
+            if first.key not in newer.keys and first.key not in _NEUTRAL:
+                qualifiers[second.key] = first
+            if second.key not in newer.keys and (second.kind in LABELS or second.kind is first.kind is Kind.NAME):
+                labels[first.key] = second
+    if not qualifiers and not labels:
+        return False
+    for first, second in pairwise(word for word in newer.words if word.kind is not Kind.POSSESSIVE):
+        if second.key in qualifiers and _qualifies(first, older, newer):
+            return True
+        if first.key in labels and second.kind is labels[first.key].kind and second.key not in older.keys:
+            return True
+    return False
+
+
+def _qualifies(word: Word, older: Statement, newer: Statement) -> bool:
+    is_new = word.is_content and word.key not in older.keys and word.key not in _NEUTRAL
+    return is_new and word.key != newer.verb and (word.kind not in FIGURES or word in newer.subject)
