@@ -75,7 +75,6 @@ def own_features(c: Comparison) -> Features:
         "keywords.bm25": c.bm25 / max(c.bm25.max(), 0.1),
         "keywords.telling": c.has @ (c.shares / np.sqrt(crowding)),
         "identifier.exact": c.having(question.identifiers),
-        "title.named": c.having([title for title in question.titles if title in c.corpus.having]),
         "speaker.named": np.array([name in c.speakers for name in pool.speakers]) + unspoken * c.having(c.names),
         "speaker.assistant": pool.by_assistant * float(not question.asks_assistant),
         "date.day": c.having(question.days),
@@ -105,15 +104,16 @@ def context_features(c: Comparison) -> Features:
     has = np.vstack([c.has, np.zeros(len(c.words), np.bool_)])
     person = np.append(pool.is_message & ~pool.by_assistant, False)
     question = np.append(pool.counts([ASKS])[:, 0] * np.maximum(c.closeness - c.usual_closeness, 0), 0)
-    best = np.zeros(pool.size)
-    np.maximum.at(best, pool.threads, c.direct)
+    in_thread = np.zeros_like(c.has)
+    holders, words = np.nonzero(c.has)
+    in_thread[pool.threads[holders], words] = True
     return {
         "neighbours.replies": direct[before] * person[before] * person[:-1],
         "neighbours.answers": question[before],
         "neighbours.after": direct[after],
         "neighbours.earlier": direct[earlier],
         "neighbours.words": ((has[before] | has[earlier]) & ~c.has) @ c.shares,
-        "thread.best": best[pool.threads],
+        "thread.words": (in_thread[pool.threads] & ~c.has) @ c.shares,
         "manner.introduces": _introduces(pool) * pool.is_message,
     }
 
