@@ -16,8 +16,6 @@ from reverie.recall.signals import Comparison, Features, context_features, own_f
 #: With no word in common, a record is unrelated if it is less close than this, or than this share of the closest.
 #: On the evaluation sets, 98% of the evidence that shares no word with its question is closer than the first.
 _RELATED_CLOSENESS, _RELATED_SHARE = 0.38, 0.45
-#: The closest record of all gets the benefit of the doubt from here, and the confidence says how much doubt.
-_BEST_CLOSENESS = 0.35
 #: A record is also related if its neighbours, a hop or its speaker add this much to its score.
 _RELATED_SUPPORT = 1.0
 _SUPPORTS = {"neighbours", "hop", "speaker", "summary"}
@@ -70,7 +68,6 @@ class Evidence:
         c = self.comparison
         least = max(_RELATED_CLOSENESS, _RELATED_SHARE * c.closeness.max())
         related = (c.coverage > 0) | (c.pool.closeness > least)
-        related |= (c.pool.closeness == c.closeness.max()) & (c.closeness > _BEST_CLOSENESS)
         related |= c.having(c.question.days or c.question.months) > 0
         if related.any():
             for name in self.signals.keys() & _SUPPORTS:
