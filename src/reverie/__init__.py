@@ -1,5 +1,6 @@
 """Memory for AI agents: relevant, still true, scoped, sourced and erasable."""
 
+from reverie.answer import Answer
 from reverie.async_memory import AsyncMemory
 from reverie.diagnosis import Diagnosis
 from reverie.errors import (
@@ -19,13 +20,15 @@ from reverie.errors import (
 )
 from reverie.found import Found
 from reverie.lens import Lens
+from reverie.limit import LLMLimit
 from reverie.memory import Memory
 from reverie.permissions import Grant
-from reverie.records import Dataset, Dispute, Match, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Job, Match, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Loaded
 from reverie.requests.keeping import Improved, LeftBehind, Policy
 
 __all__ = [
+    "Answer",
     "AsyncMemory",
     "Check",
     "Conflict",
@@ -38,6 +41,8 @@ __all__ = [
     "Health",
     "Improved",
     "InvalidInput",
+    "Job",
+    "LLMLimit",
     "LeftBehind",
     "Lens",
     "Loaded",

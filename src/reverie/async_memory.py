@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from reverie import options as o
 from reverie.errors import InvalidInput
+from reverie.job_queue import AsyncJobs
 from reverie.memory import Memory
 from reverie.permissions import AsyncAccess
 from reverie.records import Record
@@ -72,6 +73,7 @@ class AsyncMemory:
     remember = _awaited(Memory.remember)
     remember_many = _awaited(Memory.remember_many)
     recall = _awaited(Memory.recall)
+    answer = _awaited(Memory.answer)
     feedback = _awaited(Memory.feedback)
     diagnose = _awaited(Memory.diagnose)
     get = _awaited(Memory.get)
@@ -99,6 +101,11 @@ class AsyncMemory:
     def access(self) -> AsyncAccess:
         """Users, groups, and who may do what in each dataset."""
         return AsyncAccess(lambda: self._open().access)
+
+    @property
+    def jobs(self) -> AsyncJobs:
+        """The work that waits for an LLM."""
+        return AsyncJobs(lambda: self._open().jobs)
 
     def list(self, **options: Unpack[o.ListOptions]) -> Listing:
         """The records of a dataset or a session, for `async for` or `await`."""

@@ -1,17 +1,26 @@
 """Carries out requests on a store in this process."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from reverie import reading, sharing
 from reverie import requests as r
-from reverie.errors import PermissionDenied
+from reverie.asking import Asker, set_limit
+from reverie.errors import InvalidInput, PermissionDenied
+from reverie.jobs import managing, waiting
+from reverie.jobs.worker import Worker
+from reverie.limit import chosen_limit
+from reverie.models.llm.loading import load_llm
 from reverie.models.reranking import Reranking
 from reverie.moving import operations as moving
+from reverie.recall.answering import answer
 from reverie.recall.diagnosing import diagnose
 from reverie.recall.recalling import recall
-from reverie.requests import disputes, keeping
+from reverie.requests import disputes, jobs, keeping
+from reverie.requests.answering import Ask
 from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
@@ -41,6 +50,10 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     keeping.Improve: improving.improve,
     r.Forget: forgetting.forget,
     r.Recall: recall,
+    Ask: answer,
+    jobs.ListJobs: managing.list_jobs,
+    jobs.RetryJobs: managing.retry,
+    jobs.CancelJobs: managing.cancel,
     Feedback: feedback.feedback,
     Diagnose: diagnose,
     r.Get: reading.get,
@@ -57,21 +70,58 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """`Memory`'s arguments that belong to this process and not to a caller, not yet checked."""
+
+    embedder: object
+    reranker: object
+    llm: object
+    llm_url: str | None
+    llm_limit: object
+    background: object
+    clock: Callable[[], datetime] | None
+
+
 class Engine:
-    def __init__(
-        self, url: object, *, embedder: object, reranker: object, clock: Callable[[], datetime] | None, read_only: bool
-    ) -> None:
-        embedding, reranking = Embedding(embedder), Reranking(reranker)
-        self._runtime = Runtime(Store(url, clock=clock, read_only=read_only), embedding, reranking)
+    def __init__(self, url: object, owner: r.Caller, setup: Setup) -> None:
+        if not isinstance(setup.background, bool):
+            raise InvalidInput(f"background must be True or False, not {setup.background!r:.60}")
+        embedding, reranking = Embedding(setup.embedder), Reranking(setup.reranker)
+        llm, limit = load_llm(setup.llm, setup.llm_url), chosen_limit(setup.llm_limit)
+        with ExitStack() as on_failure:
+            store = Store(url, clock=setup.clock, read_only=owner.read_only)
+            on_failure.callback(store.close)
+            if limit and not owner.read_only:
+                set_limit(store, limit)
+            on_failure.pop_all()
+        asker = None if llm is None else Asker(store, llm, read_only=owner.read_only)
+        self._runtime = Runtime(store, embedding, reranking, asker)
+        self._worker = None
+        if asker and not owner.read_only:
+            self._worker = Worker(self._runtime, asker, owner, background=setup.background)
+            self._worker.wake()  # For jobs that an earlier process left.
 
     def execute(self, caller: r.Caller, request: r.Request[R]) -> R:
         if caller.read_only and request.writes:
             raise PermissionDenied("this handle is read-only")
-        result: R = OPERATIONS[type(request)](self._runtime, caller, request)
-        return result
+        result = OPERATIONS[type(request)](self._runtime, caller, request)
+        if self._worker and request.writes:
+            try:
+                if isinstance(request, r.Remember):
+                    result = waiting.finish(self._runtime, self._worker, caller, request, result)
+                elif isinstance(request, r.CatchUp) and not result.done:
+                    result = self._worker.catch_up(caller)
+            finally:
+                self._worker.wake()
+        return cast(R, result)
 
     def close(self) -> None:
-        self._runtime.store.close()
+        try:
+            if self._worker:
+                self._worker.close()
+        finally:
+            self._runtime.store.close()
 
     def __str__(self) -> str:
         return str(self._runtime.store.backend)

@@ -13,21 +13,26 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from reverie import files, transfer
 from reverie import options as o
 from reverie import requests as r
+from reverie.answer import Answer
 from reverie.diagnosis import Diagnosis
 from reverie.errors import InvalidInput
 from reverie.found import Found
 from reverie.handle import Handle, public
+from reverie.job_queue import Jobs
 from reverie.lens import Lens
+from reverie.limit import LLMLimit
 from reverie.permissions import Access
 from reverie.records import Dataset, Dispute, Kind, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Health, Loaded
 from reverie.requests import moving, recalled
+from reverie.requests.answering import Ask
 from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
 from reverie.values import MAX_BATCH
 
 if TYPE_CHECKING:
     from reverie.models.embedder import Embedder
+    from reverie.models.llm.protocol import LLM
     from reverie.models.reranker import Reranker
 
 
@@ -37,6 +42,8 @@ class Memory:
     `url` is a file's path. Without it, REVERIE_URL is used, or else a file in the user's data folder.
     Without `embedder`, REVERIE_EMBEDDER is used, or else the model that the store was written with.
     `reranker` is the cross-encoder that a deep recall uses, or False for none.
+    `llm` is "openai:MODEL", "anthropic:MODEL", an object or False, and defaults to REVERIE_LLM. `llm_url` is its
+    address, and `llm_limit` the store's cap on spending. Without `background`, only `flush` and `wait` run its jobs.
     `clock` returns the current time, and a session expires once it has been idle for `session_idle`.
     """
 
@@ -49,23 +56,39 @@ class Memory:
         user: str | None = None,
         embedder: Embedder | str | os.PathLike[str] | None = None,
         reranker: Reranker | str | os.PathLike[str] | bool | None = None,
+        llm: LLM | str | Literal[False] | None = None,
+        llm_url: str | None = None,
+        llm_limit: LLMLimit | int | str | None = None,
+        background: bool = True,
         lens: Lens | str | None = None,
         read_only: bool = False,
         clock: Callable[[], datetime] | None = None,
         session_idle: timedelta | None = None,
     ) -> None:
-        from reverie.engine import Engine  # Keeps SQLAlchemy and NumPy out of `import reverie`.
+        from reverie.engine import Engine, Setup  # Keeps SQLAlchemy and NumPy out of `import reverie`.
 
         caller = r.Caller.of(dataset=dataset, user=user, lens=lens, read_only=read_only, session_idle=session_idle)
-        self._handle = Handle(
-            Engine(url, embedder=embedder, reranker=reranker, clock=clock, read_only=read_only), caller
+        setup = Setup(
+            embedder=embedder,
+            reranker=reranker,
+            llm=llm,
+            llm_url=llm_url,
+            llm_limit=llm_limit,
+            background=background,
+            clock=clock,
         )
+        self._handle = Handle(Engine(url, caller, setup), caller)
         self._is_view = False
 
     @property
     def access(self) -> Access:
         """Users, groups, and who may do what in each dataset."""
         return Access(self._handle)
+
+    @property
+    def jobs(self) -> Jobs:
+        """The work that waits for an LLM."""
+        return Jobs(self._handle)
 
     @public
     def remember(self, text: str, **options: Unpack[o.NoteOptions]) -> Saved:
@@ -88,6 +111,11 @@ class Memory:
     def recall(self, question: str, **options: Unpack[o.RecallOptions]) -> Found:
         """Find the records that bear on a question, by meaning and by keyword."""
         return self._handle.send(r.Recall.of(question=question, **options))
+
+    @public
+    def answer(self, question: str, **options: Unpack[o.RecallOptions]) -> Answer:
+        """A text that cites records, or says that it is not known. With no LLM, it is the best excerpts."""
+        return self._handle.send(Ask(recall=r.Recall.of(question=question, **options)))
 
     @public
     def feedback(self, found: str | Record | Sequence[str | Record], helpful: bool | None = True) -> int:
@@ -225,7 +253,7 @@ class Memory:
 
     @public
     def flush(self, *, progress: Callable[[Progress], object] | None = None) -> int:
-        """Finish the work that was put off, such as missing vectors, and return how many records it covered."""
+        """Finish the work that was put off, missing vectors and LLM jobs that are due, and count its records."""
         done = 0
         while (step := self._handle.send(r.CatchUp())).done:
             done += step.done

@@ -34,6 +34,7 @@ class NoteOptions(DetailOptions, total=False):
     session: str | None
     key: str | None
     replaces: str | Sequence[str] | None
+    wait: bool
 
 
 class FilterOptions(TypedDict, total=False):

@@ -8,7 +8,7 @@ from reverie import requests as r
 from reverie.errors import InvalidInput, NotFound
 from reverie.records import Dataset, Page, Record, Stats, Tree
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, migrations, rows, schema, settings, versions
+from reverie.store import access, counting, datasets, jobs, migrations, rows, schema, settings, spending, versions
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.selection import Search, Selection
 
@@ -111,6 +111,7 @@ def stats(runtime: Runtime, caller: r.Caller, request: r.GetStats) -> Stats:
             statuses[status] += count
             kinds[kind] += count if status == "current" else 0
             unembedded += 0 if embedded else count
+        calls, tokens = spending.total(tx) if caller.owns_store else (None, None)
         return Stats(
             datasets=sum(not place.is_session for place in places),
             sessions=sum(place.is_session and not place.lapsed(tx.now) for place in places),
@@ -123,4 +124,8 @@ def stats(runtime: Runtime, caller: r.Caller, request: r.GetStats) -> Stats:
             embedder=(settings.get(tx, "embedder") or {}).get("name"),
             size=tx.backend.size(tx.connection) if caller.owns_store else None,
             format=migrations.latest(),
+            llm=runtime.llm.name if runtime.llm else None,
+            llm_calls=calls,
+            llm_tokens=tokens,
+            jobs=jobs.counts(tx, caller),
         )

@@ -11,6 +11,7 @@ Status = Literal["current", "superseded", "expired"]
 #: A caller "replaces" a record, and consolidation "supersedes" or "disputes" one. A record "derives" from its source.
 Relation = Literal["replaces", "supersedes", "disputes", "derives"]
 Outcome = Literal["added", "duplicate", "replaced", "disputed"]
+JobStatus = Literal["pending", "running", "parked", "failed"]
 
 #: Kinds that state something, so that saying them twice adds nothing. The others are kept as they came.
 CONSOLIDATED: frozenset[Kind] = frozenset({"fact", "decision", "lesson"})
@@ -138,7 +139,7 @@ class Tree:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
-    """Counts over all that the caller can see. `size` is the whole store's, so only its owner is told."""
+    """Counts over all that the caller can see. Only the store's owner is told its size and LLM spending."""
 
     datasets: int
     sessions: int
@@ -151,6 +152,26 @@ class Stats:
     embedder: str | None
     size: int | None
     format: int
+    #: The handle's LLM, and the store's calls to any.
+    llm: str | None
+    llm_calls: int | None
+    llm_tokens: int | None
+    #: The unfinished jobs, by status.
+    jobs: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """LLM work on the record `id`. It is "parked" by the spending limit, and "failed" once out of attempts."""
+
+    id: str
+    dataset: str
+    owner: str
+    status: JobStatus
+    attempts: int
+    #: When it may next be taken, if that can happen with nobody's help.
+    due: datetime | None
+    error: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from reverie.asking import Asker
 from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError, ReverieWarning
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, check_embedder, embed_documents, spec_of
@@ -98,5 +99,6 @@ class Runtime:
     store: Store
     embedding: Embedding
     reranking: Reranking
+    llm: Asker | None
     #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
     checks: dict[tuple[str, str], Check] = field(default_factory=dict)

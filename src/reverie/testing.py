@@ -1,12 +1,13 @@
-"""Stand-ins for your own tests: an embedder that needs no model, and a clock that moves when told to."""
+"""Stand-ins for your own tests: an embedder that needs no model, a scripted LLM, and a clock that you move."""
 
 from datetime import datetime, timedelta
 
 from reverie.errors import InvalidInput
 from reverie.models.hashing import HashEmbedder
+from reverie.models.llm.scripted import ScriptedLLM
 from reverie.values import moment
 
-__all__ = ["Clock", "HashEmbedder"]
+__all__ = ["Clock", "HashEmbedder", "ScriptedLLM"]
 
 
 class Clock:

@@ -8,12 +8,15 @@ from typer.core import TyperGroup, TyperOption
 
 from reverie.cli.commands import (
     access,
+    answer,
     browse,
     demo,
     disputes,
     evaluate,
+    evaluate_facts,
     feedback,
     forget,
+    jobs,
     keeping,
     moving,
     overview,
@@ -32,6 +35,7 @@ _HELP = ["--help", "-h"]
 _EVERYDAY: Verbs = {
     "remember": remember.remember,
     "recall": recall.recall,
+    "answer": answer.answer,
     "feedback": feedback.feedback,
     "diagnose": recall.diagnose,
     "get": browse.get,
@@ -55,6 +59,8 @@ _STORE: Verbs = {
     "tree": overview.tree,
     "stats": overview.stats,
     "flush": upkeep.flush,
+    "jobs": jobs.jobs,
+    "worker": jobs.worker,
     "compact": upkeep.compact,
     "reembed": upkeep.reembed,
 }
@@ -64,7 +70,7 @@ _MOVING: Verbs = {
     "backup": moving.backup,
     "doctor": moving.doctor,
 }
-_EVALS: Verbs = {"retrieval": evaluate.retrieval}
+_EVALS: Verbs = {"retrieval": evaluate.retrieval, "facts": evaluate_facts.facts}
 
 
 def build() -> TyperGroup:

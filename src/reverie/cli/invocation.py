@@ -36,6 +36,12 @@ class Invocation(OptionGroup):
         str | None,
         _option("--embedder", "The embedding model. Default: REVERIE_EMBEDDER, or else the store's.", metavar="MODEL"),
     ] = None
+    llm: Annotated[
+        str | None, _option("--llm", "openai:MODEL, anthropic:MODEL or off. Default: REVERIE_LLM.", metavar="MODEL")
+    ] = None
+    llm_limit: Annotated[
+        str | None, _option("--llm-limit", "Set the store's cap, such as calls=200,per=day.", metavar="LIMIT")
+    ] = None
     read_only: Annotated[bool, _option("--read-only", "Refuse to change the store.")] = False
     session_idle: Annotated[
         object,
@@ -60,8 +66,9 @@ class Invocation(OptionGroup):
 
     def open(self, **overrides: Any) -> Memory:
         # The dataset goes with each call instead: a handle's own may be missing, which would hide a typing mistake.
-        settings = {name: getattr(self, name) for name in ("url", "user", "embedder", "read_only", "session_idle")}
-        return Memory(**settings | overrides)
+        names = "url", "user", "embedder", "llm", "llm_limit", "read_only", "session_idle"
+        # A command ends too soon for background jobs, and a call that it abandoned would still be paid for.
+        return Memory(**{name: getattr(self, name) for name in names} | overrides, background=False)
 
     def open_existing(self, **overrides: Any) -> Memory:
         """For a command that adds nothing, to which a mistyped --url must not look like an empty store."""

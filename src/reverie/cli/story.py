@@ -37,13 +37,13 @@ def tell(folder: Path, embedder: str | None) -> Iterator[Scene]:
 
     clock = Clock("2025-01-13")
     store = folder / "team.db"
-    with Memory(store, embedder=embedder, clock=clock) as memory:
+    with Memory(store, embedder=embedder, llm=False, clock=clock) as memory:
         saved = memory.remember_many(_NOTES)
         notes = Step(f"remember_many({len(_NOTES)} notes)", [_cited(memory.get(one.id)) for one in saved])
     yield Scene("In January, a team's assistant takes notes.", [notes])
 
     clock.set("2025-03-10")
-    with Memory(store, embedder=embedder, clock=clock) as memory:
+    with Memory(store, embedder=embedder, llm=False, clock=clock) as memory:
         yield Scene(
             "In March it starts afresh, and finds them by meaning or by an exact name.",
             [_recall(memory, "Which food should we avoid at the team dinner?"), _recall(memory, "What was INC-2417?")],

@@ -9,7 +9,7 @@ from reverie.found import Found
 from reverie.lens import Lens
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, embed_query
-from reverie.recall import assembling, searching
+from reverie.recall import assembling, searching, splitting
 from reverie.recall.assembling import Hit
 from reverie.recall.confidence import confidence, gaps
 from reverie.recall.gathering import Gatherer, Meaning
@@ -125,9 +125,14 @@ class _Recall:
             hits = _hits(gatherer, evidence, order[shown[order]].tolist(), count)
         return _Pass(evidence, confidence(evidence, request.limit, weights), hits, parts)
 
+    def _parts(self) -> list[str]:
+        """Only a caller who asked for depth pays for an LLM."""
+        llm = self.runtime.llm if self.request.depth == "deep" else None
+        return splitting.split(llm, self.question) if llm else self.question.parts()
+
     def _deeper(self, meaning: Meaning | None) -> _Pass | None:
         """More candidates, another hop, each clause by itself, and then the cross-encoder."""
-        if meaning and (clauses := self.question.parts()) and (of_clauses := self._meaning(clauses)):
+        if meaning and (clauses := self._parts()) and (of_clauses := self._meaning(clauses)):
             meaning = meaning._replace(vectors=meaning.vectors + of_clauses.vectors)
         found = self._pass(meaning, DEEP, max(self.count, _RERANKED))
         if found is None or len(found.hits) < 2 or meaning is None:

@@ -157,6 +157,8 @@ class Note(Details):
     session: v.Name | None = None
     key: v.Label | None = None
     replaces: v.Many[v.Id] = ()
+    #: Return only once the LLM, if there is one, has reviewed it.
+    wait: bool = False
 
 
 class Remember(Request[list[Saved]]):

@@ -37,7 +37,7 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
     dataset.length -= sum(row.length for row in doomed)
     dataset.unembedded -= sum(not row.embedded for row in doomed)
 
-    for column in (s.vectors.c.seq, s.links.c.source, s.links.c.target, c.seq, s.contents.c.seq):
+    for column in (s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, c.seq, s.contents.c.seq):
         table = column.table
         which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
         if table is s.contents:

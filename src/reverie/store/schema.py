@@ -245,3 +245,21 @@ vectors = Table(
     _required("embedding", LargeBinary().with_variant(_HalfVector(), "postgresql")),
     Index("vectors_by_record", "dataset_id", "seq"),
 )
+
+#: LLM work that is still to be done on a record. No text is kept here, not even in `error`.
+jobs = Table(
+    "jobs",
+    metadata,
+    _key("dataset_id"),
+    _key("seq"),
+    _required("status", Text),
+    Column("due", BigInteger),  # When a worker may take it. For a running job, that is the end of its lease.
+    Column("lease", Text),
+    _counter("attempts"),
+    _required("batch", Integer),  # The most jobs that may share its call.
+    Column("error", Text),
+    sqlite_with_rowid=False,
+)
+
+#: What the whole store has spent on LLMs in "total", and in each month and day, such as "2030-06" and "2030-06-01".
+spending = Table("spending", metadata, _key("period", Text), _counter("calls"), _counter("tokens"))

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 from reverie.store.backend import Transaction
 from reverie.store.schema import settings, to_json
 
-Setting = Literal["embedder", "erasure_due"]
+Setting = Literal["embedder", "erasure_due", "llm_limit"]
 
 _GET = select(settings.c.value).where(settings.c.name == bindparam("name"))
 

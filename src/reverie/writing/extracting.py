@@ -1,9 +1,28 @@
 """Reading facts from a text without storing anything."""
 
+from reverie.asking import fall_back
+from reverie.errors import ModelError
+from reverie.models.llm.tasks import EXTRACT, quoted
 from reverie.requests import Caller, Extract
 from reverie.runtime import Runtime
-from reverie.text.extracting import extract
+from reverie.text.budget import estimate_tokens
+from reverie.text.extracting import extract, without_context
+from reverie.text.redacting import redact
+from reverie.text.supporting import supported_facts
+
+#: One call reads no more than this many characters, so a longer text is left to the rules.
+_LONGEST_FOR_AN_LLM = 12_000
 
 
 def extract_facts(runtime: Runtime, caller: Caller, request: Extract) -> list[str]:
-    return extract(request.text, said=(request.at or runtime.store.time()).date(), speaker=request.speaker)
+    said, speaker = (request.at or runtime.store.time()).date(), request.speaker
+    if runtime.llm and 0 < len(text := without_context(request.text)) <= _LONGEST_FOR_AN_LLM:
+        shown = redact(f"{speaker}: {text}" if speaker else text)[0]
+        try:
+            facts = runtime.llm.ask(EXTRACT, quoted(("Text:", shown)), 2 * estimate_tokens(shown)).facts
+            if (supported := supported_facts(facts, text, said=said, speaker=speaker)) or not facts:
+                return supported
+            raise ModelError("the text supports none of the LLM's facts")
+        except ModelError as error:
+            fall_back(error, "the facts were extracted by rule")
+    return extract(request.text, said=said, speaker=speaker)

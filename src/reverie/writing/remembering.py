@@ -13,7 +13,7 @@ from reverie.runtime import Runtime
 from reverie.store import access, datasets, policies
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Selection
-from reverie.writing import sessions
+from reverie.writing import queueing, sessions
 from reverie.writing.drafts import Draft, Drafter
 from reverie.writing.indexing import prepare
 from reverie.writing.policy import admit
@@ -82,6 +82,8 @@ def write(
             for number, result in zip(numbers, map(writer.write, drafts), strict=True):
                 saved[number] = result if "read" in held else replace(result, related=[])
             writer.close()
+            if runtime.llm:
+                queueing.queue(tx, dataset, [(notes[n], own, saved[n]) for n, own in zip(numbers, drafts, strict=True)])
     return [replace(saved[number], redacted=kinds) if kinds else saved[number] for number, kinds in enumerate(redacted)]
 
 

@@ -8,22 +8,29 @@ from posixpath import commonpath, dirname
 from typing import NamedTuple
 from uuid import uuid4
 
+from reverie.asking import fall_back
+from reverie.errors import ModelError
+from reverie.models.llm.tasks import SUMMARISE, quoted
 from reverie.records import Record
 from reverie.requests import Caller, within
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, erasure, rows, versions
 from reverie.store.appending import Appender
-from reverie.store.backend import DatasetRow
+from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.text.excerpts import excerpt
 from reverie.text.extracting import without_context
+from reverie.text.redacting import redact
 from reverie.text.summarising import choose
+from reverie.text.supporting import supports_summary
+from reverie.writing import derived
 from reverie.writing.indexing import index
 
 #: Fewer records than this are their own summary, and of more only the newest this many are read.
 _FEWEST, _MOST = 5, 2_000
 _LINE_LENGTH = 240
+_REPLY_TOKENS = 300
 
 
 class Subject(NamedTuple):
@@ -46,15 +53,29 @@ def _subjects(stored: Stored, top: str) -> Iterator[Subject]:
 
 
 def _digest(members: Sequence[Stored]) -> str:
-    return hashlib.blake2b("".join(member.record.id for member in members).encode(), digest_size=8).hexdigest()
+    """The length tells when a text has lost a part. Its words stay out, since a digest outlasts an erasure."""
+    covered = "".join(f"{member.record.id}:{len(member.record.text)}," for member in members)
+    return hashlib.blake2b(covered.encode(), digest_size=8).hexdigest()
+
+
+def _still_true(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> dict[int, str]:
+    """What still holds of each of these texts that has a superseded part."""
+    return {
+        seq: " ".join(part.record.text for part in own if part.record.status == "current")
+        for seq, own in derived.parts(tx, dataset, set(seqs)).items()
+        if any(part.record.status == "superseded" for part in own)
+    }
 
 
 def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, records: Sequence[Stored]) -> int:
     """`records` are all that the caller can see there, oldest first. Returns how many summaries were written."""
     groups: dict[Subject, list[Stored]] = defaultdict(list)
     old: dict[Subject, list[Stored]] = defaultdict(list)
-    for stored in records:
-        record = stored.record
+    with runtime.store.read() as tx:
+        shortened = _still_true(tx, dataset, [stored.seq for stored in records])
+    for whole in records:
+        record = replace(whole.record, text=shortened[whole.seq]) if whole.seq in shortened else whole.record
+        stored = replace(whole, record=record)
         if record.derived and record.kind == "summary":
             old[Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)].append(
                 stored
@@ -86,6 +107,15 @@ def compose(runtime: Runtime, members: Sequence[Stored]) -> tuple[str, list[Stor
     chosen = choose(lines, [one.record.importance for one in members])
     said = [f"{speaker}: " if (speaker := members[index].record.speaker) else "" for index in chosen]
     body = "\n".join(f"- {who}{lines[index]}" for who, index in zip(said, chosen, strict=True))
+    if runtime.llm:
+        try:
+            shown = redact(body)[0]
+            written = runtime.llm.ask(SUMMARISE, quoted(("Notes:", shown)), _REPLY_TOKENS).summary
+            if not supports_summary([shown], written):
+                raise ModelError("the notes do not support the LLM's summary")
+            body = written
+        except ModelError as error:
+            fall_back(error, "the summary is made of excerpts")
     return body, [members[index] for index in chosen]
 
 
@@ -140,6 +170,9 @@ def _rewrite(
         dataset = datasets.lock(tx, members[0].dataset)
         if dataset is None or len(rows.with_seqs(tx, dataset, current, seqs)) < len(seqs):
             return False  # A source was forgotten or corrected meanwhile, and its words must not come back.
+        quoted = {source.seq: source.record.text for source in sources}
+        if any(quoted[seq] != text for seq, text in _still_true(tx, dataset, seqs).items()):
+            return False
         access.check(tx, caller, dataset, "write")
         if indexed.vectors is not None:
             runtime.embedding.confirm(tx, embedder, claim=True)

@@ -52,6 +52,7 @@ def _branch(tree: Tree, name: str) -> Branch:
 def _readable(counts: Stats) -> dict[str, object]:
     values = asdict(counts) | {
         "kinds": ", ".join(f"{kind} {count:,}" for kind, count in counts.kinds.items()) or None,
+        "jobs": ", ".join(f"{status} {count:,}" for status, count in counts.jobs.items()) or None,
         "size": counts.size and decimal(counts.size),
     }
     return {name: value for name, value in values.items() if value is not None}

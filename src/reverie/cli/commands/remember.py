@@ -28,6 +28,7 @@ def remember(
         list[str] | None, Option(metavar="ID", help="Supersede this record. Repeat it for more.")
     ] = None,
     session: Annotated[str | None, Option(metavar="NAME", help="Keep it in this session and in no dataset.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Have the LLM review it now, and leave no job.")] = False,
     jsonl: Annotated[
         str | None, Option(metavar="FILE", help="Read many notes from a JSON Lines file; - is standard input.")
     ] = None,
@@ -40,7 +41,7 @@ def remember(
     """
     dataset = run.dataset(use_default=session is None and not replaces)
     options = details.given()
-    options.update(dataset=dataset, session=session, key=key, replaces=replaces)
+    options.update(dataset=dataset, session=session, key=key, replaces=replaces, wait=wait)
     if jsonl is not None:
         if text is not None:
             raise UsageError("give a text or --jsonl, not both")

@@ -1,0 +1,59 @@
+"""`memory.jobs`: the work that waits for an LLM."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from reverie.handle import Handle, public
+from reverie.records import Job, JobStatus
+from reverie.requests import jobs as j
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Jobs:
+    """A job has its record's id, is seen by whoever can see that record, and is removed once it is done."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    @public
+    def list(
+        self, *, dataset: str | None = None, status: JobStatus | None = None, limit: int = 1_000
+    ) -> builtins.list[Job]:
+        """The unfinished jobs in one dataset, or in all that this handle can read."""
+        return self._handle.send(j.ListJobs.of(dataset=dataset, status=status, limit=limit))
+
+    @public
+    def retry(self, id: str | None = None, *, dataset: str | None = None) -> int:
+        """Start one job afresh, or all of a dataset's that are not running, and return how many."""
+        return self._handle.send(j.RetryJobs.of(id=id, dataset=dataset))
+
+    @public
+    def cancel(self, id: str | None = None, *, dataset: str | None = None) -> int:
+        """Drop one job, or all of a dataset's, and return how many. The records stay as they are."""
+        return self._handle.send(j.CancelJobs.of(id=id, dataset=dataset))
+
+
+def _awaited(method: Callable[Concatenate[Jobs, P], R]) -> Callable[Concatenate[AsyncJobs, P], Coroutine[Any, Any, R]]:
+    async def call(self: AsyncJobs, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(lambda: method(self._open(), *args, **kwargs))
+
+    functools.update_wrapper(call, method)
+    return call
+
+
+class AsyncJobs:
+    """`Jobs`' methods, awaited."""
+
+    def __init__(self, open: Callable[[], Jobs]) -> None:
+        self._open = open
+
+    list = _awaited(Jobs.list)
+    retry = _awaited(Jobs.retry)
+    cancel = _awaited(Jobs.cancel)

@@ -1,0 +1,140 @@
+"""One attempt at one batch of jobs: take a lease, ask, and commit the result or the failure."""
+
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import NamedTuple
+from uuid import uuid4
+
+from reverie.asking import Asker
+from reverie.errors import EmbedderMismatch, ModelError
+from reverie.jobs.applying import Changes
+from reverie.jobs.briefing import Brief, brief
+from reverie.models.llm.protocol import LimitReached, LLMUnavailable, UnusableReply
+from reverie.models.llm.tasks import REVIEW
+from reverie.requests import Caller
+from reverie.runtime import Runtime
+from reverie.store import access, datasets, jobs, rows, schema, spending
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.writing.queueing import LEASE
+
+#: A model that is down may come back, but one that has misread a prompt three times will go on doing so.
+MOST_ATTEMPTS, MOST_UNUSABLE = 5, 3
+#: Each wait is four times the last: 5, 20, 80 and 320 seconds.
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 5, 86_400
+#: A call that is under way when its handle closes has this long to finish.
+_GRACE_SECONDS = 2
+
+
+class Abandoned(Exception):
+    """The handle is closing, and the jobs have been put back."""
+
+
+class Outcome(NamedTuple):
+    done: int = 0
+    #: Why jobs have been left undone, unless they can be tried again at once.
+    error: ModelError | None = None
+    #: The model should be left alone until then.
+    resume: datetime | None = None
+
+
+class Attempt:
+    def __init__(self, runtime: Runtime, llm: Asker, caller: Caller, closing: threading.Event) -> None:
+        self._runtime, self._llm, self._caller, self._closing = runtime, llm, caller, closing
+        self._lease = uuid4().hex
+        self._jobs: dict[int, jobs.Waiting] = {}
+        self._dataset_id = 0
+        self._renewed = self._last_open = time.monotonic()
+
+    def run(self, dataset_id: int, seqs: Collection[int] | None = None) -> Outcome | None:
+        """Take jobs that are due, or else from `seqs`. None if there were none left to take."""
+        self._dataset_id = dataset_id
+        if (taken := self._take(seqs)) is None:
+            return None
+        try:
+            changes = None
+            if taken.records:
+                review = self._llm.ask(REVIEW, taken.text, taken.reply_tokens, pulse=self._pulse)
+                changes = Changes(self._runtime, taken, review)
+            return self._commit(changes)
+        except (LimitReached, LLMUnavailable, UnusableReply) as error:
+            return self._fail(error)
+        except (Abandoned, KeyboardInterrupt, EmbedderMismatch):
+            with self._held() as (tx, dataset, held):
+                self._put_back(tx, dataset, held)
+            raise
+
+    def _lock(self, tx: Transaction) -> DatasetRow | None:
+        found = datasets.matching(tx, schema.datasets.c.id == self._dataset_id)
+        return datasets.lock(tx, found[0]) if found else None
+
+    def _take(self, seqs: Collection[int] | None) -> Brief | None:
+        with self._runtime.store.write() as tx:
+            self._runtime.embedding.embedder(tx)  # So that a handle with the wrong one spends nothing.
+            if not (dataset := self._lock(tx)) or not (batch := jobs.batch(tx, self._caller, dataset, seqs)):
+                return None
+            spent = [job.seq for job in batch if job.attempts >= MOST_ATTEMPTS]
+            jobs.change(tx, dataset, spent, "failed", None, error="its worker stopped before it was done")
+            found = rows.with_seqs(tx, dataset, rows.UNRESTRICTED, [job.seq for job in batch if job.seq not in spent])
+            taken = brief(tx, sorted(found, key=lambda stored: stored.seq))
+            self._jobs = {job.seq: job for job in batch if job.seq in taken.seqs}
+            # Counted now, so that a job that kills its worker runs out of attempts too.
+            counted = schema.jobs.c.attempts + 1
+            jobs.change(tx, dataset, taken.seqs, "running", tx.time + LEASE, lease=self._lease, attempts=counted)
+            return taken
+
+    @contextmanager
+    def _held(self) -> Iterator[tuple[Transaction, DatasetRow | None, set[int]]]:
+        with self._runtime.store.write() as tx:
+            dataset = self._lock(tx)
+            yield tx, dataset, jobs.leased(tx, dataset, list(self._jobs), self._lease) if dataset else set()
+
+    def _pulse(self) -> None:
+        now = time.monotonic()
+        if not self._closing.is_set():
+            self._last_open = now
+        elif now - self._last_open > _GRACE_SECONDS:
+            raise Abandoned
+        if now - self._renewed > LEASE.total_seconds() / 4:
+            self._renewed = now
+            with self._held() as (tx, dataset, held):
+                if dataset:
+                    jobs.change(tx, dataset, held, "running", tx.time + LEASE, lease=self._lease)
+
+    def _commit(self, changes: Changes | None) -> Outcome:
+        with self._held() as (tx, dataset, held):
+            if not dataset or not access.rights(tx, self._caller, dataset) >= {"read", "write"}:
+                self._put_back(tx, dataset, held)
+                return Outcome()
+            if changes:
+                changes.apply(tx, dataset, held)
+            jobs.remove(tx, dataset, held)
+            return Outcome(len(held))
+
+    def _put_back(self, tx: Transaction, dataset: DatasetRow | None, held: set[int]) -> None:
+        if dataset:
+            jobs.change(tx, dataset, held, "pending", tx.time, attempts=schema.jobs.c.attempts - 1)
+
+    def _fail(self, error: ModelError) -> Outcome:
+        with self._held() as (tx, dataset, held):
+            if not dataset or not held:
+                return Outcome()
+            if isinstance(error, LimitReached):
+                self._put_back(tx, dataset, held)
+                jobs.park(tx, dataset, spending.renewal(tx), str(error))
+                return Outcome(error=error)
+            most = MOST_ATTEMPTS if isinstance(error, LLMUnavailable) else MOST_UNUSABLE
+            spent = {seq for seq in held if self._jobs[seq].attempts + 1 >= most}
+            jobs.change(tx, dataset, spent, "failed", None, error=str(error))
+            if not isinstance(error, LLMUnavailable):
+                # In smaller batches, so that one text that confuses the model does not fail the others.
+                smaller = max(self._jobs[min(held)].batch // 4, 1)
+                jobs.change(tx, dataset, held - spent, "pending", tx.time, error=str(error), batch=smaller)
+                return Outcome(error=error if spent else None)
+            backoff = _FIRST_WAIT_SECONDS * 4 ** min(self._jobs[seq].attempts for seq in held)
+            resume = tx.time + timedelta(seconds=min(max(backoff, error.retry_after or 0), _LONGEST_WAIT_SECONDS))
+            jobs.change(tx, dataset, held - spent, "pending", resume, error=str(error))
+            jobs.postpone(tx, dataset, resume)
+            return Outcome(error=error, resume=resume)

@@ -1,0 +1,54 @@
+"""`remember(wait=True)`: run the new records' jobs, and report what holds after them."""
+
+from dataclasses import replace
+
+from reverie.errors import NotFound, PermissionDenied
+from reverie.jobs.briefing import facts_of
+from reverie.jobs.worker import Worker
+from reverie.records import Outcome, Saved
+from reverie.requests import Caller, Remember
+from reverie.runtime import Runtime
+from reverie.store import access, relations, rows
+from reverie.store.backend import Transaction
+from reverie.store.rows import Stored
+from reverie.store.selection import Selection
+from reverie.store.versions import HISTORY
+
+
+def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, results: list[Saved]) -> list[Saved]:
+    ids = [
+        saved.id
+        for note, saved in zip(request.notes, results, strict=True)
+        if note.wait and saved.outcome != "duplicate" and not (note.key or note.session)
+    ]
+    if not ids:
+        return results
+    with runtime.store.read() as tx:
+        waited = {id: stored for id in ids if (stored := _readable(tx, caller, id))}
+    worker.run(caller, list(waited.values()))
+    with runtime.store.read() as tx:
+        return [
+            _settled(tx, caller, waited[saved.id], saved)
+            if saved.id in waited and saved.outcome != "duplicate"
+            else saved
+            for saved in results
+        ]
+
+
+def _readable(tx: Transaction, caller: Caller, id: str) -> Stored | None:
+    """A caller who may only write cannot show a model the dataset, so that job is left to a worker who may."""
+    try:
+        return access.locate(tx, caller, id)
+    except (NotFound, PermissionDenied):
+        return None
+
+
+def _settled(tx: Transaction, caller: Caller, stored: Stored, saved: Saved) -> Saved:
+    own = {stored.seq, *(fact.seq for fact in facts_of(tx, stored))}
+    links = [link for link in relations.touching(tx, stored.dataset, own) if link.source in own]
+    ended = sorted(link.target for link in links if link.relation in HISTORY)
+    disputed = sorted(link.target for link in links if link.relation == "disputes")
+    replaced = rows.with_seqs(tx, stored.dataset, Selection.of(caller, status="superseded"), ended)
+    others = rows.with_seqs(tx, stored.dataset, Selection.of(caller, status="current"), disputed)
+    outcome: Outcome = "replaced" if replaced else "disputed" if others else "added"
+    return replace(saved, outcome=outcome, related=[one.record for one in (*replaced, *others)])

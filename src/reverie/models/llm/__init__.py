@@ -1,0 +1,1 @@
+"""Language models: what one must offer, the two providers, and what they are asked."""

@@ -1,0 +1,50 @@
+"""Anthropic's Messages API."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from reverie.models.llm.protocol import LLMUnavailable, Prompt, Reply, UnusableReply
+from reverie.models.llm.provider import NO_KEY, Provider
+
+if TYPE_CHECKING:
+    from anthropic import Anthropic
+
+
+class AnthropicLLM(Provider):
+    """`base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY."""
+
+    sdk = "anthropic"
+
+    @cached_property
+    def _client(self) -> "Anthropic":
+        from anthropic import Anthropic
+
+        base_url = self._base_url or os.environ.get("ANTHROPIC_BASE_URL") or None
+        api_key = self._api_key or os.environ.get("ANTHROPIC_API_KEY")
+        if not base_url and not api_key:
+            raise LLMUnavailable(f"{self.name} needs ANTHROPIC_API_KEY, or a base URL for another server")
+        return Anthropic(base_url=base_url, api_key=api_key or NO_KEY, timeout=self._timeout, max_retries=0)
+
+    def complete(self, prompt: Prompt) -> Reply:
+        from anthropic import AnthropicError, APIStatusError
+
+        options: dict[str, Any] = {}
+        if self._sends_schema:
+            options["output_config"] = {"format": {"type": "json_schema", "schema": prompt.schema}}
+        try:
+            reply = self._client.messages.create(
+                model=self._model,
+                system=prompt.system,
+                messages=[{"role": "user", "content": prompt.user}],
+                max_tokens=prompt.max_tokens,
+                **options,
+            )
+            counts = (getattr(reply.usage, name, None) for name in ("input_tokens", "output_tokens"))
+            return Reply("".join(block.text for block in reply.content if block.type == "text"), *counts)
+        except APIStatusError as error:
+            raise self._refusal(error.status_code, error.response.headers, str(error)) from error
+        except AnthropicError as error:
+            raise LLMUnavailable(f"{self.name} did not answer ({type(error).__name__})") from error
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise UnusableReply(f"{self.name} did not reply with a message") from error

@@ -1,0 +1,54 @@
+"""What an LLM is given, what it returns, and how it fails."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from reverie.errors import ModelError
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """One call. The reply should hold a JSON object that fits `schema`, which `system` also describes."""
+
+    #: "review", "extract", "split", "summarise" or "answer".
+    task: str
+    system: str
+    user: str
+    schema: dict[str, Any]
+    max_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's text. Counts that it leaves out are estimated."""
+
+    text: str
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class LLM(Protocol):
+    """Any object with these. `complete` makes one attempt, within a finite time, and may run on any thread."""
+
+    @property
+    def name(self) -> str: ...
+
+    def complete(self, prompt: Prompt) -> Reply | str: ...
+
+
+class LLMUnavailable(ModelError):
+    """The model did not answer. `retry_after` is the number of seconds that it asked to be left alone for."""
+
+    retryable = True
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class UnusableReply(ModelError):
+    """The model refused this prompt or answered with something else. The message never quotes it."""
+
+
+class LimitReached(ModelError):
+    """The call was not made, because it could pass the spending limit."""

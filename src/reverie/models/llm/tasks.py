@@ -1,0 +1,93 @@
+"""The things that an LLM is asked: each has a file in `prompts`, and a shape for its reply."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel
+
+from reverie.models.llm.protocol import Prompt
+from reverie.text.quoting import CLOSE, OPEN, quote
+
+M = TypeVar("M", bound=BaseModel)
+
+#: A model that reasons before it replies counts that as output too.
+_REASONING_TOKENS = 1_000
+
+#: JSON can spell characters that no database stores.
+Line = Annotated[str, AfterValidator(lambda text: "".join(filter(str.isprintable, " ".join(text.split()))))]
+
+
+class Filing(BaseModel):
+    n: int
+    scope: Line = ""
+    categories: list[Line] = []
+    importance: float | None = None
+    facts: list[Line] = []
+
+
+class Ruling(BaseModel):
+    n: int
+    verdict: Literal["replace", "both", "unsure"]
+
+
+class Review(BaseModel):
+    records: list[Filing]
+    pairs: list[Ruling] = []
+
+
+class Facts(BaseModel):
+    facts: list[Line]
+
+
+class Questions(BaseModel):
+    questions: list[Line]
+
+
+class Summary(BaseModel):
+    summary: Line
+
+
+class Cited(BaseModel):
+    known: bool
+    answer: Line = ""
+    ids: list[str] = []
+
+
+@dataclass(frozen=True)
+class Task(Generic[M]):
+    name: str
+    shape: type[M]
+
+    @cached_property
+    def _system(self) -> str:
+        return (files(__package__) / "prompts" / f"{self.name}.txt").read_text(encoding="utf-8").strip()
+
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        schema: dict[str, Any] = _strict(self.shape.model_json_schema())
+        return schema
+
+    def prompt(self, user: str, reply_tokens: int) -> Prompt:
+        return Prompt(self.name, self._system, user, self._schema, reply_tokens + _REASONING_TOKENS)
+
+
+def _strict(schema: Any) -> Any:
+    """As providers' strict modes want it: every field required and no others. Titles would only cost tokens."""
+    if not isinstance(schema, dict):
+        return schema
+    own = {name: _strict(value) for name, value in schema.items() if name not in ("title", "default")}
+    return own | {"required": list(own["properties"]), "additionalProperties": False} if "properties" in own else own
+
+
+def quoted(*sections: tuple[str, str]) -> str:
+    """Headings of ours, each over a text that cannot pass for one."""
+    return "\n".join([OPEN, *(f"{heading}\n{quote(text)}" for heading, text in sections), CLOSE])
+
+
+REVIEW = Task("review", Review)
+EXTRACT = Task("extract", Facts)
+SPLIT = Task("split", Questions)
+SUMMARISE = Task("summarise", Summary)
+ANSWER = Task("answer", Cited)

@@ -1,0 +1,63 @@
+"""An answer in words, from what a recall found."""
+
+import re
+
+from reverie.answer import Answer
+from reverie.asking import Asker, fall_back
+from reverie.errors import ModelError
+from reverie.found import Found
+from reverie.models.llm.protocol import UnusableReply
+from reverie.models.llm.tasks import ANSWER
+from reverie.recall.recalling import recall
+from reverie.requests import Caller
+from reverie.requests.answering import Ask
+from reverie.runtime import Runtime
+from reverie.text.packing import packed
+from reverie.text.quoting import quote
+
+#: Confidence is a probability, so under this the results lack the answer at least three times in four.
+LEAST_CONFIDENCE = 0.25
+NOT_KNOWN = "This is not known: nothing in memory answers it."
+
+_CONTEXT_TOKENS, _REPLY_TOKENS = 2_000, 500
+_EXCERPTS = 3
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def answer(runtime: Runtime, caller: Caller, request: Ask) -> Answer:
+    found = recall(runtime, caller, request.recall)
+    if not found or found.confidence < LEAST_CONFIDENCE:
+        return Answer(text=NOT_KNOWN, known=False, citations=[], llm=None, found=found)
+    if runtime.llm is None:
+        return _excerpts(found, "No LLM is set")
+    try:
+        return _written(runtime.llm, found)
+    except ModelError as error:
+        fall_back(error, "the answer is made of excerpts")
+        return _excerpts(found, "The LLM gave no usable answer")
+
+
+def _written(llm: Asker, found: Found) -> Answer:
+    context = packed(found.question, found.matches, gaps=found.gaps, max_tokens=_CONTEXT_TOKENS)
+    reply = llm.ask(ANSWER, f"{context.text}\nQuestion:\n{quote(found.question)}", _REPLY_TOKENS)
+    if not reply.known:
+        return Answer(text=NOT_KNOWN, known=False, citations=[], llm=llm.name, found=found)
+    shown, inline = {*context.whole, *context.cut}, _ID.findall(reply.answer)
+    citations = [id for id in dict.fromkeys([*inline, *(id.strip("[] ") for id in reply.ids)]) if id in shown]
+    # An id in the text may also be one that a record speaks of.
+    if not reply.answer or not citations or any(id not in context.text for id in inline):
+        raise UnusableReply("the LLM's answer did not cite the records that it was shown")
+    text = " ".join([reply.answer, *(f"[{id}]" for id in citations if id not in inline)])
+    return Answer(text=text, known=True, citations=citations, llm=llm.name, found=found)
+
+
+def _excerpts(found: Found, because: str) -> Answer:
+    best = found[:_EXCERPTS]
+    rivals = {record.id for match in best for record in match.conflicts}
+    best += [match for match in found[_EXCERPTS:] if match.id in rivals]
+    lines = [f"{because}, so these are the best excerpts:"]
+    for match in best:
+        notes = "".join(f", conflicts with [{record.id}]" for record in match.conflicts)
+        notes += ", partly superseded" if match.outdated else ""
+        lines += [f"[{match.id}] {match.at:%Y-%m-%d}{notes}", quote(match.excerpt)]
+    return Answer(text="\n".join(lines), known=True, citations=[match.id for match in best], llm=None, found=found)
