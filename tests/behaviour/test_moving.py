@@ -114,7 +114,8 @@ def test_a_round_trip_changes_nothing(memory, other, clock, monkeypatch, page):
     export = exported(memory)
     monkeypatch.setattr(moving, "PAGE_LINES", page)
     clock.advance(hours=1)
-    assert other.load(io.StringIO(export)) == Loaded(added=memory.stats().records)
+    assert other.load(io.StringIO(export)) == Loaded(added=len(lines_of(export, "record")))
+    assert other.stats().records == memory.stats().records
 
     assert exported(other) == exported(memory) == export
     assert other.datasets() == memory.datasets()
@@ -167,7 +168,7 @@ def test_an_interrupted_load_is_finished_by_another(memory, other, clock, small_
 
     with pytest.raises(KeyboardInterrupt):
         other.load(io.StringIO(export), progress=interrupt)
-    assert other.load(io.StringIO(export)) == Loaded(added=memory.stats().records - 6, existing=6)
+    assert other.load(io.StringIO(export)) == Loaded(added=len(lines_of(export, "record")) - 6, existing=6)
     assert other.load(io.StringIO(export * 2)).added == 0
     assert exported(other) == export
 
@@ -250,7 +251,9 @@ def test_an_export_holds_only_what_the_handle_can_read(memory, clock):
     export = exported(memory.view(user="ana", read_only=True))
     assert {line["text"] for line in lines_of(export, "record")} == {"Acme pays yearly.", "Ana's own.", "Be brief."}
     assert not any(lines_of(export, kind) for kind in ("grant", "principal", "member", "shared_name"))
-    assert len(lines_of(exported(memory.view(dataset="main", scope="/depots")), "record")) == 1
+    depots = lines_of(exported(memory.view(dataset="main", scope="/depots")), "record")
+    assert {line["scope"] for line in depots} == {"/depots/east"}
+    assert sum(not line["derived"] for line in depots) == 1
     assert [line["name"] for line in lines_of(exported(memory, dataset="acme"), "dataset")] == ["acme"]
     with pytest.raises((NotFound, PermissionDenied)):
         exported(memory.view(user="cy"), dataset="admin/acme")

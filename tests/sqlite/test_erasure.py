@@ -148,3 +148,24 @@ def test_a_blocking_reader_gives_a_warning_and_the_next_chance_finishes(
         chance
     ]()
     assert traces(*WORDS) == set()
+
+
+def test_a_forgotten_text_leaves_no_byte_in_its_facts_or_in_summaries(memory, traces):
+    shared = "The ferry leaves at 09:00."
+    text = f"Project Quillfen depends on Marrowgate. {shared} The harbour office is in Leith."
+    saved = memory.remember(**SECRET | {"text": text}, importance=1)
+    memory.remember(f"{shared} Bicycles travel on the lower deck. The cafe sells oat biscuits.")
+    memory.remember_many(["Pears ripen late.", "Tomas prunes quinces.", "Frost harms blossom."])
+    memory.improve()
+    assert any("Quillfen" in summary.text for summary in memory.list(kinds=["summary"]))
+    memory.forget(saved.id)
+    assert traces("Quillfen", "Marrowgate", *WORDS) == set()
+
+
+def test_a_redacted_credential_never_reaches_the_file(memory, traces):
+    link = "postgresql://app:vexmoor77@db.example/shop"
+    text = f"The shop connects to {link} at night. The till is grey. The harbour office is in Leith."
+    saved = memory.remember(text, title=link, source=link, metadata={"db": link})
+    memory.update(saved.id, f"Now {link}")
+    memory.remember(link, session="s")
+    assert traces("vexmoor", "Leith") == {"Leith"}

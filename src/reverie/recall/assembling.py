@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 
 from reverie.records import CONSOLIDATED, Match, Record
-from reverie.store import relations, rows
+from reverie.store import relations, rows, versions
 from reverie.store.rows import Stored
-from reverie.store.selection import Search
+from reverie.store.selection import Search, Selection
 from reverie.text.excerpts import excerpt
 from reverie.writing.resolving import precedence
 
@@ -46,9 +46,11 @@ class _Web:
         for source, relation, target in relations.touching(search.tx, search.dataset, seqs):
             self.targets[source, relation].add(target)
             self.sources[target, relation].add(source)
-            if relation != "replaces":
-                ends |= {source, target} if relation != "supersedes" else {source}
+            if relation not in versions.HISTORY:
+                ends |= {source, target}
                 onward |= {source, target} if relation == "derives" else set()
+            elif target in seqs:
+                ends.add(source)
         if unknown := ends - self._visited - self.selected.keys():
             found = rows.with_seqs(search.tx, search.dataset, search.selection, unknown)
             self.selected |= {stored.seq: stored for stored in found}
@@ -63,22 +65,38 @@ class _Web:
             return stored
         return next(iter(self._among(self.targets[stored.seq, "derives"])), None)
 
+    def _outdated(self, text: Stored) -> list[Stored]:
+        """A text's facts that had been superseded by the time asked about, and have not come to hold again."""
+        search, parts = self._search, self.sources[text.seq, "derives"]
+        if parts <= self.selected.keys():
+            return []
+        # The recall's filters must not hide that a part of what they let through is outdated.
+        everything, as_of = Selection(search.selection.reader, "/"), search.selection.as_of
+        ended, holding = [], set()
+        for part in sorted(rows.with_seqs(search.tx, search.dataset, everything, parts), key=lambda part: part.seq):
+            record = part.record
+            if record.kind not in CONSOLIDATED or (as_of and record.at > as_of):
+                continue
+            if record.status == "superseded" and not (as_of and record.until and record.until > as_of):
+                ended.append(part)
+            else:
+                holding.add(record.text)
+        return [part for part in ended if part.record.text not in holding]
+
     def hit(self, stored: Stored, *, with_rivals: bool = True) -> Hit | None:
         if (shown := self.shown(stored)) is None:
             return None
-        parts = self.sources[shown.seq, "derives"]
         disputed = self._among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
         rivals = [self.hit(rival, with_rivals=False) for rival in disputed] if with_rivals else []
-        ended = [seq for seq in parts if seq not in self.selected and self.sources[seq, "supersedes"]]
-        successors = self._among(seq for part in ended for seq in self.sources[part, "supersedes"])
-        search = self._search
-        past = replace(search.selection, status="superseded", as_of=None)
-        outdated = rows.with_seqs(search.tx, search.dataset, past, ended) if ended else []
+        outdated = self._outdated(shown)
+        successors = self._among(
+            seq for part in outdated for relation in versions.HISTORY for seq in self.sources[part.seq, relation]
+        )
         return Hit(
             stored,
             shown,
             [rival for rival in rivals if rival and rival.shown.seq != shown.seq],
-            [part.record.text for part in outdated if part.record.derived],
+            list(dict.fromkeys(part.record.text for part in outdated)),
             {found.record.id for found in map(self.shown, successors) if found},
         )
 

@@ -1,9 +1,11 @@
 """What a new fact means for those already held: it repeats one, updates some, or may conflict with them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from uuid import uuid4
 
 from reverie.records import AUTHORITY, CONSOLIDATED, Record, Saved
 from reverie.store import rows, versions
@@ -12,6 +14,7 @@ from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
 from reverie.text.judging import announces_change, judge
+from reverie.text.terms import STOP_WORDS
 from reverie.writing import superseding
 from reverie.writing.drafts import Draft
 from reverie.writing.indexing import has_parts
@@ -20,6 +23,9 @@ from reverie.writing.slots import same_text
 
 #: A longer text is no single statement, whatever its punctuation.
 _LONGEST_STATEMENT = 1_000
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Mm]e|[Mm]ine)\b")
+_OWN = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
+_CAPITALISED = re.compile(r"\b[^\W\d_a-z]\w*")
 
 
 def is_statement(record: Record) -> bool:
@@ -34,12 +40,31 @@ def statements(home: str, private_to: str | None) -> Selection:
     return Selection(None, "/", status="current", kinds=tuple(sorted(CONSOLIDATED)), peers=(home, private_to))
 
 
+def about_different_people(one: Record, other: Record) -> bool:
+    """The word "I" means whoever said it."""
+    voices = {record.speaker or record.author for record in (one, other)}
+    return len(voices) > 1 and all(_FIRST_PERSON.search(record.text) for record in (one, other))
+
+
 def last_said(stored: Stored) -> datetime:
     return stored.affirmed or stored.record.at
 
 
+def _names(text: str) -> set[str]:
+    names = {word for word in _CAPITALISED.findall(text) if word.lower() not in STOP_WORDS}
+    return names | {"I"} if _OWN.search(text) else names
+
+
+def _may_differ_in_subject(one: Record, other: Record) -> bool:
+    """Read from two texts, "The status is open" and "The status is closed" may each be about its own text's subject."""
+    is_one_document = not set(one.sources).isdisjoint(other.sources)
+    return one.derived and other.derived and not is_one_document and _names(one.text).isdisjoint(_names(other.text))
+
+
 def may_supersede(newer: Record, older: Record) -> bool:
     """A weaker origin never does, nor does a passing fact end a lasting one, nor anything a pinned one."""
+    if _may_differ_in_subject(newer, older):
+        return False
     is_passing = newer.expires is not None and (older.expires is None or older.expires > newer.expires)
     return AUTHORITY[newer.origin] >= AUTHORITY[older.origin] and not is_passing and not older.pinned
 
@@ -91,7 +116,7 @@ class Consolidator:
         if draft.replaces or not is_statement(new) or (new.until and new.until <= self._tx.time):
             return found
         for old, closeness in self._neighbours(draft):
-            if old.seq in siblings or not is_statement(old.record):
+            if old.seq in siblings or not is_statement(old.record) or about_different_people(old.record, new):
                 continue
             verdict = judge(old.record.text, new.text, closeness)
             if verdict == "same":
@@ -108,6 +133,14 @@ class Consolidator:
                 (found.updates if settled else found.conflicts).append(old)
         found.repeats = found.repeats or self._repeated_in_history(new, found.outdated_by)
         return found
+
+    def earlier_spell(self, new: Record, held: Stored) -> Findings | None:
+        """Findings for a repeat that is dated before some other value that the held fact has superseded."""
+        if new.at >= held.record.at or not is_statement(new):
+            return None
+        if not any(old.record.at > new.at for old in self._past([held])):
+            return None
+        return Findings(repeats=self._repeated_in_history(new, [held]), outdated_by=[held])
 
     def _neighbours(self, draft: Draft) -> list[tuple[Stored, float | None]]:
         near, vectors = self._near[draft.record.home, draft.private_to], draft.indexed.vectors
@@ -155,9 +188,19 @@ class Consolidator:
         """Give a fact that arrived after its update the period that it would have had."""
         tx, new, past = self._tx, late.record, self._past(later)
         after = [old for old in past if old.record.at > new.at and judge(new.text, old.record.text) == "replaces"]
-        supersede(tx, min([*later, *after], key=lambda old: old.record.at), late)
+        successor = min([*later, *after], key=lambda old: old.record.at)
+        supersede(tx, successor, late)
         self.changed(late)
+        if successor.record.at < new.at and not successor.record.derived and may_supersede(new, successor.record):
+            self._interrupt(successor, late)
         for old in past:
             held_then = old.record.at <= new.at < (old.record.until or new.at)
             if held_then and may_supersede(new, old.record) and judge(old.record.text, new.text) == "replaces":
                 supersede(tx, late, old)
+
+    def _interrupt(self, held: Stored, late: Stored) -> None:
+        """A fact that was said both before and after a late one held twice. The second spell keeps the id."""
+        first = self._appender.copy(held, superseding.ended(replace(held.record, id=str(uuid4())), late.record.at))
+        versions.link(self._tx, held.dataset, late.seq, "supersedes", [first.seq])
+        versions.change(self._tx, held, at=last_said(held), affirmed=None)
+        self.changed(held)

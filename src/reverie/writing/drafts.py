@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from reverie.errors import InvalidInput
 from reverie.records import CONSOLIDATED, Kind, Record
-from reverie.requests import Caller, Note
+from reverie.requests import Caller, Note, within
 from reverie.store import access, neighbours, rows
 from reverie.store.appending import Indexed
 from reverie.store.backend import DatasetRow, Transaction
@@ -16,6 +16,7 @@ from reverie.store.selection import Search, Selection
 from reverie.text.encoding import encode
 from reverie.values import MAX_SCOPE
 from reverie.writing.indexing import Fact, Prepared
+from reverie.writing.policy import Retention
 from reverie.writing.slots import slot_of
 
 #: Encoding reads no more of a text than this.
@@ -38,11 +39,15 @@ class Draft:
 
 
 def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
-    """Facts read from a text. They are as old, as trusted and as widely seen as it is, and no more."""
-    own = (
-        replace(source, id=str(uuid4()), text=fact.text, derived=True, pinned=False, metadata={}, thread=None)
-        for fact in facts
-    )
+    """Facts read from a text. They are as old, as trusted and as widely seen as it is, and no more.
+
+    A fact may outlive this text in another, so it copies only what can be rewritten then. Inferred categories can be.
+    """
+    if not facts:
+        return []
+    inferred = sorted({*source.inferred, "categories"})
+    bare = replace(source, derived=True, pinned=False, metadata={}, thread=None, title=None, speaker=None)
+    own = (replace(bare, id=str(uuid4()), text=fact.text, inferred=inferred) for fact in facts)
     return [
         Draft(record, fact.indexed, private_to, slot_of(record, private_to))
         for record, fact in zip(own, facts, strict=True)
@@ -79,12 +84,15 @@ class Drafter:
     def _replaced(self, id: str) -> Stored:
         if (old := rows.with_id(self._tx, self._dataset, rows.UNRESTRICTED, id)) is None:
             raise access.no_record(id)
+        if old.record.derived and not old.record.is_extracted:
+            raise InvalidInput("this record is derived from others; correct those, and improve() makes it afresh")
         return old
 
     def _record(self, note: Note, old: Record | None, private_to: str | None) -> Record:
         dataset, now = self._dataset, self._tx.time
         at = note.at or now
-        expires = now + note.expires if isinstance(note.expires, timedelta) else note.expires
+        start = max(at, now) if isinstance(note.expires, Retention) else now
+        expires = start + note.expires if isinstance(note.expires, timedelta) else note.expires
         if expires is not None and expires <= at:
             raise InvalidInput(f"expires ({expires.isoformat()}) must be after its start, at ({at.isoformat()})")
         keeps_sources = self._correcting and old and old.source == note.source
@@ -118,6 +126,8 @@ class Drafter:
             thread=note.thread,
             title=note.title,
         )
+        if record.given_scope and not within(record.given_scope, self._caller.scope):
+            record = replace(record, given_scope=None)  # Or a view's write would be compared with facts outside it.
         if record.key and record.given_scope:  # A key is looked up in the scope that its writer knows of.
             record = replace(record, scope=record.given_scope, given_scope=None)
         files = note.scope is None and not (old or record.key or record.session)

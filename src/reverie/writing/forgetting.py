@@ -91,10 +91,10 @@ def _drop(search: Search, *, dry_run: bool) -> int:
 
 def _roots(search: Search, caller: Caller, stored: Stored, request: Forget) -> set[int]:
     """The records that a derived one comes from. Erased alone, it would only be made again."""
-    tx, dataset = search.tx, search.dataset
-    seqs = versions.follow(tx, dataset, [stored.seq], "earlier", ("derives",))
-    access.require_reach(tx, dataset, Selection.of(caller), seqs)
-    roots = [source for source in rows.with_seqs(tx, dataset, rows.UNRESTRICTED, seqs) if not source.record.derived]
+    roots = derived.roots(search.tx, stored)
+    if not roots:  # It was loaded without them.
+        return {stored.seq}
+    access.require_reach(search.tx, search.dataset, Selection.of(caller), [source.seq for source in roots])
     if not request.sources:
         named = ", ".join(source.record.id for source in roots[:10]) + (" and more" if len(roots) > 10 else "")
         raise InvalidInput(f"this record is derived from {named}; forget those, or pass sources=True to erase them all")
@@ -124,11 +124,12 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
                     erasure.mark(tx)
                     versions.change(tx, stored, sources=others)
     if earlier := versions.follow(tx, dataset, seqs, "earlier"):
-        # Someone else's private version is passed over, since a refusal would give it away.
-        visible = Search(tx, dataset, Selection(selection.reader, "/"))
+        # Someone else's private version is passed over, since a refusal would give it away. So is a corrected part of
+        # a text, which is what marks that text as outdated.
+        visible = Search(tx, dataset, Selection(selection.reader, "/", stated=True))
         taken = visible.admit(np.array(sorted(earlier), np.int64), len(earlier))
         access.require_reach(tx, dataset, Selection.of(caller), taken)
         seqs.update(taken)
     if not request.dry_run:
-        erasure.erase(tx, dataset, seqs | derived.erased_with(tx, dataset, seqs))
+        derived.erase(tx, dataset, seqs)
     return len(seqs)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from reverie.requests import Caller
 from reverie.requests.keeping import Improve, Improved
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, erasure, keywords, rows
+from reverie.store import access, datasets, keywords, rows
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
@@ -73,6 +73,8 @@ def _repeats(tx: Transaction, dataset: DatasetRow, records: Sequence[Stored]) ->
         seen = {stored.seq for stored, _ in facts}
         for stored, indexed in facts:
             for old in near.by_words(indexed):
+                if consolidating.about_different_people(old.record, stored.record):
+                    continue
                 if old.seq < stored.seq and old.seq in seen and judge(old.record.text, stored.record.text) == "same":
                     yield old.seq, stored.seq
                     break
@@ -91,6 +93,5 @@ def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool
 def _erase(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> int:
     found = rows.with_seqs(tx, dataset, rows.UNRESTRICTED, seqs)
     over = [one for one in found if one.record.expires and one.record.expires <= tx.time]
-    gone = {one.seq for one in over}
-    erasure.erase(tx, dataset, gone | derived.erased_with(tx, dataset, gone))
+    derived.erase(tx, dataset, {one.seq for one in over})
     return sum(not one.record.derived for one in over)

@@ -1,6 +1,7 @@
 """The gate that a note passes before anything else is done with it."""
 
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from reverie.errors import PermissionDenied, Refused
@@ -9,6 +10,10 @@ from reverie.requests.keeping import Check, GetPolicy, Policy, SetPolicy
 from reverie.runtime import Runtime
 from reverie.store import access, policies
 from reverie.text.redacting import redact, redact_json
+
+
+class Retention(timedelta):
+    """An expiry that a policy gave. It runs from the write or, for a note that is dated ahead, from its date."""
 
 
 def get_policy(runtime: Runtime, caller: Caller, request: GetPolicy) -> Policy:
@@ -43,7 +48,7 @@ def admit(note: Note, policy: Policy, check: Check | None) -> tuple[Note, list[s
                 changes[name] = clean
                 redacted += kinds
     if note.expires is None and (retention := policy.retention.get(note.kind or "fact")):
-        changes["expires"] = retention
+        changes["expires"] = Retention(seconds=retention.total_seconds())
     if changes:
         note = note.model_copy(update=changes)
     if policy.require_verified and not note.verified:

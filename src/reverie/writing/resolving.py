@@ -9,7 +9,7 @@ from reverie.store import access, relations, rows, versions
 from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
-from reverie.writing import superseding
+from reverie.writing import derived, superseding
 from reverie.writing.consolidating import last_said
 
 
@@ -34,11 +34,16 @@ def resolve(runtime: Runtime, caller: Caller, request: Resolve) -> Record:
     with runtime.store.write() as tx:
         first = access.locate_and_lock(tx, caller, request.keep[0], "write")
         kept, dropped = ([_side(tx, caller, first, id) for id in ids] for ids in (request.keep, request.drop))
+        parts = derived.parts(tx, first.dataset, [stored.seq for stored in (*kept, *dropped)])
+        ending = {part.seq for old in dropped for part in parts.get(old.seq, []) if part.record.derived}
+        if any(stored.seq in ending for stored in kept):
+            raise InvalidInput("a fact cannot be kept while the text that it was read from is dropped")
         for old in dropped:
             superseding.require_last(tx, old)
             superseding.end(tx, Selection.of(caller), old, last_said(first))
         versions.link(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
-        settled = {stored.seq for stored in (*kept, *dropped)}
+        # Recall shows a text in place of its facts, so a text's id settles their disputes too.
+        settled = {stored.seq for group in (kept, dropped, *parts.values()) for stored in group}
         for link in relations.touching(tx, first.dataset, settled):
             if link.relation == "disputes" and {link.source, link.target} <= settled:
                 relations.drop(tx, first.dataset, link)

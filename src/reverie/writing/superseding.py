@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from reverie.errors import Conflict
+from reverie.errors import Conflict, InvalidInput
 from reverie.records import Record
 from reverie.requests import Caller, Restore
 from reverie.runtime import Runtime
@@ -77,10 +77,15 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
             raise access.no_record(request.id)
         if record.status == "current":
             return record
+        if record.derived:
+            return _restore_derived(tx, stored)
         undone = rows.with_seqs(tx, dataset, UNRESTRICTED, versions.follow(tx, dataset, [stored.seq], "later"))
         slot = slot_of(record, stored.private_to)
         if slot and (holder := rows.in_slot(tx, dataset, slot)) and holder.seq != stored.seq:
-            undone.append(holder)
+            if holder.record.derived:
+                versions.change(tx, holder, slot=None)
+            else:
+                undone.append(holder)
         access.require_reach(tx, dataset, Selection.of(caller), [version.seq for version in undone])
         versions.unlink_successors(tx, stored)
         for version in undone:
@@ -89,4 +94,16 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
         versions.link(tx, dataset, stored.seq, "replaces", [version.seq for version in undone])
         expires = record.expires if record.expires and record.expires > tx.time else None
         versions.change(tx, stored, superseded=False, until=expires, expires=expires, slot=slot)
+        derived.revive_with(tx, stored, expires)
         return rows.reload(tx, stored).record
+
+
+def _restore_derived(tx: Transaction, stored: Stored) -> Record:
+    """A part of a text holds again. What superseded it stays, since that is no version of the text."""
+    if not stored.record.is_extracted:
+        raise InvalidInput("this record is derived from others and cannot be restored; improve() makes it afresh")
+    if not any(source.record.status == "current" for source in derived.roots(tx, stored)):
+        raise Conflict("this fact was read from a text that is no longer current; restore that text instead")
+    versions.unlink_successors(tx, stored)
+    derived.revive(tx, stored, stored.record.expires)
+    return rows.reload(tx, stored).record

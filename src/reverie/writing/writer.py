@@ -37,9 +37,11 @@ class Writer:
 
     def write(self, draft: Draft) -> Saved:
         saved, stored = self._place(draft, set())
-        if stored is None or saved.outcome == "duplicate" or not draft.facts:
+        if stored is None or not draft.facts or stored.record.status == "superseded":
             return saved
         effects = [saved, *self.derive(stored, draft.facts)]
+        if saved.outcome == "duplicate" and all(one.outcome in ("duplicate", "added") for one in effects):
+            return saved
         related = [record for one in effects if one.outcome != "duplicate" for record in one.related]
         strongest = max((one.outcome for one in effects), key=("duplicate", "added", "disputed", "replaced").index)
         return Saved(saved.id, strongest, related)
@@ -65,13 +67,16 @@ class Writer:
             superseding.end(tx, self._reach, old, new.at)
         holder = self._holder(slot, stated=not new.derived)
         repeats = holder is not None and holder.record.status == "current" and same_text(holder.record.text, new.text)
+        found = None
         if holder and not replaced:
             has_versions = new.key or versions.adjacent(tx, holder, "earlier")
             if draft.dated and has_versions and backfilling.is_late(new, holder):
                 return backfilling.file(self._appender, self._reach, new, draft.indexed, holder), None
-            if repeats:
+            if repeats and (found := self._consolidator.earlier_spell(new, holder)):
+                holder = slot = None
+            elif repeats:
                 return self._repeat(holder, draft, self._consolidator.examine(draft, {*siblings, holder.seq}))
-        found = self._consolidator.examine(draft, siblings)
+        found = found or self._consolidator.examine(draft, siblings)
         if found.repeats:
             return self._repeat(found.repeats, draft, found)
         if repeats and not new.key and new.until and new.until <= tx.time:
