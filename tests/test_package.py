@@ -26,6 +26,7 @@ def test_the_exports_are_pinned():
     handles = ["AsyncMemory", "Memory"]
     results = ["Dataset", "Found", "Match", "Progress", "Record", "Saved", "Stats", "Tree"]
     results += ["Check", "Grant", "Health", "Loaded", "Diagnosis", "Lens"]
+    results += ["Answer", "Dispute", "Improved", "Job", "LLMLimit", "LeftBehind", "Policy"]
     errors = [
         "Conflict",
         "EmbedderMismatch",
@@ -35,6 +36,7 @@ def test_the_exports_are_pinned():
         "NotFound",
         "OutcomeUnknown",
         "PermissionDenied",
+        "Refused",
         "ReverieError",
         "StoreError",
         "StoreUnavailable",
@@ -43,7 +45,7 @@ def test_the_exports_are_pinned():
     assert all(hasattr(reverie, name) for name in reverie.__all__)
     assert all(issubclass(getattr(reverie, name), reverie.ReverieError) for name in errors)
     assert len({getattr(reverie, name).code for name in errors}) == len(errors)
-    assert testing.__all__ == ["Clock", "HashEmbedder"]
+    assert testing.__all__ == ["Clock", "HashEmbedder", "ScriptedLLM"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,8 @@ def watch(event, args):
 
 sys.addaudithook(watch)
 import reverie
-heavy = {"alembic", "huggingface_hub", "numpy", "onnx", "onnxruntime", "openai", "sqlalchemy", "tokenizers"}
+heavy = {"alembic", "huggingface_hub", "numpy", "onnx", "onnxruntime", "sqlalchemy", "tokenizers"}
+heavy |= {"anthropic", "openai"}
 print(json.dumps([touched, sorted(heavy & set(sys.modules)), len(logging.root.handlers), threading.active_count()]))
 """
 

@@ -15,6 +15,7 @@ from uuid import uuid4
 import pytest
 
 from reverie import AsyncMemory, InvalidInput, Memory, ReverieError
+from reverie.job_queue import AsyncJobs, Jobs
 from reverie.permissions import Access, AsyncAccess
 from reverie.testing import HashEmbedder
 
@@ -33,6 +34,10 @@ CALLS = {
         lambda ben, it: ben.recall("kiln code", datasets=[it.name]),
         lambda ben, it: ben.recall("kiln code", session="s"),
     ],
+    "answer": [lambda ben, it: ben.answer("kiln code", datasets=[it.name])],
+    "jobs.list": [lambda ben, it: ben.jobs.list(), lambda ben, it: ben.jobs.list(dataset=it.name)],
+    "jobs.retry": [lambda ben, it: ben.jobs.retry(it.id), lambda ben, it: ben.jobs.retry(dataset=it.name)],
+    "jobs.cancel": [lambda ben, it: ben.jobs.cancel(it.id), lambda ben, it: ben.jobs.cancel(dataset=it.name)],
     "feedback": [lambda ben, it: ben.feedback(it.id), lambda ben, it: ben.feedback([it.id], helpful=None)],
     "diagnose": [lambda ben, it: [ben.diagnose("kiln code", expect, session="s") for expect in (SECRET, it.id)]],
     "get": [
@@ -103,7 +108,7 @@ class Blocking:
 
     def __getattr__(self, name):
         member = getattr(self._handle, name)
-        if isinstance(member, Access | AsyncAccess):
+        if isinstance(member, Access | AsyncAccess | Jobs | AsyncJobs):
             return Blocking(member, self._used, f"{name}.")
         self._used.add(self._prefix + name)
         return lambda *args, **options: self._finished(member(*args, **options))

@@ -15,6 +15,8 @@ from reverie.writing.consolidating import is_statement, last_said
 
 #: The model reads this many characters of a text. The rules have read the rest.
 READ_LENGTH = 6_000
+#: This many are enough to file one statement by.
+_FILED_LENGTH = 300
 #: A batch takes no further record once its texts have this many tokens, so that a small context window holds it.
 _BATCH_TOKENS = 2_000
 #: A statement and its pairs share the first, and the list of scopes has the second. They keep one fact's call
@@ -48,7 +50,10 @@ class Brief:
     def text(self) -> str:
         sections = [("Scopes:", " ".join(self.scopes))] if self.scopes else []
         for number, stored in enumerate(self.records, 1):
-            sections.append((f"Record {number}{', long' if stored.seq in self.known else ''}:", shown(stored)))
+            if stored.seq in self.known:
+                sections.append((f"Record {number}, long:", shown(stored)))
+            else:
+                sections.append((f"Record {number}:", shown(stored)[:_FILED_LENGTH]))
         for number, pair in enumerate(self.pairs, 1):
             for side, stored in ("older", pair.older), ("newer", pair.newer):
                 sections.append((f"Pair {number}, {side}, {last_said(stored):%Y-%m-%d}:", shown(stored)))

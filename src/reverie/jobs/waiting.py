@@ -5,7 +5,7 @@ from dataclasses import replace
 from reverie.errors import NotFound, PermissionDenied
 from reverie.jobs.briefing import facts_of
 from reverie.jobs.worker import Worker
-from reverie.records import Outcome, Saved
+from reverie.records import CONSOLIDATED, Outcome, Record, Saved
 from reverie.requests import Caller, Remember
 from reverie.runtime import Runtime
 from reverie.store import access, relations, rows
@@ -19,12 +19,12 @@ def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, 
     ids = [
         saved.id
         for note, saved in zip(request.notes, results, strict=True)
-        if note.wait and saved.outcome != "duplicate" and not (note.key or note.session)
+        if note.wait and saved.outcome != "duplicate"
     ]
     if not ids:
         return results
     with runtime.store.read() as tx:
-        waited = {id: stored for id in ids if (stored := _readable(tx, caller, id))}
+        waited = {id: stored for id in ids if (stored := _readable(tx, caller, id)) and _may_have_a_job(stored.record)}
     worker.run(caller, list(waited.values()))
     with runtime.store.read() as tx:
         return [
@@ -33,6 +33,10 @@ def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, 
             else saved
             for saved in results
         ]
+
+
+def _may_have_a_job(record: Record) -> bool:
+    return record.status == "current" and record.kind in CONSOLIDATED and not (record.key or record.session)
 
 
 def _readable(tx: Transaction, caller: Caller, id: str) -> Stored | None:

@@ -66,18 +66,20 @@ class Task(Generic[M]):
 
     @cached_property
     def _schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = _strict(self.shape.model_json_schema())
+        whole = self.shape.model_json_schema()
+        schema: dict[str, Any] = _strict(whole, whole.pop("$defs", {}))
         return schema
 
     def prompt(self, user: str, reply_tokens: int) -> Prompt:
         return Prompt(self.name, self._system, user, self._schema, reply_tokens + _REASONING_TOKENS)
 
 
-def _strict(schema: Any) -> Any:
-    """As providers' strict modes want it: every field required and no others. Titles would only cost tokens."""
+def _strict(schema: Any, parts: dict[str, Any]) -> Any:
+    """For strict modes: every field required and no others. Titles and references only cost tokens."""
     if not isinstance(schema, dict):
         return schema
-    own = {name: _strict(value) for name, value in schema.items() if name not in ("title", "default")}
+    schema = parts[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    own = {name: _strict(value, parts) for name, value in schema.items() if name not in ("title", "default")}
     return own | {"required": list(own["properties"]), "additionalProperties": False} if "properties" in own else own
 
 
