@@ -237,7 +237,7 @@ def test_all_of_it_survives_an_export_and_a_load(memory, new_url, clock):
         assert other.doctor().ok
 
 
-def test_a_loaded_text_shares_the_facts_that_are_here(memory, new_url, clock):
+def test_a_loaded_text_keeps_a_fact_that_a_text_here_says_too(memory, new_url, clock):
     with Memory(new_url(), embedder=HashEmbedder(), clock=clock) as other:
         notice = other.remember(NOTICE)
         leaflet = memory.remember(LEAFLET)

@@ -11,7 +11,7 @@ from reverie.records import Record
 from reverie.reports import Loaded
 from reverie.requests import Caller
 from reverie.requests.moving import Link, RecordLine
-from reverie.store import dumping, relations, rows, versions
+from reverie.store import dumping, rows, versions
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
@@ -95,7 +95,7 @@ class Merger:
 
         slot = None if new.status == "superseded" else slot_of(new, arrival.private_to)
         rival = self._rival(new, slot) if slot else None
-        if rival and rival.record.derived != new.derived:  # What was stated is no version of what was read from a text.
+        if rival and (new.derived or rival.record.derived):  # An extracted fact stays with its own texts.
             if new.derived:
                 slot = None
             else:
@@ -124,8 +124,6 @@ class Merger:
         for successor in {one.seq for one in later}:
             versions.link(tx, self._dataset, successor, "replaces", [seq])
         self._relate(seq, new, [link for link in arrival.line.links if link.relation != "replaces"], arrival.line.id)
-        if rival and new.derived and not slot:
-            self._share_sources(seq, rival)
         if rival and new.key:
             self._untangle(seq if slot else rival.seq)
         return rival is not None
@@ -138,10 +136,6 @@ class Merger:
                 if link.relation == "supersedes" and source == seq and other.record.status == "current":
                     superseding.end(self._tx, self._reach, other, new.at)
                 versions.link(self._tx, self._dataset, source, link.relation, [target])
-
-    def _share_sources(self, repeat: int, kept: Stored) -> None:
-        sources = relations.sources_of(self._tx, self._dataset, [repeat, kept.seq])
-        versions.link(self._tx, self._dataset, kept.seq, "derives", sources[repeat] - sources[kept.seq])
 
     def _linked(self, ids: list[str]) -> list[Stored]:
         """Those of the records that are here and within the caller's reach. A link to any other is dropped."""
