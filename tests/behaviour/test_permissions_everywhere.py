@@ -49,6 +49,11 @@ CALLS = {
     "update": [lambda ben, it: ben.update(it.id, text="New"), lambda ben, it: ben.update(it.id, text=SECRET)],
     "history": [lambda ben, it: ben.history(it.id)],
     "restore": [lambda ben, it: ben.restore(it.id)],
+    "conflicts": [lambda ben, it: ben.conflicts(dataset=it.name)],
+    "resolve": [lambda ben, it: ben.resolve(keep=it.id, drop="another")],
+    "extract": [lambda ben, it: ben.extract("What is the kiln code?")],
+    "improve": [lambda ben, it: ben.improve(it.name), lambda ben, it: ben.improve(it.name, sessions=["s"])],
+    "policy": [lambda ben, it: ben.policy(it.name), lambda ben, it: ben.policy(it.name, redact=False)],
     "forget": [
         lambda ben, it: ben.forget(it.id),
         lambda ben, it: ben.forget(dataset=it.name),

@@ -9,7 +9,8 @@ from reverie.text.terms import stem
 from reverie.text.topics import TOPICS
 
 _MOST_CATEGORIES = _MOST_SEGMENTS = 3
-_LABEL = re.compile(r"[^\W\d_][\w -]{1,39}")
+#: One or two words. Small models copy longer phrases from their instructions.
+_LABEL = re.compile(r"[^\W\d_]\w{1,23}(?:[ -]\w{1,24})?")
 _WORD = re.compile(r"[^\W_]+")
 
 
