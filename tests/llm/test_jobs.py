@@ -119,7 +119,7 @@ def test_workers_share_the_jobs_and_the_cap(url, children, attended, clock, limi
     code = """
         from reverie.testing import ScriptedLLM
         llm = ScriptedLLM({"records": []})
-        with Memory(sys.argv[1], embedder=HashEmbedder(), llm=llm, background=False, clock=Clock(sys.argv[2])) as memory:
+        with Memory(sys.argv[1], embedder="hash", llm=llm, background=False, clock=Clock(sys.argv[2])) as memory:
             together()
             print(memory.flush(), len(llm.prompts))
     """
