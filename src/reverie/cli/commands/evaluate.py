@@ -50,8 +50,8 @@ def retrieval(
     if foreign and not strangers:
         raise InvalidInput(f"{foreign} has no questions")
     cutoffs = sorted({_ALWAYS_SHOWN, k})
-    embedder = _embedder(run.embedder, cache)
-    with _store(run, embedder, reranker) as memory, working("Scoring", total) as bar:
+    embedder = cached_embedder(run.embedder, cache)
+    with scratch_store(run, embedder, reranker) as memory, working("Scoring", total) as bar:
         report = evaluate(
             memory, read_set(file), cutoffs=cutoffs, k=k, depth=depth, foreign=strangers, advance=bar.advance
         )
@@ -60,7 +60,7 @@ def retrieval(
     run.show(result, lambda: _show(report, f"{file.name}, with {embedder.name}, at depth {depth}", cutoffs, k))
 
 
-def _embedder(spec: str | None, cache: Path | None) -> "Embedder":
+def cached_embedder(spec: str | None, cache: Path | None) -> "Embedder":
     from platformdirs import user_cache_path
 
     from reverie.embedders import DEFAULT_EMBEDDER, CachedEmbedder, load_embedder
@@ -71,7 +71,7 @@ def _embedder(spec: str | None, cache: Path | None) -> "Embedder":
 
 
 @contextmanager
-def _store(run: Invocation, embedder: "Embedder", reranker: str | None) -> Iterator[Memory]:
+def scratch_store(run: Invocation, embedder: "Embedder", reranker: str | None) -> Iterator[Memory]:
     with TemporaryDirectory(prefix="reverie-eval-") as folder:
         url = Path(folder, "eval.db") if run.url is None else run.url
         with run.open(url=url, embedder=embedder, reranker=reranker_choice(reranker)) as memory:
