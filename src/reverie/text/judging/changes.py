@@ -4,7 +4,7 @@ from reverie.text.judging import classes
 from reverie.text.judging.frames import Clash
 from reverie.text.judging.spelling import key, keyed
 from reverie.text.judging.statements import Statement
-from reverie.text.judging.subjects import Match, match, unknown
+from reverie.text.judging.subjects import Match, is_speaker, match, unknown
 from reverie.text.judging.values import figures
 from reverie.text.judging.words import FIGURES, Kind, Words, content
 
@@ -12,6 +12,14 @@ from reverie.text.judging.words import FIGURES, Kind, Words, content
 _CLOSE = 0.85
 _WORK = keyed("work employ job teach")
 _LEAVING_WORK = keyed("retire resign quit leave")
+_STARTING_WORK = keyed("join hire")
+#: Verbs of change that say which predicate they alter.
+_FILLED_BY = {
+    key("rename"): keyed("call title"),
+    key("rebrand"): keyed("call title"),
+    key("reassign"): keyed("assign handle own"),
+    key("repaint"): keyed("paint"),
+}
 _TIMES = frozenset({"time", "weekday", "date"})
 _CIRCUMSTANCES = frozenset({"after", "since", "because", "last", "yesterday", "today", "this", "following"})
 _OLD_VALUE_MARKS = frozenset({"from", "instead-of", "not"})
@@ -23,7 +31,7 @@ def changed(older: Statement, newer: Statement, closeness: float | None) -> Clas
         return _succession(older, newer)
     if newer.adds:
         return "apart"
-    for rule in (_reversal, _ending, _named_old_value, _new_figure, _new_place, _completion):
+    for rule in (_reversal, _ending, _named_old_value, _new_figure, _new_place, _new_value, _new_post, _completion):
         if clash := rule(older, newer, about):
             return clash
     return _suspicion(older, newer, about, closeness)
@@ -34,7 +42,8 @@ def _core(words: Words) -> Words:
     for index, word in enumerate(words):
         following = words[index + 1] if index + 1 < len(words) else word
         dated = word.text in ("in", "on") and following.kind in (Kind.DATE, Kind.WEEKDAY) and following.text[-1] != "s"
-        if word.text in _CIRCUMSTANCES or (dated and index):
+        at_the_end = word.text == "at" and any(later.text in ("end", "start") for later in words[index : index + 3])
+        if word.text in _CIRCUMSTANCES or at_the_end or dated:
             return words[:index]
     return words
 
@@ -79,7 +88,7 @@ def _qualifier(newer: Statement, older: Statement) -> bool:
 def _succession(older: Statement, newer: Statement) -> Clash:
     """Someone else has taken the subject's place, or the older statement's value is now the subject."""
     claim = _claim(older)
-    if not claim or not newer.changed or newer.adds or older.past:
+    if not newer.changed or not claim or newer.adds or older.past:
         return "apart"
     takes_over = newer.verb in classes.REASSIGNING or newer.verb == key("replace") or "new" in newer.said
     held = older.verb in classes.RUNNING or not claim.isdisjoint(classes.OFFICES)
@@ -125,7 +134,7 @@ def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
         return None
     if any(word.text == "to" for word in newer.rest[:1]):
         return None  # "dropped to 5"
-    ended = _until(_core(newer.rest), "for", "to")
+    ended = _until(_core(newer.rest), "for", "to", "and")
     ended_keys = content(ended) - classes.LIGHT
     if newer.verb in _LEAVING_WORK and older.keys & _WORK and not ended_keys - older.keys - _WORK:
         return "replaces" if _is_exact(older, newer, about) else "apart"
@@ -134,7 +143,8 @@ def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
             return "apart"
         return "replaces" if about is Match.WHOLLY and newer.verb in classes.ABOLISHING else "conflicts"
     if unknown(ended, older):
-        shares = ended_keys & (older.keys - content(older.subject)) and not _swaps_a_word(older, newer)
+        thing = content(_until(ended, *classes.PREPOSITIONS))
+        shares = thing & _claim(older) and not _swaps_a_word(older, newer)
         return "conflicts" if shares and not unknown(newer.subject, older) else "apart"
     ends_the_subject = content(older.subject) - classes.LIGHT <= ended_keys and about is Match.WHOLLY
     if ends_the_subject and content(older.subject) - classes.LIGHT:
@@ -183,15 +193,10 @@ def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | Non
         return "apart"
     theme = unknown(_theme(newer), older)
     if not newer.changed:
+        if about is not Match.WHOLLY or len(differing) > 1 or len(older.keys & newer.keys) < 3:
+            return "apart"
         news = unknown(tuple(word for word in newer.words if word.kind not in FIGURES), older) - classes.UNITS
-        return (
-            "conflicts"
-            if about is Match.WHOLLY
-            and len(differing) == 1
-            and news <= {newer.verb}
-            and len(older.keys & newer.keys) > 2
-            else "apart"
-        )
+        return "conflicts" if news <= {newer.verb} else "apart"
     same_verb = newer.verb in classes.ALTERING or newer.verb in older.keys or newer.verb in classes.LIGHT
     if not same_verb and newer.verb in classes.TIMING and older.verb in classes.TIMING:
         return "apart"  # "opens at" and "now closes at"
@@ -220,7 +225,7 @@ def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None
         for word, after in zip(older.rest[:4], older.rest[1:], strict=False)
     )
     if not says_where:
-        return None
+        return "apart" if figures(older.rest).keys() & _TIMES and not figures(newer.rest) else None
     if goal and not unknown(goal, older):
         return "apart"  # It has moved to where it was said to be.
     is_whole = (
@@ -231,15 +236,44 @@ def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None
     return "apart" if unknown(_theme(newer), older) else "conflicts"
 
 
+def _new_value(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """As in "changed the password to X", where the change names the very attribute that the older statement fills."""
+    if newer.verb not in classes.ALTERING or not newer.past or older.past or older.negated or older.is_compound:
+        return None
+    if about is not Match.WHOLLY or _qualifier(newer, older):
+        return None
+    if older.verb in _FILLED_BY.get(newer.verb, ()):
+        return "conflicts" if unknown(_theme(newer), older) else "replaces"
+    theme, goal = _theme(newer), _core(newer.rest)[len(_until(newer.rest, "to")) :]
+    if not unknown(goal, older) or unknown(theme, older):
+        return None
+    is_named_value = older.verb == "be" and all(word.kind in (Kind.NAME, Kind.CODE) for word in older.rest)
+    return "replaces" if is_named_value or (older.passive and older.verb in content(theme)) else None
+
+
+def _new_post(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """Someone who worked in one place has started in another, perhaps as a second job."""
+    starts = newer.past and (newer.verb in _STARTING_WORK or key("job") in newer.keys)
+    if starts and older.verb == key("work") and about is Match.WHOLLY and not unknown(newer.subject, older):
+        return "conflicts"
+    return None
+
+
 def _completion(older: Statement, newer: Statement, about: Match) -> Clash | None:
     """Something that was pending, broken or under way has come to its end."""
     is_passing = not older.keys.isdisjoint(classes.PASSING) or not older.said.isdisjoint(("still", "currently"))
     is_passing = is_passing or (older.verb_at < len(older.words) and older.words[older.verb_at].text.endswith("ing"))
-    if not is_passing or older.past or not (newer.changed or newer.verb in classes.COMPLETING):
+    if not is_passing or older.past or not newer.changed:
         return None
     if unknown(newer.subject, older) and content(older.subject) & content(newer.subject):
         return "apart"
-    sure = about is Match.WHOLLY and newer.verb in classes.COMPLETING and not newer.negated and older.verb_at > 0
+    sure = (
+        about is Match.WHOLLY
+        and newer.past
+        and newer.verb in classes.COMPLETING
+        and not newer.negated
+        and older.verb_at > 0
+    )
     is_state = older.verb == "be" or older.passive or older.verb in classes.PASSING
     return (
         "replaces" if sure and is_state and not unknown(_core(newer.rest), older) - classes.COMPLETING else "conflicts"
@@ -250,55 +284,35 @@ def _suspicion(older: Statement, newer: Statement, about: Match, closeness: floa
     """No rule fits, but a change to the subject may still bear on what was said of it."""
     if not newer.changed or (older.past and not newer.corrects):
         return "apart"
-    subject = content(older.subject)
+    subject, theme = content(older.subject), _theme(newer)
     linked = (older.keys & newer.keys) - subject - classes.LIGHT
-    theme = _theme(newer)
-    if newer.verb in classes.RESCHEDULING or (
-        figures(newer.rest)
-        and not linked
-        and not newer.corrects
-        and not figures(older.rest)
-        and not figures(_core(newer.rest)) == {}
-    ):
+    if newer.verb in classes.RESCHEDULING:
         return "conflicts" if figures(older.rest).keys() & _TIMES and not unknown(theme, older) else "apart"
-    if unknown(theme, older) and subject & content(theme):
-        return (
-            "conflicts"
-            if linked
-            and about is Match.WHOLLY
-            and not unknown(newer.subject, older)
-            and not _swaps_a_word(older, newer)
-            else "apart"
-        )
-    if linked or newer.corrects:
-        return (
-            "apart"
-            if older.verb == newer.verb and older.verb in classes.MANY_VALUED and not newer.corrects
-            else "conflicts"
-        )
-    if older.verb in classes.FEELING or not (
-        newer.verb in classes.ALTERING or "used-to" in newer.said or not newer.past
-    ):
+    if _qualifier(newer, older) and "only" in newer.said:
         return "apart"
-    if (
-        subject - classes.LIGHT - {"i"}
-        and about is Match.WHOLLY
-        and newer.verb in classes.SWITCHING | classes.REASSIGNING
-    ):
+    if unknown(theme, older) and subject & content(theme):  # Something of the subject's has changed, not the subject.
+        is_theirs = about is Match.WHOLLY and not unknown(newer.subject, older)
+        return "conflicts" if linked and is_theirs and not _swaps_a_word(older, newer) else "apart"
+    if is_speaker(older.subject) and len(linked) < 2:  # "I" and "we" are the subject of too much to be a link.
+        return "conflicts" if _is_a_switch(older, newer, about, closeness) else "apart"
+    if newer.corrects:
         return "conflicts"
-    if closeness is None:
-        return (
-            "conflicts"
-            if newer.verb in classes.SWITCHING and older.verb in classes.USING - {"be"} and _names_both(older, newer)
-            else "apart"
-        )
-    return (
-        "conflicts"
-        if closeness >= _CLOSE
-        and (about is Match.WHOLLY and subject - classes.LIGHT - {"i"} or older.verb in classes.USING)
-        else "apart"
-    )
+    if linked:
+        return "apart" if older.verb in classes.MANY_VALUED and older.verb in newer.keys else "conflicts"
+    return "conflicts" if _is_a_switch(older, newer, about, closeness) else "apart"
 
 
-def _names_both(older: Statement, newer: Statement) -> bool:
-    return all(any(word.kind is Kind.NAME for word in one.rest[:2]) for one in (older, newer))
+def _is_a_switch(older: Statement, newer: Statement, about: Match, closeness: float | None) -> bool:
+    """The two share only their subject, as "We use X" and "We migrated to Y" do."""
+    if older.verb in classes.FEELING or about is not Match.WHOLLY:
+        return False
+    is_close = closeness is not None and closeness >= _CLOSE
+    switches = newer.verb in classes.SWITCHING | classes.REASSIGNING
+    if not is_speaker(older.subject):
+        return switches or (is_close and (newer.verb in classes.ALTERING or not newer.past))
+    if older.verb == key("live"):
+        return any(word.key in classes.MOVING for word in newer.words)
+    if older.verb not in classes.USING - {"be"} or not (switches or newer.verb in classes.MOVING):
+        return False
+    both_named = all(any(word.kind is Kind.NAME for word in one.rest[:2]) for one in (older, newer))
+    return both_named and not content(newer.rest[:1]) if closeness is None else is_close

@@ -17,6 +17,8 @@ PREPOSITIONS = (
 )
 RELATIVES = listed("that which who whom whose where")
 CONJUNCTIONS = RELATIVES | listed("and or but so because when while though although")
+#: Inside a name, as in "Isle of Man" or "Vincent van Gogh".
+PARTICLES = listed("of the and & , 's de del la le du da di van von der den bin al")
 UNRESOLVED = listed("he she it they him them this that these those you someone somebody")
 #: They add tone and no content.
 FILLERS = listed("really just please very indeed entirely completely officially fully there again already recently")
@@ -56,6 +58,7 @@ ONE_VALUED_WITH = {
     key("bank"): listed("with at"),
     key("commute"): listed("by"),
     key("handle"): listed("by"),
+    key("leave"): listed("from"),
 }
 #: Many values, unless the sentence names one slot, as in "plays the position of".
 SEVERAL_VALUED = keyed("speak play teach study use work run take write own manage lead coach handle eat drink wear")
@@ -67,7 +70,7 @@ MANY_VALUED = keyed(
     member fan friend colleague part subscriber customer patron border mention cite feature list invite travel go
     cause treat prevent produce make publish track monitor log check test belong contribute participate appear star
     recommend suffer diagnose prescribe vaccinate sensitive keen popular win join enrol enroll apply talk help cook
-    bake sing swim review approve maintain tag link relate suitable valid eligible rich"""
+    bake sing swim review approve maintain tag link relate suitable valid eligible rich stop"""
 )
 FEELING = keyed("like love dislike fear know allergy speak miss")
 USING = keyed("use run host build base rely power write keep be")
@@ -82,7 +85,7 @@ MOVING = keyed("move relocate transfer")
 SWITCHING = keyed("switch migrate change swap convert port replace upgrade downgrade rewrite revert roll transition")
 RESIZING = keyed(
     """raise increase reduce lower decrease cut bump double halve extend shorten lengthen scale rise fall grow shrink
-    drop boost trim expand adjust revise update correct amend reset"""
+    drop boost trim expand turn adjust revise update correct amend reset"""
 )
 RESCHEDULING = keyed("reschedule postpone push delay shift retime bring defer")
 REASSIGNING = keyed("rename rebrand promote demote reassign hand succeed become appoint elect repaint")
@@ -100,7 +103,7 @@ COMPLETING = keyed(
 #: A state that is expected to end.
 PASSING = keyed(
     """still currently open pending wait await block broken outstanding unpaid overdue progress draft trial pregnant
-    engage sick injure missing vacant down stuck delay owe yet unresolved review leak student temporary expire"""
+    engage sick injure missing vacant down stuck delay owe yet unresolved review leak student temporary expire close"""
 )
 VERBS = (ONE_VALUED | SEVERAL_VALUED | ALTERING | ENDING | COMPLETING | TIMING | ORIGINS | USING | MANY_VALUED) - keyed(
     "member fan friend colleague part customer good bad"
@@ -131,10 +134,10 @@ BOUNDS = keyed("maximum minimum every only exactly around nearly about worth")
 #: Said or left out, they do not change what a statement claims.
 LIGHT = keyed(
     """be have do get take come go make carry happen locate situate base call set every all any always currently
-    old long size date time number amount total length person place worth it they them he she him we"""
+    size date time number amount total length person place worth it they them he she him we"""
 )
 _UNITS = {
-    "duration": "millisecond second s minute minimum hour day night week month quarter year",
+    "duration": "millisecond second s minute hour day night week month quarter year",
     "data": "byte kilobyte megabyte gigabyte terabyte",
     "mass": "milligram gram kilogram tonne ounce",
     "length": "millimetre centimetre metre kilometre inch foot mile",

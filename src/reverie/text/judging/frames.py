@@ -12,6 +12,7 @@ from reverie.text.judging.words import FIGURES, Kind, Word, Words, content
 Clash = Literal["replaces", "conflicts", "apart"]
 
 _USE = key("use")
+_EVERY = key("every")
 _WHEN = frozenset({Kind.TIME, Kind.WEEKDAY, Kind.DATE})
 
 
@@ -37,7 +38,9 @@ def exchanged(older: Statement, newer: Statement) -> Clash | None:
     exchange = _Exchange(older.words[older.verb_at + 1 : start], old, new, older.words[len(older.words) - end :])
     if not old or not new:
         return "conflicts" if _lengthens_a_name(exchange) and _value(older, newer, exchange) != "apart" else None
-    if _is_two_parts(old, new):
+    if _is_two_parts(old, new) and not (_names_a_slot(exchange.before) and old[0].capital and new[0].capital):
+        return None
+    if any(word.text == "instead-of" for word in (*new, *exchange.before)):
         return None
     if older.negated or newer.adds or ("can" in older.said and not _are_amounts(exchange)):
         return "apart"
@@ -67,12 +70,13 @@ def _other_subject(older: Statement, newer: Statement) -> Clash | None:
 
 
 def _is_an_office(rest: Words) -> bool:
-    definite = any(word.kind is Kind.POSSESSIVE for word in rest) or (
-        bool(rest) and rest[0].text in ("the", "our", "my")
-    )
+    """As in "the captain of the ferry", "our treasurer" or "Ana's landlord"."""
     title = head(rest)
-    of_something = rest[:1] != () and (rest[0].text != "the" or len(content(rest)) > 1)
-    return definite and of_something and title is not None and title.key in classes.OFFICES
+    if title is None or not (title.key in classes.OFFICES or any(word.text in ("head", "chief") for word in rest[:2])):
+        return False
+    if rest[0].text == "the":
+        return len(content(rest)) > 1
+    return rest[0].text in ("our", "my") or (rest[0].capital and any(word.kind is Kind.POSSESSIVE for word in rest))
 
 
 def _lengthens_a_name(exchange: _Exchange) -> bool:
@@ -92,7 +96,7 @@ def _is_two_parts(old: Words, new: Words) -> bool:
 
 
 def _is_one_name(words: Words) -> bool:
-    return all(word.kind is Kind.NAME or word.text in ("of", "the", "and", ",", "'s", "de") for word in words)
+    return all(word.kind is Kind.NAME or word.text in classes.PARTICLES for word in words)
 
 
 def _has_phrases(words: Words) -> bool:
@@ -113,16 +117,46 @@ def _value(older: Statement, newer: Statement, exchange: _Exchange) -> Clash:
         clash = _past(older, exchange)
     elif _on_one_scale(exchange) and older.verb not in classes.MANY_VALUED - {"have"} and "a" not in older.said:
         clash = "replaces"
-    elif older.verb == "be":
-        clash = _complement(older, exchange)
+    elif _is_a_frequency(exchange):
+        clash = "apart" if older.verb in classes.MANY_VALUED else "replaces"
     else:
-        clash = _object(older, exchange)
+        clash = _complement(older, exchange) if older.verb == "be" else _object(older, exchange)
+        clash = _unless_unlike(clash, exchange)
     announced = newer.corrects or not newer.said.isdisjoint(classes.PRESENT_MARKERS)
     if announced and (clash == "conflicts" or "instead" in newer.said):
         return "replaces"
     if announced and clash == "apart" and (newer.corrects or older.verb not in classes.MANY_VALUED):
         return "conflicts"
     return clash
+
+
+def _is_a_frequency(exchange: _Exchange) -> bool:
+    periods = content((*exchange.old, *exchange.new))
+    return any(word.text == "every" for word in exchange.before[-1:]) and periods <= classes.DIMENSIONS.keys()
+
+
+def _unless_unlike(clash: Clash, exchange: _Exchange) -> Clash:
+    """Values of two styles may answer two questions: "in Leeds" and "in a flat", "at the mill" and "as a clerk"."""
+    before, old, new, after = exchange
+    if clash != "replaces" or not old or not new:
+        return clash
+    if Kind.PREPOSITION in (old[0].kind, new[0].kind):
+        return "conflicts" if {old[0].text, new[0].text} <= classes.PLACE_PREPOSITIONS else "apart"
+    styles = {_style((*before[-1:], *old, *after)), _style((*before[-1:], *new, *after))}
+    if len(styles) == 1 or _names_a_slot(before):
+        return clash
+    return "conflicts" if styles <= {"name", "the"} or not before else "apart"
+
+
+def _style(value: Words) -> str:
+    """How a value starts: with a "name", with "the", with "a" or "bare"."""
+    article = "bare"
+    for word in value:
+        if word.kind is Kind.ARTICLE:
+            article = "a" if word.text in ("a", "an") else "the"
+        elif word.is_content:
+            return "name" if word.kind in (Kind.NAME, Kind.CODE) else article
+    return article
 
 
 def _on_one_scale(exchange: _Exchange) -> bool:
@@ -138,7 +172,8 @@ def _figure(older: Statement, exchange: _Exchange) -> Clash:
         return "conflicts" if older.verb in classes.ORIGINS else "apart"
     if sorts((*old, *after[:1])) != sorts((*new, *after[:1])):
         return "conflicts" if old[0].kind in _WHEN and new[0].kind in _WHEN and older.verb == "be" else "apart"
-    if len(content(old) - classes.UNITS) > 1 and old[0].kind is Kind.NUMBER and not _is_address(older):
+    is_worded = any(len(content(value) - classes.UNITS) > 1 for value in (old, new))
+    if is_worded and old[0].kind is Kind.NUMBER and not _is_address(older):
         return "conflicts" if older.verb in classes.ONE_VALUED else "apart"
     if old[0].kind in _WHEN:
         return _moment(older, exchange)
@@ -173,8 +208,8 @@ def _moment(older: Statement, exchange: _Exchange) -> Clash:
         timed = older.verb == "be" or older.verb in classes.TIMING or "every" in older.said or "until" in older.said
         return "replaces" if timed and older.verb != key("take") else "conflicts"
     if older.verb == "be":
-        return "replaces" if between <= {key("due"), "everi"} else "apart"
-    if older.verb in classes.TIMING - {key("open"), key("close"), key("run")} and between <= {"everi"}:
+        return "replaces" if between <= {key("due"), _EVERY} else "apart"
+    if older.verb in classes.TIMING - {key("open"), key("close"), key("run")} and between <= {_EVERY}:
         return "replaces"
     return "apart" if exchange.old[0].kind is Kind.DATE or older.verb in classes.MANY_VALUED else "conflicts"
 
@@ -200,43 +235,36 @@ def _past(older: Statement, exchange: _Exchange) -> Clash:
 
 def _leads(before: Words) -> Words:
     """The words between the verb and the value, without the start of the value's own name."""
-    end = len(before)
-    while end and (
-        before[end - 1].kind in (Kind.NAME, Kind.ARTICLE)
-        or (end > 1 and before[end - 2].capital and before[end - 1].text == "of")
-    ):
-        end -= 1
-    return before[:end]
+    for index, word in enumerate(before):
+        if word.kind in (Kind.NAME, Kind.ARTICLE) and _is_one_name(before[index + 1 :]):
+            return before[:index]
+    return before
 
 
 def _is_attribute(subject: Words) -> bool:
     """As in "the capital of Peru", "Ana's dentist" or "the default branch"."""
     noun = head(subject)
-    return (
-        noun is not None
-        and any(word.kind in (Kind.ARTICLE, Kind.POSSESSIVE) for word in subject)
-        and (not noun.capital or any(word.text == "of" for word in subject))
-    )
+    if noun is None or noun.kind is not Kind.WORD:
+        return False
+    return not noun.capital or any(word.kind is Kind.PREPOSITION for word in subject)
 
 
 def _complement(older: Statement, exchange: _Exchange) -> Clash:
     """What follows "is" has changed."""
     leads = _leads(exchange.before)
-    first = (*exchange.before, *exchange.old)[0]
-    if first.text in classes.PLACE_PREPOSITIONS and first.kind is Kind.PREPOSITION:
-        return _place(older, exchange)
+    if (*exchange.before, *exchange.old, *exchange.after)[0].text in classes.PLACE_PREPOSITIONS:
+        return _place(exchange)
     if not content(leads):
-        return _identity(older, exchange) if not leads else "conflicts"
-    if content(leads) & classes.MANY_VALUED or leads[-1].kind is not Kind.PREPOSITION:
-        return "conflicts" if _names_a_slot(leads) or _is_attribute(older.subject) and leads[-1].is_content else "apart"
+        return "conflicts" if leads and leads[0].kind is Kind.PREPOSITION else _identity(older, exchange)
+    if _names_a_slot(leads) and leads[0].text != "the":
+        return "conflicts"
+    if content(leads) & (classes.MANY_VALUED | classes.OFFICES | classes.PLURAL_ROLES):
+        return "apart"
+    if leads[-1].kind is not Kind.PREPOSITION:  # The values start alike, as "folk music" and "folk rock" do.
+        return "conflicts" if _identity(older, exchange) != "apart" else "apart"
     # "a citizen of" holds a value, but "a nurse on" and "open to" only qualify.
-    if leads[-1].text == "of" or content(leads) & classes.RENOWNED:
-        return (
-            "apart"
-            if content(leads) & (classes.OFFICES | classes.PLURAL_ROLES) or leads[0].text == "the"
-            else "conflicts"
-        )
-    return "conflicts" if leads[0].text in ("a", "an") and leads[-1].text == "at" else "apart"
+    holds_a_value = leads[0].text in ("a", "an") and leads[-1].text in ("of", "at")
+    return "conflicts" if holds_a_value or content(leads) & classes.RENOWNED else "apart"
 
 
 def _identity(older: Statement, exchange: _Exchange) -> Clash:
@@ -251,21 +279,18 @@ def _identity(older: Statement, exchange: _Exchange) -> Clash:
         return "replaces"
     if any(word.text in ("a", "an") for word in (old[0], new[0])):
         return "apart"
-    return "conflicts" if any(word.text in ("of", "'s") for word in older.subject) else "apart"
+    return "conflicts" if any(word.text in ("of", "'s", "that", "where") for word in older.subject) else "apart"
 
 
-def _place(older: Statement, exchange: _Exchange) -> Clash:
+def _place(exchange: _Exchange) -> Clash:
     if content(exchange.before) and exchange.before[-1].kind is Kind.PREPOSITION:
         return "conflicts" if _names_a_slot(exchange.before) else "apart"
     words = (*exchange.before, *exchange.old, *exchange.new, *exchange.after)
     if content(words) & classes.GROUPS:
         return "apart"
     is_definite = any(word.kind in (Kind.ARTICLE, Kind.CODE) for word in words)
-    return (
-        "replaces"
-        if is_definite or (words[0].text != "on" and exchange.new[:1] != () and exchange.new[0].capital)
-        else "conflicts"
-    )
+    is_named = words[0].text != "on" and any(word.capital for word in exchange.new[:1])
+    return "replaces" if is_definite or is_named else "conflicts"
 
 
 def _holds_one(older: Statement, following: Word) -> bool:
@@ -278,13 +303,13 @@ def _holds_one(older: Statement, following: Word) -> bool:
 def _object(older: Statement, exchange: _Exchange) -> Clash:
     """What follows a full verb has changed."""
     leads = _leads(exchange.before)
-    first = (*exchange.before, *exchange.old)[0]
+    first = (*exchange.before, *exchange.old, *exchange.after)[0]
     if older.verb in classes.MANY_VALUED:
         return "apart"
     if _names_a_slot(leads):
         return "conflicts"
     if content(leads):
-        placed = older.verb in classes.LOCATING and leads[-1].text in classes.PLACE_PREPOSITIONS
+        placed = older.verb in classes.LOCATING and any(word.text in classes.PLACE_PREPOSITIONS for word in leads[-2:])
         if placed and leads[0].kind is not Kind.PREPOSITION:
             return "replaces"
         return "conflicts" if leads[-1].kind is not Kind.PREPOSITION and _holds_one(older, first) else "apart"

@@ -11,33 +11,54 @@ _OPPOSED = ({"to", "from"}, {"to", "by"}, {"for", "by"}, {"for", "from"}, {"at",
 _MUTUAL = keyed("marry engage")
 #: Light verbs that are still not each other: "comes on Monday" is not "goes on Monday".
 _LIGHT_VERBS = keyed("get take come go make carry call set")
+_WORK = key("work")
+_SECONDS = {key("second"): 1, key("minute"): 60, key("hour"): 3600, key("day"): 86_400, key("week"): 604_800}
+#: A cheap first test: a repeat has no more words than this that the other lacks.
+_MOST_REWORDED = 6
 _SIGNS = frozenset({"can", key("must"), "or"})
 
 
 def repeats(older: Statement, newer: Statement) -> bool:
     """The same content words in the same roles, with the same polarity, tense and certainty."""
-    if (older.keys ^ newer.keys) - classes.LIGHT - _SIGNS or not older.verb or len(older.keys) < 2:
-        return False
-    if (
-        older.serial != newer.serial
-        or older.unsure != newer.unsure
-        or "again" in newer.said
-        or "?" in older.said ^ newer.said
-    ):
-        return False
-    if newer.verb and older.past != newer.past and not _one_is_a_noun(older, newer):
-        return False
-    if older.said & classes.RELATIVE_TIMES or ("will" in older.said) != ("will" in newer.said):
+    if len(older.keys ^ newer.keys) > _MOST_REWORDED or older.keys.isdisjoint(newer.keys) or len(older.keys) < 2:
         return False
     if (older.keys - newer.keys) & _LIGHT_VERBS and (newer.keys - older.keys) & _LIGHT_VERBS:
         return False
     return (
-        _signs(older) == _signs(newer)
+        _claims(older) == _claims(newer)
+        and _moods_agree(older, newer)
         and _figures_agree(older.words, newer.words)
         and _persons_agree(older, newer)
         and _prepositions_agree(older.words, newer.words)
         and _roles_agree(older, newer)
     )
+
+
+def _claims(statement: Statement) -> tuple[set[str], list[str]]:
+    """The words that carry its meaning, figures aside: its content, and its negations, modals and the like."""
+    words = {word.key for word in statement.words if word.is_content and word.kind not in FIGURES}
+    words -= classes.LIGHT | _SIGNS
+    for word, after in pairwise(statement.words):
+        if word.key in classes.UNITS and after.text in ("old", "long"):
+            words.discard(after.key)
+        elif (word.key, after.text) == (_WORK, "as") or (word.key == statement.verb == "last"):
+            words.discard(word.key)
+        if word.kind is Kind.NUMBER and after.key in _SECONDS:
+            words.discard(after.key)  # It is compared with its figure.
+    signs = _signs(statement)
+    if signs in (["can", "not", "over"], [key("must"), "not", "over"]):
+        return words | {"maximum"}, []
+    return words, signs
+
+
+def _moods_agree(older: Statement, newer: Statement) -> bool:
+    if older.serial != newer.serial or older.unsure != newer.unsure or {"?", "will"} & (older.said ^ newer.said):
+        return False
+    if "again" in newer.said or older.said & classes.RELATIVE_TIMES:
+        return False  # Another occasion.
+    if ("no-longer" in newer.said) > ("no-longer" in older.said):
+        return False
+    return not newer.verb or older.past == newer.past or _one_is_a_noun(older, newer)
 
 
 def _one_is_a_noun(older: Statement, newer: Statement) -> bool:
@@ -58,10 +79,17 @@ def _signs(statement: Statement) -> list[str]:
 
 
 def _figures_agree(older: Words, newer: Words) -> bool:
-    def of_kind(words: Words, kind: Kind) -> list[str]:
-        return [word.key for word in words if word.kind is kind]
+    return all(_figures(older, kind) == _figures(newer, kind) for kind in FIGURES)
 
-    return all(of_kind(older, kind) == of_kind(newer, kind) for kind in FIGURES)
+
+def _figures(words: Words, kind: Kind) -> list[str]:
+    """In order, with spans of time in seconds."""
+    found = []
+    for word, after in zip(words, (*words[1:], words[-1]), strict=True):
+        if word.kind is kind:
+            unit = after.key if after.key in _SECONDS else ""
+            found.append(f"{int(word.key) * _SECONDS[unit]} s" if unit and word.key.isdecimal() else word.key + unit)
+    return found
 
 
 def _persons_agree(older: Statement, newer: Statement) -> bool:
@@ -125,4 +153,4 @@ def _is_shuffled(older: Words, newer: Words) -> bool:
         return False
     grammar = {word.key for word in older if not word.is_content}
     in_place = not any(before[index] in grammar for index in moved)
-    return in_place and any(second - first > 1 for first, second in pairwise(moved)) or len(moved) == 2
+    return len(moved) == 2 or (in_place and any(second - first > 1 for first, second in pairwise(moved)))

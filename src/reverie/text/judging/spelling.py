@@ -30,10 +30,10 @@ _IRREGULAR = IRREGULAR_PASTS | _led(
 _SYNONYMS = _led(
     """mother mum mom, father dad, grandmother grandma granny, grandfather grandpa, child kid, doctor physician,
     start begin commence, finish conclude, close shut, buy purchase, need require must mandatory compulsory obligatory,
-    live reside, like enjoy fond, dislike hate detest, fear afraid scared frighten terrified scare, fix repair mend,
-    allow permit, forbid prohibit ban forbidden, big large, fast quick, sick ill, maximum max, minimum min,
+    live reside home, like enjoy fond, dislike hate detest, fear afraid scared, fix repair mend,
+    allow permit, forbid prohibit ban forbidden, big large, fast quick, sick ill, maximum max,
     allergy allergic, expire expiry expiration, cost price, weigh weight, leave depart departure, arrive arrival,
-    pay payment, deliver delivery, renew renewal, own owner, found founder, marry marriage, lead leader, choose pick,
+    pay payment, deliver delivery, renew renewal, own owner, found founder, marry marriage, lead leader head,
     prefer preference, every each per, about approximately roughly, car automobile, phone telephone, bike bicycle,
     flat apartment, film movie, holiday vacation, rubbish trash garbage, lift elevator, photo photograph, help assist,
     colour color, centre center, favourite favorite, licence license, grey gray, cancel cancelled canceled,

@@ -17,6 +17,7 @@ _ADVERBS = frozenset({"always", "usually", "only", "often", "normally", "all", "
 _CLAUSE_STARTS = frozenset({";", ".", ",", "—", "–", "but", "so", "because", "when", "while", "though", "although"})
 _BEFORE_NOUNS = frozenset({Kind.ARTICLE, Kind.POSSESSIVE, Kind.PREPOSITION})
 _AFTER_VERBS = frozenset(Kind) - {Kind.WORD, Kind.AUXILIARY, Kind.POSSESSIVE, Kind.CONJUNCTION, Kind.PUNCTUATION}
+_END = Word(".", ".", Kind.PUNCTUATION)
 _CHANGE_VERBS = classes.ALTERING | classes.ENDING | classes.COMPLETING
 
 
@@ -127,7 +128,7 @@ def _is_unsure(words: Words, said: frozenset[str]) -> bool:
 def _tells_of_change(words: Words, main: int, past: bool) -> bool:
     if main < len(words) and words[main].key in _CHANGE_VERBS and words[main].is_past and past:
         return True
-    return any(word.key in classes.ALTERING and word.is_past for word in words[main + 1 :])
+    return any(word.key in classes.ALTERING and word.is_past for word in words[main + 1 :] if not word.capital)
 
 
 def _subject_start(words: Words) -> int:
@@ -148,6 +149,8 @@ def _first_verb(words: Words, start: int) -> int:
         word = words[index]
         if best_score and (word.kind is Kind.CONJUNCTION or word.text in _CLAUSE_STARTS or word.text == ":"):
             break
+        if in_relative and word.kind is Kind.AUXILIARY and _is_inflected(words[index - 1]):
+            return index  # "the song that she sang is"
         if word.text in classes.RELATIVES and word.kind is Kind.CONJUNCTION and index > start:
             in_relative = True
         elif (score := _verb_score(words, index, start)) and in_relative:
@@ -159,35 +162,33 @@ def _first_verb(words: Words, start: int) -> int:
     return best
 
 
+def _is_inflected(word: Word) -> bool:
+    ends_in_s = word.text.endswith("s") and not word.text.endswith(("ss", "us"))
+    return word.kind is Kind.WORD and (word.is_past or ends_in_s)
+
+
 def _verb_score(words: Words, index: int, start: int) -> int:
     """3 for what must be a verb, 2 for a known verb in a fitting form, 1 for a guess from its ending, else 0."""
-    word = words[index]
+    word, after = words[index], words[index + 1] if index + 1 < len(words) else _END
     if word.kind is Kind.AUXILIARY or word.text in ("no-longer", "never", "used-to"):
         return 3 if index > start else 0
-    if word.kind is not Kind.WORD:
+    if word.kind is not Kind.WORD or after.text == "of" or after.kind is Kind.AUXILIARY:
         return 0
     known = word.key in classes.VERBS
-    if index == start:
-        return 3 if word.is_past and word.key in _CHANGE_VERBS and not words[-1].is_past else 0
-    before, after = words[index - 1], words[index + 1] if index + 1 < len(words) else None
-    if (
-        before.kind in _BEFORE_NOUNS
-        or word.text in _ADVERBS
-        or word.text.endswith(("ing", "er", "ly"))
-        and word.text not in ("prefer", "offer", "deliver", "bring", "rely", "cover", "order")
-    ):
+    if index == start:  # "Moved the key", with "I" left out.
+        return 3 if known and word.is_past and (after.kind is not Kind.WORD or word.key in classes.ALTERING) else 0
+    before = words[index - 1]
+    if before.kind in _BEFORE_NOUNS or word.text in _ADVERBS or (word.text.endswith("ing") and word.text != word.key):
         return 0
-    if before.text in ("i", "we", "they", "he", "she", "it"):
+    if before.text in ("i", "we", "they", "he", "she", "it") or (word.key == "get" and after.is_past):
         return 3
-    inflected = word.is_past or (word.text.endswith("s") and not word.text.endswith(("ss", "us")))
-    if after is not None and (after.text == "of" or after.kind is Kind.AUXILIARY):
-        return 0
+    inflected = _is_inflected(word)
     if known and (inflected or before.text.endswith("s")):
-        takes_object = after is not None and after.kind in (Kind.ARTICLE, Kind.NUMBER)
-        return 3 if takes_object else 2
-    if known and before.kind is Kind.NAME and any(earlier.text.endswith("s") for earlier in words[start:index]):
-        return 1
-    return int(inflected and after is not None and (after.kind in _AFTER_VERBS or before.capital))
+        return 3 if after.kind in (Kind.ARTICLE, Kind.NUMBER) else 2
+    if inflected:
+        return int(after.kind in _AFTER_VERBS or before.capital or _is_inflected(after))
+    after_plural = _is_inflected(before) or (known and any(map(_is_inflected, words[start:index])))
+    return int(after_plural and after.kind in _AFTER_VERBS)
 
 
 def _main_verb(words: Words, first: int) -> int:
@@ -202,6 +203,10 @@ def _main_verb(words: Words, first: int) -> int:
             continue
         needs_participle = last.key in ("be", "have", "get")
         is_participle = word.is_past or (last.key == "be" and word.text.endswith("ing")) or word.text == "set"
+        following = words[index + 1] if index + 1 < len(words) else _END
+        is_a_state = last.key == "be" and word.text in ("locked", "unlocked", "enabled", "disabled", "left")
+        if is_a_state and following.kind is not Kind.PREPOSITION:
+            break
         if word.kind not in (Kind.WORD, Kind.AUXILIARY) or (needs_participle and not is_participle):
             break
         main = index

@@ -4,11 +4,12 @@ from enum import IntEnum
 from itertools import pairwise
 
 from reverie.text.judging import classes
+from reverie.text.judging.spelling import keyed
 from reverie.text.judging.statements import Statement
 from reverie.text.judging.words import FIGURES, LABELS, Kind, Word, Words, content
 
 _SPEAKERS = frozenset({"i", "we"})
-_NEUTRAL = classes.LIGHT | {"new", "old", "current", "whole", "entir", "last", "next"}
+_NEUTRAL = classes.LIGHT | keyed("new current whole entire")
 
 
 class Match(IntEnum):
@@ -30,28 +31,36 @@ def head(phrase: Words) -> Word | None:
 
 
 def match(older: Statement, newer: Statement) -> Match:
-    subject = content(older.subject) - _NEUTRAL
-    if not subject - _SPEAKERS:
-        speakers = {word.text for word in older.subject} & _SPEAKERS
-        is_theirs = not newer.subject or any(word.text in _SPEAKERS for word in newer.subject)
-        return (
-            Match.WHOLLY
-            if speakers and is_theirs
-            else Match.PARTLY
-            if speakers and len(older.keys & newer.keys) > 1
-            else Match.OTHER
-        )
+    subject = content(older.subject) - _NEUTRAL - _SPEAKERS
+    if not subject:
+        return _match_speaker(older, newer)
     if subject.isdisjoint(newer.keys) or _has_rival(older, newer):
         return Match.OTHER
     missing = [word for word in older.subject if word.key in subject and word.key not in newer.keys]
     if any(word.kind in LABELS for word in missing):
         return Match.OTHER
     names = content(tuple(word for word in older.subject if word.kind is Kind.NAME))
-    if names and names.isdisjoint(newer.keys):
+    has_identifier = any(word.kind is Kind.CODE for word in older.subject)
+    if names and names.isdisjoint(newer.keys) and not has_identifier:
         return Match.OTHER
     if any(word.kind is Kind.NAME for word in missing) and _names_another(older, newer):
         return Match.OTHER
+    owned = any(word.kind is Kind.POSSESSIVE for word in older.subject) and head(older.subject) in missing
+    if owned and content(newer.subject) <= subject and newer.verb in classes.MOVING and newer.rest[:1] != ():
+        return Match.PARTLY if newer.rest[0].kind is not Kind.PREPOSITION else Match.OTHER  # The owner moved.
     return Match.WHOLLY if _can_go_unsaid(missing, older, newer) else Match.PARTLY
+
+
+def is_speaker(subject: Words) -> bool:
+    return len(subject) == 1 and subject[0].text in _SPEAKERS
+
+
+def _match_speaker(older: Statement, newer: Statement) -> Match:
+    if not is_speaker(older.subject):
+        return Match.OTHER
+    if not newer.subject or is_speaker(newer.subject):
+        return Match.WHOLLY
+    return Match.OTHER if _names_another(older, newer) or len(older.keys & newer.keys) < 2 else Match.PARTLY
 
 
 def unknown(phrase: Words, older: Statement) -> frozenset[str]:
@@ -60,13 +69,13 @@ def unknown(phrase: Words, older: Statement) -> frozenset[str]:
 
 
 def _can_go_unsaid(missing: list[Word], older: Statement, newer: Statement) -> bool:
-    """A title or a surname can, as can anything beside an identifier: "our cat Miso" is "Miso"."""
-    if not missing or any(word.kind is Kind.CODE and word is head(older.subject) for word in older.subject):
-        return True
+    """A title or a surname can, as can anything beside an identifier, or one modifier of several."""
     noun = head(older.subject)
-    if noun is None or noun.kind is not Kind.NAME or any(not word.is_content for word in older.subject[1:]):
-        return False
-    return any(word.capital and word.key in newer.keys for word in older.subject)
+    if not missing or noun is None or noun.kind is Kind.CODE:
+        return True
+    if noun.kind is Kind.NAME and all(word.is_content for word in older.subject[1:]):
+        return any(word.capital and word.key in newer.keys for word in older.subject)
+    return len(missing) == 1 and not missing[0].capital and missing[0] != noun and len(content(older.subject)) > 3
 
 
 def _names_another(older: Statement, newer: Statement) -> bool:

@@ -20,8 +20,13 @@ def judge(older: str, newer: str, closeness: float | None = None) -> Verdict:
     only turn "apart" into "conflicts".
     """
     before, after = parse(older), parse(newer)
-    if before is None or after is None or not before.verb or _differ_in_a_name(before, after):
+    if before is None or after is None or not before.verb:
         return "apart"
+    verdict = _verdict(before, after, closeness)
+    return "apart" if verdict == "apart" or _differ_in_a_name(before, after) else verdict
+
+
+def _verdict(before: Statement, after: Statement, closeness: float | None) -> Verdict:
     if repeats(before, after):
         return "same"
     if not after.verb or before.unsure or after.unsure or _is_unresolved(before) or _is_unresolved(after):
@@ -60,16 +65,8 @@ def _is_unresolved(statement: Statement) -> bool:
 
 def _differ_in_a_name(before: Statement, after: Statement) -> bool:
     """Stemming makes one word of "Robert" and "Roberts"."""
-    if before.keys.isdisjoint(after.keys):
-        return False
-    names = {word.key: word for word in before.words if word.capital}
-    return any(
-        (other := names.get(word.key))
-        and other.text != word.text
-        and other.text not in {one.text for one in after.words}
-        for word in after.words
-        if word.capital and word.key not in classes.UNITS
-    )
+    old, new = ({(word.key, word.text) for word in one.words if word.capital} for one in (before, after))
+    return bool({key for key, _ in old - new} & {key for key, _ in new - old} - classes.UNITS)
 
 
 def _differ_in_a_qualifier(before: Statement, after: Statement) -> bool:

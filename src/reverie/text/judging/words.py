@@ -97,7 +97,9 @@ def read(text: str) -> Words:
     for index, piece in enumerate(pieces):
         word = _word(piece)
         if word.kind is Kind.NAME and (not words or words[-1].text in ".:!"):
-            word = _opening(piece, pieces[index + 1] if index + 1 < len(pieces) else "")
+            word = _opening(piece, "".join(pieces[index + 1 : index + 2]))
+        elif word.kind is Kind.NAME and len(piece) > 2 and words[-1].text in MONTHS and not piece.isupper():
+            words[-1] = words[-1]._replace(kind=Kind.NAME, capital=True)  # "August Strindberg"
         if words and (words[-1].kind in FIGURES or word.kind in FIGURES):
             _join(words, word)
         else:
@@ -132,7 +134,7 @@ def _plain(pieces: list[str]) -> list[str]:
     while index < len(pieces):
         piece, length = pieces[index], 1
         rewritten = [piece]
-        first = piece.lower() if index == 0 else piece
+        first = piece.lower() if index == 0 or pieces[index - 1] == "." else piece
         if piece in "$€£¥" and index + 1 < len(pieces):
             rewritten, length = [pieces[index + 1], piece], 2
         elif first in _PHRASE_STARTS or piece == "I'm":
@@ -140,6 +142,8 @@ def _plain(pieces: list[str]) -> list[str]:
                 rewritten, length = PHRASES[phrase], len(phrase)
             if rewritten == ["used-to"] and plain and plain[-1] in classes.AUXILIARIES:  # "is used to open"
                 rewritten = ["used", "to"]
+            if piece == "up" and any(word.endswith("ed") for word in plain):
+                rewritten, length = [piece], 1  # "turned it up to 9" sets no maximum.
         plain += rewritten
         index += length
     return plain
@@ -185,14 +189,13 @@ def _figure(text: str, capital: bool) -> Word | None:
 def _opening(piece: str, following: str) -> Word:
     """The first word of a sentence, whose capital says nothing."""
     lowered = _word(piece.lower())
-    if piece.lower() in ("will", "may") or not piece[1:].islower() and len(piece) > 1:
+    if lowered.text == "will" or (len(piece) > 1 and not piece[1:].islower()):
         return _word(piece)
     if not lowered.is_content:
         return lowered
     is_verb = lowered.is_past and lowered.key in classes.VERBS
-    if following[:1].isupper() and following != "I" and not is_verb and lowered.text not in classes.HEDGES:
-        return _word(piece)
-    return lowered._replace(capital=True)
+    starts_a_name = following[:1].isupper() and following != "I" and not is_verb and lowered.text not in classes.HEDGES
+    return _word(piece) if starts_a_name else lowered._replace(capital=True)
 
 
 def _join(words: list[Word], word: Word) -> None:
