@@ -28,7 +28,7 @@ def pairs(table):
     The gate is locked. | The gate is unlocked.
     The kiosk takes cards. | The kiosk doesn't take cards.
     Ana Reis is the captain of the ferry. | Ben Holt is the captain of the ferry.
-    The mill burns coal. | The mill burns gas instead of coal.
+    The mill uses coal. | The mill uses gas instead of coal.
     Ticket AB-12 is still open. | AB-12 was resolved yesterday.
     The capital of Vorn is Elsby. | The capital of Vorn is Port Aldan.
 """)
