@@ -18,6 +18,8 @@ from reverie.text.terms import Sort
 
 #: A fact is looked up by this many of its rarest words, each among this many of the newest facts that have it.
 _WORDS, _NEWEST = 6, 200
+#: Past the first two, a word in more records than this costs more to look up than it can tell.
+_ALWAYS, _COMMON = 2, 1_000
 #: This many are judged. An outdated fact is nearly always among its update's three nearest.
 _NEAREST, _NEAREST_BY_MEANING = 6, 3
 #: A neighbour must share this much of a fact's words, weighted by their rarity.
@@ -62,7 +64,8 @@ class Neighbourhood:
         having = {word: self._frequencies.get(word, 0) + len(self._added.get(word, ())) for word in _words(indexed)}
         rarity = {word: math.log(1 + total / max(count, 1)) for word, count in having.items()}
         shared: dict[int, float] = defaultdict(float)
-        for word in sorted(filter(having.get, having), key=having.__getitem__)[:_WORDS]:
+        rarest = sorted(filter(having.get, having), key=having.__getitem__)[:_WORDS]
+        for word in rarest[:_ALWAYS] + [word for word in rarest[_ALWAYS:] if having[word] <= _COMMON]:
             for seq in {*self._having(word), *self._added.get(word, ())[-_NEWEST:]}:
                 shared[seq] += rarity[word]
         least = _LEAST_SHARED * sum(rarity.values())
