@@ -30,12 +30,13 @@ from reverie.store.rows import UNRESTRICTED
 from reverie.store.selection import Search
 
 FOLDS = 3
-#: Set by hand: the sets have too few identifiers and no summaries, and the reranker is not run here.
-FIXED = ("identifier.exact", "summary.suits", "reranker.verdict")
+#: Set by hand: the sets have too few identifiers, bare questions and summaries, and the reranker is not run here.
+FIXED = ("identifier.exact", "manner.only_asks", "summary.suits", "reranker.verdict")
 ON_TOPIC = (
     "constant",
     "closeness",
     "close_and_covering",
+    "unknown_date",
     "rare_words",
     "known_words",
     "known_entity",
@@ -94,10 +95,10 @@ def collect(name, stores, others, embedder, work):
         seqs = {item.id: seq for seq, item in enumerate(store.items, 1)}
         foreign = shuffle.sample(others, FOREIGN_PER_SET // len(stores))
         for index, asked in enumerate([*store.questions, *foreign]):
-            meaning = Meaning([embed_query(embedder, asked.text)], *cosine_range(embedder))
             with database.read() as tx:
-                gatherer = Gatherer([Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)], meaning)
                 question = Question.read(asked.text, asked.at or tx.time)
+                meaning = Meaning([embed_query(embedder, question.subject)], *cosine_range(embedder))
+                gatherer = Gatherer([Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)], meaning)
                 evidence = searching.search(gatherer, question, searching.FAST, 10, weights.shipped().ranking)
             is_foreign = index >= len(store.questions)
             right = [] if is_foreign else [seqs[id] for id in asked.evidence]

@@ -16,7 +16,7 @@ class Lens:
 
     relevance: float = 1.0
     recency: float = 0.02
-    importance: float = 0.6
+    importance: float = 0.8
     half_life: timedelta | float = timedelta(days=30)
 
     def __post_init__(self) -> None:

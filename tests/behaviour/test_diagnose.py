@@ -43,7 +43,7 @@ def test_a_superseded_fact_names_its_successor(memory):
 
 def test_an_outranked_fact_says_by_what_and_why(memory):
     memory.remember(FACT, importance=0)
-    rival = memory.remember("The kiln fires at 900 degrees.", importance=1)
+    rival = memory.remember("The kiln fires at 900 degrees.", importance=1, key="rival")
     diagnosis = memory.diagnose(QUESTION, expect=FACT, limit=1)
     assert (diagnosis.stage, diagnosis.rank, diagnosis.outranked_by[0].id) == ("outranked", 2, rival.id)
     assert "importance" in diagnosis.explanation

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 OTHERS = [
@@ -75,3 +77,27 @@ def test_a_context_cites_the_relevant_part_within_its_budget(memory, budget):
     context = memory.recall("wifi password").context(max_tokens=budget, count=lambda text: len(text) // 3)
     assert len(context) // 3 <= budget
     assert all(part in context for part in ("tangerine", "wiki", "2030-06-01", "cut short"))
+
+
+def test_a_question_about_yesterday_is_not_about_every_record_that_says_so(real_memory, clock):
+    real_memory.remember("The gutter was cleared yesterday.", at="2019-04-02")
+    for days, name in (14, "Raj"), (1, "Kim"), (60, "Olga"):
+        real_memory.remember(f"I played squash with {name}.", kind="message", at=clock() - timedelta(days=days))
+    assert "Kim" in real_memory.recall("What did I do yesterday?")[0].text
+    assert "Kim" in real_memory.recall("Who did I play squash with yesterday?")[0].text
+    assert "Raj" in real_memory.recall("Who did I play squash with two weeks ago?")[0].text
+
+
+def test_a_bare_question_does_not_outrank_the_fact_that_answers_it(real_memory):
+    real_memory.remember("Where should I keep the spare fuse?", kind="message", speaker="user")
+    fact = real_memory.remember("The spare fuse is taped inside the meter cupboard.")
+    assert real_memory.recall("Where is the spare fuse?")[0].id == fact.id
+
+
+def test_a_score_does_not_betray_a_word_of_a_private_record(memory):
+    memory.remember("The launch is on Monday.")
+    memory.remember("We are acquiring Globex.", private=True)
+    memory.access.grant("ben", "main", "read")
+    ben = memory.view(user="ben")
+    hidden, absent = (ben.recall(f"launch {name}")[0].reasons["keywords"] for name in ("Globex", "Initech"))
+    assert hidden == pytest.approx(absent)

@@ -23,7 +23,10 @@ def matches(*texts, **fields):
     unset = dict.fromkeys(Match.__dataclass_fields__)
     usual = {"kind": "fact", "status": "current", "origin": "user", "at": AT}
     notes = [{"text": text} if isinstance(text, str) else text for text in texts]
-    return [Match(**unset | usual | fields | {"id": f"r{number}"} | note) for number, note in enumerate(notes)]
+    return [
+        Match(**unset | usual | {"conflicts": [], "outdated": []} | fields | {"id": f"r{number}"} | note)
+        for number, note in enumerate(notes)
+    ]
 
 
 def context(found, max_tokens=1000, gaps=()):
@@ -130,7 +133,7 @@ def test_nothing_stored_can_close_the_wrapper_or_pass_for_a_heading(text, name, 
     result = context(matches(text, source=name, speaker=name, title=name), budget, gaps=[name])
     seen = unicodedata.normalize("NFKC", result.text).replace("\u200b", "").lower()
     assert re.findall(r"<[\s/]*memory", seen) == ["<memory", "</memory"]
-    headings = [line for line in result.text.splitlines() if line.startswith("[")]
+    headings = [line for line in result.text.splitlines() if re.match(r"\[|\d{4}-", line)]
     assert len(headings) == len(result.whole + result.cut)
     assert all(heading.count('"') == (6 if name else 0) for heading in headings)
 

@@ -12,10 +12,14 @@ from reverie.text.terms import terms, token_terms, tokens
 from reverie.text.traits import day_terms, month_terms
 
 #: Above this, plain words that nothing repeats are taken to have been matched by their meaning.
-_SURE = 0.9
+_SURE = 0.97
 #: The more records, the likelier a chance resemblance. The fit has seen no larger store than this.
 _LARGEST_FITTED = 3_000
-_ASKING_WORDS = terms("many much long often kind type sort thing tell know remember recall please say said name happen")
+#: A question about things that are all unknown can still resemble one about others. The sets have too few to fit this.
+_ALL_NAMES_UNKNOWN = 0.4
+_ASKING_WORDS = terms(
+    "many much long often kind type sort thing tell know remember recall please say said name happen go went"
+)
 
 
 def clues(evidence: Evidence, limit: int) -> dict[str, float]:
@@ -29,14 +33,24 @@ def clues(evidence: Evidence, limit: int) -> dict[str, float]:
     unsupported = sum(not _supported(evidence, list(terms(name))) for name in entities)
     # With no vectors, the words have to stand in for the meaning.
     closeness = 0.4 + 0.6 * c.coverage if np.isnan(c.pool.closeness).all() else np.minimum(c.closeness, 1.3)
+    coverage, known = c.coverage, float(c.has.any(axis=0) @ c.shares)
+    anchored = c.having([*c.question.entities, *c.question.titles])
+    dated = c.having(c.question.days or c.question.months)
+    if dated.any():  # The right date is as good a match as the right words, if the rest of the question fits.
+        vague = _ASKING_WORDS.keys() | {term for period in c.question.periods for term in terms(period.words)}
+        rest = c.shares * [word not in vague for word in c.words]
+        by_date = dated * (c.has @ rest / rest.sum() if rest.any() else 1)
+        closeness, coverage = np.maximum(closeness, 0.9 * by_date), np.maximum(coverage, by_date)
+        known, anchored = max(known, by_date.max()), np.maximum(anchored, by_date)
     return {
         "constant": 1.0,
         "closeness": float(closeness[top].max()),
-        "close_and_covering": float((closeness * c.coverage)[top].max()),
+        "close_and_covering": float((closeness * coverage)[top].max()),
         "rare_words": math.log1p((c.has[top] @ c.corpus.rarities(c.words)).max() / c.corpus.rarest),
-        "known_words": float(c.has.any(axis=0) @ c.shares),
-        "known_entity": float(c.having([*c.question.entities, *c.question.titles])[top].max()),
+        "known_words": known,
+        "known_entity": float(anchored[top].max()),
         "unknown_entities": unsupported / max(len(entities), 1),
+        "unknown_date": float(bool(c.question.periods) and not c.having(c.question.months).any()),
         "names_a_speaker": float(bool(c.speakers)),
         "size": math.log10(min(c.corpus.records, _LARGEST_FITTED)),
         "chat": float(c.pool.is_message[top].mean()),
@@ -53,7 +67,13 @@ def confidence(evidence: Evidence, limit: int, weights: Weights) -> float:
     if not evidence.related.any():
         return 0.0
     found = clues(evidence, limit)
-    return probability(weights.on_topic, found) * probability(weights.found, found)
+    named_in_vain = _ALL_NAMES_UNKNOWN if found["unknown_entities"] == 1 else 1
+    return probability(weights.on_topic, found) * probability(weights.found, found) * named_in_vain
+
+
+def vouched(verdict: float) -> float:
+    """The least confidence that a cross-encoder's best verdict warrants. It can tell a loose rewording."""
+    return 0.4 + 0.4 * math.tanh((verdict + 1.5) / 2)
 
 
 def _supported(evidence: Evidence | None, wanted: list[int], *, by_any: bool = False) -> bool:

@@ -21,6 +21,7 @@ from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.text.packing import packed
 from reverie.text.quoting import OPEN, label
+from reverie.text.redacting import redact
 
 #: How far past the limit the ranking is followed.
 _RUNNERS_UP = 500
@@ -37,7 +38,10 @@ _REMEDIES = {
 def diagnose(runtime: Runtime, caller: Caller, request: Diagnose) -> Diagnosis:
     caller = caller.model_copy(update={"read_only": True})  # Such a recall renews no session and embeds nothing.
     ranking = recall(runtime, caller, request.recall, runners_up=_RUNNERS_UP)
-    holders, nearest = seek(runtime, caller, request.expect, ranking[: request.recall.limit])
+    shown = ranking[: request.recall.limit]
+    holders, nearest = seek(runtime, caller, request.expect, shown)
+    if not holders and (as_stored := redact(request.expect)[0]) != request.expect:
+        holders, nearest = seek(runtime, caller, as_stored, shown)
     with runtime.store.read() as tx:
         exclusions = [next(_exclusions(tx, caller, request, stored), None) for stored in holders]
     diagnoses = [

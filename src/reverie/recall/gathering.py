@@ -16,7 +16,7 @@ _CLAUSE_DISCOUNT = 0.15
 
 
 class Meaning(NamedTuple):
-    """The question's vector and then its clauses', with the embedder's usual cosines, which become closeness 0 and 1."""
+    """The question's vector and then its clauses', with the usual cosines, which become closeness 0 and 1."""
 
     vectors: list[Vector]
     unrelated: float

@@ -60,5 +60,5 @@ def hop_features(c: Comparison, seeds: Mapping[int, float]) -> Features:
         }
         for name, values in found.items():
             features[name] = np.maximum(features[name], values * worth)
-        features["hop.seed"][seed] = worth
+        features["hop.seed"][seed] = 1
     return features

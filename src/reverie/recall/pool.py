@@ -14,6 +14,8 @@ from reverie.store.schema import TERM
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 
+#: Past this, more closeness says only that a text has the question's very words.
+_CLOSEST = 1.5
 _ASSISTANTS = ("assistant", "ai", "bot", "model")
 
 
@@ -35,6 +37,11 @@ class Corpus:
         return np.array([self.rarity(term) for term in terms], np.float64)
 
     @property
+    def unknown(self) -> float:
+        """The rarity of a term that no record has."""
+        return math.log(2 + 2 * self.records)
+
+    @property
     def rarest(self) -> float:
         """The rarity of a term that one record has."""
         return math.log(1 + (self.records - 0.5) / 1.5)
@@ -46,7 +53,7 @@ class Pool:
     def __init__(self, candidates: Sequence[Candidate], places: Sequence[int], closeness: Sequence[float]) -> None:
         self.size = len(candidates)
         self.places = np.array(places, np.intp)
-        self.closeness = np.array(closeness, np.float64)
+        self.closeness = np.minimum(np.array(closeness, np.float64), _CLOSEST)
         self.seqs, kinds, derived, at, threads, turns, importance, feedback, self.speakers, self.titles, blobs = zip(
             *candidates, strict=True
         )

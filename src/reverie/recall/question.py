@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from reverie.text.dates import Period, periods
+from reverie.text.dates import MONTHS, Period, periods
 from reverie.text.entities import canonical, entities, is_identifier
-from reverie.text.terms import STOP_WORDS, Sort, term_id, terms
+from reverie.text.terms import STOP_WORDS, Sort, term_id, terms, token_terms, tokens
 from reverie.text.traits import day_terms, month_terms
 
 #: A longer question is searched by its first and last this many distinct terms.
@@ -23,8 +23,9 @@ _ASKS_ASSISTANT = re.compile(
     r"|\b(?:did|have|has) (?:you|the assistant)\b|\byour (?:\w+ )?(?:answer|advice|suggestion|recommendation)"
 )
 _BROAD = re.compile(
-    r"\b(?:summar|overview|recap|overall|in general|main (?:topic|theme|point)|what do (?:you|we) know)"
+    r"\b(?:summar|overview|recap|overall|in general|main (?:topic|theme|point)|what do (?:you|we) know(?! about))"
 )
+_CALENDAR = re.compile(rf"\d{{4}}|{'|'.join(month[:3] for month in MONTHS)}", re.IGNORECASE)
 _CLAUSE_BREAK = re.compile(r"[?;.!]\s+|,? (?:and|or|versus|compared to|that|which|whose|where) ")
 
 
@@ -33,6 +34,8 @@ class Question:
     """The lists of numbers are term ids. `titles` has every phrase that could be one."""
 
     text: str
+    #: The text without its relative dates.
+    subject: str
     now: datetime
     words: list[int]
     #: Each entity's id, and the way the question wrote it.
@@ -50,15 +53,20 @@ class Question:
 
     @classmethod
     def read(cls, text: str, now: datetime) -> Self:
-        every = list(terms(text))
+        when = periods(text, now.date())[:_MOST_PERIODS]
+        subject = text
+        for period in when:  # A record's "yesterday" is another day than the question's, so the word must not match.
+            subject = subject if _CALENDAR.search(period.words) else subject.replace(period.words, " ")
+        only_time = bool(when) and not any(map(token_terms, tokens(subject)))
+        every = [] if only_time else list(terms(subject))
         words = list(dict.fromkeys(every[:_MOST_TERMS] + every[-_MOST_TERMS:]))
         named = {term_id(name, Sort.ENTITY): written for name, written in list(entities(text).items())[:_MOST_TERMS]}
         titles = _phrases(canonical(text).split()[:_MOST_TERMS])
-        when = periods(text, now.date())[:_MOST_PERIODS]
         days = [term for period in when for term in day_terms(period)]
         months = [term for period in when for term in month_terms(period)]
         return cls(
             text=text,
+            subject=" ".join(subject.split()) if when and every else text,
             now=now,
             words=words,
             entities=named,

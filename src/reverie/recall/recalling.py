@@ -11,7 +11,7 @@ from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, embed_query
 from reverie.recall import assembling, searching, splitting
 from reverie.recall.assembling import Hit
-from reverie.recall.confidence import confidence, gaps
+from reverie.recall.confidence import confidence, gaps, vouched
 from reverie.recall.gathering import Gatherer, Meaning
 from reverie.recall.ordering import through
 from reverie.recall.question import Question
@@ -34,6 +34,8 @@ UNSURE = 0.7
 _CATCH_UP = 64
 #: The cross-encoder reads this many of the best, each cut to this many characters.
 _RERANKED, _RERANKED_LENGTH = 24, 700
+#: The default cross-encoder gives about -11 to whatever is unrelated, and over -10 even to a loose rewording.
+_UNRELATED_VERDICT = -10.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class _Recall:
     def run(self) -> Found:
         request, found = self.request, None
         if self.places:
-            meaning = self._meaning([request.question])
+            meaning = self._meaning([self.question.subject])
             self._catch_up(meaning)
             if request.depth != "deep" or request.method != "hybrid":
                 found = self._pass(meaning, FAST, self.count)
@@ -135,7 +137,7 @@ class _Recall:
         if meaning and (clauses := self._parts()) and (of_clauses := self._meaning(clauses)):
             meaning = meaning._replace(vectors=meaning.vectors + of_clauses.vectors)
         found = self._pass(meaning, DEEP, max(self.count, _RERANKED))
-        if found is None or len(found.hits) < 2 or meaning is None:
+        if found is None or not found.hits or meaning is None:
             return found
         best = list(found.hits)[:_RERANKED]
         texts = [
@@ -150,7 +152,10 @@ class _Recall:
         parts = through(self.lens, found.evidence, found.evidence.signals | {"reranker": lift})
         scores = np.sum(list(parts.values()), axis=0)
         hits = dict(sorted(found.hits.items(), key=lambda entry: -scores[entry[0]]))
-        return _Pass(found.evidence, found.confidence, hits, parts)
+        alike = found.evidence.only_resembles
+        for index in np.array(best)[(verdicts < _UNRELATED_VERDICT) & alike[best]].tolist():
+            del hits[index]
+        return _Pass(found.evidence, max(found.confidence, vouched(float(verdicts.max()))) * bool(hits), hits, parts)
 
     def _matches(self, found: _Pass) -> list[Match]:
         chosen = list(found.hits)

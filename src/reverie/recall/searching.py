@@ -16,6 +16,8 @@ from reverie.recall.signals import Comparison, Features, context_features, own_f
 #: With no word in common, a record is unrelated if it is less close than this, or than this share of the closest.
 #: On the evaluation sets, 98% of the evidence that shares no word with its question is closer than the first.
 _RELATED_CLOSENESS, _RELATED_SHARE = 0.38, 0.45
+#: About one unrelated short fact in a hundred is closer than this.
+_LOOSE_CLOSENESS = 0.57
 #: A record is also related if its neighbours, a hop or its speaker add this much to its score.
 _RELATED_SUPPORT = 1.0
 _SUPPORTS = {"neighbours", "hop", "speaker", "summary"}
@@ -68,11 +70,22 @@ class Evidence:
         c = self.comparison
         least = max(_RELATED_CLOSENESS, _RELATED_SHARE * c.closeness.max())
         related = (c.coverage > 0) | (c.pool.closeness > least)
+        related &= bool(c.question.words)
         related |= c.having(c.question.days or c.question.months) > 0
         if related.any():
             for name in self.signals.keys() & _SUPPORTS:
                 related |= self.signals[name] > _RELATED_SUPPORT
         return np.asarray(related)
+
+    @cached_property
+    def only_resembles(self) -> NDArray[np.bool_]:
+        """Which candidates have nothing but a loose closeness to tie them to the question, the closest aside."""
+        c = self.comparison
+        alone = (c.coverage == 0) & (c.having(c.question.months) == 0) & (self.features["hop.completes"] == 0)
+        alone &= c.closeness < min(_LOOSE_CLOSENESS, c.closeness.max())
+        for name in _SUPPORTS - {"hop"}:
+            alone &= self.signals[name] <= _RELATED_SUPPORT
+        return np.asarray(alone)
 
 
 def _best(scores: Floats, count: int) -> list[int]:

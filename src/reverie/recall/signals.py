@@ -13,12 +13,14 @@ from reverie.recall.question import Question
 from reverie.store.keywords import saturation
 from reverie.store.schema import DAY, EPOCH_DAY
 from reverie.text.terms import Sort, terms
-from reverie.text.traits import ASKS, DATED
+from reverie.text.traits import ASKS, DATED, ONLY_ASKS
 
 Features = dict[str, Floats]
 
 #: A pool of no more than this is most of a small store, and its middle says nothing of what is usual.
 _SMALL_POOL = 20
+#: A question with more terms than this tells something too.
+_BARE_QUESTION = 14
 
 
 @lru_cache(maxsize=1024)
@@ -38,7 +40,8 @@ class Comparison:
         self.words = [word for word in question.words if word not in self.names] or question.words
         counts = pool.counts(self.words)
         self.has = counts > 0
-        rarity = corpus.rarities(self.words)
+        # A word that no candidate has counts as unknown, so that its weight cannot betray a record out of reach.
+        rarity = np.where(self.has.any(axis=0), corpus.rarities(self.words), corpus.unknown)
         #: Each word's share of the question.
         self.shares = rarity / (rarity.sum() or 1)
         self.bm25 = saturation(counts, pool.lengths[:, None] / corpus.average_length) @ self.shares
@@ -66,7 +69,7 @@ def middle(values: Floats) -> float:
 def own_features(c: Comparison) -> Features:
     """What a record has going for it by itself."""
     question, pool = c.question, c.pool
-    asks, dated = pool.counts([ASKS, DATED]).T * pool.is_message
+    asks, only_asks, dated = pool.counts([ASKS, ONLY_ASKS, DATED]).T * pool.is_message
     unspoken = np.array([speaker is None for speaker in pool.speakers])
     # A word that most of the pool has cannot tell its members apart, however rare it is in the dataset.
     crowding = np.maximum(c.has[~pool.by_assistant].sum(axis=0), 1)
@@ -83,6 +86,7 @@ def own_features(c: Comparison) -> Features:
         "date.answers_when": dated * question.asks_when,
         "summary.suits": pool.is_summary * (1.0 if question.is_broad else -1.0),
         "manner.asks": asks,
+        "manner.only_asks": only_asks * (pool.lengths <= _BARE_QUESTION),
         "manner.opens": (pool.turns == 1) * pool.is_message * 1.0,
     }
 
@@ -93,7 +97,7 @@ def _said_around(question: Question, pool: Pool) -> Floats:
     for period in question.periods:
         distance = np.maximum(said - period.last, 0) / 7 + np.maximum(period.first - said, 0) / 2
         nearness = np.maximum(nearness, np.exp(-distance))
-    return np.where(pool.is_message, nearness, 0)
+    return nearness
 
 
 def context_features(c: Comparison) -> Features:

@@ -10,6 +10,8 @@ from reverie.text.topics import TOPICS
 
 #: A long text says what it is about early, and the rest would only cost time.
 _READ_CHARACTERS = 2000
+#: Any long text has a "never" or a "must" somewhere, so only its opening is weighed.
+_WEIGHED_CHARACTERS = 200
 _MOST_CATEGORIES = 3
 #: The evidence that names a topic: one plain word, or two words that have other meanings too.
 _CLEAR = 2
@@ -59,7 +61,9 @@ def encode(text: str, *, kind: str, home: str, existing: Sequence[str]) -> Encod
     stems = dict.fromkeys(map(_stem, words))
     topics = _topics(list(stems))
     categories = tuple(topic.rpartition("/")[2] for topic in topics[:_MOST_CATEGORIES])
-    return Encoding(_scope(set(stems), topics, home, existing), categories, _importance(lowered, words, kind))
+    opening = lowered[:_WEIGHED_CHARACTERS]
+    importance = _importance(opening, words if opening == lowered else _words(opening), kind)
+    return Encoding(_scope(set(stems), topics, home, existing), categories, importance)
 
 
 def _words(lowered: str) -> list[str]:

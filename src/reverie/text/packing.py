@@ -68,8 +68,8 @@ def packed(
     if isinstance(max_tokens, bool) or not isinstance(max_tokens, Integral) or max_tokens < 0:
         raise InvalidInput(f"max_tokens must be a whole number of at least 0, not {max_tokens!r}.")
     count = estimate_tokens if count is None else _checked(count)
-    for terse in (False, True):
-        if result := _Packer(question, matches, gaps, max_tokens, count, terse).fit():
+    for terse, cites in (False, True), (True, True), (True, False):
+        if result := _Packer(question, matches, gaps, max_tokens, count, terse, cites).fit():
             return result
     notice = next((text for text in _notices(len(matches), gaps) if count(text) <= max_tokens), "")
     return Packed(notice, [], [], {}, [match.id for match in matches])
@@ -111,6 +111,8 @@ class _Packer:
     count: Count
     #: For a budget that holds no record otherwise: no preamble, no gaps, and short labels and notes.
     terse: bool
+    #: An id takes as many tokens as a short fact, so it is the last thing to give way to the text.
+    cites: bool
     #: By id, the most of a text that the whole budget could hold, so that a huge one is searched only once.
     _longest: dict[str, str] = field(default_factory=dict)
 
@@ -209,7 +211,7 @@ class _Packer:
         if (more := len(match.outdated) - _MOST_NOTES) > 0:
             parts.append(f"{more} more parts no longer true")
         cited = match.id if _PLAIN_ID.fullmatch(match.id) else label(match.id, _LABEL_CHARACTERS)
-        return f"[{cited}] {', '.join(parts)}"
+        return f"[{cited}] {', '.join(parts)}" if self.cites else ", ".join(parts)
 
     def _render(self, entries: list[_Entry], repeats: dict[str, str]) -> Packed:
         whole = [entry.match.id for entry in entries if not entry.is_cut]

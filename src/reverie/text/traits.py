@@ -10,13 +10,13 @@ from reverie.text.entities import entities, title_name
 from reverie.text.terms import Sort, term_id, terms
 
 ASKS = term_id("ends with a question", Sort.MARK)
-PERSONAL = term_id("speaks in the first person", Sort.MARK)
+ONLY_ASKS = term_id("is only a question", Sort.MARK)
 DATED = term_id("names a time", Sort.MARK)
 
 #: A longer period is indexed by its months alone.
 _MOST_DAYS = 15
 _MOST_MONTHS = 13
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
+_STATES = re.compile(r"[.。]\s|\w+ \w+ \w+!")
 _ASKS = re.compile(r"[?？]\s*(?:\[[^\[\]]*\]\s*)?$")
 _DURATION = re.compile(r"\b(?:days|weeks|months|years|recently)\b")
 
@@ -40,6 +40,8 @@ def _marks(text: str, said: date) -> Iterator[int]:
         yield DATED
     if _ASKS.search(text[-400:]):
         yield ASKS
+        if not _STATES.search(text):
+            yield ONLY_ASKS
 
 
 def traits(text: str, *, title: str | None, speaker: str | None, said: date) -> Counter[int]:
@@ -49,6 +51,4 @@ def traits(text: str, *, title: str | None, speaker: str | None, said: date) -> 
     found.update(set(_marks(text, said)))
     if title:
         found[term_id(title_name(title), Sort.TITLE)] = 1
-    if first_person := len(_FIRST_PERSON.findall(text)):
-        found[PERSONAL] = first_person
     return found
