@@ -37,7 +37,7 @@ def changed(older: Statement, newer: Statement, closeness: float | None) -> Clas
     return _suspicion(older, newer, about, closeness)
 
 
-def _core(words: Words) -> Words:
+def core(words: Words) -> Words:
     """A clause without the when and why that trail it."""
     for index, word in enumerate(words):
         following = words[index + 1] if index + 1 < len(words) else word
@@ -48,7 +48,7 @@ def _core(words: Words) -> Words:
     return words
 
 
-def _until(words: Words, *marks: str) -> Words:
+def until(words: Words, *marks: str) -> Words:
     return next((words[:index] for index, word in enumerate(words) if word.text in marks), words)
 
 
@@ -57,11 +57,11 @@ def _claim(older: Statement) -> frozenset[str]:
     return content(older.rest) - classes.LIGHT
 
 
-def _theme(newer: Statement) -> Words:
+def theme_of(newer: Statement) -> Words:
     """The thing that is said to have changed. Whoever changed it is no part of it."""
     if newer.verb not in classes.ALTERING or not newer.past:
         return newer.subject
-    thing = _until(_core(newer.rest), "to", "from", "into", "by", "back", "down", "up", "forward", "with", "for")
+    thing = until(core(newer.rest), "to", "from", "into", "by", "back", "down", "up", "forward", "with", "for")
     if newer.passive or not content(thing):
         return newer.subject
     return (*newer.subject, *thing) if thing[0].text in classes.OWNERS else thing
@@ -69,13 +69,13 @@ def _theme(newer: Statement) -> Words:
 
 def _is_exact(older: Statement, newer: Statement, about: Match) -> bool:
     """The newer statement is about the whole of the older one's subject, and about nothing narrower."""
-    narrowed = unknown(_theme(newer), older) or _qualifier(newer, older) or unknown(older.lead, newer)
+    narrowed = unknown(theme_of(newer), older) or is_qualified(newer, older) or unknown(older.lead, newer)
     return about is Match.WHOLLY and not narrowed
 
 
-def _qualifier(newer: Statement, older: Statement) -> bool:
+def is_qualified(newer: Statement, older: Statement) -> bool:
     """A phrase after the new value that may confine it, as in "to 5 for guests"."""
-    words = _core(newer.rest)
+    words = core(newer.rest)
     if newer.lead and newer.lead[0].text in ("in", "on", "for", "at", "during") and unknown(newer.lead, older):
         return True
     start = next((index for index, word in enumerate(words) if word.text == "to" or word.kind in FIGURES), len(words))
@@ -93,7 +93,7 @@ def _succession(older: Statement, newer: Statement) -> Clash:
     takes_over = newer.verb in classes.REASSIGNING or newer.verb == key("replace") or "new" in newer.said
     held = older.verb in classes.RUNNING or not claim.isdisjoint(classes.OFFICES)
     if held and claim <= newer.keys and (takes_over or newer.said & classes.PRESENT_MARKERS):
-        return "replaces" if takes_over and not unknown(_core(newer.rest), older) else "conflicts"
+        return "replaces" if takes_over and not unknown(core(newer.rest), older) else "conflicts"
     return "apart"
 
 
@@ -102,7 +102,7 @@ def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
     if older.negated == newer.negated:
         return None
     denial, assertion = (older, newer) if older.negated else (newer, older)
-    denied = content(_core(denial.rest)) - classes.LIGHT
+    denied = content(core(denial.rest)) - classes.LIGHT
     if denial.verb not in classes.LIGHT and denial.verb not in assertion.keys and not denied:
         return None if older.negated else "apart"
     foreign = denied - assertion.keys
@@ -117,7 +117,7 @@ def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
     if not same_verb and not newer.changed:
         return "apart"
     covers = older.negated or not older.is_compound
-    is_general = not older.negated or not unknown(_core(newer.rest), older) or newer.changed
+    is_general = not older.negated or not unknown(core(newer.rest), older) or newer.changed
     sure = about is Match.WHOLLY and same_verb and covers and is_general and not (older.past and not newer.corrects)
     return "replaces" if sure else "conflicts"
 
@@ -134,7 +134,7 @@ def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
         return None
     if any(word.text == "to" for word in newer.rest[:1]):
         return None  # "dropped to 5"
-    ended = _until(_core(newer.rest), "for", "to", "and")
+    ended = until(core(newer.rest), "for", "to", "and")
     ended_keys = content(ended) - classes.LIGHT
     if newer.verb in _LEAVING_WORK and older.keys & _WORK and not ended_keys - older.keys - _WORK:
         return "replaces" if _is_exact(older, newer, about) else "apart"
@@ -143,7 +143,7 @@ def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
             return "apart"
         return "replaces" if about is Match.WHOLLY and newer.verb in classes.ABOLISHING else "conflicts"
     if unknown(ended, older):
-        thing = content(_until(ended, *classes.PREPOSITIONS))
+        thing = content(until(ended, *classes.PREPOSITIONS))
         shares = thing & _claim(older) and not _swaps_a_word(older, newer)
         return "conflicts" if shares and not unknown(newer.subject, older) else "apart"
     ends_the_subject = content(older.subject) - classes.LIGHT <= ended_keys and about is Match.WHOLLY
@@ -162,9 +162,9 @@ def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash 
     words = (*newer.rest, *newer.tail)
     marks = [index for index, word in enumerate(words) if word.text in _OLD_VALUE_MARKS]
     if marks and (words[marks[0]].text != "from" or newer.verb in classes.ALTERING):
-        old = _until(_core(words[marks[0] + 1 :]), "to", "for", ",", ";", ".")
+        old = until(core(words[marks[0] + 1 :]), "to", "for", ",", ";", ".")
     elif newer.verb in (key("replace"), key("swap")) and not newer.passive:
-        old = _until(newer.rest, "with", "for", "as")
+        old = until(newer.rest, "with", "for", "as")
     else:
         return None
     value = content(old) - classes.LIGHT - classes.UNITS
@@ -175,14 +175,14 @@ def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash 
     sure = about is Match.WHOLLY and value <= older.keys and not unknown(newer.subject, older)
     if unknown(newer.subject, older) and content(older.subject) & content(newer.subject):
         return "apart"
-    return "replaces" if sure and not older.past and not _qualifier(newer, older) else "conflicts"
+    return "replaces" if sure and not older.past and not is_qualified(newer, older) else "conflicts"
 
 
 def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | None:
     """Another amount, time or date of a sort that the older statement gives."""
     if newer.past and not newer.changed:
         return None
-    rest = _core(newer.rest) if newer.past else newer.rest
+    rest = core(newer.rest) if newer.past else newer.rest
     before, after = figures(older.rest), figures((*rest, *newer.tail))
     if "number" in after and newer.changed:  # "raised to 40" leaves its unit unsaid.
         after |= {sort: after["number"] for sort in before if sort not in _TIMES and sort not in after}
@@ -191,7 +191,7 @@ def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | Non
         return None
     if older.past and not newer.corrects:
         return "apart"
-    theme = unknown(_theme(newer), older)
+    theme = unknown(theme_of(newer), older)
     if not newer.changed:
         if about is not Match.WHOLLY or len(differing) > 1 or len(older.keys & newer.keys) < 3:
             return "apart"
@@ -202,7 +202,7 @@ def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | Non
         return "apart"  # "opens at" and "now closes at"
     if _is_exact(older, newer, about) and same_verb and (len(differing) == 1 or set(differing) <= _TIMES):
         return "replaces"
-    if _qualifier(newer, older) or _rivals_the_claim(older, _theme(newer)):
+    if is_qualified(newer, older) or _rivals_the_claim(older, theme_of(newer)):
         return "apart"
     return "conflicts" if len(theme) <= 2 else "apart"
 
@@ -217,7 +217,7 @@ def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None
     """As in "moved to X", after a statement of where it is."""
     if newer.verb not in classes.MOVING or not newer.past or older.past:
         return None
-    goal = _core(newer.rest)[len(_until(newer.rest, "to", "into", "onto")) :]
+    goal = core(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
     if any(word.kind in (Kind.TIME, Kind.WEEKDAY, Kind.DATE) for word in goal[:3]):
         return "apart"
     says_where = (older.verb in classes.LOCATING or older.verb == "be" or older.verb == key("run")) and any(
@@ -229,22 +229,22 @@ def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None
     if goal and not unknown(goal, older):
         return "apart"  # It has moved to where it was said to be.
     is_whole = (
-        older.rest[0].kind is Kind.PREPOSITION or content(_until(older.rest, *classes.PLACE_PREPOSITIONS)) <= newer.keys
+        older.rest[0].kind is Kind.PREPOSITION or content(until(older.rest, *classes.PLACE_PREPOSITIONS)) <= newer.keys
     )
-    if about is Match.WHOLLY and not unknown(_theme(newer), older) and is_whole:
+    if about is Match.WHOLLY and not unknown(theme_of(newer), older) and is_whole:
         return "conflicts" if older.is_compound or content(older.rest) & classes.GROUPS else "replaces"
-    return "apart" if unknown(_theme(newer), older) else "conflicts"
+    return "apart" if unknown(theme_of(newer), older) else "conflicts"
 
 
 def _new_value(older: Statement, newer: Statement, about: Match) -> Clash | None:
     """As in "changed the password to X", where the change names the very attribute that the older statement fills."""
     if newer.verb not in classes.ALTERING or not newer.past or older.past or older.negated or older.is_compound:
         return None
-    if about is not Match.WHOLLY or _qualifier(newer, older):
+    if about is not Match.WHOLLY or is_qualified(newer, older):
         return None
     if older.verb in _FILLED_BY.get(newer.verb, ()):
-        return "conflicts" if unknown(_theme(newer), older) else "replaces"
-    theme, goal = _theme(newer), _core(newer.rest)[len(_until(newer.rest, "to")) :]
+        return "conflicts" if unknown(theme_of(newer), older) else "replaces"
+    theme, goal = theme_of(newer), core(newer.rest)[len(until(newer.rest, "to")) :]
     if not unknown(goal, older) or unknown(theme, older):
         return None
     is_named_value = older.verb == "be" and all(word.kind in (Kind.NAME, Kind.CODE) for word in older.rest)
@@ -276,7 +276,7 @@ def _completion(older: Statement, newer: Statement, about: Match) -> Clash | Non
     )
     is_state = older.verb == "be" or older.passive or older.verb in classes.PASSING
     return (
-        "replaces" if sure and is_state and not unknown(_core(newer.rest), older) - classes.COMPLETING else "conflicts"
+        "replaces" if sure and is_state and not unknown(core(newer.rest), older) - classes.COMPLETING else "conflicts"
     )
 
 
@@ -284,11 +284,11 @@ def _suspicion(older: Statement, newer: Statement, about: Match, closeness: floa
     """No rule fits, but a change to the subject may still bear on what was said of it."""
     if not newer.changed or (older.past and not newer.corrects):
         return "apart"
-    subject, theme = content(older.subject), _theme(newer)
+    subject, theme = content(older.subject), theme_of(newer)
     linked = (older.keys & newer.keys) - subject - classes.LIGHT
     if newer.verb in classes.RESCHEDULING:
         return "conflicts" if figures(older.rest).keys() & _TIMES and not unknown(theme, older) else "apart"
-    if _qualifier(newer, older) and "only" in newer.said:
+    if is_qualified(newer, older) and "only" in newer.said:
         return "apart"
     if unknown(theme, older) and subject & content(theme):  # Something of the subject's has changed, not the subject.
         is_theirs = about is Match.WHOLLY and not unknown(newer.subject, older)

@@ -94,6 +94,8 @@ ENDING = keyed(
     """stop quit drop cancel discontinue cease abandon remove retire resign leave sell end terminate scrap ditch
     revoke withdraw decommission disable delete expire lapse divorce close unsubscribe lose outgrow lift"""
 )
+#: Their object is given up for good.
+DISCARDING = keyed("stop quit drop cancel discontinue cease abandon end terminate scrap ditch trade swap replace sell")
 #: After these, the thing itself is gone.
 ABOLISHING = keyed("cancel discontinue abandon scrap decommission terminate delete revoke")
 COMPLETING = keyed(
@@ -125,6 +127,12 @@ PLURAL_ROLES = keyed(
     hobby interest pet cat dog member customer student author skill goal allergy feature example ingredient symptom
     parent grandchild grandson granddaughter sponsor language task note fact item entry problem issue risk"""
 )
+RELATIONS = keyed(
+    """friend child son daughter brother sister sibling cousin aunt uncle niece nephew colleague neighbour neighbor
+    wife husband partner mother father parent grandmother grandfather boyfriend girlfriend flatmate roommate"""
+)
+#: Ending one of these ends the dealings that it covers.
+ARRANGEMENTS = keyed("contract subscription membership account lease deal plan service")
 GROUPS = keyed("committee club board list group choir band panel council society rota roster project course class team")
 MEASUREMENTS = keyed("read measure weigh temperature pressure pulse score sample humidity latency glucose record log")
 #: With one of these, a figure is chosen and not measured.

@@ -4,8 +4,10 @@ from typing import Literal
 
 from reverie.text.judging import classes
 from reverie.text.judging.changes import changed
+from reverie.text.judging.evidence import is_evident
 from reverie.text.judging.frames import exchanged
 from reverie.text.judging.sameness import repeats
+from reverie.text.judging.signs import hints_at_change, may_update
 from reverie.text.judging.statements import Statement, parse
 from reverie.text.judging.subjects import Match, match, unknown
 from reverie.text.judging.words import Kind, content
@@ -20,9 +22,11 @@ def judge(older: str, newer: str, closeness: float | None = None) -> Verdict:
     only turn "apart" into "conflicts".
     """
     before, after = parse(older), parse(newer)
-    if before is None or after is None or not before.verb:
+    if before is None or after is None:
         return "apart"
-    verdict = _verdict(before, after, closeness)
+    verdict = _verdict(before, after, closeness) if before.verb else "apart"
+    if verdict == "apart" and _is_suspect(before, after, closeness):
+        verdict = "conflicts"
     return "apart" if verdict == "apart" or _differ_in_a_name(before, after) else verdict
 
 
@@ -33,15 +37,23 @@ def _verdict(before: Statement, after: Statement, closeness: float | None) -> Ve
         return "apart"
     if before.is_dated_event and not after.corrects and before.verb not in classes.ORIGINS | classes.ALTERING:
         return "apart"
-    verdict = exchanged(before, after) or changed(before, after, closeness)
+    verdict = exchanged(before, after) or ("replaces" if is_evident(before, after) else None)
+    verdict = verdict or changed(before, after, closeness)
     is_doubtful = before.serial != after.serial or (after.is_dated_event and not after.changed) or before.is_dated_event
     return "conflicts" if verdict == "replaces" and is_doubtful else verdict
+
+
+def _is_suspect(before: Statement, after: Statement, closeness: float | None) -> bool:
+    """One sentence with one part exchanged is well understood, and so is not judged again by looser signs."""
+    if _is_unresolved(before) or _is_unresolved(after) or not may_update(before, after, closeness):
+        return False
+    return not (before.verb and after.verb) or exchanged(before, after) is None
 
 
 def announces_change(text: str) -> bool:
     """Whether a text says that something has changed, so that what it replaces may share no word with it."""
     statement = parse(text)
-    return statement is not None and statement.changed and not statement.unsure
+    return statement is not None and hints_at_change(statement) and not statement.unsure
 
 
 def could_replace(older: str, newer: str) -> bool:

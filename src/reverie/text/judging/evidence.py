@@ -1,0 +1,132 @@
+"""Evidence in freely worded text that is strong enough to end an older fact.
+
+Each test finds the older statement's own value, or one of its sort, under a word that ends or alters it.
+"""
+
+from collections.abc import Iterator
+
+from reverie.text.judging import classes
+from reverie.text.judging.changes import core, is_qualified, theme_of, until
+from reverie.text.judging.signs import is_parted, is_passing
+from reverie.text.judging.spelling import key, keyed
+from reverie.text.judging.statements import Statement
+from reverie.text.judging.subjects import Match, is_speaker, match, unknown
+from reverie.text.judging.values import figures
+from reverie.text.judging.words import FIGURES, Kind, Words, content
+
+_BREAKS = (",", ";", ".", ":", "and", "but", "so", "because", "—")
+_TIMES = frozenset({"time", "weekday", "date"})
+#: They name a figure's role and no new thing, as "fee" does in "raised its fee".
+_MEASURES = keyed(
+    """price fee rate rent fare charge limit cap quota allowance window period interval dose dosage level target budget
+    threshold capacity count day hour deadline schedule slot frequency duration term value setting"""
+)
+_CORRECTING = keyed("wrong mistake mistaken correction sorry")
+_SUCCEEDING = keyed("succeed replace")
+_CONCLUDING = classes.COMPLETING | keyed("grant refuse decline issue cancel withdraw publish refund dispatch")
+
+
+def is_evident(older: Statement, newer: Statement) -> bool:
+    """Whether the newer plainly ends the older, though the two share no frame."""
+    if newer.adds or older.negated or older.tail or is_parted(older, newer):
+        return False
+    if older.past and not (newer.corrects and older.verb != newer.verb):
+        return False
+    if _names_a_successor(older, newer):
+        return True
+    if match(older, newer) is not Match.WHOLLY or unknown(older.lead, newer) or "only" in newer.said:
+        return False
+    if _concludes(older, newer) or _alters_a_figure(older, newer):
+        return True
+    if older.is_compound or is_qualified(newer, older):
+        return False
+    return _puts_in_the_past(older, newer) or _gives_a_new_value(older, newer)
+
+
+def _claim(older: Statement) -> frozenset[str]:
+    return content(older.rest) - classes.LIGHT
+
+
+def _ended_phrases(newer: Statement) -> Iterator[Words]:
+    """What follows "used to", "no longer", "stopped", "traded in" and the like, in any clause."""
+    words = newer.words
+    for index, word in enumerate(words):
+        is_ending = word.is_past and word.key in classes.DISCARDING
+        is_denial = word.text == "not" and "anymore" in newer.said
+        if is_ending or is_denial or word.text in ("used-to", "no-longer", "instead-of"):
+            yield until(core(words[index + 1 :]), *_BREAKS, *(("for", "with", "to") if is_ending else ()))
+
+
+def _puts_in_the_past(older: Statement, newer: Statement) -> bool:
+    """The older's value is named as given up, with at most a verb or a noun of the newer's own beside it."""
+    claim = _claim(older)
+    if unknown(newer.subject, older) or older.verb in classes.FEELING:
+        return False
+    value = content(until(older.rest[1:], *classes.PREPOSITIONS)[-1:] or older.rest[:1]) & claim
+    for phrase in _ended_phrases(newer):
+        named, foreign = content(phrase), unknown(phrase, older) - classes.ARRANGEMENTS
+        if claim and not foreign and (claim <= named or (value and value <= named and newer.verb in classes.SWITCHING)):
+            return True
+        if not foreign and value and value <= named and phrase[0].text in ("the", *classes.OWNERS, "in"):
+            return True
+    return False
+
+
+def _names_a_successor(older: Statement, newer: Statement) -> bool:
+    """As in "B took over the store from A" and "B replaced A as curator"."""
+    if newer.verb not in _SUCCEEDING or not newer.past or newer.negated:
+        return False
+    outgoing = newer.subject if newer.passive else newer.rest
+    names = content(tuple(word for word in older.words if word.kind is Kind.NAME))
+    is_named = not names.isdisjoint(content(outgoing))
+    return is_named and older.keys - {older.verb} - classes.LIGHT <= newer.keys
+
+
+def _concludes(older: Statement, newer: Statement) -> bool:
+    """Something with an identifier was pending, and it is the very thing that was delivered, granted or closed."""
+    identifiers = content(tuple(word for word in older.subject if word.kind in (Kind.CODE, Kind.NUMBER)))
+    if not identifiers or not is_passing(older) or not newer.past or newer.negated or newer.verb not in _CONCLUDING:
+        return False
+    thing = until(core(newer.rest), *_BREAKS, *classes.PREPOSITIONS)
+    thing = thing if content(thing) and not newer.passive else newer.subject
+    return identifiers <= content(thing) and not unknown(thing, older)
+
+
+def _alters_a_figure(older: Statement, newer: Statement) -> bool:
+    """The older gives one figure of some sort, and a change to the same thing gives another."""
+    is_altered = newer.past and newer.verb in classes.ALTERING
+    if newer.negated or older.is_compound or not (is_altered or newer.corrects) or is_qualified(newer, older):
+        return False
+    goal = core(newer.rest[len(until(newer.rest, "to")) :]) if is_altered else (*newer.rest, *newer.tail)
+    before, after = figures(older.rest), figures(until(goal, *_BREAKS) if is_altered else goal)
+    shared = before.keys() & after.keys()
+    if not shared or any(len(before[sort]) > 1 for sort in shared) or all(before[s] <= after[s] for s in shared):
+        return False
+    if not is_altered:
+        return not unknown(tuple(word for word in newer.words if word.kind not in FIGURES), older) - _CORRECTING
+    theme = theme_of(newer)
+    measures = unknown(theme, older)
+    is_own_measure = measures <= _MEASURES and not (measures and content(older.subject) & _MEASURES)
+    is_linked = not measures or bool(content(theme) & (older.keys - content(older.subject))) or not _claim_nouns(older)
+    return is_own_measure and is_linked and (not is_speaker(older.subject) or bool(content(theme) & _claim(older)))
+
+
+def _claim_nouns(older: Statement) -> frozenset[str]:
+    return content(tuple(word for word in older.rest if word.kind not in FIGURES)) - classes.LIGHT - classes.UNITS
+
+
+def _gives_a_new_value(older: Statement, newer: Statement) -> bool:
+    """Somebody moved or switched the older's subject to another place or provider."""
+    if not newer.past or newer.negated or not older.rest or older.rest[0].kind is not Kind.PREPOSITION:
+        return False
+    theme, goal = theme_of(newer), core(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
+    if theme == newer.subject and not newer.passive:
+        return False
+    if unknown(theme, older) or content(theme).isdisjoint(content(older.subject)) or not unknown(goal, older):
+        return False
+    if figures(goal).keys() & _TIMES or figures(older.rest).keys() & _TIMES or content(goal) & classes.GROUPS:
+        return False
+    if newer.verb in classes.MOVING:
+        return older.rest[0].text in classes.PLACE_PREPOSITIONS and not content(older.rest) & classes.GROUPS
+    are_named = all(any(word.kind is Kind.NAME for word in value[:3]) for value in (older.rest, goal))
+    return newer.verb in (key("migrate"), key("switch")) and older.verb in classes.USING and are_named
