@@ -9,6 +9,7 @@ from reverie.asking import Asker
 from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError, ReverieWarning
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, check_embedder, embed_documents, spec_of
+from reverie.models.entailment import Entailment
 from reverie.models.loading import load_embedder
 from reverie.models.reranking import Reranking
 from reverie.requests.keeping import Check
@@ -100,5 +101,6 @@ class Runtime:
     embedding: Embedding
     reranking: Reranking
     llm: Asker | None
+    entailment: Entailment = field(default_factory=Entailment)
     #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
     checks: dict[tuple[str, str], Check] = field(default_factory=dict)

@@ -28,12 +28,20 @@ def build_encoder(folder: Path) -> bytes:
 def build_scorer(folder: Path, name: str) -> bytes:
     """A serialised graph from the token ids of a pair of texts to a cross-encoder's one logit."""
     graph = BertGraph(folder)
-    for hidden, last in _HEADS:
-        if graph.has(f"{hidden}.weight") and graph.has(f"{last}.bias") and graph.weight(f"{last}.bias").size == 1:
-            first_token = graph.node("Gather", graph.token_states(), np.array([0], np.int64), axis=1)
-            pooled = graph.node("Tanh", graph.dense(graph.node("Flatten", first_token), hidden))
-            return graph.serialise(graph.dense(pooled, last), ["batch", 1])
+    if logit := graph.logits(1):
+        return graph.serialise(logit, ["batch", 1])
     raise ModelError(f"The model {name!r} is not a reranker: it needs a classification head with one output.")
+
+
+def build_entailment(folder: Path, name: str) -> bytes:
+    """A serialised graph from the token ids of a pair of texts to the probability that the first implies the second."""
+    config = layout.read_json(folder, layout.CONFIG)
+    labels = {label.lower(): int(index) for index, label in config.get("id2label", {}).items()}
+    graph = BertGraph(folder)
+    if "entailment" in labels and (logits := graph.logits(len(labels))):
+        chosen = np.array([labels["entailment"]], np.int64)
+        return graph.serialise(graph.node("Gather", graph.node("Softmax", logits), chosen, axis=1), ["batch", 1])
+    raise ModelError(f"The model {name!r} cannot judge entailment: it needs a classification head with that label.")
 
 
 class BertGraph:
@@ -55,6 +63,14 @@ class BertGraph:
         for layer in range(self._config["num_hidden_layers"]):
             states = self._layer(states, f"encoder.layer.{layer}")
         return states
+
+    def logits(self, count: int) -> str | None:
+        """The output of the classification head, if the model has one with this many classes."""
+        for hidden, last in _HEADS:
+            if self.has(f"{hidden}.weight") and self.has(f"{last}.bias") and self.weight(f"{last}.bias").size == count:
+                first_token = self.node("Gather", self.token_states(), np.array([0], np.int64), axis=1)
+                return self.dense(self.node("Tanh", self.dense(self.node("Flatten", first_token), hidden)), last)
+        return None
 
     def serialise(self, output: str, shape: list[str | int]) -> bytes:
         graph = helper.make_graph(

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from reverie.errors import ModelError
 
-# What a model is loaded for: a vector for each text, or a score for each pair of texts.
-Role = Literal["embedder", "reranker"]
+# What a model is loaded for: a vector for each text, a score for each pair of texts, or whether one implies the other.
+Role = Literal["embedder", "reranker", "entailment"]
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"

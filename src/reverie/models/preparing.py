@@ -50,9 +50,10 @@ def _write(files: Path, name: str, role: layout.Role, draft: Path) -> None:
     shutil.copyfile(files / layout.TOKENIZER, draft / layout.TOKENIZER)
     weights = layout.weights_in(files)
     if weights == [layout.SAFETENSORS]:
-        from reverie.models.bert import build_encoder, build_scorer
+        from reverie.models.bert import build_encoder, build_entailment, build_scorer
 
-        (draft / GRAPH).write_bytes(build_encoder(files) if role == "embedder" else build_scorer(files, name))
+        build_head = build_scorer if role == "reranker" else build_entailment
+        (draft / GRAPH).write_bytes(build_encoder(files) if role == "embedder" else build_head(files, name))
     else:
         for file in weights:
             shutil.copyfile(files / file, draft / Path(file).name)

@@ -16,6 +16,7 @@ _PUBLISHED_WEIGHTS = {"45bfa60070649aae": "intfloat/e5-small-v2"}
 _WAYS_TO_NAME = {
     "embedder": "'default', 'multilingual', 'hash', 'openai:MODEL', a Hugging Face name such as 'intfloat/e5-small-v2'",
     "reranker": "a Hugging Face name such as 'cross-encoder/ms-marco-MiniLM-L6-v2'",
+    "entailment": "a Hugging Face name such as 'cross-encoder/nli-MiniLM2-L6-H768'",
 }
 
 

@@ -19,6 +19,7 @@ from reverie.writing import superseding
 from reverie.writing.drafts import Draft
 from reverie.writing.indexing import has_parts
 from reverie.writing.neighbourhood import Neighbourhood
+from reverie.writing.rewording import Rewordings
 from reverie.writing.slots import same_text
 
 #: A longer text is no single statement, whatever its punctuation.
@@ -96,7 +97,10 @@ class Findings:
 class Consolidator:
     """Judges a batch's drafts in one locked dataset. `cosines` is the embedder's range, if there are vectors."""
 
-    def __init__(self, appender: Appender, drafts: Sequence[Draft], cosines: tuple[float, float] | None) -> None:
+    def __init__(
+        self, appender: Appender, drafts: Sequence[Draft], cosines: tuple[float, float] | None, rewordings: Rewordings
+    ) -> None:
+        self._rewordings = rewordings
         self._appender, self._tx, self._cosines = appender, appender.tx, cosines
         self._is_single = len(drafts) == 1
         peers: dict[tuple[str, str | None], list[Indexed]] = defaultdict(list)
@@ -110,15 +114,18 @@ class Consolidator:
         if near := self._near.get((stored.record.home, stored.private_to)):
             near.changed(stored.seq)
 
-    def examine(self, draft: Draft, siblings: set[int]) -> Findings:
-        """`siblings` came from the same text, which is taken to agree with itself."""
+    def examine(self, draft: Draft, siblings: set[int], *, is_held: bool = False) -> Findings:
+        """`siblings` came from the same text, which is taken to agree with itself. `is_held`: word for word."""
         new, found = draft.record, Findings()
         if draft.replaces or not is_statement(new) or (new.until and new.until <= self._tx.time):
             return found
+        undecided = []
         for old, closeness in self._neighbours(draft):
             if old.seq in siblings or not is_statement(old.record) or about_different_people(old.record, new):
                 continue
             verdict = judge(old.record.text, new.text, closeness)
+            if verdict in ("apart", "conflicts") and (new.derived or not old.record.derived):
+                undecided.append(old)
             if verdict == "same":
                 # A fact that the caller stated must not come to depend on some text that it can also be read from.
                 if new.derived or not old.record.derived:
@@ -132,7 +139,12 @@ class Consolidator:
                 settled = verdict == "replaces" and may_supersede(new, old.record)
                 (found.updates if settled else found.conflicts).append(old)
         found.repeats = found.repeats or self._repeated_in_history(new, found.outdated_by)
+        if not (found.repeats or found.outdated_by or is_held):
+            found.repeats = next((old for old in undecided if self._rewords(new, old.record)), None)
         return found
+
+    def _rewords(self, new: Record, old: Record) -> bool:
+        return not _may_differ_in_subject(new, old) and self._rewordings.repeats(old.text, new.text)
 
     def earlier_spell(self, new: Record, held: Stored) -> Findings | None:
         """Findings for a repeat that is dated before some other value that the held fact has superseded."""

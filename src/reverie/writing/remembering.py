@@ -17,6 +17,7 @@ from reverie.writing import queueing, sessions
 from reverie.writing.drafts import Draft, Drafter
 from reverie.writing.indexing import prepare
 from reverie.writing.policy import admit
+from reverie.writing.rewording import Rewordings, Unjudged
 from reverie.writing.slots import slot_of
 from reverie.writing.writer import Writer
 
@@ -52,7 +53,10 @@ def write(
     correcting: bool = False,
     alongside: Callable[[Transaction, DatasetRow], None] | None = None,
 ) -> list[Saved]:
-    """`alongside` is called with each dataset once it is locked, and what it does commits with the notes."""
+    """`alongside` is called with each dataset once it is locked, and what it does commits with the notes.
+
+    It may be called again after a rollback, so it must change nothing but the store.
+    """
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)
         places = _places(tx, caller, notes)  # So that a write that will be refused costs no embedding.
@@ -62,28 +66,39 @@ def write(
     embedded = any(own.indexed.vectors is not None for own in prepared)
     has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
     cosines = runtime.embedding.cosines(embedder) if embedded and has_facts else None
+    rewordings = Rewordings(asking=runtime.entailment.goes_with(embedder))
 
-    saved: dict[int, Saved] = {}
-    with runtime.store.write() as tx:
-        if embedded:
-            runtime.embedding.confirm(tx, embedder, claim=True)
-        # Always locking in the same order means that two batches cannot wait for each other.
-        for place, numbers in sorted(_places(tx, caller, notes).items()):
-            dataset = _lock(tx, caller, place)
-            held = access.check(tx, caller, dataset, "write")
-            if any(notes[number].replaces for number in numbers):
-                access.check(tx, caller, dataset, "read")
-            if alongside:
-                alongside(tx, dataset)
-            drafter = Drafter(tx, caller, dataset, correcting=correcting)
-            drafts = [drafter.draft(notes[number], prepared[number]) for number in numbers]
-            _refuse_forks(drafts)
-            writer = Writer(tx, dataset, Selection.of(caller), drafts, cosines)
-            for number, result in zip(numbers, map(writer.write, drafts), strict=True):
-                saved[number] = result if "read" in held else replace(result, related=[])
-            writer.close()
-            if runtime.llm:
-                queueing.queue(tx, dataset, [(notes[n], own, saved[n]) for n, own in zip(numbers, drafts, strict=True)])
+    def commit() -> dict[int, Saved]:
+        saved: dict[int, Saved] = {}
+        with runtime.store.write() as tx:
+            if embedded:
+                runtime.embedding.confirm(tx, embedder, claim=True)
+            # Always locking in the same order means that two batches cannot wait for each other.
+            for place, numbers in sorted(_places(tx, caller, notes).items()):
+                dataset = _lock(tx, caller, place)
+                held = access.check(tx, caller, dataset, "write")
+                if any(notes[number].replaces for number in numbers):
+                    access.check(tx, caller, dataset, "read")
+                if alongside:
+                    alongside(tx, dataset)
+                drafter = Drafter(tx, caller, dataset, correcting=correcting)
+                drafts = [drafter.draft(notes[number], prepared[number]) for number in numbers]
+                _refuse_forks(drafts)
+                writer = Writer(tx, dataset, Selection.of(caller), drafts, cosines, rewordings)
+                for number, result in zip(numbers, map(writer.write, drafts), strict=True):
+                    saved[number] = result if "read" in held else replace(result, related=[])
+                writer.close()
+                if runtime.llm:
+                    written = [(notes[n], own, saved[n]) for n, own in zip(numbers, drafts, strict=True)]
+                    queueing.queue(tx, dataset, written)
+            rewordings.require_answers()
+        return saved
+
+    try:
+        saved = commit()
+    except Unjudged:
+        rewordings.answer(runtime.entailment.equivalent(embedder, rewordings.wanted))
+        saved = commit()
     return [replace(saved[number], redacted=kinds) if kinds else saved[number] for number, kinds in enumerate(redacted)]
 
 

@@ -12,6 +12,7 @@ from reverie.store.selection import Selection
 from reverie.writing import backfilling, repeating, superseding
 from reverie.writing.consolidating import Consolidator, Findings
 from reverie.writing.drafts import Draft
+from reverie.writing.rewording import Rewordings
 from reverie.writing.slots import same_text
 
 
@@ -25,12 +26,13 @@ class Writer:
         reach: Selection,
         drafts: Sequence[Draft],
         cosines: tuple[float, float] | None,
+        rewordings: Rewordings | None = None,
     ) -> None:
         self._tx, self._dataset, self._reach = tx, dataset, reach
         self._appender = Appender(tx, dataset)
         every = [one for draft in drafts for one in (draft, *draft.facts)]
         self._taken = self._appender.taken(draft.slot for draft in every if draft.slot)
-        self._consolidator = Consolidator(self._appender, every, cosines)
+        self._consolidator = Consolidator(self._appender, every, cosines, rewordings or Rewordings(asking=False))
 
     def close(self) -> None:
         self._appender.close()
@@ -75,7 +77,8 @@ class Writer:
             if repeats and (found := self._consolidator.earlier_spell(new, holder)):
                 holder = slot = None
             elif repeats:
-                return self._repeat(holder, draft, self._consolidator.examine(draft, {*siblings, holder.seq}))
+                found = self._consolidator.examine(draft, {*siblings, holder.seq}, is_held=True)
+                return self._repeat(holder, draft, found)
         found = found or self._consolidator.examine(draft, siblings)
         if found.repeats:
             return self._repeat(found.repeats, draft, found)

@@ -12,7 +12,7 @@ _MUTUAL = keyed("marry engage")
 #: Light verbs that are still not each other: "comes on Monday" is not "goes on Monday".
 _LIGHT_VERBS = keyed("get take come go make carry call set")
 _WORK = key("work")
-_SECONDS = {key("second"): 1, key("minute"): 60, key("hour"): 3600, key("day"): 86_400, key("week"): 604_800}
+SECONDS = {key("second"): 1, key("minute"): 60, key("hour"): 3600, key("day"): 86_400, key("week"): 604_800}
 #: A cheap first test: a repeat has no more words than this that the other lacks.
 _MOST_REWORDED = 6
 _SIGNS = frozenset({"can", key("must"), "or"})
@@ -34,6 +34,22 @@ def repeats(older: Statement, newer: Statement) -> bool:
     )
 
 
+def could_mean_the_same(older: Statement, newer: Statement) -> bool:
+    """Whatever their words, they agree in dates, times, persons, roles and certainty."""
+    return (
+        _moods_agree(older, newer)
+        and all(_figures(older.words, kind) == _figures(newer.words, kind) for kind in FIGURES - {Kind.NUMBER})
+        and _persons_agree(older, newer)
+        and _prepositions_agree(older.words, newer.words)
+        and (_roles_agree(older, newer) or _is_a_figure(older.subject) != _is_a_figure(newer.subject))
+    )
+
+
+def _is_a_figure(subject: Words) -> bool:
+    """As in "3 May is the deadline": it cannot have traded roles with anything but another figure."""
+    return bool(subject) and all(word.kind in FIGURES for word in subject)
+
+
 def _claims(statement: Statement) -> tuple[set[str], list[str]]:
     """The words that carry its meaning, figures aside: its content, and its negations, modals and the like."""
     words = {word.key for word in statement.words if word.is_content and word.kind not in FIGURES}
@@ -43,7 +59,7 @@ def _claims(statement: Statement) -> tuple[set[str], list[str]]:
             words.discard(after.key)
         elif (word.key, after.text) == (_WORK, "as") or (word.key == statement.verb == "last"):
             words.discard(word.key)
-        if word.kind is Kind.NUMBER and after.key in _SECONDS:
+        if word.kind is Kind.NUMBER and after.key in SECONDS:
             words.discard(after.key)  # It is compared with its figure.
     signs = _signs(statement)
     if signs in (["can", "not", "over"], [key("must"), "not", "over"]):
@@ -87,8 +103,8 @@ def _figures(words: Words, kind: Kind) -> list[str]:
     found = []
     for word, after in zip(words, (*words[1:], words[-1]), strict=True):
         if word.kind is kind:
-            unit = after.key if after.key in _SECONDS else ""
-            found.append(f"{int(word.key) * _SECONDS[unit]} s" if unit and word.key.isdecimal() else word.key + unit)
+            unit = after.key if after.key in SECONDS else ""
+            found.append(f"{int(word.key) * SECONDS[unit]} s" if unit and word.key.isdecimal() else word.key + unit)
     return found
 
 
