@@ -14,8 +14,8 @@ from reverie.store.schema import TERM
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 
-#: Past this, more closeness says only that a text has the question's very words.
-_CLOSEST = 1.5
+#: Past this, more closeness says only that a text has the question's very words, and counts for a quarter.
+_CLOSEST, _BEYOND = 1.5, 0.25
 _ASSISTANTS = ("assistant", "ai", "bot", "model")
 
 
@@ -53,7 +53,8 @@ class Pool:
     def __init__(self, candidates: Sequence[Candidate], places: Sequence[int], closeness: Sequence[float]) -> None:
         self.size = len(candidates)
         self.places = np.array(places, np.intp)
-        self.closeness = np.minimum(np.array(closeness, np.float64), _CLOSEST)
+        raw = np.array(closeness, np.float64)
+        self.closeness = np.minimum(raw, _CLOSEST + (raw - _CLOSEST) * _BEYOND)
         self.seqs, kinds, derived, at, threads, turns, importance, feedback, self.speakers, self.titles, blobs = zip(
             *candidates, strict=True
         )
