@@ -200,11 +200,23 @@ def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | Non
     same_verb = newer.verb in classes.ALTERING or newer.verb in older.keys or newer.verb in classes.LIGHT
     if not same_verb and newer.verb in classes.TIMING and older.verb in classes.TIMING:
         return "apart"  # "opens at" and "now closes at"
+    if _prices_another_thing(older, newer):
+        return "apart"
     if _is_exact(older, newer, about) and same_verb and (len(differing) == 1 or set(differing) <= _TIMES):
         return "replaces"
     if is_qualified(newer, older) or _rivals_the_claim(older, theme_of(newer)):
         return "apart"
     return "conflicts" if len(theme) <= 2 else "apart"
+
+
+def _prices_another_thing(older: Statement, newer: Statement) -> bool:
+    """As in "sells butter for 4" and "now sells cream for 2"."""
+
+    def thing(one: Statement, other: Statement) -> frozenset[str]:
+        words = until(one.rest, *classes.PREPOSITIONS)
+        return frozenset() if any(word.kind in FIGURES for word in words) else unknown(words, other)
+
+    return older.verb == newer.verb and bool(thing(older, newer)) and bool(thing(newer, older))
 
 
 def _rivals_the_claim(older: Statement, theme: Words) -> bool:

@@ -88,7 +88,7 @@ RESIZING = keyed(
     drop boost trim expand turn adjust revise update correct amend reset"""
 )
 RESCHEDULING = keyed("reschedule postpone push delay shift retime bring defer")
-REASSIGNING = keyed("rename rebrand promote demote reassign hand succeed become appoint elect repaint")
+REASSIGNING = keyed("rename rebrand promote demote reassign hand succeed become appoint elect repaint retitle")
 ALTERING = MOVING | SWITCHING | RESIZING | RESCHEDULING | REASSIGNING
 ENDING = keyed(
     """stop quit drop cancel discontinue cease abandon remove retire resign leave sell end terminate scrap ditch
@@ -100,12 +100,14 @@ DISCARDING = keyed("stop quit drop cancel discontinue cease abandon end terminat
 ABOLISHING = keyed("cancel discontinue abandon scrap decommission terminate delete revoke")
 COMPLETING = keyed(
     """fix resolve close finish complete deliver arrive merge approve reject pay settle ship recover heal graduate
-    marry sign return pass reopen launch release find restore hire fill accept clear renew discharge die"""
+    marry sign return pass reopen launch release find restore hire fill accept clear renew discharge die
+    grant refuse decline refund dispatch"""
 )
 #: A state that is expected to end.
 PASSING = keyed(
     """still currently open pending wait await block broken outstanding unpaid overdue progress draft trial pregnant
-    engage sick injure missing vacant down stuck delay owe yet unresolved review leak student temporary expire close"""
+    engage sick injure missing vacant down stuck delay owe yet unresolved review leak student temporary expire close
+    backorder transit apprentice trainee intern probation loan borrow"""
 )
 VERBS = (ONE_VALUED | SEVERAL_VALUED | ALTERING | ENDING | COMPLETING | TIMING | ORIGINS | USING | MANY_VALUED) - keyed(
     "member fan friend colleague part customer good bad"
@@ -137,6 +139,11 @@ GROUPS = keyed("committee club board list group choir band panel council society
 MEASUREMENTS = keyed("read measure weigh temperature pressure pulse score sample humidity latency glucose record log")
 #: With one of these, a figure is chosen and not measured.
 SETTINGS = keyed("set target limit maximum minimum threshold keep default retain pass")
+#: They name a figure's role and no new thing, as "fee" does in "raised its fee".
+MEASURES = keyed(
+    """price fee rate rent fare charge limit cap quota allowance window period interval dose dosage level target budget
+    threshold capacity count day hour deadline schedule slot frequency duration term value setting minimum maximum"""
+)
 #: Words before an amount that do not make it a label.
 BOUNDS = keyed("maximum minimum every only exactly around nearly about worth")
 #: Said or left out, they do not change what a statement claims.

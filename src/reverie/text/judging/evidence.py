@@ -4,26 +4,24 @@ Each test finds the older statement's own value, or one of its sort, under a wor
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from reverie.text.judging import classes
 from reverie.text.judging.changes import core, is_qualified, theme_of, until
+from reverie.text.judging.frames import exchanged
 from reverie.text.judging.signs import is_parted, is_passing
 from reverie.text.judging.spelling import key, keyed
 from reverie.text.judging.statements import Statement
-from reverie.text.judging.subjects import Match, is_speaker, match, unknown
+from reverie.text.judging.subjects import Match, head, is_speaker, match, unknown
 from reverie.text.judging.values import figures
 from reverie.text.judging.words import FIGURES, Kind, Words, content
 
 _BREAKS = (",", ";", ".", ":", "and", "but", "so", "because", "—")
 _TIMES = frozenset({"time", "weekday", "date"})
-#: They name a figure's role and no new thing, as "fee" does in "raised its fee".
-_MEASURES = keyed(
-    """price fee rate rent fare charge limit cap quota allowance window period interval dose dosage level target budget
-    threshold capacity count day hour deadline schedule slot frequency duration term value setting"""
-)
 _CORRECTING = keyed("wrong mistake mistaken correction sorry")
+_NEEDING = keyed("need use")
 _SUCCEEDING = keyed("succeed replace")
-_CONCLUDING = classes.COMPLETING | keyed("grant refuse decline issue cancel withdraw publish refund dispatch")
+_CONCLUDING = classes.COMPLETING | keyed("cancel withdraw")
 
 
 def is_evident(older: Statement, newer: Statement) -> bool:
@@ -36,11 +34,12 @@ def is_evident(older: Statement, newer: Statement) -> bool:
         return True
     if match(older, newer) is not Match.WHOLLY or unknown(older.lead, newer) or "only" in newer.said:
         return False
-    if _concludes(older, newer) or _alters_a_figure(older, newer):
+    if _concludes(older, newer) or _alters_a_figure(older, newer) or _names_the_old_figure(older, newer):
         return True
     if older.is_compound or is_qualified(newer, older):
         return False
-    return _puts_in_the_past(older, newer) or _gives_a_new_value(older, newer)
+    tests = (_puts_in_the_past, _gives_a_new_value, _is_the_new_one, _is_the_frame_with_a_reason)
+    return any(test(older, newer) for test in tests)
 
 
 def _claim(older: Statement) -> frozenset[str]:
@@ -58,18 +57,50 @@ def _ended_phrases(newer: Statement) -> Iterator[Words]:
 
 
 def _puts_in_the_past(older: Statement, newer: Statement) -> bool:
-    """The older's value is named as given up, with at most a verb or a noun of the newer's own beside it."""
-    claim = _claim(older)
-    if unknown(newer.subject, older) or older.verb in classes.FEELING:
+    """The older's value is named as given up, and nothing else is named with it."""
+    if unknown(newer.subject, older) or older.verb in classes.FEELING or not older.rest:
         return False
-    value = content(until(older.rest[1:], *classes.PREPOSITIONS)[-1:] or older.rest[:1]) & claim
+    value = content((older.rest[0], *until(older.rest[1:], *classes.PREPOSITIONS))) - classes.LIGHT
+    names = content(tuple(word for word in older.rest if word.kind is Kind.NAME))
     for phrase in _ended_phrases(newer):
-        named, foreign = content(phrase), unknown(phrase, older) - classes.ARRANGEMENTS
-        if claim and not foreign and (claim <= named or (value and value <= named and newer.verb in classes.SWITCHING)):
-            return True
-        if not foreign and value and value <= named and phrase[0].text in ("the", *classes.OWNERS, "in"):
+        named, foreign = content(phrase), unknown(phrase, older) - classes.ARRANGEMENTS - _NEEDING
+        if not foreign and any(part and part <= named for part in (value, names)):
             return True
     return False
+
+
+def _names_the_old_figure(older: Statement, newer: Statement) -> bool:
+    """As in "raised it from 27 to 29", where the older says 27."""
+    if newer.verb not in classes.ALTERING or len(unknown(theme_of(newer), older) - classes.MEASURES) > 1:
+        return False
+    start = newer.rest[len(until(newer.rest, "from")) :]
+    old = {word.key for word in until(start, "to") if word.kind in FIGURES}
+    return bool(old) and "to" in newer.said and old == {word.key for word in older.rest if word.kind in FIGURES}
+
+
+def _is_the_new_one(older: Statement, newer: Statement) -> bool:
+    """As in "Ana's new dentist is", of something that one has one of."""
+    noun = head(older.subject)
+    if older.verb != "be" or noun is None or noun.key in classes.PLURAL_ROLES or newer.negated:
+        return False
+    is_owned = any(word.kind is Kind.POSSESSIVE or word.text in classes.OWNERS for word in older.subject)
+    is_named = bool(older.rest) and older.rest[0].kind in (Kind.NAME, Kind.CODE, Kind.NUMBER)
+    is_subject = newer.verb == "be" and any(word.text == "new" for word in newer.subject)
+    return (
+        is_owned and is_named and is_subject and not unknown(newer.subject, older) and bool(unknown(newer.rest, older))
+    )
+
+
+def _is_the_frame_with_a_reason(older: Statement, newer: Statement) -> bool:
+    """Without the when and why around it, the newer is the older with another value."""
+    if not newer.changed or older.verb != newer.verb or not newer.subject:
+        return False
+    rest = until(core(newer.rest), "following", "due", "thanks")
+    words = (*newer.words[len(newer.lead) : newer.verb_at + 1], *rest)
+    bare = replace(
+        newer, words=words, keys=content(words), lead=(), verb_at=newer.verb_at - len(newer.lead), rest=rest, tail=()
+    )
+    return bool(rest) and exchanged(older, bare) == "replaces"
 
 
 def _names_a_successor(older: Statement, newer: Statement) -> bool:
@@ -97,7 +128,7 @@ def _alters_a_figure(older: Statement, newer: Statement) -> bool:
     is_altered = newer.past and newer.verb in classes.ALTERING
     if newer.negated or older.is_compound or not (is_altered or newer.corrects) or is_qualified(newer, older):
         return False
-    goal = core(newer.rest[len(until(newer.rest, "to")) :]) if is_altered else (*newer.rest, *newer.tail)
+    goal = core(newer.rest[len(until(newer.rest, "to", "until")) :]) if is_altered else (*newer.rest, *newer.tail)
     before, after = figures(older.rest), figures(until(goal, *_BREAKS) if is_altered else goal)
     shared = before.keys() & after.keys()
     if not shared or any(len(before[sort]) > 1 for sort in shared) or all(before[s] <= after[s] for s in shared):
@@ -106,7 +137,7 @@ def _alters_a_figure(older: Statement, newer: Statement) -> bool:
         return not unknown(tuple(word for word in newer.words if word.kind not in FIGURES), older) - _CORRECTING
     theme = theme_of(newer)
     measures = unknown(theme, older)
-    is_own_measure = measures <= _MEASURES and not (measures and content(older.subject) & _MEASURES)
+    is_own_measure = measures <= classes.MEASURES and not (measures and content(older.subject) & classes.MEASURES)
     is_linked = not measures or bool(content(theme) & (older.keys - content(older.subject))) or not _claim_nouns(older)
     return is_own_measure and is_linked and (not is_speaker(older.subject) or bool(content(theme) & _claim(older)))
 

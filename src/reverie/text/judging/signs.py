@@ -6,9 +6,10 @@ They only ever raise a suspicion, so a mistake here loses no fact.
 from itertools import pairwise
 
 from reverie.text.judging import classes
+from reverie.text.judging.changes import core, theme_of
 from reverie.text.judging.spelling import keyed, listed
 from reverie.text.judging.statements import Statement
-from reverie.text.judging.subjects import head, is_speaker
+from reverie.text.judging.subjects import head, is_speaker, unknown
 from reverie.text.judging.values import sorts
 from reverie.text.judging.words import FIGURES, LABELS, Kind, Word, Words, content
 
@@ -19,6 +20,7 @@ _CHANGING = classes.ALTERING | classes.ENDING | classes.COMPLETING | keyed("star
 _VAGUE = classes.LIGHT | classes.UNITS | keyed("new last now i our only")
 _SPEAKING = listed("i we me us my our mine ours")
 _TIMES = frozenset({"time", "weekday", "date"})
+_OF_A_MOVE = keyed("house home out away")
 _NAMING = LABELS | {Kind.NAME}
 
 
@@ -45,7 +47,7 @@ def may_update(older: Statement, newer: Statement, closeness: float | None) -> b
         is_later = newer.past and not older.past
         contrasts = bool(links) and (is_later or _denies(older) != _denies(newer))
         return contrasts and older.verb != newer.verb and (closeness is None or closeness >= _CLOSE)
-    if closeness is None or _is_another_attribute(older, newer, links):
+    if closeness is None or is_another_attribute(older, newer) or (is_speaker(older.subject) and not links):
         return False
     if links or passes or sorts(older.rest) & sorts(newer.words):
         return closeness >= _CLOSE_IF_LINKED
@@ -159,26 +161,40 @@ def _is_namesake(older: Statement, newer: Statement) -> bool:
     return bool(others) and not names.isdisjoint(content(newer.subject))
 
 
-def _is_another_attribute(older: Statement, newer: Statement, links: frozenset[str]) -> bool:
+def is_another_attribute(older: Statement, newer: Statement) -> bool:
     """The newer names what has changed, or gives a sort of value, and the older has no such thing."""
+    links = _links(older, newer)
     if "only" in newer.said and "only" not in older.said:
         return True
-    if older.verb in newer.keys and links <= {older.verb} and older.verb not in classes.ONE_VALUED:
-        if newer.negated or newer.verb in classes.ENDING or older.verb in classes.MANY_VALUED:
-            return True  # "keeps bees" and "no longer keeps hens"
-    if links:
+    ends = newer.negated or newer.verb in classes.ENDING or "used-to" in newer.said
+    if links == {older.verb} and ((ends and not newer.tail) or older.verb in classes.MANY_VALUED):
+        return bool(unknown(core(newer.rest), older))  # "keeps bees" and "no longer keeps hens"
+    if links or newer.corrects:
         return False
-    if is_speaker(older.subject):
+    noun = head(older.subject)
+    if noun and noun.key not in newer.keys and any(word.kind is Kind.POSSESSIVE for word in older.subject):
+        return True  # "Ana's passport" and "Ana"
+    if newer.tail or is_speaker(older.subject):
+        return False
+    return _changes_another_thing(older, newer) or (not is_passing(older) and _gives_another_sort(older, newer))
+
+
+def _changes_another_thing(older: Statement, newer: Statement) -> bool:
+    """As in "changed its logo" and "moved the chairs"."""
+    if newer.verb in classes.MOVING | classes.SWITCHING | classes.RESIZING | classes.RESCHEDULING:
+        return bool(unknown(theme_of(newer), older) - classes.MEASURES - _OF_A_MOVE)
+    return newer.verb in classes.ENDING and not is_passing(older) and bool(unknown(core(newer.rest), older))
+
+
+def _gives_another_sort(older: Statement, newer: Statement) -> bool:
+    """One gives a time, an amount or a place, and the other does not."""
+    before = sorts(older.rest)
+    after = sorts(core(newer.rest) if newer.past else newer.rest)
+    if before and after:
+        return (before <= _TIMES) != (after <= _TIMES) and bool(before & _TIMES) != bool(after & _TIMES)
+    if before:
+        return newer.verb not in classes.ENDING | classes.SWITCHING and not newer.negated
+    if after & _TIMES or newer.verb in classes.RESCHEDULING:
         return True
-    before, after = sorts(older.words), sorts(newer.rest)
-    if any(word.kind is Kind.POSSESSIVE for word in older.subject) and (noun := head(older.subject)):
-        if noun.key not in newer.keys:
-            return True  # "Ana's passport" and "Ana"
-    if before & after or is_passing(older):
-        return False
-    if newer.verb in classes.ALTERING | classes.ENDING and newer.rest and newer.rest[0].text in classes.OWNERS:
-        return True  # "changed its logo"
-    goal = next((newer.rest[index + 1 :] for index, word in enumerate(newer.rest) if word.text == "to"), ())
-    gives_a_figure = any(word.kind in FIGURES for word in (goal if newer.past else newer.rest)[:3])
-    says_where = any(word.text in classes.PLACE_PREPOSITIONS for word in older.rest) and not before & _TIMES
-    return (gives_a_figure and not before) or (newer.verb in classes.MOVING and not says_where)
+    says_where = any(word.text in classes.PLACE_PREPOSITIONS for word in older.rest)
+    return newer.verb in classes.MOVING and not says_where and older.verb not in classes.USING

@@ -17,6 +17,8 @@ _ADVERBS = frozenset({"always", "usually", "only", "often", "normally", "all", "
 _CLAUSE_STARTS = frozenset({";", ".", ",", "—", "–", "but", "so", "because", "when", "while", "though", "although"})
 _BEFORE_NOUNS = frozenset({Kind.ARTICLE, Kind.POSSESSIVE, Kind.PREPOSITION})
 _AFTER_VERBS = frozenset(Kind) - {Kind.WORD, Kind.AUXILIARY, Kind.POSSESSIVE, Kind.CONJUNCTION, Kind.PUNCTUATION}
+#: Their participle is spelt like their stem.
+_UNCHANGING = frozenset({"set", "cut", "put", "run", "reset", "shut"})
 _END = Word(".", ".", Kind.PUNCTUATION)
 _CHANGE_VERBS = classes.ALTERING | classes.ENDING | classes.COMPLETING
 
@@ -91,6 +93,8 @@ def _parse(text: str) -> Statement | None:
     passive = verb is not None and verb.is_past and any(word.key in ("be", "get") for word in group[:-1])
     past = verb is not None and (group[0].is_past or (verb.is_past and group[0].key == "have"))
     rest = words[main + 1 : end]
+    is_bare_past = verb is not None and verb.text in ("cut", "reset") and (len(group) == 1 or group[0].key == "have")
+    past = past or is_bare_past
     return Statement(
         words=words,
         keys=content(words),
@@ -126,7 +130,12 @@ def _is_unsure(words: Words, said: frozenset[str]) -> bool:
 
 
 def _tells_of_change(words: Words, main: int, past: bool) -> bool:
-    if main < len(words) and words[main].key in _CHANGE_VERBS and words[main].is_past and past:
+    if (
+        main < len(words)
+        and words[main].key in _CHANGE_VERBS
+        and (words[main].is_past or words[main].text in _UNCHANGING)
+        and past
+    ):
         return True
     return any(word.key in classes.ALTERING and word.is_past for word in words[main + 1 :] if not word.capital)
 
@@ -159,7 +168,16 @@ def _first_verb(words: Words, start: int) -> int:
             best, best_score = index, score
             if score >= 3:
                 break
-    return best
+    return best if best_score else _guessed_verb(words, start)
+
+
+def _guessed_verb(words: Words, start: int) -> int:
+    """An unknown word with a verb's ending, between "the" with its noun and an object: "The mill burns coal"."""
+    if words[start].kind is Kind.ARTICLE:
+        for index in range(start + 2, len(words) - 1):
+            if _is_inflected(words[index]) and words[index - 1].is_content and words[index + 1].is_content:
+                return index
+    return len(words)
 
 
 def _is_inflected(word: Word) -> bool:
@@ -182,11 +200,12 @@ def _verb_score(words: Words, index: int, start: int) -> int:
         return 0
     if before.text in ("i", "we", "they", "he", "she", "it") or (word.key == "get" and after.is_past):
         return 3
-    inflected = _is_inflected(word)
+    inflected = _is_inflected(word) or (word.text in _UNCHANGING and after.kind is Kind.ARTICLE)
     if known and (inflected or before.text.endswith("s")):
         return 3 if after.kind in (Kind.ARTICLE, Kind.NUMBER) else 2
     if inflected:
-        return int(after.kind in _AFTER_VERBS or before.capital or _is_inflected(after))
+        follows_a_name = before.capital and not (index == start + 2 and words[start].kind is Kind.ARTICLE)
+        return int(after.kind in _AFTER_VERBS or follows_a_name or _is_inflected(after))
     after_plural = _is_inflected(before) or (known and any(map(_is_inflected, words[start:index])))
     return int(after_plural and after.kind in _AFTER_VERBS)
 
@@ -202,7 +221,7 @@ def _main_verb(words: Words, first: int) -> int:
         if word.text in ("not", "never", "no-longer") or word.text in _ADVERBS:
             continue
         needs_participle = last.key in ("be", "have", "get")
-        is_participle = word.is_past or (last.key == "be" and word.text.endswith("ing")) or word.text == "set"
+        is_participle = word.is_past or (last.key == "be" and word.text.endswith("ing")) or word.text in _UNCHANGING
         following = words[index + 1] if index + 1 < len(words) else _END
         is_a_state = last.key == "be" and word.text in ("locked", "unlocked", "enabled", "disabled", "left")
         if is_a_state and following.kind is not Kind.PREPOSITION:

@@ -7,7 +7,7 @@ from reverie.text.judging.changes import changed
 from reverie.text.judging.evidence import is_evident
 from reverie.text.judging.frames import exchanged
 from reverie.text.judging.sameness import repeats
-from reverie.text.judging.signs import hints_at_change, may_update
+from reverie.text.judging.signs import hints_at_change, is_another_attribute, is_parted, may_update
 from reverie.text.judging.statements import Statement, parse
 from reverie.text.judging.subjects import Match, match, unknown
 from reverie.text.judging.words import Kind, content
@@ -37,10 +37,17 @@ def _verdict(before: Statement, after: Statement, closeness: float | None) -> Ve
         return "apart"
     if before.is_dated_event and not after.corrects and before.verb not in classes.ORIGINS | classes.ALTERING:
         return "apart"
-    verdict = exchanged(before, after) or ("replaces" if is_evident(before, after) else None)
-    verdict = verdict or changed(before, after, closeness)
+    verdict = exchanged(before, after) or _reworded(before, after, closeness)
     is_doubtful = before.serial != after.serial or (after.is_dated_event and not after.changed) or before.is_dated_event
     return "conflicts" if verdict == "replaces" and is_doubtful else verdict
+
+
+def _reworded(before: Statement, after: Statement, closeness: float | None) -> Verdict:
+    if is_evident(before, after):
+        return "replaces"
+    verdict = changed(before, after, closeness)
+    is_elsewhere = verdict == "conflicts" and (is_parted(before, after) or is_another_attribute(before, after))
+    return "apart" if is_elsewhere else verdict
 
 
 def _is_suspect(before: Statement, after: Statement, closeness: float | None) -> bool:
