@@ -92,3 +92,15 @@ def test_improve_keeps_a_summary_only_if_the_notes_support_it(attended, memory):
     with pytest.warns(ReverieWarning, match="excerpts"):
         writer.improve()
     assert all("Ben" not in record.text for record in memory.list(kinds=["summary"]))
+
+
+def test_no_credential_in_a_question_is_sent(attended, id):
+    llm = ScriptedLLM({"known": False})
+    attended(llm).answer(f"{QUESTION} See redis://kiln:hunter22x@quillfen")
+    assert "hunter22x" not in llm.prompts[0].user
+
+
+def test_an_answer_may_speak_of_reasoning_tags(attended, id):
+    text = "At 1200 degrees, it says between <think> and </think>."
+    llm = ScriptedLLM({"known": True, "answer": text, "ids": [id]})
+    assert str(attended(llm).answer(QUESTION)) == f"{text} [{id}]"

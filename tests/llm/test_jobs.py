@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from reverie import LLMLimit, NotFound, PermissionDenied, ReverieWarning
+from reverie import LLMLimit, NotFound, PermissionDenied, ReverieWarning, StoreError
+from reverie.llms import Reply
 from reverie.testing import ScriptedLLM
 
 PATIENCE_SECONDS = 120
@@ -169,3 +170,27 @@ def test_jobs_obey_rights(attended):
         ben.jobs.cancel(secret)
     assert (ben.jobs.cancel(dataset="acme"), ben.flush(), [job.id for job in ana.jobs.list()]) == (1, 0, [secret])
     assert llm.prompts == []
+
+
+def test_a_write_that_waits_only_warns_if_the_store_fails_during_its_job(attended, clock, monkeypatch):
+    def fail(*_):
+        raise StoreError("the store is busy")
+
+    memory = attended(ScriptedLLM(IMPORTANT))
+    with monkeypatch.context() as patch:
+        patch.setattr("reverie.jobs.applying.Changes.apply", fail)
+        with pytest.warns(ReverieWarning, match="busy; the records are stored"):
+            saved = memory.remember(FACT, wait=True)
+    clock.advance(minutes=2)
+    assert (memory.flush(), memory.get(saved.id).importance) == (1, 0.99)
+
+
+def test_a_call_that_no_period_admits_holds_up_no_other(attended):
+    llm = ScriptedLLM(Reply('{"records": []}', 1, 1))
+    memory = attended(llm, llm_limit="tokens=2500,per=day")
+    long = memory.remember(" ".join(facts(100)))
+    memory.remember_many([f"Oven {number} bakes {number} loaves." for number in range(16)])
+    with pytest.warns(ReverieWarning, match="one call for a record needs"):
+        assert memory.flush() == 16
+    assert [(job.id, job.status, job.attempts) for job in memory.jobs.list()] == [(long.id, "parked", 0)]
+    assert attended(llm, llm_limit=LLMLimit()).flush() == 1

@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 
 from reverie import InvalidInput, ReverieWarning
-from reverie.models.llm.tasks import REVIEW
+from reverie.models.llm.parsing import parse
+from reverie.models.llm.protocol import UnusableReply
+from reverie.models.llm.tasks import REVIEW, Filing, Review
 
 FACT = "Project Quillfen depends on Marrowgate."
 GOOD = json.dumps({"records": [{"n": 1, "scope": "projects", "categories": ["plans"], "importance": 0.8}]})
@@ -127,3 +129,35 @@ def test_a_model_that_always_times_out_cannot_pass_the_cap_across_restarts(provi
 def test_bad_options_are_refused(open_memory, options):
     with pytest.raises(InvalidInput):
         open_memory(**options)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [f"Perhaps {GOOD}. No:\n{GOOD[:end]}" for end in (-1, -4, -12, 24)]
+    + [f"<think>{GOOD}", f"{GOOD}</think>", f"<think>{GOOD}</think>"],
+)
+def test_a_draft_does_not_stand_in_for_a_reply_that_was_cut_off(reply):
+    with pytest.raises(UnusableReply):
+        parse(reply, Review)
+
+
+def test_a_remark_after_the_reply_is_ignored():
+    assert parse(f'{GOOD}\nIt has the form {{"records": [RECORD]}}.', Review).records[0].importance == 0.8
+
+
+def test_null_stands_for_a_part_that_was_left_out():
+    review = parse('{"records": [{"n": 1, "scope": null, "importance": 0.8, "facts": null}], "pairs": null}', Review)
+    assert review == Review(records=[Filing(n=1, importance=0.8)])
+    with pytest.raises(UnusableReply):
+        parse('{"records": null}', Review)
+
+
+@pytest.mark.parametrize("provider", ["openai"], indirect=True)
+def test_an_error_sent_with_status_200_is_an_outage(provider, attended, clock):
+    provider.replies = [provider.Raw(200, json.dumps({"error": {"message": FACT}}))]
+    memory = attended(provider.llm())
+    with pytest.warns(ReverieWarning, match="an error"):
+        memory.remember(FACT, wait=True)
+    [job] = memory.jobs.list()
+    assert (job.status, job.attempts, job.due) == ("pending", 1, clock() + timedelta(seconds=5))
+    assert "Quillfen" not in job.error

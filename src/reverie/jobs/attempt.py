@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import uuid4
 
-from reverie.asking import Asker
+from reverie.asking import Asker, prompt_tokens
 from reverie.errors import EmbedderMismatch, ModelError
 from reverie.jobs.applying import Changes
 from reverie.jobs.briefing import Brief, brief
@@ -40,6 +40,12 @@ class Outcome(NamedTuple):
     resume: datetime | None = None
 
 
+def _cost(taken: Brief) -> int:
+    """The tokens that are reserved for its call."""
+    prompt = REVIEW.prompt(taken.text, taken.reply_tokens)
+    return prompt_tokens(prompt) + prompt.max_tokens
+
+
 class Attempt:
     def __init__(self, runtime: Runtime, llm: Asker, caller: Caller, closing: threading.Event) -> None:
         self._runtime, self._llm, self._caller, self._closing = runtime, llm, caller, closing
@@ -60,7 +66,7 @@ class Attempt:
                 changes = Changes(self._runtime, taken, review)
             return self._commit(changes)
         except (LimitReached, LLMUnavailable, UnusableReply) as error:
-            return self._fail(error)
+            return self._fail(error, taken)
         except (Abandoned, KeyboardInterrupt, EmbedderMismatch):
             with self._held() as (tx, dataset, held):
                 self._put_back(tx, dataset, held)
@@ -117,14 +123,26 @@ class Attempt:
         if dataset:
             jobs.change(tx, dataset, held, "pending", tx.time, attempts=schema.jobs.c.attempts - 1)
 
-    def _fail(self, error: ModelError) -> Outcome:
+    def _park(self, tx: Transaction, dataset: DatasetRow, held: set[int], taken: Brief, error: ModelError) -> Outcome:
+        self._put_back(tx, dataset, held)
+        most, cost = spending.limit(tx).tokens, _cost(taken)
+        # A call that takes most of a period's tokens, or more, must not stand in the way of smaller ones.
+        if most and len(held) > 1 and cost > most // 2:
+            jobs.change(tx, dataset, held, "pending", tx.time, batch=len(held) // 2)
+            return Outcome()
+        if most and _cost(Brief()) < most < cost:
+            error = LimitReached(f"one call for a record needs {cost:,} tokens, so {error}")
+            jobs.change(tx, dataset, held, "parked", spending.renewal(tx), error=str(error))
+        else:
+            jobs.park(tx, dataset, spending.renewal(tx), str(error))
+        return Outcome(error=error)
+
+    def _fail(self, error: ModelError, taken: Brief) -> Outcome:
         with self._held() as (tx, dataset, held):
             if not dataset or not held:
                 return Outcome()
             if isinstance(error, LimitReached):
-                self._put_back(tx, dataset, held)
-                jobs.park(tx, dataset, spending.renewal(tx), str(error))
-                return Outcome(error=error)
+                return self._park(tx, dataset, held, taken, error)
             most = MOST_ATTEMPTS if isinstance(error, LLMUnavailable) else MOST_UNUSABLE
             spent = {seq for seq in held if self._jobs[seq].attempts + 1 >= most}
             jobs.change(tx, dataset, spent, "failed", None, error=str(error))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from reverie.asking import Asker, fall_back
-from reverie.errors import ModelError, ReverieError, ReverieWarning
+from reverie.errors import ModelError, ReverieError, ReverieWarning, StoreError
 from reverie.jobs.attempt import Abandoned, Attempt, Outcome
 from reverie.records import Progress
 from reverie.requests import Caller
@@ -89,8 +89,8 @@ class Worker:
                             return fall_back(error, _KEPT)
                 except Abandoned:
                     return None
-                except ModelError as failure:
-                    return fall_back(failure, _KEPT)
+                except (ModelError, StoreError) as failure:
+                    return warnings.warn(f"{failure}; {_KEPT}", ReverieWarning, stacklevel=1)
         return fall_back(error, _KEPT) if error else None
 
     def _attempt(self, caller: Caller, dataset: int, seqs: Sequence[int] | None = None) -> Outcome | None:

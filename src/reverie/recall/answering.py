@@ -14,6 +14,7 @@ from reverie.requests.answering import Ask
 from reverie.runtime import Runtime
 from reverie.text.packing import packed
 from reverie.text.quoting import quote
+from reverie.text.redacting import redact
 
 #: Confidence is a probability, so under this the results lack the answer at least three times in four.
 LEAST_CONFIDENCE = 0.25
@@ -38,8 +39,11 @@ def answer(runtime: Runtime, caller: Caller, request: Ask) -> Answer:
 
 
 def _written(llm: Asker, found: Found) -> Answer:
-    context = packed(found.question, found.matches, gaps=found.gaps, max_tokens=_CONTEXT_TOKENS)
-    reply = llm.ask(ANSWER, f"{context.text}\nQuestion:\n{quote(found.question)}", _REPLY_TOKENS)
+    question = redact(found.question)[0]
+    # Gaps are the question's own words, so they could spell out a credential.
+    gaps = found.gaps if question == found.question else []
+    context = packed(question, found.matches, gaps=gaps, max_tokens=_CONTEXT_TOKENS)
+    reply = llm.ask(ANSWER, f"{context.text}\nQuestion:\n{quote(question)}", _REPLY_TOKENS)
     if not reply.known:
         return Answer(text=NOT_KNOWN, known=False, citations=[], llm=llm.name, found=found)
     shown, inline = {*context.whole, *context.cut}, _ID.findall(reply.answer)

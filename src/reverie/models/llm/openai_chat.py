@@ -41,6 +41,9 @@ class OpenAILLM(Provider):
                 messages=[{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
                 **options,
             )
+            # A gateway may send its status before it knows that the model behind it has failed.
+            if getattr(reply, "error", None) and not reply.choices:
+                raise LLMUnavailable(f"{self.name} answered with an error")
             counts = (getattr(reply.usage, name, None) for name in ("prompt_tokens", "completion_tokens"))
             return Reply(reply.choices[0].message.content or "", *counts)
         except APIStatusError as error:

@@ -5,7 +5,7 @@ from functools import cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from reverie.models.llm.protocol import Prompt
 from reverie.text.quoting import CLOSE, OPEN, quote
@@ -19,7 +19,15 @@ _REASONING_TOKENS = 1_000
 Line = Annotated[str, AfterValidator(lambda text: "".join(filter(str.isprintable, " ".join(text.split()))))]
 
 
-class Filing(BaseModel):
+class _Shape(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, value: object) -> object:
+        """A model that is held to no schema writes null for a part that it has nothing for."""
+        return {name: own for name, own in value.items() if own is not None} if isinstance(value, dict) else value
+
+
+class Filing(_Shape):
     n: int
     scope: Line = ""
     categories: list[Line] = []
@@ -27,29 +35,29 @@ class Filing(BaseModel):
     facts: list[Line] = []
 
 
-class Ruling(BaseModel):
+class Ruling(_Shape):
     n: int
     verdict: Literal["replace", "both", "unsure"]
 
 
-class Review(BaseModel):
+class Review(_Shape):
     records: list[Filing]
     pairs: list[Ruling] = []
 
 
-class Facts(BaseModel):
+class Facts(_Shape):
     facts: list[Line]
 
 
-class Questions(BaseModel):
+class Questions(_Shape):
     questions: list[Line]
 
 
-class Summary(BaseModel):
+class Summary(_Shape):
     summary: Line
 
 
-class Cited(BaseModel):
+class Cited(_Shape):
     known: bool
     answer: Line = ""
     ids: list[str] = []
