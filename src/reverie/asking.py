@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from reverie.errors import ModelError, ReverieWarning
 from reverie.limit import LLMLimit
 from reverie.models.llm.parsing import parse
-from reverie.models.llm.protocol import LLM, LimitReached, LLMUnavailable, Prompt, Reply, UnusableReply
+from reverie.models.llm.protocol import LLM, LimitReached, LLMUnavailable, Prompt, Reply, SchemaRefused, UnusableReply
 from reverie.models.llm.tasks import Task
 from reverie.store import jobs, spending
 from reverie.store.database import Store
@@ -51,6 +51,12 @@ class Asker:
     def ask(self, task: Task[M], user: str, reply_tokens: int, *, pulse: Callable[[], None] | None = None) -> M:
         """One attempt. `pulse` is called often while the model works, and abandons the call by raising."""
         prompt = task.prompt(user, reply_tokens)
+        try:
+            return parse(self._counted(prompt, pulse).text, task.shape)
+        except SchemaRefused:
+            return parse(self._counted(prompt, pulse).text, task.shape)
+
+    def _counted(self, prompt: Prompt, pulse: Callable[[], None] | None) -> Reply:
         sent = prompt_tokens(prompt)
         reserved = sent + prompt.max_tokens
         when = self._reserve(reserved)
@@ -61,7 +67,7 @@ class Asker:
             raise
         used = _count(reply.prompt_tokens, sent) + _count(reply.completion_tokens, estimate_tokens(reply.text))
         self._correct(when, used - reserved)
-        return parse(reply.text, task.shape)
+        return reply
 
     def _reserve(self, tokens: int) -> datetime:
         if self._read_only:

@@ -89,6 +89,13 @@ def test_retry_after_is_obeyed_and_the_sdk_does_not_retry(provider, attended, cl
     assert memory.flush() == 1
 
 
+def test_a_first_direct_call_gets_past_a_server_that_takes_no_schema(provider, attended):
+    refusal = provider.Raw(400, '{"error": {"message": "json_schema is not supported"}}')
+    provider.replies = [refusal, '{"facts": ["The kiln is hot."]}']
+    assert attended(provider.llm()).extract("Careful, the kiln is hot.") == ["The kiln is hot."]
+    assert len(provider.requests) == 2
+
+
 def test_a_server_that_takes_no_schema_is_asked_without_one(provider, attended):
     provider.replies = [provider.Raw(400, '{"error": {"message": "json_schema is not supported"}}'), GOOD]
     memory = attended(provider.llm())

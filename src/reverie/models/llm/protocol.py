@@ -50,5 +50,9 @@ class UnusableReply(ModelError):
     """The model refused this prompt or answered with something else. The message never quotes it."""
 
 
+class SchemaRefused(UnusableReply):
+    """The server takes no schema. The same prompt will be sent without one from now on."""
+
+
 class LimitReached(ModelError):
     """The call was not made, because it could pass the spending limit."""

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from importlib.util import find_spec
 
 from reverie.errors import InvalidInput, MissingExtra, ModelError
-from reverie.models.llm.protocol import LLMUnavailable, UnusableReply
+from reverie.models.llm.protocol import LLMUnavailable, SchemaRefused, UnusableReply
 
 #: Local servers want no key, but the SDKs refuse to start without one.
 NO_KEY = "unused"
@@ -49,7 +49,7 @@ class Provider:
             return LLMUnavailable(message, _seconds(headers.get("retry-after")))
         if self._sends_schema and any(word in body for word in ("response_format", "json_schema", "output_config")):
             self._sends_schema = False
-            message += "; it takes no schema, so later calls send none"
+            return SchemaRefused(f"{message}; it takes no schema, so later calls send none")
         return UnusableReply(message)
 
 
