@@ -150,7 +150,7 @@ def test_a_model_is_believed_where_only_knowledge_of_the_world_is_missing():
     assert could_replace(*pair)
 
 
-@pytest.mark.parametrize("name", ["development", "held-out"])
+@pytest.mark.parametrize("name", ["development", "held-out", "free-prose"])
 def test_few_coexisting_pairs_are_lost_and_no_update_is_merged(name):
     labelled = map(json.loads, (DATA / f"pairs-{name}.jsonl").read_text(encoding="utf-8").splitlines())
     counts = Counter((pair["label"], judge(pair["old"], pair["new"])) for pair in labelled)

@@ -5,18 +5,22 @@ from reverie.text.judging.frames import Clash
 from reverie.text.judging.spelling import key, keyed
 from reverie.text.judging.statements import Statement
 from reverie.text.judging.subjects import Match, is_speaker, match, unknown
-from reverie.text.judging.values import figures
+from reverie.text.judging.values import figures, sorts
 from reverie.text.judging.words import FIGURES, Kind, Words, content
 
 #: Where the words give no link, how alike the embeddings must be. Statements that share only "we" reach about 0.9.
 _CLOSE = 0.85
 _WORK = keyed("work employ job teach")
 _LEAVING_WORK = keyed("retire resign quit leave")
+_SELLING = keyed("sell stock offer make grow produce supply")
+_OWING = keyed("unpaid owe")
+_PAYING = keyed("pay settle clear refund")
 _STARTING_WORK = keyed("join hire")
 #: Verbs of change that say which predicate they alter.
 _FILLED_BY = {
     key("rename"): keyed("call title"),
     key("rebrand"): keyed("call title"),
+    key("retitle"): keyed("call title"),
     key("reassign"): keyed("assign handle own"),
     key("repaint"): keyed("paint"),
 }
@@ -132,8 +136,10 @@ def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
     """As in "stopped using X", "dropped X" and "X was cancelled"."""
     if newer.verb not in classes.ENDING or not newer.past or newer.negated or older.negated or older.past:
         return None
-    if any(word.text == "to" for word in newer.rest[:1]):
-        return None  # "dropped to 5"
+    if any(word.text in ("to", "at") for word in core(newer.rest)[:1]) and not newer.passive:
+        return None  # "dropped to 5", "stopped at the mill"
+    if newer.verb == key("sell") and older.verb in _SELLING:
+        return "apart"
     ended = until(core(newer.rest), "for", "to", "and")
     ended_keys = content(ended) - classes.LIGHT
     if newer.verb in _LEAVING_WORK and older.keys & _WORK and not ended_keys - older.keys - _WORK:
@@ -164,7 +170,7 @@ def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash 
     if marks and (words[marks[0]].text != "from" or newer.verb in classes.ALTERING):
         old = until(core(words[marks[0] + 1 :]), "to", "for", ",", ";", ".")
     elif newer.verb in (key("replace"), key("swap")) and not newer.passive:
-        old = until(newer.rest, "with", "for", "as")
+        old = until(newer.rest, "with", "for", "as", "to")
     else:
         return None
     value = content(old) - classes.LIGHT - classes.UNITS
@@ -175,7 +181,12 @@ def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash 
     sure = about is Match.WHOLLY and value <= older.keys and not unknown(newer.subject, older)
     if unknown(newer.subject, older) and content(older.subject) & content(newer.subject):
         return "apart"
+    sure = sure and not (value <= _figure_keys(old) and sorts(words) - {"number"} - _TIMES - sorts(older.rest))
     return "replaces" if sure and not older.past and not is_qualified(newer, older) else "conflicts"
+
+
+def _figure_keys(words: Words) -> frozenset[str]:
+    return content(tuple(word for word in words if word.kind in FIGURES))
 
 
 def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | None:
@@ -285,6 +296,7 @@ def _completion(older: Statement, newer: Statement, about: Match) -> Clash | Non
         and newer.verb in classes.COMPLETING
         and not newer.negated
         and older.verb_at > 0
+        and (older.keys.isdisjoint(_OWING) or newer.verb in _PAYING)
     )
     is_state = older.verb == "be" or older.passive or older.verb in classes.PASSING
     return (

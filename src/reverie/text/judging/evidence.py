@@ -9,19 +9,25 @@ from dataclasses import replace
 from reverie.text.judging import classes
 from reverie.text.judging.changes import core, is_qualified, theme_of, until
 from reverie.text.judging.frames import exchanged
-from reverie.text.judging.signs import is_parted, is_passing
+from reverie.text.judging.signs import is_parted
 from reverie.text.judging.spelling import key, keyed
 from reverie.text.judging.statements import Statement
 from reverie.text.judging.subjects import Match, head, is_speaker, match, unknown
-from reverie.text.judging.values import figures
+from reverie.text.judging.values import figures, sorts
 from reverie.text.judging.words import FIGURES, Kind, Words, content
 
 _BREAKS = (",", ";", ".", ":", "and", "but", "so", "because", "—")
 _TIMES = frozenset({"time", "weekday", "date"})
 _CORRECTING = keyed("wrong mistake mistaken correction sorry")
 _NEEDING = keyed("need use")
+_HAVING = keyed("have own keep drive ride use")
+_TRADING = keyed("sell trade")
+_AWAITING = keyed("pending open await wait review progress backorder transit")
+_WHEN = keyed("day hour schedule slot")
 _SUCCEEDING = keyed("succeed replace")
-_CONCLUDING = classes.COMPLETING | keyed("cancel withdraw")
+_CONCLUDING = keyed(
+    "fix resolve close complete deliver merge approve reject settle grant refuse decline cancel withdraw"
+)
 
 
 def is_evident(older: Statement, newer: Statement) -> bool:
@@ -32,7 +38,12 @@ def is_evident(older: Statement, newer: Statement) -> bool:
         return False
     if _names_a_successor(older, newer):
         return True
-    if match(older, newer) is not Match.WHOLLY or unknown(older.lead, newer) or "only" in newer.said:
+    about = match(older, newer)
+    if about is Match.OTHER or unknown(older.lead, newer) or "only" in newer.said:
+        return False
+    if _moves_what_is_kept(older, newer):
+        return True
+    if about is Match.PARTLY and not _names_the_gist(older, newer):
         return False
     if _concludes(older, newer) or _alters_a_figure(older, newer) or _names_the_old_figure(older, newer):
         return True
@@ -42,18 +53,33 @@ def is_evident(older: Statement, newer: Statement) -> bool:
     return any(test(older, newer) for test in tests)
 
 
+def _names_the_gist(older: Statement, newer: Statement) -> bool:
+    """It repeats a name from the subject, and either the subject's noun or, as what has changed, the older's verb."""
+    noun = head(older.subject)
+    names = content(tuple(word for word in older.subject[1:] if word.kind is Kind.NAME))
+    if not names or noun is None or not names <= newer.keys:
+        return False
+    return (noun.key in newer.keys and noun.kind is Kind.WORD) or older.verb in content(theme_of(newer))
+
+
 def _claim(older: Statement) -> frozenset[str]:
     return content(older.rest) - classes.LIGHT
 
 
-def _ended_phrases(newer: Statement) -> Iterator[Words]:
-    """What follows "used to", "no longer", "stopped", "traded in" and the like, in any clause."""
+def _ended_phrases(older: Statement, newer: Statement) -> Iterator[Words]:
+    """What follows "used to", "no longer", "stopped", "traded in" and the like, said of the newer's own subject."""
     words = newer.words
+    if newer.past and newer.verb in classes.DISCARDING and not newer.negated and newer.verb != older.verb:
+        thing = newer.rest[1:] if newer.rest and newer.rest[0].text == "in" else newer.rest
+        is_definite = bool(thing) and thing[0].text in ("the", *classes.OWNERS)
+        is_owned = is_definite and older.verb in _HAVING
+        if thing and thing[0].kind is not Kind.PREPOSITION and (is_owned or newer.verb not in _TRADING):
+            yield until(core(thing), *_BREAKS, "for", "with", "to")
     for index, word in enumerate(words):
-        is_ending = word.is_past and word.key in classes.DISCARDING
-        is_denial = word.text == "not" and "anymore" in newer.said
-        if is_ending or is_denial or word.text in ("used-to", "no-longer", "instead-of"):
-            yield until(core(words[index + 1 :]), *_BREAKS, *(("for", "with", "to") if is_ending else ()))
+        if word.text in ("used-to", "no-longer") or (word.text == "not" and "anymore" in newer.said):
+            before = [other for other in words[:index] if other.kind is not Kind.AUXILIARY]
+            if index <= newer.verb_at + 1 or before[-1].text in ("and", "but"):
+                yield until(core(words[index + 1 :]), *_BREAKS)
 
 
 def _puts_in_the_past(older: Statement, newer: Statement) -> bool:
@@ -62,8 +88,11 @@ def _puts_in_the_past(older: Statement, newer: Statement) -> bool:
         return False
     value = content((older.rest[0], *until(older.rest[1:], *classes.PREPOSITIONS))) - classes.LIGHT
     names = content(tuple(word for word in older.rest if word.kind is Kind.NAME))
-    for phrase in _ended_phrases(newer):
+    for phrase in _ended_phrases(older, newer):
         named, foreign = content(phrase), unknown(phrase, older) - classes.ARRANGEMENTS - _NEEDING
+        is_that_one = bool(phrase) and phrase[0].text == "the" and (noun := head(older.rest)) and noun.key in named
+        if not foreign and is_that_one and older.verb in _HAVING:
+            return True
         if not foreign and any(part and part <= named for part in (value, names)):
             return True
     return False
@@ -75,7 +104,13 @@ def _names_the_old_figure(older: Statement, newer: Statement) -> bool:
         return False
     start = newer.rest[len(until(newer.rest, "from")) :]
     old = {word.key for word in until(start, "to") if word.kind in FIGURES}
-    return bool(old) and "to" in newer.said and old == {word.key for word in older.rest if word.kind in FIGURES}
+    is_alike = sorts(start) - {"number"} <= sorts(older.rest)
+    return (
+        is_alike
+        and bool(old)
+        and "to" in newer.said
+        and old == {word.key for word in older.rest if word.kind in FIGURES}
+    )
 
 
 def _is_the_new_one(older: Statement, newer: Statement) -> bool:
@@ -107,16 +142,28 @@ def _names_a_successor(older: Statement, newer: Statement) -> bool:
     """As in "B took over the store from A" and "B replaced A as curator"."""
     if newer.verb not in _SUCCEEDING or not newer.past or newer.negated:
         return False
-    outgoing = newer.subject if newer.passive else newer.rest
-    names = content(tuple(word for word in older.words if word.kind is Kind.NAME))
+    outgoing = newer.subject if newer.passive else until(newer.rest, "with", "as")
+    if not newer.passive and "from" in newer.said:
+        outgoing = newer.rest[len(until(newer.rest, "from")) :]
+    names = content(tuple(word for word in older.words if word.capital))
     is_named = not names.isdisjoint(content(outgoing))
-    return is_named and older.keys - {older.verb} - classes.LIGHT <= newer.keys
+    return is_named and older.keys - {older.verb} - classes.LIGHT <= newer.keys and _has_a_newcomer(older, newer)
+
+
+def _has_a_newcomer(older: Statement, newer: Statement) -> bool:
+    return bool(unknown(newer.rest if newer.passive or "with" in newer.said else newer.subject, older))
 
 
 def _concludes(older: Statement, newer: Statement) -> bool:
     """Something with an identifier was pending, and it is the very thing that was delivered, granted or closed."""
     identifiers = content(tuple(word for word in older.subject if word.kind in (Kind.CODE, Kind.NUMBER)))
-    if not identifiers or not is_passing(older) or not newer.past or newer.negated or newer.verb not in _CONCLUDING:
+    if (
+        not identifiers
+        or older.keys.isdisjoint(_AWAITING)
+        or not newer.past
+        or newer.negated
+        or newer.verb not in _CONCLUDING
+    ):
         return False
     thing = until(core(newer.rest), *_BREAKS, *classes.PREPOSITIONS)
     thing = thing if content(thing) and not newer.passive else newer.subject
@@ -138,6 +185,8 @@ def _alters_a_figure(older: Statement, newer: Statement) -> bool:
     theme = theme_of(newer)
     measures = unknown(theme, older)
     is_own_measure = measures <= classes.MEASURES and not (measures and content(older.subject) & classes.MEASURES)
+    if shared <= _TIMES and not measures <= _WHEN:
+        return False
     is_linked = not measures or bool(content(theme) & (older.keys - content(older.subject))) or not _claim_nouns(older)
     return is_own_measure and is_linked and (not is_speaker(older.subject) or bool(content(theme) & _claim(older)))
 
@@ -146,12 +195,22 @@ def _claim_nouns(older: Statement) -> frozenset[str]:
     return content(tuple(word for word in older.rest if word.kind not in FIGURES)) - classes.LIGHT - classes.UNITS
 
 
+def _moves_what_is_kept(older: Statement, newer: Statement) -> bool:
+    """As in "The farm keeps its seed in the loft" and "The farm's seed was moved to the cellar"."""
+    if older.verb not in classes.LOCATING or newer.verb not in classes.MOVING or not newer.past or newer.negated:
+        return False
+    thing = content(until(older.rest, *classes.PLACE_PREPOSITIONS))
+    theme, goal = theme_of(newer), core(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
+    is_the_thing = bool(thing) and thing <= content(theme) and not unknown(theme, older)
+    return is_the_thing and not older.is_compound and bool(unknown(goal, older)) and not figures(goal).keys() & _TIMES
+
+
 def _gives_a_new_value(older: Statement, newer: Statement) -> bool:
     """Somebody moved or switched the older's subject to another place or provider."""
     if not newer.past or newer.negated or not older.rest or older.rest[0].kind is not Kind.PREPOSITION:
         return False
     theme, goal = theme_of(newer), core(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
-    if theme == newer.subject and not newer.passive:
+    if theme == newer.subject and not newer.passive and older.verb not in classes.LOCATING:
         return False
     if unknown(theme, older) or content(theme).isdisjoint(content(older.subject)) or not unknown(goal, older):
         return False

@@ -33,9 +33,24 @@ def hints_at_change(statement: Statement) -> bool:
     return any(word.is_past and word.key in _CHANGING for word in statement.words)
 
 
+def is_tentative(statement: Statement) -> bool:
+    """A hedge in a later clause leaves the first one standing, and a change that "will" hold has been decided."""
+    if not statement.unsure:
+        return False
+    hedges = statement.said & (classes.HEDGES | {"will"})
+    if statement.asks or not hedges or not statement.changed:
+        return True
+    return not hedges <= {"will", *(word.text for word in statement.tail)} - {"if", "unless"}
+
+
 def may_update(older: Statement, newer: Statement, closeness: float | None) -> bool:
     """Whether the newer seems to give a later state of the matter that the older describes."""
-    if newer.unsure or newer.adds or older.serial != newer.serial or (older.is_dated_event and not newer.corrects):
+    if (
+        is_tentative(newer)
+        or newer.adds
+        or older.serial != newer.serial
+        or (older.is_dated_event and not newer.corrects)
+    ):
         return False
     if is_parted(older, newer) or (older.past and older.verb == newer.verb and not newer.changed):
         return False
@@ -45,7 +60,11 @@ def may_update(older: Statement, newer: Statement, closeness: float | None) -> b
     passes = is_passing(older)
     if not hints_at_change(newer):
         is_later = newer.past and not older.past
-        contrasts = bool(links) and (is_later or _denies(older) != _denies(newer))
+        is_awaited = older.verb in ("be", *classes.PASSING) and not older.keys.isdisjoint(classes.PASSING)
+        contrasts = (is_later and is_awaited and not unknown(newer.subject, older)) or (
+            bool(links) and (is_later or _denies(older) != _denies(newer))
+        )
+        contrasts = contrasts or _are_opposite(older, newer)
         return contrasts and older.verb != newer.verb and (closeness is None or closeness >= _CLOSE)
     if closeness is None or is_another_attribute(older, newer) or (is_speaker(older.subject) and not links):
         return False
@@ -57,6 +76,11 @@ def may_update(older: Statement, newer: Statement, closeness: float | None) -> b
 def is_parted(older: Statement, newer: Statement) -> bool:
     """Something marks the newer as being about another thing."""
     return any(test(older, newer) for test in (_has_other_label, _has_other_modifier, _has_other_owner, _is_namesake))
+
+
+def _are_opposite(older: Statement, newer: Statement) -> bool:
+    before, after = older.keys - newer.keys, newer.keys - older.keys
+    return not older.past and any(before & scale and after & scale for scale in classes.SCALES)
 
 
 def _is_perfect(words: Words) -> bool:
@@ -167,15 +191,24 @@ def is_another_attribute(older: Statement, newer: Statement) -> bool:
     if "only" in newer.said and "only" not in older.said:
         return True
     ends = newer.negated or newer.verb in classes.ENDING or "used-to" in newer.said
-    if links == {older.verb} and ((ends and not newer.tail) or older.verb in classes.MANY_VALUED):
+    if (
+        older.verb in newer.keys
+        and links <= {older.verb}
+        and older.verb != "be"
+        and ((ends and not newer.tail) or older.verb in classes.MANY_VALUED)
+    ):
         return bool(unknown(core(newer.rest), older))  # "keeps bees" and "no longer keeps hens"
     if links or newer.corrects:
         return False
+    if newer.verb in classes.MOVING and sorts(older.rest) & _TIMES and not sorts(newer.rest) & _TIMES:
+        return not newer.tail
     noun = head(older.subject)
     if noun and noun.key not in newer.keys and any(word.kind is Kind.POSSESSIVE for word in older.subject):
         return True  # "Ana's passport" and "Ana"
     if newer.tail or is_speaker(older.subject):
         return False
+    if older.verb in classes.FEELING and newer.verb not in classes.FEELING:
+        return True
     return _changes_another_thing(older, newer) or (not is_passing(older) and _gives_another_sort(older, newer))
 
 
@@ -194,7 +227,7 @@ def _gives_another_sort(older: Statement, newer: Statement) -> bool:
         return (before <= _TIMES) != (after <= _TIMES) and bool(before & _TIMES) != bool(after & _TIMES)
     if before:
         return newer.verb not in classes.ENDING | classes.SWITCHING and not newer.negated
-    if after & _TIMES or newer.verb in classes.RESCHEDULING:
+    if after & _TIMES or newer.verb in classes.RESCHEDULING or (after and newer.verb in classes.RESIZING):
         return True
     says_where = any(word.text in classes.PLACE_PREPOSITIONS for word in older.rest)
     return newer.verb in classes.MOVING and not says_where and older.verb not in classes.USING

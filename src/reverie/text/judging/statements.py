@@ -43,6 +43,7 @@ class Statement:
     passive: bool
     past: bool
     negated: bool
+    asks: bool
     #: A question, a hedge, a plan or hearsay.
     unsure: bool
     #: It says that something has changed.
@@ -95,6 +96,7 @@ def _parse(text: str) -> Statement | None:
     rest = words[main + 1 : end]
     is_bare_past = verb is not None and verb.text in ("cut", "reset") and (len(group) == 1 or group[0].key == "have")
     past = past or is_bare_past
+    asks = text.rstrip().endswith("?")
     return Statement(
         words=words,
         keys=content(words),
@@ -109,7 +111,8 @@ def _parse(text: str) -> Statement | None:
         passive=passive,
         past=past,
         negated=any(word.kind is Kind.NEGATION for word in (*group, *rest[:1])),
-        unsure=text.rstrip().endswith("?") or _is_unsure(words, said),
+        asks=asks,
+        unsure=asks or _is_unsure(words, said),
         changed=not said.isdisjoint(classes.CHANGE_MARKERS) or _tells_of_change(words, main, past),
     )
 

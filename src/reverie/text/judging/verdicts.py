@@ -7,7 +7,7 @@ from reverie.text.judging.changes import changed
 from reverie.text.judging.evidence import is_evident
 from reverie.text.judging.frames import exchanged
 from reverie.text.judging.sameness import repeats
-from reverie.text.judging.signs import hints_at_change, is_another_attribute, is_parted, may_update
+from reverie.text.judging.signs import hints_at_change, is_another_attribute, is_parted, is_tentative, may_update
 from reverie.text.judging.statements import Statement, parse
 from reverie.text.judging.subjects import Match, match, unknown
 from reverie.text.judging.words import Kind, content
@@ -54,13 +54,14 @@ def _is_suspect(before: Statement, after: Statement, closeness: float | None) ->
     """One sentence with one part exchanged is well understood, and so is not judged again by looser signs."""
     if _is_unresolved(before) or _is_unresolved(after) or not may_update(before, after, closeness):
         return False
-    return not (before.verb and after.verb) or exchanged(before, after) is None
+    clash = exchanged(before, after) if before.verb and after.verb else None
+    return clash is None or (clash != "apart" and (before.unsure or after.unsure))
 
 
 def announces_change(text: str) -> bool:
     """Whether a text says that something has changed, so that what it replaces may share no word with it."""
     statement = parse(text)
-    return statement is not None and hints_at_change(statement) and not statement.unsure
+    return statement is not None and hints_at_change(statement) and not is_tentative(statement)
 
 
 def could_replace(older: str, newer: str) -> bool:
