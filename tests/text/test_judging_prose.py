@@ -43,6 +43,9 @@ def test_a_cue_of_change_about_the_same_matter_is_a_conflict(older, newer):
     The upper lock is worked by hand. | The lower lock has been motorised.
     Permit BP-22 is awaiting a decision. | The council granted BP-23 on Thursday.
     Ana drives a pickup. | Ana's wife has bought a van.
+    Ana Reis is married to Ben Holt. | Ana of Vorn is married to Eli Dun.
+    Ana Reis was born in the city of Porto. | Ana of Vorn died in the city of Braga.
+    Ana Reis is famous for Blue Hour. | Reis Hall was created by Ben Holt.
     Ana keeps bees. | Ana no longer keeps hens.
     Ana teaches chemistry. | Ana moved to Braga.
     The trip costs 30 pounds. | The trip was postponed to 9 June.

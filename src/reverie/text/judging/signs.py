@@ -30,7 +30,8 @@ def hints_at_change(statement: Statement) -> bool:
         return True
     if statement.words[0].text in ("after", "from", "following", "starting"):
         return True
-    return any(word.is_past and word.key in _CHANGING for word in statement.words)
+    is_a_state = statement.passive and not statement.past  # "is married to"
+    return not is_a_state and any(word.is_past and word.key in _CHANGING for word in statement.words)
 
 
 def is_tentative(statement: Statement) -> bool:
@@ -52,6 +53,8 @@ def may_update(older: Statement, newer: Statement, closeness: float | None) -> b
         or (older.is_dated_event and not newer.corrects)
     ):
         return False
+    if newer.verb in classes.MAKING and newer.passive and not newer.changed:
+        return False  # Where a thing came from is no news of its state.
     if is_parted(older, newer) or (older.past and older.verb == newer.verb and not newer.changed):
         return False
     if not _shares_a_subject(older, newer):
@@ -100,8 +103,20 @@ def _names(words: Words) -> frozenset[str]:
     return content(tuple(word for word in words if word.kind in (Kind.NAME, Kind.CODE))) - classes.UNITS
 
 
+def _are_two_names(older: Statement, newer: Statement) -> bool:
+    """Each subject holds a name that the other statement lacks, whatever part of a name they share."""
+
+    def has_its_own(one: Statement, other: Statement) -> bool:
+        is_a_name = any(word.kind is Kind.NAME for word in one.subject)
+        return is_a_name and any(word.capital and word.key not in other.keys for word in one.subject)
+
+    return has_its_own(older, newer) and has_its_own(newer, older)
+
+
 def _shares_a_subject(older: Statement, newer: Statement) -> bool:
     subject = _subject(older)
+    if _are_two_names(older, newer):
+        return False
     if names := _names(subject):
         return not names.isdisjoint(newer.keys)
     if (content(subject) - _VAGUE) & newer.keys:
