@@ -155,7 +155,10 @@ class _Recall:
         alike = found.evidence.only_resembles
         for index in np.array(best)[(verdicts < _UNRELATED_VERDICT) & alike[best]].tolist():
             del hits[index]
-        return _Pass(found.evidence, max(found.confidence, vouched(float(verdicts.max()))) * bool(hits), hits, parts)
+        # A chat turn on the right subject often gets a high verdict without holding the answer.
+        stated = verdicts[~found.evidence.comparison.pool.is_message[best]]
+        sure = max(found.confidence, vouched(float(stated.max())) if len(stated) else 0)
+        return _Pass(found.evidence, sure if hits else 0.0, hits, parts)
 
     def _matches(self, found: _Pass) -> list[Match]:
         chosen = list(found.hits)
