@@ -82,3 +82,9 @@ def test_a_tense_or_an_adverb_announces_a_change():
     assert announces_change("The dome has been motorised.")
     assert announces_change("The ferry is sailing again.")
     assert not announces_change("The dome may have been motorised.")
+
+
+def test_a_field_of_a_record_conflicts_with_its_earlier_value_only():
+    assert judge("Plan of Acme: free", "Plan of Acme: pro") == "conflicts"
+    assert judge("Plan of Acme: free", "Plan of Globex: pro") == "apart"
+    assert judge("To pack: rope", "To pack: tent") == "apart"

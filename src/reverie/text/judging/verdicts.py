@@ -25,6 +25,8 @@ def judge(older: str, newer: str, closeness: float | None = None) -> Verdict:
     if before is None or after is None:
         return "apart"
     verdict = _verdict(before, after, closeness) if before.verb else "apart"
+    if verdict == "apart" and _is_one_field(older, newer):
+        return "conflicts"
     if verdict == "apart" and _is_suspect(before, after, closeness):
         verdict = "conflicts"
     return "apart" if verdict == "apart" or _differ_in_a_name(before, after) else verdict
@@ -76,6 +78,12 @@ def could_replace(older: str, newer: str) -> bool:
         return False
     is_narrower = unknown(after.subject, before) and content(before.subject) & content(after.subject)
     return not is_narrower and not _differ_in_a_qualifier(before, after)
+
+
+def _is_one_field(older: str, newer: str) -> bool:
+    """Both give the same field of the same thing, as a JSON record's facts do, and their values differ."""
+    (field, colon, old), (same, _, new) = older.partition(": "), newer.partition(": ")
+    return bool(colon) and field == same and " of " in field and old.casefold() != new.casefold()
 
 
 def _is_unresolved(statement: Statement) -> bool:
