@@ -6,29 +6,17 @@ import asyncio
 import functools
 import inspect
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from itertools import islice
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 from reverie import options as o
 from reverie.errors import InvalidInput
+from reverie.handle import awaited
 from reverie.job_queue import AsyncJobs
 from reverie.memory import Memory
 from reverie.permissions import AsyncAccess
 from reverie.records import Record
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-def _awaited(
-    method: Callable[Concatenate[Memory, P], R],
-) -> Callable[Concatenate[AsyncMemory, P], Coroutine[Any, Any, R]]:
-    async def call(self: AsyncMemory, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(lambda: method(self._open(), *args, **kwargs))
-
-    functools.update_wrapper(call, method)
-    return call
 
 
 class Listing:
@@ -70,32 +58,32 @@ class AsyncMemory:
                 self._memory = self._make()
             return self._memory
 
-    remember = _awaited(Memory.remember)
-    remember_many = _awaited(Memory.remember_many)
-    recall = _awaited(Memory.recall)
-    answer = _awaited(Memory.answer)
-    feedback = _awaited(Memory.feedback)
-    diagnose = _awaited(Memory.diagnose)
-    get = _awaited(Memory.get)
-    update = _awaited(Memory.update)
-    history = _awaited(Memory.history)
-    restore = _awaited(Memory.restore)
-    conflicts = _awaited(Memory.conflicts)
-    resolve = _awaited(Memory.resolve)
-    extract = _awaited(Memory.extract)
-    improve = _awaited(Memory.improve)
-    policy = _awaited(Memory.policy)
-    forget = _awaited(Memory.forget)
-    datasets = _awaited(Memory.datasets)
-    tree = _awaited(Memory.tree)
-    stats = _awaited(Memory.stats)
-    flush = _awaited(Memory.flush)
-    reembed = _awaited(Memory.reembed)
-    compact = _awaited(Memory.compact)
-    export = _awaited(Memory.export)
-    load = _awaited(Memory.load)
-    backup = _awaited(Memory.backup)
-    doctor = _awaited(Memory.doctor)
+    remember = awaited(Memory.remember)
+    remember_many = awaited(Memory.remember_many)
+    recall = awaited(Memory.recall)
+    answer = awaited(Memory.answer)
+    feedback = awaited(Memory.feedback)
+    diagnose = awaited(Memory.diagnose)
+    get = awaited(Memory.get)
+    update = awaited(Memory.update)
+    history = awaited(Memory.history)
+    restore = awaited(Memory.restore)
+    conflicts = awaited(Memory.conflicts)
+    resolve = awaited(Memory.resolve)
+    extract = awaited(Memory.extract)
+    improve = awaited(Memory.improve)
+    policy = awaited(Memory.policy)
+    forget = awaited(Memory.forget)
+    datasets = awaited(Memory.datasets)
+    tree = awaited(Memory.tree)
+    stats = awaited(Memory.stats)
+    flush = awaited(Memory.flush)
+    reembed = awaited(Memory.reembed)
+    compact = awaited(Memory.compact)
+    export = awaited(Memory.export)
+    load = awaited(Memory.load)
+    backup = awaited(Memory.backup)
+    doctor = awaited(Memory.doctor)
 
     @property
     def access(self) -> AsyncAccess:

@@ -1,16 +1,19 @@
 """What every public object is built on: a caller, and a way to have their requests carried out."""
 
+import asyncio
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from reverie.errors import InvalidInput
 from reverie.requests import Caller, Request
 
 P = ParamSpec("P")
 R = TypeVar("R")
+S = TypeVar("S")
+S_co = TypeVar("S_co", covariant=True)
 
 
 class Transport(Protocol):
@@ -44,4 +47,22 @@ def public(method: Callable[P, R]) -> Callable[P, R]:
                 raise InvalidInput(f"{method.__qualname__.removesuffix('.__init__')}: {misfit}") from None
             raise
 
+    return call
+
+
+class _AsyncFace(Protocol[S_co]):
+    @property
+    def _open(self) -> Callable[[], S_co]:
+        """Gives the synchronous object, and may have to open the store to do so."""
+
+
+def awaited(
+    method: Callable[Concatenate[S, P], R],
+) -> Callable[Concatenate[_AsyncFace[S], P], Coroutine[Any, Any, R]]:
+    """A synchronous object's method as a method of its async face, run on a thread."""
+
+    async def call(self: _AsyncFace[S], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(lambda: method(self._open(), *args, **kwargs))
+
+    functools.update_wrapper(call, method)
     return call

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
-import functools
-from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable
 
-from reverie.handle import Handle, public
+from reverie.handle import Handle, awaited, public
 from reverie.records import Job, JobStatus
 from reverie.requests import jobs as j
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Jobs:
@@ -40,20 +34,12 @@ class Jobs:
         return self._handle.send(j.CancelJobs.of(id=id, dataset=dataset))
 
 
-def _awaited(method: Callable[Concatenate[Jobs, P], R]) -> Callable[Concatenate[AsyncJobs, P], Coroutine[Any, Any, R]]:
-    async def call(self: AsyncJobs, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(lambda: method(self._open(), *args, **kwargs))
-
-    functools.update_wrapper(call, method)
-    return call
-
-
 class AsyncJobs:
     """`Jobs`' methods, awaited."""
 
     def __init__(self, open: Callable[[], Jobs]) -> None:
         self._open = open
 
-    list = _awaited(Jobs.list)
-    retry = _awaited(Jobs.retry)
-    cancel = _awaited(Jobs.cancel)
+    list = awaited(Jobs.list)
+    retry = awaited(Jobs.retry)
+    cancel = awaited(Jobs.cancel)

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
-import functools
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
 
-from reverie.handle import Handle, public
+from reverie.handle import Handle, awaited, public
 from reverie.requests import access as a
 from reverie.requests.access import Grant, Right
 
 __all__ = ["Access", "AsyncAccess", "Grant", "Right"]
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Access:
@@ -64,27 +58,17 @@ class Access:
         self._handle.send(a.RemoveGroup.of(group=group))
 
 
-def _awaited(
-    method: Callable[Concatenate[Access, P], R],
-) -> Callable[Concatenate[AsyncAccess, P], Coroutine[Any, Any, R]]:
-    async def call(self: AsyncAccess, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(lambda: method(self._open(), *args, **kwargs))
-
-    functools.update_wrapper(call, method)
-    return call
-
-
 class AsyncAccess:
     """`Access`'s methods, awaited. `open` may have to open the store, so it too is called on a thread."""
 
     def __init__(self, open: Callable[[], Access]) -> None:
         self._open = open
 
-    grant = _awaited(Access.grant)
-    revoke = _awaited(Access.revoke)
-    grants = _awaited(Access.grants)
-    users = _awaited(Access.users)
-    groups = _awaited(Access.groups)
-    add_member = _awaited(Access.add_member)
-    remove_member = _awaited(Access.remove_member)
-    remove_group = _awaited(Access.remove_group)
+    grant = awaited(Access.grant)
+    revoke = awaited(Access.revoke)
+    grants = awaited(Access.grants)
+    users = awaited(Access.users)
+    groups = awaited(Access.groups)
+    add_member = awaited(Access.add_member)
+    remove_member = awaited(Access.remove_member)
+    remove_group = awaited(Access.remove_group)

@@ -91,7 +91,7 @@ class Merger:
         for old in self._linked(restored):
             self._revive(old)
         if later and new.status != "superseded" and not _over(new, later[0].record.at):
-            new = _ended(new, later[0].record.at)
+            new = superseding.ended(new, later[0].record.at)
 
         slot = None if new.status == "superseded" else slot_of(new, arrival.private_to)
         rival = self._rival(new, slot) if slot else None
@@ -105,7 +105,7 @@ class Merger:
             rival = slot = None  # An expired statement of a fact has no quarrel with a later one.
         elif rival and _gives_way(new, rival.record):
             if not _over(new, rival.record.at):
-                new = _ended(new, rival.record.at)
+                new = superseding.ended(new, rival.record.at)
             slot, later = None, [*later, rival]
             if same_text(new.text, rival.record.text):
                 versions.change(tx, rival, sources=list(dict.fromkeys([*rival.record.sources, *new.sources])))
@@ -195,7 +195,3 @@ def _gives_way(new: Record, held: Record) -> bool:
     if same_text(new.text, held.text) and held.status == "current":
         return True
     return (new.at, new.recorded_at) < (held.at, held.recorded_at)
-
-
-def _ended(record: Record, at: datetime) -> Record:
-    return replace(record, status="superseded", until=max(record.at, min(at, record.until or at)))
