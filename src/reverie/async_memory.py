@@ -14,6 +14,7 @@ from reverie import options as o
 from reverie.errors import InvalidInput
 from reverie.handle import awaited
 from reverie.job_queue import AsyncJobs
+from reverie.knowledge import AsyncGraph
 from reverie.memory import Memory
 from reverie.permissions import AsyncAccess
 from reverie.records import Record
@@ -94,6 +95,11 @@ class AsyncMemory:
     def jobs(self) -> AsyncJobs:
         """The work that waits for an LLM."""
         return AsyncJobs(lambda: self._open().jobs)
+
+    @property
+    def graph(self) -> AsyncGraph:
+        """The entities that records mention, and how they are related."""
+        return AsyncGraph(lambda: self._open().graph)
 
     def list(self, **options: Unpack[o.ListOptions]) -> Listing:
         """The records of a dataset or a session, for `async for` or `await`."""

@@ -10,6 +10,8 @@ from reverie import reading, sharing
 from reverie import requests as r
 from reverie.asking import Asker, set_limit
 from reverie.errors import InvalidInput, PermissionDenied
+from reverie.graph import operations as graph
+from reverie.graph import stating
 from reverie.jobs import managing, waiting
 from reverie.jobs.worker import Worker
 from reverie.limit import chosen_limit
@@ -25,6 +27,7 @@ from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
 from reverie.writing import (
+    documents,
     extracting,
     feedback,
     forgetting,
@@ -67,6 +70,9 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.Compact: upkeep.compact,
     **sharing.OPERATIONS,
     **moving.OPERATIONS,
+    **documents.OPERATIONS,
+    **graph.OPERATIONS,
+    **stating.OPERATIONS,
 }
 
 

@@ -19,6 +19,7 @@ from reverie.errors import InvalidInput
 from reverie.found import Found
 from reverie.handle import Handle, public
 from reverie.job_queue import Jobs
+from reverie.knowledge import Graph
 from reverie.lens import Lens
 from reverie.limit import LLMLimit
 from reverie.permissions import Access
@@ -89,6 +90,11 @@ class Memory:
     def jobs(self) -> Jobs:
         """The work that waits for an LLM."""
         return Jobs(self._handle)
+
+    @property
+    def graph(self) -> Graph:
+        """The entities that records mention, and how they are related."""
+        return Graph(self._handle)
 
     @public
     def remember(self, text: str, **options: Unpack[o.NoteOptions]) -> Saved:

@@ -16,6 +16,9 @@ from reverie.cli.commands import (
     evaluate_facts,
     feedback,
     forget,
+    graph,
+    graph_editing,
+    ingest,
     jobs,
     keeping,
     moving,
@@ -34,6 +37,7 @@ _HELP = ["--help", "-h"]
 
 _EVERYDAY: Verbs = {
     "remember": remember.remember,
+    "ingest": ingest.ingest,
     "recall": recall.recall,
     "answer": answer.answer,
     "feedback": feedback.feedback,
@@ -76,6 +80,10 @@ _EVALS: Verbs = {"retrieval": evaluate.retrieval, "facts": evaluate_facts.facts}
 def build() -> TyperGroup:
     app = _group(_reverie)
     _add(app, _EVERYDAY, "Remember and recall")
+    knowledge = _group(graph.graph)
+    _add(knowledge, graph.VERBS, "Explore")
+    _add(knowledge, graph_editing.VERBS, "Edit")
+    app.add_typer(knowledge, name="graph", rich_help_panel="Remember and recall")
     _add(app, _CHANGES, "Correct and erase")
     _add(app, _TRUTH, "Keep it true")
     _add(app, _STORE, "Look after a store")

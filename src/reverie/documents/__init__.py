@@ -1,0 +1,1 @@
+"""Files and transcripts, read into passages and messages. Nothing here knows of a store."""

@@ -1,0 +1,1 @@
+"""The graph: entities and relations, read from the records that a caller may see."""

@@ -1,0 +1,1 @@
+"""`memory.ingest`: the part that runs beside the files, and sends what it reads to the store."""

@@ -1,0 +1,1 @@
+"""The entities and relations in one text, read with no model."""
