@@ -31,6 +31,11 @@ def open_file(path: Path) -> IO[bytes]:
         raise InvalidInput(f"cannot read {path}: {error.strerror}") from error
 
 
+def marked_encoding(head: bytes) -> str | None:
+    """UTF-16 or UTF-32, if the bytes start with its byte-order mark."""
+    return next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
+
+
 def text_lines(stream: IO[bytes], name: str) -> Iterator[str]:
     """Each line, with any line ending made a newline. `name` is what errors call the stream."""
     encoding = "utf-8"
@@ -38,7 +43,7 @@ def text_lines(stream: IO[bytes], name: str) -> Iterator[str]:
         start = _Peeked(stream)
         if start.head.startswith(_GZIP):
             start = _Peeked(gzip.GzipFile(fileobj=io.BufferedReader(start)))
-        encoding = next((found for mark, found in _MARKS.items() if start.head.startswith(mark)), encoding)
+        encoding = marked_encoding(start.head) or encoding
         # Decoding runs ahead of the lines, so bad bytes are let through and caught on their own line.
         with io.TextIOWrapper(io.BufferedReader(start), encoding, errors="surrogateescape") as text:
             for number, line in enumerate(text, 1):
