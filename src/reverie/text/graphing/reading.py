@@ -1,0 +1,123 @@
+"""What one record says about entities, whatever its form."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from reverie.records import Kind
+from reverie.text import flattening
+from reverie.text.graphing import structures
+from reverie.text.graphing.aliases import aliases
+from reverie.text.graphing.names import mention
+from reverie.text.graphing.prose import Clause
+from reverie.text.graphing.statements import Mention, Reading, Triple
+from reverie.text.graphing.tagging import Tagged, is_code, tagged
+from reverie.text.judging.spelling import listed
+from reverie.text.pronouns import with_antecedent
+from reverie.text.sentences import clauses, sentences
+
+_Finding = Mention | Triple | tuple[Mention, Mention]
+
+_STATING = listed("fact decision lesson message passage summary")
+_ROLES = listed("user assistant system tool human ai agent bot developer function model customer speaker unknown")
+#: Any of these puts the whole sentence in doubt, since what it governs can stand on either side of it.
+_DOUBT = re.compile(
+    r"\?|\b(?:if|unless|whether|maybe|perhaps|probably|possibly|apparently|reportedly|allegedly|supposedly|suppose"
+    r"|assum(?:e|ing)|imagine|hopefully|ideally|rumou?r\w*|according|(?:think|believe|claim|hope|doubt|guess|suspect"
+    r"|seem|wish)s?|thought|claimed|heard|unclear|unsure|false|untrue|not (?:true|sure)|tomorrow|someday"
+    r"|next (?:week|month|quarter|year)|in theory|kidding)\b",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(
+    r"\b(?:not|no|never|neither|nor|nobody|nothing|none|cannot|formerly|previously)\b|n['’]t\b", re.I
+)
+_CONTRAST = re.compile(r",? (?:because|but|so|although|though|which|who) |, not ")
+_CODE_LINE = re.compile(
+    r"[{};]\s*\Z|\A\s*(?:def|class|import|from|return|func|fn|const|let|var|if|for) | [=!:+]?= |\A\s*(?://|@)"
+)
+_MARKUP = re.compile(r"\A\s*(?:[-*+>•]|#{1,6}|\d{1,3}[.)])\s+|\*\*")
+_WRAPPED = re.compile(r"(?<=[\w,])\n(?=[a-z]+ [a-z])")
+_LABEL = re.compile(r"\A(?:Decision|Note|Update|Lesson|Fact|Correction|FYI): ")
+_NAME = re.compile("N+")
+#: No plain statement is longer, and the bound keeps the cost of odd text linear.
+_LONGEST_SENTENCE = 600
+_LONGEST_NAME = 200
+
+
+def read(
+    text: str, *, kind: Kind, title: str | None = None, speaker: str | None = None, is_row: bool = False
+) -> Reading:
+    """`is_row` is for a table's row, written as a line "column: value" for each cell."""
+    record = structures.cells(text) if is_row else flattening.parsed(text)
+    if record:
+        return _gathered(structures.statements(record, title, is_row))
+    is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _ROLES | {""}
+    person = mention(speaker, "person") if speaker and is_named else None
+    return _gathered(_prose(text, kind in _STATING, person))
+
+
+def _prose(text: str, is_stating: bool, speaker: Mention | None) -> Iterator[_Finding]:
+    is_fenced = False
+    for line in _WRAPPED.sub(" ", text).splitlines():
+        if line.lstrip().startswith("```"):
+            is_fenced = not is_fenced
+        elif is_fenced or (not line.endswith(".") and _CODE_LINE.search(line.strip())):
+            yield from (mention(word) for word in tagged(line).words if is_code(word) and _is_identifier(word))
+        else:
+            previous = ""
+            for sentence in sentences(_MARKUP.sub("", line)):
+                sentence = _LABEL.sub("", sentence)
+                whole = tagged(sentence)
+                if is_stating and len(sentence) <= _LONGEST_SENTENCE and not _DOUBT.search(sentence):
+                    yield from aliases(whole)
+                    for clause in clauses(sentence):
+                        previous = clause = with_antecedent(clause, previous) if previous else clause
+                        yield from _stated(clause, whole, speaker)
+                else:
+                    previous = ""
+                yield from _names(whole)
+
+
+def _is_identifier(word: str) -> bool:
+    return word[0] not in '"“' and any(map(str.isalpha, word))
+
+
+def _stated(clause: str, whole: Tagged, speaker: Mention | None) -> Iterator[Triple]:
+    if negation := _NEGATION.search(clause):
+        # "Acme uses Redis because it isn't slow" still says what Acme uses.
+        contrast = _CONTRAST.search(clause, 0, negation.end() + 1)
+        if not contrast:
+            return
+        clause = clause[: contrast.start()]
+    yield from Clause(whole if clause == whole.text else tagged(clause), speaker).triples()
+
+
+def _names(line: Tagged) -> Iterator[Mention]:
+    return (mention(line.written(*run.span())) for run in _NAME.finditer(line.tags))
+
+
+def _gathered(findings: Iterable[_Finding]) -> Reading:
+    """Each entity once, as it was first spelled and with the first type that anything showed."""
+    known: dict[str, Mention] = {}
+    triples: list[Triple] = []
+    pairs: list[tuple[Mention, Mention]] = []
+    for finding in findings:
+        parts = (finding.subject, finding.object) if isinstance(finding, Triple) else finding
+        named = [part for part in (parts if isinstance(parts, tuple) else [parts]) if isinstance(part, Mention)]
+        if any(not 0 < len(entity.name) <= _LONGEST_NAME for entity in named):
+            continue
+        for entity in named:
+            first = known.setdefault(entity.key, entity)
+            if first.type == "thing" != entity.type:
+                known[entity.key] = Mention(first.key, first.name, entity.type)
+        if len(named) == 2 and named[0].key == named[1].key:
+            continue
+        if isinstance(finding, Triple):
+            triples.append(finding)
+        elif isinstance(finding, tuple):
+            pairs.append(finding)
+    settled = (
+        Triple(known[t.subject.key], t.predicate, t.object if isinstance(t.object, str) else known[t.object.key])
+        for t in triples
+    )
+    same = ((known[first.key], known[second.key]) for first, second in pairs)
+    return Reading(tuple(known.values()), tuple(dict.fromkeys(settled)), tuple(dict.fromkeys(same)))
