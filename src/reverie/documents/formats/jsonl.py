@@ -1,0 +1,48 @@
+"""JSON Lines: a record, a message or a whole conversation on each line."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+
+from reverie.documents import limits, splitting, trees
+from reverie.documents.decoding import bounded_lines, text_stream
+from reverie.documents.formats import json
+from reverie.documents.messages import is_message
+from reverie.documents.parts import Block, Document, Flaw, Part, Place
+from reverie.documents.transcripts import Transcript
+from reverie.lines import json_value
+
+
+def read(document: Document) -> Iterator[trees.Item]:
+    if text_stream(document).readline(80).strip() in ("[", "{"):  # One indented value, under the wrong extension.
+        limits.check_size(document.stream.seek(0, io.SEEK_END), limits.MAX_WHOLE_FILE)
+        yield from json.read(document)
+        return
+    transcript = Transcript()
+    for number, line in enumerate(bounded_lines(text_stream(document), limits.MAX_LINE), 1):
+        place = Place(line=number, last_line=number)
+        if line is None:
+            yield Flaw(f"the line is longer than {limits.MAX_LINE:,} characters", place)
+        elif line.strip():
+            yield from _line(line, place, transcript)
+
+
+def _line(line: str, place: Place, transcript: Transcript) -> Iterator[trees.Item]:
+    try:
+        value = json_value(line.rstrip())
+    except ValueError as error:
+        yield Flaw(str(error), place)
+        return
+    if trees.is_too_deep(value):
+        yield Flaw(json.TOO_DEEP, place)
+    elif is_message(value):
+        yield from transcript.read(value, place)
+    else:
+        for item in trees.items(value, place):
+            yield from _on_its_line(item) if isinstance(item, Block) else [item]
+
+
+def _on_its_line(block: Block) -> Iterator[Part | Flaw]:
+    """Split here, so that it is not joined to the next line's text, nor its own newlines counted as the file's."""
+    unnumbered = replace(block, place=replace(block.place, line=None))
+    return (replace(part, place=block.place) for part in splitting.parts([unnumbered], None))

@@ -1,0 +1,64 @@
+import io
+
+import pytest
+
+from reverie.documents.decoding import text_stream
+from reverie.documents.parts import Document, Unreadable
+from reverie.errors import InvalidInput
+
+JAPANESE = "品名,数量\nポンプ,3\n予備の部品は倉庫にあります,1\n"
+SAMPLES = [
+    *((name, "Zoë paid €5 — 東京\nnext\n") for name in "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32".split()),
+    ("utf-16-le", JAPANESE),
+    ("cp1252", "café\n"),
+    ("cp1252", "It’s done, don’t ask\n"),
+    ("cp1252", "José;Müller;Søren;Françoise\n“Größe” 5 m² – 20 °C, 3 €\n"),
+    ("cp1252", "5\xa0000\n"),
+    ("cp932", JAPANESE),
+    ("cp932", "id,city\n1,東京\n"),
+    ("cp932", "name\nﾔﾏﾀﾞ ﾀﾛｳ,山田太郎\nｽｽﾞｷ,鈴木\n"),
+    ("euc_jp", JAPANESE),
+    ("gb18030", "名称,数量\n备用零件存放在仓库里，请及时检查,3\n"),
+    ("big5", "備用零件存放在倉庫裡，請及時檢查。我們明天會把新的機器送到工廠。\n"),
+    ("cp949", "이름,수량\n예비 부품은 창고에 있습니다,3\n"),
+    ("cp1250", "Części zapasowe są w magazynie, proszę sprawdzić łożyska.\n"),
+    ("cp1250", "Náhradní díly jsou ve skladě, čerpadlo běží a řidič přijede.\n"),
+    ("cp1251", "Запасные части лежат на складе.\n"),
+    ("cp1253", "Τα ανταλλακτικά βρίσκονται στην αποθήκη και η αντλία λειτουργεί κανονικά από την Τρίτη.\n"),
+    ("cp1254", "Yedek parçalar depoda, değişim için şoför yarın gelecek.\n"),
+    ("mac_roman", "Le café est fermé, à bientôt.\n"),
+]
+
+
+def decoded(data, encoding=None):
+    return text_stream(Document(io.BytesIO(data), "a.txt", encoding)).read()
+
+
+@pytest.mark.parametrize(("encoding", "text"), SAMPLES)
+def test_text_reads_the_same_in_any_encoding_with_any_line_ends(encoding, text):
+    for end in ("\n", "\r\n", "\r"):
+        assert decoded(text.replace("\n", end).encode(encoding)) == text
+
+
+@pytest.mark.parametrize(("encoding", "last"), [("cp1252", "café"), ("cp932", JAPANESE)])
+def test_the_first_foreign_byte_may_come_late(encoding, last):
+    text = "plain line\n" * 30_000 + last
+    assert decoded(text.encode(encoding)) == text
+
+
+def test_a_stray_byte_does_not_spoil_utf8():
+    assert decoded("Zoë 東京\n".encode() + b"caf\xe9") == "Zoë 東京\ncafé"
+
+
+def test_a_named_encoding_is_obeyed_and_checked():
+    assert decoded("да".encode("koi8_r"), "koi8-r") == "да"
+    with pytest.raises(Unreadable, match="not valid utf-8"):
+        decoded(b"caf\xe9", "utf-8")
+    with pytest.raises(InvalidInput, match="not a known text encoding"):
+        decoded(b"a", "base64")
+
+
+def test_the_stream_stays_open():
+    stream = io.BytesIO(b"a")
+    text_stream(Document(stream, "a")).close()
+    assert not stream.closed
