@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from reverie.records import Kind
 from reverie.text import flattening
-from reverie.text.graphing import structures
+from reverie.text.graphing import prose, structures
 from reverie.text.graphing.aliases import aliases
 from reverie.text.graphing.names import mention
-from reverie.text.graphing.prose import Clause
 from reverie.text.graphing.statements import Mention, Reading, Triple
-from reverie.text.graphing.tagging import Tagged, is_code, tagged
+from reverie.text.graphing.tagging import Tagged, is_code, is_label, tagged
 from reverie.text.judging.spelling import listed
 from reverie.text.pronouns import with_antecedent
 from reverie.text.sentences import clauses, sentences
@@ -21,8 +20,9 @@ _STATING = listed("fact decision lesson message passage summary")
 _ROLES = listed("user assistant system tool human ai agent bot developer function model customer speaker unknown")
 #: Any of these puts the whole sentence in doubt, since what it governs can stand on either side of it.
 _DOUBT = re.compile(
-    r"\?|\b(?:if|unless|whether|maybe|perhaps|probably|possibly|apparently|reportedly|allegedly|supposedly|suppose"
-    r"|assum(?:e|ing)|imagine|hopefully|ideally|rumou?r\w*|according|(?:think|believe|claim|hope|doubt|guess|suspect"
+    r"\?|\b(?:if|unless|when(?:ever)?|as long as|in case|whether|maybe|perhaps|probably|possibly|apparently"
+    r"|reportedly|allegedly|supposedly|suppose|assum(?:e|ing)|imagine|hopefully|ideally|rumou?r\w*|according"
+    r"|(?:think|believe|claim|hope|doubt|guess|suspect"
     r"|seem|wish)s?|thought|claimed|heard|unclear|unsure|false|untrue|not (?:true|sure)|tomorrow|someday"
     r"|next (?:week|month|quarter|year)|in theory|kidding)\b",
     re.IGNORECASE,
@@ -35,12 +35,13 @@ _CODE_LINE = re.compile(
     r"[{};]\s*\Z|\A\s*(?:def|class|import|from|return|func|fn|const|let|var|if|for) | [=!:+]?= |\A\s*(?://|@)"
 )
 _MARKUP = re.compile(r"\A\s*(?:[-*+>•]|#{1,6}|\d{1,3}[.)])\s+|\*\*")
-_WRAPPED = re.compile(r"(?<=[\w,])\n(?=[a-z]+ [a-z])")
+#: A long line that stops in mid-sentence was wrapped to fit a page.
+_WRAPPED = re.compile(r"\n(?<=.{50}[\w,]\n)(?=[a-z]+ )")
 _LABEL = re.compile(r"\A(?:Decision|Note|Update|Lesson|Fact|Correction|FYI): ")
 _NAME = re.compile("N+")
 #: No plain statement is longer, and the bound keeps the cost of odd text linear.
 _LONGEST_SENTENCE = 600
-_LONGEST_NAME = 200
+_LONGEST_NAME = 400
 
 
 def read(
@@ -78,7 +79,7 @@ def _prose(text: str, is_stating: bool, speaker: Mention | None) -> Iterator[_Fi
 
 
 def _is_identifier(word: str) -> bool:
-    return word[0] not in '"“' and any(map(str.isalpha, word))
+    return len(word) <= _LONGEST_NAME and word[0] not in '"“' and any(map(str.isalpha, word))
 
 
 def _stated(clause: str, whole: Tagged, speaker: Mention | None) -> Iterator[Triple]:
@@ -88,11 +89,13 @@ def _stated(clause: str, whole: Tagged, speaker: Mention | None) -> Iterator[Tri
         if not contrast:
             return
         clause = clause[: contrast.start()]
-    yield from Clause(whole if clause == whole.text else tagged(clause), speaker).triples()
+    yield from prose.triples(whole if clause == whole.text else tagged(clause), speaker)
 
 
 def _names(line: Tagged) -> Iterator[Mention]:
-    return (mention(line.written(*run.span())) for run in _NAME.finditer(line.tags))
+    for run in _NAME.finditer(line.tags):
+        labels = [word for word in line.words[run.start() : run.end()] if is_label(word)]
+        yield from (mention(name) for name in labels or [line.written(*run.span())] if len(name) <= _LONGEST_NAME)
 
 
 def _gathered(findings: Iterable[_Finding]) -> Reading:

@@ -22,6 +22,7 @@ _DESCRIBING = listed(
 _NOT_NAMES = listed("yes no true false none null n/a na unknown tbd ok") | {*MONTHS, *WEEKDAYS}
 _PARTICLES = listed("of the and for & de del la le du da van von der bin al")
 _FIGURE = re.compile(r"(?:[A-Z]{3} |[^\w\s]{0,2})\d[\d\W]*(?:[A-Za-z]{1,3}|T[\d:.+Z-]+)?|[A-Z][a-z]+\.? \d\d?,? \d{4}")
+_NUMBERED = re.compile(r"\w+(?<!row)(?<!line)(?<!serial)_(?:id|number|no)|order|invoice|ticket|issue")
 _CELL = re.compile(r"(.{1,100}?): (.*)")
 _LONGEST_LABEL = 200
 _MOST_NAME_WORDS = 6
@@ -77,6 +78,8 @@ def _subject(fields: list[tuple[str, Any]], role: str, is_row: bool) -> tuple[Me
         for key, value in fields
         if isinstance(value, str) and len(value) <= _LONGEST_LABEL and any(map(str.isalnum, value))
     }
+    if {"first_name", "last_name"} <= labels.keys() and "name" not in labels:
+        return mention(f"{labels['first_name']} {labels['last_name']}", "person"), {"first_name", "last_name"}
     field = _identifying_field(labels, is_row)
     if field is None:
         return None
@@ -97,9 +100,9 @@ def _identifying_field(labels: dict[str, str], is_row: bool) -> str | None:
         *(key for key in _NAMING if key in worded),
         *([first] if is_row and first in worded and _is_name(labels[first], first) and first[-2:] != "id" else []),
         *(key for key in _IDENTIFYING if key in worded),
-        *(key for key in worded if key.endswith("_name") and key not in ("first_name", "last_name")),
+        *([first] if _NUMBERED.fullmatch(first) and f"{first.rpartition('_')[0]}_name" not in worded else []),
+        *(key for key in worded if key.endswith("_name")),
         *(key for key in worded if key.endswith("_id")),
-        *([first] if re.fullmatch(r"\w+_(?:id|number|no)|order|invoice|ticket|issue", first) else []),
         *(key for key in worded if (is_row or role_type(key)) and _is_name(labels[key], key)),
         *(key for key in labels if key == "id" or key.endswith("_id")),
         *(key for key in worded if is_row and key not in _DESCRIBING),
