@@ -22,7 +22,8 @@ _NAME = re.compile("N+")
 _VAGUE = listed(
     """thing things way problem issue reason result idea point question answer rest same other former latter time fact
     lot bit part kind sort name song film album series show book band company city town team one first second people
-    life world day year story title term group species episode game school population"""
+    life world day year story title term group species episode game school population movie novel single customer
+    user"""
 )
 
 
@@ -48,6 +49,8 @@ class Phrases:
         return mention(line.written(start + (tags[0] == "d"), end))
 
     def subjects(self, start: int, end: int) -> list[Mention]:
+        if titled := _TITLED.fullmatch(self.line.tags, start, end):
+            start = titled.start(1)
         is_list = "&" in self.line.tags[start:end]
         spans = [run.span() for run in _NAME.finditer(self.line.tags, start, end)] if is_list else [(start, end)]
         return [entity for span in spans if (entity := self.entity(*span))]

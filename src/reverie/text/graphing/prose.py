@@ -77,6 +77,8 @@ class _Clause(Phrases):
             return False
         if is_finite(following) and (following in VERBS or line.tag(index + 1) == "x"):
             return False  # A noun, as in "the sales report contains".
+        if verb.form == "past" and (following == "by" or line.word(index) in ("based", "located", "known", "born")):
+            return False  # With no "is", it only describes the noun before it.
         if _LATER_VERB.match(line.tags, index):  # "The files stored in S3 are large"
             return False
         is_plural = tags in "ie" or "&" in tags or (tags[-1] == "w" and line.word(end - 1).endswith("s"))
@@ -153,8 +155,9 @@ class _Clause(Phrases):
             end = found.end()
             if end - index > 2 and line.tag(end) in "p&," and _is_participle(line.word(end - 1)):
                 end -= 1
-            if line.tag(end) != "o":
-                noun = line.written(index + 1, end)
+            noun = line.written(index + 1, end)
+            # Before a comma it may be the first of several adjectives.
+            if line.tag(end) != "o" and (line.tag(end) != "," or role_type(noun) or line.tag(end + 1) not in "wN"):
                 yield Triple(suggested(subject.name, role_type(noun)), "was_a" if tense else "is_a", noun)
             if line.word(end) in VERBS and line.tag(end + 1) == "p":
                 yield from self._complements(subject, line.word(end), end + 1)

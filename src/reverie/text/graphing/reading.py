@@ -39,6 +39,7 @@ _MARKUP = re.compile(r"\A\s*(?:[-*+>•]|#{1,6}|\d{1,3}[.)])\s+|\*\*")
 _WRAPPED = re.compile(r"\n(?<=.{50}[\w,]\n)(?=[a-z]+ )")
 _LABEL = re.compile(r"\A(?:Decision|Note|Update|Lesson|Fact|Correction|FYI): ")
 _NAME = re.compile("N+")
+_SECOND_THING = re.compile(r" (?:our|my|his|her|their) ")
 #: No plain statement is longer, and the bound keeps the cost of odd text linear.
 _LONGEST_SENTENCE = 600
 _LONGEST_NAME = 400
@@ -71,11 +72,17 @@ def _prose(text: str, is_stating: bool, speaker: Mention | None) -> Iterator[_Fi
                 if is_stating and len(sentence) <= _LONGEST_SENTENCE and not _DOUBT.search(sentence):
                     yield from aliases(whole)
                     for clause in clauses(sentence):
-                        previous = clause = with_antecedent(clause, previous) if previous else clause
+                        previous = clause = _resolved(clause, previous)
                         yield from _stated(clause, whole, speaker)
                 else:
                     previous = ""
                 yield from _names(whole)
+
+
+def _resolved(clause: str, previous: str) -> str:
+    """After "The airline moved our flight", "it" could be either."""
+    is_unclear = clause[:2].lower() == "it" and _SECOND_THING.search(previous)
+    return with_antecedent(clause, previous) if previous and not is_unclear else clause
 
 
 def _is_identifier(word: str) -> bool:

@@ -25,26 +25,26 @@ _SHORTEST_GUESS = 5
 #: A sentence that opens with one of these gives an order, or a label, and does not name its subject.
 IMPERATIVES = listed(
     """restart run use add remove delete check set send ship call ask tell make keep let see read write install update
-    upgrade deploy start stop open close avoid try ensure remember note contact email ping create fix move put give take
-    get go look find follow enable disable review test prefer switch migrate replace rotate book pay meet visit escalate
-    notify configure verify choose pick bring leave buy cancel retry reboot click select edit import return dear good
-    confirm explain describe show list search compare investigate inspect consider try always welcome gave got told
-    great nice glad love congrats added fixed removed updated used decided met called moved switched chose using"""
+    upgrade deploy start stop open close avoid try ensure remember note contact email ping create fix move put give
+    take get go look find follow enable disable review test prefer switch migrate replace rotate book pay meet visit
+    escalate notify configure verify choose pick bring leave buy cancel retry reboot click select edit import return
+    dear good confirm explain describe show list search compare investigate inspect consider try always welcome gave
+    got told great nice glad love congrats added fixed removed updated used decided met called moved switched chose
+    using"""
 )
 
 
-#: What follows one of these is wished, planned, reported or over.
-ATTITUDES = (
-    frozenset(
-        form
-        for base in """want plan say think hope seem expect intend consider propose suggest recommend evaluate try ask wonder
-    claim deny promise pretend dream fear mention tell feel assume imagine predict stop quit discuss explore request
-    agree decide aim appear look go suppose argue insist""".split()  # noqa: SIM905
-        for form in (base, f"{base}s", f"{base}es", f"{base.removesuffix('e')}ed", f"{base[:-1]}ies", f"{base[:-1]}ied")
-        if form not in ("plan", "request", "dream", "claim", "stop")
-    )
-    | listed("said told thought felt planned stopped went supposed meant")
+_ATTITUDES = listed(
+    """want plan say think hope seem expect intend consider propose suggest recommend evaluate try ask wonder claim deny
+    promise pretend fear mention tell feel assume imagine predict stop quit discuss explore agree decide aim appear look
+    go suppose argue insist"""
 )
+#: What follows one of these is wished, planned, reported or over. The three left out are more often nouns.
+ATTITUDES = {
+    form
+    for base in _ATTITUDES
+    for form in (base, f"{base}s", f"{base}es", f"{base.removesuffix('e')}ed", f"{base[:-1]}ies", f"{base[:-1]}ied")
+} - {"plan", "claim", "stop"} | listed("said told thought felt planned stopped went meant")
 
 
 class Verb(NamedTuple):
