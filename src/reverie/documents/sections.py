@@ -1,7 +1,7 @@
 """The heading path, as a reader moves through a document."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from reverie.documents.parts import Block, Flaw, Place, Row, Unreadable
 
@@ -10,7 +10,7 @@ from reverie.documents.parts import Block, Flaw, Place, Row, Unreadable
 class Heading:
     level: int
     text: str
-    place: Place = Place()
+    place: Place = field(default_factory=Place)
 
 
 Piece = Heading | Block | Row | Flaw

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 import threading
 import unicodedata
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ CELL_GAP = 1.0
 #: In font sizes, the least height of a superscript.
 _RISE = 0.25
 UNKNOWN = "\ufffd"
+_BOLD = re.compile(rb"bold|black|demi|-medi$|cmbx", re.IGNORECASE)
 #: A page that is this much one picture may be a scan.
 _COVERED = 0.8
 #: With more shapes than a border or a few rules take, a page without text is not blank.
@@ -141,7 +143,7 @@ def _runs(text: Any) -> list[Run]:
             raw.FPDFText_GetFontInfo(text, index, font, len(font), None)
             size = abs(raw.FPDFText_GetFontSize(text, index)) * math.hypot(matrix.c, matrix.d)
             size = max(size, (right - left) / 2, 1)
-            run = Run(character, left, right, y.value * cos - x.value * sin, size, b"bold" in font.value.lower())
+            run = Run(character, left, right, y.value * cos - x.value * sin, size, bool(_BOLD.search(font.value)))
             runs.append(run)
         run, space = None if hyphen else run, ""
     for run in runs:  # PDFium gives a character beyond U+FFFF in two halves.

@@ -89,9 +89,11 @@ def _cells(sheet: Any, merges: _Merges) -> Iterator[tuple[int, list[Cell]]]:
         if not batch:
             return
         for number, row in batch:
+            # Formatting a whole row makes it 16,384 cells wide.
+            width = max((cell.column for cell in row if cell.value is not None), default=0)
             cells = [
                 Cell(shown(cell.value, cell.number_format or ""), *merges.get((number, column), ()))
-                for column, cell in enumerate(row, 1)
+                for column, cell in enumerate(row[:width], 1)
             ]
             yield number, cells
 
