@@ -61,6 +61,7 @@ class AsyncMemory:
 
     remember = awaited(Memory.remember)
     remember_many = awaited(Memory.remember_many)
+    ingest = awaited(Memory.ingest)
     recall = awaited(Memory.recall)
     answer = awaited(Memory.answer)
     feedback = awaited(Memory.feedback)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from reverie import files, transfer
 from reverie import options as o
@@ -24,7 +24,7 @@ from reverie.lens import Lens
 from reverie.limit import LLMLimit
 from reverie.permissions import Access
 from reverie.records import Dataset, Dispute, Kind, Page, Progress, Record, Saved, Stats, Tree
-from reverie.reports import Health, Loaded
+from reverie.reports import Health, Ingested, Loaded
 from reverie.requests import moving, recalled
 from reverie.requests.answering import Ask
 from reverie.requests.disputes import ListConflicts, Resolve
@@ -112,6 +112,22 @@ class Memory:
         if len(batch) > MAX_BATCH:
             raise InvalidInput(f"the limit for one batch is {MAX_BATCH:,} notes; split it")
         return self._handle.send(r.Remember.batch(batch, options))
+
+    @public
+    def ingest(
+        self,
+        what: transfer.File | IO[str] | Iterable[transfer.File] | Iterable[Mapping[str, Any]],
+        *,
+        progress: Callable[[Progress], object] | None = None,
+        **options: Unpack[o.IngestOptions],
+    ) -> Ingested:
+        """Store a file, a folder, a stream, or a list of paths or of chat messages. A string is always a path.
+
+        Only what has changed since the last call is done. A file that cannot be read is reported, not raised.
+        """
+        from reverie.ingesting.running import ingest  # Keeps the readers out of `import reverie`.
+
+        return ingest(self._handle, what, progress, options)
 
     @public
     def recall(self, question: str, **options: Unpack[o.RecallOptions]) -> Found:
@@ -231,8 +247,13 @@ class Memory:
 
     @public
     def forget(self, id: str | None = None, **selectors: Unpack[o.ForgetOptions]) -> int:
-        """Erase the records that match every selector, with their earlier versions, and return how many."""
-        return self._handle.send(r.Forget.of(id=id, **selectors))
+        """Erase the records that match every selector, with their earlier versions, and return how many.
+
+        `source` may be the path of a file or folder that was ingested.
+        """
+        from reverie.ingesting.naming import forgetting
+
+        return self._handle.send(forgetting(id=id, **selectors))
 
     @public
     def view(self, **limits: Unpack[o.ViewOptions]) -> Self:

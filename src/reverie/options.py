@@ -1,5 +1,6 @@
 """The keywords of `Memory`'s methods, for editors and type checkers. `requests` checks them when they arrive."""
 
+import os
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any, Literal, TypedDict
@@ -70,8 +71,30 @@ class GetOptions(TypedDict, total=False):
     session: str | None
 
 
-class ForgetOptions(GetOptions, total=False):
+class IngestOptions(TypedDict, total=False):
+    dataset: str | None
+    session: str | None
+    scope: str | None
     source: str | None
+    name: str | None
+    thread: str | None
+    encoding: str | None
+    prune: bool
+    title: str | None
+    at: When | None
+    expires: When | timedelta | None
+    origin: Origin | None
+    verified: bool | None
+    confidence: float | None
+    importance: float | None
+    categories: Sequence[str] | None
+    metadata: Mapping[str, Any] | None
+    private: bool | None
+    pinned: bool | None
+
+
+class ForgetOptions(GetOptions, total=False):
+    source: str | os.PathLike[str] | None
     categories: Sequence[str] | None
     older_than: When | timedelta | None
     user: str | None

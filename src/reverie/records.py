@@ -1,8 +1,9 @@
 """The plain values that calls return."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import PurePath
 from typing import Any, Literal
 
 Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"]
@@ -16,6 +17,19 @@ JobStatus = Literal["pending", "running", "parked", "failed"]
 #: Kinds that state something, so that saying them twice adds nothing. The others are kept as they came.
 CONSOLIDATED: frozenset[Kind] = frozenset({"fact", "decision", "lesson"})
 AUTHORITY: dict[Origin, int] = {"record": 3, "user": 2, "tool": 2, "agent": 1, "model": 0}
+
+
+def describe_place(place: Mapping[str, Any]) -> str:
+    """Where in a document a text is, such as "Install > Linux, lines 4-9"."""
+    parts = [f"{name} {place[name]}" for name in ("page", "slide", "sheet") if place.get(name)]
+    if (headings := place.get("headings")) and isinstance(headings, list):
+        parts.append(" > ".join(map(str, headings)))
+    if row := place.get("row"):
+        parts.append(f"row {row}")
+    elif line := place.get("line"):
+        last = place.get("last_line") or line
+        parts.append(f"line {line}" if last == line else f"lines {line}-{last}")
+    return ", ".join(parts)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,6 +76,15 @@ class Record:
     def home(self) -> str:
         """The scope that the caller gave. Repeats and updates are found only within one."""
         return self.given_scope or self.scope
+
+    @property
+    def citation(self) -> str | None:
+        """Where to look it up, such as "report.pdf, page 3". For a record that is not from a document, its source."""
+        if not (self.source and self.thread and self.kind in ("passage", "message")):
+            return self.source
+        path = PurePath(self.source)
+        name = path.name if path.is_absolute() else self.source
+        return ", ".join(filter(None, (name, describe_place(self.metadata))))
 
     @property
     def is_extracted(self) -> bool:

@@ -124,7 +124,7 @@ def _details(record: Record) -> Text:
         when(record.at) + (f" to {when(record.until)}" if record.until else ""),
         place + record.scope.removesuffix("/"),
         record.key and f"key {record.key}",
-        record.source and f"from {record.source}",
+        record.source and f"from {record.citation}",
         "private" if record.private else None,
         f"score {record.score:.2f}" if isinstance(record, Match) else None,
         record.id,

@@ -1,16 +1,16 @@
 """Adding records, with their terms and vectors."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Select, bindparam, func, literal, select
+from sqlalchemy import BigInteger, Select, bindparam, func, select
 
 from reverie.records import Record
-from reverie.store import datasets, keywords, versions
+from reverie.store import datasets, documents, keywords
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction, Vector
 from reverie.store.rows import Stored
@@ -22,6 +22,16 @@ _GROUP = 5_000
 
 _LAST_TURN: Select[Any] = select(func.max(s.records.c.turn)).where(
     IN_DATASET, s.records.c.thread_id == bindparam("thread")
+)
+
+_COPY_WINDOW = s.vectors.insert().from_select(
+    s.vectors.c.keys(),
+    select(
+        s.vectors.c.dataset_id,
+        bindparam("new", type_=BigInteger),
+        bindparam("borrower", type_=BigInteger),
+        s.vectors.c.embedding,
+    ).where(s.vectors.c.dataset_id == bindparam("dataset"), s.vectors.c.serial == bindparam("old")),
 )
 
 
@@ -67,6 +77,7 @@ class Appender:
         dataset.records += 1
         dataset.length += length
         dataset.unembedded += indexed.vectors is None
+        document = documents.document_of(record)
         row = {
             "dataset_id": dataset.id,
             "seq": dataset.last_seq,
@@ -83,6 +94,9 @@ class Appender:
             "affirmed": affirmed and micros(affirmed),
             "slot": slot,
             "key_id": record.key and label_id(record.key),
+            "document_id": document,
+            "text_id": document and documents.text_id(record.title, record.speaker, record.text),
+            "stamp": None,
             "sources": to_json(record.sources),
             "inferred": to_json(record.inferred),
             "topics": to_json(record.categories) if "categories" in record.inferred else None,
@@ -102,24 +116,32 @@ class Appender:
 
     def copy(self, original: Stored, record: Record) -> Stored:
         """Add a record with the text of a stored one, whose terms and vectors it takes without calling a model."""
-        tx, dataset, c, v = self.tx, self.dataset, s.contents.c, s.vectors.c
+        tx, dataset, c = self.tx, self.dataset, s.contents.c
         [terms] = tx.column(select(c.terms).where(c.dataset_id == dataset.id, c.seq == original.seq))
         indexed = Indexed(np.frombuffer(terms, s.TERM), None)
         seq = self.add(record, indexed, slot=None, private_to=original.private_to, turn=original.turn)
+        self.borrow_vectors({seq: original.seq})
+        return Stored(dataset, seq, original.private_to, original.turn, record, None)
+
+    def borrow_vectors(self, lenders: dict[int, int]) -> None:
+        """Give new records that have no vectors those of stored records with the same text."""
         self.flush()
-        copy = Stored(dataset, seq, original.private_to, original.turn, record, None)
-        serials = tx.column(select(v.serial).where(v.dataset_id == dataset.id, v.seq == original.seq))
-        for serial in sorted(serials):
-            dataset.last_vector += 1
-            window = select(v.dataset_id, literal(dataset.last_vector), literal(seq), v.embedding)
-            tx.run(
-                s.vectors.insert().from_select(v.keys(), window.where(v.dataset_id == dataset.id, v.serial == serial))
-            )
-        if serials:
-            dataset.vectors += len(serials)
-            dataset.unembedded -= 1
-            versions.change(tx, copy, embedded=True)
-        return copy
+        if not lenders:
+            return
+        tx, dataset, v = self.tx, self.dataset, s.vectors.c
+        windows = defaultdict(list)
+        query = select(v.seq, v.serial).where(v.dataset_id == dataset.id, tx.dialect.one_of(v.seq, "seqs"))
+        for seq, serial in sorted(map(tuple, tx.rows(query, seqs=list(lenders.values())))):
+            windows[seq].append(serial)
+        served = [seq for seq, lender in lenders.items() if lender in windows]
+        for seq in served:
+            for serial in windows[lenders[seq]]:
+                dataset.last_vector += 1
+                dataset.vectors += 1
+                tx.run(_COPY_WINDOW, dataset=dataset.id, old=serial, new=dataset.last_vector, borrower=seq)
+        dataset.unembedded -= len(served)
+        change = s.records.update().where(IN_DATASET, tx.dialect.one_of(s.records.c.seq, "seqs"))
+        tx.run(change.values(embedded=True), dataset=dataset.id, seqs=served)
 
     def _next_turn(self, thread: str) -> int:
         if thread not in self._turns:

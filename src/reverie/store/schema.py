@@ -181,11 +181,15 @@ records = Table(
     Column("given_scope", Text),
     _required("inferred", Text),
     Column("topics", Text),  # Inferred categories, which can change and so are not in `contents`.
+    Column("document_id", BigInteger),  # These three are hashes, for a document's passages. See `documents`.
+    Column("text_id", BigInteger),
+    Column("stamp", BigInteger),  # On one record of a file that was stored whole: what it was read from.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
     _partial("records_by_key", "dataset_id", "key_id", "at", where="key_id IS NOT NULL"),
     _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
+    _partial("records_by_text", "dataset_id", "document_id", "text_id", where="document_id IS NOT NULL"),
     _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
     sqlite_with_rowid=False,
 )

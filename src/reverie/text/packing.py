@@ -201,7 +201,7 @@ class _Packer:
 
     def _heading(self, match: "Match") -> str:
         parts = [match.at.date().isoformat(), f"origin {match.origin}"]
-        labels = {"source": match.source, "speaker": match.speaker, "title": match.title}
+        labels = {"source": match.citation, "speaker": match.speaker, "title": match.title}
         longest = _TERSE_LABEL_CHARACTERS if self.terse else _LABEL_CHARACTERS
         parts += [f"{name} {label(value, longest)}" for name, value in labels.items() if value]
         if match.status != "current":

@@ -7,8 +7,21 @@ import numpy as np
 
 from reverie.errors import InvalidInput, PermissionDenied
 from reverie.requests import Caller, Forget
+from reverie.requests.documents import ForgetPath
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, erasure, grants, principals, relations, rows, schema, versions
+from reverie.store import (
+    access,
+    counting,
+    datasets,
+    documents,
+    erasure,
+    grants,
+    principals,
+    relations,
+    rows,
+    schema,
+    versions,
+)
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
@@ -114,6 +127,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         )
     else:
         seqs = set(search.everything().tolist())
+    is_label = bool(seqs)
     if request.source:
         for stored in rows.with_seqs(
             tx, dataset, replace(selection, stated=False), seqs | set(relations.derived_from(tx, dataset, seqs))
@@ -123,6 +137,11 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
                 if not request.dry_run:
                     erasure.mark(tx)
                     versions.change(tx, stored, sources=others)
+    if isinstance(request, ForgetPath) and not request.id:
+        # A source such as "docs" means the folder of that name only if no record has it as its own.
+        anywhere = Search(tx, dataset, replace(selection, source=None))
+        seqs |= documents.at_path(anywhere, request.path, or_below=not is_label)
+    seqs |= documents.earlier_copies(Search(tx, dataset, Selection.of(caller)), seqs)
     if earlier := versions.follow(tx, dataset, seqs, "earlier"):
         # Someone else's private version is passed over, since a refusal would give it away. So is a corrected part of
         # a text, which is what marks that text as outdated.

@@ -1,6 +1,7 @@
 """What is worked out about a text before any lock is taken: its terms, its vectors and its facts."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import islice, repeat
 from typing import NamedTuple
 
@@ -35,11 +36,12 @@ def searchable(entry: Note | Record) -> str:
 def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) -> list[Indexed]:
     vectors = runtime.embedding.documents(embedder, [searchable(note) for note in notes]) or repeat(None)
     now = runtime.store.time()
-    terms = (
-        traits(without_context(note.text), title=note.title, speaker=note.speaker, said=(note.at or now).date())
-        for note in notes
-    )
-    return [Indexed(keywords.pack(counts), own) for counts, own in zip(terms, vectors, strict=False)]
+    return [Indexed(terms_of(note, now), own) for note, own in zip(notes, vectors, strict=False)]
+
+
+def terms_of(note: Note | Record, now: datetime) -> keywords.Terms:
+    said = (note.at or now).date()
+    return keywords.pack(traits(without_context(note.text), title=note.title, speaker=note.speaker, said=said))
 
 
 def has_parts(text: str) -> bool:

@@ -75,7 +75,7 @@ def write(
                 runtime.embedding.confirm(tx, embedder, claim=True)
             # Always locking in the same order means that two batches cannot wait for each other.
             for place, numbers in sorted(_places(tx, caller, notes).items()):
-                dataset = _lock(tx, caller, place)
+                dataset = lock_place(tx, caller, place)
                 held = access.check(tx, caller, dataset, "write")
                 if any(notes[number].replaces for number in numbers):
                     access.check(tx, caller, dataset, "read")
@@ -146,7 +146,7 @@ def _place(tx: Transaction, caller: Caller, note: Note) -> Place:
     return places.pop()
 
 
-def _lock(tx: Transaction, caller: Caller, place: Place) -> DatasetRow:
+def lock_place(tx: Transaction, caller: Caller, place: Place) -> DatasetRow:
     if place.is_session:
         return sessions.open_for_writing(tx, place.owner, place.name, caller.session_idle)
     return access.lock_for_writing(tx, caller, place.owner, place.name)

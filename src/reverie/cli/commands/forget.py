@@ -21,7 +21,7 @@ class Selectors(OptionGroup):
     scope: Annotated[str | None, _selector("--scope", "PATH", "This scope and those below it.")] = None
     session: Annotated[str | None, _selector("--session", "NAME", "This session.")] = None
     key: Annotated[str | None, _selector("--key", "NAME", "Every version under this key.")] = None
-    source: Annotated[str | None, _selector("--source", "TEXT", "What came from this source alone.")] = None
+    source: Annotated[str | None, _selector("--source", "TEXT", "What came from this source, file or folder.")] = None
     categories: Annotated[list[str] | None, _selector("--category", "NAME", "This category. Repeat it for more.")] = (
         None
     )

@@ -1,0 +1,63 @@
+"""How an ingest's time and memory grow with the file: python benchmarks/ingest.py [--lines N] [--url URL]
+
+Each run is a process of its own, with the hash embedder, so the figures are Reverie's and not a model's.
+"""
+
+import argparse
+import json
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from uuid import uuid4
+
+from reverie import Memory
+
+LINES = {
+    "txt": lambda n: f"Shipment {n} left the depot at gate {n % 97}, and reached bay {n % 89} on time. " * 4 + "\n",
+    "csv": lambda n: f"{n},gate {n % 97},bay {n % 89}",
+    "jsonl": lambda n: json.dumps({"shipment": n, "from": f"gate {n % 97}", "to": f"bay {n % 89}"}),
+}
+
+
+def write(path: Path, first: int, last: int) -> None:
+    line = LINES[path.suffix[1:]]
+    with path.open("w") as file:
+        file.write("shipment,from,to\n" if path.suffix == ".csv" else "")
+        file.writelines(line(number) + "\n" for number in range(first, last))
+
+
+def measure(url: str, dataset: str, path: Path) -> str:
+    with Memory(url, dataset=dataset, embedder="hash") as memory:
+        start = time.perf_counter()
+        report = memory.ingest(path)
+        seconds = time.perf_counter() - start
+    if not report.ok:
+        raise SystemExit(str(report))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return f"{seconds:.2f} s, {peak:.0f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lines", type=int, default=2_000, help="the smaller size; the larger is ten times it")
+    parser.add_argument("--formats", nargs="+", choices=LINES, default=list(LINES))
+    parser.add_argument("--url", help="a scratch store; default: a new SQLite file for each size")
+    options = parser.parse_args()
+    print("| Format | Lines | First time | Unchanged | Line added at the end | Line added at the start |")
+    print("|---" * 6 + "|")
+    for suffix in options.formats:
+        for count in options.lines, options.lines * 10:
+            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+                path, url, dataset = Path(folder, f"log.{suffix}"), options.url or f"{folder}/store.db", uuid4().hex
+                cells = []
+                for first, last in (1, count + 1), (1, count + 1), (1, count + 2), (0, count + 2):
+                    write(path, first, last)
+                    cells.append(pool.submit(measure, url, dataset, path).result())
+                print(f"| {suffix} | {count:,} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
