@@ -1,16 +1,13 @@
 """`memory.graph`: entities, and how they are related."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from typing import Literal
 
 from reverie import files
 from reverie.entities import Chain, Entities, GraphSize, Profile, Subgraph, Timeline
 from reverie.errors import InvalidInput, StoreError
-from reverie.graph.formats import FORMATS, Link
-from reverie.graph.identity import Node
-from reverie.graph.web import Web
 from reverie.graph_editing import AsyncGraphEditing, GraphEditing
 from reverie.handle import awaited, public
 from reverie.requests import graph as g
@@ -94,6 +91,8 @@ class Graph(GraphEditing):
         as_of: Time = None,
     ) -> GraphSize:
         """Write every entity and stated relation to a file, whole or not at all. Its extension gives the format."""
+        from reverie.graph.formats import FORMATS, merged
+
         path = files.as_path(file)
         chosen = path.suffix.lower().removeprefix(".") if format is None else format
         if not isinstance(chosen, str) or chosen not in FORMATS:
@@ -103,32 +102,19 @@ class Graph(GraphEditing):
             raise InvalidInput(f"{path} is part of the store itself; name another file")
         try:
             with files.whole(path, overwrite=overwrite) as draft, draft.open("w", encoding="utf-8") as stream:
-                web = self._whole(request)
-                places = {node: place for place, node in enumerate(web.nodes())}
-                links = _links(web, places)
-                stream.writelines(FORMATS[chosen]([web.entity(node) for node in places], links))
+                entities, links = merged(self._testimonies(request))
+                stream.writelines(FORMATS[chosen](entities, links))
         except OSError as error:
             raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
-        return GraphSize(len(places), len(links))
+        return GraphSize(len(entities), len(links))
 
-    def _whole(self, request: g.ExportGraph) -> Web:
-        web = Web()
+    def _testimonies(self, request: g.ExportGraph) -> Iterator[g.Testimony]:
         while True:
             page = self._handle.send(request)
-            web.add(page.testimonies)
+            yield from page.testimonies
             if page.after is None:
-                return web
+                return
             request = request.model_copy(update={"after": page.after})
-
-
-def _links(web: Web, places: dict[Node, int]) -> list[Link]:
-    return [
-        (place, relation, places[edge.object] if isinstance(edge.object, Node) else None)
-        for node, place in places.items()
-        for edge, support in web.edges(node).items()
-        if edge.subject == node
-        for relation in web.relations({edge: support})
-    ]
 
 
 class AsyncGraph(AsyncGraphEditing):

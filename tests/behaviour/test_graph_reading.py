@@ -113,7 +113,7 @@ def test_neighbours_and_paths_prefer_what_is_stated(memory):
     assert [one.stated for one in graph.path("Acme", "Kafka")] == [True, False]
     nowhere = graph.path("Acme", "Redis")
     assert (list(nowhere), nowhere.complete) == ([], True)
-    assert [one.name for one in graph.neighbours("Bo Chen").entities][0] == "Ana Silva"
+    assert graph.neighbours("Bo Chen").entities[0].name == "Ana Silva"
     chosen = graph.neighbours("Bo Chen", 3, predicates=["manages", "works at"])
     assert ([one.name for one in chosen.entities], chosen.complete) == (["Ana Silva", "Acme"], True)
     assert not graph.neighbours("Bo Chen", limit=1).complete

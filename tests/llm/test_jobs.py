@@ -18,20 +18,22 @@ def facts(count):
     return [f"Kiln {number} holds {number} pots." for number in range(count)]
 
 
-def test_only_a_new_unkeyed_fact_leaves_a_job(attended):
+def test_a_repeat_a_keyed_fact_a_session_note_and_a_trace_leave_no_job(attended):
     llm = ScriptedLLM(IMPORTANT)
     memory = attended(llm)
     first = memory.remember(FACT, wait=True)
     assert memory.remember(FACT, wait=True).id == first.id
-    for options in {"key": "kiln"}, {"session": "s"}, {"kind": "message"}:
+    for options in {"key": "kiln"}, {"session": "s"}, {"kind": "trace"}:
         memory.remember("The kiln is hot.", **options)
     memory.recall("unheard-of things")
     assert (memory.jobs.list(), memory.flush(), len(llm.prompts)) == ([], 0, 1)
 
 
-def test_a_fact_that_leaves_nothing_to_infer_costs_no_call(attended):
+def test_with_the_graph_off_a_fact_that_leaves_nothing_to_infer_costs_no_call(attended):
     llm = ScriptedLLM(IMPORTANT)
-    attended(llm).remember(FACT, scope="/kilns", categories=["pots"], importance=0.4, wait=True)
+    memory = attended(llm)
+    memory.graph.automatic(False)
+    memory.remember(FACT, scope="/kilns", categories=["pots"], importance=0.4, wait=True)
     assert llm.prompts == []
 
 

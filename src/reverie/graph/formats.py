@@ -9,6 +9,9 @@ from html import escape
 from typing import Any
 
 from reverie.entities import Entity, Relation
+from reverie.graph.identity import Node
+from reverie.graph.web import Web
+from reverie.requests.graph import Testimony
 
 #: A relation, with the places of its subject and object among the entities. A value has none.
 Link = tuple[int, Relation, int | None]
@@ -20,6 +23,20 @@ _EDGE_KEYS = {
     **dict.fromkeys(("predicate", "since", "until", "evidence", "origin", "attributes"), "string"),
     **dict.fromkeys(("is_value", "disputed"), "boolean"),
 }
+
+
+def merged(testimonies: Iterable[Testimony]) -> tuple[list[Entity], list[Link]]:
+    web = Web()
+    web.add(testimonies)
+    places = {node: place for place, node in enumerate(web.nodes())}
+    links = [
+        (place, relation, places[edge.object] if isinstance(edge.object, Node) else None)
+        for node, place in places.items()
+        for edge, support in web.edges(node).items()
+        if edge.subject == node
+        for relation in web.relations({edge: support})
+    ]
+    return [web.entity(node) for node in places], links
 
 
 def _plain(value: Entity | Relation) -> dict[str, Any]:

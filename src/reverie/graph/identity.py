@@ -30,7 +30,8 @@ class _Pair(NamedTuple):
 
 class Identity:
     def __init__(self, testimonies: Iterable[Testimony] = ()) -> None:
-        joins, splits = [], []
+        joins: list[_Pair] = []
+        splits: list[_Pair] = []
         for turn, said in enumerate(sorted(testimonies, key=lambda said: (said.at, said.seq))):
             joins += [_Pair(-1, *pair) for pair in said.aliases]
             if said.form in ("same", "different"):

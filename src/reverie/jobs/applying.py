@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from reverie.jobs.briefing import READ_LENGTH, Brief, Pair, facts_of
+from reverie.jobs.relating import Relations
 from reverie.models.llm.protocol import UnusableReply
-from reverie.models.llm.tasks import Filing, Review
+from reverie.models.llm.tasks import Filing, Links, Review
 from reverie.runtime import Runtime
 from reverie.store import relations, rows, versions
 from reverie.store.backend import DatasetRow, Transaction
@@ -17,6 +18,7 @@ from reverie.text.judging import could_replace
 from reverie.text.supporting import supported_facts, without_known
 from reverie.values import MAX_SCOPE
 from reverie.writing.consolidating import last_said, may_supersede, supersede
+from reverie.writing.derived import is_graph_statement
 from reverie.writing.drafts import derived_drafts
 from reverie.writing.indexing import MOST_FACTS, Fact, index
 from reverie.writing.writer import Writer
@@ -27,11 +29,11 @@ _CURRENT = Selection(None, "/", status="current")
 class Changes:
     """Made with no transaction open, since new facts need the embedder, and then applied under the dataset's lock."""
 
-    def __init__(self, runtime: Runtime, brief: Brief, review: Review) -> None:
+    def __init__(self, runtime: Runtime, brief: Brief, review: Review | Links) -> None:
         self._runtime, self._brief = runtime, brief
         filings = {filing.n: filing for filing in review.records}
         self._filings = {one.seq: filings[n] for n, one in enumerate(brief.records, 1) if n in filings}
-        verdicts = {ruling.n: ruling.verdict for ruling in review.pairs}
+        verdicts = {ruling.n: ruling.verdict for ruling in review.pairs} if isinstance(review, Review) else {}
         self._verdicts = [(pair, verdicts[n]) for n, pair in enumerate(brief.pairs, 1) if n in verdicts]
         if (filings or verdicts) and not (self._filings or self._verdicts):
             raise UnusableReply("the LLM's reply was about none of the records that it was shown")
@@ -39,11 +41,15 @@ class Changes:
             self._embedder = runtime.embedding.embedder(tx)
         self._facts = {one.seq: self._new_facts(one) for one in brief.records if one.seq in brief.known}
         self._embedded = any(fact.indexed.vectors is not None for own in self._facts.values() for fact in own)
+        links = {seq: filing.relations for seq, filing in self._filings.items()}
+        known = {seq: [*own, *(fact.text for fact in self._facts[seq])] for seq, own in brief.known.items()}
+        self._relations = Relations(runtime, self._embedder, replace(brief, known=known), links)
+        self._embedded |= self._relations.embedded
         self._cosines = runtime.embedding.cosines(self._embedder) if self._embedded else None
 
     def _new_facts(self, stored: Stored) -> list[Fact]:
         source, filing = stored.record, self._filings.get(stored.seq)
-        if filing is None or not filing.facts:
+        if not isinstance(filing, Filing) or not filing.facts:
             return []
         read = source.text[: 2 * READ_LENGTH]
         texts = supported_facts(filing.facts[:MOST_FACTS], read, said=source.at.date(), speaker=source.speaker)
@@ -61,9 +67,11 @@ class Changes:
                 _rule(tx, dataset, pair, verdict)
         for seq in sorted(self._filings.keys() & set(seqs)):
             for stored in rows.with_seqs(tx, dataset, _CURRENT, [seq]):
-                _file(tx, stored, self._filings[seq], self._brief.text)
+                if isinstance(filing := self._filings[seq], Filing):
+                    _file(tx, stored, filing, self._brief.text)
                 if facts := self._facts.get(seq):
                     self._derive(tx, rows.reload(tx, stored), facts)
+                self._relations.store(tx, stored)
 
     def _derive(self, tx: Transaction, source: Stored, facts: list[Fact]) -> None:
         # The wording is the model's, so it has a model's authority: it can dispute a person's fact but not end it.
@@ -88,6 +96,16 @@ def _file(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> None:
         sources = relations.sources_of(tx, stored.dataset, [fact.seq for fact in facts])
         for one in stored, *(fact for fact in facts if sources[fact.seq] == {stored.seq}):
             versions.change(tx, one, **changes)
+    if "scope" in changes:
+        _move_statements(tx, stored, str(changes["scope"]))
+
+
+def _move_statements(tx: Transaction, evidence: Stored, scope: str) -> None:
+    """What a user has stated on a record's evidence stays in that record's scope."""
+    resting = relations.derived_from(tx, evidence.dataset, [evidence.seq])
+    for one in rows.with_seqs(tx, evidence.dataset, UNRESTRICTED, resting):
+        if is_graph_statement(one.record) and one.record.scope == evidence.record.scope != scope:
+            versions.change(tx, one, scope=scope, slot=None)
 
 
 def _rule(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: str) -> None:

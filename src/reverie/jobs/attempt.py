@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from reverie.asking import Asker, prompt_tokens
@@ -13,7 +13,7 @@ from reverie.errors import EmbedderMismatch, ModelError
 from reverie.jobs.applying import Changes
 from reverie.jobs.briefing import Brief, brief
 from reverie.models.llm.protocol import LimitReached, LLMUnavailable, UnusableReply
-from reverie.models.llm.tasks import REVIEW
+from reverie.models.llm.tasks import Task
 from reverie.requests import Caller
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, jobs, rows, schema, spending
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
 def _cost(taken: Brief) -> int:
     """The tokens that are reserved for its call."""
-    prompt = REVIEW.prompt(taken.text, taken.reply_tokens)
+    prompt = taken.task.prompt(taken.text, taken.reply_tokens)
     return prompt_tokens(prompt) + prompt.max_tokens
 
 
@@ -62,9 +62,10 @@ class Attempt:
         try:
             changes = None
             if taken.records:
-                review = self._llm.ask(REVIEW, taken.text, taken.reply_tokens, pulse=self._pulse)
+                task: Task[Any] = taken.task
+                review = self._llm.ask(task, taken.text, taken.reply_tokens, pulse=self._pulse)
                 changes = Changes(self._runtime, taken, review)
-            return self._commit(changes)
+            return self._commit(taken, changes)
         except (LimitReached, LLMUnavailable, UnusableReply) as error:
             return self._fail(error, taken)
         except (Abandoned, KeyboardInterrupt, EmbedderMismatch):
@@ -109,14 +110,16 @@ class Attempt:
                 if dataset:
                     jobs.change(tx, dataset, held, "running", tx.time + LEASE, lease=self._lease)
 
-    def _commit(self, changes: Changes | None) -> Outcome:
+    def _commit(self, taken: Brief, changes: Changes | None) -> Outcome:
         with self._held() as (tx, dataset, held):
             if not dataset or not access.rights(tx, self._caller, dataset) >= {"read", "write"}:
                 self._put_back(tx, dataset, held)
                 return Outcome()
             if changes:
                 changes.apply(tx, dataset, held)
-            jobs.remove(tx, dataset, held)
+            read = held & {stored.seq for stored in taken.records}
+            jobs.finish(tx, dataset, read)
+            jobs.remove(tx, dataset, held - read)
             return Outcome(len(held))
 
     def _put_back(self, tx: Transaction, dataset: DatasetRow | None, held: set[int]) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from reverie.models.llm.tasks import quoted
-from reverie.store import neighbours, relations, rows
+from reverie.models.llm.tasks import RELATE, REVIEW, Links, Review, Task, quoted
+from reverie.requests.stating import Attribute, GraphTypes
+from reverie.store import graph_types, neighbours, relations, rows
 from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Search, Selection
@@ -12,11 +13,11 @@ from reverie.text.budget import estimate_tokens
 from reverie.text.extracting import without_context
 from reverie.text.redacting import redact
 from reverie.writing.consolidating import is_statement, last_said
+from reverie.writing.derived import is_part
+from reverie.writing.queueing import is_reviewed
 
 #: The model reads this many characters of a text. The rules have read the rest.
 READ_LENGTH = 6_000
-#: This many are enough to file one statement by.
-_FILED_LENGTH = 300
 #: A batch takes no further record once its texts have this many tokens, so that a small context window holds it.
 _BATCH_TOKENS = 2_000
 #: A statement and its pairs share the first, and the list of scopes has the second. They keep one fact's call
@@ -24,6 +25,8 @@ _BATCH_TOKENS = 2_000
 _RECORD_TOKENS, _SCOPE_TOKENS = 290, 50
 _HEADING_TOKENS = 20
 _REPLY_TOKENS = 60
+#: A relation takes about 45 tokens as JSON, and a dense text has one in every 15.
+_RELATION_TOKENS, _TOKENS_PER_RELATION = 45, 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +48,18 @@ class Brief:
     scopes: list[str] = field(default_factory=list)
     #: The jobs that this covers, with those that turned out to have nothing to ask.
     seqs: list[int] = field(default_factory=list)
+    types: GraphTypes = field(default_factory=GraphTypes)
+
+    @property
+    def task(self) -> Task[Review] | Task[Links]:
+        return REVIEW if all(is_reviewed(stored.record) for stored in self.records) else RELATE
 
     @property
     def text(self) -> str:
         sections = [("Scopes:", " ".join(self.scopes))] if self.scopes else []
+        sections += _type_sections(self.types)
         for number, stored in enumerate(self.records, 1):
-            if stored.seq in self.known:
-                sections.append((f"Record {number}, long:", shown(stored)))
-            else:
-                sections.append((f"Record {number}:", shown(stored)[:_FILED_LENGTH]))
+            sections.append((f"Record {number}{', long' if stored.seq in self.known else ''}:", shown(stored)))
         for number, pair in enumerate(self.pairs, 1):
             for side, stored in ("older", pair.older), ("newer", pair.newer):
                 sections.append((f"Pair {number}, {side}, {last_said(stored):%Y-%m-%d}:", shown(stored)))
@@ -62,7 +68,27 @@ class Brief:
     @property
     def reply_tokens(self) -> int:
         facts = sum(2 * estimate_tokens(shown(stored)) for stored in self.records if stored.seq in self.known)
-        return _REPLY_TOKENS * (len(self.records) + len(self.pairs)) + facts
+        links = sum(1 + estimate_tokens(shown(stored)) // _TOKENS_PER_RELATION for stored in self.records)
+        return _REPLY_TOKENS * (len(self.records) + len(self.pairs)) + facts + _RELATION_TOKENS * links
+
+
+def _type_line(start: str, description: str, attributes: Sequence[Attribute]) -> str:
+    listed = (f"{one.name} ({'|'.join(map(str, one.choices)) or one.kind}) {one.description}" for one in attributes)
+    return " ".join(f"{start}. {description} {'Attributes:' if attributes else ''} {', '.join(listed)}".split())
+
+
+def _type_sections(types: GraphTypes) -> list[tuple[str, str]]:
+    entities = [_type_line(one.name, one.description, one.attributes) for one in types.entities]
+    links = [
+        _type_line(
+            f"{one.name}: {'|'.join(one.subjects)} -> {'|'.join(one.objects) or 'value'}",
+            one.description,
+            one.attributes,
+        )
+        for one in types.relations
+    ]
+    headings = "Entity types (give an attribute as a predicate with a value):", "Predicates:"
+    return [(heading, "\n".join(lines)) for heading, lines in zip(headings, (entities, links), strict=True) if lines]
 
 
 def shown(stored: Stored) -> str:
@@ -74,6 +100,8 @@ def brief(tx: Transaction, batch: Sequence[Stored]) -> Brief:
     """As many of these as fit in one call. They share a dataset, a given scope and a private author."""
     result, tokens = Brief(), 0
     for stored in batch:
+        if is_reviewed(stored.record) != is_reviewed(batch[0].record):
+            continue
         size = estimate_tokens(shown(stored))
         if result.records and tokens + size > _BATCH_TOKENS:
             break
@@ -82,11 +110,16 @@ def brief(tx: Transaction, batch: Sequence[Stored]) -> Brief:
             tokens += _add(tx, result, stored, size)
     if any(stored.record.given_scope for stored in result.records):
         result.scopes = _scopes(tx, result.records[0])
+    if result.records:
+        result.types = graph_types.get(tx, result.records[0].dataset)
     return result
 
 
 def _add(tx: Transaction, result: Brief, stored: Stored, size: int) -> int:
-    record, is_long = stored.record, not is_statement(stored.record)
+    result.records.append(stored)
+    if not is_reviewed(stored.record):
+        return size
+    is_long = not is_statement(stored.record)
     facts = facts_of(tx, stored) if is_long else []
     pairs, room = [], _BATCH_TOKENS // 2 if is_long else _RECORD_TOKENS - size
     for pair in _disputes(tx, stored, [stored, *facts]):
@@ -94,9 +127,6 @@ def _add(tx: Transaction, result: Brief, stored: Stored, size: int) -> int:
         if cost <= room:
             pairs.append(pair)
             room, size = room - cost, size + cost
-    if not (is_long or pairs or record.inferred or record.given_scope):
-        return 0
-    result.records.append(stored)
     result.pairs += pairs
     if is_long:
         result.known[stored.seq] = [fact.record.text for fact in facts]
@@ -105,7 +135,8 @@ def _add(tx: Transaction, result: Brief, stored: Stored, size: int) -> int:
 
 def facts_of(tx: Transaction, source: Stored) -> list[Stored]:
     seqs = relations.derived_from(tx, source.dataset, [source.seq])
-    return [one for one in rows.with_seqs(tx, source.dataset, UNRESTRICTED, seqs) if one.record.is_extracted]
+    found = rows.with_seqs(tx, source.dataset, UNRESTRICTED, seqs)
+    return [one for one in found if one.record.derived and is_part(one.record)]
 
 
 def _disputes(tx: Transaction, stored: Stored, own: Sequence[Stored]) -> list[Pair]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from reverie.errors import NotFound, PermissionDenied
 from reverie.jobs.briefing import facts_of
 from reverie.jobs.worker import Worker
-from reverie.records import CONSOLIDATED, Outcome, Record, Saved
+from reverie.records import Outcome, Record, Saved
 from reverie.requests import Caller, Remember
 from reverie.runtime import Runtime
 from reverie.store import access, relations, rows
@@ -13,6 +13,7 @@ from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.store.versions import HISTORY
+from reverie.writing.queueing import is_reviewed
 
 
 def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, results: list[Saved]) -> list[Saved]:
@@ -29,14 +30,14 @@ def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, 
     with runtime.store.read() as tx:
         return [
             _settled(tx, caller, waited[saved.id], saved)
-            if saved.id in waited and saved.outcome != "duplicate"
+            if saved.id in waited and saved.outcome != "duplicate" and is_reviewed(waited[saved.id].record)
             else saved
             for saved in results
         ]
 
 
 def _may_have_a_job(record: Record) -> bool:
-    return record.status == "current" and record.kind in CONSOLIDATED and not (record.key or record.session)
+    return record.status == "current" and not record.session
 
 
 def _readable(tx: Transaction, caller: Caller, id: str) -> Stored | None:

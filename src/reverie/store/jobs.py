@@ -8,13 +8,16 @@ from sqlalchemy import Select, and_, func, literal, or_, select
 
 from reverie.records import Job, JobStatus
 from reverie.requests import Caller
+from reverie.requests.stating import STATED
 from reverie.store import access, grants
 from reverie.store.backend import DatasetRow, Test, Transaction
-from reverie.store.schema import datasets, instant, jobs, micros, records
+from reverie.store.schema import datasets, instant, jobs, links, micros, records
 from reverie.store.selection import STATUS, Selection
 
 #: The most records in one call. Past this, a reply is slow enough to risk the timeout.
 BATCH = 16
+#: The row of a record that a model has read stays, unseen and never due, so that no record is paid for twice.
+_DONE = "done"
 
 _J, _R = jobs.c, records.c
 _OWN_RECORD = and_(_R.dataset_id == _J.dataset_id, _R.seq == _J.seq)
@@ -38,11 +41,35 @@ def add(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetim
         )
 
 
+def unread(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
+    """The ids of the current texts that no model has read or is about to. An export has relations, but no jobs."""
+    other = records.alias("other").c
+    relations = select(other.seq).where(
+        links.c.dataset_id == _R.dataset_id,
+        links.c.target == _R.seq,
+        links.c.relation == "derives",
+        other.dataset_id == links.c.dataset_id,
+        other.seq == links.c.source,
+        other.derived,
+        other.key_id.is_not(None),
+    )
+    query = select(_R.id).where(
+        _R.dataset_id == dataset.id,
+        Selection.of(caller, status="current").test(tx.dialect),
+        ~_R.derived,
+        _R.kind != "trace",
+        or_(_R.key.is_(None), ~_R.key.startswith(STATED)),
+        ~select(_J.seq).where(_OWN_RECORD).exists(),
+        ~relations.exists(),
+    )
+    return tx.column(query)
+
+
 def _visible(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
     """A job is seen by whoever can see its record."""
     among = select(datasets.c.id).where(access.readable(tx, caller))
     query = select(*columns).select_from(jobs.join(records, _OWN_RECORD))
-    return query.where(_J.dataset_id.in_(among), Selection.of(caller).test(tx.dialect))
+    return query.where(_J.dataset_id.in_(among), _J.status != _DONE, Selection.of(caller).test(tx.dialect))
 
 
 def _runnable(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
@@ -99,6 +126,10 @@ def remove(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     tx.run(jobs.delete().where(_these(dataset, seqs)))
 
 
+def finish(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    tx.run(jobs.update().where(_these(dataset, seqs)).values(status=_DONE, due=None, lease=None, error=None))
+
+
 def postpone(tx: Transaction, dataset: DatasetRow, until: datetime) -> None:
     sooner = _J.dataset_id == dataset.id, _J.status == "pending", _J.due < micros(until)
     tx.run(jobs.update().where(*sooner).values(due=micros(until)))
@@ -119,7 +150,7 @@ def seqs_with(tx: Transaction, caller: Caller, dataset: DatasetRow, statuses: Co
 
 
 def status_of(tx: Transaction, dataset: DatasetRow, seq: int) -> JobStatus | None:
-    return next(iter(tx.column(select(_J.status).where(_these(dataset, [seq])))), None)
+    return next(iter(tx.column(select(_J.status).where(_these(dataset, [seq]), _J.status != _DONE))), None)
 
 
 def listed(

@@ -1,12 +1,14 @@
 """What becomes of derived records when their sources end, come back or are erased.
 
 A fact lives while any of its sources does. Anything else mixes its sources, so it goes with the first of them.
+That includes a statement about the graph, whose sources are its evidence.
 """
 
 from collections.abc import Collection
 from datetime import datetime
 
-from reverie.records import AUTHORITY, CONSOLIDATED
+from reverie.records import AUTHORITY, CONSOLIDATED, Record
+from reverie.requests.stating import STATED
 from reverie.store import erasure, relations, rows, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
@@ -14,6 +16,15 @@ from reverie.store.selection import Selection
 from reverie.writing.slots import slot_of
 
 _CURRENT = Selection(None, "/", status="current")
+
+
+def is_part(record: Record) -> bool:
+    """Whether a record that was read from a text is one of its facts, and not what it says about the graph."""
+    return record.kind in CONSOLIDATED and not is_graph_statement(record)
+
+
+def is_graph_statement(record: Record) -> bool:
+    return record.key is not None and STATED in record.metadata
 
 
 def _left_without(tx: Transaction, dataset: DatasetRow, gone: Collection[int], living: Selection) -> list[Stored]:
@@ -26,7 +37,8 @@ def _left_without(tx: Transaction, dataset: DatasetRow, gone: Collection[int], l
     return [
         stored
         for stored in rows.with_seqs(tx, dataset, living, sources)
-        if stored.record.derived and not (stored.record.kind in CONSOLIDATED and sources[stored.seq] & alive)
+        if is_graph_statement(stored.record)
+        or (stored.record.derived and not (is_part(stored.record) and sources[stored.seq] & alive))
     ]
 
 
@@ -88,9 +100,19 @@ def parts(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> dict[i
     sources = relations.derived_from(tx, dataset, seqs)
     found: dict[int, list[Stored]] = {}
     for fact in sorted(rows.with_seqs(tx, dataset, UNRESTRICTED, sources) if sources else [], key=lambda one: one.seq):
-        for seq in sources[fact.seq].intersection(seqs) if fact.record.kind in CONSOLIDATED else ():
+        for seq in sources[fact.seq].intersection(seqs) if is_part(fact.record) else ():
             found.setdefault(seq, []).append(fact)
     return found
+
+
+def _quotes(sibling: Record, fact: Record) -> bool:
+    """Relations that a model read from one fact of a text have that fact's words."""
+    return sibling.derived and (sibling.text == fact.text if is_graph_statement(sibling) else not sibling.is_extracted)
+
+
+def _statements_on(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> list[Stored]:
+    resting = rows.with_seqs(tx, dataset, UNRESTRICTED, relations.derived_from(tx, dataset, seqs))
+    return [stored for stored in resting if is_graph_statement(stored.record)]
 
 
 def end_with(tx: Transaction, source: Stored, at: datetime) -> None:
@@ -98,11 +120,16 @@ def end_with(tx: Transaction, source: Stored, at: datetime) -> None:
     links = [link for link in relations.touching(tx, source.dataset, [source.seq]) if link.relation == "derives"]
     if not links:
         return
-    texts = {link.target for link in links if link.source == source.seq and source.record.kind in CONSOLIDATED}
-    quoting = [one for one in _left_without(tx, source.dataset, texts, _CURRENT) if not one.record.is_extracted]
+    texts = {link.target for link in links if link.source == source.seq and is_part(source.record)}
+    quoting = [one for one in _left_without(tx, source.dataset, texts, _CURRENT) if _quotes(one.record, source.record)]
     for stored in [*quoting, *_left_without(tx, source.dataset, [source.seq], _CURRENT)]:
         versions.change(tx, stored, superseded=True, until=max(stored.record.at, at), slot=None)
         end_with(tx, stored, at)
+
+
+def _is_borne_out(tx: Transaction, statement: Stored) -> bool:
+    evidence = relations.sources_of(tx, statement.dataset, [statement.seq])[statement.seq]
+    return len(rows.with_seqs(tx, statement.dataset, _CURRENT, evidence)) == len(evidence)
 
 
 def revive(tx: Transaction, fact: Stored, expires: datetime | None) -> None:
@@ -111,13 +138,18 @@ def revive(tx: Transaction, fact: Stored, expires: datetime | None) -> None:
     holder = rows.in_slot(tx, fact.dataset, slot) if slot else None
     is_free = holder is None or holder.seq == fact.seq
     versions.change(tx, fact, superseded=False, until=expires, expires=expires, slot=slot if is_free else None)
+    if is_part(fact.record):
+        for stored in _statements_on(tx, fact.dataset, relations.sources_of(tx, fact.dataset, [fact.seq])[fact.seq]):
+            if _quotes(stored.record, fact.record) and _is_borne_out(tx, stored):
+                revive(tx, stored, expires)
 
 
 def revive_with(tx: Transaction, source: Stored, expires: datetime | None) -> None:
     """Bring back the facts that ended with a text, and not those that something else had superseded."""
-    for fact in parts(tx, source.dataset, [source.seq]).get(source.seq, []):
+    statements = [one for one in _statements_on(tx, source.dataset, [source.seq]) if _is_borne_out(tx, one)]
+    for fact in [*statements, *parts(tx, source.dataset, [source.seq]).get(source.seq, [])]:
         record = fact.record
         ended_with_it = record.status != "current" and record.until == max(record.at, source.record.until or record.at)
         successors = versions.follow(tx, fact.dataset, [fact.seq], "later", versions.HISTORY)
-        if record.derived and ended_with_it and not successors:
+        if (record.derived or is_graph_statement(record)) and ended_with_it and not successors:
             revive(tx, fact, expires)

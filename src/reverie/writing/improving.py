@@ -7,7 +7,7 @@ from dataclasses import replace
 from reverie.requests import Caller
 from reverie.requests.keeping import Improve, Improved
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, keywords, rows
+from reverie.store import access, datasets, graph_types, keywords, rows
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
@@ -56,6 +56,8 @@ def _survey(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[St
     while page := rows.page(tx, dataset, Selection.of(caller, stated=True), after, _PAGE):
         for stored in page:
             record = stored.record
+            if record.key == graph_types.KEY:
+                continue
             brief = replace(record, text=record.text[:_HELD_LENGTH], metadata=record.metadata if record.derived else {})
             yield replace(stored, record=brief)
         after = page[-1].seq

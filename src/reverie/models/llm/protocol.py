@@ -10,7 +10,7 @@ from reverie.errors import ModelError
 class Prompt:
     """One call. The reply should hold a JSON object that fits `schema`, which `system` also describes."""
 
-    #: "review", "extract", "split", "summarise" or "answer".
+    #: "review", "relate", "extract", "split", "summarise" or "answer".
     task: str
     system: str
     user: str

@@ -5,7 +5,7 @@ from functools import cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, model_validator
+from pydantic import AfterValidator, BaseModel, OnErrorOmit, model_validator
 
 from reverie.models.llm.protocol import Prompt
 from reverie.text.quoting import CLOSE, OPEN, quote
@@ -27,8 +27,27 @@ class _Shape(BaseModel):
         return {name: own for name, own in value.items() if own is not None} if isinstance(value, dict) else value
 
 
-class Filing(_Shape):
+class Link(_Shape):
+    subject: Line
+    subject_type: Line = ""
+    predicate: Line
+    object: Line
+    object_type: Line = ""
+    #: Each is "name=value", since a strict schema allows no open object.
+    attributes: list[Line] = []
+
+
+class Linking(_Shape):
     n: int
+    #: One that is malformed is left out, and the rest of the reply is used.
+    relations: list[OnErrorOmit[Link]] = []
+
+
+class Links(_Shape):
+    records: list[Linking]
+
+
+class Filing(Linking):
     scope: Line = ""
     categories: list[Line] = []
     importance: float | None = None
@@ -97,6 +116,7 @@ def quoted(*sections: tuple[str, str]) -> str:
 
 
 REVIEW = Task("review", Review)
+RELATE = Task("relate", Links)
 EXTRACT = Task("extract", Facts)
 SPLIT = Task("split", Questions)
 SUMMARISE = Task("summarise", Summary)
