@@ -8,7 +8,10 @@ from reverie.errors import InvalidInput
 
 JAPANESE = "品名,数量\nポンプ,3\n予備の部品は倉庫にあります,1\n"
 SAMPLES = [
-    *((name, "Zoë paid €5 — 東京\nnext\n") for name in "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32".split()),
+    *(
+        (name, "Zoë paid €5 — 東京\nnext\n")
+        for name in ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+    ),
     ("utf-16-le", JAPANESE),
     ("cp1252", "café\n"),
     ("cp1252", "It’s done, don’t ask\n"),

@@ -24,7 +24,7 @@ def texts(data, name):
 
 def prose(count, seed=0):
     chance = random.Random(seed)
-    words = "pump valve seal drain filter gauge motor shaft bearing hose clamp tank".split()
+    words = ["pump", "valve", "seal", "drain", "filter", "gauge", "motor", "shaft", "bearing", "hose", "clamp", "tank"]
     return [" ".join(chance.choices(words, k=chance.randint(8, 60))) + f" n{index}." for index in range(count)]
 
 
@@ -101,7 +101,8 @@ def test_text_with_no_spaces_is_cut_and_kept():
     [
         (
             "a.py",
-            'import os\n\n@cached(\n    1,\n)\ndef load():\n    """\ndef no():\n    """\n\n    pass\n\nX = 1\nclass B: ...',
+            "import os\n\n@cached(\n    1,\n)\n"
+            'def load():\n    """\ndef no():\n    """\n\n    pass\n\nX = 1\nclass B: ...',
             [((), 1, 1), (("load",), 3, 11), ((), 13, 13), (("B",), 14, 14)],
         ),
         ("a.go", "package a\n\n// Run runs.\nfunc (s *S) Run() {\n}\n", [((), 1, 1), (("Run",), 3, 5)]),
@@ -121,6 +122,7 @@ def test_code_is_cut_at_top_level_definitions(name, code, expected):
         ('name,cost\nAda,"1,5"\nBo,2\n', [2, 3]),
         ("name;cost\r\nAda;1,5\r\nBo;2", [2, 3]),
         ("name\tcost\rAda\t1,5\rBo\t2\r", [2, 3]),
+        ("```csv\nname;cost\nAda;1,5\nBo;2\n```\n", [3, 4]),
         ("sep=|\nname|cost\nAda|1,5\nBo|2\n", [2, 3]),
         ("Costs, by person\n\nname;cost;\n;;\nAda;1,5;\n\nname;cost;\nBo;2;\n", [5, 8]),
         (',name, cost\n,"Ada\n", "1,5"\n,Bo,2\n', [2, 3]),
@@ -140,6 +142,8 @@ def test_a_table_reads_the_same_however_it_was_saved(table, numbers):
         ("city,2030,2031\nOslo,5,6", {"city": "Oslo", "2030": "5", "2031": "6"}),
         ("Report\nPrinted:,2031-01-02\na,b,c\nx,y,z", {"a": "x", "b": "y", "c": "z"}),
         (",a,b\nx,y,z\nu,v,w", {"column 1": "x", "a": "y", "b": "z"}),
+        ("Who,,Sums\nname,city,cost\nAda,Oslo,3", {"name": "Ada", "city": "Oslo", "cost": "3"}),
+        ("Printed:,today\nname,cost\nAda,3", {"name": "Ada", "cost": "3"}),
         ("name\nAda\nBo", {"name": "Ada"}),
     ],
 )

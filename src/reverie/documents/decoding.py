@@ -89,11 +89,11 @@ def _detected(stream: IO[bytes]) -> tuple[str, str]:
 def _unmarked_utf16(head: bytes) -> str | None:
     """In UTF-16, spaces, digits and line ends have a zero byte, always on the same side."""
     even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) <= max(4 * min(even, odd), len(head) // 200):
+    if max(even, odd) <= max(2 * min(even, odd), len(head) // 200):
         return None
     encoding = "utf-16-le" if odd > even else "utf-16-be"
     text = head.decode(encoding, "replace")[:-1]
-    spaced = max(even, odd) > len(text) / 2 or "\n" in text or " " in text
+    spaced = max(even, odd) > len(text) / 2 or any(space in text for space in " \n\r")
     return encoding if spaced and "\ufffd" not in text else None
 
 

@@ -72,28 +72,33 @@ def _start(head: list[Cells]) -> int:
         return 0
     usual = max(Counter(wide).items(), key=lambda item: (item[1], item[0]))[0]
     for index, (cells, width) in enumerate(zip(head, widths, strict=True)):
+        filled = list(filter(None, cells))
+        if filled[0].endswith(":") and not filled[-1].endswith(":") and width == 2 and index < len(head) - 2:
+            continue  # A note such as "Printed:", with its value.
         if width >= usual:
             return index
-        # A header may leave columns unnamed, but it is not followed by a fuller header.
-        following = head[index + 1]
-        fuller = widths[index + 1] >= usual and not any(map(_is_value, following))
-        noted = any(_is_value(cell) or cell.endswith(":") for cell in cells)
-        if width > 1 and width >= usual / 2 and not noted and not (fuller and width <= 2 < usual - 1):
+        # A header may leave columns unnamed, but then no fuller header comes between it and the figures.
+        below = [any(map(_kind, row)) for row in head[index + 1 :]]
+        fuller = len(below) > 1 and widths[index + 1] >= usual and not below[0] and any(below)
+        if width > 1 and width >= usual / 2 and not fuller and not any(map(_kind, cells)):
             return index
     return 0
 
 
-def _is_value(cell: str) -> bool:
-    return bool(_FIGURE.fullmatch(cell) or _ADDRESS.fullmatch(cell)) or len(cell) > _LONGEST_NAME
+def _kind(cell: str) -> str | None:
+    """What sort of value the cell holds, if it does not look like a name."""
+    if len(cell) > _LONGEST_NAME:
+        return "prose"
+    return "figure" if _FIGURE.fullmatch(cell) else "address" if _ADDRESS.fullmatch(cell) else None
 
 
 def _is_header(cells: Cells, below: list[Cells]) -> bool:
     """Most tables have one, so a row is data only if it holds a value of the kind that its column goes on with."""
     for index, cell in enumerate(cells):
         column = [row[index] for row in below if index < len(row) and row[index]]
-        if _is_value(cell) and (not column or any(map(_is_value, column))):
+        if (kind := _kind(cell)) and (not below or kind in map(_kind, column)):
             period = _YEAR.fullmatch(cell) and not all(map(_YEAR.fullmatch, column))
-            if not period and not _counts_up(cells[index:]) and not _counts_up(cells[1:]):
+            if not period and not _counts_up(cells) and not _counts_up(cells[1:]):
                 return False
     return True
 

@@ -9,11 +9,15 @@ from itertools import chain, islice
 from reverie.documents import limits, tables
 from reverie.documents.decoding import bounded_lines, text_stream
 from reverie.documents.detecting import extension
-from reverie.documents.parts import Block, Document, Flaw, Place, Row
+from reverie.documents.parts import Block, Document, Flaw, Place, Row, Unreadable
 
 #: In order of preference for a tie. Commas come last, since they also turn up in prose and in decimals.
 _DELIMITERS = "\t;|,"
 _SNIFFED_LINES = 50
+#: A table that was copied from a chat comes inside a Markdown fence.
+_FENCE = re.compile(r"```\w*")
+#: Lines read again, in all, after unclosed quotes. Without a bound, a file full of them takes quadratic time.
+_MOST_REREAD = 2_000_000
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
@@ -27,7 +31,9 @@ def read(document: Document) -> Iterator[Row | Block | Flaw]:
     else:
         delimiter = _delimiter([line for line in head if line], "\t" if extension(document.name) == "tsv" else ",")
     flaws: deque[Flaw] = deque()
-    for item in tables.rows(_records(_Feed(chain(head, lines)), delimiter, flaws), Place()):
+    records = _records(_Feed(chain(head, lines)), delimiter, flaws)
+    unfenced = ((number, cells) for number, cells in records if len(cells) != 1 or not _FENCE.fullmatch(cells[0]))
+    for item in tables.rows(unfenced, Place()):
         while flaws and (flaws[0].place.row or 0) < (item.place.row or 0):
             yield flaws.popleft()
         yield item
@@ -40,6 +46,8 @@ def is_table(lines: list[str]) -> bool:
     delimiter = _delimiter(lines, ",")
     found = _sampled(lines, delimiter)
     if len(found) < 3 or len({len(cells) for cells in found}) > 1 or len(found[0]) < 2:
+        return False
+    if ", " in lines[0]:
         return False
     return all(re.fullmatch(r"\S+(?: \S+){0,3}", name) and not name.endswith(".") for name in found[0])
 
@@ -56,7 +64,7 @@ def _delimiter(lines: list[str], usual: str) -> str:
         found = _sampled(lines, delimiter)
         widths = Counter(len(cells) for cells in found if len(cells) > 1)
         width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
-        # Under a one-word header, such as "tags", the marks are part of the values.
+        # A mark that few rows have is part of their values.
         if delimiter != usual and count <= len(found) / 3:
             return 0, False, 0
         return count, delimiter == "\t", width - (delimiter == ",")
@@ -71,7 +79,7 @@ class _Feed:
     def __init__(self, lines: Iterator[str | None]) -> None:
         self._lines = lines
         self._again: deque[str | None] = deque()
-        self._size = 0
+        self._size = self._reread = 0
         self.taken: list[str | None] = []
 
     def __iter__(self) -> "_Feed":
@@ -86,6 +94,9 @@ class _Feed:
         return line
 
     def put_back(self) -> None:
+        self._reread += len(self.taken) - 1
+        if self._reread > _MOST_REREAD:
+            raise Unreadable("damaged", "too many of its quotes are never closed; export it again as CSV")
         self._again.extendleft(reversed(self.taken[1:]))
 
 
