@@ -27,6 +27,7 @@ def test_the_exports_are_pinned():
     results = ["Dataset", "Found", "Match", "Progress", "Record", "Saved", "Stats", "Tree"]
     results += ["Check", "Grant", "Health", "Loaded", "Diagnosis", "Lens"]
     results += ["Answer", "Dispute", "Improved", "Job", "LLMLimit", "LeftBehind", "Policy"]
+    results += ["Ingested", "IngestedFile", "Problem"]
     errors = [
         "Conflict",
         "EmbedderMismatch",

@@ -24,7 +24,7 @@ from reverie.limit import LLMLimit
 from reverie.memory import Memory
 from reverie.permissions import Grant
 from reverie.records import Dataset, Dispute, Job, Match, Progress, Record, Saved, Stats, Tree
-from reverie.reports import Check, Health, Loaded
+from reverie.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
 from reverie.requests.keeping import Improved, LeftBehind, Policy
 
 __all__ = [
@@ -40,6 +40,8 @@ __all__ = [
     "Grant",
     "Health",
     "Improved",
+    "Ingested",
+    "IngestedFile",
     "InvalidInput",
     "Job",
     "LLMLimit",
@@ -54,6 +56,7 @@ __all__ = [
     "OutcomeUnknown",
     "PermissionDenied",
     "Policy",
+    "Problem",
     "Progress",
     "Record",
     "Refused",

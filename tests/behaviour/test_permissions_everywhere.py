@@ -30,6 +30,10 @@ CALLS = {
         lambda ben, it: ben.remember("New", replaces=it.id),
     ],
     "remember_many": [lambda ben, it: ben.remember_many(["New", {"text": SECRET, "dataset": it.name}])],
+    "ingest": [
+        lambda ben, it: ben.ingest(io.StringIO(SECRET), name="kiln.txt", dataset=it.name),
+        lambda ben, it: ben.ingest([{"role": "user", "content": SECRET}], thread="kiln", session="s"),
+    ],
     "recall": [
         lambda ben, it: ben.recall("kiln code", datasets=[it.name]),
         lambda ben, it: ben.recall("kiln code", session="s"),

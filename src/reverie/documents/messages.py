@@ -147,7 +147,7 @@ def _block_text(block: Mapping[str, Any]) -> str:
 
 def _call(item: Mapping[str, Any]) -> ToolCall:
     inner = _mapping(item.get("function") or item.get("custom") or item, "a tool call")
-    args = next((inner[key] for key in ("arguments", "input", "action", "queries", "code") if key in inner), {})
+    args: Any = next((inner[key] for key in ("arguments", "input", "action", "queries", "code") if key in inner), {})
     if isinstance(args, str):
         try:
             args = json.loads(args or "{}")
