@@ -28,6 +28,8 @@ def test_the_exports_are_pinned():
     results += ["Check", "Grant", "Health", "Loaded", "Diagnosis", "Lens"]
     results += ["Answer", "Dispute", "Improved", "Job", "LLMLimit", "LeftBehind", "Policy"]
     results += ["Ingested", "IngestedFile", "Problem"]
+    results += ["Chain", "Entities", "Entity", "GraphSize", "GraphTypes", "Profile", "Relation", "Subgraph"]
+    results += ["Timeline", "TimelineEvent"]
     errors = [
         "Conflict",
         "EmbedderMismatch",

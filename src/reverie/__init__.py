@@ -3,6 +3,7 @@
 from reverie.answer import Answer
 from reverie.async_memory import AsyncMemory
 from reverie.diagnosis import Diagnosis
+from reverie.entities import Chain, Entities, Entity, GraphSize, Profile, Relation, Subgraph, Timeline, TimelineEvent
 from reverie.errors import (
     Conflict,
     EmbedderMismatch,
@@ -26,18 +27,24 @@ from reverie.permissions import Grant
 from reverie.records import Dataset, Dispute, Job, Match, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
 from reverie.requests.keeping import Improved, LeftBehind, Policy
+from reverie.requests.stating import GraphTypes
 
 __all__ = [
     "Answer",
     "AsyncMemory",
+    "Chain",
     "Check",
     "Conflict",
     "Dataset",
     "Diagnosis",
     "Dispute",
     "EmbedderMismatch",
+    "Entities",
+    "Entity",
     "Found",
     "Grant",
+    "GraphSize",
+    "GraphTypes",
     "Health",
     "Improved",
     "Ingested",
@@ -57,14 +64,19 @@ __all__ = [
     "PermissionDenied",
     "Policy",
     "Problem",
+    "Profile",
     "Progress",
     "Record",
     "Refused",
+    "Relation",
     "ReverieError",
     "ReverieWarning",
     "Saved",
     "Stats",
     "StoreError",
     "StoreUnavailable",
+    "Subgraph",
+    "Timeline",
+    "TimelineEvent",
     "Tree",
 ]

@@ -105,7 +105,7 @@ class Chain:
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class TimelineEvent:
     """A relation that began, or else a record that mentions the entity and relates it to nothing."""
 
     at: datetime
@@ -119,14 +119,14 @@ class Timeline:
     """An entity's events, oldest first."""
 
     entity: Entity
-    events: list[Event]
+    events: list[TimelineEvent]
     complete: bool
 
     @property
     def relations(self) -> list[Relation]:
         return [event.relation for event in self.events if event.relation]
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[TimelineEvent]:
         return iter(self.events)
 
     def __len__(self) -> int:

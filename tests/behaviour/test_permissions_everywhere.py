@@ -16,6 +16,7 @@ import pytest
 
 from reverie import AsyncMemory, InvalidInput, Memory, ReverieError
 from reverie.job_queue import AsyncJobs, Jobs
+from reverie.knowledge import AsyncGraph, Graph
 from reverie.permissions import Access, AsyncAccess
 from reverie.testing import HashEmbedder
 
@@ -84,6 +85,26 @@ CALLS = {
     "backup": [lambda ben, it: ben.backup(it.path)],
     "doctor": [lambda ben, it: ben.doctor()],
     "close": [lambda ben, it: ben.close()],
+    "graph.entity": [lambda ben, it: ben.graph.entity("Quillfen", dataset=it.name)],
+    "graph.neighbours": [lambda ben, it: ben.graph.neighbours("Quillfe", dataset=it.name)],
+    "graph.path": [lambda ben, it: ben.graph.path("Quillfen", "kiln code", dataset=it.name)],
+    "graph.timeline": [lambda ben, it: ben.graph.timeline("Quillfen", dataset=it.name)],
+    "graph.entities": [lambda ben, it: ben.graph.entities(dataset=it.name)],
+    "graph.export": [
+        lambda ben, it: ben.graph.export(it.path.with_suffix(".json"), overwrite=True, dataset=it.name),
+    ],
+    "graph.relate": [
+        lambda ben, it: ben.graph.relate("Quillfen", "opens", "Kiln", dataset=it.name),
+        lambda ben, it: ben.graph.relate("Quillfen", "opens", "Kiln", evidence=it.id),
+    ],
+    "graph.end": [lambda ben, it: ben.graph.end(it.id)],
+    "graph.add": [lambda ben, it: ben.graph.add("Quillfen", "code", dataset=it.name)],
+    "graph.merge": [lambda ben, it: ben.graph.merge("Quillfen", "QF", dataset=it.name)],
+    "graph.split": [lambda ben, it: ben.graph.split("Quillfen", "Quillfen Inc.", dataset=it.name)],
+    "graph.define": [lambda ben, it: ben.graph.define(dataset=it.name)],
+    "graph.types": [lambda ben, it: ben.graph.types(dataset=it.name)],
+    "graph.automatic": [lambda ben, it: ben.graph.automatic(False, dataset=it.name)],
+    "graph.build": [lambda ben, it: ben.graph.build(dataset=it.name, dry_run=True)],
     "access.grant": [lambda ben, it: ben.access.grant("dee", it.name, "read")],
     "access.revoke": [lambda ben, it: ben.access.revoke("cy", it.name)],
     "access.grants": [lambda ben, it: ben.access.grants(it.name)],
@@ -117,7 +138,7 @@ class Blocking:
 
     def __getattr__(self, name):
         member = getattr(self._handle, name)
-        if isinstance(member, Access | AsyncAccess | Jobs | AsyncJobs):
+        if isinstance(member, Access | AsyncAccess | Jobs | AsyncJobs | Graph | AsyncGraph):
             return Blocking(member, self._used, f"{name}.")
         self._used.add(self._prefix + name)
         return lambda *args, **options: self._finished(member(*args, **options))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from reverie.entities import Chain, Entities, Entity, Event, Profile, Subgraph, Timeline
+from reverie.entities import Chain, Entities, Entity, Profile, Subgraph, Timeline, TimelineEvent
 from reverie.graph import walking
 from reverie.graph.exploring import Explorer, exploring, searching, terms_of
 from reverie.graph.hearing import Hearing
@@ -63,8 +63,8 @@ def timeline(runtime: Runtime, caller: Caller, request: g.GetTimeline) -> Timeli
     node = web.identity.of(name)
     relations = web.relations(web.edges(node))
     cited = {id for relation in relations for id in relation.evidence}
-    events = [Event(relation.since, relation.until, relation=relation) for relation in relations]
-    events += [Event(one.at, one.until, record=one) for one in explorer.records(node) if one.id not in cited]
+    events = [TimelineEvent(relation.since, relation.until, relation=relation) for relation in relations]
+    events += [TimelineEvent(one.at, one.until, record=one) for one in explorer.records(node) if one.id not in cited]
     events.sort(key=lambda event: (event.at, event.until is None, event.until or event.at))
     return Timeline(web.entity(node), events[-request.limit :], explorer.complete and len(events) <= request.limit)
 
