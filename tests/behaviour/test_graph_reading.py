@@ -98,6 +98,35 @@ def test_a_file_leads_to_its_fix_with_the_cause_and_the_rejected_approach(memory
     assert {id for one in around for id in one.evidence} == {fix}
 
 
+def test_an_ingested_file_leads_to_the_same_fix(memory, tmp_path):
+    (file := tmp_path / "fix.json").write_text(json.dumps(FIX, indent=2))
+    memory.ingest(file)
+    around = memory.graph.neighbours("auth/refresh.py", depth=2).relations
+    assert {FIX["cause"], "Briefer token lifetimes"} <= {one.object for one in around if one.stated}
+
+
+def test_an_entity_is_found_though_its_name_is_not_in_the_text(memory):
+    memory.remember("I work at Globex.", kind="message", speaker="Ana Ruiz")
+    memory.remember('{"replicas": 3, "region": "Frankfurt"}', title="Checkout settings")
+    memory.remember('{"type": "order", "id": 7, "customerId": 12}')
+    assert said(memory.graph.entity("Ana Ruiz").outgoing) == [("Ana Ruiz", "works_at", "Globex")]
+    assert {one.object for one in memory.graph.entity("Checkout settings").outgoing} == {"3", "Frankfurt"}
+    assert said(memory.graph.entity("order 7").outgoing) == [("order 7", "customer_id", "customer 12")]
+
+
+def test_a_numbered_thing_is_named_after_its_table_or_list(memory, tmp_path):
+    (tmp_path / "orders.csv").write_text("id,total\n7,15\n8,20\n")
+    (tmp_path / "deliveries.csv").write_text("id,order_id\n7,8\n")
+    memory.ingest([tmp_path / "orders.csv", tmp_path / "deliveries.csv"])
+    memory.remember('{"orders": [{"id": 8, "status": "paid"}]}')
+    assert said(memory.graph.entity("order 7").relations) == [("order 7", "total", "15")]
+    assert set(said(memory.graph.entity("order 8").relations)) == {
+        ("delivery 7", "order_id", "order 8"),
+        ("order 8", "total", "20"),
+        ("order 8", "status", "paid"),
+    }
+
+
 def test_a_name_that_json_escaped_is_found(memory):
     memory.remember(json.dumps({"name": "Zoë Müller", "employer": "Acme"}))
     assert said(memory.graph.entity("Zoë Müller").outgoing) == [("Zoë Müller", "employer", "Acme")]

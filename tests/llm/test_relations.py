@@ -61,7 +61,7 @@ def test_relations_end_return_and_go_with_their_source(attended, clock):
 
 def test_a_relation_ends_with_the_part_of_a_text_that_states_it(attended, clock):
     memory = attended(reading(link("Ana", "calls_home", "Lisbon"), link("Ben", "owner_of", "Fiat")))
-    memory.remember("Ana lives in Lisbon. Ben drives a Fiat.", wait=True)
+    memory.remember("Ana lives in Lisbon. Ben drives a Fiat. Cy keeps bees.", wait=True)
     assert len(read(memory)) == 1
     clock.advance(timedelta(days=1))
     [old] = attended(False).remember("Ana now lives in Porto.").related

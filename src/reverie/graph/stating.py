@@ -30,7 +30,7 @@ def _typed(name: str, type: str | None) -> str:
 
 def _sentence(start: str, attributes: Mapping[str, Any]) -> str:
     parts = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in sorted(attributes.items()))
-    return "; ".join([start, *parts]) + "."
+    return "; ".join([start, *parts]).removesuffix(".") + "."
 
 
 def relate(runtime: Runtime, caller: Caller, request: s.Relate) -> Saved:
@@ -55,7 +55,7 @@ def add_entity(runtime: Runtime, caller: Caller, request: s.AddEntity) -> Saved:
 def identify(runtime: Runtime, caller: Caller, request: s.Identify) -> Saved:
     """A merge and a split of two names have one key, so the later supersedes the earlier."""
     names = [request.first, request.second]
-    text = (" is also known as " if request.same else " is not the same as ").join(names) + "."
+    text = _sentence((" is also known as " if request.same else " is not the same as ").join(names), {})
     own = {"same" if request.same else "different": names}
     return recording.record(runtime, caller, request, text, own, identity=sorted(name.casefold() for name in names))
 

@@ -8,7 +8,7 @@ from reverie.text.dates import MONTHS, WEEKDAYS
 from reverie.text.graphing.names import mention, role_type, shape_type, suggested
 from reverie.text.graphing.statements import Mention, Triple
 from reverie.text.judging.spelling import listed
-from reverie.text.terms import STOP_WORDS
+from reverie.text.terms import STOP_WORDS, terms
 
 #: The fields that say which thing an object is, the most telling first.
 _NAMING = ("name", "full_name", "title", "issue", "subject")
@@ -23,6 +23,8 @@ _NOT_NAMES = listed("yes no true false none null n/a na unknown tbd ok") | {*MON
 _PARTICLES = listed("of the and for & de del la le du da van von der bin al")
 _FIGURE = re.compile(r"(?:[A-Z]{3} |[^\w\s]{0,2})\d[\d\W]*(?:[A-Za-z]{1,3}|T[\d:.+Z-]+)?|[A-Z][a-z]+\.? \d\d?,? \d{4}")
 _NUMBERED = re.compile(r"\w+(?<!row)(?<!line)(?<!serial)_(?:id|number|no)|order|invoice|ticket|issue")
+_EXTENSION = re.compile(r"\.[A-Za-z]{3,6}\Z")
+_PLURAL = re.compile(r"(?:(?<=ss|ch|sh)|(?<=x))es\Z|s\Z")
 _CELL = re.compile(r"(.{1,100}?): (.*)")
 _LONGEST_LABEL = 200
 _MOST_NAME_WORDS = 6
@@ -56,7 +58,7 @@ def statements(record: dict[str, Any] | list[Any], title: str | None, is_row: bo
             waiting += [(item, owner, keys) for item in reversed(value)]
         elif isinstance(value, dict):
             fields = [(snake_case(key) or "value", member) for key, member in value.items()]
-            if found := _subject(fields, keys[-1] if keys else "", is_row):
+            if found := _subject(fields, keys[-1] if keys else "", title or "", is_row):
                 subject, used = found
                 yield Triple(owner, predicate, subject) if owner else subject
                 owner, keys, fields = subject, (), [field for field in fields if field[0] not in used]
@@ -71,7 +73,7 @@ def statements(record: dict[str, Any] | list[Any], title: str | None, is_row: bo
                 yield target
 
 
-def _subject(fields: list[tuple[str, Any]], role: str, is_row: bool) -> tuple[Mention, set[str]] | None:
+def _subject(fields: list[tuple[str, Any]], role: str, title: str, is_row: bool) -> tuple[Mention, set[str]] | None:
     """What an object is about, and the fields that say so."""
     labels = {
         key: value.strip()
@@ -80,21 +82,30 @@ def _subject(fields: list[tuple[str, Any]], role: str, is_row: bool) -> tuple[Me
     }
     if {"first_name", "last_name"} <= labels.keys() and "name" not in labels:
         return mention(f"{labels['first_name']} {labels['last_name']}", "person"), {"first_name", "last_name"}
-    field = _identifying_field(labels, is_row)
+    field = _identifying_field(labels, is_row, is_titled=bool(title) and not role)
     if field is None:
         return None
     name, noun = labels[field], re.sub(r"_?(?:name|id|number|no)\Z", "", field)
     typing = next((key for key in _TYPING if key in labels), None)
     type = snake_case(labels[typing]) if typing else None
     if name.isdigit() and field not in _NAMING:  # Order 7 is not customer 7.
-        return mention(f"{noun or type or role or field} {name}".replace("_", " "), type or "record"), {field}
+        sort = noun or type or _singular(role or snake_case(_EXTENSION.sub("", title))) or field
+        return mention(f"{sort} {name}".replace("_", " "), type or "record"), {field, typing or field}
     guess = role_type(noun) or role_type(role) or "record"
     return mention(name, type) if type else suggested(name, guess), {field, typing or field}
 
 
-def _identifying_field(labels: dict[str, str], is_row: bool) -> str | None:
+def _singular(plural: str) -> str:
+    """Only if the index has the same terms for both, since it must find the record by the result."""
+    singular = plural if plural.endswith(("ss", "us", "is")) else _PLURAL.sub("", re.sub(r"ies\Z", "y", plural))
+    return singular if terms(singular).keys() <= terms(plural).keys() else plural
+
+
+def _identifying_field(labels: dict[str, str], is_row: bool, *, is_titled: bool) -> str | None:
     worded = [key for key, value in labels.items() if not _FIGURE.fullmatch(value)]
     first = next(iter(labels), "")
+    # Settings that give a region or an owner among other things are about their title.
+    with_role = [key for key in worded if role_type(key) and (key == first or not is_titled)]
     # A row's first column is its own, while a later "customer_name" is another thing's.
     candidates = [
         *(key for key in _NAMING if key in worded),
@@ -103,7 +114,7 @@ def _identifying_field(labels: dict[str, str], is_row: bool) -> str | None:
         *([first] if _NUMBERED.fullmatch(first) and f"{first.rpartition('_')[0]}_name" not in worded else []),
         *(key for key in worded if key.endswith("_name")),
         *(key for key in worded if key.endswith("_id")),
-        *(key for key in worded if (is_row or role_type(key)) and _is_name(labels[key], key)),
+        *(key for key in worded if (is_row or key in with_role) and _is_name(labels[key], key)),
         *(key for key in labels if key == "id" or key.endswith("_id")),
         *(key for key in worded if is_row and key not in _DESCRIBING),
     ]
