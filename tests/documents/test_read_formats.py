@@ -248,3 +248,22 @@ def test_the_first_part_comes_before_the_file_is_read(name, line):
     stream = io.BytesIO(line.encode() * 100_000)
     next(read(Document(stream, name)))
     assert stream.tell() < len(stream.getvalue()) / 2
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Sales, March\n\nname,city\nAnn,Oslo\n", ["Sales, March", "name: Ann\ncity: Oslo"]),
+        ("Sales, March\nname,city,role\nAnn,Oslo,cook\n", ["Sales, March", "name: Ann\ncity: Oslo\nrole: cook"]),
+        ("Sales;March\n;;\nname;city;role\nAnn;Oslo;cook\n", ["Sales | March", "name: Ann\ncity: Oslo\nrole: cook"]),
+        ("Sales;March\n\nname;sum\nAnn;3\n", ["Sales | March", "name: Ann\nsum: 3"]),
+    ],
+)
+def test_a_title_of_several_cells_is_not_taken_for_the_header(text, expected):
+    assert texts(text, "a.csv") == expected
+
+
+@pytest.mark.parametrize("header", ["name, city\n", "name,city\n\n"])
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_a_header_that_is_spaced_or_set_apart_is_not_taken_for_a_title(header, gap):
+    assert texts(f"{header}Ann,Oslo{gap}Bo,Rome\n", "a.csv") == ["name: Ann\ncity: Oslo", "name: Bo\ncity: Rome"]

@@ -26,7 +26,8 @@ def rows(numbered: Iterable[tuple[int, Sequence[str]]], place: Place) -> Iterato
     head = list(islice(filled, _LOOKAHEAD))
     if not head:
         return
-    start = _start([cells for _, cells in head])
+    titles = int(_opens_with_title(head))
+    start = titles + _start([cells for _, cells in head[titles:]])
     header = head[start][1] if _is_header(head[start][1], [cells for _, cells in head[start + 1 :]]) else []
     # A header with nothing under it is all that the table says.
     above = start + 1 if header and len(head) == start + 1 else start
@@ -62,6 +63,22 @@ def named(names: Sequence[str], cells: Sequence[str], margin: int = 0) -> tuple[
 
 def _unnamed(index: int, margin: int) -> str:
     return f"column {index + 1 - margin}" if index >= margin else f"margin {index + 1}"
+
+
+def are_names(cells: Cells) -> bool:
+    """Whether the row could be a header that names every column."""
+    return all(cells) and not any(map(_kind, cells))
+
+
+def _opens_with_title(head: list[tuple[int, Cells]]) -> bool:
+    """A title of several cells is as wide as a header, but a blank row parts it from the real one."""
+    if len(head) < 3:
+        return False
+    (first, title), (second, header), (third, _) = head[:3]
+    if second == first + 1 or third > second + 1 or not are_names(header) or not any(title[:1]):
+        return False
+    columns = zip(*(cells for _, cells in head[2:]), strict=False)
+    return sum(map(bool, title)) < len(header) or any(all(map(_kind, column)) for column in columns)
 
 
 def _start(head: list[Cells]) -> int:

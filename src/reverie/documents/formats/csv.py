@@ -30,6 +30,9 @@ def read(document: Document) -> Iterator[Row | Block | Flaw]:
         delimiter, head = declared[1], head[1:]
     else:
         delimiter = _delimiter([line for line in head if line], "\t" if extension(document.name) == "tsv" else ",")
+    if delimiter == "," and _opens_with_phrase([(line or "").strip() for line in head]):
+        title = (head[0] or "").rstrip(", \n")
+        head[0] = f'"{title}"\n'
     flaws: deque[Flaw] = deque()
     records = _records(_Feed(chain(head, lines)), delimiter, flaws)
     unfenced = ((number, cells) for number, cells in records if len(cells) != 1 or not _FENCE.fullmatch(cells[0]))
@@ -50,6 +53,17 @@ def is_table(lines: list[str]) -> bool:
     if ", " in lines[0]:
         return False
     return all(re.fullmatch(r"\S+(?: \S+){0,3}", name) and not name.endswith(".") for name in found[0])
+
+
+def _opens_with_phrase(lines: list[str]) -> bool:
+    """Whether the first line is a title such as `Sales, March`, whose commas are punctuation."""
+    filled = [line for line in lines[1:] if line.strip(",")]
+    if len(filled) < 2 or '"' in lines[0] or not re.fullmatch(r"[^,]+(?:, [^,]+)+,*", lines[0]):
+        return False
+    header = filled[0]
+    is_apart = lines[1] != header and lines[lines.index(header) + 1] == filled[1]
+    is_narrower = lines[0].count(", ") < header.count(",")
+    return ", " not in header and tables.are_names(header.split(",")) and (is_apart or is_narrower)
 
 
 def _sampled(lines: list[str], delimiter: str) -> list[list[str]]:
