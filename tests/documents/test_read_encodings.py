@@ -65,3 +65,20 @@ def test_the_stream_stays_open():
     stream = io.BytesIO(b"a")
     text_stream(Document(stream, "a")).close()
     assert not stream.closed
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("padding", ["", "x"])
+@pytest.mark.parametrize("stray", ["\0\n", "\n\0", " \0 "])
+def test_a_stray_nul_does_not_make_a_short_text_utf16(encoding, padding, stray):
+    text = f"{padding}The café opens at nine.{stray}It shuts at five, and Renée has the key.\n"
+    assert "Renée has the key" in decoded(text.encode(encoding))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "text",
+    ["上午不在办公室，下午的会议改到明天举行，请大家互相转告。\n" * 3, "Река Рона течёт на юг.\n", "はい\nいいえ\n"],
+)
+def test_unmarked_utf16_may_have_bytes_that_look_like_spaces(encoding, text):
+    assert decoded(text.encode(encoding)) == text

@@ -16,6 +16,8 @@ _CHUNK = 64 * 1024
 _CONTROL = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f]")
 #: Random bytes hold 9% of them. Text may hold a stray one.
 _MOST_CONTROLS = 0.02
+#: Prose has a space or a line end in every six bytes. Chinese in UTF-16 has such a byte by chance in every fifty.
+_FEWEST_SPACES = 0.08
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _WIDE = re.compile("[^\0-\x7f\udc80-\udcff]")
 _STRAYS = "reverie.cp1252"
@@ -93,8 +95,14 @@ def _unmarked_utf16(head: bytes) -> str | None:
         return None
     encoding = "utf-16-le" if odd > even else "utf-16-be"
     text = head.decode(encoding, "replace")[:-1]
-    spaced = max(even, odd) > len(text) / 2 or any(space in text for space in " \n\r")
-    return encoding if spaced and "\ufffd" not in text else None
+    if "\ufffd" in text:
+        return None
+    if max(even, odd) > len(text) / 2:
+        return encoding
+    # In 8-bit text a stray NUL may stand beside a space, but most of its spaces have none.
+    wide, narrow = sum(map(text.count, " \n\r")), sum(map(head[:-2].count, b" \n\r"))
+    is_narrow = narrow >= 2 * wide and (narrow > len(head) * _FEWEST_SPACES or head.isascii())
+    return encoding if wide and not is_narrow else None
 
 
 def _is_mostly_utf8(stream: IO[bytes]) -> bool:
