@@ -1,6 +1,7 @@
 """How an ingest's time and memory grow with the file: python benchmarks/ingest.py [--lines N] [--url URL]
 
-Each run is a process of its own, with the hash embedder, so the figures are Reverie's and not a model's.
+Each run is a process of its own, with the hash embedder, so the figures are Reverie's and not a model's. Times are
+CPU seconds of that process, which leaves out a database server's.
 """
 
 import argparse
@@ -31,9 +32,9 @@ def write(path: Path, first: int, last: int) -> None:
 
 def measure(url: str, dataset: str, path: Path) -> str:
     with Memory(url, dataset=dataset, embedder="hash") as memory:
-        start = time.perf_counter()
+        start = time.process_time()
         report = memory.ingest(path)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
     if not report.ok:
         raise SystemExit(str(report))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
