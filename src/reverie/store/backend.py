@@ -123,8 +123,8 @@ class Backend(ABC):
         """Apply a statement to many `Dialect.pairs`, with the parameter `dataset` bound."""
 
     @abstractmethod
-    def erase_contents(self, tx: "Transaction", which: Test, **parameters: object) -> None:
-        """Destroy those rows of `contents`."""
+    def erase_text(self, tx: "Transaction", table: Table, which: Test, **parameters: object) -> None:
+        """Destroy those rows of one of the `ERASABLE` tables."""
 
     @abstractmethod
     def finish_erasure(self, *, wait: bool) -> bool:

@@ -78,7 +78,7 @@ def contents(tx: Transaction) -> Iterator[str]:
     yield from _count(tx, s.records, ~exists().where(OWN_CONTENTS, live), "records with no text")
     yield from _count(tx, s.contents, and_(live, ~_has_record(s.contents, "seq")), "texts with no record")
     for name, table in s.metadata.tables.items():
-        if "dataset_id" in table.c and table is not s.contents:
+        if "dataset_id" in table.c and table not in s.ERASABLE:
             homeless = ~exists().where(s.datasets.c.id == table.c.dataset_id)
             yield from _count(tx, table, homeless, f"rows of {name} in no dataset")
 

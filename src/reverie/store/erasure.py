@@ -41,7 +41,7 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
         table = column.table
         which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
         if table is s.contents:
-            tx.backend.erase_contents(tx, which, seqs=seqs)
+            tx.backend.erase_text(tx, s.contents, which, seqs=seqs)
             continue
         deleted = tx.run(s.metadata.tables[table.name].delete().where(which), seqs=seqs).rowcount
         if table is s.vectors:
@@ -51,8 +51,9 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
 def drop(tx: Transaction, dataset: DatasetRow) -> None:
     """Erase a locked dataset or session, and all that is in it."""
     mark(tx)
-    tx.backend.erase_contents(tx, s.contents.c.dataset_id == dataset.id)
     for table in s.metadata.tables.values():
-        if "dataset_id" in table.c and table is not s.contents:
+        if table in s.ERASABLE:
+            tx.backend.erase_text(tx, table, table.c.dataset_id == dataset.id)
+        elif "dataset_id" in table.c:
             tx.run(table.delete().where(table.c.dataset_id == dataset.id))
     tx.run(s.datasets.delete().where(s.datasets.c.id == dataset.id))

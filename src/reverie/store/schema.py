@@ -194,7 +194,7 @@ records = Table(
     sqlite_with_rowid=False,
 )
 
-#: What a record says. Rows never change, which is what lets SQLite erase them: see `SQLite.erase_contents`.
+#: What a record says. Rows never change, which is what lets SQLite erase them: see `SQLite.erase_text`.
 contents = Table(
     "contents",
     metadata,
@@ -264,6 +264,48 @@ jobs = Table(
     Column("error", Text),
     sqlite_with_rowid=False,
 )
+
+#: State that is not memory: a run, or a thread of checkpoints. `journal` is its number in the dataset.
+journals = Table(
+    "journals",
+    metadata,
+    _key("dataset_id"),
+    _key("journal"),
+    _required("kind", Text),
+    _required("name", Text),
+    _required("author", Text),
+    _required("scope", Text),
+    _required("status", Text),
+    Column("parent", Text),  # The name of the journal that started it, and that it is erased with.
+    _required("created_at", BigInteger),
+    _required("updated_at", BigInteger),
+    Column("lease", Text),
+    Column("lease_until", BigInteger),
+    Index("journals_by_name", "dataset_id", "kind", "name", unique=True),
+    sqlite_with_rowid=False,
+)
+
+#: What happened in a journal, in order. `label` finds an entry again, and all that it says is in its payload.
+entries = Table(
+    "entries",
+    metadata,
+    _key("dataset_id"),
+    _key("journal"),
+    _key("position"),
+    _required("kind", Text),
+    _required("label", Text),
+    _required("author", Text),
+    _required("at", BigInteger),
+    _required("payload", BigInteger),
+    Index("entries_by_label", "dataset_id", "journal", "kind", "label"),
+    sqlite_with_rowid=False,
+)
+
+#: An entry's JSON. As in `contents`, rows never change.
+payloads = Table("payloads", metadata, _key("dataset_id"), _key("serial"), _required("text", Text))
+
+#: The tables that hold users' text, which is destroyed with `Backend.erase_text`.
+ERASABLE = (contents, payloads)
 
 #: What the whole store has spent on LLMs in "total", and in each month and day, such as "2030-06" and "2030-06-01".
 spending = Table("spending", metadata, _key("period", Text), _counter("calls"), _counter("tokens"))

@@ -36,7 +36,7 @@ from sqlalchemy.exc import DBAPIError
 from reverie.errors import StoreError, StoreUnavailable
 from reverie.store.backend import ORDERINGS, Backend, Dialect, Test, Transaction
 from reverie.store.scan import ScanIndex
-from reverie.store.schema import contents
+from reverie.store.schema import ERASABLE
 from reverie.values import Condition
 
 #: Long enough to wait out another process's largest batch.
@@ -194,7 +194,7 @@ class SQLite(Backend):
         rows = [{"dataset": dataset, "first": a, "second": b} for a, b in zip(firsts, seconds, strict=True)]
         tx.connection.execute(statement, rows)
 
-    def erase_contents(self, tx: Transaction, which: Test, **parameters: object) -> None:
+    def erase_text(self, tx: Transaction, table: Table, which: Test, **parameters: object) -> None:
         """Overwrite the rows with zeros of the same length, and leave them for `compact`.
 
         Deleting makes SQLite move rows between pages, and even with `secure_delete` a moved row can leave a copy
@@ -202,10 +202,10 @@ class SQLite(Backend):
         """
         zeros = {
             column.name: case((column.is_not(None), func.zeroblob(func.length(cast(column, LargeBinary)))))
-            for column in contents.c
+            for column in table.c
             if not column.primary_key
         }
-        tx.run(contents.update().where(which).values(zeros), **parameters)
+        tx.run(table.update().where(which).values(zeros), **parameters)
 
     def finish_erasure(self, *, wait: bool) -> bool:
         deadline = time.monotonic() + (TRUNCATE_SECONDS if wait else 0)
@@ -219,11 +219,12 @@ class SQLite(Backend):
 
     def compact(self) -> None:
         with self.transaction(write=True) as connection:
-            # Copying the live rows, where deleting the blank ones would move them (see `erase_contents`).
-            connection.exec_driver_sql("ALTER TABLE contents RENAME TO old_contents")
-            contents.create(connection)
-            connection.exec_driver_sql("INSERT INTO contents SELECT * FROM old_contents WHERE typeof(text) = 'text'")
-            connection.exec_driver_sql("DROP TABLE old_contents")
+            # Copying the live rows, where deleting the blank ones would move them (see `erase_text`).
+            for table in ERASABLE:
+                connection.exec_driver_sql(f"ALTER TABLE {table.name} RENAME TO old")
+                table.create(connection)
+                connection.exec_driver_sql(f"INSERT INTO {table.name} SELECT * FROM old WHERE typeof(text) = 'text'")
+                connection.exec_driver_sql("DROP TABLE old")
         with self._writing, self._translated(), closing(self._connect()) as vacuuming:
             vacuuming.execute("VACUUM")
 

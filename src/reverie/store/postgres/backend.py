@@ -191,8 +191,8 @@ class Postgres(Backend):
     ) -> None:
         tx.run(statement, dataset=dataset, firsts=firsts, seconds=seconds)
 
-    def erase_contents(self, tx: Transaction, which: Test, **parameters: object) -> None:
-        tx.run(schema.contents.delete().where(which), **parameters)
+    def erase_text(self, tx: Transaction, table: Table, which: Test, **parameters: object) -> None:
+        tx.run(table.delete().where(which), **parameters)
 
     def finish_erasure(self, *, wait: bool) -> bool:
         """Old row versions are left to vacuum. The index of a dataset that is gone is dropped."""
