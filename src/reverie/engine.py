@@ -14,6 +14,7 @@ from reverie.graph import operations as graph
 from reverie.graph import stating
 from reverie.jobs import managing, waiting
 from reverie.jobs.worker import Worker
+from reverie.learning import offering
 from reverie.limit import chosen_limit
 from reverie.models.llm.loading import load_llm
 from reverie.models.reranking import Reranking
@@ -23,6 +24,7 @@ from reverie.recall.diagnosing import diagnose
 from reverie.recall.recalling import recall
 from reverie.requests import disputes, jobs, keeping
 from reverie.requests.answering import Ask
+from reverie.requests.learning import FindProcedures
 from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
@@ -59,6 +61,7 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     jobs.CancelJobs: managing.cancel,
     Feedback: feedback.feedback,
     Diagnose: diagnose,
+    FindProcedures: offering.offer,
     r.Get: reading.get,
     r.List: reading.list_records,
     r.History: reading.history,

@@ -1,0 +1,1 @@
+"""What agents learn from their runs: episodes, procedures and lessons."""
