@@ -30,6 +30,7 @@ def test_the_exports_are_pinned():
     results += ["Ingested", "IngestedFile", "Problem"]
     results += ["Chain", "Entities", "Entity", "GraphSize", "GraphTypes", "Profile", "Relation", "Subgraph"]
     results += ["Timeline", "TimelineEvent"]
+    results += ["Briefing", "Critiqued"]
     errors = [
         "Conflict",
         "EmbedderMismatch",

@@ -2,6 +2,7 @@
 
 from reverie.answer import Answer
 from reverie.async_memory import AsyncMemory
+from reverie.briefing import Briefing, Critiqued
 from reverie.diagnosis import Diagnosis
 from reverie.entities import Chain, Entities, Entity, GraphSize, Profile, Relation, Subgraph, Timeline, TimelineEvent
 from reverie.errors import (
@@ -32,9 +33,11 @@ from reverie.requests.stating import GraphTypes
 __all__ = [
     "Answer",
     "AsyncMemory",
+    "Briefing",
     "Chain",
     "Check",
     "Conflict",
+    "Critiqued",
     "Dataset",
     "Diagnosis",
     "Dispute",

@@ -65,6 +65,8 @@ class AsyncMemory:
     recall = awaited(Memory.recall)
     answer = awaited(Memory.answer)
     feedback = awaited(Memory.feedback)
+    briefing = awaited(Memory.briefing)
+    critique = awaited(Memory.critique)
     diagnose = awaited(Memory.diagnose)
     get = awaited(Memory.get)
     update = awaited(Memory.update)

@@ -15,6 +15,7 @@ from reverie.graph import stating
 from reverie.jobs import managing, waiting
 from reverie.jobs.worker import Worker
 from reverie.learning import offering
+from reverie.learning import briefing
 from reverie.limit import chosen_limit
 from reverie.models.llm.loading import load_llm
 from reverie.models.reranking import Reranking
@@ -76,6 +77,7 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     **documents.OPERATIONS,
     **graph.OPERATIONS,
     **stating.OPERATIONS,
+    **briefing.OPERATIONS,
 }
 
 

@@ -14,6 +14,7 @@ from reverie import files, transfer
 from reverie import options as o
 from reverie import requests as r
 from reverie.answer import Answer
+from reverie.briefing import Briefing, Critiqued
 from reverie.diagnosis import Diagnosis
 from reverie.errors import InvalidInput
 from reverie.found import Found
@@ -27,6 +28,7 @@ from reverie.records import Dataset, Dispute, Kind, Page, Progress, Record, Save
 from reverie.reports import Health, Ingested, Loaded
 from reverie.requests import moving, recalled
 from reverie.requests.answering import Ask
+from reverie.requests.briefing import Brief, Critique
 from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
 from reverie.values import MAX_BATCH
@@ -146,6 +148,16 @@ class Memory:
         Votes move later rankings by a bounded amount. The opposite vote undoes one, and `helpful=None` clears them.
         """
         return self._handle.send(recalled.Feedback.on(found, helpful))
+
+    @public
+    def briefing(self, goal: str, **options: Unpack[o.BriefingOptions]) -> Briefing:
+        """What to know before planning: what is pinned or due, and the lessons, facts, procedures and episodes."""
+        return self._handle.send(Brief.of(goal=goal, **options))
+
+    @public
+    def critique(self, text: str, **options: Unpack[o.CritiqueOptions]) -> Critiqued:
+        """Keep feedback on an agent's work. A reviewer's is a lesson at once, and an evaluator's once it recurs."""
+        return self._handle.send(Critique.of(text=text, **options))
 
     @public
     def diagnose(

@@ -58,6 +58,23 @@ class RecallOptions(FilterOptions, total=False):
     method: Literal["hybrid", "keywords", "vectors"]
 
 
+class BriefingOptions(TypedDict, total=False):
+    dataset: str | None
+    scope: str | None
+    tools: Sequence[Any] | Mapping[str, Any] | None
+    run: str | None
+    limit: int
+
+
+class CritiqueOptions(TypedDict, total=False):
+    by: Literal["reviewer", "evaluator"]
+    goal: str | None
+    approach: str | None
+    run: str | None
+    dataset: str | None
+    scope: str | None
+
+
 class ListOptions(FilterOptions, total=False):
     dataset: str | None
     session: str | None

@@ -44,6 +44,8 @@ CALLS = {
     "jobs.retry": [lambda ben, it: ben.jobs.retry(it.id), lambda ben, it: ben.jobs.retry(dataset=it.name)],
     "jobs.cancel": [lambda ben, it: ben.jobs.cancel(it.id), lambda ben, it: ben.jobs.cancel(dataset=it.name)],
     "feedback": [lambda ben, it: ben.feedback(it.id), lambda ben, it: ben.feedback([it.id], helpful=None)],
+    "briefing": [lambda ben, it: ben.briefing("kiln code", dataset=it.name)],
+    "critique": [lambda ben, it: ben.critique(SECRET, by="evaluator", dataset=it.name)],
     "diagnose": [lambda ben, it: [ben.diagnose("kiln code", expect, session="s") for expect in (SECRET, it.id)]],
     "get": [
         lambda ben, it: ben.get(it.id),

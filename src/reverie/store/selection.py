@@ -49,6 +49,7 @@ class Selection:
     peers: tuple[str, str | None] | None = None
     #: Leave out facts that were read from a longer text.
     stated: bool = False
+    pinned: bool = False
 
     @classmethod
     def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
@@ -98,6 +99,8 @@ class Selection:
         if self.peers:
             tests += [func.coalesce(c.given_scope, c.scope) == self.peers[0], c.private_to == self.peers[1]]
             tests.append(c.key_id.is_(None))
+        if self.pinned:
+            tests.append(c.pinned == true())
         if self.stated:
             tests.append(not_(and_(c.derived, c.kind.in_(sorted(CONSOLIDATED)))))
         if self.categories or self.where:
