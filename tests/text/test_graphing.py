@@ -221,3 +221,29 @@ def test_any_text_gives_a_reading_whose_triples_use_its_mentions():
         assert ends <= set(reading.mentions)
         assert all(found.key for found in reading.mentions)
     assert read("", kind="fact") == Reading()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '```json\n{"issue": "Mail went twice", "cause": "It isn\'t \\"keyed\\".", "files": ["a/b.py"]}\n```',
+        """OUTCOME = dumps(
+            {
+                'issue': 'Mail went twice',  # The ticket's title {.
+                "cause": ("It isn't " '"keyed".'),
+                "files": ("a/b.py",),
+                "owner": current_user,
+            },
+            indent=2,
+        )""",
+    ],
+)
+def test_a_record_quoted_in_other_text_is_read(text):
+    assert stated(text, "passage") == ["Mail went twice cause 'It isn\\'t \"keyed\".'", "Mail went twice files a/b.py"]
+
+
+@pytest.mark.parametrize(
+    "code", ['{"port": 80}', '{"name": "Ana", "city": find("Oslo")}', '{"name": "Ana", "city": "Oslo"', '{"', "{'a'}"]
+)
+def test_a_quoted_record_that_is_nameless_computed_or_cut_off_states_nothing(code):
+    assert stated(f"x = {code}", "passage", title="Guide") == []

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from reverie.records import Kind
 from reverie.text import flattening
 from reverie.text.graphing import prose, structures
 from reverie.text.graphing.aliases import aliases
+from reverie.text.graphing.literals import quoted_records
 from reverie.text.graphing.names import mention
 from reverie.text.graphing.statements import Mention, Reading, Triple
 from reverie.text.graphing.tagging import Tagged, is_code, is_label, tagged
@@ -54,7 +56,9 @@ def read(
         return _gathered(structures.statements(record, title, is_row))
     is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _ROLES | {""}
     person = mention(speaker, "person") if speaker and is_named else None
-    return _gathered(_prose(text, kind in _STATING, person))
+    # A quoted record is not about the title of the text around it, so it must name its own subject.
+    quoted = (structures.statements(one, None, False) for one in quoted_records(text) if kind in _STATING)
+    return _gathered(chain(*quoted, _prose(text, kind in _STATING, person)))
 
 
 def _prose(text: str, is_stating: bool, speaker: Mention | None) -> Iterator[_Finding]:
