@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 
 from reverie.documents import tables
 from reverie.documents.parts import Block, Place, Row
@@ -33,7 +33,9 @@ def _unmerged(grid: Iterable[tuple[int, Sequence[Cell]]]) -> Iterator[tuple[int,
     hanging: dict[int, tuple[int, str]] = {}
     tier: tuple[int, list[str]] | None = None
     before_header = True
-    for number, cells in grid:
+    waiting = iter(grid)
+    while row := next(waiting, None):
+        number, cells = row
         texts = [cell.text for cell in cells]
         hanging = {column: held for column, held in hanging.items() if number < held[0]}
         for column, (_, text) in hanging.items() if any(texts) else ():
@@ -48,9 +50,18 @@ def _unmerged(grid: Iterable[tuple[int, Sequence[Cell]]]) -> Iterator[tuple[int,
             for column, cell in enumerate(cells):
                 if cell.across > 1:
                     texts[column : column + cell.across] = [cell.text] * cell.across
-            if any(cell.across > 1 for cell in cells) and (hanging or not texts[0]):
+            below = list(islice(waiting, 2))
+            waiting = chain(below, waiting)
+            if any(cell.across > 1 for cell in cells) and (hanging or not texts[0] or _is_upper_tier(texts, below)):
                 tier = number, texts
                 continue
         yield number, texts
     if tier:
         yield tier
+
+
+def _is_upper_tier(texts: list[str], below: list[tuple[int, Sequence[Cell]]]) -> bool:
+    """The next row names every column too, and only the one after it has figures."""
+    names, values = ([cell.text for cell in cells] for _, cells in (*below, (0, ()), (0, ()))[:2])
+    is_header = len(names) >= len(texts) and tables.are_names(texts) and tables.are_names(names)
+    return is_header and not tables.are_names([value for value in values if value])

@@ -1,0 +1,19 @@
+from reverie.documents import grids
+from reverie.documents.grids import Cell
+from reverie.documents.parts import Place
+
+
+def table(*rows):
+    header = [Cell("Name", across=2), Cell(), Cell("Home")]
+    grid = [header, *([Cell(text) for text in row] for row in rows)]
+    return [dict(row.cells) for row in grids.rows(enumerate(grid, 1), Place())]
+
+
+def test_groups_above_every_column_are_joined_to_the_names_under_them():
+    assert table(["first", "last", "floor"], ["Ana", "Ruiz", "3"]) == [
+        {"Name first": "Ana", "Name last": "Ruiz", "Home floor": "3"}
+    ]
+
+
+def test_a_row_of_words_under_a_merged_header_stays_a_row():
+    assert [row["Home"] for row in table(["Ana", "Ruiz", "Oslo"], ["Tom", "Lee", "Leeds"])] == ["Oslo", "Leeds"]
