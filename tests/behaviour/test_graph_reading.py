@@ -278,3 +278,10 @@ def test_a_field_of_a_json_record_ends_when_its_own_fact_is_superseded(memory):
     memory.resolve(keep=dispute.first.id, drop=dispute.second.id)
     now = {one.object: (one.evidence, one.disputed) for one in memory.graph.entity("Ana Silva").outgoing}
     assert now == {"Acme": ([id], False), "Oslo": ([newer], False)}
+
+
+def test_json_escapes_that_no_text_may_hold_do_not_break_an_export(memory, tmp_path):
+    memory.remember(r'{"name": "Zoe\u0000", "city": "Oslo\ud800", "mood": "\ud83d\ude00 at c:\\ud800"}', kind="passage")
+    assert {one.object for one in memory.graph.entity("Zoe").outgoing} == {"Oslo\ufffd", "😀 at c:\\ud800"}
+    memory.graph.export(tmp_path / "graph.json")
+    assert "Oslo\ufffd" in (tmp_path / "graph.json").read_text(encoding="utf-8")

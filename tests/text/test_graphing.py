@@ -247,3 +247,8 @@ def test_a_record_quoted_in_other_text_is_read(text):
 )
 def test_a_quoted_record_that_is_nameless_computed_or_cut_off_states_nothing(code):
     assert stated(f"x = {code}", "passage", title="Guide") == []
+
+
+def test_the_strings_of_a_script_are_no_entities_but_the_identifiers_in_them_are():
+    script = 'STEPS = [\n    "Ask why it failed, "\n    "Then read a/b.py first.",\n]\nf(\n    help="What it does."\n)'
+    assert set(types(script, "passage")) == {"STEPS", "a/b.py"}

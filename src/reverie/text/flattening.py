@@ -12,6 +12,8 @@ _LONGEST_LIST = 8
 _LONGEST_LIST_CHARACTERS = 200
 #: Only the innermost keys name a value, so that a deep record costs no more than a flat one.
 _MOST_KEYS = 6
+#: JSON can spell a NUL or a lone surrogate, which no text may hold. The group is for escapes that only look like them.
+_UNSTORABLE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u(?:0000|d[89a-f]\w\w)", re.IGNORECASE)
 
 
 def parsed(text: str) -> dict[str, Any] | list[Any] | None:
@@ -19,6 +21,7 @@ def parsed(text: str) -> dict[str, Any] | list[Any] | None:
     text = text.strip()
     if text[:1] + text[-1:] not in ("{}", "[]"):
         return None
+    text = _UNSTORABLE.sub(lambda found: found[1] or ("" if found[0] == r"\u0000" else "\ufffd"), text)
     try:
         value: dict[str, Any] | list[Any] = json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):

@@ -1,7 +1,6 @@
 """Records quoted inside other text: a JSON object in a README, or a Python dict in a script."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from reverie.text.flattening import parsed
@@ -16,13 +15,17 @@ _AS_JSON = {"(": "[", ")": "]", "True": "true", "False": "false"} | {
 _OPENS, _CLOSES = ("{", "["), ("}", "]")
 
 
-def quoted_records(text: str) -> Iterator[dict[str, Any] | list[Any]]:
-    """A variable reads as null, and an object that holds any other expression is passed over."""
-    position = 0
+def quoted_records(text: str) -> tuple[list[dict[str, Any] | list[Any]], str]:
+    """The records, and the rest of the text. A variable reads as null; with any other expression it is no record."""
+    records, rest = [], []
+    position = taken = 0
     while opening := _OPENING.search(text, position):
         tokens, position = _as_json(text, opening.start())
         if record := parsed("".join(tokens)):
-            yield record
+            records.append(record)
+            rest.append(text[taken : opening.start()])
+            taken = position
+    return records, "{}".join([*rest, text[taken:]])
 
 
 def _as_json(text: str, position: int) -> tuple[list[str], int]:

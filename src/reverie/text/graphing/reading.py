@@ -35,7 +35,10 @@ _NEGATION = re.compile(
 _CONTRAST = re.compile(r",? (?:because|but|so|although|though|which|who) |, not ")
 _CODE_LINE = re.compile(
     r"[{};]\s*\Z|\A\s*(?:def|class|import|from|return|func|fn|const|let|var|if|for) | [=!:+]?= |\A\s*(?://|@)"
+    r'|\A\w+="'
 )
+#: An indented line that is one string, as in a list or a long argument.
+_STRING_LINE = re.compile(r'\s+"([^"]*)",?')
 _MARKUP = re.compile(r"\A\s*(?:[-*+>•]|#{1,6}|\d{1,3}[.)])\s+|\*\*")
 #: A long line that stops in mid-sentence was wrapped to fit a page.
 _WRAPPED = re.compile(r"\n(?<=.{50}[\w,]\n)(?=[a-z]+ )")
@@ -56,8 +59,9 @@ def read(
         return _gathered(structures.statements(record, title, is_row))
     is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _ROLES | {""}
     person = mention(speaker, "person") if speaker and is_named else None
+    records, text = quoted_records(text) if kind in _STATING else ([], text)
     # A quoted record is not about the title of the text around it, so it must name its own subject.
-    quoted = (structures.statements(one, None, False) for one in quoted_records(text) if kind in _STATING)
+    quoted = (structures.statements(one, None, False) for one in records)
     return _gathered(chain(*quoted, _prose(text, kind in _STATING, person)))
 
 
@@ -66,8 +70,10 @@ def _prose(text: str, is_stating: bool, speaker: Mention | None) -> Iterator[_Fi
     for line in _WRAPPED.sub(" ", text).splitlines():
         if line.lstrip().startswith("```"):
             is_fenced = not is_fenced
+        elif string := _STRING_LINE.fullmatch(line):
+            yield from _identifiers(string[1])
         elif is_fenced or (not line.endswith(".") and _CODE_LINE.search(line.strip())):
-            yield from (mention(word) for word in tagged(line).words if is_code(word) and _is_identifier(word))
+            yield from _identifiers(line)
         else:
             previous = ""
             for sentence in sentences(_MARKUP.sub("", line)):
@@ -87,6 +93,10 @@ def _resolved(clause: str, previous: str) -> str:
     """After "The airline moved our flight", "it" could be either."""
     is_unclear = clause[:2].lower() == "it" and _SECOND_THING.search(previous)
     return with_antecedent(clause, previous) if previous and not is_unclear else clause
+
+
+def _identifiers(code: str) -> Iterator[Mention]:
+    return (mention(word) for word in tagged(code).words if is_code(word) and _is_identifier(word))
 
 
 def _is_identifier(word: str) -> bool:
