@@ -290,3 +290,10 @@ def test_the_async_twin_reports_progress_in_bytes(url, guide):
     steps = []
     assert asyncio.run(run()).ok
     assert (steps[-1].done, steps[-1].remaining) == (len(GUIDE), 0)
+
+
+def test_the_words_of_a_coloured_log_can_be_found(memory, tmp_path):
+    (log := tmp_path / "build.log").write_text("\x1b[1;32mInitech uses Kafka.\x1b[0m\x1b[K\n")
+    memory.ingest(log)
+    assert memory.recall("Initech")[0].text == "Initech uses Kafka."
+    assert [one.object for one in memory.graph.entity("Initech").outgoing] == ["Kafka"]

@@ -23,6 +23,8 @@ _BOUNDS = [
     for bound in (r"\n[ \t]*\n", r"""[.!?…]["'”’)]?(?:[ \t]*\n|[ \t]+)|[。！？][」』”）]?""", r"\n", r"[ \t]+")
 ]
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+#: A saved log keeps its terminal colours, and their last letter would become part of the next word.
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 #: A piece of text, what parts it from the piece before, and where it is.
 Piece = tuple[str, str, Place]
@@ -146,7 +148,7 @@ def _storable(part: Part, title: str | None) -> Iterator[Part]:
 
 
 def _clean(text: str) -> str:
-    return _UNSTORABLE.sub(lambda found: "" if found[0] == "\0" else "\ufffd", text)
+    return _UNSTORABLE.sub(lambda found: "" if found[0] == "\0" else "\ufffd", _COLOUR.sub("", text))
 
 
 def _label(text: str | None, limit: int) -> str | None:
