@@ -30,7 +30,10 @@ def test_the_exports_are_pinned():
     results += ["Ingested", "IngestedFile", "Problem"]
     results += ["Chain", "Entities", "Entity", "GraphSize", "GraphTypes", "Profile", "Relation", "Subgraph"]
     results += ["Timeline", "TimelineEvent"]
-    results += ["Briefing", "Critiqued"]
+    results += ["Briefing", "Critiqued", "AgentCall", "current_call"]
+    results += ["AsyncSession", "Session", "SessionInfo", "Window"]
+    results += ["Procedure", "ProcedureStep", "steps_from_messages"]
+    results += ["Checkpoint", "CheckpointThread"]
     errors = [
         "Conflict",
         "EmbedderMismatch",

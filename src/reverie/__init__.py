@@ -1,5 +1,6 @@
 """Memory for AI agents: relevant, still true, scoped, sourced and erasable."""
 
+from reverie.agents.call import AgentCall, current_call
 from reverie.answer import Answer
 from reverie.async_memory import AsyncMemory
 from reverie.briefing import Briefing, Critiqued
@@ -21,21 +22,30 @@ from reverie.errors import (
     StoreUnavailable,
 )
 from reverie.found import Found
+from reverie.learning.messages import steps_from_messages
 from reverie.lens import Lens
 from reverie.limit import LLMLimit
 from reverie.memory import Memory
 from reverie.permissions import Grant
+from reverie.procedure import Procedure, ProcedureStep
 from reverie.records import Dataset, Dispute, Job, Match, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
+from reverie.requests.conversations import SessionInfo, Window
+from reverie.requests.checkpoints import Checkpoint, CheckpointThread
 from reverie.requests.keeping import Improved, LeftBehind, Policy
 from reverie.requests.stating import GraphTypes
+from reverie.session import AsyncSession, Session
 
 __all__ = [
+    "AgentCall",
     "Answer",
     "AsyncMemory",
+    "AsyncSession",
     "Briefing",
     "Chain",
     "Check",
+    "Checkpoint",
+    "CheckpointThread",
     "Conflict",
     "Critiqued",
     "Dataset",
@@ -67,6 +77,8 @@ __all__ = [
     "PermissionDenied",
     "Policy",
     "Problem",
+    "Procedure",
+    "ProcedureStep",
     "Profile",
     "Progress",
     "Record",
@@ -75,6 +87,8 @@ __all__ = [
     "ReverieError",
     "ReverieWarning",
     "Saved",
+    "Session",
+    "SessionInfo",
     "Stats",
     "StoreError",
     "StoreUnavailable",
@@ -82,4 +96,7 @@ __all__ = [
     "Timeline",
     "TimelineEvent",
     "Tree",
+    "Window",
+    "steps_from_messages",
+    "current_call",
 ]

@@ -7,17 +7,24 @@ import functools
 import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from datetime import timedelta
 from itertools import islice
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from reverie import options as o
+from reverie.agents.settings import AgentSettings
+from reverie.checkpoints import AsyncCheckpoints
 from reverie.errors import InvalidInput
-from reverie.handle import awaited
+from reverie.handle import awaited, public
 from reverie.job_queue import AsyncJobs
 from reverie.knowledge import AsyncGraph
 from reverie.memory import Memory
 from reverie.permissions import AsyncAccess
 from reverie.records import Record
+from reverie.session import AsyncSession
+
+if TYPE_CHECKING:
+    from reverie.agents.decorating import Agent
 
 
 class Listing:
@@ -66,18 +73,24 @@ class AsyncMemory:
     answer = awaited(Memory.answer)
     feedback = awaited(Memory.feedback)
     briefing = awaited(Memory.briefing)
+    llm = awaited(Memory.llm)
     critique = awaited(Memory.critique)
     diagnose = awaited(Memory.diagnose)
     get = awaited(Memory.get)
     update = awaited(Memory.update)
     history = awaited(Memory.history)
     restore = awaited(Memory.restore)
+    renew = awaited(Memory.renew)
     conflicts = awaited(Memory.conflicts)
     resolve = awaited(Memory.resolve)
     extract = awaited(Memory.extract)
     improve = awaited(Memory.improve)
+    record_episode = awaited(Memory.record_episode)
+    procedures = awaited(Memory.procedures)
     policy = awaited(Memory.policy)
     forget = awaited(Memory.forget)
+    sessions = awaited(Memory.sessions)
+    clean_sessions = awaited(Memory.clean_sessions)
     datasets = awaited(Memory.datasets)
     tree = awaited(Memory.tree)
     stats = awaited(Memory.stats)
@@ -100,6 +113,11 @@ class AsyncMemory:
         return AsyncJobs(lambda: self._open().jobs)
 
     @property
+    def checkpoints(self) -> AsyncCheckpoints:
+        """Opaque, ordered state snapshots by thread, for other frameworks' engines."""
+        return AsyncCheckpoints(lambda: self._open().checkpoints)
+
+    @property
     def graph(self) -> AsyncGraph:
         """The entities that records mention, and how they are related."""
         return AsyncGraph(lambda: self._open().graph)
@@ -107,6 +125,20 @@ class AsyncMemory:
     def list(self, **options: Unpack[o.ListOptions]) -> Listing:
         """The records of a dataset or a session, for `async for` or `await`."""
         return Listing(lambda: self._open().list(**options))
+
+    def session(self, id: str, *, idle: timedelta | None = None) -> AsyncSession:
+        """A conversation's history, whose methods are awaited."""
+        return AsyncSession(lambda: self._open().session(id, idle=idle), id, idle)
+
+    @public
+    def agent(self, **options: Unpack[o.AgentOptions]) -> Agent:
+        """`Memory.agent`, which is not awaited. The store is opened when a decorated function is first called."""
+        from reverie.agents.decorating import Agent
+
+        settings = AgentSettings.of(**options)
+        if self._memory is not None:
+            settings.require_reach(self._memory._handle.caller)
+        return Agent(lambda: self._open()._handle, settings)
 
     def view(self, **limits: Unpack[o.ViewOptions]) -> Self:
         """A handle on the same store that reaches no further than this one."""

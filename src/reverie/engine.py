@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
-from reverie import reading, sharing
+from reverie import checkpointing, reading, sharing
 from reverie import requests as r
 from reverie.asking import Asker, set_limit
 from reverie.errors import InvalidInput, PermissionDenied
@@ -14,29 +14,34 @@ from reverie.graph import operations as graph
 from reverie.graph import stating
 from reverie.jobs import managing, waiting
 from reverie.jobs.worker import Worker
-from reverie.learning import offering
-from reverie.learning import briefing
+from reverie.learning import briefing, offering
+from reverie.learning import keeping as learning
 from reverie.limit import chosen_limit
 from reverie.models.llm.loading import load_llm
 from reverie.models.reranking import Reranking
 from reverie.moving import operations as moving
 from reverie.recall.answering import answer
+from reverie.recall.completing import complete
 from reverie.recall.diagnosing import diagnose
 from reverie.recall.recalling import recall
 from reverie.requests import disputes, jobs, keeping
 from reverie.requests.answering import Ask
+from reverie.requests.completing import Complete
+from reverie.requests.conversations import Condense
 from reverie.requests.learning import FindProcedures
 from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
 from reverie.writing import (
+    condensing,
+    conversations,
     documents,
     extracting,
     feedback,
     forgetting,
-    improving,
     policy,
     remembering,
+    renewing,
     resolving,
     superseding,
     upkeep,
@@ -48,15 +53,17 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.Remember: remembering.remember,
     r.Update: remembering.update,
     r.Restore: superseding.restore,
+    r.Renew: renewing.renew,
     r.Extract: extracting.extract_facts,
     disputes.ListConflicts: resolving.list_conflicts,
     disputes.Resolve: resolving.resolve,
     keeping.GetPolicy: policy.get_policy,
     keeping.SetPolicy: policy.set_policy,
-    keeping.Improve: improving.improve,
+    keeping.Improve: learning.improve,
     r.Forget: forgetting.forget,
     r.Recall: recall,
     Ask: answer,
+    Complete: complete,
     jobs.ListJobs: managing.list_jobs,
     jobs.RetryJobs: managing.retry,
     jobs.CancelJobs: managing.cancel,
@@ -72,7 +79,10 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.CatchUp: upkeep.catch_up,
     r.SwitchEmbedder: upkeep.switch_embedder,
     r.Compact: upkeep.compact,
+    Condense: condensing.condense,
+    **conversations.OPERATIONS,
     **sharing.OPERATIONS,
+    **checkpointing.OPERATIONS,
     **moving.OPERATIONS,
     **documents.OPERATIONS,
     **graph.OPERATIONS,

@@ -13,8 +13,10 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
 from reverie import files, transfer
 from reverie import options as o
 from reverie import requests as r
+from reverie.agents.settings import AgentSettings
 from reverie.answer import Answer
 from reverie.briefing import Briefing, Critiqued
+from reverie.checkpoints import Checkpoints
 from reverie.diagnosis import Diagnosis
 from reverie.errors import InvalidInput
 from reverie.found import Found
@@ -24,16 +26,21 @@ from reverie.knowledge import Graph
 from reverie.lens import Lens
 from reverie.limit import LLMLimit
 from reverie.permissions import Access
+from reverie.procedure import Procedure
 from reverie.records import Dataset, Dispute, Kind, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Health, Ingested, Loaded
 from reverie.requests import moving, recalled
 from reverie.requests.answering import Ask
 from reverie.requests.briefing import Brief, Critique
+from reverie.requests.conversations import CleanSessions, ListSessions, SessionInfo
 from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
-from reverie.values import MAX_BATCH
+from reverie.requests.learning import FindProcedures
+from reverie.session import Session
+from reverie.values import MAX_BATCH, MAX_LIMIT
 
 if TYPE_CHECKING:
+    from reverie.agents.decorating import Agent
     from reverie.models.embedder import Embedder
     from reverie.models.llm.protocol import LLM
     from reverie.models.reranker import Reranker
@@ -92,6 +99,11 @@ class Memory:
     def jobs(self) -> Jobs:
         """The work that waits for an LLM."""
         return Jobs(self._handle)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        """Opaque, ordered state snapshots by thread, for other frameworks' engines."""
+        return Checkpoints(self._handle)
 
     @property
     def graph(self) -> Graph:
@@ -155,6 +167,30 @@ class Memory:
         return self._handle.send(Brief.of(goal=goal, **options))
 
     @public
+    def agent(self, **options: Unpack[o.AgentOptions]) -> Agent:
+        """A decorator that recalls by `query` or `query_from` before each call, and with `trace` records the call."""
+        from reverie.agents.decorating import Agent  # Keeps the text rules out of `import reverie`.
+
+        settings = AgentSettings.of(**options)
+        settings.require_reach(self._handle.caller)
+        return Agent(lambda: self._handle, settings)
+
+    @public
+    def llm(
+        self,
+        prompt: str,
+        *,
+        system: str | None = None,
+        output: Any = str,
+        context: Found | Briefing | Literal[False] | None = None,
+        max_tokens: int | None = None,
+    ) -> Any:
+        """Ask the LLM for a text or a value of the type `output`. `context` defaults to the agent's memory."""
+        from reverie.agents.prompting import ask
+
+        return ask(self._handle, prompt, system, output, context, max_tokens)
+
+    @public
     def critique(self, text: str, **options: Unpack[o.CritiqueOptions]) -> Critiqued:
         """Keep feedback on an agent's work. A reviewer's is a lesson at once, and an evaluator's once it recurs."""
         return self._handle.send(Critique.of(text=text, **options))
@@ -214,6 +250,11 @@ class Memory:
         return self._handle.send(r.Restore.of(id=id))
 
     @public
+    def renew(self, id: str, expires: o.When | timedelta) -> Record:
+        """Put off a current record's expiry, with no new version. It is never brought forward."""
+        return self._handle.send(r.Renew.of(id=id, expires=expires))
+
+    @public
     def conflicts(
         self, *, dataset: str | None = None, scope: str | None = None, limit: int = 100
     ) -> builtins.list[Dispute]:
@@ -238,8 +279,34 @@ class Memory:
         sessions: Sequence[str] | None = None,
         promote: Literal["verified", "all"] = "verified",
     ) -> Improved:
-        """Promote the sessions' notes, erase what has expired, merge repeats and refresh summaries."""
+        """Promote the sessions' notes, erase what has expired, merge repeats, summarise and learn procedures."""
         return self._handle.send(Improve.of(dataset=dataset, sessions=sessions, promote=promote))
+
+    @public
+    def record_episode(
+        self, goal: str, steps: Iterable[Mapping[str, Any]], *, success: bool, **options: Unpack[o.EpisodeOptions]
+    ) -> Saved:
+        """Store one attempt at a goal, for `improve` to learn from. `steps` are dicts of tool, args, result and ok."""
+        from reverie.learning.episodes import episode_note
+
+        return self._handle.send(r.Remember(notes=(episode_note(goal, steps, success=success, **options),)))[0]
+
+    @public
+    def procedures(
+        self,
+        goal: str | None = None,
+        limit: int | None = None,
+        *,
+        tools: Iterable[object] | None = None,
+        scope: str | None = None,
+        dataset: str | None = None,
+    ) -> builtins.list[Procedure]:
+        """The procedures to suggest for a goal, best first and three by default. With no goal, all, retired or not.
+
+        `tools` are the names or definitions of those at hand. A procedure that needs any other is left out.
+        """
+        limit = MAX_LIMIT if goal is None and limit is None else limit
+        return self._handle.send(FindProcedures.of(goal=goal, limit=limit, tools=tools, scope=scope, dataset=dataset))
 
     @public
     def policy(
@@ -274,6 +341,21 @@ class Memory:
         view._handle = Handle(self._handle.transport, self._handle.caller.narrowed(r.View.of(**limits)))
         view._is_view = True
         return view
+
+    @public
+    def session(self, id: str, *, idle: timedelta | None = None) -> Session:
+        """A conversation's history. What is done through it keeps it for `idle`, by default `session_idle`."""
+        return Session(self._handle, id, idle)
+
+    @public
+    def sessions(self) -> builtins.list[SessionInfo]:
+        """This user's sessions that have not expired, oldest first."""
+        return self._handle.send(ListSessions())
+
+    @public
+    def clean_sessions(self) -> int:
+        """Erase this user's expired sessions or, for the store's owner, everyone's, and return how many."""
+        return self._handle.send(CleanSessions())
 
     @public
     def datasets(self) -> builtins.list[Dataset]:

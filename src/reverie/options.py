@@ -75,9 +75,26 @@ class CritiqueOptions(TypedDict, total=False):
     scope: str | None
 
 
+class AgentOptions(FilterOptions, total=False):
+    query: str | None
+    query_from: str | None
+    recall: bool
+    trace: bool
+    name: str | None
+    instructions: str | None
+    max_tokens: int
+    dataset: str | None
+    datasets: Sequence[str] | None
+    session: str | None
+    limit: int
+    lens: Lens | str | None
+    depth: Literal["fast", "auto", "deep"]
+
+
 class ListOptions(FilterOptions, total=False):
     dataset: str | None
     session: str | None
+    key: str | None
     status: Status | Literal["all"]
 
 
@@ -117,6 +134,7 @@ class ForgetOptions(GetOptions, total=False):
     user: str | None
     everything: bool
     sources: bool
+    derived: bool
     dry_run: bool
 
 
@@ -126,3 +144,13 @@ class ViewOptions(TypedDict, total=False):
     user: str | None
     lens: Lens | str | None
     read_only: bool | None
+
+
+class EpisodeOptions(TypedDict, total=False):
+    outcome: str | None
+    #: The ids of the procedures that it followed.
+    followed: Sequence[str]
+    scope: str | None
+    dataset: str | None
+    private: bool | None
+    verified: bool | None

@@ -13,9 +13,12 @@ class ProcedureStep:
     optional: bool = False
     #: It was often done several times, with other values.
     repeats: bool = False
+    #: The slots of later steps whose values are in its result.
+    finds: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         call = f"{self.tool}({', '.join(f'{name}={slot}' for name, slot in self.args.items())})"
+        call += f" to find {', '.join(self.finds)}" if self.finds else ""
         notes = [note for note, holds in (("if needed", self.optional), ("repeat as needed", self.repeats)) if holds]
         return f"{call}, {' and '.join(notes)}" if notes else call
 
@@ -36,9 +39,9 @@ class Procedure:
     pitfalls: list[str] = field(default_factory=list)
     #: The ids of the episodes that it was learned from.
     episodes: list[str] = field(default_factory=list)
-    #: The episodes that did it, or said that they followed it, and succeeded.
+    #: The episodes that took its steps, or said that they followed it, and succeeded.
     successes: int
-    #: The episodes that said that they followed it, and failed.
+    #: Those that failed.
     failures: int = 0
     #: A part that several procedures share, and not a whole task.
     subroutine: bool = False

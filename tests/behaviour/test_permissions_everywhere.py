@@ -14,7 +14,8 @@ from uuid import uuid4
 
 import pytest
 
-from reverie import AsyncMemory, InvalidInput, Memory, ReverieError
+from reverie import AsyncMemory, InvalidInput, Memory, ReverieError, current_call
+from reverie.checkpoints import AsyncCheckpoints, Checkpoints
 from reverie.job_queue import AsyncJobs, Jobs
 from reverie.knowledge import AsyncGraph, Graph
 from reverie.permissions import Access, AsyncAccess
@@ -46,6 +47,10 @@ CALLS = {
     "feedback": [lambda ben, it: ben.feedback(it.id), lambda ben, it: ben.feedback([it.id], helpful=None)],
     "briefing": [lambda ben, it: ben.briefing("kiln code", dataset=it.name)],
     "critique": [lambda ben, it: ben.critique(SECRET, by="evaluator", dataset=it.name)],
+    "agent": [
+        lambda ben, it: ben.agent(query="kiln code", dataset=it.name, session="s")(lambda: current_call.get())(),
+    ],
+    "llm": [lambda ben, it: ben.llm("What is the kiln code?")],
     "diagnose": [lambda ben, it: [ben.diagnose("kiln code", expect, session="s") for expect in (SECRET, it.id)]],
     "get": [
         lambda ben, it: ben.get(it.id),
@@ -56,10 +61,21 @@ CALLS = {
     "update": [lambda ben, it: ben.update(it.id, text="New"), lambda ben, it: ben.update(it.id, text=SECRET)],
     "history": [lambda ben, it: ben.history(it.id)],
     "restore": [lambda ben, it: ben.restore(it.id)],
+    "renew": [lambda ben, it: ben.renew(it.id, "2040-01-01")],
+    "checkpoints.put": [lambda ben, it: ben.checkpoints.put("kiln", "New", dataset=it.name)],
+    "checkpoints.attach": [lambda ben, it: ben.checkpoints.attach("kiln", "1", {"a": "New"}, dataset=it.name)],
+    "checkpoints.get": [lambda ben, it: ben.checkpoints.get("kiln", dataset=it.name)],
+    "checkpoints.list": [lambda ben, it: ben.checkpoints.list("kiln", dataset=it.name)],
+    "checkpoints.threads": [lambda ben, it: ben.checkpoints.threads(dataset=it.name)],
+    "checkpoints.copy": [lambda ben, it: ben.checkpoints.copy("kiln", "mine", dataset=it.name)],
+    "checkpoints.prune": [lambda ben, it: ben.checkpoints.prune("kiln", dataset=it.name)],
+    "checkpoints.forget": [lambda ben, it: ben.checkpoints.forget("kiln", dataset=it.name)],
     "conflicts": [lambda ben, it: ben.conflicts(dataset=it.name)],
     "resolve": [lambda ben, it: ben.resolve(keep=it.id, drop="another")],
     "extract": [lambda ben, it: ben.extract("What is the kiln code?")],
     "improve": [lambda ben, it: ben.improve(it.name), lambda ben, it: ben.improve(it.name, sessions=["s"])],
+    "record_episode": [lambda ben, it: ben.record_episode("Fire the kiln", [], success=True, dataset=it.name)],
+    "procedures": [lambda ben, it: ben.procedures("Fire the kiln", dataset=it.name)],
     "policy": [lambda ben, it: ben.policy(it.name), lambda ben, it: ben.policy(it.name, redact=False)],
     "forget": [
         lambda ben, it: ben.forget(it.id),
@@ -76,6 +92,14 @@ CALLS = {
         lambda ben, it: ben.view(dataset=it.name).get(it.id),
         lambda ben, it: ben.view(dataset=it.name).datasets(),
     ],
+    "session": [
+        lambda ben, it: Blocking(ben.session("s"), set()).window(500, strategy="summary"),
+        lambda ben, it: Blocking(ben.session("s"), set()).add({"role": "user", "content": SECRET}),
+        lambda ben, it: Blocking(ben.session("s"), set()).pin(SECRET, key="code"),
+        lambda ben, it: Blocking(ben.session("s"), set()).forget(),
+    ],
+    "sessions": [lambda ben, it: ben.sessions()],
+    "clean_sessions": [lambda ben, it: ben.clean_sessions()],
     "datasets": [lambda ben, it: ben.datasets()],
     "tree": [lambda ben, it: ben.tree(dataset=it.name)],
     "stats": [lambda ben, it: ben.stats()],
@@ -140,7 +164,7 @@ class Blocking:
 
     def __getattr__(self, name):
         member = getattr(self._handle, name)
-        if isinstance(member, Access | AsyncAccess | Jobs | AsyncJobs | Graph | AsyncGraph):
+        if isinstance(member, Access | AsyncAccess | Checkpoints | AsyncCheckpoints | Jobs | AsyncJobs | Graph | AsyncGraph):
             return Blocking(member, self._used, f"{name}.")
         self._used.add(self._prefix + name)
         return lambda *args, **options: self._finished(member(*args, **options))
@@ -195,11 +219,14 @@ def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, 
     def hers():
         places = [{"dataset": "acme"}, {"dataset": "main"}, {"session": "s"}]
         records = [list(ana.list(status="all", **place)) for place in places]
+        records += [ana.checkpoints.list("kiln", dataset=name) for name in ("acme", "main")]
         return records, ana.datasets(), ana.access.grants("acme"), memory.access.groups()
 
     expected = answers(str(uuid4()))
     id = ana.remember(SECRET, dataset="acme", key="code").id
     ana.remember_many([{"text": SECRET, "key": "code"}, {"text": SECRET, "session": "s"}])
+    for name in ("acme", "acme", "main"):
+        ana.checkpoints.put("kiln", SECRET, id=str(uuid4()), dataset=name)
     memory.access.add_member("potters", "cy")
     ana.access.grant("potters", "acme", ["read", "write", "delete", "share"])
     before = hers()

@@ -23,8 +23,10 @@ from reverie.cli.commands import (
     keeping,
     moving,
     overview,
+    procedures,
     recall,
     remember,
+    sessions,
     upkeep,
     versions,
 )
@@ -56,10 +58,12 @@ _TRUTH: Verbs = {
     "resolve": disputes.resolve,
     "extract": keeping.extract,
     "improve": keeping.improve,
+    "procedures": procedures.procedures,
     "policy": keeping.policy,
 }
 _STORE: Verbs = {
     "datasets": overview.datasets,
+    "sessions": sessions.sessions,
     "tree": overview.tree,
     "stats": overview.stats,
     "flush": upkeep.flush,
@@ -74,7 +78,7 @@ _MOVING: Verbs = {
     "backup": moving.backup,
     "doctor": moving.doctor,
 }
-_EVALS: Verbs = {"retrieval": evaluate.retrieval, "facts": evaluate_facts.facts}
+_EVALS: Verbs = {"retrieval": evaluate.retrieval, "facts": evaluate_facts.facts, "procedures": procedures.evaluate}
 
 
 def build() -> TyperGroup:

@@ -39,6 +39,7 @@ class Episode:
     goal: str
     steps: list[Step]
     success: bool
+    outcome: str = ""
 
 
 class _GivenStep(Checked):
@@ -71,6 +72,8 @@ def episode_note(
     followed: Sequence[str] = (),
     scope: str | None = None,
     dataset: str | None = None,
+    private: bool | None = None,
+    verified: bool | None = None,
 ) -> Note:
     """The note that stores an episode. Values that are huge are cut, and those that are not JSON become text."""
     given = _Given.of(goal=goal, success=success, outcome=outcome, run=run, followed=followed)
@@ -87,6 +90,8 @@ def episode_note(
         origin="agent",
         scope=scope,
         dataset=dataset,
+        private=private,
+        verified=verified,
         categories=[following(id) for id in ids],
         metadata={"goal": goal, "success": success, "outcome": outcome or None, "run": run, "followed": ids}
         | {"steps": kept},
@@ -103,7 +108,7 @@ def read_episode(record: Record) -> Episode | None:
     ):
         return None
     read = [Step(step["tool"], step["args"], step.get("result"), bool(step.get("ok", True))) for step in steps]
-    return Episode(record.id, goal, read, success)
+    return Episode(record.id, goal, read, success, str(record.metadata.get("outcome") or ""))
 
 
 def _kept(steps: object) -> list[dict[str, Any]]:

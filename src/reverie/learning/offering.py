@@ -1,39 +1,153 @@
-"""Choosing the procedures to suggest for a goal."""
+"""Choosing the procedures to suggest for a goal, by how well they fit it and how they have done."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any, Literal
 
+from reverie.errors import ModelError
+from reverie.learning import goals
+from reverie.learning.episodes import following
+from reverie.learning.goals import Cue, Matcher
+from reverie.models.embedder import embed_queries
 from reverie.procedure import Procedure, ProcedureStep
+from reverie.records import Record
 from reverie.requests import Caller
 from reverie.requests.learning import FindProcedures
 from reverie.runtime import Runtime
-from reverie.store import access, rows
+from reverie.store import access, relations, rows
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
 
+Outcome = Literal["succeeded", "failed"]
 
-def _visible(runtime: Runtime, caller: Caller, name: str | None, scope: str | None) -> list[Procedure]:
-    selection = Selection.of(caller, scope, status="current", kinds=("procedure",))
+#: Failures in a row that retire a procedure: the first if it has failed as often as not, the second in any case.
+_DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
+#: Of the episodes that said that they followed a procedure, this many of the newest are counted.
+_MOST_FOLLOWERS = 500
+#: Below this fit, a goal has little more than a common word in common with a procedure.
+_LEAST_FIT = 0.2
+#: A part of a task is of less use than the whole.
+_SUBROUTINE_WEIGHT = 0.6
+#: How much the rate of success counts beside the fit. A procedure for another task is no use however well it does.
+_RELIABILITY_POWER = 0.25
+#: An unknown word is read as a known one whose vector is this close, as a share of the embedder's range.
+_SYNONYM = 0.6
+_MOST_WORDS = 400
+_POSITIONAL = re.compile(r"arg\d+|input")
+
+
+def latest(tx: Transaction, dataset: DatasetRow, selection: Selection, count: int | None = None) -> list[Stored]:
+    """The newest of the selected records, oldest first."""
+    seqs = Search(tx, dataset, selection).everything()[-count if count else 0 :].tolist()
+    return sorted(rows.with_seqs(tx, dataset, selection, seqs), key=lambda stored: stored.seq) if seqs else []
+
+
+def as_procedure(record: Record, outcomes: Sequence[Outcome]) -> Procedure:
+    """`outcomes` are those of the episodes that followed it, oldest first."""
+    successes, failures = outcomes.count("succeeded"), outcomes.count("failed")
+    streak = len([*takewhile("failed".__eq__, reversed(outcomes))])
+    told = ("name", "description", "version", "prerequisites", "pitfalls", "episodes", "subroutine")
+    return Procedure(
+        id=record.id,
+        steps=[ProcedureStep(**step) for step in record.metadata["steps"]],
+        successes=successes,
+        failures=failures,
+        retired=streak >= (_DOUBTFUL_STREAK if failures >= successes else _HOPELESS_STREAK),
+        **{name: record.metadata[name] for name in told},
+    )
+
+
+def _load(runtime: Runtime, caller: Caller, name: str | None, scope: str | None) -> list[tuple[Procedure, list[Cue]]]:
+    """The procedures that the caller can see, each with its record as of now."""
     with runtime.store.read() as tx:
         if (dataset := access.require(tx, caller, name, "read")) is None:
             return []
-        found = rows.with_seqs(tx, dataset, selection, Search(tx, dataset, selection).everything().tolist())
-    return [
-        Procedure(
-            id=record.id,
-            name=record.title or "",
-            version=record.metadata["version"],
-            steps=[ProcedureStep(**step) for step in record.metadata["steps"]],
-            successes=record.metadata["successes"],
-        )
-        for record in (stored.record for stored in found)
-        if record.derived
-    ]
-
-
-def offer(runtime: Runtime, caller: Caller, request: FindProcedures) -> list[Procedure]:
-    return _visible(runtime, caller, request.dataset, request.scope)[: request.limit]
+        found = latest(tx, dataset, Selection.of(caller, scope, status="current", kinds=("procedure",)))
+        if not (found := [one for one in found if one.record.derived]):
+            return []
+        sources = relations.sources_of(tx, dataset, [one.seq for one in found])
+        marks = tuple(following(one.record.id) for one in found)
+        guided = Selection.of(caller, status="current", kinds=("episode",), categories=marks)
+        followers = latest(tx, dataset, guided, _MOST_FOLLOWERS)
+    loaded = []
+    for stored in found:
+        record = stored.record
+        outcomes = dict(zip(sorted(sources[stored.seq]), record.metadata["outcomes"], strict=False))
+        for one in followers:
+            if following(record.id) in one.record.categories:
+                outcomes[one.seq] = "succeeded" if one.record.metadata.get("success") else "failed"
+        history = [outcome for _, outcome in sorted(outcomes.items()) if outcome]
+        loaded.append((as_procedure(record, history), record.metadata["cues"]))
+    return loaded
 
 
 def with_ids(runtime: Runtime, caller: Caller, dataset: str | None, ids: Sequence[str]) -> list[Procedure]:
     """Those of these procedures that still exist, in the order given."""
-    found = {procedure.id: procedure for procedure in _visible(runtime, caller, dataset, None)}
+    found = {procedure.id: procedure for procedure, _ in _load(runtime, caller, dataset, None)} if ids else {}
     return [found[id] for id in ids if id in found]
+
+
+def offer(runtime: Runtime, caller: Caller, request: FindProcedures) -> list[Procedure]:
+    loaded = _load(runtime, caller, request.dataset, request.scope)
+    loaded.sort(key=lambda own: (own[0].subroutine, -len(own[0].episodes), own[0].name, own[0].id))
+    if request.goal is None:
+        ranked = [procedure for procedure, _ in loaded]
+    else:
+        ranked = _ranked(runtime, request.goal, loaded) if loaded else []
+    if request.tools is not None:
+        ranked = [usable for procedure in ranked if (usable := _with_tools(procedure, request.tools))]
+    return ranked[: request.limit]
+
+
+def _ranked(runtime: Runtime, goal: str, loaded: Sequence[tuple[Procedure, list[Cue]]]) -> list[Procedure]:
+    matcher = Matcher([cues for _, cues in loaded])
+    words = goals.cue(goal[: goals.GOAL_LENGTH])
+    known = [word for word in words if matcher.knows(word)]
+    known += _synonyms(runtime, [word for word in words if word not in known], matcher)
+    # Unknown words cannot tell procedures apart, but many of them suggest a task that is new.
+    fits = [fit * math.sqrt(len(known) / (len(words) or 1)) for fit in matcher.fits(known)]
+    # A scope and one within it may have learned the same steps. The one with the most episodes speaks for both.
+    distinct: dict[object, Procedure] = {}
+    for (procedure, _), fit in zip(loaded, fits, strict=True):
+        if fit >= _LEAST_FIT:
+            rate = (procedure.successes + 1) / (procedure.successes + procedure.failures + 2)
+            score = fit * rate**_RELIABILITY_POWER * (_SUBROUTINE_WEIGHT if procedure.subroutine else 1)
+            calls = tuple((step.tool, *sorted(step.args)) for step in procedure.steps)
+            distinct.setdefault(calls, replace(procedure, score=score))
+    return sorted((one for one in distinct.values() if not one.retired), key=lambda one: -one.score)
+
+
+def _synonyms(runtime: Runtime, unknown: Sequence[str], matcher: Matcher) -> list[str]:
+    """Words are compared one by one, because the vector of a whole goal follows its things and not its verbs."""
+    if not (unknown and (known := matcher.words[:_MOST_WORDS])):
+        return []
+    with runtime.store.read() as tx:
+        embedder = runtime.embedding.embedder(tx)
+    if (cosines := runtime.embedding.cosines(embedder)) is None:
+        return []
+    try:
+        closeness = embed_queries(embedder, unknown) @ embed_queries(embedder, known).T
+    except ModelError as error:
+        runtime.embedding.warn(error)
+        return []
+    least = cosines[0] + _SYNONYM * (1 - cosines[0])
+    return [known[row.argmax()] for row in closeness if row.max() >= least]
+
+
+def _with_tools(procedure: Procedure, tools: Mapping[str, Mapping[str, Any] | None]) -> Procedure | None:
+    """The procedure without the optional steps that cannot be taken, or None if a needed one cannot."""
+    steps = [step for step in procedure.steps if step.tool in tools and _accepts(tools[step.tool] or {}, step)]
+    return replace(procedure, steps=steps) if all(one.optional or one in steps for one in procedure.steps) else None
+
+
+def _accepts(schema: Mapping[str, Any], step: ProcedureStep) -> bool:
+    if "properties" not in schema:
+        return True
+    known, required = set(schema["properties"] or ()), set(schema.get("required") or ())
+    named = {name for name in step.args if name in known or not _POSITIONAL.fullmatch(name)}
+    unnamed = len(step.args) - len(named)
+    return named <= known and len(required - named) <= unnamed <= len(known - named)

@@ -36,13 +36,14 @@ class LeftBehind:
 
 @dataclass(frozen=True, slots=True)
 class Improved:
-    """What `improve` did. `summaries` counts those that it wrote or refreshed."""
+    """What `improve` did. `summaries` and `procedures` count those that it wrote or refreshed."""
 
     promoted: list[Saved]
     left_behind: list[LeftBehind]
     merged: int
     erased: int
     summaries: int
+    procedures: int = 0
 
 
 class GetPolicy(Request[Policy]):

@@ -38,7 +38,7 @@ def improve(
     ] = None,
     promote_all: Annotated[bool, Option("--promote-all", help="Promote unverified notes too.")] = False,
 ) -> None:
-    """Promote session notes, erase what has expired, merge repeats and refresh summaries."""
+    """Promote session notes, erase what has expired, merge repeats, refresh summaries and learn procedures."""
     with run.open_existing() as memory, working("Improving"):
         report = memory.improve(run.dataset(), sessions=sessions, promote="all" if promote_all else "verified")
     run.show(report, lambda: _improved(report))
@@ -46,7 +46,8 @@ def improve(
 
 def _improved(report: Improved) -> None:
     counts = {"promoted": len(report.promoted), "left_behind": len(report.left_behind)}
-    display.fields(counts | {"merged": report.merged, "erased": report.erased, "summaries": report.summaries})
+    counts |= {"merged": report.merged, "erased": report.erased}
+    display.fields(counts | {"summaries": report.summaries, "procedures": report.procedures})
     for note in report.left_behind:
         say(("left behind", "yellow"), f" {note.id}: {note.reason}")
 

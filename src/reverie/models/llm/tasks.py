@@ -76,6 +76,19 @@ class Summary(_Shape):
     summary: Line
 
 
+class Naming(_Shape):
+    name: Line
+    description: Line
+
+
+class Notes(_Shape):
+    decisions: list[Line] = []
+    open_questions: list[Line] = []
+    failed: list[Line] = []
+    next_action: list[Line] = []
+    facts: list[Line]
+
+
 class Cited(_Shape):
     known: bool
     answer: Line = ""
@@ -120,4 +133,6 @@ RELATE = Task("relate", Links)
 EXTRACT = Task("extract", Facts)
 SPLIT = Task("split", Questions)
 SUMMARISE = Task("summarise", Summary)
+NAME = Task("name", Naming)
+CONDENSE = Task("condense", Notes)
 ANSWER = Task("answer", Cited)

@@ -1,0 +1,70 @@
+"""Which traces are the same task, and which runs of calls several tasks share."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from reverie.learning.distilling import Trace
+from reverie.learning.goals import Cue, told_apart
+
+#: Outlines are variants of each other above this share of common steps: one extra step in three, but not one changed.
+_ALIKE = 0.7
+_SUBROUTINE_LENGTHS = range(2, 9)
+_MOST_SUBROUTINES = 5
+
+
+def in_order(wanted: Iterable[str], tools: Iterable[str]) -> bool:
+    rest = iter(tools)
+    return all(tool in rest for tool in wanted)
+
+
+def tasks(traces: Sequence[Trace], cues: Mapping[str, Cue]) -> list[list[Trace]]:
+    """Traces that act alike go together. A variant stands alone only if it recurs, and its goals or its end differ."""
+    by_outline: dict[tuple[str, ...], list[Trace]] = defaultdict(list)
+    for trace in traces:
+        by_outline[trace.outline].append(trace)
+
+    def goals(group: Sequence[Trace]) -> list[Cue]:
+        return [cues[trace.episode.id] for trace in group]
+
+    def kinship(variant: list[Trace], task: list[Trace]) -> float:
+        own, usual = variant[0].outline, task[0].outline
+        if 2 * min(len(own), len(usual)) <= _ALIKE * (len(own) + len(usual)):
+            return 0
+        if (alike := SequenceMatcher(None, own, usual, autojunk=False).ratio()) <= _ALIKE:
+            return 0
+        if own[-1] == usual[-1] and not told_apart(goals(variant), goals(task)):
+            return 1 + alike
+        return alike if len(variant) == 1 and (in_order(usual, own) or set(own) == set(usual)) else 0
+
+    found: list[list[Trace]] = []
+    for _, variant in sorted(by_outline.items(), key=lambda item: (-len(item[1]), len(item[0]), item[0])):
+        scores = [kinship(variant, task) for task in found]
+        if any(scores):
+            found[scores.index(max(scores))] += variant
+        else:
+            found.append(variant)
+    return found
+
+
+def subroutines(groups: Sequence[Sequence[Trace]], known: Iterable[Sequence[str]]) -> list[list[Trace]]:
+    """The runs of calls that most is gained by knowing, each cut out of its traces. `known` are whole procedures."""
+    places: dict[tuple[str, ...], dict[str, tuple[int, Trace, int]]] = defaultdict(dict)
+    for number, group in enumerate(groups):
+        for trace in group:
+            tools = trace.tools
+            for length in _SUBROUTINE_LENGTHS:
+                for start in range(len(tools) - length + 1):
+                    places[tuple(tools[start : start + length])].setdefault(trace.episode.id, (number, trace, start))
+    shared = [run for run, own in places.items() if len({number for number, _, _ in own.values()}) > 1]
+    whole = set(map(tuple, known))
+    chosen: list[tuple[str, ...]] = []
+    for run in sorted(shared, key=lambda run: (-len(places[run]) * (len(run) - 1), run)):
+        is_new = not any(set(run) <= set(other) or set(other) <= set(run) for other in chosen)
+        if is_new and len(set(run)) > 1 and run not in whole and len(chosen) < _MOST_SUBROUTINES:
+            chosen.append(run)
+    return [
+        [replace(trace, calls=trace.calls[start : start + len(run)]) for _, trace, start in places[run].values()]
+        for run in chosen
+    ]
