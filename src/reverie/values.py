@@ -20,6 +20,8 @@ MAX_NAME = 256
 MAX_SCOPE = 512
 MAX_METADATA_BYTES = 1_000_000
 MAX_METADATA_DEPTH = 32
+MAX_STATE_BYTES = 100_000_000
+MAX_MESSAGE_BYTES = 20_000_000
 MAX_ITEMS = 1_000
 MAX_CONDITIONS = 100
 MAX_BATCH = 100_000
@@ -136,12 +138,23 @@ def _json(value: object, path: str = "", depth: int = 0) -> Any:
     raise ValueError(f"holds a {type(value).__name__} at {path[1:]!r}, which is not JSON")
 
 
-def _json_object(value: object) -> dict[str, Any]:
+def _json_object(value: object, limit: int = MAX_METADATA_BYTES) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"must be a dict, not {type(value).__name__}")
     copy: dict[str, Any] = _json(value)
-    if (size := len(json.dumps(copy, ensure_ascii=False).encode())) > MAX_METADATA_BYTES:
-        raise ValueError(f"takes {size:,} bytes as JSON; the limit is {MAX_METADATA_BYTES:,}")
+    if (size := len(json.dumps(copy, ensure_ascii=False).encode())) > limit:
+        raise ValueError(f"takes {size:,} bytes as JSON; the limit is {limit:,}")
+    return copy
+
+
+def _chat_message(value: object) -> dict[str, Any]:
+    return _json_object(value, MAX_MESSAGE_BYTES)
+
+
+def _state(value: object) -> Any:
+    copy = _json(value, ".state")
+    if (size := len(json.dumps(copy, ensure_ascii=False).encode())) > MAX_STATE_BYTES:
+        raise ValueError(f"takes {size:,} bytes as JSON; the limit is {MAX_STATE_BYTES:,}")
     return copy
 
 
@@ -221,6 +234,8 @@ Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 AnyLens = Annotated[Lens, PlainValidator(_lens)]
 Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 Metadata = Annotated[dict[str, Any], PlainValidator(_json_object, json_schema_input_type=dict[str, Any])]
+ChatMessage = Annotated[dict[str, Any], PlainValidator(_chat_message, json_schema_input_type=dict[str, Any])]
+State = Annotated[Any, PlainValidator(_state)]
 Where = Annotated[Metadata, AfterValidator(_where)]
 Many = Annotated[tuple[T, ...], Field(max_length=MAX_ITEMS), BeforeValidator(_as_tuple)]
 Some = Annotated[Many[T], AfterValidator(_not_empty)]

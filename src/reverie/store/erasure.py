@@ -30,12 +30,14 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
     mark(tx)
     c = s.records.c
-    query = select(c.seq, s.contents.c.terms, c.length, c.embedded).join(s.contents, OWN_CONTENTS)
+    query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded).join(s.contents, OWN_CONTENTS)
     doomed = tx.rows(query.where(IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
     keywords.remove(tx, dataset, [row.seq for row in doomed], [np.frombuffer(row.terms, s.TERM) for row in doomed])
     dataset.records -= len(doomed)
     dataset.length -= sum(row.length for row in doomed)
     dataset.unembedded -= sum(not row.embedded for row in doomed)
+    if dataset.is_session:
+        _erase_messages(tx, dataset, [row.id for row in doomed])
 
     for column in (s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, c.seq, s.contents.c.seq):
         table = column.table
@@ -46,6 +48,18 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
         deleted = tx.run(s.metadata.tables[table.name].delete().where(which), seqs=seqs).rowcount
         if table is s.vectors:
             dataset.vectors -= deleted
+
+
+def _erase_messages(tx: Transaction, session: DatasetRow, ids: list[str]) -> None:
+    """The originals that `transcripts` keeps of these records, and the digests that may tell of them."""
+    c = s.entries.c
+    own = c.dataset_id == session.id
+    originals = (c.kind == "message") & c.label.in_(ids)
+    if tx.rows(select(c.position).where(own, originals).limit(1)):
+        doomed = own & (originals | (c.kind == "digest"))
+        bodies = s.payloads.c.serial.in_(tx.column(select(c.payload).where(doomed)))
+        tx.backend.erase_text(tx, s.payloads, (s.payloads.c.dataset_id == session.id) & bodies)
+        tx.run(s.entries.delete().where(doomed))
 
 
 def drop(tx: Transaction, dataset: DatasetRow) -> None:

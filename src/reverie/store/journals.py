@@ -9,7 +9,7 @@ from reverie.store import entries, erasure
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.schema import journals
 
-JournalKind = Literal["run", "checkpoints"]
+JournalKind = Literal["run", "checkpoints", "conversation"]
 
 _c = journals.c
 

@@ -52,10 +52,12 @@ def write(
     *,
     correcting: bool = False,
     alongside: Callable[[Transaction, DatasetRow], None] | None = None,
+    afterwards: Callable[[Transaction, DatasetRow, list[Saved]], None] | None = None,
 ) -> list[Saved]:
     """`alongside` is called with each dataset once it is locked, and what it does commits with the notes.
 
-    It may be called again after a rollback, so it must change nothing but the store.
+    `afterwards` is the same, once they are written. Each may be called again after a rollback, so it
+    must change nothing but the store.
     """
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)
@@ -88,6 +90,8 @@ def write(
                 for number, result in zip(numbers, map(writer.write, drafts), strict=True):
                     saved[number] = result if "read" in held else replace(result, related=[])
                 writer.close()
+                if afterwards:
+                    afterwards(tx, dataset, [saved[number] for number in numbers])
                 if runtime.llm:
                     written = [(notes[n], own, saved[n]) for n, own in zip(numbers, drafts, strict=True)]
                     queueing.queue(tx, dataset, written)

@@ -34,7 +34,12 @@ def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int) -> No
             datasets.save(tx, locked)
 
 
-def erase_expired(tx: Transaction) -> None:
-    for session in datasets.matching(tx, schema.datasets.c.idle_until <= tx.now):
+def erase_expired(tx: Transaction, owner: str | None = None) -> int:
+    """Erase one user's expired sessions, or everyone's, and return how many."""
+    c, count = schema.datasets.c, 0
+    expired = c.idle_until <= tx.now
+    for session in datasets.matching(tx, expired if owner is None else expired & (c.owner == owner)):
         if (locked := datasets.lock(tx, session)) and locked.lapsed(tx.now):
             erasure.drop(tx, locked)
+            count += 1
+    return count
