@@ -30,8 +30,8 @@ from reverie.permissions import Grant
 from reverie.procedure import Procedure, ProcedureStep
 from reverie.records import Dataset, Dispute, Job, Match, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
-from reverie.requests.conversations import SessionInfo, Window
 from reverie.requests.checkpoints import Checkpoint, CheckpointThread
+from reverie.requests.conversations import SessionInfo, Window
 from reverie.requests.keeping import Improved, LeftBehind, Policy
 from reverie.requests.stating import GraphTypes
 from reverie.session import AsyncSession, Session
@@ -97,6 +97,6 @@ __all__ = [
     "TimelineEvent",
     "Tree",
     "Window",
-    "steps_from_messages",
     "current_call",
+    "steps_from_messages",
 ]

@@ -50,11 +50,14 @@ class Asker:
 
     def ask(self, task: Task[M], user: str, reply_tokens: int, *, pulse: Callable[[], None] | None = None) -> M:
         """One attempt. `pulse` is called often while the model works, and abandons the call by raising."""
-        prompt = task.prompt(user, reply_tokens)
+        return parse(self.say(task.prompt(user, reply_tokens), pulse=pulse), task.shape)
+
+    def say(self, prompt: Prompt, *, pulse: Callable[[], None] | None = None) -> str:
+        """As `ask`, for any prompt, with the reply as it came."""
         try:
-            return parse(self._counted(prompt, pulse).text, task.shape)
+            return self._counted(prompt, pulse).text
         except SchemaRefused:
-            return parse(self._counted(prompt, pulse).text, task.shape)
+            return self._counted(prompt, pulse).text
 
     def _counted(self, prompt: Prompt, pulse: Callable[[], None] | None) -> Reply:
         sent = prompt_tokens(prompt)

@@ -199,6 +199,12 @@ class Restore(Request[Record]):
     id: v.Id
 
 
+class Renew(Request[Record]):
+    writes = True
+    id: v.Id
+    expires: v.MomentOrSpan
+
+
 class Extract(Request[list[str]]):
     text: v.Text
     at: v.Moment | None = None
@@ -252,6 +258,7 @@ class Get(Request[Record]):
 class List(Filters, Request[Page]):
     dataset: v.DatasetName | None = None
     session: v.Name | None = None
+    key: v.Label | None = None
     status: Status | Literal["all"] = "current"
     after: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
@@ -273,6 +280,8 @@ class Forget(Request[int]):
     everything: bool = False
     #: For a derived record's id: erase the records that it was made from.
     sources: bool = False
+    #: Only what was made from the selected records and can be made again.
+    derived: bool = False
     dry_run: bool = False
 
     @property
@@ -281,7 +290,7 @@ class Forget(Request[int]):
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
-        if not self.selectors:
+        if not self.selectors - {"derived"}:
             raise ValueError("forget needs an id or another selector; to erase all that you own, pass everything=True")
         if self.dataset and self.session:
             raise ValueError("a session is in no dataset, so dataset and session together select nothing")

@@ -16,6 +16,7 @@ from reverie.store import (
     documents,
     erasure,
     grants,
+    journal_sets,
     principals,
     relations,
     rows,
@@ -114,11 +115,32 @@ def _roots(search: Search, caller: Caller, stored: Stored, request: Forget) -> s
     return {source.seq for source in roots}
 
 
+def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
+    """A text's own facts stay. Like its vectors they are how it is found, and they mark what in it is outdated."""
+    tx, dataset = search.tx, search.dataset
+    if request.id:
+        found = rows.with_id(tx, dataset, search.selection, request.id)
+        sources = {found.seq} if found else set()
+    else:
+        sources = set(search.everything().tolist())
+    direct = set(relations.derived_from(tx, dataset, sources))
+    made = rows.with_seqs(tx, dataset, Selection.of(caller), direct | set(relations.derived_from(tx, dataset, direct)))
+    seqs = {stored.seq for stored in made if stored.record.derived and not derived.is_part(stored.record)}
+    if not request.dry_run:
+        derived.erase(tx, dataset, seqs)
+    return len(seqs)
+
+
 def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     tx, dataset, selection = search.tx, search.dataset, search.selection
+    if request.derived:
+        return _forget_derived(search, caller, request)
     owns_it = access.controls(caller, dataset.owner)
     if request.selectors <= _PLACES and owns_it and selection.scope == "/" and selection.author is None:
         return _drop(search, dry_run=request.dry_run)
+    # The other selectors describe a record, and a journal is none.
+    if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
+        journal_sets.forget(tx, dataset, selection.scope, selection.author)
 
     if request.id:
         found = rows.with_id(tx, dataset, selection, request.id)

@@ -29,13 +29,12 @@ class AnthropicLLM(Provider):
     def complete(self, prompt: Prompt) -> Reply:
         from anthropic import AnthropicError, APIStatusError
 
-        options: dict[str, Any] = {}
-        if self._sends_schema:
+        options: dict[str, Any] = {"system": prompt.system} if prompt.system else {}
+        if self._sends_schema and prompt.schema:
             options["output_config"] = {"format": {"type": "json_schema", "schema": prompt.schema}}
         try:
             reply = self._client.messages.create(
                 model=self._model,
-                system=prompt.system,
                 messages=[{"role": "user", "content": prompt.user}],
                 max_tokens=prompt.max_tokens,
                 **options,

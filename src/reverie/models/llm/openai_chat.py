@@ -32,13 +32,14 @@ class OpenAILLM(Provider):
         # OpenAI's newer models refuse the old name, and many compatible servers ignore the new one.
         is_openai = self._client.base_url.host.endswith((".openai.com", ".azure.com"))
         options: dict[str, Any] = {"max_completion_tokens" if is_openai else "max_tokens": prompt.max_tokens}
-        if self._sends_schema:
+        if self._sends_schema and prompt.schema:
             schema = {"name": prompt.task, "schema": prompt.schema, "strict": True}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
+        system: list[Any] = [{"role": "system", "content": prompt.system}] if prompt.system else []
         try:
             reply = self._client.chat.completions.create(
                 model=self._model,
-                messages=[{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
+                messages=[*system, {"role": "user", "content": prompt.user}],
                 **options,
             )
             # A gateway may send its status before it knows that the model behind it has failed.

@@ -14,6 +14,7 @@ class Prompt:
     task: str
     system: str
     user: str
+    #: Empty for a caller's own prompt ("complete") if it wants plain text, or a shape that only `system` can give.
     schema: dict[str, Any]
     max_tokens: int
 

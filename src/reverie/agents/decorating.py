@@ -1,0 +1,152 @@
+"""`@memory.agent`: recall before a function runs, and keep a trace of how it went."""
+
+import asyncio
+import functools
+import inspect
+import warnings
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast, get_args
+
+from reverie.agents.call import AgentCall, current_call
+from reverie.agents.settings import AgentSettings
+from reverie.agents.tracing import Trace
+from reverie.errors import InvalidInput, ReverieError, ReverieWarning
+from reverie.found import Found
+from reverie.handle import Handle
+from reverie.records import Kind
+from reverie.requests import Filters, Note, Recall, Remember
+from reverie.values import MAX_NAME, MAX_QUESTION
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Traces repeat the query word for word, so in one ranking they would soon push out all else.
+_MOST_TRACES = 3
+_RECALL_OPTIONS = (*Filters.model_fields, "session", "lens")
+
+
+class Agent:
+    """Decorates functions. `open` gives the handle, and is first called when one of them is."""
+
+    def __init__(self, open: Callable[[], Handle], settings: AgentSettings) -> None:
+        self._open, self._settings = open, settings
+
+    def __call__(self, function: F) -> F:
+        signature = _signature(function, self._settings.query_from)
+        name = self._settings.name or getattr(function, "__name__", type(function).__name__)[:MAX_NAME]
+
+        def inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            return {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
+
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return self._begin(name, inputs(args, kwargs)).run(lambda: function(*args, **kwargs))
+
+        @functools.wraps(function)
+        async def run_async(*args: Any, **kwargs: Any) -> Any:
+            begun = await asyncio.to_thread(self._begin, name, inputs(args, kwargs))
+            return await begun.run_async(lambda: function(*args, **kwargs))
+
+        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        return cast(F, run_async if is_async else run)
+
+    def _begin(self, name: str, inputs: Mapping[str, Any]) -> "_Begun":
+        settings, handle = self._settings, self._open()
+        settings.require_reach(handle.caller)
+        if settings.trace and settings.dataset:  # The first trace starts the dataset, so until then it is empty.
+            handle = Handle(handle.transport, handle.caller.model_copy(update={"dataset": settings.dataset}))
+        query = self._query(inputs) if settings.recall else ""
+        found = self._recall(handle, query) if query.strip() else Found(query, [], 0.0, [])
+        context = found.context(settings.max_tokens) if found else ""
+        call = AgentCall(name=name, found=found, context=context, instructions=settings.instructions)
+        return _Begun(handle, settings, call, Trace(call, current_call.get(), inputs) if settings.trace else None)
+
+    def _query(self, inputs: Mapping[str, Any]) -> str:
+        name = self._settings.query_from
+        query = inputs[name] if name else self._settings.query
+        if not isinstance(query, str | None):
+            raise InvalidInput(f"{name} is the agent's query, so it must be a string, not {type(query).__name__}")
+        return (query or "")[:MAX_QUESTION]
+
+    def _recall(self, handle: Handle, query: str) -> Found:
+        settings = self._settings
+        options = {name: getattr(settings, name) for name in _RECALL_OPTIONS}
+        options["datasets"] = (handle.caller.dataset_for(settings.dataset), *settings.datasets)
+
+        def recall(kinds: tuple[Kind, ...], limit: int, depth: str) -> Found:
+            return handle.send(Recall.of(question=query, **options | {"kinds": kinds}, limit=limit, depth=depth))
+
+        kinds = settings.kinds or get_args(Kind)
+        others = tuple(kind for kind in kinds if kind != "trace")
+        if others in ((), kinds):
+            return recall(kinds, settings.limit, settings.depth)
+        found = recall(others, settings.limit, settings.depth)
+        traces = recall(("trace",), min(settings.limit, _MOST_TRACES), "fast")
+        gaps = [gap for gap in found.gaps if gap in traces.gaps]
+        return Found(query, [*found, *traces], max(found.confidence, traces.confidence), gaps)
+
+
+@dataclass(frozen=True)
+class _Begun:
+    """A call whose memory has been recalled. One that is cancelled or paused leaves no trace."""
+
+    handle: Handle
+    settings: AgentSettings
+    call: AgentCall
+    trace: Trace | None
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        token = current_call.set(self.call)
+        try:
+            output = function()
+        except Exception as error:
+            self._save(None, error)
+            raise
+        finally:
+            current_call.reset(token)
+        if inspect.iscoroutine(output):  # An async function under a plain decorator.
+            return self.run_async(lambda: output)
+        self._save(output, None)
+        return output
+
+    async def run_async(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        token = current_call.set(self.call)
+        try:
+            output = await function()
+        except Exception as error:
+            await asyncio.to_thread(self._save, None, error)
+            raise
+        finally:
+            current_call.reset(token)
+        await asyncio.to_thread(self._save, output, None)
+        return output
+
+    def _save(self, output: object, error: Exception | None) -> None:
+        if self.trace is None:
+            return
+        settings = self.settings
+        place = {"session": settings.session, "scope": settings.scope, "categories": settings.categories}
+        try:
+            said = self.trace.note(output, error, settings.query)
+            note = Note.of(**said, **place, kind="trace", origin="agent", private=self.trace.private)
+            self.handle.send(Remember(notes=(note,)))
+        except ReverieError as failure:  # The function has had its effects, so its result must reach the caller.
+            warnings.warn(f"the trace of {self.call.name} was not saved: {failure}", ReverieWarning, stacklevel=2)
+
+
+def _signature(function: object, query_from: str | None) -> inspect.Signature:
+    if isinstance(function, type | staticmethod | classmethod) or not callable(function):
+        raise InvalidInput(f"an agent must be a function, not {function!r:.60}; put its decorator nearest the def")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidInput("an agent cannot be a generator; decorate the function that consumes it")
+    signature = inspect.signature(function)
+    names = [
+        name
+        for name, parameter in signature.parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and name not in ("self", "cls")
+    ]
+    if query_from and query_from not in names:
+        raise InvalidInput(f"the query's parameter {query_from!r} is not one of the function's: {names}")
+    return signature

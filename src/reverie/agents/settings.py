@@ -1,0 +1,42 @@
+"""The options of `@memory.agent`, checked before any function is called."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from reverie import values as v
+from reverie.errors import PermissionDenied
+from reverie.requests import Caller, Filters
+
+
+class AgentSettings(Filters):
+    query: v.Question | None = None
+    #: The name of the parameter that holds the query.
+    query_from: v.Name | None = None
+    recall: bool = True
+    trace: bool = False
+    name: v.Name | None = None
+    instructions: v.Text | None = None
+    max_tokens: Annotated[int, Field(ge=1)] = 1_000
+    dataset: v.DatasetName | None = None
+    #: Further datasets to recall from.
+    datasets: v.Many[v.DatasetName] = ()
+    session: v.Name | None = None
+    limit: v.Limit = 5
+    lens: v.AnyLens | None = None
+    depth: Literal["fast", "auto", "deep"] = "auto"
+
+    @model_validator(mode="after")
+    def _has_one_query(self) -> Self:
+        if self.query and self.query_from:
+            raise ValueError("an agent takes query or query_from, and not both")
+        if self.recall and not (self.query or self.query_from):
+            raise ValueError("an agent needs query or query_from, or else recall=False")
+        return self
+
+    def require_reach(self, caller: Caller) -> None:
+        for name in (self.dataset, *self.datasets):
+            caller.dataset_for(name)
+        caller.scope_for(self.scope)
+        if self.trace and caller.read_only:
+            raise PermissionDenied("this handle is read-only, so it cannot save traces")

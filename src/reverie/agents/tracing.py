@@ -1,0 +1,115 @@
+"""The record of one call. Whatever it repeats of memory is replaced by an id, so that forgetting reaches it."""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from reverie.agents.call import AgentCall
+from reverie.briefing import Briefing
+from reverie.found import Found
+from reverie.records import Record
+from reverie.text.extracting import without_context
+from reverie.text.redacting import redact
+
+#: About as much of the inputs, and of the output, is kept. A trace is there to be recalled into a prompt.
+_CHARACTERS, _ITEMS, _DEPTH = 4_000, 50, 8
+#: A shorter text may stand in an output by chance.
+_SHORTEST_COPY = 12
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_CUT = "…"
+
+
+class Trace:
+    """The inputs are read when it is made, since the function may change them."""
+
+    def __init__(self, call: AgentCall, outer: AgentCall | None, inputs: Mapping[str, object]) -> None:
+        self._call = call
+        recalled = [*call.found, *(outer.found if outer else ())]
+        self.private = any(match.private for match in recalled)
+        copies = [(match.id, text.strip()) for match in recalled for text in (match.text, match.excerpt)]
+        copies += [(rival.id, rival.text.strip()) for match in recalled for rival in match.conflicts]
+        self._copies = sorted((copy for copy in copies if len(copy[1]) >= _SHORTEST_COPY), key=lambda c: -len(c[1]))
+        self._room = 0
+        self._inputs = {name: self._kept(value, _CHARACTERS // len(inputs)) for name, value in inputs.items()}
+
+    def note(self, output: object, error: Exception | None, fixed_query: str | None) -> dict[str, Any]:
+        """The text and metadata of the record."""
+        call = self._call
+        arguments = ", ".join(f"{name}={_shown(value)}" for name, value in self._inputs.items())
+        lines = [f"Called {call.name}({arguments})", *([f"About: {fixed_query}"] if fixed_query else [])]
+        if error is None:
+            ending = {"status": "success", "output": self._kept(output, _CHARACTERS)}
+            lines.append(f"Returned: {_shown(ending['output'])}")
+        else:
+            ending = {"status": "error", "error": self._kept(f"{type(error).__name__}: {error}", _CHARACTERS)}
+            lines.append(f"Raised: {ending['error']}")
+        about = {"function": call.name, "inputs": self._inputs, "used": [match.id for match in call.found]}
+        return {"text": "\n".join(lines), "metadata": about | ending}
+
+    def _kept(self, value: object, room: int) -> Any:
+        self._room = room
+        return self._plain(value, 0)
+
+    def _plain(self, value: Any, depth: int) -> Any:
+        self._room -= 1
+        if depth > _DEPTH or self._room < 0:
+            return _CUT
+        if (ids := _ids(value)) is not None:
+            return ids
+        if isinstance(value, Enum):
+            return self._plain(value.value, depth)
+        if value is None or (isinstance(value, int) and value.bit_length() < 64):
+            return value
+        if isinstance(value, float):
+            return value if math.isfinite(value) else str(value)
+        if isinstance(value, str | date | time | timedelta | Decimal | UUID | PurePath):
+            return self._text(str(value))
+        if (named := _fields(value)) is not None:
+            items = islice(named.items(), _ITEMS)
+            return {self._text(str(name)): self._plain(item, depth + 1) for name, item in items}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [self._plain(item, depth + 1) for item in islice(value, _ITEMS)] + [_CUT] * (len(value) > _ITEMS)
+        return f"<{type(value).__name__}>"  # A client's repr may hold its key, and an iterator must not be used up.
+
+    def _text(self, text: str) -> str:
+        text = without_context(text)
+        for id, copy in self._copies:
+            text = text.replace(copy, f"[{id}]")
+        if len(text) > (room := max(self._room, 0)):
+            text = redact(text[: room + _CHARACTERS])[0][:room] + _CUT  # Half a credential would not be recognised.
+        self._room -= len(text)
+        return _UNSTORABLE.sub("\ufffd", text)
+
+
+def _ids(value: object) -> object:
+    if isinstance(value, Record):
+        return f"[{value.id}]"
+    if isinstance(value, AgentCall):
+        return _ids(value.found)
+    if isinstance(value, Briefing):
+        return value.ids
+    return [_ids(match) for match in value] if isinstance(value, Found) else None
+
+
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    """A field that its class keeps out of its repr is kept out of a trace."""
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name, None) for name, field in type(value).model_fields.items() if field.repr}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr}
+    return value if isinstance(value, Mapping) else None
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,35 @@
+"""cognee's calls on a Reverie store: `from reverie.compat import cognee`."""
+
+from reverie.compat.cognee import datasets, exceptions, prune
+from reverie.compat.cognee.agents import LLMGateway, agent_memory, get_current_agent_memory_context
+from reverie.compat.cognee.connection import User, configure, get_default_user, setup
+from reverie.compat.cognee.keeping import cognify, forget, improve
+from reverie.compat.cognee.reading import SearchType, recall, search
+from reverie.compat.cognee.results import RememberResult
+from reverie.compat.cognee.writing import add, remember
+
+__all__ = [
+    "LLMGateway",
+    "RememberResult",
+    "SearchType",
+    "User",
+    "add",
+    "agent_memory",
+    "cognify",
+    "configure",
+    "datasets",
+    "exceptions",
+    "forget",
+    "get_current_agent_memory_context",
+    "get_default_user",
+    "improve",
+    "prune",
+    "recall",
+    "remember",
+    "search",
+    "setup",
+]
+
+
+def __getattr__(name: str) -> object:
+    raise AttributeError(f"cognee.{name} is not supported by Reverie; docs/cognee.md lists what is")

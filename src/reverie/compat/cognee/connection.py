@@ -1,0 +1,107 @@
+"""The one store that cognee's module-level calls share, and who is calling."""
+
+import asyncio
+import atexit
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from reverie import InvalidInput, Memory
+from reverie.compat.cognee.settings import chosen_llm, load_env
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+ADMIN = "admin"
+DEFAULT_DATASET = "main_dataset"
+
+
+@dataclass(frozen=True)
+class User:
+    """`user=` takes a name, or any object with an `id`."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Client:
+    memory: Memory
+    user: str
+    has_llm: bool
+
+
+class _Connection:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._options: dict[str, Any] = {}
+        self._client: Client | None = None
+
+    def open(self) -> Client:
+        with self._lock:
+            if self._client is None:
+                load_env(Path.cwd())
+                options = self._options
+                if options.get("llm") is None:
+                    options = options | {"llm": chosen_llm()}
+                memory = Memory(**options)
+                atexit.register(memory.close)
+                self._client = Client(memory, options.get("user") or ADMIN, memory.stats().llm is not None)
+            return self._client
+
+    def reset(self, options: dict[str, Any]) -> None:
+        with self._lock:
+            old, self._client, self._options = self._client, None, options
+        if old:
+            atexit.unregister(old.memory.close)
+            old.memory.close()
+
+
+_connection = _Connection()
+
+
+def configure(url: str | os.PathLike[str] | None = None, **options: Any) -> None:
+    """Close the store. The next call opens this one, with `Memory`'s keywords, and reads the settings again."""
+    try:
+        inspect.signature(Memory).bind(url, **options)
+    except TypeError as misfit:
+        raise InvalidInput(f"cognee.configure: {misfit}") from None
+    _connection.reset({"url": url, **options})
+
+
+def user_name(user: object) -> str | None:
+    if user is None or isinstance(user, str):
+        return user
+    if (id := getattr(user, "id", None)) is None:
+        raise InvalidInput(f"user must be a name or an object with an id, not {type(user).__name__}")
+    return str(id)
+
+
+def client(user: object = None) -> Client:
+    name, own = user_name(user), _connection.open()
+    return own if name is None else Client(own.memory.view(user=name), name, own.has_llm)
+
+
+def threaded(function: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
+    """The function as one that is awaited, and runs on a thread."""
+
+    @functools.wraps(function)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(function, *args, **kwargs)
+
+    return call
+
+
+@threaded
+def setup() -> None:
+    """Open the store, and create it if need be. Any other call does that too."""
+    client()
+
+
+@threaded
+def get_default_user() -> User:
+    return User(client().user)
