@@ -8,7 +8,19 @@ from reverie import requests as r
 from reverie.errors import InvalidInput, NotFound
 from reverie.records import Dataset, Page, Record, Stats, Tree
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, jobs, migrations, rows, schema, settings, spending, versions
+from reverie.store import (
+    access,
+    counting,
+    datasets,
+    jobs,
+    journal_sets,
+    migrations,
+    rows,
+    schema,
+    settings,
+    spending,
+    versions,
+)
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.selection import Search, Selection
 
@@ -43,13 +55,17 @@ def get(runtime: Runtime, caller: r.Caller, request: r.Get) -> Record:
 
 
 def list_records(runtime: Runtime, caller: r.Caller, request: r.List) -> Page:
-    selection = Selection.filtered(caller, request, status=request.status, stated=True)
+    selection = Selection.filtered(caller, request, key=request.key, status=request.status, stated=True)
     with runtime.store.read() as tx:
         if (place := _place(tx, caller, request.dataset, request.session)) is None:
             return Page([], None)
         if place.lapsed(tx.now):  # Its notes have all expired, though their own rows do not say so.
-            selection = Selection.filtered(caller, request)
-        page = rows.page(tx, place, selection, request.after, _PAGE)
+            selection = Selection.filtered(caller, request, key=request.key)
+        if request.key:  # Paging would read the whole dataset, where this takes the index of keys.
+            seqs = [seq for seq in Search(tx, place, selection).everything().tolist() if seq > request.after]
+            page = sorted(rows.with_seqs(tx, place, selection, seqs[:_PAGE]), key=lambda stored: stored.seq)
+        else:
+            page = rows.page(tx, place, selection, request.after, _PAGE)
     records = [stored.record for stored in page if request.status in ("all", stored.record.status)]
     return Page(records, page[-1].seq if len(page) == _PAGE else None)
 
@@ -63,12 +79,15 @@ def history(runtime: Runtime, caller: r.Caller, request: r.History) -> list[Reco
 
 
 def _in_scope(tx: Transaction, caller: r.Caller, among: Test) -> list[DatasetRow]:
-    """A view that is limited to a scope is shown only the places that have a record there."""
+    """A view that is limited to a scope is shown only the places that have a record or a journal there."""
     found = datasets.matching(tx, among)
     if caller.scope == "/":
         return found
     counts = counting.by_dataset(tx, among, Selection.of(caller))
-    return [row for row in found if counts[row.id]]
+    journaled = {
+        row.id for row in datasets.matching(tx, among & journal_sets.holds(journal_sets.in_scope(caller.scope)))
+    }
+    return [row for row in found if counts[row.id] or row.id in journaled]
 
 
 def list_datasets(runtime: Runtime, caller: r.Caller, request: r.ListDatasets) -> list[Dataset]:

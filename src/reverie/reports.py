@@ -18,6 +18,10 @@ class Loaded:
     merged: int = 0
     #: Added records that the file gave to someone else, and that are now the caller's.
     reassigned: int = 0
+    #: Runs and threads of checkpoints that were added.
+    journals: int = 0
+    #: Those whose name the store already had. One gains only the entries that continue it.
+    existing_journals: int = 0
 
     def __add__(self, other: "Loaded") -> "Loaded":
         return Loaded(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))

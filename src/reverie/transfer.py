@@ -48,7 +48,7 @@ def export(handle: Handle, file: File, dataset: str | None, progress: Report) ->
 
 
 def _json(line: m.Line) -> str:
-    def plain(value: datetime | m.Link) -> object:
+    def plain(value: datetime | m.Link | m.JournalEntry) -> object:
         return value.isoformat() if isinstance(value, datetime) else dict(value)
 
     text = json.dumps(dict(line), default=plain, ensure_ascii=False, separators=(",", ":"))
@@ -148,6 +148,7 @@ def _pages(lines: Numbered) -> Iterator[tuple[tuple[int, m.Place] | None, list[t
             place = None
         page.append((number, line))
         size += len(line.text) + len(str(line.metadata)) if isinstance(line, m.RecordLine) else 0
+        size += sum(len(str(entry.body)) for entry in line.entries) if isinstance(line, m.JournalLine) else 0
     if place or page:
         yield place, page
 
@@ -184,8 +185,8 @@ def _check_order(line: m.AnyLine, count: int | None, place: m.Place | None) -> N
         raise InvalidInput(f'the export had {line.lines:,} lines and now has {count:,}; if you meant it, drop "lines"')
     if isinstance(line, m.RecordLine) and place is None:
         raise InvalidInput("a record must follow its dataset or session")
-    if isinstance(line, m.GrantLine) and not isinstance(place, m.DatasetLine):
-        raise InvalidInput("a grant must follow its dataset")
+    if isinstance(line, m.GrantLine | m.JournalLine) and not isinstance(place, m.DatasetLine):
+        raise InvalidInput(f"a {line.type} must follow its dataset")
 
 
 def _as_bytes(file: Any) -> IO[bytes]:

@@ -23,6 +23,7 @@ _SEARCHES: list[tuple[str, Callable[[Transaction], Iterator[str]], str, str]] = 
     ("schema", checking.layout, "every table and index is there", f"{_REBUILD}; if that fails, restore a backup"),
     ("counters", checking.counters, "each dataset's totals match its rows", _REBUILD),
     ("contents", checking.contents, "records and texts match", f"restore a backup; or, to keep the rest, {_REBUILD}"),
+    ("journals", checking.journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),
     ("keywords", checking.keywords, "the keyword index matches the records", _REBUILD),
     ("links", checking.links, "every link joins two records", _REBUILD),
     ("vectors", checking.vectors, "the vectors match the records", _REBUILD),

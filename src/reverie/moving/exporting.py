@@ -10,10 +10,11 @@ from typing import Any
 
 from sqlalchemy import not_, or_
 
+from reverie.moving import journaling
 from reverie.requests import Caller
 from reverie.requests import moving as m
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, dumping, grants, policies
+from reverie.store import access, counting, datasets, dumping, grants, journals, policies
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.rows import Stored
@@ -64,6 +65,10 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position)
     if not found:
         return m.ExportPage([], None)
     dataset, selection = found[0], Selection.of(caller)
+    following = m.Position(table=position.table, dataset=dataset.id + 1)
+    if position.journals and dataset.id == position.dataset:
+        journaled, rest = journaling.export(tx, caller, dataset, position.journals)
+        return m.ExportPage([*journaled], position.model_copy(update={"journals": rest}) if rest else following)
     after = position.seq if dataset.id == position.dataset else 0
     lines = [] if after else _opening(tx, caller, dataset)
     page, is_last = dumping.page(tx, dataset, selection, after, m.PAGE_LINES, m.PAGE_CHARACTERS)
@@ -75,8 +80,11 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position)
         current = link.from_earlier and not link.earlier_superseded and link.relation == "replaces"
         links[link.seq].append(m.Link.of(source=source, relation=link.relation, target=target, source_current=current))
     lines += [_line(stored, links[stored.seq]) for stored in page]
-    onward = {"dataset": dataset.id + 1, "seq": 0} if is_last else {"dataset": dataset.id, "seq": page[-1].seq}
-    return m.ExportPage(lines, position.model_copy(update=onward))
+    if not is_last:
+        following = m.Position(table=position.table, dataset=dataset.id, seq=page[-1].seq)
+    elif journals.matching(tx, dataset, limit=1):
+        following = m.Position(table=position.table, dataset=dataset.id, journals=m.JournalPosition())
+    return m.ExportPage(lines, following)
 
 
 def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Place | m.Content]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
+from reverie.moving import journaling
 from reverie.moving.merging import Arrival, Merger, stand_in
 from reverie.records import Record
 from reverie.reports import Loaded
@@ -62,7 +63,12 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
             for (record, line), own in zip(new, indexed, strict=True)
         ]
         report = Merger(tx, caller, dataset, trusted=with_rules).write(arrivals)
-    return report + Loaded(existing=len(lines) - len(new), ignored=0 if with_rules else len(request.lines) - len(lines))
+        for number, journal in request.lines:
+            if isinstance(journal, m.JournalLine):
+                with _at(number):
+                    report += journaling.load(tx, caller, dataset, journal)
+    rules = sum(isinstance(line, m.GrantLine) for _, line in request.lines)
+    return report + Loaded(existing=len(lines) - len(new), ignored=0 if with_rules else rules)
 
 
 def _known(tx: Transaction, dataset: DatasetRow, records: Sequence[Record]) -> set[str]:

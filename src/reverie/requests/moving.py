@@ -1,6 +1,8 @@
 """The lines of an export, and the requests that move or check a store. docs/moving-data.md describes the format."""
 
+import json
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -20,6 +22,7 @@ PAGE_CHARACTERS = 4_000_000
 
 _FROM_LIST = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
 _INT32 = 2**31
+_Indexed = Annotated[str, Field(max_length=2_500, pattern=r"^[^\x00]*$")]
 
 
 class Line(Checked):
@@ -151,9 +154,49 @@ class RecordLine(Line):
         return self
 
 
+class JournalEntry(Line):
+    position: Annotated[int, Field(ge=1, lt=2**62)]
+    kind: _Indexed
+    label: _Indexed
+    author: v.UserName
+    at: v.Moment
+    body: Any
+
+    @model_validator(mode="after")
+    def _can_be_stored(self) -> Self:
+        try:
+            json.dumps(self.body, ensure_ascii=False).encode()
+        except UnicodeError:
+            raise ValueError("body holds a lone surrogate, which cannot be stored") from None
+        return self
+
+
+class JournalLine(Line):
+    """A run or a thread of checkpoints, with some or all of its entries."""
+
+    type: Literal["journal"] = "journal"
+    kind: Literal["run", "checkpoints"]
+    name: v.Label
+    author: v.UserName
+    scope: v.Scope = "/"
+    status: _Indexed = ""
+    parent: v.Label | None = None
+    created_at: v.Moment
+    updated_at: v.Moment
+    #: A digest of the entry before these, on each of a journal's lines but the first.
+    follows: v.Name | None = None
+    entries: Annotated[tuple[JournalEntry, ...], _FROM_LIST] = ()
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        if any(one.position >= other.position for one, other in pairwise(self.entries)):
+            raise ValueError("the entries' positions must rise")
+        return self
+
+
 Place = DatasetLine | SessionLine
 Rule = Principal | Member | SharedName
-Content = Rule | GrantLine | RecordLine
+Content = Rule | GrantLine | RecordLine | JournalLine
 AnyLine = Header | Place | Content | End
 
 _TYPES: dict[str, type[AnyLine]] = {model.model_fields["type"].default: model for model in get_args(AnyLine)}
@@ -173,6 +216,12 @@ def parse(value: object) -> AnyLine:
     return _TYPES[kind].of(**value)
 
 
+class JournalPosition(Checked):
+    journal: int = 0
+    entry: int = 0
+    follows: str | None = None
+
+
 class Position(Checked):
     """How far an export has come: through the tables of access rules, then dataset by dataset."""
 
@@ -180,6 +229,8 @@ class Position(Checked):
     key: tuple[str, ...] = ()
     dataset: int = 0
     seq: int = 0
+    #: Set once the dataset's records are done.
+    journals: JournalPosition | None = None
 
 
 @dataclass(frozen=True, slots=True)

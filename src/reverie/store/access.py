@@ -12,7 +12,7 @@ from sqlalchemy import and_, not_, or_, select, true
 from reverie.errors import InvalidInput, NotFound, PermissionDenied
 from reverie.requests import DEFAULT_DATASET, Caller
 from reverie.requests.access import RIGHTS, Right
-from reverie.store import datasets, grants, rows
+from reverie.store import datasets, grants, journal_sets, rows
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.rows import Stored
@@ -151,10 +151,11 @@ def owned(tx: Transaction, caller: Caller) -> list[DatasetRow]:
 
 
 def written_or_owned(tx: Transaction, caller: Caller, user: str) -> list[DatasetRow]:
-    """Where a user's records are, whatever the caller's rights there."""
+    """Where a user's records and journals are, whatever the caller's rights there."""
     theirs = Selection(reader=None, scope="/", author=user).test(tx.dialect)
     wrote = select(s.records.c.seq).where(s.records.c.dataset_id == s.datasets.c.id, theirs).exists()
-    return datasets.matching(tx, and_(_in_view(tx, caller, "delete"), or_(s.datasets.c.owner == user, wrote)))
+    anything = or_(s.datasets.c.owner == user, wrote, journal_sets.holds(journal_sets.written_by(user)))
+    return datasets.matching(tx, and_(_in_view(tx, caller, "delete"), anything))
 
 
 def require_reach(tx: Transaction, dataset: DatasetRow, reach: Selection, changed: Iterable[int]) -> None:

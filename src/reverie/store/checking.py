@@ -10,6 +10,7 @@ from sqlalchemy import FromClause, Table, and_, exists, func, inspect, not_, or_
 from reverie.store import datasets
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
+from reverie.store.journal_sets import OWN_JOURNAL, OWN_PAYLOAD
 from reverie.store.selection import OWN_CONTENTS
 from reverie.store.sqlite import SQLite
 
@@ -72,9 +73,22 @@ def counters(tx: Transaction) -> Iterator[str]:
             yield f"{_named(dataset)} would number a new row like an old one"
 
 
-def contents(tx: Transaction) -> Iterator[str]:
+def _live(tx: Transaction, table: Table) -> Test:
     # SQLite erases by overwriting with zeros, whose text has the type of a blob.
-    live = func.typeof(s.contents.c.text) == "text" if isinstance(tx.backend, SQLite) else true()
+    return func.typeof(table.c.text) == "text" if isinstance(tx.backend, SQLite) else true()
+
+
+def journals(tx: Transaction) -> Iterator[str]:
+    live, p, e = _live(tx, s.payloads), s.payloads.c, s.entries.c
+    yield from _count(tx, s.entries, ~exists().where(OWN_JOURNAL), "entries in no run or thread")
+    yield from _count(tx, s.entries, ~exists().where(OWN_PAYLOAD, live), "entries with no payload")
+    # No index leads from a payload to its entry, so this is a difference of sets.
+    loose = select(p.dataset_id, p.serial).where(live).except_(select(e.dataset_id, e.payload)).subquery()
+    yield from _count(tx, loose, true(), "payloads with no entry")
+
+
+def contents(tx: Transaction) -> Iterator[str]:
+    live = _live(tx, s.contents)
     yield from _count(tx, s.records, ~exists().where(OWN_CONTENTS, live), "records with no text")
     yield from _count(tx, s.contents, and_(live, ~_has_record(s.contents, "seq")), "texts with no record")
     for name, table in s.metadata.tables.items():

@@ -72,7 +72,9 @@ def _confirm(count: int, chosen: dict[str, Any]) -> None:
         for name, value in chosen.items()
     )
     what = f"{counted(count, 'record')} ({selected})"
+    journals_too = chosen.keys() <= {"dataset", "scope", "user", "everything"}
+    warning = "Any runs and checkpoints there go too. " if journals_too else ""
     if not stdin.is_terminal():
         raise UsageError(f"this would erase {what}, and there is no terminal to ask on; pass --yes to go ahead")
-    if not stdin.confirm(f"Erase {what}? This cannot be undone."):
+    if not stdin.confirm(f"Erase {what}? {warning}This cannot be undone."):
         raise TyperException("nothing was erased")

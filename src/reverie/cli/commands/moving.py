@@ -63,6 +63,8 @@ def _show_loaded(report: Loaded) -> None:
         "already here": report.existing,
         "merged with a current record": report.merged,
         "stored under your name instead of their author's": report.reassigned,
+        "runs and checkpoint threads added": report.journals,
+        "runs and checkpoint threads already here": report.existing_journals,
         "lines ignored (access rules, or sessions that are expired or out of reach)": report.ignored,
     }
     for note, count in notes.items():

@@ -1,0 +1,157 @@
+"""Operations on threads of checkpoints. Rights are the dataset's, and a thread belongs to one scope."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from reverie.errors import Conflict, InvalidInput, NotFound
+from reverie.requests import Caller, Request
+from reverie.requests import checkpoints as c
+from reverie.runtime import Runtime
+from reverie.store import access, datasets, entries, erasure, journal_sets, journals, schema, snapshots
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.journals import Journal
+from reverie.store.snapshots import Place
+
+#: Ids sort as text, so those that Reverie numbers all have this many digits.
+_DIGITS = 12
+
+
+def _thread(tx: Transaction, dataset: DatasetRow | None, scope: str, name: str) -> Journal | None:
+    found = journals.named(tx, dataset, "checkpoints", snapshots.journal_name(scope, name)) if dataset else None
+    return found if found and found.scope == scope else None
+
+
+def _lock(tx: Transaction, caller: Caller, name: str | None) -> DatasetRow:
+    dataset = access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
+    access.check(tx, caller, dataset, "write")
+    return dataset
+
+
+def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str, thread: str) -> Journal:
+    name = snapshots.journal_name(scope, thread)
+    return journals.create(tx, dataset, "checkpoints", name, author=caller.user, scope=scope)
+
+
+@contextmanager
+def _writing(runtime: Runtime, caller: Caller, request: c.OfThread[Any]) -> Iterator[tuple[Transaction, Journal]]:
+    scope = caller.scope_for(request.scope)
+    with runtime.store.write() as tx:
+        dataset = _lock(tx, caller, request.dataset)
+        journal = _thread(tx, dataset, scope, request.thread) or _start(tx, caller, dataset, scope, request.thread)
+        yield tx, journal
+        journals.save(tx, journal)
+
+
+def _next_id(tx: Transaction, journal: Journal, namespace: str) -> str:
+    last = next((place.id for place in snapshots.places(tx, journal, namespace, limit=1)), "0" * _DIGITS)
+    if not (last.isascii() and last.isdigit() and len(last) == _DIGITS):
+        raise InvalidInput("this thread's checkpoints have ids of their own; give one that sorts after them")
+    return f"{int(last) + 1:0{_DIGITS}}"
+
+
+def put(runtime: Runtime, caller: Caller, request: c.Put) -> str:
+    with _writing(runtime, caller, request) as (tx, journal):
+        id = request.id or _next_id(tx, journal, request.namespace)
+        snapshots.put(tx, journal, Place(request.namespace, id), caller.user, request.state)
+    return id
+
+
+def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
+    with _writing(runtime, caller, request) as (tx, journal):
+        place = Place(request.namespace, request.id)
+        snapshots.attach(tx, journal, place, caller.user, request.attachments, replace=request.replace)
+
+
+def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoints) -> list[c.Checkpoint]:
+    with runtime.store.read() as tx:
+        dataset = access.require(tx, caller, request.dataset, "read")
+        if not (journal := _thread(tx, dataset, caller.scope_for(request.scope), request.thread)):
+            return []
+        found = snapshots.places(
+            tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
+        )
+        return snapshots.read(tx, journal, found)
+
+
+def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> list[c.CheckpointThread]:
+    wanted = (schema.journals.c.kind == "checkpoints") & journal_sets.in_scope(caller.scope_for(request.scope))
+    with runtime.store.read() as tx:
+        dataset = access.require(tx, caller, request.dataset, "read")
+        found = journals.matching(tx, dataset, wanted) if dataset else []
+    return [
+        c.CheckpointThread(
+            name=snapshots.thread_name(journal),
+            scope=journal.scope,
+            author=journal.author,
+            created_at=schema.instant(journal.created_at),
+            updated_at=schema.instant(journal.updated_at),
+        )
+        for journal in found
+    ]
+
+
+def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
+    scope = caller.scope_for(request.scope)
+    with runtime.store.write() as tx:
+        dataset = _lock(tx, caller, request.dataset)
+        access.check(tx, caller, dataset, "read")
+        if not (source := _thread(tx, dataset, scope, request.thread)):
+            raise NotFound(f"there is no thread {request.thread!r}")
+        if _thread(tx, dataset, scope, request.to):
+            raise Conflict(f"the thread {request.to!r} already exists; forget it first, or choose another name")
+        # Entries keep their authors, so that forgetting a user reaches the copy too.
+        journal_sets.restore(tx, _start(tx, caller, dataset, scope, request.to), entries.read(tx, source))
+
+
+def _erasable(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
+    found = access.require(tx, caller, request.dataset, "delete")
+    if dataset := found and datasets.lock(tx, found):
+        access.check(tx, caller, dataset, "delete")
+    return _thread(tx, dataset, caller.scope_for(request.scope), request.thread)
+
+
+def _erase(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> int:
+    if doomed:
+        erasure.mark(tx)
+        snapshots.remove(tx, journal, doomed)
+        if not entries.read(tx, journal, limit=1):
+            journals.erase(tx, journal)
+    return len(doomed)
+
+
+def prune(runtime: Runtime, caller: Caller, request: c.Prune) -> int:
+    with runtime.store.write() as tx:
+        if not (journal := _erasable(tx, caller, request)):
+            return 0
+        seen: Counter[str] = Counter()
+        doomed = []
+        for place in snapshots.places(tx, journal):
+            seen[place.namespace] += 1
+            if seen[place.namespace] > request.keep:
+                doomed.append(place)
+        return _erase(tx, journal, doomed)
+
+
+def forget(runtime: Runtime, caller: Caller, request: c.ForgetCheckpoints) -> int:
+    with runtime.store.write() as tx:
+        if not (journal := _erasable(tx, caller, request)):
+            return 0
+        found = snapshots.places(tx, journal, request.namespace)
+        if request.ids is None and request.namespace is None:
+            journals.erase(tx, journal)
+            return len(found)
+        ids = set(request.ids or ())
+        return _erase(tx, journal, [place for place in found if not ids or place.id in ids])
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    c.Put: put,
+    c.Attach: attach,
+    c.ListCheckpoints: list_checkpoints,
+    c.ListThreads: list_threads,
+    c.Copy: copy,
+    c.Prune: prune,
+    c.ForgetCheckpoints: forget,
+}

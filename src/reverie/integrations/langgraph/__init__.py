@@ -1,0 +1,13 @@
+"""A checkpointer and a store for LangGraph. docs/langgraph.md describes them."""
+
+from reverie.errors import MissingExtra
+
+try:
+    import langgraph.checkpoint.base  # noqa: F401
+except ImportError as error:
+    raise MissingExtra.of("langgraph", "The LangGraph integration") from error
+
+from reverie.integrations.langgraph.saver import ReverieSaver
+from reverie.integrations.langgraph.store import ReverieStore
+
+__all__ = ["ReverieSaver", "ReverieStore"]

@@ -1,0 +1,99 @@
+"""Runs and threads of checkpoints in an export and a load. What their entries say is not looked into.
+
+A long journal takes several lines, and each names the entry that it follows by a digest. A journal that is already in
+the store therefore grows only by what truly continues it, and two histories are never mixed.
+"""
+
+import hashlib
+from dataclasses import replace
+
+from reverie.reports import Loaded
+from reverie.requests import Caller, within
+from reverie.requests import moving as m
+from reverie.store import access, entries, journal_sets, journals
+from reverie.store import schema as s
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.entries import Entry
+from reverie.store.journals import Journal
+
+
+def _digest(entry: Entry) -> str:
+    """It leaves out the author, whom a load may change."""
+    said = s.to_json([entry.position, entry.kind, entry.label, entry.at, entry.body])
+    return hashlib.blake2b(said.encode(), digest_size=16).hexdigest()
+
+
+def export(
+    tx: Transaction, caller: Caller, dataset: DatasetRow, start: m.JournalPosition
+) -> tuple[list[m.JournalLine], m.JournalPosition | None]:
+    """A page of a dataset's journals, and where the next begins."""
+    wanted = journal_sets.in_scope(caller.scope) & (s.journals.c.journal >= start.journal)
+    lines: list[m.JournalLine] = []
+    count, characters = m.PAGE_LINES, m.PAGE_CHARACTERS
+    for journal in journals.matching(tx, dataset, wanted, limit=m.PAGE_LINES + 1):
+        here = start if journal.journal == start.journal else m.JournalPosition(journal=journal.journal)
+        if count <= 0 or characters <= 0:
+            return lines, here
+        page, size, is_last = journal_sets.page(tx, journal, here.entry, count, characters)
+        lines.append(_line(journal, page, here.follows))
+        if not is_last:
+            return lines, m.JournalPosition(journal=journal.journal, entry=page[-1].position, follows=_digest(page[-1]))
+        count, characters = count - max(len(page), 1), characters - size
+    return lines, None
+
+
+def _line(journal: Journal, page: list[Entry], follows: str | None) -> m.JournalLine:
+    # Not checked again: whatever a store holds must be able to leave it.
+    return m.JournalLine.model_construct(
+        **{name: getattr(journal, name) for name in ("kind", "name", "author", "scope", "status", "parent")},
+        created_at=s.instant(journal.created_at),
+        updated_at=s.instant(journal.updated_at),
+        follows=follows,
+        entries=tuple(
+            m.JournalEntry.model_construct(
+                position=one.position,
+                kind=one.kind,
+                label=one.label,
+                author=one.author,
+                at=s.instant(one.at),
+                body=one.body,
+            )
+            for one in page
+        ),
+    )
+
+
+def load(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.JournalLine) -> Loaded:
+    """Store one line in a locked dataset. A journal is counted by its first."""
+
+    def author(name: str) -> str:
+        return name if caller.owns_store else caller.user
+
+    scope, is_first = caller.scope_for(line.scope), line.follows is None
+    arrived = [Entry(e.position, e.kind, e.label, author(e.author), s.micros(e.at), e.body) for e in line.entries]
+    created_at, updated_at = s.micros(line.created_at), s.micros(line.updated_at)
+    if journal := journals.named(tx, dataset, line.kind, line.name):
+        if later := _continuation(tx, caller, journal, line, arrived):
+            journal_sets.restore(tx, replace(journal, status=line.status, updated_at=updated_at), later)
+        return Loaded(existing_journals=int(is_first))
+    if not is_first:
+        return Loaded(ignored=1)
+    new = journals.create(
+        tx, dataset, line.kind, line.name, author=author(line.author), scope=scope, parent=line.parent
+    )
+    journal_sets.restore(tx, replace(new, status=line.status, created_at=created_at, updated_at=updated_at), arrived)
+    return Loaded(journals=1)
+
+
+def _continuation(
+    tx: Transaction, caller: Caller, journal: Journal, line: m.JournalLine, arrived: list[Entry]
+) -> list[Entry]:
+    """The entries that follow the journal's last, if it is the caller's to add to and nobody is working on it."""
+    in_use = journal.lease_until is not None and journal.lease_until > tx.now
+    if in_use or not (access.controls(caller, journal.author) and within(journal.scope, caller.scope)):
+        return []
+    last = next(iter(entries.read(tx, journal, newest_first=True, limit=1)), None)
+    chain, end = [line.follows, *map(_digest, arrived)], _digest(last) if last else None
+    if end not in chain or journal.created_at != s.micros(line.created_at):
+        return []
+    return [entry for entry in arrived[chain.index(end) :] if not last or entry.position > last.position]

@@ -1,0 +1,119 @@
+"""How checkpoints are laid out in a journal.
+
+An entry's kind holds the namespace and its label the id, so the index of labels keeps a namespace in order. Of two
+entries with one kind and label, the later counts.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import and_, func, or_, select
+
+from reverie.requests.checkpoints import Checkpoint
+from reverie.store import entries, schema
+from reverie.store.backend import Test, Transaction
+from reverie.store.journals import Journal
+
+_STATE, _ATTACHED = "state:", "attached:"
+#: How many checkpoints one statement names.
+_GROUP = 100
+
+_c = schema.entries.c
+
+
+class Place(NamedTuple):
+    namespace: str
+    id: str
+
+
+def journal_name(scope: str, thread: str) -> str:
+    """Each scope has its own names, so that a view learns nothing from one that is taken elsewhere."""
+    return thread if scope == "/" else f"{schema.label_id(scope)}\n{thread}"
+
+
+def thread_name(journal: Journal) -> str:
+    return journal.name.rpartition("\n")[2]
+
+
+def _within(journal: Journal) -> Test:
+    return (_c.dataset_id == journal.dataset_id) & (_c.journal == journal.journal)
+
+
+def _groups(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (items[start : start + _GROUP] for start in range(0, len(items), _GROUP))
+
+
+def places(
+    tx: Transaction,
+    journal: Journal,
+    namespace: str | None = None,
+    *,
+    id: str | None = None,
+    before: str | None = None,
+    limit: int | None = None,
+) -> list[Place]:
+    """Where the checkpoints are, by falling id. `limit` counts ids, so that `before` can continue any listing."""
+    # ';' follows ':'.
+    in_any = and_(_c.kind >= _STATE, _c.kind < _STATE.replace(":", ";"))
+    tests = [_within(journal), in_any if namespace is None else _c.kind == _STATE + namespace]
+    tests += [_c.label == id] if id else []
+    tests += [_c.label < before] if before else []
+    if limit:
+        newest = tx.column(select(_c.label).distinct().where(*tests).order_by(_c.label.desc()).limit(limit))
+        tests += [_c.label >= oldest for oldest in newest[-1:]]
+    found = tx.rows(select(_c.kind, _c.label).distinct().where(*tests).order_by(_c.label.desc(), _c.kind))
+    return [Place(kind.removeprefix(_STATE), label) for kind, label in found]
+
+
+def _positions(tx: Transaction, journal: Journal, group: Sequence[Place]) -> Test:
+    """The entries of these checkpoints and of their attachments, whose labels are the id, a newline and a hash."""
+    ranges = []
+    for namespace, id in group:
+        ranges.append(and_(_within(journal), _c.kind == _STATE + namespace, _c.label == id))
+        ranges.append(and_(_within(journal), _c.kind == _ATTACHED + namespace, _c.label.between(f"{id}\n", f"{id}\v")))
+    return _c.position.in_(tx.column(select(_c.position).where(or_(*ranges))))
+
+
+def read(tx: Transaction, journal: Journal, wanted: Sequence[Place]) -> list[Checkpoint]:
+    states: dict[Place, entries.Entry] = {}
+    attached: dict[Place, dict[str, Any]] = defaultdict(dict)
+    for group in _groups(wanted):
+        for entry in entries.read(tx, journal, _positions(tx, journal, group)):
+            place = Place(entry.kind.partition(":")[2], entry.label.partition("\n")[0])
+            if entry.kind.startswith(_STATE):
+                states[place] = entry
+            else:
+                attached[place].update(entry.body)
+    return [
+        Checkpoint(
+            thread=thread_name(journal),
+            namespace=place.namespace,
+            id=place.id,
+            state=states[place].body,
+            attachments=attached[place],
+            author=states[place].author,
+            at=schema.instant(states[place].at),
+        )
+        for place in wanted
+    ]
+
+
+def put(tx: Transaction, journal: Journal, place: Place, author: str, state: object) -> None:
+    entries.append(tx, journal, _STATE + place.namespace, place.id, author, state)
+
+
+def attach(
+    tx: Transaction, journal: Journal, place: Place, author: str, values: Mapping[str, object], *, replace: bool
+) -> None:
+    kind = _ATTACHED + place.namespace
+    for name, value in values.items():
+        label = f"{place.id}\n{schema.label_id(name)}"
+        taken = select(func.count()).where(_within(journal), _c.kind == kind, _c.label == label)
+        if replace or not tx.column(taken)[0]:
+            entries.append(tx, journal, kind, label, author, {name: value})
+
+
+def remove(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> None:
+    for group in _groups(doomed):
+        entries.remove(tx, journal, _positions(tx, journal, group))

@@ -1,0 +1,145 @@
+import asyncio
+import operator
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+import pytest
+from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.conformance import checkpointer_test, validate
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+
+from reverie import AsyncMemory, InvalidInput, PermissionDenied
+from reverie.integrations.langgraph import ReverieSaver, ReverieStore
+from reverie.testing import HashEmbedder
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+class Log(TypedDict):
+    said: Annotated[list, operator.add]
+
+
+def extend(state, writes):
+    return [*state, *(item for write in writes for item in write)]
+
+
+class DeltaLog(TypedDict):
+    said: Annotated[list, DeltaChannel(extend, snapshot_frequency=7)]
+
+
+def echo(memory, state=Log, node=lambda state: {"said": ["ok"]}):
+    graph = StateGraph(state).add_node("echo", node).add_edge(START, "echo")
+    return graph.compile(checkpointer=ReverieSaver(memory))
+
+
+def test_the_saver_passes_the_whole_conformance_suite(memory):
+    @checkpointer_test(name="ReverieSaver")
+    async def saver():
+        yield ReverieSaver(memory)
+
+    results = asyncio.run(validate(saver)).results
+    assert [failure for result in results.values() for failure in result.failures] == []
+    assert {"copy_thread", "delete_for_runs", "prune"} < set(results)
+    assert all(result.passed and result.tests_passed for result in results.values())
+    print(sum(result.tests_passed for result in results.values()), "conformance tests passed")
+
+
+def test_an_interrupted_subgraph_resumes_on_an_async_handle(url, memory):
+    inner = StateGraph(Log).add_node("ask", lambda state: {"said": [interrupt("One?"), interrupt("Two?")]})
+    inner = inner.add_edge(START, "ask").compile()
+    assert echo(memory, node=inner).invoke({"said": []}, THREAD)["__interrupt__"][0].value == "One?"
+
+    async def resume(answer):
+        async with AsyncMemory(url, embedder=HashEmbedder()) as handle:
+            return await echo(handle, node=inner).ainvoke(Command(resume=answer), THREAD)
+
+    assert asyncio.run(resume("a\0"))["__interrupt__"][0].value == "Two?"
+    assert asyncio.run(resume(b"\xff")) == {"said": ["a\0", b"\xff"]}
+
+
+def test_a_fork_from_an_old_checkpoint_leaves_the_original(memory):
+    graph = echo(memory)
+    graph.invoke({"said": ["a"]}, THREAD)
+    early = graph.get_state(THREAD).config
+    graph.invoke({"said": ["b"]}, THREAD)
+    late = graph.get_state(THREAD).config
+    assert graph.invoke({"said": ["c"]}, early)["said"] == ["a", "ok", "c", "ok"]
+    assert graph.get_state(late).values["said"] == ["a", "ok", "b", "ok"]
+
+
+@pytest.mark.parametrize("state", [Log, DeltaLog])
+def test_a_pruned_thread_resumes_with_the_same_state(memory, state):
+    graph = echo(memory, state)
+    for turn in range(19):
+        said = graph.invoke({"said": [turn]}, THREAD)["said"]
+    assert len(list(graph.get_state_history(THREAD))) == 57
+    graph.checkpointer.prune(["t"], keep=2)
+    left = len(memory.checkpoints.list("t"))
+    assert left == 2 if state is Log else 2 < left < 15
+    graph.update_state(THREAD, {"said": ["edit"]})
+    graph.checkpointer.prune("t")
+    assert graph.invoke({"said": ["more"]}, THREAD)["said"] == [*said, "edit", "more", "ok"]
+
+
+def test_a_saver_lists_only_its_own_users_scopes_and_engines_threads(memory):
+    ana = memory.view(user="ana")
+    for handle in (ana, ana.view(scope="/team"), memory.view(user="ben")):
+        assert echo(handle).invoke({"said": ["hi"]}, THREAD)["said"] == ["hi", "ok"]
+    ana.checkpoints.put("other", {"engine": "another"})
+    assert len(list(ReverieSaver(ana).list(None))) == 3
+    with pytest.raises(InvalidInput, match="not written by LangGraph"):
+        echo(ana).get_state({"configurable": {"thread_id": "other"}})
+    with pytest.raises(PermissionDenied):
+        echo(ana.view(read_only=True)).invoke({"said": ["hi"]}, THREAD)
+
+
+def test_forgetting_a_user_reaches_their_threads_and_items(memory):
+    memory.remember("The team's dataset.", dataset="team")
+    for user in ("ana", "ben"):
+        memory.access.grant(user, "team", ["read", "write"])
+    handles = [memory.view(user=u, dataset=d, scope=f"/{u}") for u in ("ana", "ben") for d in ("team", "main")]
+    for handle in handles:
+        echo(handle).invoke({"said": ["hi"]}, THREAD)
+        ReverieStore(handle).put(("notes",), "k", {"text": "Likes tea."})
+    memory.forget(user="ana")
+    assert [thread.author for thread in memory.checkpoints.threads(dataset="team")] == ["ben"]
+    assert ReverieStore(memory.view(dataset="team")).list_namespaces(suffix=("notes",)) == [("ben", "notes")]
+    assert echo(handles[1]).get_state(THREAD).values == {}
+    assert ReverieStore(handles[1]).get(("notes",), "k") is None
+    assert echo(handles[3]).get_state(THREAD).values == {"said": ["hi", "ok"]}
+
+
+def test_bad_arguments_are_named(memory):
+    with pytest.raises(InvalidInput, match="must be a Memory"):
+        ReverieSaver("team.db")
+    with pytest.raises(InvalidInput, match="strategy"):
+        ReverieSaver(memory).prune(["t"], strategy="oldest")
+    with pytest.raises(InvalidInput, match="needs a thread"):
+        ReverieSaver(memory).get_tuple({"configurable": {}})
+
+
+def test_without_langgraph_the_import_names_the_extra(children):
+    code = """
+        sys.modules["langgraph"] = None
+        try:
+            import reverie.integrations.langgraph
+        except MissingExtra as error:
+            print(error)
+    """
+    assert "[langgraph]" in children.run(code)
+
+
+def test_the_travel_agent_resumes_in_each_new_process(tmp_path):
+    def say(*words):
+        command = [sys.executable, Path(__file__).parents[2] / "examples" / "travel_agent.py", *words]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert "which day" in say("I want to fly to Tokyo. I prefer a window seat.")
+    assert "Tokyo on 2031-03-15 for 2" in say("2031-03-15, for 2 passengers")
+    assert say("yes").startswith("Booked: Tokyo")
+    assert "window seat" in say("1 adult to Oslo on 2031-05-01", "--thread", "trip-2")
