@@ -3,8 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+CREW := $(VENV)-crewai
+CREW_TESTS := tests/with_crewai
 
-.PHONY: demo test lint format install constraints
+.PHONY: demo test test-crewai lint format install constraints
 
 demo: $(INSTALLED)
 	$(BIN)/reverie demo
@@ -12,6 +14,11 @@ demo: $(INSTALLED)
 # Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/deployment.md.
 test: lint
 	$(BIN)/pytest -n 2
+	$(MAKE) test-crewai
+
+# CrewAI pins older releases of packages that the rest of Reverie is tested with, so it gets an environment of its own.
+test-crewai: $(CREW)/.installed
+	$(CREW)/bin/pytest --confcutdir $(CREW_TESTS) $(CREW_TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -27,11 +34,19 @@ install: $(INSTALLED)
 
 # Keeps the pins that still fit. To move them all: make constraints UPGRADE=--upgrade
 constraints: | $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 $(UPGRADE) \
+	$(BIN)/uv pip compile pyproject.toml --extra all --group dev --universal --python-version 3.11 $(UPGRADE) \
 		--no-emit-package reverie --no-header --no-annotate --quiet --output-file constraints.txt
+	echo pytest | $(BIN)/uv pip compile pyproject.toml - --extra crewai --universal --python-version 3.11 $(UPGRADE) \
+		--no-header --no-annotate --quiet --output-file $(CREW_TESTS)/constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt --group dev --editable '.[all]'
+	touch $@
+
+$(CREW)/.installed: pyproject.toml $(CREW_TESTS)/constraints.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(CREW)
+	$(BIN)/uv pip install --quiet --python $(CREW)/bin/python --constraints $(CREW_TESTS)/constraints.txt \
+		pytest --editable '.[crewai]'
 	touch $@
 
 $(BIN)/uv:

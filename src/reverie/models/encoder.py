@@ -1,5 +1,6 @@
 """Running a prepared transformer on onnxruntime: tokens in, the graph's first output out."""
 
+import copy
 import os
 import threading
 import time
@@ -7,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,6 @@ from numpy.typing import NDArray
 from reverie.errors import ModelError
 from reverie.models import layout, preparing
 from reverie.models.sources import Source
-
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
 
 Input = str | tuple[str, str]
 Output = NDArray[np.float32]
@@ -33,14 +31,14 @@ class Encoder:
 
     def __init__(self, folder: Path) -> None:
         self.settings = layout.Settings(**layout.read_json(folder, preparing.SETTINGS))
-        self._tokenizer = _open_tokenizer(folder / layout.TOKENIZER, self.settings)
+        self._encode, self._encode_whole = _open_tokenizer(folder / layout.TOKENIZER, self.settings)
         self._session = _open_session(folder / preparing.GRAPH)
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
 
     def count(self, text: str) -> int:
         """The number of tokens that the model would be given, special ones included."""
-        return len(self._tokenizer.encode(text, truncation=None).ids)
+        return len(self._encode_whole(text).ids)
 
     def run(self, inputs: Sequence[Input], reduce: Callable[[Output], Output]) -> list[Output]:
         """`reduce` of the graph's output for each input, in order, using several cores for several inputs.
@@ -63,7 +61,7 @@ class Encoder:
             return list(outputs)
 
     def _feed(self, item: Input) -> dict[str, NDArray[np.int64]]:
-        encoding = self._tokenizer.encode(item)
+        encoding = self._encode(item)
         feed = {
             "input_ids": encoding.ids,
             "attention_mask": encoding.attention_mask,
@@ -76,16 +74,27 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _open_tokenizer(path: Path, settings: layout.Settings) -> "CompiledTokenizer":
-    from tokenizers import Tokenizer, Truncation, normalizers
+def _open_tokenizer(path: Path, settings: layout.Settings) -> tuple[Callable[[Input], Any], Callable[[str], Any]]:
+    """Two ways to encode a text: cut to the model's length, and whole."""
+    import tokenizers
+    from tokenizers import normalizers
 
-    tokenizer = Tokenizer.from_file(str(path))
-    tokenizer.padding = None
-    tokenizer.truncation = Truncation(settings.max_tokens)
+    tokenizer = tokenizers.Tokenizer.from_file(str(path))
     if settings.lowercase:
         own = [tokenizer.normalizer] if tokenizer.normalizer else []
         tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
-    return tokenizer.compile()
+    if hasattr(tokenizers, "Truncation"):
+        tokenizer.padding = None
+        tokenizer.truncation = tokenizers.Truncation(settings.max_tokens)
+        compiled = tokenizer.compile()
+        return compiled.encode, lambda text: compiled.encode(text, truncation=None)
+    # The interface before tokenizers 1.0, to which CrewAI holds an environment.
+    cutting: Any = tokenizer
+    cutting.no_padding()
+    cutting.no_truncation()
+    whole = copy.deepcopy(cutting)
+    cutting.enable_truncation(settings.max_tokens)
+    return lambda item: cutting.encode(*item) if isinstance(item, tuple) else cutting.encode(item), whole.encode
 
 
 def _open_session(path: Path) -> Any:
