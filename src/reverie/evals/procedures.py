@@ -138,7 +138,7 @@ def _score(suggestions: Sequence[_Suggestion], marks: Mapping[str, Mapping[str, 
     right = [
         bool(tools) and all(tools.count(tool) == count for tool, count in marks[run.family].items())
         for run, tools in suggestions
-        if run.family in marks
+        if run.family is not None and run.family in marks
     ]
     pairs = [(set(run.tools), set(tools)) for run, tools in suggestions if run.success and run.tools]
     return Score(

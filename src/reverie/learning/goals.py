@@ -15,6 +15,8 @@ _Vector = dict[int, float]
 
 #: No more of a goal than this many characters is read.
 GOAL_LENGTH = 600
+#: What a word counts for when it is only a guess at what another meant.
+_GUESS = 0.7
 _SLOT = re.compile(r"\{[^{}]*\}")
 
 
@@ -50,13 +52,14 @@ class Matcher:
     def knows(self, word: str) -> bool:
         return any(term in self._weights for term in token_terms(word))
 
-    def _vector(self, words: Iterable[str]) -> _Vector:
+    def _vector(self, words: Iterable[str], guessed: Iterable[str] = ()) -> _Vector:
         """Unknown words are left out: they are mostly the things that a goal is about."""
-        return _unit({term: self._weights[term] for term in _terms(words) if term in self._weights})
+        trust = dict.fromkeys(_terms(guessed), _GUESS) | dict.fromkeys(_terms(words), 1.0)
+        return _unit({term: share * self._weights[term] for term, share in trust.items() if term in self._weights})
 
-    def fits(self, words: Sequence[str]) -> list[float]:
+    def fits(self, words: Iterable[str], guessed: Iterable[str] = ()) -> list[float]:
         """From 0 to 1. The nearest goal honours a rare wording, and the centre keeps one odd goal from deciding."""
-        asked = self._vector(words)
+        asked = self._vector(words, guessed)
         return [
             (max((_dot(asked, goal) for goal in goals), default=0) + _dot(asked, centre)) / 2
             for goals, centre in zip(self._goals, self._centres, strict=True)

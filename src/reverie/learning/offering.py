@@ -30,8 +30,6 @@ _DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
 _MOST_FOLLOWERS = 500
 #: Below this fit, a goal has little more than a common word in common with a procedure.
 _LEAST_FIT = 0.2
-#: A part of a task is of less use than the whole.
-_SUBROUTINE_WEIGHT = 0.6
 #: How much the rate of success counts beside the fit. A procedure for another task is no use however well it does.
 _RELIABILITY_POWER = 0.25
 #: An unknown word is read as a known one whose vector is this close, as a share of the embedder's range.
@@ -93,29 +91,29 @@ def with_ids(runtime: Runtime, caller: Caller, dataset: str | None, ids: Sequenc
 
 def offer(runtime: Runtime, caller: Caller, request: FindProcedures) -> list[Procedure]:
     loaded = _load(runtime, caller, request.dataset, request.scope)
-    loaded.sort(key=lambda own: (own[0].subroutine, -len(own[0].episodes), own[0].name, own[0].id))
-    if request.goal is None:
-        ranked = [procedure for procedure, _ in loaded]
-    else:
-        ranked = _ranked(runtime, request.goal, loaded) if loaded else []
-    if request.tools is not None:
-        ranked = [usable for procedure in ranked if (usable := _with_tools(procedure, request.tools))]
-    return ranked[: request.limit]
+    loaded.sort(key=lambda own: (-len(own[0].episodes), own[0].name, own[0].id))
+    offered: list[Procedure] = []
+    for subroutine in (False, True):  # A part of a task is of less use than the whole.
+        if len(offered) < request.limit and (own := [one for one in loaded if one[0].subroutine == subroutine]):
+            ranked = _ranked(runtime, request.goal, own) if request.goal else [procedure for procedure, _ in own]
+            offered += filter(None, (_with_tools(procedure, request.tools) for procedure in ranked))
+    return offered[: request.limit]
 
 
 def _ranked(runtime: Runtime, goal: str, loaded: Sequence[tuple[Procedure, list[Cue]]]) -> list[Procedure]:
     matcher = Matcher([cues for _, cues in loaded])
     words = goals.cue(goal[: goals.GOAL_LENGTH])
     known = [word for word in words if matcher.knows(word)]
-    known += _synonyms(runtime, [word for word in words if word not in known], matcher)
+    guessed = _synonyms(runtime, [word for word in words if word not in known], matcher)
     # Unknown words cannot tell procedures apart, but many of them suggest a task that is new.
-    fits = [fit * math.sqrt(len(known) / (len(words) or 1)) for fit in matcher.fits(known)]
+    familiar = math.sqrt((len(known) + len(guessed)) / (len(words) or 1))
+    fits = [fit * familiar for fit in matcher.fits(known, guessed)]
     # A scope and one within it may have learned the same steps. The one with the most episodes speaks for both.
     distinct: dict[object, Procedure] = {}
     for (procedure, _), fit in zip(loaded, fits, strict=True):
         if fit >= _LEAST_FIT:
             rate = (procedure.successes + 1) / (procedure.successes + procedure.failures + 2)
-            score = fit * rate**_RELIABILITY_POWER * (_SUBROUTINE_WEIGHT if procedure.subroutine else 1)
+            score = fit * rate**_RELIABILITY_POWER
             calls = tuple((step.tool, *sorted(step.args)) for step in procedure.steps)
             distinct.setdefault(calls, replace(procedure, score=score))
     return sorted((one for one in distinct.values() if not one.retired), key=lambda one: -one.score)
@@ -138,8 +136,10 @@ def _synonyms(runtime: Runtime, unknown: Sequence[str], matcher: Matcher) -> lis
     return [known[row.argmax()] for row in closeness if row.max() >= least]
 
 
-def _with_tools(procedure: Procedure, tools: Mapping[str, Mapping[str, Any] | None]) -> Procedure | None:
+def _with_tools(procedure: Procedure, tools: Mapping[str, Mapping[str, Any] | None] | None) -> Procedure | None:
     """The procedure without the optional steps that cannot be taken, or None if a needed one cannot."""
+    if tools is None:
+        return procedure
     steps = [step for step in procedure.steps if step.tool in tools and _accepts(tools[step.tool] or {}, step)]
     return replace(procedure, steps=steps) if all(one.optional or one in steps for one in procedure.steps) else None
 
