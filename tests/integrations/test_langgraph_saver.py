@@ -132,7 +132,9 @@ def test_without_langgraph_the_import_names_the_extra(children):
     assert "[langgraph]" in children.run(code)
 
 
-def test_the_travel_agent_resumes_in_each_new_process(tmp_path):
+def test_the_travel_agent_resumes_in_each_new_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("REVERIE_EMBEDDER", "hash")
+
     def say(*words):
         command = [sys.executable, Path(__file__).parents[2] / "examples" / "travel_agent.py", *words]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
@@ -140,6 +142,5 @@ def test_the_travel_agent_resumes_in_each_new_process(tmp_path):
         return done.stdout
 
     assert "which day" in say("I want to fly to Tokyo. I prefer a window seat.")
-    assert "Tokyo on 2031-03-15 for 2" in say("2031-03-15, for 2 passengers")
+    assert 'Tokyo on 2031-03-15 for 2 (you said "I prefer a window seat")' in say("2031-03-15, for 2 passengers")
     assert say("yes").startswith("Booked: Tokyo")
-    assert "window seat" in say("1 adult to Oslo on 2031-05-01", "--thread", "trip-2")

@@ -25,9 +25,10 @@ def spent(newest_first: Iterable[CheckpointTuple], keep: int) -> list[Place]:
     deltas: set[str] = set()
     for saved in newest_first:
         own, checkpoint = saved.config["configurable"], saved.checkpoint
-        parent = saved.parent_config and (own["checkpoint_ns"], saved.parent_config["configurable"]["checkpoint_id"])
+        before = saved.parent_config
+        parent = (own["checkpoint_ns"], before["configurable"]["checkpoint_id"]) if before else None
         absent = frozenset(checkpoint["channel_versions"].keys() - checkpoint["channel_values"].keys())
-        nodes[own["checkpoint_ns"], own["checkpoint_id"]] = _Node(parent or None, absent)
+        nodes[own["checkpoint_ns"], own["checkpoint_id"]] = _Node(parent, absent)
         deltas.update(saved.metadata.get("counters_since_delta_snapshot") or ())
 
     seen: Counter[str] = Counter()

@@ -130,6 +130,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
                 self._erase(thread, spent(map(self._tuple, self._saved(thread)), keep))
 
     def _open(self) -> ReverieSaver:
+        """For `awaited`, which runs a method of this same object on a thread."""
         return self
 
     aput = awaited(put)
