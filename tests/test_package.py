@@ -34,6 +34,8 @@ def test_the_exports_are_pinned():
     results += ["AsyncSession", "Session", "SessionInfo", "Window"]
     results += ["Procedure", "ProcedureStep", "steps_from_messages"]
     results += ["Checkpoint", "CheckpointThread"]
+    results += ["AsyncRun", "Handoff", "Intervention", "Noted", "Pending", "Rejection"]
+    results += ["Run", "RunCheckpoint", "RunInfo", "RunStep"]
     errors = [
         "Conflict",
         "EmbedderMismatch",
@@ -44,7 +46,11 @@ def test_the_exports_are_pinned():
         "OutcomeUnknown",
         "PermissionDenied",
         "Refused",
+        "Rejected",
+        "ReplayMismatch",
         "ReverieError",
+        "StepFailed",
+        "StepUnknown",
         "StoreError",
         "StoreUnavailable",
     ]

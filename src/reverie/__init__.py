@@ -16,8 +16,12 @@ from reverie.errors import (
     OutcomeUnknown,
     PermissionDenied,
     Refused,
+    Rejected,
+    ReplayMismatch,
     ReverieError,
     ReverieWarning,
+    StepFailed,
+    StepUnknown,
     StoreError,
     StoreUnavailable,
 )
@@ -34,12 +38,16 @@ from reverie.requests.checkpoints import Checkpoint, CheckpointThread
 from reverie.requests.conversations import SessionInfo, Window
 from reverie.requests.keeping import Improved, LeftBehind, Policy
 from reverie.requests.stating import GraphTypes
+from reverie.run_records import Handoff, Intervention, Noted, Pending, Rejection, RunCheckpoint, RunInfo, RunStep
+from reverie.running.async_run import AsyncRun
+from reverie.running.run import Run
 from reverie.session import AsyncSession, Session
 
 __all__ = [
     "AgentCall",
     "Answer",
     "AsyncMemory",
+    "AsyncRun",
     "AsyncSession",
     "Briefing",
     "Chain",
@@ -58,10 +66,12 @@ __all__ = [
     "Grant",
     "GraphSize",
     "GraphTypes",
+    "Handoff",
     "Health",
     "Improved",
     "Ingested",
     "IngestedFile",
+    "Intervention",
     "InvalidInput",
     "Job",
     "LLMLimit",
@@ -73,7 +83,9 @@ __all__ = [
     "MissingExtra",
     "ModelError",
     "NotFound",
+    "Noted",
     "OutcomeUnknown",
+    "Pending",
     "PermissionDenied",
     "Policy",
     "Problem",
@@ -83,13 +95,22 @@ __all__ = [
     "Progress",
     "Record",
     "Refused",
+    "Rejected",
+    "Rejection",
     "Relation",
+    "ReplayMismatch",
     "ReverieError",
     "ReverieWarning",
+    "Run",
+    "RunCheckpoint",
+    "RunInfo",
+    "RunStep",
     "Saved",
     "Session",
     "SessionInfo",
     "Stats",
+    "StepFailed",
+    "StepUnknown",
     "StoreError",
     "StoreUnavailable",
     "Subgraph",

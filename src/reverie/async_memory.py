@@ -21,6 +21,9 @@ from reverie.knowledge import AsyncGraph
 from reverie.memory import Memory
 from reverie.permissions import AsyncAccess
 from reverie.records import Record
+from reverie.running.async_run import AsyncRun
+from reverie.running.overview import AsyncRuns
+from reverie.running.run import Run
 from reverie.session import AsyncSession
 
 if TYPE_CHECKING:
@@ -116,6 +119,17 @@ class AsyncMemory:
     def checkpoints(self) -> AsyncCheckpoints:
         """Opaque, ordered state snapshots by thread, for other frameworks' engines."""
         return AsyncCheckpoints(lambda: self._open().checkpoints)
+
+    @property
+    def runs(self) -> AsyncRuns:
+        """The runs of workflows, and what they wait for."""
+        return AsyncRuns(lambda: self._open().runs)
+
+    @public
+    def run(self, id: str, goal: str | None = None, **options: Unpack[o.RunOptions]) -> AsyncRun:
+        """A durable run of a workflow, to enter with `async with`. The same id resumes it."""
+        run = Run(lambda: self._open()._handle, id, {"goal": goal, **options})
+        return AsyncRun(lambda: run)
 
     @property
     def graph(self) -> AsyncGraph:

@@ -30,6 +30,7 @@ from reverie.requests.completing import Complete
 from reverie.requests.conversations import Condense
 from reverie.requests.learning import FindProcedures
 from reverie.requests.recalled import Diagnose, Feedback
+from reverie.runs import operations as runs
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
 from reverie.writing import (
@@ -87,6 +88,7 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     **documents.OPERATIONS,
     **graph.OPERATIONS,
     **stating.OPERATIONS,
+    **runs.OPERATIONS,
     **briefing.OPERATIONS,
 }
 

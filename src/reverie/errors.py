@@ -40,6 +40,40 @@ class Conflict(ReverieError):
     code = "conflict"
 
 
+class ReplayMismatch(Conflict):
+    """A run was resumed by code that does not make the calls in its journal."""
+
+    code = "replay_mismatch"
+
+
+class StepUnknown(Conflict):
+    """A run's step began and its result was never stored, so someone must say what became of it."""
+
+    code = "step_unknown"
+
+
+class StepFailed(ReverieError):
+    """A run's step was settled as failed, or failed with an error that a replay cannot raise again as it was."""
+
+    code = "step_failed"
+
+
+class Rejected(ReverieError):
+    """A person refused what a run asked to do. Unless the run's code catches this, the run ends as failed."""
+
+    code = "rejected"
+    run: str
+    name: str
+    by: str
+    reason: str | None
+
+    @classmethod
+    def of(cls, run: str, name: str, by: str, reason: str | None) -> "Rejected":
+        error = cls(f"{name!r} was rejected by {by!r}" + (f": {reason}" if reason else ""))
+        error.run, error.name, error.by, error.reason = run, name, by, reason
+        return error
+
+
 class StoreError(ReverieError):
     """The store cannot be opened, read or written."""
 

@@ -36,6 +36,8 @@ from reverie.requests.conversations import CleanSessions, ListSessions, SessionI
 from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
 from reverie.requests.learning import FindProcedures
+from reverie.running.overview import Runs
+from reverie.running.run import Run
 from reverie.session import Session
 from reverie.values import MAX_BATCH, MAX_LIMIT
 
@@ -104,6 +106,16 @@ class Memory:
     def checkpoints(self) -> Checkpoints:
         """Opaque, ordered state snapshots by thread, for other frameworks' engines."""
         return Checkpoints(self._handle)
+
+    @property
+    def runs(self) -> Runs:
+        """The runs of workflows, and what they wait for."""
+        return Runs(self._handle)
+
+    @public
+    def run(self, id: str, goal: str | None = None, **options: Unpack[o.RunOptions]) -> Run:
+        """A durable run of a workflow, to enter with `with`. The same id resumes it."""
+        return Run(lambda: self._handle, id, {"goal": goal, **options})
 
     @property
     def graph(self) -> Graph:

@@ -91,6 +91,28 @@ class AgentOptions(FilterOptions, total=False):
     depth: Literal["fast", "auto", "deep"]
 
 
+class ChildOptions(TypedDict, total=False):
+    state: object
+    agent: str | None
+    briefing: bool
+    tools: Sequence[Any] | Mapping[str, Any] | None
+    lease: timedelta | float
+    max_steps: int | None
+    max_time: timedelta | float | None
+    max_cost: float | None
+    max_repeats: int | None
+
+
+class RunOptions(ChildOptions, total=False):
+    dataset: str | None
+    scope: str | None
+
+
+class ObserveOptions(DetailOptions, total=False):
+    key: str | None
+    replaces: str | Sequence[str] | None
+
+
 class ListOptions(FilterOptions, total=False):
     dataset: str | None
     session: str | None

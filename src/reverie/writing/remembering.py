@@ -1,7 +1,8 @@
 """From notes to records: find where each goes, lock those datasets, and write them all or none."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -53,6 +54,7 @@ def write(
     correcting: bool = False,
     alongside: Callable[[Transaction, DatasetRow], None] | None = None,
     afterwards: Callable[[Transaction, DatasetRow, list[Saved]], None] | None = None,
+    around: Callable[[Transaction, Mapping[int, Saved]], AbstractContextManager[None]] | None = None,
 ) -> list[Saved]:
     """`alongside` is called with each dataset once it is locked, and what it does commits with the notes.
 
@@ -72,7 +74,7 @@ def write(
 
     def commit() -> dict[int, Saved]:
         saved: dict[int, Saved] = {}
-        with runtime.store.write() as tx:
+        with runtime.store.write() as tx, around(tx, saved) if around else nullcontext():
             if embedded:
                 runtime.embedding.confirm(tx, embedder, claim=True)
             # Always locking in the same order means that two batches cannot wait for each other.

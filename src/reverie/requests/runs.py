@@ -1,0 +1,151 @@
+"""Requests that drive a run, and those that oversee runs from outside."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from reverie import values as v
+from reverie.requests import Checked, Note, Request
+from reverie.requests.learning import Tools
+from reverie.run_records import Event, Pending, RunCheckpoint, RunInfo, RunStatus, Standing
+
+
+def _from_seconds(value: object) -> object:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if is_number and not 0 < value < 1e10:  # type: ignore[operator]
+        raise ValueError("must be a number of seconds above zero, or a timedelta")
+    return timedelta(seconds=value) if is_number else value  # type: ignore[arg-type]
+
+
+def _positive(span: timedelta) -> timedelta:
+    if not span:
+        raise ValueError("must be longer than zero")
+    return span
+
+
+Duration = Annotated[v.Span, BeforeValidator(_from_seconds), AfterValidator(_positive)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class RunSettings(Checked):
+    """`memory.run`'s arguments, other than the state."""
+
+    id: v.Name
+    goal: v.Question | None = None
+    dataset: v.DatasetName | None = None
+    scope: v.Scope | None = None
+    agent: v.Name | None = None
+    briefing: bool = True
+    tools: Tools | None = None
+    lease: Duration = timedelta(seconds=30)
+    max_steps: Count | None = None
+    max_time: Duration | None = None
+    max_cost: Amount | None = None
+    max_repeats: Count | None = None
+
+
+class OfRun(Checked):
+    id: v.Name
+    dataset: v.DatasetName | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entered:
+    """With no `leg`, the lease `holder` is in the way. A run that is over for this agent is entered without a lease."""
+
+    holder: str | None
+    leg: int | None
+    scope: str
+    status: RunStatus
+    events: list[Event]
+
+
+class Enter(OfRun, Request[Entered]):
+    writes = True
+    goal: v.Question | None = None
+    scope: v.Scope | None = None
+    agent: v.Name | None = None
+    parent: v.Name | None = None
+    state: dict[str, Any]
+    lease: v.Name
+    duration: Duration
+    #: A lease whose process is known to be dead.
+    replacing: v.Name | None = None
+    #: Take no lease and change nothing, as for the child of a run that is over.
+    replay_only: bool = False
+
+
+class Entry(Checked):
+    """An event for the journal."""
+
+    kind: Literal[
+        "state", "briefing", "step", "ended", "approval", "ask", "void", "observe", "decide", "critique", "follow",
+        "child", "handoff", "finish", "stop", "left",
+    ]  # fmt: skip
+    key: Annotated[str, Field(max_length=v.MAX_NAME)] = ""
+    body: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Appended:
+    events: list[Event]
+    status: RunStatus
+    now: datetime
+
+
+class Append(OfRun, Request[Appended]):
+    """Renew a lease and add entries. A `note` is written with them, and the last one is told its id."""
+
+    writes = True
+    lease: v.Name
+    duration: Duration
+    entries: tuple[Entry, ...] = ()
+    note: Note | None = None
+
+
+class Weigh(Request[dict[str, Standing]]):
+    evidence: v.Many[v.Id]
+
+
+class GetRun(OfRun, Request[RunInfo]):
+    pass
+
+
+class ListRuns(Request[list[RunInfo]]):
+    dataset: v.DatasetName | None = None
+    status: v.Some[RunStatus] | None = None
+    limit: v.Limit = 100
+
+
+class ListPending(Request[list[Pending]]):
+    dataset: v.DatasetName | None = None
+
+
+class Reply(OfRun, Request[RunInfo]):
+    writes = True
+    outcome: Literal["approved", "rejected", "answered", "done", "failed", "rerun"]
+    name: v.Name
+    number: int | None = None
+    value: Any = None
+    reason: v.Question | None = None
+
+
+class CancelRun(OfRun, Request[RunInfo]):
+    writes = True
+    reason: v.Question | None = None
+
+
+class ForgetRun(OfRun, Request[int]):
+    writes = True
+
+
+class ListRunCheckpoints(OfRun, Request[list[RunCheckpoint]]):
+    pass
+
+
+class PruneRun(OfRun, Request[int]):
+    writes = True
+    keep: Annotated[int, Field(ge=1, lt=2**31)]

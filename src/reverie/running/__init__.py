@@ -1,0 +1,1 @@
+"""Runs, as their own process sees them. The store is reached only through a handle."""

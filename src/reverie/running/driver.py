@@ -1,0 +1,260 @@
+"""One visit to a run: taking it, writing to its journal, and leaving it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from reverie.errors import Conflict, InvalidInput, NotFound, Rejected, ReplayMismatch, StepUnknown, StoreError
+from reverie.handle import Handle
+from reverie.ledger import Call, Ledger
+from reverie.requests import Note
+from reverie.requests.runs import Append, Appended, Enter, Entry, RunSettings
+from reverie.running import failures, lease
+from reverie.running.replay import Claim, Replay
+from reverie.running.state import Snapshot, State, same
+
+
+class Leave(BaseException):
+    """Leaves a run's block, past any `except Exception`. A pause leaves the blocks of the run's ancestors too."""
+
+    def __init__(self, driver: Driver, reason: str, *, is_pause: bool = False) -> None:
+        super().__init__(reason)
+        self.driver, self.is_pause = driver, is_pause
+
+
+@dataclass(slots=True)
+class Working:
+    """A step whose function is running."""
+
+    driver: Driver
+    key: str
+    outer: Working | None
+    cost: float = 0.0
+    reached_state: bool = False
+    halted: bool = False
+
+
+working: ContextVar[Working | None] = ContextVar("reverie_step", default=None)
+
+
+class Driver:
+    def __init__(self, handle: Handle, settings: RunSettings, state: State, parent: Driver | None) -> None:
+        self.handle, self.settings, self.state, self.parent = handle, settings, state, parent
+        self.id = settings.id
+        self._token = lease.new_token()
+        asked = settings.model_dump(include={"id", "dataset", "goal", "scope", "agent"})
+        asked |= {"parent": parent and parent.id, "state": state.snapshot(), "duration": settings.lease}
+        asked["replay_only"] = parent is not None and not parent.holds_lease
+        entered = handle.send(Enter.of(**asked, lease=self._token))
+        if entered.leg is None and entered.holder and lease.is_orphaned(entered.holder):
+            entered = handle.send(Enter.of(**asked, lease=self._token, replacing=entered.holder))
+        if entered.leg is None:
+            raise Conflict(
+                f"the run {self.id!r} is being driven elsewhere; it is free once that ends or its lease does"
+            )
+        self.leg, self.scope, self.status = entered.leg, entered.scope, entered.status
+        self.ledger = Ledger(entered.events)
+        self.replay = Replay(self.id, self.ledger, self.leg)
+        self.holds_lease = entered.holder is not None
+        #: Held for a write, so that the ledger takes events in the store's order. An event loop never waits for it.
+        self.lock = threading.RLock()
+        self._quiet = threading.Condition()
+        self._under_way = 0
+        self._halt: BaseException | None = None
+        self._renewal = lease.keep_renewing(self.renew, settings.lease) if self.holds_lease else threading.Event()
+
+    @property
+    def step(self) -> Working | None:
+        """The step of this run that the caller is within."""
+        step = working.get()
+        while step and step.driver is not self:
+            step = step.outer
+        return step
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.replay.is_parallel(self.step.key if self.step else None)
+
+    @property
+    def is_history(self) -> bool:
+        """Whether the run is over or its parent has gone on from it, so that it must replay exactly as it went."""
+        parent = self.parent
+        return self.status != "running" or (parent is not None and (parent.is_history or not parent.replay.caught_up))
+
+    def halt(self, error: BaseException) -> NoReturn:
+        """Raise what ends this visit. If the code catches it, every later call raises it again."""
+        self._halt = self._halt or error
+        if self.step:
+            self.step.halted = True
+        raise error
+
+    @contextmanager
+    def call(self, kind: str, name: str, arguments: object = None) -> Iterator[Claim]:
+        claim = self._claim(kind, name, arguments)
+        try:
+            yield claim
+        except Exception:
+            with self._quiet:
+                if claim.key not in self.ledger.calls:
+                    self.replay.withdraw(claim)
+            raise
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        with self._quiet:
+            self._under_way += 1
+        try:
+            yield
+        finally:
+            with self._quiet:
+                self._under_way -= 1
+                self._quiet.notify_all()
+
+    def wait_for_steps(self) -> None:
+        """Come before giving up the lease, or the results of parallel steps would be lost with it."""
+        with self._quiet:
+            self._quiet.wait_for(lambda: not self._under_way)
+
+    def _claim(self, kind: str, name: str, arguments: object) -> Claim:
+        may_finish = self.step and self.holds_lease and not self.step.halted  # Or it would have to be run again.
+        if self._halt and not may_finish:
+            raise self._halt
+        with self._quiet:
+            try:
+                claim = self.replay.claim(kind, name, arguments, self.step.key if self.step else None)
+            except ReplayMismatch as mismatch:
+                self.halt(mismatch)
+        if claim.earlier is None:
+            self.require_running()
+        return claim
+
+    def require_running(self) -> None:
+        if self.status == "running":
+            return
+        if self.status in ("succeeded", "failed"):
+            raise Conflict(f"the run {self.id!r} is finished, so nothing more can be done in it")
+        self.halt(Leave(self, self.status))
+
+    def recover(self, call: Call) -> None:
+        """Bring the state to where it was at a journaled call."""
+        if call.state is not None and not call.parallel:
+            self.state.restore(call.state)
+        elif call.closed:
+            self.state.apply(call.closed.body.get("changes", {}))
+
+    def checkpoint(self, name: str | None, snapshot: Snapshot) -> list[Entry]:
+        last = self.ledger.start["state"] if self.ledger.state is None else self.ledger.state
+        return [] if same(last, snapshot) else [Entry(kind="state", body={"name": name, "state": snapshot})]
+
+    def journal(self, claim: Claim, note: Note | None = None, /, *before: Entry, **details: Any) -> Call:
+        """Write a call down, with the state as it is now, and with a note if it has one."""
+        entry = Entry.of(kind=claim.kind, key=claim.key, body=claim.body(**details))
+        with self.lock:
+            self.require_running()
+            if not self.write(*before, *self.checkpoint(claim.name, self.state.snapshot()), entry, note=note).events:
+                self.require_running()
+            return self.ledger.calls[claim.key]
+
+    def once(self, claim: Claim, note: Note | None = None, /, **details: Any) -> dict[str, Any]:
+        """What the journal has of a call, which is first written there if it is new."""
+        if claim.earlier:
+            self.recover(claim.earlier)
+        return (claim.earlier or self.journal(claim, note, **details)).opened.body
+
+    def confirm(self) -> None:
+        """Make sure, before an effect outside the journal, that the run is still this process's to go on with."""
+        self.write()
+        self.require_running()
+
+    def renew(self) -> Appended:
+        return self._send((), None)
+
+    def _send(self, entries: tuple[Entry, ...], note: Note | None) -> Appended:
+        own = {"id": self.id, "dataset": self.settings.dataset, "lease": self._token, "duration": self.settings.lease}
+        return self.handle.send(Append.of(**own, entries=entries, note=note))
+
+    def write(self, *entries: Entry, note: Note | None = None) -> Appended:
+        with self.lock:
+            try:
+                appended = self._send(entries, note)
+            except StoreError as error:  # The journal may now lack what the code goes on to rely on.
+                self.halt(error)
+            except (Conflict, NotFound) as loss:
+                if note:  # It may be only the note that does not fit, and the lease still held.
+                    self.write()
+                    raise
+                self.release()
+                self.status = "interrupted"
+                self.halt(loss)
+            self.ledger.add(appended.events)
+            self.status = appended.status
+            return appended
+
+    def stop(self, status: str, reason: str) -> None:
+        with self.lock:
+            if self.status == "running":
+                ending = Entry(kind="stop", body={"status": status, "reason": reason})
+                self.write(*self.checkpoint(None, self.state.snapshot()), ending)
+
+    def release(self) -> None:
+        self.holds_lease = False
+        self._renewal.set()
+
+    def leave(self, error: BaseException | None) -> bool:
+        """End the visit, and say whether what left the block ends here."""
+        signal = _signal(error) or (self._halt if error is None else None)
+        is_rejected = isinstance(signal, Rejected) and signal.run == self.id
+        self._halt = Conflict(f"the block of the run {self.id!r} has been left; enter it again to go on")
+        try:
+            if signal or error is None or isinstance(error, Exception):
+                self.wait_for_steps()
+            with self.lock:
+                if self.holds_lease:
+                    if is_rejected:
+                        self.stop("failed", str(signal))
+                    self._write_leaving(signal or error)
+        finally:
+            self.release()
+        if self.parent and signal and self._waits_for(signal):
+            self.parent.halt(signal)
+        if isinstance(signal, Leave):
+            return signal.driver is self or self._waits_for(signal)
+        if error is None and isinstance(signal, Exception):
+            raise signal
+        return is_rejected
+
+    def _waits_for(self, cause: BaseException | None) -> bool:
+        """Whether this run, or one of its descendants, has stopped for a person."""
+        driver = cause.driver if isinstance(cause, Leave) and cause.is_pause else None
+        while driver and driver is not self:
+            driver = driver.parent
+        return driver is self or isinstance(cause, StepUnknown)
+
+    def _write_leaving(self, cause: BaseException | None) -> None:
+        if self._waits_for(cause):
+            status, reason = "waiting", str(cause)
+        elif cause:
+            status, reason = "failed" if isinstance(cause, Exception) else "interrupted", failures.summary(cause)
+        else:
+            status, reason = "open", None
+        try:
+            is_whole = cause is None and self.replay.caught_up and self.status == "running"
+            checkpoint = self.checkpoint(None, self.state.snapshot()) if is_whole else []
+        except InvalidInput as error:
+            self._write_leaving(error)
+            raise
+        self.write(*checkpoint, Entry(kind="left", body={"status": status, "reason": reason}))
+
+
+def _signal(error: BaseException | None) -> BaseException | None:
+    """What a run itself raised to leave its block, which a task group may have wrapped."""
+    signals = (Leave, Rejected)
+    if isinstance(error, BaseExceptionGroup):
+        ours, others = error.split(signals)
+        return _signal(ours.exceptions[0]) if ours and not others else None
+    return error if isinstance(error, (*signals, StepUnknown)) else None

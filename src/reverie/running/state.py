@@ -1,0 +1,141 @@
+"""A run's variables: a dict of JSON values, a dataclass or a pydantic model."""
+
+import copy
+import dataclasses
+import json
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+
+from reverie.errors import InvalidInput, ReplayMismatch
+from reverie.running import storable
+
+Snapshot = dict[str, Any]
+
+
+class State:
+    """`given` is a first value, or a class that needs no arguments."""
+
+    def __init__(self, given: object) -> None:
+        kind = given if isinstance(given, type) else type(given)
+        self._adapter: TypeAdapter[Any] | None = None
+        self._kind: type = dict
+        if issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind):
+            self._kind, self._adapter = kind, _adapter(kind)
+        try:
+            first = given() if isinstance(given, type) else {} if given is None else given
+        except (TypeError, ValidationError) as error:
+            raise InvalidInput(f"state: {kind.__name__} needs arguments, so pass an instance ({error})") from None
+        self.set(first)
+        self.snapshot()
+        self.value: Any = copy.deepcopy(first)  # The caller's own may be the first value of another run.
+
+    def set(self, value: object) -> None:
+        if not isinstance(value, self._kind):
+            wanted = self._kind.__name__ if self._adapter else "dict, a dataclass or a pydantic model"
+            raise InvalidInput(f"state must be a {wanted}, not {type(value).__name__}")
+        self.value = value
+
+    def snapshot(self) -> Snapshot:
+        snapshot: Snapshot
+        if self._adapter is None:
+            snapshot = storable.exact(self.value, "state")
+            return snapshot
+        snapshot = storable.converted({name: getattr(self.value, name) for name in self._fields}, "state")
+        try:
+            self._load(snapshot)  # Or it would fail only on resuming, when it is too late.
+        except ValidationError as error:
+            raise InvalidInput(_misfit(error)) from None
+        return snapshot
+
+    @property
+    def _fields(self) -> list[str]:
+        if isinstance(self.value, BaseModel):
+            return [*type(self.value).model_fields, *(self.value.model_extra or ())]
+        return [field.name for field in dataclasses.fields(self.value)]
+
+    def _load(self, snapshot: Snapshot) -> Any:
+        assert self._adapter is not None
+        return self._adapter.validate_json(json.dumps(snapshot), by_name=True)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Change only the fields that differ, and in place, since the code may hold on to the state or its parts."""
+        now = self.snapshot()
+        differing = [name for name in snapshot if name not in now or not same(now[name], snapshot[name])]
+        if self._adapter is None:
+            for name in now.keys() - snapshot.keys():
+                del self.value[name]
+            self.value.update({name: _refilled(self.value.get(name), snapshot[name]) for name in differing})
+        elif differing:
+            try:
+                loaded = self._load(snapshot)
+            except ValidationError as error:
+                raise ReplayMismatch(f"the stored {_misfit(error)}") from None
+            put = setattr if isinstance(self.value, BaseModel) and not self._is_frozen else object.__setattr__
+            for name in differing:
+                if hasattr(loaded, name):
+                    put(self.value, name, _refilled(getattr(self.value, name, None), getattr(loaded, name)))
+
+    @property
+    def _is_frozen(self) -> bool:
+        return bool(self.value.model_config.get("frozen"))
+
+    def apply(self, changes: dict[str, Any]) -> None:
+        """Do again what `difference` found."""
+        if changes:
+            now = {name: value for name, value in self.snapshot().items() if name not in changes["removed"]}
+            grown = {name: [*now.get(name, ()), *more] for name, more in changes["appended"].items()}
+            self.restore(now | changes["set"] | grown)
+
+
+def same(one: object, other: object) -> bool:
+    """Equal as JSON, where 1 is not true."""
+    return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def difference(before: Snapshot, after: Snapshot, *, appending: bool) -> dict[str, Any]:
+    """What a step's function did to the state. A list that only grew is kept as its new items."""
+    changed = {name: value for name, value in after.items() if name not in before or not same(before[name], value)}
+    appended = {
+        name: value[len(old) :]
+        for name, value in changed.items()
+        if appending and isinstance(old := before.get(name), list) and isinstance(value, list)
+        if same(value[: len(old)], old)
+    }
+    removed = sorted(before.keys() - after.keys())
+    others = {name: value for name, value in changed.items() if name not in appended}
+    return {"set": others, "appended": appended, "removed": removed} if changed or removed else {}
+
+
+def _refilled(old: object, new: object) -> object:
+    new = copy.deepcopy(new)
+    if isinstance(old, list) and isinstance(new, list):
+        old[:] = new
+    elif isinstance(old, dict) and isinstance(new, dict):
+        old.clear()
+        old.update(new)
+    else:
+        return new
+    return old
+
+
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(kind)
+    except PydanticUserError as error:
+        fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+        names = ", ".join(field.name for field in fields if not _has_schema(field.type))
+        raise InvalidInput(f"state: the type of {names or 'a field'} cannot be stored as JSON") from error
+
+
+def _has_schema(annotation: Any) -> bool:
+    try:
+        TypeAdapter(annotation)
+    except PydanticUserError:
+        return False
+    return True
+
+
+def _misfit(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"state.{'.'.join(map(str, first['loc']))} does not fit its type: {first['msg']}"

@@ -1,0 +1,109 @@
+"""Three ways from a Python value to the JSON that a journal keeps."""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from reverie.errors import InvalidInput
+from reverie.records import Record
+
+MAX_DEPTH = 100
+MAX_CHARACTERS = 20_000_000
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_SCALARS = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
+
+#: Gives what to keep in place of a value that is not JSON, or raises ValueError to refuse it.
+StandIn = Callable[[object], object]
+
+
+def exact(value: object, name: str) -> Any:
+    """A copy of a value that JSON holds without loss. An error names the part that it does not."""
+    return _sized(_copy(value, name, _refuse, 0), name)
+
+
+def converted(value: object, name: str) -> Any:
+    """As `exact`, but models and dataclasses become dicts, and times, paths and the like become text."""
+    return _sized(_copy(value, name, _convert, 0), name)
+
+
+def described(value: object, name: str) -> Any:
+    """An account of a value that is the same in every process. Of a client or another object it keeps the type."""
+    return _copy(value, name, _describe, 0)
+
+
+def cleaned(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def _sized(value: Any, name: str) -> Any:
+    try:
+        text = json.dumps(value, ensure_ascii=False)
+    except ValueError as error:
+        raise InvalidInput(f"{name} cannot be stored: {error}") from None
+    if len(text) > MAX_CHARACTERS:
+        raise InvalidInput(f"{name} has {len(text):,} characters as JSON; the limit is {MAX_CHARACTERS:,}")
+    return json.loads(text)
+
+
+def _refuse(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError("holds a NUL character or a lone surrogate")
+    raise ValueError(f"is {value}" if isinstance(value, float) else f"is of the type {type(value).__name__}")
+
+
+def _convert(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    return to_jsonable_python(value) if isinstance(value, _SCALARS) else _refuse(value)
+
+
+def _describe(value: object) -> object:
+    if isinstance(value, Record):
+        return value.id
+    if isinstance(value, str | float):
+        return cleaned(str(value))
+    return _convert(value) if isinstance(value, (*_SCALARS, set, frozenset)) else f"<{type(value).__name__}>"
+
+
+def _copy(value: object, path: str, stand_in: StandIn, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise InvalidInput(f"{path:.80}... holds itself, or is nested more than {MAX_DEPTH} levels deep")
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, str) and not _UNSTORABLE.search(value):
+        return value
+    if isinstance(value, list | tuple):
+        return [_copy(item, f"{path}[{index}]", stand_in, depth + 1) for index, item in enumerate(value)]
+    if isinstance(value, Mapping):
+        return {
+            _key(key, path, stand_in): _copy(item, f"{path}[{key!r}]", stand_in, depth + 1)
+            for key, item in list(value.items())
+        }
+    try:
+        replacement = stand_in(value)
+    except ValueError as error:
+        raise InvalidInput(f"{path} {error}, which cannot be stored as JSON") from None
+    return _copy(replacement, path, stand_in, depth + 1)
+
+
+def _key(key: object, path: str, stand_in: StandIn) -> str:
+    if stand_in is _refuse and not isinstance(key, str):
+        raise InvalidInput(f"{path} has the key {key!r:.60}; keys must be strings")
+    plain = _copy(key, f"a key of {path}", stand_in, 0)
+    return plain if isinstance(plain, str) else json.dumps(plain)

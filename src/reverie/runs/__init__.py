@@ -1,0 +1,1 @@
+"""Runs, as the store sees them: journals, leases, replies and reports."""

@@ -1,0 +1,174 @@
+"""Taking a run's lease, and writing to its journal for as long as that lease is held."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from uuid import uuid4
+
+from reverie.errors import Conflict, InvalidInput, PermissionDenied, Refused, ReverieWarning
+from reverie.learning.episodes import episode_note
+from reverie.ledger import Ledger
+from reverie.records import Saved
+from reverie.requests import Caller, Note, within
+from reverie.requests.runs import Append, Appended, Enter, Entered, Entry
+from reverie.runs import reporting, stored
+from reverie.runs.stored import StoredRun
+from reverie.runtime import Runtime
+from reverie.store import access, journals
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.writing import remembering
+
+#: A run may wait for years, and its notes with it. They start to age when it ends.
+_WHILE_UNFINISHED = timedelta(days=36_500)
+_ENDINGS = ("finish", "stop")
+
+
+def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
+    with runtime.store.write() as tx:
+        dataset = access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, request.dataset))
+        access.check(tx, caller, dataset, "read", "write")
+        run = stored.named(tx, dataset, request.id)
+        is_new = run is None
+        run = run or _start(tx, caller, dataset, request)
+        events = run.events()
+        ledger, scope = Ledger(events), run.journal.scope
+        _require_same(run, ledger, caller, request)
+        leg = _leg(ledger, caller, request)
+        if ledger.ending or leg < len(ledger.handoffs):
+            return Entered(None, leg, scope, run.status if ledger.ending else "handed_off", events)
+        if request.replay_only:
+            return Entered(None, leg, scope, "interrupted" if run.status == "running" else run.status, events)
+        if run.is_leased and run.journal.lease != request.replacing:
+            return Entered(run.journal.lease, None, scope, run.status, [])
+        resumes = not is_new and run.journal.status != "handed_off"
+        events.append(run.append("enter", "", caller.user, {"resumes": resumes}))
+        run.journal.status = "running"
+        run.lease(request.lease, request.duration)
+        run.save()
+        return Entered(request.lease, leg, scope, "running", events)
+
+
+def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Enter) -> StoredRun:
+    scope = caller.scope_for(request.scope)
+    parent = stored.named(tx, dataset, request.parent) if request.parent else None
+    if request.replay_only or (request.parent and not (parent and parent.status in ("running", "interrupted"))):
+        raise Conflict(f"the run {request.parent!r} is over or was forgotten, so it cannot start {request.id!r}")
+    journal = journals.create(tx, dataset, "run", request.id, author=caller.user, scope=scope, parent=request.parent)
+    run = StoredRun(tx, dataset, journal)
+    start = {"goal": request.goal or request.id, "token": uuid4().hex, "agent": request.agent, "state": request.state}
+    run.append("start", "", caller.user, start)
+    return run
+
+
+def _require_same(run: StoredRun, ledger: Ledger, caller: Caller, request: Enter) -> None:
+    if not within(run.journal.scope, caller.scope):
+        raise PermissionDenied(f"the id {request.id!r} belongs to a run outside this view's scope; choose another")
+    if request.goal not in (None, ledger.goal):
+        raise Conflict(f"the run {request.id!r} has the goal {ledger.goal!r:.200}; another goal needs another id")
+    if request.scope and caller.scope_for(request.scope) != run.journal.scope:
+        raise Conflict(f"the run {request.id!r} is in the scope {run.journal.scope!r}, and cannot be moved")
+    if request.parent not in (None, run.journal.parent):
+        raise Conflict(f"the id {request.id!r} belongs to a run that is not a child of {request.parent!r}")
+
+
+def _leg(ledger: Ledger, caller: Caller, request: Enter) -> int:
+    """The latest part of the run that was this agent's."""
+    own = [leg for leg, agent in enumerate(ledger.agents) if agent == (request.agent or caller.user)]
+    if not own and request.agent and ledger.handoffs:
+        raise Conflict(f"the run {request.id!r} was handed to {ledger.agents[-1]!r}, not to {request.agent!r}")
+    return max(own, default=0)
+
+
+def append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
+    if request.note and not request.entries:
+        raise InvalidInput("a note needs an entry to be written with")
+    if request.entries and request.entries[-1].kind in _ENDINGS:
+        episode = _episode(runtime, caller, request)
+        try:
+            return _with_note(runtime, caller, request, episode)
+        except Refused as refusal:
+            warnings.warn(f"the run {request.id!r} left no episode: {refusal}", ReverieWarning, stacklevel=2)
+    elif request.note:
+        return _with_note(runtime, caller, request, request.note)
+    with runtime.store.write() as tx:
+        return _write(_held(tx, caller, request), caller, request, None)
+
+
+def _held(tx: Transaction, caller: Caller, request: Append) -> StoredRun:
+    """A lease that has run out still holds until someone else takes the run."""
+    run = stored.find(tx, caller, request, "write")
+    if run.journal.lease != request.lease:
+        raise Conflict(f"this process no longer holds the run {request.id!r}: its lease ran out and was taken")
+    return run
+
+
+class _Over(Exception):
+    """Rolls back a note for a run that has ended."""
+
+
+def _with_note(runtime: Runtime, caller: Caller, request: Append, note: Note) -> Appended:
+    written: list[Appended] = []
+
+    @contextmanager
+    def journaled(tx: Transaction, saved: Mapping[int, Saved]) -> Iterator[None]:
+        run = _held(tx, caller, request)
+        if run.journal.status != "running":
+            written.append(Appended([], run.status, tx.time))
+            raise _Over
+        yield
+        written.append(_write(run, caller, request, saved[0].id))
+
+    writer = caller.model_copy(update={"session_idle": _WHILE_UNFINISHED})
+    with suppress(_Over):
+        remembering.write(runtime, writer, [note], around=journaled)
+    return written[-1]
+
+
+def _write(run: StoredRun, caller: Caller, request: Append, record: str | None) -> Appended:
+    # A step that was under way when the run ended still has its result kept, but nothing new begins.
+    taken = [entry for entry in request.entries if run.journal.status == "running" or entry.kind in ("ended", "left")]
+    run.lease(request.lease, request.duration)
+    events = []
+    for entry in taken:
+        body = entry.body | {"record": record} if record and entry is taken[-1] else entry.body
+        events.append(run.append(entry.kind, entry.key, caller.user, body))
+        _follow(run, caller, entry)
+    run.save()
+    return Appended(events, run.status, run.tx.time)
+
+
+def _follow(run: StoredRun, caller: Caller, entry: Entry) -> None:
+    """Bring the run's status and lease into line with an entry."""
+    journal = run.journal
+    if entry.kind in _ENDINGS:
+        journal.status = entry.body["status"]
+        run.let_sessions_lapse(caller.session_idle)
+    elif entry.kind == "handoff":
+        journal.status = "handed_off"
+        run.release()
+    elif entry.kind == "left":
+        run.release()
+        if journal.status == "running":
+            journal.status = entry.body["status"]
+            if journal.status in ("waiting", "open") and reporting.awaited_by(run):
+                journal.status = "waiting"
+            elif journal.status == "waiting":  # The reply came before the block was left.
+                journal.status = "ready"
+
+
+def _episode(runtime: Runtime, caller: Caller, request: Append) -> Note:
+    with runtime.store.read() as tx:
+        run = stored.find(tx, caller, request)
+        steps, ledger = reporting.steps(run), run.ledger
+    ending = request.entries[-1].body
+    return episode_note(
+        ledger.goal,
+        [{"tool": step.name, "args": step.args, "result": step.error or step.result, "ok": step.ok} for step in steps],
+        success=ending["status"] == "succeeded",
+        outcome=ending.get("outcome") or ending.get("reason"),
+        run=request.id,
+        followed=reporting.followed(ledger, ending),
+        scope=run.journal.scope,
+        dataset=request.dataset,
+    )

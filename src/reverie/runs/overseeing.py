@@ -1,0 +1,116 @@
+"""What is done to a run from outside it: replies, cancelling, pruning and forgetting."""
+
+import json
+import warnings
+
+from reverie.errors import Conflict, InvalidInput, NotFound, Refused, ReverieWarning
+from reverie.learning.lessons import critique
+from reverie.ledger import Call
+from reverie.requests import Caller
+from reverie.requests import runs as r
+from reverie.requests.briefing import Critique
+from reverie.run_records import RunInfo
+from reverie.runs import reporting, stored
+from reverie.runs.stored import StoredRun
+from reverie.runtime import Runtime
+from reverie.store import erasure, journals, rows, versions
+from reverie.writing import derived
+
+_ANSWERS = {"approved": "approval", "rejected": "approval", "answered": "ask"}
+_NOUNS = {"approval": "approval", "ask": "question", "step": "step of unknown outcome"}
+#: How much of a rejected action a lesson quotes.
+_ACTION_LENGTH = 500
+
+
+def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
+    if request.outcome == "rejected" and request.reason:
+        _teach(runtime, caller, request)
+    with runtime.store.write() as tx:
+        run, call = _addressed(stored.find(tx, caller, request, "write"), request)
+        if call.kind == "step" and not run.is_leased:
+            run.release()  # A process that only stalled must not report on the step after all.
+        body = {"name": call.name, "outcome": request.outcome, "value": request.value, "reason": request.reason}
+        run.append("settled" if call.kind == "step" else "reply", call.opened.key, caller.user, body)
+        run.save()
+        _wake(run)
+        return reporting.describe(stored.find(tx, caller, request))
+
+
+def _wake(run: StoredRun) -> None:
+    for member in run.lineage():
+        if member.status == "waiting" and not reporting.awaited_by(member):
+            member.journal.status = "ready"
+            member.save()
+
+
+def _teach(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
+    """The lesson is written first: sending it twice adds nothing, whereas a reply can be given only once."""
+    with runtime.store.read() as tx:
+        run, call = _addressed(stored.find(tx, caller, request), request)
+    action = call.opened.body["asked"]["action"]
+    shown = "" if action is None else f" {json.dumps(action, ensure_ascii=False)[:_ACTION_LENGTH]}"
+    about = {"goal": run.ledger.goal, "run": run.journal.name, "scope": run.journal.scope, "dataset": request.dataset}
+    try:
+        critique(runtime, caller, Critique.of(text=request.reason, approach=call.name + shown, **about))
+    except Refused as refusal:
+        warnings.warn(f"the rejection left no lesson: {refusal}", ReverieWarning, stacklevel=2)
+
+
+def _addressed(run: StoredRun, request: r.Reply) -> tuple[StoredRun, Call]:
+    """The one waiting call that a reply is for."""
+    kind, awaited = _ANSWERS.get(request.outcome, "step"), reporting.awaited_by(run)
+    named = [(member, call) for member, call in awaited if (call.kind, call.name) == (kind, request.name)]
+    named = [(member, call) for member, call in named if member is run] or named
+    what = f"{_NOUNS[kind]} {request.name!r}"
+    if not named:
+        if run.ledger.ending:
+            raise Conflict(f"the run {request.id!r} is over ({run.status}), so its {what} takes no reply")
+        if any(call.name == request.name and call.closed for call in run.ledger.of_kind(kind)):
+            raise Conflict(f"the {kind} {request.name!r} of the run {request.id!r} is already decided")
+        others = ", ".join(f"the {_NOUNS[call.kind]} {call.name!r}" for _, call in awaited[:5]) or "nothing"
+        raise NotFound(f"the run {request.id!r} has no {what}; it is waiting for {others}")
+    chosen = [(member, call) for member, call in named if request.number in (None, call.opened.position)]
+    if not chosen:
+        raise Conflict(f"the {what} is no longer number {request.number}: it was asked again, so look at it afresh")
+    if len(chosen) > 1:
+        listed = ", ".join(f"{member.journal.name!r} number {call.opened.position}" for member, call in chosen[:5])
+        raise InvalidInput(f"there is more than one {what}; name its run and number: {listed}")
+    member, call = chosen[0]
+    if kind == "ask" and (options := call.opened.body["asked"]["options"]) and request.value not in options:
+        raise InvalidInput(f"the answer to {request.name!r} must be one of {options!r:.300}")
+    return member, call
+
+
+def cancel(runtime: Runtime, caller: Caller, request: r.CancelRun) -> RunInfo:
+    with runtime.store.write() as tx:
+        run = stored.find(tx, caller, request, "write")
+        if run.ledger.ending and run.status != "cancelled":
+            raise Conflict(f"the run {request.id!r} is over ({run.status}) and cannot be cancelled")
+        for member in run.family():
+            if not member.ledger.ending:
+                member.append("cancel", "", caller.user, {"reason": request.reason})
+                member.journal.status = "cancelled"
+                member.let_sessions_lapse(caller.session_idle)
+                member.save()
+        _wake(run)
+        return reporting.describe(run)
+
+
+def prune(runtime: Runtime, caller: Caller, request: r.PruneRun) -> int:
+    with runtime.store.write() as tx:
+        if removed := stored.find(tx, caller, request, "delete").prune(request.keep):
+            erasure.mark(tx)
+        return removed
+
+
+def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
+    with runtime.store.write() as tx:
+        family = list(stored.find(tx, caller, request, "delete").family())
+        for run in family:
+            id = run.ledger.ending and run.ledger.ending.body.get("record")
+            if id and (episode := rows.with_id(tx, run.dataset, rows.UNRESTRICTED, id)):
+                derived.erase(tx, run.dataset, {episode.seq, *versions.family(tx, episode)})
+            for session in run.sessions():
+                erasure.drop(tx, session)
+            journals.erase(tx, run.journal)
+        return len(family)

@@ -1,0 +1,135 @@
+"""What a run has done, and what it is waiting for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reverie.ledger import REQUESTS, Call, Ledger
+from reverie.requests import Caller
+from reverie.requests import runs as r
+from reverie.run_records import Event, Intervention, Pending, RunCheckpoint, RunInfo, RunStep, StepStatus
+from reverie.runs import stored
+from reverie.runs.stored import StoredRun
+from reverie.runtime import Runtime
+from reverie.store.schema import instant
+
+_STEP_STATUS: dict[str | None, StepStatus] = {"done": "done", "failed": "failed", "paused": "paused", "rerun": "paused"}
+
+
+def get(runtime: Runtime, caller: Caller, request: r.GetRun) -> RunInfo:
+    with runtime.store.read() as tx:
+        return describe(stored.find(tx, caller, request))
+
+
+def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[RunInfo]:
+    with runtime.store.read() as tx:
+        newest = reversed(stored.visible(tx, caller, request.dataset))
+        chosen = [run for run in newest if request.status is None or run.status in request.status]
+        return [describe(run) for run in chosen[: request.limit]]
+
+
+def list_pending(runtime: Runtime, caller: Caller, request: r.ListPending) -> list[Pending]:
+    with runtime.store.read() as tx:
+        runs = [run for run in stored.visible(tx, caller, request.dataset) if run.status != "succeeded"]
+        return sorted((_pending(run, call) for run in runs for call in _awaited(run)), key=lambda one: one.since)
+
+
+def list_checkpoints(runtime: Runtime, caller: Caller, request: r.ListRunCheckpoints) -> list[RunCheckpoint]:
+    with runtime.store.read() as tx:
+        events = stored.find(tx, caller, request).checkpoints()
+    return [RunCheckpoint(event.position, event.body["name"], event.at, event.body["state"]) for event in events]
+
+
+def awaited_by(run: StoredRun) -> list[tuple[StoredRun, Call]]:
+    """The calls of a run and its descendants that cannot go on without a person."""
+    return [(member, call) for member in run.family() for call in _awaited(member)]
+
+
+def _awaited(run: StoredRun) -> list[Call]:
+    if run.ledger.ending:
+        return []
+    open_calls = [call for call in run.ledger.of_kind("step", *REQUESTS) if call.closed is None]
+    return [
+        call
+        for call in open_calls
+        if call.kind in REQUESTS or (_status(run, call) == "unknown" and not call.opened.body["idempotent"])
+    ]
+
+
+def _status(run: StoredRun, step: Call) -> StepStatus:
+    is_under_way = step.closed is None and run.is_leased and step.opened.position > run.ledger.abandoned_before
+    return "running" if is_under_way else _STEP_STATUS.get(step.outcome, "unknown")
+
+
+def _pending(run: StoredRun, call: Call) -> Pending:
+    body = call.opened.body
+    if call.kind == "step":
+        details = {"action": body["args"], "reason": "outcome unknown", "idempotency_key": call.opened.key}
+    else:
+        details = body["asked"] | {"voided": body["voided"]}
+    named: dict[str, Any] = {"kind": call.kind, "name": call.name, **details}
+    return Pending(run=run.journal.name, number=call.opened.position, since=call.opened.at, **named)
+
+
+def steps(run: StoredRun) -> list[RunStep]:
+    return [
+        RunStep(
+            name=call.name,
+            args=call.opened.body["args"],
+            status=_status(run, call),
+            result=call.closed.body["value"] if call.closed else None,
+            error=call.closed.body["reason"] if call.closed and call.outcome == "failed" else None,
+            attempts=call.attempts,
+            cost=call.cost,
+            started_at=call.first.at,
+            ended_at=call.closed.at if call.closed else None,
+            idempotency_key=call.opened.key,
+        )
+        for call in run.ledger.of_kind("step")
+    ]
+
+
+def followed(ledger: Ledger, ending: Mapping[str, Any]) -> list[str]:
+    declared = [call.opened.body["procedure"] for call in ledger.of_kind("follow")]
+    return list(dict.fromkeys([*declared, *ending.get("followed", ())]))
+
+
+def _intervention(event: Event) -> Intervention:
+    body = event.body
+    kind: Any = {"settled": "settled", "cancel": "cancelled"}.get(event.kind) or body["outcome"]
+    return Intervention(kind=kind, name=body.get("name"), by=event.author, at=event.at, reason=body["reason"])
+
+
+def describe(run: StoredRun) -> RunInfo:
+    journal, ledger = run.journal, run.ledger
+    ending = ledger.ending.body if ledger.ending else {}
+    checkpoint = run.checkpoints(last=1)
+    return RunInfo(
+        id=journal.name,
+        dataset=run.dataset.name,
+        scope=journal.scope,
+        author=journal.author,
+        goal=ledger.goal,
+        status=run.status,
+        finished=ledger.ending is not None,
+        outcome=ending.get("outcome"),
+        reason=None if run.status == "ready" else ledger.reason,
+        agent=ledger.agents[-1],
+        parent=journal.parent,
+        children=[child.journal.name for child in run.children()],
+        session=ledger.session,
+        episode=ending.get("record"),
+        state=checkpoint[0].body["state"] if checkpoint else ledger.start["state"],
+        steps=steps(run),
+        waiting=[_pending(member, call) for member, call in awaited_by(run)],
+        interventions=[_intervention(event) for event in ledger.interventions],
+        handoffs=ledger.handoffs,
+        observations=[call.opened.body["record"] for call in ledger.of_kind("observe")],
+        decisions=[call.opened.body["record"] for call in ledger.of_kind("decide")],
+        followed=followed(ledger, ending),
+        briefed=any(ids is not None for ids in ledger.briefings.values()),
+        resumes=ledger.resumes,
+        cost=ledger.cost,
+        seconds=ledger.seconds,
+        started_at=instant(journal.created_at),
+        updated_at=instant(journal.updated_at),
+    )

@@ -1,0 +1,125 @@
+"""A run's rows: finding them for a caller, and reading them as events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, cast
+
+from reverie.errors import NotFound
+from reverie.ledger import Ledger
+from reverie.requests import Caller, within
+from reverie.requests.access import Right
+from reverie.requests.runs import OfRun
+from reverie.run_records import Event, RunStatus
+from reverie.store import access, datasets, entries, journals, schema
+from reverie.store.backend import DatasetRow, Test, Transaction
+from reverie.store.journals import Journal
+
+_IS_STATE = schema.entries.c.kind == "state"
+
+
+@dataclass
+class StoredRun:
+    tx: Transaction
+    dataset: DatasetRow
+    journal: Journal
+
+    def events(self, test: Test | None = None, *, last: int | None = None) -> list[Event]:
+        found = entries.read(self.tx, self.journal, test, newest_first=last is not None, limit=last)
+        return sorted(map(_event, found), key=lambda event: event.position)
+
+    def checkpoints(self, last: int | None = None) -> list[Event]:
+        return self.events(_IS_STATE, last=last)
+
+    def prune(self, keep: int) -> int:
+        kept = self.checkpoints(last=keep)
+        older = _IS_STATE & (schema.entries.c.position < (kept[0].position if kept else 0))
+        return entries.remove(self.tx, self.journal, older)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """It leaves out the checkpoints, which only a replay needs."""
+        return Ledger(self.events(~_IS_STATE))
+
+    def append(self, kind: str, key: str, author: str, body: dict[str, Any]) -> Event:
+        event = _event(entries.append(self.tx, self.journal, kind, key, author, body))
+        if "ledger" in vars(self):
+            self.ledger.add([event])
+        return event
+
+    @property
+    def is_leased(self) -> bool:
+        return self.journal.lease is not None and (self.journal.lease_until or 0) > self.tx.now
+
+    @property
+    def status(self) -> RunStatus:
+        is_dead = self.journal.status == "running" and not self.is_leased
+        return "interrupted" if is_dead else cast(RunStatus, self.journal.status)
+
+    def lease(self, token: str, duration: timedelta) -> None:
+        self.journal.lease, self.journal.lease_until = token, self.tx.now + duration // timedelta(microseconds=1)
+
+    def release(self) -> None:
+        self.journal.lease = self.journal.lease_until = None
+
+    def save(self) -> None:
+        journals.save(self.tx, self.journal)
+
+    def children(self) -> list["StoredRun"]:
+        return _matching(self.tx, self.dataset, schema.journals.c.parent == self.journal.name)
+
+    def family(self) -> Iterator["StoredRun"]:
+        """This run and all that descend from it."""
+        yield self
+        for child in self.children():
+            yield from child.family()
+
+    def lineage(self) -> Iterator["StoredRun"]:
+        """This run and its ancestors."""
+        yield self
+        if self.journal.parent and (parent := named(self.tx, self.dataset, self.journal.parent)):
+            yield from parent.lineage()
+
+    def sessions(self) -> list[DatasetRow]:
+        """The run's session, locked. Each user who observed something has their own."""
+        authors = sorted({call.opened.author for call in self.ledger.of_kind("observe")})
+        found = (datasets.named(self.tx, author, self.ledger.session, is_session=True) for author in authors)
+        return [locked for session in found if session and (locked := datasets.lock(self.tx, session))]
+
+    def let_sessions_lapse(self, idle: timedelta) -> None:
+        for session in self.sessions():
+            session.idle_until = self.tx.now + idle // timedelta(microseconds=1)
+            datasets.save(self.tx, session)
+
+
+def _event(entry: entries.Entry) -> Event:
+    return Event(entry.position, entry.kind, entry.label, entry.author, schema.instant(entry.at), entry.body)
+
+
+def _matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) -> list[StoredRun]:
+    are_runs = schema.journals.c.kind == "run"
+    found = journals.matching(tx, dataset, are_runs if test is None else are_runs & test)
+    return [StoredRun(tx, dataset, journal) for journal in found]
+
+
+def named(tx: Transaction, dataset: DatasetRow, id: str) -> StoredRun | None:
+    journal = journals.named(tx, dataset, "run", id)
+    return journal and StoredRun(tx, dataset, journal)
+
+
+def visible(tx: Transaction, caller: Caller, dataset: str | None) -> list[StoredRun]:
+    """The runs that a caller can see in a dataset, oldest first."""
+    found = access.require(tx, caller, dataset, "read")
+    return [run for run in (_matching(tx, found) if found else []) if within(run.journal.scope, caller.scope)]
+
+
+def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read") -> StoredRun:
+    """The run that a request names. For any right but "read", its dataset is locked."""
+    dataset = access.require(tx, caller, request.dataset, right)
+    if dataset and right != "read" and (dataset := datasets.lock(tx, dataset)):
+        access.check(tx, caller, dataset, *dict.fromkeys([right, "read" if right == "write" else right]))
+    run = dataset and named(tx, dataset, request.id)
+    if run is None or not within(run.journal.scope, caller.scope):
+        raise NotFound(f"there is no run {request.id!r} in the dataset {caller.dataset_for(request.dataset)!r}")
+    return run
