@@ -71,7 +71,8 @@ def _positions(tx: Transaction, journal: Journal, group: Sequence[Place]) -> Tes
     ranges = []
     for namespace, id in group:
         ranges.append(and_(_within(journal), _c.kind == _STATE + namespace, _c.label == id))
-        ranges.append(and_(_within(journal), _c.kind == _ATTACHED + namespace, _c.label.between(f"{id}\n", f"{id}\v")))
+        labels = _c.label > f"{id}\n", _c.label < f"{id}\v"
+        ranges.append(and_(_within(journal), _c.kind == _ATTACHED + namespace, *labels))
     return _c.position.in_(tx.column(select(_c.position).where(or_(*ranges))))
 
 
