@@ -5,6 +5,7 @@ Each critique is one record, so it is forgotten like any other: a `lesson`, or a
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 
 from reverie.briefing import Critiqued
@@ -27,7 +28,8 @@ from reverie.writing import remembering
 CRITIQUES = {"critique": {"$in": ["reviewer", "evaluator"]}}
 #: Earlier critiques that are compared with a new one.
 _COMPARED = 12
-#: On the embedder's scale, where a question and its answer are at 1. Most rewordings of short feedback are above it.
+#: On the embedder's scale, where a question and its answer are at 1. A lower one takes in much that is only
+#: about the same thing, and taking two remarks for one costs no more than an early lesson.
 _REWORDED_CLOSENESS = 1.3
 
 
@@ -49,29 +51,29 @@ def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
         if dataset:
             access.check(tx, caller, dataset, "read")
         embedder = runtime.embedding.embedder(tx)
-    earlier = _said_before(runtime, caller, request, embedder) if dataset else []
-    lesson = next((one for one in earlier if one.kind == "lesson" and _covers(one, request)), None)
-    if request.by == "reviewer":
-        is_lesson = True
-    else:
-        is_lesson = lesson is None and any(not _same_attempt(one, request) for one in earlier)
+    is_reviewer = request.by == "reviewer"
+    earlier = _said_before(runtime, caller, request, embedder) if dataset and not is_reviewer else []
+    lesson = _covering(earlier, request)
+    is_lesson = is_reviewer or (lesson is None and any(not _same_attempt(one, request) for one in earlier))
 
     def require_no_newer(tx: Transaction, locked: DatasetRow) -> None:
         others = Selection.of(caller, request.scope, where=conditions(CRITIQUES))
-        if request.by == "evaluator" and rows.page(tx, locked, others, dataset.last_seq if dataset else 0, 1):
+        if not is_reviewer and rows.page(tx, locked, others, dataset.last_seq if dataset else 0, 1):
             raise _Overtaken
 
-    [saved] = remembering.write(runtime, caller, [_note(caller, request, is_lesson)], alongside=require_no_newer)
+    note = _note(caller, request, is_lesson, lesson)
+    [saved] = remembering.write(runtime, caller, [note], alongside=require_no_newer)
     with runtime.store.read() as tx:
         kept = access.locate(tx, caller, saved.id).record
     return Critiqued(kept.id, kept if kept.kind == "lesson" else lesson)
 
 
-def _note(caller: Caller, request: Critique, is_lesson: bool) -> Note:
+def _note(caller: Caller, request: Critique, is_lesson: bool, covering: Record | None) -> Note:
     is_reviewer = request.by == "reviewer"
     about = {"critique": request.by, "goal": request.goal, "approach": request.approach, "run": request.run}
     # A key makes a resend a repeat, and keeps consolidation from merging the same words about another approach.
     digest = hashlib.blake2b(json.dumps([request.text, about]).encode(), digest_size=12).hexdigest()
+    about["lesson"] = covering.id if covering else None
     return Note.of(
         text=request.text,
         kind="lesson" if is_lesson else "trace",
@@ -88,6 +90,20 @@ def _note(caller: Caller, request: Critique, is_lesson: bool) -> Note:
 def _same_attempt(earlier: Record, request: Critique) -> bool:
     attempt = earlier.metadata.get("run"), earlier.metadata.get("approach")
     return request.run is not None and attempt in _as_stored(request.run, request.approach)
+
+
+def _covering(earlier: Sequence[Record], request: Critique) -> Record | None:
+    """The lesson that already says this. `earlier` has the closest first.
+
+    "Too short" is close to "too long". So that one cannot keep the other from ever being learned, feedback that
+    was put down to a lesson stands for itself once something comes that is closer to it than to that lesson.
+    """
+    for one in earlier:
+        if one.kind == "lesson" and _covers(one, request):
+            return one
+        if "lesson" in one.metadata and not _same_attempt(one, request):
+            return None
+    return None
 
 
 def _covers(lesson: Record, request: Critique) -> bool:
@@ -110,17 +126,22 @@ def _said_before(runtime: Runtime, caller: Caller, request: Critique, embedder: 
         depth="fast",
     )
     found = recall(runtime, caller, question)
-    verdicts = _reworded(runtime, embedder, request.text, [match.text for match in found])
-    return [match for match, is_alike in zip(found, verdicts, strict=True) if is_alike]
+    alike = zip(found, _likeness(runtime, embedder, request.text, [match.text for match in found]), strict=True)
+    ranked = sorted(alike, key=lambda pair: (pair[1], pair[0].kind == "lesson"), reverse=True)
+    return [match for match, likeness in ranked if likeness > _REWORDED_CLOSENESS]
 
 
-def _reworded(runtime: Runtime, embedder: Embedder, text: str, others: Sequence[str]) -> list[bool]:
+def _likeness(runtime: Runtime, embedder: Embedder, text: str, others: Sequence[str]) -> list[float]:
+    """On the embedder's scale. It is infinite for the same words, and nothing with no word in common."""
     vectors = runtime.embedding.documents(embedder, [text, *others]) if others else None
     cosines = runtime.embedding.cosines(embedder) if vectors else None
-    if not (vectors and cosines):
-        return [gist(other) == gist(text) for other in others]
-    least = cosines[0] + _REWORDED_CLOSENESS * (cosines[1] - cosines[0])
-    return [
-        gist(other) == gist(text) or bool((own @ vectors[0].T).max() > least and terms(other) & terms(text))
-        for other, own in zip(others, vectors[1:], strict=True)
-    ]
+
+    def likeness(number: int, other: str) -> float:
+        if gist(other) == gist(text):
+            return math.inf
+        if not (vectors and cosines and terms(other) & terms(text)):
+            return 0.0
+        unrelated, related = cosines
+        return round((float((vectors[number] @ vectors[0].T).max()) - unrelated) / (related - unrelated), 2)
+
+    return [likeness(number, other) for number, other in enumerate(others, 1)]
