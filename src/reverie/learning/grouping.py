@@ -10,6 +10,8 @@ from reverie.learning.goals import Cue, told_apart
 
 #: Outlines are variants of each other above this share of common steps: one extra step in three, but not one changed.
 _ALIKE = 0.7
+#: A variant is compared with this many of the commonest tasks, or runs that are all unlike would take quadratic time.
+_MOST_COMPARED = 100
 _SUBROUTINE_LENGTHS = range(2, 9)
 _MOST_SUBROUTINES = 5
 
@@ -40,7 +42,7 @@ def tasks(traces: Sequence[Trace], cues: Mapping[str, Cue]) -> list[list[Trace]]
 
     found: list[list[Trace]] = []
     for _, variant in sorted(by_outline.items(), key=lambda item: (-len(item[1]), len(item[0]), item[0])):
-        scores = [kinship(variant, task) for task in found]
+        scores = [kinship(variant, task) for task in found[:_MOST_COMPARED]]
         if any(scores):
             found[scores.index(max(scores))] += variant
         else:
