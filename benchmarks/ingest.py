@@ -21,6 +21,8 @@ LINES = {
     "csv": lambda n: f"{n},gate {n % 97},bay {n % 89}",
     "jsonl": lambda n: json.dumps({"shipment": n, "from": f"gate {n % 97}", "to": f"bay {n % 89}"}),
 }
+#: How many lines each run's file has gained at its start and at its end.
+RUNS = {"First time": (0, 0), "Unchanged": (0, 0), "Line added at the end": (0, 1), "Line added at the start": (1, 1)}
 
 
 def write(path: Path, first: int, last: int) -> None:
@@ -46,16 +48,18 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=2_000, help="the smaller size; the larger is ten times it")
     parser.add_argument("--formats", nargs="+", choices=LINES, default=list(LINES))
     parser.add_argument("--url", help="a scratch store; default: a new SQLite file for each size")
+    parser.add_argument("--first-only", action="store_true", help="leave out the runs that ingest again")
     options = parser.parse_args()
-    print("| Format | Lines | First time | Unchanged | Line added at the end | Line added at the start |")
-    print("|---" * 6 + "|")
+    runs = list(RUNS)[: 1 if options.first_only else None]
+    print(f"| Format | Lines | {' | '.join(runs)} |")
+    print("|---" * (2 + len(runs)) + "|")
     for suffix in options.formats:
         for count in options.lines, options.lines * 10:
             with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
                 path, url, dataset = Path(folder, f"log.{suffix}"), options.url or f"{folder}/store.db", uuid4().hex
                 cells = []
-                for first, last in (1, count + 1), (1, count + 1), (1, count + 2), (0, count + 2):
-                    write(path, first, last)
+                for before, after in map(RUNS.__getitem__, runs):
+                    write(path, 1 - before, count + 1 + after)
                     cells.append(pool.submit(measure, url, dataset, path).result())
                 print(f"| {suffix} | {count:,} | {' | '.join(cells)} |", flush=True)
 
