@@ -15,6 +15,11 @@ CALLS = REQUESTS | {"step", "observe", "decide", "critique", "follow", "child", 
 INTERVENTIONS = frozenset({"reply", "settled", "cancel"})
 
 
+def session_of(start: dict[str, Any]) -> str:
+    """The name of a run's session. A run's id would not do, as it is unique only in its dataset."""
+    return f"run-{start['token']}"
+
+
 @dataclass(slots=True)
 class Call:
     """One journaled call. A step that is run again is opened again."""
@@ -73,7 +78,7 @@ class Ledger:
 
     @property
     def session(self) -> str:
-        return f"run-{self.start['token']}"
+        return session_of(self.start)
 
     def of_kind(self, *kinds: str) -> list[Call]:
         return [call for call in self.calls.values() if call.kind in kinds]

@@ -14,11 +14,12 @@ from uuid import uuid4
 
 import pytest
 
-from reverie import AsyncMemory, InvalidInput, Memory, ReverieError, current_call
+from reverie import AsyncMemory, AsyncRun, InvalidInput, Memory, ReverieError, Run, current_call
 from reverie.checkpoints import AsyncCheckpoints, Checkpoints
 from reverie.job_queue import AsyncJobs, Jobs
 from reverie.knowledge import AsyncGraph, Graph
 from reverie.permissions import Access, AsyncAccess
+from reverie.running.overview import AsyncRuns, Runs
 from reverie.testing import HashEmbedder
 
 SECRET = "The kiln code is Quillfen."
@@ -62,6 +63,18 @@ CALLS = {
     "history": [lambda ben, it: ben.history(it.id)],
     "restore": [lambda ben, it: ben.restore(it.id)],
     "renew": [lambda ben, it: ben.renew(it.id, "2040-01-01")],
+    "run": [lambda ben, it: ben.run("kiln", dataset=it.name)],
+    "runs.get": [lambda ben, it: ben.runs.get("kiln", dataset=it.name)],
+    "runs.list": [lambda ben, it: ben.runs.list(dataset=it.name)],
+    "runs.waiting": [lambda ben, it: ben.runs.waiting(dataset=it.name)],
+    "runs.approve": [lambda ben, it: ben.runs.approve("kiln", "fire", dataset=it.name)],
+    "runs.reject": [lambda ben, it: ben.runs.reject("kiln", "fire", "Too hot", dataset=it.name)],
+    "runs.answer": [lambda ben, it: ben.runs.answer("kiln", "fire", "yes", dataset=it.name)],
+    "runs.settle": [lambda ben, it: ben.runs.settle("kiln", "fire", rerun=True, dataset=it.name)],
+    "runs.cancel": [lambda ben, it: ben.runs.cancel("kiln", dataset=it.name)],
+    "runs.forget": [lambda ben, it: ben.runs.forget("kiln", dataset=it.name)],
+    "runs.checkpoints": [lambda ben, it: ben.runs.checkpoints("kiln", dataset=it.name)],
+    "runs.prune": [lambda ben, it: ben.runs.prune("kiln", dataset=it.name)],
     "checkpoints.put": [lambda ben, it: ben.checkpoints.put("kiln", "New", dataset=it.name)],
     "checkpoints.attach": [lambda ben, it: ben.checkpoints.attach("kiln", "1", {"a": "New"}, dataset=it.name)],
     "checkpoints.get": [lambda ben, it: ben.checkpoints.get("kiln", dataset=it.name)],
@@ -164,7 +177,7 @@ class Blocking:
 
     def __getattr__(self, name):
         member = getattr(self._handle, name)
-        if isinstance(member, Access | AsyncAccess | Checkpoints | AsyncCheckpoints | Jobs | AsyncJobs | Graph | AsyncGraph):
+        if isinstance(member, Runs | AsyncRuns | Access | AsyncAccess | Checkpoints | AsyncCheckpoints | Jobs | AsyncJobs | Graph | AsyncGraph):
             return Blocking(member, self._used, f"{name}.")
         self._used.add(self._prefix + name)
         return lambda *args, **options: self._finished(member(*args, **options))
@@ -173,6 +186,15 @@ class Blocking:
         async def wait():
             return await result
 
+        async def visit():
+            async with result:
+                return result.goal, result.state, result.briefing
+
+        if isinstance(result, AsyncRun):
+            return asyncio.run(visit())
+        if isinstance(result, Run):
+            with result:
+                return result.goal, result.state, result.briefing
         if isinstance(result, Memory | AsyncMemory):
             return Blocking(result, self._used)
         if inspect.isawaitable(result):
@@ -220,6 +242,7 @@ def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, 
         places = [{"dataset": "acme"}, {"dataset": "main"}, {"session": "s"}]
         records = [list(ana.list(status="all", **place)) for place in places]
         records += [ana.checkpoints.list("kiln", dataset=name) for name in ("acme", "main")]
+        records += [ana.runs.get("kiln", dataset=name) for name in ("acme", "main")]
         return records, ana.datasets(), ana.access.grants("acme"), memory.access.groups()
 
     expected = answers(str(uuid4()))
@@ -227,6 +250,9 @@ def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, 
     ana.remember_many([{"text": SECRET, "key": "code"}, {"text": SECRET, "session": "s"}])
     for name in ("acme", "acme", "main"):
         ana.checkpoints.put("kiln", SECRET, id=str(uuid4()), dataset=name)
+    for name in ("acme", "main"):
+        with ana.run("kiln", goal=SECRET, dataset=name, state={"code": SECRET}, briefing=False) as run:
+            run.approval("fire")
     memory.access.add_member("potters", "cy")
     ana.access.grant("potters", "acme", ["read", "write", "delete", "share"])
     before = hers()

@@ -60,7 +60,7 @@ class Driver:
         self.leg, self.scope, self.status = entered.leg, entered.scope, entered.status
         self.ledger = Ledger(entered.events)
         self.replay = Replay(self.id, self.ledger, self.leg)
-        self.holds_lease = entered.holder is not None
+        self.holds_lease: bool = entered.holder is not None
         #: Held for a write, so that the ledger takes events in the store's order. An event loop never waits for it.
         self.lock = threading.RLock()
         self._quiet = threading.Condition()

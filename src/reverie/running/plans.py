@@ -36,7 +36,7 @@ def follow(steps: Plan) -> Any:
         except StopIteration as end:
             return end.value
         try:
-            advance, given = steps.send, action() if callable(action) else time.sleep(action)
+            advance, given = steps.send, (action if callable(action) else functools.partial(time.sleep, action))()
             if inspect.iscoroutine(given):
                 given.close()
                 raise InvalidInput("an async function needs `async with memory.run(...)` and `await run.step(...)`")

@@ -37,11 +37,9 @@ class State:
         self.value = value
 
     def snapshot(self) -> Snapshot:
-        snapshot: Snapshot
         if self._adapter is None:
-            snapshot = storable.exact(self.value, "state")
-            return snapshot
-        snapshot = storable.converted({name: getattr(self.value, name) for name in self._fields}, "state")
+            return dict(storable.exact(self.value, "state"))
+        snapshot: Snapshot = storable.converted({name: getattr(self.value, name) for name in self._fields}, "state")
         try:
             self._load(snapshot)  # Or it would fail only on resuming, when it is too late.
         except ValidationError as error:

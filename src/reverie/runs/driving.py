@@ -32,11 +32,12 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
         is_new = run is None
         run = run or _start(tx, caller, dataset, request)
         events = run.events()
-        ledger, scope = Ledger(events), run.journal.scope
+        ledger = run.ledger = Ledger(events)
+        scope = run.journal.scope
         _require_same(run, ledger, caller, request)
         leg = _leg(ledger, caller, request)
-        if ledger.ending or leg < len(ledger.handoffs):
-            return Entered(None, leg, scope, run.status if ledger.ending else "handed_off", events)
+        if run.is_over or leg < len(ledger.handoffs):
+            return Entered(None, leg, scope, run.status if run.is_over else "handed_off", events)
         if request.replay_only:
             return Entered(None, leg, scope, "interrupted" if run.status == "running" else run.status, events)
         if run.is_leased and run.journal.lease != request.replacing:

@@ -13,7 +13,7 @@ from reverie.run_records import RunInfo
 from reverie.runs import reporting, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
-from reverie.store import erasure, journals, rows, versions
+from reverie.store import erasure, journals, rows, run_sessions, versions
 from reverie.writing import derived
 
 _ANSWERS = {"approved": "approval", "rejected": "approval", "answered": "ask"}
@@ -63,7 +63,7 @@ def _addressed(run: StoredRun, request: r.Reply) -> tuple[StoredRun, Call]:
     named = [(member, call) for member, call in named if member is run] or named
     what = f"{_NOUNS[kind]} {request.name!r}"
     if not named:
-        if run.ledger.ending:
+        if run.is_over:
             raise Conflict(f"the run {request.id!r} is over ({run.status}), so its {what} takes no reply")
         if any(call.name == request.name and call.closed for call in run.ledger.of_kind(kind)):
             raise Conflict(f"the {kind} {request.name!r} of the run {request.id!r} is already decided")
@@ -84,10 +84,10 @@ def _addressed(run: StoredRun, request: r.Reply) -> tuple[StoredRun, Call]:
 def cancel(runtime: Runtime, caller: Caller, request: r.CancelRun) -> RunInfo:
     with runtime.store.write() as tx:
         run = stored.find(tx, caller, request, "write")
-        if run.ledger.ending and run.status != "cancelled":
+        if run.is_over and run.status != "cancelled":
             raise Conflict(f"the run {request.id!r} is over ({run.status}) and cannot be cancelled")
         for member in run.family():
-            if not member.ledger.ending:
+            if not member.is_over:
                 member.append("cancel", "", caller.user, {"reason": request.reason})
                 member.journal.status = "cancelled"
                 member.let_sessions_lapse(caller.session_idle)
@@ -110,7 +110,6 @@ def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
             id = run.ledger.ending and run.ledger.ending.body.get("record")
             if id and (episode := rows.with_id(tx, run.dataset, rows.UNRESTRICTED, id)):
                 derived.erase(tx, run.dataset, {episode.seq, *versions.family(tx, episode)})
-            for session in run.sessions():
-                erasure.drop(tx, session)
+            run_sessions.erase(tx, [run.ledger.session])
             journals.erase(tx, run.journal)
         return len(family)

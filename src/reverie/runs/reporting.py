@@ -29,7 +29,7 @@ def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[Run
 
 def list_pending(runtime: Runtime, caller: Caller, request: r.ListPending) -> list[Pending]:
     with runtime.store.read() as tx:
-        runs = [run for run in stored.visible(tx, caller, request.dataset) if run.status != "succeeded"]
+        runs = stored.visible(tx, caller, request.dataset)
         return sorted((_pending(run, call) for run in runs for call in _awaited(run)), key=lambda one: one.since)
 
 
@@ -45,7 +45,7 @@ def awaited_by(run: StoredRun) -> list[tuple[StoredRun, Call]]:
 
 
 def _awaited(run: StoredRun) -> list[Call]:
-    if run.ledger.ending:
+    if run.is_over:
         return []
     open_calls = [call for call in run.ledger.of_kind("step", *REQUESTS) if call.closed is None]
     return [
@@ -110,7 +110,7 @@ def describe(run: StoredRun) -> RunInfo:
         author=journal.author,
         goal=ledger.goal,
         status=run.status,
-        finished=ledger.ending is not None,
+        finished=run.is_over,
         outcome=ending.get("outcome"),
         reason=None if run.status == "ready" else ledger.reason,
         agent=ledger.agents[-1],

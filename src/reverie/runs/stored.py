@@ -12,7 +12,7 @@ from reverie.requests import Caller, within
 from reverie.requests.access import Right
 from reverie.requests.runs import OfRun
 from reverie.run_records import Event, RunStatus
-from reverie.store import access, datasets, entries, journals, schema
+from reverie.store import access, datasets, entries, journals, run_sessions, schema
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.journals import Journal
 
@@ -57,6 +57,11 @@ class StoredRun:
         is_dead = self.journal.status == "running" and not self.is_leased
         return "interrupted" if is_dead else cast(RunStatus, self.journal.status)
 
+    @property
+    def is_over(self) -> bool:
+        """The status counts too, because the entry that ended a run goes if its author is forgotten."""
+        return self.journal.status in ("succeeded", "stopped", "cancelled") or self.ledger.ending is not None
+
     def lease(self, token: str, duration: timedelta) -> None:
         self.journal.lease, self.journal.lease_until = token, self.tx.now + duration // timedelta(microseconds=1)
 
@@ -81,14 +86,8 @@ class StoredRun:
         if self.journal.parent and (parent := named(self.tx, self.dataset, self.journal.parent)):
             yield from parent.lineage()
 
-    def sessions(self) -> list[DatasetRow]:
-        """The run's session, locked. Each user who observed something has their own."""
-        authors = sorted({call.opened.author for call in self.ledger.of_kind("observe")})
-        found = (datasets.named(self.tx, author, self.ledger.session, is_session=True) for author in authors)
-        return [locked for session in found if session and (locked := datasets.lock(self.tx, session))]
-
     def let_sessions_lapse(self, idle: timedelta) -> None:
-        for session in self.sessions():
+        for session in run_sessions.locked(self.tx, self.ledger.session):
             session.idle_until = self.tx.now + idle // timedelta(microseconds=1)
             datasets.save(self.tx, session)
 
@@ -105,7 +104,7 @@ def _matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) ->
 
 def named(tx: Transaction, dataset: DatasetRow, id: str) -> StoredRun | None:
     journal = journals.named(tx, dataset, "run", id)
-    return journal and StoredRun(tx, dataset, journal)
+    return StoredRun(tx, dataset, journal) if journal else None
 
 
 def visible(tx: Transaction, caller: Caller, dataset: str | None) -> list[StoredRun]:
@@ -118,8 +117,10 @@ def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read")
     """The run that a request names. For any right but "read", its dataset is locked."""
     dataset = access.require(tx, caller, request.dataset, right)
     if dataset and right != "read" and (dataset := datasets.lock(tx, dataset)):
-        access.check(tx, caller, dataset, *dict.fromkeys([right, "read" if right == "write" else right]))
-    run = dataset and named(tx, dataset, request.id)
+        access.check(tx, caller, dataset, right)
+        if right == "write":  # What a change returns shows the run.
+            access.check(tx, caller, dataset, "read")
+    run = named(tx, dataset, request.id) if dataset else None
     if run is None or not within(run.journal.scope, caller.scope):
         raise NotFound(f"there is no run {request.id!r} in the dataset {caller.dataset_for(request.dataset)!r}")
     return run

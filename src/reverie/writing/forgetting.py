@@ -16,10 +16,12 @@ from reverie.store import (
     documents,
     erasure,
     grants,
+    jobs,
     journal_sets,
     principals,
     relations,
     rows,
+    run_sessions,
     schema,
     versions,
 )
@@ -50,12 +52,16 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
             before=older_than,
             stated=not request.id,
         )
-        count = 0
+        count, orphaned = 0, set[str]()
+        takes_runs = request.selectors <= {*_PLACES, "scope"} and not request.dry_run
         for found in _places(tx, caller, request):
             if dataset := found if request.dry_run else datasets.lock(tx, found):
                 _require_delete(tx, caller, dataset, request)
                 author = None if request.user == dataset.owner else request.user
+                of_runs = run_sessions.names(tx, dataset) if takes_runs else set()
                 count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
+                orphaned |= of_runs and of_runs - run_sessions.names(tx, dataset)
+        run_sessions.erase(tx, orphaned)
         if whole_user and not request.dry_run:
             _remove_user(tx, whole_user)
         return count
@@ -127,6 +133,7 @@ def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
     made = rows.with_seqs(tx, dataset, Selection.of(caller), direct | set(relations.derived_from(tx, dataset, direct)))
     seqs = {stored.seq for stored in made if stored.record.derived and not derived.is_part(stored.record)}
     if not request.dry_run:
+        jobs.mark_unread(tx, dataset, sources)
         derived.erase(tx, dataset, seqs)
     return len(seqs)
 
