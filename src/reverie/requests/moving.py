@@ -172,10 +172,10 @@ class JournalEntry(Line):
 
 
 class JournalLine(Line):
-    """A run or a thread of checkpoints, with some or all of its entries."""
+    """A run, a thread of checkpoints or a session's history, with some or all of its entries."""
 
     type: Literal["journal"] = "journal"
-    kind: Literal["run", "checkpoints"]
+    kind: Literal["run", "checkpoints", "conversation"]
     name: v.Label
     author: v.UserName
     scope: v.Scope = "/"

@@ -29,16 +29,16 @@ _DECISION = _cues(
 _OPEN = _cues(
     r"\b(?:open question|unclear|undecided|unresolved|tbd|not (?:yet )?(?:sure|decided|known)|don't know|no idea"
     r"|(?:haven't|not yet) (?:decided|agreed|chosen)|need to (?:find out|decide|confirm|know|ask)|get back to you"
-    r"|remains to be seen|(?:have|need) to check)\b"
+    r"|remains to be seen)\b"
 )
+_PUT_OFF = re.compile(rf"{_OPEN.pattern}|\b(?:have|need) to check\b", re.IGNORECASE)
 _FAILED = _cues(
     r"\b(?:(?:did|does|do|would)(?: not|n't) (?:work|help|fix|solve)|won't work|failed|still (?:fails|failing|broken)"
     r"|no luck|no effect|made no difference|dead end|ruled out|rolled back|reverted|gave up|already tried"
     r"|tried\b.{1,120}\bbut)\b"
 )
-_NEXT = _cues(
-    r"^(?:next|now|then)\b,? (?:i|we|let)|^next[,:]|\b(?:next (?:step|action)|to-?do|i(?:'ll| will| am going to))\b"
-)
+_NEXT = _cues(r"^(?:next|now|then)\b,? (?:we|let)|^next[,:]|\b(?:next (?:step|action)|todo|to-do)\b")
+_INTENT = _cues(r"\bi(?:'ll| will| am going to)\b")
 _TOOL_ERROR = _cues(r'\s*(?:\{\s*"error"\s*:\s*["{]|[\w.]*(?:error|exception)\s*:|traceback|fatal\b|failed\b)')
 #: It names nothing itself, so the sentence before it goes with it.
 _REFERS_BACK = _cues(r"^(?:(?:no|but|sorry|unfortunately),? )?(?:that|it|this|still|no luck)\b")
@@ -79,9 +79,12 @@ def _section(sentence: str, messages: Sequence[Message], position: int) -> str |
         return "failed"
     if len(terms(sentence)) < _FEWEST_TERMS:
         return None
-    for section, cue in (("open_questions", _OPEN), ("decisions", _DECISION), ("next_action", _NEXT)):
+    for section, cue in (("open_questions", _OPEN), ("decisions", _DECISION)):
         if cue.search(sentence):
             return section
+    if _NEXT.search(sentence) or (messages[position].role == "assistant" and _INTENT.search(sentence)):
+        # What a tool was then called for has been done.
+        return None if any(message.calls for message in messages[position : position + 2]) else "next_action"
     return "facts" if messages[position].role == "user" or _SPECIFIC.search(sentence) else None
 
 
@@ -91,7 +94,7 @@ def _is_answered(question: str, messages: Sequence[Message], position: int) -> b
     later = (messages[index] for index in range(position + 1, len(messages)))
     reply = next((one.text for one in later if one.text and one.role not in (asker, "system")), "")
     first = next(_sentences(reply), "")
-    return bool(reply) and not _OPEN.search(first) and not first.endswith(("?", "？"))
+    return bool(reply) and not _PUT_OFF.search(first) and not first.endswith(("?", "？"))
 
 
 def _failure(call: ToolCall | None, output: str) -> str:

@@ -13,8 +13,8 @@ from reverie.windowing.sizing import Count, Raw, cost, trimmed
 
 #: Shares of the budget for one tool output, once the conversation does not fit. The latest is still to be read.
 _OLDER_OUTPUT, _LATEST_OUTPUT = 1 / 8, 1 / 2
-#: The summary's share of the room that is left by what every window holds.
-_SUMMARY = 1 / 2
+#: The summary's share of the room that is left by what every window holds, and the most that is set aside for it.
+_SUMMARY, _SUMMARY_TOKENS = 1 / 2, 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,8 @@ class _Chooser:
         if (kept := self._all()) is None:
             kept = self._needed()
             room = fit.max_tokens - self._head - self._cost(kept)
-            kept |= self._recent(kept, room if fit.strategy == "sliding" else int(room * (1 - _SUMMARY)))
+            reserved = 0 if fit.strategy == "sliding" else min(int(room * _SUMMARY), _SUMMARY_TOKENS)
+            kept |= self._recent(kept, room - reserved)
         return dict(sorted(kept.items())), self._head + self._cost(kept)
 
     def _all(self) -> dict[int, Raw] | None:
