@@ -185,7 +185,10 @@ def _check_order(line: m.AnyLine, count: int | None, place: m.Place | None) -> N
         raise InvalidInput(f'the export had {line.lines:,} lines and now has {count:,}; if you meant it, drop "lines"')
     if isinstance(line, m.RecordLine) and place is None:
         raise InvalidInput("a record must follow its dataset or session")
-    if isinstance(line, m.GrantLine | m.JournalLine) and not isinstance(place, m.DatasetLine):
+    if isinstance(line, m.JournalLine) and line.kind == "conversation":
+        if not isinstance(place, m.SessionLine):
+            raise InvalidInput("a conversation must follow its session")
+    elif isinstance(line, m.GrantLine | m.JournalLine) and not isinstance(place, m.DatasetLine):
         raise InvalidInput(f"a {line.type} must follow its dataset")
 
 
