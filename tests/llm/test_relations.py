@@ -46,6 +46,15 @@ def test_facts_cost_one_call_and_messages_share_another(attended):
     assert len(read(memory)) == 1
 
 
+def test_relations_that_were_forgotten_as_derived_are_read_again(attended):
+    memory = attended(reading(MENTORS))
+    id = memory.remember(TEXT, **MESSAGE, wait=True).id
+    assert memory.forget(id, derived=True) == 1
+    assert (read(memory), memory.get(id).text) == ([], TEXT)
+    assert memory.graph.build(wait=True) == 1
+    assert len(read(memory)) == 1
+
+
 def test_relations_end_return_and_go_with_their_source(attended, clock):
     memory = attended(reading(MENTORS))
     id = memory.remember(TEXT, **MESSAGE, wait=True).id

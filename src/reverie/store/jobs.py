@@ -65,6 +65,12 @@ def unread(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
     return tx.column(query)
 
 
+def mark_unread(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Let a model read these records again."""
+    read = _J.dataset_id == dataset.id, _J.status == _DONE, tx.dialect.one_of(_J.seq, "seqs")
+    tx.run(jobs.delete().where(*read), seqs=list(seqs))
+
+
 def _visible(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
     """A job is seen by whoever can see its record."""
     among = select(datasets.c.id).where(access.readable(tx, caller))
