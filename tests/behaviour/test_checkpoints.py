@@ -215,6 +215,28 @@ def test_journals_of_both_kinds_move_to_another_store(memory, target, monkeypatc
     assert target.doctor().ok
 
 
+def test_a_waiting_run_goes_on_in_another_store_and_outlives_its_approver(memory, target):
+    looked_up = []
+
+    def refund(handle):
+        with handle.run("ticket", goal="Refund the order") as run:
+            run.step("lookup", looked_up.append, "A-42")
+            run.approval("refund", action={"amount": 900})
+            run.finish("Refunded.", success=True)
+        return run.status
+
+    assert refund(memory) == "waiting"
+    assert target.load(io.StringIO(exported(memory))).journals == 1
+    target.access.grant("ana", "main", ["read", "write"])
+    target.view(user="ana", dataset="admin/main").runs.approve("ticket", "refund")
+    assert refund(target) == "succeeded"
+    target.forget(user="ana")
+    assert '"ana"' not in exported(target)
+    with pytest.raises(Conflict, match="is finished"):
+        refund(target)
+    assert looked_up == ["A-42"]
+
+
 def test_a_load_never_mixes_two_histories(memory, target):
     for n in range(3):
         memory.checkpoints.put("t", n)

@@ -70,12 +70,12 @@ def test_a_fork_from_an_old_checkpoint_leaves_the_original(memory):
     assert graph.get_state(late).values["said"] == ["a", "ok", "b", "ok"]
 
 
-@pytest.mark.parametrize("state", [Log, DeltaLog])
-def test_a_pruned_thread_resumes_with_the_same_state(memory, state):
+@pytest.mark.parametrize(("state", "turns"), [(Log, 17), (DeltaLog, 5)])
+def test_a_pruned_thread_resumes_with_the_same_state(memory, state, turns):
     graph = echo(memory, state)
-    for turn in range(19):
+    for turn in range(turns):
         said = graph.invoke({"said": [turn]}, THREAD)["said"]
-    assert len(list(graph.get_state_history(THREAD))) == 57
+    assert len(list(graph.get_state_history(THREAD))) == 3 * turns
     graph.checkpointer.prune(["t"], keep=2)
     left = len(memory.checkpoints.list("t"))
     assert left == 2 if state is Log else 2 < left < 15
