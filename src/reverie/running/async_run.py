@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from reverie import options as o
 from reverie.running import plans, replay, steps
+from reverie.running.leaving import leave
 from reverie.running.run import Run
 
 P = ParamSpec("P")
@@ -75,7 +76,7 @@ class AsyncRun:
             await _awaited(Run.__enter__)(self)
         except asyncio.CancelledError as error:
             if (driver := self._open()._entered) is not None:  # It was entered all the same, and holds a lease.
-                await plans.in_thread(functools.partial(driver.leave, error))
+                await plans.in_thread(functools.partial(leave, driver, error))
             raise
         return self
 

@@ -1,4 +1,4 @@
-"""One visit to a run: taking it, writing to its journal, and leaving it."""
+"""One visit to a run: taking it, and writing to its journal."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from reverie.errors import Conflict, InvalidInput, NotFound, Rejected, ReplayMismatch, StepUnknown, StoreError
+from reverie.errors import Conflict, NotFound, ReplayMismatch, StoreError
 from reverie.handle import Handle
 from reverie.ledger import Call, Ledger
 from reverie.requests import Note
 from reverie.requests.runs import Append, Appended, Enter, Entry, RunSettings
-from reverie.running import failures, lease
+from reverie.running import lease
 from reverie.running.replay import Claim, Replay
 from reverie.running.state import Snapshot, State, same
 
@@ -65,7 +65,7 @@ class Driver:
         self.lock = threading.RLock()
         self._quiet = threading.Condition()
         self._under_way = 0
-        self._halt: BaseException | None = None
+        self.halted: BaseException | None = None
         self._renewal = lease.keep_renewing(self.renew, settings.lease) if self.holds_lease else threading.Event()
 
     @property
@@ -88,7 +88,7 @@ class Driver:
 
     def halt(self, error: BaseException) -> NoReturn:
         """Raise what ends this visit. If the code catches it, every later call raises it again."""
-        self._halt = self._halt or error
+        self.halted = self.halted or error
         if self.step:
             self.step.halted = True
         raise error
@@ -122,8 +122,8 @@ class Driver:
 
     def _claim(self, kind: str, name: str, arguments: object) -> Claim:
         may_finish = self.step and self.holds_lease and not self.step.halted  # Or it would have to be run again.
-        if self._halt and not may_finish:
-            raise self._halt
+        if self.halted and not may_finish:
+            raise self.halted
         with self._quiet:
             try:
                 claim = self.replay.claim(kind, name, arguments, self.step.key if self.step else None)
@@ -204,57 +204,3 @@ class Driver:
     def release(self) -> None:
         self.holds_lease = False
         self._renewal.set()
-
-    def leave(self, error: BaseException | None) -> bool:
-        """End the visit, and say whether what left the block ends here."""
-        signal = _signal(error) or (self._halt if error is None else None)
-        is_rejected = isinstance(signal, Rejected) and signal.run == self.id
-        self._halt = Conflict(f"the block of the run {self.id!r} has been left; enter it again to go on")
-        try:
-            if signal or error is None or isinstance(error, Exception):
-                self.wait_for_steps()
-            with self.lock:
-                if self.holds_lease:
-                    if is_rejected:
-                        self.stop("failed", str(signal))
-                    self._write_leaving(signal or error)
-        finally:
-            self.release()
-        if self.parent and signal and self._waits_for(signal):
-            self.parent.halt(signal)
-        if isinstance(signal, Leave):
-            return signal.driver is self or self._waits_for(signal)
-        if error is None and isinstance(signal, Exception):
-            raise signal
-        return is_rejected
-
-    def _waits_for(self, cause: BaseException | None) -> bool:
-        """Whether this run, or one of its descendants, has stopped for a person."""
-        driver = cause.driver if isinstance(cause, Leave) and cause.is_pause else None
-        while driver and driver is not self:
-            driver = driver.parent
-        return driver is self or isinstance(cause, StepUnknown)
-
-    def _write_leaving(self, cause: BaseException | None) -> None:
-        if self._waits_for(cause):
-            status, reason = "waiting", str(cause)
-        elif cause:
-            status, reason = "failed" if isinstance(cause, Exception) else "interrupted", failures.summary(cause)
-        else:
-            status, reason = "open", None
-        try:
-            is_whole = cause is None and self.replay.caught_up and self.status == "running"
-            checkpoint = self.checkpoint(None, self.state.snapshot()) if is_whole else []
-        except InvalidInput as error:
-            self._write_leaving(error)
-            raise
-        self.write(*checkpoint, Entry(kind="left", body={"status": status, "reason": reason}))
-
-
-def _signal(error: BaseException | None) -> BaseException | None:
-    """What a run itself raised to leave its block, which a task group may have wrapped."""
-    signals = (Leave, Rejected)
-    if isinstance(error, BaseExceptionGroup):
-        ours, others = error.split(signals)
-        return _signal(ours.exceptions[0]) if ours and not others else None
-    return error if isinstance(error, (*signals, StepUnknown)) else None

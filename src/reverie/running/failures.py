@@ -37,7 +37,8 @@ def recorded(error: Exception) -> dict[str, Any]:
     """An error's class and its bases, with those of its arguments and attributes that are JSON."""
     kept: dict[str, Any] = {"args": [summary(error).partition(": ")[2]], "attributes": {}}
     with suppress(InvalidInput):
-        kept["args"] = storable.exact(error.args, "args")
+        path = getattr(error, "filename", None) if isinstance(error, OSError) else None  # It is left out of `args`.
+        kept["args"] = storable.exact([*error.args, path] if path else error.args, "args")
     for name, value in vars(error).items():
         with suppress(InvalidInput):
             kept["attributes"][name] = storable.exact(value, name)

@@ -19,6 +19,7 @@ from reverie.run_records import Intervention, Noted, Rejection
 from reverie.running import arguments as a
 from reverie.running import pauses, plans, steps, storable
 from reverie.running.driver import Driver, Leave
+from reverie.running.leaving import leave
 from reverie.running.visit import Visit
 
 Evidence = str | Record | Noted | Sequence[str | Record | Noted]
@@ -37,7 +38,7 @@ class Run(Visit):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        return self._driver.leave(error)
+        return leave(self._driver, error)
 
     @public
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:

@@ -9,6 +9,7 @@ from reverie.requests.briefing import Brief, Rebrief
 from reverie.requests.runs import Entry, RunSettings
 from reverie.run_records import Handoff, Rejection, RunStatus
 from reverie.running.driver import Driver, Working, working
+from reverie.running.leaving import leave
 from reverie.running.state import State
 from reverie.running.steps import Charge
 
@@ -30,7 +31,7 @@ class Visit:
             self._state.restore(driver.ledger.first_states[driver.leg])
             self._briefing = _briefing(driver)
         except BaseException as error:
-            driver.leave(error)
+            leave(driver, error)
             raise
 
     @property
