@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 	$(BIN)/reverie demo
 
 # Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/deployment.md.
-test: lint
+test: lint $(CREW)/.installed
 	$(BIN)/pytest -n 2
 	$(MAKE) test-crewai
 

@@ -28,6 +28,7 @@ from reverie.session import AsyncSession
 
 if TYPE_CHECKING:
     from reverie.agents.decorating import Agent
+    from reverie.tools import AsyncToolbox
 
 
 class Listing:
@@ -89,6 +90,7 @@ class AsyncMemory:
     extract = awaited(Memory.extract)
     improve = awaited(Memory.improve)
     record_episode = awaited(Memory.record_episode)
+    learn = awaited(Memory.learn)
     procedures = awaited(Memory.procedures)
     policy = awaited(Memory.policy)
     forget = awaited(Memory.forget)
@@ -153,6 +155,13 @@ class AsyncMemory:
         if self._memory is not None:
             settings.require_reach(self._memory._handle.caller)
         return Agent(lambda: self._open()._handle, settings)
+
+    async def tools(self, **options: Unpack[o.ToolOptions]) -> AsyncToolbox:
+        """`Memory.tools`, with functions that are awaited."""
+        from reverie.tools.terms import Settings
+        from reverie.tools.toolbox import AsyncToolbox
+
+        return AsyncToolbox(await asyncio.to_thread(self._open), Settings.of(**options))
 
     def view(self, **limits: Unpack[o.ViewOptions]) -> Self:
         """A handle on the same store that reaches no further than this one."""

@@ -28,7 +28,7 @@ from reverie.requests import disputes, jobs, keeping
 from reverie.requests.answering import Ask
 from reverie.requests.completing import Complete
 from reverie.requests.conversations import Condense
-from reverie.requests.learning import FindProcedures
+from reverie.requests.learning import FindProcedures, Learn
 from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runs import operations as runs
 from reverie.runtime import Embedding, Runtime
@@ -71,6 +71,7 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     Feedback: feedback.feedback,
     Diagnose: diagnose,
     FindProcedures: offering.offer,
+    Learn: learning.learn,
     r.Get: reading.get,
     r.List: reading.list_records,
     r.History: reading.history,

@@ -35,7 +35,7 @@ from reverie.requests.briefing import Brief, Critique
 from reverie.requests.conversations import CleanSessions, ListSessions, SessionInfo
 from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
-from reverie.requests.learning import FindProcedures
+from reverie.requests.learning import FindProcedures, Learn
 from reverie.running.overview import Runs
 from reverie.running.run import Run
 from reverie.session import Session
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from reverie.models.embedder import Embedder
     from reverie.models.llm.protocol import LLM
     from reverie.models.reranker import Reranker
+    from reverie.tools import Toolbox
 
 
 class Memory:
@@ -188,6 +189,14 @@ class Memory:
         return Agent(lambda: self._handle, settings)
 
     @public
+    def tools(self, **options: Unpack[o.ToolOptions]) -> Toolbox:
+        """Functions for a model to call, with JSON schemas. They reach only this handle's dataset, as its user."""
+        from reverie.tools.terms import Settings
+        from reverie.tools.toolbox import Toolbox
+
+        return Toolbox(self, Settings.of(**options))
+
+    @public
     def llm(
         self,
         prompt: str,
@@ -302,6 +311,11 @@ class Memory:
         from reverie.learning.episodes import episode_note
 
         return self._handle.send(r.Remember(notes=(episode_note(goal, steps, success=success, **options),)))[0]
+
+    @public
+    def learn(self, dataset: str | None = None) -> int:
+        """Learn procedures as `improve` does, with none of its other work, and return how many are new or changed."""
+        return self._handle.send(Learn.of(dataset=dataset))
 
     @public
     def procedures(

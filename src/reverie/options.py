@@ -176,3 +176,9 @@ class EpisodeOptions(TypedDict, total=False):
     dataset: str | None
     private: bool | None
     verified: bool | None
+
+
+class ToolOptions(TypedDict, total=False):
+    scope: str | None
+    max_tokens: int | None
+    protect: Literal["record", "user"]

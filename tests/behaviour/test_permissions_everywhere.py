@@ -88,6 +88,8 @@ CALLS = {
     "extract": [lambda ben, it: ben.extract("What is the kiln code?")],
     "improve": [lambda ben, it: ben.improve(it.name), lambda ben, it: ben.improve(it.name, sessions=["s"])],
     "record_episode": [lambda ben, it: ben.record_episode("Fire the kiln", [], success=True, dataset=it.name)],
+    "learn": [lambda ben, it: ben.learn(it.name)],
+    "tools": [lambda ben, it: ben._finished(ben.view(dataset=it.name).tools().call("forget", {"id": it.id}))],
     "procedures": [lambda ben, it: ben.procedures("Fire the kiln", dataset=it.name)],
     "policy": [lambda ben, it: ben.policy(it.name), lambda ben, it: ben.policy(it.name, redact=False)],
     "forget": [

@@ -68,7 +68,7 @@ class Invocation(OptionGroup):
         # The dataset goes with each call instead: a handle's own may be missing, which would hide a typing mistake.
         names = "url", "user", "embedder", "llm", "llm_limit", "read_only", "session_idle"
         # A command ends too soon for background jobs, and a call that it abandoned would still be paid for.
-        return Memory(**{name: getattr(self, name) for name in names} | overrides, background=False)
+        return Memory(**{name: getattr(self, name) for name in names} | {"background": False} | overrides)
 
     def open_existing(self, **overrides: Any) -> Memory:
         """For a command that adds nothing, to which a mistyped --url must not look like an empty store."""

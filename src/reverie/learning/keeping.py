@@ -14,11 +14,13 @@ from reverie.asking import fall_back
 from reverie.errors import ModelError
 from reverie.learning.episodes import read_episode
 from reverie.learning.inducing import Induced, induce
-from reverie.learning.offering import Outcome, as_procedure, latest
+from reverie.learning.offering import as_procedure, latest
 from reverie.models.llm.tasks import NAME, quoted
+from reverie.recall.retirement import Outcome
 from reverie.records import Record
 from reverie.requests import Caller, within
 from reverie.requests.keeping import Improve, Improved
+from reverie.requests.learning import Learn
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, erasure, rows, versions
 from reverie.store.appending import Appender
@@ -47,6 +49,13 @@ class _Learned(NamedTuple):
 def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
     report = improving.improve(runtime, caller, request)
     return replace(report, procedures=_refresh(runtime, caller, request.dataset))
+
+
+def learn(runtime: Runtime, caller: Caller, request: Learn) -> int:
+    with runtime.store.read() as tx:
+        if dataset := access.require(tx, caller, request.dataset, "write"):
+            access.check(tx, caller, dataset, "read", "write")
+    return _refresh(runtime, caller, request.dataset)
 
 
 def _refresh(runtime: Runtime, caller: Caller, name: str | None) -> int:

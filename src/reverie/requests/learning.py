@@ -51,3 +51,8 @@ class FindProcedures(Request[list[Procedure]]):
     tools: Tools | None = None
     scope: v.Scope | None = None
     dataset: v.DatasetName | None = None
+
+
+class Learn(Request[int]):
+    writes = True
+    dataset: v.DatasetName | None = None

@@ -32,6 +32,11 @@ def label(text: str, max_chars: int) -> str:
     return f'"{_defuse(_visible(line)).translate(_QUOTE_MARKS)}"'
 
 
+def inert(text: str) -> str:
+    """A text for a JSON string, which quotes it: nothing in it is hidden or can close a wrapper."""
+    return _defuse(_visible(text))
+
+
 def _visible(line: str) -> str:
     return _HIDDEN.sub("\ufffd", line)
 

@@ -1,0 +1,13 @@
+"""The tools as a Model Context Protocol server. docs/mcp.md describes it."""
+
+from reverie.errors import MissingExtra
+
+try:
+    from mcp.server import ServerRequestContext  # noqa: F401 (only version 2 of the SDK has it)
+except ImportError as error:
+    raise MissingExtra.of("mcp", "The MCP server") from error
+
+from reverie.mcp.server import build_server
+from reverie.mcp.stdio import serve_stdio
+
+__all__ = ["build_server", "serve_stdio"]
