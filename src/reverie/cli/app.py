@@ -9,6 +9,7 @@ from typer.core import TyperGroup, TyperOption
 from reverie.cli.commands import (
     access,
     answer,
+    briefing,
     browse,
     demo,
     disputes,
@@ -21,11 +22,13 @@ from reverie.cli.commands import (
     ingest,
     jobs,
     keeping,
+    mcp,
     moving,
     overview,
     procedures,
     recall,
     remember,
+    runs,
     sessions,
     upkeep,
     versions,
@@ -90,11 +93,16 @@ def build() -> TyperGroup:
     app.add_typer(knowledge, name="graph", rich_help_panel="Remember and recall")
     _add(app, _CHANGES, "Correct and erase")
     _add(app, _TRUTH, "Keep it true")
+    _add(app, {"briefing": briefing.briefing}, "Run agents")
+    workflows = _group(runs.runs)
+    _add(workflows, runs.VERBS, "Commands")
+    app.add_typer(workflows, name="runs", rich_help_panel="Run agents")
     _add(app, _STORE, "Look after a store")
     _add(app, _MOVING, "Move and check")
     sharing = _group(access.access)
     _add(sharing, access.VERBS, "Commands")
     app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
+    _add(app, {"mcp": mcp.mcp}, "Serve")
     _add(app, {"demo": demo.demo}, "Try and measure")
     evals = _group(_eval)
     _add(evals, _EVALS, "Commands")

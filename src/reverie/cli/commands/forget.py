@@ -40,6 +40,9 @@ def forget(
     id: Annotated[str | None, Argument(metavar="ID", help="The record to erase.")] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     sources: Annotated[bool, Option("--sources", help="For a derived record: erase what it was made from.")] = False,
+    derived: Annotated[
+        bool, Option("--derived", help="Keep the records, and erase only what was made from them.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the records and erase nothing.")] = False,
 ) -> None:
     """Erase records for good, with their earlier versions.
@@ -58,6 +61,8 @@ def forget(
         )
     if (dataset := run.dataset(use_default=id is None and selectors.session is None)) is not None:
         chosen["dataset"] = dataset
+    if derived:
+        chosen["derived"] = True
     with run.open_existing() as memory:
         if id is None and not (yes or dry_run):
             _confirm(memory.forget(dry_run=True, **chosen), chosen)

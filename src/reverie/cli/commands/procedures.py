@@ -39,13 +39,17 @@ def procedures(
     run.show(found, lambda: _list(found))
 
 
+def show_procedure(procedure: Procedure) -> None:
+    heading, *lines = str(procedure).splitlines()
+    say((heading, "bold"))
+    for line in lines:
+        say(f"  {line}")
+    say((f"  {procedure.id}", "dim"))
+
+
 def _list(found: list[Procedure]) -> None:
     for procedure in found:
-        heading, *lines = str(procedure).splitlines()
-        say((heading, "bold"))
-        for line in lines:
-            say(f"  {line}")
-        say((f"  {procedure.id}", "dim"))
+        show_procedure(procedure)
         say()
     say(counted(len(found), "procedure"))
 
