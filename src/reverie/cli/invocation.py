@@ -64,11 +64,11 @@ class Invocation(OptionGroup):
         run.default_datasets = earlier.datasets or earlier.default_datasets
         return run
 
-    def open(self, **overrides: Any) -> Memory:
+    def open(self, *, background: bool = False, **overrides: Any) -> Memory:
         # The dataset goes with each call instead: a handle's own may be missing, which would hide a typing mistake.
         names = "url", "user", "embedder", "llm", "llm_limit", "read_only", "session_idle"
-        # A command ends too soon for background jobs, and a call that it abandoned would still be paid for.
-        return Memory(**{name: getattr(self, name) for name in names} | {"background": False} | overrides)
+        # Most commands end too soon for background jobs, and a call that one abandoned would still be paid for.
+        return Memory(**{name: getattr(self, name) for name in names} | overrides, background=background)
 
     def open_existing(self, **overrides: Any) -> Memory:
         """For a command that adds nothing, to which a mistyped --url must not look like an empty store."""
