@@ -44,6 +44,21 @@ def test_messages_come_back_as_they_came(open_memory):
     assert TOKEN not in repr(list(open_memory().list(session="s")))
 
 
+def test_a_credential_in_the_history_reaches_no_summary_and_no_dataset(memory):
+    session = memory.session("s")
+    probe = {"type": "tool_use", "id": "t1", "name": "probe", "input": {"pad": "x " * 25, "with": TOKEN}}
+    refusal = {"type": "tool_result", "tool_use_id": "t1", "content": f"Refused {TOKEN}", "is_error": True}
+    session.add(user(f"We decided to sign in with {TOKEN}"), {"role": "assistant", "content": [probe]}, user([refusal]))
+    session.add([user("ok") for _ in range(100)])
+    summary = session.window(900, strategy="summary").summary
+    assert "We decided" in summary
+    assert "Refused" in summary
+    memory.improve(sessions=["s"], promote="all")
+    promoted = repr(list(memory.list()))
+    assert "We decided" in promoted
+    assert TOKEN[:6] not in summary + promoted
+
+
 def test_the_sdks_objects_are_taken(memory):
     from anthropic.types import Message
     from openai.types.chat import ChatCompletionMessage

@@ -7,6 +7,7 @@ from reverie.documents.messages import Message, ToolCall, as_json
 from reverie.requests.conversations import Digest
 from reverie.text.excerpts import CUT
 from reverie.text.extracting import without_context
+from reverie.text.redacting import redact
 from reverie.text.sentences import sentences
 from reverie.text.terms import terms
 
@@ -67,8 +68,13 @@ def digest(messages: Sequence[Message], positions: Iterable[int], earlier: Diges
     return Digest(**{name: list(dict.fromkeys(lines)) for name, lines in found.items()})
 
 
+def _start(text: str) -> str:
+    """Credentials go before any cut, after which they could not be recognised."""
+    return redact(text[: 2 * _READ_CHARACTERS])[0][:_READ_CHARACTERS]
+
+
 def _sentences(text: str) -> Iterator[str]:
-    for line in without_context(_CODE.sub("\n", text[:_READ_CHARACTERS])).splitlines():
+    for line in without_context(_CODE.sub("\n", _start(text))).splitlines():
         yield from filter(None, (sentence.strip(" \t-*•#") for sentence in sentences(line)))
 
 
@@ -99,8 +105,8 @@ def _is_answered(question: str, messages: Sequence[Message], position: int) -> b
 
 def _failure(call: ToolCall | None, output: str) -> str:
     lines = output.strip().splitlines() or [""]
-    reason = _short(lines[-1] if lines[0].startswith("Traceback") else lines[0])
-    return f"{call.name}({_short(as_json(call.args), _LONGEST_ARGUMENTS)}): {reason}" if call else reason
+    reason = _short(_start(lines[-1] if lines[0].startswith("Traceback") else lines[0]))
+    return f"{call.name}({_short(_start(as_json(call.args)), _LONGEST_ARGUMENTS)}): {reason}" if call else reason
 
 
 def _short(text: str, longest: int = _LONGEST_LINE) -> str:
