@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field
 
 
+def following(id: str) -> str:
+    """The category of the episodes that followed a procedure."""
+    return f"followed:{id}"
+
+
 @dataclass(frozen=True, slots=True)
 class ProcedureStep:
     """A call. Each of `args` is a slot such as "{order_id}", and steps that share a slot use the same value."""

@@ -83,6 +83,54 @@ def test_failures_searching_and_detours_are_dropped(memory):
     assert procedure.pitfalls == ['pay_back failed with "Card of {order} declined for …" (3 episodes)']
 
 
+def test_two_differently_worded_goals_teach_a_task_and_a_chance_word_does_not_call_it_up(real_memory):
+    for goal, order in zip(
+        ["Set up the refund of {}", "Please send the buyer of {} their money"], ORDERS, strict=False
+    ):
+        real_memory.record_episode(goal.format(order), handling(order), success=True)
+    real_memory.improve()
+    for goal in ("Issue a refund for the broken lamp", "This buyer wants her money back"):
+        assert [tools(one) for one in real_memory.procedures(goal)] == [REFUND], goal
+    for goal in ("Please help", "Set up the projector", "Translate this page into French"):
+        assert real_memory.procedures(goal) == [], goal
+
+
+@pytest.mark.parametrize(
+    ("answer", "places", "is_kept"),
+    [
+        ("", [1, 1, 1], False),
+        ("Noted.", [0, 1, 2], False),
+        ("Noted: {}", [0, 1, 2], False),
+        ("Sent.", [1, 1, 1], True),
+        ("", [3, 3, 3], True),
+    ],
+)
+def test_talking_to_itself_is_no_step_but_a_message_is(memory, answer, places, is_kept):
+    for order, place in zip(ORDERS, places, strict=True):
+        steps, words = handling(order), f"It seems that {order} has to be paid back"
+        steps.insert(place, call("jot", answer.format(words), text=words))
+        memory.record_episode(f"Refund order {order}", steps, success=True)
+    memory.improve()
+    [procedure] = memory.procedures()
+    assert (len(procedure.episodes), "jot" in tools(procedure)) == (3, is_kept)
+
+
+def test_a_retired_procedure_is_not_recalled_until_it_succeeds_again(memory):
+    procedure = learned(memory)
+
+    def is_shown():
+        goal = "Refund order with pay_back"
+        briefing = memory.briefing(goal)
+        return procedure.id in [one.id for one in (*memory.recall(goal), *briefing.facts, *briefing.procedures)]
+
+    for _ in range(3):
+        assert procedure.id in [one.id for one in memory.recall("Refund order with pay_back")]
+        memory.record_episode("Refund it", [], success=False, followed=[procedure.id])
+    assert not is_shown()
+    memory.record_episode("Refund it", [], success=True, followed=[procedure.id])
+    assert is_shown()
+
+
 def test_what_failed_or_happened_once_is_no_procedure(memory):
     for order in ORDERS:
         memory.record_episode(f"Refund order {order}", handling(order), success=False)

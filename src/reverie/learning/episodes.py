@@ -10,6 +10,7 @@ from typing import Any
 
 from reverie import values as v
 from reverie.errors import InvalidInput
+from reverie.procedure import following
 from reverie.records import Record
 from reverie.requests import Checked, Note
 from reverie.text.redacting import redact
@@ -55,11 +56,6 @@ class _Given(Checked):
     outcome: str | None = None
     run: v.Label | None = None
     followed: v.Many[v.Id] = ()
-
-
-def following(id: str) -> str:
-    """The category of the episodes that followed a procedure."""
-    return f"followed:{id}"
 
 
 def episode_note(

@@ -17,6 +17,8 @@ _Vector = dict[int, float]
 GOAL_LENGTH = 600
 #: What a word counts for when it is only a guess at what another meant.
 _GUESS = 0.7
+#: They say nothing of a task, but among a few goals they would look as rare as any word.
+_COURTESIES = frozenset({"please", "kindly", "thanks", "thank", "hi", "hello", "hey", "help"})
 _SLOT = re.compile(r"\{[^{}]*\}")
 
 
@@ -27,7 +29,7 @@ def template(episode: Episode) -> str:
 
 def cue(text: str) -> Cue:
     words = {fold(word).partition("'")[0] for word in tokens(_SLOT.sub(" ", text)) if word.lower() not in STOP_WORDS}
-    return sorted(word for word in words - STOP_WORDS if not word.isdigit())
+    return sorted(word for word in words - STOP_WORDS - _COURTESIES if not word.isdigit())
 
 
 def told_apart(few: Sequence[Cue], many: Sequence[Cue]) -> bool:
@@ -43,6 +45,7 @@ class Matcher:
     """Scores a goal against each procedure's goals. A word counts for less the more procedures share it."""
 
     def __init__(self, procedures: Sequence[Sequence[Cue]]) -> None:
+        self._cues = procedures
         self.words = sorted({word for cues in procedures for words in cues for word in words})
         shared = Counter(term for cues in procedures for term in _terms(word for words in cues for word in words))
         self._weights = {term: math.log(1 + len(procedures) / count) for term, count in shared.items()}
@@ -64,6 +67,12 @@ class Matcher:
             (max((_dot(asked, goal) for goal in goals), default=0) + _dot(asked, centre)) / 2
             for goals, centre in zip(self._goals, self._centres, strict=True)
         ]
+
+    def nearest(self, procedure: int, words: Iterable[str], count: int) -> list[Cue]:
+        """Those of a procedure's goals that are most like these words."""
+        asked = self._vector(words)
+        own = zip(self._cues[procedure], self._goals[procedure], strict=True)
+        return [cue for cue, _ in sorted(own, key=lambda pair: -_dot(asked, pair[1]))[:count]]
 
 
 def _terms(words: Iterable[str]) -> set[int]:

@@ -3,10 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from reverie.learning import goals, grouping
+from reverie.learning.asides import asides
 from reverie.learning.distilling import Trace, distil
 from reverie.learning.episodes import Episode
 from reverie.learning.generalising import generalise
@@ -67,6 +68,8 @@ def induce(episodes: Sequence[Episode]) -> list[Induced]:
     """`episodes` are oldest first."""
     templates = {episode.id: goals.template(episode) for episode in episodes}
     cues = {id: goals.cue(template) for id, template in templates.items()}
+    idle = asides([episode for episode in episodes if episode.success])
+    episodes = [replace(one, steps=[step for step in one.steps if step.tool not in idle]) for one in episodes]
     order = {episode.id: number for number, episode in enumerate(episodes)}
     groups = grouping.tasks(distil([episode for episode in episodes if episode.success]), cues)
 

@@ -26,6 +26,10 @@ def distinctive(value: object) -> set[str]:
     return {leaf for leaf in leaves(value) if len(leaf) >= _DISTINCTIVE_LENGTH}
 
 
+def is_prose(value: str) -> bool:
+    return len(value.split()) > _NAME_WORDS
+
+
 def as_text(result: object) -> str:
     return result if isinstance(result, str) else "" if result is None else json.dumps(result, ensure_ascii=False)
 
@@ -52,7 +56,7 @@ def stems(text: str) -> set[str]:
 
 def is_named(value: str, goal: set[str]) -> bool:
     """Whether a goal's stems name a value. "The printer" names "printer 2"."""
-    own = stems(value) if len(value.split()) <= _NAME_WORDS else set()
+    own = set() if is_prose(value) else stems(value)
     return bool(own) and own <= goal
 
 
@@ -65,7 +69,7 @@ def masked(text: str, steps: Iterable[Step]) -> str:
     for step in steps:
         for name, value in step.args.items():
             for leaf in leaves(value):
-                if len(leaf.split()) <= _NAME_WORDS:
+                if not is_prose(leaf):
                     slots |= dict.fromkeys(stems(leaf) - slots.keys(), name)
                 # A goal that is passed on whole, as to a search, would have no words left to be known by.
                 if leaf in lowered and _DISTINCTIVE_LENGTH <= len(leaf) < 0.8 * len(lowered):

@@ -4,36 +4,33 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
-from typing import Any, Literal
+from typing import Any
 
 from reverie.errors import ModelError
 from reverie.learning import goals
-from reverie.learning.episodes import following
 from reverie.learning.goals import Cue, Matcher
 from reverie.models.embedder import embed_queries
 from reverie.procedure import Procedure, ProcedureStep
+from reverie.recall.retirement import Outcome, histories, is_retired
 from reverie.records import Record
 from reverie.requests import Caller
 from reverie.requests.learning import FindProcedures
 from reverie.runtime import Runtime
-from reverie.store import access, relations, rows
+from reverie.store import access, rows
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
 
-Outcome = Literal["succeeded", "failed"]
-
-#: Failures in a row that retire a procedure: the first if it has failed as often as not, the second in any case.
-_DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
-#: Of the episodes that said that they followed a procedure, this many of the newest are counted.
-_MOST_FOLLOWERS = 500
 #: Below this fit, a goal has little more than a common word in common with a procedure.
 _LEAST_FIT = 0.2
+#: Below this fit the shared words may be chance, as in "set up a meeting" and "set up the new hire".
+_SURE_FIT = 0.5
+#: The default cross-encoder gives about -11 to what is unrelated. It reads this many of a procedure's goals.
+_RELATED_VERDICT, _GOALS_READ = -10.0, 3
 #: How much the rate of success counts beside the fit. A procedure for another task is no use however well it does.
 _RELIABILITY_POWER = 0.25
 #: An unknown word is read as a known one whose vector is this close, as a share of the embedder's range.
-_SYNONYM = 0.6
+_SYNONYM = 0.7
 _MOST_WORDS = 400
 _POSITIONAL = re.compile(r"arg\d+|input")
 
@@ -46,15 +43,13 @@ def latest(tx: Transaction, dataset: DatasetRow, selection: Selection, count: in
 
 def as_procedure(record: Record, outcomes: Sequence[Outcome]) -> Procedure:
     """`outcomes` are those of the episodes that followed it, oldest first."""
-    successes, failures = outcomes.count("succeeded"), outcomes.count("failed")
-    streak = len([*takewhile("failed".__eq__, reversed(outcomes))])
     told = ("name", "description", "version", "prerequisites", "pitfalls", "episodes", "subroutine")
     return Procedure(
         id=record.id,
         steps=[ProcedureStep(**step) for step in record.metadata["steps"]],
-        successes=successes,
-        failures=failures,
-        retired=streak >= (_DOUBTFUL_STREAK if failures >= successes else _HOPELESS_STREAK),
+        successes=outcomes.count("succeeded"),
+        failures=outcomes.count("failed"),
+        retired=is_retired(outcomes),
         **{name: record.metadata[name] for name in told},
     )
 
@@ -65,22 +60,10 @@ def _load(runtime: Runtime, caller: Caller, name: str | None, scope: str | None)
         if (dataset := access.require(tx, caller, name, "read")) is None:
             return []
         found = latest(tx, dataset, Selection.of(caller, scope, status="current", kinds=("procedure",)))
-        if not (found := [one for one in found if one.record.derived]):
-            return []
-        sources = relations.sources_of(tx, dataset, [one.seq for one in found])
-        marks = tuple(following(one.record.id) for one in found)
-        guided = Selection.of(caller, status="current", kinds=("episode",), categories=marks)
-        followers = latest(tx, dataset, guided, _MOST_FOLLOWERS)
-    loaded = []
-    for stored in found:
-        record = stored.record
-        outcomes = dict(zip(sorted(sources[stored.seq]), record.metadata["outcomes"], strict=False))
-        for one in followers:
-            if following(record.id) in one.record.categories:
-                outcomes[one.seq] = "succeeded" if one.record.metadata.get("success") else "failed"
-        history = [outcome for _, outcome in sorted(outcomes.items()) if outcome]
-        loaded.append((as_procedure(record, history), record.metadata["cues"]))
-    return loaded
+        known = histories(Search(tx, dataset, Selection.of(caller)), found)
+    return [
+        (as_procedure(one.record, known[one.seq]), one.record.metadata["cues"]) for one in found if one.seq in known
+    ]
 
 
 def with_ids(runtime: Runtime, caller: Caller, dataset: str | None, ids: Sequence[str]) -> list[Procedure]:
@@ -108,15 +91,32 @@ def _ranked(runtime: Runtime, goal: str, loaded: Sequence[tuple[Procedure, list[
     # Unknown words cannot tell procedures apart, but many of them suggest a task that is new.
     familiar = math.sqrt((len(known) + len(guessed)) / (len(words) or 1))
     fits = [fit * familiar for fit in matcher.fits(known, guessed)]
+    doubtful = {
+        n: matcher.nearest(n, known, _GOALS_READ) for n, fit in enumerate(fits) if _LEAST_FIT <= fit < _SURE_FIT
+    }
+    unrelated = _unrelated(runtime, goal, doubtful)
     # A scope and one within it may have learned the same steps. The one with the most episodes speaks for both.
     distinct: dict[object, Procedure] = {}
-    for (procedure, _), fit in zip(loaded, fits, strict=True):
-        if fit >= _LEAST_FIT:
+    for number, ((procedure, _), fit) in enumerate(zip(loaded, fits, strict=True)):
+        if fit >= _LEAST_FIT and number not in unrelated:
             rate = (procedure.successes + 1) / (procedure.successes + procedure.failures + 2)
             score = fit * rate**_RELIABILITY_POWER
             calls = tuple((step.tool, *sorted(step.args)) for step in procedure.steps)
             distinct.setdefault(calls, replace(procedure, score=score))
     return sorted((one for one in distinct.values() if not one.retired), key=lambda one: -one.score)
+
+
+def _unrelated(runtime: Runtime, goal: str, doubtful: Mapping[int, Sequence[Cue]]) -> set[int]:
+    """Those of which the cross-encoder, if there is one, finds no goal to be about the same thing."""
+    if not (pairs := [(number, " ".join(cue)) for number, cues in doubtful.items() for cue in cues]):
+        return set()
+    with runtime.store.read() as tx:
+        embedder = runtime.embedding.embedder(tx)
+    verdicts = runtime.reranking.score(embedder, goal[: goals.GOAL_LENGTH], [text for _, text in pairs])
+    if verdicts is None:
+        return set()
+    related = {number for (number, _), verdict in zip(pairs, verdicts, strict=True) if verdict > _RELATED_VERDICT}
+    return doubtful.keys() - related
 
 
 def _synonyms(runtime: Runtime, unknown: Sequence[str], matcher: Matcher) -> list[str]:

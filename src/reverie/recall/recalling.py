@@ -9,7 +9,7 @@ from reverie.found import Found
 from reverie.lens import Lens
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, embed_query
-from reverie.recall import assembling, searching, splitting
+from reverie.recall import assembling, retirement, searching, splitting
 from reverie.recall.assembling import Hit
 from reverie.recall.confidence import confidence, gaps, vouched
 from reverie.recall.gathering import Gatherer, Meaning
@@ -174,6 +174,6 @@ def _hits(gatherer: Gatherer, evidence: Evidence, order: list[int], count: int) 
     chosen = order[: count + int(pool.is_derived[order[: 4 * count]].sum())]
     for place, search in enumerate(gatherer.searches):
         if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place]:
-            ranked = rows.with_seqs(search.tx, search.dataset, search.selection, seqs)
+            ranked = retirement.in_force(search, rows.with_seqs(search.tx, search.dataset, search.selection, seqs))
             loaded |= {(place, seq): hit for seq, hit in assembling.hits(search, ranked).items()}
     return {index: hit for index in chosen if (hit := loaded.get((int(pool.places[index]), pool.seqs[index])))}
