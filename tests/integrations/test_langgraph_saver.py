@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.channels import DeltaChannel
+from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
-from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph, add_messages
+from langgraph.types import Command, Send, interrupt
 
 from reverie import AsyncMemory, InvalidInput, PermissionDenied
 from reverie.integrations.langgraph import ReverieSaver, ReverieStore
@@ -68,6 +71,36 @@ def test_a_fork_from_an_old_checkpoint_leaves_the_original(memory):
     late = graph.get_state(THREAD).config
     assert graph.invoke({"said": ["c"]}, early)["said"] == ["a", "ok", "c", "ok"]
     assert graph.get_state(late).values["said"] == ["a", "ok", "b", "ok"]
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize("channel", [add_messages, TranscriptChannel(list)], ids=["list", "transcript"])
+def test_branches_interrupts_edits_and_time_travel_go_as_on_langgraphs_own_saver(memory, channel, durability):
+    class Chat(TypedDict):
+        said: Annotated[list, channel]
+
+    def says(text, id=None):
+        return lambda state: {"said": [AIMessage(text, id=id or text)]}
+
+    def story(saver):
+        inner = StateGraph(Chat).add_sequence([("in", says("in")), ("ask", lambda state: says(interrupt("?"))(state))])
+        graph = StateGraph(Chat).add_sequence(
+            [("draft", says("draft")), ("idle", lambda state: {}), ("edit", says("edited", "draft"))]
+        )
+        graph.add_node("inner", inner.add_edge(START, "in").compile()).add_node("leaf", lambda n: says(f"leaf {n}")(n))
+        graph.add_conditional_edges("edit", lambda state: ["inner", Send("leaf", 1), Send("leaf", 2)])
+        graph = graph.add_edge(START, "draft").compile(checkpointer=saver)
+        graph.invoke({"said": [HumanMessage("hi", id="hi")]}, THREAD, durability=durability)
+        paused = graph.get_state(THREAD, subgraphs=True)
+        asyncio.run(graph.ainvoke(Command(resume="yes"), THREAD, durability=durability))
+        graph.update_state(THREAD, {"said": [RemoveMessage("hi")]}, as_node="leaf")
+        graph.invoke(None, graph.update_state(paused.config, says("fork")(None), as_node="idle"), durability=durability)
+        states = [*(task.state for task in paused.tasks if task.state), *graph.get_state_history(THREAD)]
+        return [([one.content for one in state.values.get("said", [])], state.next) for state in states]
+
+    ours = story(ReverieSaver(memory))
+    assert ours == story(InMemorySaver())
+    assert {"edited", "in", "yes", "leaf 1", "leaf 2", "fork"} <= {text for texts, _ in ours for text in texts}
 
 
 @pytest.mark.parametrize(("state", "turns"), [(Log, 17), (DeltaLog, 5)])

@@ -29,6 +29,7 @@ from reverie import AsyncMemory, InvalidInput, Memory
 from reverie.handle import awaited
 from reverie.integrations.langgraph.opening import opener
 from reverie.integrations.langgraph.pruning import spent
+from reverie.integrations.langgraph.transcripts import made_whole
 
 #: How many checkpoints are fetched at once, and how many one call erases.
 _PAGE, _ERASED = 50, 1_000
@@ -60,10 +61,11 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         thread, namespace = _address(config)
+        parent = get_checkpoint_id(config)
         state = {
-            "checkpoint": self._dump(checkpoint),
+            "checkpoint": self._dump(made_whole(checkpoint, lambda: self.get_tuple(config) if parent else None)),
             "metadata": self._dump(get_checkpoint_metadata(config, metadata)),
-            "parent": get_checkpoint_id(config),
+            "parent": parent,
         }
         id = self._memory().checkpoints.put(thread, {"langgraph": state}, id=checkpoint["id"], namespace=namespace)
         return _config(thread, namespace, id)
@@ -105,6 +107,10 @@ class ReverieSaver(BaseCheckpointSaver[int]):
             found = (one for one in found if all(self._metadata(one).get(k) == v for k, v in filter.items()))
         yield from map(self._tuple, islice(found, None if limit is None else max(limit, 0)))
 
+    def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        """LangGraph allows a `TranscriptChannel` only if this is defined, and calls it only for a stored pointer."""
+        raise InvalidInput("ReverieSaver stores no transcript pointers; the messages are in get_tuple's checkpoint")
+
     def delete_thread(self, thread_id: str) -> None:
         self._memory().checkpoints.forget(str(thread_id))
 
@@ -136,6 +142,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
     aput = awaited(put)
     aput_writes = awaited(put_writes)
     aget_tuple = awaited(get_tuple)
+    aget_transcript = awaited(get_transcript)
     adelete_thread = awaited(delete_thread)
     adelete_for_runs = awaited(delete_for_runs)
     acopy_thread = awaited(copy_thread)
