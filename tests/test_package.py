@@ -33,7 +33,7 @@ def test_the_exports_are_pinned():
     results += ["Briefing", "Critiqued", "AgentCall", "current_call"]
     results += ["AsyncSession", "Session", "SessionInfo", "Window"]
     results += ["Procedure", "ProcedureStep", "steps_from_messages"]
-    results += ["Checkpoint", "CheckpointThread"]
+    results += ["Checkpoint", "CheckpointThread", "redact_json"]
     results += ["AsyncRun", "Handoff", "Intervention", "Noted", "Pending", "Rejection"]
     results += ["Run", "RunCheckpoint", "RunInfo", "RunStep"]
     errors = [

@@ -42,6 +42,7 @@ from reverie.run_records import Handoff, Intervention, Noted, Pending, Rejection
 from reverie.running.async_run import AsyncRun
 from reverie.running.run import Run
 from reverie.session import AsyncSession, Session
+from reverie.text.redacting import redact_json
 
 __all__ = [
     "AgentCall",
@@ -119,5 +120,6 @@ __all__ = [
     "Tree",
     "Window",
     "current_call",
+    "redact_json",
     "steps_from_messages",
 ]

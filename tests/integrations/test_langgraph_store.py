@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langgraph.store.memory import InMemoryStore
 
-from reverie import InvalidInput, NotFound, ReverieWarning
+from reverie import InvalidInput, NotFound, Refused
 from reverie.integrations.langgraph import ReverieStore
 
 NS = ("users", "ana")
@@ -118,7 +118,7 @@ def test_the_async_methods_work(store):
     assert (item.value, keys(found), spaces) == ({"text": "Likes green tea."}, ["k"], [NS])
 
 
-def test_a_refused_put_keeps_the_old_value_and_a_redaction_is_told(store):
+def test_a_refused_put_keeps_the_old_value(store):
     store.put(NS, "k", {"n": 1})
     for value, cause in [({"n": {1}}, "not JSON"), ({"_langgraph": 1}, "own use"), ("text", "must be a dict")]:
         with pytest.raises(InvalidInput, match=cause):
@@ -126,8 +126,29 @@ def test_a_refused_put_keeps_the_old_value_and_a_redaction_is_told(store):
     with pytest.raises(InvalidInput, match="regex"):
         store.search(NS, filter={"n": {"$regex": "1"}})
     assert store.get(NS, "k").value == {"n": 1}
-    with pytest.warns(ReverieWarning, match="redact=False"):
-        store.put(NS, "k", {"text": "Log in at https://ana:hunter2secret@example.com/x"})
+
+
+@pytest.mark.parametrize(
+    "value", [{"text": "See https://ana:hunter2secret@example.com/x"}, {"a": [{"token": "abc123XYZ789q"}]}]
+)
+def test_a_value_is_kept_exactly_or_refused_and_never_redacted(store, memory, value):
+    store.put(NS, "k", {"n": 1})
+    with pytest.raises(Refused, match="redact=False"):
+        store.put(NS, "k", value)
+    assert store.get(NS, "k").value == {"n": 1}
+    memory.policy(redact=False)
+    store.put(NS, "k", value)
+    assert store.get(NS, "k").value == value
+
+
+def test_a_summary_is_not_an_item(store, memory):
+    for n in range(16):
+        store.put((*NS, "kilns"), f"k{n}", {"text": f"Kiln {n} fires stoneware at {1200 + n} C."})
+    memory.improve()
+    assert list(memory.list(kinds=["summary"]))
+    for query in (None, "kiln stoneware"):
+        assert set(keys(store.search((), query=query, limit=99))) == {f"k{n}" for n in range(16)}
+    assert store.list_namespaces() == [(*NS, "kilns")]
 
 
 def test_a_dataset_that_is_no_longer_shared_is_not_an_empty_one(memory):

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import time
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -33,8 +32,9 @@ from reverie import (
     NotFound,
     PermissionDenied,
     Record,
-    ReverieWarning,
+    Refused,
     Tree,
+    redact_json,
 )
 from reverie.integrations.langgraph import filters, items
 from reverie.integrations.langgraph.opening import opener
@@ -105,7 +105,8 @@ class ReverieStore(BaseStore):
         if _RECORD_ID.fullmatch(key):
             with suppress(NotFound):
                 record = memory.get(key, scope=scope or self._root)
-                found += [record] if record.key is None and status in ("all", record.status) else []
+                if record.key is None and not record.derived and status in ("all", record.status):
+                    found.append(record)
         return [record for record in found if items.namespace_of(record.scope, self._root) == tuple(namespace)]
 
     def _current(self, namespace: tuple[str, ...], key: str) -> Record | None:
@@ -120,6 +121,11 @@ class ReverieStore(BaseStore):
         return Item(**{name: getattr(item, name) for name in Item.__slots__})
 
     def _put(self, op: PutOp) -> None:
+        if (kinds := redact_json(op.value)[1]) and self._memory().policy().redact:
+            raise Refused(
+                f"the item {op.key!r} holds credentials ({', '.join(kinds)}), which this dataset would redact, so it "
+                "was not stored; take them out, or call memory.policy(redact=False) to keep them"
+            )
         for attempt in count(1):
             try:
                 if self._try_put(op):
@@ -145,13 +151,6 @@ class ReverieStore(BaseStore):
             expires=None if op.ttl is None else timedelta(minutes=op.ttl),
             replaces=old.id if old else None,
         )
-        if saved.redacted:
-            warnings.warn(
-                f"credentials ({', '.join(saved.redacted)}) were taken out of the item {op.key!r}; "
-                "to keep them, call memory.policy(redact=False)",
-                ReverieWarning,
-                stacklevel=2,
-            )
         return saved.outcome != "duplicate"
 
     def _erase(self, records: Sequence[Record]) -> None:
@@ -173,7 +172,8 @@ class ReverieStore(BaseStore):
         memory, scope, where = self._memory(), items.scope_of(op.namespace_prefix), filters.narrowing(wanted)
 
         def passing(records: Iterable[Record]) -> list[Record]:
-            return list(islice((one for one in records if filters.passes(items.value_of(one), wanted)), end))
+            written = (one for one in records if not one.derived)
+            return list(islice((one for one in written if filters.passes(items.value_of(one), wanted)), end))
 
         if op.limit and op.query and op.query.strip():
             where[f"{items.OWN}.indexed"] = {"$ne": False}
