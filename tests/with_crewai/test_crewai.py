@@ -176,6 +176,26 @@ def test_browsing_and_erasing_stay_inside_the_handle(memory):
     assert (texts(memory), texts(memory, dataset="else")) == (["Outside."], [FACT])
 
 
+def test_a_reset_erases_only_what_crewai_wrote(memory):
+    memory.remember(FACT)
+    memory.checkpoints.put("thread", {"step": 1})
+    ours, pots = ReverieMemory(memory), ReverieMemory(memory, root_scope="/pots")
+    ours.remember(FACT)
+    ours.update(ours.remember("Mugs sell.").id, "Mugs sell well.", metadata={"n": 1})
+    pots.remember_many(["Clay is wet.", "The shed is red. The gate closes at dusk."])
+    pots.reset()
+    assert texts(memory) == [FACT, "Mugs sell well."]
+    crew(researcher(scripted("")[0]), "Rest.", memory=ours).reset_memories("memory")
+    assert texts(memory, status="all") == [FACT]
+    assert ours.forget(scope="/") == 1
+    assert memory.checkpoints.get("thread").state == {"step": 1}
+
+
+def test_importing_changes_nothing_in_crewai():
+    code = "from crewai import Agent; copy = Agent.copy; import reverie.integrations.crewai; assert Agent.copy is copy"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+
+
 @pytest.mark.parametrize("selectors", [{}, {"scope": ""}, {"record_ids": []}, {"scope": "/", "metadata_filter": {}}])
 def test_an_empty_selector_erases_nothing(memory, selectors):
     memory.remember(FACT)

@@ -13,6 +13,9 @@ from reverie import Found, InvalidInput, Match, Record
 
 #: To CrewAI a record is private to its source, and to Reverie to a user. These metadata keys hold the former.
 PRIVATE, PRIVATE_TO = "crewai_private", "crewai_private_to"
+#: The metadata key that marks what CrewAI wrote, which is all that a reset erases.
+WRITTEN = "crewai_written"
+MARKS = (PRIVATE, PRIVATE_TO, WRITTEN)
 #: Room for a few paragraphs and the facts that dispute them. An agent is shown 5 matches, or 20 by its tool.
 _MATCH_TOKENS = 500
 #: How CrewAI reports finished work to `extract_memories`.
@@ -40,7 +43,7 @@ def as_record(record: Record, base: str) -> MemoryRecord:
         content=record.text,
         scope=record.scope.removeprefix(base) or "/",
         categories=record.categories,
-        metadata={name: value for name, value in record.metadata.items() if name not in (PRIVATE, PRIVATE_TO)},
+        metadata={name: value for name, value in record.metadata.items() if name not in MARKS},
         importance=record.importance,
         created_at=record.at.replace(tzinfo=None),
         last_accessed=record.recorded_at.replace(tzinfo=None),
@@ -64,11 +67,12 @@ def as_note(text: str, metadata: dict[str, Any] | None, source: str | None, priv
         raise InvalidInput(f"a memory must be a string, not {type(text).__name__}")
     if not isinstance(metadata, dict | None):
         raise InvalidInput(f"metadata must be a dict, not {type(metadata).__name__}")
+    metadata = {**(metadata or {}), WRITTEN: True}
     if not private:
         return {"text": text, "metadata": metadata, "source": source}
     # With a key it is never merged with, or superseded by, what another source said.
     key = hashlib.blake2b(json.dumps([source, text], default=str).encode(), digest_size=16).hexdigest()
-    marked = {**(metadata or {}), PRIVATE: True, PRIVATE_TO: source}
+    marked = {**metadata, PRIVATE: True, PRIVATE_TO: source}
     return {"text": text, "metadata": marked, "source": source, "private": True, "key": f"private:{key}"}
 
 

@@ -6,14 +6,14 @@ import functools
 import os
 from typing import Any, Literal, Self
 
-from crewai.agents.agent_builder.base_agent import BaseAgent
 from crewai.memory.types import MemoryMatch, MemoryRecord
 from crewai.memory.unified_memory import Memory as CrewMemory
 from crewai.memory.utils import join_scope_paths
 
 from reverie import InvalidInput, Lens, Memory
 from reverie.integrations.crewai import events
-from reverie.integrations.crewai.converting import PRIVATE, PRIVATE_TO, as_match, as_note, as_record, learned
+from reverie.integrations.crewai.converting import MARKS, PRIVATE, PRIVATE_TO, as_match, as_note, as_record, learned
+from reverie.integrations.crewai.copying import keep_in_copies
 from reverie.integrations.crewai.storing import Storage
 
 _WEIGHTS = ("semantic_weight", "recency_weight", "importance_weight", "recency_half_life_days")
@@ -34,6 +34,7 @@ class ReverieMemory(CrewMemory):
                 "the store, the embedder and the dataset are options of the reverie.Memory that it is given"
             )
         super().__init__(**options)
+        keep_in_copies(ReverieMemory)
         self._is_owner = not isinstance(memory, Memory)
         self._storage = Storage(memory if isinstance(memory, Memory) else Memory(memory))
         self.read_only: bool = self.read_only or self._storage.read_only
@@ -149,7 +150,7 @@ class ReverieMemory(CrewMemory):
         """The result has a new id, and the old version stays in `reverie.history`."""
         record = self._storage.get(record_id, self.root_scope)
         if not self.read_only:
-            marks = {name: value for name, value in record.metadata.items() if name in (PRIVATE, PRIVATE_TO)}
+            marks = {name: value for name, value in record.metadata.items() if name in MARKS}
             saved = self.reverie.update(
                 record_id,
                 content,
@@ -165,7 +166,9 @@ class ReverieMemory(CrewMemory):
         """To CrewAI, no selector and an empty one mean everything. Here that takes `reset`."""
         given = [value for value in (*args, *selectors.values()) if value is not None]
         if not given or not all(given):
-            raise InvalidInput("forget needs a selector, and none may be empty; to erase everything, call reset")
+            raise InvalidInput(
+                "forget needs a selector, and none may be empty; to erase all that CrewAI wrote, call reset"
+            )
         return int(super().forget(*args, **selectors))
 
     def close(self) -> None:
@@ -184,20 +187,3 @@ class ReverieMemory(CrewMemory):
 
     async def arecall(self, *args: Any, **options: Any) -> list[MemoryMatch]:
         return await asyncio.to_thread(self.recall, *args, **options)
-
-
-_copy_agent = BaseAgent.copy
-
-
-@functools.wraps(_copy_agent)
-def _copy_with_memory(agent: Any) -> Any:
-    """CrewAI copies an agent, as for `kickoff_for_each`, through a dict that would come back as its own memory."""
-    memory = agent.memory
-    if not isinstance(getattr(memory, "_memory", memory), ReverieMemory):
-        return _copy_agent(agent)
-    copied = _copy_agent(agent.model_copy(update={"memory": None}))
-    copied.memory = memory
-    return copied
-
-
-BaseAgent.copy = _copy_with_memory

@@ -2,13 +2,17 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from crewai.memory.types import MemoryRecord, ScopeInfo
 
 from reverie import InvalidInput, Memory, NotFound, PermissionDenied, Record
-from reverie.integrations.crewai.converting import as_record
+from reverie.integrations.crewai.converting import WRITTEN, as_record
+from reverie.integrations.erasing import erase_own
+
+#: With no selector but a scope, `forget` would take the runs and checkpoints there too.
+_ANY_AGE = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 class Storage:
@@ -74,7 +78,7 @@ class Storage:
         selectors: dict[str, Any] = {
             "scope": self.scope(scope_prefix),
             "categories": categories,
-            "older_than": older_than,
+            "older_than": older_than or _ANY_AGE,
         }
         ids = record_ids
         if metadata_filter is not None:
@@ -91,4 +95,6 @@ class Storage:
             return 0
 
     def reset(self, scope_prefix: str | None) -> None:
-        self.memory.forget(scope=self.scope(scope_prefix))
+        if self.read_only:
+            raise PermissionDenied("this handle is read-only")
+        erase_own(self.memory, lambda record: WRITTEN in record.metadata, self.scope(scope_prefix))
