@@ -186,7 +186,7 @@ def test_an_llm_answers_from_the_context_and_the_decorator_feeds_the_gateway(sto
         (lambda: run(cognee.forget()), "data_id"),
         (lambda: run(cognee.forget(dataset="")), "a name or an id"),
         (lambda: run(cognee.forget(dataset="shop", everything=True)), "or else"),
-        (lambda: run(cognee.prune.prune_data()), "prune_data"),
+        (lambda: run(cognee.prune.prune_system(vector=False)), "vector=False"),
         (lambda: cognee.agent_memory(), "exactly one"),
         (lambda: cognee.agent_memory(memory_query_fixed="a", session_trace_summary=True), "session_trace_summary"),
         (lambda: cognee.agent_memory(memory_query_fixed="a")(len), "async"),
@@ -244,3 +244,41 @@ def test_a_script_runs_unchanged(provider, tmp_path):
     assert done.stdout.startswith("Bonjour ['--help']\ncognee.visualize_graph is not supported")
     assert [request["model"] for request in provider.requests] == ["small"]
     assert launch("missing.py").returncode == 2
+
+
+def test_pruning_erases_what_cognee_wrote_for_the_caller_and_nothing_else(store, memory, tmp_path):
+    memory.remember(KILN, dataset="shop")
+    memory.remember("The oven runs Debian.", dataset="shop")
+    memory.remember("A note of another tool's.", session="other")
+    memory.checkpoints.put("thread", {"step": 1}, dataset="main_dataset")
+    written(GATE, "hers", user="ana")
+    (tmp_path / "clay.txt").write_text("The clay is wet.")
+    run(cognee.add([KILN, "The oven no longer runs Debian.", f"{GATE} The shed is red.", "clay.txt"], "shop"))
+    written("Mugs sell well.", session_id="chat", self_improvement=False)
+    run(cognee.improve(session_ids=["chat"]))
+
+    @cognee.agent_memory(memory_query_fixed="kiln", save_traces=True)
+    async def work():
+        return "done"
+
+    run(work())
+    run(cognee.cognify())
+    run(cognee.prune.prune_data())
+    assert len(memory.sessions()) == 2
+    run(cognee.prune.prune_system(metadata=True))
+
+    left = {record.text for record in memory.list(dataset="shop", status="all") if not record.derived}
+    assert left == {KILN, "The oven runs Debian."}
+    assert list(memory.list(dataset="main_dataset", status="all")) == []
+    assert [session.id for session in memory.sessions()] == ["other"]
+    assert memory.checkpoints.get("thread", dataset="main_dataset").state == {"step": 1}
+    assert texts("gate", user="ana") == [GATE]
+
+
+def test_with_no_datasets_recall_covers_those_that_are_shared_with_the_user(store, memory):
+    written(KILN, "north", user="ana")
+    written("The kiln is cold.", "south", user="ana")
+    written("The kiln is Ben's.", user="ben")
+    memory.view(user="ana").access.grant("ben", "north", "read")
+    assert set(texts("kiln", user="ben")) == {KILN, "The kiln is Ben's."}
+    assert (texts("kiln"), texts("kiln", datasets="ana/north")) == ([], [KILN])

@@ -8,6 +8,8 @@ from reverie import InvalidInput, Record
 from reverie.compat.cognee.connection import ADMIN, Client
 from reverie.compat.cognee.results import Data, Dataset
 
+#: The metadata key that marks what these calls wrote.
+WRITE = "cognee_write"
 _NAME_LENGTH = 60
 
 

@@ -16,6 +16,7 @@ from reverie.compat.cognee.exceptions import refuse
 from reverie.compat.cognee.results import RememberResult
 
 _ADDRESS = re.compile(r"(?:https?|s3)://\S+")
+_MARK = {catalogue.WRITE: True}
 
 
 @threaded
@@ -100,8 +101,8 @@ def _store(memory: Memory, parts: list[Any], place: dict[str, Any], *, wait: boo
 def _store_texts(memory: Memory, texts: list[str], place: dict[str, Any], *, wait: bool) -> list[str]:
     """Scripts correct a text by writing the new one and forgetting the old, so no two writes may share an id."""
     if place.get("session") is not None:
-        return [saved.id for saved in memory.remember_many(texts, kind="message", **place)]
-    notes = [{"text": text, "metadata": {"cognee_write": uuid4().hex}} for text in texts]
+        return [saved.id for saved in memory.remember_many(texts, kind="message", metadata=_MARK, **place)]
+    notes = [{"text": text, "metadata": {catalogue.WRITE: uuid4().hex}} for text in texts]
     ids = []
     for note, saved in zip(notes, memory.remember_many(notes, wait=wait, **place), strict=True):
         try:
@@ -113,7 +114,7 @@ def _store_texts(memory: Memory, texts: list[str], place: dict[str, Any], *, wai
 
 
 def _store_file(memory: Memory, file: Any, place: dict[str, Any]) -> list[dict[str, str]]:
-    report = memory.ingest(file, **place)
+    report = memory.ingest(file, metadata=_MARK, **place)
     stored = [one for one in report.files if one.passages]
     if not (report.ok and stored):
         raise InvalidInput(f"not all of it could be stored:\n{report}")
