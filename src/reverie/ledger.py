@@ -15,9 +15,31 @@ CALLS = REQUESTS | {"step", "observe", "decide", "critique", "follow", "child", 
 INTERVENTIONS = frozenset({"reply", "settled", "cancel"})
 
 
-def session_of(start: dict[str, Any]) -> str:
-    """The name of a run's session. A run's id would not do, as it is unique only in its dataset."""
-    return f"run-{start['token']}"
+_CALL = {"name": str, "parallel": bool, "leg": int}
+_REPLY = {"outcome": str, "value": object, "reason": object}
+#: What is read from each kind of event. A load takes entries as they come, so one may lack it.
+_FIELDS: dict[str, dict[str, Any]] = {
+    "start": {"goal": str, "token": str, "agent": object, "state": dict},
+    "enter": {"resumes": int},
+    "left": {"status": str, "reason": object},
+    "state": {"name": object, "state": dict},
+    "briefing": {"leg": int, "ids": object},
+    "step": _CALL | {"args": dict, "idempotent": bool},
+    "ended": _REPLY | {"retries": int, "cost": int | float, "checkpointed": bool},
+    "follow": _CALL | {"procedure": str},
+    "child": _CALL | {"run": str},
+    "handoff": _CALL | {"state": dict, "status": object, "evidence": list, "questions": list, "constraints": list},
+    "cancel": {"reason": object},
+    **dict.fromkeys(("reply", "settled"), _REPLY),
+    **dict.fromkeys(("critique", "finish"), _CALL),
+    **dict.fromkeys(("observe", "decide"), _CALL | {"record": str}),
+    **dict.fromkeys(REQUESTS, _CALL | {"asked": dict, "voided": object}),
+}
+
+
+def is_well_formed(event: Event) -> bool:
+    body, fields = event.body, _FIELDS.get(event.kind, {})
+    return isinstance(body, dict) and all(name in body and isinstance(body[name], fields[name]) for name in fields)
 
 
 @dataclass(slots=True)
@@ -65,6 +87,7 @@ class Ledger:
         self.ending: Event | None = None
         self.reason: str | None = None
         self.resumes = 0
+        self.steps = 0
         self.cost = 0.0
         self.seconds = 0.0
         #: A step that was opened before this position is no longer being carried out.
@@ -75,10 +98,6 @@ class Ledger:
     @property
     def goal(self) -> str:
         return str(self.start["goal"])
-
-    @property
-    def session(self) -> str:
-        return session_of(self.start)
 
     def of_kind(self, *kinds: str) -> list[Call]:
         return [call for call in self.calls.values() if call.kind in kinds]
@@ -104,6 +123,7 @@ class Ledger:
         self._active_at = None if event.kind == "left" else event.at
 
     def _open(self, event: Event) -> None:
+        self.steps += event.kind == "step" and event.key not in self.calls
         call = self.calls.setdefault(event.key, Call(event, event))
         call.opened, call.closed, call.state, call.fatal = event, None, self.state, False
         call.attempts += 1

@@ -67,6 +67,8 @@ class Pending:
     reason: str | None = None
     #: Each record's id, and how it stood when this was asked.
     evidence: dict[str, Standing] = field(default_factory=dict)
+    #: The evidence that whoever is looking cannot read: it is private, in another's session, or gone.
+    unreadable: list[str] = field(default_factory=list)
     question: str | None = None
     options: list[Any] | None = None
     #: Why the earlier request is void, if this one repeats it.
@@ -147,6 +149,7 @@ class RunInfo:
     followed: list[str]
     briefed: bool
     resumes: int
+    #: Its children's is included.
     cost: float
     #: The time that it was being driven, which leaves out pauses.
     seconds: float

@@ -163,7 +163,7 @@ def test_forgetting_a_user_takes_their_part_in_every_journal(memory):
         memory.view(user="ana").forget(user="ana")
     memory.forget(user="ana")
     left = {line["name"]: [entry["author"] for entry in line["entries"]] for line in journals(exported(memory))}
-    assert left == {"b": ["ben"], "alone": ["admin"]}
+    assert left == {"b": ["ben", "ben"], "alone": ["admin"]}  # The second entry stops the run.
     assert memory.doctor().ok
 
 

@@ -3,11 +3,12 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
 
-from reverie import AsyncMemory, Conflict, InvalidInput, StepFailed, StepUnknown
+from reverie import AsyncMemory, Conflict, InvalidInput, ReplayMismatch, StepFailed, StepUnknown
 from reverie.running.driver import Driver
 from reverie.testing import HashEmbedder
 
@@ -103,6 +104,73 @@ def test_parallel_steps_get_their_own_results_in_whatever_order_they_replay(memo
             assert len(run.state) == 4
             run.finish()
     assert sorted(calls) == [1, 2, 3, 4]
+
+
+def in_a_thread(call, *args):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(call, *args).result()
+
+
+def test_a_parallel_step_that_changed_is_refused_if_the_block_had_gone_on_from_it(memory):
+    paid = []
+
+    def work(amount):
+        with memory.run("t") as run:
+            in_a_thread(run.step, "pay", paid.append, amount)
+            run.approval("go")
+
+    work(900)
+    with pytest.raises(ReplayMismatch, match="other arguments"):
+        work(901)
+    assert paid == [900]
+
+
+@pytest.mark.parametrize("finishes", [True, False])
+def test_in_an_unfinished_fan_out_a_step_may_be_added_and_a_changed_one_is_reported(memory, finishes):
+    def work(amounts, finishes=False):
+        with memory.run("t") as run:
+            for amount in amounts:
+                in_a_thread(run.step, "pay", int, amount)
+            if finishes:
+                run.finish()
+
+    work([1])
+    work([2, 1])
+    with pytest.raises(ReplayMismatch, match="other arguments"):
+        work([3, 1], finishes)
+
+
+@dataclass
+class Order:
+    number: int
+
+
+@pytest.mark.parametrize("things", [[Order(1), Order(2)], [b"one", b"two"]])
+def test_parallel_steps_are_told_apart_by_what_their_arguments_hold(memory, things):
+    for order in (things, things[::-1]):
+        with memory.run("t") as run:
+            assert [in_a_thread(run.step, "show", repr, thing) for thing in order] == list(map(repr, order))
+
+
+def test_a_parallel_step_that_is_given_the_state_replays_whatever_the_others_have_done_to_it(memory):
+    calls = []
+
+    def work(state, name):
+        calls.append(name)
+        run.state[name] = True
+
+    for names in ("ab", "ba"):
+        with memory.run("t") as run:
+            for name in names:
+                in_a_thread(run.step, "work", work, run.state, name)
+    assert calls == ["a", "b"]
+
+
+def test_a_parallel_approval_whose_action_changed_is_no_longer_offered(memory):
+    for amount in (900, 901):
+        with memory.run("t") as run:
+            in_a_thread(run.approval, "refund", amount)
+    assert [one.action for one in memory.runs.waiting()] == [901]
 
 
 @pytest.fixture

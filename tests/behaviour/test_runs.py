@@ -361,3 +361,21 @@ def test_a_run_that_goes_with_its_dataset_or_scope_takes_its_session(memory, sel
         run.observe("A hunch.")
     memory.forget(**selectors)
     assert (memory.runs.list(), memory.stats().sessions) == ([], 0)
+
+
+@pytest.mark.parametrize("limit", [{"max_cost": 3}, {"max_steps": 3}, {"max_time": 30}])
+def test_what_descendants_use_counts_towards_a_limit_across_resumes(memory, clock, limit):
+    def work():
+        with memory.run("t", lease=3600, **limit) as run:
+            with run.child("sub") as child, child.child("deep") as deep:
+                for number in range(9):
+                    deep.step("call", lambda: clock.advance(seconds=10) and None, cost=1)
+                    if number == 1:
+                        deep.approval("go")
+            run.finish()
+
+    work()
+    memory.runs.approve("t", "go")
+    work()
+    assert [(one.status, one.cost) for one in memory.runs.list()] == [("stopped", 3)] * 3
+    assert "limit" in memory.runs.get("t").reason

@@ -61,6 +61,10 @@ class Entered:
     scope: str
     status: RunStatus
     events: list[Event]
+    session: str
+    #: What its descendants have used, which counts towards its limits.
+    steps_below: int
+    cost_below: float
 
 
 class Enter(OfRun, Request[Entered]):

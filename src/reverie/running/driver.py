@@ -39,6 +39,14 @@ class Working:
     halted: bool = False
 
 
+@dataclass(slots=True)
+class Used:
+    """What a run's descendants have used of its limits."""
+
+    steps: int
+    cost: float
+
+
 working: ContextVar[Working | None] = ContextVar("reverie_step", default=None)
 
 
@@ -58,7 +66,8 @@ class Driver:
                 f"the run {self.id!r} is being driven elsewhere; it is free once that ends or its lease does"
             )
         self.leg, self.scope, self.status = entered.leg, entered.scope, entered.status
-        self.ledger = Ledger(entered.events)
+        self.session, self.ledger = entered.session, Ledger(entered.events)
+        self.below = Used(entered.steps_below, entered.cost_below)
         self.replay = Replay(self.id, self.ledger, self.leg)
         self.holds_lease: bool = entered.holder is not None
         #: Held for a write, so that the ledger takes events in the store's order. An event loop never waits for it.
@@ -75,6 +84,11 @@ class Driver:
         while step and step.driver is not self:
             step = step.outer
         return step
+
+    @property
+    def lineage(self) -> list[Driver]:
+        """This run and its ancestors."""
+        return [self, *(self.parent.lineage if self.parent else ())]
 
     @property
     def is_parallel(self) -> bool:
@@ -191,7 +205,12 @@ class Driver:
                 self.release()
                 self.status = "interrupted"
                 self.halt(loss)
+            steps, cost = self.ledger.steps, self.ledger.cost
             self.ledger.add(appended.events)
+            for ancestor in self.lineage[1:]:
+                with ancestor.lock:
+                    ancestor.below.steps += self.ledger.steps - steps
+                    ancestor.below.cost += self.ledger.cost - cost
             self.status = appended.status
             return appended
 

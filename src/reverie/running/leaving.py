@@ -1,6 +1,7 @@
 """The end of a run's block: what becomes of the run, and of whatever was raised."""
 
-from reverie.errors import Conflict, InvalidInput, Rejected, StepUnknown
+from reverie.errors import Conflict, InvalidInput, Rejected, ReplayMismatch, StepUnknown
+from reverie.ledger import REQUESTS
 from reverie.requests.runs import Entry
 from reverie.running import failures
 from reverie.running.driver import Driver, Leave
@@ -8,7 +9,7 @@ from reverie.running.driver import Driver, Leave
 
 def leave(driver: Driver, error: BaseException | None) -> bool:
     """End the visit, and say whether what left the block ends here."""
-    signal = _signal(error) or (driver.halted if error is None else None)
+    signal = _signal(error) or ((driver.halted or _unmatched(driver)) if error is None else None)
     is_rejected = isinstance(signal, Rejected) and signal.run == driver.id
     driver.halted = Conflict(f"the block of the run {driver.id!r} has been left; enter it again to go on")
     try:
@@ -28,6 +29,14 @@ def leave(driver: Driver, error: BaseException | None) -> bool:
     if error is None and isinstance(signal, Exception):
         raise signal
     return is_rejected
+
+
+def _unmatched(driver: Driver) -> ReplayMismatch | None:
+    try:
+        driver.replay.require_none_displaced()
+    except ReplayMismatch as mismatch:
+        return mismatch
+    return None
 
 
 def _waits_for(driver: Driver, cause: BaseException | None) -> bool:
@@ -51,7 +60,10 @@ def _write_leaving(driver: Driver, cause: BaseException | None) -> None:
     except InvalidInput as error:
         _write_leaving(driver, error)
         raise
-    driver.write(*checkpoint, Entry(kind="left", body={"status": status, "reason": reason}))
+    # Nobody should be left to approve an action that the code no longer asks for.
+    stale = [call for call in driver.replay.displaced() if call.kind in REQUESTS and call.closed is None]
+    voids = [Entry(kind="void", key=call.opened.key, body={}) for call in stale]
+    driver.write(*checkpoint, *voids, Entry(kind="left", body={"status": status, "reason": reason}))
 
 
 def _signal(error: BaseException | None) -> BaseException | None:

@@ -4,18 +4,29 @@ from reverie.running.driver import Driver
 from reverie.running.replay import Claim
 
 
-def exceeded(driver: Driver, claim: Claim) -> str | None:
-    """The reason not to take this step, if there is one."""
+def enforce(driver: Driver, claim: Claim) -> None:
+    """Stop the run if this step would pass a limit. An ancestor's limit stops every run from here up to that one."""
+    lineage = driver.lineage
+    for depth, limited in reversed(list(enumerate(lineage))):
+        if reason := _used_up(limited, claim):
+            for below in lineage[:depth]:
+                below.stop("stopped", f"the run {limited.id!r} was stopped: {reason}")
+            limited.stop("stopped", reason)
+            return
+    if (most := driver.settings.max_repeats) and _is_repeating(driver, claim, most):
+        times = f"{most:,} times" if most > 1 else "once"
+        repeat = f"the step {claim.name!r} ran {times} with these arguments and the same result"
+        driver.stop("stopped", f"it is repeating itself: {repeat}")
+
+
+def _used_up(driver: Driver, claim: Claim) -> str | None:
     settings, ledger = driver.settings, driver.ledger
-    if settings.max_steps and not claim.earlier and len(ledger.of_kind("step")) >= settings.max_steps:
+    if settings.max_steps and not claim.earlier and ledger.steps + driver.below.steps >= settings.max_steps:
         return f"it reached its limit of {settings.max_steps:,} steps"
-    if settings.max_cost is not None and ledger.cost and ledger.cost >= settings.max_cost:
-        return f"its cost of {ledger.cost:g} reached the limit of {settings.max_cost:g}"
+    if settings.max_cost is not None and (cost := ledger.cost + driver.below.cost) and cost >= settings.max_cost:
+        return f"its cost of {cost:g} reached the limit of {settings.max_cost:g}"
     if settings.max_time and ledger.seconds_at(driver.renew().now) >= settings.max_time.total_seconds():
         return f"it reached its time limit of {settings.max_time.total_seconds():g} seconds"
-    if settings.max_repeats and _is_repeating(driver, claim, settings.max_repeats):
-        times = f"{settings.max_repeats:,} times" if settings.max_repeats > 1 else "once"
-        return f"it is repeating itself: the step {claim.name!r} ran {times} with these arguments and the same result"
     return None
 
 

@@ -11,7 +11,7 @@ from reverie.running.replay import Claim
 from reverie.running.state import same
 
 _NOUNS = {"approval": "the approval", "ask": "an answer to"}
-_CHANGES = {"missing": "was forgotten", "expired": "has expired"}
+_CHANGES = {"missing": "was forgotten, or is hidden from this user", "expired": "has expired"}
 
 
 def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidence: tuple[str, ...] = ()) -> Event:
@@ -39,13 +39,17 @@ def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidenc
 
 def _was_acted_on(driver: Driver, request: Call) -> bool:
     """Once the run has done something on the strength of a reply, a replay must take the same way."""
-    if request.closed is None:
-        return False
     with driver.lock:
         calls = [call for call in driver.ledger.calls.values() if call.kind not in REQUESTS]
-    later = [call for call in calls if call.first.position > request.closed.position]
+    later = [call for call in calls if _follows(call, request)]
     # A step that failed and ended the block will be run again, which it must not be on grounds that have changed.
     return any(not call.fatal for call in later)
+
+
+def _follows(call: Call, request: Call) -> bool:
+    """The block gets past a request only by a reply, even if that reply has since been forgotten with its author."""
+    since = request.closed if call.parallel or request.parallel else request.opened
+    return since is not None and call.first.position > since.position
 
 
 def _difference(earlier: Call, asked: dict[str, Any], evidence: tuple[str, ...]) -> str | None:

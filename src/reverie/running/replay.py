@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reverie.errors import ReplayMismatch
-from reverie.ledger import Call, Ledger
+from reverie.ledger import REQUESTS, Call, Ledger
 
 #: The asyncio task that a call comes from, which the thread that carries it out cannot tell by itself.
 task: ContextVar[object] = ContextVar("reverie_task", default=None)
@@ -35,7 +35,7 @@ class Claim:
     earlier: Call | None
 
     def body(self, **details: Any) -> dict[str, Any]:
-        return {"name": self.name, "parallel": self.parallel, "leg": self.leg, **details}
+        return {"name": self.name, "parallel": self.parallel, "within": self.within, "leg": self.leg, **details}
 
 
 class Replay:
@@ -49,6 +49,13 @@ class Replay:
         own = [key for key, call in ledger.calls.items() if call.first.body["leg"] == leg]
         self._ahead = {key: ledger.calls[key] for key in own if not ledger.calls[key].parallel}
         self._was_parallel = len(self._ahead) < len(own)
+        #: The calls of other threads and tasks that have not been made again yet, by kind and name.
+        self._beside: dict[tuple[str, str], dict[str, Call]] = {}
+        for key in own:
+            if (call := ledger.calls[key]).parallel and not call.first.body.get("within"):
+                self._beside.setdefault((call.kind, call.name), {})[key] = call
+        #: The kinds and names under which such a thread or task has made a new call.
+        self._added: set[tuple[str, str]] = set()
 
     @property
     def caught_up(self) -> bool:
@@ -74,8 +81,31 @@ class Replay:
         is_free = claim.earlier.parallel or parallel if claim.earlier else parallel and self._was_parallel
         if expected and expected is not claim.earlier and not is_free:
             raise self.mismatch(_difference(claim, expected))
+        if within is None:
+            self._check_parallel(claim, expected)
         self._ahead.pop(key, None)
         return claim
+
+    def _check_parallel(self, claim: Claim, expected: Call | None) -> None:
+        """A new parallel call is one that had not begun, or an old one that changed. Only what follows tells which."""
+        namesakes = self._beside.get((claim.kind, claim.name), {})
+        namesakes.pop(claim.key, None)
+        if not claim.parallel:
+            self.require_none_displaced()
+        elif claim.earlier is None:
+            went_on = expected and any(call.first.position < expected.first.position for call in namesakes.values())
+            if went_on and claim.kind not in REQUESTS:
+                raise self.mismatch(_difference(claim, next(iter(namesakes.values()))))
+            self._added.add((claim.kind, claim.name))
+
+    def displaced(self) -> list[Call]:
+        """The parallel calls that were not made again, though others of their name were made anew."""
+        return [call for name in list(self._added) for call in list(self._beside.get(name, {}).values())]
+
+    def require_none_displaced(self) -> None:
+        for call in self.displaced():
+            if call.kind not in REQUESTS:
+                raise self.mismatch(f"{_called(call)} has now been carried out with other arguments than it had")
 
     def withdraw(self, claim: Claim) -> None:
         """Take back a call that was refused before it was journaled, so that the next like it has its key."""

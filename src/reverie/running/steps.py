@@ -41,7 +41,7 @@ def plan(driver: Driver, name: str, function: object, args: tuple[Any, ...], key
     options = {key: keywords.pop(key) for key in StepSettings.model_fields.keys() - {"name", "function"} & {*keywords}}
     step = StepSettings.of(name=name, function=function, **options)
     call = functools.partial(step.function, *args, **keywords)
-    shown = storable.described([call.args, call.keywords], "arguments")
+    shown = _shown(driver, call)
     with driver.call("step", step.name, shown) as claim:
         if earlier := claim.earlier:
             driver.recover(earlier)
@@ -58,6 +58,15 @@ def plan(driver: Driver, name: str, function: object, args: tuple[Any, ...], key
         with driver.under_way():
             yield lambda: _begin(driver, claim, step, _by_name(parameters, *shown))
             return (yield from _carry_out(driver, claim, step, Work(call)))
+
+
+def _shown(driver: Driver, call: functools.partial[Any]) -> Any:
+    def steady(value: object) -> object:
+        """What the state holds when a parallel step begins is a matter of timing, so it cannot identify that step."""
+        return "<state>" if value is driver.state.value and driver.is_parallel else value
+
+    keywords = {name: steady(value) for name, value in call.keywords.items()}
+    return storable.described([list(map(steady, call.args)), keywords], "arguments")
 
 
 def _unknown(driver: Driver, claim: Claim) -> StepUnknown:
@@ -82,8 +91,7 @@ def _by_name(parameters: dict[str, inspect.Parameter], args: list[Any], keywords
 
 def _begin(driver: Driver, claim: Claim, step: StepSettings, args: dict[str, Any]) -> None:
     with driver.lock:
-        if reason := limits.exceeded(driver, claim):
-            driver.stop("stopped", reason)
+        limits.enforce(driver, claim)
         driver.journal(claim, args=args, idempotent=step.idempotent)
 
 

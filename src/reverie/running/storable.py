@@ -1,10 +1,12 @@
 """Three ways from a Python value to the JSON that a journal keeps."""
 
 import dataclasses
+import hashlib
 import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -17,6 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from reverie.errors import InvalidInput
 from reverie.records import Record
+from reverie.run_records import Noted
 
 MAX_DEPTH = 100
 MAX_CHARACTERS = 20_000_000
@@ -74,10 +77,16 @@ def _convert(value: object) -> object:
 
 
 def _describe(value: object) -> object:
-    if isinstance(value, Record):
+    if isinstance(value, Record | Noted):
         return value.id
     if isinstance(value, str | float):
         return cleaned(str(value))
+    if isinstance(value, bytes | bytearray):
+        return f"<bytes {hashlib.blake2b(value, digest_size=12).hexdigest()}>"
+    # Reverie's own values, such as a briefing, change as records are forgotten.
+    if not type(value).__module__.startswith("reverie."):
+        with suppress(InvalidInput):  # It is not plain data.
+            return _copy(value, "", _convert, 0)
     return _convert(value) if isinstance(value, (*_SCALARS, set, frozenset)) else f"<{type(value).__name__}>"
 
 

@@ -66,7 +66,7 @@ class Visit:
     @property
     def session(self) -> str:
         """The name of the session that holds its unverified observations."""
-        return self._driver.ledger.session
+        return self._driver.session
 
     @property
     def briefing(self) -> Briefing:

@@ -7,13 +7,13 @@ from datetime import timedelta
 from uuid import uuid4
 
 from reverie.errors import Conflict, InvalidInput, PermissionDenied, Refused, ReverieWarning
-from reverie.learning.episodes import episode_note
 from reverie.ledger import Ledger
 from reverie.records import Saved
 from reverie.requests import Caller, Note, within
 from reverie.requests.runs import Append, Appended, Enter, Entered, Entry
-from reverie.runs import reporting, stored
-from reverie.runs.stored import StoredRun
+from reverie.run_records import Event, RunStatus
+from reverie.runs import episodes, reporting, stored
+from reverie.runs.stored import ENDINGS, StoredRun
 from reverie.runtime import Runtime
 from reverie.store import access, journals
 from reverie.store.backend import DatasetRow, Transaction
@@ -21,7 +21,6 @@ from reverie.writing import remembering
 
 #: A run may wait for years, and its notes with it. They start to age when it ends.
 _WHILE_UNFINISHED = timedelta(days=36_500)
-_ENDINGS = ("finish", "stop")
 
 
 def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
@@ -31,29 +30,38 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
         run = stored.named(tx, dataset, request.id)
         is_new = run is None
         run = run or _start(tx, caller, dataset, request)
-        events = run.events()
-        ledger = run.ledger = Ledger(events)
-        scope = run.journal.scope
+        if not within(run.journal.scope, caller.scope):
+            raise PermissionDenied(f"the id {request.id!r} belongs to a run outside this view's scope; choose another")
+        events, ledger = run.events(), run.ledger
         _require_same(run, ledger, caller, request)
+        if ledger.ending and ledger.ending.body.get("broken"):
+            raise Conflict(f"the run {request.id!r} was stopped: {ledger.reason}. Start again under a new id")
         leg = _leg(ledger, caller, request)
         if run.is_over or leg < len(ledger.handoffs):
-            return Entered(None, leg, scope, run.status if run.is_over else "handed_off", events)
+            return _entered(run, None, leg, run.status if run.is_over else "handed_off", events)
         if request.replay_only:
-            return Entered(None, leg, scope, "interrupted" if run.status == "running" else run.status, events)
+            return _entered(run, None, leg, "interrupted" if run.status == "running" else run.status, events)
         if run.is_leased and run.journal.lease != request.replacing:
-            return Entered(run.journal.lease, None, scope, run.status, [])
+            return _entered(run, run.journal.lease, None, run.status, [])
         resumes = not is_new and run.journal.status != "handed_off"
         events.append(run.append("enter", "", caller.user, {"resumes": resumes}))
         run.journal.status = "running"
         run.lease(request.lease, request.duration)
         run.save()
-        return Entered(request.lease, leg, scope, "running", events)
+        return _entered(run, request.lease, leg, "running", events)
+
+
+def _entered(run: StoredRun, holder: str | None, leg: int | None, status: RunStatus, events: list[Event]) -> Entered:
+    below = [member.ledger for member in run.family() if member is not run]
+    steps, cost = sum(ledger.steps for ledger in below), sum(ledger.cost for ledger in below)
+    return Entered(holder, leg, run.journal.scope, status, events, run.session, steps, cost)
 
 
 def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Enter) -> StoredRun:
     scope = caller.scope_for(request.scope)
     parent = stored.named(tx, dataset, request.parent) if request.parent else None
-    if request.replay_only or (request.parent and not (parent and parent.status in ("running", "interrupted"))):
+    is_welcome = parent and parent.may_have(request.id, scope) and parent.status in ("running", "interrupted")
+    if request.replay_only or (request.parent and not is_welcome):
         raise Conflict(f"the run {request.parent!r} is over or was forgotten, so it cannot start {request.id!r}")
     journal = journals.create(tx, dataset, "run", request.id, author=caller.user, scope=scope, parent=request.parent)
     run = StoredRun(tx, dataset, journal)
@@ -63,8 +71,6 @@ def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Enter)
 
 
 def _require_same(run: StoredRun, ledger: Ledger, caller: Caller, request: Enter) -> None:
-    if not within(run.journal.scope, caller.scope):
-        raise PermissionDenied(f"the id {request.id!r} belongs to a run outside this view's scope; choose another")
     if request.goal not in (None, ledger.goal):
         raise Conflict(f"the run {request.id!r} has the goal {ledger.goal!r:.200}; another goal needs another id")
     if request.scope and caller.scope_for(request.scope) != run.journal.scope:
@@ -84,8 +90,8 @@ def _leg(ledger: Ledger, caller: Caller, request: Enter) -> int:
 def append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
     if request.note and not request.entries:
         raise InvalidInput("a note needs an entry to be written with")
-    if request.entries and request.entries[-1].kind in _ENDINGS:
-        episode = _episode(runtime, caller, request)
+    if request.entries and request.entries[-1].kind in ENDINGS:
+        episode = episodes.note(runtime, caller, request)
         try:
             return _with_note(runtime, caller, request, episode)
         except Refused as refusal:
@@ -142,7 +148,7 @@ def _write(run: StoredRun, caller: Caller, request: Append, record: str | None) 
 def _follow(run: StoredRun, caller: Caller, entry: Entry) -> None:
     """Bring the run's status and lease into line with an entry."""
     journal = run.journal
-    if entry.kind in _ENDINGS:
+    if entry.kind in ENDINGS:
         journal.status = entry.body["status"]
         run.let_sessions_lapse(caller.session_idle)
     elif entry.kind == "handoff":
@@ -156,20 +162,3 @@ def _follow(run: StoredRun, caller: Caller, entry: Entry) -> None:
                 journal.status = "waiting"
             elif journal.status == "waiting":  # The reply came before the block was left.
                 journal.status = "ready"
-
-
-def _episode(runtime: Runtime, caller: Caller, request: Append) -> Note:
-    with runtime.store.read() as tx:
-        run = stored.find(tx, caller, request)
-        steps, ledger = reporting.steps(run), run.ledger
-    ending = request.entries[-1].body
-    return episode_note(
-        ledger.goal,
-        [{"tool": step.name, "args": step.args, "result": step.error or step.result, "ok": step.ok} for step in steps],
-        success=ending["status"] == "succeeded",
-        outcome=ending.get("outcome") or ending.get("reason"),
-        run=request.id,
-        followed=reporting.followed(ledger, ending),
-        scope=run.journal.scope,
-        dataset=request.dataset,
-    )

@@ -12,10 +12,10 @@ from reverie.store.selection import Selection
 
 def weigh(runtime: Runtime, caller: Caller, request: Weigh) -> dict[str, Standing]:
     with runtime.store.read() as tx:
-        return {id: _standing(tx, caller, id) for id in request.evidence}
+        return {id: standing(tx, caller, id) for id in request.evidence}
 
 
-def _standing(tx: Transaction, caller: Caller, id: str) -> Standing:
+def standing(tx: Transaction, caller: Caller, id: str) -> Standing:
     try:
         stored = access.locate(tx, caller, id)
     except (NotFound, PermissionDenied):

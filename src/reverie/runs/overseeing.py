@@ -10,11 +10,11 @@ from reverie.requests import Caller
 from reverie.requests import runs as r
 from reverie.requests.briefing import Critique
 from reverie.run_records import RunInfo
-from reverie.runs import reporting, stored
+from reverie.runs import episodes, reporting, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
-from reverie.store import erasure, journals, rows, run_sessions, versions
-from reverie.writing import derived
+from reverie.store import broken_runs, erasure, journals, run_sessions
+from reverie.text.redacting import redact_json
 
 _ANSWERS = {"approved": "approval", "rejected": "approval", "answered": "ask"}
 _NOUNS = {"approval": "approval", "ask": "question", "step": "step of unknown outcome"}
@@ -33,7 +33,7 @@ def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
         run.append("settled" if call.kind == "step" else "reply", call.opened.key, caller.user, body)
         run.save()
         _wake(run)
-        return reporting.describe(stored.find(tx, caller, request))
+        return reporting.describe(stored.find(tx, caller, request), caller)
 
 
 def _wake(run: StoredRun) -> None:
@@ -47,7 +47,7 @@ def _teach(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
     """The lesson is written first: sending it twice adds nothing, whereas a reply can be given only once."""
     with runtime.store.read() as tx:
         run, call = _addressed(stored.find(tx, caller, request), request)
-    action = call.opened.body["asked"]["action"]
+    action, _ = redact_json(call.opened.body["asked"]["action"])  # Half a credential would not be recognised.
     shown = "" if action is None else f" {json.dumps(action, ensure_ascii=False)[:_ACTION_LENGTH]}"
     about = {"goal": run.ledger.goal, "run": run.journal.name, "scope": run.journal.scope, "dataset": request.dataset}
     try:
@@ -93,7 +93,7 @@ def cancel(runtime: Runtime, caller: Caller, request: r.CancelRun) -> RunInfo:
                 member.let_sessions_lapse(caller.session_idle)
                 member.save()
         _wake(run)
-        return reporting.describe(run)
+        return reporting.describe(run, caller)
 
 
 def prune(runtime: Runtime, caller: Caller, request: r.PruneRun) -> int:
@@ -107,9 +107,9 @@ def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
     with runtime.store.write() as tx:
         family = list(stored.find(tx, caller, request, "delete").family())
         for run in family:
-            id = run.ledger.ending and run.ledger.ending.body.get("record")
-            if id and (episode := rows.with_id(tx, run.dataset, rows.UNRESTRICTED, id)):
-                derived.erase(tx, run.dataset, {episode.seq, *versions.family(tx, episode)})
-            run_sessions.erase(tx, [run.ledger.session])
+            episodes.erase(run)
+            run_sessions.erase(tx, [run.session])
             journals.erase(tx, run.journal)
+        if parent := family[0].parent():
+            broken_runs.stop(tx, parent.dataset, parent.journal.name, caller.session_idle)
         return len(family)

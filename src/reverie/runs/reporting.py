@@ -1,36 +1,52 @@
 """What a run has done, and what it is waiting for."""
 
-from collections.abc import Mapping
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, TypeVar
 
+from reverie.errors import Conflict, ReverieWarning
 from reverie.ledger import REQUESTS, Call, Ledger
 from reverie.requests import Caller
 from reverie.requests import runs as r
 from reverie.run_records import Event, Intervention, Pending, RunCheckpoint, RunInfo, RunStep, StepStatus
-from reverie.runs import stored
+from reverie.runs import evidence, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
 from reverie.store.schema import instant
 
+T = TypeVar("T")
+
 _STEP_STATUS: dict[str | None, StepStatus] = {"done": "done", "failed": "failed", "paused": "paused", "rerun": "paused"}
+_ASKED = ("action", "reason", "evidence", "question", "options")
 
 
 def get(runtime: Runtime, caller: Caller, request: r.GetRun) -> RunInfo:
     with runtime.store.read() as tx:
-        return describe(stored.find(tx, caller, request))
+        return describe(stored.find(tx, caller, request), caller)
 
 
 def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[RunInfo]:
     with runtime.store.read() as tx:
         newest = reversed(stored.visible(tx, caller, request.dataset))
         chosen = [run for run in newest if request.status is None or run.status in request.status]
-        return [describe(run) for run in chosen[: request.limit]]
+        return list(islice(_of_each(chosen, lambda run: describe(run, caller)), request.limit))
 
 
 def list_pending(runtime: Runtime, caller: Caller, request: r.ListPending) -> list[Pending]:
     with runtime.store.read() as tx:
         runs = stored.visible(tx, caller, request.dataset)
-        return sorted((_pending(run, call) for run in runs for call in _awaited(run)), key=lambda one: one.since)
+        found = _of_each(runs, lambda run: [_pending(run, call, caller) for call in _awaited(run)])
+        return sorted((one for of_run in found for one in of_run), key=lambda one: one.since)
+
+
+def _of_each(runs: Iterable[StoredRun], report: Callable[[StoredRun], T]) -> Iterator[T]:
+    """One damaged run must not hide the others."""
+    for run in runs:
+        try:
+            yield report(run)
+        except Conflict as damage:
+            warnings.warn(str(damage), ReverieWarning, stacklevel=2)
 
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: r.ListRunCheckpoints) -> list[RunCheckpoint]:
@@ -60,12 +76,14 @@ def _status(run: StoredRun, step: Call) -> StepStatus:
     return "running" if is_under_way else _STEP_STATUS.get(step.outcome, "unknown")
 
 
-def _pending(run: StoredRun, call: Call) -> Pending:
+def _pending(run: StoredRun, call: Call, caller: Caller) -> Pending:
     body = call.opened.body
     if call.kind == "step":
         details = {"action": body["args"], "reason": "outcome unknown", "idempotency_key": call.opened.key}
     else:
-        details = body["asked"] | {"voided": body["voided"]}
+        details = {name: body["asked"][name] for name in _ASKED if name in body["asked"]}
+        unreadable = [id for id in details.get("evidence", ()) if evidence.standing(run.tx, caller, id) == "missing"]
+        details |= {"voided": body["voided"], "unreadable": unreadable}
     named: dict[str, Any] = {"kind": call.kind, "name": call.name, **details}
     return Pending(run=run.journal.name, number=call.opened.position, since=call.opened.at, **named)
 
@@ -99,7 +117,7 @@ def _intervention(event: Event) -> Intervention:
     return Intervention(kind=kind, name=body.get("name"), by=event.author, at=event.at, reason=body["reason"])
 
 
-def describe(run: StoredRun) -> RunInfo:
+def describe(run: StoredRun, caller: Caller) -> RunInfo:
     journal, ledger = run.journal, run.ledger
     ending = ledger.ending.body if ledger.ending else {}
     checkpoint = run.checkpoints(last=1)
@@ -116,11 +134,11 @@ def describe(run: StoredRun) -> RunInfo:
         agent=ledger.agents[-1],
         parent=journal.parent,
         children=[child.journal.name for child in run.children()],
-        session=ledger.session,
+        session=run.session,
         episode=ending.get("record"),
         state=checkpoint[0].body["state"] if checkpoint else ledger.start["state"],
         steps=steps(run),
-        waiting=[_pending(member, call) for member, call in awaited_by(run)],
+        waiting=[_pending(member, call, caller) for member, call in awaited_by(run)],
         interventions=[_intervention(event) for event in ledger.interventions],
         handoffs=ledger.handoffs,
         observations=[call.opened.body["record"] for call in ledger.of_kind("observe")],
@@ -128,7 +146,7 @@ def describe(run: StoredRun) -> RunInfo:
         followed=followed(ledger, ending),
         briefed=any(ids is not None for ids in ledger.briefings.values()),
         resumes=ledger.resumes,
-        cost=ledger.cost,
+        cost=sum(member.ledger.cost for member in run.family()),
         seconds=ledger.seconds,
         started_at=instant(journal.created_at),
         updated_at=instant(journal.updated_at),

@@ -6,8 +6,8 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any, cast
 
-from reverie.errors import NotFound
-from reverie.ledger import Ledger
+from reverie.errors import Conflict, NotFound
+from reverie.ledger import Ledger, is_well_formed
 from reverie.requests import Caller, within
 from reverie.requests.access import Right
 from reverie.requests.runs import OfRun
@@ -16,6 +16,7 @@ from reverie.store import access, datasets, entries, journals, run_sessions, sch
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.journals import Journal
 
+ENDINGS = ("finish", "stop")
 _IS_STATE = schema.entries.c.kind == "state"
 
 
@@ -27,7 +28,13 @@ class StoredRun:
 
     def events(self, test: Test | None = None, *, last: int | None = None) -> list[Event]:
         found = entries.read(self.tx, self.journal, test, newest_first=last is not None, limit=last)
-        return sorted(map(_event, found), key=lambda event: event.position)
+        events = sorted(map(_event, found), key=lambda event: event.position)
+        if malformed := next((event for event in events if not is_well_formed(event)), None):
+            raise self._damaged(f"its entry {malformed.position} is malformed")
+        return events
+
+    def _damaged(self, fault: str) -> Conflict:
+        return Conflict(f"the run {self.journal.name!r} cannot be read: {fault}. Forget it, or load a sound copy anew")
 
     def checkpoints(self, last: int | None = None) -> list[Event]:
         return self.events(_IS_STATE, last=last)
@@ -40,7 +47,21 @@ class StoredRun:
     @cached_property
     def ledger(self) -> Ledger:
         """It leaves out the checkpoints, which only a replay needs."""
-        return Ledger(self.events(~_IS_STATE))
+        ledger = Ledger(self.events(~_IS_STATE))
+        if not ledger.start:
+            raise self._damaged("it has no start")
+        return ledger
+
+    @property
+    def session(self) -> str:
+        return run_sessions.name_of(self.dataset, self.journal)
+
+    @property
+    def episode(self) -> str | None:
+        """Read without the ledger, so that a damaged run can be forgotten."""
+        endings = entries.read(self.tx, self.journal, schema.entries.c.kind.in_(ENDINGS))
+        ids = (ending.body.get("record") for ending in endings if isinstance(ending.body, dict))
+        return next((id for id in ids if isinstance(id, str)), None)
 
     def append(self, kind: str, key: str, author: str, body: dict[str, Any]) -> Event:
         event = _event(entries.append(self.tx, self.journal, kind, key, author, body))
@@ -72,7 +93,16 @@ class StoredRun:
         journals.save(self.tx, self.journal)
 
     def children(self) -> list["StoredRun"]:
-        return _matching(self.tx, self.dataset, schema.journals.c.parent == self.journal.name)
+        claiming = _matching(self.tx, self.dataset, schema.journals.c.parent == self.journal.name)
+        return [run for run in claiming if self.may_have(run.journal.name, run.journal.scope)]
+
+    def may_have(self, child: str, scope: str) -> bool:
+        """A loaded run may name any parent, even itself or one in another scope."""
+        return child.startswith(f"{self.journal.name}/") and scope == self.journal.scope
+
+    def parent(self) -> "StoredRun | None":
+        found = named(self.tx, self.dataset, self.journal.parent) if self.journal.parent else None
+        return found if found and found.may_have(self.journal.name, self.journal.scope) else None
 
     def family(self) -> Iterator["StoredRun"]:
         """This run and all that descend from it."""
@@ -83,13 +113,11 @@ class StoredRun:
     def lineage(self) -> Iterator["StoredRun"]:
         """This run and its ancestors."""
         yield self
-        if self.journal.parent and (parent := named(self.tx, self.dataset, self.journal.parent)):
+        if parent := self.parent():
             yield from parent.lineage()
 
     def let_sessions_lapse(self, idle: timedelta) -> None:
-        for session in run_sessions.locked(self.tx, self.ledger.session):
-            session.idle_until = self.tx.now + idle // timedelta(microseconds=1)
-            datasets.save(self.tx, session)
+        run_sessions.let_lapse(self.tx, self.session, idle)
 
 
 def _event(entry: entries.Entry) -> Event:

@@ -1,11 +1,12 @@
 """Journals of every kind taken together: those in a scope or of a user, for listing, exporting and forgetting."""
 
 from dataclasses import asdict
+from datetime import timedelta
 from itertools import accumulate
 
 from sqlalchemy import and_, exists, func, or_, select, true
 
-from reverie.store import entries, erasure, journals
+from reverie.store import broken_runs, entries, erasure, journals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.entries import Entry
@@ -31,24 +32,29 @@ def holds(test: Test) -> Test:
     return exists().where(_j.dataset_id == s.datasets.c.id, test)
 
 
-def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None) -> None:
+def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, session_idle: timedelta) -> None:
     """Erase a locked dataset's journals in a scope, or one user's part in them.
 
     Another's run loses only the user's entries. Another's thread goes whole, as each snapshot repeats the one before.
     """
-    doomed = []
+    doomed, broken = [], []
     for journal in journals.matching(tx, dataset, in_scope(scope) & (written_by(user) if user else true())):
         if user in (None, journal.author) or journal.kind == "checkpoints":
             doomed.append(journal)
         else:
+            if user and journal.kind == "run" and broken_runs.depends_on(tx, journal, user):
+                broken.append(journal.name)
             erasure.mark(tx)
             entries.remove(tx, journal, _e.author == user)
+    broken += [journal.parent for journal in doomed if journal.kind == "run" and journal.parent]
     while doomed:
         for journal in doomed:
             journals.erase(tx, journal)
         parents = {(journal.kind, journal.name) for journal in doomed}
         started = journals.matching(tx, dataset, _j.parent.is_not(None))
         doomed = [journal for journal in started if (journal.kind, journal.parent) in parents]
+    for name in broken:
+        broken_runs.stop(tx, dataset, name, session_idle)
 
 
 def page(tx: Transaction, journal: Journal, after: int, size: int, characters: int) -> tuple[list[Entry], int, bool]:

@@ -1,33 +1,39 @@
 """The sessions in which runs keep their notes. They are in no dataset, so they must be erased by name."""
 
-import json
+import hashlib
 from collections.abc import Iterable
+from datetime import timedelta
 
-from sqlalchemy import select
-
-from reverie.ledger import session_of
-from reverie.store import datasets, erasure
+from reverie.store import datasets, erasure, journals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
-from reverie.store.journal_sets import OWN_JOURNAL, OWN_PAYLOAD
+from reverie.store.journals import Journal
+
+
+def name_of(dataset: DatasetRow, run: Journal) -> str:
+    """It is the same after a move to another store, and differs for a copy in another dataset."""
+    place = s.to_json([dataset.owner, dataset.name, run.name, run.created_at])
+    return f"run-{hashlib.blake2b(place.encode(), digest_size=16).hexdigest()}"
 
 
 def names(tx: Transaction, dataset: DatasetRow) -> set[str]:
     """The session of each run in a dataset."""
-    starts = select(s.payloads.c.text).select_from(
-        s.journals.join(s.entries, OWN_JOURNAL).join(s.payloads, OWN_PAYLOAD)
-    )
-    own = s.journals.c.dataset_id == dataset.id, s.journals.c.kind == "run", s.entries.c.kind == "start"
-    return {session_of(json.loads(text)) for text in tx.column(starts.where(*own))}
+    return {name_of(dataset, run) for run in journals.matching(tx, dataset, s.journals.c.kind == "run")}
 
 
-def locked(tx: Transaction, name: str) -> list[DatasetRow]:
+def _locked(tx: Transaction, name: str) -> list[DatasetRow]:
     """Each user who has observed something in a run has a session of its name."""
     found = datasets.matching(tx, (s.datasets.c.name == name) & s.datasets.c.is_session)
     return [held for session in found if (held := datasets.lock(tx, session))]
 
 
+def let_lapse(tx: Transaction, name: str, idle: timedelta) -> None:
+    for session in _locked(tx, name):
+        session.idle_until = tx.now + idle // timedelta(microseconds=1)
+        datasets.save(tx, session)
+
+
 def erase(tx: Transaction, names: Iterable[str]) -> None:
     for name in sorted(names):
-        for session in locked(tx, name):
+        for session in _locked(tx, name):
             erasure.drop(tx, session)

@@ -147,7 +147,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         return _drop(search, dry_run=request.dry_run)
     # The other selectors describe a record, and a journal is none.
     if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
-        journal_sets.forget(tx, dataset, selection.scope, selection.author)
+        journal_sets.forget(tx, dataset, selection.scope, selection.author, caller.session_idle)
 
     if request.id:
         found = rows.with_id(tx, dataset, selection, request.id)
