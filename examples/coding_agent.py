@@ -1,6 +1,6 @@
 """A coding agent that remembers why the code is as it is.
 
-Guesses stay in the run's session. Only a fix that passed its tests becomes a decision, tied to its file and its evidence.
+Guesses stay in the run's session. Only a tested fix becomes a decision, tied to its file and its evidence.
 """
 
 from reverie import Memory
