@@ -55,6 +55,12 @@ def test_a_repeat_extends_the_expiry_and_never_shortens_it(memory, clock):
     assert memory.recall("roasts")[0].id == saved.id
 
 
+def test_a_repeat_with_less_authority_does_not_put_off_the_expiry(memory, clock):
+    saved = memory.remember(TEXT, origin="record", expires=timedelta(days=2))
+    memory.remember(TEXT, origin="agent")
+    assert memory.get(saved.id).until == clock() + timedelta(days=2)
+
+
 def test_a_repeat_gives_no_expiry_to_a_lasting_record(memory):
     saved = memory.remember(TEXT)
     memory.remember(TEXT, expires=timedelta(days=1))

@@ -24,7 +24,7 @@ def repeat(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False
         "verified": old.verified or new.verified,
         "pinned": old.pinned or new.pinned,
     }
-    if old.status == "current":
+    if old.status == "current" and AUTHORITY[new.origin] >= AUTHORITY[old.origin]:
         wanted["expires"] = wanted["until"] = old.expires and new.expires and max(old.expires, new.expires)
     changes = {name: value for name, value in wanted.items() if value != getattr(old, name)}
     affirmed = last_affirmed(start, [held.affirmed, old.at, new.at])
