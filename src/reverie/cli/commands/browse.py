@@ -33,12 +33,14 @@ def list_records(
         Option("--status", metavar="STATUS", help="current, superseded, expired or all."),
     ] = "current",
     session: Annotated[str | None, Option(metavar="NAME", help="List this session instead of a dataset.")] = None,
+    key: Annotated[str | None, Option(metavar="NAME", help="Only the records under this key.")] = None,
     limit: Annotated[int | None, Option("--limit", "-n", metavar="N", min=1, help="Stop after this many.")] = None,
 ) -> None:
     """List records in the order they were written."""
     dataset = run.dataset(use_default=session is None)
     with run.open_existing() as memory:
-        records = islice(memory.list(dataset=dataset, session=session, status=status, **filters.given()), limit)
+        listed = memory.list(dataset=dataset, session=session, status=status, key=key, **filters.given())
+        records = islice(listed, limit)
         if run.json:
             print_json(records)
         elif not display.records(records):
