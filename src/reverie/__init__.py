@@ -30,9 +30,9 @@ from reverie.learning.messages import steps_from_messages
 from reverie.lens import Lens
 from reverie.limit import LLMLimit
 from reverie.memory import Memory
-from reverie.permissions import Grant
+from reverie.permissions import ApiKey, Grant
 from reverie.procedure import Procedure, ProcedureStep
-from reverie.records import Dataset, Dispute, Job, Match, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Job, Lineage, Match, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
 from reverie.requests.checkpoints import Checkpoint, CheckpointThread
 from reverie.requests.conversations import SessionInfo, Window
@@ -47,6 +47,7 @@ from reverie.text.redacting import redact_json
 __all__ = [
     "AgentCall",
     "Answer",
+    "ApiKey",
     "AsyncMemory",
     "AsyncRun",
     "AsyncSession",
@@ -78,6 +79,7 @@ __all__ = [
     "LLMLimit",
     "LeftBehind",
     "Lens",
+    "Lineage",
     "Loaded",
     "Match",
     "Memory",
@@ -86,6 +88,7 @@ __all__ = [
     "NotFound",
     "Noted",
     "OutcomeUnknown",
+    "Page",
     "Pending",
     "PermissionDenied",
     "Policy",

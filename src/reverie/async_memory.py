@@ -83,6 +83,8 @@ class AsyncMemory:
     get = awaited(Memory.get)
     update = awaited(Memory.update)
     history = awaited(Memory.history)
+    browse = awaited(Memory.browse)
+    lineage = awaited(Memory.lineage)
     restore = awaited(Memory.restore)
     renew = awaited(Memory.renew)
     conflicts = awaited(Memory.conflicts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
-from reverie import checkpointing, reading, sharing
+from reverie import authenticating, browsing, checkpointing, reading, sharing
 from reverie import requests as r
 from reverie.asking import Asker, set_limit
 from reverie.errors import InvalidInput, PermissionDenied
@@ -83,7 +83,9 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     r.Compact: upkeep.compact,
     Condense: condensing.condense,
     **conversations.OPERATIONS,
+    **browsing.OPERATIONS,
     **sharing.OPERATIONS,
+    **authenticating.OPERATIONS,
     **checkpointing.OPERATIONS,
     **moving.OPERATIONS,
     **documents.OPERATIONS,

@@ -27,11 +27,12 @@ from reverie.lens import Lens
 from reverie.limit import LLMLimit
 from reverie.permissions import Access
 from reverie.procedure import Procedure
-from reverie.records import Dataset, Dispute, Kind, Page, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Kind, Lineage, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Health, Ingested, Loaded
 from reverie.requests import moving, recalled
 from reverie.requests.answering import Ask
 from reverie.requests.briefing import Brief, Critique
+from reverie.requests.browsing import Browse, GetLineage
 from reverie.requests.conversations import CleanSessions, ListSessions, SessionInfo
 from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
@@ -254,6 +255,16 @@ class Memory:
         while page.after is not None:
             page = self._handle.send(request.model_copy(update={"after": page.after}))
             yield from page.records
+
+    @public
+    def browse(self, **options: Unpack[o.BrowseOptions]) -> Page:
+        """One page of a dataset's records, the last written first. Pass its `after` for the next."""
+        return self._handle.send(Browse.of(**options))
+
+    @public
+    def lineage(self, id: str, *, limit: int = 100) -> Lineage:
+        """What a record was made from, what was made from it, and what disputes it: the newest `limit` of each."""
+        return self._handle.send(GetLineage.of(id=id, limit=limit))
 
     @public
     def update(self, id: str, text: str | None = None, **changes: Unpack[o.DetailOptions]) -> Saved:

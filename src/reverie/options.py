@@ -120,6 +120,14 @@ class ListOptions(FilterOptions, total=False):
     status: Status | Literal["all"]
 
 
+class BrowseOptions(FilterOptions, total=False):
+    dataset: str | None
+    status: Status | Literal["all"]
+    containing: str | None
+    after: int | None
+    limit: int
+
+
 class GetOptions(TypedDict, total=False):
     key: str | None
     dataset: str | None

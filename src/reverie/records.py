@@ -133,6 +133,15 @@ class Page:
     after: int | None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lineage:
+    """The records that one was made from, those made from it, and the current ones that dispute it."""
+
+    sources: list[Record]
+    derived: list[Record]
+    conflicts: list[Record]
+
+
 @dataclass(frozen=True, slots=True)
 class Dataset:
     """A dataset, with the number of current records that the caller can see in it."""

@@ -15,11 +15,6 @@ from uuid import uuid4
 import pytest
 
 from reverie import AsyncMemory, AsyncRun, InvalidInput, Memory, ReverieError, Run, current_call
-from reverie.checkpoints import AsyncCheckpoints, Checkpoints
-from reverie.job_queue import AsyncJobs, Jobs
-from reverie.knowledge import AsyncGraph, Graph
-from reverie.permissions import Access, AsyncAccess
-from reverie.running.overview import AsyncRuns, Runs
 from reverie.testing import HashEmbedder
 
 SECRET = "The kiln code is Quillfen."
@@ -60,6 +55,8 @@ CALLS = {
     ],
     "list": [lambda ben, it: ben.list(dataset=it.name, status="all"), lambda ben, it: ben.list(session="s")],
     "update": [lambda ben, it: ben.update(it.id, text="New"), lambda ben, it: ben.update(it.id, text=SECRET)],
+    "browse": [lambda ben, it: ben.browse(dataset=it.name, status="all", containing="kiln")],
+    "lineage": [lambda ben, it: ben.lineage(it.id)],
     "history": [lambda ben, it: ben.history(it.id)],
     "restore": [lambda ben, it: ben.restore(it.id)],
     "renew": [lambda ben, it: ben.renew(it.id, "2040-01-01")],
@@ -149,6 +146,10 @@ CALLS = {
     "access.grant": [lambda ben, it: ben.access.grant("dee", it.name, "read")],
     "access.revoke": [lambda ben, it: ben.access.revoke("cy", it.name)],
     "access.grants": [lambda ben, it: ben.access.grants(it.name)],
+    "access.keys.create": [lambda ben, it: ben.access.keys.create("ana")],
+    "access.keys.list": [lambda ben, it: ben.access.keys.list()],
+    "access.keys.revoke": [lambda ben, it: ben.access.keys.revoke("0123456789ab")],
+    "access.keys.verify": [lambda ben, it: ben.access.keys.verify("no key")],
     "access.users": [lambda ben, it: ben.access.users()],
     "access.groups": [lambda ben, it: ben.access.groups()],
     "access.add_member": [lambda ben, it: ben.access.add_member("potters", "ben")],
@@ -179,8 +180,8 @@ class Blocking:
 
     def __getattr__(self, name):
         member = getattr(self._handle, name)
-        if isinstance(member, Runs | AsyncRuns | Access | AsyncAccess | Checkpoints | AsyncCheckpoints | Jobs | AsyncJobs | Graph | AsyncGraph):
-            return Blocking(member, self._used, f"{name}.")
+        if not callable(member):
+            return Blocking(member, self._used, f"{self._prefix}{name}.")
         self._used.add(self._prefix + name)
         return lambda *args, **options: self._finished(member(*args, **options))
 
