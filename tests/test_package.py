@@ -45,6 +45,7 @@ def test_the_exports_are_pinned():
         "NotFound",
         "OutcomeUnknown",
         "PermissionDenied",
+        "RateLimited",
         "Refused",
         "Rejected",
         "ReplayMismatch",
@@ -53,6 +54,8 @@ def test_the_exports_are_pinned():
         "StepUnknown",
         "StoreError",
         "StoreUnavailable",
+        "TooLarge",
+        "Unauthenticated",
     ]
     assert reverie.__all__ == sorted([*handles, *results, *errors, "ReverieWarning"])
     assert all(hasattr(reverie, name) for name in reverie.__all__)

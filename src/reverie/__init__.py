@@ -15,6 +15,7 @@ from reverie.errors import (
     NotFound,
     OutcomeUnknown,
     PermissionDenied,
+    RateLimited,
     Refused,
     Rejected,
     ReplayMismatch,
@@ -24,6 +25,8 @@ from reverie.errors import (
     StepUnknown,
     StoreError,
     StoreUnavailable,
+    TooLarge,
+    Unauthenticated,
 )
 from reverie.found import Found
 from reverie.learning.messages import steps_from_messages
@@ -97,6 +100,7 @@ __all__ = [
     "ProcedureStep",
     "Profile",
     "Progress",
+    "RateLimited",
     "Record",
     "Refused",
     "Rejected",
@@ -120,7 +124,9 @@ __all__ = [
     "Subgraph",
     "Timeline",
     "TimelineEvent",
+    "TooLarge",
     "Tree",
+    "Unauthenticated",
     "Window",
     "current_call",
     "redact_json",

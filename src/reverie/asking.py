@@ -2,7 +2,6 @@
 
 import json
 import threading
-import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from datetime import datetime
@@ -10,7 +9,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from reverie.errors import ModelError, ReverieWarning
+from reverie.errors import ModelError
 from reverie.limit import LLMLimit
 from reverie.models.llm.parsing import parse
 from reverie.models.llm.protocol import LLM, LimitReached, LLMUnavailable, Prompt, Reply, SchemaRefused, UnusableReply
@@ -18,6 +17,7 @@ from reverie.models.llm.tasks import Task
 from reverie.store import jobs, spending
 from reverie.store.database import Store
 from reverie.text.budget import estimate_tokens
+from reverie.warning import warn
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -40,7 +40,7 @@ def set_limit(store: Store, limit: LLMLimit) -> None:
 
 
 def fall_back(error: ModelError, instead: str) -> None:
-    warnings.warn(f"{error}; {instead}", ReverieWarning, stacklevel=2)
+    warn(f"{error}; {instead}")
 
 
 class Asker:

@@ -30,7 +30,7 @@ class Diagnosis:
     explanation: str
     advice: str
     #: The record that states the fact. It is a `Match`, with `reasons`, if it was ranked.
-    record: Record | None = None
+    record: Match | Record | None = None
     #: Its place in the ranking, from 1, which may be beyond the limit.
     rank: int | None = None
     #: The results that came before it.

@@ -72,6 +72,7 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     Diagnose: diagnose,
     FindProcedures: offering.offer,
     Learn: learning.learn,
+    r.WhoAmI: lambda runtime, caller, request: caller.user,
     r.Get: reading.get,
     r.List: reading.list_records,
     r.History: reading.history,

@@ -22,6 +22,12 @@ class Refused(InvalidInput):
     code = "refused"
 
 
+class TooLarge(InvalidInput):
+    """A request is larger than the server takes. Nothing was changed."""
+
+    code = "too_large"
+
+
 class NotFound(ReverieError, LookupError):
     """The record or dataset does not exist, or the caller may not know of it."""
 
@@ -32,6 +38,12 @@ class PermissionDenied(ReverieError):
     """The handle is read-only, narrower than the call, or lacks a right."""
 
     code = "permission_denied"
+
+
+class Unauthenticated(PermissionDenied):
+    """The server was given no API key, or one that it does not know or that was revoked."""
+
+    code = "unauthenticated"
 
 
 class Conflict(ReverieError):
@@ -85,6 +97,12 @@ class StoreUnavailable(StoreError):
 
     code = "store_unavailable"
     retryable = True
+
+
+class RateLimited(StoreUnavailable):
+    """The server takes no more requests with this key for the moment."""
+
+    code = "rate_limited"
 
 
 class OutcomeUnknown(StoreError):

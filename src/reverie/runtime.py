@@ -1,12 +1,11 @@
 """What operations work with: the store, and the embedder that goes with it."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from reverie.asking import Asker
-from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError, ReverieWarning
+from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, check_embedder, embed_documents, spec_of
 from reverie.models.entailment import Entailment
@@ -16,6 +15,7 @@ from reverie.requests.keeping import Check
 from reverie.store import settings
 from reverie.store.backend import Transaction, Vector
 from reverie.store.database import Store
+from reverie.warning import warn
 
 
 def as_embedder(choice: object) -> Embedder:
@@ -85,7 +85,7 @@ class Embedding:
         if not self._warned:
             self._warned = True
             message = f"{error} Writes are kept and recall uses keywords alone; vectors are filled in once it works."
-            warnings.warn(message, ReverieWarning, stacklevel=2)
+            warn(message)
 
 
 def _mismatch(theirs: str, ours: str, embedder: Embedder) -> EmbedderMismatch:

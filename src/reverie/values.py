@@ -229,9 +229,11 @@ DatasetName = Annotated[Name, AfterValidator(_dataset)]
 Scope = Annotated[str, _string(MAX_SCOPE), AfterValidator(_scope)]
 Moment = Annotated[datetime, PlainValidator(moment, json_schema_input_type=datetime)]
 Span = Annotated[timedelta, AfterValidator(_span)]
-MomentOrSpan = Annotated[datetime | timedelta, PlainValidator(_moment_or_span, json_schema_input_type=datetime)]
+MomentOrSpan = Annotated[
+    datetime | timedelta, PlainValidator(_moment_or_span, json_schema_input_type=datetime | timedelta)
+]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-AnyLens = Annotated[Lens, PlainValidator(_lens)]
+AnyLens = Annotated[Lens, PlainValidator(_lens, json_schema_input_type=Lens | str)]
 Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 Metadata = Annotated[dict[str, Any], PlainValidator(_json_object, json_schema_input_type=dict[str, Any])]
 ChatMessage = Annotated[dict[str, Any], PlainValidator(_chat_message, json_schema_input_type=dict[str, Any])]

@@ -2,19 +2,19 @@
 
 import os
 import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
 from reverie.asking import Asker, fall_back
-from reverie.errors import ModelError, ReverieError, ReverieWarning, StoreError
+from reverie.errors import ModelError, ReverieError, StoreError
 from reverie.jobs.attempt import Abandoned, Attempt, Outcome
 from reverie.records import Progress
 from reverie.requests import Caller
 from reverie.runtime import Runtime
 from reverie.store import jobs
 from reverie.store.rows import Stored
+from reverie.warning import warn
 
 #: The longest that the thread sleeps while there are jobs, since another process may change them.
 _RECHECK_SECONDS = 30.0
@@ -90,7 +90,7 @@ class Worker:
                 except Abandoned:
                     return None
                 except (ModelError, StoreError) as failure:
-                    return warnings.warn(f"{failure}; {_KEPT}", ReverieWarning, stacklevel=1)
+                    return warn(f"{failure}; {_KEPT}")
         return fall_back(error, _KEPT) if error else None
 
     def _attempt(self, caller: Caller, dataset: int, seqs: Sequence[int] | None = None) -> Outcome | None:
@@ -115,7 +115,7 @@ class Worker:
             except Abandoned:
                 return
             except ReverieError as error:
-                warnings.warn(f"background jobs are held up: {error}", ReverieWarning, stacklevel=1)
+                warn(f"background jobs are held up: {error}")
                 seconds = _RECHECK_SECONDS if error.retryable else None
             with self._starting:
                 if self._closing.is_set() or (seconds is None and not self._woken.is_set()):

@@ -1,16 +1,16 @@
 """Whether two texts imply each other, by a natural language inference model."""
 
 import os
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
-from reverie.errors import ModelError, ReverieWarning
+from reverie.errors import ModelError
 from reverie.models.embedder import Embedder, embed_documents
 from reverie.models.encoder import shared_encoder
 from reverie.models.loading import DEFAULT_EMBEDDER
 from reverie.models.sources import Source, locate
+from reverie.warning import warn
 
 DEFAULT_ENTAILMENT = "cross-encoder/nli-MiniLM2-L6-H768"
 
@@ -46,7 +46,7 @@ class Entailment:
             if not self._warned:
                 self._warned = True
                 message = f"{error} Writes go on, and a freely reworded repeat is kept as a fact of its own."
-                warnings.warn(message, ReverieWarning, stacklevel=2)
+                warn(message)
             return set()
         return {(older, newer) for newer, older in backwards}
 

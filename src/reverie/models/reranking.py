@@ -1,17 +1,17 @@
 """Which reranker a handle uses, if any."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.errors import ModelError, ReverieWarning
+from reverie.errors import ModelError
 from reverie.models.embedder import Embedder
 from reverie.models.loading import DEFAULT_EMBEDDER
 from reverie.models.reranker import LocalReranker, Reranker, check_reranker, rerank
+from reverie.warning import warn
 
 
 class Reranking:
@@ -43,5 +43,5 @@ class Reranking:
         except ModelError as error:
             if not self._warned:
                 self._warned = True
-                warnings.warn(f"{error} Recall goes on without the reranker.", ReverieWarning, stacklevel=2)
+                warn(f"{error} Recall goes on without the reranker.")
             return None

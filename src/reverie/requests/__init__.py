@@ -297,6 +297,10 @@ class Forget(Request[int]):
         return self
 
 
+class WhoAmI(Request[str]):
+    """The user that the caller acts as."""
+
+
 class ListDatasets(Request[list[Dataset]]):
     pass
 

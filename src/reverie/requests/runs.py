@@ -137,6 +137,14 @@ class Reply(OfRun, Request[RunInfo]):
     reason: v.Question | None = None
 
 
+class Approve(Reply):
+    outcome: Literal["approved"] = "approved"
+
+
+class Reject(Reply):
+    outcome: Literal["rejected"] = "rejected"
+
+
 class CancelRun(OfRun, Request[RunInfo]):
     writes = True
     reason: v.Question | None = None

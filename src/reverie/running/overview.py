@@ -46,14 +46,14 @@ class Runs:
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
         """Allow the action that a run asked about."""
-        return self._reply("approved", id=id, name=name, reason=reason, number=number, dataset=dataset)
+        return self._handle.send(r.Approve.of(id=id, name=name, reason=reason, number=number, dataset=dataset))
 
     @public
     def reject(
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
         """Refuse the action that a run asked about. The reason becomes a lesson in later briefings."""
-        return self._reply("rejected", id=id, name=name, reason=reason, number=number, dataset=dataset)
+        return self._handle.send(r.Reject.of(id=id, name=name, reason=reason, number=number, dataset=dataset))
 
     @public
     def answer(

@@ -1,12 +1,11 @@
 """Taking a run's lease, and writing to its journal for as long as that lease is held."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from uuid import uuid4
 
-from reverie.errors import Conflict, InvalidInput, PermissionDenied, Refused, ReverieWarning
+from reverie.errors import Conflict, InvalidInput, PermissionDenied, Refused
 from reverie.ledger import Ledger
 from reverie.records import Saved
 from reverie.requests import Caller, Note, within
@@ -17,6 +16,7 @@ from reverie.runs.stored import ENDINGS, StoredRun
 from reverie.runtime import Runtime
 from reverie.store import access, journals
 from reverie.store.backend import DatasetRow, Transaction
+from reverie.warning import warn
 from reverie.writing import remembering
 
 #: A run may wait for years, and its notes with it. They start to age when it ends.
@@ -95,7 +95,7 @@ def append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
         try:
             return _with_note(runtime, caller, request, episode)
         except Refused as refusal:
-            warnings.warn(f"the run {request.id!r} left no episode: {refusal}", ReverieWarning, stacklevel=2)
+            warn(f"the run {request.id!r} left no episode: {refusal}")
     elif request.note:
         return _with_note(runtime, caller, request, request.note)
     with runtime.store.write() as tx:

@@ -17,6 +17,8 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     r.ListPending: reporting.list_pending,
     r.ListRunCheckpoints: reporting.list_checkpoints,
     r.Reply: overseeing.reply,
+    r.Approve: overseeing.reply,
+    r.Reject: overseeing.reply,
     r.CancelRun: overseeing.cancel,
     r.PruneRun: overseeing.prune,
     r.ForgetRun: overseeing.forget,

@@ -1,9 +1,8 @@
 """What is done to a run from outside it: replies, cancelling, pruning and forgetting."""
 
 import json
-import warnings
 
-from reverie.errors import Conflict, InvalidInput, NotFound, Refused, ReverieWarning
+from reverie.errors import Conflict, InvalidInput, NotFound, Refused
 from reverie.learning.lessons import critique
 from reverie.ledger import Call
 from reverie.requests import Caller
@@ -15,6 +14,7 @@ from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
 from reverie.store import broken_runs, erasure, journals, run_sessions
 from reverie.text.redacting import redact_json
+from reverie.warning import warn
 
 _ANSWERS = {"approved": "approval", "rejected": "approval", "answered": "ask"}
 _NOUNS = {"approval": "approval", "ask": "question", "step": "step of unknown outcome"}
@@ -53,7 +53,7 @@ def _teach(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
     try:
         critique(runtime, caller, Critique.of(text=request.reason, approach=call.name + shown, **about))
     except Refused as refusal:
-        warnings.warn(f"the rejection left no lesson: {refusal}", ReverieWarning, stacklevel=2)
+        warn(f"the rejection left no lesson: {refusal}")
 
 
 def _addressed(run: StoredRun, request: r.Reply) -> tuple[StoredRun, Call]:

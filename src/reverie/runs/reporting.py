@@ -1,11 +1,10 @@
 """What a run has done, and what it is waiting for."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
-from reverie.errors import Conflict, ReverieWarning
+from reverie.errors import Conflict
 from reverie.ledger import REQUESTS, Call, Ledger
 from reverie.requests import Caller
 from reverie.requests import runs as r
@@ -14,6 +13,7 @@ from reverie.runs import evidence, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
 from reverie.store.schema import instant
+from reverie.warning import warn
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ def _of_each(runs: Iterable[StoredRun], report: Callable[[StoredRun], T]) -> Ite
         try:
             yield report(run)
         except Conflict as damage:
-            warnings.warn(str(damage), ReverieWarning, stacklevel=2)
+            warn(str(damage))
 
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: r.ListRunCheckpoints) -> list[RunCheckpoint]:

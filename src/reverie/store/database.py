@@ -3,19 +3,19 @@
 import os
 import re
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
-from reverie.errors import InvalidInput, MissingExtra, ReverieWarning, StoreError
+from reverie.errors import InvalidInput, MissingExtra, StoreError
 from reverie.store import migrations, settings
 from reverie.store.backend import Backend, Transaction
 from reverie.store.schema import instant, micros
 from reverie.store.sqlite import SQLite
 from reverie.values import moment
+from reverie.warning import warn
 
 
 def _default_url() -> str:
@@ -125,7 +125,7 @@ class Store:
                 f"the records are gone, but another process is reading {self.backend}, so its write-ahead log still "
                 "holds old copies; the next open, write, flush or close will clear it"
             )
-            warnings.warn(message, ReverieWarning, stacklevel=2)
+            warn(message)
         elif mark is not None and not self._erasure_due:
             with self._transaction(write=True) as tx:
                 settings.drop(tx, "erasure_due", mark)

@@ -6,13 +6,13 @@ until a dataset's index is ready, so nothing here is needed for a right answer.
 
 import threading
 import time
-import warnings
 
-from reverie.errors import ReverieWarning, StoreError, StoreUnavailable
+from reverie.errors import StoreError, StoreUnavailable
 from reverie.store.postgres import extension
 from reverie.store.postgres.address import Address
 from reverie.store.postgres.server import Session, connect, quoted, translated
 from reverie.store.schema import label_id
+from reverie.warning import warn
 
 #: Up to this many vectors are all scored, which takes about as long as the rest of a recall.
 EXACT_VECTORS = 10_000
@@ -85,7 +85,7 @@ class Builder:
                 with self._lock:
                     self._thread = None
                 message = f"cannot update the vector indexes ({error}); search stays exact, which is slower"
-                warnings.warn(message, ReverieWarning, stacklevel=1)
+                warn(message)
                 return
 
     def tend(self) -> bool:

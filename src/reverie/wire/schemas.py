@@ -1,0 +1,44 @@
+"""JSON Schemas of what each route takes and gives, for the OpenAPI document."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import PydanticOmit
+
+from reverie import requests as r
+from reverie.requests.answering import Ask
+from reverie.wire.codec import result_type
+from reverie.wire.routes import ROUTES
+
+_ALSO_TAKEN: dict[Any, Any] = {r.Remember: r.Note | r.Remember, Ask: r.Recall | Ask}
+
+
+@dataclass(frozen=True, slots=True)
+class Schemas:
+    """`requests` and `results` are by route, and refer to `components` as #/components/schemas/NAME."""
+
+    requests: dict[str, JsonSchemaValue]
+    results: dict[str, JsonSchemaValue]
+    components: dict[str, JsonSchemaValue]
+
+
+class _OnlyJson(GenerateJsonSchema):
+    def callable_schema(self, schema: Any) -> JsonSchemaValue:
+        raise PydanticOmit
+
+
+def schemas() -> Schemas:
+    takes = {name: _ALSO_TAKEN.get(cls, cls) for name, cls in ROUTES.items()}
+    gives = {name: result_type(cls) for name, cls in ROUTES.items()}
+    found, shared = TypeAdapter.json_schemas(
+        [(hint, "validation", TypeAdapter(hint)) for hint in dict.fromkeys([*takes.values(), *gives.values()])],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_OnlyJson,
+    )
+    return Schemas(
+        {name: found[hint, "validation"] for name, hint in takes.items()},
+        {name: found[hint, "validation"] for name, hint in gives.items()},
+        shared["$defs"],
+    )
