@@ -24,7 +24,7 @@ def run(*command, cwd):
 
 def test_the_exports_are_pinned():
     handles = ["AsyncMemory", "Memory"]
-    results = ["Dataset", "Found", "Match", "Progress", "Record", "Saved", "Stats", "Tree"]
+    results = ["Dataset", "Found", "Identity", "Match", "Progress", "Record", "Saved", "Stats", "Tree"]
     results += ["ApiKey", "Check", "Grant", "Health", "Loaded", "Diagnosis", "Lens", "Lineage", "Page"]
     results += ["Answer", "Dispute", "Improved", "Job", "LLMLimit", "LeftBehind", "Policy"]
     results += ["Ingested", "IngestedFile", "Problem"]

@@ -35,7 +35,7 @@ from reverie.limit import LLMLimit
 from reverie.memory import Memory
 from reverie.permissions import ApiKey, Grant
 from reverie.procedure import Procedure, ProcedureStep
-from reverie.records import Dataset, Dispute, Job, Lineage, Match, Page, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Identity, Job, Lineage, Match, Page, Progress, Record, Saved, Stats, Tree
 from reverie.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
 from reverie.requests.checkpoints import Checkpoint, CheckpointThread
 from reverie.requests.conversations import SessionInfo, Window
@@ -73,6 +73,7 @@ __all__ = [
     "GraphTypes",
     "Handoff",
     "Health",
+    "Identity",
     "Improved",
     "Ingested",
     "IngestedFile",

@@ -101,6 +101,7 @@ class AsyncMemory:
     datasets = awaited(Memory.datasets)
     tree = awaited(Memory.tree)
     stats = awaited(Memory.stats)
+    whoami = awaited(Memory.whoami)
     flush = awaited(Memory.flush)
     reembed = awaited(Memory.reembed)
     compact = awaited(Memory.compact)

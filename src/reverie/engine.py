@@ -72,7 +72,7 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     Diagnose: diagnose,
     FindProcedures: offering.offer,
     Learn: learning.learn,
-    r.WhoAmI: lambda runtime, caller, request: caller.user,
+    r.WhoAmI: reading.who_am_i,
     r.Get: reading.get,
     r.List: reading.list_records,
     r.History: reading.history,

@@ -27,7 +27,8 @@ from reverie.lens import Lens
 from reverie.limit import LLMLimit
 from reverie.permissions import Access
 from reverie.procedure import Procedure
-from reverie.records import Dataset, Dispute, Kind, Lineage, Page, Progress, Record, Saved, Stats, Tree
+from reverie.records import Dataset, Dispute, Identity, Kind, Lineage, Page, Progress, Record, Saved, Stats, Tree
+from reverie.remote.address import Address, server_url
 from reverie.reports import Health, Ingested, Loaded
 from reverie.requests import moving, recalled
 from reverie.requests.answering import Ask
@@ -53,7 +54,8 @@ if TYPE_CHECKING:
 class Memory:
     """A handle on one store. It is safe to share between threads, and processes can open the same store.
 
-    `url` is a file's path. Without it, REVERIE_URL is used, or else a file in the user's data folder.
+    `url` is a file's path or a URL. Without it, REVERIE_URL is used, or else a file in the user's data folder.
+    A server's URL needs `api_key` or REVERIE_API_KEY, and `timeout` is how many seconds to wait for its replies.
     Without `embedder`, REVERIE_EMBEDDER is used, or else the model that the store was written with.
     `reranker` is the cross-encoder that a deep recall uses, or False for none.
     `llm` is "openai:MODEL", "anthropic:MODEL", an object or False, and defaults to REVERIE_LLM. `llm_url` is its
@@ -78,20 +80,22 @@ class Memory:
         read_only: bool = False,
         clock: Callable[[], datetime] | None = None,
         session_idle: timedelta | None = None,
+        api_key: str | None = None,
+        timeout: float | None = None,
     ) -> None:
-        from reverie.engine import Engine, Setup  # Keeps SQLAlchemy and NumPy out of `import reverie`.
-
         caller = r.Caller.of(dataset=dataset, user=user, lens=lens, read_only=read_only, session_idle=session_idle)
-        setup = Setup(
-            embedder=embedder,
-            reranker=reranker,
-            llm=llm,
-            llm_url=llm_url,
-            llm_limit=llm_limit,
-            background=background,
-            clock=clock,
-        )
-        self._handle = Handle(Engine(url, caller, setup), caller)
+        models = {"embedder": embedder, "reranker": reranker, "llm": llm, "llm_url": llm_url, "llm_limit": llm_limit}
+        setup: dict[str, Any] = {**models, "clock": clock}
+        if server := server_url(url):
+            from reverie.remote.transport import connect  # Keeps the HTTP client out of `import reverie`.
+
+            self._handle = connect(Address.of(server, api_key, timeout), caller, setup)
+        elif api_key is not None or timeout is not None:
+            raise InvalidInput("api_key and timeout are for a server, and url does not start with http:// or https://")
+        else:
+            from reverie.engine import Engine, Setup  # Keeps SQLAlchemy and NumPy out of `import reverie`.
+
+            self._handle = Handle(Engine(url, caller, Setup(**setup, background=background)), caller)
         self._is_view = False
 
     @property
@@ -393,6 +397,11 @@ class Memory:
     def clean_sessions(self) -> int:
         """Erase this user's expired sessions or, for the store's owner, everyone's, and return how many."""
         return self._handle.send(CleanSessions())
+
+    @public
+    def whoami(self) -> Identity:
+        """The user that this handle acts as, and whether it is read-only."""
+        return self._handle.send(r.WhoAmI())
 
     @public
     def datasets(self) -> builtins.list[Dataset]:

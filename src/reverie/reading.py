@@ -6,7 +6,7 @@ from sqlalchemy import not_
 
 from reverie import requests as r
 from reverie.errors import InvalidInput, NotFound
-from reverie.records import Dataset, Page, Record, Stats, Tree
+from reverie.records import Dataset, Identity, Page, Record, Stats, Tree
 from reverie.runtime import Runtime
 from reverie.store import (
     access,
@@ -88,6 +88,10 @@ def _in_scope(tx: Transaction, caller: r.Caller, among: Test) -> list[DatasetRow
         row.id for row in datasets.matching(tx, among & journal_sets.holds(journal_sets.in_scope(caller.scope)))
     }
     return [row for row in found if counts[row.id] or row.id in journaled]
+
+
+def who_am_i(runtime: Runtime, caller: r.Caller, request: r.WhoAmI) -> Identity:
+    return Identity(caller.user, caller.read_only)
 
 
 def list_datasets(runtime: Runtime, caller: r.Caller, request: r.ListDatasets) -> list[Dataset]:

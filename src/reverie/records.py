@@ -143,6 +143,14 @@ class Lineage:
 
 
 @dataclass(frozen=True, slots=True)
+class Identity:
+    """Who a handle acts as. On a server, its key decides."""
+
+    user: str
+    read_only: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Dataset:
     """A dataset, with the number of current records that the caller can see in it."""
 

@@ -114,6 +114,7 @@ CALLS = {
     "clean_sessions": [lambda ben, it: ben.clean_sessions()],
     "datasets": [lambda ben, it: ben.datasets()],
     "tree": [lambda ben, it: ben.tree(dataset=it.name)],
+    "whoami": [lambda ben, it: ben.whoami()],
     "stats": [lambda ben, it: ben.stats()],
     "flush": [lambda ben, it: ben.flush()],
     "reembed": [lambda ben, it: ben.reembed("hash")],

@@ -12,6 +12,7 @@ from reverie import Memory, StoreError
 from reverie.cli import terminal
 from reverie.cli.groups import OptionGroup
 from reverie.cli.parsing import UsageError, duration
+from reverie.remote.address import server_url
 
 PANEL = "Options of every command"
 
@@ -26,12 +27,17 @@ class Invocation(OptionGroup):
 
     url: Annotated[
         str | None,
-        _option("--url", "The store. Default: REVERIE_URL, or else a file in your data folder.", metavar="URL"),
+        _option("--url", "The store or server. Default: REVERIE_URL, or a file in your data folder.", metavar="URL"),
     ] = None
+    api_key: Annotated[str | None, _option("--api-key", "A server's key. Default: REVERIE_API_KEY.", metavar="KEY")] = (
+        field(default=None, repr=False)
+    )
     datasets: Annotated[
         list[str] | None, _option("--dataset", "The dataset. Default: main. recall takes several.", metavar="NAME")
     ] = None
-    user: Annotated[str | None, _option("--user", "Act as this user. Default: admin.", metavar="NAME")] = None
+    user: Annotated[
+        str | None, _option("--user", "Act as this user. Default: admin, or the user of the API key.", metavar="NAME")
+    ] = None
     embedder: Annotated[
         str | None,
         _option("--embedder", "The embedding model. Default: REVERIE_EMBEDDER, or else the store's.", metavar="MODEL"),
@@ -64,9 +70,13 @@ class Invocation(OptionGroup):
         run.default_datasets = earlier.datasets or earlier.default_datasets
         return run
 
+    @property
+    def is_remote(self) -> bool:
+        return server_url(self.url) is not None
+
     def open(self, *, background: bool = False, **overrides: Any) -> Memory:
         # The dataset goes with each call instead: a handle's own may be missing, which would hide a typing mistake.
-        names = "url", "user", "embedder", "llm", "llm_limit", "read_only", "session_idle"
+        names = "url", "api_key", "user", "embedder", "llm", "llm_limit", "read_only", "session_idle"
         # Most commands end too soon for background jobs, and a call that one abandoned would still be paid for.
         return Memory(**{name: getattr(self, name) for name in names} | overrides, background=background)
 

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from reverie import values as v
 from reverie.errors import InvalidInput, PermissionDenied
 from reverie.found import Found
-from reverie.records import Dataset, Kind, Origin, Page, Progress, Record, Saved, Stats, Status, Tree
+from reverie.records import Dataset, Identity, Kind, Origin, Page, Progress, Record, Saved, Stats, Status, Tree
 
 ADMIN = "admin"
 DEFAULT_DATASET = "main"
@@ -297,8 +297,8 @@ class Forget(Request[int]):
         return self
 
 
-class WhoAmI(Request[str]):
-    """The user that the caller acts as."""
+class WhoAmI(Request[Identity]):
+    pass
 
 
 class ListDatasets(Request[list[Dataset]]):

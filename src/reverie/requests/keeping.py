@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from reverie import values as v
 from reverie.records import Kind, Saved
@@ -56,7 +57,7 @@ class SetPolicy(Request[Policy]):
     require_verified: bool | None = None
     retention: dict[Kind, Annotated[v.Span, Field(gt=timedelta(0))]] | None = None
     redact: bool | None = None
-    check: Callable[..., Any] | Literal[False] | None = None
+    check: SkipJsonSchema[Callable[..., Any] | Literal[False] | None] = None
 
 
 class Improve(Request[Improved]):

@@ -43,7 +43,7 @@ def _open_backend(url: object, read_only: bool, cleanup: ExitStack) -> Backend:
         return _open_postgres(location, read_only)
     location = location.removeprefix("sqlite:///")
     if scheme := re.match(r"([\w+]{2,})://", location):
-        raise InvalidInput(f"cannot open a {scheme[1]}:// URL; give a file's path or a postgresql:// URL")
+        raise InvalidInput(f"cannot open a {scheme[1]}:// URL; give a file's path, or a postgresql:// or http:// URL")
     if location == ":memory:":  # SQLite's own kind is private to one connection, and a handle has several.
         location = f"{cleanup.enter_context(tempfile.TemporaryDirectory(prefix='reverie-'))}/memory.db"
     try:

@@ -9,6 +9,7 @@ from reverie import requests as r
 from reverie import values as v
 from reverie.errors import InvalidInput
 from reverie.requests.answering import Ask
+from reverie.requests.keeping import SetPolicy
 from reverie.wire.shapes import plain, read
 
 R = TypeVar("R")
@@ -54,8 +55,14 @@ def _object(text: bytes | str, what: str) -> dict[str, Any]:
     return value
 
 
+def _without_code(request: Q) -> Q:
+    if isinstance(request, SetPolicy) and request.check is not None:
+        raise InvalidInput("a policy's check is code in the server's process, so a client can neither set nor drop it")
+    return request
+
+
 def encode_request(request: r.Request[Any]) -> bytes:
-    return dumps(request)
+    return dumps(_without_code(request))
 
 
 def decode_request(cls: type[Q], body: bytes) -> Q:
@@ -68,7 +75,7 @@ def decode_request(cls: type[Q], body: bytes) -> Q:
             raise InvalidInput(f"the limit for one batch is {v.MAX_BATCH:,} notes; split it")
     if issubclass(cls, Ask) and "recall" not in fields:
         return cls(recall=read(r.Recall, fields, trusted=False))
-    return cast(Q, read(cls, fields, trusted=False))
+    return _without_code(cast(Q, read(cls, fields, trusted=False)))
 
 
 @cache

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import PydanticOmit
+from pydantic.json_schema import JsonSchemaValue
 
 from reverie import requests as r
 from reverie.requests.answering import Ask
@@ -24,18 +23,12 @@ class Schemas:
     components: dict[str, JsonSchemaValue]
 
 
-class _OnlyJson(GenerateJsonSchema):
-    def callable_schema(self, schema: Any) -> JsonSchemaValue:
-        raise PydanticOmit
-
-
 def schemas() -> Schemas:
     takes = {name: _ALSO_TAKEN.get(cls, cls) for name, cls in ROUTES.items()}
     gives = {name: result_type(cls) for name, cls in ROUTES.items()}
     found, shared = TypeAdapter.json_schemas(
         [(hint, "validation", TypeAdapter(hint)) for hint in dict.fromkeys([*takes.values(), *gives.values()])],
         ref_template="#/components/schemas/{model}",
-        schema_generator=_OnlyJson,
     )
     return Schemas(
         {name: found[hint, "validation"] for name, hint in takes.items()},

@@ -6,7 +6,7 @@ from typing import Annotated
 from rich.filesize import decimal
 from typer import Argument, Exit, Option
 
-from reverie import Health, Loaded
+from reverie import Health, Loaded, Memory
 from reverie.cli import stdin
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
@@ -16,6 +16,10 @@ from reverie.cli.terminal import counted, say
 #: For commands that embed nothing, so that they work whatever is wrong with the configured model.
 _NO_MODEL = "hash"
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red"}
+
+
+def _open_without_model(run: Invocation) -> Memory:
+    return run.open(read_only=True, embedder=None if run.is_remote else _NO_MODEL)
 
 
 def export(
@@ -29,7 +33,7 @@ def export(
     It holds every version and link, and no vectors. The store can be in use meanwhile.
     """
     dataset = run.dataset()
-    with run.open(read_only=True, embedder=_NO_MODEL) as memory:
+    with _open_without_model(run) as memory:
         if file == "-" and sys.stdout.isatty():  # As text, which a progress bar would write over.
             memory.export(sys.stdout, dataset=dataset)
             return
@@ -84,7 +88,7 @@ def backup(
     run.refuse_dataset("a backup holds the whole store; export takes one dataset")
     if file == "-":
         raise UsageError("a backup needs a file; export can write to standard output")
-    with run.open(read_only=True, embedder=_NO_MODEL) as memory, working("Copying"):
+    with _open_without_model(run) as memory, working("Copying"):
         size = memory.backup(file, overwrite=overwrite)
     run.show({"size": size, "file": file}, lambda: say(f"copied {decimal(size)} to {file}"))
 

@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from reverie import InvalidInput, Memory
 from reverie.compat.cognee.settings import chosen_llm, load_env
+from reverie.remote.address import server_url
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -46,11 +47,11 @@ class _Connection:
             if self._client is None:
                 load_env(Path.cwd())
                 options = self._options
-                if options.get("llm") is None:
+                if options.get("llm") is None and not server_url(options.get("url")):
                     options = options | {"llm": chosen_llm()}
                 memory = Memory(**options)
                 atexit.register(memory.close)
-                self._client = Client(memory, options.get("user") or ADMIN, memory.stats().llm is not None)
+                self._client = Client(memory, memory.whoami().user, memory.stats().llm is not None)
             return self._client
 
     def reset(self, options: dict[str, Any]) -> None:

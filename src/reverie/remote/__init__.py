@@ -1,0 +1,1 @@
+"""A handle's requests, carried out by a server."""

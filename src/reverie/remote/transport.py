@@ -1,0 +1,56 @@
+"""Carries out requests on a server."""
+
+from collections.abc import Mapping
+from typing import TypeVar, cast
+
+from reverie import requests as r
+from reverie.errors import InvalidInput, PermissionDenied, StoreError
+from reverie.handle import Handle
+from reverie.remote.address import Address
+from reverie.remote.delivery import Courier
+from reverie.requests.moving import IsStoreFile
+from reverie.wire import codec
+from reverie.wire.routes import NAMES, NOT_SERVED, changes_store
+
+R = TypeVar("R")
+
+
+def connect(address: Address, caller: r.Caller, servers_own: Mapping[str, object]) -> Handle:
+    """A handle that acts as the user that the caller names, or else as its key's. A bad key fails here."""
+    if given := [name for name, value in servers_own.items() if value is not None]:
+        raise InvalidInput(f"{' and '.join(given)} cannot be set by a client; the server at {address.url} has its own")
+    remote = Remote(address)
+    try:
+        me = remote.execute(caller if "user" in caller.model_fields_set else None, r.WhoAmI())
+    except BaseException:
+        remote.close()
+        raise
+    return Handle(remote, caller.model_copy(update={"user": me.user, "read_only": me.read_only or caller.read_only}))
+
+
+class Remote:
+    def __init__(self, address: Address) -> None:
+        self._url = address.url
+        self._courier = Courier(address)
+
+    def execute(self, caller: r.Caller | None, request: r.Request[R]) -> R:
+        cls = type(request)
+        if caller and caller.read_only and request.writes:
+            raise PermissionDenied("this handle is read-only")
+        if isinstance(request, IsStoreFile):
+            return cast(R, False)
+        if cls in NOT_SERVED:
+            raise InvalidInput(f"this cannot be done over HTTP: {NOT_SERVED[cls]}")
+        view = codec.encode_view(caller) if caller else None
+        reply = self._courier.post(NAMES[cls], codec.encode_request(request), view, changes=changes_store(cls))
+        try:
+            return codec.decode_result(cls, reply)
+        except (ValueError, TypeError) as error:
+            advice = "check the URL, and that both run the same release"
+            raise StoreError(f"{self._url} did not answer as a Reverie server would; {advice}") from error
+
+    def close(self) -> None:
+        self._courier.close()
+
+    def __str__(self) -> str:
+        return self._url
