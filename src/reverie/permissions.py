@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
 
 from reverie.handle import Handle, awaited, public
 from reverie.requests import access as a
+from reverie.requests import keys as k
 from reverie.requests.access import Grant, Right
+from reverie.requests.keys import ApiKey
 
-__all__ = ["Access", "AsyncAccess", "Grant", "Right"]
+__all__ = ["Access", "ApiKey", "AsyncAccess", "AsyncKeys", "Grant", "Keys", "Right"]
 
 
 class Access:
@@ -16,6 +19,11 @@ class Access:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
+
+    @property
+    def keys(self) -> Keys:
+        """The API keys that a server on this store accepts."""
+        return Keys(self._handle)
 
     @public
     def grant(self, grantee: str, dataset: str, rights: Right | Sequence[Right]) -> Grant:
@@ -58,11 +66,55 @@ class Access:
         self._handle.send(a.RemoveGroup.of(group=group))
 
 
+class Keys:
+    """API keys. Only the store's owner may see or change them."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    @public
+    def create(self, user: str, *, name: str | None = None, read_only: bool = False) -> str:
+        """Make a key that acts as this user, and return it. Only a hash is stored, so it cannot be shown again."""
+        return self._handle.send(k.CreateKey.of(user=user, name=name, read_only=read_only))
+
+    @public
+    def list(self, user: str | None = None) -> builtins.list[ApiKey]:
+        """The keys of one user or of all, oldest first."""
+        return self._handle.send(k.ListKeys.of(user=user))
+
+    @public
+    def revoke(self, id: str) -> ApiKey:
+        """End a key, given by its id or whole. Every server refuses it from the next request on."""
+        return self._handle.send(k.RevokeKey.of(id=id))
+
+    @public
+    def verify(self, secret: str) -> ApiKey | None:
+        """The key that this is, or None if it is none or was revoked."""
+        return self._handle.send(k.VerifyKey.of(secret=secret))
+
+
+class AsyncKeys:
+    """`Keys`' methods, awaited."""
+
+    def __init__(self, open: Callable[[], Keys]) -> None:
+        self._open = open
+
+    create = awaited(Keys.create)
+    list = awaited(Keys.list)
+    revoke = awaited(Keys.revoke)
+    verify = awaited(Keys.verify)
+
+
 class AsyncAccess:
     """`Access`'s methods, awaited. `open` may have to open the store, so it too is called on a thread."""
 
     def __init__(self, open: Callable[[], Access]) -> None:
         self._open = open
+
+    @property
+    def keys(self) -> AsyncKeys:
+        """The API keys that a server on this store accepts."""
+        return AsyncKeys(lambda: self._open().keys)
 
     grant = awaited(Access.grant)
     revoke = awaited(Access.revoke)

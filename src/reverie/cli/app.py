@@ -22,6 +22,7 @@ from reverie.cli.commands import (
     ingest,
     jobs,
     keeping,
+    keys,
     mcp,
     moving,
     overview,
@@ -103,6 +104,9 @@ def build() -> TyperGroup:
     _add(sharing, access.VERBS, "Commands")
     app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
     _add(app, {"mcp": mcp.mcp}, "Serve")
+    secrets = _group(keys.keys)
+    _add(secrets, keys.VERBS, "Commands")
+    app.add_typer(secrets, name="keys", rich_help_panel="Serve")
     _add(app, {"demo": demo.demo}, "Try and measure")
     evals = _group(_eval)
     _add(evals, _EVALS, "Commands")

@@ -129,6 +129,17 @@ grants = Table(
     Index("grants_by_grantee", "grantee"),
 )
 
+api_keys = Table(
+    "api_keys",
+    metadata,
+    _key("id", Text),
+    _required("digest", LargeBinary),
+    _required("user_name", Text),
+    Column("name", Text),
+    _required("read_only", Boolean),
+    _required("created_at", BigInteger),
+)
+
 #: Names that have been shared with a user, so that a write after a revocation fails and starts no new dataset.
 shared_names = Table("shared_names", metadata, _key("user_name", Text), _key("name", Text))
 

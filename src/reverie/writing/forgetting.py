@@ -11,6 +11,7 @@ from reverie.requests.documents import ForgetPath
 from reverie.runtime import Runtime
 from reverie.store import (
     access,
+    api_keys,
     counting,
     datasets,
     documents,
@@ -64,6 +65,8 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
         run_sessions.erase(tx, orphaned)
         if whole_user and not request.dry_run:
             _remove_user(tx, whole_user)
+            if whole_user != caller.user:  # Erasing one's own data is no reason to be locked out.
+                api_keys.remove_all(tx, whole_user)
         return count
 
 

@@ -1,0 +1,71 @@
+"""Operations on API keys. Nothing here is cached, so a revocation holds at once on every server."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from reverie.errors import InvalidInput, NotFound, PermissionDenied
+from reverie.requests import Caller, Request
+from reverie.requests import keys as k
+from reverie.requests.keys import ApiKey
+from reverie.runtime import Runtime
+from reverie.store import api_keys, principals
+
+_KEY = re.compile(r"rvk_(?P<id>[0-9a-f]{12})_[0-9a-f]{64}")
+
+
+def _digest(secret: str) -> bytes:
+    """A key holds 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _require_store_owner(caller: Caller) -> None:
+    if not caller.owns_store:
+        raise PermissionDenied("keys span the whole store, so they need a handle with no user and no view")
+
+
+def create(runtime: Runtime, caller: Caller, request: k.CreateKey) -> str:
+    _require_store_owner(caller)
+    id = secrets.token_hex(6)
+    secret = f"rvk_{id}_{secrets.token_hex(32)}"
+    with runtime.store.write(exclusive=True) as tx:
+        if principals.is_group(tx, request.user):
+            raise InvalidInput(f"{request.user!r} is a group, and a key belongs to one user")
+        principals.add(tx, request.user, is_group=False)
+        api_keys.add(tx, id, _digest(secret), request.user, request.name, request.read_only)
+    return secret
+
+
+def list_keys(runtime: Runtime, caller: Caller, request: k.ListKeys) -> list[ApiKey]:
+    _require_store_owner(caller)
+    with runtime.store.read() as tx:
+        return api_keys.listed(tx, request.user)
+
+
+def revoke(runtime: Runtime, caller: Caller, request: k.RevokeKey) -> ApiKey:
+    _require_store_owner(caller)
+    whole = _KEY.fullmatch(request.id)
+    id = whole["id"] if whole else request.id
+    with runtime.store.write() as tx:
+        if (key := api_keys.with_id(tx, id)) is None:
+            raise NotFound("there is no key with that id; list the keys to see theirs")  # It may be a mistyped secret.
+        api_keys.remove(tx, id)
+    return key
+
+
+def verify(runtime: Runtime, caller: Caller, request: k.VerifyKey) -> ApiKey | None:
+    _require_store_owner(caller)
+    if not (whole := _KEY.fullmatch(request.secret)):
+        return None
+    with runtime.store.read() as tx:
+        return api_keys.with_digest(tx, whole["id"], _digest(request.secret))
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    k.CreateKey: create,
+    k.ListKeys: list_keys,
+    k.RevokeKey: revoke,
+    k.VerifyKey: verify,
+}
