@@ -30,6 +30,7 @@ from reverie.cli.commands import (
     recall,
     remember,
     runs,
+    serve,
     sessions,
     upkeep,
     versions,
@@ -103,7 +104,7 @@ def build() -> TyperGroup:
     sharing = _group(access.access)
     _add(sharing, access.VERBS, "Commands")
     app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
-    _add(app, {"mcp": mcp.mcp}, "Serve")
+    _add(app, {"serve": serve.serve, "mcp": mcp.mcp}, "Serve")
     secrets = _group(keys.keys)
     _add(secrets, keys.VERBS, "Commands")
     app.add_typer(secrets, name="keys", rich_help_panel="Serve")

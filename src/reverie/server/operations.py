@@ -1,0 +1,27 @@
+"""`POST /v1/ROUTE`: one request from its JSON to its result's."""
+
+from typing import Any
+
+from anyio import to_thread
+from starlette.requests import Request
+from starlette.responses import Response
+
+from reverie import Memory
+from reverie import requests as r
+from reverie.server import bodies, replies
+from reverie.server.settings import Settings
+from reverie.warning import collected_warnings
+from reverie.wire import codec
+
+
+async def carry_out(cls: type[r.Request[Any]], memory: Memory, request: Request, settings: Settings) -> Response:
+    body = await bodies.read(request, settings.max_body_bytes)
+
+    def work() -> Response:
+        bodies.check_nesting(body)
+        asked = codec.decode_request(cls, body)
+        with collected_warnings() as warnings:
+            result = memory._handle.send(asked)
+        return replies.result(codec.encode_result(cls, result), warnings)
+
+    return await to_thread.run_sync(work)

@@ -1,0 +1,113 @@
+"""`POST /v1/ingest`: files from a client's own bytes. A file's name is only ever a label."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import IO, Any, cast
+
+from anyio import to_thread
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+from starlette.responses import Response
+
+from reverie import Ingested, Memory
+from reverie import values as v
+from reverie.errors import InvalidInput
+from reverie.requests import Details
+from reverie.server import bodies, replies
+from reverie.server.settings import Settings
+from reverie.warning import collected_warnings
+from reverie.wire import codec, shapes
+
+MAX_FILES = 100
+#: A larger upload waits in a temporary file that has no name.
+_IN_MEMORY_BYTES = 1_000_000
+
+
+class Upload(Details):
+    """The options of `ingest` that apply to a stream."""
+
+    dataset: v.DatasetName | None = None
+    session: v.Name | None = None
+    name: v.Label | None = None
+    encoding: v.Name | None = None
+
+
+#: These are taken as they stand. Any other option's value is JSON.
+TEXTS = frozenset(Upload.model_fields) - {
+    *("verified", "confidence", "importance", "categories", "metadata", "private", "pinned")
+}
+
+
+class _Nameless:
+    """`ingest` looks at the path of a stream that has one."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.read = file.read
+
+
+def _options(fields: Sequence[tuple[str, str]]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for name, text in fields:
+        if name in given:
+            raise InvalidInput(f"{name!r:.60} is given twice")
+        given[name] = text if name in TEXTS or name not in Upload.model_fields else _value(name, text)
+    upload = shapes.read(Upload, given, trusted=False)
+    return {name: getattr(upload, name) for name in upload.model_fields_set}
+
+
+def _value(name: str, text: str) -> Any:
+    bodies.check_nesting(text.encode(errors="replace"))
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise InvalidInput(f'{name} must be JSON, such as true, 0.5 or ["a"]') from None
+
+
+def _ingest(memory: Memory, files: Sequence[tuple[str | None, IO[bytes]]], options: Mapping[str, Any]) -> Response:
+    if not files:
+        raise InvalidInput("there is no file in this upload; send one as the part 'file'")
+    if len(files) > 1 and options.keys() & {"name", "source"}:
+        raise InvalidInput("name and source are for one file; upload the others separately")
+    named = [(_options([("name", name)] if name else []) | {**options}, file) for name, file in files]
+    with collected_warnings() as warnings:
+        reports = [memory.ingest(cast(IO[bytes], _Nameless(file)), **own) for own, file in named]
+    return replies.result(codec.dumps(Ingested([file for report in reports for file in report.files])), warnings)
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except MultiPartException as error:
+        raise InvalidInput(f"the form cannot be read: {error.message}") from None
+    except (FormParserError, UnicodeError, LookupError):
+        raise InvalidInput("the body is not valid multipart/form-data") from None
+
+
+async def upload(memory: Memory, request: Request, settings: Settings) -> Response:
+    fields, chunks = request.query_params.multi_items(), bodies.chunks(request, settings.max_upload_bytes)
+    kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    if kind != "multipart/form-data":
+        options = _options(fields)
+        if not options.keys() & {"name", "source"}:
+            raise InvalidInput("the body is the file itself, so give its name, as in ?name=notes.md, or send a form")
+        with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+            async for chunk in chunks:
+                await to_thread.run_sync(file.write, chunk)
+            file.seek(0)
+            return await to_thread.run_sync(_ingest, memory, [(None, file)], options)
+    with _parsing():
+        form = await MultiPartParser(request.headers, chunks, max_files=MAX_FILES).parse()
+    try:
+        fields += [(name, part) for name, part in form.multi_items() if isinstance(part, str)]
+        parts = [(name, part) for name, part in form.multi_items() if isinstance(part, UploadFile)]
+        if others := [name for name, _ in parts if name != "file"]:
+            raise InvalidInput(f"unknown part {others[0]!r:.60}; send each file as 'file'")
+        files = [(part.filename, part.file) for _, part in parts]
+        return await to_thread.run_sync(_ingest, memory, files, _options(fields))
+    finally:
+        await form.close()
