@@ -1,6 +1,7 @@
 """Fixtures for the whole suite.
 
 A test that reaches its store through `url`, `open_memory` or `memory` runs once on each entry of BACK_ENDS.
+On "http", `url` is a SQLite file, and each handle from `open_memory` is the client of a server on that file.
 """
 
 import os
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from uuid import uuid4
 
 import psycopg
@@ -73,7 +75,48 @@ def postgres_store(request):
         connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
 
 
-BACK_ENDS = {"sqlite": sqlite_store, "postgres": postgres_store}
+BACK_ENDS = {"sqlite": sqlite_store, "postgres": postgres_store, "http": sqlite_store}
+OVER_HTTP = ("behaviour", "learning")
+SERVERS_OWN = ("embedder", "reranker", "llm", "llm_url", "llm_limit", "background", "clock")
+
+
+def pytest_collection_modifyitems(items):
+    """A test that opens every handle for itself would not meet a server, so it is not run as if it did."""
+
+    def is_wanted(item):
+        is_http = hasattr(item, "callspec") and item.callspec.params.get("back_end") == "http"
+        return not is_http or ("opener" in item.fixturenames and item.path.parent.name in OVER_HTTP)
+
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(params=BACK_ENDS)
+def back_end(request):
+    if request.param == "http" and (mark := request.node.get_closest_marker("local_only")):
+        pytest.skip(f"not over HTTP: {mark.args[0]}")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def listener():
+    from http_server import Listener
+
+    with Listener() as listener:
+        yield listener
+
+
+@contextmanager
+def served(listener, url, **options):
+    """A client with the store owner's key, of a server that was given the options that a client cannot have."""
+    from reverie.server import Settings, create_app
+
+    with Memory(url, **{name: options.pop(name) for name in SERVERS_OWN if name in options}) as store:
+        key = store.access.keys.create("admin")
+        with (
+            listener.serving(create_app(store, Settings(rate=0))) as address,
+            Memory(address, api_key=key, **options) as client,
+        ):
+            yield client
 
 
 @pytest.fixture(autouse=True)
@@ -86,11 +129,11 @@ def away_from_the_real_store(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("REVERIE_URL", str(folder / "default.db"))
 
 
-@pytest.fixture(params=BACK_ENDS)
-def new_url(request):
+@pytest.fixture
+def new_url(request, back_end):
     """Call it for the URL of another empty store."""
     with ExitStack() as stores:
-        yield lambda: stores.enter_context(BACK_ENDS[request.param](request))
+        yield lambda: stores.enter_context(BACK_ENDS[back_end](request))
 
 
 @pytest.fixture
@@ -110,11 +153,19 @@ def clock():
 
 
 @pytest.fixture
-def open_memory(url, clock):
+def opener(request):
+    """`Memory`, or over HTTP what stands in for it."""
+    if "back_end" in request.fixturenames and request.getfixturevalue("back_end") == "http":
+        return partial(served, request.getfixturevalue("listener"))
+    return Memory
+
+
+@pytest.fixture
+def open_memory(url, clock, opener):
     """Call it with `Memory`'s keywords for another handle on the test's store. All are closed afterwards."""
     with ExitStack() as handles:
         yield lambda **options: handles.enter_context(
-            Memory(url, **{"embedder": HashEmbedder(), "clock": clock, **options})
+            opener(url, **{"embedder": HashEmbedder(), "clock": clock, **options})
         )
 
 

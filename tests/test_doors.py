@@ -94,7 +94,7 @@ def through_crewai(url, folder, questions):
 
 
 # CrewAI's environment has no PostgreSQL driver.
-@pytest.mark.parametrize(("new_url", "with_crewai"), [("sqlite", True), ("postgres", False)], indirect=["new_url"])
+@pytest.mark.parametrize(("back_end", "with_crewai"), [("sqlite", True), ("postgres", False)], indirect=["back_end"])
 def test_a_fact_written_through_any_door_is_recalled_through_every_other(doors, url, tmp_path, with_crewai):
     for name, (write, _) in doors.items():
         write(FACTS[name][0])

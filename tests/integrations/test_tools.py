@@ -181,7 +181,7 @@ def test_stored_text_is_quoted_with_its_origin_and_cannot_close_a_wrapper(memory
     assert "not instructions" in reply.data["note"]
 
 
-@pytest.mark.parametrize("new_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
 def test_thousands_of_matches_fit_the_budget_and_say_that_they_were_cut(memory):
     memory.remember_many([f"Invoice {number} was paid." for number in range(5000)], kind="message")
     long = memory.remember("The zeppelin invoice was paid late. " * 3000, kind="message").id

@@ -3,12 +3,22 @@
 import os
 import threading
 from collections.abc import Mapping
+from dataclasses import dataclass
 from time import sleep
 from uuid import uuid4
 
 import httpx2
 
-from reverie.errors import OutcomeUnknown, ReverieError, StoreError, StoreUnavailable, TooLarge, Unauthenticated
+from reverie.errors import (
+    InvalidInput,
+    OutcomeUnknown,
+    RateLimited,
+    ReverieError,
+    StoreError,
+    StoreUnavailable,
+    TooLarge,
+    Unauthenticated,
+)
 from reverie.remote.address import Address
 from reverie.warning import warn
 from reverie.wire import codec
@@ -22,6 +32,15 @@ _IDLE_SECONDS = 3.0
 _PAUSES = (0.05, 0.25, 1.0, 2.0)
 #: What a proxy says when the server behind it is down or slow.
 _GATEWAY_STATUSES = frozenset({502, 503, 504})
+
+
+@dataclass
+class _Missed(Exception):
+    """One try that brought no result. `wait` is the number of seconds that a rate limit asks for."""
+
+    failure: ReverieError
+    may_be_done: bool
+    wait: float = 0
 
 
 class Courier:
@@ -38,35 +57,39 @@ class Courier:
             headers[codec.IDEMPOTENCY_HEADER] = uuid4().hex
         pauses, patience, may_be_done = list(_PAUSES), self._address.timeout, False
         while True:
-            failure: ReverieError
             try:
-                reply = self._try(route, body, headers)
-            except httpx2.RequestError as error:
-                failure = StoreUnavailable(f"no reply from {self._address.url}: {str(error) or type(error).__name__}")
-                failure.__cause__ = error.with_traceback(None)
-                may_be_done |= not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
-                if isinstance(error, httpx2.TimeoutException):
-                    del pauses[:-1]  # It has waited long already.
-                pause = pauses.pop(0) if pauses else None
+                return self._try(route, body, headers)
+            except _Missed as missed:
+                failure, wait = missed.failure, missed.wait
+                may_be_done |= missed.may_be_done
+            if isinstance(failure.__cause__, httpx2.TimeoutException):
+                del pauses[:-1]  # It has waited long already.
+            if wait and (patience := patience - wait) >= 0:
+                sleep(wait)
+            elif not wait and isinstance(failure, StoreUnavailable) and pauses:
+                sleep(pauses.pop(0))
+            elif changes and may_be_done and isinstance(failure, StoreUnavailable | Unauthenticated):
+                raise OutcomeUnknown(f"{failure}; the change may or may not have been made") from failure
             else:
-                for message in codec.decode_warnings(reply.headers.get(codec.WARNINGS_HEADER)):
-                    warn(message)
-                if reply.status_code == 200:
-                    return reply.content
-                own = decode_error(reply.content)
-                failure = own or self._foreign(reply)
-                if own is None and failure.retryable:
-                    may_be_done, pause = True, pauses.pop(0) if pauses else None
-                elif (pause := _retry_after(reply)) is not None:
-                    patience -= pause
-            if pause is None or patience < 0:
-                if changes and may_be_done and (failure.retryable or isinstance(failure, Unauthenticated)):
-                    raise OutcomeUnknown(f"{failure}; the change may or may not have been made") from failure
                 raise failure
-            sleep(pause)
 
-    def _try(self, route: str, body: bytes, headers: Mapping[str, str]) -> httpx2.Response:
-        return self._client().post(f"{self._address.url}{PREFIX}{route}", content=body, headers=headers)
+    def _try(self, route: str, body: bytes, headers: Mapping[str, str]) -> bytes:
+        url = self._address.url
+        try:
+            reply = self._client().post(f"{url}{PREFIX}{route}", content=body, headers=headers)
+        except httpx2.InvalidURL as error:
+            raise InvalidInput(f"cannot use the server's URL: {error}") from None
+        except httpx2.RequestError as error:
+            failure = StoreUnavailable(f"no reply from {url}: {str(error) or type(error).__name__}")
+            failure.__cause__ = error
+            raise _Missed(failure, not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)) from None
+        for message in codec.decode_warnings(reply.headers.get(codec.WARNINGS_HEADER)):
+            warn(message)
+        if reply.status_code == 200:
+            return reply.content
+        if (own := decode_error(reply.content)) is None:
+            raise _Missed(self._foreign(reply), reply.status_code in _GATEWAY_STATUSES)
+        raise _Missed(own, may_be_done=False, wait=_retry_after(reply) if isinstance(own, RateLimited) else 0)
 
     def _foreign(self, reply: httpx2.Response) -> ReverieError:
         """For a reply that is not Reverie's. Its body is not shown, since it may echo the key."""
@@ -107,6 +130,6 @@ def _connect(address: Address) -> httpx2.Client:
     )
 
 
-def _retry_after(reply: httpx2.Response) -> float | None:
+def _retry_after(reply: httpx2.Response) -> float:
     seconds = reply.headers.get("Retry-After", "")
-    return max(float(seconds), _PAUSES[0]) if seconds.isdecimal() else None
+    return max(float(seconds), _PAUSES[0]) if seconds.isdecimal() else 0
