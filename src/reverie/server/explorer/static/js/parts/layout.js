@@ -1,0 +1,51 @@
+// Headings, sections, badges, bars and tables of facts.
+
+import { h, svg } from "../dom.js";
+import { clip, words } from "../format.js";
+
+const TONES = {
+  good: ["current", "succeeded", "done", "verified", "approved"],
+  warn: ["superseded", "waiting", "unknown", "disputed", "parked", "paused", "interrupted"],
+  bad: ["failed", "stopped", "rejected"],
+  cool: ["running", "ready", "open", "handed_off", "pinned"],
+};
+const LONGEST_VALUE = 20_000;
+
+export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
+
+export const badge = (text, tone = toneOf(text)) => h(`span.badge.${tone}`, words(text));
+
+export const page = (title, about, ...content) =>
+  h("div.stack.loose", h("div.heading", h("h1", { tabindex: -1 }, title), h("div.quiet", about)), content);
+
+export const section = (title, ...content) => h("section.stack", { "aria-label": title }, h("h2", title), content);
+
+export const panel = (title, ...content) => h("section.card.stack", { "aria-label": title }, h("h2", title), content);
+
+export const list = (items) => h("ul.card.list", items);
+
+export const meta = (...parts) =>
+  h("div.meta", parts.flat().map((part) => (part && typeof part === "string" ? h("bdi", part) : part)));
+
+export const bar = (share, tone) =>
+  svg(`svg.bar.${tone}`, { "aria-hidden": "true" }, svg("rect", { width: `${share * 100}%`, height: "100%", rx: 3 }));
+
+/** Names and values, without those that have no value. */
+export function facts(values) {
+  const given = Object.entries(values).filter(([, value]) => value || value === 0);
+  return h("dl.facts", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+/** Any JSON value, on one line if it is short. */
+export function json(value) {
+  const line = JSON.stringify(value, null, 1).replace(/\n */g, " ");
+  return line.length < 90 ? h("pre", line) : whole("pre", JSON.stringify(value, null, 2));
+}
+
+/** A text that may run to millions of characters, whose rest is laid out only on request. */
+export function whole(selector, text) {
+  const element = h(selector, clip(text, LONGEST_VALUE));
+  const more = h("button", { type: "button", onclick: () => (element.textContent = text) }, "Show all");
+  if (text.length > LONGEST_VALUE) element.append(more);
+  return element;
+}

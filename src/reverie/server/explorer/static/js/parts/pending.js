@@ -1,0 +1,85 @@
+// What a run waits for, with the means to settle it: an approval, a question, or a step of unknown outcome.
+
+import { call, parse } from "../api.js";
+import { h } from "../dom.js";
+import { moment } from "../format.js";
+import { to } from "../place.js";
+import { action, field, input } from "./forms.js";
+import { badge, facts, json, meta } from "./layout.js";
+import { quoted } from "./records.js";
+
+/** What was typed, as JSON if it is that and else as text. */
+function typed(text) {
+  try {
+    return parse(text);
+  } catch {
+    return text;
+  }
+}
+
+const approval = {
+  label: "approval",
+  show: ({ action: proposed, reason, evidence }) => ({
+    Action: proposed !== null && json(proposed),
+    Why: reason,
+    Evidence: Object.keys(evidence).length > 0 && quoted(Object.keys(evidence)),
+  }),
+  controls: () => [
+    field("Reason (a rejection's becomes a lesson)", input("reason", "", { placeholder: "Optional" }), { wide: true }),
+    h("button.primary", { value: "approved" }, "Approve"),
+    h("button.danger", { value: "rejected" }, "Reject"),
+  ],
+  reply: (outcome, { reason }) => ({ outcome, reason: reason.trim() || undefined }),
+};
+
+const ask = {
+  label: "question",
+  show: ({ question }) => ({ Asks: question }),
+  controls: ({ options }) =>
+    options?.length
+      ? options.map((option, value) => h("button", { value }, typeof option === "string" ? option : JSON.stringify(option)))
+      : [field("Answer", input("answer", "", { required: true }), { wide: true }), h("button.primary", "Answer")],
+  reply: (choice, { answer }, { options }) => ({ outcome: "answered", value: options?.length ? options[choice] : answer }),
+};
+
+const step = {
+  label: "outcome unknown",
+  show: ({ action: given, idempotency_key }) => ({
+    Problem: "The step began, and its result was never stored. Find out what happened before the run goes on.",
+    Arguments: json(given),
+    "Idempotency key": h("code", idempotency_key),
+  }),
+  controls: () => [
+    field("Its result (text or JSON), or its error", input("told", ""), { wide: true }),
+    h("button", { value: "done" }, "It succeeded"),
+    h("button", { value: "failed" }, "It failed"),
+    h("button", { value: "rerun" }, "Run it again"),
+  ],
+  reply: (outcome, { told }) => ({
+    outcome,
+    ...(outcome === "done" && { value: told.trim() ? typed(told) : null }),
+    ...(outcome === "failed" && { reason: told.trim() || "marked as failed in the explorer" }),
+  }),
+};
+
+const KINDS = { approval, ask, step };
+const SAID = { approved: "Approved", rejected: "Rejected", answered: "Answered" };
+
+export function pendingCard(pending, dataset) {
+  const { run, name, number, voided } = pending;
+  const kind = KINDS[pending.kind];
+  async function settle(choice, fields) {
+    const reply = kind.reply(choice, fields, pending);
+    await call("runs/reply", { id: run, dataset, name, number, ...reply });
+    return `${SAID[reply.outcome] ?? "Settled"}. The run goes on when its agent next enters it.`;
+  }
+  const where = meta(h("a", { href: to("run", { id: run }) }, run), moment(pending.since));
+  return action(
+    ".card.stack",
+    settle,
+    h("div.row.apart", h("div.row", h("h3", name), badge(kind.label, "warn")), where),
+    voided && h("p.notice.warn", `Asked again, because ${voided}.`),
+    facts(kind.show(pending)),
+    h("div.fields", kind.controls(pending)),
+  );
+}

@@ -1,0 +1,61 @@
+// All that waits for a person in one dataset.
+
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { counted } from "../format.js";
+import { conflictCard } from "../parts/conflict.js";
+import { action } from "../parts/forms.js";
+import { badge, meta, page, section } from "../parts/layout.js";
+import { pendingCard } from "../parts/pending.js";
+import { quoted } from "../parts/records.js";
+import { empty } from "../parts/states.js";
+
+const MOST_COUNTED = 100;
+/** Of each sort. A card may cost requests of its own. */
+const MOST_SHOWN = 10;
+
+export async function unsettled(dataset) {
+  const [waiting, conflicts, jobs] = await Promise.all([
+    call("runs/waiting", { dataset }),
+    call("conflicts", { dataset, limit: MOST_COUNTED }),
+    call("jobs/list", { dataset, status: "failed", limit: MOST_COUNTED }),
+  ]);
+  const total = waiting.length + conflicts.length + jobs.length;
+  return { waiting, conflicts, jobs, count: total < MOST_COUNTED ? total : `${MOST_COUNTED - 1}+` };
+}
+
+export async function inbox({ dataset }, shell) {
+  const { waiting, conflicts, jobs, count } = await unsettled(dataset);
+  shell.showCount(count);
+  const ofRun = (pending) => pendingCard(pending, dataset);
+  const sorts = [
+    group("Approvals and questions", waiting.filter(({ kind }) => kind !== "step"), ofRun),
+    group("Conflicts", conflicts, ({ first, second }) => conflictCard(first, second)),
+    group("Steps of unknown outcome", waiting.filter(({ kind }) => kind === "step"), ofRun),
+    group("Failed jobs", jobs, jobCard),
+  ];
+  const advice = "Conflicts, approvals, steps of unknown outcome and failed jobs in this dataset will appear here.";
+  return page("Inbox", "What only a person can settle.", count ? sorts : empty("done", "Nothing is waiting", advice));
+}
+
+function group(title, items, card) {
+  const onclick = () => more.replaceWith(...items.slice(MOST_SHOWN).map(card));
+  const more = items.length > MOST_SHOWN && h("div", h("button", { onclick }, `Show ${items.length - MOST_SHOWN} more`));
+  return items.length > 0 && section(title, items.slice(0, MOST_SHOWN).map(card), more);
+}
+
+function jobCard({ id, status, attempts, error }) {
+  async function settle(choice) {
+    await call(`jobs/${choice}`, { id });
+    return choice === "retry" ? "Queued. A process with an LLM will take it." : "Dropped. The record stays as it is.";
+  }
+  const buttons = h("div.row", h("button", { value: "retry" }, "Retry"), h("button", { value: "cancel" }, "Drop the job"));
+  return action(
+    ".card.stack",
+    settle,
+    h("div.row.apart", h("div.row", h("h3", "LLM review"), badge(status)), meta(counted(attempts, "attempt"))),
+    quoted([id]),
+    error && h("p.notice.bad", error),
+    h("div.row.apart", h("p.quiet", "The record is stored and can be recalled either way."), buttons),
+  );
+}
