@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar, cast
 
-from reverie import authenticating, browsing, checkpointing, reading, sharing
+from reverie import authenticating, browsing, checkpointing, reading, retrying, sharing
 from reverie import requests as r
 from reverie.asking import Asker, set_limit
 from reverie.errors import InvalidInput, PermissionDenied
@@ -29,6 +30,7 @@ from reverie.requests.answering import Ask
 from reverie.requests.completing import Complete
 from reverie.requests.conversations import Condense
 from reverie.requests.learning import FindProcedures, Learn
+from reverie.requests.once import Once
 from reverie.requests.recalled import Diagnose, Feedback
 from reverie.runs import operations as runs
 from reverie.runtime import Embedding, Runtime
@@ -130,9 +132,13 @@ class Engine:
             self._worker.wake()  # For jobs that an earlier process left.
 
     def execute(self, caller: r.Caller, request: r.Request[R]) -> R:
+        key = None
+        if isinstance(request, Once):
+            key, request = request.key, cast(r.Request[R], request.request)
         if caller.read_only and request.writes:
             raise PermissionDenied("this handle is read-only")
-        result = OPERATIONS[type(request)](self._runtime, caller, request)
+        carry_out = partial(OPERATIONS[type(request)], self._runtime, caller, request)
+        result = retrying.once(self._runtime.store, caller, key, request, carry_out) if key else carry_out()
         if self._worker and request.writes:
             try:
                 if isinstance(request, r.Remember):

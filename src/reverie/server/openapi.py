@@ -23,7 +23,7 @@ _PARAMETERS = {
     "View": {
         "name": codec.VIEW_HEADER,
         "in": "header",
-        "description": "A JSON object of dataset, confined, scope, user, lens and read_only. It narrows the key's reach.",
+        "description": "A JSON object of dataset, confined, scope, user, lens and read_only. It only narrows.",
         "schema": {"type": "string"},
     },
     "Once": {

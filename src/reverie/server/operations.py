@@ -8,18 +8,30 @@ from starlette.responses import Response
 
 from reverie import Memory
 from reverie import requests as r
+from reverie.errors import InvalidInput
+from reverie.requests.once import Once
 from reverie.server import bodies, replies
 from reverie.server.settings import Settings
 from reverie.warning import collected_warnings
-from reverie.wire import codec
+from reverie.wire import codec, routes
+
+
+def _once(key: str, request: r.Request[Any]) -> Once:
+    try:
+        return Once.of(key=key, request=request)
+    except InvalidInput as error:
+        raise InvalidInput(f"the {codec.IDEMPOTENCY_HEADER} header: {error}") from None
 
 
 async def carry_out(cls: type[r.Request[Any]], memory: Memory, request: Request, settings: Settings) -> Response:
     body = await bodies.read(request, settings.max_body_bytes)
+    key = request.headers.get(codec.IDEMPOTENCY_HEADER)
 
     def work() -> Response:
         bodies.check_nesting(body)
         asked = codec.decode_request(cls, body)
+        if key is not None and routes.changes_store(cls):
+            asked = _once(key, asked)
         with collected_warnings() as warnings:
             result = memory._handle.send(asked)
         return replies.result(codec.encode_result(cls, result), warnings)

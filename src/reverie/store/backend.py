@@ -150,6 +150,8 @@ class Transaction:
         self.clock = clock
         self.now = clock()
         self.erased = False
+        #: The ids of the datasets that it has locked, and whether each is a session.
+        self.locked: dict[int, bool] = {}
 
     @property
     def time(self) -> datetime:

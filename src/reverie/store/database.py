@@ -4,13 +4,13 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
 from reverie.errors import InvalidInput, MissingExtra, StoreError
-from reverie.store import migrations, settings
+from reverie.store import attempts, holding, migrations, settings
 from reverie.store.backend import Backend, Transaction
 from reverie.store.schema import instant, micros
 from reverie.store.sqlite import SQLite
@@ -99,12 +99,25 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._transaction(write=False) as tx:
+        held = holding.current.get()
+        with nullcontext(held.tx) if held and held.tx else self._transaction(write=False) as tx:
             yield tx
 
     @contextmanager
     def write(self, *, exclusive: bool = False) -> Iterator[Transaction]:
         """A transaction that commits on leaving. An `exclusive` one has no other writer beside it in the store."""
+        if held := holding.current.get():
+            held.release().close()
+        with ExitStack() as ending:
+            tx = ending.enter_context(self._write(exclusive))
+            yield tx
+            if tx.erased:
+                attempts.erase_replies(tx, everywhere=exclusive)
+            if held:
+                held.keep(tx, ending.pop_all())
+
+    @contextmanager
+    def _write(self, exclusive: bool) -> Iterator[Transaction]:
         if self._erasure_due:
             self.finish_erasure(wait=False)
         with self._transaction(write=True) as tx:

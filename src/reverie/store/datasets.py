@@ -31,6 +31,7 @@ def lock(tx: Transaction, dataset: DatasetRow) -> DatasetRow | None:
     """
     rows = tx.rows(_LOCK, id=dataset.id)
     tx.now = tx.clock()
+    tx.locked[dataset.id] = dataset.is_session
     return DatasetRow(*rows[0]) if rows else None
 
 

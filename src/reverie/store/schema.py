@@ -315,8 +315,25 @@ entries = Table(
 #: An entry's JSON. As in `contents`, rows never change.
 payloads = Table("payloads", metadata, _key("dataset_id"), _key("serial"), _required("text", Text))
 
+#: A write that was made under an idempotency key. `id` and `digest` are hashes, and `bare` is its reply with no text.
+attempts = Table(
+    "attempts",
+    metadata,
+    _key("id", LargeBinary),
+    _required("digest", LargeBinary),
+    _required("at", BigInteger),
+    Column("bare", Text),
+    Column("home", BigInteger),  # These two are the key of its whole reply.
+    Column("reply", BigInteger),
+    Index("attempts_by_home", "home", "at"),
+    sqlite_with_rowid=False,
+)
+
+#: An attempt's reply, which goes with any erasure in its dataset. As in `contents`, rows never change.
+replies = Table("replies", metadata, _key("dataset_id"), _key("serial"), _required("text", Text))
+
 #: The tables that hold users' text, which is destroyed with `Backend.erase_text`.
-ERASABLE = (contents, payloads)
+ERASABLE = (contents, payloads, replies)
 
 #: What the whole store has spent on LLMs in "total", and in each month and day, such as "2030-06" and "2030-06-01".
 spending = Table("spending", metadata, _key("period", Text), _counter("calls"), _counter("tokens"))
