@@ -32,6 +32,7 @@ from reverie.cli.commands import (
     runs,
     serve,
     sessions,
+    ui,
     upkeep,
     versions,
 )
@@ -104,7 +105,7 @@ def build() -> TyperGroup:
     sharing = _group(access.access)
     _add(sharing, access.VERBS, "Commands")
     app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
-    _add(app, {"serve": serve.serve, "mcp": mcp.mcp}, "Serve")
+    _add(app, {"ui": ui.ui, "serve": serve.serve, "mcp": mcp.mcp}, "Serve")
     secrets = _group(keys.keys)
     _add(secrets, keys.VERBS, "Commands")
     app.add_typer(secrets, name="keys", rich_help_panel="Serve")

@@ -17,6 +17,7 @@ _NOTES: list[dict[str, Any]] = [
     {"text": "Invoices above 5,000 euros need Marta's approval.", "source": "finance wiki"},
 ]
 _CUSTOMER = "Quillfeather"
+STORE = "team.db"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ def tell(folder: Path, embedder: str | None) -> Iterator[Scene]:
     from reverie.testing import Clock
 
     clock = Clock("2025-01-13")
-    store = folder / "team.db"
+    store = folder / STORE
     with Memory(store, embedder=embedder, llm=False, clock=clock) as memory:
         saved = memory.remember_many(_NOTES)
         notes = Step(f"remember_many({len(_NOTES)} notes)", [_cited(memory.get(one.id)) for one in saved])

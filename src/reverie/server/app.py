@@ -1,6 +1,7 @@
 """The ASGI application: which path leads where."""
 
 from difflib import get_close_matches
+from functools import partial
 
 from fastapi import FastAPI
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
@@ -13,6 +14,7 @@ from reverie import Memory
 from reverie.errors import InvalidInput, NotFound, ReverieError, StoreError, StoreUnavailable
 from reverie.server import gate, openapi, operations, replies, uploads
 from reverie.server.admitting import Admission
+from reverie.server.explorer import page, signing_in
 from reverie.server.settings import Settings
 from reverie.server.tool_calls import ToolCalls
 from reverie.wire import codec
@@ -65,6 +67,9 @@ def create_app(memory: Memory, settings: Settings | None = None) -> FastAPI:
     app.add_route("/ready", ready)
     app.add_route("/metrics", metrics)
     app.add_route("/openapi.json", lambda _: replies.result(codec.dumps(openapi.document())))
+    app.add_route("/", page.file)
+    app.add_route("/ui/sign-in", partial(signing_in.sign_in, settings), ["GET", "POST"])
+    app.add_route("/ui/{name:path}", page.file)
     app.add_exception_handler(ReverieError, _refuse)
     app.add_exception_handler(HTTPException, _refuse)
     if settings.origins:

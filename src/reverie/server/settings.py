@@ -42,3 +42,5 @@ class Settings(Checked):
     rate: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 200
     #: Asked first about each bearer token. It returns the token's user, or None to leave it to the stored keys.
     authenticate: Callable[[str], str | None] | None = None
+    #: Trades the code of an explorer's sign-in link for a bearer token, or for None if it is no good.
+    redeem: Callable[[str], str | None] | None = None

@@ -2,16 +2,23 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 from rich.text import Text
+from typer import Option
 
 from reverie.cli import display, story
+from reverie.cli.commands.ui import NoBrowser, explore
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
-from reverie.cli.terminal import console, print_json, say, visible
+from reverie.cli.terminal import console, notice, print_json, say, visible
 
 
-def demo(run: Invocation) -> None:
+def demo(
+    run: Invocation,
+    ui: Annotated[bool, Option("--ui", help="Open the explorer on the demo's store.")] = False,
+    no_browser: NoBrowser = False,
+) -> None:
     """Watch an assistant remember, correct and forget, on a scratch store.
 
     Every result comes from the real engine. Your own store is not touched.
@@ -19,7 +26,12 @@ def demo(run: Invocation) -> None:
     run.refuse_dataset("the demo makes its own datasets")
     if run.url is not None:
         raise UsageError("--url does not apply: the demo runs on a scratch store")
+    if no_browser and not ui:
+        raise UsageError("--no-browser applies only with --ui")
     with TemporaryDirectory(prefix="reverie-demo-") as folder:
+        if ui:
+            _explore(run, Path(folder), no_browser)
+            return
         scenes = story.tell(Path(folder), run.embedder)
         if run.json:
             print_json(list(scenes))
@@ -29,6 +41,18 @@ def demo(run: Invocation) -> None:
     say(("Now try your own:", "bold"))
     say('  reverie remember "The spare key is with Marta on the third floor."')
     say('  reverie recall "How do I get in if I am locked out?"')
+    say("Or look through this story in your browser: reverie demo --ui")
+
+
+def _explore(run: Invocation, folder: Path, no_browser: bool) -> None:
+    import reverie.server  # noqa: F401 (a missing extra is reported before the wait, not after it)
+    from reverie.cli.showcase import furnish
+
+    notice("note", "filling a scratch store")
+    list(story.tell(folder, run.embedder))
+    furnish(folder / story.STORE, run.embedder)
+    with run.open(url=folder / story.STORE, user=None, llm=False) as memory:
+        explore(run, memory, no_browser=no_browser)
 
 
 def _show(number: int, scene: story.Scene) -> None:

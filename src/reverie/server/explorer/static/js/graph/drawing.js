@@ -5,7 +5,7 @@ import { clip, words } from "../format.js";
 import { changed } from "../place.js";
 import { BEND, NODE_HEIGHT } from "./layout.js";
 
-const TONES = { person: "good", organisation: "cool", place: "warn" };
+const TONES = { person: "good", organization: "cool", place: "warn" };
 const ruler = document.createElement("canvas").getContext("2d");
 
 function measured(text, font) {

@@ -1,0 +1,1 @@
+"""The explorer: a page that shows a store through the public API. docs/explorer.md describes it."""
