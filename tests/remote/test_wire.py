@@ -158,3 +158,4 @@ def test_many_warnings_fit_a_header_and_the_rest_are_counted():
     assert len(header) < 3_100
     *shown, rest = codec.decode_warnings(header)
     assert rest == f"the server had {100 - len(shown)} more warnings"
+    assert "cannot be read" in codec.decode_warnings(header[:100])[0]

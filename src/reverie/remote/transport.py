@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import TypeVar, cast
 
 from reverie import requests as r
-from reverie.errors import InvalidInput, PermissionDenied, StoreError
+from reverie.errors import InvalidInput, PermissionDenied, StoreError, TooLarge
 from reverie.handle import Handle
 from reverie.remote.address import Address
 from reverie.remote.delivery import Courier
+from reverie.remote.paging import halves
 from reverie.requests.moving import IsStoreFile
 from reverie.wire import codec
 from reverie.wire.routes import NAMES, NOT_SERVED, changes_store
@@ -34,14 +35,22 @@ class Remote:
         self._courier = Courier(address)
 
     def execute(self, caller: r.Caller | None, request: r.Request[R]) -> R:
-        cls = type(request)
         if caller and caller.read_only and request.writes:
             raise PermissionDenied("this handle is read-only")
         if isinstance(request, IsStoreFile):
             return cast(R, False)
-        if cls in NOT_SERVED:
-            raise InvalidInput(f"this cannot be done over HTTP: {NOT_SERVED[cls]}")
-        view = codec.encode_view(caller) if caller else None
+        if reason := NOT_SERVED.get(type(request)):
+            raise InvalidInput(f"this cannot be done over HTTP: {reason}")
+        try:
+            return self._send(caller, request)
+        except TooLarge:
+            if not (parts := halves(request)):
+                raise
+        first, second = (self.execute(caller, part) for part in parts)
+        return cast(R, first + second)
+
+    def _send(self, caller: r.Caller | None, request: r.Request[R]) -> R:
+        cls, view = type(request), codec.encode_view(caller) if caller else None
         reply = self._courier.post(NAMES[cls], codec.encode_request(request), view, changes=changes_store(cls))
         try:
             return codec.decode_result(cls, reply)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -90,7 +91,11 @@ def encode_result(cls: type[r.Request[R]], result: R) -> bytes:
 
 
 def decode_result(cls: type[r.Request[R]], body: bytes) -> R:
-    return cast(R, read(result_type(cls), json.loads(body), trusted=True))
+    hint = result_type(cls)
+    result = read(hint, json.loads(body), trusted=True)
+    if is_dataclass(hint) and type(result) is not hint:
+        raise ValueError("the reply is not an object")
+    return cast(R, result)
 
 
 def encode_view(caller: r.Caller) -> str:
@@ -132,4 +137,7 @@ def encode_warnings(messages: list[str]) -> str:
 
 
 def decode_warnings(header: str | None) -> list[str]:
-    return [str(message) for message in json.loads(header or "[]")]
+    try:
+        return [str(message) for message in json.loads(header or "[]")]
+    except (ValueError, TypeError):
+        return [f"the server's warnings cannot be read: {header!r:.200}"]
