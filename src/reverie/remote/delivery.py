@@ -1,6 +1,7 @@
 """Gets one request to a server and its reply back, through lost connections, restarts and rate limits."""
 
 import os
+import ssl
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -120,13 +121,16 @@ class Courier:
 
 def _connect(address: Address) -> httpx2.Client:
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS)
+    # Loading the system's certificates takes longer than most calls, so plain HTTP gets a context that trusts none.
+    verify = address.url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return httpx2.Client(
         headers={"Authorization": f"Bearer {address.key}", "Content-Type": "application/json"},
         timeout=httpx2.Timeout(address.timeout, connect=min(_CONNECT_SECONDS, address.timeout)),
         follow_redirects=False,
         limits=limits,
+        verify=verify,
         # A transport of its own keeps HTTP_PROXY from taking the key off this machine.
-        transport=httpx2.HTTPTransport(limits=limits) if address.is_this_machine else None,
+        transport=httpx2.HTTPTransport(verify, limits=limits) if address.is_this_machine else None,
     )
 
 
