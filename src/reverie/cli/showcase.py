@@ -1,9 +1,10 @@
 """What `demo --ui` adds to the story's store, so that each view of the explorer has something to show."""
 
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from reverie import Memory
+from reverie import Memory, ReverieWarning
 from reverie.testing import Clock, ScriptedLLM
 
 _NOTES = {
@@ -39,7 +40,8 @@ def furnish(store: Path, embedder: str | None) -> None:
         _past_refunds(memory, clock)
         _unsettled_runs(memory, clock)
         _knowledge(memory, clock)
-    _failed_job(store, embedder, clock)
+    with warnings.catch_warnings(action="ignore", category=ReverieWarning):  # The inbox is where it is to be seen.
+        _failed_job(store, embedder, clock)
 
 
 def _knowledge(memory: Memory, clock: Clock) -> None:

@@ -25,12 +25,12 @@ export class Shell {
   #place = {};
   #shown = null;
 
-  constructor(root, { user }, signOut) {
+  constructor(root, { user, read_only }, signOut) {
     this.user = user;
     const skip = h("button.skip", { onclick: () => this.#main.focus() }, "Skip to content");
     const footer = h(
       "footer",
-      h("span", { title: `Signed in as ${user}` }, user),
+      h("span", { title: `Signed in as ${user}` }, user, read_only && " (read-only)"),
       iconButton("theme", "Switch between light and dark", switchTheme),
       iconButton("leave", "Sign out", signOut),
     );
@@ -56,7 +56,10 @@ export class Shell {
     this.#place = place;
     this.#main.ariaBusy = true;
     const names = new Set([...this.datasets.map(({ name }) => name), place.dataset]);
-    fill(this.#picker, [...names].map((name) => h("option", { value: name, selected: name === place.dataset }, name)));
+    fill(
+      this.#picker,
+      [...names].map((name) => h("option", { value: name, selected: name === place.dataset }, name)),
+    );
     const extras = { search: h("kbd", { "aria-hidden": "true" }, "/"), inbox: this.#count };
     const links = Object.entries(SECTIONS).map(([view, label]) =>
       h("a", { href: to(view), "aria-current": view === this.#section && "page" }, icon(view), label, extras[view]),
@@ -92,7 +95,10 @@ export class Shell {
 
   async #recount(dataset) {
     // The inbox itself reports a failure in full.
-    const count = await unsettled(dataset).then(({ count }) => count, () => "?");
+    const count = await unsettled(dataset).then(
+      ({ count }) => count,
+      () => "?",
+    );
     if (dataset === this.#place.dataset) this.showCount(count);
   }
 }

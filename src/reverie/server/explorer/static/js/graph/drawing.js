@@ -18,7 +18,9 @@ const nameOf = ({ name }) => clip(name, 24);
 /** The strongest relation is named, and the link's tooltip has them all. */
 function labelOf({ relations }) {
   const stated = relations.filter((relation) => relation.stated);
-  return stated.length ? clip(words(stated[0].predicate), 18) + (stated.length > 1 ? ` +${stated.length - 1}` : "") : "";
+  return stated.length
+    ? clip(words(stated[0].predicate), 18) + (stated.length > 1 ? ` +${stated.length - 1}` : "")
+    : "";
 }
 
 export const nodeWidth = (entity) => measured(nameOf(entity), "600 13px") + 26;
@@ -28,7 +30,16 @@ export const toneOfType = (type) => (Object.hasOwn(TONES, type) ? TONES[type] : 
 export const arrowhead = () =>
   svg(
     "marker",
-    { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto-start-reverse" },
+    {
+      id: "arrow",
+      viewBox: "0 0 8 8",
+      refX: 8,
+      refY: 4,
+      markerWidth: 8,
+      markerHeight: 8,
+      markerUnits: "userSpaceOnUse",
+      orient: "auto-start-reverse",
+    },
     svg("path", { d: "M0 .5 8 4 0 7.5z" }),
   );
 
@@ -48,7 +59,11 @@ const said = ({ subject, predicate, object }) => `${subject} ${words(predicate)}
 
 export function drawLink(link) {
   const { relations, child } = link;
-  const sorts = [!child && "cross", !relations[0].stated && "loose", relations.some((one) => one.disputed) && "disputed"];
+  const sorts = [
+    !child && "cross",
+    !relations[0].stated && "loose",
+    relations.some((one) => one.disputed) && "disputed",
+  ];
   const title = svg("title", relations.map(said).join("\n"));
   return svg(["g.link", ...sorts.filter(Boolean)].join("."), title, child ? branch(link) : crossing(link));
 }
@@ -70,5 +85,7 @@ function crossing({ from, to }) {
   const [out, into] = isSameColumn ? [from.side, from.side] : [way, -way];
   const [start, end] = [from.x + (out * from.width) / 2, to.x + (into * to.width) / 2];
   const pull = isSameColumn ? 24 : Math.abs(end - start) / 2;
-  return svg("path", { d: `M${start} ${from.y}C${start + out * pull} ${from.y} ${end + into * pull} ${to.y} ${end} ${to.y}` });
+  return svg("path", {
+    d: `M${start} ${from.y}C${start + out * pull} ${from.y} ${end + into * pull} ${to.y} ${end} ${to.y}`,
+  });
 }

@@ -56,7 +56,12 @@ function spread(column, side, edge, labelWidth) {
   const start = edge + BEND + Math.max(...column.map((node) => labelWidth(node.link)));
   for (const node of column) Object.assign(node, { side, x: side * (start + node.width / 2), fork: side * edge });
   const end = start + Math.max(...column.map((node) => node.width));
-  spread(column.flatMap((node) => node.children), side, end, labelWidth);
+  spread(
+    column.flatMap((node) => node.children),
+    side,
+    end,
+    labelWidth,
+  );
 }
 
 function stack(nodes, top) {

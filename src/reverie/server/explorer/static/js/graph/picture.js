@@ -27,7 +27,8 @@ export function picture(subgraph) {
   for (const link of links) link.element = drawLink(link);
   for (const node of nodes) {
     const light = (isOn) => () => {
-      for (const { from, to, element } of links) element.classList.toggle("lit", isOn && (from === node || to === node));
+      for (const { from, to, element } of links)
+        element.classList.toggle("lit", isOn && (from === node || to === node));
     };
     node.element = drawNode(node);
     for (const name of ["pointerenter", "focus"]) node.element.addEventListener(name, light(true));
@@ -64,7 +65,11 @@ export function picture(subgraph) {
     if (wasWalked) nodes[0].element.focus({ preventScroll: true });
     wasWalked = false;
   });
-  const zooming = h("div", iconButton("minus", "Zoom out", () => zoom(1 / ZOOM.step)), iconButton("plus", "Zoom in", () => zoom(ZOOM.step)));
+  const zooming = h(
+    "div",
+    iconButton("minus", "Zoom out", () => zoom(1 / ZOOM.step)),
+    iconButton("plus", "Zoom in", () => zoom(ZOOM.step)),
+  );
   return h("div.card.picture", canvas, h("div.row.apart", legend(nodes.slice(1), links, subgraph.complete), zooming));
 }
 

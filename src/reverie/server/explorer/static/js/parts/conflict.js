@@ -13,7 +13,12 @@ export function conflictCard(...pair) {
     return drop.length ? "Settled. The other is kept as history, and can be restored." : "Settled. Both stay current.";
   }
   const sides = pair.map((record) =>
-    h("div", { role: "group", "aria-label": record.text.slice(0, 200) }, briefly(record), h("button", { value: record.id }, "Keep this one")),
+    h(
+      "div",
+      { role: "group", "aria-label": record.text.slice(0, 200) },
+      briefly(record),
+      h("button", { value: record.id }, "Keep this one"),
+    ),
   );
   const both = h("button", { value: "both" }, "Both are true");
   const advice = h("p.quiet", "Until you choose, both are recalled together.");

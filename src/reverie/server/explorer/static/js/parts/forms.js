@@ -15,7 +15,7 @@ export const select = (name, value, options) =>
   h(
     "select",
     { name, id: name },
-    Object.entries(options).map(([own, label]) => h("option", { value: own, selected: own === value }, label)),
+    Object.entries(options).map(([own, label]) => h("option", { value: own, selected: own === (value ?? "") }, label)),
   );
 
 /** A form whose fields are the address's parameters. `reset` are those that a change makes stale. */

@@ -25,7 +25,10 @@ export const panel = (title, ...content) => h("section.card.stack", { "aria-labe
 export const list = (items) => h("ul.card.list", items);
 
 export const meta = (...parts) =>
-  h("div.meta", parts.flat().map((part) => (part && typeof part === "string" ? h("bdi", part) : part)));
+  h(
+    "div.meta",
+    parts.flat().map((part) => (part && typeof part === "string" ? h("bdi", part) : part)),
+  );
 
 export const bar = (share, tone) =>
   svg(`svg.bar.${tone}`, { "aria-hidden": "true" }, svg("rect", { width: `${share * 100}%`, height: "100%", rx: 3 }));
@@ -33,7 +36,10 @@ export const bar = (share, tone) =>
 /** Names and values, without those that have no value. */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
-  return h("dl.facts", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    given.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 /** Any JSON value, on one line if it is short. */

@@ -25,9 +25,14 @@ const approval = {
     Evidence: Object.keys(evidence).length > 0 && quoted(Object.keys(evidence)),
   }),
   controls: () => [
-    field("Reason (a rejection's becomes a lesson)", input("reason", "", { placeholder: "Optional" }), { wide: true }),
-    h("button.primary", { value: "approved" }, "Approve"),
-    h("button.danger", { value: "rejected" }, "Reject"),
+    field("Reason (optional)", input("reason", "", { placeholder: "If you reject, it becomes a lesson" }), {
+      wide: true,
+    }),
+    h(
+      "div.row",
+      h("button.primary", { value: "approved" }, "Approve"),
+      h("button.danger", { value: "rejected" }, "Reject"),
+    ),
   ],
   reply: (outcome, { reason }) => ({ outcome, reason: reason.trim() || undefined }),
 };
@@ -37,9 +42,14 @@ const ask = {
   show: ({ question }) => ({ Asks: question }),
   controls: ({ options }) =>
     options?.length
-      ? options.map((option, value) => h("button", { value }, typeof option === "string" ? option : JSON.stringify(option)))
+      ? options.map((option, value) =>
+          h("button", { value }, typeof option === "string" ? option : JSON.stringify(option)),
+        )
       : [field("Answer", input("answer", "", { required: true }), { wide: true }), h("button.primary", "Answer")],
-  reply: (choice, { answer }, { options }) => ({ outcome: "answered", value: options?.length ? options[choice] : answer }),
+  reply: (choice, { answer }, { options }) => ({
+    outcome: "answered",
+    value: options?.length ? options[choice] : answer,
+  }),
 };
 
 const step = {
@@ -51,9 +61,12 @@ const step = {
   }),
   controls: () => [
     field("Its result (text or JSON), or its error", input("told", ""), { wide: true }),
-    h("button", { value: "done" }, "It succeeded"),
-    h("button", { value: "failed" }, "It failed"),
-    h("button", { value: "rerun" }, "Run it again"),
+    h(
+      "div.row",
+      h("button", { value: "done" }, "It succeeded"),
+      h("button", { value: "failed" }, "It failed"),
+      h("button", { value: "rerun" }, "Run it again"),
+    ),
   ],
   reply: (outcome, { told }) => ({
     outcome,

@@ -29,13 +29,16 @@ export const recordMeta = (record) =>
 export const recordList = (records) => list(records.map((record) => h("li", recordLink(record), recordMeta(record))));
 
 export const briefly = (record) =>
-  record ? [recordLink(record), recordMeta(record)] : h("p.quiet", "A record that was forgotten, or is hidden from you.");
+  record
+    ? [recordLink(record), recordMeta(record)]
+    : h("p.quiet", "A record that was forgotten, or is hidden from you.");
 
 /** The records with these ids, a few at a time. */
 export function quoted(ids) {
   const rest = ids.slice(FETCHED_AT_ONCE);
   const onclick = () => more.replaceWith(quoted(rest));
-  const more = rest.length > 0 && h("div", h("button", { type: "button", onclick }, `Show more (${number(rest.length)})`));
+  const more =
+    rest.length > 0 && h("div", h("button", { type: "button", onclick }, `Show more (${number(rest.length)})`));
   const fetched = Promise.all(ids.slice(0, FETCHED_AT_ONCE).map(recordOrNull));
   return later(fetched.then((records) => [records.map((record) => h("blockquote", briefly(record))), more]));
 }

@@ -2,9 +2,24 @@
 
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
+import { moment } from "../format.js";
 import { action, field, input } from "../parts/forms.js";
 import { badge, panel } from "../parts/layout.js";
 import { to } from "../place.js";
+
+/** The library's advice names calls, where a reader of this page has controls. */
+const RESTORE = "If it is still true, open it and restore it. To see what held then, set As of.";
+const ADVICE = {
+  superseded: RESTORE,
+  expired: RESTORE,
+  other_scope: "Clear or widen Scope.",
+  other_dataset: "Have the agent search that dataset too, or choose it in this page.",
+};
+const TIME = /(?<=from |until |as_of=)\d{4}-\d\d-\d\dT[\d:.]+\+00:00/g;
+const ID = /(?<=") \([0-9a-f-]{36}\)/g;
+
+const readable = (explanation) =>
+  explanation.replace(ID, "").replace(TIME, (time) => (Date.parse(time) ? moment(time) : time));
 
 export function diagnosis(recall) {
   const verdict = h("div.stack", { role: "status", hidden: true });
@@ -13,8 +28,8 @@ export function diagnosis(recall) {
     fill(
       verdict,
       h("div", badge(stage, stage === "found" ? "good" : "warn")),
-      h("p", explanation),
-      h("p.quiet", advice),
+      h("p", readable(explanation)),
+      h("p.quiet", ADVICE[stage] ?? advice),
       record && h("a", { href: to("record", { id: record.id }) }, "Open the record"),
     ).hidden = false;
   }

@@ -2,7 +2,8 @@
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
-import { counted, endOfDay, period, words } from "../format.js";
+import { counted, endOfDay, period, sentence, words } from "../format.js";
+import { toneOfType } from "../graph/drawing.js";
 import { picture } from "../graph/picture.js";
 import { field, filters, input, select } from "../parts/forms.js";
 import { badge, list, meta, page, section } from "../parts/layout.js";
@@ -13,7 +14,7 @@ import { changed, to } from "../place.js";
 /** These bound what is fetched and drawn, however large the store is. */
 const MOST_DRAWN = 36;
 const MOST_LISTED = 20;
-const MOST_SUGGESTED = 10;
+const MOST_SUGGESTED = 7;
 
 const entityLink = (name, selector = "a") => h(selector, { href: changed({ entity: name }) }, name);
 
@@ -23,23 +24,41 @@ export function graph(place) {
     {},
     h(
       "div.fields",
-      field("Entity", input("entity", place.entity, { id: "entity", type: "search", placeholder: "A name, or part of one" }), { wide: true }),
+      field(
+        "Entity",
+        input("entity", place.entity, { id: "entity", type: "search", placeholder: "A name, or part of one" }),
+        { wide: true },
+      ),
       field("Reach", select("depth", place.depth, { 1: "One step", "": "Two steps" })),
       field("As of", input("as_of", place.as_of, { id: "as_of", type: "date" })),
       h("button", { id: "explore" }, "Explore"),
     ),
   );
   const content = later(place.entity ? named(place, part) : mostMentioned(place, part), "Reading the graph…");
-  return page("Graph", "The people, places and things that records name, and how they are related.", h("div.stack", form, content));
+  return page(
+    "Graph",
+    "The people, places and things that records name, and how they are related.",
+    h("div.stack", form, content),
+  );
 }
 
 const chips = (title, entities) =>
-  h("nav.row", { "aria-label": title }, h("span.quiet", title), entities.map(({ name }) => entityLink(name, "a.chip")));
+  h(
+    "nav.row",
+    { "aria-label": title },
+    h("span.quiet", title),
+    entities.map(({ name }) => entityLink(name, "a.chip")),
+  );
 
 async function mostMentioned(place, part) {
   const { entities } = await call("graph/entities", { ...part, limit: MOST_SUGGESTED });
   if (entities.length) return [chips("Most mentioned", entities), await around(entities[0].name, place, part)];
-  return empty("graph", "No entities yet", "They appear when records name people, places or things.", 'reverie remember "Priya works at Initech."');
+  return empty(
+    "graph",
+    "No entities yet",
+    "They appear when records name people, places or things.",
+    'reverie remember "Priya works at Initech."',
+  );
 }
 
 async function named(place, part) {
@@ -49,7 +68,9 @@ async function named(place, part) {
     if (failure.code !== "not_found") throw failure;
     const { entities } = await call("graph/entities", { ...part, search: place.entity, limit: MOST_SUGGESTED });
     const start = h("a", { href: changed({ entity: null }) }, "Start from the most mentioned.");
-    return entities.length ? chips("Did you mean", entities) : empty("graph", "No entity has this name", [`Reverie says: ${failure.message} `, start]);
+    return entities.length
+      ? chips("Did you mean", entities)
+      : empty("graph", "No entity has this name", [sentence(failure.message), " ", start]);
   }
 }
 
@@ -70,7 +91,13 @@ function described({ entity, outgoing, incoming, records, complete }) {
     "div.columns.halves",
     section(
       `About ${entity.name}`,
-      list([h("li", meta(badge(entity.type), counted(entity.mentions, "mention"), aliases, attributes)), relations]),
+      list([
+        h(
+          "li",
+          meta(badge(entity.type, toneOfType(entity.type)), counted(entity.mentions, "mention"), aliases, attributes),
+        ),
+        relations,
+      ]),
     ),
     section("Records that mention it", recordList(records), !complete && h("p.quiet", "These are the newest. ", rest)),
   );
@@ -78,7 +105,11 @@ function described({ entity, outgoing, incoming, records, complete }) {
 
 function statement({ subject, predicate, object, is_value, since, until, evidence, disputed }, centre) {
   const end = (name, isValue) => (isValue || name === centre ? h("bdi", name) : entityLink(name));
-  const source = h("a", { href: to("record", { id: evidence.at(-1) }) }, evidence.length > 1 ? `newest of ${evidence.length} sources` : "source");
+  const source = h(
+    "a",
+    { href: to("record", { id: evidence.at(-1) }) },
+    evidence.length > 1 ? `newest of ${evidence.length} sources` : "source",
+  );
   return h(
     "li",
     h("p", end(subject), h("span.quiet", ` ${words(predicate)} `), end(object, is_value)),

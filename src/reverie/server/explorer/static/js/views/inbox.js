@@ -29,9 +29,17 @@ export async function inbox({ dataset }, shell) {
   shell.showCount(count);
   const ofRun = (pending) => pendingCard(pending, dataset);
   const sorts = [
-    group("Approvals and questions", waiting.filter(({ kind }) => kind !== "step"), ofRun),
+    group(
+      "Approvals and questions",
+      waiting.filter(({ kind }) => kind !== "step"),
+      ofRun,
+    ),
     group("Conflicts", conflicts, ({ first, second }) => conflictCard(first, second)),
-    group("Steps of unknown outcome", waiting.filter(({ kind }) => kind === "step"), ofRun),
+    group(
+      "Steps of unknown outcome",
+      waiting.filter(({ kind }) => kind === "step"),
+      ofRun,
+    ),
     group("Failed jobs", jobs, jobCard),
   ];
   const advice = "Conflicts, approvals, steps of unknown outcome and failed jobs in this dataset will appear here.";
@@ -40,7 +48,8 @@ export async function inbox({ dataset }, shell) {
 
 function group(title, items, card) {
   const onclick = () => more.replaceWith(...items.slice(MOST_SHOWN).map(card));
-  const more = items.length > MOST_SHOWN && h("div", h("button", { onclick }, `Show ${items.length - MOST_SHOWN} more`));
+  const more =
+    items.length > MOST_SHOWN && h("div", h("button", { onclick }, `Show ${items.length - MOST_SHOWN} more`));
   return items.length > 0 && section(title, items.slice(0, MOST_SHOWN).map(card), more);
 }
 
@@ -49,7 +58,11 @@ function jobCard({ id, status, attempts, error }) {
     await call(`jobs/${choice}`, { id });
     return choice === "retry" ? "Queued. A process with an LLM will take it." : "Dropped. The record stays as it is.";
   }
-  const buttons = h("div.row", h("button", { value: "retry" }, "Retry"), h("button", { value: "cancel" }, "Drop the job"));
+  const buttons = h(
+    "div.row",
+    h("button", { value: "retry" }, "Retry"),
+    h("button", { value: "cancel" }, "Drop the job"),
+  );
   return action(
     ".card.stack",
     settle,

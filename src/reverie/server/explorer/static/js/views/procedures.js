@@ -13,7 +13,10 @@ const MOST = 200;
 
 export function procedures({ dataset, goal }) {
   const box = input("goal", goal, { id: "goal", type: "search", placeholder: "See what an agent would be offered" });
-  const form = filters({}, h("div.fields", field("For a goal", box, { wide: true }), h("button", { id: "find" }, "Find")));
+  const form = filters(
+    {},
+    h("div.fields", field("For a goal", box, { wide: true }), h("button", { id: "find" }, "Find")),
+  );
   const found = call("procedures", { dataset, goal, limit: MOST }).then((all) => [
     all.length ? all.map((procedure) => card(procedure, goal)) : nothing(goal),
     all.length === MOST && h("p.quiet", `The first ${MOST} are shown. Give a goal to find others.`),
@@ -24,14 +27,24 @@ export function procedures({ dataset, goal }) {
 const nothing = (goal) =>
   goal
     ? empty("procedures", "No procedure fits this goal", h("a", { href: to("procedures") }, "Show them all"))
-    : empty("procedures", "Nothing has been learned yet", "Once two similar runs have succeeded, learn from them:", "reverie improve");
+    : empty(
+        "procedures",
+        "Nothing has been learned yet",
+        "Once two similar runs have succeeded, learn from them:",
+        "reverie improve",
+      );
 
 function card(procedure, goal) {
   const { id, name, description, version, steps, prerequisites, pitfalls, episodes } = procedure;
   const flags = [procedure.subroutine && badge("sub-routine"), procedure.retired && badge("retired", "warn")];
-  const about = meta(flags, `version ${version}`, goal && `fit ${percent(procedure.score)}`, h("a", { href: to("record", { id }) }, "Open the record"));
+  const about = meta(
+    flags,
+    `version ${version}`,
+    goal && `fit ${percent(procedure.score)}`,
+    h("a", { href: to("record", { id }) }, "Open the record"),
+  );
   const ontoggle = () => sources.childElementCount === 1 && sources.append(quoted(episodes));
-  const sources = h("details.episodes", { ontoggle }, h("summary", `Learned from ${counted(episodes.length, "episode")}`));
+  const sources = h("details", { ontoggle }, h("summary", `Learned from ${counted(episodes.length, "episode")}`));
   const how = h(
     "div.stack",
     h("div", h("h2", name), about),
@@ -53,6 +66,16 @@ function trackRecord({ successes, failures }) {
 const step = ({ tool, args, optional, repeats, finds }) =>
   h(
     "li",
-    h("code", h("strong", tool), `(${Object.entries(args).map((pair) => pair.join("=")).join(", ")})`),
-    meta(finds.length > 0 && `to find ${finds.join(", ")}`, optional && badge("if needed"), repeats && badge("repeat as needed")),
+    h(
+      "code",
+      h("strong", tool),
+      `(${Object.entries(args)
+        .map((pair) => pair.join("="))
+        .join(", ")})`,
+    ),
+    meta(
+      finds.length > 0 && `to find ${finds.join(", ")}`,
+      optional && badge("if needed"),
+      repeats && badge("repeat as needed"),
+    ),
   );

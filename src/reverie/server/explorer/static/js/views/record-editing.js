@@ -20,17 +20,29 @@ export function editable(record, versions) {
         ? h("button.primary", { type: "button", onclick: edit }, "Correct")
         : h("button.primary", { value: "restore" }, "Restore");
     const act = (choice) => (choice === "restore" ? restore(record) : forget(record));
-    const ended = record.status !== "current" && h("p.notice.warn", `This is ${record.status}, so it is no longer recalled. `, newer);
-    fill(card, action(".stack", act, text, ended, h("div.row", buttons, h("button.danger", { value: "forget" }, "Forget"))));
+    const ended =
+      record.status !== "current" &&
+      h("p.notice.warn", `This is ${record.status}, so it is no longer recalled. `, newer);
+    fill(
+      card,
+      action(".stack", act, text, ended, h("div.row", buttons, h("button.danger", { value: "forget" }, "Forget"))),
+    );
   }
 
   function edit() {
     const cancel = () => (read(), card.querySelector("button").focus());
     const onkeydown = (event) => event.key === "Escape" && cancel();
     const box = h("textarea", { name: "text", required: true, dir: "auto", onkeydown }, record.text);
-    const buttons = h("div.row", h("button.primary", "Save correction"), h("button", { type: "button", onclick: cancel }, "Cancel"));
+    const buttons = h(
+      "div.row",
+      h("button.primary", "Save correction"),
+      h("button", { type: "button", onclick: cancel }, "Cancel"),
+    );
     const note = h("p.quiet", "The old text is kept as an earlier version.");
-    fill(card, action(".stack", (_, { text }) => correct(record, text), field("Corrected text", box), note, buttons));
+    fill(
+      card,
+      action(".stack", (_, { text }) => correct(record, text), field("Corrected text", box), note, buttons),
+    );
     box.focus();
   }
 

@@ -22,7 +22,11 @@ export async function record({ id }, shell) {
   const main = h(
     "div.stack.loose",
     editable(own, versions),
-    conflicts.length > 0 && section("In conflict", conflicts.map((other) => conflictCard(own, other))),
+    conflicts.length > 0 &&
+      section(
+        "In conflict",
+        conflicts.map((other) => conflictCard(own, other)),
+      ),
     linked("Made from", sources),
     linked("Derived from it", derived),
     section("Versions", h("ol.card.timeline", versions.map((one, at) => version(one, versions[at - 1], id)).reverse())),
@@ -35,7 +39,11 @@ export async function record({ id }, shell) {
 
 const linked = (title, records) =>
   records.length > 0 &&
-  section(title, recordList(records), records.length === MOST_LINKED && h("p.quiet", `The newest ${MOST_LINKED} are shown.`));
+  section(
+    title,
+    recordList(records),
+    records.length === MOST_LINKED && h("p.quiet", `The newest ${MOST_LINKED} are shown.`),
+  );
 
 const source = (own) =>
   panel(
@@ -71,7 +79,12 @@ const details = (own, dataset) =>
 function version(one, before, shownId) {
   const link = recordLink(one);
   if (before) markNewWords(link, before.text);
-  const about = meta(badge(one.status), period(one.at, one.until), `by ${one.author}`, one.source && `from ${one.source}`);
+  const about = meta(
+    badge(one.status),
+    period(one.at, one.until),
+    `by ${one.author}`,
+    one.source && `from ${one.source}`,
+  );
   if (one.id === shownId) about.append(h("strong", "shown above"));
   return h(`li.${toneOf(one.status)}`, link, about);
 }
@@ -80,5 +93,10 @@ function markNewWords(element, earlier) {
   const WORD = /([\p{L}\p{N}]+)/u;
   const known = new Set(earlier.split(WORD));
   const parts = element.textContent.split(WORD);
-  element.replaceChildren(h("span", parts.map((part, at) => (at % 2 && !known.has(part) ? h("mark", part) : part))));
+  element.replaceChildren(
+    h(
+      "span",
+      parts.map((part, at) => (at % 2 && !known.has(part) ? h("mark", part) : part)),
+    ),
+  );
 }

@@ -18,8 +18,15 @@ export async function run({ id, dataset }) {
   const main = h(
     "div.stack.loose",
     ending && h(`p.notice.${toneOf(own.status)}`, sentence(ending)),
-    own.waiting.length > 0 && section("Waiting for you", own.waiting.map((pending) => pendingCard(pending, dataset))),
-    section("Steps", own.steps.length ? h("ol.card.timeline", own.steps.map(step)) : h("p.quiet", "It has taken no step.")),
+    own.waiting.length > 0 &&
+      section(
+        "Waiting for you",
+        own.waiting.map((pending) => pendingCard(pending, dataset)),
+      ),
+    section(
+      "Steps",
+      own.steps.length ? h("ol.card.timeline", own.steps.map(step)) : h("p.quiet", "It has taken no step."),
+    ),
     noted("Observations", own.observations),
     noted("Decisions", own.decisions),
     noted("Procedures that it followed", own.followed),
@@ -28,7 +35,11 @@ export async function run({ id, dataset }) {
     "aside.stack",
     details(own, dataset),
     own.interventions.length > 0 && panel("What people did", own.interventions.map(intervention)),
-    own.handoffs.length > 0 && panel("Handoffs", own.handoffs.map(({ sender, to, goal }) => h("p", `${sender} to ${to}: ${goal}`))),
+    own.handoffs.length > 0 &&
+      panel(
+        "Handoffs",
+        own.handoffs.map(({ sender, to, goal }) => h("p", `${sender} to ${to}: ${goal}`)),
+      ),
     Object.keys(own.state).length > 0 && panel("State", json(own.state)),
   );
   return page(clip(own.goal, 200), meta(badge(own.status), h("code", id)), h("div.columns", main, side));

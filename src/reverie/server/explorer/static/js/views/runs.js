@@ -24,7 +24,12 @@ export async function runs({ dataset, status, limit = STEP }) {
 const nothing = (status) =>
   status
     ? empty("runs", "No run has this status", h("a", { href: to("runs") }, "Show all runs"))
-    : empty("runs", "No runs yet", "Put an agent's work in a run, and its steps appear here.", 'with memory.run("ticket-1", goal="Fix the sync") as run:\n    run.step("lookup", lookup, "A-42")');
+    : empty(
+        "runs",
+        "No runs yet",
+        "Put an agent's work in a run, and its steps appear here.",
+        'with memory.run("ticket-1", goal="Fix the sync") as run:\n    run.step("lookup", lookup, "A-42")',
+      );
 
 const row = (run) =>
   h(

@@ -25,24 +25,35 @@ export function search(place) {
   const about = { id: "question", type: "search", "aria-label": "Question", "data-focus": true };
   const form = filters(
     {},
-    h("div.ask", input("q", place.q, { ...about, placeholder: "Ask what your agent asked" }), h("button.primary", { id: "ask" }, "Search")),
+    h(
+      "div.ask",
+      input("q", place.q, { ...about, placeholder: "Ask what your agent asked" }),
+      h("button.primary", { id: "ask" }, "Search"),
+    ),
     h(
       "div.fields",
-      field("Lens", select("lens", place.lens ?? "", LENSES)),
+      field("Lens", select("lens", place.lens, LENSES)),
       field("As of", input("as_of", place.as_of, { id: "as_of", type: "date" })),
       field("Scope", input("scope", place.scope, { id: "scope", placeholder: "/" })),
-      field("Depth", select("depth", place.depth ?? "", DEPTHS)),
-      field("Results", select("limit", place.limit ?? "", LIMITS)),
+      field("Depth", select("depth", place.depth, DEPTHS)),
+      field("Results", select("limit", place.limit, LIMITS)),
     ),
   );
-  const content = place.q ? later(results(place), "Searching… The first search also loads the model.") : later(start(place));
+  const content = place.q
+    ? later(results(place), "Searching… The first search also loads the model.")
+    : later(start(place));
   return page("Search", "What an agent would recall, and the reasons for it.", form, content);
 }
 
 async function start({ dataset }) {
   const { records } = await call("browse", { dataset, limit: 5 });
   if (records.length) return section("Written last", recordList(records));
-  return empty("records", "Nothing is remembered here yet", "Store something, then ask about it.", 'reverie remember "The spare key is with Marta."');
+  return empty(
+    "records",
+    "Nothing is remembered here yet",
+    "Store something, then ask about it.",
+    'reverie remember "The spare key is with Marta."',
+  );
 }
 
 async function results(place) {
@@ -53,18 +64,37 @@ async function results(place) {
   const longest = Math.max(...found.matches.flatMap((match) => Object.values(match.reasons).map(Math.abs)));
   const matches = found.matches.length
     ? list(found.matches.map((match) => result(match, longest)))
-    : empty("search", "Nothing was found", "Try other words or a wider scope. If you expected something, ask why it was not found.");
-  return h("div.columns", h("section", { "aria-label": "Results" }, matches), h("aside.stack", confidence(found), diagnosis(recall)));
+    : empty(
+        "search",
+        "Nothing was found",
+        "Try other words or a wider scope. If you expected something, ask why it was not found.",
+      );
+  return h(
+    "div.columns.found",
+    confidence(found),
+    h("section", { "aria-label": "Results" }, matches),
+    diagnosis(recall),
+  );
 }
 
 function confidence({ confidence: share, gaps, matches }) {
   const [, tone, verdict] = VERDICTS.find(([least]) => share >= least);
   return panel(
     "Confidence",
-    h("div.row.apart", { role: "status" }, h("span.figure", percent(share)), h("span.quiet", counted(matches.length, "result"))),
+    h(
+      "div.row.apart",
+      { role: "status" },
+      h("span.figure", percent(share)),
+      h("span.quiet", counted(matches.length, "result")),
+    ),
     bar(share, tone),
     h("p.quiet", verdict),
-    gaps.length > 0 && h("div.row", h("span", "Nothing supports"), gaps.map((gap) => h("span.badge.warn", gap))),
+    gaps.length > 0 &&
+      h(
+        "div.row",
+        h("span", "Nothing supports"),
+        gaps.map((gap) => h("span.badge.warn", gap)),
+      ),
   );
 }
 
@@ -81,7 +111,11 @@ function reasons({ score, reasons: parts }, longest) {
     .sort(([, one], [, other]) => other - one)
     .map(([name, part]) => [
       h("dt", name),
-      h("dd", bar(Math.abs(part) / longest, part < 0 ? "bad" : "accent"), h("span", `${part < 0 ? "−" : "+"}${Math.abs(part).toFixed(2)}`)),
+      h(
+        "dd",
+        bar(Math.abs(part) / longest, part < 0 ? "bad" : "accent"),
+        h("span", `${part < 0 ? "−" : "+"}${Math.abs(part).toFixed(2)}`),
+      ),
     ]);
   return h("dl.reasons", h("dt.total", "score"), h("dd.total", h("span", score.toFixed(2))), rows);
 }

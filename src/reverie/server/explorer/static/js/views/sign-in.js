@@ -30,7 +30,10 @@ const byKey = () =>
     h("pre", "reverie keys create USER"),
   );
 
-const byLink = () => [h("p.quiet", "A sign-in link works once. For a new one, start the explorer again:"), h("pre", "reverie ui")];
+const byLink = () => [
+  h("p.quiet", "A sign-in link works once. For a new one, start the explorer again:"),
+  h("pre", "reverie ui"),
+];
 
 export async function signIn(problem) {
   const { by } = await send("ui/sign-in");
