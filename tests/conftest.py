@@ -81,11 +81,12 @@ SERVERS_OWN = ("embedder", "reranker", "llm", "llm_url", "llm_limit", "backgroun
 
 
 def pytest_collection_modifyitems(items):
-    """A test that opens every handle for itself would not meet a server, so it is not run as if it did."""
+    """A test that opens the store for itself would not meet a server, so it is not run as if it did."""
 
     def is_wanted(item):
         is_http = hasattr(item, "callspec") and item.callspec.params.get("back_end") == "http"
-        return not is_http or ("opener" in item.fixturenames and item.path.parent.name in OVER_HTTP)
+        is_served = "opener" in item.fixturenames and not item.get_closest_marker("opens_store")
+        return not is_http or (is_served and item.path.parent.name in OVER_HTTP)
 
     items[:] = filter(is_wanted, items)
 
@@ -111,9 +112,9 @@ def served(listener, url, **options):
     from reverie.server import Settings, create_app
 
     with Memory(url, **{name: options.pop(name) for name in SERVERS_OWN if name in options}) as store:
-        key = store.access.keys.create("admin")
+        key = uuid4().hex  # A stored key would add its user to the store, and so to every export.
         with (
-            listener.serving(create_app(store, Settings(rate=0))) as address,
+            listener.serving(create_app(store, Settings(rate=0, authenticate={key: "admin"}.get))) as address,
             Memory(address, api_key=key, **options) as client,
         ):
             yield client

@@ -134,12 +134,12 @@ class Histories(RuleBasedStateMachine):
             assert [each.id for each in self.memory.history(entry.id)] == [each.id for each in entry.lineage()]
 
 
-def test_the_store_agrees_with_a_plain_model(memory, clock):
+def test_the_store_agrees_with_a_plain_model(memory, clock, back_end):
     seeded = settings(
         derandomize=True,
         database=None,
         deadline=None,
-        max_examples=30,
+        max_examples=8 if back_end == "http" else 30,  # Behind the server is SQLite again.
         stateful_step_count=30,
         suppress_health_check=list(HealthCheck),
     )

@@ -43,6 +43,7 @@ def test_a_store_reopens_with_the_embedder_it_was_written_with(memory, open_memo
     assert (reopened.recall("gate", method="vectors")[0].id, reopened.stats().embedder) == (saved.id, "hash")
 
 
+@pytest.mark.local_only("the embedder belongs to the server")
 def test_reembedding_moves_history_sessions_and_every_dataset(memory, open_memory):
     old = memory.remember("The gate sticks.", key="gate", at="2020-01-01")
     memory.remember("It was oiled.", key="gate")
@@ -61,6 +62,7 @@ def test_reembedding_moves_history_sessions_and_every_dataset(memory, open_memor
         stale.remember("Written with the old model.")
 
 
+@pytest.mark.local_only("the embedder belongs to the server")
 def test_reembedding_resumes_after_a_kill(memory, open_memory, url, children):
     saved = memory.remember_many([f"Plot p{n}" for n in range(1_500)], kind="message")
     code = """
@@ -84,6 +86,7 @@ def test_reembedding_resumes_after_a_kill(memory, open_memory, url, children):
         assert resumed.recall(f"Plot p{n}", method="vectors")[0].id == saved[n].id
 
 
+@pytest.mark.local_only("the embedder belongs to the server")
 def test_reembedding_with_a_broken_model_keeps_the_vectors(memory):
     saved = memory.remember("The gate sticks.")
     with pytest.raises(ModelError, match="cable"):

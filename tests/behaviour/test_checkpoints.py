@@ -3,6 +3,7 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from reverie import Conflict, InvalidInput, Memory, NotFound, PermissionDenied
 from reverie.requests import moving
 from reverie.store import schema
+from reverie.store.database import Store
 from reverie.testing import HashEmbedder
 
 
@@ -259,9 +261,9 @@ def test_a_user_loads_journals_as_their_own_and_within_their_view(memory):
 @pytest.mark.parametrize(
     ("table", "fault"), [("journals", "in no run"), ("entries", "with no entry"), ("payloads", "with no payload")]
 )
-def test_doctor_finds_a_damaged_journal(memory, table, fault):
+def test_doctor_finds_a_damaged_journal(memory, url, table, fault):
     memory.checkpoints.put("t", 1)
-    with memory._handle.transport._runtime.store.write() as tx:
+    with closing(Store(url, clock=None, read_only=False)) as store, store.write() as tx:
         tx.run(schema.metadata.tables[table].delete())
     [failed] = [check for check in memory.doctor().checks if check.status == "failed"]
     assert failed.name == "journals"

@@ -91,6 +91,7 @@ def test_the_loop_keeps_running_while_a_model_works(url):
     assert set(asyncio.run(story())) == {True}
 
 
+@pytest.mark.opens_store
 def test_four_processes_set_up_a_new_store_once(url, children, open_memory):
     code = """
         import reverie.engine  # So that the race is over the store, not over imports.
@@ -102,6 +103,7 @@ def test_four_processes_set_up_a_new_store_once(url, children, open_memory):
     assert sorted(record.id for record in open_memory().list()) == sorted(ids)
 
 
+@pytest.mark.opens_store
 def test_eight_processes_writing_one_fact_all_get_one_record(memory, url, children):
     code = """
         with Memory(sys.argv[1], embedder=HashEmbedder()) as memory:

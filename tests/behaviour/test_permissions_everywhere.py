@@ -216,7 +216,7 @@ def answer(call, ben, it):
     return re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "ID", repr(result))
 
 
-@pytest.fixture(params=["Memory", "AsyncMemory"])
+@pytest.fixture(params=["Memory", pytest.param("AsyncMemory", marks=pytest.mark.opens_store)])
 def face(request, memory, url, clock):
     if request.param == "Memory":
         yield memory

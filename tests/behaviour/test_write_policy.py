@@ -60,6 +60,7 @@ def test_retention_of_a_note_dated_ahead_runs_from_its_date(memory):
     assert record.expires - record.at == timedelta(days=2)
 
 
+@pytest.mark.local_only("a check is code in the server's process")
 def test_a_check_sees_the_redacted_note_and_can_refuse_it(memory):
     seen = []
     memory.policy(check=lambda note: seen.append(note.text) or ("no gossip" if "rumour" in note.text else None))

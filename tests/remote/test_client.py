@@ -157,14 +157,11 @@ def test_what_belongs_to_the_server_is_refused(ana, connect, network, tmp_path):
     for name, value in {"embedder": HashEmbedder(), "llm": False, "reranker": False, "clock": print}.items():
         with pytest.raises(InvalidInput, match=f"{name} cannot be set by a client"):
             connect(**{name: value})
-    for call in (
-        lambda: ana.reembed("hash"),
-        lambda: ana.backup(tmp_path / "copy.db"),
-        lambda: ana.access.keys.create("ana"),
-        lambda: ana.policy(check=lambda note: True),
-        lambda: ana.policy(check=False),
-    ):
-        with pytest.raises(InvalidInput, match="server"):
+    for check in (lambda note: True), False:
+        with pytest.raises(InvalidInput, match="server's process"):
+            ana.policy(check=check)
+    for call in (lambda: ana.reembed("hash"), lambda: ana.backup(tmp_path / "copy.db"), ana.access.keys.list):
+        with pytest.raises(reverie.PermissionDenied, match="cannot be done over HTTP"):
             call()
     assert network.seen == []
 

@@ -85,7 +85,7 @@ def test_a_person_may_write_the_short_forms():
         ("graph/define", {"entities": [{"name": 3}]}, r"entities\[0\]: name should be a valid string"),
         ("graph/define", {"entities": [{}]}, "name is missing"),
         ("load", {"lines": [[1, {"type": "header"}]]}, "type must be one of"),
-        ("policy/set", {"check": "print"}, "check"),
+        ("policy/set", {"check": False}, "neither set nor drop"),
     ],
 )
 def test_a_bad_body_is_refused_with_its_cause(route, body, said):

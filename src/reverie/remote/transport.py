@@ -40,7 +40,7 @@ class Remote:
         if isinstance(request, IsStoreFile):
             return cast(R, False)
         if reason := NOT_SERVED.get(type(request)):
-            raise InvalidInput(f"this cannot be done over HTTP: {reason}")
+            raise PermissionDenied(f"this cannot be done over HTTP: {reason}")
         try:
             return self._send(caller, request)
         except TooLarge:
