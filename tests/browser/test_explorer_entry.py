@@ -5,7 +5,9 @@ import signal
 import httpx
 from playwright.sync_api import expect
 
+from reverie import ModelError
 from reverie.server.explorer.signing_in import SignInLink
+from reverie.testing import HashEmbedder
 
 CLI = "from reverie.cli import main; sys.exit(main(sys.argv[1:]))"
 
@@ -30,6 +32,17 @@ def test_ui_opens_with_no_model_and_its_link_works_once(memory, visit, children,
     assert children.finish(child) == ""
     page.get_by_role("link", name="Runs").click()
     expect(page.get_by_role("alert")).to_contain_text("still running")
+
+
+def test_a_search_that_had_to_do_without_its_model_says_so(memory, explore, monkeypatch):
+    def broken(*_, **__):
+        raise ModelError("the model is missing")
+
+    memory.remember("The kiln is fired on Fridays.")
+    monkeypatch.setattr(HashEmbedder, "embed", broken)
+    page = explore("search?q=kiln")
+    expect(page.get_by_role("link", name="The kiln is fired on Fridays.")).to_be_visible()
+    expect(page.get_by_role("log")).to_contain_text("keyword")
 
 
 def test_a_key_holder_sees_only_their_own_until_the_key_is_revoked(memory, serve, visit):
@@ -65,3 +78,16 @@ def test_only_the_right_code_gives_a_key_and_only_the_pages_files_are_served(ser
         assert statuses == [401, 401, 400, 400, 413, 200, 401]
         assert client.get("/ui/..%2Fpage.py").status_code == 404
         assert "default-src 'none'" in client.get("/").headers["Content-Security-Policy"]
+
+
+def test_the_demo_serves_a_scratch_store_and_removes_it(children, tmp_path):
+    child = children.start(CLI, "demo", "--ui", "--no-browser", "--embedder", "hash", env={"TMPDIR": str(tmp_path)})
+    link = child.stdout.readline().split()[-1]
+    with httpx.Client(base_url=link.partition("#")[0], trust_env=False) as client:
+        key = client.post("/ui/sign-in", json={"code": link.rpartition("=")[2]}).json()["key"]
+        waiting = client.post("/v1/runs/pending", json={}, headers={"Authorization": f"Bearer {key}"}).json()
+    assert [pending["kind"] for pending in waiting] == ["step", "approval"]
+    assert list(tmp_path.glob("reverie-demo-*"))
+    child.terminate()
+    children.finish(child)
+    assert not list(tmp_path.glob("reverie-demo-*"))

@@ -24,7 +24,7 @@ def ui(
 
     The link that it prints signs one browser in, once. It listens on this machine only, until Ctrl-C.
     """
-    if (run.url or "").lower().startswith(("http://", "https://")):
+    if run.is_remote:
         raise UsageError("a server has the explorer already; open its address in a browser and give it your key")
     with run.open_existing() as memory:
         run.narrowed(memory)  # A mistyped --dataset is reported here, with near names.

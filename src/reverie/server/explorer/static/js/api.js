@@ -37,6 +37,9 @@ export async function send(path, body) {
   } catch {
     throw new Failure("unreachable", "the server did not answer");
   }
+  for (const detail of JSON.parse(reply.headers.get("Reverie-Warnings") ?? "[]")) {
+    dispatchEvent(new CustomEvent("warned", { detail }));
+  }
   if (reply.ok) return parse(text || "null");
   const error = reply.headers.get("Content-Type")?.includes("json") && parse(text).error;
   throw new Failure(error?.code, error?.message ?? `the server answered with status ${reply.status}`, reply.status);

@@ -2,7 +2,7 @@
 
 import { call, key, send } from "./api.js";
 import { fill, h } from "./dom.js";
-import { empty, failed } from "./parts/states.js";
+import { empty, failed, warn } from "./parts/states.js";
 import { changed, go, here, to } from "./place.js";
 import { Shell } from "./shell.js";
 import { restoreTheme } from "./theme.js";
@@ -82,6 +82,7 @@ function searchShortcut(event) {
 addEventListener("hashchange", () => show());
 addEventListener("storechange", () => show({ stale: true }));
 addEventListener("signedout", () => shell && showSignIn("your key is no longer accepted"));
+addEventListener("warned", ({ detail }) => warn(detail));
 addEventListener("keydown", searchShortcut);
 restoreTheme();
 show();

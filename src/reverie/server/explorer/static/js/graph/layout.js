@@ -1,7 +1,7 @@
 // Where entities go: a tree that spreads to both sides of the centre. Each leaf has a row, so no two names overlap.
 
 export const NODE_HEIGHT = 28;
-const ROW = 40;
+const ROW = 36;
 const MARGIN = 24;
 /** The room between two columns for the bend of a link, before its label. */
 export const BEND = 44;

@@ -61,7 +61,9 @@ export function picture(subgraph) {
   );
   const canvas = h("div.canvas", { onkeydown }, drawing);
   requestAnimationFrame(() => {
-    zoom(Math.min(1, Math.max(LEGIBLE, (canvas.clientWidth - 1) / box.width)));
+    const tallest = parseFloat(getComputedStyle(canvas).maxHeight);
+    const fitting = Math.min((canvas.clientWidth - 1) / box.width, (tallest - 1) / box.height);
+    if (canvas.isConnected) zoom(Math.min(1, Math.max(LEGIBLE, fitting)));
     if (wasWalked) nodes[0].element.focus({ preventScroll: true });
     wasWalked = false;
   });

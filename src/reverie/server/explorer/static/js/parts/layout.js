@@ -42,10 +42,14 @@ export function facts(values) {
   );
 }
 
+/** These reorder what is around them, so that an action to approve could be made to read as another. */
+const OVERRIDES = /[\u202a-\u202e\u2066-\u2069]/g;
+
 /** Any JSON value, on one line if it is short. */
 export function json(value) {
-  const line = JSON.stringify(value, null, 1).replace(/\n */g, " ");
-  return line.length < 90 ? h("pre", line) : whole("pre", JSON.stringify(value, null, 2));
+  const text = JSON.stringify(value, null, 2).replace(OVERRIDES, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+  const line = text.replace(/\n */g, " ");
+  return whole("pre", line.length < 90 ? line : text);
 }
 
 /** A text that may run to millions of characters, whose rest is laid out only on request. */

@@ -35,6 +35,14 @@ export function later(content, note = "Loading…") {
   return slot;
 }
 
+/** A warning from the server, such as a search that had to do without its model. It stays until it is dismissed. */
+export function warn(message) {
+  const shown = document.getElementById("warnings");
+  if ([...shown.querySelectorAll("p")].some((line) => line.textContent === sentence(message))) return;
+  const card = h("div.card", h("p", sentence(message)), h("button", { onclick: () => card.remove() }, "Dismiss"));
+  shown.append(card);
+}
+
 export function toast(message) {
   const line = h("p", message);
   fill(document.getElementById("toast"), line);

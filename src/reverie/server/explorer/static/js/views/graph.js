@@ -86,18 +86,13 @@ function described({ entity, outgoing, incoming, records, complete }) {
   const relations = [...outgoing, ...incoming].map((relation) => statement(relation, entity.name));
   const attributes = Object.entries(entity.attributes).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
   const aliases = entity.aliases.length > 0 && `also ${entity.aliases.join(", ")}`;
+  const mentions = (complete ? "" : "at least ") + counted(entity.mentions, "mention");
   const rest = h("a", { href: to("records", { containing: entity.name }) }, "List all that hold this name");
   return h(
     "div.columns.halves",
     section(
       `About ${entity.name}`,
-      list([
-        h(
-          "li",
-          meta(badge(entity.type, toneOfType(entity.type)), counted(entity.mentions, "mention"), aliases, attributes),
-        ),
-        relations,
-      ]),
+      list([h("li", meta(badge(entity.type, toneOfType(entity.type)), mentions, aliases, attributes)), relations]),
     ),
     section("Records that mention it", recordList(records), !complete && h("p.quiet", "These are the newest. ", rest)),
   );

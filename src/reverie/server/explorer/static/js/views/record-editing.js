@@ -67,7 +67,7 @@ async function forget({ id, text, derived }) {
   const count = await call("forget", { ...request, dry_run: true });
   const extent = derived
     ? "It was derived, so it can only be erased with the records that it was made from, and all else that they say."
-    : "Its earlier versions and what was derived from it go too.";
+    : "What was derived from it goes too, as do the versions that it explicitly replaced.";
   const isSure = await confirmed(
     "Forget this for good?",
     `Forget ${counted(count, "record")}`,
