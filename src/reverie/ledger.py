@@ -1,6 +1,6 @@
 """What a run's events add up to. The process that drives a run and the store that reports on it read them alike."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -35,11 +35,40 @@ _FIELDS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("observe", "decide"), _CALL | {"record": str}),
     **dict.fromkeys(REQUESTS, _CALL | {"asked": dict, "voided": object}),
 }
+#: Low enough that no sum of costs overflows.
+_MAX_COST = 1e200
 
 
-def is_well_formed(event: Event) -> bool:
-    body, fields = event.body, _FIELDS.get(event.kind, {})
-    return isinstance(body, dict) and all(name in body and isinstance(body[name], fields[name]) for name in fields)
+def _are_texts(items: object) -> bool:
+    return isinstance(items, list | dict) and all(isinstance(item, str) for item in items)
+
+
+def _is_request(body: dict[str, Any], needed: str) -> bool:
+    asked = body["asked"]
+    return needed in asked and _are_texts(asked.get("evidence", [])) and isinstance(asked.get("options"), list | None)
+
+
+def _is_ending(body: dict[str, Any]) -> bool:
+    return body.get("status") in ("succeeded", "failed", "stopped") and _are_texts(body.get("followed", []))
+
+
+#: What the fields' types do not say.
+_RULES: dict[str, Callable[[dict[str, Any]], bool]] = {
+    "left": lambda body: body["status"] in ("waiting", "open", "failed", "interrupted"),
+    "ended": lambda body: 0 <= body["cost"] <= _MAX_COST,
+    "approval": lambda body: _is_request(body, "action"),
+    "ask": lambda body: _is_request(body, "options"),
+    **dict.fromkeys(("finish", "stop"), _is_ending),
+}
+
+
+def is_well_formed(kind: str, body: object) -> bool:
+    fields, rule = _FIELDS.get(kind, {}), _RULES.get(kind)
+    return (
+        isinstance(body, dict)
+        and all(name in body and isinstance(body[name], fields[name]) for name in fields)
+        and (rule is None or rule(body))
+    )
 
 
 @dataclass(slots=True)
@@ -129,6 +158,8 @@ class Ledger:
         call.attempts += 1
 
     def _close(self, call: Call, event: Event) -> None:
+        if event.kind == "ended" and call.kind != "step":  # A run's own process cannot pass for a person's reply.
+            return
         call.closed = event
         if event.kind == "ended":
             call.state = self.state if event.body["checkpointed"] else None

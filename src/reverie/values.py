@@ -158,6 +158,14 @@ def _state(value: object) -> Any:
     return copy
 
 
+def _storable_json(value: T) -> T:
+    """For JSON that its sender has already checked and copied, unless the sender is not Reverie."""
+    text = json.dumps(value, ensure_ascii=False)
+    if _UNSTORABLE.search(text) or "\\u0000" in text.replace("\\\\", ""):
+        raise ValueError("holds a NUL character or a lone surrogate, which cannot be stored")
+    return value
+
+
 def conditions(where: Mapping[str, Any]) -> tuple[Condition, ...]:
     """Spell a `where` filter out as the tests that must all hold."""
     found = []
@@ -238,6 +246,7 @@ Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 Metadata = Annotated[dict[str, Any], PlainValidator(_json_object, json_schema_input_type=dict[str, Any])]
 ChatMessage = Annotated[dict[str, Any], PlainValidator(_chat_message, json_schema_input_type=dict[str, Any])]
 State = Annotated[Any, PlainValidator(_state)]
+Storable = Annotated[T, AfterValidator(_storable_json)]
 Where = Annotated[Metadata, AfterValidator(_where)]
 Many = Annotated[tuple[T, ...], Field(max_length=MAX_ITEMS), BeforeValidator(_as_tuple)]
 Some = Annotated[Many[T], AfterValidator(_not_empty)]

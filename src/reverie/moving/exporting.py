@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import not_, or_
 
+from reverie.errors import InvalidInput
 from reverie.moving import journaling
 from reverie.requests import Caller
 from reverie.requests import moving as m
@@ -52,6 +53,8 @@ def _covered(tx: Transaction, caller: Caller, name: str | None) -> Test:
 
 def _rules(tx: Transaction, position: m.Position) -> m.ExportPage:
     table, model = _RULES[position.table]
+    if len(position.key) not in (0, len(table.primary_key)):
+        raise InvalidInput("after must be as the previous page gave it")
     found = dumping.rules(tx, table, position.key, m.PAGE_LINES)
     names = list(model.model_fields)[1:]
     lines: list[m.Place | m.Content] = [model.of(**dict(zip(names, row, strict=True))) for row in found]

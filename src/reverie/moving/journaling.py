@@ -10,7 +10,7 @@ from dataclasses import replace
 from reverie.reports import Loaded
 from reverie.requests import Caller, within
 from reverie.requests import moving as m
-from reverie.store import access, entries, journal_sets, journals
+from reverie.store import access, entries, journal_sets, journals, snapshots
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.entries import Entry
@@ -72,15 +72,15 @@ def load(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.JournalLi
     scope, is_first = caller.scope_for(line.scope), line.follows is None
     arrived = [Entry(e.position, e.kind, e.label, author(e.author), s.micros(e.at), e.body) for e in line.entries]
     created_at, updated_at = s.micros(line.created_at), s.micros(line.updated_at)
-    if journal := journals.named(tx, dataset, line.kind, line.name):
+    # A thread's name holds its scope. Taken as it comes, it could be the name of a thread in another scope.
+    name = snapshots.journal_name(scope, line.name.rpartition("\n")[2]) if line.kind == "checkpoints" else line.name
+    if journal := journals.named(tx, dataset, line.kind, name):
         if later := _continuation(tx, caller, journal, line, arrived):
             journal_sets.restore(tx, replace(journal, status=line.status, updated_at=updated_at), later)
         return Loaded(existing_journals=int(is_first))
     if not is_first:
         return Loaded(ignored=1)
-    new = journals.create(
-        tx, dataset, line.kind, line.name, author=author(line.author), scope=scope, parent=line.parent
-    )
+    new = journals.create(tx, dataset, line.kind, name, author=author(line.author), scope=scope, parent=line.parent)
     journal_sets.restore(tx, replace(new, status=line.status, created_at=created_at, updated_at=updated_at), arrived)
     return Loaded(journals=1)
 

@@ -1,6 +1,5 @@
 """The lines of an export, and the requests that move or check a store. docs/moving-data.md describes the format."""
 
-import json
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -22,7 +21,10 @@ PAGE_CHARACTERS = 4_000_000
 
 _FROM_LIST = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
 _INT32 = 2**31
-_Indexed = Annotated[str, Field(max_length=2_500, pattern=r"^[^\x00]*$")]
+_Number = Annotated[int, Field(ge=0, lt=2**63)]
+#: PostgreSQL cannot index an entry of over 2,700 bytes.
+_INDEXED_BYTES = 2_500
+_Indexed = Annotated[str, Field(max_length=_INDEXED_BYTES, pattern=r"^[^\x00]*$")]
 
 
 class Line(Checked):
@@ -160,14 +162,12 @@ class JournalEntry(Line):
     label: _Indexed
     author: v.UserName
     at: v.Moment
-    body: Any
+    body: v.Storable[Any]
 
     @model_validator(mode="after")
-    def _can_be_stored(self) -> Self:
-        try:
-            json.dumps(self.body, ensure_ascii=False).encode()
-        except UnicodeError:
-            raise ValueError("body holds a lone surrogate, which cannot be stored") from None
+    def _can_be_indexed(self) -> Self:
+        if len((self.kind + self.label).encode()) > _INDEXED_BYTES:
+            raise ValueError(f"kind and label together may take {_INDEXED_BYTES:,} bytes")
         return self
 
 
@@ -191,6 +191,8 @@ class JournalLine(Line):
     def _is_in_order(self) -> Self:
         if any(one.position >= other.position for one, other in pairwise(self.entries)):
             raise ValueError("the entries' positions must rise")
+        if len(self.name.encode()) > _INDEXED_BYTES or (self.kind == "run" and len(self.name) > v.MAX_NAME):
+            raise ValueError(f"name is longer than that of any {self.kind!r} can be")
         return self
 
 
@@ -217,18 +219,18 @@ def parse(value: object) -> AnyLine:
 
 
 class JournalPosition(Checked):
-    journal: int = 0
-    entry: int = 0
-    follows: str | None = None
+    journal: _Number = 0
+    entry: _Number = 0
+    follows: v.Name | None = None
 
 
 class Position(Checked):
     """How far an export has come: through the tables of access rules, then dataset by dataset."""
 
-    table: int = 0
-    key: tuple[str, ...] = ()
-    dataset: int = 0
-    seq: int = 0
+    table: _Number = 0
+    key: tuple[v.Name, ...] = ()
+    dataset: _Number = 0
+    seq: _Number = 0
     #: Set once the dataset's records are done.
     journals: JournalPosition | None = None
 

@@ -73,7 +73,7 @@ class Enter(OfRun, Request[Entered]):
     scope: v.Scope | None = None
     agent: v.Name | None = None
     parent: v.Name | None = None
-    state: dict[str, Any]
+    state: v.Storable[dict[str, Any]]
     lease: v.Name
     duration: Duration
     #: A lease whose process is known to be dead.
@@ -89,8 +89,8 @@ class Entry(Checked):
         "state", "briefing", "step", "ended", "approval", "ask", "void", "observe", "decide", "critique", "follow",
         "child", "handoff", "finish", "stop", "left",
     ]  # fmt: skip
-    key: Annotated[str, Field(max_length=v.MAX_NAME)] = ""
-    body: dict[str, Any]
+    key: v.Storable[Annotated[str, Field(max_length=v.MAX_NAME)]] = ""
+    body: v.Storable[dict[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +133,7 @@ class Reply(OfRun, Request[RunInfo]):
     outcome: Literal["approved", "rejected", "answered", "done", "failed", "rerun"]
     name: v.Name
     number: int | None = None
-    value: Any = None
+    value: v.Storable[Any] = None
     reason: v.Question | None = None
 
 

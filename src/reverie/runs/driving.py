@@ -6,7 +6,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from reverie.errors import Conflict, InvalidInput, PermissionDenied, Refused
-from reverie.ledger import Ledger
+from reverie.ledger import Ledger, is_well_formed
 from reverie.records import Saved
 from reverie.requests import Caller, Note, within
 from reverie.requests.runs import Append, Appended, Enter, Entered, Entry
@@ -90,6 +90,12 @@ def _leg(ledger: Ledger, caller: Caller, request: Enter) -> int:
 def append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
     if request.note and not request.entries:
         raise InvalidInput("a note needs an entry to be written with")
+    for number, entry in enumerate(request.entries, 1):
+        has_record = request.note and number == len(request.entries)
+        if not is_well_formed(entry.kind, entry.body | {"record": ""} if has_record else entry.body):
+            raise InvalidInput(
+                f"entry {number} is not a well-formed {entry.kind!r}, so the run could not be read again"
+            )
     if request.entries and request.entries[-1].kind in ENDINGS:
         episode = episodes.note(runtime, caller, request)
         try:

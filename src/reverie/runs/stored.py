@@ -29,7 +29,7 @@ class StoredRun:
     def events(self, test: Test | None = None, *, last: int | None = None) -> list[Event]:
         found = entries.read(self.tx, self.journal, test, newest_first=last is not None, limit=last)
         events = sorted(map(_event, found), key=lambda event: event.position)
-        if malformed := next((event for event in events if not is_well_formed(event)), None):
+        if malformed := next((event for event in events if not is_well_formed(event.kind, event.body)), None):
             raise self._damaged(f"its entry {malformed.position} is malformed")
         return events
 

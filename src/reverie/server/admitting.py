@@ -53,16 +53,17 @@ class Admission:
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise Unauthenticated("this needs an API key, sent as 'Authorization: Bearer KEY'; see 'reverie keys'")
         key, holder = await to_thread.run_sync(self._holder, token)
-        request.state.key = key
-        self._throttle.take(key)
+        request.state.key = key or "-"
+        self._throttle.take(key or f"/{holder.user}")
         view = self._memory.view()
         view._handle = Handle(view._handle.transport, codec.decode_view(request.headers.get(codec.VIEW_HEADER), holder))
         return view
 
-    def _holder(self, token: str) -> tuple[str, Caller]:
+    def _holder(self, token: str) -> tuple[str | None, Caller]:
+        """The id of the stored key, if it is one, and its holder."""
         own = self._memory._handle.caller
         if self._authenticate and (user := self._authenticate(token)) is not None:
-            return "local", own.narrowed(View.of(user=user))
+            return None, own.narrowed(View.of(user=user))
         is_possible = own.owns_store and len(token) <= MAX_NAME and token.isprintable()
         if not is_possible or (key := self._memory.access.keys.verify(token)) is None:
             raise Unauthenticated("this API key is not known, or was revoked")

@@ -41,9 +41,12 @@ def _check_sender(headers: Headers, settings: Settings) -> None:
 
 
 def where(error: BaseException) -> str:
-    """An error's class and call stack. Its message may quote a memory, so that is left out."""
-    frames = traceback.extract_tb(error.__traceback__)
-    return f"{type(error).__name__} at " + " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames[::-1])
+    """The class, database code and call stack of an error and its causes. A message may quote a memory."""
+    code = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", "")
+    frames = traceback.extract_tb(error.__traceback__)[::-1]
+    stack = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    cause = f"{where(error.__cause__)}; which caused " if error.__cause__ else ""
+    return f"{cause}{type(error).__name__}{code and f' ({code})'} at {stack}"
 
 
 class Gate:

@@ -41,8 +41,14 @@ class _Discreet(logging.Formatter):
         error = record.exc_info[1] if record.exc_info else None
         if record.name == log.name:
             message = record.getMessage()
+        elif error:
+            message = f"{record.name}: {where(error)}"
+        elif record.name == "py.warnings":  # Where it was raised, and its class.
+            message = ": ".join(record.getMessage().split(": ", 2)[:2])
+        elif record.name.startswith("uvicorn"):  # Its messages are fixed texts, once their arguments are left out.
+            message = f"{record.name}: {record.msg}"
         else:
-            message = f"{record.name}:{record.lineno} {where(error) if error else 'reported a problem'}"
+            message = f"{record.name}:{record.lineno} reported a problem"
         return f"{self.formatTime(record)} {record.levelname} {message}"
 
 
@@ -51,6 +57,7 @@ def log_to_stderr(*, requests: bool = True) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Discreet())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     log.setLevel(logging.INFO if requests else logging.WARNING)
 
 

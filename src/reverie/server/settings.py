@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field
 from reverie import values as v
 from reverie.requests import Checked
 
-#: Twice what any stored value may have, which leaves room for the request around it.
-MAX_DEPTH = 2 * v.MAX_METADATA_DEPTH
+#: A run's state may have 100 levels, and this leaves room for the request around it.
+MAX_DEPTH = 128
 #: A key that has been idle may send this many seconds' requests at once.
 BURST_SECONDS = 10
 

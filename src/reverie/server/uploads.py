@@ -72,6 +72,8 @@ def _ingest(memory: Memory, files: Sequence[tuple[str | None, IO[bytes]]], optio
         raise InvalidInput("there is no file in this upload; send one as the part 'file'")
     if len(files) > 1 and options.keys() & {"name", "source"}:
         raise InvalidInput("name and source are for one file; upload the others separately")
+    if len({name for name, _ in files}) < len(files):
+        raise InvalidInput("two files have the same name, so one would replace the other; rename one")
     named = [(_options([("name", name)] if name else []) | {**options}, file) for name, file in files]
     with collected_warnings() as warnings:
         reports = [memory.ingest(cast(IO[bytes], _Nameless(file)), **own) for own, file in named]

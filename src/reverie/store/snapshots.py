@@ -81,11 +81,11 @@ def read(tx: Transaction, journal: Journal, wanted: Sequence[Place]) -> list[Che
     attached: dict[Place, dict[str, Any]] = defaultdict(dict)
     for group in _groups(wanted):
         for entry in entries.read(tx, journal, _positions(tx, journal, group)):
-            place = Place(entry.kind.partition(":")[2], entry.label.partition("\n")[0])
+            namespace = entry.kind.partition(":")[2]
             if entry.kind.startswith(_STATE):
-                states[place] = entry
-            else:
-                attached[place].update(entry.body)
+                states[Place(namespace, entry.label)] = entry
+            elif isinstance(entry.body, dict):  # A load takes entries as they come.
+                attached[Place(namespace, entry.label.partition("\n")[0])].update(entry.body)
     return [
         Checkpoint(
             thread=thread_name(journal),

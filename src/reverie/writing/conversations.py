@@ -62,6 +62,17 @@ def live(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
     return None if session is None or session.lapsed(tx.now) else session
 
 
+def _fits(digest: Any, ids: list[str]) -> bool:
+    """A load takes entries as they come. A digest that is passed over is only made again."""
+    parts = digest.get("digest") if isinstance(digest, dict) else None
+    return (
+        isinstance(parts, dict)
+        and digest.get("through") in ids
+        and parts.keys() <= c.Digest.__dataclass_fields__.keys()
+        and all(isinstance(lines, list) and all(isinstance(line, str) for line in lines) for lines in parts.values())
+    )
+
+
 def transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> c.Transcript:
     found = transcripts.read(tx, session, Selection.of(caller))
     messages, ids = [entry.body for entry in found], [entry.label for entry in found]
@@ -70,7 +81,7 @@ def transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> c.Transc
         rows.with_seqs(tx, session, pins, Search(tx, session, pins).everything().tolist()), key=lambda one: one.seq
     )
     texts = [one.record.text for one in pinned]
-    if (stored := transcripts.digest(tx, session, caller.scope)) is None or stored.body["through"] not in ids:
+    if (stored := transcripts.digest(tx, session, caller.scope)) is None or not _fits(stored.body, ids):
         return c.Transcript(messages, ids, texts)
     return c.Transcript(messages, ids, texts, c.Digest(**stored.body["digest"]), ids.index(stored.body["through"]) + 1)
 
