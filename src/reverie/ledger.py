@@ -39,17 +39,17 @@ _FIELDS: dict[str, dict[str, Any]] = {
 _MAX_COST = 1e200
 
 
-def _are_texts(items: object) -> bool:
-    return isinstance(items, list | dict) and all(isinstance(item, str) for item in items)
+def _are_ids(items: object) -> bool:
+    return isinstance(items, list | dict) and all(isinstance(item, str) and "\0" not in item for item in items)
 
 
 def _is_request(body: dict[str, Any], needed: str) -> bool:
     asked = body["asked"]
-    return needed in asked and _are_texts(asked.get("evidence", [])) and isinstance(asked.get("options"), list | None)
+    return needed in asked and _are_ids(asked.get("evidence", [])) and isinstance(asked.get("options"), list | None)
 
 
 def _is_ending(body: dict[str, Any]) -> bool:
-    return body.get("status") in ("succeeded", "failed", "stopped") and _are_texts(body.get("followed", []))
+    return body.get("status") in ("succeeded", "failed", "stopped") and _are_ids(body.get("followed", []))
 
 
 #: What the fields' types do not say.

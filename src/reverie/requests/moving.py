@@ -1,5 +1,6 @@
 """The lines of an export, and the requests that move or check a store. docs/moving-data.md describes the format."""
 
+import json
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -162,10 +163,14 @@ class JournalEntry(Line):
     label: _Indexed
     author: v.UserName
     at: v.Moment
-    body: v.Storable[Any]
+    body: Any
 
     @model_validator(mode="after")
-    def _can_be_indexed(self) -> Self:
+    def _can_be_stored(self) -> Self:
+        try:
+            json.dumps(self.body, ensure_ascii=False).encode()
+        except UnicodeError:
+            raise ValueError("body holds a lone surrogate, which cannot be stored") from None
         if len((self.kind + self.label).encode()) > _INDEXED_BYTES:
             raise ValueError(f"kind and label together may take {_INDEXED_BYTES:,} bytes")
         return self
