@@ -6,6 +6,9 @@ INSTALLED := $(VENV)/.installed
 CREW := $(VENV)-crewai
 CREW_TESTS := tests/with_crewai
 
+# Many images set this. The tests start hundreds of processes, and each would compile all that it imports afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-crewai lint format install constraints
 
 demo: $(INSTALLED)
