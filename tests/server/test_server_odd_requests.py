@@ -113,6 +113,12 @@ def test_sound_requests_with_one_odd_value(requests, send):
         send(route, body, "all the others")
 
 
+def test_an_entity_with_a_very_long_name_is_found(store):
+    name = ODD[-3]
+    store.view(user="ana").graph.add(name, "tool")
+    assert client(store).post("/v1/graph/entity", json={"name": name}).status_code == 200
+
+
 def test_odd_entries_in_a_runs_journal(requests, send):
     appends = [(route, body) for route, body in requests if route == "runs/append"]
     steps = [entry for _, body in appends for entry in body.get("entries", []) if entry["kind"] == "step"]

@@ -11,6 +11,9 @@ from reverie.store.backend import DatasetRow, Dialect, Transaction
 from reverie.store.schema import contents, postings, records
 from reverie.store.selection import IN_DATASET, Search, Selection, cached
 
+#: Each term is a join, and PostgreSQL takes minutes to plan hundreds. The rarest find the candidates.
+_MOST_TERMS = 16
+
 
 @cached
 def _holding(dialect: Dialect, selection: Selection, terms: int, among: bool) -> Select[Any]:
@@ -41,7 +44,7 @@ def holding(search: Search, terms: Collection[int], size: int, among: Sequence[i
         counts = keywords.frequencies(tx, dataset, terms)
         if len(counts) < len(terms):
             return []
-        terms = sorted(counts, key=counts.__getitem__)
+        terms = sorted(counts, key=counts.__getitem__)[:_MOST_TERMS]
     wanted: dict[str, object] = {f"term{number}": term for number, term in enumerate(terms)}
     query = _holding(tx.dialect, search.selection, len(terms), among is not None)
     return list(tx.column(query, dataset=dataset.id, size=size, **wanted, **({} if among is None else {"seqs": among})))
