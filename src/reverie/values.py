@@ -31,6 +31,10 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 _UNFILTERABLE = re.compile(r'["\\\x00-\x1f]')
 
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?([{''.join(_UNITS)}])")
+DURATIONS = "a duration such as 90s, 15m, 12h, 30d or 2w"
+
 T = TypeVar("T")
 Scalar = str | int | float | bool | None
 Operator = Literal["$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in"]
@@ -106,6 +110,15 @@ def moment(value: object) -> datetime:
         return value.replace(tzinfo=UTC) if value.utcoffset() is None else value.astimezone(UTC)
     except OverflowError:
         raise ValueError(f"{value} is outside the years 1 to 9999 in UTC") from None
+
+
+def duration(text: str) -> timedelta:
+    if not (found := DURATION.fullmatch(text)):
+        raise ValueError(f"{text!r} is not {DURATIONS}")
+    try:
+        return timedelta(**{_UNITS[found[2]]: float(found[1])})
+    except OverflowError:
+        raise ValueError(f"{text!r} is too long a time") from None
 
 
 def _span(value: timedelta) -> timedelta:

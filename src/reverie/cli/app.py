@@ -1,6 +1,7 @@
 """The table of commands. To add one, write a function in `commands/` and list it here."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any, cast
 
 import typer
@@ -15,6 +16,7 @@ from reverie.cli.commands import (
     disputes,
     evaluate,
     evaluate_facts,
+    evaluate_scenarios,
     feedback,
     forget,
     graph,
@@ -29,6 +31,7 @@ from reverie.cli.commands import (
     procedures,
     recall,
     remember,
+    run_stats,
     runs,
     serve,
     sessions,
@@ -84,10 +87,28 @@ _MOVING: Verbs = {
     "backup": moving.backup,
     "doctor": moving.doctor,
 }
-_EVALS: Verbs = {"retrieval": evaluate.retrieval, "facts": evaluate_facts.facts, "procedures": procedures.evaluate}
+_EVALS: Verbs = {
+    "scenarios": evaluate_scenarios.scenarios,
+    "retrieval": evaluate.retrieval,
+    "facts": evaluate_facts.facts,
+    "procedures": procedures.evaluate,
+}
 
 
-def build() -> TyperGroup:
+@lru_cache
+def build(only: str | None = None) -> TyperGroup:
+    """The commands, or just the one that `only` names: Typer takes longer to make them all than most take to run."""
+    app = _declared()
+    commands = [command for command in app.registered_commands if command.name == only]
+    groups = [group for group in app.registered_groups if group.name == only]
+    if commands or groups:
+        app.registered_commands, app.registered_groups = commands, groups
+    root = cast(TyperGroup, typer.main.get_command(app))
+    _hide_types_of_flags(root)
+    return root
+
+
+def _declared() -> typer.Typer:
     app = _group(_reverie)
     _add(app, _EVERYDAY, "Remember and recall")
     knowledge = _group(graph.graph)
@@ -98,7 +119,7 @@ def build() -> TyperGroup:
     _add(app, _TRUTH, "Keep it true")
     _add(app, {"briefing": briefing.briefing}, "Run agents")
     workflows = _group(runs.runs)
-    _add(workflows, runs.VERBS, "Commands")
+    _add(workflows, runs.VERBS | {"stats": run_stats.stats}, "Commands")
     app.add_typer(workflows, name="runs", rich_help_panel="Run agents")
     _add(app, _STORE, "Look after a store")
     _add(app, _MOVING, "Move and check")
@@ -113,9 +134,7 @@ def build() -> TyperGroup:
     evals = _group(_eval)
     _add(evals, _EVALS, "Commands")
     app.add_typer(evals, name="eval", rich_help_panel="Try and measure")
-    root = cast(TyperGroup, typer.main.get_command(app))
-    _hide_types_of_flags(root)
-    return root
+    return app
 
 
 def _group(callback: Callable[..., None]) -> typer.Typer:

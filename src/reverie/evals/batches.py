@@ -1,4 +1,4 @@
-"""Writing notes that came from a file, so that an error names the place in the file."""
+"""Errors that name the place in a file that they came from."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -18,4 +18,14 @@ def located(place: Callable[[int], str]) -> Iterator[None]:
         message = str(error)
         if position := _POSITION.match(message):
             raise type(error)(f"{place(int(position[1]))}:{message[position.end() :]}") from error
+        raise
+
+
+@contextmanager
+def placed(place: str) -> Iterator[None]:
+    """Begin any error's message with the place in the file that it came from."""
+    try:
+        yield
+    except ReverieError as error:
+        error.args = (f"{place}: {error}",)
         raise

@@ -10,6 +10,7 @@ from pathlib import Path
 from reverie import InvalidInput, Memory
 from reverie.evals.loading import loaded
 from reverie.evals.sets import Item, Store
+from reverie.evals.shares import Share
 from reverie.lines import json_lines, open_file
 
 LABELS = ("replaces", "coexists", "duplicate")
@@ -37,15 +38,6 @@ class Pair:
     new: str
     label: str
     question: str
-
-
-@dataclass(frozen=True, slots=True)
-class Share:
-    """`share` is None if the set has no pair to take it over."""
-
-    count: int
-    pairs: int
-    share: float | None
 
 
 def read_pairs(path: str | os.PathLike[str]) -> list[Pair]:

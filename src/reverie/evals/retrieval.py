@@ -1,6 +1,5 @@
 """Recall@k of Reverie's ranking, beside keywords alone and vectors alone."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,10 @@ from statistics import fmean, median
 from time import perf_counter
 from typing import Literal, get_args
 
-from reverie import Found, InvalidInput, Memory, ModelError, ReverieWarning
+from reverie import Found, InvalidInput, Memory
+from reverie.evals.answers import Answers, Judge
 from reverie.evals.calibration import auroc, calibration_error
+from reverie.evals.fallbacks import in_full
 from reverie.evals.loading import Loaded, loaded
 from reverie.evals.sets import Question, Store
 
@@ -49,6 +50,8 @@ class Report:
     foreign_questions: int
     #: The share of them that got a confidence under `DOUBT`.
     foreign_doubted: float | None
+    #: None unless answers were asked for.
+    answers: Answers | None
 
 
 def steps(store: Store) -> int:
@@ -64,16 +67,18 @@ def evaluate(
     k: int | None = None,
     depth: Depth = "auto",
     foreign: Sequence[Question] = (),
+    answers: bool = False,
     advance: Callable[[int], object] = lambda _: None,
 ) -> Report:
     """Score each store in a dataset of its own, which is erased afterwards.
 
     Confidence is judged on the first `k` results, by default the largest cutoff. Each store is also asked as many of
-    the `foreign` questions as it has of its own, taken in turn.
+    the `foreign` questions as it has of its own, taken in turn. With `answers`, the LLM answers and is judged.
     """
     if not cutoffs or min(cutoffs) < 1 or (k is not None and k < 1):
         raise InvalidInput("cutoffs must hold at least one k, and each must be 1 or more")
     trial, strangers = _Trial(cutoffs, k or max(cutoffs), depth), cycle(foreign)
+    judge = Judge(memory) if answers else None
     count = items = 0
     for store in stores:
         count += 1
@@ -83,8 +88,10 @@ def evaluate(
                 trial.ask(written, question)
                 if foreign:
                     trial.ask_foreign(written, next(strangers))
+                if judge:
+                    judge.ask(written.memory, question, k or max(cutoffs), depth)
                 advance(1)
-    return trial.report(count, items)
+    return trial.report(count, items, judge.report() if judge else None)
 
 
 class _Trial:
@@ -119,16 +126,10 @@ class _Trial:
         self._foreign.append(self._recall(store, question, self._k).confidence)
 
     def _recall(self, store: Loaded, question: Question, limit: int, method: Method = "hybrid") -> Found:
-        # Recall falls back on keywords if the model fails, and that must not be scored as the real thing.
-        with warnings.catch_warnings(action="error", category=ReverieWarning):
-            try:
-                return store.memory.recall(
-                    question.text, now=question.at, limit=limit, method=method, depth=self._depth
-                )
-            except ReverieWarning as warning:
-                raise ModelError(f"nothing was scored, because recall is not working in full: {warning}") from warning
+        with in_full():
+            return store.memory.recall(question.text, now=question.at, limit=limit, method=method, depth=self._depth)
 
-    def report(self, stores: int, items: int) -> Report:
+    def report(self, stores: int, items: int, answers: Answers | None) -> Report:
         if not self._groups:
             raise InvalidInput("the set has no question with evidence, so there is nothing to score")
         scored = [recall for group in self._groups.values() for recall in group]
@@ -143,6 +144,7 @@ class _Trial:
             median_ms=1000 * median(self._seconds),
             foreign_questions=len(self._foreign),
             foreign_doubted=fmean(confidence < DOUBT for confidence in self._foreign) if self._foreign else None,
+            answers=answers,
         )
 
 

@@ -15,11 +15,17 @@ from reverie.cli.invocation import Invocation
 from reverie.cli.options import Depth, RerankerName, reranker_choice
 from reverie.cli.progress import working
 from reverie.cli.terminal import counted, say
+from reverie.cli.thresholds import Thresholds
+from reverie.evals.answers import Answers
 from reverie.evals.retrieval import DOUBT, Method, Report, evaluate, steps
 from reverie.evals.sets import read_set
 
 if TYPE_CHECKING:
     from reverie.embedders import Embedder
+
+Cache = Annotated[
+    Path | None, Option(metavar="PATH", help="The embedding cache. Default: a file in your cache folder.")
+]
 
 _ALWAYS_SHOWN = 5
 _HEADINGS: dict[Method, str] = {"hybrid": "Reverie", "keywords": "BM25", "vectors": "vectors"}
@@ -27,16 +33,16 @@ _HEADINGS: dict[Method, str] = {"hybrid": "Reverie", "keywords": "BM25", "vector
 
 def retrieval(
     run: Invocation,
+    thresholds: Thresholds,
     file: Annotated[Path, Argument(metavar="FILE", help="A set in JSON Lines, plain or gzipped.")],
     k: Annotated[int, Option("--k", "-k", metavar="K", min=1, help="Score the first K results, and the first 5.")] = 10,
-    cache: Annotated[
-        Path | None, Option(metavar="PATH", help="The embedding cache. Default: a file in your cache folder.")
-    ] = None,
+    cache: Cache = None,
     depth: Depth = "auto",
     reranker: RerankerName = None,
     foreign: Annotated[
         Path | None, Option(metavar="OTHER_SET", help="Also ask this set's questions, which should get low confidence.")
     ] = None,
+    answers: Annotated[bool, Option("--answers", help="Also have the LLM answer each question, and judge it.")] = False,
 ) -> None:
     """Score recall on a set, by group and beside BM25-only and vector-only baselines.
 
@@ -53,11 +59,19 @@ def retrieval(
     embedder = cached_embedder(run.embedder, cache)
     with scratch_store(run, embedder, reranker) as memory, working("Scoring", total) as bar:
         report = evaluate(
-            memory, read_set(file), cutoffs=cutoffs, k=k, depth=depth, foreign=strangers, advance=bar.advance
+            memory,
+            read_set(file),
+            cutoffs=cutoffs,
+            k=k,
+            depth=depth,
+            foreign=strangers,
+            answers=answers,
+            advance=bar.advance,
         )
     about = {"set": file.name, "embedder": embedder.name, "k": k, "depth": depth}
     result = about | {name: getattr(report, name) for name in Report.__dataclass_fields__}
     run.show(result, lambda: _show(report, f"{file.name}, with {embedder.name}, at depth {depth}", cutoffs, k))
+    thresholds.enforce(result)
 
 
 def cached_embedder(spec: str | None, cache: Path | None) -> "Embedder":
@@ -100,3 +114,13 @@ def _show(report: Report, title: str, cutoffs: list[int], judged: int) -> None:
         asked = counted(report.foreign_questions, "question")
         figures[f"foreign under {DOUBT}"] = f"{report.foreign_doubted:.1%} of {asked}"
     display.fields(figures)
+    if report.answers:
+        _show_answers(report.answers)
+
+
+def _show_answers(answers: Answers) -> None:
+    say()
+    rows = [(name, str(share)) for name, share in [*answers.by_group.items(), ("overall", answers.correct)]]
+    display.table(("answers", "correct"), rows, numbers_from=1, total=True)
+    say()
+    display.fields({"judged by": answers.llm, "rightly declined": str(answers.declined), "unjudged": answers.unjudged})

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from reverie.cli import display
-from reverie.cli.commands.evaluate import cached_embedder, scratch_store
+from reverie.cli.commands.evaluate import Cache, cached_embedder, scratch_store
 from reverie.cli.invocation import Invocation
 from reverie.cli.progress import working
 from reverie.cli.terminal import counted, say
-from reverie.evals.facts import TOP, Share, evaluate, read_pairs, steps
+from reverie.cli.thresholds import Thresholds
+from reverie.evals.facts import TOP, evaluate, read_pairs, steps
+from reverie.evals.shares import Share
 
 _HEADINGS = {
     "current_above_stale": f"updates: current in the top {TOP}, above stale",
@@ -24,10 +26,9 @@ _HEADINGS = {
 
 def facts(
     run: Invocation,
+    thresholds: Thresholds,
     file: Annotated[Path, Argument(metavar="FILE", help="Labelled pairs in JSON Lines, plain or gzipped.")],
-    cache: Annotated[
-        Path | None, Option(metavar="PATH", help="The embedding cache. Default: a file in your cache folder.")
-    ] = None,
+    cache: Cache = None,
 ) -> None:
     """Score consolidation on pairs of facts: updates, repeats and facts that both hold.
 
@@ -41,13 +42,14 @@ def facts(
         measures = evaluate(memory, pairs, advance=bar.advance)
     result = {"set": file.name, "embedder": embedder.name, "pairs": len(pairs), "measures": measures}
     run.show(result, lambda: _show(f"{file.name}, {counted(len(pairs), 'pair')}, with {embedder.name}", measures))
+    thresholds.enforce(result)
 
 
 def _show(title: str, measures: dict[str, Share]) -> None:
     say((title, "bold"))
     say()
     rows = [
-        (_HEADINGS[name], f"{one.count:,}", f"{one.pairs:,}", "-" if one.share is None else f"{one.share:.1%}")
+        (_HEADINGS[name], f"{one.count:,}", f"{one.total:,}", "-" if one.share is None else f"{one.share:.1%}")
         for name, one in measures.items()
     ]
     display.table(("measure", "count", "of", "share"), rows, numbers_from=1)

@@ -7,10 +7,11 @@ from typer import Argument, Option
 
 from reverie import Procedure
 from reverie.cli import display
-from reverie.cli.commands.evaluate import cached_embedder, scratch_store
+from reverie.cli.commands.evaluate import Cache, cached_embedder, scratch_store
 from reverie.cli.invocation import Invocation
 from reverie.cli.progress import working
 from reverie.cli.terminal import counted, say
+from reverie.cli.thresholds import Thresholds
 
 if TYPE_CHECKING:
     from reverie.evals.procedures import Report
@@ -56,11 +57,10 @@ def _list(found: list[Procedure]) -> None:
 
 def evaluate(
     run: Invocation,
+    thresholds: Thresholds,
     file: Annotated[Path, Argument(metavar="FILE", help="Agent runs in JSON Lines, plain or gzipped.")],
     show: Annotated[bool, Option("--show", help="Print the procedures too.")] = False,
-    cache: Annotated[
-        Path | None, Option(metavar="PATH", help="The embedding cache. Default: a file in your cache folder.")
-    ] = None,
+    cache: Cache = None,
 ) -> None:
     """Learn procedures from some runs, and score the first one offered for the goals of the others.
 
@@ -76,6 +76,7 @@ def evaluate(
         report = procedures.evaluate(memory, embedder, runs, advance=bar.advance)
     result = {"set": file.name, "embedder": embedder.name} | {name: getattr(report, name) for name in report.__slots__}
     run.show(result, lambda: _report(f"{file.name}, with {embedder.name}", report, show=show))
+    thresholds.enforce(result)
 
 
 def _report(title: str, report: "Report", *, show: bool) -> None:
