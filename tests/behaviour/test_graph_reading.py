@@ -285,3 +285,11 @@ def test_json_escapes_that_no_text_may_hold_do_not_break_an_export(memory, tmp_p
     assert {one.object for one in memory.graph.entity("Zoe").outgoing} == {"Oslo\ufffd", "😀 at c:\\ud800"}
     memory.graph.export(tmp_path / "graph.json")
     assert "Oslo\ufffd" in (tmp_path / "graph.json").read_text(encoding="utf-8")
+
+
+def test_episodes_and_learned_procedures_give_only_what_they_were_about(memory):
+    for order in "A-1", "B-2", "C-3":
+        steps = [{"tool": tool, "args": {"order": order}} for tool in ("find_order", "pay_back")]
+        memory.record_episode(f"Refund order {order}", steps, success=True, outcome="Refunded, and all is well.")
+    assert memory.learn() == 1
+    assert sorted(entity.name for entity in memory.graph.entities()) == ["A-1", "B-2", "C-3"]

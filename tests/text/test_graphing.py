@@ -252,3 +252,17 @@ def test_a_quoted_record_that_is_nameless_computed_or_cut_off_states_nothing(cod
 def test_the_strings_of_a_script_are_no_entities_but_the_identifiers_in_them_are():
     script = 'STEPS = [\n    "Ask why it failed, "\n    "Then read a/b.py first.",\n]\nf(\n    help="What it does."\n)'
     assert set(types(script, "passage")) == {"STEPS", "a/b.py"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "names"),
+    [
+        ("episode", "Goal: Refund order A-17\nSucceeded: Refunded, and Ana was told.\nSteps: pay_back", "A-17|Ana"),
+        ("episode", "Goal: Invoice Fjord Books\nFailed: Declined by Stripe", "Fjord Books|Stripe"),
+        ("episode", "Goal: Ana Lima needs a desk\nSucceeded: Done.", "Ana Lima"),
+        ("episode", "Goal: Ana Lima's visa\nFailed.", "Ana Lima"),
+        ("trace", "About: Shipping to Porto\nReturned: Nothing found", "Porto"),
+    ],
+)
+def test_the_capital_after_a_logs_label_shows_no_name(kind, text, names):
+    assert list(types(text, kind)) == names.split("|")

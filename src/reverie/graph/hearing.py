@@ -34,6 +34,11 @@ def _is_part(record: Record) -> bool:
     return record.is_extracted and declaration(record) is None
 
 
+def _is_digest(record: Record) -> bool:
+    """A summary only repeats other records, and a learned procedure has slots where they have names."""
+    return record.kind == "summary" or (record.kind == "procedure" and record.derived)
+
+
 def _last_end(ends: Iterable[datetime | None]) -> datetime | None:
     """When the last of some periods ends. None is never."""
     every = list(ends)
@@ -70,7 +75,7 @@ class Hearing:
         self._heard |= new
         found = self._load(new, self._search.selection)
         parts = {seq for seq in found if _is_part(self._loaded[seq])}
-        whole = [seq for seq in found if seq not in parts and self._loaded[seq].kind != "summary"]
+        whole = [seq for seq in found if seq not in parts and not _is_digest(self._loaded[seq])]
         self._link(found)
         near = self._around(whole, self._sources, self._derived, self._rivals)
         self._link(near)

@@ -9,6 +9,7 @@ from reverie.text import flattening
 from reverie.text.graphing import prose, structures
 from reverie.text.graphing.aliases import aliases
 from reverie.text.graphing.literals import quoted_records
+from reverie.text.graphing.logs import unlabelled
 from reverie.text.graphing.names import mention
 from reverie.text.graphing.statements import Mention, Reading, Triple
 from reverie.text.graphing.tagging import Tagged, is_code, is_label, tagged
@@ -59,6 +60,7 @@ def read(
         return _gathered(structures.statements(record, title, is_row))
     is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _ROLES | {""}
     person = mention(speaker, "person") if speaker and is_named else None
+    text = unlabelled(text) if kind in ("episode", "trace") else text
     records, text = quoted_records(text) if kind in _STATING else ([], text)
     # A quoted record is not about the title of the text around it, so it must name its own subject.
     quoted = (structures.statements(one, None, False) for one in records)
