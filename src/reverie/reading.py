@@ -6,7 +6,8 @@ from sqlalchemy import not_
 
 from reverie import requests as r
 from reverie.errors import InvalidInput, NotFound
-from reverie.records import Dataset, Identity, Page, Record, Stats, Tree
+from reverie.records import Dataset, Identity, Page, Record, Right, Stats, Tree
+from reverie.requests.access import RIGHTS
 from reverie.runtime import Runtime
 from reverie.store import (
     access,
@@ -99,7 +100,14 @@ def list_datasets(runtime: Runtime, caller: r.Caller, request: r.ListDatasets) -
         among = access.readable(tx, caller) & not_(schema.datasets.c.is_session)
         counts = counting.by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
         found = sorted(_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
-    return [Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at)) for row in found]
+        return [
+            Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at), _usable(tx, caller, row))
+            for row in found
+        ]
+
+
+def _usable(tx: Transaction, caller: r.Caller, dataset: DatasetRow) -> list[Right]:
+    return ["read"] if caller.read_only else sorted(access.rights(tx, caller, dataset), key=RIGHTS.index)
 
 
 def tree(runtime: Runtime, caller: r.Caller, request: r.GetTree) -> Tree:

@@ -12,6 +12,7 @@ Status = Literal["current", "superseded", "expired"]
 #: A caller "replaces" a record, and consolidation "supersedes" or "disputes" one. A record "derives" from its source.
 Relation = Literal["replaces", "supersedes", "disputes", "derives"]
 Outcome = Literal["added", "duplicate", "replaced", "disputed"]
+Right = Literal["read", "write", "delete", "share"]
 JobStatus = Literal["pending", "running", "parked", "failed"]
 
 #: Kinds that state something, so that saying them twice adds nothing. The others are kept as they came.
@@ -158,6 +159,8 @@ class Dataset:
     owner: str
     records: int
     created_at: datetime
+    #: What this handle may do there.
+    rights: list[Right]
 
 
 @dataclass(frozen=True, slots=True)

@@ -376,3 +376,11 @@ def test_forgetting_oneself_needs_delete_wherever_one_wrote(memory, ana, ben, se
 
     ana.access.grant("ben", "acme", "delete")
     assert ben.forget(user="ben") == 2
+
+
+def test_a_listed_dataset_says_what_the_handle_may_do_there(memory):
+    ana, ben = memory.view(user="ana"), memory.view(user="ben")
+    ana.remember("The kiln is hot.", dataset="studio")
+    ana.access.grant("ben", "studio", ["delete", "read"])
+    rights = [handle.datasets()[0].rights for handle in (ana, ben, ana.view(read_only=True))]
+    assert rights == [["read", "write", "delete", "share"], ["read", "delete"], ["read"]]

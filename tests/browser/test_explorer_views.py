@@ -205,3 +205,37 @@ def test_stored_markup_stays_text_in_every_view_and_fits_a_narrow_window(memory,
         assert page.evaluate("() => { try { document.body.innerHTML = '<b>'; } catch (error) { return error.name; } }")
     assert len(visit.problems) == 1
     visit.problems.clear()
+
+
+@pytest.mark.parametrize(
+    ("user", "read_only", "rights", "offered"),
+    [("admin", True, [], []), ("ben", False, ["read"], []), ("ben", False, ["read", "delete"], ["Forget"])],
+)
+def test_only_what_the_key_and_its_rights_allow_is_offered(
+    memory, serve, visit, tmp_path, user, read_only, rights, offered
+):
+    furnish(tmp_path / "store.db", "hash")
+    if rights:
+        memory.access.grant(user, "main", rights)
+    page = visit(serve() + "/#/inbox")
+    page.get_by_label("API key").fill(memory.access.keys.create(user, read_only=read_only))
+    page.keyboard.press("Enter")
+    buttons = page.locator("main form").get_by_role("button")
+    expect(page.get_by_text("Someone who may write")).to_have_count(4)
+    expect(buttons).to_have_count(0)
+    page.get_by_role("link", name="ticket-4812").click()
+    expect(region(page, "Waiting for you")).to_be_visible()
+    expect(buttons).to_have_count(0)
+    page.get_by_role("link", name="The carrier lost").first.click()
+    expect(region(page, "Versions")).to_be_visible()
+    expect(buttons).to_have_text(offered)
+
+
+def test_an_empty_inbox_names_its_dataset_and_shows_what_waits_in_another(memory, explore):
+    memory.remember("Lunch is at noon.")
+    with memory.run("refund", "Refund a buyer", dataset="support") as run:
+        run.approval("pay", action={"euros": 9})
+    page = explore("inbox")
+    expect(page.get_by_text("Nothing is waiting in “main”")).to_be_visible()
+    page.get_by_role("link", name="support (1)").click()
+    expect(button(page, "Approve")).to_be_visible()

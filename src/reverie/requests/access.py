@@ -1,12 +1,12 @@
 """The requests of `memory.access`, and the rights that they are about."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 from reverie import values as v
+from reverie.records import Right as Right
 from reverie.requests import Request
 
-Right = Literal["read", "write", "delete", "share"]
 RIGHTS: tuple[Right, ...] = get_args(Right)
 
 

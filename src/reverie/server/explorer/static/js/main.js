@@ -4,6 +4,7 @@ import { call, key, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { empty, failed, warn } from "./parts/states.js";
 import { changed, go, here, to } from "./place.js";
+import { learnRights } from "./rights.js";
 import { Shell } from "./shell.js";
 import { restoreTheme } from "./theme.js";
 import { graph } from "./views/graph.js";
@@ -52,6 +53,7 @@ async function redeem(code) {
 async function load() {
   const identity = await send("v1/whoami");
   const datasets = await call("datasets");
+  learnRights(identity, datasets);
   shell ??= new Shell(app, identity, signOut);
   shell.setDatasets(datasets);
 }

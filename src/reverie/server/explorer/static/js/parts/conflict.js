@@ -2,6 +2,7 @@
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
+import { ifWriter, may } from "../rights.js";
 import { action } from "./forms.js";
 import { briefly } from "./records.js";
 
@@ -17,10 +18,10 @@ export function conflictCard(...pair) {
       "div",
       { role: "group", "aria-label": record.text.slice(0, 200) },
       briefly(record),
-      h("button", { value: record.id }, "Keep this one"),
+      may("write", record) && h("button", { value: record.id }, "Keep this one"),
     ),
   );
   const both = h("button", { value: "both" }, "Both are true");
-  const advice = h("p.quiet", "Until you choose, both are recalled together.");
-  return action(".card.stack", settle, h("div.sides", sides), h("div.row.apart", advice, both));
+  const advice = h("p.quiet", "Until one is chosen, both are recalled together.");
+  return action(".card.stack", settle, h("div.sides", sides), h("div.row.apart", advice, ifWriter(both, pair[0])));
 }

@@ -4,6 +4,7 @@ import { call, parse } from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
 import { to } from "../place.js";
+import { ifWriter } from "../rights.js";
 import { action, field, input } from "./forms.js";
 import { badge, facts, json, meta } from "./layout.js";
 import { quoted } from "./records.js";
@@ -93,6 +94,6 @@ export function pendingCard(pending, dataset) {
     h("div.row.apart", h("div.row", h("h3", name), badge(kind.label, "warn")), where),
     voided && h("p.notice.warn", `Asked again, because ${voided}.`),
     facts(kind.show(pending)),
-    h("div.fields", kind.controls(pending)),
+    ifWriter(h("div.fields", kind.controls(pending)), { dataset }),
   );
 }

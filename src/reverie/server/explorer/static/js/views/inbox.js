@@ -9,6 +9,8 @@ import { badge, meta, page, section } from "../parts/layout.js";
 import { pendingCard } from "../parts/pending.js";
 import { quoted } from "../parts/records.js";
 import { empty } from "../parts/states.js";
+import { to } from "../place.js";
+import { ifWriter } from "../rights.js";
 
 const MOST_COUNTED = 100;
 /** Of each sort. A card may cost requests of its own. */
@@ -43,7 +45,29 @@ export async function inbox({ dataset }, shell) {
     group("Failed jobs", jobs, jobCard),
   ];
   const advice = "Conflicts, approvals, steps of unknown outcome and failed jobs in this dataset will appear here.";
-  return page("Inbox", "What only a person can settle.", count ? sorts : empty("done", "Nothing is waiting", advice));
+  return page(
+    "Inbox",
+    `What only a person can settle in the dataset “${dataset}”.`,
+    others(dataset, shell),
+    count ? sorts : empty("done", `Nothing is waiting in “${dataset}”`, advice),
+  );
+}
+
+/** Links to the other datasets' inboxes. Their counts are filled in one by one, so that the page need not wait. */
+function others(dataset, { datasets }) {
+  const names = datasets.map(({ name }) => name).filter((name) => name !== dataset);
+  const links = names.slice(0, MOST_SHOWN).map((name) => h("a.chip", { href: to("inbox", { dataset: name }) }, name));
+  async function count() {
+    for (const [at, link] of links.entries()) {
+      // That inbox itself reports a failure in full.
+      const { count } = await unsettled(names[at]).catch(() => ({ count: "?" }));
+      link.append(` (${count})`);
+    }
+  }
+  count();
+  const more = names.length > MOST_SHOWN && h("span.quiet", `and ${names.length - MOST_SHOWN} more under Dataset`);
+  const label = "Other inboxes";
+  return links.length > 0 && h("nav.row", { "aria-label": label }, h("span.quiet", label), links, more);
 }
 
 function group(title, items, card) {
@@ -69,6 +93,6 @@ function jobCard({ id, status, attempts, error }) {
     h("div.row.apart", h("div.row", h("h3", "LLM review"), badge(status)), meta(counted(attempts, "attempt"))),
     quoted([id]),
     error && h("p.notice.bad", error),
-    h("div.row.apart", h("p.quiet", "The record is stored and can be recalled either way."), buttons),
+    h("div.row.apart", h("p.quiet", "The record is stored and can be recalled either way."), ifWriter(buttons)),
   );
 }

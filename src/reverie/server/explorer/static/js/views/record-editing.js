@@ -6,6 +6,7 @@ import { clip, counted } from "../format.js";
 import { action, confirmed, field } from "../parts/forms.js";
 import { whole } from "../parts/layout.js";
 import { changed, to } from "../place.js";
+import { may } from "../rights.js";
 
 export function editable(record, versions) {
   const card = h("div.card");
@@ -15,7 +16,7 @@ export function editable(record, versions) {
     const text = whole("p.stored.lead", record.text);
     text.dir = "auto";
     const newer = current && h("a", { href: to("record", { id: current.id }) }, "Open the current version");
-    const buttons =
+    const change =
       record.status === "current"
         ? h("button.primary", { type: "button", onclick: edit }, "Correct")
         : h("button.primary", { value: "restore" }, "Restore");
@@ -23,10 +24,11 @@ export function editable(record, versions) {
     const ended =
       record.status !== "current" &&
       h("p.notice.warn", `This is ${record.status}, so it is no longer recalled. `, newer);
-    fill(
-      card,
-      action(".stack", act, text, ended, h("div.row", buttons, h("button.danger", { value: "forget" }, "Forget"))),
-    );
+    const buttons = [
+      may("write", record) && change,
+      may("delete", record) && h("button.danger", { value: "forget" }, "Forget"),
+    ];
+    fill(card, action(".stack", act, text, ended, buttons.some(Boolean) && h("div.row", buttons)));
   }
 
   function edit() {

@@ -8,6 +8,7 @@ import { badge, facts, json, meta, page, panel, section, toneOf } from "../parts
 import { pendingCard } from "../parts/pending.js";
 import { quoted } from "../parts/records.js";
 import { to } from "../place.js";
+import { may } from "../rights.js";
 
 const runLink = (id) => h("div", h("a", { href: to("run", { id }) }, id));
 const noted = (title, ids) => ids.length > 0 && section(title, h("div.card", quoted(ids)));
@@ -81,6 +82,6 @@ function details(own, dataset) {
       Children: own.children.length > 0 && own.children.map(runLink),
       Episode: own.episode && h("a", { href: to("record", { id: own.episode }) }, "Open the record"),
     }),
-    !own.finished && action(".stack", cancel, h("button.danger", "Cancel run")),
+    !own.finished && may("write") && action(".stack", cancel, h("button.danger", "Cancel run")),
   );
 }
