@@ -44,8 +44,10 @@ def fall_back(error: ModelError, instead: str) -> None:
 
 
 class Asker:
-    def __init__(self, store: Store, llm: LLM, *, read_only: bool) -> None:
-        self._store, self._llm, self._read_only = store, llm, read_only
+    """With a `refusal` it makes no call, and gives that as the reason."""
+
+    def __init__(self, store: Store, llm: LLM, *, refusal: str | None = None) -> None:
+        self._store, self._llm, self._refusal = store, llm, refusal
         self.name = llm.name
 
     def ask(self, task: Task[M], user: str, reply_tokens: int, *, pulse: Callable[[], None] | None = None) -> M:
@@ -73,8 +75,8 @@ class Asker:
         return reply
 
     def _reserve(self, tokens: int) -> datetime:
-        if self._read_only:
-            raise ModelError("a store that was opened read-only cannot count LLM calls, so it makes none")
+        if self._refusal:
+            raise ModelError(self._refusal)
         with self._store.write() as tx:
             spent, limit = spending.add(tx, tx.time, calls=1, tokens=tokens), spending.limit(tx)
             calls, tokens = spent[limit.per]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -51,6 +51,9 @@ from reverie.writing import (
 )
 
 R = TypeVar("R")
+
+_UNCOUNTED = "a store that was opened read-only cannot count LLM calls, so it makes none"
+_UNPAID = "a read-only key may not use the server's LLM, unless it runs with --llm-for-readers"
 
 OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] = {
     r.Remember: remembering.remember,
@@ -124,8 +127,9 @@ class Engine:
             if limit and not owner.read_only:
                 set_limit(store, limit)
             on_failure.pop_all()
-        asker = None if llm is None else Asker(store, llm, read_only=owner.read_only)
+        asker = None if llm is None else Asker(store, llm, refusal=_UNCOUNTED if owner.read_only else None)
         self._runtime = Runtime(store, embedding, reranking, asker)
+        self._unpaid = replace(self._runtime, llm=None if llm is None else Asker(store, llm, refusal=_UNPAID))
         self._worker = None
         if asker and not owner.read_only:
             self._worker = Worker(self._runtime, asker, owner, background=setup.background)
@@ -137,7 +141,8 @@ class Engine:
             key, request = request.key, cast(r.Request[R], request.request)
         if caller.read_only and request.writes:
             raise PermissionDenied("this handle is read-only")
-        carry_out = partial(OPERATIONS[type(request)], self._runtime, caller, request)
+        runtime = self._runtime if caller.uses_llm else self._unpaid
+        carry_out = partial(OPERATIONS[type(request)], runtime, caller, request)
         result = retrying.once(self._runtime.store, caller, key, request, carry_out) if key else carry_out()
         if self._worker and request.writes:
             try:

@@ -68,6 +68,8 @@ class Caller(Checked):
     scope: v.Scope = "/"
     lens: v.AnyLens | None = None
     read_only: bool = False
+    #: A server turns this off for read-only keys. Those queue no jobs, so it needs to hold only for direct calls.
+    uses_llm: bool = True
     session_idle: v.Span = timedelta(days=7)
 
     @property

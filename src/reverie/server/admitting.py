@@ -45,7 +45,7 @@ class Throttle:
 class Admission:
     def __init__(self, memory: Memory, settings: Settings) -> None:
         self._memory, self._authenticate = memory, settings.authenticate
-        self._throttle = Throttle(settings.rate)
+        self._throttle, self._llm_for_readers = Throttle(settings.rate), settings.llm_for_readers
 
     async def admit(self, request: Request) -> Memory:
         """A handle that reaches as far as the request's key and view allow. The body is not read."""
@@ -67,4 +67,5 @@ class Admission:
         is_possible = own.owns_store and len(token) <= MAX_NAME and token.isprintable()
         if not is_possible or (key := self._memory.access.keys.verify(token)) is None:
             raise Unauthenticated("this API key is not known, or was revoked")
-        return key.id, own.narrowed(View.of(user=key.user, read_only=key.read_only or None))
+        holder = own.narrowed(View.of(user=key.user, read_only=key.read_only or None))
+        return key.id, holder.model_copy(update={"uses_llm": self._llm_for_readers or not key.read_only})

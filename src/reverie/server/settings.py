@@ -40,6 +40,8 @@ class Settings(Checked):
     max_upload_bytes: _Positive = 100_000_000
     #: Requests a second for each key, on this server. Zero means no limit.
     rate: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 200
+    #: Whether read-only keys may spend the LLM's budget, which the writers' background jobs share.
+    llm_for_readers: bool = False
     #: Asked first about each bearer token. It returns the token's user, or None to leave it to the stored keys.
     authenticate: Callable[[str], str | None] | None = None
     #: Trades the code of an explorer's sign-in link for a bearer token, or for None if it is no good.

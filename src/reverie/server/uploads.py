@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from reverie import Ingested, Memory
 from reverie import values as v
-from reverie.errors import InvalidInput
+from reverie.errors import InvalidInput, PermissionDenied
 from reverie.requests import Details
 from reverie.server import bodies, replies
 from reverie.server.settings import Settings
@@ -91,6 +91,8 @@ def _parsing() -> Iterator[None]:
 
 
 async def upload(memory: Memory, request: Request, settings: Settings) -> Response:
+    if memory._handle.caller.read_only:  # Before a file is taken in for nothing.
+        raise PermissionDenied("this handle is read-only")
     fields, chunks = request.query_params.multi_items(), bodies.chunks(request, settings.max_upload_bytes)
     kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if kind != "multipart/form-data":

@@ -114,6 +114,8 @@ def decode_view(header: str | None, holder: r.Caller) -> r.Caller:
     except InvalidInput as error:
         raise InvalidInput(f"the {VIEW_HEADER} header: {error}") from None
     given = {name: getattr(asked, name) for name in asked.model_fields_set}
+    if "uses_llm" in given:  # Only the server says that.
+        raise InvalidInput(f"the {VIEW_HEADER} header: unknown option 'uses_llm'")
     dataset = holder.dataset_for(given.get("dataset"))
     view = r.View.of(
         dataset=dataset if asked.confined else None,

@@ -32,6 +32,7 @@ def serve(
         float | None,
         Option("--rate", metavar="N", help="Requests a second for each key; 0 for no limit. Default: 200."),
     ] = None,
+    llm_for_readers: Annotated[bool, Option("--llm-for-readers", help="Let read-only keys use the LLM.")] = False,
     grace: Annotated[
         int, Option("--grace", metavar="SECONDS", min=0, help="How long a shutdown waits for requests.")
     ] = 30,
@@ -42,14 +43,15 @@ def serve(
 
     if run.user or run.dataset():
         raise UsageError("--user and --dataset do not apply: each key has its own user, and each request its dataset")
-    if (run.url or "").lower().startswith(("http://", "https://")):
-        raise UsageError("--url must be the store itself, a file or a database, and not another server")
+    if run.is_remote:
+        raise UsageError("--url or REVERIE_URL names a server; give --url the store itself, a file or a database")
     settings = server.Settings.of(
         hosts=[*(allow_host or []), *([host] if host.strip() and ":" not in host else [])],
         origins=allow_origin,
         max_body_bytes=max_body and max_body * _MEGABYTE,
         max_upload_bytes=max_upload and max_upload * _MEGABYTE,
         rate=rate,
+        llm_for_readers=llm_for_readers,
     )
     listener, url = server.listen(host, port)
     with listener, run.open(background=True) as memory:
