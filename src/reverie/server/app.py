@@ -89,4 +89,6 @@ async def _refuse(request: Request, error: Exception) -> Response:
         return replies.refusal(gate.public(error))
     if error.status_code == 404:
         return replies.refusal(NotFound("there is no such route; see /openapi.json"))
-    return replies.refusal(InvalidInput(error.detail), error.status_code, error.headers)
+    allowed = (error.headers or {}).get("Allow")
+    message = f"this route takes {allowed}, and not {request.method}" if allowed else error.detail
+    return replies.refusal(InvalidInput(message), error.status_code, error.headers)

@@ -1,15 +1,35 @@
 """`POST /mcp`: the tools over streamable HTTP, for the key's user. Each request stands alone."""
 
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from anyio import to_thread
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from reverie import Memory
-from reverie.server import bodies
+from reverie import requests as r
+from reverie.handle import Handle, Transport
+from reverie.server import bodies, gate
 from reverie.server.admitting import Admission
 from reverie.server.settings import Settings
+
+R = TypeVar("R")
+
+
+class _Screened:
+    """A tool puts an error into its reply, so the error never reaches the gate that would log and reword it."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def execute(self, caller: r.Caller, request: r.Request[R]) -> R:
+        try:
+            return self._transport.execute(caller, request)
+        except Exception as error:  # noqa: BLE001 (it is raised again, as a client may see it)
+            raise gate.public(error) from None
+
+    def close(self) -> None:
+        """The store is not the app's to close."""
 
 
 def _memory_for(context: Any) -> Memory:
@@ -22,7 +42,8 @@ class ToolCalls:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        request.state.memory = await self._admission.admit(request)
+        request.state.memory = memory = await self._admission.admit(request)
+        memory._handle = Handle(_Screened(memory._handle.transport), memory._handle.caller)
         body = await bodies.read(request, self._limit)
         await to_thread.run_sync(bodies.check_nesting, body)
         unread: list[Message] = [{"type": "http.request", "body": body}]
