@@ -27,7 +27,7 @@ from reverie.wire.errors import decode_error
 from reverie.wire.routes import PREFIX
 
 _CONNECT_SECONDS = 5.0
-#: Below the 5 seconds after which uvicorn closes an idle connection.
+#: Below the 5 seconds after which uvicorn, by default, closes an idle connection.
 _IDLE_SECONDS = 3.0
 #: Before each new try. Together they outlast a balancer's move to another server.
 _PAUSES = (0.05, 0.25, 1.0, 2.0)
