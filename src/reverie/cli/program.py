@@ -1,5 +1,7 @@
 """Runs a command, and turns every way that it can end into an exit status and at most one line."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -15,10 +17,15 @@ from reverie.cli.terminal import notice
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+# Nearly all that starting up makes is there to stay, and by default Python would search it for garbage many times.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    if arguments is None:  # The process is the command's own.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # Spares a last search, for memory that is about to be given back anyway.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -42,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: list[str]) -> int:
     # Typer's own `main` is passed over: it prints panels for errors and expands wildcards in texts on Windows.
-    command = build()
+    command = build(only=arguments[0] if arguments else None)
     try:
         with command.make_context("reverie", arguments or ["--help"]) as context:
             command.invoke(context)
