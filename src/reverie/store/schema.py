@@ -80,7 +80,8 @@ def _counter(name: str) -> Column[int]:
 
 
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+    """PostgreSQL's back end copies the condition, since naming its dialect here would make every process import it."""
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 migrations = Table("migrations", metadata, _key("version", Integer), _required("applied_at", BigInteger))

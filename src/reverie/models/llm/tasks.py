@@ -5,7 +5,7 @@ from functools import cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, OnErrorOmit, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, OnErrorOmit, model_validator
 
 from reverie.models.llm.protocol import Prompt
 from reverie.text.quoting import CLOSE, OPEN, quote
@@ -20,6 +20,8 @@ Line = Annotated[str, AfterValidator(lambda text: "".join(filter(str.isprintable
 
 
 class _Shape(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, value: object) -> object:

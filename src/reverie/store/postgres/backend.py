@@ -163,6 +163,9 @@ class Postgres(Backend):
         self.vectors.pgvector = extension.install(session, str(self), self.address.schema)
         session.execute(f"CREATE TABLE {self._schema}.receipts ({receipts.COLUMNS})")
         session.execute(f"SET LOCAL search_path = {self._schema}, {self.vectors.pgvector}, pg_temp")
+        for table in schema.metadata.tables.values():
+            for index in table.indexes:
+                index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
         super().create_tables(connection)
         session.execute("; ".join([self._settings, *_steadying_plans()]))
 
