@@ -1,0 +1,1 @@
+"""Reverie beside other memory systems, in one run. docs/benchmarks.md has the method."""
