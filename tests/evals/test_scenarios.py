@@ -84,8 +84,10 @@ def test_a_summary_is_traced_to_the_source_of_the_note_that_it_quotes(scenarios)
     assert evaluate(scenarios(*notes, "{ improve = true }", ask), embedder="hash").measures["provenance"].count == 1
 
 
-def test_the_built_in_suite_has_nine_scenarios():
-    assert len(read_scenarios()) == 9
+def test_full_memory_passes_the_nine_built_in_scenarios():
+    scenarios = read_scenarios()
+    assert len(scenarios) == 9
+    assert not evaluate(scenarios).misses
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,12 @@ def _subjects(stored: Stored, top: str) -> Iterator[Subject]:
         yield Subject("scope", "/", stored.private_to)
 
 
+def _is_summarised(record: Record) -> bool:
+    """Procedures sum up episodes. Quoted here, their steps would be suggested after the procedure has retired."""
+    is_source = record.status == "current" and not record.derived and record.kind != "episode"
+    return is_source and bool(without_context(record.text).strip())
+
+
 def _digest(members: Sequence[Stored]) -> str:
     """The length tells when a text has lost a part. Its words stay out, since a digest outlasts an erasure."""
     covered = "".join(f"{member.record.id}:{len(member.record.text)}," for member in members)
@@ -80,7 +86,7 @@ def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, records: Sequ
             old[Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)].append(
                 stored
             )
-        elif record.status == "current" and not record.derived and without_context(record.text).strip():
+        elif _is_summarised(record):
             for subject in _subjects(stored, caller.scope):
                 groups[subject].append(stored)
 
