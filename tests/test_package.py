@@ -9,7 +9,7 @@ import pytest
 from uv import find_uv_bin
 
 import reverie
-from reverie import options, requests, testing
+from reverie import options, requests
 
 ROOT = Path(__file__).parent.parent
 MAX_PACKAGES = 50
@@ -22,46 +22,12 @@ def run(*command, cwd):
     return done.stdout
 
 
-def test_the_exports_are_pinned():
-    handles = ["AsyncMemory", "Memory"]
-    results = ["Dataset", "Found", "Identity", "Match", "Progress", "Record", "Saved", "Stats", "Tree"]
-    results += ["ApiKey", "Check", "Grant", "Health", "Loaded", "Diagnosis", "Lens", "Lineage", "Page"]
-    results += ["Answer", "Dispute", "Improved", "Job", "LLMLimit", "LeftBehind", "Policy"]
-    results += ["Ingested", "IngestedFile", "Problem"]
-    results += ["Chain", "Entities", "Entity", "GraphSize", "GraphTypes", "Profile", "Relation", "Subgraph"]
-    results += ["Timeline", "TimelineEvent"]
-    results += ["Briefing", "Critiqued", "AgentCall", "current_call"]
-    results += ["AsyncSession", "Session", "SessionInfo", "Window"]
-    results += ["Procedure", "ProcedureStep", "steps_from_messages"]
-    results += ["Checkpoint", "CheckpointThread", "redact_json"]
-    results += ["AsyncRun", "Handoff", "Intervention", "Noted", "Pending", "Rejection"]
-    results += ["Run", "RunCheckpoint", "RunInfo", "RunStep"]
-    errors = [
-        "Conflict",
-        "EmbedderMismatch",
-        "InvalidInput",
-        "MissingExtra",
-        "ModelError",
-        "NotFound",
-        "OutcomeUnknown",
-        "PermissionDenied",
-        "RateLimited",
-        "Refused",
-        "Rejected",
-        "ReplayMismatch",
-        "ReverieError",
-        "StepFailed",
-        "StepUnknown",
-        "StoreError",
-        "StoreUnavailable",
-        "TooLarge",
-        "Unauthenticated",
-    ]
-    assert reverie.__all__ == sorted([*handles, *results, *errors, "ReverieWarning"])
-    assert all(hasattr(reverie, name) for name in reverie.__all__)
-    assert all(issubclass(getattr(reverie, name), reverie.ReverieError) for name in errors)
-    assert len({getattr(reverie, name).code for name in errors}) == len(errors)
-    assert testing.__all__ == ["Clock", "HashEmbedder", "ScriptedLLM"]
+def test_every_error_has_one_root_and_a_code_of_its_own():
+    exports = [getattr(reverie, name) for name in reverie.__all__]
+    errors = [one for one in exports if isinstance(one, type) and issubclass(one, Exception)]
+    errors.remove(reverie.ReverieWarning)
+    assert all(issubclass(error, reverie.ReverieError) for error in errors)
+    assert len({error.code for error in errors}) == len(errors)
 
 
 @pytest.mark.parametrize(

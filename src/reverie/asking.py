@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from reverie.errors import ModelError
-from reverie.limit import LLMLimit
+from reverie.llm_limit import LLMLimit
 from reverie.models.llm.parsing import parse
 from reverie.models.llm.protocol import LLM, LimitReached, LLMUnavailable, Prompt, Reply, SchemaRefused, UnusableReply
 from reverie.models.llm.tasks import Task

@@ -17,7 +17,7 @@ from reverie.jobs import managing, waiting
 from reverie.jobs.worker import Worker
 from reverie.learning import briefing, offering
 from reverie.learning import keeping as learning
-from reverie.limit import chosen_limit
+from reverie.llm_limit import chosen_limit
 from reverie.models.llm.loading import load_llm
 from reverie.models.reranking import Reranking
 from reverie.moving import operations as moving

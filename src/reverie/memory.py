@@ -24,7 +24,7 @@ from reverie.handle import Handle, public
 from reverie.job_queue import Jobs
 from reverie.knowledge import Graph
 from reverie.lens import Lens
-from reverie.limit import LLMLimit
+from reverie.llm_limit import LLMLimit
 from reverie.permissions import Access
 from reverie.procedure import Procedure
 from reverie.records import Dataset, Dispute, Identity, Kind, Lineage, Page, Progress, Record, Saved, Stats, Tree
@@ -36,7 +36,7 @@ from reverie.requests.briefing import Brief, Critique
 from reverie.requests.browsing import Browse, GetLineage
 from reverie.requests.conversations import CleanSessions, ListSessions, SessionInfo
 from reverie.requests.disputes import ListConflicts, Resolve
-from reverie.requests.keeping import Check, GetPolicy, Improve, Improved, Policy, SetPolicy
+from reverie.requests.keeping import GetPolicy, Improve, Improved, Policy, SetPolicy, WriteCheck
 from reverie.requests.learning import FindProcedures, Learn
 from reverie.running.overview import Runs
 from reverie.running.run import Run
@@ -357,7 +357,7 @@ class Memory:
         require_verified: bool | None = None,
         retention: dict[Kind, timedelta] | None = None,
         redact: bool | None = None,
-        check: Check | Literal[False] | None = None,
+        check: WriteCheck | Literal[False] | None = None,
     ) -> Policy:
         """A dataset's write policy, after any changes given. A `check` lasts as long as this handle."""
         changes = {"require_verified": require_verified, "retention": retention, "redact": redact, "check": check}

@@ -11,8 +11,6 @@ from reverie.requests import keys as k
 from reverie.requests.access import Grant, Right
 from reverie.requests.keys import ApiKey
 
-__all__ = ["Access", "ApiKey", "AsyncAccess", "AsyncKeys", "Grant", "Keys", "Right"]
-
 
 class Access:
     """Grants, users and groups, as far as one handle may see and change them."""

@@ -10,7 +10,7 @@ Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "epi
 Origin = Literal["record", "user", "tool", "agent", "model"]
 Status = Literal["current", "superseded", "expired"]
 #: A caller "replaces" a record, and consolidation "supersedes" or "disputes" one. A record "derives" from its source.
-Relation = Literal["replaces", "supersedes", "disputes", "derives"]
+LinkKind = Literal["replaces", "supersedes", "disputes", "derives"]
 Outcome = Literal["added", "duplicate", "replaced", "disputed"]
 Right = Literal["read", "write", "delete", "share"]
 JobStatus = Literal["pending", "running", "parked", "failed"]

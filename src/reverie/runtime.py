@@ -11,7 +11,7 @@ from reverie.models.embedder import Embedder, check_embedder, embed_documents, s
 from reverie.models.entailment import Entailment
 from reverie.models.loading import load_embedder
 from reverie.models.reranking import Reranking
-from reverie.requests.keeping import Check
+from reverie.requests.keeping import WriteCheck
 from reverie.store import settings
 from reverie.store.backend import Transaction, Vector
 from reverie.store.database import Store
@@ -103,4 +103,4 @@ class Runtime:
     llm: Asker | None
     entailment: Entailment = field(default_factory=Entailment)
     #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
-    checks: dict[tuple[str, str], Check] = field(default_factory=dict)
+    checks: dict[tuple[str, str], WriteCheck] = field(default_factory=dict)

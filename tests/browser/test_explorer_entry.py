@@ -85,7 +85,7 @@ def test_the_demo_serves_a_scratch_store_and_removes_it(children, tmp_path):
     link = child.stdout.readline().split()[-1]
     with httpx.Client(base_url=link.partition("#")[0], trust_env=False) as client:
         key = client.post("/ui/sign-in", json={"code": link.rpartition("=")[2]}).json()["key"]
-        waiting = client.post("/v1/runs/pending", json={}, headers={"Authorization": f"Bearer {key}"}).json()
+        waiting = client.post("/v1/runs/waiting", json={}, headers={"Authorization": f"Bearer {key}"}).json()
     assert [pending["kind"] for pending in waiting] == ["step", "approval"]
     assert list(tmp_path.glob("reverie-demo-*"))
     child.terminate()

@@ -3,11 +3,11 @@ import sqlite3
 from contextlib import closing
 
 
-def test_export_pipes_into_import(cli, tmp_path):
+def test_export_pipes_into_load(cli, tmp_path):
     cli.remember("Łódź → склад 📦")
     export, other = cli.ok("export"), tmp_path / "other.db"
-    assert cli.ok("import", "--url", other, stdin=export.encode()) == "imported 1 record\n"
-    assert cli.json("import", "-", "--url", other, stdin=export.encode())["existing"] == 1
+    assert cli.ok("load", "--url", other, stdin=export.encode()) == "loaded 1 record\n"
+    assert cli.json("load", "-", "--url", other, stdin=export.encode())["existing"] == 1
     assert cli.ok("export", "-", "--url", other) == export
 
 
@@ -18,14 +18,14 @@ def test_one_dataset_moves_through_a_file(cli, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("REVERIE_EMBEDDER", str(tmp_path / "no-such-model"))
         assert cli.ok("export", file, "--dataset", "acme") == f"exported 1 record to {file}\n"
-    cli.ok("import", file, "--dataset", "copy")
+    cli.ok("load", file, "--dataset", "copy")
     assert cli.texts("--dataset", "copy") == ["Moved."]
 
 
 def test_a_bad_line_is_named_and_fails_the_command(cli):
     cli.remember("A note.")
-    assert "line 3: kind" in cli.error("import", stdin=cli.ok("export").replace('"fact"', '"fcat"').encode())
-    assert "name the file" in cli.error("import", typed=b"", status=2)
+    assert "line 3: kind" in cli.error("load", stdin=cli.ok("export").replace('"fact"', '"fcat"').encode())
+    assert "name the file" in cli.error("load", typed=b"", status=2)
 
 
 def test_a_mistyped_store_is_not_exported_as_an_empty_one(cli, store, tmp_path):
@@ -54,5 +54,5 @@ def test_doctors_exit_status_shows_a_failure_and_its_advice_mends_it(cli, store,
     assert "reverie export" in result.out
     assert json.loads(cli("doctor", "--json").out)["ok"] is False
 
-    cli.ok("import", "--url", tmp_path / "new.db", stdin=cli.ok("export").encode())
+    cli.ok("load", "--url", tmp_path / "new.db", stdin=cli.ok("export").encode())
     cli.ok("doctor", "--url", tmp_path / "new.db")

@@ -47,7 +47,7 @@ def test_no_route_shows_or_changes_what_is_another_users(store, requests):
 def test_the_same_requests_do_show_and_change_it_with_her_own_key(store, requests):
     ana = client(store, "ana")
     showing = {route for route, body in requests if SECRET in send(ana, route, body).text}
-    assert showing >= {"get", "list", "recall", "export", "runs/get", "checkpoints/list", "sessions/transcript"}
+    assert showing >= {"get", "list", "recall", "export", "runs/get", "checkpoints/list", "sessions/messages"}
     assert store.view(user="ana").datasets() == []
 
 

@@ -147,5 +147,5 @@ def test_odd_lines_in_a_load(requests, send):
                 send("graph/entities", {}, why)
                 send("briefing", {"goal": "Fire the kiln"}, why)
                 send("improve", {}, why)
-            send("sessions/transcript", {"session": "s"}, why)
+            send("sessions/messages", {"session": "s"}, why)
             send("export", {}, why)

@@ -83,7 +83,7 @@ _STORE: Verbs = {
 }
 _MOVING: Verbs = {
     "export": moving.export,
-    "import": moving.load,
+    "load": moving.load,
     "backup": moving.backup,
     "doctor": moving.doctor,
 }

@@ -10,7 +10,7 @@ from mcp.server import Server, ServerRequestContext
 
 from reverie import Memory, ReverieError
 from reverie.options import ToolOptions
-from reverie.tools import Reply, Tool, Toolbox
+from reverie.tools import Tool, Toolbox, ToolReply
 from reverie.tools.terms import Settings
 
 Context = ServerRequestContext[Any, Any]
@@ -38,7 +38,7 @@ def build_server(memory_for: Callable[[Context], Memory], **options: Unpack[Tool
         try:
             reply = await to_thread.run_sync(lambda: tools(context).call(call.name, call.arguments))
         except ReverieError as error:
-            reply = Reply.of_error(error, settings.max_tokens)
+            reply = ToolReply.of_error(error, settings.max_tokens)
         content: list[types.ContentBlock] = [types.TextContent(type="text", text=reply.text)]
         if reply.is_error:  # Some clients check even an error's structured content against the tool's schema.
             return types.CallToolResult(content=content, is_error=True)

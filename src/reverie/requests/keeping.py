@@ -13,7 +13,7 @@ from reverie.records import Kind, Saved
 from reverie.requests import Note, Request
 
 #: Takes a note and returns None or True to accept it, and False or a reason to refuse it.
-Check = Callable[[Note], bool | str | None]
+WriteCheck = Callable[[Note], bool | str | None]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from reverie import values as v
 from reverie.errors import InvalidInput
-from reverie.records import Kind, Origin, Relation
+from reverie.records import Kind, LinkKind, Origin
 from reverie.reports import Health, Loaded
 from reverie.requests import Checked, Request
 from reverie.requests.access import Right
@@ -99,7 +99,7 @@ class GrantLine(Line):
 
 class Link(Checked):
     source: v.Id
-    relation: Relation
+    relation: LinkKind
     target: v.Id
     #: The source is the earlier record and is not superseded, though its own line may predate a `restore`.
     source_current: bool = False

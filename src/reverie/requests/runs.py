@@ -124,7 +124,7 @@ class ListRuns(Request[list[RunInfo]]):
     limit: v.Limit = 100
 
 
-class ListPending(Request[list[Pending]]):
+class ListWaiting(Request[list[Pending]]):
     dataset: v.DatasetName | None = None
 
 

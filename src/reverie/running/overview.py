@@ -39,7 +39,7 @@ class Runs:
     @public
     def waiting(self, *, dataset: str | None = None) -> builtins.list[Pending]:
         """The approvals, questions and steps of unknown outcome that wait for a person, oldest first."""
-        return self._handle.send(r.ListPending.of(dataset=dataset))
+        return self._handle.send(r.ListWaiting.of(dataset=dataset))
 
     @public
     def approve(

@@ -14,7 +14,7 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     r.Weigh: evidence.weigh,
     r.GetRun: reporting.get,
     r.ListRuns: reporting.list_runs,
-    r.ListPending: reporting.list_pending,
+    r.ListWaiting: reporting.list_waiting,
     r.ListRunCheckpoints: reporting.list_checkpoints,
     r.Reply: overseeing.reply,
     r.Approve: overseeing.reply,

@@ -33,7 +33,7 @@ def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[Run
         return list(islice(_of_each(chosen, lambda run: describe(run, caller)), request.limit))
 
 
-def list_pending(runtime: Runtime, caller: Caller, request: r.ListPending) -> list[Pending]:
+def list_waiting(runtime: Runtime, caller: Caller, request: r.ListWaiting) -> list[Pending]:
     with runtime.store.read() as tx:
         runs = stored.visible(tx, caller, request.dataset)
         found = _of_each(runs, lambda run: [_pending(run, call, caller) for call in _awaited(run)])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select, union_all
 
-from reverie.records import Relation
+from reverie.records import LinkKind
 from reverie.store.backend import DatasetRow, Dialect, Transaction
 from reverie.store.schema import links, records
 from reverie.store.selection import Search, cached
@@ -15,7 +15,7 @@ _OWN = links.c.dataset_id == bindparam("dataset")
 
 class Link(NamedTuple):
     source: int
-    relation: Relation
+    relation: LinkKind
     target: int
 
 

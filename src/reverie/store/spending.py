@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
-from reverie.limit import DEFAULT_LIMIT, LLMLimit, Period
+from reverie.llm_limit import DEFAULT_LIMIT, LLMLimit, Period
 from reverie.store import settings
 from reverie.store.backend import Transaction
 from reverie.store.schema import spending

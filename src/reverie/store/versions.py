@@ -6,23 +6,23 @@ from typing import Any, Literal
 
 from sqlalchemy import CTE, bindparam, or_, select
 
-from reverie.records import Relation
+from reverie.records import LinkKind
 from reverie.store.backend import DatasetRow, Dialect, Transaction
 from reverie.store.rows import Stored
 from reverie.store.schema import label_id, links, micros, records, to_json
 from reverie.store.selection import IN_DATASET, cached
 
 Direction = Literal["earlier", "later"]
-Relations = tuple[Relation, ...]
+LinkKinds = tuple[LinkKind, ...]
 
 #: The links that make a history, whether a caller or consolidation decided on them.
-HISTORY: Relations = ("replaces", "supersedes")
+HISTORY: LinkKinds = ("replaces", "supersedes")
 
 _LINKS_IN_DATASET = links.c.dataset_id == bindparam("dataset")
 _CHANGE = records.update().where(IN_DATASET, records.c.seq == bindparam("number"))
 
 
-def link(tx: Transaction, dataset: DatasetRow, source: int, relation: Relation, targets: Iterable[int]) -> None:
+def link(tx: Transaction, dataset: DatasetRow, source: int, relation: LinkKind, targets: Iterable[int]) -> None:
     tx.insert(links, [(dataset.id, source, relation, target) for target in set(targets)])
 
 
@@ -72,7 +72,7 @@ def nearest(tx: Transaction, keyed: Stored, at: datetime, direction: Direction) 
 
 
 @cached
-def _reachable(dialect: Dialect, direction: Direction, by: Relations) -> Any:
+def _reachable(dialect: Dialect, direction: Direction, by: LinkKinds) -> Any:
     near, far = (links.c.source, links.c.target) if direction == "earlier" else (links.c.target, links.c.source)
     step = select(far.label("seq")).where(_LINKS_IN_DATASET, links.c.relation.in_(by))
     reached: CTE = step.where(dialect.one_of(near, "seqs")).cte("reached", recursive=True)
@@ -80,7 +80,7 @@ def _reachable(dialect: Dialect, direction: Direction, by: Relations) -> Any:
 
 
 def follow(
-    tx: Transaction, dataset: DatasetRow, seqs: Collection[int], direction: Direction, by: Relations = ("replaces",)
+    tx: Transaction, dataset: DatasetRow, seqs: Collection[int], direction: Direction, by: LinkKinds = ("replaces",)
 ) -> set[int]:
     """All the earlier, or all the later, versions of these records."""
     return set(tx.column(_reachable(tx.dialect, direction, by), dataset=dataset.id, seqs=list(seqs))) - set(seqs)

@@ -39,7 +39,7 @@ class Tool(Protocol[R_co]):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class ToolReply:
     """What to send back to the model."""
 
     data: Result
@@ -50,7 +50,7 @@ class Reply:
         return results.as_text(self.data)
 
     @classmethod
-    def of_error(cls, error: ReverieError, max_tokens: int) -> "Reply":
+    def of_error(cls, error: ReverieError, max_tokens: int) -> "ToolReply":
         def build(_: int, characters: int) -> Result:
             return {"error": error.code, "message": results.brief(str(error), characters), "retryable": error.retryable}
 
@@ -86,11 +86,11 @@ class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
         checked = definition.arguments.of(**_parsed(arguments))
         return dict(definition.function(self._terms, **dict(checked)))
 
-    def _reply(self, name: str, arguments: Arguments) -> Reply:
+    def _reply(self, name: str, arguments: Arguments) -> ToolReply:
         try:
-            return Reply(self._run(name, arguments))
+            return ToolReply(self._run(name, arguments))
         except ReverieError as error:
-            return Reply.of_error(error, self._terms.settings.max_tokens)
+            return ToolReply.of_error(error, self._terms.settings.max_tokens)
 
     def _no_tool(self, name: str) -> NotFound:
         return NotFound(f"there is no tool {name!r:.60}; the tools are {', '.join(self._tools)}")
@@ -127,7 +127,7 @@ class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
 class Toolbox(_Tools[Result]):
     """A sequence of functions, which can also be looked up by name."""
 
-    def call(self, name: str, arguments: Arguments = None) -> Reply:
+    def call(self, name: str, arguments: Arguments = None) -> ToolReply:
         """Carry out a model's call, given as a dict or as JSON. A `ReverieError` becomes a reply that it can act on."""
         return self._reply(name, arguments)
 
@@ -143,7 +143,7 @@ class AsyncToolbox(_Tools[Awaitable[Result]]):
 
         return tool
 
-    async def call(self, name: str, arguments: Arguments = None) -> Reply:
+    async def call(self, name: str, arguments: Arguments = None) -> ToolReply:
         """`Toolbox.call`, on a thread."""
         return await asyncio.to_thread(self._reply, name, arguments)
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from reverie.records import Record, Saved
 from reverie.requests import Caller, Note
 from reverie.requests.documents import Filing, Passage, Placed, Put
-from reverie.requests.keeping import Check, Policy
+from reverie.requests.keeping import Policy, WriteCheck
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, documents, policies
 from reverie.store.appending import Appender, Indexed
@@ -55,7 +55,7 @@ def looking(tx: Transaction, caller: Caller, filing: Filing, *, lock: bool = Fal
 
 
 def admitted(
-    filing: Filing, passages: Sequence[Passage], policy: Policy, check: Check | None
+    filing: Filing, passages: Sequence[Passage], policy: Policy, check: WriteCheck | None
 ) -> list[tuple[Note, list[str]]]:
     shared = Note.model_construct(text="", **dict(filing))
     own = (

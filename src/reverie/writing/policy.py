@@ -6,7 +6,7 @@ from typing import Any
 
 from reverie.errors import PermissionDenied, Refused
 from reverie.requests import Caller, Note
-from reverie.requests.keeping import Check, GetPolicy, Policy, SetPolicy
+from reverie.requests.keeping import GetPolicy, Policy, SetPolicy, WriteCheck
 from reverie.runtime import Runtime
 from reverie.store import access, policies
 from reverie.text.redacting import redact, redact_json
@@ -37,7 +37,7 @@ def set_policy(runtime: Runtime, caller: Caller, request: SetPolicy) -> Policy:
     return policy
 
 
-def admit(note: Note, policy: Policy, check: Check | None) -> tuple[Note, list[str]]:
+def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, list[str]]:
     """The note as it will be stored, and the kinds of credential that were taken out of it."""
     changes: dict[str, Any] = {}
     redacted: list[str] = []
@@ -58,7 +58,7 @@ def admit(note: Note, policy: Policy, check: Check | None) -> tuple[Note, list[s
     return note, list(dict.fromkeys(redacted))
 
 
-def _ask(check: Check, note: Note) -> None:
+def _ask(check: WriteCheck, note: Note) -> None:
     try:
         verdict = check(note)
     except Exception as error:

@@ -5,10 +5,10 @@ from typing import Annotated, cast
 
 from typer import Argument
 
+from reverie import Right
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.terminal import notice, say
-from reverie.permissions import Right
 
 Grantee = Annotated[str, Argument(metavar="WHO", help="A user or a group.")]
 Shared = Annotated[str, Argument(metavar="DATASET", help="A name, or owner/name.")]

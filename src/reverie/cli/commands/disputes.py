@@ -13,7 +13,7 @@ from reverie.cli.terminal import counted, say
 def conflicts(
     run: Invocation,
     scope: Annotated[str | None, Option(metavar="PATH", help="Only in this scope and those below it.")] = None,
-    limit: Annotated[int, Option(metavar="N", help="The most pairs to show.")] = 100,
+    limit: Annotated[int, Option("--limit", "-n", metavar="N", help="The most pairs to show.")] = 100,
 ) -> None:
     """Show the pairs of current facts that may not both be true, newest first."""
     with run.open_existing() as memory:

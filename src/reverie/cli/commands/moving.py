@@ -1,4 +1,4 @@
-"""Moving and checking a store: `export`, `import`, `backup` and `doctor`."""
+"""Moving and checking a store: `export`, `load`, `backup` and `doctor`."""
 
 import sys
 from typing import Annotated
@@ -53,16 +53,16 @@ def load(
     finishes it.
     """
     if file is None and stdin.is_terminal():
-        raise UsageError("name the file to import, or pipe it in")
+        raise UsageError("name the file to load, or pipe it in")
     dataset = run.dataset()
-    with run.open() as memory, working("Importing") as bar:
+    with run.open() as memory, working("Loading") as bar:
         source = stdin.stream() if file is None or file == "-" else file
         report = memory.load(source, dataset=dataset, progress=bar.report)
     run.show(report, lambda: _show_loaded(report))
 
 
 def _show_loaded(report: Loaded) -> None:
-    say(f"imported {counted(report.added, 'record')}")
+    say(f"loaded {counted(report.added, 'record')}")
     notes = {
         "already here": report.existing,
         "merged with a current record": report.merged,

@@ -28,7 +28,9 @@ _SHARES = {
 def procedures(
     run: Invocation,
     goal: Annotated[str | None, Argument(metavar="GOAL", help="What is to be done. Default: show them all.")] = None,
-    limit: Annotated[int | None, Option(metavar="N", help="The most to show. Default: 3 for a goal.")] = None,
+    limit: Annotated[
+        int | None, Option("--limit", "-n", metavar="N", help="The most to show. Default: 3 for a goal.")
+    ] = None,
     tools: Annotated[
         list[str] | None, Option("--tool", metavar="NAME", help="A tool that is at hand. Repeat it for more.")
     ] = None,

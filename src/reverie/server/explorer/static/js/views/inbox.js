@@ -18,7 +18,7 @@ const MOST_SHOWN = 10;
 
 export async function unsettled(dataset) {
   const [waiting, conflicts, jobs] = await Promise.all([
-    call("runs/pending", { dataset }),
+    call("runs/waiting", { dataset }),
     call("conflicts", { dataset, limit: MOST_COUNTED }),
     call("jobs/list", { dataset, status: "failed", limit: MOST_COUNTED }),
   ]);
