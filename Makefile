@@ -14,7 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(INSTALLED)
 	$(BIN)/reverie demo
 
-# Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/deployment.md.
+# Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/architecture.md.
 test: lint $(CREW)/.installed
 	$(BIN)/pytest -n 2
 	$(MAKE) test-crewai

@@ -56,6 +56,16 @@ def test_no_example_is_missed_and_no_link_is_broken(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_link_to_a_section_finds_its_heading(page):
+    def anchors(target):
+        headings = re.findall(r"^#+ (.+)", read(page.parent / target if target else page), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#([^)]+)\)", read(page))
+    assert [f"{target}#{anchor}" for target, anchor in links if anchor not in anchors(target)] == []
+
+
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in read("README.md")] == []
 
