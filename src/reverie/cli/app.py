@@ -16,6 +16,7 @@ from reverie.cli.commands import (
     disputes,
     evaluate,
     evaluate_facts,
+    evaluate_procedures,
     evaluate_scenarios,
     feedback,
     forget,
@@ -91,7 +92,7 @@ _EVALS: Verbs = {
     "scenarios": evaluate_scenarios.scenarios,
     "retrieval": evaluate.retrieval,
     "facts": evaluate_facts.facts,
-    "procedures": procedures.evaluate,
+    "procedures": evaluate_procedures.evaluate,
 }
 
 
