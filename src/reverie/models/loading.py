@@ -8,7 +8,7 @@ from reverie.models.endpoint import ENDPOINT_PREFIX, EndpointEmbedder
 from reverie.models.hashing import HASH_SPEC, HashEmbedder
 from reverie.models.local import LocalEmbedder
 
-# Chosen by benchmarks/embedders.py. The figures are in docs/models.md.
+# Chosen by benchmarks/embedders.py. The figures are in docs/benchmarks.md.
 DEFAULT_EMBEDDER = "intfloat/e5-small-v2"
 
 _ALIASES = {

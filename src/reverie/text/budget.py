@@ -1,6 +1,6 @@
 """Counting tokens with no tokenizer, erring on the high side.
 
-The rates were set against the cl100k and o200k tokenizers; docs/models.md has the comparison.
+The rates were set against the cl100k and o200k tokenizers; docs/benchmarks.md has the comparison.
 """
 
 import math
