@@ -230,12 +230,11 @@ def test_every_public_method_has_an_isolation_check(face):
     assert set(methods(face)) == set(CALLS)
 
 
-@pytest.mark.parametrize("method", CALLS)
-def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, tmp_path, method):
+def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, tmp_path):
     used = set()
     ana, own = memory.view(user="ana"), memory.view(user="ben")
 
-    def answers(id):
+    def answers(method, id):
         memory.forget(user="ben")
         own.remember("Ben's kiln has no code.", dataset="acorn")
         given = {"id": id, "path": tmp_path / "copy", "export": exported(own)}
@@ -249,7 +248,7 @@ def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, 
         records += [ana.runs.get("kiln", dataset=name) for name in ("acme", "main")]
         return records, ana.datasets(), ana.access.grants("acme"), memory.access.groups()
 
-    expected = answers(str(uuid4()))
+    expected = {method: answers(method, str(uuid4())) for method in CALLS}
     id = ana.remember(SECRET, dataset="acme", key="code").id
     ana.remember_many([{"text": SECRET, "key": "code"}, {"text": SECRET, "session": "s"}])
     for name in ("acme", "acme", "main"):
@@ -261,7 +260,7 @@ def test_to_an_outsider_anothers_memory_is_as_if_it_did_not_exist(face, memory, 
     ana.access.grant("potters", "acme", ["read", "write", "delete", "share"])
     before = hers()
 
-    assert answers(id) == expected
+    assert {method: answers(method, id) for method in CALLS} == expected
     assert hers() == before
-    assert method in used
+    assert used >= set(CALLS)
     assert not (tmp_path / "copy").exists()
