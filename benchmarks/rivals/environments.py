@@ -94,6 +94,7 @@ class Environments:
             "EMBEDDING_ENDPOINT": url,
             "EMBEDDING_API_KEY": "unused",
             "EMBEDDING_DIMENSIONS": str(DIMENSIONS),
+            "EMBEDDING_BATCH_SIZE": "1000",
             "EMBEDDING_ENCODING_FORMAT": "base64",
         }
 

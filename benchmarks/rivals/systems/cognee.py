@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cognee
 from cognee import SearchType
+from cognee.infrastructure.databases.vector.compact_vector_store import compact_vector_store
 from cognee.modules.chunking.models import DocumentChunk
 from cognee.modules.data.processing.document_types import TextDocument
 from cognee.modules.pipelines import Task
@@ -33,7 +34,8 @@ class System:
         ]
 
         async def store(_: object) -> None:
-            await add_data_points(chunks)
+            await add_data_points(chunks, index_edges=False)
+            await compact_vector_store()  # As `remember` does when it ends.
 
         _run(cognee.run_custom_pipeline([Task(store)], data=["notes"]))
 
