@@ -16,7 +16,7 @@ demo: $(INSTALLED)
 
 # Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/architecture.md.
 test: lint $(CREW)/.installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 	$(MAKE) test-crewai
 
 # CrewAI pins older releases of packages that the rest of Reverie is tested with, so it gets an environment of its own.
