@@ -15,8 +15,9 @@ demo: $(INSTALLED)
 	$(BIN)/reverie demo
 
 # Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/architecture.md.
+# Three workers keep two cores busy while a test waits for a lock, a download or a browser.
 test: lint $(CREW)/.installed
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 	$(MAKE) test-crewai
 
 # CrewAI pins older releases of packages that the rest of Reverie is tested with, so it gets an environment of its own.
