@@ -11,12 +11,11 @@ from reverie.records import Kind, Origin, Status
 When = date | str
 
 
-class DetailOptions(TypedDict, total=False):
-    scope: str | None
-    kind: Kind | None
+class _Traits(TypedDict, total=False):
+    """What can be said of a note and of an ingested file alike."""
+
     at: When | None
     expires: When | timedelta | None
-    source: str | None
     origin: Origin | None
     verified: bool | None
     confidence: float | None
@@ -25,9 +24,15 @@ class DetailOptions(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
     private: bool | None
     pinned: bool | None
+    title: str | None
+
+
+class DetailOptions(_Traits, total=False):
+    scope: str | None
+    kind: Kind | None
+    source: str | None
     speaker: str | None
     thread: str | None
-    title: str | None
 
 
 class NoteOptions(DetailOptions, total=False):
@@ -135,7 +140,7 @@ class GetOptions(TypedDict, total=False):
     session: str | None
 
 
-class IngestOptions(TypedDict, total=False):
+class IngestOptions(_Traits, total=False):
     dataset: str | None
     session: str | None
     scope: str | None
@@ -144,17 +149,6 @@ class IngestOptions(TypedDict, total=False):
     thread: str | None
     encoding: str | None
     prune: bool
-    title: str | None
-    at: When | None
-    expires: When | timedelta | None
-    origin: Origin | None
-    verified: bool | None
-    confidence: float | None
-    importance: float | None
-    categories: Sequence[str] | None
-    metadata: Mapping[str, Any] | None
-    private: bool | None
-    pinned: bool | None
 
 
 class ForgetOptions(GetOptions, total=False):
