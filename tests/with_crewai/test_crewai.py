@@ -243,8 +243,8 @@ def test_the_reranker_reads_pairs_with_crewais_pins():
 
 
 def test_the_example_in_the_docs_runs():
-    page = (Path(__file__).parents[2] / "docs" / "crewai.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "frameworks.md").read_text(encoding="utf-8")
     llm, prompts = scripted(final("Use PostgreSQL."))
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {"llm": llm})
+    exec(re.search(r"```python\n(from crewai .*?)```", page, re.DOTALL)[1], names := {"llm": llm})
     names["memory"].close()
     assert "We use PostgreSQL" in prompts[0]

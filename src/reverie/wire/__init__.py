@@ -1,1 +1,1 @@
-"""What a server and its clients agree on: routes, JSON, headers and errors. docs/remote.md describes it."""
+"""What a server and its clients agree on: routes, JSON, headers and errors. docs/server.md describes it."""

@@ -1,4 +1,4 @@
-"""A checkpointer and a store for LangGraph. docs/langgraph.md describes them."""
+"""A checkpointer and a store for LangGraph. docs/frameworks.md describes them."""
 
 from reverie.errors import MissingExtra
 
