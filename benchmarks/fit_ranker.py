@@ -183,7 +183,7 @@ def main():
         cases += collect(name, stores, others, embedder, args.work)
 
     print(f"{'all signals':22}", held_out_recall(cases))
-    for signal in cases[0].evidence.signals if args.ablate else ():
+    for signal in cases[0].evidence.parts.signals if args.ablate else ():
         print(f"{'without ' + signal:22}", held_out_recall(cases, signal), flush=True)
     report_confidence(cases)
     fitted = fit_confidence(cases, fit_ranking(cases))

@@ -1,15 +1,19 @@
 """Reads that must not slow down as a dataset grows. SQLite plans without statistics, so a small store shows it."""
 
+import math
 import sqlite3
 from contextlib import closing
 
 import pytest
 from sqlalchemy import Engine, event
 
+from reverie.store import prepared
+
 
 @pytest.fixture
-def plans(url):
+def plans(url, monkeypatch):
     """Call it with a function for how SQLite reaches `records` in each of its queries, as (SQL, step)."""
+    monkeypatch.setattr(prepared, "WORTH_COMPILING", math.inf)  # So that SQLAlchemy sees every query.
 
     def plans(read):
         queries = []

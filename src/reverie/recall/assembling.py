@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 from reverie.records import CONSOLIDATED, Match, Record
 from reverie.store import relations, rows, versions
@@ -13,6 +14,7 @@ from reverie.writing.resolving import precedence
 
 _EXCERPT = 500
 _RECORD_FIELDS = [field.name for field in fields(Record)]
+_record_values = attrgetter(*_RECORD_FIELDS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -86,6 +88,8 @@ class _Web:
     def hit(self, stored: Stored, *, with_rivals: bool = True) -> Hit | None:
         if (shown := self.shown(stored)) is None:
             return None
+        if not self._visited:  # Nothing among the ranked can have links.
+            return Hit(stored, shown)
         disputed = self._among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
         rivals = [self.hit(rival, with_rivals=False) for rival in disputed] if with_rivals else []
         outdated = self._outdated(shown)
@@ -134,7 +138,7 @@ def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit
 def _match(question: str, hit: Hit, reasons: dict[str, float], rivals: Sequence[Hit]) -> Match:
     record = hit.shown.record
     return Match(
-        **{name: getattr(record, name) for name in _RECORD_FIELDS},
+        **dict(zip(_RECORD_FIELDS, _record_values(record), strict=True)),
         score=sum(reasons.values()),
         reasons=reasons,
         excerpt=excerpt(hit.matched.record.text, question, _EXCERPT),

@@ -79,8 +79,9 @@ def vouched(verdict: float) -> float:
 def _supported(evidence: Evidence | None, wanted: list[int], *, by_any: bool = False) -> bool:
     if evidence is None:
         return False
-    has = evidence.comparison.pool.counts(list(set(wanted))) > 0
-    return bool(has.any() if by_any else has.all(axis=1).any())
+    pool = evidence.comparison.pool
+    held = pool.held(wanted)
+    return bool(held if by_any else held == wanted and (len(held) == 1 or pool.counts(held).all(axis=1).any()))
 
 
 def gaps(question: Question, evidence: Evidence | None, confidence: float) -> list[str]:

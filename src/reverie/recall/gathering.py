@@ -25,7 +25,7 @@ class Meaning(NamedTuple):
 
 class Gatherer:
     def __init__(self, searches: Sequence[Search], meaning: Meaning | None) -> None:
-        self.searches = searches
+        self.searches = [candidates.Loading(search.tx, search.dataset, search.selection) for search in searches]
         self._meaning = meaning
         self._counts: list[dict[int, int]] = [{} for _ in searches]
         self._having: dict[int, int] = {}
@@ -66,17 +66,16 @@ class Gatherer:
         """Fetch what has been asked for since the last time, and say whether anything was new."""
         before = len(self._candidates)
         for place, (search, wanted, seen) in enumerate(zip(self.searches, self._wanted, self._seen, strict=True)):
-            if new := sorted(set(wanted) - seen):
+            if new := search.among(sorted(set(wanted) - seen, reverse=True)):  # The newer of equals comes first.
                 seen.update(new)
-                loaded = sorted(candidates.load(search, new), key=lambda candidate: -candidate[0])
-                self._candidates += loaded
-                self._places += [place] * len(loaded)
-                self._closeness += self._compare(search, [candidate[0] for candidate in loaded])
+                self._candidates += [search.loaded[seq] for seq in new]
+                self._places += [place] * len(new)
+                self._closeness += self._compare(search, new)
             wanted.clear()
         return len(self._candidates) > before
 
     def _compare(self, search: Search, seqs: list[int]) -> list[float]:
-        if self._meaning is None or not seqs:
+        if self._meaning is None:
             return [np.nan] * len(seqs)
         vectors, unrelated, matching = self._meaning
         cosines = np.array([search.tx.backend.vectors.similarities(search, one, np.array(seqs)) for one in vectors])

@@ -14,9 +14,9 @@ from reverie.recall.assembling import Hit
 from reverie.recall.confidence import confidence, gaps, vouched
 from reverie.recall.gathering import Gatherer, Meaning
 from reverie.recall.ordering import through
+from reverie.recall.parts import Parts
 from reverie.recall.question import Question
 from reverie.recall.searching import DEEP, FAST, Effort, Evidence
-from reverie.recall.signals import Features
 from reverie.recall.weights import shipped
 from reverie.records import Match
 from reverie.requests import Caller, Recall
@@ -45,7 +45,7 @@ class _Pass:
     evidence: Evidence
     confidence: float
     hits: dict[int, Hit]
-    parts: Features
+    parts: Parts
 
 
 def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int = 0) -> Found:
@@ -120,10 +120,10 @@ class _Recall:
             if evidence is None:
                 return None
             if request.method == "hybrid":
-                parts, shown = through(self.lens, evidence, evidence.signals), evidence.related
+                parts, shown = through(self.lens, evidence, evidence.parts), evidence.related
             else:
-                parts, shown = evidence.signals, np.ones(len(evidence.scores), np.bool_)
-            order = np.lexsort((-evidence.scores, -np.sum(list(parts.values()), axis=0)))
+                parts, shown = evidence.parts, np.ones(len(evidence.scores), np.bool_)
+            order = np.lexsort((-evidence.scores, -parts.total()))
             hits = _hits(gatherer, evidence, order[shown[order]].tolist(), count)
         return _Pass(evidence, confidence(evidence, request.limit, weights), hits, parts)
 
@@ -149,8 +149,8 @@ class _Recall:
             return found
         lift = np.zeros(len(found.evidence.scores))
         lift[best] = shipped().ranking["reranker.verdict"] * (verdicts - verdicts.min())
-        parts = through(self.lens, found.evidence, found.evidence.signals | {"reranker": lift})
-        scores = np.sum(list(parts.values()), axis=0)
+        parts = through(self.lens, found.evidence, found.evidence.parts.plus(reranker=lift))
+        scores = parts.total()
         hits = dict(sorted(found.hits.items(), key=lambda entry: -scores[entry[0]]))
         alike = found.evidence.only_resembles
         for index in np.array(best)[(verdicts < _UNRELATED_VERDICT) & alike[best]].tolist():
@@ -161,9 +161,7 @@ class _Recall:
         return _Pass(found.evidence, sure if hits else 0.0, hits, parts)
 
     def _matches(self, found: _Pass) -> list[Match]:
-        chosen = list(found.hits)
-        table = np.array(list(found.parts.values()))[:, chosen].T.tolist()
-        reasons = ({name: part for name, part in zip(found.parts, parts, strict=True) if part} for parts in table)
+        reasons = found.parts.reasons(list(found.hits))
         return assembling.matches(self.question.text, list(zip(found.hits.values(), reasons, strict=True)), self.count)
 
 

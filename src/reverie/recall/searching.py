@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import accumulate, chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reverie.recall import hops
 from reverie.recall.gathering import Gatherer
+from reverie.recall.parts import Parts
 from reverie.recall.pool import Floats
 from reverie.recall.question import Question
 from reverie.recall.signals import Comparison, Features, context_features, own_features
@@ -47,22 +49,22 @@ class Evidence:
     weights: Mapping[str, float]
 
     @cached_property
-    def signals(self) -> Features:
+    def parts(self) -> Parts:
         """What each signal adds to each candidate's score."""
-        signals: Features = {}
-        for name, values in self.features.items():
-            signal = name.partition(".")[0]
-            signals[signal] = signals.get(signal, 0) + self.weights.get(name, 0) * values
-        if "hop" in signals:  # A record reached from the best hit stays behind that hit.
-            unhopped = np.sum([values for name, values in signals.items() if name != "hop"], axis=0)
+        signals, names, starts = _by_signal(tuple(self.features))
+        weights = np.array([self.weights.get(name, 0) for name in names], np.float64)[:, None]
+        table = np.add.reduceat(weights * np.array([self.features[name] for name in names]), starts)
+        if "hop" in signals and (hop := table[signals.index("hop")]).any():
+            unhopped = table[[signal != "hop" for signal in signals]].sum(axis=0)
             best = int(unhopped.argmax())
-            room = unhopped[best] + signals["hop"][best] - unhopped
-            signals["hop"] = np.minimum(signals["hop"], room - 1e-3 * (np.arange(len(room)) != best))
-        return signals
+            # A record reached from the best hit stays behind that hit.
+            room = unhopped[best] + hop[best] - unhopped
+            np.minimum(hop, room - 1e-3 * (np.arange(len(room)) != best), out=hop)
+        return Parts(signals, table)
 
     @cached_property
     def scores(self) -> Floats:
-        return np.asarray(np.sum(list(self.signals.values()), axis=0))
+        return self.parts.total()
 
     @cached_property
     def related(self) -> NDArray[np.bool_]:
@@ -73,8 +75,7 @@ class Evidence:
         related &= bool(c.question.words)
         related |= c.having(c.question.days or c.question.months) > 0
         if related.any():
-            for name in self.signals.keys() & _SUPPORTS:
-                related |= self.signals[name] > _RELATED_SUPPORT
+            related |= self.parts.most_of(_SUPPORTS) > _RELATED_SUPPORT
         return np.asarray(related)
 
     @cached_property
@@ -83,19 +84,26 @@ class Evidence:
         c = self.comparison
         alone = (c.coverage == 0) & (c.having(c.question.months) == 0) & (self.features["hop.completes"] == 0)
         alone &= c.closeness < min(_LOOSE_CLOSENESS, c.closeness.max())
-        for name in _SUPPORTS - {"hop"}:
-            alone &= self.signals[name] <= _RELATED_SUPPORT
-        return np.asarray(alone)
+        return np.asarray(alone & (self.parts.most_of(_SUPPORTS - {"hop"}) <= _RELATED_SUPPORT))
+
+
+@cache
+def _by_signal(features: tuple[str, ...]) -> tuple[tuple[str, ...], list[str], list[int]]:
+    """The signals, their features with each signal's together, and where each signal's start."""
+    groups: dict[str, list[str]] = {}
+    for name in features:
+        groups.setdefault(name.partition(".")[0], []).append(name)
+    return tuple(groups), [*chain(*groups.values())], [0, *accumulate(map(len, groups.values()))][:-1]
 
 
 def _best(scores: Floats, count: int) -> list[int]:
-    return list(np.argsort(-scores, kind="stable")[:count].tolist())
+    return list((-scores).argsort(kind="stable")[:count].tolist())
 
 
 def _seeds(evidence: Evidence, count: int) -> dict[int, float]:
     """The best hits and their worth. A chat turn is none: it is continued by its neighbours, not by its names."""
     scores, pool = evidence.scores, evidence.comparison.pool
-    best = [index for index in _best(scores, count) if evidence.related[index] and not pool.is_message[index]]
+    best = [index for index in _best(scores, count) if not pool.is_message[index] and evidence.related[index]]
     return {index: float(np.exp((scores[index] - scores.max()) / 2)) for index in best}
 
 

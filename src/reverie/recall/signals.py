@@ -38,6 +38,7 @@ class Comparison:
         # A speaker's name says who to listen to. As a keyword it would match every greeting.
         self.names = list(asked & {term for name in self.speakers for term in _name_terms(name)})
         self.words = [word for word in question.words if word not in self.names] or question.words
+        pool.count([*question.terms, ASKS, ONLY_ASKS, DATED])
         counts = pool.counts(self.words)
         self.has = counts > 0
         # A word that no candidate has counts as unknown, so that its weight cannot betray a record out of reach.
@@ -59,7 +60,7 @@ class Comparison:
 
     def having(self, wanted: Sequence[int]) -> Floats:
         """1 for the candidates that have any of these terms."""
-        return np.asarray(self.pool.counts(list(set(wanted))).any(axis=1), np.float64)
+        return self.pool.having(wanted)
 
 
 def middle(values: Floats) -> float:
@@ -70,7 +71,6 @@ def own_features(c: Comparison) -> Features:
     """What a record has going for it by itself."""
     question, pool = c.question, c.pool
     asks, only_asks, dated = pool.counts([ASKS, ONLY_ASKS, DATED]).T * pool.is_message
-    unspoken = np.array([speaker is None for speaker in pool.speakers])
     # A word that most of the pool has cannot tell its members apart, however rare it is in the dataset.
     crowding = np.maximum(c.has[~pool.by_assistant].sum(axis=0), 1)
     return {
@@ -78,7 +78,7 @@ def own_features(c: Comparison) -> Features:
         "keywords.bm25": c.bm25 / max(c.bm25.max(), 0.1),
         "keywords.telling": c.has @ (c.shares / np.sqrt(crowding)),
         "identifier.exact": c.having(question.identifiers),
-        "speaker.named": np.array([name in c.speakers for name in pool.speakers]) + unspoken * c.having(c.names),
+        "speaker.named": pool.said_by(c.speakers) + pool.said_by({None}) * c.having(c.names),
         "speaker.assistant": pool.by_assistant * float(not question.asks_assistant),
         "date.day": c.having(question.days),
         "date.month": c.having(question.months),
@@ -93,8 +93,9 @@ def own_features(c: Comparison) -> Features:
 
 def _said_around(question: Question, pool: Pool) -> Floats:
     """People tell of a thing in the week or so after it, and seldom long before."""
-    said, nearness = pool.at // DAY + EPOCH_DAY, np.zeros(pool.size)
+    nearness = np.zeros(pool.size)
     for period in question.periods:
+        said = pool.at // DAY + EPOCH_DAY
         distance = np.maximum(said - period.last, 0) / 7 + np.maximum(period.first - said, 0) / 2
         nearness = np.maximum(nearness, np.exp(-distance))
     return nearness
@@ -103,7 +104,7 @@ def _said_around(question: Question, pool: Pool) -> Floats:
 def context_features(c: Comparison) -> Features:
     """What the records around it add. An index of -1, for a missing neighbour, reads the zeros appended here."""
     pool = c.pool
-    before, after, earlier = (pool.beside(offset) for offset in (-1, 1, -2))
+    before, after, earlier = pool.beside(-1, 1, -2)
     direct = np.append(c.direct, 0)
     has = np.vstack([c.has, np.zeros(len(c.words), np.bool_)])
     person = np.append(pool.is_message & ~pool.by_assistant, False)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
 
+from reverie.store.prepared import Prepared
 from reverie.store.schema import instant, metadata
 from reverie.values import Condition
 
@@ -157,11 +158,14 @@ class Transaction:
     def time(self) -> datetime:
         return instant(self.now)
 
-    def rows(self, query: Executable, **parameters: object) -> Sequence[Any]:
+    def rows(self, query: Executable | Prepared, **parameters: object) -> Sequence[Any]:
         """Run a query, in which the parameter `now` is always bound."""
-        return self.connection.execute(query, {"now": self.now, **parameters}).all()
+        parameters.setdefault("now", self.now)
+        if isinstance(query, Prepared):
+            return query.rows(self.connection, parameters)
+        return self.connection.execute(query, parameters).all()
 
-    def column(self, query: Executable, **parameters: object) -> list[Any]:
+    def column(self, query: Executable | Prepared, **parameters: object) -> list[Any]:
         return [row[0] for row in self.rows(query, **parameters)]
 
     def run(self, statement: Executable, **parameters: object) -> CursorResult[Any]:

@@ -1,11 +1,12 @@
 """The light columns that ranking needs, for many records at once."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import Integer, bindparam, select, type_coerce
 
 from reverie.store.backend import Dialect
+from reverie.store.prepared import Prepared
 from reverie.store.schema import contents, records
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Search, Selection, cached
 
@@ -16,45 +17,58 @@ REACH = 2
 class Candidate(NamedTuple):
     seq: int
     kind: str
-    derived: bool
+    derived: int
     at: int
     thread_id: int | None
     turn: int | None
     importance: float
     feedback: int
     speaker: str | None
-    title: str | None
     terms: bytes
 
 
-_COLUMNS = [records.c[name] if name in records.c else contents.c[name] for name in Candidate._fields]
+#: `derived` stays a number, which spares converting each row.
+_SOURCES = {**dict(contents.c.items()), **dict(records.c.items()), "derived": type_coerce(records.c.derived, Integer)}
+_COLUMNS = [_SOURCES[name] for name in Candidate._fields]
 
 
 @cached
-def _query(dialect: Dialect, selection: Selection) -> Select[Any]:
-    return (
+def _query(dialect: Dialect, selection: Selection) -> Prepared:
+    return Prepared(
         select(*_COLUMNS)
         .join_from(records, contents, OWN_CONTENTS)
         .where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"), selection.test(dialect))
     )
 
 
-def load(search: Search, seqs: list[int]) -> Sequence[Candidate]:
-    """Those of the records that are selected."""
-    return search.tx.rows(_query(search.tx.dialect, search.selection), dataset=search.dataset.id, seqs=seqs)
+@dataclass(frozen=True, slots=True)
+class Loading(Search):
+    """A search that learns whether a record is selected by loading it, since those it admits are wanted next."""
+
+    _asked: set[int] = field(default_factory=set, init=False, repr=False, compare=False)
+    loaded: dict[int, Candidate] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def among(self, seqs: list[int]) -> list[int]:
+        if new := set(seqs) - self._asked:
+            self._asked.update(new)
+            rows = self.tx.rows(_query(self.tx.dialect, self.selection), dataset=self.dataset.id, seqs=list(new))
+            self.loaded.update({row[0]: row for row in rows})
+        return [seq for seq in seqs if seq in self.loaded]
 
 
 @cached
-def _neighbours(dialect: Dialect) -> Select[Any]:
+def _neighbours(dialect: Dialect) -> Prepared:
     near = records.alias("near")
     beside = (
         (near.c.dataset_id == bindparam("dataset"))
         & (near.c.thread_id == records.c.thread_id)
         & near.c.turn.between(records.c.turn - REACH, records.c.turn + REACH)
     )
-    return select(near.c.seq).join_from(records, near, beside).where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"))
+    return Prepared(
+        select(near.c.seq).join_from(records, near, beside).where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"))
+    )
 
 
 def neighbours(search: Search, seqs: list[int]) -> list[int]:
-    """The records near these in their threads. `load` decides which of them are selected."""
+    """The records near these in their threads. They may not all be selected."""
     return search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)

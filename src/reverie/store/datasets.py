@@ -3,12 +3,15 @@
 from sqlalchemy import bindparam, select
 
 from reverie.store.backend import DatasetRow, Test, Transaction
+from reverie.store.prepared import Prepared
 from reverie.store.schema import datasets
 
-_NAMED = select(datasets).where(
-    datasets.c.owner == bindparam("owner"),
-    datasets.c.is_session == bindparam("is_session"),
-    datasets.c.name == bindparam("name"),
+_NAMED = Prepared(
+    select(datasets).where(
+        datasets.c.owner == bindparam("owner"),
+        datasets.c.is_session == bindparam("is_session"),
+        datasets.c.name == bindparam("name"),
+    )
 )
 _LOCK = select(datasets).where(datasets.c.id == bindparam("id")).with_for_update()
 _SAVE = datasets.update().where(datasets.c.id == bindparam("dataset"))

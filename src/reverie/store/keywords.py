@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Delete, Select, bindparam, select
 
 from reverie.store.backend import DatasetRow, Dialect, Seqs, Transaction
+from reverie.store.prepared import Prepared
 from reverie.store.schema import TERM, postings, terms
 from reverie.store.selection import Search, cached, joined, split
 
@@ -87,14 +88,14 @@ def remove(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Se
 
 
 @cached
-def _frequencies(dialect: Dialect) -> Select[Any]:
+def _frequencies(dialect: Dialect) -> Prepared:
     wanted = terms.c.dataset_id == bindparam("dataset"), dialect.one_of(terms.c.term, "terms")
-    return select(terms.c.term, terms.c.records).where(*wanted)
+    return Prepared(select(terms.c.term, terms.c.records).where(*wanted))
 
 
 def frequencies(tx: Transaction, dataset: DatasetRow, ids: Iterable[int]) -> dict[int, int]:
     """How many of the dataset's records have each term. Terms that none has are left out."""
-    return {row.term: row.records for row in tx.rows(_frequencies(tx.dialect), dataset=dataset.id, terms=list(ids))}
+    return dict(tx.rows(_frequencies(tx.dialect), dataset=dataset.id, terms=list(ids)))
 
 
 #: A posting is read as one number: its record, then a byte for its weight.
@@ -103,14 +104,11 @@ _OWN_POSTINGS = postings.c.dataset_id == bindparam("dataset")
 
 
 @cached
-def _postings(dialect: Dialect) -> Select[Any, str]:
-    wanted = _OWN_POSTINGS, dialect.one_of(postings.c.term, "terms")
-    return select(postings.c.term, joined(_POSTING)).where(*wanted).group_by(postings.c.term)
-
-
-@cached
-def _postings_among(dialect: Dialect) -> Select[Any, str]:
-    return _postings(dialect).where(dialect.one_of(postings.c.seq, "seqs"))
+def _postings(dialect: Dialect, *, among: bool) -> Prepared:
+    wanted = [_OWN_POSTINGS, dialect.one_of(postings.c.term, "terms")]
+    if among:
+        wanted.append(dialect.one_of(postings.c.seq, "seqs"))
+    return Prepared(select(postings.c.term, joined(_POSTING)).where(*wanted).group_by(postings.c.term))
 
 
 @cached
@@ -122,19 +120,23 @@ def _newest_postings() -> Select[Any]:
 def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Postings:
     tx, dataset = search.tx, search.dataset.id
     if among is None:
-        rows = tx.rows(_postings(tx.dialect), dataset=dataset, terms=ids) if ids else []
+        rows = tx.rows(_postings(tx.dialect, among=False), dataset=dataset, terms=ids) if ids else []
     else:
-        rows = tx.rows(_postings_among(tx.dialect), dataset=dataset, terms=ids, seqs=among.tolist())
+        rows = tx.rows(_postings(tx.dialect, among=True), dataset=dataset, terms=ids, seqs=among.tolist())
     return {term: split(found) for term, found in rows}
 
 
 def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
     """Records by falling score, and the newer of equals first."""
-    if not read:
+    if not any(map(len, read.values())):
         return np.empty(0, np.int64)
-    seqs, owners = np.unique(np.concatenate(list(read.values())) >> 8, return_inverse=True)
-    scores = np.bincount(owners, np.concatenate([(own & 255) * weights[term] for term, own in read.items()]))
-    return seqs[np.argsort(scores, kind="stable")[::-1]]
+    every = np.concatenate(list(read.values()))
+    gains = (every & 255) * np.array([weights[term] for term in read]).repeat([len(own) for own in read.values()])
+    every >>= 8
+    by_record = every.argsort(kind="stable")
+    seqs = every[by_record]
+    starts = np.concatenate([[True], seqs[1:] != seqs[:-1]]).nonzero()[0]
+    return seqs[starts[np.add.reduceat(gains[by_record], starts).argsort(kind="stable")[::-1]]]
 
 
 def best(search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int) -> list[int]:

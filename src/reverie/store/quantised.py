@@ -4,7 +4,7 @@ One bit a dimension gives a rough score for every vector, and the bytes give a c
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -134,13 +134,26 @@ class Quantised:
             self.bits[:, block] = _words(floats > self.centre)
             self.lean[block] = floats @ self.centre
 
+    def _layers(self, seqs: Seqs) -> Iterator[tuple[Places, Places]]:
+        """These records' first windows, then their second, and so on: whose they are in `seqs`, and their places."""
+        if not self.size:
+            return
+        owners, places = np.arange(len(seqs)), self.first.take(seqs, mode="clip").astype(np.intp)
+        while (own := (self.seqs.take(places, mode="clip") == seqs) & (places >= 0) & (places < self.size)).any():
+            owners, places, seqs = owners[own], places[own], seqs[own]
+            yield owners, places
+            places = places + 1
+
     def windows(self, seqs: Seqs) -> Places:
         """The places of all these records' windows."""
-        places = self.first[seqs[seqs < len(self.first)]].astype(np.intp)
-        found = [places := places[(places >= 0) & (places < self.size)]]
-        while len(places := places[places + 1 < self.size]):
-            found.append(places := places[self.seqs[places + 1] == self.seqs[places]] + 1)
-        return np.concatenate(found)
+        return np.concatenate([np.empty(0, np.intp), *(places for _, places in self._layers(seqs))])
+
+    def similarities(self, query: Vector, seqs: Seqs) -> Vector:
+        """The score of each record's best window, or NaN if it has none."""
+        best = np.full(len(seqs), np.nan, np.float32)
+        for owners, places in self._layers(seqs):
+            best[owners] = np.fmax(best[owners], self.scores(query, places))
+        return best
 
     def scores(self, query: Vector, places: Places) -> Vector:
         scores = np.empty(len(places), np.float32)

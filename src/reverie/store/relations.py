@@ -1,12 +1,13 @@
 """Links other than those of a history: disputes, and what was derived from what."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, select, union_all
 
 from reverie.records import LinkKind
 from reverie.store.backend import DatasetRow, Dialect, Transaction
+from reverie.store.prepared import Prepared
 from reverie.store.schema import links, records
 from reverie.store.selection import Search, cached
 
@@ -20,9 +21,9 @@ class Link(NamedTuple):
 
 
 @cached
-def _touching(dialect: Dialect) -> Any:
+def _touching(dialect: Dialect) -> Prepared:
     every = select(links.c.source, links.c.relation, links.c.target).where(_OWN)
-    return union_all(*(every.where(dialect.one_of(end, "seqs")) for end in (links.c.source, links.c.target)))
+    return Prepared(union_all(*(every.where(dialect.one_of(end, "seqs")) for end in (links.c.source, links.c.target))))
 
 
 def touching(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> set[Link]:

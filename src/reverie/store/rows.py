@@ -1,15 +1,16 @@
 """Reading whole records."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, Select, bindparam, select
+from sqlalchemy import bindparam, select
 
 from reverie.records import Record, Status
 from reverie.store.backend import DatasetRow, Dialect, Transaction
+from reverie.store.prepared import Prepared
 from reverie.store.schema import contents, instant, records
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Selection, cached
 
@@ -32,13 +33,18 @@ class Stored:
     affirmed: datetime | None
 
 
-def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
+def _list(packed: str) -> list[str]:
+    """Most are empty, and parsing those took a third of the time of reading a record."""
+    return [] if packed == "[]" else json.loads(packed)
+
+
+def _stored(dataset: DatasetRow, row: Sequence[Any], now: int) -> Stored:
     column = dict(zip(_NAMES, row, strict=True))
     until = column["until"]
     if dataset.idle_until is not None and dataset.lapsed(now):
         until = dataset.idle_until if until is None else min(until, dataset.idle_until)
     status: Status = "current" if until is None or until > now else "expired"
-    sources = json.loads(column["sources"])
+    sources = _list(column["sources"])
     record = Record(
         id=column["id"],
         text=column["text"],
@@ -60,8 +66,8 @@ def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
         verified=column["verified"],
         confidence=column["confidence"],
         importance=column["importance"],
-        categories=json.loads(column["topics"] or column["categories"]),
-        metadata=json.loads(column["metadata"]),
+        categories=_list(column["topics"] or column["categories"]),
+        metadata={} if column["metadata"] == "{}" else json.loads(column["metadata"]),
         private=column["private_to"] is not None,
         pinned=column["pinned"],
         speaker=column["speaker"],
@@ -70,20 +76,22 @@ def _stored(dataset: DatasetRow, row: Row[Any], now: int) -> Stored:
         feedback=column["feedback"],
         derived=column["derived"],
         given_scope=column["given_scope"],
-        inferred=json.loads(column["inferred"]),
+        inferred=_list(column["inferred"]),
     )
     affirmed = None if column["affirmed"] is None else instant(column["affirmed"])
     return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed)
 
 
 @cached
-def _query(dialect: Dialect, selection: Selection, by: str) -> Select[Any]:
+def _query(dialect: Dialect, selection: Selection, by: str) -> Prepared:
     query = select(records, *_CONTENT).join(contents, OWN_CONTENTS).where(IN_DATASET, selection.test(dialect))
     if by == "page":
-        return query.where(records.c.seq > bindparam("value")).order_by(records.c.seq).limit(bindparam("size"))
+        return Prepared(
+            query.where(records.c.seq > bindparam("value")).order_by(records.c.seq).limit(bindparam("size"))
+        )
     if by == "seq":
-        return query.where(dialect.one_of(records.c.seq, "value"))
-    return query.where(records.c[by] == bindparam("value"))
+        return Prepared(query.where(dialect.one_of(records.c.seq, "value")))
+    return Prepared(query.where(records.c[by] == bindparam("value")))
 
 
 def _load(tx: Transaction, dataset: DatasetRow, selection: Selection, by: str, **parameters: object) -> list[Stored]:

@@ -93,9 +93,4 @@ class ScanIndex(VectorIndex):
         return found
 
     def similarities(self, search: Search, query: Vector, seqs: Seqs) -> Vector:
-        held = self._held(search, len(query))
-        distinct, asked = np.unique(seqs, return_inverse=True)
-        places = held.windows(distinct)
-        best = np.full(len(distinct), np.nan, np.float32)
-        np.fmax.at(best, np.searchsorted(distinct, held.seqs[places]), held.scores(query, places))
-        return best[asked]
+        return self._held(search, len(query)).similarities(query, seqs)

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, cast, exist
 from reverie.records import CONSOLIDATED, Kind, Status
 from reverie.requests import Caller, Filters
 from reverie.store.backend import DatasetRow, Dialect, Seqs, Test, Transaction
+from reverie.store.prepared import Prepared
 from reverie.store.schema import contents, label_id, micros, records
 from reverie.values import Condition, conditions
 
@@ -141,9 +142,9 @@ def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
 
 
 @cached
-def _selected_among(dialect: Dialect, selection: Selection) -> Select[Any]:
+def _selected_among(dialect: Dialect, selection: Selection) -> Prepared:
     among = dialect.one_of(records.c.seq, "seqs")
-    return select(joined(records.c.seq)).where(IN_DATASET, among, selection.test(dialect))
+    return Prepared(select(joined(records.c.seq)).where(IN_DATASET, among, selection.test(dialect)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,12 +168,16 @@ class Search:
 
     def admit(self, ranked: Seqs, count: int) -> list[int]:
         """The first `count` of these records that are selected. Usually the first few are, so it asks in steps."""
-        query = _selected_among(self.tx.dialect, self.selection)
         admitted: list[int] = []
-        start, step = 0, count + count // 4
+        start, spare = 0, 1
         while len(admitted) < count and start < len(ranked):
-            batch = ranked[start : start + step].tolist()
-            selected = set(split(self.tx.column(query, dataset=self.dataset.id, seqs=batch)[0]).tolist())
-            admitted += [seq for seq in batch if seq in selected]
-            start, step = start + step, step * 4
+            batch = ranked[start : start + spare * (count - len(admitted))].tolist()
+            admitted += self.among(batch)
+            start, spare = start + len(batch), spare * 4
         return admitted[:count]
+
+    def among(self, seqs: list[int]) -> list[int]:
+        """Those of the records that are selected, in the same order."""
+        query = _selected_among(self.tx.dialect, self.selection)
+        selected = set(split(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
+        return [seq for seq in seqs if seq in selected]

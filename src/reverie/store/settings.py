@@ -6,11 +6,12 @@ from typing import Any, Literal
 from sqlalchemy import bindparam, select
 
 from reverie.store.backend import Transaction
+from reverie.store.prepared import Prepared
 from reverie.store.schema import settings, to_json
 
 Setting = Literal["embedder", "erasure_due", "llm_limit"]
 
-_GET = select(settings.c.value).where(settings.c.name == bindparam("name"))
+_GET = Prepared(select(settings.c.value).where(settings.c.name == bindparam("name")))
 
 
 def get(tx: Transaction, name: Setting) -> Any:

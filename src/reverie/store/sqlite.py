@@ -5,6 +5,8 @@ import os
 import sqlite3
 import threading
 import time
+import typing
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -92,6 +94,8 @@ class SQLite(Backend):
         self._read_only = read_only
         self._find_or_create_file()
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
+        #: The connection last used. Taking one from the pool and giving it back costs more than a short read does.
+        self._at_hand: deque[Connection] = deque()
         self._process = os.getpid()
         # Threads queue here, because SQLite's own waiting polls and is unfair.
         self._writing = threading.Lock()
@@ -159,12 +163,32 @@ class SQLite(Backend):
     def transaction(self, *, write: bool) -> Iterator[Connection]:
         if self._process != os.getpid():  # A forked child must not use its parent's connections.
             self._engine.dispose(close=False)
-            self._process, self._writing = os.getpid(), threading.Lock()
-        with self._writing if write else nullcontext(), self._translated(), self._engine.connect() as connection:
-            # Taking the lock first means that a writer waits its turn and never fails halfway.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield connection
-            connection.commit()
+            self._process, self._writing, self._at_hand = os.getpid(), threading.Lock(), deque()
+        with self._writing if write else nullcontext(), self._translated():
+            connection = self._take()
+            try:
+                driver = typing.cast(sqlite3.Connection, connection.connection.dbapi_connection)
+                # Taking the lock first means that a writer waits its turn and never fails halfway.
+                driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield connection
+                connection.commit()  # This does nothing if only `Prepared` queries ran.
+                driver.commit()
+            except BaseException:
+                connection.close()
+                raise
+            self._give_back(connection)
+
+    def _take(self) -> Connection:
+        try:
+            return self._at_hand.pop()
+        except IndexError:
+            return self._engine.connect()
+
+    def _give_back(self, connection: Connection) -> None:
+        if self._at_hand:
+            connection.close()
+        else:
+            self._at_hand.append(connection)
 
     def tables(self, connection: Connection) -> set[str]:
         return set(connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'table'").scalars())
@@ -233,4 +257,7 @@ class SQLite(Backend):
         return int(connection.exec_driver_sql(query).scalar_one())
 
     def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._at_hand.pop().close()
         self._engine.dispose()
