@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from benchmarks.rivals import bulk, cold
@@ -18,6 +19,9 @@ from reverie.embedders import CachedEmbedder, load_embedder
 
 #: Seconds after which a series of timed calls ends early, and after which a timed or an untimed process is stopped.
 SERIES_CAP, TIMED_CAP, UNTIMED_CAP = 10, 150, 1800
+TURNS = 3
+#: Other configurations, which are timed once, on the small store, for a note.
+VARIANTS = ("reverie_llm", "crewai_default")
 
 
 class Run:
@@ -39,9 +43,10 @@ class Run:
             list(pool.map(lambda step: self._step(*step), steps))
 
     def time(self) -> None:
-        for records in SIZES:
-            for system in ("reverie_llm", *PACKAGES):
-                self._step(f"{system}-time-{records}", self._time, system, records)
+        """The systems take turns, so that a slow spell of the machine does not fall on one alone."""
+        for records, turn, system in product(SIZES, range(TURNS), (*PACKAGES, *VARIANTS)):
+            if system in PACKAGES or (records, turn) == (min(SIZES), 0):
+                self._step(f"{system}-time-{records}-{turn}", self._time, system, records)
         self._step("cold", self._cold)
         self._step("bulk", bulk.measure, self._conversations)
 

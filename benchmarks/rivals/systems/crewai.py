@@ -14,13 +14,15 @@ from benchmarks.rivals.systems import LLM, TOP
 
 
 class System:
+    # Otherwise each recall also writes its results' access times, which takes longer than the search.
+    read_only = True
+
     def __init__(self, folder: Path) -> None:
         event_listener.formatter.verbose = False  # It would draw two panels for each call.
         self._storage = LanceDBStorage(folder)
         options = {"storage": self._storage, "embedder": client.vectors, "llm": Model(LLM, base_url=client.URL)}
         self._writer = Memory(**options)
-        # Otherwise each recall also writes its results' access times, which takes longer than the search.
-        self._reader = Memory(**options, read_only=True)
+        self._reader = Memory(**options, read_only=self.read_only)
         self.searches = {"shallow": self._search}
 
     def load(self, notes: list[dict]) -> None:
