@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from datetime import timedelta
@@ -14,8 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from reverie import options as o
 from reverie.agents.settings import AgentSettings
 from reverie.checkpoints import AsyncCheckpoints
-from reverie.errors import InvalidInput
-from reverie.handle import awaited, public
+from reverie.handle import awaited, public, require_fit
 from reverie.job_queue import AsyncJobs
 from reverie.knowledge import AsyncGraph
 from reverie.memory import Memory
@@ -56,10 +54,7 @@ class AsyncMemory:
     """
 
     def __init__(self, *args: Any, **options: Any) -> None:
-        try:
-            inspect.signature(Memory).bind(*args, **options)
-        except TypeError as misfit:
-            raise InvalidInput(f"AsyncMemory: {misfit}") from None
+        require_fit("AsyncMemory", Memory, *args, **options)
         self._make: Callable[[], Memory] = functools.partial(Memory, *args, **options)
         self._memory: Memory | None = None
         self._opening = threading.Lock()

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from reverie.errors import InvalidInput, NotFound, PermissionDenied
+from reverie.errors import InvalidInput, NotFound
 from reverie.requests import Caller, Request
 from reverie.requests import keys as k
 from reverie.requests.keys import ApiKey
@@ -21,13 +21,8 @@ def _digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
-def _require_store_owner(caller: Caller) -> None:
-    if not caller.owns_store:
-        raise PermissionDenied("keys span the whole store, so they need a handle with no user and no view")
-
-
 def create(runtime: Runtime, caller: Caller, request: k.CreateKey) -> str:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing keys")
     id = secrets.token_hex(6)
     secret = f"rvk_{id}_{secrets.token_hex(32)}"
     with runtime.store.write(exclusive=True) as tx:
@@ -39,13 +34,13 @@ def create(runtime: Runtime, caller: Caller, request: k.CreateKey) -> str:
 
 
 def list_keys(runtime: Runtime, caller: Caller, request: k.ListKeys) -> list[ApiKey]:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing keys")
     with runtime.store.read() as tx:
         return api_keys.listed(tx, request.user)
 
 
 def revoke(runtime: Runtime, caller: Caller, request: k.RevokeKey) -> ApiKey:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing keys")
     whole = _KEY.fullmatch(request.id)
     id = whole["id"] if whole else request.id
     with runtime.store.write() as tx:
@@ -56,7 +51,7 @@ def revoke(runtime: Runtime, caller: Caller, request: k.RevokeKey) -> ApiKey:
 
 
 def verify(runtime: Runtime, caller: Caller, request: k.VerifyKey) -> ApiKey | None:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing keys")
     if not (whole := _KEY.fullmatch(request.secret)):
         return None
     with runtime.store.read() as tx:

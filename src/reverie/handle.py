@@ -33,6 +33,13 @@ class Handle:
         return self.transport.execute(self.caller, request)
 
 
+def require_fit(name: str, function: Callable[..., object], /, *args: object, **kwargs: object) -> None:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as misfit:
+        raise InvalidInput(f"{name}: {misfit}") from None
+
+
 def public(method: Callable[P, R]) -> Callable[P, R]:
     """Report a call that does not fit the signature as `InvalidInput`, like any other bad argument."""
 
@@ -41,10 +48,7 @@ def public(method: Callable[P, R]) -> Callable[P, R]:
         try:
             return method(*args, **kwargs)
         except TypeError:
-            try:
-                inspect.signature(method).bind(*args, **kwargs)
-            except TypeError as misfit:
-                raise InvalidInput(f"{method.__qualname__.removesuffix('.__init__')}: {misfit}") from None
+            require_fit(method.__qualname__.removesuffix(".__init__"), method, *args, **kwargs)
             raise
 
     return call

@@ -157,7 +157,7 @@ class Memory:
 
         Only what has changed since the last call is done. A file that cannot be read is reported, not raised.
         """
-        from reverie.ingesting.running import ingest  # Keeps the readers out of `import reverie`.
+        from reverie.ingesting.intake import ingest  # Keeps the readers out of `import reverie`.
 
         return ingest(self._handle, what, progress, options)
 

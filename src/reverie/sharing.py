@@ -64,30 +64,25 @@ def list_grants(runtime: Runtime, caller: Caller, request: a.ListGrants) -> list
         return grants.on(tx, dataset) if dataset else []
 
 
-def _require_store_owner(caller: Caller) -> None:
-    if not caller.owns_store:
-        raise PermissionDenied("users and groups span the whole store, so they need a handle with no user and no view")
-
-
 def _require_group(tx: Transaction, name: str) -> None:
     if not principals.is_group(tx, name):
         raise NotFound(f"there is no group {name!r}")
 
 
 def list_users(runtime: Runtime, caller: Caller, request: a.ListUsers) -> list[str]:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing users and groups")
     with runtime.store.read() as tx:
         return principals.users(tx)
 
 
 def list_groups(runtime: Runtime, caller: Caller, request: a.ListGroups) -> dict[str, list[str]]:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing users and groups")
     with runtime.store.read() as tx:
         return principals.groups(tx)
 
 
 def add_member(runtime: Runtime, caller: Caller, request: a.AddMember) -> None:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing users and groups")
     group, user = request.group, request.user
     if user == ADMIN:
         raise InvalidInput(f"{ADMIN!r} always has every right, and joins no group")
@@ -103,7 +98,7 @@ def add_member(runtime: Runtime, caller: Caller, request: a.AddMember) -> None:
 
 
 def remove_member(runtime: Runtime, caller: Caller, request: a.RemoveMember) -> None:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing users and groups")
     with runtime.store.write(exclusive=True) as tx:
         _require_group(tx, request.group)
         if not principals.leave(tx, request.group, request.user):
@@ -111,7 +106,7 @@ def remove_member(runtime: Runtime, caller: Caller, request: a.RemoveMember) -> 
 
 
 def remove_group(runtime: Runtime, caller: Caller, request: a.RemoveGroup) -> None:
-    _require_store_owner(caller)
+    caller.require_store_owner("managing users and groups")
     with runtime.store.write(exclusive=True) as tx:
         _require_group(tx, request.group)
         principals.remove(tx, request.group)

@@ -27,7 +27,7 @@ MAX_CONDITIONS = 100
 MAX_BATCH = 100_000
 MAX_LIMIT = 10_000
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 _UNFILTERABLE = re.compile(r'["\\\x00-\x1f]')
 
@@ -49,10 +49,15 @@ class Condition(NamedTuple):
 
 
 def _storable(text: str) -> str:
-    if found := _UNSTORABLE.search(text):
+    if found := UNSTORABLE.search(text):
         what = "a NUL character" if found[0] == "\0" else "a lone surrogate"
         raise ValueError(f"holds {what} at position {found.start()}, which cannot be stored; remove or replace it")
     return text
+
+
+def cleaned(text: str) -> str:
+    """For a text that is no caller's own, such as a tool's output, and so must not be refused."""
+    return UNSTORABLE.sub("\ufffd", text)
 
 
 def _string(limit: int) -> PlainValidator:
@@ -151,13 +156,17 @@ def _json(value: object, path: str = "", depth: int = 0) -> Any:
     raise ValueError(f"holds a {type(value).__name__} at {path[1:]!r}, which is not JSON")
 
 
+def _sized(value: T, limit: int) -> T:
+    if (size := len(json.dumps(value, ensure_ascii=False).encode())) > limit:
+        raise ValueError(f"takes {size:,} bytes as JSON; the limit is {limit:,}")
+    return value
+
+
 def _json_object(value: object, limit: int = MAX_METADATA_BYTES) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"must be a dict, not {type(value).__name__}")
     copy: dict[str, Any] = _json(value)
-    if (size := len(json.dumps(copy, ensure_ascii=False).encode())) > limit:
-        raise ValueError(f"takes {size:,} bytes as JSON; the limit is {limit:,}")
-    return copy
+    return _sized(copy, limit)
 
 
 def _chat_message(value: object) -> dict[str, Any]:
@@ -165,16 +174,13 @@ def _chat_message(value: object) -> dict[str, Any]:
 
 
 def _state(value: object) -> Any:
-    copy = _json(value, ".state")
-    if (size := len(json.dumps(copy, ensure_ascii=False).encode())) > MAX_STATE_BYTES:
-        raise ValueError(f"takes {size:,} bytes as JSON; the limit is {MAX_STATE_BYTES:,}")
-    return copy
+    return _sized(_json(value, ".state"), MAX_STATE_BYTES)
 
 
 def _storable_json(value: T) -> T:
     """For JSON that its sender has already checked and copied, unless the sender is not Reverie."""
     text = json.dumps(value, ensure_ascii=False)
-    if _UNSTORABLE.search(text) or "\\u0000" in text.replace("\\\\", ""):
+    if UNSTORABLE.search(text) or "\\u0000" in text.replace("\\\\", ""):
         raise ValueError("holds a NUL character or a lone surrogate, which cannot be stored")
     return value
 

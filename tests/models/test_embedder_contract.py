@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from reverie.embedders import DEFAULT_EMBEDDER, HashEmbedder, load_embedder
 from reverie.errors import InvalidInput, ModelError
 from reverie.models.embedder import check_embedder, embed_documents, embed_query, spec_of
-from reverie.models.windows import estimate_tokens, split_windows
+from reverie.models.windows import assumed_tokens, split_windows
 
 
 class Own:
@@ -73,7 +73,7 @@ def test_windows_fit_and_leave_nothing_out(pieces, limit):
     text = "".join(piece if piece.isspace() else chr(0x5000 + at) + piece for at, piece in enumerate(pieces))
     windows = split_windows(text, limit)
     assert windows
-    assert all(estimate_tokens(window) <= limit and window in text for window in windows)
+    assert all(assumed_tokens(window) <= limit and window in text for window in windows)
     assert set("".join(text.split())) <= set("".join(windows))
 
 
@@ -88,7 +88,7 @@ def test_windows_overlap_and_end_with_a_sentence():
 def test_splitting_a_million_characters_reads_each_a_bounded_number_of_times(unit):
     text = unit * (1_000_000 // len(unit))
     lengths = []
-    split_windows(text, 250, lambda part: lengths.append(len(part)) or estimate_tokens(part))
+    split_windows(text, 250, lambda part: lengths.append(len(part)) or assumed_tokens(part))
     assert sum(lengths) < 15 * len(text)
 
 

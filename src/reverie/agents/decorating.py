@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import inspect
-import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast, get_args
@@ -11,12 +10,13 @@ from typing import Any, TypeVar, cast, get_args
 from reverie.agents.call import AgentCall, current_call
 from reverie.agents.settings import AgentSettings
 from reverie.agents.tracing import Trace
-from reverie.errors import InvalidInput, ReverieError, ReverieWarning
+from reverie.errors import InvalidInput, ReverieError
 from reverie.found import Found
 from reverie.handle import Handle
 from reverie.records import Kind
 from reverie.requests import Filters, Note, Recall, Remember
 from reverie.values import MAX_NAME, MAX_QUESTION
+from reverie.warning import warn
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -133,7 +133,7 @@ class _Begun:
             note = Note.of(**said, **place, kind="trace", origin="agent", private=self.trace.private)
             self.handle.send(Remember(notes=(note,)))
         except ReverieError as failure:  # The function has had its effects, so its result must reach the caller.
-            warnings.warn(f"the trace of {self.call.name} was not saved: {failure}", ReverieWarning, stacklevel=2)
+            warn(f"the trace of {self.call.name} was not saved: {failure}")
 
 
 def _signature(function: object, query_from: str | None) -> inspect.Signature:

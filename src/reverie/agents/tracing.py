@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import re
 from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -21,12 +20,12 @@ from reverie.found import Found
 from reverie.records import Record
 from reverie.text.extracting import without_context
 from reverie.text.redacting import redact
+from reverie.values import cleaned
 
 #: About as much of the inputs, and of the output, is kept. A trace is there to be recalled into a prompt.
 _CHARACTERS, _ITEMS, _DEPTH = 4_000, 50, 8
 #: A shorter text may stand in an output by chance.
 _SHORTEST_COPY = 12
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CUT = "…"
 
 
@@ -89,7 +88,7 @@ class Trace:
         if len(text) > (room := max(self._room, 0)):
             text = redact(text[: room + _CHARACTERS])[0][:room] + _CUT  # Half a credential would not be recognised.
         self._room -= len(text)
-        return _UNSTORABLE.sub("\ufffd", text)
+        return cleaned(text)
 
 
 def _ids(value: object) -> object:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from reverie.documents.parts import Block, Flaw, Part, Place, Row, Title
-from reverie.values import MAX_LABEL, MAX_NAME, MAX_TEXT
+from reverie.values import MAX_LABEL, MAX_NAME, MAX_TEXT, cleaned
 
 #: Characters in a passage's body. The longest is about what a small embedding model reads at once.
 LONGEST = 1_500
@@ -22,7 +22,6 @@ _BOUNDS = [
     re.compile(bound)
     for bound in (r"\n[ \t]*\n", r"""[.!?…]["'”’)]?(?:[ \t]*\n|[ \t]+)|[。！？][」』”）]?""", r"\n", r"[ \t]+")
 ]
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 #: A saved log keeps its terminal colours, and their last letter would become part of the next word.
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
@@ -148,7 +147,7 @@ def _storable(part: Part, title: str | None) -> Iterator[Part]:
 
 
 def _clean(text: str) -> str:
-    return _UNSTORABLE.sub(lambda found: "" if found[0] == "\0" else "\ufffd", _COLOUR.sub("", text))
+    return cleaned(_COLOUR.sub("", text).replace("\0", ""))
 
 
 def _label(text: str | None, limit: int) -> str | None:

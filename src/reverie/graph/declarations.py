@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
 
 from reverie.records import Record
+from reverie.requests.stating import STATED
 from reverie.text.graphing.names import entity_key
 from reverie.text.graphing.statements import Mention, Triple
-
-KEY = "reverie:graph"
 
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Pair = Annotated[list[_Words], Field(min_length=2, max_length=2)]
@@ -65,10 +64,10 @@ class Declaration(NamedTuple):
 
 def declaration(record: Record) -> Declaration | None:
     """None if there is none. Anything else under the key is the user's own data."""
-    if KEY not in record.metadata:
+    if STATED not in record.metadata:
         return None
     try:
-        shape = _SHAPES.validate_python(record.metadata[KEY])
+        shape = _SHAPES.validate_python(record.metadata[STATED])
     except ValidationError:
         return None
     match shape:

@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from itertools import product
 
 from reverie.errors import NotFound
-from reverie.graph.declarations import KEY
 from reverie.graph.hearing import Hearing
 from reverie.graph.identity import Node
 from reverie.graph.web import Web
 from reverie.records import Record
 from reverie.requests import Caller
 from reverie.requests.graph import Part
+from reverie.requests.stating import STATED
 from reverie.runtime import Runtime
 from reverie.store import access, naming
 from reverie.store.selection import Search, Selection
@@ -47,7 +47,7 @@ class Explorer:
         self._hearing = Hearing(search, part.as_of) if search else None
         self._asked: dict[Terms, int] = {}
         self._cut: set[Terms] = set()
-        self._declared = naming.declared(search.tx, search.dataset, KEY) if search else naming.Declared()
+        self._declared = naming.declared(search.tx, search.dataset, STATED) if search else naming.Declared()
         if self._hearing is not None:
             self.web.add(self._hearing.hear(self._declared.identities))
 

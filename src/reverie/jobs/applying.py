@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from reverie.jobs.briefing import READ_LENGTH, Brief, Pair, facts_of
+from reverie.jobs.batching import READ_LENGTH, Batch, Pair, facts_of
 from reverie.jobs.relating import Relations
 from reverie.models.llm.protocol import UnusableReply
 from reverie.models.llm.tasks import Filing, Links, Review
@@ -29,21 +29,21 @@ _CURRENT = Selection(None, "/", status="current")
 class Changes:
     """Made with no transaction open, since new facts need the embedder, and then applied under the dataset's lock."""
 
-    def __init__(self, runtime: Runtime, brief: Brief, review: Review | Links) -> None:
-        self._runtime, self._brief = runtime, brief
+    def __init__(self, runtime: Runtime, batch: Batch, review: Review | Links) -> None:
+        self._runtime, self._batch = runtime, batch
         filings = {filing.n: filing for filing in review.records}
-        self._filings = {one.seq: filings[n] for n, one in enumerate(brief.records, 1) if n in filings}
+        self._filings = {one.seq: filings[n] for n, one in enumerate(batch.records, 1) if n in filings}
         verdicts = {ruling.n: ruling.verdict for ruling in review.pairs} if isinstance(review, Review) else {}
-        self._verdicts = [(pair, verdicts[n]) for n, pair in enumerate(brief.pairs, 1) if n in verdicts]
+        self._verdicts = [(pair, verdicts[n]) for n, pair in enumerate(batch.pairs, 1) if n in verdicts]
         if (filings or verdicts) and not (self._filings or self._verdicts):
             raise UnusableReply("the LLM's reply was about none of the records that it was shown")
         with runtime.store.read() as tx:
             self._embedder = runtime.embedding.embedder(tx)
-        self._facts = {one.seq: self._new_facts(one) for one in brief.records if one.seq in brief.known}
+        self._facts = {one.seq: self._new_facts(one) for one in batch.records if one.seq in batch.known}
         self._embedded = any(fact.indexed.vectors is not None for own in self._facts.values() for fact in own)
         links = {seq: filing.relations for seq, filing in self._filings.items()}
-        known = {seq: [*own, *(fact.text for fact in self._facts[seq])] for seq, own in brief.known.items()}
-        self._relations = Relations(runtime, self._embedder, replace(brief, known=known), links)
+        known = {seq: [*own, *(fact.text for fact in self._facts[seq])] for seq, own in batch.known.items()}
+        self._relations = Relations(runtime, self._embedder, replace(batch, known=known), links)
         self._embedded |= self._relations.embedded
         self._cosines = runtime.embedding.cosines(self._embedder) if self._embedded else None
 
@@ -53,7 +53,7 @@ class Changes:
             return []
         read = source.text[: 2 * READ_LENGTH]
         texts = supported_facts(filing.facts[:MOST_FACTS], read, said=source.at.date(), speaker=source.speaker)
-        if not (texts := without_known(texts, self._brief.known[stored.seq])):
+        if not (texts := without_known(texts, self._batch.known[stored.seq])):
             return []
         indexed = index(self._runtime, self._embedder, [replace(source, text=text) for text in texts])
         return list(map(Fact, texts, indexed))
@@ -68,7 +68,7 @@ class Changes:
         for seq in sorted(self._filings.keys() & set(seqs)):
             for stored in rows.with_seqs(tx, dataset, _CURRENT, [seq]):
                 if isinstance(filing := self._filings[seq], Filing):
-                    _file(tx, stored, filing, self._brief.text)
+                    _file(tx, stored, filing, self._batch.text)
                 if facts := self._facts.get(seq):
                     self._derive(tx, rows.reload(tx, stored), facts)
                 self._relations.store(tx, stored)

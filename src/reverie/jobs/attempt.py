@@ -11,7 +11,7 @@ from uuid import uuid4
 from reverie.asking import Asker, prompt_tokens
 from reverie.errors import EmbedderMismatch, ModelError
 from reverie.jobs.applying import Changes
-from reverie.jobs.briefing import Brief, brief
+from reverie.jobs.batching import Batch, gather
 from reverie.models.llm.protocol import LimitReached, LLMUnavailable, UnusableReply
 from reverie.models.llm.tasks import Task
 from reverie.requests import Caller
@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
     resume: datetime | None = None
 
 
-def _cost(taken: Brief) -> int:
+def _cost(taken: Batch) -> int:
     """The tokens that are reserved for its call."""
     prompt = taken.task.prompt(taken.text, taken.reply_tokens)
     return prompt_tokens(prompt) + prompt.max_tokens
@@ -77,16 +77,16 @@ class Attempt:
         found = datasets.matching(tx, schema.datasets.c.id == self._dataset_id)
         return datasets.lock(tx, found[0]) if found else None
 
-    def _take(self, seqs: Collection[int] | None) -> Brief | None:
+    def _take(self, seqs: Collection[int] | None) -> Batch | None:
         with self._runtime.store.write() as tx:
             self._runtime.embedding.embedder(tx)  # So that a handle with the wrong one spends nothing.
-            if not (dataset := self._lock(tx)) or not (batch := jobs.batch(tx, self._caller, dataset, seqs)):
+            if not (dataset := self._lock(tx)) or not (due := jobs.batch(tx, self._caller, dataset, seqs)):
                 return None
-            spent = [job.seq for job in batch if job.attempts >= MOST_ATTEMPTS]
+            spent = [job.seq for job in due if job.attempts >= MOST_ATTEMPTS]
             jobs.change(tx, dataset, spent, "failed", None, error="its worker stopped before it was done")
-            found = rows.with_seqs(tx, dataset, rows.UNRESTRICTED, [job.seq for job in batch if job.seq not in spent])
-            taken = brief(tx, sorted(found, key=lambda stored: stored.seq))
-            self._jobs = {job.seq: job for job in batch if job.seq in taken.seqs}
+            found = rows.with_seqs(tx, dataset, rows.UNRESTRICTED, [job.seq for job in due if job.seq not in spent])
+            taken = gather(tx, sorted(found, key=lambda stored: stored.seq))
+            self._jobs = {job.seq: job for job in due if job.seq in taken.seqs}
             # Counted now, so that a job that kills its worker runs out of attempts too.
             counted = schema.jobs.c.attempts + 1
             jobs.change(tx, dataset, taken.seqs, "running", tx.time + LEASE, lease=self._lease, attempts=counted)
@@ -110,7 +110,7 @@ class Attempt:
                 if dataset:
                     jobs.change(tx, dataset, held, "running", tx.time + LEASE, lease=self._lease)
 
-    def _commit(self, taken: Brief, changes: Changes | None) -> Outcome:
+    def _commit(self, taken: Batch, changes: Changes | None) -> Outcome:
         with self._held() as (tx, dataset, held):
             if not dataset or not access.rights(tx, self._caller, dataset) >= {"read", "write"}:
                 self._put_back(tx, dataset, held)
@@ -126,21 +126,21 @@ class Attempt:
         if dataset:
             jobs.change(tx, dataset, held, "pending", tx.time, attempts=schema.jobs.c.attempts - 1)
 
-    def _park(self, tx: Transaction, dataset: DatasetRow, held: set[int], taken: Brief, error: ModelError) -> Outcome:
+    def _park(self, tx: Transaction, dataset: DatasetRow, held: set[int], taken: Batch, error: ModelError) -> Outcome:
         self._put_back(tx, dataset, held)
         most, cost = spending.limit(tx).tokens, _cost(taken)
         # A call that takes most of a period's tokens, or more, must not stand in the way of smaller ones.
         if most and len(held) > 1 and cost > most // 2:
             jobs.change(tx, dataset, held, "pending", tx.time, batch=len(held) // 2)
             return Outcome()
-        if most and _cost(Brief()) < most < cost:
+        if most and _cost(Batch()) < most < cost:
             error = LimitReached(f"one call for a record needs {cost:,} tokens, so {error}")
             jobs.change(tx, dataset, held, "parked", spending.renewal(tx), error=str(error))
         else:
             jobs.park(tx, dataset, spending.renewal(tx), str(error))
         return Outcome(error=error)
 
-    def _fail(self, error: ModelError, taken: Brief) -> Outcome:
+    def _fail(self, error: ModelError, taken: Batch) -> Outcome:
         with self._held() as (tx, dataset, held):
             if not dataset or not held:
                 return Outcome()

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from reverie.errors import InvalidInput
 from reverie.graph import conforming
-from reverie.jobs.briefing import Brief, facts_of, shown
+from reverie.jobs.batching import Batch, facts_of, shown
 from reverie.models.embedder import Embedder
 from reverie.models.llm.tasks import Link
 from reverie.records import Record
@@ -127,15 +127,15 @@ def _record(source: Record, quote: str, found: list[Any]) -> Record:
 class Relations:
     """Made with no transaction open, since it needs the embedder."""
 
-    def __init__(self, runtime: Runtime, embedder: Embedder, brief: Brief, links: Mapping[int, list[Link]]) -> None:
+    def __init__(self, runtime: Runtime, embedder: Embedder, batch: Batch, links: Mapping[int, list[Link]]) -> None:
         self._found = {
-            one.seq: _by_quote(links[one.seq], shown(one), brief.known.get(one.seq, []), brief.types)
-            for one in brief.records
+            one.seq: _by_quote(links[one.seq], shown(one), batch.known.get(one.seq, []), batch.types)
+            for one in batch.records
             if links.get(one.seq)
         }
         wanted = {
             (one.seq, quote): _record(one.record, quote, found)
-            for one in brief.records
+            for one in batch.records
             for quote, found in self._found.get(one.seq, {}).items()
         }
         indexed = index(runtime, embedder, list(wanted.values())) if wanted else []

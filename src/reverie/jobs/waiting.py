@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reverie.errors import NotFound, PermissionDenied
-from reverie.jobs.briefing import facts_of
+from reverie.jobs.batching import facts_of
 from reverie.jobs.worker import Worker
 from reverie.records import Outcome, Record, Saved
 from reverie.requests import Caller, Remember

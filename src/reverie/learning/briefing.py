@@ -85,26 +85,25 @@ def _shown(current: Search, goal: str, records: Sequence[Stored]) -> list[Match]
     return assembling.matches(goal, ranked, sum(1 + len(hit.rivals) for hit, _ in ranked))
 
 
-def _all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> list[Stored]:
-    found = rows.with_seqs(tx, dataset, selection, Search(tx, dataset, selection).everything().tolist())
-    return sorted(found, key=lambda stored: stored.seq)
-
-
 def _pinned(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
     """Those in the scope, and those that were pinned for a scope that it is part of."""
-    every = _all(tx, dataset, Selection.of(caller, status="current", pinned=True))
+    every = offering.latest(tx, dataset, Selection.of(caller, status="current", pinned=True))
     return [one for one in every if within(one.record.scope, scope) or within(scope, one.record.home)]
 
 
 def _feedback(tx: Transaction, caller: Caller, dataset: DatasetRow, run: str) -> list[Stored]:
     on_the_run = conditions({**lessons.CRITIQUES, "run": run})
-    return _all(tx, dataset, Selection.of(caller, status="current", kinds=("lesson", "trace"), where=on_the_run))[::-1]
+    return offering.latest(
+        tx, dataset, Selection.of(caller, status="current", kinds=("lesson", "trace"), where=on_the_run)
+    )[::-1]
 
 
 def _due(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
     """The longest overdue first. Times are compared here, since ISO texts with different offsets do not sort."""
     dated = conditions({"revisit": {"$gt": ""}})
-    decisions = _all(tx, dataset, Selection.of(caller, scope, status="current", kinds=("decision",), where=dated))
+    decisions = offering.latest(
+        tx, dataset, Selection.of(caller, scope, status="current", kinds=("decision",), where=dated)
+    )
     return [stored for when, stored in sorted(_revisits(decisions), key=lambda pair: pair[0]) if when <= tx.time]
 
 

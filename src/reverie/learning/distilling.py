@@ -22,7 +22,9 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Trace:
+class Trail:
+    """The calls of one episode that mattered."""
+
     episode: Episode
     calls: list[Call]
     #: The tools that acted, in order, without those that looked around for them.
@@ -66,7 +68,7 @@ class _Flow:
             if index not in useful and not any(is_named(value, self.goal) for value in self.values[index])
         ]
 
-    def trace(self, searching: Collection[str], rare: Collection[str]) -> Trace:
+    def trail(self, searching: Collection[str], rare: Collection[str]) -> Trail:
         tools, last = [step.tool for step in self.steps], len(self.steps) - 1
         detours = {tool for tool in tools if tool in rare and not stems(" ".join(name_words(tool))) & self.goal}
         acts = [n for n, tool in enumerate(tools) if n == last or not (tool in searching or tool in detours)]
@@ -81,10 +83,10 @@ class _Flow:
             start = n + 1 if n in acts else start
         # Twice is told from once, but not from five times.
         outline = [tool for _, same in groupby(tools[n] for n in acts) for tool in [*same][:2]]
-        return Trace(self.episode, calls, tuple(outline))
+        return Trail(self.episode, calls, tuple(outline))
 
 
-def distil(episodes: Sequence[Episode]) -> list[Trace]:
+def distil(episodes: Sequence[Episode]) -> list[Trail]:
     """They are taken together, since what a tool is for shows only across episodes."""
     flows = [flow for flow in map(_Flow, episodes) if flow.steps]
     calls = Counter(step.tool for flow in flows for step in flow.steps)
@@ -92,4 +94,4 @@ def distil(episodes: Sequence[Episode]) -> list[Trace]:
     users = Counter(tool for flow in flows for tool in {step.tool for step in flow.steps})
     searching = {tool for tool, count in wasted.items() if count > _WASTEFUL * calls[tool] and users[tool] > 1}
     rare = {tool for tool, count in users.items() if count == 1}
-    return [flow.trace(searching, rare) for flow in flows]
+    return [flow.trail(searching, rare) for flow in flows]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -23,7 +22,6 @@ _VALUE_LENGTH = 4_000
 _TEXT_LENGTH = 4_000
 _TOOLS_SHOWN = 30
 _DEPTH = 8
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,10 +152,10 @@ def _plain(value: object, depth: int) -> Any:
         return {_plain(str(key), 0): _plain(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple) and depth:
         return [_plain(item, depth - 1) for item in value]
-    return _UNSTORABLE.sub("\ufffd", str(value))
+    return v.cleaned(str(value))
 
 
 def _cut(text: str, length: int) -> str:
     """A credential that is cut in two, or away from its name, could not be recognised later, so it goes first."""
-    text = _UNSTORABLE.sub("\ufffd", text)
+    text = v.cleaned(text)
     return text if len(text) <= length else redact(text[: length + _VALUE_LENGTH])[0][:length] + "…"

@@ -1,4 +1,4 @@
-"""From the traces of one task to its steps: line them up, keep what most did, and put slots for the values."""
+"""From the trails of one task to its steps: line them up, keep what most did, and put slots for the values."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,22 +6,22 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import groupby
 
-from reverie.learning.distilling import Call, Trace
+from reverie.learning.distilling import Call, Trail
 from reverie.learning.mentions import distinctive, holds
 from reverie.procedure import ProcedureStep
 
-#: A step is kept if over half of the traces have it, and is optional unless this share does.
+#: A step is kept if over half of the trails have it, and is optional unless this share does.
 _NEEDED = 0.8
 #: A tool's parameters are read from this many of its latest calls, so that they follow a change in the tool.
 _LATEST = 5
 
-#: One step, as each trace that has it made it.
+#: One step, as each trail that has it made it.
 Column = dict[int, Call]
 
 
-def generalise(traces: Sequence[Trace]) -> tuple[list[ProcedureStep], list[str]]:
-    """The steps, and the slots that none of them finds or searches for. `traces` are oldest first."""
-    columns = [column for column in _aligned(traces) if len(column) > len(traces) / 2]
+def generalise(trails: Sequence[Trail]) -> tuple[list[ProcedureStep], list[str]]:
+    """The steps, and the slots that none of them finds or searches for. `trails` are oldest first."""
+    columns = [column for column in _aligned(trails) if len(column) > len(trails) / 2]
     steps: list[ProcedureStep] = []
     slots: dict[str, dict[int, object]] = {}
     needs = []
@@ -37,10 +37,10 @@ def generalise(traces: Sequence[Trace]) -> tuple[list[ProcedureStep], list[str]]
                 slots[slot] = values
                 if (finder := _finder(columns[: len(steps)], values)) is not None:
                     steps[finder].finds.append(f"{{{slot}}}")
-                elif _is_needed(column, traces) and not _searches(column):
+                elif _is_needed(column, trails) and not _searches(column):
                     needs.append(slot)
             args[name] = f"{{{slot}}}"
-        steps.append(ProcedureStep(_tool(column), args, not _is_needed(column, traces), _searches(column)))
+        steps.append(ProcedureStep(_tool(column), args, not _is_needed(column, trails), _searches(column)))
     return steps, needs
 
 
@@ -48,8 +48,8 @@ def _tool(column: Column) -> str:
     return next(iter(column.values())).step.tool
 
 
-def _is_needed(column: Column, traces: Sequence[Trace]) -> bool:
-    return len(column) >= _NEEDED * len(traces)
+def _is_needed(column: Column, trails: Sequence[Trail]) -> bool:
+    return len(column) >= _NEEDED * len(trails)
 
 
 def _searches(column: Column) -> bool:
@@ -62,13 +62,13 @@ def _folded(calls: Sequence[Call]) -> list[Call]:
     return [call for run in runs for call in (run if len(run) < 3 else [replace(run[-1], repeats=True)])]
 
 
-def _aligned(traces: Sequence[Trace]) -> list[Column]:
-    """The commonest shape goes first, and each other trace joins its columns or adds its own."""
-    calls = [_folded(trace.calls) for trace in traces]
+def _aligned(trails: Sequence[Trail]) -> list[Column]:
+    """The commonest shape goes first, and each other trail joins its columns or adds its own."""
+    calls = [_folded(trail.calls) for trail in trails]
     tools = [tuple(call.step.tool for call in own) for own in calls]
     usual = Counter(tools)
     columns: list[Column] = []
-    for n in sorted(range(len(traces)), key=lambda n: (-usual[tools[n]], len(tools[n]))):
+    for n in sorted(range(len(trails)), key=lambda n: (-usual[tools[n]], len(tools[n]))):
         merged: list[Column] = []
         matcher = SequenceMatcher(None, [*map(_tool, columns)], tools[n], autojunk=False)
         for change, start, end, first, last in matcher.get_opcodes():

@@ -1,11 +1,11 @@
-"""Which traces are the same task, and which runs of calls several tasks share."""
+"""Which trails are the same task, and which runs of calls several tasks share."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from reverie.learning.distilling import Trace
+from reverie.learning.distilling import Trail
 from reverie.learning.goals import Cue, told_apart
 
 #: Outlines are variants of each other above this share of common steps: one extra step in three, but not one changed.
@@ -21,16 +21,16 @@ def in_order(wanted: Iterable[str], tools: Iterable[str]) -> bool:
     return all(tool in rest for tool in wanted)
 
 
-def tasks(traces: Sequence[Trace], cues: Mapping[str, Cue]) -> list[list[Trace]]:
-    """Traces that act alike go together. A variant stands alone only if it recurs, and its goals or its end differ."""
-    by_outline: dict[tuple[str, ...], list[Trace]] = defaultdict(list)
-    for trace in traces:
-        by_outline[trace.outline].append(trace)
+def tasks(trails: Sequence[Trail], cues: Mapping[str, Cue]) -> list[list[Trail]]:
+    """Trails that act alike go together. A variant stands alone only if it recurs, and its goals or its end differ."""
+    by_outline: dict[tuple[str, ...], list[Trail]] = defaultdict(list)
+    for trail in trails:
+        by_outline[trail.outline].append(trail)
 
-    def goals(group: Sequence[Trace]) -> list[Cue]:
-        return [cues[trace.episode.id] for trace in group]
+    def goals(group: Sequence[Trail]) -> list[Cue]:
+        return [cues[trail.episode.id] for trail in group]
 
-    def kinship(variant: list[Trace], task: list[Trace]) -> float:
+    def kinship(variant: list[Trail], task: list[Trail]) -> float:
         own, usual = variant[0].outline, task[0].outline
         if 2 * min(len(own), len(usual)) <= _ALIKE * (len(own) + len(usual)):
             return 0
@@ -40,7 +40,7 @@ def tasks(traces: Sequence[Trace], cues: Mapping[str, Cue]) -> list[list[Trace]]
             return 1 + alike
         return alike if len(variant) == 1 and (in_order(usual, own) or set(own) == set(usual)) else 0
 
-    found: list[list[Trace]] = []
+    found: list[list[Trail]] = []
     for _, variant in sorted(by_outline.items(), key=lambda item: (-len(item[1]), len(item[0]), item[0])):
         scores = [kinship(variant, task) for task in found[:_MOST_COMPARED]]
         if any(scores):
@@ -50,15 +50,15 @@ def tasks(traces: Sequence[Trace], cues: Mapping[str, Cue]) -> list[list[Trace]]
     return found
 
 
-def subroutines(groups: Sequence[Sequence[Trace]], known: Iterable[Sequence[str]]) -> list[list[Trace]]:
-    """The runs of calls that most is gained by knowing, each cut out of its traces. `known` are whole procedures."""
-    places: dict[tuple[str, ...], dict[str, tuple[int, Trace, int]]] = defaultdict(dict)
+def subroutines(groups: Sequence[Sequence[Trail]], known: Iterable[Sequence[str]]) -> list[list[Trail]]:
+    """The runs of calls that most is gained by knowing, each cut out of its trails. `known` are whole procedures."""
+    places: dict[tuple[str, ...], dict[str, tuple[int, Trail, int]]] = defaultdict(dict)
     for number, group in enumerate(groups):
-        for trace in group:
-            tools = trace.tools
+        for trail in group:
+            tools = trail.tools
             for length in _SUBROUTINE_LENGTHS:
                 for start in range(len(tools) - length + 1):
-                    places[tuple(tools[start : start + length])].setdefault(trace.episode.id, (number, trace, start))
+                    places[tuple(tools[start : start + length])].setdefault(trail.episode.id, (number, trail, start))
     shared = [run for run, own in places.items() if len({number for number, _, _ in own.values()}) > 1]
     whole = set(map(tuple, known))
     chosen: list[tuple[str, ...]] = []
@@ -67,6 +67,6 @@ def subroutines(groups: Sequence[Sequence[Trace]], known: Iterable[Sequence[str]
         if is_new and len(set(run)) > 1 and run not in whole and len(chosen) < _MOST_SUBROUTINES:
             chosen.append(run)
     return [
-        [replace(trace, calls=trace.calls[start : start + len(run)]) for _, trace, start in places[run].values()]
+        [replace(trail, calls=trail.calls[start : start + len(run)]) for _, trail, start in places[run].values()]
         for run in chosen
     ]

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from reverie.learning import goals, grouping
 from reverie.learning.asides import asides
-from reverie.learning.distilling import Trace, distil
+from reverie.learning.distilling import Trail, distil
 from reverie.learning.episodes import Episode
 from reverie.learning.generalising import generalise
 from reverie.learning.goals import Cue, Matcher
@@ -73,12 +73,12 @@ def induce(episodes: Sequence[Episode]) -> list[Induced]:
     order = {episode.id: number for number, episode in enumerate(episodes)}
     groups = grouping.tasks(distil([episode for episode in episodes if episode.success]), cues)
 
-    def learned(groups: Sequence[list[Trace]], *, subroutine: bool) -> Iterator[Induced]:
+    def learned(groups: Sequence[list[Trail]], *, subroutine: bool) -> Iterator[Induced]:
         for group in (group for group in groups if len(group) >= _RECURS):
-            traces = sorted(group, key=lambda trace: order[trace.episode.id])
-            steps, needs = generalise(traces)
+            trails = sorted(group, key=lambda trail: order[trail.episode.id])
+            steps, needs = generalise(trails)
             if len(steps) > 1 and not all(step.optional for step in steps):
-                own = [trace.episode for trace in traces]
+                own = [trail.episode for trail in trails]
                 name = _name([] if subroutine else [templates[episode.id] for episode in own], steps)
                 yield Induced(name, steps, needs, _cues(own, cues, steps), subroutine, own)
 

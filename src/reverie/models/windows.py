@@ -14,12 +14,12 @@ _SENTENCE_END = re.compile(r"""[.!?…]["'”’)\]]{0,3}\s|[。！？]|\n""")
 _WORD_END = re.compile(r"\s")
 
 
-def estimate_tokens(text: str) -> int:
+def assumed_tokens(text: str) -> int:
     """A cautious count for an unknown tokenizer: one token for three ASCII characters or for one CJK character."""
     return (len(text.encode("utf-8", "surrogatepass")) + 2) // 3
 
 
-def split_windows(text: str, limit: int, count: Callable[[str], int] = estimate_tokens) -> list[str]:
+def split_windows(text: str, limit: int, count: Callable[[str], int] = assumed_tokens) -> list[str]:
     """At least one window, each of at most `limit` tokens by `count`, together covering all but blank stretches.
 
     `count` only ever sees a slice of bounded length, which keeps the time linear in the text.

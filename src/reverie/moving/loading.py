@@ -14,9 +14,10 @@ from reverie.requests import Caller, within
 from reverie.requests import moving as m
 from reverie.requests.keeping import Policy
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, dumping, erasure, grants, policies, principals
+from reverie.store import access, datasets, dumping, grants, policies, principals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
+from reverie.writing import sessions
 from reverie.writing.indexing import index
 from reverie.writing.remembering import Place
 
@@ -92,10 +93,7 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
 
 def _open(tx: Transaction, caller: Caller, place: Place, origin: m.Place) -> DatasetRow:
     if isinstance(origin, m.SessionLine):
-        dataset = datasets.lock_or_create(tx, place.owner, place.name, is_session=True)
-        if dataset.lapsed(tx.now):
-            erasure.drop(tx, dataset)
-            dataset = datasets.lock_or_create(tx, place.owner, place.name, is_session=True)
+        dataset = sessions.lock(tx, place.owner, place.name)
         dataset.idle_until = max(dataset.idle_until or 0, s.micros(origin.idle_until))
     else:
         dataset = access.lock_for_writing(tx, caller, place.owner, place.name)

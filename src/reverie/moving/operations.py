@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reverie.errors import PermissionDenied
 from reverie.moving import doctor, exporting, loading
 from reverie.reports import Health
 from reverie.requests import Caller, Request
@@ -13,22 +12,17 @@ from reverie.runtime import Runtime
 from reverie.store import backup
 
 
-def _require_store_owner(caller: Caller, what: str) -> None:
-    if not caller.owns_store:
-        raise PermissionDenied(f"{what} covers the whole store, so it needs a handle with no user and no view")
-
-
 def _is_store_file(runtime: Runtime, caller: Caller, request: m.IsStoreFile) -> bool:
     return backup.is_store_file(runtime.store.backend, Path(request.path))
 
 
 def _backup(runtime: Runtime, caller: Caller, request: m.Backup) -> int:
-    _require_store_owner(caller, "a backup")
+    caller.require_store_owner("a backup")
     return backup.copy(runtime.store, Path(request.path), overwrite=request.overwrite)
 
 
 def _doctor(runtime: Runtime, caller: Caller, request: m.Doctor) -> Health:
-    _require_store_owner(caller, "doctor")
+    caller.require_store_owner("doctor")
     return doctor.examine(runtime)
 
 

@@ -35,8 +35,8 @@ class Remote:
         self._courier = Courier(address)
 
     def execute(self, caller: r.Caller | None, request: r.Request[R]) -> R:
-        if caller and caller.read_only and request.writes:
-            raise PermissionDenied("this handle is read-only")
+        if caller and request.writes:
+            caller.require_writable()
         if isinstance(request, IsStoreFile):
             return cast(R, False)
         if reason := NOT_SERVED.get(type(request)):

@@ -80,6 +80,14 @@ class Caller(Checked):
     def owns_store(self) -> bool:
         return self.is_admin and not self.confined and self.scope == "/"
 
+    def require_store_owner(self, what: str) -> None:
+        if not self.owns_store:
+            raise PermissionDenied(f"{what} covers the whole store, so it needs a handle with no user and no view")
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise PermissionDenied("this handle is read-only")
+
     def dataset_for(self, name: str | None) -> str:
         """The dataset that a call means, which a view must cover."""
         if name is None:

@@ -16,6 +16,15 @@ Turn = Annotated[int, Field(ge=0, lt=2**30)]
 Stamp = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 
+class StreamOptions(Details):
+    """The options of `ingest` that apply to a stream, such as an upload."""
+
+    dataset: v.DatasetName | None = None
+    session: v.Name | None = None
+    name: v.Label | None = None
+    encoding: v.Name | None = None
+
+
 class Filing(Details):
     """Which document is meant, where it goes, and what the caller says of all its passages."""
 

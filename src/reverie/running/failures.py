@@ -7,6 +7,7 @@ from typing import Any
 
 from reverie.errors import InvalidInput, StepFailed
 from reverie.running import storable
+from reverie.values import cleaned
 
 #: By name, because those of httpx, requests and the LLM SDKs do not derive from the built-in ones.
 _TEMPORARY = frozenset(
@@ -30,7 +31,7 @@ def is_temporary(error: Exception, retry_on: RetryOn | None) -> bool:
 
 
 def summary(error: BaseException) -> str:
-    return storable.cleaned(f"{type(error).__name__}: {error}".removesuffix(": ")[:_MESSAGE_LENGTH])
+    return cleaned(f"{type(error).__name__}: {error}".removesuffix(": ")[:_MESSAGE_LENGTH])
 
 
 def recorded(error: Exception) -> dict[str, Any]:

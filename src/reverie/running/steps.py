@@ -29,7 +29,7 @@ class StepSettings(Checked):
     idempotent: bool = False
     retries: Annotated[int, Field(ge=0, le=1_000)] = 2
     backoff: Amount = 0.5
-    retry_on: type[BaseException] | tuple[type[BaseException], ...] | Callable[[Exception], bool] | None = None
+    retry_on: failures.RetryOn | None = None
     cost: Amount | Callable[[Any], float] = 0.0
 
 

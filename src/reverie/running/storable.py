@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import json
 import math
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -20,11 +19,11 @@ from pydantic_core import to_jsonable_python
 from reverie.errors import InvalidInput
 from reverie.records import Record
 from reverie.run_records import Noted
+from reverie.values import UNSTORABLE, cleaned
 
 MAX_DEPTH = 100
 MAX_CHARACTERS = 20_000_000
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _SCALARS = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
 
 #: Gives what to keep in place of a value that is not JSON, or raises ValueError to refuse it.
@@ -44,10 +43,6 @@ def converted(value: object, name: str) -> Any:
 def described(value: object, name: str) -> Any:
     """An account of a value that is the same in every process. Of a client or another object it keeps the type."""
     return _copy(value, name, _describe, 0)
-
-
-def cleaned(text: str) -> str:
-    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def _sized(value: Any, name: str) -> Any:
@@ -95,7 +90,7 @@ def _copy(value: object, path: str, stand_in: StandIn, depth: int) -> Any:
         raise InvalidInput(f"{path:.80}... holds itself, or is nested more than {MAX_DEPTH} levels deep")
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    if isinstance(value, str) and not _UNSTORABLE.search(value):
+    if isinstance(value, str) and not UNSTORABLE.search(value):
         return value
     if isinstance(value, list | tuple):
         return [_copy(item, f"{path}[{index}]", stand_in, depth + 1) for index, item in enumerate(value)]

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from reverie import Ingested
+from reverie.requests.documents import StreamOptions
 from reverie.server import uploads
 from reverie.server.replies import JSON
 from reverie.wire import codec, errors, routes
@@ -57,7 +58,7 @@ def _ingest(components: Json) -> Json:
     body = {"multipart/form-data": {"schema": form}, "application/octet-stream": {"schema": _BYTES}}
     about = "Store uploaded files. A form may also carry the options as fields. A raw body needs `name`."
     operation = _operation("ingest", report, description=about, requestBody={"required": True, "content": body})
-    for name, schema in uploads.Upload.model_json_schema()["properties"].items():
+    for name, schema in StreamOptions.model_json_schema()["properties"].items():
         shape = {"schema": schema["anyOf"][0]}
         operation["parameters"].append(
             {"name": name, "in": "query", **(shape if name in uploads.TEXTS else {"content": {JSON: shape}})}

@@ -14,9 +14,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from reverie import Ingested, Memory
-from reverie import values as v
-from reverie.errors import InvalidInput, PermissionDenied
-from reverie.requests import Details
+from reverie.errors import InvalidInput
+from reverie.requests.documents import StreamOptions
 from reverie.server import bodies, replies
 from reverie.server.settings import Settings
 from reverie.warning import collected_warnings
@@ -27,17 +26,8 @@ MAX_FILES = 100
 _IN_MEMORY_BYTES = 1_000_000
 
 
-class Upload(Details):
-    """The options of `ingest` that apply to a stream."""
-
-    dataset: v.DatasetName | None = None
-    session: v.Name | None = None
-    name: v.Label | None = None
-    encoding: v.Name | None = None
-
-
 #: These are taken as they stand. Any other option's value is JSON.
-TEXTS = frozenset(Upload.model_fields) - {
+TEXTS = frozenset(StreamOptions.model_fields) - {
     *("verified", "confidence", "importance", "categories", "metadata", "private", "pinned")
 }
 
@@ -54,8 +44,8 @@ def _options(fields: Sequence[tuple[str, str]]) -> dict[str, Any]:
     for name, text in fields:
         if name in given:
             raise InvalidInput(f"{name!r:.60} is given twice")
-        given[name] = text if name in TEXTS or name not in Upload.model_fields else _value(name, text)
-    upload = shapes.read(Upload, given, trusted=False)
+        given[name] = text if name in TEXTS or name not in StreamOptions.model_fields else _value(name, text)
+    upload = shapes.read(StreamOptions, given, trusted=False)
     return {name: getattr(upload, name) for name in upload.model_fields_set}
 
 
@@ -91,8 +81,7 @@ def _parsing() -> Iterator[None]:
 
 
 async def upload(memory: Memory, request: Request, settings: Settings) -> Response:
-    if memory._handle.caller.read_only:  # Before a file is taken in for nothing.
-        raise PermissionDenied("this handle is read-only")
+    memory._handle.caller.require_writable()  # Before a file is taken in for nothing.
     fields, chunks = request.query_params.multi_items(), bodies.chunks(request, settings.max_upload_bytes)
     kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if kind != "multipart/form-data":

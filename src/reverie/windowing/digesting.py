@@ -80,7 +80,7 @@ def _sentences(text: str) -> Iterator[str]:
 
 def _section(sentence: str, messages: Sequence[Message], position: int) -> str | None:
     if sentence.endswith(("?", "？")):
-        return None if _is_answered(sentence, messages, position) else "open_questions"
+        return None if _is_answered(messages, position) else "open_questions"
     if _FAILED.search(sentence):
         return "failed"
     if len(terms(sentence)) < _FEWEST_TERMS:
@@ -94,7 +94,7 @@ def _section(sentence: str, messages: Sequence[Message], position: int) -> str |
     return "facts" if messages[position].role == "user" or _SPECIFIC.search(sentence) else None
 
 
-def _is_answered(question: str, messages: Sequence[Message], position: int) -> bool:
+def _is_answered(messages: Sequence[Message], position: int) -> bool:
     """By the other side's next words, unless they put it off or only ask something else."""
     asker = messages[position].role
     later = (messages[index] for index in range(position + 1, len(messages)))

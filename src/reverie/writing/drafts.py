@@ -21,6 +21,8 @@ from reverie.writing.slots import slot_of
 
 #: Encoding reads no more of a text than this.
 _ENCODED_LENGTH = 2_000
+#: For a note that gives none, where none is inferred.
+DEFAULT_CONFIDENCE, DEFAULT_IMPORTANCE = 1.0, 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,11 @@ class Draft:
     affirmed: datetime | None = None
     #: What was extracted from its text.
     facts: Sequence["Draft"] = field(default=())
+
+
+def expiry(note: Note, written: datetime) -> datetime | None:
+    start = max(note.at or written, written) if isinstance(note.expires, Retention) else written
+    return start + note.expires if isinstance(note.expires, timedelta) else note.expires
 
 
 def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
@@ -90,9 +97,7 @@ class Drafter:
 
     def _record(self, note: Note, old: Record | None, private_to: str | None) -> Record:
         dataset, now = self._dataset, self._tx.time
-        at = note.at or now
-        start = max(at, now) if isinstance(note.expires, Retention) else now
-        expires = start + note.expires if isinstance(note.expires, timedelta) else note.expires
+        at, expires = note.at or now, expiry(note, now)
         if expires is not None and expires <= at:
             raise InvalidInput(f"expires ({expires.isoformat()}) must be after its start, at ({at.isoformat()})")
         keeps_sources = self._correcting and old and old.source == note.source
@@ -116,8 +121,8 @@ class Drafter:
             sources=old.sources if old and keeps_sources else [note.source] if note.source else [],
             origin=note.origin or "user",
             verified=bool(note.verified),
-            confidence=1.0 if note.confidence is None else note.confidence,
-            importance=0.5 if note.importance is None else note.importance,
+            confidence=DEFAULT_CONFIDENCE if note.confidence is None else note.confidence,
+            importance=DEFAULT_IMPORTANCE if note.importance is None else note.importance,
             categories=list(dict.fromkeys(note.categories or ())),
             metadata=note.metadata or {},
             private=private_to is not None,

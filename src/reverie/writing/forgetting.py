@@ -36,8 +36,8 @@ _PLACES = {"dataset", "session", "user", "everything"}
 
 
 def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
-    if caller.read_only and not request.dry_run:
-        raise PermissionDenied("this handle is read-only")
+    if not request.dry_run:
+        caller.require_writable()
     if request.user not in (None, caller.user) and not caller.is_admin:
         raise PermissionDenied("only the store's owner can forget another user")
     whole_user = request.user if request.selectors == {"user"} and not caller.confined and caller.scope == "/" else None

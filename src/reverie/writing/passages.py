@@ -16,9 +16,9 @@ from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
 from reverie.writing import queueing, superseding
-from reverie.writing.drafts import Drafter
+from reverie.writing.drafts import DEFAULT_CONFIDENCE, DEFAULT_IMPORTANCE, Drafter, expiry
 from reverie.writing.indexing import Prepared, index, terms_of
-from reverie.writing.policy import Retention, admit
+from reverie.writing.policy import admit
 from reverie.writing.remembering import Place, lock_place
 
 #: Fields that a stored passage has just as its note gave them.
@@ -79,19 +79,15 @@ def admitted(
 def _says(old: Record, note: Note, scope: str) -> bool:
     """Whether a record is what the note would have become, had it been written when the record was."""
     at = note.at or old.recorded_at
-    start = max(at, old.recorded_at) if isinstance(note.expires, Retention) else old.recorded_at
-    if isinstance(note.expires, timedelta):
-        lasts = old.status == "current" and old.expires == start + note.expires
-    else:
-        lasts = old.expires == note.expires
     return (
-        lasts
+        old.expires == expiry(note, old.recorded_at)
+        and (old.status == "current" or not isinstance(note.expires, timedelta))
         and all(getattr(old, name) == getattr(note, name) for name in _PLAIN)
         and (old.at, old.scope, old.origin, old.metadata) == (at, scope, note.origin or "user", note.metadata)
         and (old.private, old.verified, old.pinned) == (bool(note.private), bool(note.verified), bool(note.pinned))
         and old.categories == list(dict.fromkeys(note.categories or ()))
-        and old.confidence == (1.0 if note.confidence is None else note.confidence)
-        and old.importance == (0.5 if note.importance is None else note.importance)
+        and old.confidence == (DEFAULT_CONFIDENCE if note.confidence is None else note.confidence)
+        and old.importance == (DEFAULT_IMPORTANCE if note.importance is None else note.importance)
     )
 
 

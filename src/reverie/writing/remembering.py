@@ -58,8 +58,8 @@ def write(
 ) -> list[Saved]:
     """`alongside` is called with each dataset once it is locked, and what it does commits with the notes.
 
-    `afterwards` is the same, once they are written. Each may be called again after a rollback, so it
-    must change nothing but the store.
+    `afterwards` is the same, once they are written, and `around` encloses the whole write, before any lock. Each may
+    be called again after a rollback, so it must change nothing but the store.
     """
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)

@@ -15,12 +15,17 @@ def _deadline(now: int, idle: timedelta) -> int:
     return now + idle // timedelta(microseconds=1)
 
 
-def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta) -> DatasetRow:
-    """Lock and renew a session. One that has expired starts again, empty."""
+def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
+    """A session that has expired starts again, empty. The caller sets its deadline."""
     session = datasets.lock_or_create(tx, owner, name, is_session=True)
     if session.lapsed(tx.now):
         erasure.drop(tx, session)
         session = datasets.lock_or_create(tx, owner, name, is_session=True)
+    return session
+
+
+def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta) -> DatasetRow:
+    session = lock(tx, owner, name)
     session.idle_until = _deadline(tx.now, idle)
     return session
 

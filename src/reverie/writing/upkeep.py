@@ -1,6 +1,5 @@
 """Work on the store itself: missing vectors, a change of embedder, and compaction."""
 
-from reverie.errors import PermissionDenied
 from reverie.models.embedder import embed_documents
 from reverie.records import Progress
 from reverie.requests import Caller, CatchUp, Compact, SwitchEmbedder
@@ -37,13 +36,8 @@ def catch_up(runtime: Runtime, caller: Caller, request: CatchUp) -> Progress:
     return Progress(done, max(waiting - done, 0))
 
 
-def _require_store_owner(caller: Caller, doing: str) -> None:
-    if not caller.owns_store:
-        raise PermissionDenied(f"{doing} affects the whole store, so it needs a handle with no user and no view")
-
-
 def switch_embedder(runtime: Runtime, caller: Caller, request: SwitchEmbedder) -> None:
-    _require_store_owner(caller, "re-embedding")
+    caller.require_store_owner("re-embedding")
     embedder = as_embedder(request.embedder)
     embed_documents(embedder, ["The old vectors are dropped only for an embedder that works."])
     wanted = identity(embedder)
@@ -56,7 +50,7 @@ def switch_embedder(runtime: Runtime, caller: Caller, request: SwitchEmbedder) -
 
 
 def compact(runtime: Runtime, caller: Caller, request: Compact) -> None:
-    _require_store_owner(caller, "compacting")
+    caller.require_store_owner("compacting")
     with runtime.store.write() as tx:
         sessions.erase_expired(tx)
     runtime.store.backend.compact()

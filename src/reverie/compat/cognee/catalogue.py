@@ -5,8 +5,9 @@ from pathlib import PurePath
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from reverie import InvalidInput, Record
-from reverie.compat.cognee.connection import ADMIN, Client
+from reverie.compat.cognee.connection import Client
 from reverie.compat.cognee.results import Data, Dataset
+from reverie.requests import ADMIN
 
 #: The metadata key that marks what these calls wrote.
 WRITE = "cognee_write"

@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import functools
-import inspect
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -13,12 +12,12 @@ from typing import Any, ParamSpec, TypeVar
 
 from reverie import InvalidInput, Memory
 from reverie.compat.cognee.settings import chosen_llm, load_env
+from reverie.handle import require_fit
 from reverie.remote.address import server_url
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-ADMIN = "admin"
 DEFAULT_DATASET = "main_dataset"
 
 
@@ -67,10 +66,7 @@ _connection = _Connection()
 
 def configure(url: str | os.PathLike[str] | None = None, **options: Any) -> None:
     """Close the store. The next call opens this one, with `Memory`'s keywords, and reads the settings again."""
-    try:
-        inspect.signature(Memory).bind(url, **options)
-    except TypeError as misfit:
-        raise InvalidInput(f"cognee.configure: {misfit}") from None
+    require_fit("cognee.configure", Memory, url, **options)
     _connection.reset({"url": url, **options})
 
 

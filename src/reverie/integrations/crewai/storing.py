@@ -24,11 +24,7 @@ class Storage:
 
     @property
     def read_only(self) -> bool:
-        try:
-            self.memory.view(read_only=False)
-        except PermissionDenied:
-            return True
-        return False
+        return self.memory.whoami().read_only
 
     def scope(self, path: str | None) -> str:
         return f"{self.base}/{(path or '').strip('/')}".rstrip("/") or "/"

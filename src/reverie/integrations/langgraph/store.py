@@ -36,6 +36,7 @@ from reverie import (
     Tree,
     redact_json,
 )
+from reverie.integrations.erasing import erase_each
 from reverie.integrations.langgraph import filters, items
 from reverie.integrations.langgraph.opening import opener
 from reverie.values import MAX_LIMIT
@@ -78,7 +79,7 @@ class ReverieStore(BaseStore):
         """Erase the items that have expired, which no read returns even before, and return how many."""
         self._swept = time.monotonic()
         expired = [record for record in self._memory().list(status="expired") if items.own(record)]
-        self._erase(expired)
+        erase_each(self._memory(), expired)
         return len(expired)
 
     def _run(self, op: Op) -> Result:
@@ -91,7 +92,7 @@ class ReverieStore(BaseStore):
             case ListNamespacesOp():
                 return self._namespaces(op)
             case PutOp(value=None):
-                self._erase(self._records(op.namespace, op.key, "all"))
+                erase_each(self._memory(), self._records(op.namespace, op.key, "all"))
             case PutOp():
                 self._put(op)
             case _:
@@ -152,11 +153,6 @@ class ReverieStore(BaseStore):
             replaces=old.id if old else None,
         )
         return saved.outcome != "duplicate"
-
-    def _erase(self, records: Sequence[Record]) -> None:
-        for record in reversed(records):
-            with suppress(NotFound):  # It went with a later version.
-                self._memory().forget(record.id)
 
     def _refresh(self, records: Iterable[Record]) -> None:
         for record in records:

@@ -10,7 +10,7 @@ from reverie.errors import ModelError
 class Prompt:
     """One call. The reply should hold a JSON object that fits `schema`, which `system` also describes."""
 
-    #: "review", "relate", "extract", "split", "summarise" or "answer".
+    #: "review", "relate", "extract", "split", "summarise", "name", "condense", "answer" or "complete".
     task: str
     system: str
     user: str

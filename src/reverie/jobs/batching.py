@@ -38,7 +38,7 @@ class Pair:
 
 
 @dataclass
-class Brief:
+class Batch:
     """The reply refers to records and pairs by their places here, counted from one."""
 
     records: list[Stored] = field(default_factory=list)
@@ -96,11 +96,11 @@ def shown(stored: Stored) -> str:
     return f"{stored.record.speaker}: {text}" if stored.record.speaker else text
 
 
-def brief(tx: Transaction, batch: Sequence[Stored]) -> Brief:
+def gather(tx: Transaction, waiting: Sequence[Stored]) -> Batch:
     """As many of these as fit in one call. They share a dataset, a given scope and a private author."""
-    result, tokens = Brief(), 0
-    for stored in batch:
-        if is_reviewed(stored.record) != is_reviewed(batch[0].record):
+    result, tokens = Batch(), 0
+    for stored in waiting:
+        if is_reviewed(stored.record) != is_reviewed(waiting[0].record):
             continue
         size = estimate_tokens(shown(stored))
         if result.records and tokens + size > _BATCH_TOKENS:
@@ -115,7 +115,7 @@ def brief(tx: Transaction, batch: Sequence[Stored]) -> Brief:
     return result
 
 
-def _add(tx: Transaction, result: Brief, stored: Stored, size: int) -> int:
+def _add(tx: Transaction, result: Batch, stored: Stored, size: int) -> int:
     result.records.append(stored)
     if not is_reviewed(stored.record):
         return size

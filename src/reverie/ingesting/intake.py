@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from reverie import values as v
 from reverie.documents.parts import Document
 from reverie.errors import InvalidInput
 from reverie.files import as_path
@@ -16,19 +15,14 @@ from reverie.ingesting import syncing, walking
 from reverie.ingesting.naming import printable, real, source_name
 from reverie.records import Progress
 from reverie.reports import Ingested, IngestedFile
-from reverie.requests import Details
-from reverie.requests.documents import Filing, ListSources, Survey
+from reverie.requests.documents import Filing, ListSources, StreamOptions, Survey
 
 _BLOCK = 1_000_000
 #: Any folder has such files, so they are failures only when they are asked for by name.
 _NOT_DOCUMENTS = ("binary", "unsupported")
 
 
-class _Options(Details):
-    dataset: v.DatasetName | None = None
-    session: v.Name | None = None
-    name: v.Label | None = None
-    encoding: v.Name | None = None
+class _Options(StreamOptions):
     prune: bool = False
 
 
@@ -49,16 +43,16 @@ class _Root(NamedTuple):
 def ingest(
     handle: Handle, what: object, progress: Callable[[Progress], object] | None, options: Mapping[str, Any]
 ) -> Ingested:
-    run = _Run(handle, _checked(options), progress)
+    intake = _Intake(handle, _checked(options), progress)
     if isinstance(what, str | os.PathLike) or hasattr(what, "read"):
-        return Ingested(list(run.files([what])))
+        return Ingested(list(intake.files([what])))
     if isinstance(what, bytes | bytearray | Mapping) or not isinstance(what, Iterable):
         raise InvalidInput(f"ingest takes a path, a stream, or a list of paths or messages, not {type(what).__name__}")
     items = list(what)
     are_files = [isinstance(item, str | os.PathLike) or hasattr(item, "read") for item in items]
     if any(are_files) and not all(are_files):
         raise InvalidInput('the list mixes paths and messages; a message is a dict with "role" and "content"')
-    return Ingested([] if not items else list(run.files(items)) if all(are_files) else [run.messages(items)])
+    return Ingested([] if not items else list(intake.files(items)) if all(are_files) else [intake.messages(items)])
 
 
 def _checked(given: Mapping[str, Any]) -> _Options:
@@ -75,7 +69,7 @@ def _checked(given: Mapping[str, Any]) -> _Options:
     return options
 
 
-class _Run:
+class _Intake:
     def __init__(self, handle: Handle, options: _Options, progress: Callable[[Progress], object] | None) -> None:
         if progress is not None and not callable(progress):
             raise InvalidInput(f"progress must be a function, not {type(progress).__name__}")
