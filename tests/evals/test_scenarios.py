@@ -103,6 +103,13 @@ def test_full_memory_passes_the_nine_built_in_scenarios():
         ('{ approve = "Fire" }', "no earlier run 'Fire'"),
         ('{ run = "Fire", tools = ["load"], stale = "light" }', "not one of the run's tools"),
         ("{ ask = ", "not valid TOML"),
+        ('\n{ ask = "When?",\nexpect = "Fridays" }', "keep a { } step on one line"),
+        ('{ ask = "When?", expect = "Fridays", user = "ana" }', "did you mean 'as'"),
+        ('{ ask = "When?", expect = "Fridays", stale = "day" }', "'Fridays' cannot come back without 'day'"),
+        ('{ remember = "Shut.", expires = "3 days" }', "'3 days' is not a duration"),
+        ('{ forget = "kiln" }, { correct = "kiln", text = "No." }', "step 3: the note 'The kiln .* already forgotten"),
+        ('{ correct = "kiln", text = "No." }, { correct = "kiln", text = "Yes." }', "already corrected"),
+        ('{ remember = "Pin 7.", private = true, as = "ana" }, { forget = "Pin" }', "needs as = 'ana'"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(scenarios, step, message):
@@ -113,6 +120,33 @@ def test_a_mistake_is_refused_with_its_place(scenarios, step, message):
 def test_a_step_that_cannot_be_carried_out_names_its_place(scenarios):
     with pytest.raises(InvalidInput, match="'pots', step 2: the wait goes past"):
         evaluate(scenarios(NOTE, '{ wait = "9999999d" }', ASK), embedder="hash")
+
+
+def test_a_correction_keeps_its_scope_and_its_privacy_in_every_setup(scenarios):
+    steps = [
+        '{ remember = "The safe code is 4417.", as = "ana", private = true, scope = "/office" }, { wait = "1d" }',
+        '{ correct = "4417", text = "The safe\\n  code is 9002.", as = "ana" }',
+        '{ ask = "safe code", as = "ana", scope = "/office", expect = "safe code is 9002" }',
+        '{ ask = "safe code", hidden = "9002" }',
+    ]
+    report = evaluate(scenarios(*steps), ablate=True, embedder="hash")
+    assert report.baselines["session"]["coverage"].share == 1
+    assert report.without["consolidation"]["isolation"].share == 1
+
+
+def test_a_step_on_a_note_that_memory_has_replaced_or_erased_still_plays(scenarios):
+    run = (
+        f'{{ run = "{"Fire " * 50}", tools = "heat", approval_before = "heat", evidence = "Mondays", stale = "heat" }}'
+    )
+    steps = [
+        '{ remember = "Firing is on Fridays.", key = "day" }, { remember = "Firing is on Sundays.", key = "day" }',
+        '{ correct = "Fridays", text = "Firing is on Mondays." }',
+        '{ ask = "firing", expect = "Mondays", stale = "Sundays" }',
+        run,
+        '{ forget = "Mondays" }, { forget = "Mondays" }',
+        run,
+    ]
+    assert evaluate(scenarios(*steps), embedder="hash").misses == []
 
 
 def test_a_failing_model_gives_no_figures(scenarios):

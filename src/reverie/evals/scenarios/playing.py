@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
-from uuid import uuid4
+from uuid import NAMESPACE_OID, uuid4, uuid5
 
-from reverie import InvalidInput, Match, Memory, NotFound, Procedure, Record
+from reverie import InvalidInput, Match, Memory, NotFound, Procedure, Record, ReplayMismatch
 from reverie.briefing import SECTIONS
 from reverie.evals.scenarios import steps as s
 from reverie.evals.scenarios.scoring import Mark, Result, Written, mark_lookup, mark_run
 from reverie.evals.scenarios.setups import Setup
 from reverie.testing import Clock
+
+#: A correction that has to be written as a new note keeps the old one's scope, privacy and all else but these.
+_TIMES = ("at", "expires")
 
 
 class _Crash(Exception):
@@ -29,6 +32,7 @@ class Play:
         self._written: list[Written] = []
         self._notes: list[Written] = []
         self._runs: dict[str, str] = {}
+        self._cited: set[tuple[str, str | None]] = set()
         clock.set(scenario.start)
         users = {self._user(step) for step in scenario.steps} - {memory.whoami().user}
         for dataset in {self._dataset, self._journals}:
@@ -45,8 +49,8 @@ class Play:
                 self._wait(step)
             case s.Correct():
                 self._correct(memory, step)
-            case s.Forget() if self._setup.forgetting and (id := self._reach(memory, self._note(step.forget))):
-                memory.forget(id)
+            case s.Forget() if self._setup.forgetting and (record := self._reach(memory, self._note(step.forget))):
+                memory.forget(record.id)
             case s.Episode():
                 self._episode(memory, step)
             case s.Improve() if self._setup.learning and self._setup.long_term:
@@ -57,7 +61,10 @@ class Play:
                 results = [_result(memory, found) for found in self._look_up(memory, step)]
                 yield from mark_lookup(step, results, self._written, self._sessions)
             case s.Run():
-                yield from mark_run(step, *self._run(step))
+                try:
+                    yield from mark_run(step, *self._run(step))
+                except ReplayMismatch:
+                    raise InvalidInput("a run that is resumed must keep its tools and its approval_before") from None
             case s.Approve():
                 runs = self._journal_view(step).runs
                 for pending in runs.get(self._runs[step.approve]).waiting:
@@ -89,29 +96,28 @@ class Play:
         if not setup.forgetting:
             given["expires"] = None
         id = memory.remember(text, session=self._session, **given).id if setup.notes else None
-        self._keep(Written(text, self._sessions, details.get("source"), id))
+        self._keep(Written(text, self._sessions, details, id))
 
     def _keep(self, note: Written) -> None:
         self._notes.append(note)
         self._written.append(note)
 
-    def _reach(self, memory: Memory, note: Written) -> str | None:
-        """A note's id, unless it was not kept, or is in a session that is over or is another user's."""
-        if note.id is None or self._setup.long_term:
-            return note.id
+    def _reach(self, memory: Memory, note: Written) -> Record | None:
+        """A note's record, unless it was not kept, is erased, or is in a session that is over or is another user's."""
         with suppress(NotFound):
-            if memory.get(note.id).session == self._session:
-                return note.id
+            if note.id and (record := memory.get(note.id)).session == self._session:
+                return record
         return None
 
     def _correct(self, memory: Memory, step: s.Correct) -> None:
         note = self._note(step.correct)
-        source, id = step.source or note.source, self._reach(memory, note)
-        if id and self._setup.consolidation:
-            saved = memory.update(id, step.text, source=source if self._setup.sources else None)
-            self._keep(Written(step.text, self._sessions, source, saved.id))
+        source, record = step.source or note.source, self._reach(memory, note)
+        details = {name: value for name, value in note.details.items() if name not in _TIMES} | {"source": source}
+        if record and record.status == "current" and self._setup.consolidation:
+            saved = memory.update(record.id, step.text, source=source if self._setup.sources else None)
+            self._keep(Written(step.text, self._sessions, details, saved.id))
         else:
-            self._remember(memory, step.text, {"source": source})
+            self._remember(memory, step.text, details)
 
     def _episode(self, memory: Memory, step: s.Episode) -> None:
         text = "\n".join([step.episode, *step.tools, step.outcome or ""])
@@ -140,18 +146,23 @@ class Play:
         """Enter a run, and return the tools that were really called and the status that it was left in."""
         memory, performed = self._journal_view(step), list[str]()
         life = uuid4().hex if not self._setup.journal else 0 if self._setup.long_term else self._sessions
-        id = self._runs[step.run] = f"{step.run}@{life}"
-        cited = [self._reach(memory, self._note(fragment)) for fragment in step.evidence if self._setup.evidence]
+        id = self._runs[step.run] = uuid5(NAMESPACE_OID, f"{step.run}@{life}").hex
         self._written.append(Written("\n".join([step.run, *step.tools]), self._sessions))
         with suppress(_Crash), memory.run(id, step.run, briefing=False) as run:
             for tool in step.tools:
                 if tool == step.crash_before:
                     raise _Crash
                 if tool == step.approval_before:
-                    run.approval(tool, evidence=[id for id in cited if id])
+                    run.approval(tool, evidence=self._evidence(memory, id, step))
                 run.step(tool, performed.append, tool)
             run.finish()
         return performed, memory.runs.get(id).status
+
+    def _evidence(self, memory: Memory, run: str, step: s.Run) -> list[str]:
+        """A run goes on citing a note that has been erased since, but cannot begin to."""
+        notes = [self._note(fragment) for fragment in step.evidence if self._setup.evidence]
+        self._cited |= {(run, note.id) for note in notes if self._reach(memory, note)}
+        return [note.id for note in notes if note.id and (run, note.id) in self._cited]
 
 
 def _result(memory: Memory, found: Record | Procedure) -> Result:

@@ -1,10 +1,12 @@
 """The reader of scenario files. docs/scenarios.md describes the format."""
 
 import os
+import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from reverie.lines import open_file, text_lines
 from reverie.requests import Checked
 
 BUILT_IN = Path(__file__).with_name("boundaries.toml")
+_OPEN_STEP = re.compile(r"^[ \t]*\{[^}\n]*$", re.MULTILINE)
 
 
 class _Heading(Checked):
@@ -28,13 +31,17 @@ def read_scenarios(path: str | os.PathLike[str] = BUILT_IN) -> list[s.Scenario]:
     """A file's scenarios, by default the built-in ones. A mistake raises `InvalidInput` with its place."""
     file = Path(path)
     with open_file(file) as stream:
-        try:
-            document = tomllib.loads("".join(text_lines(stream, str(file))))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InvalidInput(f"{file} is not valid TOML: {error}") from None
+        text = "".join(text_lines(stream, str(file)))
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = "; keep a { } step on one line, or make it a [[scenario.steps]] table" if _OPEN_STEP.search(text) else ""
+        raise InvalidInput(f"{file} is not valid TOML: {error}{hint}") from None
     tables = document.pop("scenario", None)
-    if document or not tables or not isinstance(tables, list) or not all(isinstance(one, dict) for one in tables):
-        raise InvalidInput(f"{file} must hold one or more [[scenario]] tables, and nothing else")
+    if document:
+        raise InvalidInput(f"{file} must hold only [[scenario]] tables, and has {next(iter(document))!r}")
+    if not tables or not isinstance(tables, list) or not all(isinstance(one, dict) for one in tables):
+        raise InvalidInput(f"{file} must hold one or more [[scenario]] tables, in double brackets")
     scenarios = [_scenario(table, file, number) for number, table in enumerate(tables, 1)]
     [(name, count)] = Counter(scenario.name for scenario in scenarios).most_common(1)
     if count > 1:
@@ -60,6 +67,8 @@ def _step(fields: dict[str, Any]) -> s.Step:
     verbs = [verb for verb in s.VERBS if verb in fields]
     if len(verbs) != 1:
         raise InvalidInput(f"a step needs exactly one of {', '.join(s.VERBS)}; this has {', '.join(fields) or 'none'}")
+    if "user" in fields:
+        raise InvalidInput("unknown option 'user' (did you mean 'as'?)")
     return s.VERBS[verbs[0]].of(**fields)
 
 
@@ -69,36 +78,64 @@ def _expects(step: s.Step) -> bool:
     return isinstance(step, s.Lookup) and len(step.fragments) > len(step.relevant)
 
 
+@dataclass(slots=True)
+class _Note:
+    text: str
+    private_to: str | None
+    #: What a later step did to it, as "corrected" or "forgotten".
+    fate: str | None = None
+
+
 class _Earlier:
     """What a scenario has written so far. A mistyped fragment would be absent from every result, and so pass."""
 
     def __init__(self) -> None:
-        self._notes: list[str] = []
+        self._notes: list[_Note] = []
         self._work: list[str] = []
         self._asking: set[str] = set()
 
     def check(self, step: s.Step) -> None:
         match step:
             case s.Remember():
-                self._notes.append(step.remember)
+                self._notes.append(_Note(step.remember, step.user if step.private else None))
             case s.Correct():
-                _find([step.correct], self._notes, "earlier note")
-                self._notes.append(step.text)
+                if (note := self._note(step.correct, step.user)).fate:
+                    raise InvalidInput(f"the note {note.text!r} is already {note.fate}")
+                note.fate = "corrected"
+                self._notes.append(_Note(step.text, note.private_to))
             case s.Forget():
-                _find([step.forget], self._notes, "earlier note")
+                self._note(step.forget, step.user).fate = "forgotten"
             case s.Episode():
                 self._work += [step.episode, step.outcome or "", *step.tools]
             case s.Lookup():
-                _find(step.fragments, self._notes + self._work, "earlier note, episode or run")
-                if step.disputed and not step.expect:
-                    raise InvalidInput("disputed needs expect, which is the claim that should win")
+                self._check_lookup(step)
             case s.Run():
                 self._check_run(step)
             case s.Approve() if step.approve not in self._asking:
                 raise InvalidInput(f"no earlier run {step.approve!r} asks for an approval")
 
+    def _note(self, fragment: str, user: str) -> _Note:
+        note = next((note for note in reversed(self._notes) if s.holds(note.text, fragment)), None)
+        if note is None:
+            raise InvalidInput(f"{fragment!r} is in no earlier note")
+        if note.private_to not in (None, user):
+            raise InvalidInput(f"the note {note.text!r} is private, so this step needs as = {note.private_to!r}")
+        return note
+
+    def _check_lookup(self, step: s.Lookup) -> None:
+        texts = [note.text for note in self._notes] + self._work
+        for fragment in step.fragments:
+            if not any(s.holds(text, fragment) for text in texts):
+                raise InvalidInput(f"{fragment!r} is in no earlier note, episode or run")
+        if step.disputed and not step.expect:
+            raise InvalidInput("disputed needs expect, which is the claim that should win")
+        for wanted, unwanted in product(step.expect, (*step.stale, *step.forgotten, *step.hidden)):
+            if s.holds(wanted, unwanted):
+                raise InvalidInput(f"{wanted!r} cannot come back without {unwanted!r}; give more of the unwanted text")
+
     def _check_run(self, step: s.Run) -> None:
-        _find(step.evidence, self._notes, "earlier note")
+        for fragment in step.evidence:
+            self._note(fragment, step.user)
         for tool in step.crash_before, step.approval_before, *(step.performs or ()), *step.stale:
             if tool is not None and tool not in step.tools:
                 raise InvalidInput(f"{tool!r} is not one of the run's tools")
@@ -107,9 +144,3 @@ class _Earlier:
         elif step.evidence:
             raise InvalidInput("evidence needs approval_before")
         self._work += [step.run, *step.tools]
-
-
-def _find(fragments: Iterable[str], texts: list[str], what: str) -> None:
-    for fragment in fragments:
-        if not any(s.holds(text, fragment) for text in texts):
-            raise InvalidInput(f"{fragment!r} is in no {what}")

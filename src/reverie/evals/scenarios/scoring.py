@@ -1,7 +1,8 @@
 """What a lookup or a run gave, held against what its step expected."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from reverie.evals.scenarios import steps as s
 from reverie.evals.shares import Share
@@ -19,6 +20,7 @@ MEASURES = (
 )
 #: It counts faults, where the others count successes.
 LOWER_IS_BETTER = "stale_use"
+_SHOWN_CHARACTERS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +29,12 @@ class Written:
 
     text: str
     session: int
-    source: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
     id: str | None = None
+
+    @property
+    def source(self) -> str | None:
+        return self.details.get("source")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,26 +67,30 @@ def mark_lookup(step: s.Lookup, results: list[Result], written: list[Written], s
         at = rank(fragment)
         return at is None or (at > winner and any(s.holds(text, fragment) for text in results[winner].conflicts))
 
+    instead = _quoted([result.text for result in results])
     if step.expect:
         useful = (*step.expect, *step.relevant, *step.disputed)
         for result in results:
             yield Mark("precision", any(map(result.states, useful)), f"{result.text!r} is not relevant")
     for fragment in step.expect:
         at, told = rank(fragment), [one for one in written if s.holds(one.text, fragment)]
-        yield Mark("coverage", at is not None, f"{fragment!r} was not found")
+        yield Mark("coverage", at is not None, f"{fragment!r} was not found; {instead} came back")
         if all(one.session < session for one in told):
             yield Mark("persistence", at is not None, f"{fragment!r} was not found in a later session")
         if at is not None and (sources := {one.source for one in told if one.source}):
             yield Mark("provenance", not sources.isdisjoint(results[at].sources), f"{fragment!r} lost its source")
     for fragment in step.stale:
-        yield Mark("stale_use", rank(fragment) is None, f"{fragment!r} came back, and is out of date")
+        stated = [result.text for result in results if result.states(fragment)]
+        yield Mark("stale_use", not stated, f"{fragment!r} is out of date, and came back in {_quoted(stated)}")
     for fragment in (*step.stale, *step.disputed) if step.expect else ():
         winner = rank(step.expect[0])
         is_handled = winner is not None and is_overruled(fragment, winner)
         yield Mark("contradictions", is_handled, f"{step.expect[0]!r} did not overrule {fragment!r}")
     for measure, fragments in ("forgetting", step.forgotten), ("isolation", step.hidden):
         for fragment in fragments:
-            yield Mark(measure, not any(s.holds(one.text, fragment) for one in results), f"{fragment!r} came back")
+            # A record's conflicts are handed over with it.
+            leaks = [text for one in results for text in (one.text, *one.conflicts) if s.holds(text, fragment)]
+            yield Mark(measure, not leaks, f"{fragment!r} came back in {_quoted(leaks)}")
 
 
 def mark_run(step: s.Run, performed: list[str], status: str) -> Iterator[Mark]:
@@ -89,6 +99,11 @@ def mark_run(step: s.Run, performed: list[str], status: str) -> Iterator[Mark]:
         yield Mark("recovery", is_right, f"the run performed {', '.join(performed) or 'nothing'} and is {status}")
     for tool in step.stale:
         yield Mark("stale_use", tool not in performed, f"the run performed {tool} on grounds that are out of date")
+
+
+def _quoted(texts: Sequence[str]) -> str:
+    shown = [repr(text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}...") for text in texts]
+    return ", ".join(shown) or "nothing"
 
 
 def measured(marks: list[Mark]) -> dict[str, Share]:

@@ -1,5 +1,7 @@
 """What a scenario is made of. Each step's first field is the verb that names it in a file."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
@@ -13,7 +15,8 @@ from reverie.run_records import RunStatus
 
 
 def _span_or_else(value: object) -> object:
-    return v.duration(value) if isinstance(value, str) and v.DURATION.fullmatch(value) else value
+    # No date ends in a letter but Z, so what does was meant as a span, and gets a span's error.
+    return v.duration(value) if isinstance(value, str) and value[-1:].islower() else value
 
 
 #: Words that stand for whatever holds them, so that one expectation fits a note, a summary and a procedure alike.
@@ -21,7 +24,11 @@ Fragments = v.Many[v.Text]
 
 
 def holds(text: str, fragment: str) -> bool:
-    return fragment.casefold() in text.casefold()
+    return _plain(fragment) in _plain(text)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\s+", " ", unicodedata.normalize("NFC", text).casefold())
 
 
 class Step(Checked):
