@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from reverie import Found, InvalidInput, Memory
 from reverie.evals.answers import Answers, Judge
 from reverie.evals.calibration import auroc, calibration_error
-from reverie.evals.fallbacks import in_full
+from reverie.evals.fallbacks import patiently
 from reverie.evals.loading import Loaded, loaded
 from reverie.evals.sets import Question, Store
 
@@ -126,8 +126,9 @@ class _Trial:
         self._foreign.append(self._recall(store, question, self._k).confidence)
 
     def _recall(self, store: Loaded, question: Question, limit: int, method: Method = "hybrid") -> Found:
-        with in_full():
-            return store.memory.recall(question.text, now=question.at, limit=limit, method=method, depth=self._depth)
+        return patiently(
+            lambda: store.memory.recall(question.text, now=question.at, limit=limit, method=method, depth=self._depth)
+        )
 
     def report(self, stores: int, items: int, answers: Answers | None) -> Report:
         if not self._groups:

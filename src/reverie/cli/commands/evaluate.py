@@ -123,4 +123,5 @@ def _show_answers(answers: Answers) -> None:
     rows = [(name, str(share)) for name, share in [*answers.by_group.items(), ("overall", answers.correct)]]
     display.table(("answers", "correct"), rows, numbers_from=1, total=True)
     say()
-    display.fields({"judged by": answers.llm, "rightly declined": str(answers.declined), "unjudged": answers.unjudged})
+    counts = {"unjudged": answers.unjudged, "failed": answers.failed}
+    display.fields({"judged by": answers.llm, "rightly declined": str(answers.declined), **counts})
