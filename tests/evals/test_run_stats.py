@@ -4,7 +4,7 @@ import pytest
 
 from reverie import InvalidInput, ReverieWarning
 from reverie.evals.expected_runs import Expected, read_expected
-from reverie.evals.run_stats import evaluate
+from reverie.evals.run_stats import Miss, evaluate
 from reverie.evals.shares import Share
 
 
@@ -20,6 +20,16 @@ def test_a_child_is_part_of_its_parent_and_is_paid_for_once(memory, clock):
     figures = evaluate(memory).overall
     assert (figures.runs, figures.total_cost, figures.mean_cost) == (1, 7, 7)
     assert (figures.mean_steps, figures.mean_seconds, figures.repeated_work) == (3, 5, Share(1, 3, 1 / 3))
+    assert evaluate(memory, limit=1).overall == figures
+
+
+def test_closures_repeat_work_only_if_they_give_the_same_result(memory):
+    with memory.run("older") as run:
+        run.step("think", str)
+    with memory.run("chat") as run:
+        for reply in "a", "b", "a":
+            run.step("think", lambda reply=reply: reply)
+    assert evaluate(memory, limit=1).overall.repeated_work == Share(1, 3, 1 / 3)
 
 
 def test_completion_recovery_and_intervention_are_split_by_briefing(memory):
@@ -61,7 +71,12 @@ def test_routes_and_tools_are_held_to_the_first_expectation_that_fits(memory):
         Expected.of(run="tiket-*", tools=[]),
     ]
     with pytest.warns(ReverieWarning, match="no run is held to the expectation for run 'tiket"):
-        figures = evaluate(memory, expected).overall
+        report = evaluate(memory, expected)
+    assert report.misses == [
+        Miss("ticket-1", "route", ["returns"], ["billing"]),
+        Miss("ticket-1", "tools", ["find", "notify", "pay"], ["find", "guess"]),
+    ]
+    figures = report.overall
     assert figures.route_choice == figures.tool_choice == Share(1, 2, 0.5)
     assert (figures.tool_precision, figures.tool_coverage) == (Share(2, 3, 2 / 3), Share(2, 4, 0.5))
     assert figures.recovery.total == 0

@@ -20,7 +20,7 @@ from reverie.evals.shares import Share
 NOT_MET = 3
 
 _TESTS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
-_FORM = re.compile(rf"\s*(\S.*?)\s*({'|'.join(_TESTS)})\s*(-?\d*\.?\d+)(%?)\s*")
+_FORM = re.compile(rf"\s*(\S.*?)\s*({'|'.join(_TESTS)})\s*(-?\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(%?)\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,8 @@ class Threshold:
 
 def _threshold(text: str) -> Threshold:
     if not (found := _FORM.fullmatch(text)):
-        raise typer.BadParameter(f"{text!r} is not a bound such as 'coverage>=0.9'; quote it, or the shell takes the >")
+        hint = f"the tests are {' '.join(_TESTS)}" if set(text) & set("<=>") else "quote it, or the shell takes the >"
+        raise typer.BadParameter(f"{text!r} is not a bound such as 'coverage>=0.9'; {hint}")
     return Threshold(found[1], found[2], float(found[3]) / (100 if found[4] else 1))
 
 
@@ -58,6 +59,11 @@ class Thresholds(OptionGroup):
         """Call it once the report is printed, so that a failed build still shows its figures."""
         figures = dict(_figures(report, ()))
         named = [(one, _path(one.name, figures)) for one in self.require or ()]
+        for one, path in named:
+            # Such a bound would be met always or never, whatever was measured.
+            if ((*path, "share") in figures or path[-1] == "share") and not 0 <= one.bound <= 1:
+                hint = "write a percentage with %, or bound its count"
+                raise UsageError(f"--require: {one.name!r} is a rate from 0 to 1, and cannot be {one.bound:g}; {hint}")
         missed = [(one, path) for one, path in named if not one.is_met(figures[path])]
         for one, path in missed:
             figure = "was not measured" if figures[path] is None else f"is {figures[path]:.6g}"
