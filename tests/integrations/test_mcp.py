@@ -13,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from reverie import Memory, MissingExtra, PermissionDenied
+from reverie.cli import main
 from reverie.mcp import build_server
 
 TEXT = "Łódź → склад 📦"
@@ -89,6 +90,15 @@ def test_the_handshake_needs_no_model_and_read_only_is_fixed_at_launch(tmp_path)
             return [tool.name for tool in (await client.list_tools()).tools]
 
     assert asyncio.run(use()) == ["recall", "find_procedures"]
+
+
+def test_a_read_only_server_warns_of_a_dataset_that_is_not_there(tmp_path, monkeypatch, capsys):
+    with Memory(tmp_path / "store.db", embedder="hash") as memory:
+        memory.remember("Paid.")
+    monkeypatch.setattr("reverie.mcp.serve_stdio", lambda open_memory, **_: open_memory().close())
+    for dataset in "main", "mian":
+        assert main(["mcp", "--url", str(tmp_path / "store.db"), "--read-only", "--dataset", dataset]) == 0
+        assert ("there is no dataset" in capsys.readouterr().err) == (dataset == "mian")
 
 
 def test_standard_output_holds_only_the_protocol_in_any_locale(tmp_path):

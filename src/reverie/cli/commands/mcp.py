@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from reverie import Memory
 from reverie.cli.invocation import Invocation
+from reverie.cli.terminal import notice
 from reverie.requests import DEFAULT_DATASET
 
 
@@ -23,12 +25,18 @@ def mcp(
     """Serve one dataset to an MCP client, over standard input and output."""
     from reverie.mcp import serve_stdio
 
-    dataset = run.dataset() or DEFAULT_DATASET
     # A blocked read of standard input cannot be cancelled, so Ctrl-C would otherwise wait for another line.
     previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        serve_stdio(
-            lambda: run.open(dataset=dataset, background=True), scope=scope, max_tokens=max_tokens, protect=protect
-        )
+        serve_stdio(lambda: _open(run), scope=scope, max_tokens=max_tokens, protect=protect)
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def _open(run: Invocation) -> Memory:
+    dataset = run.dataset() or DEFAULT_DATASET
+    memory = run.open(dataset=dataset, background=True)
+    # This server cannot make the dataset, so a mistyped name would stay empty. Another program may yet make it.
+    if run.read_only and not memory.view(dataset=dataset).datasets():
+        notice("warning", f"there is no dataset {dataset!r} that you can use, so nothing is recalled until there is")
+    return memory
