@@ -5,10 +5,13 @@ import functools
 import inspect
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from reverie.errors import InvalidInput
+from reverie.files import as_path
 from reverie.requests import Caller, Request
+from reverie.requests.moving import IsStoreFile
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,6 +34,14 @@ class Handle:
 
     def send(self, request: Request[R]) -> R:
         return self.transport.execute(self.caller, request)
+
+
+def outside_the_store(handle: Handle, file: object) -> Path:
+    """A caller's file as a path. Even to open and close the store's own would drop this process's locks on it."""
+    path = as_path(file)
+    if handle.send(IsStoreFile(path=str(path.absolute()))):
+        raise InvalidInput(f"{path} is part of the store itself; name another file")
+    return path
 
 
 def require_fit(name: str, function: Callable[..., object], /, *args: object, **kwargs: object) -> None:

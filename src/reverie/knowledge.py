@@ -9,9 +9,8 @@ from reverie import files
 from reverie.entities import Chain, Entities, GraphSize, Profile, Subgraph, Timeline
 from reverie.errors import InvalidInput, StoreError
 from reverie.graph_editing import AsyncGraphEditing, GraphEditing
-from reverie.handle import awaited, public
+from reverie.handle import awaited, outside_the_store, public
 from reverie.requests import graph as g
-from reverie.requests.moving import IsStoreFile
 
 Time = datetime | date | str | None
 
@@ -93,13 +92,11 @@ class Graph(GraphEditing):
         """Write every entity and stated relation to a file, whole or not at all. Its extension gives the format."""
         from reverie.graph.formats import FORMATS, merged
 
-        path = files.as_path(file)
+        path = outside_the_store(self._handle, file)
         chosen = path.suffix.lower().removeprefix(".") if format is None else format
         if not isinstance(chosen, str) or chosen not in FORMATS:
             raise InvalidInput("name a file in .graphml or .json, or give one of those two as the format")
         request = g.ExportGraph.of(dataset=dataset, scope=scope, as_of=as_of)
-        if self._handle.send(IsStoreFile(path=str(path.absolute()))):
-            raise InvalidInput(f"{path} is part of the store itself; name another file")
         try:
             with files.whole(path, overwrite=overwrite) as draft, draft.open("w", encoding="utf-8") as stream:
                 entities, links = merged(self._testimonies(request))

@@ -13,7 +13,7 @@ from typing import IO, Any, cast
 
 from reverie import files
 from reverie.errors import InvalidInput, StoreError
-from reverie.handle import Handle
+from reverie.handle import Handle, outside_the_store
 from reverie.lines import json_lines, open_file
 from reverie.records import Progress
 from reverie.reports import Loaded
@@ -62,7 +62,7 @@ def _output(handle: Handle, file: Any) -> Iterator[Callable[[str], object]]:
         if hasattr(file, "flush"):
             file.flush()
         return
-    path = _outside_the_store(handle, file)
+    path = outside_the_store(handle, file)
     try:
         if path.is_file() and _is_a_database(path):
             raise InvalidInput(f"{path} is a SQLite database, which an export would destroy; choose another name")
@@ -98,21 +98,13 @@ def _is_a_database(path: Path) -> bool:
         return stream.read(len(_SQLITE)) == _SQLITE
 
 
-def _outside_the_store(handle: Handle, file: object) -> Path:
-    """Even to open and close the store's file would drop this process's locks on it."""
-    path = files.as_path(file)
-    if handle.send(m.IsStoreFile(path=str(path.absolute()))):
-        raise InvalidInput(f"{path} is part of the store itself; name another file")
-    return path
-
-
 def load(handle: Handle, file: File, dataset: str | None, progress: Report) -> Loaded:
     request = m.Load.of(dataset=dataset)
     handle.send(request)  # A handle that may not load is told before anything is read.
     if hasattr(file, "read"):
         name = getattr(file, "name", None)
         return _send(handle, request, _read(_as_bytes(file), name if isinstance(name, str) else "the file"), progress)
-    path = _outside_the_store(handle, file)
+    path = outside_the_store(handle, file)
     with open_file(path) as stream:
         total = 0
         if stream.seekable():  # Checking is quick next to embedding, and a bad file then changes nothing.

@@ -93,17 +93,15 @@ def _pinned(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) ->
 
 def _feedback(tx: Transaction, caller: Caller, dataset: DatasetRow, run: str) -> list[Stored]:
     on_the_run = conditions({**lessons.CRITIQUES, "run": run})
-    return offering.latest(
-        tx, dataset, Selection.of(caller, status="current", kinds=("lesson", "trace"), where=on_the_run)
-    )[::-1]
+    selection = Selection.of(caller, status="current", kinds=("lesson", "trace"), where=on_the_run)
+    return offering.latest(tx, dataset, selection)[::-1]
 
 
 def _due(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
     """The longest overdue first. Times are compared here, since ISO texts with different offsets do not sort."""
     dated = conditions({"revisit": {"$gt": ""}})
-    decisions = offering.latest(
-        tx, dataset, Selection.of(caller, scope, status="current", kinds=("decision",), where=dated)
-    )
+    selection = Selection.of(caller, scope, status="current", kinds=("decision",), where=dated)
+    decisions = offering.latest(tx, dataset, selection)
     return [stored for when, stored in sorted(_revisits(decisions), key=lambda pair: pair[0]) if when <= tx.time]
 
 

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from posixpath import dirname
 from typing import Any, NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
@@ -18,7 +17,7 @@ from reverie.learning.offering import as_procedure, latest
 from reverie.models.llm.tasks import NAME, quoted
 from reverie.recall.retirement import Outcome
 from reverie.records import Record
-from reverie.requests import Caller, within
+from reverie.requests import Caller, up_to
 from reverie.requests.keeping import Improve, Improved
 from reverie.requests.learning import Learn
 from reverie.runtime import Runtime
@@ -79,11 +78,8 @@ def _learn(episodes: Sequence[Stored], top: str) -> Iterator[_Learned]:
     read = {one.record.id: episode for one in episodes if (episode := read_episode(one.record))}
     pools: dict[tuple[str, str | None], list[Stored]] = defaultdict(list)
     for stored in (one for one in episodes if one.record.id in read):
-        scope = stored.record.scope
-        while scope != top and within(scope, top):
+        for scope in up_to(stored.record.scope, top):
             pools[scope, stored.private_to].append(stored)
-            scope = dirname(scope)
-        pools[top, stored.private_to].append(stored)
     seen: set[object] = set()
     # Narrowest first, so that a wider scope adds a procedure only if it has more to go on.
     for (scope, private_to), pool in sorted(pools.items(), key=lambda item: -len(item[0][0])):

@@ -1,8 +1,9 @@
 """One typed request for each operation, and who makes it. Every door's input is checked here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from difflib import get_close_matches
+from posixpath import dirname
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -56,6 +57,14 @@ class Checked(BaseModel):
 def within(scope: str, parent: str) -> bool:
     """Whether a scope is `parent` or below it, by whole segments."""
     return parent in ("/", scope) or scope.startswith(parent + "/")
+
+
+def up_to(scope: str, top: str) -> Iterator[str]:
+    """A scope within `top` and each one above it, ending with `top`."""
+    while scope != top and within(scope, top):
+        yield scope
+        scope = dirname(scope)
+    yield top
 
 
 class Caller(Checked):

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from posixpath import commonpath, dirname
+from posixpath import commonpath
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -12,7 +12,7 @@ from reverie.asking import fall_back
 from reverie.errors import ModelError
 from reverie.models.llm.tasks import SUMMARISE, quoted
 from reverie.records import Record
-from reverie.requests import Caller, within
+from reverie.requests import Caller, up_to
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, erasure, rows, versions
 from reverie.store.appending import Appender
@@ -44,12 +44,8 @@ class Subject(NamedTuple):
 def _subjects(stored: Stored, top: str) -> Iterator[Subject]:
     if stored.record.thread:
         yield Subject("thread", stored.record.thread, stored.private_to)
-    scope = stored.record.scope
-    while scope != "/" and within(scope, top):
+    for scope in up_to(stored.record.scope, top):
         yield Subject("scope", scope, stored.private_to)
-        scope = dirname(scope)
-    if top == "/":
-        yield Subject("scope", "/", stored.private_to)
 
 
 def _is_summarised(record: Record) -> bool:
