@@ -99,6 +99,9 @@ def _targets(figures: Figures) -> Iterator[list[str]]:
     yield ["Bulk embedding against float32 ONNX", measured, f"≥ {BULK_SPEED_UP}×", _verdict(gain >= BULK_SPEED_UP)]
     measured = f"{loss:.3f} ({ours['recall']:.3f} against {plain['recall']:.3f})"
     yield ["Recall that this loses", measured, f"< {BULK_LOSS}", _verdict(loss < BULK_LOSS)]
+    ours, plain = (figures.results["precision"][name] for name in ("int8", "float32"))
+    measured, met = f"{plain - ours:.3f} ({ours:.3f} against {plain:.3f})", plain - ours < BULK_LOSS
+    yield ["Recall that int8 loses with the default model", measured, f"< {BULK_LOSS}", _verdict(met)]
 
 
 def _comparison(figures: Figures) -> Iterator[list[str]]:

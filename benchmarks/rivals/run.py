@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
-from benchmarks.rivals import bulk, cold
+from benchmarks.rivals import bulk, cold, precision
 from benchmarks.rivals.environments import PACKAGES, Environments, base, size
 from benchmarks.rivals.stand_in import StandIn
 from benchmarks.rivals.workload import SIZES, Workload
@@ -39,6 +39,7 @@ class Run:
         steps += [(f"{system}-load-{n}", self._load, system, n) for n in reversed(SIZES) for system in PACKAGES]
         if not all(self._file(name).exists() for name, *_ in steps):
             self._stand_in  # noqa: B018 (started before two threads can each start one)
+        steps.append(("precision", precision.measure, self._conversations))
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda step: self._step(*step), steps))
 

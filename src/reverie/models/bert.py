@@ -107,11 +107,14 @@ class BertGraph:
         self._constants.append(numpy_helper.from_array(np.ascontiguousarray(values), name))
         return name
 
-    def _embeddings(self) -> str:
+    def _words(self) -> str:
         # The vocabulary is most of a small model's bytes, so it too is kept as int8.
         table, scales = _quantise(self.weight("embeddings.word_embeddings.weight"), 127)
         words = self.node("Cast", self.node("Gather", table, "input_ids"), to=TensorProto.FLOAT)
-        words = self.node("Mul", words, self.node("Gather", scales[:, None], "input_ids"))
+        return self.node("Mul", words, self.node("Gather", scales[:, None], "input_ids"))
+
+    def _embeddings(self) -> str:
+        words = self._words()
         positions = self.weight("embeddings.position_embeddings.weight")[layout.first_position(self._config) :]
         length = self.node("Shape", "input_ids", start=1)
         placed = self.node("Add", words, self.node("Slice", positions, np.zeros(1, np.int64), length))

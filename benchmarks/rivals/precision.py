@@ -1,0 +1,46 @@
+"""What int8 costs the default model in recall, against a float32 graph of the same weights."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.embedders import read_stores, recalls
+from reverie.embedders import DEFAULT_EMBEDDER, load_embedder
+from reverie.models import bert, layout, preparing
+from reverie.models.encoder import Encoder
+from reverie.models.local import LocalEmbedder
+from reverie.models.sources import locate
+
+
+class Float32Graph(bert.BertGraph):
+    def _words(self) -> str:
+        return self.node("Gather", self.weight("embeddings.word_embeddings.weight"), "input_ids")
+
+    def _linear(self, states: str, name: str) -> str:
+        product = self.node("MatMul", states, self.weight(f"{name}.weight").T)
+        return self.node("Add", product, self.weight(f"{name}.bias"))
+
+
+def float32_embedder() -> LocalEmbedder:
+    source, embedder = locate(DEFAULT_EMBEDDER), LocalEmbedder(DEFAULT_EMBEDDER)
+    embedder.embed(["Prepare the model's folder."])
+    graph = Float32Graph(source.files("embedder"))
+    with tempfile.TemporaryDirectory() as folder:
+        for name in (preparing.SETTINGS, layout.TOKENIZER):
+            shutil.copy(preparing.prepared_folder(source, "embedder") / name, folder)
+        Path(folder, preparing.GRAPH).write_bytes(
+            graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
+        )
+        embedder._encoder = Encoder(Path(folder))
+    return embedder
+
+
+def measure(path: Path) -> dict[str, float]:
+    """Recall by vectors alone."""
+    stores, embedders = read_stores(path), {"int8": load_embedder("default"), "float32": float32_embedder()}
+    return {
+        name: float(np.mean([by_vectors for store in stores for _, by_vectors, *_ in recalls(embedder, store)]))
+        for name, embedder in embedders.items()
+    }
