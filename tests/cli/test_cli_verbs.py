@@ -144,3 +144,11 @@ def test_the_demo_runs_on_a_scratch_store(cli, store):
     assert [step["result"] for step in erasure["steps"]] == [["added"], ["found"], ["records erased: 1"], ["not found"]]
     assert "replaced: We use PostgreSQL" in cli.ok("demo")
     assert not store.exists()
+
+
+def test_a_title_is_not_shown_twice(cli):
+    cli.remember("Kiln\nIt fires at noon.", "--title", "Kiln")
+    cli.remember("It spins all day.", "--title", "Wheel")
+    listed = cli.ok("list")
+    assert listed.count("Kiln") == 1
+    assert "Wheel: It spins" in listed

@@ -109,7 +109,9 @@ def _body(record: Record, *, cut: bool) -> Text:
     text = record.text.strip()
     shown = text[:_PREVIEW] if cut else text
     body = Text()
-    if label := record.speaker or record.title:
+    # A document's first passage often begins with its title.
+    title = None if text.startswith(f"{record.title}\n") else record.title
+    if label := record.speaker or title:
         body.append(f"{visible(label)}: ", "bold")
     body.append(visible(shown, lines=True))
     if rest := len(text) - len(shown):
