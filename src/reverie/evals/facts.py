@@ -1,4 +1,4 @@
-"""How well consolidation tells updates, repeats and facts that both hold. docs/judging.md describes the format."""
+"""How well consolidation tells updates, repeats and facts that both hold. docs/evaluation.md has the format."""
 
 import os
 from collections import Counter

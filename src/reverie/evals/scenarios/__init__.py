@@ -1,4 +1,4 @@
-"""Scripted cases of memory at work: write, wait, correct, forget, ask and expect. See docs/scenarios.md."""
+"""Scripted cases of memory at work: write, wait, correct, forget, ask and expect. See docs/evaluation.md."""
 
 from reverie.evals.scenarios.comparing import Report, evaluate
 from reverie.evals.scenarios.reading import read_scenarios

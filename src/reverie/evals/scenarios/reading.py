@@ -1,4 +1,4 @@
-"""The reader of scenario files. docs/scenarios.md describes the format."""
+"""The reader of scenario files. docs/evaluation.md describes the format."""
 
 import os
 import re

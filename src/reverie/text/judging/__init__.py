@@ -1,4 +1,4 @@
-"""How a newer fact bears on an older one, judged from their grammar. docs/judging.md explains the rules."""
+"""How a newer fact bears on an older one, judged from their grammar. docs/consolidation.md has the rules."""
 
 from reverie.text.judging.verdicts import Verdict, announces_change, could_replace, judge
 
