@@ -18,9 +18,8 @@ class Float32Graph(bert.BertGraph):
     def _words(self) -> str:
         return self.node("Gather", self.weight("embeddings.word_embeddings.weight"), "input_ids")
 
-    def _linear(self, states: str, name: str) -> str:
-        product = self.node("MatMul", states, self.weight(f"{name}.weight").T)
-        return self.node("Add", product, self.weight(f"{name}.bias"))
+    def _product(self, states: str, weights: np.ndarray, bias: np.ndarray) -> str:
+        return self.node("Add", self.node("MatMul", states, weights.T), bias)
 
 
 def float32_embedder() -> LocalEmbedder:

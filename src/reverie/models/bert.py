@@ -15,6 +15,7 @@ _FUSED = "com.microsoft"
 _INPUTS = ("input_ids", "token_type_ids")
 # Seven bits: x86 processors without VNNI add pairs of products in 16 bits, which full-range weights overflow.
 _WEIGHT_PEAK = 63
+_LEAST_PEAK = 1e-12
 # The two layers of a classification head, as BERT and as RoBERTa name them.
 _HEADS = (("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_proj"))
 
@@ -93,8 +94,8 @@ class BertGraph:
         return output
 
     def dense(self, rows: str, name: str) -> str:
-        """A linear layer in full precision, for a head: it runs on one row, so int8 would save nothing."""
-        return self.node("Gemm", rows, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"), transB=1)
+        """A linear layer in full precision."""
+        return self.node("Add", self.node("MatMul", rows, self.weight(f"{name}.weight").T), self.weight(f"{name}.bias"))
 
     def has(self, name: str) -> bool:
         return name in self._weights
@@ -122,18 +123,30 @@ class BertGraph:
         return self._add_and_normalise(placed, types, "embeddings.LayerNorm")
 
     def _layer(self, states: str, layer: str) -> str:
-        parts = [self._linear(states, f"{layer}.attention.self.{part}") for part in ("query", "key", "value")]
+        parts = [self._linear(states, f"{layer}.attention.self.{part}") for part in ("query", "key")]
+        # Of all the layers, this one in int8 moves a text's vector the most for the time that it saves.
+        parts.append(self.dense(states, f"{layer}.attention.self.value"))
         heads = self._config["num_attention_heads"]
         attended = self.node("MultiHeadAttention", *parts, domain=_FUSED, num_heads=heads)
         mixed = self._linear(attended, f"{layer}.attention.output.dense")
         states = self._add_and_normalise(mixed, states, f"{layer}.attention.output.LayerNorm")
-        widened = self.node("Gelu", self._linear(states, f"{layer}.intermediate.dense"), domain=_FUSED)
-        narrowed = self._linear(widened, f"{layer}.output.dense")
+        widened = self.node("Gelu", self._levelled(states, f"{layer}.intermediate.dense"), domain=_FUSED)
+        narrowed = self._levelled(widened, f"{layer}.output.dense")
         return self._add_and_normalise(narrowed, states, f"{layer}.output.LayerNorm")
 
     def _linear(self, states: str, name: str) -> str:
-        matrix, scales = _quantise(self.weight(f"{name}.weight"), _WEIGHT_PEAK)
+        return self._product(states, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
+
+    def _levelled(self, states: str, name: str) -> str:
+        """A linear layer that scales each token by itself. A few have huge values, and would set the others' step."""
+        peaks = self.node("ReduceMax", self.node("Abs", states), axes=[-1])
+        peaks = self.node("Max", peaks, np.array([_LEAST_PEAK], np.float32))
         bias = self.weight(f"{name}.bias")
+        product = self._product(self.node("Div", states, peaks), self.weight(f"{name}.weight"), np.zeros_like(bias))
+        return self.node("Add", self.node("Mul", product, peaks), bias)
+
+    def _product(self, states: str, weights: NDArray[np.float32], bias: NDArray[np.float32]) -> str:
+        matrix, scales = _quantise(weights, _WEIGHT_PEAK)
         return self.node("DynamicQuantizeMatMul", states, matrix.T, scales, "", bias, domain=_FUSED)
 
     def _add_and_normalise(self, states: str, skipped: str, name: str) -> str:
@@ -143,5 +156,5 @@ class BertGraph:
 
 def _quantise(matrix: NDArray[np.float32], peak: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     """Whole numbers up to `peak`, and for each row the scale that restores them."""
-    scales = (np.abs(matrix).max(axis=1) / peak).clip(min=1e-12).astype(np.float32)
+    scales = (np.abs(matrix).max(axis=1) / peak).clip(min=_LEAST_PEAK).astype(np.float32)
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales

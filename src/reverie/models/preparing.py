@@ -14,7 +14,7 @@ GRAPH = "model.onnx"
 SETTINGS = "settings.json"
 
 # Raise this when the graph or the settings change, so that folders prepared by an older version are left alone.
-_FORMAT = 1
+_FORMAT = 2
 
 
 def prepared_folder(source: Source, role: layout.Role) -> Path:
