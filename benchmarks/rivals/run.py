@@ -19,7 +19,8 @@ from reverie.embedders import CachedEmbedder, load_embedder
 
 #: Seconds after which a series of timed calls ends early, and after which a timed or an untimed process is stopped.
 SERIES_CAP, TIMED_CAP, UNTIMED_CAP = 10, 150, 1800
-TURNS = 3
+#: Processes for each system at each size. At the small size a series can fit within one slow spell, so it has more.
+TURNS = (5, 3)
 #: Other configurations, which are timed once, on the small store, for a note.
 VARIANTS = ("reverie_llm", "crewai_default")
 
@@ -45,9 +46,11 @@ class Run:
 
     def time(self) -> None:
         """The systems take turns, so that a slow spell of the machine does not fall on one alone."""
-        for records, turn, system in product(SIZES, range(TURNS), (*PACKAGES, *VARIANTS)):
-            if system in PACKAGES or (records, turn) == (min(SIZES), 0):
+        for records, turns in zip(SIZES, TURNS, strict=True):
+            for turn, system in product(range(turns), PACKAGES):
                 self._step(f"{system}-time-{records}-{turn}", self._time, system, records)
+        for system in VARIANTS:
+            self._step(f"{system}-time-{min(SIZES)}-0", self._time, system, min(SIZES))
         self._step("cold", self._cold)
         self._step("bulk", bulk.measure, self._conversations)
 

@@ -78,7 +78,7 @@ def embed_query(embedder: Embedder, text: str) -> NDArray[np.float32]:
     """One unit-length vector for a question, averaged over its windows if it is long."""
     with _as_model_error(embedder):
         vectors = _unit(embed_checked(embedder, windows_of(embedder, text), query=True))
-    return _unit(vectors.mean(axis=0))
+    return _unit(vectors.mean(axis=0)) if len(vectors) > 1 else vectors.ravel()
 
 
 def embed_queries(embedder: Embedder, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -125,7 +125,9 @@ def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit
         if len(found) >= limit:
             break
         corrections = [entries[id][0] for id in entries if id in hit.corrected_by] if hit.corrected_by else []
-        sides = sorted([hit, *hit.rivals], key=lambda side: precedence(side.matched), reverse=True)
+        sides = [hit, *hit.rivals]
+        if hit.rivals:
+            sides.sort(key=lambda side: precedence(side.matched), reverse=True)
         for side in [] if hit.shown.record.id in found else [*corrections, *sides]:
             if (id := side.shown.record.id) not in found:
                 known, own = entries.get(id, (side, {}))

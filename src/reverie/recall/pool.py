@@ -92,9 +92,9 @@ class Pool:
     @cached_property
     def threads(self) -> NDArray[np.int64]:
         """A small number for each thread. A record in none has one to itself."""
-        keys = enumerate(zip(self.places.tolist(), self._threads, strict=True))
         firsts: dict[object, int] = {}
-        return np.array([index if key[1] is None else firsts.setdefault(key, index) for index, key in keys], np.int64)
+        numbers = map(firsts.setdefault, zip(self.places.tolist(), self._threads, strict=True), range(self.size))
+        return np.where(self.in_thread, np.fromiter(numbers, np.int64, self.size), np.arange(self.size))
 
     def said_by(self, names: Set[str | None]) -> Flags:
         return _among(self.speakers, names)

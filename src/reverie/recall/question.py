@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import repeat
 from typing import Self
 
 from reverie.text.dates import MONTHS, Period, periods
@@ -88,9 +89,11 @@ class Question:
 
 
 def _phrases(words: list[str]) -> list[int]:
-    spans = (
-        words[start:end]
-        for start in range(len(words))
-        for end in range(start + 1, min(start + _LONGEST_TITLE, len(words)) + 1)
-    )
-    return [term_id(" ".join(span), Sort.TITLE) for span in spans if not STOP_WORDS.issuperset(span)]
+    phrases = []
+    for start in range(len(words)):
+        phrase, says_something = "", False
+        for word in words[start : start + _LONGEST_TITLE]:
+            phrase = f"{phrase} {word}" if phrase else word
+            if says_something := says_something or word not in STOP_WORDS:
+                phrases.append(phrase)
+    return list(map(term_id, phrases, repeat(Sort.TITLE)))

@@ -8,7 +8,7 @@ from sqlalchemy import Integer, bindparam, select, type_coerce
 from reverie.store.backend import Dialect
 from reverie.store.prepared import Prepared
 from reverie.store.schema import contents, records
-from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Search, Selection, cached
+from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Search, Selection, cached, joined, split
 
 #: How many turns before and after a record count as its neighbours.
 REACH = 2
@@ -65,10 +65,14 @@ def _neighbours(dialect: Dialect) -> Prepared:
         & near.c.turn.between(records.c.turn - REACH, records.c.turn + REACH)
     )
     return Prepared(
-        select(near.c.seq).join_from(records, near, beside).where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"))
+        select(joined(near.c.seq))
+        .join_from(records, near, beside)
+        .where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"))
     )
 
 
 def neighbours(search: Search, seqs: list[int]) -> list[int]:
     """The records near these in their threads. They may not all be selected."""
-    return search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)
+    return list(
+        split(search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)[0]).tolist()
+    )

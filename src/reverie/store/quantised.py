@@ -85,6 +85,8 @@ class Quantised:
     spread: float
     #: A record's windows are adjacent. This gives the first one's place by `seq`, or -1.
     first: NDArray[np.int32]
+    #: Whether any record has several windows.
+    windowed: bool = False
 
     @classmethod
     def empty(cls, dimensions: int, room: int = 0) -> Self:
@@ -111,7 +113,9 @@ class Quantised:
             size += len(rows)
         if size == self.size:
             return self
-        new = replace(new, size=size, first=self._first_with(new.seqs[self.size : size]))
+        added = new.seqs[self.size : size]
+        windowed = self.windowed or bool((added[1:] == added[:-1]).any())
+        new = replace(new, size=size, first=self._first_with(added), windowed=windowed)
         if outgrown:
             sample = _floats(new.rows[: size : size // _SAMPLE + 1])
             centre = sample.mean(axis=0)
@@ -142,6 +146,8 @@ class Quantised:
         while (own := (self.seqs.take(places, mode="clip") == seqs) & (places >= 0) & (places < self.size)).any():
             owners, places, seqs = owners[own], places[own], seqs[own]
             yield owners, places
+            if not self.windowed:
+                return
             places = places + 1
 
     def windows(self, seqs: Seqs) -> Places:
@@ -190,8 +196,8 @@ class Quantised:
             among = _smallest(distances, wanted) if among is None else among[_smallest(distances[among], wanted)]
         elif among is None:
             among = np.arange(total)
-        seqs = self.seqs[among[np.argsort(-self.scores(query, among), kind="stable")]]
-        return seqs[np.sort(np.unique(seqs, return_index=True)[1])]
+        seqs = self.seqs[among[(-self.scores(query, among)).argsort(kind="stable")]]
+        return seqs[np.sort(np.unique(seqs, return_index=True)[1])] if self.windowed else seqs
 
 
 def _smallest(values: Vector, count: int) -> Places:
