@@ -87,7 +87,7 @@ def test_a_conflict_is_shown_and_the_model_settles_it(memory):
 
 
 def test_both_sides_of_a_conflict_can_be_kept(memory):
-    old, new = memory.remember(OSLO, origin="record"), done(memory.tools(), "remember", text=BERGEN)
+    old, new = memory.remember(OSLO), done(memory.tools(), "remember", text=BERGEN)
     assert memory.conflicts()
     done(memory.tools(), "resolve", keep=old.id, also_keep=new["id"])
     assert (memory.conflicts(), texts(memory)) == ([], [OSLO, BERGEN])

@@ -56,7 +56,7 @@ def remember(
     settle that with `resolve`, or ask the user.
     """
     scope = View.of(scope=scope).scope  # In the form that the store compares.
-    terms.require_writable(key=key, scope=scope, replaces=replaces)
+    terms.require_writable(text, key=key, scope=scope, replaces=replaces)
     saved = terms.memory.remember(
         text, kind=kind, scope=scope, key=key, replaces=replaces, source=source, at=at, expires=expires, origin="agent"
     )
@@ -118,8 +118,9 @@ def resolve(
     """Settle a conflict between two records. The dropped one is no longer recalled, and stays as history."""
     if (drop is None) == (also_keep is None):
         raise InvalidInput("give either drop or also_keep")
-    kept = [terms.record(id).id for id in (keep, also_keep) if id is not None]
-    dropped = [] if drop is None else [terms.displaceable(drop).id]
+    records = [terms.record(id) for id in (keep, also_keep) if id is not None]
+    terms.require_reconcilable(records)
+    kept, dropped = [one.id for one in records], [] if drop is None else [terms.displaceable(drop).id]
     terms.memory.resolve(keep=kept, drop=dropped)
     return r.Resolved(kept=kept, superseded=dropped)
 

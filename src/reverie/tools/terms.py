@@ -1,6 +1,6 @@
 """What the program fixes and no tool call can change: the handle, the size of a reply, and what is out of reach."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -9,11 +9,15 @@ from pydantic import Field
 from reverie import values as v
 from reverie.errors import NotFound, PermissionDenied
 from reverie.memory import Memory
-from reverie.records import AUTHORITY, Record
-from reverie.requests import Caller, Checked
+from reverie.records import AUTHORITY, CONSOLIDATED, Match, Record
+from reverie.requests import Caller, Checked, within
+from reverie.text.extracting import extract
+from reverie.text.judging import judge
 
 #: Room for a reply's own fields and the start of one record.
 LEAST_TOKENS = 300
+#: A claim is checked against this many records of other scopes, found by this many of its characters.
+_NEAREST, _SEARCHED = 20, 2_000
 
 
 class Settings(Checked):
@@ -46,24 +50,53 @@ class Terms:
         """The record, if it may be superseded or erased. Either can reach its past versions, so they count too."""
         record = self.record(id)
         self._refuse_protected([record, *(one for one in self.memory.history(id) if one.status != "current")])
+        if record.kind in CONSOLIDATED:  # It may lack the pin or the origin of a text that says it.
+            self._refuse_protected(self.memory.lineage(id, limit=v.MAX_LIMIT).sources)
         return record
 
-    def require_writable(self, *, key: str | None, scope: str | None, replaces: str | None) -> None:
+    def require_reconcilable(self, kept: Sequence[Record]) -> None:
+        """Keeping records ends the disputes among them and their facts, and so would unmark an agent's claim."""
+        facts = (fact for one in kept for fact in self.memory.lineage(one.id, limit=v.MAX_LIMIT).derived)
+        sides = {one.id: one for one in (*kept, *facts) if one.kind in CONSOLIDATED}
+        for side in sides.values():
+            lineage = self.memory.lineage(side.id, limit=v.MAX_LIMIT)
+            if any(rival.id in sides for rival in lineage.conflicts):
+                self._refuse_protected([side, *lineage.sources], "end a dispute with")
+
+    def require_writable(self, text: str, *, key: str | None, scope: str | None, replaces: str | None) -> None:
         """A new version inherits the key and the scope of the one that it replaces, unless it names its own."""
         old = self.displaceable(replaces) if replaces else None
+        home = old.home if old and scope is None else self.caller.scope_for(scope)
         if key := key or (old.key if old else None):
-            homes = {old.home, old.scope} if old and scope is None else {self.caller.scope_for(scope)}
-            self._refuse_protected(one for one in self.memory.list(key=key, status="all") if one.home in homes)
+            # A key is looked up from the top, so one in a wider scope would hide it.
+            self._refuse_protected(one for one in self.memory.list(key=key, status="all") if within(one.home, home))
+        self._require_compared(text[:_SEARCHED], home)
 
-    def _refuse_protected(self, records: Iterable[Record]) -> None:
+    def _require_compared(self, text: str, home: str) -> None:
+        """The store compares facts within one scope, but a recall of a scope also returns those below it."""
+        if not text.strip():
+            return
+        for match in self.memory.recall(text, kinds=sorted(CONSOLIDATED), limit=_NEAREST, method="keywords"):
+            is_nested = match.home != home and (within(match.home, home) or within(home, match.home))
+            if is_nested and (reason := self._protection(match)) and _contradicts(text, match):
+                raise PermissionDenied(
+                    f"this may contradict the record {match.id}, which {reason}; remember it in the scope "
+                    f"{match.home!r} to dispute that record, or say in the text what else it is about"
+                )
+
+    def _protection(self, record: Record) -> str | None:
+        if AUTHORITY[record.origin] >= AUTHORITY[self.settings.protect]:
+            return f"has the origin {record.origin!r} and is protected from tools"
+        return "is pinned and is protected from tools" if record.pinned and record.status == "current" else None
+
+    def _refuse_protected(self, records: Iterable[Record], act: str = "change") -> None:
         for record in records:
-            if AUTHORITY[record.origin] >= AUTHORITY[self.settings.protect]:
-                reason = f"has the origin {record.origin!r}"
-            elif record.pinned and record.status == "current":
-                reason = "is pinned"
-            else:
-                continue
-            raise PermissionDenied(
-                f"this would change the record {record.id}, which {reason} and is protected from tools; "
-                "if it is wrong, tell the user"
-            )
+            if reason := self._protection(record):
+                raise PermissionDenied(
+                    f"this would {act} the record {record.id}, which {reason}; if it is wrong, tell the user"
+                )
+
+
+def _contradicts(text: str, held: Match) -> bool:
+    ours, theirs = ({one, *extract(one, said=held.at.date())} for one in (text, held.excerpt))
+    return any(judge(old, new) in ("replaces", "conflicts") for old in theirs for new in ours)

@@ -16,6 +16,8 @@ from reverie.store.selection import Selection
 from reverie.text.judging import announces_change, judge
 from reverie.text.terms import STOP_WORDS
 from reverie.writing import superseding
+from reverie.writing.deferring import defers, is_agents, voices
+from reverie.writing.derived import is_graph_statement
 from reverie.writing.drafts import Draft
 from reverie.writing.indexing import has_parts
 from reverie.writing.neighbourhood import Neighbourhood
@@ -29,11 +31,16 @@ _OWN = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
 _CAPITALISED = re.compile(r"\b[^\W\d_a-z]\w*")
 
 
-def is_statement(record: Record) -> bool:
-    """Whether a record takes part. A key is the caller's own way of versioning, and a long text has its facts."""
-    if record.key or record.kind not in CONSOLIDATED or len(record.text) > _LONGEST_STATEMENT:
+def _is_claim(record: Record) -> bool:
+    """Whether a record says one thing. A long text has its facts."""
+    if record.kind not in CONSOLIDATED or len(record.text) > _LONGEST_STATEMENT or is_graph_statement(record):
         return False
     return record.derived or not has_parts(record.text)
+
+
+def is_statement(record: Record) -> bool:
+    """Whether a record can be merged or superseded. A key is the caller's own way of versioning."""
+    return not record.key and _is_claim(record)
 
 
 def statements(home: str, private_to: str | None) -> Selection:
@@ -108,16 +115,24 @@ class Consolidator:
             if draft.record.kind in CONSOLIDATED:
                 peers[draft.record.home, draft.private_to].append(draft.indexed)
         self._near = {key: Neighbourhood(appender, statements(*key), batch) for key, batch in peers.items()}
+        self._near_with_keys = {
+            key: Neighbourhood(appender, replace(statements(*key), scope=key[0], peers=None), batch)
+            for key, batch in peers.items()
+        }
 
     def changed(self, stored: Stored) -> None:
         """Say that a record was changed by other means."""
-        if near := self._near.get((stored.record.home, stored.private_to)):
-            near.changed(stored.seq)
+        for neighbourhoods in self._near, self._near_with_keys:
+            if near := neighbourhoods.get((stored.record.home, stored.private_to)):
+                near.changed(stored.seq)
 
     def examine(self, draft: Draft, siblings: set[int], *, is_held: bool = False) -> Findings:
         """`siblings` came from the same text, which is taken to agree with itself. `is_held`: word for word."""
         new, found = draft.record, Findings()
-        if draft.replaces or not is_statement(new) or (new.until and new.until <= self._tx.time):
+        if new.until and new.until <= self._tx.time:
+            return found
+        found.conflicts += self._contested(draft)
+        if draft.replaces or not is_statement(new):
             return found
         undecided = []
         for old, closeness in self._neighbours(draft):
@@ -135,13 +150,38 @@ class Consolidator:
                 if late in ("replaces", "conflicts"):
                     settled = late == "replaces" and may_supersede(old.record, new)
                     (found.outdated_by if settled else found.conflicts).append(old)
+                elif verdict != "apart" and self._defers(draft, old):
+                    found.conflicts.append(old)
             elif verdict != "apart":
-                settled = verdict == "replaces" and may_supersede(new, old.record)
+                settled = verdict == "replaces" and may_supersede(new, old.record) and not self._defers(draft, old)
                 (found.updates if settled else found.conflicts).append(old)
         found.repeats = found.repeats or self._repeated_in_history(new, found.outdated_by)
         if not (found.repeats or found.outdated_by or is_held):
             found.repeats = next((old for old in undecided if self._rewords(new, old.record)), None)
         return found
+
+    def _defers(self, draft: Draft, old: Stored) -> bool:
+        if not is_agents(voice := draft.read_from or draft.record):
+            return False
+        self._appender.flush()
+        return any(defers(voice, other) for other in voices(self._tx, old))
+
+    def _contested(self, draft: Draft) -> list[Stored]:
+        """The stronger records that an agent contradicts, where a key or `replaces` keeps the two from being judged."""
+        new, place = draft.record, (draft.record.home, draft.private_to)
+        if not (is_agents(draft.read_from or new) and _is_claim(new)):
+            return []
+        return [
+            old
+            for old in self._near_with_keys[place].by_words(draft.indexed)
+            if (old.record.home, old.private_to) == place
+            and (new.key != old.record.key or (draft.replaces and not new.key))
+            and old.seq not in {one.seq for one in draft.replaces}
+            and _is_claim(old.record)
+            and not about_different_people(old.record, new)
+            and judge(old.record.text, new.text) in ("replaces", "conflicts")
+            and self._defers(draft, old)
+        ]
 
     def _rewords(self, new: Record, old: Record) -> bool:
         return not _may_differ_in_subject(new, old) and self._rewordings.repeats(old.text, new.text)

@@ -38,6 +38,8 @@ class Draft:
     affirmed: datetime | None = None
     #: What was extracted from its text.
     facts: Sequence["Draft"] = field(default=())
+    #: The text that it was extracted from.
+    read_from: Record | None = None
 
 
 def expiry(note: Note, written: datetime) -> datetime | None:

@@ -1,12 +1,14 @@
 """What saying a thing again changes in the record that already says it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 
 from reverie.records import AUTHORITY, Record, Saved
 from reverie.store import rows, versions
 from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
+from reverie.writing.deferring import defers
 
 
 def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime | None:
@@ -16,6 +18,8 @@ def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime
 def repeat(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False) -> Saved:
     """Fold a repeat into a record. With `backdate`, the record starts when the repeat does."""
     old = held.record
+    if defers(new, old):  # Its dates would count with the record's authority, and could hold off a real update.
+        new = replace(new, at=old.at, expires=old.expires)
     start = new.at if backdate else old.at
     wanted: dict[str, object] = {
         "at": start,

@@ -15,7 +15,9 @@ from reverie.writing.consolidating import last_said
 
 def precedence(stored: Stored) -> tuple[object, ...]:
     """Sorts the side of a dispute that should be read first, the more authoritative and then the newer, last."""
-    return AUTHORITY[stored.record.origin], last_said(stored), stored.seq
+    record = stored.record
+    pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]  # An agent cannot outrank a pin.
+    return AUTHORITY["agent" if pinned_below_user else record.origin], pinned_below_user, last_said(stored), stored.seq
 
 
 def list_conflicts(runtime: Runtime, caller: Caller, request: ListConflicts) -> list[Dispute]:
@@ -43,11 +45,18 @@ def resolve(runtime: Runtime, caller: Caller, request: Resolve) -> Record:
             superseding.end(tx, Selection.of(caller), old, last_said(first))
         versions.link(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
         # Recall shows a text in place of its facts, so a text's id settles their disputes too.
-        settled = {stored.seq for group in (kept, dropped, *parts.values()) for stored in group}
+        # A dropped text's fact may live on in another record, and then its disputes do too.
+        ended = [part for old in dropped for part in parts.get(old.seq, []) if _has_ended(tx, part)]
+        staying = [part for stored in kept for part in parts.get(stored.seq, [])]
+        settled = {stored.seq for stored in (*kept, *dropped, *ended, *staying)}
         for link in relations.touching(tx, first.dataset, settled):
             if link.relation == "disputes" and {link.source, link.target} <= settled:
                 relations.drop(tx, first.dataset, link)
         return first.record
+
+
+def _has_ended(tx: Transaction, stored: Stored) -> bool:
+    return rows.reload(tx, stored).record.status != "current"
 
 
 def _side(tx: Transaction, caller: Caller, first: Stored, id: str) -> Stored:

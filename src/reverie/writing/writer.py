@@ -11,6 +11,7 @@ from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.writing import backfilling, repeating, superseding
 from reverie.writing.consolidating import Consolidator, Findings
+from reverie.writing.deferring import defers
 from reverie.writing.drafts import Draft
 from reverie.writing.rewording import Rewordings
 from reverie.writing.slots import same_text
@@ -53,7 +54,7 @@ class Writer:
         known = set(relations.derived_from(self._tx, self._dataset, [source.seq]))
         siblings, results = {source.seq, *known}, []
         for fact in facts:
-            saved, stored = self._place(fact, siblings)
+            saved, stored = self._place(replace(fact, read_from=source.record), siblings)
             results.append(saved)
             if stored and stored.seq not in siblings:
                 siblings.add(stored.seq)
@@ -79,6 +80,9 @@ class Writer:
             elif repeats:
                 found = self._consolidator.examine(draft, {*siblings, holder.seq}, is_held=True)
                 return self._repeat(holder, draft, found)
+        elif holder and repeats and not new.key and defers(new, holder.record):
+            saved, _ = self._repeat(holder, draft, Findings())  # As its next version, the draft would take its place.
+            return self._linked(holder, replaced) or saved, holder
         found = found or self._consolidator.examine(draft, siblings)
         if found.repeats:
             return self._repeat(found.repeats, draft, found)

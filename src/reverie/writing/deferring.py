@@ -1,0 +1,24 @@
+"""An agent's word gives way to a stronger record: it may dispute one, and can change nothing else about it."""
+
+from reverie.records import AUTHORITY, Record
+from reverie.store.backend import Transaction
+from reverie.store.rows import Stored
+from reverie.writing import derived
+
+
+def is_agents(record: Record) -> bool:
+    return record.origin == "agent"
+
+
+def defers(record: Record, other: Record) -> bool:
+    return is_agents(record) and (other.pinned or AUTHORITY[other.origin] > AUTHORITY[record.origin])
+
+
+def voices(tx: Transaction, stored: Stored) -> list[Record]:
+    """A fact and the texts that say it, whose pins and origins it may lack."""
+    return [stored.record, *(text.record for text in derived.roots(tx, stored) if text.record.status == "current")]
+
+
+def either_defers(tx: Transaction, one: Stored, other: Stored) -> bool:
+    ours, theirs = voices(tx, one), voices(tx, other)
+    return any(defers(a, b) or defers(b, a) for a in ours for b in theirs)
