@@ -204,3 +204,26 @@ def test_the_least_budget_holds_for_costly_text_and_for_errors(memory):
         assert estimate_tokens(tools.call(name, arguments).text) <= 300
     with pytest.raises(InvalidInput, match="max_tokens"):
         memory.tools(max_tokens=299)
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+def test_a_blank_option_is_not_given_and_a_whole_number_may_have_any_form(memory):
+    tools = memory.tools()
+
+    def call(name, **given):
+        reply = tools.call(name, dict.fromkeys(tools[name].input_schema["properties"], "") | given)
+        assert not reply.is_error, reply.text
+        return reply.data
+
+    old, new = memory.remember(OSLO).id, call("remember", text=BERGEN, key=" ")["id"]
+    for limit in 1.0, "1":
+        assert len(call("recall", question="Ana", limit=limit)["matches"]) == 1
+    assert call("resolve", keep=new, drop=old)["superseded"] == [old]
+    steps = [{"tool": "find", "args": "", "ok": None}]
+    episode = call("record_episode", goal="Find Ana", steps=steps, success="false", followed=[""])
+    assert memory.get(episode["id"]).metadata["success"] is False
+    call("find_procedures", goal="Find Ana")
+    for limit in 1.5, True, "one", float("inf"), "9" * 5000:
+        assert "limit" in refused(tools, "recall", question="Ana", limit=limit)
+    assert "text" in refused(tools, "remember", text="")
+    assert "unknown option" in refused(tools, "recall", question="Ana", datset="")

@@ -1,6 +1,7 @@
 """A tool's schemas and its check of arguments, all read from its function's signature."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,6 +53,28 @@ class Definition:
     @cached_property
     def output_schema(self) -> Schema:
         return _portable(TypeAdapter(self.signature.return_annotation).json_schema())
+
+
+def as_meant(value: Any, schema: Schema) -> Any:
+    """Models leave an optional field blank, and write a number or a flag in another of JSON's types."""
+    match schema.get("type"), value:
+        case "integer", float() if value.is_integer():
+            return int(value)
+        case "integer", str() if re.fullmatch(r"-?[0-9]{1,18}", value):
+            return int(value)
+        case "boolean", "true" | "false":
+            return value == "true"
+        case "array", list():
+            return [as_meant(item, schema["items"]) for item in value if not _is_blank(item)]
+        case "object", Mapping() if fields := schema.get("properties"):
+            optional = fields.keys() - set(schema.get("required", ()))
+            given = {name: own for name, own in value.items() if not (name in optional and _is_blank(own))}
+            return {name: as_meant(own, fields.get(name, {})) for name, own in given.items()}
+    return value
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _portable(schema: Schema) -> Schema:

@@ -12,7 +12,7 @@ from reverie.errors import InvalidInput, NotFound, PermissionDenied, ReverieErro
 from reverie.memory import Memory
 from reverie.tools import results
 from reverie.tools.definitions import DEFINITIONS
-from reverie.tools.schemas import Definition, Schema
+from reverie.tools.schemas import Definition, Schema, as_meant
 from reverie.tools.terms import Settings, Terms
 
 R_co = TypeVar("R_co", covariant=True)
@@ -83,7 +83,7 @@ class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
             raise self._no_tool(name)
         if self._terms.caller.read_only and not definition.read_only:
             raise PermissionDenied("this memory is read-only")
-        checked = definition.arguments.of(**_parsed(arguments))
+        checked = definition.arguments.of(**as_meant(_parsed(arguments), definition.input_schema))
         return dict(definition.function(self._terms, **dict(checked)))
 
     def _reply(self, name: str, arguments: Arguments) -> ToolReply:
