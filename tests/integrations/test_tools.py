@@ -227,3 +227,29 @@ def test_a_blank_option_is_not_given_and_a_whole_number_may_have_any_form(memory
         assert "limit" in refused(tools, "recall", question="Ana", limit=limit)
     assert "text" in refused(tools, "remember", text="")
     assert "unknown option" in refused(tools, "recall", question="Ana", datset="")
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+def test_no_error_advises_what_the_tools_cannot_do(memory):
+    tools, old = memory.tools(), memory.remember(OSLO).id
+    new = done(tools, "remember", text=BERGEN)["id"]
+    done(tools, "resolve", keep=new, drop=old)
+    lapsed = memory.remember("Closed.", key="door", at="2020-01-01", expires="2021-01-01").id
+    done(tools, "remember", text="Open.", replaces=lapsed)
+    episodes = [done(tools, "record_episode", **refund(order))["id"] for order in ("A-17", "B-52")]
+    [procedure] = memory.procedures()
+    memory.policy(require_verified=True)
+    for name, arguments, said in [
+        ("resolve", {"keep": new, "drop": old}, "already superseded"),
+        ("resolve", {"keep": lapsed, "also_keep": new}, "recall shows"),
+        ("remember", {"text": OSLO, "replaces": old}, "already superseded"),
+        ("remember", {"text": OSLO, "replaces": lapsed}, "already superseded"),
+        ("remember", {"text": OSLO, "replaces": procedure.id}, "cannot be replaced"),
+        ("forget", {"id": procedure.id}, episodes[0]),
+        ("remember", {"text": OSLO}, "only verified"),
+        ("record_episode", refund("C-90"), "only verified"),
+    ]:
+        message = refused(tools, name, **arguments)
+        assert said in message
+        assert "()" not in message
+        assert "=" not in message

@@ -118,9 +118,9 @@ def resolve(
     """Settle a conflict between two records. The dropped one is no longer recalled, and stays as history."""
     if (drop is None) == (also_keep is None):
         raise InvalidInput("give either drop or also_keep")
-    records = [terms.record(id) for id in (keep, also_keep) if id is not None]
+    records = [terms.current(id) for id in (keep, also_keep) if id is not None]
     terms.require_reconcilable(records)
-    kept, dropped = [one.id for one in records], [] if drop is None else [terms.displaceable(drop).id]
+    kept, dropped = [one.id for one in records], [] if drop is None else [terms.displaceable(terms.current(drop).id).id]
     terms.memory.resolve(keep=kept, drop=dropped)
     return r.Resolved(kept=kept, superseded=dropped)
 
@@ -130,7 +130,7 @@ def forget(terms: Terms, id: Annotated[str, Field(description="The record's id, 
 
     For a fact that has changed, call `remember` with `replaces`, which keeps the history.
     """
-    return r.Forgotten(erased=terms.memory.forget(terms.displaceable(id).id))
+    return r.Forgotten(erased=terms.memory.forget(terms.erasable(id).id))
 
 
 def record_episode(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from reverie import values as v
-from reverie.errors import NotFound, PermissionDenied
+from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
 from reverie.memory import Memory
 from reverie.records import AUTHORITY, CONSOLIDATED, Match, Record
 from reverie.requests import Caller, Checked, within
@@ -18,6 +18,7 @@ from reverie.text.judging import judge
 LEAST_TOKENS = 300
 #: A claim is checked against this many records of other scopes, found by this many of its characters.
 _NEAREST, _SEARCHED = 20, 2_000
+_SOURCES_NAMED = 3
 
 
 class Settings(Checked):
@@ -46,6 +47,27 @@ class Terms:
             raise NotFound(f"there is no record {id!r} in the dataset {self.caller.dataset!r}")
         return record
 
+    def current(self, id: str) -> Record:
+        """This and the other checks come before the store's own, whose errors advise calls that no tool makes."""
+        if (record := self.record(id)).status != "current":
+            raise Conflict(f"the record {id!r} is already {record.status}; recall shows what holds now")
+        return record
+
+    def erasable(self, id: str) -> Record:
+        record = self.displaceable(id)
+        if record.derived and (sources := self.memory.lineage(id, limit=_SOURCES_NAMED).sources):
+            named = ", ".join(source.id for source in sources)
+            raise InvalidInput(f"this {record.kind} goes only when what it was made from is forgotten, such as {named}")
+        return record
+
+    def _replaceable(self, id: str) -> Record:
+        record = self.displaceable(id)
+        if record.derived and not record.is_extracted:
+            raise InvalidInput(f"this {record.kind} is made from other records and cannot be replaced")
+        if record.status == "superseded" or (record.status == "expired" and self.memory.history(id)[-1].id != id):
+            raise Conflict(f"the record {id!r} is already superseded; recall shows what holds now")
+        return record
+
     def displaceable(self, id: str) -> Record:
         """The record, if it may be superseded or erased. Either can reach its past versions, so they count too."""
         record = self.record(id)
@@ -65,7 +87,7 @@ class Terms:
 
     def require_writable(self, text: str, *, key: str | None, scope: str | None, replaces: str | None) -> None:
         """A new version inherits the key and the scope of the one that it replaces, unless it names its own."""
-        old = self.displaceable(replaces) if replaces else None
+        old = self._replaceable(replaces) if replaces else None
         home = old.home if old and scope is None else self.caller.scope_for(scope)
         if key := key or (old.key if old else None):
             # A key is looked up from the top, so one in a wider scope would hide it.

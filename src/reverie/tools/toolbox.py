@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar, cast, overload
 
-from reverie.errors import InvalidInput, NotFound, PermissionDenied, ReverieError
+from reverie.errors import InvalidInput, NotFound, PermissionDenied, Refused, ReverieError
 from reverie.memory import Memory
 from reverie.tools import results
 from reverie.tools.definitions import DEFINITIONS
@@ -84,7 +84,12 @@ class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
         if self._terms.caller.read_only and not definition.read_only:
             raise PermissionDenied("this memory is read-only")
         checked = definition.arguments.of(**as_meant(_parsed(arguments), definition.input_schema))
-        return dict(definition.function(self._terms, **dict(checked)))
+        try:
+            return dict(definition.function(self._terms, **dict(checked)))
+        except Refused:
+            if self._terms.memory.policy().require_verified:
+                raise Refused("this dataset takes only verified notes, which tools cannot write") from None
+            raise
 
     def _reply(self, name: str, arguments: Arguments) -> ToolReply:
         try:
