@@ -195,7 +195,7 @@ def test_thousands_of_matches_fit_the_budget_and_say_that_they_were_cut(memory):
 
 def test_the_least_budget_holds_for_costly_text_and_for_errors(memory):
     tools, costly = memory.tools(max_tokens=300), "📦𠜎" * 200
-    memory.remember(f"Parcel {costly}", key=costly, source=costly)
+    memory.remember(f"Parcel {costly}", key=costly, source=costly, title=costly, expires="2031-01-01")
     for name, arguments in [
         ("recall", {"question": f"Parcel {costly} Zyx Wvu"}),
         ("remember", {"text": "Parcel", "key": costly}),
@@ -253,3 +253,15 @@ def test_no_error_advises_what_the_tools_cannot_do(memory):
         assert said in message
         assert "()" not in message
         assert "=" not in message
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+def test_recall_shows_an_expiry_and_a_title(memory):
+    tools = memory.tools()
+    done(tools, "remember", text=OSLO, expires="2030-06-02T09:30Z")
+    assert done(tools, "recall", question="Ana")["matches"][0]["expires"] == "2030-06-02T09:30:00+00:00"
+    for order in "A-17", "B-52":
+        done(tools, "record_episode", **refund(order))
+    [procedure] = memory.procedures()
+    matches = done(tools, "recall", question="Refund an order")["matches"]
+    assert [match["title"] for match in matches if match["id"] == procedure.id] == [procedure.name]

@@ -33,6 +33,8 @@ class Shown(TypedDict):
     at: str
     origin: Origin
     shortened: NotRequired[bool]
+    title: NotRequired[str]
+    expires: NotRequired[str]
     source: NotRequired[str]
     speaker: NotRequired[str]
     scope: NotRequired[str]
@@ -101,6 +103,10 @@ def shown(record: Record, characters: int, question: str = "") -> Shown:
     result = Shown(id=record.id, text=text, at=record.at.date().isoformat(), origin=record.origin)
     if len(record.text) > characters:
         result["shortened"] = True
+    if record.title:
+        result["title"] = label(record.title)
+    if record.expires:
+        result["expires"] = record.expires.isoformat(timespec="seconds")
     if record.citation:
         result["source"] = label(record.citation)
     if record.speaker:
