@@ -265,3 +265,11 @@ def test_recall_shows_an_expiry_and_a_title(memory):
     [procedure] = memory.procedures()
     matches = done(tools, "recall", question="Refund an order")["matches"]
     assert [match["title"] for match in matches if match["id"] == procedure.id] == [procedure.name]
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+def test_only_a_procedure_can_have_been_followed(memory):
+    tools = memory.tools()
+    for id in "zz", memory.remember(OSLO).id:
+        assert f"{id}' in followed" in refused(tools, "record_episode", **refund("A-17"), followed=[id])
+    assert texts(memory) == [OSLO]

@@ -143,6 +143,8 @@ def record_episode(
     scope: Scope = None,
 ) -> r.Recorded:
     """Record how you did a task of several steps, whether it worked or not. Steps that recur become procedures."""
+    for id in dict.fromkeys(followed or ()):
+        terms.require_procedure(id)
     saved = terms.memory.record_episode(
         goal, steps, success=success, outcome=outcome, followed=followed or (), scope=scope
     )

@@ -1,6 +1,7 @@
 """What the program fixes and no tool call can change: the handle, the size of a reply, and what is out of reach."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -52,6 +53,12 @@ class Terms:
         if (record := self.record(id)).status != "current":
             raise Conflict(f"the record {id!r} is already {record.status}; recall shows what holds now")
         return record
+
+    def require_procedure(self, id: str) -> None:
+        with suppress(NotFound):
+            if self.record(id).kind == "procedure":
+                return
+        raise NotFound(f"nothing was stored: {id!r:.60} in followed is no procedure's id; correct it or leave it out")
 
     def erasable(self, id: str) -> Record:
         record = self.displaceable(id)
