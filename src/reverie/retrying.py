@@ -27,8 +27,10 @@ _IN_STEPS = (r.CatchUp, r.Compact, Condense, Improve, Learn)
 
 def once(store: Store, caller: r.Caller, key: str, request: r.Request[Any], carry_out: Callable[[], Any]) -> Any:
     id = _hash("id", caller.user, key)
+    # Stores hold digests that name the core requests by their package.
+    module = type(request).__module__.removesuffix(".core")
     # The key is not stored, so with it mixed in, the digest cannot confirm a guess at a forgotten text.
-    digest = _hash(key, type(request).__module__, type(request).__name__, codec.encode_view(caller), request)
+    digest = _hash(key, module, type(request).__name__, codec.encode_view(caller), request)
 
     def earlier() -> attempts.Attempt | None:
         with store.read() as tx:

@@ -1,0 +1,145 @@
+"""What every request is built on: a checked value, and who makes it."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from difflib import get_close_matches
+from posixpath import dirname
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from reverie import values as v
+from reverie.errors import InvalidInput, PermissionDenied
+
+ADMIN = "admin"
+DEFAULT_DATASET = "main"
+
+R = TypeVar("R")
+
+
+class Checked(BaseModel):
+    """A frozen value that refuses unknown fields and wrong types."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
+
+    @classmethod
+    def of(cls, /, **fields: Any) -> Self:
+        """Build the value from a caller's arguments, where None means that an option was not given."""
+        known = cls.model_fields
+        given = {
+            name: value
+            for name, value in fields.items()
+            if value is not None or name not in known or known[name].is_required()
+        }
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InvalidInput("; ".join(map(cls._describe, error.errors()[:3]))) from None
+
+    @classmethod
+    def _describe(cls, error: ErrorDetails) -> str:
+        name = ".".join(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden":
+            near = get_close_matches(name, list(cls.model_fields), n=1)
+            return f"unknown option {name!r}" + (f" (did you mean {near[0]!r}?)" if near else "")
+        if error["type"] == "missing":
+            return f"{name} is missing"
+        if error["type"] == "value_error":
+            return f"{name} {error['ctx']['error']}".strip()
+        given = error["input"]
+        shown = "a huge number" if isinstance(given, int) and given.bit_length() > 64 else f"{given!r:.60}"
+        return f"{name} {error['msg'].removeprefix('Input ')} (got {shown})"
+
+
+def within(scope: str, parent: str) -> bool:
+    """Whether a scope is `parent` or below it, by whole segments."""
+    return parent in ("/", scope) or scope.startswith(parent + "/")
+
+
+def up_to(scope: str, top: str) -> Iterator[str]:
+    """A scope within `top` and each one above it, ending with `top`."""
+    while scope != top and within(scope, top):
+        yield scope
+        scope = dirname(scope)
+    yield top
+
+
+class Caller(Checked):
+    """Who is asking, and how far their handle reaches."""
+
+    user: v.UserName = ADMIN
+    dataset: v.DatasetName = DEFAULT_DATASET
+    #: A view of one dataset can name no other.
+    confined: bool = False
+    scope: v.Scope = "/"
+    lens: v.AnyLens | None = None
+    read_only: bool = False
+    #: A server turns this off for read-only keys. Those queue no jobs, so it needs to hold only for direct calls.
+    uses_llm: bool = True
+    session_idle: v.Span = timedelta(days=7)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.user == ADMIN
+
+    @property
+    def owns_store(self) -> bool:
+        return self.is_admin and not self.confined and self.scope == "/"
+
+    def require_store_owner(self, what: str) -> None:
+        if not self.owns_store:
+            raise PermissionDenied(f"{what} covers the whole store, so it needs a handle with no user and no view")
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise PermissionDenied("this handle is read-only")
+
+    def dataset_for(self, name: str | None) -> str:
+        """The dataset that a call means, which a view must cover."""
+        if name is None:
+            return self.dataset
+        if self.confined and name != self.dataset:
+            raise PermissionDenied(f"this view is limited to the dataset {self.dataset!r} and cannot reach {name!r}")
+        return name
+
+    def scope_for(self, path: str | None) -> str:
+        """The absolute scope that a call means, which a view must cover."""
+        if path is None:
+            return self.scope
+        scope = path if path.startswith("/") else f"{self.scope.rstrip('/')}/{path}"
+        if not within(scope, self.scope):
+            raise PermissionDenied(f"this view is limited to the scope {self.scope!r} and cannot reach {scope!r}")
+        if len(scope) > v.MAX_SCOPE:
+            raise InvalidInput(f"scope has {len(scope):,} characters; the limit is {v.MAX_SCOPE}")
+        return scope
+
+    def narrowed(self, view: "View") -> "Caller":
+        if view.user not in (None, self.user) and not self.owns_store:
+            raise PermissionDenied(f"this handle acts as {self.user!r} and cannot be turned into another user")
+        if self.read_only and view.read_only is False:
+            raise PermissionDenied("a read-only handle cannot give a view that writes")
+        changes = {
+            "user": view.user or self.user,
+            "dataset": self.dataset_for(view.dataset),
+            "confined": self.confined or view.dataset is not None,
+            "scope": self.scope_for(view.scope),
+            "lens": view.lens or self.lens,
+            "read_only": self.read_only or bool(view.read_only),
+        }
+        return self.model_copy(update=changes)
+
+
+class View(Checked):
+    dataset: v.DatasetName | None = None
+    scope: v.Scope | None = None
+    user: v.UserName | None = None
+    lens: v.AnyLens | None = None
+    read_only: bool | None = None
+
+
+class Request(Checked, Generic[R]):
+    """An operation's arguments. `R` is the type of its result."""
+
+    #: A read-only handle refuses these.
+    writes: ClassVar[bool] = False
