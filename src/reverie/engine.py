@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from reverie import authenticating, browsing, checkpointing, reading, retrying, sharing
 from reverie import requests as r
 from reverie.asking import Asker, set_limit
-from reverie.errors import InvalidInput, PermissionDenied
+from reverie.errors import InvalidInput
 from reverie.graph import operations as graph
 from reverie.graph import stating
 from reverie.jobs import managing, waiting
@@ -139,8 +139,8 @@ class Engine:
         key = None
         if isinstance(request, Once):
             key, request = request.key, cast(r.Request[R], request.request)
-        if caller.read_only and request.writes:
-            raise PermissionDenied("this handle is read-only")
+        if request.writes:
+            caller.require_writable()
         runtime = self._runtime if caller.uses_llm else self._unpaid
         carry_out = partial(OPERATIONS[type(request)], runtime, caller, request)
         result = retrying.once(self._runtime.store, caller, key, request, carry_out) if key else carry_out()
