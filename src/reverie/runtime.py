@@ -104,3 +104,8 @@ class Runtime:
     entailment: Entailment = field(default_factory=Entailment)
     #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
     checks: dict[tuple[str, str], WriteCheck] = field(default_factory=dict)
+
+    def embedder(self) -> Embedder:
+        """For a caller with no transaction open."""
+        with self.store.read() as tx:
+            return self.embedding.embedder(tx)

@@ -82,8 +82,7 @@ def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphT
     """Types are settings, so the write policy neither refuses them nor makes them expire."""
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset"}}
     note = Note.of(text="graph settings", key=graph_types.KEY, scope="/", importance=0.0)
-    with runtime.store.read() as tx:
-        embedder = runtime.embedding.embedder(tx)
+    embedder = runtime.embedder()
     [prepared] = prepare(runtime, embedder, [note])
     with runtime.store.write() as tx:
         owner, name = access.for_writing(tx, caller, request.dataset)

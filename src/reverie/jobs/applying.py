@@ -38,8 +38,7 @@ class Changes:
         self._verdicts = [(pair, verdicts[n]) for n, pair in enumerate(batch.pairs, 1) if n in verdicts]
         if (filings or verdicts) and not (self._filings or self._verdicts):
             raise UnusableReply("the LLM's reply was about none of the records that it was shown")
-        with runtime.store.read() as tx:
-            self._embedder = runtime.embedding.embedder(tx)
+        self._embedder = runtime.embedder()
         self._facts = {one.seq: self._new_facts(one) for one in batch.records if one.seq in batch.known}
         self._embedded = any(fact.indexed.vectors is not None for own in self._facts.values() for fact in own)
         links = {seq: filing.relations for seq, filing in self._filings.items()}

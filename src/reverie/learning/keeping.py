@@ -191,8 +191,7 @@ def _named(runtime: Runtime, procedure: Induced) -> tuple[str, str | None]:
 def _write(
     runtime: Runtime, caller: Caller, dataset: DatasetRow, fresh: Sequence[tuple[Record, _Learned]], unwanted: set[str]
 ) -> int:
-    with runtime.store.read() as tx:
-        embedder = runtime.embedding.embedder(tx)
+    embedder = runtime.embedder()
     indexed = index(runtime, embedder, [record for record, _ in fresh]) if fresh else []
     written, current = 0, Selection.of(caller, status="current")
     with runtime.store.write() as tx:

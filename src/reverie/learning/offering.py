@@ -110,8 +110,7 @@ def _unrelated(runtime: Runtime, goal: str, doubtful: Mapping[int, Sequence[Cue]
     """Those of which the cross-encoder, if there is one, finds no goal to be about the same thing."""
     if not (pairs := [(number, " ".join(cue)) for number, cues in doubtful.items() for cue in cues]):
         return set()
-    with runtime.store.read() as tx:
-        embedder = runtime.embedding.embedder(tx)
+    embedder = runtime.embedder()
     verdicts = runtime.reranking.score(embedder, goal[: goals.GOAL_LENGTH], [text for _, text in pairs])
     if verdicts is None:
         return set()
@@ -123,8 +122,7 @@ def _synonyms(runtime: Runtime, unknown: Sequence[str], matcher: Matcher) -> lis
     """Words are compared one by one, because the vector of a whole goal follows its things and not its verbs."""
     if not (unknown and (known := matcher.words[:_MOST_WORDS])):
         return []
-    with runtime.store.read() as tx:
-        embedder = runtime.embedding.embedder(tx)
+    embedder = runtime.embedder()
     if (cosines := runtime.embedding.cosines(embedder)) is None:
         return []
     try:

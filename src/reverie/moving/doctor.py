@@ -68,8 +68,7 @@ def _pending(runtime: Runtime) -> Check:
 
 def _embedder(runtime: Runtime) -> Check:
     try:
-        with runtime.store.read() as tx:
-            embedder = runtime.embedding.embedder(tx)
+        embedder = runtime.embedder()
         embed_documents(embedder, ["Does the embedder answer?"])
         with runtime.store.read() as tx:
             runtime.embedding.confirm(tx, embedder)

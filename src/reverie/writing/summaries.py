@@ -164,8 +164,7 @@ def _rewrite(
     runtime: Runtime, caller: Caller, subject: Subject, members: Sequence[Stored], stale: Sequence[Stored]
 ) -> bool:
     summary, sources = _summary(runtime, caller, subject, members)
-    with runtime.store.read() as tx:
-        embedder = runtime.embedding.embedder(tx)
+    embedder = runtime.embedder()
     [indexed] = index(runtime, embedder, [summary])
     seqs, current = [source.seq for source in sources], Selection.of(caller, status="current")
     with runtime.store.write() as tx:
