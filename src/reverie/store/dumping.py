@@ -19,6 +19,7 @@ class LinkBack(NamedTuple):
     """A link between the record `seq` and an earlier one."""
 
     seq: int
+    #: Links sort by it, so that an export lists them in the order of their records.
     earlier_seq: int
     relation: str
     earlier_id: str
