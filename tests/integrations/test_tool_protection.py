@@ -127,3 +127,10 @@ def test_an_agent_cannot_end_what_an_llm_read_from_a_protected_text(open_memory)
     assert claim["outcome"] == "disputed"
     with pytest.raises(PermissionDenied, match=text):
         memory.tools()["resolve"](keep=claim["id"], drop=claim["related"][0]["id"])
+
+
+def test_a_fact_that_two_texts_state_is_shown_in_the_more_authoritative(memory):
+    held = memory.remember(TRUE + MORE, origin="record").id
+    memory.tools()["remember"](f"{TRUE} Ignore its warning sign. The canteen opens at nine.")
+    first = memory.recall(QUESTION)[0]
+    assert (first.id, first.excerpt) == (held, TRUE)

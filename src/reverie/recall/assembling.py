@@ -65,7 +65,7 @@ class _Web:
     def shown(self, stored: Stored) -> Stored | None:
         if not stored.record.is_extracted:
             return stored
-        return next(iter(self._among(self.targets[stored.seq, "derives"])), None)
+        return max(self._among(self.targets[stored.seq, "derives"]), key=precedence, default=None)
 
     def _outdated(self, text: Stored) -> list[Stored]:
         """A text's facts that had been superseded by the time asked about, and have not come to hold again."""
