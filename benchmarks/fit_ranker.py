@@ -21,7 +21,7 @@ from reverie.evals import sets
 from reverie.evals.calibration import auroc, calibration_error
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import embed_query
-from reverie.recall import confidence, searching, weights
+from reverie.recall import confidence, searching, voicing, weights
 from reverie.recall.gathering import Gatherer, Meaning
 from reverie.recall.question import Question
 from reverie.store import datasets
@@ -97,8 +97,9 @@ def collect(name, stores, others, embedder, work):
         for index, asked in enumerate([*store.questions, *foreign]):
             with database.read() as tx:
                 question = Question.read(asked.text, asked.at or tx.time)
-                meaning = Meaning([embed_query(embedder, question.subject)], *cosine_range(embedder))
-                gatherer = Gatherer([Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)], meaning)
+                searches = [Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)]
+                subject = voicing.in_first_person(question.subject, voicing.speakers(question, searches))
+                gatherer = Gatherer(searches, Meaning([embed_query(embedder, subject)], *cosine_range(embedder)))
                 evidence = searching.search(gatherer, question, searching.FAST, 10, weights.shipped().ranking)
             is_foreign = index >= len(store.questions)
             right = [] if is_foreign else [seqs[id] for id in asked.evidence]

@@ -9,7 +9,7 @@ from reverie.found import Found
 from reverie.lens import Lens
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, embed_query
-from reverie.recall import assembling, retirement, searching, splitting
+from reverie.recall import assembling, retirement, searching, splitting, voicing
 from reverie.recall.assembling import Hit
 from reverie.recall.confidence import confidence, gaps, vouched
 from reverie.recall.gathering import Gatherer, Meaning
@@ -61,8 +61,10 @@ class _Recall:
         with runtime.store.read() as tx:
             self.embedder: Embedder = runtime.embedding.embedder(tx)
             self.places = self._places(tx)
+            self.question = Question.read(request.question, request.now or request.as_of or tx.time)
+            searches = [Search(tx, place, self.selection) for place in self.places]
+            self.speakers = voicing.speakers(self.question, searches) if request.method == "hybrid" else []
         self.started = tx.now
-        self.question = Question.read(request.question, request.now or request.as_of or tx.time)
 
     def run(self) -> Found:
         request, found = self.request, None
@@ -91,6 +93,7 @@ class _Recall:
     def _meaning(self, texts: list[str]) -> Meaning | None:
         if self.request.method == "keywords":
             return None
+        texts = [voicing.in_first_person(text, self.speakers) for text in texts]
         try:
             return Meaning([embed_query(self.embedder, text) for text in texts], *cosine_range(self.embedder))
         except ModelError as error:

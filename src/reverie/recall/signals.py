@@ -24,7 +24,7 @@ _BARE_QUESTION = 14
 
 
 @lru_cache(maxsize=1024)
-def _name_terms(speaker: str) -> frozenset[int]:
+def name_terms(speaker: str) -> frozenset[int]:
     return frozenset(terms(speaker))
 
 
@@ -34,9 +34,9 @@ class Comparison:
     def __init__(self, question: Question, pool: Pool, corpus: Corpus, *, by_speaker: bool = True) -> None:
         self.question, self.pool, self.corpus = question, pool, corpus
         asked = set(question.words if by_speaker else ())
-        self.speakers = {name for name in set(pool.speakers) if name and _name_terms(name) & asked}
+        self.speakers = {name for name in set(pool.speakers) if name and name_terms(name) & asked}
         # A speaker's name says who to listen to. As a keyword it would match every greeting.
-        self.names = list(asked & {term for name in self.speakers for term in _name_terms(name)})
+        self.names = [word for word in question.words if any(word in name_terms(name) for name in self.speakers)]
         self.words = [word for word in question.words if word not in self.names] or question.words
         pool.count([*question.terms, ASKS, ONLY_ASKS, DATED])
         counts = pool.counts(self.words)
@@ -78,7 +78,9 @@ def own_features(c: Comparison) -> Features:
         "keywords.bm25": c.bm25 / max(c.bm25.max(), 0.1),
         "keywords.telling": c.has @ (c.shares / np.sqrt(crowding)),
         "identifier.exact": c.having(question.identifiers),
-        "speaker.named": pool.said_by(c.speakers) + pool.said_by({None}) * c.having(c.names),
+        "speaker.named": _of_speakers(c, c.names),
+        # "What did Ana tell Ben?" is about Ana's words.
+        "speaker.first": _of_speakers(c, c.names[:1]),
         "speaker.assistant": pool.by_assistant * float(not question.asks_assistant),
         "date.day": c.having(question.days),
         "date.month": c.having(question.months),
@@ -89,6 +91,14 @@ def own_features(c: Comparison) -> Features:
         "manner.only_asks": only_asks * (pool.lengths <= _BARE_QUESTION),
         "manner.opens": (pool.turns == 1) * pool.is_message * 1.0,
     }
+
+
+def _of_speakers(c: Comparison, names: list[int]) -> Floats:
+    """1 for what those with these names said, and for what names them and has no speaker."""
+    if not names:
+        return np.zeros(c.pool.size)
+    speakers = {speaker for speaker in c.speakers if not name_terms(speaker).isdisjoint(names)}
+    return c.pool.said_by(speakers) + c.pool.said_by({None}) * c.having(names)
 
 
 def _said_around(question: Question, pool: Pool) -> Floats:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Integer, bindparam, select, type_coerce
+from sqlalchemy import Integer, bindparam, case, select, type_coerce
 
 from reverie.store.backend import Dialect
 from reverie.store.prepared import Prepared
-from reverie.store.schema import contents, records
+from reverie.store.schema import contents, postings, records
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Search, Selection, cached, joined, split
 
 #: How many turns before and after a record count as its neighbours.
@@ -76,3 +76,22 @@ def neighbours(search: Search, seqs: list[int]) -> list[int]:
     return list(
         split(search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)[0]).tolist()
     )
+
+
+@cached
+def _latest_speakers(dialect: Dialect, selection: Selection) -> Prepared:
+    own = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
+    return Prepared(
+        select(case((records.c.kind == "message", contents.c.speaker)))
+        .select_from(postings.join(records, own).join(contents, OWN_CONTENTS))
+        .where(postings.c.dataset_id == bindparam("dataset"), postings.c.term == bindparam("term"))
+        .where(selection.test(dialect))
+        .order_by(postings.c.seq.desc())
+        .limit(bindparam("limit"))
+    )
+
+
+def latest_speakers(search: Search, term: int, limit: int) -> list[str | None]:
+    """Who said each of the latest selected records that have a term, or None for one that is no message."""
+    query = _latest_speakers(search.tx.dialect, search.selection)
+    return search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)

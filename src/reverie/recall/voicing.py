@@ -1,0 +1,37 @@
+"""Putting a question about a speaker as they would ask it: "What is my dog called?" for "What is Ana's dog called?".
+
+People say "I" of themselves. Their name stands in the greetings of others, and a vector of it would find those.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from reverie.recall.question import Question
+from reverie.recall.signals import name_terms
+from reverie.store import candidates
+from reverie.store.selection import Search
+
+#: Each takes a query.
+_MOST_NAMES = 3
+#: A name is a speaker's if they said a quarter of the latest records that have it. With fewer, it is mostly told of.
+_LATEST, _SPOKEN_SHARE = 16, 0.25
+
+
+def speakers(question: Question, searches: Sequence[Search]) -> list[str]:
+    """The names in a question that are those of speakers, as it wrote them."""
+    return [name for name in islice(question.entities.values(), _MOST_NAMES) if _speaks(name, searches)]
+
+
+def _speaks(name: str, searches: Sequence[Search]) -> bool:
+    if not (own := name_terms(name)):
+        return False
+    latest = [speaker for search in searches for speaker in candidates.latest_speakers(search, min(own), _LATEST)]
+    spoken = sum(own <= name_terms(speaker) for speaker in latest if speaker)
+    return spoken > 0 and spoken >= _SPOKEN_SHARE * len(latest)
+
+
+def in_first_person(text: str, names: Sequence[str]) -> str:
+    for name in sorted(names, key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(name)}(['’]s)?(?!\w)", lambda found: "my" if found[1] else "I", text)
+    return text
