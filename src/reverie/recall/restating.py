@@ -12,7 +12,7 @@ from reverie.text.terms import STOP_WORDS, fold, stem, term_id, terms, token_ter
 Closeness = Callable[[list[str], str], list[float]]
 
 #: Set between the rewordings and the near misses in tests/behaviour/test_diagnose.py.
-_SAME_MEANING, _SYNONYM_COST = 1.3, 0.035
+_SAME_MEANING, _SYNONYM_COST = 1.3, 0.065
 #: The last word is usually the value, so it may differ only if the two are nearly one text to the embedder.
 _SAME_VALUE = 1.8
 _LONGEST_REWORDING = 60
