@@ -21,8 +21,8 @@ def post(path: str, value: object) -> bytes:
         return _connection.getresponse().read()
 
 
-def packed_vectors(texts: list[str]) -> bytes:
-    return post("/vectors", list(texts))
+def packed_vectors(texts: list[str], *, query: bool = False) -> bytes:
+    return post("/query-vectors" if query else "/vectors", list(texts))
 
 
 def vectors(texts: list[str]) -> list[list[float]]:

@@ -30,11 +30,11 @@ class StandIn(ThreadingHTTPServer):
         self._prompts: list[str] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def vectors(self, texts: list[str]) -> np.ndarray:
+    def vectors(self, texts: list[str], *, query: bool = False) -> np.ndarray:
         with self._lock:
             if missing := [text for text in texts if text not in self._vectors]:
                 started = time.perf_counter()
-                self._vectors.update(zip(missing, self._embedder.embed(missing), strict=True))
+                self._vectors.update(zip(missing, self._embedder.embed(missing, query=query), strict=True))
                 self._model_seconds += time.perf_counter() - started
         return np.array([self._vectors[text] for text in texts], dtype=np.float32)
 
@@ -47,6 +47,8 @@ class StandIn(ThreadingHTTPServer):
         match path:
             case "/vectors":
                 return self.vectors(request).tobytes()
+            case "/query-vectors":
+                return self.vectors(request, query=True).tobytes()
             case "/v1/embeddings":
                 return self._embeddings(request)
             case "/v1/chat/completions":

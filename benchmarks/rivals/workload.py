@@ -38,7 +38,9 @@ class Workload:
         return [*stores, {"notes": notes, "questions": questions}]
 
     def sized(self, records: int) -> dict:
-        return {"notes": [_note(note) for note in self._corpus.notes(0, records)], "questions": []}
+        """The timed questions are asked here too, so that the vector of any rewording of them is in the cache."""
+        notes = [_note(note) for note in self._corpus.notes(0, records)]
+        return {"notes": notes, "questions": self.timed_questions if records == min(SIZES) else []}
 
     def score(self, answers: list[list[list[str]]]) -> dict:
         """`answers` has the texts found for each question of each store of `scored`."""

@@ -19,7 +19,7 @@ class Served:
         return [text]
 
     def embed(self, texts: list[str], *, query: bool = False) -> np.ndarray:
-        return np.frombuffer(client.packed_vectors(texts), dtype=np.float32).reshape(-1, DIMENSIONS)
+        return np.frombuffer(client.packed_vectors(texts, query=query), dtype=np.float32).reshape(-1, DIMENSIONS)
 
 
 class System:
