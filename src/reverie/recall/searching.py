@@ -35,7 +35,8 @@ class Effort:
     hops: int
 
 
-FAST = Effort(candidates=50, neighboured=16, seeds=3, hops=1)
+#: On the evaluation sets, 50 candidates with 16 neighboured found no more than this, and took longer.
+FAST = Effort(candidates=32, neighboured=12, seeds=3, hops=1)
 DEEP = Effort(candidates=150, neighboured=32, seeds=3, hops=2)
 _PER_SEED = 20
 
