@@ -159,3 +159,15 @@ def test_a_dataset_that_is_no_longer_shared_is_not_an_empty_one(memory):
     memory.access.revoke("ana", "team")
     with pytest.raises(NotFound):
         store.get(NS, "k")
+
+
+@pytest.mark.parametrize("how", [{}, {"origin": "record"}, {"pinned": True}])
+def test_a_dispute_does_not_displace_the_item_that_matched(memory, store, how):
+    held = memory.remember("Ana lives in Lisbon.", scope="/u", **how).id
+    store.put(("u",), "k", {"text": "Ana lives in Berlin."})
+    assert len(memory.conflicts()) == 1
+    for city, order in ("Berlin", ["k", held]), ("Lisbon", [held, "k"]):
+        assert keys(store.search(("u",), query=city, limit=1)) == order[:1]
+        pages = [store.search(("u",), query=f"Ana lives in {city}", limit=1, offset=n) for n in range(2)]
+        assert [item.key for [item] in pages] == order
+        assert pages[0][0].score > pages[1][0].score

@@ -40,6 +40,8 @@ class Draft:
     facts: Sequence["Draft"] = field(default=())
     #: The text that it was extracted from.
     read_from: Record | None = None
+    #: It comes from `update`, so it is stored as given, whatever its origin.
+    corrects: bool = False
 
 
 def expiry(note: Note, written: datetime) -> datetime | None:
@@ -88,6 +90,7 @@ class Drafter:
             dated=note.at is not None,
             affirmed=replaces[0].affirmed if self._correcting else None,
             facts=() if record.key or record.session else derived_drafts(record, private_to, prepared.facts),
+            corrects=self._correcting,
         )
 
     def _replaced(self, id: str) -> Stored:

@@ -8,7 +8,7 @@ from reverie.records import AUTHORITY, Record, Saved
 from reverie.store import rows, versions
 from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
-from reverie.writing.deferring import defers
+from reverie.writing.deferring import defers, is_agents
 
 
 def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime | None:
@@ -18,7 +18,8 @@ def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime
 def repeat(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False) -> Saved:
     """Fold a repeat into a record. With `backdate`, the record starts when the repeat does."""
     old = held.record
-    if defers(new, old):  # Its dates would count with the record's authority, and could hold off a real update.
+    is_equal = new.pinned and is_agents(old)  # Tools cannot pin, so this is not one of theirs.
+    if defers(new, old) and not is_equal:  # Its dates would gain the record's authority, and could hold off an update.
         new = replace(new, at=old.at, expires=old.expires)
     start = new.at if backdate else old.at
     wanted: dict[str, object] = {

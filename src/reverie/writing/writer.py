@@ -80,7 +80,7 @@ class Writer:
             elif repeats:
                 found = self._consolidator.examine(draft, {*siblings, holder.seq}, is_held=True)
                 return self._repeat(holder, draft, found)
-        elif holder and repeats and not new.key and defers(new, holder.record):
+        elif holder and repeats and not (new.key or draft.corrects) and defers(new, holder.record):
             saved, _ = self._repeat(holder, draft, Findings())  # As its next version, the draft would take its place.
             return self._linked(holder, replaced) or saved, holder
         found = found or self._consolidator.examine(draft, siblings)

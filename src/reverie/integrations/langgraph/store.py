@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from itertools import count, islice
@@ -28,6 +29,7 @@ from reverie import (
     AsyncMemory,
     Conflict,
     InvalidInput,
+    Match,
     Memory,
     NotFound,
     PermissionDenied,
@@ -46,6 +48,8 @@ _RECORD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ATTEMPTS = 100
 #: How much further a search looks each time that a filter has left it short.
 _WIDENING = 8
+#: The reason for the part of a score that a match owes to its rival.
+_LIFT = "conflict"
 
 
 class ReverieStore(BaseStore):
@@ -176,7 +180,8 @@ class ReverieStore(BaseStore):
             limit = min(end, MAX_LIMIT)
             while True:
                 matches = memory.recall(op.query, scope=scope, where=where, limit=limit)
-                if len(found := passing(matches)) == end or len(matches) < limit or limit == MAX_LIMIT:
+                is_all = len(matches) < limit or limit == MAX_LIMIT
+                if len(found := passing(_on_merit(matches, is_all=is_all))) == end or is_all:
                     break
                 limit = min(limit * _WIDENING, MAX_LIMIT)
         else:
@@ -190,6 +195,19 @@ class ReverieStore(BaseStore):
         used = (items.namespace_of(scope, self._root) for scope in _occupied(self._memory().tree()))
         fitting = (one for one in used if one and all(filters.fits(one, rule) for rule in op.match_conditions or ()))
         return sorted({one[: op.max_depth] for one in fitting})[op.offset : op.offset + op.limit]
+
+
+def _on_merit(matches: Sequence[Match], *, is_all: bool) -> Sequence[Match]:
+    """Recall lifts a match's rivals to its place. Here each goes back to its own, if it matched and that is known."""
+    if not any(_LIFT in match.reasons for match in matches):
+        return matches
+    own = [
+        replace(match, score=sum(shares))
+        for match in matches
+        if (shares := [share for reason, share in match.reasons.items() if reason != _LIFT])
+    ]
+    placed = (match for match in own if is_all or match.score >= matches[-1].score)
+    return sorted(placed, key=lambda match: -match.score)
 
 
 def _check_page(op: SearchOp | ListNamespacesOp) -> None:
