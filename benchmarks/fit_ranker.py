@@ -98,8 +98,8 @@ def collect(name, stores, others, embedder, work):
             with database.read() as tx:
                 question = Question.read(asked.text, asked.at or tx.time)
                 searches = [Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)]
-                subject = voicing.in_first_person(question.subject, voicing.speakers(question, searches))
-                gatherer = Gatherer(searches, Meaning([embed_query(embedder, subject)], *cosine_range(embedder)))
+                wordings = voicing.wordings(question.subject, voicing.speakers(question, searches))
+                gatherer = Gatherer(searches, Meaning([embed_query(embedder, *wordings)], *cosine_range(embedder)))
                 evidence = searching.search(gatherer, question, searching.FAST, 10, weights.shipped().ranking)
             is_foreign = index >= len(store.questions)
             right = [] if is_foreign else [seqs[id] for id in asked.evidence]

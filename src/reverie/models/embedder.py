@@ -74,10 +74,11 @@ def embed_documents(embedder: Embedder, texts: Sequence[str]) -> list[NDArray[np
     return np.split(vectors, np.cumsum([len(group) for group in groups[:-1]], dtype=np.intp))
 
 
-def embed_query(embedder: Embedder, text: str) -> NDArray[np.float32]:
-    """One unit-length vector for a question, averaged over its windows if it is long."""
+def embed_query(embedder: Embedder, *wordings: str) -> NDArray[np.float32]:
+    """One unit-length vector for a question, averaged over its wordings, and over their windows if they are long."""
     with _as_model_error(embedder):
-        vectors = _unit(embed_checked(embedder, windows_of(embedder, text), query=True))
+        windows = [window for text in wordings for window in windows_of(embedder, text)]
+        vectors = _unit(embed_checked(embedder, windows, query=True))
     return _unit(vectors.mean(axis=0)) if len(vectors) > 1 else vectors.ravel()
 
 

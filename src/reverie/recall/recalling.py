@@ -93,9 +93,9 @@ class _Recall:
     def _meaning(self, texts: list[str]) -> Meaning | None:
         if self.request.method == "keywords":
             return None
-        texts = [voicing.in_first_person(text, self.speakers) for text in texts]
         try:
-            return Meaning([embed_query(self.embedder, text) for text in texts], *cosine_range(self.embedder))
+            vectors = [embed_query(self.embedder, *voicing.wordings(text, self.speakers)) for text in texts]
+            return Meaning(vectors, *cosine_range(self.embedder))
         except ModelError as error:
             if self.request.method == "vectors":
                 raise

@@ -31,7 +31,9 @@ def _speaks(name: str, searches: Sequence[Search]) -> bool:
     return spoken > 0 and spoken >= _SPOKEN_SHARE * len(latest)
 
 
-def in_first_person(text: str, names: Sequence[str]) -> str:
+def wordings(text: str, names: Sequence[str]) -> list[str]:
+    """The text, and its first-person form if that differs. Alone, that one would miss facts told of the speaker."""
+    voiced = text
     for name in sorted(names, key=len, reverse=True):
-        text = re.sub(rf"(?<!\w){re.escape(name)}(['’]s)?(?!\w)", lambda found: "my" if found[1] else "I", text)
-    return text
+        voiced = re.sub(rf"(?<!\w){re.escape(name)}(['’]s)?(?!\w)", lambda found: "my" if found[1] else "I", voiced)
+    return list(dict.fromkeys([text, voiced]))

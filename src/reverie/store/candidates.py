@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Integer, bindparam, case, select, type_coerce
+from sqlalchemy import Integer, bindparam, case, func, select, type_coerce
 
 from reverie.store.backend import Dialect
 from reverie.store.prepared import Prepared
@@ -12,6 +12,8 @@ from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Search, Selection,
 
 #: How many turns before and after a record count as its neighbours.
 REACH = 2
+#: How far back speakers are looked for, so that a filter that rejects most records does not make it read them all.
+_MOST_POSTINGS = 500
 
 
 class Candidate(NamedTuple):
@@ -81,11 +83,14 @@ def neighbours(search: Search, seqs: list[int]) -> list[int]:
 @cached
 def _latest_speakers(dialect: Dialect, selection: Selection) -> Prepared:
     own = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
+    older = postings.alias("older").c
+    farthest = select(older.seq).where(older.dataset_id == bindparam("dataset"), older.term == bindparam("term"))
+    farthest = farthest.order_by(older.seq.desc()).offset(_MOST_POSTINGS).limit(1)
     return Prepared(
         select(case((records.c.kind == "message", contents.c.speaker)))
         .select_from(postings.join(records, own).join(contents, OWN_CONTENTS))
         .where(postings.c.dataset_id == bindparam("dataset"), postings.c.term == bindparam("term"))
-        .where(selection.test(dialect))
+        .where(postings.c.seq > func.coalesce(farthest.scalar_subquery(), 0), selection.test(dialect))
         .order_by(postings.c.seq.desc())
         .limit(bindparam("limit"))
     )
