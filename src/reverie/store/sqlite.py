@@ -96,6 +96,7 @@ class SQLite(Backend):
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
         #: The connection last used. Taking one from the pool and giving it back costs more than a short read does.
         self._at_hand: deque[Connection] = deque()
+        self._closed = False
         self._process = os.getpid()
         # Threads queue here, because SQLite's own waiting polls and is unfair.
         self._writing = threading.Lock()
@@ -185,7 +186,7 @@ class SQLite(Backend):
             return self._engine.connect()
 
     def _give_back(self, connection: Connection) -> None:
-        if self._at_hand:
+        if self._at_hand or self._closed:
             connection.close()
         else:
             self._at_hand.append(connection)
@@ -257,6 +258,7 @@ class SQLite(Backend):
         return int(connection.exec_driver_sql(query).scalar_one())
 
     def close(self) -> None:
+        self._closed = True
         with suppress(IndexError):
             while True:
                 self._at_hand.pop().close()
