@@ -120,6 +120,7 @@ def _comparison(figures: Figures) -> Iterator[list[str]]:
     yield row("Version", step("install", "version"))
     yield row("LoCoMo recall@10", lambda system: f"{figures.best(system, 'recall'):.3f}")
     yield row("Stale fact above its update", lambda system: f"{figures.best(system, 'stale', min):.0%}")
+    yield row("Neither of the two found", lambda system: f"{figures.best(system, 'absent', min):.0%}")
     yield row("Older fact that still holds comes first", lambda system: f"{figures.best(system, 'kept'):.0%}")
     for calls, title in CALLS.items():
         for records in SIZES:

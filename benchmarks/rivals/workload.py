@@ -58,8 +58,10 @@ class Workload:
                     shares.append(len(evidence & {id for text in texts for id in ids[text.strip()]}) / len(evidence))
         judged = list(zip(self._asked_pairs, facts, strict=True))
         stale = [_above(pair.old, pair.new, texts) for pair, texts in judged if pair.label == "replaces"]
+        absent = [not {pair.old, pair.new} & set(texts) for pair, texts in judged if pair.label == "replaces"]
         kept = [texts[:1] == [pair.old] for pair, texts in judged if pair.label == "coexists"]
-        return {"recall": fmean(shares), "questions": len(shares), "stale": fmean(stale), "kept": fmean(kept)}
+        rates = {"recall": shares, "stale": stale, "absent": absent, "kept": kept}
+        return {"questions": len(shares), **{name: fmean(values) for name, values in rates.items()}}
 
 
 def _above(text: str, other: str, texts: list[str]) -> bool:

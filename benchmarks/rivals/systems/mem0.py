@@ -1,4 +1,7 @@
-"""mem0 on its embedded Qdrant, with hybrid search: vectors, BM25 over spaCy's lemmas, and entities."""
+"""mem0 on its embedded Qdrant, with hybrid search: vectors, and BM25 over spaCy's lemmas.
+
+Records that are loaded without the LLM get no entities, so that part of its search has nothing to add.
+"""
 
 from pathlib import Path
 
