@@ -29,7 +29,7 @@ from reverie.writing import sessions, upkeep
 from reverie.writing.indexing import searchable
 
 #: Under this confidence, `auto` goes deeper. Going deeper for surer questions gained nothing.
-UNSURE = 0.7
+UNSURE = 0.75
 #: A recall first embeds up to this many of its datasets' records that were written while the embedder was failing.
 _CATCH_UP = 64
 #: The cross-encoder reads this many of the best, each cut to this many characters.
