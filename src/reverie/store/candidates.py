@@ -75,9 +75,8 @@ def _neighbours(dialect: Dialect) -> Prepared:
 
 def neighbours(search: Search, seqs: list[int]) -> list[int]:
     """The records near these in their threads. They may not all be selected."""
-    return list(
-        split(search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)[0]).tolist()
-    )
+    (near,) = search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)
+    return list(split(near).tolist())
 
 
 @cached
