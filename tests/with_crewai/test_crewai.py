@@ -40,7 +40,7 @@ def test_a_second_kickoff_in_a_new_process_is_given_what_the_first_learned(tmp_p
         assert memory.recall("dog food")[0].origin == "agent"
 
     # The task shares no word with the fact, so this also shows that the model runs with CrewAI's pins.
-    command = [sys.executable, crews.__file__, tmp_path / "crew.db", "Choose dog food."]
+    command = [sys.executable, crews.__file__, tmp_path / "crew.db", "Decide which meat the dog should avoid."]
     second = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=False)
     assert second.returncode == 0, second.stderr
     assert f"> {learned}" in second.stdout
