@@ -33,11 +33,11 @@ class Figures:
         return choose(scores[measure] for scores in self.results[f"{system}-score"]["searches"].values())
 
     def timed(self, system: str, records: int, name: str, scale: float = 1) -> float | None:
-        """The median over every turn."""
-        values = [value for turn in self.turns(system, records, name) for value in turn]
+        """The median over all its processes."""
+        values = [value for series in self.series(system, records, name) for value in series]
         return scale * median(values) if values else None
 
-    def turns(self, system: str, records: int, name: str) -> list[list[float]]:
+    def series(self, system: str, records: int, name: str) -> list[list[float]]:
         steps = [result for step, result in self.results.items() if step.startswith(f"{system}-time-{records}-")]
         return [step[name] if isinstance(step[name], list) else [step[name]] for step in steps if name in step]
 
@@ -142,16 +142,14 @@ def _notes(figures: Figures) -> Iterator[str]:
     yield f"Given the LLM, Reverie's write takes {number(milliseconds)} ms and {number(tokens)} prompt tokens."
     milliseconds = figures.ms("crewai_default", SMALL, "recalls")
     yield f"CrewAI's default recall, which writes access times, takes {number(milliseconds)} ms at {SMALL} records."
-    each = (
-        f"{name} {', '.join(number(1000 * median(turn)) for turn in figures.turns(system, SMALL, 'recalls'))}"
-        for system, name in NAMES.items()
-    )
-    yield f"Each turn's recall at {SMALL} records, in ms: {'; '.join(each)}."
+    medians = {name: [*map(median, figures.series(system, SMALL, "recalls"))] for system, name in NAMES.items()}
+    each = (f"{name} {number(1000 * min(own))} to {number(1000 * max(own))}" for name, own in medians.items() if own)
+    yield f"A process's median recall at {SMALL} records, in ms: {', '.join(each)}."
     gain = figures.results["bulk"]["reverie"]["rate"] / figures.results["bulk"]["sorted"]["rate"]
     yield f"Against batches sorted by length, bulk embedding is {gain:.2f}×."
     for calls in CALLS:
         counts = [
-            f"{name} {' and '.join(str(sum(map(len, figures.turns(system, n, calls)))) for n in SIZES)}"
+            f"{name} {' and '.join(str(sum(map(len, figures.series(system, n, calls)))) for n in SIZES)}"
             for system, name in NAMES.items()
         ]
         yield f"Timed {calls} at each size: {', '.join(counts)}."

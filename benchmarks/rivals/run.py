@@ -19,8 +19,10 @@ from reverie.embedders import CachedEmbedder, load_embedder
 
 #: Seconds after which a series of timed calls ends early, and after which a timed or an untimed process is stopped.
 SERIES_CAP, TIMED_CAP, UNTIMED_CAP = 10, 150, 1800
-#: Processes for each system at each size. At the small size a series can fit within one slow spell, so it has more.
+#: Each system's turns at each size.
 TURNS = (5, 3)
+#: A turn ends once its recalls have taken this long, or after this many processes.
+LEAST_SECONDS, MOST_PROCESSES = 1.2, 4
 #: Other configurations, which are timed once, on the small store, for a note.
 VARIANTS = ("reverie_llm", "crewai_default")
 
@@ -48,11 +50,20 @@ class Run:
         """The systems take turns, so that a slow spell of the machine does not fall on one alone."""
         for records, turns in zip(SIZES, TURNS, strict=True):
             for turn, system in product(range(turns), PACKAGES):
-                self._step(f"{system}-time-{records}-{turn}", self._time, system, records)
+                self._turn(system, records, turn)
         for system in VARIANTS:
             self._step(f"{system}-time-{min(SIZES)}-0", self._time, system, min(SIZES))
         self._step("cold", self._cold)
         self._step("bulk", bulk.measure, self._conversations)
+
+    def _turn(self, system: str, records: int, turn: int) -> None:
+        """A quick system gets several processes, so that it too is timed over more than a moment."""
+        seconds = 0.0
+        for process in range(MOST_PROCESSES):
+            self._step(name := f"{system}-time-{records}-{turn}-{process}", self._time, system, records)
+            seconds += sum(self.results[name].get("recalls", [LEAST_SECONDS]))
+            if seconds >= LEAST_SECONDS:
+                return
 
     @cached_property
     def _stand_in(self) -> StandIn:
