@@ -18,7 +18,7 @@ from reverie.text.judging import could_replace
 from reverie.text.supporting import supported_facts, without_known
 from reverie.values import MAX_SCOPE
 from reverie.writing.consolidating import last_said, may_supersede, supersede
-from reverie.writing.deferring import defers, either_defers, voices
+from reverie.writing.deferring import any_defers, either_defers, voices
 from reverie.writing.derived import is_graph_statement
 from reverie.writing.drafts import derived_drafts
 from reverie.writing.indexing import MOST_FACTS, Fact, index
@@ -117,7 +117,7 @@ def _rule(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: str) -> Non
         verdict == "replace"
         and last_said(older) <= last_said(newer)
         and may_supersede(newer.record, older.record)
-        and not any(defers(ours, theirs) for ours in voices(tx, newer) for theirs in voices(tx, older))
+        and not any_defers(voices(tx, newer), voices(tx, older))
         and could_replace(older.record.text, newer.record.text)
     )
     # An agent's text could talk the model into "both".

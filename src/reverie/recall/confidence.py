@@ -34,8 +34,8 @@ def clues(evidence: Evidence, limit: int) -> dict[str, float]:
     # With no vectors, the words have to stand in for the meaning.
     closeness = 0.4 + 0.6 * c.coverage if np.isnan(c.pool.closeness).all() else np.minimum(c.closeness, 1.3)
     coverage, known = c.coverage, float(c.has.any(axis=0) @ c.shares)
-    anchored = c.having([*c.question.entities, *c.question.titles])
-    dated = c.having(c.question.days or c.question.months)
+    anchored = c.pool.having([*c.question.entities, *c.question.titles])
+    dated = c.pool.having(c.question.days or c.question.months)
     if dated.any():  # The right date is as good a match as the right words, if the rest of the question fits.
         vague = _ASKING_WORDS.keys() | {term for period in c.question.periods for term in terms(period.words)}
         rest = c.shares * [word not in vague for word in c.words]
@@ -50,7 +50,7 @@ def clues(evidence: Evidence, limit: int) -> dict[str, float]:
         "known_words": known,
         "known_entity": float(anchored[top].max()),
         "unknown_entities": unsupported / max(len(entities), 1),
-        "unknown_date": float(bool(c.question.periods) and not c.having(c.question.months).any()),
+        "unknown_date": float(bool(c.question.periods) and not c.pool.having(c.question.months).any()),
         "names_a_speaker": float(bool(c.speakers)),
         "size": math.log10(min(c.corpus.records, _LARGEST_FITTED)),
         "chat": float(c.pool.is_message[top].mean()),

@@ -6,12 +6,11 @@ from functools import cache, cached_property
 from itertools import accumulate, chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reverie.recall import hops
 from reverie.recall.gathering import Gatherer
 from reverie.recall.parts import Parts
-from reverie.recall.pool import Floats
+from reverie.recall.pool import Flags, Floats
 from reverie.recall.question import Question
 from reverie.recall.signals import Comparison, Features, context_features, own_features
 
@@ -68,22 +67,22 @@ class Evidence:
         return self.parts.total()
 
     @cached_property
-    def related(self) -> NDArray[np.bool_]:
+    def related(self) -> Flags:
         """Which candidates have anything to do with the question."""
         c = self.comparison
         least = max(_RELATED_CLOSENESS, _RELATED_SHARE * c.closeness.max())
         related = (c.coverage > 0) | (c.pool.closeness > least)
         related &= bool(c.question.words)
-        related |= c.having(c.question.days or c.question.months) > 0
+        related |= c.pool.having(c.question.days or c.question.months) > 0
         if related.any():
             related |= self.parts.most_of(_SUPPORTS) > _RELATED_SUPPORT
         return np.asarray(related)
 
     @cached_property
-    def only_resembles(self) -> NDArray[np.bool_]:
+    def only_resembles(self) -> Flags:
         """Which candidates have nothing but a loose closeness to tie them to the question, the closest aside."""
         c = self.comparison
-        alone = (c.coverage == 0) & (c.having(c.question.months) == 0) & (self.features["hop.completes"] == 0)
+        alone = (c.coverage == 0) & (c.pool.having(c.question.months) == 0) & (self.features["hop.completes"] == 0)
         alone &= c.closeness < min(_LOOSE_CLOSENESS, c.closeness.max())
         return np.asarray(alone & (self.parts.most_of(_SUPPORTS - {"hop"}) <= _RELATED_SUPPORT))
 

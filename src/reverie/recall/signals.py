@@ -3,7 +3,6 @@
 A feature is named `signal.detail`, and `match.reasons` sums them by signal.
 """
 
-from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -58,10 +57,6 @@ class Comparison:
         usual = middle(own) if self.pool.size > _SMALL_POOL else min(own.min(), own.max() - 0.5)
         return np.asarray(np.maximum(own - usual, 0) / max(own.max() - usual, 0.2))
 
-    def having(self, wanted: Sequence[int]) -> Floats:
-        """1 for the candidates that have any of these terms."""
-        return self.pool.having(wanted)
-
 
 def middle(values: Floats) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
@@ -77,13 +72,13 @@ def own_features(c: Comparison) -> Features:
         "meaning.closeness": c.closeness,
         "keywords.bm25": c.bm25 / max(c.bm25.max(), 0.1),
         "keywords.telling": c.has @ (c.shares / np.sqrt(crowding)),
-        "identifier.exact": c.having(question.identifiers),
+        "identifier.exact": c.pool.having(question.identifiers),
         "speaker.named": _of_speakers(c, c.names),
         # "What did Ana tell Ben?" is about Ana's words.
         "speaker.first": _of_speakers(c, c.names[:1]),
         "speaker.assistant": pool.by_assistant * float(not question.asks_assistant),
-        "date.day": c.having(question.days),
-        "date.month": c.having(question.months),
+        "date.day": c.pool.having(question.days),
+        "date.month": c.pool.having(question.months),
         "date.said": _said_around(question, pool),
         "date.answers_when": dated * question.asks_when,
         "summary.suits": pool.is_summary * (1.0 if question.is_broad else -1.0),
@@ -98,7 +93,7 @@ def _of_speakers(c: Comparison, names: list[int]) -> Floats:
     if not names:
         return np.zeros(c.pool.size)
     speakers = {speaker for speaker in c.speakers if not name_terms(speaker).isdisjoint(names)}
-    return c.pool.said_by(speakers) + c.pool.said_by({None}) * c.having(names)
+    return c.pool.said_by(speakers) + c.pool.said_by({None}) * c.pool.having(names)
 
 
 def _said_around(question: Question, pool: Pool) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from sqlalchemy import CompoundSelect, Connection, Select
 from sqlalchemy.engine import Dialect
 
-#: Compiling takes about as long as this many direct calls save, and a query with a one-off filter never gets there.
+#: Set by judgement, so that a query with a one-off filter is seldom compiled.
 WORTH_COMPILING = 10
 
 _Query: TypeAlias = "Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]"

@@ -34,7 +34,7 @@ class Stored:
 
 
 def _list(packed: str) -> list[str]:
-    """Most are empty, and parsing those took a third of the time of reading a record."""
+    """Most are empty, and need no parsing."""
     return [] if packed == "[]" else json.loads(packed)
 
 

@@ -16,7 +16,7 @@ from reverie.store.selection import Selection
 from reverie.text.judging import announces_change, judge
 from reverie.text.terms import STOP_WORDS
 from reverie.writing import superseding
-from reverie.writing.deferring import defers, is_agents, voices
+from reverie.writing.deferring import any_defers, is_agents, voices
 from reverie.writing.derived import is_graph_statement
 from reverie.writing.drafts import Draft
 from reverie.writing.indexing import has_parts
@@ -164,7 +164,7 @@ class Consolidator:
         if not is_agents(voice := draft.read_from or draft.record):
             return False
         self._appender.flush()
-        return any(defers(voice, other) for other in voices(self._tx, old))
+        return any_defers([voice], voices(self._tx, old))
 
     def _contested(self, draft: Draft) -> list[Stored]:
         """The stronger records that an agent contradicts, where a key or `replaces` keeps the two from being judged."""

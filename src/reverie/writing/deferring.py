@@ -1,5 +1,7 @@
 """An agent's word gives way to a stronger record: it may dispute one, and can change nothing else about it."""
 
+from collections.abc import Sequence
+
 from reverie.records import AUTHORITY, Record
 from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
@@ -19,6 +21,10 @@ def voices(tx: Transaction, stored: Stored) -> list[Record]:
     return [stored.record, *(text.record for text in derived.roots(tx, stored) if text.record.status == "current")]
 
 
+def any_defers(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
+    return any(defers(record, other) for record in ours for other in theirs)
+
+
 def either_defers(tx: Transaction, one: Stored, other: Stored) -> bool:
     ours, theirs = voices(tx, one), voices(tx, other)
-    return any(defers(a, b) or defers(b, a) for a in ours for b in theirs)
+    return any_defers(ours, theirs) or any_defers(theirs, ours)
