@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select, text
 
 from reverie.errors import StoreError
-from reverie.store import schema
+from reverie.store import format_2, schema
 from reverie.store.backend import Transaction
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
 
 #: `STEPS[n]` turns format `n - 1` into format `n`. A released step never changes, so it must not import `schema`.
-STEPS: dict[int, Callable[["Operations"], None]] = {}
+STEPS: dict[int, Callable[["Operations"], None]] = {2: format_2.upgrade}
 
 
 def latest() -> int:
