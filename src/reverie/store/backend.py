@@ -43,6 +43,8 @@ class DatasetRow:
     vectors: int
     last_vector: int
     vector_epoch: int
+    private_records: int = 0
+    private_length: int = 0
 
     def lapsed(self, now: int) -> bool:
         return self.idle_until is not None and self.idle_until <= now
