@@ -18,6 +18,7 @@ from reverie.lines import json_lines, open_file
 from reverie.records import Progress
 from reverie.reports import Loaded
 from reverie.requests import moving as m
+from reverie.values import json_text
 
 File = str | os.PathLike[str] | IO[str] | IO[bytes]
 Report = Callable[[Progress], object] | None
@@ -51,7 +52,7 @@ def _json(line: m.Line) -> str:
     def plain(value: datetime | m.Link | m.JournalEntry) -> object:
         return value.isoformat() if isinstance(value, datetime) else dict(value)
 
-    text = json.dumps(dict(line), default=plain, ensure_ascii=False, separators=(",", ":"))
+    text = json_text(dict(line), default=plain)
     return (text if text.isascii() else text.translate(_SEPARATORS)) + "\n"
 
 

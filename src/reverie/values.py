@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 from uuid import UUID
@@ -58,6 +58,12 @@ def _storable(text: str) -> str:
 def cleaned(text: str) -> str:
     """For a text that is no caller's own, such as a tool's output, and so must not be refused."""
     return UNSTORABLE.sub("\ufffd", text)
+
+
+def json_text(value: object, default: Callable[[Any], object] | None = None) -> str:
+    """Return compact JSON that UTF-8 and both databases can hold: a NUL or a lone surrogate is written as an escape."""
+    text = json.dumps(value, default=default, ensure_ascii=False, separators=(",", ":"))
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _string(limit: int) -> PlainValidator:
@@ -136,19 +142,19 @@ def _moment_or_span(value: object) -> datetime | timedelta:
     return _span(value) if isinstance(value, timedelta) else moment(value)
 
 
-def _json(value: object, path: str = "", depth: int = 0) -> Any:
-    """A copy of the value made only of JSON's own types."""
+def _json(value: object, check: Callable[[str], str], path: str = "", depth: int = 0) -> Any:
+    """Return a copy of the value made only of JSON's own types, with each string passed through `check`."""
     if depth > MAX_METADATA_DEPTH:
         raise ValueError(f"is nested more than {MAX_METADATA_DEPTH} levels deep")
     if isinstance(value, Mapping):
         for key in value:
             if not isinstance(key, str):
                 raise ValueError(f"has the key {key!r}; keys must be strings")
-        return {_storable(key): _json(item, f"{path}.{key}", depth + 1) for key, item in value.items()}
+        return {check(key): _json(item, check, f"{path}.{key}", depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_json(item, f"{path}[{index}]", depth + 1) for index, item in enumerate(value)]
+        return [_json(item, check, f"{path}[{index}]", depth + 1) for index, item in enumerate(value)]
     if isinstance(value, str):
-        return _storable(value)
+        return check(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"holds {value} at {path[1:]!r}; numbers must be finite, not NaN or infinity")
     if value is None or isinstance(value, int | float):
@@ -157,24 +163,24 @@ def _json(value: object, path: str = "", depth: int = 0) -> Any:
 
 
 def _sized(value: T, limit: int) -> T:
-    if (size := len(json.dumps(value, ensure_ascii=False).encode())) > limit:
+    if (size := len(json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace"))) > limit:
         raise ValueError(f"takes {size:,} bytes as JSON; the limit is {limit:,}")
     return value
 
 
-def _json_object(value: object, limit: int = MAX_METADATA_BYTES) -> dict[str, Any]:
+def _json_object(value: object, limit: int = MAX_METADATA_BYTES, check: Callable[[str], str] = _storable) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"must be a dict, not {type(value).__name__}")
-    copy: dict[str, Any] = _json(value)
+    copy: dict[str, Any] = _json(value, check)
     return _sized(copy, limit)
 
 
 def _chat_message(value: object) -> dict[str, Any]:
-    return _json_object(value, MAX_MESSAGE_BYTES)
+    return _json_object(value, MAX_MESSAGE_BYTES, check=str.__str__)
 
 
 def _state(value: object) -> Any:
-    return _sized(_json(value, ".state"), MAX_STATE_BYTES)
+    return _sized(_json(value, str.__str__, ".state"), MAX_STATE_BYTES)
 
 
 def _storable_json(value: T) -> T:

@@ -1,6 +1,5 @@
 """The lines of an export, and the requests that move or check a store. docs/moving-data.md describes the format."""
 
-import json
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -167,10 +166,6 @@ class JournalEntry(Line):
 
     @model_validator(mode="after")
     def _can_be_stored(self) -> Self:
-        try:
-            json.dumps(self.body, ensure_ascii=False).encode()
-        except UnicodeError:
-            raise ValueError("body holds a lone surrogate, which cannot be stored") from None
         if len((self.kind + self.label).encode()) > _INDEXED_BYTES:
             raise ValueError(f"kind and label together may take {_INDEXED_BYTES:,} bytes")
         return self

@@ -14,6 +14,7 @@ from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Search, Selection
 from reverie.text.extracting import without_context
 from reverie.text.redacting import redact
+from reverie.values import cleaned
 from reverie.writing import remembering, sessions
 
 _THREAD = "conversation"
@@ -34,8 +35,7 @@ def wording(message: Message) -> str:
         *(f"Called {call.name}({start(as_json(call.args), _LONGEST_TOOL)})" for call in message.calls),
         *(f"{'Error' if one.is_error else 'Result'}: {start(one.content, _LONGEST_TOOL)}" for one in message.results),
     ]
-    # Arguments are JSON in a string, which can spell what no database stores.
-    return "\n".join(parts).encode(errors="replace").decode().strip()[: 2 * _LONGEST_SAID] or "[no text]"
+    return cleaned("\n".join(parts)).strip()[: 2 * _LONGEST_SAID] or "[no text]"
 
 
 def _note(session: str, number: int, raw: dict[str, Any]) -> Note:
