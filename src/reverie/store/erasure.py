@@ -30,11 +30,14 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
     mark(tx)
     c = s.records.c
-    query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded).join(s.contents, OWN_CONTENTS)
+    query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded, c.private_to)
+    query = query.join(s.contents, OWN_CONTENTS)
     doomed = tx.rows(query.where(IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
     keywords.remove(tx, dataset, [row.seq for row in doomed], [np.frombuffer(row.terms, s.TERM) for row in doomed])
     dataset.records -= len(doomed)
     dataset.length -= sum(row.length for row in doomed)
+    dataset.private_records -= sum(row.private_to is not None for row in doomed)
+    dataset.private_length -= sum(row.length for row in doomed if row.private_to is not None)
     dataset.unembedded -= sum(not row.embedded for row in doomed)
     if dataset.is_session:
         _erase_messages(tx, dataset, [row.id for row in doomed])

@@ -105,6 +105,8 @@ datasets = Table(
     _counter("vectors"),
     _counter("last_vector"),
     _counter("vector_epoch"),  # Goes up when the embedder changes.
+    _counter("private_records"),  # The parts of `records` and `length` that are private.
+    _counter("private_length"),
     Index("datasets_by_owner", "owner", "is_session", "name", unique=True),
     Index("datasets_by_name", "name"),
     sqlite_autoincrement=True,
@@ -202,6 +204,7 @@ records = Table(
     _partial("records_by_key", "dataset_id", "key_id", "at", where="key_id IS NOT NULL"),
     _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
     _partial("records_by_text", "dataset_id", "document_id", "text_id", where="document_id IS NOT NULL"),
+    _partial("records_private", "dataset_id", "private_to", "length", "seq", where="private_to IS NOT NULL"),
     _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
     sqlite_with_rowid=False,
 )

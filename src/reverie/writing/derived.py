@@ -53,11 +53,16 @@ def erased_with(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> 
 def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Erase records with what was derived from them. A fact that has another source keeps nothing of these."""
     gone = {*seqs, *erased_with(tx, dataset, seqs)}
+    rebase_without(tx, dataset, gone)
+    erasure.erase(tx, dataset, gone)
+
+
+def rebase_without(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> None:
+    """Take what these records contributed out of the facts that have another source."""
     left = {seq: own - gone for seq, own in relations.derived_from(tx, dataset, gone).items() if seq not in gone}
     for fact in rows.with_seqs(tx, dataset, UNRESTRICTED, left):
-        if fact.record.derived:
+        if fact.record.derived and left[fact.seq]:
             _rebase(tx, fact, rows.with_seqs(tx, dataset, UNRESTRICTED, left[fact.seq]))
-    erasure.erase(tx, dataset, gone)
 
 
 def _rebase(tx: Transaction, fact: Stored, sources: list[Stored]) -> None:

@@ -14,7 +14,7 @@ from reverie.runtime import Runtime
 from reverie.store import access, datasets, policies
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Selection
-from reverie.writing import queueing, sessions
+from reverie.writing import privacy, queueing, sessions
 from reverie.writing.drafts import Draft, Drafter
 from reverie.writing.indexing import prepare
 from reverie.writing.policy import admit
@@ -41,6 +41,8 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"id"}}
     if old.status == "current" and all(kept[name] == value for name, value in changes.items()):
         return Saved(old.id, "duplicate", [old])
+    if old.is_extracted and request.private and not old.private and changes.get("text", old.text) == old.text:
+        raise InvalidInput("this fact was read from a text that would still show it; make that text private instead")
     for name in [*old.inferred, *(["scope"] if old.given_scope else [])]:
         del kept[name]  # What was inferred must not come to count as given.
     return write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
@@ -92,6 +94,9 @@ def write(
                 for number, result in zip(numbers, map(writer.write, drafts), strict=True):
                     saved[number] = result if "read" in held else replace(result, related=[])
                 writer.close()
+                for draft in drafts:
+                    if draft.private_to and draft.replaces:
+                        privacy.make_private(tx, dataset, [old.seq for old in draft.replaces], draft.private_to)
                 if afterwards:
                     afterwards(tx, dataset, [saved[number] for number in numbers])
                 if runtime.llm:
