@@ -5,7 +5,6 @@ A change here needs a step in `migrations`.
 """
 
 import hashlib
-import json
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -25,6 +24,8 @@ from sqlalchemy import (
 )
 from sqlalchemy import Text as AnyText
 from sqlalchemy.types import UserDefinedType
+
+from reverie.values import json_text
 
 metadata = MetaData()
 
@@ -59,7 +60,7 @@ def instant(microseconds: int) -> datetime:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return json_text(value)
 
 
 def label_id(label: str) -> int:
