@@ -9,7 +9,17 @@ from reverie.errors import Conflict, InvalidInput, NotFound
 from reverie.requests import Caller, Request
 from reverie.requests import checkpoints as c
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, entries, erasure, journal_sets, journals, schema, snapshots
+from reverie.store import (
+    access,
+    datasets,
+    entries,
+    erasure,
+    journal_sets,
+    journals,
+    policies,
+    schema,
+    snapshots,
+)
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.journals import Journal
 from reverie.store.snapshots import Place
@@ -72,7 +82,7 @@ def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoint
         found = snapshots.places(
             tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
         )
-        return snapshots.read(tx, journal, found)
+        return snapshots.read(tx, journal, found, caller.user if policies.get(tx, dataset).redact else None)
 
 
 def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> list[c.CheckpointThread]:

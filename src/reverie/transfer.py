@@ -52,7 +52,8 @@ def _json(line: m.Line) -> str:
     def plain(value: datetime | m.Link | m.JournalEntry) -> object:
         return value.isoformat() if isinstance(value, datetime) else dict(value)
 
-    text = json_text(dict(line), default=plain)
+    fields = {name: value for name, value in line if name != "redacted" or value}
+    text = json_text(fields, default=plain)
     return (text if text.isascii() else text.translate(_SEPARATORS)) + "\n"
 
 

@@ -168,7 +168,9 @@ def _sized(value: T, limit: int) -> T:
     return value
 
 
-def _json_object(value: object, limit: int = MAX_METADATA_BYTES, check: Callable[[str], str] = _storable) -> dict[str, Any]:
+def _json_object(
+    value: object, limit: int = MAX_METADATA_BYTES, check: Callable[[str], str] = _storable
+) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"must be a dict, not {type(value).__name__}")
     copy: dict[str, Any] = _json(value, check)

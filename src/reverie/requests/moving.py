@@ -14,7 +14,7 @@ from reverie.requests import Checked, Request
 from reverie.requests.access import Right
 
 #: Goes up when a release writes something that an earlier one could not load.
-VERSION = 1
+VERSION = 2
 #: A page ends at whichever of these comes first, which bounds the memory that either side needs.
 PAGE_LINES = 500
 PAGE_CHARACTERS = 4_000_000
@@ -85,7 +85,10 @@ class SessionLine(Line):
     owner: v.UserName
     name: v.Name
     created_at: v.Moment | None = None
-    idle_until: v.Moment
+    idle_until: v.Moment | None = None
+    #: The lifetime that it was given, in seconds, and whether that was by `idle=`.
+    idle: Annotated[float, Field(ge=0, lt=4e10)] | None = None
+    idle_is_own: bool = False
 
 
 class GrantLine(Line):
@@ -185,6 +188,8 @@ class JournalLine(Line):
     updated_at: v.Moment
     #: A digest of the entry before these, on each of a journal's lines but the first.
     follows: v.Name | None = None
+    #: Credentials were taken out of these entries, because someone other than their author exported them.
+    redacted: bool = False
     entries: Annotated[tuple[JournalEntry, ...], _FROM_LIST] = ()
 
     @model_validator(mode="after")

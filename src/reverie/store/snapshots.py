@@ -4,6 +4,7 @@ An entry's kind holds the namespace and its label the id, so the index of labels
 entries with one kind and label, the later counts.
 """
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from reverie.requests.checkpoints import Checkpoint
 from reverie.store import entries, schema
 from reverie.store.backend import Test, Transaction
 from reverie.store.journals import Journal
+from reverie.text.redacting import redact_json
 
 _STATE, _ATTACHED = "state:", "attached:"
 #: How many checkpoints one statement names.
@@ -76,11 +78,19 @@ def _positions(tx: Transaction, journal: Journal, group: Sequence[Place]) -> Tes
     return _c.position.in_(tx.column(select(_c.position).where(or_(*ranges))))
 
 
-def read(tx: Transaction, journal: Journal, wanted: Sequence[Place]) -> list[Checkpoint]:
+def redacted(body: object) -> Any:
+    """Return a state, an attachment or a message as anyone but its author sees it."""
+    return redact_json(body)[0]
+
+
+def read(tx: Transaction, journal: Journal, wanted: Sequence[Place], reader: str | None) -> list[Checkpoint]:
+    """Return these checkpoints. If there is a `reader`, what anyone else wrote is redacted."""
     states: dict[Place, entries.Entry] = {}
     attached: dict[Place, dict[str, Any]] = defaultdict(dict)
     for group in _groups(wanted):
         for entry in entries.read(tx, journal, _positions(tx, journal, group)):
+            if reader not in (None, entry.author):
+                entry = dataclasses.replace(entry, body=redacted(entry.body))
             namespace = entry.kind.partition(":")[2]
             if entry.kind.startswith(_STATE):
                 states[Place(namespace, entry.label)] = entry
