@@ -1,0 +1,43 @@
+"""Erasing the copies that `improve` made of a conversation's messages, when those messages are forgotten."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import select
+
+from reverie.requests import Caller
+from reverie.store import access, datasets, rows, schema
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.selection import Selection
+from reverie.warning import warn
+from reverie.writing import derived
+
+_p, _r, _e = schema.promotions.c, schema.records.c, schema.entries.c
+
+
+def erase(tx: Transaction, caller: Caller, session: DatasetRow, seqs: Collection[int], *, dry_run: bool) -> int:
+    """Erase the copies of these records of a session's history, and return how many.
+
+    A copy that has been said again since is no longer only a copy, and stays.
+    """
+    messages = select(_e.label).where(_e.dataset_id == session.id, _e.kind == "message")
+    own = (_r.dataset_id == _p.dataset_id) & (_r.seq == _p.seq)
+    query = select(_p.target, _p.copy).join_from(schema.promotions, schema.records, own)
+    wanted = _p.dataset_id == session.id, tx.dialect.one_of(_p.seq, "seqs"), _p.copy.is_not(None), _r.id.in_(messages)
+    copies = defaultdict(set)
+    for target, seq in tx.rows(query.where(*wanted), seqs=list(seqs)):
+        copies[target].add(seq)
+    count = 0
+    for found in datasets.matching(tx, schema.datasets.c.id.in_(copies)) if copies else ():
+        if not (dataset := found if dry_run else datasets.lock(tx, found)):
+            continue
+        stored = rows.with_seqs(tx, dataset, Selection.of(caller), copies[dataset.id])
+        doomed = {one.seq for one in stored if one.affirmed is None}
+        in_view = not caller.confined or dataset == access.find(tx, caller, None, "read")
+        if doomed and not (in_view and "delete" in access.rights(tx, caller, dataset)):
+            warn(f"a promoted copy stays in {dataset.owner}/{dataset.name}, where this handle may not erase")
+            continue
+        count += len(doomed)
+        if not dry_run:
+            derived.erase(tx, dataset, doomed)
+    return count
