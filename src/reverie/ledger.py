@@ -1,7 +1,7 @@
 """What a run's events add up to. The process that drives a run and the store that reports on it read them alike."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -30,6 +30,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "child": _CALL | {"run": str},
     "handoff": _CALL | {"state": dict, "status": object, "evidence": list, "questions": list, "constraints": list},
     "cancel": {"reason": object},
+    "refused": {"versions": dict, "voided": str},
     **dict.fromkeys(("reply", "settled"), _REPLY),
     **dict.fromkeys(("critique", "finish"), _CALL),
     **dict.fromkeys(("observe", "decide"), _CALL | {"record": str}),
@@ -45,7 +46,8 @@ def _are_ids(items: object) -> bool:
 
 def _is_request(body: dict[str, Any], needed: str) -> bool:
     asked = body["asked"]
-    return needed in asked and _are_ids(asked.get("evidence", [])) and isinstance(asked.get("options"), list | None)
+    are_names = _are_ids(asked.get("evidence", [])) and _are_ids(asked.get("approvers", []))
+    return needed in asked and are_names and isinstance(asked.get("options"), list | None)
 
 
 def _is_ending(body: dict[str, Any]) -> bool:
@@ -84,6 +86,8 @@ class Call:
     cost: float = 0.0
     #: For a step: it failed, and its error ended the block.
     fatal: bool = False
+    #: For an approval: each time that approving it was refused because its evidence had changed.
+    refusals: list[Event] = field(default_factory=list)
 
     @property
     def kind(self) -> str:
@@ -122,6 +126,7 @@ class Ledger:
         #: A step that was opened before this position is no longer being carried out.
         self.abandoned_before = 0
         self._active_at: datetime | None = None
+        self._failure: str | None = None
         self.add(events)
 
     @property
@@ -138,7 +143,7 @@ class Ledger:
         for event in events:
             if event.kind in INTERVENTIONS:
                 self.interventions.append(event)
-            else:
+            elif event.kind != "refused":
                 self._time(event)
             if event.kind in CALLS:
                 self._open(event)
@@ -156,10 +161,13 @@ class Ledger:
         call = self.calls.setdefault(event.key, Call(event, event))
         call.opened, call.closed, call.state, call.fatal = event, None, self.state, False
         call.attempts += 1
+        call.refusals = []
 
     def _close(self, call: Call, event: Event) -> None:
-        if event.kind == "ended" and call.kind != "step":  # A run's own process cannot pass for a person's reply.
+        if (event.kind == "reply") != (call.kind in REQUESTS):  # A run's own process cannot pass for a person's reply.
             return
+        if event.kind == "reply" and event.body.get("loaded") and call.opened.body["asked"].get("approvers"):
+            return  # Nor can a file that a user loaded speak for an approver.
         call.closed = event
         if event.kind == "ended":
             call.state = self.state if event.body["checkpointed"] else None
@@ -174,13 +182,16 @@ class Ledger:
                 self.start, self.agents, self.first_states = body, [body["agent"]], [body["state"]]
             case "enter":
                 self.resumes += body["resumes"]
-                self.abandoned_before, self.reason = event.position, None
+                self.abandoned_before, self.reason, self._failure = event.position, None, None
             case "left":
                 self.abandoned_before = event.position
                 if not self.ending:
                     self.reason = body["reason"]
                 if body["status"] == "failed":
+                    self._failure = body["reason"]
                     self._blame()
+            case "refused" if event.key in self.calls:
+                self.calls[event.key].refusals.append(event)
             case "state":
                 self.state = body["state"]
             case "briefing":
@@ -194,7 +205,8 @@ class Ledger:
                 sender = self.agents[-2] or event.author
                 self.handoffs.append(Handoff(sender=sender, to=body["name"], goal=self.goal, **passed))
             case "finish" | "stop" | "cancel":
-                self.ending, self.reason = event, body.get("reason")
+                # Cancelling a failed run keeps its cause. The canceller's reason is among the interventions.
+                self.ending, self.reason = event, self._failure or body.get("reason")
 
     def _blame(self) -> None:
         """Mark the failures that the code did not get past. It chose its way by the others, so those must replay."""

@@ -116,7 +116,7 @@ class StoredRun:
         if parent := self.parent():
             yield from parent.lineage()
 
-    def let_sessions_lapse(self, idle: timedelta) -> None:
+    def let_sessions_lapse(self, idle: timedelta | None) -> None:
         run_sessions.let_lapse(self.tx, self.session, idle)
 
 
