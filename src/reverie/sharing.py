@@ -60,7 +60,7 @@ def revoke(runtime: Runtime, caller: Caller, request: a.RevokeRights) -> list[Ri
 
 def list_grants(runtime: Runtime, caller: Caller, request: a.ListGrants) -> list[Grant]:
     with runtime.store.read() as tx:
-        dataset = access.require(tx, caller, request.dataset, "share")
+        dataset = access.require(tx, caller, request.dataset, "share", any_owner=True)
         return grants.on(tx, dataset) if dataset else []
 
 

@@ -54,7 +54,7 @@ def test_lineage_has_a_conflict_until_it_is_settled(memory):
 
 
 def test_a_reader_of_the_dataset_is_shown_no_private_record(open_memory):
-    ana, ben = open_memory(user="ana", dataset="team"), open_memory(user="ben", dataset="team")
+    ana, ben = open_memory(user="ana", dataset="team"), open_memory(user="ben", dataset="ana/team")
     ana.remember("Lunch is at noon.")
     private = ana.remember(MINUTES, private=True).id
     ana.access.grant("ben", "team", "read")

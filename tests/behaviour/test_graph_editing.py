@@ -105,7 +105,7 @@ def test_a_relation_is_as_private_and_narrow_as_its_evidence(memory):
     with pytest.raises(NotFound):
         ben.graph.relate("Ana", "leads", "Quillfen", evidence=note)
     with pytest.raises(PermissionDenied, match="owner"):
-        ben.graph.define(entities=[Team], dataset="team")
+        ben.graph.define(entities=[Team], dataset="ana/team")
 
 
 def test_the_write_policy_applies_to_statements_and_not_to_types(memory):

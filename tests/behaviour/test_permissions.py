@@ -57,7 +57,7 @@ def test_each_right_allows_its_own_calls_and_no_others(memory, ana, ben):
         ana.access.grant("ben", name, held)
         for needed, call in calls:
             if needed <= set(held):
-                call(name, id)
+                call(name if needed <= {"read", "share"} else f"ana/{name}", id)
             else:
                 with pytest.raises(PermissionDenied):
                     call(name, id)
@@ -98,16 +98,16 @@ def test_an_owner_needs_no_grant_and_cannot_lose_a_right(ana, note, grantee):
 def test_a_sharer_passes_on_and_takes_back_only_rights_that_they_hold(ana, ben, note):
     ana.access.grant("ben", "acme", ["read", "share"])
     ana.access.grant("cy", "acme", "write")
-    assert ben.access.grant("cy", "acme", "read").rights == ["read", "write"]
+    assert ben.access.grant("cy", "ana/acme", "read").rights == ["read", "write"]
     for change in [
-        lambda: ben.access.grant("cy", "acme", ["read", "delete"]),
-        lambda: ben.access.grant("ben", "acme", "read"),
-        lambda: ben.access.revoke("cy", "acme", "write"),
-        lambda: ben.access.revoke("cy", "acme"),
+        lambda: ben.access.grant("cy", "ana/acme", ["read", "delete"]),
+        lambda: ben.access.grant("ben", "ana/acme", "read"),
+        lambda: ben.access.revoke("cy", "ana/acme", "write"),
+        lambda: ben.access.revoke("cy", "ana/acme"),
     ]:
         with pytest.raises(PermissionDenied):
             change()
-    assert ben.access.revoke("cy", "acme", "read") == ["read"]
+    assert ben.access.revoke("cy", "ana/acme", "read") == ["read"]
 
 
 def test_a_view_changes_grants_only_on_a_dataset_that_it_wholly_covers(ana, note):
@@ -193,10 +193,11 @@ def test_a_bare_name_means_ones_own_then_the_one_shared(ana, ben, cy, note):
     assert texts(ben.list(dataset="acme")) == ["Ben's"]
 
 
-def test_admins_bare_name_reaches_anothers_dataset_only_to_read_or_share(memory, ana, cy, note):
+def test_admins_bare_name_reaches_anothers_dataset_only_to_read(memory, ana, cy, note):
     ana.remember("Her main")
     assert len(memory.recall("kiln", datasets=["acme"])) == 1
-    assert memory.access.grant("ben", "acme", "read").owner == "ana"
+    with pytest.raises(InvalidInput, match=r"'ana/acme'.*'admin/acme'"):
+        memory.access.grant("ben", "acme", "read")
     assert list(memory.list()) == []
     assert memory.access.grant("ben", "main", "read").owner == "admin"
     with pytest.raises(NotFound, match="ana/acme"):
@@ -247,7 +248,7 @@ def test_anothers_dataset_as_the_default_is_an_error_and_not_empty(open_memory, 
 def test_a_writer_who_cannot_read_gets_no_record_back(ana, ben, note):
     ana.remember("Glaze is blue.", dataset="acme", title="Hers")
     ana.access.grant("ben", "acme", "write")
-    saved = ben.remember_many(["Glaze is blue.", {"text": "It fires daily.", "key": "kiln"}], dataset="acme")
+    saved = ben.remember_many(["Glaze is blue.", {"text": "It fires daily.", "key": "kiln"}], dataset="ana/acme")
     assert [(one.outcome, one.related) for one in saved] == [("duplicate", []), ("replaced", [])]
 
 
@@ -278,7 +279,7 @@ def test_a_write_that_loses_its_right_on_the_way_is_refused(memory, open_memory,
     memory.access.add_member("potters", "ben")
     ana.access.grant("potters", "acme", "write")
     with pytest.raises(NotFound):
-        open_memory(user="ben", embedder=Interrupted()).remember("Late", dataset="acme")
+        open_memory(user="ben", embedder=Interrupted()).remember("Late", dataset="ana/acme")
     assert memory.stats().records == memory.stats().datasets == (loss != "dropped")
 
 
@@ -286,7 +287,7 @@ def test_a_write_that_loses_its_right_on_the_way_is_refused(memory, open_memory,
 def secret(ana, ben, note):
     """Ben's private record in Ana's dataset."""
     ana.access.grant("ben", "acme", RIGHTS)
-    return ben.remember("Ben cracked the vase.", dataset="acme", scope="/vase", key="vase", private=True)
+    return ben.remember("Ben cracked the vase.", dataset="ana/acme", scope="/vase", key="vase", private=True)
 
 
 def test_a_private_record_is_hidden_even_from_the_datasets_owner(memory, ana, ben, secret):
@@ -345,7 +346,7 @@ def test_forgetting_everything_leaves_what_is_only_shared(memory, ana, ben, secr
 
 
 def test_only_its_owner_removes_a_dataset_and_its_grants_go_with_it(memory, ana, ben, secret):
-    assert ben.forget(dataset="acme") == 2
+    assert ben.forget(dataset="ana/acme") == 2
     assert [dataset.records for dataset in ben.datasets()] == [0]
     ana.forget(dataset="acme")
     ana.remember("A new start", dataset="acme")

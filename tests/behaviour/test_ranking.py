@@ -98,6 +98,6 @@ def test_a_score_does_not_betray_a_word_of_a_private_record(memory):
     memory.remember("The launch is on Monday.")
     memory.remember("We are acquiring Globex.", private=True)
     memory.access.grant("ben", "main", "read")
-    ben = memory.view(user="ben")
+    ben = memory.view(user="ben", dataset="admin/main")
     hidden, absent = (ben.recall(f"launch {name}")[0].reasons["keywords"] for name in ("Globex", "Initech"))
     assert hidden == pytest.approx(absent)

@@ -263,10 +263,10 @@ def test_private_episodes_teach_only_their_author(memory):
     teach(ana, dataset="shop")
     for right in ("read", "write"):
         ana.access.grant("ben", "shop", right)
-    teach(ben, "Cancel", "void", dataset="shop", private=True)
+    teach(ben, "Cancel", "void", dataset="ana/shop", private=True)
     memory.improve("ana/shop")
     [shared] = ana.procedures(dataset="shop")
-    ben.record_episode("Refund it", [], success=False, followed=[shared.id], dataset="shop", private=True)
+    ben.record_episode("Refund it", [], success=False, followed=[shared.id], dataset="ana/shop", private=True)
     ana.improve("shop")
     assert [(tools(one), one.failures) for one in ana.procedures(dataset="shop")] == [(REFUND, 0)]
     assert "void" in tools(ben.procedures("Cancel order AA-1", dataset="shop")[0])

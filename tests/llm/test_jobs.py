@@ -170,7 +170,7 @@ def test_jobs_obey_rights(attended):
     ana.access.grant("ben", "acme", "write")
     with pytest.raises(NotFound):
         ben.jobs.cancel(secret)
-    assert (ben.jobs.cancel(dataset="acme"), ben.flush(), [job.id for job in ana.jobs.list()]) == (1, 0, [secret])
+    assert (ben.jobs.cancel(dataset="ana/acme"), ben.flush(), [job.id for job in ana.jobs.list()]) == (1, 0, [secret])
     assert llm.prompts == []
 
 

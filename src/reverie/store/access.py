@@ -10,7 +10,7 @@ import numpy as np
 from sqlalchemy import and_, not_, or_, select, true
 
 from reverie.errors import InvalidInput, NotFound, PermissionDenied
-from reverie.requests import DEFAULT_DATASET, Caller
+from reverie.requests import ADMIN, DEFAULT_DATASET, Caller
 from reverie.requests.access import RIGHTS, Right
 from reverie.store import datasets, grants, journal_sets, rows
 from reverie.store import schema as s
@@ -46,43 +46,73 @@ def _full_name(dataset: DatasetRow) -> str:
     return f"{dataset.owner}/{dataset.name}"
 
 
+def _others_called(tx: Transaction, caller: Caller, name: str, purpose: Right) -> list[DatasetRow]:
+    """Return the datasets of other users that a short name can mean, for a caller who owns none of that name."""
+    if name == DEFAULT_DATASET:  # It is where a call goes that names no dataset, so no grant may redirect it.
+        return []
+    if not caller.is_admin:
+        shared = grants.shared_as(tx, caller.user, name)
+        # Any user can share any name, and that must not take it from the store's owner.
+        return [dataset for dataset in shared if dataset.owner == ADMIN] or shared
+    if purpose in ("write", "delete"):  # Admin reaches every dataset, so any user could claim a name first.
+        return []
+    called = and_(s.datasets.c.name == name, not_(s.datasets.c.is_session))
+    return datasets.matching(tx, called, limit=_LISTED + 1)
+
+
 def _meant(tx: Transaction, caller: Caller, name: str | None, purpose: Right) -> DatasetRow | None:
     """The dataset that a name means, among those on which the caller has any right."""
     owner, _, bare = caller.dataset_for(name).rpartition("/")
     found = datasets.named(tx, owner or caller.user, bare)
     if found or owner:
         return found if found and rights(tx, caller, found) else None
-    if not caller.is_admin:
-        others = grants.shared_as(tx, caller.user, bare)
-    elif purpose in ("read", "share") and bare != DEFAULT_DATASET:
-        # Admin reaches every dataset, so a bare name must never lead a write or an erasure into someone else's.
-        called = and_(s.datasets.c.name == bare, not_(s.datasets.c.is_session))
-        others = datasets.matching(tx, called, limit=_LISTED + 1)
-    else:
-        others = []
+    others = _others_called(tx, caller, bare, "write" if _is_default(caller, name) else purpose)
     if len(others) > 1:
         names = sorted(repr(_full_name(other)) for other in others)
         listed = ", ".join(names[:_LISTED]) + (" and more" if len(names) > _LISTED else "")
-        raise InvalidInput(f"several datasets are called {bare!r}; name one of {listed}")
+        own = f"{caller.user}/{bare}"
+        raise InvalidInput(f"several datasets are called {bare!r}; name one of {listed}, or {own!r} for your own")
     return others[0] if others else None
 
 
-def find(tx: Transaction, caller: Caller, name: str | None, right: Right) -> DatasetRow | None:
-    """The dataset that a name means to the caller, if there is one. They must hold this right on it."""
-    if found := _meant(tx, caller, name, right):
+def _is_default(caller: Caller, name: str | None) -> bool:
+    """Whether neither the call nor a view names the dataset. A default is read only where a write would land."""
+    return name is None and not caller.confined
+
+
+def find(
+    tx: Transaction, caller: Caller, name: str | None, right: Right, *, any_owner: bool = False
+) -> DatasetRow | None:
+    """Return the dataset that a name means to the caller, if there is one. They must hold this right on it.
+
+    A share needs no acceptance, so a short name leads into another user's dataset only to read it, unless that user
+    is the store's owner. `any_owner` lifts this, for a call that neither adds to the dataset nor erases from it.
+    """
+    if (found := _meant(tx, caller, name, right)) is None:
+        return None
+    may_be_short = (any_owner or right == "read") and not _is_default(caller, name)
+    if may_be_short or found.owner in (caller.user, ADMIN) or "/" in caller.dataset_for(name):
         check(tx, caller, found, right)
-    return found
+        return found
+    theirs, own = _full_name(found), f"{caller.user}/{found.name}"
+    if right not in rights(tx, caller, found):
+        raise PermissionDenied(f"{caller.user!r} has no {right} right on {theirs!r}; ask its owner, or use {own!r}")
+    raise InvalidInput(f"{found.name!r} is another user's dataset; name it as {theirs!r}, or use {own!r} for your own")
 
 
 def _may_start(tx: Transaction, caller: Caller, name: str) -> bool:
     """Whether a name that means no dataset yet is the caller's to use."""
     owner, _, bare = name.rpartition("/")
-    return controls(caller, owner) if owner else not grants.ever_shared(tx, caller.user, bare)
+    if owner:
+        return controls(caller, owner)
+    return bare == DEFAULT_DATASET or not grants.ever_shared(tx, caller.user, bare)
 
 
-def require(tx: Transaction, caller: Caller, name: str | None, right: Right) -> DatasetRow | None:
+def require(
+    tx: Transaction, caller: Caller, name: str | None, right: Right, *, any_owner: bool = False
+) -> DatasetRow | None:
     """As `find`, but only the handle's own dataset may be missing."""
-    found, name = find(tx, caller, name, right), caller.dataset_for(name)
+    found, name = find(tx, caller, name, right, any_owner=any_owner), caller.dataset_for(name)
     if found is None and not (name == caller.dataset and _may_start(tx, caller, name)):
         raise unknown(tx, caller, name)
     return found
