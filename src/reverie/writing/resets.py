@@ -1,0 +1,97 @@
+"""A framework's "start afresh", in datasets that people and other tools write to as well."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, get_args
+
+from reverie.records import Record
+from reverie.requests import Caller
+from reverie.requests.agents import Mark, Reset
+from reverie.runtime import Runtime
+from reverie.store import access, datasets, erasure, relations, rows, versions
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.store.selection import Search, Selection
+from reverie.writing import derived
+
+_PAGE = 1_000
+
+
+def without_marks(metadata: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a correction's metadata without a mark that it only inherited, so that no reset erases the correction."""
+    return {name: value for name, value in metadata.items() if name not in get_args(Mark) or value != old.get(name)}
+
+
+def reset(runtime: Runtime, caller: Caller, request: Reset) -> int:
+    count = 0
+    with runtime.store.write() as tx:
+        for found in _places(tx, caller, request):
+            if dataset := datasets.lock(tx, found):
+                access.check(tx, caller, dataset, "delete")
+                count += _reset_in(tx, caller, dataset, request)
+    return count
+
+
+def _places(tx: Transaction, caller: Caller, request: Reset) -> list[DatasetRow]:
+    """Return the datasets and sessions to reset, in the order in which every writer locks them."""
+    owned = access.owned(tx, caller) if request.all_datasets or request.sessions else []
+    places = [one for one in owned if (request.sessions if one.is_session else request.all_datasets)]
+    if not request.all_datasets and (own := access.require(tx, caller, None, "delete")):
+        places.append(own)
+    return sorted(places, key=lambda dataset: (dataset.owner, dataset.name, dataset.is_session))
+
+
+def _written(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
+    after = 0
+    while page := rows.page(tx, dataset, selection, after, _PAGE):
+        yield from page
+        after = page[-1].seq
+
+
+def _is_frameworks(record: Record, mark: Mark) -> bool:
+    """Neither framework pins or verifies, and a crew states facts only as an agent. Anything more is a person's."""
+    is_endorsed = mark == "crewai_written" and record.kind == "fact" and record.origin != "agent"
+    return mark in record.metadata and not (record.derived or record.pinned or record.verified or is_endorsed)
+
+
+def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Reset) -> int:
+    selection = Selection.of(caller, request.scope, author=caller.user, stated=True)
+    own = {stored.seq for stored in _written(tx, dataset, selection) if _is_frameworks(stored.record, request.mark)}
+    if not own:
+        return 0
+    gone = own | derived.erased_with(tx, dataset, own)
+    if dataset.is_session and gone.issuperset(Search(tx, dataset, UNRESTRICTED).everything().tolist()):
+        erasure.drop(tx, dataset)
+        return len(own)
+    displaced = _close_histories(tx, dataset, gone)
+    derived.erase(tx, dataset, own)
+    for stored in rows.with_seqs(tx, dataset, UNRESTRICTED, displaced):
+        record = stored.record
+        if not record.derived or any(text.record.status == "current" for text in derived.roots(tx, stored)):
+            derived.revive(tx, stored, record.expires)
+            derived.revive_with(tx, stored, record.expires)
+    return len(own)
+
+
+def _close_histories(tx: Transaction, dataset: DatasetRow, gone: Collection[int]) -> set[int]:
+    """Link the versions that stay across those that go. Return the facts that only those had ended, automatically."""
+    links = relations.touching(tx, dataset, gone)
+    successors: dict[int, set[int]] = {}
+    for link in links:
+        if link.relation in versions.HISTORY:
+            successors.setdefault(link.target, set()).add(link.source)
+    displaced, added = set(), set()
+    for link in links:
+        if link.relation not in versions.HISTORY or link.target in gone:
+            continue
+        reached, frontier = set[int](), {link.source}
+        while frontier:
+            reached |= frontier
+            frontier = {later for seq in frontier if seq in gone for later in successors.get(seq, ())} - reached
+        added |= {(later, link.target) for later in reached.difference(gone)}
+        if link.relation == "supersedes":
+            displaced.add(link.target)
+    for later, earlier in added:
+        if earlier not in versions.follow(tx, dataset, [later], "earlier", versions.HISTORY):
+            # Not "replaces", or erasing the later one would take the earlier with it.
+            versions.link(tx, dataset, later, "supersedes", [earlier])
+    return {seq for seq in displaced if versions.follow(tx, dataset, [seq], "later", versions.HISTORY) <= set(gone)}
