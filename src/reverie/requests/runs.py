@@ -73,7 +73,7 @@ class Enter(OfRun, Request[Entered]):
     scope: v.Scope | None = None
     agent: v.Name | None = None
     parent: v.Name | None = None
-    state: v.Storable[dict[str, Any]]
+    state: dict[str, Any]
     lease: v.Name
     duration: Duration
     #: A lease whose process is known to be dead.
@@ -90,7 +90,7 @@ class Entry(Checked):
         "child", "handoff", "finish", "stop", "left",
     ]  # fmt: skip
     key: v.Storable[Annotated[str, Field(max_length=v.MAX_NAME)]] = ""
-    body: v.Storable[dict[str, Any]]
+    body: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +108,8 @@ class Append(OfRun, Request[Appended]):
     duration: Duration
     entries: tuple[Entry, ...] = ()
     note: Note | None = None
+    #: The last position that the writer knows of. With it, entries that are sent again are not stored again.
+    since: Annotated[int, Field(ge=0, lt=2**31)] | None = None
 
 
 class Weigh(Request[dict[str, Standing]]):
@@ -133,7 +135,7 @@ class Reply(OfRun, Request[RunInfo]):
     outcome: Literal["approved", "rejected", "answered", "done", "failed", "rerun"]
     name: v.Name
     number: int | None = None
-    value: v.Storable[Any] = None
+    value: Any = None
     reason: v.Question | None = None
 
 

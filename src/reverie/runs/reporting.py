@@ -63,12 +63,14 @@ def awaited_by(run: StoredRun) -> list[tuple[StoredRun, Call]]:
 def _awaited(run: StoredRun) -> list[Call]:
     if run.is_over:
         return []
-    open_calls = [call for call in run.ledger.of_kind("step", *REQUESTS) if call.closed is None]
-    return [
-        call
-        for call in open_calls
-        if call.kind in REQUESTS or (_status(run, call) == "unknown" and not call.opened.body["idempotent"])
-    ]
+    return [call for call in run.ledger.of_kind("step", *REQUESTS) if _needs_person(run, call)]
+
+
+def _needs_person(run: StoredRun, call: Call) -> bool:
+    if call.closed is None:
+        return call.kind in REQUESTS or (_status(run, call) == "unknown" and not call.repeatable)
+    # An ancestor that has not failed got past the error, and so does not wait for the step.
+    return call.blocking and all(member.status == "failed" and not member.is_over for member in run.lineage())
 
 
 def _status(run: StoredRun, step: Call) -> StepStatus:
@@ -79,7 +81,8 @@ def _status(run: StoredRun, step: Call) -> StepStatus:
 def _pending(run: StoredRun, call: Call, caller: Caller) -> Pending:
     body = call.opened.body
     if call.kind == "step":
-        details = {"action": body["args"], "reason": "outcome unknown", "idempotency_key": call.opened.key}
+        reason = f"outcome unknown after {call.error}" if call.error else "outcome unknown"
+        details = {"action": body["args"], "reason": reason, "idempotency_key": call.opened.key}
     else:
         details = {name: body["asked"][name] for name in _ASKED if name in body["asked"]}
         unreadable = [id for id in details.get("evidence", ()) if evidence.standing(run.tx, caller, id) == "missing"]
@@ -95,7 +98,7 @@ def steps(run: StoredRun) -> list[RunStep]:
             args=call.opened.body["args"],
             status=_status(run, call),
             result=call.closed.body["value"] if call.closed else None,
-            error=call.closed.body["reason"] if call.closed and call.outcome == "failed" else None,
+            error=call.error,
             attempts=call.attempts,
             cost=call.cost,
             started_at=call.first.at,
