@@ -8,6 +8,7 @@ from collections.abc import Callable
 from reverie.handle import Handle, awaited, public
 from reverie.records import Job, JobStatus
 from reverie.requests import jobs as j
+from reverie.requests.base import OMITTED
 
 
 class Jobs:
@@ -24,12 +25,12 @@ class Jobs:
         return self._handle.send(j.ListJobs.of(dataset=dataset, status=status, limit=limit))
 
     @public
-    def retry(self, id: str | None = None, *, dataset: str | None = None) -> int:
+    def retry(self, id: str = OMITTED, *, dataset: str = OMITTED) -> int:
         """Start one job afresh, or all of a dataset's that are not running, and return how many."""
         return self._handle.send(j.RetryJobs.of(id=id, dataset=dataset))
 
     @public
-    def cancel(self, id: str | None = None, *, dataset: str | None = None) -> int:
+    def cancel(self, id: str = OMITTED, *, dataset: str = OMITTED) -> int:
         """Drop one job, or all of a dataset's, and return how many. The records stay as they are."""
         return self._handle.send(j.CancelJobs.of(id=id, dataset=dataset))
 

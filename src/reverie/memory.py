@@ -32,6 +32,7 @@ from reverie.remote.address import Address, server_url
 from reverie.reports import Health, Ingested, Loaded
 from reverie.requests import moving, recalled
 from reverie.requests.answering import Ask
+from reverie.requests.base import OMITTED
 from reverie.requests.briefing import Brief, Critique
 from reverie.requests.browsing import Browse, GetLineage
 from reverie.requests.conversations import CleanSessions, ListSessions, SessionInfo
@@ -69,7 +70,7 @@ class Memory:
         url: str | os.PathLike[str] | None = None,
         *,
         dataset: str = r.DEFAULT_DATASET,
-        user: str | None = None,
+        user: str = OMITTED,
         embedder: Embedder | str | os.PathLike[str] | None = None,
         reranker: Reranker | str | os.PathLike[str] | bool | None = None,
         llm: LLM | str | Literal[False] | None = None,
@@ -366,18 +367,18 @@ class Memory:
         return self._handle.send(SetPolicy.of(dataset=dataset, **changes))
 
     @public
-    def forget(self, id: str | None = None, **selectors: Unpack[o.ForgetOptions]) -> int:
+    def forget(self, id: str = OMITTED, **selectors: Unpack[o.ForgetOptions]) -> int:
         """Erase the records that match every selector, with their earlier versions, and return how many.
 
-        `source` may be the path of a file or folder that was ingested.
+        `source` may be the path of a file or folder that was ingested. A selector that is None is an error.
         """
         from reverie.ingesting.naming import forgetting
 
-        return self._handle.send(forgetting(id=id, **selectors))
+        return self._handle.send(forgetting(**{"id": id, "source": OMITTED, **selectors}))
 
     @public
     def view(self, **limits: Unpack[o.ViewOptions]) -> Self:
-        """A handle on the same store that reaches no further than this one."""
+        """A handle on the same store that reaches no further than this one. A limit that is None is an error."""
         view = copy.copy(self)
         view._handle = Handle(self._handle.transport, self._handle.caller.narrowed(r.View.of(**limits)))
         view._is_view = True
@@ -443,14 +444,14 @@ class Memory:
 
     @public
     def export(
-        self, file: transfer.File, *, dataset: str | None = None, progress: Callable[[Progress], object] | None = None
+        self, file: transfer.File, *, dataset: str = OMITTED, progress: Callable[[Progress], object] | None = None
     ) -> int:
         """Write all that this handle can read, or one dataset, as JSON Lines, and return the number of records."""
         return transfer.export(self._handle, file, dataset, progress)
 
     @public
     def load(
-        self, file: transfer.File, *, dataset: str | None = None, progress: Callable[[Progress], object] | None = None
+        self, file: transfer.File, *, dataset: str = OMITTED, progress: Callable[[Progress], object] | None = None
     ) -> Loaded:
         """Add an export's contents, all to `dataset` if one is named. If interrupted, the same call finishes it."""
         return transfer.load(self._handle, file, dataset, progress)

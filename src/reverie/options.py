@@ -151,11 +151,15 @@ class IngestOptions(_Traits, total=False):
     prune: bool
 
 
-class ForgetOptions(GetOptions, total=False):
-    source: str | os.PathLike[str] | None
-    categories: Sequence[str] | None
-    older_than: When | timedelta | None
-    user: str | None
+class ForgetOptions(TypedDict, total=False):
+    key: str
+    dataset: str
+    scope: str
+    session: str
+    source: str | os.PathLike[str]
+    categories: Sequence[str]
+    older_than: When | timedelta
+    user: str
     everything: bool
     sources: bool
     derived: bool
@@ -163,11 +167,11 @@ class ForgetOptions(GetOptions, total=False):
 
 
 class ViewOptions(TypedDict, total=False):
-    dataset: str | None
-    scope: str | None
-    user: str | None
+    dataset: str
+    scope: str
+    user: str
     lens: Lens | str | None
-    read_only: bool | None
+    read_only: bool
 
 
 class EpisodeOptions(TypedDict, total=False):

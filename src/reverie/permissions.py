@@ -9,6 +9,7 @@ from reverie.handle import Handle, awaited, public
 from reverie.requests import access as a
 from reverie.requests import keys as k
 from reverie.requests.access import Grant, Right
+from reverie.requests.base import OMITTED
 from reverie.requests.keys import ApiKey
 
 
@@ -29,7 +30,7 @@ class Access:
         return self._handle.send(a.GrantRights.of(grantee=grantee, dataset=dataset, rights=rights))
 
     @public
-    def revoke(self, grantee: str, dataset: str, rights: Right | Sequence[Right] | None = None) -> list[Right]:
+    def revoke(self, grantee: str, dataset: str, rights: Right | Sequence[Right] = OMITTED) -> list[Right]:
         """Take these rights away, or all of them, and return those taken. What a user has through a group stays."""
         return self._handle.send(a.RevokeRights.of(grantee=grantee, dataset=dataset, rights=rights))
 

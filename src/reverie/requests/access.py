@@ -30,9 +30,10 @@ class GrantRights(Request[Grant]):
 
 class RevokeRights(Request[list[Right]]):
     writes = True
+    never_none = ("rights",)
     grantee: v.UserName
     dataset: v.DatasetName
-    #: None takes all that the grantee has.
+    #: Without it, all that the grantee has is taken.
     rights: v.Some[Right] | None = None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from difflib import get_close_matches
 from posixpath import dirname
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
@@ -18,19 +18,56 @@ DEFAULT_DATASET = "main"
 R = TypeVar("R")
 
 
+class _Omitted:
+    def __bool__(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+#: The default of an argument that may be left out, but may not be None.
+OMITTED: Any = _Omitted()
+
+
+def or_omitted(value: R | None) -> R:
+    """Return the value, or OMITTED for None. For a door whose own options are None when they are not given."""
+    return cast(R, OMITTED) if value is None else value
+
+
+def _without_nulls(schema: dict[str, Any], cls: type["Checked"]) -> None:
+    """Keep the JSON Schema from offering null where it is refused."""
+    for name in cls.never_none:
+        field = schema["properties"][name]
+        if {"type": "null"} in field.get("anyOf", ()):
+            field["anyOf"].remove({"type": "null"})
+            field.pop("default", None)
+
+
 class Checked(BaseModel):
     """A frozen value that refuses unknown fields and wrong types."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, defer_build=True, json_schema_extra=_without_nulls
+    )
+
+    #: The options that limit an erasure or a view. None is most often a failed look-up, and must not lift a limit.
+    never_none: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def of(cls, /, **fields: Any) -> Self:
-        """Build the value from a caller's arguments, where None means that an option was not given."""
+        """Build the value from a caller's arguments, where None means that an option was not given.
+
+        Raises `InvalidInput` for a None in one of the `never_none` options.
+        """
+        for name in cls.never_none:
+            if fields.get(name, OMITTED) is None:
+                raise InvalidInput(f"{name} is None, which could reach more than was meant; give it, or leave it out")
         known = cls.model_fields
         given = {
             name: value
             for name, value in fields.items()
-            if value is not None or name not in known or known[name].is_required()
+            if value is not OMITTED and (value is not None or name not in known or known[name].is_required())
         }
         try:
             return cls.model_validate(given)

@@ -13,6 +13,7 @@ class ListJobs(Request[list[Job]]):
 
 class ChangeJobs(Request[int]):
     writes = True
+    never_none = ("id", "dataset")
     id: v.Id | None = None
     dataset: v.DatasetName | None = None
 

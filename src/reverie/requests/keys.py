@@ -20,6 +20,7 @@ class ApiKey:
 
 class CreateKey(Request[str]):
     writes = True
+    never_none = ("read_only",)
     user: v.UserName
     name: v.Name | None = None
     read_only: bool = False

@@ -11,6 +11,7 @@ from reverie import Memory
 from reverie.errors import RateLimited, Unauthenticated
 from reverie.handle import Handle
 from reverie.requests import Caller, View
+from reverie.requests.base import OMITTED
 from reverie.server.settings import BURST_SECONDS, Settings
 from reverie.values import MAX_NAME
 from reverie.wire import codec
@@ -67,5 +68,5 @@ class Admission:
         is_possible = own.owns_store and len(token) <= MAX_NAME and token.isprintable()
         if not is_possible or (key := self._memory.access.keys.verify(token)) is None:
             raise Unauthenticated("this API key is not known, or was revoked")
-        holder = own.narrowed(View.of(user=key.user, read_only=key.read_only or None))
+        holder = own.narrowed(View.of(user=key.user, read_only=key.read_only or OMITTED))
         return key.id, holder.model_copy(update={"uses_llm": self._llm_for_readers or not key.read_only})

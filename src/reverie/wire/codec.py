@@ -10,6 +10,7 @@ from reverie import requests as r
 from reverie import values as v
 from reverie.errors import InvalidInput
 from reverie.requests.answering import Ask
+from reverie.requests.base import OMITTED
 from reverie.requests.keeping import SetPolicy
 from reverie.wire.shapes import plain, read
 
@@ -106,8 +107,10 @@ def encode_view(caller: r.Caller) -> str:
 
 def decode_view(header: str | None, holder: r.Caller) -> r.Caller:
     """Who is asking: the key's holder, narrowed by the header and never widened."""
-    if not header:
+    if header is None:
         return holder
+    if not header.strip():
+        raise InvalidInput(f"the {VIEW_HEADER} header is blank; give it a JSON object, or leave it out")
     fields = _object(header, f"the {VIEW_HEADER} header")
     try:
         asked: r.Caller = read(r.Caller, fields, trusted=False)
@@ -118,11 +121,11 @@ def decode_view(header: str | None, holder: r.Caller) -> r.Caller:
         raise InvalidInput(f"the {VIEW_HEADER} header: unknown option 'uses_llm'")
     dataset = holder.dataset_for(given.get("dataset"))
     view = r.View.of(
-        dataset=dataset if asked.confined else None,
-        scope=given.get("scope"),
-        user=given.get("user"),
+        dataset=dataset if asked.confined else OMITTED,
+        scope=given.get("scope", OMITTED),
+        user=given.get("user", OMITTED),
         lens=asked.lens,
-        read_only=asked.read_only or None,
+        read_only=asked.read_only or OMITTED,
     )
     idle = given.get("session_idle", holder.session_idle)
     return holder.narrowed(view).model_copy(update={"dataset": dataset, "session_idle": idle})

@@ -9,6 +9,7 @@ from reverie import Right
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.terminal import notice, say
+from reverie.requests.base import OMITTED
 
 Grantee = Annotated[str, Argument(metavar="WHO", help="A user or a group.")]
 Shared = Annotated[str, Argument(metavar="DATASET", help="A name, or owner/name.")]
@@ -53,7 +54,7 @@ def revoke(
     """
     run.refuse_dataset(_IS_AN_ARGUMENT)
     with run.open() as memory:
-        taken = memory.access.revoke(grantee, dataset, cast(list[Right], rights) or None)
+        taken = memory.access.revoke(grantee, dataset, cast(list[Right], rights) or OMITTED)
     if taken or run.json:
         summary = f"{', '.join(taken)} on {dataset} from {grantee}"
         run.show({"revoked": taken}, lambda: say(("revoked", "green"), " ", summary))

@@ -10,6 +10,7 @@ from reverie.cli.groups import OptionGroup
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError, time_or_duration
 from reverie.cli.terminal import counted, say
+from reverie.requests.base import or_omitted
 
 
 def _selector(name: str, metavar: str | None, help: str, **more: Any) -> Any:
@@ -66,7 +67,7 @@ def forget(
     with run.open_existing() as memory:
         if id is None and not (yes or dry_run):
             _confirm(memory.forget(dry_run=True, **chosen), chosen)
-        count = memory.forget(id, sources=sources, dry_run=dry_run, **chosen)
+        count = memory.forget(or_omitted(id), sources=sources, dry_run=dry_run, **chosen)
     verb = "would forget" if dry_run else "forgot"
     run.show({"records": count, "dry_run": dry_run}, lambda: say(f"{verb} {counted(count, 'record')}"))
 

@@ -12,6 +12,7 @@ from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
 from reverie.cli.terminal import counted, notice, say
 from reverie.records import JobStatus
+from reverie.requests.base import or_omitted
 
 
 def jobs(
@@ -36,7 +37,7 @@ def jobs(
             run.show(found, lambda: _show(found))
             return
         change, did = (memory.jobs.retry, "queued") if action == "retry" else (memory.jobs.cancel, "cancelled")
-        count = change(id, dataset=run.dataset(use_default=id is None))
+        count = change(or_omitted(id), dataset=or_omitted(run.dataset(use_default=id is None)))
     run.show({"jobs": count}, lambda: say(f"{did} {counted(count, 'job')}"))
 
 

@@ -12,6 +12,7 @@ from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
 from reverie.cli.progress import working
 from reverie.cli.terminal import counted, say
+from reverie.requests.base import or_omitted
 
 #: For commands that embed nothing, so that they work whatever is wrong with the configured model.
 _NO_MODEL = "hash"
@@ -32,7 +33,7 @@ def export(
 
     It holds every version and link, and no vectors. The store can be in use meanwhile.
     """
-    dataset = run.dataset()
+    dataset = or_omitted(run.dataset())
     with _open_without_model(run) as memory:
         if file == "-" and sys.stdout.isatty():  # As text, which a progress bar would write over.
             memory.export(sys.stdout, dataset=dataset)
@@ -54,7 +55,7 @@ def load(
     """
     if file is None and stdin.is_terminal():
         raise UsageError("name the file to load, or pipe it in")
-    dataset = run.dataset()
+    dataset = or_omitted(run.dataset())
     with run.open() as memory, working("Loading") as bar:
         source = stdin.stream() if file is None or file == "-" else file
         report = memory.load(source, dataset=dataset, progress=bar.report)
