@@ -24,8 +24,11 @@ from reverie.store import (
 )
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.selection import Search, Selection
+from reverie.writing.deferring import precedence
 
 _PAGE = 500
+#: A history ends with the version that holds now, and then the one that is still to come.
+_LAST = {"current": 1, "scheduled": 2}
 
 
 def _place(tx: Transaction, caller: r.Caller, dataset: str | None, session: str | None) -> DatasetRow | None:
@@ -38,7 +41,7 @@ def get(runtime: Runtime, caller: r.Caller, request: r.Get) -> Record:
             return access.locate(tx, caller, request.id).record
         place = _place(tx, caller, request.dataset, request.session)
         if request.id:
-            if place and (stored := rows.with_id(tx, place, Selection.of(caller, request.scope), request.id)):
+            if place and (stored := rows.with_id(tx, place, Selection.browsing(caller, request.scope), request.id)):
                 return stored.record
             raise access.no_record(request.id)
         selection = Selection.of(caller, request.scope, key=request.key, status="current")
@@ -46,6 +49,8 @@ def get(runtime: Runtime, caller: r.Caller, request: r.Get) -> Record:
             rows.with_seqs(tx, place, selection, Search(tx, place, selection).everything().tolist()) if place else []
         )
 
+    # Where an agent's value disputes a stronger one under the same key, the stronger is the key's.
+    found.sort(key=precedence, reverse=True)
     own = [one.record for one in found if one.private_to in (None, caller.user) and one.record.status == "current"]
     nearest = [record for record in own if record.scope == selection.scope] or own
     if not nearest:
@@ -67,7 +72,7 @@ def list_records(runtime: Runtime, caller: r.Caller, request: r.List) -> Page:
             page = sorted(rows.with_seqs(tx, place, selection, seqs[:_PAGE]), key=lambda stored: stored.seq)
         else:
             page = rows.page(tx, place, selection, request.after, _PAGE)
-    records = [stored.record for stored in page if request.status in ("all", stored.record.status)]
+    records = [one.record for one in page if not place.lapsed(tx.now) or request.status in ("all", one.record.status)]
     return Page(records, page[-1].seq if len(page) == _PAGE else None)
 
 
@@ -75,7 +80,7 @@ def history(runtime: Runtime, caller: r.Caller, request: r.History) -> list[Reco
     with runtime.store.read() as tx:
         stored = access.locate(tx, caller, request.id)
         family = rows.with_seqs(tx, stored.dataset, Selection.of(caller), versions.family(tx, stored))
-    family.sort(key=lambda version: (version.record.status == "current", version.record.at, version.seq))
+    family.sort(key=lambda version: (_LAST.get(version.record.status, 0), version.record.at, version.seq))
     return [version.record for version in family]
 
 
@@ -111,7 +116,7 @@ def _usable(tx: Transaction, caller: r.Caller, dataset: DatasetRow) -> list[Righ
 
 
 def tree(runtime: Runtime, caller: r.Caller, request: r.GetTree) -> Tree:
-    selection = Selection.of(caller, request.scope, status="current", stated=True)
+    selection = Selection.browsing(caller, request.scope, status="current", stated=True)
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, request.dataset, "read")
         counts = counting.by_scope(tx, schema.datasets.c.id == dataset.id, selection) if dataset else Counter()

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"]
 Origin = Literal["record", "user", "tool", "agent", "model"]
-Status = Literal["current", "superseded", "expired"]
+#: A "scheduled" version is dated ahead, and waits for the one before it to end.
+Status = Literal["current", "superseded", "expired", "scheduled"]
 #: A caller "replaces" a record, and consolidation "supersedes" or "disputes" one. A record "derives" from its source.
 LinkKind = Literal["replaces", "supersedes", "disputes", "derives"]
 Outcome = Literal["added", "duplicate", "replaced", "disputed"]

@@ -1,5 +1,9 @@
 """What is inferred about a fact, and what the caller gave."""
 
+import pytest
+
+from reverie import NotFound
+
 FACT = "The PostgreSQL database must never be restarted by day."
 OTHER = "The invoice is overdue."
 
@@ -15,9 +19,13 @@ def test_what_is_left_out_is_inferred_and_shows_in_the_tree(memory):
     assert record.scope in str(memory.tree())
 
 
-def test_a_fact_is_filed_under_a_scope_that_exists(memory):
-    memory.remember("Quillfen ships in spring.", scope="/projects/quillfen")
-    assert memory.get(memory.remember("Quillfen needs a new logo.").id).scope == "/projects/quillfen"
+def test_a_fact_is_never_filed_under_a_scope_that_someone_named(memory):
+    acme = memory.view(scope="/customers/acme")
+    acme.remember("Acme ships in spring.")
+    memory.remember("Internal: we overcharged Acme.")
+    for found in (acme.recall("Acme overcharged"), memory.recall("Acme overcharged", scope="/customers/acme")):
+        assert [match.text for match in found] == ["Acme ships in spring."]
+    assert memory.forget(scope="/customers/acme") == 1
 
 
 def test_what_the_caller_gave_wins_and_survives_an_update(memory):
@@ -38,13 +46,20 @@ def test_inference_stays_in_the_view_that_wrote(memory):
     assert view.get(view.remember(FACT).id).scope.startswith("/teams/red")
 
 
-def test_a_view_of_an_inferred_scope_cannot_reach_out_by_updating(memory):
-    outside = memory.remember(OTHER)
-    inside = memory.get(memory.remember(FACT).id)
-    view = memory.view(scope=inside.scope)
-    copy = view.update(inside.id, OTHER)
-    assert (memory.get(outside.id).status, len(copy.related)) == ("current", 1)
-    assert view.get(view.remember(FACT, replaces=copy.id, key="rule").id).scope == inside.scope
+def test_what_was_inferred_serves_filters_and_never_a_view_or_an_erasure(memory):
+    records = [memory.get(memory.remember(f"PostgreSQL database {name} is slow.").id) for name in "vwxyz"]
+    memory.remember(OTHER)
+    scope = records[0].scope
+    memory.graph.relate("Ledger", "uses", "PostgreSQL", evidence=[records[0].id])
+    memory.improve()
+    assert list(memory.list(scope=scope, kinds=["summary"]))
+    assert list(memory.list(scope=scope, categories=["database"], kinds=["fact"])) == records
+
+    view = memory.view(scope=scope)
+    assert (list(view.list(status="all")), list(view.recall("slow database")), view.tree().records) == ([], [], 0)
+    with pytest.raises(NotFound):
+        view.get(records[0].id)
+    assert (memory.forget(scope=scope), memory.forget(categories=["database"])) == (0, 0)
 
 
 def test_a_keyed_record_stays_where_its_key_is_looked_up(memory):

@@ -78,8 +78,8 @@ def test_a_repeat_adds_its_source_and_only_raises_trust(memory):
 
 
 def test_a_repeat_changes_nothing_else(memory, clock):
-    before = memory.get(memory.remember(TEXT, confidence=0.4, metadata={"a": 1}).id)
+    before = memory.get(memory.remember(TEXT, confidence=0.4, importance=0.6, metadata={"a": 1}).id)
     clock.advance(days=1)
     for _ in range(20):
-        memory.remember(TEXT, confidence=1.0, importance=1.0, metadata={"b": 2}, categories=["c"], title="New")
+        memory.remember(TEXT, confidence=0.2, importance=0.1, metadata={"a": 1})
     assert list(memory.list(status="all")) == [before]

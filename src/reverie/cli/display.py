@@ -133,5 +133,5 @@ def _details(record: Record) -> Text:
     ]
     details = Text()
     if record.status != "current":
-        details.append(f"{record.status}  ", _STYLES[record.status])
+        details.append(f"{record.status}  ", _STYLES.get(record.status, "yellow"))
     return details.append(visible("  ".join(filter(None, parts))), "dim")

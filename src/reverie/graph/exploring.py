@@ -121,9 +121,9 @@ class Explorer:
 @contextmanager
 def searching(runtime: Runtime, caller: Caller, part: Part, *, history: bool = False) -> Iterator[Search | None]:
     if history:
-        selection = Selection.of(caller, part.scope, before=part.as_of and part.as_of + timedelta(microseconds=1))
+        selection = Selection.browsing(caller, part.scope, before=part.as_of and part.as_of + timedelta(microseconds=1))
     else:
-        selection = Selection.of(caller, part.scope, status="current", as_of=part.as_of)
+        selection = Selection.browsing(caller, part.scope, status="current", as_of=part.as_of)
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, part.dataset, "read")
         yield Search(tx, dataset, selection) if dataset else None

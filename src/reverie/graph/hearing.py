@@ -55,7 +55,7 @@ class Hearing:
 
     def __init__(self, search: Search, as_of: datetime | None) -> None:
         self._search, self._as_of = search, as_of
-        self._visible = Selection(search.selection.reader, search.selection.scope)
+        self._visible = search.selection.unfiltered()
         self._heard: set[int] = set()
         self._loaded: dict[int, Record] = {}
         self._linked: set[int] = set()

@@ -78,7 +78,6 @@ def record(
         draft = Drafter(tx, caller, dataset, correcting=False).draft(note, prepared)
         if until and until <= draft.record.at:
             raise InvalidInput(f"until ({until.isoformat()}) must be after at ({draft.record.at.isoformat()})")
-        # `improve` erases what has an `expires`. A relation that has only an `until` stays in the timeline.
         end = min(filter(None, [until, draft.record.until, *(one.record.until for one in evidence)]), default=None)
         end = end and max(end, draft.record.at)
         reader = _reader(caller, request, evidence)
@@ -107,7 +106,7 @@ def _evidence(tx: Transaction, caller: Caller, dataset: DatasetRow, id: str) -> 
 
 def _scope(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str:
     """Whoever can see the statement must be able to see all of its evidence."""
-    scopes = [one.record.scope for one in evidence]
+    scopes = [one.record.home for one in evidence]
     scope = caller.scope_for(request.scope or max(scopes, key=len, default=None))
     if outside := [other for other in scopes if not within(scope, other)]:
         raise InvalidInput(f"the scope {scope!r} is not within {outside[0]!r}, where its evidence is")

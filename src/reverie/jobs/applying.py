@@ -7,8 +7,9 @@ from reverie.jobs.batching import READ_LENGTH, Batch, Pair, facts_of
 from reverie.jobs.relating import Relations
 from reverie.models.llm.protocol import UnusableReply
 from reverie.models.llm.tasks import Filing, Links, Review
+from reverie.requests import up_to
 from reverie.runtime import Runtime
-from reverie.store import relations, rows, versions
+from reverie.store import neighbours, relations, rows, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.relations import Link
 from reverie.store.rows import UNRESTRICTED, Stored
@@ -17,9 +18,9 @@ from reverie.text.filing import checked_categories, checked_scope
 from reverie.text.judging import could_replace
 from reverie.text.supporting import supported_facts, without_known
 from reverie.values import MAX_SCOPE
-from reverie.writing.consolidating import last_said, may_supersede, supersede
-from reverie.writing.deferring import any_defers, either_defers, voices
-from reverie.writing.derived import is_graph_statement
+from reverie.writing import schedule
+from reverie.writing.consolidating import may_supersede, supersede
+from reverie.writing.deferring import any_defers, either_defers, last_said, voices
 from reverie.writing.drafts import derived_drafts
 from reverie.writing.indexing import MOST_FACTS, Fact, index
 from reverie.writing.writer import Writer
@@ -86,7 +87,10 @@ def _file(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> None:
     record, text = stored.record, stored.record.text[:READ_LENGTH]
     changes: dict[str, object] = {}
     if record.given_scope and (scope := checked_scope(filing.scope, text, record.home)) and len(scope) <= MAX_SCOPE:
-        changes["scope"] = scope
+        # A scope that a caller named may be a customer's, where a filter on it must not find a guess.
+        below_home = [one for one in up_to(scope, record.home) if one != record.home]
+        if not below_home or not neighbours.is_given(tx, stored.dataset, below_home[-1]):
+            changes["scope"] = scope
     if "categories" in record.inferred and (categories := checked_categories(filing.categories, text, prompt)):
         changes["topics"] = categories
     if "importance" in record.inferred and filing.importance is not None and 0 < filing.importance <= 1:
@@ -96,16 +100,6 @@ def _file(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> None:
         sources = relations.sources_of(tx, stored.dataset, [fact.seq for fact in facts])
         for one in stored, *(fact for fact in facts if sources[fact.seq] == {stored.seq}):
             versions.change(tx, one, **changes)
-    if "scope" in changes:
-        _move_statements(tx, stored, str(changes["scope"]))
-
-
-def _move_statements(tx: Transaction, evidence: Stored, scope: str) -> None:
-    """What a user has stated on a record's evidence stays in that record's scope."""
-    resting = relations.derived_from(tx, evidence.dataset, [evidence.seq])
-    for one in rows.with_seqs(tx, evidence.dataset, UNRESTRICTED, resting):
-        if is_graph_statement(one.record) and one.record.scope == evidence.record.scope != scope:
-            versions.change(tx, one, scope=scope, slot=None)
 
 
 def _rule(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: str) -> None:
@@ -126,3 +120,4 @@ def _rule(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: str) -> Non
         # With no link left, a person has settled it while the model was thinking.
         if sum(relations.drop(tx, dataset, link) for link in links) and replaces:
             supersede(tx, newer, older)
+            schedule.hold_back(tx, dataset, [newer.seq])

@@ -12,7 +12,8 @@ from reverie.store.selection import Search, Selection
 from reverie.text.budget import estimate_tokens
 from reverie.text.extracting import without_context
 from reverie.text.redacting import redact
-from reverie.writing.consolidating import is_statement, last_said
+from reverie.writing.consolidating import is_statement
+from reverie.writing.deferring import last_said
 from reverie.writing.derived import is_part
 from reverie.writing.queueing import is_reviewed
 

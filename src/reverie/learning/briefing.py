@@ -70,7 +70,7 @@ def rebrief(runtime: Runtime, caller: Caller, request: Rebrief) -> Briefing:
 def _as_it_stands(current: Search, id: str) -> list[Stored]:
     """The record if it still holds, or else whatever has taken its place."""
     tx, dataset = current.tx, current.dataset
-    if (stored := rows.with_id(tx, dataset, Selection(current.selection.reader, current.selection.scope), id)) is None:
+    if (stored := rows.with_id(tx, dataset, current.selection.unfiltered(), id)) is None:
         return []
     if stored.record.status == "current":
         return [stored]
@@ -100,8 +100,8 @@ def _feedback(tx: Transaction, caller: Caller, dataset: DatasetRow, run: str) ->
 def _due(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
     """The longest overdue first. Times are compared here, since ISO texts with different offsets do not sort."""
     dated = conditions({"revisit": {"$gt": ""}})
-    selection = Selection.of(caller, scope, status="current", kinds=("decision",), where=dated)
-    decisions = offering.latest(tx, dataset, selection)
+    selection = Selection.of(caller, status="current", kinds=("decision",), where=dated)
+    decisions = [one for one in offering.latest(tx, dataset, selection) if within(one.record.scope, scope)]
     return [stored for when, stored in sorted(_revisits(decisions), key=lambda pair: pair[0]) if when <= tx.time]
 
 

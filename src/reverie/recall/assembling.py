@@ -1,6 +1,6 @@
 """From ranked records to matches: a fact stands for the text it was read from, and rivals stay together."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
@@ -10,9 +10,12 @@ from reverie.store import relations, rows, versions
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
 from reverie.text.excerpts import excerpt
-from reverie.writing.resolving import precedence
+from reverie.text.repeats import days_meant
+from reverie.writing.deferring import precedence
 
 _EXCERPT = 500
+#: Further copies of one person's fact come after every other match.
+_MOST_COPIES = 3
 _RECORD_FIELDS = [field.name for field in fields(Record)]
 _record_values = attrgetter(*_RECORD_FIELDS)
 
@@ -73,7 +76,7 @@ class _Web:
         if parts <= self.selected.keys():
             return []
         # The recall's filters must not hide that a part of what they let through is outdated.
-        everything, as_of = Selection(search.selection.reader, "/"), search.selection.as_of
+        everything, as_of = Selection(search.selection.reader, "/", today=True), search.selection.as_of
         ended, holding = [], set()
         for part in sorted(rows.with_seqs(search.tx, search.dataset, everything, parts), key=lambda part: part.seq):
             record = part.record
@@ -111,10 +114,24 @@ def hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
     return {stored.seq: hit for stored in ranked if (hit := web.hit(stored))}
 
 
+def surplus_copies(ranked: Iterable[Hit]) -> set[Hit]:
+    """Return the hits that only repeat better ones, as a fact does that was written under many request ids."""
+    seen: Counter[object] = Counter()
+    surplus = set()
+    for hit in ranked:
+        record = hit.shown.record
+        if record.kind in CONSOLIDATED and hit.matched is hit.shown and not record.key:
+            seen[said := (record.text, record.speaker, record.author, record.home, hit.shown.dataset.id)] += 1
+            if seen[said] > _MOST_COPIES and not days_meant(record.text, record.at.date()):
+                surplus.add(hit)
+    return surplus
+
+
 def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit: int) -> list[Match]:
     """`ranked` has each hit's reasons, best first."""
     entries: dict[str, tuple[Hit, dict[str, float]]] = {}
-    for hit, reasons in ranked:
+    surplus = surplus_copies(hit for hit, _ in ranked)
+    for hit, reasons in sorted(ranked, key=lambda entry: entry[0] in surplus) if surplus else ranked:
         best, own = entries.setdefault(hit.shown.record.id, (hit, reasons))
         # A text's best fact speaks for it, unless the question's words are elsewhere in the text.
         speaks = hit.matched is not hit.shown and ("keywords" in reasons or "keywords" not in own)

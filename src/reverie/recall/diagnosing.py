@@ -77,7 +77,7 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
         return Diagnosis(stage, f"{_quoted(record)} {explanation}.", advice, record)
 
     def passes(**conditions: Any) -> bool:
-        return bool(rows.with_seqs(tx, place, Selection.of(caller, **conditions), [stored.seq]))
+        return bool(rows.with_seqs(tx, place, Selection.browsing(caller, **conditions), [stored.seq]))
 
     if place.is_session:
         if place.lapsed(tx.now):
@@ -93,22 +93,24 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
         advice = f"Recall with scope={record.scope!r}, or with no scope."
         yield lost("other_scope", f"is in the scope {record.scope!r}, outside {scope!r}", advice)
 
+    selection = Selection.filtered(caller, asked)
     held = f"from {record.at.isoformat()}" + (f" until {record.until.isoformat()}" if record.until else "")
     if asked.as_of:
         if not passes(as_of=asked.as_of):
             explanation = f"holds {held}, so as_of={asked.as_of.isoformat()} leaves it out"
             yield lost("filtered", explanation, "Give an as_of in that time.")
-    elif record.status == "superseded":
+    elif record.status == "superseded" and not passes(status="current", **{n: getattr(selection, n) for n in _FILTERS}):
         later = rows.with_seqs(tx, place, Selection.of(caller), versions.follow(tx, place, [stored.seq], "later"))
         newest = max(later, key=lambda version: version.seq).record if later else None
         by = f" by {_quoted(newest)} ({newest.id})" if newest else ""
         advice = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
         yield lost("superseded", f"held {held}, and was superseded{by}", advice)
+    elif record.status == "scheduled":
+        yield lost("filtered", f"holds {held}, which is still to come", "Give an as_of in that time.")
     elif record.status == "expired":
         advice = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
         yield lost("expired", f"held {held}, and has expired", advice)
 
-    selection = Selection.filtered(caller, asked)
     if failed := [name for name in _FILTERS if getattr(asked, name) and not passes(**{name: getattr(selection, name)})]:
         names = " and ".join(failed)
         yield lost("filtered", f"does not pass the filter on {names}", f"Widen or drop {names}.")

@@ -73,7 +73,7 @@ class _Recall:
             self._catch_up(meaning)
             if request.depth != "deep" or request.method != "hybrid":
                 found = self._pass(meaning, FAST, self.count)
-            unsure = request.depth == "auto" and found is not None and found.confidence < UNSURE
+            unsure = request.depth == "auto" and found is not None and self._is_worth_going_deeper(found)
             if request.method == "hybrid" and (unsure or request.depth == "deep"):
                 found = self._deeper(meaning)
         for place in self.places:
@@ -83,6 +83,10 @@ class _Recall:
             return Found(request.question, [], 0.0, gaps(self.question, None, 0.0))
         unsupported = gaps(self.question, found.evidence, found.confidence)
         return Found(request.question, self._matches(found), found.confidence, unsupported)
+
+    def _is_worth_going_deeper(self, found: _Pass) -> bool:
+        copies = len(assembling.surplus_copies(found.hits.values()))
+        return found.confidence < UNSURE or (copies > self.count > len(found.hits) - copies)
 
     def _places(self, tx: Transaction) -> list[DatasetRow]:
         found = [access.require(tx, self.caller, name, "read") for name in self.request.datasets or [None]]
@@ -170,9 +174,16 @@ class _Recall:
 
 def _hits(gatherer: Gatherer, evidence: Evidence, order: list[int], count: int) -> dict[int, Hit]:
     """Enough of the best for `count` matches, given that several facts may stand for one text."""
+    first = count + int(evidence.comparison.pool.is_derived[order[: 4 * count]].sum())
+    hits = _load_hits(gatherer, evidence, order[:first])
+    if assembling.surplus_copies(hits.values()):
+        hits |= _load_hits(gatherer, evidence, order[first:])
+    return hits
+
+
+def _load_hits(gatherer: Gatherer, evidence: Evidence, chosen: list[int]) -> dict[int, Hit]:
     pool = evidence.comparison.pool
     loaded: dict[tuple[int, int], Hit] = {}
-    chosen = order[: count + int(pool.is_derived[order[: 4 * count]].sum())]
     for place, search in enumerate(gatherer.searches):
         if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place]:
             ranked = retirement.in_force(search, rows.with_seqs(search.tx, search.dataset, search.selection, seqs))

@@ -97,6 +97,7 @@ class Appender:
             "document_id": document,
             "text_id": document and documents.text_id(record.title, record.speaker, record.text),
             "stamp": None,
+            "scheduled": None,
             "sources": to_json(record.sources),
             "inferred": to_json(record.inferred),
             "topics": to_json(record.categories) if "categories" in record.inferred else None,

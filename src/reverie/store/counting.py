@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, case, func, select
 from reverie.records import Status
 from reverie.store.backend import Test, Transaction
 from reverie.store.schema import datasets, records
-from reverie.store.selection import STATUS, Selection
+from reverie.store.selection import STATUS, STATUS_TODAY, Selection
 
 
 def _count_by(tx: Transaction, among: Test, selection: Selection, *columns: ColumnElement[Any]) -> Counter[Any]:
@@ -33,5 +33,5 @@ def by_scope(tx: Transaction, among: Test, selection: Selection) -> Counter[str]
 def by_state(tx: Transaction, among: Test, selection: Selection) -> Counter[tuple[Status, str, bool]]:
     """Counts by status, kind, and whether the record has its vectors."""
     lapsed = STATUS["current"] & (datasets.c.idle_until <= tx.now)
-    status = case((lapsed, "expired"), *((test, name) for name, test in STATUS.items()))
+    status = case((lapsed, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
     return _count_by(tx, among, selection, status, records.c.kind, records.c.embedded)

@@ -1,16 +1,23 @@
 """The step from format 1 to format 2. Once released it never changes, so it must not import `schema`."""
 
+import hashlib
+import json
 from typing import TYPE_CHECKING
 
-from sqlalchemy import BigInteger, Column
+from sqlalchemy import BigInteger, Boolean, Column, text
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
+
+_PAGE = 2_000
 
 
 def upgrade(operations: "Operations") -> None:
     """Migrate a store within the caller's transaction."""
     _count_private_records(operations)
+    _confine_derived_records(operations)
+    _add_details_to_slots(operations)
+    _schedule_future_versions(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -23,4 +30,62 @@ def _count_private_records(operations: "Operations") -> None:
     operations.execute(
         f"UPDATE datasets SET private_records = (SELECT count(*) {private}), "
         f"private_length = (SELECT coalesce(sum(length), 0) {private})"
+    )
+
+
+def _confine_derived_records(operations: "Operations") -> None:
+    """A summary or a relation took the inferred scope of its sources as its own, where a view would still read it."""
+    widest = (
+        "SELECT min(source.given_scope) FROM links JOIN records source "
+        "ON source.dataset_id = links.dataset_id AND source.seq = links.target "
+        "WHERE links.dataset_id = records.dataset_id AND links.source = records.seq AND relation = 'derives' "
+        "AND length(source.given_scope) < length(records.scope) "
+        "AND (records.kind = 'summary' OR records.scope = source.scope)"
+    )
+    operations.execute(
+        f"UPDATE records SET given_scope = ({widest}) WHERE given_scope IS NULL "
+        f"AND (kind = 'summary' OR key_id IS NOT NULL) AND ({widest}) IS NOT NULL"
+    )
+
+
+def _add_details_to_slots(operations: "Operations") -> None:
+    """A fact's slot gains a hash of its details. One that speaks of "today" is found again by its words instead."""
+    connection = operations.get_bind()
+    page = text(
+        "SELECT dataset_id, seq, slot, author, speaker, kind, thread, title, categories, metadata "
+        "FROM records JOIN contents USING (dataset_id, seq) "
+        "WHERE (dataset_id, seq) > (:dataset, :seq) AND slot IS NOT NULL AND key_id IS NULL "
+        f"ORDER BY dataset_id, seq LIMIT {_PAGE}"
+    )
+    change = text("UPDATE records SET slot = :slot WHERE dataset_id = :dataset AND seq = :seq")
+    after = {"dataset": 0, "seq": 0}
+    while facts := connection.execute(page, after).all():
+        changes = []
+        for dataset, seq, slot, *names, categories, metadata in facts:
+            details = json.dumps([*names, sorted(json.loads(categories)), json.loads(metadata), []], sort_keys=True)
+            after = {"dataset": dataset, "seq": seq}
+            changes.append({**after, "slot": slot + hashlib.blake2b(details.encode(), digest_size=8).digest()})
+        connection.execute(change, changes)
+    operations.execute(
+        "CREATE INDEX records_beside_key ON records (dataset_id, key_id) "
+        "WHERE key_id IS NOT NULL AND slot IS NULL AND NOT superseded"
+    )
+
+
+def _schedule_future_versions(operations: "Operations") -> None:
+    """A version that was dated ahead waits, if it follows one that still held when it was written."""
+    operations.add_column("records", Column("scheduled", Boolean))
+    operations.execute(
+        """
+        WITH RECURSIVE earlier (dataset_id, ahead, written, seq) AS (
+            SELECT dataset_id, seq, recorded_at, seq FROM records WHERE at > recorded_at AND NOT superseded
+            UNION
+            SELECT dataset_id, ahead, written, target FROM earlier JOIN links USING (dataset_id)
+            WHERE source = seq AND relation IN ('replaces', 'supersedes')
+        )
+        UPDATE records SET scheduled = TRUE WHERE (dataset_id, seq) IN (
+            SELECT dataset_id, ahead FROM earlier JOIN records old USING (dataset_id, seq)
+            WHERE old.at <= old.recorded_at AND old.until > written
+        )
+        """
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Text, bindparam, cast, func, select
 
-from reverie.store.backend import Dialect, Test
+from reverie.store.backend import DatasetRow, Dialect, Test, Transaction
 from reverie.store.schema import postings, records
 from reverie.store.selection import IN_DATASET, Search, Selection, cached, joined, split
 
@@ -33,7 +33,7 @@ def newest_with(search: Search, term: int, limit: int) -> list[int]:
 def _scopes(dialect: Dialect, selection: Selection) -> Any:
     """Steps along the index from one scope to the next, which DISTINCT would do by reading every record."""
     c = records.c
-    first = select(func.min(c.scope)).where(IN_DATASET, selection.test(dialect, by_scope=True))
+    first = select(func.min(c.scope)).where(IN_DATASET, selection.test(dialect, by_scope=True), c.given_scope < c.scope)
     start = first.where(c.scope > cast(selection.scope, Text)).scalar_subquery()
     walk = select(start.label("scope")).cte("walk", recursive=True)
     following = select(first.where(c.scope > walk.c.scope).scalar_subquery()).where(walk.c.scope.is_not(None))
@@ -41,6 +41,12 @@ def _scopes(dialect: Dialect, selection: Selection) -> Any:
 
 
 def scopes(search: Search) -> list[str]:
-    """The scopes below the selection's that have a selected record."""
+    """Return the scopes below the selection's that a selected record was filed under by inference."""
     found = search.tx.column(_scopes(search.tx.dialect, search.selection), dataset=search.dataset.id)
     return [scope for scope in found if scope]
+
+
+def is_given(tx: Transaction, dataset: DatasetRow, scope: str) -> bool:
+    """Return whether a caller has written to a scope, or below it."""
+    query = select(records.c.seq).where(IN_DATASET, Selection(None, scope).test(tx.dialect, by_scope=True))
+    return bool(tx.column(query.limit(1), dataset=dataset.id))

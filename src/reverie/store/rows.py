@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, text
 
 from reverie.records import Record, Status
 from reverie.store.backend import DatasetRow, Dialect, Transaction
 from reverie.store.prepared import Prepared
-from reverie.store.schema import contents, instant, records
+from reverie.store.schema import BESIDE_KEY, contents, instant, label_id, records
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Selection, cached
 
 _CONTENT = [contents.c[name] for name in ("speaker", "title", "categories", "metadata", "text")]
@@ -19,6 +19,8 @@ _NAMES = [str(column.name) for column in (*records.c, *_CONTENT)]
 
 #: For the writer, which must keep a dataset consistent whoever is asking. Never for what a caller is shown.
 UNRESTRICTED = Selection(reader=None, scope="/")
+_CURRENT = Selection(reader=None, scope="/", status="current")
+_ANY_BESIDE_KEY = Prepared(select(records.c.key_id).where(IN_DATASET, text(BESIDE_KEY)).limit(1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,18 +40,26 @@ def _list(packed: str) -> list[str]:
     return [] if packed == "[]" else json.loads(packed)
 
 
-def _stored(dataset: DatasetRow, row: Sequence[Any], now: int) -> Stored:
+def _status(column: dict[str, Any], until: int | None, now: int, *, today: bool) -> Status:
+    """Return the status that `selection.STATUS` tests for, or with `today` that `STATUS_TODAY` does."""
+    if column["superseded"]:
+        return "current" if today and until is not None and column["at"] <= now < until else "superseded"
+    if until is not None and until <= now:
+        return "expired"
+    return "scheduled" if today and column["scheduled"] and column["at"] > now else "current"
+
+
+def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> Stored:
     column = dict(zip(_NAMES, row, strict=True))
     until = column["until"]
     if dataset.idle_until is not None and dataset.lapsed(now):
         until = dataset.idle_until if until is None else min(until, dataset.idle_until)
-    status: Status = "current" if until is None or until > now else "expired"
     sources = _list(column["sources"])
     record = Record(
         id=column["id"],
         text=column["text"],
         kind=column["kind"],
-        status="superseded" if column["superseded"] else status,
+        status=_status(column, until, now, today=today),
         dataset=None if dataset.is_session else dataset.name,
         session=dataset.name if dataset.is_session else None,
         owner=dataset.owner,
@@ -91,12 +101,16 @@ def _query(dialect: Dialect, selection: Selection, by: str) -> Prepared:
         )
     if by == "seq":
         return Prepared(query.where(dialect.one_of(records.c.seq, "value")))
+    if by == "slots":
+        return Prepared(query.where(records.c.slot > bindparam("value"), records.c.slot <= bindparam("last")))
+    if by == "beside_key":
+        return Prepared(query.where(records.c.key_id == bindparam("value"), text(BESIDE_KEY)))
     return Prepared(query.where(records.c[by] == bindparam("value")))
 
 
 def _load(tx: Transaction, dataset: DatasetRow, selection: Selection, by: str, **parameters: object) -> list[Stored]:
     found = tx.rows(_query(tx.dialect, selection, by), dataset=dataset.id, **parameters)
-    return [_stored(dataset, row, tx.now) for row in found]
+    return [_stored(dataset, row, tx.now, selection.today) for row in found]
 
 
 def with_seqs(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: Iterable[int]) -> list[Stored]:
@@ -113,6 +127,22 @@ def with_id(tx: Transaction, dataset: DatasetRow, selection: Selection, id: str)
 
 def in_slot(tx: Transaction, dataset: DatasetRow, slot: bytes) -> Stored | None:
     return next(iter(_load(tx, dataset, UNRESTRICTED, "slot", value=slot)), None)
+
+
+def in_slots_from(tx: Transaction, dataset: DatasetRow, selection: Selection, start: bytes) -> list[Stored]:
+    """Return the selected records whose slots begin with these bytes and go on."""
+    return _load(tx, dataset, selection, "slots", value=start, last=start + b"\xff" * len(start))
+
+
+def beside_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
+    """Return the current records that are under a record's key, in its place, and not in the key's slot."""
+    found = _load(tx, dataset, _CURRENT, "beside_key", value=label_id(keyed.key or ""))
+    place = keyed.key, keyed.home, private_to
+    return [one for one in found if (one.record.key, one.record.home, one.private_to) == place]
+
+
+def any_beside_key(tx: Transaction, dataset: DatasetRow) -> bool:
+    return bool(tx.column(_ANY_BESIDE_KEY, dataset=dataset.id))
 
 
 def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int) -> list[Stored]:

@@ -160,6 +160,9 @@ policies = Table(
 #: A session's note that `improve` has copied to the dataset `target`.
 promotions = Table("promotions", metadata, _key("dataset_id"), _key("target"), _key("seq"), _key("verified", Boolean))
 
+#: A keyed record that nothing has superseded, and that is not in its key's slot. See `writing.keys`.
+BESIDE_KEY = "key_id IS NOT NULL AND slot IS NULL AND NOT superseded"
+
 #: What changes about a record, and what it is looked up by.
 records = Table(
     "records",
@@ -199,10 +202,12 @@ records = Table(
     Column("document_id", BigInteger),  # These three are hashes, for a document's passages. See `documents`.
     Column("text_id", BigInteger),
     Column("stamp", BigInteger),  # On one record of a file that was stored whole: what it was read from.
+    Column("scheduled", Boolean),  # True if it is hidden until `at`, because an earlier version holds till then.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
     _partial("records_by_key", "dataset_id", "key_id", "at", where="key_id IS NOT NULL"),
+    _partial("records_beside_key", "dataset_id", "key_id", where=BESIDE_KEY),
     _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
     _partial("records_by_text", "dataset_id", "document_id", "text_id", where="document_id IS NOT NULL"),
     _partial("records_private", "dataset_id", "private_to", "length", "seq", where="private_to IS NOT NULL"),

@@ -1,18 +1,33 @@
 """Who may see which records, and which are current. Every read of a record passes through `Selection.test`."""
 
+import typing
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
-from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, cast, exists, func, not_, or_, select, true
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    Text,
+    and_,
+    bindparam,
+    cast,
+    exists,
+    func,
+    not_,
+    or_,
+    select,
+    true,
+)
 
 from reverie.records import CONSOLIDATED, Kind, Status
 from reverie.requests import Caller, Filters
 from reverie.store.backend import DatasetRow, Dialect, Seqs, Test, Transaction
 from reverie.store.prepared import Prepared
-from reverie.store.schema import contents, label_id, micros, records
+from reverie.store.schema import contents, label_id, links, micros, records
 from reverie.values import Condition, conditions
 
 #: Building a statement takes longer than running most of ours, so those on the way of a recall are kept.
@@ -21,11 +36,22 @@ cached = lru_cache(maxsize=256)
 IN_DATASET = records.c.dataset_id == bindparam("dataset")
 OWN_CONTENTS = and_(contents.c.dataset_id == records.c.dataset_id, contents.c.seq == records.c.seq)
 
-_NOT_ENDED = or_(records.c.until.is_(None), records.c.until > bindparam("now"))
+_NOW = bindparam("now")
+_NOT_ENDED = or_(records.c.until.is_(None), records.c.until > _NOW)
+_WAITS = and_(records.c.scheduled.is_not(None), records.c.at > _NOW)
+#: As a writer sees them: a version is superseded as soon as it has a successor, whenever that starts.
 STATUS: dict[Status, Test] = {
     "current": and_(not_(records.c.superseded), _NOT_ENDED),
     "superseded": records.c.superseded == true(),
     "expired": and_(not_(records.c.superseded), not_(_NOT_ENDED)),
+}
+_STILL_HOLDS = and_(records.c.until.is_not(None), records.c.until > _NOW, records.c.at <= _NOW)
+#: As a caller sees them: a version stays current until its successor starts.
+STATUS_TODAY: dict[Status, Test] = {
+    "current": and_(_NOT_ENDED, not_(_WAITS), or_(not_(records.c.superseded), _STILL_HOLDS)),
+    "superseded": and_(STATUS["superseded"], not_(_STILL_HOLDS)),
+    "expired": STATUS["expired"],
+    "scheduled": and_(STATUS["current"], _WAITS),
 }
 
 
@@ -51,14 +77,26 @@ class Selection:
     #: Leave out facts that were read from a longer text.
     stated: bool = False
     pinned: bool = False
+    #: Only records that were last said before this.
+    said_before: datetime | None = None
+    #: Statuses are those of `STATUS_TODAY`.
+    today: bool = False
+    #: Set for a caller's filters, to their view's scope. `scope` and `categories` then match what was inferred too.
+    #: Without it they match only what was given, so that inference never decides who reads or erases a record.
+    view: str | None = None
 
     @classmethod
     def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
-        return cls(None if caller.is_admin else caller.user, caller.scope_for(scope), **narrowing)
+        return cls(None if caller.is_admin else caller.user, caller.scope_for(scope), **{"today": True, **narrowing})
+
+    @classmethod
+    def browsing(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
+        """Select for a caller who looks through what they may read, where a record is found as it was filed."""
+        return cls.of(caller, scope, view=caller.scope, **narrowing)
 
     @classmethod
     def filtered(cls, caller: Caller, filters: Filters, **narrowing: Any) -> Self:
-        return cls.of(
+        return cls.browsing(
             caller,
             filters.scope,
             kinds=filters.kinds,
@@ -68,6 +106,10 @@ class Selection:
             before=filters.before,
             **narrowing,
         )
+
+    def unfiltered(self) -> "Selection":
+        """Return the selection of all that the same reader can see in the same scope."""
+        return Selection(self.reader, self.scope, today=self.today, view=self.view)
 
     def test(self, dialect: Dialect, *, by_scope: bool = False) -> Test:
         """The condition on `records`. `by_scope` is for a query that has no better way in than the index of scopes."""
@@ -81,10 +123,13 @@ class Selection:
             # '0' follows '/', so this is a range on whole segments, with no pattern to escape.
             below = or_(scope == self.scope, scope >= self.scope + "/")
             tests += [scope >= self.scope, scope < self.scope + "0", below]
-        if self.as_of:
-            tests += [c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of))]
-        elif self.status != "all":
-            tests.append(STATUS[self.status])
+        if (bound := self.view or self.scope) != "/":
+            # The given scope and the bound both start the record's scope, so the later in order is the deeper.
+            tests.append(or_(c.given_scope.is_(None), c.given_scope >= bound))
+        if self.as_of or self.status != "all":
+            tests.append(self._time_test(dialect))
+        if self.said_before:
+            tests.append(func.coalesce(c.affirmed, c.at) < micros(self.said_before))
         if self.kinds:
             tests.append(c.kind.in_(self.kinds))
         if self.since:
@@ -105,14 +150,56 @@ class Selection:
         if self.stated:
             tests.append(not_(and_(c.derived, c.kind.in_(sorted(CONSOLIDATED)))))
         if self.categories or self.where:
-            tests.append(self._contents_test(dialect))
+            tests.append(self._contents_test(dialect, records))
         return and_(true(), *tests)
 
-    def _contents_test(self, dialect: Dialect) -> Test:
-        own = contents.alias("own")
-        tests = [own.c.dataset_id == records.c.dataset_id, own.c.seq == records.c.seq]
+    def _time_test(self, dialect: Dialect) -> Test:
+        c = records.c
+        if self.as_of:
+            holds = and_(c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of)))
+        else:
+            holds = (STATUS_TODAY if self.today else STATUS)[typing.cast(Status, self.status)]
+        if self.view and (self.where or self.categories) and (self.as_of or self.status == "current"):
+            return or_(holds, self._is_last_to_match(dialect))
+        return holds
+
+    def _is_last_to_match(self, dialect: Dialect) -> Test:
+        """Test for a fact that was superseded automatically, and only by facts that the filters leave out.
+
+        Metadata does not stop an update, since it may differ on every write. But it may also name a site or a customer,
+        whose fact must not be lost to another's.
+        """
+        c, then = records.c, micros(self.as_of) if self.as_of else _NOW
+        first, step, newer = links.alias("first"), links.alias("step"), records.alias("newer")
+        own = first.c.dataset_id == c.dataset_id, first.c.target == c.seq
+        start = select(first.c.dataset_id, first.c.source.label("seq")).where(*own, first.c.relation == "supersedes")
+        later = start.correlate(records).cte(recursive=True, nesting=True)
+        onward = step.c.dataset_id == later.c.dataset_id, step.c.target == later.c.seq
+        later = later.union(
+            select(step.c.dataset_id, step.c.source).where(*onward, step.c.relation.in_(["replaces", "supersedes"]))
+        )
+        matching = select(later.c.seq).where(
+            newer.c.dataset_id == later.c.dataset_id,
+            newer.c.seq == later.c.seq,
+            newer.c.at <= then,
+            self._contents_test(dialect, newer),
+        )
+        return and_(
+            c.superseded,
+            not_(c.derived),
+            c.at <= then,
+            or_(c.expires.is_(None), c.expires > then),
+            c.topics.is_(None) if self.categories else true(),
+            start.correlate(records).exists(),
+            not_(matching.exists()),
+        )
+
+    def _contents_test(self, dialect: Dialect, of: FromClause) -> Test:
+        own = contents.alias()
+        tests = [own.c.dataset_id == of.c.dataset_id, own.c.seq == of.c.seq]
         if self.categories:
-            tests.append(dialect.holds_any(func.coalesce(records.c.topics, own.c.categories), self.categories))
+            categories = func.coalesce(of.c.topics, own.c.categories) if self.view else own.c.categories
+            tests.append(dialect.holds_any(categories, self.categories))
         for condition in self.where:
             if condition.operator == "$ne":
                 tests.append(not_(dialect.satisfies(own.c.metadata, condition._replace(operator="$eq"))))

@@ -48,6 +48,13 @@ def adjacent(tx: Transaction, stored: Stored, direction: Direction) -> list[int]
     return tx.column(_adjacent(direction), dataset=stored.dataset.id, seq=stored.seq)
 
 
+def superseded_by(tx: Transaction, stored: Stored, limit: int) -> list[int]:
+    """Return the newest of the facts that a record superseded automatically and directly."""
+    own = _LINKS_IN_DATASET, links.c.source == stored.seq, links.c.relation == "supersedes"
+    query = select(links.c.target).where(*own).order_by(links.c.target.desc()).limit(limit)
+    return tx.column(query, dataset=stored.dataset.id)
+
+
 @cached
 def _nearest(direction: Direction) -> Any:
     c = records.c

@@ -1,11 +1,10 @@
 """What a text is about, how much it matters, and where it belongs in a tree of scopes."""
 
 import re
-from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from reverie.text.terms import STOP_WORDS, stem
+from reverie.text.terms import stem
 from reverie.text.topics import TOPICS
 
 #: A long text says what it is about early, and the rest would only cost time.
@@ -37,8 +36,6 @@ _PHRASES = {"root cause": 0.25, "by the way": -0.2, "fun fact": -0.2, "in passin
 _FURTHER_CUE = 0.05
 #: Stemming would join these to "like", "love" and so on, which say far less.
 _UNSTEMMED = frozenset({"likes", "loves", "hates", "enjoys", "billing", "marketing", "hosting", "accountant", "intern"})
-#: With the lexicon's words, the segments that group things. Any other may be somebody's name.
-_HEADINGS = "business personal users accounts tenants orgs company services systems agents topics notes eng ops docs"
 
 
 class Encoding(NamedTuple):
@@ -47,15 +44,8 @@ class Encoding(NamedTuple):
     importance: float
 
 
-class _Leaf(NamedTuple):
-    """A scope, and the stems that a text must hold to name its last segment."""
-
-    scope: str
-    stems: frozenset[str]
-
-
-def encode(text: str, *, kind: str, home: str, existing: Sequence[str]) -> Encoding:
-    """Infer a record's filing. The scope is `home` or below it, and one of `existing` if any fits."""
+def encode(text: str, *, kind: str, home: str) -> Encoding:
+    """Infer a record's filing. The scope is `home`, or one below it that is named for the topic."""
     lowered = text[:_READ_CHARACTERS].lower()
     words = _words(lowered)
     stems = dict.fromkeys(map(_stem, words))
@@ -63,7 +53,7 @@ def encode(text: str, *, kind: str, home: str, existing: Sequence[str]) -> Encod
     categories = tuple(topic.rpartition("/")[2] for topic in topics[:_MOST_CATEGORIES])
     opening = lowered[:_WEIGHED_CHARACTERS]
     importance = _importance(opening, words if opening == lowered else _words(opening), kind)
-    return Encoding(_scope(set(stems), topics, home, existing), categories, importance)
+    return Encoding(_scope(topics, home), categories, importance)
 
 
 def _words(lowered: str) -> list[str]:
@@ -109,14 +99,6 @@ def _importance(lowered: str, words: list[str], kind: str) -> float:
     return round(min(_MOST, max(_LEAST, _ORDINARY + shift)), 2)
 
 
-@lru_cache(maxsize=4096)
-def _segment_stems(segment: str) -> frozenset[str]:
-    """Empty for a segment that a text could match by accident: letters, numbers and stop words."""
-    words = re.findall(r"[^\W_]+", segment.lower())
-    is_telling = any(len(word) > 1 and not word.isdigit() and word not in STOP_WORDS for word in words)
-    return frozenset(map(_stem, words) if is_telling else ())
-
-
 def _segment_topic(segment: str) -> str | None:
     """The topic that a segment is a name for. /postgres is about databases, but is no place for a note on MySQL."""
     aliases = {"db": "database", "infra": "infrastructure", "code": "software", "prefs": "preferences"}
@@ -129,57 +111,10 @@ def _topic_names() -> dict[str, str]:
     return {_stem(topic.rpartition("/")[2]): topic for topic in TOPICS}
 
 
-@lru_cache(maxsize=32)
-def _tree(home: str, existing: tuple[str, ...]) -> tuple[dict[str, list[_Leaf]], dict[str, list[_Leaf]]]:
-    """The scopes below `home`, by one stem of their last segment and by its topic.
-
-    A leaf's stems are those of every segment that is not a general heading, so that /customers/ada/billing takes a
-    text only if that text names Ada.
-    """
-    by_stem: dict[str, list[_Leaf]] = {}
-    by_topic: dict[str, list[_Leaf]] = {}
-    for scope in existing:
-        if not scope.startswith(f"{home}/"):
-            continue
-        *parents, last = scope[len(home) + 1 :].split("/")
-        topic, own = _segment_topic(last), _segment_stems(last)
-        owners = [_segment_stems(parent) for parent in parents if not _is_heading(parent)]
-        if not own or not all(owners):
-            continue
-        needed = frozenset[str]().union(*owners)
-        if topic:
-            by_topic.setdefault(topic, []).append(_Leaf(scope, needed))
-        else:
-            by_stem.setdefault(max(own, key=lambda word: (len(word), word)), []).append(_Leaf(scope, needed | own))
-    return by_stem, by_topic
-
-
-@lru_cache(maxsize=4096)
-def _is_heading(segment: str) -> bool:
-    word = _stem(segment.lower())
-    return word in _lexicon() or word in map(_stem, _HEADINGS.split()) or _segment_topic(segment) is not None
-
-
-def _scope(stems: set[str], topics: list[str], home: str, existing: Sequence[str]) -> str:
+def _scope(topics: list[str], home: str) -> str:
     base = home.rstrip("/")
-    by_stem, by_topic = _tree(base, tuple(existing))
-    named = [leaf for word in stems & by_stem.keys() for leaf in by_stem[word] if leaf.stems <= stems]
-    shared = [leaf for topic in topics for leaf in by_topic.get(topic, ()) if leaf.stems <= stems]
-    # A name says more than a topic does. A text that names two neighbours belongs to neither.
-    if fitting := named + [leaf for leaf in shared if leaf.stems]:
-        deepest = max((leaf.scope for leaf in fitting), key=lambda scope: (scope.count("/"), scope))
-        rivals = [leaf for leaf in named if not f"{deepest}/".startswith(f"{leaf.scope}/")]
-        siblings = deepest.rpartition("/")[0]
-        is_shared = any(leaf.scope.rpartition("/")[0] == siblings for leaf in rivals)
-        return home if is_shared else deepest
-    if shared:
-        return shared[0].scope
-    if not topics:
+    own = _segment_topic(base.rpartition("/")[2])
+    if not topics or own == topics[0]:
         return home
     parent, _, last = topics[0].rpartition("/")
-    if _segment_topic(base.rpartition("/")[2]) == topics[0]:
-        return home
-    if parent and _segment_topic(base.rpartition("/")[2]) == parent:
-        return f"{base}/{last}"
-    shallow = (leaf.scope for leaf in by_topic.get(parent, ()) if "/" not in leaf.scope[len(base) + 1 :])
-    return f"{above}/{last}" if (above := next(shallow, None)) else f"{base}/{topics[0]}"
+    return f"{base}/{last if parent and own == parent else topics[0]}"

@@ -12,7 +12,7 @@ from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
 from reverie.writing import superseding
 from reverie.writing.repeating import repeat
-from reverie.writing.slots import same_text, slot_of
+from reverie.writing.slots import is_repeat, same_text, slot_of
 
 
 def is_late(new: Record, holder: Stored) -> bool:
@@ -31,7 +31,7 @@ def file(appender: Appender, reach: Selection, new: Record, indexed: Indexed, ho
     holding = [old for old in before if old.record.until is None or old.record.until > new.at]
     own = [old for old in holding if _slot(old) == _slot(holder)]
     for old in own:
-        if same_text(old.record.text, new.text):
+        if is_repeat(old.record, new):
             return repeat(tx, old, new)
     if own and (resumed := _affirmed_after(own[-1], new.at)):
         first, after = _split(appender, own[-1], new.at, resumed)
@@ -42,13 +42,15 @@ def file(appender: Appender, reach: Selection, new: Record, indexed: Indexed, ho
             superseding.shorten(tx, holding, new.at)
 
     unbroken = (new.until is None or new.until >= after.record.at) and (new.key or not holding)
-    if unbroken and _slot(after) == _slot(holder) and same_text(after.record.text, new.text):
+    if unbroken and _slot(after) == _slot(holder) and is_repeat(after.record, new):
         return repeat(tx, after, new, backdate=True)
     seq = appender.add(superseding.ended(new, after.record.at), indexed, slot=None, private_to=holder.private_to)
     previous = [old.seq for old in before[-1:]]
     versions.unlink(tx, after, previous)
     versions.link(tx, dataset, after.seq, "replaces", [seq])
     versions.link(tx, dataset, seq, "replaces", previous)
+    if new.at <= tx.time < after.record.at and holding:  # It is today's value, and the holder is still to come.
+        return Saved(new.id, "replaced", [rows.reload(tx, old).record for old in holding])
     return Saved(new.id, "added")
 
 

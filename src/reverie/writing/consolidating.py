@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from uuid import uuid4
 
 from reverie.records import AUTHORITY, CONSOLIDATED, Record, Saved
@@ -13,20 +12,24 @@ from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
-from reverie.text.judging import announces_change, judge
+from reverie.text.judging import Verdict, announces_change, judge
+from reverie.text.judging.statements import parse
 from reverie.text.terms import STOP_WORDS
 from reverie.writing import superseding
-from reverie.writing.deferring import any_defers, is_agents, voices
+from reverie.writing.deferring import any_defers, is_agents, last_said, voices
 from reverie.writing.derived import is_graph_statement
 from reverie.writing.drafts import Draft
 from reverie.writing.indexing import has_parts
 from reverie.writing.neighbourhood import Neighbourhood
 from reverie.writing.rewording import Rewordings
-from reverie.writing.slots import same_text
+from reverie.writing.slots import is_repeat, same_details, same_text
 
 #: A longer text is no single statement, whatever its punctuation.
 _LONGEST_STATEMENT = 1_000
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Mm]e|[Mm]ine)\b")
+#: A fact that was repeated under many request ids would otherwise dispute every copy of its rival.
+_MOST_DISPUTES = 20
+_ROLES = ("user", "human", "customer", "client", "visitor", "guest", "caller", "patient", "speaker", "me")
+_FIRST_PERSON = re.compile(rf"\b(?:i|im|ive|my|me|mine|myself)\b|^(?:the )?(?:{'|'.join(_ROLES)})\b", re.IGNORECASE)
 _OWN = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
 _CAPITALISED = re.compile(r"\b[^\W\d_a-z]\w*")
 
@@ -48,14 +51,24 @@ def statements(home: str, private_to: str | None) -> Selection:
     return Selection(None, "/", status="current", kinds=tuple(sorted(CONSOLIDATED)), peers=(home, private_to))
 
 
+def _person(record: Record) -> tuple[str | None, str | None]:
+    """Return who said a record. A role such as "user" is another person for each author, and a name is not."""
+    is_named = record.speaker is not None and record.speaker.casefold() not in _ROLES
+    return record.speaker, None if is_named else record.author
+
+
 def about_different_people(one: Record, other: Record) -> bool:
-    """The word "I" means whoever said it."""
-    voices = {record.speaker or record.author for record in (one, other)}
-    return len(voices) > 1 and all(_FIRST_PERSON.search(record.text) for record in (one, other))
+    """Return whether two people said them, and either is about the one who said it."""
+    same = _person(one) == _person(other) or any(
+        named.speaker == unnamed.author and not unnamed.speaker for named, unnamed in ((one, other), (other, one))
+    )
+    return not same and any(_is_about_its_speaker(record.text) for record in (one, other))
 
 
-def last_said(stored: Stored) -> datetime:
-    return stored.affirmed or stored.record.at
+def _is_about_its_speaker(text: str) -> bool:
+    """As are "I live in Leeds", "The user lives in Leeds" and "Lives in Leeds"."""
+    statement = parse(text)
+    return bool(_FIRST_PERSON.search(text) or (statement and not statement.subject))
 
 
 def _names(text: str) -> set[str]:
@@ -99,6 +112,8 @@ class Findings:
     #: These were said later and update it.
     outdated_by: list[Stored] = field(default_factory=list)
     conflicts: list[Stored] = field(default_factory=list)
+    #: It says the same as this one, but with other details.
+    copy_of: Stored | None = None
 
 
 class Consolidator:
@@ -135,13 +150,14 @@ class Consolidator:
         if draft.replaces or not is_statement(new):
             return found
         undecided = []
-        for old, closeness in self._neighbours(draft):
+        for old, verdict, closeness in self._judged(draft):
             if old.seq in siblings or not is_statement(old.record) or about_different_people(old.record, new):
                 continue
-            verdict = judge(old.record.text, new.text, closeness)
             if verdict in ("apart", "conflicts") and (new.derived or not old.record.derived):
                 undecided.append(old)
-            if verdict == "same":
+            if verdict == "same" and not same_details(old.record, new):
+                found.copy_of = found.copy_of or old
+            elif verdict == "same":
                 # A fact that the caller stated must not come to depend on some text that it can also be read from.
                 if new.derived or not old.record.derived:
                     found.repeats = found.repeats or old
@@ -159,6 +175,21 @@ class Consolidator:
         if not (found.repeats or found.outdated_by or is_held):
             found.repeats = next((old for old in undecided if self._rewords(new, old.record)), None)
         return found
+
+    def _judged(self, draft: Draft) -> Iterator[tuple[Stored, Verdict, float | None]]:
+        """Yield each neighbour with its verdict. An update is for every copy of a text, however many there are."""
+        new, near = draft.record, self._near[draft.record.home, draft.private_to]
+        by_text: dict[str, dict[int, Stored]] = defaultdict(dict)
+        closenesses: dict[str, float] = {}
+        for old, closeness in self._neighbours(draft):
+            by_text[old.record.text][old.seq] = old
+            closenesses |= {} if closeness is None else {old.record.text: closeness}
+        for text, copies in by_text.items():
+            verdict = "same" if same_text(text, new.text) else judge(text, new.text, closenesses.get(text))
+            if verdict in ("replaces", "conflicts"):
+                copies |= {old.seq: old for old in near.copies_of(next(iter(copies.values())))}
+            for old in copies.values():
+                yield old, verdict, closenesses.get(text)
 
     def _defers(self, draft: Draft, old: Stored) -> bool:
         if not is_agents(voice := draft.read_from or draft.record):
@@ -184,7 +215,8 @@ class Consolidator:
         ]
 
     def _rewords(self, new: Record, old: Record) -> bool:
-        return not _may_differ_in_subject(new, old) and self._rewordings.repeats(old.text, new.text)
+        may_be_one = same_details(new, old) and not _may_differ_in_subject(new, old)
+        return may_be_one and self._rewordings.repeats(old.text, new.text)
 
     def earlier_spell(self, new: Record, held: Stored) -> Findings | None:
         """Findings for a repeat that is dated before some other value that the held fact has superseded."""
@@ -218,7 +250,7 @@ class Consolidator:
 
     def _repeated_in_history(self, new: Record, later: Sequence[Stored]) -> Stored | None:
         held_then = (old for old in self._past(later) if old.record.at <= new.at < (old.record.until or new.at))
-        return next((old for old in held_then if same_text(old.record.text, new.text)), None)
+        return next((old for old in held_then if is_repeat(old.record, new)), None)
 
     def settle(self, stored: Stored, indexed: Indexed | None, found: Findings) -> Saved:
         """Act on the findings. `stored` was just added, with `indexed`, or else it is the fact that was repeated."""
@@ -232,9 +264,18 @@ class Consolidator:
         for old in found.updates:
             supersede(tx, stored, old)
             self.changed(old)
-        versions.link(tx, stored.dataset, stored.seq, "disputes", [old.seq for old in found.conflicts])
-        related = [rows.reload(tx, old).record for old in found.updates] + [old.record for old in found.conflicts]
+        if indexed and found.copy_of:
+            self._follow_copy(stored, found.copy_of)
+        conflicts = list({old.seq: old for old in found.conflicts}.values())[:_MOST_DISPUTES]
+        versions.link(tx, stored.dataset, stored.seq, "disputes", [old.seq for old in conflicts])
+        related = [rows.reload(tx, old).record for old in found.updates] + [old.record for old in conflicts]
         return Saved(new.id, "replaced" if found.updates else "disputed" if related else "added", related)
+
+    def _follow_copy(self, stored: Stored, copy: Stored) -> None:
+        """Link a fact to what its copy superseded, so that a filter that leaves the copy out sees the update too."""
+        if stored.record.metadata != copy.record.metadata or stored.record.categories != copy.record.categories:
+            ended = versions.superseded_by(self._tx, copy, _MOST_DISPUTES)
+            versions.link(self._tx, stored.dataset, stored.seq, "supersedes", ended)
 
     def _file_in_the_past(self, late: Stored, later: Sequence[Stored]) -> None:
         """Give a fact that arrived after its update the period that it would have had."""

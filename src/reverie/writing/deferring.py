@@ -1,6 +1,7 @@
 """An agent's word gives way to a stronger record: it may dispute one, and can change nothing else about it."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from reverie.records import AUTHORITY, Record
 from reverie.store.backend import Transaction
@@ -14,6 +15,17 @@ def is_agents(record: Record) -> bool:
 
 def defers(record: Record, other: Record) -> bool:
     return is_agents(record) and (other.pinned or AUTHORITY[other.origin] > AUTHORITY[record.origin])
+
+
+def last_said(stored: Stored) -> datetime:
+    return stored.affirmed or stored.record.at
+
+
+def precedence(stored: Stored) -> tuple[object, ...]:
+    """Sorts the side of a dispute that should be read first, the more authoritative and then the newer, last."""
+    record = stored.record
+    pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]  # An agent cannot outrank a pin.
+    return AUTHORITY["agent" if pinned_below_user else record.origin], pinned_below_user, last_said(stored), stored.seq
 
 
 def voices(tx: Transaction, stored: Stored) -> list[Record]:

@@ -7,12 +7,11 @@ from uuid import uuid4
 
 from reverie.errors import InvalidInput
 from reverie.records import CONSOLIDATED, Kind, Record
-from reverie.requests import Caller, Note, within
-from reverie.store import access, neighbours, rows
+from reverie.requests import Caller, Note
+from reverie.store import access, rows
 from reverie.store.appending import Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
-from reverie.store.selection import Search, Selection
 from reverie.text.encoding import encode
 from reverie.values import MAX_SCOPE
 from reverie.writing.indexing import Fact, Prepared
@@ -70,7 +69,6 @@ class Drafter:
 
     def __init__(self, tx: Transaction, caller: Caller, dataset: DatasetRow, *, correcting: bool) -> None:
         self._tx, self._caller, self._dataset, self._correcting = tx, caller, dataset, correcting
-        self._scopes: dict[str, list[str]] = {}
 
     def draft(self, note: Note, prepared: Prepared) -> Draft:
         replaces = [self._replaced(id) for id in dict.fromkeys(note.replaces)]
@@ -136,8 +134,6 @@ class Drafter:
             thread=note.thread,
             title=note.title,
         )
-        if record.given_scope and not within(record.given_scope, self._caller.scope):
-            record = replace(record, given_scope=None)  # Or a view's write would be compared with facts outside it.
         if record.key and record.given_scope:  # A key is looked up in the scope that its writer knows of.
             record = replace(record, scope=record.given_scope, given_scope=None)
         files = note.scope is None and not (old or record.key or record.session)
@@ -146,8 +142,7 @@ class Drafter:
     def _encoded(self, record: Record, note: Note, *, files: bool) -> Record:
         """Fill in what the caller left out."""
         kind: Kind = record.kind
-        existing = self._existing(record.scope) if files else []
-        guess = encode(record.text[:_ENCODED_LENGTH], kind=kind, home=record.scope, existing=existing)
+        guess = encode(record.text[:_ENCODED_LENGTH], kind=kind, home=record.scope)
         given = {"categories": note.categories, "importance": note.importance}
         return replace(
             record,
@@ -157,11 +152,3 @@ class Drafter:
             importance=guess.importance if note.importance is None else record.importance,
             inferred=[name for name, value in given.items() if value is None],
         )
-
-    def _existing(self, home: str) -> list[str]:
-        if home not in self._scopes:
-            # Only what everyone can see, and only for a caller who may read, so that no scope's name is given away.
-            shared = Selection("", home, status="current")
-            may_read = "read" in access.rights(self._tx, self._caller, self._dataset)
-            self._scopes[home] = neighbours.scopes(Search(self._tx, self._dataset, shared)) if may_read else []
-        return self._scopes[home]

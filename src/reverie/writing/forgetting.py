@@ -29,7 +29,7 @@ from reverie.store import (
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
-from reverie.writing import derived
+from reverie.writing import contributions, derived
 
 #: These say where to look. With no other selector, the dataset or session goes too.
 _PLACES = {"dataset", "session", "user", "everything"}
@@ -50,7 +50,7 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
             key=request.key,
             source=request.source,
             categories=request.categories,
-            before=older_than,
+            said_before=older_than,
             stated=not request.id,
         )
         count, orphaned = 0, set[str]()
@@ -177,10 +177,10 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     if earlier := versions.follow(tx, dataset, seqs, "earlier"):
         # Someone else's private version is passed over, since a refusal would give it away. So is a corrected part of
         # a text, which is what marks that text as outdated.
-        visible = Search(tx, dataset, Selection(selection.reader, "/", stated=True))
+        visible = Search(tx, dataset, Selection(selection.reader, "/", stated=True, author=selection.author))
         taken = visible.admit(np.array(sorted(earlier), np.int64), len(earlier))
         access.require_reach(tx, dataset, Selection.of(caller), taken)
         seqs.update(taken)
     if not request.dry_run:
-        derived.erase(tx, dataset, seqs)
+        (contributions.erase if selection.author else derived.erase)(tx, dataset, seqs)
     return len(seqs)

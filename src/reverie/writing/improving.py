@@ -1,4 +1,4 @@
-"""`improve`: promote, erase what has run out, merge repeats, and summarise. `summaries.compose` writes the words."""
+"""`improve`: promote session notes, apply the retention policy, merge repeats, and summarise."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import replace
 from reverie.requests import Caller
 from reverie.requests.keeping import Improve, Improved
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, graph_types, keywords, rows
+from reverie.store import access, datasets, graph_types, keywords, policies, rows
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
@@ -16,6 +16,7 @@ from reverie.text.judging import judge
 from reverie.text.terms import terms
 from reverie.writing import consolidating, derived, promoting, repeating, summaries
 from reverie.writing.neighbourhood import Neighbourhood
+from reverie.writing.slots import same_details
 
 _PAGE = 1_000
 #: Of each text, only this much is held while a dataset is surveyed. It is more than any one statement.
@@ -35,7 +36,7 @@ def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
         if (dataset := access.find(tx, caller, request.dataset, "write")) is None:
             return Improved(promoted, left_behind, 0, 0, 0)
         records = list(_survey(tx, caller, dataset))
-        over = [one.seq for one in records if one.record.expires and one.record.expires <= tx.time]
+        over = [one.seq for one in _past_retention(tx, dataset, records)]
         repeats = list(_repeats(tx, dataset, records))
         may_erase = "delete" in access.rights(tx, caller, dataset)
 
@@ -75,11 +76,16 @@ def _repeats(tx: Transaction, dataset: DatasetRow, records: Sequence[Stored]) ->
         seen = {stored.seq for stored, _ in facts}
         for stored, indexed in facts:
             for old in near.by_words(indexed):
-                if consolidating.about_different_people(old.record, stored.record):
-                    continue
-                if old.seq < stored.seq and old.seq in seen and judge(old.record.text, stored.record.text) == "same":
+                is_earlier = old.seq < stored.seq and old.seq in seen
+                if is_earlier and judge(old.record.text, stored.record.text) == "same" and _can_merge(tx, old, stored):
                     yield old.seq, stored.seq
                     break
+
+
+def _can_merge(tx: Transaction, kept: Stored, surveyed: Stored) -> bool:
+    """The survey holds no metadata, so the record is read again unless the rest of its details already differ."""
+    differs = not same_details(replace(kept.record, metadata={}), surveyed.record)
+    return not differs and same_details(kept.record, rows.reload(tx, surveyed).record)
 
 
 def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool:
@@ -92,8 +98,18 @@ def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool
     return True
 
 
+def _past_retention(tx: Transaction, dataset: DatasetRow, records: Sequence[Stored]) -> list[Stored]:
+    """Return the expired records that the policy no longer keeps. Expiry alone erases nothing."""
+    retention = policies.get(tx, dataset).retention
+    return [
+        one
+        for one in records
+        if one.record.expires and one.record.expires <= tx.time and one.record.kind in retention
+        if tx.time - max(one.record.at, one.record.recorded_at) >= retention[one.record.kind]
+    ]
+
+
 def _erase(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> int:
-    found = rows.with_seqs(tx, dataset, rows.UNRESTRICTED, seqs)
-    over = [one for one in found if one.record.expires and one.record.expires <= tx.time]
+    over = _past_retention(tx, dataset, rows.with_seqs(tx, dataset, rows.UNRESTRICTED, seqs))
     derived.erase(tx, dataset, {one.seq for one in over})
     return sum(not one.record.derived for one in over)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from reverie.store.backend import Vector
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
 from reverie.text.terms import Sort
+from reverie.writing.slots import TEXT_BYTES, slot_of
 
 #: A fact is looked up by this many of its rarest words, each among this many of the newest facts that have it.
 _WORDS, _NEWEST = 6, 200
@@ -41,6 +43,7 @@ class Neighbourhood:
         self._search = Search(appender.tx, copy(appender.committed), selection)
         self._stored: dict[int, list[int]] = {}
         self._added: dict[int, list[int]] = defaultdict(list)
+        self._added_copies: dict[str, list[int]] = defaultdict(list)
         self._records: dict[int, Stored | None] = {}
         self._vectors: list[tuple[int, Vector]] = []
 
@@ -51,6 +54,7 @@ class Neighbourhood:
 
     def add(self, stored: Stored, indexed: Indexed) -> None:
         self._records[stored.seq] = stored
+        self._added_copies[stored.record.text].append(stored.seq)
         for word in _words(indexed):
             self._added[word].append(stored.seq)
         if indexed.vectors is not None:
@@ -69,8 +73,29 @@ class Neighbourhood:
             for seq in {*self._having(word), *self._added.get(word, ())[-_NEWEST:]}:
                 shared[seq] += rarity[word]
         least = _LEAST_SHARED * sum(rarity.values())
-        best = heapq.nlargest(2 * _NEAREST, zip(shared.values(), shared, strict=True))
-        return self._load([seq for score, seq in best if score >= least])[:_NEAREST]
+        return self._nearest_texts([(-score, -seq) for seq, score in shared.items() if score >= least])
+
+    def _nearest_texts(self, candidates: list[tuple[float, int]]) -> list[Stored]:
+        """Return the records of the best few texts, so that the copies of one do not crowd out the others."""
+        heapq.heapify(candidates)
+        by_text: dict[str, list[Stored]] = defaultdict(list)
+        wanted = 2 * _NEAREST
+        while candidates:
+            found = self._load(-heapq.heappop(candidates)[1] for _ in range(min(wanted, len(candidates))))
+            known = len(by_text)
+            for stored in found:
+                by_text[stored.record.text].append(stored)
+            if len(by_text) >= _NEAREST or len(by_text) - known == len(found):
+                break
+            wanted *= 4
+        return [stored for copies in islice(by_text.values(), _NEAREST) for stored in copies[:_NEAREST]]
+
+    def copies_of(self, stored: Stored) -> list[Stored]:
+        """Return the current facts with this one's text, whatever their details."""
+        start = (slot_of(stored.record, stored.private_to) or b"")[:TEXT_BYTES]
+        search = self._search
+        committed = rows.in_slots_from(search.tx, self._appender.dataset, search.selection, start)
+        return [*committed, *self._load(self._added_copies.get(stored.record.text, ()))]
 
     def by_meaning(self, vector: Vector) -> list[tuple[Stored, float]]:
         """The nearest, with their cosines."""

@@ -1,7 +1,7 @@
 """Listing and settling disputes."""
 
 from reverie.errors import Conflict, InvalidInput
-from reverie.records import AUTHORITY, Dispute, Record
+from reverie.records import Dispute, Record
 from reverie.requests import Caller
 from reverie.requests.disputes import ListConflicts, Resolve
 from reverie.runtime import Runtime
@@ -9,19 +9,12 @@ from reverie.store import access, relations, rows, versions
 from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
-from reverie.writing import derived, superseding
-from reverie.writing.consolidating import last_said
-
-
-def precedence(stored: Stored) -> tuple[object, ...]:
-    """Sorts the side of a dispute that should be read first, the more authoritative and then the newer, last."""
-    record = stored.record
-    pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]  # An agent cannot outrank a pin.
-    return AUTHORITY["agent" if pinned_below_user else record.origin], pinned_below_user, last_said(stored), stored.seq
+from reverie.writing import derived, schedule, superseding
+from reverie.writing.deferring import last_said, precedence
 
 
 def list_conflicts(runtime: Runtime, caller: Caller, request: ListConflicts) -> list[Dispute]:
-    selection = Selection.of(caller, request.scope, status="current")
+    selection = Selection.browsing(caller, request.scope, status="current")
     with runtime.store.read() as tx:
         if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
             return []
@@ -52,6 +45,7 @@ def resolve(runtime: Runtime, caller: Caller, request: Resolve) -> Record:
         for link in relations.touching(tx, first.dataset, settled):
             if link.relation == "disputes" and {link.source, link.target} <= settled:
                 relations.drop(tx, first.dataset, link)
+        schedule.hold_back(tx, first.dataset, [first.seq])
         return first.record
 
 
@@ -63,6 +57,6 @@ def _side(tx: Transaction, caller: Caller, first: Stored, id: str) -> Stored:
     stored = access.locate(tx, caller, id, "write")
     if stored.dataset.id != first.dataset.id or stored.private_to != first.private_to:
         raise InvalidInput("the records to resolve must be in one dataset, and all shared or all private to one user")
-    if stored.record.status != "current":
+    if (stored := rows.reload(tx, stored)).record.status != "current":
         raise Conflict(f"the record {id!r} is already {stored.record.status}; restore() brings it back")
     return stored

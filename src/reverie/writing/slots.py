@@ -1,10 +1,18 @@
-"""A slot is a place that only one current record can hold. A unique index on it makes repeats impossible."""
+"""When two writes are one record, and the slots that enforce it.
+
+A slot is a hash that only one current record can hold, under a unique index. A keyed record's is its key. A fact's is
+its text and then its details, so the copies of one text that differ in their details are neighbours in the index.
+"""
 
 import hashlib
 import json
 import unicodedata
 
 from reverie.records import CONSOLIDATED, Record
+from reverie.text.repeats import days_meant
+
+#: The bytes of a slot that come from the place and the key or text.
+TEXT_BYTES = 16
 
 
 def _canonical(text: str) -> str:
@@ -15,9 +23,27 @@ def same_text(one: str, other: str) -> bool:
     return _canonical(one) == _canonical(other)
 
 
+def _details(record: Record) -> str:
+    """Return what a record carries that a merge with another would lose, starting with its author."""
+    categories = [] if "categories" in record.inferred else sorted(record.categories)
+    carried = [record.author, record.speaker, record.kind, record.thread, record.title, categories, record.metadata]
+    return json.dumps([*carried, days_meant(record.text, record.at.date())], sort_keys=True)
+
+
+def same_details(one: Record, other: Record) -> bool:
+    """Return whether two records that say the same thing can be merged with nothing lost."""
+    return _details(one) == _details(other)
+
+
+def is_repeat(one: Record, other: Record) -> bool:
+    """Return whether two records in one place are the same write, word for word."""
+    return same_text(one.text, other.text) and same_details(one, other)
+
+
 def slot_of(record: Record, private_to: str | None) -> bytes | None:
-    """A keyed record's slot is its key, a fact's is its text, and other kinds have none."""
+    """Return the slot of a keyed record or a fact. Other records have none."""
     if record.key is None and record.kind not in CONSOLIDATED:
         return None
     what = [record.home, private_to, record.key, None if record.key else _canonical(record.text)]
-    return hashlib.blake2b(json.dumps(what).encode(), digest_size=16).digest()
+    slot = hashlib.blake2b(json.dumps(what).encode(), digest_size=TEXT_BYTES).digest()
+    return slot if record.key else slot + hashlib.blake2b(_details(record).encode(), digest_size=8).digest()

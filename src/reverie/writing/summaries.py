@@ -12,7 +12,7 @@ from reverie.asking import fall_back
 from reverie.errors import ModelError
 from reverie.models.llm.tasks import SUMMARISE, quoted
 from reverie.records import Record
-from reverie.requests import Caller, up_to
+from reverie.requests import Caller, up_to, within
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, erasure, rows, versions
 from reverie.store.appending import Appender
@@ -128,13 +128,15 @@ def _summary(
     latest = max((source.record for source in sources), key=lambda record: record.at)
     expires = min((source.record.expires for source in sources if source.record.expires), default=None)
     now = runtime.store.time()
+    scope = subject.name if subject.sort == "scope" else commonpath([source.record.scope for source in sources])
+    home = commonpath([source.record.home for source in sources])  # A view must see all that it quotes, or not see it.
     summary = replace(
         latest,
         id=str(uuid4()),
         text=body,
         kind="summary",
         title="Summary of everything" if subject.name == "/" else f"Summary of the {subject.sort} {subject.name[:200]}",
-        scope=subject.name if subject.sort == "scope" else commonpath([source.record.scope for source in sources]),
+        scope=scope,
         metadata={"of": subject.sort, "name": subject.name, "covers": _digest(members)},
         author=subject.private_to or caller.user,
         at=min(latest.at, now),
@@ -149,7 +151,7 @@ def _summary(
         source=None,
         speaker=None,
         thread=None,
-        given_scope=None,
+        given_scope=None if within(home, scope) else home,
         sources=[],
         categories=[],
         inferred=[],

@@ -32,6 +32,11 @@ def ended(record: Record, at: datetime) -> Record:
 
 def require_last(tx: Transaction, stored: Stored) -> None:
     """A version that ran out before its successor began is only expired, but its history has moved on all the same."""
+    if (until := stored.record.until) and stored.record.status == "superseded" and stored.record.at <= tx.time < until:
+        raise Conflict(
+            f"the record {stored.record.id!r} already has a successor that starts on {until.isoformat()}; "
+            "remember the new value for the time till then, or restore() this one to drop the successor"
+        )
     if stored.record.status == "superseded" or versions.adjacent(tx, stored, "later"):
         raise Conflict(
             f"the record {stored.record.id!r} is already superseded; find its current version with history()"
@@ -71,7 +76,7 @@ def vacate(tx: Transaction, reach: Selection, holder: Stored, at: datetime) -> N
 
 def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
     with runtime.store.write() as tx:
-        stored = access.locate_and_lock(tx, caller, request.id, "write")
+        stored = rows.reload(tx, access.locate_and_lock(tx, caller, request.id, "write"))
         dataset, record = stored.dataset, stored.record
         if dataset.lapsed(tx.now):
             raise access.no_record(request.id)
@@ -86,6 +91,9 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
                 versions.change(tx, holder, slot=None)
             else:
                 undone.append(holder)
+        if record.key:
+            undone += rows.beside_key(tx, dataset, record, stored.private_to)
+        undone = list({version.seq: version for version in undone}.values())
         access.require_reach(tx, dataset, Selection.of(caller), [version.seq for version in undone])
         versions.unlink_successors(tx, stored)
         for version in undone:

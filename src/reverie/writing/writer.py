@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
-from reverie.records import Saved
+from reverie.records import Record, Saved
 from reverie.store import relations, rows, versions
 from reverie.store.appending import Appender
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
-from reverie.writing import backfilling, repeating, superseding
+from reverie.writing import backfilling, keys, repeating, schedule, superseding
 from reverie.writing.consolidating import Consolidator, Findings
-from reverie.writing.deferring import defers
+from reverie.writing.deferring import any_defers, defers, is_agents, voices
 from reverie.writing.drafts import Draft
 from reverie.writing.rewording import Rewordings
-from reverie.writing.slots import same_text
+from reverie.writing.slots import is_repeat, same_text
+
+_CURRENT = Selection(None, "/", status="current")
 
 
 class Writer:
@@ -33,10 +36,14 @@ class Writer:
         self._appender = Appender(tx, dataset)
         every = [one for draft in drafts for one in (draft, *draft.facts)]
         self._taken = self._appender.taken(draft.slot for draft in every if draft.slot)
+        self._has_beside = any(draft.record.key for draft in drafts) and rows.any_beside_key(tx, dataset)
+        #: The records that are dated ahead, and may have gained an earlier version.
+        self._ahead: set[int] = set()
         self._consolidator = Consolidator(self._appender, every, cosines, rewordings or Rewordings(asking=False))
 
     def close(self) -> None:
         self._appender.close()
+        schedule.hold_back(self._tx, self._dataset, self._ahead)
 
     def write(self, draft: Draft) -> Saved:
         saved, stored = self._place(draft, set())
@@ -63,17 +70,76 @@ class Writer:
 
     def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
         """The result, and the record that now says this unless it went into a key's history."""
-        tx, new, slot, affirmed = self._tx, draft.record, draft.slot, [draft.affirmed]
-        replaced = [rows.reload(tx, old) for old in draft.replaces]  # An earlier note may have changed them.
-        for old in replaced:
+        replaced, disputed = self._end_replaced(draft)
+        holder, beside = self._holders(draft)
+        if holder and draft.record.key and keys.stands_beside(draft.record, holder.record):
+            saved, stored = self._add_beside(draft, replaced, beside)
+            return self._dispute(saved, stored, [holder, *beside, *disputed]), stored
+        saved, placed = self._take_slot(draft, siblings, replaced, holder, beside)
+        return self._dispute(saved, placed, disputed) if placed and disputed else saved, placed
+
+    def _end_replaced(self, draft: Draft) -> tuple[list[Stored], list[Stored]]:
+        """End the records that a draft names in `replaces`. Return those, and the ones that it may only dispute."""
+        tx, replaced, disputed = self._tx, [], []
+        for named in draft.replaces:
+            old = rows.reload(tx, named)  # An earlier note may have changed it.
             superseding.require_last(tx, old)
-            superseding.end(tx, self._reach, old, new.at)
-        holder = self._holder(slot, stated=not new.derived)
-        repeats = holder is not None and holder.record.status == "current" and same_text(holder.record.text, new.text)
+            may_defer = is_agents(draft.record) and not draft.corrects and old.record.status == "current"
+            if may_defer and any_defers([draft.record], voices(tx, old)):
+                disputed.append(old)
+            else:
+                superseding.end(tx, self._reach, old, draft.record.at)
+                replaced.append(old)
+        return replaced, disputed
+
+    def _holders(self, draft: Draft) -> tuple[Stored | None, list[Stored]]:
+        """Return the record in the draft's slot, and the others that are current under its key."""
+        if not (draft.slot and draft.record.key and self._has_beside):
+            return self._holder(draft.slot, stated=not draft.record.derived), []
+        self._appender.flush()
+        found = keys.holders(self._tx, self._dataset, draft.record, draft.private_to, draft.slot)
+        return next(iter(found), None), found[1:]
+
+    def _add_beside(self, draft: Draft, replaced: list[Stored], beside: list[Stored]) -> tuple[Saved, Stored]:
+        """Store a keyed draft with no slot, since the key's holder stays current."""
+        if not replaced and (own := next((old for old in beside if is_repeat(old.record, draft.record)), None)):
+            return self._repeat(own, draft, Findings())
+        self._has_beside = True
+        replaced = [*replaced, *self._end_beside(draft.record, beside)]
+        stored = self._add(draft, draft.record, None, [draft.affirmed])
+        return self._linked(stored, replaced) or Saved(stored.record.id, "added"), stored
+
+    def _end_beside(self, new: Record, beside: list[Stored]) -> list[Stored]:
+        ended = [old for old in beside if not keys.stands_beside(new, old.record)]
+        for old in ended:
+            superseding.end(self._tx, self._reach, old, new.at)
+        return ended
+
+    def _dispute(self, saved: Saved, stored: Stored, others: Sequence[Stored]) -> Saved:
+        """Link a record to the current ones that it was meant to replace and could not."""
+        self._appender.flush()
+        current = rows.with_seqs(self._tx, self._dataset, _CURRENT, {stored.seq, *(old.seq for old in others)})
+        rivals = [old for old in current if not same_text(old.record.text, stored.record.text)]
+        if not rivals or stored.seq not in {one.seq for one in current}:
+            return saved
+        links = [
+            link for link in relations.touching(self._tx, self._dataset, [stored.seq]) if link.relation == "disputes"
+        ]
+        linked = {end for link in links for end in (link.source, link.target)}
+        versions.link(self._tx, self._dataset, stored.seq, "disputes", {old.seq for old in rivals} - linked)
+        related = [*(old.record for old in rivals), *(saved.related if saved.outcome != "duplicate" else [])]
+        return Saved(saved.id, "disputed", list({record.id: record for record in related}.values()))
+
+    def _take_slot(
+        self, draft: Draft, siblings: set[int], replaced: list[Stored], holder: Stored | None, beside: list[Stored]
+    ) -> tuple[Saved, Stored | None]:
+        """Place a draft as a late note, a repeat, a new version or a new fact."""
+        tx, new, slot, affirmed = self._tx, draft.record, draft.slot, [draft.affirmed]
+        repeats = holder is not None and holder.record.status == "current" and is_repeat(holder.record, new)
         found = None
         if holder and not replaced:
-            has_versions = new.key or versions.adjacent(tx, holder, "earlier")
-            if draft.dated and has_versions and backfilling.is_late(new, holder):
+            if self._is_late(draft, holder):
+                self._note_ahead([holder])
                 return backfilling.file(self._appender, self._reach, new, draft.indexed, holder), None
             if repeats and (found := self._consolidator.earlier_spell(new, holder)):
                 holder = slot = None
@@ -93,16 +159,34 @@ class Writer:
             if repeats:
                 new = replace(new, sources=list(dict.fromkeys([*new.sources, *holder.record.sources])))
                 affirmed += [holder.record.at, holder.affirmed]
+            elif new.key and not draft.replaces:
+                new = repeating.restated(holder.record, new)
             if repeats or new.key:
-                replaced.append(holder)
+                replaced = [*replaced, holder, *self._end_beside(new, beside)]
+        stored = self._add(draft, new, slot, affirmed)
+        self._note_ahead(found.outdated_by)
+        settled = self._consolidator.settle(stored, draft.indexed, found)
+        return self._linked(stored, replaced) or settled, stored
+
+    def _is_late(self, draft: Draft, holder: Stored) -> bool:
+        """Return whether a draft belongs before the holder: it is dated so, or the holder still waits for its date."""
+        if not (draft.dated or schedule.is_waiting(self._tx, holder)):
+            return False
+        has_versions = draft.record.key or versions.adjacent(self._tx, holder, "earlier")
+        return bool(has_versions) and backfilling.is_late(draft.record, holder)
+
+    def _add(self, draft: Draft, new: Record, slot: bytes | None, affirmed: list[datetime | None]) -> Stored:
         turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)
         last = repeating.last_affirmed(new.at, affirmed)
         seq = self._appender.add(new, draft.indexed, slot=slot, private_to=draft.private_to, turn=turn, affirmed=last)
         if slot:
             self._taken.add(slot)
         stored = Stored(self._dataset, seq, draft.private_to, turn, new, last)
-        settled = self._consolidator.settle(stored, draft.indexed, found)
-        return self._linked(stored, replaced) or settled, stored
+        self._note_ahead([stored])
+        return stored
+
+    def _note_ahead(self, records: Sequence[Stored]) -> None:
+        self._ahead.update(one.seq for one in records if one.record.at > self._tx.time)
 
     def _holder(self, slot: bytes | None, *, stated: bool) -> Stored | None:
         """What a caller states gets a record of its own, even if it has already been read from some text."""

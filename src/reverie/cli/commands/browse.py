@@ -30,7 +30,7 @@ def list_records(
     filters: Filters,
     status: Annotated[
         Literal["current", "superseded", "expired", "all"],
-        Option("--status", metavar="STATUS", help="current, superseded, expired or all."),
+        Option("--status", metavar="STATUS", help="current, superseded, expired, scheduled or all."),
     ] = "current",
     session: Annotated[str | None, Option(metavar="NAME", help="List this session instead of a dataset.")] = None,
     key: Annotated[str | None, Option(metavar="NAME", help="Only the records under this key.")] = None,

@@ -8,6 +8,7 @@ from reverie.text.judging.spelling import key, keyed
 from reverie.text.judging.statements import Statement, parse
 from reverie.text.judging.verdicts import judge
 from reverie.text.judging.words import Kind, Word, Words
+from reverie.text.repeats import differ_in_spelling
 
 #: They deny as "not" does, so that "is forbidden" may repeat "is not allowed".
 _DENYING = keyed("forbid forbidden prohibit ban closed shut lack dislike free only")
@@ -33,6 +34,7 @@ def could_repeat(older: str, newer: str) -> bool:
         and not _brings_news(before, after)
         and _amounts(before) == _amounts(after)
         and could_mean_the_same(before, after)
+        and not differ_in_spelling(older, newer)
         and "replaces" not in (judge(older, newer), judge(newer, older))
     )
 

@@ -11,6 +11,7 @@ from reverie.text.judging.signs import hints_at_change, is_another_attribute, is
 from reverie.text.judging.statements import Statement, parse
 from reverie.text.judging.subjects import Match, match, unknown
 from reverie.text.judging.words import Kind, content
+from reverie.text.repeats import differ_in_spelling
 
 Verdict = Literal["same", "replaces", "conflicts", "apart"]
 
@@ -25,6 +26,8 @@ def judge(older: str, newer: str, closeness: float | None = None) -> Verdict:
     if before is None or after is None:
         return "apart"
     verdict = _verdict(before, after, closeness) if before.verb else "apart"
+    if verdict == "same" and differ_in_spelling(older, newer):
+        return "conflicts"
     if verdict == "apart" and _is_one_field(older, newer):
         return "conflicts"
     if verdict == "apart" and _is_suspect(before, after, closeness):

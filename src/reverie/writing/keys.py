@@ -1,0 +1,34 @@
+"""Several current records under one key.
+
+A key has one value, but others can stand beside the record in its slot: a second author's copy of that value, and an
+agent's different value, which disputes it. They have no slot, and they end when the key gets a new value.
+"""
+
+from dataclasses import replace
+
+from reverie.records import Record
+from reverie.store import rows, versions
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import Stored
+from reverie.writing.deferring import defers, precedence
+from reverie.writing.slots import is_repeat
+
+
+def stands_beside(new: Record, holder: Record) -> bool:
+    """Return whether a keyed record leaves the key's holder current, where it would otherwise be its next version."""
+    if holder.status != "current" or not (new.author != holder.author or defers(new, holder)) or is_repeat(new, holder):
+        return False
+    return defers(new, holder) or is_repeat(replace(new, author=holder.author), holder)
+
+
+def holders(tx: Transaction, dataset: DatasetRow, record: Record, private_to: str | None, slot: bytes) -> list[Stored]:
+    """Return the records under a record's key that nothing has superseded, the strongest first and in the slot."""
+    in_slot = rows.in_slot(tx, dataset, slot)
+    beside = rows.beside_key(tx, dataset, record, private_to)
+    found = [*filter(None, [in_slot]), *beside]
+    found.sort(key=lambda one: (one.record.status == "current", precedence(one)[:2]), reverse=True)
+    if found and found[0] is not in_slot:
+        if in_slot:
+            versions.change(tx, in_slot, slot=None)
+        versions.change(tx, found[0], slot=slot)
+    return found

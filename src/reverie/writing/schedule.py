@@ -1,0 +1,24 @@
+"""Versions that are dated ahead. Each waits for its date, so that it does not answer in place of today's."""
+
+from collections.abc import Collection
+
+from reverie.store import rows, versions
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.store.selection import Selection
+
+_WAITING = Selection(None, "/", status="scheduled", today=True)
+
+
+def is_waiting(tx: Transaction, stored: Stored) -> bool:
+    return stored.record.at > tx.time and bool(rows.with_seqs(tx, stored.dataset, _WAITING, [stored.seq]))
+
+
+def hold_back(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Mark as scheduled those of these records that start later and follow a version that has already begun."""
+    for stored in rows.with_seqs(tx, dataset, UNRESTRICTED, seqs) if seqs else ():
+        if stored.record.at > tx.time:
+            earlier = versions.follow(tx, dataset, [stored.seq], "earlier", versions.HISTORY)
+            spans = ((old.record.at, old.record.until) for old in rows.with_seqs(tx, dataset, UNRESTRICTED, earlier))
+            if any(start <= tx.time and (end is None or end > tx.time) for start, end in spans):
+                versions.change(tx, stored, scheduled=True)
