@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 from reverie.errors import NotFound
 from reverie.handle import Handle, awaited, public
 from reverie.requests import checkpoints as c
+from reverie.requests.base import OMITTED
 from reverie.requests.checkpoints import Checkpoint, CheckpointThread
 
 
@@ -88,7 +89,7 @@ class Checkpoints:
 
     @public
     def forget(
-        self, thread: str, ids: Sequence[str] | None = None, *, namespace: str | None = None, **where: Unpack[Where]
+        self, thread: str, ids: Sequence[str] = OMITTED, *, namespace: str = OMITTED, **where: Unpack[Where]
     ) -> int:
         """Erase a thread, or only some of its checkpoints, and return how many went."""
         return self._handle.send(c.ForgetCheckpoints.of(thread=thread, ids=ids, namespace=namespace, **where))

@@ -67,7 +67,7 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position)
     found = datasets.matching(tx, among & (s.datasets.c.id >= position.dataset), limit=1)
     if not found:
         return m.ExportPage([], None)
-    dataset, selection = found[0], Selection.of(caller)
+    dataset, selection = found[0], Selection.of(caller, today=False)
     following = m.Position(table=position.table, dataset=dataset.id + 1)
     if position.journals and dataset.id == position.dataset:
         journaled, rest = journaling.export(tx, caller, dataset, position.journals)

@@ -16,8 +16,8 @@ from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
-from reverie.writing import superseding
-from reverie.writing.slots import same_text, slot_of
+from reverie.writing import keys, schedule, superseding
+from reverie.writing.slots import is_repeat, slot_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +63,8 @@ class Merger:
             reassigned = (record.author, arrival.private_to) != (line.author, line.private_to)
             report += Loaded(added=1, merged=int(merged), reassigned=int(reassigned))
         self._appender.close()
+        ahead = [self._seqs[one.line.id] for one in arrivals if one.record.at > self._tx.time]
+        schedule.hold_back(self._tx, self._dataset, ahead)
         return report
 
     def _survey(self, arrivals: Sequence[Arrival]) -> None:
@@ -103,11 +105,13 @@ class Merger:
             rival = None
         elif rival and not new.key and _over(new, tx.time):
             rival = slot = None  # An expired statement of a fact has no quarrel with a later one.
+        elif rival and new.key and self._both_hold(new, rival, arrival.line):
+            rival = slot = None
         elif rival and _gives_way(new, rival.record):
             if not _over(new, rival.record.at):
                 new = superseding.ended(new, rival.record.at)
             slot, later = None, [*later, rival]
-            if same_text(new.text, rival.record.text):
+            if is_repeat(new, rival.record):
                 versions.change(tx, rival, sources=list(dict.fromkeys([*rival.record.sources, *new.sources])))
         elif rival:
             superseding.vacate(tx, self._reach, rival, new.at)
@@ -127,6 +131,13 @@ class Merger:
         if rival and new.key:
             self._untangle(seq if slot else rival.seq)
         return rival is not None
+
+    def _both_hold(self, new: Record, held: Stored, line: RecordLine) -> bool:
+        """Return whether two records are current side by side under one key, as a write would have left them."""
+        ends = [id for link in line.links if link.relation == "disputes" for id in (link.source, link.target)]
+        disputes_it = held.seq in {self._seqs.get(id) for id in ends}
+        is_beside = keys.stands_beside(new, held.record) or keys.stands_beside(held.record, new)
+        return not _over(new, self._tx.time) and (disputes_it or is_beside)
 
     def _relate(self, seq: int, new: Record, links: Sequence[Link], id: str) -> None:
         """Add the links that consolidation and derivation made."""
@@ -192,6 +203,6 @@ class Merger:
 
 def _gives_way(new: Record, held: Record) -> bool:
     """A repeat gives way to the record that is here, and a key's earlier value to its later one."""
-    if same_text(new.text, held.text) and held.status == "current":
+    if is_repeat(new, held) and held.status == "current":
         return True
     return (new.at, new.recorded_at) < (held.at, held.recorded_at)

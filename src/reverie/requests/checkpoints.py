@@ -94,10 +94,12 @@ class Copy(OfThread[None]):
 
 class Prune(OfThread[int]):
     writes = True
+    never_none = ("dataset", "scope")
     keep: Annotated[int, Field(ge=1)]
 
 
 class ForgetCheckpoints(OfThread[int]):
     writes = True
+    never_none = ("ids", "namespace", "dataset", "scope")
     ids: v.Some[CheckpointId] | None = None
     namespace: Namespace | None = None

@@ -250,6 +250,7 @@ class ExportPage:
 
 
 class Export(Request[ExportPage]):
+    never_none = ("dataset",)
     dataset: v.DatasetName | None = None
     after: Position | None = None
 
@@ -258,6 +259,7 @@ class Load(Request[Loaded]):
     """Numbered lines that follow one `place` in a file, or that come before any. They are stored all or none."""
 
     writes = True
+    never_none = ("dataset",)
     #: Put the records here, whatever the file says.
     dataset: v.DatasetName | None = None
     place: tuple[int, Place] | None = None

@@ -15,7 +15,7 @@ from reverie.requests.checkpoints import Checkpoint
 from reverie.store import entries, schema
 from reverie.store.backend import Test, Transaction
 from reverie.store.journals import Journal
-from reverie.text.redacting import redact_json
+from reverie.text.langgraph_blobs import redact_checkpoint
 
 _STATE, _ATTACHED = "state:", "attached:"
 #: How many checkpoints one statement names.
@@ -80,7 +80,7 @@ def _positions(tx: Transaction, journal: Journal, group: Sequence[Place]) -> Tes
 
 def redacted(body: object) -> Any:
     """Return a state, an attachment or a message as anyone but its author sees it."""
-    return redact_json(body)[0]
+    return redact_checkpoint(body)
 
 
 def read(tx: Transaction, journal: Journal, wanted: Sequence[Place], reader: str | None) -> list[Checkpoint]:
