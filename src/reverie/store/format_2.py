@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import TYPE_CHECKING
 
-from sqlalchemy import BigInteger, Boolean, Column, text
+from sqlalchemy import BigInteger, Boolean, Column, Text, false, text
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
@@ -18,6 +18,7 @@ def upgrade(operations: "Operations") -> None:
     _confine_derived_records(operations)
     _add_details_to_slots(operations)
     _schedule_future_versions(operations)
+    _add_copies(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -89,3 +90,14 @@ def _schedule_future_versions(operations: "Operations") -> None:
         )
         """
     )
+
+
+def _add_copies(operations: "Operations") -> None:
+    operations.create_table(
+        "copies",
+        Column("dataset_id", BigInteger, primary_key=True, autoincrement=False),
+        Column("journal", BigInteger, primary_key=True, autoincrement=False),
+        Column("record", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    operations.create_index("copies_by_record", "copies", ["record"])

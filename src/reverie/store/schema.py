@@ -325,6 +325,17 @@ entries = Table(
 #: An entry's JSON. As in `contents`, rows never change.
 payloads = Table("payloads", metadata, _key("dataset_id"), _key("serial"), _required("text", Text))
 
+#: The id of each record, of any dataset, that a run's journal holds a copy of. See `store.copies`.
+copies = Table(
+    "copies",
+    metadata,
+    _key("dataset_id"),
+    _key("journal"),
+    _key("record", Text),
+    Index("copies_by_record", "record"),
+    sqlite_with_rowid=False,
+)
+
 #: A write that was made under an idempotency key. `id` and `digest` are hashes, and `bare` is its reply with no text.
 attempts = Table(
     "attempts",
