@@ -152,6 +152,10 @@ class History(Request[list[Record]]):
 
 
 class Forget(Request[int]):
+    never_none = (
+        *("id", "dataset", "scope", "session", "key", "source", "categories", "older_than", "user"),
+        *("everything", "derived", "dry_run"),
+    )
     id: v.Id | None = None
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
