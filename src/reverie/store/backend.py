@@ -45,6 +45,8 @@ class DatasetRow:
     vector_epoch: int
     private_records: int = 0
     private_length: int = 0
+    idle: int | None = None
+    idle_is_own: bool = False
 
     def lapsed(self, now: int) -> bool:
         return self.idle_until is not None and self.idle_until <= now

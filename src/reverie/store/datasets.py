@@ -15,7 +15,8 @@ _NAMED = Prepared(
 )
 _LOCK = select(datasets).where(datasets.c.id == bindparam("id")).with_for_update()
 _SAVE = datasets.update().where(datasets.c.id == bindparam("dataset"))
-_CHANGING = ("idle_until", "last_seq", "records", "length", "unembedded", "vectors", "last_vector")
+_LIFETIME = ("idle_until", "idle", "idle_is_own")
+_CHANGING = (*_LIFETIME, "last_seq", "records", "length", "unembedded", "vectors", "last_vector")
 
 
 def named(tx: Transaction, owner: str, name: str, *, is_session: bool = False) -> DatasetRow | None:

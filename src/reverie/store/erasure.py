@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from sqlalchemy import select
 
-from reverie.store import datasets, keywords
+from reverie.store import datasets, keywords, removals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS
@@ -34,6 +34,7 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
     query = query.join(s.contents, OWN_CONTENTS)
     doomed = tx.rows(query.where(IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
     keywords.remove(tx, dataset, [row.seq for row in doomed], [np.frombuffer(row.terms, s.TERM) for row in doomed])
+    removals.add(tx, (removals.of_record(dataset, row.id) for row in doomed))
     dataset.records -= len(doomed)
     dataset.length -= sum(row.length for row in doomed)
     dataset.private_records -= sum(row.private_to is not None for row in doomed)
@@ -65,9 +66,10 @@ def _erase_messages(tx: Transaction, session: DatasetRow, ids: list[str]) -> Non
         tx.run(s.entries.delete().where(doomed))
 
 
-def drop(tx: Transaction, dataset: DatasetRow) -> None:
-    """Erase a locked dataset or session, and all that is in it."""
+def drop(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
+    """Erase a locked dataset or session, and all that is in it. `reset` is as for `removals.add`."""
     mark(tx)
+    removals.add_dataset(tx, dataset, reset=reset)
     for table in s.metadata.tables.values():
         if table in s.ERASABLE:
             tx.backend.erase_text(tx, table, table.c.dataset_id == dataset.id)

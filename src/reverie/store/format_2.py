@@ -19,6 +19,8 @@ def upgrade(operations: "Operations") -> None:
     _add_details_to_slots(operations)
     _schedule_future_versions(operations)
     _add_copies(operations)
+    _give_sessions_lifetimes(operations)
+    _track_removals(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -101,3 +103,35 @@ def _add_copies(operations: "Operations") -> None:
         sqlite_with_rowid=False,
     )
     operations.create_index("copies_by_record", "copies", ["record"])
+
+
+def _give_sessions_lifetimes(operations: "Operations") -> None:
+    """Keep the lifetimes that the old default of a week cannot explain, and let other live histories last."""
+    operations.add_column("datasets", Column("idle", BigInteger))
+    operations.add_column("datasets", Column("idle_is_own", Boolean, nullable=False, server_default=false()))
+    # A constraint alone makes a session a conversation.
+    operations.execute(
+        "INSERT INTO journals (dataset_id, journal, kind, name, author, scope, status, created_at, updated_at) "
+        "SELECT id, 1, 'conversation', 'messages', owner, '/', '', created_at, created_at FROM datasets "
+        "WHERE is_session AND NOT EXISTS (SELECT 1 FROM journals WHERE dataset_id = datasets.id) "
+        "AND EXISTS (SELECT 1 FROM records WHERE dataset_id = datasets.id AND pinned AND substr(key, 1, 4) = 'pin:')"
+    )
+    now, week, slack = operations.get_context().opts["now"], 7 * 86_400_000_000, 60_000_000
+    written = "(SELECT coalesce(max(recorded_at), datasets.created_at) FROM records WHERE dataset_id = datasets.id)"
+    has_history = "EXISTS (SELECT 1 FROM journals WHERE dataset_id = datasets.id)"
+    live = f"is_session AND idle_until > {now}"
+    operations.execute(
+        f"UPDATE datasets SET idle = idle_until - {written}, idle_is_own = {has_history} WHERE {live} "
+        f"AND (idle_until - {written} BETWEEN 0 AND {week - slack} OR idle_until > {now + week + slack})"
+    )
+    operations.execute(f"UPDATE datasets SET idle_until = NULL WHERE {live} AND idle IS NULL AND {has_history}")
+
+
+def _track_removals(operations: "Operations") -> None:
+    operations.add_column("promotions", Column("copy", BigInteger))
+    operations.create_table(
+        "removals",
+        Column("mark", BigInteger, primary_key=True, autoincrement=False),
+        Column("reset", Boolean, nullable=False),
+        sqlite_with_rowid=False,
+    )

@@ -52,5 +52,5 @@ def upgrade(tx: Transaction) -> None:
         from alembic.migration import MigrationContext
         from alembic.operations import Operations
 
-        STEPS[step](Operations(MigrationContext.configure(tx.connection)))
+        STEPS[step](Operations(MigrationContext.configure(tx.connection, opts={"now": tx.now})))
         tx.insert(schema.migrations, [(step, tx.now)])

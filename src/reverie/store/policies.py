@@ -39,5 +39,6 @@ def promoted(tx: Transaction, session: DatasetRow, target: DatasetRow) -> set[tu
     }
 
 
-def note_promoted(tx: Transaction, notes: Iterable[Stored], target: DatasetRow) -> None:
-    tx.insert(promotions, [(note.dataset.id, target.id, note.seq, note.record.verified) for note in notes])
+def note_promoted(tx: Transaction, notes: Iterable[tuple[Stored, int | None]], target: DatasetRow) -> None:
+    """Note that these were promoted, each with the `seq` of its copy, if one was made."""
+    tx.insert(promotions, [(note.dataset.id, target.id, note.seq, note.record.verified, copy) for note, copy in notes])

@@ -20,6 +20,7 @@ from sqlalchemy import (
     MetaData,
     SmallInteger,
     Table,
+    false,
     text,
 )
 from sqlalchemy import Text as AnyText
@@ -108,6 +109,8 @@ datasets = Table(
     _counter("vector_epoch"),  # Goes up when the embedder changes.
     _counter("private_records"),  # The parts of `records` and `length` that are private.
     _counter("private_length"),
+    Column("idle", BigInteger),  # The lifetime that a session was given. See `lifetimes`.
+    Column("idle_is_own", Boolean, nullable=False, server_default=false()),  # By `idle=`, not by a handle's default.
     Index("datasets_by_owner", "owner", "is_session", "name", unique=True),
     Index("datasets_by_name", "name"),
     sqlite_autoincrement=True,
@@ -147,6 +150,9 @@ api_keys = Table(
 #: Names that have been shared with a user, so that a write after a revocation fails and starts no new dataset.
 shared_names = Table("shared_names", metadata, _key("user_name", Text), _key("name", Text))
 
+#: Hashes of what has been erased or revoked, which a load does not bring back. See `removals`.
+removals = Table("removals", metadata, _key("mark"), _required("reset", Boolean), sqlite_with_rowid=False)
+
 #: Only for a dataset whose policy is not the default. `retention` maps a kind to seconds.
 policies = Table(
     "policies",
@@ -158,7 +164,15 @@ policies = Table(
 )
 
 #: A session's note that `improve` has copied to the dataset `target`.
-promotions = Table("promotions", metadata, _key("dataset_id"), _key("target"), _key("seq"), _key("verified", Boolean))
+promotions = Table(
+    "promotions",
+    metadata,
+    _key("dataset_id"),
+    _key("target"),
+    _key("seq"),
+    _key("verified", Boolean),
+    Column("copy", BigInteger),  # The `seq` of the record that was made there, unless the note was a repeat.
+)
 
 #: A keyed record that nothing has superseded, and that is not in its key's slot. See `writing.keys`.
 BESIDE_KEY = "key_id IS NOT NULL AND slot IS NULL AND NOT superseded"

@@ -29,7 +29,7 @@ from reverie.store import (
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
-from reverie.writing import contributions, derived
+from reverie.writing import contributions, derived, promoted_copies
 
 #: These say where to look. With no other selector, the dataset or session goes too.
 _PLACES = {"dataset", "session", "user", "everything"}
@@ -102,12 +102,12 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
     return sorted(common, key=lambda dataset: (dataset.owner, dataset.name, dataset.is_session))
 
 
-def _drop(search: Search, *, dry_run: bool) -> int:
+def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
     """Erase a whole dataset or session. Others' private records go with it, but the count does not give them away."""
     tx, dataset = search.tx, search.dataset
     count = counting.by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
-        erasure.drop(tx, dataset)
+        erasure.drop(tx, dataset, reset=reset)
         grants.release_name(tx, dataset)
     return count
 
@@ -147,7 +147,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         return _forget_derived(search, caller, request)
     owns_it = access.controls(caller, dataset.owner)
     if request.selectors <= _PLACES and owns_it and selection.scope == "/" and selection.author is None:
-        return _drop(search, dry_run=request.dry_run)
+        return _drop(search, dry_run=request.dry_run, reset=request.selectors == {"everything"})
     # The other selectors describe a record, and a journal is none.
     if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
         journal_sets.forget(tx, dataset, selection.scope, selection.author, caller.session_idle)
@@ -181,6 +181,9 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         taken = visible.admit(np.array(sorted(earlier), np.int64), len(earlier))
         access.require_reach(tx, dataset, Selection.of(caller), taken)
         seqs.update(taken)
+    # Clearing out a session, or its older messages, is what follows a promotion, so it takes no copies.
+    takes_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
+    copies = promoted_copies.erase(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
     if not request.dry_run:
         (contributions.erase if selection.author else derived.erase)(tx, dataset, seqs)
-    return len(seqs)
+    return len(seqs) + copies

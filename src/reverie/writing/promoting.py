@@ -5,7 +5,7 @@ from reverie.records import Record, Saved
 from reverie.requests import Caller, Details, Note
 from reverie.requests.keeping import Improve, LeftBehind
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, policies, rows
+from reverie.store import access, datasets, dumping, policies, rows
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
@@ -52,10 +52,12 @@ def promote(runtime: Runtime, caller: Caller, request: Improve) -> tuple[list[Sa
             chosen.append(stored)
             notes.append(note)
 
-    def remember_that(tx: Transaction, dataset: DatasetRow) -> None:
+    def remember_that(tx: Transaction, dataset: DatasetRow, saved: list[Saved]) -> None:
         still = {note.record.id for session in names for note in _waiting(tx, caller, session, dataset)}
         if not still.issuperset(note.record.id for note in chosen):
             raise Conflict("a session's notes were changed or promoted meanwhile; call improve again")
-        policies.note_promoted(tx, chosen, dataset)
+        seqs = dumping.numbers(tx, dataset, (one.id for one in saved))
+        copies = [None if one.outcome == "duplicate" else seqs[one.id] for one in saved]
+        policies.note_promoted(tx, zip(chosen, copies, strict=True), dataset)
 
-    return remembering.write(runtime, caller, notes, alongside=remember_that) if notes else [], left
+    return remembering.write(runtime, caller, notes, afterwards=remember_that) if notes else [], left
