@@ -21,6 +21,7 @@ def upgrade(operations: "Operations") -> None:
     _add_copies(operations)
     _give_sessions_lifetimes(operations)
     _track_removals(operations)
+    _track_files(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -134,4 +135,14 @@ def _track_removals(operations: "Operations") -> None:
         Column("mark", BigInteger, primary_key=True, autoincrement=False),
         Column("reset", Boolean, nullable=False),
         sqlite_with_rowid=False,
+    )
+
+
+def _track_files(operations: "Operations") -> None:
+    text = Text().with_variant(Text(collation="C"), "postgresql")
+    for name, kind in (("edition", BigInteger()), ("fingerprint", BigInteger()), ("disk", text), ("place", text)):
+        operations.add_column("records", Column(name, kind))
+    operations.execute(
+        "CREATE INDEX records_by_fingerprint ON records (dataset_id, fingerprint, private_to) "
+        "WHERE fingerprint IS NOT NULL AND private_to IS NOT NULL"
     )

@@ -55,6 +55,11 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
     if dataset.idle_until is not None and dataset.lapsed(now):
         until = dataset.idle_until if until is None else min(until, dataset.idle_until)
     sources = _list(column["sources"])
+    title, metadata = column["title"], {} if column["metadata"] == "{}" else json.loads(column["metadata"])
+    if column["place"]:
+        place = json.loads(column["place"])
+        title = place.pop("title", title)
+        metadata |= place
     record = Record(
         id=column["id"],
         text=column["text"],
@@ -77,12 +82,12 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
         confidence=column["confidence"],
         importance=column["importance"],
         categories=_list(column["topics"] or column["categories"]),
-        metadata={} if column["metadata"] == "{}" else json.loads(column["metadata"]),
+        metadata=metadata,
         private=column["private_to"] is not None,
         pinned=column["pinned"],
         speaker=column["speaker"],
         thread=column["thread"],
-        title=column["title"],
+        title=title,
         feedback=column["feedback"],
         derived=column["derived"],
         given_scope=column["given_scope"],

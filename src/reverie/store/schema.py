@@ -44,6 +44,9 @@ class _HalfVector(UserDefinedType[bytes]):
 #: How `contents.terms` packs a record's terms.
 TERM = np.dtype([("id", "<i4"), ("count", "u1")])
 
+#: The keys of a passage's metadata that `records.place` can override. They are numbers, so they hold no one's text.
+POSITIONS = ("page", "slide", "row", "line", "last_line")
+
 DAY = 86_400_000_000
 #: `date.toordinal` of day zero.
 EPOCH_DAY = 719_163
@@ -215,8 +218,12 @@ records = Table(
     Column("topics", Text),  # Inferred categories, which can change and so are not in `contents`.
     Column("document_id", BigInteger),  # These three are hashes, for a document's passages. See `documents`.
     Column("text_id", BigInteger),
-    Column("stamp", BigInteger),  # On one record of a file that was stored whole: what it was read from.
+    Column("stamp", BigInteger),  # Once its file is stored whole: a hash of the file, the options and the policy.
     Column("scheduled", Boolean),  # True if it is hidden until `at`, because an earlier version holds till then.
+    Column("edition", BigInteger),  # A hash of the version of the file that last had this passage.
+    Column("fingerprint", BigInteger),  # A hash by which the file is recognised under another path.
+    Column("disk", Text),  # Hashes of the machine, mount and folder where the file was last seen.
+    Column("place", Text),  # JSON that overrides `contents` for a passage that moved: line, row, page, file's title.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
@@ -225,6 +232,11 @@ records = Table(
     _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
     _partial("records_by_text", "dataset_id", "document_id", "text_id", where="document_id IS NOT NULL"),
     _partial("records_private", "dataset_id", "private_to", "length", "seq", where="private_to IS NOT NULL"),
+    _partial(
+        "records_by_fingerprint",
+        *("dataset_id", "fingerprint", "private_to"),
+        where="fingerprint IS NOT NULL AND private_to IS NOT NULL",
+    ),
     _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
     sqlite_with_rowid=False,
 )

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Text,
     and_,
     bindparam,
+    case,
     cast,
     exists,
     func,
@@ -27,7 +28,7 @@ from reverie.records import CONSOLIDATED, Kind, Status
 from reverie.requests import Caller, Filters
 from reverie.store.backend import DatasetRow, Dialect, Seqs, Test, Transaction
 from reverie.store.prepared import Prepared
-from reverie.store.schema import contents, label_id, links, micros, records
+from reverie.store.schema import POSITIONS, contents, label_id, links, micros, records
 from reverie.values import Condition, conditions
 
 #: Building a statement takes longer than running most of ours, so those on the way of a recall are kept.
@@ -201,10 +202,13 @@ class Selection:
             categories = func.coalesce(of.c.topics, own.c.categories) if self.view else own.c.categories
             tests.append(dialect.holds_any(categories, self.categories))
         for condition in self.where:
+            metadata: ColumnElement[str] = own.c.metadata
+            if (key := condition.path[0]) in POSITIONS:
+                metadata = case((of.c.place.contains(f'"{key}":'), of.c.place), else_=metadata)
             if condition.operator == "$ne":
-                tests.append(not_(dialect.satisfies(own.c.metadata, condition._replace(operator="$eq"))))
+                tests.append(not_(dialect.satisfies(metadata, condition._replace(operator="$eq"))))
             else:
-                tests.append(dialect.satisfies(own.c.metadata, condition))
+                tests.append(dialect.satisfies(metadata, condition))
         return exists().where(*tests)
 
 
