@@ -25,7 +25,7 @@ from reverie.recall.answering import answer
 from reverie.recall.completing import complete
 from reverie.recall.diagnosing import diagnose
 from reverie.recall.recalling import recall
-from reverie.requests import disputes, jobs, keeping
+from reverie.requests import agents, disputes, jobs, keeping
 from reverie.requests.answering import Ask
 from reverie.requests.completing import Complete
 from reverie.requests.conversations import Condense
@@ -36,6 +36,7 @@ from reverie.runs import operations as runs
 from reverie.runtime import Embedding, Runtime
 from reverie.store.database import Store
 from reverie.writing import (
+    agent_changes,
     condensing,
     conversations,
     documents,
@@ -45,6 +46,7 @@ from reverie.writing import (
     policy,
     remembering,
     renewing,
+    resets,
     resolving,
     superseding,
     upkeep,
@@ -67,6 +69,9 @@ OPERATIONS: dict[type[r.Request[Any]], Callable[[Runtime, r.Caller, Any], Any]] 
     keeping.SetPolicy: policy.set_policy,
     keeping.Improve: learning.improve,
     r.Forget: forgetting.forget,
+    agents.AgentForget: agent_changes.forget,
+    agents.AgentResolve: agent_changes.resolve,
+    agents.Reset: resets.reset,
     r.Recall: recall,
     Ask: answer,
     Complete: complete,

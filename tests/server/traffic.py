@@ -8,7 +8,7 @@ from reverie import ReverieError
 from reverie import requests as r
 from reverie.briefing import SECTIONS
 from reverie.handle import Handle
-from reverie.requests import conversations, documents, graph
+from reverie.requests import agents, conversations, disputes, documents, graph
 from reverie.requests.briefing import Rebrief
 from reverie.wire import codec
 from reverie.wire.routes import NAMES
@@ -100,6 +100,9 @@ def _fill(ana, tmp_path):
         lambda: ana.renew(id, "2060-01-01"),
         lambda: ana.resolve(keep=id, drop=other),
         lambda: ana.restore(old),
+        lambda: send(agents.AgentResolve(resolve=disputes.Resolve.of(keep=id, drop=other))),
+        lambda: send(agents.AgentForget.of(id=other)),
+        lambda: send(agents.Reset.of(mark="cognee_write", all_datasets=True, sessions=True)),
         lambda: ana.improve(sessions=["s"]),
         lambda: ana.policy(redact=False),
         lambda: ana.jobs.cancel(id),

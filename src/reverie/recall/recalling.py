@@ -20,6 +20,7 @@ from reverie.recall.searching import DEEP, FAST, Effort, Evidence
 from reverie.recall.weights import shipped
 from reverie.records import Match
 from reverie.requests import Caller, Recall
+from reverie.requests.audiences import withheld
 from reverie.runtime import Runtime
 from reverie.store import access, rows, schema
 from reverie.store.backend import DatasetRow, Transaction
@@ -56,7 +57,9 @@ def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int
 class _Recall:
     def __init__(self, runtime: Runtime, caller: Caller, request: Recall, count: int) -> None:
         self.runtime, self.caller, self.request, self.count = runtime, caller, request, count
-        self.selection = Selection.filtered(caller, request, status="current", as_of=request.as_of)
+        self.selection = Selection.filtered(
+            caller, request, status="current", as_of=request.as_of, withheld=withheld(request.where)
+        )
         self.lens = request.lens or caller.lens or Lens()
         with runtime.store.read() as tx:
             self.embedder: Embedder = runtime.embedding.embedder(tx)

@@ -22,6 +22,7 @@ def upgrade(operations: "Operations") -> None:
     _give_sessions_lifetimes(operations)
     _track_removals(operations)
     _track_files(operations)
+    _end_summaries_of_traces(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -145,4 +146,13 @@ def _track_files(operations: "Operations") -> None:
     operations.execute(
         "CREATE INDEX records_by_fingerprint ON records (dataset_id, fingerprint, private_to) "
         "WHERE fingerprint IS NOT NULL AND private_to IS NOT NULL"
+    )
+
+
+def _end_summaries_of_traces(operations: "Operations") -> None:
+    """They quote every customer to each. The next `improve` writes them afresh."""
+    operations.execute(
+        "UPDATE records SET superseded = TRUE, until = at WHERE derived AND kind = 'summary' AND EXISTS ("
+        "SELECT 1 FROM links JOIN records source ON source.dataset_id = links.dataset_id AND source.seq = links.target "
+        "WHERE links.dataset_id = records.dataset_id AND links.source = records.seq AND source.kind = 'trace')"
     )

@@ -85,6 +85,8 @@ class Selection:
     #: Set for a caller's filters, to their view's scope. `scope` and `categories` then match what was inferred too.
     #: Without it they match only what was given, so that inference never decides who reads or erases a record.
     view: str | None = None
+    #: Leave out the traces and private records whose metadata passes any of these. See `requests.audiences`.
+    withheld: tuple[Condition, ...] = ()
 
     @classmethod
     def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
@@ -110,7 +112,7 @@ class Selection:
 
     def unfiltered(self) -> "Selection":
         """Return the selection of all that the same reader can see in the same scope."""
-        return Selection(self.reader, self.scope, today=self.today, view=self.view)
+        return Selection(self.reader, self.scope, today=self.today, view=self.view, withheld=self.withheld)
 
     def test(self, dialect: Dialect, *, by_scope: bool = False) -> Test:
         """The condition on `records`. `by_scope` is for a query that has no better way in than the index of scopes."""
@@ -146,6 +148,11 @@ class Selection:
         if self.peers:
             tests += [func.coalesce(c.given_scope, c.scope) == self.peers[0], c.private_to == self.peers[1]]
             tests.append(c.key_id.is_(None))
+        if self.withheld:
+            marked = contents.alias()
+            passes = or_(*(dialect.satisfies(marked.c.metadata, condition) for condition in self.withheld))
+            is_marked = exists().where(marked.c.dataset_id == c.dataset_id, marked.c.seq == c.seq, passes)
+            tests.append(or_(and_(c.kind != "trace", c.private_to.is_(None)), not_(is_marked)))
         if self.pinned:
             tests.append(c.pinned == true())
         if self.stated:

@@ -5,6 +5,7 @@ from typing import Any
 from reverie import requests as r
 from reverie.requests import (
     access,
+    agents,
     answering,
     briefing,
     browsing,
@@ -42,6 +43,9 @@ ROUTES: dict[str, type[r.Request[Any]]] = {
     "forget": r.Forget,
     "conflicts": disputes.ListConflicts,
     "resolve": disputes.Resolve,
+    "agents/forget": agents.AgentForget,
+    "agents/resolve": agents.AgentResolve,
+    "agents/reset": agents.Reset,
     "feedback": recalled.Feedback,
     "diagnose": recalled.Diagnose,
     "extract": r.Extract,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reverie.requests import Caller
+from reverie.requests.audiences import has_audience
 from reverie.requests.keeping import Improve, Improved
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, graph_types, keywords, policies, rows
@@ -59,7 +60,8 @@ def _survey(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[St
             record = stored.record
             if record.key == graph_types.KEY:
                 continue
-            brief = replace(record, text=record.text[:_HELD_LENGTH], metadata=record.metadata if record.derived else {})
+            metadata = record.metadata if record.derived or (record.private and has_audience(record)) else {}
+            brief = replace(record, text=record.text[:_HELD_LENGTH], metadata=metadata)
             yield replace(stored, record=brief)
         after = page[-1].seq
 
@@ -84,7 +86,7 @@ def _repeats(tx: Transaction, dataset: DatasetRow, records: Sequence[Stored]) ->
 
 def _can_merge(tx: Transaction, kept: Stored, surveyed: Stored) -> bool:
     """The survey holds no metadata, so the record is read again unless the rest of its details already differ."""
-    differs = not same_details(replace(kept.record, metadata={}), surveyed.record)
+    differs = not same_details(replace(kept.record, metadata=surveyed.record.metadata), surveyed.record)
     return not differs and same_details(kept.record, rows.reload(tx, surveyed).record)
 
 

@@ -14,7 +14,7 @@ from reverie.runtime import Runtime
 from reverie.store import access, datasets, policies
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Selection
-from reverie.writing import privacy, queueing, sessions
+from reverie.writing import privacy, queueing, resets, sessions
 from reverie.writing.drafts import Draft, Drafter
 from reverie.writing.indexing import prepare
 from reverie.writing.policy import admit
@@ -45,6 +45,7 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
         raise InvalidInput("this fact was read from a text that would still show it; make that text private instead")
     for name in [*old.inferred, *(["scope"] if old.given_scope else [])]:
         del kept[name]  # What was inferred must not come to count as given.
+    changes["metadata"] = resets.without_marks((kept | changes)["metadata"], old.metadata)
     return write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
 
 

@@ -27,26 +27,36 @@ def list_conflicts(runtime: Runtime, caller: Caller, request: ListConflicts) -> 
 
 def resolve(runtime: Runtime, caller: Caller, request: Resolve) -> Record:
     with runtime.store.write() as tx:
-        first = access.locate_and_lock(tx, caller, request.keep[0], "write")
-        kept, dropped = ([_side(tx, caller, first, id) for id in ids] for ids in (request.keep, request.drop))
-        parts = derived.parts(tx, first.dataset, [stored.seq for stored in (*kept, *dropped)])
-        ending = {part.seq for old in dropped for part in parts.get(old.seq, []) if part.record.derived}
-        if any(stored.seq in ending for stored in kept):
-            raise InvalidInput("a fact cannot be kept while the text that it was read from is dropped")
-        for old in dropped:
-            superseding.require_last(tx, old)
-            superseding.end(tx, Selection.of(caller), old, last_said(first))
-        versions.link(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
-        # Recall shows a text in place of its facts, so a text's id settles their disputes too.
-        # A dropped text's fact may live on in another record, and then its disputes do too.
-        ended = [part for old in dropped for part in parts.get(old.seq, []) if _has_ended(tx, part)]
-        staying = [part for stored in kept for part in parts.get(stored.seq, [])]
-        settled = {stored.seq for stored in (*kept, *dropped, *ended, *staying)}
-        for link in relations.touching(tx, first.dataset, settled):
-            if link.relation == "disputes" and {link.source, link.target} <= settled:
-                relations.drop(tx, first.dataset, link)
-        schedule.hold_back(tx, first.dataset, [first.seq])
-        return first.record
+        return settle(tx, caller, *sides(tx, caller, request))
+
+
+def sides(tx: Transaction, caller: Caller, request: Resolve) -> tuple[list[Stored], list[Stored]]:
+    """Lock the records' dataset, and return those to keep and those to drop."""
+    first = access.locate_and_lock(tx, caller, request.keep[0], "write")
+    kept, dropped = ([_side(tx, caller, first, id) for id in ids] for ids in (request.keep, request.drop))
+    return kept, dropped
+
+
+def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[Stored]) -> Record:
+    first = kept[0]
+    parts = derived.parts(tx, first.dataset, [stored.seq for stored in (*kept, *dropped)])
+    ending = {part.seq for old in dropped for part in parts.get(old.seq, []) if part.record.derived}
+    if any(stored.seq in ending for stored in kept):
+        raise InvalidInput("a fact cannot be kept while the text that it was read from is dropped")
+    for old in dropped:
+        superseding.require_last(tx, old)
+        superseding.end(tx, Selection.of(caller), old, last_said(first))
+    versions.link(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
+    # Recall shows a text in place of its facts, so a text's id settles their disputes too.
+    # A dropped text's fact may live on in another record, and then its disputes do too.
+    ended = [part for old in dropped for part in parts.get(old.seq, []) if _has_ended(tx, part)]
+    staying = [part for stored in kept for part in parts.get(stored.seq, [])]
+    settled = {stored.seq for stored in (*kept, *dropped, *ended, *staying)}
+    for link in relations.touching(tx, first.dataset, settled):
+        if link.relation == "disputes" and {link.source, link.target} <= settled:
+            relations.drop(tx, first.dataset, link)
+    schedule.hold_back(tx, first.dataset, [first.seq])
+    return first.record
 
 
 def _has_ended(tx: Transaction, stored: Stored) -> bool:

@@ -13,6 +13,7 @@ from reverie.errors import ModelError
 from reverie.models.llm.tasks import SUMMARISE, quoted
 from reverie.records import Record
 from reverie.requests import Caller, up_to, within
+from reverie.requests.audiences import has_audience
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, erasure, rows, versions
 from reverie.store.appending import Appender
@@ -49,9 +50,12 @@ def _subjects(stored: Stored, top: str) -> Iterator[Subject]:
 
 
 def _is_summarised(record: Record) -> bool:
-    """Procedures sum up episodes. Quoted here, their steps would be suggested after the procedure has retired."""
-    is_source = record.status == "current" and not record.derived and record.kind != "episode"
-    return is_source and bool(without_context(record.text).strip())
+    """Return whether a summary may quote a record.
+
+    An episode's steps would be suggested after its procedure has retired, and a trace is for its own customer.
+    """
+    is_source = record.status == "current" and not record.derived and record.kind not in ("episode", "trace")
+    return is_source and not has_audience(record) and bool(without_context(record.text).strip())
 
 
 def _digest(members: Sequence[Stored]) -> str:
