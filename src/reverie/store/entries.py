@@ -1,13 +1,15 @@
-"""A journal's entries. One is never changed: it is followed by another, or removed."""
+"""A journal's entries. One is followed by another, or removed. Only an erasure rewrites one."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import func, select, true
 
 from reverie.store.backend import Test, Transaction
-from reverie.store.schema import entries, payloads, to_json
+from reverie.store.schema import copies, entries, payloads, to_json
+from reverie.text.copies import marks_of
 
 if TYPE_CHECKING:
     from reverie.store.journals import Journal
@@ -33,13 +35,36 @@ def _among(journal: "Journal", test: Test | None) -> Test:
 def append(tx: Transaction, journal: "Journal", kind: str, label: str, author: str, body: object) -> Entry:
     """Add an entry whose body is JSON. SQLite can erase a body at once, and a label only by compacting."""
     dataset = journal.dataset_id
-    [serial] = tx.column(
-        select(func.coalesce(func.max(payloads.c.serial), 0) + 1).where(payloads.c.dataset_id == dataset)
-    )
+    serial = _store(tx, dataset, body)
     [position] = tx.column(select(func.coalesce(func.max(_c.position), 0) + 1).where(_among(journal, None)))
-    tx.insert(payloads, [(dataset, serial, to_json(body))])
     tx.insert(entries, [(dataset, journal.journal, position, kind, label, author, tx.now, serial)])
+    index_copies(tx, journal, [body])
     return Entry(position, kind, label, author, tx.now, body)
+
+
+def _store(tx: Transaction, dataset: int, body: object) -> int:
+    serial: int = tx.column(
+        select(func.coalesce(func.max(payloads.c.serial), 0) + 1).where(payloads.c.dataset_id == dataset)
+    )[0]
+    tx.insert(payloads, [(dataset, serial, to_json(body))])
+    return serial
+
+
+def index_copies(tx: Transaction, journal: "Journal", bodies: Iterable[object]) -> None:
+    """Make a run findable from each record that these bodies of its entries hold a copy of."""
+    if journal.kind == "run" and (ids := {id for body in bodies for id in marks_of(body)}):
+        own = (copies.c.dataset_id == journal.dataset_id) & (copies.c.journal == journal.journal)
+        new = ids.difference(tx.column(select(copies.c.record).where(own)))
+        tx.insert(copies, [(journal.dataset_id, journal.journal, id) for id in sorted(new)])
+
+
+def rewrite(tx: Transaction, journal: "Journal", position: int, body: object) -> None:
+    """Give an entry another body, and destroy the one that it had."""
+    own = _among(journal, _c.position == position)
+    serial = _store(tx, journal.dataset_id, body)
+    old = payloads.c.serial.in_(select(_c.payload).where(own))
+    tx.backend.erase_text(tx, payloads, (payloads.c.dataset_id == journal.dataset_id) & old)
+    tx.run(entries.update().where(own).values(payload=serial))
 
 
 def read(

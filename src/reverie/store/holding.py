@@ -36,3 +36,9 @@ def holding() -> Iterator[Held]:
         finally:
             current.reset(token)
             ending.enter_context(held.release())
+
+
+def commit() -> None:
+    """Commit the write that is being held, if there is one, so that it outlasts an error that follows."""
+    if held := current.get():
+        held.release().close()

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from sqlalchemy import and_, exists, func, or_, select, true
 
-from reverie.store import broken_runs, entries, erasure, journals
+from reverie.store import broken_runs, entries, erasure, journals, removals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.entries import Entry
@@ -32,7 +32,7 @@ def holds(test: Test) -> Test:
     return exists().where(_j.dataset_id == s.datasets.c.id, test)
 
 
-def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, session_idle: timedelta) -> None:
+def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, session_idle: timedelta | None) -> None:
     """Erase a locked dataset's journals in a scope, or one user's part in them.
 
     Another's run loses only the user's entries. Another's thread goes whole, as each snapshot repeats the one before.
@@ -45,6 +45,7 @@ def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, s
             if user and journal.kind == "run" and broken_runs.depends_on(tx, journal, user):
                 broken.append(journal.name)
             erasure.mark(tx)
+            removals.add_journal(tx, dataset.id, journal.kind, journal.name, journal.created_at)
             entries.remove(tx, journal, _e.author == user)
     broken += [journal.parent for journal in doomed if journal.kind == "run" and journal.parent]
     while doomed:
@@ -79,4 +80,5 @@ def restore(tx: Transaction, journal: Journal, loaded: list[Entry]) -> None:
     tx.insert(
         s.entries, [(dataset, journal.journal, e.position, e.kind, e.label, e.author, e.at, n) for n, e in numbered]
     )
+    entries.index_copies(tx, journal, (entry.body for entry in loaded))
     tx.run(s.journals.update().where(_j.dataset_id == dataset, _j.journal == journal.journal).values(asdict(journal)))

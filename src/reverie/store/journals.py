@@ -5,9 +5,9 @@ from typing import Literal
 
 from sqlalchemy import func, select, true
 
-from reverie.store import entries, erasure
+from reverie.store import entries, erasure, removals
 from reverie.store.backend import DatasetRow, Test, Transaction
-from reverie.store.schema import journals
+from reverie.store.schema import copies, journals
 
 JournalKind = Literal["run", "checkpoints", "conversation"]
 
@@ -70,5 +70,7 @@ def save(tx: Transaction, journal: Journal) -> None:
 
 def erase(tx: Transaction, journal: Journal) -> None:
     erasure.mark(tx)
+    removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
     entries.remove(tx, journal)
+    tx.run(copies.delete().where(copies.c.dataset_id == journal.dataset_id, copies.c.journal == journal.journal))
     tx.run(journals.delete().where(_is(journal)))

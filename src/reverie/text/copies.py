@@ -1,0 +1,156 @@
+"""Finding the copies of records in a journal entry, and replacing them.
+
+A copy is found by fragments of its record's text. They hold only letters and digits, in lower case, so that they are
+found again after quoting, wrapping and formatting.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+#: A record's id, and the fragments of it that an entry holds. The fragment "#id" stands for the record as a whole.
+Marks = dict[str, list[str]]
+
+#: A shared record is known by its opening, which is long enough to tell apart texts from one template.
+OPENING = 96
+#: A private record is known by any run of about five words that starts a sentence or follows such a run.
+_BLOCK = 24
+#: In bytes, about three words. A shorter sentence turns up by chance, so it counts only as a whole private record.
+_SHORTEST, _SHORTEST_PRIVATE = 16, 5
+_PREFIX = 4
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_SENTENCE_END = re.compile(r"[.!?]\s|[\n。！？]")
+#: The heading that `context()` gives a record.
+_CITED = re.compile(r"\[([\w-]{1,64})\] \d{4}-\d\d-\d\d, origin ")
+
+#: The fields that Reverie itself reads to follow a run. All others hold the user's values.
+_STRUCTURAL = frozenset(
+    {"name", "token", "within", "record", "run", "procedure", "followed", "ids", "agent", "outcome", "status"}
+    | {"evidence", "approvers", "versions", "voided", "classes", "copies", "withheld", "digest"}
+)
+_PROSE = {"finish": "outcome", "handoff": "status"}
+_NESTED = ("asked", "error")
+
+
+def map_values(kind: str, body: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """Return an entry's body with `change` applied to each field that holds a user's value."""
+
+    def mapped(name: str, value: Any) -> Any:
+        if name in _NESTED and isinstance(value, dict):
+            return map_values("", value, change)
+        return value if name in _STRUCTURAL and name != _PROSE.get(kind) else change(value)
+
+    return {name: mapped(name, value) for name, value in body.items()}
+
+
+def marks_of(body: object) -> Marks:
+    """Return the copies that an entry is known to hold. A loaded entry may say anything, so the rest is passed over."""
+    marks = body.get("copies") if isinstance(body, dict) else None
+    return {
+        id: [one for one in fragments if isinstance(one, str)]
+        for id, fragments in (marks.items() if isinstance(marks, dict) else ())
+        if _is_id(id) and isinstance(fragments, list)
+    }
+
+
+def _is_id(id: object) -> bool:
+    return isinstance(id, str) and 0 < len(id) <= 200 and id.isprintable()
+
+
+def _squeezed(text: str) -> str:
+    return _NOT_ALPHANUMERIC.sub("", text.casefold())
+
+
+def fragments(text: str, *, private: bool) -> set[str]:
+    """Return the fragments by which copies of a record's text are found."""
+    whole = _squeezed(text)
+    if not private:
+        return {whole[:OPENING]} if len(whole.encode()) >= _SHORTEST else set()
+    sentences = map(_squeezed, _SENTENCE_END.split(text))
+    blocks = {sentence[at : at + _BLOCK] for sentence in sentences for at in range(0, len(sentence), _BLOCK)}
+    found = {block for block in blocks if len(block.encode()) >= _SHORTEST}
+    return found | {whole[:_BLOCK]} if len(whole) >= _PREFIX and len(whole.encode()) >= _SHORTEST_PRIVATE else found
+
+
+def _record_id(value: object) -> str | None:
+    """Return the id of a `Record` or a `Match` that has become a dict."""
+    is_record = isinstance(value, dict) and {"id", "text", "recorded_at"} <= value.keys() and _is_id(value["id"])
+    return value["id"] if is_record else None  # type: ignore[index]
+
+
+class Index:
+    """Fragments, and the records that each is from. A search takes time in line with the text that is searched."""
+
+    def __init__(self) -> None:
+        self._records: dict[str, set[str]] = {}
+        self._lengths: dict[str, Counter[int]] = {}
+
+    def add(self, id: str, fragments: Collection[str]) -> None:
+        for fragment in fragments:
+            if fragment not in self._records:
+                self._lengths.setdefault(fragment[:_PREFIX], Counter())[len(fragment)] += 1
+            self._records.setdefault(fragment, set()).add(id)
+
+    def remove(self, id: str, fragments: Collection[str]) -> None:
+        for fragment in fragments:
+            self._records[fragment].discard(id)
+            if not self._records[fragment]:
+                del self._records[fragment]
+                self._lengths[fragment[:_PREFIX]] -= Counter([len(fragment)])
+                if not self._lengths[fragment[:_PREFIX]]:
+                    del self._lengths[fragment[:_PREFIX]]
+
+    def in_text(self, text: str, *, is_key: bool = False) -> Iterator[tuple[str, str]]:
+        """Yield each record's id and fragment that a text holds."""
+        plain = _squeezed(text) if self._records else ""
+        for at in range(len(plain) - _PREFIX + 1):
+            for length in self._lengths.get(plain[at : at + _PREFIX], ()):
+                fragment = plain[at : at + length]
+                # A short record must not be mistaken for the name of a field.
+                if fragment in self._records and not (is_key and len(fragment.encode()) < _SHORTEST):
+                    yield from ((id, fragment) for id in self._records[fragment])
+
+
+def find(value: Any, indexes: Collection[Index]) -> Iterator[tuple[str, str]]:
+    """Yield the id and a fragment of each record that a JSON value holds."""
+    if isinstance(value, str):
+        yield from ((id, f"#{id}") for id in _CITED.findall(value))
+        for index in indexes:
+            yield from index.in_text(value)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from find(item, indexes)
+    elif isinstance(value, dict):
+        if id := _record_id(value):
+            yield id, f"#{id}"
+        for key, item in value.items():
+            for index in indexes:
+                yield from index.in_text(str(key), is_key=True)
+            yield from find(item, indexes)
+
+
+def without(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) -> dict[str, Any]:
+    """Return an entry's body with a marker for each text or dict that holds one of these records."""
+    marks = marks_of(body)
+    gone = {fragment for id in marks if id in ids for fragment in marks[id]}
+    index = Index()
+    index.add("", gone)
+
+    def holds(text: str, *, is_key: bool = False) -> bool:
+        return any(f"#{id}" in gone for id in _CITED.findall(text)) or any(index.in_text(text, is_key=is_key))
+
+    def replaced(value: Any) -> Any:
+        if isinstance(value, str):
+            return marker if holds(value) else value
+        if isinstance(value, list):
+            return [replaced(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if (id := _record_id(value)) and f"#{id}" in gone:
+            return {"id": id, "text": marker}
+        return {marker if holds(key, is_key=True) else key: replaced(item) for key, item in value.items()}
+
+    # Two records may share a sentence, and then the other's fragment would keep it.
+    kept = {id: [one for one in own if one not in gone and not holds(one)] for id, own in marks.items() if id not in ids}
+    return map_values(kind, body, replaced) | {"copies": kept}
