@@ -1,11 +1,11 @@
 """Running jobs in this process: on a background thread, for `flush`, or for a write that waits."""
 
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
+from reverie import forks
 from reverie.asking import Asker, fall_back
 from reverie.errors import ModelError, ReverieError, StoreError
 from reverie.jobs.attempt import Abandoned, Attempt, Outcome
@@ -29,20 +29,15 @@ class Worker:
         self._last_dataset = 0
         self._resume: datetime | None = None
         self._start_afresh()
+        forks.in_child(self, Worker._start_afresh)
 
     def _start_afresh(self) -> None:
-        self._process = os.getpid()
+        """A forked child has none of its parent's threads, so nothing would release the locks that they held."""
         self._closing, self._woken = threading.Event(), threading.Event()
         self._starting, self._turn = threading.Lock(), threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def _leave_parent(self) -> None:
-        """A forked child has none of its parent's threads, so nothing would release the locks that they held."""
-        if self._process != os.getpid():
-            self._start_afresh()
-
     def wake(self) -> None:
-        self._leave_parent()
         with self._starting:
             self._woken.set()
             if self._background and not self._closing.is_set() and not (self._thread and self._thread.is_alive()):
@@ -50,7 +45,6 @@ class Worker:
                 self._thread.start()
 
     def close(self) -> None:
-        self._leave_parent()
         with self._starting:
             self._closing.set()
             self._woken.set()
@@ -60,7 +54,6 @@ class Worker:
 
     def catch_up(self, caller: Caller) -> Progress:
         """Run jobs until some are done or none is due."""
-        self._leave_parent()
         done, error = 0, None
         with self._turn:  # Which also waits for a batch that the thread has in hand.
             try:

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reverie import forks
 from reverie.errors import ModelError
 from reverie.models import layout, preparing
 from reverie.models.sources import Source
@@ -48,7 +48,8 @@ class Encoder:
         """
 
         def run_one(item: Input) -> Output:
-            return reduce(self._session.run([self._output], self._feed(item))[0][0])
+            with forks.postponed:  # A child could never take a lock that onnxruntime held at the fork.
+                return reduce(self._session.run([self._output], self._feed(item))[0][0])
 
         threads = min(len(inputs), _cores(), _MOST_THREADS)
         if threads < 2:
@@ -114,7 +115,7 @@ def _open_session(path: Path) -> Any:
 
 @dataclass
 class _Slot:
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: forks.Lock = field(default_factory=forks.Lock)
     encoder: Encoder | None = None
     failure: ModelError | None = None
     failed_at: float = 0.0

@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reverie import forks
 from reverie.errors import InvalidInput, MissingExtra, ModelError
 from reverie.models.windows import split_windows
 
@@ -60,7 +60,12 @@ class EndpointEmbedder:
         self._timeout = timeout
         self._retries = retries
         self._client: OpenAI | None = None
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
+        forks.in_child(self, EndpointEmbedder._leave_parent)
+
+    def _leave_parent(self) -> None:
+        """A forked child that shared its parent's connections could be given the vectors of its parent's texts."""
+        self._client = None
 
     @property
     def name(self) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import ssl
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from time import sleep
@@ -10,6 +9,7 @@ from uuid import uuid4
 
 import httpx2
 
+from reverie import forks
 from reverie.errors import (
     InvalidInput,
     OutcomeUnknown,
@@ -48,7 +48,7 @@ class Courier:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._clients: dict[int, httpx2.Client] = {}
-        self._opening = threading.Lock()
+        self._opening = forks.Lock()
         self._closed = False
 
     def post(self, route: str, body: bytes, view: str | None, *, changes: bool) -> bytes:

@@ -8,7 +8,7 @@ import time
 import typing
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from sqlalchemy import (
     JSON,
     ColumnElement,
     Connection,
+    Engine,
     Executable,
     LargeBinary,
     QueuePool,
@@ -35,8 +36,10 @@ from sqlalchemy import (
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
+from reverie import forks
 from reverie.errors import StoreError, StoreUnavailable
 from reverie.store.backend import ORDERINGS, Backend, Dialect, Test, Transaction
+from reverie.store.file_locks import try_lock
 from reverie.store.scan import ScanIndex
 from reverie.store.schema import ERASABLE
 from reverie.values import Condition
@@ -45,14 +48,17 @@ from reverie.values import Condition
 BUSY_SECONDS = 120
 #: How long an erasure waits for other processes' readers to let go of the write-ahead log.
 TRUNCATE_SECONDS = 5
+#: Each try at emptying the log keeps writers waiting, so it gives up after this long and lets them through.
+_CHECKPOINT_SECONDS = 0.25
+#: Between tries at a lock that another process holds. It is about as long as a small write takes.
+_POLL_SECONDS = 0.002
+
+#: Files that were in use when this process was forked. SQLite would take the parent's locks on them for its own.
+_inherited: set[Path] = set()
 
 
 def _elements(array: Any) -> Any:
     return func.json_each(array).table_valued("value")
-
-
-def _writable(folder: Path) -> bool:
-    return os.access(folder, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
 
 
 class SQLiteDialect(Dialect):
@@ -93,16 +99,23 @@ class SQLite(Backend):
         self.vectors = ScanIndex()
         self._read_only = read_only
         self._find_or_create_file()
-        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
+        self._engine = self._new_engine()
         #: The connection last used. Taking one from the pool and giving it back costs more than a short read does.
         self._at_hand: deque[Connection] = deque()
         self._closed = False
-        self._process = os.getpid()
-        # Threads queue here, because SQLite's own waiting polls and is unfair.
+        self._log = Path(f"{path}-wal")
+        #: A token for each piece of work that has a connection.
+        self._users: set[object] = set()
+        # Threads queue here, because waiting for another process polls and is unfair.
         self._writing = threading.Lock()
+        forks.before(self, SQLite._disconnect)
+        forks.in_child(self, SQLite._leave_parent)
 
     def __str__(self) -> str:
         return str(self.path)
+
+    def _new_engine(self) -> Engine:
+        return create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
 
     def _find_or_create_file(self) -> None:
         try:
@@ -121,19 +134,52 @@ class SQLite(Backend):
             hint = "; the folder is read-only" if isinstance(error, PermissionError) else ""
             raise StoreError(f"cannot create {self}: {error.strerror}{hint}") from error
 
-    def _connect(self) -> sqlite3.Connection:
-        mode = "mode=ro" if self._read_only else "mode=rw"
-        if self._read_only and not _writable(self.path.parent) and not Path(f"{self}-wal").exists():
-            mode = "immutable=1"  # SQLite could not create the log's index, and with no log it needs none.
-        connection = sqlite3.connect(
-            f"{self.path.as_uri()}?{mode}", BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+    def _open(self) -> sqlite3.Connection:
+        return self._open_with("mode=ro" if self._read_only else "mode=rw", sqlite3.Connection)
+
+    def _open_with(self, mode: str, factory: type[sqlite3.Connection]) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?{mode}"
+        return sqlite3.connect(
+            uri, timeout=BUSY_SECONDS, factory=factory, uri=True, isolation_level=None, check_same_thread=False
         )
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = self._open()
         try:
             connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000")
         except sqlite3.Error:
             connection.close()
             raise
         return connection
+
+    def _disconnect(self) -> None:
+        """Close the idle connections.
+
+        A child that inherited one would hold none of the locks that SQLite believes it does, even on a new connection.
+        The parent, seeing no other user, would then delete the write-ahead log with the child's writes in it.
+        """
+        with suppress(IndexError):
+            while True:
+                self._at_hand.pop().close()
+        self._engine.pool.dispose()
+
+    def _leave_parent(self) -> None:
+        if self._users:
+            _inherited.add(self.path)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """Enclose all work with a connection: keep a fork waiting, and turn failures into `StoreError`."""
+        if self.path in _inherited:
+            raise StoreError(f"this process was forked in the middle of a transaction on {self}, so it cannot use it")
+        with forks.postponed, self._translated():
+            self._users.add(token := object())
+            try:
+                yield
+            finally:
+                self._users.remove(token)
+                if self._closed:
+                    self._disconnect()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -147,7 +193,7 @@ class SQLite(Backend):
     def _explain(self, error: BaseException) -> StoreError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-                return StoreUnavailable(f"another process has kept {self} locked for {BUSY_SECONDS} seconds")
+                return self._busy()
             case sqlite3.SQLITE_NOTADB:
                 return StoreError(f"{self} is not a Reverie store: it is not a SQLite database")
             case sqlite3.SQLITE_CORRUPT:
@@ -160,20 +206,44 @@ class SQLite(Backend):
                 return StoreError(f"cannot use {self} ({error}): the file or its folder is read-only or off limits")
         return StoreError(f"{self}: {error}")
 
+    def _busy(self) -> StoreUnavailable:
+        return StoreUnavailable(f"another process has kept {self} locked for {BUSY_SECONDS} seconds")
+
+    @contextmanager
+    def _log_locked(self, connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
+        """Keep every other write and checkpoint out, in all processes.
+
+        Before SQLite 3.51.3, a checkpoint that overlaps a commit that restarts the log can lose that commit. SQLite's
+        own lock does not prevent it: automatic checkpoints run without it, and so does one that cannot get it.
+        The lock is on the log because closing any descriptor of the store's other files would drop SQLite's locks.
+        """
+        connection.execute("PRAGMA schema_version").fetchall()  # Now the log lasts as long as the connection.
+        try:
+            log = os.open(self._log, os.O_RDONLY)
+        except OSError as error:
+            raise StoreError(f"cannot use {self._log} ({error.strerror}); a store needs a local disk") from error
+        try:
+            deadline = time.monotonic() + seconds
+            while not try_lock(log):
+                if time.monotonic() >= deadline:
+                    raise self._busy()
+                time.sleep(_POLL_SECONDS)
+            yield
+        finally:
+            os.close(log)
+
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
-        if self._process != os.getpid():  # A forked child must not use its parent's connections.
-            self._engine.dispose(close=False)
-            self._process, self._writing, self._at_hand = os.getpid(), threading.Lock(), deque()
-        with self._writing if write else nullcontext(), self._translated():
+        with self._in_use(), self._writing if write else nullcontext():
             connection = self._take()
             try:
                 driver = typing.cast(sqlite3.Connection, connection.connection.dbapi_connection)
-                # Taking the lock first means that a writer waits its turn and never fails halfway.
-                driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield connection
-                connection.commit()  # This does nothing if only `Prepared` queries ran.
-                driver.commit()
+                with self._log_locked(driver, BUSY_SECONDS) if write else nullcontext():
+                    # Taking the lock first means that a writer waits its turn and never fails halfway.
+                    driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    yield connection
+                    connection.commit()  # This does nothing if only `Prepared` queries ran.
+                    driver.commit()
             except BaseException:
                 connection.close()
                 raise
@@ -186,7 +256,7 @@ class SQLite(Backend):
             return self._engine.connect()
 
     def _give_back(self, connection: Connection) -> None:
-        if self._at_hand or self._closed:
+        if self._at_hand:
             connection.close()
         else:
             self._at_hand.append(connection)
@@ -198,7 +268,7 @@ class SQLite(Backend):
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:
-                with self._translated(), closing(self._connect()) as connection:
+                with self._in_use(), closing(self._connect()) as connection:
                     connection.execute("PRAGMA journal_mode = WAL")
                 return
             except StoreUnavailable:  # SQLite does not wait for this lock by itself.
@@ -234,13 +304,22 @@ class SQLite(Backend):
 
     def finish_erasure(self, *, wait: bool) -> bool:
         deadline = time.monotonic() + (TRUNCATE_SECONDS if wait else 0)
-        with self._translated(), closing(self._connect()) as connection:
-            connection.execute(f"PRAGMA busy_timeout = {250 if wait else 0}")
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() >= deadline:
-                    return False
-                time.sleep(0.01)
+        while not self._empty_log(_CHECKPOINT_SECONDS if wait else 0):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.01)
         return True
+
+    def _empty_log(self, seconds: float) -> bool:
+        """Try one checkpoint, waiting this long for each of this process's writers, others' writers and readers."""
+        with suppress(StoreUnavailable), self._in_use(), ExitStack() as held:
+            if self._writing.acquire(timeout=seconds):
+                held.callback(self._writing.release)
+                connection = held.enter_context(closing(self._connect()))
+                connection.execute(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+                with self._log_locked(connection, seconds):
+                    return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        return False
 
     def compact(self) -> None:
         with self.transaction(write=True) as connection:
@@ -250,7 +329,12 @@ class SQLite(Backend):
                 table.create(connection)
                 connection.exec_driver_sql(f"INSERT INTO {table.name} SELECT * FROM old WHERE typeof(text) = 'text'")
                 connection.exec_driver_sql("DROP TABLE old")
-        with self._writing, self._translated(), closing(self._connect()) as vacuuming:
+        with (
+            self._in_use(),
+            self._writing,
+            closing(self._connect()) as vacuuming,
+            self._log_locked(vacuuming, BUSY_SECONDS),
+        ):
             vacuuming.execute("VACUUM")
 
     def size(self, connection: Connection) -> int:
@@ -259,7 +343,5 @@ class SQLite(Backend):
 
     def close(self) -> None:
         self._closed = True
-        with suppress(IndexError):
-            while True:
-                self._at_hand.pop().close()
-        self._engine.dispose()
+        with forks.postponed:
+            self._disconnect()

@@ -1,7 +1,6 @@
 """Text to search terms. One analyzer serves records and questions on every database."""
 
 import re
-import threading
 import unicodedata
 import zlib
 from collections import Counter
@@ -10,6 +9,8 @@ from enum import IntEnum
 from functools import lru_cache
 
 import Stemmer
+
+from reverie import forks
 
 STOP_WORDS = frozenset(
     """
@@ -35,7 +36,7 @@ _CLITIC = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 _stemmer = Stemmer.Stemmer("english", 0)
-_stemming = threading.Lock()  # A stemmer has state.
+_stemming = forks.Lock()  # A stemmer has state.
 
 
 def tokens(text: str) -> list[str]:

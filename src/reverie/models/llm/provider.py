@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from importlib.util import find_spec
 
+from reverie import forks
 from reverie.errors import InvalidInput, MissingExtra, ModelError
 from reverie.models.llm.protocol import LLMUnavailable, SchemaRefused, UnusableReply
 
@@ -34,6 +35,11 @@ class Provider:
             raise MissingExtra.of(self.sdk, f"The LLM '{self.sdk}:{model}'")
         self._model, self._base_url, self._api_key, self._timeout = model, base_url, api_key, timeout
         self._sends_schema = True
+        forks.in_child(self, Provider._leave_parent)
+
+    def _leave_parent(self) -> None:
+        """A forked child that shared its parent's connections could read the replies to its parent's prompts."""
+        vars(self).pop("_client", None)
 
     @property
     def name(self) -> str:

@@ -1,6 +1,5 @@
 """Transactions, locks and upkeep. All that is set is set for one transaction, so that a pooler can sit in between."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import psycopg
 from sqlalchemy import Connection, Executable, Table, create_engine
 from sqlalchemy.exc import DBAPIError
 
+from reverie import forks
 from reverie.errors import StoreError, StoreUnavailable
 from reverie.store import schema
 from reverie.store.backend import Backend, Test, Transaction
@@ -79,7 +79,6 @@ class Postgres(Backend):
         self._read_only = read_only
         self._schema = quoted(address.schema)
         self._lock_id = schema.label_id(f"reverie store {address.schema}")
-        self._process = os.getpid()
         # Only our schema is on the path, so no name can fall through to someone else's table. Statements are short
         # walks along indexes, so compiling them never pays.
         self._settings = (
@@ -96,15 +95,15 @@ class Postgres(Backend):
             use_native_hstore=False,
             hide_parameters=True,
         )
+        forks.in_child(self, Postgres._leave_parent)
 
     def __str__(self) -> str:
         return self.address.shown
 
     def _leave_parent(self) -> None:
         """A forked child must neither use nor close its parent's connections."""
-        if self._process != os.getpid():
-            self._engine.dispose(close=False)
-            self._process, self.indexes = os.getpid(), hnsw.Builder(self.address)
+        self._engine.dispose(close=False)
+        self.indexes = hnsw.Builder(self.address)
 
     def _begin(self, write: bool, *, again: bool = True) -> Connection:
         connection = self._engine.connect()
@@ -119,7 +118,6 @@ class Postgres(Backend):
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
-        self._leave_parent()
         receipt, doubt = uuid4(), None
         with translated(self.address), self._begin(write) as connection:
             session = _session(connection)
@@ -219,6 +217,5 @@ class Postgres(Backend):
         return int(connection.exec_driver_sql(query, (self.address.schema,)).scalar_one())
 
     def close(self) -> None:
-        self._leave_parent()
         self.indexes.wait()
         self._engine.dispose()

@@ -1,5 +1,6 @@
 """Connections to the server, and what its failures mean."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ from psycopg import errors, pq
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
+from reverie import forks
 from reverie.errors import StoreError, StoreUnavailable
 from reverie.store.postgres.address import Address
 
@@ -43,7 +45,20 @@ def connect(address: Address) -> Session:
 
 
 def _open(address: Address) -> Session:
-    return psycopg.connect(address.conninfo, autocommit=True, prepare_threshold=None)
+    with forks.postponed:
+        session = psycopg.connect(address.conninfo, autocommit=True, prepare_threshold=None)
+        forks.in_child(session, _let_go)
+    return session
+
+
+def _let_go(session: Session) -> None:
+    """Give up a forked child's copy of the socket, without a word to the server.
+
+    While the copy was open, the server would keep a killed parent's transaction, and its locks, alive.
+    """
+    if not session.closed:
+        with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), session.fileno(), inheritable=False)  # libpq still owns the number.
 
 
 def _reason(error: BaseException) -> str:
