@@ -31,6 +31,7 @@ def test_the_environment_names_the_store_and_its_embedder(monkeypatch, path):
 def test_the_default_store_is_in_the_users_data_folder(monkeypatch, tmp_path):
     monkeypatch.delenv("REVERIE_URL")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "new"))
+    monkeypatch.chdir(tmp_path)
     with Memory(embedder="hash") as memory:
         memory.remember("The attic is dry.")
     assert len(list((tmp_path / "new" / "reverie").glob("*.db"))) == 1

@@ -12,6 +12,7 @@ from reverie import Memory, StoreError
 from reverie.cli import terminal
 from reverie.cli.groups import OptionGroup
 from reverie.cli.parsing import UsageError, duration
+from reverie.locations import locate
 from reverie.remote.address import server_url
 
 PANEL = "Options of every command"
@@ -27,8 +28,8 @@ class Invocation(OptionGroup):
 
     url: Annotated[
         str | None,
-        _option("--url", "The store or server. Default: REVERIE_URL, or a file in your data folder.", metavar="URL"),
-    ] = None
+        _option("--url", "The store or server. Default: REVERIE_URL, or this project's, or else yours.", metavar="URL"),
+    ] = field(default=None, repr=False)
     api_key: Annotated[str | None, _option("--api-key", "A server's key. Default: REVERIE_API_KEY.", metavar="KEY")] = (
         field(default=None, repr=False)
     )
@@ -77,15 +78,16 @@ class Invocation(OptionGroup):
     def open(self, *, background: bool = False, **overrides: Any) -> Memory:
         # The dataset goes with each call instead: a handle's own may be missing, which would hide a typing mistake.
         names = "url", "api_key", "user", "embedder", "llm", "llm_limit", "read_only", "session_idle"
+        options = {name: getattr(self, name) for name in names} | overrides
         # Most commands end too soon for background jobs, and a call that one abandoned would still be paid for.
-        return Memory(**{name: getattr(self, name) for name in names} | overrides, background=background)
+        return Memory(**{name: value for name, value in options.items() if value is not None}, background=background)
 
     def open_existing(self, **overrides: Any) -> Memory:
         """For a command that adds nothing, to which a mistyped --url must not look like an empty store."""
-        path = (self.url or "").removeprefix("sqlite:///")
-        is_file = path.strip() and path != ":memory:" and "://" not in path
-        if is_file and not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111 (pathlib's can raise)
-            raise StoreError(f"the store {path!r} does not exist; check --url")
+        if self.url is not None and (location := locate(self.url)).kind == "file":
+            path = location.address
+            if not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111 (pathlib's can raise)
+                raise StoreError(f"the store {path!r} does not exist; check --url")
         return self.open(**overrides)
 
     def dataset(self, *, use_default: bool = True) -> str | None:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 # Nearly all that starting up makes is there to stay, and by default Python would search it for garbage many times.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+# A usage error quotes stray arguments, which is what a misplaced or unquoted connection string becomes.
+_PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?:(?<=password=)|(?<=pwd=)).*", re.IGNORECASE)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,7 +61,8 @@ def _run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         where = getattr(error, "ctx", None)
         hint = f" (see '{where.command_path} --help')" if where else ""
-        notice("error", error.format_message().replace(": Value error, ", ": ").removesuffix(".") + hint)
+        message = _PASSWORD.sub("***", error.format_message())
+        notice("error", message.replace(": Value error, ", ": ").removesuffix(".") + hint)
         return error.exit_code
     except ReverieError as error:
         notice("error", str(error))

@@ -7,6 +7,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from reverie.errors import InvalidInput, Unauthenticated
+from reverie.locations import locate
 
 #: Long enough for a large batch or a slow LLM.
 DEFAULT_TIMEOUT_SECONDS = 300.0
@@ -15,8 +16,8 @@ _LONGEST_TIMEOUT_SECONDS = 86_400
 
 def server_url(url: object = None) -> str | None:
     """The URL, or else REVERIE_URL, if it is a server's and not a store's."""
-    chosen = os.environ.get("REVERIE_URL") if url is None else url
-    return chosen if isinstance(chosen, str) and re.match(r"https?://", chosen, re.IGNORECASE) else None
+    location = locate(url)
+    return location.address if location.kind == "server" else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,27 +1,29 @@
 """An open store: where it is, its transactions, and its closing."""
 
 import os
-import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
+from time import monotonic
+from typing import TypeVar
 from uuid import uuid4
 
-from reverie.errors import InvalidInput, MissingExtra, StoreError
+from reverie.errors import InvalidInput, MissingExtra, StoreError, StoreUnavailable
+from reverie.locations import Location, locate
 from reverie.store import attempts, holding, migrations, settings
 from reverie.store.backend import Backend, Transaction
+from reverie.store.file_locks import TemporaryFolder
 from reverie.store.schema import instant, micros
 from reverie.store.sqlite import SQLite
+from reverie.store.sqlite_unwritable import ChangedWhileRead, UnwritableSQLite, is_writable
 from reverie.values import moment
 from reverie.warning import warn
 
+R = TypeVar("R")
 
-def _default_url() -> str:
-    from platformdirs import user_data_path
-
-    return os.environ.get("REVERIE_URL") or str(user_data_path("reverie", appauthor=False) / "memory.db")
+#: How long a read is repeated while the store's owner keeps opening, changing and closing it.
+_REREAD_SECONDS = 10
 
 
 def _open_postgres(url: str, read_only: bool) -> Backend:
@@ -34,24 +36,29 @@ def _open_postgres(url: str, read_only: bool) -> Backend:
     return Postgres(url, read_only=read_only)
 
 
-def _open_backend(url: object, read_only: bool, cleanup: ExitStack) -> Backend:
-    location = os.fspath(url) if isinstance(url, os.PathLike) else url
-    if not isinstance(location, str) or not location.strip() or "\0" in location:
-        shown = re.sub(r"://.*", "://...", repr(url))  # What follows may hold a password.
-        raise InvalidInput(f"url must be a file's path or a database's URL, not {shown:.80}")
-    if re.match(r"postgres(ql)?(\+psycopg)?://", location, re.IGNORECASE):
-        return _open_postgres(location, read_only)
-    location = location.removeprefix("sqlite:///")
-    if scheme := re.match(r"([\w+]{2,})://", location):
-        raise InvalidInput(f"cannot open a {scheme[1]}:// URL; give a file's path, or a postgresql:// or http:// URL")
-    if location == ":memory:":  # SQLite's own kind is private to one connection, and a handle has several.
-        location = f"{cleanup.enter_context(tempfile.TemporaryDirectory(prefix='reverie-'))}/memory.db"
+def _path(location: Location, cleanup: ExitStack) -> Path:
+    if location.kind == "default":
+        from reverie.store.default_store import default_path
+
+        return default_path()
+    if location.kind == "temporary":  # SQLite's own kind is private to one connection, and a handle has several.
+        folder = TemporaryFolder()
+        cleanup.callback(lambda: folder.close())  # The folder goes when this object does, so the callback holds it.
+        return folder.path / "memory.db"
+    return Path(location.address).expanduser()
+
+
+def _open_backend(location: Location, read_only: bool, cleanup: ExitStack) -> Backend:
+    if location.kind == "postgres":
+        return _open_postgres(location.address, read_only)
+    if location.kind == "server":
+        raise InvalidInput("this needs the store itself, a file or a database, and url names a server")
     try:
-        os.fsencode(location)
-        path = Path(location).expanduser().resolve()
+        os.fsencode(path := _path(location, cleanup))
+        path = path.resolve()
     except (OSError, RuntimeError, UnicodeError) as error:
-        raise InvalidInput(f"cannot use {location!r:.80} as a file's path: {error}") from error
-    return SQLite(path, read_only=read_only)
+        raise InvalidInput(f"cannot use url as a file's path: {error}") from error
+    return UnwritableSQLite(path) if read_only and not is_writable(path) else SQLite(path, read_only=read_only)
 
 
 class Store:
@@ -62,9 +69,9 @@ class Store:
         self._closed = False
         self._erasure_due = False
         with ExitStack() as cleanup:
-            self.backend = _open_backend(_default_url() if url is None else url, read_only, cleanup)
+            self.backend = _open_backend(locate(url), read_only, cleanup)
             cleanup.callback(self.backend.close)
-            self._bring_up_to_date(read_only)
+            self.rereading(lambda: self._bring_up_to_date(read_only))
             self._cleanup = cleanup.pop_all()
 
     def _bring_up_to_date(self, read_only: bool) -> None:
@@ -80,6 +87,16 @@ class Store:
             with self._transaction(write=True) as tx:
                 migrations.upgrade(tx)
         self.finish_erasure(wait=False)
+
+    def rereading(self, work: Callable[[], R]) -> R:
+        """Return the result of `work`, repeating it if a write overtook its reads. Only a read-only handle's can be."""
+        deadline = monotonic() + _REREAD_SECONDS
+        while True:
+            try:
+                return work()
+            except ChangedWhileRead as error:
+                if monotonic() > deadline:
+                    raise StoreUnavailable(str(error)) from None
 
     def time(self) -> datetime:
         return instant(self._now())

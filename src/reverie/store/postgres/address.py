@@ -44,14 +44,18 @@ def parse(url: str) -> Address:
             own[name] = unquote(value)
         else:
             others.append(option)
+    given: dict[str, str] | None
     try:
         given = {
             name: str(value) for name, value in conninfo_to_dict(f"postgresql://{place}?{'&'.join(others)}").items()
         }
     except (ProgrammingError, UnicodeError):
-        raise InvalidInput(_MALFORMED) from None  # libpq's own message quotes the URL.
+        given = None  # libpq's message quotes the URL, so its error is not even kept as the context of ours.
+    if given is None or any(re.search(r"[=;]", given.get(name, "")) for name in ("user", "host", "dbname")):
+        raise InvalidInput(_MALFORMED)
     # Part of a password that was not encoded ends up in one of these, from where messages would show it.
-    if place.count("@") > 1 or "@" in place.partition("/")[2] or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+    is_split = place.count("@") > 1 or "@" in place.partition("/")[2] or ":" in given.get("user", "")
+    if is_split or not re.fullmatch(r"[\d,]*", given.get("port", "")):
         raise InvalidInput(_MALFORMED)
     if not re.fullmatch(r"(?!pg_)[A-Za-z_][A-Za-z0-9_-]{0,62}", own["schema"]):
         raise InvalidInput("schema= must be up to 63 letters, digits, '_' or '-', starting with a letter and not 'pg_'")

@@ -1,0 +1,64 @@
+"""Where the store is when none is named: in a git repository it is that project's, and elsewhere the user's.
+
+A project's store is inside git's own folder. Git never tracks, cleans or clones that, and all worktrees share it.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from reverie.errors import StoreError
+
+_FILE = "memory.db"
+
+
+def default_path() -> Path:
+    data = user_data_path("reverie", appauthor=False)
+    try:
+        repository = _repository(Path.cwd())
+        return data / _FILE if repository is None else _project_store(repository, data)
+    except OSError as error:
+        raise StoreError(
+            f"cannot tell which project this is ({error}); name a store with url or REVERIE_URL"
+        ) from error
+
+
+def _repository(start: Path) -> Path | None:
+    """Return the git folder of the nearest repository around `start`."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (pathlib's raises for a user with no home)
+    for folder in start, *start.parents:
+        if folder == home:  # A repository of dotfiles is no project.
+            return None
+        marker = folder / ".git"
+        if marker.is_file():
+            return _linked(marker)
+        if os.path.lexists(marker / "HEAD"):
+            return marker.resolve()
+    return None
+
+
+def _linked(marker: Path) -> Path:
+    """Return the git folder that a worktree's or a submodule's `.git` file leads to, or the file if there is none."""
+    target = marker.parent / _line(marker).removeprefix("gitdir: ")
+    if not os.path.lexists(target / "HEAD"):
+        return marker
+    common = target / "commondir"
+    return (target / _line(common) if common.is_file() else target).resolve()
+
+
+def _line(file: Path) -> str:
+    return os.fsdecode(file.read_bytes()).strip()
+
+
+def _project_store(repository: Path, data: Path) -> Path:
+    """Return the store in the git folder or, if that is someone else's or read-only, one in the user's data folder."""
+    inside = repository / "reverie" / _FILE
+    outside = data / "projects" / hashlib.blake2b(os.fsencode(repository), digest_size=8).hexdigest() / _FILE
+    # Whoever owns the folder could read the store, or fill it with memories beforehand.
+    if not repository.is_dir() or (hasattr(os, "geteuid") and repository.stat().st_uid != os.geteuid()):
+        return outside
+    if inside.is_symlink() or inside.parent.is_symlink():
+        raise StoreError(f"{inside} is behind a link, which is not followed; name the store with url or REVERIE_URL")
+    return inside if inside.exists() or (os.access(repository, os.W_OK) and not outside.exists()) else outside
