@@ -4,10 +4,10 @@ An entry lists its copies under "copies", and the table `copies` leads from a re
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import select
 
 from reverie.store import broken_runs, datasets, entries, journals
 from reverie.store import schema as s
@@ -53,13 +53,24 @@ def _groups(ids: list[str]) -> Iterator[list[str]]:
     return (ids[start : start + _GROUP] for start in range(0, len(ids), _GROUP))
 
 
-def erase(tx: Transaction, ids: Collection[str] | Select[Any], *, lapsed: bool = False) -> None:
-    """Erase the copies of these records, in every dataset. A run that could not resume without one is stopped.
+def erase(tx: Transaction, ids: list[str]) -> None:
+    """Erase the copies of these records, in every dataset. A run that could not resume without one is stopped."""
+    _erase(tx, [row for group in _groups(ids) for row in tx.rows(select(s.copies).where(_c.record.in_(group)))])
 
-    When the records only `lapsed` with their session, an unfinished run keeps its copies, as it may wait for years.
+
+def erase_from(tx: Transaction, dropped: DatasetRow) -> None:
+    """Erase the copies of the records in a dataset or session that is about to be dropped.
+
+    If it is a session that only lapsed, an unfinished run keeps its copies, since it may wait for years.
     """
+    ids = select(s.records.c.id).where(s.records.c.dataset_id == dropped.id)
+    links = tx.rows(select(s.copies).where(_c.record.in_(ids), _c.dataset_id != dropped.id))
+    _erase(tx, links, lapsed=dropped.lapsed(tx.now))
+
+
+def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, lapsed: bool = False) -> None:
     holders: dict[tuple[int, int], set[str]] = defaultdict(set)
-    for home, number, id in tx.rows(select(s.copies).where(_c.record.in_(ids))):
+    for home, number, id in links:
         holders[home, number].add(id)
     if not holders:
         return

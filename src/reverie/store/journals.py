@@ -5,7 +5,7 @@ from typing import Literal
 
 from sqlalchemy import func, select, true
 
-from reverie.store import entries, erasure, removals
+from reverie.store import entries, removals
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.schema import copies, journals
 
@@ -69,7 +69,7 @@ def save(tx: Transaction, journal: Journal) -> None:
 
 
 def erase(tx: Transaction, journal: Journal) -> None:
-    erasure.mark(tx)
+    tx.erased = True
     removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
     entries.remove(tx, journal)
     tx.run(copies.delete().where(copies.c.dataset_id == journal.dataset_id, copies.c.journal == journal.journal))
