@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from reverie.deltas import History, is_delta
 from reverie.run_records import Event, Handoff
 
 #: The calls that wait for a person's "reply".
@@ -22,7 +23,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "start": {"goal": str, "token": str, "agent": object, "state": dict},
     "enter": {"resumes": int},
     "left": {"status": str, "reason": object},
-    "state": {"name": object, "state": dict},
+    "state": {"name": object},
     "briefing": {"leg": int, "ids": object},
     "step": _CALL | {"args": dict, "idempotent": bool},
     "ended": _REPLY | {"retries": int, "cost": int | float, "checkpointed": bool},
@@ -54,10 +55,26 @@ def _is_ending(body: dict[str, Any]) -> bool:
     return body.get("status") in ("succeeded", "failed", "stopped") and _are_ids(body.get("followed", []))
 
 
+def _is_step_end(body: dict[str, Any]) -> bool:
+    are_changes = is_delta(body.get("changes", {})) and is_delta(body.get("shared", {}))
+    are_names = _are_texts(body.get("mutated", {})) and _is_list_of_texts(body.get("fields", []))
+    return 0 <= body["cost"] <= _MAX_COST and are_changes and are_names
+
+
+def _are_texts(mapping: object) -> bool:
+    return isinstance(mapping, dict) and _is_list_of_texts(list(mapping.values()))
+
+
+def _is_list_of_texts(items: object) -> bool:
+    return isinstance(items, list) and all(isinstance(item, str) for item in items)
+
+
 #: What the fields' types do not say.
 _RULES: dict[str, Callable[[dict[str, Any]], bool]] = {
     "left": lambda body: body["status"] in ("waiting", "open", "failed", "interrupted"),
-    "ended": lambda body: 0 <= body["cost"] <= _MAX_COST,
+    "state": lambda body: isinstance(body["state"], dict) if "state" in body else is_delta(body.get("changes")),
+    "step": lambda body: _are_texts(body.get("objects", {})),
+    "ended": _is_step_end,
     "approval": lambda body: _is_request(body, "action"),
     "ask": lambda body: _is_request(body, "options"),
     **dict.fromkeys(("finish", "stop"), _is_ending),
@@ -69,6 +86,7 @@ def is_well_formed(kind: str, body: object) -> bool:
     return (
         isinstance(body, dict)
         and all(name in body and isinstance(body[name], fields[name]) for name in fields)
+        and _are_texts(body.get("secrets", {}))
         and (rule is None or rule(body))
     )
 
@@ -80,12 +98,20 @@ class Call:
     first: Event
     opened: Event
     closed: Event | None = None
-    #: The checkpoint that held when it was last opened or closed, unless that was pruned.
-    state: dict[str, Any] | None = None
+    #: How many checkpoints there were when it was last opened or closed. It is 0 if they were pruned.
+    checkpoint: int = 0
+    #: For a parallel step: how far `Ledger.shared` had come when it ended.
+    shared: int = 0
     attempts: int = 0
     cost: float = 0.0
-    #: For a step: it failed, and its error ended the block.
+    #: For a step: why its last attempt failed, or left its outcome unknown.
+    error: str | None = None
+    #: For a step: its last attempt had no effect, or its caller said that the effect may repeat.
+    repeatable: bool = False
+    #: For a step: the block did not get past it, and a resume runs it again.
     fatal: bool = False
+    #: For a step: its error ended the block, and it may have had its effect. Only a person can have it run again.
+    blocking: bool = False
     #: For an approval: each time that approving it was refused because its evidence had changed.
     refusals: list[Event] = field(default_factory=list)
 
@@ -110,7 +136,13 @@ class Ledger:
     def __init__(self, events: Iterable[Event]) -> None:
         self.start: dict[str, Any] = {}
         self.calls: dict[str, Call] = {}
-        self.state: dict[str, Any] | None = None
+        self.checkpoints = History({})
+        #: The fields of the state as parallel steps left them. Pruning does not touch these.
+        self.shared = History({})
+        #: The credentials among steps' arguments that other entries repeat, with their markers.
+        self.secrets: dict[str, str] = {}
+        #: The attributes of arguments that steps have changed, each with every digest that it has had.
+        self.mutated: dict[str, set[str]] = {}
         #: A leg is one agent's part of a run. These are each leg's agent, first state and briefing.
         self.agents: list[str | None] = []
         self.first_states: list[dict[str, Any]] = []
@@ -127,6 +159,7 @@ class Ledger:
         self.abandoned_before = 0
         self._active_at: datetime | None = None
         self._failure: str | None = None
+        self._blamed: list[Call] = []
         self.add(events)
 
     @property
@@ -157,9 +190,14 @@ class Ledger:
         self._active_at = None if event.kind == "left" else event.at
 
     def _open(self, event: Event) -> None:
-        self.steps += event.kind == "step" and event.key not in self.calls
+        if event.key not in self.calls:
+            self.steps += event.kind == "step"
+            if not event.body["parallel"]:
+                self._unblock()
         call = self.calls.setdefault(event.key, Call(event, event))
-        call.opened, call.closed, call.state, call.fatal = event, None, self.state, False
+        call.opened, call.closed, call.checkpoint, call.error = event, None, len(self.checkpoints), None
+        call.fatal = call.blocking = False
+        call.repeatable = event.body.get("idempotent", False)
         call.attempts += 1
         call.refusals = []
 
@@ -168,18 +206,35 @@ class Ledger:
             return
         if event.kind == "reply" and event.body.get("loaded") and call.opened.body["asked"].get("approvers"):
             return  # Nor can a file that a user loaded speak for an approver.
-        call.closed = event
-        if event.kind == "ended":
-            call.state = self.state if event.body["checkpointed"] else None
-            call.attempts += event.body["retries"]
-            call.cost += event.body["cost"]
-            self.cost += event.body["cost"]
+        body, outcome = event.body, event.body["outcome"]
+        call.closed, call.blocking = None if outcome == "unknown" else event, False
+        call.error = body["reason"] if outcome in ("failed", "unknown") else None
+        if event.kind == "settled":
+            call.fatal, call.repeatable = outcome == "rerun", outcome != "done"
+        elif event.kind == "ended":
+            self._end(call, body)
+
+    def _end(self, call: Call, body: dict[str, Any]) -> None:
+        if call.closed:
+            call.checkpoint = len(self.checkpoints) if body["checkpointed"] else 0
+        if "shared" in body:
+            self.shared.add({"changes": body["shared"]})
+            call.shared = len(self.shared)
+        given = call.opened.body.get("objects", {})
+        for label, digest in body.get("mutated", {}).items():
+            self.mutated.setdefault(label, set()).update((given.get(label, ""), digest))
+        call.repeatable = body.get("repeatable", call.repeatable)
+        call.attempts += body["retries"]
+        call.cost += body["cost"]
+        self.cost += body["cost"]
 
     def _note(self, event: Event) -> None:
         body = event.body
+        self.secrets |= body.get("secrets", {})
         match event.kind:
             case "start":
                 self.start, self.agents, self.first_states = body, [body["agent"]], [body["state"]]
+                self.checkpoints = History(body["state"])
             case "enter":
                 self.resumes += body["resumes"]
                 self.abandoned_before, self.reason, self._failure = event.position, None, None
@@ -193,7 +248,7 @@ class Ledger:
             case "refused" if event.key in self.calls:
                 self.calls[event.key].refusals.append(event)
             case "state":
-                self.state = body["state"]
+                self.checkpoints.add(body)
             case "briefing":
                 self.briefings[body["leg"]] = body["ids"]
             case "void":
@@ -210,7 +265,15 @@ class Ledger:
 
     def _blame(self) -> None:
         """Mark the failures that the code did not get past. It chose its way by the others, so those must replay."""
+        self._unblock()
         for call in reversed(self.calls.values()):
-            call.fatal = call.outcome == "failed"
+            if call.outcome == "failed":
+                call.fatal, call.blocking = call.repeatable, not call.repeatable
+                self._blamed.append(call)
             if not call.parallel:
                 break
+
+    def _unblock(self) -> None:
+        """Clear the failures that were replayed and that the code has now got past."""
+        while self._blamed:
+            self._blamed.pop().blocking = False

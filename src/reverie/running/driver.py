@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from reverie import deltas
+from reverie.deltas import Snapshot
 from reverie.errors import Conflict, NotFound, ReplayMismatch, StoreError
 from reverie.handle import Handle
 from reverie.ledger import Call, Ledger
@@ -16,7 +18,7 @@ from reverie.requests import Note
 from reverie.requests.runs import Append, Appended, Enter, Entry, RunSettings
 from reverie.running import lease
 from reverie.running.replay import Claim, Replay
-from reverie.running.state import Snapshot, State, same
+from reverie.running.state import State
 
 
 class Leave(BaseException):
@@ -156,14 +158,19 @@ class Driver:
 
     def recover(self, call: Call) -> None:
         """Bring the state to where it was at a journaled call."""
-        if call.state is not None and not call.parallel:
-            self.state.restore(call.state)
+        if call.checkpoint and not call.parallel:
+            self.state.restore(self.ledger.checkpoints.after(call.checkpoint))
         elif call.closed:
-            self.state.apply(call.closed.body.get("changes", {}))
+            changes = call.closed.body.get("changes", {})
+            if fields := call.closed.body.get("fields"):
+                shared = self.ledger.shared.after(call.shared)
+                changes = changes | {"set": {name: shared[name] for name in fields if name in shared}}
+            self.state.apply(changes)
 
     def checkpoint(self, name: str | None, snapshot: Snapshot) -> list[Entry]:
-        last = self.ledger.start["state"] if self.ledger.state is None else self.ledger.state
-        return [] if same(last, snapshot) else [Entry(kind="state", body={"name": name, "state": snapshot})]
+        """Return the entry that saves a changed state. Hold the lock from here until it is written."""
+        changes = deltas.between(self.ledger.checkpoints.latest, snapshot)
+        return [Entry(kind="state", body={"name": name, "changes": changes})] if changes else []
 
     def journal(self, claim: Claim, note: Note | None = None, /, *before: Entry, **details: Any) -> Call:
         """Write a call down, with the state as it is now, and with a note if it has one."""

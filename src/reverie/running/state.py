@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
+from reverie.deltas import Delta, Snapshot, applied, same
 from reverie.errors import InvalidInput, ReplayMismatch
 from reverie.running import storable
-
-Snapshot = dict[str, Any]
 
 
 class State:
@@ -78,31 +77,10 @@ class State:
     def _is_frozen(self) -> bool:
         return bool(self.value.model_config.get("frozen"))
 
-    def apply(self, changes: dict[str, Any]) -> None:
-        """Do again what `difference` found."""
+    def apply(self, changes: Delta) -> None:
+        """Do again what a step's function did to the state."""
         if changes:
-            now = {name: value for name, value in self.snapshot().items() if name not in changes["removed"]}
-            grown = {name: [*now.get(name, ()), *more] for name, more in changes["appended"].items()}
-            self.restore(now | changes["set"] | grown)
-
-
-def same(one: object, other: object) -> bool:
-    """Equal as JSON, where 1 is not true."""
-    return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
-
-
-def difference(before: Snapshot, after: Snapshot, *, appending: bool) -> dict[str, Any]:
-    """What a step's function did to the state. A list that only grew is kept as its new items."""
-    changed = {name: value for name, value in after.items() if name not in before or not same(before[name], value)}
-    appended = {
-        name: value[len(old) :]
-        for name, value in changed.items()
-        if appending and isinstance(old := before.get(name), list) and isinstance(value, list)
-        if same(value[: len(old)], old)
-    }
-    removed = sorted(before.keys() - after.keys())
-    others = {name: value for name, value in changed.items() if name not in appended}
-    return {"set": others, "appended": appended, "removed": removed} if changed or removed else {}
+            self.restore(applied(self.snapshot(), changes))
 
 
 def _refilled(old: object, new: object) -> object:

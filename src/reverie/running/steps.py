@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from reverie import deltas
 from reverie import values as v
+from reverie.deltas import Snapshot
 from reverie.errors import InvalidInput, StepUnknown
 from reverie.requests import Checked
 from reverie.requests.runs import Amount, Entry
@@ -17,7 +19,6 @@ from reverie.running import failures, limits, storable
 from reverie.running.driver import Driver, Leave, Working, working
 from reverie.running.plans import Plan, Work
 from reverie.running.replay import Claim
-from reverie.running.state import Snapshot, difference
 
 _LONGEST_BACKOFF = 60.0
 _KEY_PARAMETER = "idempotency_key"
@@ -140,11 +141,11 @@ def _end(
     body = {"outcome": outcome, "value": None, "reason": None, "retries": retries, "cost": own.cost, **details}
 
     def write(after: Snapshot | None) -> None:
-        # What changed during a parallel step may be the work of other strands, which will do it again themselves.
-        is_own = after is not None and (own.reached_state or not claim.parallel)
-        changes = difference(before, after, appending=not claim.parallel) if after is not None and is_own else {}
-        entry = Entry(kind="ended", key=claim.key, body=body | {"changes": changes, "checkpointed": after is not None})
         with driver.lock:
+            # What changed during a parallel step may be the work of other strands, which will do it again themselves.
+            is_own = own.reached_state or not claim.parallel
+            changes = _changes(driver, claim, before, after) if after is not None and is_own else {}
+            entry = Entry(kind="ended", key=claim.key, body=body | changes | {"checkpointed": after is not None})
             driver.write(*(() if after is None else driver.checkpoint(claim.name, after)), entry)
 
     after = None
@@ -152,3 +153,14 @@ def _end(
         after = None if outcome == "paused" else driver.state.snapshot()
     finally:
         yield lambda: write(after)
+
+
+def _changes(driver: Driver, claim: Claim, before: Snapshot, after: Snapshot) -> dict[str, Any]:
+    """Return what a replay needs to repeat a step's changes to the state, even if the checkpoints are pruned."""
+    if not claim.parallel:
+        return {"changes": deltas.between(before, after)}
+    # Parallel steps replay in any order, so each sets its fields whole. They are stored as one series of deltas.
+    fields = {name: new for name, new in after.items() if name not in before or not deltas.same(before[name], new)}
+    last = driver.ledger.shared.latest
+    removed = sorted(before.keys() - after.keys())
+    return {"changes": {"removed": removed}, "fields": list(fields), "shared": deltas.between(last, last | fields)}

@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from reverie.errors import InvalidInput
 from reverie.records import Record
 from reverie.run_records import Noted
-from reverie.values import UNSTORABLE, cleaned
+from reverie.values import json_text
 
 MAX_DEPTH = 100
 MAX_CHARACTERS = 20_000_000
@@ -47,7 +47,7 @@ def described(value: object, name: str) -> Any:
 
 def _sized(value: Any, name: str) -> Any:
     try:
-        text = json.dumps(value, ensure_ascii=False)
+        text = json_text(value)
     except ValueError as error:
         raise InvalidInput(f"{name} cannot be stored: {error}") from None
     if len(text) > MAX_CHARACTERS:
@@ -56,8 +56,6 @@ def _sized(value: Any, name: str) -> Any:
 
 
 def _refuse(value: object) -> object:
-    if isinstance(value, str):
-        raise ValueError("holds a NUL character or a lone surrogate")
     raise ValueError(f"is {value}" if isinstance(value, float) else f"is of the type {type(value).__name__}")
 
 
@@ -74,8 +72,8 @@ def _convert(value: object) -> object:
 def _describe(value: object) -> object:
     if isinstance(value, Record | Noted):
         return value.id
-    if isinstance(value, str | float):
-        return cleaned(str(value))
+    if isinstance(value, float):
+        return str(value)
     if isinstance(value, bytes | bytearray):
         return f"<bytes {hashlib.blake2b(value, digest_size=12).hexdigest()}>"
     # Reverie's own values, such as a briefing, change as records are forgotten.
@@ -88,9 +86,7 @@ def _describe(value: object) -> object:
 def _copy(value: object, path: str, stand_in: StandIn, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise InvalidInput(f"{path:.80}... holds itself, or is nested more than {MAX_DEPTH} levels deep")
-    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    if isinstance(value, str) and not UNSTORABLE.search(value):
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, list | tuple):
         return [_copy(item, f"{path}[{index}]", stand_in, depth + 1) for index, item in enumerate(value)]

@@ -1,8 +1,10 @@
 """Taking a run's lease, and writing to its journal for as long as that lease is held."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
+from itertools import takewhile
+from typing import Any
 from uuid import uuid4
 
 from reverie.errors import Conflict, InvalidInput, PermissionDenied, Refused
@@ -14,8 +16,10 @@ from reverie.run_records import Event, RunStatus
 from reverie.runs import episodes, reporting, stored
 from reverie.runs.stored import ENDINGS, StoredRun
 from reverie.runtime import Runtime
-from reverie.store import access, journals
+from reverie.store import access, journals, policies, schema
 from reverie.store.backend import DatasetRow, Transaction
+from reverie.text import credentials
+from reverie.text.redacting import redact_json
 from reverie.warning import warn
 from reverie.writing import remembering
 
@@ -96,6 +100,20 @@ def append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
             raise InvalidInput(
                 f"entry {number} is not a well-formed {entry.kind!r}, so the run could not be read again"
             )
+    try:
+        return _append(runtime, caller, request)
+    except _Answered as answered:
+        return answered.appended
+
+
+class _Answered(Exception):
+    """Rolls back a write that must add nothing: its run has ended, or it was made before."""
+
+    def __init__(self, run: StoredRun, events: list[Event]) -> None:
+        self.appended = Appended(events, run.status, run.tx.time)
+
+
+def _append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
     if request.entries and request.entries[-1].kind in ENDINGS:
         episode = episodes.note(runtime, caller, request)
         try:
@@ -111,13 +129,20 @@ def append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
 def _held(tx: Transaction, caller: Caller, request: Append) -> StoredRun:
     """A lease that has run out still holds until someone else takes the run."""
     run = stored.find(tx, caller, request, "write")
+    if made := _already_made(run, request):
+        raise _Answered(run, made)
     if run.journal.lease != request.lease:
         raise Conflict(f"this process no longer holds the run {request.id!r}: its lease ran out and was taken")
     return run
 
 
-class _Over(Exception):
-    """Rolls back a note for a run that has ended."""
+def _already_made(run: StoredRun, request: Append) -> list[Event]:
+    """Return the events of an earlier try of this write. Up to the next "enter", only the lease's holder writes."""
+    if request.since is None or not request.entries:
+        return []
+    visit = takewhile(lambda event: event.kind != "enter", run.events(schema.entries.c.position > request.since))
+    sent = {(entry.kind, entry.key) for entry in request.entries}
+    return [event for event in visit if (event.kind, event.key) in sent]
 
 
 def _with_note(runtime: Runtime, caller: Caller, request: Append, note: Note) -> Appended:
@@ -127,14 +152,12 @@ def _with_note(runtime: Runtime, caller: Caller, request: Append, note: Note) ->
     def journaled(tx: Transaction, saved: Mapping[int, Saved]) -> Iterator[None]:
         run = _held(tx, caller, request)
         if run.journal.status != "running":
-            written.append(Appended([], run.status, tx.time))
-            raise _Over
+            raise _Answered(run, [])
         yield
         written.append(_write(run, caller, request, saved[0].id))
 
     writer = caller.model_copy(update={"session_idle": _WHILE_UNFINISHED})
-    with suppress(_Over):
-        remembering.write(runtime, writer, [note], around=journaled)
+    remembering.write(runtime, writer, [note], around=journaled)
     return written[-1]
 
 
@@ -145,10 +168,20 @@ def _write(run: StoredRun, caller: Caller, request: Append, record: str | None) 
     events = []
     for entry in taken:
         body = entry.body | {"record": record} if record and entry is taken[-1] else entry.body
+        body = _redacted(run, body) if entry.kind == "step" else body
         events.append(run.append(entry.kind, entry.key, caller.user, body))
         _follow(run, caller, entry)
     run.save()
     return Appended(events, run.status, run.tx.time)
+
+
+def _redacted(run: StoredRun, step: dict[str, Any]) -> dict[str, Any]:
+    """Return a step's entry with its arguments under the dataset's policy. A replay compares only their digest."""
+    step = dict(step)
+    secrets = step.pop("secrets", {})
+    if policies.get(run.tx, run.dataset).redact:
+        step["args"] = redact_json(credentials.without(step["args"], secrets))[0]
+    return step
 
 
 def _follow(run: StoredRun, caller: Caller, entry: Entry) -> None:

@@ -1,20 +1,23 @@
 """A run's rows: finding them for a caller, and reading them as events."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, cast
 
+from reverie.deltas import History
 from reverie.errors import Conflict, NotFound
 from reverie.ledger import Ledger, is_well_formed
 from reverie.requests import Caller, within
 from reverie.requests.access import Right
 from reverie.requests.runs import OfRun
 from reverie.run_records import Event, RunStatus
-from reverie.store import access, datasets, entries, journals, run_sessions, schema
+from reverie.store import access, datasets, entries, journal_sets, journals, run_sessions, schema
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.journals import Journal
+from reverie.text import credentials
 
 ENDINGS = ("finish", "stop")
 _IS_STATE = schema.entries.c.kind == "state"
@@ -26,9 +29,8 @@ class StoredRun:
     dataset: DatasetRow
     journal: Journal
 
-    def events(self, test: Test | None = None, *, last: int | None = None) -> list[Event]:
-        found = entries.read(self.tx, self.journal, test, newest_first=last is not None, limit=last)
-        events = sorted(map(_event, found), key=lambda event: event.position)
+    def events(self, test: Test | None = None) -> list[Event]:
+        events = list(map(_event, entries.read(self.tx, self.journal, test)))
         if malformed := next((event for event in events if not is_well_formed(event.kind, event.body)), None):
             raise self._damaged(f"its entry {malformed.position} is malformed")
         return events
@@ -37,12 +39,33 @@ class StoredRun:
         return Conflict(f"the run {self.journal.name!r} cannot be read: {fault}. Forget it, or load a sound copy anew")
 
     def checkpoints(self, last: int | None = None) -> list[Event]:
-        return self.events(_IS_STATE, last=last)
+        """Return the run's checkpoints, or the `last` few, each with its whole state."""
+        events, history = self.events(_IS_STATE), History(self.ledger.start["state"])
+        for event in events:
+            history.add(event.body)
+        return [
+            replace(event, body={"name": event.body["name"], "state": deepcopy(history.after(count))})
+            for count, event in list(enumerate(events, 1))[-last if last else 0 :]
+        ]
 
     def prune(self, keep: int) -> int:
-        kept = self.checkpoints(last=keep)
-        older = _IS_STATE & (schema.entries.c.position < (kept[0].position if kept else 0))
-        return entries.remove(self.tx, self.journal, older)
+        """Erase all but the last checkpoints. The first that stays is written again, whole, since it has no base."""
+        found = entries.read(self.tx, self.journal, _IS_STATE)
+        if (count := len(found) - keep) <= 0:
+            return 0
+        history, first = History(self.ledger.start["state"]), found[count]
+        folded = self.events(_IS_STATE & (schema.entries.c.position <= first.position))
+        for event in folded:
+            history.add(event.body)
+        body = {"name": first.body["name"], "state": history.latest}
+        if copies := [copy for event in folded for copy in event.body.get("copies", ())]:
+            body["copies"] = copies
+        secrets = {text: marker for event in folded for text, marker in event.body.get("secrets", {}).items()}
+        if secrets := credentials.echoed(body, secrets):
+            body["secrets"] = secrets
+        entries.remove(self.tx, self.journal, _IS_STATE & (schema.entries.c.position <= first.position))
+        journal_sets.restore(self.tx, self.journal, [replace(first, body=body)])
+        return count
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -143,7 +166,7 @@ def visible(tx: Transaction, caller: Caller, dataset: str | None) -> list[Stored
 
 def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read") -> StoredRun:
     """The run that a request names. For any right but "read", its dataset is locked."""
-    dataset = access.require(tx, caller, request.dataset, right)
+    dataset = access.require(tx, caller, request.dataset, right, any_owner=right == "write")
     if dataset and right != "read" and (dataset := datasets.lock(tx, dataset)):
         access.check(tx, caller, dataset, right)
         if right == "write":  # What a change returns shows the run.
