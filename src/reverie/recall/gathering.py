@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.recall.pool import Corpus, Pool
-from reverie.store import candidates, keywords
+from reverie.store import candidates, keywords, visibility
 from reverie.store.backend import Vector
 from reverie.store.candidates import Candidate
-from reverie.store.selection import Search
+from reverie.store.rows import UNRESTRICTED
+from reverie.store.selection import Search, Selection
 
 #: A record that is close to one clause of a question counts as this much less close to the whole.
 _CLAUSE_DISCOUNT = 0.15
@@ -24,7 +25,10 @@ class Meaning(NamedTuple):
 
 
 class Gatherer:
-    def __init__(self, searches: Sequence[Search], meaning: Meaning | None) -> None:
+    """`reach` is all that the caller can see, whatever the filters. Nothing beyond it counts in any statistic."""
+
+    def __init__(self, searches: Sequence[Search], meaning: Meaning | None, reach: Selection = UNRESTRICTED) -> None:
+        self._visible = [visibility.visible(search.tx, search.dataset, reach) for search in searches]
         self.searches = [candidates.Loading(search.tx, search.dataset, search.selection) for search in searches]
         self._meaning = meaning
         self._counts: list[dict[int, int]] = [{} for _ in searches]
@@ -35,26 +39,27 @@ class Gatherer:
         self._candidates: list[Candidate] = []
         self._places: list[int] = []
         self._closeness: list[float] = []
-        records = max(sum(search.dataset.records for search in searches), 1)
-        self.corpus = Corpus(records, max(sum(search.dataset.length for search in searches) / records, 1), self._having)
+        sizes = [visible or search.dataset for search, visible in zip(searches, self._visible, strict=True)]
+        records = max(sum(size.records for size in sizes), 1)
+        self.corpus = Corpus(records, max(sum(size.length for size in sizes) / records, 1), self._having)
 
     def look_up(self, terms: Iterable[int]) -> None:
         """Add these terms to the corpus's statistics."""
         if new := set(terms) - self._looked_up:
             self._looked_up |= new
-            for search, counts in zip(self.searches, self._counts, strict=True):
-                for term, count in keywords.frequencies(search.tx, search.dataset, new).items():
+            for search, counts, visible in zip(self.searches, self._counts, self._visible, strict=True):
+                for term, count in keywords.visible_frequencies(search, new, visible).items():
                     counts[term] = count
                     self._having[term] = self._having.get(term, 0) + count
 
     def by_terms(self, weights: Mapping[int, float], count: int) -> None:
-        for search, counts, wanted in zip(self.searches, self._counts, self._wanted, strict=True):
-            wanted += keywords.best(search, weights, counts, count)
+        for place, search in enumerate(self.searches):
+            self._wanted[place] += keywords.best(search, weights, self._counts[place], count, self._visible[place])
 
     def by_meaning(self, count: int) -> None:
         for number, vector in enumerate(self._meaning.vectors if self._meaning else []):
-            for search, wanted in zip(self.searches, self._wanted, strict=True):
-                wanted += search.tx.backend.vectors.nearest(search, vector, count // 5 if number else count)
+            for search, wanted, visible in zip(self.searches, self._wanted, self._visible, strict=True):
+                wanted += search.tx.backend.vectors.nearest(search, vector, count // 5 if number else count, visible)
 
     def beside(self, pool: Pool, chosen: Sequence[int]) -> None:
         """The neighbours of these candidates in their threads."""

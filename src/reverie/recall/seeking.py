@@ -45,7 +45,7 @@ def seek(runtime: Runtime, caller: Caller, expect: str, recalled: Sequence[Recor
         if meaning:
             runtime.embedding.confirm(tx, embedder)
         readable = places.recallable(tx, caller)
-        candidates = _candidates([Search(tx, place, selection) for place in readable], expect, meaning)
+        candidates = _candidates([Search(tx, place, selection) for place in readable], selection, expect, meaning)
         ids = [record.id for record in recalled if _likeness(expect, record, None)]
         candidates += _with_ids(tx, readable, selection, ids)
     likenesses = [_likeness(expect, stored.record, None) for stored in candidates]
@@ -88,9 +88,9 @@ def _closeness(runtime: Runtime, embedder: Embedder, meaning: Meaning) -> Closen
     return closeness
 
 
-def _candidates(searches: list[Search], expect: str, meaning: Meaning | None) -> list[Stored]:
-    """Best first, by an order that owes nothing to term counts, which include records that the caller cannot read."""
-    gatherer, words = Gatherer(searches, meaning), list(terms(expect))[:_MOST_TERMS]
+def _candidates(searches: list[Search], reach: Selection, expect: str, meaning: Meaning | None) -> list[Stored]:
+    """Return the records that are most like the expected text, best first."""
+    gatherer, words = Gatherer(searches, meaning, reach), list(terms(expect))[:_MOST_TERMS]
     gatherer.look_up(words)
     gatherer.by_terms({word: gatherer.corpus.rarity(word) for word in words}, _PER_PLACE)
     gatherer.by_meaning(_PER_PLACE)

@@ -40,7 +40,7 @@ class Comparison:
         pool.count([*question.terms, ASKS, ONLY_ASKS, DATED])
         counts = pool.counts(self.words)
         self.has = counts > 0
-        # A word that no candidate has counts as unknown, so that its weight cannot betray a record out of reach.
+        # A word that no candidate has counts as unknown, even if a record that the filters left out has it.
         rarity = np.where(self.has.any(axis=0), corpus.rarities(self.words), corpus.unknown)
         #: Each word's share of the question.
         self.shares = rarity / (rarity.sum() or 1)

@@ -10,7 +10,8 @@ from itertools import islice
 from reverie.recall.question import Question
 from reverie.recall.signals import name_terms
 from reverie.store import candidates
-from reverie.store.selection import Search
+from reverie.store.rows import UNRESTRICTED
+from reverie.store.selection import Search, Selection
 
 #: Each takes a query.
 _MOST_NAMES = 3
@@ -18,15 +19,15 @@ _MOST_NAMES = 3
 _LATEST, _SPOKEN_SHARE = 16, 0.25
 
 
-def speakers(question: Question, searches: Sequence[Search]) -> list[str]:
+def speakers(question: Question, searches: Sequence[Search], reach: Selection = UNRESTRICTED) -> list[str]:
     """The names in a question that are those of speakers, as it wrote them."""
-    return [name for name in islice(question.entities.values(), _MOST_NAMES) if _speaks(name, searches)]
+    return [name for name in islice(question.entities.values(), _MOST_NAMES) if _speaks(name, searches, reach)]
 
 
-def _speaks(name: str, searches: Sequence[Search]) -> bool:
+def _speaks(name: str, searches: Sequence[Search], reach: Selection) -> bool:
     if not (own := name_terms(name)):
         return False
-    latest = [speaker for search in searches for speaker in candidates.latest_speakers(search, min(own), _LATEST)]
+    latest = [who for search in searches for who in candidates.latest_speakers(search, reach, min(own), _LATEST)]
     spoken = sum(own <= name_terms(speaker) for speaker in latest if speaker)
     return spoken > 0 and spoken >= _SPOKEN_SHARE * len(latest)
 

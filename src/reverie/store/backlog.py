@@ -1,24 +1,34 @@
 """Records that still need their vectors."""
 
-from sqlalchemy import func, not_, select
+from typing import Any
+
+from sqlalchemy import Select, func, not_, select
 
 from reverie.store import datasets, rows
 from reverie.store import schema as s
 from reverie.store.appending import add_vectors
 from reverie.store.backend import DatasetRow, Test, Transaction, Vector
-from reverie.store.selection import IN_DATASET
+from reverie.store.selection import IN_DATASET, Selection
 
 _WAITING = select(s.records.c.seq).where(IN_DATASET, not_(s.records.c.embedded))
 
 
-def count(tx: Transaction, among: Test) -> int:
-    return int(tx.column(select(func.sum(s.datasets.c.unembedded)).where(among))[0] or 0)
+def _waiting_in(tx: Transaction, among: Test, reach: Selection, *columns: Any) -> Select[Any]:
+    places = select(s.datasets.c.id).where(among, s.datasets.c.unembedded > 0)
+    c = s.records.c
+    return select(*columns).where(c.dataset_id.in_(places), not_(c.embedded), reach.test(tx.dialect))
 
 
-def waiting(tx: Transaction, among: Test, limit: int) -> list[rows.Stored]:
-    """Up to `limit` of them, all in one of these datasets."""
-    for dataset in datasets.matching(tx, among & (s.datasets.c.unembedded > 0), limit=1):
-        return rows.with_seqs(tx, dataset, rows.UNRESTRICTED, tx.column(_WAITING.limit(limit), dataset=dataset.id))
+def count(tx: Transaction, among: Test, reach: Selection = rows.UNRESTRICTED) -> int:
+    return int(tx.column(_waiting_in(tx, among, reach, func.count(s.records.c.seq)))[0])
+
+
+def waiting(tx: Transaction, among: Test, reach: Selection, limit: int) -> list[rows.Stored]:
+    """Up to `limit` of those within `reach`, all in one of these datasets."""
+    for id in tx.column(_waiting_in(tx, among, reach, s.records.c.dataset_id).limit(1)):
+        [dataset] = datasets.matching(tx, s.datasets.c.id == id)
+        seqs = tx.column(_WAITING.where(reach.test(tx.dialect)).limit(limit), dataset=id)
+        return rows.with_seqs(tx, dataset, rows.UNRESTRICTED, seqs)
     return []
 
 

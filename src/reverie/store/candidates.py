@@ -9,6 +9,7 @@ from reverie.store.backend import Dialect
 from reverie.store.prepared import Prepared
 from reverie.store.schema import contents, postings, records
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS, Search, Selection, cached, joined, split
+from reverie.store.visibility import may_hide
 
 #: How many turns before and after a record count as its neighbours.
 REACH = 2
@@ -80,10 +81,13 @@ def neighbours(search: Search, seqs: list[int]) -> list[int]:
 
 
 @cached
-def _latest_speakers(dialect: Dialect, selection: Selection) -> Prepared:
+def _latest_speakers(dialect: Dialect, selection: Selection, reach: Selection | None) -> Prepared:
     own = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
     older = postings.alias("older").c
     farthest = select(older.seq).where(older.dataset_id == bindparam("dataset"), older.term == bindparam("term"))
+    if reach:
+        seen = select(records.c.seq).where(IN_DATASET, records.c.seq == older.seq, reach.test(dialect))
+        farthest = farthest.where(seen.correlate(older.seq.table).exists())
     farthest = farthest.order_by(older.seq.desc()).offset(_MOST_POSTINGS).limit(1)
     return Prepared(
         select(case((records.c.kind == "message", contents.c.speaker)))
@@ -95,7 +99,7 @@ def _latest_speakers(dialect: Dialect, selection: Selection) -> Prepared:
     )
 
 
-def latest_speakers(search: Search, term: int, limit: int) -> list[str | None]:
+def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> list[str | None]:
     """Who said each of the latest selected records that have a term, or None for one that is no message."""
-    query = _latest_speakers(search.tx.dialect, search.selection)
+    query = _latest_speakers(search.tx.dialect, search.selection, reach if may_hide(search.dataset, reach) else None)
     return search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)

@@ -13,18 +13,20 @@ from reverie.store.backend import DatasetRow, Dialect, Seqs, Transaction
 from reverie.store.prepared import Prepared
 from reverie.store.schema import TERM, postings, terms
 from reverie.store.selection import Search, cached, joined, split
+from reverie.store.visibility import Visible
 
 #: BM25's usual constants: how soon repeats stop counting, and how much length is held against a record.
 K1, B = 1.2, 0.75
 #: Candidates come from the rarest terms, up to this many postings. Commoner terms still count towards their score.
 POSTINGS_BUDGET = 4_000
-#: A search wants this many candidates for each result, so that superseded and private records seldom leave it short.
+#: A search wants this many candidates for each result, so that superseded records seldom leave it short.
 _SPARE = 4
 #: Looking up one posting takes about as long as reading this many in order.
 _LOOK_UP_COST = 4
 
 Terms = NDArray[np.void]
 Postings = dict[int, NDArray[np.int64]]
+_NONE = np.empty(0, np.int64)
 
 
 def pack(counts: Mapping[int, int]) -> Terms:
@@ -63,7 +65,10 @@ def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Seque
         return
     owners = np.repeat(np.arange(len(packed)), [len(own) for own in packed])
     lengths = np.bincount(owners, every["count"])[owners]
-    weights = np.ceil(255 * saturation(every["count"], lengths * dataset.records / dataset.length))
+    # Private records are left out of the average, or they would show in the order of other users' results.
+    records, length = dataset.records - dataset.private_records, dataset.length - dataset.private_length
+    relative = lengths * records / length if length else lengths * len(packed) / every["count"].sum()
+    weights = np.ceil(255 * saturation(every["count"], relative))
     in_key_order = np.argsort(every["id"], kind="stable")
     columns = np.array([every["id"], np.array(seqs)[owners], weights.astype(np.int64)])[:, in_key_order]
     tx.insert(postings, list(zip(repeat(dataset.id), *columns.tolist())))
@@ -126,6 +131,41 @@ def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Post
     return {term: split(found) for term, found in rows}
 
 
+def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | None) -> dict[int, int]:
+    """Return `frequencies` as they would be if the dataset held only its visible records."""
+    counts = frequencies(search.tx, search.dataset, ids)
+    if visible is None:
+        return counts
+    if common := [term for term, count in counts.items() if len(visible.listed) * _LOOK_UP_COST < count]:
+        listed = _read(search, common, visible.listed)
+        for term in common:
+            own = listed.get(term, _NONE)
+            if visible.lists_hidden:
+                counts[term] -= len(own)
+            else:
+                counts[term], visible.postings[term] = len(own), own
+    counts |= {term: len(own) for term, own in _read_visible(search, list(counts.keys() - common), visible).items()}
+    return {term: count for term, count in counts.items() if count}
+
+
+def _read_visible(search: Search, ids: Sequence[int], visible: Visible | None) -> Postings:
+    if visible is None:
+        return _read(search, ids)
+    if read := _read(search, [term for term in ids if term not in visible.postings]):
+        shown = visible.shows(np.concatenate(list(read.values())) >> 8)
+        flags = np.split(shown, list(accumulate(map(len, read.values())))[:-1])
+        visible.postings.update({term: own[kept] for (term, own), kept in zip(read.items(), flags, strict=True)})
+    return {term: visible.postings[term] for term in sorted(ids)}  # In the database's order, so sums round alike.
+
+
+def _read_newest(search: Search, term: int, budget: int, visible: Visible | None) -> NDArray[np.int64]:
+    if visible and term in visible.postings:
+        return np.sort(visible.postings[term])[-budget:]
+    hidden = search.dataset.records - visible.records if visible else 0
+    found = split(search.tx.column(_newest_postings(), dataset=search.dataset.id, term=term, budget=budget + hidden)[0])
+    return np.sort(found[visible.shows(found >> 8)])[-budget:] if visible else found
+
+
 def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
     """Records by falling score, and the newer of equals first."""
     if not any(map(len, read.values())):
@@ -139,16 +179,17 @@ def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
     return seqs[starts[np.add.reduceat(gains[by_record], starts).argsort(kind="stable")[::-1]]]
 
 
-def best(search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int) -> list[int]:
-    """The `count` selected records that match the weighted terms best. `counts` are the terms' `frequencies`."""
+def best(
+    search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int, visible: Visible | None = None
+) -> list[int]:
+    """The `count` selected records that match the weighted terms best. `counts` are their `visible_frequencies`."""
     rarest = sorted((term for term in weights if term in counts), key=counts.__getitem__)
     budget = max(POSTINGS_BUDGET, _SPARE * count)
     affordable = bisect_right(list(accumulate(counts[term] for term in rarest)), budget)
-    read = _read(search, rarest[:affordable])
+    read = _read_visible(search, rarest[:affordable], visible)
     ranked = _ranked(read, weights)
     if affordable < len(rarest) and len(ranked) < _SPARE * count:
-        term = rarest[affordable]
-        read[term] = split(search.tx.column(_newest_postings(), dataset=search.dataset.id, term=term, budget=budget)[0])
+        read[rarest[affordable]] = _read_newest(search, rarest[affordable], budget, visible)
         ranked = _ranked(read, weights)
     if affordable == len(rarest):
         return search.admit(ranked, count)

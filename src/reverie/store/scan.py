@@ -4,7 +4,6 @@ A scan honours any filter exactly and has no structure to repair after an erasur
 status or rights: the database is asked which of the best are selected.
 """
 
-import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import bindparam, select
 
+from reverie import forks
 from reverie.store.backend import Seqs, Vector, VectorIndex
 from reverie.store.quantised import RESCORED, Quantised, quantise, shortlist_size
 from reverie.store.schema import vectors
 from reverie.store.selection import Search
+from reverie.store.visibility import Visible
 
 #: The most that a process keeps for datasets other than the one being searched: a little over a million vectors.
 CACHE_BYTES = 512 * 2**20
@@ -49,7 +50,7 @@ def _unseen(search: Search, serial: int) -> Iterator[tuple[Sequence[int], bytes]
 class ScanIndex(VectorIndex):
     def __init__(self) -> None:
         self._copies: OrderedDict[int, _Copy] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def encode(self, matrix: Vector) -> Sequence[bytes]:
         rows = quantise(matrix)
@@ -76,10 +77,12 @@ class ScanIndex(VectorIndex):
             held = self._copies.popitem(last=False)[1].held
             excess -= held.size * held.rows.itemsize
 
-    def nearest(self, search: Search, query: Vector, count: int) -> list[int]:
+    def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
         held = self._held(search, len(query))
-        ranked, rescored = held.ranked(query, count), shortlist_size(held.size, count)
-        if held.size <= rescored:
+        shown = np.flatnonzero(visible.shows(held.seqs[: held.size])) if visible else None
+        size = held.size if shown is None else len(shown)
+        ranked, rescored = held.ranked(query, count, shown), shortlist_size(size, count)
+        if size <= rescored:
             return search.admit(ranked, count)
         # Only the head of a shortlist is reliable. A filter that leaves too few of it is applied first.
         found = search.admit(ranked[: rescored // 4], count)

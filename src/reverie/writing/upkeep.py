@@ -6,6 +6,8 @@ from reverie.requests import Caller, CatchUp, Compact, SwitchEmbedder
 from reverie.runtime import Runtime, as_embedder, identity
 from reverie.store import access, backlog, erasure, settings
 from reverie.store.backend import Test
+from reverie.store.rows import UNRESTRICTED
+from reverie.store.selection import Selection
 from reverie.writing import sessions
 from reverie.writing.indexing import searchable
 
@@ -13,10 +15,10 @@ from reverie.writing.indexing import searchable
 _BATCH = 256
 
 
-def fill_vectors(runtime: Runtime, among: Test, limit: int) -> int:
-    """Embed up to `limit` records that have no vectors yet, in these datasets."""
+def fill_vectors(runtime: Runtime, among: Test, limit: int, reach: Selection = UNRESTRICTED) -> int:
+    """Embed up to `limit` records within `reach` that have no vectors yet, in these datasets."""
     with runtime.store.read() as tx:
-        if not (waiting := backlog.waiting(tx, among, limit)):
+        if not (waiting := backlog.waiting(tx, among, reach, limit)):
             return 0
         embedder = runtime.embedding.embedder(tx)
     vectors = embed_documents(embedder, [searchable(stored.record) for stored in waiting])
@@ -28,9 +30,9 @@ def fill_vectors(runtime: Runtime, among: Test, limit: int) -> int:
 
 def catch_up(runtime: Runtime, caller: Caller, request: CatchUp) -> Progress:
     with runtime.store.read() as tx:
-        among = access.readable(tx, caller)
-        waiting = backlog.count(tx, among)
-    done = fill_vectors(runtime, among, _BATCH)
+        among, reach = access.readable(tx, caller), Selection.of(caller)
+        waiting = backlog.count(tx, among, reach)
+    done = fill_vectors(runtime, among, _BATCH, reach)
     if not done:
         runtime.store.finish_erasure(wait=True)
     return Progress(done, max(waiting - done, 0))

@@ -13,6 +13,7 @@ from reverie.store.backend import Dialect, Seqs, Vector, VectorIndex
 from reverie.store.postgres import hnsw
 from reverie.store.schema import records, vectors
 from reverie.store.selection import IN_DATASET, Search, Selection, cached
+from reverie.store.visibility import Visible
 
 #: The most that a `halfvec` holds.
 _MAX_DIMENSIONS = 16_000
@@ -85,8 +86,10 @@ class PgvectorIndex(VectorIndex):
         header = struct.pack(">HH", matrix.shape[1], 0)
         return [header + row.tobytes() for row in matrix.astype(">f2")]
 
-    def nearest(self, search: Search, query: Vector, count: int) -> list[int]:
+    def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
         if search.dataset.vectors > hnsw.EXACT_VECTORS:
+            if visible and visible.records <= hnsw.EXACT_VECTORS:
+                return list(self._rank(search, query, count, self._selected(search, visible.records)))
             return self._among_many(search, query, count)
         return self._exact(search, query, count)
 
