@@ -12,23 +12,20 @@ from reverie.errors import InvalidInput, NotFound
 from reverie.handle import Handle, awaited, public
 from reverie.requests import conversations as c
 
-_PIN = "pin:"
-
 
 class Session:
-    """It exists from its first write until it is forgotten or has been idle for too long, and is empty otherwise."""
+    """A history. It lasts from its first write until it is forgotten, or outlives an idle time that it was given."""
 
     def __init__(self, handle: Handle, id: str, idle: timedelta | None) -> None:
         opening = c.Opening.of(id=id, idle=idle)
-        self.id = opening.id
-        caller = handle.caller if idle is None else handle.caller.model_copy(update={"session_idle": idle})
-        self._handle = Handle(handle.transport, caller)
+        self.id, self._idle, self._handle = opening.id, opening.idle, handle
 
     @public
     def add(self, *messages: object) -> list[str]:
         """Append messages, all or none, and return their records' ids. Each is a dict, an SDK's object or a list."""
         flat = (one for given in messages for one in (given if isinstance(given, list | tuple) else [given]))
-        return self._handle.send(c.AddMessages.of(session=self.id, messages=tuple(map(_as_message, flat))))
+        request = c.AddMessages.of(session=self.id, messages=tuple(map(_as_message, flat)), idle=self._idle)
+        return self._handle.send(request)
 
     @public
     def messages(self) -> list[dict[str, Any]]:
@@ -38,8 +35,8 @@ class Session:
     @public
     def pin(self, text: str, *, key: str | None = None) -> str:
         """Keep a constraint in every window, and return its record's id. One with the same `key` is replaced."""
-        note = r.Note.of(text=text, session=self.id, key=_pin_key(text, key), pinned=True)
-        return self._handle.send(r.Remember(notes=(note,)))[0].id
+        pin = c.Constraint.of(text=text, key=_pin_key(text, key))
+        return self._handle.send(c.AddMessages.of(session=self.id, messages=(), pin=pin, idle=self._idle))[0]
 
     @public
     def unpin(self, text: str | None = None, *, key: str | None = None) -> None:
@@ -76,7 +73,7 @@ class Session:
             raise InvalidInput('llm=True needs strategy="summary" or "facts"')
         if not callable(count := estimate_tokens if count is None else count):
             raise InvalidInput(f"count must be a function from a text to its tokens, not {type(count).__name__}")
-        transcript = self._handle.send(c.ReadTranscript(session=self.id, renew=True))
+        transcript = self._handle.send(c.ReadTranscript.of(session=self.id, renew=True, idle=self._idle))
         made = plan(transcript, fit, count)
         if fit.llm and made.dropped and (last := made.dropped[-1]) >= transcript.digested:
             # Reading on into the window means that the next few turns need no call.
@@ -118,7 +115,7 @@ def _pin_key(text: str | None, key: str | None) -> str:
     pin = c.Pin.of(text=text, key=key)
     if pin.key is None and pin.text is None:
         raise InvalidInput("name a constraint by its text or its key")
-    return _PIN + (pin.key or hashlib.blake2b(str(pin.text).encode(), digest_size=16).hexdigest())
+    return c.PIN + (pin.key or hashlib.blake2b(str(pin.text).encode(), digest_size=16).hexdigest())
 
 
 def _as_message(given: object) -> object:

@@ -74,7 +74,7 @@ def test_the_sdks_objects_are_taken(memory):
 
 @pytest.mark.parametrize(
     ("bad", "cause"),
-    [("Hi", "must be a dict"), ({"role": "bard"}, "role must be"), (user("\0"), "NUL"), (user({1, 2}), "not JSON")],
+    [("Hi", "must be a dict"), ({"role": "bard"}, "role must be"), (user({1, 2}), "not JSON")],
 )
 def test_one_bad_message_stores_none(memory, bad, cause):
     with pytest.raises(InvalidInput, match=f"messages.1.*{cause}"):

@@ -9,6 +9,9 @@ from pydantic import Field
 from reverie import values as v
 from reverie.requests import Checked, Request
 
+#: The start of the key of a constraint.
+PIN = "pin:"
+
 Strategy = Literal["sliding", "summary", "facts"]
 Tokens = Annotated[int, Field(ge=1, lt=2**63)]
 
@@ -21,7 +24,8 @@ class SessionInfo:
     messages: int
     notes: int
     created_at: datetime
-    expires: datetime
+    #: None for a history that was given no lifetime.
+    expires: datetime | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,15 +85,25 @@ class Fit(Checked):
     llm: bool = False
 
 
+class Constraint(Checked):
+    text: v.Text
+    key: v.Label
+
+
 class AddMessages(Request[list[str]]):
+    """Add messages to a history, and then a constraint. `idle` becomes the session's lifetime."""
+
     writes = True
     session: v.Name
     messages: Annotated[tuple[v.ChatMessage, ...], Field(max_length=v.MAX_BATCH)]
+    pin: Constraint | None = None
+    idle: v.Span | None = None
 
 
 class ReadTranscript(Request[Transcript]):
     session: v.Name
     renew: bool = False
+    idle: v.Span | None = None
 
 
 class Condense(Request[Transcript]):

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from datetime import timedelta
 
-from reverie.store import datasets, erasure, journals
+from reverie.store import datasets, erasure, journals, lifetimes
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.journals import Journal
@@ -27,9 +27,12 @@ def _locked(tx: Transaction, name: str) -> list[DatasetRow]:
     return [held for session in found if (held := datasets.lock(tx, session))]
 
 
-def let_lapse(tx: Transaction, name: str, idle: timedelta) -> None:
+def let_lapse(tx: Transaction, name: str, idle: timedelta | None) -> None:
+    """Replace the long lifetime that a run's notes have while it is unfinished with `idle`, or with the default."""
     for session in _locked(tx, name):
-        session.idle_until = tx.now + idle // timedelta(microseconds=1)
+        if not session.idle_is_own:
+            session.idle = None if idle is None else lifetimes.micros(idle)
+        lifetimes.restart(tx, session)
         datasets.save(tx, session)
 
 

@@ -18,14 +18,19 @@ def _journal(tx: Transaction, session: DatasetRow) -> Journal | None:
     return journals.named(tx, session, "conversation", "messages")
 
 
-def _opened(tx: Transaction, session: DatasetRow) -> Journal:
+def exists(tx: Transaction, session: DatasetRow) -> bool:
+    return _journal(tx, session) is not None
+
+
+def start(tx: Transaction, session: DatasetRow) -> Journal:
+    """Return the session's history, which is created if there is none."""
     return _journal(tx, session) or journals.create(
         tx, session, "conversation", "messages", author=session.owner, scope="/"
     )
 
 
 def append(tx: Transaction, session: DatasetRow, ids: Sequence[str], messages: Sequence[object]) -> None:
-    journal = _opened(tx, session)
+    journal = start(tx, session)
     for id, message in zip(ids, messages, strict=True):
         entries.append(tx, journal, "message", id, session.owner, message)
 
@@ -37,6 +42,13 @@ def read(tx: Transaction, session: DatasetRow, selection: Selection) -> list[Ent
     return entries.read(tx, journal, (_c.kind == "message") & _c.label.in_(seen)) if journal else []
 
 
+def overlapping(tx: Transaction, journal: Journal, others: Sequence[Entry]) -> dict[int, str]:
+    """Return the labels, by position, of a history's entries that share a label or a position with one of `others`."""
+    own = _c.dataset_id == journal.dataset_id, _c.journal == journal.journal
+    shared = _c.position.in_([one.position for one in others]) | _c.label.in_([one.label for one in others])
+    return {position: label for position, label in tx.rows(select(_c.position, _c.label).where(*own, shared))}
+
+
 def digest(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
     """Each scope has its own, since a view of one sees only some of the messages."""
     journal = _journal(tx, session)
@@ -44,7 +56,7 @@ def digest(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
 
 
 def put_digest(tx: Transaction, session: DatasetRow, scope: str, body: object) -> None:
-    journal = _opened(tx, session)
+    journal = start(tx, session)
     entries.remove(tx, journal, (_c.kind == "digest") & (_c.label == scope))
     entries.append(tx, journal, "digest", scope, session.owner, body)
 

@@ -10,6 +10,7 @@ from reverie.text.extracting import without_context
 from reverie.text.redacting import redact
 from reverie.text.sentences import sentences
 from reverie.text.terms import terms
+from reverie.values import cleaned
 
 _LONGEST_LINE = 240
 _LONGEST_ARGUMENTS = 80
@@ -70,7 +71,7 @@ def digest(messages: Sequence[Message], positions: Iterable[int], earlier: Diges
 
 def _start(text: str) -> str:
     """Credentials go before any cut, after which they could not be recognised."""
-    return redact(text[: 2 * _READ_CHARACTERS])[0][:_READ_CHARACTERS]
+    return redact(cleaned(text[: 2 * _READ_CHARACTERS]))[0][:_READ_CHARACTERS]
 
 
 def _sentences(text: str) -> Iterator[str]:
@@ -106,7 +107,9 @@ def _is_answered(messages: Sequence[Message], position: int) -> bool:
 def _failure(call: ToolCall | None, output: str) -> str:
     lines = output.strip().splitlines() or [""]
     reason = _short(_start(lines[-1] if lines[0].startswith("Traceback") else lines[0]))
-    return f"{call.name}({_short(_start(as_json(call.args)), _LONGEST_ARGUMENTS)}): {reason}" if call else reason
+    return (
+        f"{cleaned(call.name)}({_short(_start(as_json(call.args)), _LONGEST_ARGUMENTS)}): {reason}" if call else reason
+    )
 
 
 def _short(text: str, longest: int = _LONGEST_LINE) -> str:

@@ -49,7 +49,7 @@ def _queue(digest: Digest, strategy: Strategy, request: str) -> Iterator[Line]:
         text: str = getattr(digest, line[0])[line[1]]
         kind = "fact" if line[0] == "facts" else "decision"
         return (
-            encode(text, kind=kind, home="/", existing=()).importance
+            encode(text, kind=kind, home="/").importance
             + _FOR_RELEVANCE * min(len(terms(text).keys() & wanted), _MOST_SHARED_WORDS)
             + _FOR_USER * text.startswith("user: ")
             + _FOR_PERSONAL * bool(_PERSONAL.search(text))

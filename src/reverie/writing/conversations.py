@@ -9,7 +9,7 @@ from reverie.records import Origin, Saved
 from reverie.requests import Caller, Note, Request
 from reverie.requests import conversations as c
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, rows, schema, transcripts
+from reverie.store import access, datasets, lifetimes, rows, schema, transcripts
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Search, Selection
 from reverie.text.extracting import without_context
@@ -51,9 +51,12 @@ def _note(session: str, number: int, raw: dict[str, Any]) -> Note:
 
 def add(runtime: Runtime, caller: Caller, request: c.AddMessages) -> list[str]:
     def keep_originals(tx: Transaction, session: DatasetRow, saved: list[Saved]) -> None:
-        transcripts.append(tx, session, [one.id for one in saved], request.messages)
+        sessions.keep_history(tx, session, request.idle)
+        transcripts.append(tx, session, [one.id for one in saved[: len(request.messages)]], request.messages)
 
     notes = [_note(request.session, number, raw) for number, raw in enumerate(request.messages)]
+    if request.pin:
+        notes.append(Note.of(text=request.pin.text, key=request.pin.key, session=request.session, pinned=True))
     return [one.id for one in remembering.write(runtime, caller, notes, afterwards=keep_originals)] if notes else []
 
 
@@ -92,17 +95,17 @@ def read(runtime: Runtime, caller: Caller, request: c.ReadTranscript) -> c.Trans
             return c.Transcript()
         found, now = transcript(tx, caller, session), tx.now
     if request.renew:
-        sessions.renew(runtime, caller, session, now)
+        sessions.renew(runtime, caller, session, now, request.idle)
     return found
 
 
 def list_sessions(runtime: Runtime, caller: Caller, request: c.ListSessions) -> list[c.SessionInfo]:
     column, selection = schema.datasets.c, Selection.of(caller, status="current")
     with runtime.store.read() as tx:
-        own = datasets.matching(tx, (column.owner == caller.user) & column.is_session & (column.idle_until > tx.now))
+        own = datasets.matching(tx, (column.owner == caller.user) & column.is_session & lifetimes.live(tx.now))
         sized = [(session, transcripts.sizes(tx, session, selection)) for session in own]
     return [
-        c.SessionInfo(session.name, *sizes, schema.instant(session.created_at), schema.instant(session.idle_until or 0))
+        c.SessionInfo(session.name, *sizes, schema.instant(session.created_at), lifetimes.deadline(session))
         for session, sizes in sized
         if any(sizes)
     ]

@@ -1,18 +1,14 @@
-"""A session lives while it is used."""
+"""Opening sessions, and moving their deadlines as they are used."""
 
 from datetime import timedelta
 
 from reverie.requests import Caller
 from reverie.runtime import Runtime
-from reverie.store import datasets, erasure, schema
+from reverie.store import datasets, erasure, lifetimes, schema, transcripts
 from reverie.store.backend import DatasetRow, Transaction
 
 #: A recall renews a session only when this share of its idle time has passed, so that most recalls write nothing.
 _RENEW_AFTER = 0.01
-
-
-def _deadline(now: int, idle: timedelta) -> int:
-    return now + idle // timedelta(microseconds=1)
 
 
 def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
@@ -24,18 +20,42 @@ def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
     return session
 
 
-def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta) -> DatasetRow:
+def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | None) -> DatasetRow:
+    """Lock a session and restart its idle time. `idle` is the handle's `session_idle`."""
     session = lock(tx, owner, name)
-    session.idle_until = _deadline(tx.now, idle)
+    lifetimes.give(session, idle, own=False)
+    lifetimes.restart(tx, session)
     return session
 
 
-def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int) -> None:
-    if caller.read_only or _deadline(now, caller.session_idle * (1 - _RENEW_AFTER)) <= (session.idle_until or 0):
+def keep_history(tx: Transaction, session: DatasetRow, idle: timedelta | None) -> None:
+    """Make a locked session a conversation, which expires only if it is given a lifetime, such as `idle`."""
+    transcripts.start(tx, session)
+    lifetimes.give(session, idle, own=True)
+    lifetimes.restart(tx, session)
+    datasets.save(tx, session)
+
+
+def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle: timedelta | None = None) -> None:
+    """Put off the deadline of a session that was read. `idle` is the one that it was opened with.
+
+    A read can lengthen a lifetime, but never shortens one or gives one to a history that has none.
+    """
+
+    def span(row: DatasetRow) -> int:
+        offered = idle if idle is not None or row.idle_is_own else caller.session_idle
+        return max(lifetimes.span(row), lifetimes.micros(offered or timedelta(0)))
+
+    def is_due(row: DatasetRow) -> bool:
+        return row.idle_until is not None and now + span(row) * (1 - _RENEW_AFTER) > row.idle_until
+
+    if caller.read_only or not is_due(session):
         return
     with runtime.store.write() as tx:
-        if locked := datasets.lock(tx, session):
-            locked.idle_until = _deadline(tx.now, caller.session_idle)
+        if (locked := datasets.lock(tx, session)) and is_due(locked):
+            if (longest := span(locked)) > lifetimes.span(locked):
+                locked.idle, locked.idle_is_own = longest, idle is not None
+            locked.idle_until = tx.now + longest
             datasets.save(tx, locked)
 
 

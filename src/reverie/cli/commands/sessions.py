@@ -47,7 +47,13 @@ def _list(found: list[SessionInfo]) -> None:
         notice("note", "you have no sessions")
         return
     rows = (
-        [one.id, display.when(one.created_at), display.when(one.expires), f"{one.messages:,}", f"{one.notes:,}"]
+        [
+            one.id,
+            display.when(one.created_at),
+            display.when(one.expires) if one.expires else "never",
+            f"{one.messages:,}",
+            f"{one.notes:,}",
+        ]
         for one in found
     )
     display.table(["session", "started", "expires", "messages", "notes"], rows, numbers_from=3)
