@@ -17,6 +17,7 @@ from reverie.store import (
     journal_sets,
     journals,
     policies,
+    removals,
     schema,
     snapshots,
 )
@@ -125,6 +126,7 @@ def _erasable(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Jour
 def _erase(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> int:
     if doomed:
         erasure.mark(tx)
+        removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
         snapshots.remove(tx, journal, doomed)
         if not entries.read(tx, journal, limit=1):
             journals.erase(tx, journal)

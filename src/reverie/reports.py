@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
-    """What a load did. Each record of the file is counted in `added`, `existing` or `ignored`."""
+    """What a load did. Each record is counted in `added`, `existing`, `ignored`, `erased` or `refused`."""
 
     added: int = 0
     #: Records that the store already had. They are left as they are.
@@ -22,6 +22,12 @@ class Loaded:
     journals: int = 0
     #: Those whose name the store already had. One gains only the entries that continue it.
     existing_journals: int = 0
+    #: Records, runs and threads that were left out because they have been erased from this store.
+    erased: int = 0
+    #: Records that were left out because the dataset's write policy does not take them.
+    refused: int = 0
+    #: Records that lost a credential in the load, and lines of journals that lost one in the export.
+    redacted: int = 0
 
     def __add__(self, other: "Loaded") -> "Loaded":
         return Loaded(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import json
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,33 +19,70 @@ from reverie.lines import json_lines, open_file
 from reverie.records import Progress
 from reverie.reports import Loaded
 from reverie.requests import moving as m
+from reverie.requests.conversations import PIN
 from reverie.values import json_text
+from reverie.warning import warn
 
 File = str | os.PathLike[str] | IO[str] | IO[bytes]
 Report = Callable[[Progress], object] | None
 Numbered = Iterator[tuple[int, m.Place | m.Content]]
 
+_log = logging.getLogger("reverie")
+
+#: A store in which something is always being erased must still be able to finish an export.
+_RESTARTS = 2
+#: How many pages one request asks about.
+_RECHECKED = 100
 _SQLITE = b"SQLite format 3\0"
 # Legal inside a JSON string, but some readers end a line at them.
 _SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def export(handle: Handle, file: File, dataset: str | None, progress: Report) -> int:
-    request = m.Export.of(dataset=dataset)
+class _Outdated(Exception):
+    """Discards a draft that holds something which was erased while it was written."""
+
+
+def export(handle: Handle, file: File, dataset: str | None, progress: Report, *, secrets: bool = False) -> int:
+    request = m.Export.of(dataset=dataset, secrets=secrets)
+    buffer = file if isinstance(file, io.StringIO | io.BytesIO) and not file.closed else None
+    start = buffer.tell() if buffer else 0
+    for _ in range(_RESTARTS):
+        try:
+            return _export(handle, file, request, progress, may_restart=True)
+        except _Outdated:
+            if buffer:
+                buffer.truncate(buffer.seek(start))
+    return _export(handle, file, request, progress, may_restart=False)
+
+
+def _export(handle: Handle, file: File, request: m.Export, progress: Report, *, may_restart: bool) -> int:
     page = handle.send(request)  # Before the file is touched, so that a refusal leaves none.
-    total, records, lines = page.total or 0, 0, 0
-    with _output(handle, file) as write:
+    total, records, lines, is_redacted, tallies = page.total or 0, 0, 0, False, list[m.Tally]()
+    with _output(handle, file) as (write, can_restart):
         write(_json(m.Header(format="reverie", version=m.VERSION)))
         while True:
             write("".join(map(_json, page.lines)))
             lines += len(page.lines)
             records += sum(isinstance(line, m.RecordLine) for line in page.lines)
+            is_redacted |= any(isinstance(line, m.JournalLine) and line.redacted for line in page.lines)
+            tallies += [page.tally] if page.tally else []
             if progress:
                 progress(Progress(records, max(total - records, 0)))
             if page.after is None:
                 break
             page = handle.send(request.model_copy(update={"after": page.after}))
+        groups = (tuple(tallies[start : start + _RECHECKED]) for start in range(0, len(tallies), _RECHECKED))
+        is_outdated = any(handle.send(m.Export(recheck=group)).outdated for group in groups)
+        if is_outdated and may_restart and can_restart:
+            raise _Outdated
         write(_json(m.End(lines=lines)))
+    if is_outdated:
+        warn("this export holds something that was erased or made private while it ran; export again to leave that out")
+    if is_redacted:
+        _log.warning(
+            "credentials in other users' runs, checkpoints or histories were redacted; "
+            "to move those exactly, the store's owner exports with secrets=True (--secrets)"
+        )
     return records
 
 
@@ -52,15 +90,16 @@ def _json(line: m.Line) -> str:
     def plain(value: datetime | m.Link | m.JournalEntry) -> object:
         return value.isoformat() if isinstance(value, datetime) else dict(value)
 
-    fields = {name: value for name, value in line if name != "redacted" or value}
+    fields = {name: value for name, value in line if value or name not in ("redacted", "is_estimate")}
     text = json_text(fields, default=plain)
     return (text if text.isascii() else text.translate(_SEPARATORS)) + "\n"
 
 
 @contextmanager
-def _output(handle: Handle, file: Any) -> Iterator[Callable[[str], object]]:
+def _output(handle: Handle, file: Any) -> Iterator[tuple[Callable[[str], object], bool]]:
+    """Yield a function that writes text, and whether what it writes can be taken back."""
     if hasattr(file, "write"):
-        yield _writer(file)
+        yield _writer(file), isinstance(file, io.StringIO | io.BytesIO)
         if hasattr(file, "flush"):
             file.flush()
         return
@@ -74,7 +113,7 @@ def _output(handle: Handle, file: Any) -> Iterator[Callable[[str], object]]:
             draft.open("wb") as raw,
             gzip.GzipFile("", "wb", 6, raw, mtime=0) if path.suffix.lower() == ".gz" else nullcontext(raw) as stream,
         ):
-            yield lambda text: stream.write(text.encode())
+            yield lambda text: stream.write(text.encode()), not is_stream
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -100,8 +139,8 @@ def _is_a_database(path: Path) -> bool:
         return stream.read(len(_SQLITE)) == _SQLITE
 
 
-def load(handle: Handle, file: File, dataset: str | None, progress: Report) -> Loaded:
-    request = m.Load.of(dataset=dataset)
+def load(handle: Handle, file: File, dataset: str | None, progress: Report, *, erased: bool = False) -> Loaded:
+    request = m.Load.of(dataset=dataset, erased=erased)
     handle.send(request)  # A handle that may not load is told before anything is read.
     if hasattr(file, "read"):
         name = getattr(file, "name", None)
@@ -117,12 +156,42 @@ def load(handle: Handle, file: File, dataset: str | None, progress: Report) -> L
 
 def _send(handle: Handle, request: m.Load, lines: Numbered, progress: Report, total: int = 0) -> Loaded:
     report, done = Loaded(), 0
-    for place, page in _pages(lines):
+    for place, page in _pages(_with_estimates(lines)):
         report += handle.send(request.model_copy(update={"place": place, "lines": tuple(page)}))
         done += sum(isinstance(line, m.RecordLine) for _, line in page)
         if progress:
             progress(Progress(done, max(total - done, 0)))
+    if report.erased:
+        _log.warning("%d erased since the export were left out; erased=True (--erased) restores them", report.erased)
+    if report.refused:
+        _log.warning("%d records were left out, because their dataset's write policy refuses them", report.refused)
     return report
+
+
+def _with_estimates(lines: Numbered) -> Numbered:
+    """Hold back each session of a version 1 file until its last write, and whether it has a history, are known."""
+    held: list[tuple[int, m.Place | m.Content]] = []
+    for number, line in lines:
+        if held and isinstance(line, m.Place | m.Rule):
+            yield from _estimated(held)
+            held = []
+        if held or (isinstance(line, m.SessionLine) and line.is_estimate):
+            held.append((number, line))
+        else:
+            yield number, line
+    yield from _estimated(held)
+
+
+def _estimated(held: list[tuple[int, m.Place | m.Content]]) -> Numbered:
+    records = [line for _, line in held if isinstance(line, m.RecordLine)]
+    has_history = any(isinstance(line, m.JournalLine) for _, line in held) or any(
+        record.pinned and (record.key or "").startswith(PIN) for record in records
+    )
+    for number, line in held:
+        if isinstance(line, m.SessionLine) and line.idle_until and records:
+            idle = (line.idle_until - max(record.recorded_at for record in records)).total_seconds()
+            line = line.model_copy(update={"idle": max(idle, 0.0), "idle_is_own": has_history})
+        yield number, line
 
 
 def _pages(lines: Numbered) -> Iterator[tuple[tuple[int, m.Place] | None, list[tuple[int, m.Content]]]]:
@@ -130,7 +199,8 @@ def _pages(lines: Numbered) -> Iterator[tuple[tuple[int, m.Place] | None, list[t
     page: list[tuple[int, m.Content]] = []
     size = 0
     for number, line in lines:
-        full = len(page) >= m.PAGE_LINES or size >= m.PAGE_CHARACTERS
+        # Grants are taken only by the page that creates their dataset.
+        full = (len(page) >= m.PAGE_LINES or size >= m.PAGE_CHARACTERS) and not isinstance(line, m.GrantLine)
         if full or isinstance(line, m.Place) or (place and isinstance(line, m.Rule)):
             if place or page:
                 yield place, page
@@ -151,7 +221,7 @@ def _read(stream: IO[bytes], name: str) -> Numbered:
     """The checked lines between each header and its end. Several exports may follow one another."""
     count: int | None = None
     place: m.Place | None = None
-    number = 0
+    number = version = 0
     for number, value in json_lines(stream, name):
         try:
             if count is None and not (isinstance(value, dict) and value.get("type") == "header"):
@@ -160,6 +230,10 @@ def _read(stream: IO[bytes], name: str) -> Numbered:
             _check_order(line, count, place)
         except InvalidInput as error:
             raise InvalidInput(f"{name}, line {number}: {error}") from None
+        if isinstance(line, m.Header):
+            version = line.version
+        elif isinstance(line, m.SessionLine):
+            line = line.model_copy(update={"is_estimate": version == 1})
         if isinstance(line, m.Header | m.End):
             count, place = 0 if isinstance(line, m.Header) else None, None
             continue

@@ -315,7 +315,7 @@ def test_a_group_is_never_taken_for_a_user(memory, other):
     [
         (lambda export: "", "is empty"),
         (lambda export: '{"text": "A note."}\n', "line 1: an export starts with a header"),
-        (lambda export: edited(export, "header", version=2, more=1), "line 1: .*upgrade Reverie"),
+        (lambda export: edited(export, "header", version=moving.VERSION + 1, more=1), "line 1: .*upgrade Reverie"),
         (lambda export: export[: export.rindex("{")], "cut off after line 3"),
         (lambda export: export[: export.rindex("{")] + export, "line 4: .*cut off"),
         (lambda export: export[:-40], "line 3: not valid JSON"),

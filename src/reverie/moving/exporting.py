@@ -8,14 +8,12 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import not_, or_
-
 from reverie.errors import InvalidInput
 from reverie.moving import journaling
 from reverie.requests import Caller
 from reverie.requests import moving as m
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, dumping, grants, journals, policies
+from reverie.store import access, counting, datasets, dumping, grants, journal_sets, journals, lifetimes, policies
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.rows import Stored
@@ -30,14 +28,18 @@ _RULES: list[tuple[Any, type[m.Rule]]] = [
 
 
 def export(runtime: Runtime, caller: Caller, request: m.Export) -> m.ExportPage:
+    if request.secrets:
+        caller.require_store_owner("an export with other users' credentials")
     with runtime.store.read() as tx:
+        if request.recheck:
+            return m.ExportPage([], None, outdated=not all(_is_whole(tx, caller, one) for one in request.recheck))
         among = _covered(tx, caller, request.dataset)
         with_rules = caller.owns_store and request.dataset is None
         position = request.after or m.Position()
         if with_rules and position.table < len(_RULES):
             page = _rules(tx, position)
         else:
-            page = _records(tx, caller, among, position)
+            page = _records(tx, caller, among, position, secrets=request.secrets)
         if request.after:
             return page
         return replace(page, total=counting.by_dataset(tx, among, Selection.of(caller)).total())
@@ -48,7 +50,7 @@ def _covered(tx: Transaction, caller: Caller, name: str | None) -> Test:
     if name is not None or caller.confined:
         dataset = access.require(tx, caller, name, "read")
         return c.id == (dataset.id if dataset else 0)
-    return access.readable(tx, caller) & or_(not_(c.is_session), c.idle_until > tx.now)
+    return access.readable(tx, caller) & lifetimes.live(tx.now)
 
 
 def _rules(tx: Transaction, position: m.Position) -> m.ExportPage:
@@ -63,7 +65,7 @@ def _rules(tx: Transaction, position: m.Position) -> m.ExportPage:
     return m.ExportPage(lines, m.Position(table=position.table, key=found[-1][: len(table.primary_key)]))
 
 
-def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position) -> m.ExportPage:
+def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position, *, secrets: bool) -> m.ExportPage:
     found = datasets.matching(tx, among & (s.datasets.c.id >= position.dataset), limit=1)
     if not found:
         return m.ExportPage([], None)
@@ -71,7 +73,9 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position)
     following = m.Position(table=position.table, dataset=dataset.id + 1)
     if position.journals and dataset.id == position.dataset:
         journaled, rest = journaling.export(tx, caller, dataset, position.journals)
-        return m.ExportPage([*journaled], position.model_copy(update={"journals": rest}) if rest else following)
+        tally = m.Tally(dataset=dataset.id, journals=tuple((one.kind, one.name, one.created_at) for one in journaled))
+        following = position.model_copy(update={"journals": rest}) if rest else following
+        return m.ExportPage([*journaled], following, tally=tally)
     after = position.seq if dataset.id == position.dataset else 0
     lines = [] if after else _opening(tx, caller, dataset)
     page, is_last = dumping.page(tx, dataset, selection, after, m.PAGE_LINES, m.PAGE_CHARACTERS)
@@ -87,13 +91,28 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position)
         following = m.Position(table=position.table, dataset=dataset.id, seq=page[-1].seq)
     elif journals.matching(tx, dataset, limit=1):
         following = m.Position(table=position.table, dataset=dataset.id, journals=m.JournalPosition())
-    return m.ExportPage(lines, following)
+    stated = sum(not stored.record.derived for stored in page)
+    tally = m.Tally(dataset=dataset.id, records=stated, after=after, through=max(ids, default=after))
+    return m.ExportPage(lines, following, tally=tally)
+
+
+def _is_whole(tx: Transaction, caller: Caller, tally: m.Tally) -> bool:
+    """Return whether the caller can still read all that a page held."""
+    found = datasets.matching(tx, access.readable(tx, caller) & (s.datasets.c.id == tally.dataset))
+    if (
+        not found
+        or dumping.count_stated(tx, found[0], Selection.of(caller), tally.after, tally.through) < tally.records
+    ):
+        return False
+    named = s.journals.c.name.in_([name for _, name, _ in tally.journals])
+    left = journals.matching(tx, found[0], named & journal_sets.in_scope(caller.scope)) if tally.journals else []
+    return {(one.kind, one.name, s.instant(one.created_at)) for one in left}.issuperset(tally.journals)
 
 
 def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Place | m.Content]:
     place = {"owner": dataset.owner, "name": dataset.name, "created_at": s.instant(dataset.created_at)}
     if dataset.is_session:
-        return [m.SessionLine.of(**place, idle_until=s.instant(dataset.idle_until or 0))]
+        return [m.SessionLine.of(**place, **_lifetime(dataset))]
     policy = policies.get(tx, dataset)
     retention = {kind: span.total_seconds() for kind, span in policy.retention.items()}
     given = grants.on(tx, dataset) if caller.owns_store else []
@@ -101,6 +120,11 @@ def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Pla
         m.DatasetLine.of(**place, require_verified=policy.require_verified, retention=retention, redact=policy.redact),
         *(m.GrantLine.of(grantee=one.grantee, is_group=one.is_group, rights=one.rights) for one in given),
     ]
+
+
+def _lifetime(session: DatasetRow) -> dict[str, Any]:
+    idle = None if session.idle is None else session.idle / 1e6
+    return {"idle_until": lifetimes.deadline(session), "idle": idle, "idle_is_own": session.idle_is_own}
 
 
 def _line(stored: Stored, links: list[m.Link]) -> m.RecordLine:

@@ -1,25 +1,28 @@
 """One page of a load: where its lines go, and which of them the caller may store."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
-from reverie.moving import journaling
-from reverie.moving.merging import Arrival, Merger, stand_in
+from reverie.moving import access_rules, admission, histories, journaling
+from reverie.moving.merging import Arrival, Merger, located, stand_in
 from reverie.records import Record
 from reverie.reports import Loaded
 from reverie.requests import Caller, within
 from reverie.requests import moving as m
 from reverie.requests.keeping import Policy
 from reverie.runtime import Runtime
-from reverie.store import access, datasets, dumping, grants, policies, principals
+from reverie.store import access, datasets, dumping, policies, removals, rows
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
-from reverie.writing import sessions
+from reverie.store.selection import Selection
 from reverie.writing.indexing import index
+from reverie.writing.privacy import make_private
 from reverie.writing.remembering import Place
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -31,56 +34,142 @@ def _at(number: int, hint: str = "") -> Iterator[None]:
 
 
 def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
-    with_rules = caller.owns_store and request.dataset is None
     if request.place is None:
-        return _load_rules(runtime, caller, request, with_rules)
-    origin = request.place[1]
-    lines = [(number, line) for number, line in request.lines if isinstance(line, m.RecordLine)]
-
+        return _load_rules(runtime, caller, request)
+    number, origin = request.place
     with runtime.store.read() as tx:
-        if (place := _destination(tx, caller, request.dataset, *request.place)) is None:
+        if isinstance(origin, m.SessionLine):
+            origin = histories.with_lifetime(origin, tx.time)
+        if (place := _destination(tx, caller, request.dataset, number, origin)) is None:
             return Loaded(ignored=len(request.lines))
-        records = [_record(caller, place, number, line) for number, line in lines]
-        found = datasets.named(tx, place.owner, place.name, is_session=place.is_session)
-        known = _known(tx, found, records) if found and not found.lapsed(tx.now) else set()
-        new = [(record, line) for record, (_, line) in zip(records, lines, strict=True) if record.id not in known]
-        embedder = runtime.embedding.embedder(tx) if new else None
-    indexed = index(runtime, embedder, [record for record, _ in new]) if embedder else []
-
+        page = _Page(tx, caller, request, origin, place)
+        embedder = runtime.embedding.embedder(tx) if page.new else None
+    if page.stays_removed:
+        return page.report + Loaded(ignored=len(page.lines(m.GrantLine)))
+    check = None if place.is_session else runtime.checks.get((place.owner, place.name))
+    new, report = admission.admitted(page.new, page.sources, page.policy, check, page.now)
+    indexed = index(runtime, embedder, [record for record, _ in new]) if embedder and new else []
+    arrivals = [Arrival(record, line, own, page.holder(line)) for (record, line), own in zip(new, indexed, strict=True)]
     with runtime.store.write() as tx:
         if embedder and any(own.vectors is not None for own in indexed):
             runtime.embedding.confirm(tx, embedder, claim=True)
-        dataset = _open(tx, caller, place, origin)
-        if with_rules and isinstance(origin, m.DatasetLine) and policies.get(tx, dataset) == Policy():
-            retention = {kind: timedelta(seconds=seconds) for kind, seconds in origin.retention.items()}
-            policies.put(tx, dataset, Policy(origin.require_verified, retention, origin.redact))
-        for number, grant in request.lines:
-            if with_rules and isinstance(grant, m.GrantLine):
-                with _at(number):
-                    _principal(tx, grant.grantee, is_group=grant.is_group)
-                grants.give(tx, dataset, grant.grantee, grant.rights)
-        arrivals = [
-            Arrival(record, line, own, line.private_to and (line.private_to if caller.owns_store else caller.user))
-            for (record, line), own in zip(new, indexed, strict=True)
-        ]
-        report = Merger(tx, caller, dataset, trusted=with_rules).write(arrivals)
-        for number, journal in request.lines:
-            if isinstance(journal, m.JournalLine):
-                with _at(number):
-                    report += journaling.load(tx, caller, dataset, journal)
-    rules = sum(isinstance(line, m.GrantLine) for _, line in request.lines)
-    return report + Loaded(existing=len(lines) - len(new), ignored=0 if with_rules else rules)
+        return page.report + report + page.write(tx, arrivals)
 
 
-def _known(tx: Transaction, dataset: DatasetRow, records: Sequence[Record]) -> set[str]:
-    names = {name: record.id for record in records for name in (record.id, stand_in(dataset, record.id))}
-    return {names[name] for name in dumping.numbers(tx, dataset, names)}
+class _Page:
+    """The lines that follow one dataset or session, sorted by what the store already has or has erased."""
+
+    def __init__(self, tx: Transaction, caller: Caller, request: m.Load, origin: m.Place, place: Place) -> None:
+        self._caller, self._request, self._origin, self._place = caller, request, origin, place
+        self._trusted = caller.owns_store and request.dataset is None
+        self.now = tx.time
+        found = datasets.named(tx, place.owner, place.name, is_session=place.is_session)
+        found = None if found and found.lapsed(tx.now) else found
+        pairs = [(_record(caller, place, number, line), line) for number, line in self.lines(m.RecordLine)]
+        known = located(tx, found, (line.id for _, line in pairs)) if found else {}
+        unknown = [pair for pair in pairs if pair[1].id not in known]
+        self.new = self._not_erased(tx, unknown, lambda where, pair: _record_marks(where, pair[1]))
+        journals = self.lines(m.JournalLine)
+        self._journals = self._not_erased(tx, journals, lambda where, pair: _journal_marks(where, pair[1]))
+        erased = len(unknown) - len(self.new) + _count_journals(journals) - _count_journals(self._journals)
+        self.report = Loaded(existing=len(pairs) - len(unknown), erased=erased)
+        has_content = self.new or (self._journals and not place.is_session)
+        #: It was forgotten here, and the page holds nothing that would start it again.
+        self.stays_removed = not (
+            found or has_content or self._not_erased(tx, [place], lambda _, own: [removals.of_place(own)])
+        )
+        named = (id for _, line in self.new for id in admission.sources_of(line))
+        self.sources = _records(tx, found, named) if found else {}
+        self.policy = self._policy(tx, found)
+
+    def lines(self, kind: type[T]) -> list[tuple[int, T]]:
+        return [(number, line) for number, line in self._request.lines if isinstance(line, kind)]
+
+    def holder(self, line: m.RecordLine) -> str | None:
+        """Return the user to whom a record will be private."""
+        return line.private_to and (line.private_to if self._caller.owns_store else self._caller.user)
+
+    def _not_erased(
+        self, tx: Transaction, items: list[T], marks_of: Callable[[removals.Place, T], list[int]]
+    ) -> list[T]:
+        """Leave out what was erased where the file had it, or where it is going."""
+        origin = Place(self._origin.owner, self._origin.name, self._place.is_session)
+        for where in () if self._request.erased else {origin, self._place}:
+            marks = [marks_of(where, item) for item in items]
+            wanted = [mark for own in marks for mark in own]
+            erased = removals.among(tx, wanted, resets=where.owner != self._caller.user)
+            items = [item for item, own in zip(items, marks, strict=True) if erased.isdisjoint(own)]
+        return items
+
+    def _files_policy(self) -> Policy | None:
+        """Return the policy that the file gives its dataset, if the caller could set that themselves."""
+        caller, origin = self._caller, self._origin
+        may_set = access.controls(caller, origin.owner) and caller.scope == "/" and self._request.dataset is None
+        return admission.policy_of(origin) if may_set and isinstance(origin, m.DatasetLine) else None
+
+    def _policy(self, tx: Transaction, dataset: DatasetRow | None) -> Policy:
+        policy, files = policies.get(tx, dataset), self._files_policy()
+        # A dataset that moves with its policy keeps the records that it took before that was set.
+        return Policy(redact=files.redact) if files and (dataset is None or files == policy) else policy
+
+    def write(self, tx: Transaction, arrivals: Sequence[Arrival]) -> Loaded:
+        caller, place = self._caller, self._place
+        is_new = datasets.named(tx, place.owner, place.name, is_session=place.is_session) is None
+        dataset = _open(tx, caller, place, self._origin)
+        if is_new and (policy := self._files_policy()) and policy != Policy():
+            policies.put(tx, dataset, policy)
+        report = Loaded()
+        for number, grant in self.lines(m.GrantLine):
+            with _at(number):
+                is_held = self._trusted and access_rules.load_grant(tx, dataset, grant, is_new=is_new)
+            report += Loaded(ignored=int(not is_held))
+        report += Merger(tx, caller, dataset, trusted=self._trusted).write(arrivals)
+        self._keep_private(tx, dataset)
+        for number, line in self._journals:
+            with _at(number):
+                if line.kind == "conversation" and dataset.is_session:
+                    report += histories.load(tx, dataset, line)
+                else:
+                    report += journaling.load(tx, caller, dataset, line)
+            report += Loaded(redacted=int(line.redacted))
+        return report
+
+    def _keep_private(self, tx: Transaction, dataset: DatasetRow) -> None:
+        """Hide the copies and the earlier versions, loaded before, of records that have been made private since."""
+        ids = defaultdict(list)
+        for _, line in self.lines(m.RecordLine):
+            if holder := self.holder(line):
+                ids[holder].append(line.id)
+        for holder, own in ids.items():
+            seqs = [seq for _, seq in located(tx, dataset, own).values()]
+            reached = rows.with_seqs(tx, dataset, Selection.of(self._caller), seqs)
+            make_private(tx, dataset, [stored.seq for stored in reached], holder)
+
+
+def _record_marks(place: removals.Place, line: m.RecordLine) -> list[int]:
+    return [removals.of_record(place, id) for id in (line.id, stand_in(place, line.id))]
+
+
+def _journal_marks(place: removals.Place, line: m.JournalLine) -> list[int]:
+    """A history has none, since each of its messages goes by its record."""
+    return [] if place.is_session else [removals.of_journal(place, line.kind, line.name, s.micros(line.created_at))]
+
+
+def _count_journals(lines: Iterable[tuple[int, m.JournalLine]]) -> int:
+    return sum(line.follows is None for _, line in lines)
+
+
+def _records(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, Record]:
+    """Return those of the records that the dataset has, by their ids in the file."""
+    names = {seq: id for id, (_, seq) in located(tx, dataset, ids).items()}
+    return {names[one.seq]: one.record for one in rows.with_seqs(tx, dataset, rows.UNRESTRICTED, list(names))}
 
 
 def _destination(tx: Transaction, caller: Caller, into: str | None, number: int, origin: m.Place) -> Place | None:
     if isinstance(origin, m.SessionLine):
         allowed = caller.owns_store or (origin.owner == caller.user and not caller.confined)
-        return Place(origin.owner, origin.name, True) if allowed and not into and origin.idle_until > tx.time else None
+        is_live = origin.idle_until is None or origin.idle_until > tx.time
+        return Place(origin.owner, origin.name, True) if allowed and not into and is_live else None
     if into:
         return Place(*access.for_writing(tx, caller, into), False)
     wanted = origin.owner, origin.name
@@ -93,8 +182,7 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
 
 def _open(tx: Transaction, caller: Caller, place: Place, origin: m.Place) -> DatasetRow:
     if isinstance(origin, m.SessionLine):
-        dataset = sessions.lock(tx, place.owner, place.name)
-        dataset.idle_until = max(dataset.idle_until or 0, s.micros(origin.idle_until))
+        dataset = histories.open_session(tx, origin)
     else:
         dataset = access.lock_for_writing(tx, caller, place.owner, place.name)
         access.check(tx, caller, dataset, "write")
@@ -127,32 +215,15 @@ def _record(caller: Caller, place: Place, number: int, line: m.RecordLine) -> Re
     return Record(**fields)
 
 
-def _load_rules(runtime: Runtime, caller: Caller, request: m.Load, allowed: bool) -> Loaded:
+def _load_rules(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     if request.dataset:
         with runtime.store.read() as tx:
             access.for_writing(tx, caller, request.dataset)
-    if not (allowed and request.lines):
+    if request.dataset or not (caller.owns_store and request.lines):
         return Loaded(ignored=len(request.lines))
+    ignored = 0
     with runtime.store.write(exclusive=True) as tx:
         for number, line in request.lines:
             with _at(number):
-                if isinstance(line, m.Principal):
-                    _principal(tx, line.name, is_group=line.is_group)
-                elif isinstance(line, m.Member):
-                    _principal(tx, line.group, is_group=True)
-                    _principal(tx, line.user, is_group=False)
-                    principals.join(tx, line.group, line.user)
-                    grants.note_all_shared(tx, line.user)
-                elif isinstance(line, m.SharedName):
-                    dumping.note_shared(tx, line.user, line.name)
-                else:
-                    raise InvalidInput(f"a {line.type} must follow its dataset")
-    return Loaded()
-
-
-def _principal(tx: Transaction, name: str, *, is_group: bool) -> None:
-    """Users and groups share one set of names, and to mistake one for the other would hand out rights."""
-    if principals.is_user(tx, name) if is_group else principals.is_group(tx, name):
-        here, there = ("user", "group") if is_group else ("group", "user")
-        raise Conflict(f"{name!r} is a {there} in the file and a {here} in this store; rename one of them")
-    principals.add(tx, name, is_group=is_group)
+                ignored += not access_rules.load_rule(tx, line)
+    return Loaded(ignored=ignored)

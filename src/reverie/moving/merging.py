@@ -1,7 +1,7 @@
 """Fitting loaded records among those that a dataset already has."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
@@ -11,7 +11,7 @@ from reverie.records import Record
 from reverie.reports import Loaded
 from reverie.requests import Caller
 from reverie.requests.moving import Link, RecordLine
-from reverie.store import dumping, rows, versions
+from reverie.store import dumping, removals, rows, versions
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
@@ -28,9 +28,15 @@ class Arrival:
     private_to: str | None
 
 
-def stand_in(dataset: DatasetRow, id: str) -> str:
+def stand_in(dataset: removals.Place, id: str) -> str:
     """The id of a copy whose own is used in another dataset. It is always the same, so a second load finds it."""
     return str(uuid5(NAMESPACE_URL, f"reverie:{dataset.is_session}/{dataset.owner}/{dataset.name}/{id}"))
+
+
+def located(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, tuple[str, int]]:
+    """Return the id and the `seq` that the dataset has for each of these ids of a file, if it has the record."""
+    names = {name: id for id in ids for name in (id, stand_in(dataset, id))}
+    return {names[name]: (name, seq) for name, seq in dumping.numbers(tx, dataset, names).items()}
 
 
 def _over(record: Record, by: datetime) -> bool:
@@ -71,8 +77,7 @@ class Merger:
         """Ask once for the ids, slots and turns that the whole page will need."""
         tx, dataset, lines = self._tx, self._dataset, [arrival.line for arrival in arrivals]
         linked = {id for line in lines for link in line.links for id in (link.source, link.target)}
-        names = {name: id for id in linked | {line.id for line in lines} for name in (id, stand_in(dataset, id))}
-        self._seqs = {names[name]: seq for name, seq in dumping.numbers(tx, dataset, names).items()}
+        self._seqs = {id: seq for id, (_, seq) in located(tx, dataset, linked | {line.id for line in lines}).items()}
         self._slots = self._appender.taken(filter(None, (slot_of(one.record, one.private_to) for one in arrivals)))
         wanted = defaultdict(set)
         for line in lines:
@@ -105,6 +110,8 @@ class Merger:
             rival = None
         elif rival and not new.key and _over(new, tx.time):
             rival = slot = None  # An expired statement of a fact has no quarrel with a later one.
+        elif rival and not new.key and new.author != arrival.line.author:
+            rival = slot = None  # It is someone else's statement, though the loader has become its author.
         elif rival and new.key and self._both_hold(new, rival, arrival.line):
             rival = slot = None
         elif rival and _gives_way(new, rival.record):

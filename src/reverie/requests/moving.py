@@ -89,6 +89,9 @@ class SessionLine(Line):
     #: The lifetime that it was given, in seconds, and whether that was by `idle=`.
     idle: Annotated[float, Field(ge=0, lt=4e10)] | None = None
     idle_is_own: bool = False
+    #: Version 1 has only the deadline. `idle` is then the time from the last write to it, and `idle_is_own` says
+    #: whether there is a history. It is set while loading, and is in no file.
+    is_estimate: bool = False
 
 
 class GrantLine(Line):
@@ -240,6 +243,18 @@ class Position(Checked):
     journals: JournalPosition | None = None
 
 
+class Tally(Checked):
+    """What one page took from a dataset, by which a later erasure can be noticed."""
+
+    dataset: _Number
+    #: It had this many records, derived ones aside, with a `seq` above `after` and up to `through`.
+    records: _Number = 0
+    after: _Number = 0
+    through: _Number = 0
+    #: The kind, the name and the start of each journal.
+    journals: tuple[tuple[str, _Indexed, v.Moment], ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class ExportPage:
     """`after` continues the export, and is None on the last page. Only the first page has the `total` of records."""
@@ -247,12 +262,19 @@ class ExportPage:
     lines: list[Place | Content]
     after: Position | None
     total: int | None = None
+    tally: Tally | None = None
+    #: The answer to a `recheck`: something that those pages held is gone.
+    outdated: bool = False
 
 
 class Export(Request[ExportPage]):
     never_none = ("dataset",)
     dataset: v.DatasetName | None = None
     after: Position | None = None
+    #: Leave the credentials in other users' runs, checkpoints and histories.
+    secrets: bool = False
+    #: Instead of a page, ask whether all that these pages held is still there.
+    recheck: Annotated[tuple[Tally, ...], Field(max_length=v.MAX_ITEMS)] = ()
 
 
 class Load(Request[Loaded]):
@@ -262,6 +284,8 @@ class Load(Request[Loaded]):
     never_none = ("dataset",)
     #: Put the records here, whatever the file says.
     dataset: v.DatasetName | None = None
+    #: Also bring back what has been erased from this store.
+    erased: bool = False
     place: tuple[int, Place] | None = None
     lines: tuple[tuple[int, Content], ...] = ()
 

@@ -55,6 +55,13 @@ def page(
     return found, len(seqs) == len(sizes) < size
 
 
+def count_stated(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, through: int) -> int:
+    """Count the selected records, derived ones aside, whose numbers are above `after` and up to `through`."""
+    c = s.records.c
+    wanted = IN_DATASET, c.seq > after, c.seq <= through, ~c.derived, selection.test(tx.dialect)
+    return int(tx.column(select(func.count()).select_from(s.records).where(*wanted), dataset=dataset.id)[0])
+
+
 def links_back(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: list[int]) -> list[LinkBack]:
     """The links, in either direction, between these records and earlier selected ones."""
     c = s.links.c

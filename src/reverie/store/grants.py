@@ -59,6 +59,10 @@ def on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) -> list
     ]
 
 
+def holds_any(tx: Transaction, grantee: str) -> bool:
+    return bool(tx.rows(select(grants).where(grants.c.grantee == grantee).limit(1)))
+
+
 def in_order(rights: Iterable[Right]) -> list[Right]:
     return sorted(set(rights), key=RIGHTS.index)
 

@@ -3,6 +3,7 @@
 from sqlalchemy import not_, select, union
 
 from reverie.requests import ADMIN
+from reverie.store import removals
 from reverie.store.backend import Transaction
 from reverie.store.schema import datasets, grants, members, principals, shared_names
 
@@ -37,17 +38,23 @@ def groups(tx: Transaction) -> dict[str, list[str]]:
     return found
 
 
+def is_member(tx: Transaction, group: str, user: str) -> bool:
+    return bool(tx.rows(select(members).where(members.c.group_name == group, members.c.user_name == user)))
+
+
 def join(tx: Transaction, group: str, user: str) -> None:
     tx.run(tx.dialect.upsert(members).values(group_name=group, user_name=user).on_conflict_do_nothing())
 
 
 def leave(tx: Transaction, group: str, user: str) -> bool:
     """Take a user out of a group, and say whether they were in it."""
+    removals.add(tx, [removals.of_member(group, user)])
     return tx.run(members.delete().where(members.c.group_name == group, members.c.user_name == user)).rowcount > 0
 
 
 def remove(tx: Transaction, name: str) -> bool:
     """Take a user's or a group's name out of every table of permissions, and say whether it was in any."""
+    removals.add(tx, [removals.of_principal(name)])
     columns = members.c.group_name, members.c.user_name, grants.c.grantee, shared_names.c.user_name, principals.c.name
     tables = members, members, grants, shared_names, principals
     deletions = [table.delete().where(column == name) for table, column in zip(tables, columns, strict=True)]

@@ -55,19 +55,17 @@ def of_member(group: str, user: str) -> int:
     return _mark("member", group, user)
 
 
-def of_grant(place: Place, grantee: str, right: str) -> int:
-    return _mark("grant", place.owner, place.name, grantee, right)
-
-
 def add(tx: Transaction, marks: Iterable[int], *, reset: bool = False) -> None:
     """Store marks. `reset` says that their owner erased everything that they had, and so may load it again."""
     if rows := [(mark, reset) for mark in sorted(set(marks))]:
-        discard(tx, [mark for mark, _ in rows])
+        tx.run(s.removals.delete().where(tx.dialect.one_of(_c.mark, "marks")), marks=[mark for mark, _ in rows])
         tx.insert(s.removals, rows)
 
 
 def add_dataset(tx: Transaction, dataset: DatasetRow, *, reset: bool) -> None:
     """Mark a dataset or a session that is about to be dropped, and all that is in it."""
+    if dataset.lapsed(tx.now):  # An export holds a session's deadline, so its expiry needs no marks.
+        return
     j, r = s.journals.c, s.records.c
     journals = tx.rows(select(j.kind, j.name, j.created_at).where(j.dataset_id == dataset.id))
     add(tx, [of_place(dataset), *(of_journal(dataset, *row) for row in journals)], reset=reset)
@@ -85,8 +83,3 @@ def among(tx: Transaction, marks: Collection[int], *, resets: bool = True) -> se
     """Return those of the marks that are stored. Without `resets`, those of a reset do not count."""
     query = select(_c.mark).where(tx.dialect.one_of(_c.mark, "marks"))
     return set(tx.column(query if resets else query.where(~_c.reset), marks=list(marks))) if marks else set()
-
-
-def discard(tx: Transaction, marks: Collection[int]) -> None:
-    if marks:
-        tx.run(s.removals.delete().where(tx.dialect.one_of(_c.mark, "marks")), marks=list(marks))
