@@ -214,3 +214,13 @@ def test_a_forgotten_message_takes_its_promoted_copy(memory):
     assert memory.forget(first, dry_run=True) == memory.forget(first) == 2
     memory.session("s").forget()
     assert texts(memory.list(kinds=["message"])) == ["I row on Fridays."]
+
+
+def test_a_moved_session_is_not_promoted_again(memory, other, monkeypatch):
+    monkeypatch.setattr(moving, "PAGE_LINES", 2)
+    ana, moved = memory.view(user="ana"), other.view(user="ana")
+    first, *_ = ana.session("s").add([said(f"Turn {number}.") for number in range(3)])
+    ana.improve(sessions=["s"], promote="all")
+    assert load(moved, exported(ana)).ignored == 0
+    assert moved.improve(sessions=["s"], promote="all").promoted == []
+    assert moved.forget(first) == 2

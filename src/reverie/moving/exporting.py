@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from reverie.errors import InvalidInput
-from reverie.moving import journaling
+from reverie.moving import journaling, promotions
 from reverie.requests import Caller
 from reverie.requests import moving as m
 from reverie.runtime import Runtime
@@ -67,8 +67,8 @@ def _rules(tx: Transaction, position: m.Position) -> m.ExportPage:
 
 def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position, *, secrets: bool) -> m.ExportPage:
     found = datasets.matching(tx, among & (s.datasets.c.id >= position.dataset), limit=1)
-    if not found:
-        return m.ExportPage([], None)
+    if not found or position.promotion:
+        return promotions.export(tx, caller, among, position)
     dataset, selection = found[0], Selection.of(caller, today=False)
     following = m.Position(table=position.table, dataset=dataset.id + 1)
     if position.journals and dataset.id == position.dataset:

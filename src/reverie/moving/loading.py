@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
-from reverie.moving import access_rules, admission, histories, journaling
+from reverie.moving import access_rules, admission, histories, journaling, promotions
 from reverie.moving.merging import Arrival, Merger, located, stand_in
 from reverie.records import Record
 from reverie.reports import Loaded
@@ -219,11 +219,15 @@ def _load_rules(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     if request.dataset:
         with runtime.store.read() as tx:
             access.for_writing(tx, caller, request.dataset)
-    if request.dataset or not (caller.owns_store and request.lines):
+    lines = [one for one in request.lines if caller.owns_store or isinstance(one[1], m.Promotion)]
+    if request.dataset or not lines:
         return Loaded(ignored=len(request.lines))
-    ignored = 0
-    with runtime.store.write(exclusive=True) as tx:
-        for number, line in request.lines:
+    ignored = len(request.lines) - len(lines)
+    with runtime.store.write(exclusive=caller.owns_store) as tx:
+        for number, line in lines:
             with _at(number):
-                ignored += not access_rules.load_rule(tx, line)
+                if isinstance(line, m.Promotion):
+                    ignored += not promotions.load(tx, caller, line)
+                else:
+                    ignored += not access_rules.load_rule(tx, line)
     return Loaded(ignored=ignored)

@@ -63,6 +63,19 @@ class SharedName(Line):
     name: v.DatasetName
 
 
+class Promotion(Line):
+    """The `note` of a user's session was promoted to a dataset, as the record `copy_id` unless it was a repeat."""
+
+    type: Literal["promotion"] = "promotion"
+    user: v.UserName
+    session: v.Name
+    note: v.Id
+    owner: v.UserName
+    dataset: v.DatasetName
+    copy_id: v.Id | None = None
+    verified: bool = False
+
+
 class DatasetLine(Line):
     type: Literal["dataset"] = "dataset"
     owner: v.UserName
@@ -205,7 +218,8 @@ class JournalLine(Line):
 
 
 Place = DatasetLine | SessionLine
-Rule = Principal | Member | SharedName
+#: The lines that belong to no one dataset or session.
+Rule = Principal | Member | SharedName | Promotion
 Content = Rule | GrantLine | RecordLine | JournalLine
 AnyLine = Header | Place | Content | End
 
@@ -241,6 +255,8 @@ class Position(Checked):
     seq: _Number = 0
     #: Set once the dataset's records are done.
     journals: JournalPosition | None = None
+    #: The key of the last promotion. Those follow the last dataset.
+    promotion: tuple[_Number, _Number, _Number, bool] | None = None
 
 
 class Tally(Checked):

@@ -46,7 +46,7 @@ def overlapping(tx: Transaction, journal: Journal, others: Sequence[Entry]) -> d
     """Return the labels, by position, of a history's entries that share a label or a position with one of `others`."""
     own = _c.dataset_id == journal.dataset_id, _c.journal == journal.journal
     shared = _c.position.in_([one.position for one in others]) | _c.label.in_([one.label for one in others])
-    return {position: label for position, label in tx.rows(select(_c.position, _c.label).where(*own, shared))}
+    return {row.position: row.label for row in tx.rows(select(_c.position, _c.label).where(*own, shared))}
 
 
 def digest(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
