@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from sqlalchemy import select
 
-from reverie.store import datasets, keywords, removals
+from reverie.store import copies, datasets, keywords, removals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS
@@ -21,13 +21,15 @@ def mark(tx: Transaction) -> None:
 
 def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Erase records of a locked dataset."""
-    ordered = sorted(seqs)
+    ordered, ids = sorted(seqs), []
     for start in range(0, len(ordered), _GROUP):
-        _erase_group(tx, dataset, ordered[start : start + _GROUP])
+        ids += _erase_group(tx, dataset, ordered[start : start + _GROUP])
     datasets.save(tx, dataset)
+    copies.erase(tx, ids)
 
 
-def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
+def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[str]:
+    """Erase records, and return their ids."""
     mark(tx)
     c = s.records.c
     query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded, c.private_to)
@@ -52,6 +54,7 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
         deleted = tx.run(s.metadata.tables[table.name].delete().where(which), seqs=seqs).rowcount
         if table is s.vectors:
             dataset.vectors -= deleted
+    return [row.id for row in doomed]
 
 
 def _erase_messages(tx: Transaction, session: DatasetRow, ids: list[str]) -> None:
@@ -70,6 +73,7 @@ def drop(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
     """Erase a locked dataset or session, and all that is in it. `reset` is as for `removals.add`."""
     mark(tx)
     removals.add_dataset(tx, dataset, reset=reset)
+    copies.erase_from(tx, dataset)
     for table in s.metadata.tables.values():
         if table in s.ERASABLE:
             tx.backend.erase_text(tx, table, table.c.dataset_id == dataset.id)
