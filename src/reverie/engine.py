@@ -148,7 +148,8 @@ class Engine:
             caller.require_writable()
         runtime = self._runtime if caller.uses_llm else self._unpaid
         carry_out = partial(OPERATIONS[type(request)], runtime, caller, request)
-        result = retrying.once(self._runtime.store, caller, key, request, carry_out) if key else carry_out()
+        store = self._runtime.store
+        result = retrying.once(store, caller, key, request, carry_out) if key else store.rereading(carry_out)
         if self._worker and request.writes:
             try:
                 if isinstance(request, r.Remember):

@@ -60,13 +60,14 @@ class _Recall:
         self.selection = Selection.filtered(
             caller, request, status="current", as_of=request.as_of, withheld=withheld(request.where)
         )
+        self.reach = Selection.of(caller)
         self.lens = request.lens or caller.lens or Lens()
         with runtime.store.read() as tx:
             self.embedder: Embedder = runtime.embedding.embedder(tx)
             self.places = self._places(tx)
             self.question = Question.read(request.question, request.now or request.as_of or tx.time)
             searches = [Search(tx, place, self.selection) for place in self.places]
-            self.speakers = voicing.speakers(self.question, searches) if request.method == "hybrid" else []
+            self.speakers = voicing.speakers(self.question, searches, self.reach) if request.method == "hybrid" else []
         self.started = tx.now
 
     def run(self) -> Found:
@@ -112,7 +113,8 @@ class _Recall:
     def _catch_up(self, meaning: Meaning | None) -> None:
         if meaning and not self.caller.read_only and any(place.unembedded for place in self.places):
             try:
-                upkeep.fill_vectors(self.runtime, schema.datasets.c.id.in_([p.id for p in self.places]), _CATCH_UP)
+                among = schema.datasets.c.id.in_([place.id for place in self.places])
+                upkeep.fill_vectors(self.runtime, among, _CATCH_UP, self.reach)
             except ModelError as error:
                 self.runtime.embedding.warn(error)
 
@@ -121,7 +123,7 @@ class _Recall:
         with self.runtime.store.read() as tx:
             if meaning:
                 self.runtime.embedding.confirm(tx, self.embedder)
-            gatherer = Gatherer([Search(tx, place, self.selection) for place in self._places(tx)], meaning)
+            gatherer = Gatherer([Search(tx, place, self.selection) for place in self._places(tx)], meaning, self.reach)
             if request.method == "hybrid":
                 evidence = searching.search(gatherer, self.question, effort, request.limit, weights.ranking)
             else:

@@ -1,13 +1,13 @@
 """Adding records, with their terms and vectors."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BigInteger, Select, bindparam, func, select
+from sqlalchemy import BigInteger, Select, bindparam, func, or_, select
 
 from reverie.records import Record
 from reverie.store import datasets, documents, keywords
@@ -21,7 +21,9 @@ from reverie.store.selection import IN_DATASET
 _GROUP = 5_000
 
 _LAST_TURN: Select[Any] = select(func.max(s.records.c.turn)).where(
-    IN_DATASET, s.records.c.thread_id == bindparam("thread")
+    IN_DATASET,
+    s.records.c.thread_id == bindparam("thread"),
+    or_(s.records.c.private_to.is_(None), s.records.c.private_to == bindparam("reader")),
 )
 
 _COPY_WINDOW = s.vectors.insert().from_select(
@@ -53,7 +55,8 @@ class Appender:
         self._waiting: list[tuple[int, Indexed]] = []
         self._records: list[Sequence[object]] = []
         self._contents: list[Sequence[object]] = []
-        self._turns: Counter[str] = Counter()
+        #: The last turn in each thread, among its shared records (None) and among all that a user sees.
+        self._turns: dict[tuple[str, str | None], int] = {}
 
     def taken(self, slots: Iterable[bytes]) -> set[bytes]:
         """Those of the slots that a record holds."""
@@ -76,6 +79,9 @@ class Appender:
         dataset.last_seq += 1
         dataset.records += 1
         dataset.length += length
+        if private_to is not None:
+            dataset.private_records += 1
+            dataset.private_length += length
         dataset.unembedded += indexed.vectors is None
         document = documents.document_of(record)
         row = {
@@ -86,7 +92,7 @@ class Appender:
             "until": record.until and micros(record.until),
             "private_to": private_to,
             "thread_id": record.thread and label_id(record.thread),
-            "turn": record.thread and (turn or self._next_turn(record.thread)),
+            "turn": record.thread and (turn or self._next_turn(record.thread, private_to)),
             "length": length,
             "embedded": indexed.vectors is not None,
             "recorded_at": micros(record.recorded_at),
@@ -143,11 +149,14 @@ class Appender:
         change = s.records.update().where(IN_DATASET, tx.dialect.one_of(s.records.c.seq, "seqs"))
         tx.run(change.values(embedded=True), dataset=dataset.id, seqs=served)
 
-    def _next_turn(self, thread: str) -> int:
-        if thread not in self._turns:
-            self._turns[thread] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread))[0] or 0
-        self._turns[thread] += 1
-        return self._turns[thread]
+    def _next_turn(self, thread: str, private_to: str | None) -> int:
+        """Return the turn after the last that the record's readers see, so a private one leaves no gap for others."""
+        if (thread, private_to) not in self._turns:
+            [last] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread), reader=private_to)
+            self._turns[thread, private_to] = last or 0
+        turn = max(self._turns[thread, private_to], self._turns.get((thread, None), 0)) + 1
+        self._turns[thread, private_to] = turn
+        return turn
 
     def flush_for(self, seqs: Iterable[int]) -> None:
         """Make sure that these records are in the database."""

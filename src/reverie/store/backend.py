@@ -18,6 +18,7 @@ from reverie.values import Condition
 
 if TYPE_CHECKING:
     from reverie.store.selection import Search
+    from reverie.store.visibility import Visible
 
 Vector = NDArray[np.float32]
 Seqs = NDArray[np.int64]
@@ -84,8 +85,8 @@ class VectorIndex(ABC):
         """Each row as a value for `vectors.embedding`."""
 
     @abstractmethod
-    def nearest(self, search: "Search", query: Vector, count: int) -> list[int]:
-        """The `count` most similar records among those selected, best first."""
+    def nearest(self, search: "Search", query: Vector, count: int, visible: "Visible | None" = None) -> list[int]:
+        """The `count` most similar records among those selected, best first. Only the `visible` take up places."""
 
     @abstractmethod
     def similarities(self, search: "Search", query: Vector, seqs: Seqs) -> Vector:

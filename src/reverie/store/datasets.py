@@ -1,10 +1,12 @@
 """The rows of `datasets`: finding, creating and locking them."""
 
-from sqlalchemy import bindparam, select
+from collections.abc import Collection
+
+from sqlalchemy import bindparam, func, select
 
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.prepared import Prepared
-from reverie.store.schema import datasets
+from reverie.store.schema import datasets, records
 
 _NAMED = Prepared(
     select(datasets).where(
@@ -16,7 +18,8 @@ _NAMED = Prepared(
 _LOCK = select(datasets).where(datasets.c.id == bindparam("id")).with_for_update()
 _SAVE = datasets.update().where(datasets.c.id == bindparam("dataset"))
 _LIFETIME = ("idle_until", "idle", "idle_is_own")
-_CHANGING = (*_LIFETIME, "last_seq", "records", "length", "unembedded", "vectors", "last_vector")
+COUNTERS = ("records", "length", "private_records", "private_length", "unembedded", "vectors")
+_CHANGING = (*_LIFETIME, *COUNTERS, "last_seq", "last_vector")
 
 
 def named(tx: Transaction, owner: str, name: str, *, is_session: bool = False) -> DatasetRow | None:
@@ -50,3 +53,11 @@ def lock_or_create(tx: Transaction, owner: str, name: str, *, is_session: bool =
 def save(tx: Transaction, dataset: DatasetRow) -> None:
     """Write back the counters of a locked dataset."""
     tx.run(_SAVE, dataset=dataset.id, **{name: getattr(dataset, name) for name in _CHANGING})
+
+
+def count_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Add records of a locked dataset that have just become private to its counters, and save them."""
+    these = records.c.dataset_id == dataset.id, tx.dialect.one_of(records.c.seq, "seqs")
+    dataset.private_records += len(seqs)
+    dataset.private_length += tx.column(select(func.sum(records.c.length)).where(*these), seqs=list(seqs))[0] or 0
+    save(tx, dataset)
