@@ -123,6 +123,7 @@ ROUTES: dict[str, type[r.Request[Any]]] = {
     "runs/enter": runs.Enter,
     "runs/append": runs.Append,
     "runs/weigh": runs.Weigh,
+    "runs/recheck": runs.Recheck,
 }
 NAMES = {request: name for name, request in ROUTES.items()}
 
