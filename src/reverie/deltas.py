@@ -48,6 +48,8 @@ def _text(value: object) -> str:
 
 
 def _is_editable(old: object, new: object) -> bool:
+    if isinstance(new, dict) and "recorded_at" in new:  # A copy of a record stays whole, so that the store knows it.
+        return False
     return type(old) is type(new) and (isinstance(old, dict | list) or (isinstance(old, str) and len(old) >= _SHORT))
 
 

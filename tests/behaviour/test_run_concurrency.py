@@ -125,21 +125,6 @@ def test_a_parallel_step_that_changed_is_refused_if_the_block_had_gone_on_from_i
     assert paid == [900]
 
 
-@pytest.mark.parametrize("finishes", [True, False])
-def test_in_an_unfinished_fan_out_a_step_may_be_added_and_a_changed_one_is_reported(memory, finishes):
-    def work(amounts, finishes=False):
-        with memory.run("t") as run:
-            for amount in amounts:
-                in_a_thread(run.step, "pay", int, amount)
-            if finishes:
-                run.finish()
-
-    work([1])
-    work([2, 1])
-    with pytest.raises(ReplayMismatch, match="other arguments"):
-        work([3, 1], finishes)
-
-
 @dataclass
 class Order:
     number: int

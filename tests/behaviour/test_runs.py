@@ -103,18 +103,18 @@ def test_only_temporary_failures_are_retried_and_each_wait_is_longer(memory, mon
     monkeypatch.setattr("reverie.running.plans.time.sleep", waits.append)
     flaky, broken, chosen = Tool(TimeoutError(), ConnectionResetError()), Tool(ValueError("no")), Tool(KeyError())
     with memory.run("t") as run:
-        run.step("flaky", flaky, backoff=1)
+        run.step("flaky", flaky, backoff=1, idempotent=True)
         with pytest.raises(ValueError, match="no"):
             run.step("broken", broken)
         run.step("chosen", chosen, retry_on=KeyError, backoff=0)
         with pytest.raises(TimeoutError):
-            run.step("once", Tool(TimeoutError()), retries=0)
+            run.step("once", Tool(TimeoutError()), retries=0, idempotent=True)
     assert [int(wait) for wait in waits if wait >= 1] == [1, 2]
     steps = [(step.attempts, step.error) for step in memory.runs.get("t").steps]
     assert steps == [(3, None), (1, "ValueError: no"), (2, None), (1, "TimeoutError")]
 
 
-def test_a_handled_failure_replays_and_one_that_ended_the_block_is_tried_again(memory):
+def test_a_handled_failure_replays_and_one_that_ended_the_block_is_tried_again_if_it_may_be(memory):
     card, invoice = Tool(Declined(code=51)), Tool(Crash())
 
     def work():
@@ -122,7 +122,7 @@ def test_a_handled_failure_replays_and_one_that_ended_the_block_is_tried_again(m
             with pytest.raises(Declined, match="declined with 51") as raised:
                 run.step("card", card)
             assert raised.value.code == 51
-            run.step("invoice", invoice)
+            run.step("invoice", invoice, idempotent=True)
 
     with pytest.raises(Crash):
         work()
@@ -160,7 +160,7 @@ def test_typed_state_comes_back_with_what_steps_did_to_it(memory, kind):
     assert not any("Quillfen" in repr(record) for record in memory.list())
 
 
-@pytest.mark.parametrize("value", [object(), {1}, float("nan"), "a\0b", "\ud800", {1: 2}, datetime.now(UTC)])
+@pytest.mark.parametrize("value", [object(), {1}, float("nan"), {1: 2}, datetime.now(UTC)])
 def test_state_that_cannot_be_stored_is_named_before_the_step_runs(memory, value):
     tool = Tool()
     with memory.run("t") as run:

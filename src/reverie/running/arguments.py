@@ -32,6 +32,7 @@ class Approval(Checked):
     name: v.Name
     reason: v.Question | None = None
     evidence: Ids = ()
+    approvers: v.Some[v.UserName] | None = None
 
 
 class Question(Checked):

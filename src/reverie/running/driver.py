@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,14 +12,21 @@ from typing import Any, NoReturn
 
 from reverie import deltas
 from reverie.deltas import Snapshot
-from reverie.errors import Conflict, NotFound, ReplayMismatch, StoreError
+from reverie.errors import Conflict, NotFound, OutcomeUnknown, ReplayMismatch, StoreError, StoreUnavailable
 from reverie.handle import Handle
 from reverie.ledger import Call, Ledger
 from reverie.requests import Note
 from reverie.requests.runs import Append, Appended, Enter, Entry, RunSettings
-from reverie.running import lease
-from reverie.running.replay import Claim, Replay
+from reverie.running import fingerprints, lease, plans
+from reverie.running.replay import Claim, Compared, Replay
 from reverie.running.state import State
+from reverie.text import credentials
+
+#: How long a new parallel call waits for the next journaled one. Those are replayed at once, so only the code between
+#: them takes any time.
+_REPLAY_SECONDS = 5.0
+_POLL_SECONDS = 0.02
+_LONGEST_PAUSE = 1.0
 
 
 class Leave(BaseException):
@@ -60,9 +68,13 @@ class Driver:
         asked = settings.model_dump(include={"id", "dataset", "goal", "scope", "agent"})
         asked |= {"parent": parent and parent.id, "state": state.snapshot(), "duration": settings.lease}
         asked["replay_only"] = parent is not None and not parent.holds_lease
-        entered = handle.send(Enter.of(**asked, lease=self._token))
-        if entered.leg is None and entered.holder and lease.is_orphaned(entered.holder):
-            entered = handle.send(Enter.of(**asked, lease=self._token, replacing=entered.holder))
+        try:
+            entered = handle.send(Enter.of(**asked, lease=self._token))
+            if entered.leg is None and entered.holder and lease.is_orphaned(entered.holder):
+                entered = handle.send(Enter.of(**asked, lease=self._token, replacing=entered.holder))
+        except (OutcomeUnknown, KeyboardInterrupt):  # The lease may have been taken all the same.
+            lease.abandon(self._token)
+            raise
         if entered.leg is None:
             raise Conflict(
                 f"the run {self.id!r} is being driven elsewhere; it is free once that ends or its lease does"
@@ -74,6 +86,13 @@ class Driver:
         self.holds_lease: bool = entered.holder is not None
         #: Held for a write, so that the ledger takes events in the store's order. An event loop never waits for it.
         self.lock = threading.RLock()
+        self._position = entered.events[-1].position
+        #: Why the last write failed for good, and whether the store has been told that the lease is free.
+        self._outage: StoreError | None = None
+        self._handed_back = False
+        #: The credentials that steps were given, and that they returned, with their markers.
+        self.argument_secrets: dict[str, str] = {}
+        self.result_secrets: dict[str, str] = {}
         self._quiet = threading.Condition()
         self._under_way = 0
         self.halted: BaseException | None = None
@@ -111,6 +130,8 @@ class Driver:
 
     @contextmanager
     def call(self, kind: str, name: str, arguments: object = None) -> Iterator[Claim]:
+        if not isinstance(arguments, Compared):
+            arguments = Compared(arguments, fingerprints.holds_credential(arguments))
         claim = self._claim(kind, name, arguments)
         try:
             yield claim
@@ -136,10 +157,29 @@ class Driver:
         with self._quiet:
             self._quiet.wait_for(lambda: not self._under_way)
 
-    def _claim(self, kind: str, name: str, arguments: object) -> Claim:
+    def await_parallel_calls(self, claim: Claim) -> plans.Plan:
+        """Hold a new call back until it cannot be a journaled parallel call with other arguments."""
+        replayed, waited = -1, 0.0
+        while True:
+            with self._quiet:
+                missing = self.replay.missing(claim)
+            if missing is None:
+                return
+            if replayed != self.replay.replayed:
+                replayed, waited = self.replay.replayed, 0.0
+            if waited >= _REPLAY_SECONDS:
+                self.halt(self.replay.unmatched(claim, missing))
+            yield _POLL_SECONDS
+            waited += _POLL_SECONDS
+            self._require_not_halted()
+
+    def _require_not_halted(self) -> None:
         may_finish = self.step and self.holds_lease and not self.step.halted  # Or it would have to be run again.
         if self.halted and not may_finish:
             raise self.halted
+
+    def _claim(self, kind: str, name: str, arguments: Compared) -> Claim:
+        self._require_not_halted()
         with self._quiet:
             try:
                 claim = self.replay.claim(kind, name, arguments, self.step.key if self.step else None)
@@ -185,6 +225,7 @@ class Driver:
         """What the journal has of a call, which is first written there if it is new."""
         if claim.earlier:
             self.recover(claim.earlier)
+        plans.follow(self.await_parallel_calls(claim))
         return (claim.earlier or self.journal(claim, note, **details)).opened.body
 
     def confirm(self) -> None:
@@ -196,8 +237,33 @@ class Driver:
         return self._send((), None)
 
     def _send(self, entries: tuple[Entry, ...], note: Note | None) -> Appended:
+        """Send a write, and again for the length of a lease while the store is out of reach. It is stored once."""
+        if entries and isinstance(self._outage, OutcomeUnknown):  # Later deltas would not fit what may be stored.
+            raise self._outage
         own = {"id": self.id, "dataset": self.settings.dataset, "lease": self._token, "duration": self.settings.lease}
-        return self.handle.send(Append.of(**own, entries=entries, note=note))
+        request = Append.of(**own, entries=tuple(map(self._marked, entries)), note=note, since=self._position)
+        deadline = time.monotonic() + (0 if self._outage else self.settings.lease.total_seconds())
+        pause, doubt = _POLL_SECONDS, None
+        while True:
+            try:
+                return self.handle.send(request)
+            except (StoreUnavailable, OutcomeUnknown) as error:
+                doubt = error if isinstance(error, OutcomeUnknown) else doubt
+                if time.monotonic() >= deadline or not self.holds_lease:
+                    if entries:
+                        self._outage = doubt or error
+                    raise doubt or error from error.__cause__
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _marked(self, entry: Entry) -> Entry:
+        """Name the credentials that an entry repeats. The store has only redacted arguments, so it cannot tell."""
+        known = dict(self.argument_secrets)
+        if entry.kind == "step":
+            secrets = credentials.echoed(entry.body["args"], known | dict(self.result_secrets))
+        else:
+            secrets = credentials.echoed([entry.body, self.ledger.goal], known)
+        return entry.model_copy(update={"body": entry.body | {"secrets": secrets}}) if secrets else entry
 
     def write(self, *entries: Entry, note: Note | None = None) -> Appended:
         with self.lock:
@@ -214,6 +280,9 @@ class Driver:
                 self.halt(loss)
             steps, cost = self.ledger.steps, self.ledger.cost
             self.ledger.add(appended.events)
+            for event in appended.events:
+                self._position, self._outage = event.position, None
+                self._handed_back |= event.kind in ("left", "handoff")
             for ancestor in self.lineage[1:]:
                 with ancestor.lock:
                     ancestor.below.steps += self.ledger.steps - steps
@@ -228,5 +297,7 @@ class Driver:
                 self.write(*self.checkpoint(None, self.state.snapshot()), ending)
 
     def release(self) -> None:
+        if self.holds_lease and not self._handed_back:
+            lease.abandon(self._token)
         self.holds_lease = False
         self._renewal.set()

@@ -1,74 +1,93 @@
-"""Which of a step's failures are worth another try, and how one is raised again in a replay."""
+"""What a step's error says about its effect, and about trying again.
 
-import sys
+Classes are known by name, because those of httpx, requests and the LLM SDKs do not derive from the built-in ones.
+"""
+
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
 
-from reverie.errors import InvalidInput, StepFailed
-from reverie.running import storable
-from reverie.values import cleaned
-
-#: By name, because those of httpx, requests and the LLM SDKs do not derive from the built-in ones.
-_TEMPORARY = frozenset(
-    {"TimeoutError", "ConnectionError", "Timeout", "TimeoutException", "NetworkError", "APIConnectionError"}
+#: The request never left, or its connection was never made.
+_UNSENT = re.compile(
+    r"\A(?:ConnectionRefusedError|gaierror|ConnectError|ConnectTimeout(?:Error)?|PoolTimeout|ClientConnectorError)\Z"
 )
-_TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504, 529)
+#: The request may have arrived, and its answer did not.
+_UNANSWERED = re.compile(
+    r"Timeout|TimedOut|DeadlineExceeded|Disconnect|Connection(?:Error|Closed|Lost|Reset)|NetworkError|ProtocolError"
+    r"|IncompleteRead|ChunkedEncodingError|PayloadError|SSLEOFError|CancelledError|OutcomeUnknown"
+)
+#: Clients raise these for any failure of the network, so only the cause tells which it was.
+_WRAPPERS = frozenset({"ConnectionError", "APIConnectionError", "APITimeoutError", "URLError", "MaxRetryError"})
+#: Too many requests, and overloaded. A proxy also answers 503 for a request that it had passed on.
+_TURNED_AWAY = (429, 529)
 _MESSAGE_LENGTH = 4_000
 
 RetryOn = type[BaseException] | tuple[type[BaseException], ...] | Callable[[Exception], bool]
 
 
-def is_temporary(error: Exception, retry_on: RetryOn | None) -> bool:
-    if isinstance(retry_on, type | tuple):
-        return isinstance(error, retry_on)
-    if retry_on:
-        return retry_on(error)
-    if isinstance(retryable := getattr(error, "retryable", None), bool):
-        return retryable
-    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
-    return status in _TEMPORARY_STATUSES or any(kind.__name__ in _TEMPORARY for kind in type(error).__mro__)
+@dataclass(frozen=True, slots=True)
+class Failure:
+    #: The request was refused before anything was done.
+    refused: bool
+    #: The request may have been carried out, though its caller was told of an error.
+    in_doubt: bool
+    #: Another try may work.
+    temporary: bool
+
+
+def classify(error: Exception, handled: BaseException | None) -> Failure:
+    """Judge an error with all that it wraps. `handled` was being handled when the step began, and is no part of it."""
+    chain = _chain(error, handled)
+    refusals = [link for link in chain if _is_named(link, _UNSENT) or _status(link) in _TURNED_AWAY]
+    excused = set(_WRAPPERS) if refusals else set()
+    if any("Timeout" in type(link).__name__ for link in refusals):  # These are what ended the wait to connect.
+        excused |= {"TimeoutError", "CancelledError"}
+    others = [link for link in chain if link not in refusals and type(link).__name__ not in excused]
+    in_doubt = any(map(_is_unanswered, others))
+    refused = not in_doubt and error not in others
+    retryable = _attribute(error, "retryable")
+    return Failure(refused, in_doubt, retryable if isinstance(retryable, bool) else refused or in_doubt)
+
+
+def matches(error: Exception, retry_on: RetryOn) -> bool:
+    return isinstance(error, retry_on) if isinstance(retry_on, type | tuple) else retry_on(error)
 
 
 def summary(error: BaseException) -> str:
-    return cleaned(f"{type(error).__name__}: {error}".removesuffix(": ")[:_MESSAGE_LENGTH])
+    return f"{type(error).__name__}: {error}".removesuffix(": ")[:_MESSAGE_LENGTH]
 
 
-def recorded(error: Exception) -> dict[str, Any]:
-    """An error's class and its bases, with those of its arguments and attributes that are JSON."""
-    kept: dict[str, Any] = {"args": [summary(error).partition(": ")[2]], "attributes": {}}
-    with suppress(InvalidInput):
-        path = getattr(error, "filename", None) if isinstance(error, OSError) else None  # It is left out of `args`.
-        kept["args"] = storable.exact([*error.args, path] if path else error.args, "args")
-    for name, value in vars(error).items():
-        with suppress(InvalidInput):
-            kept["attributes"][name] = storable.exact(value, name)
-    return kept | {"classes": [[kind.__module__, kind.__qualname__] for kind in type(error).__mro__]}
+def _chain(error: BaseException, handled: BaseException | None) -> list[BaseException]:
+    chain, seen = [error], {id(error), id(handled)}
+    for link in chain:
+        members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
+        for inner in (link.__cause__, link.__context__, _attribute(link, "reason"), *link.args, *members):
+            if isinstance(inner, BaseException) and id(inner) not in seen:
+                seen.add(id(inner))
+                chain.append(inner)
+    return chain
 
 
-def revived(name: str, body: dict[str, Any]) -> Exception:
-    """An error that the code's `except` clauses take for the first. Nothing is imported, and no `__init__` is run."""
-    kept = body.get("error") or {"classes": []}
-    for module, qualified in kept["classes"]:
-        kind = _loaded(module, qualified)
-        if isinstance(kind, type) and issubclass(kind, Exception) and kind is not Exception:
-            with suppress(TypeError, AttributeError):
-                error = kind.__new__(kind, *kept["args"])
-                error.args = error.args or tuple(kept["args"])
-                vars(error).update(kept["attributes"])
-                str(error)  # It may need an attribute that could not be kept.
-                return error
-    return StepFailed(f"the step {name!r} failed: {body['reason']}")
+def _is_named(error: BaseException, names: re.Pattern[str]) -> bool:
+    return any(names.search(kind.__name__) for kind in type(error).__mro__)
 
 
-def _loaded(module: str, qualified: str) -> object:
-    if "<locals>" in qualified:  # A class that was defined in a function is found through its bases.
-        kinds: list[type] = [Exception]
-        for kind in kinds:
-            kinds += type.__subclasses__(kind)
-        same = [kind for kind in kinds if (kind.__module__, kind.__qualname__) == (module, qualified)]
-        return same[-1] if same else None
-    found: object = sys.modules.get(module)
-    for part in qualified.split("."):
-        found = getattr(found, "__dict__", {}).get(part)
-    return found
+def _is_unanswered(error: BaseException) -> bool:
+    status = _status(error)
+    return status == 408 or 500 <= status < 600 or _is_named(error, _UNANSWERED)
+
+
+def _status(error: BaseException) -> int:
+    """Return the HTTP status that an error carries, or 0."""
+    for holder in (error, _attribute(error, "response")):
+        for name in ("status_code", "status", "http_status", "code"):
+            if isinstance(status := _attribute(holder, name), int) and 400 <= status < 600:
+                return status
+    return 0
+
+
+def _attribute(holder: object, name: str) -> object:
+    with suppress(Exception):  # Some are properties that raise when they were never set.
+        return getattr(holder, name)
+    return None

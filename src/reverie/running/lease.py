@@ -10,10 +10,12 @@ from datetime import timedelta
 from pathlib import Path
 from uuid import uuid4
 
-from reverie.errors import ReverieError
+from reverie.errors import OutcomeUnknown, ReverieError
 
 #: So that two renewals in a row can fail before a lease runs out.
 _RENEWALS_PER_LEASE = 3
+#: The leases that this process no longer uses and could not hand back.
+_abandoned: set[str] = set()
 
 
 def _machine() -> str:
@@ -28,8 +30,14 @@ def new_token() -> str:
     return f"{_machine()}:{os.getpid()}:{uuid4().hex}"
 
 
+def abandon(token: str) -> None:
+    _abandoned.add(token)
+
+
 def is_orphaned(token: str) -> bool:
-    """Whether a lease was taken on this machine by a process that is gone, so that it need not be waited out."""
+    """Return whether a lease need not be waited out: this process abandoned it, or its process here is gone."""
+    if token in _abandoned:
+        return True
     machine, _, rest = token.partition(":")
     process = rest.partition(":")[0]
     if os.name != "posix" or machine != _machine() or not process.isdecimal():
@@ -51,7 +59,7 @@ def keep_renewing(renew: Callable[[], object], duration: timedelta) -> threading
             try:
                 renew()
             except ReverieError as error:
-                if not error.retryable:
+                if not (error.retryable or isinstance(error, OutcomeUnknown)):
                     return  # The run's next write fails in the same way, where its code can see it.
 
     threading.Thread(target=beat, name="reverie-lease", daemon=True).start()

@@ -1,6 +1,6 @@
 """The end of a run's block: what becomes of the run, and of whatever was raised."""
 
-from reverie.errors import Conflict, InvalidInput, Rejected, ReplayMismatch, StepUnknown
+from reverie.errors import Conflict, InvalidInput, Rejected, StepUnknown
 from reverie.ledger import REQUESTS
 from reverie.requests.runs import Entry
 from reverie.running import failures
@@ -9,7 +9,7 @@ from reverie.running.driver import Driver, Leave
 
 def leave(driver: Driver, error: BaseException | None) -> bool:
     """End the visit, and say whether what left the block ends here."""
-    signal = _signal(error) or ((driver.halted or _unmatched(driver)) if error is None else None)
+    signal = _signal(error) or (driver.halted if error is None else None)
     is_rejected = isinstance(signal, Rejected) and signal.run == driver.id
     driver.halted = Conflict(f"the block of the run {driver.id!r} has been left; enter it again to go on")
     try:
@@ -29,14 +29,6 @@ def leave(driver: Driver, error: BaseException | None) -> bool:
     if error is None and isinstance(signal, Exception):
         raise signal
     return is_rejected
-
-
-def _unmatched(driver: Driver) -> ReplayMismatch | None:
-    try:
-        driver.replay.require_none_displaced()
-    except ReplayMismatch as mismatch:
-        return mismatch
-    return None
 
 
 def _waits_for(driver: Driver, cause: BaseException | None) -> bool:
@@ -68,8 +60,8 @@ def _write_leaving(driver: Driver, cause: BaseException | None) -> None:
 
 def _signal(error: BaseException | None) -> BaseException | None:
     """What a run itself raised to leave its block, which a task group may have wrapped."""
-    signals = (Leave, Rejected)
+    signals = (Leave, Rejected, StepUnknown)
     if isinstance(error, BaseExceptionGroup):
         ours, others = error.split(signals)
         return _signal(ours.exceptions[0]) if ours and not others else None
-    return error if isinstance(error, (*signals, StepUnknown)) else None
+    return error if isinstance(error, signals) else None

@@ -4,7 +4,7 @@ from reverie.running.driver import Driver
 from reverie.running.replay import Claim
 
 
-def enforce(driver: Driver, claim: Claim) -> None:
+def enforce(driver: Driver, claim: Claim, objects: dict[str, str]) -> None:
     """Stop the run if this step would pass a limit. An ancestor's limit stops every run from here up to that one."""
     lineage = driver.lineage
     for depth, limited in reversed(list(enumerate(lineage))):
@@ -13,7 +13,7 @@ def enforce(driver: Driver, claim: Claim) -> None:
                 below.stop("stopped", f"the run {limited.id!r} was stopped: {reason}")
             limited.stop("stopped", reason)
             return
-    if (most := driver.settings.max_repeats) and _is_repeating(driver, claim, most):
+    if (most := driver.settings.max_repeats) and _is_repeating(driver, claim, objects, most):
         times = f"{most:,} times" if most > 1 else "once"
         repeat = f"the step {claim.name!r} ran {times} with these arguments and the same result"
         driver.stop("stopped", f"it is repeating itself: {repeat}")
@@ -30,11 +30,14 @@ def _used_up(driver: Driver, claim: Claim) -> str | None:
     return None
 
 
-def _is_repeating(driver: Driver, claim: Claim, most: int) -> bool:
+def _is_repeating(driver: Driver, claim: Claim, objects: dict[str, str], most: int) -> bool:
     """Other steps may lie between the repeats, as they do when an agent goes round in a circle."""
     occurrence = int(claim.key.rpartition("-")[2])
     if occurrence <= most:
         return False
     calls = [driver.ledger.calls.get(f"{claim.identity}-{number}") for number in range(occurrence - most, occurrence)]
-    outcomes = [(call.closed.body["value"], call.closed.body["reason"]) for call in calls if call and call.closed]
+    steady = objects.keys() - driver.ledger.mutated.keys()
+    given = [(call, call.first.body.get("objects", objects)) for call in calls if call]
+    alike = [call for call, digests in given if all(digests.get(label) == objects[label] for label in steady)]
+    outcomes = [(call.closed.body["value"], call.closed.body["reason"]) for call in alike if call.closed]
     return len(outcomes) == most and all(outcome == outcomes[0] for outcome in outcomes)

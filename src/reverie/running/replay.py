@@ -1,7 +1,7 @@
 """Matching the calls that the code makes to those in the journal."""
 
-import hashlib
 import json
+import re
 import threading
 from collections import Counter, defaultdict
 from contextvars import ContextVar
@@ -10,13 +10,28 @@ from typing import Any
 
 from reverie.errors import ReplayMismatch
 from reverie.ledger import REQUESTS, Call, Ledger
+from reverie.running import fingerprints
+from reverie.values import cleaned
 
 #: The asyncio task that a call comes from, which the thread that carries it out cannot tell by itself.
 task: ContextVar[object] = ContextVar("reverie_task", default=None)
 
+#: JSON's escape for NUL, after any escaped backslashes.
+_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+
 
 def strand() -> object:
     return task.get() or threading.current_thread()
+
+
+@dataclass(frozen=True, slots=True)
+class Compared:
+    """What tells a call from others of its name."""
+
+    arguments: object
+    #: It holds a credential, so its digest must be slow to guess at.
+    sensitive: bool
+    objects: fingerprints.Objects | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,18 +59,27 @@ class Replay:
     def __init__(self, id: str, ledger: Ledger, leg: int) -> None:
         self._id, self._ledger, self._leg = id, ledger, leg
         self._strand = strand()
-        #: For the block, and for each step that has calls within it.
-        self._occurrences: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-        own = [key for key, call in ledger.calls.items() if call.first.body["leg"] == leg]
-        self._ahead = {key: ledger.calls[key] for key in own if not ledger.calls[key].parallel}
+        own = {key: call for key, call in ledger.calls.items() if call.first.body["leg"] == leg}
+        #: The keys that each identity has, and those that are still to be claimed by the block or within each step.
+        self._keys: defaultdict[str, list[str]] = defaultdict(list)
+        self._unclaimed: defaultdict[str | None, dict[str, list[str]]] = defaultdict(dict)
+        self._numbers: Counter[str] = Counter()
+        self._journaled = frozenset(own)
+        self._ahead = {key: call for key, call in own.items() if not call.parallel}
         self._was_parallel = len(self._ahead) < len(own)
-        #: The calls of other threads and tasks that have not been made again yet, by kind and name.
-        self._beside: dict[tuple[str, str], dict[str, Call]] = {}
-        for key in own:
-            if (call := ledger.calls[key]).parallel and not call.first.body.get("within"):
-                self._beside.setdefault((call.kind, call.name), {})[key] = call
-        #: The kinds and names under which such a thread or task has made a new call.
+        #: The parallel calls that have not been made again yet, by the step that they were within.
+        self._beside: defaultdict[str | None, dict[str, Call]] = defaultdict(dict)
+        for key, call in own.items():
+            self._keys[key.rpartition("-")[0]].append(key)
+            if call.parallel:
+                self._beside[call.first.body.get("within")][key] = call
+        self._slow_names = {call.name for key, call in own.items() if key.startswith(fingerprints.SLOW)}
+        self._format_1_names = {call.name for call in ledger.of_kind("step") if "objects" not in call.first.body}
+        #: The kinds and names under which another thread or task has made a new call.
         self._added: set[tuple[str, str]] = set()
+        #: The position up to which the block's own calls have been replayed, and how many calls of any strand have.
+        self._reached = 0
+        self.replayed = 0
 
     @property
     def caught_up(self) -> bool:
@@ -69,53 +93,97 @@ class Replay:
         keys, self._ahead = list(self._ahead), {}
         return keys
 
-    def claim(self, kind: str, name: str, arguments: object, within: str | None) -> Claim:
-        # With the run's token, a key is unique to this run and gives away nothing of the arguments.
-        said = json.dumps([self._ledger.start["token"], self._leg, within, kind, name, arguments], sort_keys=True)
-        identity = hashlib.blake2b(said.encode(), digest_size=12).hexdigest()
-        self._occurrences[within][identity] += 1
-        key = f"{identity}-{self._occurrences[within][identity]}"
-        parallel = self.is_parallel(within)
-        claim = Claim(kind, name, key, identity, parallel, within, self._leg, self._ledger.calls.get(key))
+    def claim(self, kind: str, name: str, compared: Compared, within: str | None) -> Claim:
+        identity, parallel = self._identity(kind, name, compared, within), self.is_parallel(within)
+        key = self._key(identity, within, compared.objects if parallel else None)
+        earlier = self._ledger.calls.get(key)
+        claim = Claim(kind, name, key, identity, parallel, within, self._leg, earlier)
         expected = next(iter(self._ahead.values()), None)
-        is_free = claim.earlier.parallel or parallel if claim.earlier else parallel and self._was_parallel
-        if expected and expected is not claim.earlier and not is_free:
+        is_free = earlier.parallel or parallel if earlier else parallel and self._was_parallel
+        if expected and expected is not earlier and not is_free:
             raise self.mismatch(_difference(claim, expected))
-        if within is None:
-            self._check_parallel(claim, expected)
-        self._ahead.pop(key, None)
+        if earlier and (attribute := _changed(compared.objects, earlier, self._ledger.mutated)):
+            raise self.mismatch(f"{_called(claim)} has other arguments than it had ({attribute.rstrip('.')} differs)")
+        if earlier:
+            self.replayed += 1
+            self._beside[within].pop(key, None)
+            if self._ahead.pop(key, None):
+                self._reached = (
+                    earlier.closed if earlier.outcome == "done" and earlier.closed else earlier.first
+                ).position
+        elif parallel and within is None:
+            self._added.add((kind, name))
+            old = self.missing(claim)
+            if old and expected and _are_namesakes(claim, old) and old.first.position < expected.first.position:
+                raise self.mismatch(_difference(claim, old))  # The block had gone on, so every call had begun.
         return claim
 
-    def _check_parallel(self, claim: Claim, expected: Call | None) -> None:
-        """A new parallel call is one that had not begun, or an old one that changed. Only what follows tells which."""
-        namesakes = self._beside.get((claim.kind, claim.name), {})
-        namesakes.pop(claim.key, None)
-        if not claim.parallel:
-            self.require_none_displaced()
-        elif claim.earlier is None:
-            went_on = expected and any(call.first.position < expected.first.position for call in namesakes.values())
-            if went_on and claim.kind not in REQUESTS:
-                raise self.mismatch(_difference(claim, next(iter(namesakes.values()))))
-            self._added.add((claim.kind, claim.name))
+    def _identity(self, kind: str, name: str, compared: Compared, within: str | None) -> str:
+        """Hash a call, salted with the run's token. One that is in the journal keeps the form that it has there."""
+        said = [self._ledger.start["token"], self._leg, within, kind, name, compared.arguments]
+        text = json.dumps(said, sort_keys=True)
+        forms = [fingerprints.digest(text, slow=False)]
+        if name in self._format_1_names:  # That format replaced NUL and lone surrogates.
+            replaced = cleaned(_NUL.sub("\\1\ufffd", json.dumps(said, ensure_ascii=False)))
+            forms.append(fingerprints.digest(json.dumps(json.loads(replaced), sort_keys=True), slow=False))
+        if name in self._slow_names:  # What counts as a credential may differ between releases.
+            forms.append(fingerprints.digest(text, slow=True))
+        known = next((form for form in forms if form in self._keys), None)
+        return known or fingerprints.digest(text, slow=compared.sensitive)
+
+    def _key(self, identity: str, within: str | None, objects: fingerprints.Objects | None) -> str:
+        """Take the identity's next key or, given `objects`, the next whose call had objects like these."""
+        if identity not in self._unclaimed[within]:
+            self._unclaimed[within][identity] = list(self._keys[identity])
+        unclaimed, calls = self._unclaimed[within][identity], self._ledger.calls
+        for mutated in ({}, self._ledger.mutated):
+            for key in unclaimed:
+                if objects is None or (key in calls and not _changed(objects, calls[key], mutated)):
+                    unclaimed.remove(key)
+                    return key
+        while True:
+            self._numbers[identity] += 1
+            if (key := f"{identity}-{self._numbers[identity]}") not in self._journaled:
+                self._keys[identity].append(key)
+                return key
+
+    def missing(self, claim: Claim) -> Call | None:
+        """Return a journaled parallel call that has not been made again, and of which a new call may be a changed form.
+
+        A new call is one that had not begun, or an old one with other arguments. It is known to be the first only when
+        the old ones have all been made again.
+        """
+        if claim.earlier or claim.kind in REQUESTS:
+            return None
+        expected = next(iter(self._ahead.values()), None)
+        for call in self._beside[claim.within].values():
+            is_near = self._reached < call.first.position and not (
+                expected and expected.first.position < call.first.position
+            )
+            if _are_namesakes(claim, call):
+                if claim.parallel or is_near:
+                    return call
+            elif claim.parallel and claim.within is None and is_near and call.kind in ("step", "child"):
+                return call
+        return None
+
+    def unmatched(self, claim: Claim, missing: Call) -> ReplayMismatch:
+        return self.mismatch(
+            f"{_called(claim)} is new, while {_called(missing)} has not been made again, so it may be that call with "
+            "other arguments (if it is only queued behind new calls, give the pool more workers)"
+        )
 
     def displaced(self) -> list[Call]:
-        """The parallel calls that were not made again, though others of their name were made anew."""
-        return [call for name in list(self._added) for call in list(self._beside.get(name, {}).values())]
-
-    def require_none_displaced(self) -> None:
-        for call in self.displaced():
-            if call.kind not in REQUESTS:
-                raise self.mismatch(f"{_called(call)} has now been carried out with other arguments than it had")
+        """Return the parallel calls that were not made again, though others of their name were made anew."""
+        return [call for call in list(self._beside[None].values()) if (call.kind, call.name) in self._added]
 
     def withdraw(self, claim: Claim) -> None:
         """Take back a call that was refused before it was journaled, so that the next like it has its key."""
-        counts = self._occurrences[claim.within]
-        if claim.key == f"{claim.identity}-{counts[claim.identity]}":
-            counts[claim.identity] -= 1
+        self._unclaimed[claim.within].setdefault(claim.identity, []).insert(0, claim.key)
 
     def restart(self, step: str) -> None:
         """A step is tried again, so the calls within it are replayed and not made anew."""
-        self._occurrences.pop(step, None)
+        self._unclaimed.pop(step, None)
 
     def mismatch(self, problem: str) -> ReplayMismatch:
         return ReplayMismatch(
@@ -124,8 +192,17 @@ class Replay:
         )
 
 
+def _changed(objects: fingerprints.Objects | None, call: Call, mutated: dict[str, set[str]]) -> str | None:
+    stored = call.first.body.get("objects")
+    return None if objects is None or stored is None else objects.difference(stored, mutated)
+
+
+def _are_namesakes(claim: Claim, call: Call) -> bool:
+    return (claim.kind, claim.name) == (call.kind, call.name)
+
+
 def _difference(claim: Claim, expected: Call) -> str:
-    if (claim.kind, claim.name) == (expected.kind, expected.name):
+    if _are_namesakes(claim, expected):
         return f"{_called(claim)} has other arguments than it had (what may vary should come from a step)"
     return f"it calls {_called(claim)} where the journal has {_called(expected)}"
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from reverie.deltas import Delta, Snapshot, applied, same
 from reverie.errors import InvalidInput, ReplayMismatch
 from reverie.running import storable
+from reverie.values import UNSTORABLE
 
 
 class State:
@@ -35,6 +36,13 @@ class State:
             raise InvalidInput(f"state must be a {wanted}, not {type(value).__name__}")
         self.value = value
 
+    def name_of(self, value: object) -> str | None:
+        """Return "state" or "state.field" if this very object is the state or one of its fields."""
+        if value is self.value:
+            return "state"
+        fields = {name: getattr(self.value, name) for name in self._fields} if self._adapter else dict(self.value)
+        return next((f"state.{name}" for name, field in fields.items() if field is value), None)
+
     def snapshot(self) -> Snapshot:
         if self._adapter is None:
             return dict(storable.exact(self.value, "state"))
@@ -53,7 +61,10 @@ class State:
 
     def _load(self, snapshot: Snapshot) -> Any:
         assert self._adapter is not None
-        return self._adapter.validate_json(json.dumps(snapshot), by_name=True)
+        text = json.dumps(snapshot, ensure_ascii=False)
+        if not text.isascii() and UNSTORABLE.search(text):  # Pydantic's JSON parser refuses a lone surrogate.
+            return self._adapter.validate_python(copy.deepcopy(snapshot), strict=False, by_name=True)
+        return self._adapter.validate_json(text, by_name=True)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Change only the fields that differ, and in place, since the code may hold on to the state or its parts."""

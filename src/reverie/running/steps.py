@@ -2,9 +2,10 @@
 
 import copy
 import functools
-import inspect
 import random
+import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -13,15 +14,17 @@ from reverie import deltas
 from reverie import values as v
 from reverie.deltas import Snapshot
 from reverie.errors import InvalidInput, StepUnknown
+from reverie.ledger import Call
 from reverie.requests import Checked
 from reverie.requests.runs import Amount, Entry
-from reverie.running import failures, limits, storable
+from reverie.running import failures, limits, storable, stored_errors
 from reverie.running.driver import Driver, Leave, Working, working
 from reverie.running.plans import Plan, Work
 from reverie.running.replay import Claim
+from reverie.running.step_arguments import StepArguments
+from reverie.text import credentials
 
 _LONGEST_BACKOFF = 60.0
-_KEY_PARAMETER = "idempotency_key"
 
 
 class StepSettings(Checked):
@@ -40,119 +43,173 @@ class Charge(Checked):
 
 def plan(driver: Driver, name: str, function: object, args: tuple[Any, ...], keywords: dict[str, Any]) -> Plan:
     options = {key: keywords.pop(key) for key in StepSettings.model_fields.keys() - {"name", "function"} & {*keywords}}
-    step = StepSettings.of(name=name, function=function, **options)
-    call = functools.partial(step.function, *args, **keywords)
-    shown = _shown(driver, call)
-    with driver.call("step", step.name, shown) as claim:
-        if earlier := claim.earlier:
-            driver.recover(earlier)
-            if earlier.closed and earlier.outcome == "done":
-                return copy.deepcopy(earlier.closed.body["value"])
-            if earlier.closed and earlier.outcome == "failed" and (driver.is_history or not earlier.fatal):
-                raise failures.revived(step.name, earlier.closed.body)
-            driver.require_running()
-            if earlier.closed is None and not step.idempotent:
-                driver.halt(_unknown(driver, claim))
-        parameters = _parameters(call.func)
-        if _KEY_PARAMETER in list(parameters)[len(call.args) :] and _KEY_PARAMETER not in call.keywords:
+    settings = StepSettings.of(name=name, function=function, **options)
+    call = functools.partial(settings.function, *args, **keywords)
+    arguments = StepArguments(driver, call)
+    driver.argument_secrets.update(credentials.named(arguments.shown))
+    with driver.call("step", settings.name, arguments.compared) as claim:
+        if arguments.wants_key:
             call = functools.partial(call, idempotency_key=claim.key)
-        with driver.under_way():
-            yield lambda: _begin(driver, claim, step, _by_name(parameters, *shown))
-            return (yield from _carry_out(driver, claim, step, Work(call)))
-
-
-def _shown(driver: Driver, call: functools.partial[Any]) -> Any:
-    def steady(value: object) -> object:
-        """What the state holds when a parallel step begins is a matter of timing, so it cannot identify that step."""
-        return "<state>" if value is driver.state.value and driver.is_parallel else value
-
-    keywords = {name: steady(value) for name, value in call.keywords.items()}
-    return storable.described([list(map(steady, call.args)), keywords], "arguments")
-
-
-def _unknown(driver: Driver, claim: Claim) -> StepUnknown:
-    return StepUnknown(
-        f"outcome unknown: the step {claim.name!r} of the run {driver.id!r} began and its result was never stored. "
-        f"Find out what happened (its idempotency key is {claim.key}) and tell memory.runs.settle, "
-        "or declare it idempotent=True"
-    )
-
-
-def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    try:
-        return dict(inspect.signature(function).parameters)
-    except (TypeError, ValueError):  # Some built-in functions have no signature.
-        return {}
-
-
-def _by_name(parameters: dict[str, inspect.Parameter], args: list[Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    names = [name for name, one in parameters.items() if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
-    return {names[at] if at < len(names) else f"arg{at + 1}": value for at, value in enumerate(args)} | keywords
-
-
-def _begin(driver: Driver, claim: Claim, step: StepSettings, args: dict[str, Any]) -> None:
-    with driver.lock:
-        limits.enforce(driver, claim)
-        driver.journal(claim, args=args, idempotent=step.idempotent)
-
-
-def _carry_out(driver: Driver, claim: Claim, step: StepSettings, work: Work) -> Plan:
-    """Any other `BaseException`, such as a cancellation, leaves the outcome unknown, as a kill would."""
-    before, own = driver.state.snapshot(), Working(driver, claim.key, working.get())
-    for retries in range(step.retries + 1):
-        end = functools.partial(_end, driver, claim, own, before, retries)
-        token = working.set(own)
-        try:
-            try:
-                result = yield work
-            finally:
-                working.reset(token)
-        except (Leave, StepUnknown):
-            yield from end("paused")
-            raise
-        except Exception as error:
-            if retries == step.retries or not failures.is_temporary(error, step.retry_on):
-                own.cost += 0 if callable(step.cost) else step.cost
-                yield from end("failed", reason=failures.summary(error), error=failures.recorded(error))
-                raise
-            # The jitter keeps runs that failed together from trying again together.
-            yield min(step.backoff * 2.0**retries, _LONGEST_BACKOFF) * random.uniform(1, 1.25)
-            if (yield driver.renew).status != "running":
-                yield from end("failed", reason=failures.summary(error), error=failures.recorded(error))
-                driver.require_running()
-            driver.replay.restart(claim.key)
-        else:
-            break
-    try:
-        value = storable.converted(result, f"the result of the step {step.name!r}")
-    except InvalidInput as error:
-        driver.halt(InvalidInput(f"{error}. The step has run, so settle it with memory.runs.settle"))
-    try:
-        own.cost += Charge.of(cost=step.cost(result) if callable(step.cost) else step.cost).cost
-    finally:
-        yield from end("done", value=value)
+        step = _Step(driver, claim, settings, arguments)
+        value = yield from step.replay_or_run(Work(call))
+    driver.result_secrets.update(credentials.named({settings.name: value}))
     return copy.deepcopy(value)
 
 
-def _end(
-    driver: Driver, claim: Claim, own: Working, before: Snapshot, retries: int, outcome: str, **details: Any
-) -> Plan:
-    """Store the outcome, even if the state cannot be stored with it."""
-    body = {"outcome": outcome, "value": None, "reason": None, "retries": retries, "cost": own.cost, **details}
+@dataclass
+class _Step:
+    driver: Driver
+    claim: Claim
+    settings: StepSettings
+    arguments: StepArguments
+    retries: int = 0
 
-    def write(after: Snapshot | None) -> None:
-        with driver.lock:
-            # What changed during a parallel step may be the work of other strands, which will do it again themselves.
-            is_own = own.reached_state or not claim.parallel
-            changes = _changes(driver, claim, before, after) if after is not None and is_own else {}
-            entry = Entry(kind="ended", key=claim.key, body=body | changes | {"checkpointed": after is not None})
-            driver.write(*(() if after is None else driver.checkpoint(claim.name, after)), entry)
+    @property
+    def is_idempotent(self) -> bool:
+        was_said = "idempotent" in self.settings.model_fields_set
+        return self.settings.idempotent if was_said else self.arguments.has_key
 
-    after = None
-    try:
-        after = None if outcome == "paused" else driver.state.snapshot()
-    finally:
-        yield lambda: write(after)
+    def replay_or_run(self, work: Work) -> Plan:
+        driver, claim = self.driver, self.claim
+        if earlier := claim.earlier:
+            driver.recover(earlier)
+            if earlier.closed and earlier.outcome == "done":
+                return earlier.closed.body["value"]
+            yield from self._require_repeatable(earlier)
+        yield from driver.await_parallel_calls(claim)
+        with driver.under_way():
+            try:
+                yield self._begin
+                return (yield from self._run(work))
+            except BaseException as error:
+                call = driver.ledger.calls.get(claim.key)
+                # Code that catches a cancellation, as `asyncio.wait_for` does, must not go on as if nothing was done.
+                if not isinstance(error, Exception | Leave) and call and not (call.closed or call.repeatable):
+                    driver.halted = driver.halted or self._unknown(f"was interrupted by {type(error).__name__}")
+                raise
+
+    def _require_repeatable(self, earlier: Call) -> Plan:
+        """Raise unless a journaled step that gave no result may be run again."""
+        driver, declared = self.driver, self.settings.idempotent
+        is_due = (earlier.fatal or (earlier.blocking and declared)) and not driver.is_history
+        if earlier.closed and earlier.outcome == "failed" and not is_due:
+            error = stored_errors.revived(earlier.name, earlier.closed.body)
+            if earlier.blocking:
+                error.add_note(
+                    f"Replayed: the step {earlier.name!r} may have had its effect, so it was not run again. To run it, "
+                    f"call memory.runs.settle({driver.id!r}, {earlier.name!r}, rerun=True), or declare it idempotent=True"
+                )
+            raise error
+        driver.require_running()
+        # A key protects a second attempt only if the first had it too.
+        if earlier.closed is None and not (declared or (earlier.repeatable and self.is_idempotent)):
+            if earlier.repeatable:  # The journal must say so too, or the step would not be listed as waiting.
+                yield lambda: driver.write(self._ended("unknown", repeatable=False, checkpointed=False))
+            driver.halt(self._unknown(f"raised {earlier.error}" if earlier.error else "began, and has no result"))
+
+    def _unknown(self, what: str) -> StepUnknown:
+        return StepUnknown(
+            f"outcome unknown: the step {self.claim.name!r} of the run {self.driver.id!r} {what}. "
+            f"Find out what happened (its idempotency key is {self.claim.key}) and tell memory.runs.settle, "
+            "or declare it idempotent=True"
+        )
+
+    def _begin(self) -> None:
+        objects = self.arguments.objects.digests()
+        with self.driver.lock:
+            limits.enforce(self.driver, self.claim, objects)
+            self.driver.journal(self.claim, args=self.arguments.shown, objects=objects, idempotent=self.is_idempotent)
+
+    def _run(self, work: Work) -> Plan:
+        driver, settings = self.driver, self.settings
+        own, handled = Working(driver, self.claim.key, working.get()), sys.exception()
+        end = functools.partial(self._end, own, driver.state.snapshot())
+        while True:
+            token = working.set(own)
+            try:
+                try:
+                    result = yield work
+                    break
+                finally:
+                    working.reset(token)
+            except (Leave, StepUnknown):
+                yield from end("paused")
+                raise
+            except Exception as error:
+                failure = failures.classify(error, handled)
+                may_retry = self._may_retry(error, failure)
+                if may_retry and self.retries < settings.retries and (yield from self._back_off()):
+                    continue
+                own.cost += 0 if callable(settings.cost) else settings.cost
+                reason, repeatable = failures.summary(error), may_retry or failure.refused or self.is_idempotent
+                if failure.in_doubt and not repeatable:
+                    yield from end("unknown", reason=reason)
+                    unknown = self._unknown(f"raised {reason}")
+                    unknown.__cause__ = error
+                    driver.halt(unknown)
+                yield from end("failed", reason=reason, repeatable=repeatable, error=stored_errors.recorded(error))
+                if may_retry:
+                    driver.require_running()
+                raise
+            except GeneratorExit:
+                raise
+            except BaseException:  # As after a kill, the outcome is unknown. The objects live on, though.
+                if driver.holds_lease and self.arguments.objects.mutated():
+                    yield from end("unknown")
+                raise
+        try:
+            value = storable.converted(result, f"the result of the step {settings.name!r}")
+        except InvalidInput as error:
+            yield from end("unknown", reason=failures.summary(error))
+            driver.halt(InvalidInput(f"{error}. The step has run, so settle it with memory.runs.settle"))
+        try:
+            own.cost += Charge.of(cost=settings.cost(result) if callable(settings.cost) else settings.cost).cost
+        finally:
+            yield from end("done", value=value)
+        return value
+
+    def _may_retry(self, error: Exception, failure: failures.Failure) -> bool:
+        """Return whether another try is worthwhile, and either harmless or asked for."""
+        settings = self.settings
+        if not settings.retries:
+            return False
+        if settings.retry_on:
+            return failures.matches(error, settings.retry_on)
+        return failure.temporary and (failure.refused or self.is_idempotent or "retries" in settings.model_fields_set)
+
+    def _back_off(self) -> Plan:
+        """Wait before another try, and return whether the run still wants it."""
+        # The jitter keeps runs that failed together from trying again together.
+        yield min(self.settings.backoff * 2.0**self.retries, _LONGEST_BACKOFF) * random.uniform(1, 1.25)
+        if (yield self.driver.renew).status != "running":
+            return False
+        self.driver.replay.restart(self.claim.key)
+        self.retries += 1
+        return True
+
+    def _ended(self, outcome: str, **details: Any) -> Entry:
+        body = {"outcome": outcome, "value": None, "reason": None, "retries": self.retries, "cost": 0, **details}
+        return Entry(kind="ended", key=self.claim.key, body=body)
+
+    def _end(self, own: Working, before: Snapshot, outcome: str, **details: Any) -> Plan:
+        """Store the outcome, even if the state cannot be stored with it."""
+        driver, claim = self.driver, self.claim
+
+        def write(after: Snapshot | None) -> None:
+            with driver.lock:
+                # What changed during a parallel step may be the work of other strands, which will do it again.
+                is_own = own.reached_state or not claim.parallel
+                changes = _changes(driver, claim, before, after) if after is not None and is_own else {}
+                entry = self._ended(outcome, cost=own.cost, checkpointed=after is not None, **changes, **details)
+                driver.write(*(() if after is None else driver.checkpoint(claim.name, after)), entry)
+
+        after = None
+        try:
+            if mutated := self.arguments.objects.mutated():
+                details["mutated"] = mutated
+            after = driver.state.snapshot() if outcome in ("done", "failed") else None
+        finally:
+            yield lambda: write(after)
 
 
 def _changes(driver: Driver, claim: Claim, before: Snapshot, after: Snapshot) -> dict[str, Any]:

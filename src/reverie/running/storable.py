@@ -1,4 +1,4 @@
-"""Three ways from a Python value to the JSON that a journal keeps."""
+"""Ways from a Python value to the JSON that a journal keeps."""
 
 import dataclasses
 import hashlib
@@ -24,7 +24,7 @@ from reverie.values import json_text
 MAX_DEPTH = 100
 MAX_CHARACTERS = 20_000_000
 
-_SCALARS = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
+SCALARS = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
 
 #: Gives what to keep in place of a value that is not JSON, or raises ValueError to refuse it.
 StandIn = Callable[[object], object]
@@ -43,6 +43,15 @@ def converted(value: object, name: str) -> Any:
 def described(value: object, name: str) -> Any:
     """An account of a value that is the same in every process. Of a client or another object it keeps the type."""
     return _copy(value, name, _describe, 0)
+
+
+def shown(value: object, name: str) -> Any:
+    """As `described`, but without the digests of bytes, against which a reader could test guesses."""
+    return _copy(value, name, _show, 0)
+
+
+def has_id(value: object) -> bool:
+    return isinstance(value, Record | Noted)
 
 
 def _sized(value: Any, name: str) -> Any:
@@ -66,7 +75,11 @@ def _convert(value: object) -> object:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
-    return to_jsonable_python(value) if isinstance(value, _SCALARS) else _refuse(value)
+    return to_jsonable_python(value) if isinstance(value, SCALARS) else _refuse(value)
+
+
+def _show(value: object) -> object:
+    return f"<{len(value)} bytes>" if isinstance(value, bytes | bytearray) else _describe(value)
 
 
 def _describe(value: object) -> object:
@@ -80,7 +93,7 @@ def _describe(value: object) -> object:
     if not type(value).__module__.startswith("reverie."):
         with suppress(InvalidInput):  # It is not plain data.
             return _copy(value, "", _convert, 0)
-    return _convert(value) if isinstance(value, (*_SCALARS, set, frozenset)) else f"<{type(value).__name__}>"
+    return _convert(value) if isinstance(value, (*SCALARS, set, frozenset)) else f"<{type(value).__name__}>"
 
 
 def _copy(value: object, path: str, stand_in: StandIn, depth: int) -> Any:

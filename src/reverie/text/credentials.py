@@ -1,5 +1,6 @@
 """Credentials that only their name gives away, and removing them where they appear without it."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -49,4 +50,6 @@ def without(value: Any, markers: Mapping[str, str]) -> Any:
 
 def echoed(value: Any, markers: Mapping[str, str]) -> dict[str, str]:
     """Return those of these credentials that a JSON value holds."""
-    return {text: marker for text, marker in markers.items() if without(value, {text: marker}) != value}
+    whole = json.dumps(value) if markers else ""
+    likely = {text: marker for text, marker in markers.items() if json.dumps(text)[1:-1] in whole}
+    return {text: marker for text, marker in likely.items() if without(value, {text: marker}) != value}
