@@ -57,6 +57,8 @@ class Pending:
     """What a person must do before a run can go on: approve an action, answer a question or settle a step."""
 
     run: str
+    #: Where the run is, as `approve` and the other replies take it: `owner/name` if it is not the reader's own.
+    dataset: str
     kind: Literal["approval", "ask", "step"]
     name: str
     #: Changes when it is asked again, so that a reply can be tied to what its author saw.
@@ -65,8 +67,16 @@ class Pending:
     #: An approval's action, or a step's arguments.
     action: Any = None
     reason: str | None = None
-    #: Each record's id, and how it stood when this was asked.
+    #: The users and groups who may decide an approval. None is anyone with the `read` and `write` rights.
+    approvers: list[str] | None = None
+    #: Whether whoever is looking may reply.
+    may_decide: bool = True
+    #: Each record's id, and how it stands.
     evidence: dict[str, Standing] = field(default_factory=dict)
+    #: For evidence that is not current, the ids of the records that now replace or dispute it, or a sentence of it.
+    updates: dict[str, list[str]] = field(default_factory=dict)
+    #: How the evidence has changed since this was asked. Approving is then refused, and it gets a new `number`.
+    changed: str | None = None
     #: The evidence that whoever is looking cannot read: it is private, in another's session, or gone.
     unreadable: list[str] = field(default_factory=list)
     question: str | None = None

@@ -1,6 +1,7 @@
 """Runs, laid out for a person."""
 
 import json
+import shlex
 
 from reverie import Pending, RunCheckpoint, RunInfo, RunStep
 from reverie.cli import display
@@ -9,6 +10,7 @@ from reverie.cli.terminal import counted, notice, say
 # About two lines, so that one large result does not bury the other steps. What awaits a decision is never cut.
 _PREVIEW = 200
 _REPLIES = {"approval": "approve or reject", "ask": "answer", "step": "outcome unknown, settle"}
+_VERBS = {"approval": "approve", "ask": "answer", "step": "settle"}
 _FIELDS = "id", "goal", "status", "outcome", "reason", "dataset", "scope", "author", "agent", "parent", "children"
 _MORE_FIELDS = (
     "started_at",
@@ -31,7 +33,7 @@ def listing(found: list[RunInfo]) -> None:
     display.table(("run", "status", "goal", "updated", "steps"), rows, numbers_from=4)
 
 
-def whole(info: RunInfo) -> None:
+def whole(info: RunInfo, texts: dict[str, str]) -> None:
     display.fields({name: value for name in (*_FIELDS, *_MORE_FIELDS) if (value := getattr(info, name))})
     if info.steps or info.handoffs or info.interventions:
         say()
@@ -44,14 +46,14 @@ def whole(info: RunInfo) -> None:
         say((act.kind, "bold"), f"{what} by {act.by} at {display.when(act.at)}", _after_colon(act.reason))
     for pending in info.waiting:
         say()
-        _pending(pending)
+        _pending(pending, texts)
 
 
-def waiting(found: list[Pending]) -> None:
+def waiting(found: list[Pending], texts: dict[str, str]) -> None:
     for index, pending in enumerate(found):
         if index:
             say()
-        _pending(pending)
+        _pending(pending, texts)
     if not found:
         notice("note", "nothing is waiting")
 
@@ -71,20 +73,29 @@ def _step(step: RunStep) -> None:
         say((f"  {_cut(ending)}", "dim"))
 
 
-def _pending(pending: Pending) -> None:
+def _pending(pending: Pending, texts: dict[str, str]) -> None:
     say((f"{pending.run} {pending.name}", "bold"), (f"  {_REPLIES[pending.kind]}", "yellow"))
     details = {
+        "dataset": pending.dataset,
         "question": pending.question,
         "options": None if pending.options is None else _json(pending.options),
         "arguments" if pending.kind == "step" else "action": None if pending.action is None else _json(pending.action),
         "reason": pending.reason,
-        "evidence": [f"{id} ({standing})" for id, standing in pending.evidence.items()] or None,
+        "approvers": pending.approvers,
+        "changed": pending.changed,
         "asked again": pending.voided,
         "idempotency key": pending.idempotency_key,
         "since": pending.since,
         "number": str(pending.number),
     }
     display.fields({f"  {name}": value for name, value in details.items() if value is not None})
+    for id, standing in pending.evidence.items():
+        say(("  evidence ", "dim"), f"{id} ({standing}): {texts.get(id, 'you cannot read it')}")
+        for update in pending.updates.get(id, ()):
+            say(("    now ", "yellow"), f"{update}: {texts.get(update, 'you cannot read it')}")
+    if pending.may_decide:
+        where = ["--dataset", pending.dataset, "--number", str(pending.number)]
+        say((f"  {shlex.join(['reverie', 'runs', _VERBS[pending.kind], pending.run, pending.name, *where])}", "dim"))
 
 
 def _json(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Runs and threads of checkpoints in an export and a load. What their entries say is not looked into.
+"""Journals in an export and a load. An export holds each entry as its reader may see it.
 
 A long journal takes several lines, and each names the entry that it follows by a digest. A journal that is already in
 the store therefore grows only by what truly continues it, and two histories are never mixed.
@@ -7,26 +7,32 @@ the store therefore grows only by what truly continues it, and two histories are
 import hashlib
 from dataclasses import replace
 
+from reverie.moving.merging import stand_in
 from reverie.reports import Loaded
 from reverie.requests import Caller, within
 from reverie.requests import moving as m
-from reverie.store import access, entries, journal_sets, journals, snapshots
+from reverie.store import access, dumping, entries, journal_sets, journals, policies, snapshots
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.entries import Entry
 from reverie.store.journals import Journal
+from reverie.store.run_privacy import RunReader
+from reverie.text.copies import marks_of
+from reverie.text.redacting import redact_json
 
 
-def _digest(entry: Entry) -> str:
-    """It leaves out the author, whom a load may change."""
+def _digest(entry: Entry, kind: str) -> str:
+    """It leaves out the author, whom a load may change. A run's entry that a load changed keeps the one it had."""
+    if kind == "run" and isinstance(entry.body, dict) and isinstance(kept := entry.body.get("digest"), str):
+        return kept
     said = s.to_json([entry.position, entry.kind, entry.label, entry.at, entry.body])
     return hashlib.blake2b(said.encode(), digest_size=16).hexdigest()
 
 
 def export(
-    tx: Transaction, caller: Caller, dataset: DatasetRow, start: m.JournalPosition
+    tx: Transaction, caller: Caller, dataset: DatasetRow, start: m.JournalPosition, *, secrets: bool = False
 ) -> tuple[list[m.JournalLine], m.JournalPosition | None]:
-    """A page of a dataset's journals, and where the next begins."""
+    """Return a page of a dataset's journals, and where the next begins. With `secrets`, nothing is redacted."""
     wanted = journal_sets.in_scope(caller.scope) & (s.journals.c.journal >= start.journal)
     lines: list[m.JournalLine] = []
     count, characters = m.PAGE_LINES, m.PAGE_CHARACTERS
@@ -34,21 +40,33 @@ def export(
         here = start if journal.journal == start.journal else m.JournalPosition(journal=journal.journal)
         if count <= 0 or characters <= 0:
             return lines, here
-        page, size, is_last = journal_sets.page(tx, journal, here.entry, count, characters)
-        lines.append(_line(journal, page, here.follows))
+        exact, size, is_last = journal_sets.page(tx, journal, here.entry, count, characters)
+        page = exact if secrets else _shown(tx, caller, dataset, journal, exact)
+        lines.append(_line(journal, page, here.follows, redacted=page != exact))
         if not is_last:
-            return lines, m.JournalPosition(journal=journal.journal, entry=page[-1].position, follows=_digest(page[-1]))
+            follows = _digest(page[-1], journal.kind)
+            return lines, m.JournalPosition(journal=journal.journal, entry=page[-1].position, follows=follows)
         count, characters = count - max(len(page), 1), characters - size
     return lines, None
 
 
-def _line(journal: Journal, page: list[Entry], follows: str | None) -> m.JournalLine:
+def _shown(tx: Transaction, caller: Caller, dataset: DatasetRow, journal: Journal, page: list[Entry]) -> list[Entry]:
+    if journal.kind == "run":
+        reader = RunReader(tx, dataset, journal, caller, cause="redacted")
+        return [replace(one, body=reader.body(one.position, one.kind, one.author, one.body)) for one in page]
+    if not policies.get(tx, dataset).redact:
+        return page
+    return [one if one.author == caller.user else replace(one, body=snapshots.redacted(one.body)) for one in page]
+
+
+def _line(journal: Journal, page: list[Entry], follows: str | None, *, redacted: bool) -> m.JournalLine:
     # Not checked again: whatever a store holds must be able to leave it.
     return m.JournalLine.model_construct(
         **{name: getattr(journal, name) for name in ("kind", "name", "author", "scope", "status", "parent")},
         created_at=s.instant(journal.created_at),
         updated_at=s.instant(journal.updated_at),
         follows=follows,
+        redacted=redacted,
         entries=tuple(
             m.JournalEntry.model_construct(
                 position=one.position,
@@ -69,6 +87,9 @@ def load(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.JournalLi
     def author(name: str) -> str:
         return name if caller.owns_store else caller.user
 
+    def admitted(new: list[Entry]) -> list[Entry]:
+        return _admitted(tx, caller, dataset, new) if line.kind == "run" else new
+
     scope, is_first = caller.scope_for(line.scope), line.follows is None
     arrived = [Entry(e.position, e.kind, e.label, author(e.author), s.micros(e.at), e.body) for e in line.entries]
     created_at, updated_at = s.micros(line.created_at), s.micros(line.updated_at)
@@ -76,13 +97,35 @@ def load(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.JournalLi
     name = snapshots.journal_name(scope, line.name.rpartition("\n")[2]) if line.kind == "checkpoints" else line.name
     if journal := journals.named(tx, dataset, line.kind, name):
         if later := _continuation(tx, caller, journal, line, arrived):
-            journal_sets.restore(tx, replace(journal, status=line.status, updated_at=updated_at), later)
+            journal_sets.restore(tx, replace(journal, status=line.status, updated_at=updated_at), admitted(later))
         return Loaded(existing_journals=int(is_first))
     if not is_first:
         return Loaded(ignored=1)
     new = journals.create(tx, dataset, line.kind, name, author=author(line.author), scope=scope, parent=line.parent)
-    journal_sets.restore(tx, replace(new, status=line.status, created_at=created_at, updated_at=updated_at), arrived)
+    new = replace(new, status=line.status, created_at=created_at, updated_at=updated_at)
+    journal_sets.restore(tx, new, admitted(arrived))
     return Loaded(journals=1)
+
+
+def _admitted(tx: Transaction, caller: Caller, dataset: DatasetRow, arrived: list[Entry]) -> list[Entry]:
+    """Return a run's entries as they are stored: with arguments redacted, and copies tied to the loaded records."""
+    redacts = policies.get(tx, dataset).redact
+    stand_ins = {id: stand_in(dataset, id) for entry in arrived for id in marks_of(entry.body)}
+    taken = dumping.numbers(tx, dataset, stand_ins.values())
+    admitted = []
+    for entry in arrived:
+        if isinstance(body := entry.body, dict):
+            if entry.kind == "step" and redacts and "args" in body:
+                body = body | {"args": redact_json(body["args"])[0]}
+            if entry.kind == "reply" and not caller.owns_store:
+                body = body | {"loaded": True}
+            if marks := marks_of(body):
+                ids = {id: stand_ins[id] if stand_ins[id] in taken else id for id in marks}
+                body = body | {"copies": {ids[id]: fragments for id, fragments in marks.items()}}
+            if entry is arrived[-1] and body != entry.body:  # The journal's next line follows it as it was.
+                body = body | {"digest": _digest(entry, "run")}
+        admitted.append(replace(entry, body=body))
+    return admitted
 
 
 def _continuation(
@@ -93,7 +136,8 @@ def _continuation(
     if in_use or not (access.controls(caller, journal.author) and within(journal.scope, caller.scope)):
         return []
     last = next(iter(entries.read(tx, journal, newest_first=True, limit=1)), None)
-    chain, end = [line.follows, *map(_digest, arrived)], _digest(last) if last else None
+    chain = [line.follows, *(_digest(entry, line.kind) for entry in arrived)]
+    end = _digest(last, line.kind) if last else None
     if end not in chain or journal.created_at != s.micros(line.created_at):
         return []
     return [entry for entry in arrived[chain.index(end) :] if not last or entry.position > last.position]

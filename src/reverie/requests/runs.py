@@ -67,6 +67,15 @@ class Entered:
     cost_below: float
 
 
+class Copy(Checked):
+    """A record that an entry holds, in whole or in part, and the fragments by which it is found there."""
+
+    record: v.Id
+    fragments: tuple[v.Storable[str], ...]
+    #: It is known to be from this store, so if the store lacks it, it has been erased.
+    is_certain: bool = False
+
+
 class Enter(OfRun, Request[Entered]):
     writes = True
     goal: v.Question | None = None
@@ -80,6 +89,8 @@ class Enter(OfRun, Request[Entered]):
     replacing: v.Name | None = None
     #: Take no lease and change nothing, as for the child of a run that is over.
     replay_only: bool = False
+    #: The records that the goal and the state hold.
+    copies: tuple[Copy, ...] = ()
 
 
 class Entry(Checked):
@@ -91,6 +102,7 @@ class Entry(Checked):
     ]  # fmt: skip
     key: v.Storable[Annotated[str, Field(max_length=v.MAX_NAME)]] = ""
     body: dict[str, Any]
+    copies: tuple[Copy, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +126,21 @@ class Append(OfRun, Request[Appended]):
 
 class Weigh(Request[dict[str, Standing]]):
     evidence: v.Many[v.Id]
+
+
+@dataclass(frozen=True, slots=True)
+class Objections:
+    """Why an approval, or the request for it, no longer holds."""
+
+    evidence: str | None
+    approver: str | None
+
+
+class Recheck(OfRun, Request[Objections]):
+    """Check the approval under `key` against its evidence as it now stands, and against these `approvers`."""
+
+    key: v.Name
+    approvers: v.Some[v.UserName] | None = None
 
 
 class GetRun(OfRun, Request[RunInfo]):
@@ -149,11 +176,13 @@ class Reject(Reply):
 
 class CancelRun(OfRun, Request[RunInfo]):
     writes = True
+    never_none = ("dataset",)
     reason: v.Question | None = None
 
 
 class ForgetRun(OfRun, Request[int]):
     writes = True
+    never_none = ("dataset",)
 
 
 class ListRunCheckpoints(OfRun, Request[list[RunCheckpoint]]):
@@ -162,4 +191,5 @@ class ListRunCheckpoints(OfRun, Request[list[RunCheckpoint]]):
 
 class PruneRun(OfRun, Request[int]):
     writes = True
+    never_none = ("dataset",)
     keep: Annotated[int, Field(ge=1, lt=2**31)]

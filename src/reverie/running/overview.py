@@ -9,6 +9,7 @@ from typing import Any
 from reverie.errors import InvalidInput
 from reverie.handle import Handle, awaited, public
 from reverie.requests import runs as r
+from reverie.requests.base import OMITTED
 from reverie.run_records import Pending, RunCheckpoint, RunInfo, RunStatus
 from reverie.running import storable
 
@@ -38,14 +39,21 @@ class Runs:
 
     @public
     def waiting(self, *, dataset: str | None = None) -> builtins.list[Pending]:
-        """The approvals, questions and steps of unknown outcome that wait for a person, oldest first."""
+        """List the approvals, questions and steps of unknown outcome that wait, oldest first.
+
+        It covers all that waits in the user's own datasets, and what they may decide in others'. `dataset` lists all
+        that waits in that one. To reply, pass a `Pending`'s `run`, `name`, `number` and `dataset`.
+        """
         return self._handle.send(r.ListWaiting.of(dataset=dataset))
 
     @public
     def approve(
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
-        """Allow the action that a run asked about."""
+        """Allow the action that a run asked about.
+
+        If its evidence has changed since, raise `Conflict` with what changed, and put the request again.
+        """
         return self._handle.send(r.Approve.of(id=id, name=name, reason=reason, number=number, dataset=dataset))
 
     @public
@@ -87,12 +95,12 @@ class Runs:
         return self._handle.send(r.Reply.of(outcome=outcome, **fields))
 
     @public
-    def cancel(self, id: str, reason: str | None = None, *, dataset: str | None = None) -> RunInfo:
+    def cancel(self, id: str, reason: str | None = None, *, dataset: str = OMITTED) -> RunInfo:
         """End a run and its children for good. A step that is under way finishes, and no other begins."""
         return self._handle.send(r.CancelRun.of(id=id, reason=reason, dataset=dataset))
 
     @public
-    def forget(self, id: str, *, dataset: str | None = None) -> int:
+    def forget(self, id: str, *, dataset: str = OMITTED) -> int:
         """Erase a run with its episode, its session and its children, and return how many runs that was."""
         return self._handle.send(r.ForgetRun.of(id=id, dataset=dataset))
 
@@ -102,7 +110,7 @@ class Runs:
         return self._handle.send(r.ListRunCheckpoints.of(id=id, dataset=dataset))
 
     @public
-    def prune(self, id: str, *, keep: int = 1, dataset: str | None = None) -> int:
+    def prune(self, id: str, *, keep: int = 1, dataset: str = OMITTED) -> int:
         """Erase all but a run's last checkpoints, and return how many went. It can still be resumed."""
         return self._handle.send(r.PruneRun.of(id=id, keep=keep, dataset=dataset))
 

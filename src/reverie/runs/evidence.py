@@ -1,34 +1,88 @@
 """How the records behind an approval stand now."""
 
+import hashlib
+from dataclasses import dataclass, field
+
+from sqlalchemy import select
+
 from reverie.errors import NotFound, PermissionDenied
+from reverie.records import Record
 from reverie.requests import Caller
 from reverie.requests.runs import Weigh
 from reverie.run_records import Standing
 from reverie.runtime import Runtime
-from reverie.store import access, relations, rows
+from reverie.store import access, relations, rows, versions
+from reverie.store import schema as s
 from reverie.store.backend import Transaction
+from reverie.store.rows import Stored
 from reverie.store.selection import Selection
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A record as one user sees it, with all that has happened to it."""
+
+    standing: Standing
+    #: Differs whenever what a reviewer would read differs. It is made from ids, so it keeps nothing of an erased text.
+    version: str
+    #: The current records that replace or dispute it, or a sentence of it.
+    updates: list[Record] = field(default_factory=list)
 
 
 def weigh(runtime: Runtime, caller: Caller, request: Weigh) -> dict[str, Standing]:
     with runtime.store.read() as tx:
-        return {id: standing(tx, caller, id) for id in request.evidence}
+        return {id: examine(tx, caller, id).standing for id in request.evidence}
 
 
-def standing(tx: Transaction, caller: Caller, id: str) -> Standing:
+def examine(tx: Transaction, caller: Caller, id: str) -> Evidence:
+    """Follow a record and each of its sentences to what is current, through any number of corrections."""
     try:
-        stored = access.locate(tx, caller, id)
+        root = access.locate(tx, caller, id)
     except (NotFound, PermissionDenied):
-        return "missing"
-    if stored.record.status != "current":
-        return stored.record.status
-    # A text of several statements stays current when one of them is corrected, so those count too.
-    dataset, seen = stored.dataset, Selection.of(caller)
-    read = rows.with_seqs(tx, dataset, seen, relations.derived_from(tx, dataset, [stored.seq]))
-    facts = [fact for fact in read if fact.record.is_extracted]
-    if any(fact.record.status == "superseded" for fact in facts):
-        return "superseded"
-    own = {stored.seq, *(fact.seq for fact in facts)}
-    disputes = [link for link in relations.touching(tx, dataset, own) if link.relation == "disputes"]
-    rivals = rows.with_seqs(tx, dataset, seen, {end for link in disputes for end in (link.source, link.target)} - own)
-    return "disputed" if any(rival.record.status == "current" for rival in rivals) else "current"
+        return Evidence("missing", "missing")
+    seen = Selection.of(caller)
+    ended: dict[int, Record] = {}
+    successors: dict[int, Record] = {}
+    holding: set[int] = set()
+    frontier = [root]
+    while frontier:
+        stored = frontier.pop()
+        if stored.seq in holding or stored.seq in ended:
+            continue
+        if stored.record.status == "current":
+            holding.add(stored.seq)
+            frontier += _sentences(tx, seen, stored)
+        else:
+            ended[stored.seq] = stored.record
+            later = _successors(tx, seen, stored)
+            successors |= {one.seq: one.record for one in later}
+            frontier += later
+    disputes = [link for link in relations.touching(tx, root.dataset, holding) if link.relation == "disputes"]
+    others = {end for link in disputes for end in (link.source, link.target)} - holding
+    found = rows.with_seqs(tx, root.dataset, seen, others) if others else []
+    rivals = {one.seq: one.record for one in found if one.record.status == "current"}
+    if not (ended or rivals):
+        return Evidence("current", "current")
+    standing: Standing = "superseded" if ended else "disputed"
+    if root.record.status != "current":
+        standing = root.record.status
+    ids = [sorted(record.id for record in group.values()) for group in (ended, successors, rivals)]
+    digest = hashlib.blake2b(s.to_json(ids).encode(), digest_size=12).hexdigest()
+    return Evidence(standing, f"{standing}:{digest}", [record for _, record in sorted((successors | rivals).items())])
+
+
+def _sentences(tx: Transaction, seen: Selection, text: Stored) -> list[Stored]:
+    """Return the facts that were read from a text. The text stays current when one of them is corrected."""
+    derived = relations.derived_from(tx, text.dataset, [text.seq])
+    return [one for one in rows.with_seqs(tx, text.dataset, seen, derived) if one.record.is_extracted]
+
+
+def _successors(tx: Transaction, seen: Selection, ended: Stored) -> list[Stored]:
+    later = versions.follow(tx, ended.dataset, [ended.seq], "later", versions.HISTORY)
+    if not later and (thread := ended.record.thread) and ended.record.status == "superseded":
+        # An ingest does not link a passage to the one that takes its place, so whatever its file has gained counts.
+        c = s.records.c
+        in_file = c.dataset_id == ended.dataset.id, c.thread_id == s.label_id(thread)
+        is_newer = (c.recorded_at > s.micros(ended.record.recorded_at)) | (c.turn == ended.turn)
+        later = set(tx.column(select(c.seq).where(*in_file, c.seq > ended.seq, is_newer)))
+    return [one for one in rows.with_seqs(tx, ended.dataset, seen, later) if one.record.status == "current"]

@@ -9,10 +9,10 @@ from reverie.requests import Caller
 from reverie.requests import runs as r
 from reverie.requests.briefing import Critique
 from reverie.run_records import RunInfo
-from reverie.runs import episodes, reporting, stored
+from reverie.runs import approvals, episodes, readers, reporting, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
-from reverie.store import broken_runs, erasure, journals, run_sessions
+from reverie.store import broken_runs, erasure, holding, journals, run_sessions
 from reverie.text.redacting import redact_json
 from reverie.warning import warn
 
@@ -26,14 +26,25 @@ def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
     if request.outcome == "rejected" and request.reason:
         _teach(runtime, caller, request)
     with runtime.store.write() as tx:
-        run, call = _addressed(stored.find(tx, caller, request, "write"), request)
-        if call.kind == "step" and not run.is_leased:
-            run.release()  # A process that only stalled must not report on the step after all.
-        body = {"name": call.name, "outcome": request.outcome, "value": request.value, "reason": request.reason}
-        run.append("settled" if call.kind == "step" else "reply", call.opened.key, caller.user, body)
-        run.save()
-        _wake(run)
-        return reporting.describe(stored.find(tx, caller, request), caller)
+        run, call = _addressed(stored.find(tx, caller, request, "write"), caller, request)
+        is_approval, numbered = request.outcome == "approved", request.number is not None
+        refusal = approvals.refuse_if_unseen(run, call, caller, numbered=numbered) if is_approval else None
+        if refusal is None:
+            _record(run, call, caller, request)
+            return reporting.describe(stored.find(tx, caller, request), caller)
+    holding.commit()  # An idempotency key holds the transaction open, and an error would roll it back.
+    raise Conflict(refusal)
+
+
+def _record(run: StoredRun, call: Call, caller: Caller, request: r.Reply) -> None:
+    if call.kind == "step" and not run.is_leased:
+        run.release()  # A process that only stalled must not report on the step after all.
+    body = {"name": call.name, "outcome": request.outcome, "value": request.value, "reason": request.reason}
+    if request.outcome == "approved":
+        body["versions"] = approvals.current_versions(run.tx, call)
+    run.append("settled" if call.kind == "step" else "reply", call.opened.key, caller.user, body)
+    run.save()
+    _wake(run)
 
 
 def _wake(run: StoredRun) -> None:
@@ -46,18 +57,20 @@ def _wake(run: StoredRun) -> None:
 def _teach(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
     """The lesson is written first: sending it twice adds nothing, whereas a reply can be given only once."""
     with runtime.store.read() as tx:
-        run, call = _addressed(stored.find(tx, caller, request), request)
-    action, _ = redact_json(call.opened.body["asked"]["action"])  # Half a credential would not be recognised.
+        run, call = _addressed(stored.find(tx, caller, request), caller, request)
+        public = readers.shown(run, None).ledger
+    # Half a credential would not be recognised.
+    action, _ = redact_json(public.calls[call.opened.key].opened.body["asked"]["action"])
     shown = "" if action is None else f" {json.dumps(action, ensure_ascii=False)[:_ACTION_LENGTH]}"
-    about = {"goal": run.ledger.goal, "run": run.journal.name, "scope": run.journal.scope, "dataset": request.dataset}
+    about = {"goal": public.goal, "run": run.journal.name, "scope": run.journal.scope, "dataset": request.dataset}
     try:
         critique(runtime, caller, Critique.of(text=request.reason, approach=call.name + shown, **about))
     except Refused as refusal:
         warn(f"the rejection left no lesson: {refusal}")
 
 
-def _addressed(run: StoredRun, request: r.Reply) -> tuple[StoredRun, Call]:
-    """The one waiting call that a reply is for."""
+def _addressed(run: StoredRun, caller: Caller, request: r.Reply) -> tuple[StoredRun, Call]:
+    """Return the one waiting call that a reply is for, which must be the caller's to decide."""
     kind, awaited = _ANSWERS.get(request.outcome, "step"), reporting.awaited_by(run)
     named = [(member, call) for member, call in awaited if (call.kind, call.name) == (kind, request.name)]
     named = [(member, call) for member, call in named if member is run] or named
@@ -69,15 +82,18 @@ def _addressed(run: StoredRun, request: r.Reply) -> tuple[StoredRun, Call]:
             raise Conflict(f"the {kind} {request.name!r} of the run {request.id!r} is already decided")
         others = ", ".join(f"the {_NOUNS[call.kind]} {call.name!r}" for _, call in awaited[:5]) or "nothing"
         raise NotFound(f"the run {request.id!r} has no {what}; it is waiting for {others}")
-    chosen = [(member, call) for member, call in named if request.number in (None, call.opened.position)]
+    chosen = [(member, call) for member, call in named if request.number in (None, approvals.number(call))]
     if not chosen:
+        approvals.require_approver(run.tx, caller, named[0][1])
         raise Conflict(f"the {what} is no longer number {request.number}: it was asked again, so look at it afresh")
     if len(chosen) > 1:
-        listed = ", ".join(f"{member.journal.name!r} number {call.opened.position}" for member, call in chosen[:5])
+        listed = ", ".join(f"{member.journal.name!r} number {approvals.number(call)}" for member, call in chosen[:5])
         raise InvalidInput(f"there is more than one {what}; name its run and number: {listed}")
     member, call = chosen[0]
+    approvals.require_approver(run.tx, caller, call)
     if kind == "ask" and (options := call.opened.body["asked"]["options"]) and request.value not in options:
-        raise InvalidInput(f"the answer to {request.name!r} must be one of {options!r:.300}")
+        shown = readers.shown(member, caller).ledger.calls[call.opened.key].opened.body["asked"]["options"]
+        raise InvalidInput(f"the answer to {request.name!r} must be one of {shown!r:.300}")
     return member, call
 
 

@@ -9,16 +9,17 @@ from reverie.ledger import REQUESTS, Call, Ledger
 from reverie.requests import Caller
 from reverie.requests import runs as r
 from reverie.run_records import Event, Intervention, Pending, RunCheckpoint, RunInfo, RunStep, StepStatus
-from reverie.runs import evidence, stored
+from reverie.runs import approvals, evidence, readers, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
+from reverie.store import access, datasets, journal_sets, journals, schema
 from reverie.store.schema import instant
 from reverie.warning import warn
 
 T = TypeVar("T")
 
 _STEP_STATUS: dict[str | None, StepStatus] = {"done": "done", "failed": "failed", "paused": "paused", "rerun": "paused"}
-_ASKED = ("action", "reason", "evidence", "question", "options")
+_ASKED = ("action", "reason", "question", "options")
 
 
 def get(runtime: Runtime, caller: Caller, request: r.GetRun) -> RunInfo:
@@ -34,10 +35,26 @@ def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[Run
 
 
 def list_waiting(runtime: Runtime, caller: Caller, request: r.ListWaiting) -> list[Pending]:
+    """List all that waits in a dataset that is named, or else all that waits on the caller in any."""
     with runtime.store.read() as tx:
-        runs = stored.visible(tx, caller, request.dataset)
-        found = _of_each(runs, lambda run: [_pending(run, call, caller) for call in _awaited(run)])
-        return sorted((one for of_run in found for one in of_run), key=lambda one: one.since)
+        c = schema.journals.c
+        unfinished = (c.kind == "run") & c.status.not_in(("succeeded", "stopped", "cancelled"))
+        unfinished &= journal_sets.in_scope(caller.scope)
+        is_named = request.dataset is not None or caller.confined
+        if is_named:
+            places = [found] if (found := access.require(tx, caller, request.dataset, "read")) else []
+        else:
+            places = datasets.matching(tx, access.readable(tx, caller) & journal_sets.holds(unfinished))
+        waiting: list[Pending] = []
+        for dataset in places:
+            shows_all = is_named or dataset.owner == caller.user
+            if shows_all or "write" in access.rights(tx, caller, dataset):
+                runs = [StoredRun(tx, dataset, journal) for journal in journals.matching(tx, dataset, unfinished)]
+                for of_run in _of_each(runs, lambda run: _pendings(run, caller)):
+                    waiting += [
+                        one for one in of_run if shows_all or approvals.is_among(tx, caller.user, one.approvers)
+                    ]
+        return sorted(waiting, key=lambda one: one.since)
 
 
 def _of_each(runs: Iterable[StoredRun], report: Callable[[StoredRun], T]) -> Iterator[T]:
@@ -51,7 +68,7 @@ def _of_each(runs: Iterable[StoredRun], report: Callable[[StoredRun], T]) -> Ite
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: r.ListRunCheckpoints) -> list[RunCheckpoint]:
     with runtime.store.read() as tx:
-        events = stored.find(tx, caller, request).checkpoints()
+        events = readers.shown(stored.find(tx, caller, request), caller).checkpoints()
     return [RunCheckpoint(event.position, event.body["name"], event.at, event.body["state"]) for event in events]
 
 
@@ -78,6 +95,13 @@ def _status(run: StoredRun, step: Call) -> StepStatus:
     return "running" if is_under_way else _STEP_STATUS.get(step.outcome, "unknown")
 
 
+def _pendings(run: StoredRun, caller: Caller) -> list[Pending]:
+    if not _awaited(run):  # Most runs wait for nothing, and need no redacting.
+        return []
+    shown = readers.shown(run, caller)
+    return [_pending(shown, call, caller) for call in _awaited(shown)]
+
+
 def _pending(run: StoredRun, call: Call, caller: Caller) -> Pending:
     body = call.opened.body
     if call.kind == "step":
@@ -85,10 +109,32 @@ def _pending(run: StoredRun, call: Call, caller: Caller) -> Pending:
         details = {"action": body["args"], "reason": reason, "idempotency_key": call.opened.key}
     else:
         details = {name: body["asked"][name] for name in _ASKED if name in body["asked"]}
-        unreadable = [id for id in details.get("evidence", ()) if evidence.standing(run.tx, caller, id) == "missing"]
-        details |= {"voided": body["voided"], "unreadable": unreadable}
-    named: dict[str, Any] = {"kind": call.kind, "name": call.name, **details}
-    return Pending(run=run.journal.name, number=call.opened.position, since=call.opened.at, **named)
+        details["voided"] = (call.refusals[-1].body if call.refusals else body)["voided"]
+        details |= _evidence(run, call, caller)
+    tx, dataset, approvers = run.tx, run.dataset, approvals.approvers(call)
+    may_write = not caller.read_only and "write" in access.rights(tx, caller, dataset)
+    named: dict[str, Any] = {"kind": call.kind, "name": call.name, "approvers": approvers, **details}
+    own = dataset.name if dataset.owner == caller.user else f"{dataset.owner}/{dataset.name}"
+    return Pending(
+        run=run.journal.name,
+        dataset=caller.dataset if caller.confined else own,
+        number=approvals.number(call),
+        since=call.opened.at,
+        may_decide=may_write and approvals.is_among(tx, caller.user, approvers),
+        **named,
+    )
+
+
+def _evidence(run: StoredRun, call: Call, caller: Caller) -> dict[str, Any]:
+    """Return the fields of `Pending` that say how its evidence stands."""
+    now = approvals.current_versions(run.tx, call)
+    seen = {id: evidence.examine(run.tx, caller, id) for id in now}
+    return {
+        "evidence": {id: version.partition(":")[0] for id, version in now.items()},
+        "updates": {id: [record.id for record in one.updates] for id, one in seen.items() if one.updates},
+        "unreadable": [id for id, one in seen.items() if one.standing == "missing"],
+        "changed": approvals.change(call, now),
+    }
 
 
 def steps(run: StoredRun) -> list[RunStep]:
@@ -121,6 +167,7 @@ def _intervention(event: Event) -> Intervention:
 
 
 def describe(run: StoredRun, caller: Caller) -> RunInfo:
+    run = readers.shown(run, caller)
     journal, ledger = run.journal, run.ledger
     ending = ledger.ending.body if ledger.ending else {}
     checkpoint = run.checkpoints(last=1)
@@ -141,7 +188,7 @@ def describe(run: StoredRun, caller: Caller) -> RunInfo:
         episode=ending.get("record"),
         state=checkpoint[0].body["state"] if checkpoint else ledger.start["state"],
         steps=steps(run),
-        waiting=[_pending(member, call, caller) for member, call in awaited_by(run)],
+        waiting=[pending for member in run.family() for pending in _pendings(member, caller)],
         interventions=[_intervention(event) for event in ledger.interventions],
         handoffs=ledger.handoffs,
         observations=[call.opened.body["record"] for call in ledger.of_kind("observe")],

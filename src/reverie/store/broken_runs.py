@@ -21,7 +21,7 @@ def is_over(tx: Transaction, run: Journal) -> bool:
     return is_ended or bool(entries.read(tx, run, _e.kind.in_(("finish", "stop")), limit=1))
 
 
-def stop(tx: Transaction, dataset: DatasetRow, id: str, idle: timedelta) -> None:
+def stop(tx: Transaction, dataset: DatasetRow, id: str, idle: timedelta | None) -> None:
     """Stop a run of a locked dataset and its children, unless it is over. Their notes start to age."""
     run = journals.named(tx, dataset, "run", id)
     if run is None or is_over(tx, run):

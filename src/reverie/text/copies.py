@@ -28,6 +28,7 @@ _CITED = re.compile(r"\[([\w-]{1,64})\] \d{4}-\d\d-\d\d, origin ")
 _STRUCTURAL = frozenset(
     {"name", "token", "within", "record", "run", "procedure", "followed", "ids", "agent", "outcome", "status"}
     | {"evidence", "approvers", "versions", "voided", "classes", "copies", "withheld", "digest"}
+    | {"objects", "mutated", "fields"}
 )
 _PROSE = {"finish": "outcome", "handoff": "status"}
 _NESTED = ("asked", "error")
@@ -152,5 +153,21 @@ def without(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) 
         return {marker if holds(key, is_key=True) else key: replaced(item) for key, item in value.items()}
 
     # Two records may share a sentence, and then the other's fragment would keep it.
-    kept = {id: [one for one in own if one not in gone and not holds(one)] for id, own in marks.items() if id not in ids}
+    kept = {
+        id: [one for one in own if one not in gone and not holds(one)] for id, own in marks.items() if id not in ids
+    }
     return map_values(kind, body, replaced) | {"copies": kept}
+
+
+def inherited(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict[str, Any]:
+    """Return the fields that say what a checkpoint holds and lacks, for a `state` that takes the place of several."""
+    known = {(id, fragment) for body in folded for id, own in marks_of(body).items() for fragment in own}
+    index = Index()
+    index.add("", [fragment for _, fragment in known])
+    present = {fragment for _, fragment in find(state, [index])}
+    marks: Marks = {}
+    for id, fragment in sorted(known):
+        if fragment in present:
+            marks.setdefault(id, []).append(fragment)
+    lacking = {"withheld": body["withheld"] for body in folded if "withheld" in body}
+    return lacking | {"copies": marks} if marks else lacking

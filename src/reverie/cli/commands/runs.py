@@ -1,16 +1,19 @@
 """Looking at runs and deciding for them: `runs`."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
 from typing import Annotated, Any
 
 from typer import Argument, Option, TyperException
 
-from reverie import RunInfo
+from reverie import Memory, NotFound, Pending, PermissionDenied, RunInfo
 from reverie.cli import run_display, stdin
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
 from reverie.cli.terminal import counted, say
 from reverie.lines import json_value
+from reverie.requests.base import or_omitted
 from reverie.run_records import RunStatus
 
 Id = Annotated[str, Argument(metavar="ID", help="The run.")]
@@ -42,18 +45,33 @@ def show(run: Invocation, id: Id) -> None:
     """Show a run's status, state and steps, what people did to it, and what it waits for."""
     with run.open_existing() as memory:
         info = memory.runs.get(id, dataset=run.dataset())
-    run.show(info, lambda: run_display.whole(info))
+        texts = _evidence(memory, info.waiting)
+    run.show(info, lambda: run_display.whole(info, texts))
 
 
 def waiting(run: Invocation) -> None:
-    """List the approvals, questions and steps of unknown outcome that wait for a person, oldest first."""
+    """List the approvals, questions and steps of unknown outcome that wait on you, in every dataset, oldest first.
+
+    With --dataset, list all that waits in that one.
+    """
     with run.open_existing() as memory:
         found = memory.runs.waiting(dataset=run.dataset())
-    run.show(found, lambda: run_display.waiting(found))
+        texts = _evidence(memory, found)
+    run.show(found, lambda: run_display.waiting(found, texts))
+
+
+def _evidence(memory: Memory, waiting: list[Pending]) -> dict[str, str]:
+    """Return the text of each record that these requests rest on, and of those that replace or dispute one."""
+    texts = {}
+    for pending in waiting:
+        for id in (*pending.evidence, *chain.from_iterable(pending.updates.values())):
+            with suppress(NotFound, PermissionDenied):  # It is then shown as unreadable.
+                texts[id] = texts.get(id) or memory.get(id).text
+    return texts
 
 
 def approve(run: Invocation, id: Id, name: Name, reason: Reason = None, number: Number = None) -> None:
-    """Allow the action that a run asked about."""
+    """Allow the action that a run asked about. If its evidence has changed, you are told how, and asked again."""
     with run.open_existing() as memory:
         _replied(run, f"approved {name}", memory.runs.approve(id, name, reason, number=number, dataset=run.dataset()))
 
@@ -100,7 +118,7 @@ def settle(
 def cancel(run: Invocation, id: Id, reason: Reason = None) -> None:
     """End a run and its children for good. A step that is under way finishes, and no other begins."""
     with run.open_existing() as memory:
-        info = memory.runs.cancel(id, reason, dataset=run.dataset())
+        info = memory.runs.cancel(id, reason, dataset=or_omitted(run.dataset()))
     run.show(info, lambda: say(f"{info.id} is {info.status}"))
 
 
@@ -117,7 +135,7 @@ def forget(
                 raise UsageError(f"the run {id!r} is unfinished, and there is no terminal to ask on; pass --yes")
             if not stdin.confirm(f"Erase the unfinished run {id!r}? This cannot be undone."):
                 raise TyperException("nothing was erased")
-        count = memory.runs.forget(id, dataset=run.dataset())
+        count = memory.runs.forget(id, dataset=or_omitted(run.dataset()))
     run.show({"runs": count}, lambda: say(f"forgot {counted(count, 'run')}"))
 
 
@@ -133,7 +151,7 @@ def prune(
 ) -> None:
     """Erase a run's older checkpoints. It can still be resumed."""
     with run.open_existing() as memory:
-        count = memory.runs.prune(id, keep=keep, dataset=run.dataset())
+        count = memory.runs.prune(id, keep=keep, dataset=or_omitted(run.dataset()))
     run.show({"checkpoints": count}, lambda: say(f"pruned {counted(count, 'checkpoint')}"))
 
 

@@ -3,11 +3,11 @@
 import { call, parse } from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { to } from "../place.js";
-import { ifWriter } from "../rights.js";
+import { refresh, to } from "../place.js";
 import { action, field, input } from "./forms.js";
 import { badge, facts, json, meta } from "./layout.js";
 import { quoted } from "./records.js";
+import { warn } from "./states.js";
 
 /** What was typed, as JSON if it is that and else as text. */
 function typed(text) {
@@ -20,10 +20,12 @@ function typed(text) {
 
 const approval = {
   label: "approval",
-  show: ({ action: proposed, reason, evidence }) => ({
+  show: ({ action: proposed, reason, evidence, updates, approvers }) => ({
     Action: proposed !== null && json(proposed),
     Why: reason,
     Evidence: Object.keys(evidence).length > 0 && quoted(Object.keys(evidence)),
+    "Now replaced or disputed by": Object.keys(updates).length > 0 && quoted([...new Set(Object.values(updates).flat())]),
+    Approvers: approvers?.join(", "),
   }),
   controls: () => [
     field("Reason (optional)", input("reason", "", { placeholder: "If you reject, it becomes a lesson" }), {
@@ -55,8 +57,9 @@ const ask = {
 
 const step = {
   label: "outcome unknown",
-  show: ({ action: given, idempotency_key }) => ({
-    Problem: "The step began, and its result was never stored. Find out what happened before the run goes on.",
+  show: ({ action: given, reason, idempotency_key }) => ({
+    Problem: "The step began, and may have had its effect. Find out what happened before the run goes on.",
+    Why: reason !== "outcome unknown" && reason,
     Arguments: json(given),
     "Idempotency key": h("code", idempotency_key),
   }),
@@ -79,21 +82,38 @@ const step = {
 const KINDS = { approval, ask, step };
 const SAID = { approved: "Approved", rejected: "Rejected", answered: "Answered" };
 
-export function pendingCard(pending, dataset) {
-  const { run, name, number, voided } = pending;
+const notYours = ({ approvers }) =>
+  h(
+    "p.quiet",
+    approvers
+      ? `Only ${approvers.join(" or ")} can decide this, with the right to write to its dataset.`
+      : "Someone who may write to this dataset can settle this.",
+  );
+
+export function pendingCard(pending) {
+  const { run, dataset, name, number, voided, changed } = pending;
   const kind = KINDS[pending.kind];
   async function settle(choice, fields) {
     const reply = kind.reply(choice, fields, pending);
-    await call("runs/reply", { id: run, dataset, name, number, ...reply });
+    try {
+      await call("runs/reply", { id: run, dataset, name, number, ...reply });
+    } catch (failure) {
+      if (failure.code !== "conflict" || reply.outcome !== "approved") throw failure;
+      // The card is out of date. Drawn again, it has the current evidence and the number that goes with it.
+      warn(failure.message);
+      refresh();
+      return null;
+    }
     return `${SAID[reply.outcome] ?? "Settled"}. The run goes on when its agent next enters it.`;
   }
-  const where = meta(h("a", { href: to("run", { id: run }) }, run), moment(pending.since));
+  const where = meta(h("a", { href: to("run", { id: run, dataset }) }, run), dataset, moment(pending.since));
   return action(
     ".card.stack",
     settle,
     h("div.row.apart", h("div.row", h("h3", name), badge(kind.label, "warn")), where),
     voided && h("p.notice.warn", `Asked again, because ${voided}.`),
+    changed && h("p.notice.warn", `Since this was asked, ${changed}. Approving first asks it again as it now stands.`),
     facts(kind.show(pending)),
-    ifWriter(h("div.fields", kind.controls(pending)), { dataset }),
+    pending.may_decide ? h("div.fields", kind.controls(pending)) : notYours(pending),
   );
 }

@@ -1,4 +1,4 @@
-// All that waits for a person in one dataset.
+// All that waits for a person in one dataset, and the runs that wait on the reader in any other.
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
@@ -27,20 +27,24 @@ export async function unsettled(dataset) {
 }
 
 export async function inbox({ dataset }, shell) {
-  const { waiting, conflicts, jobs, count } = await unsettled(dataset);
+  const [{ waiting, conflicts, jobs, count }, everywhere] = await Promise.all([
+    unsettled(dataset),
+    call("runs/waiting"),
+  ]);
   shell.showCount(count);
-  const ofRun = (pending) => pendingCard(pending, dataset);
+  const shown = new Set(waiting.map((pending) => pending.dataset));
+  const elsewhere = everywhere.filter((pending) => pending.may_decide && !shown.has(pending.dataset));
   const sorts = [
     group(
       "Approvals and questions",
       waiting.filter(({ kind }) => kind !== "step"),
-      ofRun,
+      pendingCard,
     ),
     group("Conflicts", conflicts, ({ first, second }) => conflictCard(first, second)),
     group(
       "Steps of unknown outcome",
       waiting.filter(({ kind }) => kind === "step"),
-      ofRun,
+      pendingCard,
     ),
     group("Failed jobs", jobs, jobCard),
   ];
@@ -50,6 +54,7 @@ export async function inbox({ dataset }, shell) {
     `What only a person can settle in the dataset “${dataset}”.`,
     others(dataset, shell),
     count ? sorts : empty("done", `Nothing is waiting in “${dataset}”`, advice),
+    group("Waiting on you in other datasets", elsewhere, pendingCard),
   );
 }
 

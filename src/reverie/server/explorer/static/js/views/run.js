@@ -20,10 +20,7 @@ export async function run({ id, dataset }) {
     "div.stack.loose",
     ending && h(`p.notice.${toneOf(own.status)}`, sentence(ending)),
     own.waiting.length > 0 &&
-      section(
-        "Waiting for you",
-        own.waiting.map((pending) => pendingCard(pending, dataset)),
-      ),
+      section("Waiting for you", own.waiting.map(pendingCard)),
     section(
       "Steps",
       own.steps.length ? h("ol.card.timeline", own.steps.map(step)) : h("p.quiet", "It has taken no step."),

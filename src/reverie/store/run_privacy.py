@@ -1,0 +1,118 @@
+"""A run's entries as one reader may see them: without others' credentials, or copies of records hidden from them."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from reverie.errors import NotFound, PermissionDenied
+from reverie.requests import Caller
+from reverie.store import access, entries, policies
+from reverie.store import schema as s
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.copies import flagged
+from reverie.store.journals import Journal
+from reverie.text import copies, credentials
+from reverie.text.redacting import redact_json
+
+HIDDEN = "[HIDDEN]"
+_SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookies?|authorization|key|token|secret|signature)", re.IGNORECASE)
+
+
+@dataclass
+class RunReader:
+    """With no `caller`, it shows what may be passed on to anyone, as in an episode."""
+
+    tx: Transaction
+    dataset: DatasetRow
+    run: Journal
+    caller: Caller | None
+    #: What is noted on an entry that a replay could not use as it is shown.
+    cause: str = "hidden"
+    _readable: dict[str, bool] = field(default_factory=dict, init=False)
+
+    def body(self, position: int, kind: str, author: str, body: Any) -> Any:
+        if self.caller and self.caller.user == author:
+            return body
+        if not isinstance(body, dict):  # A load takes entries as they come.
+            return redact_json(body)[0]
+        shown = body
+        if hidden := {id for id in copies.marks_of(body) if not self._can_read(id)}:
+            shown = copies.without(kind, shown, hidden, HIDDEN)
+        if self._redacts and not self._is_for_reader(position, kind, body):
+            markers = self._markers | dict(_echoed(body))
+            values = {name: value for name, value in shown.items() if name != "secrets"}
+            shown = copies.map_values(kind, values, lambda value: redact_json(credentials.without(value, markers))[0])
+            if "error" in shown:
+                shown["error"] = _without_headers(shown["error"])
+        return flagged(kind, body, shown, self.cause)
+
+    def _can_read(self, id: str) -> bool:
+        if id not in self._readable:
+            self._readable[id] = False
+            if self.caller:
+                with suppress(NotFound, PermissionDenied):
+                    self._readable[id] = bool(access.locate(self.tx, self.caller, id))
+        return self._readable[id]
+
+    @cached_property
+    def _redacts(self) -> bool:
+        return policies.get(self.tx, self.dataset).redact
+
+    def _is_for_reader(self, position: int, kind: str, body: dict[str, Any]) -> bool:
+        """Tell whether the entry is in a part of the run that the reader began, or hands the run to them by name."""
+        if self.caller is None:
+            return False
+        if kind == "handoff" and body.get("name") == self.caller.user:
+            return True
+        ends, users = self._parts
+        return users[bisect_left(ends, position)] == self.caller.user
+
+    @cached_property
+    def _parts(self) -> tuple[list[int], list[str | None]]:
+        """The position of each handoff, and the user who began each part between them."""
+        ends: list[int] = []
+        users: list[str | None] = [self.run.author]
+        for entry in entries.read(self.tx, self.run, s.entries.c.kind.in_(("handoff", "enter"))):
+            if entry.kind == "handoff":
+                ends.append(entry.position)
+                users.append(None)
+            else:
+                users[-1] = users[-1] or entry.author
+        return ends, users
+
+    @cached_property
+    def _markers(self) -> dict[str, str]:
+        """A value that is a credential by its name in one entry may be nameless in another."""
+        return dict(self._named_secrets())
+
+    def _named_secrets(self) -> Iterator[tuple[str, str]]:
+        names: dict[str, str] = {}
+        for entry in entries.read(self.tx, self.run):
+            if not isinstance(body := entry.body, dict):
+                continue
+            name = names.setdefault(entry.label, str(body.get("name")))
+            values: list[Any] = [{name: body.get("value")}]  # A result or an answer has the name of its call.
+            copies.map_values(entry.kind, body, values.append)
+            yield from credentials.named(values).items()
+            yield from _echoed(body)
+
+
+def _echoed(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the credentials among a step's arguments that an entry repeats, as the run's process listed them."""
+    if isinstance(secrets := body.get("secrets"), dict):
+        yield from ((secret, str(marker)) for secret, marker in secrets.items() if secret)
+
+
+def _without_headers(value: Any) -> Any:
+    """Redact the HTTP headers in a stored error. They are pairs, in which `redact_json` sees no name."""
+    if isinstance(value, dict):
+        return {name: _without_headers(item) for name, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    if len(value) == 2 and all(isinstance(item, str) for item in value) and _SECRET_HEADER.fullmatch(value[0]):
+        return [value[0], "[REDACTED:header]"]
+    return [_without_headers(item) for item in value]
