@@ -239,3 +239,23 @@ def test_an_empty_inbox_names_its_dataset_and_shows_what_waits_in_another(memory
     expect(page.get_by_text("Nothing is waiting in “main”")).to_be_visible()
     page.get_by_role("link", name="support (1)").click()
     expect(button(page, "Approve")).to_be_visible()
+
+
+def test_changed_evidence_is_shown_and_approved_only_once_it_is_asked_again(memory, explore):
+    fact = memory.remember("The deposit is 400 euros.", dataset="sales")
+    with memory.run("t", dataset="sales") as run:
+        run.approval("pay", evidence=fact, approvers=["admin"])
+    with memory.run("other") as run:
+        run.approval("ship", approvers=["lead"])
+    page = explore("inbox")
+    expect(region(page, "Approvals and questions")).to_contain_text("Only lead can decide this")
+    card = region(page, "Waiting on you in other datasets")
+    expect(card).to_contain_text("400 euros")
+
+    memory.update(fact.id, text="The deposit is 250 euros.")
+    button(page, "Approve").click()
+    expect(card).to_contain_text("250 euros")
+    assert memory.runs.get("t", dataset="sales").interventions == []
+    button(page, "Approve").click()
+    expect(card).to_have_count(0)
+    assert memory.runs.get("t", dataset="sales").status == "ready"

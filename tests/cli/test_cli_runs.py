@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from reverie import Memory, StepUnknown
@@ -166,3 +168,21 @@ def test_forgetting_what_is_derived_keeps_its_sources(cli, memory):
     assert cli.json("forget", "--dataset", "main", "--derived", "--yes")["records"] == 1
     assert [record.kind for record in memory.list()] == ["episode", "episode"]
     cli.error("forget", "--derived", status=2)
+
+
+def test_a_lead_finds_what_waits_elsewhere_and_approves_it_on_the_current_evidence(cli, memory):
+    ana = memory.view(user="ana")
+    fact = ana.remember("The deposit is 400 euros.")
+    ana.access.grant("lead", "main", ["read", "write"])
+    with ana.run("deposit 7") as run:
+        run.approval("pay", evidence=fact, approvers=["lead"])
+    ana.update(fact.id, text="The deposit is 250 euros.")
+
+    def offered():
+        shown = cli.ok("runs", "waiting", "--user", "lead")
+        assert [part in shown for part in ("400 euros", "250 euros", "ana/main")] == [True] * 3
+        return shlex.split(shown.splitlines()[-1])[1:]
+
+    assert "may not decide" in cli.error(*offered(), "--user", "ana")
+    assert "250 euros" in cli.error(*offered(), "--user", "lead")
+    assert cli.ok(*offered(), "--user", "lead") == "approved pay; deposit 7 is ready\n"

@@ -168,6 +168,8 @@ class Reply(OfRun, Request[RunInfo]):
 
 class Approve(Reply):
     outcome: Literal["approved"] = "approved"
+    #: The same on each try of one call, so that a refusal which was lost on the way is given again.
+    call_id: v.Name | None = None
 
 
 class Reject(Reply):

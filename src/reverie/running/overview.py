@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import uuid4
 
 from reverie.errors import InvalidInput
 from reverie.handle import Handle, awaited, public
@@ -54,7 +55,8 @@ class Runs:
 
         If its evidence has changed since, raise `Conflict` with what changed, and put the request again.
         """
-        return self._handle.send(r.Approve.of(id=id, name=name, reason=reason, number=number, dataset=dataset))
+        given = {"id": id, "name": name, "reason": reason, "number": number, "dataset": dataset}
+        return self._handle.send(r.Approve.of(**given, call_id=uuid4().hex))
 
     @public
     def reject(

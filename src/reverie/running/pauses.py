@@ -2,33 +2,41 @@
 
 from typing import Any
 
+from reverie.deltas import same
 from reverie.errors import NotFound
 from reverie.ledger import REQUESTS, Call
-from reverie.requests.runs import Entry, Weigh
+from reverie.requests.runs import Entry, Objections, Recheck, Weigh
 from reverie.run_records import Event
 from reverie.running.driver import Driver, Leave
 from reverie.running.replay import Claim
-from reverie.running.state import same
+
 
 _NOUNS = {"approval": "the approval", "ask": "an answer to"}
-_CHANGES = {"missing": "was forgotten, or is hidden from this user", "expired": "has expired"}
+#: Calls that carry out nothing, and so do not use up an approval.
+_PASSIVE = REQUESTS | {"observe", "critique", "follow"}
 
 
 def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidence: tuple[str, ...] = ()) -> Event:
-    """A person's reply to a request. Until there is one that holds, the block is left."""
-    with driver.call(kind, name, asked if driver.is_parallel else None) as claim:
+    """Return a person's reply to a request. Until there is one that holds, the block is left."""
+    # A parallel request is known by what it asks. Its approvers may change without making it another.
+    identity = {part: value for part, value in asked.items() if part != "approvers"}
+    with driver.call(kind, name, identity if driver.is_parallel else None) as claim:
         earlier = claim.earlier
+        if earlier and earlier.kind != kind:
+            driver.halt(driver.replay.mismatch(f"{kind} {name!r} is journaled as a call of another kind"))
         if earlier and (driver.is_history or _was_acted_on(driver, earlier)):
-            if change := _difference(earlier, asked, evidence):
+            change = _difference(earlier, asked, evidence)
+            if not change and earlier.closed and _has_other_approvers(earlier, asked):
+                change = _recheck(driver, earlier, asked).approver
+            if change:
                 driver.halt(driver.replay.mismatch(f"{kind} {name!r} is in the past, and {change}"))
-        else:
-            if kind == "approval":
-                asked = asked | {"evidence": driver.handle.send(Weigh(evidence=evidence)) if evidence else {}}
-            if earlier is None:
-                _require_known(driver, asked.get("evidence", {}))
-                driver.journal(claim, asked=asked, voided=None)
-            elif void := _difference(earlier, asked, evidence) or _decay(earlier, asked.get("evidence", {})):
-                driver.journal(claim, None, *_voiding(driver, claim), asked=asked, voided=void)
+        elif earlier is None:
+            asked = _with_standings(driver, kind, asked, evidence)
+            _require_known(driver, asked.get("evidence", {}))
+            driver.journal(claim, asked=asked, voided=None)
+        elif void := _difference(earlier, asked, evidence) or _objection(driver, earlier, asked):
+            asked = _with_standings(driver, kind, asked, evidence)
+            driver.journal(claim, None, *_voiding(driver, claim), asked=asked, voided=void)
         call = driver.ledger.calls[claim.key]
         if call.closed is None:
             driver.require_running()
@@ -37,12 +45,18 @@ def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidenc
         return call.closed
 
 
+def _with_standings(driver: Driver, kind: str, asked: dict[str, Any], evidence: tuple[str, ...]) -> dict[str, Any]:
+    if kind != "approval":
+        return asked
+    return asked | {"evidence": driver.handle.send(Weigh(evidence=evidence)) if evidence else {}}
+
+
 def _was_acted_on(driver: Driver, request: Call) -> bool:
     """Once the run has done something on the strength of a reply, a replay must take the same way."""
     with driver.lock:
-        calls = [call for call in driver.ledger.calls.values() if call.kind not in REQUESTS]
+        calls = [call for call in driver.ledger.calls.values() if call.kind not in _PASSIVE]
     later = [call for call in calls if _follows(call, request)]
-    # A step that failed and ended the block will be run again, which it must not be on grounds that have changed.
+    # A step that will be run again must not be on grounds that have changed.
     return any(not call.fatal for call in later)
 
 
@@ -60,14 +74,23 @@ def _difference(earlier: Call, asked: dict[str, Any], evidence: tuple[str, ...])
     return None if set(before.get("evidence", ())) == set(evidence) else "other evidence is given"
 
 
-def _decay(earlier: Call, now: dict[str, str]) -> str | None:
-    """Evidence is compared with how it stood when the person was asked, so they can approve in spite of it."""
-    if earlier.outcome == "rejected":
+def _has_other_approvers(earlier: Call, asked: dict[str, Any]) -> bool:
+    return set(earlier.opened.body["asked"].get("approvers", ())) != set(asked.get("approvers", ()))
+
+
+def _objection(driver: Driver, earlier: Call, asked: dict[str, Any]) -> str | None:
+    """Say why an approval must be asked again though the code asks the same, if it must."""
+    if earlier.kind != "approval":
         return None
-    for id, then in earlier.opened.body["asked"].get("evidence", {}).items():
-        if now[id] not in (then, "current"):
-            return f"the evidence {id} {_CHANGES.get(now[id], f'was {now[id]}')}"
-    return None
+    if earlier.closed is None and _has_other_approvers(earlier, asked):
+        return "the approvers changed"
+    found = _recheck(driver, earlier, asked)
+    return found.evidence or found.approver
+
+
+def _recheck(driver: Driver, earlier: Call, asked: dict[str, Any]) -> Objections:
+    place = {"id": driver.id, "dataset": driver.settings.dataset, "key": earlier.opened.key}
+    return driver.handle.send(Recheck.of(**place, approvers=asked.get("approvers")))
 
 
 def _voiding(driver: Driver, claim: Claim) -> list[Entry]:

@@ -21,6 +21,7 @@ from reverie.running import pauses, plans, steps, storable
 from reverie.running.driver import Driver, Leave
 from reverie.running.leaving import leave
 from reverie.running.visit import Visit
+from reverie.text import recent_records
 
 Evidence = str | Record | Noted | Sequence[str | Record | Noted]
 
@@ -57,7 +58,10 @@ class Run(Visit):
         place = {"dataset": driver.settings.dataset} if options.get("verified") else {"session": self.session}
         note = self._note({"text": text, "origin": "tool" if options.get("verified") else "agent", **options, **place})
         with driver.call("observe", "observe", note.text) as claim:
-            return Noted(driver.once(claim, note)["record"], note.text)
+            noted = Noted(driver.once(claim, note)["record"], note.text)
+        if note.private:
+            recent_records.note(driver.handle.transport, noted.id, noted.text, private=True)
+        return noted
 
     @public
     def decide(
@@ -99,11 +103,23 @@ class Run(Visit):
 
     @public
     def approval(
-        self, name: str, action: Any = None, *, reason: str | None = None, evidence: Evidence = ()
+        self,
+        name: str,
+        action: Any = None,
+        *,
+        reason: str | None = None,
+        evidence: Evidence = (),
+        approvers: str | Sequence[str] | None = None,
     ) -> Intervention:
-        """Leave the block until someone approves the action. If they reject it, raise `Rejected`."""
-        request = a.Approval.of(name=name, reason=reason, evidence=evidence)
+        """Leave the block until someone approves the action. If they reject it, raise `Rejected`.
+
+        `reason` is shown to the reviewer. The approval is void if the records in `evidence` change before it is used.
+        `approvers` names the users and groups who may decide; without it, anyone who may write to the dataset can.
+        """
+        request = a.Approval.of(name=name, reason=reason, evidence=evidence, approvers=approvers)
         asked = {"action": storable.converted(action, "action"), "reason": request.reason}
+        if request.approvers:
+            asked["approvers"] = list(dict.fromkeys(request.approvers))
         reply = pauses.replied(self._driver, "approval", request.name, asked, request.evidence)
         why = reply.body["reason"]
         if reply.body["outcome"] == "rejected":

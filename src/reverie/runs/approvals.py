@@ -6,7 +6,7 @@ from typing import Any
 from reverie.errors import NotFound, PermissionDenied
 from reverie.ledger import Call
 from reverie.requests import Caller
-from reverie.requests.runs import Objections, Recheck
+from reverie.requests.runs import Approve, Objections, Recheck, Reply
 from reverie.runs import evidence, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
@@ -67,7 +67,7 @@ def number(request: Call) -> int:
     return position
 
 
-def refuse_if_unseen(run: StoredRun, request: Call, caller: Caller, *, numbered: bool) -> str | None:
+def refuse_if_unseen(run: StoredRun, request: Call, caller: Caller, reply: Reply) -> str | None:
     """Put a request again if its evidence is not what this reviewer has seen, and return what to tell them.
 
     A reply that gives the request's number shows what its author saw. Without one, each reviewer is told once.
@@ -77,12 +77,15 @@ def refuse_if_unseen(run: StoredRun, request: Call, caller: Caller, *, numbered:
         return None  # The run has acted on an earlier reply, which was then forgotten with its author.
     now = current_versions(run.tx, request)
     why = change(request, now)
-    if why is None and request.refusals and not numbered:
-        told = {one.author for one in request.refusals if one.position >= number(request)}
-        why = None if caller.user in told else request.refusals[-1].body["voided"]
+    call_id = reply.call_id if isinstance(reply, Approve) else None
+    if why is None and request.refusals and reply.number is None:
+        since = number(request)
+        told = [one for one in request.refusals if one.position >= since and one.author == caller.user]
+        if not told or (call_id and call_id == told[-1].body.get("call_id")):
+            why = request.refusals[-1].body["voided"]
     if why is None:
         return None
-    run.append("refused", request.opened.key, caller.user, {"versions": now, "voided": why})
+    run.append("refused", request.opened.key, caller.user, {"versions": now, "voided": why, "call_id": call_id})
     run.save()
     updates = [record for id in now for record in evidence.examine(run.tx, caller, id).updates]
     quoted = ", ".join(repr(record.text[:_QUOTE_LENGTH]) for record in updates[:_QUOTED])

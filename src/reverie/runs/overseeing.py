@@ -27,8 +27,7 @@ def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
         _teach(runtime, caller, request)
     with runtime.store.write() as tx:
         run, call = _addressed(stored.find(tx, caller, request, "write"), caller, request)
-        is_approval, numbered = request.outcome == "approved", request.number is not None
-        refusal = approvals.refuse_if_unseen(run, call, caller, numbered=numbered) if is_approval else None
+        refusal = approvals.refuse_if_unseen(run, call, caller, request) if request.outcome == "approved" else None
         if refusal is None:
             _record(run, call, caller, request)
             return reporting.describe(stored.find(tx, caller, request), caller)
