@@ -1,12 +1,14 @@
 """The steps of an ingest. Each is bounded and can be repeated, so a run that stops anywhere is finished by the next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from reverie import values as v
 from reverie.records import Origin
+from reverie.reports import Ingested
 from reverie.requests import Checked, Details, Forget, Request
 
 #: The most passages in one request: enough to spread the cost of a commit, and little to lose to a kill.
@@ -31,6 +33,10 @@ class Filing(Details):
     source: v.Label
     dataset: v.DatasetName | None = None
     session: v.Name | None = None
+    #: Only the caller's private copy of the document is meant.
+    own_copy: bool = False
+    #: Only the copy in exactly this scope is meant, of a document that views have stored in several.
+    copy_in: v.Scope | None = None
 
 
 class Passage(Checked):
@@ -53,10 +59,42 @@ Passages = Annotated[tuple[Passage, ...], Field(min_length=1, max_length=BATCH)]
 
 @dataclass(frozen=True, slots=True)
 class Held:
-    """What the store has of a document. `stamp` is the one it was sealed with only if nothing has changed since."""
+    """What the store has of a document."""
 
-    passages: int
-    stamp: int | None
+    passages: int = 0
+    #: The stamp that it was sealed with, if no passage has been added or has run out, and the policy is as it was.
+    stamp: int | None = None
+    #: The edition that was stored whole. A passage of that edition which is absent now has been forgotten.
+    edition: int | None = None
+    checksum: int = 0
+    disk: str | None = None
+    #: Whether it has any records, superseded ones included.
+    is_known: bool = False
+    #: Whether the dataset's policy redacts credentials.
+    redact: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Inherited:
+    """What earlier ingests of a document mean for one that leaves options out."""
+
+    #: For each scope that has a copy, the options that its new passages take.
+    copies: list[dict[str, Any]]
+    own_copy: bool = False
+    #: Another user keeps this file private.
+    is_withheld: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class KnownFile:
+    """A document in the store, and how its file is recognised. Loaded and older records have no such marks."""
+
+    source: str
+    is_current: bool
+    is_own: bool
+    is_private: bool
+    fingerprint: int | None
+    disk: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +119,14 @@ class Survey(_Step, Request[Held]):
     writes = True  # So that a run which could store nothing stops before it reads a file.
 
 
+class Inherit(_Step, Request[Inherited]):
+    """Find the options that a document keeps. `folder` is given for a file on disk: the one that is being read."""
+
+    writes = True
+    fingerprint: Stamp | None = None
+    folder: v.Label | None = None
+
+
 class Align(_Step, Request[int]):
     """How many turns of the stored conversation come before these messages."""
 
@@ -92,6 +138,14 @@ class Put(_Step, Request[Placed]):
 
     writes = True
     passages: Passages
+    #: The version of the file. It marks each record that is placed, so that `Retire` can tell the others.
+    edition: Stamp | None = None
+    #: What new passages take for the options that the filing leaves out.
+    inherited: Details | None = None
+    #: Look for each text at other turns too, and move its record here.
+    reuse: bool = False
+    #: This edition was stored whole before, so a passage with no record was forgotten and is not written again.
+    was_stored: bool = False
 
 
 class Seal(_Step, Request[bool]):
@@ -99,27 +153,67 @@ class Seal(_Step, Request[bool]):
 
     writes = True
     checksum: Stamp
+    #: None marks it as stored in part.
     stamp: Stamp | None = None
+    fingerprint: Stamp | None = None
+    disk: v.Name | None = None
 
 
 class ListBranches(_Step, Request[list[tuple[str | None, int]]]):
-    """A page of the document's threads, each with its last turn."""
+    """A page of the document's threads that have records outside `edition`, each with the last such turn."""
 
     skip: Turn = 0
+    edition: Stamp | None = None
 
 
 class Retire(_Step, Request[int]):
-    """Supersede a batch of the passages that come after a turn, and count them."""
+    """Supersede the passages outside `edition` in the batch of turns that comes after one, and count them."""
 
     writes = True
     branch: v.Name | None = None
     after: Turn = 0
+    edition: Stamp | None = None
+
+
+class Hide(_Step, Request[int]):
+    """Make every version of the document private to the caller, and count the records that changed."""
+
+    writes = True
+
+
+class Move(_Step, Request[int]):
+    """Give every version of the document another source, and count its records."""
+
+    writes = True
+    to: v.Label
+
+
+class Sketch(_Step, Request[list[int]]):
+    """Hashes of the words that the document's current text opens with. See `text.sketches`."""
+
+    writes = True
 
 
 class ListSources(_Step, Request[list[str]]):
     """A page of the documents in the folder that the filing's source names."""
 
     skip: Turn = 0
+
+
+class Upload(Request[Ingested]):
+    """Ingest the files that a server was sent. The fields identify the upload, for its idempotency key."""
+
+    writes = True
+    #: Each file's options, and the hash of its bytes.
+    files: tuple[tuple[StreamOptions, str], ...]
+    _ingest: Callable[[], Ingested] = PrivateAttr()
+
+    def carried_out_by(self, ingest: Callable[[], Ingested]) -> "Upload":
+        self._ingest = ingest
+        return self
+
+    def carry_out(self) -> Ingested:
+        return self._ingest()
 
 
 class ForgetPath(Forget):
