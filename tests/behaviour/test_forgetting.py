@@ -123,10 +123,10 @@ def test_a_large_scope_is_counted_exactly_and_leaves_nothing(memory):
 
 @pytest.mark.parametrize(
     ("caller", "selector", "victim"),
-    [("ana", {"everything": True}, "ana"), (None, {"everything": True}, None), (None, {"user": "ana"}, "ana")],
+    [("ana", {"everything": True}, "ana"), ("admin", {"everything": True}, "admin"), ("admin", {"user": "ana"}, "ana")],
 )
 def test_forgetting_all_of_one_user_leaves_the_others_untouched(open_memory, caller, selector, victim):
-    handles = {user: open_memory(user=user) for user in (None, "ana", "ben")}
+    handles = {user: open_memory(user=user) for user in ("admin", "ana", "ben")}
     for handle in handles.values():
         for place in ({}, {"dataset": "work"}, {"session": "s"}):
             handle.remember("Mine", **place)

@@ -366,7 +366,7 @@ def test_forgetting_a_user_erases_their_records_and_their_name(memory, ana, ben,
     assert ben.get(ben.remember("A new Ben", dataset="acme").id).owner == "ben"
 
 
-@pytest.mark.parametrize("lost", ["delete", None])
+@pytest.mark.parametrize("lost", ["delete", RIGHTS], ids=["delete", "all"])
 def test_forgetting_oneself_needs_delete_wherever_one_wrote(memory, ana, ben, secret, lost):
     ben.remember("Own", dataset="a")
     ana.access.revoke("ben", "acme", lost)

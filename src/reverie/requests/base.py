@@ -105,6 +105,8 @@ def up_to(scope: str, top: str) -> Iterator[str]:
 class Caller(Checked):
     """Who is asking, and how far their handle reaches."""
 
+    never_none = ("user", "dataset", "confined", "scope", "read_only")
+
     user: v.UserName = ADMIN
     dataset: v.DatasetName = DEFAULT_DATASET
     #: A view of one dataset can name no other.

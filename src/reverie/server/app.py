@@ -55,7 +55,8 @@ def create_app(memory: Memory, settings: Settings | None = None) -> FastAPI:
             raise StoreUnavailable from error
         return replies.result(b'{"status":"ready"}')
 
-    async def metrics(_: Request) -> Response:
+    async def metrics(request: Request) -> Response:
+        await admission.admit(request)
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     # FastAPI's own pages of documentation load their scripts from a CDN.
