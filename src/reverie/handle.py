@@ -6,12 +6,14 @@ import inspect
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 from reverie.errors import InvalidInput
 from reverie.files import as_path
-from reverie.requests import Caller, Request
+from reverie.records import Saved
+from reverie.requests import Caller, Remember, Request
 from reverie.requests.moving import IsStoreFile
+from reverie.text import recent_records
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,7 +35,13 @@ class Handle:
     caller: Caller
 
     def send(self, request: Request[R]) -> R:
-        return self.transport.execute(self.caller, request)
+        result = self.transport.execute(self.caller, request)
+        recent_records.note_all(self.transport, result)
+        if isinstance(request, Remember):
+            for note, saved in zip(request.notes, cast(list[Saved], result), strict=True):
+                if note.private:
+                    recent_records.note(self.transport, saved.id, note.text, private=True)
+        return result
 
 
 def outside_the_store(handle: Handle, file: object) -> Path:
