@@ -170,6 +170,17 @@ def test_a_private_observation_is_a_private_record(url, memory, ana, ben, verifi
     assert "zwolle" not in (all_that_is_shown(ana) + bytes_of(url)).lower()
 
 
+def test_a_private_goal_and_a_briefing_are_copies_too(url, ana, ben):
+    record = ana.remember(DIARY, private=True, pinned=True, dataset="team")
+    with ana.run("t", goal=DIARY, dataset=TEAM) as run:
+        run.step("plan", lambda: [run.briefing, run.briefing.context()])
+        run.critique("Call the clinic first.", by="reviewer")
+        run.finish()
+    assert "zwolle" not in all_that_is_shown(ben).lower()
+    ana.forget(record.id)
+    assert "zwolle" not in (all_that_is_shown(ana) + bytes_of(url)).lower()
+
+
 def test_a_run_that_erases_what_it_has_read_finishes_without_keeping_it(url, ana):
     record = ana.remember(DIARY, private=True)
     with ana.run("t", dataset=TEAM) as run:

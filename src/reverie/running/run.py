@@ -21,7 +21,7 @@ from reverie.running import pauses, plans, steps, storable
 from reverie.running.driver import Driver, Leave
 from reverie.running.leaving import leave
 from reverie.running.visit import Visit
-from reverie.text import recent_records
+from reverie.text import copies, recent_records
 
 Evidence = str | Record | Noted | Sequence[str | Record | Noted]
 
@@ -142,7 +142,9 @@ class Run(Visit):
         driver, given = self._driver, a.Feedback.of(feedback=feedback, approach=approach, by=by)
         with driver.call("critique", "critique", given.model_dump()) as claim:
             if not claim.earlier:  # If the process dies between these two writes, the first is known as a repeat.
-                about = {"goal": self.goal, "run": self.id, "scope": driver.scope, "dataset": driver.settings.dataset}
+                start = driver.ledger.start  # The lesson is shared, and the goal may be a private record's text.
+                goal = copies.without("start", start, copies.marks_of(start), copies.HIDDEN)["goal"]
+                about = {"goal": goal, "run": self.id, "scope": driver.scope, "dataset": driver.settings.dataset}
                 driver.confirm()
                 driver.handle.send(Critique.of(text=given.feedback, by=given.by, approach=given.approach, **about))
             driver.once(claim)

@@ -9,7 +9,7 @@ from reverie.runs import approvals
 from reverie.runs.stored import StoredRun
 from reverie.store import copies, datasets, rows
 from reverie.store import schema as s
-from reverie.text.copies import Marks, without
+from reverie.text.copies import FORGOTTEN, Marks, without
 from reverie.writing import derived
 
 
@@ -27,7 +27,7 @@ def completed(run: StoredRun, caller: Caller, kind: str, body: dict[str, Any], h
             for id in _originals(run, copy.record, found.get(copy.record)):
                 marks[id] = sorted({*marks.get(id, ()), *copy.fragments})
     body = body | {"copies": marks} if marks else body
-    return copies.flagged(kind, body, without(kind, body, erased, copies.FORGOTTEN), "forgotten") if erased else body
+    return copies.flagged(kind, body, without(kind, body, erased, FORGOTTEN), "forgotten") if erased else body
 
 
 def _originals(run: StoredRun, id: str, derived_in: int | None) -> list[str]:

@@ -14,7 +14,6 @@ from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.text import copies
 
-FORGOTTEN = "[FORGOTTEN]"
 #: A replay does not read these fields, so a run can resume without them.
 _DISPENSABLE = frozenset({"args", "reason", "goal", "copies", "secrets"})
 #: How many ids one statement names.
@@ -30,7 +29,7 @@ def flagged(kind: str, before: dict[str, Any], after: dict[str, Any], cause: str
         fields = body | body["asked"] | {"asked": None} if isinstance(body.get("asked"), dict) else body
         return {name: value for name, value in fields.items() if name not in _DISPENSABLE}
 
-    return after if kind == "left" or needed(before) == needed(after) else {"withheld": cause} | after
+    return after if kind in ("left", "briefing") or needed(before) == needed(after) else {"withheld": cause} | after
 
 
 def existing(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> dict[str, int | None]:
@@ -44,7 +43,9 @@ def existing(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> dict
             query = select(c.id, c.dataset_id, c.derived).where(where, c.id.in_(group))
             rows = tx.rows(query.with_for_update(read=True, key_share=True, skip_locked=True) if tx.locked else query)
             found |= {id: home if derived else None for id, home, derived in rows}
-    for group in _groups([id for id in ids if id not in found]):  # These lapsed with a session, or stayed behind a load.
+    for group in _groups(
+        [id for id in ids if id not in found]
+    ):  # These lapsed with a session, or stayed behind a load.
         found |= dict.fromkeys(tx.column(select(_c.record).where(_c.dataset_id == dataset.id, _c.record.in_(group))))
     return found
 
@@ -89,7 +90,9 @@ def _erase_in(tx: Transaction, dataset: DatasetRow, run: journals.Journal, ids: 
         if entry.kind == "handoff":  # The next agent replays nothing from before it.
             is_broken = False
         if not ids.isdisjoint(copies.marks_of(entry.body)):
-            body = flagged(entry.kind, entry.body, copies.without(entry.kind, entry.body, ids, FORGOTTEN), "forgotten")
+            body = flagged(
+                entry.kind, entry.body, copies.without(entry.kind, entry.body, ids, copies.FORGOTTEN), "forgotten"
+            )
             entries.rewrite(tx, run, entry.position, body)
             is_broken |= "withheld" in body
     for group in _groups(sorted(ids)):

@@ -18,7 +18,6 @@ from reverie.store.journals import Journal
 from reverie.text import copies, credentials
 from reverie.text.redacting import redact_json
 
-HIDDEN = "[HIDDEN]"
 _SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookies?|authorization|key|token|secret|signature)", re.IGNORECASE)
 
 
@@ -41,7 +40,7 @@ class RunReader:
             return redact_json(body)[0]
         shown = body
         if hidden := {id for id in copies.marks_of(body) if not self._can_read(id)}:
-            shown = copies.without(kind, shown, hidden, HIDDEN)
+            shown = copies.without(kind, shown, hidden, copies.HIDDEN)
         if self._redacts and not self._is_for_reader(position, kind, body):
             markers = self._markers | dict(_echoed(body))
             values = {name: value for name, value in shown.items() if name != "secrets"}

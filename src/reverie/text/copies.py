@@ -12,6 +12,9 @@ from typing import Any
 #: A record's id, and the fragments of it that an entry holds. The fragment "#id" stands for the record as a whole.
 Marks = dict[str, list[str]]
 
+#: What stands in for a copy that its reader may not see, and for one whose record was erased.
+HIDDEN, FORGOTTEN = "[HIDDEN]", "[FORGOTTEN]"
+
 #: A shared record is known by its opening, which is long enough to tell apart texts from one template.
 OPENING = 96
 #: A private record is known by any run of about five words that starts a sentence or follows such a run.
@@ -26,7 +29,7 @@ _CITED = re.compile(r"\[([\w-]{1,64})\] \d{4}-\d\d-\d\d, origin ")
 
 #: The fields that Reverie itself reads to follow a run. All others hold the user's values.
 _STRUCTURAL = frozenset(
-    {"name", "token", "within", "record", "run", "procedure", "followed", "ids", "agent", "outcome", "status"}
+    {"name", "token", "within", "record", "run", "procedure", "followed", "agent", "outcome", "status"}
     | {"evidence", "approvers", "versions", "voided", "classes", "copies", "withheld", "digest"}
     | {"objects", "mutated", "fields"}
 )
