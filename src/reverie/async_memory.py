@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import threading
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from datetime import timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from reverie import forks
 from reverie import options as o
 from reverie.agents.settings import AgentSettings
 from reverie.checkpoints import AsyncCheckpoints
@@ -57,7 +57,7 @@ class AsyncMemory:
         require_fit("AsyncMemory", Memory, *args, **options)
         self._make: Callable[[], Memory] = functools.partial(Memory, *args, **options)
         self._memory: Memory | None = None
-        self._opening = threading.Lock()
+        self._opening = forks.Lock()
 
     def _open(self) -> Memory:
         with self._opening:

@@ -61,7 +61,7 @@ class Memory:
     `reranker` is the cross-encoder that a deep recall uses, or False for none.
     `llm` is "openai:MODEL", "anthropic:MODEL", an object or False, and defaults to REVERIE_LLM. `llm_url` is its
     address, and `llm_limit` the store's cap on spending. Without `background`, only `flush` and `wait` run its jobs.
-    `clock` returns the current time, and a session expires once it has been idle for `session_idle`.
+    `clock` returns the current time, and `session_idle` is the lifetime of sessions that have none of their own.
     """
 
     @public
@@ -386,7 +386,7 @@ class Memory:
 
     @public
     def session(self, id: str, *, idle: timedelta | None = None) -> Session:
-        """A conversation's history. What is done through it keeps it for `idle`, by default `session_idle`."""
+        """A conversation's history. It expires only if it is given a lifetime: `idle`, or else `session_idle`."""
         return Session(self._handle, id, idle)
 
     @public
@@ -444,17 +444,33 @@ class Memory:
 
     @public
     def export(
-        self, file: transfer.File, *, dataset: str = OMITTED, progress: Callable[[Progress], object] | None = None
+        self,
+        file: transfer.File,
+        *,
+        dataset: str = OMITTED,
+        secrets: bool = False,
+        progress: Callable[[Progress], object] | None = None,
     ) -> int:
-        """Write all that this handle can read, or one dataset, as JSON Lines, and return the number of records."""
-        return transfer.export(self._handle, file, dataset, progress)
+        """Write all that this handle can read, or one `dataset`, as JSON Lines, and return the number of records.
+
+        Other users' runs, checkpoints and histories are redacted, unless the store's owner passes `secrets=True`.
+        """
+        return transfer.export(self._handle, file, dataset, progress, secrets=secrets)
 
     @public
     def load(
-        self, file: transfer.File, *, dataset: str = OMITTED, progress: Callable[[Progress], object] | None = None
+        self,
+        file: transfer.File,
+        *,
+        dataset: str = OMITTED,
+        erased: bool = False,
+        progress: Callable[[Progress], object] | None = None,
     ) -> Loaded:
-        """Add an export's contents, all to `dataset` if one is named. If interrupted, the same call finishes it."""
-        return transfer.load(self._handle, file, dataset, progress)
+        """Add an export's contents, all to `dataset` if one is named. If interrupted, the same call finishes it.
+
+        What has been erased from this store since is left out, unless `erased=True`. A revocation always holds.
+        """
+        return transfer.load(self._handle, file, dataset, progress, erased=erased)
 
     @public
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:

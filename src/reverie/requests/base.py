@@ -1,7 +1,6 @@
 """What every request is built on: a checked value, and who makes it."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from difflib import get_close_matches
 from posixpath import dirname
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
@@ -116,7 +115,8 @@ class Caller(Checked):
     read_only: bool = False
     #: A server turns this off for read-only keys. Those queue no jobs, so it needs to hold only for direct calls.
     uses_llm: bool = True
-    session_idle: v.Span = timedelta(days=7)
+    #: The lifetime of sessions that have none of their own.
+    session_idle: v.Span | None = None
 
     @property
     def is_admin(self) -> bool:

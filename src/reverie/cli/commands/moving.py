@@ -28,6 +28,9 @@ def export(
     file: Annotated[
         str, Argument(metavar="FILE", help="Where to write; a name in .gz is compressed. Default: standard output.")
     ] = "-",
+    secrets: Annotated[
+        bool, Option("--secrets", help="Keep the credentials in other users' runs, checkpoints and histories.")
+    ] = False,
 ) -> None:
     """Write all that you can read, or one --dataset, as JSON Lines.
 
@@ -36,10 +39,11 @@ def export(
     dataset = or_omitted(run.dataset())
     with _open_without_model(run) as memory:
         if file == "-" and sys.stdout.isatty():  # As text, which a progress bar would write over.
-            memory.export(sys.stdout, dataset=dataset)
+            memory.export(sys.stdout, dataset=dataset, secrets=secrets)
             return
         with working("Exporting") as bar:
-            count = memory.export(sys.stdout.buffer if file == "-" else file, dataset=dataset, progress=bar.report)
+            target = sys.stdout.buffer if file == "-" else file
+            count = memory.export(target, dataset=dataset, secrets=secrets, progress=bar.report)
     if file != "-":
         run.show({"records": count, "file": file}, lambda: say(f"exported {counted(count, 'record')} to {file}"))
 
@@ -47,6 +51,7 @@ def export(
 def load(
     run: Invocation,
     file: Annotated[str | None, Argument(metavar="FILE", help="An export. Default: standard input.")] = None,
+    erased: Annotated[bool, Option("--erased", help="Also bring back what was erased since the export.")] = False,
 ) -> None:
     """Add an export's contents to the store.
 
@@ -58,7 +63,7 @@ def load(
     dataset = or_omitted(run.dataset())
     with run.open() as memory, working("Loading") as bar:
         source = stdin.stream() if file is None or file == "-" else file
-        report = memory.load(source, dataset=dataset, progress=bar.report)
+        report = memory.load(source, dataset=dataset, erased=erased, progress=bar.report)
     run.show(report, lambda: _show_loaded(report))
 
 
@@ -70,6 +75,9 @@ def _show_loaded(report: Loaded) -> None:
         "stored under your name instead of their author's": report.reassigned,
         "runs and checkpoint threads added": report.journals,
         "runs and checkpoint threads already here": report.existing_journals,
+        "left out, as erased since the export": report.erased,
+        "refused by the write policy": report.refused,
+        "with credentials redacted": report.redacted,
         "lines ignored (access rules, or sessions that are expired or out of reach)": report.ignored,
     }
     for note, count in notes.items():
