@@ -162,9 +162,13 @@ def _send(handle: Handle, request: m.Load, lines: Numbered, progress: Report, to
         if progress:
             progress(Progress(done, max(total - done, 0)))
     if report.erased:
-        _log.warning("%d erased since the export were left out; erased=True (--erased) restores them", report.erased)
+        _log.warning(
+            "left out what was erased since the export (%d); erased=True (--erased) restores it", report.erased
+        )
+    if report.redacted:
+        _log.warning("credentials were redacted in %d of the loaded records and journals", report.redacted)
     if report.refused:
-        _log.warning("%d records were left out, because their dataset's write policy refuses them", report.refused)
+        _log.warning("left out the records that their dataset's write policy refuses (%d)", report.refused)
     return report
 
 

@@ -72,7 +72,7 @@ def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position,
     dataset, selection = found[0], Selection.of(caller, today=False)
     following = m.Position(table=position.table, dataset=dataset.id + 1)
     if position.journals and dataset.id == position.dataset:
-        journaled, rest = journaling.export(tx, caller, dataset, position.journals)
+        journaled, rest = journaling.export(tx, caller, dataset, position.journals, secrets=secrets)
         tally = m.Tally(dataset=dataset.id, journals=tuple((one.kind, one.name, one.created_at) for one in journaled))
         following = position.model_copy(update={"journals": rest}) if rest else following
         return m.ExportPage([*journaled], following, tally=tally)
