@@ -70,6 +70,12 @@ def correction_expired(memory, clock):
     return first.id, lambda: clock.advance(days=3)
 
 
+def scheduled_change_comes_due(memory, clock):
+    first = memory.remember("The deposit is 400 euros.", key="deposit")
+    memory.remember("The deposit is 250 euros.", key="deposit", at="2030-06-03")
+    return first.id, lambda: clock.advance(days=3)
+
+
 def disputed_again(memory, clock):
     first = memory.remember("The deposit is 400 euros.")
     rival = memory.remember("The deposit is 300 euros.", origin="model")
@@ -83,6 +89,7 @@ CHANGES = [
     corrected_twice,
     restored,
     correction_expired,
+    scheduled_change_comes_due,
     disputed_again,
 ]
 

@@ -114,7 +114,7 @@ COPIES = {
     "found": lambda ana, id: {"all": [ana.recall("cardiologist", datasets=[ana.get(id).dataset])]},
     "context": lambda ana, id: ana.recall("cardiologist", datasets=[ana.get(id).dataset]).context(),
     "text": lambda ana, id: f"She wrote: {ana.get(id).text.upper()!r}",
-    "sentence": lambda ana, id: {line: 1 for line in ana.get(id).text.splitlines()},
+    "sentence": lambda ana, id: dict.fromkeys(ana.get(id).text.splitlines(), 1),
 }
 
 

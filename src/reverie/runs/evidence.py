@@ -49,7 +49,7 @@ def examine(tx: Transaction, caller: Caller, id: str) -> Evidence:
         stored = frontier.pop()
         if stored.seq in holding or stored.seq in ended:
             continue
-        if stored.record.status == "current":
+        if stored.record.status in ("current", "scheduled"):
             holding.add(stored.seq)
             frontier += _sentences(tx, seen, stored)
         else:
@@ -64,8 +64,8 @@ def examine(tx: Transaction, caller: Caller, id: str) -> Evidence:
     if not (ended or rivals):
         return Evidence("current", "current")
     standing: Standing = "superseded" if ended else "disputed"
-    if root.record.status != "current":
-        standing = root.record.status
+    if root.record.status == "expired":
+        standing = "expired"
     ids = [sorted(record.id for record in group.values()) for group in (ended, successors, rivals)]
     digest = hashlib.blake2b(s.to_json(ids).encode(), digest_size=12).hexdigest()
     return Evidence(standing, f"{standing}:{digest}", [record for _, record in sorted((successors | rivals).items())])

@@ -62,7 +62,7 @@ def waiting(run: Invocation) -> None:
 
 def _evidence(memory: Memory, waiting: list[Pending]) -> dict[str, str]:
     """Return the text of each record that these requests rest on, and of those that replace or dispute one."""
-    texts = {}
+    texts: dict[str, str] = {}
     for pending in waiting:
         for id in (*pending.evidence, *chain.from_iterable(pending.updates.values())):
             with suppress(NotFound, PermissionDenied):  # It is then shown as unreadable.
