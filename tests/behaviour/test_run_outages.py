@@ -12,8 +12,9 @@ class Unreliable:
     """Passes requests on. `fault` may raise for a write of entries, before or after it is carried out."""
 
     def __init__(self, run, fault):
-        self._transport, self._fault = run._driver.handle.transport, fault
-        run._driver.handle = replace(run._driver.handle, transport=self)
+        delivery = run._driver._delivery
+        self._transport, self._fault = delivery._handle.transport, fault
+        delivery._handle = replace(delivery._handle, transport=self)
 
     def execute(self, caller, request):
         def send():

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pytest
@@ -71,10 +72,22 @@ def test_parallel_steps_store_only_their_changes(tmp_path):
             await memory.runs.prune("t")
         return run.state
 
-    assert asyncio.run(work()) == dict.fromkeys("ab", list(map(line, range(30))))
+    assert asyncio.run(work()) == {name: list(map(line, range(30))) for name in "ab"}
     with Memory(tmp_path / "store.db", embedder=HashEmbedder()) as memory:
         assert journal_size(memory) < 150_000
-    assert asyncio.run(work()) == dict.fromkeys("ab", list(map(line, range(30))))
+    assert asyncio.run(work()) == {name: list(map(line, range(30))) for name in "ab"}
+
+
+def test_parallel_steps_that_share_a_field_lose_nothing_in_whatever_order_they_replay(memory):
+    def work(names):
+        with memory.run("t", state={"done": []}) as run, ThreadPoolExecutor(1) as pool:
+            list(
+                pool.map(lambda name: run.step("do", lambda state, n: state["done"].append(n), run.state, name), names)
+            )
+        return run.state["done"]
+
+    work("abc")
+    assert work("cbad") == list("abcd")
 
 
 LINES = list(map(line, range(100)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,12 +11,14 @@ from typing import Any, NoReturn
 
 from reverie import deltas
 from reverie.deltas import Snapshot
-from reverie.errors import Conflict, NotFound, OutcomeUnknown, ReplayMismatch, StoreError, StoreUnavailable
+from reverie.errors import Conflict, NotFound, OutcomeUnknown, ReplayMismatch, StoreError
 from reverie.handle import Handle
 from reverie.ledger import Call, Ledger
 from reverie.requests import Note
-from reverie.requests.runs import Append, Appended, Enter, Entry, RunSettings
+from reverie.requests.runs import Appended, Enter, Entry, RunSettings
 from reverie.running import fingerprints, lease, plans
+from reverie.running.copies import Copies
+from reverie.running.delivery import Delivery
 from reverie.running.replay import Claim, Compared, Replay
 from reverie.running.state import State
 from reverie.text import credentials
@@ -26,7 +27,6 @@ from reverie.text import credentials
 #: them takes any time.
 _REPLAY_SECONDS = 5.0
 _POLL_SECONDS = 0.02
-_LONGEST_PAUSE = 1.0
 
 
 class Leave(BaseException):
@@ -67,6 +67,8 @@ class Driver:
         self._token = lease.new_token()
         asked = settings.model_dump(include={"id", "dataset", "goal", "scope", "agent"})
         asked |= {"parent": parent and parent.id, "state": state.snapshot(), "duration": settings.lease}
+        self.copies: Copies = parent.copies if parent else Copies(handle)
+        asked["copies"] = self.copies.at_start(settings.goal, asked["state"])
         asked["replay_only"] = parent is not None and not parent.holds_lease
         try:
             entered = handle.send(Enter.of(**asked, lease=self._token))
@@ -81,15 +83,17 @@ class Driver:
             )
         self.leg, self.scope, self.status = entered.leg, entered.scope, entered.status
         self.session, self.ledger = entered.session, Ledger(entered.events)
+        self.copies.learn(entered.events)
+        #: An agent may be shown less of the state than its sender had, so its first checkpoint must need no base.
+        self._has_base = [e.kind for e in entered.events if e.kind in ("state", "handoff")][-1:] != ["handoff"]
         self.below = Used(entered.steps_below, entered.cost_below)
         self.replay = Replay(self.id, self.ledger, self.leg)
         self.holds_lease: bool = entered.holder is not None
         #: Held for a write, so that the ledger takes events in the store's order. An event loop never waits for it.
         self.lock = threading.RLock()
-        self._position = entered.events[-1].position
-        #: Why the last write failed for good, and whether the store has been told that the lease is free.
-        self._outage: StoreError | None = None
-        self._handed_back = False
+        self._delivery = Delivery(handle, settings, self._token, entered.events[-1].position, lambda: self.holds_lease)
+        #: How far into `Ledger.shared` the parallel steps that were replayed have come.
+        self._shared_reached = 0
         #: The credentials that steps were given, and that they returned, with their markers.
         self.argument_secrets: dict[str, str] = {}
         self.result_secrets: dict[str, str] = {}
@@ -185,6 +189,8 @@ class Driver:
                 claim = self.replay.claim(kind, name, arguments, self.step.key if self.step else None)
             except ReplayMismatch as mismatch:
                 self.halt(mismatch)
+            if claim.earlier and kind == "step":  # Under the lock, so that no new step starts from a stale state.
+                self.recover(claim.earlier)
         if claim.earlier is None:
             self.require_running()
         return claim
@@ -203,12 +209,17 @@ class Driver:
         elif call.closed:
             changes = call.closed.body.get("changes", {})
             if fields := call.closed.body.get("fields"):
-                shared = self.ledger.shared.after(call.shared)
+                # Steps that share a field replay in any order, so the last brings it to where they all left it.
+                self._shared_reached = max(self._shared_reached, call.shared)
+                is_last = not self.replay.expects_parallel_calls
+                shared = self.ledger.shared.after(self._shared_reached if is_last else call.shared)
                 changes = changes | {"set": {name: shared[name] for name in fields if name in shared}}
             self.state.apply(changes)
 
     def checkpoint(self, name: str | None, snapshot: Snapshot) -> list[Entry]:
         """Return the entry that saves a changed state. Hold the lock from here until it is written."""
+        if not self._has_base:
+            return [Entry(kind="state", body={"name": name, "state": snapshot})]
         changes = deltas.between(self.ledger.checkpoints.latest, snapshot)
         return [Entry(kind="state", body={"name": name, "changes": changes})] if changes else []
 
@@ -237,24 +248,7 @@ class Driver:
         return self._send((), None)
 
     def _send(self, entries: tuple[Entry, ...], note: Note | None) -> Appended:
-        """Send a write, and again for the length of a lease while the store is out of reach. It is stored once."""
-        if entries and isinstance(self._outage, OutcomeUnknown):  # Later deltas would not fit what may be stored.
-            raise self._outage
-        own = {"id": self.id, "dataset": self.settings.dataset, "lease": self._token, "duration": self.settings.lease}
-        request = Append.of(**own, entries=tuple(map(self._marked, entries)), note=note, since=self._position)
-        deadline = time.monotonic() + (0 if self._outage else self.settings.lease.total_seconds())
-        pause, doubt = _POLL_SECONDS, None
-        while True:
-            try:
-                return self.handle.send(request)
-            except (StoreUnavailable, OutcomeUnknown) as error:
-                doubt = error if isinstance(error, OutcomeUnknown) else doubt
-                if time.monotonic() >= deadline or not self.holds_lease:
-                    if entries:
-                        self._outage = doubt or error
-                    raise doubt or error from error.__cause__
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+        return self._delivery.send(self.copies.marked(map(self._marked, entries)), note)
 
     def _marked(self, entry: Entry) -> Entry:
         """Name the credentials that an entry repeats. The store has only redacted arguments, so it cannot tell."""
@@ -280,9 +274,8 @@ class Driver:
                 self.halt(loss)
             steps, cost = self.ledger.steps, self.ledger.cost
             self.ledger.add(appended.events)
-            for event in appended.events:
-                self._position, self._outage = event.position, None
-                self._handed_back |= event.kind in ("left", "handoff")
+            self.copies.learn(appended.events)
+            self._has_base |= any(event.kind == "state" for event in appended.events)
             for ancestor in self.lineage[1:]:
                 with ancestor.lock:
                     ancestor.below.steps += self.ledger.steps - steps
@@ -297,7 +290,7 @@ class Driver:
                 self.write(*self.checkpoint(None, self.state.snapshot()), ending)
 
     def release(self) -> None:
-        if self.holds_lease and not self._handed_back:
+        if self.holds_lease and not self._delivery.handed_back:
             lease.abandon(self._token)
         self.holds_lease = False
         self._renewal.set()

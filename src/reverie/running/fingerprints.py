@@ -185,7 +185,8 @@ class _Reader:
     def _object(self, value: object) -> Any:
         if (parts := _parts(value)) is None:
             return _OPAQUE
-        pure, mixed = {}, {}
+        pure: dict[str, Any] = {}
+        mixed: dict[str, Any] = {}
         for name in sorted(parts):
             before = self.opaque
             content = self.content(parts[name])
@@ -210,7 +211,7 @@ def _parts(value: object) -> dict[str, Any] | None:
         return None
     if isinstance(reduced, str):
         return {"()": reduced}
-    _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    arguments, (state, items, pairs) = reduced[1], (*reduced[2:], None, None, None)[:3]
     if isinstance(state, tuple) and len(state) == 2 and all(isinstance(half, dict | None) for half in state):
         state = (state[0] or {}) | (state[1] or {})
     parts = {str(name): item for name, item in state.items()} if isinstance(state, dict) else {"state": state}

@@ -107,10 +107,8 @@ class Replay:
         if earlier:
             self.replayed += 1
             self._beside[within].pop(key, None)
-            if self._ahead.pop(key, None):
-                self._reached = (
-                    earlier.closed if earlier.outcome == "done" and earlier.closed else earlier.first
-                ).position
+            if self._ahead.pop(key, None):  # The threads that a finished step started will not run again.
+                self._reached = ((earlier.outcome == "done" and earlier.closed) or earlier.first).position
         elif parallel and within is None:
             self._added.add((kind, name))
             old = self.missing(claim)
@@ -155,17 +153,23 @@ class Replay:
         """
         if claim.earlier or claim.kind in REQUESTS:
             return None
-        expected = next(iter(self._ahead.values()), None)
         for call in self._beside[claim.within].values():
-            is_near = self._reached < call.first.position and not (
-                expected and expected.first.position < call.first.position
-            )
+            is_near = self._is_near(call)
             if _are_namesakes(claim, call):
                 if claim.parallel or is_near:
                     return call
             elif claim.parallel and claim.within is None and is_near and call.kind in ("step", "child"):
                 return call
         return None
+
+    def _is_near(self, call: Call) -> bool:
+        """Return whether a parallel call began between the block's last replayed call and its next."""
+        expected = next(iter(self._ahead.values()), None)
+        return self._reached < call.first.position and not (expected and expected.first.position < call.first.position)
+
+    @property
+    def expects_parallel_calls(self) -> bool:
+        return any(map(self._is_near, self._beside[None].values()))
 
     def unmatched(self, claim: Claim, missing: Call) -> ReplayMismatch:
         return self.mismatch(

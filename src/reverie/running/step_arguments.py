@@ -30,6 +30,11 @@ class StepArguments:
         #: Whether the function has a parameter for the idempotency key that its caller left to the run.
         self.wants_key = KEY_PARAMETER in parameters and KEY_PARAMETER not in by_name
         self.has_key = self.wants_key or bool(by_name.get(KEY_PARAMETER))
+        given = [*call.args, *call.keywords.values(), getattr(call.func, "__self__", None)]
+        #: Whether the function can change the state through what it is given.
+        self.hold_state = any(
+            driver.state.name_of(one) for one in given if not isinstance(one, str | int | float | None)
+        )
         self.shown: dict[str, Any] = {name: self._shown(value) for name, value in by_name.items()}
         described = storable.described([args, keywords], "arguments")
         sensitive = fingerprints.holds_credential([described, self.shown, dict.fromkeys(by_name, _PROBE)])

@@ -72,7 +72,6 @@ class _Step:
     def replay_or_run(self, work: Work) -> Plan:
         driver, claim = self.driver, self.claim
         if earlier := claim.earlier:
-            driver.recover(earlier)
             if earlier.closed and earlier.outcome == "done":
                 return earlier.closed.body["value"]
             yield from self._require_repeatable(earlier)
@@ -122,7 +121,8 @@ class _Step:
 
     def _run(self, work: Work) -> Plan:
         driver, settings = self.driver, self.settings
-        own, handled = Working(driver, self.claim.key, working.get()), sys.exception()
+        own = Working(driver, self.claim.key, working.get(), reached_state=self.arguments.hold_state)
+        handled = sys.exception()
         end = functools.partial(self._end, own, driver.state.snapshot())
         while True:
             token = working.set(own)

@@ -208,7 +208,7 @@ def _object(kind: Any, attributes: dict[str, Any], package: str) -> object:
         with suppress(TypeError):
             if issubclass(kind, BaseModel):
                 model = object.__new__(kind)
-                empty = {"__pydantic_extra__": {}, "__pydantic_private__": None}
+                empty: dict[str, Any] = {"__pydantic_extra__": {}, "__pydantic_private__": None}
                 _fill(model, attributes | empty | {"__pydantic_fields_set__": set(attributes)})
                 return model
             if home == package or fingerprints.is_declared(kind):
@@ -220,10 +220,11 @@ def _object(kind: Any, attributes: dict[str, Any], package: str) -> object:
 def _loaded(module: str, qualified: str) -> object:
     if "<locals>" in qualified:  # A class that was defined in a function is found through its bases.
         kinds: list[type] = [object]
-        seen = set()
+        seen: set[int] = set()
         for kind in kinds:
-            kinds += [one for one in type.__subclasses__(kind) if id(one) not in seen]
-            seen.update(map(id, type.__subclasses__(kind)))
+            subclasses: list[type] = type.__subclasses__(kind)
+            kinds += [one for one in subclasses if id(one) not in seen]
+            seen.update(map(id, subclasses))
         same = [kind for kind in kinds if kind.__qualname__ == qualified and kind.__module__ == module]
         return same[-1] if same else None
     found: object = sys.modules.get(module)

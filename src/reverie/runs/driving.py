@@ -13,7 +13,7 @@ from reverie.records import Saved
 from reverie.requests import Caller, Note, within
 from reverie.requests.runs import Append, Appended, Enter, Entered, Entry
 from reverie.run_records import Event, RunStatus
-from reverie.runs import episodes, reporting, stored
+from reverie.runs import admission, episodes, readers, reporting, stored
 from reverie.runs.stored import ENDINGS, StoredRun
 from reverie.runtime import Runtime
 from reverie.store import access, journals, policies, schema
@@ -36,12 +36,16 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
         run = run or _start(tx, caller, dataset, request)
         if not within(run.journal.scope, caller.scope):
             raise PermissionDenied(f"the id {request.id!r} belongs to a run outside this view's scope; choose another")
-        events, ledger = run.events(), run.ledger
+        shown = readers.shown(run, caller)
+        events, ledger = shown.events(), shown.ledger
         _require_same(run, ledger, caller, request)
         if ledger.ending and ledger.ending.body.get("broken"):
             raise Conflict(f"the run {request.id!r} was stopped: {ledger.reason}. Start again under a new id")
         leg = _leg(ledger, caller, request)
-        if run.is_over or leg < len(ledger.handoffs):
+        is_past = run.is_over or leg < len(ledger.handoffs)
+        if not request.replay_only and (request.parent or not is_past):  # A parent goes on from a child's replay.
+            readers.require_whole(request.id, events)
+        if is_past:
             return _entered(run, None, leg, run.status if run.is_over else "handed_off", events)
         if request.replay_only:
             return _entered(run, None, leg, "interrupted" if run.status == "running" else run.status, events)
@@ -70,12 +74,12 @@ def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Enter)
     journal = journals.create(tx, dataset, "run", request.id, author=caller.user, scope=scope, parent=request.parent)
     run = StoredRun(tx, dataset, journal)
     start = {"goal": request.goal or request.id, "token": uuid4().hex, "agent": request.agent, "state": request.state}
-    run.append("start", "", caller.user, start)
+    run.append("start", "", caller.user, admission.completed(run, caller, "start", start, request.copies))
     return run
 
 
 def _require_same(run: StoredRun, ledger: Ledger, caller: Caller, request: Enter) -> None:
-    if request.goal not in (None, ledger.goal):
+    if request.goal not in (None, ledger.goal, run.ledger.goal):
         raise Conflict(f"the run {request.id!r} has the goal {ledger.goal!r:.200}; another goal needs another id")
     if request.scope and caller.scope_for(request.scope) != run.journal.scope:
         raise Conflict(f"the run {request.id!r} is in the scope {run.journal.scope!r}, and cannot be moved")
@@ -169,6 +173,7 @@ def _write(run: StoredRun, caller: Caller, request: Append, record: str | None) 
     for entry in taken:
         body = entry.body | {"record": record} if record and entry is taken[-1] else entry.body
         body = _redacted(run, body) if entry.kind == "step" else body
+        body = admission.completed(run, caller, entry.kind, body, entry.copies)
         events.append(run.append(entry.kind, entry.key, caller.user, body))
         _follow(run, caller, entry)
     run.save()

@@ -17,7 +17,7 @@ from reverie.run_records import Event, RunStatus
 from reverie.store import access, datasets, entries, journal_sets, journals, run_sessions, schema
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.journals import Journal
-from reverie.text import credentials
+from reverie.text import copies, credentials
 
 ENDINGS = ("finish", "stop")
 _IS_STATE = schema.entries.c.kind == "state"
@@ -58,8 +58,7 @@ class StoredRun:
         for event in folded:
             history.add(event.body)
         body = {"name": first.body["name"], "state": history.latest}
-        if copies := [copy for event in folded for copy in event.body.get("copies", ())]:
-            body["copies"] = copies
+        body |= copies.inherited(history.latest, [event.body for event in folded])
         secrets = {text: marker for event in folded for text, marker in event.body.get("secrets", {}).items()}
         if secrets := credentials.echoed(body, secrets):
             body["secrets"] = secrets
