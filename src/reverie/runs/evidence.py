@@ -17,6 +17,9 @@ from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 
+#: A record that is dated ahead does not change by coming into force.
+_HOLDING = ("current", "scheduled")
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -49,7 +52,7 @@ def examine(tx: Transaction, caller: Caller, id: str) -> Evidence:
         stored = frontier.pop()
         if stored.seq in holding or stored.seq in ended:
             continue
-        if stored.record.status in ("current", "scheduled"):
+        if stored.record.status in _HOLDING:
             holding.add(stored.seq)
             frontier += _sentences(tx, seen, stored)
         else:
@@ -85,4 +88,4 @@ def _successors(tx: Transaction, seen: Selection, ended: Stored) -> list[Stored]
         in_file = c.dataset_id == ended.dataset.id, c.thread_id == s.label_id(thread)
         is_newer = (c.recorded_at > s.micros(ended.record.recorded_at)) | (c.turn == ended.turn)
         later = set(tx.column(select(c.seq).where(*in_file, c.seq > ended.seq, is_newer)))
-    return [one for one in rows.with_seqs(tx, ended.dataset, seen, later) if one.record.status == "current"]
+    return [one for one in rows.with_seqs(tx, ended.dataset, seen, later) if one.record.status in _HOLDING]
