@@ -68,7 +68,7 @@ def test_threads_and_tasks_see_only_their_own_memory(memory, url, clock):
 
     face = AsyncMemory(url, embedder=HashEmbedder(), clock=clock)
 
-    @face.agent(query_from="question", limit=1, trace=True, kinds=["fact"])
+    @face.agent(query_from="question", limit=1, trace=True, customer=False, kinds=["fact"])
     async def in_a_task(question, together):
         await together.wait()
         return recalled()
@@ -100,14 +100,16 @@ def test_an_async_function_under_a_plain_decorator_has_its_memory(memory):
         return len(recalled())
 
     class Helper:
-        count = memory.agent(query="kiln", trace=True)(functools.wraps(method)(lambda self: method(self)))
+        count = memory.agent(query="kiln", trace=True, customer=False)(
+            functools.wraps(method)(lambda self: method(self))
+        )
 
     assert asyncio.run(Helper().count()) == 1
     assert [(one.metadata["inputs"], one.metadata["output"]) for one in traces(memory)] == [({}, 1)]
 
 
 def test_later_calls_recall_traces_which_never_push_out_the_facts(memory):
-    @memory.agent(query="kiln code", trace=True, dataset="shop", limit=4)
+    @memory.agent(query="kiln code", trace=True, customer=False, dataset="shop", limit=4)
     def fire(batch):
         if batch == 0:
             raise KeyError("cracked")
@@ -139,7 +141,7 @@ def test_a_trace_holds_ids_and_not_copies(memory):
 
 
 def test_any_input_can_be_traced_and_none_is_used_up(memory):
-    @memory.agent(recall=False, trace=True, session="s")
+    @memory.agent(recall=False, trace=True, customer=False, session="s")
     def work(items, numbers, odd):
         items.clear()
         return sum(numbers)

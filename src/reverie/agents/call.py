@@ -15,6 +15,8 @@ class AgentCall:
     context: str
     #: How a model is to use the memory.
     instructions: str | None = None
+    #: The id of the customer whose traces it recalls and adds to.
+    customer: str | None = None
 
 
 #: None outside a decorated function. Each thread and each task has its own.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast, get_args
 
 from reverie.agents.call import AgentCall, current_call
+from reverie.agents.customers import Customers
 from reverie.agents.settings import AgentSettings
 from reverie.agents.tracing import Trace
 from reverie.errors import InvalidInput, ReverieError
@@ -15,6 +16,7 @@ from reverie.found import Found
 from reverie.handle import Handle
 from reverie.records import Kind
 from reverie.requests import Filters, Note, Recall, Remember
+from reverie.requests.audiences import CUSTOMER
 from reverie.values import MAX_NAME, MAX_QUESTION
 from reverie.warning import warn
 
@@ -26,42 +28,50 @@ _RECALL_OPTIONS = (*Filters.model_fields, "session", "lens")
 
 
 class Agent:
-    """Decorates functions. `open` gives the handle, and is first called when one of them is."""
+    """Decorates functions. `open` gives the handle, and is first called when one of them is.
 
-    def __init__(self, open: Callable[[], Handle], settings: AgentSettings) -> None:
-        self._open, self._settings = open, settings
+    `metadata` is added to each trace's.
+    """
+
+    def __init__(
+        self, open: Callable[[], Handle], settings: AgentSettings, metadata: Mapping[str, object] | None = None
+    ) -> None:
+        self._open, self._settings, self._metadata = open, settings, metadata or {}
 
     def __call__(self, function: F) -> F:
         signature = _signature(function, self._settings.query_from)
         name = self._settings.name or getattr(function, "__name__", type(function).__name__)[:MAX_NAME]
+        customers = Customers.of(function, name, self._settings)
 
-        def inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        def given(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            return {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
+            inputs = {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
+            return inputs, customers.find(bound.arguments)
 
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
-            return self._begin(name, inputs(args, kwargs)).run(lambda: function(*args, **kwargs))
+            return self._begin(name, *given(args, kwargs)).run(lambda: function(*args, **kwargs))
 
         @functools.wraps(function)
         async def run_async(*args: Any, **kwargs: Any) -> Any:
-            begun = await asyncio.to_thread(self._begin, name, inputs(args, kwargs))
+            begun = await asyncio.to_thread(self._begin, name, *given(args, kwargs))
             return await begun.run_async(lambda: function(*args, **kwargs))
 
         is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         return cast(F, run_async if is_async else run)
 
-    def _begin(self, name: str, inputs: Mapping[str, Any]) -> "_Begun":
+    def _begin(self, name: str, inputs: Mapping[str, Any], customer: str | None) -> "_Begun":
         settings, handle = self._settings, self._open()
         settings.require_reach(handle.caller)
         if settings.trace and settings.dataset:  # The first trace starts the dataset, so until then it is empty.
             handle = Handle(handle.transport, handle.caller.model_copy(update={"dataset": settings.dataset}))
         query = self._query(inputs) if settings.recall else ""
-        found = self._recall(handle, query) if query.strip() else Found(query, [], 0.0, [])
+        found = self._recall(handle, query, customer) if query.strip() else Found(query, [], 0.0, [])
         context = found.context(settings.max_tokens) if found else ""
-        call = AgentCall(name=name, found=found, context=context, instructions=settings.instructions)
-        return _Begun(handle, settings, call, Trace(call, current_call.get(), inputs) if settings.trace else None)
+        call = AgentCall(name=name, found=found, context=context, instructions=settings.instructions, customer=customer)
+        trace = Trace(call, current_call.get(), inputs, self._metadata) if settings.trace else None
+        return _Begun(handle, settings, call, trace)
 
     def _query(self, inputs: Mapping[str, Any]) -> str:
         name = self._settings.query_from
@@ -70,20 +80,24 @@ class Agent:
             raise InvalidInput(f"{name} is the agent's query, so it must be a string, not {type(query).__name__}")
         return (query or "")[:MAX_QUESTION]
 
-    def _recall(self, handle: Handle, query: str) -> Found:
+    def _recall(self, handle: Handle, query: str, customer: str | None) -> Found:
         settings = self._settings
         options = {name: getattr(settings, name) for name in _RECALL_OPTIONS}
         options["datasets"] = (handle.caller.dataset_for(settings.dataset), *settings.datasets)
+        # Without a customer in `where`, a recall returns only the traces that have none.
+        own = settings.where if customer is None else {**(settings.where or {}), CUSTOMER: customer}
 
-        def recall(kinds: tuple[Kind, ...], limit: int, depth: str) -> Found:
-            return handle.send(Recall.of(question=query, **options | {"kinds": kinds}, limit=limit, depth=depth))
+        def recall(kinds: tuple[Kind, ...], **changes: Any) -> Found:
+            asked = options | {"limit": settings.limit, "depth": settings.depth, "kinds": kinds} | changes
+            return handle.send(Recall.of(question=query, **asked))
 
         kinds = settings.kinds or get_args(Kind)
-        others = tuple(kind for kind in kinds if kind != "trace")
-        if others in ((), kinds):
-            return recall(kinds, settings.limit, settings.depth)
-        found = recall(others, settings.limit, settings.depth)
-        traces = recall(("trace",), min(settings.limit, _MOST_TRACES), "fast")
+        if not (others := tuple(kind for kind in kinds if kind != "trace")):
+            return recall(kinds, where=own)
+        found = recall(others)
+        if others == kinds:
+            return found
+        traces = recall(("trace",), where=own, limit=min(settings.limit, _MOST_TRACES), depth="fast")
         gaps = [gap for gap in found.gaps if gap in traces.gaps]
         return Found(query, [*found, *traces], max(found.confidence, traces.confidence), gaps)
 

@@ -1,6 +1,6 @@
 """The options of `@memory.agent`, checked before any function is called."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,11 +10,17 @@ from reverie.requests import Caller, Filters
 
 
 class AgentSettings(Filters):
+    never_none = ("scope", "dataset", "customer")
+
     query: v.Question | None = None
     #: The name of the parameter that holds the query.
     query_from: v.Name | None = None
     recall: bool = True
     trace: bool = False
+    #: An id, a function that returns one, or False if the calls share their traces.
+    customer: Any = None
+    #: The input that holds the customer, as a dotted path.
+    customer_from: v.Name | None = None
     name: v.Name | None = None
     instructions: v.Text | None = None
     max_tokens: Annotated[int, Field(ge=1)] = 1_000
@@ -32,6 +38,8 @@ class AgentSettings(Filters):
             raise ValueError("an agent takes query or query_from, and not both")
         if self.recall and not (self.query or self.query_from):
             raise ValueError("an agent needs query or query_from, or else recall=False")
+        if self.customer is not None and self.customer_from:
+            raise ValueError("an agent takes customer or customer_from, and not both")
         return self
 
     def require_reach(self, caller: Caller) -> None:

@@ -18,6 +18,7 @@ from reverie.agents.call import AgentCall
 from reverie.briefing import Briefing
 from reverie.found import Found
 from reverie.records import Record
+from reverie.requests.audiences import CUSTOMER
 from reverie.text.extracting import without_context
 from reverie.text.redacting import redact
 from reverie.values import cleaned
@@ -32,8 +33,10 @@ _CUT = "…"
 class Trace:
     """The inputs are read when it is made, since the function may change them."""
 
-    def __init__(self, call: AgentCall, outer: AgentCall | None, inputs: Mapping[str, object]) -> None:
-        self._call = call
+    def __init__(
+        self, call: AgentCall, outer: AgentCall | None, inputs: Mapping[str, object], metadata: Mapping[str, object]
+    ) -> None:
+        self._call, self._metadata = call, metadata
         recalled = [*call.found, *(outer.found if outer else ())]
         self.private = any(match.private for match in recalled)
         copies = [(match.id, text.strip()) for match in recalled for text in (match.text, match.excerpt)]
@@ -43,7 +46,7 @@ class Trace:
         self._inputs = {name: self._kept(value, _CHARACTERS // len(inputs)) for name, value in inputs.items()}
 
     def note(self, output: object, error: Exception | None, fixed_query: str | None) -> dict[str, Any]:
-        """The text and metadata of the record."""
+        """Return the record's fields. Its source is what `forget` erases a customer's traces by."""
         call = self._call
         arguments = ", ".join(f"{name}={_shown(value)}" for name, value in self._inputs.items())
         lines = [f"Called {call.name}({arguments})", *([f"About: {fixed_query}"] if fixed_query else [])]
@@ -54,7 +57,10 @@ class Trace:
             ending = {"status": "error", "error": self._kept(f"{type(error).__name__}: {error}", _CHARACTERS)}
             lines.append(f"Raised: {ending['error']}")
         about = {"function": call.name, "inputs": self._inputs, "used": [match.id for match in call.found]}
-        return {"text": "\n".join(lines), "metadata": about | ending}
+        text, metadata = "\n".join(lines), {**about, **ending, **self._metadata}
+        if call.customer is None:
+            return {"text": text, "metadata": metadata}
+        return {"text": text, "metadata": metadata | {CUSTOMER: call.customer}, "source": f"customer:{call.customer}"}
 
     def _kept(self, value: object, room: int) -> Any:
         self._room = room
