@@ -142,9 +142,10 @@ def test_an_update_into_a_stronger_records_words_keeps_what_the_caller_gave(memo
     held, own = memory.remember(TRUE).id, memory.remember("Ana keeps bees.", origin="agent").id
     saved = memory.update(own, text=TRUE, metadata={"x": 1}, importance=0.9)
     assert [(one.id, one.text, one.metadata, one.importance) for one in memory.list()] == [
-        (saved.id, TRUE, {"x": 1}, 0.9)
+        (held, TRUE, {}, 0.5),
+        (saved.id, TRUE, {"x": 1}, 0.9),
     ]
-    assert {one.id for one in saved.related} == {held, own}
+    assert [one.id for one in saved.related] == [own]
 
 
 @pytest.mark.parametrize(("origin", "lasts"), [("agent", True), ("user", False)])

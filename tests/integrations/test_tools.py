@@ -81,9 +81,10 @@ def test_a_conflict_is_shown_and_the_model_settles_it(memory):
     assert "resolve" in new["note"]
     assert done(tools, "recall", question="Where does Ana live?")["matches"][0]["conflicts"]
     assert "either" in refused(tools, "resolve", keep=new["id"])
-    assert done(tools, "resolve", keep=new["id"], drop=old.id) == {"kept": [new["id"]], "superseded": [old.id]}
-    assert texts(memory) == [BERGEN]
-    assert done(tools, "forget", id=new["id"]) == {"erased": 2}
+    assert done(tools, "resolve", keep=new["id"], drop=old.id)["superseded"] == []
+    assert done(tools, "resolve", keep=old.id, drop=new["id"]) == {"kept": [old.id], "superseded": [new["id"]]}
+    assert texts(memory) == [OSLO]
+    assert done(tools, "forget", id=old.id)["erased"] == 0
 
 
 def test_both_sides_of_a_conflict_can_be_kept(memory):
@@ -215,7 +216,7 @@ def test_a_blank_option_is_not_given_and_a_whole_number_may_have_any_form(memory
         assert not reply.is_error, reply.text
         return reply.data
 
-    old, new = memory.remember(OSLO).id, call("remember", text=BERGEN, key=" ")["id"]
+    old, new = call("remember", text="Ana moves often.")["id"], call("remember", text=BERGEN, key=" ")["id"]
     for limit in 1.0, "1":
         assert len(call("recall", question="Ana", limit=limit)["matches"]) == 1
     assert call("resolve", keep=new, drop=old)["superseded"] == [old]
@@ -230,8 +231,29 @@ def test_a_blank_option_is_not_given_and_a_whole_number_may_have_any_form(memory
 
 
 @pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    "nothing", ["None", "null", " NULL ", "undefined", "N/A", "<none>", "/None", "not set", "[]", "-"]
+)
+def test_a_placeholder_is_not_given(memory, nothing):
+    tools = memory.tools()
+
+    def call(name, **given):
+        reply = tools.call(name, dict.fromkeys(tools[name].input_schema["properties"], nothing) | given)
+        assert not reply.is_error, reply.text
+        return reply.data
+
+    said = [OSLO, "The shed is red."]
+    assert [call("remember", text=text)["outcome"] for text in said] == ["added", "added"]
+    assert [(one.text, one.key, one.home, one.source) for one in memory.list()] == [(t, None, "/", None) for t in said]
+    assert call("recall", question="Ana")["matches"][0]["text"] == OSLO
+    steps = [{"tool": "find", "args": nothing, "ok": nothing}]
+    call("record_episode", goal="Find Ana", steps=steps, success=True, followed=[nothing])
+    assert memory.get(call("remember", text="Nobody came.", key="none-left")["id"]).key == "none-left"
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
 def test_no_error_advises_what_the_tools_cannot_do(memory):
-    tools, old = memory.tools(), memory.remember(OSLO).id
+    tools, old = memory.tools(), memory.remember("Ana moves often.", origin="agent").id
     new = done(tools, "remember", text=BERGEN)["id"]
     done(tools, "resolve", keep=new, drop=old)
     lapsed = memory.remember("Closed.", key="door", at="2020-01-01", expires="2021-01-01").id

@@ -9,6 +9,9 @@ from typing_extensions import TypedDict
 from reverie.errors import InvalidInput, ReverieError
 from reverie.records import Outcome
 from reverie.requests import View
+from reverie.requests.agents import AgentForget, AgentResolve
+from reverie.requests.base import or_omitted
+from reverie.requests.disputes import Resolve
 from reverie.text.excerpts import excerpt
 from reverie.tools import results as r
 from reverie.tools.schemas import Definition
@@ -23,6 +26,8 @@ _NEXT: dict[Outcome, str] = {
     "replaced": "Stored. It supersedes the related records, which stay as history.",
     "disputed": "Stored, but it may conflict with the related records. If you know which is true, call resolve.",
 }
+_FOR_A_PERSON = "Not settled: one side is a person's, so both stay, in conflict, until a person decides. Tell the user."
+_RETIRED = "Retired, not erased: it is no longer recalled, and stays as history until a person restores or erases it."
 #: An id, a date and an origin cost this much, so no more records are fetched than could be shown.
 _LEAST_RECORD_TOKENS = 40
 _GAP_CHARACTERS = 30
@@ -53,9 +58,9 @@ def remember(
     """Store a fact, decision or lesson that will matter in a later conversation. Do not store secrets.
 
     A repeat is not stored twice. If the outcome is "disputed", `related` holds the records that it may contradict:
-    settle that with `resolve`, or ask the user.
+    settle that with `resolve`, or ask the user. A `key` or `replaces` never supersedes what a person stated.
     """
-    scope = View.of(scope=scope).scope  # In the form that the store compares.
+    scope = View.of(scope=or_omitted(scope)).scope  # In the form that the store compares.
     terms.require_writable(text, key=key, scope=scope, replaces=replaces)
     saved = terms.memory.remember(
         text, kind=kind, scope=scope, key=key, replaces=replaces, source=source, at=at, expires=expires, origin="agent"
@@ -115,22 +120,26 @@ def resolve(
     drop: Annotated[str | None, Field(description="The id of the record that is wrong or out of date.")] = None,
     also_keep: Annotated[str | None, Field(description="In place of drop: the other id, if both are true.")] = None,
 ) -> r.Resolved:
-    """Settle a conflict between two records. The dropped one is no longer recalled, and stays as history."""
+    """Settle a conflict between two records. The dropped one is no longer recalled, and stays as history.
+
+    What a person stated is theirs to drop. You can give way to it, and otherwise the conflict waits for them.
+    """
     if (drop is None) == (also_keep is None):
         raise InvalidInput("give either drop or also_keep")
-    records = [terms.current(id) for id in (keep, also_keep) if id is not None]
-    terms.require_reconcilable(records)
-    kept, dropped = [one.id for one in records], [] if drop is None else [terms.displaceable(terms.current(drop).id).id]
-    terms.memory.resolve(keep=kept, drop=dropped)
-    return r.Resolved(kept=kept, superseded=dropped)
+    kept, dropped = ([terms.current(id).id for id in ids if id is not None] for ids in ((keep, also_keep), (drop,)))
+    if terms.send(AgentResolve(resolve=Resolve.of(keep=kept, drop=dropped), protect=terms.settings.protect)):
+        return r.Resolved(kept=kept, superseded=dropped)
+    return r.Resolved(kept=kept + dropped, superseded=[], note=_FOR_A_PERSON)
 
 
 def forget(terms: Terms, id: Annotated[str, Field(description="The record's id, from recall.")]) -> r.Forgotten:
-    """Erase one record and its earlier versions, for good. Use it only when the user asks you to forget something.
+    """Forget one record. Use it only when the user asks you to forget something.
 
-    For a fact that has changed, call `remember` with `replaces`, which keeps the history.
+    Your own record is erased for good, with its earlier versions. Anyone else's is retired: it is no longer recalled,
+    and a person can restore it. For a fact that has changed, call `remember` with `replaces`, which keeps the history.
     """
-    return r.Forgotten(erased=terms.memory.forget(terms.erasable(id).id))
+    removal = terms.send(AgentForget.of(id=terms.record(id).id, protect=terms.settings.protect))
+    return r.Forgotten(erased=0, note=_RETIRED) if removal.retired else r.Forgotten(erased=removal.erased)
 
 
 def record_episode(

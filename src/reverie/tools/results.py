@@ -63,10 +63,12 @@ class Recalled(TypedDict):
 class Resolved(TypedDict):
     kept: list[str]
     superseded: list[str]
+    note: NotRequired[str]
 
 
 class Forgotten(TypedDict):
     erased: int
+    note: NotRequired[str]
 
 
 class Recorded(TypedDict):

@@ -13,6 +13,13 @@ from reverie.requests import Checked
 
 Schema = dict[str, Any]
 
+#: What models write for an argument that they mean to leave out, compared by its letters and digits alone.
+_PLACEHOLDERS = frozenset(
+    {"none", "null", "nil", "undefined", "nan", "na", "empty", "blank", "unknown", "unset", "unspecified", "omit"}
+    | {"omitted", "notapplicable", "notavailable", "notgiven", "notprovided", "notset", "notspecified", "novalue"}
+    | {"nokey", "noscope", "false"}
+)
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -56,7 +63,7 @@ class Definition:
 
 
 def as_meant(value: Any, schema: Schema) -> Any:
-    """Models leave an optional field blank, and write a number or a flag in another of JSON's types."""
+    """Drop optional arguments that are placeholders, and convert numbers and flags that came as another JSON type."""
     match schema.get("type"), value:
         case "integer", float() if value.is_integer():
             return int(value)
@@ -65,16 +72,27 @@ def as_meant(value: Any, schema: Schema) -> Any:
         case "boolean", "true" | "false":
             return value == "true"
         case "array", list():
-            return [as_meant(item, schema["items"]) for item in value if not _is_blank(item)]
+            return [as_meant(item, schema["items"]) for item in value if not _is_placeholder(item, schema["items"])]
         case "object", Mapping() if fields := schema.get("properties"):
             optional = fields.keys() - set(schema.get("required", ()))
-            given = {name: own for name, own in value.items() if not (name in optional and _is_blank(own))}
-            return {name: as_meant(own, fields.get(name, {})) for name, own in given.items()}
+            meant = {name: as_meant(own, fields.get(name, {})) for name, own in value.items()}
+            return {
+                name: own
+                for name, own in meant.items()
+                if name not in optional or not _is_placeholder(own, fields[name])
+            }
     return value
 
 
-def _is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+def _is_placeholder(value: object, schema: Schema) -> bool:
+    if not isinstance(value, str):
+        return value is None
+    if "type" not in schema:  # Such as a step's result, which may really have been "None".
+        return not value.strip()
+    return (
+        bool(re.fullmatch(r"""[\s"'`()\[\]{}<>?._–—-]*""", value))
+        or re.sub(r"[\W_]", "", value).lower() in _PLACEHOLDERS
+    )
 
 
 def _portable(schema: Schema) -> Schema:

@@ -1,32 +1,38 @@
 """What the program fixes and no tool call can change: the handle, the size of a reply, and what is out of reach."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, TypeVar
 
 from pydantic import Field
 
 from reverie import values as v
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
 from reverie.memory import Memory
-from reverie.records import AUTHORITY, CONSOLIDATED, Match, Record
-from reverie.requests import Caller, Checked, within
+from reverie.records import CONSOLIDATED, Match, Record
+from reverie.requests import Caller, Checked, Request, within
+from reverie.requests.agents import Protect
+from reverie.requests.base import or_omitted
+from reverie.requests.protection import is_persons, protection, refuse_protected
 from reverie.text.extracting import extract
 from reverie.text.judging import judge
+
+R = TypeVar("R")
 
 #: Room for a reply's own fields and the start of one record.
 LEAST_TOKENS = 300
 #: A claim is checked against this many records of other scopes, found by this many of its characters.
 _NEAREST, _SEARCHED = 20, 2_000
-_SOURCES_NAMED = 3
 
 
 class Settings(Checked):
+    never_none = ("scope",)
+
     scope: v.Scope | None = None
     max_tokens: Annotated[int, Field(ge=LEAST_TOKENS, le=100_000)] = 2000
-    #: Records of this origin or a higher one cannot be superseded or erased.
-    protect: Literal["record", "user"] = "record"
+    #: Records of this origin or a higher one cannot be superseded, retired or erased.
+    protect: Protect = "record"
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,11 @@ class Terms:
     @classmethod
     def of(cls, memory: Memory, settings: Settings) -> "Terms":
         """An id can name a record in any dataset of its user's, so the tools get a view of just one."""
-        view = memory.view(dataset=memory._handle.caller.dataset, scope=settings.scope)
+        view = memory.view(dataset=memory._handle.caller.dataset, scope=or_omitted(settings.scope))
         return cls(view, view._handle.caller, settings)
+
+    def send(self, request: Request[R]) -> R:
+        return self.memory._handle.send(request)
 
     def record(self, id: str) -> Record:
         """A view of one dataset still reaches its user's sessions, which the tools must not."""
@@ -60,70 +69,58 @@ class Terms:
                 return
         raise NotFound(f"nothing was stored: {id!r:.60} in followed is no procedure's id; correct it or leave it out")
 
-    def erasable(self, id: str) -> Record:
-        record = self.displaceable(id)
-        if record.derived and (sources := self.memory.lineage(id, limit=_SOURCES_NAMED).sources):
-            named = ", ".join(source.id for source in sources)
-            raise InvalidInput(f"this {record.kind} goes only when what it was made from is forgotten, such as {named}")
-        return record
-
     def _replaceable(self, id: str) -> Record:
-        record = self.displaceable(id)
+        record = self._displaceable(id)
         if record.derived and not record.is_extracted:
             raise InvalidInput(f"this {record.kind} is made from other records and cannot be replaced")
         if record.status == "superseded" or (record.status == "expired" and self.memory.history(id)[-1].id != id):
             raise Conflict(f"the record {id!r} is already superseded; recall shows what holds now")
         return record
 
-    def displaceable(self, id: str) -> Record:
-        """The record, if it may be superseded or erased. Either can reach its past versions, so they count too."""
+    def _displaceable(self, id: str) -> Record:
+        """Return the record if it may be superseded. That can shorten its past versions, so they count too."""
         record = self.record(id)
         self._refuse_protected([record, *(one for one in self.memory.history(id) if one.status != "current")])
         if record.kind in CONSOLIDATED:  # It may lack the pin or the origin of a text that says it.
             self._refuse_protected(self.memory.lineage(id, limit=v.MAX_LIMIT).sources)
         return record
 
-    def require_reconcilable(self, kept: Sequence[Record]) -> None:
-        """Keeping records ends the disputes among them and their facts, and so would unmark an agent's claim."""
-        facts = (fact for one in kept for fact in self.memory.lineage(one.id, limit=v.MAX_LIMIT).derived)
-        sides = {one.id: one for one in (*kept, *facts) if one.kind in CONSOLIDATED}
-        for side in sides.values():
-            lineage = self.memory.lineage(side.id, limit=v.MAX_LIMIT)
-            if any(rival.id in sides for rival in lineage.conflicts):
-                self._refuse_protected([side, *lineage.sources], "end a dispute with")
-
     def require_writable(self, text: str, *, key: str | None, scope: str | None, replaces: str | None) -> None:
         """A new version inherits the key and the scope of the one that it replaces, unless it names its own."""
         old = self._replaceable(replaces) if replaces else None
         home = old.home if old and scope is None else self.caller.scope_for(scope)
         if key := key or (old.key if old else None):
-            # A key is looked up from the top, so one in a wider scope would hide it.
-            self._refuse_protected(one for one in self.memory.list(key=key, status="all") if within(one.home, home))
-        self._require_compared(text[:_SEARCHED], home)
+            self._require_key(key, home)
+        self._require_compared(text[:_SEARCHED], home, key)
 
-    def _require_compared(self, text: str, home: str) -> None:
+    def _require_key(self, key: str, home: str) -> None:
+        """A key is looked up from the top, so one in a wider scope would hide a person's with no dispute."""
+        below = [one for one in self.memory.list(key=key, status="all") if within(one.home, home)]
+        self._refuse_protected(below)
+        theirs = [one for one in below if one.status == "current" and is_persons(one)]
+        if theirs and all(one.home != home for one in theirs):
+            raise PermissionDenied(
+                f"this would hide a person's record {theirs[0].id}, which has the same key; remember it in the scope "
+                f"{theirs[0].home!r} to dispute that record, or use another key"
+            )
+
+    def _require_compared(self, text: str, home: str, key: str | None) -> None:
         """The store compares facts within one scope, but a recall of a scope also returns those below it."""
         if not text.strip():
             return
         for match in self.memory.recall(text, kinds=sorted(CONSOLIDATED), limit=_NEAREST, method="keywords"):
             is_nested = match.home != home and (within(match.home, home) or within(home, match.home))
-            if is_nested and (reason := self._protection(match)) and _contradicts(text, match):
+            reason = protection(match, self.settings.protect)
+            if key and match.key == key and is_persons(match):
+                reason = reason or "is a person's and has the same key"
+            if is_nested and reason and _contradicts(text, match):
                 raise PermissionDenied(
                     f"this may contradict the record {match.id}, which {reason}; remember it in the scope "
                     f"{match.home!r} to dispute that record, or say in the text what else it is about"
                 )
 
-    def _protection(self, record: Record) -> str | None:
-        if AUTHORITY[record.origin] >= AUTHORITY[self.settings.protect]:
-            return f"has the origin {record.origin!r} and is protected from tools"
-        return "is pinned and is protected from tools" if record.pinned and record.status == "current" else None
-
-    def _refuse_protected(self, records: Iterable[Record], act: str = "change") -> None:
-        for record in records:
-            if reason := self._protection(record):
-                raise PermissionDenied(
-                    f"this would {act} the record {record.id}, which {reason}; if it is wrong, tell the user"
-                )
+    def _refuse_protected(self, records: Iterable[Record]) -> None:
+        refuse_protected(records, self.settings.protect)
 
 
 def _contradicts(text: str, held: Match) -> bool:

@@ -9,6 +9,7 @@ from reverie import Memory
 from reverie.cli.invocation import Invocation
 from reverie.cli.terminal import notice
 from reverie.requests import DEFAULT_DATASET
+from reverie.requests.base import or_omitted
 
 
 def mcp(
@@ -28,13 +29,13 @@ def mcp(
     # A blocked read of standard input cannot be cancelled, so Ctrl-C would otherwise wait for another line.
     previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        serve_stdio(lambda: _open(run), scope=scope, max_tokens=max_tokens, protect=protect)
+        serve_stdio(lambda: _open(run), scope=or_omitted(scope), max_tokens=max_tokens, protect=protect)
     finally:
         signal.signal(signal.SIGINT, previous)
 
 
 def _open(run: Invocation) -> Memory:
-    dataset = run.dataset() or DEFAULT_DATASET
+    dataset = DEFAULT_DATASET if (named := run.dataset()) is None else named
     memory = run.open(dataset=dataset, background=True)
     # This server cannot make the dataset, so a mistyped name would stay empty. Another program may yet make it.
     if run.read_only and not memory.view(dataset=dataset).datasets():
