@@ -1,7 +1,10 @@
 import asyncio
+import json
 import operator
+import re
 import subprocess
 import sys
+from base64 import b64decode
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -13,6 +16,7 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
+from pydantic import SecretStr
 
 from reverie import AsyncMemory, InvalidInput, PermissionDenied
 from reverie.integrations.langgraph import ReverieSaver, ReverieStore
@@ -177,3 +181,22 @@ def test_the_travel_agent_resumes_in_each_new_process(tmp_path, monkeypatch):
     assert "which day" in say("I want to fly to Tokyo. I prefer a window seat.")
     assert 'Tokyo on 2031-03-15 for 2 (you said "I prefer a window seat")' in say("2031-03-15, for 2 passengers")
     assert say("yes").startswith("Booked: Tokyo")
+
+
+def test_another_reader_gets_the_state_redacted_inside_its_encoding(memory):
+    class Login(TypedDict):
+        said: list
+        password: str
+
+    key, ana = "sk-" + "c3D4" * 12, memory.view(user="ana")
+    state = {"said": [HumanMessage(f"Use {key} today.", id="1"), SecretStr("Opal5window")], "password": "Fern8basket"}
+    echo(ana, Login, lambda _: state).invoke({"said": []}, THREAD)
+    ana.access.grant("ben", "main", "read")
+    ben = memory.view(user="ben", dataset="ana/main")
+
+    assert echo(ana, Login).get_state(THREAD).values == state
+    seen = echo(ben, Login).get_state(THREAD).values
+    assert (seen["said"][0].content[:13], seen["password"][:9]) == ("Use [REDACTED", "[REDACTED")
+    raw = json.dumps([[one.state, one.attachments] for one in ben.checkpoints.list("t")])
+    blobs = b"".join(map(b64decode, re.findall(r'"msgpack", ?"([^"]*)"', raw)))
+    assert [word in blobs for word in (b"today", b"c3D4", b"Opal5", b"Fern8")] == [True, False, False, False]

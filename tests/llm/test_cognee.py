@@ -112,7 +112,7 @@ def test_a_session_comes_first_and_stays_out_of_memory_until_improve(store):
 
 def test_files_are_items_that_can_be_listed_and_forgotten(store, tmp_path):
     (file := tmp_path / "kiln.md").write_text(f"# Kiln\n{KILN}\n# Oven\nIt is new.")
-    items = run(cognee.add([str(file), GATE, io.BytesIO(b"The pump is loud.")], "shop")).items
+    items = run(cognee.add([file, GATE, io.BytesIO(b"The pump is loud.")], "shop")).items
     [dataset] = run(cognee.datasets.list_datasets())
     assert list(run(cognee.cognify(["shop"]))) == [dataset.id]
 
@@ -126,11 +126,35 @@ def test_files_are_items_that_can_be_listed_and_forgotten(store, tmp_path):
     assert "Quillfen" not in " ".join(texts("kiln code"))
 
 
-def test_a_text_is_never_a_path_if_that_is_switched_off(store, tmp_path):
-    (tmp_path / "kiln.txt").write_text(KILN)
-    os.environ["ACCEPT_LOCAL_FILE_PATH"] = "false"
-    written("kiln.txt")
-    assert texts("kiln") == ["kiln.txt"]
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("whose", [{}, {"user": "visitor"}, {"session_id": "chat"}])
+def test_a_string_is_never_a_path(store, memory, tmp_path, whose):
+    (file := tmp_path / "keys.txt").write_text(KILN)
+    os.environ["ACCEPT_LOCAL_FILE_PATH"] = "true"
+    said = ["keys.txt", str(file), file.as_uri(), str(tmp_path), *(["https://example.com/a"] if whose else [])]
+    items = run(cognee.remember(said, **whose)).items
+    assert [memory.get(item["id"]).text for item in items] == said
+    memory.export(everything := io.StringIO())
+    assert "Quillfen" not in everything.getvalue()
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+def test_none_never_stands_for_everything_or_for_the_default_user(store):
+    id = written(KILN, "shop")
+    for call in [
+        lambda: run(cognee.forget(data_id=None, dataset="shop")),
+        lambda: run(cognee.forget(dataset=None, everything=True)),
+        lambda: run(cognee.forget(everything=True, user=None)),
+        lambda: run(cognee.recall("kiln", user=None)),
+        lambda: run(cognee.recall("kiln", datasets=None)),
+        lambda: run(cognee.search("kiln", dataset_ids=None)),
+        lambda: run(cognee.remember(GATE, user=None)),
+        lambda: cognee.agent_memory(memory_query_fixed="kiln", user=None),
+    ]:
+        with pytest.raises(InvalidInput, match="is None"):
+            call()
+    assert texts("kiln", datasets=["shop"], dataset_ids=None) == [KILN]
+    assert run(cognee.forget(data_id=id))["records_removed"] == 1
 
 
 def test_memory_only_drops_what_cognify_makes_and_keeps_the_sources(store, memory):
@@ -253,7 +277,9 @@ def test_pruning_erases_what_cognee_wrote_for_the_caller_and_nothing_else(store,
     memory.checkpoints.put("thread", {"step": 1}, dataset="main_dataset")
     written(GATE, "hers", user="ana")
     (tmp_path / "clay.txt").write_text("The clay is wet.")
-    run(cognee.add([KILN, "The oven no longer runs Debian.", f"{GATE} The shed is red.", "clay.txt"], "shop"))
+    run(
+        cognee.add([KILN, "The oven no longer runs Debian.", f"{GATE} The shed is red.", tmp_path / "clay.txt"], "shop")
+    )
     written("Mugs sell well.", session_id="chat", self_improvement=False)
     run(cognee.improve(session_ids=["chat"]))
 
@@ -282,3 +308,17 @@ def test_with_no_datasets_recall_covers_those_that_are_shared_with_the_user(stor
     memory.view(user="ana").access.grant("ben", "north", "read")
     assert set(texts("kiln", user="ben")) == {KILN, "The kiln is Ben's."}
     assert (texts("kiln"), texts("kiln", datasets="ana/north")) == ([], [KILN])
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
+def test_a_short_name_leads_no_write_or_erasure_into_another_users_dataset(store, memory):
+    written(KILN)
+    written(KILN, "north", user="ana")
+    memory.access.grant("ben", "main_dataset", ["read", "write", "delete"])
+    memory.view(user="ana").access.grant("ben", "north", ["read", "write", "delete"])
+
+    assert run(cognee.forget(dataset="main_dataset", user="ben"))["records_removed"] == 0
+    assert memory.get(written(GATE, user="ben")).owner == "ben"
+    with pytest.raises(InvalidInput, match="name it 'ana/north'"):
+        run(cognee.forget(dataset="north", user="ben"))
+    assert run(cognee.forget(dataset="ana/north", user="ben"))["records_removed"] == 1

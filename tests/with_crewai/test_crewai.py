@@ -184,11 +184,45 @@ def test_a_reset_erases_only_what_crewai_wrote(memory):
     ours.update(ours.remember("Mugs sell.").id, "Mugs sell well.", metadata={"n": 1})
     pots.remember_many(["Clay is wet.", "The shed is red. The gate closes at dusk."])
     pots.reset()
-    assert texts(memory) == [FACT, "Mugs sell well."]
+    assert texts(memory) == [FACT, FACT, "Mugs sell well."]
     crew(researcher(scripted("")[0]), "Rest.", memory=ours).reset_memories("memory")
     assert texts(memory, status="all") == [FACT]
     assert ours.forget(scope="/") == 1
     assert memory.checkpoints.get("thread").state == {"step": 1}
+
+
+def test_a_reset_spares_what_a_person_stated_pinned_or_corrected(memory):
+    ours = ReverieMemory(memory)
+    ours.remember(FACT)
+    theirs = [
+        memory.remember(FACT, pinned=True).id,
+        memory.update(ours.remember("Mugs sell.").id, pinned=True).id,
+        memory.update(ours.update(ours.remember("Clay is wet.").id, "Clay is damp.").id, "Clay is dry.").id,
+    ]
+    ours.update(ours.update(ours.remember("The shed is red.").id, importance=0.9).id, "The shed is blue.")
+    for _ in range(2):
+        ours.reset()
+        assert [record.id for record in memory.list(status="all")] == theirs
+
+
+def test_none_never_widens_an_erasure(memory):
+    ours = ReverieMemory(memory)
+    ours.remember(FACT, scope="/lab/east", categories=["heat"])
+    for holder in ours, ours.scope("/lab"), ours.scope("/").subscope("lab"):
+        for selectors in {"record_ids": None}, {"scope": "/", "categories": None}:
+            with pytest.raises(InvalidInput, match="is None"):
+                holder.forget(**selectors)
+        with pytest.raises(InvalidInput, match="is None"):
+            holder.reset(None)
+    assert ours.scope("/lab").forget(categories=["heat"]) == 1
+
+
+def test_a_private_record_stays_out_of_other_doors_recalls_and_summaries(memory):
+    ours = ReverieMemory(memory)
+    ours.remember_many([f"Bonus {n} was {n}00 euros." for n in range(1, 7)], source="ana", private=True)
+    memory.improve()
+    assert (list(memory.recall("bonus")), texts(memory, kinds=["summary"])) == ([], [])
+    assert len(ours.recall("bonus", source="ana")) == 6
 
 
 def test_importing_changes_nothing_in_crewai():

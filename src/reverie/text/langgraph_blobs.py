@@ -28,7 +28,7 @@ def redact_checkpoint(body: Any) -> Any:
             rest = redact_json({**body, "langgraph": {**saved, "checkpoint": None, "metadata": None}})[0]
             return rest | {"langgraph": rest["langgraph"] | {"checkpoint": _blob(*state), "metadata": _blob(*about)}}
         case dict() if body and all(map(_is_write, body.values())):
-            return {name: [*write[:4], _blob(*write[4], channel=write[3])] for name, write in body.items()}
+            return {name: [*write[:4], _blob(write[4][0], write[4][1], write[3])] for name, write in body.items()}
     return redact_json(body)[0]
 
 

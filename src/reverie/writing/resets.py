@@ -1,6 +1,6 @@
 """A framework's "start afresh", in datasets that people and other tools write to as well."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 from reverie.records import Record
@@ -11,7 +11,7 @@ from reverie.store import access, datasets, erasure, relations, rows, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Search, Selection
-from reverie.writing import derived
+from reverie.writing import contributions, derived
 
 _PAGE = 1_000
 
@@ -62,8 +62,8 @@ def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Res
     if dataset.is_session and gone.issuperset(Search(tx, dataset, UNRESTRICTED).everything().tolist()):
         erasure.drop(tx, dataset)
         return len(own)
-    displaced = _close_histories(tx, dataset, gone)
-    derived.erase(tx, dataset, own)
+    displaced = _displaced(tx, dataset, gone)
+    contributions.erase(tx, dataset, own)
     for stored in rows.with_seqs(tx, dataset, UNRESTRICTED, displaced):
         record = stored.record
         if not record.derived or any(text.record.status == "current" for text in derived.roots(tx, stored)):
@@ -72,26 +72,7 @@ def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Res
     return len(own)
 
 
-def _close_histories(tx: Transaction, dataset: DatasetRow, gone: Collection[int]) -> set[int]:
-    """Link the versions that stay across those that go. Return the facts that only those had ended, automatically."""
-    links = relations.touching(tx, dataset, gone)
-    successors: dict[int, set[int]] = {}
-    for link in links:
-        if link.relation in versions.HISTORY:
-            successors.setdefault(link.target, set()).add(link.source)
-    displaced, added = set(), set()
-    for link in links:
-        if link.relation not in versions.HISTORY or link.target in gone:
-            continue
-        reached, frontier = set[int](), {link.source}
-        while frontier:
-            reached |= frontier
-            frontier = {later for seq in frontier if seq in gone for later in successors.get(seq, ())} - reached
-        added |= {(later, link.target) for later in reached.difference(gone)}
-        if link.relation == "supersedes":
-            displaced.add(link.target)
-    for later, earlier in added:
-        if earlier not in versions.follow(tx, dataset, [later], "earlier", versions.HISTORY):
-            # Not "replaces", or erasing the later one would take the earlier with it.
-            versions.link(tx, dataset, later, "supersedes", [earlier])
-    return {seq for seq in displaced if versions.follow(tx, dataset, [seq], "later", versions.HISTORY) <= set(gone)}
+def _displaced(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> list[int]:
+    """Return the facts that were superseded automatically, and only by records that are about to go."""
+    ended = {link.target for link in relations.touching(tx, dataset, gone) if link.relation == "supersedes"} - gone
+    return [seq for seq in ended if versions.follow(tx, dataset, [seq], "later", versions.HISTORY) <= gone]

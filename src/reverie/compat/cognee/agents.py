@@ -1,15 +1,20 @@
 """`agent_memory` and `LLMGateway`."""
 
 import asyncio
-import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from reverie import AsyncMemory, InvalidInput, ModelError, current_call
+from reverie import InvalidInput, ModelError, current_call
+from reverie.agents.decorating import Agent
+from reverie.agents.settings import AgentSettings
+from reverie.compat.cognee.catalogue import WRITE
 from reverie.compat.cognee.connection import DEFAULT_DATASET, client, user_name
 from reverie.compat.cognee.exceptions import refuse
+from reverie.handle import Handle
+from reverie.requests import View
+from reverie.requests.base import OMITTED, or_omitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -29,15 +34,21 @@ def agent_memory(
     memory_top_k: int = 5,
     dataset_name: str | None = None,
     session_id: str | None = None,
-    user: object = None,
+    user: object = OMITTED,
+    customer: object = OMITTED,
+    customer_from: str | None = None,
     **unsupported: object,
 ) -> Callable[[F], F]:
-    """Recall before each call of an async function, for the `LLMGateway` calls inside it, and perhaps save a trace."""
+    """Recall before each call of an async function, for the `LLMGateway` calls inside it, and perhaps save a trace.
+
+    `customer` and `customer_from` are not cognee's. They say whose a trace is, as for `Memory.agent`.
+    """
     refuse("agent_memory", unsupported)
     queries = [query for query in (memory_query_fixed, memory_query_from_method) if query is not None]
     if len(queries) > 1 or (with_memory and not queries):
         raise InvalidInput("agent_memory needs exactly one of memory_query_fixed and memory_query_from_method")
-    name = user_name(user)
+    user_name(user)
+    name = View.of(dataset=or_omitted(dataset_name)).dataset or DEFAULT_DATASET
     options: dict[str, Any] = {
         "recall": with_memory,
         "trace": save_traces or save_session_traces,
@@ -45,23 +56,22 @@ def agent_memory(
         "query_from": memory_query_from_method,
         "instructions": memory_system_prompt,
         "limit": memory_top_k,
-        "dataset": DEFAULT_DATASET if dataset_name is None else dataset_name,
         "session": session_id,
+        "customer_from": customer_from,
     }
-    # This handle is never opened. Settings may come after the decorator, but a wrong option must fail now.
-    check = AsyncMemory().agent(**options)
+    settings = AgentSettings.of(**options, customer=customer)
+
+    def open() -> Handle:
+        """Called at each call of the function, since cognee's settings may come after the decorator."""
+        own = client(user)
+        return own.memory.view(dataset=own.dataset(name))._handle
+
+    agent = Agent(open, settings, {WRITE: True})
 
     def decorate(function: F) -> F:
         if not inspect.iscoroutinefunction(function):
             raise InvalidInput("agent_memory needs an async function; for any other, use Memory.agent")
-        check(function)
-
-        @functools.wraps(function)
-        async def call(*args: Any, **kwargs: Any) -> Any:
-            own = await asyncio.to_thread(client, name)
-            return await own.memory.view(dataset=options["dataset"]).agent(**options)(function)(*args, **kwargs)
-
-        return cast(F, call)
+        return agent(function)
 
     return decorate
 

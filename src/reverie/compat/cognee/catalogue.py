@@ -5,12 +5,14 @@ from pathlib import PurePath
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from reverie import InvalidInput, Record
-from reverie.compat.cognee.connection import Client
+from reverie.compat.cognee.connection import DEFAULT_DATASET, Client
 from reverie.compat.cognee.results import Data, Dataset
 from reverie.requests import ADMIN
+from reverie.requests.agents import Mark
+from reverie.requests.base import OMITTED
 
 #: The metadata key that marks what these calls wrote.
-WRITE = "cognee_write"
+WRITE: Mark = "cognee_write"
 _NAME_LENGTH = 60
 
 
@@ -35,26 +37,33 @@ def usual(client: Client) -> list[Dataset]:
     return [dataset for dataset in readable(client) if client.user != ADMIN or "/" not in dataset.name]
 
 
-def named(client: Client, wanted: object) -> list[Dataset]:
-    """The datasets with these names or ids, or the usual ones for None. One that does not exist is left out."""
-    if wanted is None:
+def named(client: Client, wanted: object, *, to_change: bool = False) -> list[Dataset]:
+    """The datasets with these names or ids, or the usual ones if none is given. A missing one is left out."""
+    if wanted is OMITTED:
         return usual(client)
+    if wanted is None:
+        raise InvalidInput("datasets is None; name at least one, or leave the option out to cover them all")
     references = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
     if not references:
         raise InvalidInput("datasets is empty; leave it out or name at least one")
     known = readable(client)
-    return list(dict.fromkeys(found for reference in references if (found := _meant(client, known, reference))))
+    found = (_meant(client, known, reference, to_change=to_change) for reference in references)
+    return list(dict.fromkeys(filter(None, found)))
 
 
-def _meant(client: Client, known: list[Dataset], reference: object) -> Dataset | None:
+def _meant(client: Client, known: list[Dataset], reference: object, *, to_change: bool) -> Dataset | None:
     if not isinstance(reference, str | UUID) or not (name := str(reference)).strip():
         raise InvalidInput(f"a dataset is a name or an id, not {reference!r:.60}")
     for dataset in known:
         if name in (dataset.name, str(dataset.id), f"{client.user}/{dataset.name}"):
             return dataset
+    if name == DEFAULT_DATASET:
+        return None
     shared = [dataset for dataset in known if client.user != ADMIN and dataset.name.partition("/")[2] == name]
     if len(shared) > 1:
         raise InvalidInput(f"several datasets are called {name!r}; name one of {[one.name for one in shared]}")
+    if to_change and shared and not shared[0].name.startswith(f"{ADMIN}/"):
+        raise InvalidInput(f"{name!r} is another user's dataset; to change it, name it {shared[0].name!r}")
     return shared[0] if shared else None
 
 

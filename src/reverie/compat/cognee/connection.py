@@ -14,6 +14,7 @@ from reverie import InvalidInput, Memory
 from reverie.compat.cognee.settings import chosen_llm, load_env
 from reverie.handle import require_fit
 from reverie.remote.address import server_url
+from reverie.requests.base import OMITTED
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +34,10 @@ class Client:
     memory: Memory
     user: str
     has_llm: bool
+
+    def dataset(self, name: str) -> str:
+        """Return the name to write to. The default dataset is the user's own, whoever has shared theirs."""
+        return f"{self.user}/{name}" if name == DEFAULT_DATASET else name
 
 
 class _Connection:
@@ -71,14 +76,18 @@ def configure(url: str | os.PathLike[str] | None = None, **options: Any) -> None
 
 
 def user_name(user: object) -> str | None:
-    if user is None or isinstance(user, str):
+    if user is OMITTED:
+        return None
+    if user is None:
+        raise InvalidInput("user is None; name one, or leave the option out to act as the default user")
+    if isinstance(user, str):
         return user
     if (id := getattr(user, "id", None)) is None:
         raise InvalidInput(f"user must be a name or an object with an id, not {type(user).__name__}")
     return str(id)
 
 
-def client(user: object = None) -> Client:
+def client(user: object = OMITTED) -> Client:
     name, own = user_name(user), _connection.open()
     return own if name is None else Client(own.memory.view(user=name), name, own.has_llm)
 

@@ -5,15 +5,16 @@ from uuid import UUID
 from reverie.compat.cognee import catalogue
 from reverie.compat.cognee.connection import client, threaded
 from reverie.compat.cognee.results import Data, Dataset
+from reverie.requests.base import OMITTED
 
 
 @threaded
-def list_datasets(user: object = None) -> list[Dataset]:
+def list_datasets(user: object = OMITTED) -> list[Dataset]:
     return catalogue.usual(client(user))
 
 
 @threaded
-def list_data(dataset_id: UUID | str, user: object = None) -> list[Data]:
+def list_data(dataset_id: UUID | str, user: object = OMITTED) -> list[Data]:
     """What was added to a dataset, oldest first."""
     own = client(user)
     return [data for dataset in catalogue.named(own, [dataset_id]) for data, _ in catalogue.items(own, dataset)]

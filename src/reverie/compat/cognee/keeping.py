@@ -9,6 +9,7 @@ from reverie.compat.cognee import catalogue
 from reverie.compat.cognee.connection import DEFAULT_DATASET, Client, client, threaded
 from reverie.compat.cognee.exceptions import refuse
 from reverie.compat.cognee.results import Dataset, RunInfo
+from reverie.requests.base import OMITTED
 
 
 @threaded
@@ -17,13 +18,13 @@ def improve(
     *,
     session_ids: Sequence[str] | None = None,
     build_global_context_index: bool = False,
-    user: object = None,
+    user: object = OMITTED,
     **unsupported: object,
 ) -> dict[UUID, RunInfo]:
     """Promote all of the sessions' notes, merge and summarise. The index is the graph, which an LLM then extends."""
     refuse("improve", unsupported)
     own = client(user)
-    if found := catalogue.named(own, [dataset]):
+    if found := catalogue.named(own, [dataset], to_change=True):
         return _enrich(own, found[0].name, session_ids, graph=build_global_context_index)
     if isinstance(dataset, UUID):
         raise NotFound(f"there is no dataset with the id {dataset}")
@@ -31,16 +32,18 @@ def improve(
 
 
 @threaded
-def cognify(datasets: object = None, user: object = None, **unsupported: object) -> dict[UUID, RunInfo]:
+def cognify(datasets: object = OMITTED, user: object = OMITTED, **unsupported: object) -> dict[UUID, RunInfo]:
     """Finish the work on what was added."""
     refuse("cognify", unsupported)
     own = client(user)
-    found = [one for one in catalogue.named(own, datasets) if datasets is not None or "/" not in one.name]
+    found = [
+        one for one in catalogue.named(own, datasets, to_change=True) if datasets is not OMITTED or "/" not in one.name
+    ]
     return {id: run for one in found for id, run in _enrich(own, one.name, None, graph=True).items()}
 
 
 def _enrich(own: Client, name: str, sessions: Sequence[str] | None, *, graph: bool) -> dict[UUID, RunInfo]:
-    memory = own.memory.view(dataset=name)
+    memory = own.memory.view(dataset=own.dataset(name))
     memory.flush()
     memory.improve(sessions=sessions, promote="all")
     if graph and own.has_llm:
@@ -52,36 +55,41 @@ def _enrich(own: Client, name: str, sessions: Sequence[str] | None, *, graph: bo
 @threaded
 def forget(
     *,
-    data_id: str | UUID | None = None,
-    dataset: str | UUID | None = None,
-    dataset_id: str | UUID | None = None,
+    data_id: str | UUID = OMITTED,
+    dataset: str | UUID = OMITTED,
+    dataset_id: str | UUID = OMITTED,
     everything: bool = False,
     memory_only: bool = False,
-    user: object = None,
+    user: object = OMITTED,
     **unsupported: object,
 ) -> dict[str, Any]:
     """Erase one item, a dataset or all that the user owns. `memory_only` erases only what was derived from it."""
     refuse("forget", unsupported)
-    places = [place for place in (dataset, dataset_id) if place is not None]
-    if len(places) > 1 or bool(everything) == (bool(places) or data_id is not None):
+    given = {"data_id": data_id, "dataset": dataset, "dataset_id": dataset_id}
+    if missing := [name for name, value in given.items() if value is None]:
+        raise InvalidInput(f"{missing[0]} is None, so nothing was erased; give it a value, or leave it out")
+    places = [place for place in (dataset, dataset_id) if place is not OMITTED]
+    item = None if data_id is OMITTED else str(data_id)
+    if len(places) > 1 or bool(everything) == (bool(places) or item is not None):
         raise InvalidInput("forget needs a data_id, one of dataset and dataset_id, or else everything=True")
     own = client(user)
-    found = catalogue.named(own, places) if places else []
+    found = catalogue.named(own, places, to_change=True) if places else []
     chosen: list[dict[str, Any]]
-    if data_id is not None:
-        chosen = [_item(own, str(data_id), found if places else None)]
+    if item is not None:
+        chosen = [_item(own, item, found if places else None)]
     else:
         chosen = [{"everything": everything}] if everything else [{"dataset": one.name} for one in found]
     removed = sum(own.memory.forget(**selectors, derived=memory_only) for selectors in chosen)
-    ids = {"data_id": data_id, "dataset_id": found[0].id if found else None}
+    ids = {"data_id": item, "dataset_id": found[0].id if found else None}
     return {name: str(id) for name, id in ids.items() if id} | {"records_removed": removed, "status": "success"}
 
 
 def _item(own: Client, id: str, datasets: list[Dataset] | None) -> dict[str, Any]:
     """The selectors for a text or a file in these datasets, or anywhere."""
-    for name in [None] if datasets is None else [dataset.name for dataset in datasets]:
+    places: list[dict[str, Any]] = [{}] if datasets is None else [{"dataset": dataset.name} for dataset in datasets]
+    for place in places:
         try:
-            return {"id": own.memory.get(id, dataset=name).id, "dataset": name}
+            return {"id": own.memory.get(id, **place).id, **place}
         except NotFound:
             continue
     files = [

@@ -13,6 +13,7 @@ from reverie.compat.cognee import catalogue
 from reverie.compat.cognee.connection import Client, client, threaded
 from reverie.compat.cognee.exceptions import refuse
 from reverie.compat.cognee.results import Entry, SessionEntry, TraceEntry
+from reverie.requests.base import OMITTED
 
 _SYSTEM_PROMPT = "Answer the question briefly, from the recalled memory alone. If it does not hold the answer, say so."
 
@@ -98,23 +99,23 @@ def recall(
     query_text: str,
     query_type: SearchType | str | None = None,
     *,
-    datasets: object = None,
-    dataset_ids: object = None,
+    datasets: object = OMITTED,
+    dataset_ids: object = OMITTED,
     top_k: int = 15,
     only_context: bool = False,
     session_id: str | None = None,
     system_prompt: str | None = None,
     node_name: Sequence[str] | None = None,
     response_model: type | None = None,
-    user: object = None,
+    user: object = OMITTED,
     **unsupported: object,
 ) -> list[Entry]:
     """An answer, or the stored texts. With only `session_id`, a session that has a matching word ends the search."""
     refuse("recall", unsupported)
-    own, wanted = client(user), datasets if dataset_ids is None else dataset_ids
+    own, wanted = client(user), _wanted(datasets, dataset_ids)
     type = query_type or SearchType.HYBRID_COMPLETION
     query = _Query(own, query_text, type, top_k, only_context, session_id, system_prompt, node_name, response_model)
-    if session_id is not None and wanted is None and query_type is None:
+    if session_id is not None and wanted is OMITTED and query_type is None:
         if notes := query.find([], method="keywords"):
             return [_entry(match) for match in notes]
         query = replace(query, session_id=None)
@@ -125,9 +126,9 @@ def recall(
 def search(
     query_text: str,
     query_type: SearchType | str = SearchType.HYBRID_COMPLETION,
-    user: object = None,
-    datasets: object = None,
-    dataset_ids: object = None,
+    user: object = OMITTED,
+    datasets: object = OMITTED,
+    dataset_ids: object = OMITTED,
     *,
     top_k: int = 15,
     only_context: bool = False,
@@ -141,11 +142,18 @@ def search(
     own = client(user)
     query = _Query(own, query_text, query_type, top_k, only_context, session_id, system_prompt, node_name)
     results = []
-    for dataset in catalogue.named(own, datasets if dataset_ids is None else dataset_ids):
+    for dataset in catalogue.named(own, _wanted(datasets, dataset_ids)):
         if entries := query.entries(query.find([dataset.name])):
             shown = [entry.model_dump() if query_type in _RETRIEVALS else entry.text for entry in entries]
             results.append({"dataset_id": dataset.id, "dataset_name": dataset.name, "search_result": shown})
     return results
+
+
+def _wanted(datasets: object, dataset_ids: object) -> object:
+    """Return the ids if there are any, and otherwise the names. None stays None unless the other has a value."""
+    if dataset_ids is OMITTED or (dataset_ids is None and datasets is not OMITTED):
+        return datasets
+    return dataset_ids
 
 
 def _distinct(matches: Iterable[Match]) -> list[Match]:

@@ -5,18 +5,17 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 from uuid import uuid4
 
-from reverie import InvalidInput, Memory, PermissionDenied
+from reverie import InvalidInput, Memory
 from reverie.compat.cognee import catalogue
 from reverie.compat.cognee.connection import DEFAULT_DATASET, client, threaded
 from reverie.compat.cognee.exceptions import refuse
 from reverie.compat.cognee.results import RememberResult
+from reverie.requests.base import OMITTED
 
 _ADDRESS = re.compile(r"(?:https?|s3)://\S+")
-_MARK = {catalogue.WRITE: True}
+_MARK: dict[str, bool] = {catalogue.WRITE: True}
 
 
 @threaded
@@ -27,21 +26,25 @@ def remember(
     session_id: str | None = None,
     self_improvement: bool = True,
     node_set: Sequence[str] | None = None,
-    user: object = None,
+    user: object = OMITTED,
     run_in_background: bool = False,
     **unsupported: object,
 ) -> RememberResult:
-    """Store texts and files. With `session_id` and no `self_improvement`, they stay out of long-term memory."""
+    """Store strings as texts, and `Path`s and streams as files.
+
+    With `session_id` and no `self_improvement`, they stay out of long-term memory.
+    """
     refuse("remember", unsupported)
-    memory, parts, items = client(user).memory, _parts(data), []
+    own, items = client(user), []
+    parts = _parts(data, is_a_users=user is not OMITTED or session_id is not None)
     if session_id is not None:
         starts = [(part, part.tell()) for part in parts if self_improvement and hasattr(part, "read")]
-        items = _store(memory, parts, {"session": session_id, "categories": node_set or None}, wait=False)
+        items = _store(own.memory, parts, {"session": session_id, "categories": node_set or None}, wait=False)
         for stream, start in starts:
             stream.seek(start)
     if session_id is None or self_improvement:
-        place = {"dataset": dataset_name, "categories": node_set or None}
-        items = _store(memory, parts, place, wait=not run_in_background)
+        place = {"dataset": own.dataset(dataset_name), "categories": node_set or None}
+        items = _store(own.memory, parts, place, wait=not run_in_background)
     return RememberResult(
         status="completed" if session_id is None else "session_stored",
         dataset_name=dataset_name,
@@ -54,39 +57,30 @@ def remember(
 def add(
     data: object,
     dataset_name: str = DEFAULT_DATASET,
-    user: object = None,
+    user: object = OMITTED,
     node_set: Sequence[str] | None = None,
     **unsupported: object,
 ) -> RememberResult:
     """Store texts and files. They can be recalled at once, and `cognify` finishes an LLM's work on them."""
     refuse("add", unsupported)
-    place = {"dataset": dataset_name, "categories": node_set or None}
-    items = _store(client(user).memory, _parts(data), place, wait=False)
+    own = client(user)
+    place = {"dataset": own.dataset(dataset_name), "categories": node_set or None}
+    items = _store(own.memory, _parts(data, is_a_users=user is not OMITTED), place, wait=False)
     return RememberResult(status="completed", dataset_name=dataset_name, items=items)
 
 
-def _parts(data: object) -> list[Any]:
-    """Each a text, a path or a stream. All are checked before any is stored."""
+def _parts(data: object, *, is_a_users: bool) -> list[Any]:
+    """Return the texts, paths and streams, all checked. A string is never a path, since a visitor may have typed it."""
     given = list(data) if isinstance(data, list | tuple) else [data]
     if not given:
         raise InvalidInput("data is empty")
     for part in given:
         if not (isinstance(part, str | os.PathLike) or hasattr(part, "read")):
             raise InvalidInput(f"data must be a text, a path, a stream or a list of them, not {type(part).__name__}")
-        if isinstance(part, str) and _ADDRESS.fullmatch(part.strip()):
+        # A script that adds a bare address expects its page, but a user who sends one has only said it.
+        if isinstance(part, str) and not is_a_users and _ADDRESS.fullmatch(part.strip()):
             raise InvalidInput(f"Reverie does not fetch addresses such as {part!r:.80}; download it and pass the file")
-    return [_path(part) or part if isinstance(part, str) else part for part in given]
-
-
-def _path(text: str) -> Path | None:
-    """As in cognee, a text that names a file or a folder means that one."""
-    if os.environ.get("ACCEPT_LOCAL_FILE_PATH", "").lower() in ("false", "0"):
-        return None
-    if text.startswith("file://"):
-        return Path(url2pathname(urlsplit(text).path))
-    # Unlike Path's, these give False for a text that is too long to be a name.
-    is_path = os.path.isfile(text) or (Path(text).is_absolute() and Path(text).name and os.path.isdir(text))  # noqa: PTH112, PTH113
-    return Path(text) if is_path else None
+    return given
 
 
 def _store(memory: Memory, parts: list[Any], place: dict[str, Any], *, wait: bool) -> list[dict[str, str]]:
@@ -103,14 +97,7 @@ def _store_texts(memory: Memory, texts: list[str], place: dict[str, Any], *, wai
     if place.get("session") is not None:
         return [saved.id for saved in memory.remember_many(texts, kind="message", metadata=_MARK, **place)]
     notes = [{"text": text, "metadata": {catalogue.WRITE: uuid4().hex}} for text in texts]
-    ids = []
-    for note, saved in zip(notes, memory.remember_many(notes, wait=wait, **place), strict=True):
-        try:
-            was_merged = memory.get(saved.id, dataset=place["dataset"]).metadata != note["metadata"]
-        except PermissionDenied:  # The user may write there, and not read.
-            was_merged = saved.outcome == "duplicate"
-        ids.append(memory.remember_many([note], kind="passage", **place)[0].id if was_merged else saved.id)
-    return ids
+    return [saved.id for saved in memory.remember_many(notes, wait=wait, **place)]
 
 
 def _store_file(memory: Memory, file: Any, place: dict[str, Any]) -> list[dict[str, str]]:

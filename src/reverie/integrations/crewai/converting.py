@@ -10,11 +10,13 @@ from typing import Any
 from crewai.memory.types import MemoryMatch, MemoryRecord
 
 from reverie import Found, InvalidInput, Match, Record
+from reverie.requests import audiences
+from reverie.requests.agents import Mark
 
 #: To CrewAI a record is private to its source, and to Reverie to a user. These metadata keys hold the former.
-PRIVATE, PRIVATE_TO = "crewai_private", "crewai_private_to"
+PRIVATE, PRIVATE_TO = audiences.CREWAI_PRIVATE, audiences.CREWAI_PRIVATE_TO
 #: The metadata key that marks what CrewAI wrote, which is all that a reset erases.
-WRITTEN = "crewai_written"
+WRITTEN: Mark = "crewai_written"
 MARKS = (PRIVATE, PRIVATE_TO, WRITTEN)
 #: Room for a few paragraphs and the facts that dispute them. An agent is shown 5 matches, or 20 by its tool.
 _MATCH_TOKENS = 500

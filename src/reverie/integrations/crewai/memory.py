@@ -12,8 +12,18 @@ from crewai.memory.utils import join_scope_paths
 
 from reverie import InvalidInput, Lens, Memory
 from reverie.integrations.crewai import events
-from reverie.integrations.crewai.converting import MARKS, PRIVATE, PRIVATE_TO, as_match, as_note, as_record, learned
+from reverie.integrations.crewai.converting import (
+    MARKS,
+    PRIVATE,
+    PRIVATE_TO,
+    WRITTEN,
+    as_match,
+    as_note,
+    as_record,
+    learned,
+)
 from reverie.integrations.crewai.copying import keep_in_copies
+from reverie.integrations.crewai.scopes import CheckedScope, selectors_of
 from reverie.integrations.crewai.storing import Storage
 
 _WEIGHTS = ("semantic_weight", "recency_weight", "importance_weight", "recency_half_life_days")
@@ -112,9 +122,9 @@ class ReverieMemory(CrewMemory):
         """CrewAI asks for "deep" by default, so that is Reverie's "auto", which calls no LLM."""
         if depth not in ("shallow", "deep"):
             raise InvalidInput(f'depth must be "shallow" or "deep", not {depth!r:.60}')
-        filters: list[dict[str, Any] | None] = [None]
-        if not include_private:
-            filters = [{PRIVATE: {"$ne": True}}, *([] if source is None else [{PRIVATE_TO: source}])]
+        filters: list[dict[str, Any] | None] = [None]  # A recall leaves private records out unless it asks for them.
+        if include_private or source is not None:
+            filters.append({PRIVATE: True} if include_private else {PRIVATE_TO: source})
         weighed = not self.model_fields_set.isdisjoint(_WEIGHTS)
         search = functools.partial(
             self.reverie.recall,
@@ -151,25 +161,27 @@ class ReverieMemory(CrewMemory):
         record = self._storage.get(record_id, self.root_scope)
         if not self.read_only:
             marks = {name: value for name, value in record.metadata.items() if name in MARKS}
+            if WRITTEN in marks:  # An update drops a mark that is unchanged, as it is in a person's correction.
+                marks[WRITTEN] = record_id
             saved = self.reverie.update(
                 record_id,
                 content,
                 scope=None if scope is None else self._storage.scope(scope),
                 categories=categories,
-                metadata=None if metadata is None else metadata | marks,
+                metadata=(record.metadata if metadata is None else metadata) | marks,
                 importance=importance,
             )
             record = self.reverie.get(saved.id)
         return as_record(record, self._storage.base)
 
     def forget(self, *args: Any, **selectors: Any) -> int:
-        """To CrewAI, no selector and an empty one mean everything. Here that takes `reset`."""
-        given = [value for value in (*args, *selectors.values()) if value is not None]
-        if not given or not all(given):
-            raise InvalidInput(
-                "forget needs a selector, and none may be empty; to erase all that CrewAI wrote, call reset"
-            )
-        return int(super().forget(*args, **selectors))
+        return int(super().forget(**selectors_of("forget", args, selectors)))
+
+    def reset(self, *args: Any, **selectors: Any) -> None:
+        super().reset(**selectors_of("reset", args, selectors))
+
+    def scope(self, path: str) -> CheckedScope:
+        return CheckedScope(memory=self, root_path=path)
 
     def close(self) -> None:
         """A handle that was given stays open."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from crewai.memory.types import MemoryRecord, ScopeInfo
 
-from reverie import InvalidInput, Memory, NotFound, PermissionDenied, Record
+from reverie import InvalidInput, Memory, NotFound, Record
 from reverie.integrations.crewai.converting import WRITTEN, as_record
-from reverie.integrations.erasing import erase_own
+from reverie.requests.agents import Reset
 
 #: With no selector but a scope, `forget` would take the runs and checkpoints there too.
 _ANY_AGE = datetime(9999, 1, 1, tzinfo=UTC)
@@ -71,11 +71,9 @@ class Storage:
         older_than: datetime | None,
         metadata_filter: dict[str, Any] | None,
     ) -> int:
-        selectors: dict[str, Any] = {
-            "scope": self.scope(scope_prefix),
-            "categories": categories,
-            "older_than": older_than or _ANY_AGE,
-        }
+        selectors: dict[str, Any] = {"scope": self.scope(scope_prefix), "older_than": older_than or _ANY_AGE}
+        if categories is not None:
+            selectors["categories"] = categories
         ids = record_ids
         if metadata_filter is not None:
             matching = self._current(scope_prefix, where=metadata_filter, status="all")
@@ -91,6 +89,4 @@ class Storage:
             return 0
 
     def reset(self, scope_prefix: str | None) -> None:
-        if self.read_only:
-            raise PermissionDenied("this handle is read-only")
-        erase_own(self.memory, lambda record: WRITTEN in record.metadata, self.scope(scope_prefix))
+        self.memory._handle.send(Reset.of(mark=WRITTEN, scope=self.scope(scope_prefix)))

@@ -25,7 +25,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import reverie
-from reverie import AsyncMemory, InvalidInput, Memory
+from reverie import AsyncMemory, InvalidInput, Memory, PermissionDenied
 from reverie.handle import awaited
 from reverie.integrations.langgraph.opening import opener
 from reverie.integrations.langgraph.pruning import spent
@@ -98,7 +98,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         given = (config or {}).get("configurable", {})
-        threads = self._threads() if given.get("thread_id") is None else [str(given["thread_id"])]
+        threads = [_address({"configurable": given})[0]] if "thread_id" in given else self._threads()
         where = {"id": given.get("checkpoint_id") or None, "namespace": given.get("checkpoint_ns")}
         start = get_checkpoint_id(before) if before else None
         listings = [self._saved(thread, start, **where) for thread in threads]
@@ -204,6 +204,11 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         return [encoding, b64encode(data).decode()]
 
     def _load(self, dumped: Sequence[str]) -> Any:
+        if dumped[0] == "withheld":
+            raise PermissionDenied(
+                "another user wrote this checkpoint, and the store cannot redact its encoding; read it as that user, "
+                "or use the default serde and install the langgraph extra where the store runs"
+            )
         return self.serde.loads_typed((dumped[0], b64decode(dumped[1])))
 
 

@@ -38,9 +38,10 @@ from reverie import (
     Tree,
     redact_json,
 )
-from reverie.integrations.erasing import erase_each
 from reverie.integrations.langgraph import filters, items
 from reverie.integrations.langgraph.opening import opener
+from reverie.requests.audiences import has_audience
+from reverie.requests.protection import is_persons
 from reverie.values import MAX_LIMIT
 
 _RECORD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -83,12 +84,19 @@ class ReverieStore(BaseStore):
         """Erase the items that have expired, which no read returns even before, and return how many."""
         self._swept = time.monotonic()
         expired = [record for record in self._memory().list(status="expired") if items.own(record)]
-        erase_each(self._memory(), expired)
+        self._erase(expired)
         return len(expired)
+
+    def _erase(self, oldest_first: Sequence[Record]) -> None:
+        for record in reversed(oldest_first):
+            with suppress(NotFound):  # It went with a later version.
+                self._memory().forget(record.id)
 
     def _run(self, op: Op) -> Result:
         validate_op_namespace(op)
         match op:
+            case GetOp() | PutOp() if not isinstance(op.key, str):
+                raise InvalidInput(f"an item's key must be a string, not {op.key!r:.60}")
             case GetOp():
                 return self._get(op)
             case SearchOp():
@@ -96,7 +104,7 @@ class ReverieStore(BaseStore):
             case ListNamespacesOp():
                 return self._namespaces(op)
             case PutOp(value=None):
-                erase_each(self._memory(), self._records(op.namespace, op.key, "all"))
+                self._erase(self._records(op.namespace, op.key, "all"))
             case PutOp():
                 self._put(op)
             case _:
@@ -115,7 +123,9 @@ class ReverieStore(BaseStore):
         return [record for record in found if items.namespace_of(record.scope, self._root) == tuple(namespace)]
 
     def _current(self, namespace: tuple[str, ...], key: str) -> Record | None:
-        return min(self._records(namespace, key, "current"), key=lambda record: record.private, default=None)
+        """Return the item's record. An agent's claim can stand beside a person's under one key, and gives way."""
+        current = self._records(namespace, key, "current")
+        return min(current, key=lambda record: (record.private, not is_persons(record)), default=None)
 
     def _get(self, op: GetOp) -> Item | None:
         if (record := self._current(op.namespace, op.key)) is None:
@@ -146,6 +156,7 @@ class ReverieStore(BaseStore):
         """False if another writer has just put the same text, which makes this a repeat that changes no metadata."""
         text, metadata = items.note_of(op, self._fields)
         if old := self._current(op.namespace, op.key):
+            _refuse_persons(op, [old])
             metadata[items.OWN]["created_at"] = items.created_at(old).isoformat()
         saved = self._memory().remember(
             text,
@@ -156,6 +167,8 @@ class ReverieStore(BaseStore):
             expires=None if op.ttl is None else timedelta(minutes=op.ttl),
             replaces=old.id if old else None,
         )
+        if saved.outcome == "disputed":  # A person may have taken the key just now.
+            _refuse_persons(op, [record for record in saved.related if record.key == op.key])
         return saved.outcome != "duplicate"
 
     def _refresh(self, records: Iterable[Record]) -> None:
@@ -172,7 +185,7 @@ class ReverieStore(BaseStore):
         memory, scope, where = self._memory(), items.scope_of(op.namespace_prefix), filters.narrowing(wanted)
 
         def passing(records: Iterable[Record]) -> list[Record]:
-            written = (one for one in records if not one.derived)
+            written = (one for one in records if not (one.derived or has_audience(one)))
             return list(islice((one for one in written if filters.passes(items.value_of(one), wanted)), end))
 
         if op.limit and op.query and op.query.strip():
@@ -195,6 +208,15 @@ class ReverieStore(BaseStore):
         used = (items.namespace_of(scope, self._root) for scope in _occupied(self._memory().tree()))
         fitting = (one for one in used if one and all(filters.fits(one, rule) for rule in op.match_conditions or ()))
         return sorted({one[: op.max_depth] for one in fitting})[op.offset : op.offset + op.limit]
+
+
+def _refuse_persons(op: PutOp, holders: Iterable[Record]) -> None:
+    """Such a put would only dispute the record, and `get` would not return what was put."""
+    if theirs := next(filter(is_persons, holders), None):
+        raise PermissionDenied(
+            f"the item {op.key!r} is a person's record ({theirs.id}), which a put cannot replace; "
+            "use another key, or change it with memory.update"
+        )
 
 
 def _on_merit(matches: Sequence[Match], *, is_all: bool) -> Sequence[Match]:
