@@ -1,10 +1,10 @@
 """Random histories, played on the store and on a plain list that follows docs/concepts.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -134,14 +134,159 @@ class Histories(RuleBasedStateMachine):
             assert [each.id for each in self.memory.history(entry.id)] == [each.id for each in entry.lineage()]
 
 
-def test_the_store_agrees_with_a_plain_model(memory, clock, back_end):
+USERS, SCOPES = ["ana", "ben"], ["/", "/red", "/red/deep", "/blue"]
+#: No one of these updates another. The first is filed under an inferred scope.
+CLAIMS = ["I like the PostgreSQL database.", "I like figs."]
+NOTES = st.tuples(
+    st.sampled_from(USERS),
+    st.sampled_from(["/red", "/red", *SCOPES]),
+    st.sampled_from(CLAIMS),
+    st.sampled_from([None, None, "Cleo"]),
+    st.sampled_from([None, "taste"]),
+    st.sampled_from([False, False, True]),
+    st.booleans(),
+)
+
+
+@dataclass(eq=False)
+class Claim:
+    text: str
+    author: str
+    speaker: str | None
+    scope: str
+    key: str | None
+    private_to: str | None
+    pinned: bool
+    sources: list[str]
+    id: str = ""
+    current: bool = True
+    earlier: list["Claim"] = field(default_factory=list)
+
+    @property
+    def place(self):
+        return self.scope, self.key, self.private_to
+
+    @property
+    def said(self):
+        return self.text, self.speaker
+
+    def is_seen_by(self, user, scope):
+        is_within = scope == "/" or f"{self.scope}/".startswith(f"{scope}/")
+        return is_within and (user == "admin" or self.private_to in (None, user))
+
+    def lineage(self):
+        return {self}.union(*(old.lineage() for old in self.earlier))
+
+
+class Teams(RuleBasedStateMachine):
+    """Two users write to one dataset, through views, for themselves and for speakers, and are erased."""
+
+    def __init__(self, memory, clock):
+        super().__init__()
+        self.memory, self.clock, self.claims = memory, clock, []
+        for user in USERS:
+            self.admit(user)
+
+    def teardown(self):
+        self.memory.forget(everything=True)
+
+    def admit(self, user):
+        self.memory.access.grant(user, "team", ["read", "write", "delete"])
+
+    def view(self, user, scope):
+        self.clock.advance(seconds=1)
+        return self.memory.view(user=user, dataset="admin/team", scope=scope)
+
+    def rivals(self, new):
+        return [old for old in self.claims if old.current and old.place == new.place]
+
+    def add(self, new, id, ended):
+        assert id not in [old.id for old in self.claims]
+        new.id, new.earlier = id, ended
+        for old in ended:
+            old.current = False
+        self.claims.append(new)
+
+    def erase(self, gone):
+        self.claims = [each for each in self.claims if each not in gone]
+        for each in self.claims:
+            each.earlier = [old for old in each.earlier if old not in gone]
+
+    @rule(notes=st.lists(NOTES, min_size=1, max_size=4))
+    def remember(self, notes):
+        for note in notes:
+            self.remember_one(*note)
+
+    def remember_one(self, user, scope, text, speaker, key, private, pinned):
+        source = f"{user}'s notes"
+        new = Claim(text, user, speaker, scope, key, user if private else None, pinned, [source])
+        saved = self.view(user, scope).remember(
+            text, speaker=speaker, key=key, private=private, pinned=pinned, source=source
+        )
+        if own := [old for old in self.rivals(new) if (old.said, old.author) == (new.said, user)]:
+            assert (saved.id, saved.outcome) == (own[0].id, "duplicate")
+            own[0].pinned |= pinned
+            return
+        ended = [old for old in self.rivals(new) if key and old.text != text]
+        assert {record.id for record in saved.related} == {old.id for old in ended}
+        self.add(new, saved.id, ended)
+
+    @precondition(lambda self: self.claims)
+    @rule(number=PICKS, user=st.sampled_from(USERS), scope=st.sampled_from(SCOPES))
+    def forget(self, number, user, scope):
+        claim = self.claims[number % len(self.claims)]
+        if not claim.is_seen_by(user, scope):
+            with pytest.raises(NotFound):
+                self.view(user, scope).forget(claim.id)
+            return
+        assert self.view(user, scope).forget(claim.id) == len(claim.lineage())
+        self.erase(claim.lineage())
+
+    @rule(user=st.sampled_from(USERS), scope=st.sampled_from(SCOPES[1:]))
+    def forget_a_scope(self, user, scope):
+        gone = {each for each in self.claims if each.is_seen_by(user, scope)}
+        assert self.view(user, "/").forget(scope=scope) == len(gone)
+        self.erase(gone)
+
+    @rule(user=st.sampled_from(USERS))
+    def forget_a_user(self, user):
+        gone = {each for each in self.claims if each.author == user}
+        assert self.memory.forget(user=user) == len(gone)
+        for each in self.claims:
+            each.earlier = list(each.lineage() - {each})
+        self.erase(gone)
+        self.admit(user)
+
+    @rule(user=st.sampled_from(USERS), scope=st.sampled_from(SCOPES))
+    def a_view_sees_its_own_part(self, user, scope):
+        view, seen = self.view(user, scope), [each for each in self.claims if each.is_seen_by(user, scope)]
+        assert [record.id for record in view.list(status="all")] == [each.id for each in seen]
+        assert {match.id for match in view.recall("like", limit=100)} == {each.id for each in seen if each.current}
+
+    @invariant()
+    def the_records_agree(self):
+        assert [
+            (one.id, one.text, one.author, one.speaker, one.home, one.private, one.pinned, one.sources, one.status)
+            for one in self.memory.list(dataset="team", status="all")
+        ] == [
+            (
+                *(one.id, one.text, one.author, one.speaker, one.scope, bool(one.private_to), one.pinned, one.sources),
+                "current" if one.current else "superseded",
+            )
+            for one in self.claims
+        ]
+
+
+@pytest.mark.parametrize("machine", [Histories, Teams])
+def test_the_store_agrees_with_a_plain_model(memory, clock, back_end, machine):
     seeded = settings(
         derandomize=True,
         database=None,
         deadline=None,
-        max_examples=8 if back_end == "http" else 30,  # Behind the server is SQLite again.
+        phases=[Phase.generate],  # Shrinking a failure takes minutes, and a history is short enough to read.
+        max_examples={"sqlite": 30, "postgres": 15, "http": 5}[back_end],  # Behind the server is SQLite again.
         stateful_step_count=30,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Histories(memory, clock), settings=seeded)
+    run_state_machine_as_test(lambda: machine(memory, clock), settings=seeded)
     assert memory.stats().records == 0

@@ -164,3 +164,15 @@ def test_a_view_improves_and_sees_only_its_scope(filled):
     assert view.improve().summaries == 0
     assert (summaries(view).keys(), len(summaries(filled))) == ({"/harbour"}, 3)
     assert not any(text in exported(view) for text in ORCHARD)
+
+
+def test_only_a_retention_policy_erases_what_has_expired(memory, clock):
+    start = clock()
+    memory.policy(retention={"trace": timedelta(days=30)})
+    memory.remember("The lift is out of order.", expires=timedelta(days=1))
+    memory.remember("Called the lift's engineer.", kind="trace", expires=timedelta(days=1))
+    clock.advance(days=2)
+    assert (memory.improve().erased, len(memory.recall("lift", as_of=start))) == (0, 2)
+    clock.advance(days=28)
+    assert memory.improve().erased == 1
+    assert [match.text for match in memory.recall("lift", as_of=start)] == ["The lift is out of order."]

@@ -1,6 +1,6 @@
 """Several current records under one key.
 
-A key has one value, but others can stand beside the record in its slot: a second author's copy of that value, and an
+A key has one value, but others can stand beside the record in its slot: another person's copy of that value, and an
 agent's different value, which disputes it. They have no slot, and they end when the key gets a new value.
 """
 
@@ -16,9 +16,10 @@ from reverie.writing.slots import is_repeat
 
 def stands_beside(new: Record, holder: Record) -> bool:
     """Return whether a keyed record leaves the key's holder current, where it would otherwise be its next version."""
-    if holder.status != "current" or not (new.author != holder.author or defers(new, holder)) or is_repeat(new, holder):
+    is_another_voice = (new.author, new.speaker) != (holder.author, holder.speaker)
+    if holder.status != "current" or not (is_another_voice or defers(new, holder)) or is_repeat(new, holder):
         return False
-    return defers(new, holder) or is_repeat(replace(new, author=holder.author), holder)
+    return defers(new, holder) or is_repeat(replace(new, author=holder.author, speaker=holder.speaker), holder)
 
 
 def holders(tx: Transaction, dataset: DatasetRow, record: Record, private_to: str | None, slot: bytes) -> list[Stored]:
