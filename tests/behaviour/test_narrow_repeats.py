@@ -195,9 +195,10 @@ class TestErasingOneContributor:
         assert ana.forget(third.id) == 2
 
 
-def test_a_new_value_ends_every_authors_copy_of_a_key(team):
+def test_a_new_value_ends_everyones_copy_of_a_key(team):
     ana, ben = team
-    ids = {one.remember("Amber.", key="colour").id for one in (ana, ben, ben)}
+    ids = {one.remember("Amber.", key="colour", speaker=who).id for one in (ana, ben, ben) for who in (None, "Cleo")}
+    assert len(ids) == len(list(ana.list())) == 4
     assert {record.id for record in ben.remember("Birch.", key="colour").related} == ids
     assert texts(ana.list()) == ["Birch."]
 
@@ -208,3 +209,25 @@ def test_older_than_spares_what_was_said_again(memory):
     memory.remember(GATE)
     assert memory.forget(older_than=timedelta(days=30)) == 1
     assert texts(memory.list()) == [GATE]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("The table is called order.", "The table is called orders."),
+        ("The key is in the box.", "The key is on the box."),
+        ("The dog is allergic to nuts.", "My dog is allergic to nuts."),
+    ],
+)
+def test_a_correction_of_one_small_word_is_kept(memory, one, other):
+    memory.remember(one)
+    memory.remember(other)
+    assert other in texts(memory.list())
+
+
+@pytest.mark.parametrize("key", [None, "opening"])
+def test_a_late_note_holds_only_until_the_next_repeat(memory, key):
+    for month, hour in ((1, 8), (5, 8), (3, 8), (2, 9), (4, 7)):
+        memory.remember(f"The gate opens at {hour}:00.", key=key, at=f"2030-0{month}-01")
+    held = [texts(memory.recall("gate", as_of=f"2030-0{month}-15")) for month in range(1, 6)]
+    assert held == [[f"The gate opens at {hour}:00."] for hour in (8, 9, 8, 7, 8)]

@@ -52,6 +52,11 @@ OTHERS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def switched_on(monkeypatch, away_from_the_real_store):
+    monkeypatch.setenv("REVERIE_ENTAILMENT", "default")
+
+
 @pytest.fixture
 def asked(monkeypatch):
     """The pairs of each call to the model."""
@@ -116,12 +121,12 @@ def test_a_fact_forgotten_while_the_model_runs_takes_no_repeat_with_it(real_memo
     assert real_memory.remember(NEW).outcome == "added"
 
 
-@pytest.mark.parametrize(("setting", "embedder"), [("off", "default"), ("", "hash")])
-def test_it_is_off_when_told_or_with_another_embedder(open_memory, monkeypatch, asked, setting, embedder):
+@pytest.mark.parametrize("setting", ["off", ""])
+def test_it_is_off_unless_asked_for(open_memory, monkeypatch, asked, setting):
     monkeypatch.setenv("REVERIE_ENTAILMENT", setting)
-    memory = open_memory(embedder=embedder)
-    memory.remember(OLD)
-    assert memory.remember(NEW).outcome == "added"
+    memory = open_memory(embedder="default")
+    pairs = [(OLD, NEW), ("Ana teaches the cello.", "Ana is learning the cello.")]
+    assert [memory.remember(text).outcome for pair in pairs for text in pair] == ["added"] * 4
     assert asked == []
 
 

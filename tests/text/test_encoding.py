@@ -3,29 +3,23 @@ import pytest
 from reverie.text.encoding import encode
 
 
-def encoded(text, *existing, home="/", kind="fact"):
-    return encode(text, kind=kind, home=home, existing=existing)
+def encoded(text, home="/", kind="fact"):
+    return encode(text, kind=kind, home=home)
 
 
 @pytest.mark.parametrize(
-    ("text", "home", "existing", "scope"),
+    ("text", "home", "scope"),
     [
-        ("Orders are kept in MySQL.", "/", [], "/infrastructure/database"),
-        ("Orders are kept in MySQL.", "/acme", ["/other/database"], "/acme/infrastructure/database"),
-        ("Orders are kept in MySQL.", "/", ["/infra/db"], "/infra/db"),
-        ("Orders are kept in MySQL.", "/", ["/infra"], "/infra/database"),
-        ("Orders are kept in MySQL.", "/infra/db", [], "/infra/db"),
-        ("The kite is red.", "/acme", ["/acme/travel"], "/acme"),
-        ("Ada wants a refund.", "/", ["/customers/ada", "/customers/bo"], "/customers/ada"),
-        ("Ada met Bo.", "/", ["/customers/ada", "/customers/bo"], "/"),
-        ("Cy wants a refund.", "/", ["/customers/ada", "/customers/ada/billing"], "/finance/billing"),
-        ("Customers like kites.", "/", ["/customers/ada"], "/business/support"),
-        ("The kites are red.", "/", ["/ada/kites"], "/"),
-        ("Plan b has 7 steps.", "/", ["/b", "/tenants/7"], "/"),
+        ("Orders are kept in MySQL.", "/", "/infrastructure/database"),
+        ("Orders are kept in MySQL.", "/acme", "/acme/infrastructure/database"),
+        ("Orders are kept in MySQL.", "/infra", "/infra/database"),
+        ("Orders are kept in MySQL.", "/infra/db", "/infra/db"),
+        ("The kite is red.", "/acme", "/acme"),
+        ("Ada wants a refund.", "/", "/finance/billing"),
     ],
 )
-def test_a_fact_is_filed_under_home_and_never_with_a_stranger(text, home, existing, scope):
-    assert encoded(text, *existing, home=home).scope == scope
+def test_a_fact_is_filed_under_home_by_its_topic(text, home, scope):
+    assert encoded(text, home=home).scope == scope
 
 
 def test_categories_need_clear_evidence_and_are_few():

@@ -23,18 +23,18 @@ _LEAST_COSINE = 0.9
 
 
 class Entailment:
-    """With no choice, the default model goes with the default embedder: both are local and read English."""
+    """The model that REVERIE_ENTAILMENT names. By default there is none, since it merges some facts that differ."""
 
     def __init__(self) -> None:
-        named = os.environ.get("REVERIE_ENTAILMENT") or None
-        self._by_default = named is None
+        named = os.environ.get("REVERIE_ENTAILMENT") or "off"
         self._warned = False
         self._source: Source | None = None
         if named != "off":
-            self._source = locate(named if named and named != "default" else DEFAULT_ENTAILMENT, "entailment")
+            self._source = locate(DEFAULT_ENTAILMENT if named == "default" else named, "entailment")
 
-    def goes_with(self, embedder: Embedder) -> bool:
-        return self._source is not None and (embedder.name == DEFAULT_EMBEDDER or not self._by_default)
+    @property
+    def is_on(self) -> bool:
+        return self._source is not None
 
     def equivalent(self, embedder: Embedder, pairs: Sequence[Pair]) -> set[Pair]:
         """The (older, newer) pairs that imply each other. None do if a model fails, which is warned of once."""

@@ -45,7 +45,8 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[
     if dataset.is_session:
         _erase_messages(tx, dataset, [row.id for row in doomed])
 
-    for column in (s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, c.seq, s.contents.c.seq):
+    beside = s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, s.repeat_days.c.seq
+    for column in (*beside, c.seq, s.contents.c.seq):
         table = column.table
         which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
         if table is s.contents:

@@ -23,6 +23,7 @@ def upgrade(operations: "Operations") -> None:
     _track_removals(operations)
     _track_files(operations)
     _end_summaries_of_traces(operations)
+    _add_repeat_days(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -156,3 +157,8 @@ def _end_summaries_of_traces(operations: "Operations") -> None:
         "SELECT 1 FROM links JOIN records source ON source.dataset_id = links.dataset_id AND source.seq = links.target "
         "WHERE links.dataset_id = records.dataset_id AND links.source = records.seq AND source.kind = 'trace')"
     )
+
+
+def _add_repeat_days(operations: "Operations") -> None:
+    key = (Column(name, BigInteger, primary_key=True, autoincrement=False) for name in ("dataset_id", "seq", "day"))
+    operations.create_table("repeat_days", *key, Column("at", BigInteger, nullable=False), sqlite_with_rowid=False)

@@ -267,6 +267,17 @@ links = Table(
     sqlite_with_rowid=False,
 )
 
+#: One time for each day on which a record was said again, apart from the last time. See `repeat_days`.
+repeat_days = Table(
+    "repeat_days",
+    metadata,
+    _key("dataset_id"),
+    _key("seq"),
+    _key("day"),
+    _required("at", BigInteger),
+    sqlite_with_rowid=False,
+)
+
 terms = Table(
     "terms",
     metadata,

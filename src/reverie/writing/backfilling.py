@@ -5,13 +5,13 @@ from datetime import datetime
 from uuid import uuid4
 
 from reverie.records import Record, Saved
-from reverie.store import rows, versions
+from reverie.store import repeat_days, rows, versions
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
 from reverie.writing import superseding
-from reverie.writing.repeating import repeat
+from reverie.writing.repeating import last_affirmed, repeat
 from reverie.writing.slots import is_repeat, same_text, slot_of
 
 
@@ -33,7 +33,7 @@ def file(appender: Appender, reach: Selection, new: Record, indexed: Indexed, ho
     for old in own:
         if is_repeat(old.record, new):
             return repeat(tx, old, new)
-    if own and (resumed := _affirmed_after(own[-1], new.at)):
+    if own and _affirmed_after(own[-1], new.at) and (resumed := repeat_days.first_after(tx, own[-1], new.at)):
         first, after = _split(appender, own[-1], new.at, resumed)
         before = [first]
     else:
@@ -84,5 +84,5 @@ def _split(appender: Appender, host: Stored, at: datetime, resumed: datetime) ->
     earlier = versions.adjacent(tx, host, "earlier")
     versions.unlink(tx, host, earlier)
     versions.link(tx, host.dataset, first.seq, "replaces", earlier)
-    versions.change(tx, host, at=resumed, affirmed=None)
+    versions.change(tx, host, at=resumed, affirmed=last_affirmed(resumed, [host.affirmed]))
     return first, rows.reload(tx, host)

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from uuid import uuid4
 
 from reverie.records import AUTHORITY, CONSOLIDATED, Record, Saved
-from reverie.store import rows, versions
+from reverie.store import repeat_days, rows, versions
 from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
@@ -21,6 +22,7 @@ from reverie.writing.derived import is_graph_statement
 from reverie.writing.drafts import Draft
 from reverie.writing.indexing import has_parts
 from reverie.writing.neighbourhood import Neighbourhood
+from reverie.writing.repeating import last_affirmed
 from reverie.writing.rewording import Rewordings
 from reverie.writing.slots import is_repeat, same_details, same_text
 
@@ -90,9 +92,13 @@ def may_supersede(newer: Record, older: Record) -> bool:
     return AUTHORITY[newer.origin] >= AUTHORITY[older.origin] and not is_passing and not older.pinned
 
 
+def _next_said(tx: Transaction, stored: Stored, after: datetime) -> datetime:
+    return repeat_days.first_after(tx, stored, after) or last_said(stored)
+
+
 def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
     """End a fact automatically. It stays in the history, and `restore` undoes this."""
-    start = newer.record.at if newer.record.at >= older.record.at else last_said(newer)
+    start = newer.record.at if newer.record.at >= older.record.at else _next_said(tx, newer, older.record.at)
     superseding.end(tx, UNRESTRICTED, older, start)
     versions.link(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
 
@@ -295,5 +301,6 @@ class Consolidator:
         """A fact that was said both before and after a late one held twice. The second spell keeps the id."""
         first = self._appender.copy(held, superseding.ended(replace(held.record, id=str(uuid4())), late.record.at))
         versions.link(self._tx, held.dataset, late.seq, "supersedes", [first.seq])
-        versions.change(self._tx, held, at=last_said(held), affirmed=None)
+        resumed = _next_said(self._tx, held, late.record.at)
+        versions.change(self._tx, held, at=resumed, affirmed=last_affirmed(resumed, [held.affirmed]))
         self.changed(held)

@@ -73,7 +73,7 @@ def write(
     embedded = any(own.indexed.vectors is not None for own in prepared)
     has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
     cosines = runtime.embedding.cosines(embedder) if embedded and has_facts else None
-    rewordings = Rewordings(asking=runtime.entailment.goes_with(embedder))
+    rewordings = Rewordings(asking=runtime.entailment.is_on)
 
     def commit() -> dict[int, Saved]:
         saved: dict[int, Saved] = {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from reverie.records import AUTHORITY, Record, Saved
-from reverie.store import rows, versions
+from reverie.store import repeat_days, rows, versions
 from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
 from reverie.writing.deferring import defers, is_agents
@@ -54,6 +54,9 @@ def repeat(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False
         wanted["expires"] = wanted["until"] = old.expires and new.expires and max(old.expires, new.expires)
     changes = {name: value for name, value in wanted.items() if value != getattr(old, name)}
     affirmed = last_affirmed(start, [held.affirmed, old.at, new.at])
+    for time in {held.affirmed, old.at, new.at}:
+        if time and affirmed and start < time < affirmed:
+            repeat_days.add(tx, held, time)
     if changes or affirmed != held.affirmed:
         versions.change(tx, held, affirmed=affirmed, **changes)
     return Saved(old.id, "duplicate", [rows.reload(tx, held).record if changes else old])

@@ -31,6 +31,7 @@ def repeats(older: Statement, newer: Statement) -> bool:
         and _persons_agree(older, newer)
         and _prepositions_agree(older.words, newer.words)
         and _roles_agree(older, newer)
+        and not _differ_in_one_word(older, newer)
     )
 
 
@@ -43,6 +44,19 @@ def could_mean_the_same(older: Statement, newer: Statement) -> bool:
         and _prepositions_agree(older.words, newer.words)
         and (_roles_agree(older, newer) or _is_a_figure(older.subject) != _is_a_figure(newer.subject))
     )
+
+
+def _differ_in_one_word(older: Statement, newer: Statement) -> bool:
+    """One sentence with "users" for "user", or "on" for "in", is a correction sooner than a rewording."""
+    before, after = (
+        [word for word in one.words if word.kind not in (Kind.ARTICLE, Kind.AUXILIARY) and word.key != one.verb]
+        for one in (older, newer)
+    )
+    pairs = [(old, new) for old, new in zip(before, after, strict=False) if old.text != new.text]
+    if len(before) != len(after) or len(pairs) != 1:
+        return False
+    shorter, longer = sorted((word.text for word in pairs[0]), key=len)
+    return longer in (f"{shorter}s", f"{shorter}es", f"{shorter[:-1]}ies") or {shorter, longer} == {"in", "on"}
 
 
 def _is_a_figure(subject: Words) -> bool:
@@ -112,7 +126,7 @@ def _persons_agree(older: Statement, newer: Statement) -> bool:
     """Not "his key" for "her key", nor "we left" for "they left"."""
     persons = classes.OWNERS | {"he", "she", "they", "we"}
     before, after = older.said & persons, newer.said & persons
-    return before <= after or after <= before
+    return ("my" in before) == ("my" in after) and (before <= after or after <= before)
 
 
 def _governors(words: Words) -> dict[str, str]:
