@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from sqlalchemy import select
 
-from reverie.store import copies, datasets, keywords, removals
+from reverie.store import copies, datasets, keywords, quotations, removals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import IN_DATASET, OWN_CONTENTS
@@ -28,6 +28,17 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     copies.erase(tx, ids)
 
 
+def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None = None) -> None:
+    """Erase the traces, in any dataset, that used these records of a locked dataset, or any of its records."""
+    traces = quotations.traces_of(tx, dataset, seqs)
+    if own := traces.pop(dataset.id, None):
+        erase(tx, dataset, own)
+    others = datasets.matching(tx, s.datasets.c.id.in_(traces)) if traces else []
+    for other in sorted(others, key=lambda one: (one.owner, one.name, one.is_session)):
+        if locked := datasets.lock(tx, other):
+            erase(tx, locked, traces[locked.id])
+
+
 def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[str]:
     """Erase records, and return their ids."""
     mark(tx)
@@ -45,8 +56,8 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[
     if dataset.is_session:
         _erase_messages(tx, dataset, [row.id for row in doomed])
 
-    beside = s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, s.repeat_days.c.seq
-    for column in (*beside, c.seq, s.contents.c.seq):
+    referring = s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, s.quotations.c.seq
+    for column in (*referring, s.repeat_days.c.seq, c.seq, s.contents.c.seq):
         table = column.table
         which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
         if table is s.contents:
@@ -74,6 +85,8 @@ def drop(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
     """Erase a locked dataset or session, and all that is in it. `reset` is as for `removals.add`."""
     mark(tx)
     removals.add_dataset(tx, dataset, reset=reset)
+    if not dataset.is_session:  # A call that recalls from a session leaves its trace there.
+        erase_traces(tx, dataset)
     copies.erase_from(tx, dataset)
     for table in s.metadata.tables.values():
         if table in s.ERASABLE:

@@ -24,6 +24,7 @@ def upgrade(operations: "Operations") -> None:
     _track_files(operations)
     _end_summaries_of_traces(operations)
     _add_repeat_days(operations)
+    _index_quotations(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -162,3 +163,29 @@ def _end_summaries_of_traces(operations: "Operations") -> None:
 def _add_repeat_days(operations: "Operations") -> None:
     key = (Column(name, BigInteger, primary_key=True, autoincrement=False) for name in ("dataset_id", "seq", "day"))
     operations.create_table("repeat_days", *key, Column("at", BigInteger, nullable=False), sqlite_with_rowid=False)
+
+
+def _index_quotations(operations: "Operations") -> None:
+    """A trace is now erased with the records that its call was given."""
+    quotations = operations.create_table(
+        "quotations",
+        Column("dataset_id", BigInteger, primary_key=True, autoincrement=False),
+        Column("seq", BigInteger, primary_key=True, autoincrement=False),
+        Column("record", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    operations.create_index("quotations_by_record", "quotations", ["record"])
+    connection = operations.get_bind()
+    page = text(
+        "SELECT dataset_id, seq, id, metadata FROM records JOIN contents USING (dataset_id, seq) "
+        f"WHERE (dataset_id, seq) > (:dataset, :seq) AND kind = 'trace' ORDER BY dataset_id, seq LIMIT {_PAGE}"
+    )
+    after = {"dataset": 0, "seq": 0}
+    while traces := connection.execute(page, after).all():
+        rows = []
+        for dataset, seq, own, metadata in traces:
+            after, about = {"dataset": dataset, "seq": seq}, json.loads(metadata)
+            if "function" in about and isinstance(used := about.get("used"), list):
+                ids = {id for id in used if isinstance(id, str) and len(id) == len(own)}
+                rows += [{"dataset_id": dataset, "seq": seq, "record": id} for id in ids]
+        operations.bulk_insert(quotations, rows)

@@ -278,6 +278,17 @@ repeat_days = Table(
     sqlite_with_rowid=False,
 )
 
+#: The trace `seq` is of a call that was given the record with this id, which may be in another dataset.
+quotations = Table(
+    "quotations",
+    metadata,
+    _key("dataset_id"),
+    _key("seq"),
+    _key("record", Text),
+    Index("quotations_by_record", "record"),
+    sqlite_with_rowid=False,
+)
+
 terms = Table(
     "terms",
     metadata,

@@ -54,6 +54,7 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Erase records with what was derived from them. A fact that has another source keeps nothing of these."""
     gone = {*seqs, *erased_with(tx, dataset, seqs)}
     rebase_without(tx, dataset, gone)
+    erasure.erase_traces(tx, dataset, gone)
     erasure.erase(tx, dataset, gone)
 
 
