@@ -85,10 +85,12 @@ class AgentOptions(FilterOptions, total=False):
     query_from: str | None
     recall: bool
     trace: bool
+    customer: object
+    customer_from: str | None
     name: str | None
     instructions: str | None
     max_tokens: int
-    dataset: str | None
+    dataset: str
     datasets: Sequence[str] | None
     session: str | None
     limit: int
@@ -185,6 +187,6 @@ class EpisodeOptions(TypedDict, total=False):
 
 
 class ToolOptions(TypedDict, total=False):
-    scope: str | None
+    scope: str
     max_tokens: int | None
     protect: Literal["record", "user"]

@@ -170,6 +170,8 @@ class Caller(Checked):
 
 
 class View(Checked):
+    never_none = ("dataset", "scope", "user", "read_only")
+
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
     user: v.UserName | None = None
