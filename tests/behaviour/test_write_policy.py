@@ -81,3 +81,22 @@ def test_only_the_owner_sets_a_policy(memory):
     for handle in (memory.view(user="ana"), memory.view(scope="/a"), memory.view(read_only=True)):
         with pytest.raises(PermissionDenied):
             handle.policy("shop", redact=False)
+
+
+TOKEN = "gh" + "p_" + "x7Rq" * 9
+
+
+@pytest.mark.parametrize("field", ["key", "scope", "thread"])
+def test_a_credential_in_an_address_is_refused_and_not_echoed(memory, field):
+    with pytest.raises(Refused, match=f"the {field} holds a credential") as refusal:
+        memory.remember("The bot may push.", **{field: f"bots/{TOKEN}"})
+    assert TOKEN not in str(refusal.value)
+    assert memory.stats().records == 0
+    assert memory.remember("The bot may push.", **{field: "token:customer1042"}).redacted == []
+
+
+def test_a_credential_in_a_speaker_or_a_category_is_redacted(memory):
+    saved = memory.remember("The bot may push.", speaker=f"bot {TOKEN}", categories=["secret:santa2031", TOKEN])
+    record, marker = memory.get(saved.id), "[REDACTED:github-token]"
+    assert (record.speaker, sorted(record.categories)) == (f"bot {marker}", [marker, "secret:santa2031"])
+    assert saved.redacted == ["github-token"]

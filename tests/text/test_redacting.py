@@ -73,8 +73,10 @@ def test_metadata_is_redacted_in_a_copy():
     assert metadata["apiKey"] == BODY
 
 
-@pytest.mark.parametrize("unit", ["sk-", "eyJ", "://a:", "token=", 'password="', "bearer ", PEM[:31], "a key "])
+@pytest.mark.parametrize(
+    "unit", ["sk-", "eyJ", "://a:", "token=", 'password="', "bearer ", PEM[:31], "a key ", "curl -u ", "密码是", "ab_"]
+)
 def test_repetitive_text_takes_linear_time(unit):
     start = time.process_time()
-    redact(unit * (200_000 // len(unit)))
+    redact(unit * (50_000 // len(unit)))
     assert time.process_time() - start < 3

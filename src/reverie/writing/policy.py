@@ -9,7 +9,7 @@ from reverie.requests import Caller, Note
 from reverie.requests.keeping import GetPolicy, Policy, SetPolicy, WriteCheck
 from reverie.runtime import Runtime
 from reverie.store import access, policies
-from reverie.text.redacting import redact, redact_json
+from reverie.text.redacting import credentials_in_label, redact, redact_json
 
 
 class Retention(timedelta):
@@ -41,9 +41,10 @@ def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, l
     """The note as it will be stored, and the kinds of credential that were taken out of it."""
     changes: dict[str, Any] = {}
     redacted: list[str] = []
-    for name in ("text", "title", "source", "metadata") if policy.redact else ():
-        if value := getattr(note, name):
-            clean, kinds = redact(value) if isinstance(value, str) else redact_json(value)
+    if policy.redact:
+        _refuse_credentials_in_address(note)
+        for name in "text", "title", "source", "metadata", "speaker", "categories":
+            clean, kinds = _redacted(name, getattr(note, name))
             if kinds:
                 changes[name] = clean
                 redacted += kinds
@@ -56,6 +57,25 @@ def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, l
     if check:
         _ask(check, note)
     return note, list(dict.fromkeys(redacted))
+
+
+def _redacted(field: str, value: Any) -> tuple[Any, list[str]]:
+    if not value:
+        return value, []
+    if field == "categories":
+        found = [redact(label) if credentials_in_label(label) else (label, []) for label in value]
+        return tuple(dict.fromkeys(label for label, _ in found)), [kind for _, kinds in found for kind in kinds]
+    return redact(value) if isinstance(value, str) else redact_json(value)
+
+
+def _refuse_credentials_in_address(note: Note) -> None:
+    """A marker would give two addresses one name, and so let one record replace or reveal another."""
+    for field, label in ("key", note.key), ("scope", note.scope), ("thread", note.thread):
+        if label and (kinds := credentials_in_label(label)):
+            raise Refused(
+                f"the {field} holds a credential ({', '.join(kinds)}), and cannot be redacted since records are found "
+                f"by it; use another {field}, such as a hash of this one"
+            )
 
 
 def _ask(check: WriteCheck, note: Note) -> None:
