@@ -12,7 +12,9 @@ from typing import Any
 from reverie import requests as r
 from reverie.errors import Conflict, ReverieError, StoreError
 from reverie.records import Progress, Saved
+from reverie.reports import Ingested
 from reverie.requests.conversations import Condense
+from reverie.requests.documents import Filing, Placed, Upload
 from reverie.requests.keeping import Improve
 from reverie.requests.learning import Learn
 from reverie.store import attempts
@@ -20,6 +22,7 @@ from reverie.store.backend import Transaction
 from reverie.store.database import Store
 from reverie.store.holding import holding
 from reverie.wire import codec
+from reverie.writing.passages import looking
 
 #: These call models between their transactions, so none can be held open. Each does only what is still to be done.
 _IN_STEPS = (r.CatchUp, r.Compact, Condense, Improve, Learn)
@@ -38,6 +41,8 @@ def once(store: Store, caller: r.Caller, key: str, request: r.Request[Any], carr
 
     if not (attempt := earlier()):
         try:
+            if isinstance(request, Upload):
+                return _first_upload(store, caller, id, digest, request)
             return _first_time(store, id, digest, request, carry_out)
         except ReverieError as error:  # Its twin's change may be what was in its way.
             if isinstance(error, StoreError) or not (attempt := earlier()):
@@ -51,6 +56,17 @@ def once(store: Store, caller: r.Caller, key: str, request: r.Request[Any], carr
 
 def _hash(*parts: object) -> bytes:
     return hashlib.blake2b(codec.dumps(parts), digest_size=16).digest()
+
+
+def _first_upload(store: Store, caller: r.Caller, id: bytes, digest: bytes, request: Upload) -> Ingested:
+    """An upload takes many transactions, so its key is noted in one more, before its reply is sent."""
+    result = request.carry_out()
+    with store.write() as tx:
+        options = request.files[0][0]
+        looking(tx, caller, Filing.of(source="any", dataset=options.dataset, session=options.session), lock=True)
+        if not attempts.add(tx, id, digest, bare := _bare(result), _whole(tx, result, bare)):
+            raise Conflict("this write was made by another request with the same idempotency key")
+    return result
 
 
 def _first_time(store: Store, id: bytes, digest: bytes, request: r.Request[Any], carry_out: Callable[[], Any]) -> Any:
@@ -72,7 +88,9 @@ def _bare(result: object) -> str | None:
         result = replace(result, related=[])
     elif isinstance(result, list) and all(isinstance(one, Saved) for one in result):
         result = [replace(one, related=[]) for one in result]
-    elif not isinstance(result, int | Progress | None):
+    elif isinstance(result, Ingested):
+        result = Ingested([replace(file, source="", message=None, flaws=[]) for file in result.files])
+    elif not isinstance(result, int | Progress | Placed | None):
         return None
     return codec.dumps(result).decode()
 

@@ -44,7 +44,6 @@ def test_a_name_that_is_a_path_on_the_server_is_only_a_label(http, sqlite_store,
         {"params": [("name", "a.txt"), ("name", "b.txt")], "content": "Hi"},
         {"files": {"other": ("a.txt", b"Hi")}},
         {"files": {"file": (None, b"notes.md")}},
-        {"files": [("file", ("a.txt", b"Hi")), ("file", ("a.txt", b"Ho"))]},
         {"files": [("file", ("a.txt", b"Hi")), ("file", ("b.txt", b"Ho"))], "data": {"name": "c.txt"}},
         {"headers": {"Content-Type": "multipart/form-data"}, "content": "Hi"},
         {"headers": {"Content-Type": "multipart/form-data; boundary=b"}, "content": "Hi"},
@@ -57,3 +56,34 @@ def test_an_upload_that_does_not_fit_stores_nothing(http, sqlite_store, sent):
 
 def test_a_form_over_the_limit_is_refused(http):
     assert refusal(http.post("/v1/ingest", files={"file": ("a.txt", b"a" * 5_000)})) == (413, "too_large")
+
+
+def upload(http, text, key, **options):
+    return http.post(
+        "/v1/ingest", params={"source": "fares.txt", **options}, content=text, headers={"Idempotency-Key": key}
+    )
+
+
+def test_a_retried_upload_gets_its_first_reply_and_changes_nothing(http, sqlite_store):
+    first = upload(http, "A ticket costs 4 euros.", "one").json()
+    upload(http, "A ticket costs 5 euros.", "two")
+    assert upload(http, "A ticket costs 4 euros.", "one").json() == first
+    assert stored(sqlite_store) == [("fares.txt", "A ticket costs 5 euros.")]
+    sqlite_store.view(user="ana").forget(source="fares.txt")
+    assert upload(http, "A ticket costs 4 euros.", "one").json() == first
+    assert stored(sqlite_store, status="all") == []
+
+
+def test_a_retried_form_is_known_whatever_its_boundary_and_its_files_may_share_a_name(http, sqlite_store):
+    sent = {"files": [("file", ("a.txt", b"Hi")), ("file", ("a.txt", b"Ho"))], "headers": {"Idempotency-Key": "one"}}
+    first = http.post("/v1/ingest", **sent).json()
+    assert stored(sqlite_store) == [("a.txt", "Hi"), ("a.txt", "Ho")]
+    sqlite_store.view(user="ana").forget(dataset="main")
+    assert (http.post("/v1/ingest", **sent).json(), stored(sqlite_store)) == (first, [])
+
+
+def test_a_key_that_is_used_for_another_upload_is_refused(http, sqlite_store):
+    upload(http, "A ticket costs 4 euros.", "one")
+    assert refusal(upload(http, "A ticket costs 5 euros.", "one")) == (409, "conflict")
+    assert refusal(upload(http, "A ticket costs 4 euros.", "one", scope="/ferry")) == (409, "conflict")
+    assert stored(sqlite_store, status="all") == [("fares.txt", "A ticket costs 4 euros.")]

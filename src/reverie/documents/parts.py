@@ -47,6 +47,8 @@ class Block:
 
     text: str
     place: Place
+    #: It is a value on one line of its file, so it is joined to no other, and its newlines are not the file's.
+    is_one_line: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,12 @@ from typing import IO, cast
 from reverie.documents import limits, splitting
 from reverie.documents.detecting import extension, format_of
 from reverie.documents.parts import Document, Flaw, Part, Unreadable
+from reverie.documents.redaction import Redactor
 
 _STREAMED = {"text", "markdown", "code", "csv", "jsonl"}
 
 
-def read(document: Document) -> Iterator[Part | Flaw]:
+def read(document: Document, redactor: Redactor | None = None) -> Iterator[Part | Flaw]:
     """The document's parts in order, read as they are asked for. Raises `Unreadable` if it has none to give."""
     document, size = _unpacked(document)
     if not size:
@@ -27,6 +28,8 @@ def read(document: Document) -> Iterator[Part | Flaw]:
         limits.check_size(size, limits.MAX_WHOLE_FILE)
     document.stream.seek(0)
     items = import_module(f"reverie.documents.formats.{name}").read(document)
+    if redactor:
+        items = redactor.clean(items, document.name, name)
     found = splitting.parts(items, PurePath(document.name).stem)
     if (first := next(found, None)) is None:
         raise Unreadable("empty", "it holds no text")
@@ -34,11 +37,12 @@ def read(document: Document) -> Iterator[Part | Flaw]:
     yield from found
 
 
-def read_messages(messages: Iterable[object]) -> Iterator[Part | Flaw]:
+def read_messages(messages: Iterable[object], redactor: Redactor | None = None) -> Iterator[Part | Flaw]:
     """A part for each chat message, which is a dict or an SDK's object. `place.row` is its number in the list."""
     from reverie.documents.transcripts import Transcript
 
-    return splitting.parts(Transcript().read_all(messages), None)
+    items = Transcript().read_all(messages)
+    return splitting.parts(redactor.clean(items) if redactor else items, None)
 
 
 def _unpacked(document: Document) -> tuple[Document, int]:

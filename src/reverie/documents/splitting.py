@@ -42,6 +42,9 @@ def parts(items: Iterable[Title | Block | Row | Part | Flaw], title: str | None)
                 title = _label(item.text, MAX_LABEL) or title
             elif isinstance(item, Row):
                 yield from _storable(_row(item), title)
+            elif isinstance(item, Block):
+                for passage in _passages([replace(item, place=replace(item.place, line=None))]):
+                    yield from _storable(replace(passage, place=item.place), title)
             elif isinstance(item, Part):
                 yield from _storable(item, title)
             elif isinstance(item, Flaw):
@@ -58,7 +61,7 @@ def heading_path(headings: Iterable[str]) -> str:
 
 
 def _section(item: object) -> tuple[object, ...] | None:
-    if not isinstance(item, Block):
+    if not isinstance(item, Block) or item.is_one_line:
         return None
     return item.place.headings, item.place.page, item.place.slide, item.place.sheet
 

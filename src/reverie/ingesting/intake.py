@@ -5,17 +5,20 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from reverie.documents.parts import Document
 from reverie.errors import InvalidInput
 from reverie.files import as_path
 from reverie.handle import Handle
 from reverie.ingesting import syncing, walking
+from reverie.ingesting.disks import Disks
+from reverie.ingesting.moves import Whereabouts
 from reverie.ingesting.naming import printable, real, source_name
+from reverie.ingesting.walking import Root
 from reverie.records import Progress
 from reverie.reports import Ingested, IngestedFile
-from reverie.requests.documents import Filing, ListSources, StreamOptions, Survey
+from reverie.requests.documents import Filing, Move, StreamOptions, Survey
 
 _BLOCK = 1_000_000
 #: Any folder has such files, so they are failures only when they are asked for by name.
@@ -23,21 +26,7 @@ _NOT_DOCUMENTS = ("binary", "unsupported")
 
 
 class _Options(StreamOptions):
-    prune: bool = False
-
-
-class _Root(NamedTuple):
-    """A path that the caller gave, and what the store calls it."""
-
-    path: Path
-    name: str
-    is_folder: bool
-    entries: list[walking.Entry]
-    given: Path
-
-    def source_of(self, path: Path) -> str:
-        below = path.relative_to(self.path).as_posix()
-        return source_name(self.name if below == "." else f"{self.name.rstrip('/')}/{below}")
+    prune: bool | None = None
 
 
 def ingest(
@@ -76,6 +65,7 @@ class _Intake:
         self._handle, self._options, self._progress = handle, options, progress
         self._done = self._total = 0
         self._seen: set[str] = set()
+        self._disks = Disks()
         self._own = {Path(f"{handle.transport}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")}
         handle.send(Survey(filing=self._filing("any")))  # Rights are checked before anything is read.
 
@@ -110,62 +100,68 @@ class _Intake:
             raise InvalidInput("name is for one stream; a file has its own")
         roots = [self._root(as_path(item)) for item in items if not hasattr(item, "read")]
         self._total = sum(entry.size for root in roots for entry in root.entries)
+        anywhere = Filing.of(source="/", dataset=self._options.dataset, session=self._options.session)
+        files = Whereabouts(self._handle, anywhere, roots, self._disks, self._options.encoding)
         for root in roots:
-            yield from filter(None, (self._entry(root, entry) for entry in root.entries))
-            if root.is_folder:
-                yield from self._missing(root)
+            yield from filter(None, (self._entry(root, entry, files) for entry in root.entries))
+        yield from self._missing(files)
         yield from map(self._stream, streams)
 
-    def _root(self, given: Path) -> _Root:
+    def _root(self, given: Path) -> Root:
         path = real(given)
         is_folder = os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises where access is denied.
         entries = list(walking.walk(path, self._own)) if is_folder else [walking.examine(path, self._own)]
-        return _Root(path, self._options.source or path.as_posix(), is_folder, entries, given)
+        return Root(path, self._options.source or path.as_posix(), is_folder, entries, given)
 
-    def _entry(self, root: _Root, entry: walking.Entry) -> IngestedFile | None:
+    def _entry(self, root: Root, entry: walking.Entry, files: Whereabouts) -> IngestedFile | None:
         source, advance = root.source_of(entry.path), self._advance(entry.size)
         if entry.passed:
+            if files.is_accounted_for(source) and not root.is_folder and self._options.prune is not False:
+                return None
+            syncing.hide(self._handle, self._filing(source))
             report = IngestedFile(source, *entry.passed)
             return report if root.is_folder else replace(report, outcome="failed")
         if source in self._seen:
             advance(1)
             return None
         self._seen.add(source)
-        name = entry.path.name if root.is_folder or entry.path.suffix else root.given.name
+        filing = self._filing(source)
+        if earlier := files.moved.get(source):
+            self._handle.send(Move(filing=files.filing(earlier), to=source))
+        if source in files.like_private and filing.private is None:
+            filing = filing.model_copy(update={"private": True})
         try:
             stream = entry.path.open("rb")
         except OSError as error:
+            syncing.hide(self._handle, filing)
             report = IngestedFile(source, *walking.failure(error))
         else:
             with stream:
-                document = Document(stream, printable(name), self._options.encoding)
-                report = syncing.sync_file(self._handle, self._filing(source), document, advance)
+                document = Document(stream, root.name_of(entry.path), self._options.encoding)
+                origin = syncing.Provenance(root.folder, str(self._disks.mark(entry.path)))
+                report = syncing.sync_file(self._handle, filing, document, origin, advance)
         advance(1)
+        if earlier and report.outcome in ("added", "updated", "unchanged"):
+            return replace(report, outcome="moved", message=f"it was {earlier}")
         if root.is_folder and report.reason in _NOT_DOCUMENTS and not report.passages:
             return replace(report, outcome="skipped")
         return report
 
-    def _missing(self, root: _Root) -> Iterator[IngestedFile]:
-        """Files that the store has and the folder no longer does. One in a folder that was not read may still exist."""
-        filing = self._filing(root.source_of(root.path))
-        met = {root.source_of(entry.path) for entry in root.entries}
-        failed = [entry.path for entry in root.entries if entry.passed and entry.passed.outcome == "failed"]
-        closed = tuple(f"{root.source_of(path)}/" for path in failed)
-        for source in syncing.pages(lambda skip: self._handle.send(ListSources(filing=filing, skip=skip))):
-            path = root.path / source.removeprefix(filing.source).lstrip("/")
-            if source in met or source in self._seen or source.startswith(closed) or not _is_gone(path):
-                continue
-            self._seen.add(source)
-            if self._options.prune:
-                yield IngestedFile(source, "pruned", retired=syncing.retire(self._handle, self._filing(source), {}))
+    def _missing(self, files: Whereabouts) -> Iterator[IngestedFile]:
+        """Retire or report the files that the store has and their folders no longer do."""
+        for source in files.unmet if self._options.private else ():
+            syncing.hide(self._handle, self._filing(source))
+        for source, doubt in files.missing.items():
+            if self._options.prune or (self._options.prune is None and not doubt):
+                yield IngestedFile(source, "pruned", retired=syncing.retire_all(self._handle, files.filing(source)))
             else:
-                yield IngestedFile(source, "missing", "deleted", "the file is gone; prune retires its passages")
+                message = f"{doubt or 'the file is gone'}; prune retires its passages"
+                yield IngestedFile(source, "missing", "deleted", message)
 
     def _stream(self, stream: IO[Any]) -> IngestedFile:
         own = getattr(stream, "name", None)
         path = Path(own) if isinstance(own, str) and os.path.isfile(own) else None  # noqa: PTH113
-        name, source = self._options.name, self._options.source or self._options.name
-        encoding = self._options.encoding
+        name, source, encoding = self._options.name, self._options.source, self._options.encoding
         with syncing.spool() as copy:
             digest = hashlib.blake2b(digest_size=8)
             try:
@@ -175,19 +171,18 @@ class _Intake:
                     copy.write(block)
                     digest.update(block)
             except (OSError, ValueError) as error:
-                return IngestedFile(source_name(source or "stream"), "failed", "unreadable", printable(str(error)))
-            # With no name, other text is another document, and not a new version of this one.
-            source = source or (real(path).as_posix() if path else f"stream-{digest.hexdigest()}")
-            name = name or (path.name if path else Path(source).name if self._options.source else "stream")
+                return IngestedFile(
+                    source_name(source or name or "stream"), "failed", "unreadable", printable(str(error))
+                )
+            origin = syncing.Provenance(is_known_by_text=bool(name and not source))
+            source = source or name
+            if path and not source:
+                source = real(path).as_posix()
+                origin = syncing.Provenance(
+                    source_name(real(path).parent.as_posix()), str(self._disks.mark(real(path)))
+                )
+            name = name or (path.name if path else Path(source).name if source else "stream")
             self._total += copy.tell()
-            document = Document(copy, printable(name), encoding)
-            filing = self._filing(source_name(source))
-            return syncing.sync_file(self._handle, filing, document, self._advance(copy.tell()))
-
-
-def _is_gone(path: Path) -> bool:
-    try:
-        path.lstat()
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
+            filing = self._filing(source_name(source or f"stream-{digest.hexdigest()}"))
+            document, advance = Document(copy, printable(name), encoding), self._advance(copy.tell())
+            return syncing.sync_file(self._handle, filing, document, origin, advance)

@@ -1,5 +1,6 @@
 """A document's passages, held aside until all of it is read. One that fails halfway then changes nothing."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
@@ -58,6 +59,15 @@ class Staged:
         if len(self.flaws) < _MOST_FLAWS:
             place = _plain(flaw.place)
             self.flaws.append(Problem(printable(flaw.message), printable(describe_place(place)), place))
+
+    @property
+    def digest(self) -> str:
+        """A hash of the passages, which is the same in any encoding of their file."""
+        self._spool.seek(0)
+        digest = hashlib.blake2b(digest_size=8)
+        for line in self._spool:
+            digest.update(line)
+        return digest.hexdigest()
 
     def batches(self) -> Iterator[tuple[Passage, ...]]:
         self._spool.seek(0)

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from reverie.ingesting.naming import real
+from reverie.documents.credential_files import is_credential_file
+from reverie.ingesting.naming import printable, real, source_name
 
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
@@ -26,6 +27,36 @@ class Entry(NamedTuple):
     path: Path
     size: int = 0
     passed: Passed | None = None
+
+
+class Root(NamedTuple):
+    """A path that the caller gave, and what the store calls it."""
+
+    path: Path
+    name: str
+    is_folder: bool
+    entries: list[Entry]
+    given: Path
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether the caller gave it a source other than its path."""
+        return self.name != self.path.as_posix()
+
+    @property
+    def folder(self) -> str | None:
+        """The source of the folder that is read, or that a named file is in. A labelled file is in none."""
+        if self.is_folder:
+            return self.source_of(self.path)
+        return None if self.is_labelled else source_name(self.path.parent.as_posix())
+
+    def source_of(self, path: Path) -> str:
+        below = path.relative_to(self.path).as_posix()
+        return source_name(self.name if below == "." else f"{self.name.rstrip('/')}/{below}")
+
+    def name_of(self, path: Path) -> str:
+        """Return the file name that gives an entry's format. A link may have the extension that its target lacks."""
+        return printable(path.name if self.is_folder or path.suffix else self.given.name)
 
 
 def failure(error: OSError) -> Passed:
@@ -63,6 +94,8 @@ def walk(root: Path, own: Collection[Path]) -> Iterator[Entry]:
             elif stat.S_ISDIR(mode):
                 children, rules = sorted(path.iterdir(), reverse=True), rules + _rules_of(path)
                 waiting += [(child, rules) for child in children]
+            elif is_credential_file(path.name):
+                yield Entry(path, passed=Passed("skipped", "credentials", "it holds credentials, to judge by its name"))
             else:
                 yield examine(path, own)
         except OSError as error:

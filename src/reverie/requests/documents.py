@@ -105,10 +105,14 @@ class Placed:
     #: The sum of the numbers of the records that now hold these passages.
     checksum: int = 0
     redacted: frozenset[str] = frozenset()
+    #: How many of the kept ones have a new place or new readers.
+    changed: int = 0
 
     def __add__(self, other: "Placed") -> "Placed":
         counts = self.added + other.added, self.kept + other.kept, self.retired + other.retired
-        return Placed(*counts, self.checksum + other.checksum, self.redacted | other.redacted)
+        return Placed(
+            *counts, self.checksum + other.checksum, self.redacted | other.redacted, self.changed + other.changed
+        )
 
 
 class _Step(Checked):
@@ -194,7 +198,7 @@ class Sketch(_Step, Request[list[int]]):
     writes = True
 
 
-class ListSources(_Step, Request[list[str]]):
+class ListSources(_Step, Request[list[KnownFile]]):
     """A page of the documents in the folder that the filing's source names."""
 
     skip: Turn = 0

@@ -16,7 +16,7 @@ from reverie.warning import collected_warnings
 from reverie.wire import codec, routes
 
 
-def _once(key: str, request: r.Request[Any]) -> Once:
+def once(key: str, request: r.Request[Any]) -> Once:
     try:
         return Once.of(key=key, request=request)
     except InvalidInput as error:
@@ -31,7 +31,7 @@ async def carry_out(cls: type[r.Request[Any]], memory: Memory, request: Request,
         bodies.check_nesting(body)
         asked = codec.decode_request(cls, body)
         if key is not None and routes.changes_store(cls):
-            asked = _once(key, asked)
+            asked = once(key, asked)
         with collected_warnings() as warnings:
             result = memory._handle.send(asked)
         return replies.result(codec.encode_result(cls, result), warnings)

@@ -1,9 +1,11 @@
 """`POST /v1/ingest`: files from a client's own bytes. A file's name is only ever a label."""
 
+import hashlib
 import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any, cast
 
 from anyio import to_thread
@@ -15,8 +17,10 @@ from starlette.responses import Response
 
 from reverie import Ingested, Memory
 from reverie.errors import InvalidInput
-from reverie.requests.documents import StreamOptions
+from reverie.ingesting.naming import source_name
+from reverie.requests.documents import StreamOptions, Upload
 from reverie.server import bodies, replies
+from reverie.server.operations import once
 from reverie.server.settings import Settings
 from reverie.warning import collected_warnings
 from reverie.wire import codec, shapes
@@ -57,17 +61,35 @@ def _value(name: str, text: str) -> Any:
         raise InvalidInput(f'{name} must be JSON, such as true, 0.5 or ["a"]') from None
 
 
-def _ingest(memory: Memory, files: Sequence[tuple[str | None, IO[bytes]]], options: Mapping[str, Any]) -> Response:
+def _hash(file: IO[bytes]) -> str:
+    digest = hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
+    file.seek(0)
+    return digest
+
+
+def _ingest(
+    memory: Memory, files: Sequence[tuple[str | None, IO[bytes]]], options: Mapping[str, Any], key: str | None
+) -> Response:
     if not files:
         raise InvalidInput("there is no file in this upload; send one as the part 'file'")
     if len(files) > 1 and options.keys() & {"name", "source"}:
         raise InvalidInput("name and source are for one file; upload the others separately")
-    if len({name for name, _ in files}) < len(files):
-        raise InvalidInput("two files have the same name, so one would replace the other; rename one")
     named = [(_options([("name", name)] if name else []) | {**options}, file) for name, file in files]
+
+    def ingest() -> Ingested:
+        return Ingested([memory.ingest(cast(IO[bytes], _Nameless(file)), **own).files[0] for own, file in named])
+
     with collected_warnings() as warnings:
-        reports = [memory.ingest(cast(IO[bytes], _Nameless(file)), **own) for own, file in named]
-    return replies.result(codec.dumps(Ingested([file for report in reports for file in report.files])), warnings)
+        if key is None:
+            return replies.result(codec.dumps(ingest()), warnings)
+        identity = tuple((StreamOptions.of(**own), _hash(file)) for own, file in named)
+        report = memory._handle.send(once(key, Upload(files=identity).carried_out_by(ingest)))
+    # An erasure takes the names out of a kept reply. The retry has brought them again.
+    sources = (source_name(own.get("source") or own.get("name") or "stream") for own, _ in named)
+    report = Ingested(
+        [replace(file, source=file.source or own) for file, own in zip(report.files, sources, strict=True)]
+    )
+    return replies.result(codec.dumps(report), warnings)
 
 
 @contextmanager
@@ -83,6 +105,7 @@ def _parsing() -> Iterator[None]:
 async def upload(memory: Memory, request: Request, settings: Settings) -> Response:
     memory._handle.caller.require_writable()  # Before a file is taken in for nothing.
     fields, chunks = request.query_params.multi_items(), bodies.chunks(request, settings.max_upload_bytes)
+    key = request.headers.get(codec.IDEMPOTENCY_HEADER)
     kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if kind != "multipart/form-data":
         options = _options(fields)
@@ -92,7 +115,7 @@ async def upload(memory: Memory, request: Request, settings: Settings) -> Respon
             async for chunk in chunks:
                 await to_thread.run_sync(file.write, chunk)
             file.seek(0)
-            return await to_thread.run_sync(_ingest, memory, [(None, file)], options)
+            return await to_thread.run_sync(_ingest, memory, [(None, file)], options, key)
     with _parsing():
         form = await MultiPartParser(request.headers, chunks, max_files=MAX_FILES).parse()
     try:
@@ -101,6 +124,6 @@ async def upload(memory: Memory, request: Request, settings: Settings) -> Respon
         if others := [name for name, _ in parts if name != "file"]:
             raise InvalidInput(f"unknown part {others[0]!r:.60}; send each file as 'file'")
         files = [(part.filename, part.file) for _, part in parts]
-        return await to_thread.run_sync(_ingest, memory, files, _options(fields))
+        return await to_thread.run_sync(_ingest, memory, files, _options(fields), key)
     finally:
         await form.close()

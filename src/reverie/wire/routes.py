@@ -90,11 +90,15 @@ ROUTES: dict[str, type[r.Request[Any]]] = {
     "checkpoints/prune": checkpoints.Prune,
     "checkpoints/forget": checkpoints.ForgetCheckpoints,
     "documents/survey": documents.Survey,
+    "documents/inherit": documents.Inherit,
     "documents/align": documents.Align,
     "documents/put": documents.Put,
     "documents/seal": documents.Seal,
     "documents/branches": documents.ListBranches,
     "documents/retire": documents.Retire,
+    "documents/hide": documents.Hide,
+    "documents/move": documents.Move,
+    "documents/sketch": documents.Sketch,
     "documents/sources": documents.ListSources,
     "documents/forget": documents.ForgetPath,
     "graph/entity": graph.GetEntity,
@@ -131,6 +135,7 @@ NAMES = {request: name for name, request in ROUTES.items()}
 NOT_SERVED: dict[type[r.Request[Any]], str] = {
     r.SwitchEmbedder: "the embedder belongs to the server; run 'reverie reembed' on its store",
     moving.Backup: "a backup is a file on the server; run 'reverie backup' there, or use export from here",
+    documents.Upload: "files are uploaded to /v1/ingest",
     moving.IsStoreFile: "a client cannot ask about the server's files",
     **dict.fromkeys(
         (keys.CreateKey, keys.ListKeys, keys.RevokeKey, keys.VerifyKey),

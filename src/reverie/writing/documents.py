@@ -1,42 +1,122 @@
 """The store's side of an ingest: which of a document's records are the caller's to replace, and the smaller steps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from reverie.records import Record
+from reverie.reports import Ingested
 from reverie.requests import Caller, Request
 from reverie.requests import documents as d
 from reverie.runtime import Runtime
-from reverie.store import documents, policies
+from reverie.store import documents, policies, rows
+from reverie.store.rows import UNRESTRICTED
 from reverie.store.schema import label_id
 from reverie.store.selection import Search
-from reverie.writing import forgetting, passages, superseding
-from reverie.writing.passages import document_of, looking, thread_of
+from reverie.text import sketches
+from reverie.writing import document_moves, document_readers, forgetting, passages, superseding
+from reverie.writing.passages import PLACE_KEYS, document_of, looking, thread_of
 
 
-def _state(search: Search, tally: documents.Tally) -> int:
-    """A stamp is stored mixed with this, so it reads back only while the records and the policy are as they were."""
-    return label_id(repr((tally.checksum, tally.current, policies.get(search.tx, search.dataset))))
+def _rules(search: Search) -> int:
+    """A stamp is stored mixed with this, so it reads back only while the policy is as it was."""
+    return label_id(repr(policies.get(search.tx, search.dataset)))
 
 
 def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
+    document = document_of(request.filing)
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
-            return d.Held(0, None)
-        tally = documents.tally(search, document_of(request.filing))
-        return d.Held(tally.current, None if tally.stamp is None else tally.stamp ^ _state(search, tally))
+            return d.Held()
+        tally = documents.tally(search, document)
+        return d.Held(
+            passages=tally.current,
+            stamp=None if tally.stamp is None else tally.stamp ^ _rules(search),
+            edition=tally.edition,
+            checksum=tally.checksum,
+            disk=tally.disk,
+            is_known=bool(tally.checksum or documents.newest(search, document)),
+            redact=policies.get(tx, search.dataset).redact,
+        )
+
+
+def _options_of(record: Record) -> dict[str, Any]:
+    """Return what new passages take from an earlier one. Dates and verification were true of its text alone."""
+    names = "scope", "categories", "pinned", "importance", "confidence"
+    metadata = {key: value for key, value in record.metadata.items() if key not in PLACE_KEYS}
+    return {name: getattr(record, name) for name in names} | {"metadata": metadata}
+
+
+def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited:
+    filing, document = request.filing, document_of(request.filing)
+    with runtime.store.read() as tx:
+        if (search := looking(tx, caller, filing.model_copy(update={"private": None}))) is None:
+            return d.Inherited([{}])
+        live = documents.groups(search, document)
+        keepers = {group.private_to for group in live} | _keepers(search, request, is_live=bool(live))
+        ingested = [group for group in live if not group.is_correction] or live
+        own = [group for group in ingested if group.author == caller.user]
+        is_private = filing.private is None and caller.user in keepers
+        own_copy = is_private and all(group.private_to for group in own) and bool(own or not live)
+        meant = own if own and (own_copy or filing.private) else ingested
+        newest = {group.scope: group.last for group in sorted(meant, key=lambda group: group.last)}
+        models = rows.with_seqs(tx, search.dataset, search.selection, newest.values())
+        if not live and (last := documents.newest(search, document)):
+            models = [last]
+    copies = [_options_of(model.record) for model in sorted(models, key=lambda model: -model.seq)] or [{}]
+    is_withheld = bool(request.folder and keepers) and filing.private is None and not (live or is_private)
+    return d.Inherited([copy | {"private": is_private} for copy in copies], own_copy, is_withheld)
+
+
+def _keepers(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
+    """Return the users who keep the file private out of the caller's sight: retired, elsewhere or by another name."""
+    document, user = document_of(request.filing), search.selection.reader
+    twins = [] if request.fingerprint is None else documents.private_twins(search, document, request.fingerprint)
+    # Others' files count only in the folder that is being read, so that this cannot be used to search them.
+    folder = request.folder and request.folder.rstrip("/") + "/"
+    keepers = {keeper for keeper, source in twins if keeper == user or (folder and source.startswith(folder))}
+    everything = replace(search, selection=UNRESTRICTED)
+    last = None if is_live else documents.newest(everything, document)
+    if last and last.private_to:
+        is_shared = any(not group.private_to for group in documents.groups(everything, document))
+        keepers.update([last.private_to] if last.private_to == user or not is_shared else [])
+    return keepers
 
 
 def seal(runtime: Runtime, caller: Caller, request: d.Seal) -> bool:
-    document = document_of(request.filing)
+    filing, document = request.filing, document_of(request.filing)
     with runtime.store.write() as tx:
-        if (search := looking(tx, caller, request.filing, lock=True)) is None:
+        if (search := looking(tx, caller, filing, lock=True)) is None:
             return True
-        tally = documents.tally(search, document)
-        if tally.checksum != request.checksum:
+        if documents.tally(search, document).checksum != request.checksum:
             return False
-        if tally.first and request.stamp is not None:
-            documents.stamp(search, document, tally.first, request.stamp ^ _state(search, tally))
+        if request.stamp is None:
+            documents.mark(search, document, stamp=None)
+            return True
+        stamp = request.stamp ^ _rules(search)
+        documents.mark(search, document, stamp=stamp, fingerprint=request.fingerprint, disk=request.disk)
+        if filing.scope is not None:
+            document_readers.withdraw_history(search, document, caller.scope_for(filing.scope))
         return True
+
+
+def hide(runtime: Runtime, caller: Caller, request: d.Hide) -> int:
+    with runtime.store.write() as tx:
+        search = looking(tx, caller, request.filing.model_copy(update={"private": None}), lock=True)
+        return document_readers.hide(search, caller, document_of(request.filing)) if search else 0
+
+
+def move(runtime: Runtime, caller: Caller, request: d.Move) -> int:
+    with runtime.store.write() as tx:
+        search = looking(tx, caller, request.filing, lock=True)
+        return document_moves.move(search, request.filing.source, request.to) if search else 0
+
+
+def sketch(runtime: Runtime, caller: Caller, request: d.Sketch) -> list[int]:
+    with runtime.store.read() as tx:
+        search = looking(tx, caller, request.filing)
+        opening = documents.opening(search, document_of(request.filing), sketches.PASSAGES) if search else []
+    return sketches.sketch(stored.record.text for stored in opening)
 
 
 def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
@@ -46,7 +126,7 @@ def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
             return 0
         held, policy = documents.turns(search, document_of(request.filing)), policies.get(tx, search.dataset)
     notes = [note for note, _ in passages.admitted(request.filing, request.passages, policy, None)]
-    texts = [documents.text_id(note.title, note.speaker, note.text) for note in notes]
+    texts = [passages.text_of(note) for note in notes]
     last = max(held, default=0)
 
     def fits(before: int) -> bool:
@@ -59,7 +139,8 @@ def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
 def list_branches(runtime: Runtime, caller: Caller, request: d.ListBranches) -> list[tuple[str | None, int]]:
     with runtime.store.read() as tx:
         search = looking(tx, caller, request.filing)
-        threads = documents.last_turns(search, document_of(request.filing), request.skip) if search else []
+        document = document_of(request.filing)
+        threads = documents.last_turns(search, document, request.edition, request.skip) if search else []
     return [(thread[len(thread_of(request.filing)) + 1 :] or None, last) for thread, last in threads]
 
 
@@ -69,25 +150,36 @@ def retire(runtime: Runtime, caller: Caller, request: d.Retire) -> int:
         if (search := looking(tx, caller, filing, lock=True)) is None:
             return 0
         thread = thread_of(filing, request.branch)
-        ended = documents.at_turns(search, document_of(filing), thread, request.after + 1, request.after + d.BATCH)
+        live = documents.at_turns(search, document_of(filing), thread, request.after + 1, request.after + d.BATCH)
+        outside = [seq for seq, edition in live.items() if edition is None or edition != request.edition]
+        ended = rows.with_seqs(tx, search.dataset, search.selection, outside)
         for old in ended:
             superseding.end(tx, search.selection, old, filing.at or tx.time)
         return len(ended)
 
 
-def list_sources(runtime: Runtime, caller: Caller, request: d.ListSources) -> list[str]:
+def list_sources(runtime: Runtime, caller: Caller, request: d.ListSources) -> list[d.KnownFile]:
     with runtime.store.read() as tx:
         search = looking(tx, caller, request.filing)
-        return documents.sources_in(search, request.filing.source, request.skip) if search else []
+        return documents.files_in(search, request.filing.source, caller.user, request.skip) if search else []
+
+
+def upload(runtime: Runtime, caller: Caller, request: d.Upload) -> Ingested:
+    return request.carry_out()
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     d.Survey: survey,
+    d.Inherit: inherit,
     d.Align: align,
     d.Put: passages.put,
     d.Seal: seal,
     d.ListBranches: list_branches,
     d.Retire: retire,
+    d.Hide: hide,
+    d.Move: move,
+    d.Sketch: sketch,
     d.ListSources: list_sources,
+    d.Upload: upload,
     d.ForgetPath: forgetting.forget,
 }

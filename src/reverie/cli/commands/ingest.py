@@ -14,7 +14,14 @@ from reverie.cli.terminal import say
 from reverie.records import Origin
 from reverie.reports import Ingested
 
-_STYLES = {"added": "green", "updated": "green", "failed": "bold red", "flaw": "red", "missing": "yellow"}
+_STYLES = {
+    "added": "green",
+    "updated": "green",
+    "moved": "green",
+    "failed": "bold red",
+    "flaw": "red",
+    "missing": "yellow",
+}
 
 
 def _detail(name: str, metavar: str | None, help: str, **more: Any) -> Any:
@@ -51,7 +58,13 @@ def ingest(
     ] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="The encoding of text. Default: detected.")] = None,
     session: Annotated[str | None, Option(metavar="NAME", help="Keep it in this session and in no dataset.")] = None,
-    prune: Annotated[bool, Option("--prune", help="Retire the passages of files that a folder no longer has.")] = False,
+    prune: Annotated[
+        bool | None,
+        Option(
+            "--prune/--no-prune",
+            help="Retire every file that a folder lacks, or none. Default: those that were surely deleted.",
+        ),
+    ] = None,
 ) -> None:
     """Store files, folders and chat transcripts as passages that cite their place.
 

@@ -4,11 +4,11 @@ import io
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reverie.documents import limits, splitting, trees
+from reverie.documents import limits, trees
 from reverie.documents.decoding import bounded_lines, text_stream
 from reverie.documents.formats import json
 from reverie.documents.messages import is_message
-from reverie.documents.parts import Block, Document, Flaw, Part, Place
+from reverie.documents.parts import Block, Document, Flaw, Place
 from reverie.documents.transcripts import Transcript
 from reverie.lines import json_value
 
@@ -39,10 +39,4 @@ def _line(line: str, place: Place, transcript: Transcript) -> Iterator[trees.Ite
         yield from transcript.read(value, place)
     else:
         for item in trees.items(value, place):
-            yield from _on_its_line(item) if isinstance(item, Block) else [item]
-
-
-def _on_its_line(block: Block) -> Iterator[Part | Flaw]:
-    """Split here, so that it is not joined to the next line's text, nor its own newlines counted as the file's."""
-    unnumbered = replace(block, place=replace(block.place, line=None))
-    return (replace(part, place=block.place) for part in splitting.parts([unnumbered], None))
+            yield replace(item, is_one_line=True) if isinstance(item, Block) else item

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
+from reverie import forks
 from reverie.documents.formats.superscripts import raised
 from reverie.documents.parts import Place, Unreadable
 from reverie.documents.sections import Heading
@@ -55,7 +56,7 @@ class Page:
 def load(content: bytes) -> tuple[str, list[Heading], list[Page]]:
     import pypdfium2 as pdfium
 
-    with _LOCK:
+    with forks.postponed, _LOCK:
         try:
             pdf = pdfium.PdfDocument(content)
         except pdfium.PdfiumError as error:

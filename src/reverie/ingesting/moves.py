@@ -1,0 +1,287 @@
+"""Which stored files have been moved, and which deleted.
+
+A file that was ingested and deleted is often a temporary one, whose successor is another document from the same
+template. So likeness alone makes a move only within the folder being read, whose deleted files are retired anyway.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, takewhile
+from pathlib import Path
+
+from reverie.documents.parts import Document, Part
+from reverie.documents.redaction import Redactor
+from reverie.handle import Handle
+from reverie.ingesting import disks, syncing
+from reverie.ingesting.disks import Disks, Mark
+from reverie.ingesting.walking import Root
+from reverie.requests.documents import Filing, KnownFile, ListSources, Sketch, Survey
+from reverie.text import sketches
+
+#: Git takes a half for a rename. Two one-line notes of the same form reach that, so this is a little more.
+_ALIKE = 0.6
+#: Likeness is tried for at most this many pairs of files, which takes some seconds.
+_MOST_PAIRS = 250_000
+#: A source that was escaped, redacted or cut is no longer its file's path.
+_ALTERED = re.compile(r"\\|~[0-9a-f]{16}$")
+_ELSEWHERE = "the file is not here, but it was ingested from another machine, disk or stream"
+_EMPTY = "the folder is empty, and may not be mounted"
+
+
+@dataclass(eq=False)
+class _Gone:
+    """A stored file that is no longer at its path."""
+
+    known: KnownFile
+    path: Path
+    #: It was in a folder that is being read, under this name or an earlier one, or it was asked for by name.
+    is_inside: bool
+    doubt: str | None
+
+    @property
+    def mark(self) -> Mark:
+        return Mark.parse(self.known.disk or "")
+
+
+@dataclass(eq=False)
+class _New:
+    """A file that the store has nothing current of."""
+
+    root: Root
+    path: Path
+    encoding: str | None
+
+    @cached_property
+    def fingerprint(self) -> int | None:
+        try:
+            with self.path.open("rb") as stream:
+                return syncing.content_hash(stream)
+        except OSError:
+            return None  # It is reported when its turn comes.
+
+    @cached_property
+    def sketch(self) -> list[int]:
+        try:
+            with self.path.open("rb") as stream:
+                parts = syncing.parts(Document(stream, self.root.name_of(self.path), self.encoding), Redactor())
+                return sketches.sketch(islice((one.text for one in parts if isinstance(one, Part)), sketches.PASSAGES))
+        except Exception:  # noqa: BLE001 - it is reported when its turn comes.
+            return []
+
+
+class Whereabouts:
+    """Compares the paths that an ingest was given with the files that the store has. It changes nothing."""
+
+    def __init__(
+        self, handle: Handle, place: Filing, roots: Sequence[Root], disks: Disks, encoding: str | None
+    ) -> None:
+        self._handle, self._place, self._roots, self._disks = handle, place, roots, disks
+        #: The earlier source of each file that has moved, by its new one.
+        self.moved: dict[str, str] = {}
+        #: New files that resemble a private one which has gone from beside them.
+        self.like_private: set[str] = set()
+        #: The stored files in these folders, current or not, that the walk did not meet.
+        self.unmet: list[str] = []
+        self._met = {root.source_of(one.path): (root, one) for root in roots for one in root.entries}
+        known = self._known()
+        current = {file.source for file in known if file.is_current}
+        self._new = {
+            source: _New(root, entry.path, encoding)
+            for source, (root, entry) in self._met.items()
+            if known and root.folder and not entry.passed and source not in current
+        }
+        self._gone = [gone for file in known if (gone := self._examine(file))]
+        self._sketches: dict[str, list[int]] = {}
+        self._taken: set[str] = set()
+        self._match()
+        self._gone = [gone for gone in self._gone if gone.known.source not in self._taken]
+        #: The current files that are gone, each with the reason to doubt that it was deleted, if there is one.
+        self.missing = {one.known.source: one.doubt for one in self._gone if one.is_inside and one.known.is_current}
+
+    def filing(self, source: str) -> Filing:
+        return self._place.model_copy(update={"source": source})
+
+    def is_accounted_for(self, source: str) -> bool:
+        """Return whether a file that was not found has been moved, or surely deleted."""
+        return self.missing.get(source, "") is None or source in self._taken
+
+    def _known(self) -> list[KnownFile]:
+        """Return the stored files that these may have been. Named files that are all stored need none."""
+        if not any(root.is_folder or (root.folder and not self._is_as_stored(root)) for root in self._roots):
+            return []
+        tops = {root.folder if root.is_labelled else Path(root.path.anchor).as_posix() for root in self._roots}
+        return [file for top in sorted(filter(None, tops)) for file in self._listing(top)]
+
+    def _listing(self, folder: str) -> list[KnownFile]:
+        return syncing.pages(lambda skip: self._handle.send(ListSources(filing=self.filing(folder), skip=skip)))
+
+    def _is_as_stored(self, root: Root) -> bool:
+        filing = self.filing(root.source_of(root.path))
+        return not root.entries[0].passed and self._handle.send(Survey(filing=filing)).passages > 0
+
+    def _examine(self, file: KnownFile) -> _Gone | None:
+        root, entry = self._met.get(file.source, (None, None))
+        if root and entry:
+            if root.is_folder or not entry.passed or disks.nearest_folder(entry.path) != entry.path.parent:
+                return None
+            return self._gone_from(entry.path, file, root)
+        for root in self._folders:
+            if file.source.startswith(prefix := root.source_of(root.path).rstrip("/") + "/"):
+                self.unmet.append(file.source)
+                if file.source.startswith(self._closed):
+                    return None
+                return self._gone_from(root.path / file.source.removeprefix(prefix), file, root)
+        if self._new and file.is_own and not _ALTERED.search(file.source):
+            return self._gone_from(Path(file.source), file, None)
+        return None
+
+    @cached_property
+    def _folders(self) -> list[Root]:
+        return [root for root in self._roots if root.is_folder]
+
+    @cached_property
+    def _closed(self) -> tuple[str, ...]:
+        """The folders that could not be read."""
+        failed = (
+            source for source, (_, entry) in self._met.items() if entry.passed and entry.passed.outcome == "failed"
+        )
+        return tuple(f"{source}/" for source in failed)
+
+    def _gone_from(self, path: Path, file: KnownFile, root: Root | None) -> _Gone | None:
+        if (folder := disks.nearest_folder(path)) is None:
+            return None
+        mark, doubt = Mark.parse(file.disk or ""), None
+        if file.disk is None:
+            is_here = file.is_own
+        elif root and root.is_labelled:  # The label says that this is the folder, on whatever machine.
+            is_here = mark.volume == self._disks.volume(folder) or bool(mark.volume and not disks.is_empty(folder))
+        else:
+            is_here = mark.volume == self._disks.volume(folder)
+        if not is_here:
+            doubt = _ELSEWHERE
+        elif root and folder in (root.path, root.path.parent) and disks.is_empty(folder):
+            doubt = None if mark.folder and mark.folder == self._disks.folder_identity(folder) else _EMPTY
+        return _Gone(file, path, root is not None, doubt)
+
+    def _match(self) -> None:
+        """Pair new files with gone ones, by the strongest evidence first."""
+        if not (self._new and self._candidates()):
+            return
+        sizes = Counter(folder for gone in self._candidates() if gone.known.is_current for folder in gone.path.parents)
+        pairs = self._pair(lambda gone: gone.known.fingerprint, lambda new: new.fingerprint)
+        pairs += self._pair(lambda gone: gone.mark.file, lambda new: disks.identity(new.path))
+        # Records that were loaded, or stored by an earlier release, are known only by their words.
+        names = {key for new in self._new.values() for key in (new.path.name, new.path.parent)}
+        unmarked = [
+            gone
+            for gone in self._candidates()
+            if gone.known.is_current and gone.known.disk is None and names & {gone.path.name, gone.path.parent}
+        ]
+        pairs += [(gone, new) for gone, new in self._alike(unmarked, 1.0) if self._take(gone, new)]
+        self._follow_folders(pairs, sizes)
+        inside = [gone for gone in self._candidates() if gone.is_inside and gone.known.is_current]
+        for gone, new in self._alike(inside, _ALIKE):
+            self._take(gone, new)
+        beside = {new.path.parent for new in self._new.values()}
+        private = [
+            gone
+            for gone in self._gone
+            if gone.known.is_private
+            and gone.known.is_current
+            and gone.known.source not in self._taken
+            and gone.path.parent in beside
+        ]
+        self.like_private = {new.root.source_of(new.path) for _, new in self._alike(private, _ALIKE)}
+
+    def _candidates(self) -> list[_Gone]:
+        return [gone for gone in self._gone if not gone.doubt and gone.known.source not in self._taken]
+
+    def _take(self, gone: _Gone, new: _New) -> bool:
+        source = new.root.source_of(new.path)
+        if source not in self._new or gone.known.source in self._taken:
+            return False
+        del self._new[source]
+        self._taken.add(gone.known.source)
+        self.moved[source] = gone.known.source
+        return True
+
+    def _pair(
+        self, of_gone: Callable[[_Gone], Hashable], of_new: Callable[[_New], Hashable]
+    ) -> list[tuple[_Gone, _New]]:
+        """Pair the files that agree in a key. Among identical files, those whose paths end alike go together."""
+        gones, news = defaultdict(list), defaultdict(list)
+        for gone in self._candidates():
+            if key := of_gone(gone):
+                gones[key].append(gone)
+        for new in self._new.values() if gones else ():
+            if (key := of_new(new)) in gones:
+                news[key].append(new)
+        pairs = []
+        for key, own in news.items():
+            for depth in range(max(len(new.path.parts) for new in own), -1, -1):
+                by_end = defaultdict(list)
+                for gone in sorted(gones[key], key=lambda gone: gone.known.is_current):
+                    if gone.known.source not in self._taken:
+                        by_end[gone.path.parts[::-1][:depth]].append(gone)
+                for new in own:
+                    if (free := by_end[new.path.parts[::-1][:depth]]) and self._take(free[-1], new):
+                        pairs.append((free.pop(), new))
+        return pairs
+
+    def _follow_folders(self, pairs: list[tuple[_Gone, _New]], sizes: Counter[Path]) -> None:
+        """Treat the files of a renamed folder as if they had been in it under its new name all along.
+
+        A folder was renamed if the disk says so, or if most of its files have turned up under another.
+        """
+        here = {
+            self._disks.folder_identity(folder): folder
+            for folder in {entry.path.parent for root in self._folders for entry in root.entries}
+        }
+        votes = Counter(folders for gone, new in pairs for folders in _ancestors(gone.path.parent, new.path.parent))
+        renamed = {old: new for (old, new), count in votes.items() if 2 * count > sizes[old]}
+        for gone in self._gone:
+            if not gone.doubt and gone.mark.folder and (folder := here.get(gone.mark.folder)):
+                renamed.update(_ancestors(gone.path.parent, folder))
+        renamed = {
+            old: new
+            for old, new in renamed.items()
+            if any(new.is_relative_to(root.path) for root in self._folders) and disks.nearest_folder(old)
+        }
+        by_path = {new.path: new for new in self._new.values()}
+        for gone in self._candidates():
+            if old := next((folder for folder in gone.path.parents if folder in renamed), None):
+                path = renamed[old] / gone.path.relative_to(old)
+                if not (path in by_path and self._take(gone, by_path[path])):
+                    gone.is_inside = gone.is_inside or disks.nearest_folder(path) is not None
+
+    def _alike(self, gones: list[_Gone], least: float) -> list[tuple[_Gone, _New]]:
+        """Return the pairs that are at least this similar, best first."""
+        news = list(self._new.values())
+        if len(gones) * len(news) <= _MOST_PAIRS:
+            pairs = [(gone, new) for gone in gones for new in news]
+        else:
+            named = {new.path.parts[-2:]: new for new in news} | {new.path.parts[-1:]: new for new in news}
+            ends = ((gone, named.get(gone.path.parts[-2:]) or named.get(gone.path.parts[-1:])) for gone in gones)
+            pairs = [(gone, new) for gone, new in ends if new]
+        scores = {(gone, new): sketches.similarity(self._sketch(gone), new.sketch) for gone, new in pairs}
+        close = [pair for pair, score in scores.items() if score >= least]
+        return sorted(close, key=lambda pair: (-scores[pair], -_shared_end(pair[0].path, pair[1].path)))
+
+    def _sketch(self, gone: _Gone) -> list[int]:
+        if (source := gone.known.source) not in self._sketches:
+            self._sketches[source] = self._handle.send(Sketch(filing=self.filing(source)))
+        return self._sketches[source]
+
+
+def _shared_end(first: Path, second: Path) -> int:
+    return len(
+        list(takewhile(lambda names: names[0] == names[1], zip(first.parts[::-1], second.parts[::-1], strict=False)))
+    )
+
+
+def _ancestors(old: Path, new: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield a folder and its new path, then their parents for as long as the names below those are the same."""
+    yield from islice(zip((old, *old.parents), (new, *new.parents), strict=False), _shared_end(old, new) + 1)
