@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from reverie import authenticating, browsing, checkpointing, reading, retrying, sharing
+from reverie import authenticating, browsing, checkpointing, forks, reading, retrying, sharing
 from reverie import requests as r
 from reverie.asking import Asker, set_limit
 from reverie.errors import InvalidInput
@@ -149,7 +149,8 @@ class Engine:
         runtime = self._runtime if caller.uses_llm else self._unpaid
         carry_out = partial(OPERATIONS[type(request)], runtime, caller, request)
         store = self._runtime.store
-        result = retrying.once(store, caller, key, request, carry_out) if key else store.rereading(carry_out)
+        with forks.requests:
+            result = retrying.once(store, caller, key, request, carry_out) if key else store.rereading(carry_out)
         if self._worker and request.writes:
             try:
                 if isinstance(request, r.Remember):

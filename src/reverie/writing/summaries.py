@@ -175,8 +175,9 @@ def _rewrite(
     seqs, current = [source.seq for source in sources], Selection.of(caller, status="current")
     with runtime.store.write() as tx:
         dataset = datasets.lock(tx, members[0].dataset)
-        if dataset is None or len(rows.with_seqs(tx, dataset, current, seqs)) < len(seqs):
-            return False  # A source was forgotten or corrected meanwhile, and its words must not come back.
+        still = rows.with_seqs(tx, dataset, current, seqs) if dataset else []
+        if dataset is None or sum(source.private_to == subject.private_to for source in still) < len(seqs):
+            return False  # A source was forgotten, corrected or made private meanwhile: its words must not come back.
         quoted = {source.seq: source.record.text for source in sources}
         if any(quoted[seq] != text for seq, text in _still_true(tx, dataset, seqs).items()):
             return False
