@@ -4,6 +4,7 @@ import io
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 
 from reverie import Conflict, Memory, PermissionDenied, ReverieWarning
@@ -71,6 +72,16 @@ def test_a_runs_user_gets_its_credentials_back_and_no_one_else_does(memory, ana,
     with ben.run("t", dataset=TEAM) as run:
         assert run.step("fetch_token", lambda: TOKEN).startswith("[REDACTED")
     assert not [secret for secret in (TOKEN, PASSWORD) if secret in all_that_is_shown(ben)]
+
+
+def test_others_do_not_get_the_headers_of_a_steps_error(ana, ben):
+    def fetch():
+        headers = {"Set-Cookie": f"sid={TOKEN}", "X-Api-Key": PASSWORD}
+        httpx.Response(400, headers=headers, request=httpx.Request("GET", "https://shop.test")).raise_for_status()
+
+    with ana.run("t", dataset=TEAM) as run, pytest.raises(httpx.HTTPStatusError):
+        run.step("fetch", fetch)
+    assert [secret in exported(reader) for reader in (ana, ben) for secret in (TOKEN, PASSWORD)] == [1, 1, 0, 0]
 
 
 def test_a_moved_run_resumes_only_if_its_export_was_exact(memory, ana, new_url, clock):
@@ -168,6 +179,14 @@ def test_a_private_observation_is_a_private_record(url, memory, ana, ben, verifi
     assert "Zwolle" not in all_that_is_shown(ben)
     ana.forget(noted.id)
     assert "zwolle" not in (all_that_is_shown(ana) + bytes_of(url)).lower()
+
+
+@pytest.mark.parametrize("text", ["PIN 4921", "我对花生严重过敏。", "Mir ist übel, ständig."])
+def test_a_short_or_escaped_text_is_a_copy_too(ana, ben, text):
+    record = ana.remember(text, private=True)
+    with ana.run("t", dataset=TEAM) as run:
+        run.step("look", lambda: json.dumps({"said": ana.get(record.id).text}))
+    assert ben.runs.get("t", dataset=TEAM).steps[0].result == "[HIDDEN]"
 
 
 def test_a_private_goal_and_a_briefing_are_copies_too(url, ana, ben):

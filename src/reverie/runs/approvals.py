@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from sqlalchemy import select
+
 from reverie.errors import NotFound, PermissionDenied
 from reverie.ledger import Call
 from reverie.requests import Caller
@@ -12,6 +14,7 @@ from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
 from reverie.store import principals
 from reverie.store.backend import Transaction
+from reverie.store.schema import members
 
 #: Each piece of evidence by id, and its `Evidence.version`.
 Versions = dict[str, str]
@@ -105,8 +108,10 @@ def is_among(tx: Transaction, user: str, named: Collection[str] | None) -> bool:
     """Tell whether a user is named or is in a group that is. Acting under a group's name gives no right."""
     if named is None:
         return True
-    groups = principals.groups(tx)
-    return user not in groups and any(user == name or user in groups.get(name, ()) for name in named)
+    if user in named:
+        return not principals.is_group(tx, user)
+    their_groups = tx.column(select(members.c.group_name).where(members.c.user_name == user))
+    return any(group in named for group in their_groups)
 
 
 def require_approver(tx: Transaction, caller: Caller, request: Call) -> None:

@@ -18,7 +18,8 @@ from reverie.store.journals import Journal
 from reverie.text import copies, credentials
 from reverie.text.redacting import redact_json
 
-_SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookies?|authorization|key|token|secret|signature)", re.IGNORECASE)
+_SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookie|authorization|[a-z]+-(?:key|token|secret))", re.IGNORECASE)
+_HEADER_MARKER = "[REDACTED:header]"
 
 
 @dataclass
@@ -107,11 +108,14 @@ def _echoed(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _without_headers(value: Any) -> Any:
-    """Redact the HTTP headers in a stored error. They are pairs, in which `redact_json` sees no name."""
+    """Redact the HTTP headers in a stored error. Most are pairs, of text or bytes, where `redact_json` sees no name."""
+
+    def is_secret(name: object) -> bool:
+        text = name.get("content") if isinstance(name, dict) else name
+        return isinstance(text, str) and bool(_SECRET_HEADER.fullmatch(text))
+
     if isinstance(value, dict):
-        return {name: _without_headers(item) for name, item in value.items()}
+        return {name: _HEADER_MARKER if is_secret(name) else _without_headers(item) for name, item in value.items()}
     if not isinstance(value, list):
         return value
-    if len(value) == 2 and all(isinstance(item, str) for item in value) and _SECRET_HEADER.fullmatch(value[0]):
-        return [value[0], "[REDACTED:header]"]
-    return [_without_headers(item) for item in value]
+    return [value[0], _HEADER_MARKER] if len(value) == 2 and is_secret(value[0]) else list(map(_without_headers, value))

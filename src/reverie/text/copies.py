@@ -23,6 +23,8 @@ _BLOCK = 24
 _SHORTEST, _SHORTEST_PRIVATE = 16, 5
 _PREFIX = 4
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+#: A copy may have been through `json.dumps` or `repr`.
+_ESCAPE = re.compile(r"\\u([0-9a-f]{4})|\\[nrt]")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。！？]")
 #: The heading that `context()` gives a record.
 _CITED = re.compile(r"\[([\w-]{1,64})\] \d{4}-\d\d-\d\d, origin ")
@@ -63,7 +65,8 @@ def _is_id(id: object) -> bool:
 
 
 def _squeezed(text: str) -> str:
-    return _NOT_ALPHANUMERIC.sub("", text.casefold())
+    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
+    return _NOT_ALPHANUMERIC.sub("", unescaped.casefold())
 
 
 def fragments(text: str, *, private: bool) -> set[str]:

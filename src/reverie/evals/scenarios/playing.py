@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
-from reverie import InvalidInput, Match, Memory, NotFound, Procedure, Record, ReplayMismatch
+from reverie import Conflict, InvalidInput, Match, Memory, NotFound, Procedure, Record, ReplayMismatch
 from reverie.briefing import SECTIONS
 from reverie.evals.scenarios import steps as s
 from reverie.evals.scenarios.scoring import Mark, Result, Written, mark_lookup, mark_run
@@ -68,7 +68,8 @@ class Play:
             case s.Approve():
                 runs = self._journal_view(step).runs
                 for pending in runs.get(self._runs[step.approve]).waiting:
-                    runs.approve(pending.run, pending.name)
+                    with suppress(Conflict):  # The evidence has changed, so the run goes on waiting.
+                        runs.approve(pending.run, pending.name, number=pending.number)
 
     def _user(self, step: s.Step) -> str:
         return step.user if self._setup.permissions else "everyone"
