@@ -51,7 +51,7 @@ class Health:
     checks: list[Check]
 
 
-FileOutcome = Literal["added", "updated", "unchanged", "skipped", "failed", "missing", "pruned"]
+FileOutcome = Literal["added", "updated", "moved", "unchanged", "skipped", "failed", "missing", "pruned"]
 
 
 @dataclass(frozen=True, slots=True)
