@@ -20,6 +20,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         server.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        server.keys.append(self.headers["authorization"] or self.headers["x-api-key"])
         reply = server.replies[min(len(server.requests), len(server.replies)) - 1]
         if reply is server.SILENCE:
             server.ending.wait()
@@ -50,6 +51,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.sdk, self.url = sdk, f"http://127.0.0.1:{self.server_port}"
         self.requests, self.replies, self.ending = [], [{"records": []}], threading.Event()
+        self.keys = []
 
     def llm(self, **options):
         return {"openai": OpenAILLM, "anthropic": AnthropicLLM}[self.sdk]("small", base_url=self.url, **options)

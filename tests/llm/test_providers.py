@@ -26,6 +26,14 @@ def test_a_name_and_an_address_are_enough(provider, attended):
     assert (stats.llm, stats.llm_calls, stats.llm_tokens, stats.jobs) == (f"{provider.sdk}:small", 1, 430, {})
 
 
+def test_the_providers_key_goes_only_to_an_address_that_the_environment_pairs_it_with(provider, attended, monkeypatch):
+    monkeypatch.setenv(f"{provider.sdk.upper()}_API_KEY", "paid-for")
+    attended(f"{provider.sdk}:small", llm_url=provider.url).remember(FACT, wait=True)
+    monkeypatch.setenv(f"{provider.sdk.upper()}_BASE_URL", provider.url)
+    attended(f"{provider.sdk}:small", llm_url=provider.url).remember("The kiln is hot.", wait=True)
+    assert ["paid-for" in key for key in provider.keys] == [False, True]
+
+
 def test_only_naming_an_llm_switches_one_on(provider, attended, monkeypatch):
     monkeypatch.setenv(f"{provider.sdk.upper()}_API_KEY", "key")
     monkeypatch.setenv(f"{provider.sdk.upper()}_BASE_URL", provider.url)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from reverie.models.llm.protocol import LLMUnavailable, Prompt, Reply, UnusableReply
 from reverie.models.llm.provider import NO_KEY, Provider
+from reverie.models.provider_keys import environment_key
 
 if TYPE_CHECKING:
     from anthropic import Anthropic
 
 
 class AnthropicLLM(Provider):
-    """`base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY."""
+    """`base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY. That key goes to no other address."""
 
     sdk = "anthropic"
 
@@ -21,7 +22,7 @@ class AnthropicLLM(Provider):
         from anthropic import Anthropic
 
         base_url = self._base_url or os.environ.get("ANTHROPIC_BASE_URL") or None
-        api_key = self._api_key or os.environ.get("ANTHROPIC_API_KEY")
+        api_key = self._api_key or environment_key(self.sdk, base_url)
         if not base_url and not api_key:
             raise LLMUnavailable(f"{self.name} needs ANTHROPIC_API_KEY, or a base URL for another server")
         return Anthropic(base_url=base_url, api_key=api_key or NO_KEY, timeout=self._timeout, max_retries=0)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from reverie.models.llm.protocol import LLMUnavailable, Prompt, Reply, UnusableReply
 from reverie.models.llm.provider import NO_KEY, Provider
+from reverie.models.provider_keys import environment_key
 
 if TYPE_CHECKING:
     from openai import OpenAI
 
 
 class OpenAILLM(Provider):
-    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
+    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. That key goes to no other address."""
 
     sdk = "openai"
 
@@ -21,7 +22,7 @@ class OpenAILLM(Provider):
         from openai import OpenAI
 
         base_url = self._base_url or os.environ.get("OPENAI_BASE_URL") or None
-        api_key = self._api_key or os.environ.get("OPENAI_API_KEY")
+        api_key = self._api_key or environment_key(self.sdk, base_url)
         if not base_url and not api_key:
             raise LLMUnavailable(f"{self.name} needs OPENAI_API_KEY, or a base URL for another server")
         return OpenAI(base_url=base_url, api_key=api_key or NO_KEY, timeout=self._timeout, max_retries=0)
