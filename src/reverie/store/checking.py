@@ -59,14 +59,15 @@ def layout(tx: Transaction) -> Iterator[str]:
 
 def counters(tx: Transaction) -> Iterator[str]:
     c, v = s.records.c, s.vectors.c
-    totals = func.count(), func.sum(c.length), func.count().filter(not_(c.embedded)), func.max(c.seq)
+    private = func.count(c.private_to), func.coalesce(func.sum(c.length).filter(c.private_to.is_not(None)), 0)
+    totals = func.count(), func.sum(c.length), *private, func.count().filter(not_(c.embedded)), func.max(c.seq)
     records = {row[0]: row[1:] for row in tx.rows(select(c.dataset_id, *totals).group_by(c.dataset_id))}
     query = select(v.dataset_id, func.count(), func.max(v.serial)).group_by(v.dataset_id)
     windows = {row[0]: row[1:] for row in tx.rows(query)}
     for dataset in datasets.matching(tx, true()):
-        *counts, last_seq = records.get(dataset.id, (0, 0, 0, 0))
+        *counts, last_seq = records.get(dataset.id, (0,) * len(totals))
         stored, last_vector = windows.get(dataset.id, (0, 0))
-        for name, actual in zip(("records", "length", "unembedded", "vectors"), [*counts, stored], strict=True):
+        for name, actual in zip(datasets.COUNTERS, [*counts, stored], strict=True):
             if (counted := getattr(dataset, name)) != actual:
                 yield f"{_named(dataset)} has {name} at {counted:,}, but its rows give {actual:,}"
         if dataset.last_seq < last_seq or dataset.last_vector < last_vector:

@@ -1,8 +1,9 @@
 """Making stored records private, together with their history and all that repeats their words."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
-from reverie.store import attempts, relations, rows, versions
+from reverie.store import attempts, datasets, relations, rows, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.writing import derived
@@ -26,7 +27,10 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
     ]
     for stored in hidden:
         versions.change(tx, stored, private_to=user, author=user, slot=_private_slot(tx, stored, user))
-    _detach(tx, dataset, {stored.seq for stored in hidden})
+    changed = {stored.seq for stored in hidden}
+    derived.rebase_without(tx, dataset, changed)
+    _detach(tx, dataset, changed)
+    datasets.count_private(tx, dataset, changed)
     attempts.erase_replies(tx, everywhere=False)  # A reply that is kept for a retry may quote them to someone else.
     return len(hidden)
 
@@ -37,7 +41,7 @@ def _shared(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> list
 
 def _private_slot(tx: Transaction, stored: Stored, user: str) -> bytes | None:
     """Return the slot that a record takes among the user's private ones: none if it had none or that one is taken."""
-    shared, private = slot_of(stored.record, None), slot_of(stored.record, user)
+    shared, private = slot_of(stored.record, None), slot_of(replace(stored.record, author=user), user)
     holder = rows.in_slot(tx, stored.dataset, shared) if shared else None
     if private and holder and holder.seq == stored.seq and not rows.in_slot(tx, stored.dataset, private):
         return private
