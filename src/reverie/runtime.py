@@ -8,6 +8,7 @@ from reverie.asking import Asker
 from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError
 from reverie.models.closeness import cosine_range
 from reverie.models.embedder import Embedder, check_embedder, embed_documents, spec_of
+from reverie.models.endpoint import ENDPOINT_PREFIX
 from reverie.models.entailment import Entailment
 from reverie.models.loading import load_embedder
 from reverie.models.reranking import Reranking
@@ -27,7 +28,11 @@ def as_embedder(choice: object) -> Embedder:
 
 def identity(embedder: Embedder) -> dict[str, object]:
     """How a store remembers where its vectors came from."""
-    return {"name": embedder.name, "dimensions": int(embedder.dimensions), "spec": spec_of(embedder)}
+    spec = spec_of(embedder)
+    known: dict[str, object] = {"name": embedder.name, "dimensions": int(embedder.dimensions), "spec": spec}
+    if spec and spec.startswith(ENDPOINT_PREFIX) and os.environ.get("OPENAI_BASE_URL"):
+        known["needs_base_url"] = True
+    return known
 
 
 class Embedding:
@@ -43,6 +48,11 @@ class Embedding:
     def embedder(self, tx: Transaction) -> Embedder:
         """The handle's choice, else the store's own, else the default."""
         recorded = settings.get(tx, "embedder")
+        if not self.chosen and recorded and recorded.get("needs_base_url") and not os.environ.get("OPENAI_BASE_URL"):
+            raise ModelError(
+                f"this store's embedder, {recorded['spec']!r}, was reached through OPENAI_BASE_URL, which is not set; "
+                "set it, or name the embedder with embedder= to send texts to OpenAI"
+            )
         embedder = self.chosen or self._load((recorded and recorded["spec"]) or "default")
         if recorded and recorded["name"] != embedder.name:
             raise _mismatch(repr(recorded["name"]), repr(embedder.name), embedder)

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
+from reverie import Memory
 from reverie.embedders import EndpointEmbedder, HashEmbedder, load_embedder
 from reverie.errors import InvalidInput, MissingExtra, ModelError
 from reverie.models.embedder import embed_documents, spec_of
@@ -124,3 +125,14 @@ def test_a_missing_sdk_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
     with pytest.raises(MissingExtra, match=r"\[openai\]"):
         load_embedder("openai:small")
+
+
+def test_a_store_that_used_its_own_server_does_not_fall_back_to_openai(tmp_path, monkeypatch):
+    with Memory(tmp_path / "store.db", embedder="openai:tiny") as memory:
+        memory.remember("The attic is dry.")
+    with Memory(tmp_path / "store.db") as memory:
+        assert memory.recall("attic", method="vectors")[0].text == "The attic is dry."
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.delenv("OPENAI_API_KEY")  # So that nothing is sent even if this fails.
+    with Memory(tmp_path / "store.db") as memory, pytest.raises(ModelError, match="which is not set"):
+        memory.remember("The cellar is damp.")
