@@ -1,5 +1,8 @@
 """Hooks around `os.fork`, whose child inherits this process's locks and connections but only one of its threads."""
 
+# These two take locks before a fork. Imported first, they do so after our waiting, so no thread is stuck behind them.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Callable
@@ -7,9 +10,6 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
-
-#: As long as a writer waits for a lock. After that the fork goes ahead, in case the busy thread is waiting for it.
-WAIT_SECONDS = 120
 
 _Hooks = WeakKeyDictionary[Any, Callable[[Any], object]]
 _before: _Hooks = WeakKeyDictionary()
@@ -33,7 +33,13 @@ def _run(hooks: _Hooks) -> None:
 
 
 class _Gate:
-    def __init__(self) -> None:
+    """A fork waits up to `seconds` for other threads to leave their `with` blocks, and lets none enter meanwhile."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._reset()
+
+    def _reset(self) -> None:
         self._changed = threading.Condition()
         #: How many nested blocks each thread is in.
         self._inside: dict[int, int] = {}
@@ -57,26 +63,26 @@ class _Gate:
     def _shut(self) -> None:
         self._changed.acquire()  # Held across the fork, so that two threads that fork take turns.
         self._forking.add(threading.get_ident())
-        self._changed.wait_for(lambda: self._inside.keys() <= self._forking, WAIT_SECONDS)
-        _run(_before)
+        self._changed.wait_for(lambda: self._inside.keys() <= self._forking, self.seconds)
 
-    def _open_in_parent(self) -> None:
+    def _open(self) -> None:
         self._forking.discard(threading.get_ident())
         self._changed.notify_all()
         self._changed.release()
 
-    def _open_in_child(self) -> None:
-        self._changed, self._inside, self._forking = threading.Condition(), {}, set()
-        _run(_in_child)
 
+#: Around a whole request, which may hold Python's own locks: an import's or, before 3.12, a `cached_property`'s.
+#: One that takes longer than this is mostly waiting for a model, with no such lock.
+requests = _Gate(5)
+#: Around a transaction or other work in a native library. The wait is a writer's for a lock, and then the fork goes
+#: ahead, in case the busy thread is waiting for it.
+postponed = _Gate(120)
 
-#: A fork waits until no other thread is in a `with postponed:` block. It is for short work in native libraries.
-postponed = _Gate()
-
-if hasattr(os, "register_at_fork"):  # Windows cannot fork.
-    os.register_at_fork(
-        before=postponed._shut, after_in_parent=postponed._open_in_parent, after_in_child=postponed._open_in_child
-    )
+if hasattr(os, "register_at_fork"):  # Windows cannot fork. Hooks run in reverse order before it, and in order after.
+    os.register_at_fork(before=lambda: _run(_before))
+    for _gate in postponed, requests:
+        os.register_at_fork(before=_gate._shut, after_in_parent=_gate._open, after_in_child=_gate._reset)
+    os.register_at_fork(after_in_child=lambda: _run(_in_child))
 
 
 class Lock:

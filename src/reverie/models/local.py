@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,9 @@ class LocalEmbedder:
 
     def __init__(self, model: str | os.PathLike[str]) -> None:
         self._source = locate(model)
+        # No `cached_property`: before Python 3.12, a child forked during a download would wait for its lock for ever.
+        self._loaded: Encoder | None = None
+        self._dimensions = 0
 
     @property
     def name(self) -> str:
@@ -26,9 +28,10 @@ class LocalEmbedder:
     def spec(self) -> str:
         return self._source.spec
 
-    @cached_property
+    @property
     def dimensions(self) -> int:
-        return int(self.embed([""]).shape[1])
+        self._dimensions = self._dimensions or int(self.embed([""]).shape[1])
+        return self._dimensions
 
     def split(self, text: str) -> list[str]:
         """Windows that fit the model, as a question or as a document, by its own tokenizer's count."""
@@ -52,9 +55,10 @@ class LocalEmbedder:
     def __repr__(self) -> str:
         return f"LocalEmbedder({self.spec!r})"
 
-    @cached_property
+    @property
     def _encoder(self) -> Encoder:
-        return shared_encoder(self._source)
+        self._loaded = self._loaded or shared_encoder(self._source)
+        return self._loaded
 
 
 def _pool(output: NDArray[np.float32], pooling: str) -> NDArray[np.float32]:
