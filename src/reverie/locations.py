@@ -53,7 +53,7 @@ def locate(url: object = None) -> Location:
         raise InvalidInput(f"{name} must be a file's path or a database's URL, not {given}")
     if _SERVER.match(bare := _unquoted(text)):
         return Location("server", bare)
-    if _POSTGRES.match(bare):
+    if _POSTGRES.match(bare) and "\0" not in bare:  # libpq would stop reading there.
         return Location("postgres", bare)
     path = text.removeprefix("sqlite:///")
     if path == ":memory:":

@@ -52,7 +52,12 @@ class Invocation(OptionGroup):
     read_only: Annotated[bool, _option("--read-only", "Refuse to change the store.")] = False
     session_idle: Annotated[
         object,
-        _option("--session-idle", "How long an idle session lasts. Default: 7d.", metavar="SPAN", parser=duration),
+        _option(
+            "--session-idle",
+            "How long an idle session lasts. Default: for ever with a history, else 7d.",
+            metavar="SPAN",
+            parser=duration,
+        ),
     ] = None
     json: Annotated[bool, _option("--json", "Print the result as JSON.")] = False
     default_datasets: list[str] | None = field(default=None, init=False)
