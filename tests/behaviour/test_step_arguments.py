@@ -129,10 +129,11 @@ def test_what_a_step_changed_in_an_object_is_no_mismatch_and_another_amount_stil
     def work(order):
         with local.run("mutated") as run:
             run.step("halve", Order.halve, order)
-            return run.step("total", Order.total, order)
+            run.step("halve again", order.halve)
+            return run.step("total", order.total)
 
     order = Order(100)
-    assert work(order) == work(order) == work(Order(100)) == 50
+    assert work(order) == work(order) == work(Order(100)) == 25
     with pytest.raises(ReplayMismatch):
         work(Order(900))
 

@@ -79,7 +79,7 @@ class Objects:
         met = reader.met_credential or (own_reader.met_credential and not own_reader.opaque)
         #: Whether the arguments hold a credential, so that every digest of them must be slow.
         self.is_sensitive = sensitive or met or _is_sensitive(found)
-        self._said = {label: json.dumps([salt, label, contents]) for label, contents in found.items()}
+        self._said = {label: json.dumps([salt, _bare(label), contents]) for label, contents in found.items()}
 
     def _digest(self, label: str) -> str:
         return digest(self._said[label], slow=self.is_sensitive) if label in self._said else ""
@@ -96,17 +96,22 @@ class Objects:
 
     def difference(self, stored: Mapping[str, str], mutated: Mapping[str, Set[str]]) -> str | None:
         """Return an attribute that is not as `stored`, nor as it ever was in the run, if steps have `mutated` it."""
-        services = {label.partition(".")[0] for label in mutated if label.startswith(_RECEIVER)}
+        services = {_RECEIVER + _bare(label).partition(".")[0] for label in mutated}
         for label in sorted(stored.keys() | self._said.keys()):
             is_shared = label in stored and label in self._said
             if label.startswith(_RECEIVER) and (not is_shared or label.partition(".")[0] in services):
                 continue
-            if not any(self._had(label, known) for known in (stored.get(label, ""), *mutated.get(label, ()))):
-                return label.removeprefix(_RECEIVER)
+            allowed = (stored.get(label, ""), *mutated.get(label, ()), *mutated.get(_RECEIVER + label, ()))
+            if not any(self._had(label, known) for known in allowed):
+                return _bare(label)
         return None
 
     def _had(self, label: str, known: str) -> bool:
         return known == (digest(self._said[label], slow=known.startswith(SLOW)) if label in self._said else "")
+
+
+def _bare(label: str) -> str:
+    return label.removeprefix(_RECEIVER)
 
 
 def _objects_in(value: object) -> Iterator[object]:
