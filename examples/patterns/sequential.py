@@ -30,4 +30,5 @@ with Memory(":memory:") as memory:
         publish(memory, locked_wiki)
     except PermissionError as error:
         print("failed:", error)
+    memory.runs.settle("minutes", "post", rerun=True)  # Only we can tell that nothing was posted.
     publish(memory, lambda minutes: print("posted:", minutes))

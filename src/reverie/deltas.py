@@ -1,8 +1,8 @@
 """Changes to a run's state as JSON, so that a journal grows with the changes and not with the state.
 
-A dict's delta has any of `set`, `appended`, `edited` and `removed`, each by field. An edit of a dict is a delta. An edit
-of a list or a string is a list of pieces: `n` keeps that many items, `-n` drops them, `{"add": items}` inserts, and
-`{"edit": edit}` changes one item. What follows the last piece is kept.
+A dict's delta has any of `set`, `appended`, `edited` and `removed`, each by field. An edit of a dict is a delta. An
+edit of a list or a string is a list of pieces: `n` keeps that many items, `-n` drops them, `{"add": items}` inserts,
+and `{"edit": edit}` changes one item. What follows the last piece is kept.
 """
 
 import json

@@ -23,6 +23,8 @@ _CLIENT_NAME = re.compile(r"(?:Client|Connection|Conn|Cursor|Session|Pool|Engine
 _OPAQUE = "<opaque>"
 #: Well within Python's own limit, at several frames a level.
 _MAX_DEPTH = 40
+#: More bytes than this are a file or an array, and too many to search for a credential at each step.
+_LONGEST_CREDENTIAL = 4_000
 
 
 def digest(said: str, *, slow: bool) -> str:
@@ -170,7 +172,8 @@ class _Reader:
         if isinstance(value, storable.SCALARS):
             return storable.described(value, "arguments")
         if isinstance(value, bytes | bytearray | memoryview):
-            return bytes(value).decode("latin-1")
+            data = bytes(value)
+            return data.decode("latin-1") if len(data) <= _LONGEST_CREDENTIAL else hashlib.blake2b(data).hexdigest()
         if isinstance(value, list | tuple):
             return [self.content(item) for item in value]
         if isinstance(value, set | frozenset):

@@ -95,8 +95,9 @@ class _Step:
             error = stored_errors.revived(earlier.name, earlier.closed.body)
             if earlier.blocking:
                 error.add_note(
-                    f"Replayed: the step {earlier.name!r} may have had its effect, so it was not run again. To run it, "
-                    f"call memory.runs.settle({driver.id!r}, {earlier.name!r}, rerun=True), or declare it idempotent=True"
+                    f"Replayed: the step {earlier.name!r} may have had its effect, so it was not run again. "
+                    f"To run it, call memory.runs.settle({driver.id!r}, {earlier.name!r}, rerun=True), "
+                    "or declare it idempotent=True"
                 )
             raise error
         driver.require_running()
