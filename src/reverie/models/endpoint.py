@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from reverie import forks
 from reverie.errors import InvalidInput, MissingExtra, ModelError
+from reverie.models.provider_keys import environment_key
 from reverie.models.windows import split_windows
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ class EndpointEmbedder:
         with self._lock:
             if self._client is None:
                 base_url = self._base_url or os.environ.get("OPENAI_BASE_URL") or None
-                api_key = self._api_key or os.environ.get("OPENAI_API_KEY")
+                api_key = self._api_key or environment_key("openai", base_url)
                 if not base_url and not api_key:
                     raise ModelError(f"{self.name!r} needs OPENAI_API_KEY, or OPENAI_BASE_URL for another server.")
                 self._client = OpenAI(
