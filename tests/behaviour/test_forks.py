@@ -145,12 +145,38 @@ def test_a_parent_that_is_killed_in_a_transaction_leaves_no_lock_with_its_child(
     assert play(code) == ["parent-0", "child-0", "child-1", "child-2"]
 
 
+def test_a_child_inherits_no_lock_from_a_request_in_another_thread(children, tmp_path):
+    code = """
+        class Guarded(HashEmbedder):
+            def embed(self, texts, *, query=False):
+                with lock:
+                    inside.set()
+                    time.sleep(0.1)
+                    return super().embed(texts, query=query)
+
+        lock, inside = threading.Lock(), threading.Event()
+        memory = Memory(sys.argv[1], embedder=Guarded())
+        threading.Thread(target=write, args=[memory, "thread", 1]).start()
+        inside.wait()
+        assert join(forked(lambda: (signal.alarm(60), write(memory, "child", 1)))) == 0
+    """
+    output = children.run(PRELUDE + textwrap.dedent(code), tmp_path / "store.db")
+    assert sorted(output.split()) == ["child-0", "thread-0"]
+
+
 def test_a_temporary_store_lasts_until_its_last_process_closes_it(children, tmp_path):
     code = """
         memory, closed = Memory(":memory:", embedder="hash"), Event()
         write(memory, "parent", 1)
         assert join(forked(memory.close)) == 0
-        child = forked(lambda: (closed.wait(), write(memory, "child", 1), print(memory.stats().records), memory.close()))
+
+        def outlast():
+            closed.wait()
+            write(memory, "child", 1)
+            print(memory.stats().records)
+            memory.close()
+
+        child = forked(outlast)
         write(memory, "again", 1)
         memory.close()
         closed.set()
@@ -166,7 +192,8 @@ def test_a_child_of_a_transaction_that_never_ends_refuses_the_file(children, tmp
         from datetime import UTC, datetime
         from reverie import forks
 
-        forks.WAIT_SECONDS, inside, release = 0.05, threading.Event(), threading.Event()
+        forks.postponed.seconds = forks.requests.seconds = 0.05
+        inside, release = threading.Event(), threading.Event()
 
         def clock():
             if threading.current_thread().name == "stuck":
