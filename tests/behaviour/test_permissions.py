@@ -249,7 +249,7 @@ def test_a_writer_who_cannot_read_gets_no_record_back(ana, ben, note):
     ana.remember("Glaze is blue.", dataset="acme", title="Hers")
     ana.access.grant("ben", "acme", "write")
     saved = ben.remember_many(["Glaze is blue.", {"text": "It fires daily.", "key": "kiln"}], dataset="ana/acme")
-    assert [(one.outcome, one.related) for one in saved] == [("duplicate", []), ("replaced", [])]
+    assert [(one.outcome, one.related) for one in saved] == [("added", []), ("replaced", [])]
 
 
 def test_a_revocation_in_another_process_holds_from_the_next_call(children, url, ana, ben, note):
