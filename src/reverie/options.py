@@ -150,7 +150,7 @@ class IngestOptions(_Traits, total=False):
     name: str | None
     thread: str | None
     encoding: str | None
-    prune: bool
+    prune: bool | None
 
 
 class ForgetOptions(TypedDict, total=False):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class AnthropicLLM(Provider):
-    """`base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY. That key goes to no other address."""
+    """`base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY. That key goes nowhere else."""
 
     sdk = "anthropic"
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class OpenAILLM(Provider):
-    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. That key goes to no other address."""
+    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. That key goes nowhere else."""
 
     sdk = "openai"
 
