@@ -20,6 +20,7 @@ FILLER = "The pump is checked every week and nothing else happens here. " * 23
 WITH_KEYS = {
     "notes.txt": f"Before.\n{PEM}\nAfterwards.\n",
     "encrypted.txt": f"{ENCRYPTED}\n\nAfterwards.\n",
+    "coloured.log": "".join(f"\x1b[32m{line}\x1b[0m\n" for line in KEY) + "Afterwards.",
     "spaced.txt": "\n\n".join([*KEY, "Afterwards."]),
     "cut-off.txt": "\n".join([*KEY[:-2], "", "Afterwards."]),
     "guide.md": f"# Access\n\n```\n{PEM}\n```\n\nAfterwards.\n",

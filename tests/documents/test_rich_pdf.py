@@ -1,5 +1,8 @@
+import base64
 import io
+import random
 import re
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,8 +12,10 @@ from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 
+from reverie.documents import reading
 from reverie.documents.formats import pdf
 from reverie.documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie.documents.redaction import Redactor
 
 
 def made(*pages, **options):
@@ -159,3 +164,14 @@ def test_threads_may_read_at_once():
     content = made(*[lines("Hello")] * 5)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(read, [content] * 16)) == [read(content)] * 16
+
+
+def test_a_key_that_runs_over_pages_is_redacted_on_each():
+    key = textwrap.wrap(base64.b64encode(random.Random(3).randbytes(2_362)).decode(), 64)
+    content = made(
+        lines("Keep this safe.", "-----BEGIN PRIVATE KEY-----", *key[:25], "", "Page 1 of 2", x=10),
+        lines(*key[25:], "-----END PRIVATE KEY-----", "", "Call the desk.", x=10),
+    )
+    text = " ".join(part.text for part in reading.read(Document(io.BytesIO(content), "a.pdf"), Redactor()))
+    assert [line for line in key if line[:12] in text] == []
+    assert all(kept in text for kept in ("Keep this safe.", "Page 1 of 2", "Call the desk."))

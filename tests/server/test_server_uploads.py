@@ -87,3 +87,11 @@ def test_a_key_that_is_used_for_another_upload_is_refused(http, sqlite_store):
     assert refusal(upload(http, "A ticket costs 5 euros.", "one")) == (409, "conflict")
     assert refusal(upload(http, "A ticket costs 4 euros.", "one", scope="/ferry")) == (409, "conflict")
     assert stored(sqlite_store, status="all") == [("fares.txt", "A ticket costs 4 euros.")]
+
+
+def test_a_step_that_a_remote_handle_sends_again_after_a_forget_writes_nothing(http, sqlite_store):
+    step = {"filing": {"source": "fares.txt"}, "passages": [{"text": "A ticket costs 4 euros.", "turn": 1}]}
+    first = http.post("/v1/documents/put", json=step, headers={"Idempotency-Key": "one"}).json()
+    assert sqlite_store.view(user="ana").forget(source="fares.txt") == 1
+    assert http.post("/v1/documents/put", json=step, headers={"Idempotency-Key": "one"}).json() == first
+    assert stored(sqlite_store, status="all") == []

@@ -11,14 +11,14 @@ from functools import lru_cache
 from reverie.documents.credential_files import is_credential_file
 from reverie.documents.detecting import extension
 from reverie.documents.parts import Block, Flaw, Part, Row, Title
-from reverie.documents.splitting import LONGEST
-from reverie.text.redacting import redact, redact_json
+from reverie.documents.splitting import LONGEST, plain_text
+from reverie.text.credential_rules.values import MARKER
+from reverie.text.redacting import is_secret_name, redact, redact_json
 from reverie.values import MAX_TEXT
 
 Item = Title | Block | Row | Part | Flaw
 
-_MARKER = "[REDACTED"
-_KEY_MARKER = f"{_MARKER}:private-key]"
+_KEY_MARKER = f"{MARKER}:private-key]"
 _KEY_EDGE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-(Lines|MAC):")
 _BASE64 = r"[A-Za-z0-9+/=]"
 #: What parts the lines of a key that is quoted in code, a comment or a mail.
@@ -56,10 +56,7 @@ _POSITIONAL = {
 _QUALIFIER = re.compile(
     r"(?i)\s*[(\[].*|\s+(?:for|of|to)\s.*|[ _-](?:hash|plain|plaintext|value|old|new|temp)$|[\W\d_]+$"
 )
-_PASSWORD_COLUMN = re.compile(
-    r"(?i)(?:.*[ _-])?(?:pw|passwords|passwort|kennwort|mot de passe|contraseña|senha|пароль)|pass|密码"
-)
-#: A value that any secret's name makes a secret of, for asking the rules about a name alone.
+#: A value that a secret's name makes a secret of, for asking the rules which kind a name stands for.
 _SAMPLE = "Zq7vX2mK9pL4wR8t"
 
 
@@ -100,7 +97,7 @@ class Redactor:
 
     def _mark(self, kind: str) -> str:
         self.kinds.add(kind)
-        return f"{_MARKER}:{kind}]"
+        return f"{MARKER}:{kind}]"
 
     def _redact(self, text: str) -> str:
         clean, kinds = redact(text)
@@ -115,6 +112,7 @@ class Redactor:
 
     def _keys(self, text: str) -> str:
         """Replace the body of each private key, which may have begun in an earlier item, and keep its newlines."""
+        text = plain_text(text)  # Or a colour code could part a credential now, and be gone when it is stored.
         if not self._patience and "PRIVATE KEY" not in text and "Private-Lines" not in text:
             return text
         pieces, start = [], 0
@@ -155,7 +153,7 @@ class Redactor:
         for line in lines:
             indent = len(line) - len(line.lstrip())
             if above and indent > above[1]:  # The lines of a YAML block under a secret's name.
-                yield line if "---" in line or _MARKER in line else line[:indent] + self._mark(above[0])
+                yield line if "---" in line or MARKER in line else line[:indent] + self._mark(above[0])
                 continue
             above = None
             if not (setting := _SETTING.fullmatch(line)) or not (found := _VALUE.match(setting["value"])):
@@ -168,21 +166,21 @@ class Redactor:
                 continue
             clean = self._named(name, value)
             is_suspect = is_secret_file and (_SUSPECT_NAME.search(name) or _RANDOM.fullmatch(value))
-            if is_suspect and value and _MARKER not in clean and "---" not in value and not _PLAIN.fullmatch(value):
+            if is_suspect and value and MARKER not in clean and "---" not in value and not _PLAIN.fullmatch(value):
                 clean = self._mark(_kind_of(name) or "secret")
             start = setting.start("value") + found.start(group)
             yield line[:start] + clean + line[start + len(value) :]
 
     def _cells(self, cells: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
         left = ""
-        for column, cell in cells:
+        for number, (column, cell) in enumerate(cells):
             value, kind = self._keys(cell), _kind_of(column)
             if kind == "password" and value.strip() and not _PLAIN.fullmatch(value):
                 value = self._mark(kind)
             elif kind:
                 value = self._named(kind, value)
-            elif _kind_of(left):  # A table of settings has each name beside its value.
-                value = self._named(left, value) if " " not in value else value
+            elif (number == 1 or "value" in column.lower()) and " " not in value and (kind := _kind_of(left)):
+                value = self._named(kind, value)  # A table of settings has each name beside its value.
             yield column, value
             left = cell
 
@@ -192,11 +190,10 @@ def _kind_of(name: str) -> str | None:
     """Return the kind of credential that a column or a setting of this name holds, if any."""
     if len(name) > _LONGEST_NAME:
         return None
-    bare = _QUALIFIER.sub("", name)
-    if _PASSWORD_COLUMN.fullmatch(bare):
+    bare = _QUALIFIER.sub("", plain_text(name))
+    if bare.lower() == "pass":  # Doubtful in prose, but a column of results has only the values in `_PLAIN`.
         return "password"
-    clean, kinds = redact_json({bare: _SAMPLE})
-    return kinds[-1] if _SAMPLE not in clean.values() else None
+    return next(iter(redact_json({bare: _SAMPLE})[1]), None) if is_secret_name(bare) else None
 
 
 def _around_keys(block: Block, text: str) -> Iterator[Block]:

@@ -134,7 +134,7 @@ def _row(row: Row) -> Part:
 
 
 def _storable(part: Part, title: str | None) -> Iterator[Part]:
-    text = _clean(part.text)
+    text = plain_text(part.text)
     part = replace(
         part,
         text=text,
@@ -149,12 +149,13 @@ def _storable(part: Part, title: str | None) -> Iterator[Part]:
         yield part
 
 
-def _clean(text: str) -> str:
+def plain_text(text: str) -> str:
+    """Return the text without colour codes and characters that cannot be stored."""
     return cleaned(_COLOUR.sub("", text).replace("\0", ""))
 
 
 def _label(text: str | None, limit: int) -> str | None:
-    return " ".join(_clean(text).split())[:limit].rstrip() or None if text else None
+    return " ".join(plain_text(text).split())[:limit].rstrip() or None if text else None
 
 
 def _headings(headings: Iterable[str]) -> tuple[str, ...]:

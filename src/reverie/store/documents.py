@@ -22,6 +22,7 @@ _LIVE = not_(_c.superseded)
 _indexed = records.alias("indexed").c
 _NUMBERS = select(_indexed.seq).where(_indexed.dataset_id == bindparam("dataset"))
 _OF_DOCUMENT = _NUMBERS.where(_indexed.document_id == bindparam("document"))
+_ANY_OF_DOCUMENT = _OF_DOCUMENT.limit(1)
 _AT_TURNS = _NUMBERS.where(
     _indexed.thread_id == bindparam("thread"), _indexed.turn.between(bindparam("first"), bindparam("last"))
 )
@@ -71,6 +72,11 @@ def text_id(title: str | None, speaker: str | None, text: str) -> int:
 
 def _among(search: Search, numbers: Select[Any], *columns: Any) -> Select[Any]:
     return select(*columns).where(IN_DATASET, _c.seq.in_(numbers), search.selection.test(search.tx.dialect))
+
+
+def has_records(search: Search, document: int) -> bool:
+    """Return whether anyone has stored this document. It spares a new file the slower queries."""
+    return bool(search.tx.column(_ANY_OF_DOCUMENT, dataset=search.dataset.id, document=document))
 
 
 def tally(search: Search, document: int) -> Tally:
@@ -145,12 +151,16 @@ def scopes(search: Search, document: int) -> Sequence[tuple[int, str]]:
 
 
 def newest(search: Search, document: int) -> Stored | None:
+    if not has_records(search, document):
+        return None
     query = _among(search, _OF_DOCUMENT, func.max(_c.seq))
     [seq] = search.tx.column(query, dataset=search.dataset.id, document=document)
     return None if seq is None else rows.with_seqs(search.tx, search.dataset, search.selection, [seq])[0]
 
 
 def groups(search: Search, document: int) -> list[Group]:
+    if not has_records(search, document):
+        return []
     own = _among(search, _OF_DOCUMENT, _c.scope, _c.private_to, _c.author, _IS_CORRECTION.label("corrects"), _c.seq)
     c = own.where(_LIVE).subquery().c
     fields = c.scope, c.private_to, c.author, c.corrects

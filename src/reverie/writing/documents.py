@@ -28,6 +28,9 @@ def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
             return d.Held()
+        redact = policies.get(tx, search.dataset).redact
+        if not documents.has_records(search, document):
+            return d.Held(redact=redact)
         tally = documents.tally(search, document)
         return d.Held(
             passages=tally.current,
@@ -36,7 +39,7 @@ def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
             checksum=tally.checksum,
             disk=tally.disk,
             is_known=bool(tally.checksum or documents.newest(search, document)),
-            redact=policies.get(tx, search.dataset).redact,
+            redact=redact,
         )
 
 

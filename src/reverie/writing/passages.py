@@ -134,7 +134,7 @@ class _Batch:
         self.texts = {at: text_of(note) for at, note in self.notes.items()}
 
     def compare(self, search: Search | None) -> _Comparison:
-        if search is None:
+        if search is None or not documents.has_records(search, self.document):
             return _Comparison(wanted=list(self.notes))
         found, editions = _Comparison(), self._editions(search)
         here = _load(search, editions)
@@ -263,7 +263,11 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
     with runtime.store.read() as tx:
         search = looking(tx, caller, filing)
         wanted = {batch.texts[at]: batch.notes[at] for at in batch.compare(search).wanted}
-        known = documents.embedded(search, batch.document, wanted) if search else {}
+        known = (
+            documents.embedded(search, batch.document, wanted)
+            if search and documents.has_records(search, batch.document)
+            else {}
+        )
     new = {text: note for text, note in wanted.items() if text not in known}
     fresh = dict(zip(new, index(runtime, embedder, list(new.values())), strict=True)) if new else {}
     now = runtime.store.time()
