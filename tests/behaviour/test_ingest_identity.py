@@ -122,6 +122,16 @@ def test_a_file_that_was_renamed_and_edited_is_followed_and_a_stranger_is_not(me
     assert memory.forget(source=docs / "rota.txt") == 2
 
 
+def test_a_file_that_is_renamed_onto_another_takes_its_place(memory, docs):
+    (draft := docs / "draft.txt").write_text("The crew now meets at the south quay.")
+    memory.ingest(docs)
+    record = memory.recall("south quay")[0]
+    crew = draft.replace(docs / "staff" / "crew.txt")
+    memory.ingest(docs)
+    assert [one.id for one in memory.list() if "quay" in one.text] == [record.id]
+    assert memory.forget(source=crew) == 2
+
+
 def test_a_deleted_file_stops_answering_and_stays_in_history(memory, docs, clock):
     memory.ingest(docs)
     before = clock()

@@ -68,6 +68,14 @@ def test_another_users_ingest_passes_over_a_private_file_by_any_name(team, pay):
         assert (salaries(ben), salaries(cy), len(salaries(ana, "current"))) == ([], [], 1)
 
 
+def test_another_user_follows_a_renamed_folder_and_passes_over_its_private_file(team, pay):
+    ana, ben, cy = team
+    ana.ingest(pay, private=True)
+    ana.ingest(pay.parent)
+    report = ben.ingest(pay.parent.rename(f"{pay.parent}-renamed"))
+    assert ([file.outcome for file in report.files], salaries(cy)) == (["moved", "skipped"], [])
+
+
 def test_making_a_file_private_covers_earlier_versions_whoever_ingested_them(team, pay, memory):
     ana, ben, cy = team
     for user, amount in (ana, "5,000"), (ben, "5,100"), (ana, "5,200"):

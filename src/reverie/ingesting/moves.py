@@ -97,6 +97,7 @@ class Whereabouts:
         self._sketches: dict[str, list[int]] = {}
         self._taken: set[str] = set()
         self._match()
+        self._match_overwritten(current)
         self._gone = [gone for gone in self._gone if gone.known.source not in self._taken]
         #: The current files that are gone, each with the reason to doubt that it was deleted, if there is one.
         self.missing = {one.known.source: one.doubt for one in self._gone if one.is_inside and one.known.is_current}
@@ -134,13 +135,20 @@ class Whereabouts:
                 if file.source.startswith(self._closed):
                     return None
                 return self._gone_from(root.path / file.source.removeprefix(prefix), file, root)
-        if self._new and file.is_own and not _ALTERED.search(file.source):
+        is_ours = file.is_own or Mark.parse(file.disk or "").folder in self._walked
+        if self._new and is_ours and not _ALTERED.search(file.source):
             return self._gone_from(Path(file.source), file, None)
         return None
 
     @cached_property
     def _folders(self) -> list[Root]:
         return [root for root in self._roots if root.is_folder]
+
+    @cached_property
+    def _walked(self) -> dict[str, Path]:
+        """The folders that were read, by their identity on disk."""
+        folders = {entry.path.parent for root in self._folders for entry in root.entries}
+        return {identity: folder for folder in folders if (identity := self._disks.folder_identity(folder))}
 
     @cached_property
     def _closed(self) -> tuple[str, ...]:
@@ -196,6 +204,14 @@ class Whereabouts:
         ]
         self.like_private = {new.root.source_of(new.path) for _, new in self._alike(private, _ALIKE)}
 
+    def _match_overwritten(self, current: set[str]) -> None:
+        """Follow files that were renamed onto others, which only the disk can tell."""
+        gones = {one.mark.file: one for one in self._candidates() if one.mark.file and one.known.is_current}
+        for source, (_, entry) in self._met.items() if gones else ():
+            if source in current and not entry.passed and (gone := gones.pop(disks.identity(entry.path), None)):
+                self._taken.add(gone.known.source)
+                self.moved[source] = gone.known.source
+
     def _candidates(self) -> list[_Gone]:
         return [gone for gone in self._gone if not gone.doubt and gone.known.source not in self._taken]
 
@@ -236,14 +252,10 @@ class Whereabouts:
 
         A folder was renamed if the disk says so, or if most of its files have turned up under another.
         """
-        here = {
-            self._disks.folder_identity(folder): folder
-            for folder in {entry.path.parent for root in self._folders for entry in root.entries}
-        }
         votes = Counter(folders for gone, new in pairs for folders in _ancestors(gone.path.parent, new.path.parent))
         renamed = {old: new for (old, new), count in votes.items() if 2 * count > sizes[old]}
         for gone in self._gone:
-            if not gone.doubt and gone.mark.folder and (folder := here.get(gone.mark.folder)):
+            if not gone.doubt and (folder := self._walked.get(gone.mark.folder)):
                 renamed.update(_ancestors(gone.path.parent, folder))
         renamed = {
             old: new

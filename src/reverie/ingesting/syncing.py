@@ -136,7 +136,7 @@ def _update(
         return IngestedFile(filing.source, "unchanged", passages=held.passages)
     if staged.flaw_count and not staged.turns:
         return replace(_report(filing, staged, d.Placed(), is_new=True), outcome="failed", **_ALL_FLAWED)
-    inherited = handle.send(d.Inherit(filing=filing, fingerprint=fingerprint, folder=provenance.folder))
+    inherited = handle.send(d.Inherit(filing=filing, fingerprint=fingerprint, folder=provenance.folder, disk=seal.disk))
     if inherited.is_withheld:
         return IngestedFile(filing.source, "skipped", "private", _WITHHELD)
     placed, refusal = d.Placed(redacted=file.redacted), None

@@ -129,6 +129,7 @@ class Inherit(_Step, Request[Inherited]):
     writes = True
     fingerprint: Stamp | None = None
     folder: v.Label | None = None
+    disk: v.Name | None = None
 
 
 class Align(_Step, Request[int]):

@@ -168,12 +168,12 @@ def groups(search: Search, document: int) -> list[Group]:
     return [Group(*row) for row in search.tx.rows(query, dataset=search.dataset.id, document=document)]
 
 
-def private_twins(search: Search, document: int, fingerprint: int) -> list[tuple[str, str]]:
-    """Return the user and the source of each other private document with this fingerprint, whoever is asking."""
+def private_twins(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
+    """Return the user, source and disk of each other private document with this fingerprint, whoever is asking."""
     among = _NUMBERS.where(_indexed.fingerprint == bindparam("fingerprint"), _indexed.private_to.is_not(None))
-    twins = select(_c.private_to, _c.sources).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
+    twins = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
     found = search.tx.rows(twins.distinct(), dataset=search.dataset.id, fingerprint=fingerprint)
-    return [(user, json.loads(sources)[0]) for user, sources in found]
+    return [(user, json.loads(sources)[0], disk) for user, sources, disk in found]
 
 
 def opening(search: Search, document: int, count: int) -> list[Stored]:

@@ -75,9 +75,13 @@ def _keepers(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
     """Return the users who keep the file private out of the caller's sight: retired, elsewhere or by another name."""
     document, user = document_of(request.filing), search.selection.reader
     twins = [] if request.fingerprint is None else documents.private_twins(search, document, request.fingerprint)
-    # Others' files count only in the folder that is being read, so that this cannot be used to search them.
+    # Another user's own copy of the same bytes has no bearing, so theirs counts only if it was this file or is nearby.
     folder = request.folder and request.folder.rstrip("/") + "/"
-    keepers = {keeper for keeper, source in twins if keeper == user or (folder and source.startswith(folder))}
+    keepers = {
+        keeper
+        for keeper, source, disk in twins
+        if keeper == user or (folder and (source.startswith(folder) or disk == request.disk))
+    }
     everything = replace(search, selection=UNRESTRICTED)
     last = None if is_live else documents.newest(everything, document)
     if last and last.private_to:
