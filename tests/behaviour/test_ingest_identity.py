@@ -22,6 +22,13 @@ def docs(tmp_path):
     return folder
 
 
+@pytest.fixture
+def local():
+    """One store is enough for what is decided beside the files."""
+    with Memory(":memory:", embedder="hash") as memory:
+        yield memory
+
+
 def ids(memory):
     return {record.text: (record.id, record.at) for record in memory.list()}
 
@@ -99,19 +106,19 @@ def test_a_renamed_file_keeps_its_ids_and_is_forgotten_whole_by_its_new_path(mem
 
 
 @pytest.mark.parametrize("move", [os.rename, lambda old, new: (shutil.copytree(old, new), shutil.rmtree(old))])
-def test_the_ingested_folder_is_followed_with_its_edits_and_deletions(memory, docs, move):
+def test_the_ingested_folder_is_followed_with_its_edits_and_deletions(local, docs, move):
     for name in "abcd":
         (docs / f"{name}.txt").write_text(f"Berth {name}.")
-    memory.ingest(docs)
-    before = ids(memory)
+    local.ingest(docs)
+    before = ids(local)
     move(docs, moved := docs.with_name("handbook"))
     (moved / "a.txt").unlink()
     rewrite(moved / "b.txt", moved / "b.new", "Closed for dredging until spring.")
     (moved / "b.new").rename(moved / "b.txt")
-    counts = memory.ingest(moved).counts
+    counts = local.ingest(moved).counts
     assert (counts["moved"], counts["pruned"], counts["added"]) == (5, 1, 0)
-    assert before.keys() - dict(ids(memory).items() & before.items()).keys() == {"Berth a.", "Berth b."}
-    assert all(source.startswith(str(moved)) for source in sources(memory))
+    assert before.keys() - dict(ids(local).items() & before.items()).keys() == {"Berth a.", "Berth b."}
+    assert all(source.startswith(str(moved)) for source in sources(local))
 
 
 def test_a_file_that_was_renamed_and_edited_is_followed_and_a_stranger_is_not(memory, docs):
@@ -122,14 +129,14 @@ def test_a_file_that_was_renamed_and_edited_is_followed_and_a_stranger_is_not(me
     assert memory.forget(source=docs / "rota.txt") == 2
 
 
-def test_a_file_that_is_renamed_onto_another_takes_its_place(memory, docs):
+def test_a_file_that_is_renamed_onto_another_takes_its_place(local, docs):
     (draft := docs / "draft.txt").write_text("The crew now meets at the south quay.")
-    memory.ingest(docs)
-    record = memory.recall("south quay")[0]
+    local.ingest(docs)
+    record = local.recall("south quay")[0]
     crew = draft.replace(docs / "staff" / "crew.txt")
-    memory.ingest(docs)
-    assert [one.id for one in memory.list() if "quay" in one.text] == [record.id]
-    assert memory.forget(source=crew) == 2
+    local.ingest(docs)
+    assert [one.id for one in local.list() if "quay" in one.text] == [record.id]
+    assert local.forget(source=crew) == 2
 
 
 def test_a_deleted_file_stops_answering_and_stays_in_history(memory, docs, clock):
@@ -148,44 +155,44 @@ def test_a_deleted_file_stops_answering_and_stays_in_history(memory, docs, clock
     assert sources(memory) == []
 
 
-def test_a_copy_and_a_temporary_files_successor_retire_nothing(memory, docs, tmp_path):
-    memory.ingest(docs)
-    assert memory.ingest(shutil.copytree(docs, tmp_path / "copy")).counts["added"] == 2
+def test_a_copy_and_a_temporary_files_successor_retire_nothing(local, docs, tmp_path):
+    local.ingest(docs)
+    assert local.ingest(shutil.copytree(docs, tmp_path / "copy")).counts["added"] == 2
     for number in range(2):
         (download := tmp_path / f"invoice-{number}.txt").write_text(f"{CREW} Invoice {number}.")
-        memory.ingest(download)
+        local.ingest(download)
         download.unlink()
-    assert len(sources(memory)) == 6
+    assert len(sources(local)) == 6
 
 
-def test_an_empty_mount_point_retires_nothing_until_asked(memory, docs):
-    memory.ingest(docs)
+def test_an_empty_mount_point_retires_nothing_until_asked(local, docs):
+    local.ingest(docs)
     docs.rename(docs.with_name("unplugged"))
-    assert outcomes(memory.ingest(docs)) == {"docs": "failed"}
+    assert outcomes(local.ingest(docs)) == {"docs": "failed"}
     docs.mkdir()
-    assert (memory.ingest(docs).counts["missing"], len(sources(memory))) == (2, 2)
-    assert (memory.ingest(docs, prune=True).counts["pruned"], sources(memory)) == (2, [])
+    assert (local.ingest(docs).counts["missing"], len(sources(local))) == (2, 2)
+    assert (local.ingest(docs, prune=True).counts["pruned"], sources(local)) == (2, [])
 
 
 @pytest.mark.parametrize("absent", ["machine", "disk"])
-def test_files_of_another_machine_or_an_unmounted_disk_are_not_taken_for_gone(memory, docs, monkeypatch, absent):
+def test_files_of_another_machine_or_an_unmounted_disk_are_not_taken_for_gone(local, docs, monkeypatch, absent):
     with monkeypatch.context() as patch:
         if absent == "machine":
             patch.setattr("socket.gethostname", lambda: "another-laptop")
         else:
             patch.setattr("os.path.ismount", lambda path: path == docs / "staff")
-        memory.ingest(docs)
+        local.ingest(docs)
     (docs / "staff" / "crew.txt").rename(docs / "crew-copy.txt")
-    assert outcomes(memory.ingest(docs)) == {"crew-copy.txt": "added", "manual.md": "unchanged", "crew.txt": "missing"}
+    assert outcomes(local.ingest(docs)) == {"crew-copy.txt": "added", "manual.md": "unchanged", "crew.txt": "missing"}
 
 
-def test_a_folder_with_a_source_follows_its_files_wherever_it_is(memory, docs):
-    memory.ingest(docs, source="ferry")
-    before, moved = ids(memory), docs.rename(docs.with_name("checkout"))
+def test_a_folder_with_a_source_follows_its_files_wherever_it_is(local, docs):
+    local.ingest(docs, source="ferry")
+    before, moved = ids(local), docs.rename(docs.with_name("checkout"))
     (moved / "manual.md").rename(moved / "guide.md")
     (moved / "staff" / "crew.txt").unlink()
-    assert outcomes(memory.ingest(moved, source="ferry")) == {"guide.md": "moved", "crew.txt": "pruned"}
-    assert ids(memory).items() < before.items()
+    assert outcomes(local.ingest(moved, source="ferry")) == {"guide.md": "moved", "crew.txt": "pruned"}
+    assert ids(local).items() < before.items()
 
 
 def test_loaded_records_are_followed_by_their_words(memory, docs, new_url):

@@ -62,7 +62,8 @@ def test_a_private_file_that_is_saved_under_another_name_with_an_edit_stays_priv
 def test_another_users_ingest_passes_over_a_private_file_by_any_name(team, pay):
     ana, ben, cy = team
     ana.ingest(pay, private=True)
-    for change in lambda: None, lambda: pay.rename(pay.with_name("wages.txt")):
+    wages = pay.with_name("wages.txt")
+    for change in lambda: None, lambda: pay.rename(wages), lambda: wages.write_text(PAY.replace("5,200", "5,400")):
         change()
         assert [file.reason for file in ben.ingest(pay.parent).files] == [None, "private"]
         assert (salaries(ben), salaries(cy), len(salaries(ana, "current"))) == ([], [], 1)

@@ -128,6 +128,9 @@ class _Intake:
         filing = self._filing(source)
         if earlier := files.moved.get(source):
             self._handle.send(Move(filing=files.filing(earlier), to=source))
+        if filing.private is None and source in files.withheld:
+            advance(1)
+            return syncing.withheld(source)
         if source in files.like_private and filing.private is None:
             filing = filing.model_copy(update={"private": True})
         try:

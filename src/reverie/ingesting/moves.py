@@ -18,7 +18,7 @@ from reverie.handle import Handle
 from reverie.ingesting import disks, syncing
 from reverie.ingesting.disks import Disks, Mark
 from reverie.ingesting.walking import Root
-from reverie.requests.documents import Filing, KnownFile, ListSources, Sketch, Survey
+from reverie.requests.documents import BATCH, Filing, FindPrivate, KnownFile, ListSources, Sketch, Survey
 from reverie.text import sketches
 
 #: Git takes a half for a rename. Two one-line notes of the same form reach that, so this is a little more.
@@ -86,12 +86,13 @@ class Whereabouts:
         #: The stored files in these folders, current or not, that the walk did not meet.
         self.unmet: list[str] = []
         self._met = {root.source_of(one.path): (root, one) for root in roots for one in root.entries}
+        self._stored = {root.source_of(root.path) for root in roots if not root.is_folder and self._is_as_stored(root)}
         known = self._known()
-        current = {file.source for file in known if file.is_current}
+        current = {file.source for file in known if file.is_current} | self._stored
         self._new = {
             source: _New(root, entry.path, encoding)
             for source, (root, entry) in self._met.items()
-            if known and root.folder and not entry.passed and source not in current
+            if root.folder and not entry.passed and source not in current
         }
         self._gone = [gone for file in known if (gone := self._examine(file))]
         self._sketches: dict[str, list[int]] = {}
@@ -109,9 +110,20 @@ class Whereabouts:
         """Return whether a file that was not found has been moved, or surely deleted."""
         return self.missing.get(source, "") is None or source in self._taken
 
+    @cached_property
+    def withheld(self) -> set[str]:
+        """The new files that another user keeps private under an earlier name, however they were edited since."""
+        files = [(mark, source) for source, new in self._new.items() if (mark := disks.identity(new.path))]
+        batches = (dict(files[start : start + BATCH]) for start in range(0, len(files), BATCH))
+        return {
+            source for batch in batches for source in self._handle.send(FindPrivate(filing=self._place, files=batch))
+        }
+
     def _known(self) -> list[KnownFile]:
         """Return the stored files that these may have been. Named files that are all stored need none."""
-        if not any(root.is_folder or (root.folder and not self._is_as_stored(root)) for root in self._roots):
+        if not any(
+            root.is_folder or (root.folder and root.source_of(root.path) not in self._stored) for root in self._roots
+        ):
             return []
         tops = {root.folder if root.is_labelled else Path(root.path.anchor).as_posix() for root in self._roots}
         return [file for top in sorted(filter(None, tops)) for file in self._listing(top)]

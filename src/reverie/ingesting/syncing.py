@@ -32,7 +32,6 @@ Advance = Callable[[float], None]
 _SPOOL_MEMORY = 1_000_000
 #: An ingest of another version of the file can undo this one's work, which is then done again, this often at most.
 _TRIES = 3
-_WITHHELD = "another user keeps it private; to store it all the same, say whether it is to be private or shared"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +79,11 @@ def sync_file(
 def hide(handle: Handle, filing: d.Filing) -> int:
     """Make a document's stored versions private if that was asked, and count the records that changed."""
     return handle.send(d.Hide(filing=filing)) if filing.private else 0
+
+
+def withheld(source: str) -> IngestedFile:
+    message = "another user keeps it private; to store it all the same, say whether it is to be private or shared"
+    return IngestedFile(source, "skipped", "private", message)
 
 
 class _File(NamedTuple):
@@ -138,7 +142,7 @@ def _update(
         return replace(_report(filing, staged, d.Placed(), is_new=True), outcome="failed", **_ALL_FLAWED)
     inherited = handle.send(d.Inherit(filing=filing, fingerprint=fingerprint, folder=provenance.folder, disk=seal.disk))
     if inherited.is_withheld:
-        return IngestedFile(filing.source, "skipped", "private", _WITHHELD)
+        return withheld(filing.source)
     placed, refusal = d.Placed(redacted=file.redacted), None
     for copy, options in _copies(filing, inherited):
         state = held if copy == filing else handle.send(d.Survey(filing=copy))

@@ -205,6 +205,14 @@ class ListSources(_Step, Request[list[KnownFile]]):
     skip: Turn = 0
 
 
+class FindPrivate(_Step, Request[list[str]]):
+    """Return the sources of those of these files that someone else keeps private under an earlier name."""
+
+    writes = True
+    #: Each file's source, by its identity on disk. Only someone who has the file can know that.
+    files: Annotated[dict[v.Name, v.Label], Field(max_length=BATCH)]
+
+
 class Upload(Request[Ingested]):
     """Ingest the files that a server was sent. The fields identify the upload, for its idempotency key."""
 

@@ -176,6 +176,15 @@ def private_twins(search: Search, document: int, fingerprint: int) -> list[tuple
     return [(user, json.loads(sources)[0], disk) for user, sources, disk in found]
 
 
+def private_files(search: Search, user: str) -> list[tuple[str, str]]:
+    """Return the source and the disk of each file that is private to someone other than this user."""
+    among = _NUMBERS.where(
+        _indexed.fingerprint.is_not(None), _indexed.private_to.is_not(None), _indexed.private_to != user
+    )
+    query = select(_c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _LIVE, _c.disk.is_not(None)).distinct()
+    return [(json.loads(sources)[0], disk) for sources, disk in search.tx.rows(query, dataset=search.dataset.id)]
+
+
 def opening(search: Search, document: int, count: int) -> list[Stored]:
     """Return the first of a document's live records."""
     query = _among(search, _OF_DOCUMENT, _c.seq).where(_LIVE).order_by(_c.turn, _c.seq).limit(count)

@@ -97,6 +97,7 @@ ROUTES: dict[str, type[r.Request[Any]]] = {
     "documents/branches": documents.ListBranches,
     "documents/retire": documents.Retire,
     "documents/hide": documents.Hide,
+    "documents/private": documents.FindPrivate,
     "documents/move": documents.Move,
     "documents/sketch": documents.Sketch,
     "documents/sources": documents.ListSources,

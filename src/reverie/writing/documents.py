@@ -90,6 +90,14 @@ def _keepers(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
     return keepers
 
 
+def find_private(runtime: Runtime, caller: Caller, request: d.FindPrivate) -> list[str]:
+    with runtime.store.read() as tx:
+        search = looking(tx, caller, request.filing)
+        private = documents.private_files(search, caller.user) if search else []
+    renamed = ((old, request.files.get(disk.rpartition(":")[2])) for old, disk in private)
+    return sorted({new for old, new in renamed if new and new != old})
+
+
 def seal(runtime: Runtime, caller: Caller, request: d.Seal) -> bool:
     filing, document = request.filing, document_of(request.filing)
     with runtime.store.write() as tx:
@@ -184,6 +192,7 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     d.ListBranches: list_branches,
     d.Retire: retire,
     d.Hide: hide,
+    d.FindPrivate: find_private,
     d.Move: move,
     d.Sketch: sketch,
     d.ListSources: list_sources,
