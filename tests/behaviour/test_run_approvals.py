@@ -212,10 +212,10 @@ def test_only_the_approvers_decide(memory, approvers):
     assert (work(), work.paid) == ("open", 1)
 
 
-@pytest.mark.parametrize("approvers", [[], "", 7, [None], {"lead": True}])
-def test_approvers_must_be_names(memory, approvers):
-    with pytest.raises(InvalidInput, match="approvers"):
-        Payout(memory, approvers=approvers)()
+def test_approvers_must_be_names(memory):
+    for approvers in ([], "", 7, [None], {"lead": True}):
+        with pytest.raises(InvalidInput, match="approvers"):
+            Payout(memory, approvers=approvers)()
 
 
 def test_other_approvers_keep_an_approval_only_if_they_include_its_author(memory):

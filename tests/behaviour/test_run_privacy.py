@@ -181,12 +181,11 @@ def test_a_private_observation_is_a_private_record(url, memory, ana, ben, verifi
     assert "zwolle" not in (all_that_is_shown(ana) + bytes_of(url)).lower()
 
 
-@pytest.mark.parametrize("text", ["PIN 4921", "我对花生严重过敏。", "Mir ist übel, ständig."])
-def test_a_short_or_escaped_text_is_a_copy_too(ana, ben, text):
-    record = ana.remember(text, private=True)
+def test_a_short_or_escaped_text_is_a_copy_too(ana, ben):
+    ids = [ana.remember(text, private=True).id for text in ("PIN 4921", "我对花生严重过敏。", "Mir ist übel, ständig.")]
     with ana.run("t", dataset=TEAM) as run:
-        run.step("look", lambda: json.dumps({"said": ana.get(record.id).text}))
-    assert ben.runs.get("t", dataset=TEAM).steps[0].result == "[HIDDEN]"
+        run.step("look", lambda: [json.dumps({"said": ana.get(id).text}) for id in ids])
+    assert ben.runs.get("t", dataset=TEAM).steps[0].result == ["[HIDDEN]"] * 3
 
 
 def test_a_private_goal_and_a_briefing_are_copies_too(url, ana, ben):
