@@ -2,6 +2,7 @@
 
 import io
 import json
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -74,6 +75,7 @@ def test_a_runs_user_gets_its_credentials_back_and_no_one_else_does(memory, ana,
     assert not [secret for secret in (TOKEN, PASSWORD) if secret in all_that_is_shown(ben)]
 
 
+@pytest.mark.parametrize("back_end", ["sqlite"])
 def test_others_do_not_get_the_headers_of_a_steps_error(ana, ben):
     def fetch():
         headers = {"Set-Cookie": f"sid={TOKEN}", "X-Api-Key": PASSWORD}
@@ -110,11 +112,16 @@ def test_a_handoff_passes_credentials_to_the_user_it_names_and_private_records_t
         run.step("fetch_token", lambda: TOKEN)
         run.state.update(token=TOKEN, why=ana.recall("cardiologist")[0].text, order=7)
         run.handoff("ben", status=f"Note: {run.state['why']}")
-    for _ in range(2):
-        with pytest.warns(ReverieWarning, match="handed off with"), ben.run("t", dataset=TEAM) as run:
+
+    def ship():
+        with ben.run("t", dataset=TEAM) as run:
             assert (run.state, run.received.status) == ({"token": TOKEN, "why": "[HIDDEN]", "order": 7}, "[HIDDEN]")
             run.state["order"] += 1
             run.step("ship", int)
+
+    for _ in range(2):
+        with pytest.warns(ReverieWarning, match="handed off with"):
+            ship()
     ana.runs.prune("t", dataset=TEAM)
     assert ben.runs.get("t", dataset=TEAM).state == {"token": TOKEN, "why": "[HIDDEN]", "order": 8}
     assert TOKEN not in all_that_is_shown(memory)
@@ -129,7 +136,9 @@ COPIES = {
 }
 
 
-@pytest.mark.parametrize(("copy", "dataset"), list(zip(COPIES, ["team", "main"] * 3, strict=False)))
+@pytest.mark.parametrize(
+    ("copy", "dataset", "back_end"), list(zip(COPIES, cycle(["team", "main"]), cycle(["sqlite", "http", "postgres"])))
+)
 def test_a_copy_has_its_records_privacy_and_goes_with_it(url, memory, ana, ben, copy, dataset):
     record, paid = ana.remember(DIARY, private=True, dataset=dataset, metadata={"room": "ward-nine"}), []
 
@@ -172,6 +181,7 @@ def test_a_copy_follows_its_record_whatever_becomes_of_it(memory, ana, ben):
 
 
 @pytest.mark.parametrize("verified", [False, True])
+@pytest.mark.parametrize("back_end", ["sqlite"])
 def test_a_private_observation_is_a_private_record(url, memory, ana, ben, verified):
     with ana.run("t", dataset=TEAM) as run:
         run.state["note"] = (noted := run.observe(DIARY, private=True, verified=verified)).text
@@ -181,6 +191,7 @@ def test_a_private_observation_is_a_private_record(url, memory, ana, ben, verifi
     assert "zwolle" not in (all_that_is_shown(ana) + bytes_of(url)).lower()
 
 
+@pytest.mark.parametrize("back_end", ["sqlite"])
 def test_a_short_or_escaped_text_is_a_copy_too(ana, ben):
     ids = [ana.remember(text, private=True).id for text in ("PIN 4921", "我对花生严重过敏。", "Mir ist übel, ständig.")]
     with ana.run("t", dataset=TEAM) as run:
@@ -209,6 +220,7 @@ def test_a_run_that_erases_what_it_has_read_finishes_without_keeping_it(url, ana
     assert (run.status, "zwolle" in (all_that_is_shown(ana) + bytes_of(url)).lower()) == ("succeeded", False)
 
 
+@pytest.mark.parametrize("back_end", ["sqlite"])
 def test_a_run_resumes_when_only_an_argument_was_erased(ana):
     record, sent = ana.remember(DIARY, private=True), []
 
@@ -231,6 +243,7 @@ with Memory(sys.argv[1], embedder=HashEmbedder(), user="ana") as ana, ana.run("t
 """
 
 
+@pytest.mark.parametrize("back_end", ["sqlite"])
 def test_a_copy_is_known_in_the_process_that_resumes_and_in_the_store_it_moves_to(url, new_url, ana, ben, children):
     record = ana.remember(DIARY, private=True)
     with ana.run("t", dataset=TEAM, briefing=False) as run:

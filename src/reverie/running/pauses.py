@@ -10,7 +10,6 @@ from reverie.run_records import Event
 from reverie.running.driver import Driver, Leave
 from reverie.running.replay import Claim
 
-
 _NOUNS = {"approval": "the approval", "ask": "an answer to"}
 #: Calls that carry out nothing, and so do not use up an approval.
 _PASSIVE = REQUESTS | {"observe", "critique", "follow"}

@@ -175,5 +175,5 @@ def inherited(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict
     for id, fragment in sorted(known):
         if fragment in present:
             marks.setdefault(id, []).append(fragment)
-    lacking = {"withheld": body["withheld"] for body in folded if "withheld" in body}
+    lacking = next(({"withheld": body["withheld"]} for body in folded if "withheld" in body), {})
     return lacking | {"copies": marks} if marks else lacking

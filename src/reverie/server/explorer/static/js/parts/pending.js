@@ -24,7 +24,8 @@ const approval = {
     Action: proposed !== null && json(proposed),
     Why: reason,
     Evidence: Object.keys(evidence).length > 0 && quoted(Object.keys(evidence)),
-    "Now replaced or disputed by": Object.keys(updates).length > 0 && quoted([...new Set(Object.values(updates).flat())]),
+    "Now replaced or disputed by":
+      Object.keys(updates).length > 0 && quoted([...new Set(Object.values(updates).flat())]),
     Approvers: approvers?.join(", "),
   }),
   controls: () => [
@@ -90,6 +91,11 @@ const notYours = ({ approvers }) =>
       : "Someone who may write to this dataset can settle this.",
   );
 
+async function stillWaits({ run, dataset, name }) {
+  const { waiting } = await call("runs/get", { id: run, dataset });
+  return waiting.some((pending) => pending.name === name);
+}
+
 export function pendingCard(pending) {
   const { run, dataset, name, number, voided, changed } = pending;
   const kind = KINDS[pending.kind];
@@ -98,7 +104,7 @@ export function pendingCard(pending) {
     try {
       await call("runs/reply", { id: run, dataset, name, number, ...reply });
     } catch (failure) {
-      if (failure.code !== "conflict" || reply.outcome !== "approved") throw failure;
+      if (failure.code !== "conflict" || reply.outcome !== "approved" || !(await stillWaits(pending))) throw failure;
       // The card is out of date. Drawn again, it has the current evidence and the number that goes with it.
       warn(failure.message);
       refresh();
