@@ -135,6 +135,7 @@ def _fill(ana, tmp_path):
         lambda: send(documents.Sketch.of(filing=filing)),
         lambda: send(documents.Move.of(filing=filing, to="papers/kiln.md")),
         lambda: send(documents.Hide.of(filing=filing)),
+        lambda: send(documents.FindPrivate.of(filing=filing, files={})),
         lambda: send(documents.ListBranches.of(filing=filing)),
         lambda: send(documents.Retire.of(filing=filing)),
         lambda: send(Rebrief.of(ids={"goal": "Fire the kiln", **{section: [id] for section in SECTIONS}})),
