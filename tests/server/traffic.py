@@ -44,7 +44,7 @@ def record(memory, tmp_path):
 
 
 def _work(ana):
-    for id in ("kiln", "done"):
+    for id in ("kiln", "done", "kiln"):  # A resume rechecks the approval.
         with ana.run(id, f"Fire the {SECRET} kiln", state={"code": SECRET}) as run:
             run.step("look", lambda what: f"{SECRET} is {what}", "warm")
             seen = run.observe(f"The {SECRET} kiln is warm.", verified=True)
