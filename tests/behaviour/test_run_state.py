@@ -30,7 +30,7 @@ def test_four_hundred_appends_take_under_five_megabytes(tmp_path):
             for number in range(400):
                 run.step("log", lambda n: run.state["log"].append(line(n)), number)
         assert memory.runs.get("t").state == {"log": list(map(line, range(400)))}
-    assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 5_000_000
+        assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 5_000_000
 
 
 @dataclass

@@ -135,7 +135,7 @@ def test_a_step_is_tried_again_if_its_caller_said_so(memory, options):
     assert pay(memory, Payment(TimeoutError()), **options) == "paid"
 
 
-def test_a_step_is_tried_again_if_it_takes_the_key_or_was_refused(memory):
+def test_a_step_is_tried_again_if_it_takes_the_key(memory):
     keys, payment = [], Payment(TimeoutError(), KeyError())
     with pytest.raises(KeyError):
         pay(memory, lambda idempotency_key: keys.append(idempotency_key) or payment())
@@ -145,7 +145,16 @@ def test_a_step_is_tried_again_if_it_takes_the_key_or_was_refused(memory):
         try:
             raise TimeoutError
         except TimeoutError:  # The block's own error says nothing about the step.
-            assert run.step("pay", Payment(ConnectionRefusedError(), status_error(429)), backoff=0) == "paid"
+            assert run.step("pay", Payment(ConnectionRefusedError(), status_error(429)), retries=2, backoff=0) == "paid"
+
+
+@pytest.mark.parametrize("error", [ConnectionRefusedError(), status_error(429)], ids=repr)
+def test_a_step_that_pays_and_is_then_refused_pays_once(memory, error):
+    payment = Payment(error)
+    for _ in range(2):
+        with pytest.raises(type(error)):
+            pay(memory, payment)
+    assert (payment.count, len(memory.runs.waiting())) == (1, 1)
 
 
 def test_a_key_that_the_first_attempt_lacked_does_not_allow_a_second(memory):

@@ -29,7 +29,7 @@ class Copies:
                     self._ids.add(record)
 
     def at_start(self, goal: str | None, state: dict[str, Any]) -> tuple[Copy, ...]:
-        """A goal often repeats a stored message, and is what procedures are learned by, so only a private one counts."""
+        """Only a private copy counts in the goal, which often repeats a message and which procedures learn from."""
         private = [one for one in self._find(goal) if one[2] and one[2].is_private]
         return self._copies([*self._find(state), *private])
 

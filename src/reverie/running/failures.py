@@ -28,7 +28,7 @@ RetryOn = type[BaseException] | tuple[type[BaseException], ...] | Callable[[Exce
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    #: The request was refused before anything was done.
+    #: The request was refused before anything was done. The step may have had other effects before it.
     refused: bool
     #: The request may have been carried out, though its caller was told of an error.
     in_doubt: bool

@@ -142,7 +142,7 @@ class _Step:
                 if may_retry and self.retries < settings.retries and (yield from self._back_off()):
                     continue
                 own.cost += 0 if callable(settings.cost) else settings.cost
-                reason, repeatable = failures.summary(error), may_retry or failure.refused or self.is_idempotent
+                reason, repeatable = failures.summary(error), may_retry or self.is_idempotent
                 if failure.in_doubt and not repeatable:
                     yield from end("unknown", reason=reason)
                     unknown = self._unknown(f"raised {reason}")
@@ -176,7 +176,7 @@ class _Step:
             return False
         if settings.retry_on:
             return failures.matches(error, settings.retry_on)
-        return failure.temporary and (failure.refused or self.is_idempotent or "retries" in settings.model_fields_set)
+        return failure.temporary and (self.is_idempotent or "retries" in settings.model_fields_set)
 
     def _back_off(self) -> Plan:
         """Wait before another try, and return whether the run still wants it."""

@@ -37,7 +37,7 @@ cached = lru_cache(maxsize=256)
 IN_DATASET = records.c.dataset_id == bindparam("dataset")
 OWN_CONTENTS = and_(contents.c.dataset_id == records.c.dataset_id, contents.c.seq == records.c.seq)
 
-_NOW = bindparam("now")
+_NOW: ColumnElement[int] = bindparam("now")
 _NOT_ENDED = or_(records.c.until.is_(None), records.c.until > _NOW)
 _WAITS = and_(records.c.scheduled.is_not(None), records.c.at > _NOW)
 #: As a writer sees them: a version is superseded as soon as it has a successor, whenever that starts.

@@ -147,6 +147,7 @@ class SQLite(Backend):
         connection = self._open()
         try:
             connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000")
+            connection.execute("PRAGMA wal_autocheckpoint = 500")  # A log of 2 MB, which most stores are smaller than.
         except sqlite3.Error:
             connection.close()
             raise
