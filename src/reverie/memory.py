@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 class Memory:
     """A handle on one store. It is safe to share between threads, and processes can open the same store.
 
-    `url` is a file's path or a URL. Without it, REVERIE_URL is used, or else a file in the user's data folder.
+    `url` is a file's path or a URL. Without it, REVERIE_URL is used, or else the project's store or the user's.
     A server's URL needs `api_key` or REVERIE_API_KEY, and `timeout` is how many seconds to wait for its replies.
     Without `embedder`, REVERIE_EMBEDDER is used, or else the model that the store was written with.
     `reranker` is the cross-encoder that a deep recall uses, or False for none.

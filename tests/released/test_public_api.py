@@ -1,4 +1,4 @@
-"""The public API is frozen: api.txt may gain names, and never loses or changes one."""
+"""The public API is pinned in api.txt. A change that is no addition needs its upgrade step in the changelog."""
 
 from pathlib import Path
 
