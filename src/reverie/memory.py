@@ -273,7 +273,10 @@ class Memory:
 
     @public
     def update(self, id: str, text: str | None = None, **changes: Unpack[o.DetailOptions]) -> Saved:
-        """Correct a record. The new version has a new id and keeps all that is not changed, `at` included."""
+        """Correct a record. The new version has a new id and keeps all that is not changed, `at` included.
+
+        New text for an agent's or a model's record has the origin "user", unless `origin` is given.
+        """
         return self._handle.send(r.Update.of(id=id, text=text, **changes))
 
     @public

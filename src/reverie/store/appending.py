@@ -102,7 +102,7 @@ class Appender:
             "key_id": record.key and label_id(record.key),
             "document_id": document,
             "text_id": document and documents.text_id(record.title, record.speaker, record.text),
-            **dict.fromkeys(("scheduled", "stamp", "edition", "fingerprint", "disk", "place")),
+            **dict.fromkeys(("scheduled", "stamp", "edition", "fingerprint", "disk", "place", "by_source")),
             "sources": to_json(record.sources),
             "inferred": to_json(record.inferred),
             "topics": to_json(record.categories) if "categories" in record.inferred else None,

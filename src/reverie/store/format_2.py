@@ -25,6 +25,7 @@ def upgrade(operations: "Operations") -> None:
     _end_summaries_of_traces(operations)
     _add_repeat_days(operations)
     _index_quotations(operations)
+    operations.add_column("records", Column("by_source", Text().with_variant(Text(collation="C"), "postgresql")))
 
 
 def _count_private_records(operations: "Operations") -> None:

@@ -224,6 +224,7 @@ records = Table(
     Column("fingerprint", BigInteger),  # A hash by which the file is recognised under another path.
     Column("disk", Text),  # Hashes of the machine, mount and folder where the file was last seen.
     Column("place", Text),  # JSON that overrides `contents` for a passage that moved: line, row, page, file's title.
+    Column("by_source", Text),  # JSON of what each source gave, once a second has repeated it. See `writing.sources`.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
