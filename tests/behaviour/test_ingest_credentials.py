@@ -37,6 +37,7 @@ WITH_KEYS = {
 }
 WITH_PASSWORDS = {
     "users.csv": "user,Password,room\nines,marigold,kept\nolaf,blue horse staple,kept\n",
+    "stream": "user,password,room\n" + "".join(f"ines{n},marigold,kept {FILLER}\n" for n in range(160)),
     "legacy.tsv": "login\tpw\tPassword (old)\troom\nines\tmarigold\tblue horse staple\tkept\n",
     "settings.csv": "setting,value\nsmtp_password,marigold\nroom,kept\n",
     "wiki.md": "| User | Passwort | Room |\n|---|---|---|\n| ines | marigold | kept |\n",

@@ -74,7 +74,23 @@ def test_metadata_is_redacted_in_a_copy():
 
 
 @pytest.mark.parametrize(
-    "unit", ["sk-", "eyJ", "://a:", "token=", 'password="', "bearer ", PEM[:31], "a key ", "curl -u ", "密码是", "ab_"]
+    "unit",
+    [
+        "sk-",
+        "eyJ",
+        "://a:",
+        "token=",
+        'password="',
+        "bearer ",
+        PEM[:31],
+        "a key ",
+        "curl -u ",
+        "密码是",
+        "ab_",
+        "a,password\n",
+        "pass,",
+        "insert into a(pwd) values(",
+    ],
 )
 def test_repetitive_text_takes_linear_time(unit):
     start = time.process_time()

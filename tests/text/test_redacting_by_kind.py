@@ -175,6 +175,45 @@ def test_a_plain_word_goes_where_only_a_password_can_stand(frame):
     assert redact(frame.format("marzipan"))[0] == frame.format("[REDACTED:password]")
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "user,password\nines,{0}\nolaf,{0}",
+        'Here they are:\r\n"Name";"Admin Password";"Room"\r\n"Ek; Ines";"{0}";4\r\nThat is all.',
+        "```csv\nPasswort\tuser\n{0}\tines\n```",
+        "| user | password |\n|------|------|\n| ines | {0} |\n| olaf | none |\n",
+        "user   password\nines   {0}\n",
+        "INSERT INTO users (id, name, `password`) VALUES (1, 'O''Hara, I', '{0}'),\n  (2, lower('A'), '{0}');",
+        "xfreerdp /v:desk /u:ines /p:{0}",
+        "Log in with ines / {0}. The other credentials are olaf:{0}",
+    ],
+)
+def test_a_password_goes_by_its_column_or_place(frame):
+    assert redact(frame.format(PASSWORD)) == (frame.format("[REDACTED:password]"), ["password"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "connect(\nuser, password,\nhost, database,\n)",
+        "password  Your own\nusername  Your login\n",
+        "user,password\n\nThese,columns",
+        "| password | yours |\n| hostname | ours |",
+        "DB_USER\tthe user\nDB_PASS\tthe password\nDB_HOST\tour server",
+        "The login is at portal:8443/auth2, or log in with Okta / OAuth2.",
+        "test,pass\nlogin,sometimes",
+        "INSERT INTO users (name, password) VALUES (%s, %s), (:name, hashed), ('ines', '{hashed}')",
+        "Cookie: theme=solarized-dark-2024; session=<your session>",
+    ],
+)
+def test_what_only_resembles_a_table_of_passwords_is_kept(text):
+    assert redact(text) == (text, [])
+
+
+def test_a_session_cookie_goes():
+    assert redact(f"Cookie: theme=dark; sessionid={RANDOM}")[0] == "Cookie: theme=dark; sessionid=[REDACTED:token]"
+
+
 def test_a_variable_that_the_text_defines_is_kept():
     code = "attempt2 = ask()\npassword = attempt2\n"
     assert redact(code) == (code, [])

@@ -9,7 +9,7 @@ _NAMES = re.compile(
     |[._]?(?:netrc|pgpass|pgpass\.conf|htpasswd|npmrc|pypirc|git-credentials|kubeconfig|shadow)
     |(?:.*[._-])?(?:credentials?|secrets?)(?:[._-](?:local|dev|test|staging|prod|production))?
       \.(?:json|ya?ml|toml|ini|cfg|conf|properties|xml)
-    |\.?(?:credentials|secrets)
+    |\.?(?:credentials|secrets)|(?:credentials|secrets|passwords?)\.txt
     |(?:client[_-]secret|service[_-]?account).*\.json""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -13,7 +13,7 @@ from reverie.documents.detecting import extension
 from reverie.documents.parts import Block, Flaw, Part, Row, Title
 from reverie.documents.splitting import LONGEST, plain_text
 from reverie.text.credential_rules.values import MARKER
-from reverie.text.redacting import is_secret_name, redact, redact_json
+from reverie.text.redacting import is_secret_name, redact, redact_json, redact_tables
 from reverie.values import MAX_TEXT
 
 Item = Title | Block | Row | Part | Flaw
@@ -69,6 +69,8 @@ class Redactor:
         #: Inside a private key, how much other text may still come before it counts as over.
         self._patience = 0
         self._tail = ""
+        #: The first line of the latest paragraph, and the number of the line that would continue it.
+        self._header, self._next_line = "", 0
 
     def clean(self, items: Iterable[Item], name: str = "", format: str = "") -> Iterator[Item]:
         """Yield the items without their credentials. `name` is the file's, and `format` names its reader."""
@@ -77,7 +79,7 @@ class Redactor:
         positional = next((rule for word, rule in _POSITIONAL.items() if is_secret_file and word in name), None)
         for item in items:
             if isinstance(item, Block):
-                text = self._keys(item.text)
+                text = self._under_header(item, self._keys(item.text))
                 if positional:
                     text = positional.sub(lambda found: found[1] + self._mark("password"), text)
                 if format in ("json", "jsonl") and item.place.headings:
@@ -134,6 +136,16 @@ class Redactor:
             start, self._patience = body.end(), _LONGEST_INTERRUPTION
         self._patience = max(self._patience - (len(text) - start), 0)
         return "".join([*pieces, text[start:]])
+
+    def _under_header(self, block: Block, text: str) -> str:
+        """Redact a later piece of a very long paragraph, which may be a table, with its first line."""
+        continues, self._next_line = block.place.line == self._next_line, (block.place.last_line or 0) + 1
+        if not (continues and self._header):
+            self._header = text.partition("\n")[0] if len(text) > LONGEST else ""
+            return text
+        table, kinds = redact_tables(f"{self._header}\n{text}")
+        self.kinds.update(kinds)
+        return table.partition("\n")[2]
 
     def _across_break(self, text: str) -> str:
         """Redact a value whose name ended the block before, as at the foot of a page."""

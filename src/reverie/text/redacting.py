@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from reverie.text.credential_rules import commands, labelled, names, shapes
+from reverie.text.credential_rules import commands, labelled, names, shapes, tables
 from reverie.text.credential_rules.values import MARKER, Secret, is_secret, is_unmistakable, lower
 
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -33,6 +33,12 @@ def redact_json(value: Any) -> tuple[Any, list[str]]:
         return _member(name, item, kinds)
 
     return walk(value, ""), list(kinds)
+
+
+def redact_tables(text: str) -> tuple[str, list[str]]:
+    """`redact` for the password columns of tables alone."""
+    kinds: dict[str, None] = {}
+    return _replaced(text, tables.find(text, lower(text)), kinds), list(kinds)
 
 
 def credentials_in_label(label: str) -> list[str]:
@@ -64,7 +70,7 @@ def _redact(text: str, kinds: dict[str, None]) -> str:
     if _is_json(text):  # String by string, so that no marker can take the place of a quote or half an escape.
         return _in_arguments(_JSON_MEMBER.sub(lambda found: _json_member(found, kinds), text), kinds)
     lowered = lower(text)
-    for rules in shapes, commands, labelled:
+    for rules in shapes, tables, commands, labelled:
         if secrets := [*rules.find(text, lowered)]:
             text = _replaced(text, secrets, kinds)
             lowered = lower(text)

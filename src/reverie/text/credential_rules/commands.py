@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from reverie.text.credential_rules.values import Secret, is_placeholder
+from reverie.text.credential_rules.values import Secret, is_placeholder, is_unmistakable
 
 _SPACE = r"(?:[ \t]|\\\r?\n){1,40}+"
 #: The bounds keep the work for each program's name constant.
@@ -27,6 +27,7 @@ _RULES = {
     "curl": rf"{_ARGUMENTS}(?:-[A-Za-z]{{0,6}}[uU] *+|--(?:proxy-)?user[ =]++){_USER}:",
     "http https xh": rf"{_ARGUMENTS}(?:-a|--auth)[ =]{_USER}:",
     "smbclient rpcclient": rf"{_ARGUMENTS}(?:-U *+|--user[ =]){_USER}%",
+    "xfreerdp": rf"{_ARGUMENTS}/p:",
     "lftp": rf"{_ARGUMENTS}-u {_USER},",
     "sqlplus expdp impdp": rf"(?: -\w+)? {_USER}/",
     "openssl": rf"{_ARGUMENTS}(?:-k |-pass(?:in|out|word)? pass:)",
@@ -45,9 +46,14 @@ _RULES = {
 }
 _AFTER = {program: between for programs, between in _RULES.items() for program in programs.split()}
 #: A lower-case text with none of these holds no such command.
-_CUES = (" -", "\t-", "|", '"-', "'-", "sqlplus", "pdp ", "pass", "auth", "user", "securestring", "identified")
+_CUES = (" -", "\t-", "|", '"-', "'-", "sqlplus", "dp ", "pass", "auth", "user", "securestring", "identified")
 #: A call that takes a user and a password by position.
 _LOGIN = re.compile(r"""(?:auth ?= ?|[Aa]uth|login)\((["'])[^"'\n]{1,128}\1, ?(["'])(?P<value>[^"'\n]{1,256})\2\)""")
+#: The same in a sentence, as in "login: ana / X".
+_PAIR = re.compile(
+    r"\b(?:credentials|creds|log ?in)(?::| are| is| with| as) [\w.@-]{1,64}(?::| / )([^\s/\"'`]{1,128}?)[.,;]?(?!\S)",
+    re.I,
+)
 #: Between two items of a list of arguments, as in `["mysql", "-pX"]`.
 _LIST_SEPARATOR = re.compile(r"""["'],\s{0,40}["']""")
 _FLAG_OR_PORTS = re.compile(r"-.*|[\d.]+(?::\d+)+|[A-Z]{1,8}|(?:flag|option|and|or|to|is|for|with)")
@@ -58,6 +64,9 @@ def find(text: str, lowered: str) -> Iterator[Secret]:
     for login in _LOGIN.finditer(text) if "auth" in lowered or "login(" in lowered else ():
         if not is_placeholder(login["value"]):
             yield Secret(*login.span("value"), "password")
+    for pair in _PAIR.finditer(text) if "cred" in lowered or "log" in lowered else ():
+        if is_unmistakable("password", pair[1]):
+            yield Secret(*pair.span(1), "password")
     if not any(cue in lowered for cue in _CUES):
         return
     text = _LIST_SEPARATOR.sub(lambda found: " " * len(found[0]), text)

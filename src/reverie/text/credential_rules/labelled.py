@@ -138,7 +138,7 @@ _ENDING = rf"(?:'s|[^\W\d_{_UNSPACED}]{{1,4}})?"
 #: "Is" and "was", in the languages of `names`.
 _IS = (
     "(?:is|was|will be|has been|ist|lautet|heißt|war|est|c'est|était|sera|es|era|será|é|è|este|és|är|er|je|jest"
-    "|brzmi|adalah|ialah|là|ni|yra|είναι|это|теперь|це|هي|هو|היא|הוא)"
+    "|brzmi|adalah|ialah|là|ni|yra|είναι|это|теперь|це|هي|هو|היא|הוא|है)"
     "(?: (?:now|still|jetzt|nun|maintenant|désormais|ahora|agora|ora|nu|teraz))?(?: (?:set|changed|reset) to)?"
 )
 #: A few words of the same clause.

@@ -14,12 +14,15 @@ _BODY = r"(?=[\w-]{0,40}?[A-Za-z0-9]{20})[\w-]++"
 _PREFIXES = (
     "m0- gsk_ xai- pplx- r8_ tvly- pcsk_ lsv2_ nvapi- csk- jina_ e2b_ tgp_v1_ dop_v1_ doo_v1_ shpat_ shpss_ sq0atp- "
     "sq0csp- lin_api_ ntn_ hvs. glsa_ glrt- dckr_pat_ sbp_ sb_secret_ xkeysib- sntrys_ figd_ pul- GOCSPX- PMAK- ATATT3 "
-    "AGE-SECRET-KEY-"
+    "AGE-SECRET-KEY- tskey- fw_"
 )
 #: Kind, a lower-case string that every match holds, and the shape. Anthropic's keys would also pass for OpenAI's.
 _SHAPES = [
     ("anthropic-key", "sk-ant-", r"sk-ant-[\w-]{16,}+"),
     ("openai-key", "sk-", rf"sk-(?:(?:proj|svcacct|admin)-[\w-]{{20,}}+|{_BODY})"),
+    ("api-key", "sk-lf-", r"sk-lf-[0-9a-f-]{36}"),
+    ("api-key", "re_", r"re_(?=\w*\d)(?=\w*[A-Z])[A-Za-z0-9]{8}_[A-Za-z0-9]{24}\b"),
+    ("api-key", "pat", r"pat[A-Za-z0-9]{14}\.[0-9a-f]{64}\b"),
     ("aws-key", "ia", r"A[KS]IA[A-Z0-9]{16}\b"),
     ("github-token", "gh", r"gh[pousr]_[A-Za-z0-9]{20,}+"),
     ("github-token", "github_pat_", r"github_pat_\w{22,}+"),
@@ -64,6 +67,8 @@ _NO_PASSWORD = re.compile(
     r"\d+[?#,].*|[$#]?\{.*\}|\$[A-Za-z_]+|\$\(.*\)|<.*>|\[.*\]|\*+|x+|%(?:\(\w+\))?s|(?i:password|passwd|pass|pwd)"
 )
 _HEADER = re.compile(r"\b(bearer|basic|authorization: {0,4}token) {1,4}([\w.~+/-]{8,}+={0,2})", re.I | re.ASCII)
+_COOKIES = re.compile(r"""\bcookie["']?: ?([^\n]{1,4096})""", re.I)
+_SESSION_COOKIE = re.compile(r"(?:sess|sid|auth|jwt)\w{0,12}=([\w.%+/:-]{16,}+=*)", re.I | re.ASCII)
 
 
 def find(text: str, lowered: str) -> Iterator[Secret]:
@@ -78,6 +83,10 @@ def find(text: str, lowered: str) -> Iterator[Secret]:
             yield Secret(*found.span(1), "url-password")
     if "bearer" in lowered or "basic" in lowered or "authorization" in lowered:
         yield from _headers(text)
+    for header in _COOKIES.finditer(text) if "cookie" in lowered else ():
+        for found in _SESSION_COOKIE.finditer(text, *header.span(1)):
+            if is_secret("token", found[1], is_literal=False):
+                yield Secret(*found.span(1), "token")
 
 
 def _keys(text: str) -> Iterator[Secret]:
