@@ -69,6 +69,15 @@ def test_it_is_shared_by_worktrees_and_untouched_by_git(visit, tmp_path):
         assert [record.text for record in memory.list(kinds=["passage"])] == ["The build takes a minute."]
 
 
+def test_a_project_without_git_has_its_own_store_and_keeps_it(visit, tmp_path):
+    for marker in "shop/pyproject.toml", "blog/.hg/requires", "wiki/.git/config":
+        (tmp_path / marker).parent.mkdir(parents=True)
+        (tmp_path / marker).touch()
+        name = marker.partition("/")[0]
+        assert visit(tmp_path / name, name) == [name]
+    assert [visit(tmp_path), visit(repository(tmp_path / "shop") / "src")] == [[], ["shop"]]
+
+
 def test_a_link_in_its_place_is_not_followed(visit, tmp_path):
     shop = repository(tmp_path / "shop")
     (shop / ".git" / "reverie").symlink_to(shop / "src")

@@ -1,10 +1,11 @@
-"""Where the store is when none is named: in a git repository it is that project's, and elsewhere the user's.
+"""Where the store is when none is named: in a project it is that project's, and elsewhere the user's.
 
 A project's store is inside git's own folder. Git never tracks, cleans or clones that, and all worktrees share it.
 """
 
 import hashlib
 import os
+from itertools import takewhile
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -12,6 +13,8 @@ from platformdirs import user_data_path
 from reverie.errors import StoreError
 
 _FILE = "memory.db"
+#: Outside git, a folder with one of these is a project.
+_PROJECT_MARKERS = (".hg", ".jj", ".svn", "pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod")
 
 
 def default_path() -> Path:
@@ -26,17 +29,18 @@ def default_path() -> Path:
 
 
 def _repository(start: Path) -> Path | None:
-    """Return the git folder of the nearest repository around `start`."""
+    """Return the git folder of the nearest repository around `start`, or else where its project would have it."""
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (pathlib's raises for a user with no home)
-    for folder in start, *start.parents:
-        if folder == home:  # A repository of dotfiles is no project.
-            return None
+    # A repository of dotfiles is no project.
+    folders = list(takewhile(lambda folder: folder != home, (start, *start.parents)))
+    for folder in folders:
         marker = folder / ".git"
         if marker.is_file():
             return _linked(marker)
-        if os.path.lexists(marker / "HEAD"):
+        if marker.is_dir():
             return marker.resolve()
-    return None
+    projects = (folder for folder in folders if any(os.path.lexists(folder / name) for name in _PROJECT_MARKERS))
+    return next((folder / ".git" for folder in projects), None)
 
 
 def _linked(marker: Path) -> Path:
@@ -53,7 +57,7 @@ def _line(file: Path) -> str:
 
 
 def _project_store(repository: Path, data: Path) -> Path:
-    """Return the store in the git folder or, if that is someone else's or read-only, one in the user's data folder."""
+    """Return the store in the git folder or, if that is missing, someone else's or read-only, in the data folder."""
     inside = repository / "reverie" / _FILE
     outside = data / "projects" / hashlib.blake2b(os.fsencode(repository), digest_size=8).hexdigest() / _FILE
     # Whoever owns the folder could read the store, or fill it with memories beforehand.
