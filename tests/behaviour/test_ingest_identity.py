@@ -234,3 +234,34 @@ def test_a_forgotten_or_expired_passage_is_not_brought_back_by_an_unchanged_file
     for options in {}, {"scope": "/ferry"}, {"private": True}:
         memory.ingest(docs, **options)
         assert [record.text[-11:] for record in memory.list()] == ["upper deck."]
+
+
+def test_a_forgotten_passage_stays_out_of_an_edited_file_until_the_file_is_forgotten(memory, tmp_path):
+    def rows():
+        return sorted(record.text.split()[1] for record in memory.list())
+
+    (crew := tmp_path / "crew.csv").write_text("name,cabin\nInes,1\nOlaf,2\nPia,3\n")
+    memory.ingest(crew)
+    for record in list(memory.list())[1::-1]:
+        memory.forget(record.id)
+    crew.write_text("name,cabin\nRui,4\nInes,1\nOlaf,2\nPia,3\n")
+    memory.ingest(crew := crew.rename(tmp_path / "staff.csv"), scope="/ferry")
+    assert (rows(), memory.ingest(crew).files[0].outcome) == (["Pia", "Rui"], "unchanged")
+    memory.forget(source=crew)
+    memory.ingest(crew)
+    assert rows() == ["Ines", "Olaf", "Pia", "Rui"]
+
+
+def test_a_passage_forgotten_in_one_scope_is_stored_in_another(local, docs):
+    east, west = local.view(scope="/east"), local.view(scope="/west")
+    east.ingest(docs / "manual.md")
+    east.forget(east.recall("single ticket")[0].id)
+    assert west.ingest(docs / "manual.md").files[0].added == 2
+
+
+def test_a_forgotten_message_stays_out_of_a_chat_that_grows_and_can_be_said_again(memory):
+    chat = [{"role": "user", "content": text} for text in ("Hello.", "I am in cabin 9.", "Thanks.", "I am in cabin 9.")]
+    memory.ingest(chat[:3], thread="desk")
+    memory.forget(memory.recall("cabin")[0].id)
+    memory.ingest(chat, thread="desk")
+    assert [record.text for record in memory.list()] == ["Hello.", "Thanks.", "I am in cabin 9."]

@@ -27,6 +27,13 @@ def test_a_history_and_its_pins_outlast_notes(memory, clock):
     assert (memory.session("chat").messages(), memory.session("chat").pinned()) == ([HELLO], ["No nuts."])
 
 
+def test_messages_make_a_history_however_they_are_written(memory, clock):
+    memory.ingest([HELLO], session="ingested")
+    memory.remember("Hello.", kind="message", session="remembered")
+    clock.advance(days=8)
+    assert deadlines(memory, clock) == {"ingested": None, "remembered": None}
+
+
 def test_a_lifetime_lasts_until_another_is_given(memory, open_memory, clock):
     memory.session("s", idle=YEAR).add(HELLO)
     for handle in memory, open_memory(session_idle=timedelta(hours=1)):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, and_, bindparam, exists, func, not_, or_, select
 
 from reverie.records import Record
+from reverie.requests.base import up_to
 from reverie.requests.documents import KnownFile
 from reverie.store import datasets, rows
 from reverie.store.backend import Test
@@ -156,6 +157,14 @@ def newest(search: Search, document: int) -> Stored | None:
     query = _among(search, _OF_DOCUMENT, func.max(_c.seq))
     [seq] = search.tx.column(query, dataset=search.dataset.id, document=document)
     return None if seq is None else rows.with_seqs(search.tx, search.dataset, search.selection, [seq])[0]
+
+
+def oldest_ids(search: Search, document: int, count: int, *, beside: Stored | None = None) -> list[str]:
+    """Return the ids of a document's first records, superseded or not. With `beside`, only those in its copy."""
+    query = _among(search, _OF_DOCUMENT, _c.id).order_by(_c.seq).limit(count)
+    if beside:  # Earlier versions may have been lifted to a scope above.
+        query = query.where(_c.private_to == beside.private_to, _c.scope.in_(up_to(beside.record.scope, "/")))
+    return search.tx.column(query, dataset=search.dataset.id, document=document)
 
 
 def groups(search: Search, document: int) -> list[Group]:

@@ -1,6 +1,6 @@
-"""What has been erased or revoked, so that loading an older export does not undo it.
+"""What has been erased or revoked, so that loading an older export, or ingesting a file again, does not undo it.
 
-Each removal is kept as a mark: a 64-bit hash of what identifies the thing in an export. No text or name is stored.
+Each removal is kept as a mark: a 64-bit hash of what identifies the thing there. No text or name is stored.
 """
 
 from collections.abc import Collection, Iterable
@@ -45,6 +45,11 @@ def of_record(place: Place, id: str) -> int:
 def of_journal(place: Place, kind: str, name: str, created_at: int) -> int:
     """Return the mark of a run or a thread of checkpoints that was erased, in whole or in part."""
     return _mark("journal", place.owner, place.name, kind, name, created_at)
+
+
+def of_passage(anchor: str, text: str, turn: int | None) -> int:
+    """Return the mark of a text in the document that has a record with the id `anchor`."""
+    return _mark("passage", anchor, text, turn)
 
 
 def of_principal(name: str) -> int:

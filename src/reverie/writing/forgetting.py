@@ -29,7 +29,7 @@ from reverie.store import (
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
-from reverie.writing import contributions, derived, promoted_copies
+from reverie.writing import contributions, derived, forgotten_passages, promoted_copies
 
 #: These say where to look. With no other selector, the dataset or session goes too.
 _PLACES = {"dataset", "session", "user", "everything"}
@@ -152,8 +152,8 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
         journal_sets.forget(tx, dataset, selection.scope, selection.author, caller.session_idle)
 
+    found = rows.with_id(tx, dataset, selection, request.id) if request.id else None
     if request.id:
-        found = rows.with_id(tx, dataset, selection, request.id)
         seqs = (
             set() if found is None else _roots(search, caller, found, request) if found.record.derived else {found.seq}
         )
@@ -185,5 +185,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     takes_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
     copies = promoted_copies.erase(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
     if not request.dry_run:
+        if found and found.record.status != "superseded":
+            forgotten_passages.add(Search(tx, dataset, Selection.of(caller)), seqs)
         (contributions.erase if selection.author else derived.erase)(tx, dataset, seqs)
     return len(seqs) + copies

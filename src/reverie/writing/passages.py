@@ -17,7 +17,7 @@ from reverie.store.backend import Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.schema import POSITIONS, label_id, to_json
 from reverie.store.selection import Search, Selection
-from reverie.writing import document_readers, queueing, superseding
+from reverie.writing import document_readers, forgotten_passages, queueing, superseding
 from reverie.writing.drafts import Drafter, expiry
 from reverie.writing.indexing import Prepared, index, terms_of
 from reverie.writing.policy import admit
@@ -152,7 +152,9 @@ class _Batch:
         ]
         found.votes = {text_of(old.record): old.record.feedback for old in (*elsewhere, *here)}
         held = {_turn(old) for old in found.stale} if self.request.was_stored else self.notes
-        found.wanted = [at for at in self._open(found) if at in held and at not in replaced]
+        new = {at: self.notes[at] for at in self._open(found) if at in held and at not in replaced}
+        forgotten = forgotten_passages.among(search, self.document, new)
+        found.wanted = [at for at in new if at not in forgotten]
         return found
 
     def _open(self, found: _Comparison) -> list[Turn]:
@@ -276,7 +278,7 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
     with runtime.store.write() as tx:
         if any(own.vectors is not None for own in fresh.values()):
             runtime.embedding.confirm(tx, embedder, claim=True)
-        dataset = lock_place(tx, caller, place)
+        dataset = lock_place(tx, caller, place, notes)
         found = batch.compare(looking(tx, caller, filing))  # Another process may have been here meanwhile.
         drafter, appender = Drafter(tx, caller, dataset, correcting=False), Appender(tx, dataset)
         seqs, lenders, written = [], {}, []

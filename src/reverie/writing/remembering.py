@@ -82,7 +82,7 @@ def write(
                 runtime.embedding.confirm(tx, embedder, claim=True)
             # Always locking in the same order means that two batches cannot wait for each other.
             for place, numbers in sorted(_places(tx, caller, notes).items()):
-                dataset = lock_place(tx, caller, place)
+                dataset = lock_place(tx, caller, place, [notes[number] for number in numbers])
                 held = access.check(tx, caller, dataset, "write")
                 if any(notes[number].replaces for number in numbers):
                     access.check(tx, caller, dataset, "read")
@@ -158,9 +158,11 @@ def _place(tx: Transaction, caller: Caller, note: Note) -> Place:
     return places.pop()
 
 
-def lock_place(tx: Transaction, caller: Caller, place: Place) -> DatasetRow:
+def lock_place(tx: Transaction, caller: Caller, place: Place, notes: Sequence[Note]) -> DatasetRow:
+    """Lock the dataset or the session that these notes go to."""
     if place.is_session:
-        return sessions.open_for_writing(tx, place.owner, place.name, caller.session_idle)
+        is_history = any(note.kind == "message" for note in notes)
+        return sessions.open_for_writing(tx, place.owner, place.name, caller.session_idle, is_history=is_history)
     return access.lock_for_writing(tx, caller, place.owner, place.name)
 
 

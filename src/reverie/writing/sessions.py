@@ -20,9 +20,11 @@ def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
     return session
 
 
-def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | None) -> DatasetRow:
+def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | None, *, is_history: bool) -> DatasetRow:
     """Lock a session and restart its idle time. `idle` is the handle's `session_idle`."""
     session = lock(tx, owner, name)
+    if is_history:
+        transcripts.start(tx, session)
     lifetimes.give(session, idle, own=False)
     lifetimes.restart(tx, session)
     return session
