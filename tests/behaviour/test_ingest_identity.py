@@ -265,3 +265,13 @@ def test_a_forgotten_message_stays_out_of_a_chat_that_grows_and_can_be_said_agai
     memory.forget(memory.recall("cabin")[0].id)
     memory.ingest(chat, thread="desk")
     assert [record.text for record in memory.list()] == ["Hello.", "Thanks.", "I am in cabin 9."]
+
+
+def test_an_edited_file_keeps_its_order_through_an_export(local, docs, new_url):
+    local.ingest(docs)
+    (docs / "manual.md").write_text(MANUAL.replace("4 euros", "5 euros"))
+    local.ingest(docs)
+    local.export(export := io.StringIO())
+    with Memory(new_url(), embedder="hash") as other:
+        other.load(io.StringIO(export.getvalue()))
+        assert set(outcomes(other.ingest(docs)).values()) == {"unchanged"}

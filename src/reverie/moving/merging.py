@@ -188,7 +188,9 @@ class Merger:
         if line.thread is None:
             return None
         taken, turn = self._turns[line.thread], line.turn
-        if turn is None or turn in taken:
+        # A file's passages share their turns with its earlier versions and its other copies.
+        is_of_file = line.kind == "passage" and line.thread in line.sources
+        if turn is None or (turn in taken and not is_of_file):
             theirs = [one.turn for one in relatives if one.turn and one.record.thread == line.thread]
             turn = turn if turn in theirs else theirs[0] if theirs else max(taken, default=0) + 1
         taken.add(turn or 0)
