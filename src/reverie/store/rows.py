@@ -33,6 +33,7 @@ class Stored:
     turn: int | None
     record: Record
     affirmed: datetime | None
+    by_source: str | None = None
 
 
 def _list(packed: str) -> list[str]:
@@ -94,7 +95,7 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
         inferred=_list(column["inferred"]),
     )
     affirmed = None if column["affirmed"] is None else instant(column["affirmed"])
-    return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed)
+    return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed, column["by_source"])
 
 
 @cached

@@ -1,0 +1,103 @@
+"""What each source gave to a record that several have stated, so that forgetting one takes exactly that.
+
+A write that names no source counts as one more source, under the empty name.
+"""
+
+import json
+from functools import reduce
+from typing import NamedTuple
+
+from reverie.records import AUTHORITY, Origin, Record
+from reverie.store import erasure, relations, rows, versions
+from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.rows import UNRESTRICTED, Stored
+from reverie.store.schema import to_json
+from reverie.store.selection import Search
+
+_UNNAMED = ""
+
+
+class Support(NamedTuple):
+    """The fields of a record that a repeat can raise."""
+
+    origin: Origin
+    verified: bool
+    pinned: bool
+    confidence: float
+    #: In this order, so that a given importance beats an inferred one.
+    importance_is_given: bool
+    importance: float
+
+    @classmethod
+    def of(cls, record: Record) -> "Support":
+        is_given = "importance" not in record.inferred
+        return cls(record.origin, record.verified, record.pinned, record.confidence, is_given, record.importance)
+
+    def raised_by(self, other: "Support") -> "Support":
+        return Support(
+            max(self.origin, other.origin, key=AUTHORITY.__getitem__),
+            self.verified or other.verified,
+            self.pinned or other.pinned,
+            max(self.confidence, other.confidence),
+            *(max(self[-2:], other[-2:]) if other.importance_is_given else self[-2:]),
+        )
+
+    def columns(self, record: Record) -> dict[str, object]:
+        """Return the changes that give a record this support."""
+        inferred = {*record.inferred} - {"importance"} | (set() if self.importance_is_given else {"importance"})
+        wanted = {**self._asdict(), "inferred": sorted(inferred)}
+        del wanted["importance_is_given"]
+        return {name: value for name, value in wanted.items() if value != getattr(record, name)}
+
+
+def _by_source(stored: Stored) -> dict[str, Support]:
+    """A source with no entry, as in a loaded or updated record, is taken to have given all that the record has."""
+    noted = {name: Support(*given) for name, given in json.loads(stored.by_source or "{}").items()}
+    names = stored.record.sources or [_UNNAMED]
+    return dict.fromkeys(names, Support.of(stored.record)) | noted
+
+
+def with_repeat(held: Stored, source: str | None, given: Support) -> str | None:
+    """Return a record's `by_source` once a source has repeated it. A derived fact takes its support from its texts."""
+    supports, name = _by_source(held), source or _UNNAMED
+    supports[name] = supports.get(name, given).raised_by(given)
+    return to_json(supports) if len(supports) > 1 and not held.record.derived else None
+
+
+def withdraw(search: Search, seqs: set[int], source: str, *, dry_run: bool) -> set[int]:
+    """Take a source, and what only it gave, off those of its records that have another. Return those records."""
+    tx, dataset = search.tx, search.dataset
+    kept = [one for one in rows.with_seqs(tx, dataset, search.selection, seqs) if _by_source(one).keys() - {source}]
+    if kept and not dry_run:
+        erasure.mark(tx)
+        for stored in kept:
+            _withdraw_from(tx, stored, source)
+        _withdraw_from_derived(tx, dataset, {stored.seq for stored in kept}, source)
+    return {stored.seq for stored in kept}
+
+
+def _withdraw_from(tx: Transaction, stored: Stored, source: str) -> None:
+    left = {name: given for name, given in _by_source(stored).items() if name != source}
+    versions.change(
+        tx,
+        stored,
+        sources=[name for name in left if name != _UNNAMED],
+        by_source=to_json(left) if len(left) > 1 else None,
+        **reduce(Support.raised_by, left.values()).columns(stored.record),
+    )
+
+
+def _withdraw_from_derived(tx: Transaction, dataset: DatasetRow, changed: set[int], source: str) -> None:
+    """What was read from these texts keeps no more authority than its texts now have."""
+    read_from = relations.derived_from(tx, dataset, changed)
+    for stored in rows.with_seqs(tx, dataset, UNRESTRICTED, read_from):
+        if (fact := stored.record).derived:
+            texts = [text.record for text in rows.with_seqs(tx, dataset, UNRESTRICTED, read_from[stored.seq])]
+            support = reduce(Support.raised_by, map(Support.of, texts))
+            versions.change(
+                tx,
+                stored,
+                sources=[name for name in fact.sources if name != source],
+                origin=min(fact.origin, support.origin, key=AUTHORITY.__getitem__),
+                verified=fact.verified and support.verified,
+            )
