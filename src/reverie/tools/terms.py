@@ -98,6 +98,13 @@ class Terms:
         below = [one for one in self.memory.list(key=key, status="all") if within(one.home, home)]
         self._refuse_protected(below)
         theirs = [one for one in below if one.status == "current" and is_persons(one)]
+        ended = {one.home: one for one in below if one.status == "superseded" and is_persons(one)}
+        for last in ended.values():
+            if all(one.home != last.home for one in theirs) and self.memory.history(last.id)[-1].id == last.id:
+                raise PermissionDenied(
+                    f"the key belongs to a person's record {last.id}, which is retired until they restore or erase it; "
+                    "remember this without the key, and tell the user"
+                )
         if theirs and all(one.home != home for one in theirs):
             raise PermissionDenied(
                 f"this would hide a person's record {theirs[0].id}, which has the same key; remember it in the scope "

@@ -10,7 +10,6 @@ from reverie.requests.protection import is_persons, refuse_protected
 from reverie.runtime import Runtime
 from reverie.store import access, relations, rows, versions
 from reverie.store.backend import Transaction
-from reverie.store.relations import Link
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.writing import derived, resolving, superseding
@@ -34,7 +33,8 @@ def forget(runtime: Runtime, caller: Caller, request: AgentForget) -> Removal:
             derived.erase(tx, stored.dataset, seqs)
             return Removal(len(seqs), retired=False)
         if stored.record.status not in ("superseded", "expired"):
-            superseding.end(tx, reach, stored, max(tx.time, stored.record.at))
+            for one in [stored, *_claims_on_key(tx, stored)]:
+                superseding.end(tx, reach, one, max(tx.time, one.record.at))
         return Removal(0, retired=True)
 
 
@@ -47,12 +47,20 @@ def resolve(runtime: Runtime, caller: Caller, request: AgentResolve) -> bool:
         for sides in disputes:
             refuse_protected([record for side in sides for record in side], request.protect, "end a dispute with")
         if theirs := [old for old in dropped if any(map(is_persons, _with_sources(tx, caller, old)))]:
-            _dispute(tx, kept[0], theirs)
+            resolving.dispute(tx, kept[0], theirs)
             return False
         if any(record.key and is_persons(record) for sides in disputes for side in sides for record in side):
             return False  # A key has one value, so the two cannot both hold.
         resolving.settle(tx, caller, kept, dropped)
         return True
+
+
+def _claims_on_key(tx: Transaction, stored: Stored) -> list[Stored]:
+    """Return the agents' values that dispute a person's keyed record, and would win the key once it is retired."""
+    if not (stored.record.key and is_persons(stored.record)):
+        return []
+    beside = rows.beside_key(tx, stored.dataset, stored.record, stored.private_to)
+    return [one for one in beside if not is_persons(one.record)]
 
 
 def _sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
@@ -82,13 +90,3 @@ def _disputes_among(tx: Transaction, caller: Caller, kept: Sequence[Stored]) -> 
         for link in relations.touching(tx, dataset, among)
         if link.relation == "disputes" and {link.source, link.target} <= among.keys()
     ]
-
-
-def _dispute(tx: Transaction, claim: Stored, rivals: Sequence[Stored]) -> None:
-    links = relations.touching(tx, claim.dataset, [claim.seq])
-    new = [
-        rival.seq
-        for rival in rivals
-        if links.isdisjoint([Link(claim.seq, "disputes", rival.seq), Link(rival.seq, "disputes", claim.seq)])
-    ]
-    versions.link(tx, claim.dataset, claim.seq, "disputes", new)

@@ -10,6 +10,8 @@ from reverie.records import Record
 from reverie.store import rows, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
+from reverie.store.selection import Selection
+from reverie.writing import superseding
 from reverie.writing.deferring import defers, precedence
 from reverie.writing.slots import is_repeat
 
@@ -20,6 +22,14 @@ def stands_beside(new: Record, holder: Record) -> bool:
     if holder.status != "current" or not (is_another_voice or defers(new, holder)) or is_repeat(new, holder):
         return False
     return defers(new, holder) or is_repeat(replace(new, author=holder.author, speaker=holder.speaker), holder)
+
+
+def end_beside(tx: Transaction, reach: Selection, new: Record, beside: list[Stored]) -> list[Stored]:
+    """End those of the records beside a key's holder that a new value replaces, and return them."""
+    ended = [old for old in beside if not stands_beside(new, old.record)]
+    for old in ended:
+        superseding.end(tx, reach, old, new.at)
+    return ended
 
 
 def holders(tx: Transaction, dataset: DatasetRow, record: Record, private_to: str | None, slot: bytes) -> list[Stored]:

@@ -1,4 +1,6 @@
-"""Listing and settling disputes."""
+"""Opening, listing and settling disputes."""
+
+from collections.abc import Sequence
 
 from reverie.errors import Conflict, InvalidInput
 from reverie.records import Dispute, Record
@@ -11,6 +13,13 @@ from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
 from reverie.writing import derived, schedule, superseding
 from reverie.writing.deferring import last_said, precedence
+
+
+def dispute(tx: Transaction, claim: Stored, rivals: Sequence[Stored]) -> None:
+    """Link a record to those of its rivals that it is not yet in dispute with."""
+    links = [link for link in relations.touching(tx, claim.dataset, [claim.seq]) if link.relation == "disputes"]
+    linked = {end for link in links for end in (link.source, link.target)}
+    versions.link(tx, claim.dataset, claim.seq, "disputes", {rival.seq for rival in rivals} - linked)
 
 
 def list_conflicts(runtime: Runtime, caller: Caller, request: ListConflicts) -> list[Dispute]:

@@ -10,7 +10,7 @@ from reverie.store.appending import Appender
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
-from reverie.writing import backfilling, keys, repeating, schedule, superseding
+from reverie.writing import backfilling, keys, repeating, resolving, schedule, superseding
 from reverie.writing.consolidating import Consolidator, Findings
 from reverie.writing.deferring import any_defers, defers, is_agents, voices
 from reverie.writing.drafts import Draft
@@ -18,6 +18,29 @@ from reverie.writing.rewording import Rewordings
 from reverie.writing.slots import is_repeat, same_text
 
 _CURRENT = Selection(None, "/", status="current")
+
+
+def _end_replaced(tx: Transaction, reach: Selection, draft: Draft) -> tuple[list[Stored], list[Stored]]:
+    """End the records that a draft names in `replaces`. Return those, and the ones that it may only dispute."""
+    replaced, disputed = [], []
+    for named in draft.replaces:
+        old = rows.reload(tx, named)  # An earlier note may have changed it.
+        superseding.require_last(tx, old)
+        may_defer = is_agents(draft.record) and not draft.corrects and old.record.status == "current"
+        if may_defer and any_defers([draft.record], voices(tx, old)):
+            disputed.append(old)
+        else:
+            superseding.end(tx, reach, old, draft.record.at)
+            replaced.append(old)
+    return replaced, disputed
+
+
+def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
+    """Return whether a draft belongs before the holder: it is dated so, or the holder still waits for its date."""
+    if not (draft.dated or schedule.is_waiting(tx, holder)):
+        return False
+    has_versions = draft.record.key or versions.adjacent(tx, holder, "earlier")
+    return bool(has_versions) and backfilling.is_late(draft.record, holder)
 
 
 class Writer:
@@ -70,27 +93,13 @@ class Writer:
 
     def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
         """The result, and the record that now says this unless it went into a key's history."""
-        replaced, disputed = self._end_replaced(draft)
+        replaced, disputed = _end_replaced(self._tx, self._reach, draft)
         holder, beside = self._holders(draft)
         if holder and draft.record.key and keys.stands_beside(draft.record, holder.record):
             saved, stored = self._add_beside(draft, replaced, beside)
             return self._dispute(saved, stored, [holder, *beside, *disputed]), stored
         saved, placed = self._take_slot(draft, siblings, replaced, holder, beside)
         return self._dispute(saved, placed, disputed) if placed and disputed else saved, placed
-
-    def _end_replaced(self, draft: Draft) -> tuple[list[Stored], list[Stored]]:
-        """End the records that a draft names in `replaces`. Return those, and the ones that it may only dispute."""
-        tx, replaced, disputed = self._tx, [], []
-        for named in draft.replaces:
-            old = rows.reload(tx, named)  # An earlier note may have changed it.
-            superseding.require_last(tx, old)
-            may_defer = is_agents(draft.record) and not draft.corrects and old.record.status == "current"
-            if may_defer and any_defers([draft.record], voices(tx, old)):
-                disputed.append(old)
-            else:
-                superseding.end(tx, self._reach, old, draft.record.at)
-                replaced.append(old)
-        return replaced, disputed
 
     def _holders(self, draft: Draft) -> tuple[Stored | None, list[Stored]]:
         """Return the record in the draft's slot, and the others that are current under its key."""
@@ -105,15 +114,9 @@ class Writer:
         if not replaced and (own := next((old for old in beside if is_repeat(old.record, draft.record)), None)):
             return self._repeat(own, draft, Findings())
         self._has_beside = True
-        replaced = [*replaced, *self._end_beside(draft.record, beside)]
+        replaced = [*replaced, *keys.end_beside(self._tx, self._reach, draft.record, beside)]
         stored = self._add(draft, draft.record, None, [draft.affirmed])
         return self._linked(stored, replaced) or Saved(stored.record.id, "added"), stored
-
-    def _end_beside(self, new: Record, beside: list[Stored]) -> list[Stored]:
-        ended = [old for old in beside if not keys.stands_beside(new, old.record)]
-        for old in ended:
-            superseding.end(self._tx, self._reach, old, new.at)
-        return ended
 
     def _dispute(self, saved: Saved, stored: Stored, others: Sequence[Stored]) -> Saved:
         """Link a record to the current ones that it was meant to replace and could not."""
@@ -122,11 +125,7 @@ class Writer:
         rivals = [old for old in current if not same_text(old.record.text, stored.record.text)]
         if not rivals or stored.seq not in {one.seq for one in current}:
             return saved
-        links = [
-            link for link in relations.touching(self._tx, self._dataset, [stored.seq]) if link.relation == "disputes"
-        ]
-        linked = {end for link in links for end in (link.source, link.target)}
-        versions.link(self._tx, self._dataset, stored.seq, "disputes", {old.seq for old in rivals} - linked)
+        resolving.dispute(self._tx, stored, rivals)
         related = [*(old.record for old in rivals), *(saved.related if saved.outcome != "duplicate" else [])]
         return Saved(saved.id, "disputed", list({record.id: record for record in related}.values()))
 
@@ -138,7 +137,7 @@ class Writer:
         repeats = holder is not None and holder.record.status == "current" and is_repeat(holder.record, new)
         found = None
         if holder and not replaced:
-            if self._is_late(draft, holder):
+            if _is_late(tx, draft, holder):
                 self._note_ahead([holder])
                 return backfilling.file(self._appender, self._reach, new, draft.indexed, holder), None
             if repeats and (found := self._consolidator.earlier_spell(new, holder)):
@@ -162,18 +161,11 @@ class Writer:
             elif new.key and not draft.replaces:
                 new = repeating.restated(holder.record, new)
             if repeats or new.key:
-                replaced = [*replaced, holder, *self._end_beside(new, beside)]
+                replaced = [*replaced, holder, *keys.end_beside(tx, self._reach, new, beside)]
         stored = self._add(draft, new, slot, affirmed)
         self._note_ahead(found.outdated_by)
         settled = self._consolidator.settle(stored, draft.indexed, found)
         return self._linked(stored, replaced) or settled, stored
-
-    def _is_late(self, draft: Draft, holder: Stored) -> bool:
-        """Return whether a draft belongs before the holder: it is dated so, or the holder still waits for its date."""
-        if not (draft.dated or schedule.is_waiting(self._tx, holder)):
-            return False
-        has_versions = draft.record.key or versions.adjacent(self._tx, holder, "earlier")
-        return bool(has_versions) and backfilling.is_late(draft.record, holder)
 
     def _add(self, draft: Draft, new: Record, slot: bytes | None, affirmed: list[datetime | None]) -> Stored:
         turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)

@@ -170,6 +170,7 @@ class ReverieMemory(CrewMemory):
                 categories=categories,
                 metadata=(record.metadata if metadata is None else metadata) | marks,
                 importance=importance,
+                origin=record.origin,
             )
             record = self.reverie.get(saved.id)
         return as_record(record, self._storage.base)

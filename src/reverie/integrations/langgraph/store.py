@@ -41,7 +41,7 @@ from reverie import (
 from reverie.integrations.langgraph import filters, items
 from reverie.integrations.langgraph.opening import opener
 from reverie.requests.audiences import has_audience
-from reverie.requests.protection import is_persons
+from reverie.requests.protection import is_persons, refuse_protected
 from reverie.values import MAX_LIMIT
 
 _RECORD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -104,7 +104,9 @@ class ReverieStore(BaseStore):
             case ListNamespacesOp():
                 return self._namespaces(op)
             case PutOp(value=None):
-                self._erase(self._records(op.namespace, op.key, "all"))
+                versions = self._records(op.namespace, op.key, "all")
+                refuse_protected(versions, "record", "erase")
+                self._erase(versions)
             case PutOp():
                 self._put(op)
             case _:
