@@ -231,3 +231,40 @@ def test_a_late_note_holds_only_until_the_next_repeat(memory, key):
         memory.remember(f"The gate opens at {hour}:00.", key=key, at=f"2030-0{month}-01")
     held = [texts(memory.recall("gate", as_of=f"2030-0{month}-15")) for month in range(1, 6)]
     assert held == [[f"The gate opens at {hour}:00."] for hour in (8, 9, 8, 7, 8)]
+
+
+@pytest.mark.parametrize("text", ["The boiler failed at 3pm.", "I just had lunch.", "The build failed again."])
+def test_an_occasion_with_no_date_belongs_to_the_day_it_is_told(memory, text):
+    times = "2024-01-01T16:00", "2024-01-01T17:00", "2024-02-01T16:00"
+    assert [memory.remember(text, at=at).outcome for at in times] == ["added", "duplicate", "added"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("We live in Leeds.", "We live in York."), ("Our dog is called Rex.", "Our dog is called Max.")]
+)
+def test_one_speakers_we_does_not_end_anothers(memory, old, new):
+    anas, bens = (memory.remember(old, speaker=name, at="2024-01-01").id for name in ("Ana", "Ben"))
+    memory.remember(new, speaker="Ana", at="2024-02-01")
+    assert (memory.get(anas).status, memory.get(bens).status) == ("superseded", "current")
+
+
+@pytest.mark.parametrize(("speaker", "outcome"), [("Ana", "disputed"), ("Ben", "replaced")])
+def test_the_we_of_a_long_text_is_its_speakers(memory, speaker, outcome):
+    memory.remember("We live in Leeds. Our dog is called Rex. The flat has two rooms.", speaker="Ben", at="2024-01-01")
+    assert memory.remember("Our dog is called Max.", speaker=speaker).outcome == outcome
+
+
+@pytest.mark.parametrize("rest", ["", " The terrace is shut. The kitchen has two ovens."])
+def test_another_sites_update_does_not_outdate_a_part_of_a_text(memory, rest):
+    opening = "The Lido cafe opens at 7:00."
+
+    def outdated(site):
+        found = memory.recall("When does the Lido cafe open?", where={"site": site})
+        return next(match.outdated for match in found if match.text.startswith(opening))
+
+    for site in ("east", "west"):
+        memory.remember(f"{opening} The manager is Tom. The menu has twelve pages.", metadata={"site": site})
+    memory.remember(f"The Lido cafe opens at 8:00.{rest}", metadata={"site": "west"})
+    assert (outdated("east"), outdated("west")) == ([], [opening])
+    memory.remember("The Lido cafe opens at 9:00.", metadata={"site": "east"})
+    assert outdated("east") == [opening]

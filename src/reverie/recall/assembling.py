@@ -86,7 +86,20 @@ class _Web:
                 ended.append(part)
             else:
                 holding.add(record.text)
-        return [part for part in ended if part.record.text not in holding]
+        return [part for part in ended if part.record.text not in holding and not self._changed_elsewhere(part)]
+
+    def _changed_elsewhere(self, part: Stored) -> bool:
+        """Return whether all that superseded a fact has another value for the recall's `where`, as another site has."""
+        tx, dataset, selection = self._search.tx, self._search.dataset, self._search.selection
+        if not selection.where:
+            return False
+        later = versions.follow(tx, dataset, [part.seq], "later", versions.HISTORY)
+        stated = {text for seq, own in relations.sources_of(tx, dataset, later).items() for text in own or [seq]}
+        visible, names = Selection(selection.reader, "/"), {condition.path[0] for condition in selection.where}
+        successors = rows.with_seqs(tx, dataset, visible, stated)
+        if not successors or any(names.isdisjoint(one.record.metadata) for one in successors):
+            return False
+        return not Search(tx, dataset, Selection(selection.reader, "/", where=selection.where)).among(list(stated))
 
     def hit(self, stored: Stored, *, with_rivals: bool = True) -> Hit | None:
         if (shown := self.shown(stored)) is None:

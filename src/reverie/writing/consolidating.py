@@ -33,6 +33,7 @@ _MOST_DISPUTES = 20
 _ROLES = ("user", "human", "customer", "client", "visitor", "guest", "caller", "patient", "speaker", "me")
 _FIRST_PERSON = re.compile(rf"\b(?:i|im|ive|my|me|mine|myself)\b|^(?:the )?(?:{'|'.join(_ROLES)})\b", re.IGNORECASE)
 _OWN = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
+_GROUP = re.compile(r"\b(?:[Ww]e|[Oo]urs?|us)\b(?!-)")
 _CAPITALISED = re.compile(r"\b[^\W\d_a-z]\w*")
 
 
@@ -84,9 +85,15 @@ def _may_differ_in_subject(one: Record, other: Record) -> bool:
     return one.derived and other.derived and not is_one_document and _names(one.text).isdisjoint(_names(other.text))
 
 
+def _may_differ_in_group(one: Record, other: Record) -> bool:
+    """Two speakers' "we" may be one team or two households."""
+    are_two = one.speaker and other.speaker and _person(one) != _person(other)
+    return bool(are_two and any(_GROUP.search(record.text) for record in (one, other)))
+
+
 def may_supersede(newer: Record, older: Record) -> bool:
     """A weaker origin never does, nor does a passing fact end a lasting one, nor anything a pinned one."""
-    if _may_differ_in_subject(newer, older):
+    if _may_differ_in_subject(newer, older) or _may_differ_in_group(newer, older):
         return False
     is_passing = newer.expires is not None and (older.expires is None or older.expires > newer.expires)
     return AUTHORITY[newer.origin] >= AUTHORITY[older.origin] and not is_passing and not older.pinned
@@ -175,7 +182,9 @@ class Consolidator:
                 elif verdict != "apart" and self._defers(draft, old):
                     found.conflicts.append(old)
             elif verdict != "apart":
-                settled = verdict == "replaces" and may_supersede(new, old.record) and not self._defers(draft, old)
+                settled = (
+                    verdict == "replaces" and may_supersede(new, old.record) and not self._texts_object(draft, old)
+                )
                 (found.updates if settled else found.conflicts).append(old)
         found.repeats = found.repeats or self._repeated_in_history(new, found.outdated_by)
         if not (found.repeats or found.outdated_by or is_held):
@@ -202,6 +211,17 @@ class Consolidator:
             return False
         self._appender.flush()
         return any_defers([voice], voices(self._tx, old))
+
+    def _texts_object(self, draft: Draft, old: Stored) -> bool:
+        """Return whether what extracted facts lack rules out an update: their texts' pins, origins or speakers."""
+        if self._defers(draft, old):
+            return True
+        ours = replace(draft.record, speaker=(draft.read_from or draft.record).speaker)
+        if not ours.speaker:
+            return False
+        self._appender.flush()
+        theirs = (replace(old.record, speaker=text.speaker, author=text.author) for text in voices(self._tx, old))
+        return any(_may_differ_in_group(ours, one) for one in theirs)
 
     def _contested(self, draft: Draft) -> list[Stored]:
         """The stronger records that an agent contradicts, where a key or `replaces` keeps the two from being judged."""

@@ -6,13 +6,20 @@ its text and then its details, so the copies of one text that differ in their de
 
 import hashlib
 import json
+import re
 import unicodedata
 
 from reverie.records import CONSOLIDATED, Record
+from reverie.text.judging.statements import parse
 from reverie.text.repeats import days_meant
 
 #: The bytes of a slot that come from the place and the key or text.
 TEXT_BYTES = 16
+_OCCASION = re.compile(
+    r"\b(?:just|again|(?:the|this) weekend|(?:at|around) (?:\d\d?(?::\d\d| ?[ap]\.?m)|noon|midnight|lunch|dinner))\b",
+    re.IGNORECASE,
+)
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 
 
 def _canonical(text: str) -> str:
@@ -23,11 +30,20 @@ def same_text(one: str, other: str) -> bool:
     return _canonical(one) == _canonical(other)
 
 
+def _days(record: Record) -> list[int]:
+    """Return the days that a record speaks of. "It crashed at 3pm" speaks of the day on which it is said."""
+    text, said = record.text, record.at.date()
+    if (days := days_meant(text, said)) or not _OCCASION.search(text) or _YEAR.search(text):
+        return days
+    statement = parse(text)
+    return [said.toordinal()] if statement and statement.past else []
+
+
 def _details(record: Record) -> str:
     """Return what a record carries that a merge with another would lose, starting with its author."""
     categories = [] if "categories" in record.inferred else sorted(record.categories)
     carried = [record.author, record.speaker, record.kind, record.thread, record.title, categories, record.metadata]
-    return json.dumps([*carried, days_meant(record.text, record.at.date())], sort_keys=True)
+    return json.dumps([*carried, _days(record)], sort_keys=True)
 
 
 def same_details(one: Record, other: Record) -> bool:
