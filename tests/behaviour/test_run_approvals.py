@@ -2,11 +2,12 @@
 
 import asyncio
 import io
+import json
 from itertools import cycle
 
 import pytest
 
-from reverie import AsyncMemory, Conflict, InvalidInput, NotFound, PermissionDenied, ReplayMismatch
+from reverie import AsyncMemory, Conflict, InvalidInput, Memory, NotFound, PermissionDenied, ReplayMismatch
 from reverie.testing import HashEmbedder
 
 NOTE = "Priya lives in Leeds. The deposit is 400 euros. Priya works at Vantage."
@@ -38,6 +39,11 @@ def sentence_superseded(memory, clock):
     note = memory.remember(NOTE)
     memory.remember("Priya lives in York.")
     return note.id, lambda: memory.remember("The deposit is 250 euros.")
+
+
+def sentence_that_was_known_before(memory, clock):
+    known = memory.remember("The deposit is 400 euros.")
+    return memory.remember(NOTE).id, lambda: memory.update(known.id, text="The deposit is 250 euros.")
 
 
 def sentence_disputed(memory, clock):
@@ -91,6 +97,7 @@ CHANGES = [
     correction_expired,
     scheduled_change_comes_due,
     disputed_again,
+    sentence_that_was_known_before,
 ]
 
 
@@ -197,6 +204,75 @@ def test_an_approval_is_checked_again_if_only_notes_have_followed_it(memory):
     assert work() == ["pay"]
 
 
+@pytest.mark.parametrize("back_end", ["sqlite"])
+def test_a_decision_and_a_child_that_has_taken_no_step_do_not_use_up_an_approval(memory):
+    fact, paid = memory.remember("The deposit is 400 euros."), []
+
+    def approve_what_waits():
+        with memory.run("t") as run:
+            run.approval("pay", evidence=fact)
+            run.decide("Pay by transfer")
+            with run.child("bank") as child:
+                child.approval("account")
+                child.step("pay", paid.append, 400)
+        names = [one.name for one in memory.runs.waiting()]
+        return [name for name in names if memory.runs.approve("t", name)]
+
+    assert [approve_what_waits(), approve_what_waits()] == [["pay"], ["account"]]
+    memory.update(fact.id, text="The deposit is 250 euros.")
+    assert (approve_what_waits(), paid) == (["pay"], [])
+    assert [approve_what_waits(), approve_what_waits(), paid] == [[], [], [400]]
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"])
+def test_an_interrupted_step_is_not_run_again_on_evidence_that_has_changed(memory):
+    fact, keys = memory.remember("The deposit is 400 euros."), []
+
+    def pay(idempotency_key):
+        keys.append(idempotency_key)
+        if len(keys) == 1:
+            raise KeyboardInterrupt
+
+    def work(amount=400):
+        with memory.run("t") as run:
+            run.approval("pay", amount, evidence=fact)
+            run.step("pay", pay)
+        return run.status
+
+    work()
+    memory.runs.approve("t", "pay")
+    with pytest.raises(KeyboardInterrupt):
+        work()
+    with pytest.raises(ReplayMismatch, match="the action changed"):
+        work(250)
+    memory.update(fact.id, text="The deposit is 250 euros.")
+    assert (work(), len(keys)) == ("waiting", 1)
+    memory.runs.approve("t", "pay")
+    assert (work(), keys) == ("open", [keys[0]] * 2)
+
+
+@pytest.mark.parametrize(("corrections", "status"), [(0, "open"), (1, "waiting")])
+@pytest.mark.parametrize("back_end", ["sqlite"])
+def test_a_format_1_approval_holds_only_on_evidence_that_is_current(memory, new_url, corrections, status):
+    fact = memory.remember("The deposit is 400 euros.")
+    for _ in range(corrections):
+        memory.update(fact.id, text="The deposit is 300 euros.")
+    work = Payout(memory, fact.id)
+    work()
+    memory.runs.approve("t", "pay")
+    memory.export(file := io.StringIO())
+    lines = list(map(json.loads, file.getvalue().splitlines()))
+    for entry in [entry for line in lines for entry in line.get("entries", ())]:
+        entry["body"].pop("versions", None)  # Format 1 kept only each record's standing.
+
+    with Memory(new_url(), embedder=HashEmbedder()) as old:
+        old.load(io.StringIO("".join(f"{json.dumps(line)}\n" for line in lines)))
+        assert (work(old), work.paid) == (status, 1 - corrections)
+        for pending in old.runs.waiting():
+            old.runs.approve(pending.run, pending.name)
+        assert (work(old), work.paid) == ("open", 1)
+
+
 @pytest.mark.parametrize("approvers", [["lead"], "leads"])
 def test_only_the_approvers_decide(memory, approvers):
     memory.access.add_member("leads", "lead")
@@ -279,12 +355,14 @@ def test_waiting_lists_all_that_waits_on_a_user_and_says_where(memory, clock):
     ask(ana, "only read", ["read"], dataset="archive")
     ask(ana, "not shared", dataset="diary")
     ask(ana, "named", ["read", "write"], dataset="sales", approvers=["lead"])
+    ask(ana, "named reader", ["read"], dataset="audit", approvers=["lead"])
 
     found = lead.runs.waiting()
     assert [(one.run, one.dataset, one.approvers, one.may_decide) for one in found] == [
         ("shared", "ana/main", None, True),
         ("own", "main", ["ana"], False),
         ("named", "ana/sales", ["lead"], True),
+        ("named reader", "ana/audit", ["lead"], False),
     ]
     assert [one.run for one in lead.runs.waiting(dataset="ana/archive")] == ["only read"]
     assert [one.run for one in lead.view(dataset="ana/sales").runs.waiting()] == ["named"]

@@ -12,7 +12,7 @@ from reverie.running.replay import Claim
 
 _NOUNS = {"approval": "the approval", "ask": "an answer to"}
 #: Calls that carry out nothing, and so do not use up an approval.
-_PASSIVE = REQUESTS | {"observe", "critique", "follow"}
+_PASSIVE = REQUESTS | {"observe", "decide", "critique", "follow"}
 
 
 def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidence: tuple[str, ...] = ()) -> Event:
@@ -23,8 +23,8 @@ def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidenc
         earlier = claim.earlier
         if earlier and earlier.kind != kind:
             driver.halt(driver.replay.mismatch(f"{kind} {name!r} is journaled as a call of another kind"))
-        if earlier and (driver.is_history or _was_acted_on(driver, earlier)):
-            change = _difference(earlier, asked, evidence)
+        change = earlier and _difference(earlier, asked, evidence)
+        if earlier and (driver.is_history or _was_acted_on(driver, earlier, is_changed=bool(change))):
             if not change and earlier.closed and _has_other_approvers(earlier, asked):
                 change = _recheck(driver, earlier, asked).approver
             if change:
@@ -33,7 +33,7 @@ def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidenc
             asked = _with_standings(driver, kind, asked, evidence)
             _require_known(driver, asked.get("evidence", {}))
             driver.journal(claim, asked=asked, voided=None)
-        elif void := _difference(earlier, asked, evidence) or _objection(driver, earlier, asked):
+        elif void := change or _objection(driver, earlier, asked):
             asked = _with_standings(driver, kind, asked, evidence)
             driver.journal(claim, None, *_voiding(driver, claim), asked=asked, voided=void)
         call = driver.ledger.calls[claim.key]
@@ -50,13 +50,15 @@ def _with_standings(driver: Driver, kind: str, asked: dict[str, Any], evidence: 
     return asked | {"evidence": driver.handle.send(Weigh(evidence=evidence)) if evidence else {}}
 
 
-def _was_acted_on(driver: Driver, request: Call) -> bool:
+def _was_acted_on(driver: Driver, request: Call, *, is_changed: bool) -> bool:
     """Once the run has done something on the strength of a reply, a replay must take the same way."""
     with driver.lock:
-        calls = [call for call in driver.ledger.calls.values() if call.kind not in _PASSIVE]
+        passive = _PASSIVE if driver.below.steps else _PASSIVE | {"child"}
+        calls = [call for call in driver.ledger.calls.values() if call.kind not in passive]
     later = [call for call in calls if _follows(call, request)]
     # A step that will be run again must not be on grounds that have changed.
-    return any(not call.fatal for call in later)
+    # One that was interrupted may have had its effect, so it can be asked about again only with the same action.
+    return not all(call.fatal or (call.closed is None and call.repeatable and not is_changed) for call in later)
 
 
 def _follows(call: Call, request: Call) -> bool:

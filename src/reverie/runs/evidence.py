@@ -16,6 +16,7 @@ from reverie.store import schema as s
 from reverie.store.backend import Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
+from reverie.writing import derived
 
 #: A record that is dated ahead does not change by coming into force.
 _HOLDING = ("current", "scheduled")
@@ -75,9 +76,12 @@ def examine(tx: Transaction, caller: Caller, id: str) -> Evidence:
 
 
 def _sentences(tx: Transaction, seen: Selection, text: Stored) -> list[Stored]:
-    """Return the facts that were read from a text. The text stays current when one of them is corrected."""
-    derived = relations.derived_from(tx, text.dataset, [text.seq])
-    return [one for one in rows.with_seqs(tx, text.dataset, seen, derived) if one.record.is_extracted]
+    """Return the facts that were read from a text, and the earlier records that one of its sentences repeated.
+
+    The text stays current when one of them is corrected.
+    """
+    found = rows.with_seqs(tx, text.dataset, seen, relations.derived_from(tx, text.dataset, [text.seq]))
+    return [one for one in found if one.record.is_extracted or derived.is_part(one.record)]
 
 
 def _successors(tx: Transaction, seen: Selection, ended: Stored) -> list[Stored]:

@@ -1,7 +1,7 @@
 """What a run has done, and what it is waiting for."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from reverie.errors import Conflict
@@ -48,12 +48,12 @@ def list_waiting(runtime: Runtime, caller: Caller, request: r.ListWaiting) -> li
         waiting: list[Pending] = []
         for dataset in places:
             shows_all = is_named or dataset.owner == caller.user
-            if shows_all or "write" in access.rights(tx, caller, dataset):
-                runs = [StoredRun(tx, dataset, journal) for journal in journals.matching(tx, dataset, unfinished)]
-                for of_run in _of_each(runs, lambda run: _pendings(run, caller)):
-                    waiting += [
-                        one for one in of_run if shows_all or approvals.is_among(tx, caller.user, one.approvers)
-                    ]
+            may_write = "write" in access.rights(tx, caller, dataset)
+            runs = [StoredRun(tx, dataset, journal) for journal in journals.matching(tx, dataset, unfinished)]
+            for one in chain.from_iterable(_of_each(runs, lambda run: _pendings(run, caller))):
+                # A named approver who lacks the right to reply must still learn that the run waits on them.
+                if shows_all or (approvals.is_among(tx, caller.user, one.approvers) if one.approvers else may_write):
+                    waiting.append(one)
         return sorted(waiting, key=lambda one: one.since)
 
 
