@@ -36,11 +36,11 @@ class Handle:
 
     def send(self, request: Request[R]) -> R:
         result = self.transport.execute(self.caller, request)
-        recent_records.note_all(self.transport, result)
+        recent_records.note_all(self.transport, self.caller.user, result)
         if isinstance(request, Remember):
             for note, saved in zip(request.notes, cast(list[Saved], result), strict=True):
                 if note.private:
-                    recent_records.note(self.transport, saved.id, note.text, private=True)
+                    recent_records.note(self.transport, self.caller.user, saved.id, note.text, private=True)
         return result
 
 

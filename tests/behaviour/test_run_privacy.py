@@ -180,6 +180,39 @@ def test_a_copy_follows_its_record_whatever_becomes_of_it(memory, ana, ben):
     assert result(ana) == ["The kiln reaches 1200 degrees.", "[FORGOTTEN]", "Unrelated, and kept."]
 
 
+@pytest.mark.parametrize(("text", "back_end"), [(DIARY, "http"), ("Paris", "sqlite")])
+def test_erasing_a_record_leaves_alone_the_run_of_a_user_who_never_read_it(ana, ben, text):
+    record = ana.remember(text, private=True)
+    with ben.run("t") as run:
+        run.step("look", lambda: text)
+        run.approval("go")
+    ana.forget(record.id)
+    assert (ben.runs.get("t").status, ben.runs.get("t").steps[0].result) == ("waiting", text)
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"])
+def test_a_copy_is_of_the_record_that_the_run_read_whoever_read_it(memory, ana):
+    ids = {name: ana.remember("The customer is on the annual plan.", dataset=name).id for name in ("acme", "zeta")}
+    for name, id in ids.items():
+        with memory.run("t", dataset=name) as run:
+            run.step("look", lambda id=id: ana.get(id).text)
+            run.approval("go")
+        memory.get(id)
+    ana.forget(dataset="acme")
+    assert [memory.runs.get("t", dataset=name).status for name in ids] == ["stopped", "waiting"]
+
+
+@pytest.mark.parametrize("back_end", ["sqlite"])
+def test_others_get_no_short_password_from_an_error(ana, ben):
+    def log_in(password):
+        raise ValueError(f"ana:{password} is wrong for fig42x")
+
+    with pytest.raises(ValueError, match="fig42 is"), ana.run("t", dataset=TEAM) as run:
+        run.step("log in", log_in, "fig42")
+    assert ben.runs.get("t", dataset=TEAM).reason == "ValueError: ana:[REDACTED:password] is wrong for fig42x"
+    assert "fig42 " not in all_that_is_shown(ben)
+
+
 @pytest.mark.parametrize("verified", [False, True])
 @pytest.mark.parametrize("back_end", ["sqlite"])
 def test_a_private_observation_is_a_private_record(url, memory, ana, ben, verified):

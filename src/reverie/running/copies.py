@@ -16,6 +16,7 @@ class Copies:
 
     def __init__(self, handle: Handle) -> None:
         self._source, self._since = id(handle.transport), recent_records.now()
+        self._user = handle.caller.user
         self._lock = threading.Lock()
         #: The copies that the journal has. A replay hands them to the code without reading their records.
         self._journaled = copies.Index()
@@ -42,8 +43,16 @@ class Copies:
         return entry.model_copy(update={"copies": self._copies(self._find(values))})
 
     def _find(self, value: object) -> list[tuple[str, str, recent_records.Sighting | None]]:
+        """Return the records that a value copies. Equal words alone must not let another's erasure stop this run."""
         with self._lock:
-            return recent_records.find(value, self._journaled)
+            found = recent_records.find(value, self._journaled)
+        read = {id for id, _, seen in found if id in self._ids or (seen and seen.serial > self._since)}
+        explained = {fragment for id, fragment, _ in found if id in read}
+        return [
+            (id, fragment, seen)
+            for id, fragment, seen in found
+            if id in read or fragment == f"#{id}" or (seen and self._user in seen.users and fragment not in explained)
+        ]
 
     def _copies(self, found: list[tuple[str, str, recent_records.Sighting | None]]) -> tuple[Copy, ...]:
         fragments, certain = defaultdict(list), set()

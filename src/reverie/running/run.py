@@ -60,7 +60,7 @@ class Run(Visit):
         with driver.call("observe", "observe", note.text) as claim:
             noted = Noted(driver.once(claim, note)["record"], note.text)
         if note.private:
-            recent_records.note(driver.handle.transport, noted.id, noted.text, private=True)
+            recent_records.note(driver.handle.transport, driver.handle.caller.user, noted.id, noted.text, private=True)
         return noted
 
     @public

@@ -1,12 +1,13 @@
 """Credentials that only their name gives away, and removing them where they appear without it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reverie.text.redacting import redact_json
 
-#: A shorter credential may be part of an ordinary word, so it is replaced only where it is a whole value.
+#: A shorter credential may be part of an ordinary word, so it is replaced only where it is a whole word.
 _DISTINCTIVE = 8
 #: A longer text is a document, and not itself a credential.
 _LONGEST = 4_000
@@ -41,8 +42,10 @@ def without(value: Any, markers: Mapping[str, str]) -> Any:
             return [walk(member) for member in item]
         if isinstance(item, str):
             for credential, marker in longest_first:
-                if len(credential) >= _DISTINCTIVE or item == credential:
+                if len(credential) >= _DISTINCTIVE:
                     item = item.replace(credential, marker)
+                elif credential in item:
+                    item = marker.join(re.split(rf"(?<!\w)(?<!REDACTED:){re.escape(credential)}(?!\w)", item))
         return item
 
     return walk(value) if markers else value

@@ -24,6 +24,8 @@ class Sighting(NamedTuple):
     source: int
     serial: int
     is_private: bool
+    #: The users who have been given it.
+    users: frozenset[str]
 
 
 class _Recent:
@@ -39,7 +41,7 @@ class _Recent:
             id, text, sighting = self.arrived.popleft()
             old = self.known.pop(id, None)
             own = (old[0] if old else set()) | copies.fragments(text, private=sighting.is_private)
-            self.known[id] = own, sighting
+            self.known[id] = own, sighting._replace(users=sighting.users | old[1].users) if old else sighting
             self.index.add(id, own)
             if len(self.known) > _KEPT:
                 oldest, (fragments, _) = self.known.popitem(last=False)
@@ -57,8 +59,8 @@ def now() -> int:
     return next(_serials)
 
 
-def note(source: object, id: str, text: str, *, private: bool) -> None:
-    sighting = Sighting(_identity(source), now(), private)
+def note(source: object, user: str, id: str, text: str, *, private: bool) -> None:
+    sighting = Sighting(_identity(source), now(), private, frozenset([user]))
     if private:
         _private.arrived.append((id, text, sighting))
     else:
@@ -68,10 +70,10 @@ def note(source: object, id: str, text: str, *, private: bool) -> None:
 _identity = id
 
 
-def note_all(source: object, result: object) -> None:
+def note_all(source: object, user: str, result: object) -> None:
     """Note each record in the result of a request."""
     for record in _records(result):
-        note(source, record.id, record.text, private=record.private)
+        note(source, user, record.id, record.text, private=record.private)
 
 
 def _records(value: Any) -> Iterator[Record]:
