@@ -60,6 +60,16 @@ def test_typed_and_nested_state_survives_pruning_an_export_and_a_resume(memory):
     assert memory.runs.get("t", dataset="copy").state == checkpoints[-1].state
 
 
+def test_a_nested_field_that_steps_are_given_is_not_stored_again(tmp_path):
+    with Memory(tmp_path / "store.db", embedder=HashEmbedder()) as memory:
+        with memory.run("t", state={"chat": {"log": []}}) as run:
+            for number in range(30):
+                run.state["chat"]["log"].append(line(number))
+                run.step("count", len, run.state["chat"]["log"])
+        assert memory.runs.get("t").steps[-1].args == {"obj": "<state.chat.log>"}
+        assert journal_size(memory) < 75_000
+
+
 def test_parallel_steps_store_only_their_changes(tmp_path):
     async def work():
         async def strand(name):

@@ -117,6 +117,18 @@ def test_the_data_of_a_bound_method_or_a_partial_is_compared(memory):
             step(memory, id, make(900))
 
 
+def test_a_method_that_changes_its_object_is_still_compared_by_the_rest(local):
+    class Bill(Order):
+        def pay(self):
+            self.payments += 1
+            return self.amount
+
+    for payments in (0, 5):
+        assert step(local, "bill", Bill(100, payments=payments, is_test=bool(payments)).pay) == 100
+    with pytest.raises(ReplayMismatch, match=r"Bill\.amount differs"):
+        step(local, "bill", Bill(900, payments=0, is_test=False).pay)
+
+
 def test_clients_and_connections_may_differ(local):
     for number in range(2):
         with httpx.Client(timeout=number + 1, verify=False) as client, closing(sqlite3.connect(":memory:")) as database:

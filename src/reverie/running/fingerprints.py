@@ -78,6 +78,8 @@ class Objects:
         own = {} if receiver is None else own_reader.attributes(receiver)
         if not own_reader.opaque:  # An object that holds a client is a service, and its fields are its own affair.
             found |= {f"{_RECEIVER}{type(receiver).__name__}.{name}": [{name: own[name]}] for name in own if name}
+        #: A method with no arguments has only its object for input, so these count even if steps change the others.
+        self._inputs = set() if arguments or not own else set(_scalar_labels(receiver))
         met = reader.met_credential or (own_reader.met_credential and not own_reader.opaque)
         #: Whether the arguments hold a credential, so that every digest of them must be slow.
         self.is_sensitive = sensitive or met or _is_sensitive(found)
@@ -101,7 +103,9 @@ class Objects:
         services = {_RECEIVER + _bare(label).partition(".")[0] for label in mutated}
         for label in sorted(stored.keys() | self._said.keys()):
             is_shared = label in stored and label in self._said
-            if label.startswith(_RECEIVER) and (not is_shared or label.partition(".")[0] in services):
+            is_input = label in self._inputs and label not in mutated and _bare(label) not in mutated
+            is_services = label.partition(".")[0] in services and not is_input
+            if label.startswith(_RECEIVER) and (not is_shared or is_services):
                 continue
             allowed = (stored.get(label, ""), *mutated.get(label, ()), *mutated.get(_RECEIVER + label, ()))
             if not any(self._had(label, known) for known in allowed):
@@ -114,6 +118,13 @@ class Objects:
 
 def _bare(label: str) -> str:
     return label.removeprefix(_RECEIVER)
+
+
+def _scalar_labels(receiver: object) -> Iterator[str]:
+    """Yield the labels of an object's numbers, texts and times. A flag is more often a setting than an input."""
+    for name, value in (_parts(receiver) or {}).items():
+        if isinstance(value, (str, int, float, *storable.SCALARS)) and not isinstance(value, bool):
+            yield f"{_RECEIVER}{type(receiver).__name__}.{name}"
 
 
 def _objects_in(value: object) -> Iterator[object]:

@@ -37,27 +37,25 @@ class State:
         self.value = value
 
     def name_of(self, value: object) -> str | None:
-        """Return "state" or "state.field" if this very object is the state or one of its fields."""
-        if value is self.value:
-            return "state"
-        fields = {name: getattr(self.value, name) for name in self._fields} if self._adapter else dict(self.value)
-        return next((f"state.{name}" for name, field in fields.items() if field is value), None)
+        """Return a name such as "state.chat.log" if this very object is the state or a field of it, at any depth."""
+        parts, seen = [("state", self.value)], set()
+        for name, part in parts:
+            if part is value:
+                return name
+            if id(part) not in seen:
+                seen.add(id(part))
+                parts += [(f"{name}.{key}", field) for key, field in _fields(part).items()]
+        return None
 
     def snapshot(self) -> Snapshot:
         if self._adapter is None:
             return dict(storable.exact(self.value, "state"))
-        snapshot: Snapshot = storable.converted({name: getattr(self.value, name) for name in self._fields}, "state")
+        snapshot: Snapshot = storable.converted(_fields(self.value), "state")
         try:
             self._load(snapshot)  # Or it would fail only on resuming, when it is too late.
         except ValidationError as error:
             raise InvalidInput(_misfit(error)) from None
         return snapshot
-
-    @property
-    def _fields(self) -> list[str]:
-        if isinstance(self.value, BaseModel):
-            return [*type(self.value).model_fields, *(self.value.model_extra or ())]
-        return [field.name for field in dataclasses.fields(self.value)]
 
     def _load(self, snapshot: Snapshot) -> Any:
         assert self._adapter is not None
@@ -92,6 +90,15 @@ class State:
         """Do again what a step's function did to the state."""
         if changes:
             self.restore(applied(self.snapshot(), changes))
+
+
+def _fields(value: object) -> dict[str, Any]:
+    """Return the fields of a dict, a dataclass or a pydantic model. Any other value has none."""
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name) for name in (*type(value).model_fields, *(value.model_extra or ()))}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return dict(value) if isinstance(value, dict) else {}
 
 
 def _refilled(old: object, new: object) -> object:

@@ -48,8 +48,8 @@ class StepArguments:
 
     def _shown(self, value: object) -> Any:
         shown = storable.shown(value, "arguments")
-        name = self._driver.state.name_of(value)
-        return f"<{name}>" if name and len(json_text(shown)) > _LARGEST_SHOWN_STATE else shown
+        name = len(json_text(shown)) > _LARGEST_SHOWN_STATE and self._driver.state.name_of(value)
+        return f"<{name}>" if name else shown
 
     def _receiver(self) -> object:
         """Return the object whose method the step calls, or the step's function itself if it has fields."""
