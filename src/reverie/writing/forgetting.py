@@ -29,7 +29,7 @@ from reverie.store import (
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
-from reverie.writing import contributions, derived, forgotten_passages, promoted_copies
+from reverie.writing import contributions, derived, forgotten_passages, promoted_copies, sources
 
 #: These say where to look. With no other selector, the dataset or session goes too.
 _PLACES = {"dataset", "session", "user", "everything"}
@@ -129,16 +129,21 @@ def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
     tx, dataset = search.tx, search.dataset
     if request.id:
         found = rows.with_id(tx, dataset, search.selection, request.id)
-        sources = {found.seq} if found else set()
+        texts = {found.seq} if found else set()
     else:
-        sources = set(search.everything().tolist())
-    direct = set(relations.derived_from(tx, dataset, sources))
+        texts = set(search.everything().tolist())
+    direct = set(relations.derived_from(tx, dataset, texts))
     made = rows.with_seqs(tx, dataset, Selection.of(caller), direct | set(relations.derived_from(tx, dataset, direct)))
     seqs = {stored.seq for stored in made if stored.record.derived and not derived.is_part(stored.record)}
     if not request.dry_run:
-        jobs.mark_unread(tx, dataset, sources)
+        jobs.mark_unread(tx, dataset, texts)
         derived.erase(tx, dataset, seqs)
     return len(seqs)
+
+
+def _goes(earlier: Stored, source: str) -> bool:
+    """Return whether an earlier version goes with a source's record. A passage's other source is only an old path."""
+    return earlier.record.kind == "passage" or all(name == source for name in earlier.record.sources)
 
 
 def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
@@ -160,25 +165,22 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     else:
         seqs = set(search.everything().tolist())
     is_label = bool(seqs)
-    if request.source:
-        for stored in rows.with_seqs(
-            tx, dataset, replace(selection, stated=False), seqs | set(relations.derived_from(tx, dataset, seqs))
-        ):
-            if others := [source for source in stored.record.sources if source != request.source]:
-                seqs.discard(stored.seq)
-                if not request.dry_run:
-                    erasure.mark(tx)
-                    versions.change(tx, stored, sources=others)
+    kept = sources.withdraw(search, seqs, request.source, dry_run=request.dry_run) if request.source else set()
+    seqs -= kept
     if isinstance(request, ForgetPath) and not request.id:
         # A source such as "docs" means the folder of that name only if no record has it as its own.
         anywhere = Search(tx, dataset, replace(selection, source=None))
         seqs |= documents.at_path(anywhere, request.path, or_below=not is_label)
     seqs |= documents.earlier_copies(Search(tx, dataset, Selection.of(caller)), seqs)
-    if earlier := versions.follow(tx, dataset, seqs, "earlier"):
+    if earlier := versions.follow(tx, dataset, seqs, "earlier") - kept:
         # Someone else's private version is passed over, since a refusal would give it away. So is a corrected part of
         # a text, which is what marks that text as outdated.
         visible = Search(tx, dataset, Selection(selection.reader, "/", stated=True, author=selection.author))
         taken = visible.admit(np.array(sorted(earlier), np.int64), len(earlier))
+        if request.source and not request.id:
+            taken = [
+                old.seq for old in rows.with_seqs(tx, dataset, visible.selection, taken) if _goes(old, request.source)
+            ]
         access.require_reach(tx, dataset, Selection.of(caller), taken)
         seqs.update(taken)
     # Clearing out a session, or its older messages, is what follows a promotion, so it takes no copies.
@@ -187,5 +189,5 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     if not request.dry_run:
         if found and found.record.status != "superseded":
             forgotten_passages.add(Search(tx, dataset, Selection.of(caller)), seqs)
-        (contributions.erase if selection.author else derived.erase)(tx, dataset, seqs)
+        (contributions.erase if selection.author or request.source else derived.erase)(tx, dataset, seqs)
     return len(seqs) + copies

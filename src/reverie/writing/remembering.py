@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from reverie.errors import Conflict, InvalidInput, Refused
-from reverie.records import CONSOLIDATED, Saved
+from reverie.records import AUTHORITY, CONSOLIDATED, Saved
 from reverie.requests import Caller, Details, Note, Remember, Update
 from reverie.requests.keeping import Policy
 from reverie.runtime import Runtime
@@ -45,6 +45,8 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
         raise InvalidInput("this fact was read from a text that would still show it; make that text private instead")
     for name in [*old.inferred, *(["scope"] if old.given_scope else [])]:
         del kept[name]  # What was inferred must not come to count as given.
+    if changes.get("text", old.text) != old.text and AUTHORITY[old.origin] < AUTHORITY["user"]:
+        kept["origin"] = "user"  # Or the agent could undo the correction by repeating its mistake.
     changes["metadata"] = resets.without_marks((kept | changes)["metadata"], old.metadata)
     return write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
 
