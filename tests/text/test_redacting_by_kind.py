@@ -250,3 +250,12 @@ def test_keys_and_headings_name_secrets_in_any_language():
         assert json.loads(redact(json.dumps({name: "red kites"}))[0]) == {name: "[REDACTED:password]"}
     assert all(map(is_secret_name, ["Contraseña", "secret_key_base", "client secret"]))
     assert not any(map(is_secret_name, ["next_page_token", "bypass", "password_hint", "name"]))
+
+
+def test_a_login_pair_and_a_cookie_are_redacted():
+    given = {"auth": ("ana", "Larch7-gate"), "headers": {"Cookie": "sid=v8Kq21zLp90xW"}, "cookie": "ginger"}
+    assert redact_json(given)[0] == {
+        "auth": ["ana", "[REDACTED:password]"],
+        "headers": {"Cookie": "[REDACTED:header]"},
+        "cookie": "ginger",
+    }

@@ -12,6 +12,8 @@ _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _JSON_MEMBER = re.compile(rf"(?:(?P<key>{_JSON_STRING})(?P<colon>\s*:\s*))?(?P<value>{_JSON_STRING}|-?\d[\d.eE+-]*)?")
 #: A colon that only parts the words of a label, as in "token:user42".
 _NAMESPACE = re.compile(r":(?![\s/]|AA|[^\s/]{1,256}@)")
+#: The name under which HTTP clients take a user and a password as a pair.
+_LOGIN = re.compile(r"(?:basic_|http_|proxy_)?auth")
 _LONGEST_COMMAND = 100
 
 
@@ -28,6 +30,8 @@ def redact_json(value: Any) -> tuple[Any, list[str]]:
     def walk(item: Any, name: str) -> Any:
         if isinstance(item, dict):
             return {walk(key, ""): walk(member, str(key)) for key, member in item.items()}
+        if isinstance(item, list | tuple) and len(item) == 2 and _LOGIN.fullmatch(name):
+            return [walk(item[0], ""), walk(item[1], "password")]
         if isinstance(item, list | tuple):
             return _arguments([walk(member, name) for member in item], kinds)
         return _member(name, item, kinds)
@@ -79,6 +83,8 @@ def _redact(text: str, kinds: dict[str, None]) -> str:
 
 def _member(name: str, value: Any, kinds: dict[str, None]) -> Any:
     if isinstance(value, str):
+        if name.lower() in ("cookie", "set-cookie") and "=" in value:
+            return _mark("header", kinds)
         value = _redact(value, kinds)
     if isinstance(value, str | int) and (found := names.ending(name)) and (kind := names.kind_of(found)):
         given = str(value)
