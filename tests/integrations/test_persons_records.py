@@ -75,6 +75,38 @@ def test_only_a_history_that_is_all_the_agents_own_is_erased(memory):
     assert memory.restore(held).status == "current"
 
 
+@pytest.mark.parametrize("claims_first", [False, True])
+def test_retiring_a_record_does_not_free_its_key(memory, claims_first):
+    tools, held = memory.tools(), memory.remember(OURS, key="wages").id
+    if claims_first:
+        tools["remember"](THEIRS, key="wages")
+    tools["forget"](held)
+    with pytest.raises(PermissionDenied, match="retired"):
+        tools["remember"](THEIRS, key="wages")
+    assert list(memory.list(key="wages")) == []
+    memory.forget(held)
+    assert memory.get(tools["remember"](THEIRS, key="wages")["id"]).status == "current"
+
+
+@pytest.mark.parametrize("key", [None, "port"])
+def test_a_correction_of_the_agents_record_is_a_persons(memory, key):
+    tools, mistake = memory.tools(), "The proxy listens on port 8080."
+    filed = memory.update(tools["remember"](mistake, key=key)["id"], importance=0.9).id
+    assert memory.get(filed).origin == "agent"
+    corrected = memory.update(filed, "The proxy listens on port 8443.").id
+    assert tools["remember"](mistake, key=key)["outcome"] == "disputed"
+    assert memory.recall("Which port does the proxy listen on?")[0].id == corrected
+    assert tools["forget"](corrected)["erased"] == 0
+
+
+@pytest.mark.parametrize("how", [{"pinned": True}, {"origin": "record"}])
+def test_langgraphs_delete_leaves_a_protected_record(memory, how):
+    held = memory.remember(OURS, key="wages", scope="/pay", **how).id
+    with pytest.raises(PermissionDenied, match="protected"):
+        ReverieStore(memory).delete(("pay",), "wages")
+    assert memory.get(held).status == "current"
+
+
 @on_sqlite
 def test_another_users_agent_is_not_this_one(memory):
     memory.remember("Started.", dataset="team")
