@@ -143,6 +143,8 @@ class Ledger:
         self.secrets: dict[str, str] = {}
         #: The attributes of arguments that steps have changed, each with every digest that it has had.
         self.mutated: dict[str, set[str]] = {}
+        #: The steps that a server answered with an error and that may have had their effect, by name and arguments.
+        self.doubted: dict[str, Call] = {}
         #: A leg is one agent's part of a run. These are each leg's agent, first state and briefing.
         self.agents: list[str | None] = []
         self.first_states: list[dict[str, Any]] = []
@@ -223,6 +225,8 @@ class Ledger:
         given = call.opened.body.get("objects", {})
         for label, digest in body.get("mutated", {}).items():
             self.mutated.setdefault(label, set()).update((given.get(label, ""), digest))
+        if "doubted" in body:
+            self.doubted[body["doubted"]] = call
         call.repeatable = body.get("repeatable", call.repeatable)
         call.attempts += body["retries"]
         call.cost += body["cost"]

@@ -268,3 +268,11 @@ def test_another_sites_update_does_not_outdate_a_part_of_a_text(memory, rest):
     assert (outdated("east"), outdated("west")) == ([], [opening])
     memory.remember("The Lido cafe opens at 9:00.", metadata={"site": "east"})
     assert outdated("east") == [opening]
+
+
+def test_a_keys_value_said_again_with_fewer_details_keeps_them(team):
+    ana, ben = team
+    first = ana.remember(GATE, key="gate", metadata={"site": "east"}, title="Gate", categories=["yard"])
+    assert ana.remember(GATE, key="gate", pinned=True).id == first.id
+    assert ben.remember(GATE, key="gate").outcome == "added"
+    assert [(one.id, one.pinned) for one in ana.list(where={"site": "east"})] == [(first.id, True)]

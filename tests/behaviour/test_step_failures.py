@@ -157,6 +157,28 @@ def test_a_step_that_pays_and_is_then_refused_pays_once(memory, error):
     assert (payment.count, len(memory.runs.waiting())) == (1, 1)
 
 
+def test_a_handler_reads_a_servers_error_on_every_pass(memory):
+    payment, seen = Payment(status_error(503)), []
+    for _ in range(2):
+        with memory.run("t", briefing=False) as run:
+            try:
+                run.step("pay", payment)
+            except httpx.HTTPStatusError as error:
+                seen.append((error.response.status_code, error.response.json()))
+            run.ask("next", "What now?")
+    assert (payment.count, seen) == (1, [(503, {"why": "no funds"})] * 2)
+
+
+def test_a_servers_error_that_ends_the_block_leaves_the_outcome_unknown(memory):
+    payment = Payment(status_error(504))
+    for error in (httpx.HTTPStatusError, StepUnknown, StepUnknown):
+        with pytest.raises(error):
+            pay(memory, payment)
+        assert (payment.count, len(memory.runs.waiting())) == (1, 1)
+    memory.runs.settle("t", "pay", "receipt 7")
+    assert (pay(memory, payment), payment.count) == ("receipt 7", 1)
+
+
 def test_a_key_that_the_first_attempt_lacked_does_not_allow_a_second(memory):
     for function in (Payment(TimeoutError()), lambda idempotency_key: pytest.fail("paid again")):
         with pytest.raises(StepUnknown):

@@ -12,7 +12,7 @@ MESSAGES = [
 
 def test_sessions_are_listed_shown_and_cleaned(cli):
     with Memory(clock=Clock("2001-01-01")) as memory:
-        memory.session("old").add(MESSAGES)
+        memory.session("old", idle=timedelta(days=7)).add(MESSAGES)
     with Memory() as memory:
         memory.session("chat", idle=timedelta(hours=1)).add(MESSAGES)
         memory.session("chat", idle=timedelta(hours=1)).pin("No lead.")

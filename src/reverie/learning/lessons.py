@@ -17,7 +17,7 @@ from reverie.requests.briefing import Critique
 from reverie.runtime import Runtime
 from reverie.store import access, datasets, rows
 from reverie.store.backend import DatasetRow, Transaction
-from reverie.store.selection import Selection
+from reverie.store.selection import Search, Selection
 from reverie.text.redacting import redact
 from reverie.text.repeats import gist
 from reverie.text.terms import terms
@@ -62,6 +62,11 @@ def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
             raise _Overtaken
 
     note = _note(caller, request, is_lesson, lesson)
+    if dataset and note.key:
+        with runtime.store.read() as tx:
+            note = _as_resend(
+                Search(tx, dataset, Selection.of(caller, note.scope, key=note.key, status="current")), note
+            )
     [saved] = remembering.write(runtime, caller, [note], alongside=require_no_newer)
     with runtime.store.read() as tx:
         kept = access.locate(tx, caller, saved.id).record
@@ -85,6 +90,15 @@ def _note(caller: Caller, request: Critique, is_lesson: bool, covering: Record |
         scope=caller.scope_for(request.scope),
         dataset=request.dataset,
     )
+
+
+def _as_resend(under_its_key: Search, note: Note) -> Note:
+    """Give feedback that was sent before the kind and metadata that it got then, so that it is a repeat."""
+    tx, dataset, selection = under_its_key.tx, under_its_key.dataset, under_its_key.selection
+    for stored in rows.with_seqs(tx, dataset, selection, under_its_key.everything().tolist()):
+        if stored.record.scope == note.scope:
+            return note.model_copy(update={"kind": stored.record.kind, "metadata": stored.record.metadata})
+    return note
 
 
 def _same_attempt(earlier: Record, request: Critique) -> bool:

@@ -34,6 +34,8 @@ class Failure:
     in_doubt: bool
     #: Another try may work.
     temporary: bool
+    #: The only doubt is a server's own answer, such as HTTP 503, which a handler may want to read.
+    answered: bool
 
 
 def classify(error: Exception, handled: BaseException | None) -> Failure:
@@ -47,7 +49,9 @@ def classify(error: Exception, handled: BaseException | None) -> Failure:
     in_doubt = any(map(_is_unanswered, others))
     refused = not in_doubt and error not in others
     retryable = _attribute(error, "retryable")
-    return Failure(refused, in_doubt, retryable if isinstance(retryable, bool) else refused or in_doubt)
+    temporary = retryable if isinstance(retryable, bool) else refused or in_doubt
+    answered = in_doubt and not any(_is_named(link, _UNANSWERED) and not _status(link) for link in others)
+    return Failure(refused, in_doubt, temporary, answered)
 
 
 def matches(error: Exception, retry_on: RetryOn) -> bool:

@@ -79,6 +79,8 @@ class _Step:
         with driver.under_way():
             try:
                 yield self._begin
+                if not earlier:
+                    yield from self._require_no_doubt()
                 return (yield from self._run(work))
             except BaseException as error:
                 call = driver.ledger.calls.get(claim.key)
@@ -92,6 +94,8 @@ class _Step:
         driver, declared = self.driver, self.settings.idempotent
         is_due = (earlier.fatal or (earlier.blocking and declared)) and not driver.is_history
         if earlier.closed and earlier.outcome == "failed" and not is_due:
+            if earlier.blocking and "doubted" in earlier.closed.body and not driver.is_history:
+                yield from self._give_up(earlier.error, "raised")
             error = stored_errors.revived(earlier.name, earlier.closed.body)
             if earlier.blocking:
                 error.add_note(
@@ -106,6 +110,17 @@ class _Step:
             if earlier.repeatable:  # The journal must say so too, or the step would not be listed as waiting.
                 yield lambda: driver.write(self._ended("unknown", repeatable=False, checkpointed=False))
             driver.halt(self._unknown(f"raised {earlier.error}" if earlier.error else "began, and has no result"))
+
+    def _require_no_doubt(self) -> Plan:
+        """Raise if a handler makes a call again that was answered with an error, and may have had its effect."""
+        doubted = self.driver.ledger.doubted.get(self.claim.identity)
+        if doubted and doubted.closed and "doubted" in doubted.closed.body and not self.is_idempotent:
+            yield from self._give_up(doubted.error, "was called again after it raised")
+
+    def _give_up(self, error: str | None, what: str) -> Plan:
+        """Journal the outcome as unknown, and raise that."""
+        yield lambda: self.driver.write(self._ended("unknown", reason=error, checkpointed=False))
+        self.driver.halt(self._unknown(f"{what} {error}"))
 
     def _unknown(self, what: str) -> StepUnknown:
         return StepUnknown(
@@ -143,12 +158,14 @@ class _Step:
                     continue
                 own.cost += 0 if callable(settings.cost) else settings.cost
                 reason, repeatable = failures.summary(error), may_retry or self.is_idempotent
-                if failure.in_doubt and not repeatable:
+                doubt = {"doubted": self.claim.identity} if failure.in_doubt and not repeatable else {}
+                if doubt and not failure.answered:
                     yield from end("unknown", reason=reason)
                     unknown = self._unknown(f"raised {reason}")
                     unknown.__cause__ = error
                     driver.halt(unknown)
-                yield from end("failed", reason=reason, repeatable=repeatable, error=stored_errors.recorded(error))
+                recorded = stored_errors.recorded(error)
+                yield from end("failed", reason=reason, repeatable=repeatable, error=recorded, **doubt)
                 if may_retry:
                     driver.require_running()
                 raise

@@ -13,7 +13,23 @@ from reverie.store.rows import Stored
 from reverie.store.selection import Selection
 from reverie.writing import superseding
 from reverie.writing.deferring import defers, precedence
-from reverie.writing.slots import is_repeat
+from reverie.writing.slots import is_repeat, same_text
+
+
+def _filled_in(new: Record, holder: Record) -> Record:
+    """Return a record with the holder's details in place of those that it leaves out."""
+    if "categories" in new.inferred and "categories" not in holder.inferred:
+        new = replace(new, categories=holder.categories, inferred=[one for one in new.inferred if one != "categories"])
+    left_out = {name: getattr(holder, name) for name in ("metadata", "title", "thread") if not getattr(new, name)}
+    return replace(new, **left_out)
+
+
+def as_repeat(new: Record, holder: Record) -> Record:
+    """Return a keyed record as a repeat of the holder if it only says less. As a version, it would hide the rest."""
+    if holder.status != "current" or not same_text(new.text, holder.text) or is_repeat(new, holder):
+        return new
+    filled = _filled_in(new, holder)
+    return filled if is_repeat(filled, holder) else new
 
 
 def stands_beside(new: Record, holder: Record) -> bool:
@@ -21,15 +37,8 @@ def stands_beside(new: Record, holder: Record) -> bool:
     is_another_voice = (new.author, new.speaker) != (holder.author, holder.speaker)
     if holder.status != "current" or not (is_another_voice or defers(new, holder)) or is_repeat(new, holder):
         return False
-    return defers(new, holder) or is_repeat(replace(new, author=holder.author, speaker=holder.speaker), holder)
-
-
-def end_beside(tx: Transaction, reach: Selection, new: Record, beside: list[Stored]) -> list[Stored]:
-    """End those of the records beside a key's holder that a new value replaces, and return them."""
-    ended = [old for old in beside if not stands_beside(new, old.record)]
-    for old in ended:
-        superseding.end(tx, reach, old, new.at)
-    return ended
+    in_its_voice = replace(new, author=holder.author, speaker=holder.speaker)
+    return defers(new, holder) or is_repeat(_filled_in(in_its_voice, holder), holder)
 
 
 def holders(tx: Transaction, dataset: DatasetRow, record: Record, private_to: str | None, slot: bytes) -> list[Stored]:

@@ -95,6 +95,8 @@ class Writer:
         """The result, and the record that now says this unless it went into a key's history."""
         replaced, disputed = _end_replaced(self._tx, self._reach, draft)
         holder, beside = self._holders(draft)
+        if holder and draft.record.key and not draft.replaces:
+            draft = replace(draft, record=keys.as_repeat(draft.record, holder.record))
         if holder and draft.record.key and keys.stands_beside(draft.record, holder.record):
             saved, stored = self._add_beside(draft, replaced, beside)
             return self._dispute(saved, stored, [holder, *beside, *disputed]), stored
