@@ -41,6 +41,14 @@ def stands_beside(new: Record, holder: Record) -> bool:
     return defers(new, holder) or is_repeat(_filled_in(in_its_voice, holder), holder)
 
 
+def end_beside(tx: Transaction, reach: Selection, new: Record, beside: list[Stored]) -> list[Stored]:
+    """End those of the records beside a key's holder that a new value replaces, and return them."""
+    ended = [old for old in beside if not stands_beside(new, old.record)]
+    for old in ended:
+        superseding.end(tx, reach, old, new.at)
+    return ended
+
+
 def holders(tx: Transaction, dataset: DatasetRow, record: Record, private_to: str | None, slot: bytes) -> list[Stored]:
     """Return the records under a record's key that nothing has superseded, the strongest first and in the slot."""
     in_slot = rows.in_slot(tx, dataset, slot)
