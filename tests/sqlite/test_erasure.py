@@ -107,7 +107,7 @@ def test_nothing_forgotten_survives_heavy_churn(memory, clock, traces):
         memory.remember_many(notes)
         clock.advance(hours=1)
         for record in chance.sample(list(memory.list()), 12):
-            memory.remember(record.text, key=record.key, source="again " * 50, verified=True)
+            memory.remember(record.text, key=record.key, speaker=record.speaker, source="again " * 50, verified=True)
             memory.update(record.id, importance=chance.random())
         assert memory.forget(categories=[f"lot{lot}" for lot in chance.sample(range(12), 3)]) > 0
 
