@@ -319,7 +319,7 @@ class Memory:
         sessions: Sequence[str] | None = None,
         promote: Literal["verified", "all"] = "verified",
     ) -> Improved:
-        """Promote the sessions' notes, erase what has expired, merge repeats, summarise and learn procedures."""
+        """Promote the sessions' notes, apply the retention policy, merge repeats, summarise and learn procedures."""
         return self._handle.send(Improve.of(dataset=dataset, sessions=sessions, promote=promote))
 
     @public

@@ -176,3 +176,10 @@ def test_only_a_retention_policy_erases_what_has_expired(memory, clock):
     clock.advance(days=28)
     assert memory.improve().erased == 1
     assert [match.text for match in memory.recall("lift", as_of=start)] == ["The lift is out of order."]
+
+
+def test_a_pinned_note_lasts_and_takes_its_promoted_copy_when_forgotten(memory, clock):
+    note = memory.remember("Never book the night ferry.", session="trip", pinned=True, verified=True)
+    clock.advance(days=30)
+    assert len(memory.improve(sessions=["trip"]).promoted) == 1
+    assert (memory.forget(note.id), list(memory.list())) == (2, [])

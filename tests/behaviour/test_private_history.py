@@ -89,3 +89,11 @@ def test_the_counters_stay_right(memory, ana):
     ana.update(kept.id, private=True)
     ana.forget(ana.update(gone.id, private=True).id)
     assert memory.doctor().ok
+
+
+def test_a_record_that_is_moved_leaves_no_history_in_its_old_scope(memory):
+    first = memory.remember("We overcharged Acme. The sum was 900 euros.", scope="/customers/acme")
+    moved = memory.update(memory.update(first.id, importance=0.9).id, scope="/internal")
+    assert list(memory.view(scope="/customers").list(status="all")) == []
+    assert [record.id for record in memory.view(scope="/internal").list(status="all")] == [moved.id]
+    assert len(memory.history(moved.id)) == 3

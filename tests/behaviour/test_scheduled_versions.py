@@ -49,11 +49,14 @@ def test_a_corrected_plan_still_waits(memory, ahead):
     assert answers(memory) == [(price(10), "current")]
 
 
-def test_todays_value_may_arrive_second(memory, clock, key):
+@pytest.mark.parametrize("at", ["2030-01-01", None])
+def test_todays_value_may_arrive_second(memory, clock, key, at):
     memory.remember(price(30), key=key, at="2035-01-01")
     assert answers(memory) == [(price(30), "current")]
-    memory.remember(price(10), key=key, at="2030-01-01")
+    memory.remember(price(10), key=key, at=at)
     assert answers(memory) == [(price(10), "current")]
+    clock.set("2036-01-01")
+    assert answers(memory) == [(price(30), "current")]
 
 
 def test_restore_drops_the_plan(memory, clock):

@@ -1,4 +1,4 @@
-"""Erasing the copies that `improve` made of a conversation's messages, when those messages are forgotten."""
+"""Erasing the copies that `improve` made of a session's messages and notes, when those are forgotten."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -12,20 +12,17 @@ from reverie.store.selection import Selection
 from reverie.warning import warn
 from reverie.writing import derived
 
-_p, _r, _e = schema.promotions.c, schema.records.c, schema.entries.c
+_p = schema.promotions.c
 
 
 def erase(tx: Transaction, caller: Caller, session: DatasetRow, seqs: Collection[int], *, dry_run: bool) -> int:
-    """Erase the copies of these records of a session's history, and return how many.
+    """Erase the copies of these records of a session, and return how many.
 
     A copy that has been said again since is no longer only a copy, and stays.
     """
-    messages = select(_e.label).where(_e.dataset_id == session.id, _e.kind == "message")
-    own = (_r.dataset_id == _p.dataset_id) & (_r.seq == _p.seq)
-    query = select(_p.target, _p.copy).join_from(schema.promotions, schema.records, own)
-    wanted = _p.dataset_id == session.id, tx.dialect.one_of(_p.seq, "seqs"), _p.copy.is_not(None), _r.id.in_(messages)
+    wanted = _p.dataset_id == session.id, tx.dialect.one_of(_p.seq, "seqs"), _p.copy.is_not(None)
     copies = defaultdict(set)
-    for target, seq in tx.rows(query.where(*wanted), seqs=list(seqs)):
+    for target, seq in tx.rows(select(_p.target, _p.copy).where(*wanted), seqs=list(seqs)):
         copies[target].add(seq)
     count = 0
     for found in datasets.matching(tx, schema.datasets.c.id.in_(copies)) if copies else ():

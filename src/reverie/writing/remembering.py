@@ -14,7 +14,7 @@ from reverie.runtime import Runtime
 from reverie.store import access, datasets, policies
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Selection
-from reverie.writing import privacy, queueing, resets, sessions
+from reverie.writing import privacy, queueing, resets, scope_moves, sessions
 from reverie.writing.drafts import Draft, Drafter
 from reverie.writing.indexing import prepare
 from reverie.writing.policy import admit
@@ -100,6 +100,8 @@ def write(
                 for draft in drafts:
                     if draft.private_to and draft.replaces:
                         privacy.make_private(tx, dataset, [old.seq for old in draft.replaces], draft.private_to)
+                    if correcting:
+                        scope_moves.withdraw_history(tx, Selection.of(caller), draft.replaces[0], draft.record.home)
                 if afterwards:
                     afterwards(tx, dataset, [saved[number] for number in numbers])
                 if runtime.llm:
@@ -163,7 +165,7 @@ def _place(tx: Transaction, caller: Caller, note: Note) -> Place:
 def lock_place(tx: Transaction, caller: Caller, place: Place, notes: Sequence[Note]) -> DatasetRow:
     """Lock the dataset or the session that these notes go to."""
     if place.is_session:
-        is_history = any(note.kind == "message" for note in notes)
+        is_history = any(note.kind == "message" or note.pinned for note in notes)
         return sessions.open_for_writing(tx, place.owner, place.name, caller.session_idle, is_history=is_history)
     return access.lock_for_writing(tx, caller, place.owner, place.name)
 

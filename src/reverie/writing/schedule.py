@@ -1,6 +1,7 @@
 """Versions that are dated ahead. Each waits for its date, so that it does not answer in place of today's."""
 
 from collections.abc import Collection
+from datetime import timedelta
 
 from reverie.store import rows, versions
 from reverie.store.backend import DatasetRow, Transaction
@@ -8,10 +9,14 @@ from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
 
 _WAITING = Selection(None, "/", status="scheduled", today=True)
+#: A time that is ahead by less may be a local time that was read as UTC, or come from a fast clock.
+_SKEW = timedelta(days=1)
 
 
-def is_waiting(tx: Transaction, stored: Stored) -> bool:
-    return stored.record.at > tx.time and bool(rows.with_seqs(tx, stored.dataset, _WAITING, [stored.seq]))
+def is_still_to_come(tx: Transaction, stored: Stored) -> bool:
+    """Return whether a record is a plan for later, which a note with no date of its own must leave in place."""
+    ahead = stored.record.at - tx.time
+    return ahead > _SKEW or (ahead > timedelta(0) and bool(rows.with_seqs(tx, stored.dataset, _WAITING, [stored.seq])))
 
 
 def hold_back(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:

@@ -37,7 +37,7 @@ def _end_replaced(tx: Transaction, reach: Selection, draft: Draft) -> tuple[list
 
 def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
     """Return whether a draft belongs before the holder: it is dated so, or the holder still waits for its date."""
-    if not (draft.dated or schedule.is_waiting(tx, holder)):
+    if not (draft.dated or schedule.is_still_to_come(tx, holder)):
         return False
     has_versions = draft.record.key or versions.adjacent(tx, holder, "earlier")
     return bool(has_versions) and backfilling.is_late(draft.record, holder)

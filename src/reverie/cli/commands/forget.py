@@ -28,7 +28,7 @@ class Selectors(OptionGroup):
     )
     older_than: Annotated[
         object,
-        _selector("--older-than", "WHEN", "What is dated before a time, or a span ago.", parser=time_or_duration),
+        _selector("--older-than", "WHEN", "What was last said before a time, or a span ago.", parser=time_or_duration),
     ] = None
     # `--user` says who is acting, so it must never select what is erased.
     of_user: Annotated[str | None, _selector("--of-user", "NAME", "All that this user wrote or owns.")] = None

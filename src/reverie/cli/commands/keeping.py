@@ -38,7 +38,7 @@ def improve(
     ] = None,
     promote_all: Annotated[bool, Option("--promote-all", help="Promote unverified notes too.")] = False,
 ) -> None:
-    """Promote session notes, erase what has expired, merge repeats, refresh summaries and learn procedures."""
+    """Promote session notes, apply the retention policy, merge repeats, refresh summaries and learn procedures."""
     with run.open_existing() as memory, working("Improving"):
         report = memory.improve(run.dataset(), sessions=sessions, promote="all" if promote_all else "verified")
     run.show(report, lambda: _improved(report))
