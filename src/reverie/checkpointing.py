@@ -11,6 +11,7 @@ from reverie.requests import checkpoints as c
 from reverie.runtime import Runtime
 from reverie.store import (
     access,
+    copies,
     datasets,
     entries,
     erasure,
@@ -24,6 +25,9 @@ from reverie.store import (
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.journals import Journal
 from reverie.store.snapshots import Place
+from reverie.text import checkpoint_copies
+from reverie.text.copies import Index, Marks, find
+from reverie.writing import derived
 
 #: Ids sort as text, so those that Reverie numbers all have this many digits.
 _DIGITS = 12
@@ -46,12 +50,14 @@ def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str, thr
 
 
 @contextmanager
-def _writing(runtime: Runtime, caller: Caller, request: c.OfThread[Any]) -> Iterator[tuple[Transaction, Journal]]:
+def _writing(
+    runtime: Runtime, caller: Caller, request: c.OfThread[Any]
+) -> Iterator[tuple[Transaction, DatasetRow, Journal]]:
     scope = caller.scope_for(request.scope)
     with runtime.store.write() as tx:
         dataset = _lock(tx, caller, request.dataset)
         journal = _thread(tx, dataset, scope, request.thread) or _start(tx, caller, dataset, scope, request.thread)
-        yield tx, journal
+        yield tx, dataset, journal
         journals.save(tx, journal)
 
 
@@ -62,17 +68,37 @@ def _next_id(tx: Transaction, journal: Journal, namespace: str) -> str:
     return f"{int(last) + 1:0{_DIGITS}}"
 
 
+def _body(tx: Transaction, dataset: DatasetRow, journal: Journal, value: Any, given: Marks) -> Any:
+    """Return what to store for a value. A resumed thread has its copies without reading their records."""
+    index = Index()
+    for known in (given, snapshots.last_marks(tx, journal)):
+        for id, fragments in known.items():
+            index.add(id, fragments)
+    held = set(find(checkpoint_copies.searchable(value), [index]))
+    homes = copies.existing(tx, dataset, {id for id, _ in held})
+    marks: Marks = {}
+    for id, fragment in sorted(held):
+        for original in derived.originals(tx, id, homes.get(id)):
+            marks.setdefault(original, []).append(fragment)
+    return checkpoint_copies.wrap(value, marks)
+
+
 def put(runtime: Runtime, caller: Caller, request: c.Put) -> str:
-    with _writing(runtime, caller, request) as (tx, journal):
+    with _writing(runtime, caller, request) as (tx, dataset, journal):
         id = request.id or _next_id(tx, journal, request.namespace)
-        snapshots.put(tx, journal, Place(request.namespace, id), caller.user, request.state)
+        body = _body(tx, dataset, journal, request.state, request.copies)
+        snapshots.put(tx, journal, Place(request.namespace, id), caller.user, body)
     return id
 
 
 def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
-    with _writing(runtime, caller, request) as (tx, journal):
+    with _writing(runtime, caller, request) as (tx, dataset, journal):
         place = Place(request.namespace, request.id)
-        snapshots.attach(tx, journal, place, caller.user, request.attachments, replace=request.replace)
+        bodies = {
+            name: _body(tx, dataset, journal, {name: value}, request.copies)
+            for name, value in request.attachments.items()
+        }
+        snapshots.attach(tx, journal, place, caller.user, bodies, replace=request.replace)
 
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoints) -> list[c.Checkpoint]:
@@ -83,7 +109,7 @@ def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoint
         found = snapshots.places(
             tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
         )
-        return snapshots.read(tx, journal, found, caller.user if policies.get(tx, dataset).redact else None)
+        return snapshots.read(tx, journal, found, caller, redact=policies.get(tx, dataset).redact)
 
 
 def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> list[c.CheckpointThread]:

@@ -8,9 +8,11 @@ from typing import Any, TypedDict, Unpack
 
 from reverie.errors import NotFound
 from reverie.handle import Handle, awaited, public
+from reverie.requests import R
 from reverie.requests import checkpoints as c
 from reverie.requests.base import OMITTED
 from reverie.requests.checkpoints import Checkpoint, CheckpointThread
+from reverie.text import recent_records
 
 
 class Where(TypedDict, total=False):
@@ -31,7 +33,8 @@ class Checkpoints:
         self, thread: str, state: Any, *, id: str | None = None, namespace: str = "", **where: Unpack[Where]
     ) -> str:
         """Store a snapshot and return its id, by default the next number. An id that is used again gets this state."""
-        return self._handle.send(c.Put.of(thread=thread, state=state, id=id, namespace=namespace, **where))
+        request = c.Put.of(thread=thread, state=state, id=id, namespace=namespace, **where)
+        return self._write(request, request.state)
 
     @public
     def attach(
@@ -45,9 +48,14 @@ class Checkpoints:
         **where: Unpack[Where],
     ) -> None:
         """Add named values to a checkpoint, even before it is put. Without `replace`, a name keeps its first value."""
-        self._handle.send(
-            c.Attach.of(thread=thread, id=id, attachments=attachments, namespace=namespace, replace=replace, **where)
+        request = c.Attach.of(
+            thread=thread, id=id, attachments=attachments, namespace=namespace, replace=replace, **where
         )
+        self._write(request, request.attachments)
+
+    def _write(self, request: c.Write[R], value: Any) -> R:
+        copies = recent_records.private_in_checkpoint(value, self._handle.caller.user)
+        return self._handle.send(request.model_copy(update={"copies": copies}) if copies else request)
 
     @public
     def get(self, thread: str, id: str | None = None, *, namespace: str = "", **where: Unpack[Where]) -> Checkpoint:

@@ -18,6 +18,7 @@ from reverie.runtime import Runtime
 from reverie.store import access, datasets, rows
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.selection import Search, Selection
+from reverie.text.copies import COPY_OF, is_replies_id
 from reverie.text.redacting import redact
 from reverie.text.repeats import gist
 from reverie.text.terms import terms
@@ -79,6 +80,7 @@ def _note(caller: Caller, request: Critique, is_lesson: bool, covering: Record |
     # A key makes a resend a repeat, and keeps consolidation from merging the same words about another approach.
     digest = hashlib.blake2b(json.dumps([request.text, about]).encode(), digest_size=12).hexdigest()
     about["lesson"] = covering.id if covering else None
+    copied = {COPY_OF: list(request.copy_of)} if request.copy_of else {}
     return Note.of(
         text=request.text,
         kind="lesson" if is_lesson else "trace",
@@ -86,7 +88,8 @@ def _note(caller: Caller, request: Critique, is_lesson: bool, covering: Record |
         title=request.goal and request.goal.strip()[:MAX_LABEL],
         origin="user" if is_reviewer else "agent",
         verified=is_reviewer,
-        metadata={name: value for name, value in about.items() if value is not None},
+        private=None if all(map(is_replies_id, request.copy_of)) else True,
+        metadata={name: value for name, value in about.items() if value is not None} | copied,
         scope=caller.scope_for(request.scope),
         dataset=request.dataset,
     )

@@ -54,9 +54,8 @@ def _shown(tx: Transaction, caller: Caller, dataset: DatasetRow, journal: Journa
     if journal.kind == "run":
         reader = RunReader(tx, dataset, journal, caller, cause="redacted")
         return [replace(one, body=reader.body(one.position, one.kind, one.author, one.body)) for one in page]
-    if not policies.get(tx, dataset).redact:
-        return page
-    return [one if one.author == caller.user else replace(one, body=snapshots.redacted(one.body)) for one in page]
+    redact = policies.get(tx, dataset).redact
+    return [snapshots.shown(tx, one, caller, redact=redact) for one in page]
 
 
 def _line(journal: Journal, page: list[Entry], follows: str | None, *, redacted: bool) -> m.JournalLine:

@@ -47,3 +47,5 @@ class Critique(Request[Critiqued]):
     run: v.Name | None = None
     scope: v.Scope | None = None
     dataset: v.DatasetName | None = None
+    #: The private records and the replies that a run copied into it.
+    copy_of: v.Many[v.Id] = ()

@@ -32,7 +32,7 @@ Namespace = Annotated[str, _indexable(2_000)]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Checkpoint:
-    """One snapshot. `state` and the values of `attachments` are JSON that Reverie does not look into."""
+    """One snapshot. `state` and the values of `attachments` are any JSON."""
 
     thread: str
     namespace: str
@@ -65,15 +65,19 @@ class OfThread(Request[R]):
     scope: v.Scope | None = None
 
 
-class Put(OfThread[str]):
+class Write(OfThread[R]):
     writes = True
+    #: The private records whose words it holds, each with the fragments by which they are found.
+    copies: dict[v.Id, v.Storable[list[str]]] = Field(default_factory=dict)
+
+
+class Put(Write[str]):
     state: v.State
     id: CheckpointId | None = None
     namespace: Namespace = ""
 
 
-class Attach(OfThread[None]):
-    writes = True
+class Attach(Write[None]):
     id: CheckpointId
     attachments: dict[v.Label, v.State]
     namespace: Namespace = ""

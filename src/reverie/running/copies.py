@@ -2,10 +2,12 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from reverie.errors import NotFound, PermissionDenied, Rejected
 from reverie.handle import Handle
+from reverie.requests import Get
 from reverie.requests.runs import Copy, Entry
 from reverie.run_records import Event
 from reverie.text import copies, recent_records
@@ -16,7 +18,7 @@ class Copies:
 
     def __init__(self, handle: Handle) -> None:
         self._source, self._since = id(handle.transport), recent_records.now()
-        self._user = handle.caller.user
+        self._handle, self._user = handle, handle.caller.user
         self._lock = threading.Lock()
         #: The copies that the journal has. A replay hands them to the code without reading their records.
         self._journaled = copies.Index()
@@ -28,6 +30,25 @@ class Copies:
                 for record, fragments in copies.marks_of(event.body).items():
                     self._journaled.add(record, fragments)
                     self._ids.add(record)
+                if event.kind in ("reply", "settled") and event.author != self._user:
+                    self._journaled.add(copies.replies_id(event.author), _reply_fragments(event))
+                    self._ids.add(copies.replies_id(event.author))
+
+    def in_note(self, value: object) -> list[str]:
+        """Return the ids of the private records, and of the replies, that a new record would hold a copy of."""
+        text = "\n".join(_texts(value))
+        found = {id: seen for id, fragment, seen in self._find(value) if not copies.is_chance(fragment, text)}
+        return [
+            id
+            for id, seen in found.items()
+            if copies.is_replies_id(id) or (seen and seen.is_private) or self.is_private(id)
+        ]
+
+    def is_private(self, id: str) -> bool:
+        try:
+            return self._handle.send(Get.of(id=id)).private
+        except (NotFound, PermissionDenied):
+            return False
 
     def at_start(self, goal: str | None, state: dict[str, Any]) -> tuple[Copy, ...]:
         """Only a private copy counts in the goal, which often repeats a message and which procedures learn from."""
@@ -61,3 +82,20 @@ class Copies:
             if record in self._ids or (seen and seen.source == self._source and seen.serial > self._since):
                 certain.add(record)
         return tuple(Copy(record=id, fragments=tuple(own), is_certain=id in certain) for id, own in fragments.items())
+
+
+def _reply_fragments(reply: Event) -> set[str]:
+    texts = _texts([reply.body["value"], reply.body["reason"]])
+    found = {fragment for text in texts for fragment in copies.reply_fragments(text)}
+    if reply.body["outcome"] == "rejected" and reply.body["reason"]:  # The error quotes a reason of any length.
+        error = Rejected.of("", str(reply.body.get("name")), reply.author, reply.body["reason"])
+        found |= copies.fragments(str(error), private=False)
+    return found
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

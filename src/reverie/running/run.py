@@ -58,7 +58,7 @@ class Run(Visit):
         place = {"dataset": driver.settings.dataset} if options.get("verified") else {"session": self.session}
         note = self._note({"text": text, "origin": "tool" if options.get("verified") else "agent", **options, **place})
         with driver.call("observe", "observe", note.text) as claim:
-            noted = Noted(driver.once(claim, note)["record"], note.text)
+            noted = Noted(driver.once(claim, None if claim.earlier else self._tied(note))["record"], note.text)
         if note.private:
             recent_records.note(driver.handle.transport, driver.handle.caller.user, noted.id, noted.text, private=True)
         return noted
@@ -91,8 +91,17 @@ class Run(Visit):
             fields: dict[str, Any] = {"text": text, "kind": "decision", "origin": "agent", "metadata": metadata}
             # The key keeps the same words on other evidence, or for another term, from being dropped as a repeat.
             fields |= {"key": f"decision:{claim.key}", "replaces": made.replaces, "dataset": driver.settings.dataset}
-            note = self._note(fields)
-            return Noted(driver.once(claim, note)["record"], text)
+            if any(map(driver.copies.is_private, made.evidence)):
+                fields["private"] = True
+            return Noted(driver.once(claim, self._tied(self._note(fields)))["record"], text)
+
+    def _tied(self, note: Note) -> Note:
+        """Return a note that is erased with what it copies, and is private if that is."""
+        if not (ids := self._driver.copies.in_note([note.text, note.title, note.metadata])):
+            return note
+        is_private = note.private is None and not all(map(copies.is_replies_id, ids))
+        metadata = (note.metadata or {}) | {copies.COPY_OF: ids}
+        return note.model_copy(update={"metadata": metadata, "private": is_private or note.private})
 
     def _note(self, fields: dict[str, Any]) -> Note:
         scope, own = fields.pop("scope", None), self._driver.scope
@@ -145,6 +154,7 @@ class Run(Visit):
                 start = driver.ledger.start  # The lesson is shared, and the goal may be a private record's text.
                 goal = copies.without("start", start, copies.marks_of(start), copies.HIDDEN)["goal"]
                 about = {"goal": goal, "run": self.id, "scope": driver.scope, "dataset": driver.settings.dataset}
+                about["copy_of"] = driver.copies.in_note([given.feedback, given.approach])
                 driver.confirm()
                 driver.handle.send(Critique.of(text=given.feedback, by=given.by, approach=given.approach, **about))
             driver.once(claim)

@@ -7,9 +7,8 @@ from reverie.requests import Caller
 from reverie.requests.runs import Copy
 from reverie.runs import approvals
 from reverie.runs.stored import StoredRun
-from reverie.store import copies, datasets, rows
-from reverie.store import schema as s
-from reverie.text.copies import FORGOTTEN, Marks, without
+from reverie.store import copies
+from reverie.text.copies import FORGOTTEN, Marks, is_replies_id, without
 from reverie.writing import derived
 
 
@@ -19,21 +18,13 @@ def completed(run: StoredRun, caller: Caller, kind: str, body: dict[str, Any], h
         body = body | {"versions": approvals.versions(run.tx, caller.user, body["asked"].get("evidence", ()))}
     if not held:
         return body
-    found = copies.existing(run.tx, run.dataset, [copy.record for copy in held])
+    found = copies.existing(run.tx, run.dataset, [copy.record for copy in held if not is_replies_id(copy.record)])
+    found |= {copy.record: None for copy in held if is_replies_id(copy.record)}
     marks: Marks = {}
     erased = {copy.record for copy in held if copy.is_certain and copy.record not in found}
     for copy in held:
         if copy.record in found or copy.record in erased:
-            for id in _originals(run, copy.record, found.get(copy.record)):
+            for id in derived.originals(run.tx, copy.record, found.get(copy.record)):
                 marks[id] = sorted({*marks.get(id, ()), *copy.fragments})
     body = body | {"copies": marks} if marks else body
     return copies.flagged(kind, body, without(kind, body, erased, FORGOTTEN), "forgotten") if erased else body
-
-
-def _originals(run: StoredRun, id: str, derived_in: int | None) -> list[str]:
-    """Return the records that a copy goes with. A summary is often made anew, so for one those are its sources."""
-    for dataset in datasets.matching(run.tx, s.datasets.c.id == derived_in) if derived_in else ():
-        stored = rows.with_id(run.tx, dataset, rows.UNRESTRICTED, id)
-        if stored and not stored.record.is_extracted and (roots := derived.roots(run.tx, stored)):
-            return [root.record.id for root in roots]
-    return [id]

@@ -18,6 +18,7 @@ from reverie.runs.stored import ENDINGS, StoredRun
 from reverie.runtime import Runtime
 from reverie.store import access, journals, policies, schema
 from reverie.store.backend import DatasetRow, Transaction
+from reverie.store.run_privacy import view_of
 from reverie.text import credentials
 from reverie.text.redacting import redact_json
 from reverie.warning import warn
@@ -36,7 +37,7 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
         run = run or _start(tx, caller, dataset, request)
         if not within(run.journal.scope, caller.scope):
             raise PermissionDenied(f"the id {request.id!r} belongs to a run outside this view's scope; choose another")
-        shown = readers.shown(run, caller)
+        shown = readers.shown_to_driver(run, caller)
         events, ledger = shown.events(), shown.ledger
         _require_same(run, ledger, caller, request)
         if ledger.ending and ledger.ending.body.get("broken"):
@@ -52,7 +53,8 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
         if run.is_leased and run.journal.lease != request.replacing:
             return _entered(run, run.journal.lease, None, run.status, [])
         resumes = not is_new and run.journal.status != "handed_off"
-        events.append(run.append("enter", "", caller.user, {"resumes": resumes}))
+        view = {"view": view_of(caller)} if view_of(caller) else {}
+        events.append(run.append("enter", "", caller.user, {"resumes": resumes} | view))
         run.journal.status = "running"
         run.lease(request.lease, request.duration)
         run.save()

@@ -1,5 +1,7 @@
 """The one episode that a run leaves in long-term memory."""
 
+from typing import Any
+
 from reverie.learning.episodes import episode_note
 from reverie.moving.merging import stand_in
 from reverie.records import Record
@@ -9,18 +11,21 @@ from reverie.runs import admission, readers, reporting, stored
 from reverie.runs.stored import StoredRun
 from reverie.runtime import Runtime
 from reverie.store import rows, versions
+from reverie.text import copies
 from reverie.writing import derived
 
 
 def note(runtime: Runtime, caller: Caller, request: Append) -> Note:
-    """Return the episode of a run that this request ends. Anyone may read it, so it has no copy and no credential."""
+    """Return the episode of a run that this request ends. Anyone may read it, so it has no record and no credential."""
     last = request.entries[-1]
     with runtime.store.read() as tx:
-        run = readers.shown(stored.find(tx, caller, request), None)
+        exact = stored.find(tx, caller, request)
+        run = readers.shown(exact, None)
         steps = reporting.steps(run)
         ending = admission.completed(run, caller, last.kind, last.body, last.copies)
+        replies = _replies_in(exact, ending, caller)
         ending = run.reader.body(0, last.kind, caller.user, ending)
-    return episode_note(
+    episode = episode_note(
         run.ledger.goal,
         [{"tool": step.name, "args": step.args, "result": step.error or step.result, "ok": step.ok} for step in steps],
         success=ending["status"] == "succeeded",
@@ -30,6 +35,17 @@ def note(runtime: Runtime, caller: Caller, request: Append) -> Note:
         scope=run.journal.scope,
         dataset=request.dataset,
     )
+    copied = {copies.COPY_OF: replies} if replies else {}
+    return episode.model_copy(update={"metadata": (episode.metadata or {}) | copied})
+
+
+def _replies_in(run: StoredRun, ending: dict[str, Any], caller: Caller) -> list[str]:
+    """Return the ids of others' replies that a run's steps or its ending repeat."""
+    events = [event for call in run.ledger.of_kind("step") for event in (call.opened, call.closed) if event]
+    ids = {id for body in (ending, *(event.body for event in events)) for id in copies.marks_of(body)}
+    settled = [event for event in events if event.kind == "settled" and event.author != caller.user]
+    ids |= {copies.replies_id(one.author) for one in settled if one.body["value"] or one.body["reason"]}
+    return sorted(filter(copies.is_replies_id, ids))
 
 
 def _is_of(run: StoredRun, record: Record) -> bool:

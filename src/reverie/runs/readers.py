@@ -6,8 +6,9 @@ from reverie.errors import Conflict, PermissionDenied
 from reverie.requests import Caller
 from reverie.run_records import Event
 from reverie.runs.stored import StoredRun
+from reverie.store import schema
 from reverie.store.backend import Test
-from reverie.store.run_privacy import RunReader
+from reverie.store.run_privacy import RunReader, view_of, without_view
 from reverie.warning import warn
 
 _CAUSES = {
@@ -30,6 +31,15 @@ def shown(run: StoredRun, caller: Caller | None) -> ShownRun:
     return ShownRun(run.tx, run.dataset, run.journal, RunReader(run.tx, run.dataset, run.journal, caller))
 
 
+def shown_to_driver(run: StoredRun, caller: Caller) -> ShownRun:
+    """Return the run for a caller who enters it. A view gets back all that was written through that same view."""
+    if view := view_of(caller):
+        own = (schema.entries.c.kind == "enter") & (schema.entries.c.author == caller.user)
+        if all(event.body.get("view") == view for event in run.events(own)):
+            return shown(run, without_view(caller))
+    return shown(run, caller)
+
+
 def require_whole(id: str, events: list[Event]) -> None:
     """Refuse to resume a run from events that lack something which its replay would act on."""
     handoff = max((event.position for event in events if event.kind == "handoff"), default=0)
@@ -41,7 +51,7 @@ def require_whole(id: str, events: list[Event]) -> None:
             raise Conflict(f"the run {id!r} cannot be resumed: {why}. Cancel it, and start again under a new id")
         if event.position > handoff:
             raise PermissionDenied(
-                f"the run {id!r} holds a credential or a record that {event.author!r} can read and you cannot, "
+                f"the run {id!r} holds a credential or a record that {event.author!r} can read and this handle cannot, "
                 "so they must resume it or hand it off"
             )
         warn(

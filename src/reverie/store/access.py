@@ -222,6 +222,14 @@ def locate(tx: Transaction, caller: Caller, id: str, right: Right = "read") -> S
     raise refusal or no_record(id)
 
 
+def can_read(tx: Transaction, caller: Caller, id: str) -> bool:
+    try:
+        locate(tx, caller, id)
+    except (NotFound, PermissionDenied):
+        return False
+    return True
+
+
 def locate_and_lock(tx: Transaction, caller: Caller, id: str, right: Right) -> Stored:
     """The record as it is once its dataset's other writers are done."""
     dataset = datasets.lock(tx, locate(tx, caller, id, right).dataset)

@@ -10,7 +10,7 @@ import numpy as np
 from sqlalchemy import BigInteger, Select, bindparam, func, or_, select
 
 from reverie.records import Record
-from reverie.store import datasets, documents, keywords, quotations
+from reverie.store import copied_notes, datasets, documents, keywords, quotations
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction, Vector
 from reverie.store.rows import Stored
@@ -117,6 +117,7 @@ class Appender:
         self._contents.append((dataset.id, dataset.last_seq, *words, to_json(record.metadata), record.text))
         if record.kind == "trace":
             quotations.add(self.tx, dataset, dataset.last_seq, record)
+        copied_notes.add(self.tx, dataset, dataset.last_seq, record)
         self._waiting.append((dataset.last_seq, indexed))
         if len(self._waiting) == _GROUP:
             self.flush()

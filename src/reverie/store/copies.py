@@ -1,4 +1,4 @@
-"""The copies of records that runs hold in their journals, and erasing them with their records.
+"""The copies of records that runs and threads of checkpoints hold, and erasing them with their records.
 
 An entry lists its copies under "copies", and the table `copies` leads from a record's id to the journals.
 """
@@ -12,7 +12,7 @@ from sqlalchemy import select
 from reverie.store import broken_runs, datasets, entries, journals
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Transaction
-from reverie.text import copies
+from reverie.text import checkpoint_copies, copies
 
 #: A replay does not read these fields, so a run can resume without them.
 _DISPENSABLE = frozenset({"args", "reason", "goal", "copies", "secrets"})
@@ -69,6 +69,14 @@ def erase_from(tx: Transaction, dropped: DatasetRow) -> None:
     _erase(tx, links, lapsed=dropped.lapsed(tx.now))
 
 
+def erase_in(tx: Transaction, dataset: DatasetRow, runs: Iterable[journals.Journal], id: str) -> None:
+    """Erase the copies with this id from these runs of a locked dataset."""
+    holders = set(tx.column(select(_c.journal).where(_c.record == id, _c.dataset_id == dataset.id)))
+    for run in runs:
+        if run.journal in holders:
+            _erase_in(tx, dataset, run, {id})
+
+
 def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, lapsed: bool = False) -> None:
     holders: dict[tuple[int, int], set[str]] = defaultdict(set)
     for home, number, id in links:
@@ -89,7 +97,10 @@ def _erase_in(tx: Transaction, dataset: DatasetRow, run: journals.Journal, ids: 
     for entry in entries.read(tx, run):
         if entry.kind == "handoff":  # The next agent replays nothing from before it.
             is_broken = False
-        if not ids.isdisjoint(copies.marks_of(entry.body)):
+        if run.kind == "checkpoints":
+            if not ids.isdisjoint(checkpoint_copies.marks_of(entry.body)):
+                entries.rewrite(tx, run, entry.position, checkpoint_copies.without(entry.body, ids, copies.FORGOTTEN))
+        elif not ids.isdisjoint(copies.marks_of(entry.body)):
             body = flagged(
                 entry.kind, entry.body, copies.without(entry.kind, entry.body, ids, copies.FORGOTTEN), "forgotten"
             )

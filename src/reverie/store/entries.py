@@ -9,6 +9,7 @@ from sqlalchemy import func, select, true
 
 from reverie.store.backend import Test, Transaction
 from reverie.store.schema import copies, entries, payloads, to_json
+from reverie.text import checkpoint_copies
 from reverie.text.copies import marks_of
 
 if TYPE_CHECKING:
@@ -51,8 +52,9 @@ def _store(tx: Transaction, dataset: int, body: object) -> int:
 
 
 def index_copies(tx: Transaction, journal: "Journal", bodies: Iterable[object]) -> None:
-    """Make a run findable from each record that these bodies of its entries hold a copy of."""
-    if journal.kind == "run" and (ids := {id for body in bodies for id in marks_of(body)}):
+    """Make a run or a thread findable from each record that these bodies of its entries hold a copy of."""
+    marks = {"run": marks_of, "checkpoints": checkpoint_copies.marks_of}.get(journal.kind)
+    if marks and (ids := {id for body in bodies for id in marks(body)}):
         own = (copies.c.dataset_id == journal.dataset_id) & (copies.c.journal == journal.journal)
         new = ids.difference(tx.column(select(copies.c.record).where(own)))
         tx.insert(copies, [(journal.dataset_id, journal.journal, id) for id in sorted(new)])

@@ -3,12 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from reverie.errors import NotFound, PermissionDenied
 from reverie.requests import Caller
 from reverie.store import access, entries, policies
 from reverie.store import schema as s
@@ -22,6 +20,19 @@ _SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookie|authorization|[a-z]+-(?:key|
 _HEADER_MARKER = "[REDACTED:header]"
 
 
+def view_of(caller: Caller) -> str | None:
+    """Return a name for the caller's view, or None if they reach all that their user does."""
+    return (
+        f"{caller.dataset if caller.confined else ''}:{caller.scope}"
+        if caller.confined or caller.scope != "/"
+        else None
+    )
+
+
+def without_view(caller: Caller) -> Caller:
+    return caller.model_copy(update={"confined": False, "scope": "/"})
+
+
 @dataclass
 class RunReader:
     """With no `caller`, it shows what may be passed on to anyone, as in an episode."""
@@ -32,31 +43,37 @@ class RunReader:
     caller: Caller | None
     #: What is noted on an entry that a replay could not use as it is shown.
     cause: str = "hidden"
-    _readable: dict[str, bool] = field(default_factory=dict, init=False)
+    _readable: dict[tuple[bool, str], bool] = field(default_factory=dict, init=False)
 
     def body(self, position: int, kind: str, author: str, body: Any) -> Any:
         if self.caller and self.caller.user == author:
-            return body
+            return self._own(kind, body, self.caller)
         if not isinstance(body, dict):  # A load takes entries as they come.
             return redact_json(body)[0]
         shown = body
-        if hidden := {id for id in copies.marks_of(body) if not self._can_read(id)}:
+        if hidden := {id for id in copies.marks_of(body) if not self._can_read(self.caller, id)}:
             shown = copies.without(kind, shown, hidden, copies.HIDDEN)
         if self._redacts and not self._is_for_reader(position, kind, body):
             markers = self._markers | dict(_echoed(body))
             values = {name: value for name, value in shown.items() if name != "secrets"}
             shown = copies.map_values(kind, values, lambda value: redact_json(credentials.without(value, markers))[0])
+            if shown != values and (marks := copies.marks_of(shown)):  # A reply's fragment may be of a credential.
+                shown["copies"] = {id: own for id, own in marks.items() if not copies.is_replies_id(id)}
             if "error" in shown:
                 shown["error"] = _without_headers(shown["error"])
         return flagged(kind, body, shown, self.cause)
 
-    def _can_read(self, id: str) -> bool:
-        if id not in self._readable:
-            self._readable[id] = False
-            if self.caller:
-                with suppress(NotFound, PermissionDenied):
-                    self._readable[id] = bool(access.locate(self.tx, self.caller, id))
-        return self._readable[id]
+    def _own(self, kind: str, body: Any, caller: Caller) -> Any:
+        """Return the reader's own entry, without the records that their view keeps from them."""
+        if not (view_of(caller) and (marks := copies.marks_of(body))):
+            return body
+        hidden = {id for id in marks if not self._can_read(caller, id) and self._can_read(without_view(caller), id)}
+        return flagged(kind, body, copies.without(kind, body, hidden, copies.HIDDEN), self.cause) if hidden else body
+
+    def _can_read(self, caller: Caller | None, id: str) -> bool:
+        if (key := (caller is self.caller, id)) not in self._readable:
+            self._readable[key] = copies.is_replies_id(id) or bool(caller and access.can_read(self.tx, caller, id))
+        return self._readable[key]
 
     @cached_property
     def _redacts(self) -> bool:

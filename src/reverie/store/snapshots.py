@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import and_, func, or_, select
 
+from reverie.requests import Caller
 from reverie.requests.checkpoints import Checkpoint
-from reverie.store import entries, schema
+from reverie.store import access, entries, schema
 from reverie.store.backend import Test, Transaction
 from reverie.store.journals import Journal
+from reverie.text import checkpoint_copies, copies
 from reverie.text.langgraph_blobs import redact_checkpoint
 
 _STATE, _ATTACHED = "state:", "attached:"
@@ -83,14 +85,37 @@ def redacted(body: object) -> Any:
     return redact_checkpoint(body)
 
 
-def read(tx: Transaction, journal: Journal, wanted: Sequence[Place], reader: str | None) -> list[Checkpoint]:
-    """Return these checkpoints. If there is a `reader`, what anyone else wrote is redacted."""
+def shown(tx: Transaction, entry: entries.Entry, reader: Caller, *, redact: bool) -> entries.Entry:
+    """Return an entry as a reader sees it. Another's has no record that they cannot read."""
+    if entry.author == reader.user:
+        return entry
+    hidden = {id for id in checkpoint_copies.marks_of(entry.body) if not access.can_read(tx, reader, id)}
+    body = checkpoint_copies.without(entry.body, hidden, copies.HIDDEN)
+    if redact:
+        body = checkpoint_copies.wrap(redacted(checkpoint_copies.unwrap(body)), checkpoint_copies.marks_of(body))
+    return dataclasses.replace(entry, body=body)
+
+
+def last_marks(tx: Transaction, journal: Journal) -> copies.Marks:
+    """Return the copies that a thread's newest state holds."""
+    c = schema.copies.c
+    if not tx.rows(select(c.record).where(c.dataset_id == journal.dataset_id, c.journal == journal.journal).limit(1)):
+        return {}
+    last = entries.read(tx, journal, _c.kind.startswith(_STATE), newest_first=True, limit=1)
+    return checkpoint_copies.marks_of(last[0].body) if last else {}
+
+
+def read(
+    tx: Transaction, journal: Journal, wanted: Sequence[Place], reader: Caller, *, redact: bool
+) -> list[Checkpoint]:
+    """Return these checkpoints as a reader sees them."""
     states: dict[Place, entries.Entry] = {}
     attached: dict[Place, dict[str, Any]] = defaultdict(dict)
     for group in _groups(wanted):
         for entry in entries.read(tx, journal, _positions(tx, journal, group)):
-            if reader not in (None, entry.author):
-                entry = dataclasses.replace(entry, body=redacted(entry.body))
+            entry = dataclasses.replace(
+                entry, body=checkpoint_copies.unwrap(shown(tx, entry, reader, redact=redact).body)
+            )
             namespace = entry.kind.partition(":")[2]
             if entry.kind.startswith(_STATE):
                 states[Place(namespace, entry.label)] = entry
@@ -115,14 +140,14 @@ def put(tx: Transaction, journal: Journal, place: Place, author: str, state: obj
 
 
 def attach(
-    tx: Transaction, journal: Journal, place: Place, author: str, values: Mapping[str, object], *, replace: bool
+    tx: Transaction, journal: Journal, place: Place, author: str, bodies: Mapping[str, object], *, replace: bool
 ) -> None:
     kind = _ATTACHED + place.namespace
-    for name, value in values.items():
+    for name, body in bodies.items():
         label = f"{place.id}\n{schema.label_id(name)}"
         taken = select(func.count()).where(_within(journal), _c.kind == kind, _c.label == label)
         if replace or not tx.column(taken)[0]:
-            entries.append(tx, journal, kind, label, author, {name: value})
+            entries.append(tx, journal, kind, label, author, body)
 
 
 def remove(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> None:

@@ -4,13 +4,20 @@ A copy is found by fragments of its record's text. They hold only letters and di
 found again after quoting, wrapping and formatting.
 """
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-#: A record's id, and the fragments of it that an entry holds. The fragment "#id" stands for the record as a whole.
+#: A record's id, and the fragments of it that an entry holds. The fragment "#id" stands for the record as a whole,
+#: and one that starts with "=" for a value that is exactly the rest of it.
 Marks = dict[str, list[str]]
+
+#: The field of a record's metadata that lists what a run copied into it.
+COPY_OF = "copy_of"
+#: What a user has replied to runs is tracked like a record, under an id that starts with this.
+_REPLIES = "replies:"
 
 #: What stands in for a copy that its reader may not see, and for one whose record was erased.
 HIDDEN, FORGOTTEN = "[HIDDEN]", "[FORGOTTEN]"
@@ -19,8 +26,10 @@ HIDDEN, FORGOTTEN = "[HIDDEN]", "[FORGOTTEN]"
 OPENING = 96
 #: A private record is known by any run of about five words that starts a sentence or follows such a run.
 _BLOCK = 24
-#: In bytes, about three words. A shorter sentence turns up by chance, so it counts only as a whole private record.
+#: In bytes, about three words. A shorter sentence turns up by chance, so it counts only as a whole record.
 _SHORTEST, _SHORTEST_PRIVATE = 16, 5
+#: Texts of one or two words, such as "paid" and "not found", are common values.
+_FEWEST_WORDS = 3
 _PREFIX = 4
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 #: A copy may have been through `json.dumps` or `repr`.
@@ -73,11 +82,33 @@ def fragments(text: str, *, private: bool) -> set[str]:
     """Return the fragments by which copies of a record's text are found."""
     whole = _squeezed(text)
     if not private:
-        return {whole[:OPENING]} if len(whole.encode()) >= _SHORTEST else set()
+        if len(whole.encode()) >= _SHORTEST:
+            return {whole[:OPENING]}
+        return {f"={whole}"} if whole and len(text.split()) >= _FEWEST_WORDS else set()
     sentences = map(_squeezed, _SENTENCE_END.split(text))
     blocks = {sentence[at : at + _BLOCK] for sentence in sentences for at in range(0, len(sentence), _BLOCK)}
     found = {block for block in blocks if len(block.encode()) >= _SHORTEST}
     return found | {whole[:_BLOCK]} if len(whole) >= _PREFIX and len(whole.encode()) >= _SHORTEST_PRIVATE else found
+
+
+def replies_id(user: str) -> str:
+    """Return the id under which copies of a user's replies are tracked."""
+    return _REPLIES + hashlib.blake2b(user.encode(), digest_size=14).hexdigest()
+
+
+def is_replies_id(id: str) -> bool:
+    return id.startswith(_REPLIES)
+
+
+def reply_fragments(text: str) -> set[str]:
+    """Return the fragments by which copies of a person's reply are found. A common value has none."""
+    return fragments(text, private=True) if fragments(text, private=False) else set()
+
+
+def is_chance(fragment: str, text: str) -> bool:
+    """Return whether a text holds a short fragment only within other words, as "comparison" holds "paris"."""
+    is_short = fragment.isascii() and fragment.isalnum() and len(fragment) < _SHORTEST
+    return is_short and not re.search(r"(?<![a-z])" + r"[\W_]*".join(fragment) + "(?![a-z])", text.casefold())
 
 
 def _record_id(value: object) -> str | None:
@@ -111,6 +142,8 @@ class Index:
     def in_text(self, text: str, *, is_key: bool = False) -> Iterator[tuple[str, str]]:
         """Yield each record's id and fragment that a text holds."""
         plain = _squeezed(text) if self._records else ""
+        if len(plain) < _SHORTEST and not is_key:
+            yield from ((id, f"={plain}") for id in self._records.get(f"={plain}", ()))
         for at in range(len(plain) - _PREFIX + 1):
             for length in self._lengths.get(plain[at : at + _PREFIX], ()):
                 fragment = plain[at : at + length]
@@ -140,6 +173,19 @@ def find(value: Any, indexes: Collection[Index]) -> Iterator[tuple[str, str]]:
 def without(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) -> dict[str, Any]:
     """Return an entry's body with a marker for each text or dict that holds one of these records."""
     marks = marks_of(body)
+    replaced = replacer(marks, ids, marker)
+    # Two records may share a sentence, and then the other's fragment would keep it.
+    gone = {fragment for id in marks if id in ids for fragment in marks[id]}
+    kept = {
+        id: [one for one in own if one not in gone and replaced(one) == one]
+        for id, own in marks.items()
+        if id not in ids
+    }
+    return map_values(kind, body, replaced) | {"copies": kept}
+
+
+def replacer(marks: Marks, ids: Collection[str], marker: str) -> Callable[[Any], Any]:
+    """Return a function that puts a marker for each text or dict in a value that holds one of these records."""
     gone = {fragment for id in marks if id in ids for fragment in marks[id]}
     index = Index()
     index.add("", gone)
@@ -158,11 +204,7 @@ def without(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) 
             return {"id": id, "text": marker}
         return {marker if holds(key, is_key=True) else key: replaced(item) for key, item in value.items()}
 
-    # Two records may share a sentence, and then the other's fragment would keep it.
-    kept = {
-        id: [one for one in own if one not in gone and not holds(one)] for id, own in marks.items() if id not in ids
-    }
-    return map_values(kind, body, replaced) | {"copies": kept}
+    return replaced
 
 
 def inherited(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict[str, Any]:

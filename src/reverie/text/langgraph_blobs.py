@@ -1,7 +1,8 @@
-"""Redaction inside LangGraph's checkpoints, whose values are stored as `[encoding, base64]` pairs."""
+"""Changing texts inside LangGraph's checkpoints, whose values are stored as `[encoding, base64]` pairs."""
 
 import json
 from base64 import b64decode, b64encode
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,6 +80,42 @@ def _clean(value: Any, name: str) -> Any:
         case bytes():
             return _clean(value.decode("latin-1"), name).encode("latin-1")
     return next(iter(redact_json({name: value})[0].values()))
+
+
+def map_encoded(value: Any, change: Callable[[str], str], *, keep: bool = True) -> Any:
+    """Return a JSON value with `change` applied to each text in its msgpack parts. Without `keep`, those are None."""
+    match value:
+        case ["msgpack", str(encoded)]:
+            try:
+                decoded = _unpack(b64decode(encoded, validate=True))
+            except ImportError:
+                return [WITHHELD, ""]
+            except ValueError:  # It is not LangGraph's.
+                return value
+            changed = _map_texts(decoded, change)
+            return (
+                None if not keep else value if changed == decoded else ["msgpack", b64encode(_pack(changed)).decode()]
+            )
+        case list():
+            return [map_encoded(item, change, keep=keep) for item in value]
+        case dict():
+            return {key: map_encoded(item, change, keep=keep) for key, item in value.items()}
+    return value
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    match value:
+        case str():
+            return change(value)
+        case _Extension(code, [str(module), str(kind), *arguments]):
+            return _Extension(code, [module, kind, *_map_texts(arguments, change)])
+        case _Extension(code, inner):
+            return _Extension(code, _map_texts(inner, change))
+        case dict():
+            return {key: _map_texts(item, change) for key, item in value.items()}
+        case list():
+            return [_map_texts(item, change) for item in value]
+    return value
 
 
 def _unpack(data: bytes) -> Any:

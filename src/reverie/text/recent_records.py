@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from reverie.records import Record
-from reverie.text import copies
+from reverie.text import checkpoint_copies, copies
 
 #: Of private records and of the others, each. Ten times the largest page that one call returns.
 _KEPT = 10_000
@@ -96,3 +96,17 @@ def find(value: Any, own: copies.Index) -> list[tuple[str, str, Sighting | None]
         found = set(copies.find(value, (_private.index, _shared.index, own)))
         known = {id: _private.known.get(id) or _shared.known.get(id) for id, _ in found}
     return [(id, fragment, last[1] if (last := known[id]) else None) for id, fragment in sorted(found)]
+
+
+def private_in_checkpoint(value: Any, user: str) -> copies.Marks:
+    """Return the private records that a user was given and whose words a checkpoint's value holds."""
+    if not (_private.arrived or _private.known):
+        return {}
+    searched = checkpoint_copies.searchable(value)
+    marks: copies.Marks = {}
+    with _lock:
+        _private.catch_up()
+        for id, fragment in sorted(set(copies.find(searched, [_private.index]))):
+            if id in _private.known and user in _private.known[id][1].users:
+                marks.setdefault(id, []).append(fragment)
+    return marks

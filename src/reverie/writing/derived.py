@@ -9,7 +9,7 @@ from datetime import datetime
 
 from reverie.records import AUTHORITY, CONSOLIDATED, Record
 from reverie.requests.stating import STATED
-from reverie.store import erasure, relations, rows, versions
+from reverie.store import copied_notes, datasets, erasure, relations, rows, schema, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
@@ -54,8 +54,20 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Erase records with what was derived from them. A fact that has another source keeps nothing of these."""
     gone = {*seqs, *erased_with(tx, dataset, seqs)}
     rebase_without(tx, dataset, gone)
+    copies = copied_notes.of_records(tx, dataset, gone)
     erasure.erase_traces(tx, dataset, gone)
     erasure.erase(tx, dataset, gone)
+    if own := copies.pop(dataset.id, set()) - gone:
+        erase(tx, dataset, own)
+    erase_in_each(tx, copies)
+
+
+def erase_in_each(tx: Transaction, seqs: dict[int, set[int]]) -> None:
+    """Lock each of these datasets in turn, and erase its records."""
+    found = datasets.matching(tx, schema.datasets.c.id.in_(seqs)) if seqs else []
+    for dataset in sorted(found, key=lambda one: (one.owner, one.name, one.is_session)):
+        if locked := datasets.lock(tx, dataset):
+            erase(tx, locked, seqs[locked.id])
 
 
 def rebase_without(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> None:
@@ -99,6 +111,15 @@ def roots(tx: Transaction, stored: Stored) -> list[Stored]:
         found |= {source.seq: source for source in sources}
         frontier = {source.seq for source in sources if source.record.derived}
     return [source for source in found.values() if not source.record.derived]
+
+
+def originals(tx: Transaction, id: str, derived_in: int | None) -> list[str]:
+    """Return the records that a copy goes with. A summary is often made anew, so for one those are its sources."""
+    for dataset in datasets.matching(tx, schema.datasets.c.id == derived_in) if derived_in else ():
+        stored = rows.with_id(tx, dataset, UNRESTRICTED, id)
+        if stored and not stored.record.is_extracted and (found := roots(tx, stored)):
+            return [root.record.id for root in found]
+    return [id]
 
 
 def parts(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> dict[int, list[Stored]]:

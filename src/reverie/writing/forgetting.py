@@ -12,6 +12,8 @@ from reverie.runtime import Runtime
 from reverie.store import (
     access,
     api_keys,
+    copied_notes,
+    copies,
     counting,
     datasets,
     documents,
@@ -19,6 +21,7 @@ from reverie.store import (
     grants,
     jobs,
     journal_sets,
+    journals,
     principals,
     relations,
     rows,
@@ -29,6 +32,7 @@ from reverie.store import (
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
+from reverie.text.copies import replies_id
 from reverie.writing import contributions, derived, forgotten_passages, promoted_copies, sources
 
 #: These say where to look. With no other selector, the dataset or session goes too.
@@ -107,8 +111,10 @@ def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
     tx, dataset = search.tx, search.dataset
     count = counting.by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
+        copied = copied_notes.of_records(tx, dataset, None)
         erasure.drop(tx, dataset, reset=reset)
         grants.release_name(tx, dataset)
+        derived.erase_in_each(tx, {} if dataset.is_session else copied)
     return count
 
 
@@ -146,6 +152,19 @@ def _goes(earlier: Stored, source: str) -> bool:
     return earlier.record.kind == "passage" or all(name == source for name in earlier.record.sources)
 
 
+def _forget_replies(tx: Transaction, dataset: DatasetRow, scope: str, user: str) -> None:
+    """Erase what others' runs in a scope copied from a user's replies, in their journals and in their records."""
+    id = replies_id(user)
+    runs = journals.matching(tx, dataset, (schema.journals.c.kind == "run") & journal_sets.in_scope(scope))
+    copies.erase_in(tx, dataset, runs, id)
+    notes = copied_notes.of_replies(tx, id)
+    if own := rows.with_seqs(tx, dataset, Selection(None, scope), notes.pop(dataset.id, set())):
+        derived.erase(tx, dataset, [stored.seq for stored in own])
+    names = {run_sessions.name_of(dataset, run) for run in runs}
+    homes = datasets.matching(tx, schema.datasets.c.id.in_(notes)) if notes else []
+    derived.erase_in_each(tx, {home.id: notes[home.id] for home in homes if home.is_session and home.name in names})
+
+
 def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     tx, dataset, selection = search.tx, search.dataset, search.selection
     if request.derived:
@@ -155,6 +174,8 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         return _drop(search, dry_run=request.dry_run, reset=request.selectors == {"everything"})
     # The other selectors describe a record, and a journal is none.
     if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
+        if selection.author:
+            _forget_replies(tx, dataset, selection.scope, selection.author)
         journal_sets.forget(tx, dataset, selection.scope, selection.author, caller.session_idle)
 
     found = rows.with_id(tx, dataset, selection, request.id) if request.id else None
@@ -185,9 +206,9 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         seqs.update(taken)
     # Clearing out a session, or its older messages, is what follows a promotion, so it takes no copies.
     takes_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
-    copies = promoted_copies.erase(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
+    promoted = promoted_copies.erase(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
     if not request.dry_run:
         if found and found.record.status != "superseded":
             forgotten_passages.add(Search(tx, dataset, Selection.of(caller)), seqs)
         (contributions.erase if selection.author or request.source else derived.erase)(tx, dataset, seqs)
-    return len(seqs) + copies
+    return len(seqs) + promoted
