@@ -123,10 +123,32 @@ def test_the_ingested_folder_is_followed_with_its_edits_and_deletions(local, doc
 
 def test_a_file_that_was_renamed_and_edited_is_followed_and_a_stranger_is_not(memory, docs):
     memory.ingest(docs)
-    rewrite(docs / "staff" / "crew.txt", docs / "rota.txt", CREW.replace("ten", "eleven"))
+    (docs / "staff" / "crew.txt").rename(docs / "rota.txt").write_text(CREW.replace("ten", "eleven"))
     rewrite(docs / "manual.md", docs / "menu.md", "# Menu\n\nSoup is served at noon.\n")
     assert outcomes(memory.ingest(docs)) == {"rota.txt": "moved", "menu.md": "added", "manual.md": "pruned"}
     assert memory.forget(source=docs / "rota.txt") == 2
+
+
+@pytest.mark.parametrize("named", ["", "acme.txt"])
+def test_a_deleted_files_successor_from_one_template_takes_neither_its_readers_nor_its_history(memory, tmp_path, named):
+    (acme := tmp_path / "acme.txt").write_text(f"{CREW} Billed to Acme.")
+    memory.ingest(tmp_path / named, scope="/acme")
+    acme.unlink()  # First, so that its inode is free for the next file.
+    (globex := tmp_path / "globex.txt").write_text(f"{CREW} Billed to Globex.")
+    assert outcomes(memory.ingest(tmp_path)) == {"globex.txt": "added", "acme.txt": "pruned"}
+    assert sources(memory.view(scope="/acme"), status="all") == [str(acme)]
+    assert (memory.forget(source=globex), sources(memory, status="all")) == (1, [str(acme)])
+
+
+def test_a_loaded_file_is_not_taken_for_one_that_differs_only_at_its_end(local, tmp_path):
+    rows = "part,bin\n" + "".join(f"bolt {number},{number}\n" for number in range(101))
+    (acme := tmp_path / "acme.csv").write_text(rows + "Acme,1\n")
+    local.ingest(acme)
+    local.export(exported := io.StringIO())
+    rewrite(acme, tmp_path / "globex.csv", rows + "Globex,1\n")
+    with Memory(":memory:", embedder="hash") as other:
+        other.load(io.StringIO(exported.getvalue()))
+        assert outcomes(other.ingest(tmp_path)) == {"globex.csv": "added", "acme.csv": "pruned"}
 
 
 def test_a_file_that_is_renamed_onto_another_takes_its_place(local, docs):

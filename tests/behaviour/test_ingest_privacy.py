@@ -4,6 +4,8 @@ import io
 
 import pytest
 
+from reverie import Memory
+
 PAY = "Ines earns 5,200 a month, Olaf earns 4,100 a month, and both are paid on the last Friday.\n"
 TEAM = "ana/team"
 
@@ -57,6 +59,71 @@ def test_a_private_file_that_is_saved_under_another_name_with_an_edit_stays_priv
     pay.unlink()
     ana.ingest(saved)
     assert salaries(cy) == []
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def test_a_private_file_that_is_saved_in_another_folder_with_an_edit_stays_private(team, pay):
+    ana, _, cy = team
+    ana.ingest(pay, private=True)
+    write(pay.parent / "old" / "wages.txt", PAY.replace("Friday", "Monday"))
+    pay.unlink()
+    ana.ingest(pay.parent)
+    assert (salaries(cy), len(salaries(ana, "current"))) == ([], 1)
+
+
+def test_a_private_folders_new_files_are_private_until_it_is_shared(team, tmp_path):
+    ana, _, cy = team
+    first = write((hr := tmp_path / "hr") / "2030" / "ines.txt", "Ines earns 5,200.")
+    ana.ingest(hr, private=True)
+    ana.ingest(write(first, "Ines earns 5,400."))
+    write(hr / "olaf.txt", "Olaf earns a little less.")
+    write(tmp_path / "lunch.txt", "Lunch is at noon.")
+    ana.ingest(tmp_path)
+    ana.ingest(write(hr / "2031" / "pia.txt", "What Pia earns is under review."))
+    write((hr := hr.rename(tmp_path / "people")) / "rui.txt", "Rui earns by the hour.")
+    ana.ingest(hr)
+    assert (salaries(cy), len(salaries(ana, "current")), len(list(cy.list()))) == ([], 4, 2)
+    (hr / "rui.txt").unlink()
+    ana.ingest(hr, private=False)
+    write(hr / "sam.txt", "Nobody knows whether Sam earns anything.")
+    ana.ingest(hr)
+    assert len(salaries(cy)) == 4
+
+
+def test_a_scoped_folders_new_files_take_its_scope_and_its_neighbours_do_not(memory, tmp_path):
+    first = write(tmp_path / "hr" / "ines.txt", "Ines")
+    write(tmp_path / "hr" / "olaf.txt", "Olaf")
+    memory.ingest(first.parent, scope="hr")
+    memory.ingest(tmp_path)
+    first.rename(tmp_path / "ines.txt")
+    for name, text in {"hr/new/pia.txt": "Pia", "lunch.txt": "Lunch"}.items():
+        write(tmp_path / name, text)
+        memory.ingest(tmp_path)
+    assert {one.text: one.scope for one in memory.list()} == {"Ines": "/hr", "Olaf": "/hr", "Pia": "/hr", "Lunch": "/"}
+
+
+@pytest.mark.parametrize("options", [{"private": True}, {"scope": "/hr"}])
+def test_a_file_that_was_named_decides_nothing_for_its_neighbours(team, pay, options):
+    ana, _, cy = team
+    ana.ingest(pay, **options)
+    ana.ingest(pay.parent)
+    assert [record.scope for record in cy.list() if "Lunch" in record.text] == ["/"]
+
+
+def test_a_loaded_folder_of_private_files_stays_private(pay):
+    with Memory(":memory:", embedder="hash") as first, Memory(":memory:", embedder="hash") as second:
+        first.ingest(pay.parent, private=True)
+        first.export(exported := io.StringIO())
+        second.load(io.StringIO(exported.getvalue()))
+        second.ingest(pay.parent)
+        write(pay.with_name("rui.txt"), "Rui is hired.")
+        second.ingest(pay.parent)
+        assert [record.private for record in second.list()] == [True] * 3
 
 
 def test_another_users_ingest_passes_over_a_private_file_by_any_name(team, pay):

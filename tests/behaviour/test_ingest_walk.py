@@ -1,3 +1,4 @@
+import gzip
 import os
 from pathlib import Path
 
@@ -54,6 +55,19 @@ def test_links_pipes_binaries_and_the_store_are_skipped(walk, tmp_path):
     assert {found.pop(name) for name in list(found) if name.startswith("store.db")} == {"store"}
     links = dict.fromkeys(["loop", "out.txt", "self"], "link")
     assert found == {"a.txt": "added", "blob.txt": "binary", "pipe.txt": "special", **links}
+
+
+def test_exports_and_backups_are_not_read(walk, tmp_path):
+    make(folder := tmp_path / "in", {"a.jsonl": '{"type": "header", "format": "ours"}'})
+    with Memory(tmp_path / "other.db", embedder="hash") as other:
+        other.remember("Ines has asthma.", private=True)
+        other.export(export := folder / "b.jsonl")
+        other.backup(folder / "e.bak")
+    (folder / "c.gz").write_bytes(gzip.compress(export.read_bytes()))
+    (folder / "d.txt").write_text(export.read_text(), encoding="utf-16")
+    exports = dict.fromkeys(["b.jsonl", "c.gz", "d.txt"], "export")
+    assert walk("in") == {"a.jsonl": "added", "e.bak": "unsupported", **exports}
+    assert walk("in/b.jsonl") == {".": "export"}
 
 
 def test_strange_names_stay_text_and_are_not_taken_for_deleted(walk, tmp_path):

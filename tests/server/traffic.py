@@ -133,6 +133,7 @@ def _fill(ana, tmp_path):
         lambda: ana.access.grant("ben", "ana/main", "read"),
         lambda: ana.access.revoke("cy", "main"),
         lambda: send(documents.Sketch.of(filing=filing)),
+        lambda: send(documents.Digest.of(filing=filing)),
         lambda: send(documents.Move.of(filing=filing, to="papers/kiln.md")),
         lambda: send(documents.Hide.of(filing=filing)),
         lambda: send(documents.FindPrivate.of(filing=filing, files={})),

@@ -45,7 +45,10 @@ _MAGIC = {
     _MEDIA: rb"ID3[\2-\4]|OggS\0|fLaC\0|RIFF....(?:WAVE|AVI )|\0...ftyp|\x1aE\xdf\xa3",
     _ARCHIVE: rb"7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\x1f\x8b|.{257}ustar[\0 ]",
     _OFFICE: rb"\xd0\xcf\x11\xe0|\{\\rtf",
+    "it is a SQLite database, such as a backup of a store": rb"SQLite format 3\0",
 }
+#: An export's first line, after any byte-order mark.
+_EXPORT = rb'[^{]{0,4}\{(?=[^{}]*"type": ?"header")(?=[^{}]*"format": ?"reverie")'
 _MEMBERS = {
     "word/document.xml": "docx",
     "ppt/presentation.xml": "pptx",
@@ -74,6 +77,8 @@ def format_of(document: Document) -> str:
         return "pdf"
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return _zipped(document)
+    if re.match(_EXPORT, head.replace(b"\0", b"")):  # PowerShell redirects output as UTF-16.
+        raise Unreadable("export", "it is an export of a store and may hold private records; use load to read it")
     for why, magic in _MAGIC.items():
         if re.match(magic, head, re.DOTALL):
             raise Unreadable("unsupported", why)

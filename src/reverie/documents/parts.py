@@ -7,7 +7,7 @@ from typing import IO, Literal
 from reverie.errors import InvalidInput
 from reverie.records import Origin
 
-Reason = Literal["empty", "binary", "unsupported", "no_text", "encrypted", "damaged", "too_large"]
+Reason = Literal["empty", "binary", "unsupported", "export", "no_text", "encrypted", "damaged", "too_large"]
 
 
 class Unreadable(InvalidInput):

@@ -24,13 +24,16 @@ class Mark(NamedTuple):
     volume: str
     folder: str
     file: str
+    #: The folders whose ingest made the file private and gave it its scope. See `folders`.
+    private_by: str = ""
+    scoped_by: str = ""
 
     def __str__(self) -> str:
         return ":".join(self)
 
     @classmethod
     def parse(cls, text: str) -> "Mark":
-        return cls(*[*text.split(":"), "", ""][:3])
+        return cls(*[*text.split(":"), "", ""][:5])
 
 
 class Disks:
@@ -52,14 +55,15 @@ class Disks:
 def identity(path: Path) -> str:
     """Return a hash that a rename keeps and a copy does not, or "" if the file system gives none.
 
-    A deleted file's inode is soon given to another, so the time of birth is part of it.
+    A deleted file's inode is soon given to another, so the time of birth is part of it. A time in whole
+    seconds is too coarse to tell the two apart.
     """
     try:
         status = path.stat()
     except OSError:
         return ""  # The ingest reports it when it opens the file.
-    born = _linux_birth(path) if sys.platform == "linux" else getattr(status, "st_birthtime", None)
-    return short_hash(f"{status.st_ino} {born}") if born and status.st_ino else ""
+    born = _linux_birth(path) if sys.platform == "linux" else divmod(getattr(status, "st_birthtime", 0), 1)
+    return short_hash(f"{status.st_ino} {born}") if born and born[1] and status.st_ino else ""
 
 
 @cache

@@ -22,7 +22,7 @@ from reverie.requests.documents import Filing, Move, StreamOptions, Survey
 
 _BLOCK = 1_000_000
 #: Any folder has such files, so they are failures only when they are asked for by name.
-_NOT_DOCUMENTS = ("binary", "unsupported")
+_NOT_DOCUMENTS = ("binary", "unsupported", "export")
 
 
 class _Options(StreamOptions):
@@ -131,8 +131,8 @@ class _Intake:
         if filing.private is None and source in files.withheld:
             advance(1)
             return syncing.withheld(source)
-        if source in files.like_private and filing.private is None:
-            filing = filing.model_copy(update={"private": True})
+        origin = syncing.Provenance(root.folder, str(files.folders.mark(root, entry.path, filing)))
+        filing = files.with_readers(filing)
         try:
             stream = entry.path.open("rb")
         except OSError as error:
@@ -141,7 +141,6 @@ class _Intake:
         else:
             with stream:
                 document = Document(stream, root.name_of(entry.path), self._options.encoding)
-                origin = syncing.Provenance(root.folder, str(self._disks.mark(entry.path)))
                 report = syncing.sync_file(self._handle, filing, document, origin, advance)
         advance(1)
         if earlier and report.outcome in ("added", "updated", "unchanged"):

@@ -1,12 +1,13 @@
 """Which stored files have been moved, and which deleted.
 
-A file that was ingested and deleted is often a temporary one, whose successor is another document from the same
-template. So likeness alone makes a move only within the folder being read, whose deleted files are retired anyway.
+A move decides who reads a file and what an erasure takes, and a deleted file's successor is often another document
+from the same template. So similar words never make a move. They only keep a new file private.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
@@ -17,8 +18,9 @@ from reverie.documents.redaction import Redactor
 from reverie.handle import Handle
 from reverie.ingesting import disks, syncing
 from reverie.ingesting.disks import Disks, Mark
+from reverie.ingesting.folders import Folders
 from reverie.ingesting.walking import Root
-from reverie.requests.documents import BATCH, Filing, FindPrivate, KnownFile, ListSources, Sketch, Survey
+from reverie.requests.documents import BATCH, Digest, Filing, FindPrivate, KnownFile, ListSources, Sketch, Survey
 from reverie.text import sketches
 
 #: Git takes a half for a rename. Two one-line notes of the same form reach that, so this is a little more.
@@ -64,12 +66,15 @@ class _New:
 
     @cached_property
     def sketch(self) -> list[int]:
-        try:
-            with self.path.open("rb") as stream:
-                parts = syncing.parts(Document(stream, self.root.name_of(self.path), self.encoding), Redactor())
-                return sketches.sketch(islice((one.text for one in parts if isinstance(one, Part)), sketches.PASSAGES))
-        except Exception:  # noqa: BLE001 - it is reported when its turn comes.
-            return []
+        return sketches.sketch(islice(self._texts(), sketches.PASSAGES))
+
+    def digest(self) -> str:
+        return sketches.digest(self._texts())
+
+    def _texts(self) -> Iterator[str]:
+        with suppress(Exception), self.path.open("rb") as stream:  # A failure is reported when its turn comes.
+            parts = syncing.parts(Document(stream, self.root.name_of(self.path), self.encoding), Redactor())
+            yield from (one.text for one in parts if isinstance(one, Part))
 
 
 class Whereabouts:
@@ -81,8 +86,8 @@ class Whereabouts:
         self._handle, self._place, self._roots, self._disks = handle, place, roots, disks
         #: The earlier source of each file that has moved, by its new one.
         self.moved: dict[str, str] = {}
-        #: New files that resemble a private one which has gone from beside them.
-        self.like_private: set[str] = set()
+        #: New files that resemble a private one which has gone.
+        self._like_private: set[str] = set()
         #: The stored files in these folders, current or not, that the walk did not meet.
         self.unmet: list[str] = []
         self._met = {root.source_of(one.path): (root, one) for root in roots for one in root.entries}
@@ -102,9 +107,18 @@ class Whereabouts:
         self._gone = [gone for gone in self._gone if gone.known.source not in self._taken]
         #: The current files that are gone, each with the reason to doubt that it was deleted, if there is one.
         self.missing = {one.known.source: one.doubt for one in self._gone if one.is_inside and one.known.is_current}
+        files = {file.source: file for file in known}
+        files |= {new: files.pop(old) for new, old in self.moved.items()}
+        self.folders = Folders(disks, files, {one.known.source for one in self._gone})
 
     def filing(self, source: str) -> Filing:
         return self._place.model_copy(update={"source": source})
+
+    def with_readers(self, filing: Filing) -> Filing:
+        """Return a new file's filing with the privacy and scope that it inherits, and any other as it is."""
+        if filing.private is None and filing.source in self._like_private:
+            filing = filing.model_copy(update={"private": True})
+        return self.folders.for_new_file(filing) if filing.source in self._new else filing
 
     def is_accounted_for(self, source: str) -> bool:
         """Return whether a file that was not found has been moved, or surely deleted."""
@@ -195,26 +209,16 @@ class Whereabouts:
         pairs += self._pair(lambda gone: gone.mark.file, lambda new: disks.identity(new.path))
         # Records that were loaded, or stored by an earlier release, are known only by their words.
         names = {key for new in self._new.values() for key in (new.path.name, new.path.parent)}
-        unmarked = [
-            gone
-            for gone in self._candidates()
-            if gone.known.is_current and gone.known.disk is None and names & {gone.path.name, gone.path.parent}
-        ]
-        pairs += [(gone, new) for gone, new in self._alike(unmarked, 1.0) if self._take(gone, new)]
+        near = {gone for gone in self._gone if gone.known.is_current and names & {gone.path.name, gone.path.parent}}
+        pairs += self._pair(lambda gone: gone in near and gone.known.disk is None and self._digest(gone), _New.digest)
         self._follow_folders(pairs, sizes)
-        inside = [gone for gone in self._candidates() if gone.is_inside and gone.known.is_current]
-        for gone, new in self._alike(inside, _ALIKE):
-            self._take(gone, new)
-        beside = {new.path.parent for new in self._new.values()}
         private = [
             gone
             for gone in self._gone
-            if gone.known.is_private
-            and gone.known.is_current
-            and gone.known.source not in self._taken
-            and gone.path.parent in beside
+            if gone.known.is_private and gone.known.source not in self._taken
+            if gone in near or (gone.is_inside and gone.known.is_current)
         ]
-        self.like_private = {new.root.source_of(new.path) for _, new in self._alike(private, _ALIKE)}
+        self._like_private = {new.root.source_of(new.path) for new in self._alike(private)}
 
     def _match_overwritten(self, current: set[str]) -> None:
         """Follow files that were renamed onto others, which only the disk can tell."""
@@ -281,8 +285,8 @@ class Whereabouts:
                 if not (path in by_path and self._take(gone, by_path[path])):
                     gone.is_inside = gone.is_inside or disks.nearest_folder(path) is not None
 
-    def _alike(self, gones: list[_Gone], least: float) -> list[tuple[_Gone, _New]]:
-        """Return the pairs that are at least this similar, best first."""
+    def _alike(self, gones: list[_Gone]) -> list[_New]:
+        """Return the new files that resemble one of these."""
         news = list(self._new.values())
         if len(gones) * len(news) <= _MOST_PAIRS:
             pairs = [(gone, new) for gone in gones for new in news]
@@ -290,9 +294,10 @@ class Whereabouts:
             named = {new.path.parts[-2:]: new for new in news} | {new.path.parts[-1:]: new for new in news}
             ends = ((gone, named.get(gone.path.parts[-2:]) or named.get(gone.path.parts[-1:])) for gone in gones)
             pairs = [(gone, new) for gone, new in ends if new]
-        scores = {(gone, new): sketches.similarity(self._sketch(gone), new.sketch) for gone, new in pairs}
-        close = [pair for pair, score in scores.items() if score >= least]
-        return sorted(close, key=lambda pair: (-scores[pair], -_shared_end(pair[0].path, pair[1].path)))
+        return [new for gone, new in pairs if sketches.similarity(self._sketch(gone), new.sketch) >= _ALIKE]
+
+    def _digest(self, gone: _Gone) -> str:
+        return self._handle.send(Digest(filing=self.filing(gone.known.source)))
 
     def _sketch(self, gone: _Gone) -> list[int]:
         if (source := gone.known.source) not in self._sketches:

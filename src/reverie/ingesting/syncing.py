@@ -17,7 +17,7 @@ from reverie.documents.reading import read, read_messages
 from reverie.documents.redaction import Redactor
 from reverie.errors import InvalidInput, MissingExtra
 from reverie.handle import Handle
-from reverie.ingesting.disks import NO_DISK
+from reverie.ingesting.disks import NO_DISK, Mark
 from reverie.ingesting.naming import printable, short_hash
 from reverie.ingesting.staging import Staged
 from reverie.ingesting.walking import failure
@@ -131,9 +131,8 @@ def _update(
 ) -> IngestedFile:
     # Another stream of the same name may well be the next version of a private one, so it is private too.
     fingerprint = _hash(filing.source) if provenance.is_known_by_text else file.content
-    seal = d.Seal(
-        filing=filing, checksum=held.checksum, stamp=file.stamp, fingerprint=fingerprint, disk=provenance.disk
-    )
+    disk = _mark(provenance.disk, held, filing)
+    seal = d.Seal(filing=filing, checksum=held.checksum, stamp=file.stamp, fingerprint=fingerprint, disk=disk)
     if (staged := file.staged) is None:
         if held.disk != seal.disk and seal.disk != NO_DISK:
             handle.send(seal)
@@ -152,6 +151,16 @@ def _update(
         if refusal:
             break
     return _report(filing, staged, placed, is_new=not held.passages, refusal=refusal)
+
+
+def _mark(disk: str, held: d.Held, filing: d.Filing) -> str:
+    """Return a file's new mark, which keeps the folders of its old one for the options that are left out."""
+    if disk == NO_DISK:
+        return disk
+    new, old = Mark.parse(disk), Mark.parse(held.disk or "")
+    private_by = "" if filing.private is False else new.private_by or old.private_by
+    scoped_by = old.scoped_by if filing.scope is None else new.scoped_by
+    return str(new._replace(private_by=private_by, scoped_by=scoped_by))
 
 
 def _copies(filing: d.Filing, inherited: d.Inherited) -> Iterator[tuple[d.Filing, Details]]:

@@ -93,6 +93,7 @@ class KnownFile:
     is_current: bool
     is_own: bool
     is_private: bool
+    scope: str
     fingerprint: int | None
     disk: str | None
 
@@ -195,6 +196,12 @@ class Move(_Step, Request[int]):
 
 class Sketch(_Step, Request[list[int]]):
     """Hashes of the words that the document's current text opens with. See `text.sketches`."""
+
+    writes = True
+
+
+class Digest(_Step, Request[str]):
+    """A hash of all of the document's current text. See `text.sketches`."""
 
     writes = True
 

@@ -1,14 +1,14 @@
 """Finding the records of an ingested document. There is no ledger: the records themselves say what was stored."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, and_, bindparam, exists, func, not_, or_, select
 
 from reverie.records import Record
 from reverie.requests.base import up_to
-from reverie.requests.documents import KnownFile
+from reverie.requests.documents import BATCH, KnownFile
 from reverie.store import datasets, rows
 from reverie.store.backend import Test
 from reverie.store.rows import Stored
@@ -94,7 +94,7 @@ def tally(search: Search, document: int) -> Tally:
         count,
         stamp=_only({group.stamp for group in groups}) if live == count else None,
         edition=_only({group.edition for group in placed}) if is_sealed else None,
-        disk=_only({group.disk for group in groups}),
+        disk=_only({group.disk for group in groups} - {None}),
     )
 
 
@@ -194,11 +194,13 @@ def private_files(search: Search, user: str) -> list[tuple[str, str]]:
     return [(json.loads(sources)[0], disk) for sources, disk in search.tx.rows(query, dataset=search.dataset.id)]
 
 
-def opening(search: Search, document: int, count: int) -> list[Stored]:
-    """Return the first of a document's live records."""
+def live_texts(search: Search, document: int, count: int | None = None) -> Iterator[str]:
+    """Yield the texts of a document's live records, or of the first `count`."""
     query = _among(search, _OF_DOCUMENT, _c.seq).where(_LIVE).order_by(_c.turn, _c.seq).limit(count)
     seqs = search.tx.column(query, dataset=search.dataset.id, document=document)
-    return rows.with_seqs(search.tx, search.dataset, search.selection, seqs)
+    for start in range(0, len(seqs), BATCH):
+        batch = rows.with_seqs(search.tx, search.dataset, search.selection, seqs[start : start + BATCH])
+        yield from (stored.record.text for stored in batch)
 
 
 def unplaced(search: Search, document: int, edition: int | None, texts: Collection[int]) -> Sequence[tuple[int, int]]:
@@ -282,11 +284,11 @@ def files_in(search: Search, folder: str, user: str, skip: int) -> list[KnownFil
 
     # A correction has no marks of its file, so it stands for the document only if nothing else does.
     one = func.coalesce(sample(_LIVE, not_(_IS_CORRECTION)), sample(_LIVE), sample())
-    query = select(_c.sources, _c.superseded, _c.author, _c.private_to, _c.fingerprint, _c.disk)
+    query = select(_c.sources, _c.superseded, _c.author, _c.private_to, _c.scope, _c.fingerprint, _c.disk)
     query = query.where(IN_DATASET, _c.seq.in_(select(one).select_from(ids)), _in_folder(folder))
     return [
-        KnownFile(json.loads(sources)[0], not superseded, author == user, private_to is not None, *marks)
-        for sources, superseded, author, private_to, *marks in search.tx.rows(
+        KnownFile(json.loads(sources)[0], not superseded, author == user, private_to is not None, *rest)
+        for sources, superseded, author, private_to, *rest in search.tx.rows(
             query.order_by(_c.sources, _c.seq).offset(skip).limit(_PAGE), dataset=search.dataset.id
         )
     ]

@@ -1,5 +1,6 @@
-"""Estimating how much two texts share, from a few hashes of each."""
+"""Comparing two documents' words by hashes: whether they are the same, and about how much they share."""
 
+import hashlib
 import heapq
 import re
 import zlib
@@ -12,6 +13,12 @@ PASSAGES = 100
 _SIZE = 128
 #: Chinese and Japanese have no spaces, so each of their characters is a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+
+
+def digest(texts: Iterable[str]) -> str:
+    """Return a hash of all the distinct texts, whatever their order and spacing, or "" if there are none."""
+    hashes = {hashlib.sha256(ascii(text.split()).encode()).digest() for text in texts}
+    return hashlib.sha256(b"".join(sorted(hashes))).hexdigest() if hashes else ""
 
 
 def sketch(texts: Iterable[str]) -> list[int]:

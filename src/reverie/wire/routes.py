@@ -100,6 +100,7 @@ ROUTES: dict[str, type[r.Request[Any]]] = {
     "documents/private": documents.FindPrivate,
     "documents/move": documents.Move,
     "documents/sketch": documents.Sketch,
+    "documents/digest": documents.Digest,
     "documents/sources": documents.ListSources,
     "documents/forget": documents.ForgetPath,
     "graph/entity": graph.GetEntity,

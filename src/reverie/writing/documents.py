@@ -80,7 +80,7 @@ def _keepers(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
     keepers = {
         keeper
         for keeper, source, disk in twins
-        if keeper == user or (folder and (source.startswith(folder) or disk == request.disk))
+        if keeper == user or (folder and (source.startswith(folder) or _on_disk(disk) == _on_disk(request.disk)))
     }
     everything = replace(search, selection=UNRESTRICTED)
     last = None if is_live else documents.newest(everything, document)
@@ -90,11 +90,16 @@ def _keepers(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
     return keepers
 
 
+def _on_disk(mark: str | None) -> list[str]:
+    """Return the volume, folder and file of an `ingesting.disks.Mark`."""
+    return (mark or "").split(":")[:3]
+
+
 def find_private(runtime: Runtime, caller: Caller, request: d.FindPrivate) -> list[str]:
     with runtime.store.read() as tx:
         search = looking(tx, caller, request.filing)
         private = documents.private_files(search, caller.user) if search else []
-    renamed = ((old, request.files.get(disk.rpartition(":")[2])) for old, disk in private)
+    renamed = ((old, request.files.get(_on_disk(disk)[-1])) for old, disk in private)
     return sorted({new for old, new in renamed if new and new != old})
 
 
@@ -130,8 +135,14 @@ def move(runtime: Runtime, caller: Caller, request: d.Move) -> int:
 def sketch(runtime: Runtime, caller: Caller, request: d.Sketch) -> list[int]:
     with runtime.store.read() as tx:
         search = looking(tx, caller, request.filing)
-        opening = documents.opening(search, document_of(request.filing), sketches.PASSAGES) if search else []
-    return sketches.sketch(stored.record.text for stored in opening)
+        document = document_of(request.filing)
+        return sketches.sketch(documents.live_texts(search, document, sketches.PASSAGES)) if search else []
+
+
+def digest(runtime: Runtime, caller: Caller, request: d.Digest) -> str:
+    with runtime.store.read() as tx:
+        search = looking(tx, caller, request.filing)
+        return sketches.digest(documents.live_texts(search, document_of(request.filing))) if search else ""
 
 
 def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
@@ -195,6 +206,7 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     d.FindPrivate: find_private,
     d.Move: move,
     d.Sketch: sketch,
+    d.Digest: digest,
     d.ListSources: list_sources,
     d.Upload: upload,
     d.ForgetPath: forgetting.forget,
