@@ -4,6 +4,7 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast, get_args
 
@@ -25,6 +26,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: Traces repeat the query word for word, so in one ranking they would soon push out all else.
 _MOST_TRACES = 3
 _RECALL_OPTIONS = (*Filters.model_fields, "session", "lens")
+#: The calls that enclose the running code, outermost first.
+_under_way: ContextVar[tuple["_Begun", ...]] = ContextVar("reverie.calls_under_way", default=())
 
 
 class Agent:
@@ -70,7 +73,11 @@ class Agent:
         found = self._recall(handle, query, customer) if query.strip() else Found(query, [], 0.0, [])
         context = found.context(settings.max_tokens) if found else ""
         call = AgentCall(name=name, found=found, context=context, instructions=settings.instructions, customer=customer)
-        trace = Trace(call, current_call.get(), inputs, self._metadata) if settings.trace else None
+        outer = _under_way.get()
+        for begun in outer:
+            if begun.trace:
+                begun.trace.add(found)
+        trace = Trace(call, [begun.call for begun in outer], inputs, self._metadata) if settings.trace else None
         return _Begun(handle, settings, call, trace)
 
     def _query(self, inputs: Mapping[str, Any]) -> str:
@@ -112,28 +119,30 @@ class _Begun:
     trace: Trace | None
 
     def run(self, function: Callable[[], Any]) -> Any:
-        token = current_call.set(self.call)
+        call, calls = current_call.set(self.call), _under_way.set((*_under_way.get(), self))
         try:
             output = function()
         except Exception as error:
             self._save(None, error)
             raise
         finally:
-            current_call.reset(token)
+            current_call.reset(call)
+            _under_way.reset(calls)
         if inspect.iscoroutine(output):  # An async function under a plain decorator.
             return self.run_async(lambda: output)
         self._save(output, None)
         return output
 
     async def run_async(self, function: Callable[[], Awaitable[Any]]) -> Any:
-        token = current_call.set(self.call)
+        call, calls = current_call.set(self.call), _under_way.set((*_under_way.get(), self))
         try:
             output = await function()
         except Exception as error:
             await asyncio.to_thread(self._save, None, error)
             raise
         finally:
-            current_call.reset(token)
+            current_call.reset(call)
+            _under_way.reset(calls)
         await asyncio.to_thread(self._save, output, None)
         return output
 

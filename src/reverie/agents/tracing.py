@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from reverie.agents.call import AgentCall
 from reverie.briefing import Briefing
 from reverie.found import Found
-from reverie.records import Record
+from reverie.records import Match, Record
 from reverie.requests.audiences import CUSTOMER
 from reverie.text.extracting import without_context
 from reverie.text.redacting import redact
@@ -34,16 +34,27 @@ class Trace:
     """The inputs are read when it is made, since the function may change them."""
 
     def __init__(
-        self, call: AgentCall, outer: AgentCall | None, inputs: Mapping[str, object], metadata: Mapping[str, object]
+        self, call: AgentCall, outer: Iterable[AgentCall], inputs: Mapping[str, object], metadata: Mapping[str, object]
     ) -> None:
         self._call, self._metadata = call, metadata
-        recalled = [*call.found, *(outer.found if outer else ())]
-        self.private = any(match.private for match in recalled)
-        copies = [(match.id, text.strip()) for match in recalled for text in (match.text, match.excerpt)]
-        copies += [(rival.id, rival.text.strip()) for match in recalled for rival in match.conflicts]
-        self._copies = sorted((copy for copy in copies if len(copy[1]) >= _SHORTEST_COPY), key=lambda c: -len(c[1]))
+        self.private = False
+        self._used: dict[str, None] = {}
+        #: The id of the record that each text is from.
+        self._copies: dict[str, str] = {}
+        for given in (call, *outer):
+            self.add(given.found)
         self._room = 0
         self._inputs = {name: self._kept(value, _CHARACTERS // len(inputs)) for name, value in inputs.items()}
+
+    def add(self, recalled: Iterable[Match]) -> None:
+        """Count records as given to the call. Those of a call around it, or within it, can reach it as values."""
+        for match in recalled:
+            self._copies.setdefault(match.excerpt.strip(), match.id)
+            for record in (match, *match.conflicts):
+                self._copies.setdefault(record.text.strip(), record.id)
+                self._used[record.id] = None
+                if record.private:
+                    self.private = True
 
     def note(self, output: object, error: Exception | None, fixed_query: str | None) -> dict[str, Any]:
         """Return the record's fields. Its source is what `forget` erases a customer's traces by."""
@@ -56,7 +67,7 @@ class Trace:
         else:
             ending = {"status": "error", "error": self._kept(f"{type(error).__name__}: {error}", _CHARACTERS)}
             lines.append(f"Raised: {ending['error']}")
-        about = {"function": call.name, "inputs": self._inputs, "used": [match.id for match in call.found]}
+        about = {"function": call.name, "inputs": self._inputs, "used": [*self._used]}
         text, metadata = "\n".join(lines), {**about, **ending, **self._metadata}
         if call.customer is None:
             return {"text": text, "metadata": metadata}
@@ -89,8 +100,9 @@ class Trace:
 
     def _text(self, text: str) -> str:
         text = without_context(text)
-        for id, copy in self._copies:
-            text = text.replace(copy, f"[{id}]")
+        for copy in sorted(self._copies, key=len, reverse=True):
+            if len(copy) >= _SHORTEST_COPY:
+                text = text.replace(copy, f"[{self._copies[copy]}]")
         if len(text) > (room := max(self._room, 0)):
             text = redact(text[: room + _CHARACTERS])[0][:room] + _CUT  # Half a credential would not be recognised.
         self._room -= len(text)

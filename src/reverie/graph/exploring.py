@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from difflib import get_close_matches
 from itertools import product
@@ -12,6 +13,7 @@ from reverie.graph.identity import Node
 from reverie.graph.web import Web
 from reverie.records import Record
 from reverie.requests import Caller
+from reverie.requests.audiences import withheld
 from reverie.requests.graph import Part
 from reverie.requests.stating import STATED
 from reverie.runtime import Runtime
@@ -126,7 +128,7 @@ def searching(runtime: Runtime, caller: Caller, part: Part, *, history: bool = F
         selection = Selection.browsing(caller, part.scope, status="current", as_of=part.as_of)
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, part.dataset, "read")
-        yield Search(tx, dataset, selection) if dataset else None
+        yield Search(tx, dataset, replace(selection, withheld=withheld())) if dataset else None
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from reverie.recall import assembling
 from reverie.recall.recalling import recall
 from reverie.records import Kind, Match
 from reverie.requests import Caller, Recall, Request, within
+from reverie.requests.audiences import withheld
 from reverie.requests.briefing import Brief, Critique, Rebrief
 from reverie.requests.learning import FindProcedures
 from reverie.runtime import Runtime
@@ -29,7 +30,7 @@ def brief(runtime: Runtime, caller: Caller, request: Brief) -> Briefing:
     with runtime.store.read() as tx:
         if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
             return Briefing(goal=goal)
-        current = Search(tx, dataset, Selection.of(caller, status="current"))
+        current = Search(tx, dataset, _current(caller))
         pinned = _shown(current, goal, _pinned(tx, caller, dataset, scope))
         due = _shown(current, goal, _due(tx, caller, dataset, scope))
         feedback = _shown(current, goal, _feedback(tx, caller, dataset, request.run) if request.run else [])
@@ -57,7 +58,7 @@ def rebrief(runtime: Runtime, caller: Caller, request: Rebrief) -> Briefing:
     with runtime.store.read() as tx:
         if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
             return Briefing(goal=goal)
-        current = Search(tx, dataset, Selection.of(caller, status="current"))
+        current = Search(tx, dataset, _current(caller))
         sections = {
             name: _shown(current, goal, [stored for id in ids[name] for stored in _as_it_stands(current, id)])
             for name in SECTIONS
@@ -65,6 +66,10 @@ def rebrief(runtime: Runtime, caller: Caller, request: Rebrief) -> Briefing:
         }
     procedures = offering.with_ids(runtime, caller, request.dataset, ids["procedures"])
     return Briefing(goal=goal, procedures=procedures, **sections)
+
+
+def _current(caller: Caller, **narrowing: Any) -> Selection:
+    return Selection.of(caller, status="current", withheld=withheld(), **narrowing)
 
 
 def _as_it_stands(current: Search, id: str) -> list[Stored]:
@@ -87,20 +92,20 @@ def _shown(current: Search, goal: str, records: Sequence[Stored]) -> list[Match]
 
 def _pinned(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
     """Those in the scope, and those that were pinned for a scope that it is part of."""
-    every = offering.latest(tx, dataset, Selection.of(caller, status="current", pinned=True))
+    every = offering.latest(tx, dataset, _current(caller, pinned=True))
     return [one for one in every if within(one.record.scope, scope) or within(scope, one.record.home)]
 
 
 def _feedback(tx: Transaction, caller: Caller, dataset: DatasetRow, run: str) -> list[Stored]:
     on_the_run = conditions({**lessons.CRITIQUES, "run": run})
-    selection = Selection.of(caller, status="current", kinds=("lesson", "trace"), where=on_the_run)
+    selection = _current(caller, kinds=("lesson", "trace"), where=on_the_run)
     return offering.latest(tx, dataset, selection)[::-1]
 
 
 def _due(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
     """The longest overdue first. Times are compared here, since ISO texts with different offsets do not sort."""
     dated = conditions({"revisit": {"$gt": ""}})
-    selection = Selection.of(caller, status="current", kinds=("decision",), where=dated)
+    selection = _current(caller, kinds=("decision",), where=dated)
     decisions = [one for one in offering.latest(tx, dataset, selection) if within(one.record.scope, scope)]
     return [stored for when, stored in sorted(_revisits(decisions), key=lambda pair: pair[0]) if when <= tx.time]
 

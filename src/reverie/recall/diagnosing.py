@@ -13,6 +13,7 @@ from reverie.recall.restating import Likeness
 from reverie.recall.seeking import seek
 from reverie.records import Match, Record
 from reverie.requests import Caller, within
+from reverie.requests.audiences import withheld
 from reverie.requests.recalled import Diagnose
 from reverie.runtime import Runtime
 from reverie.store import access, rows, versions
@@ -39,9 +40,10 @@ def diagnose(runtime: Runtime, caller: Caller, request: Diagnose) -> Diagnosis:
     caller = caller.model_copy(update={"read_only": True})  # Such a recall renews no session and embeds nothing.
     ranking = recall(runtime, caller, request.recall, runners_up=_RUNNERS_UP)
     shown = ranking[: request.recall.limit]
-    holders, nearest = seek(runtime, caller, request.expect, shown)
+    unasked = withheld(request.recall.where)
+    holders, nearest = seek(runtime, caller, request.expect, shown, unasked)
     if not holders and (as_stored := redact(request.expect)[0]) != request.expect:
-        holders, nearest = seek(runtime, caller, as_stored, shown)
+        holders, nearest = seek(runtime, caller, as_stored, shown, unasked)
     with runtime.store.read() as tx:
         exclusions = [next(_exclusions(tx, caller, request, stored), None) for stored in holders]
     diagnoses = [
@@ -111,6 +113,8 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
         advice = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
         yield lost("expired", f"held {held}, and has expired", advice)
 
+    if not passes(withheld=withheld(asked.where)):
+        yield lost("filtered", "is kept for one customer or user", "Name them in where.")
     if failed := [name for name in _FILTERS if getattr(asked, name) and not passes(**{name: getattr(selection, name)})]:
         names = " and ".join(failed)
         yield lost("filtered", f"does not pass the filter on {names}", f"Widen or drop {names}.")

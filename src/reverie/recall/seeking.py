@@ -1,6 +1,7 @@
 """Finding the records that state an expected fact, among all that the caller may read."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Search, Selection
 from reverie.text.terms import terms
+from reverie.values import Condition
 
 #: From each dataset by each means, and in all. A record that states a fact is nearly always its best match.
 _PER_PLACE, _MOST_READ = 30, 200
@@ -33,8 +35,13 @@ class Sought(NamedTuple):
     nearest: Record | None = None
 
 
-def seek(runtime: Runtime, caller: Caller, expect: str, recalled: Sequence[Record]) -> Sought:
-    """`recalled` are tried too, since a short fragment can be in more records than a search returns."""
+def seek(
+    runtime: Runtime, caller: Caller, expect: str, recalled: Sequence[Record], withheld: tuple[Condition, ...]
+) -> Sought:
+    """Find the records that state `expect`. One that is `withheld` is found only by its id.
+
+    `recalled` are tried too, since a short fragment can be in more records than a search returns.
+    """
     selection = Selection.of(caller)
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)
@@ -45,7 +52,8 @@ def seek(runtime: Runtime, caller: Caller, expect: str, recalled: Sequence[Recor
         if meaning:
             runtime.embedding.confirm(tx, embedder)
         readable = places.recallable(tx, caller)
-        candidates = _candidates([Search(tx, place, selection) for place in readable], selection, expect, meaning)
+        searches = [Search(tx, place, replace(selection, withheld=withheld)) for place in readable]
+        candidates = _candidates(searches, selection, expect, meaning)
         ids = [record.id for record in recalled if _likeness(expect, record, None)]
         candidates += _with_ids(tx, readable, selection, ids)
     likenesses = [_likeness(expect, stored.record, None) for stored in candidates]

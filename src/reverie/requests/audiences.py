@@ -1,6 +1,7 @@
 """Records that are kept for one end user of a handle that serves many: a customer's traces, and CrewAI's private ones.
 
-A metadata key marks each. They stay out of summaries, and out of any recall whose `where` does not ask for them.
+A metadata key marks each. They stay out of summaries, briefings and the graph, and out of any recall whose `where`
+does not ask for them.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,7 @@ def has_audience(record: Record) -> bool:
     return CUSTOMER in record.metadata or record.metadata.get(CREWAI_PRIVATE) is True
 
 
-def withheld(where: Mapping[str, Any] | None) -> tuple[Condition, ...]:
+def withheld(where: Mapping[str, Any] | None = None) -> tuple[Condition, ...]:
     """Return the tests on metadata that keep a trace or a private record out of a recall with this filter."""
     asked = {condition.path for condition in conditions(where or {}) if condition.operator in ("$eq", "$in")}
     return tuple(mark for mark, keys in _MARKS.items() if asked.isdisjoint(keys))

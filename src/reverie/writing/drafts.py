@@ -14,6 +14,7 @@ from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import Stored
 from reverie.text.encoding import encode
 from reverie.values import MAX_SCOPE
+from reverie.writing import trace_readers
 from reverie.writing.indexing import Fact, Prepared
 from reverie.writing.policy import Retention
 from reverie.writing.slots import slot_of
@@ -79,6 +80,9 @@ class Drafter:
         inherited = next(iter(readers), None)
         private_to = inherited if note.private is None else (inherited or self._caller.user) if note.private else None
         record = self._record(note, replaces[0].record if replaces else None, private_to)
+        if not replaces:
+            record = trace_readers.restricted(self._tx, self._dataset, record)
+            private_to = self._caller.user if record.private else None
         return Draft(
             record,
             prepared.indexed,

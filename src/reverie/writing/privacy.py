@@ -6,7 +6,7 @@ from dataclasses import replace
 from reverie.store import attempts, datasets, relations, rows, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
-from reverie.writing import derived
+from reverie.writing import derived, trace_readers
 from reverie.writing.slots import slot_of
 
 
@@ -14,7 +14,8 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
     """Make records of a locked dataset and their earlier versions private to `user`, and return how many changed.
 
     Only what `user` wrote is hidden, so no one loses sight of their own words. The facts, summaries and procedures
-    that were derived from it go too. The records must be in the database: flush any `Appender` first.
+    that were derived from it go too, and the traces that used it become private to their own authors. The records must
+    be in the database: flush any `Appender` first.
     """
     history = {*seqs, *versions.follow(tx, dataset, seqs, "earlier", versions.HISTORY)}
     stated = {one.seq for one in _shared(tx, dataset, history) if one.record.author == user and not one.record.derived}
@@ -31,6 +32,7 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
     derived.rebase_without(tx, dataset, changed)
     _detach(tx, dataset, changed)
     datasets.count_private(tx, dataset, changed)
+    trace_readers.hide(tx, dataset, changed)
     attempts.erase_replies(tx, everywhere=False)  # A reply that is kept for a retry may quote them to someone else.
     return len(hidden)
 
