@@ -87,10 +87,10 @@ def _export(handle: Handle, file: File, request: m.Export, progress: Report, *, 
 
 
 def _json(line: m.Line) -> str:
-    def plain(value: datetime | m.Link | m.JournalEntry) -> object:
+    def plain(value: datetime | m.Link | m.SourceSupport | m.JournalEntry) -> object:
         return value.isoformat() if isinstance(value, datetime) else dict(value)
 
-    fields = {name: value for name, value in line if value or name not in ("redacted", "is_estimate")}
+    fields = {name: value for name, value in line if value or name not in ("redacted", "is_estimate", "by_source")}
     text = json_text(fields, default=plain)
     return (text if text.isascii() else text.translate(_SEPARATORS)) + "\n"
 

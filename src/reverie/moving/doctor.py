@@ -15,7 +15,7 @@ from reverie.store.backend import Transaction
 
 _SHOWN = 5
 _RESTORE = "restore a backup; without one, save what `reverie export` can still read"
-_REBUILD = "rebuild the store: `reverie export` it, and `reverie load` the file into a new one"
+_REBUILD = "rebuild the store: `reverie export --secrets` it, and `reverie load` the file into a new one"
 
 #: Each search's name, what passing it means, and what to do otherwise.
 _SEARCHES: list[tuple[str, Callable[[Transaction], Iterator[str]], str, str]] = [

@@ -13,11 +13,23 @@ from reverie.moving import journaling, promotions
 from reverie.requests import Caller
 from reverie.requests import moving as m
 from reverie.runtime import Runtime
-from reverie.store import access, counting, datasets, dumping, grants, journal_sets, journals, lifetimes, policies
+from reverie.store import (
+    access,
+    counting,
+    datasets,
+    dumping,
+    grants,
+    journal_sets,
+    journals,
+    lifetimes,
+    policies,
+    removals,
+)
 from reverie.store import schema as s
 from reverie.store.backend import DatasetRow, Test, Transaction
 from reverie.store.rows import Stored
 from reverie.store.selection import Selection
+from reverie.writing import sources
 
 #: Each model's fields, after `type`, are its table's columns.
 _RULES: list[tuple[Any, type[m.Rule]]] = [
@@ -38,6 +50,8 @@ def export(runtime: Runtime, caller: Caller, request: m.Export) -> m.ExportPage:
         position = request.after or m.Position()
         if with_rules and position.table < len(_RULES):
             page = _rules(tx, position)
+        elif with_rules and position.table == len(_RULES):
+            page = _forgotten_passages(tx, position)
         else:
             page = _records(tx, caller, among, position, secrets=request.secrets)
         if request.after:
@@ -63,6 +77,15 @@ def _rules(tx: Transaction, position: m.Position) -> m.ExportPage:
     if len(found) < m.PAGE_LINES:
         return m.ExportPage(lines, m.Position(table=position.table + 1))
     return m.ExportPage(lines, m.Position(table=position.table, key=found[-1][: len(table.primary_key)]))
+
+
+def _forgotten_passages(tx: Transaction, position: m.Position) -> m.ExportPage:
+    """A mark can confirm a guess at the forgotten text, so only the store's owner gets these."""
+    marks = removals.of_passages(tx, position.seq, m.PAGE_LINES)
+    lines: list[m.Place | m.Content] = [m.ForgottenPassage.of(mark=f"{mark:016x}") for mark in marks]
+    if len(marks) < m.PAGE_LINES:
+        return m.ExportPage(lines, m.Position(table=position.table + 1))
+    return m.ExportPage(lines, m.Position(table=position.table, seq=marks[-1]))
 
 
 def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position, *, secrets: bool) -> m.ExportPage:
@@ -138,5 +161,6 @@ def _line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
         private_to=stored.private_to,
         turn=stored.turn,
         affirmed=stored.affirmed,
+        by_source=sources.exported(stored),
         links=tuple(links),
     )

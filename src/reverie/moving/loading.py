@@ -228,6 +228,8 @@ def _load_rules(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
             with _at(number):
                 if isinstance(line, m.Promotion):
                     ignored += not promotions.load(tx, caller, line)
+                elif isinstance(line, m.ForgottenPassage):
+                    removals.add(tx, [int(line.mark, 16)])
                 else:
                     ignored += not access_rules.load_rule(tx, line)
     return Loaded(ignored=ignored)

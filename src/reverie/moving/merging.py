@@ -16,7 +16,7 @@ from reverie.store.appending import Appender, Indexed
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.selection import Selection
-from reverie.writing import keys, schedule, superseding
+from reverie.writing import keys, schedule, sources, superseding
 from reverie.writing.slots import is_repeat, slot_of
 
 
@@ -88,6 +88,7 @@ class Merger:
     def _add(self, arrival: Arrival, id: str) -> bool:
         """Store one record, and say whether it had to be merged with a current one."""
         tx, new = self._tx, replace(arrival.record, id=id)
+        by_source = sources.loaded(new, arrival.line.by_source)
         history = [link for link in arrival.line.links if link.relation == "replaces"]
         earlier = self._linked([link.target for link in history if link.target != arrival.line.id])
         later = self._linked([link.source for link in history if link.source != arrival.line.id])
@@ -119,7 +120,8 @@ class Merger:
                 new = superseding.ended(new, rival.record.at)
             slot, later = None, [*later, rival]
             if is_repeat(new, rival.record):
-                versions.change(tx, rival, sources=list(dict.fromkeys([*rival.record.sources, *new.sources])))
+                names = list(dict.fromkeys([*rival.record.sources, *new.sources]))
+                versions.change(tx, rival, sources=names, by_source=sources.with_loaded(rival, new, by_source))
         elif rival:
             superseding.vacate(tx, self._reach, rival, new.at)
             earlier.append(rival)
@@ -129,6 +131,9 @@ class Merger:
             new, arrival.indexed, slot=slot, private_to=arrival.private_to, turn=turn, affirmed=arrival.line.affirmed
         )
         self._seqs[arrival.line.id] = seq
+        if by_source:
+            self._appender.flush()
+            versions.change(tx, Stored(self._dataset, seq, arrival.private_to, turn, new, None), by_source=by_source)
         if slot:
             self._slots.add(slot)
         versions.link(tx, self._dataset, seq, "replaces", [old.seq for old in earlier])

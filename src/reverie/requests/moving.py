@@ -63,6 +63,13 @@ class SharedName(Line):
     name: v.DatasetName
 
 
+class ForgottenPassage(Line):
+    """The hash that keeps a forgotten passage out of later ingests of its document."""
+
+    type: Literal["forgotten_passage"] = "forgotten_passage"
+    mark: Annotated[str, Field(pattern=r"^[0-7][0-9a-f]{15}$")]
+
+
 class Promotion(Line):
     """The `note` of a user's session was promoted to a dataset, as the record `copy_id` unless it was a repeat."""
 
@@ -123,11 +130,25 @@ class Link(Checked):
     source_current: bool = False
 
 
+class SourceSupport(Checked):
+    """What one source gave to a record. The writes that named no source have none."""
+
+    source: v.Label | None
+    origin: Origin
+    verified: bool
+    pinned: bool
+    confidence: v.Fraction
+    importance_is_given: bool
+    importance: v.Fraction
+
+
 class RecordLine(Line):
     """A field that `Record` has under the same name needs only a line here to be exported and loaded."""
 
     #: The fields that `Record` does not have.
-    OWN: ClassVar[frozenset[str]] = frozenset({"type", "superseded", "private_to", "turn", "affirmed", "links"})
+    OWN: ClassVar[frozenset[str]] = frozenset(
+        {"type", "superseded", "private_to", "turn", "affirmed", "by_source", "links"}
+    )
 
     type: Literal["record"] = "record"
     id: v.Id
@@ -143,6 +164,7 @@ class RecordLine(Line):
     affirmed: v.Moment | None = None
     superseded: bool = False
     sources: Annotated[tuple[v.Label, ...], _FROM_LIST] = ()
+    by_source: Annotated[tuple[SourceSupport, ...], _FROM_LIST] = ()
     origin: Origin = "user"
     verified: bool = False
     confidence: v.Fraction = 1.0
@@ -219,7 +241,7 @@ class JournalLine(Line):
 
 Place = DatasetLine | SessionLine
 #: The lines that belong to no one dataset or session.
-Rule = Principal | Member | SharedName | Promotion
+Rule = Principal | Member | SharedName | ForgottenPassage | Promotion
 Content = Rule | GrantLine | RecordLine | JournalLine
 AnyLine = Header | Place | Content | End
 
@@ -252,6 +274,7 @@ class Position(Checked):
     table: _Number = 0
     key: tuple[v.Name, ...] = ()
     dataset: _Number = 0
+    #: The last record, or the last mark of a forgotten passage.
     seq: _Number = 0
     #: Set once the dataset's records are done.
     journals: JournalPosition | None = None

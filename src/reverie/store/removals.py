@@ -31,7 +31,8 @@ class Place(Protocol):
 
 
 def _mark(*parts: object) -> int:
-    return s.label_id(s.to_json(parts))
+    """Return a negative number. The others are the marks of passages, which an export has to tell apart."""
+    return s.label_id(s.to_json(parts)) | -(2**63)
 
 
 def of_place(place: Place) -> int:
@@ -49,7 +50,12 @@ def of_journal(place: Place, kind: str, name: str, created_at: int) -> int:
 
 def of_passage(anchor: str, text: str, turn: int | None) -> int:
     """Return the mark of a text in the document that has a record with the id `anchor`."""
-    return _mark("passage", anchor, text, turn)
+    return ~_mark("passage", anchor, text, turn)
+
+
+def of_passages(tx: Transaction, after: int, size: int) -> list[int]:
+    """Return the next stored marks of passages, in order, starting from `after=0`."""
+    return list(tx.column(select(_c.mark).where(_c.mark > after).order_by(_c.mark).limit(size)))
 
 
 def of_principal(name: str) -> int:

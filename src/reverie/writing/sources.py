@@ -4,15 +4,18 @@ A write that names no source counts as one more source, under the empty name.
 """
 
 import json
+from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
 from reverie.records import AUTHORITY, Origin, Record
+from reverie.requests.moving import SourceSupport
 from reverie.store import erasure, relations, rows, versions
 from reverie.store.backend import DatasetRow, Transaction
 from reverie.store.rows import UNRESTRICTED, Stored
 from reverie.store.schema import to_json
 from reverie.store.selection import Search
+from reverie.text.redacting import redact
 
 _UNNAMED = ""
 
@@ -42,6 +45,15 @@ class Support(NamedTuple):
             *(max(self[-2:], other[-2:]) if other.importance_is_given else self[-2:]),
         )
 
+    def capped_by(self, other: "Support") -> "Support":
+        return Support(
+            min(self.origin, other.origin, key=AUTHORITY.__getitem__),
+            self.verified and other.verified,
+            self.pinned and other.pinned,
+            min(self.confidence, other.confidence),
+            *min(self[-2:], other[-2:]),
+        )
+
     def columns(self, record: Record) -> dict[str, object]:
         """Return the changes that give a record this support."""
         inferred = {*record.inferred} - {"importance"} | (set() if self.importance_is_given else {"importance"})
@@ -50,11 +62,41 @@ class Support(NamedTuple):
         return {name: value for name, value in wanted.items() if value != getattr(record, name)}
 
 
+def _supports(record: Record, by_source: str | None) -> dict[str, Support]:
+    """A source with no entry, as in an updated record, is taken to have given all that the record has."""
+    noted = {name: Support(*given) for name, given in json.loads(by_source or "{}").items()}
+    return dict.fromkeys(record.sources or [_UNNAMED], Support.of(record)) | noted
+
+
 def _by_source(stored: Stored) -> dict[str, Support]:
-    """A source with no entry, as in a loaded or updated record, is taken to have given all that the record has."""
-    noted = {name: Support(*given) for name, given in json.loads(stored.by_source or "{}").items()}
-    names = stored.record.sources or [_UNNAMED]
-    return dict.fromkeys(names, Support.of(stored.record)) | noted
+    return _supports(stored.record, stored.by_source)
+
+
+def exported(stored: Stored) -> tuple[SourceSupport, ...]:
+    """Return a record's `by_source` as an export has it."""
+    supports = _by_source(stored) if stored.by_source else {}
+    return tuple(SourceSupport.model_construct(source=name or None, **own._asdict()) for name, own in supports.items())
+
+
+def loaded(record: Record, entries: Iterable[SourceSupport]) -> str | None:
+    """Return the `by_source` of a loaded record, whose write policy may have lowered it or redacted its sources."""
+    supports: dict[str, Support] = {}
+    for entry in entries:
+        name = entry.source or _UNNAMED
+        name = name if name in record.sources else redact(name)[0]
+        if name == _UNNAMED or name in record.sources:
+            given = Support(*(getattr(entry, field) for field in Support._fields)).capped_by(Support.of(record))
+            supports[name] = supports.get(name, given).raised_by(given)
+    return to_json(supports) if len(supports) > 1 else None
+
+
+def with_loaded(held: Stored, new: Record, by_source: str | None) -> str | None:
+    """Return a record's `by_source` once it has gained the sources of a loaded repeat, which raises nothing in it."""
+    supports = _by_source(held)
+    for name, own in _supports(new, by_source).items():
+        given = own.capped_by(Support.of(held.record))
+        supports[name] = supports.get(name, given).raised_by(given)
+    return to_json(supports) if len(supports) > 1 else None
 
 
 def with_repeat(held: Stored, source: str | None, given: Support) -> str | None:
