@@ -280,6 +280,7 @@ repeat_days = Table(
 )
 
 #: The trace `seq` is of a call that was given the record with this id, which may be in another dataset.
+#: A note that a run wrote is tied in the same way to a private record that it copies. See `quotations`.
 quotations = Table(
     "quotations",
     metadata,
@@ -374,7 +375,7 @@ entries = Table(
 #: An entry's JSON. As in `contents`, rows never change.
 payloads = Table("payloads", metadata, _key("dataset_id"), _key("serial"), _required("text", Text))
 
-#: The id of each record, of any dataset, that a run's journal holds a copy of. See `store.copies`.
+#: Each record, of any dataset, or user's replies, that a run or a thread holds a copy of. See `store.copies`.
 copies = Table(
     "copies",
     metadata,
