@@ -48,3 +48,17 @@ def test_a_key_is_found_without_reading_the_dataset(memory, plans):
     steps = [step for _, step in plans(lambda: memory.get(key="kettle"))]
     assert steps
     assert not any(step.endswith("(dataset_id=?)") for step in steps)
+
+
+def test_a_write_reads_nothing_like_the_whole_dataset(memory, plans):
+    memory.remember("The kettle is blue.", key="kettle")
+    memory.remember("The kettle is red.", key="kettle", origin="agent")
+    memory.remember("The kettle holds 2 litres.")
+
+    def write():
+        memory.remember("The kettle is green.", key="kettle")
+        memory.remember("The kettle holds 3 litres.")
+
+    steps = [step for _, step in plans(write)]
+    assert any("records_beside_key" in step for step in steps)
+    assert [step for step in steps if step.endswith("PRIMARY KEY (dataset_id=?)")] == []

@@ -75,7 +75,7 @@ def _add_details_to_slots(operations: "Operations") -> None:
             changes.append({**after, "slot": slot + hashlib.blake2b(details.encode(), digest_size=8).digest()})
         connection.execute(change, changes)
     operations.execute(
-        "CREATE INDEX records_beside_key ON records (dataset_id, key_id) "
+        "CREATE INDEX records_beside_key ON records (dataset_id, key_id, slot, superseded) "
         "WHERE key_id IS NOT NULL AND slot IS NULL AND NOT superseded"
     )
 

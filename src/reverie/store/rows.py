@@ -20,7 +20,9 @@ _NAMES = [str(column.name) for column in (*records.c, *_CONTENT)]
 #: For the writer, which must keep a dataset consistent whoever is asking. Never for what a caller is shown.
 UNRESTRICTED = Selection(reader=None, scope="/")
 _CURRENT = Selection(reader=None, scope="/", status="current")
-_ANY_BESIDE_KEY = Prepared(select(records.c.key_id).where(IN_DATASET, text(BESIDE_KEY)).limit(1))
+_BESIDE_KEYS = select(records.c.seq).where(IN_DATASET, text(BESIDE_KEY))
+_ANY_BESIDE_KEY = Prepared(_BESIDE_KEYS.limit(1))
+_BESIDE_ONE_KEY = Prepared(_BESIDE_KEYS.where(records.c.key_id == bindparam("key")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,8 +111,6 @@ def _query(dialect: Dialect, selection: Selection, by: str) -> Prepared:
         return Prepared(query.where(dialect.one_of(records.c.seq, "value")))
     if by == "slots":
         return Prepared(query.where(records.c.slot > bindparam("value"), records.c.slot <= bindparam("last")))
-    if by == "beside_key":
-        return Prepared(query.where(records.c.key_id == bindparam("value"), text(BESIDE_KEY)))
     return Prepared(query.where(records.c[by] == bindparam("value")))
 
 
@@ -142,7 +142,8 @@ def in_slots_from(tx: Transaction, dataset: DatasetRow, selection: Selection, st
 
 def beside_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
     """Return the current records that are under a record's key, in its place, and not in the key's slot."""
-    found = _load(tx, dataset, _CURRENT, "beside_key", value=label_id(keyed.key or ""))
+    seqs = tx.column(_BESIDE_ONE_KEY, dataset=dataset.id, key=label_id(keyed.key or ""))
+    found = with_seqs(tx, dataset, _CURRENT, seqs) if seqs else []
     place = keyed.key, keyed.home, private_to
     return [one for one in found if (one.record.key, one.record.home, one.private_to) == place]
 

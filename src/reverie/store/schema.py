@@ -229,7 +229,8 @@ records = Table(
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
     _partial("records_by_key", "dataset_id", "key_id", "at", where="key_id IS NOT NULL"),
-    _partial("records_beside_key", "dataset_id", "key_id", where=BESIDE_KEY),
+    # SQLite takes it only if it has every column that the query names.
+    _partial("records_beside_key", "dataset_id", "key_id", "slot", "superseded", where=BESIDE_KEY),
     _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
     _partial("records_by_text", "dataset_id", "document_id", "text_id", where="document_id IS NOT NULL"),
     _partial("records_private", "dataset_id", "private_to", "length", "seq", where="private_to IS NOT NULL"),
