@@ -43,3 +43,10 @@ def test_a_policy_is_set_shown_and_enforced(cli):
 
 def test_a_redaction_is_reported(cli):
     assert "redacted" in cli.ok("remember", "Connect with postgres://app:" + "s3cr3tpw@db.example/app")
+
+
+def test_a_version_dated_ahead_is_listed_as_scheduled(cli):
+    cli.remember("The day ticket costs 10 euros.", "--key", "price")
+    cli.remember("The day ticket costs 30 euros.", "--key", "price", "--at", "2099-01-01")
+    assert cli.texts() == ["The day ticket costs 10 euros."]
+    assert cli.texts("--status", "scheduled") == ["The day ticket costs 30 euros."]

@@ -9,6 +9,7 @@ from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import Filters
 from reverie.cli.terminal import notice, print_json
+from reverie.records import Status
 
 
 def get(
@@ -29,7 +30,7 @@ def list_records(
     run: Invocation,
     filters: Filters,
     status: Annotated[
-        Literal["current", "superseded", "expired", "all"],
+        Literal[Status, "all"],
         Option("--status", metavar="STATUS", help="current, superseded, expired, scheduled or all."),
     ] = "current",
     session: Annotated[str | None, Option(metavar="NAME", help="List this session instead of a dataset.")] = None,
