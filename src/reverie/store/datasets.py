@@ -1,6 +1,6 @@
 """The rows of `datasets`: finding, creating and locking them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import bindparam, func, select
 
@@ -29,6 +29,11 @@ def named(tx: Transaction, owner: str, name: str, *, is_session: bool = False) -
 
 def matching(tx: Transaction, test: Test, limit: int | None = None) -> list[DatasetRow]:
     return [DatasetRow(*row) for row in tx.rows(select(datasets).where(test).order_by(datasets.c.id).limit(limit))]
+
+
+def in_lock_order(found: Iterable[DatasetRow]) -> list[DatasetRow]:
+    """Sort datasets into the one order that writers lock them in, so that no two wait for each other."""
+    return sorted(found, key=lambda one: (one.owner, one.name, one.is_session))
 
 
 def lock(tx: Transaction, dataset: DatasetRow) -> DatasetRow | None:

@@ -34,7 +34,7 @@ def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | N
     if own := traces.pop(dataset.id, None):
         erase(tx, dataset, own)
     others = datasets.matching(tx, s.datasets.c.id.in_(traces)) if traces else []
-    for other in sorted(others, key=lambda one: (one.owner, one.name, one.is_session)):
+    for other in datasets.in_lock_order(others):
         if locked := datasets.lock(tx, other):
             erase(tx, locked, traces[locked.id])
 

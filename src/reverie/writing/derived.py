@@ -65,7 +65,7 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 def erase_in_each(tx: Transaction, seqs: dict[int, set[int]]) -> None:
     """Lock each of these datasets in turn, and erase its records."""
     found = datasets.matching(tx, schema.datasets.c.id.in_(seqs)) if seqs else []
-    for dataset in sorted(found, key=lambda one: (one.owner, one.name, one.is_session)):
+    for dataset in datasets.in_lock_order(found):
         if locked := datasets.lock(tx, dataset):
             erase(tx, locked, seqs[locked.id])
 

@@ -103,7 +103,7 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
         choices.append([*access.written_or_owned(tx, caller, request.user)])
     allowed = [{dataset.id: dataset for dataset in choice if dataset} for choice in choices]
     common = [dataset for id, dataset in allowed[0].items() if all(id in other for other in allowed)]
-    return sorted(common, key=lambda dataset: (dataset.owner, dataset.name, dataset.is_session))
+    return datasets.in_lock_order(common)
 
 
 def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:

@@ -37,7 +37,7 @@ def _places(tx: Transaction, caller: Caller, request: Reset) -> list[DatasetRow]
     places = [one for one in owned if (request.sessions if one.is_session else request.all_datasets)]
     if not request.all_datasets and (own := access.require(tx, caller, None, "delete")):
         places.append(own)
-    return sorted(places, key=lambda dataset: (dataset.owner, dataset.name, dataset.is_session))
+    return datasets.in_lock_order(places)
 
 
 def _written(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
