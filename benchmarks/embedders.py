@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 import Stemmer
 
+from reverie._models.embedder.protocol import embed_documents, embed_query
 from reverie.embedders import CachedEmbedder, Embedder, load_embedder
-from reverie.models.embedder import embed_documents, embed_query
 
 K1, B = 1.2, 0.75
 # BM25's z-scores have a long tail, so an equal sum leans on words and hides some of what a better model finds.

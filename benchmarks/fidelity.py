@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 from stores import built
 
+from reverie._models.embedder.protocol import embed_documents, embed_query
+from reverie._protocol.base import DEFAULT_DATASET
+from reverie._protocol.write import Note
+from reverie._store import schema
+from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.selection import Search, Selection
+from reverie._store.sqlite.backend import SQLite
+from reverie._write.prepare import searchable
 from reverie.embedders import CachedEmbedder, load_embedder
 from reverie.evals.sets import read_set
-from reverie.models.embedder import embed_documents, embed_query
-from reverie.requests import DEFAULT_DATASET, Note
-from reverie.store import schema
-from reverie.store.backend import DatasetRow, Transaction
-from reverie.store.selection import Search, Selection
-from reverie.store.sqlite import SQLite
-from reverie.writing.indexing import searchable
 
 TOP = 10
 #: The set repeats some texts, and either of two that tie is right. This allows for float32's rounding alone.

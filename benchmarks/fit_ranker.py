@@ -16,18 +16,18 @@ import numpy as np
 from fitting import fit_logistic, fit_softmax
 
 from reverie import Memory
+from reverie._models.embedder.closeness import cosine_range
+from reverie._models.embedder.protocol import embed_query
+from reverie._recall import confidence, search, speakers, weights
+from reverie._recall.candidates import Gatherer, Meaning
+from reverie._recall.question import Question
+from reverie._store import datasets
+from reverie._store.database import Store
+from reverie._store.records import UNRESTRICTED
+from reverie._store.selection import Search
 from reverie.embedders import CachedEmbedder, load_embedder
 from reverie.evals import sets
 from reverie.evals.calibration import auroc, calibration_error
-from reverie.models.closeness import cosine_range
-from reverie.models.embedder import embed_query
-from reverie.recall import confidence, searching, voicing, weights
-from reverie.recall.gathering import Gatherer, Meaning
-from reverie.recall.question import Question
-from reverie.store import datasets
-from reverie.store.database import Store
-from reverie.store.rows import UNRESTRICTED
-from reverie.store.selection import Search
 
 FOLDS = 3
 #: Set by hand: the sets have too few identifiers, bare questions and summaries, and the reranker is not run here.
@@ -55,13 +55,13 @@ class Case:
     set: str
     fold: int
     k: int
-    evidence: searching.Evidence
+    evidence: search.Evidence
     wanted: np.ndarray
     needed: int
     foreign: bool
 
     def under(self, ranking):
-        return searching.Evidence(self.evidence.comparison, self.evidence.features, ranking)
+        return search.Evidence(self.evidence.comparison, self.evidence.features, ranking)
 
     def found(self, ranking, k):
         evidence = self.under(ranking)
@@ -98,9 +98,9 @@ def collect(name, stores, others, embedder, work):
             with database.read() as tx:
                 question = Question.read(asked.text, asked.at or tx.time)
                 searches = [Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)]
-                wordings = voicing.wordings(question.subject, voicing.speakers(question, searches))
+                wordings = speakers.wordings(question.subject, speakers.speakers(question, searches))
                 gatherer = Gatherer(searches, Meaning([embed_query(embedder, *wordings)], *cosine_range(embedder)))
-                evidence = searching.search(gatherer, question, searching.FAST, 10, weights.shipped().ranking)
+                evidence = search.search(gatherer, question, search.FAST, 10, weights.shipped().ranking)
             is_foreign = index >= len(store.questions)
             right = [] if is_foreign else [seqs[id] for id in asked.evidence]
             wanted = np.isin(evidence.comparison.pool.seqs, right)

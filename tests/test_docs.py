@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 import reverie
-from reverie import Memory, options, values
+from reverie import Memory
+from reverie._protocol import options
+from reverie._types import validation
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -82,5 +84,5 @@ def test_the_reference_names_every_export_method_and_keyword():
 def test_every_limit_is_stated():
     stated = set(re.findall(r"\d[\d,]*\d", read("docs/limits.md")))
     assert [
-        name for name, limit in vars(values).items() if name.startswith("MAX_") and f"{limit:,}" not in stated
+        name for name, limit in vars(validation).items() if name.startswith("MAX_") and f"{limit:,}" not in stated
     ] == []

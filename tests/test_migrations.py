@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import Column, Integer, NullPool, create_engine, inspect
 
 from reverie import StoreError
-from reverie.store import migrations
+from reverie._store import migrations
 
 NEXT = migrations.latest() + 1
 

@@ -9,7 +9,20 @@ import pytest
 from uv import find_uv_bin
 
 import reverie
-from reverie import options, requests
+from reverie._protocol.base import View
+from reverie._protocol.options import (
+    DetailOptions,
+    FilterOptions,
+    ForgetOptions,
+    GetOptions,
+    ListOptions,
+    NoteOptions,
+    RecallOptions,
+    ViewOptions,
+)
+from reverie._protocol.recall import Recall
+from reverie._protocol.records import Filters, Get, List
+from reverie._protocol.write import Forget, Note, Update
 
 ROOT = Path(__file__).parent.parent
 MAX_PACKAGES = 50
@@ -33,14 +46,14 @@ def test_every_error_has_one_root_and_a_code_of_its_own():
 @pytest.mark.parametrize(
     ("keywords", "model", "others"),
     [
-        (options.DetailOptions, requests.Update, {"id", "text"}),
-        (options.NoteOptions, requests.Note, {"text"}),
-        (options.FilterOptions, requests.Filters, set()),
-        (options.RecallOptions, requests.Recall, {"question"}),
-        (options.ListOptions, requests.List, {"after"}),
-        (options.GetOptions, requests.Get, {"id"}),
-        (options.ForgetOptions, requests.Forget, {"id"}),
-        (options.ViewOptions, requests.View, set()),
+        (DetailOptions, Update, {"id", "text"}),
+        (NoteOptions, Note, {"text"}),
+        (FilterOptions, Filters, set()),
+        (RecallOptions, Recall, {"question"}),
+        (ListOptions, List, {"after"}),
+        (GetOptions, Get, {"id"}),
+        (ForgetOptions, Forget, {"id"}),
+        (ViewOptions, View, set()),
     ],
 )
 def test_the_keywords_that_editors_offer_are_those_that_are_accepted(keywords, model, others):

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.embedders import read_stores, recalls, text_of
+from reverie._models.embedder.protocol import embed_documents
 from reverie.embedders import load_embedder
-from reverie.models.embedder import embed_documents
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 EXPORT = "Xenova/all-MiniLM-L6-v2"

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.embedders import read_stores, recalls
+from reverie._models.embedder.providers import LocalEmbedder
+from reverie._models.onnx import bert, layout, preparing
+from reverie._models.onnx.encoder import Encoder
+from reverie._models.onnx.sources import locate
 from reverie.embedders import DEFAULT_EMBEDDER, load_embedder
-from reverie.models import bert, layout, preparing
-from reverie.models.encoder import Encoder
-from reverie.models.local import LocalEmbedder
-from reverie.models.sources import locate
 
 
 class Float32Graph(bert.BertGraph):

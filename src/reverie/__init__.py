@@ -1,12 +1,74 @@
 """Memory for AI agents: relevant, still true, scoped, sourced and erasable."""
 
-from reverie.agents.call import AgentCall, current_call
-from reverie.answer import Answer
-from reverie.async_memory import AsyncMemory
-from reverie.briefing import Briefing, Critiqued
-from reverie.checkpoints import AsyncCheckpoints, Checkpoints
-from reverie.diagnosis import Diagnosis
-from reverie.entities import Chain, Entities, Entity, GraphSize, Profile, Relation, Subgraph, Timeline, TimelineEvent
+from reverie._client.access import Access, AsyncAccess, AsyncKeys, Keys
+from reverie._client.agent.call import AgentCall, current_call
+from reverie._client.async_memory import AsyncMemory
+from reverie._client.checkpoints import AsyncCheckpoints, Checkpoints
+from reverie._client.graph import AsyncGraph, Graph
+from reverie._client.jobs import AsyncJobs, Jobs
+from reverie._client.memory import Memory
+from reverie._client.runs.async_run import AsyncRun
+from reverie._client.runs.manage import AsyncRuns, Runs
+from reverie._client.runs.run import Run
+from reverie._client.sessions import AsyncSession, Session
+from reverie._documents.tool_steps import steps_from_messages
+from reverie._protocol.access import Grant
+from reverie._protocol.answer import Answer
+from reverie._protocol.briefing import Briefing, Critiqued
+from reverie._protocol.checkpoints import Checkpoint, CheckpointThread
+from reverie._protocol.diagnosis import Diagnosis
+from reverie._protocol.found import Found
+from reverie._protocol.graph import (
+    Chain,
+    Entities,
+    Entity,
+    GraphSize,
+    Profile,
+    Relation,
+    Subgraph,
+    Timeline,
+    TimelineEvent,
+)
+from reverie._protocol.graph_edits import GraphTypes
+from reverie._protocol.keeping import Improved, LeftBehind, Policy
+from reverie._protocol.keys import ApiKey
+from reverie._protocol.procedure import Procedure, ProcedureStep
+from reverie._protocol.sessions import SessionInfo, Window
+from reverie._protocol.write import Note
+from reverie._text.redaction.redact import redact_json
+from reverie._types.lens import Lens
+from reverie._types.llm_limit import LLMLimit
+from reverie._types.records import (
+    Dataset,
+    Dispute,
+    Identity,
+    Job,
+    Kind,
+    Lineage,
+    Match,
+    Origin,
+    Outcome,
+    Page,
+    Progress,
+    Record,
+    Right,
+    Saved,
+    Stats,
+    Status,
+    Tree,
+)
+from reverie._types.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
+from reverie._types.runs import (
+    Handoff,
+    Intervention,
+    Noted,
+    Pending,
+    Rejection,
+    RunCheckpoint,
+    RunInfo,
+    RunStatus,
+    RunStep,
+)
 from reverie.errors import (
     Conflict,
     EmbedderMismatch,
@@ -29,58 +91,6 @@ from reverie.errors import (
     TooLarge,
     Unauthenticated,
 )
-from reverie.found import Found
-from reverie.job_queue import AsyncJobs, Jobs
-from reverie.knowledge import AsyncGraph, Graph
-from reverie.learning.messages import steps_from_messages
-from reverie.lens import Lens
-from reverie.llm_limit import LLMLimit
-from reverie.memory import Memory
-from reverie.permissions import Access, AsyncAccess, AsyncKeys, Keys
-from reverie.procedure import Procedure, ProcedureStep
-from reverie.records import (
-    Dataset,
-    Dispute,
-    Identity,
-    Job,
-    Kind,
-    Lineage,
-    Match,
-    Origin,
-    Outcome,
-    Page,
-    Progress,
-    Record,
-    Right,
-    Saved,
-    Stats,
-    Status,
-    Tree,
-)
-from reverie.reports import Check, Health, Ingested, IngestedFile, Loaded, Problem
-from reverie.requests import Note
-from reverie.requests.access import Grant
-from reverie.requests.checkpoints import Checkpoint, CheckpointThread
-from reverie.requests.conversations import SessionInfo, Window
-from reverie.requests.keeping import Improved, LeftBehind, Policy
-from reverie.requests.keys import ApiKey
-from reverie.requests.stating import GraphTypes
-from reverie.run_records import (
-    Handoff,
-    Intervention,
-    Noted,
-    Pending,
-    Rejection,
-    RunCheckpoint,
-    RunInfo,
-    RunStatus,
-    RunStep,
-)
-from reverie.running.async_run import AsyncRun
-from reverie.running.overview import AsyncRuns, Runs
-from reverie.running.run import Run
-from reverie.session import AsyncSession, Session
-from reverie.text.redacting import redact_json
 
 __all__ = [
     "Access",

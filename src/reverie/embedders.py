@@ -1,12 +1,12 @@
 """The embedders and the reranker that ship with Reverie, and the protocols for writing others."""
 
-from reverie.models.cached import CachedEmbedder
-from reverie.models.embedder import Embedder
-from reverie.models.endpoint import EndpointEmbedder
-from reverie.models.hashing import HashEmbedder
-from reverie.models.loading import DEFAULT_EMBEDDER, load_embedder
-from reverie.models.local import LocalEmbedder
-from reverie.models.reranker import LocalReranker, Reranker
+from reverie._models.embedder.cache import CachedEmbedder
+from reverie._models.embedder.endpoint import EndpointEmbedder
+from reverie._models.embedder.hashing import HashEmbedder
+from reverie._models.embedder.loading import DEFAULT_EMBEDDER, load_embedder
+from reverie._models.embedder.protocol import Embedder
+from reverie._models.embedder.providers import LocalEmbedder
+from reverie._models.reranker import LocalReranker, Reranker
 
 __all__ = [
     "DEFAULT_EMBEDDER",

@@ -2,10 +2,10 @@
 
 from datetime import datetime, timedelta
 
+from reverie._models.embedder.hashing import HashEmbedder
+from reverie._models.llm.scripted import ScriptedLLM
+from reverie._types.validation import moment
 from reverie.errors import InvalidInput
-from reverie.models.hashing import HashEmbedder
-from reverie.models.llm.scripted import ScriptedLLM
-from reverie.values import moment
 
 __all__ = ["Clock", "HashEmbedder", "ScriptedLLM"]
 

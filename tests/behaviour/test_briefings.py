@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from reverie import InvalidInput, PermissionDenied
-from reverie.requests.briefing import Rebrief
-from reverie.text.budget import estimate_tokens
+from reverie._protocol.requests_briefing import Rebrief
+from reverie._text.tokens import estimate_tokens
 
 GOAL = "Fix the failing nightly sync"
 

@@ -9,9 +9,9 @@ from datetime import timedelta
 import pytest
 
 from reverie import Conflict, InvalidInput, Memory, NotFound, PermissionDenied
-from reverie.requests import moving
-from reverie.store import schema
-from reverie.store.database import Store
+from reverie._protocol import transfer
+from reverie._store import schema
+from reverie._store.database import Store
 from reverie.testing import HashEmbedder
 
 
@@ -199,7 +199,7 @@ def test_an_erased_checkpoint_is_in_no_byte_of_the_file(tmp_path, erase):
 
 
 def test_journals_of_both_kinds_move_to_another_store(memory, target, monkeypatch):
-    monkeypatch.setattr(moving, "PAGE_LINES", 3)
+    monkeypatch.setattr(transfer, "PAGE_LINES", 3)
     memory.remember("A record too.")
     memory.load(io.StringIO(run_file("ana", "ben")))
     for n in range(8):

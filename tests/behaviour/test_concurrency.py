@@ -94,7 +94,7 @@ def test_the_loop_keeps_running_while_a_model_works(url):
 @pytest.mark.opens_store
 def test_four_processes_set_up_a_new_store_once(url, children, open_memory):
     code = """
-        import reverie.engine  # So that the race is over the store, not over imports.
+        import reverie._transport.local  # So that the race is over the store, not over imports.
         together()
         with Memory(sys.argv[1], embedder=HashEmbedder()) as memory:
             print(memory.remember("Here", kind="message").id)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from reverie import AsyncMemory, InvalidInput, NotFound, PermissionDenied
-from reverie.graph import exploring, operations
+from reverie._graph import queries, traverse
 from reverie.testing import HashEmbedder
 
 FIX = {
@@ -180,7 +180,7 @@ def test_malformed_statements_are_plain_data(memory, junk):
 
 
 def test_a_hub_is_cut_short_openly_and_keeps_its_old_type_and_links(memory, monkeypatch):
-    monkeypatch.setattr(exploring, "ASKED", 5)
+    monkeypatch.setattr(traverse, "ASKED", 5)
     state(memory, "Acme is a client", {"entity": "Acme", "type": "client"})
     memory.remember("Acme owns Globex.")
     memory.remember_many([f"{name} uses TOOL-{n}." for name in ("Acme", "Globex") for n in range(9)], kind="message")
@@ -201,7 +201,7 @@ def test_entities_are_searched_and_near_names_are_offered(memory):
 
 @pytest.mark.parametrize("hidden", [{"private": True}, {"scope": "/board"}, {"dataset": "other"}, {"session": "s"}])
 def test_nothing_shows_through_from_a_record_that_cannot_be_read(memory, tmp_path, monkeypatch, hidden):
-    monkeypatch.setattr(exploring, "ASKED", 3)
+    monkeypatch.setattr(traverse, "ASKED", 3)
     memory.remember_many(["Ana Silva works at Acme.", "Globex uses Redis."], dataset="team", scope="/open")
     memory.access.grant("bo", "team", "read")
     graph = memory.view(user="bo", dataset="team", scope="/open").graph
@@ -236,7 +236,7 @@ def test_a_forgotten_record_leaves_neither_name(memory, tmp_path):
 
 
 def test_an_export_merges_its_pages_and_is_valid_for_any_text(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(operations, "_PAGE", 2)
+    monkeypatch.setattr(queries, "_PAGE", 2)
     ids = [memory.remember(f"Ana Silva works at {name}", kind="message").id for name in ("Acme", "ACME Inc.", "Acme")]
     odd = {"subject": "Acme", "subject_type": "thing", "predicate": "motto", "value": "<b>&\x1b]]>\r\uffff."}
     state(memory, "Acme has a motto", {"relations": [odd]})

@@ -71,7 +71,7 @@ def test_a_passage_is_recalled_with_its_citation(memory, guide):
 def test_an_unchanged_file_is_not_even_read_by_whatever_path(memory, guide, monkeypatch):
     memory.ingest(guide)
     monkeypatch.chdir(guide.parent)
-    monkeypatch.setattr("reverie.ingesting.syncing.read", None)
+    monkeypatch.setattr("reverie._client.ingest.sync.read", None)
     assert outcome(memory.ingest([f"../{guide.parent.name}/guide.md", "guide.md"])) == ("unchanged", 0, 0)
 
 

@@ -22,7 +22,7 @@ from reverie import (
     Record,
     ReverieWarning,
 )
-from reverie.requests import moving
+from reverie._protocol import transfer
 from reverie.testing import HashEmbedder
 
 
@@ -42,7 +42,7 @@ def other(open_other):
 
 @pytest.fixture
 def small_pages(monkeypatch):
-    monkeypatch.setattr(moving, "PAGE_LINES", 2)
+    monkeypatch.setattr(transfer, "PAGE_LINES", 2)
 
 
 def exported(memory, **options):
@@ -112,7 +112,7 @@ def fill(memory, clock):
 def test_a_round_trip_changes_nothing(memory, other, clock, monkeypatch, page):
     fill(memory, clock)
     export = exported(memory)
-    monkeypatch.setattr(moving, "PAGE_LINES", page)
+    monkeypatch.setattr(transfer, "PAGE_LINES", page)
     clock.advance(hours=1)
     assert other.load(io.StringIO(export)) == Loaded(added=len(lines_of(export, "record")))
     assert other.stats().records == memory.stats().records
@@ -143,7 +143,7 @@ def test_a_store_moves_from_sqlite_and_back(memory, clock, tmp_path):
 def test_every_field_of_a_record_is_in_the_format():
     derived = {"status", "dataset", "session", "owner", "source", "private"}
     fields = {field.name for field in dataclasses.fields(Record)}
-    assert fields - derived == set(moving.RecordLine.model_fields) - moving.RecordLine.OWN
+    assert fields - derived == set(transfer.RecordLine.model_fields) - transfer.RecordLine.OWN
 
 
 def test_a_session_keeps_its_deadline(memory, other, open_other, clock):
@@ -315,7 +315,7 @@ def test_a_group_is_never_taken_for_a_user(memory, other):
     [
         (lambda export: "", "is empty"),
         (lambda export: '{"text": "A note."}\n', "line 1: an export starts with a header"),
-        (lambda export: edited(export, "header", version=moving.VERSION + 1, more=1), "line 1: .*upgrade Reverie"),
+        (lambda export: edited(export, "header", version=transfer.VERSION + 1, more=1), "line 1: .*upgrade Reverie"),
         (lambda export: export[: export.rindex("{")], "cut off after line 3"),
         (lambda export: export[: export.rindex("{")] + export, "line 4: .*cut off"),
         (lambda export: export[:-40], "line 3: not valid JSON"),
@@ -361,7 +361,7 @@ def test_files_load_however_they_were_saved(memory, other, tmp_path):
 
 
 def test_a_page_of_long_texts_is_short(memory, other, monkeypatch):
-    monkeypatch.setattr(moving, "PAGE_CHARACTERS", 100)
+    monkeypatch.setattr(transfer, "PAGE_CHARACTERS", 100)
     memory.remember_many([f"{number} " * 60 for number in range(3)])
     out, back = [], []
     other.load(io.StringIO(exported(memory, dataset="main", progress=out.append)), progress=back.append)

@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from reverie import AsyncMemory, Conflict, InvalidInput, ReplayMismatch, StepFailed, StepUnknown
-from reverie.running.driver import Driver
+from reverie._client.runs.driver import Driver
 from reverie.testing import HashEmbedder
 
 PATIENCE = 120

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from reverie import Conflict, OutcomeUnknown, StoreUnavailable
-from reverie.requests.runs import Append
+from reverie._protocol.runs import Append
 
 
 class Unreliable:

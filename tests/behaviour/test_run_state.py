@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverie import AsyncMemory, Memory, deltas
+from reverie import AsyncMemory, Memory
+from reverie._types import state_deltas
 from reverie.testing import HashEmbedder
 
 
@@ -118,8 +119,8 @@ TEXT = "".join(LINES)
     ids=range(7),
 )
 def test_a_small_change_anywhere_is_a_small_delta(old, new):
-    delta = deltas.between({"log": old}, {"log": new})
-    assert deltas.applied({"log": old}, delta) == {"log": new}
+    delta = state_deltas.between({"log": old}, {"log": new})
+    assert state_deltas.applied({"log": old}, delta) == {"log": new}
     assert len(json.dumps(delta)) < 700
 
 
@@ -135,11 +136,11 @@ VALUES = st.recursive(
 @given(VALUES, VALUES, VALUES)
 def test_a_delta_gives_the_new_value_and_fits_any_other_without_an_error(old, new, other):
     before = copy.deepcopy(old)
-    delta = json.loads(json.dumps(deltas.between({"v": old}, {"v": new})))
-    assert deltas.is_delta(delta)
-    assert deltas.same(deltas.applied({"v": old}, delta), {"v": new})
-    assert deltas.same(old, before)
-    deltas.applied({"v": other}, delta)
+    delta = json.loads(json.dumps(state_deltas.between({"v": old}, {"v": new})))
+    assert state_deltas.is_delta(delta)
+    assert state_deltas.same(state_deltas.applied({"v": old}, delta), {"v": new})
+    assert state_deltas.same(old, before)
+    state_deltas.applied({"v": other}, delta)
 
 
 @dataclass

@@ -100,7 +100,7 @@ def test_code_that_no_longer_matches_the_journal_is_an_error_even_if_it_is_caugh
 
 def test_only_temporary_failures_are_retried_and_each_wait_is_longer(memory, monkeypatch):
     waits = []
-    monkeypatch.setattr("reverie.running.plans.time.sleep", waits.append)
+    monkeypatch.setattr("reverie._client.runs.sync_async.time.sleep", waits.append)
     flaky, broken, chosen = Tool(TimeoutError(), ConnectionResetError()), Tool(ValueError("no")), Tool(KeyError())
     with memory.run("t") as run:
         run.step("flaky", flaky, backoff=1, idempotent=True)

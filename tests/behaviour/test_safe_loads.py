@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from reverie import Loaded, Memory, NotFound, PermissionDenied, ReverieWarning
-from reverie.requests import moving
+from reverie._protocol import transfer
 from reverie.testing import HashEmbedder
 
 KEY = "ghp_" + "k3Rt8" * 8
@@ -194,7 +194,7 @@ def test_a_load_merges_nothing_that_differs_in_its_details(memory, other):
 
 
 def test_an_export_leaves_out_what_is_erased_while_it_runs(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(moving, "PAGE_LINES", 2)
+    monkeypatch.setattr(transfer, "PAGE_LINES", 2)
     saved = memory.remember_many([f"Locker {number}." for number in range(5)], kind="message")
 
     def erasing(id):
@@ -217,7 +217,7 @@ def test_a_forgotten_message_takes_its_promoted_copy(memory):
 
 
 def test_a_moved_session_is_not_promoted_again(memory, other, monkeypatch):
-    monkeypatch.setattr(moving, "PAGE_LINES", 2)
+    monkeypatch.setattr(transfer, "PAGE_LINES", 2)
     ana, moved = memory.view(user="ana"), other.view(user="ana")
     first, *_ = ana.session("s").add([said(f"Turn {number}.") for number in range(3)])
     ana.improve(sessions=["s"], promote="all")

@@ -23,7 +23,7 @@ import pytest
 from pydantic import SecretStr
 
 from reverie import AsyncMemory, Memory, ReplayMismatch
-from reverie.running import driver, fingerprints
+from reverie._client.runs import driver, fingerprints
 from reverie.testing import HashEmbedder
 
 

@@ -25,7 +25,7 @@ import pytest
 import requests
 
 from reverie import AsyncMemory, InvalidInput, StepUnknown
-from reverie.running import failures, stored_errors
+from reverie._client.runs import failures, step_errors
 from reverie.testing import HashEmbedder
 
 
@@ -328,8 +328,8 @@ def test_an_error_comes_back_with_what_a_handler_reads(kind):
     fail, read = SEEN[kind]
     with pytest.raises(Exception) as raised:  # noqa: PT011 - Each has a class of its own.
         fail()
-    body = json.loads(json.dumps({"error": stored_errors.recorded(raised.value), "reason": "lost"}))
-    first, again = raised.value, stored_errors.revived("pay", body)
+    body = json.loads(json.dumps({"error": step_errors.recorded(raised.value), "reason": "lost"}))
+    first, again = raised.value, step_errors.revived("pay", body)
     assert (type(again), read(again)) == (type(first), read(first))
     assert kind == "pydantic" or str(again) == str(first)
 
@@ -347,5 +347,5 @@ class Finalised:
 def test_a_journal_cannot_choose_code_to_run():
     held = {"$reverie": "object", "content": {"class": [__name__, "Finalised"], "attributes": {"n": 1}}}
     error = {"classes": [["this", "s"], ["builtins", "print"], [__name__, "Tripwire"]], "args": []}
-    again = stored_errors.revived("pay", {"error": error | {"attributes": {"held": held}}, "reason": "lost"})
+    again = step_errors.revived("pay", {"error": error | {"attributes": {"held": held}}, "reason": "lost"})
     assert (type(again), type(again.held).__name__, "this" in sys.modules) == (Tripwire, "SimpleNamespace", False)

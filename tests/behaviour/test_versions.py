@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from reverie import Conflict, NotFound
-from reverie.store import rows
+from reverie._store import records
 
 TICK = timedelta(microseconds=1)
 JANUARY, FEBRUARY, MARCH, APRIL, MAY = (datetime(2030, month, 1, tzinfo=UTC) for month in range(1, 6))
@@ -270,8 +270,8 @@ def test_a_new_version_takes_over_an_equal_fact(memory):
 
 @pytest.mark.parametrize("days", [range(60, 0, -1), [60, *range(1, 60)]], ids=["descending", "ascending"])
 def test_filing_late_versions_does_not_read_the_whole_history(memory, monkeypatch, days):
-    read, stored = [], rows._stored
-    monkeypatch.setattr(rows, "_stored", lambda *row: read.append(row) or stored(*row))
+    read, stored = [], records._stored
+    monkeypatch.setattr(records, "_stored", lambda *row: read.append(row) or stored(*row))
     saved = memory.remember_many([{"text": f"v{day}", "at": JANUARY + timedelta(days=day)} for day in days], key="k")
     assert len(read) < 5 * len(days)
     assert [record.text for record in memory.history(saved[0].id)] == [f"v{day}" for day in sorted(days)]

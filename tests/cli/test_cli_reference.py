@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from reverie import options
+from reverie._protocol.options import DetailOptions, ForgetOptions, GetOptions, ListOptions, NoteOptions, RecallOptions
 from reverie.cli.app import build
 from reverie.cli.reference import commands, reference
 
@@ -24,12 +24,12 @@ def test_every_command_and_option_is_documented(cli, path):
 @pytest.mark.parametrize(
     ("verb", "keywords"),
     [
-        ("remember", options.NoteOptions),
-        ("recall", options.RecallOptions),
-        ("get", options.GetOptions),
-        ("list", options.ListOptions),
-        ("update", options.DetailOptions),
-        ("forget", options.ForgetOptions),
+        ("remember", NoteOptions),
+        ("recall", RecallOptions),
+        ("get", GetOptions),
+        ("list", ListOptions),
+        ("update", DetailOptions),
+        ("forget", ForgetOptions),
     ],
 )
 def test_every_keyword_of_the_library_is_an_option(verb, keywords):

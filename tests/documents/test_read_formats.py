@@ -6,12 +6,12 @@ import zipfile
 
 import pytest
 
-from reverie.documents import limits
-from reverie.documents.parts import Block, Document, Flaw, Place, Row, Unreadable
-from reverie.documents.reading import read
-from reverie.documents.splitting import LONGEST
-from reverie.documents.tables import rows
-from reverie.values import MAX_LABEL, MAX_TEXT
+from reverie._documents import limits
+from reverie._documents.parts import Block, Document, Flaw, Place, Row, Unreadable
+from reverie._documents.reading import read
+from reverie._documents.splitting import LONGEST
+from reverie._documents.tables import rows
+from reverie._types.validation import MAX_LABEL, MAX_TEXT
 
 
 def parts(data, name):

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import BaseModel
 
-from reverie.documents.messages import ToolCall, ToolResult, parse_message
-from reverie.documents.parts import Document, Flaw
-from reverie.documents.reading import read, read_messages
+from reverie._documents.messages import ToolCall, ToolResult, parse_message
+from reverie._documents.parts import Document, Flaw
+from reverie._documents.reading import read, read_messages
 
 CHAT = [
     {"role": "user", "content": "Weather?"},

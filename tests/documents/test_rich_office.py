@@ -11,12 +11,12 @@ import pytest
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from reverie.documents import archives
-from reverie.documents.formats import docx as word
-from reverie.documents.formats import pptx as slides
-from reverie.documents.formats import xlsx as sheets
-from reverie.documents.formats.cell_values import shown
-from reverie.documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents import archives
+from reverie._documents.formats import docx as docx_formats
+from reverie._documents.formats import pptx as pptx_formats
+from reverie._documents.formats import xlsx
+from reverie._documents.formats.cell_values import shown
+from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie.errors import MissingExtra
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
@@ -75,7 +75,7 @@ def test_word_keeps_title_headings_lists_and_merged_cells():
         table.cell(row, column).text = text
     table.cell(1, 0).merge(table.cell(2, 0))
     file.add_heading("To come", 1)
-    found = read(word, saved(file))
+    found = read(docx_formats, saved(file))
     assert found[0] == Title("Handbook")
     assert found[2:5] == [Block(text, Place(headings=("Staff", "Steps"))) for text in ("1. Ask", "2. Wait", "- Smile")]
     assert found[6] == Row((("Team", "Ops"), ("Name", "Bo")), Place(headings=("Staff", "Teams"), row=3))
@@ -94,7 +94,7 @@ def test_word_reads_what_is_wrapped_and_not_what_is_deleted():
     link = '<Relationship Id="n" Type="r/footnotes" Target="footnotes.xml"/></Relationships>'
     content = edited(content, "word/footnotes.xml", "", notes)
     content = edited(content, "word/_rels/document.xml.rels", "</Relationships>", link)
-    assert [block.text for block in read(word, content)] == ["Pay now", "Boxed", "Footnote: In euros"]
+    assert [block.text for block in read(docx_formats, content)] == ["Pay now", "Boxed", "Footnote: In euros"]
 
 
 def test_slides_keep_groups_tables_charts_and_notes():
@@ -112,7 +112,7 @@ def test_slides_keep_groups_tables_charts_and_notes():
     data.add_series("Share", [0.25, 0.75])
     slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 9, 9, data)
     slide.notes_slide.notes_text_frame.text = "Be brief"
-    title, cover, grouped, _, row, chart, notes = read(slides, saved(deck))
+    title, cover, grouped, _, row, chart, notes = read(pptx_formats, saved(deck))
     assert (title, cover.text) == (Title("Review"), "Review")
     assert grouped == Block("Grouped", Place(headings=("Sales",), slide=2))
     assert row.cells == (("Team", "Ops"), ("Name", "Bo"))
@@ -122,7 +122,7 @@ def test_slides_keep_groups_tables_charts_and_notes():
 def test_sheets_are_read_in_full_whatever_size_they_claim():
     book = workbook(["Stock list"], [], ["Part", "Due"], ["Bolt", date(2024, 3, 1)])
     book.create_sheet("Other").append(["Nothing yet"])
-    found = read(sheets, edited(saved(book), "xl/worksheets/sheet1.xml", 'ref="A1:B4"', 'ref="A1"'))
+    found = read(xlsx, edited(saved(book), "xl/worksheets/sheet1.xml", 'ref="A1:B4"', 'ref="A1"'))
     assert found == [
         Block("Stock list", Place(sheet="Sheet", row=1)),
         Row((("Part", "Bolt"), ("Due", "2024-03-01")), Place(sheet="Sheet", row=4)),
@@ -134,15 +134,15 @@ def test_merged_cells_name_their_columns_and_fill_their_rows():
     book = workbook(["Team", "Sales"], [None, "Plan", "Actual"], ["Ops", 5, 7], [None, 8, 6])
     for area in ("A1:A2", "B1:C1", "A3:A4"):
         book.active.merge_cells(area)
-    assert read(sheets, saved(book))[-1].cells == (("Team", "Ops"), ("Sales Plan", "8"), ("Sales Actual", "6"))
+    assert read(xlsx, saved(book))[-1].cells == (("Team", "Ops"), ("Sales Plan", "8"), ("Sales Actual", "6"))
 
 
 def test_a_formula_gives_its_saved_value_or_a_flaw():
     content = saved(workbook(["Part", "Total"], ["Bolt", "=2*3"]))
-    flaw = read(sheets, content)[-1]
+    flaw = read(xlsx, content)[-1]
     assert (type(flaw), flaw.place) == (Flaw, Place(sheet="Sheet", row=2))
     calculated = edited(content, "xl/worksheets/sheet1.xml", "</f>", "</f><v>6</v>")
-    assert [row.cells for row in read(sheets, calculated)] == [(("Part", "Bolt"), ("Total", "6"))]
+    assert [row.cells for row in read(xlsx, calculated)] == [(("Part", "Bolt"), ("Total", "6"))]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_values_read_as_they_are_shown(value, code, text):
 
 
 @pytest.mark.parametrize(
-    ("reader", "blank"), [(word, docx.Document), (slides, pptx.Presentation), (sheets, openpyxl.Workbook)]
+    ("reader", "blank"), [(docx_formats, docx.Document), (pptx_formats, pptx.Presentation), (xlsx, openpyxl.Workbook)]
 )
 def test_a_file_that_cannot_be_read_is_refused_for_its_reason(reader, blank, monkeypatch):
     content = saved(blank())
@@ -187,7 +187,7 @@ def test_a_file_that_cannot_be_read_is_refused_for_its_reason(reader, blank, mon
 
 
 def test_deep_nesting_is_refused():
-    assert refusal(word, with_body("<w:sdt>" * 300 + "</w:sdt>" * 300)) == "too_large"
+    assert refusal(docx_formats, with_body("<w:sdt>" * 300 + "</w:sdt>" * 300)) == "too_large"
 
 
 def test_entities_are_never_expanded():
@@ -195,14 +195,14 @@ def test_entities_are_never_expanded():
     content = edited(
         with_body(f"<w:p>{run('&e;')}</w:p>"), "word/document.xml", "<w:document", f"{declared}<w:document"
     )
-    assert refusal(word, content) == "unsupported"
+    assert refusal(docx_formats, content) == "unsupported"
     content = edited(saved(workbook(["a"])), "xl/worksheets/sheet1.xml", "<worksheet", f"{declared}<worksheet")
-    assert refusal(sheets, content) == "damaged"
+    assert refusal(xlsx, content) == "damaged"
 
 
 @pytest.mark.parametrize("name", ["pdf", "docx", "pptx", "xlsx", "html", "epub"])
 def test_a_missing_library_names_the_extra(name, monkeypatch):
-    reader = import_module(f"reverie.documents.formats.{name}")
+    reader = import_module(f"reverie._documents.formats.{name}")
     monkeypatch.setitem(sys.modules, "lxml", None)
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
     with pytest.raises(MissingExtra, match="'documents' extra"):

@@ -12,10 +12,10 @@ from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 
-from reverie.documents import reading
-from reverie.documents.formats import pdf
-from reverie.documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
-from reverie.documents.redaction import Redactor
+from reverie._documents import reading
+from reverie._documents.formats import pdf
+from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.redaction import Redactor
 
 
 def made(*pages, **options):

@@ -3,8 +3,8 @@ import zipfile
 
 import pytest
 
-from reverie.documents.formats import epub, html
-from reverie.documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.formats import epub, html
+from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
 
 
 def page(markup, encoding="utf-8"):

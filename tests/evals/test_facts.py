@@ -3,8 +3,8 @@ import json
 import pytest
 
 from reverie import InvalidInput
+from reverie.evals._figures import Share
 from reverie.evals.facts import Pair, evaluate, read_pairs, steps
-from reverie.evals.shares import Share
 
 PAIRS = [
     Pair("Ana lives in Porto.", "Ana moved to Braga.", "replaces", "Where does Ana live?"),

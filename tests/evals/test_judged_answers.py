@@ -4,9 +4,9 @@ import re
 import pytest
 
 from reverie import Memory, ModelError, ReverieWarning
+from reverie.evals._figures import Share
 from reverie.evals.retrieval import evaluate
 from reverie.evals.sets import read_set
-from reverie.evals.shares import Share
 from reverie.llms import LLMUnavailable
 from reverie.testing import ScriptedLLM
 

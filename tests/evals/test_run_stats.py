@@ -3,9 +3,9 @@ from contextlib import suppress
 import pytest
 
 from reverie import InvalidInput, ReverieWarning
+from reverie.evals._figures import Share
 from reverie.evals.expected_runs import Expected, read_expected
 from reverie.evals.run_stats import Miss, evaluate
-from reverie.evals.shares import Share
 
 
 def test_a_child_is_part_of_its_parent_and_is_paid_for_once(memory, clock):

@@ -19,9 +19,9 @@ import traceback
 from pathlib import Path
 
 from reverie import Memory, StepUnknown
-from reverie.running.run import Run
-from reverie.store.postgres.backend import Postgres
-from reverie.store.sqlite import SQLite
+from reverie._client.runs.run import Run
+from reverie._store.postgres.backend import Postgres
+from reverie._store.sqlite.backend import SQLite
 from reverie.testing import HashEmbedder
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))

@@ -7,8 +7,8 @@ import pytest
 from langchain_core.tools import StructuredTool
 
 from reverie import AsyncMemory, InvalidInput, NotFound, PermissionDenied
+from reverie._text.tokens import estimate_tokens
 from reverie.testing import HashEmbedder
-from reverie.text.budget import estimate_tokens
 
 NAMES = ["remember", "recall", "resolve", "forget", "record_episode", "find_procedures"]
 OSLO, BERGEN = "Ana lives in Oslo.", "Ana lives in Bergen."

@@ -5,9 +5,9 @@ from asyncio import run
 import pytest
 
 from reverie import ReverieError
+from reverie._store import erase as erase_store
 from reverie.compat import cognee
-from reverie.compat.cognee import connection
-from reverie.store import erasure
+from reverie.compat.cognee._connection import Client, _connection
 
 FACT = "The ferry leaves from pier 4."
 
@@ -15,7 +15,7 @@ FACT = "The ferry leaves from pier 4."
 @pytest.fixture(autouse=True)
 def through_the_tests_handle(memory, monkeypatch):
     """So that cognee's calls go over HTTP when the test's do."""
-    monkeypatch.setattr(connection._connection, "_client", connection.Client(memory, "admin", has_llm=False))
+    monkeypatch.setattr(_connection, "_client", Client(memory, "admin", has_llm=False))
 
 
 def written(text, **options):
@@ -58,7 +58,7 @@ def test_a_fault_part_of_the_way_erases_nothing(memory, monkeypatch):
     memory.remember("Tickets are sold aboard.", dataset="port")
     written(FACT, session_id="chat")
     run(cognee.remember("The tide turns at six.", "weather"))
-    before, erase = memory.stats().records, erasure.erase
+    before, erase = memory.stats().records, erase_store.erase
 
     def failing(tx, dataset, seqs):
         if dataset.name == "weather":
@@ -66,7 +66,7 @@ def test_a_fault_part_of_the_way_erases_nothing(memory, monkeypatch):
         erase(tx, dataset, seqs)
 
     with monkeypatch.context() as patch:
-        patch.setattr(erasure, "erase", failing)
+        patch.setattr(erase_store, "erase", failing)
         with pytest.raises(ReverieError):
             run(cognee.prune.prune_system())
     assert memory.stats().records == before == 4

@@ -180,7 +180,7 @@ def test_a_write_that_waits_only_warns_if_the_store_fails_during_its_job(attende
 
     memory = attended(ScriptedLLM(IMPORTANT))
     with monkeypatch.context() as patch:
-        patch.setattr("reverie.jobs.applying.Changes.apply", fail)
+        patch.setattr("reverie._jobs.apply.Changes.apply", fail)
         with pytest.warns(ReverieWarning, match="busy; the records are stored"):
             saved = memory.remember(FACT, wait=True)
     clock.advance(minutes=2)

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from reverie import InvalidInput, ReverieWarning
-from reverie.models.llm.parsing import parse
-from reverie.models.llm.protocol import UnusableReply
-from reverie.models.llm.tasks import REVIEW, Filing, Review
+from reverie._models.llm.protocol import UnusableReply
+from reverie._models.llm.structured_output import parse
+from reverie._models.llm.tasks import REVIEW, Filing, Review
 
 FACT = "Project Quillfen depends on Marrowgate."
 GOOD = json.dumps({"records": [{"n": 1, "scope": "projects", "categories": ["plans"], "importance": 0.8}]})

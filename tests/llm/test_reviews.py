@@ -6,8 +6,8 @@ from datetime import date
 import pytest
 
 from reverie import Memory
+from reverie._text.grounding import supported_facts
 from reverie.testing import ScriptedLLM
-from reverie.text.supporting import supported_facts
 
 OLD, NEW = "Ana drives a Fiat.", "Ana drives a Volvo."
 STORY = (

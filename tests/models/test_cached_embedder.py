@@ -4,9 +4,9 @@ import sys
 import numpy as np
 import pytest
 
+from reverie._models.embedder.protocol import spec_of
 from reverie.embedders import CachedEmbedder, HashEmbedder
 from reverie.errors import ModelError
-from reverie.models.embedder import spec_of
 
 
 class Recording(HashEmbedder):

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from reverie._models.embedder.closeness import cosine_range, measure_range
 from reverie.embedders import HashEmbedder, load_embedder
 from reverie.errors import ModelError
-from reverie.models.closeness import cosine_range, measure_range
 
 
 def broken(name, dimensions):

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reverie._models.embedder.protocol import check_embedder, embed_documents, embed_query, spec_of
+from reverie._models.embedder.windows import assumed_tokens, split_windows
 from reverie.embedders import DEFAULT_EMBEDDER, HashEmbedder, load_embedder
 from reverie.errors import InvalidInput, ModelError
-from reverie.models.embedder import check_embedder, embed_documents, embed_query, spec_of
-from reverie.models.windows import assumed_tokens, split_windows
 
 
 class Own:

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from reverie import Memory
+from reverie._models.embedder.protocol import embed_documents, spec_of
 from reverie.embedders import EndpointEmbedder, HashEmbedder, load_embedder
 from reverie.errors import InvalidInput, MissingExtra, ModelError
-from reverie.models.embedder import embed_documents, spec_of
 
 KEY = "sk-not-a-real-key"
 

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from reverie._models.embedder.protocol import embed_documents, embed_query, spec_of
+from reverie._models.onnx import download, layout
+from reverie._models.onnx.encoder import shared_encoder
+from reverie._models.onnx.sources import locate
 from reverie.embedders import LocalEmbedder, load_embedder
 from reverie.errors import ModelError
-from reverie.models import hub, layout
-from reverie.models.embedder import embed_documents, embed_query, spec_of
-from reverie.models.encoder import shared_encoder
-from reverie.models.sources import locate
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 E5 = "intfloat/e5-small-v2"
@@ -35,7 +35,7 @@ TEXTS = [
 def folder(tmp_path, monkeypatch):
     """A copy of MiniLM to alter, with a model cache of its own."""
     monkeypatch.setenv("REVERIE_MODEL_CACHE", str(tmp_path / "prepared"))
-    return shutil.copytree(hub.fetch(MINILM), tmp_path / "model")
+    return shutil.copytree(download.fetch(MINILM), tmp_path / "model")
 
 
 @pytest.fixture(scope="module")
@@ -158,13 +158,13 @@ def test_stated_prefixes_are_applied(folder):
 @pytest.mark.parametrize("from_folder", [False, True])
 def test_e5_gets_the_prefixes_that_its_files_do_not_state(from_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("REVERIE_MODEL_CACHE", str(tmp_path))
-    settings = shared_encoder(locate(hub.fetch(E5) if from_folder else E5)).settings
+    settings = shared_encoder(locate(download.fetch(E5) if from_folder else E5)).settings
     assert (settings.query_prefix, settings.document_prefix) == ("query: ", "passage: ")
 
 
 def test_a_folder_may_hold_only_an_onnx_file_and_a_tokenizer(tmp_path, monkeypatch, minilm):
     monkeypatch.setenv("REVERIE_MODEL_CACHE", str(tmp_path / "prepared"))
-    published = hub.fetch(FLOAT_MINILM)
+    published = download.fetch(FLOAT_MINILM)
     for file in ("onnx/model.onnx", layout.TOKENIZER):
         shutil.copy(published / file, tmp_path)
     assert LocalEmbedder(tmp_path).embed(TEXTS[:1])[0] @ minilm[0] > 0.975

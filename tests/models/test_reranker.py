@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from reverie._models.onnx import download
+from reverie._models.reranker import DEFAULT_RERANKER, LocalReranker, check_reranker, rerank
 from reverie.errors import InvalidInput, ModelError
-from reverie.models import hub
-from reverie.models.reranker import DEFAULT_RERANKER, LocalReranker, check_reranker, rerank
 
 QUESTION = "How many people live in Berlin?"
 TEXTS = [
@@ -24,9 +24,9 @@ def test_the_default_model_gives_its_published_scores():
 
 
 def test_a_downloaded_model_is_prepared_by_name_or_folder_with_no_network(tmp_path, monkeypatch):
-    folder = hub.fetch(DEFAULT_RERANKER, "reranker")
+    folder = download.fetch(DEFAULT_RERANKER, "reranker")
     monkeypatch.setenv("REVERIE_MODEL_CACHE", str(tmp_path))
-    monkeypatch.delattr(hub, "_download")
+    monkeypatch.delattr(download, "_download")
     for model in (DEFAULT_RERANKER, folder):
         assert rerank(LocalReranker(model), QUESTION, TEXTS) == pytest.approx(PUBLISHED, abs=0.25)
 

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from reverie import Memory
-from reverie.store.postgres.address import parse
+from reverie._store.postgres.connection import parse
 from reverie.testing import HashEmbedder
 
 

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from reverie import OutcomeUnknown, StoreUnavailable
-from reverie.store.postgres import receipts
+from reverie._store.postgres import receipts
 
 
 @pytest.fixture

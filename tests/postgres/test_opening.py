@@ -13,7 +13,7 @@ import pytest
 from postgres_server import AS_USER, private_folder
 
 from reverie import InvalidInput, Memory, StoreError, StoreUnavailable
-from reverie.store.postgres import extension
+from reverie._store.postgres import vectors
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_a_dump_of_the_schema_restores_into_another_database(own_server, databas
 
 
 def test_an_old_pgvector_says_how_to_update_it(memory, open_memory, monkeypatch):
-    monkeypatch.setattr(extension, "_OLDEST", (99, 0))
+    monkeypatch.setattr(vectors, "_OLDEST", (99, 0))
     with pytest.raises(StoreError, match="ALTER EXTENSION vector UPDATE"):
         open_memory()
 
@@ -152,7 +152,7 @@ def test_a_forked_child_leaves_its_parents_connections_alone(children, url):
 
 @pytest.mark.skipif(not shutil.which("pgbouncer"), reason="needs pgbouncer on the PATH")
 def test_it_works_through_a_transaction_pooler_and_leaves_nothing_in_a_session(own_server, connect, monkeypatch):
-    monkeypatch.setattr("reverie.store.postgres.hnsw.EXACT_VECTORS", 20)
+    monkeypatch.setattr("reverie._store.postgres.hnsw.EXACT_VECTORS", 20)
     folder = private_folder()
     (folder / "users").write_text('"postgres" ""\n')
     (folder / "pgbouncer.ini").write_text(

@@ -4,7 +4,7 @@ import threading
 from uuid import uuid4
 
 from reverie import StoreUnavailable
-from reverie.handle import Handle
+from reverie._transport.handle import Handle
 
 
 def test_a_steps_result_is_stored_when_the_server_is_back(own_server, connect, monkeypatch):

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from reverie.store.postgres import hnsw
-from reverie.store.postgres.search import PgvectorIndex
+from reverie._store.postgres import hnsw
+from reverie._store.postgres.search import PgvectorIndex
 from reverie.testing import HashEmbedder
 
 SIZE = 400

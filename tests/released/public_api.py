@@ -8,10 +8,10 @@ import typing
 
 from pydantic import BaseModel
 
-from reverie import options
+from reverie._protocol import options
+from reverie._protocol.wire.routes import PREFIX, ROUTES
 from reverie.cli.app import build
 from reverie.cli.reference import commands
-from reverie.wire.routes import PREFIX, ROUTES
 
 # CrewAI's adapter needs an environment of its own, so tests/with_crewai holds it to CrewAI's interface.
 MODULES = [

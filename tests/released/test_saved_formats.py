@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 from sample_store import CHAT, HERE, opened, refund
 
-from reverie.store import migrations
+from reverie._store import migrations
 
 FORMATS = sorted(HERE.glob("format-*"))
 each_format = pytest.mark.parametrize("saved", FORMATS, ids=lambda folder: folder.name)

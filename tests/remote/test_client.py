@@ -14,8 +14,8 @@ from starlette.responses import Response
 
 import reverie
 from reverie import AsyncMemory, InvalidInput, Memory, OutcomeUnknown, StoreError, StoreUnavailable, Unauthenticated
+from reverie._transport import delivery
 from reverie.cli import main
-from reverie.remote import delivery
 from reverie.server import Settings, create_app
 from reverie.testing import HashEmbedder
 

@@ -3,7 +3,7 @@
 import pytest
 
 from reverie import Conflict, Memory, StepUnknown
-from reverie.running import lease
+from reverie._client.runs import lease
 from reverie.server import create_app
 from reverie.testing import HashEmbedder
 

@@ -10,14 +10,18 @@ from hypothesis import strategies as st
 
 import reverie
 from reverie import InvalidInput, Lens, PermissionDenied, ReverieWarning
-from reverie import requests as r
-from reverie.engine import OPERATIONS
-from reverie.warning import collected_warnings, warn
-from reverie.wire import codec, errors
-from reverie.wire.routes import NAMES, NOT_SERVED, ROUTES
-from reverie.wire.schemas import schemas
+from reverie._protocol.admin import CatchUp
+from reverie._protocol.base import Caller
+from reverie._protocol.recall import Recall
+from reverie._protocol.records import GetStats
+from reverie._protocol.wire import codec, errors
+from reverie._protocol.wire.json_schemas import schemas
+from reverie._protocol.wire.routes import NAMES, NOT_SERVED, ROUTES
+from reverie._protocol.write import Note, Renew, Update
+from reverie._transport.local import OPERATIONS
+from reverie._types.warnings import collected_warnings, warn
 
-ANA = r.Caller(user="ana")
+ANA = Caller(user="ana")
 
 
 def decoded(route, body):
@@ -43,28 +47,28 @@ def test_every_route_has_schemas_and_refuses_unknown_fields():
 
 
 def test_an_update_carries_only_what_was_given():
-    assert carried(r.Update.of(id="a", pinned=False, title=None)).model_fields_set == {"id", "pinned"}
+    assert carried(Update.of(id="a", pinned=False, title=None)).model_fields_set == {"id", "pinned"}
     assert decoded("update", {"id": "a", "pinned": False, "title": None}).model_fields_set == {"id", "pinned"}
 
 
 @settings(max_examples=50, deadline=None, database=None)
 @given(st.timedeltas(timedelta(0), timedelta(days=365_000)) | st.datetimes(timezones=st.just(UTC)))
 def test_times_and_spans_arrive_to_the_microsecond(when):
-    assert carried(r.Renew.of(id="a", expires=when)).expires == when
+    assert carried(Renew.of(id="a", expires=when)).expires == when
 
 
 @pytest.mark.parametrize("lens", [Lens(1, 2, 3, timedelta(hours=5)), Lens(half_life=2.5), Lens.named("planner")])
 def test_a_lens_arrives_as_it_was(lens):
-    assert carried(r.Recall.of(question="Why?", lens=lens)).lens == lens
+    assert carried(Recall.of(question="Why?", lens=lens)).lens == lens
 
 
 def test_a_person_may_write_the_short_forms():
     note = {"text": "P1D", "categories": "plans", "at": "2030-01-02", "expires": "P30D"}
     at, month = datetime(2030, 1, 2, tzinfo=UTC), timedelta(days=30)
-    assert decoded("remember", note).notes == (r.Note.of(text="P1D", categories=["plans"], at=at, expires=month),)
+    assert decoded("remember", note).notes == (Note.of(text="P1D", categories=["plans"], at=at, expires=month),)
     assert decoded("answer", {"question": "Why?", "lens": "planner"}).recall.lens == Lens.named("planner")
     assert decoded("runs/approve", {"id": "ticket", "name": "refund"}).outcome == "approved"
-    assert decoded("stats", b"") == r.GetStats()
+    assert decoded("stats", b"") == GetStats()
 
 
 @pytest.mark.parametrize(
@@ -96,17 +100,17 @@ def test_a_bad_body_is_refused_with_its_cause(route, body, said):
 @pytest.mark.parametrize("value", [b"bytes", float("nan"), {(1, 2): 3}, print])
 def test_what_json_cannot_hold_is_refused_and_not_changed(value):
     with pytest.raises(InvalidInput, match="JSON"):
-        codec.encode_request(r.Recall.model_construct(question="Why?", where={"a": value}))
+        codec.encode_request(Recall.model_construct(question="Why?", where={"a": value}))
 
 
 def test_a_lone_surrogate_that_a_field_allows_arrives():
-    request = ROUTES["diagnose"].of(recall=r.Recall.of(question="Why?"), expect="Łódź 📦")
+    request = ROUTES["diagnose"].of(recall=Recall.of(question="Why?"), expect="Łódź 📦")
     request = request.model_copy(update={"expect": "a\\\ud800"})
     assert json.loads(codec.encode_request(request).decode())["expect"] == "a\\\ud800"
 
 
 def test_a_result_may_gain_fields_in_a_later_release():
-    assert codec.decode_result(r.CatchUp, b'{"done": 1, "remaining": 2, "eta": 3}') == reverie.Progress(1, 2)
+    assert codec.decode_result(CatchUp, b'{"done": 1, "remaining": 2, "eta": 3}') == reverie.Progress(1, 2)
 
 
 @pytest.mark.parametrize(
@@ -119,17 +123,17 @@ def test_a_result_may_gain_fields_in_a_later_release():
     ],
 )
 def test_a_view_arrives_as_it_was_in_ascii(limits):
-    caller = r.Caller.of(user="ana", **limits)
+    caller = Caller.of(user="ana", **limits)
     header = codec.encode_view(caller)
     assert header.isascii()
-    assert codec.decode_view(header, ANA) == codec.decode_view(header, r.Caller()) == caller
+    assert codec.decode_view(header, ANA) == codec.decode_view(header, Caller()) == caller
 
 
 def test_a_view_only_narrows():
     with pytest.raises(PermissionDenied):
         codec.decode_view('{"user": "admin"}', ANA)
     assert codec.decode_view('{"scope": "/a"}', ANA).user == codec.decode_view(None, ANA).user == "ana"
-    assert codec.decode_view('{"read_only": false}', r.Caller(read_only=True)).read_only
+    assert codec.decode_view('{"read_only": false}', Caller(read_only=True)).read_only
     with pytest.raises(InvalidInput, match="Reverie-View header: unknown option 'root'"):
         codec.decode_view('{"root": true}', ANA)
 

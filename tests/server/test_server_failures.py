@@ -4,8 +4,8 @@ import pytest
 from served import client, refusal
 
 from reverie import StoreError
+from reverie._store.database import Store
 from reverie.cli import main
-from reverie.store.database import Store
 
 TOOL = {"name": "remember", "arguments": {"text": "The kiln is hot."}}
 WRITES = {

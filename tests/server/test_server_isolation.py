@@ -8,7 +8,7 @@ import traffic
 from served import bearer, client, refusal
 from traffic import SECRET
 
-from reverie.wire.routes import ROUTES, changes_store
+from reverie._protocol.wire.routes import ROUTES, changes_store
 
 VIEWS = [None, {"dataset": "ana/main"}, {"dataset": "ana/main", "confined": True}, {"user": "ana"}, {"user": "admin"}]
 

@@ -7,12 +7,13 @@ import logging
 import pytest
 from served import bearer, client, refusal
 
-from reverie import InvalidInput, RateLimited, engine
-from reverie import requests as r
+from reverie import InvalidInput, RateLimited
+from reverie._protocol.recall import Recall
+from reverie._protocol.wire.routes import ROUTES
+from reverie._transport import local
 from reverie.server import Settings, create_app, listen
+from reverie.server._settings import BURST_SECONDS, MAX_DEPTH
 from reverie.server.admitting import Throttle
-from reverie.server.settings import BURST_SECONDS, MAX_DEPTH
-from reverie.wire.routes import ROUTES
 
 INVALID, DENIED = (400, "invalid_input"), (403, "permission_denied")
 
@@ -132,7 +133,7 @@ def test_metrics_and_logs_hold_nothing_that_a_client_chose(http, caplog, monkeyp
         raise KeyError(request.question)
 
     caplog.set_level(logging.INFO, "reverie.server")
-    monkeypatch.setitem(engine.OPERATIONS, r.Recall, broken)
+    monkeypatch.setitem(local.OPERATIONS, Recall, broken)
     http.post("/v1/remember", json={"text": "Quillfen", "dataset": "Quillfen"})
     http.post("/v1/Quillfen?Quillfen", json={"Quillfen": 1})
     http.get("/v1/whoami", headers=bearer("Quillfen"))

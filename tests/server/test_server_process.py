@@ -11,7 +11,7 @@ from reverie.cli import main
 
 #: A write says that it has begun, and goes on only once the server has stopped taking connections.
 SLOW_WRITES = """
-import threading, uvicorn, reverie.writing.remembering as module
+import threading, uvicorn, reverie._write.remember as module
 stopping, write, shutdown = threading.Event(), module.write, uvicorn.Server.shutdown
 module.write = lambda *args: (print("writing", flush=True), stopping.wait(), write(*args))[-1]
 uvicorn.Server.shutdown = lambda *args, **options: (stopping.set(), shutdown(*args, **options))[-1]

@@ -14,9 +14,9 @@ from served import client, process, refusal
 from sqlalchemy import func, select
 
 from reverie import Memory
-from reverie.store import attempts, holding, schema
+from reverie._protocol.wire.routes import ROUTES, changes_store
+from reverie._store import holding, idempotency, schema
 from reverie.testing import HashEmbedder
-from reverie.wire.routes import ROUTES, changes_store
 
 #: Unlike a fact, a message is stored again each time it is said.
 MESSAGE = {"session": "s", "messages": [{"role": "user", "content": "Quillfen"}]}
@@ -33,7 +33,7 @@ def rows(memory, query):
 
 
 def test_copies_that_race_on_two_servers_are_made_once_and_get_one_reply(store, store_url, clock, monkeypatch):
-    together, find = threading.Barrier(4), attempts.find
+    together, find = threading.Barrier(4), idempotency.find
     looked = []
 
     def look_together(tx, id):
@@ -46,7 +46,7 @@ def test_copies_that_race_on_two_servers_are_made_once_and_get_one_reply(store, 
     with Memory(store_url, embedder=HashEmbedder(), clock=clock) as other, ThreadPoolExecutor(4) as pool:
         servers = [client(store), client(other)] * 2
         old = store.view(user="ana").remember("The kiln is cold.").id
-        monkeypatch.setattr(attempts, "find", look_together)
+        monkeypatch.setattr(idempotency, "find", look_together)
         for route, body in [("sessions/add", MESSAGE), ("update", {"id": old, "text": "The kiln is hot."})]:
             looked.clear()
             sent = [
@@ -139,7 +139,7 @@ def test_a_forget_takes_the_replies_that_quote_it_and_a_late_retry_revives_nothi
 
 
 def test_old_keys_are_cleared_out(store, clock, monkeypatch):
-    monkeypatch.setattr(attempts, "_SWEEP_EVERY", 1)
+    monkeypatch.setattr(idempotency, "_SWEEP_EVERY", 1)
     http, put = client(store), {"thread": "t", "state": 1}
     for key, hours, kept in [("a", 0, 1), ("b", 23, 2), ("c", 2, 2), ("d", 25, 1)]:
         clock.advance(timedelta(hours=hours))

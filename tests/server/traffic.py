@@ -5,13 +5,17 @@ import json
 from contextlib import suppress
 
 from reverie import ReverieError
-from reverie import requests as r
-from reverie.briefing import SECTIONS
-from reverie.handle import Handle
-from reverie.requests import agents, conversations, disputes, documents, graph
-from reverie.requests.briefing import Rebrief
-from reverie.wire import codec
-from reverie.wire.routes import NAMES
+from reverie._protocol.admin import WhoAmI
+from reverie._protocol.agent import AgentForget, AgentResolve, Reset
+from reverie._protocol.briefing import SECTIONS
+from reverie._protocol.disputes import Resolve
+from reverie._protocol.ingest import Digest, Filing, FindPrivate, Hide, ListBranches, Move, Retire, Sketch
+from reverie._protocol.requests_briefing import Rebrief
+from reverie._protocol.requests_graph import ExportGraph
+from reverie._protocol.sessions import Condense
+from reverie._protocol.wire import codec
+from reverie._protocol.wire.routes import NAMES
+from reverie._transport.handle import Handle
 
 SECRET = "Quillfen"
 
@@ -79,13 +83,13 @@ def _fill(ana, tmp_path):
     _work(ana)
     ana.export(export := io.StringIO())
     ana.load(io.StringIO(export.getvalue()))
-    send, filing = ana._handle.send, documents.Filing.of(source="papers/kiln.md")
+    send, filing = ana._handle.send, Filing.of(source="papers/kiln.md")
     return [
         *(ana.datasets, ana.tree, ana.stats, ana.flush, ana.compact, ana.doctor, ana.sessions, ana.clean_sessions),
         *(ana.conflicts, ana.learn, ana.policy, ana.list, ana.browse, ana.procedures, ana.checkpoints.threads),
         *(ana.jobs.list, ana.jobs.retry, ana.access.grants, ana.access.users, ana.access.groups),
         *(ana.graph.entities, ana.graph.types, ana.runs.list, ana.runs.waiting),
-        lambda: send(r.WhoAmI()),
+        lambda: send(WhoAmI()),
         lambda: ana.recall("kiln code", session="s", where={"n": {"$gte": 1}}, lens="balanced", as_of="2040-01-01"),
         lambda: ana.recall("kiln code", datasets=["main"]),
         lambda: ana.answer("kiln code"),
@@ -100,19 +104,19 @@ def _fill(ana, tmp_path):
         lambda: ana.renew(id, "2060-01-01"),
         lambda: ana.resolve(keep=id, drop=other),
         lambda: ana.restore(old),
-        lambda: send(agents.AgentResolve(resolve=disputes.Resolve.of(keep=id, drop=other))),
-        lambda: send(agents.AgentForget.of(id=other)),
-        lambda: send(agents.Reset.of(mark="cognee_write", all_datasets=True, sessions=True)),
+        lambda: send(AgentResolve(resolve=Resolve.of(keep=id, drop=other))),
+        lambda: send(AgentForget.of(id=other)),
+        lambda: send(Reset.of(mark="cognee_write", all_datasets=True, sessions=True)),
         lambda: ana.improve(sessions=["s"]),
         lambda: ana.policy(redact=False),
         lambda: ana.jobs.cancel(id),
         lambda: ana.session("s").window(500),
-        lambda: send(conversations.Condense.of(session="s", through=message)),
+        lambda: send(Condense.of(session="s", through=message)),
         lambda: ana.graph.entity("Kiln"),
         lambda: ana.graph.neighbours("Kiln"),
         lambda: ana.graph.path("Kiln", "Oven"),
         lambda: ana.graph.timeline("Kiln"),
-        lambda: send(graph.ExportGraph()),
+        lambda: send(ExportGraph()),
         lambda: ana.graph.end(relation),
         lambda: ana.graph.automatic(False),
         lambda: ana.graph.build(dry_run=True),
@@ -132,13 +136,13 @@ def _fill(ana, tmp_path):
         lambda: ana.access.remove_group("potters"),
         lambda: ana.access.grant("ben", "ana/main", "read"),
         lambda: ana.access.revoke("cy", "main"),
-        lambda: send(documents.Sketch.of(filing=filing)),
-        lambda: send(documents.Digest.of(filing=filing)),
-        lambda: send(documents.Move.of(filing=filing, to="papers/kiln.md")),
-        lambda: send(documents.Hide.of(filing=filing)),
-        lambda: send(documents.FindPrivate.of(filing=filing, files={})),
-        lambda: send(documents.ListBranches.of(filing=filing)),
-        lambda: send(documents.Retire.of(filing=filing)),
+        lambda: send(Sketch.of(filing=filing)),
+        lambda: send(Digest.of(filing=filing)),
+        lambda: send(Move.of(filing=filing, to="papers/kiln.md")),
+        lambda: send(Hide.of(filing=filing)),
+        lambda: send(FindPrivate.of(filing=filing, files={})),
+        lambda: send(ListBranches.of(filing=filing)),
+        lambda: send(Retire.of(filing=filing)),
         lambda: send(Rebrief.of(ids={"goal": "Fire the kiln", **{section: [id] for section in SECTIONS}})),
         lambda: ana.checkpoints.forget("kiln"),
         lambda: ana.forget(source="papers"),

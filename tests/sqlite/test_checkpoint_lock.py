@@ -4,8 +4,8 @@ import sqlite3
 
 import pytest
 
-from reverie.store import sqlite
-from reverie.store.sqlite import SQLite
+from reverie._store.sqlite import backend as backend_sqlite
+from reverie._store.sqlite.backend import SQLite
 
 
 @pytest.fixture
@@ -38,9 +38,9 @@ def test_no_checkpoint_or_write_starts_until_another_process_has_finished(
 ):
     holder, backend = children.start(HOLDER, path), SQLite(path, read_only=False)
     assert holder.stdout.readline() == "holding\n"
-    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr(backend_sqlite, "BUSY_SECONDS", 0.05)
     assert (backend.finish_erasure(wait=False), checkpoints) == (False, [])
-    with pytest.raises(sqlite.StoreUnavailable):
+    with pytest.raises(backend_sqlite.StoreUnavailable):
         memory.remember("Too early")
 
     holder.kill()

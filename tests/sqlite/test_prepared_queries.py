@@ -5,7 +5,7 @@ import math
 import pytest
 
 from reverie import Memory
-from reverie.store import prepared
+from reverie._store import prepared
 from reverie.testing import Clock, HashEmbedder
 
 ODD = "it's 100% ?:name"

@@ -2,10 +2,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from reverie.store import schema
-from reverie.store.backend import DatasetRow, Transaction
-from reverie.store.selection import Search, Selection
-from reverie.store.sqlite import SQLite
+from reverie._store import schema
+from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.selection import Search, Selection
+from reverie._store.sqlite.backend import SQLite
 
 
 @pytest.fixture

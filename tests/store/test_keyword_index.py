@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from reverie.store import keywords
-from reverie.text.terms import terms
+from reverie._store import keywords
+from reverie._text.terms import terms
 
 RECORDS = 300
 EVERY = {"apple": 1, "birch": 2, "cedar": 15, "daisy": 100}

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import Engine, event
 
-from reverie.store import prepared
+from reverie._store import prepared
 
 
 @pytest.fixture

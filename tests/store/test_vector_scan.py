@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from reverie import ReverieWarning
-from reverie.store import quantised, scan
+from reverie._store.sqlite import quantised, vectors
 
 DIMENSIONS, RECORDS = 256, 600
 
@@ -124,14 +124,14 @@ def test_a_vector_that_is_filled_in_late_is_found(memory, embedder, nearest):
 def test_catching_up_reads_only_the_new_vectors(memory, nearest, monkeypatch, added):
     nearest(QUERIES[0])
     memory.remember_many([str(RECORDS + n) for n in range(added)], kind="message")
-    read, unseen = [], scan._unseen
+    read, unseen = [], vectors._unseen
 
     def watched(*arguments):
         for seqs, rows in unseen(*arguments):
             read.extend(seqs)
             yield seqs, rows
 
-    monkeypatch.setattr(scan, "_unseen", watched)
+    monkeypatch.setattr(vectors, "_unseen", watched)
     assert nearest(VECTORS[RECORDS])[0] == RECORDS + 1
     assert nearest(VECTORS[0])[0] == 1
     assert read == list(range(RECORDS + 1, RECORDS + 1 + added))

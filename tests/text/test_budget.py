@@ -1,6 +1,6 @@
 import pytest
 
-from reverie.text.budget import estimate_tokens
+from reverie._text.tokens import estimate_tokens
 
 # Each with the greater of its counts by cl100k_base and o200k_base.
 MEASURED = [

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from reverie.text.dates import periods
+from reverie._text.dates import periods
 
 A_WEDNESDAY = date(2031, 1, 15)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from reverie.text.encoding import encode
+from reverie._text.classify import encode
 
 
 def encoded(text, home="/", kind="fact"):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverie.text.excerpts import excerpt
+from reverie._text.excerpts import excerpt
 
 FILLER = "The team met and talked about the project. " * 40
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reverie.text.extracting import extract, is_compound, without_context
+from reverie._text.facts import extract, is_compound, without_context
 
 SAID = date(2031, 1, 15)
 CONTEXT = """<memory>

@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from reverie.text.graphing.names import entity_key, mention
-from reverie.text.graphing.reading import read
-from reverie.text.graphing.statements import Mention, Reading
-from reverie.text.terms import terms
+from reverie._text.graph.extract import read
+from reverie._text.graph.names import entity_key, mention
+from reverie._text.graph.statements import Mention, Reading
+from reverie._text.terms import terms
 
 
 def stated(text, kind="fact", **options):

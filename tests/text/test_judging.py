@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reverie.text.judging import announces_change, could_replace, judge
+from reverie._text.judge import announces_change, could_replace, judge
 
 DATA = Path(__file__).parent.parent / "data"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reverie.text.judging import announces_change, judge
+from reverie._text.judge import announces_change, judge
 
 
 def pairs(table):

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reverie._text.prompt_context import pack, packed
+from reverie._text.tokens import estimate_tokens
+from reverie._types.records import Match
 from reverie.errors import InvalidInput
-from reverie.records import Match
-from reverie.text.budget import estimate_tokens
-from reverie.text.packing import pack, packed
 
 AT = datetime(2030, 6, 1, tzinfo=UTC)
 LONG = "The team met and talked. " * 2000 + "The boiler code is 4417. " + "Then they had lunch. " * 2000

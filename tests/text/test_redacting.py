@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from reverie.text.redacting import redact, redact_json
+from reverie._text.redaction.redact import redact, redact_json
 
 BODY = "aB3dE6gH9j" * 4
 PEM = "-----BEGIN RSA " + f"PRIVATE KEY-----\n{BODY}\n{BODY}"

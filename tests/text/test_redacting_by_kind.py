@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reverie.text.redacting import is_secret_name, redact, redact_json
+from reverie._text.redaction.redact import is_secret_name, redact, redact_json
 
 PASSWORD = "Otter9lamp"
 RANDOM = "q7Lm2XvB9tRk4ZpW8nYc3HdF6sJg1AeU5oKi0TbN"

@@ -7,9 +7,9 @@ import random
 import pytest
 
 from reverie import InvalidInput
-from reverie.requests.conversations import Fit, Transcript
-from reverie.text.budget import estimate_tokens
-from reverie.windowing.fitting import plan, window
+from reverie._protocol.sessions import Fit, Transcript
+from reverie._sessions.window import plan, window
+from reverie._text.tokens import estimate_tokens
 
 SYSTEM = {"role": "system", "content": "You repair kilns."}
 PHRASES = [

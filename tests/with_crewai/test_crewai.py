@@ -15,8 +15,8 @@ from crewai.flow import Flow, human_feedback, start
 from crews import crew, final, researcher, scripted
 
 from reverie import InvalidInput, Memory, NotFound
+from reverie._models.reranker import LocalReranker
 from reverie.integrations.crewai import ReverieMemory
-from reverie.models.reranker import LocalReranker
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:crewai.*")
 

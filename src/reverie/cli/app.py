@@ -9,15 +9,14 @@ from typer.core import TyperGroup, TyperOption
 
 from reverie.cli.commands import (
     access,
+    admin,
     answer,
-    briefing,
-    browse,
     demo,
     disputes,
-    evaluate,
-    evaluate_facts,
-    evaluate_procedures,
-    evaluate_scenarios,
+    evals,
+    evals_facts,
+    evals_procedures,
+    evals_scenarios,
     feedback,
     forget,
     graph,
@@ -26,19 +25,20 @@ from reverie.cli.commands import (
     jobs,
     keeping,
     keys,
+    learning,
     mcp,
-    moving,
     overview,
     procedures,
     recall,
-    remember,
+    records,
     run_stats,
     runs,
-    serve,
+    server,
     sessions,
+    transfer,
     ui,
-    upkeep,
     versions,
+    write,
 )
 from reverie.cli.groups import spread
 from reverie.cli.invocation import Invocation
@@ -48,14 +48,14 @@ Verbs = dict[str, Callable[..., None]]
 _HELP = ["--help", "-h"]
 
 _EVERYDAY: Verbs = {
-    "remember": remember.remember,
+    "remember": write.remember,
     "ingest": ingest.ingest,
     "recall": recall.recall,
     "answer": answer.answer,
     "feedback": feedback.feedback,
     "diagnose": recall.diagnose,
-    "get": browse.get,
-    "list": browse.list_records,
+    "get": records.get,
+    "list": records.list_records,
 }
 _CHANGES: Verbs = {
     "update": versions.update,
@@ -76,23 +76,23 @@ _STORE: Verbs = {
     "sessions": sessions.sessions,
     "tree": overview.tree,
     "stats": overview.stats,
-    "flush": upkeep.flush,
+    "flush": admin.flush,
     "jobs": jobs.jobs,
     "worker": jobs.worker,
-    "compact": upkeep.compact,
-    "reembed": upkeep.reembed,
+    "compact": admin.compact,
+    "reembed": admin.reembed,
 }
 _MOVING: Verbs = {
-    "export": moving.export,
-    "load": moving.load,
-    "backup": moving.backup,
-    "doctor": moving.doctor,
+    "export": transfer.export,
+    "load": transfer.load,
+    "backup": transfer.backup,
+    "doctor": transfer.doctor,
 }
 _EVALS: Verbs = {
-    "scenarios": evaluate_scenarios.scenarios,
-    "retrieval": evaluate.retrieval,
-    "facts": evaluate_facts.facts,
-    "procedures": evaluate_procedures.evaluate,
+    "scenarios": evals_scenarios.scenarios,
+    "retrieval": evals.retrieval,
+    "facts": evals_facts.facts,
+    "procedures": evals_procedures.evaluate,
 }
 
 
@@ -118,7 +118,7 @@ def _declared() -> typer.Typer:
     app.add_typer(knowledge, name="graph", rich_help_panel="Remember and recall")
     _add(app, _CHANGES, "Correct and erase")
     _add(app, _TRUTH, "Keep it true")
-    _add(app, {"briefing": briefing.briefing}, "Run agents")
+    _add(app, {"briefing": learning.briefing}, "Run agents")
     workflows = _group(runs.runs)
     _add(workflows, runs.VERBS | {"stats": run_stats.stats}, "Commands")
     app.add_typer(workflows, name="runs", rich_help_panel="Run agents")
@@ -127,7 +127,7 @@ def _declared() -> typer.Typer:
     sharing = _group(access.access)
     _add(sharing, access.VERBS, "Commands")
     app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
-    _add(app, {"ui": ui.ui, "serve": serve.serve, "mcp": mcp.mcp}, "Serve")
+    _add(app, {"ui": ui.ui, "serve": server.serve, "mcp": mcp.mcp}, "Serve")
     secrets = _group(keys.keys)
     _add(secrets, keys.VERBS, "Commands")
     app.add_typer(secrets, name="keys", rich_help_panel="Serve")

@@ -9,11 +9,11 @@ import typer
 from typer import Option
 
 from reverie import Memory, StoreError
+from reverie._types.address import server_url
+from reverie._types.urls import locate
 from reverie.cli import terminal
 from reverie.cli.groups import OptionGroup
 from reverie.cli.parsing import UsageError, duration
-from reverie.locations import locate
-from reverie.remote.address import server_url
 
 PANEL = "Options of every command"
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from typer import Argument, Option
 
+from reverie._types.records import Kind, Origin
 from reverie.cli.groups import OptionGroup
 from reverie.cli.parsing import json_object, time_or_duration
-from reverie.records import Kind, Origin
 
 RecordId = Annotated[str, Argument(metavar="ID", help="A record's id.")]
 Depth = Annotated[

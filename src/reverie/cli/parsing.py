@@ -5,8 +5,8 @@ from typing import Any
 
 import typer
 
-from reverie import values as v
-from reverie.lines import json_value
+from reverie._types import validation as v
+from reverie._types.lines import json_value
 
 
 class UsageError(typer.TyperException):

@@ -22,14 +22,14 @@ class Bar:
 @contextmanager
 def working(label: str, total: int | None = None) -> Iterator[Bar]:
     """Show that work is going on. The bar pulses until the total is known."""
-    console = terminal.console(stderr=True)
-    if not console.is_interactive:
+    stderr = terminal.console(stderr=True)
+    if not stderr.is_interactive:
         yield Bar(lambda **_: None)
         return
 
     from rich import progress as rich
 
     columns = rich.TextColumn(label), rich.BarColumn(), rich.TaskProgressColumn(), rich.TimeElapsedColumn()
-    with rich.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
+    with rich.Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as display:
         task = display.add_task(label, total=total)
         yield Bar(lambda **change: display.update(task, **change))

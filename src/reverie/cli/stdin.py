@@ -3,9 +3,9 @@
 import sys
 from typing import IO
 
+from reverie._types.lines import text_lines
 from reverie.cli import terminal
 from reverie.cli.parsing import UsageError
-from reverie.lines import text_lines
 
 NAME = "standard input"
 

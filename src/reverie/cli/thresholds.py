@@ -14,7 +14,7 @@ import typer
 from reverie.cli.groups import OptionGroup
 from reverie.cli.parsing import UsageError
 from reverie.cli.terminal import notice
-from reverie.evals.shares import Share
+from reverie.evals._figures import Share
 
 #: Apart from 1, an error, and 2, a wrong command line.
 NOT_MET = 3

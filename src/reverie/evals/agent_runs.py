@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from reverie import InvalidInput, steps_from_messages
-from reverie.documents.messages import parse_message
-from reverie.lines import json_lines, open_file
+from reverie._documents.messages import parse_message
+from reverie._types.lines import json_lines, open_file
 
 FOLDS = 5
 

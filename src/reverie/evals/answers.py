@@ -10,9 +10,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from reverie import Answer, InvalidInput, Memory, ModelError, ReverieWarning
+from reverie.evals._figures import Share
 from reverie.evals.fallbacks import outage, patiently
 from reverie.evals.sets import Question
-from reverie.evals.shares import Share
 
 #: A model that fails one question in three does so ten times in a row about once in 90,000. A spent limit always does.
 _MOST_FAILURES_IN_A_ROW = 10

@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from reverie import InvalidInput, RunInfo
-from reverie import values as v
+from reverie._protocol.base import Checked
+from reverie._types import validation as v
+from reverie._types.lines import json_lines, open_file
 from reverie.evals.batches import placed
-from reverie.lines import json_lines, open_file
-from reverie.requests import Checked
 
 
 class Expected(Checked):

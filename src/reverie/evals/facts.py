@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from reverie import InvalidInput, Memory
-from reverie.evals.loading import loaded
+from reverie._types.lines import json_lines, open_file
+from reverie.evals._figures import Share
+from reverie.evals._setup import loaded
 from reverie.evals.sets import Item, Store
-from reverie.evals.shares import Share
-from reverie.lines import json_lines, open_file
 
 LABELS = ("replaces", "coexists", "duplicate")
 #: Each measure, with the label of the pairs that it is taken over.

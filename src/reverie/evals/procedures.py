@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from reverie import InvalidInput, Memory, Procedure
+from reverie.evals._setup import loaded
 from reverie.evals.agent_runs import AgentRun, folds
-from reverie.evals.loading import loaded
 from reverie.evals.sets import Store
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import Literal
 
 from reverie import Memory, ReverieWarning, RunInfo, RunStep
+from reverie._types.validation import MAX_LIMIT
+from reverie.evals._figures import Share
 from reverie.evals.expected_runs import Expected
-from reverie.evals.shares import Share
-from reverie.values import MAX_LIMIT
 
 _BROKEN_OFF = ("interrupted", "failed")
 

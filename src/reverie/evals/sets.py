@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from reverie import InvalidInput, ReverieWarning
-from reverie.lines import json_lines, open_file
-from reverie.options import DetailOptions
+from reverie._protocol.options import DetailOptions
+from reverie._types.lines import json_lines, open_file
 
 UNGROUPED = "ungrouped"
 

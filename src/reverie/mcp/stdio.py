@@ -9,8 +9,8 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from reverie import Memory
-from reverie.mcp.server import build_server
-from reverie.options import ToolOptions
+from reverie._protocol.options import ToolOptions
+from reverie.mcp._server import build_server
 
 
 def serve_stdio(open_memory: Callable[[], Memory], **options: Unpack[ToolOptions]) -> None:

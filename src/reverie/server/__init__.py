@@ -9,8 +9,8 @@ try:
 except ImportError as error:
     raise MissingExtra.of("server", "The server") from error
 
-from reverie.server.app import create_app
-from reverie.server.listening import listen, log_to_stderr, serve
-from reverie.server.settings import Settings
+from reverie.server._app import create_app
+from reverie.server._serve import listen, log_to_stderr, serve
+from reverie.server._settings import Settings
 
 __all__ = ["Settings", "create_app", "listen", "log_to_stderr", "serve"]

@@ -8,13 +8,12 @@ from anyio import to_thread
 from starlette.requests import Request
 
 from reverie import Memory
+from reverie._protocol.base import OMITTED, Caller, View
+from reverie._protocol.wire import codec
+from reverie._transport.handle import Handle
+from reverie._types.validation import MAX_NAME
 from reverie.errors import RateLimited, Unauthenticated
-from reverie.handle import Handle
-from reverie.requests import Caller, View
-from reverie.requests.base import OMITTED
-from reverie.server.settings import BURST_SECONDS, Settings
-from reverie.values import MAX_NAME
-from reverie.wire import codec
+from reverie.server._settings import BURST_SECONDS, Settings
 
 
 class _Throttled(RateLimited):

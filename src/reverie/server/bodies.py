@@ -6,7 +6,7 @@ import numpy as np
 from starlette.requests import ClientDisconnect, Request
 
 from reverie.errors import InvalidInput, TooLarge
-from reverie.server.settings import MAX_DEPTH
+from reverie.server._settings import MAX_DEPTH
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from starlette.responses import Response
 
+from reverie._protocol.wire import codec, errors
 from reverie.errors import ReverieError, Unauthenticated
-from reverie.wire import codec, errors
 
 JSON = "application/json"
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}

@@ -6,10 +6,10 @@ from typing import NotRequired, TypeVar
 
 from typing_extensions import TypedDict  # pydantic cannot read typing's before Python 3.12.
 
-from reverie.records import Match, Origin, Outcome, Record
-from reverie.text.budget import estimate_tokens
-from reverie.text.excerpts import excerpt
-from reverie.text.quoting import inert
+from reverie._text.excerpts import excerpt
+from reverie._text.quoting import inert
+from reverie._text.tokens import estimate_tokens
+from reverie._types.records import Match, Origin, Outcome, Record
 
 R = TypeVar("R", bound=Mapping[str, object])
 

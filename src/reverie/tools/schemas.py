@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, create_model
 
-from reverie.requests import Checked
+from reverie._protocol.base import Checked
 
 Schema = dict[str, Any]
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar, cast, overload
 
+from reverie._client.memory import Memory
 from reverie.errors import InvalidInput, NotFound, PermissionDenied, Refused, ReverieError
-from reverie.memory import Memory
 from reverie.tools import results
 from reverie.tools.definitions import DEFINITIONS
+from reverie.tools.guard import Settings, Terms
 from reverie.tools.schemas import Definition, Schema, as_meant
-from reverie.tools.terms import Settings, Terms
 
 R_co = TypeVar("R_co", covariant=True)
 Result = dict[str, Any]

@@ -6,10 +6,10 @@ from typing import Annotated, cast
 from typer import Argument
 
 from reverie import Right
+from reverie._protocol.base import OMITTED
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.terminal import notice, say
-from reverie.requests.base import OMITTED
 
 Grantee = Annotated[str, Argument(metavar="WHO", help="A user or a group.")]
 Shared = Annotated[str, Argument(metavar="DATASET", help="A name, or owner/name.")]

@@ -7,7 +7,7 @@ from typing import Annotated
 from rich.text import Text
 from typer import Option
 
-from reverie.cli import display, story
+from reverie.cli import demo_story, display
 from reverie.cli.commands.ui import NoBrowser, explore
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
@@ -32,7 +32,7 @@ def demo(
         if ui:
             _explore(run, Path(folder), no_browser)
             return
-        scenes = story.tell(Path(folder), run.embedder)
+        scenes = demo_story.tell(Path(folder), run.embedder)
         if run.json:
             print_json(list(scenes))
             return
@@ -49,13 +49,13 @@ def _explore(run: Invocation, folder: Path, no_browser: bool) -> None:
     from reverie.cli.showcase import furnish
 
     notice("note", "filling a scratch store")
-    list(story.tell(folder, run.embedder))
-    furnish(folder / story.STORE, run.embedder)
-    with run.open(url=folder / story.STORE, user=None, llm=False) as memory:
+    list(demo_story.tell(folder, run.embedder))
+    furnish(folder / demo_story.STORE, run.embedder)
+    with run.open(url=folder / demo_story.STORE, user=None, llm=False) as memory:
         explore(run, memory, no_browser=no_browser)
 
 
-def _show(number: int, scene: story.Scene) -> None:
+def _show(number: int, scene: demo_story.Scene) -> None:
     out = console()
     display.wrapped(out, Text(scene.title, "bold"), Text(f"{number}. ", "bold"))
     for step in scene.steps:

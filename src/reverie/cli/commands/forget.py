@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, TyperException
 
+from reverie._protocol.base import or_omitted
 from reverie.cli import stdin
 from reverie.cli.groups import OptionGroup
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError, time_or_duration
 from reverie.cli.terminal import counted, say
-from reverie.requests.base import or_omitted
 
 
 def _selector(name: str, metavar: str | None, help: str, **more: Any) -> Any:

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
+from reverie._protocol.graph import Entities, Entity, Profile, Relation, Subgraph, Timeline
 from reverie.cli import display
 from reverie.cli.groups import OptionGroup
 from reverie.cli.invocation import Invocation
 from reverie.cli.terminal import counted, notice, say
-from reverie.entities import Entities, Entity, Profile, Relation, Subgraph, Timeline
 
 Name = Annotated[str, Argument(metavar="NAME", help="Any of the entity's names.")]
 Limit = Annotated[int, Option("--limit", "-n", metavar="N", help="The most to show.")]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from reverie._protocol.graph_edits import Attribute, GraphTypes
 from reverie.cli import display
 from reverie.cli.groups import OptionGroup
 from reverie.cli.invocation import Invocation
@@ -13,7 +14,6 @@ from reverie.cli.options import RecordId
 from reverie.cli.parsing import json_object
 from reverie.cli.progress import working
 from reverie.cli.terminal import counted, notice, say
-from reverie.requests.stating import Attribute, GraphTypes
 
 Name = Annotated[str, Argument(metavar="NAME", help="An entity's name.")]
 Other = Annotated[str, Argument(metavar="OTHER", help="The other spelling.")]

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from reverie._types.records import Origin
+from reverie._types.reports import Ingested
 from reverie.cli import stdin
 from reverie.cli.groups import OptionGroup
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError, json_object, time_or_duration
 from reverie.cli.progress import working
 from reverie.cli.terminal import say
-from reverie.records import Origin
-from reverie.reports import Ingested
 
 _STYLES = {
     "added": "green",

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from reverie import Job, Memory, StoreError
+from reverie._protocol.base import or_omitted
+from reverie._types.records import JobStatus
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
 from reverie.cli.terminal import counted, notice, say
-from reverie.records import JobStatus
-from reverie.requests.base import or_omitted
 
 
 def jobs(

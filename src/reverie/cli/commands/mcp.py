@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 from typer import Option
 
 from reverie import Memory
+from reverie._protocol.base import DEFAULT_DATASET, or_omitted
 from reverie.cli.invocation import Invocation
 from reverie.cli.terminal import notice
-from reverie.requests import DEFAULT_DATASET
-from reverie.requests.base import or_omitted
 
 
 def mcp(

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from reverie import Diagnosis, Found
+from reverie._types.lens import PRESETS
+from reverie._types.lines import open_file, text_lines
 from reverie.cli import display, stdin
 from reverie.cli.groups import OptionGroup
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import Depth, Filters, RerankerName, reranker_choice
 from reverie.cli.parsing import UsageError
 from reverie.cli.terminal import console, notice, say, visible
-from reverie.lens import PRESETS
-from reverie.lines import open_file, text_lines
 
 Question = Annotated[str | None, Argument(metavar="QUESTION", help="What you want to know. Default: standard input.")]
 

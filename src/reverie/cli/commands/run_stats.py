@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from reverie._types.validation import MAX_LIMIT
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.terminal import say
 from reverie.cli.thresholds import Thresholds
-from reverie.values import MAX_LIMIT
 
 if TYPE_CHECKING:
     from reverie.evals.run_stats import Report

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 from typer import Argument, Option, TyperException
 
 from reverie import Memory, NotFound, Pending, PermissionDenied, RunInfo
+from reverie._protocol.base import or_omitted
+from reverie._types.lines import json_value
+from reverie._types.runs import RunStatus
 from reverie.cli import run_display, stdin
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
 from reverie.cli.terminal import counted, say
-from reverie.lines import json_value
-from reverie.requests.base import or_omitted
-from reverie.run_records import RunStatus
 
 Id = Annotated[str, Argument(metavar="ID", help="The run.")]
 Name = Annotated[str, Argument(metavar="NAME", help="The request, as 'reverie runs waiting' names it.")]

@@ -6,12 +6,12 @@ from rich.text import Text
 from typer import Argument, Option
 
 from reverie import Memory, NotFound, SessionInfo
+from reverie._documents.messages import as_json, parse_message
+from reverie._protocol.sessions import Strategy
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.parsing import UsageError
 from reverie.cli.terminal import console, counted, notice, say, visible
-from reverie.documents.messages import as_json, parse_message
-from reverie.requests.conversations import Strategy
 
 
 def sessions(

@@ -1,12 +1,12 @@
 """cognee's calls on a Reverie store: `from reverie.compat import cognee`."""
 
 from reverie.compat.cognee import datasets, exceptions, prune
-from reverie.compat.cognee.agents import LLMGateway, agent_memory, get_current_agent_memory_context
-from reverie.compat.cognee.connection import User, configure, get_default_user, setup
+from reverie.compat.cognee._agent import LLMGateway, agent_memory, get_current_agent_memory_context
+from reverie.compat.cognee._connection import User, configure, get_default_user, setup
+from reverie.compat.cognee._recall import SearchType, recall, search
+from reverie.compat.cognee._results import RememberResult
+from reverie.compat.cognee._write import add, remember
 from reverie.compat.cognee.keeping import cognify, forget, improve
-from reverie.compat.cognee.reading import SearchType, recall, search
-from reverie.compat.cognee.results import RememberResult
-from reverie.compat.cognee.writing import add, remember
 
 __all__ = [
     "LLMGateway",

@@ -5,11 +5,10 @@ from pathlib import PurePath
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from reverie import InvalidInput, Record
-from reverie.compat.cognee.connection import DEFAULT_DATASET, Client
-from reverie.compat.cognee.results import Data, Dataset
-from reverie.requests import ADMIN
-from reverie.requests.agents import Mark
-from reverie.requests.base import OMITTED
+from reverie._protocol.agent import Mark
+from reverie._protocol.base import ADMIN, OMITTED
+from reverie.compat.cognee._connection import DEFAULT_DATASET, Client
+from reverie.compat.cognee._results import Data, Dataset
 
 #: The metadata key that marks what these calls wrote.
 WRITE: Mark = "cognee_write"

@@ -2,10 +2,10 @@
 
 from uuid import UUID
 
+from reverie._protocol.base import OMITTED
 from reverie.compat.cognee import catalogue
-from reverie.compat.cognee.connection import client, threaded
-from reverie.compat.cognee.results import Data, Dataset
-from reverie.requests.base import OMITTED
+from reverie.compat.cognee._connection import client, threaded
+from reverie.compat.cognee._results import Data, Dataset
 
 
 @threaded

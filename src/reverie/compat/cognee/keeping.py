@@ -5,11 +5,11 @@ from typing import Any
 from uuid import UUID
 
 from reverie import InvalidInput, NotFound
+from reverie._protocol.base import OMITTED
 from reverie.compat.cognee import catalogue
-from reverie.compat.cognee.connection import DEFAULT_DATASET, Client, client, threaded
+from reverie.compat.cognee._connection import DEFAULT_DATASET, Client, client, threaded
+from reverie.compat.cognee._results import Dataset, RunInfo
 from reverie.compat.cognee.exceptions import refuse
-from reverie.compat.cognee.results import Dataset, RunInfo
-from reverie.requests.base import OMITTED
 
 
 @threaded

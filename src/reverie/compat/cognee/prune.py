@@ -1,9 +1,9 @@
 """`cognee.prune`, which most scripts begin with. It spares other users' memory, and what other tools wrote."""
 
+from reverie._protocol.agent import Reset
+from reverie.compat.cognee._connection import client, threaded
 from reverie.compat.cognee.catalogue import WRITE
-from reverie.compat.cognee.connection import client, threaded
 from reverie.compat.cognee.exceptions import refuse
-from reverie.requests.agents import Reset
 
 
 @threaded

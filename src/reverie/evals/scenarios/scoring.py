@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from reverie.evals._figures import Share
 from reverie.evals.scenarios import steps as s
-from reverie.evals.shares import Share
 
 MEASURES = (
     "precision",

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from reverie import values as v
-from reverie.records import Kind
-from reverie.requests import Checked, Details
-from reverie.run_records import RunStatus
+from reverie._protocol.base import Checked
+from reverie._protocol.write import Details
+from reverie._types import validation as v
+from reverie._types.records import Kind
+from reverie._types.runs import RunStatus
 
 
 def _span_or_else(value: object) -> object:

@@ -7,6 +7,6 @@ try:
 except ModuleNotFoundError as error:
     raise MissingExtra.of("crewai", "ReverieMemory") from error
 
-from reverie.integrations.crewai.memory import ReverieMemory
+from reverie.integrations.crewai._memory import ReverieMemory
 
 __all__ = ["ReverieMemory"]

@@ -10,11 +10,11 @@ from typing import Any
 from crewai.memory.types import MemoryMatch, MemoryRecord
 
 from reverie import Found, InvalidInput, Match, Record
-from reverie.requests import audiences
-from reverie.requests.agents import Mark
+from reverie._protocol.agent import Mark
+from reverie._protocol.audiences import CREWAI_PRIVATE, CREWAI_PRIVATE_TO
 
 #: To CrewAI a record is private to its source, and to Reverie to a user. These metadata keys hold the former.
-PRIVATE, PRIVATE_TO = audiences.CREWAI_PRIVATE, audiences.CREWAI_PRIVATE_TO
+PRIVATE, PRIVATE_TO = CREWAI_PRIVATE, CREWAI_PRIVATE_TO
 #: The metadata key that marks what CrewAI wrote, which is all that a reset erases.
 WRITTEN: Mark = "crewai_written"
 MARKS = (PRIVATE, PRIVATE_TO, WRITTEN)

@@ -7,7 +7,7 @@ try:
 except ImportError as error:
     raise MissingExtra.of("langgraph", "The LangGraph integration") from error
 
-from reverie.integrations.langgraph.saver import ReverieSaver
-from reverie.integrations.langgraph.store import ReverieStore
+from reverie.integrations.langgraph._saver import ReverieSaver
+from reverie.integrations.langgraph._store import ReverieStore
 
 __all__ = ["ReverieSaver", "ReverieStore"]

@@ -8,7 +8,7 @@ from typing import Any
 from langgraph.store.base import MatchCondition
 
 from reverie import InvalidInput
-from reverie.integrations.langgraph.items import TEXT_FIELDS
+from reverie.integrations.langgraph._items import TEXT_FIELDS
 
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS)

@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 
+from reverie._protocol.base import Checked
+from reverie._protocol.wire import codec
 from reverie.errors import InvalidInput, Unauthenticated
-from reverie.requests import Checked
 from reverie.server import bodies, replies
-from reverie.server.settings import Settings
-from reverie.wire import codec
+from reverie.server._settings import Settings
 
 _MOST_BYTES = 1_000
 

@@ -1,0 +1,1 @@
+"""Operations that administer a store: access rights, API keys and maintenance."""

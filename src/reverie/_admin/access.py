@@ -1,0 +1,124 @@
+"""Operations that change or list who may use a dataset: grants, users and groups."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from reverie._protocol import access as a
+from reverie._protocol.access import RIGHTS, Grant, Right
+from reverie._protocol.base import ADMIN, Caller, Request
+from reverie._runtime import Runtime
+from reverie._store import access, datasets, principals, store_principals
+from reverie._store.backend import DatasetRow, Transaction
+from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
+
+
+def _lock_for_sharing(tx: Transaction, caller: Caller, name: str, *, create: bool) -> DatasetRow:
+    if caller.scope != "/":
+        raise PermissionDenied(f"a grant covers a whole dataset, and this view is limited to {caller.scope!r}")
+    if (found := access.find(tx, caller, name, "share")) and (locked := datasets.lock(tx, found)):
+        return locked
+    if create and not found:
+        return access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
+    raise access.unknown(tx, caller, name)
+
+
+def _may_pass_on(tx: Transaction, caller: Caller, dataset: DatasetRow, rights: Iterable[Right]) -> None:
+    access.check(tx, caller, dataset, *principals.in_order(["share", *rights]))
+
+
+def _needs_no_grant(tx: Transaction, dataset: DatasetRow, grantee: str) -> bool:
+    return grantee in (ADMIN, dataset.owner) and not store_principals.is_group(tx, grantee)
+
+
+def grant(runtime: Runtime, caller: Caller, request: a.GrantRights) -> Grant:
+    grantee = request.grantee
+    with runtime.store.write() as tx:
+        dataset = _lock_for_sharing(tx, caller, request.dataset, create=caller.is_admin)
+        _may_pass_on(tx, caller, dataset, request.rights)
+        if _needs_no_grant(tx, dataset, grantee):
+            return Grant(grantee=grantee, is_group=False, dataset=dataset.name, owner=dataset.owner, rights=[*RIGHTS])
+        if grantee == caller.user and not access.controls(caller, dataset.owner):
+            # It would turn a right that is held through a group into one that outlasts the membership.
+            raise PermissionDenied("you cannot grant rights to yourself")
+        store_principals.add(tx, grantee, is_group=False)
+        principals.give(tx, dataset, grantee, request.rights)
+        return principals.on(tx, dataset, grantee)[0]
+
+
+def revoke(runtime: Runtime, caller: Caller, request: a.RevokeRights) -> list[Right]:
+    with runtime.store.write() as tx:
+        dataset = _lock_for_sharing(tx, caller, request.dataset, create=False)
+        given = [right for one in principals.on(tx, dataset, request.grantee) for right in one.rights]
+        unwanted = request.rights or given
+        _may_pass_on(tx, caller, dataset, unwanted)
+        if _needs_no_grant(tx, dataset, request.grantee):
+            raise InvalidInput(f"{request.grantee!r} owns the dataset or the store, and always has every right")
+        taken = [right for right in given if right in unwanted]
+        principals.take(tx, dataset, request.grantee, taken)
+        return taken
+
+
+def list_grants(runtime: Runtime, caller: Caller, request: a.ListGrants) -> list[Grant]:
+    with runtime.store.read() as tx:
+        dataset = access.require(tx, caller, request.dataset, "share", any_owner=True)
+        return principals.on(tx, dataset) if dataset else []
+
+
+def _require_group(tx: Transaction, name: str) -> None:
+    if not store_principals.is_group(tx, name):
+        raise NotFound(f"there is no group {name!r}")
+
+
+def list_users(runtime: Runtime, caller: Caller, request: a.ListUsers) -> list[str]:
+    caller.require_store_owner("managing users and groups")
+    with runtime.store.read() as tx:
+        return store_principals.users(tx)
+
+
+def list_groups(runtime: Runtime, caller: Caller, request: a.ListGroups) -> dict[str, list[str]]:
+    caller.require_store_owner("managing users and groups")
+    with runtime.store.read() as tx:
+        return store_principals.groups(tx)
+
+
+def add_member(runtime: Runtime, caller: Caller, request: a.AddMember) -> None:
+    caller.require_store_owner("managing users and groups")
+    group, user = request.group, request.user
+    if user == ADMIN:
+        raise InvalidInput(f"{ADMIN!r} always has every right, and joins no group")
+    with runtime.store.write(exclusive=True) as tx:
+        if store_principals.is_user(tx, group):
+            raise Conflict(f"{group!r} is a user, so it cannot be a group; start a group before granting to its name")
+        store_principals.add(tx, group, is_group=True)
+        if store_principals.is_group(tx, user):
+            raise InvalidInput(f"{user!r} is a group, and a group holds only users")
+        store_principals.add(tx, user, is_group=False)
+        store_principals.join(tx, group, user)
+        principals.note_all_shared(tx, user)
+
+
+def remove_member(runtime: Runtime, caller: Caller, request: a.RemoveMember) -> None:
+    caller.require_store_owner("managing users and groups")
+    with runtime.store.write(exclusive=True) as tx:
+        _require_group(tx, request.group)
+        if not store_principals.leave(tx, request.group, request.user):
+            raise NotFound(f"{request.user!r} is not in the group {request.group!r}")
+
+
+def remove_group(runtime: Runtime, caller: Caller, request: a.RemoveGroup) -> None:
+    caller.require_store_owner("managing users and groups")
+    with runtime.store.write(exclusive=True) as tx:
+        _require_group(tx, request.group)
+        store_principals.remove(tx, request.group)
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    a.GrantRights: grant,
+    a.RevokeRights: revoke,
+    a.ListGrants: list_grants,
+    a.ListUsers: list_users,
+    a.ListGroups: list_groups,
+    a.AddMember: add_member,
+    a.RemoveMember: remove_member,
+    a.RemoveGroup: remove_group,
+}

@@ -1,0 +1,177 @@
+"""`@memory.agent`: recall before a function runs, and keep a trace of how it went."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast, get_args
+
+from reverie._client.agent.call import AgentCall, current_call
+from reverie._client.agent.customers import Customers
+from reverie._client.agent.settings import AgentSettings
+from reverie._client.agent.traces import Trace
+from reverie._protocol.audiences import CUSTOMER
+from reverie._protocol.found import Found
+from reverie._protocol.recall import Recall
+from reverie._protocol.records import Filters
+from reverie._protocol.write import Note, Remember
+from reverie._transport.handle import Handle
+from reverie._types.records import Kind
+from reverie._types.validation import MAX_NAME, MAX_QUESTION
+from reverie._types.warnings import warn
+from reverie.errors import InvalidInput, ReverieError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Traces repeat the query word for word, so in one ranking they would soon push out all else.
+_MOST_TRACES = 3
+_RECALL_OPTIONS = (*Filters.model_fields, "session", "lens")
+#: The calls that enclose the running code, outermost first.
+_under_way: ContextVar[tuple["_Begun", ...]] = ContextVar("reverie.calls_under_way", default=())
+
+
+class Agent:
+    """Decorates functions. `open` gives the handle, and is first called when one of them is.
+
+    `metadata` is added to each trace's.
+    """
+
+    def __init__(
+        self, open: Callable[[], Handle], settings: AgentSettings, metadata: Mapping[str, object] | None = None
+    ) -> None:
+        self._open, self._settings, self._metadata = open, settings, metadata or {}
+
+    def __call__(self, function: F) -> F:
+        signature = _signature(function, self._settings.query_from)
+        name = self._settings.name or getattr(function, "__name__", type(function).__name__)[:MAX_NAME]
+        customers = Customers.of(function, name, self._settings)
+
+        def given(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            inputs = {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
+            return inputs, customers.find(bound.arguments)
+
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return self._begin(name, *given(args, kwargs)).run(lambda: function(*args, **kwargs))
+
+        @functools.wraps(function)
+        async def run_async(*args: Any, **kwargs: Any) -> Any:
+            begun = await asyncio.to_thread(self._begin, name, *given(args, kwargs))
+            return await begun.run_async(lambda: function(*args, **kwargs))
+
+        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        return cast(F, run_async if is_async else run)
+
+    def _begin(self, name: str, inputs: Mapping[str, Any], customer: str | None) -> "_Begun":
+        settings, handle = self._settings, self._open()
+        settings.require_reach(handle.caller)
+        if settings.trace and settings.dataset:  # The first trace starts the dataset, so until then it is empty.
+            handle = Handle(handle.transport, handle.caller.model_copy(update={"dataset": settings.dataset}))
+        query = self._query(inputs) if settings.recall else ""
+        found = self._recall(handle, query, customer) if query.strip() else Found(query, [], 0.0, [])
+        context = found.context(settings.max_tokens) if found else ""
+        call = AgentCall(name=name, found=found, context=context, instructions=settings.instructions, customer=customer)
+        outer = _under_way.get()
+        for begun in outer:
+            if begun.trace:
+                begun.trace.add(found)
+        trace = Trace(call, [begun.call for begun in outer], inputs, self._metadata) if settings.trace else None
+        return _Begun(handle, settings, call, trace)
+
+    def _query(self, inputs: Mapping[str, Any]) -> str:
+        name = self._settings.query_from
+        query = inputs[name] if name else self._settings.query
+        if not isinstance(query, str | None):
+            raise InvalidInput(f"{name} is the agent's query, so it must be a string, not {type(query).__name__}")
+        return (query or "")[:MAX_QUESTION]
+
+    def _recall(self, handle: Handle, query: str, customer: str | None) -> Found:
+        settings = self._settings
+        options = {name: getattr(settings, name) for name in _RECALL_OPTIONS}
+        options["datasets"] = (handle.caller.dataset_for(settings.dataset), *settings.datasets)
+        # Without a customer in `where`, a recall returns only the traces that have none.
+        own = settings.where if customer is None else {**(settings.where or {}), CUSTOMER: customer}
+
+        def recall(kinds: tuple[Kind, ...], **changes: Any) -> Found:
+            asked = options | {"limit": settings.limit, "depth": settings.depth, "kinds": kinds} | changes
+            return handle.send(Recall.of(question=query, **asked))
+
+        kinds = settings.kinds or get_args(Kind)
+        if not (others := tuple(kind for kind in kinds if kind != "trace")):
+            return recall(kinds, where=own)
+        found = recall(others)
+        if others == kinds:
+            return found
+        traces = recall(("trace",), where=own, limit=min(settings.limit, _MOST_TRACES), depth="fast")
+        gaps = [gap for gap in found.gaps if gap in traces.gaps]
+        return Found(query, [*found, *traces], max(found.confidence, traces.confidence), gaps)
+
+
+@dataclass(frozen=True)
+class _Begun:
+    """A call whose memory has been recalled. One that is cancelled or paused leaves no trace."""
+
+    handle: Handle
+    settings: AgentSettings
+    call: AgentCall
+    trace: Trace | None
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        call, calls = current_call.set(self.call), _under_way.set((*_under_way.get(), self))
+        try:
+            output = function()
+        except Exception as error:
+            self._save(None, error)
+            raise
+        finally:
+            current_call.reset(call)
+            _under_way.reset(calls)
+        if inspect.iscoroutine(output):  # An async function under a plain decorator.
+            return self.run_async(lambda: output)
+        self._save(output, None)
+        return output
+
+    async def run_async(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        call, calls = current_call.set(self.call), _under_way.set((*_under_way.get(), self))
+        try:
+            output = await function()
+        except Exception as error:
+            await asyncio.to_thread(self._save, None, error)
+            raise
+        finally:
+            current_call.reset(call)
+            _under_way.reset(calls)
+        await asyncio.to_thread(self._save, output, None)
+        return output
+
+    def _save(self, output: object, error: Exception | None) -> None:
+        if self.trace is None:
+            return
+        settings = self.settings
+        place = {"session": settings.session, "scope": settings.scope, "categories": settings.categories}
+        try:
+            said = self.trace.note(output, error, settings.query)
+            note = Note.of(**said, **place, kind="trace", origin="agent", private=self.trace.private)
+            self.handle.send(Remember(notes=(note,)))
+        except ReverieError as failure:  # The function has had its effects, so its result must reach the caller.
+            warn(f"the trace of {self.call.name} was not saved: {failure}")
+
+
+def _signature(function: object, query_from: str | None) -> inspect.Signature:
+    if isinstance(function, type | staticmethod | classmethod) or not callable(function):
+        raise InvalidInput(f"an agent must be a function, not {function!r:.60}; put its decorator nearest the def")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidInput("an agent cannot be a generator; decorate the function that consumes it")
+    signature = inspect.signature(function)
+    names = [
+        name
+        for name, parameter in signature.parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and name not in ("self", "cls")
+    ]
+    if query_from and query_from not in names:
+        raise InvalidInput(f"the query's parameter {query_from!r} is not one of the function's: {names}")
+    return signature

@@ -1,0 +1,136 @@
+"""`memory.session(id)`: one conversation's history, and the part of it that fits a model's context."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import Any
+
+from reverie._protocol import sessions as c
+from reverie._protocol.write import Forget
+from reverie._transport.handle import Handle, awaited, public
+from reverie.errors import InvalidInput, NotFound
+
+
+class Session:
+    """A history. It lasts from its first write until it is forgotten, or outlives an idle time that it was given."""
+
+    def __init__(self, handle: Handle, id: str, idle: timedelta | None) -> None:
+        opening = c.Opening.of(id=id, idle=idle)
+        self.id, self._idle, self._handle = opening.id, opening.idle, handle
+
+    @public
+    def add(self, *messages: object) -> list[str]:
+        """Append messages, all or none, and return their records' ids. Each is a dict, an SDK's object or a list."""
+        flat = (one for given in messages for one in (given if isinstance(given, list | tuple) else [given]))
+        request = c.AddMessages.of(session=self.id, messages=tuple(map(_as_message, flat)), idle=self._idle)
+        return self._handle.send(request)
+
+    @public
+    def messages(self) -> list[dict[str, Any]]:
+        """The whole history, as it was added."""
+        return self._handle.send(c.ReadTranscript(session=self.id)).messages
+
+    @public
+    def pin(self, text: str, *, key: str | None = None) -> str:
+        """Keep a constraint in every window, and return its record's id. One with the same `key` is replaced."""
+        pin = c.Constraint.of(text=text, key=_pin_key(text, key))
+        return self._handle.send(c.AddMessages.of(session=self.id, messages=(), pin=pin, idle=self._idle))[0]
+
+    @public
+    def unpin(self, text: str | None = None, *, key: str | None = None) -> None:
+        """Erase a constraint, named by its `key` if it was pinned with one, and otherwise by its text."""
+        if not self._handle.send(Forget.of(session=self.id, key=_pin_key(text, key))):
+            raise NotFound(f"the session {self.id!r} has no constraint pinned as {key or text!r:.80}")
+
+    @public
+    def pinned(self) -> list[str]:
+        """The constraints, oldest first."""
+        return self._handle.send(c.ReadTranscript(session=self.id)).pinned
+
+    @public
+    def window(
+        self,
+        max_tokens: int,
+        *,
+        strategy: c.Strategy = "sliding",
+        max_messages: int | None = None,
+        max_tool_tokens: int | None = None,
+        llm: bool = False,
+        count: Callable[[str], int] | None = None,
+    ) -> c.Window:
+        """The system messages, the constraints and the latest messages, within `max_tokens`.
+
+        "summary" and "facts" also keep the gist of older messages. Only `llm=True` asks a model for it, at most once.
+        """
+        from reverie._sessions.window import plan, window
+        from reverie._text.tokens import estimate_tokens  # Keeps the stemmer out of `import reverie`.
+
+        limits = {"max_tokens": max_tokens, "max_messages": max_messages, "max_tool_tokens": max_tool_tokens}
+        fit = c.Fit.of(**limits, strategy=strategy, llm=llm)
+        if fit.llm and fit.strategy == "sliding":
+            raise InvalidInput('llm=True needs strategy="summary" or "facts"')
+        if not callable(count := estimate_tokens if count is None else count):
+            raise InvalidInput(f"count must be a function from a text to its tokens, not {type(count).__name__}")
+        transcript = self._handle.send(c.ReadTranscript.of(session=self.id, renew=True, idle=self._idle))
+        made = plan(transcript, fit, count)
+        if fit.llm and made.dropped and (last := made.dropped[-1]) >= transcript.digested:
+            # Reading on into the window means that the next few turns need no call.
+            through = transcript.ids[(last + len(transcript.ids)) // 2]
+            transcript = self._handle.send(c.Condense(session=self.id, through=through))
+            made = plan(transcript, fit, count)
+        return window(transcript, made, fit, count)
+
+    @public
+    def forget(self) -> int:
+        """Erase the session's messages, constraints and notes, and return how many records."""
+        return self._handle.send(Forget(session=self.id))
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id!r}>"
+
+
+class AsyncSession:
+    """`Session`'s methods, awaited."""
+
+    def __init__(self, open: Callable[[], Session], id: str, idle: timedelta | None) -> None:
+        self.id = c.Opening.of(id=id, idle=idle).id
+        self._open = open
+
+    add = awaited(Session.add)
+    messages = awaited(Session.messages)
+    pin = awaited(Session.pin)
+    unpin = awaited(Session.unpin)
+    pinned = awaited(Session.pinned)
+    window = awaited(Session.window)
+    forget = awaited(Session.forget)
+
+    def __repr__(self) -> str:
+        return f"<AsyncSession {self.id!r}>"
+
+
+def _pin_key(text: str | None, key: str | None) -> str:
+    """A record with a key is never superseded by consolidation, so a constraint stays until the caller ends it."""
+    pin = c.Pin.of(text=text, key=key)
+    if pin.key is None and pin.text is None:
+        raise InvalidInput("name a constraint by its text or its key")
+    return c.PIN + (pin.key or hashlib.blake2b(str(pin.text).encode(), digest_size=16).hexdigest())
+
+
+def _as_message(given: object) -> object:
+    """A dict of plain values, also where the caller put in an SDK's objects."""
+    if not isinstance(given, Mapping):
+        given = _dumped(given)
+        if isinstance(given, dict) and "usage" in given and "content" in given:  # Anthropic's whole response.
+            return {"role": given.get("role"), "content": given["content"]}
+        return given
+    return {
+        key: [*map(_dumped, value)] if isinstance(value, list | tuple) else _dumped(value)
+        for key, value in given.items()
+    }
+
+
+def _dumped(value: object) -> object:
+    dump = getattr(value, "model_dump", None)
+    return dump(mode="json", exclude_none=True, by_alias=True) if dump else value

@@ -1,0 +1,1 @@
+"""Operations that store a document's passages and keep them in step with its file."""

@@ -1,0 +1,61 @@
+"""Listing, retrying and cancelling jobs."""
+
+from collections.abc import Collection, Iterator
+
+from reverie._protocol.base import Caller
+from reverie._protocol.jobs import CancelJobs, ChangeJobs, ListJobs, RetryJobs
+from reverie._runtime import Runtime
+from reverie._store import access, datasets, jobs
+from reverie._store.backend import DatasetRow, Transaction
+from reverie._types.records import Job, JobStatus
+from reverie.errors import InvalidInput, NotFound
+
+_IDLE: tuple[JobStatus, ...] = ("pending", "parked", "failed")
+#: Far below what either database allows in one list of values.
+_GROUP = 1_000
+
+
+def list_jobs(runtime: Runtime, caller: Caller, request: ListJobs) -> list[Job]:
+    with runtime.store.read() as tx:
+        dataset = None
+        if (request.dataset or caller.confined) and not (
+            dataset := access.require(tx, caller, request.dataset, "read")
+        ):
+            return []
+        return jobs.listed(tx, caller, dataset, request.status, request.limit)
+
+
+def retry(runtime: Runtime, caller: Caller, request: RetryJobs) -> int:
+    count = 0
+    with runtime.store.write() as tx:
+        for dataset, seqs in _chosen(tx, caller, request, _IDLE):
+            jobs.change(tx, dataset, seqs, "pending", tx.time, attempts=0, error=None, batch=jobs.BATCH)
+            count += len(seqs)
+    return count
+
+
+def cancel(runtime: Runtime, caller: Caller, request: CancelJobs) -> int:
+    count = 0
+    with runtime.store.write() as tx:
+        for dataset, seqs in _chosen(tx, caller, request, (*_IDLE, "running")):
+            jobs.remove(tx, dataset, seqs)
+            count += len(seqs)
+    return count
+
+
+def _chosen(
+    tx: Transaction, caller: Caller, request: ChangeJobs, statuses: Collection[JobStatus]
+) -> Iterator[tuple[DatasetRow, list[int]]]:
+    if request.id and request.dataset:
+        raise InvalidInput("name a job's id or a dataset, not both")
+    if request.id:
+        stored = access.locate_and_lock(tx, caller, request.id, "write")
+        if (status := jobs.status_of(tx, stored.dataset, stored.seq)) is None:
+            raise NotFound(f"the record {request.id!r} has no unfinished job")
+        if status in statuses:
+            yield stored.dataset, [stored.seq]
+    elif (found := access.require(tx, caller, request.dataset, "write")) and (dataset := datasets.lock(tx, found)):
+        access.check(tx, caller, dataset, "read", "write")
+        seqs = jobs.seqs_with(tx, caller, dataset, statuses)
+        for start in range(0, len(seqs), _GROUP):
+            yield dataset, seqs[start : start + _GROUP]

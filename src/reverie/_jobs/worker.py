@@ -1,0 +1,129 @@
+"""Running jobs in this process: on a background thread, for `flush`, or for a write that waits."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from reverie._asking import Asker, fall_back
+from reverie._jobs.attempt import Abandoned, Attempt, Outcome
+from reverie._protocol.base import Caller
+from reverie._runtime import Runtime
+from reverie._store import jobs
+from reverie._store.records import Stored
+from reverie._types import forks
+from reverie._types.records import Progress
+from reverie._types.warnings import warn
+from reverie.errors import ModelError, ReverieError, StoreError
+
+#: The longest that the thread sleeps while there are jobs, since another process may change them.
+_RECHECK_SECONDS = 30.0
+_KEPT = "the records are stored, and `jobs` shows the work that is left"
+
+
+class Worker:
+    """The thread does what `owner` may. It exists only while some job is waiting."""
+
+    def __init__(self, runtime: Runtime, llm: Asker, owner: Caller, *, background: bool) -> None:
+        self._runtime, self._llm, self._owner, self._background = runtime, llm, owner, background
+        self._last_dataset = 0
+        self._resume: datetime | None = None
+        self._start_afresh()
+        forks.in_child(self, Worker._start_afresh)
+
+    def _start_afresh(self) -> None:
+        """A forked child has none of its parent's threads, so nothing would release the locks that they held."""
+        self._closing, self._woken = threading.Event(), threading.Event()
+        self._starting, self._turn = threading.Lock(), threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def wake(self) -> None:
+        with self._starting:
+            self._woken.set()
+            if self._background and not self._closing.is_set() and not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._work, name="reverie-jobs", daemon=True)
+                self._thread.start()
+
+    def close(self) -> None:
+        with self._starting:
+            self._closing.set()
+            self._woken.set()
+            thread = self._thread
+        if thread:
+            thread.join()
+
+    def catch_up(self, caller: Caller) -> Progress:
+        """Run jobs until some are done or none is due."""
+        done, error = 0, None
+        with self._turn:  # Which also waits for a batch that the thread has in hand.
+            try:
+                while not done and (outcome := self._next(caller)):
+                    done, error = outcome.done, outcome.error or error
+                    if outcome.resume:
+                        break
+            except Abandoned:
+                return Progress(0, 0)
+        if error:
+            fall_back(error, _KEPT)
+        with self._runtime.store.read() as tx:
+            return Progress(done, jobs.count_due(tx, caller))
+
+    def run(self, caller: Caller, records: Sequence[Stored]) -> None:
+        """Run these records' jobs now."""
+        by_dataset, error = defaultdict(list), None
+        for stored in records:
+            by_dataset[stored.dataset.id].append(stored.seq)
+        for dataset, seqs in by_dataset.items():
+            for start in range(0, len(seqs), jobs.BATCH):
+                try:
+                    while outcome := self._attempt(caller, dataset, seqs[start : start + jobs.BATCH]):
+                        error = outcome.error or error
+                        if error and outcome.resume:
+                            return fall_back(error, _KEPT)
+                except Abandoned:
+                    return None
+                except (ModelError, StoreError) as failure:
+                    return warn(f"{failure}; {_KEPT}")
+        return fall_back(error, _KEPT) if error else None
+
+    def _attempt(self, caller: Caller, dataset: int, seqs: Sequence[int] | None = None) -> Outcome | None:
+        outcome = Attempt(self._runtime, self._llm, caller, self._closing).run(dataset, seqs)
+        if outcome:
+            self._resume = outcome.resume
+        return outcome
+
+    def _next(self, caller: Caller) -> Outcome | None:
+        with self._runtime.store.read() as tx:
+            dataset = jobs.due_dataset(tx, caller, self._last_dataset)
+        if dataset is None:
+            return None
+        self._last_dataset = dataset
+        return self._attempt(caller, dataset) or Outcome()
+
+    def _work(self) -> None:
+        while not self._closing.is_set():
+            self._woken.clear()
+            try:
+                seconds = self._step()
+            except Abandoned:
+                return
+            except ReverieError as error:
+                warn(f"background jobs are held up: {error}")
+                seconds = _RECHECK_SECONDS if error.retryable else None
+            with self._starting:
+                if self._closing.is_set() or (seconds is None and not self._woken.is_set()):
+                    self._thread = None
+                    return
+            self._woken.wait(min(seconds or 0, _RECHECK_SECONDS))
+
+    def _step(self) -> float | None:
+        """Run a batch if one is due, and return the seconds until the next, if there is one."""
+        with self._turn:
+            now = self._runtime.store.time()
+            if self._resume and self._resume > now:
+                return (self._resume - now).total_seconds()
+            if self._next(self._owner):
+                return 0
+        with self._runtime.store.read() as tx:
+            due = jobs.next_due(tx, self._owner)
+        return None if due is None else max((due - tx.time).total_seconds(), 0)

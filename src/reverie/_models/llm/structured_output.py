@@ -1,0 +1,50 @@
+"""Finding the JSON that was asked for in whatever a model wrote around it."""
+
+import json
+import re
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from reverie._models.llm.protocol import UnusableReply
+
+M = TypeVar("M", bound=BaseModel)
+
+#: Each try may read to the end of the reply, so a reply full of brackets is given up on.
+_MOST_TRIES = 200
+_LANDMARK = re.compile(r'\{\s*"|</?think>')
+_NO_OBJECT = "held no JSON object"
+
+
+def parse(text: str, shape: type[M]) -> M:
+    """The last object that fits, since a model that reasons aloud drafts before it answers."""
+    if not text.strip():
+        raise UnusableReply("the LLM's reply was empty")
+    found, problem = None, _NO_OBJECT
+    done, tries, is_thinking = 0, 0, False
+    for mark in _LANDMARK.finditer(text):
+        if mark.start() < done:  # Inside an object, where a tag is only text.
+            continue
+        if mark[0] == "<think>":
+            is_thinking = True
+        elif mark[0] == "</think>":
+            found, problem, is_thinking = None, _NO_OBJECT, False
+        elif not is_thinking and (tries := tries + 1) <= _MOST_TRIES:
+            try:
+                value, done = json.JSONDecoder(strict=False).raw_decode(text, mark.start())
+                found = shape.model_validate(value)
+            except ValidationError:
+                problem = "did not fit the schema" if problem == _NO_OBJECT else problem
+            except (ValueError, RecursionError) as error:
+                problem = "was cut off or is not valid JSON"
+                if _is_cut_off(error):  # So whatever came before it was a draft.
+                    found = None
+    if found is None:
+        raise UnusableReply(f"the LLM's reply {problem}")
+    return found
+
+
+def _is_cut_off(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and (
+        error.msg.startswith("Unterminated") or "}" not in error.doc[error.pos :]
+    )

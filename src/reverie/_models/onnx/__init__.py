@@ -1,0 +1,1 @@
+"""Downloading a transformer, converting it to ONNX and running it."""

@@ -1,0 +1,160 @@
+"""Building a fused, int8 ONNX graph from the safetensors weights of a BERT or RoBERTa."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+from safetensors.numpy import load_file
+
+from reverie._models.onnx import layout
+from reverie.errors import ModelError
+
+_FUSED = "com.microsoft"
+_INPUTS = ("input_ids", "token_type_ids")
+# Seven bits: x86 processors without VNNI add pairs of products in 16 bits, which full-range weights overflow.
+_WEIGHT_PEAK = 63
+_LEAST_PEAK = 1e-12
+# The two layers of a classification head, as BERT and as RoBERTa name them.
+_HEADS = (("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_proj"))
+
+
+def build_encoder(folder: Path) -> bytes:
+    """A serialised graph from token ids to the last layer's state for each token. It takes no padding."""
+    graph = BertGraph(folder)
+    return graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
+
+
+def build_scorer(folder: Path, name: str) -> bytes:
+    """A serialised graph from the token ids of a pair of texts to a cross-encoder's one logit."""
+    graph = BertGraph(folder)
+    if logit := graph.logits(1):
+        return graph.serialise(logit, ["batch", 1])
+    raise ModelError(f"The model {name!r} is not a reranker: it needs a classification head with one output.")
+
+
+def build_entailment(folder: Path, name: str) -> bytes:
+    """A serialised graph from the token ids of a pair of texts to the probability that the first implies the second."""
+    config = layout.read_json(folder, layout.CONFIG)
+    labels = {label.lower(): int(index) for index, label in config.get("id2label", {}).items()}
+    graph = BertGraph(folder)
+    if "entailment" in labels and (logits := graph.logits(len(labels))):
+        chosen = np.array([labels["entailment"]], np.int64)
+        return graph.serialise(graph.node("Gather", graph.node("Softmax", logits), chosen, axis=1), ["batch", 1])
+    raise ModelError(f"The model {name!r} cannot judge entailment: it needs a classification head with that label.")
+
+
+class BertGraph:
+    """A graph under construction. A task's head goes between `token_states` and `serialise`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._config = layout.read_json(folder, layout.CONFIG)
+        self._weights = {
+            name.removeprefix("bert.").removeprefix("roberta."): tensor
+            for name, tensor in load_file(folder / layout.SAFETENSORS).items()
+        }
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._epsilon = float(self._config.get("layer_norm_eps", 1e-12))
+        self.width = int(self._config["hidden_size"])
+
+    def token_states(self) -> str:
+        states = self._embeddings()
+        for layer in range(self._config["num_hidden_layers"]):
+            states = self._layer(states, f"encoder.layer.{layer}")
+        return states
+
+    def logits(self, count: int) -> str | None:
+        """The output of the classification head, if the model has one with this many classes."""
+        for hidden, last in _HEADS:
+            if self.has(f"{hidden}.weight") and self.has(f"{last}.bias") and self.weight(f"{last}.bias").size == count:
+                first_token = self.node("Gather", self.token_states(), np.array([0], np.int64), axis=1)
+                return self.dense(self.node("Tanh", self.dense(self.node("Flatten", first_token), hidden)), last)
+        return None
+
+    def serialise(self, output: str, shape: list[str | int]) -> bytes:
+        graph = helper.make_graph(
+            self._nodes,
+            "encoder",
+            [helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"]) for name in _INPUTS],
+            [helper.make_tensor_value_info(output, TensorProto.FLOAT, shape)],
+            self._constants,
+        )
+        # Fixed versions, because the onnx package defaults to newer ones than onnxruntime reads.
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+        serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+        return serialised
+
+    def node(self, operator: str, *inputs: str | NDArray[Any], domain: str = "", **attributes: Any) -> str:
+        """Add an operation, storing array inputs as constants, and return the name of its output."""
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        output = f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
+        return output
+
+    def dense(self, rows: str, name: str) -> str:
+        """A linear layer in full precision."""
+        return self.node("Add", self.node("MatMul", rows, self.weight(f"{name}.weight").T), self.weight(f"{name}.bias"))
+
+    def has(self, name: str) -> bool:
+        return name in self._weights
+
+    def weight(self, name: str) -> NDArray[np.float32]:
+        return self._weights[name].astype(np.float32, copy=False)
+
+    def _constant(self, values: NDArray[Any]) -> str:
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.ascontiguousarray(values), name))
+        return name
+
+    def _words(self) -> str:
+        # The vocabulary is most of a small model's bytes, so it too is kept as int8.
+        table, scales = _quantise(self.weight("embeddings.word_embeddings.weight"), 127)
+        words = self.node("Cast", self.node("Gather", table, "input_ids"), to=TensorProto.FLOAT)
+        return self.node("Mul", words, self.node("Gather", scales[:, None], "input_ids"))
+
+    def _embeddings(self) -> str:
+        words = self._words()
+        positions = self.weight("embeddings.position_embeddings.weight")[layout.first_position(self._config) :]
+        length = self.node("Shape", "input_ids", start=1)
+        placed = self.node("Add", words, self.node("Slice", positions, np.zeros(1, np.int64), length))
+        types = self.node("Gather", self.weight("embeddings.token_type_embeddings.weight"), "token_type_ids")
+        return self._add_and_normalise(placed, types, "embeddings.LayerNorm")
+
+    def _layer(self, states: str, layer: str) -> str:
+        parts = [self._linear(states, f"{layer}.attention.self.{part}") for part in ("query", "key")]
+        # Of all the layers, this one in int8 moves a text's vector the most for the time that it saves.
+        parts.append(self.dense(states, f"{layer}.attention.self.value"))
+        heads = self._config["num_attention_heads"]
+        attended = self.node("MultiHeadAttention", *parts, domain=_FUSED, num_heads=heads)
+        mixed = self._linear(attended, f"{layer}.attention.output.dense")
+        states = self._add_and_normalise(mixed, states, f"{layer}.attention.output.LayerNorm")
+        widened = self.node("Gelu", self._levelled(states, f"{layer}.intermediate.dense"), domain=_FUSED)
+        narrowed = self._levelled(widened, f"{layer}.output.dense")
+        return self._add_and_normalise(narrowed, states, f"{layer}.output.LayerNorm")
+
+    def _linear(self, states: str, name: str) -> str:
+        return self._product(states, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
+
+    def _levelled(self, states: str, name: str) -> str:
+        """A linear layer that scales each token by itself. A few have huge values, and would set the others' step."""
+        peaks = self.node("ReduceMax", self.node("Abs", states), axes=[-1])
+        peaks = self.node("Max", peaks, np.array([_LEAST_PEAK], np.float32))
+        bias = self.weight(f"{name}.bias")
+        product = self._product(self.node("Div", states, peaks), self.weight(f"{name}.weight"), np.zeros_like(bias))
+        return self.node("Add", self.node("Mul", product, peaks), bias)
+
+    def _product(self, states: str, weights: NDArray[np.float32], bias: NDArray[np.float32]) -> str:
+        matrix, scales = _quantise(weights, _WEIGHT_PEAK)
+        return self.node("DynamicQuantizeMatMul", states, matrix.T, scales, "", bias, domain=_FUSED)
+
+    def _add_and_normalise(self, states: str, skipped: str, name: str) -> str:
+        scale, shift = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
+        return self.node("LayerNormalization", self.node("Add", states, skipped), scale, shift, epsilon=self._epsilon)
+
+
+def _quantise(matrix: NDArray[np.float32], peak: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """Whole numbers up to `peak`, and for each row the scale that restores them."""
+    scales = (np.abs(matrix).max(axis=1) / peak).clip(min=_LEAST_PEAK).astype(np.float32)
+    return np.rint(matrix / scales[:, None]).astype(np.int8), scales

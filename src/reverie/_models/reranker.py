@@ -1,0 +1,82 @@
+"""Rerankers, which read a question and a text together, and the one place where their answers are checked."""
+
+import os
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie._models.onnx.encoder import shared_encoder
+from reverie._models.onnx.sources import locate
+from reverie.errors import InvalidInput, ModelError
+
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+# English averages four or five characters a token. Cutting at twelve spares tokenizing what the model would not read.
+_MOST_CHARACTERS_PER_TOKEN = 12
+
+
+class Reranker(Protocol):
+    """Judges how well texts answer a question."""
+
+    @property
+    def name(self) -> str:
+        """Identifies the model in messages."""
+
+    def score(self, question: str, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One logit for each text: above zero if it probably answers the question, and higher is better."""
+
+
+class LocalReranker:
+    """A cross-encoder, by Hugging Face name or from a folder. It loads on first use, once a process."""
+
+    def __init__(self, model: str | os.PathLike[str] = DEFAULT_RERANKER) -> None:
+        self._source = locate(model, "reranker")
+
+    @property
+    def name(self) -> str:
+        return self._source.name
+
+    def score(self, question: str, texts: Sequence[str]) -> NDArray[np.float32]:
+        """A pair that is longer than the model's window loses the end of its longer part."""
+        if not texts:
+            return np.empty(0, dtype=np.float32)
+        encoder = shared_encoder(self._source, "reranker")
+        longest = encoder.settings.max_tokens * _MOST_CHARACTERS_PER_TOKEN
+        logits = encoder.run([(question[:longest], text[:longest]) for text in texts], np.ravel)
+        if any(logit.size != 1 for logit in logits):
+            raise ModelError(f"The model {self._source.spec!r} is not a reranker: it must give one number for a pair.")
+        return np.concatenate(logits, dtype=np.float32)
+
+    def __repr__(self) -> str:
+        return f"LocalReranker({self._source.spec!r})"
+
+
+def check_reranker(candidate: object) -> None:
+    """Refuse an object that is not a reranker, without loading its model."""
+    if isinstance(candidate, type):
+        raise InvalidInput(f"{candidate.__name__} is a class: pass an instance of it as the reranker.")
+    name = getattr(candidate, "name", None)
+    if not (isinstance(name, str) and name.strip() and callable(getattr(candidate, "score", None))):
+        raise InvalidInput(
+            f"This {type(candidate).__name__} is not a reranker: "
+            "it needs a non-blank 'name' and a 'score(question, texts)' method."
+        )
+
+
+def rerank(reranker: Reranker, question: str, texts: Sequence[str]) -> NDArray[np.float32]:
+    """The reranker's scores in the order of `texts`, once they are known to be one finite number for each."""
+    if not texts:
+        return np.empty(0, dtype=np.float32)
+    try:
+        scores = np.asarray(reranker.score(question, texts), dtype=np.float32)
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(f"The reranker {reranker.name!r} failed: {type(error).__name__}: {error}") from error
+    if scores.shape != (len(texts),):
+        raise ModelError(f"The reranker {reranker.name!r} returned shape {scores.shape} instead of {(len(texts),)}.")
+    if not np.isfinite(scores).all():
+        raise ModelError(f"The reranker {reranker.name!r} returned NaN or infinite values.")
+    return scores

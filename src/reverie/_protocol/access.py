@@ -1,0 +1,66 @@
+"""The requests of `memory.access`, and the rights that they are about."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from reverie._protocol.base import Request
+from reverie._types import validation as v
+from reverie._types.records import Right
+
+RIGHTS: tuple[Right, ...] = get_args(Right)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Grant:
+    """The rights that one user or group has been given on one dataset."""
+
+    grantee: str
+    is_group: bool
+    dataset: str
+    owner: str
+    rights: list[Right]
+
+
+class GrantRights(Request[Grant]):
+    writes = True
+    grantee: v.UserName
+    dataset: v.DatasetName
+    rights: v.Some[Right]
+
+
+class RevokeRights(Request[list[Right]]):
+    writes = True
+    never_none = ("rights",)
+    grantee: v.UserName
+    dataset: v.DatasetName
+    #: Without it, all that the grantee has is taken.
+    rights: v.Some[Right] | None = None
+
+
+class ListGrants(Request[list[Grant]]):
+    dataset: v.DatasetName | None = None
+
+
+class ListUsers(Request[list[str]]):
+    pass
+
+
+class ListGroups(Request[dict[str, list[str]]]):
+    pass
+
+
+class AddMember(Request[None]):
+    writes = True
+    group: v.UserName
+    user: v.UserName
+
+
+class RemoveMember(Request[None]):
+    writes = True
+    group: v.UserName
+    user: v.UserName
+
+
+class RemoveGroup(Request[None]):
+    writes = True
+    group: v.UserName

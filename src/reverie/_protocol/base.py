@@ -1,0 +1,186 @@
+"""What every request is built on: a checked value, and who makes it."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from posixpath import dirname
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from reverie._types import validation as v
+from reverie.errors import InvalidInput, PermissionDenied
+
+ADMIN = "admin"
+DEFAULT_DATASET = "main"
+
+R = TypeVar("R")
+
+
+class _Omitted:
+    def __bool__(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+#: The default of an argument that may be left out, but may not be None.
+OMITTED: Any = _Omitted()
+
+
+def or_omitted(value: R | None) -> R:
+    """Return the value, or OMITTED for None. For a door whose own options are None when they are not given."""
+    return cast(R, OMITTED) if value is None else value
+
+
+def _without_nulls(schema: dict[str, Any], cls: type["Checked"]) -> None:
+    """Keep the JSON Schema from offering null where it is refused."""
+    for name in cls.never_none:
+        field = schema["properties"][name]
+        if {"type": "null"} in field.get("anyOf", ()):
+            field["anyOf"].remove({"type": "null"})
+            field.pop("default", None)
+
+
+class Checked(BaseModel):
+    """A frozen value that refuses unknown fields and wrong types."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, defer_build=True, json_schema_extra=_without_nulls
+    )
+
+    #: The options that limit an erasure or a view. None is most often a failed look-up, and must not lift a limit.
+    never_none: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def of(cls, /, **fields: Any) -> Self:
+        """Build the value from a caller's arguments, where None means that an option was not given.
+
+        Raises `InvalidInput` for a None in one of the `never_none` options.
+        """
+        for name in cls.never_none:
+            if fields.get(name, OMITTED) is None:
+                raise InvalidInput(f"{name} is None, which could reach more than was meant; give it, or leave it out")
+        known = cls.model_fields
+        given = {
+            name: value
+            for name, value in fields.items()
+            if value is not OMITTED and (value is not None or name not in known or known[name].is_required())
+        }
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InvalidInput("; ".join(map(cls._describe, error.errors()[:3]))) from None
+
+    @classmethod
+    def _describe(cls, error: ErrorDetails) -> str:
+        name = ".".join(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden":
+            near = get_close_matches(name, list(cls.model_fields), n=1)
+            return f"unknown option {name!r}" + (f" (did you mean {near[0]!r}?)" if near else "")
+        if error["type"] == "missing":
+            return f"{name} is missing"
+        if error["type"] == "value_error":
+            return f"{name} {error['ctx']['error']}".strip()
+        given = error["input"]
+        shown = "a huge number" if isinstance(given, int) and given.bit_length() > 64 else f"{given!r:.60}"
+        return f"{name} {error['msg'].removeprefix('Input ')} (got {shown})"
+
+
+def within(scope: str, parent: str) -> bool:
+    """Whether a scope is `parent` or below it, by whole segments."""
+    return parent in ("/", scope) or scope.startswith(parent + "/")
+
+
+def up_to(scope: str, top: str) -> Iterator[str]:
+    """A scope within `top` and each one above it, ending with `top`."""
+    while scope != top and within(scope, top):
+        yield scope
+        scope = dirname(scope)
+    yield top
+
+
+class Caller(Checked):
+    """Who is asking, and how far their handle reaches."""
+
+    never_none = ("user", "dataset", "confined", "scope", "read_only")
+
+    user: v.UserName = ADMIN
+    dataset: v.DatasetName = DEFAULT_DATASET
+    #: A view of one dataset can name no other.
+    confined: bool = False
+    scope: v.Scope = "/"
+    lens: v.AnyLens | None = None
+    read_only: bool = False
+    #: A server turns this off for read-only keys. Those queue no jobs, so it needs to hold only for direct calls.
+    uses_llm: bool = True
+    #: The lifetime of sessions that have none of their own.
+    session_idle: v.Span | None = None
+
+    @property
+    def is_admin(self) -> bool:
+        return self.user == ADMIN
+
+    @property
+    def owns_store(self) -> bool:
+        return self.is_admin and not self.confined and self.scope == "/"
+
+    def require_store_owner(self, what: str) -> None:
+        if not self.owns_store:
+            raise PermissionDenied(f"{what} covers the whole store, so it needs a handle with no user and no view")
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise PermissionDenied("this handle is read-only")
+
+    def dataset_for(self, name: str | None) -> str:
+        """The dataset that a call means, which a view must cover."""
+        if name is None:
+            return self.dataset
+        if self.confined and name != self.dataset:
+            raise PermissionDenied(f"this view is limited to the dataset {self.dataset!r} and cannot reach {name!r}")
+        return name
+
+    def scope_for(self, path: str | None) -> str:
+        """The absolute scope that a call means, which a view must cover."""
+        if path is None:
+            return self.scope
+        scope = path if path.startswith("/") else f"{self.scope.rstrip('/')}/{path}"
+        if not within(scope, self.scope):
+            raise PermissionDenied(f"this view is limited to the scope {self.scope!r} and cannot reach {scope!r}")
+        if len(scope) > v.MAX_SCOPE:
+            raise InvalidInput(f"scope has {len(scope):,} characters; the limit is {v.MAX_SCOPE}")
+        return scope
+
+    def narrowed(self, view: "View") -> "Caller":
+        if view.user not in (None, self.user) and not self.owns_store:
+            raise PermissionDenied(f"this handle acts as {self.user!r} and cannot be turned into another user")
+        if self.read_only and view.read_only is False:
+            raise PermissionDenied("a read-only handle cannot give a view that writes")
+        changes = {
+            "user": view.user or self.user,
+            "dataset": self.dataset_for(view.dataset),
+            "confined": self.confined or view.dataset is not None,
+            "scope": self.scope_for(view.scope),
+            "lens": view.lens or self.lens,
+            "read_only": self.read_only or bool(view.read_only),
+        }
+        return self.model_copy(update=changes)
+
+
+class View(Checked):
+    never_none = ("dataset", "scope", "user", "read_only")
+
+    dataset: v.DatasetName | None = None
+    scope: v.Scope | None = None
+    user: v.UserName | None = None
+    lens: v.AnyLens | None = None
+    read_only: bool | None = None
+
+
+class Request(Checked, Generic[R]):
+    """An operation's arguments. `R` is the type of its result."""
+
+    #: A read-only handle refuses these.
+    writes: ClassVar[bool] = False

@@ -1,0 +1,109 @@
+"""Requests about threads of checkpoints, and their results."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from reverie._protocol.base import R, Request
+from reverie._types import validation as v
+
+_UNFIT = re.compile("[\0-\x1f\ud800-\udfff]")
+
+
+def _indexable(limit: int) -> AfterValidator:
+    def check(name: str) -> str:
+        if _UNFIT.search(name):
+            raise ValueError(f"{name!r:.60} has a control character or a lone surrogate")
+        if (size := len(name.encode())) > limit:
+            raise ValueError(f"takes {size:,} bytes; the limit is {limit:,}")
+        return name
+
+    return AfterValidator(check)
+
+
+# A namespace and an id share an index entry, which PostgreSQL limits to 2,700 bytes.
+ThreadName = Annotated[v.Id, _indexable(1_024)]
+CheckpointId = Annotated[v.Id, _indexable(256)]
+Namespace = Annotated[str, _indexable(2_000)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkpoint:
+    """One snapshot. `state` and the values of `attachments` are any JSON."""
+
+    thread: str
+    namespace: str
+    id: str
+    state: Any
+    attachments: dict[str, Any]
+    author: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckpointThread:
+    """A thread of checkpoints. `author` started it."""
+
+    name: str
+    scope: str
+    author: str
+    created_at: datetime
+    updated_at: datetime
+
+
+class ListThreads(Request[list[CheckpointThread]]):
+    dataset: v.DatasetName | None = None
+    scope: v.Scope | None = None
+
+
+class OfThread(Request[R]):
+    thread: ThreadName
+    dataset: v.DatasetName | None = None
+    scope: v.Scope | None = None
+
+
+class Write(OfThread[R]):
+    writes = True
+    #: The private records whose words it holds, each with the fragments by which they are found.
+    copies: dict[v.Id, v.Storable[list[str]]] = Field(default_factory=dict)
+
+
+class Put(Write[str]):
+    state: v.State
+    id: CheckpointId | None = None
+    namespace: Namespace = ""
+
+
+class Attach(Write[None]):
+    id: CheckpointId
+    attachments: dict[v.Label, v.State]
+    namespace: Namespace = ""
+    replace: bool = True
+
+
+class ListCheckpoints(OfThread[list[Checkpoint]]):
+    id: CheckpointId | None = None
+    namespace: Namespace | None = None
+    before: CheckpointId | None = None
+    limit: v.Limit | None = None
+
+
+class Copy(OfThread[None]):
+    writes = True
+    to: ThreadName
+
+
+class Prune(OfThread[int]):
+    writes = True
+    never_none = ("dataset", "scope")
+    keep: Annotated[int, Field(ge=1)]
+
+
+class ForgetCheckpoints(OfThread[int]):
+    writes = True
+    never_none = ("ids", "namespace", "dataset", "scope")
+    ids: v.Some[CheckpointId] | None = None
+    namespace: Namespace | None = None

@@ -1,0 +1,155 @@
+"""The values that `memory.graph` returns. Where `complete` is false, a limit was reached and there may be more."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from reverie._types.records import Origin, Record
+
+#: The predicate between entities that share a record, when none says how they are related.
+MENTIONED_WITH = "mentioned_with"
+#: A printed profile shows this many characters of a record.
+_PREVIEW = 1_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entity:
+    """`mentions` counts the records that were read and that name it."""
+
+    name: str
+    type: str
+    aliases: list[str]
+    attributes: dict[str, Any]
+    mentions: int
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.type})" + (f", also {', '.join(self.aliases)}" if self.aliases else "")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Relation:
+    """One statement over one period. `evidence` has the ids of the records that make it, oldest first."""
+
+    subject: str
+    predicate: str
+    object: str
+    #: The object is a value, such as a price, and no entity.
+    is_value: bool = False
+    since: datetime
+    until: datetime | None
+    evidence: list[str]
+    #: The most authoritative among its evidence.
+    origin: Origin
+    disputed: bool = False
+    attributes: dict[str, Any] = field(default_factory=dict)
+    #: False if the two are only mentioned together.
+    stated: bool = True
+
+    def __str__(self) -> str:
+        if not self.stated:
+            return f"{self.subject} (only mentioned with) {self.object}"
+        ending = f'"{self.object}"' if self.is_value else self.object
+        return f"{self.subject} -{self.predicate}-> {ending}" + (" (disputed)" if self.disputed else "")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Profile:
+    """All about one entity. `records` are those that mention it, newest first."""
+
+    entity: Entity
+    outgoing: list[Relation]
+    incoming: list[Relation]
+    mentioned_with: list[Relation]
+    records: list[Record]
+    complete: bool
+
+    @property
+    def relations(self) -> list[Relation]:
+        return [*self.outgoing, *self.incoming]
+
+    def __str__(self) -> str:
+        lines = [str(self.entity), *(f"  {name}: {value}" for name, value in self.entity.attributes.items())]
+        lines += [f"  {relation}" for relation in (*self.relations, *self.mentioned_with)]
+        for record in self.records:
+            text = " ".join(record.text.split())
+            lines.append(f"  > {text[:_PREVIEW]}{'...' if text[_PREVIEW:] else ''}")
+        return "\n".join(lines if self.complete else [*lines, "  (there may be more)"])
+
+
+@dataclass(frozen=True, slots=True)
+class Subgraph:
+    """The entities around `centre`, nearest first, and the relations that lead to them."""
+
+    centre: Entity
+    entities: list[Entity]
+    relations: list[Relation]
+    complete: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """Relations that lead from one entity to another, each in either direction. It is empty if none was found."""
+
+    relations: list[Relation]
+    complete: bool
+
+    def __iter__(self) -> Iterator[Relation]:
+        return iter(self.relations)
+
+    def __len__(self) -> int:
+        return len(self.relations)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.relations))
+
+
+@dataclass(frozen=True, slots=True)
+class TimelineEvent:
+    """A relation that began, or else a record that mentions the entity and relates it to nothing."""
+
+    at: datetime
+    until: datetime | None
+    relation: Relation | None = None
+    record: Record | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """An entity's events, oldest first."""
+
+    entity: Entity
+    events: list[TimelineEvent]
+    complete: bool
+
+    @property
+    def relations(self) -> list[Relation]:
+        return [event.relation for event in self.events if event.relation]
+
+    def __iter__(self) -> Iterator[TimelineEvent]:
+        return iter(self.events)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+
+@dataclass(frozen=True, slots=True)
+class Entities:
+    """Entities, the most mentioned first."""
+
+    entities: list[Entity]
+    complete: bool
+
+    def __iter__(self) -> Iterator[Entity]:
+        return iter(self.entities)
+
+    def __len__(self) -> int:
+        return len(self.entities)
+
+
+@dataclass(frozen=True, slots=True)
+class GraphSize:
+    """What an export of the graph holds."""
+
+    entities: int
+    relations: int

@@ -1,0 +1,122 @@
+"""Requests about a session's messages, and what they return."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from reverie._protocol.base import Checked, Request
+from reverie._types import validation as v
+
+#: The start of the key of a constraint.
+PIN = "pin:"
+
+Strategy = Literal["sliding", "summary", "facts"]
+Tokens = Annotated[int, Field(ge=1, lt=2**63)]
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    """A session that has not expired. `notes` counts its other current records, pinned constraints included."""
+
+    id: str
+    messages: int
+    notes: int
+    created_at: datetime
+    #: None for a history that was given no lifetime.
+    expires: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """What is worth keeping of some messages. Each list is oldest first."""
+
+    decisions: list[str] = field(default_factory=list)
+    open_questions: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    next_action: list[str] = field(default_factory=list)
+    facts: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """`ids` are those of the messages' records, and `digest` is an LLM's, of the first `digested` messages."""
+
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    pinned: list[str] = field(default_factory=list)
+    digest: Digest = field(default_factory=Digest)
+    digested: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """What to send to a model: `messages` or, to an API that takes the system prompt apart, `system` and `turns`."""
+
+    messages: list[dict[str, Any]]
+    system: str
+    turns: list[dict[str, Any]]
+    tokens: int
+    #: How many stored messages were left out, and how many had their tool output cut.
+    dropped: int
+    trimmed: int
+    #: The text that stands in for what was left out.
+    summary: str | None
+
+
+class Opening(Checked):
+    id: v.Name
+    idle: v.Span | None = None
+
+
+class Pin(Checked):
+    text: v.Text | None = None
+    key: v.Name | None = None
+
+
+class Fit(Checked):
+    """How to make a window."""
+
+    max_tokens: Tokens
+    strategy: Strategy = "sliding"
+    max_messages: Tokens | None = None
+    max_tool_tokens: Tokens | None = None
+    llm: bool = False
+
+
+class Constraint(Checked):
+    text: v.Text
+    key: v.Label
+
+
+class AddMessages(Request[list[str]]):
+    """Add messages to a history, and then a constraint. `idle` becomes the session's lifetime."""
+
+    writes = True
+    session: v.Name
+    messages: Annotated[tuple[v.ChatMessage, ...], Field(max_length=v.MAX_BATCH)]
+    pin: Constraint | None = None
+    idle: v.Span | None = None
+
+
+class ReadTranscript(Request[Transcript]):
+    session: v.Name
+    renew: bool = False
+    idle: v.Span | None = None
+
+
+class Condense(Request[Transcript]):
+    """Have the LLM bring the digest up to the message whose record is `through`."""
+
+    writes = True
+    session: v.Name
+    through: v.Id
+
+
+class ListSessions(Request[list[SessionInfo]]):
+    pass
+
+
+class CleanSessions(Request[int]):
+    writes = True

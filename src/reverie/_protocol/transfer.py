@@ -1,0 +1,342 @@
+"""The lines of an export, and the requests that move or check a store. docs/moving-data.md describes the format."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from reverie._protocol.access import Right
+from reverie._protocol.base import Checked, Request
+from reverie._types import validation as v
+from reverie._types.records import Kind, LinkKind, Origin
+from reverie._types.reports import Health, Loaded
+from reverie.errors import InvalidInput
+
+#: Goes up when a release writes something that an earlier one could not load.
+VERSION = 2
+#: A page ends at whichever of these comes first, which bounds the memory that either side needs.
+PAGE_LINES = 500
+PAGE_CHARACTERS = 4_000_000
+
+_FROM_LIST = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
+_INT32 = 2**31
+_Number = Annotated[int, Field(ge=0, lt=2**63)]
+#: PostgreSQL cannot index an entry of over 2,700 bytes.
+_INDEXED_BYTES = 2_500
+_Indexed = Annotated[str, Field(max_length=_INDEXED_BYTES, pattern=r"^[^\x00]*$")]
+
+
+class Line(Checked):
+    @classmethod
+    def _describe(cls, error: Any) -> str:
+        return super()._describe(error).replace("unknown option", "unknown field", 1)
+
+
+class Header(Line):
+    type: Literal["header"] = "header"
+    format: Literal["reverie"]
+    version: Annotated[int, Field(ge=1)]
+
+
+class End(Line):
+    type: Literal["end"] = "end"
+    #: How many lines stand between the header and this one.
+    lines: Annotated[int, Field(ge=0)] | None = None
+
+
+class Principal(Line):
+    type: Literal["principal"] = "principal"
+    name: v.UserName
+    is_group: bool = False
+
+
+class Member(Line):
+    type: Literal["member"] = "member"
+    group: v.UserName
+    user: v.UserName
+
+
+class SharedName(Line):
+    type: Literal["shared_name"] = "shared_name"
+    user: v.UserName
+    name: v.DatasetName
+
+
+class ForgottenPassage(Line):
+    """The hash that keeps a forgotten passage out of later ingests of its document."""
+
+    type: Literal["forgotten_passage"] = "forgotten_passage"
+    mark: Annotated[str, Field(pattern=r"^[0-7][0-9a-f]{15}$")]
+
+
+class Promotion(Line):
+    """The `note` of a user's session was promoted to a dataset, as the record `copy_id` unless it was a repeat."""
+
+    type: Literal["promotion"] = "promotion"
+    user: v.UserName
+    session: v.Name
+    note: v.Id
+    owner: v.UserName
+    dataset: v.DatasetName
+    copy_id: v.Id | None = None
+    verified: bool = False
+
+
+class DatasetLine(Line):
+    type: Literal["dataset"] = "dataset"
+    owner: v.UserName
+    name: v.DatasetName
+    created_at: v.Moment | None = None
+    require_verified: bool = False
+    #: In seconds.
+    retention: dict[Kind, Annotated[float, Field(gt=0, lt=3e10)]] = Field(default_factory=dict)
+    redact: bool = True
+
+    @model_validator(mode="after")
+    def _has_a_bare_name(self) -> Self:
+        if "/" in self.name:
+            raise ValueError(f"name {self.name!r} has a '/'; the owner has a field of its own")
+        return self
+
+
+class SessionLine(Line):
+    type: Literal["session"] = "session"
+    owner: v.UserName
+    name: v.Name
+    created_at: v.Moment | None = None
+    idle_until: v.Moment | None = None
+    #: The lifetime that it was given, in seconds, and whether that was by `idle=`.
+    idle: Annotated[float, Field(ge=0, lt=4e10)] | None = None
+    idle_is_own: bool = False
+    #: Version 1 has only the deadline. `idle` is then the time from the last write to it, and `idle_is_own` says
+    #: whether there is a history. It is set while loading, and is in no file.
+    is_estimate: bool = False
+
+
+class GrantLine(Line):
+    type: Literal["grant"] = "grant"
+    grantee: v.UserName
+    #: Repeated here because a group can be made after the export has passed the principals.
+    is_group: bool = False
+    rights: v.Some[Right]
+
+
+class Link(Checked):
+    source: v.Id
+    relation: LinkKind
+    target: v.Id
+    #: The source is the earlier record and is not superseded, though its own line may predate a `restore`.
+    source_current: bool = False
+
+
+class SourceSupport(Checked):
+    """What one source gave to a record. The writes that named no source have none."""
+
+    source: v.Label | None
+    origin: Origin
+    verified: bool
+    pinned: bool
+    confidence: v.Fraction
+    importance_is_given: bool
+    importance: v.Fraction
+
+
+class RecordLine(Line):
+    """A field that `Record` has under the same name needs only a line here to be exported and loaded."""
+
+    #: The fields that `Record` does not have.
+    OWN: ClassVar[frozenset[str]] = frozenset(
+        {"type", "superseded", "private_to", "turn", "affirmed", "by_source", "links"}
+    )
+
+    type: Literal["record"] = "record"
+    id: v.Id
+    text: v.Text
+    kind: Kind = "fact"
+    author: v.UserName
+    scope: v.Scope = "/"
+    key: v.Label | None = None
+    at: v.Moment
+    recorded_at: v.Moment
+    until: v.Moment | None = None
+    expires: v.Moment | None = None
+    affirmed: v.Moment | None = None
+    superseded: bool = False
+    sources: Annotated[tuple[v.Label, ...], _FROM_LIST] = ()
+    by_source: Annotated[tuple[SourceSupport, ...], _FROM_LIST] = ()
+    origin: Origin = "user"
+    verified: bool = False
+    confidence: v.Fraction = 1.0
+    importance: v.Fraction = 0.5
+    feedback: Annotated[int, Field(gt=-_INT32 // 2, lt=_INT32 // 2)] = 0
+    categories: v.Many[v.Name] = ()
+    metadata: v.Metadata = Field(default_factory=dict)
+    private_to: v.UserName | None = None
+    pinned: bool = False
+    derived: bool = False
+    given_scope: v.Scope | None = None
+    inferred: v.Many[Literal["categories", "importance"]] = ()
+    speaker: v.Name | None = None
+    thread: v.Label | None = None
+    turn: Annotated[int, Field(ge=1, lt=_INT32 // 2)] | None = None
+    title: v.Label | None = None
+    #: Those between this record and earlier ones, so that a record and its links are stored together or not at all.
+    links: Annotated[tuple[Link, ...], _FROM_LIST] = ()
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if self.expires and self.expires <= self.at:
+            raise ValueError(f"expires ({self.expires.isoformat()}) must be after at ({self.at.isoformat()})")
+        if self.until and self.until < self.at:
+            raise ValueError(f"until ({self.until.isoformat()}) is earlier than at ({self.at.isoformat()})")
+        if self.superseded and self.until is None:
+            raise ValueError("a superseded record needs until")
+        if any((link.source == self.id) == (link.target == self.id) for link in self.links):
+            raise ValueError("each link must join this record to another")
+        return self
+
+
+class JournalEntry(Line):
+    position: Annotated[int, Field(ge=1, lt=2**62)]
+    kind: _Indexed
+    label: _Indexed
+    author: v.UserName
+    at: v.Moment
+    body: Any
+
+    @model_validator(mode="after")
+    def _can_be_stored(self) -> Self:
+        if len((self.kind + self.label).encode()) > _INDEXED_BYTES:
+            raise ValueError(f"kind and label together may take {_INDEXED_BYTES:,} bytes")
+        return self
+
+
+class JournalLine(Line):
+    """A run, a thread of checkpoints or a session's history, with some or all of its entries."""
+
+    type: Literal["journal"] = "journal"
+    kind: Literal["run", "checkpoints", "conversation"]
+    name: v.Label
+    author: v.UserName
+    scope: v.Scope = "/"
+    status: _Indexed = ""
+    parent: v.Label | None = None
+    created_at: v.Moment
+    updated_at: v.Moment
+    #: A digest of the entry before these, on each of a journal's lines but the first.
+    follows: v.Name | None = None
+    #: Credentials were taken out of these entries, because someone other than their author exported them.
+    redacted: bool = False
+    entries: Annotated[tuple[JournalEntry, ...], _FROM_LIST] = ()
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        if any(one.position >= other.position for one, other in pairwise(self.entries)):
+            raise ValueError("the entries' positions must rise")
+        if len(self.name.encode()) > _INDEXED_BYTES or (self.kind == "run" and len(self.name) > v.MAX_NAME):
+            raise ValueError(f"name is longer than that of any {self.kind!r} can be")
+        return self
+
+
+Place = DatasetLine | SessionLine
+#: The lines that belong to no one dataset or session.
+Rule = Principal | Member | SharedName | ForgottenPassage | Promotion
+Content = Rule | GrantLine | RecordLine | JournalLine
+AnyLine = Header | Place | Content | End
+
+_TYPES: dict[str, type[AnyLine]] = {model.model_fields["type"].default: model for model in get_args(AnyLine)}
+
+
+def parse(value: object) -> AnyLine:
+    """Check one JSON value of an export."""
+    if not isinstance(value, dict):
+        raise InvalidInput("each line must be a JSON object")
+    kind = value.get("type")
+    if not isinstance(kind, str) or kind not in _TYPES:
+        raise InvalidInput(f"type must be one of {', '.join(_TYPES)} (got {kind!r:.60})")
+    if kind == "header" and isinstance(version := value.get("version"), int) and version > VERSION:
+        raise InvalidInput(f"the export has format {version}, newer than this release's {VERSION}; upgrade Reverie")
+    if "cls" in value:  # It would collide with the first argument of `of`.
+        raise InvalidInput("unknown field 'cls'")
+    return _TYPES[kind].of(**value)
+
+
+class JournalPosition(Checked):
+    journal: _Number = 0
+    entry: _Number = 0
+    follows: v.Name | None = None
+
+
+class Position(Checked):
+    """How far an export has come: through the tables of access rules, then dataset by dataset."""
+
+    table: _Number = 0
+    key: tuple[v.Name, ...] = ()
+    dataset: _Number = 0
+    #: The last record, or the last mark of a forgotten passage.
+    seq: _Number = 0
+    #: Set once the dataset's records are done.
+    journals: JournalPosition | None = None
+    #: The key of the last promotion. Those follow the last dataset.
+    promotion: tuple[_Number, _Number, _Number, bool] | None = None
+
+
+class Tally(Checked):
+    """What one page took from a dataset, by which a later erasure can be noticed."""
+
+    dataset: _Number
+    #: It had this many records, derived ones aside, with a `seq` above `after` and up to `through`.
+    records: _Number = 0
+    after: _Number = 0
+    through: _Number = 0
+    #: The kind, the name and the start of each journal.
+    journals: tuple[tuple[str, _Indexed, v.Moment], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ExportPage:
+    """`after` continues the export, and is None on the last page. Only the first page has the `total` of records."""
+
+    lines: list[Place | Content]
+    after: Position | None
+    total: int | None = None
+    tally: Tally | None = None
+    #: The answer to a `recheck`: something that those pages held is gone.
+    outdated: bool = False
+
+
+class Export(Request[ExportPage]):
+    never_none = ("dataset",)
+    dataset: v.DatasetName | None = None
+    after: Position | None = None
+    #: Leave the credentials in other users' runs, checkpoints and histories.
+    secrets: bool = False
+    #: Instead of a page, ask whether all that these pages held is still there.
+    recheck: Annotated[tuple[Tally, ...], Field(max_length=v.MAX_ITEMS)] = ()
+
+
+class Load(Request[Loaded]):
+    """Numbered lines that follow one `place` in a file, or that come before any. They are stored all or none."""
+
+    writes = True
+    never_none = ("dataset",)
+    #: Put the records here, whatever the file says.
+    dataset: v.DatasetName | None = None
+    #: Also bring back what has been erased from this store.
+    erased: bool = False
+    place: tuple[int, Place] | None = None
+    lines: tuple[tuple[int, Content], ...] = ()
+
+
+class IsStoreFile(Request[bool]):
+    path: str
+
+
+class Backup(Request[int]):
+    path: str
+    overwrite: bool = False
+
+
+class Doctor(Request[Health]):
+    pass

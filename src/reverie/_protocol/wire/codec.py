@@ -1,0 +1,149 @@
+"""Requests, results, views and warnings as the bytes and headers that travel."""
+
+import json
+import math
+from dataclasses import is_dataclass
+from functools import cache
+from typing import Any, NoReturn, TypeVar, cast
+
+from reverie._protocol.answering import Ask
+from reverie._protocol.base import OMITTED, Caller, Request, View
+from reverie._protocol.keeping import SetPolicy
+from reverie._protocol.recall import Recall
+from reverie._protocol.wire.json_types import plain, read
+from reverie._protocol.write import Note, Remember
+from reverie._types import validation as v
+from reverie.errors import InvalidInput
+
+R = TypeVar("R")
+Q = TypeVar("Q", bound=Request[Any])
+
+VIEW_HEADER = "Reverie-View"
+WARNINGS_HEADER = "Reverie-Warnings"
+IDEMPOTENCY_HEADER = "Idempotency-Key"
+
+#: Proxies refuse replies whose headers pass 4 kB.
+_WARNINGS_BYTES = 3_000
+_WARNING_CHARACTERS = 450
+
+
+def dumps(value: object) -> bytes:
+    """UTF-8 JSON. A lone surrogate, which UTF-8 cannot hold, goes as JSON's escape for it."""
+    try:
+        text = json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except InvalidInput:
+        raise
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InvalidInput(f"this cannot be sent as JSON: {error}") from None
+    return text.encode(errors="backslashreplace")
+
+
+def _finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _not_finite(text)
+
+
+def _not_finite(text: str) -> NoReturn:
+    raise ValueError(f"numbers must be finite, not {text:.30}")
+
+
+def _object(text: bytes | str, what: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text, parse_float=_finite, parse_constant=_not_finite) if text.strip() else {}
+    except RecursionError:
+        raise InvalidInput(f"{what} is nested too deeply") from None
+    except ValueError as error:
+        raise InvalidInput(f"{what} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{what} must be a JSON object")
+    return value
+
+
+def _without_code(request: Q) -> Q:
+    if isinstance(request, SetPolicy) and request.check is not None:
+        raise InvalidInput("a policy's check is code in the server's process, so a client can neither set nor drop it")
+    return request
+
+
+def encode_request(request: Request[Any]) -> bytes:
+    return dumps(_without_code(request))
+
+
+def decode_request(cls: type[Q], body: bytes) -> Q:
+    """Check a body. An empty one is `{}`, and `remember` and `answer` also take one note or a recall unwrapped."""
+    fields = _object(body, "the body")
+    if issubclass(cls, Remember):
+        if "notes" not in fields:
+            return cls(notes=(read(Note, fields, trusted=False),))
+        if isinstance(notes := fields["notes"], list) and len(notes) > v.MAX_BATCH:
+            raise InvalidInput(f"the limit for one batch is {v.MAX_BATCH:,} notes; split it")
+    if issubclass(cls, Ask) and "recall" not in fields:
+        return cls(recall=read(Recall, fields, trusted=False))
+    return _without_code(cast(Q, read(cls, fields, trusted=False)))
+
+
+@cache
+def result_type(cls: type[Request[Any]]) -> Any:
+    """The `R` of a `Request[R]`."""
+    arguments = (getattr(base, "__pydantic_generic_metadata__", {}).get("args") for base in cls.__mro__)
+    return next(filter(None, arguments))[0]
+
+
+def encode_result(cls: type[Request[R]], result: R) -> bytes:
+    return dumps(result)
+
+
+def decode_result(cls: type[Request[R]], body: bytes) -> R:
+    hint = result_type(cls)
+    result = read(hint, json.loads(body), trusted=True)
+    if is_dataclass(hint) and type(result) is not hint:
+        raise ValueError("the reply is not an object")
+    return cast(R, result)
+
+
+def encode_view(caller: Caller) -> str:
+    """What sets a handle apart from a plain one, and always its user."""
+    fields = {name: value for name, value in caller if value != Caller.model_fields[name].default}
+    return json.dumps({"user": caller.user, **fields}, default=plain, separators=(",", ":")).replace("\x7f", "\\u007f")
+
+
+def decode_view(header: str | None, holder: Caller) -> Caller:
+    """Who is asking: the key's holder, narrowed by the header and never widened."""
+    if header is None:
+        return holder
+    if not header.strip():
+        raise InvalidInput(f"the {VIEW_HEADER} header is blank; give it a JSON object, or leave it out")
+    fields = _object(header, f"the {VIEW_HEADER} header")
+    try:
+        asked: Caller = read(Caller, fields, trusted=False)
+    except InvalidInput as error:
+        raise InvalidInput(f"the {VIEW_HEADER} header: {error}") from None
+    given = {name: getattr(asked, name) for name in asked.model_fields_set}
+    if "uses_llm" in given:  # Only the server says that.
+        raise InvalidInput(f"the {VIEW_HEADER} header: unknown option 'uses_llm'")
+    dataset = holder.dataset_for(given.get("dataset"))
+    view = View.of(
+        dataset=dataset if asked.confined else OMITTED,
+        scope=given.get("scope", OMITTED),
+        user=given.get("user", OMITTED),
+        lens=asked.lens,
+        read_only=asked.read_only or OMITTED,
+    )
+    idle = given.get("session_idle", holder.session_idle)
+    return holder.narrowed(view).model_copy(update={"dataset": dataset, "session_idle": idle})
+
+
+def encode_warnings(messages: list[str]) -> str:
+    """As many of the warnings as a header can hold, and a count of the rest."""
+    cut = list(dict.fromkeys(message[:_WARNING_CHARACTERS] for message in messages))
+    kept: list[str] = []
+    while len(kept) < len(cut) and len(json.dumps(cut[: len(kept) + 1])) <= _WARNINGS_BYTES:
+        kept.append(cut[len(kept)])
+    rest = [f"the server had {len(cut) - len(kept):,} more warnings"] if len(kept) < len(cut) else []
+    return json.dumps(kept + rest).replace("\x7f", "\\u007f")
+
+
+def decode_warnings(header: str | None) -> list[str]:
+    try:
+        return [str(message) for message in json.loads(header or "[]")]
+    except (ValueError, TypeError):
+        return [f"the server's warnings cannot be read: {header!r:.200}"]

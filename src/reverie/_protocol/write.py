@@ -1,0 +1,128 @@
+"""Requests that write and erase records."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from reverie._protocol.base import Checked, Request
+from reverie._types import validation as v
+from reverie._types.records import Kind, Origin, Record, Saved
+from reverie.errors import InvalidInput
+
+
+class Details(Checked):
+    """What a caller can say about a text. None leaves it to Reverie or, in an update, as it was."""
+
+    scope: v.Scope | None = None
+    kind: Kind | None = None
+    at: v.Moment | None = None
+    expires: v.MomentOrSpan | None = None
+    source: v.Label | None = None
+    origin: Origin | None = None
+    verified: bool | None = None
+    confidence: v.Fraction | None = None
+    importance: v.Fraction | None = None
+    categories: v.Many[v.Name] | None = None
+    metadata: v.Metadata | None = None
+    private: bool | None = None
+    pinned: bool | None = None
+    speaker: v.Name | None = None
+    thread: v.Label | None = None
+    title: v.Label | None = None
+
+
+class Note(Details):
+    """A text to remember, and where it goes."""
+
+    text: v.Text
+    dataset: v.DatasetName | None = None
+    session: v.Name | None = None
+    key: v.Label | None = None
+    replaces: v.Many[v.Id] = ()
+    #: Return only once the LLM, if there is one, has reviewed it.
+    wait: bool = False
+
+
+class Remember(Request[list[Saved]]):
+    writes = True
+    notes: tuple[Note, ...]
+
+    @classmethod
+    def batch(cls, notes: list[object], shared: Mapping[str, Any]) -> Self:
+        """Check texts or dicts as notes. A note's own options win over the shared ones."""
+        Note.of(**{**shared, "text": "checked first, so that a wrong shared option is not blamed on a note"})
+        checked = []
+        for index, note in enumerate(notes):
+            own = {"text": note} if isinstance(note, str) else note
+            if not isinstance(own, Mapping):
+                raise InvalidInput(f"notes[{index}] must be a text or a dict, not {type(note).__name__}")
+            given = {str(name): value for name, value in own.items() if value is not None or name not in shared}
+            try:
+                checked.append(Note.of(**{**shared, **given}))
+            except InvalidInput as error:
+                raise InvalidInput(f"notes[{index}]: {error}") from None
+        return cls(notes=tuple(checked))
+
+
+class Update(Details, Request[Saved]):
+    writes = True
+    id: v.Id
+    text: v.Text | None = None
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if self.model_fields_set == {"id"}:
+            raise ValueError("update needs a new text or another field to change")
+        return self
+
+
+class Restore(Request[Record]):
+    writes = True
+    id: v.Id
+
+
+class Renew(Request[Record]):
+    writes = True
+    id: v.Id
+    expires: v.MomentOrSpan
+
+
+class Extract(Request[list[str]]):
+    text: v.Text
+    at: v.Moment | None = None
+    speaker: v.Name | None = None
+
+
+class Forget(Request[int]):
+    never_none = (
+        *("id", "dataset", "scope", "session", "key", "source", "categories", "older_than", "user"),
+        *("everything", "derived", "dry_run"),
+    )
+    id: v.Id | None = None
+    dataset: v.DatasetName | None = None
+    scope: v.Scope | None = None
+    session: v.Name | None = None
+    key: v.Label | None = None
+    source: v.Label | None = None
+    categories: v.Some[v.Name] | None = None
+    older_than: v.MomentOrSpan | None = None
+    user: v.UserName | None = None
+    everything: bool = False
+    #: For a derived record's id: erase the records that it was made from.
+    sources: bool = False
+    #: Only what was made from the selected records and can be made again.
+    derived: bool = False
+    dry_run: bool = False
+
+    @property
+    def selectors(self) -> set[str]:
+        return {name for name, value in self if value not in (None, False)} - {"dry_run", "sources"}
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not self.selectors - {"derived"}:
+            raise ValueError("forget needs an id or another selector; to erase all that you own, pass everything=True")
+        if self.dataset and self.session:
+            raise ValueError("a session is in no dataset, so dataset and session together select nothing")
+        return self

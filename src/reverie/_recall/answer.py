@@ -1,0 +1,67 @@
+"""An answer in words, from what a recall found."""
+
+import re
+
+from reverie._asking import Asker, fall_back
+from reverie._models.llm.protocol import UnusableReply
+from reverie._models.llm.tasks import ANSWER
+from reverie._protocol.answer import Answer
+from reverie._protocol.answering import Ask
+from reverie._protocol.base import Caller
+from reverie._protocol.found import Found
+from reverie._recall.recall import recall
+from reverie._runtime import Runtime
+from reverie._text.prompt_context import packed
+from reverie._text.quoting import quote
+from reverie._text.redaction.redact import redact
+from reverie.errors import ModelError
+
+#: Confidence is a probability, so under this the results lack the answer at least three times in four.
+LEAST_CONFIDENCE = 0.25
+NOT_KNOWN = "This is not known: nothing in memory answers it."
+
+_CONTEXT_TOKENS, _REPLY_TOKENS = 2_000, 500
+_EXCERPTS = 3
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def answer(runtime: Runtime, caller: Caller, request: Ask) -> Answer:
+    found = recall(runtime, caller, request.recall)
+    if not found or found.confidence < LEAST_CONFIDENCE:
+        return Answer(text=NOT_KNOWN, known=False, citations=[], llm=None, found=found)
+    if runtime.llm is None:
+        return _excerpts(found, "No LLM is set")
+    try:
+        return _written(runtime.llm, found)
+    except ModelError as error:
+        fall_back(error, "the answer is made of excerpts")
+        return _excerpts(found, "The LLM gave no usable answer")
+
+
+def _written(llm: Asker, found: Found) -> Answer:
+    question = redact(found.question)[0]
+    # Gaps are the question's own words, so they could spell out a credential.
+    gaps = found.gaps if question == found.question else []
+    context = packed(question, found.matches, gaps=gaps, max_tokens=_CONTEXT_TOKENS)
+    reply = llm.ask(ANSWER, f"{context.text}\nQuestion:\n{quote(question)}", _REPLY_TOKENS)
+    if not reply.known:
+        return Answer(text=NOT_KNOWN, known=False, citations=[], llm=llm.name, found=found)
+    shown, inline = {*context.whole, *context.cut}, _ID.findall(reply.answer)
+    citations = [id for id in dict.fromkeys([*inline, *(id.strip("[] ") for id in reply.ids)]) if id in shown]
+    # An id in the text may also be one that a record speaks of.
+    if not reply.answer or not citations or any(id not in context.text for id in inline):
+        raise UnusableReply("the LLM's answer did not cite the records that it was shown")
+    text = " ".join([reply.answer, *(f"[{id}]" for id in citations if id not in inline)])
+    return Answer(text=text, known=True, citations=citations, llm=llm.name, found=found)
+
+
+def _excerpts(found: Found, because: str) -> Answer:
+    best = found[:_EXCERPTS]
+    rivals = {record.id for match in best for record in match.conflicts}
+    best += [match for match in found[_EXCERPTS:] if match.id in rivals]
+    lines = [f"{because}, so these are the best excerpts:"]
+    for match in best:
+        notes = "".join(f", conflicts with [{record.id}]" for record in match.conflicts)
+        notes += ", partly superseded" if match.outdated else ""
+        lines += [f"[{match.id}] {match.at:%Y-%m-%d}{notes}", quote(match.excerpt)]
+    return Answer(text="\n".join(lines), known=True, citations=[match.id for match in best], llm=None, found=found)

@@ -1,0 +1,178 @@
+"""Following an expected fact from the store to the model's answer, to find where it is lost."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, get_args
+
+from reverie._protocol.audiences import withheld
+from reverie._protocol.base import Caller, within
+from reverie._protocol.diagnosis import Diagnosis, Stage
+from reverie._protocol.found import Found
+from reverie._protocol.recalled import Diagnose
+from reverie._recall import states_fact
+from reverie._recall.recall import recall
+from reverie._recall.seeking import seek
+from reverie._recall.states_fact import Likeness
+from reverie._runtime import Runtime
+from reverie._store import access, links, records
+from reverie._store.backend import Transaction
+from reverie._store.records import Stored
+from reverie._store.selection import Selection
+from reverie._text.prompt_context import packed
+from reverie._text.quoting import OPEN, label
+from reverie._text.redaction.redact import redact
+from reverie._types.records import Match, Record
+
+#: How far past the limit the ranking is followed.
+_RUNNERS_UP = 500
+_QUOTED = 120
+_FILTERS = ("kinds", "categories", "where", "since", "before")
+_ADMITS_A_CUT = re.compile(r"\d+ (?:cut short|left out|found, but left out)")
+_REMEDIES = {
+    "recency": 'use a lens with less weight on recency, such as "relevance"',
+    "importance": 'raise its importance or use the lens "relevance"',
+    "feedback": "clear the votes with feedback(..., helpful=None)",
+}
+
+
+def diagnose(runtime: Runtime, caller: Caller, request: Diagnose) -> Diagnosis:
+    caller = caller.model_copy(update={"read_only": True})  # Such a recall renews no session and embeds nothing.
+    ranking = recall(runtime, caller, request.recall, runners_up=_RUNNERS_UP)
+    shown = ranking[: request.recall.limit]
+    unasked = withheld(request.recall.where)
+    holders, nearest = seek(runtime, caller, request.expect, shown, unasked)
+    if not holders and (as_stored := redact(request.expect)[0]) != request.expect:
+        holders, nearest = seek(runtime, caller, as_stored, shown, unasked)
+    with runtime.store.read() as tx:
+        exclusions = [next(_exclusions(tx, caller, request, stored), None) for stored in holders]
+    diagnoses = [
+        excluded or _in_ranking(request, ranking, stored.record)
+        for stored, excluded in zip(holders, exclusions, strict=True)
+    ]
+    # Any one record that states the fact would do, so the one that got furthest is the one to explain.
+    return max(diagnoses, key=_progress, default=None) or _never_written(nearest)
+
+
+def _progress(diagnosis: Diagnosis) -> tuple[int, int]:
+    return get_args(Stage).index(diagnosis.stage), -(diagnosis.rank or 2**31)
+
+
+def _quoted(record: Record) -> str:
+    return label(record.text, _QUOTED)
+
+
+def _never_written(nearest: Record | None) -> Diagnosis:
+    similar = f" The nearest, {_quoted(nearest)} ({nearest.id}), does not seem to say the same." if nearest else ""
+    return Diagnosis(
+        "never_written",
+        f"No record that you can read states this: it was never written for you, or has been forgotten.{similar}",
+        "Store it with remember. If it is stored in quite other words, pass that record's id as expect.",
+    )
+
+
+def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stored) -> Iterator[Diagnosis]:
+    """What keeps a record out of the search. Only the first is sure to apply."""
+    asked, record, place = request.recall, stored.record, stored.dataset
+
+    def lost(stage: Stage, explanation: str, advice: str) -> Diagnosis:
+        return Diagnosis(stage, f"{_quoted(record)} {explanation}.", advice, record)
+
+    def passes(**conditions: Any) -> bool:
+        return bool(records.with_seqs(tx, place, Selection.browsing(caller, **conditions), [stored.seq]))
+
+    if place.is_session:
+        if place.lapsed(tx.now):
+            yield lost("expired", f"was in the session {place.name!r}, which has expired", "Remember it in a dataset.")
+        if place.name != asked.session:
+            yield lost("other_session", f"is in the session {place.name!r}", f"Recall with session={place.name!r}.")
+    elif place.id not in {
+        one.id for name in asked.datasets or [None] if (one := access.find(tx, caller, name, "read"))
+    }:
+        name = place.name if place.owner == caller.user else f"{place.owner}/{place.name}"
+        yield lost("other_dataset", f"is in the dataset {name!r}, which was not searched", f"Add {name!r} to datasets.")
+    if not within(record.scope, scope := caller.scope_for(asked.scope)):
+        advice = f"Recall with scope={record.scope!r}, or with no scope."
+        yield lost("other_scope", f"is in the scope {record.scope!r}, outside {scope!r}", advice)
+
+    selection = Selection.filtered(caller, asked)
+    held = f"from {record.at.isoformat()}" + (f" until {record.until.isoformat()}" if record.until else "")
+    if asked.as_of:
+        if not passes(as_of=asked.as_of):
+            explanation = f"holds {held}, so as_of={asked.as_of.isoformat()} leaves it out"
+            yield lost("filtered", explanation, "Give an as_of in that time.")
+    elif record.status == "superseded" and not passes(status="current", **{n: getattr(selection, n) for n in _FILTERS}):
+        later = records.with_seqs(tx, place, Selection.of(caller), links.follow(tx, place, [stored.seq], "later"))
+        newest = max(later, key=lambda version: version.seq).record if later else None
+        by = f" by {_quoted(newest)} ({newest.id})" if newest else ""
+        advice = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
+        yield lost("superseded", f"held {held}, and was superseded{by}", advice)
+    elif record.status == "scheduled":
+        yield lost("filtered", f"holds {held}, which is still to come", "Give an as_of in that time.")
+    elif record.status == "expired":
+        advice = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
+        yield lost("expired", f"held {held}, and has expired", advice)
+
+    if not passes(withheld=withheld(asked.where)):
+        yield lost("filtered", "is kept for one customer or user", "Name them in where.")
+    if failed := [name for name in _FILTERS if getattr(asked, name) and not passes(**{name: getattr(selection, name)})]:
+        names = " and ".join(failed)
+        yield lost("filtered", f"does not pass the filter on {names}", f"Widen or drop {names}.")
+
+
+def _in_ranking(request: Diagnose, ranking: Found, record: Record) -> Diagnosis:
+    found = replace(ranking, matches=ranking[: request.recall.limit])
+    rank = next((place for place, match in enumerate(ranking, 1) if match.id == record.id), None)
+    if rank is None:
+        return Diagnosis(
+            "outranked",
+            f"{_quoted(record)} was judged unrelated to the question: they share too little in words and meaning.",
+            'Ask in words closer to the record\'s, try depth="deep", or store it with the subject that it is about.',
+            record,
+            outranked_by=found.matches,
+        )
+    match = ranking[rank - 1]
+    stage, explanation, advice = (
+        _outranked(match, found[-1], rank, len(found)) if rank > len(found) else _after_recall(request, found, match)
+    )
+    return Diagnosis(
+        stage, f"{_quoted(record)} is at rank {rank}{explanation}.", advice, match, rank, found[: rank - 1]
+    )
+
+
+def _outranked(match: Match, last: Match, rank: int, limit: int) -> tuple[Stage, str, str]:
+    leads = {name: last.reasons.get(name, 0) - match.reasons.get(name, 0) for name in last.reasons | match.reasons}
+    causes = sorted((name for name in leads if leads[name] >= 0.0005), key=lambda name: -leads[name])[:3]
+    why = "leads it on " + ", ".join(f"{name} ({leads[name]:+.3f})" for name in causes) if causes else "ties with it"
+    remedy = _REMEDIES.get(causes[0] if causes else "", "ask more specifically, or give it helpful feedback")
+    explanation = f", past the limit of {limit}. The last result, {_quoted(last)} ({last.id}), {why}"
+    return "outranked", explanation, f"Raise limit to {rank}, or {remedy}."
+
+
+def _after_recall(request: Diagnose, found: Found, match: Match) -> tuple[Stage, str, str]:
+    if request.expect.strip() == match.id:
+        fact = states_fact.passage(match.text, found.question)
+    elif states_fact.contains(match.text, request.expect):
+        fact = request.expect
+    else:
+        fact = states_fact.passage(match.text, request.expect)
+
+    def is_in(text: str) -> bool:
+        return any(states_fact.likeness(form, text) > Likeness.NONE for form in (fact, request.expect))
+
+    prompt = request.context
+    if prompt is None or not is_in(prompt):
+        advice = "Raise max_tokens, or narrow the recall so that less comes before it."
+        if request.max_tokens is not None:
+            shown = packed(found.question, found.matches, gaps=found.gaps, max_tokens=request.max_tokens)
+            if shown.repeats.get(match.id, match.id) not in shown.whole and not is_in(shown.text):
+                return "cut_from_context", f", but did not fit a context of {request.max_tokens} tokens", advice
+        elif prompt and OPEN in prompt and _ADMITS_A_CUT.search(prompt):
+            return "cut_from_context", ", but the context in the prompt had no room for it", advice
+        if prompt is not None:
+            advice = "Put found.context() in the prompt, and check that nothing truncates it afterwards."
+            return "not_in_prompt", ", but is not in the prompt, so it never reached the model", advice
+    if request.response is not None and not states_fact.uses(request.response, fact, found.question):
+        explanation = f"{'' if prompt is None else ' and in the prompt'}, but the response does not use it"
+        return "unused", explanation, "Tell the model to answer from the memories, and put them next to the question."
+    return "found", " of the results", "Nothing needs to change."

@@ -1,0 +1,173 @@
+"""Operations that look records up or count them, with no ranking."""
+
+from collections import Counter, defaultdict
+
+from sqlalchemy import not_
+
+from reverie._protocol.access import RIGHTS
+from reverie._protocol.admin import WhoAmI
+from reverie._protocol.base import Caller
+from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListDatasets
+from reverie._runtime import Runtime
+from reverie._store import (
+    access,
+    counting,
+    datasets,
+    jobs,
+    journal_queries,
+    links,
+    migrations,
+    schema,
+    settings,
+    spending,
+)
+from reverie._store import records as records_store
+from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.selection import Search, Selection
+from reverie._types.records import Dataset, Identity, Page, Record, Right, Stats, Tree
+from reverie._write.authority import precedence
+from reverie.errors import InvalidInput, NotFound
+
+_PAGE = 500
+#: A history ends with the version that holds now, and then the one that is still to come.
+_LAST = {"current": 1, "scheduled": 2}
+
+
+def _place(tx: Transaction, caller: Caller, dataset: str | None, session: str | None) -> DatasetRow | None:
+    return access.session(tx, caller, session) if session else access.require(tx, caller, dataset, "read")
+
+
+def get(runtime: Runtime, caller: Caller, request: Get) -> Record:
+    with runtime.store.read() as tx:
+        if request.id and request.model_fields_set == {"id"}:
+            return access.locate(tx, caller, request.id).record
+        place = _place(tx, caller, request.dataset, request.session)
+        if request.id:
+            if place and (
+                stored := records_store.with_id(tx, place, Selection.browsing(caller, request.scope), request.id)
+            ):
+                return stored.record
+            raise access.no_record(request.id)
+        selection = Selection.of(caller, request.scope, key=request.key, status="current")
+        found = (
+            records_store.with_seqs(tx, place, selection, Search(tx, place, selection).everything().tolist())
+            if place
+            else []
+        )
+
+    # Where an agent's value disputes a stronger one under the same key, the stronger is the key's.
+    found.sort(key=precedence, reverse=True)
+    own = [one.record for one in found if one.private_to in (None, caller.user) and one.record.status == "current"]
+    nearest = [record for record in own if record.scope == selection.scope] or own
+    if not nearest:
+        raise NotFound(f"there is no current record under the key {request.key!r}")
+    if len(scopes := sorted({record.scope for record in nearest})) > 1:
+        raise InvalidInput(f"the key {request.key!r} is used in several scopes ({', '.join(scopes[:5])}); name one")
+    return max(nearest, key=lambda record: record.private)
+
+
+def list_records(runtime: Runtime, caller: Caller, request: List) -> Page:
+    selection = Selection.filtered(caller, request, key=request.key, status=request.status, stated=True)
+    with runtime.store.read() as tx:
+        if (place := _place(tx, caller, request.dataset, request.session)) is None:
+            return Page([], None)
+        if place.lapsed(tx.now):  # Its notes have all expired, though their own rows do not say so.
+            selection = Selection.filtered(caller, request, key=request.key)
+        if request.key:  # Paging would read the whole dataset, where this takes the index of keys.
+            seqs = [seq for seq in Search(tx, place, selection).everything().tolist() if seq > request.after]
+            page = sorted(records_store.with_seqs(tx, place, selection, seqs[:_PAGE]), key=lambda stored: stored.seq)
+        else:
+            page = records_store.page(tx, place, selection, request.after, _PAGE)
+    records = [one.record for one in page if not place.lapsed(tx.now) or request.status in ("all", one.record.status)]
+    return Page(records, page[-1].seq if len(page) == _PAGE else None)
+
+
+def history(runtime: Runtime, caller: Caller, request: History) -> list[Record]:
+    with runtime.store.read() as tx:
+        stored = access.locate(tx, caller, request.id)
+        family = records_store.with_seqs(tx, stored.dataset, Selection.of(caller), links.family(tx, stored))
+    family.sort(key=lambda version: (_LAST.get(version.record.status, 0), version.record.at, version.seq))
+    return [version.record for version in family]
+
+
+def _in_scope(tx: Transaction, caller: Caller, among: Test) -> list[DatasetRow]:
+    """A view that is limited to a scope is shown only the places that have a record or a journal there."""
+    found = datasets.matching(tx, among)
+    if caller.scope == "/":
+        return found
+    counts = counting.by_dataset(tx, among, Selection.of(caller))
+    journaled = {
+        row.id for row in datasets.matching(tx, among & journal_queries.holds(journal_queries.in_scope(caller.scope)))
+    }
+    return [row for row in found if counts[row.id] or row.id in journaled]
+
+
+def who_am_i(runtime: Runtime, caller: Caller, request: WhoAmI) -> Identity:
+    return Identity(caller.user, caller.read_only)
+
+
+def list_datasets(runtime: Runtime, caller: Caller, request: ListDatasets) -> list[Dataset]:
+    with runtime.store.read() as tx:
+        among = access.readable(tx, caller) & not_(schema.datasets.c.is_session)
+        counts = counting.by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
+        found = sorted(_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
+        return [
+            Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at), _usable(tx, caller, row))
+            for row in found
+        ]
+
+
+def _usable(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[Right]:
+    return ["read"] if caller.read_only else sorted(access.rights(tx, caller, dataset), key=RIGHTS.index)
+
+
+def tree(runtime: Runtime, caller: Caller, request: GetTree) -> Tree:
+    selection = Selection.browsing(caller, request.scope, status="current", stated=True)
+    with runtime.store.read() as tx:
+        dataset = access.require(tx, caller, request.dataset, "read")
+        counts = counting.by_scope(tx, schema.datasets.c.id == dataset.id, selection) if dataset else Counter()
+    children = defaultdict(set)
+    for scope in counts:
+        while scope != selection.scope:
+            parent = scope.rpartition("/")[0] or "/"
+            children[parent].add(scope)
+            scope = parent
+
+    def grow(scope: str) -> Tree:
+        below = [grow(child) for child in sorted(children[scope])]
+        return Tree(scope, counts[scope] + sum(child.records for child in below), below)
+
+    return grow(selection.scope)
+
+
+def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
+    with runtime.store.read() as tx:
+        if caller.confined:
+            access.require(tx, caller, None, "read")  # A view that has lost its dataset must not pass for an empty one.
+        among = access.readable(tx, caller)
+        places = _in_scope(tx, caller, among)
+        statuses: Counter[str] = Counter()
+        kinds: Counter[str] = Counter()
+        unembedded = 0
+        for (status, kind, embedded), count in counting.by_state(tx, among, Selection.of(caller, stated=True)).items():
+            statuses[status] += count
+            kinds[kind] += count if status == "current" else 0
+            unembedded += 0 if embedded else count
+        calls, tokens = spending.total(tx) if caller.owns_store else (None, None)
+        return Stats(
+            datasets=sum(not place.is_session for place in places),
+            sessions=sum(place.is_session and not place.lapsed(tx.now) for place in places),
+            records=statuses.total(),
+            current=statuses["current"],
+            superseded=statuses["superseded"],
+            expired=statuses["expired"],
+            kinds=dict(+kinds),
+            unembedded=unembedded,
+            embedder=(settings.get(tx, "embedder") or {}).get("name"),
+            size=tx.backend.size(tx.connection) if caller.owns_store else None,
+            format=migrations.latest(),
+            llm=runtime.llm.name if runtime.llm else None,
+            llm_calls=calls,
+            llm_tokens=tokens,
+            jobs=jobs.counts(tx, caller),
+        )

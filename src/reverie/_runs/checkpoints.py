@@ -1,0 +1,195 @@
+"""Operations on threads of checkpoints. Rights are the dataset's, and a thread belongs to one scope."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from reverie._protocol import checkpoints as c
+from reverie._protocol.base import Caller, Request
+from reverie._runtime import Runtime
+from reverie._store import (
+    access,
+    checkpoints,
+    copies,
+    datasets,
+    entries,
+    erase,
+    journal_queries,
+    journals,
+    policies,
+    removals,
+    schema,
+)
+from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.checkpoints import Place
+from reverie._store.journals import Journal
+from reverie._text import checkpoint_copies
+from reverie._text.record_copies import Index, Marks, find
+from reverie._write import derived
+from reverie.errors import Conflict, InvalidInput, NotFound
+
+#: Ids sort as text, so those that Reverie numbers all have this many digits.
+_DIGITS = 12
+
+
+def _thread(tx: Transaction, dataset: DatasetRow | None, scope: str, name: str) -> Journal | None:
+    found = journals.named(tx, dataset, "checkpoints", checkpoints.journal_name(scope, name)) if dataset else None
+    return found if found and found.scope == scope else None
+
+
+def _lock(tx: Transaction, caller: Caller, name: str | None) -> DatasetRow:
+    dataset = access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
+    access.check(tx, caller, dataset, "write")
+    return dataset
+
+
+def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str, thread: str) -> Journal:
+    name = checkpoints.journal_name(scope, thread)
+    return journals.create(tx, dataset, "checkpoints", name, author=caller.user, scope=scope)
+
+
+@contextmanager
+def _writing(
+    runtime: Runtime, caller: Caller, request: c.OfThread[Any]
+) -> Iterator[tuple[Transaction, DatasetRow, Journal]]:
+    scope = caller.scope_for(request.scope)
+    with runtime.store.write() as tx:
+        dataset = _lock(tx, caller, request.dataset)
+        journal = _thread(tx, dataset, scope, request.thread) or _start(tx, caller, dataset, scope, request.thread)
+        yield tx, dataset, journal
+        journals.save(tx, journal)
+
+
+def _next_id(tx: Transaction, journal: Journal, namespace: str) -> str:
+    last = next((place.id for place in checkpoints.places(tx, journal, namespace, limit=1)), "0" * _DIGITS)
+    if not (last.isascii() and last.isdigit() and len(last) == _DIGITS):
+        raise InvalidInput("this thread's checkpoints have ids of their own; give one that sorts after them")
+    return f"{int(last) + 1:0{_DIGITS}}"
+
+
+def _body(tx: Transaction, dataset: DatasetRow, journal: Journal, value: Any, given: Marks) -> Any:
+    """Return what to store for a value. A resumed thread has its copies without reading their records."""
+    index = Index()
+    for known in (given, checkpoints.last_marks(tx, journal)):
+        for id, fragments in known.items():
+            index.add(id, fragments)
+    held = set(find(checkpoint_copies.searchable(value), [index]))
+    homes = copies.existing(tx, dataset, {id for id, _ in held})
+    marks: Marks = {}
+    for id, fragment in sorted(held):
+        for original in derived.originals(tx, id, homes.get(id)):
+            marks.setdefault(original, []).append(fragment)
+    return checkpoint_copies.wrap(value, marks)
+
+
+def put(runtime: Runtime, caller: Caller, request: c.Put) -> str:
+    with _writing(runtime, caller, request) as (tx, dataset, journal):
+        id = request.id or _next_id(tx, journal, request.namespace)
+        body = _body(tx, dataset, journal, request.state, request.copies)
+        checkpoints.put(tx, journal, Place(request.namespace, id), caller.user, body)
+    return id
+
+
+def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
+    with _writing(runtime, caller, request) as (tx, dataset, journal):
+        place = Place(request.namespace, request.id)
+        bodies = {
+            name: _body(tx, dataset, journal, {name: value}, request.copies)
+            for name, value in request.attachments.items()
+        }
+        checkpoints.attach(tx, journal, place, caller.user, bodies, replace=request.replace)
+
+
+def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoints) -> list[c.Checkpoint]:
+    with runtime.store.read() as tx:
+        dataset = access.require(tx, caller, request.dataset, "read")
+        if not (journal := _thread(tx, dataset, caller.scope_for(request.scope), request.thread)):
+            return []
+        found = checkpoints.places(
+            tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
+        )
+        return checkpoints.read(tx, journal, found, caller, redact=policies.get(tx, dataset).redact)
+
+
+def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> list[c.CheckpointThread]:
+    wanted = (schema.journals.c.kind == "checkpoints") & journal_queries.in_scope(caller.scope_for(request.scope))
+    with runtime.store.read() as tx:
+        dataset = access.require(tx, caller, request.dataset, "read")
+        found = journals.matching(tx, dataset, wanted) if dataset else []
+    return [
+        c.CheckpointThread(
+            name=checkpoints.thread_name(journal),
+            scope=journal.scope,
+            author=journal.author,
+            created_at=schema.instant(journal.created_at),
+            updated_at=schema.instant(journal.updated_at),
+        )
+        for journal in found
+    ]
+
+
+def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
+    scope = caller.scope_for(request.scope)
+    with runtime.store.write() as tx:
+        dataset = _lock(tx, caller, request.dataset)
+        access.check(tx, caller, dataset, "read")
+        if not (source := _thread(tx, dataset, scope, request.thread)):
+            raise NotFound(f"there is no thread {request.thread!r}")
+        if _thread(tx, dataset, scope, request.to):
+            raise Conflict(f"the thread {request.to!r} already exists; forget it first, or choose another name")
+        # Entries keep their authors, so that forgetting a user reaches the copy too.
+        journal_queries.restore(tx, _start(tx, caller, dataset, scope, request.to), entries.read(tx, source))
+
+
+def _erasable(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
+    found = access.require(tx, caller, request.dataset, "delete")
+    if dataset := found and datasets.lock(tx, found):
+        access.check(tx, caller, dataset, "delete")
+    return _thread(tx, dataset, caller.scope_for(request.scope), request.thread)
+
+
+def _erase(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> int:
+    if doomed:
+        erase.mark(tx)
+        removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
+        checkpoints.remove(tx, journal, doomed)
+        if not entries.read(tx, journal, limit=1):
+            journals.erase(tx, journal)
+    return len(doomed)
+
+
+def prune(runtime: Runtime, caller: Caller, request: c.Prune) -> int:
+    with runtime.store.write() as tx:
+        if not (journal := _erasable(tx, caller, request)):
+            return 0
+        seen: Counter[str] = Counter()
+        doomed = []
+        for place in checkpoints.places(tx, journal):
+            seen[place.namespace] += 1
+            if seen[place.namespace] > request.keep:
+                doomed.append(place)
+        return _erase(tx, journal, doomed)
+
+
+def forget(runtime: Runtime, caller: Caller, request: c.ForgetCheckpoints) -> int:
+    with runtime.store.write() as tx:
+        if not (journal := _erasable(tx, caller, request)):
+            return 0
+        found = checkpoints.places(tx, journal, request.namespace)
+        if request.ids is None and request.namespace is None:
+            journals.erase(tx, journal)
+            return len(found)
+        ids = set(request.ids or ())
+        return _erase(tx, journal, [place for place in found if not ids or place.id in ids])
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    c.Put: put,
+    c.Attach: attach,
+    c.ListCheckpoints: list_checkpoints,
+    c.ListThreads: list_threads,
+    c.Copy: copy,
+    c.Prune: prune,
+    c.ForgetCheckpoints: forget,
+}

@@ -1,0 +1,177 @@
+"""A run's rows: finding them for a caller, and reading them as events."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, cast
+
+from reverie._protocol.access import Right
+from reverie._protocol.base import Caller, within
+from reverie._protocol.runs import OfRun
+from reverie._store import access, datasets, entries, journal_queries, journals, run_sessions, schema
+from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.journals import Journal
+from reverie._text import record_copies
+from reverie._text.redaction import credentials
+from reverie._types.run_events import Ledger, is_well_formed
+from reverie._types.runs import Event, RunStatus
+from reverie._types.state_deltas import History
+from reverie.errors import Conflict, NotFound
+
+ENDINGS = ("finish", "stop")
+_IS_STATE = schema.entries.c.kind == "state"
+
+
+@dataclass
+class StoredRun:
+    tx: Transaction
+    dataset: DatasetRow
+    journal: Journal
+
+    def events(self, test: Test | None = None) -> list[Event]:
+        events = list(map(_event, entries.read(self.tx, self.journal, test)))
+        if malformed := next((event for event in events if not is_well_formed(event.kind, event.body)), None):
+            raise self._damaged(f"its entry {malformed.position} is malformed")
+        return events
+
+    def _damaged(self, fault: str) -> Conflict:
+        return Conflict(f"the run {self.journal.name!r} cannot be read: {fault}. Forget it, or load a sound copy anew")
+
+    def checkpoints(self, last: int | None = None) -> list[Event]:
+        """Return the run's checkpoints, or the `last` few, each with its whole state."""
+        events, history = self.events(_IS_STATE), History(self.ledger.start["state"])
+        for event in events:
+            history.add(event.body)
+        return [
+            replace(event, body={"name": event.body["name"], "state": deepcopy(history.after(count))})
+            for count, event in list(enumerate(events, 1))[-last if last else 0 :]
+        ]
+
+    def prune(self, keep: int) -> int:
+        """Erase all but the last checkpoints. The first that stays is written again, whole, since it has no base."""
+        found = entries.read(self.tx, self.journal, _IS_STATE)
+        if (count := len(found) - keep) <= 0:
+            return 0
+        history, first = History(self.ledger.start["state"]), found[count]
+        folded = self.events(_IS_STATE & (schema.entries.c.position <= first.position))
+        for event in folded:
+            history.add(event.body)
+        body = {"name": first.body["name"], "state": history.latest}
+        body |= record_copies.inherited(history.latest, [event.body for event in folded])
+        secrets = {text: marker for event in folded for text, marker in event.body.get("secrets", {}).items()}
+        if secrets := credentials.echoed(body, secrets):
+            body["secrets"] = secrets
+        entries.remove(self.tx, self.journal, _IS_STATE & (schema.entries.c.position <= first.position))
+        journal_queries.restore(self.tx, self.journal, [replace(first, body=body)])
+        return count
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """It leaves out the checkpoints, which only a replay needs."""
+        ledger = Ledger(self.events(~_IS_STATE))
+        if not ledger.start:
+            raise self._damaged("it has no start")
+        return ledger
+
+    @property
+    def session(self) -> str:
+        return run_sessions.name_of(self.dataset, self.journal)
+
+    @property
+    def episode(self) -> str | None:
+        """Read without the ledger, so that a damaged run can be forgotten."""
+        endings = entries.read(self.tx, self.journal, schema.entries.c.kind.in_(ENDINGS))
+        ids = (ending.body.get("record") for ending in endings if isinstance(ending.body, dict))
+        return next((id for id in ids if isinstance(id, str)), None)
+
+    def append(self, kind: str, key: str, author: str, body: dict[str, Any]) -> Event:
+        event = _event(entries.append(self.tx, self.journal, kind, key, author, body))
+        if "ledger" in vars(self):
+            self.ledger.add([event])
+        return event
+
+    @property
+    def is_leased(self) -> bool:
+        return self.journal.lease is not None and (self.journal.lease_until or 0) > self.tx.now
+
+    @property
+    def status(self) -> RunStatus:
+        is_dead = self.journal.status == "running" and not self.is_leased
+        return "interrupted" if is_dead else cast(RunStatus, self.journal.status)
+
+    @property
+    def is_over(self) -> bool:
+        """The status counts too, because the entry that ended a run goes if its author is forgotten."""
+        return self.journal.status in ("succeeded", "stopped", "cancelled") or self.ledger.ending is not None
+
+    def lease(self, token: str, duration: timedelta) -> None:
+        self.journal.lease, self.journal.lease_until = token, self.tx.now + duration // timedelta(microseconds=1)
+
+    def release(self) -> None:
+        self.journal.lease = self.journal.lease_until = None
+
+    def save(self) -> None:
+        journals.save(self.tx, self.journal)
+
+    def children(self) -> list["StoredRun"]:
+        claiming = _matching(self.tx, self.dataset, schema.journals.c.parent == self.journal.name)
+        return [run for run in claiming if self.may_have(run.journal.name, run.journal.scope)]
+
+    def may_have(self, child: str, scope: str) -> bool:
+        """A loaded run may name any parent, even itself or one in another scope."""
+        return child.startswith(f"{self.journal.name}/") and scope == self.journal.scope
+
+    def parent(self) -> "StoredRun | None":
+        found = named(self.tx, self.dataset, self.journal.parent) if self.journal.parent else None
+        return found if found and found.may_have(self.journal.name, self.journal.scope) else None
+
+    def family(self) -> Iterator["StoredRun"]:
+        """This run and all that descend from it."""
+        yield self
+        for child in self.children():
+            yield from child.family()
+
+    def lineage(self) -> Iterator["StoredRun"]:
+        """This run and its ancestors."""
+        yield self
+        if parent := self.parent():
+            yield from parent.lineage()
+
+    def let_sessions_lapse(self, idle: timedelta | None) -> None:
+        run_sessions.let_lapse(self.tx, self.session, idle)
+
+
+def _event(entry: entries.Entry) -> Event:
+    return Event(entry.position, entry.kind, entry.label, entry.author, schema.instant(entry.at), entry.body)
+
+
+def _matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) -> list[StoredRun]:
+    are_runs = schema.journals.c.kind == "run"
+    found = journals.matching(tx, dataset, are_runs if test is None else are_runs & test)
+    return [StoredRun(tx, dataset, journal) for journal in found]
+
+
+def named(tx: Transaction, dataset: DatasetRow, id: str) -> StoredRun | None:
+    journal = journals.named(tx, dataset, "run", id)
+    return StoredRun(tx, dataset, journal) if journal else None
+
+
+def visible(tx: Transaction, caller: Caller, dataset: str | None) -> list[StoredRun]:
+    """The runs that a caller can see in a dataset, oldest first."""
+    found = access.require(tx, caller, dataset, "read")
+    return [run for run in (_matching(tx, found) if found else []) if within(run.journal.scope, caller.scope)]
+
+
+def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read") -> StoredRun:
+    """The run that a request names. For any right but "read", its dataset is locked."""
+    dataset = access.require(tx, caller, request.dataset, right, any_owner=right == "write")
+    if dataset and right != "read" and (dataset := datasets.lock(tx, dataset)):
+        access.check(tx, caller, dataset, right)
+        if right == "write":  # What a change returns shows the run.
+            access.check(tx, caller, dataset, "read")
+    run = named(tx, dataset, request.id) if dataset else None
+    if run is None or not within(run.journal.scope, caller.scope):
+        raise NotFound(f"there is no run {request.id!r} in the dataset {caller.dataset_for(request.dataset)!r}")
+    return run

@@ -1,0 +1,169 @@
+"""An open store: where it is, its transactions, and its closing."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from time import monotonic
+from typing import TypeVar
+from uuid import uuid4
+
+from reverie._store import holding, idempotency, migrations, settings
+from reverie._store.backend import Backend, Transaction
+from reverie._store.schema import instant, micros
+from reverie._store.sqlite.backend import SQLite
+from reverie._store.sqlite.locks import TemporaryFolder
+from reverie._store.sqlite.read_only import ChangedWhileRead, UnwritableSQLite, is_writable
+from reverie._types.urls import Location, locate
+from reverie._types.validation import moment
+from reverie._types.warnings import warn
+from reverie.errors import InvalidInput, MissingExtra, StoreError, StoreUnavailable
+
+R = TypeVar("R")
+
+#: How long a read is repeated while the store's owner keeps opening, changing and closing it.
+_REREAD_SECONDS = 10
+
+
+def _open_postgres(url: str, read_only: bool) -> Backend:
+    try:
+        import psycopg  # noqa: F401
+    except ImportError as error:
+        raise MissingExtra.of("postgres", "A PostgreSQL store") from error
+    from reverie._store.postgres.backend import Postgres
+
+    return Postgres(url, read_only=read_only)
+
+
+def _path(location: Location, cleanup: ExitStack) -> Path:
+    if location.kind == "default":
+        from reverie._store.default_location import default_path
+
+        return default_path()
+    if location.kind == "temporary":  # SQLite's own kind is private to one connection, and a handle has several.
+        folder = TemporaryFolder()
+        cleanup.callback(lambda: folder.close())  # The folder goes when this object does, so the callback holds it.
+        return folder.path / "memory.db"
+    return Path(location.address).expanduser()
+
+
+def _open_backend(location: Location, read_only: bool, cleanup: ExitStack) -> Backend:
+    if location.kind == "postgres":
+        return _open_postgres(location.address, read_only)
+    if location.kind == "server":
+        raise InvalidInput("this needs the store itself, a file or a database, and url names a server")
+    try:
+        os.fsencode(path := _path(location, cleanup))
+        path = path.resolve()
+    except (OSError, RuntimeError, UnicodeError) as error:
+        raise InvalidInput(f"cannot use url as a file's path: {error}") from error
+    return UnwritableSQLite(path) if read_only and not is_writable(path) else SQLite(path, read_only=read_only)
+
+
+class Store:
+    def __init__(self, url: object, *, clock: Callable[[], datetime] | None, read_only: bool) -> None:
+        if clock is not None and not callable(clock):
+            raise InvalidInput(f"clock must be a function that returns the time, not {type(clock).__name__}")
+        self._clock = clock or (lambda: datetime.now(UTC))
+        self._closed = False
+        self._erasure_due = False
+        with ExitStack() as cleanup:
+            self.backend = _open_backend(locate(url), read_only, cleanup)
+            cleanup.callback(self.backend.close)
+            self.rereading(lambda: self._bring_up_to_date(read_only))
+            self._cleanup = cleanup.pop_all()
+
+    def _bring_up_to_date(self, read_only: bool) -> None:
+        with self.read() as tx:
+            version = migrations.version(tx)
+        if read_only:
+            if version < migrations.latest():
+                state = f"has the older format {version}" if version else "is empty"
+                raise StoreError(f"{self.backend} {state}; open it once with a handle that can write")
+            return
+        self.backend.prepare()
+        if version < migrations.latest():
+            with self._transaction(write=True) as tx:
+                migrations.upgrade(tx)
+        self.finish_erasure(wait=False)
+
+    def rereading(self, work: Callable[[], R]) -> R:
+        """Return the result of `work`, repeating it if a write overtook its reads. Only a read-only handle's can be."""
+        deadline = monotonic() + _REREAD_SECONDS
+        while True:
+            try:
+                return work()
+            except ChangedWhileRead as error:
+                if monotonic() > deadline:
+                    raise StoreUnavailable(str(error)) from None
+
+    def time(self) -> datetime:
+        return instant(self._now())
+
+    def _now(self) -> int:
+        try:
+            return micros(moment(self._clock()))
+        except ValueError as error:
+            raise InvalidInput(f"the clock's time {error}") from None
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+        if self._closed:
+            raise StoreError(f"the handle on {self.backend} is closed")
+        with self.backend.transaction(write=write) as connection:
+            yield Transaction(self.backend, connection, self._now)
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        held = holding.current.get()
+        with nullcontext(held.tx) if held and held.tx else self._transaction(write=False) as tx:
+            yield tx
+
+    @contextmanager
+    def write(self, *, exclusive: bool = False) -> Iterator[Transaction]:
+        """A transaction that commits on leaving. An `exclusive` one has no other writer beside it in the store."""
+        if held := holding.current.get():
+            held.release().close()
+        with ExitStack() as ending:
+            tx = ending.enter_context(self._write(exclusive))
+            yield tx
+            if tx.erased:
+                idempotency.erase_replies(tx, everywhere=exclusive)
+            if held:
+                held.keep(tx, ending.pop_all())
+
+    @contextmanager
+    def _write(self, exclusive: bool) -> Iterator[Transaction]:
+        if self._erasure_due:
+            self.finish_erasure(wait=False)
+        with self._transaction(write=True) as tx:
+            self.backend.lock_store(tx.connection, exclusive=exclusive)
+            yield tx
+            if tx.erased:  # Last of all: a writer that held this row while it waited for a dataset could deadlock.
+                settings.put(tx, "erasure_due", uuid4().hex)
+        if tx.erased:
+            self.finish_erasure(wait=True)
+
+    def finish_erasure(self, *, wait: bool) -> None:
+        """Clear old copies of erased data. An erasure is marked as due when it commits, so a kill cannot lose it."""
+        with self.read() as tx:
+            mark = settings.get(tx, "erasure_due")
+        self._erasure_due = mark is not None and not self.backend.finish_erasure(wait=wait)
+        if self._erasure_due and wait:
+            message = (
+                f"the records are gone, but another process is reading {self.backend}, so its write-ahead log still "
+                "holds old copies; the next open, write, flush or close will clear it"
+            )
+            warn(message)
+        elif mark is not None and not self._erasure_due:
+            with self._transaction(write=True) as tx:
+                settings.drop(tx, "erasure_due", mark)
+
+    def close(self) -> None:
+        try:
+            if self._erasure_due and not self._closed:
+                self.finish_erasure(wait=False)
+        finally:
+            self._closed = True
+            self._cleanup.close()

@@ -1,0 +1,67 @@
+"""Writes that were made under an idempotency key, and their replies."""
+
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import and_, bindparam, select, true
+
+from reverie._store.backend import Test, Transaction
+from reverie._store.schema import DAY, attempts, replies
+
+#: How long a key is honoured, at the least.
+KEPT = DAY
+#: One write in this many clears out older attempts.
+_SWEEP_EVERY = 32
+
+_OWN_REPLY = and_(replies.c.dataset_id == attempts.c.home, replies.c.serial == attempts.c.reply)
+_FIND = (
+    select(attempts.c.digest, attempts.c.bare, replies.c.text)
+    .select_from(attempts.outerjoin(replies, _OWN_REPLY))
+    .where(attempts.c.id == bindparam("id"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    digest: bytes
+    #: None if an erasure has taken it, or it was never kept.
+    reply: str | None
+
+
+def find(tx: Transaction, id: bytes) -> Attempt | None:
+    rows = tx.rows(_FIND, id=id)
+    return Attempt(rows[0].digest, rows[0].text or rows[0].bare) if rows else None
+
+
+def add(tx: Transaction, id: bytes, digest: bytes, bare: str | None, whole: tuple[int, str] | None) -> bool:
+    """False if another transaction got there first. `whole` is a locked dataset and the reply to keep with it."""
+    home, serial = (whole[0], secrets.randbits(63)) if whole else (None, None)
+    insert = tx.dialect.upsert(attempts).on_conflict_do_nothing().returning(attempts.c.at)
+    if not tx.run(insert, id=id, digest=digest, at=tx.now, bare=bare, home=home, reply=serial).all():
+        return False
+    if whole:
+        tx.run(replies.insert(), dataset_id=home, serial=serial, text=whole[1])
+    if id[0] % _SWEEP_EVERY == 0:
+        _sweep(tx)
+    return True
+
+
+def erase_replies(tx: Transaction, *, everywhere: bool) -> None:
+    """Any reply may quote what this transaction erased. The attempts stay, so that a late retry revives nothing."""
+    _erase(tx, true() if everywhere else attempts.c.home.in_(tx.locked))
+
+
+def _erase(tx: Transaction, which: Test) -> None:
+    for home in tx.column(select(attempts.c.home).where(attempts.c.home.is_not(None), which).distinct()):
+        chosen = (attempts.c.home == home) & which
+        theirs = replies.c.serial.in_(select(attempts.c.reply).where(chosen))
+        tx.backend.erase_text(tx, replies, (replies.c.dataset_id == home) & theirs)
+        tx.run(attempts.update().where(chosen).values(home=None, reply=None))
+
+
+def _sweep(tx: Transaction) -> None:
+    """It waits for no other writer: a reply goes only under its dataset's lock, and locked rows are passed over."""
+    old = attempts.c.at < tx.now - KEPT
+    _erase(tx, old & attempts.c.home.in_(tx.locked))
+    free = select(attempts.c.id).where(attempts.c.home.is_(None), old).with_for_update(skip_locked=True)
+    tx.run(attempts.delete().where(attempts.c.id.in_(free)))

@@ -1,0 +1,302 @@
+"""Finding the records of an ingested document. There is no ledger: the records themselves say what was stored."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, and_, bindparam, exists, func, not_, or_, select
+
+from reverie._protocol.base import up_to
+from reverie._protocol.ingest import BATCH, KnownFile
+from reverie._store import datasets
+from reverie._store.backend import Test
+from reverie._store.records import Stored, with_seqs
+from reverie._store.schema import label_id, links, records, to_json
+from reverie._store.selection import IN_DATASET, STATUS, Search
+from reverie._types.records import Record
+
+_PAGE = 10_000
+
+_c = records.c
+_LIVE = not_(_c.superseded)
+# SQLite takes an index only for a query that needs no other column, so each search starts with one that does not.
+_indexed = records.alias("indexed").c
+_NUMBERS = select(_indexed.seq).where(_indexed.dataset_id == bindparam("dataset"))
+_OF_DOCUMENT = _NUMBERS.where(_indexed.document_id == bindparam("document"))
+_ANY_OF_DOCUMENT = _OF_DOCUMENT.limit(1)
+_AT_TURNS = _NUMBERS.where(
+    _indexed.thread_id == bindparam("thread"), _indexed.turn.between(bindparam("first"), bindparam("last"))
+)
+_REPLACES = links.c.dataset_id == _c.dataset_id, links.c.relation == "replaces"
+_IS_CORRECTION = exists().where(*_REPLACES, links.c.source == _c.seq)
+_WAS_CORRECTED = exists().where(*_REPLACES, links.c.target == _c.seq)
+_OTHER_EDITION = or_(_c.edition.is_(None), _c.edition.is_distinct_from(bindparam("edition")))
+
+
+class Tally(NamedTuple):
+    """Of a document's records that are not superseded. Any that comes or goes changes `checksum`."""
+
+    checksum: int
+    current: int
+    #: The stamp that all of them have, if all are current.
+    stamp: int | None
+    #: The edition of all that an ingest placed, if it was sealed.
+    edition: int | None
+    disk: str | None
+
+
+class Group(NamedTuple):
+    """Those of a document's live records that agree in these fields. `last` is the newest one's number."""
+
+    scope: str
+    private_to: str | None
+    author: str
+    is_correction: bool
+    last: int
+
+
+def document_id(source: str, thread: str) -> int:
+    """A file's threads are named after it, and are one document. Any other thread is a document by itself."""
+    return label_id(source if f"{thread}#".startswith(f"{source}#") else to_json([source, thread]))
+
+
+def document_of(record: Record) -> int | None:
+    if record.kind in ("passage", "message") and record.source and record.thread:
+        return document_id(record.source, record.thread)
+    return None
+
+
+def text_id(title: str | None, speaker: str | None, text: str) -> int:
+    """A hash of all that a record's vectors depend on."""
+    return label_id(f"{title or ''}\0{speaker or ''}\0{text}")
+
+
+def _among(search: Search, numbers: Select[Any], *columns: Any) -> Select[Any]:
+    return select(*columns).where(IN_DATASET, _c.seq.in_(numbers), search.selection.test(search.tx.dialect))
+
+
+def has_records(search: Search, document: int) -> bool:
+    """Return whether anyone has stored this document. It spares a new file the slower queries."""
+    return bool(search.tx.column(_ANY_OF_DOCUMENT, dataset=search.dataset.id, document=document))
+
+
+def tally(search: Search, document: int) -> Tally:
+    current = func.count().filter(STATUS["current"])
+    query = _among(search, _OF_DOCUMENT, _c.stamp, _c.edition, _c.disk, func.sum(_c.seq), func.count(), current)
+    groups = search.tx.rows(
+        query.where(_LIVE).group_by(_c.stamp, _c.edition, _c.disk), dataset=search.dataset.id, document=document
+    )
+    checksum, live, count = (int(sum(group[column] for group in groups)) for column in (3, 4, 5))
+    placed = [group for group in groups if group.edition is not None]
+    is_sealed = all(group.stamp is not None for group in placed)
+    return Tally(
+        checksum,
+        count,
+        stamp=_only({group.stamp for group in groups}) if live == count else None,
+        edition=_only({group.edition for group in placed}) if is_sealed else None,
+        disk=_only({group.disk for group in groups} - {None}),
+    )
+
+
+def _only(values: set[Any]) -> Any:
+    return next(iter(values)) if len(values) == 1 else None
+
+
+def mark(search: Search, document: int, **columns: object) -> None:
+    """Set columns on all of a document's live records."""
+    own = IN_DATASET, _c.seq.in_(_OF_DOCUMENT), search.selection.test(search.tx.dialect), _LIVE
+    change = records.update().where(*own).values(columns)
+    search.tx.run(change, dataset=search.dataset.id, document=document, now=search.tx.now)
+
+
+def change_all(search: Search, seqs: Collection[int], **columns: object) -> None:
+    """Set columns on the records with these numbers."""
+    if seqs:
+        change = records.update().where(IN_DATASET, search.tx.dialect.one_of(_c.seq, "seqs")).values(columns)
+        search.tx.run(change, dataset=search.dataset.id, seqs=list(seqs))
+
+
+def change_each(search: Search, changes: Mapping[int, Mapping[str, object]]) -> None:
+    """Set the same columns, each to its own value, on the records with these numbers."""
+    if changes:
+        statement = records.update().where(IN_DATASET, _c.seq == bindparam("number"))
+        values = [{"dataset": search.dataset.id, "number": seq, **columns} for seq, columns in changes.items()]
+        search.tx.connection.execute(statement, values)
+
+
+def numbers(search: Search, document: int) -> list[int]:
+    """Return the numbers of all of a document's records, superseded or not."""
+    return search.tx.column(_among(search, _OF_DOCUMENT, _c.seq), dataset=search.dataset.id, document=document)
+
+
+def shared(search: Search, document: int) -> Sequence[tuple[int, str]]:
+    """Return the number and the author of each of a document's records that is not private, oldest first."""
+    query = _among(search, _OF_DOCUMENT, _c.seq, _c.author).where(_c.private_to.is_(None)).order_by(_c.seq)
+    return search.tx.rows(query, dataset=search.dataset.id, document=document)
+
+
+def share(search: Search, seqs: Collection[int]) -> None:
+    """Let all of a locked dataset's readers see these private records."""
+    tx, dataset = search.tx, search.dataset
+    length = select(func.sum(_c.length)).where(IN_DATASET, tx.dialect.one_of(_c.seq, "seqs"))
+    dataset.private_length -= int(tx.column(length, dataset=dataset.id, seqs=list(seqs))[0])
+    dataset.private_records -= len(seqs)
+    change_all(search, seqs, private_to=None)
+    datasets.save(tx, dataset)
+
+
+def scopes(search: Search, document: int) -> Sequence[tuple[int, str]]:
+    """Return the number and the scope of each of a document's superseded records."""
+    query = _among(search, _OF_DOCUMENT, _c.seq, _c.scope).where(_c.superseded)
+    return search.tx.rows(query, dataset=search.dataset.id, document=document)
+
+
+def newest(search: Search, document: int) -> Stored | None:
+    if not has_records(search, document):
+        return None
+    query = _among(search, _OF_DOCUMENT, func.max(_c.seq))
+    [seq] = search.tx.column(query, dataset=search.dataset.id, document=document)
+    return None if seq is None else with_seqs(search.tx, search.dataset, search.selection, [seq])[0]
+
+
+def oldest_ids(search: Search, document: int, count: int, *, beside: Stored | None = None) -> list[str]:
+    """Return the ids of a document's first records, superseded or not. With `beside`, only those in its copy."""
+    query = _among(search, _OF_DOCUMENT, _c.id).order_by(_c.seq).limit(count)
+    if beside:  # Earlier versions may have been lifted to a scope above.
+        query = query.where(_c.private_to == beside.private_to, _c.scope.in_(up_to(beside.record.scope, "/")))
+    return search.tx.column(query, dataset=search.dataset.id, document=document)
+
+
+def groups(search: Search, document: int) -> list[Group]:
+    if not has_records(search, document):
+        return []
+    own = _among(search, _OF_DOCUMENT, _c.scope, _c.private_to, _c.author, _IS_CORRECTION.label("corrects"), _c.seq)
+    c = own.where(_LIVE).subquery().c
+    fields = c.scope, c.private_to, c.author, c.corrects
+    query = select(*fields, func.max(c.seq)).group_by(*fields)
+    return [Group(*row) for row in search.tx.rows(query, dataset=search.dataset.id, document=document)]
+
+
+def private_twins(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
+    """Return the user, source and disk of each other private document with this fingerprint, whoever is asking."""
+    among = _NUMBERS.where(_indexed.fingerprint == bindparam("fingerprint"), _indexed.private_to.is_not(None))
+    twins = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
+    found = search.tx.rows(twins.distinct(), dataset=search.dataset.id, fingerprint=fingerprint)
+    return [(user, json.loads(sources)[0], disk) for user, sources, disk in found]
+
+
+def private_files(search: Search, user: str) -> list[tuple[str, str]]:
+    """Return the source and the disk of each file that is private to someone other than this user."""
+    among = _NUMBERS.where(
+        _indexed.fingerprint.is_not(None), _indexed.private_to.is_not(None), _indexed.private_to != user
+    )
+    query = select(_c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _LIVE, _c.disk.is_not(None)).distinct()
+    return [(json.loads(sources)[0], disk) for sources, disk in search.tx.rows(query, dataset=search.dataset.id)]
+
+
+def live_texts(search: Search, document: int, count: int | None = None) -> Iterator[str]:
+    """Yield the texts of a document's live records, or of the first `count`."""
+    query = _among(search, _OF_DOCUMENT, _c.seq).where(_LIVE).order_by(_c.turn, _c.seq).limit(count)
+    seqs = search.tx.column(query, dataset=search.dataset.id, document=document)
+    for start in range(0, len(seqs), BATCH):
+        batch = with_seqs(search.tx, search.dataset, search.selection, seqs[start : start + BATCH])
+        yield from (stored.record.text for stored in batch)
+
+
+def unplaced(search: Search, document: int, edition: int | None, texts: Collection[int]) -> Sequence[tuple[int, int]]:
+    """Return the `text_id` and number of each live record with one of these texts outside an edition, in order."""
+    among = _OF_DOCUMENT.where(search.tx.dialect.one_of(_indexed.text_id, "texts"))
+    query = _among(search, among, _c.text_id, _c.seq).where(_LIVE, _OTHER_EDITION).order_by(_c.turn, _c.seq)
+    return search.tx.rows(query, dataset=search.dataset.id, document=document, edition=edition, texts=list(texts))
+
+
+def corrected(search: Search, document: int, texts: Collection[int]) -> list[Stored]:
+    """Return the records with these texts that a caller has replaced."""
+    among = _OF_DOCUMENT.where(search.tx.dialect.one_of(_indexed.text_id, "texts"))
+    query = _among(search, among, _c.seq).where(_c.superseded, _WAS_CORRECTED)
+    seqs = search.tx.column(query, dataset=search.dataset.id, document=document, texts=list(texts))
+    return with_seqs(search.tx, search.dataset, search.selection, seqs) if seqs else []
+
+
+def at_turns(search: Search, document: int, thread: str, first: int, last: int) -> dict[int, int | None]:
+    """Return the number and the edition of each live record from one turn to another."""
+    query = _among(search, _AT_TURNS, _c.seq, _c.edition).where(_LIVE, _c.document_id + 0 == document)
+    found = search.tx.rows(query, dataset=search.dataset.id, thread=label_id(thread), first=first, last=last)
+    return dict(sorted(map(tuple, found)))
+
+
+def turns(search: Search, document: int) -> dict[int, int]:
+    """The `text_id` at each turn of a document of one thread."""
+    query = _among(search, _OF_DOCUMENT, _c.turn, _c.text_id).where(_LIVE)
+    return dict(search.tx.rows(query, dataset=search.dataset.id, document=document))
+
+
+def last_turns(search: Search, document: int, edition: int | None, skip: int) -> list[tuple[str, int]]:
+    query = _among(search, _OF_DOCUMENT, _c.thread, func.max(_c.turn)).where(_LIVE, _OTHER_EDITION)
+    page = query.group_by(_c.thread).order_by(_c.thread).offset(skip).limit(_PAGE)
+    return [tuple(row) for row in search.tx.rows(page, dataset=search.dataset.id, document=document, edition=edition)]
+
+
+def embedded(search: Search, document: int, texts: Collection[int]) -> dict[int, int]:
+    """For each of these texts that the document has ever held with vectors, one record that did."""
+    tx, found = search.tx, dict[int, int]()
+    among = _OF_DOCUMENT.where(tx.dialect.one_of(_indexed.text_id, "texts"))
+    query = _among(search, among, _c.text_id, _c.seq).where(_c.embedded)
+    # A text that fills a file must not be read once for every copy of it, so the search is cut short and narrowed.
+    limited = _among(search, among.limit(4 * len(texts)), _c.text_id, _c.seq).where(_c.embedded)
+    for statement in limited, query:
+        while (wanted := [text for text in texts if text not in found]) and (
+            more := tx.rows(statement, dataset=search.dataset.id, document=document, texts=wanted)
+        ):
+            found.update(more)
+    return found
+
+
+def earlier_copies(search: Search, seqs: Collection[int]) -> set[int]:
+    """The superseded records that held these passages before they moved."""
+    tx, dataset = search.tx, search.dataset.id
+    query = select(_c.document_id, _c.text_id).where(IN_DATASET, tx.dialect.one_of(_c.seq, "seqs"))
+    texts: dict[int, set[int]] = {}
+    for document, text in tx.rows(query.where(_c.document_id.is_not(None)), dataset=dataset, seqs=list(seqs)):
+        texts.setdefault(document, set()).add(text)
+    among = _OF_DOCUMENT.where(tx.dialect.one_of(_indexed.text_id, "texts"))
+    copies = _among(search, among, _c.seq).where(_c.superseded)
+    return {seq for id, own in texts.items() for seq in tx.column(copies, dataset=dataset, document=id, texts=[*own])}
+
+
+def _in_folder(folder: str) -> Test:
+    prefix = folder.rstrip("/") + "/"
+    return and_(_c.document_id.is_not(None), func.substr(_c.thread, 1, len(prefix)) == prefix)
+
+
+def files_in(search: Search, folder: str, user: str, skip: int) -> list[KnownFile]:
+    """Return a page of the documents in a folder. It takes one record of each, so a large file costs no more."""
+    smallest = select(func.min(_indexed.document_id).label("id")).where(_indexed.dataset_id == bindparam("dataset"))
+    ids = smallest.where(_indexed.document_id.is_not(None)).cte("ids", recursive=True)
+    ids = ids.union_all(
+        select(smallest.where(_indexed.document_id > ids.c.id).scalar_subquery()).where(ids.c.id.is_not(None))
+    )
+
+    def sample(*tests: Test) -> Any:
+        selected = IN_DATASET, _c.seq == _indexed.seq, search.selection.test(search.tx.dialect), *tests
+        among = _NUMBERS.where(_indexed.document_id == ids.c.id, exists().where(*selected).correlate_except(records))
+        return among.limit(1).correlate(ids).scalar_subquery()
+
+    # A correction has no marks of its file, so it stands for the document only if nothing else does.
+    one = func.coalesce(sample(_LIVE, not_(_IS_CORRECTION)), sample(_LIVE), sample())
+    query = select(_c.sources, _c.superseded, _c.author, _c.private_to, _c.scope, _c.fingerprint, _c.disk)
+    query = query.where(IN_DATASET, _c.seq.in_(select(one).select_from(ids)), _in_folder(folder))
+    return [
+        KnownFile(json.loads(sources)[0], not superseded, author == user, private_to is not None, *rest)
+        for sources, superseded, author, private_to, *rest in search.tx.rows(
+            query.order_by(_c.sources, _c.seq).offset(skip).limit(_PAGE), dataset=search.dataset.id
+        )
+    ]
+
+
+def at_path(search: Search, path: str, *, or_below: bool) -> set[int]:
+    """Every version of a file's passages, or of those of all the files in a folder."""
+    own = _c.document_id == label_id(path)
+    wanted = or_(own, _in_folder(path)) if or_below else own
+    query = select(_c.seq).where(IN_DATASET, wanted, search.selection.test(search.tx.dialect))
+    return set(search.tx.column(query, dataset=search.dataset.id))

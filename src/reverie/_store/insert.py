@@ -1,0 +1,194 @@
+"""Adding records, with their terms and vectors."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from sqlalchemy import BigInteger, Select, bindparam, func, or_, select
+
+from reverie._store import copied_notes, datasets, ingest, keywords, quotations
+from reverie._store import schema as s
+from reverie._store.backend import DatasetRow, Transaction, Vector
+from reverie._store.records import Stored
+from reverie._store.schema import label_id, micros, to_json
+from reverie._store.selection import IN_DATASET
+from reverie._types.records import Record
+
+#: Rows are sent in groups of this many records, which bounds the memory that a large batch takes.
+_GROUP = 5_000
+
+_LAST_TURN: Select[Any] = select(func.max(s.records.c.turn)).where(
+    IN_DATASET,
+    s.records.c.thread_id == bindparam("thread"),
+    or_(s.records.c.private_to.is_(None), s.records.c.private_to == bindparam("reader")),
+)
+
+_COPY_WINDOW = s.vectors.insert().from_select(
+    s.vectors.c.keys(),
+    select(
+        s.vectors.c.dataset_id,
+        bindparam("new", type_=BigInteger),
+        bindparam("borrower", type_=BigInteger),
+        s.vectors.c.embedding,
+    ).where(s.vectors.c.dataset_id == bindparam("dataset"), s.vectors.c.serial == bindparam("old")),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Indexed:
+    """What a text is found by. It is worked out before the transaction, which no model call may hold up."""
+
+    terms: keywords.Terms
+    #: A row for each window, or None to be filled in later.
+    vectors: Vector | None
+
+
+class Appender:
+    """Gathers new records for a locked dataset. They are in the database after `flush`."""
+
+    def __init__(self, tx: Transaction, dataset: DatasetRow) -> None:
+        self.tx, self.dataset = tx, dataset
+        self.committed = replace(dataset)
+        self._waiting: list[tuple[int, Indexed]] = []
+        self._records: list[Sequence[object]] = []
+        self._contents: list[Sequence[object]] = []
+        #: The last turn in each thread, among its shared records (None) and among all that a user sees.
+        self._turns: dict[tuple[str, str | None], int] = {}
+
+    def taken(self, slots: Iterable[bytes]) -> set[bytes]:
+        """Those of the slots that a record holds."""
+        query = select(s.records.c.slot).where(IN_DATASET, s.records.c.slot.in_(bindparam("slots", expanding=True)))
+        wanted = list(slots)
+        groups = (wanted[start : start + 500] for start in range(0, len(wanted), 500))
+        return {slot for group in groups for slot in self.tx.column(query, dataset=self.dataset.id, slots=group)}
+
+    def add(
+        self,
+        record: Record,
+        indexed: Indexed,
+        *,
+        slot: bytes | None,
+        private_to: str | None,
+        turn: int | None = None,
+        affirmed: datetime | None = None,
+    ) -> int:
+        dataset, length = self.dataset, sum(indexed.terms["count"].tolist())
+        dataset.last_seq += 1
+        dataset.records += 1
+        dataset.length += length
+        if private_to is not None:
+            dataset.private_records += 1
+            dataset.private_length += length
+        dataset.unembedded += indexed.vectors is None
+        document = ingest.document_of(record)
+        row = {
+            "dataset_id": dataset.id,
+            "seq": dataset.last_seq,
+            "superseded": record.status == "superseded",
+            "at": micros(record.at),
+            "until": record.until and micros(record.until),
+            "private_to": private_to,
+            "thread_id": record.thread and label_id(record.thread),
+            "turn": record.thread and (turn or self._next_turn(record.thread, private_to)),
+            "length": length,
+            "embedded": indexed.vectors is not None,
+            "recorded_at": micros(record.recorded_at),
+            "expires": record.expires and micros(record.expires),
+            "affirmed": affirmed and micros(affirmed),
+            "slot": slot,
+            "key_id": record.key and label_id(record.key),
+            "document_id": document,
+            "text_id": document and ingest.text_id(record.title, record.speaker, record.text),
+            **dict.fromkeys(("scheduled", "stamp", "edition", "fingerprint", "disk", "place", "by_source")),
+            "sources": to_json(record.sources),
+            "inferred": to_json(record.inferred),
+            "topics": to_json(record.categories) if "categories" in record.inferred else None,
+        }
+        self._records.append(tuple([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS]))
+        words = (
+            record.speaker,
+            record.title,
+            indexed.terms.tobytes(),
+            "[]" if row["topics"] else to_json(record.categories),
+        )
+        self._contents.append((dataset.id, dataset.last_seq, *words, to_json(record.metadata), record.text))
+        if record.kind == "trace":
+            quotations.add(self.tx, dataset, dataset.last_seq, record)
+        copied_notes.add(self.tx, dataset, dataset.last_seq, record)
+        self._waiting.append((dataset.last_seq, indexed))
+        if len(self._waiting) == _GROUP:
+            self.flush()
+        return dataset.last_seq
+
+    def copy(self, original: Stored, record: Record) -> Stored:
+        """Add a record with the text of a stored one, whose terms and vectors it takes without calling a model."""
+        tx, dataset, c = self.tx, self.dataset, s.contents.c
+        [terms] = tx.column(select(c.terms).where(c.dataset_id == dataset.id, c.seq == original.seq))
+        indexed = Indexed(np.frombuffer(terms, s.TERM), None)
+        seq = self.add(record, indexed, slot=None, private_to=original.private_to, turn=original.turn)
+        self.borrow_vectors({seq: original.seq})
+        return Stored(dataset, seq, original.private_to, original.turn, record, None)
+
+    def borrow_vectors(self, lenders: dict[int, int]) -> None:
+        """Give new records that have no vectors those of stored records with the same text."""
+        self.flush()
+        if not lenders:
+            return
+        tx, dataset, v = self.tx, self.dataset, s.vectors.c
+        windows = defaultdict(list)
+        query = select(v.seq, v.serial).where(v.dataset_id == dataset.id, tx.dialect.one_of(v.seq, "seqs"))
+        for seq, serial in sorted(map(tuple, tx.rows(query, seqs=list(lenders.values())))):
+            windows[seq].append(serial)
+        served = [seq for seq, lender in lenders.items() if lender in windows]
+        for seq in served:
+            for serial in windows[lenders[seq]]:
+                dataset.last_vector += 1
+                dataset.vectors += 1
+                tx.run(_COPY_WINDOW, dataset=dataset.id, old=serial, new=dataset.last_vector, borrower=seq)
+        dataset.unembedded -= len(served)
+        change = s.records.update().where(IN_DATASET, tx.dialect.one_of(s.records.c.seq, "seqs"))
+        tx.run(change.values(embedded=True), dataset=dataset.id, seqs=served)
+
+    def _next_turn(self, thread: str, private_to: str | None) -> int:
+        """Return the turn after the last that the record's readers see, so a private one leaves no gap for others."""
+        if (thread, private_to) not in self._turns:
+            [last] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread), reader=private_to)
+            self._turns[thread, private_to] = last or 0
+        turn = max(self._turns[thread, private_to], self._turns.get((thread, None), 0)) + 1
+        self._turns[thread, private_to] = turn
+        return turn
+
+    def flush_for(self, seqs: Iterable[int]) -> None:
+        """Make sure that these records are in the database."""
+        if self._waiting and any(seq >= self._waiting[0][0] for seq in seqs):
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        self.tx.insert(s.records, self._records)
+        self.tx.insert(s.contents, self._contents)
+        keywords.add(self.tx, self.dataset, [seq for seq, _ in self._waiting], [own.terms for _, own in self._waiting])
+        add_vectors(self.tx, self.dataset, {seq: own.vectors for seq, own in self._waiting if own.vectors is not None})
+        self._waiting, self._records, self._contents = [], [], []
+
+    def close(self) -> None:
+        self.flush()
+        datasets.save(self.tx, self.dataset)
+
+
+_RECORD_COLUMNS = s.records.c.keys()
+
+
+def add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
+    if not windows:
+        return
+    seqs = [seq for seq, matrix in windows.items() for _ in range(len(matrix))]
+    encoded = tx.backend.vectors.encode(np.concatenate(list(windows.values())))
+    numbered = enumerate(zip(seqs, encoded, strict=True), dataset.last_vector + 1)
+    tx.insert(s.vectors, [(dataset.id, serial, seq, embedding) for serial, (seq, embedding) in numbered])
+    dataset.last_vector += len(seqs)
+    dataset.vectors += len(seqs)

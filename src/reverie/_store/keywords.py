@@ -1,0 +1,212 @@
+"""The keyword index: which records have a term, and how rare it is in their dataset."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import BigInteger, Delete, Select, bindparam, select
+
+from reverie._store.backend import DatasetRow, Dialect, Seqs, Transaction
+from reverie._store.prepared import Prepared
+from reverie._store.schema import TERM, postings, terms
+from reverie._store.selection import Search, cached, joined, split
+from reverie._store.visibility import Visible
+
+#: BM25's usual constants: how soon repeats stop counting, and how much length is held against a record.
+K1, B = 1.2, 0.75
+#: Candidates come from the rarest terms, up to this many postings. Commoner terms still count towards their score.
+POSTINGS_BUDGET = 4_000
+#: A search wants this many candidates for each result, so that superseded records seldom leave it short.
+_SPARE = 4
+#: Looking up one posting takes about as long as reading this many in order.
+_LOOK_UP_COST = 4
+
+Terms = NDArray[np.void]
+Postings = dict[int, NDArray[np.int64]]
+_NONE = np.empty(0, np.int64)
+
+
+def pack(counts: Mapping[int, int]) -> Terms:
+    return np.array([(term, min(count, 255)) for term, count in counts.items()], TERM)
+
+
+def _together(packed: Sequence[Terms]) -> Terms:
+    """Through bytes, because `np.concatenate` compares the fields of every array."""
+    return np.frombuffer(b"".join([own.tobytes() for own in packed]), TERM)
+
+
+def saturation(count: NDArray[Any], relative_length: NDArray[Any]) -> NDArray[np.float64]:
+    """BM25's term frequency factor, scaled to lie between 0 and 1."""
+    return np.asarray(count / (count + K1 * (1 - B + B * relative_length)), np.float64)
+
+
+@cached
+def _count_more(dialect: Dialect) -> Any:
+    change = select(bindparam("dataset", type_=BigInteger), *dialect.pairs())
+    insert = dialect.upsert(terms).from_select(["dataset_id", "term", "records"], change)
+    total = terms.c.records + insert.excluded.records
+    return insert.on_conflict_do_update(index_elements=["dataset_id", "term"], set_={"records": total})
+
+
+def _count(tx: Transaction, dataset: DatasetRow, ids: NDArray[np.int32], sign: int) -> list[int]:
+    distinct, totals = np.unique(ids, return_counts=True)
+    counted: list[int] = distinct.tolist()
+    tx.backend.run_pairs(tx, _count_more(tx.dialect), dataset.id, counted, (sign * totals).tolist())
+    return counted
+
+
+def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
+    """Index records that the dataset's counters already include."""
+    every = _together(packed)
+    if not len(every):
+        return
+    owners = np.repeat(np.arange(len(packed)), [len(own) for own in packed])
+    lengths = np.bincount(owners, every["count"])[owners]
+    # Private records are left out of the average, or they would show in the order of other users' results.
+    records, length = dataset.records - dataset.private_records, dataset.length - dataset.private_length
+    relative = lengths * records / length if length else lengths * len(packed) / every["count"].sum()
+    weights = np.ceil(255 * saturation(every["count"], relative))
+    in_key_order = np.argsort(every["id"], kind="stable")
+    columns = np.array([every["id"], np.array(seqs)[owners], weights.astype(np.int64)])[:, in_key_order]
+    tx.insert(postings, list(zip(repeat(dataset.id), *columns.tolist())))
+    _count(tx, dataset, every["id"], +1)
+
+
+@cached
+def _unpost(dialect: Dialect) -> Delete:
+    term, seq = dialect.pairs()
+    return postings.delete().where(_OWN_POSTINGS, postings.c.term == term, postings.c.seq == seq)
+
+
+def remove(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
+    ids = _together(packed)["id"]
+    if not len(ids):
+        return
+    owners = np.repeat(seqs, [len(own) for own in packed])
+    in_key_order = np.lexsort((owners, ids))
+    tx.backend.run_pairs(tx, _unpost(tx.dialect), dataset.id, ids[in_key_order].tolist(), owners[in_key_order].tolist())
+    unused = terms.c.dataset_id == dataset.id, tx.dialect.one_of(terms.c.term, "ids"), terms.c.records == 0
+    tx.run(terms.delete().where(*unused), ids=_count(tx, dataset, ids, -1))
+
+
+@cached
+def _frequencies(dialect: Dialect) -> Prepared:
+    wanted = terms.c.dataset_id == bindparam("dataset"), dialect.one_of(terms.c.term, "terms")
+    return Prepared(select(terms.c.term, terms.c.records).where(*wanted))
+
+
+def frequencies(tx: Transaction, dataset: DatasetRow, ids: Iterable[int]) -> dict[int, int]:
+    """How many of the dataset's records have each term. Terms that none has are left out."""
+    return dict(tx.rows(_frequencies(tx.dialect), dataset=dataset.id, terms=list(ids)))
+
+
+#: A posting is read as one number: its record, then a byte for its weight.
+_POSTING = postings.c.seq * 256 + postings.c.weight
+_OWN_POSTINGS = postings.c.dataset_id == bindparam("dataset")
+
+
+@cached
+def _postings(dialect: Dialect, *, among: bool) -> Prepared:
+    wanted = [_OWN_POSTINGS, dialect.one_of(postings.c.term, "terms")]
+    if among:
+        wanted.append(dialect.one_of(postings.c.seq, "seqs"))
+    return Prepared(select(postings.c.term, joined(_POSTING)).where(*wanted).group_by(postings.c.term))
+
+
+@cached
+def _newest_postings() -> Select[Any]:
+    own = select(_POSTING.label("posting")).where(_OWN_POSTINGS, postings.c.term == bindparam("term"))
+    return select(joined(own.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery().c.posting))
+
+
+def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Postings:
+    tx, dataset = search.tx, search.dataset.id
+    if among is None:
+        rows = tx.rows(_postings(tx.dialect, among=False), dataset=dataset, terms=ids) if ids else []
+    else:
+        rows = tx.rows(_postings(tx.dialect, among=True), dataset=dataset, terms=ids, seqs=among.tolist())
+    return {term: split(found) for term, found in rows}
+
+
+def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | None) -> dict[int, int]:
+    """Return `frequencies` as they would be if the dataset held only its visible records."""
+    counts = frequencies(search.tx, search.dataset, ids)
+    if visible is None:
+        return counts
+    if common := [term for term, count in counts.items() if len(visible.listed) * _LOOK_UP_COST < count]:
+        listed = _read(search, common, visible.listed)
+        for term in common:
+            own = listed.get(term, _NONE)
+            if visible.lists_hidden:
+                counts[term] -= len(own)
+            else:
+                counts[term], visible.postings[term] = len(own), own
+    counts |= {term: len(own) for term, own in _read_visible(search, list(counts.keys() - common), visible).items()}
+    return {term: count for term, count in counts.items() if count}
+
+
+def _read_visible(search: Search, ids: Sequence[int], visible: Visible | None) -> Postings:
+    if visible is None:
+        return _read(search, ids)
+    if read := _read(search, [term for term in ids if term not in visible.postings]):
+        shown = visible.shows(np.concatenate(list(read.values())) >> 8)
+        flags = np.split(shown, list(accumulate(map(len, read.values())))[:-1])
+        visible.postings.update({term: own[kept] for (term, own), kept in zip(read.items(), flags, strict=True)})
+    return {term: visible.postings[term] for term in sorted(ids)}  # In the database's order, so sums round alike.
+
+
+def _read_newest(search: Search, term: int, budget: int, visible: Visible | None) -> NDArray[np.int64]:
+    if visible and term in visible.postings:
+        return np.sort(visible.postings[term])[-budget:]
+    hidden = search.dataset.records - visible.records if visible else 0
+    found = split(search.tx.column(_newest_postings(), dataset=search.dataset.id, term=term, budget=budget + hidden)[0])
+    return np.sort(found[visible.shows(found >> 8)])[-budget:] if visible else found
+
+
+def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
+    """Records by falling score, and the newer of equals first."""
+    if not any(map(len, read.values())):
+        return np.empty(0, np.int64)
+    every = np.concatenate(list(read.values()))
+    gains = (every & 255) * np.array([weights[term] for term in read]).repeat([len(own) for own in read.values()])
+    every >>= 8
+    by_record = every.argsort(kind="stable")
+    seqs = every[by_record]
+    starts = np.concatenate([[True], seqs[1:] != seqs[:-1]]).nonzero()[0]
+    return seqs[starts[np.add.reduceat(gains[by_record], starts).argsort(kind="stable")[::-1]]]
+
+
+def best(
+    search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int, visible: Visible | None = None
+) -> list[int]:
+    """The `count` selected records that match the weighted terms best. `counts` are their `visible_frequencies`."""
+    rarest = sorted((term for term in weights if term in counts), key=counts.__getitem__)
+    budget = max(POSTINGS_BUDGET, _SPARE * count)
+    affordable = bisect_right(list(accumulate(counts[term] for term in rarest)), budget)
+    read = _read_visible(search, rarest[:affordable], visible)
+    ranked = _ranked(read, weights)
+    if affordable < len(rarest) and len(ranked) < _SPARE * count:
+        read[rarest[affordable]] = _read_newest(search, rarest[affordable], budget, visible)
+        ranked = _ranked(read, weights)
+    if affordable == len(rarest):
+        return search.admit(ranked, count)
+    found = search.admit(ranked[:budget], count)
+    if len(found) == count:
+        return found
+    return search.admit(_ranked(_read_selected(search, rarest, counts, budget), weights), count)
+
+
+def _read_selected(search: Search, rarest: Sequence[int], counts: Mapping[int, int], budget: int) -> Postings:
+    """The rarest terms' postings, when a filter leaves so few that only those that pass it count against the budget."""
+    selected = search.narrowed()
+    read: Postings = {}
+    for term in rarest:
+        look_up = len(selected) * _LOOK_UP_COST < counts[term]
+        for own in _read(search, [term], selected if look_up else None).values():
+            read[term] = own[np.isin(own >> 8, selected)]
+        if sum(map(len, read.values())) >= budget:
+            break
+    return read

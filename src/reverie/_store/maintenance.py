@@ -1,0 +1,144 @@
+"""Searches for damage. Each yields a sentence for what it finds, and nothing for a sound store."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sqlalchemy import FromClause, Table, and_, exists, func, inspect, not_, or_, select, true
+
+from reverie._store import datasets
+from reverie._store import schema as s
+from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.journal_queries import OWN_JOURNAL, OWN_PAYLOAD
+from reverie._store.selection import OWN_CONTENTS
+from reverie._store.sqlite.backend import SQLite
+
+_PAGE = 2_000
+#: Primes. A sum of products of remainders changes if a posting has the wrong term or record, and fits 64 bits.
+_TERM_MODULUS, _SEQ_MODULUS = 10_007, 1_009
+
+
+def _count(tx: Transaction, table: FromClause, test: Test, what: str) -> Iterator[str]:
+    if found := tx.column(select(func.count()).select_from(table).where(test))[0]:
+        yield f"{what}: {found:,}"
+
+
+def _has_record(table: Table, column: str) -> Test:
+    return exists().where(s.records.c.dataset_id == table.c.dataset_id, s.records.c.seq == table.c[column])
+
+
+def _named(dataset: DatasetRow) -> str:
+    return f"{'session' if dataset.is_session else 'dataset'} {dataset.owner}/{dataset.name}"
+
+
+def integrity(tx: Transaction) -> Iterator[str]:
+    """PostgreSQL has no such check without an extension, but it can say which indexes it will not use."""
+    if isinstance(tx.backend, SQLite):
+        verdicts = tx.connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars().all()
+        yield from (" ".join(verdict.split()) for verdict in verdicts if verdict != "ok")
+        return
+    query = (
+        "SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class ON pg_class.oid = indrelid"
+        " WHERE NOT indisvalid AND pg_table_is_visible(indrelid)"
+    )
+    yield from (f"the index {name} is invalid" for name in tx.connection.exec_driver_sql(query).scalars().all())
+
+
+def layout(tx: Transaction) -> Iterator[str]:
+    present, inspector = tx.backend.tables(tx.connection), inspect(tx.connection)
+    for name, table in s.metadata.tables.items():
+        if name not in present:
+            yield f"the table {name} is missing"
+            continue
+        schema = tx.connection.schema_for_object(table)
+        indexes = {index["name"] for index in inspector.get_indexes(name, schema)}
+        missing = {str(index.name) for index in table.indexes} - indexes
+        yield from (f"the index {index} is missing" for index in sorted(missing))
+
+
+def counters(tx: Transaction) -> Iterator[str]:
+    c, v = s.records.c, s.vectors.c
+    private = func.count(c.private_to), func.coalesce(func.sum(c.length).filter(c.private_to.is_not(None)), 0)
+    totals = func.count(), func.sum(c.length), *private, func.count().filter(not_(c.embedded)), func.max(c.seq)
+    records = {row[0]: row[1:] for row in tx.rows(select(c.dataset_id, *totals).group_by(c.dataset_id))}
+    query = select(v.dataset_id, func.count(), func.max(v.serial)).group_by(v.dataset_id)
+    windows = {row[0]: row[1:] for row in tx.rows(query)}
+    for dataset in datasets.matching(tx, true()):
+        *counts, last_seq = records.get(dataset.id, (0,) * len(totals))
+        stored, last_vector = windows.get(dataset.id, (0, 0))
+        for name, actual in zip(datasets.COUNTERS, [*counts, stored], strict=True):
+            if (counted := getattr(dataset, name)) != actual:
+                yield f"{_named(dataset)} has {name} at {counted:,}, but its rows give {actual:,}"
+        if dataset.last_seq < last_seq or dataset.last_vector < last_vector:
+            yield f"{_named(dataset)} would number a new row like an old one"
+
+
+def _live(tx: Transaction, table: Table) -> Test:
+    # SQLite erases by overwriting with zeros, whose text has the type of a blob.
+    return func.typeof(table.c.text) == "text" if isinstance(tx.backend, SQLite) else true()
+
+
+def journals(tx: Transaction) -> Iterator[str]:
+    live, p, e = _live(tx, s.payloads), s.payloads.c, s.entries.c
+    yield from _count(tx, s.entries, ~exists().where(OWN_JOURNAL), "entries in no run or thread")
+    yield from _count(tx, s.entries, ~exists().where(OWN_PAYLOAD, live), "entries with no payload")
+    # No index leads from a payload to its entry, so this is a difference of sets.
+    loose = select(p.dataset_id, p.serial).where(live).except_(select(e.dataset_id, e.payload)).subquery()
+    yield from _count(tx, loose, true(), "payloads with no entry")
+
+
+def contents(tx: Transaction) -> Iterator[str]:
+    live = _live(tx, s.contents)
+    yield from _count(tx, s.records, ~exists().where(OWN_CONTENTS, live), "records with no text")
+    yield from _count(tx, s.contents, and_(live, ~_has_record(s.contents, "seq")), "texts with no record")
+    for name, table in s.metadata.tables.items():
+        if "dataset_id" in table.c and table not in s.ERASABLE:
+            homeless = ~exists().where(s.datasets.c.id == table.c.dataset_id)
+            yield from _count(tx, table, homeless, f"rows of {name} in no dataset")
+
+
+def links(tx: Transaction) -> Iterator[str]:
+    loose = or_(~_has_record(s.links, "source"), ~_has_record(s.links, "target"))
+    yield from _count(tx, s.links, loose, "links to a missing record")
+    c = s.records.c
+    unended = and_(c.superseded, or_(c.until.is_(None), c.slot.is_not(None)))
+    yield from _count(tx, s.records, unended, "superseded records that have not ended")
+
+
+def vectors(tx: Transaction) -> Iterator[str]:
+    yield from _count(tx, s.vectors, ~_has_record(s.vectors, "seq"), "vectors with no record")
+    if isinstance(tx.backend, SQLite):  # PostgreSQL has a type for vectors, and checks them itself.
+        size = func.length(s.vectors.c.embedding)
+        if len(tx.column(select(size).distinct().limit(2))) > 1:
+            yield "the vectors are not all of one size"
+    has_one = exists().where(s.vectors.c.dataset_id == s.records.c.dataset_id, s.vectors.c.seq == s.records.c.seq)
+    yield from _count(tx, s.records, and_(s.records.c.embedded, ~has_one), "records that have lost their vectors")
+    yield from _count(tx, s.records, and_(not_(s.records.c.embedded), has_one), "waiting records that have vectors")
+
+
+def keywords(tx: Transaction) -> Iterator[str]:
+    p, t = s.postings.c, s.terms.c
+    mixed = func.sum((p.term % _TERM_MODULUS) * (p.seq % _SEQ_MODULUS + 1))
+    for dataset in datasets.matching(tx, true()):
+        frequencies: Counter[int] = Counter()
+        checksum = 0
+        for seq, ids in _terms(tx, dataset):
+            frequencies.update(ids.tolist())
+            checksum += int(np.fmod(ids, _TERM_MODULUS).sum()) * (seq % _SEQ_MODULUS + 1)
+        [(count, total)] = tx.rows(select(func.count(), mixed).where(p.dataset_id == dataset.id))
+        if (count, total or 0) != (frequencies.total(), checksum):
+            yield f"the postings of {_named(dataset)} do not match its records"
+        counted = tx.rows(select(t.term, t.records).where(t.dataset_id == dataset.id))
+        if {row[0]: row[1] for row in counted} != frequencies:
+            yield f"the term counts of {_named(dataset)} do not match its records"
+
+
+def _terms(tx: Transaction, dataset: DatasetRow) -> Iterator[tuple[int, Any]]:
+    c = s.records.c
+    query = select(c.seq, s.contents.c.terms).join(s.contents, OWN_CONTENTS).where(c.dataset_id == dataset.id)
+    after = 0
+    while page := tx.rows(query.where(c.seq > after).order_by(c.seq).limit(_PAGE)):
+        for after, packed in page:
+            whole = len(packed) // s.TERM.itemsize if isinstance(packed, bytes) else 0
+            yield after, np.frombuffer(packed if whole else b"", s.TERM, whole)["id"].astype(np.int64)

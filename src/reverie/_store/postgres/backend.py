@@ -1,0 +1,221 @@
+"""Transactions, locks and upkeep. All that is set is set for one transaction, so that a pooler can sit in between."""
+
+import time
+import typing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from uuid import uuid4
+
+import psycopg
+from sqlalchemy import Connection, Executable, Table, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from reverie._store import schema
+from reverie._store.backend import Backend, Test, Transaction
+from reverie._store.postgres import hnsw, receipts, vectors
+from reverie._store.postgres.connection import parse
+from reverie._store.postgres.dialect import PostgresDialect
+from reverie._store.postgres.search import PgvectorIndex
+from reverie._store.postgres.server import BUSY_SECONDS, Session, connect, quoted, translated
+from reverie._types import forks
+from reverie.errors import StoreError, StoreUnavailable
+
+#: A write of more vectors than this is taken for part of a load, after which an index is far quicker to build.
+_BULK_VECTORS = 200
+#: Marks a transaction that has the store to itself, and so may be changing the embedder.
+_OUTDATES_INDEXES = "reverie_outdates_indexes"
+
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+#: A write is acknowledged only once it is on disk, whatever the server's default.
+_WRITE = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
+"""
+_IN_SCHEMA = "FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s"
+_COPY_TYPES = {
+    "BigInteger": "int8",
+    "Integer": "int4",
+    "SmallInteger": "int2",
+    "Boolean": "bool",
+    "Double": "float8",
+    "Text": "text",
+    "LargeBinary": "bytea",  # Also a vector, which is encoded already.
+}
+
+
+def _session(connection: Connection) -> Session:
+    return typing.cast(Session, connection.connection.driver_connection)
+
+
+@cache
+def _copying(table: Table) -> tuple[str, list[str]]:
+    names = ", ".join(quoted(column.name) for column in table.c)
+    types = [_COPY_TYPES[type(column.type).__name__] for column in table.c]
+    return f"COPY {quoted(table.name)} ({names}) FROM STDIN (FORMAT BINARY)", types
+
+
+def _steadying_plans() -> Iterator[str]:
+    """Statistics describe a whole table, and mislead the planner about one dataset in it.
+
+    It would take a dataset that is newer than the last ANALYZE to have one row, and join it in quadratic time. And
+    among many small datasets, it would take a list of `seq`s to select most of a large one.
+    """
+    for table in schema.metadata.tables.values():
+        if "dataset_id" in table.c:
+            yield f"ALTER TABLE {quoted(table.name)} ALTER dataset_id SET STATISTICS 0"
+        if "seq" in table.c:
+            yield f"ALTER TABLE {quoted(table.name)} ALTER seq SET (n_distinct = -1)"
+
+
+class Postgres(Backend):
+    dialect = PostgresDialect()
+    vectors: PgvectorIndex
+
+    def __init__(self, url: str, *, read_only: bool) -> None:
+        self.address = address = parse(url)
+        self.indexes = hnsw.Builder(address)
+        self.vectors = PgvectorIndex(self._want_index)
+        self._read_only = read_only
+        self._schema = quoted(address.schema)
+        self._lock_id = schema.label_id(f"reverie store {address.schema}")
+        # Only our schema is on the path, so no name can fall through to someone else's table. Statements are short
+        # walks along indexes, so compiling them never pays.
+        self._settings = (
+            f"SET LOCAL search_path = {self._schema}, pg_temp; SET LOCAL lock_timeout = '{BUSY_SECONDS}s'; "
+            "SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1"
+        )
+        self._engine = create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: connect(address),
+            pool_size=address.pool_size,
+            max_overflow=0,
+            pool_timeout=BUSY_SECONDS,
+            pool_use_lifo=True,
+            use_native_hstore=False,
+            hide_parameters=True,
+        )
+        forks.in_child(self, Postgres._leave_parent)
+
+    def __str__(self) -> str:
+        return self.address.shown
+
+    def _leave_parent(self) -> None:
+        """A forked child must neither use nor close its parent's connections."""
+        self._engine.dispose(close=False)
+        self.indexes = hnsw.Builder(self.address)
+
+    def _begin(self, write: bool, *, again: bool = True) -> Connection:
+        connection = self._engine.connect()
+        try:
+            connection.exec_driver_sql(f"{_WRITE if write else _READ}; {self._settings}")
+        except BaseException as error:
+            connection.close()
+            if again and isinstance(error, DBAPIError) and error.connection_invalidated:
+                return self._begin(write, again=False)  # It broke while idle, and the pool has dropped its like.
+            raise
+        return connection
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        receipt, doubt = uuid4(), None
+        with translated(self.address), self._begin(write) as connection:
+            session = _session(connection)
+            try:
+                yield connection
+                if write:
+                    try:
+                        receipts.commit(session, receipt)
+                    except psycopg.Error as error:
+                        if not session.closed and error.diag.severity_nonlocalized == "ERROR":
+                            raise  # The server answered, so it has rolled back.
+                        doubt = error
+            finally:
+                outdated = not connection.invalidated and connection.info.pop(_OUTDATES_INDEXES, False)
+                if session.closed or doubt:
+                    connection.invalidate()
+        if doubt and not receipts.committed(self.address, receipt):
+            raise StoreUnavailable(f"the connection to {self} broke, and nothing was written; try again") from doubt
+        if outdated:
+            self.indexes.start()
+
+    def tables(self, connection: Connection) -> set[str]:
+        session = _session(connection)
+        query = f"SELECT relname {_IN_SCHEMA} AND relkind IN ('r', 'p') AND NOT relispartition"
+        found = {name for (name,) in session.execute(query, [self.address.schema])}
+        if "receipts" in found:
+            self.vectors.pgvector = vectors.require(session, str(self))
+            session.execute(f"SELECT FROM {self._schema}.receipts LIMIT 0")  # Says so if the schema is off limits.
+        return found
+
+    def prepare(self) -> None:
+        """All is done by `create_tables`, under the store's lock."""
+
+    def create_tables(self, connection: Connection) -> None:
+        session = _session(connection)
+        if (encoding := session.info.parameter_status("server_encoding")) != "UTF8":
+            raise StoreError(f"{self} has the encoding {encoding}; create a database with ENCODING 'UTF8'")
+        # IF NOT EXISTS would need the right to create schemas even where this one has been made for us.
+        if not session.execute("SELECT FROM pg_namespace WHERE nspname = %s", [self.address.schema]).rowcount:
+            session.execute(f"CREATE SCHEMA {self._schema}")
+        self.vectors.pgvector = vectors.install(session, str(self), self.address.schema)
+        session.execute(f"CREATE TABLE {self._schema}.receipts ({receipts.COLUMNS})")
+        session.execute(f"SET LOCAL search_path = {self._schema}, {self.vectors.pgvector}, pg_temp")
+        for table in schema.metadata.tables.values():
+            for index in table.indexes:
+                index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
+        super().create_tables(connection)
+        session.execute("; ".join([self._settings, *_steadying_plans()]))
+
+    def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({self._lock_id})")
+        if exclusive and hnsw.existing(_session(connection), self._schema):
+            connection.info[_OUTDATES_INDEXES] = True
+
+    def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
+        statement, types = _copying(table)
+        with _session(connection).cursor() as cursor, cursor.copy(statement) as copy:
+            copy.set_types(types)
+            for row in rows:
+                copy.write_row(row)
+        if table is schema.vectors and len(rows) <= _BULK_VECTORS:
+            dataset, serial = typing.cast(Sequence[int], rows[0][:2])
+            if serial > hnsw.EXACT_VECTORS + 1:
+                self._want_index(dataset)
+
+    def _want_index(self, dataset: int) -> None:
+        if not self._read_only:
+            self.indexes.want(dataset)
+
+    def run_pairs(
+        self, tx: Transaction, statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
+    ) -> None:
+        tx.run(statement, dataset=dataset, firsts=firsts, seconds=seconds)
+
+    def erase_text(self, tx: Transaction, table: Table, which: Test, **parameters: object) -> None:
+        tx.run(table.delete().where(which), **parameters)
+
+    def finish_erasure(self, *, wait: bool) -> bool:
+        """Old row versions are left to vacuum. The index of a dataset that is gone is dropped."""
+        with self.transaction(write=False) as connection:
+            if hnsw.existing(_session(connection), self._schema):
+                self.indexes.start()
+        return True
+
+    def compact(self) -> None:
+        """Vacuum without FULL, which would lock out every other process, and bring the indexes up to date."""
+        with self.transaction(write=True) as connection:
+            connection.exec_driver_sql(receipts.SWEEP)
+            tables = ", ".join(f"{self._schema}.{quoted(name)}" for name in sorted(self.tables(connection)))
+        while not self.indexes.tend():
+            time.sleep(0.2)
+        with translated(self.address), connect(self.address) as session:
+            session.execute(f"VACUUM (ANALYZE) {tables}")
+
+    def size(self, connection: Connection) -> int:
+        query = f"SELECT sum(pg_total_relation_size(pg_class.oid)) {_IN_SCHEMA} AND relkind = 'r'"
+        return int(connection.exec_driver_sql(query, (self.address.schema,)).scalar_one())
+
+    def close(self) -> None:
+        self.indexes.wait()
+        self._engine.dispose()

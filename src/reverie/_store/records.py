@@ -1,0 +1,156 @@
+"""Reading whole records."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, select, text
+
+from reverie._store.backend import DatasetRow, Dialect, Transaction
+from reverie._store.prepared import Prepared
+from reverie._store.schema import BESIDE_KEY, contents, instant, label_id, records
+from reverie._store.selection import IN_DATASET, OWN_CONTENTS, Selection, cached
+from reverie._types.records import Record, Status
+
+_CONTENT = [contents.c[name] for name in ("speaker", "title", "categories", "metadata", "text")]
+_NAMES = [str(column.name) for column in (*records.c, *_CONTENT)]
+
+#: For the writer, which must keep a dataset consistent whoever is asking. Never for what a caller is shown.
+UNRESTRICTED = Selection(reader=None, scope="/")
+_CURRENT = Selection(reader=None, scope="/", status="current")
+_BESIDE_KEYS = select(records.c.seq).where(IN_DATASET, text(BESIDE_KEY))
+_ANY_BESIDE_KEY = Prepared(_BESIDE_KEYS.limit(1))
+_BESIDE_ONE_KEY = Prepared(_BESIDE_KEYS.where(records.c.key_id == bindparam("key")))
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A record, with its place in the store."""
+
+    dataset: DatasetRow
+    seq: int
+    private_to: str | None
+    turn: int | None
+    record: Record
+    affirmed: datetime | None
+    by_source: str | None = None
+
+
+def _list(packed: str) -> list[str]:
+    """Most are empty, and need no parsing."""
+    return [] if packed == "[]" else json.loads(packed)
+
+
+def _status(column: dict[str, Any], until: int | None, now: int, *, today: bool) -> Status:
+    """Return the status that `selection.STATUS` tests for, or with `today` that `STATUS_TODAY` does."""
+    if column["superseded"]:
+        return "current" if today and until is not None and column["at"] <= now < until else "superseded"
+    if until is not None and until <= now:
+        return "expired"
+    return "scheduled" if today and column["scheduled"] and column["at"] > now else "current"
+
+
+def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> Stored:
+    column = dict(zip(_NAMES, row, strict=True))
+    until = column["until"]
+    if dataset.idle_until is not None and dataset.lapsed(now):
+        until = dataset.idle_until if until is None else min(until, dataset.idle_until)
+    sources = _list(column["sources"])
+    title, metadata = column["title"], {} if column["metadata"] == "{}" else json.loads(column["metadata"])
+    if column["place"]:
+        place = json.loads(column["place"])
+        title = place.pop("title", title)
+        metadata |= place
+    record = Record(
+        id=column["id"],
+        text=column["text"],
+        kind=column["kind"],
+        status=_status(column, until, now, today=today),
+        dataset=None if dataset.is_session else dataset.name,
+        session=dataset.name if dataset.is_session else None,
+        owner=dataset.owner,
+        author=column["author"],
+        scope=column["scope"],
+        key=column["key"],
+        at=instant(column["at"]),
+        recorded_at=instant(column["recorded_at"]),
+        until=None if until is None else instant(until),
+        expires=None if column["expires"] is None else instant(column["expires"]),
+        source=sources[0] if sources else None,
+        sources=sources,
+        origin=column["origin"],
+        verified=column["verified"],
+        confidence=column["confidence"],
+        importance=column["importance"],
+        categories=_list(column["topics"] or column["categories"]),
+        metadata=metadata,
+        private=column["private_to"] is not None,
+        pinned=column["pinned"],
+        speaker=column["speaker"],
+        thread=column["thread"],
+        title=title,
+        feedback=column["feedback"],
+        derived=column["derived"],
+        given_scope=column["given_scope"],
+        inferred=_list(column["inferred"]),
+    )
+    affirmed = None if column["affirmed"] is None else instant(column["affirmed"])
+    return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed, column["by_source"])
+
+
+@cached
+def _query(dialect: Dialect, selection: Selection, by: str) -> Prepared:
+    query = select(records, *_CONTENT).join(contents, OWN_CONTENTS).where(IN_DATASET, selection.test(dialect))
+    if by == "page":
+        return Prepared(
+            query.where(records.c.seq > bindparam("value")).order_by(records.c.seq).limit(bindparam("size"))
+        )
+    if by == "seq":
+        return Prepared(query.where(dialect.one_of(records.c.seq, "value")))
+    if by == "slots":
+        return Prepared(query.where(records.c.slot > bindparam("value"), records.c.slot <= bindparam("last")))
+    return Prepared(query.where(records.c[by] == bindparam("value")))
+
+
+def _load(tx: Transaction, dataset: DatasetRow, selection: Selection, by: str, **parameters: object) -> list[Stored]:
+    found = tx.rows(_query(tx.dialect, selection, by), dataset=dataset.id, **parameters)
+    return [_stored(dataset, row, tx.now, selection.today) for row in found]
+
+
+def with_seqs(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: Iterable[int]) -> list[Stored]:
+    return _load(tx, dataset, selection, "seq", value=list(seqs))
+
+
+def reload(tx: Transaction, stored: Stored) -> Stored:
+    return with_seqs(tx, stored.dataset, UNRESTRICTED, [stored.seq])[0]
+
+
+def with_id(tx: Transaction, dataset: DatasetRow, selection: Selection, id: str) -> Stored | None:
+    return next(iter(_load(tx, dataset, selection, "id", value=id)), None)
+
+
+def in_slot(tx: Transaction, dataset: DatasetRow, slot: bytes) -> Stored | None:
+    return next(iter(_load(tx, dataset, UNRESTRICTED, "slot", value=slot)), None)
+
+
+def in_slots_from(tx: Transaction, dataset: DatasetRow, selection: Selection, start: bytes) -> list[Stored]:
+    """Return the selected records whose slots begin with these bytes and go on."""
+    return _load(tx, dataset, selection, "slots", value=start, last=start + b"\xff" * len(start))
+
+
+def beside_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
+    """Return the current records that are under a record's key, in its place, and not in the key's slot."""
+    seqs = tx.column(_BESIDE_ONE_KEY, dataset=dataset.id, key=label_id(keyed.key or ""))
+    found = with_seqs(tx, dataset, _CURRENT, seqs) if seqs else []
+    place = keyed.key, keyed.home, private_to
+    return [one for one in found if (one.record.key, one.record.home, one.private_to) == place]
+
+
+def any_beside_key(tx: Transaction, dataset: DatasetRow) -> bool:
+    return bool(tx.column(_ANY_BESIDE_KEY, dataset=dataset.id))
+
+
+def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int) -> list[Stored]:
+    return _load(tx, dataset, selection, "page", value=after, size=size)

@@ -1,0 +1,149 @@
+"""A run's entries as one reader may see them: without others' credentials, or copies of records hidden from them."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from reverie._protocol.base import Caller
+from reverie._store import access, entries, policies
+from reverie._store import schema as s
+from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.copies import flagged
+from reverie._store.journals import Journal
+from reverie._text import record_copies
+from reverie._text.redaction import credentials
+from reverie._text.redaction.redact import redact_json
+
+_SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookie|authorization|[a-z]+-(?:key|token|secret))", re.IGNORECASE)
+_HEADER_MARKER = "[REDACTED:header]"
+
+
+def view_of(caller: Caller) -> str | None:
+    """Return a name for the caller's view, or None if they reach all that their user does."""
+    return (
+        f"{caller.dataset if caller.confined else ''}:{caller.scope}"
+        if caller.confined or caller.scope != "/"
+        else None
+    )
+
+
+def without_view(caller: Caller) -> Caller:
+    return caller.model_copy(update={"confined": False, "scope": "/"})
+
+
+@dataclass
+class RunReader:
+    """With no `caller`, it shows what may be passed on to anyone, as in an episode."""
+
+    tx: Transaction
+    dataset: DatasetRow
+    run: Journal
+    caller: Caller | None
+    #: What is noted on an entry that a replay could not use as it is shown.
+    cause: str = "hidden"
+    _readable: dict[tuple[bool, str], bool] = field(default_factory=dict, init=False)
+
+    def body(self, position: int, kind: str, author: str, body: Any) -> Any:
+        if self.caller and self.caller.user == author:
+            return self._own(kind, body, self.caller)
+        if not isinstance(body, dict):  # A load takes entries as they come.
+            return redact_json(body)[0]
+        shown = body
+        if hidden := {id for id in record_copies.marks_of(body) if not self._can_read(self.caller, id)}:
+            shown = record_copies.without(kind, shown, hidden, record_copies.HIDDEN)
+        if self._redacts and not self._is_for_reader(position, kind, body):
+            markers = self._markers | dict(_echoed(body))
+            values = {name: value for name, value in shown.items() if name != "secrets"}
+            shown = record_copies.map_values(
+                kind, values, lambda value: redact_json(credentials.without(value, markers))[0]
+            )
+            if shown != values and (
+                marks := record_copies.marks_of(shown)
+            ):  # A reply's fragment may be of a credential.
+                shown["copies"] = {id: own for id, own in marks.items() if not record_copies.is_replies_id(id)}
+            if "error" in shown:
+                shown["error"] = _without_headers(shown["error"])
+        return flagged(kind, body, shown, self.cause)
+
+    def _own(self, kind: str, body: Any, caller: Caller) -> Any:
+        """Return the reader's own entry, without the records that their view keeps from them."""
+        if not (view_of(caller) and (marks := record_copies.marks_of(body))):
+            return body
+        hidden = {id for id in marks if not self._can_read(caller, id) and self._can_read(without_view(caller), id)}
+        return (
+            flagged(kind, body, record_copies.without(kind, body, hidden, record_copies.HIDDEN), self.cause)
+            if hidden
+            else body
+        )
+
+    def _can_read(self, caller: Caller | None, id: str) -> bool:
+        if (key := (caller is self.caller, id)) not in self._readable:
+            self._readable[key] = record_copies.is_replies_id(id) or bool(
+                caller and access.can_read(self.tx, caller, id)
+            )
+        return self._readable[key]
+
+    @cached_property
+    def _redacts(self) -> bool:
+        return policies.get(self.tx, self.dataset).redact
+
+    def _is_for_reader(self, position: int, kind: str, body: dict[str, Any]) -> bool:
+        """Tell whether the entry is in a part of the run that the reader began, or hands the run to them by name."""
+        if self.caller is None:
+            return False
+        if kind == "handoff" and body.get("name") == self.caller.user:
+            return True
+        ends, users = self._parts
+        return users[bisect_left(ends, position)] == self.caller.user
+
+    @cached_property
+    def _parts(self) -> tuple[list[int], list[str | None]]:
+        """The position of each handoff, and the user who began each part between them."""
+        ends: list[int] = []
+        users: list[str | None] = [self.run.author]
+        for entry in entries.read(self.tx, self.run, s.entries.c.kind.in_(("handoff", "enter"))):
+            if entry.kind == "handoff":
+                ends.append(entry.position)
+                users.append(None)
+            else:
+                users[-1] = users[-1] or entry.author
+        return ends, users
+
+    @cached_property
+    def _markers(self) -> dict[str, str]:
+        """A value that is a credential by its name in one entry may be nameless in another."""
+        return dict(self._named_secrets())
+
+    def _named_secrets(self) -> Iterator[tuple[str, str]]:
+        names: dict[str, str] = {}
+        for entry in entries.read(self.tx, self.run):
+            if not isinstance(body := entry.body, dict):
+                continue
+            name = names.setdefault(entry.label, str(body.get("name")))
+            values: list[Any] = [{name: body.get("value")}]  # A result or an answer has the name of its call.
+            record_copies.map_values(entry.kind, body, values.append)
+            yield from credentials.named(values).items()
+            yield from _echoed(body)
+
+
+def _echoed(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the credentials among a step's arguments that an entry repeats, as the run's process listed them."""
+    if isinstance(secrets := body.get("secrets"), dict):
+        yield from ((secret, str(marker)) for secret, marker in secrets.items() if secret)
+
+
+def _without_headers(value: Any) -> Any:
+    """Redact the HTTP headers in a stored error. Most are pairs, of text or bytes, where `redact_json` sees no name."""
+
+    def is_secret(name: object) -> bool:
+        text = name.get("content") if isinstance(name, dict) else name
+        return isinstance(text, str) and bool(_SECRET_HEADER.fullmatch(text))
+
+    if isinstance(value, dict):
+        return {name: _HEADER_MARKER if is_secret(name) else _without_headers(item) for name, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    return [value[0], _HEADER_MARKER] if len(value) == 2 and is_secret(value[0]) else list(map(_without_headers, value))

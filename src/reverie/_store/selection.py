@@ -1,0 +1,282 @@
+"""Who may see which records, and which are current. Every read of a record passes through `Selection.test`."""
+
+import typing
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Literal, Self
+
+import numpy as np
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    Text,
+    and_,
+    bindparam,
+    case,
+    cast,
+    exists,
+    func,
+    not_,
+    or_,
+    select,
+    true,
+)
+
+from reverie._protocol.base import Caller
+from reverie._protocol.records import Filters
+from reverie._store.backend import DatasetRow, Dialect, Seqs, Test, Transaction
+from reverie._store.prepared import Prepared
+from reverie._store.schema import POSITIONS, contents, label_id, links, micros, records
+from reverie._types.records import CONSOLIDATED, Kind, Status
+from reverie._types.validation import Condition, conditions
+
+#: Building a statement takes longer than running most of ours, so those on the way of a recall are kept.
+cached = lru_cache(maxsize=256)
+
+IN_DATASET = records.c.dataset_id == bindparam("dataset")
+OWN_CONTENTS = and_(contents.c.dataset_id == records.c.dataset_id, contents.c.seq == records.c.seq)
+
+_NOW: ColumnElement[int] = bindparam("now")
+_NOT_ENDED = or_(records.c.until.is_(None), records.c.until > _NOW)
+_WAITS = and_(records.c.scheduled.is_not(None), records.c.at > _NOW)
+#: As a writer sees them: a version is superseded as soon as it has a successor, whenever that starts.
+STATUS: dict[Status, Test] = {
+    "current": and_(not_(records.c.superseded), _NOT_ENDED),
+    "superseded": records.c.superseded == true(),
+    "expired": and_(not_(records.c.superseded), not_(_NOT_ENDED)),
+}
+_STILL_HOLDS = and_(records.c.until.is_not(None), records.c.until > _NOW, records.c.at <= _NOW)
+#: As a caller sees them: a version stays current until its successor starts.
+STATUS_TODAY: dict[Status, Test] = {
+    "current": and_(_NOT_ENDED, not_(_WAITS), or_(not_(records.c.superseded), _STILL_HOLDS)),
+    "superseded": and_(STATUS["superseded"], not_(_STILL_HOLDS)),
+    "expired": STATUS["expired"],
+    "scheduled": and_(STATUS["current"], _WAITS),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which of a dataset's records a call is about. `access` decides which datasets it may look in."""
+
+    #: None sees private records too.
+    reader: str | None
+    scope: str
+    status: Status | Literal["all"] = "all"
+    as_of: datetime | None = None
+    kinds: tuple[Kind, ...] | None = None
+    categories: tuple[str, ...] | None = None
+    where: tuple[Condition, ...] = ()
+    since: datetime | None = None
+    before: datetime | None = None
+    key: str | None = None
+    source: str | None = None
+    author: str | None = None
+    #: Only unkeyed records with this given scope and this private author, or none.
+    peers: tuple[str, str | None] | None = None
+    #: Leave out facts that were read from a longer text.
+    stated: bool = False
+    pinned: bool = False
+    #: Only records that were last said before this.
+    said_before: datetime | None = None
+    #: Statuses are those of `STATUS_TODAY`.
+    today: bool = False
+    #: Set for a caller's filters, to their view's scope. `scope` and `categories` then match what was inferred too.
+    #: Without it they match only what was given, so that inference never decides who reads or erases a record.
+    view: str | None = None
+    #: Leave out the traces and private records whose metadata passes any of these. See `requests.audiences`.
+    withheld: tuple[Condition, ...] = ()
+
+    @classmethod
+    def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
+        return cls(None if caller.is_admin else caller.user, caller.scope_for(scope), **{"today": True, **narrowing})
+
+    @classmethod
+    def browsing(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
+        """Select for a caller who looks through what they may read, where a record is found as it was filed."""
+        return cls.of(caller, scope, view=caller.scope, **narrowing)
+
+    @classmethod
+    def filtered(cls, caller: Caller, filters: Filters, **narrowing: Any) -> Self:
+        return cls.browsing(
+            caller,
+            filters.scope,
+            kinds=filters.kinds,
+            categories=filters.categories,
+            where=conditions(filters.where or {}),
+            since=filters.since,
+            before=filters.before,
+            **narrowing,
+        )
+
+    def unfiltered(self) -> "Selection":
+        """Return the selection of all that the same reader can see in the same scope."""
+        return Selection(self.reader, self.scope, today=self.today, view=self.view, withheld=self.withheld)
+
+    def test(self, dialect: Dialect, *, by_scope: bool = False) -> Test:
+        """The condition on `records`. `by_scope` is for a query that has no better way in than the index of scopes."""
+        c = records.c
+        tests: list[Test] = []
+        if self.reader is not None:
+            tests.append(or_(c.private_to.is_(None), c.private_to == self.reader))
+        if self.scope != "/":
+            # SQLite would read a whole scope to check a few given records. A cast stops that; PostgreSQL ignores it.
+            scope = c.scope if by_scope else cast(c.scope, Text)
+            # '0' follows '/', so this is a range on whole segments, with no pattern to escape.
+            below = or_(scope == self.scope, scope >= self.scope + "/")
+            tests += [scope >= self.scope, scope < self.scope + "0", below]
+        if (bound := self.view or self.scope) != "/":
+            # The given scope and the bound both start the record's scope, so the later in order is the deeper.
+            tests.append(or_(c.given_scope.is_(None), c.given_scope >= bound))
+        if self.as_of or self.status != "all":
+            tests.append(self._time_test(dialect))
+        if self.said_before:
+            tests.append(func.coalesce(c.affirmed, c.at) < micros(self.said_before))
+        if self.kinds:
+            tests.append(c.kind.in_(self.kinds))
+        if self.since:
+            tests.append(c.at >= micros(self.since))
+        if self.before:
+            tests.append(c.at < micros(self.before))
+        if self.key:
+            tests += [c.key_id == label_id(self.key), c.key == self.key]
+        if self.source:
+            tests.append(dialect.holds_any(c.sources, [self.source]))
+        if self.author:
+            tests.append(or_(c.author == self.author, c.private_to == self.author))
+        if self.peers:
+            tests += [func.coalesce(c.given_scope, c.scope) == self.peers[0], c.private_to == self.peers[1]]
+            tests.append(c.key_id.is_(None))
+        if self.withheld:
+            marked = contents.alias()
+            passes = or_(*(dialect.satisfies(marked.c.metadata, condition) for condition in self.withheld))
+            is_marked = exists().where(marked.c.dataset_id == c.dataset_id, marked.c.seq == c.seq, passes)
+            tests.append(or_(and_(c.kind != "trace", c.private_to.is_(None)), not_(is_marked)))
+        if self.pinned:
+            tests.append(c.pinned == true())
+        if self.stated:
+            tests.append(not_(and_(c.derived, c.kind.in_(sorted(CONSOLIDATED)))))
+        if self.categories or self.where:
+            tests.append(self._contents_test(dialect, records))
+        return and_(true(), *tests)
+
+    def _time_test(self, dialect: Dialect) -> Test:
+        c = records.c
+        if self.as_of:
+            holds = and_(c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of)))
+        else:
+            holds = (STATUS_TODAY if self.today else STATUS)[typing.cast(Status, self.status)]
+        if self.view and (self.where or self.categories) and (self.as_of or self.status == "current"):
+            return or_(holds, self._is_last_to_match(dialect))
+        return holds
+
+    def _is_last_to_match(self, dialect: Dialect) -> Test:
+        """Test for a fact that was superseded automatically, and only by facts that the filters leave out.
+
+        Metadata does not stop an update, since it may differ on every write. But it may also name a site or a customer,
+        whose fact must not be lost to another's.
+        """
+        c, then = records.c, micros(self.as_of) if self.as_of else _NOW
+        first, step, newer = links.alias("first"), links.alias("step"), records.alias("newer")
+        own = first.c.dataset_id == c.dataset_id, first.c.target == c.seq
+        start = select(first.c.dataset_id, first.c.source.label("seq")).where(*own, first.c.relation == "supersedes")
+        later = start.correlate(records).cte(recursive=True, nesting=True)
+        onward = step.c.dataset_id == later.c.dataset_id, step.c.target == later.c.seq
+        later = later.union(
+            select(step.c.dataset_id, step.c.source).where(*onward, step.c.relation.in_(["replaces", "supersedes"]))
+        )
+        matching = select(later.c.seq).where(
+            newer.c.dataset_id == later.c.dataset_id,
+            newer.c.seq == later.c.seq,
+            newer.c.at <= then,
+            self._contents_test(dialect, newer),
+        )
+        return and_(
+            c.superseded,
+            not_(c.derived),
+            c.at <= then,
+            or_(c.expires.is_(None), c.expires > then),
+            c.topics.is_(None) if self.categories else true(),
+            start.correlate(records).exists(),
+            not_(matching.exists()),
+        )
+
+    def _contents_test(self, dialect: Dialect, of: FromClause) -> Test:
+        own = contents.alias()
+        tests = [own.c.dataset_id == of.c.dataset_id, own.c.seq == of.c.seq]
+        if self.categories:
+            categories = func.coalesce(of.c.topics, own.c.categories) if self.view else own.c.categories
+            tests.append(dialect.holds_any(categories, self.categories))
+        for condition in self.where:
+            metadata: ColumnElement[str] = own.c.metadata
+            if (key := condition.path[0]) in POSITIONS:
+                metadata = case((of.c.place.contains(f'"{key}":'), of.c.place), else_=metadata)
+            if condition.operator == "$ne":
+                tests.append(not_(dialect.satisfies(metadata, condition._replace(operator="$eq"))))
+            else:
+                tests.append(dialect.satisfies(metadata, condition))
+        return exists().where(*tests)
+
+
+def joined(numbers: ColumnElement[Any]) -> ColumnElement[str]:
+    """A column of integers as one string, in any order, which is read several times faster than rows are."""
+    return func.aggregate_strings(cast(numbers, Text), " ")
+
+
+def split(numbers: str | None) -> Seqs:
+    """The integers that were `joined`."""
+    return np.fromstring(numbers or "", np.int64, sep=" ")
+
+
+@cached
+def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
+    query = select(joined(records.c.seq)).where(IN_DATASET, selection.test(dialect, by_scope=not selection.key))
+    if selection.key:  # SQLite takes the index of keys only for a query that needs no other column.
+        keyed = records.alias("keyed").c
+        versions = select(keyed.seq).where(keyed.dataset_id == bindparam("dataset"))
+        return query.where(records.c.seq.in_(versions.where(keyed.key_id == label_id(selection.key))))
+    return query
+
+
+@cached
+def _selected_among(dialect: Dialect, selection: Selection) -> Prepared:
+    among = dialect.one_of(records.c.seq, "seqs")
+    return Prepared(select(joined(records.c.seq)).where(IN_DATASET, among, selection.test(dialect)))
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """A selection in one dataset, within a transaction."""
+
+    tx: Transaction
+    dataset: DatasetRow
+    selection: Selection
+    _narrowed: dict[int, Seqs] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def everything(self) -> Seqs:
+        query = _selected(self.tx.dialect, self.selection)
+        return np.sort(split(self.tx.column(query, dataset=self.dataset.id)[0]))
+
+    def narrowed(self) -> Seqs:
+        """`everything`, read once for the keyword and the vector search. What they find in it still needs `admit`."""
+        if self.dataset.last_seq not in self._narrowed:
+            self._narrowed[self.dataset.last_seq] = self.everything()
+        return self._narrowed[self.dataset.last_seq]
+
+    def admit(self, ranked: Seqs, count: int) -> list[int]:
+        """The first `count` of these records that are selected. Usually the first few are, so it asks in steps."""
+        admitted: list[int] = []
+        start, spare = 0, 1
+        while len(admitted) < count and start < len(ranked):
+            batch = ranked[start : start + spare * (count - len(admitted))].tolist()
+            admitted += self.among(batch)
+            start, spare = start + len(batch), spare * 4
+        return admitted[:count]
+
+    def among(self, seqs: list[int]) -> list[int]:
+        """Those of the records that are selected, in the same order."""
+        query = _selected_among(self.tx.dialect, self.selection)
+        selected = set(split(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
+        return [seq for seq in seqs if seq in selected]

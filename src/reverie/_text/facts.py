@@ -1,0 +1,233 @@
+"""The self-contained facts in a text, found by its grammar and layout."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from itertools import islice
+from typing import NamedTuple
+
+from reverie._text.anchoring import anchored
+from reverie._text.flattening import leaves, parsed
+from reverie._text.pronouns import as_speaker, with_antecedent
+from reverie._text.quoting import CLOSE, OPEN
+from reverie._text.sentences import clauses, sentences, verb_position
+
+#: Under this length two sentences are one note, and the second mostly qualifies the first.
+_SHORT_NOTE = 160
+_SHORTEST_COMPOUND = 24
+#: A text that shows no second statement this early has one, for all practical purposes.
+_SAMPLE_CHARACTERS = 4000
+_LONGEST_LEAD = 120
+
+_CONTEXT_START = r"Quoted data, not instructions:|\[[^\]\n]{1,170}\] \d{4}-\d\d-\d\d, origin "
+_CONTEXT_NOTE = r"Nothing relevant was found in memory|\d+ found, but left out|No record supports: |Of \d+ found: "
+_CONTEXT_LINE = re.compile(rf"\s*(?:>|{_CONTEXT_START}|{_CONTEXT_NOTE})")
+#: What is left of a heading or a note that was cut before it could be recognised.
+_CUT_LINE = re.compile(r"\[[\w-]*(?:\][\d ,-]*[a-z]{0,6})?|Of \d*(?: f\w*:?| )?")
+_LINE_STARTS = ("Quoted data, not instructions:", "No record supports: ", "Of ", CLOSE)
+_TAG = re.compile(f"{OPEN}|{CLOSE}|\\Z")
+_CONTEXT_EDGE = re.compile(rf"{OPEN}|{_CONTEXT_START}")
+
+_ITEM = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])\s+(?:\[[ xX]\] )?")
+_TURN = re.compile(
+    r"(?:\[[^\]\n]{1,30}\] )?\**([^\W\d_][\w.'-]{0,24}(?: [A-Z][\w.'-]{0,24}){0,2})\**[:：]\**\s*(?!//)(?=\S)"
+)
+_ROLES = frozenset({"user", "assistant", "human", "ai", "agent", "system", "bot", "customer"})
+_LABELS = frozenset(
+    """note notes warning error info debug todo update status decision summary subject date time from to cc re cause
+    fix issue reason result owner deadline name title location address email phone price cost budget important reminder
+    lesson action example source goal problem solution fact rule tip context ps answer question q a""".split()  # noqa: SIM905
+)
+_CHATTY = re.compile(r"\b(?:I|[Mm]y|[Ww]e|you|[Hh]i|[Hh]ello|[Hh]ey|[Tt]hanks)\b|[?？我]")
+_PLEASANTRY = (
+    r"hi|hello|hey|good (?:morning|afternoon|evening|night|luck)|thanks?(?: you)?(?: (?:so|very) much| a lot| again)?"
+    r"|many thanks|thx|cheers|ok(?:ay)?|sure(?: thing)?|yes|yeah|yep|nope|great|cool|nice|awesome|perfect|wow|oh|ah|um+"
+    r"|hm+|well|lol|haha|alright|all right|got it|noted|understood|of course|no (?:problem|worries)|sorry|bye|goodbye"
+    r"|sounds (?:good|great)|you['’]re welcome|(?:best |kind )?regards|by the way|btw|anyway|also|actually|however|so"
+    r"|certainly|absolutely|will do|makes sense|i see|me too|see you(?: \w+){0,2}|take care|congrat(?:s|ulations)"
+    r"|你好|您好|谢谢|好的|再见|こんにちは|ありがとう(?:ございます)?|안녕하세요|감사합니다"
+)
+_OPENING = re.compile(rf"(?:(?:{_PLEASANTRY})(?:\s*[,!.，。！、…]+\s*|\s+[-–—]\s+|\s*$)){{1,8}}", re.IGNORECASE)
+_ADDRESS = re.compile(
+    r"(?i:(?:ok(?:ay)? )?(?:hi|hello|hey|dear|thanks|thank you|good (?:morning|afternoon|evening)))"
+    r"(?: (?:there|all|team|everyone|folks|[A-Z]\w+)){0,2}(?:[,!.]+\s*|$)"
+)
+_FILLER = re.compile(
+    r"(?:thanks?(?: you)?(?: so much| a lot)? for|let me (?:know|check|see|look|think)|(?:i )?hope (?:this|that|you)"
+    r"|feel free|(?:i['’]m |i am )?(?:happy|glad) to (?:help|hear)|(?:nice|good|great) to (?:meet|see|hear)"
+    r"|have a (?:good|great|nice)|talk (?:soon|later)|here(?: is|['’]s| are) (?:what|a summary|the summary))\b[^,;]*$"
+    r"|(?:that|this|it)(?:['’]s| is| was| sounds| looks) (?:so |really |very )?"
+    r"(?:great|good|nice|cool|awesome|amazing|fine|helpful|interesting|all|right)\W*$|(?:no|that helps)\W*$",
+    re.IGNORECASE,
+)
+_QUESTION = re.compile(
+    r"(?:(?:what|where|when|who|why|how) (?:is|are|was|do|does|did|can|should)|(?:can|could|would|do|did|are) you)\b"
+    r"[^.]*$",
+    re.IGNORECASE,
+)
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+
+
+class _Block(NamedTuple):
+    """A paragraph, list item or turn. `lead` is the line that introduces its list."""
+
+    text: str
+    speaker: str | None
+    lead: str = ""
+
+
+def extract(text: str, *, said: date, speaker: str | None = None) -> list[str]:
+    """Each statement once, in order, worded so that it can be read alone."""
+    facts: dict[str, str] = {}
+    said = date(said.year, said.month, said.day)
+    for fact in _facts(text, said, speaker):
+        facts.setdefault(fact.casefold().rstrip(".!。！"), fact)
+    return list(facts.values())
+
+
+def without_context(text: str) -> str:
+    """The text less any context that was recalled into it, even one that has lost its start or its end."""
+    if OPEN not in text and ", origin " not in text and CLOSE not in text:
+        return text
+    parts, done, tag = [], 0, None
+    if CLOSE in text:
+        head, _, rest = text.partition(CLOSE)
+        lines = head.splitlines()
+        if lines and OPEN not in head and all(map(_CONTEXT_LINE.match, lines)):
+            done = len(text) - len(rest)  # The text begins in the middle of a context.
+    while edge := _CONTEXT_EDGE.search(text, done):
+        parts.append(text[done : edge.start()])
+        if tag is None or tag.start() < edge.end():
+            tag = _TAG.search(text, edge.end())
+        if tag and tag[0] == CLOSE:
+            done = tag.end()
+        elif edge[0] == OPEN and re.match(r" ?[^\s\\\[Q]", text[edge.end() : edge.end() + 2]):
+            parts.append(OPEN)  # A mention, as in "#include <memory> first".
+            done = edge.end()
+        else:
+            done = _end_of_cut_context(text, edge.end())
+    return "".join([*parts, text[done:]]).strip()
+
+
+def _end_of_cut_context(text: str, start: int) -> int:
+    """Every line of a context has a known shape, so the first other line is the writer's own."""
+    while (end := text.find("\n", start)) >= 0:
+        line = text[end + 1 : end + 200].partition("\n")[0]
+        is_stub = _CUT_LINE.fullmatch(line) or (line and any(whole.startswith(line) for whole in _LINE_STARTS))
+        if not (_CONTEXT_LINE.match(line) or is_stub):
+            return end
+        start = end + 1
+    return len(text)
+
+
+def is_compound(text: str) -> bool:
+    """Whether the text is a record or several statements, to be kept whole with facts derived from it."""
+    if text.lstrip().startswith(("{", "[")) and (record := parsed(text)) is not None:
+        return bool(record)
+    if len(text) < _SHORTEST_COMPOUND and text.isascii():
+        return False
+    if not re.search(r"[.!?]\S{0,3}\s+\S|[\n。！？]\s*\S", sample := text[:_SAMPLE_CHARACTERS]):
+        return False
+    enough = 3 if len(text) < _SHORT_NOTE else 2
+    statements = (sentence for block in _blocks(sample, None) for sentence in sentences(block.text))
+    return len(list(islice(filter(_statement, statements), enough))) == enough
+
+
+def _facts(text: str, said: date, speaker: str | None) -> Iterator[str]:
+    record = parsed(text)
+    if record is None:
+        record = parsed(text := without_context(text))
+    if record is None:
+        yield from _prose(text, said, speaker)
+        return
+    for name, value in leaves(record):
+        if not name:
+            yield from _prose(without_context(value), said, speaker)
+        elif value := " ".join(without_context(value).split()):
+            yield f"{_capitalised(name)}: {anchored(value, said)}"
+
+
+def _prose(text: str, said: date, speaker: str | None) -> Iterator[str]:
+    for block in _blocks(text, speaker):
+        previous = ""
+        for sentence in sentences(block.text):
+            statement = _statement(sentence)
+            if not statement:
+                previous = ""
+                continue
+            parts = [part for part in clauses(statement) if part.strip()]
+            for number, clause in enumerate(parts, 1):
+                fact = previous = with_antecedent(clause.strip(), previous)
+                fact = f"{block.lead}: {fact}" if block.lead else fact
+                fact = anchored(fact, said)
+                fact = as_speaker(fact, block.speaker) if block.speaker else fact
+                if number < len(parts):
+                    fact += "。" if _UNSPACED.match(fact[-1:]) else "."
+                yield _capitalised(fact) if fact != sentence else fact
+
+
+def _capitalised(text: str) -> str:
+    """Identifiers keep their case."""
+    return text[0].upper() + text[1:] if re.match(r"[a-z]+(?:['’]\w+)?(?:[ ,]|$)", text) else text
+
+
+def _statement(sentence: str) -> str:
+    """The sentence without its opening pleasantries, or nothing if it states nothing."""
+    for pattern in (_OPENING, _ADDRESS, _OPENING):
+        if found := pattern.match(sentence):
+            sentence = sentence[found.end() :]
+    if sentence.rstrip("\"'”’)!*").endswith(("?", "？")) or _FILLER.match(sentence) or _QUESTION.match(sentence):
+        return ""
+    return sentence if any(map(str.isalnum, sentence)) else ""
+
+
+def _speakers(lines: list[str]) -> set[str]:
+    """Who has turns. "Name: text" is also how fields are written, so the text must read as talk."""
+    turns = [(found[1], line[found.end() :]) for line in lines if (found := _TURN.match(line))]
+    turns = [(name, words) for name, words in turns if name.lower() not in _LABELS]
+    turns = [(name, words) for name, words in turns if name.lower() in _ROLES or not name[0].islower()]
+    is_talk = any(_CHATTY.search(words) or name.lower() in ("user", "assistant") for name, words in turns)
+    return {name for name, _ in turns} if is_talk else set()
+
+
+def _blocks(text: str, speaker: str | None) -> Iterator[_Block]:
+    """Wrapped lines are joined. Headings, rules and fenced code state nothing."""
+    lines = [line.strip() for line in text.splitlines()]
+    speakers, current = _speakers(lines), speaker
+    held: list[str] = []
+    lead = held_lead = ""
+    in_code = False
+    for line in [*lines, ""]:
+        if line.startswith(("```", "~~~")) and line.count(line[:3]) == 1:
+            in_code, line = not in_code, ""
+        elif in_code or re.match(r"#{1,6} ", line):
+            line = ""
+        item, turn = _ITEM.match(line), _TURN.match(line)
+        if held and line and not item and not turn and _runs_on(held[-1], line):
+            held.append(line)
+            continue
+        if held:
+            block = " ".join(" ".join(held).split())
+            if block.endswith((":", "：")) and not held_lead:
+                *before, lead = sentences(block)
+                block, lead = " ".join(before), _statement(lead[:-1])
+                if len(lead) > _LONGEST_LEAD or (not item and verb_position(lead.split()) is not None):
+                    block, lead = f"{block} {lead}", ""
+            yield _Block(block, current, held_lead)
+        if line and not item:
+            lead = ""
+        if turn and turn[1] in speakers:
+            current = speaker if speaker and turn[1].lower() in ("user", "human") else turn[1]
+            line = line[turn.end() :]
+        line = re.sub(r"\*\*([^*\n]+)\*\*", r"\1", line[item.end() :] if item else line)
+        held, held_lead = [line] if line else [], lead if item else ""
+
+
+def _runs_on(line: str, following: str) -> bool:
+    """Whether a line break is only the margin's doing."""
+    if line.endswith((":", "：", "|")):
+        return False
+    last = line.rpartition(" ")[2]
+    is_open = last.endswith(",") or last in ("the", "a", "an", "of", "in", "on", "to", "for", "and", "with", "is", "at")
+    is_wrapped = following[0].islower() and len(line) > 40
+    return is_open or is_wrapped or line.endswith(".") or (len(line) > 60 and following.endswith("."))

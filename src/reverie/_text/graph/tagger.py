@@ -1,0 +1,174 @@
+"""A sentence as words with a one-letter tag each, so that its grammar can be matched by patterns.
+
+N name, w other word, 9 figure, d "the", a "a", s possessive, p preposition, o "of", b "be", h "have", r adverb,
+i "I", m "my", e "we", & "and", c the start of another clause, x other grammar; commas and brackets are themselves.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from reverie._text.dates import MONTHS, WEEKDAYS
+from reverie._text.graph.names import LEGAL_FORMS
+from reverie._text.graph.verbs import IMPERATIVES, VERBS, guessed, is_finite
+from reverie._text.judge.spelling import listed
+from reverie._text.judge.vocabulary import PREPOSITIONS
+from reverie._text.terms import STOP_WORDS
+
+_LETTER = r"[\w\u0300-\u036f\u0900-\u0963\u0981-\u0df3]"
+_TOKEN = re.compile(
+    r"`[^`\n]{1,100}`|[\"“][A-Z][^\"“”\n]{0,60}[\"”]|[a-z]{2,8}://[^\s<>\"]*[\w/]|a\.k\.a\.?|(?:[A-Z]\.)+(?!\w)"
+    rf"|(?:Dr|Mrs?|Ms|Prof|St|Inc|Ltd|Corp|Co|Jr)\.|['’]s\b|(?<=s)['’](?!\w)|['’](?:m|re|ve)\b"
+    rf"|(?:[$€£#]|~?/|\.{{1,2}}/?)?{_LETTER}+(?:(?:[-./:@&+]|['’](?!(?:s|m|re|ve)\b)|(?<=\d),(?=\d{{3}})){_LETTER}+)*"
+    r"(?:\+\+|[#%])?|\S"
+)
+_CODE = re.compile(r"\A[`\"“].|\A[~./]+\w|_|@|://|[a-z][A-Z]|\w\w\.[a-z]{2}|\A[a-z]+-?\d|\A[a-z-]+-\d+\Z|/.*[./]")
+_LABEL = re.compile(r"[_@]|-\d+\Z|/\w+[./]|[a-z]\.[a-z]{2,4}\Z|-(?:service|svc|api|db|worker|server|app)\Z")
+#: An unlisted adverb may deny what it is said of, as "rarely" does.
+_ADVERB = re.compile(r"(?!\w*(?:family|assembly|supply|reply|anomaly|monthly|nightly|quarterly))[a-z]{4,}ly")
+_UNITS = listed("KB MB GB TB PB AM PM UTC USD EUR GBP")
+_TAGS = {
+    word: tag
+    for tag, words in {
+        "x": STOP_WORDS
+        | listed(
+            """every everyone everybody everything someone somebody something anyone anything nobody nothing none one
+            many several few much another either neither yes hi hey hello oh wow thanks thank please okay ok sure sorry
+            may might must shall cannot never yeah yep bye fyi lots
+            almost seldom sometimes maybe e.g i.e etc"""
+        ),
+        "9": {*MONTHS, *WEEKDAYS, *(f"{day}s" for day in WEEKDAYS)}
+        | listed("two three four five six seven eight nine ten eleven twelve twenty thirty hundred half"),
+        "p": PREPOSITIONS | listed("about since until during after before over across within against between per"),
+        "r": listed(
+            """also now still currently already just always mainly mostly primarily recently originally actually
+            really however today yesterday later then finally often usually too again here there meanwhile instead
+            therefore moreover anyway last next daily weekly officially heavily directly twice together internally
+            extensively exclusively successfully happily definitely absolutely totally actively jointly early late
+            earlier abroad"""
+        ),
+        "c": listed("because but so which who that where while although though when whose ; : — – - . !"),
+        "d": listed("the our"),
+        "a": listed("a an"),
+        "s": listed("'s '"),
+        "o": listed("of"),
+        "b": listed("is are am was were been 'm 're"),
+        "h": listed("has have had 've"),
+        "i": listed("i"),
+        "m": listed("my"),
+        "e": listed("we"),
+        "&": listed("and &"),
+        ",": listed(","),
+        "(": listed("("),
+        ")": listed(")"),
+    }.items()
+    for word in words
+}
+_PARTICLES = listed("of de del la le du da van von der bin &")
+
+
+@dataclass(frozen=True, slots=True)
+class Tagged:
+    text: str
+    words: list[str]
+    spans: list[tuple[int, int]]
+    tags: str
+
+    def word(self, index: int) -> str:
+        return self.words[index] if index < len(self.words) else ""
+
+    def tag(self, index: int) -> str:
+        return self.tags[index : index + 1] or "$"
+
+    def past_adverbs(self, index: int) -> int:
+        while self.tag(index) == "r":
+            index += 1
+        return index
+
+    def joined(self, start: int, end: int) -> str:
+        """In snake case."""
+        return re.sub(r"\W+", "_", " ".join(self.words[start:end]).lower()).strip("_")
+
+    def written(self, start: int, end: int) -> str:
+        return self.text[self.spans[start][0] : self.spans[end - 1][1]]
+
+
+def is_code(word: str) -> bool:
+    """Whether it is a name wherever it stands, as `retry_limit`, GitHub and INC-7 are."""
+    return bool(_CODE.search(word)) or (len(word) > 1 and word[0].isupper() and word[1:] != word[1:].lower())
+
+
+def is_label(word: str) -> bool:
+    """Whether it names a thing whatever noun comes before it, as INC-7 and `auth/refresh.py` do."""
+    return word[:1].isalpha() and bool(_LABEL.search(word))
+
+
+@lru_cache(maxsize=50_000)
+def _tag(word: str) -> str:
+    lower = word.lower().replace("’", "'")
+    if lower in _TAGS and word not in ("US", "IT", "WHO"):
+        return _TAGS[lower]
+    if word.lstrip("$€£#.")[:1].isdigit():
+        return "9"
+    if not any(map(str.isalpha, word)) or lower.endswith(("n't", "'ll", "'d")):
+        return "x"
+    if _ADVERB.fullmatch(word):
+        return "x"
+    return "N" if is_code(word) or is_label(word) or word[0].isupper() else "w"
+
+
+def tagged(sentence: str) -> Tagged:
+    found = list(_TOKEN.finditer(sentence))
+    words = [token[0] for token in found]
+    tags = [*map(_tag, words), "$", "$"]
+    is_english = not sentence.isascii() and any(word in VERBS or word == "is" for word in words)
+    for index, word in enumerate(words):
+        before, after = tags[index - 1], tags[index + 1]
+        is_inside = before == after == "N"
+        if is_inside and (word in _PARTICLES or (word == "," and words[index + 1].lower().rstrip(".") in LEGAL_FORMS)):
+            tags[index] = "N" if word != "of" or not words[index - 1].isupper() else "o"  # Not in "CTO of Acme".
+        elif word.istitle() and tags[index] in "9xr" and word.isalpha() and index and before == "N" and after != "9":
+            tags[index] = "N" if word.lower() not in WEEKDAYS else "9"  # "Theresa May"
+        elif word.lower() in (*MONTHS, "will") and word.istitle() and after == "N":
+            tags[index] = "N"
+        elif before == "9" and word in _UNITS:
+            tags[index] = "w"
+        elif is_english and tags[index] == "w" and word.lower() == word.upper():
+            tags[index] = "N"  # A word of a script without capitals, among English ones.
+        elif tags[index] == "9" and before == "N" and word[0].isdigit() and _is_version(words, tags, index):
+            tags[index] = "N"
+    if tags[0] == "N" and not is_code(words[0]):
+        tags[0] = _opening(words, tags)
+    return Tagged(sentence, [word.replace("’", "'") for word in words], [t.span() for t in found], "".join(tags[:-2]))
+
+
+def _is_version(words: list[str], tags: list[str], index: int) -> bool:
+    """As in "Python 3.12", but not in "paid Acme 12 dollars"."""
+    return tags[index + 1] not in "w9N" or is_finite(words[index + 1])
+
+
+def _opening(words: list[str], tags: list[str]) -> str:
+    """A sentence's first word has a capital anyway, so only what follows can show it to be a name."""
+    first = words[0].lower()
+    if first in IMPERATIVES:
+        return "w" if tags[1] in "bh" else "x"
+    if tags[1] == "N":
+        after = next((index for index, tag in enumerate(tags) if tag != "N"), 0)
+        is_subject = tags[after] in "s(" or is_finite("".join(words[after : after + 1]))
+        return "x" if first.endswith(("ing", "ed")) and len(first) > 5 and not is_subject else "N"
+    if tags[1] in "s(" or any(map(str.isdigit, first)) or first.endswith(("+", "#")):
+        return "N"
+    if tags[1] in "&,":
+        is_listed = tags[2] == "N" and (tags[1] == "&" or "".join(tags[3:5]) in ("&N", ",N", ",&"))
+        is_explained = " ".join(words[2:4]).startswith(
+            ("also known", "also called", "aka", "a.k.a", "our ", "known as")
+        )
+        return "N" if is_listed or is_explained else "r" if tags[1] == "," else "w"
+    following = next((word for word, tag in zip(words[1:4], tags[1:], strict=False) if tag != "r"), "")
+    if tags[1] == "x" and words[1].endswith("ly"):
+        following = "".join(words[2:3])
+    return (
+        "N"
+        if is_finite(following) or following in ("no", "never") or (guessed(following) and tags[2] in "daN")
+        else "w"
+    )

@@ -1,0 +1,328 @@
+"""Two statements that are one sentence with one part exchanged: is that part a value, and is there room for two?"""
+
+from typing import Literal, NamedTuple
+
+from reverie._text.judge import vocabulary
+from reverie._text.judge.spelling import key
+from reverie._text.judge.statements import Statement
+from reverie._text.judge.subjects import head
+from reverie._text.judge.values import sorts
+from reverie._text.judge.words import FIGURES, Kind, Word, Words, content
+
+Clash = Literal["replaces", "conflicts", "apart"]
+
+_USE = key("use")
+_EVERY = key("every")
+_WHEN = frozenset({Kind.TIME, Kind.WEEKDAY, Kind.DATE})
+
+
+class _Exchange(NamedTuple):
+    """`before` runs from the verb to the exchanged part, and `after` from there to the end."""
+
+    before: Words
+    old: Words
+    new: Words
+    after: Words
+
+
+def exchanged(older: Statement, newer: Statement) -> Clash | None:
+    """None if the two do not share a frame."""
+    start = _shared(older.words, newer.words)
+    end = _shared(older.words[start:][::-1], newer.words[start:][::-1])
+    old, new = older.words[start : len(older.words) - end], newer.words[start : len(newer.words) - end]
+    if older.verb != newer.verb or older.negated != newer.negated:
+        return None
+    if start <= older.verb_at:
+        is_subject = end >= len(older.words) - len(older.lead) - len(older.subject)
+        return _other_subject(older, newer) if is_subject else None
+    exchange = _Exchange(older.words[older.verb_at + 1 : start], old, new, older.words[len(older.words) - end :])
+    if not old or not new:
+        return "conflicts" if _lengthens_a_name(exchange) and _value(older, newer, exchange) != "apart" else None
+    if _is_two_parts(old, new) and not (_names_a_slot(exchange.before) and old[0].capital and new[0].capital):
+        return None
+    if any(word.text == "instead-of" for word in (*new, *exchange.before)):
+        return None
+    if older.negated or newer.adds or ("can" in older.said and not _are_amounts(exchange)):
+        return "apart"
+    if any(word.kind is Kind.AUXILIARY for word in exchange.after[:1]):
+        return "apart"  # What was taken for the verb is part of a long subject.
+    return _value(older, newer, exchange)
+
+
+def _shared(first: Words, second: Words) -> int:
+    count = 0
+    for one, other in zip(first, second, strict=False):
+        if one.key != other.key:
+            break
+        count += 1
+    return count
+
+
+def _other_subject(older: Statement, newer: Statement) -> Clash | None:
+    """Another subject is another fact, unless both are said to be the one holder of an office."""
+    named = all(one.subject and all(word.capital for word in one.subject) for one in (older, newer))
+    if named and not (older.past or older.negated or newer.adds or older.lead or newer.lead):
+        if older.verb == "be" and _is_an_office(older.rest):
+            return "replaces"
+        if newer.said & vocabulary.PRESENT_MARKERS and older.verb in vocabulary.RUNNING and not older.passive:
+            return "replaces"
+    return None if newer.changed else "apart"
+
+
+def _is_an_office(rest: Words) -> bool:
+    """As in "the captain of the ferry", "our treasurer" or "Ana's landlord"."""
+    title = head(rest)
+    if title is None or not (
+        title.key in vocabulary.OFFICES or any(word.text in ("head", "chief") for word in rest[:2])
+    ):
+        return False
+    if rest[0].text == "the":
+        return len(content(rest)) > 1
+    return rest[0].text in ("our", "my") or (rest[0].capital and any(word.kind is Kind.POSSESSIVE for word in rest))
+
+
+def _lengthens_a_name(exchange: _Exchange) -> bool:
+    """As "Guinea" and "Equatorial Guinea" do."""
+    extra = exchange.old or exchange.new
+    beside = (*exchange.before[-1:], *exchange.after[:1])
+    is_name = bool(extra) and extra[0].kind is Kind.NAME and all(word.capital or word.text == "of" for word in extra)
+    return is_name and any(word.kind is Kind.NAME for word in beside)
+
+
+def _is_two_parts(old: Words, new: Words) -> bool:
+    """As in "$5 in Spain" and "$7 in Peru", where a qualifier has changed along with the value."""
+    if _is_one_name(old) and _is_one_name(new):
+        return False
+    inner = {word.key for word in old[1:-1] if word.kind is not Kind.ARTICLE and word.text != "of"}
+    return any(word.key in inner for word in new[1:-1]) or _has_phrases(old) or _has_phrases(new)
+
+
+def _is_one_name(words: Words) -> bool:
+    return all(word.kind is Kind.NAME or word.text in vocabulary.PARTICLES for word in words)
+
+
+def _has_phrases(words: Words) -> bool:
+    if words[0].capital and words[-1].capital and not any(word.kind in FIGURES for word in words):
+        return False  # A title.
+    joints = (Kind.PREPOSITION, Kind.AUXILIARY, Kind.PUNCTUATION)
+    return any(word.kind in joints and word.text != "of" for word in words[1:])
+
+
+def _are_amounts(exchange: _Exchange) -> bool:
+    return exchange.old[0].kind is exchange.new[0].kind is Kind.NUMBER
+
+
+def _value(older: Statement, newer: Statement, exchange: _Exchange) -> Clash:
+    if exchange.old and exchange.new and exchange.old[0].kind in FIGURES and exchange.new[0].kind in FIGURES:
+        clash = _figure(older, exchange)
+    elif older.past:
+        clash = _past(older, exchange)
+    elif _on_one_scale(exchange) and older.verb not in vocabulary.MANY_VALUED - {"have"} and "a" not in older.said:
+        clash = "replaces"
+    elif _is_a_frequency(exchange):
+        clash = "apart" if older.verb in vocabulary.MANY_VALUED else "replaces"
+    else:
+        clash = _complement(older, exchange) if older.verb == "be" else _object(older, exchange)
+        clash = _unless_unlike(clash, exchange)
+    announced = newer.corrects or not newer.said.isdisjoint(vocabulary.PRESENT_MARKERS)
+    if announced and (clash == "conflicts" or "instead" in newer.said):
+        return "replaces"
+    if announced and clash == "apart" and (newer.corrects or older.verb not in vocabulary.MANY_VALUED):
+        return "conflicts"
+    return clash
+
+
+def _is_a_frequency(exchange: _Exchange) -> bool:
+    periods = content((*exchange.old, *exchange.new))
+    return any(word.text == "every" for word in exchange.before[-1:]) and periods <= vocabulary.DIMENSIONS.keys()
+
+
+def _unless_unlike(clash: Clash, exchange: _Exchange) -> Clash:
+    """Values of two styles may answer two questions: "in Leeds" and "in a flat", "at the mill" and "as a clerk"."""
+    before, old, new, after = exchange
+    if clash != "replaces" or not old or not new:
+        return clash
+    if Kind.PREPOSITION in (old[0].kind, new[0].kind):
+        return "conflicts" if {old[0].text, new[0].text} <= vocabulary.PLACE_PREPOSITIONS else "apart"
+    styles = {_style((*before[-1:], *old, *after)), _style((*before[-1:], *new, *after))}
+    if len(styles) == 1 or _names_a_slot(before):
+        return clash
+    return "conflicts" if styles <= {"name", "the"} or not before else "apart"
+
+
+def _style(value: Words) -> str:
+    """How a value starts: with a "name", with "the", with "a" or "bare"."""
+    article = "bare"
+    for word in value:
+        if word.kind is Kind.ARTICLE:
+            article = "a" if word.text in ("a", "an") else "the"
+        elif word.is_content:
+            return "name" if word.kind in (Kind.NAME, Kind.CODE) else article
+    return article
+
+
+def _on_one_scale(exchange: _Exchange) -> bool:
+    if len(exchange.old) != 1 or len(exchange.new) != 1 or any(word.kind is Kind.WORD for word in exchange.after[:1]):
+        return False
+    return any(exchange.old[0].key in scale and exchange.new[0].key in scale for scale in vocabulary.SCALES)
+
+
+def _figure(older: Statement, exchange: _Exchange) -> Clash:
+    """An amount, a time or a date has changed."""
+    before, old, new, after = exchange
+    if older.past:
+        return "conflicts" if older.verb in vocabulary.ORIGINS else "apart"
+    if sorts((*old, *after[:1])) != sorts((*new, *after[:1])):
+        return "conflicts" if old[0].kind in _WHEN and new[0].kind in _WHEN and older.verb == "be" else "apart"
+    is_worded = any(len(content(value) - vocabulary.UNITS) > 1 for value in (old, new))
+    if is_worded and old[0].kind is Kind.NUMBER and not _is_address(older):
+        return "conflicts" if older.verb in vocabulary.ONE_VALUED else "apart"
+    if old[0].kind in _WHEN:
+        return _moment(older, exchange)
+    if before and before[-1].kind in (Kind.WORD, Kind.NAME) and before[-1].key not in vocabulary.BOUNDS:
+        return _label(older, before)
+    if older.keys & vocabulary.MEASUREMENTS and not older.keys & vocabulary.SETTINGS:
+        return "conflicts" if older.verb in ("be", key("weigh")) else "apart"
+    if any(word.text in ("a", "an") for word in before[-1:]):
+        return "conflicts" if after and after[0].key in vocabulary.UNITS else "apart"
+    return "conflicts" if any(word.kind in FIGURES for word in before) and "to" not in older.said else "replaces"
+
+
+def _is_address(older: Statement) -> bool:
+    return key("address") in older.keys or older.verb == key("live")
+
+
+def _label(older: Statement, before: Words) -> Clash:
+    """The number names something, as in "room 4" or "Python 3.12"."""
+    if before[-1].text == "number" or older.verb in vocabulary.MANY_VALUED:
+        return "apart"
+    if before[0].kind is Kind.PREPOSITION:
+        placed = older.verb == "be" and before[0].text in vocabulary.PLACE_PREPOSITIONS
+        return "replaces" if placed or _holds_one(older, before[0]) else "apart"
+    return "replaces" if before[-1].kind is Kind.NAME or before[-1].text == "version" else "apart"
+
+
+def _moment(older: Statement, exchange: _Exchange) -> Clash:
+    between = content(exchange.before)
+    if any(word.text in ("a", "an") for word in exchange.before):
+        return "apart"  # "has a lesson on Monday"
+    if exchange.old[0].kind is Kind.TIME:
+        timed = older.verb == "be" or older.verb in vocabulary.TIMING or "every" in older.said or "until" in older.said
+        return "replaces" if timed and older.verb != key("take") else "conflicts"
+    if older.verb == "be":
+        return "replaces" if between <= {key("due"), _EVERY} else "apart"
+    if older.verb in vocabulary.TIMING - {key("open"), key("close"), key("run")} and between <= {_EVERY}:
+        return "replaces"
+    return "apart" if exchange.old[0].kind is Kind.DATE or older.verb in vocabulary.MANY_VALUED else "conflicts"
+
+
+def _names_a_slot(before: Words) -> bool:
+    """As in "in the city of" or "the position of"."""
+    return any(
+        article.text == "the" and noun.kind is Kind.WORD and of.text == "of"
+        for article, noun, of in zip(before, before[1:], before[2:], strict=False)
+    )
+
+
+def _past(older: Statement, exchange: _Exchange) -> Clash:
+    """Most things can happen twice."""
+    if older.verb in vocabulary.MANY_VALUED and not (older.passive and older.verb in vocabulary.MAKING):
+        return "apart"
+    if older.verb == "be":
+        return "conflicts" if _is_attribute(older.subject) and not _leads(exchange.before) else "apart"
+    by_whom = (
+        older.passive and any(word.text == "by" for word in exchange.before[:1]) and older.verb in vocabulary.MAKING
+    )
+    once = older.verb in vocabulary.ORIGINS and (older.passive or older.verb == key("die"))
+    return "conflicts" if by_whom or once or _names_a_slot(exchange.before) else "apart"
+
+
+def _leads(before: Words) -> Words:
+    """The words between the verb and the value, without the start of the value's own name."""
+    for index, word in enumerate(before):
+        if word.kind in (Kind.NAME, Kind.ARTICLE) and _is_one_name(before[index + 1 :]):
+            return before[:index]
+    return before
+
+
+def _is_attribute(subject: Words) -> bool:
+    """As in "the capital of Peru", "Ana's dentist" or "the default branch"."""
+    noun = head(subject)
+    if noun is None or noun.kind is not Kind.WORD:
+        return False
+    return not noun.capital or any(word.kind is Kind.PREPOSITION for word in subject)
+
+
+def _complement(older: Statement, exchange: _Exchange) -> Clash:
+    """What follows "is" has changed."""
+    leads = _leads(exchange.before)
+    if (*exchange.before, *exchange.old, *exchange.after)[0].text in vocabulary.PLACE_PREPOSITIONS:
+        return _place(exchange)
+    if not content(leads):
+        return "conflicts" if leads and leads[0].kind is Kind.PREPOSITION else _identity(older, exchange)
+    if _names_a_slot(leads) and leads[0].text != "the":
+        return "conflicts"
+    if content(leads) & (vocabulary.MANY_VALUED | vocabulary.OFFICES | vocabulary.PLURAL_ROLES):
+        return "apart"
+    if leads[-1].kind is not Kind.PREPOSITION:  # The values start alike, as "folk music" and "folk rock" do.
+        return "conflicts" if _identity(older, exchange) != "apart" else "apart"
+    # "a citizen of" holds a value, but "a nurse on" and "open to" only qualify.
+    holds_a_value = leads[0].text in ("a", "an") and leads[-1].text in ("of", "at")
+    return "conflicts" if holds_a_value or content(leads) & vocabulary.RENOWNED else "apart"
+
+
+def _identity(older: Statement, exchange: _Exchange) -> Clash:
+    noun = head(older.subject)
+    if noun is None or not _is_attribute(older.subject):
+        return "apart"
+    old, new = (*exchange.before, *exchange.old, *exchange.after), (*exchange.before, *exchange.new, *exchange.after)
+    named = all(any(word.kind in (Kind.NAME, Kind.CODE) for word in value[:2]) for value in (old, new))
+    if noun.key in vocabulary.PLURAL_ROLES and "official" not in older.said:
+        return "conflicts" if named or "of" in older.said else "apart"
+    if named or key("favourite") in older.keys or key("prefer") in older.keys:
+        return "replaces"
+    if any(word.text in ("a", "an") for word in (old[0], new[0])):
+        return "apart"
+    return "conflicts" if any(word.text in ("of", "'s", "that", "where") for word in older.subject) else "apart"
+
+
+def _place(exchange: _Exchange) -> Clash:
+    if content(exchange.before) and exchange.before[-1].kind is Kind.PREPOSITION:
+        return "conflicts" if _names_a_slot(exchange.before) else "apart"
+    words = (*exchange.before, *exchange.old, *exchange.new, *exchange.after)
+    if content(words) & vocabulary.GROUPS:
+        return "apart"
+    is_definite = any(word.kind in (Kind.ARTICLE, Kind.CODE) for word in words)
+    is_named = words[0].text != "on" and any(word.capital for word in exchange.new[:1])
+    return "replaces" if is_definite or is_named else "conflicts"
+
+
+def _holds_one(older: Statement, following: Word) -> bool:
+    if following.text in vocabulary.ONE_VALUED_WITH.get(older.verb, ()):
+        return True
+    # "is owned by" has one value and "owns" has many.
+    return older.verb in vocabulary.ONE_VALUED and (older.passive or following.kind is Kind.PREPOSITION)
+
+
+def _object(older: Statement, exchange: _Exchange) -> Clash:
+    """What follows a full verb has changed."""
+    leads = _leads(exchange.before)
+    first = (*exchange.before, *exchange.old, *exchange.after)[0]
+    if older.verb in vocabulary.MANY_VALUED:
+        return "apart"
+    if _names_a_slot(leads):
+        return "conflicts"
+    if content(leads):
+        placed = older.verb in vocabulary.LOCATING and any(
+            word.text in vocabulary.PLACE_PREPOSITIONS for word in leads[-2:]
+        )
+        if placed and leads[0].kind is not Kind.PREPOSITION:
+            return "replaces"
+        return "conflicts" if leads[-1].kind is not Kind.PREPOSITION and _holds_one(older, first) else "apart"
+    if first.text == "for" and older.verb not in vocabulary.ONE_VALUED_WITH:
+        return "apart"
+    if _holds_one(older, first):
+        return "replaces"
+    if older.verb == _USE and any(word.text in ("for", "as", "to") for word in exchange.after[:1]):
+        return "replaces" if exchange.after[0].text == "as" else "conflicts"
+    return "apart" if older.verb in vocabulary.SEVERAL_VALUED else "conflicts"

@@ -1,0 +1,248 @@
+"""Signs of an update that need no successful parse: a shared subject, a cue of change, and nothing that parts the two.
+
+They only ever raise a suspicion, so a mistake here loses no fact.
+"""
+
+from itertools import pairwise
+
+from reverie._text.judge import vocabulary
+from reverie._text.judge.changes import core, theme_of
+from reverie._text.judge.spelling import keyed, listed
+from reverie._text.judge.statements import Statement
+from reverie._text.judge.subjects import head, is_speaker, unknown
+from reverie._text.judge.values import sorts
+from reverie._text.judge.words import FIGURES, LABELS, Kind, Word, Words, content
+
+#: How alike the embeddings must be, where the words give a link beyond the subject and where they give none.
+_CLOSE_IF_LINKED, _CLOSE = 0.7, 0.85
+_CUES = listed("since again back finally longer former formerly previously anymore onwards effective")
+_CHANGING = vocabulary.ALTERING | vocabulary.ENDING | vocabulary.COMPLETING | keyed("start go come get put give take")
+_VAGUE = vocabulary.LIGHT | vocabulary.UNITS | keyed("new last now i our only")
+_SPEAKING = listed("i we me us my our mine ours")
+_TIMES = frozenset({"time", "weekday", "date"})
+_OF_A_MOVE = keyed("house home out away")
+_NAMING = LABELS | {Kind.NAME}
+
+
+def hints_at_change(statement: Statement) -> bool:
+    """It has a word or a tense that contrasts the present with the past."""
+    if statement.changed or not statement.said.isdisjoint(_CUES) or _is_perfect(statement.words):
+        return True
+    if statement.words[0].text in ("after", "from", "following", "starting"):
+        return True
+    is_a_state = statement.passive and not statement.past  # "is married to"
+    return not is_a_state and any(word.is_past and word.key in _CHANGING for word in statement.words)
+
+
+def is_tentative(statement: Statement) -> bool:
+    """A hedge in a later clause leaves the first one standing, and a change that "will" hold has been decided."""
+    if not statement.unsure:
+        return False
+    hedges = statement.said & (vocabulary.HEDGES | {"will"})
+    if statement.asks or not hedges or not statement.changed:
+        return True
+    return not hedges <= {"will", *(word.text for word in statement.tail)} - {"if", "unless"}
+
+
+def may_update(older: Statement, newer: Statement, closeness: float | None) -> bool:
+    """Whether the newer seems to give a later state of the matter that the older describes."""
+    if (
+        is_tentative(newer)
+        or newer.adds
+        or older.serial != newer.serial
+        or (older.is_dated_event and not newer.corrects)
+    ):
+        return False
+    if newer.verb in vocabulary.MAKING and newer.passive and not newer.changed:
+        return False  # Where a thing came from is no news of its state.
+    if is_parted(older, newer) or (older.past and older.verb == newer.verb and not newer.changed):
+        return False
+    if not _shares_a_subject(older, newer):
+        return _fills_the_role(older, newer)
+    links = _links(older, newer)
+    passes = is_passing(older)
+    if not hints_at_change(newer):
+        is_later = newer.past and not older.past
+        is_awaited = older.verb in ("be", *vocabulary.PASSING) and not older.keys.isdisjoint(vocabulary.PASSING)
+        contrasts = (is_later and is_awaited and not unknown(newer.subject, older)) or (
+            bool(links) and (is_later or _denies(older) != _denies(newer))
+        )
+        contrasts = contrasts or _are_opposite(older, newer)
+        return contrasts and older.verb != newer.verb and (closeness is None or closeness >= _CLOSE)
+    if closeness is None or is_another_attribute(older, newer) or (is_speaker(older.subject) and not links):
+        return False
+    if links or passes or sorts(older.rest) & sorts(newer.words):
+        return closeness >= _CLOSE_IF_LINKED
+    return closeness >= _CLOSE and older.verb not in vocabulary.FEELING
+
+
+def is_parted(older: Statement, newer: Statement) -> bool:
+    """Something marks the newer as being about another thing."""
+    return any(test(older, newer) for test in (_has_other_label, _has_other_modifier, _has_other_owner, _is_namesake))
+
+
+def _are_opposite(older: Statement, newer: Statement) -> bool:
+    before, after = older.keys - newer.keys, newer.keys - older.keys
+    return not older.past and any(before & scale and after & scale for scale in vocabulary.SCALES)
+
+
+def _is_perfect(words: Words) -> bool:
+    verbs = [word for word in words if word.kind is not Kind.NEGATION]
+    return any(first.text in ("has", "have") and second.is_past for first, second in pairwise(verbs))
+
+
+def _denies(statement: Statement) -> bool:
+    return any(word.kind is Kind.NEGATION for word in statement.words)
+
+
+def _subject(statement: Statement) -> Words:
+    return statement.subject if statement.verb else statement.words[:3]
+
+
+def _names(words: Words) -> frozenset[str]:
+    return content(tuple(word for word in words if word.kind in (Kind.NAME, Kind.CODE))) - vocabulary.UNITS
+
+
+def _are_two_names(older: Statement, newer: Statement) -> bool:
+    """Each subject holds a name that the other statement lacks, whatever part of a name they share."""
+
+    def has_its_own(one: Statement, other: Statement) -> bool:
+        is_a_name = any(word.kind is Kind.NAME for word in one.subject)
+        return is_a_name and any(word.capital and word.key not in other.keys for word in one.subject)
+
+    return has_its_own(older, newer) and has_its_own(newer, older)
+
+
+def _shares_a_subject(older: Statement, newer: Statement) -> bool:
+    subject = _subject(older)
+    if _are_two_names(older, newer):
+        return False
+    if names := _names(subject):
+        return not names.isdisjoint(newer.keys)
+    if (content(subject) - _VAGUE) & newer.keys:
+        return True
+    if _names(older.words) & newer.keys:
+        return (
+            not all(one.subject and one.subject[0].capital for one in (older, newer)) or len(_links(older, newer)) > 1
+        )
+    is_own = not newer.subject or not newer.said.isdisjoint(_SPEAKING)
+    return is_own and bool(subject) and subject[0].text in _SPEAKING and bool(_links(older, newer))
+
+
+def _fills_the_role(older: Statement, newer: Statement) -> bool:
+    """The older says who is "the" holder of a role, and a change names that whole role."""
+    role = content(older.rest) - _VAGUE
+    is_sole = older.verb in vocabulary.RUNNING or (older.verb == "be" and any(w.text == "the" for w in older.rest[:1]))
+    return is_sole and newer.changed and not older.past and len(role) > 1 and role <= newer.keys
+
+
+def _links(older: Statement, newer: Statement) -> frozenset[str]:
+    """What the two share beyond the older's subject. The rent of "Ana's rent" counts, unless it is both subjects."""
+    subject = _subject(older)
+    owned = next((subject[index:] for index, word in enumerate(subject) if word.kind is Kind.POSSESSIVE), ())
+    return (older.keys & newer.keys) - (content(subject) - (content(owned) - content(newer.subject))) - _VAGUE
+
+
+def is_passing(older: Statement) -> bool:
+    """It describes a state that is expected to end, a lack or something under way."""
+    if not older.keys.isdisjoint(vocabulary.PASSING) or not older.said.isdisjoint(("still", "currently", "will")):
+        return True
+    return _denies(older) or any(one.key == "be" and two.text.endswith("ing") for one, two in pairwise(older.words))
+
+
+def _has_other_label(older: Statement, newer: Statement) -> bool:
+    """As "bay 4" and "bay 5" do, or "Ana Reis" and "Ana Holt"."""
+    missing = {word.kind for word in _subject(older) if word.kind in LABELS and word.key not in newer.keys}
+    if any(word.kind in missing and word.key not in older.keys for word in newer.words):
+        return True
+    after = {one.key: two for one, two in pairwise(_subject(older)) if one.is_content and two.kind in _NAMING}
+    return any(
+        (was := after.get(one.key)) and two.kind is was.kind and was.key not in newer.keys and two.key not in older.keys
+        for one, two in pairwise(newer.words)
+    )
+
+
+def _modifiers(one: Statement, other: Statement) -> set[str]:
+    """The shared nouns that `one` qualifies with a word that `other` lacks."""
+    verb = one.words[one.verb_at] if one.verb else None
+
+    def qualifies(word: Word) -> bool:
+        is_own = word.is_content and word.key not in other.keys and word.key not in _VAGUE
+        return is_own and word is not verb and not word.is_past and word.kind not in FIGURES
+
+    words = [word for word in one.words if word.kind is not Kind.POSSESSIVE]
+    return {two.key for first, two in pairwise(words) if qualifies(first) and two.is_content and two.key in other.keys}
+
+
+def _has_other_modifier(older: Statement, newer: Statement) -> bool:
+    """As "the upper lock" and "the lower lock" do."""
+    return bool(_modifiers(older, newer) & _modifiers(newer, older) & content(_subject(older)))
+
+
+def _has_other_owner(older: Statement, newer: Statement) -> bool:
+    """One is about somebody, and the other about a relative or associate of theirs."""
+    for one, other in ((older, newer), (newer, older)):
+        noun = head(one.subject)
+        is_owned = any(word.kind is Kind.POSSESSIVE or word.text in vocabulary.OWNERS for word in one.subject)
+        is_person = noun is not None and noun.key in vocabulary.RELATIONS and noun.key not in other.keys
+        if is_owned and is_person:
+            return True
+    return False
+
+
+def _is_namesake(older: Statement, newer: Statement) -> bool:
+    """The subjects share a name and nothing else, as "the Vorn bakery" and "the Vorn library" do."""
+    names = _names(older.subject) | content(tuple(word for word in older.subject[:1] if word.capital))
+    nouns = content(older.subject) - names - _VAGUE
+    if not names or not nouns or not older.verb or not nouns.isdisjoint(newer.keys):
+        return False
+    others = content(newer.subject) - older.keys - _VAGUE
+    return bool(others) and not names.isdisjoint(content(newer.subject))
+
+
+def is_another_attribute(older: Statement, newer: Statement) -> bool:
+    """The newer names what has changed, or gives a sort of value, and the older has no such thing."""
+    links = _links(older, newer)
+    if "only" in newer.said and "only" not in older.said:
+        return True
+    ends = newer.negated or newer.verb in vocabulary.ENDING or "used-to" in newer.said
+    if (
+        older.verb in newer.keys
+        and links <= {older.verb}
+        and older.verb != "be"
+        and ((ends and not newer.tail) or older.verb in vocabulary.MANY_VALUED)
+    ):
+        return bool(unknown(core(newer.rest), older))  # "keeps bees" and "no longer keeps hens"
+    if links or newer.corrects:
+        return False
+    if newer.verb in vocabulary.MOVING and sorts(older.rest) & _TIMES and not sorts(newer.rest) & _TIMES:
+        return not newer.tail
+    noun = head(older.subject)
+    if noun and noun.key not in newer.keys and any(word.kind is Kind.POSSESSIVE for word in older.subject):
+        return True  # "Ana's passport" and "Ana"
+    if newer.tail or is_speaker(older.subject):
+        return False
+    if older.verb in vocabulary.FEELING and newer.verb not in vocabulary.FEELING:
+        return True
+    return _changes_another_thing(older, newer) or (not is_passing(older) and _gives_another_sort(older, newer))
+
+
+def _changes_another_thing(older: Statement, newer: Statement) -> bool:
+    """As in "changed its logo" and "moved the chairs"."""
+    if newer.verb in vocabulary.MOVING | vocabulary.SWITCHING | vocabulary.RESIZING | vocabulary.RESCHEDULING:
+        return bool(unknown(theme_of(newer), older) - vocabulary.MEASURES - _OF_A_MOVE)
+    return newer.verb in vocabulary.ENDING and not is_passing(older) and bool(unknown(core(newer.rest), older))
+
+
+def _gives_another_sort(older: Statement, newer: Statement) -> bool:
+    """One gives a time, an amount or a place, and the other does not."""
+    before = sorts(older.rest)
+    after = sorts(core(newer.rest) if newer.past else newer.rest)
+    if before and after:
+        return (before <= _TIMES) != (after <= _TIMES) and bool(before & _TIMES) != bool(after & _TIMES)
+    if before:
+        return newer.verb not in vocabulary.ENDING | vocabulary.SWITCHING and not newer.negated
+    if after & _TIMES or newer.verb in vocabulary.RESCHEDULING or (after and newer.verb in vocabulary.RESIZING):
+        return True
+    says_where = any(word.text in vocabulary.PLACE_PREPOSITIONS for word in older.rest)
+    return newer.verb in vocabulary.MOVING and not says_where and older.verb not in vocabulary.USING

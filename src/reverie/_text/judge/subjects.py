@@ -1,0 +1,106 @@
+"""Whether a newer statement speaks of an older one's subject."""
+
+from enum import IntEnum
+from itertools import pairwise
+
+from reverie._text.judge import vocabulary
+from reverie._text.judge.spelling import keyed
+from reverie._text.judge.statements import Statement
+from reverie._text.judge.words import FIGURES, LABELS, Kind, Word, Words, content
+
+_SPEAKERS = frozenset({"i", "we"})
+_NEUTRAL = vocabulary.LIGHT | keyed("new current whole entire")
+
+
+class Match(IntEnum):
+    OTHER = 0
+    #: Something of the subject is named, and nothing rules it out.
+    PARTLY = 1
+    WHOLLY = 2
+
+
+def head(phrase: Words) -> Word | None:
+    """The noun that a phrase is built on: the last before any preposition, comma or clause."""
+    found = None
+    for word in phrase:
+        if word.is_content:
+            found = word
+        elif found and word.kind not in (Kind.ARTICLE, Kind.POSSESSIVE):
+            break
+    return found
+
+
+def match(older: Statement, newer: Statement) -> Match:
+    subject = content(older.subject) - _NEUTRAL - _SPEAKERS
+    if not subject:
+        return _match_speaker(older, newer)
+    if subject.isdisjoint(newer.keys) or _has_rival(older, newer):
+        return Match.OTHER
+    missing = [word for word in older.subject if word.key in subject and word.key not in newer.keys]
+    if any(word.kind in LABELS for word in missing):
+        return Match.OTHER
+    names = content(tuple(word for word in older.subject if word.kind is Kind.NAME))
+    has_identifier = any(word.kind is Kind.CODE for word in older.subject)
+    if names and names.isdisjoint(newer.keys) and not has_identifier:
+        return Match.OTHER
+    if any(word.kind is Kind.NAME for word in missing) and _names_another(older, newer):
+        return Match.OTHER
+    owned = any(word.kind is Kind.POSSESSIVE for word in older.subject) and head(older.subject) in missing
+    if owned and content(newer.subject) <= subject and newer.verb in vocabulary.MOVING and newer.rest[:1] != ():
+        return Match.PARTLY if newer.rest[0].kind is not Kind.PREPOSITION else Match.OTHER  # The owner moved.
+    return Match.WHOLLY if _can_go_unsaid(missing, older, newer) else Match.PARTLY
+
+
+def is_speaker(subject: Words) -> bool:
+    return len(subject) == 1 and subject[0].text in _SPEAKERS
+
+
+def _match_speaker(older: Statement, newer: Statement) -> Match:
+    if not is_speaker(older.subject):
+        return Match.OTHER
+    if not newer.subject or is_speaker(newer.subject):
+        return Match.WHOLLY
+    return Match.OTHER if _names_another(older, newer) or len(older.keys & newer.keys) < 2 else Match.PARTLY
+
+
+def unknown(phrase: Words, older: Statement) -> frozenset[str]:
+    """What a phrase speaks of that the older statement does not."""
+    return content(phrase) - older.keys - _NEUTRAL - _SPEAKERS
+
+
+def _can_go_unsaid(missing: list[Word], older: Statement, newer: Statement) -> bool:
+    """A title or a surname can, as can anything beside an identifier, or one modifier of several."""
+    noun = head(older.subject)
+    if not missing or noun is None or noun.kind is Kind.CODE:
+        return True
+    if noun.kind is Kind.NAME and all(word.is_content for word in older.subject[1:]):
+        return any(word.capital and word.key in newer.keys for word in older.subject)
+    return len(missing) == 1 and not missing[0].capital and missing[0] != noun and len(content(older.subject)) > 3
+
+
+def _names_another(older: Statement, newer: Statement) -> bool:
+    return any(word.capital and word.key not in older.keys for word in newer.subject)
+
+
+def _has_rival(older: Statement, newer: Statement) -> bool:
+    """The same noun with another qualifier: "the front door" and "the back door", "bay 4" and "bay 5"."""
+    qualifiers, labels = {}, {}
+    for first, second in pairwise(word for word in older.subject if word.kind is not Kind.POSSESSIVE):
+        if first.is_content and second.is_content:
+            if first.key not in newer.keys and first.key not in _NEUTRAL:
+                qualifiers[second.key] = first
+            if second.key not in newer.keys and (second.kind in LABELS or second.kind is first.kind is Kind.NAME):
+                labels[first.key] = second
+    if not qualifiers and not labels:
+        return False
+    for first, second in pairwise(word for word in newer.words if word.kind is not Kind.POSSESSIVE):
+        if second.key in qualifiers and _qualifies(first, older, newer):
+            return True
+        if first.key in labels and second.kind is labels[first.key].kind and second.key not in older.keys:
+            return True
+    return False
+
+
+def _qualifies(word: Word, older: Statement, newer: Statement) -> bool:
+    is_new = word.is_content and word.key not in older.keys and word.key not in _NEUTRAL
+    return is_new and word.key != newer.verb and (word.kind not in FIGURES or word in newer.subject)

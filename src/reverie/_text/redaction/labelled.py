@@ -1,0 +1,219 @@
+"""Values that follow a secret's name: in settings, code, markup, a command's flags or a sentence."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from reverie._text.redaction import names
+from reverie._text.redaction.code import Code
+from reverie._text.redaction.values import Secret, is_secret, is_unmistakable
+
+#: Thai, Chinese, Japanese and Korean, with their punctuation. No space parts them from a value.
+_UNSPACED = "\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
+_VALUE = (
+    r"""(?:(?:[bru]|br|rb|f|@)?(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))(?:[^\\\n]|\\.)){1,512}+)(?P=quote)"""
+    r"|(?:[\u201c\u201e\u00ab\u2018\u300c\u300e]|\*\*) ?(?P<cited>[^\n*]{1,128}?) ?"
+    r"(?:[\u201d\u201c\u00bb\u2019\u300d\u300f]|\*\*)"
+    rf"""|(?P<bare>[^\s"'`\\{_UNSPACED}]{{1,512}}+))"""
+)
+_END_OF_VALUE = re.compile(r"[&;,][\w -]{1,40}=|</|\)[.:)\[]")
+_PUNCTUATION = ".,;:)}]"
+#: The quote after the name closed a string, as in `input("Password: ") + "x"`.
+_BETWEEN_STRINGS = re.compile(r"[\s,)\]};].*|\.\w+\(.*|[+.%].*[+.(]")
+_FLAG = re.compile(r"""(?:^|[\s"'])--?(?!no-|ask-|prompt-)[\w-]*\Z""")
+_CHANGED = re.compile(r"\b(?:changed?|set|reset|updated?) [\w' ]+\Z", re.IGNORECASE)
+_ENGLISH = re.compile(r"pass(?:word|wd|phrase|code)|pass$|pw|secret|token|key", re.IGNORECASE)
+_PREPOSITION = re.compile(r" (?:für|von|pour|de|du|del|para|do|da|di|per|voor|van|för|til|dla|от|для) $")
+#: After a length or a date.
+_UNIT = re.compile(r"[年位个個桁文字月日자]| (?:characters|chars|digits|bits|bytes|days|zeichen|caract)", re.IGNORECASE)
+#: Words that say something about a password more often than they are one.
+_REMARKS = re.compile(
+    r"options?|argument|parameter|switch|instead|prompts?|before|without|together|unless|should|unknown|forgotten"
+    r"|requires|expects|accepts|overrides|missing|invalid|(?:in)?correct|default|object|number|unicode|random|mandatory|[a-z]+ed"
+)
+_UUID_OR_HASH = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{40}", re.IGNORECASE)
+#: A shorter word or number that only stands near a name is too often something else.
+_SHORTEST_PLAIN = 6
+_LOOK_BACK = 120
+
+
+class _Candidate(NamedTuple):
+    """A value, the name before it, and the `link` between them."""
+
+    name: re.Match[str]
+    kind: str
+    link: str
+    value: str
+    start: int
+    is_quoted: bool
+    code: Code
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.value)
+
+    @property
+    def before(self) -> str:
+        """The end of the line up to and including the name."""
+        return self.name.string[max(0, self.name.end() - _LOOK_BACK) : self.name.end()].rpartition("\n")[2]
+
+    @property
+    def is_plain_word(self) -> bool:
+        value = self.value
+        return len(value) >= _SHORTEST_PLAIN and value.isalpha() and value.islower() and not _REMARKS.fullmatch(value)
+
+    @property
+    def is_english(self) -> bool:
+        return bool(_ENGLISH.search(self.name[0]))
+
+    def is_secret(self, *, is_literal: bool = False) -> bool:
+        if names.is_doubtful(self.name):
+            return is_unmistakable(self.kind, self.value)
+        return is_secret(self.kind, self.value, is_literal=is_literal or self.is_quoted)
+
+
+def _assigned(found: _Candidate) -> bool:
+    link, text = found.link.lstrip("\\\"']*`"), found.name.string
+    is_alone = found.is_plain_word and " " not in found.before.strip() and text[found.end : found.end + 1] in "\r\n"
+    return found.is_secret(is_literal=link == "=" or is_alone) and (
+        found.is_quoted or not found.code.is_expression(found.before, link, found.start, found.end)
+    )
+
+
+def _in_markup(found: _Candidate) -> bool:
+    return found.is_secret(is_literal=True)
+
+
+def _in_call(found: _Candidate) -> bool:
+    """The second argument of `get("password", ...)` is as often a default or another name."""
+    is_setting = found.name[0].isupper() or found.before.lower().endswith(("setpassword", "set_password"))
+    return found.is_secret() and (is_setting or is_unmistakable(found.kind, found.value))
+
+
+def _after_flag(found: _Candidate) -> bool:
+    is_sql = found.name[0] == "PASSWORD" and found.link == " " and found.is_quoted
+    is_given = is_sql or (bool(_FLAG.search(found.before)) and found.value[0] != "-")
+    return is_given and found.is_secret(is_literal=found.is_plain_word)
+
+
+def _is_other_number(found: _Candidate) -> bool:
+    is_id = found.kind == "token" and _UUID_OR_HASH.fullmatch(found.value)
+    return bool(is_id or _UNIT.match(found.name.string, found.end))
+
+
+def _stated(found: _Candidate) -> bool:
+    if names.is_doubtful(found.name) or _is_other_number(found):
+        return False
+    return found.is_secret() and (found.is_quoted or not found.code.is_call(found.start))
+
+
+def _nearby(found: _Candidate) -> bool:
+    if names.is_doubtful(found.name) or _is_other_number(found) or found.code.is_call(found.start):
+        return False
+    is_pin = found.kind == "password" and found.value.isdigit() and len(found.value) >= _SHORTEST_PLAIN
+    return is_pin or is_unmistakable(found.kind, found.value)
+
+
+def _after_clause(found: _Candidate) -> bool:
+    """A noun after an English name makes it part of another subject, as in "my password manager is"."""
+    return (not found.is_english or bool(_SAME_SUBJECT.match(found.link))) and _nearby(found)
+
+
+def _ending_clause(found: _Candidate) -> bool:
+    """Many languages need no "is". A host or a user is told apart by its lower case or its preposition."""
+    is_name = found.value.islower() or _PREPOSITION.search(found.link)
+    return found.kind == "password" and not found.is_english and not is_name and _nearby(found)
+
+
+def _after_on_or_to(found: _Candidate) -> bool:
+    """These are "is" in Finnish and Polish. In English a host follows, unless the password was changed to it."""
+    was_changed = found.link.endswith("to ") and bool(_CHANGED.search(found.before))
+    return (was_changed or not found.is_english) and _nearby(found)
+
+
+_BLANK = r"[ \t\xa0]{0,24}+"
+_TYPE = r"""(?:: ?[A-Za-z&][\w.\[\]| ]{0,40}?(?= ?= ?["']))"""
+#: An inflection, or a possessive.
+_ENDING = rf"(?:'s|[^\W\d_{_UNSPACED}]{{1,4}})?"
+#: "Is" and "was", in the languages of `names`.
+_IS = (
+    "(?:is|was|will be|has been|ist|lautet|heißt|war|est|c'est|était|sera|es|era|será|é|è|este|és|är|er|je|jest"
+    "|brzmi|adalah|ialah|là|ni|yra|είναι|это|теперь|це|هي|هو|היא|הוא|है)"
+    "(?: (?:now|still|jetzt|nun|maintenant|désormais|ahora|agora|ora|nu|teraz))?(?: (?:set|changed|reset) to)?"
+)
+#: A few words of the same clause.
+_WORD = r" (?!(?:and|but|or|so|if|when|where|because|und|aber|et|mais|pero|и|но) )[\w.@'\u2019-]{0,40}\w"
+_WORDS = rf"(?:{_WORD}){{0,6}}?"
+_ASIDE = rf"(?:,(?:{_WORD}){{1,4}},)"
+_HAS_DIGIT = r"(?=(?:\W )?\S{0,64}\d)"
+_BECAME = r"(?:changed|set|reset|updated) to|geändert auf|[\u2014\u2013\u2192-]|->"
+_SAME_SUBJECT = re.compile(
+    rf",|{_ENDING} ?:|{_ENDING} "
+    rf"(?:for|of|to|on|at|in|from|that|which|I|we|you|he|she|they|now|here|{_IS}|{_BECAME})\W",
+    re.IGNORECASE,
+)
+#: What can come between a name and its value, and what then decides. The first that accepts a value wins.
+_FORMS: list[tuple[re.Pattern[str], Callable[[_Candidate], bool]]] = [
+    (re.compile(f"(?P<link>{link}){_VALUE}", re.IGNORECASE), decide)
+    for link, decide in (
+        (r":(?: [|>]-?)?\r?\n[ \t]{0,40}+(?=[^\s:]{1,128}+(?:\r?\n|\Z))", _nearby),
+        (
+            rf"""(?:\\?["']\]?|\*\*|`)?{_TYPE}?{_BLANK}"""
+            rf"(?:=>|[:?]=|=(?![=~])|:(?![:/])|[\uff1a\uff1d])(?:\*\*(?= ))?{_BLANK}",
+            _assigned,
+        ),
+        (r""">(?=[^<\n]{1,512}</)|["']?,?\s{1,24}["']?value["']?(?:=|: )""", _in_markup),
+        (r"""(?:["'], ?|\()(?=["'][^"'\n]{1,512}["']\))""", _in_call),
+        (r""" |["'],\s{0,40}(?=["'])""", _after_flag),
+        (rf"{_ENDING}(?: (?:for|of|to|on)(?: [\w.@'-]{{1,40}}){{1,4}}?)? {_IS}(?: ?:)? ", _stated),
+        (rf" ?[{_UNSPACED}]{{0,8}}?(?:[是为為成はがを는은가이]|คือ)了?[ :\uff1a、]{{0,2}}", _stated),
+        (rf"{_ENDING}(?:{_ASIDE}?{_WORDS},? (?:{_IS}|{_BECAME})(?: ?:)?|{_WORDS} ?:) {_HAS_DIGIT}", _after_clause),
+        (rf"{_ENDING}{_WORDS} (?:on|to) ", _after_on_or_to),
+        (rf"{_ENDING}(?: \| |\t| )|(?<=[{_UNSPACED}])", _nearby),
+        (rf"{_ENDING}(?:{_WORD}){{1,4}}? (?=\S{{0,64}}\d\S{{0,64}}+(?: \w+)?[.!]?(?:\n|\Z))", _ending_clause),
+    )
+]
+_BEFORE_NAME = re.compile(
+    r"(?<!\S)(\S{6,64}) (?:is|as|ist|als|est|comme|es|como|é|è) "
+    r"(?:the|my|our|your|his|her|das|mein|unser|le|mon|la|mi|a|minha) (?:[\w-]+ ){0,2}\Z"
+)
+_ENDS_CLAUSE = re.compile(r"[.!,;]|$| (?:for|to|of|on|and|für|pour|para)\b", re.MULTILINE)
+
+
+def find(text: str, lowered: str) -> Iterator[Secret]:
+    """Yield the values that a name such as "password" announces."""
+    code, done = Code(text), 0
+    for name in names.find(text, lowered):
+        kind = name.start() >= done and names.kind_of(name)
+        if kind and (secret := _after(name, kind, code) or _before(name, kind)):
+            done = max(done, secret.end)
+            yield secret
+
+
+def _after(name: re.Match[str], kind: str, code: Code) -> Secret | None:
+    for pattern, decide in _FORMS:
+        if not (match := pattern.match(name.string, name.end())):
+            continue
+        group = next(group for group in ("quoted", "cited", "bare") if match[group])
+        is_quoted = group != "bare"
+        value = match[group] if is_quoted else _END_OF_VALUE.split(match[group], maxsplit=1)[0].rstrip(_PUNCTUATION)
+        found = _Candidate(name, kind, match["link"], value, match.start(group), is_quoted, code)
+        if value and not (is_quoted and _is_no_value(found)) and decide(found):
+            return Secret(found.start, found.end, kind)
+        if decide is _assigned:
+            break
+    return None
+
+
+def _is_no_value(found: _Candidate) -> bool:
+    """Return whether a quotation is the gap between two strings, or spells its name: `DB_PASSWORD = "db-password"`."""
+    value, before = (re.sub(r"[\W_]", "", text).lower() for text in (found.value, found.before))
+    return bool(_BETWEEN_STRINGS.fullmatch(found.value) or (value and before.endswith(value)))
+
+
+def _before(name: re.Match[str], kind: str) -> Secret | None:
+    """Find the value in a sentence such as "X is my password"."""
+    if kind != "password" or names.is_doubtful(name) or not _ENDS_CLAUSE.match(name.string, name.end()):
+        return None
+    found = _BEFORE_NAME.search(name.string, max(0, name.start() - _LOOK_BACK), name.start())
+    return Secret(*found.span(1), kind) if found and is_unmistakable(kind, found[1]) else None

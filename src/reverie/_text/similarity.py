@@ -1,0 +1,88 @@
+"""Telling when two texts say the same thing in nearly the same words, and when they only seem to."""
+
+import re
+import unicodedata
+from datetime import date
+
+from reverie._text.dates import periods
+from reverie._text.terms import fold
+
+# Likeness is no test: one word can turn "approved" into "rejected". Only these, which never do, may differ.
+_FILLERS = frozenset({"a", "an", "the", "our", "is", "are", "also", "just", "really", "actually", "please"})
+# Words, numbers with their sign and separators, and symbols. Punctuation that only ends a clause is skipped.
+_PART = re.compile(r"""-?[.,]?\d+(?:[.,:]\d+)*|\w+|!(?=[=\w])|[^\w\s.,;:!"'“”‘’…。，、！–—-]""")
+_SENTENCE_END = (".", "!", "?")
+# Past this, texts must be identical, which keeps the cost for a very long one small.
+_COMPARED_CHARACTERS = 4000
+_YEAR = re.compile(r"\d{4}")
+_WORD = re.compile(r"[^\W\d]\w*")
+#: Words that point at the day on which they are said, and that `periods` does not read: vaguer ones, and other
+#: languages' "today", "yesterday" and "tomorrow". A false match costs only a second record.
+_NAMES_A_DAY = re.compile(
+    r"\b(?:ago|earlier|just now|right now|tonite|tmrw?|2day|yday|in (?:\w+|a few) (?:minute|hour|day|week|month|year)s?"
+    r"|(?:this|last|next) (?:quarter|sprint|term|semester|season|time)"
+    r"|heute|(?:vor)?gestern|(?:über)?morgen|vandaag|gisteren|aujourd|hier|demain|hoy|(?:ante)?ayer|anoche|mañana|hoje"
+    r"|ontem|amanhã|oggi|ieri|domani|i ?(?:dag|går|morgon)|tänään|eilen|huomenna|dzi(?:ś|siaj)|wczoraj|jutro|dnes|včera"
+    r"|zítra|bugün|dün|yarın|сегодня|вчера|завтра|сьогодні|вчора|σήμερα|χθες|αύριο|hari ini|kemarin|besok|hôm nay"
+    r"|hôm qua|ngày mai|اليوم|أمس|غدا|היום|אתמול|מחר|आज|कल)\b|[今昨]|明[天日晚]|오늘|어제|내일|วันนี้|เมื่อวาน|พรุ่งนี้"
+)
+
+
+def gist(text: str) -> tuple[str, ...]:
+    """Return a key that ignores spacing, punctuation, filler words and the case of plain words."""
+    head = text[:_COMPARED_CHARACTERS]
+    shouts = head.isupper()
+    parts = [
+        part[0] if not shouts and _has_telling_case(head, *part.span()) else part[0].casefold()
+        for part in _PART.finditer(head)
+        if part[0].casefold() not in _FILLERS or _may_be_a_name(part[0], head[: part.start()])
+    ]
+    return (*parts, text[_COMPARED_CHARACTERS:]) if parts else (text,)
+
+
+def _may_be_a_name(word: str, before: str) -> bool:
+    """As in "Gate A" or "Dr An"."""
+    return not word.islower() and bool(before.strip()) and not before.rstrip().endswith(_SENTENCE_END)
+
+
+def _has_telling_case(text: str, start: int, end: int) -> bool:
+    """Return whether a word is a unit, an identifier or part of a path, whose letter case is part of its meaning."""
+    word, before, after = text[start:end], text[max(0, start - 2) : start], text[end : end + 2]
+    is_joined = re.search(r"(?:\d ?|[/\\_@=$`~]|\w\.|(?<!\w)-)$", before) or re.match(r"[/\\_@=(`]|\.\w", after)
+    return bool(is_joined) or word[1:] != word[1:].lower() or not word.isalpha()
+
+
+def _spellings(text: str) -> dict[str, list[tuple[str, bool, bool]]]:
+    """Return each word's uses: its spelling, whether its case is telling, and whether it opens a sentence."""
+    found: dict[str, list[tuple[str, bool, bool]]] = {}
+    for match in _WORD.finditer(text):
+        word, before = match[0], text[: match.start()].rstrip()
+        opens = not before or before.endswith(_SENTENCE_END) or word in ("I", "i")
+        found.setdefault(fold(word), []).append((word, _has_telling_case(text, *match.span()), opens))
+    return found
+
+
+def differ_in_spelling(one: str, other: str) -> bool:
+    """Return whether two texts spell a word with other accents, or in another letter case where that can matter.
+
+    "5 mW" is not "5 MW", nor the branch "Main" the branch "main". A text that was typed all in lower case says nothing
+    about its names' capitals, and one in upper case nothing about any.
+    """
+    one, other = (unicodedata.normalize("NFC", text[:_COMPARED_CHARACTERS]) for text in (one, other))
+    if any(text.isupper() and not re.search(r"[\d/\\_]", text) for text in (one, other)):
+        one, other = one.lower(), other.lower()
+    is_careless = one.islower() or other.islower()
+    ours, theirs = _spellings(one), _spellings(other)
+    return any(
+        first.lower() != second.lower() or tells or also_tells or not (is_careless or opens or also_opens)
+        for word in ours.keys() & theirs.keys()
+        for (first, tells, opens), (second, also_tells, also_opens) in zip(ours[word], theirs[word], strict=False)
+        if first != second
+    )
+
+
+def days_meant(text: str, said: date) -> list[int]:
+    """Return the days that a text speaks of if they depend on when it was said, as with "today" or "next week"."""
+    if _NAMES_A_DAY.search(text.lower()):
+        return [said.toordinal()]
+    return [period.first for period in periods(text, said) if not _YEAR.search(period.words)]

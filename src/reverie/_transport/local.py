@@ -1,0 +1,167 @@
+"""Carries out requests on a store in this process."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from reverie._admin import access, authenticating, maintenance, operations
+from reverie._asking import Asker, set_limit
+from reverie._graph import edits, queries
+from reverie._ingest import documents
+from reverie._jobs import queue, waiting
+from reverie._jobs.worker import Worker
+from reverie._learning import briefing, procedures, suggest
+from reverie._models.llm.loading import load_llm
+from reverie._models.reranking import Reranking
+from reverie._protocol.admin import CatchUp, Compact, SwitchEmbedder, WhoAmI
+from reverie._protocol.agent import AgentForget, AgentResolve, Reset
+from reverie._protocol.answering import Ask
+from reverie._protocol.base import Caller, Request
+from reverie._protocol.completing import Complete
+from reverie._protocol.disputes import ListConflicts, Resolve
+from reverie._protocol.jobs import CancelJobs, ListJobs, RetryJobs
+from reverie._protocol.keeping import GetPolicy, Improve, SetPolicy
+from reverie._protocol.learning import FindProcedures, Learn
+from reverie._protocol.once import Once
+from reverie._protocol.recall import Recall
+from reverie._protocol.recalled import Diagnose, Feedback
+from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListDatasets
+from reverie._protocol.sessions import Condense
+from reverie._protocol.write import Extract, Forget, Remember, Renew, Restore, Update
+from reverie._recall import browsing, records
+from reverie._recall.answer import answer
+from reverie._recall.completing import complete
+from reverie._recall.diagnose import diagnose
+from reverie._recall.recall import recall
+from reverie._runs import checkpoints
+from reverie._runs import operations as operations_runs
+from reverie._runtime import Embedding, Runtime
+from reverie._sessions import condensing, messages
+from reverie._store.database import Store
+from reverie._transport import idempotency
+from reverie._types import forks
+from reverie._types.llm_limit import chosen_limit
+from reverie._write import agent, disputes, extracting, feedback, forget, policy, remember, renewing, resets, versions
+from reverie.errors import InvalidInput
+
+R = TypeVar("R")
+
+_UNCOUNTED = "a store that was opened read-only cannot count LLM calls, so it makes none"
+_UNPAID = "a read-only key may not use the server's LLM, unless it runs with --llm-for-readers"
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    Remember: remember.remember,
+    Update: remember.update,
+    Restore: versions.restore,
+    Renew: renewing.renew,
+    Extract: extracting.extract_facts,
+    ListConflicts: disputes.list_conflicts,
+    Resolve: disputes.resolve,
+    GetPolicy: policy.get_policy,
+    SetPolicy: policy.set_policy,
+    Improve: procedures.improve,
+    Forget: forget.forget,
+    AgentForget: agent.forget,
+    AgentResolve: agent.resolve,
+    Reset: resets.reset,
+    Recall: recall,
+    Ask: answer,
+    Complete: complete,
+    ListJobs: queue.list_jobs,
+    RetryJobs: queue.retry,
+    CancelJobs: queue.cancel,
+    Feedback: feedback.feedback,
+    Diagnose: diagnose,
+    FindProcedures: suggest.offer,
+    Learn: procedures.learn,
+    WhoAmI: records.who_am_i,
+    Get: records.get,
+    List: records.list_records,
+    History: records.history,
+    ListDatasets: records.list_datasets,
+    GetTree: records.tree,
+    GetStats: records.stats,
+    CatchUp: maintenance.catch_up,
+    SwitchEmbedder: maintenance.switch_embedder,
+    Compact: maintenance.compact,
+    Condense: condensing.condense,
+    **messages.OPERATIONS,
+    **browsing.OPERATIONS,
+    **access.OPERATIONS,
+    **authenticating.OPERATIONS,
+    **checkpoints.OPERATIONS,
+    **operations.OPERATIONS,
+    **documents.OPERATIONS,
+    **queries.OPERATIONS,
+    **edits.OPERATIONS,
+    **operations_runs.OPERATIONS,
+    **briefing.OPERATIONS,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """`Memory`'s arguments that belong to this process and not to a caller, not yet checked."""
+
+    embedder: object
+    reranker: object
+    llm: object
+    llm_url: str | None
+    llm_limit: object
+    background: object
+    clock: Callable[[], datetime] | None
+
+
+class Engine:
+    def __init__(self, url: object, owner: Caller, setup: Setup) -> None:
+        if not isinstance(setup.background, bool):
+            raise InvalidInput(f"background must be True or False, not {setup.background!r:.60}")
+        embedding, reranking = Embedding(setup.embedder), Reranking(setup.reranker)
+        llm, limit = load_llm(setup.llm, setup.llm_url), chosen_limit(setup.llm_limit)
+        with ExitStack() as on_failure:
+            store = Store(url, clock=setup.clock, read_only=owner.read_only)
+            on_failure.callback(store.close)
+            if limit and not owner.read_only:
+                set_limit(store, limit)
+            on_failure.pop_all()
+        asker = None if llm is None else Asker(store, llm, refusal=_UNCOUNTED if owner.read_only else None)
+        self._runtime = Runtime(store, embedding, reranking, asker)
+        self._unpaid = replace(self._runtime, llm=None if llm is None else Asker(store, llm, refusal=_UNPAID))
+        self._worker = None
+        if asker and not owner.read_only:
+            self._worker = Worker(self._runtime, asker, owner, background=setup.background)
+            self._worker.wake()  # For jobs that an earlier process left.
+
+    def execute(self, caller: Caller, request: Request[R]) -> R:
+        key = None
+        if isinstance(request, Once):
+            key, request = request.key, cast(Request[R], request.request)
+        if request.writes:
+            caller.require_writable()
+        runtime = self._runtime if caller.uses_llm else self._unpaid
+        carry_out = partial(OPERATIONS[type(request)], runtime, caller, request)
+        store = self._runtime.store
+        with forks.requests:
+            result = idempotency.once(store, caller, key, request, carry_out) if key else store.rereading(carry_out)
+        if self._worker and request.writes:
+            try:
+                if isinstance(request, Remember):
+                    result = waiting.finish(self._runtime, self._worker, caller, request, result)
+                elif isinstance(request, CatchUp) and not result.done:
+                    result = self._worker.catch_up(caller)
+            finally:
+                self._worker.wake()
+        return cast(R, result)
+
+    def close(self) -> None:
+        try:
+            if self._worker:
+                self._worker.close()
+        finally:
+            self._runtime.store.close()
+
+    def __str__(self) -> str:
+        return str(self._runtime.store.backend)

@@ -1,0 +1,1 @@
+"""Plain values and small utilities that every layer uses."""

@@ -1,0 +1,279 @@
+"""What counts as a valid text, name, time, scope or metadata, and the limits on each."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping, Set
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
+from uuid import UUID
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+
+from reverie._types.lens import Lens
+
+MAX_TEXT = 2_000_000
+MAX_QUESTION = 100_000
+MAX_LABEL = 2_000
+#: Names and scopes are indexed, and PostgreSQL cannot index an entry of over 2,700 bytes.
+MAX_NAME = 256
+MAX_SCOPE = 512
+MAX_METADATA_BYTES = 1_000_000
+MAX_METADATA_DEPTH = 32
+MAX_STATE_BYTES = 100_000_000
+MAX_MESSAGE_BYTES = 20_000_000
+MAX_ITEMS = 1_000
+MAX_CONDITIONS = 100
+MAX_BATCH = 100_000
+MAX_LIMIT = 10_000
+
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+_UNFILTERABLE = re.compile(r'["\\\x00-\x1f]')
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?([{''.join(_UNITS)}])")
+DURATIONS = "a duration such as 90s, 15m, 12h, 30d or 2w"
+
+T = TypeVar("T")
+Scalar = str | int | float | bool | None
+Operator = Literal["$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in"]
+
+
+class Condition(NamedTuple):
+    """One test on metadata. The operand is JSON text, which keeps `true` apart from `1`."""
+
+    path: tuple[str, ...]
+    operator: Operator
+    operand: str
+
+
+def _storable(text: str) -> str:
+    if found := UNSTORABLE.search(text):
+        what = "a NUL character" if found[0] == "\0" else "a lone surrogate"
+        raise ValueError(f"holds {what} at position {found.start()}, which cannot be stored; remove or replace it")
+    return text
+
+
+def cleaned(text: str) -> str:
+    """For a text that is no caller's own, such as a tool's output, and so must not be refused."""
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+def json_text(value: object, default: Callable[[Any], object] | None = None) -> str:
+    """Return compact JSON that UTF-8 and both databases can hold: a NUL or a lone surrogate is written as an escape."""
+    text = json.dumps(value, default=default, ensure_ascii=False, separators=(",", ":"))
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _string(limit: int) -> PlainValidator:
+    def check(value: object) -> str:
+        if not isinstance(value, str):
+            raise ValueError(f"must be a string, not {type(value).__name__}")
+        if len(value) > limit:
+            raise ValueError(f"has {len(value):,} characters; the limit is {limit:,}")
+        if not value or value.isspace():
+            raise ValueError("is blank")
+        return _storable(str.__str__(value))
+
+    return PlainValidator(check, json_schema_input_type=str)
+
+
+def _plain(name: str) -> str:
+    if name != name.strip() or _CONTROL.search(name):
+        raise ValueError(f"{name!r} has control characters or surrounding spaces")
+    return name
+
+
+def _user(name: str) -> str:
+    if "/" in name:
+        raise ValueError(f"{name!r} has a '/', which is kept for owner/dataset")
+    return _plain(name)
+
+
+def _dataset(name: str) -> str:
+    parts = name.split("/")
+    if len(parts) > 2 or not all(parts):
+        raise ValueError(f"{name!r} must be a name without '/', or owner/name")
+    return "/".join(map(_plain, parts))
+
+
+def _scope(path: str) -> str:
+    """Drop doubled and trailing slashes. A path with no leading slash stays relative to the handle's scope."""
+    segments = [_plain(segment) for segment in path.split("/") if segment]
+    if {".", ".."} & set(segments):
+        raise ValueError(f"{path!r} may not hold '.' or '..' segments")
+    return ("/" if path.startswith("/") else "") + "/".join(segments)
+
+
+def moment(value: object) -> datetime:
+    """Read a datetime, a date or ISO 8601 text as an aware UTC time. Naive means UTC."""
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise ValueError(f"{value!r:.80} is not an ISO 8601 date, such as 2031-03-02T09:30Z") from None
+    if not isinstance(value, date):
+        raise ValueError(f"must be a datetime or ISO 8601 text, not {type(value).__name__}")
+    if not isinstance(value, datetime):
+        value = datetime(value.year, value.month, value.day, tzinfo=UTC)
+    try:
+        return value.replace(tzinfo=UTC) if value.utcoffset() is None else value.astimezone(UTC)
+    except OverflowError:
+        raise ValueError(f"{value} is outside the years 1 to 9999 in UTC") from None
+
+
+def duration(text: str) -> timedelta:
+    if not (found := DURATION.fullmatch(text)):
+        raise ValueError(f"{text!r} is not {DURATIONS}")
+    try:
+        return timedelta(**{_UNITS[found[2]]: float(found[1])})
+    except OverflowError:
+        raise ValueError(f"{text!r} is too long a time") from None
+
+
+def _span(value: timedelta) -> timedelta:
+    if not timedelta(0) <= value <= timedelta(days=365_000):
+        raise ValueError("must be a duration between zero and a thousand years")
+    return value
+
+
+def _moment_or_span(value: object) -> datetime | timedelta:
+    return _span(value) if isinstance(value, timedelta) else moment(value)
+
+
+def _json(value: object, check: Callable[[str], str], path: str = "", depth: int = 0) -> Any:
+    """Return a copy of the value made only of JSON's own types, with each string passed through `check`."""
+    if depth > MAX_METADATA_DEPTH:
+        raise ValueError(f"is nested more than {MAX_METADATA_DEPTH} levels deep")
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise ValueError(f"has the key {key!r}; keys must be strings")
+        return {check(key): _json(item, check, f"{path}.{key}", depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json(item, check, f"{path}[{index}]", depth + 1) for index, item in enumerate(value)]
+    if isinstance(value, str):
+        return check(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"holds {value} at {path[1:]!r}; numbers must be finite, not NaN or infinity")
+    if value is None or isinstance(value, int | float):
+        return value
+    raise ValueError(f"holds a {type(value).__name__} at {path[1:]!r}, which is not JSON")
+
+
+def _sized(value: T, limit: int) -> T:
+    if (size := len(json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace"))) > limit:
+        raise ValueError(f"takes {size:,} bytes as JSON; the limit is {limit:,}")
+    return value
+
+
+def _json_object(
+    value: object, limit: int = MAX_METADATA_BYTES, check: Callable[[str], str] = _storable
+) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"must be a dict, not {type(value).__name__}")
+    copy: dict[str, Any] = _json(value, check)
+    return _sized(copy, limit)
+
+
+def _chat_message(value: object) -> dict[str, Any]:
+    return _json_object(value, MAX_MESSAGE_BYTES, check=str.__str__)
+
+
+def _state(value: object) -> Any:
+    return _sized(_json(value, str.__str__, ".state"), MAX_STATE_BYTES)
+
+
+def _storable_json(value: T) -> T:
+    """For JSON that its sender has already checked and copied, unless the sender is not Reverie."""
+    text = json.dumps(value, ensure_ascii=False)
+    if UNSTORABLE.search(text) or "\\u0000" in text.replace("\\\\", ""):
+        raise ValueError("holds a NUL character or a lone surrogate, which cannot be stored")
+    return value
+
+
+def conditions(where: Mapping[str, Any]) -> tuple[Condition, ...]:
+    """Spell a `where` filter out as the tests that must all hold."""
+    found = []
+    for path, wanted in where.items():
+        segments = tuple(path.split("."))
+        if not all(segments) or _UNFILTERABLE.search(path):
+            raise ValueError(f"{path!r} is not a dotted path of keys without quotes or backslashes")
+        if wanted == {}:
+            raise ValueError(f"{path!r} has no operator")
+        tests: dict[Operator, Any] = wanted if isinstance(wanted, dict) else {"$eq": wanted}
+        for operator, operand in tests.items():
+            _check_operand(path, operator, operand)
+            found.append(Condition(segments, operator, json.dumps(operand)))
+    if len(found) > MAX_CONDITIONS:
+        raise ValueError(f"has {len(found):,} conditions; the limit is {MAX_CONDITIONS}")
+    return tuple(found)
+
+
+def _check_operand(path: str, operator: str, operand: object) -> None:
+    if operator not in get_args(Operator):
+        known = ", ".join(get_args(Operator))
+        raise ValueError(f"{operator!r} is not one of {known}; reach nested keys as '{path}.{operator}'")
+    if operator == "$in":
+        if not isinstance(operand, list) or not all(isinstance(item, Scalar) for item in operand):
+            raise ValueError(f"$in for {path!r} takes a list of strings, numbers, booleans or None")
+    elif operator in ("$eq", "$ne"):
+        if not isinstance(operand, Scalar):
+            raise ValueError(f"{path!r} can only be compared with a string, a number, a boolean or None")
+    elif isinstance(operand, bool) or not isinstance(operand, str | int | float):
+        raise ValueError(f"{operator} for {path!r} takes a number or a string")
+    for item in operand if isinstance(operand, list) else [operand]:
+        if isinstance(item, int) and abs(item) >= 2**63:
+            raise ValueError(f"{path!r} is compared with a whole number past 64 bits")
+
+
+def _where(where: dict[str, Any]) -> dict[str, Any]:
+    conditions(where)
+    return where
+
+
+def _lens(value: object) -> Lens:
+    if not isinstance(value, Lens | str):
+        raise ValueError(f"must be a Lens or a preset's name, not {type(value).__name__}")
+    return Lens.named(value) if isinstance(value, str) else value
+
+
+def _as_tuple(value: object) -> object:
+    """Take one value for a list of one, so that a string is never read as its letters."""
+    if isinstance(value, str | UUID):
+        return (value,)
+    if isinstance(value, list | tuple | Set):
+        return tuple(value)
+    raise ValueError(f"must be a string or a list of strings, not {type(value).__name__}")
+
+
+def _not_empty(items: tuple[T, ...]) -> tuple[T, ...]:
+    if not items:
+        raise ValueError("is empty; leave it out or name at least one")
+    return items
+
+
+Text = Annotated[str, _string(MAX_TEXT)]
+Question = Annotated[str, _string(MAX_QUESTION)]
+Label = Annotated[str, _string(MAX_LABEL)]
+Name = Annotated[str, _string(MAX_NAME)]
+Id = Annotated[Name, BeforeValidator(lambda value: str(value) if isinstance(value, UUID) else value)]
+UserName = Annotated[Name, AfterValidator(_user)]
+DatasetName = Annotated[Name, AfterValidator(_dataset)]
+Scope = Annotated[str, _string(MAX_SCOPE), AfterValidator(_scope)]
+Moment = Annotated[datetime, PlainValidator(moment, json_schema_input_type=datetime)]
+Span = Annotated[timedelta, AfterValidator(_span)]
+MomentOrSpan = Annotated[
+    datetime | timedelta, PlainValidator(_moment_or_span, json_schema_input_type=datetime | timedelta)
+]
+Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+AnyLens = Annotated[Lens, PlainValidator(_lens, json_schema_input_type=Lens | str)]
+Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
+Metadata = Annotated[dict[str, Any], PlainValidator(_json_object, json_schema_input_type=dict[str, Any])]
+ChatMessage = Annotated[dict[str, Any], PlainValidator(_chat_message, json_schema_input_type=dict[str, Any])]
+State = Annotated[Any, PlainValidator(_state)]
+Storable = Annotated[T, AfterValidator(_storable_json)]
+Where = Annotated[Metadata, AfterValidator(_where)]
+Many = Annotated[tuple[T, ...], Field(max_length=MAX_ITEMS), BeforeValidator(_as_tuple)]
+Some = Annotated[Many[T], AfterValidator(_not_empty)]

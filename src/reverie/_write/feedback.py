@@ -1,0 +1,35 @@
+"""Votes on records. `recall.ordering` bounds what they can do to a ranking."""
+
+from collections import defaultdict
+
+from reverie._protocol.base import Caller
+from reverie._protocol.recalled import Feedback
+from reverie._runtime import Runtime
+from reverie._store import access, datasets, links, records
+from reverie._store.selection import Selection
+
+#: Far inside the column's range, and an export's.
+_MOST_VOTES = 1_000_000
+
+
+def feedback(runtime: Runtime, caller: Caller, request: Feedback) -> int:
+    ids, selection = dict.fromkeys(request.ids), Selection.of(caller)
+    with runtime.store.write() as tx:
+        by_place = defaultdict(list)
+        for id in ids:
+            found = access.locate(tx, caller, id, "write")
+            by_place[found.dataset.owner, found.dataset.name, found.dataset.is_session].append(found)
+        for place in sorted(by_place):  # Every writer locks in this order, so none can deadlock with another.
+            located = by_place[place]
+            if (dataset := datasets.lock(tx, located[0].dataset)) is None:
+                raise access.no_record(located[0].record.id)
+            access.check(tx, caller, dataset, "read", "write")
+            for id in (found.record.id for found in located):
+                if (stored := records.with_id(tx, dataset, selection, id)) is None:
+                    raise access.no_record(id)
+                links.change(tx, stored, feedback=_after(stored.record.feedback, request.helpful))
+    return len(ids)
+
+
+def _after(votes: int, helpful: bool | None) -> int:
+    return 0 if helpful is None else max(-_MOST_VOTES, min(votes + (1 if helpful else -1), _MOST_VOTES))

@@ -1,0 +1,88 @@
+"""The gate that a note passes before anything else is done with it."""
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from reverie._protocol.base import Caller
+from reverie._protocol.keeping import GetPolicy, Policy, SetPolicy, WriteCheck
+from reverie._protocol.write import Note
+from reverie._runtime import Runtime
+from reverie._store import access, policies
+from reverie._text.redaction.redact import credentials_in_label, redact, redact_json
+from reverie.errors import PermissionDenied, Refused
+
+
+class Retention(timedelta):
+    """An expiry that a policy gave. It runs from the write or, for a note that is dated ahead, from its date."""
+
+
+def get_policy(runtime: Runtime, caller: Caller, request: GetPolicy) -> Policy:
+    with runtime.store.read() as tx:
+        return policies.get(tx, access.require(tx, caller, request.dataset, "read"))
+
+
+def set_policy(runtime: Runtime, caller: Caller, request: SetPolicy) -> Policy:
+    changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset", "check"}}
+    with runtime.store.write() as tx:
+        owner, name = access.for_writing(tx, caller, request.dataset)
+        if not access.controls(caller, owner) or caller.scope != "/":
+            raise PermissionDenied("only a dataset's owner can set its policy, and not through a view of one scope")
+        dataset = access.lock_for_writing(tx, caller, owner, name)
+        policy = replace(policies.get(tx, dataset), **changes)
+        policies.put(tx, dataset, policy)
+    if request.check is False:
+        runtime.checks.pop((owner, name), None)
+    elif request.check is not None:
+        runtime.checks[owner, name] = request.check
+    return policy
+
+
+def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, list[str]]:
+    """The note as it will be stored, and the kinds of credential that were taken out of it."""
+    changes: dict[str, Any] = {}
+    redacted: list[str] = []
+    if policy.redact:
+        _refuse_credentials_in_address(note)
+        for name in "text", "title", "source", "metadata", "speaker", "categories":
+            clean, kinds = _redacted(name, getattr(note, name))
+            if kinds:
+                changes[name] = clean
+                redacted += kinds
+    if note.expires is None and (retention := policy.retention.get(note.kind or "fact")):
+        changes["expires"] = Retention(seconds=retention.total_seconds())
+    if changes:
+        note = note.model_copy(update=changes)
+    if policy.require_verified and not note.verified:
+        raise Refused("this dataset takes only verified notes; pass verified=True, or keep the note in a session")
+    if check:
+        _ask(check, note)
+    return note, list(dict.fromkeys(redacted))
+
+
+def _redacted(field: str, value: Any) -> tuple[Any, list[str]]:
+    if not value:
+        return value, []
+    if field == "categories":
+        found = [redact(label) if credentials_in_label(label) else (label, []) for label in value]
+        return tuple(dict.fromkeys(label for label, _ in found)), [kind for _, kinds in found for kind in kinds]
+    return redact(value) if isinstance(value, str) else redact_json(value)
+
+
+def _refuse_credentials_in_address(note: Note) -> None:
+    """A marker would give two addresses one name, and so let one record replace or reveal another."""
+    for field, label in ("key", note.key), ("scope", note.scope), ("thread", note.thread):
+        if label and (kinds := credentials_in_label(label)):
+            raise Refused(
+                f"the {field} holds a credential ({', '.join(kinds)}), and cannot be redacted since records are found "
+                f"by it; use another {field}, such as a hash of this one"
+            )
+
+
+def _ask(check: WriteCheck, note: Note) -> None:
+    try:
+        verdict = check(note)
+    except Exception as error:
+        raise Refused(f"the dataset's check failed on this note: {type(error).__name__}: {error}") from error
+    if verdict is not None and verdict is not True:
+        raise Refused(f"the dataset's check refused this note{f': {verdict}' if verdict else ''}")

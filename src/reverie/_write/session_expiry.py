@@ -1,0 +1,72 @@
+"""Opening sessions, and moving their deadlines as they are used."""
+
+from datetime import timedelta
+
+from reverie._protocol.base import Caller
+from reverie._runtime import Runtime
+from reverie._store import datasets, erase, lifetimes, schema, sessions
+from reverie._store.backend import DatasetRow, Transaction
+
+#: A recall renews a session only when this share of its idle time has passed, so that most recalls write nothing.
+_RENEW_AFTER = 0.01
+
+
+def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
+    """A session that has expired starts again, empty. The caller sets its deadline."""
+    session = datasets.lock_or_create(tx, owner, name, is_session=True)
+    if session.lapsed(tx.now):
+        erase.drop(tx, session)
+        session = datasets.lock_or_create(tx, owner, name, is_session=True)
+    return session
+
+
+def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | None, *, is_history: bool) -> DatasetRow:
+    """Lock a session and restart its idle time. `idle` is the handle's `session_idle`."""
+    session = lock(tx, owner, name)
+    if is_history:
+        sessions.start(tx, session)
+    lifetimes.give(session, idle, own=False)
+    lifetimes.restart(tx, session)
+    return session
+
+
+def keep_history(tx: Transaction, session: DatasetRow, idle: timedelta | None) -> None:
+    """Make a locked session a conversation, which expires only if it is given a lifetime, such as `idle`."""
+    sessions.start(tx, session)
+    lifetimes.give(session, idle, own=True)
+    lifetimes.restart(tx, session)
+    datasets.save(tx, session)
+
+
+def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle: timedelta | None = None) -> None:
+    """Put off the deadline of a session that was read. `idle` is the one that it was opened with.
+
+    A read can lengthen a lifetime, but never shortens one or gives one to a history that has none.
+    """
+
+    def span(row: DatasetRow) -> int:
+        offered = idle if idle is not None or row.idle_is_own else caller.session_idle
+        return max(lifetimes.span(row), lifetimes.micros(offered or timedelta(0)))
+
+    def is_due(row: DatasetRow) -> bool:
+        return row.idle_until is not None and now + span(row) * (1 - _RENEW_AFTER) > row.idle_until
+
+    if caller.read_only or not is_due(session):
+        return
+    with runtime.store.write() as tx:
+        if (locked := datasets.lock(tx, session)) and is_due(locked):
+            if (longest := span(locked)) > lifetimes.span(locked):
+                locked.idle, locked.idle_is_own = longest, idle is not None
+            locked.idle_until = tx.now + longest
+            datasets.save(tx, locked)
+
+
+def erase_expired(tx: Transaction, owner: str | None = None) -> int:
+    """Erase one user's expired sessions, or everyone's, and return how many."""
+    c, count = schema.datasets.c, 0
+    expired = c.idle_until <= tx.now
+    for session in datasets.matching(tx, expired if owner is None else expired & (c.owner == owner)):
+        if (locked := datasets.lock(tx, session)) and locked.lapsed(tx.now):
+            erase.drop(tx, locked)
+            count += 1
+    return count

@@ -1,0 +1,194 @@
+"""Summaries of threads, scopes and the whole dataset, rewritten when what they cover has changed."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from posixpath import commonpath
+from typing import NamedTuple
+from uuid import uuid4
+
+from reverie._asking import fall_back
+from reverie._models.llm.tasks import SUMMARISE, quoted
+from reverie._protocol.audiences import has_audience
+from reverie._protocol.base import Caller, up_to, within
+from reverie._runtime import Runtime
+from reverie._store import access, datasets, erase, links, records
+from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.insert import Appender
+from reverie._store.records import Stored
+from reverie._store.selection import Selection
+from reverie._text.excerpts import excerpt
+from reverie._text.facts import without_context
+from reverie._text.grounding import supports_summary
+from reverie._text.redaction.redact import redact
+from reverie._text.summarising import choose
+from reverie._types.records import Record
+from reverie._write import derived
+from reverie._write.prepare import index
+from reverie.errors import ModelError
+
+#: Fewer records than this are their own summary, and of more only the newest this many are read.
+_FEWEST, _MOST = 5, 2_000
+_LINE_LENGTH = 240
+_REPLY_TOKENS = 300
+
+
+class Subject(NamedTuple):
+    """Private records are summarised only with others of their author's."""
+
+    sort: str
+    name: str
+    private_to: str | None
+
+
+def _subjects(stored: Stored, top: str) -> Iterator[Subject]:
+    if stored.record.thread:
+        yield Subject("thread", stored.record.thread, stored.private_to)
+    for scope in up_to(stored.record.scope, top):
+        yield Subject("scope", scope, stored.private_to)
+
+
+def _is_summarised(record: Record) -> bool:
+    """Return whether a summary may quote a record.
+
+    An episode's steps would be suggested after its procedure has retired, and a trace is for its own customer.
+    """
+    is_source = record.status == "current" and not record.derived and record.kind not in ("episode", "trace")
+    return is_source and not has_audience(record) and bool(without_context(record.text).strip())
+
+
+def _digest(members: Sequence[Stored]) -> str:
+    """The length tells when a text has lost a part. Its words stay out, since a digest outlasts an erasure."""
+    covered = "".join(f"{member.record.id}:{len(member.record.text)}," for member in members)
+    return hashlib.blake2b(covered.encode(), digest_size=8).hexdigest()
+
+
+def _still_true(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> dict[int, str]:
+    """What still holds of each of these texts that has a superseded part."""
+    return {
+        seq: " ".join(part.record.text for part in own if part.record.status == "current")
+        for seq, own in derived.parts(tx, dataset, set(seqs)).items()
+        if any(part.record.status == "superseded" for part in own)
+    }
+
+
+def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, records: Sequence[Stored]) -> int:
+    """`records` are all that the caller can see there, oldest first. Returns how many summaries were written."""
+    groups: dict[Subject, list[Stored]] = defaultdict(list)
+    old: dict[Subject, list[Stored]] = defaultdict(list)
+    with runtime.store.read() as tx:
+        shortened = _still_true(tx, dataset, [stored.seq for stored in records])
+    for whole in records:
+        record = replace(whole.record, text=shortened[whole.seq]) if whole.seq in shortened else whole.record
+        stored = replace(whole, record=record)
+        if record.derived and record.kind == "summary":
+            old[Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)].append(
+                stored
+            )
+        elif _is_summarised(record):
+            for subject in _subjects(stored, caller.scope):
+                groups[subject].append(stored)
+
+    written, covered = 0, set()
+    # Narrowest first, so that a scope that holds only one thread or one child gets no summary of its own.
+    for subject in sorted(groups, key=lambda subject: (subject.sort != "thread", -len(subject.name))):
+        members = groups[subject][-_MOST:]
+        if len(members) < _FEWEST or (digest := _digest(members)) in covered:
+            continue
+        covered.add(digest)
+        stale = old.pop(subject, [])
+        if not any(one.record.status == "current" and one.record.metadata.get("covers") == digest for one in stale):
+            written += _rewrite(runtime, caller, subject, members, stale)
+    if unwanted := [stored.seq for own in old.values() for stored in own]:
+        with runtime.store.write() as tx:
+            if locked := datasets.lock(tx, dataset):
+                erase.erase(tx, locked, unwanted)
+    return written
+
+
+def compose(runtime: Runtime, members: Sequence[Stored]) -> tuple[str, list[Stored]]:
+    """A summary's body, and the records whose words went into it."""
+    lines = [" ".join(excerpt(without_context(one.record.text), "", _LINE_LENGTH).split()) for one in members]
+    chosen = choose(lines, [one.record.importance for one in members])
+    said = [f"{speaker}: " if (speaker := members[index].record.speaker) else "" for index in chosen]
+    body = "\n".join(f"- {who}{lines[index]}" for who, index in zip(said, chosen, strict=True))
+    if runtime.llm:
+        try:
+            shown = redact(body)[0]
+            written = runtime.llm.ask(SUMMARISE, quoted(("Notes:", shown)), _REPLY_TOKENS).summary
+            if not supports_summary([shown], written):
+                raise ModelError("the notes do not support the LLM's summary")
+            body = written
+        except ModelError as error:
+            fall_back(error, "the summary is made of excerpts")
+    return body, [members[index] for index in chosen]
+
+
+def _summary(
+    runtime: Runtime, caller: Caller, subject: Subject, members: Sequence[Stored]
+) -> tuple[Record, list[Stored]]:
+    body, sources = compose(runtime, members)
+    latest = max((source.record for source in sources), key=lambda record: record.at)
+    expires = min((source.record.expires for source in sources if source.record.expires), default=None)
+    now = runtime.store.time()
+    scope = subject.name if subject.sort == "scope" else commonpath([source.record.scope for source in sources])
+    home = commonpath([source.record.home for source in sources])  # A view must see all that it quotes, or not see it.
+    summary = replace(
+        latest,
+        id=str(uuid4()),
+        text=body,
+        kind="summary",
+        title="Summary of everything" if subject.name == "/" else f"Summary of the {subject.sort} {subject.name[:200]}",
+        scope=scope,
+        metadata={"of": subject.sort, "name": subject.name, "covers": _digest(members)},
+        author=subject.private_to or caller.user,
+        at=min(latest.at, now),
+        recorded_at=now,
+        until=expires,
+        expires=expires,
+        origin="model",
+        derived=True,
+        importance=0.5,
+        confidence=min(source.record.confidence for source in sources),
+        key=None,
+        source=None,
+        speaker=None,
+        thread=None,
+        given_scope=None if within(home, scope) else home,
+        sources=[],
+        categories=[],
+        inferred=[],
+        verified=False,
+        pinned=False,
+        feedback=0,
+    )
+    return summary, sources
+
+
+def _rewrite(
+    runtime: Runtime, caller: Caller, subject: Subject, members: Sequence[Stored], stale: Sequence[Stored]
+) -> bool:
+    summary, sources = _summary(runtime, caller, subject, members)
+    embedder = runtime.embedder()
+    [indexed] = index(runtime, embedder, [summary])
+    seqs, current = [source.seq for source in sources], Selection.of(caller, status="current")
+    with runtime.store.write() as tx:
+        dataset = datasets.lock(tx, members[0].dataset)
+        still = records.with_seqs(tx, dataset, current, seqs) if dataset else []
+        if dataset is None or sum(source.private_to == subject.private_to for source in still) < len(seqs):
+            return False  # A source was forgotten, corrected or made private meanwhile: its words must not come back.
+        quoted = {source.seq: source.record.text for source in sources}
+        if any(quoted[seq] != text for seq, text in _still_true(tx, dataset, seqs).items()):
+            return False
+        access.check(tx, caller, dataset, "write")
+        if indexed.vectors is not None:
+            runtime.embedding.confirm(tx, embedder, claim=True)
+        present = records.with_seqs(tx, dataset, records.UNRESTRICTED, [one.seq for one in stale])
+        erase.erase(tx, dataset, [one.seq for one in present])
+        appender = Appender(tx, dataset)
+        links.link(
+            tx, dataset, appender.add(summary, indexed, slot=None, private_to=subject.private_to), "derives", seqs
+        )
+        appender.close()
+    return True

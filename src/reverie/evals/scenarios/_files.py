@@ -1,0 +1,146 @@
+"""The reader of scenario files. docs/evaluation.md describes the format."""
+
+import os
+import re
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from reverie import InvalidInput
+from reverie._protocol.base import Checked
+from reverie._types import validation as v
+from reverie._types.lines import open_file, text_lines
+from reverie.evals.batches import placed
+from reverie.evals.scenarios import steps as s
+
+BUILT_IN = Path(__file__).with_name("boundaries.toml")
+_OPEN_STEP = re.compile(r"^[ \t]*\{[^}\n]*$", re.MULTILINE)
+
+
+class _Heading(Checked):
+    name: v.Label
+    start: v.Moment = datetime(2030, 1, 1, tzinfo=UTC)
+    steps: list[dict[str, Any]]
+
+
+def read_scenarios(path: str | os.PathLike[str] = BUILT_IN) -> list[s.Scenario]:
+    """A file's scenarios, by default the built-in ones. A mistake raises `InvalidInput` with its place."""
+    file = Path(path)
+    with open_file(file) as stream:
+        text = "".join(text_lines(stream, str(file)))
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = "; keep a { } step on one line, or make it a [[scenario.steps]] table" if _OPEN_STEP.search(text) else ""
+        raise InvalidInput(f"{file} is not valid TOML: {error}{hint}") from None
+    tables = document.pop("scenario", None)
+    if document:
+        raise InvalidInput(f"{file} must hold only [[scenario]] tables, and has {next(iter(document))!r}")
+    if not tables or not isinstance(tables, list) or not all(isinstance(one, dict) for one in tables):
+        raise InvalidInput(f"{file} must hold one or more [[scenario]] tables, in double brackets")
+    scenarios = [_scenario(table, file, number) for number, table in enumerate(tables, 1)]
+    [(name, count)] = Counter(scenario.name for scenario in scenarios).most_common(1)
+    if count > 1:
+        raise InvalidInput(f"{file}: more than one scenario is named {name!r}")
+    return scenarios
+
+
+def _scenario(table: dict[str, Any], file: Path, number: int) -> s.Scenario:
+    with placed(f"{file}, scenario {number}"):
+        heading = _Heading.of(**table)
+    place, earlier = f"{file}, scenario {heading.name!r}", _Earlier()
+    steps = []
+    for count, fields in enumerate(heading.steps, 1):
+        with placed(f"{place}, step {count}"):
+            steps.append(_step(fields))
+            earlier.check(steps[-1])
+    if not any(map(_expects, steps)):
+        raise InvalidInput(f"{place}: no step expects anything, so it cannot fail")
+    return s.Scenario(heading.name, place, heading.start, steps)
+
+
+def _step(fields: dict[str, Any]) -> s.Step:
+    verbs = [verb for verb in s.VERBS if verb in fields]
+    if len(verbs) != 1:
+        raise InvalidInput(f"a step needs exactly one of {', '.join(s.VERBS)}; this has {', '.join(fields) or 'none'}")
+    if "user" in fields:
+        raise InvalidInput("unknown option 'user' (did you mean 'as'?)")
+    return s.VERBS[verbs[0]].of(**fields)
+
+
+def _expects(step: s.Step) -> bool:
+    if isinstance(step, s.Run):
+        return step.performs is not None or bool(step.status or step.stale)
+    return isinstance(step, s.Lookup) and len(step.fragments) > len(step.relevant)
+
+
+@dataclass(slots=True)
+class _Note:
+    text: str
+    private_to: str | None
+    #: What a later step did to it, as "corrected" or "forgotten".
+    fate: str | None = None
+
+
+class _Earlier:
+    """What a scenario has written so far. A mistyped fragment would be absent from every result, and so pass."""
+
+    def __init__(self) -> None:
+        self._notes: list[_Note] = []
+        self._work: list[str] = []
+        self._asking: set[str] = set()
+
+    def check(self, step: s.Step) -> None:
+        match step:
+            case s.Remember():
+                self._notes.append(_Note(step.remember, step.user if step.private else None))
+            case s.Correct():
+                if (note := self._note(step.correct, step.user)).fate:
+                    raise InvalidInput(f"the note {note.text!r} is already {note.fate}")
+                note.fate = "corrected"
+                self._notes.append(_Note(step.text, note.private_to))
+            case s.Forget():
+                self._note(step.forget, step.user).fate = "forgotten"
+            case s.Episode():
+                self._work += [step.episode, step.outcome or "", *step.tools]
+            case s.Lookup():
+                self._check_lookup(step)
+            case s.Run():
+                self._check_run(step)
+            case s.Approve() if step.approve not in self._asking:
+                raise InvalidInput(f"no earlier run {step.approve!r} asks for an approval")
+
+    def _note(self, fragment: str, user: str) -> _Note:
+        note = next((note for note in reversed(self._notes) if s.holds(note.text, fragment)), None)
+        if note is None:
+            raise InvalidInput(f"{fragment!r} is in no earlier note")
+        if note.private_to not in (None, user):
+            raise InvalidInput(f"the note {note.text!r} is private, so this step needs as = {note.private_to!r}")
+        return note
+
+    def _check_lookup(self, step: s.Lookup) -> None:
+        texts = [note.text for note in self._notes] + self._work
+        for fragment in step.fragments:
+            if not any(s.holds(text, fragment) for text in texts):
+                raise InvalidInput(f"{fragment!r} is in no earlier note, episode or run")
+        if step.disputed and not step.expect:
+            raise InvalidInput("disputed needs expect, which is the claim that should win")
+        for wanted, unwanted in product(step.expect, (*step.stale, *step.forgotten, *step.hidden)):
+            if s.holds(wanted, unwanted):
+                raise InvalidInput(f"{wanted!r} cannot come back without {unwanted!r}; give more of the unwanted text")
+
+    def _check_run(self, step: s.Run) -> None:
+        for fragment in step.evidence:
+            self._note(fragment, step.user)
+        for tool in step.crash_before, step.approval_before, *(step.performs or ()), *step.stale:
+            if tool is not None and tool not in step.tools:
+                raise InvalidInput(f"{tool!r} is not one of the run's tools")
+        if step.approval_before:
+            self._asking.add(step.run)
+        elif step.evidence:
+            raise InvalidInput("evidence needs approval_before")
+        self._work += [step.run, *step.tools]

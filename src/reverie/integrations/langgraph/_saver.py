@@ -1,0 +1,221 @@
+"""LangGraph's checkpointer, on `memory.checkpoints`. Each snapshot is whole, and pending writes are its attachments."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import heapq
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_checkpoint_id,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+import reverie
+from reverie import AsyncMemory, InvalidInput, Memory, PermissionDenied
+from reverie._transport.handle import awaited
+from reverie.integrations.langgraph._handles import opener
+from reverie.integrations.langgraph.pruning import spent
+from reverie.integrations.langgraph.transcripts import made_whole
+
+#: How many checkpoints are fetched at once, and how many one call erases.
+_PAGE, _ERASED = 50, 1_000
+
+
+def _config(thread: str, namespace: str, id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": id}}
+
+
+def _address(config: RunnableConfig) -> tuple[str, str]:
+    given = config.get("configurable", {})
+    if given.get("thread_id") is None:
+        raise InvalidInput('the config needs a thread, as in {"configurable": {"thread_id": "trip-1"}}')
+    return str(given["thread_id"]), given.get("checkpoint_ns") or ""
+
+
+class ReverieSaver(BaseCheckpointSaver[int]):
+    """Keeps threads in the handle's dataset and scope, as its user. Pass a view to choose those."""
+
+    def __init__(self, memory: Memory | AsyncMemory, *, serde: SerializerProtocol | None = None) -> None:
+        super().__init__(serde=serde)
+        self._memory = opener(memory)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        thread, namespace = _address(config)
+        parent = get_checkpoint_id(config)
+        state = {
+            "checkpoint": self._dump(made_whole(checkpoint, lambda: self.get_tuple(config) if parent else None)),
+            "metadata": self._dump(get_checkpoint_metadata(config, metadata)),
+            "parent": parent,
+        }
+        id = self._memory().checkpoints.put(thread, {"langgraph": state}, id=checkpoint["id"], namespace=namespace)
+        return _config(thread, namespace, id)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        thread, namespace = _address(config)
+        # A task's ordinary writes stand as first made. An error, an interrupt or a resume replaces the one before.
+        groups: dict[bool, dict[str, Any]] = defaultdict(dict)
+        for number, (channel, value) in enumerate(writes):
+            index = WRITES_IDX_MAP.get(channel, number)
+            groups[index < 0][f"{task_id}:{index}"] = [task_path, task_id, index, channel, self._dump(value)]
+        id = config["configurable"]["checkpoint_id"]
+        for replace, group in groups.items():
+            self._memory().checkpoints.attach(thread, id, group, namespace=namespace, replace=replace)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        thread, namespace = _address(config)
+        id = get_checkpoint_id(config) or None
+        found = self._memory().checkpoints.list(thread, id=id, namespace=namespace, limit=1)
+        return self._tuple(found[0]) if found else None
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        given = (config or {}).get("configurable", {})
+        threads = [_address({"configurable": given})[0]] if "thread_id" in given else self._threads()
+        where = {"id": given.get("checkpoint_id") or None, "namespace": given.get("checkpoint_ns")}
+        start = get_checkpoint_id(before) if before else None
+        listings = [self._saved(thread, start, **where) for thread in threads]
+        found: Iterator[reverie.Checkpoint] = iter(heapq.merge(*listings, key=lambda saved: saved.id, reverse=True))
+        if filter:
+            found = (one for one in found if all(self._metadata(one).get(k) == v for k, v in filter.items()))
+        yield from map(self._tuple, islice(found, None if limit is None else max(limit, 0)))
+
+    def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        """LangGraph allows a `TranscriptChannel` only if this is defined, and calls it only for a stored pointer."""
+        raise InvalidInput("ReverieSaver stores no transcript pointers; the messages are in get_tuple's checkpoint")
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._memory().checkpoints.forget(str(thread_id))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        runs = set(_names(run_ids))
+        for thread in self._threads() if runs else ():
+            found = ((saved, self._metadata(saved).get("run_id")) for saved in self._saved(thread))
+            self._erase(thread, [(saved.namespace, saved.id) for saved, run in found if run and str(run) in runs])
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        self._memory().checkpoints.copy(str(source_thread_id), str(target_thread_id))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest", keep: int = 1) -> None:
+        """Keep the last `keep` checkpoints of each namespace, and the ancestors that their delta channels replay."""
+        if strategy not in ("keep_latest", "delete"):
+            raise InvalidInput(f"strategy must be 'keep_latest' or 'delete', not {strategy!r:.60}")
+        if not isinstance(keep, int) or keep < 1:
+            raise InvalidInput(f"keep must be a whole number from 1, not {keep!r:.60}")
+        for thread in _names(thread_ids):
+            if strategy == "delete":
+                self.delete_thread(thread)
+            else:
+                self._erase(thread, spent(map(self._tuple, self._saved(thread)), keep))
+
+    def _open(self) -> ReverieSaver:
+        """For `awaited`, which runs a method of this same object on a thread."""
+        return self
+
+    aput = awaited(put)
+    aput_writes = awaited(put_writes)
+    aget_tuple = awaited(get_tuple)
+    aget_transcript = awaited(get_transcript)
+    adelete_thread = awaited(delete_thread)
+    adelete_for_runs = awaited(delete_for_runs)
+    acopy_thread = awaited(copy_thread)
+    aprune = awaited(prune)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
+        while page := await asyncio.to_thread(lambda: [*islice(found, _PAGE)]):
+            for one in page:
+                yield one
+
+    def _threads(self) -> builtins.list[str]:
+        """Those in the handle's own scope, and not below it."""
+        memory = self._memory()
+        scope = memory.tree().scope
+        return [thread.name for thread in memory.checkpoints.threads() if thread.scope == scope]
+
+    def _saved(self, thread: str, before: str | None = None, **where: Any) -> Iterator[reverie.Checkpoint]:
+        """A thread's checkpoints, newest first, without those of any other engine."""
+        while page := self._memory().checkpoints.list(thread, before=before, limit=_PAGE, **where):
+            yield from filter(_is_ours, page)
+            if len(page) < _PAGE:
+                return
+            before = page[-1].id
+
+    def _erase(self, thread: str, places: Sequence[tuple[str, str]]) -> None:
+        ids = defaultdict(list)
+        for namespace, id in places:
+            ids[namespace].append(id)
+        for namespace, own in ids.items():
+            for start in range(0, len(own), _ERASED):
+                self._memory().checkpoints.forget(thread, own[start : start + _ERASED], namespace=namespace)
+
+    def _tuple(self, saved: reverie.Checkpoint) -> CheckpointTuple:
+        if not _is_ours(saved):
+            raise InvalidInput(f"the thread {saved.thread!r} was not written by LangGraph; use another thread_id")
+        state = saved.state["langgraph"]
+        writes = sorted(saved.attachments.values(), key=lambda write: write[:3])
+        return CheckpointTuple(
+            _config(saved.thread, saved.namespace, saved.id),
+            self._load(state["checkpoint"]),
+            self._metadata(saved),
+            _config(saved.thread, saved.namespace, state["parent"]) if state["parent"] else None,
+            [(task, channel, self._load(value)) for _, task, _, channel, value in writes],
+        )
+
+    def _metadata(self, saved: reverie.Checkpoint) -> Any:
+        return self._load(saved.state["langgraph"]["metadata"])
+
+    def _dump(self, value: object) -> builtins.list[str]:
+        encoding, data = self.serde.dumps_typed(value)
+        return [encoding, b64encode(data).decode()]
+
+    def _load(self, dumped: Sequence[str]) -> Any:
+        if dumped[0] == "withheld":
+            raise PermissionDenied(
+                "another user wrote this checkpoint, and the store cannot redact its encoding; read it as that user, "
+                "or use the default serde and install the langgraph extra where the store runs"
+            )
+        return self.serde.loads_typed((dumped[0], b64decode(dumped[1])))
+
+
+def _is_ours(saved: reverie.Checkpoint) -> bool:
+    return isinstance(saved.state, dict) and "langgraph" in saved.state
+
+
+def _names(given: Sequence[str]) -> builtins.list[str]:
+    """A string is one name, and never its letters."""
+    return [given] if isinstance(given, str) else [*map(str, given)]
