@@ -16,9 +16,9 @@ import numpy as np
 from fitting import fit_logistic, fit_softmax
 
 from reverie import Memory
-from reverie._models.embedder.closeness import cosine_range
 from reverie._models.embedder.protocol import embed_query
-from reverie._recall import confidence, search, speakers, weights
+from reverie._models.embedder.providers import cosine_range
+from reverie._recall import confidence, rank, search, speakers
 from reverie._recall.candidates import Gatherer, Meaning
 from reverie._recall.question import Question
 from reverie._store import datasets
@@ -27,7 +27,7 @@ from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Search
 from reverie.embedders import CachedEmbedder, load_embedder
 from reverie.evals import sets
-from reverie.evals.calibration import auroc, calibration_error
+from reverie.evals._figures import auroc, calibration_error
 
 FOLDS = 3
 #: Set by hand: the sets have too few identifiers, bare questions and summaries, and the reranker is not run here.
@@ -100,7 +100,7 @@ def collect(name, stores, others, embedder, work):
                 searches = [Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)]
                 wordings = speakers.wordings(question.subject, speakers.speakers(question, searches))
                 gatherer = Gatherer(searches, Meaning([embed_query(embedder, *wordings)], *cosine_range(embedder)))
-                evidence = search.search(gatherer, question, search.FAST, 10, weights.shipped().ranking)
+                evidence = search.search(gatherer, question, search.FAST, 10, rank.shipped().ranking)
             is_foreign = index >= len(store.questions)
             right = [] if is_foreign else [seqs[id] for id in asked.evidence]
             wanted = np.isin(evidence.comparison.pool.seqs, right)
@@ -119,7 +119,7 @@ def shares(cases):
 def fit_ranking(cases, without=None):
     cases = [case for case in cases if case.wanted.any()]
     kept = [name for name in cases[0].evidence.features if name.partition(".")[0] != without]
-    fixed = {name: weights.shipped().ranking[name] for name in FIXED if name.partition(".")[0] != without}
+    fixed = {name: rank.shipped().ranking[name] for name in FIXED if name.partition(".")[0] != without}
     names = [name for name in kept if name not in fixed]
     tables = [np.column_stack([case.evidence.features[name] for name in names]) for case in cases]
     offsets = [case.under(fixed).scores for case in cases]
@@ -134,7 +134,7 @@ def fit_confidence(cases, ranking):
     own = [(case, limit) for case in cases if not case.foreign for limit in (3, 10)]
     rows = [[found[name] for name in FOUND] for found in (confidence.clues(c.under(ranking), k) for c, k in own)]
     found = fit_logistic(rows, [case.found(ranking, k) > 0 for case, k in own], shares([case for case, _ in own]))
-    return weights.Weights(ranking, dict(zip(ON_TOPIC, on_topic, strict=True)), dict(zip(FOUND, found, strict=True)))
+    return rank.Weights(ranking, dict(zip(ON_TOPIC, on_topic, strict=True)), dict(zip(FOUND, found, strict=True)))
 
 
 def held_out_recall(cases, without=None):
@@ -191,7 +191,7 @@ def main():
     rounded = {part: {name: round(float(w), 2) for name, w in own.items()} for part, own in fitted._asdict().items()}
     print(rounded)
     if args.write:
-        Path(weights.__file__).with_suffix(".json").write_text(json.dumps(rounded, indent=2) + "\n", "utf-8")
+        Path(rank.__file__).with_suffix(".json").write_text(json.dumps(rounded, indent=2) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.embedders import read_stores, recalls
 from reverie._models.embedder.providers import LocalEmbedder
-from reverie._models.onnx import bert, layout, preparing
+from reverie._models.onnx import bert, download, layout
+from reverie._models.onnx.download import locate
 from reverie._models.onnx.encoder import Encoder
-from reverie._models.onnx.sources import locate
 from reverie.embedders import DEFAULT_EMBEDDER, load_embedder
 
 
@@ -27,9 +27,9 @@ def float32_embedder() -> LocalEmbedder:
     embedder.embed(["Prepare the model's folder."])
     graph = Float32Graph(source.files("embedder"))
     with tempfile.TemporaryDirectory() as folder:
-        for name in (preparing.SETTINGS, layout.TOKENIZER):
-            shutil.copy(preparing.prepared_folder(source, "embedder") / name, folder)
-        Path(folder, preparing.GRAPH).write_bytes(
+        for name in (download.SETTINGS, layout.TOKENIZER):
+            shutil.copy(download.prepared_folder(source, "embedder") / name, folder)
+        Path(folder, download.GRAPH).write_bytes(
             graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
         )
         embedder._encoder = Encoder(Path(folder))

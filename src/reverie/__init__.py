@@ -12,12 +12,8 @@ from reverie._client.runs.manage import AsyncRuns, Runs
 from reverie._client.runs.run import Run
 from reverie._client.sessions import AsyncSession, Session
 from reverie._documents.tool_steps import steps_from_messages
-from reverie._protocol.access import Grant
-from reverie._protocol.answer import Answer
-from reverie._protocol.briefing import Briefing, Critiqued
+from reverie._protocol.access import ApiKey, Grant
 from reverie._protocol.checkpoints import Checkpoint, CheckpointThread
-from reverie._protocol.diagnosis import Diagnosis
-from reverie._protocol.found import Found
 from reverie._protocol.graph import (
     Chain,
     Entities,
@@ -30,11 +26,10 @@ from reverie._protocol.graph import (
     TimelineEvent,
 )
 from reverie._protocol.graph_edits import GraphTypes
-from reverie._protocol.keeping import Improved, LeftBehind, Policy
-from reverie._protocol.keys import ApiKey
-from reverie._protocol.procedure import Procedure, ProcedureStep
+from reverie._protocol.learning import Briefing, Critiqued, Procedure, ProcedureStep
+from reverie._protocol.recall import Answer, Diagnosis, Found
 from reverie._protocol.sessions import SessionInfo, Window
-from reverie._protocol.write import Note
+from reverie._protocol.write import Improved, LeftBehind, Note, Policy
 from reverie._text.redaction.redact import redact_json
 from reverie._types.lens import Lens
 from reverie._types.llm_limit import LLMLimit

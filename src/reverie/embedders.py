@@ -2,10 +2,8 @@
 
 from reverie._models.embedder.cache import CachedEmbedder
 from reverie._models.embedder.endpoint import EndpointEmbedder
-from reverie._models.embedder.hashing import HashEmbedder
-from reverie._models.embedder.loading import DEFAULT_EMBEDDER, load_embedder
 from reverie._models.embedder.protocol import Embedder
-from reverie._models.embedder.providers import LocalEmbedder
+from reverie._models.embedder.providers import DEFAULT_EMBEDDER, HashEmbedder, LocalEmbedder, load_embedder
 from reverie._models.reranker import LocalReranker, Reranker
 
 __all__ = [

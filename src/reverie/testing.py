@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from reverie._models.embedder.hashing import HashEmbedder
-from reverie._models.llm.scripted import ScriptedLLM
+from reverie._models.embedder.providers import HashEmbedder
+from reverie._models.llm.protocol import ScriptedLLM
 from reverie._types.validation import moment
 from reverie.errors import InvalidInput
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from reverie import InvalidInput, PermissionDenied
-from reverie._protocol.requests_briefing import Rebrief
+from reverie._protocol.learning import Rebrief
 from reverie._text.tokens import estimate_tokens
 
 GOAL = "Fix the failing nightly sync"

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from reverie._store import keywords
-from reverie._store.sqlite import quantised
+from reverie._store.sqlite import vectors
 from reverie.testing import HashEmbedder
 
 WORDS = ["ferry", "invoice", "harbour", "crane", "permit", "tide", "cargo", "berth", "Marlowe", "Quennell", "Ibarra"]
@@ -52,7 +52,7 @@ def test_other_scopes_change_no_score_of_a_view(memory, monkeypatch):
     acme = memory.view(scope="/customers/acme")
     acme.remember_many(list(notes(1, 60, WORDS)))
     before = told(acme)
-    memory.remember_many(list(notes(3, quantised.RESCORED, [*WORDS, "Zelenko"])), scope="/customers/globex")
+    memory.remember_many(list(notes(3, vectors.RESCORED, [*WORDS, "Zelenko"])), scope="/customers/globex")
     assert told(acme) == before
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from reverie import ReverieWarning
 from reverie._models.entailment import Entailment
-from reverie._text.judge.paraphrases import could_repeat
+from reverie._text.judge.verdicts import could_repeat
 
 OLD, NEW = "The night bus to Skerry makes me feel sick.", "I get nauseous on the night bus to Skerry."
 

@@ -25,7 +25,7 @@ import pytest
 import requests
 
 from reverie import AsyncMemory, InvalidInput, StepUnknown
-from reverie._client.runs import failures, step_errors
+from reverie._client.runs import step_errors
 from reverie.testing import HashEmbedder
 
 
@@ -101,7 +101,7 @@ REFUSED = [
 
 @pytest.mark.parametrize("error", [*IN_DOUBT, *REFUSED, KeyError(), status_error(402)], ids=repr)
 def test_an_error_is_judged_with_all_that_it_wraps(error):
-    failure = failures.classify(error, None)
+    failure = step_errors.classify(error, None)
     assert (failure.in_doubt, failure.refused) == (error in IN_DOUBT, error in REFUSED)
 
 
@@ -112,7 +112,7 @@ def test_real_clients_that_find_the_port_closed_have_done_nothing(get, monkeypat
         closed.bind(("127.0.0.1", 0))
         with pytest.raises((OSError, httpx.ConnectError)) as raised:
             get(f"http://127.0.0.1:{closed.getsockname()[1]}")
-    assert failures.classify(raised.value, None).refused
+    assert step_errors.classify(raised.value, None).refused
 
 
 def test_a_handler_cannot_pay_again_after_an_unknown_outcome_even_in_a_child(memory):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from reverie import NotFound
-from reverie.cli.showcase import furnish
+from reverie.cli.demo_story import furnish
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 

@@ -1,4 +1,4 @@
-from reverie._models.llm.openai_chat import OpenAILLM
+from reverie._models.llm.providers import OpenAILLM
 
 
 def test_a_relation_is_stated_and_ended(cli):

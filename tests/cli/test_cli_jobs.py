@@ -1,6 +1,6 @@
 import pytest
 
-from reverie._models.llm.openai_chat import OpenAILLM
+from reverie._models.llm.providers import OpenAILLM
 
 LLM = "--llm", "openai:small"
 

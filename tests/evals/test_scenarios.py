@@ -3,8 +3,7 @@ import pytest
 from reverie import InvalidInput, ModelError
 from reverie.evals._figures import Share
 from reverie.evals.scenarios import evaluate, read_scenarios
-from reverie.evals.scenarios.scoring import LOWER_IS_BETTER, MEASURES
-from reverie.evals.scenarios.setups import FEATURES
+from reverie.evals.scenarios._play import FEATURES, LOWER_IS_BETTER, MEASURES
 from reverie.testing import HashEmbedder
 
 NOTE = '{ remember = "The kiln fires on Fridays." }'

@@ -14,8 +14,8 @@ from pydantic import BaseModel
 
 from reverie import InvalidInput, ModelError, NotFound
 from reverie.compat import cognee
+from reverie.compat.cognee._connection import chosen_llm
 from reverie.compat.cognee.exceptions import CogneeValidationError
-from reverie.compat.cognee.settings import chosen_llm
 from reverie.testing import HashEmbedder, ScriptedLLM
 
 KILN, GATE = "The kiln code is Quillfen.", "The gate closes at dusk."

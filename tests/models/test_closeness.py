@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from reverie._models.embedder.closeness import cosine_range, measure_range
+from reverie._models.embedder.providers import cosine_range, measure_range
 from reverie.embedders import HashEmbedder, load_embedder
 from reverie.errors import ModelError
 

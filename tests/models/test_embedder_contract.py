@@ -9,8 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverie._models.embedder.protocol import check_embedder, embed_documents, embed_query, spec_of
-from reverie._models.embedder.windows import assumed_tokens, split_windows
+from reverie._models.embedder.protocol import (
+    assumed_tokens,
+    check_embedder,
+    embed_documents,
+    embed_query,
+    spec_of,
+    split_windows,
+)
 from reverie.embedders import DEFAULT_EMBEDDER, HashEmbedder, load_embedder
 from reverie.errors import InvalidInput, ModelError
 

@@ -15,8 +15,8 @@ from safetensors.numpy import load_file, save_file
 
 from reverie._models.embedder.protocol import embed_documents, embed_query, spec_of
 from reverie._models.onnx import download, layout
+from reverie._models.onnx.download import locate
 from reverie._models.onnx.encoder import shared_encoder
-from reverie._models.onnx.sources import locate
 from reverie.embedders import LocalEmbedder, load_embedder
 from reverie.errors import ModelError
 

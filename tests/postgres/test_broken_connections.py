@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from reverie import OutcomeUnknown, StoreUnavailable
-from reverie._store.postgres import receipts
+from reverie._store.postgres import connection
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_a_commit_that_never_arrived_can_be_repeated(cutter, connect):
 
 
 def test_a_commit_that_cannot_be_settled_is_not_called_retryable(cutter, connect, memory, monkeypatch):
-    monkeypatch.setattr(receipts, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(connection, "SETTLE_SECONDS", 0)
     doubting = connect(cutter.url)
     cutter.cut, cutter.stay_down = "after", True
     with pytest.raises(OutcomeUnknown) as caught:

@@ -152,7 +152,7 @@ def test_a_forked_child_leaves_its_parents_connections_alone(children, url):
 
 @pytest.mark.skipif(not shutil.which("pgbouncer"), reason="needs pgbouncer on the PATH")
 def test_it_works_through_a_transaction_pooler_and_leaves_nothing_in_a_session(own_server, connect, monkeypatch):
-    monkeypatch.setattr("reverie._store.postgres.hnsw.EXACT_VECTORS", 20)
+    monkeypatch.setattr("reverie._store.postgres.vectors.EXACT_VECTORS", 20)
     folder = private_folder()
     (folder / "users").write_text('"postgres" ""\n')
     (folder / "pgbouncer.ini").write_text(

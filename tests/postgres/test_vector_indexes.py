@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from reverie._store.postgres import hnsw
-from reverie._store.postgres.search import PgvectorIndex
+from reverie._store.postgres import vectors
+from reverie._store.postgres.vectors import PgvectorIndex
 from reverie.testing import HashEmbedder
 
 SIZE = 400
@@ -13,7 +13,7 @@ SIZE = 400
 
 @pytest.fixture(autouse=True)
 def low_threshold(monkeypatch):
-    monkeypatch.setattr(hnsw, "EXACT_VECTORS", 100)
+    monkeypatch.setattr(vectors, "EXACT_VECTORS", 100)
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_an_index_whose_build_failed_is_built_again(memory, indexes, sql):
     fill(memory)
     [(dataset,)] = sql("SELECT id FROM datasets")
     with pytest.raises(Exception, match="unique"):
-        sql(f"CREATE UNIQUE INDEX CONCURRENTLY {hnsw.index_name(dataset, 0)} ON vectors (dataset_id)")
+        sql(f"CREATE UNIQUE INDEX CONCURRENTLY {vectors.index_name(dataset, 0)} ON vectors (dataset_id)")
     assert indexes() == [False]
     assert nearest(memory, "crate5 shelf5 hall5")[0] == 5
     assert indexes() == [True]
@@ -115,13 +115,13 @@ def test_an_index_goes_with_its_dataset(memory, indexes):
     assert indexes() == []
 
 
-@pytest.mark.parametrize(("dimensions", "expected"), [(64, [True]), (hnsw.MAX_DIMENSIONS + 1, [])])
+@pytest.mark.parametrize(("dimensions", "expected"), [(64, [True]), (vectors.MAX_DIMENSIONS + 1, [])])
 def test_an_index_follows_a_change_of_embedder(memory, indexes, sql, dimensions, expected):
     fill(memory)
     memory.compact()
     memory.reembed(HashEmbedder(dimensions))
     indexes()
-    assert sql(f"SELECT to_regclass('{hnsw.index_name(1, 0)}')") == [(None,)]
+    assert sql(f"SELECT to_regclass('{vectors.index_name(1, 0)}')") == [(None,)]
     assert nearest(memory, "crate5 shelf5 hall5")[0] == 5
     assert indexes() == expected
 

@@ -14,7 +14,7 @@ from starlette.responses import Response
 
 import reverie
 from reverie import AsyncMemory, InvalidInput, Memory, OutcomeUnknown, StoreError, StoreUnavailable, Unauthenticated
-from reverie._transport import delivery
+from reverie._transport import http
 from reverie.cli import main
 from reverie.server import Settings, create_app
 from reverie.testing import HashEmbedder
@@ -45,7 +45,7 @@ def refusal(status, code, **headers):
 
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
-    monkeypatch.setattr(delivery, "sleep", (taken := []).append)
+    monkeypatch.setattr(http, "sleep", (taken := []).append)
     return taken
 
 

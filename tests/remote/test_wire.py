@@ -14,7 +14,7 @@ from reverie._protocol.admin import CatchUp
 from reverie._protocol.base import Caller
 from reverie._protocol.recall import Recall
 from reverie._protocol.records import GetStats
-from reverie._protocol.wire import codec, errors
+from reverie._protocol.wire import codec
 from reverie._protocol.wire.json_schemas import schemas
 from reverie._protocol.wire.routes import NAMES, NOT_SERVED, ROUTES
 from reverie._protocol.write import Note, Renew, Update
@@ -141,10 +141,10 @@ def test_a_view_only_narrows():
 def test_every_error_comes_back_as_its_own_class():
     exported = [one for name in reverie.__all__ if isinstance(one := getattr(reverie, name), type)]
     for cls in (one for one in exported if issubclass(one, reverie.ReverieError)):
-        back = errors.decode_error(errors.encode_error(cls("Łódź \ud800")))
+        back = codec.decode_error(codec.encode_error(cls("Łódź \ud800")))
         assert (type(back), str(back)) == (cls, "Łódź \ud800")
-        assert 400 <= errors.status_of(back) < 600
-    assert errors.decode_error(b"<h1>Bad Gateway</h1>") is None
+        assert 400 <= codec.status_of(back) < 600
+    assert codec.decode_error(b"<h1>Bad Gateway</h1>") is None
 
 
 def test_warnings_are_collected_for_one_call_and_not_from_other_threads():

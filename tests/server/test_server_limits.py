@@ -12,8 +12,8 @@ from reverie._protocol.recall import Recall
 from reverie._protocol.wire.routes import ROUTES
 from reverie._transport import local
 from reverie.server import Settings, create_app, listen
+from reverie.server._middleware import Throttle
 from reverie.server._settings import BURST_SECONDS, MAX_DEPTH
-from reverie.server.admitting import Throttle
 
 INVALID, DENIED = (400, "invalid_input"), (403, "permission_denied")
 

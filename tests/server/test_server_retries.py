@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 
 from reverie import Memory
 from reverie._protocol.wire.routes import ROUTES, changes_store
-from reverie._store import holding, idempotency, schema
+from reverie._store import backend, idempotency, schema
 from reverie.testing import HashEmbedder
 
 #: Unlike a fact, a message is stored again each time it is said.
@@ -82,7 +82,7 @@ def test_every_write_gives_its_first_reply_again_and_calls_no_model_in_a_transac
     in_transaction = []
 
     def watched(*args, **options):
-        in_transaction.append(bool((held := holding.current.get()) and held.tx))
+        in_transaction.append(bool((held := backend.current.get()) and held.tx))
         return embed(*args, **options)
 
     monkeypatch.setattr(HashEmbedder, "embed", watched)

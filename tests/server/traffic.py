@@ -7,11 +7,10 @@ from contextlib import suppress
 from reverie import ReverieError
 from reverie._protocol.admin import WhoAmI
 from reverie._protocol.agent import AgentForget, AgentResolve, Reset
-from reverie._protocol.briefing import SECTIONS
-from reverie._protocol.disputes import Resolve
+from reverie._protocol.graph import ExportGraph
 from reverie._protocol.ingest import Digest, Filing, FindPrivate, Hide, ListBranches, Move, Retire, Sketch
-from reverie._protocol.requests_briefing import Rebrief
-from reverie._protocol.requests_graph import ExportGraph
+from reverie._protocol.learning import SECTIONS, Rebrief
+from reverie._protocol.records import Resolve
 from reverie._protocol.sessions import Condense
 from reverie._protocol.wire import codec
 from reverie._protocol.wire.routes import NAMES

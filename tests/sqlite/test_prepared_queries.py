@@ -5,7 +5,7 @@ import math
 import pytest
 
 from reverie import Memory
-from reverie._store import prepared
+from reverie._store import backend
 from reverie.testing import Clock, HashEmbedder
 
 ODD = "it's 100% ?:name"
@@ -38,7 +38,7 @@ def test_both_ways_give_the_same_records(kettles, monkeypatch, filters):
     memory, _ = kettles
     answers = []
     for calls in (math.inf, 0):
-        monkeypatch.setattr(prepared, "WORTH_COMPILING", calls)
+        monkeypatch.setattr(backend, "WORTH_COMPILING", calls)
         found = list(memory.recall("kettle", depth="fast", **filters))
         assert found
         answers.append(repr([found, list(memory.list()), memory.get(found[0].id)]))  # A repr tells 1 from True.
@@ -47,7 +47,7 @@ def test_both_ways_give_the_same_records(kettles, monkeypatch, filters):
 
 def test_a_compiled_query_still_follows_the_clock(kettles, monkeypatch):
     memory, clock = kettles
-    monkeypatch.setattr(prepared, "WORTH_COMPILING", 0)
+    monkeypatch.setattr(backend, "WORTH_COMPILING", 0)
     assert any("loan" in match.text for match in memory.recall("spare kettle"))
     clock.advance(days=60)
     assert not any("loan" in match.text for match in memory.recall("spare kettle"))

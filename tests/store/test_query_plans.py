@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 from sqlalchemy import Engine, event
 
-from reverie._store import prepared
+from reverie._store import backend
 
 
 @pytest.fixture
 def plans(url, monkeypatch):
     """Call it with a function for how SQLite reaches `records` in each of its queries, as (SQL, step)."""
-    monkeypatch.setattr(prepared, "WORTH_COMPILING", math.inf)  # So that SQLAlchemy sees every query.
+    monkeypatch.setattr(backend, "WORTH_COMPILING", math.inf)  # So that SQLAlchemy sees every query.
 
     def plans(read):
         queries = []

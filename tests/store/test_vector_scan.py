@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from reverie import ReverieWarning
-from reverie._store.sqlite import quantised, vectors
+from reverie._store.sqlite import vectors
 
 DIMENSIONS, RECORDS = 256, 600
 
@@ -40,8 +40,8 @@ class Numbered:
 
 @pytest.fixture(autouse=True)
 def short_shortlist(monkeypatch):
-    monkeypatch.setattr(quantised, "RESCORED", 100)
-    monkeypatch.setattr(quantised, "_BIT_BLOCK", 256)
+    monkeypatch.setattr(vectors, "RESCORED", 100)
+    monkeypatch.setattr(vectors, "_BIT_BLOCK", 256)
 
 
 @pytest.fixture
@@ -138,6 +138,6 @@ def test_catching_up_reads_only_the_new_vectors(memory, nearest, monkeypatch, ad
 
 
 def test_a_zero_vector_is_stored_as_zero():
-    rows = quantised.quantise(np.zeros((1, 3), np.float32))
+    rows = vectors.quantise(np.zeros((1, 3), np.float32))
     assert rows["scale"] == 0
     assert not rows["values"].any()

@@ -4,8 +4,7 @@ import random
 import pytest
 
 from reverie._text.graph.extract import read
-from reverie._text.graph.names import entity_key, mention
-from reverie._text.graph.statements import Mention, Reading
+from reverie._text.graph.names import Mention, Reading, entity_key, mention
 from reverie._text.terms import terms
 
 

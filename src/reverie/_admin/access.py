@@ -1,14 +1,22 @@
-"""Operations that change or list who may use a dataset: grants, users and groups."""
+"""Operations that change or list who may use a dataset: grants, users and groups.
 
+Operations on API keys. Nothing here is cached, so a revocation holds at once on every server.
+"""
+
+import hashlib
+import re
+import secrets
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from reverie._protocol import access as a
-from reverie._protocol.access import RIGHTS, Grant, Right
+from reverie._protocol import access as k
+from reverie._protocol.access import RIGHTS, ApiKey, Grant
 from reverie._protocol.base import ADMIN, Caller, Request
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, principals, store_principals
+from reverie._store import access, datasets, principals
 from reverie._store.backend import DatasetRow, Transaction
+from reverie._types.records import Right
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
 
 
@@ -23,11 +31,11 @@ def _lock_for_sharing(tx: Transaction, caller: Caller, name: str, *, create: boo
 
 
 def _may_pass_on(tx: Transaction, caller: Caller, dataset: DatasetRow, rights: Iterable[Right]) -> None:
-    access.check(tx, caller, dataset, *principals.in_order(["share", *rights]))
+    access.check(tx, caller, dataset, *principals.sorted_rights(["share", *rights]))
 
 
 def _needs_no_grant(tx: Transaction, dataset: DatasetRow, grantee: str) -> bool:
-    return grantee in (ADMIN, dataset.owner) and not store_principals.is_group(tx, grantee)
+    return grantee in (ADMIN, dataset.owner) and not principals.is_group(tx, grantee)
 
 
 def grant(runtime: Runtime, caller: Caller, request: a.GrantRights) -> Grant:
@@ -40,45 +48,45 @@ def grant(runtime: Runtime, caller: Caller, request: a.GrantRights) -> Grant:
         if grantee == caller.user and not access.controls(caller, dataset.owner):
             # It would turn a right that is held through a group into one that outlasts the membership.
             raise PermissionDenied("you cannot grant rights to yourself")
-        store_principals.add(tx, grantee, is_group=False)
-        principals.give(tx, dataset, grantee, request.rights)
-        return principals.on(tx, dataset, grantee)[0]
+        principals.add(tx, grantee, is_group=False)
+        principals.add_grant(tx, dataset, grantee, request.rights)
+        return principals.grants_on(tx, dataset, grantee)[0]
 
 
 def revoke(runtime: Runtime, caller: Caller, request: a.RevokeRights) -> list[Right]:
     with runtime.store.write() as tx:
         dataset = _lock_for_sharing(tx, caller, request.dataset, create=False)
-        given = [right for one in principals.on(tx, dataset, request.grantee) for right in one.rights]
+        given = [right for one in principals.grants_on(tx, dataset, request.grantee) for right in one.rights]
         unwanted = request.rights or given
         _may_pass_on(tx, caller, dataset, unwanted)
         if _needs_no_grant(tx, dataset, request.grantee):
             raise InvalidInput(f"{request.grantee!r} owns the dataset or the store, and always has every right")
         taken = [right for right in given if right in unwanted]
-        principals.take(tx, dataset, request.grantee, taken)
+        principals.remove_grant(tx, dataset, request.grantee, taken)
         return taken
 
 
 def list_grants(runtime: Runtime, caller: Caller, request: a.ListGrants) -> list[Grant]:
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, request.dataset, "share", any_owner=True)
-        return principals.on(tx, dataset) if dataset else []
+        return principals.grants_on(tx, dataset) if dataset else []
 
 
 def _require_group(tx: Transaction, name: str) -> None:
-    if not store_principals.is_group(tx, name):
+    if not principals.is_group(tx, name):
         raise NotFound(f"there is no group {name!r}")
 
 
 def list_users(runtime: Runtime, caller: Caller, request: a.ListUsers) -> list[str]:
     caller.require_store_owner("managing users and groups")
     with runtime.store.read() as tx:
-        return store_principals.users(tx)
+        return principals.users(tx)
 
 
 def list_groups(runtime: Runtime, caller: Caller, request: a.ListGroups) -> dict[str, list[str]]:
     caller.require_store_owner("managing users and groups")
     with runtime.store.read() as tx:
-        return store_principals.groups(tx)
+        return principals.groups(tx)
 
 
 def add_member(runtime: Runtime, caller: Caller, request: a.AddMember) -> None:
@@ -87,13 +95,13 @@ def add_member(runtime: Runtime, caller: Caller, request: a.AddMember) -> None:
     if user == ADMIN:
         raise InvalidInput(f"{ADMIN!r} always has every right, and joins no group")
     with runtime.store.write(exclusive=True) as tx:
-        if store_principals.is_user(tx, group):
+        if principals.is_user(tx, group):
             raise Conflict(f"{group!r} is a user, so it cannot be a group; start a group before granting to its name")
-        store_principals.add(tx, group, is_group=True)
-        if store_principals.is_group(tx, user):
+        principals.add(tx, group, is_group=True)
+        if principals.is_group(tx, user):
             raise InvalidInput(f"{user!r} is a group, and a group holds only users")
-        store_principals.add(tx, user, is_group=False)
-        store_principals.join(tx, group, user)
+        principals.add(tx, user, is_group=False)
+        principals.join(tx, group, user)
         principals.note_all_shared(tx, user)
 
 
@@ -101,7 +109,7 @@ def remove_member(runtime: Runtime, caller: Caller, request: a.RemoveMember) -> 
     caller.require_store_owner("managing users and groups")
     with runtime.store.write(exclusive=True) as tx:
         _require_group(tx, request.group)
-        if not store_principals.leave(tx, request.group, request.user):
+        if not principals.leave(tx, request.group, request.user):
             raise NotFound(f"{request.user!r} is not in the group {request.group!r}")
 
 
@@ -109,7 +117,7 @@ def remove_group(runtime: Runtime, caller: Caller, request: a.RemoveGroup) -> No
     caller.require_store_owner("managing users and groups")
     with runtime.store.write(exclusive=True) as tx:
         _require_group(tx, request.group)
-        store_principals.remove(tx, request.group)
+        principals.remove(tx, request.group)
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
@@ -121,4 +129,57 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     a.AddMember: add_member,
     a.RemoveMember: remove_member,
     a.RemoveGroup: remove_group,
+}
+
+
+_KEY = re.compile(r"rvk_(?P<id>[0-9a-f]{12})_[0-9a-f]{64}")
+
+
+def _digest(secret: str) -> bytes:
+    """A key holds 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def create(runtime: Runtime, caller: Caller, request: k.CreateKey) -> str:
+    caller.require_store_owner("managing keys")
+    id = secrets.token_hex(6)
+    secret = f"rvk_{id}_{secrets.token_hex(32)}"
+    with runtime.store.write(exclusive=True) as tx:
+        if principals.is_group(tx, request.user):
+            raise InvalidInput(f"{request.user!r} is a group, and a key belongs to one user")
+        principals.add(tx, request.user, is_group=False)
+        principals.add_key(tx, id, _digest(secret), request.user, request.name, request.read_only)
+    return secret
+
+
+def list_keys(runtime: Runtime, caller: Caller, request: k.ListKeys) -> list[ApiKey]:
+    caller.require_store_owner("managing keys")
+    with runtime.store.read() as tx:
+        return principals.list_keys(tx, request.user)
+
+
+def revoke_key(runtime: Runtime, caller: Caller, request: k.RevokeKey) -> ApiKey:
+    caller.require_store_owner("managing keys")
+    whole = _KEY.fullmatch(request.id)
+    id = whole["id"] if whole else request.id
+    with runtime.store.write() as tx:
+        if (key := principals.key_with_id(tx, id)) is None:
+            raise NotFound("there is no key with that id; list the keys to see theirs")  # It may be a mistyped secret.
+        principals.remove_key(tx, id)
+    return key
+
+
+def verify(runtime: Runtime, caller: Caller, request: k.VerifyKey) -> ApiKey | None:
+    caller.require_store_owner("managing keys")
+    if not (whole := _KEY.fullmatch(request.secret)):
+        return None
+    with runtime.store.read() as tx:
+        return principals.key_with_digest(tx, whole["id"], _digest(request.secret))
+
+
+KEY_OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    k.CreateKey: create,
+    k.ListKeys: list_keys,
+    k.RevokeKey: revoke_key,
+    k.VerifyKey: verify,
 }

@@ -1,16 +1,33 @@
-"""Work on the store itself: missing vectors, a change of embedder, and compaction."""
+"""Work on the store itself: missing vectors, a change of embedder, and compaction.
+
+Checks of a whole store, each with what to do if it fails.
+
+The requests that this part carries out.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import true
 
 from reverie._models.embedder.protocol import embed_documents
+from reverie._protocol import transfer as m
 from reverie._protocol.admin import CatchUp, Compact, SwitchEmbedder
-from reverie._protocol.base import Caller
+from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime, as_embedder, identity
-from reverie._store import access, backlog, erase, settings
-from reverie._store.backend import Test
+from reverie._store import access, erase, insert, maintenance, settings
+from reverie._store.backend import Test, Transaction
 from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Selection
+from reverie._transfer import export, load
 from reverie._types.records import Progress
+from reverie._types.reports import Check, Health
 from reverie._write import session_expiry
 from reverie._write.prepare import searchable
+from reverie.errors import ModelError, StoreError, StoreUnavailable
 
 #: Each batch commits, so this is the most that a kill can cost.
 _BATCH = 256
@@ -19,20 +36,22 @@ _BATCH = 256
 def fill_vectors(runtime: Runtime, among: Test, limit: int, reach: Selection = UNRESTRICTED) -> int:
     """Embed up to `limit` records within `reach` that have no vectors yet, in these datasets."""
     with runtime.store.read() as tx:
-        if not (waiting := backlog.waiting(tx, among, reach, limit)):
+        if not (waiting := insert.unembedded(tx, among, reach, limit)):
             return 0
         embedder = runtime.embedding.embedder(tx)
     vectors = embed_documents(embedder, [searchable(stored.record) for stored in waiting])
     with runtime.store.write() as tx:
         runtime.embedding.confirm(tx, embedder, claim=True)
-        backlog.fill(tx, waiting[0].dataset, {stored.seq: own for stored, own in zip(waiting, vectors, strict=True)})
+        insert.fill_vectors(
+            tx, waiting[0].dataset, {stored.seq: own for stored, own in zip(waiting, vectors, strict=True)}
+        )
     return len(waiting)
 
 
 def catch_up(runtime: Runtime, caller: Caller, request: CatchUp) -> Progress:
     with runtime.store.read() as tx:
         among, reach = access.readable(tx, caller), Selection.of(caller)
-        waiting = backlog.count(tx, among, reach)
+        waiting = insert.count_unembedded(tx, among, reach)
     done = fill_vectors(runtime, among, _BATCH, reach)
     if not done:
         runtime.store.finish_erasure(wait=True)
@@ -47,7 +66,7 @@ def switch_embedder(runtime: Runtime, caller: Caller, request: SwitchEmbedder) -
     with runtime.store.write(exclusive=True) as tx:
         recorded = settings.get(tx, "embedder") or {}
         if any(recorded.get(part) != wanted[part] for part in ("name", "dimensions")):
-            backlog.restart(tx)
+            insert.clear_vectors(tx)
         settings.put(tx, "embedder", wanted)
     runtime.embedding.chosen = embedder
 
@@ -59,3 +78,96 @@ def compact(runtime: Runtime, caller: Caller, request: Compact) -> None:
     runtime.store.backend.compact()
     with runtime.store.write() as tx:
         erase.mark(tx)  # The rewrite went through the log, which can now be emptied.
+
+
+_SHOWN = 5
+_RESTORE = "restore a backup; without one, save what `reverie export` can still read"
+_REBUILD = "rebuild the store: `reverie export --secrets` it, and `reverie load` the file into a new one"
+
+#: Each search's name, what passing it means, and what to do otherwise.
+_SEARCHES: list[tuple[str, Callable[[Transaction], Iterator[str]], str, str]] = [
+    ("integrity", maintenance.integrity, "the database reports no damage", f"try REINDEX; else {_RESTORE}"),
+    ("schema", maintenance.layout, "every table and index is there", f"{_REBUILD}; if that fails, restore a backup"),
+    ("counters", maintenance.counters, "each dataset's totals match its rows", _REBUILD),
+    (
+        "contents",
+        maintenance.contents,
+        "records and texts match",
+        f"restore a backup; or, to keep the rest, {_REBUILD}",
+    ),
+    ("journals", maintenance.journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),
+    ("keywords", maintenance.keywords, "the keyword index matches the records", _REBUILD),
+    ("links", maintenance.links, "every link joins two records", _REBUILD),
+    ("vectors", maintenance.vectors, "the vectors match the records", _REBUILD),
+]
+
+
+def examine(runtime: Runtime) -> Health:
+    with runtime.store.read():  # A store that cannot be reached at all is an error, not a list of failed checks.
+        pass
+    examinations = {search[0]: partial(_search, runtime, *search) for search in _SEARCHES}
+    examinations |= {"pending": partial(_pending, runtime), "embedder": partial(_embedder, runtime)}
+    checks = []
+    for name, examination in examinations.items():
+        try:
+            checks.append(examination())
+        except StoreUnavailable:
+            raise
+        except StoreError as error:
+            checks.append(Check(name, "failed", f"could not be checked: {error}", _RESTORE))
+    return Health(all(check.status != "failed" for check in checks), checks)
+
+
+def _search(
+    runtime: Runtime, name: str, search: Callable[[Transaction], Iterator[str]], sound: str, advice: str
+) -> Check:
+    with runtime.store.read() as tx:
+        faults = list(islice(search(tx), _SHOWN + 1))
+    if not faults:
+        return Check(name, "ok", sound)
+    return Check(name, "failed", "; ".join(faults[:_SHOWN]) + ("; and more" if faults[_SHOWN:] else ""), advice)
+
+
+def _pending(runtime: Runtime) -> Check:
+    with runtime.store.read() as tx:
+        waiting = [f"records with no vector yet: {count:,}"] if (count := insert.count_unembedded(tx, true())) else []
+        if settings.get(tx, "erasure_due"):
+            waiting.append("an erasure has not cleared its old copies")
+    if waiting:
+        return Check("pending", "warning", "; ".join(waiting), "run `reverie flush`")
+    return Check("pending", "ok", "no work is waiting")
+
+
+def _embedder(runtime: Runtime) -> Check:
+    try:
+        embedder = runtime.embedder()
+        embed_documents(embedder, ["Does the embedder answer?"])
+        with runtime.store.read() as tx:
+            runtime.embedding.confirm(tx, embedder)
+    except ModelError as error:
+        advice = "make the store's embedder available, or move to another with `reverie reembed MODEL`"
+        return Check("embedder", "failed", str(error), advice)
+    return Check("embedder", "ok", f"{embedder.name} answers, with {embedder.dimensions} dimensions")
+
+
+def _is_store_file(runtime: Runtime, caller: Caller, request: m.IsStoreFile) -> bool:
+    return maintenance.is_store_file(runtime.store.backend, Path(request.path))
+
+
+def _backup(runtime: Runtime, caller: Caller, request: m.Backup) -> int:
+    caller.require_store_owner("a backup")
+    return maintenance.backup(runtime.store, Path(request.path), overwrite=request.overwrite)
+
+
+def _doctor(runtime: Runtime, caller: Caller, request: m.Doctor) -> Health:
+    caller.require_store_owner("doctor")
+    return examine(runtime)
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    m.Export: export.export,
+    m.Load: load.load,
+    m.IsStoreFile: _is_store_file,
+    m.Backup: _backup,
+    m.Doctor: _doctor,
+}

@@ -6,11 +6,11 @@ import builtins
 from collections.abc import Callable, Sequence
 
 from reverie._protocol import access as a
-from reverie._protocol import keys as k
-from reverie._protocol.access import Grant, Right
+from reverie._protocol import access as k
+from reverie._protocol.access import ApiKey, Grant
 from reverie._protocol.base import OMITTED
-from reverie._protocol.keys import ApiKey
 from reverie._transport.handle import Handle, awaited, public
+from reverie._types.records import Right
 
 
 class Access:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from reverie._client.access import AsyncAccess
-from reverie._client.agent.settings import AgentSettings
+from reverie._client.agent.call import AgentSettings
 from reverie._client.checkpoints import AsyncCheckpoints
 from reverie._client.graph import AsyncGraph
 from reverie._client.jobs import AsyncJobs

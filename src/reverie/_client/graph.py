@@ -1,16 +1,152 @@
-"""`memory.graph`: entities, and how they are related."""
+"""`memory.graph`: entities, and how they are related.
+
+The methods of `memory.graph` that change it.
+"""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime
-from typing import Literal
+from typing import Any, Literal, TypedDict, Unpack
 
-from reverie._client.graph_editing import AsyncGraphEditing, GraphEditing
-from reverie._protocol import requests_graph as g
+from pydantic import BaseModel
+
+from reverie._protocol import graph as g
+from reverie._protocol import graph_edits as s
+from reverie._protocol.admin import CatchUp
+from reverie._protocol.base import View
 from reverie._protocol.graph import Chain, Entities, GraphSize, Profile, Subgraph, Timeline
-from reverie._transport.handle import awaited, outside_the_store, public
+from reverie._protocol.graph_edits import described, end_fields, entity_fields, relation_fields
+from reverie._protocol.options import When
+from reverie._transport.handle import Handle, awaited, outside_the_store, public
 from reverie._types import files
+from reverie._types.records import Origin, Record, Saved
 from reverie.errors import InvalidInput, StoreError
+
+
+class StatementOptions(TypedDict, total=False):
+    dataset: str | None
+    scope: str | None
+    private: bool | None
+    at: When | None
+    source: str | None
+    origin: Origin | None
+    verified: bool | None
+    confidence: float | None
+    evidence: str | Sequence[str] | None
+
+
+class RelationOptions(StatementOptions, total=False):
+    value: str | None
+    subject_type: str | None
+    object_type: str | None
+    attributes: Mapping[str, Any] | None
+    until: When | None
+
+
+def _joined(implied: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in given.items() if value is not None}
+    if twice := sorted(implied.keys() & given.keys()):
+        raise InvalidInput(f"{twice[0]} is already given by the other arguments")
+    return {**implied, **given}
+
+
+class GraphEditing:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    @public
+    def relate(
+        self,
+        subject: str | BaseModel,
+        predicate: str | None = None,
+        object: str | BaseModel | None = None,
+        **options: Unpack[RelationOptions],
+    ) -> Saved:
+        """State a relation, by its parts or as an instance of a relation model. It is stored as a record."""
+        if isinstance(subject, BaseModel) and predicate is None and object is None:
+            parts = relation_fields(subject)
+        else:
+            parts = end_fields("subject", subject) | end_fields("object", object)
+            parts["predicate"] = predicate
+        return self._handle.send(s.Relate.of(**_joined(parts, options)))
+
+    @public
+    def end(self, id: str, *, at: When | None = None) -> Record:
+        """Say that a stated relation has stopped holding. It stays in the timeline, and `restore` undoes this."""
+        return self._handle.send(s.EndRelation.of(id=id, at=at))
+
+    @public
+    def add(
+        self,
+        entity: str | BaseModel,
+        type: str | None = None,
+        *,
+        attributes: Mapping[str, Any] | None = None,
+        **options: Unpack[StatementOptions],
+    ) -> Saved:
+        """State an entity's type and attributes, in place of those that were last stated for its name."""
+        parts = entity_fields(entity) if isinstance(entity, BaseModel) else {"name": entity}
+        return self._handle.send(s.AddEntity.of(**_joined(parts, {"type": type, "attributes": attributes, **options})))
+
+    @public
+    def merge(self, name: str, alias: str, **options: Unpack[StatementOptions]) -> Saved:
+        """Make two names one entity, which goes by the first."""
+        return self._handle.send(s.Identify.of(**_joined({"first": name, "second": alias, "same": True}, options)))
+
+    @public
+    def split(self, name: str, other: str, **options: Unpack[StatementOptions]) -> Saved:
+        """Make the second spelling an entity of its own, whether rules or a merge had joined it to the first."""
+        return self._handle.send(s.Identify.of(**_joined({"first": name, "second": other, "same": False}, options)))
+
+    @public
+    def define(
+        self,
+        *,
+        entities: Sequence[type[BaseModel]] = (),
+        relations: Sequence[type[BaseModel]] = (),
+        dataset: str | None = None,
+    ) -> s.GraphTypes:
+        """Replace a dataset's types. What is stated, or read by an LLM, from now on must fit them."""
+        return self._handle.send(s.SetTypes.of(dataset=dataset, **described(entities, relations)))
+
+    @public
+    def types(self, *, dataset: str | None = None) -> s.GraphTypes:
+        """A dataset's types, and whether an LLM reads its new texts."""
+        return self._handle.send(s.GetTypes.of(dataset=dataset))
+
+    @public
+    def automatic(self, on: bool, *, dataset: str | None = None) -> s.GraphTypes:
+        """Say whether a dataset's new texts are queued for an LLM to read their relations. At first they are."""
+        return self._handle.send(s.SetTypes.of(dataset=dataset, automatic=on))
+
+    @public
+    def build(self, *, dataset: str | None = None, wait: bool = False, dry_run: bool = False) -> int:
+        """Queue the texts that no LLM has read, and count them. `wait` runs the dataset's jobs that are due."""
+        if not isinstance(wait, bool):
+            raise InvalidInput(f"wait must be True or False, not {wait!r:.60}")
+        queued = self._handle.send(s.BuildGraph.of(dataset=dataset, dry_run=dry_run))
+        caller = self._handle.caller
+        view = replace(self._handle, caller=caller.narrowed(View.of(dataset=caller.dataset_for(dataset))))
+        while wait and not dry_run and view.send(CatchUp()).done:
+            pass
+        return queued
+
+
+class AsyncGraphEditing:
+    def __init__(self, open: Callable[[], Any]) -> None:
+        self._open = open
+
+    relate = awaited(GraphEditing.relate)
+    end = awaited(GraphEditing.end)
+    add = awaited(GraphEditing.add)
+    merge = awaited(GraphEditing.merge)
+    split = awaited(GraphEditing.split)
+    define = awaited(GraphEditing.define)
+    types = awaited(GraphEditing.types)
+    automatic = awaited(GraphEditing.automatic)
+    build = awaited(GraphEditing.build)
+
 
 Time = datetime | date | str | None
 
@@ -90,7 +226,7 @@ class Graph(GraphEditing):
         as_of: Time = None,
     ) -> GraphSize:
         """Write every entity and stated relation to a file, whole or not at all. Its extension gives the format."""
-        from reverie._graph.formats import FORMATS, merged
+        from reverie._graph.queries import FORMATS, merged
 
         path = outside_the_store(self._handle, file)
         chosen = path.suffix.lower().removeprefix(".") if format is None else format

@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
 from reverie import _protocol as r
 from reverie._client import transfer
 from reverie._client.access import Access
-from reverie._client.agent.settings import AgentSettings
+from reverie._client.agent.call import AgentSettings
 from reverie._client.checkpoints import Checkpoints
 from reverie._client.graph import Graph
 from reverie._client.jobs import Jobs
@@ -21,28 +21,20 @@ from reverie._client.runs.manage import Runs
 from reverie._client.runs.run import Run
 from reverie._client.sessions import Session
 from reverie._protocol import options as o
-from reverie._protocol.answer import Answer
-from reverie._protocol.answering import Ask
 from reverie._protocol.base import OMITTED
-from reverie._protocol.briefing import Briefing, Critiqued
-from reverie._protocol.browsing import Browse, GetLineage
-from reverie._protocol.diagnosis import Diagnosis
-from reverie._protocol.disputes import ListConflicts, Resolve
-from reverie._protocol.found import Found
-from reverie._protocol.keeping import GetPolicy, Improve, Improved, Policy, SetPolicy, WriteCheck
-from reverie._protocol.learning import FindProcedures, Learn
-from reverie._protocol.procedure import Procedure
-from reverie._protocol.recalled import Diagnose, Feedback
-from reverie._protocol.requests_briefing import Brief, Critique
+from reverie._protocol.learning import Brief, Briefing, Critique, Critiqued, FindProcedures, Learn, Procedure
+from reverie._protocol.recall import Answer, Ask, Diagnose, Diagnosis, Feedback, Found
+from reverie._protocol.records import Browse, GetLineage, ListConflicts, Resolve
 from reverie._protocol.sessions import CleanSessions, ListSessions, SessionInfo
 from reverie._protocol.transfer import Backup, Doctor
+from reverie._protocol.write import GetPolicy, Improve, Improved, Policy, SetPolicy, WriteCheck
 from reverie._transport.handle import Handle, public
 from reverie._types import files
-from reverie._types.address import Address, server_url
 from reverie._types.lens import Lens
 from reverie._types.llm_limit import LLMLimit
 from reverie._types.records import Dataset, Dispute, Identity, Kind, Lineage, Page, Progress, Record, Saved, Stats, Tree
 from reverie._types.reports import Health, Ingested, Loaded
+from reverie._types.urls import Address, server_url
 from reverie._types.validation import MAX_BATCH, MAX_LIMIT
 from reverie.errors import InvalidInput
 
@@ -215,7 +207,7 @@ class Memory:
         max_tokens: int | None = None,
     ) -> Any:
         """Ask the LLM for a text or a value of the type `output`. `context` defaults to the agent's memory."""
-        from reverie._client.agent.prompting import ask
+        from reverie._client.agent.decorator import ask
 
         return ask(self._handle, prompt, system, output, context, max_tokens)
 
@@ -375,7 +367,7 @@ class Memory:
 
         `source` may be the path of a file or folder that was ingested. A selector that is None is an error.
         """
-        from reverie._client.ingest.naming import forgetting
+        from reverie._client.ingest.paths import forgetting
 
         return self._handle.send(forgetting(**{"id": id, "source": OMITTED, **selectors}))
 

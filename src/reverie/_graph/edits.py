@@ -1,28 +1,135 @@
-"""The operations that change the graph."""
+"""The operations that change the graph.
 
+Storing what a user states about entities.
+
+Each statement is a keyed record, so consolidation never merges, disputes or ends it. Its text spells out all of its
+metadata, so a repeat of the text loses nothing.
+"""
+
+import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
-from reverie._graph import conforming, recording
+from reverie._graph import declarations
 from reverie._protocol import graph_edits as s
-from reverie._protocol.base import Caller, Request
+from reverie._protocol.base import Caller, Request, within
+from reverie._protocol.graph_edits import STATED, Statement
 from reverie._protocol.write import Note
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, graph_types, jobs, records
+from reverie._store import access, datasets, graph, jobs, links, records
+from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
 from reverie._types.records import Record, Saved
 from reverie._write import versions
-from reverie._write.drafts import Drafter
+from reverie._write.drafts import Drafter, slot_of
+from reverie._write.policy import admit
 from reverie._write.prepare import prepare
 from reverie._write.writer import Writer
-from reverie.errors import InvalidInput, PermissionDenied
+from reverie.errors import Conflict, InvalidInput, PermissionDenied
+
+_DETAILS = "at", "source", "origin", "verified", "confidence"
+
+
+def digest(value: object) -> str:
+    """A key's row is not wiped when it is erased, so a key holds no name."""
+    return hashlib.blake2b(json.dumps(value, sort_keys=True, default=str).encode(), digest_size=12).hexdigest()
+
+
+def place(tx: Transaction, caller: Caller, request: Statement) -> tuple[str, str]:
+    """The owner and name of the dataset that a statement goes to."""
+    homes = [access.locate(tx, caller, id, "write").dataset for id in request.evidence]
+    if any(home.is_session for home in homes):
+        raise InvalidInput("a session's note cannot be evidence; promote it to a dataset first")
+    places = {(home.owner, home.name) for home in homes}
+    if request.dataset or not places:
+        places.add(access.for_writing(tx, caller, request.dataset))
+    if len(places) > 1:
+        raise InvalidInput("a statement and all of its evidence must be in one dataset")
+    return places.pop()
+
+
+def record(
+    runtime: Runtime,
+    caller: Caller,
+    request: Statement,
+    text: str,
+    stated: dict[str, Any],
+    *,
+    identity: Sequence[object],
+    until: datetime | None = None,
+) -> Saved:
+    """It supersedes the statement with the same identity, evidence, scope and readers."""
+    caller.scope_for(request.scope)
+    with runtime.store.read() as tx:
+        embedder, home = runtime.embedding.embedder(tx), place(tx, caller, request)
+        policy = datasets.get_policy(tx, datasets.named(tx, *home))
+    key = f"{STATED}:{digest([identity, sorted(set(request.evidence))])}"
+    details = {name: getattr(request, name) for name in _DETAILS}
+    note = Note.of(text=text, key=key, metadata={STATED: stated}, **details)
+    note, redacted = admit(note, policy, runtime.checks.get(home))
+    [prepared] = prepare(runtime, embedder, [note])
+    with runtime.store.write() as tx:
+        if prepared.indexed.vectors is not None:
+            runtime.embedding.confirm(tx, embedder, claim=True)
+        dataset = access.lock_for_writing(tx, caller, *home)
+        held = access.check(tx, caller, dataset, "write")
+        evidence = [_evidence(tx, caller, dataset, id) for id in request.evidence]
+        at = request.at or max((one.record.at for one in evidence), default=None)
+        note = note.model_copy(update={"scope": _scope(caller, request, evidence), "at": at})
+        draft = Drafter(tx, caller, dataset, correcting=False).draft(note, prepared)
+        if until and until <= draft.record.at:
+            raise InvalidInput(f"until ({until.isoformat()}) must be after at ({draft.record.at.isoformat()})")
+        end = min(filter(None, [until, draft.record.until, *(one.record.until for one in evidence)]), default=None)
+        end = end and max(end, draft.record.at)
+        reader = _reader(caller, request, evidence)
+        new = replace(draft.record, until=end, private=reader is not None)
+        draft = replace(draft, record=new, private_to=reader, slot=slot_of(new, reader))
+        writer = Writer(tx, dataset, Selection.of(caller), [draft], None)
+        saved = writer.write(draft)
+        writer.close()
+        if stored := records.with_id(tx, dataset, UNRESTRICTED, saved.id):
+            linked = links.sources_of(tx, dataset, [stored.seq])[stored.seq]
+            links.link(tx, dataset, stored.seq, "derives", {one.seq for one in evidence} - linked)
+            if end and saved.outcome == "duplicate" and stored.record.status == "current":
+                links.change_records(tx, stored, until=end)
+    return replace(saved, redacted=redacted, related=saved.related if "read" in held else [])
+
+
+def _evidence(tx: Transaction, caller: Caller, dataset: DatasetRow, id: str) -> Stored:
+    if (found := records.with_id(tx, dataset, Selection.of(caller), id)) is None:
+        raise access.no_record(id)
+    if found.record.status != "current":
+        raise Conflict(f"the evidence {id!r} is {found.record.status}; find its current version with history()")
+    if found.record.kind == "summary" and found.record.derived:
+        raise InvalidInput("a summary is rewritten by improve(), so it cannot be evidence; name what it summarises")
+    return found
+
+
+def _scope(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str:
+    """Whoever can see the statement must be able to see all of its evidence."""
+    scopes = [one.record.home for one in evidence]
+    scope = caller.scope_for(request.scope or max(scopes, key=len, default=None))
+    if outside := [other for other in scopes if not within(scope, other)]:
+        raise InvalidInput(f"the scope {scope!r} is not within {outside[0]!r}, where its evidence is")
+    return scope
+
+
+def _reader(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str | None:
+    readers = {one.private_to for one in evidence if one.private_to}
+    if len(readers) > 1:
+        raise InvalidInput("the evidence is private to several users; a statement can be private to only one")
+    if readers and request.private is False:
+        raise InvalidInput("the evidence is private, so the statement cannot be shared")
+    return next(iter(readers), caller.user if request.private else None)
 
 
 def _types_for(runtime: Runtime, caller: Caller, request: s.Statement) -> s.GraphTypes:
     with runtime.store.read() as tx:
-        return graph_types.get(tx, datasets.named(tx, *recording.place(tx, caller, request)))
+        return graph.get_types(tx, datasets.named(tx, *place(tx, caller, request)))
 
 
 def _typed(name: str, type: str | None) -> str:
@@ -35,22 +142,20 @@ def _sentence(start: str, attributes: Mapping[str, Any]) -> str:
 
 
 def relate(runtime: Runtime, caller: Caller, request: s.Relate) -> Saved:
-    own = conforming.relation(_types_for(runtime, caller, request), request)
+    own = declarations.relation(_types_for(runtime, caller, request), request)
     target = _typed(request.object, own.get("object_type")) if request.object else f'"{request.value}"'
     start = f"{_typed(request.subject, own.get('subject_type'))} {request.predicate.replace('_', ' ')} {target}"
     # A closed period stands by itself, so that one relation can have held several times.
     period = request.until and [request.at, request.until]
     identity = [request.subject.casefold(), request.predicate, (request.object or "").casefold(), request.value, period]
     text = _sentence(start, request.attributes)
-    return recording.record(
-        runtime, caller, request, text, {"relations": [own]}, identity=identity, until=request.until
-    )
+    return record(runtime, caller, request, text, {"relations": [own]}, identity=identity, until=request.until)
 
 
 def add_entity(runtime: Runtime, caller: Caller, request: s.AddEntity) -> Saved:
-    own = conforming.entity(_types_for(runtime, caller, request), request)
+    own = declarations.entity(_types_for(runtime, caller, request), request)
     text = _sentence(_typed(request.name, request.type), request.attributes)
-    return recording.record(runtime, caller, request, text, own, identity=[request.name.casefold()])
+    return record(runtime, caller, request, text, own, identity=[request.name.casefold()])
 
 
 def identify(runtime: Runtime, caller: Caller, request: s.Identify) -> Saved:
@@ -58,7 +163,7 @@ def identify(runtime: Runtime, caller: Caller, request: s.Identify) -> Saved:
     names = [request.first, request.second]
     text = _sentence((" is also known as " if request.same else " is not the same as ").join(names), {})
     own = {"same" if request.same else "different": names}
-    return recording.record(runtime, caller, request, text, own, identity=sorted(name.casefold() for name in names))
+    return record(runtime, caller, request, text, own, identity=sorted(name.casefold() for name in names))
 
 
 def end_relation(runtime: Runtime, caller: Caller, request: s.EndRelation) -> Record:
@@ -76,13 +181,13 @@ def end_relation(runtime: Runtime, caller: Caller, request: s.EndRelation) -> Re
 
 def get_types(runtime: Runtime, caller: Caller, request: s.GetTypes) -> s.GraphTypes:
     with runtime.store.read() as tx:
-        return graph_types.get(tx, access.require(tx, caller, request.dataset, "read"))
+        return graph.get_types(tx, access.require(tx, caller, request.dataset, "read"))
 
 
 def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphTypes:
     """Types are settings, so the write policy neither refuses them nor makes them expire."""
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset"}}
-    note = Note.of(text="graph settings", key=graph_types.KEY, scope="/", importance=0.0)
+    note = Note.of(text="graph settings", key=graph.KEY, scope="/", importance=0.0)
     embedder = runtime.embedder()
     [prepared] = prepare(runtime, embedder, [note])
     with runtime.store.write() as tx:
@@ -90,13 +195,13 @@ def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphT
         if not access.controls(caller, owner) or caller.scope != "/":
             raise PermissionDenied("only a dataset's owner can set up its graph, and not through a view of one scope")
         dataset = access.lock_for_writing(tx, caller, owner, name)
-        types = replace(old := graph_types.get(tx, dataset), **changes)
-        conforming.check_types(types)
+        types = replace(old := graph.get_types(tx, dataset), **changes)
+        declarations.check_types(types)
         if types != old:
             if prepared.indexed.vectors is not None:
                 runtime.embedding.confirm(tx, embedder, claim=True)
-            earlier = [stored.record.id for stored in graph_types.holders(tx, dataset)]
-            note = Note.of(**dict(note) | {"metadata": graph_types.as_metadata(types), "replaces": earlier})
+            earlier = [stored.record.id for stored in graph.type_records(tx, dataset)]
+            note = Note.of(**dict(note) | {"metadata": graph.types_as_metadata(types), "replaces": earlier})
             draft = Drafter(tx, caller, dataset, correcting=False).draft(note, prepared)
             writer = Writer(tx, dataset, Selection.of(caller), [draft], None)
             writer.write(draft)

@@ -7,13 +7,12 @@ from datetime import datetime
 from functools import lru_cache
 
 from reverie._graph.declarations import declaration
-from reverie._protocol.requests_graph import Claim, Testimony
-from reverie._store import records, relations
+from reverie._protocol.graph import Claim, Testimony
+from reverie._store import links, records
 from reverie._store.selection import Search, Selection
-from reverie._text.facts import without_context
-from reverie._text.flattening import parsed
+from reverie._text.facts import parsed, without_context
 from reverie._text.graph.extract import read
-from reverie._text.graph.statements import Mention, Reading, Triple
+from reverie._text.graph.names import Mention, Reading, Triple
 from reverie._text.terms import terms
 from reverie._types.records import CONSOLIDATED, Record
 
@@ -92,7 +91,7 @@ class Hearing:
     def _link(self, seqs: Collection[int]) -> None:
         new = set(seqs) - self._linked
         self._linked |= new
-        for source, relation, target in relations.touching(self._search.tx, self._search.dataset, new):
+        for source, relation, target in links.touching(self._search.tx, self._search.dataset, new):
             if relation == "derives":
                 self._sources[source].add(target)
                 self._derived[target].add(source)

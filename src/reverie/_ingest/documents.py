@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from reverie._ingest import document_moves, passages, relocate
+from reverie._ingest import passages, relocate
 from reverie._ingest.passages import PLACE_KEYS, document_of, looking, thread_of
 from reverie._protocol import ingest as d
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
-from reverie._store import ingest, policies, records
+from reverie._store import datasets, ingest, records
 from reverie._store.records import UNRESTRICTED
 from reverie._store.schema import label_id
 from reverie._store.selection import Search
-from reverie._text import sketches
+from reverie._text import similarity
 from reverie._types.records import Record
 from reverie._types.reports import Ingested
 from reverie._write import forget, versions
@@ -21,7 +21,7 @@ from reverie._write import forget, versions
 
 def _rules(search: Search) -> int:
     """A stamp is stored mixed with this, so it reads back only while the policy is as it was."""
-    return label_id(repr(policies.get(search.tx, search.dataset)))
+    return label_id(repr(datasets.get_policy(search.tx, search.dataset)))
 
 
 def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
@@ -29,7 +29,7 @@ def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
             return d.Held()
-        redact = policies.get(tx, search.dataset).redact
+        redact = datasets.get_policy(tx, search.dataset).redact
         if not ingest.has_records(search, document):
             return d.Held(redact=redact)
         tally = ingest.tally(search, document)
@@ -130,20 +130,20 @@ def hide(runtime: Runtime, caller: Caller, request: d.Hide) -> int:
 def move(runtime: Runtime, caller: Caller, request: d.Move) -> int:
     with runtime.store.write() as tx:
         search = looking(tx, caller, request.filing, lock=True)
-        return document_moves.move(search, request.filing.source, request.to) if search else 0
+        return relocate.move(search, request.filing.source, request.to) if search else 0
 
 
 def sketch(runtime: Runtime, caller: Caller, request: d.Sketch) -> list[int]:
     with runtime.store.read() as tx:
         search = looking(tx, caller, request.filing)
         document = document_of(request.filing)
-        return sketches.sketch(ingest.live_texts(search, document, sketches.PASSAGES)) if search else []
+        return similarity.sketch(ingest.live_texts(search, document, similarity.PASSAGES)) if search else []
 
 
 def digest(runtime: Runtime, caller: Caller, request: d.Digest) -> str:
     with runtime.store.read() as tx:
         search = looking(tx, caller, request.filing)
-        return sketches.digest(ingest.live_texts(search, document_of(request.filing))) if search else ""
+        return similarity.digest(ingest.live_texts(search, document_of(request.filing))) if search else ""
 
 
 def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
@@ -151,7 +151,7 @@ def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
             return 0
-        held, policy = ingest.turns(search, document_of(request.filing)), policies.get(tx, search.dataset)
+        held, policy = ingest.turns(search, document_of(request.filing)), datasets.get_policy(tx, search.dataset)
     notes = [note for note, _ in passages.admitted(request.filing, request.passages, policy, None)]
     texts = [passages.text_of(note) for note in notes]
     last = max(held, default=0)

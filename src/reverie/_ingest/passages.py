@@ -9,17 +9,16 @@ from typing import Any
 from reverie._ingest import relocate
 from reverie._protocol.base import Caller
 from reverie._protocol.ingest import Filing, Passage, Placed, Put
-from reverie._protocol.keeping import Policy, WriteCheck
-from reverie._protocol.write import Note
+from reverie._protocol.write import Note, Policy, WriteCheck
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, ingest, links, policies, records
+from reverie._store import access, datasets, ingest, links, records
 from reverie._store.backend import Transaction
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.schema import POSITIONS, label_id, to_json
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Record, Saved
-from reverie._write import forgotten_passages, queueing, versions
+from reverie._write import forget, remember, versions
 from reverie._write.drafts import Drafter, expiry
 from reverie._write.policy import admit
 from reverie._write.prepare import Prepared, index, terms_of
@@ -155,7 +154,7 @@ class _Batch:
         found.votes = {text_of(old.record): old.record.feedback for old in (*elsewhere, *here)}
         held = {_turn(old) for old in found.stale} if self.request.was_stored else self.notes
         new = {at: self.notes[at] for at in self._open(found) if at in held and at not in replaced}
-        forgotten = forgotten_passages.among(search, self.document, new)
+        forgotten = forget.among(search, self.document, new)
         found.wanted = [at for at in new if at not in forgotten]
         return found
 
@@ -259,7 +258,7 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
     with runtime.store.read() as tx:
         embedder, place = runtime.embedding.embedder(tx), _place(tx, caller, filing)
         search = looking(tx, caller, filing)
-        policy = policies.get(tx, search.dataset if search else None)
+        policy = datasets.get_policy(tx, search.dataset if search else None)
     check = None if place.is_session else runtime.checks.get((place.owner, place.name))
     notes, kinds = zip(*admitted(_completed(request), request.passages, policy, check), strict=True)
     batch, redacted = _Batch(request, notes), frozenset[str]().union(*kinds)
@@ -300,6 +299,6 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
         for old in found.stale:
             versions.end(tx, Selection.of(caller), old, batch.notes[_turn(old)].at or tx.time)
         if runtime.llm:
-            queueing.queue(tx, dataset, written)
+            remember.queue(tx, dataset, written)
     checksum = sum(seqs) + sum(old.seq for old in kept)
     return Placed(len(written), len(kept), len(found.stale), checksum, redacted, len(changed))

@@ -8,16 +8,15 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from reverie._asking import Asker, prompt_tokens
 from reverie._jobs.apply import Changes
 from reverie._jobs.prompt import Batch, gather
 from reverie._models.llm.protocol import LimitReached, LLMUnavailable, UnusableReply
 from reverie._models.llm.tasks import Task
 from reverie._protocol.base import Caller
-from reverie._runtime import Runtime
-from reverie._store import access, datasets, jobs, records, schema, spending
+from reverie._runtime import Asker, Runtime, prompt_tokens
+from reverie._store import access, datasets, jobs, records, schema
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._write.queueing import LEASE
+from reverie._write.remember import LEASE
 from reverie.errors import EmbedderMismatch, ModelError
 
 #: A model that is down may come back, but one that has misread a prompt three times will go on doing so.
@@ -32,7 +31,7 @@ class Abandoned(Exception):
     """The handle is closing, and the jobs have been put back."""
 
 
-class Outcome(NamedTuple):
+class AttemptOutcome(NamedTuple):
     done: int = 0
     #: Why jobs have been left undone, unless they can be tried again at once.
     error: ModelError | None = None
@@ -54,7 +53,7 @@ class Attempt:
         self._dataset_id = 0
         self._renewed = self._last_open = time.monotonic()
 
-    def run(self, dataset_id: int, seqs: Collection[int] | None = None) -> Outcome | None:
+    def run(self, dataset_id: int, seqs: Collection[int] | None = None) -> AttemptOutcome | None:
         """Take jobs that are due, or else from `seqs`. None if there were none left to take."""
         self._dataset_id = dataset_id
         if (taken := self._take(seqs)) is None:
@@ -112,40 +111,42 @@ class Attempt:
                 if dataset:
                     jobs.change(tx, dataset, held, "running", tx.time + LEASE, lease=self._lease)
 
-    def _commit(self, taken: Batch, changes: Changes | None) -> Outcome:
+    def _commit(self, taken: Batch, changes: Changes | None) -> AttemptOutcome:
         with self._held() as (tx, dataset, held):
             if not dataset or not access.rights(tx, self._caller, dataset) >= {"read", "write"}:
                 self._put_back(tx, dataset, held)
-                return Outcome()
+                return AttemptOutcome()
             if changes:
                 changes.apply(tx, dataset, held)
             read = held & {stored.seq for stored in taken.records}
             jobs.finish(tx, dataset, read)
             jobs.remove(tx, dataset, held - read)
-            return Outcome(len(held))
+            return AttemptOutcome(len(held))
 
     def _put_back(self, tx: Transaction, dataset: DatasetRow | None, held: set[int]) -> None:
         if dataset:
             jobs.change(tx, dataset, held, "pending", tx.time, attempts=schema.jobs.c.attempts - 1)
 
-    def _park(self, tx: Transaction, dataset: DatasetRow, held: set[int], taken: Batch, error: ModelError) -> Outcome:
+    def _park(
+        self, tx: Transaction, dataset: DatasetRow, held: set[int], taken: Batch, error: ModelError
+    ) -> AttemptOutcome:
         self._put_back(tx, dataset, held)
-        most, cost = spending.limit(tx).tokens, _cost(taken)
+        most, cost = jobs.spending_limit(tx).tokens, _cost(taken)
         # A call that takes most of a period's tokens, or more, must not stand in the way of smaller ones.
         if most and len(held) > 1 and cost > most // 2:
             jobs.change(tx, dataset, held, "pending", tx.time, batch=len(held) // 2)
-            return Outcome()
+            return AttemptOutcome()
         if most and _cost(Batch()) < most < cost:
             error = LimitReached(f"one call for a record needs {cost:,} tokens, so {error}")
-            jobs.change(tx, dataset, held, "parked", spending.renewal(tx), error=str(error))
+            jobs.change(tx, dataset, held, "parked", jobs.spending_renewal(tx), error=str(error))
         else:
-            jobs.park(tx, dataset, spending.renewal(tx), str(error))
-        return Outcome(error=error)
+            jobs.park(tx, dataset, jobs.spending_renewal(tx), str(error))
+        return AttemptOutcome(error=error)
 
-    def _fail(self, error: ModelError, taken: Batch) -> Outcome:
+    def _fail(self, error: ModelError, taken: Batch) -> AttemptOutcome:
         with self._held() as (tx, dataset, held):
             if not dataset or not held:
-                return Outcome()
+                return AttemptOutcome()
             if isinstance(error, LimitReached):
                 return self._park(tx, dataset, held, taken, error)
             most = MOST_ATTEMPTS if isinstance(error, LLMUnavailable) else MOST_UNUSABLE
@@ -155,9 +156,9 @@ class Attempt:
                 # In smaller batches, so that one text that confuses the model does not fail the others.
                 smaller = max(self._jobs[min(held)].batch // 4, 1)
                 jobs.change(tx, dataset, held - spent, "pending", tx.time, error=str(error), batch=smaller)
-                return Outcome(error=error if spent else None)
+                return AttemptOutcome(error=error if spent else None)
             backoff = _FIRST_WAIT_SECONDS * 4 ** min(self._jobs[seq].attempts for seq in held)
             resume = tx.time + timedelta(seconds=min(max(backoff, error.retry_after or 0), _LONGEST_WAIT_SECONDS))
             jobs.change(tx, dataset, held - spent, "pending", resume, error=str(error))
             jobs.postpone(tx, dataset, resume)
-            return Outcome(error=error, resume=resume)
+            return AttemptOutcome(error=error, resume=resume)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from reverie._models.llm.tasks import RELATE, REVIEW, Links, Review, Task, quoted
 from reverie._protocol.graph_edits import Attribute, GraphTypes
-from reverie._store import graph_types, neighbours, records, relations
+from reverie._store import candidates, graph, records
+from reverie._store import links as links_store
 from reverie._store.backend import Transaction
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Search, Selection
@@ -15,7 +16,7 @@ from reverie._text.tokens import estimate_tokens
 from reverie._write.authority import last_said
 from reverie._write.consolidate import is_statement
 from reverie._write.derived import is_part
-from reverie._write.queueing import is_reviewed
+from reverie._write.remember import is_reviewed
 
 #: The model reads this many characters of a text. The rules have read the rest.
 READ_LENGTH = 6_000
@@ -112,7 +113,7 @@ def gather(tx: Transaction, waiting: Sequence[Stored]) -> Batch:
     if any(stored.record.given_scope for stored in result.records):
         result.scopes = _scopes(tx, result.records[0])
     if result.records:
-        result.types = graph_types.get(tx, result.records[0].dataset)
+        result.types = graph.get_types(tx, result.records[0].dataset)
     return result
 
 
@@ -135,7 +136,7 @@ def _add(tx: Transaction, result: Batch, stored: Stored, size: int) -> int:
 
 
 def facts_of(tx: Transaction, source: Stored) -> list[Stored]:
-    seqs = relations.derived_from(tx, source.dataset, [source.seq])
+    seqs = links_store.derived_from(tx, source.dataset, [source.seq])
     found = records.with_seqs(tx, source.dataset, UNRESTRICTED, seqs)
     return [one for one in found if one.record.derived and is_part(one.record)]
 
@@ -143,7 +144,7 @@ def facts_of(tx: Transaction, source: Stored) -> list[Stored]:
 def _disputes(tx: Transaction, stored: Stored, own: Sequence[Stored]) -> list[Pair]:
     """Those that the record or its facts started. One that a later record started is in that record's job."""
     seqs = {one.seq for one in own}
-    touching = relations.touching(tx, stored.dataset, seqs)
+    touching = links_store.touching(tx, stored.dataset, seqs)
     links = sorted(link for link in touching if link.relation == "disputes" and link.source in seqs)
     peers = Selection(None, "/", status="current", peers=(stored.record.home, stored.private_to))
     ends = {seq for link in links for seq in (link.source, link.target)}
@@ -158,7 +159,7 @@ def _disputes(tx: Transaction, stored: Stored, own: Sequence[Stored]) -> list[Pa
 def _scopes(tx: Transaction, stored: Stored) -> list[str]:
     """The shallowest of those that everyone can see, relative to the given scope."""
     home = stored.record.home
-    existing = neighbours.scopes(Search(tx, stored.dataset, Selection("", home, status="current")))
+    existing = candidates.known_scopes(Search(tx, stored.dataset, Selection("", home, status="current")))
     listed, room = [], _SCOPE_TOKENS
     for scope in sorted((scope for scope in existing if scope != home), key=lambda scope: (scope.count("/"), scope)):
         relative = scope.removeprefix(home.rstrip("/"))

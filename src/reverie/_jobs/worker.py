@@ -1,20 +1,29 @@
-"""Running jobs in this process: on a background thread, for `flush`, or for a write that waits."""
+"""Running jobs in this process: on a background thread, for `flush`, or for a write that waits.
+
+`remember(wait=True)`: run the new records' jobs, and report what holds after them.
+"""
 
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
-from reverie._asking import Asker, fall_back
-from reverie._jobs.attempt import Abandoned, Attempt, Outcome
+from reverie._jobs.attempt import Abandoned, Attempt, AttemptOutcome
+from reverie._jobs.prompt import facts_of
 from reverie._protocol.base import Caller
-from reverie._runtime import Runtime
-from reverie._store import jobs
+from reverie._protocol.write import Remember
+from reverie._runtime import Asker, Runtime, fall_back
+from reverie._store import access, jobs, records
+from reverie._store.backend import Transaction
+from reverie._store.links import HISTORY, touching
 from reverie._store.records import Stored
+from reverie._store.selection import Selection
 from reverie._types import forks
-from reverie._types.records import Progress
+from reverie._types.records import Outcome, Progress, Record, Saved
 from reverie._types.warnings import warn
-from reverie.errors import ModelError, ReverieError, StoreError
+from reverie._write.remember import is_reviewed
+from reverie.errors import ModelError, NotFound, PermissionDenied, ReverieError, StoreError
 
 #: The longest that the thread sleeps while there are jobs, since another process may change them.
 _RECHECK_SECONDS = 30.0
@@ -86,19 +95,19 @@ class Worker:
                     return warn(f"{failure}; {_KEPT}")
         return fall_back(error, _KEPT) if error else None
 
-    def _attempt(self, caller: Caller, dataset: int, seqs: Sequence[int] | None = None) -> Outcome | None:
+    def _attempt(self, caller: Caller, dataset: int, seqs: Sequence[int] | None = None) -> AttemptOutcome | None:
         outcome = Attempt(self._runtime, self._llm, caller, self._closing).run(dataset, seqs)
         if outcome:
             self._resume = outcome.resume
         return outcome
 
-    def _next(self, caller: Caller) -> Outcome | None:
+    def _next(self, caller: Caller) -> AttemptOutcome | None:
         with self._runtime.store.read() as tx:
             dataset = jobs.due_dataset(tx, caller, self._last_dataset)
         if dataset is None:
             return None
         self._last_dataset = dataset
-        return self._attempt(caller, dataset) or Outcome()
+        return self._attempt(caller, dataset) or AttemptOutcome()
 
     def _work(self) -> None:
         while not self._closing.is_set():
@@ -127,3 +136,46 @@ class Worker:
         with self._runtime.store.read() as tx:
             due = jobs.next_due(tx, self._owner)
         return None if due is None else max((due - tx.time).total_seconds(), 0)
+
+
+def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, results: list[Saved]) -> list[Saved]:
+    ids = [
+        saved.id
+        for note, saved in zip(request.notes, results, strict=True)
+        if note.wait and saved.outcome != "duplicate"
+    ]
+    if not ids:
+        return results
+    with runtime.store.read() as tx:
+        waited = {id: stored for id in ids if (stored := _readable(tx, caller, id)) and _may_have_a_job(stored.record)}
+    worker.run(caller, list(waited.values()))
+    with runtime.store.read() as tx:
+        return [
+            _settled(tx, caller, waited[saved.id], saved)
+            if saved.id in waited and saved.outcome != "duplicate" and is_reviewed(waited[saved.id].record)
+            else saved
+            for saved in results
+        ]
+
+
+def _may_have_a_job(record: Record) -> bool:
+    return record.status == "current" and not record.session
+
+
+def _readable(tx: Transaction, caller: Caller, id: str) -> Stored | None:
+    """A caller who may only write cannot show a model the dataset, so that job is left to a worker who may."""
+    try:
+        return access.locate(tx, caller, id)
+    except (NotFound, PermissionDenied):
+        return None
+
+
+def _settled(tx: Transaction, caller: Caller, stored: Stored, saved: Saved) -> Saved:
+    own = {stored.seq, *(fact.seq for fact in facts_of(tx, stored))}
+    links = [link for link in touching(tx, stored.dataset, own) if link.source in own]
+    ended = sorted(link.target for link in links if link.relation in HISTORY)
+    disputed = sorted(link.target for link in links if link.relation == "disputes")
+    replaced = records.with_seqs(tx, stored.dataset, Selection.of(caller, status="superseded"), ended)
+    others = records.with_seqs(tx, stored.dataset, Selection.of(caller, status="current"), disputed)
+    outcome: Outcome = "replaced" if replaced else "disputed" if others else "added"
+    return replace(saved, outcome=outcome, related=[one.record for one in (*replaced, *others)])

@@ -5,12 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from reverie._learning import lessons, suggest
-from reverie._protocol.audiences import withheld
+from reverie._protocol.agent import withheld
 from reverie._protocol.base import Caller, Request, within
-from reverie._protocol.briefing import SECTIONS, Briefing
-from reverie._protocol.learning import FindProcedures
+from reverie._protocol.learning import SECTIONS, Brief, Briefing, Critique, FindProcedures, Rebrief
 from reverie._protocol.recall import Recall
-from reverie._protocol.requests_briefing import Brief, Critique, Rebrief
 from reverie._recall import results
 from reverie._recall.recall import recall
 from reverie._runtime import Runtime

@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from reverie._protocol.base import Checked
-from reverie._protocol.procedure import following
+from reverie._protocol.learning import following
 from reverie._protocol.write import Note
 from reverie._text.redaction.redact import redact
 from reverie._types import validation as v

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from reverie._learning.episodes import Episode
-from reverie._learning.mentions import masked
+from reverie._learning.key_steps import masked
 from reverie._text.terms import STOP_WORDS, fold, stem, token_terms, tokens
 
 #: A goal's words, in order of the alphabet.

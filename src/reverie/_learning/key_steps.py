@@ -1,12 +1,100 @@
-"""From a successful episode to the calls that mattered, without the failures, the searching and the detours."""
+"""From a successful episode to the calls that mattered, without the failures, the searching and the detours.
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+Tools that an agent only talks to itself through, such as a scratchpad. They are told by use and not by name.
+
+Where the values of arguments turn up: in other calls, in results and in goals.
+"""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from reverie._learning.episodes import Episode, Step
-from reverie._learning.mentions import as_text, distinctive, holds, is_named, name_words, stems
+from reverie._text.terms import STOP_WORDS, fold, stem, tokens
+
+#: A value of more words than this is prose, whose words say nothing by recurring elsewhere.
+_NAME_WORDS = 4
+#: Shorter values, such as 1 or "no", turn up everywhere by chance.
+_DISTINCTIVE_LENGTH = 3
+
+
+def leaves(value: object) -> Iterator[str]:
+    """The strings and numbers in a JSON value, in lower case."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None and not isinstance(value, bool) and (text := str(value).strip().lower()):
+        yield text
+
+
+def distinctive(value: object) -> set[str]:
+    return {leaf for leaf in leaves(value) if len(leaf) >= _DISTINCTIVE_LENGTH}
+
+
+def is_prose(value: str) -> bool:
+    return len(value.split()) > _NAME_WORDS
+
+
+def as_text(result: object) -> str:
+    return result if isinstance(result, str) else "" if result is None else json.dumps(result, ensure_ascii=False)
+
+
+def holds(text: str, value: str) -> bool:
+    """Whether a text in lower case holds a value whole."""
+    start = text.find(value)
+    while start >= 0:
+        end = start + len(value)
+        if not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+            return True
+        start = text.find(value, end)
+    return False
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a name in snake case or camel case."""
+    return [fold(word) for word in re.findall(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])", name)]
+
+
+def stems(text: str) -> set[str]:
+    return {stem(word) for word in tokens(text) if word.lower() not in STOP_WORDS and not word.isdigit()}
+
+
+def is_named(value: str, goal: set[str]) -> bool:
+    """Whether a goal's stems name a value. "The printer" names "printer 2"."""
+    own = set() if is_prose(value) else stems(value)
+    return bool(own) and own <= goal
+
+
+def masked(text: str, steps: Iterable[Step]) -> str:
+    """A text with a slot for each argument's value, and "…" for whatever else looks like a name or a number."""
+    slots: dict[str, str] = {}
+    text = " ".join(text.split())
+    lowered = text.lower()
+    quoted: dict[str, str] = {}
+    for step in steps:
+        for name, value in step.args.items():
+            for leaf in leaves(value):
+                if not is_prose(leaf):
+                    slots |= dict.fromkeys(stems(leaf) - slots.keys(), name)
+                # A goal that is passed on whole, as to a search, would have no words left to be known by.
+                if leaf in lowered and _DISTINCTIVE_LENGTH <= len(leaf) < 0.8 * len(lowered):
+                    quoted.setdefault(leaf, name)
+
+    def hidden(found: re.Match[str]) -> str:
+        word = found[0]
+        if slot := quoted.get(word.lower()) or slots.get(stem(word)):
+            return f"{{{slot}}}"
+        starts_sentence = text[: found.start()].rstrip(" \"'{[")[-1:] in ("", ".", "!", "?", ":")
+        is_name = word[0].isupper() and not starts_sentence and word != "I"
+        return "…" if is_name or re.search(r"[\d@/\\]", word) else word
+
+    whole = [rf"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])" for value in sorted(quoted, key=len, reverse=True)]
+    with_slots = re.sub("|".join([*whole, r"\w+(?:[-.@/\\]\w+)*"]), hidden, text, flags=re.IGNORECASE)
+    return re.sub(r"(\{[^{}]*\}|…)(?: (?:\1|…))+", r"\1", with_slots)
+
 
 #: A tool is for looking around if more than this share of its calls lead nowhere.
 _WASTEFUL = 0.25
@@ -95,3 +183,46 @@ def distil(episodes: Sequence[Episode]) -> list[Trail]:
     searching = {tool for tool, count in wasted.items() if count > _WASTEFUL * calls[tool] and users[tool] > 1}
     rare = {tool for tool, count in users.items() if count == 1}
     return [flow.trail(searching, rare) for flow in flows]
+
+
+#: This share of a tool's calls must take only prose. A few thoughts are short.
+_MOSTLY = 0.8
+
+
+def asides(episodes: Sequence[Episode]) -> set[str]:
+    """Tools that take prose and tell nothing. A message to someone is such too, but is answered and has its place."""
+    calls: dict[str, list[Step]] = defaultdict(list)
+    for step in (step for episode in episodes for step in episode.steps if step.ok):
+        calls[step.tool].append(step)
+    mute = {tool for tool, own in calls.items() if _is_mute(own) and not _is_the_point(tool, episodes)}
+    return {tool for tool in mute if all(one.result == "" for one in calls[tool]) or _drifts(tool, episodes, mute)}
+
+
+def _is_mute(calls: Sequence[Step]) -> bool:
+    """Its answer is always the same, apart from an echo of what it was told."""
+    wordy, answers = 0, set()
+    for call in calls:
+        said, answer = list(leaves(call.args)), as_text(call.result).lower()
+        wordy += bool(said) and all(map(is_prose, said))
+        for text in said:
+            answer = answer.replace(text, "")
+        answers.add(answer)
+    return len(answers) == 1 and wordy >= _MOSTLY * len(calls)
+
+
+def _is_the_point(tool: str, episodes: Sequence[Episode]) -> bool:
+    """Whether most episodes that use it end with it, or have a goal that names it."""
+    words = stems(" ".join(name_words(tool)))
+    users = [episode for episode in episodes if any(step.tool == tool for step in episode.steps)]
+    return sum(one.steps[-1].tool == tool or bool(words & stems(one.goal)) for one in users) > len(users) / 2
+
+
+def _drifts(tool: str, episodes: Sequence[Episode], mute: Collection[str]) -> bool:
+    """Whether episodes that otherwise take the same steps mostly differ in where they call it."""
+    places: dict[tuple[str, ...], list[tuple[int, ...]]] = defaultdict(list)
+    for episode in episodes:
+        tools = [step.tool for step in episode.steps if step.ok and (step.tool == tool or step.tool not in mute)]
+        if own := tuple(number for number, name in enumerate(tools) if name == tool):
+            places[tuple(name for name in tools if name != tool)].append(own)
+    compared = [own for own in places.values() if len(own) > 1]
+    return sum(max(map(own.count, set(own))) for own in compared) < _MOSTLY * sum(map(len, compared))

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 
 from reverie._models.embedder.protocol import Embedder
 from reverie._protocol.base import Caller
-from reverie._protocol.briefing import Critiqued
+from reverie._protocol.learning import Critique, Critiqued
 from reverie._protocol.recall import Recall
-from reverie._protocol.requests_briefing import Critique
 from reverie._protocol.write import Note
 from reverie._recall.recall import recall
 from reverie._runtime import Runtime

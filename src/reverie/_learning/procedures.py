@@ -9,16 +9,15 @@ from uuid import NAMESPACE_URL, uuid5
 
 import numpy as np
 
-from reverie._asking import fall_back
 from reverie._learning.episodes import read_episode
 from reverie._learning.induce import Induced, induce
 from reverie._learning.suggest import as_procedure, latest
 from reverie._models.llm.tasks import NAME, quoted
 from reverie._protocol.base import Caller, up_to
-from reverie._protocol.keeping import Improve, Improved
 from reverie._protocol.learning import Learn
-from reverie._recall.retirement import Outcome
-from reverie._runtime import Runtime
+from reverie._protocol.write import Improve, Improved
+from reverie._recall.results import Outcome
+from reverie._runtime import Runtime, fall_back
 from reverie._store import access, datasets, erase, links, records
 from reverie._store.backend import DatasetRow
 from reverie._store.insert import Appender

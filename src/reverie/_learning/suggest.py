@@ -10,9 +10,8 @@ from reverie._learning import goals
 from reverie._learning.goals import Cue, Matcher
 from reverie._models.embedder.protocol import embed_queries
 from reverie._protocol.base import Caller
-from reverie._protocol.learning import FindProcedures
-from reverie._protocol.procedure import Procedure, ProcedureStep
-from reverie._recall.retirement import Outcome, histories, is_retired
+from reverie._protocol.learning import FindProcedures, Procedure, ProcedureStep
+from reverie._recall.results import Outcome, histories, is_retired
 from reverie._runtime import Runtime
 from reverie._store import access, records
 from reverie._store.backend import DatasetRow, Transaction

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reverie._models.embedder.loading import DEFAULT_EMBEDDER
 from reverie._models.embedder.protocol import Embedder, embed_documents
+from reverie._models.embedder.providers import DEFAULT_EMBEDDER
+from reverie._models.onnx.download import Source, locate
 from reverie._models.onnx.encoder import shared_encoder
-from reverie._models.onnx.sources import Source, locate
 from reverie._types.warnings import warn
 from reverie.errors import ModelError
 

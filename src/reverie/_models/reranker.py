@@ -1,14 +1,20 @@
-"""Rerankers, which read a question and a text together, and the one place where their answers are checked."""
+"""Rerankers, which read a question and a text together, and the one place where their answers are checked.
+
+Which reranker a handle uses, if any.
+"""
 
 import os
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reverie._models.embedder.protocol import Embedder
+from reverie._models.embedder.providers import DEFAULT_EMBEDDER
+from reverie._models.onnx.download import locate
 from reverie._models.onnx.encoder import shared_encoder
-from reverie._models.onnx.sources import locate
+from reverie._types.warnings import warn
 from reverie.errors import InvalidInput, ModelError
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -80,3 +86,36 @@ def rerank(reranker: Reranker, question: str, texts: Sequence[str]) -> NDArray[n
     if not np.isfinite(scores).all():
         raise ModelError(f"The reranker {reranker.name!r} returned NaN or infinite values.")
     return scores
+
+
+class Reranking:
+    """With no choice, the default reranker goes with the default embedder: both are local and read English."""
+
+    def __init__(self, choice: object) -> None:
+        if choice is None:
+            named = os.environ.get("REVERIE_RERANKER") or None
+            choice = False if named == "off" else named
+        self._by_default = choice is None
+        self._warned = False
+        self._reranker: Reranker | None
+        if choice is False:
+            self._reranker = None
+        elif choice in (None, True, "default"):
+            self._reranker = LocalReranker()
+        elif isinstance(choice, str | os.PathLike):
+            self._reranker = LocalReranker(choice)
+        else:
+            check_reranker(choice)
+            self._reranker = cast(Reranker, choice)
+
+    def score(self, embedder: Embedder, question: str, texts: Sequence[str]) -> NDArray[np.float32] | None:
+        """None if there is no reranker, or if it fails, which is warned of once."""
+        if self._reranker is None or (self._by_default and embedder.name != DEFAULT_EMBEDDER):
+            return None
+        try:
+            return rerank(self._reranker, question, texts)
+        except ModelError as error:
+            if not self._warned:
+                self._warned = True
+                warn(f"{error} Recall goes on without the reranker.")
+            return None

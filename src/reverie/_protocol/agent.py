@@ -1,11 +1,27 @@
-"""Requests that agents' tools and frameworks make. Each checks whose a record is in the transaction that changes it."""
+"""Requests that agents' tools and frameworks make. Each checks whose a record is in the transaction that changes it.
 
+Records that are kept for one end user of a handle that serves many: a customer's traces, and CrewAI's private ones.
+
+A metadata key marks each. They stay out of summaries, briefings and the graph, and out of any recall whose `where`
+does not ask for them.
+
+Which records an agent may not change, and which are a person's.
+
+A caller's own prompt for the store's LLM.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from reverie._protocol.base import Request
-from reverie._protocol.disputes import Resolve
+from reverie._protocol.records import Resolve
 from reverie._types import validation as v
+from reverie._types.records import AUTHORITY, Origin, Record
+from reverie._types.validation import Condition, conditions
+from reverie.errors import PermissionDenied
 
 #: A metadata key that says which framework wrote a record.
 Mark = Literal["crewai_written", "cognee_write"]
@@ -47,3 +63,54 @@ class Reset(Request[int]):
     all_datasets: bool = False
     #: The caller's sessions too.
     sessions: bool = False
+
+
+CUSTOMER, CREWAI_PRIVATE, CREWAI_PRIVATE_TO = "trace_customer", "crewai_private", "crewai_private_to"
+
+#: For each mark, the keys that ask for it.
+_MARKS = {
+    Condition((CUSTOMER,), "$gte", '""'): {(CUSTOMER,)},
+    Condition((CREWAI_PRIVATE,), "$eq", "true"): {(CREWAI_PRIVATE,), (CREWAI_PRIVATE_TO,)},
+}
+
+
+def has_audience(record: Record) -> bool:
+    return CUSTOMER in record.metadata or record.metadata.get(CREWAI_PRIVATE) is True
+
+
+def withheld(where: Mapping[str, Any] | None = None) -> tuple[Condition, ...]:
+    """Return the tests on metadata that keep a trace or a private record out of a recall with this filter."""
+    asked = {condition.path for condition in conditions(where or {}) if condition.operator in ("$eq", "$in")}
+    return tuple(mark for mark, keys in _MARKS.items() if asked.isdisjoint(keys))
+
+
+def is_persons(record: Record) -> bool:
+    """Return whether more than an agent's word stands behind a record."""
+    return AUTHORITY[record.origin] > AUTHORITY["agent"] or record.pinned or record.verified
+
+
+def protection(record: Record, protect: Origin) -> str | None:
+    """Return why tools may not change a record, or None if they may."""
+    if AUTHORITY[record.origin] >= AUTHORITY[protect]:
+        return f"has the origin {record.origin!r} and is protected from tools"
+    return "is pinned and is protected from tools" if record.pinned and record.status == "current" else None
+
+
+def refuse_protected(records: Iterable[Record], protect: Origin, act: str = "change") -> None:
+    for record in records:
+        if reason := protection(record, protect):
+            raise PermissionDenied(
+                f"this would {act} the record {record.id}, which {reason}; if it is wrong, tell the user"
+            )
+
+
+class Complete(Request[str]):
+    """Its result is the model's own text. The caller reads it, since only they have the class that it must fit."""
+
+    prompt: v.Text
+    system: v.Text | None = None
+    #: Recalled records, already quoted.
+    context: v.Text | None = None
+    #: The JSON Schema of the reply, if it is not to be plain text.
+    shape: v.Metadata | None = None
+    max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 2_000

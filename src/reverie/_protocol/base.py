@@ -1,4 +1,7 @@
-"""What every request is built on: a checked value, and who makes it."""
+"""What every request is built on: a checked value, and who makes it.
+
+A write that may be sent again without being made again.
+"""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -184,3 +187,10 @@ class Request(Checked, Generic[R]):
 
     #: A read-only handle refuses these.
     writes: ClassVar[bool] = False
+
+
+class Once(Request[Any]):
+    """Its result is `request`'s, from the first time that this user sent it with this key."""
+
+    key: v.Name
+    request: object

@@ -1,13 +1,89 @@
-"""Requests about what agents learn from their runs."""
+"""Requests about what agents learn from their runs.
 
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+What an agent is told before it plans, and what becomes of feedback on its work.
 
-from pydantic import BeforeValidator
+A way of doing something that has worked before.
+
+Requests for a briefing, and the feedback that becomes its lessons.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, field_validator
 
 from reverie._protocol.base import Request
-from reverie._protocol.procedure import Procedure
 from reverie._types import validation as v
+from reverie._types.records import Match, Record
+
+
+def following(id: str) -> str:
+    """The category of the episodes that followed a procedure."""
+    return f"followed:{id}"
+
+
+@dataclass(frozen=True, slots=True)
+class ProcedureStep:
+    """A call. Each of `args` is a slot such as "{order_id}", and steps that share a slot use the same value."""
+
+    tool: str
+    args: dict[str, str]
+    #: Only some of the runs needed it.
+    optional: bool = False
+    #: It was often done several times, with other values.
+    repeats: bool = False
+    #: The slots of later steps whose values are in its result.
+    finds: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        call = f"{self.tool}({', '.join(f'{name}={slot}' for name, slot in self.args.items())})"
+        call += f" to find {', '.join(self.finds)}" if self.finds else ""
+        notes = [note for note, holds in (("if needed", self.optional), ("repeat as needed", self.repeats)) if holds]
+        return f"{call}, {' and '.join(notes)}" if notes else call
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Procedure:
+    """A suggestion, learned from episodes. `str()` gives it as text for a prompt."""
+
+    id: str
+    name: str
+    #: An LLM's, if there was one.
+    description: str | None = None
+    version: int
+    steps: list[ProcedureStep]
+    #: What must be known before it starts.
+    prerequisites: list[str] = field(default_factory=list)
+    #: What went wrong in similar episodes.
+    pitfalls: list[str] = field(default_factory=list)
+    #: The ids of the episodes that it was learned from.
+    episodes: list[str] = field(default_factory=list)
+    #: The episodes that took its steps, or said that they followed it, and succeeded.
+    successes: int
+    #: Those that failed.
+    failures: int = 0
+    #: A part that several procedures share, and not a whole task.
+    subroutine: bool = False
+    retired: bool = False
+    #: How well it fits the goal that was asked about, from 0 to 1.
+    score: float = 0.0
+
+    @property
+    def tools(self) -> list[str]:
+        """The tools that it cannot do without."""
+        return list(dict.fromkeys(step.tool for step in self.steps if not step.optional))
+
+    def __str__(self) -> str:
+        sort = "sub-routine" if self.subroutine else "procedure"
+        record = f"version {self.version}; succeeded {self.successes}, failed {self.failures}"
+        lines = [f"{'Retired' if self.retired else 'Suggested'} {sort}: {self.name} ({record})"]
+        lines += [self.description] if self.description else []
+        lines += [f"Needs: {', '.join(self.prerequisites)}"] if self.prerequisites else []
+        lines += [f"{number}. {step}" for number, step in enumerate(self.steps, 1)]
+        lines += [f"Watch out: {pitfall}" for pitfall in self.pitfalls]
+        return "\n".join(" ".join(line.split()) for line in lines)
 
 
 def _definition(tool: object) -> tuple[object, object]:
@@ -56,3 +132,104 @@ class FindProcedures(Request[list[Procedure]]):
 class Learn(Request[int]):
     writes = True
     dataset: v.DatasetName | None = None
+
+
+#: A briefing's parts, most binding first, with their headings in a prompt.
+SECTIONS = {
+    "pinned": "Pinned",
+    "lessons": "Lessons",
+    "due": "Decisions due for review",
+    "facts": "Facts",
+    "procedures": "Suggested procedures",
+    "episodes": "Similar episodes",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Briefing:
+    """What memory holds for a goal. It is false if that is nothing."""
+
+    goal: str
+    pinned: list[Match] = field(default_factory=list)
+    #: One that came from a critique has the rejected `approach` in its metadata, if one was named.
+    lessons: list[Match] = field(default_factory=list)
+    #: Decisions whose time to be revisited has come, whatever they are about.
+    due: list[Match] = field(default_factory=list)
+    facts: list[Match] = field(default_factory=list)
+    procedures: list[Procedure] = field(default_factory=list)
+    episodes: list[Match] = field(default_factory=list)
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        """The goal and each part's ids, as JSON. It holds no record's text, so it may outlive what is forgotten."""
+        return {"goal": self.goal} | {name: [item.id for item in getattr(self, name)] for name in SECTIONS}
+
+    def context(self, max_tokens: int = 2000, *, count: Callable[[str], int] | None = None) -> str:
+        """Text for a prompt: quoted, cited and within the budget, of which what is pinned takes all that it needs."""
+        from reverie._text.prompt_context import Section, pack, pack_sections, pack_whole
+
+        def section(name: str) -> Section:
+            if name == "procedures":
+                fill = partial(pack_whole, {one.id: str(one) for one in self.procedures})
+            else:
+                fill = partial(pack, self.goal, [_with_approach(match) for match in getattr(self, name)], gaps=())
+            return Section(SECTIONS[name], fill, first=name == "pinned")
+
+        return pack_sections([section(name) for name in SECTIONS if getattr(self, name)], max_tokens, count)
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, name) for name in SECTIONS)
+
+
+def _with_approach(match: Match) -> Match:
+    approach = match.metadata.get("approach") if "critique" in match.metadata else None
+    return replace(match, text=f"{match.text}\nRejected approach: {approach}") if approach else match
+
+
+@dataclass(frozen=True, slots=True)
+class Critiqued:
+    """`id` is the record that keeps the feedback. `lesson` is None until an evaluator's feedback recurs."""
+
+    id: str
+    lesson: Record | None
+
+
+class Brief(Request[Briefing]):
+    goal: v.Question
+    scope: v.Scope | None = None
+    dataset: v.DatasetName | None = None
+    tools: Tools | None = None
+    #: All the feedback on this run is among the lessons, even what has not recurred.
+    run: v.Name | None = None
+    #: The most facts, and the most lessons.
+    limit: v.Limit = 10
+
+
+class Rebrief(Request[Briefing]):
+    """An earlier briefing, from its `ids`, as its records now stand."""
+
+    ids: v.Metadata
+    dataset: v.DatasetName | None = None
+
+    @field_validator("ids")
+    @classmethod
+    def _come_from_a_briefing(cls, ids: dict[str, object]) -> dict[str, object]:
+        lists = [ids.get(section) for section in SECTIONS]
+        are_ids = all(isinstance(own, list) and all(isinstance(id, str) for id in own) for own in lists)
+        if not (are_ids and isinstance(ids.get("goal"), str)):
+            raise ValueError("must be the `ids` of a briefing")
+        return ids
+
+
+class Critique(Request[Critiqued]):
+    writes = True
+    text: v.Question
+    by: Literal["reviewer", "evaluator"] = "reviewer"
+    goal: v.Question | None = None
+    #: What was tried and rejected.
+    approach: v.Question | None = None
+    run: v.Name | None = None
+    scope: v.Scope | None = None
+    dataset: v.DatasetName | None = None
+    #: The private records and the replies that a run copied into it.
+    copy_of: v.Many[v.Id] = ()

@@ -1,11 +1,54 @@
-"""Requests that search, and their results."""
+"""Requests that search, and their results.
 
-from typing import Literal
+The result of a recall.
+
+The result of `answer`.
+
+The result of asking why a fact was not recalled.
+
+The request for an answer in words.
+
+The requests that follow a recall: a vote on its results, and asking why something was not among them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self, overload
+
+from pydantic import Field
 
 from reverie._protocol.base import Request
-from reverie._protocol.found import Found
 from reverie._protocol.records import Filters
 from reverie._types import validation as v
+from reverie._types.records import Match, Record, Saved
+
+
+@dataclass(frozen=True, slots=True)
+class Found(Sequence[Match]):
+    """A sequence of matches, best first."""
+
+    question: str
+    matches: list[Match]
+    #: From 0 to 1: how likely it is that the matches hold what was asked for.
+    confidence: float
+    #: The entities, dates and words of the question that nothing supports.
+    gaps: list[str]
+
+    def context(self, max_tokens: int = 1000, *, count: Callable[[str], int] | None = None) -> str:
+        """Text for a prompt: quoted, dated and cited, and within the budget by `count` or a cautious estimate."""
+        from reverie._text.prompt_context import pack
+
+        return pack(self.question, self.matches, gaps=self.gaps, max_tokens=max_tokens, count=count)
+
+    @overload
+    def __getitem__(self, index: int) -> Match: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Match]: ...
+    def __getitem__(self, index: int | slice) -> Match | list[Match]:
+        return self.matches[index]
+
+    def __len__(self) -> int:
+        return len(self.matches)
 
 
 class Recall(Filters, Request[Found]):
@@ -19,3 +62,81 @@ class Recall(Filters, Request[Found]):
     depth: Literal["fast", "auto", "deep"] = "auto"
     #: "keywords" and "vectors" rank by that one signal, as baselines.
     method: Literal["hybrid", "keywords", "vectors"] = "hybrid"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    """`str()` gives the text."""
+
+    text: str
+    known: bool
+    #: The ids of the records that it rests on. All are among `found`.
+    citations: list[str]
+    #: The LLM that wrote it, or None if it is made of excerpts or no LLM was asked.
+    llm: str | None
+    found: Found
+
+    def __str__(self) -> str:
+        return self.text
+
+
+#: In the order that a fact passes them on its way to an answer.
+Stage = Literal[
+    "never_written",
+    "other_dataset",
+    "other_session",
+    "other_scope",
+    "superseded",
+    "expired",
+    "filtered",
+    "outranked",
+    "cut_from_context",
+    "not_in_prompt",
+    "unused",
+    "found",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    """The stage at which an expected fact is lost, and what to change."""
+
+    stage: Stage
+    explanation: str
+    advice: str
+    #: The record that states the fact. It is a `Match`, with `reasons`, if it was ranked.
+    record: Match | Record | None = None
+    #: Its place in the ranking, from 1, which may be beyond the limit.
+    rank: int | None = None
+    #: The results that came before it.
+    outranked_by: list[Match] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{self.stage}: {self.explanation}\n{self.advice}"
+
+
+class Ask(Request[Answer]):
+    recall: Recall
+
+
+class Feedback(Request[int]):
+    writes = True
+    ids: Annotated[tuple[v.Id, ...], Field(max_length=v.MAX_LIMIT)]
+    #: None clears the votes.
+    helpful: bool | None
+
+    @classmethod
+    def on(cls, target: object, helpful: object) -> Self:
+        """A vote on a result, a record or an id, or on several records or ids."""
+        several = target if isinstance(target, Found | list | tuple | set | frozenset) else [target]
+        return cls.of(ids=tuple(one.id if isinstance(one, Record | Saved) else one for one in several), helpful=helpful)
+
+
+class Diagnose(Request[Diagnosis]):
+    recall: Recall
+    #: A record's id, or all or part of its text in any words.
+    expect: v.Question
+    #: The prompt that the model was given, and what it answered. Either may be empty.
+    context: Annotated[str, Field(max_length=v.MAX_TEXT)] | None = None
+    response: Annotated[str, Field(max_length=v.MAX_TEXT)] | None = None
+    max_tokens: Annotated[int, Field(ge=0)] | None = None

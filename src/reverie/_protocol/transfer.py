@@ -6,10 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from reverie._protocol.access import Right
 from reverie._protocol.base import Checked, Request
 from reverie._types import validation as v
-from reverie._types.records import Kind, LinkKind, Origin
+from reverie._types.records import Kind, LinkKind, Origin, Right
 from reverie._types.reports import Health, Loaded
 from reverie.errors import InvalidInput
 

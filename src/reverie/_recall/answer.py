@@ -1,16 +1,20 @@
-"""An answer in words, from what a recall found."""
+"""An answer in words, from what a recall found.
 
+Putting a caller's prompt, after what was recalled for it, to the store's LLM.
+"""
+
+import json
 import re
+from importlib.resources import files
 
-from reverie._asking import Asker, fall_back
-from reverie._models.llm.protocol import UnusableReply
+from reverie._models.llm.protocol import Prompt, UnusableReply
+from reverie._models.llm.structured_output import strict
 from reverie._models.llm.tasks import ANSWER
-from reverie._protocol.answer import Answer
-from reverie._protocol.answering import Ask
+from reverie._protocol.agent import Complete
 from reverie._protocol.base import Caller
-from reverie._protocol.found import Found
+from reverie._protocol.recall import Answer, Ask, Found
 from reverie._recall.recall import recall
-from reverie._runtime import Runtime
+from reverie._runtime import Asker, Runtime, fall_back
 from reverie._text.prompt_context import packed
 from reverie._text.quoting import quote
 from reverie._text.redaction.redact import redact
@@ -65,3 +69,24 @@ def _excerpts(found: Found, because: str) -> Answer:
         notes += ", partly superseded" if match.outdated else ""
         lines += [f"[{match.id}] {match.at:%Y-%m-%d}{notes}", quote(match.excerpt)]
     return Answer(text="\n".join(lines), known=True, citations=[match.id for match in best], llm=None, found=found)
+
+
+def complete(runtime: Runtime, caller: Caller, request: Complete) -> str:
+    if runtime.llm is None:
+        raise ModelError("no LLM is set; name one with llm= or REVERIE_LLM")
+    system = [request.system]
+    if request.context:
+        system.append((files("reverie._models.llm") / "prompts" / "complete.txt").read_text(encoding="utf-8").strip())
+    if request.shape:
+        system.append(f"Reply with JSON only, in this schema:\n{json.dumps(request.shape, ensure_ascii=False)}")
+    schema = (request.shape and strict(request.shape)) or {}
+    reply = runtime.llm.say(
+        Prompt("complete", _joined(*system), _joined(request.context, request.prompt), schema, request.max_tokens)
+    )
+    if not reply.strip():
+        raise UnusableReply("the LLM's reply was empty; a model that reasons first may need more max_tokens")
+    return reply
+
+
+def _joined(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))

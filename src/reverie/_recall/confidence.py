@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from reverie._recall.question import Question
+from reverie._recall.rank import Weights
 from reverie._recall.search import Evidence
-from reverie._recall.weights import Weights
 from reverie._text.index_terms import day_terms, month_terms
 from reverie._text.terms import terms, token_terms, tokens
 

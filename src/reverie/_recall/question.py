@@ -1,4 +1,7 @@
-"""What a question asks for, read once."""
+"""What a question asks for, read once.
+
+An LLM's reading of a question that has several parts.
+"""
 
 import re
 from dataclasses import dataclass
@@ -6,10 +9,14 @@ from datetime import datetime
 from itertools import repeat
 from typing import Self
 
+from reverie._models.llm.tasks import SPLIT, quoted
+from reverie._runtime import Asker, fall_back
 from reverie._text.dates import MONTHS, Period, periods
 from reverie._text.entities import canonical, entities, is_identifier
 from reverie._text.index_terms import day_terms, month_terms
+from reverie._text.redaction.redact import redact
 from reverie._text.terms import STOP_WORDS, Sort, term_id, terms, token_terms, tokens
+from reverie.errors import ModelError
 
 #: A longer question is searched by its first and last this many distinct terms.
 _MOST_TERMS = 64
@@ -97,3 +104,17 @@ def _phrases(words: list[str]) -> list[int]:
             if says_something := says_something or word not in STOP_WORDS:
                 phrases.append(phrase)
     return list(map(term_id, phrases, repeat(Sort.TITLE)))
+
+
+_MOST_LLM_PARTS, _LONGEST_PART, _READ_LENGTH, _REPLY_TOKENS = 4, 300, 2_000, 200
+
+
+def split(llm: Asker, question: Question) -> list[str]:
+    """Those of its parts that share a word with the question, or else the question's own clauses."""
+    try:
+        reply = llm.ask(SPLIT, quoted(("Question:", redact(question.text)[0][:_READ_LENGTH])), _REPLY_TOKENS)
+    except ModelError as error:
+        fall_back(error, "the question was split by rule")
+        return question.parts()
+    parts = [part for part in reply.questions if len(part) <= _LONGEST_PART and terms(part).keys() & question.words]
+    return list(dict.fromkeys(parts))[:_MOST_LLM_PARTS] or question.parts()

@@ -1,9 +1,18 @@
-"""From relevance to the order in which one reader sees the results."""
+"""From relevance to the order in which one reader sees the results.
+
+The shipped weights. `benchmarks/fit_ranker.py` fits them and writes `weights.json`.
+"""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 
-from reverie._recall.parts import Parts
 from reverie._recall.search import Evidence
+from reverie._recall.signals import Parts
 from reverie._store.schema import DAY, micros
 from reverie._types.lens import Lens
 
@@ -30,3 +39,16 @@ def through(lens: Lens, evidence: Evidence, relevance: Parts) -> Parts:
         importance=lens.importance * on_subject * (pool.importance - least),
     )
     return parts.times(1 / total)
+
+
+class Weights(NamedTuple):
+    #: Of each feature in a candidate's score, which is on the scale of log-odds.
+    ranking: Mapping[str, float]
+    #: Of each clue in the two logistic models whose product is the confidence.
+    on_topic: Mapping[str, float]
+    found: Mapping[str, float]
+
+
+@cache
+def shipped() -> Weights:
+    return Weights(**json.loads(files(__package__).joinpath("weights.json").read_bytes()))

@@ -5,21 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from reverie._admin import maintenance
-from reverie._models.embedder.closeness import cosine_range
 from reverie._models.embedder.protocol import Embedder, embed_query
-from reverie._protocol.audiences import withheld
+from reverie._models.embedder.providers import cosine_range
+from reverie._protocol.agent import withheld
 from reverie._protocol.base import Caller
-from reverie._protocol.found import Found
-from reverie._protocol.recall import Recall
-from reverie._recall import results, retirement, search, speakers, splitting
+from reverie._protocol.recall import Found, Recall
+from reverie._recall import question, results, search, speakers
 from reverie._recall.candidates import Gatherer, Meaning
 from reverie._recall.confidence import confidence, gaps, vouched
-from reverie._recall.parts import Parts
 from reverie._recall.question import Question
-from reverie._recall.rank import through
+from reverie._recall.rank import shipped, through
 from reverie._recall.results import Hit
 from reverie._recall.search import DEEP, FAST, Effort, Evidence
-from reverie._recall.weights import shipped
+from reverie._recall.signals import Parts
 from reverie._runtime import Runtime
 from reverie._store import access, records, schema
 from reverie._store.backend import DatasetRow, Transaction
@@ -144,7 +142,7 @@ class _Recall:
     def _parts(self) -> list[str]:
         """Only a caller who asked for depth pays for an LLM."""
         llm = self.runtime.llm if self.request.depth == "deep" else None
-        return splitting.split(llm, self.question) if llm else self.question.parts()
+        return question.split(llm, self.question) if llm else self.question.parts()
 
     def _deeper(self, meaning: Meaning | None) -> _Pass | None:
         """More candidates, another hop, each clause by itself, and then the cross-encoder."""
@@ -193,7 +191,7 @@ def _load_hits(gatherer: Gatherer, evidence: Evidence, chosen: list[int]) -> dic
     loaded: dict[tuple[int, int], Hit] = {}
     for place, searched in enumerate(gatherer.searches):
         if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place]:
-            ranked = retirement.in_force(
+            ranked = results.in_force(
                 searched, records.with_seqs(searched.tx, searched.dataset, searched.selection, seqs)
             )
             loaded |= {(place, seq): hit for seq, hit in results.hits(searched, ranked).items()}

@@ -1,30 +1,26 @@
-"""Operations that look records up or count them, with no ranking."""
+"""Operations that look records up or count them, with no ranking.
+
+Operations for looking through a store by hand: the newest records, and what one is linked to.
+"""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
 
+import numpy as np
 from sqlalchemy import not_
 
 from reverie._protocol.access import RIGHTS
 from reverie._protocol.admin import WhoAmI
-from reverie._protocol.base import Caller
-from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListDatasets
+from reverie._protocol.base import Caller, Request
+from reverie._protocol.records import Browse, Get, GetLineage, GetStats, GetTree, History, List, ListDatasets
 from reverie._runtime import Runtime
-from reverie._store import (
-    access,
-    counting,
-    datasets,
-    jobs,
-    journal_queries,
-    links,
-    migrations,
-    schema,
-    settings,
-    spending,
-)
+from reverie._store import access, datasets, jobs, journal_queries, links, migrations, records, schema, settings
 from reverie._store import records as records_store
 from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.links import touching
 from reverie._store.selection import Search, Selection
-from reverie._types.records import Dataset, Identity, Page, Record, Right, Stats, Tree
+from reverie._types.records import Dataset, Identity, Lineage, Page, Record, Right, Stats, Tree
 from reverie._write.authority import precedence
 from reverie.errors import InvalidInput, NotFound
 
@@ -95,7 +91,7 @@ def _in_scope(tx: Transaction, caller: Caller, among: Test) -> list[DatasetRow]:
     found = datasets.matching(tx, among)
     if caller.scope == "/":
         return found
-    counts = counting.by_dataset(tx, among, Selection.of(caller))
+    counts = records.count_by_dataset(tx, among, Selection.of(caller))
     journaled = {
         row.id for row in datasets.matching(tx, among & journal_queries.holds(journal_queries.in_scope(caller.scope)))
     }
@@ -109,7 +105,7 @@ def who_am_i(runtime: Runtime, caller: Caller, request: WhoAmI) -> Identity:
 def list_datasets(runtime: Runtime, caller: Caller, request: ListDatasets) -> list[Dataset]:
     with runtime.store.read() as tx:
         among = access.readable(tx, caller) & not_(schema.datasets.c.is_session)
-        counts = counting.by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
+        counts = records.count_by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
         found = sorted(_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
         return [
             Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at), _usable(tx, caller, row))
@@ -125,7 +121,7 @@ def tree(runtime: Runtime, caller: Caller, request: GetTree) -> Tree:
     selection = Selection.browsing(caller, request.scope, status="current", stated=True)
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, request.dataset, "read")
-        counts = counting.by_scope(tx, schema.datasets.c.id == dataset.id, selection) if dataset else Counter()
+        counts = records.count_by_scope(tx, schema.datasets.c.id == dataset.id, selection) if dataset else Counter()
     children = defaultdict(set)
     for scope in counts:
         while scope != selection.scope:
@@ -149,11 +145,13 @@ def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
         statuses: Counter[str] = Counter()
         kinds: Counter[str] = Counter()
         unembedded = 0
-        for (status, kind, embedded), count in counting.by_state(tx, among, Selection.of(caller, stated=True)).items():
+        for (status, kind, embedded), count in records.count_by_state(
+            tx, among, Selection.of(caller, stated=True)
+        ).items():
             statuses[status] += count
             kinds[kind] += count if status == "current" else 0
             unembedded += 0 if embedded else count
-        calls, tokens = spending.total(tx) if caller.owns_store else (None, None)
+        calls, tokens = jobs.total_spending(tx) if caller.owns_store else (None, None)
         return Stats(
             datasets=sum(not place.is_session for place in places),
             sessions=sum(place.is_session and not place.lapsed(tx.now) for place in places),
@@ -171,3 +169,43 @@ def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
             llm_tokens=tokens,
             jobs=jobs.counts(tx, caller),
         )
+
+
+def _newest_first(search: Search, seqs: Iterable[int]) -> list[Record]:
+    found = records.with_seqs(search.tx, search.dataset, search.selection, seqs)
+    return [stored.record for stored in sorted(found, key=lambda stored: -stored.seq)]
+
+
+def browse(runtime: Runtime, caller: Caller, request: Browse) -> Page:
+    selection = Selection.filtered(caller, request, status=request.status, stated=True)
+    with runtime.store.read() as tx:
+        if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
+            return Page([], None)
+        search = Search(tx, dataset, selection)
+        seqs = records.newest(search, request.limit + 1, below=request.after, containing=request.containing)
+        shown = seqs[: request.limit]
+        return Page(_newest_first(search, shown), shown[-1] if len(seqs) > len(shown) else None)
+
+
+def lineage(runtime: Runtime, caller: Caller, request: GetLineage) -> Lineage:
+    with runtime.store.read() as tx:
+        stored = access.locate(tx, caller, request.id)
+        links = touching(tx, stored.dataset, [stored.seq])
+
+        def shown(seqs: set[int], selection: Selection) -> list[Record]:
+            search = Search(tx, stored.dataset, selection)
+            others = np.array(sorted(seqs - {stored.seq}, reverse=True), np.int64)
+            return _newest_first(search, search.admit(others, request.limit))
+
+        derives = [link for link in links if link.relation == "derives"]
+        rivals = {end for link in links if link.relation == "disputes" for end in (link.source, link.target)}
+        return Lineage(
+            sources=shown({link.target for link in derives}, Selection.of(caller)),
+            derived=shown({link.source for link in derives}, Selection.of(caller)),
+            conflicts=shown(
+                rivals if stored.record.status == "current" else set(), Selection.of(caller, status="current")
+            ),
+        )
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {Browse: browse, GetLineage: lineage}

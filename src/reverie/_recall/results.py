@@ -1,12 +1,18 @@
-"""From ranked records to matches: a fact stands for the text it was read from, and rivals stay together."""
+"""From ranked records to matches: a fact stands for the text it was read from, and rivals stay together.
+
+A procedure's record of success, which is read from its episodes so that a failure counts at once.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import takewhile
 from operator import attrgetter
+from typing import Literal
 
-from reverie._store import links, records, relations
-from reverie._store.records import Stored
+from reverie._protocol.learning import following
+from reverie._store import links, records
+from reverie._store.records import Stored, with_seqs
 from reverie._store.selection import Search, Selection
 from reverie._text.excerpts import excerpt
 from reverie._text.similarity import days_meant
@@ -48,7 +54,7 @@ class _Web:
     def _visit(self, seqs: set[int]) -> set[int]:
         search, onward, ends = self._search, set(), set()
         self._visited |= seqs
-        for source, relation, target in relations.touching(search.tx, search.dataset, seqs):
+        for source, relation, target in links.touching(search.tx, search.dataset, seqs):
             self.targets[source, relation].add(target)
             self.sources[target, relation].add(source)
             if relation not in links.HISTORY:
@@ -94,7 +100,7 @@ class _Web:
         if not selection.where:
             return False
         later = links.follow(tx, dataset, [part.seq], "later", links.HISTORY)
-        stated = {text for seq, own in relations.sources_of(tx, dataset, later).items() for text in own or [seq]}
+        stated = {text for seq, own in links.sources_of(tx, dataset, later).items() for text in own or [seq]}
         visible, names = Selection(selection.reader, "/"), {condition.path[0] for condition in selection.where}
         successors = records.with_seqs(tx, dataset, visible, stated)
         if not successors or any(names.isdisjoint(one.record.metadata) for one in successors):
@@ -177,3 +183,44 @@ def _match(question: str, hit: Hit, reasons: dict[str, float], rivals: Sequence[
         conflicts=list({rival.matched.record.id: rival.matched.record for rival in rivals}.values()),
         outdated=hit.outdated,
     )
+
+
+Outcome = Literal["succeeded", "failed"]
+
+#: Failures in a row that retire a procedure: the first if it has failed as often as not, the second in any case.
+_DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
+#: Of the episodes that said that they followed a procedure, this many of the newest are counted.
+_MOST_FOLLOWERS = 500
+
+
+def is_retired(history: Sequence[Outcome]) -> bool:
+    streak = len([*takewhile("failed".__eq__, reversed(history))])
+    is_doubtful = history.count("failed") >= history.count("succeeded")
+    return streak >= (_DOUBTFUL_STREAK if is_doubtful else _HOPELESS_STREAK)
+
+
+def histories(search: Search, records: Sequence[Stored]) -> dict[int, list[Outcome]]:
+    """For the learned procedures among these, by seq: how the episodes that followed each ended, oldest first."""
+    if not (procedures := [one for one in records if one.record.derived and one.record.kind == "procedure"]):
+        return {}
+    tx, dataset = search.tx, search.dataset
+    sources = links.sources_of(tx, dataset, [one.seq for one in procedures])
+    found = {
+        one.seq: dict(zip(sorted(sources[one.seq]), one.record.metadata["outcomes"], strict=False))
+        for one in procedures
+    }
+    marks = {following(one.record.id): one.seq for one in procedures}
+    guided = Selection(
+        search.selection.reader, search.selection.scope, "current", kinds=("episode",), categories=tuple(marks)
+    )
+    newest = Search(tx, dataset, guided).everything()[-_MOST_FOLLOWERS:].tolist()
+    for one in with_seqs(tx, dataset, guided, newest):
+        for mark in marks.keys() & one.record.categories:
+            found[marks[mark]][one.seq] = "succeeded" if one.record.metadata.get("success") else "failed"
+    return {seq: [outcome for _, outcome in sorted(own.items()) if outcome] for seq, own in found.items()}
+
+
+def in_force(search: Search, records: Sequence[Stored]) -> list[Stored]:
+    """The records without the procedures that are retired."""
+    known = histories(search, records)
+    return [one for one in records if not is_retired(known.get(one.seq, ()))]

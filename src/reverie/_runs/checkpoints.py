@@ -8,19 +8,7 @@ from typing import Any
 from reverie._protocol import checkpoints as c
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
-from reverie._store import (
-    access,
-    checkpoints,
-    copies,
-    datasets,
-    entries,
-    erase,
-    journal_queries,
-    journals,
-    policies,
-    removals,
-    schema,
-)
+from reverie._store import access, checkpoints, copies, datasets, erase, journal_queries, journals, removals, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.checkpoints import Place
 from reverie._store.journals import Journal
@@ -109,7 +97,7 @@ def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoint
         found = checkpoints.places(
             tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
         )
-        return checkpoints.read(tx, journal, found, caller, redact=policies.get(tx, dataset).redact)
+        return checkpoints.read(tx, journal, found, caller, redact=datasets.get_policy(tx, dataset).redact)
 
 
 def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> list[c.CheckpointThread]:
@@ -139,7 +127,7 @@ def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
         if _thread(tx, dataset, scope, request.to):
             raise Conflict(f"the thread {request.to!r} already exists; forget it first, or choose another name")
         # Entries keep their authors, so that forgetting a user reaches the copy too.
-        journal_queries.restore(tx, _start(tx, caller, dataset, scope, request.to), entries.read(tx, source))
+        journal_queries.restore(tx, _start(tx, caller, dataset, scope, request.to), journals.read_entries(tx, source))
 
 
 def _erasable(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
@@ -154,7 +142,7 @@ def _erase(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> int:
         erase.mark(tx)
         removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
         checkpoints.remove(tx, journal, doomed)
-        if not entries.read(tx, journal, limit=1):
+        if not journals.read_entries(tx, journal, limit=1):
             journals.erase(tx, journal)
     return len(doomed)
 

@@ -1,29 +1,104 @@
-"""Taking a run's lease, and writing to its journal for as long as that lease is held."""
+"""Taking a run's lease, and writing to its journal for as long as that lease is held.
 
-from collections.abc import Iterator, Mapping
+The one episode that a run leaves in long-term memory.
+
+What the store adds to an entry that a run's process sends: the versions of its evidence, and its copies.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
+from reverie._learning.episodes import episode_note
 from reverie._protocol.base import Caller, within
-from reverie._protocol.runs import Append, Appended, Enter, Entered, Entry
+from reverie._protocol.runs import Append, Appended, Copy, Enter, Entered, Entry
 from reverie._protocol.write import Note
-from reverie._runs import admission, episodes, readers, report
+from reverie._runs import approvals, journal, report
 from reverie._runs.journal import ENDINGS, StoredRun, find, named
 from reverie._runtime import Runtime
-from reverie._store import access, journals, policies, schema
+from reverie._store import access, copies, datasets, journals, links, records, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.run_privacy import view_of
-from reverie._text.redaction import credentials
+from reverie._text import record_copies
+from reverie._text.record_copies import FORGOTTEN, Marks, is_replies_id, without
+from reverie._text.redaction import redact
 from reverie._text.redaction.redact import redact_json
-from reverie._types.records import Saved
+from reverie._transfer.merge import stand_in
+from reverie._types.records import Record, Saved
 from reverie._types.run_events import Ledger, is_well_formed
 from reverie._types.runs import Event, RunStatus
 from reverie._types.warnings import warn
-from reverie._write import remember
+from reverie._write import derived, remember
 from reverie.errors import Conflict, InvalidInput, PermissionDenied, Refused
+
+
+def completed(run: StoredRun, caller: Caller, kind: str, body: dict[str, Any], held: Sequence[Copy]) -> dict[str, Any]:
+    """Return the body to store for an entry that holds these copies."""
+    if kind == "approval":
+        body = body | {"versions": approvals.versions(run.tx, caller.user, body["asked"].get("evidence", ()))}
+    if not held:
+        return body
+    found = copies.existing(run.tx, run.dataset, [copy.record for copy in held if not is_replies_id(copy.record)])
+    found |= {copy.record: None for copy in held if is_replies_id(copy.record)}
+    marks: Marks = {}
+    erased = {copy.record for copy in held if copy.is_certain and copy.record not in found}
+    for copy in held:
+        if copy.record in found or copy.record in erased:
+            for id in derived.originals(run.tx, copy.record, found.get(copy.record)):
+                marks[id] = sorted({*marks.get(id, ()), *copy.fragments})
+    body = body | {"copies": marks} if marks else body
+    return copies.flagged(kind, body, without(kind, body, erased, FORGOTTEN), "forgotten") if erased else body
+
+
+def note(runtime: Runtime, caller: Caller, request: Append) -> Note:
+    """Return the episode of a run that this request ends. Anyone may read it, so it has no record and no credential."""
+    last = request.entries[-1]
+    with runtime.store.read() as tx:
+        exact = journal.find(tx, caller, request)
+        run = journal.shown(exact, None)
+        steps = report.steps(run)
+        ending = completed(run, caller, last.kind, last.body, last.copies)
+        replies = _replies_in(exact, ending, caller)
+        ending = run.reader.body(0, last.kind, caller.user, ending)
+    episode = episode_note(
+        run.ledger.goal,
+        [{"tool": step.name, "args": step.args, "result": step.error or step.result, "ok": step.ok} for step in steps],
+        success=ending["status"] == "succeeded",
+        outcome=ending.get("outcome") or ending.get("reason"),
+        run=request.id,
+        followed=report.followed(run.ledger, ending),
+        scope=run.journal.scope,
+        dataset=request.dataset,
+    )
+    copied = {record_copies.COPY_OF: replies} if replies else {}
+    return episode.model_copy(update={"metadata": (episode.metadata or {}) | copied})
+
+
+def _replies_in(run: StoredRun, ending: dict[str, Any], caller: Caller) -> list[str]:
+    """Return the ids of others' replies that a run's steps or its ending repeat."""
+    events = [event for call in run.ledger.of_kind("step") for event in (call.opened, call.closed) if event]
+    ids = {id for body in (ending, *(event.body for event in events)) for id in record_copies.marks_of(body)}
+    settled = [event for event in events if event.kind == "settled" and event.author != caller.user]
+    ids |= {record_copies.replies_id(one.author) for one in settled if one.body["value"] or one.body["reason"]}
+    return sorted(filter(record_copies.is_replies_id, ids))
+
+
+def _is_of(run: StoredRun, record: Record) -> bool:
+    is_named = record.metadata.get("run") == run.journal.name
+    return record.kind == "episode" and (is_named or record.scope == run.journal.scope)
+
+
+def erase(run: StoredRun) -> None:
+    """A loaded run may name any record, and its own episode may have been given a new id."""
+    id = run.episode
+    for candidate in (id, stand_in(run.dataset, id)) if id else ():
+        found = records.with_id(run.tx, run.dataset, records.UNRESTRICTED, candidate)
+        if found and _is_of(run, found.record):
+            derived.erase(run.tx, run.dataset, {found.seq, *links.family(run.tx, found)})
+
 
 #: A run may wait for years, and its notes with it. They start to age when it ends.
 _WHILE_UNFINISHED = timedelta(days=36_500)
@@ -38,7 +113,7 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
         run = run or _start(tx, caller, dataset, request)
         if not within(run.journal.scope, caller.scope):
             raise PermissionDenied(f"the id {request.id!r} belongs to a run outside this view's scope; choose another")
-        shown = readers.shown_to_driver(run, caller)
+        shown = journal.shown_to_driver(run, caller)
         events, ledger = shown.events(), shown.ledger
         _require_same(run, ledger, caller, request)
         if ledger.ending and ledger.ending.body.get("broken"):
@@ -46,7 +121,7 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
         leg = _leg(ledger, caller, request)
         is_past = run.is_over or leg < len(ledger.handoffs)
         if not request.replay_only and (request.parent or not is_past):  # A parent goes on from a child's replay.
-            readers.require_whole(request.id, events)
+            journal.require_whole(request.id, events)
         if is_past:
             return _entered(run, None, leg, run.status if run.is_over else "handed_off", events)
         if request.replay_only:
@@ -77,7 +152,7 @@ def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Enter)
     journal = journals.create(tx, dataset, "run", request.id, author=caller.user, scope=scope, parent=request.parent)
     run = StoredRun(tx, dataset, journal)
     start = {"goal": request.goal or request.id, "token": uuid4().hex, "agent": request.agent, "state": request.state}
-    run.append("start", "", caller.user, admission.completed(run, caller, "start", start, request.copies))
+    run.append("start", "", caller.user, completed(run, caller, "start", start, request.copies))
     return run
 
 
@@ -122,7 +197,7 @@ class _Answered(Exception):
 
 def _append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
     if request.entries and request.entries[-1].kind in ENDINGS:
-        episode = episodes.note(runtime, caller, request)
+        episode = note(runtime, caller, request)
         try:
             return _with_note(runtime, caller, request, episode)
         except Refused as refusal:
@@ -176,7 +251,7 @@ def _write(run: StoredRun, caller: Caller, request: Append, record: str | None) 
     for entry in taken:
         body = entry.body | {"record": record} if record and entry is taken[-1] else entry.body
         body = _redacted(run, body) if entry.kind == "step" else body
-        body = admission.completed(run, caller, entry.kind, body, entry.copies)
+        body = completed(run, caller, entry.kind, body, entry.copies)
         events.append(run.append(entry.kind, entry.key, caller.user, body))
         _follow(run, caller, entry)
     run.save()
@@ -187,8 +262,8 @@ def _redacted(run: StoredRun, step: dict[str, Any]) -> dict[str, Any]:
     """Return a step's entry with its arguments under the dataset's policy. A replay compares only their digest."""
     step = dict(step)
     secrets = step.pop("secrets", {})
-    if policies.get(run.tx, run.dataset).redact:
-        step["args"] = redact_json(credentials.without(step["args"], secrets))[0]
+    if datasets.get_policy(run.tx, run.dataset).redact:
+        step["args"] = redact_json(redact.without(step["args"], secrets))[0]
     return step
 
 

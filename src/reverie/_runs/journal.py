@@ -1,4 +1,7 @@
-"""A run's rows: finding them for a caller, and reading them as events."""
+"""A run's rows: finding them for a caller, and reading them as events.
+
+A run as one reader is shown it, and whether they can go on from what they are shown.
+"""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -7,18 +10,20 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any, cast
 
-from reverie._protocol.access import Right
 from reverie._protocol.base import Caller, within
 from reverie._protocol.runs import OfRun
-from reverie._store import access, datasets, entries, journal_queries, journals, run_sessions, schema
+from reverie._store import access, datasets, journal_queries, journals, runs, schema
 from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.journals import Journal
+from reverie._store.run_privacy import RunReader, view_of, without_view
 from reverie._text import record_copies
-from reverie._text.redaction import credentials
+from reverie._text.redaction import redact
+from reverie._types.records import Right
 from reverie._types.run_events import Ledger, is_well_formed
 from reverie._types.runs import Event, RunStatus
 from reverie._types.state_deltas import History
-from reverie.errors import Conflict, NotFound
+from reverie._types.warnings import warn
+from reverie.errors import Conflict, NotFound, PermissionDenied
 
 ENDINGS = ("finish", "stop")
 _IS_STATE = schema.entries.c.kind == "state"
@@ -31,7 +36,7 @@ class StoredRun:
     journal: Journal
 
     def events(self, test: Test | None = None) -> list[Event]:
-        events = list(map(_event, entries.read(self.tx, self.journal, test)))
+        events = list(map(_event, journals.read_entries(self.tx, self.journal, test)))
         if malformed := next((event for event in events if not is_well_formed(event.kind, event.body)), None):
             raise self._damaged(f"its entry {malformed.position} is malformed")
         return events
@@ -51,7 +56,7 @@ class StoredRun:
 
     def prune(self, keep: int) -> int:
         """Erase all but the last checkpoints. The first that stays is written again, whole, since it has no base."""
-        found = entries.read(self.tx, self.journal, _IS_STATE)
+        found = journals.read_entries(self.tx, self.journal, _IS_STATE)
         if (count := len(found) - keep) <= 0:
             return 0
         history, first = History(self.ledger.start["state"]), found[count]
@@ -61,9 +66,9 @@ class StoredRun:
         body = {"name": first.body["name"], "state": history.latest}
         body |= record_copies.inherited(history.latest, [event.body for event in folded])
         secrets = {text: marker for event in folded for text, marker in event.body.get("secrets", {}).items()}
-        if secrets := credentials.echoed(body, secrets):
+        if secrets := redact.echoed(body, secrets):
             body["secrets"] = secrets
-        entries.remove(self.tx, self.journal, _IS_STATE & (schema.entries.c.position <= first.position))
+        journals.remove_entries(self.tx, self.journal, _IS_STATE & (schema.entries.c.position <= first.position))
         journal_queries.restore(self.tx, self.journal, [replace(first, body=body)])
         return count
 
@@ -77,17 +82,17 @@ class StoredRun:
 
     @property
     def session(self) -> str:
-        return run_sessions.name_of(self.dataset, self.journal)
+        return runs.session_name(self.dataset, self.journal)
 
     @property
     def episode(self) -> str | None:
         """Read without the ledger, so that a damaged run can be forgotten."""
-        endings = entries.read(self.tx, self.journal, schema.entries.c.kind.in_(ENDINGS))
+        endings = journals.read_entries(self.tx, self.journal, schema.entries.c.kind.in_(ENDINGS))
         ids = (ending.body.get("record") for ending in endings if isinstance(ending.body, dict))
         return next((id for id in ids if isinstance(id, str)), None)
 
     def append(self, kind: str, key: str, author: str, body: dict[str, Any]) -> Event:
-        event = _event(entries.append(self.tx, self.journal, kind, key, author, body))
+        event = _event(journals.append_entry(self.tx, self.journal, kind, key, author, body))
         if "ledger" in vars(self):
             self.ledger.add([event])
         return event
@@ -140,10 +145,10 @@ class StoredRun:
             yield from parent.lineage()
 
     def let_sessions_lapse(self, idle: timedelta | None) -> None:
-        run_sessions.let_lapse(self.tx, self.session, idle)
+        runs.let_sessions_lapse(self.tx, self.session, idle)
 
 
-def _event(entry: entries.Entry) -> Event:
+def _event(entry: journals.Entry) -> Event:
     return Event(entry.position, entry.kind, entry.label, entry.author, schema.instant(entry.at), entry.body)
 
 
@@ -175,3 +180,51 @@ def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read")
     if run is None or not within(run.journal.scope, caller.scope):
         raise NotFound(f"there is no run {request.id!r} in the dataset {caller.dataset_for(request.dataset)!r}")
     return run
+
+
+_CAUSES = {
+    "forgotten": "a record that it had copied was forgotten",
+    "redacted": "it was loaded from an export that left out a credential or a private record",
+}
+
+
+@dataclass
+class ShownRun(StoredRun):
+    reader: RunReader
+
+    def events(self, test: Test | None = None) -> list[Event]:
+        found = super().events(test)
+        return [replace(one, body=self.reader.body(one.position, one.kind, one.author, one.body)) for one in found]
+
+
+def shown(run: StoredRun, caller: Caller | None) -> ShownRun:
+    """Return the run as this caller may read it or, with no caller, as anyone may."""
+    return ShownRun(run.tx, run.dataset, run.journal, RunReader(run.tx, run.dataset, run.journal, caller))
+
+
+def shown_to_driver(run: StoredRun, caller: Caller) -> ShownRun:
+    """Return the run for a caller who enters it. A view gets back all that was written through that same view."""
+    if view := view_of(caller):
+        own = (schema.entries.c.kind == "enter") & (schema.entries.c.author == caller.user)
+        if all(event.body.get("view") == view for event in run.events(own)):
+            return shown(run, without_view(caller))
+    return shown(run, caller)
+
+
+def require_whole(id: str, events: list[Event]) -> None:
+    """Refuse to resume a run from events that lack something which its replay would act on."""
+    handoff = max((event.position for event in events if event.kind == "handoff"), default=0)
+    for event in events:
+        if event.position < handoff or (cause := event.body.get("withheld")) is None:
+            continue
+        if cause != "hidden":
+            why = _CAUSES.get(str(cause), "part of its journal is missing")
+            raise Conflict(f"the run {id!r} cannot be resumed: {why}. Cancel it, and start again under a new id")
+        if event.position > handoff:
+            raise PermissionDenied(
+                f"the run {id!r} holds a credential or a record that {event.author!r} can read and this handle cannot, "
+                "so they must resume it or hand it off"
+            )
+        warn(
+            f"the run {id!r} was handed off with a credential or a record that you cannot read, and has a marker for it"
+        )

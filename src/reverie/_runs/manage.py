@@ -1,15 +1,20 @@
-"""What is done to a run from outside it: replies, cancelling, pruning and forgetting."""
+"""What is done to a run from outside it: replies, cancelling, pruning and forgetting.
+
+Which function carries out each request about runs.
+"""
 
 import json
+from collections.abc import Callable
+from typing import Any
 
 from reverie._learning.lessons import critique
 from reverie._protocol import runs as r
-from reverie._protocol.base import Caller
-from reverie._protocol.requests_briefing import Critique
-from reverie._runs import approvals, episodes, journal, readers, report
+from reverie._protocol.base import Caller, Request
+from reverie._protocol.learning import Critique
+from reverie._runs import approvals, drive, journal, report
 from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
-from reverie._store import erase, holding, journals, run_sessions, runs
+from reverie._store import backend, erase, journals, runs
 from reverie._text.redaction.redact import redact_json
 from reverie._types.run_events import Call
 from reverie._types.runs import RunInfo
@@ -31,7 +36,7 @@ def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
         if refusal is None:
             _record(run, call, caller, request)
             return report.describe(journal.find(tx, caller, request), caller)
-    holding.commit()  # An idempotency key holds the transaction open, and an error would roll it back.
+    backend.commit_or_hold()  # An idempotency key holds the transaction open, and an error would roll it back.
     raise Conflict(refusal)
 
 
@@ -57,7 +62,7 @@ def _teach(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
     """The lesson is written first: sending it twice adds nothing, whereas a reply can be given only once."""
     with runtime.store.read() as tx:
         run, call = _addressed(journal.find(tx, caller, request), caller, request)
-        public = readers.shown(run, None).ledger
+        public = journal.shown(run, None).ledger
     # Half a credential would not be recognised.
     action, _ = redact_json(public.calls[call.opened.key].opened.body["asked"]["action"])
     shown = "" if action is None else f" {json.dumps(action, ensure_ascii=False)[:_ACTION_LENGTH]}"
@@ -91,7 +96,7 @@ def _addressed(run: StoredRun, caller: Caller, request: r.Reply) -> tuple[Stored
     member, call = chosen[0]
     approvals.require_approver(run.tx, caller, call)
     if kind == "ask" and (options := call.opened.body["asked"]["options"]) and request.value not in options:
-        shown = readers.shown(member, caller).ledger.calls[call.opened.key].opened.body["asked"]["options"]
+        shown = journal.shown(member, caller).ledger.calls[call.opened.key].opened.body["asked"]["options"]
         raise InvalidInput(f"the answer to {request.name!r} must be one of {shown!r:.300}")
     return member, call
 
@@ -122,9 +127,27 @@ def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
     with runtime.store.write() as tx:
         family = list(journal.find(tx, caller, request, "delete").family())
         for run in family:
-            episodes.erase(run)
-            run_sessions.erase(tx, [run.session])
+            drive.erase(run)
+            runs.erase_sessions(tx, [run.session])
             journals.erase(tx, run.journal)
         if parent := family[0].parent():
             runs.stop(tx, parent.dataset, parent.journal.name, caller.session_idle)
         return len(family)
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    r.Enter: drive.enter,
+    r.Append: drive.append,
+    r.Weigh: approvals.weigh,
+    r.Recheck: approvals.recheck,
+    r.GetRun: report.get,
+    r.ListRuns: report.list_runs,
+    r.ListWaiting: report.list_waiting,
+    r.ListRunCheckpoints: report.list_checkpoints,
+    r.Reply: reply,
+    r.Approve: reply,
+    r.Reject: reply,
+    r.CancelRun: cancel,
+    r.PruneRun: prune,
+    r.ForgetRun: forget,
+}

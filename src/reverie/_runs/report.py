@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from reverie._protocol import runs as r
 from reverie._protocol.base import Caller
-from reverie._runs import approvals, evidence, journal, readers
+from reverie._runs import approvals
+from reverie._runs import journal as journal_runs
 from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
 from reverie._store import access, datasets, journal_queries, journals, schema
@@ -24,12 +25,12 @@ _ASKED = ("action", "reason", "question", "options")
 
 def get(runtime: Runtime, caller: Caller, request: r.GetRun) -> RunInfo:
     with runtime.store.read() as tx:
-        return describe(journal.find(tx, caller, request), caller)
+        return describe(journal_runs.find(tx, caller, request), caller)
 
 
 def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[RunInfo]:
     with runtime.store.read() as tx:
-        newest = reversed(journal.visible(tx, caller, request.dataset))
+        newest = reversed(journal_runs.visible(tx, caller, request.dataset))
         chosen = [run for run in newest if request.status is None or run.status in request.status]
         return list(islice(_of_each(chosen, lambda run: describe(run, caller)), request.limit))
 
@@ -68,7 +69,7 @@ def _of_each(runs: Iterable[StoredRun], report: Callable[[StoredRun], T]) -> Ite
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: r.ListRunCheckpoints) -> list[RunCheckpoint]:
     with runtime.store.read() as tx:
-        events = readers.shown(journal.find(tx, caller, request), caller).checkpoints()
+        events = journal_runs.shown(journal_runs.find(tx, caller, request), caller).checkpoints()
     return [RunCheckpoint(event.position, event.body["name"], event.at, event.body["state"]) for event in events]
 
 
@@ -98,7 +99,7 @@ def _status(run: StoredRun, step: Call) -> StepStatus:
 def _pendings(run: StoredRun, caller: Caller) -> list[Pending]:
     if not _awaited(run):  # Most runs wait for nothing, and need no redacting.
         return []
-    shown = readers.shown(run, caller)
+    shown = journal_runs.shown(run, caller)
     return [_pending(shown, call, caller) for call in _awaited(shown)]
 
 
@@ -128,7 +129,7 @@ def _pending(run: StoredRun, call: Call, caller: Caller) -> Pending:
 def _evidence(run: StoredRun, call: Call, caller: Caller) -> dict[str, Any]:
     """Return the fields of `Pending` that say how its evidence stands."""
     now = approvals.current_versions(run.tx, call)
-    seen = {id: evidence.examine(run.tx, caller, id) for id in now}
+    seen = {id: approvals.examine(run.tx, caller, id) for id in now}
     return {
         "evidence": {id: version.partition(":")[0] for id, version in now.items()},
         "updates": {id: [record.id for record in one.updates] for id, one in seen.items() if one.updates},
@@ -167,7 +168,7 @@ def _intervention(event: Event) -> Intervention:
 
 
 def describe(run: StoredRun, caller: Caller) -> RunInfo:
-    run = readers.shown(run, caller)
+    run = journal_runs.shown(run, caller)
     journal, ledger = run.journal, run.ledger
     ending = ledger.ending.body if ledger.ending else {}
     checkpoint = run.checkpoints(last=1)

@@ -1,22 +1,29 @@
-"""A session's history. A message is kept twice: as it came, and as a record that recall and `forget` can find."""
+"""A session's history. A message is kept twice: as it came, and as a record that recall and `forget` can find.
+
+An LLM's running digest of a conversation. It is stored, so that no message is paid for twice.
+"""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from reverie._documents.messages import Message, as_json, parse_message
+from reverie._models.llm.tasks import CONDENSE, quoted
 from reverie._protocol import sessions as c
 from reverie._protocol.base import Caller, Request
+from reverie._protocol.sessions import Condense, Digest, Transcript
 from reverie._protocol.write import Note
-from reverie._runtime import Runtime
-from reverie._store import access, datasets, lifetimes, records, schema, sessions
+from reverie._runtime import Asker, Runtime, fall_back
+from reverie._store import access, datasets, records, schema, sessions
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Search, Selection
 from reverie._text.facts import without_context
+from reverie._text.grounding import supports_summary
 from reverie._text.redaction.redact import redact
 from reverie._types.records import Origin, Saved
 from reverie._types.validation import cleaned
 from reverie._write import remember, session_expiry
-from reverie.errors import InvalidInput
+from reverie.errors import InvalidInput, ModelError
 
 _THREAD = "conversation"
 _ORIGINS: dict[str, Origin] = {"assistant": "agent", "tool": "tool"}
@@ -53,7 +60,7 @@ def _note(session: str, number: int, raw: dict[str, Any]) -> Note:
 def add(runtime: Runtime, caller: Caller, request: c.AddMessages) -> list[str]:
     def keep_originals(tx: Transaction, session: DatasetRow, saved: list[Saved]) -> None:
         session_expiry.keep_history(tx, session, request.idle)
-        sessions.append(tx, session, [one.id for one in saved[: len(request.messages)]], request.messages)
+        sessions.append_messages(tx, session, [one.id for one in saved[: len(request.messages)]], request.messages)
 
     notes = [_note(request.session, number, raw) for number, raw in enumerate(request.messages)]
     if request.pin:
@@ -78,7 +85,7 @@ def _fits(digest: Any, ids: list[str]) -> bool:
 
 
 def transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> c.Transcript:
-    found = sessions.read(tx, session, Selection.of(caller))
+    found = sessions.read_messages(tx, session, Selection.of(caller))
     messages, ids = [entry.body for entry in found], [entry.label for entry in found]
     pins = Selection.of(caller, status="current", pinned=True)
     pinned = sorted(
@@ -103,10 +110,10 @@ def read(runtime: Runtime, caller: Caller, request: c.ReadTranscript) -> c.Trans
 def list_sessions(runtime: Runtime, caller: Caller, request: c.ListSessions) -> list[c.SessionInfo]:
     column, selection = schema.datasets.c, Selection.of(caller, status="current")
     with runtime.store.read() as tx:
-        own = datasets.matching(tx, (column.owner == caller.user) & column.is_session & lifetimes.live(tx.now))
+        own = datasets.matching(tx, (column.owner == caller.user) & column.is_session & sessions.live(tx.now))
         sized = [(session, sessions.sizes(tx, session, selection)) for session in own]
     return [
-        c.SessionInfo(session.name, *sizes, schema.instant(session.created_at), lifetimes.deadline(session))
+        c.SessionInfo(session.name, *sizes, schema.instant(session.created_at), sessions.deadline(session))
         for session, sizes in sized
         if any(sizes)
     ]
@@ -123,3 +130,59 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     c.ListSessions: list_sessions,
     c.CleanSessions: clean,
 }
+
+
+#: One call reads about this many characters of new messages. The rules cover any others until the next call.
+_READ_CHARACTERS = 40_000
+_REPLY_TOKENS = 1_000
+_MOST_LINES = 30
+
+
+def condense(runtime: Runtime, caller: Caller, request: Condense) -> Transcript:
+    with runtime.store.read() as tx:
+        if (session := live(tx, caller, request.session)) is None:
+            return Transcript()
+        before = transcript(tx, caller, session)
+    if request.through not in before.ids[before.digested :]:
+        return before
+    try:
+        if runtime.llm is None:
+            raise ModelError("llm=True was given, but this handle has no LLM")
+        digest, covered = _ask(runtime.llm, before, before.ids.index(request.through) + 1)
+    except ModelError as error:
+        fall_back(error, "the summary was made by rule")
+        return before
+    return _keep(runtime, caller, session, digest, before.ids[:covered])
+
+
+def _ask(llm: Asker, before: Transcript, end: int) -> tuple[Digest, int]:
+    """The new digest, and how many messages it covers."""
+    sections = [(f"Earlier {name}:", "\n".join(lines)) for name, lines in asdict(before.digest).items() if lines]
+    covered, room = before.digested, _READ_CHARACTERS
+    while covered < end and room > 0:
+        message = parse_message(before.messages[covered])
+        covered += 1
+        if message.role != "system":
+            sections.append((f"{message.role}:", wording(message)))
+            room -= len(sections[-1][1])
+    reply = llm.ask(CONDENSE, quoted(*sections), _REPLY_TOKENS).model_dump()
+    sources = [f"{heading} {text}" for heading, text in sections]
+    kept = {
+        name: [line for line in lines[-_MOST_LINES:] if supports_summary(sources, line)]
+        for name, lines in reply.items()
+    }
+    if any(reply.values()) and not any(kept.values()):
+        raise ModelError("the conversation supports none of the LLM's notes")
+    return Digest(**kept), covered
+
+
+def _keep(runtime: Runtime, caller: Caller, session: DatasetRow, digest: Digest, sources: list[str]) -> Transcript:
+    """Store the digest, unless one of its messages was forgotten while the model wrote it."""
+    with runtime.store.write() as tx:
+        if (locked := datasets.lock(tx, session)) is None:
+            return Transcript()
+        now = transcript(tx, caller, locked)
+        if now.ids[: len(sources)] != sources or now.digested >= len(sources):
+            return now
+        sessions.put_digest(tx, locked, caller.scope, {"through": sources[-1], "digest": asdict(digest)})
+        return Transcript(now.messages, now.ids, now.pinned, digest, len(sources))

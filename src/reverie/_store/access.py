@@ -1,6 +1,8 @@
 """Which datasets a caller may use, and which one a name or an id means.
 
 To a caller with no right on it, a dataset does not exist. Nothing here is cached, so a revocation holds at once.
+
+Everywhere that a caller's memories can be.
 """
 
 from collections.abc import Iterable
@@ -9,13 +11,14 @@ from difflib import get_close_matches
 import numpy as np
 from sqlalchemy import and_, not_, or_, select, true
 
-from reverie._protocol.access import RIGHTS, Right
+from reverie._protocol.access import RIGHTS
 from reverie._protocol.base import ADMIN, DEFAULT_DATASET, Caller
 from reverie._store import datasets, journal_queries, principals, records
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
+from reverie._types.records import Right
 from reverie.errors import InvalidInput, NotFound, PermissionDenied
 
 _EVERY_RIGHT = frozenset(RIGHTS)
@@ -29,7 +32,7 @@ def controls(caller: Caller, owner: str) -> bool:
 
 
 def rights(tx: Transaction, caller: Caller, dataset: DatasetRow) -> frozenset[Right]:
-    return _EVERY_RIGHT if controls(caller, dataset.owner) else principals.held(tx, dataset, caller.user)
+    return _EVERY_RIGHT if controls(caller, dataset.owner) else principals.held_rights(tx, dataset, caller.user)
 
 
 def check(tx: Transaction, caller: Caller, dataset: DatasetRow, *needed: Right) -> frozenset[Right]:
@@ -241,3 +244,9 @@ def locate_and_lock(tx: Transaction, caller: Caller, id: str, right: Right) -> S
 
 def no_record(id: str) -> NotFound:
     return NotFound(f"there is no record {id!r}")
+
+
+def recallable(tx: Transaction, caller: Caller) -> list[DatasetRow]:
+    """The datasets that the caller may read, and their own sessions. Even admin cannot recall from another's."""
+    nameable = or_(not_(s.datasets.c.is_session), s.datasets.c.owner == caller.user)
+    return datasets.matching(tx, and_(readable(tx, caller), nameable))

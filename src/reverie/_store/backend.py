@@ -1,24 +1,86 @@
-"""What a database must supply, and the transaction that the rest of `store` works through."""
+"""What a database must supply, and the transaction that the rest of `store` works through.
+
+Keeping an operation's last transaction open, so that its result can commit with it.
+
+Queries that run so often that SQLAlchemy's work around each call would take longer than SQLite's.
+"""
 
 import operator
+import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
+from sqlalchemy import ColumnElement, CompoundSelect, Connection, CursorResult, Executable, Select, Table, engine
 
-from reverie._store.prepared import Prepared
 from reverie._store.schema import instant, metadata
 from reverie._types.validation import Condition
 
 if TYPE_CHECKING:
-    from reverie._store.selection import Search
-    from reverie._store.visibility import Visible
+    from reverie._store.selection import Search, Visible
+
+
+#: Set by judgement, so that a query with a one-off filter is seldom compiled.
+WORTH_COMPILING = 10
+
+_Query: TypeAlias = "Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]"
+_Conversion = Callable[[Any], Any]
+
+
+class Prepared:
+    """A query whose rows are read by position. A list that varies must be bound through `Dialect.one_of`."""
+
+    def __init__(self, query: _Query) -> None:
+        self._query = query
+        self._calls = 0
+        self._compiled: _Compiled | None = None
+
+    def rows(self, connection: Connection, parameters: Mapping[str, object]) -> Sequence[Sequence[Any]]:
+        driver = connection.connection.dbapi_connection
+        self._calls += 1
+        if self._calls <= WORTH_COMPILING or not isinstance(driver, sqlite3.Connection):
+            return connection.execute(self._query, parameters).all()
+        self._compiled = self._compiled or _Compiled(self._query, connection.dialect, parameters)
+        return self._compiled.rows(driver, parameters)
+
+
+class _Compiled:
+    """A query's SQL and constants, with SQLAlchemy's conversions of the values that go in and come out."""
+
+    def __init__(self, query: _Query, dialect: engine.Dialect, example: Mapping[str, object]) -> None:
+        compiled = query.compile(dialect=dialect)
+        state, binds = compiled.construct_expanded_state(dict(example)), compiled.binds
+        self._sql = state.statement
+        self._constants: list[object] = []
+        self._variables: list[tuple[int, str, _Conversion | None]] = []
+        for place, name in enumerate(state.positiontup or ()):
+            convert = binds[name].type.bind_processor(dialect) if name in binds else state.processors.get(name)
+            if name in example:
+                self._variables.append((place, name, convert))
+                self._constants.append(None)
+            else:
+                self._constants.append(convert(state.parameters[name]) if convert else state.parameters[name])
+        readers = (column.type.result_processor(dialect, None) for column in query.selected_columns)
+        self._converted = [(place, convert) for place, convert in enumerate(readers) if convert]
+
+    def rows(self, driver: sqlite3.Connection, parameters: Mapping[str, object]) -> Sequence[Sequence[Any]]:
+        values = self._constants.copy()
+        for place, name, convert in self._variables:
+            values[place] = convert(parameters[name]) if convert else parameters[name]
+        rows = driver.execute(self._sql, values).fetchall()
+        if self._converted:
+            rows = list(map(list, rows))
+            for place, convert in self._converted:
+                for row in rows:
+                    row[place] = convert(row[place])
+        return rows
+
 
 Vector = NDArray[np.float32]
 Seqs = NDArray[np.int64]
@@ -179,3 +241,40 @@ class Transaction:
     def insert(self, table: Table, rows: Sequence[Sequence[object]]) -> None:
         if rows:
             self.backend.insert_rows(self.connection, table, rows)
+
+
+class Held:
+    """A write whose work is done and that has not committed yet."""
+
+    def __init__(self) -> None:
+        self.tx: Transaction | None = None
+        self._ending = ExitStack()
+
+    def keep(self, tx: Transaction, ending: ExitStack) -> None:
+        self.tx, self._ending = tx, ending
+
+    def release(self) -> ExitStack:
+        """Leaving what this returns ends the transaction."""
+        self.tx = None
+        return self._ending.pop_all()
+
+
+current: ContextVar[Held | None] = ContextVar("reverie_held", default=None)
+
+
+@contextmanager
+def holding() -> Iterator[Held]:
+    """Within this, each write commits only when the next begins. The last commits on leaving, unless by an error."""
+    token = current.set(held := Held())
+    with ExitStack() as ending:
+        try:
+            yield held
+        finally:
+            current.reset(token)
+            ending.enter_context(held.release())
+
+
+def commit_or_hold() -> None:
+    """Commit the write that is being held, if there is one, so that it outlasts an error that follows."""
+    if held := current.get():
+        held.release().close()

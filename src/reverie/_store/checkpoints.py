@@ -13,11 +13,11 @@ from sqlalchemy import and_, func, or_, select
 
 from reverie._protocol.base import Caller
 from reverie._protocol.checkpoints import Checkpoint
-from reverie._store import access, entries, schema
+from reverie._store import access, journals, schema
 from reverie._store.backend import Test, Transaction
 from reverie._store.journals import Journal
 from reverie._text import checkpoint_copies, record_copies
-from reverie._text.langgraph_blobs import redact_checkpoint
+from reverie._text.checkpoint_copies import redact_checkpoint
 
 _STATE, _ATTACHED = "state:", "attached:"
 #: How many checkpoints one statement names.
@@ -85,7 +85,7 @@ def redacted(body: object) -> Any:
     return redact_checkpoint(body)
 
 
-def shown(tx: Transaction, entry: entries.Entry, reader: Caller, *, redact: bool) -> entries.Entry:
+def shown(tx: Transaction, entry: journals.Entry, reader: Caller, *, redact: bool) -> journals.Entry:
     """Return an entry as a reader sees it. Another's has no record that they cannot read."""
     if entry.author == reader.user:
         return entry
@@ -101,7 +101,7 @@ def last_marks(tx: Transaction, journal: Journal) -> record_copies.Marks:
     c = schema.copies.c
     if not tx.rows(select(c.record).where(c.dataset_id == journal.dataset_id, c.journal == journal.journal).limit(1)):
         return {}
-    last = entries.read(tx, journal, _c.kind.startswith(_STATE), newest_first=True, limit=1)
+    last = journals.read_entries(tx, journal, _c.kind.startswith(_STATE), newest_first=True, limit=1)
     return checkpoint_copies.marks_of(last[0].body) if last else {}
 
 
@@ -109,10 +109,10 @@ def read(
     tx: Transaction, journal: Journal, wanted: Sequence[Place], reader: Caller, *, redact: bool
 ) -> list[Checkpoint]:
     """Return these checkpoints as a reader sees them."""
-    states: dict[Place, entries.Entry] = {}
+    states: dict[Place, journals.Entry] = {}
     attached: dict[Place, dict[str, Any]] = defaultdict(dict)
     for group in _groups(wanted):
-        for entry in entries.read(tx, journal, _positions(tx, journal, group)):
+        for entry in journals.read_entries(tx, journal, _positions(tx, journal, group)):
             entry = dataclasses.replace(
                 entry, body=checkpoint_copies.unwrap(shown(tx, entry, reader, redact=redact).body)
             )
@@ -136,7 +136,7 @@ def read(
 
 
 def put(tx: Transaction, journal: Journal, place: Place, author: str, state: object) -> None:
-    entries.append(tx, journal, _STATE + place.namespace, place.id, author, state)
+    journals.append_entry(tx, journal, _STATE + place.namespace, place.id, author, state)
 
 
 def attach(
@@ -147,9 +147,9 @@ def attach(
         label = f"{place.id}\n{schema.label_id(name)}"
         taken = select(func.count()).where(_within(journal), _c.kind == kind, _c.label == label)
         if replace or not tx.column(taken)[0]:
-            entries.append(tx, journal, kind, label, author, body)
+            journals.append_entry(tx, journal, kind, label, author, body)
 
 
 def remove(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> None:
     for group in _groups(doomed):
-        entries.remove(tx, journal, _positions(tx, journal, group))
+        journals.remove_entries(tx, journal, _positions(tx, journal, group))

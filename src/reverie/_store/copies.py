@@ -1,18 +1,24 @@
 """The copies of records that runs and threads of checkpoints hold, and erasing them with their records.
 
 An entry lists its copies under "copies", and the table `copies` leads from a record's id to the journals.
+
+The records into which a run copied a private record or a person's reply. They are erased with what they copy.
+
+Which records each trace's call was given. A model may have repeated one in its own words, so they go together.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import literal, select, true
 
-from reverie._store import datasets, entries, journals, runs
+from reverie._store import datasets, journals, runs
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._text import checkpoint_copies, record_copies
+from reverie._text.record_copies import COPY_OF
+from reverie._types.records import Record
 
 #: A replay does not read these fields, so a run can resume without them.
 _DISPENSABLE = frozenset({"args", "reason", "goal", "copies", "secrets"})
@@ -94,12 +100,12 @@ def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, lapsed: bool = Fa
 
 def _erase_in(tx: Transaction, dataset: DatasetRow, run: journals.Journal, ids: set[str]) -> None:
     is_broken = False
-    for entry in entries.read(tx, run):
+    for entry in journals.read_entries(tx, run):
         if entry.kind == "handoff":  # The next agent replays nothing from before it.
             is_broken = False
         if run.kind == "checkpoints":
             if not ids.isdisjoint(checkpoint_copies.marks_of(entry.body)):
-                entries.rewrite(
+                journals.rewrite_entry(
                     tx, run, entry.position, checkpoint_copies.without(entry.body, ids, record_copies.FORGOTTEN)
                 )
         elif not ids.isdisjoint(record_copies.marks_of(entry.body)):
@@ -109,10 +115,86 @@ def _erase_in(tx: Transaction, dataset: DatasetRow, run: journals.Journal, ids: 
                 record_copies.without(entry.kind, entry.body, ids, record_copies.FORGOTTEN),
                 "forgotten",
             )
-            entries.rewrite(tx, run, entry.position, body)
+            journals.rewrite_entry(tx, run, entry.position, body)
             is_broken |= "withheld" in body
     for group in _groups(sorted(ids)):
         tx.run(s.copies.delete().where(_c.dataset_id == dataset.id, _c.journal == run.journal, _c.record.in_(group)))
     # A process that is driving the run has the values, and may finish it. Only a resume is refused.
     if is_broken and (run.lease_until or 0) <= tx.now:
         runs.stop(tx, dataset, run.name, None)
+
+
+#: Sets these rows of `quotations` apart from those of traces.
+_PREFIX = "copy:"
+_ID_LENGTH = 64
+
+_q = s.quotations.c
+
+
+def add_note(tx: Transaction, dataset: DatasetRow, seq: int, record: Record) -> None:
+    """Index a new record by the ids in its metadata's "copy_of"."""
+    if isinstance(copied := record.metadata.get(COPY_OF), list):
+        ids = {id for id in copied if isinstance(id, str) and len(id) <= _ID_LENGTH and id.isprintable()}
+        tx.insert(s.quotations, [(dataset.id, seq, _PREFIX + id) for id in ids])
+
+
+def notes_of_records(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None) -> dict[int, set[int]]:
+    """Return, by dataset, the records that copy these, or any of the dataset's if `seqs` is None."""
+    copied, own = s.records.c, s.records.alias("own").c
+    # A load keeps ids, so a copy is of the record in its own dataset if there is one.
+    has_its_own = select(own.seq).where(own.dataset_id == _q.dataset_id, own.id == copied.id).exists()
+    query = select(_q.dataset_id, _q.seq).where(
+        copied.dataset_id == dataset.id,
+        _q.record == literal(_PREFIX) + copied.id,
+        (_q.dataset_id == dataset.id) | ~has_its_own,
+    )
+    if seqs is None:
+        return _by_dataset(tx.rows(query))
+    return _by_dataset(tx.rows(query.where(tx.dialect.one_of(copied.seq, "seqs")), seqs=[*seqs]))
+
+
+def notes_of_replies(tx: Transaction, id: str) -> dict[int, set[int]]:
+    """Return, by dataset, the records that copy the replies with this id."""
+    return _by_dataset(tx.rows(select(_q.dataset_id, _q.seq).where(_q.record == _PREFIX + id)))
+
+
+def _by_dataset(rows: Iterable[Sequence[int]]) -> dict[int, set[int]]:
+    found = defaultdict(set)
+    for home, seq in rows:
+        found[home].add(seq)
+    return found
+
+
+def quoted_by(record: Record) -> set[str]:
+    """Return the ids of the records that a trace's call was given, or none for any other record."""
+    used = record.metadata.get("used") if record.kind == "trace" and "function" in record.metadata else None
+    return {id for id in used if isinstance(id, str) and len(id) == len(record.id)} if isinstance(used, list) else set()
+
+
+def add_quotations(tx: Transaction, dataset: DatasetRow, seq: int, trace: Record) -> None:
+    """Index a new trace by the records that it used."""
+    tx.insert(s.quotations, [(dataset.id, seq, id) for id in quoted_by(trace)])
+
+
+def traces_of(
+    tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None, *, of_traces: bool = False
+) -> dict[int, set[int]]:
+    """Return, by dataset, the traces that used these records, or any of the dataset's if `seqs` is None.
+
+    A trace that used another is left out, unless `of_traces`. Each recalls those before it, so erasing one would take
+    all that follow.
+    """
+    q, quoted, own = s.quotations.c, s.records.c, s.records.alias("own").c
+    # A load keeps ids, so a trace means the record in its own dataset if there is one.
+    has_its_own = select(own.seq).where(own.dataset_id == q.dataset_id, own.id == q.record).exists()
+    query = select(q.dataset_id, q.seq).where(
+        quoted.dataset_id == dataset.id,
+        quoted.id == q.record,
+        true() if of_traces else quoted.kind != "trace",
+        (q.dataset_id == dataset.id) | ~has_its_own,
+    )
+    found = defaultdict(set)
+    rows = tx.rows(query) if seqs is None else tx.rows(query.where(tx.dialect.one_of(quoted.seq, "seqs")), seqs=[*seqs])
+    for home, seq in rows:
+        found[home].add(seq)
+    return found

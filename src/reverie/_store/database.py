@@ -9,7 +9,7 @@ from time import monotonic
 from typing import TypeVar
 from uuid import uuid4
 
-from reverie._store import holding, idempotency, migrations, settings
+from reverie._store import backend, idempotency, migrations, settings
 from reverie._store.backend import Backend, Transaction
 from reverie._store.schema import instant, micros
 from reverie._store.sqlite.backend import SQLite
@@ -116,14 +116,14 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        held = holding.current.get()
+        held = backend.current.get()
         with nullcontext(held.tx) if held and held.tx else self._transaction(write=False) as tx:
             yield tx
 
     @contextmanager
     def write(self, *, exclusive: bool = False) -> Iterator[Transaction]:
         """A transaction that commits on leaving. An `exclusive` one has no other writer beside it in the store."""
-        if held := holding.current.get():
+        if held := backend.current.get():
             held.release().close()
         with ExitStack() as ending:
             tx = ending.enter_context(self._write(exclusive))

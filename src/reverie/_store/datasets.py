@@ -1,12 +1,18 @@
-"""The rows of `datasets`: finding, creating and locking them."""
+"""The rows of `datasets`: finding, creating and locking them.
 
+Each dataset's write policy, and which session notes it has been given.
+"""
+
+import json
 from collections.abc import Collection, Iterable
+from datetime import timedelta
 
 from sqlalchemy import bindparam, func, select
 
-from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.prepared import Prepared
-from reverie._store.schema import datasets, records
+from reverie._protocol.write import Policy
+from reverie._store.backend import DatasetRow, Prepared, Test, Transaction
+from reverie._store.records import Stored
+from reverie._store.schema import datasets, policies, promotions, records, to_json
 
 _NAMED = Prepared(
     select(datasets).where(
@@ -66,3 +72,36 @@ def count_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -
     dataset.private_records += len(seqs)
     dataset.private_length += tx.column(select(func.sum(records.c.length)).where(*these), seqs=list(seqs))[0] or 0
     save(tx, dataset)
+
+
+_GET = select(policies.c.require_verified, policies.c.retention, policies.c.redact).where(
+    policies.c.dataset_id == bindparam("dataset")
+)
+
+
+def get_policy(tx: Transaction, dataset: DatasetRow | None) -> Policy:
+    for require_verified, retention, redact in tx.rows(_GET, dataset=dataset.id) if dataset else ():
+        return Policy(
+            require_verified, {kind: timedelta(seconds=s) for kind, s in json.loads(retention).items()}, redact
+        )
+    return Policy()
+
+
+def put_policy(tx: Transaction, dataset: DatasetRow, policy: Policy) -> None:
+    retention = to_json({kind: span.total_seconds() for kind, span in policy.retention.items()})
+    tx.run(policies.delete().where(policies.c.dataset_id == dataset.id))
+    tx.insert(policies, [(dataset.id, policy.require_verified, retention, policy.redact)])
+
+
+def promoted(tx: Transaction, session: DatasetRow, target: DatasetRow) -> set[tuple[int, bool]]:
+    """The session's notes that were copied to the target, and whether each was verified at the time."""
+    c = promotions.c
+    return {
+        tuple(row)
+        for row in tx.rows(select(c.seq, c.verified).where(c.dataset_id == session.id, c.target == target.id))
+    }
+
+
+def note_promoted(tx: Transaction, notes: Iterable[tuple[Stored, int | None]], target: DatasetRow) -> None:
+    """Note that these were promoted, each with the `seq` of its copy, if one was made."""
+    tx.insert(promotions, [(note.dataset.id, target.id, note.seq, note.record.verified, copy) for note, copy in notes])

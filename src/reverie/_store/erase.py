@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from sqlalchemy import select
 
-from reverie._store import copies, datasets, keywords, quotations, removals
+from reverie._store import copies, datasets, keywords, removals
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import IN_DATASET, OWN_CONTENTS
@@ -30,7 +30,7 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 
 def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None = None) -> None:
     """Erase the traces, in any dataset, that used these records of a locked dataset, or any of its records."""
-    traces = quotations.traces_of(tx, dataset, seqs)
+    traces = copies.traces_of(tx, dataset, seqs)
     if own := traces.pop(dataset.id, None):
         erase(tx, dataset, own)
     others = datasets.matching(tx, s.datasets.c.id.in_(traces)) if traces else []

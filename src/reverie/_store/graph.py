@@ -1,13 +1,21 @@
-"""Finding the records that may name an entity, and those whose metadata says what an entity is."""
+"""Finding the records that may name an entity, and those whose metadata says what an entity is.
+
+A dataset's graph types. They are in a keyed record, so they are versioned, exported and erased like any other.
+"""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Select, bindparam, exists, not_, select
 
+from reverie._protocol.graph_edits import STATED, GraphTypes
 from reverie._store import keywords
 from reverie._store.backend import DatasetRow, Dialect, Transaction
+from reverie._store.records import Stored, with_seqs
 from reverie._store.schema import contents, postings, records
 from reverie._store.selection import IN_DATASET, Search, Selection, cached
 
@@ -83,3 +91,31 @@ def declared(tx: Transaction, dataset: DatasetRow, key: str) -> Declared:
             (*found.descriptions, *(seq for seq, describes in rows if describes)),
         )
     return found
+
+
+KEY = "reverie:graph-types"
+
+_SHARED = Selection("", "/", status="current", key=KEY)
+
+
+@cache
+def _adapter() -> TypeAdapter[GraphTypes]:
+    return TypeAdapter(GraphTypes)
+
+
+def types_as_metadata(types: GraphTypes) -> dict[str, Any]:
+    return {KEY: _adapter().dump_python(types, mode="json"), STATED: {"relations": []}}
+
+
+def type_records(tx: Transaction, dataset: DatasetRow) -> list[Stored]:
+    """The current record, if there is one."""
+    seqs = Search(tx, dataset, _SHARED).everything().tolist()
+    return [one for one in with_seqs(tx, dataset, _SHARED, seqs) if one.record.scope == "/"] if seqs else []
+
+
+def get_types(tx: Transaction, dataset: DatasetRow | None) -> GraphTypes:
+    for stored in type_records(tx, dataset) if dataset else ():
+        # Some other note under this key defines nothing, and must not stop the dataset's writes.
+        with suppress(ValidationError):
+            return _adapter().validate_python(stored.record.metadata.get(KEY))
+    return GraphTypes()

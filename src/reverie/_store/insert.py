@@ -1,4 +1,7 @@
-"""Adding records, with their terms and vectors."""
+"""Adding records, with their terms and vectors.
+
+Records that still need their vectors.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,14 +10,14 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BigInteger, Select, bindparam, func, or_, select
+from sqlalchemy import BigInteger, Select, bindparam, func, not_, or_, select
 
-from reverie._store import copied_notes, datasets, ingest, keywords, quotations
+from reverie._store import copies, datasets, ingest, keywords, records
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Transaction, Vector
+from reverie._store.backend import DatasetRow, Test, Transaction, Vector
 from reverie._store.records import Stored
 from reverie._store.schema import label_id, micros, to_json
-from reverie._store.selection import IN_DATASET
+from reverie._store.selection import IN_DATASET, Selection
 from reverie._types.records import Record
 
 #: Rows are sent in groups of this many records, which bounds the memory that a large batch takes.
@@ -116,8 +119,8 @@ class Appender:
         )
         self._contents.append((dataset.id, dataset.last_seq, *words, to_json(record.metadata), record.text))
         if record.kind == "trace":
-            quotations.add(self.tx, dataset, dataset.last_seq, record)
-        copied_notes.add(self.tx, dataset, dataset.last_seq, record)
+            copies.add_quotations(self.tx, dataset, dataset.last_seq, record)
+        copies.add_note(self.tx, dataset, dataset.last_seq, record)
         self._waiting.append((dataset.last_seq, indexed))
         if len(self._waiting) == _GROUP:
             self.flush()
@@ -192,3 +195,45 @@ def add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]
     tx.insert(s.vectors, [(dataset.id, serial, seq, embedding) for serial, (seq, embedding) in numbered])
     dataset.last_vector += len(seqs)
     dataset.vectors += len(seqs)
+
+
+_WAITING = select(s.records.c.seq).where(IN_DATASET, not_(s.records.c.embedded))
+
+
+def _waiting_in(tx: Transaction, among: Test, reach: Selection, *columns: Any) -> Select[Any]:
+    places = select(s.datasets.c.id).where(among, s.datasets.c.unembedded > 0)
+    c = s.records.c
+    return select(*columns).where(c.dataset_id.in_(places), not_(c.embedded), reach.test(tx.dialect))
+
+
+def count_unembedded(tx: Transaction, among: Test, reach: Selection = records.UNRESTRICTED) -> int:
+    return int(tx.column(_waiting_in(tx, among, reach, func.count(s.records.c.seq)))[0])
+
+
+def unembedded(tx: Transaction, among: Test, reach: Selection, limit: int) -> list[records.Stored]:
+    """Up to `limit` of those within `reach`, all in one of these datasets."""
+    for id in tx.column(_waiting_in(tx, among, reach, s.records.c.dataset_id).limit(1)):
+        [dataset] = datasets.matching(tx, s.datasets.c.id == id)
+        seqs = tx.column(_WAITING.where(reach.test(tx.dialect)).limit(limit), dataset=id)
+        return records.with_seqs(tx, dataset, records.UNRESTRICTED, seqs)
+    return []
+
+
+def fill_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
+    """Store vectors, except for records that were erased or embedded by someone else in the meantime."""
+    if (locked := datasets.lock(tx, dataset)) is None:
+        return
+    listed = tx.dialect.one_of(s.records.c.seq, "seqs")
+    seqs = sorted(tx.column(_WAITING.where(listed), dataset=locked.id, seqs=list(windows)))
+    add_vectors(tx, locked, {seq: windows[seq] for seq in seqs})
+    tx.run(s.records.update().where(IN_DATASET, listed).values(embedded=True), dataset=locked.id, seqs=seqs)
+    locked.unembedded -= len(seqs)
+    datasets.save(tx, locked)
+
+
+def clear_vectors(tx: Transaction) -> None:
+    """Drop every vector in the store, so that every record is waiting."""
+    c = s.datasets.c
+    tx.run(s.vectors.delete())
+    tx.run(s.records.update().values(embedded=False))
+    tx.run(s.datasets.update().values(unembedded=c.records, vectors=0, vector_epoch=c.vector_epoch + 1))

@@ -1,17 +1,22 @@
-"""The rows of `jobs`. They change only under their dataset's lock, so two workers never take the same one."""
+"""The rows of `jobs`. They change only under their dataset's lock, so two workers never take the same one.
+
+The calls and tokens that the whole store has spent on LLMs, and its limit.
+"""
 
 from collections.abc import Collection
-from datetime import datetime
+from dataclasses import asdict
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, and_, func, literal, or_, select
 
 from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
-from reverie._store import access, principals
+from reverie._store import access, principals, settings
 from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.schema import datasets, instant, jobs, links, micros, records
+from reverie._store.schema import datasets, instant, jobs, links, micros, records, spending
 from reverie._store.selection import STATUS, Selection
+from reverie._types.llm_limit import DEFAULT_LIMIT, LLMLimit, Period
 from reverie._types.records import Job, JobStatus
 
 #: The most records in one call. Past this, a reply is slow enough to risk the timeout.
@@ -175,3 +180,40 @@ def listed(
 
 def counts(tx: Transaction, caller: Caller) -> dict[str, int]:
     return {row[0]: row[1] for row in tx.rows(_visible(tx, caller, _J.status, func.count()).group_by(_J.status))}
+
+
+def spending_limit(tx: Transaction) -> LLMLimit:
+    stored = settings.get(tx, "llm_limit")
+    return LLMLimit(**stored) if stored else DEFAULT_LIMIT
+
+
+def set_spending_limit(tx: Transaction, limit: LLMLimit) -> None:
+    settings.put(tx, "llm_limit", asdict(limit))
+
+
+def spending_renewal(tx: Transaction) -> datetime | None:
+    """When the limit's next period starts."""
+    today = tx.time.replace(hour=0, minute=0, second=0, microsecond=0)
+    next_month = (today.replace(day=1) + timedelta(days=32)).replace(day=1)
+    return {"day": today + timedelta(days=1), "month": next_month, "total": None}[spending_limit(tx).per]
+
+
+def add_spending(tx: Transaction, when: datetime, *, calls: int, tokens: int) -> dict[Period, tuple[int, int]]:
+    """Count these, and return each period's calls and tokens. The total's row comes first, and orders all spenders."""
+    periods: dict[Period, str] = {"total": "total", "month": f"{when:%Y-%m}", "day": f"{when:%Y-%m-%d}"}
+    c, spent = spending.c, {}
+    for per, period in periods.items():
+        insert = tx.dialect.upsert(spending).values(period=period, calls=calls, tokens=tokens)
+        more = {"calls": c.calls + calls, "tokens": c.tokens + tokens}
+        tx.run(insert.on_conflict_do_update(index_elements=["period"], set_=more))
+        spent[per] = _spent(tx, period)
+    return spent
+
+
+def total_spending(tx: Transaction) -> tuple[int, int]:
+    return _spent(tx, "total")
+
+
+def _spent(tx: Transaction, period: str) -> tuple[int, int]:
+    found = tx.rows(select(spending.c.calls, spending.c.tokens).where(spending.c.period == period))
+    return (found[0].calls, found[0].tokens) if found else (0, 0)

@@ -6,11 +6,10 @@ from itertools import accumulate
 
 from sqlalchemy import and_, exists, func, or_, select, true
 
-from reverie._store import entries, erase, journals, removals, runs
+from reverie._store import erase, journals, removals, runs
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.entries import Entry
-from reverie._store.journals import Journal
+from reverie._store.journals import Entry, Journal
 
 _j, _e = s.journals.c, s.entries.c
 OWN_JOURNAL = (_j.dataset_id == _e.dataset_id) & (_j.journal == _e.journal)
@@ -46,7 +45,7 @@ def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, s
                 broken.append(journal.name)
             erase.mark(tx)
             removals.add_journal(tx, dataset.id, journal.kind, journal.name, journal.created_at)
-            entries.remove(tx, journal, _e.author == user)
+            journals.remove_entries(tx, journal, _e.author == user)
     broken += [journal.parent for journal in doomed if journal.kind == "run" and journal.parent]
     while doomed:
         for journal in doomed:
@@ -65,7 +64,7 @@ def page(tx: Transaction, journal: Journal, after: int, size: int, characters: i
     sizes = tx.rows(query.order_by(_e.position).limit(size))
     starts = accumulate((row[1] for row in sizes), initial=0)
     taken = [row for row, start in zip(sizes, starts, strict=False) if start < characters]
-    found = entries.read(tx, journal, _e.position.between(after + 1, taken[-1][0])) if taken else []
+    found = journals.read_entries(tx, journal, _e.position.between(after + 1, taken[-1][0])) if taken else []
     return found, sum(row[1] for row in taken), len(taken) == len(sizes) < size
 
 
@@ -80,5 +79,5 @@ def restore(tx: Transaction, journal: Journal, loaded: list[Entry]) -> None:
     tx.insert(
         s.entries, [(dataset, journal.journal, e.position, e.kind, e.label, e.author, e.at, n) for n, e in numbered]
     )
-    entries.index_copies(tx, journal, (entry.body for entry in loaded))
+    journals.index_copies(tx, journal, (entry.body for entry in loaded))
     tx.run(s.journals.update().where(_j.dataset_id == dataset, _j.journal == journal.journal).values(asdict(journal)))

@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Delete, Select, bindparam, select
 
-from reverie._store.backend import DatasetRow, Dialect, Seqs, Transaction
-from reverie._store.prepared import Prepared
+from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Transaction
 from reverie._store.schema import TERM, postings, terms
-from reverie._store.selection import Search, cached, joined, split
-from reverie._store.visibility import Visible
+from reverie._store.selection import Search, Visible, cached, joined, split
 
 #: BM25's usual constants: how soon repeats stop counting, and how much length is held against a record.
 K1, B = 1.2, 0.75

@@ -1,15 +1,20 @@
-"""Links between a record's versions, and the changes that end or revive one."""
+"""Links between a record's versions, and the changes that end or revive one.
+
+Links other than those of a history: disputes, and what was derived from what.
+
+The days on which a record was said again, by which a note that arrives late is given its period.
+"""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import CTE, bindparam, or_, select
+from sqlalchemy import CTE, bindparam, func, or_, select, union_all
 
-from reverie._store.backend import DatasetRow, Dialect, Transaction
+from reverie._store.backend import DatasetRow, Dialect, Prepared, Transaction
 from reverie._store.records import Stored
-from reverie._store.schema import label_id, links, micros, records, to_json
-from reverie._store.selection import IN_DATASET, cached
+from reverie._store.schema import DAY, instant, label_id, links, micros, records, repeat_days, to_json
+from reverie._store.selection import IN_DATASET, Search, cached
 from reverie._types.records import LinkKind
 
 Direction = Literal["earlier", "later"]
@@ -99,10 +104,87 @@ def family(tx: Transaction, stored: Stored) -> set[int]:
     return line | follow(tx, stored.dataset, line, "earlier", HISTORY)
 
 
-def change(tx: Transaction, stored: Stored, **columns: object) -> None:
+def change_records(tx: Transaction, stored: Stored, **columns: object) -> None:
     """Set columns of `records`, given as a `Record` has them."""
     values = {
         name: micros(value) if isinstance(value, datetime) else to_json(value) if isinstance(value, list) else value
         for name, value in columns.items()
     }
     tx.run(_CHANGE, dataset=stored.dataset.id, number=stored.seq, **values)
+
+
+_OWN = links.c.dataset_id == bindparam("dataset")
+
+
+class Link(NamedTuple):
+    source: int
+    relation: LinkKind
+    target: int
+
+
+@cached
+def _touching(dialect: Dialect) -> Prepared:
+    every = select(links.c.source, links.c.relation, links.c.target).where(_OWN)
+    return Prepared(union_all(*(every.where(dialect.one_of(end, "seqs")) for end in (links.c.source, links.c.target))))
+
+
+def touching(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> set[Link]:
+    """Every link that has one of these records at either end."""
+    return (
+        {Link(*row) for row in tx.rows(_touching(tx.dialect), dataset=dataset.id, seqs=list(seqs))} if seqs else set()
+    )
+
+
+def derived_from(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> dict[int, set[int]]:
+    """The records derived from any of these, each with all of its sources."""
+    derived = {
+        link.source for link in touching(tx, dataset, seqs) if link.relation == "derives" and link.target in seqs
+    }
+    return sources_of(tx, dataset, derived)
+
+
+def sources_of(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> dict[int, set[int]]:
+    found: dict[int, set[int]] = {seq: set() for seq in seqs}
+    for link in touching(tx, dataset, seqs):
+        if link.relation == "derives" and link.source in found:
+            found[link.source].add(link.target)
+    return found
+
+
+def drop(tx: Transaction, dataset: DatasetRow, link: Link) -> bool:
+    which = links.c.source == link.source, links.c.relation == link.relation, links.c.target == link.target
+    return bool(tx.run(links.delete().where(_OWN, *which), dataset=dataset.id).rowcount)
+
+
+def disputes(search: Search, limit: int) -> list[Link]:
+    """The newest disputes of which both sides are selected."""
+    tx, c = search.tx, records.c
+    selected = [
+        select(c.seq)
+        .where(c.dataset_id == links.c.dataset_id, c.seq == end, search.selection.test(tx.dialect))
+        .exists()
+        for end in (links.c.source, links.c.target)
+    ]
+    query = select(links.c.source, links.c.relation, links.c.target).where(
+        _OWN, links.c.relation == "disputes", *selected
+    )
+    newest = query.order_by(links.c.source.desc(), links.c.target.desc()).limit(limit)
+    return [Link(*row) for row in tx.rows(newest, dataset=search.dataset.id)]
+
+
+_c = repeat_days.c
+
+
+def add_repeat_day(tx: Transaction, stored: Stored, at: datetime) -> None:
+    """Note a repeat other than the last, which `records.affirmed` has. One a day is kept, which bounds the table."""
+    insert = tx.dialect.upsert(repeat_days).on_conflict_do_nothing()
+    tx.run(insert, dataset_id=stored.dataset.id, seq=stored.seq, day=micros(at) // DAY, at=micros(at))
+
+
+def first_repeat_after(tx: Transaction, stored: Stored, at: datetime) -> datetime | None:
+    """Return when a record was next said again after a time, if it was."""
+    if stored.affirmed is None or stored.affirmed <= at:
+        return None
+    own = _c.dataset_id == stored.dataset.id, _c.seq == stored.seq
+    [first] = tx.column(select(func.min(_c.at)).where(*own, _c.at > micros(at)))
+    return stored.affirmed if first is None else instant(first)

@@ -2,17 +2,38 @@
 
 Grants change only under their dataset's lock, and groups only under the store's exclusive one. So what a writer
 reads here once it has locked a dataset stays true until it commits.
+
+Users, groups, and who is in which.
+
+API keys, of which only hashes are kept.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, exists, literal, not_, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Select,
+    Text,
+    and_,
+    bindparam,
+    exists,
+    literal,
+    not_,
+    or_,
+    select,
+    true,
+    union,
+)
 
-from reverie._protocol.access import RIGHTS, Grant, Right
+from reverie._protocol.access import RIGHTS, ApiKey, Grant
+from reverie._protocol.base import ADMIN
+from reverie._store import removals
 from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.schema import datasets, grants, members, principals, shared_names
+from reverie._store.schema import api_keys, datasets, grants, instant, members, principals, shared_names
+from reverie._types.records import Right
 
 
 def _held_by(user: str | ColumnElement[str]) -> Test:
@@ -34,7 +55,7 @@ _CALLED = select(datasets).where(datasets.c.name == bindparam("name"), shared_wi
 _EVER_SHARED = select(shared_names).where(shared_names.c.user_name == _USER, shared_names.c.name == bindparam("name"))
 
 
-def held(tx: Transaction, dataset: DatasetRow, user: str) -> frozenset[Right]:
+def held_rights(tx: Transaction, dataset: DatasetRow, user: str) -> frozenset[Right]:
     return frozenset(tx.column(_HELD, dataset=dataset.id, user=user))
 
 
@@ -43,7 +64,7 @@ def shared_as(tx: Transaction, user: str, name: str) -> list[DatasetRow]:
     return [DatasetRow(*row) for row in tx.rows(_CALLED, user=user, name=name)]
 
 
-def on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) -> list[Grant]:
+def grants_on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) -> list[Grant]:
     """A dataset's grants, to everyone or to one user or group."""
     query = (
         select(grants.c.grantee, principals.c.is_group, grants.c.permission)
@@ -54,7 +75,7 @@ def on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) -> list
     for name, is_group, right in tx.rows(query.where(grants.c.grantee == grantee) if grantee else query):
         given[name, is_group].append(right)
     return [
-        Grant(grantee=name, is_group=is_group, dataset=dataset.name, owner=dataset.owner, rights=in_order(rights))
+        Grant(grantee=name, is_group=is_group, dataset=dataset.name, owner=dataset.owner, rights=sorted_rights(rights))
         for (name, is_group), rights in sorted(given.items())
     ]
 
@@ -63,12 +84,12 @@ def holds_any(tx: Transaction, grantee: str) -> bool:
     return bool(tx.rows(select(grants).where(grants.c.grantee == grantee).limit(1)))
 
 
-def in_order(rights: Iterable[Right]) -> list[Right]:
+def sorted_rights(rights: Iterable[Right]) -> list[Right]:
     return sorted(set(rights), key=RIGHTS.index)
 
 
-def give(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Iterable[Right]) -> None:
-    rows = [{"dataset_id": dataset.id, "grantee": grantee, "permission": right} for right in in_order(rights)]
+def add_grant(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Iterable[Right]) -> None:
+    rows = [{"dataset_id": dataset.id, "grantee": grantee, "permission": right} for right in sorted_rights(rights)]
     tx.run(tx.dialect.upsert(grants).values(rows).on_conflict_do_nothing())
     its_members = select(members.c.user_name).where(members.c.group_name == grantee)
     reached = or_(principals.c.name == grantee, principals.c.name.in_(its_members))
@@ -77,7 +98,7 @@ def give(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Iterable[Ri
     _note_shared(tx, users.where(reached, not_(principals.c.is_group)).order_by(principals.c.name))
 
 
-def take(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Iterable[Right]) -> None:
+def remove_grant(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Iterable[Right]) -> None:
     c = grants.c
     tx.run(grants.delete().where(c.dataset_id == dataset.id, c.grantee == grantee, c.permission.in_(list(rights))))
 
@@ -100,3 +121,95 @@ def release_name(tx: Transaction, dropped: DatasetRow) -> None:
     if not dropped.is_session and not shared_as(tx, dropped.owner, dropped.name):
         c = shared_names.c
         tx.run(shared_names.delete().where(c.user_name == dropped.owner, c.name == dropped.name))
+
+
+_GROUPS = select(principals.c.name).where(principals.c.is_group)
+
+
+def is_group(tx: Transaction, name: str) -> bool:
+    return bool(tx.column(_GROUPS.where(principals.c.name == name)))
+
+
+def is_user(tx: Transaction, name: str) -> bool:
+    listed = select(principals.c.name).where(principals.c.name == name)
+    owning = select(datasets.c.id).where(datasets.c.owner == name).limit(1)
+    return not is_group(tx, name) and (name == ADMIN or bool(tx.column(listed) or tx.column(owning)))
+
+
+def add(tx: Transaction, name: str, *, is_group: bool) -> None:
+    """List a name, unless it is already a user's or a group's."""
+    tx.run(tx.dialect.upsert(principals).values(name=name, is_group=is_group).on_conflict_do_nothing())
+
+
+def users(tx: Transaction) -> list[str]:
+    listed = select(principals.c.name).where(not_(principals.c.is_group))
+    owning = select(datasets.c.owner).where(datasets.c.owner.not_in(_GROUPS))
+    return sorted(set(tx.column(union(listed, owning))) - {ADMIN})
+
+
+def groups(tx: Transaction) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {name: [] for name in sorted(tx.column(_GROUPS))}
+    for group, user in sorted(map(tuple, tx.rows(select(members.c.group_name, members.c.user_name)))):
+        found[group].append(user)
+    return found
+
+
+def is_member(tx: Transaction, group: str, user: str) -> bool:
+    return bool(tx.rows(select(members).where(members.c.group_name == group, members.c.user_name == user)))
+
+
+def join(tx: Transaction, group: str, user: str) -> None:
+    tx.run(tx.dialect.upsert(members).values(group_name=group, user_name=user).on_conflict_do_nothing())
+
+
+def leave(tx: Transaction, group: str, user: str) -> bool:
+    """Take a user out of a group, and say whether they were in it."""
+    removals.add(tx, [removals.of_member(group, user)])
+    return tx.run(members.delete().where(members.c.group_name == group, members.c.user_name == user)).rowcount > 0
+
+
+def remove(tx: Transaction, name: str) -> bool:
+    """Take a user's or a group's name out of every table of permissions, and say whether it was in any."""
+    removals.add(tx, [removals.of_principal(name)])
+    columns = members.c.group_name, members.c.user_name, grants.c.grantee, shared_names.c.user_name, principals.c.name
+    tables = members, members, grants, shared_names, principals
+    deletions = [table.delete().where(column == name) for table, column in zip(tables, columns, strict=True)]
+    return sum(tx.run(deletion).rowcount for deletion in deletions) > 0
+
+
+_ALL = select(api_keys).order_by(api_keys.c.created_at, api_keys.c.id)
+_WITH_ID = _ALL.where(api_keys.c.id == bindparam("id"))
+_WITH_DIGEST = _WITH_ID.where(api_keys.c.digest == bindparam("digest"))
+
+
+def _keys(tx: Transaction, query: Executable, **parameters: object) -> list[ApiKey]:
+    return [
+        ApiKey(
+            id=row.id, user=row.user_name, name=row.name, read_only=row.read_only, created_at=instant(row.created_at)
+        )
+        for row in tx.rows(query, **parameters)
+    ]
+
+
+def add_key(tx: Transaction, id: str, digest: bytes, user: str, name: str | None, read_only: bool) -> None:
+    tx.insert(api_keys, [(id, digest, user, name, read_only, tx.now)])
+
+
+def list_keys(tx: Transaction, user: str | None) -> list[ApiKey]:
+    return _keys(tx, _ALL.where(true() if user is None else api_keys.c.user_name == user))
+
+
+def key_with_id(tx: Transaction, id: str) -> ApiKey | None:
+    return next(iter(_keys(tx, _WITH_ID, id=id)), None)
+
+
+def key_with_digest(tx: Transaction, id: str, digest: bytes) -> ApiKey | None:
+    return next(iter(_keys(tx, _WITH_DIGEST, id=id, digest=digest)), None)
+
+
+def remove_key(tx: Transaction, id: str) -> None:
+    tx.run(api_keys.delete().where(api_keys.c.id == id))
+
+
+def remove_keys_of(tx: Transaction, user: str) -> None:
+    tx.run(api_keys.delete().where(api_keys.c.user_name == user))

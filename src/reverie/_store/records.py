@@ -1,17 +1,22 @@
-"""Reading whole records."""
+"""Reading whole records.
+
+Counts of selected records.
+
+Paging back through a dataset from its newest record.
+"""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, select, text
+from sqlalchemy import ColumnElement, bindparam, case, exists, func, select, text
 
-from reverie._store.backend import DatasetRow, Dialect, Transaction
-from reverie._store.prepared import Prepared
-from reverie._store.schema import BESIDE_KEY, contents, instant, label_id, records
-from reverie._store.selection import IN_DATASET, OWN_CONTENTS, Selection, cached
+from reverie._store.backend import DatasetRow, Dialect, Prepared, Test, Transaction
+from reverie._store.schema import BESIDE_KEY, contents, datasets, instant, label_id, records
+from reverie._store.selection import IN_DATASET, OWN_CONTENTS, STATUS, STATUS_TODAY, Search, Selection, cached
 from reverie._types.records import Record, Status
 
 _CONTENT = [contents.c[name] for name in ("speaker", "title", "categories", "metadata", "text")]
@@ -154,3 +159,39 @@ def any_beside_key(tx: Transaction, dataset: DatasetRow) -> bool:
 
 def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int) -> list[Stored]:
     return _load(tx, dataset, selection, "page", value=after, size=size)
+
+
+def _count_by(tx: Transaction, among: Test, selection: Selection, *columns: ColumnElement[Any]) -> Counter[Any]:
+    chosen = (
+        select(*(column.label(f"by_{index}") for index, column in enumerate(columns)))
+        .select_from(datasets.join(records, records.c.dataset_id == datasets.c.id))
+        .where(among, selection.test(tx.dialect))
+        .subquery()
+    )
+    groups = tx.rows(select(*chosen.c, func.count()).group_by(*chosen.c))
+    return Counter({group[0] if len(columns) == 1 else tuple(group[:-1]): group[-1] for group in groups})
+
+
+def count_by_dataset(tx: Transaction, among: Test, selection: Selection) -> Counter[int]:
+    return _count_by(tx, among, selection, records.c.dataset_id)
+
+
+def count_by_scope(tx: Transaction, among: Test, selection: Selection) -> Counter[str]:
+    return _count_by(tx, among, selection, records.c.scope)
+
+
+def count_by_state(tx: Transaction, among: Test, selection: Selection) -> Counter[tuple[Status, str, bool]]:
+    """Counts by status, kind, and whether the record has its vectors."""
+    lapsed = STATUS["current"] & (datasets.c.idle_until <= tx.now)
+    status = case((lapsed, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
+    return _count_by(tx, among, selection, status, records.c.kind, records.c.embedded)
+
+
+def newest(search: Search, size: int, *, below: int | None, containing: str | None) -> list[int]:
+    """The selected records with numbers under `below`, the last written first."""
+    query = select(records.c.seq).where(IN_DATASET, search.selection.test(search.tx.dialect))
+    if below is not None:
+        query = query.where(records.c.seq < below)
+    if containing:
+        query = query.where(exists().where(OWN_CONTENTS, contents.c.text.icontains(containing, autoescape=True)))
+    return list(search.tx.column(query.order_by(records.c.seq.desc()).limit(size), dataset=search.dataset.id))

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from reverie._protocol.base import Caller
-from reverie._store import access, entries, policies
+from reverie._store import access, datasets, journals
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.copies import flagged
 from reverie._store.journals import Journal
 from reverie._text import record_copies
-from reverie._text.redaction import credentials
+from reverie._text.redaction import redact
 from reverie._text.redaction.redact import redact_json
 
 _SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookie|authorization|[a-z]+-(?:key|token|secret))", re.IGNORECASE)
@@ -57,9 +57,7 @@ class RunReader:
         if self._redacts and not self._is_for_reader(position, kind, body):
             markers = self._markers | dict(_echoed(body))
             values = {name: value for name, value in shown.items() if name != "secrets"}
-            shown = record_copies.map_values(
-                kind, values, lambda value: redact_json(credentials.without(value, markers))[0]
-            )
+            shown = record_copies.map_values(kind, values, lambda value: redact_json(redact.without(value, markers))[0])
             if shown != values and (
                 marks := record_copies.marks_of(shown)
             ):  # A reply's fragment may be of a credential.
@@ -88,7 +86,7 @@ class RunReader:
 
     @cached_property
     def _redacts(self) -> bool:
-        return policies.get(self.tx, self.dataset).redact
+        return datasets.get_policy(self.tx, self.dataset).redact
 
     def _is_for_reader(self, position: int, kind: str, body: dict[str, Any]) -> bool:
         """Tell whether the entry is in a part of the run that the reader began, or hands the run to them by name."""
@@ -104,7 +102,7 @@ class RunReader:
         """The position of each handoff, and the user who began each part between them."""
         ends: list[int] = []
         users: list[str | None] = [self.run.author]
-        for entry in entries.read(self.tx, self.run, s.entries.c.kind.in_(("handoff", "enter"))):
+        for entry in journals.read_entries(self.tx, self.run, s.entries.c.kind.in_(("handoff", "enter"))):
             if entry.kind == "handoff":
                 ends.append(entry.position)
                 users.append(None)
@@ -119,13 +117,13 @@ class RunReader:
 
     def _named_secrets(self) -> Iterator[tuple[str, str]]:
         names: dict[str, str] = {}
-        for entry in entries.read(self.tx, self.run):
+        for entry in journals.read_entries(self.tx, self.run):
             if not isinstance(body := entry.body, dict):
                 continue
             name = names.setdefault(entry.label, str(body.get("name")))
             values: list[Any] = [{name: body.get("value")}]  # A result or an answer has the name of its call.
             record_copies.map_values(entry.kind, body, values.append)
-            yield from credentials.named(values).items()
+            yield from redact.named(values).items()
             yield from _echoed(body)
 
 

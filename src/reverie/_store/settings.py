@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 from sqlalchemy import bindparam, select
 
-from reverie._store.backend import Transaction
-from reverie._store.prepared import Prepared
+from reverie._store.backend import Prepared, Transaction
 from reverie._store.schema import settings, to_json
 
 Setting = Literal["embedder", "erasure_due", "llm_limit"]

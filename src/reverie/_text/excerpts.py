@@ -1,13 +1,16 @@
-"""Finding the part of a long text that a question is about."""
+"""Finding the part of a long text that a question is about.
+
+A summary with no model: the few sentences that together cover most of what some texts keep coming back to.
+"""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 
-from reverie._text.terms import token_terms, tokens
+from reverie._text.terms import terms, token_terms, tokens
 
 CUT = "…"
 
@@ -123,3 +126,24 @@ def _widen(edges: list[int], first: int, last: int, room: int) -> tuple[int, int
             first -= 1
         if (first, last) == before:
             return before
+
+
+_LINES = 8
+
+
+def choose(texts: Sequence[str], importance: Sequence[float]) -> list[int]:
+    """The positions of the texts to quote, in order."""
+    words = [set(terms(text)) for text in texts]
+    worth = {word: math.log(1 + count) for word, count in Counter(word for own in words for word in own).items()}
+
+    def gain(index: int) -> float:
+        return importance[index] * sum(worth.get(word, 0) for word in words[index]) / math.sqrt(len(words[index]) + 8)
+
+    left = set(range(len(texts)))
+    chosen: list[int] = []
+    while left and len(chosen) < _LINES:
+        chosen.append(best := max(left, key=lambda index: (gain(index), index)))
+        left.remove(best)
+        for word in words[best]:
+            worth.pop(word, None)
+    return sorted(chosen)

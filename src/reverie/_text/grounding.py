@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from reverie._text.anchoring import anchored
+from reverie._text.dates import anchored
 from reverie._text.facts import extract, without_context
 from reverie._text.redaction.redact import redact
 from reverie._text.sentences import clauses, sentences

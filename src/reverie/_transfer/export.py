@@ -11,24 +11,14 @@ from typing import Any
 from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller
 from reverie._runtime import Runtime
-from reverie._store import (
-    access,
-    counting,
-    datasets,
-    journal_queries,
-    lifetimes,
-    policies,
-    principals,
-    removals,
-    transfer,
-)
+from reverie._store import access, datasets, journal_queries, principals, records, removals, sessions, transfer
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.journals import matching
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
-from reverie._transfer import journals, promotions
-from reverie._write import sources
+from reverie._transfer import journals
+from reverie._write import repeats
 from reverie.errors import InvalidInput
 
 #: Each model's fields, after `type`, are its table's columns.
@@ -56,7 +46,7 @@ def export(runtime: Runtime, caller: Caller, request: m.Export) -> m.ExportPage:
             page = _records(tx, caller, among, position, secrets=request.secrets)
         if request.after:
             return page
-        return replace(page, total=counting.by_dataset(tx, among, Selection.of(caller)).total())
+        return replace(page, total=records.count_by_dataset(tx, among, Selection.of(caller)).total())
 
 
 def _covered(tx: Transaction, caller: Caller, name: str | None) -> Test:
@@ -64,7 +54,7 @@ def _covered(tx: Transaction, caller: Caller, name: str | None) -> Test:
     if name is not None or caller.confined:
         dataset = access.require(tx, caller, name, "read")
         return c.id == (dataset.id if dataset else 0)
-    return access.readable(tx, caller) & lifetimes.live(tx.now)
+    return access.readable(tx, caller) & sessions.live(tx.now)
 
 
 def _rules(tx: Transaction, position: m.Position) -> m.ExportPage:
@@ -91,11 +81,11 @@ def _forgotten_passages(tx: Transaction, position: m.Position) -> m.ExportPage:
 def _records(tx: Transaction, caller: Caller, among: Test, position: m.Position, *, secrets: bool) -> m.ExportPage:
     found = datasets.matching(tx, among & (s.datasets.c.id >= position.dataset), limit=1)
     if not found or position.promotion:
-        return promotions.export(tx, caller, among, position)
+        return journals.export_promotions(tx, caller, among, position)
     dataset, selection = found[0], Selection.of(caller, today=False)
     following = m.Position(table=position.table, dataset=dataset.id + 1)
     if position.journals and dataset.id == position.dataset:
-        journaled, rest = journals.export(tx, caller, dataset, position.journals, secrets=secrets)
+        journaled, rest = journals.export_journals(tx, caller, dataset, position.journals, secrets=secrets)
         tally = m.Tally(dataset=dataset.id, journals=tuple((one.kind, one.name, one.created_at) for one in journaled))
         following = position.model_copy(update={"journals": rest}) if rest else following
         return m.ExportPage([*journaled], following, tally=tally)
@@ -136,9 +126,9 @@ def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Pla
     place = {"owner": dataset.owner, "name": dataset.name, "created_at": s.instant(dataset.created_at)}
     if dataset.is_session:
         return [m.SessionLine.of(**place, **_lifetime(dataset))]
-    policy = policies.get(tx, dataset)
+    policy = datasets.get_policy(tx, dataset)
     retention = {kind: span.total_seconds() for kind, span in policy.retention.items()}
-    given = principals.on(tx, dataset) if caller.owns_store else []
+    given = principals.grants_on(tx, dataset) if caller.owns_store else []
     return [
         m.DatasetLine.of(**place, require_verified=policy.require_verified, retention=retention, redact=policy.redact),
         *(m.GrantLine.of(grantee=one.grantee, is_group=one.is_group, rights=one.rights) for one in given),
@@ -147,7 +137,7 @@ def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Pla
 
 def _lifetime(session: DatasetRow) -> dict[str, Any]:
     idle = None if session.idle is None else session.idle / 1e6
-    return {"idle_until": lifetimes.deadline(session), "idle": idle, "idle_is_own": session.idle_is_own}
+    return {"idle_until": sessions.deadline(session), "idle": idle, "idle_is_own": session.idle_is_own}
 
 
 def _line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
@@ -161,6 +151,6 @@ def _line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
         private_to=stored.private_to,
         turn=stored.turn,
         affirmed=stored.affirmed,
-        by_source=sources.exported(stored),
+        by_source=repeats.exported(stored),
         links=tuple(links),
     )

@@ -1,4 +1,7 @@
-"""One page of a load: where its lines go, and which of them the caller may store."""
+"""One page of a load: where its lines go, and which of them the caller may store.
+
+Users, groups and grants in a load. It opens nothing that the store already has, and undoes no removal.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,13 +10,13 @@ from typing import Any, TypeVar
 
 from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller, within
-from reverie._protocol.keeping import Policy
+from reverie._protocol.write import Policy
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, policies, records, removals, transfer
+from reverie._store import access, datasets, principals, records, removals, transfer
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Selection
-from reverie._transfer import access_rules, admission, histories, journals, promotions
+from reverie._transfer import journals, merge
 from reverie._transfer.merge import Arrival, Merger, located, stand_in
 from reverie._types.records import Record
 from reverie._types.reports import Loaded
@@ -21,6 +24,61 @@ from reverie._write.prepare import index
 from reverie._write.privacy import make_private
 from reverie._write.remember import Place
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
+
+
+def load_rule(tx: Transaction, line: m.Content) -> bool:
+    """Store a user, a group, a member or a shared name, and return whether the store now has it."""
+    if isinstance(line, m.Principal):
+        return _principal(tx, line.name, is_group=line.is_group)
+    if isinstance(line, m.Member):
+        return _member(tx, line.group, line.user)
+    if not isinstance(line, m.SharedName):
+        raise InvalidInput(f"a {line.type} must follow its dataset")
+    if _was_removed(tx, [line.user]):
+        return False
+    transfer.note_shared(tx, line.user, line.name)
+    return True
+
+
+def load_grant(tx: Transaction, dataset: DatasetRow, line: m.GrantLine, *, is_new: bool) -> bool:
+    """Store a grant on a dataset that is new to the store, and return whether the store now has it."""
+    if not is_new or removals.among(tx, [removals.of_place(dataset)]):
+        held = (one for one in principals.grants_on(tx, dataset, line.grantee) if one.is_group == line.is_group)
+        return any(set(line.rights) <= set(one.rights) for one in held)
+    if not _principal(tx, line.grantee, is_group=line.is_group):
+        return False
+    principals.add_grant(tx, dataset, line.grantee, line.rights)
+    return True
+
+
+def _member(tx: Transaction, group: str, user: str) -> bool:
+    if principals.is_member(tx, group, user):
+        return True
+    # A file lists its members before its grants, so a group that has a grant by now had it before the load.
+    if principals.holds_any(tx, group) and principals.is_group(tx, group):
+        return False
+    if _was_removed(tx, [group, user]) or removals.among(tx, [removals.of_member(group, user)]):
+        return False
+    _principal(tx, group, is_group=True)
+    _principal(tx, user, is_group=False)
+    principals.join(tx, group, user)
+    return True
+
+
+def _was_removed(tx: Transaction, names: Iterable[str]) -> bool:
+    return bool(removals.among(tx, [removals.of_principal(name) for name in names]))
+
+
+def _principal(tx: Transaction, name: str, *, is_group: bool) -> bool:
+    if _was_removed(tx, [name]):
+        return False
+    # Users and groups share one set of names, and to mistake one for the other would hand out rights.
+    if principals.is_user(tx, name) if is_group else principals.is_group(tx, name):
+        here, there = ("user", "group") if is_group else ("group", "user")
+        raise Conflict(f"{name!r} is a {there} in the file and a {here} in this store; rename one of them")
+    principals.add(tx, name, is_group=is_group)
+    return True
+
 
 T = TypeVar("T")
 
@@ -39,7 +97,7 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     number, origin = request.place
     with runtime.store.read() as tx:
         if isinstance(origin, m.SessionLine):
-            origin = histories.with_lifetime(origin, tx.time)
+            origin = journals.with_lifetime(origin, tx.time)
         if (place := _destination(tx, caller, request.dataset, number, origin)) is None:
             return Loaded(ignored=len(request.lines))
         page = _Page(tx, caller, request, origin, place)
@@ -47,7 +105,7 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     if page.stays_removed:
         return page.report + Loaded(ignored=len(page.lines(m.GrantLine)))
     check = None if place.is_session else runtime.checks.get((place.owner, place.name))
-    new, report = admission.admitted(page.new, page.sources, page.policy, check, page.now)
+    new, report = merge.admitted(page.new, page.sources, page.policy, check, page.now)
     indexed = index(runtime, embedder, [record for record, _ in new]) if embedder and new else []
     arrivals = [Arrival(record, line, own, page.holder(line)) for (record, line), own in zip(new, indexed, strict=True)]
     with runtime.store.write() as tx:
@@ -78,7 +136,7 @@ class _Page:
         self.stays_removed = not (
             found or has_content or self._not_erased(tx, [place], lambda _, own: [removals.of_place(own)])
         )
-        named = (id for _, line in self.new for id in admission.sources_of(line))
+        named = (id for _, line in self.new for id in merge.sources_of(line))
         self.sources = _records(tx, found, named) if found else {}
         self.policy = self._policy(tx, found)
 
@@ -105,10 +163,10 @@ class _Page:
         """Return the policy that the file gives its dataset, if the caller could set that themselves."""
         caller, origin = self._caller, self._origin
         may_set = access.controls(caller, origin.owner) and caller.scope == "/" and self._request.dataset is None
-        return admission.policy_of(origin) if may_set and isinstance(origin, m.DatasetLine) else None
+        return merge.policy_of(origin) if may_set and isinstance(origin, m.DatasetLine) else None
 
     def _policy(self, tx: Transaction, dataset: DatasetRow | None) -> Policy:
-        policy, files = policies.get(tx, dataset), self._files_policy()
+        policy, files = datasets.get_policy(tx, dataset), self._files_policy()
         # A dataset that moves with its policy keeps the records that it took before that was set.
         return Policy(redact=files.redact) if files and (dataset is None or files == policy) else policy
 
@@ -117,20 +175,20 @@ class _Page:
         is_new = datasets.named(tx, place.owner, place.name, is_session=place.is_session) is None
         dataset = _open(tx, caller, place, self._origin)
         if is_new and (policy := self._files_policy()) and policy != Policy():
-            policies.put(tx, dataset, policy)
+            datasets.put_policy(tx, dataset, policy)
         report = Loaded()
         for number, grant in self.lines(m.GrantLine):
             with _at(number):
-                is_held = self._trusted and access_rules.load_grant(tx, dataset, grant, is_new=is_new)
+                is_held = self._trusted and load_grant(tx, dataset, grant, is_new=is_new)
             report += Loaded(ignored=int(not is_held))
         report += Merger(tx, caller, dataset, trusted=self._trusted).write(arrivals)
         self._keep_private(tx, dataset)
         for number, line in self._journals:
             with _at(number):
                 if line.kind == "conversation" and dataset.is_session:
-                    report += histories.load(tx, dataset, line)
+                    report += journals.load_history(tx, dataset, line)
                 else:
-                    report += journals.load(tx, caller, dataset, line)
+                    report += journals.load_journals(tx, caller, dataset, line)
             report += Loaded(redacted=int(line.redacted))
         return report
 
@@ -182,7 +240,7 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
 
 def _open(tx: Transaction, caller: Caller, place: Place, origin: m.Place) -> DatasetRow:
     if isinstance(origin, m.SessionLine):
-        dataset = histories.open_session(tx, origin)
+        dataset = journals.open_session(tx, origin)
     else:
         dataset = access.lock_for_writing(tx, caller, place.owner, place.name)
         access.check(tx, caller, dataset, "write")
@@ -227,9 +285,9 @@ def _load_rules(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
         for number, line in lines:
             with _at(number):
                 if isinstance(line, m.Promotion):
-                    ignored += not promotions.load(tx, caller, line)
+                    ignored += not journals.load_promotions(tx, caller, line)
                 elif isinstance(line, m.ForgottenPassage):
                     removals.add(tx, [int(line.mark, 16)])
                 else:
-                    ignored += not access_rules.load_rule(tx, line)
+                    ignored += not load_rule(tx, line)
     return Loaded(ignored=ignored)

@@ -1,24 +1,33 @@
-"""Fitting loaded records among those that a dataset already has."""
+"""Fitting loaded records among those that a dataset already has.
+
+Passing loaded records through their dataset's write policy, as any other write.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
+from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
+from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller
 from reverie._protocol.transfer import Link, RecordLine
+from reverie._protocol.write import Details, Note, Policy, WriteCheck
 from reverie._store import links as links_store
 from reverie._store import records, removals, transfer
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
+from reverie._text.redaction.redact import redact
 from reverie._types.records import Record
 from reverie._types.reports import Loaded
-from reverie._write import keys, schedule, sources, versions
-from reverie._write.slots import is_repeat, slot_of
+from reverie._write import repeats, versions
+from reverie._write.drafts import expiry, is_repeat, slot_of
+from reverie._write.policy import admit
+from reverie.errors import Refused
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +80,7 @@ class Merger:
             report += Loaded(added=1, merged=int(merged), reassigned=int(reassigned))
         self._appender.close()
         ahead = [self._seqs[one.line.id] for one in arrivals if one.record.at > self._tx.time]
-        schedule.hold_back(self._tx, self._dataset, ahead)
+        versions.hold_back(self._tx, self._dataset, ahead)
         return report
 
     def _survey(self, arrivals: Sequence[Arrival]) -> None:
@@ -89,7 +98,7 @@ class Merger:
     def _add(self, arrival: Arrival, id: str) -> bool:
         """Store one record, and say whether it had to be merged with a current one."""
         tx, new = self._tx, replace(arrival.record, id=id)
-        by_source = sources.loaded(new, arrival.line.by_source)
+        by_source = repeats.loaded(new, arrival.line.by_source)
         history = [link for link in arrival.line.links if link.relation == "replaces"]
         earlier = self._linked([link.target for link in history if link.target != arrival.line.id])
         later = self._linked([link.source for link in history if link.source != arrival.line.id])
@@ -108,7 +117,7 @@ class Merger:
             if new.derived:
                 slot = None
             else:
-                links_store.change(tx, rival, slot=None)
+                links_store.change_records(tx, rival, slot=None)
             rival = None
         elif rival and not new.key and _over(new, tx.time):
             rival = slot = None  # An expired statement of a fact has no quarrel with a later one.
@@ -122,7 +131,9 @@ class Merger:
             slot, later = None, [*later, rival]
             if is_repeat(new, rival.record):
                 names = list(dict.fromkeys([*rival.record.sources, *new.sources]))
-                links_store.change(tx, rival, sources=names, by_source=sources.with_loaded(rival, new, by_source))
+                links_store.change_records(
+                    tx, rival, sources=names, by_source=repeats.with_loaded(rival, new, by_source)
+                )
         elif rival:
             versions.vacate(tx, self._reach, rival, new.at)
             earlier.append(rival)
@@ -134,7 +145,9 @@ class Merger:
         self._seqs[arrival.line.id] = seq
         if by_source:
             self._appender.flush()
-            links_store.change(tx, Stored(self._dataset, seq, arrival.private_to, turn, new, None), by_source=by_source)
+            links_store.change_records(
+                tx, Stored(self._dataset, seq, arrival.private_to, turn, new, None), by_source=by_source
+            )
         if slot:
             self._slots.add(slot)
         links_store.link(tx, self._dataset, seq, "replaces", [old.seq for old in earlier])
@@ -149,7 +162,7 @@ class Merger:
         """Return whether two records are current side by side under one key, as a write would have left them."""
         ends = [id for link in line.links if link.relation == "disputes" for id in (link.source, link.target)]
         disputes_it = held.seq in {self._seqs.get(id) for id in ends}
-        is_beside = keys.stands_beside(new, held.record) or keys.stands_beside(held.record, new)
+        is_beside = versions.stands_beside(new, held.record) or versions.stands_beside(held.record, new)
         return not _over(new, self._tx.time) and (disputes_it or is_beside)
 
     def _relate(self, seq: int, new: Record, links: Sequence[Link], id: str) -> None:
@@ -175,7 +188,7 @@ class Merger:
             return
         if slot is None or records.in_slot(tx, self._dataset, slot) is None:
             expires = old.record.expires if old.record.expires and old.record.expires > tx.time else None
-            links_store.change(tx, old, superseded=False, until=expires, expires=expires, slot=slot)
+            links_store.change_records(tx, old, superseded=False, until=expires, expires=expires, slot=slot)
             self._slots.update([slot] if slot else [])
 
     def _rival(self, new: Record, slot: bytes) -> Stored | None:
@@ -185,7 +198,7 @@ class Merger:
         self._appender.flush()
         holder = records.in_slot(self._tx, self._dataset, slot)
         if holder and _over(holder.record, new.at if new.key else max(self._tx.time, new.recorded_at)):
-            links_store.change(self._tx, holder, slot=None)
+            links_store.change_records(self._tx, holder, slot=None)
             return None
         return holder
 
@@ -221,3 +234,61 @@ def _gives_way(new: Record, held: Record) -> bool:
     if is_repeat(new, held) and held.status == "current":
         return True
     return (new.at, new.recorded_at) < (held.at, held.recorded_at)
+
+
+Pair = tuple[Record, m.RecordLine]
+
+
+def policy_of(line: m.DatasetLine) -> Policy:
+    retention = {kind: timedelta(seconds=seconds) for kind, seconds in line.retention.items()}
+    return Policy(line.require_verified, retention, line.redact)
+
+
+def sources_of(line: m.RecordLine) -> list[str]:
+    """Return the ids of the earlier records that a derived one was made from."""
+    return [link.target for link in line.links if line.derived and (link.relation, link.source) == ("derives", line.id)]
+
+
+def admitted(
+    pairs: Sequence[Pair], stored: Mapping[str, Record], policy: Policy, check: WriteCheck | None, now: datetime
+) -> tuple[list[Pair], Loaded]:
+    """Return the records that may be stored, as the policy leaves them, and the counts of what it did.
+
+    `stored` holds the sources that the dataset already has, by their ids in the file.
+    """
+    kept, present, report = list[Pair](), dict(stored), Loaded()
+    for record, line in pairs:
+        named = sources_of(line)
+        sources = [present[id] for id in named if id in present]
+        # A summary quotes each of its sources, and a fact needs only one that says it.
+        if len(sources) < len(named) and not (sources and record.is_extracted):
+            report += Loaded(ignored=1)
+            continue
+        try:
+            rules = (Policy(redact=policy.redact), None) if record.derived else (policy, check)
+            record, is_redacted = _admit(record, *rules, now)
+        except Refused:
+            report += Loaded(refused=1)
+            continue
+        if policy.retention and sources and record.is_extracted and record.until is None:
+            ends = [source.expires for source in sources if source.expires]
+            record = replace(record, expires=max(ends), until=max(ends)) if len(ends) == len(sources) else record
+        report += Loaded(redacted=int(is_redacted))
+        present[line.id] = record
+        kept.append((record, line))
+    return kept, report
+
+
+def _admit(record: Record, policy: Policy, check: WriteCheck | None, now: datetime) -> tuple[Record, bool]:
+    given = {name: getattr(record, name) for name in (*Details.model_fields, "text", "key", "dataset", "session")}
+    given["categories"] = tuple(record.categories)
+    note, kinds = admit(Note.model_construct(**given), policy, check)
+    changes: dict[str, Any] = {name: new for name, old in given.items() if (new := getattr(note, name)) is not old}
+    if "categories" in changes:
+        changes["categories"] = list(changes["categories"])
+    if "expires" in changes:
+        changes["expires"] = expiry(note, now)
+        changes["until"] = record.until or changes["expires"]
+    if policy.redact and (sources := [*dict.fromkeys(redact(one)[0] for one in record.sources)]) != record.sources:
+        changes["sources"] = sources
+    return replace(record, **changes) if changes else record, bool(kinds) or "sources" in changes

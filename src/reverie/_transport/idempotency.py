@@ -13,14 +13,13 @@ from reverie._ingest.passages import looking
 from reverie._protocol.admin import CatchUp, Compact
 from reverie._protocol.base import Caller, Request
 from reverie._protocol.ingest import Filing, Placed, Upload
-from reverie._protocol.keeping import Improve
 from reverie._protocol.learning import Learn
 from reverie._protocol.sessions import Condense
 from reverie._protocol.wire import codec
+from reverie._protocol.write import Improve
 from reverie._store import idempotency
-from reverie._store.backend import Transaction
+from reverie._store.backend import Transaction, holding
 from reverie._store.database import Store
-from reverie._store.holding import holding
 from reverie._types.records import Progress, Saved
 from reverie._types.reports import Ingested
 from reverie.errors import Conflict, ReverieError, StoreError

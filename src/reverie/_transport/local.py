@@ -7,44 +7,35 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from reverie._admin import access, authenticating, maintenance, operations
-from reverie._asking import Asker, set_limit
+from reverie._admin import access, maintenance
 from reverie._graph import edits, queries
 from reverie._ingest import documents
-from reverie._jobs import queue, waiting
+from reverie._jobs import queue, worker
 from reverie._jobs.worker import Worker
 from reverie._learning import briefing, procedures, suggest
-from reverie._models.llm.loading import load_llm
-from reverie._models.reranking import Reranking
+from reverie._models.llm.providers import load_llm
+from reverie._models.reranker import Reranking
 from reverie._protocol.admin import CatchUp, Compact, SwitchEmbedder, WhoAmI
-from reverie._protocol.agent import AgentForget, AgentResolve, Reset
-from reverie._protocol.answering import Ask
-from reverie._protocol.base import Caller, Request
-from reverie._protocol.completing import Complete
-from reverie._protocol.disputes import ListConflicts, Resolve
+from reverie._protocol.agent import AgentForget, AgentResolve, Complete, Reset
+from reverie._protocol.base import Caller, Once, Request
 from reverie._protocol.jobs import CancelJobs, ListJobs, RetryJobs
-from reverie._protocol.keeping import GetPolicy, Improve, SetPolicy
 from reverie._protocol.learning import FindProcedures, Learn
-from reverie._protocol.once import Once
-from reverie._protocol.recall import Recall
-from reverie._protocol.recalled import Diagnose, Feedback
-from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListDatasets
+from reverie._protocol.recall import Ask, Diagnose, Feedback, Recall
+from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListConflicts, ListDatasets, Resolve
 from reverie._protocol.sessions import Condense
-from reverie._protocol.write import Extract, Forget, Remember, Renew, Restore, Update
-from reverie._recall import browsing, records
-from reverie._recall.answer import answer
-from reverie._recall.completing import complete
+from reverie._protocol.write import Extract, Forget, GetPolicy, Improve, Remember, Renew, Restore, SetPolicy, Update
+from reverie._recall import records
+from reverie._recall.answer import answer, complete
 from reverie._recall.diagnose import diagnose
 from reverie._recall.recall import recall
-from reverie._runs import checkpoints
-from reverie._runs import operations as operations_runs
-from reverie._runtime import Embedding, Runtime
-from reverie._sessions import condensing, messages
+from reverie._runs import checkpoints, manage
+from reverie._runtime import Asker, Embedding, Runtime, set_limit
+from reverie._sessions import messages
 from reverie._store.database import Store
 from reverie._transport import idempotency
 from reverie._types import forks
 from reverie._types.llm_limit import chosen_limit
-from reverie._write import agent, disputes, extracting, feedback, forget, policy, remember, renewing, resets, versions
+from reverie._write import agent, disputes, feedback, forget, policy, prepare, remember, versions
 from reverie.errors import InvalidInput
 
 R = TypeVar("R")
@@ -56,8 +47,8 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     Remember: remember.remember,
     Update: remember.update,
     Restore: versions.restore,
-    Renew: renewing.renew,
-    Extract: extracting.extract_facts,
+    Renew: versions.renew,
+    Extract: prepare.extract_facts,
     ListConflicts: disputes.list_conflicts,
     Resolve: disputes.resolve,
     GetPolicy: policy.get_policy,
@@ -66,7 +57,7 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     Forget: forget.forget,
     AgentForget: agent.forget,
     AgentResolve: agent.resolve,
-    Reset: resets.reset,
+    Reset: agent.reset,
     Recall: recall,
     Ask: answer,
     Complete: complete,
@@ -87,17 +78,17 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     CatchUp: maintenance.catch_up,
     SwitchEmbedder: maintenance.switch_embedder,
     Compact: maintenance.compact,
-    Condense: condensing.condense,
+    Condense: messages.condense,
     **messages.OPERATIONS,
-    **browsing.OPERATIONS,
+    **records.OPERATIONS,
     **access.OPERATIONS,
-    **authenticating.OPERATIONS,
+    **access.KEY_OPERATIONS,
     **checkpoints.OPERATIONS,
-    **operations.OPERATIONS,
+    **maintenance.OPERATIONS,
     **documents.OPERATIONS,
     **queries.OPERATIONS,
     **edits.OPERATIONS,
-    **operations_runs.OPERATIONS,
+    **manage.OPERATIONS,
     **briefing.OPERATIONS,
 }
 
@@ -149,7 +140,7 @@ class Engine:
         if self._worker and request.writes:
             try:
                 if isinstance(request, Remember):
-                    result = waiting.finish(self._runtime, self._worker, caller, request, result)
+                    result = worker.finish(self._runtime, self._worker, caller, request, result)
                 elif isinstance(request, CatchUp) and not result.done:
                     result = self._worker.catch_up(caller)
             finally:

@@ -1,4 +1,10 @@
-"""What a new fact means for those already held: it repeats one, updates some, or may conflict with them."""
+"""What a new fact means for those already held: it repeats one, updates some, or may conflict with them.
+
+Repeats that only a model can confirm, without a model call ever holding up a transaction.
+
+A write notes the pairs that it would like to have judged. Nearly always there are none, and it commits. Otherwise it
+is rolled back, the model reads them, and it runs once more with the answers.
+"""
 
 import re
 from collections import defaultdict
@@ -7,24 +13,58 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from uuid import uuid4
 
-from reverie._store import links, records, repeat_days
+from reverie._models.entailment import Pair
+from reverie._store import links, records
 from reverie._store.backend import Transaction
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
 from reverie._text.judge import Verdict, announces_change, judge
 from reverie._text.judge.statements import parse
+from reverie._text.judge.verdicts import could_repeat
 from reverie._text.terms import STOP_WORDS
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
 from reverie._write import versions
 from reverie._write.authority import any_defers, is_agents, last_said, voices
 from reverie._write.derived import is_graph_statement
-from reverie._write.drafts import Draft
+from reverie._write.drafts import Draft, is_repeat, same_details, same_text
 from reverie._write.neighbours import Neighbourhood
 from reverie._write.prepare import has_parts
 from reverie._write.repeats import last_affirmed
-from reverie._write.rewording import Rewordings
-from reverie._write.slots import is_repeat, same_details, same_text
+
+#: A write has no more pairs than this judged, which bounds what the model adds to a bulk load.
+MOST_PAIRS = 1_000
+
+
+class Unjudged(Exception):
+    """Rolls back a write that has pairs for the model."""
+
+
+class Rewordings:
+    """What one write wants to know of pairs of an older and a newer text, and then what it was told."""
+
+    def __init__(self, *, asking: bool) -> None:
+        self._asking = asking
+        self._wanted: dict[Pair, None] = {}
+        self._confirmed: set[Pair] = set()
+
+    @property
+    def wanted(self) -> list[Pair]:
+        return list(self._wanted)
+
+    def repeats(self, older: str, newer: str) -> bool:
+        if self._asking and len(self._wanted) < MOST_PAIRS and could_repeat(older, newer):
+            self._wanted[older, newer] = None
+        return (older, newer) in self._confirmed
+
+    def require_answers(self) -> None:
+        if self._wanted:
+            raise Unjudged
+
+    def answer(self, confirmed: set[Pair]) -> None:
+        """Nothing more is asked after this, so a pair that another writer brings about meanwhile stays apart."""
+        self._asking, self._wanted, self._confirmed = False, {}, confirmed
+
 
 #: A longer text is no single statement, whatever its punctuation.
 _LONGEST_STATEMENT = 1_000
@@ -100,7 +140,7 @@ def may_supersede(newer: Record, older: Record) -> bool:
 
 
 def _next_said(tx: Transaction, stored: Stored, after: datetime) -> datetime:
-    return repeat_days.first_after(tx, stored, after) or last_said(stored)
+    return links.first_repeat_after(tx, stored, after) or last_said(stored)
 
 
 def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
@@ -322,5 +362,5 @@ class Consolidator:
         first = self._appender.copy(held, versions.ended(replace(held.record, id=str(uuid4())), late.record.at))
         links.link(self._tx, held.dataset, late.seq, "supersedes", [first.seq])
         resumed = _next_said(self._tx, held, late.record.at)
-        links.change(self._tx, held, at=resumed, affirmed=last_affirmed(resumed, [held.affirmed]))
+        links.change_records(self._tx, held, at=resumed, affirmed=last_affirmed(resumed, [held.affirmed]))
         self.changed(held)

@@ -8,14 +8,15 @@ from collections.abc import Collection
 from datetime import datetime
 
 from reverie._protocol.graph_edits import STATED
-from reverie._store import copied_notes, datasets, records, relations, schema
+from reverie._store import datasets, records, schema
 from reverie._store import erase as erase_store
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.links import HISTORY, change, follow
+from reverie._store.copies import notes_of_records
+from reverie._store.links import HISTORY, change_records, derived_from, follow, sources_of, touching
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record
-from reverie._write.slots import slot_of
+from reverie._write.drafts import slot_of
 
 _CURRENT = Selection(None, "/", status="current")
 
@@ -31,7 +32,7 @@ def is_graph_statement(record: Record) -> bool:
 
 def _left_without(tx: Transaction, dataset: DatasetRow, gone: Collection[int], living: Selection) -> list[Stored]:
     """The derived records that cannot do without these."""
-    sources = relations.derived_from(tx, dataset, gone)
+    sources = derived_from(tx, dataset, gone)
     if not sources:
         return []
     others = {seq for own in sources.values() for seq in own} - set(gone)
@@ -56,7 +57,7 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Erase records with what was derived from them. A fact that has another source keeps nothing of these."""
     gone = {*seqs, *erased_with(tx, dataset, seqs)}
     rebase_without(tx, dataset, gone)
-    copies = copied_notes.of_records(tx, dataset, gone)
+    copies = notes_of_records(tx, dataset, gone)
     erase_store.erase_traces(tx, dataset, gone)
     erase_store.erase(tx, dataset, gone)
     if own := copies.pop(dataset.id, set()) - gone:
@@ -74,7 +75,7 @@ def erase_in_each(tx: Transaction, seqs: dict[int, set[int]]) -> None:
 
 def rebase_without(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> None:
     """Take what these records contributed out of the facts that have another source."""
-    left = {seq: own - gone for seq, own in relations.derived_from(tx, dataset, gone).items() if seq not in gone}
+    left = {seq: own - gone for seq, own in derived_from(tx, dataset, gone).items() if seq not in gone}
     for fact in records.with_seqs(tx, dataset, UNRESTRICTED, left):
         if fact.record.derived and left[fact.seq]:
             _rebase(tx, fact, records.with_seqs(tx, dataset, UNRESTRICTED, left[fact.seq]))
@@ -100,7 +101,7 @@ def _rebase(tx: Transaction, fact: Stored, sources: list[Stored]) -> None:
             columns |= {"superseded": True, "until": until, "slot": None}
         else:
             columns |= {"until": until, "expires": until}
-    change(tx, fact, **columns)
+    change_records(tx, fact, **columns)
 
 
 def roots(tx: Transaction, stored: Stored) -> list[Stored]:
@@ -108,7 +109,7 @@ def roots(tx: Transaction, stored: Stored) -> list[Stored]:
     found: dict[int, Stored] = {}
     frontier = {stored.seq}
     while frontier:
-        seqs = {seq for own in relations.sources_of(tx, stored.dataset, frontier).values() for seq in own}
+        seqs = {seq for own in sources_of(tx, stored.dataset, frontier).values() for seq in own}
         sources = records.with_seqs(tx, stored.dataset, UNRESTRICTED, seqs - found.keys())
         found |= {source.seq: source for source in sources}
         frontier = {source.seq for source in sources if source.record.derived}
@@ -126,7 +127,7 @@ def originals(tx: Transaction, id: str, derived_in: int | None) -> list[str]:
 
 def parts(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> dict[int, list[Stored]]:
     """The facts of those of these texts that have any, whatever their status, oldest first."""
-    sources = relations.derived_from(tx, dataset, seqs)
+    sources = derived_from(tx, dataset, seqs)
     found: dict[int, list[Stored]] = {}
     for fact in sorted(
         records.with_seqs(tx, dataset, UNRESTRICTED, sources) if sources else [], key=lambda one: one.seq
@@ -142,24 +143,24 @@ def _quotes(sibling: Record, fact: Record) -> bool:
 
 
 def _statements_on(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> list[Stored]:
-    resting = records.with_seqs(tx, dataset, UNRESTRICTED, relations.derived_from(tx, dataset, seqs))
+    resting = records.with_seqs(tx, dataset, UNRESTRICTED, derived_from(tx, dataset, seqs))
     return [stored for stored in resting if is_graph_statement(stored.record)]
 
 
 def end_with(tx: Transaction, source: Stored, at: datetime) -> None:
     """Supersede what was derived from a record that has just been superseded, and what quotes a text that says it."""
-    links = [link for link in relations.touching(tx, source.dataset, [source.seq]) if link.relation == "derives"]
+    links = [link for link in touching(tx, source.dataset, [source.seq]) if link.relation == "derives"]
     if not links:
         return
     texts = {link.target for link in links if link.source == source.seq and is_part(source.record)}
     quoting = [one for one in _left_without(tx, source.dataset, texts, _CURRENT) if _quotes(one.record, source.record)]
     for stored in [*quoting, *_left_without(tx, source.dataset, [source.seq], _CURRENT)]:
-        change(tx, stored, superseded=True, until=max(stored.record.at, at), slot=None)
+        change_records(tx, stored, superseded=True, until=max(stored.record.at, at), slot=None)
         end_with(tx, stored, at)
 
 
 def _is_borne_out(tx: Transaction, statement: Stored) -> bool:
-    evidence = relations.sources_of(tx, statement.dataset, [statement.seq])[statement.seq]
+    evidence = sources_of(tx, statement.dataset, [statement.seq])[statement.seq]
     return len(records.with_seqs(tx, statement.dataset, _CURRENT, evidence)) == len(evidence)
 
 
@@ -168,9 +169,9 @@ def revive(tx: Transaction, fact: Stored, expires: datetime | None) -> None:
     slot = slot_of(fact.record, fact.private_to)
     holder = records.in_slot(tx, fact.dataset, slot) if slot else None
     is_free = holder is None or holder.seq == fact.seq
-    change(tx, fact, superseded=False, until=expires, expires=expires, slot=slot if is_free else None)
+    change_records(tx, fact, superseded=False, until=expires, expires=expires, slot=slot if is_free else None)
     if is_part(fact.record):
-        for stored in _statements_on(tx, fact.dataset, relations.sources_of(tx, fact.dataset, [fact.seq])[fact.seq]):
+        for stored in _statements_on(tx, fact.dataset, sources_of(tx, fact.dataset, [fact.seq])[fact.seq]):
             if _quotes(stored.record, fact.record) and _is_borne_out(tx, stored):
                 revive(tx, stored, expires)
 

@@ -3,22 +3,23 @@
 from collections.abc import Sequence
 
 from reverie._protocol.base import Caller
-from reverie._protocol.disputes import ListConflicts, Resolve
+from reverie._protocol.records import ListConflicts, Resolve
 from reverie._runtime import Runtime
-from reverie._store import access, records, relations
+from reverie._store import access, records
 from reverie._store import links as links_store
 from reverie._store.backend import Transaction
+from reverie._store.links import disputes, drop, touching
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Dispute, Record
-from reverie._write import derived, schedule, versions
+from reverie._write import derived, versions
 from reverie._write.authority import last_said, precedence
 from reverie.errors import Conflict, InvalidInput
 
 
 def dispute(tx: Transaction, claim: Stored, rivals: Sequence[Stored]) -> None:
     """Link a record to those of its rivals that it is not yet in dispute with."""
-    links = [link for link in relations.touching(tx, claim.dataset, [claim.seq]) if link.relation == "disputes"]
+    links = [link for link in touching(tx, claim.dataset, [claim.seq]) if link.relation == "disputes"]
     linked = {end for link in links for end in (link.source, link.target)}
     links_store.link(tx, claim.dataset, claim.seq, "disputes", {rival.seq for rival in rivals} - linked)
 
@@ -28,7 +29,7 @@ def list_conflicts(runtime: Runtime, caller: Caller, request: ListConflicts) -> 
     with runtime.store.read() as tx:
         if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
             return []
-        links = relations.disputes(Search(tx, dataset, selection), request.limit)
+        links = disputes(Search(tx, dataset, selection), request.limit)
         seqs = {seq for link in links for seq in (link.source, link.target)}
         sides = {stored.seq: stored for stored in records.with_seqs(tx, dataset, selection, seqs)}
     pairs = (sorted((sides[link.source], sides[link.target]), key=precedence, reverse=True) for link in links)
@@ -62,10 +63,10 @@ def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[St
     ended = [part for old in dropped for part in parts.get(old.seq, []) if _has_ended(tx, part)]
     staying = [part for stored in kept for part in parts.get(stored.seq, [])]
     settled = {stored.seq for stored in (*kept, *dropped, *ended, *staying)}
-    for link in relations.touching(tx, first.dataset, settled):
+    for link in touching(tx, first.dataset, settled):
         if link.relation == "disputes" and {link.source, link.target} <= settled:
-            relations.drop(tx, first.dataset, link)
-    schedule.hold_back(tx, first.dataset, [first.seq])
+            drop(tx, first.dataset, link)
+    versions.hold_back(tx, first.dataset, [first.seq])
     return first.record
 
 

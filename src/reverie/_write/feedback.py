@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from reverie._protocol.base import Caller
-from reverie._protocol.recalled import Feedback
+from reverie._protocol.recall import Feedback
 from reverie._runtime import Runtime
 from reverie._store import access, datasets, links, records
 from reverie._store.selection import Selection
@@ -27,7 +27,7 @@ def feedback(runtime: Runtime, caller: Caller, request: Feedback) -> int:
             for id in (found.record.id for found in located):
                 if (stored := records.with_id(tx, dataset, selection, id)) is None:
                     raise access.no_record(id)
-                links.change(tx, stored, feedback=_after(stored.record.feedback, request.helpful))
+                links.change_records(tx, stored, feedback=_after(stored.record.feedback, request.helpful))
     return len(ids)
 
 

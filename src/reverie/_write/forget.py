@@ -1,20 +1,30 @@
-"""From `forget`'s selectors to the records that go."""
+"""From `forget`'s selectors to the records that go.
 
+Erasing what one contributor wrote, out of histories that others wrote in too.
+
+Erasing the copies that `improve` made of a session's messages and notes, when those are forgotten.
+
+Keeping a passage that was forgotten by its id out of later ingests of its document.
+
+Its mark hashes its text with the id of one of the document's oldest records. So the mark follows a rename, and it
+matches nothing, and confirms no guess at the text, once the whole document has been forgotten.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
+from sqlalchemy import select
 
 from reverie._protocol.base import Caller
 from reverie._protocol.ingest import ForgetPath
-from reverie._protocol.write import Forget
+from reverie._protocol.write import Forget, Note
 from reverie._runtime import Runtime
 from reverie._store import (
     access,
-    api_keys,
-    copied_notes,
     copies,
-    counting,
     datasets,
     erase,
     ingest,
@@ -24,17 +34,132 @@ from reverie._store import (
     links,
     principals,
     records,
-    relations,
-    run_sessions,
+    removals,
     schema,
-    store_principals,
 )
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.records import Stored
+from reverie._store.records import UNRESTRICTED, Stored
+from reverie._store.runs import erase_sessions, session_name, session_names
 from reverie._store.selection import Search, Selection
 from reverie._text.record_copies import replies_id
-from reverie._write import contributions, derived, forgotten_passages, promoted_copies, sources
+from reverie._types.records import Record
+from reverie._types.warnings import warn
+from reverie._write import derived, repeats
+from reverie._write.drafts import same_text, slot_of
 from reverie.errors import InvalidInput, PermissionDenied
+
+
+def erase_contributions(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Erase exactly these records, and close the gaps that they leave in histories.
+
+    A version that only pinned or otherwise restated someone else's gives its time back to that one. A version that said
+    something else revives nothing.
+    """
+    gone = set(seqs)
+    later: dict[int, list[int]] = defaultdict(list)
+    for link in links.touching(tx, dataset, gone):
+        if link.relation == "replaces":
+            later[link.target].append(link.source)
+    heirs = {}
+    bridges = set()
+    for survivor in records.with_seqs(tx, dataset, UNRESTRICTED, later.keys() - gone):
+        following = list(_erased_after(survivor.seq, later, gone))
+        bridges |= {
+            (successor, survivor.seq) for seq in following for successor in later.get(seq, ()) if successor not in gone
+        }
+        versions_after = {one.seq: one for one in records.with_seqs(tx, dataset, UNRESTRICTED, following)}
+        for seq in following:
+            if not same_text(versions_after[seq].record.text, survivor.record.text):
+                break
+            heirs[survivor.seq] = survivor, versions_after[seq]
+    derived.erase(tx, dataset, gone)
+    for source, target in bridges - _linked(tx, dataset, {target for _, target in bridges}):
+        links.link(tx, dataset, source, "replaces", [target])
+    for survivor, last in heirs.values():
+        _take_over(tx, survivor, last)
+
+
+def _erased_after(seq: int, later: dict[int, list[int]], gone: set[int]) -> Iterator[int]:
+    """Yield the unbroken line of erased versions that follows a record, in order."""
+    seen = set[int]()
+    while following := [one for one in later.get(seq, ()) if one in gone and one not in seen]:
+        seen.add(seq := following[0])
+        yield seq
+
+
+def _linked(tx: Transaction, dataset: DatasetRow, seqs: set[int]) -> set[tuple[int, int]]:
+    return {(link.source, link.target) for link in links.touching(tx, dataset, seqs) if link.relation == "replaces"}
+
+
+def _take_over(tx: Transaction, survivor: Stored, erased: Stored) -> None:
+    """Let a record hold for as long as its erased restatement did."""
+    record = survivor.record
+    if record.derived:
+        return
+    if erased.record.status == "superseded":
+        if ends := [end for end in (erased.record.until, record.expires) if end]:
+            links.change_records(tx, survivor, until=max(record.at, min(ends)))
+        return
+    slot = slot_of(record, survivor.private_to)
+    if slot is None or records.in_slot(tx, survivor.dataset, slot) is None:
+        links.change_records(tx, survivor, superseded=False, until=record.expires, slot=slot)
+        derived.revive_with(tx, survivor, record.expires)
+
+
+_p = schema.promotions.c
+
+
+def erase_promoted_copies(
+    tx: Transaction, caller: Caller, session: DatasetRow, seqs: Collection[int], *, dry_run: bool
+) -> int:
+    """Erase the copies of these records of a session, and return how many.
+
+    A copy that has been said again since is no longer only a copy, and stays.
+    """
+    wanted = _p.dataset_id == session.id, tx.dialect.one_of(_p.seq, "seqs"), _p.copy.is_not(None)
+    copies = defaultdict(set)
+    for target, seq in tx.rows(select(_p.target, _p.copy).where(*wanted), seqs=list(seqs)):
+        copies[target].add(seq)
+    count = 0
+    for found in datasets.matching(tx, schema.datasets.c.id.in_(copies)) if copies else ():
+        if not (dataset := found if dry_run else datasets.lock(tx, found)):
+            continue
+        stored = records.with_seqs(tx, dataset, Selection.of(caller), copies[dataset.id])
+        doomed = {one.seq for one in stored if one.affirmed is None}
+        in_view = not caller.confined or dataset == access.find(tx, caller, None, "read")
+        if doomed and not (in_view and "delete" in access.rights(tx, caller, dataset)):
+            warn(f"a promoted copy stays in {dataset.owner}/{dataset.name}, where this handle may not erase")
+            continue
+        count += len(doomed)
+        if not dry_run:
+            derived.erase(tx, dataset, doomed)
+    return count
+
+
+#: An ingest looks only at the oldest. The others take over if that one is erased too.
+_ANCHORS = 8
+
+
+def _mark(anchor: str, entry: Record | Note, turn: int | None) -> int:
+    """A message's turn is part of it, since a conversation may well say the same again."""
+    return removals.of_passage(anchor, entry.text, turn if entry.kind == "message" else None)
+
+
+def add(search: Search, seqs: Collection[int]) -> None:
+    """Mark those of these records that belong to a document, before they are erased."""
+    for stored in records.with_seqs(search.tx, search.dataset, search.selection, seqs):
+        if (document := ingest.document_of(stored.record)) is not None:
+            anchors = ingest.oldest_ids(search, document, _ANCHORS + len(seqs), beside=stored)
+            removals.add(search.tx, (_mark(anchor, stored.record, stored.turn) for anchor in anchors))
+
+
+def among(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
+    """Return the thread and the turn of each of these passages that was forgotten."""
+    anchors = ingest.oldest_ids(search, document, 1) if notes else []
+    marks = {at: _mark(anchor, note, at[1]) for anchor in anchors for at, note in notes.items()}
+    found = removals.among(search.tx, marks.values())
+    return {at for at, mark in marks.items() if mark in found}
+
 
 #: These say where to look. With no other selector, the dataset or session goes too.
 _PLACES = {"dataset", "session", "user", "everything"}
@@ -64,14 +189,14 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
             if dataset := found if request.dry_run else datasets.lock(tx, found):
                 _require_delete(tx, caller, dataset, request)
                 author = None if request.user == dataset.owner else request.user
-                of_runs = run_sessions.names(tx, dataset) if takes_runs else set()
+                of_runs = session_names(tx, dataset) if takes_runs else set()
                 count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
-                orphaned |= of_runs and of_runs - run_sessions.names(tx, dataset)
-        run_sessions.erase(tx, orphaned)
+                orphaned |= of_runs and of_runs - session_names(tx, dataset)
+        erase_sessions(tx, orphaned)
         if whole_user and not request.dry_run:
             _remove_user(tx, whole_user)
             if whole_user != caller.user:  # Erasing one's own data is no reason to be locked out.
-                api_keys.remove_all(tx, whole_user)
+                principals.remove_keys_of(tx, whole_user)
         return count
 
 
@@ -85,7 +210,7 @@ def _require_delete(tx: Transaction, caller: Caller, dataset: DatasetRow, reques
 
 
 def _remove_user(tx: Transaction, user: str) -> None:
-    if not store_principals.is_group(tx, user) and store_principals.remove(tx, user):
+    if not principals.is_group(tx, user) and principals.remove(tx, user):
         erase.mark(tx)
 
 
@@ -110,9 +235,9 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
 def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
     """Erase a whole dataset or session. Others' private records go with it, but the count does not give them away."""
     tx, dataset = search.tx, search.dataset
-    count = counting.by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
+    count = records.count_by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
-        copied = copied_notes.of_records(tx, dataset, None)
+        copied = copies.notes_of_records(tx, dataset, None)
         erase.drop(tx, dataset, reset=reset)
         principals.release_name(tx, dataset)
         derived.erase_in_each(tx, {} if dataset.is_session else copied)
@@ -139,10 +264,8 @@ def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
         texts = {found.seq} if found else set()
     else:
         texts = set(search.everything().tolist())
-    direct = set(relations.derived_from(tx, dataset, texts))
-    made = records.with_seqs(
-        tx, dataset, Selection.of(caller), direct | set(relations.derived_from(tx, dataset, direct))
-    )
+    direct = set(links.derived_from(tx, dataset, texts))
+    made = records.with_seqs(tx, dataset, Selection.of(caller), direct | set(links.derived_from(tx, dataset, direct)))
     seqs = {stored.seq for stored in made if stored.record.derived and not derived.is_part(stored.record)}
     if not request.dry_run:
         jobs.mark_unread(tx, dataset, texts)
@@ -160,10 +283,10 @@ def _forget_replies(tx: Transaction, dataset: DatasetRow, scope: str, user: str)
     id = replies_id(user)
     runs = journals.matching(tx, dataset, (schema.journals.c.kind == "run") & journal_queries.in_scope(scope))
     copies.erase_in(tx, dataset, runs, id)
-    notes = copied_notes.of_replies(tx, id)
+    notes = copies.notes_of_replies(tx, id)
     if own := records.with_seqs(tx, dataset, Selection(None, scope), notes.pop(dataset.id, set())):
         derived.erase(tx, dataset, [stored.seq for stored in own])
-    names = {run_sessions.name_of(dataset, run) for run in runs}
+    names = {session_name(dataset, run) for run in runs}
     homes = datasets.matching(tx, schema.datasets.c.id.in_(notes)) if notes else []
     derived.erase_in_each(tx, {home.id: notes[home.id] for home in homes if home.is_session and home.name in names})
 
@@ -189,7 +312,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     else:
         seqs = set(search.everything().tolist())
     is_label = bool(seqs)
-    kept = sources.withdraw(search, seqs, request.source, dry_run=request.dry_run) if request.source else set()
+    kept = repeats.withdraw(search, seqs, request.source, dry_run=request.dry_run) if request.source else set()
     seqs -= kept
     if isinstance(request, ForgetPath) and not request.id:
         # A source such as "docs" means the folder of that name only if no record has it as its own.
@@ -211,9 +334,9 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         seqs.update(taken)
     # Clearing out a session, or its older messages, is what follows a promotion, so it takes no copies.
     takes_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
-    promoted = promoted_copies.erase(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
+    promoted = erase_promoted_copies(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
     if not request.dry_run:
         if found and found.record.status != "superseded":
-            forgotten_passages.add(Search(tx, dataset, Selection.of(caller)), seqs)
-        (contributions.erase if selection.author or request.source else derived.erase)(tx, dataset, seqs)
+            add(Search(tx, dataset, Selection.of(caller)), seqs)
+        (erase_contributions if selection.author or request.source else derived.erase)(tx, dataset, seqs)
     return len(seqs) + promoted

@@ -10,13 +10,13 @@ from itertools import islice
 
 import numpy as np
 
-from reverie._store import keywords, neighbours, records
+from reverie._store import candidates, keywords, records
 from reverie._store.backend import Vector
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._text.terms import Sort
-from reverie._write.slots import TEXT_BYTES, slot_of
+from reverie._write.drafts import TEXT_BYTES, slot_of
 
 #: A fact is looked up by this many of its rarest words, each among this many of the newest facts that have it.
 _WORDS, _NEWEST = 6, 200
@@ -108,7 +108,7 @@ class Neighbourhood:
 
     def _having(self, word: int) -> list[int]:
         if word in self._frequencies and word not in self._stored:
-            self._stored[word] = neighbours.newest_with(self._search, word, _NEWEST)
+            self._stored[word] = candidates.newest_with(self._search, word, _NEWEST)
         return self._stored.get(word, [])
 
     def _load(self, seqs: Iterable[int]) -> list[Stored]:

@@ -1,4 +1,7 @@
-"""What is worked out about a text before any lock is taken: its terms, its vectors and its facts."""
+"""What is worked out about a text before any lock is taken: its terms, its vectors and its facts.
+
+Reading facts from a text without storing anything.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -6,13 +9,19 @@ from itertools import islice, repeat
 from typing import NamedTuple
 
 from reverie._models.embedder.protocol import Embedder
-from reverie._protocol.write import Note
-from reverie._runtime import Runtime
+from reverie._models.llm.tasks import EXTRACT, quoted
+from reverie._protocol.base import Caller
+from reverie._protocol.write import Extract, Note
+from reverie._runtime import Runtime, fall_back
 from reverie._store import keywords
 from reverie._store.insert import Indexed
 from reverie._text.facts import extract, is_compound, without_context
+from reverie._text.grounding import supported_facts
 from reverie._text.index_terms import traits
+from reverie._text.redaction.redact import redact
+from reverie._text.tokens import estimate_tokens
 from reverie._types.records import CONSOLIDATED, Record
+from reverie.errors import ModelError
 
 #: Past these, a text is a document: it is searchable to its end, but no more facts are read from it.
 MOST_FACTS, _EXTRACTED_LENGTH = 100, 50_000
@@ -61,3 +70,21 @@ def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list
     indexed = index(runtime, embedder, [*notes, *facts])
     of_facts = map(Fact, (fact.text for fact in facts), indexed[len(notes) :])
     return [Prepared(whole, list(islice(of_facts, len(own)))) for whole, own in zip(indexed, texts, strict=False)]
+
+
+#: One call reads no more than this many characters, so a longer text is left to the rules.
+_LONGEST_FOR_AN_LLM = 12_000
+
+
+def extract_facts(runtime: Runtime, caller: Caller, request: Extract) -> list[str]:
+    said, speaker = (request.at or runtime.store.time()).date(), request.speaker
+    if runtime.llm and 0 < len(text := without_context(request.text)) <= _LONGEST_FOR_AN_LLM:
+        shown = redact(f"{speaker}: {text}" if speaker else text)[0]
+        try:
+            facts = runtime.llm.ask(EXTRACT, quoted(("Text:", shown)), 2 * estimate_tokens(shown)).facts
+            if (supported := supported_facts(facts, text, said=said, speaker=speaker)) or not facts:
+                return supported
+            raise ModelError("the text supports none of the LLM's facts")
+        except ModelError as error:
+            fall_back(error, "the facts were extracted by rule")
+    return extract(request.text, said=said, speaker=speaker)

@@ -1,27 +1,63 @@
-"""From notes to records: find where each goes, lock those datasets, and write them all or none."""
+"""From notes to records: find where each goes, lock those datasets, and write them all or none.
+
+Which writes leave a job for an LLM.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from reverie._protocol.base import Caller
-from reverie._protocol.keeping import Policy
-from reverie._protocol.write import Details, Note, Remember, Update
+from reverie._protocol.graph_edits import STATED
+from reverie._protocol.write import Details, Note, Policy, Remember, Update
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, policies
+from reverie._store import access, datasets, graph, jobs
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Selection
-from reverie._types.records import AUTHORITY, CONSOLIDATED, Saved
-from reverie._write import privacy, queueing, resets, scope_moves, session_expiry
-from reverie._write.drafts import Draft, Drafter
+from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
+from reverie._write import agent, privacy, session_expiry
+from reverie._write.consolidate import Rewordings, Unjudged, is_statement
+from reverie._write.drafts import Draft, Drafter, slot_of
 from reverie._write.policy import admit
 from reverie._write.prepare import prepare
-from reverie._write.rewording import Rewordings, Unjudged
-from reverie._write.slots import slot_of
 from reverie._write.writer import Writer
 from reverie.errors import Conflict, InvalidInput, Refused
+
+#: A worker renews its lease while it lives, so this is how long a dead one holds its jobs up.
+LEASE = timedelta(seconds=60)
+
+
+def is_reviewed(record: Record) -> bool:
+    """Of any other record, a model reads only the relations."""
+    return record.kind in CONSOLIDATED and not record.key
+
+
+def _needs_review(record: Record, saved: Saved) -> bool:
+    is_settled = is_statement(record) and not (record.inferred or record.given_scope or saved.related)
+    return is_reviewed(record) and not is_settled
+
+
+def _feeds_graph(record: Record) -> bool:
+    """A keyed fact is often rewritten many times, so it waits for `graph.build`, like the other kinds."""
+    return (is_reviewed(record) or record.kind in ("message", "passage")) and STATED not in record.metadata
+
+
+def queue(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
+    """A caller who waits runs the job, so no worker finds it due unless that caller dies."""
+    if dataset.is_session:
+        return
+    automatic = graph.get_types(tx, dataset).automatic
+    new = [
+        (saved.id, note.wait)
+        for note, draft, saved in written
+        if saved.id == draft.record.id
+        and (_needs_review(draft.record, saved) or (automatic and _feeds_graph(draft.record)))
+    ]
+    jobs.add(tx, dataset, [id for id, waits in new if not waits], tx.time)
+    jobs.add(tx, dataset, [id for id, waits in new if waits], tx.time + LEASE)
 
 
 class Place(NamedTuple):
@@ -48,7 +84,7 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
         del kept[name]  # What was inferred must not come to count as given.
     if changes.get("text", old.text) != old.text and AUTHORITY[old.origin] < AUTHORITY["user"]:
         kept["origin"] = "user"  # Or the agent could undo the correction by repeating its mistake.
-    changes["metadata"] = resets.without_marks((kept | changes)["metadata"], old.metadata)
+    changes["metadata"] = agent.without_marks((kept | changes)["metadata"], old.metadata)
     return write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
 
 
@@ -102,12 +138,12 @@ def write(
                     if draft.private_to and draft.replaces:
                         privacy.make_private(tx, dataset, [old.seq for old in draft.replaces], draft.private_to)
                     if correcting:
-                        scope_moves.withdraw_history(tx, Selection.of(caller), draft.replaces[0], draft.record.home)
+                        privacy.withdraw_history(tx, Selection.of(caller), draft.replaces[0], draft.record.home)
                 if afterwards:
                     afterwards(tx, dataset, [saved[number] for number in numbers])
                 if runtime.llm:
                     written = [(notes[n], own, saved[n]) for n, own in zip(numbers, drafts, strict=True)]
-                    queueing.queue(tx, dataset, written)
+                    queue(tx, dataset, written)
             rewordings.require_answers()
         return saved
 
@@ -120,7 +156,7 @@ def write(
 
 
 def _policy(tx: Transaction, place: Place) -> Policy:
-    return policies.get(tx, None if place.is_session else datasets.named(tx, place.owner, place.name))
+    return datasets.get_policy(tx, None if place.is_session else datasets.named(tx, place.owner, place.name))
 
 
 def _admitted(

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from reverie._protocol.base import Caller
 from reverie._runtime import Runtime
-from reverie._store import datasets, erase, lifetimes, schema, sessions
+from reverie._store import datasets, erase, schema, sessions
 from reverie._store.backend import DatasetRow, Transaction
 
 #: A recall renews a session only when this share of its idle time has passed, so that most recalls write nothing.
@@ -24,17 +24,17 @@ def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | N
     """Lock a session and restart its idle time. `idle` is the handle's `session_idle`."""
     session = lock(tx, owner, name)
     if is_history:
-        sessions.start(tx, session)
-    lifetimes.give(session, idle, own=False)
-    lifetimes.restart(tx, session)
+        sessions.start_history(tx, session)
+    sessions.set_lifetime(session, idle, own=False)
+    sessions.restart_lifetime(tx, session)
     return session
 
 
 def keep_history(tx: Transaction, session: DatasetRow, idle: timedelta | None) -> None:
     """Make a locked session a conversation, which expires only if it is given a lifetime, such as `idle`."""
-    sessions.start(tx, session)
-    lifetimes.give(session, idle, own=True)
-    lifetimes.restart(tx, session)
+    sessions.start_history(tx, session)
+    sessions.set_lifetime(session, idle, own=True)
+    sessions.restart_lifetime(tx, session)
     datasets.save(tx, session)
 
 
@@ -46,7 +46,7 @@ def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle:
 
     def span(row: DatasetRow) -> int:
         offered = idle if idle is not None or row.idle_is_own else caller.session_idle
-        return max(lifetimes.span(row), lifetimes.micros(offered or timedelta(0)))
+        return max(sessions.lifetime(row), sessions.micros(offered or timedelta(0)))
 
     def is_due(row: DatasetRow) -> bool:
         return row.idle_until is not None and now + span(row) * (1 - _RENEW_AFTER) > row.idle_until
@@ -55,7 +55,7 @@ def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle:
         return
     with runtime.store.write() as tx:
         if (locked := datasets.lock(tx, session)) and is_due(locked):
-            if (longest := span(locked)) > lifetimes.span(locked):
+            if (longest := span(locked)) > sessions.lifetime(locked):
                 locked.idle, locked.idle_is_own = longest, idle is not None
             locked.idle_until = tx.now + longest
             datasets.save(tx, locked)

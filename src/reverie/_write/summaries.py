@@ -8,21 +8,19 @@ from posixpath import commonpath
 from typing import NamedTuple
 from uuid import uuid4
 
-from reverie._asking import fall_back
 from reverie._models.llm.tasks import SUMMARISE, quoted
-from reverie._protocol.audiences import has_audience
+from reverie._protocol.agent import has_audience
 from reverie._protocol.base import Caller, up_to, within
-from reverie._runtime import Runtime
+from reverie._runtime import Runtime, fall_back
 from reverie._store import access, datasets, erase, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
-from reverie._text.excerpts import excerpt
+from reverie._text.excerpts import choose, excerpt
 from reverie._text.facts import without_context
 from reverie._text.grounding import supports_summary
 from reverie._text.redaction.redact import redact
-from reverie._text.summarising import choose
 from reverie._types.records import Record
 from reverie._write import derived
 from reverie._write.prepare import index

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from reverie._store import links, records, relations
+from reverie._store import links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
 from reverie._types.records import Record, Saved
-from reverie._write import backfilling, disputes, keys, schedule, versions
+from reverie._write import disputes, versions
 from reverie._write.authority import any_defers, defers, is_agents, voices
-from reverie._write.consolidate import Consolidator, Findings
-from reverie._write.drafts import Draft
+from reverie._write.consolidate import Consolidator, Findings, Rewordings
+from reverie._write.drafts import Draft, is_repeat, same_text
 from reverie._write.repeats import last_affirmed, repeat, restated
-from reverie._write.rewording import Rewordings
-from reverie._write.slots import is_repeat, same_text
 
 _CURRENT = Selection(None, "/", status="current")
 
@@ -38,10 +36,10 @@ def _end_replaced(tx: Transaction, reach: Selection, draft: Draft) -> tuple[list
 
 def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
     """Return whether a draft belongs before the holder: it is dated so, or the holder still waits for its date."""
-    if not (draft.dated or schedule.is_still_to_come(tx, holder)):
+    if not (draft.dated or versions.is_still_to_come(tx, holder)):
         return False
     has_versions = draft.record.key or links.adjacent(tx, holder, "earlier")
-    return bool(has_versions) and backfilling.is_late(draft.record, holder)
+    return bool(has_versions) and versions.is_late(draft.record, holder)
 
 
 class Writer:
@@ -67,7 +65,7 @@ class Writer:
 
     def close(self) -> None:
         self._appender.close()
-        schedule.hold_back(self._tx, self._dataset, self._ahead)
+        versions.hold_back(self._tx, self._dataset, self._ahead)
 
     def write(self, draft: Draft) -> Saved:
         saved, stored = self._place(draft, set())
@@ -82,7 +80,7 @@ class Writer:
 
     def derive(self, source: Stored, facts: Sequence[Draft]) -> list[Saved]:
         """Store facts that were read from a record, each consolidated by itself."""
-        known = set(relations.derived_from(self._tx, self._dataset, [source.seq]))
+        known = set(links.derived_from(self._tx, self._dataset, [source.seq]))
         siblings, results = {source.seq, *known}, []
         for fact in facts:
             saved, stored = self._place(replace(fact, read_from=source.record), siblings)
@@ -97,8 +95,8 @@ class Writer:
         replaced, disputed = _end_replaced(self._tx, self._reach, draft)
         holder, beside = self._holders(draft)
         if holder and draft.record.key and not draft.replaces:
-            draft = replace(draft, record=keys.as_repeat(draft.record, holder.record))
-        if holder and draft.record.key and keys.stands_beside(draft.record, holder.record):
+            draft = replace(draft, record=versions.as_repeat(draft.record, holder.record))
+        if holder and draft.record.key and versions.stands_beside(draft.record, holder.record):
             saved, stored = self._add_beside(draft, replaced, beside)
             return self._dispute(saved, stored, [holder, *beside, *disputed]), stored
         saved, placed = self._take_slot(draft, siblings, replaced, holder, beside)
@@ -109,7 +107,7 @@ class Writer:
         if not (draft.slot and draft.record.key and self._has_beside):
             return self._holder(draft.slot, stated=not draft.record.derived), []
         self._appender.flush()
-        found = keys.holders(self._tx, self._dataset, draft.record, draft.private_to, draft.slot)
+        found = versions.holders(self._tx, self._dataset, draft.record, draft.private_to, draft.slot)
         return next(iter(found), None), found[1:]
 
     def _add_beside(self, draft: Draft, replaced: list[Stored], beside: list[Stored]) -> tuple[Saved, Stored]:
@@ -117,7 +115,7 @@ class Writer:
         if not replaced and (own := next((old for old in beside if is_repeat(old.record, draft.record)), None)):
             return self._repeat(own, draft, Findings())
         self._has_beside = True
-        replaced = [*replaced, *keys.end_beside(self._tx, self._reach, draft.record, beside)]
+        replaced = [*replaced, *versions.end_beside(self._tx, self._reach, draft.record, beside)]
         stored = self._add(draft, draft.record, None, [draft.affirmed])
         return self._linked(stored, replaced) or Saved(stored.record.id, "added"), stored
 
@@ -142,7 +140,7 @@ class Writer:
         if holder and not replaced:
             if _is_late(tx, draft, holder):
                 self._note_ahead([holder])
-                return backfilling.file(self._appender, self._reach, new, draft.indexed, holder), None
+                return versions.file(self._appender, self._reach, new, draft.indexed, holder), None
             if repeats and (found := self._consolidator.earlier_spell(new, holder)):
                 holder = slot = None
             elif repeats:
@@ -164,7 +162,7 @@ class Writer:
             elif new.key and not draft.replaces:
                 new = restated(holder.record, new)
             if repeats or new.key:
-                replaced = [*replaced, holder, *keys.end_beside(tx, self._reach, new, beside)]
+                replaced = [*replaced, holder, *versions.end_beside(tx, self._reach, new, beside)]
         stored = self._add(draft, new, slot, affirmed)
         self._note_ahead(found.outdated_by)
         settled = self._consolidator.settle(stored, draft.indexed, found)
@@ -190,7 +188,7 @@ class Writer:
         self._appender.flush()
         holder = records.in_slot(self._tx, self._dataset, slot)
         if holder and holder.record.derived and stated:
-            links.change(self._tx, holder, slot=None)
+            links.change_records(self._tx, holder, slot=None)
             return None
         return holder
 

@@ -10,38 +10,24 @@ from typer.core import TyperGroup, TyperOption
 from reverie.cli.commands import (
     access,
     admin,
-    answer,
-    demo,
-    disputes,
     evals,
     evals_facts,
     evals_procedures,
     evals_scenarios,
-    feedback,
-    forget,
     graph,
-    graph_editing,
     ingest,
     jobs,
-    keeping,
-    keys,
     learning,
-    mcp,
-    overview,
-    procedures,
     recall,
     records,
-    run_stats,
     runs,
     server,
     sessions,
     transfer,
-    ui,
-    versions,
     write,
 )
-from reverie.cli.groups import spread
 from reverie.cli.invocation import Invocation
+from reverie.cli.options import spread
 
 Verbs = dict[str, Callable[..., None]]
 
@@ -51,31 +37,31 @@ _EVERYDAY: Verbs = {
     "remember": write.remember,
     "ingest": ingest.ingest,
     "recall": recall.recall,
-    "answer": answer.answer,
-    "feedback": feedback.feedback,
+    "answer": recall.answer,
+    "feedback": recall.feedback,
     "diagnose": recall.diagnose,
     "get": records.get,
     "list": records.list_records,
 }
 _CHANGES: Verbs = {
-    "update": versions.update,
-    "history": versions.history,
-    "restore": versions.restore,
-    "forget": forget.forget,
+    "update": records.update,
+    "history": records.history,
+    "restore": records.restore,
+    "forget": write.forget,
 }
 _TRUTH: Verbs = {
-    "conflicts": disputes.conflicts,
-    "resolve": disputes.resolve,
-    "extract": keeping.extract,
-    "improve": keeping.improve,
-    "procedures": procedures.procedures,
-    "policy": keeping.policy,
+    "conflicts": records.conflicts,
+    "resolve": records.resolve,
+    "extract": write.extract,
+    "improve": write.improve,
+    "procedures": learning.procedures,
+    "policy": write.policy,
 }
 _STORE: Verbs = {
-    "datasets": overview.datasets,
+    "datasets": records.datasets,
     "sessions": sessions.sessions,
-    "tree": overview.tree,
-    "stats": overview.stats,
+    "tree": records.tree,
+    "stats": records.stats,
     "flush": admin.flush,
     "jobs": jobs.jobs,
     "worker": jobs.worker,
@@ -114,24 +100,24 @@ def _declared() -> typer.Typer:
     _add(app, _EVERYDAY, "Remember and recall")
     knowledge = _group(graph.graph)
     _add(knowledge, graph.VERBS, "Explore")
-    _add(knowledge, graph_editing.VERBS, "Edit")
+    _add(knowledge, graph.EDIT_VERBS, "Edit")
     app.add_typer(knowledge, name="graph", rich_help_panel="Remember and recall")
     _add(app, _CHANGES, "Correct and erase")
     _add(app, _TRUTH, "Keep it true")
     _add(app, {"briefing": learning.briefing}, "Run agents")
     workflows = _group(runs.runs)
-    _add(workflows, runs.VERBS | {"stats": run_stats.stats}, "Commands")
+    _add(workflows, runs.VERBS | {"stats": runs.stats}, "Commands")
     app.add_typer(workflows, name="runs", rich_help_panel="Run agents")
     _add(app, _STORE, "Look after a store")
     _add(app, _MOVING, "Move and check")
     sharing = _group(access.access)
     _add(sharing, access.VERBS, "Commands")
     app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
-    _add(app, {"ui": ui.ui, "serve": server.serve, "mcp": mcp.mcp}, "Serve")
-    secrets = _group(keys.keys)
-    _add(secrets, keys.VERBS, "Commands")
+    _add(app, {"ui": server.ui, "serve": server.serve, "mcp": server.mcp}, "Serve")
+    secrets = _group(access.keys)
+    _add(secrets, access.KEY_VERBS, "Commands")
     app.add_typer(secrets, name="keys", rich_help_panel="Serve")
-    _add(app, {"demo": demo.demo}, "Try and measure")
+    _add(app, {"demo": server.demo}, "Try and measure")
     evals = _group(_eval)
     _add(evals, _EVALS, "Commands")
     app.add_typer(evals, name="eval", rich_help_panel="Try and measure")

@@ -9,11 +9,9 @@ import typer
 from typer import Option
 
 from reverie import Memory, StoreError
-from reverie._types.address import server_url
-from reverie._types.urls import locate
+from reverie._types.urls import locate, server_url
 from reverie.cli import terminal
-from reverie.cli.groups import OptionGroup
-from reverie.cli.parsing import UsageError, duration
+from reverie.cli.options import OptionGroup, UsageError, duration
 
 PANEL = "Options of every command"
 

@@ -1,13 +1,97 @@
-"""The library's keywords as options. A field has the name of its keyword."""
+"""The library's keywords as options. A field has the name of its keyword.
 
+Options that several commands share, declared once as a dataclass and received as one value.
+
+Values that are typed as text: durations, times and JSON objects.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, Self, get_args
 
+import typer
 from typer import Argument, Option
 
+from reverie._types import validation as v
+from reverie._types.lines import json_value
 from reverie._types.records import Kind, Origin
-from reverie.cli.groups import OptionGroup
-from reverie.cli.parsing import json_object, time_or_duration
+
+
+@dataclass
+class OptionGroup:
+    """Each field of a subclass is a Typer option."""
+
+    @classmethod
+    def parsed(cls, context: typer.Context, values: dict[str, Any]) -> Self:
+        return cls(**values)
+
+    def given(self) -> dict[str, Any]:
+        """The options that were given, as the library's keywords."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def spread(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it, with each `OptionGroup` parameter replaced by the group's fields."""
+    own = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
+    shared: list[inspect.Parameter] = []
+    groups: dict[str, type[OptionGroup]] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if inspect.isclass(parameter.annotation) and issubclass(parameter.annotation, OptionGroup):
+            groups[name] = parameter.annotation
+            # The first group is the most general, so it goes last in the help.
+            shared[:0] = inspect.signature(parameter.annotation).parameters.values()
+        else:
+            own.append(parameter)
+
+    @functools.wraps(command)
+    def call(context: typer.Context, **values: Any) -> None:
+        built = {
+            name: group.parsed(context, {field: values.pop(field) for field in inspect.signature(group).parameters})
+            for name, group in groups.items()
+        }
+        command(**built, **values)
+
+    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in own + shared]
+    vars(call)["__signature__"] = inspect.Signature(parameters)
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return call
+
+
+class UsageError(typer.TyperException):
+    """The options do not make sense together."""
+
+    exit_code = 2
+
+
+def duration(text: str) -> timedelta:
+    try:
+        return v.duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def time_or_duration(text: str) -> datetime | timedelta:
+    if v.DURATION.fullmatch(text):
+        return duration(text)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is neither an ISO 8601 time such as 2031-03-02 nor {v.DURATIONS}") from None
+
+
+def json_object(text: str) -> dict[str, Any]:
+    example = """write a JSON object, such as '{"team": "billing"}'"""
+    try:
+        value = json_value(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"{error}; {example}") from None
+    if not isinstance(value, dict):
+        raise typer.BadParameter(example)
+    return value
+
 
 RecordId = Annotated[str, Argument(metavar="ID", help="A record's id.")]
 Depth = Annotated[

@@ -1,15 +1,27 @@
-"""The two output streams. Results go to standard output, and all else to standard error."""
+"""The two output streams. Results go to standard output, and all else to standard error.
+
+A progress bar on standard error. It shows only on a terminal, and leaves nothing behind.
+
+What a command reads from standard input: a text, or the answer to a question.
+"""
 
 import codecs
 import dataclasses
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
+
+from reverie import Progress
+from reverie._types.lines import text_lines
+from reverie.cli.options import UsageError
 
 # What a terminal acts on instead of showing: control characters, line separators and overrides of text direction.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -76,3 +88,57 @@ def _plain(value: object) -> object:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+@dataclass(frozen=True)
+class Bar:
+    _update: Callable[..., None]
+
+    def advance(self, steps: int) -> None:
+        self._update(advance=steps)
+
+    def report(self, progress: Progress) -> None:
+        self._update(completed=progress.done, total=progress.done + progress.remaining)
+
+
+@contextmanager
+def working(label: str, total: int | None = None) -> Iterator[Bar]:
+    """Show that work is going on. The bar pulses until the total is known."""
+    stderr = console(stderr=True)
+    if not stderr.is_interactive:
+        yield Bar(lambda **_: None)
+        return
+
+    from rich import progress as rich
+
+    columns = rich.TextColumn(label), rich.BarColumn(), rich.TaskProgressColumn(), rich.TimeElapsedColumn()
+    with rich.Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as display:
+        task = display.add_task(label, total=total)
+        yield Bar(lambda **change: display.update(task, **change))
+
+
+NAME = "standard input"
+
+
+def is_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def stream() -> IO[bytes]:
+    if sys.stdin is None:
+        raise UsageError("standard input is closed")
+    return sys.stdin.buffer
+
+
+def text(argument: str | None, what: str) -> str:
+    """The argument itself, or standard input if the argument is '-' or was left out of a pipeline."""
+    if argument not in (None, "-"):
+        return argument
+    if argument is None and is_terminal():
+        raise UsageError(f"give the {what} as an argument, or pipe it in")
+    return "".join(text_lines(stream(), NAME)).rstrip("\n")
+
+
+def confirm(question: str) -> bool:
+    console(stderr=True).print(f"{visible(question)} [y/N] ", end="", soft_wrap=True)
+    return stream().readline().strip().lower() in (b"y", b"yes")

@@ -11,8 +11,7 @@ from typing import Annotated
 
 import typer
 
-from reverie.cli.groups import OptionGroup
-from reverie.cli.parsing import UsageError
+from reverie.cli.options import OptionGroup, UsageError
 from reverie.cli.terminal import notice
 from reverie.evals._figures import Share
 

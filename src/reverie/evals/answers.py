@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from reverie import Answer, InvalidInput, Memory, ModelError, ReverieWarning
 from reverie.evals._figures import Share
-from reverie.evals.fallbacks import outage, patiently
+from reverie.evals._setup import outage, patiently
 from reverie.evals.sets import Question
 
 #: A model that fails one question in three does so ten times in a row about once in 90,000. A spent limit always does.

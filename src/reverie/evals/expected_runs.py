@@ -8,7 +8,7 @@ from reverie import InvalidInput, RunInfo
 from reverie._protocol.base import Checked
 from reverie._types import validation as v
 from reverie._types.lines import json_lines, open_file
-from reverie.evals.batches import placed
+from reverie.evals._setup import placed
 
 
 class Expected(Checked):

@@ -9,10 +9,9 @@ from time import perf_counter
 from typing import Literal, get_args
 
 from reverie import Found, InvalidInput, Memory
-from reverie.evals._setup import Loaded, loaded
+from reverie.evals._figures import auroc, calibration_error
+from reverie.evals._setup import Loaded, loaded, patiently
 from reverie.evals.answers import Answers, Judge
-from reverie.evals.calibration import auroc, calibration_error
-from reverie.evals.fallbacks import patiently
 from reverie.evals.sets import Question, Store
 
 Method = Literal["hybrid", "keywords", "vectors"]

@@ -7,7 +7,6 @@ try:
 except ImportError as error:
     raise MissingExtra.of("mcp", "The MCP server") from error
 
-from reverie.mcp._server import build_server
-from reverie.mcp.stdio import serve_stdio
+from reverie.mcp._server import build_server, serve_stdio
 
 __all__ = ["build_server", "serve_stdio"]

@@ -14,15 +14,13 @@ from reverie import Memory
 from reverie._protocol.wire import codec
 from reverie._protocol.wire.routes import PREFIX, ROUTES
 from reverie.errors import InvalidInput, NotFound, ReverieError, StoreError, StoreUnavailable
-from reverie.server import replies
+from reverie.server import explorer
 from reverie.server._ingest import upload
 from reverie.server._mcp import ToolCalls
-from reverie.server._middleware import Gate, public
+from reverie.server._middleware import Admission, Gate, public
 from reverie.server._openapi import document
-from reverie.server._routes import carry_out
+from reverie.server._routes import carry_out, json_response, refusal
 from reverie.server._settings import Settings
-from reverie.server.admitting import Admission
-from reverie.server.explorer import page, signing_in
 
 _NAMES = [*ROUTES, "ingest"]
 _PATHS = frozenset(["/", "/health", "/ready", "/metrics", "/openapi.json", "/mcp", *(PREFIX + name for name in _NAMES)])
@@ -50,14 +48,14 @@ def create_app(memory: Memory, settings: Settings | None = None) -> FastAPI:
         return await carry_out(ROUTES[name], view, request, settings)
 
     async def health(_: Request) -> Response:
-        return replies.result(b'{"status":"ok"}')
+        return json_response(b'{"status":"ok"}')
 
     def ready(_: Request) -> Response:
         try:
             memory.sessions()
         except StoreError as error:
             raise StoreUnavailable from error
-        return replies.result(b'{"status":"ready"}')
+        return json_response(b'{"status":"ready"}')
 
     async def metrics(request: Request) -> Response:
         await admission.admit(request)
@@ -71,10 +69,10 @@ def create_app(memory: Memory, settings: Settings | None = None) -> FastAPI:
     app.add_route("/health", health)
     app.add_route("/ready", ready)
     app.add_route("/metrics", metrics)
-    app.add_route("/openapi.json", lambda _: replies.result(codec.dumps(document())))
-    app.add_route("/", page.file)
-    app.add_route("/ui/sign-in", partial(signing_in.sign_in, settings), ["GET", "POST"])
-    app.add_route("/ui/{name:path}", page.file)
+    app.add_route("/openapi.json", lambda _: json_response(codec.dumps(document())))
+    app.add_route("/", explorer.file)
+    app.add_route("/ui/sign-in", partial(explorer.sign_in, settings), ["GET", "POST"])
+    app.add_route("/ui/{name:path}", explorer.file)
     app.add_exception_handler(ReverieError, _refuse)
     app.add_exception_handler(HTTPException, _refuse)
     if settings.origins:
@@ -91,9 +89,9 @@ def create_app(memory: Memory, settings: Settings | None = None) -> FastAPI:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
-        return replies.refusal(public(error))
+        return refusal(public(error))
     if error.status_code == 404:
-        return replies.refusal(NotFound("there is no such route; see /openapi.json"))
+        return refusal(NotFound("there is no such route; see /openapi.json"))
     allowed = (error.headers or {}).get("Allow")
     message = f"this route takes {allowed}, and not {request.method}" if allowed else error.detail
-    return replies.refusal(InvalidInput(message), error.status_code, error.headers)
+    return refusal(InvalidInput(message), error.status_code, error.headers)

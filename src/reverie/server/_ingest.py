@@ -16,13 +16,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from reverie import Ingested, Memory
-from reverie._client.ingest.naming import source_name
+from reverie._client.ingest.paths import source_name
 from reverie._protocol.ingest import StreamOptions, Upload
 from reverie._protocol.wire import codec, json_types
 from reverie._types.warnings import collected_warnings
 from reverie.errors import InvalidInput
-from reverie.server import bodies, replies
-from reverie.server._routes import once
+from reverie.server import _routes
+from reverie.server._routes import json_response, once
 from reverie.server._settings import Settings
 
 MAX_FILES = 100
@@ -54,7 +54,7 @@ def _options(fields: Sequence[tuple[str, str]]) -> dict[str, Any]:
 
 
 def _value(name: str, text: str) -> Any:
-    bodies.check_nesting(text.encode(errors="replace"))
+    _routes.check_nesting(text.encode(errors="replace"))
     try:
         return json.loads(text)
     except ValueError:
@@ -81,7 +81,7 @@ def _ingest(
 
     with collected_warnings() as warnings:
         if key is None:
-            return replies.result(codec.dumps(ingest()), warnings)
+            return json_response(codec.dumps(ingest()), warnings)
         identity = tuple((StreamOptions.of(**own), _hash(file)) for own, file in named)
         report = memory._handle.send(once(key, Upload(files=identity).carried_out_by(ingest)))
     # An erasure takes the names out of a kept reply. The retry has brought them again.
@@ -89,7 +89,7 @@ def _ingest(
     report = Ingested(
         [replace(file, source=file.source or own) for file, own in zip(report.files, sources, strict=True)]
     )
-    return replies.result(codec.dumps(report), warnings)
+    return json_response(codec.dumps(report), warnings)
 
 
 @contextmanager
@@ -104,7 +104,7 @@ def _parsing() -> Iterator[None]:
 
 async def upload(memory: Memory, request: Request, settings: Settings) -> Response:
     memory._handle.caller.require_writable()  # Before a file is taken in for nothing.
-    fields, chunks = request.query_params.multi_items(), bodies.chunks(request, settings.max_upload_bytes)
+    fields, chunks = request.query_params.multi_items(), _routes.chunks(request, settings.max_upload_bytes)
     key = request.headers.get(codec.IDEMPOTENCY_HEADER)
     kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if kind != "multipart/form-data":

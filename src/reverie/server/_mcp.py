@@ -9,10 +9,9 @@ from starlette.types import Message, Receive, Scope, Send
 from reverie import Memory
 from reverie._protocol import base
 from reverie._transport.handle import Handle, Transport
-from reverie.server import bodies
-from reverie.server._middleware import public
+from reverie.server._middleware import Admission, public
+from reverie.server._routes import check_nesting, read
 from reverie.server._settings import Settings
-from reverie.server.admitting import Admission
 
 R = TypeVar("R")
 
@@ -45,8 +44,8 @@ class ToolCalls:
         request = Request(scope, receive)
         request.state.memory = memory = await self._admission.admit(request)
         memory._handle = Handle(_Screened(memory._handle.transport), memory._handle.caller)
-        body = await bodies.read(request, self._limit)
-        await to_thread.run_sync(bodies.check_nesting, body)
+        body = await read(request, self._limit)
+        await to_thread.run_sync(check_nesting, body)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def again() -> Message:

@@ -10,15 +10,15 @@ from pydantic import TypeAdapter
 
 from reverie import Ingested
 from reverie._protocol.ingest import StreamOptions
-from reverie._protocol.wire import codec, errors, routes
+from reverie._protocol.wire import codec, routes
 from reverie._protocol.wire.json_schemas import schemas
 from reverie.server._ingest import TEXTS
-from reverie.server.replies import JSON
+from reverie.server._routes import JSON
 
 Json = dict[str, Any]
 
 _SCHEMAS = "#/components/schemas/"
-_STATUSES = sorted({errors.status_of(error) for error in errors.CODES.values()})
+_STATUSES = sorted({codec.status_of(error) for error in codec.CODES.values()})
 _BYTES = {"type": "string", "format": "binary"}
 _PARAMETERS = {
     "View": {
@@ -75,7 +75,7 @@ def _probe(name: str, about: str) -> Json:
 @cache
 def document() -> Json:
     known = schemas()
-    components = {**known.components, "Error": errors.ERROR_SCHEMA}
+    components = {**known.components, "Error": codec.ERROR_SCHEMA}
     paths: Json = {}
     for name, cls in routes.ROUTES.items():
         once = ["Once"] if routes.changes_store(cls) else []

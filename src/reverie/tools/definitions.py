@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from reverie._protocol.agent import AgentForget, AgentResolve
 from reverie._protocol.base import View, or_omitted
-from reverie._protocol.disputes import Resolve
+from reverie._protocol.records import Resolve
 from reverie._text.excerpts import excerpt
 from reverie._types.records import Outcome
 from reverie._types.validation import MAX_LIMIT

@@ -8,9 +8,8 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from reverie._client.memory import Memory
-from reverie._protocol.agent import Protect
+from reverie._protocol.agent import Protect, is_persons, protection, refuse_protected
 from reverie._protocol.base import Caller, Checked, Request, or_omitted, within
-from reverie._protocol.protection import is_persons, protection, refuse_protected
 from reverie._text.facts import extract
 from reverie._text.judge import judge
 from reverie._types import validation as v

@@ -15,9 +15,9 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from reverie._client.agent.call import AgentCall
-from reverie._protocol.audiences import CUSTOMER
-from reverie._protocol.briefing import Briefing
-from reverie._protocol.found import Found
+from reverie._protocol.agent import CUSTOMER
+from reverie._protocol.learning import Briefing
+from reverie._protocol.recall import Found
 from reverie._text.facts import without_context
 from reverie._text.redaction.redact import redact
 from reverie._types.records import Match, Record

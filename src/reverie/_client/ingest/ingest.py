@@ -9,8 +9,7 @@ from typing import IO, Any
 
 from reverie._client.ingest import sync, walk
 from reverie._client.ingest.moves import Whereabouts
-from reverie._client.ingest.naming import printable, real, source_name
-from reverie._client.ingest.paths import Disks
+from reverie._client.ingest.paths import Disks, printable, real, source_name
 from reverie._client.ingest.walk import Root
 from reverie._documents.parts import Document
 from reverie._protocol.ingest import Filing, Move, StreamOptions, Survey

@@ -14,13 +14,12 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from reverie._client.ingest import paths, sync
-from reverie._client.ingest.folders import Folders
 from reverie._client.ingest.paths import Disks, Mark
-from reverie._client.ingest.walk import Root
+from reverie._client.ingest.walk import Folders, Root
 from reverie._documents.parts import Document, Part
 from reverie._documents.redaction import Redactor
 from reverie._protocol.ingest import BATCH, Digest, Filing, FindPrivate, KnownFile, ListSources, Sketch, Survey
-from reverie._text import sketches
+from reverie._text import similarity
 from reverie._transport.handle import Handle
 
 #: Git takes a half for a rename. Two one-line notes of the same form reach that, so this is a little more.
@@ -66,10 +65,10 @@ class _New:
 
     @cached_property
     def sketch(self) -> list[int]:
-        return sketches.sketch(islice(self._texts(), sketches.PASSAGES))
+        return similarity.sketch(islice(self._texts(), similarity.PASSAGES))
 
     def digest(self) -> str:
-        return sketches.digest(self._texts())
+        return similarity.digest(self._texts())
 
     def _texts(self) -> Iterator[str]:
         with suppress(Exception), self.path.open("rb") as stream:  # A failure is reported when its turn comes.
@@ -294,7 +293,7 @@ class Whereabouts:
             named = {new.path.parts[-2:]: new for new in news} | {new.path.parts[-1:]: new for new in news}
             ends = ((gone, named.get(gone.path.parts[-2:]) or named.get(gone.path.parts[-1:])) for gone in gones)
             pairs = [(gone, new) for gone, new in ends if new]
-        return [new for gone, new in pairs if sketches.similarity(self._sketch(gone), new.sketch) >= _ALIKE]
+        return [new for gone, new in pairs if similarity.similarity(self._sketch(gone), new.sketch) >= _ALIKE]
 
     def _digest(self, gone: _Gone) -> str:
         return self._handle.send(Digest(filing=self.filing(gone.known.source)))

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from reverie._client.runs import replay, steps, sync_async
-from reverie._client.runs.leaving import leave
+from reverie._client.runs.pauses import leave
 from reverie._client.runs.run import Run
 from reverie._protocol import options as o
 

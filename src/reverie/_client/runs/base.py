@@ -3,11 +3,10 @@
 from typing import Any
 
 from reverie._client.runs.driver import Driver, Working, working
-from reverie._client.runs.leaving import leave
+from reverie._client.runs.pauses import leave
 from reverie._client.runs.state import State
 from reverie._client.runs.steps import Charge
-from reverie._protocol.briefing import Briefing
-from reverie._protocol.requests_briefing import Brief, Rebrief
+from reverie._protocol.learning import Brief, Briefing, Rebrief
 from reverie._protocol.runs import Entry, RunSettings
 from reverie._transport.handle import Handle
 from reverie._types.runs import Handoff, Rejection, RunStatus

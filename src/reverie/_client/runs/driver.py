@@ -1,4 +1,7 @@
-"""One visit to a run: taking it, and writing to its journal."""
+"""One visit to a run: taking it, and writing to its journal.
+
+When a run has gone on for too long. Limits are checked before each step that is really carried out.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,12 @@ from typing import Any, NoReturn
 
 from reverie._client.runs import fingerprints, lease, sync_async
 from reverie._client.runs.copies import Copies
-from reverie._client.runs.delivery import Delivery
+from reverie._client.runs.lease import Delivery
 from reverie._client.runs.replay import Claim, Compared, Replay
 from reverie._client.runs.state import State
 from reverie._protocol.runs import Appended, Enter, Entry, RunSettings
 from reverie._protocol.write import Note
-from reverie._text.redaction import credentials
+from reverie._text.redaction import redact
 from reverie._transport.handle import Handle
 from reverie._types import state_deltas
 from reverie._types.run_events import Call, Ledger
@@ -254,9 +257,9 @@ class Driver:
         """Name the credentials that an entry repeats. The store has only redacted arguments, so it cannot tell."""
         known = dict(self.argument_secrets)
         if entry.kind == "step":
-            secrets = credentials.echoed(entry.body["args"], known | dict(self.result_secrets))
+            secrets = redact.echoed(entry.body["args"], known | dict(self.result_secrets))
         else:
-            secrets = credentials.echoed([entry.body, self.ledger.goal], known)
+            secrets = redact.echoed([entry.body, self.ledger.goal], known)
         return entry.model_copy(update={"body": entry.body | {"secrets": secrets}}) if secrets else entry
 
     def write(self, *entries: Entry, note: Note | None = None) -> Appended:
@@ -294,3 +297,42 @@ class Driver:
             lease.abandon(self._token)
         self.holds_lease = False
         self._renewal.set()
+
+
+def enforce(driver: Driver, claim: Claim, objects: dict[str, str]) -> None:
+    """Stop the run if this step would pass a limit. An ancestor's limit stops every run from here up to that one."""
+    lineage = driver.lineage
+    for depth, limited in reversed(list(enumerate(lineage))):
+        if reason := _used_up(limited, claim):
+            for below in lineage[:depth]:
+                below.stop("stopped", f"the run {limited.id!r} was stopped: {reason}")
+            limited.stop("stopped", reason)
+            return
+    if (most := driver.settings.max_repeats) and _is_repeating(driver, claim, objects, most):
+        times = f"{most:,} times" if most > 1 else "once"
+        repeat = f"the step {claim.name!r} ran {times} with these arguments and the same result"
+        driver.stop("stopped", f"it is repeating itself: {repeat}")
+
+
+def _used_up(driver: Driver, claim: Claim) -> str | None:
+    settings, ledger = driver.settings, driver.ledger
+    if settings.max_steps and not claim.earlier and ledger.steps + driver.below.steps >= settings.max_steps:
+        return f"it reached its limit of {settings.max_steps:,} steps"
+    if settings.max_cost is not None and (cost := ledger.cost + driver.below.cost) and cost >= settings.max_cost:
+        return f"its cost of {cost:g} reached the limit of {settings.max_cost:g}"
+    if settings.max_time and ledger.seconds_at(driver.renew().now) >= settings.max_time.total_seconds():
+        return f"it reached its time limit of {settings.max_time.total_seconds():g} seconds"
+    return None
+
+
+def _is_repeating(driver: Driver, claim: Claim, objects: dict[str, str], most: int) -> bool:
+    """Other steps may lie between the repeats, as they do when an agent goes round in a circle."""
+    occurrence = int(claim.key.rpartition("-")[2])
+    if occurrence <= most:
+        return False
+    calls = [driver.ledger.calls.get(f"{claim.identity}-{number}") for number in range(occurrence - most, occurrence)]
+    steady = objects.keys() - driver.ledger.mutated.keys()
+    given = [(call, call.first.body.get("objects", objects)) for call in calls if call]
+    alike = [call for call, digests in given if all(digests.get(label) == objects[label] for label in steady)]
+    outcomes = [(call.closed.body["value"], call.closed.body["reason"]) for call in alike if call.closed]
+    return len(outcomes) == most and all(outcome == outcomes[0] for outcome in outcomes)

@@ -11,10 +11,9 @@ from reverie._client.runs import arguments as a
 from reverie._client.runs import pauses, serialise, steps, sync_async
 from reverie._client.runs.base import Visit
 from reverie._client.runs.driver import Driver, Leave
-from reverie._client.runs.leaving import leave
+from reverie._client.runs.pauses import leave
 from reverie._protocol import options as o
-from reverie._protocol.procedure import Procedure
-from reverie._protocol.requests_briefing import Critique
+from reverie._protocol.learning import Critique, Procedure
 from reverie._protocol.runs import RunSettings
 from reverie._protocol.write import Note
 from reverie._text import recent_records, record_copies

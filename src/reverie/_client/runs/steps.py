@@ -10,14 +10,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from reverie._client.runs import failures, limits, serialise, step_errors
+from reverie._client.runs import driver, serialise, step_errors
+from reverie._client.runs.arguments import StepArguments
 from reverie._client.runs.driver import Driver, Leave, Working, working
 from reverie._client.runs.replay import Claim
-from reverie._client.runs.step_arguments import StepArguments
 from reverie._client.runs.sync_async import Plan, Work
 from reverie._protocol.base import Checked
 from reverie._protocol.runs import Amount, Entry
-from reverie._text.redaction import credentials
+from reverie._text.redaction import redact
 from reverie._types import state_deltas
 from reverie._types import validation as v
 from reverie._types.run_events import Call
@@ -33,7 +33,7 @@ class StepSettings(Checked):
     idempotent: bool = False
     retries: Annotated[int, Field(ge=0, le=1_000)] = 2
     backoff: Amount = 0.5
-    retry_on: failures.RetryOn | None = None
+    retry_on: step_errors.RetryOn | None = None
     cost: Amount | Callable[[Any], float] = 0.0
 
 
@@ -46,13 +46,13 @@ def plan(driver: Driver, name: str, function: object, args: tuple[Any, ...], key
     settings = StepSettings.of(name=name, function=function, **options)
     call = functools.partial(settings.function, *args, **keywords)
     arguments = StepArguments(driver, call)
-    driver.argument_secrets.update(credentials.named(arguments.shown))
+    driver.argument_secrets.update(redact.named(arguments.shown))
     with driver.call("step", settings.name, arguments.compared) as claim:
         if arguments.wants_key:
             call = functools.partial(call, idempotency_key=claim.key)
         step = _Step(driver, claim, settings, arguments)
         value = yield from step.replay_or_run(Work(call))
-    driver.result_secrets.update(credentials.named({settings.name: value}))
+    driver.result_secrets.update(redact.named({settings.name: value}))
     return copy.deepcopy(value)
 
 
@@ -132,7 +132,7 @@ class _Step:
     def _begin(self) -> None:
         objects = self.arguments.objects.digests()
         with self.driver.lock:
-            limits.enforce(self.driver, self.claim, objects)
+            driver.enforce(self.driver, self.claim, objects)
             self.driver.journal(self.claim, args=self.arguments.shown, objects=objects, idempotent=self.is_idempotent)
 
     def _run(self, work: Work) -> Plan:
@@ -152,12 +152,12 @@ class _Step:
                 yield from end("paused")
                 raise
             except Exception as error:
-                failure = failures.classify(error, handled)
+                failure = step_errors.classify(error, handled)
                 may_retry = self._may_retry(error, failure)
                 if may_retry and self.retries < settings.retries and (yield from self._back_off()):
                     continue
                 own.cost += 0 if callable(settings.cost) else settings.cost
-                reason, repeatable = failures.summary(error), may_retry or self.is_idempotent
+                reason, repeatable = step_errors.summary(error), may_retry or self.is_idempotent
                 doubt = {"doubted": self.claim.identity} if failure.in_doubt and not repeatable else {}
                 if doubt and not failure.answered:
                     yield from end("unknown", reason=reason)
@@ -178,7 +178,7 @@ class _Step:
         try:
             value = serialise.converted(result, f"the result of the step {settings.name!r}")
         except InvalidInput as error:
-            yield from end("unknown", reason=failures.summary(error))
+            yield from end("unknown", reason=step_errors.summary(error))
             driver.halt(InvalidInput(f"{error}. The step has run, so settle it with memory.runs.settle"))
         try:
             own.cost += Charge.of(cost=settings.cost(result) if callable(settings.cost) else settings.cost).cost
@@ -186,13 +186,13 @@ class _Step:
             yield from end("done", value=value)
         return value
 
-    def _may_retry(self, error: Exception, failure: failures.Failure) -> bool:
+    def _may_retry(self, error: Exception, failure: step_errors.Failure) -> bool:
         """Return whether another try is worthwhile, and either harmless or asked for."""
         settings = self.settings
         if not settings.retries:
             return False
         if settings.retry_on:
-            return failures.matches(error, settings.retry_on)
+            return step_errors.matches(error, settings.retry_on)
         return failure.temporary and (self.is_idempotent or "retries" in settings.model_fields_set)
 
     def _back_off(self) -> Plan:

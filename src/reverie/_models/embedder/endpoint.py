@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie._models.embedder.windows import split_windows
+from reverie._models.embedder.protocol import split_windows
 from reverie._models.provider_keys import environment_key
 from reverie._types import forks
 from reverie.errors import InvalidInput, MissingExtra, ModelError

@@ -1,10 +1,23 @@
-"""Fetching a model's files from Hugging Face."""
+"""Fetching a model's files from Hugging Face.
 
+Where a local model comes from, and what identifies it.
+
+Turning a published model, once, into a folder that loads quickly and needs no network.
+"""
+
+import dataclasses
+import hashlib
+import json
 import os
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from reverie._models.onnx import layout
-from reverie.errors import ModelError
+from reverie.errors import InvalidInput, ModelError
 
 # The first request lists the files. It is small and never retried, so that a machine with no network learns so quickly.
 _LISTING_SECONDS = 8.0
@@ -50,3 +63,139 @@ def _download(name: str) -> Path:
     if not weights:
         raise layout.unusable(repr(name))
     return Path(snapshot_download(name, allow_patterns=[*layout.DESCRIPTIONS, *weights]))
+
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+# By the start of the weights' SHA-256. The default model needs prefixes, and nothing in its files says so.
+_PUBLISHED_WEIGHTS = {"45bfa60070649aae": "intfloat/e5-small-v2"}
+_WAYS_TO_NAME = {
+    "embedder": "'default', 'multilingual', 'hash', 'openai:MODEL', a Hugging Face name such as 'intfloat/e5-small-v2'",
+    "reranker": "a Hugging Face name such as 'cross-encoder/ms-marco-MiniLM-L6-v2'",
+    "entailment": "a Hugging Face name such as 'cross-encoder/nli-MiniLM2-L6-H768'",
+}
+
+
+@dataclass(frozen=True)
+class HubModel:
+    name: str
+
+    @property
+    def spec(self) -> str:
+        return self.name
+
+    @property
+    def published_as(self) -> str:
+        return self.name
+
+    def files(self, role: layout.Role) -> Path:
+        return fetch(self.name, role)
+
+
+@dataclass(frozen=True)
+class FolderModel:
+    """`name` is a digest of the files, so a copy elsewhere is the same model and retrained weights are another."""
+
+    name: str
+    folder: Path
+    published_as: str | None
+
+    @property
+    def spec(self) -> str:
+        return str(self.folder)
+
+    def files(self, role: layout.Role) -> Path:
+        return self.folder
+
+
+Source = HubModel | FolderModel
+
+
+def locate(model: str | os.PathLike[str], role: layout.Role = "embedder") -> Source:
+    """Tell a folder from a Hugging Face name, with no network call."""
+    if not isinstance(model, str | os.PathLike) or not str(model).strip():
+        raise InvalidInput(f"A model is named by a Hugging Face name or a folder, not by {model!r}.")
+    folder = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        return _folder_model(folder.resolve())
+    if isinstance(model, str) and _HUB_NAME.fullmatch(model):
+        return HubModel(model)
+    if isinstance(model, os.PathLike) or folder.is_absolute() or model.startswith("."):
+        raise ModelError(f"There is no model folder at {folder}.")
+    raise InvalidInput(f"{model!r} names no {role}. Use {_WAYS_TO_NAME[role]}, or a folder.")
+
+
+def _folder_model(folder: Path) -> FolderModel:
+    try:
+        weights = layout.weights_in(folder)
+        if not weights or not (folder / layout.TOKENIZER).is_file():
+            raise layout.unusable(folder)
+        paths = [folder / name for name in (*weights, *layout.DESCRIPTIONS) if (folder / name).is_file()]
+        digests = [_file_digest(path, _version(path)) for path in paths]
+    except (OSError, ValueError, AttributeError) as error:
+        raise ModelError(f"The model folder {folder} cannot be read: {error}") from error
+    identity = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+    return FolderModel(f"local:{identity}", folder, _PUBLISHED_WEIGHTS.get(digests[0].hex()[:16]))
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=64)
+def _file_digest(path: Path, version: tuple[int, ...]) -> bytes:
+    """`version` is there to make the cache miss when the file changes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+GRAPH = "model.onnx"
+SETTINGS = "settings.json"
+
+# Raise this when the graph or the settings change, so that folders prepared by an older version are left alone.
+_FORMAT = 2
+
+
+def prepared_folder(source: Source, role: layout.Role) -> Path:
+    """Where the model's prepared files are, or will be."""
+    if configured := os.environ.get("REVERIE_MODEL_CACHE"):
+        cache = Path(configured).expanduser()
+    else:
+        from platformdirs import user_cache_path
+
+        cache = user_cache_path("reverie", appauthor=False) / "models"
+    suffix = "" if role == "embedder" else f".{role}"
+    return cache / f"{source.name.replace('/', '--').replace(':', '-')}{suffix}.v{_FORMAT}"
+
+
+def prepare(source: Source, role: layout.Role, target: Path) -> None:
+    """Fill `target`. It appears whole, by a rename, so of several processes one wins and the others use its work."""
+    files = source.files(role)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:
+        draft = Path(scratch) / target.name
+        draft.mkdir()
+        _write(files, source.published_as or source.name, role, draft)
+        try:
+            draft.rename(target)
+        except OSError:
+            if not target.is_dir():
+                raise
+
+
+def _write(files: Path, name: str, role: layout.Role, draft: Path) -> None:
+    settings = layout.read_settings(files, name)
+    (draft / SETTINGS).write_text(json.dumps(dataclasses.asdict(settings)), encoding="utf-8")
+    shutil.copyfile(files / layout.TOKENIZER, draft / layout.TOKENIZER)
+    weights = layout.weights_in(files)
+    if weights == [layout.SAFETENSORS]:
+        from reverie._models.onnx.bert import build_encoder, build_entailment, build_scorer
+
+        build_head = build_scorer if role == "reranker" else build_entailment
+        (draft / GRAPH).write_bytes(build_encoder(files) if role == "embedder" else build_head(files, name))
+    else:
+        for file in weights:
+            shutil.copyfile(files / file, draft / Path(file).name)
+    for path in draft.iterdir():
+        with path.open("rb+") as written:
+            os.fsync(written.fileno())  # Otherwise a power cut can leave the rename without the contents.

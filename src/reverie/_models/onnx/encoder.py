@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie._models.onnx import layout, preparing
-from reverie._models.onnx.sources import Source
+from reverie._models.onnx import download, layout
+from reverie._models.onnx.download import Source
 from reverie._types import forks
 from reverie.errors import ModelError
 
@@ -30,9 +30,9 @@ class Encoder:
     """A tokenizer and a graph. It takes texts or pairs of texts, and leaves the meaning of the output to its caller."""
 
     def __init__(self, folder: Path) -> None:
-        self.settings = layout.Settings(**layout.read_json(folder, preparing.SETTINGS))
+        self.settings = layout.Settings(**layout.read_json(folder, download.SETTINGS))
         self._encode, self._encode_whole = _open_tokenizer(folder / layout.TOKENIZER, self.settings)
-        self._session = _open_session(folder / preparing.GRAPH)
+        self._session = _open_session(folder / download.GRAPH)
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
 
@@ -126,7 +126,7 @@ _slots: dict[Path, _Slot] = {}
 
 def shared_encoder(source: Source, role: layout.Role = "embedder") -> Encoder:
     """The process's one encoder for this model, prepared and loaded by the first thread that asks."""
-    folder = preparing.prepared_folder(source, role)
+    folder = download.prepared_folder(source, role)
     slot = _slots.setdefault(folder, _Slot())
     with slot.lock:
         if slot.encoder is None:
@@ -144,7 +144,7 @@ def _load(source: Source, role: layout.Role, folder: Path) -> Encoder:
     # The native libraries raise plain Exception, so nothing narrower can be caught here.
     try:
         if not folder.is_dir():
-            preparing.prepare(source, role, folder)
+            download.prepare(source, role, folder)
     except ModelError:
         raise
     except Exception as error:

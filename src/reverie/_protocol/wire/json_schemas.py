@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaValue
 
-from reverie._protocol.answering import Ask
-from reverie._protocol.recall import Recall
+from reverie._protocol.recall import Ask, Recall
 from reverie._protocol.wire.codec import result_type
 from reverie._protocol.wire.routes import ROUTES
 from reverie._protocol.write import Note, Remember

@@ -5,32 +5,39 @@ from typing import Any
 from reverie._protocol import ingest
 from reverie._protocol.access import (
     AddMember,
+    CreateKey,
     GrantRights,
     ListGrants,
     ListGroups,
+    ListKeys,
     ListUsers,
     RemoveGroup,
     RemoveMember,
+    RevokeKey,
     RevokeRights,
+    VerifyKey,
 )
 from reverie._protocol.admin import CatchUp, Compact, SwitchEmbedder, WhoAmI
-from reverie._protocol.agent import AgentForget, AgentResolve, Reset
-from reverie._protocol.answering import Ask
+from reverie._protocol.agent import AgentForget, AgentResolve, Complete, Reset
 from reverie._protocol.base import Request
-from reverie._protocol.browsing import Browse, GetLineage
 from reverie._protocol.checkpoints import Attach, Copy, ForgetCheckpoints, ListCheckpoints, ListThreads, Prune, Put
-from reverie._protocol.completing import Complete
-from reverie._protocol.disputes import ListConflicts, Resolve
+from reverie._protocol.graph import ExportGraph, FindPath, GetEntity, GetNeighbours, GetTimeline, ListEntities
 from reverie._protocol.graph_edits import AddEntity, BuildGraph, EndRelation, GetTypes, Identify, Relate, SetTypes
 from reverie._protocol.jobs import CancelJobs, ListJobs, RetryJobs
-from reverie._protocol.keeping import GetPolicy, Improve, SetPolicy
-from reverie._protocol.keys import CreateKey, ListKeys, RevokeKey, VerifyKey
-from reverie._protocol.learning import FindProcedures, Learn
-from reverie._protocol.recall import Recall
-from reverie._protocol.recalled import Diagnose, Feedback
-from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListDatasets
-from reverie._protocol.requests_briefing import Brief, Critique, Rebrief
-from reverie._protocol.requests_graph import ExportGraph, FindPath, GetEntity, GetNeighbours, GetTimeline, ListEntities
+from reverie._protocol.learning import Brief, Critique, FindProcedures, Learn, Rebrief
+from reverie._protocol.recall import Ask, Diagnose, Feedback, Recall
+from reverie._protocol.records import (
+    Browse,
+    Get,
+    GetLineage,
+    GetStats,
+    GetTree,
+    History,
+    List,
+    ListConflicts,
+    ListDatasets,
+    Resolve,
+)
 from reverie._protocol.runs import (
     Append,
     Approve,
@@ -49,7 +56,7 @@ from reverie._protocol.runs import (
 )
 from reverie._protocol.sessions import AddMessages, CleanSessions, Condense, ListSessions, ReadTranscript
 from reverie._protocol.transfer import Backup, Doctor, Export, IsStoreFile, Load
-from reverie._protocol.write import Extract, Forget, Remember, Renew, Restore, Update
+from reverie._protocol.write import Extract, Forget, GetPolicy, Improve, Remember, Renew, Restore, SetPolicy, Update
 
 PREFIX = "/v1/"
 

@@ -1,25 +1,94 @@
-"""Transactions, locks and upkeep. All that is set is set for one transaction, so that a pooler can sit in between."""
+"""Transactions, locks and upkeep. All that is set is set for one transaction, so that a pooler can sit in between.
 
+The SQL that is particular to PostgreSQL.
+"""
+
+import json
 import time
 import typing
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 from uuid import uuid4
 
 import psycopg
-from sqlalchemy import Connection, Executable, Table, create_engine
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    Text,
+    and_,
+    any_,
+    bindparam,
+    cast,
+    create_engine,
+    false,
+    func,
+    literal,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB, insert
 from sqlalchemy.exc import DBAPIError
 
 from reverie._store import schema
-from reverie._store.backend import Backend, Test, Transaction
-from reverie._store.postgres import hnsw, receipts, vectors
-from reverie._store.postgres.connection import parse
-from reverie._store.postgres.dialect import PostgresDialect
-from reverie._store.postgres.search import PgvectorIndex
-from reverie._store.postgres.server import BUSY_SECONDS, Session, connect, quoted, translated
+from reverie._store.backend import ORDERINGS, Backend, Dialect, Test, Transaction
+from reverie._store.postgres import vectors
+from reverie._store.postgres.connection import (
+    BUSY_SECONDS,
+    COLUMNS,
+    SWEEP,
+    Session,
+    commit,
+    committed,
+    connect,
+    parse,
+    quoted,
+    translated,
+)
+from reverie._store.postgres.vectors import PgvectorIndex
 from reverie._types import forks
+from reverie._types.validation import Condition
 from reverie.errors import StoreError, StoreUnavailable
+
+
+def _texts(items: Sequence[str]) -> ColumnElement[Any]:
+    return literal(list(items), ARRAY(Text))
+
+
+class PostgresDialect(Dialect):
+    def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
+        item: Any = Text() if isinstance(column.type, Text) else column.type
+        return column == any_(bindparam(parameter, type_=ARRAY(item, dimensions=1)))
+
+    def holds_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+        return cast(column, JSONB).bool_op("?|")(_texts(wanted))
+
+    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
+        value: ColumnElement[Any] = cast(column, JSONB)
+        for key in condition.path:  # Key by key, because a path operator would take "0" for a place in a list.
+            value = value.op("->", return_type=JSONB)(literal(key, Text))
+        operand, kind = json.loads(condition.operand), func.jsonb_typeof(value)
+        compare = ORDERINGS.get(condition.operator)
+        if compare and isinstance(operand, str):
+            text = value.op("#>>", return_type=Text)(_texts([])).self_group().collate("C")
+            test = and_(kind == "string", compare(text, literal(operand, Text)))
+        elif compare:
+            test = and_(kind == "number", compare(value, cast(literal(condition.operand, Text), JSONB)))
+        else:
+            wanted = operand if condition.operator == "$in" else [operand]
+            test = value == any_(cast(_texts([json.dumps(item) for item in wanted]), ARRAY(JSONB)))
+        return func.coalesce(test, false())
+
+    def upsert(self, table: Table) -> Any:
+        return insert(table)
+
+    def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
+        lists = (bindparam(name, type_=ARRAY(BigInteger, dimensions=1)) for name in ("firsts", "seconds"))
+        pairs = func.unnest(*lists).table_valued("a", "b").render_derived("pairs")
+        return pairs.c.a, pairs.c.b
+
 
 #: A write of more vectors than this is taken for part of a load, after which an index is far quicker to build.
 _BULK_VECTORS = 200
@@ -74,7 +143,7 @@ class Postgres(Backend):
 
     def __init__(self, url: str, *, read_only: bool) -> None:
         self.address = address = parse(url)
-        self.indexes = hnsw.Builder(address)
+        self.indexes = vectors.Builder(address)
         self.vectors = PgvectorIndex(self._want_index)
         self._read_only = read_only
         self._schema = quoted(address.schema)
@@ -103,7 +172,7 @@ class Postgres(Backend):
     def _leave_parent(self) -> None:
         """A forked child must neither use nor close its parent's connections."""
         self._engine.dispose(close=False)
-        self.indexes = hnsw.Builder(self.address)
+        self.indexes = vectors.Builder(self.address)
 
     def _begin(self, write: bool, *, again: bool = True) -> Connection:
         connection = self._engine.connect()
@@ -125,7 +194,7 @@ class Postgres(Backend):
                 yield connection
                 if write:
                     try:
-                        receipts.commit(session, receipt)
+                        commit(session, receipt)
                     except psycopg.Error as error:
                         if not session.closed and error.diag.severity_nonlocalized == "ERROR":
                             raise  # The server answered, so it has rolled back.
@@ -134,7 +203,7 @@ class Postgres(Backend):
                 outdated = not connection.invalidated and connection.info.pop(_OUTDATES_INDEXES, False)
                 if session.closed or doubt:
                     connection.invalidate()
-        if doubt and not receipts.committed(self.address, receipt):
+        if doubt and not committed(self.address, receipt):
             raise StoreUnavailable(f"the connection to {self} broke, and nothing was written; try again") from doubt
         if outdated:
             self.indexes.start()
@@ -159,7 +228,7 @@ class Postgres(Backend):
         if not session.execute("SELECT FROM pg_namespace WHERE nspname = %s", [self.address.schema]).rowcount:
             session.execute(f"CREATE SCHEMA {self._schema}")
         self.vectors.pgvector = vectors.install(session, str(self), self.address.schema)
-        session.execute(f"CREATE TABLE {self._schema}.receipts ({receipts.COLUMNS})")
+        session.execute(f"CREATE TABLE {self._schema}.receipts ({COLUMNS})")
         session.execute(f"SET LOCAL search_path = {self._schema}, {self.vectors.pgvector}, pg_temp")
         for table in schema.metadata.tables.values():
             for index in table.indexes:
@@ -169,7 +238,7 @@ class Postgres(Backend):
 
     def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({self._lock_id})")
-        if exclusive and hnsw.existing(_session(connection), self._schema):
+        if exclusive and vectors.existing(_session(connection), self._schema):
             connection.info[_OUTDATES_INDEXES] = True
 
     def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
@@ -180,7 +249,7 @@ class Postgres(Backend):
                 copy.write_row(row)
         if table is schema.vectors and len(rows) <= _BULK_VECTORS:
             dataset, serial = typing.cast(Sequence[int], rows[0][:2])
-            if serial > hnsw.EXACT_VECTORS + 1:
+            if serial > vectors.EXACT_VECTORS + 1:
                 self._want_index(dataset)
 
     def _want_index(self, dataset: int) -> None:
@@ -198,14 +267,14 @@ class Postgres(Backend):
     def finish_erasure(self, *, wait: bool) -> bool:
         """Old row versions are left to vacuum. The index of a dataset that is gone is dropped."""
         with self.transaction(write=False) as connection:
-            if hnsw.existing(_session(connection), self._schema):
+            if vectors.existing(_session(connection), self._schema):
                 self.indexes.start()
         return True
 
     def compact(self) -> None:
         """Vacuum without FULL, which would lock out every other process, and bring the indexes up to date."""
         with self.transaction(write=True) as connection:
-            connection.exec_driver_sql(receipts.SWEEP)
+            connection.exec_driver_sql(SWEEP)
             tables = ", ".join(f"{self._schema}.{quoted(name)}" for name in sorted(self.tables(connection)))
         while not self.indexes.tend():
             time.sleep(0.2)

@@ -1,11 +1,31 @@
-"""Finding pgvector, or installing it in the database."""
+"""Finding pgvector, or installing it in the database.
+
+The HNSW indexes: one for each large dataset, built and dropped while reads and writes carry on.
+
+One graph for the whole store would make a dataset's searches wade through every other's vectors. Search is exact
+until a dataset's index is ready, so nothing here is needed for a right answer.
+
+Vector search in the database: exact among few vectors, and through a dataset's HNSW index among many.
+"""
 
 import re
+import struct
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 from psycopg import errors
+from sqlalchemy import ColumnElement, Double, Select, Text, bindparam, cast, func, literal_column, select, text
+from sqlalchemy.types import UserDefinedType
 
-from reverie._store.postgres.server import Session, quoted
-from reverie.errors import StoreError
+from reverie._store.backend import Dialect, Seqs, Vector, VectorIndex
+from reverie._store.postgres.connection import Address, Session, connect, quoted, translated
+from reverie._store.schema import label_id, records, vectors
+from reverie._store.selection import IN_DATASET, Search, Selection, Visible, cached
+from reverie._types.warnings import warn
+from reverie.errors import InvalidInput, StoreError, StoreUnavailable
 
 #: The first release with iterative index scans.
 _OLDEST = (0, 8)
@@ -49,3 +69,249 @@ def install(session: Session, store: str, own_schema: str) -> str:
             advice = "have a superuser run CREATE EXTENSION vector in that database"
             raise StoreError(f"{store} lacks the pgvector extension and this role may not add it; {advice}") from error
     return require(session, store)
+
+
+#: Up to this many vectors are all scored, which takes about as long as the rest of a recall.
+EXACT_VECTORS = 10_000
+#: pgvector's limit for an index on `halfvec`.
+MAX_DIMENSIONS = 4_000
+#: A process looks into a dataset's index at most this often.
+_RECHECK_SECONDS = 60
+#: How long closing waits for the upkeep. A statement that has been sent is finished by the server anyway.
+_CLOSE_SECONDS = 2
+
+_EXISTING = """
+    SELECT relname, indisvalid FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE relnamespace = to_regnamespace(%s) AND relname ~ '^vectors_hnsw_[0-9]+_[0-9]+$'
+"""
+#: A build outlives the process that asked for it, and so its lock.
+_UNDER_WAY = """
+    SELECT FROM pg_stat_progress_create_index p LEFT JOIN pg_class c ON c.oid = p.relid
+    WHERE datname = current_database() AND (c.oid IS NULL OR relnamespace = %s::regnamespace)
+"""
+
+
+def index_name(dataset: int, epoch: int) -> str:
+    return f"vectors_hnsw_{dataset}_{epoch}"
+
+
+def existing(session: Session, schema: str) -> dict[str, bool]:
+    """Whether each index can be used. One that cannot is still being built, or its build failed."""
+    return dict(session.execute(_EXISTING, [schema]).fetchall())
+
+
+class Builder:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._schema = quoted(address.schema)
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._due = False
+        self._asked: dict[int, float] = {}
+
+    def want(self, dataset: int) -> None:
+        """Note that a dataset is large enough for an index."""
+        if time.monotonic() >= self._asked.get(dataset, 0):
+            self._asked[dataset] = time.monotonic() + _RECHECK_SECONDS
+            self.start()
+
+    def start(self) -> None:
+        """Have `tend` run in the background."""
+        with self._lock:
+            self._due = True
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._work, name="reverie-indexes", daemon=True)
+                self._thread.start()
+
+    def wait(self, seconds: float | None = _CLOSE_SECONDS) -> None:
+        if thread := self._thread:
+            thread.join(seconds)
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._due:
+                    self._thread = None
+                    return
+                self._due = False
+            try:
+                self.tend()
+            except StoreUnavailable:
+                self._asked.clear()  # The next search or write asks again.
+            except StoreError as error:
+                with self._lock:
+                    self._thread = None
+                message = f"cannot update the vector indexes ({error}); search stays exact, which is slower"
+                warn(message)
+                return
+
+    def tend(self) -> bool:
+        """Drop indexes that are broken or outdated and build the missing ones. False if another process is at it."""
+        with translated(self._address), connect(self._address) as session:
+            if not self._statements(session):
+                return True
+            # Two concurrent builds on one table deadlock. They run outside any transaction, so a second connection
+            # holds the lock, which a pooler would lose if it were a session's.
+            with connect(self._address) as guard:
+                guard.execute("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0")
+                lock = f"SELECT WHERE pg_try_advisory_xact_lock({label_id(f'reverie indexes {self._schema}')})"
+                if not guard.execute(lock).rowcount or session.execute(_UNDER_WAY, [self._schema]).rowcount:
+                    return False
+                for statement in self._statements(session):
+                    session.execute(statement)
+        return True
+
+    def _statements(self, session: Session) -> list[str]:
+        schema, pgvector = self._schema, require(session, self._address.shown)
+        valid = existing(session, schema)
+        # `tableoid` is the dataset's partition, if the table has been partitioned.
+        large = f"""
+            SELECT id, vector_epoch, vectors, v.* FROM {schema}.datasets d, LATERAL (
+                SELECT tableoid::regclass::text, {pgvector}.vector_dims(embedding) FROM {schema}.vectors
+                WHERE dataset_id = d.id ORDER BY serial LIMIT 1
+            ) v WHERE vectors > {EXACT_VECTORS // 2}
+        """
+        creations, kept = [], set()
+        for dataset, epoch, count, table, dimensions in session.execute(large):
+            name = index_name(dataset, epoch)
+            if valid.get(name):
+                kept.add(name)
+            elif count > EXACT_VECTORS and dimensions <= MAX_DIMENSIONS:
+                # With the dimensions in the predicate, an outdated index cannot refuse a new embedder's vectors.
+                creations.append(
+                    f"CREATE INDEX CONCURRENTLY {name} ON {table} "
+                    f"USING hnsw ((embedding::{pgvector}.halfvec({dimensions})) {pgvector}.halfvec_ip_ops) "
+                    f"WHERE dataset_id = {dataset} AND {pgvector}.vector_dims(embedding) = {dimensions}"
+                )
+        return [f"DROP INDEX CONCURRENTLY IF EXISTS {schema}.{name}" for name in valid.keys() - kept] + creations
+
+
+#: The most that a `halfvec` holds.
+_MAX_DIMENSIONS = 16_000
+#: The least number of neighbours that an index search keeps in view. pgvector allows up to 1,000.
+_EF_SEARCH = 200
+
+_OWN = vectors.c.dataset_id == bindparam("dataset")
+_READY = text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
+
+
+class _Named(UserDefinedType[str]):
+    cache_ok = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def get_col_spec(self, **_: object) -> str:
+        return self.name
+
+
+def _distance(pgvector: str, dimensions: int | None = None) -> ColumnElement[float]:
+    """The negated cosine, as vectors have unit length. With `dimensions`, it is the form that an index has."""
+    kind = _Named(f"{pgvector}.halfvec" + (f"({dimensions})" if dimensions else ""))
+    query = cast(bindparam("vector", type_=Text), kind)
+    return cast(vectors.c.embedding, kind).op(f"OPERATOR({pgvector}.<#>)", return_type=Double)(query)
+
+
+def _literal(query: Vector) -> str:
+    return "[" + ",".join(f"{value:.5g}" for value in query.tolist()) + "]"
+
+
+@cached
+def _ranking(dialect: Dialect, pgvector: str, listed: bool) -> Select[Any, float]:
+    best = func.min(_distance(pgvector)).label("distance")
+    query = select(vectors.c.seq, best).where(_OWN).group_by(vectors.c.seq).order_by(best, vectors.c.seq)
+    return (query.where(dialect.one_of(vectors.c.seq, "seqs")) if listed else query).limit(bindparam("count"))
+
+
+@cached
+def _some_selected(dialect: Dialect, selection: Selection) -> Select[Any]:
+    some = select(records.c.seq).where(IN_DATASET, selection.test(dialect)).limit(bindparam("count")).subquery()
+    return select(func.array_agg(some.c.seq))
+
+
+@cached
+def _walk(dialect: Dialect, selection: Selection, pgvector: str, dimensions: int) -> Select[Any, float]:
+    # A scalar subquery is run for each row that the index gives. The planner could turn EXISTS into a join.
+    selected = select(selection.test(dialect)).where(IN_DATASET, records.c.seq == vectors.c.seq).correlate(vectors)
+    indexed: Any = literal_column(f"{pgvector}.vector_dims(embedding)") == literal_column(str(dimensions))
+    distance = _distance(pgvector, dimensions).label("distance")
+    query = select(vectors.c.seq, distance).where(_OWN, indexed, selected.scalar_subquery())
+    return query.order_by(distance).limit(bindparam("count"))
+
+
+def _is_filtered(selection: Selection) -> bool:
+    s = selection
+    return any((s.scope != "/", s.as_of, s.kinds, s.categories, s.where, s.since, s.before, s.source, s.author))
+
+
+class PgvectorIndex(VectorIndex):
+    def __init__(self, want_index: Callable[[int], None]) -> None:
+        #: The quoted schema of the extension, known once the store has been opened.
+        self.pgvector = ""
+        self._want_index = want_index
+
+    def encode(self, matrix: Vector) -> Sequence[bytes]:
+        """In `halfvec`'s binary form: the length, two spare bytes, then big-endian 16-bit floats."""
+        if matrix.shape[1] > _MAX_DIMENSIONS:
+            raise InvalidInput(f"pgvector holds up to {_MAX_DIMENSIONS:,} dimensions, not {matrix.shape[1]:,}")
+        header = struct.pack(">HH", matrix.shape[1], 0)
+        return [header + row.tobytes() for row in matrix.astype(">f2")]
+
+    def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
+        if search.dataset.vectors > EXACT_VECTORS:
+            if visible and visible.records <= EXACT_VECTORS:
+                return list(self._rank(search, query, count, self._selected(search, visible.records)))
+            return self._among_many(search, query, count)
+        return self._exact(search, query, count)
+
+    def similarities(self, search: Search, query: Vector, seqs: Seqs) -> Vector:
+        distances = self._rank(search, query, len(seqs), seqs.tolist())
+        return -np.array([distances.get(seq, np.nan) for seq in seqs.tolist()], np.float32)
+
+    def _rank(self, search: Search, query: Vector, count: int, seqs: list[int] | None = None) -> dict[int, float]:
+        """The distances of the nearest records, nearest first, selected or not."""
+        ranking = _ranking(search.tx.dialect, self.pgvector, seqs is not None)
+        return dict(search.tx.rows(ranking, dataset=search.dataset.id, vector=_literal(query), count=count, seqs=seqs))
+
+    def _selected(self, search: Search, count: int) -> list[int]:
+        query = _some_selected(search.tx.dialect, search.selection)
+        return search.tx.column(query, dataset=search.dataset.id, count=count)[0] or []
+
+    def _exact(self, search: Search, query: Vector, count: int) -> list[int]:
+        if not _is_filtered(search.selection):  # Then most records are selected, and listing them is a waste.
+            ranked = self._rank(search, query, count * 4)
+            found = search.admit(np.array(list(ranked), np.int64), count)
+            if len(found) == count or len(ranked) < count * 4:
+                return found
+        return list(self._rank(search, query, count, self._selected(search, search.dataset.records)))
+
+    def _among_many(self, search: Search, query: Vector, count: int) -> list[int]:
+        if _is_filtered(search.selection):
+            few = self._selected(search, EXACT_VECTORS + 1)
+            if len(few) <= EXACT_VECTORS:
+                return list(self._rank(search, query, count, few))
+        dataset = search.dataset
+        if len(query) <= MAX_DIMENSIONS:
+            if search.tx.column(_READY, name=index_name(dataset.id, dataset.vector_epoch)) != [True]:
+                self._want_index(dataset.id)
+            elif len(found := self._through_index(search, query, count)) == count:
+                return found
+        return self._exact(search, query, count)
+
+    def _through_index(self, search: Search, query: Vector, count: int) -> list[int]:
+        """May find too few, since an iterative scan gives up after `hnsw.max_scan_tuples`."""
+        tx, windows = search.tx, count * 2
+        walk = _walk(tx.dialect, search.selection, self.pgvector, len(query))
+        # Sorting is the planner's only other way to order the rows, and it misjudges what that costs.
+        tx.connection.exec_driver_sql(
+            "SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL enable_sort = off; "
+            f"SET LOCAL hnsw.ef_search = {min(max(_EF_SEARCH, windows), 1000)}"
+        )
+        while True:
+            rows = tx.rows(walk, dataset=search.dataset.id, vector=_literal(query), count=windows)
+            found = list(dict.fromkeys(row.seq for row in sorted(rows, key=lambda row: (row.distance, row.seq))))
+            if len(found) >= count or len(rows) < windows:
+                break
+            windows *= 4  # Long texts took the places.
+        tx.connection.exec_driver_sql("SET LOCAL enable_sort TO DEFAULT")
+        return found[:count]

@@ -1,21 +1,91 @@
-"""What one record says about entities, whatever its form."""
+"""What one record says about entities, whatever its form.
+
+Episodes and traces, whose lines begin with a label and go on with a capital that shows no name.
+
+Records quoted inside other text: a JSON object in a README, or a Python dict in a script.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
-from reverie._text import flattening
+from reverie._text import facts
+from reverie._text.facts import parsed
 from reverie._text.graph import prose, structured
-from reverie._text.graph.aliases import aliases
-from reverie._text.graph.literals import quoted_records
-from reverie._text.graph.logs import unlabelled
-from reverie._text.graph.names import mention
-from reverie._text.graph.statements import Mention, Reading, Triple
-from reverie._text.graph.tagger import Tagged, is_code, is_label, tagged
-from reverie._text.judge.spelling import listed
+from reverie._text.graph.names import Mention, Reading, Triple, mention
+from reverie._text.graph.prose import aliases
+from reverie._text.graph.tagger import Tagged, is_code, is_finite, is_label, tagged
+from reverie._text.judge.vocabulary import listed
 from reverie._text.pronouns import with_antecedent
 from reverie._text.sentences import clauses, sentences
 from reverie._types.records import Kind
+
+_LABELLED = re.compile(r"^(Goal|Succeeded|Failed|Steps|About|Returned|Raised): (.*)", re.MULTILINE)
+
+
+def unlabelled(text: str) -> str:
+    """Each line as a sentence of its own. The list of tools says how something was done, and not to what."""
+    return _LABELLED.sub(lambda line: {"Steps": "", "Goal": _past_verb(line[2])}.get(line[1], line[2]), text)
+
+
+def _past_verb(goal: str) -> str:
+    """A goal such as "Invoice Acme" is an order, unless its first words are a subject, as in "Ana Lima needs help"."""
+    line = tagged(goal)
+    end = len(line.tags) - len(line.tags.lstrip("N"))
+    is_order = end > 1 and not is_code(line.word(0)) and line.tag(end) != "s" and not is_finite(line.word(end))
+    return f"to {goal[line.spans[1][0] :]}" if is_order else goal
+
+
+_OPENING = re.compile(r"""\{\s*["']""")
+_TOKEN = re.compile(r"""(?:\s|\#.*)*+("(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|[^\s"'#:,(){}\[\]]+|[:,(){}\[\]])""")
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
+#: A tuple is read as a list, and so is a long string in parentheses, since a list of one says the same.
+_AS_JSON = {"(": "[", ")": "]", "True": "true", "False": "false"} | {
+    same: same for same in (*":,{}[]", "true", "false")
+}
+_OPENS, _CLOSES = ("{", "["), ("}", "]")
+
+
+def quoted_records(text: str) -> tuple[list[dict[str, Any] | list[Any]], str]:
+    """The records, and the rest of the text. A variable reads as null; with any other expression it is no record."""
+    records, rest = [], []
+    position = taken = 0
+    while opening := _OPENING.search(text, position):
+        tokens, position = _as_json(text, opening.start())
+        if record := parsed("".join(tokens)):
+            records.append(record)
+            rest.append(text[taken : opening.start()])
+            taken = position
+    return records, "{}".join([*rest, text[taken:]])
+
+
+def _as_json(text: str, position: int) -> tuple[list[str], int]:
+    """The tokens of the object that opens here, and where it ends or stops making sense."""
+    tokens: list[str] = []
+    depth = 0
+    while found := _TOKEN.match(text, position):
+        token, position = _translated(found[1]), found.end()
+        if token[0] == '"' and tokens[-1][-1] == '"':  # Python joins adjacent strings.
+            tokens[-1], token = tokens[-1][:-1], token[1:]
+        elif token in _CLOSES and tokens[-1] == ",":
+            tokens.pop()
+        tokens.append(token)
+        depth += (token in _OPENS) - (token in _CLOSES)
+        if not depth:
+            break
+    return tokens, position
+
+
+def _translated(token: str) -> str:
+    if token[0] in "\"'":
+        return '"' + re.sub(r"""\\.|\"""", _escaped, token[1:-1]) + '"'
+    return _AS_JSON.get(token) or (token if _NUMBER.fullmatch(token) else "null")
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return {"\\'": "'", '"': '\\"'}.get(found[0], found[0])
+
 
 _Finding = Mention | Triple | tuple[Mention, Mention]
 
@@ -55,7 +125,7 @@ def read(
     text: str, *, kind: Kind, title: str | None = None, speaker: str | None = None, is_row: bool = False
 ) -> Reading:
     """`is_row` is for a table's row, written as a line "column: value" for each cell."""
-    record = structured.cells(text) if is_row else flattening.parsed(text)
+    record = structured.cells(text) if is_row else facts.parsed(text)
     if record:
         return _gathered(structured.statements(record, title, is_row))
     is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _ROLES | {""}

@@ -1,12 +1,43 @@
-"""One key for the spellings of a name, and the type that its shape or its role suggests."""
+"""One key for the spellings of a name, and the type that its shape or its role suggests.
+
+What one record says about entities.
+"""
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from functools import lru_cache
 
-from reverie._text.graph.statements import Mention
-from reverie._text.judge.spelling import listed
+from reverie._text.judge.vocabulary import listed
 from reverie._text.terms import fold, token_terms, tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """A name as a text wrote it. `key` is the same for all the spellings that rules take for one entity."""
+
+    key: str
+    name: str
+    type: str = "thing"
+
+
+@dataclass(frozen=True, slots=True)
+class Triple:
+    """`predicate` is in snake case. An `object` that is a string is a value, such as a price, and no entity."""
+
+    subject: Mention
+    predicate: str
+    object: Mention | str
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """`mentions` has every entity, also those in no triple. `aliases` are pairs of names for one thing."""
+
+    mentions: tuple[Mention, ...] = ()
+    triples: tuple[Triple, ...] = ()
+    aliases: tuple[tuple[Mention, Mention], ...] = ()
+
 
 LEGAL_FORMS = listed("inc incorporated corp corporation ltd llc llp plc gmbh co ag sa s.a bv b.v nv pty oy srl")
 HONORIFICS = listed("mr mrs ms dr prof")

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from reverie._text.dates import MONTHS, WEEKDAYS
-from reverie._text.graph.names import mention, role_type, shape_type, suggested
-from reverie._text.graph.statements import Mention, Triple
-from reverie._text.judge.spelling import listed
+from reverie._text.graph.names import Mention, Triple, mention, role_type, shape_type, suggested
+from reverie._text.judge.vocabulary import listed
 from reverie._text.terms import STOP_WORDS, terms
 
 #: The fields that say which thing an object is, the most telling first.

@@ -2,10 +2,9 @@
 
 from reverie._text.judge import vocabulary
 from reverie._text.judge.frames import Clash
-from reverie._text.judge.spelling import key, keyed
-from reverie._text.judge.statements import Statement
+from reverie._text.judge.statements import Statement, figures, sorts
 from reverie._text.judge.subjects import Match, is_speaker, match, unknown
-from reverie._text.judge.values import figures, sorts
+from reverie._text.judge.vocabulary import key, keyed
 from reverie._text.judge.words import FIGURES, Kind, Words, content
 
 #: Where the words give no link, how alike the embeddings must be. Statements that share only "we" reach about 0.9.

@@ -10,10 +10,9 @@ from reverie._text.judge import vocabulary
 from reverie._text.judge.changes import core, is_qualified, theme_of, until
 from reverie._text.judge.frames import exchanged
 from reverie._text.judge.signs import is_parted
-from reverie._text.judge.spelling import key, keyed
-from reverie._text.judge.statements import Statement
+from reverie._text.judge.statements import Statement, figures, sorts
 from reverie._text.judge.subjects import Match, head, is_speaker, match, unknown
-from reverie._text.judge.values import figures, sorts
+from reverie._text.judge.vocabulary import key, keyed
 from reverie._text.judge.words import FIGURES, Kind, Words, content
 
 _BREAKS = (",", ";", ".", ":", "and", "but", "so", "because", "—")

@@ -3,10 +3,9 @@
 from typing import Literal, NamedTuple
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.spelling import key
-from reverie._text.judge.statements import Statement
+from reverie._text.judge.statements import Statement, sorts
 from reverie._text.judge.subjects import head
-from reverie._text.judge.values import sorts
+from reverie._text.judge.vocabulary import key
 from reverie._text.judge.words import FIGURES, Kind, Word, Words, content
 
 Clash = Literal["replaces", "conflicts", "apart"]

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.spelling import key, keyed
 from reverie._text.judge.statements import Statement
+from reverie._text.judge.vocabulary import key, keyed
 from reverie._text.judge.words import FIGURES, Kind, Words, content
 
 _OPPOSED = ({"to", "from"}, {"to", "by"}, {"for", "by"}, {"for", "from"}, {"at", "by"}, {"on", "by"}, {"for", "with"})

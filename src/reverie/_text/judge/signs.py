@@ -7,10 +7,9 @@ from itertools import pairwise
 
 from reverie._text.judge import vocabulary
 from reverie._text.judge.changes import core, theme_of
-from reverie._text.judge.spelling import keyed, listed
-from reverie._text.judge.statements import Statement
+from reverie._text.judge.statements import Statement, sorts
 from reverie._text.judge.subjects import head, is_speaker, unknown
-from reverie._text.judge.values import sorts
+from reverie._text.judge.vocabulary import keyed, listed
 from reverie._text.judge.words import FIGURES, LABELS, Kind, Word, Words, content
 
 #: How alike the embeddings must be, where the words give a link beyond the subject and where they give none.

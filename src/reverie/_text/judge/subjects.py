@@ -4,8 +4,8 @@ from enum import IntEnum
 from itertools import pairwise
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.spelling import keyed
 from reverie._text.judge.statements import Statement
+from reverie._text.judge.vocabulary import keyed
 from reverie._text.judge.words import FIGURES, LABELS, Kind, Word, Words, content
 
 _SPEAKERS = frozenset({"i", "we"})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from reverie._text.dates import MONTHS, WEEKDAYS
 from reverie._text.judge import vocabulary
-from reverie._text.judge.spelling import IRREGULAR_PASTS, MULTIPLES, NUMBERS, ORDINALS, PHRASES, key
+from reverie._text.judge.vocabulary import IRREGULAR_PASTS, MULTIPLES, NUMBERS, ORDINALS, PHRASES, key
 from reverie._text.terms import fold, stem
 
 _TOKEN = re.compile(

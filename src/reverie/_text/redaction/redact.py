@@ -1,11 +1,14 @@
-"""Replacing credentials in a text with markers that name their kind."""
+"""Replacing credentials in a text with markers that name their kind.
+
+Credentials that only their name gives away, and removing them where they appear without it.
+"""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from reverie._text.redaction import commands, labelled, names, shapes, tables
+from reverie._text.redaction import labelled, shapes, values
 from reverie._text.redaction.values import MARKER, Secret, is_secret, is_unmistakable, lower
 
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -42,7 +45,7 @@ def redact_json(value: Any) -> tuple[Any, list[str]]:
 def redact_tables(text: str) -> tuple[str, list[str]]:
     """`redact` for the password columns of tables alone."""
     kinds: dict[str, None] = {}
-    return _replaced(text, tables.find(text, lower(text)), kinds), list(kinds)
+    return _replaced(text, labelled.find_in_tables(text, lower(text)), kinds), list(kinds)
 
 
 def credentials_in_label(label: str) -> list[str]:
@@ -52,8 +55,8 @@ def credentials_in_label(label: str) -> list[str]:
 
 def is_secret_name(name: str) -> bool:
     """Return whether a key or a column's heading says that its values are credentials."""
-    found = names.ending(name)
-    return bool(found and names.kind_of(found) and not names.is_doubtful(found))
+    found = values.ending(name)
+    return bool(found and values.kind_of(found) and not values.is_doubtful(found))
 
 
 def _mark(kind: str, kinds: dict[str, None]) -> str:
@@ -74,7 +77,7 @@ def _redact(text: str, kinds: dict[str, None]) -> str:
     if _is_json(text):  # String by string, so that no marker can take the place of a quote or half an escape.
         return _in_arguments(_JSON_MEMBER.sub(lambda found: _json_member(found, kinds), text), kinds)
     lowered = lower(text)
-    for rules in shapes, tables, commands, labelled:
+    for rules in shapes, labelled, shapes, labelled:
         if secrets := [*rules.find(text, lowered)]:
             text = _replaced(text, secrets, kinds)
             lowered = lower(text)
@@ -86,9 +89,9 @@ def _member(name: str, value: Any, kinds: dict[str, None]) -> Any:
         if name.lower() in ("cookie", "set-cookie") and "=" in value:
             return _mark("header", kinds)
         value = _redact(value, kinds)
-    if isinstance(value, str | int) and (found := names.ending(name)) and (kind := names.kind_of(found)):
+    if isinstance(value, str | int) and (found := values.ending(name)) and (kind := values.kind_of(found)):
         given = str(value)
-        if is_unmistakable(kind, given) if names.is_doubtful(found) else is_secret(kind, given, is_literal=True):
+        if is_unmistakable(kind, given) if values.is_doubtful(found) else is_secret(kind, given, is_literal=True):
             return _mark(kind, kinds)
     return value
 
@@ -108,7 +111,7 @@ def _in_arguments(text: str, kinds: dict[str, None]) -> str:
     if '"-' not in text:
         return text
     lowered = lower(text)
-    secrets = [*commands.find(text, lowered), *labelled.find(text, lowered)]
+    secrets = [*shapes.find_in_commands(text, lowered), *labelled.find(text, lowered)]
     return _replaced(text, (secret for secret in secrets if _ends_item(text, secret)), kinds)
 
 
@@ -140,3 +143,54 @@ def _json_member(found: re.Match[str], kinds: dict[str, None]) -> str:
     key = found["key"]
     name = json.loads(key) if key else ""
     return rewritten(key, "") + (found["colon"] or "") + rewritten(found["value"], name)
+
+
+#: A shorter credential may be part of an ordinary word, so it is replaced only where it is a whole word.
+_DISTINCTIVE = 8
+#: A longer text is a document, and not itself a credential.
+_LONGEST = 4_000
+
+
+def named(value: Any) -> dict[str, str]:
+    """Return each text in a JSON value that is a credential only because of its name, with its marker."""
+    return dict(_named(value, ""))
+
+
+def _named(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _named(member, key)
+    elif isinstance(value, list):
+        for member in value:
+            yield from _named(member, name)
+    elif isinstance(value, str) and len(value) <= _LONGEST:
+        [marker] = redact_json({name: value})[0].values()
+        if marker != value and marker != redact_json(value)[0]:
+            yield value, marker
+
+
+def without(value: Any, markers: Mapping[str, str]) -> Any:
+    """Return a copy of a JSON value with each of these credentials replaced by its marker."""
+    longest_first = sorted(markers.items(), key=lambda found: -len(found[0]))
+
+    def walk(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: walk(member) for key, member in item.items()}
+        if isinstance(item, list):
+            return [walk(member) for member in item]
+        if isinstance(item, str):
+            for credential, marker in longest_first:
+                if len(credential) >= _DISTINCTIVE:
+                    item = item.replace(credential, marker)
+                elif credential in item:
+                    item = marker.join(re.split(rf"(?<!\w)(?<!REDACTED:){re.escape(credential)}(?!\w)", item))
+        return item
+
+    return walk(value) if markers else value
+
+
+def echoed(value: Any, markers: Mapping[str, str]) -> dict[str, str]:
+    """Return those of these credentials that a JSON value holds."""
+    whole = json.dumps(value) if markers else ""
+    likely = {text: marker for text, marker in markers.items() if json.dumps(text)[1:-1] in whole}
+    return {text: marker for text, marker in likely.items() if without(value, {text: marker}) != value}

@@ -6,9 +6,8 @@ from rich.filesize import decimal
 from typer import Argument
 
 from reverie.cli.invocation import Invocation
-from reverie.cli.parsing import UsageError
-from reverie.cli.progress import working
-from reverie.cli.terminal import counted, say
+from reverie.cli.options import UsageError
+from reverie.cli.terminal import counted, say, working
 
 
 def flush(run: Invocation) -> None:

@@ -13,8 +13,7 @@ from reverie import InvalidInput, Memory
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import Depth, RerankerName, reranker_choice
-from reverie.cli.progress import working
-from reverie.cli.terminal import counted, say
+from reverie.cli.terminal import counted, say, working
 from reverie.cli.thresholds import Thresholds
 from reverie.evals.answers import Answers
 from reverie.evals.retrieval import DOUBT, Method, Report, evaluate, steps

@@ -8,8 +8,7 @@ from typer import Argument
 from reverie.cli import display
 from reverie.cli.commands.evals import Cache, cached_embedder, scratch_store
 from reverie.cli.invocation import Invocation
-from reverie.cli.progress import working
-from reverie.cli.terminal import counted, say
+from reverie.cli.terminal import counted, say, working
 from reverie.cli.thresholds import Thresholds
 from reverie.evals._figures import Share
 from reverie.evals.facts import TOP, evaluate, read_pairs, steps

@@ -7,10 +7,9 @@ from typer import Argument, Option
 
 from reverie.cli import display
 from reverie.cli.commands.evals import Cache, cached_embedder, scratch_store
-from reverie.cli.commands.procedures import show_procedures
+from reverie.cli.commands.learning import show_procedures
 from reverie.cli.invocation import Invocation
-from reverie.cli.progress import working
-from reverie.cli.terminal import counted, say
+from reverie.cli.terminal import counted, say, working
 from reverie.cli.thresholds import Thresholds
 
 if TYPE_CHECKING:
@@ -37,10 +36,10 @@ def evaluate(
     It runs on a scratch store and ignores REVERIE_URL. With --url it runs in that store, in a dataset of its own that
     it erases afterwards.
     """
-    from reverie.evals import agent_runs, procedures  # Keeps NumPy out of every other command's start.
+    from reverie.evals import procedures  # Keeps NumPy out of every other command's start.
 
     run.refuse_dataset("an evaluation makes its own datasets")
-    runs = agent_runs.read_runs(file)
+    runs = procedures.read_runs(file)
     embedder = cached_embedder(run.embedder, cache)
     with scratch_store(run, embedder, None) as memory, working("Scoring", procedures.steps(runs)) as bar:
         report = procedures.evaluate(memory, embedder, runs, advance=bar.advance)

@@ -9,10 +9,8 @@ from typer import Argument, Option
 from reverie.cli import display
 from reverie.cli.commands.evals import Cache, cached_embedder
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import RerankerName, reranker_choice
-from reverie.cli.parsing import UsageError
-from reverie.cli.progress import working
-from reverie.cli.terminal import counted, say
+from reverie.cli.options import RerankerName, UsageError, reranker_choice
+from reverie.cli.terminal import counted, say, working
 from reverie.cli.thresholds import Thresholds
 
 if TYPE_CHECKING:
@@ -67,8 +65,7 @@ def scenarios(
 
 
 def _show(title: str, report: "Report") -> None:
-    from reverie.evals.scenarios.scoring import LOWER_IS_BETTER
-    from reverie.evals.scenarios.setups import FEATURES
+    from reverie.evals.scenarios._play import FEATURES, LOWER_IS_BETTER
 
     say((title, "bold"))
     say()

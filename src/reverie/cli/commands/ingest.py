@@ -7,12 +7,10 @@ from typer import Argument, Exit, Option
 
 from reverie._types.records import Origin
 from reverie._types.reports import Ingested
-from reverie.cli import stdin
-from reverie.cli.groups import OptionGroup
+from reverie.cli import terminal
 from reverie.cli.invocation import Invocation
-from reverie.cli.parsing import UsageError, json_object, time_or_duration
-from reverie.cli.progress import working
-from reverie.cli.terminal import say
+from reverie.cli.options import OptionGroup, UsageError, json_object, time_or_duration
+from reverie.cli.terminal import say, working
 
 _STYLES = {
     "added": "green",
@@ -71,9 +69,9 @@ def ingest(
     Running it again does only what changed, and finishes a run that was interrupted. The exit status is 1 if a file,
     or a part of one, could not be read.
     """
-    if not paths and stdin.is_terminal():
+    if not paths and terminal.is_terminal():
         raise UsageError("name the files or folders to ingest, or pipe one in")
-    what = [stdin.stream() if path == "-" else path for path in dict.fromkeys(paths or ["-"])]
+    what = [terminal.stream() if path == "-" else path for path in dict.fromkeys(paths or ["-"])]
     options = details.given()
     options.update(dataset=run.dataset(use_default=session is None), session=session, name=name, encoding=encoding)
     with run.open() as memory, working("Ingesting") as bar:

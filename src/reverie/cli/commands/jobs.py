@@ -11,7 +11,7 @@ from reverie._protocol.base import or_omitted
 from reverie._types.records import JobStatus
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
-from reverie.cli.parsing import UsageError
+from reverie.cli.options import UsageError
 from reverie.cli.terminal import counted, notice, say
 
 

@@ -1,4 +1,9 @@
-"""Searching, and finding out why a search failed: `recall` and `diagnose`."""
+"""Searching, and finding out why a search failed: `recall` and `diagnose`.
+
+Answering in words: `answer`.
+
+Voting on results: `feedback`.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +14,10 @@ from typer import Argument, Option
 from reverie import Diagnosis, Found
 from reverie._types.lens import PRESETS
 from reverie._types.lines import open_file, text_lines
-from reverie.cli import display, stdin
-from reverie.cli.groups import OptionGroup
+from reverie.cli import display, terminal
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import Depth, Filters, RerankerName, reranker_choice
-from reverie.cli.parsing import UsageError
-from reverie.cli.terminal import console, notice, say, visible
+from reverie.cli.options import Depth, Filters, OptionGroup, RerankerName, UsageError, reranker_choice
+from reverie.cli.terminal import console, counted, notice, say, visible
 
 Question = Annotated[str | None, Argument(metavar="QUESTION", help="What you want to know. Default: standard input.")]
 
@@ -61,7 +64,7 @@ def recall(
         raise UsageError("--max-tokens is the budget of --context, which was not given")
     if as_context and explain:
         raise UsageError("give --context or --explain, not both")
-    question = stdin.text(question, "question")
+    question = terminal.text(question, "question")
     with run.open_existing(reranker=reranker_choice(reranker)) as memory:
         found = memory.recall(question, **_options(run, search, filters))
     if as_context:
@@ -105,7 +108,7 @@ def diagnose(
             raise UsageError("give --context or --context-file, not both")
         with open_file(context_file) as stream:
             prompt = "".join(text_lines(stream, str(context_file)))
-    question, options = stdin.text(question, "question"), _options(run, search, filters)
+    question, options = terminal.text(question, "question"), _options(run, search, filters)
     with run.open_existing(reranker=reranker_choice(reranker)) as memory:
         diagnosis = memory.diagnose(
             question, expect=expect, context=prompt, response=response, max_tokens=max_tokens, **options
@@ -122,3 +125,31 @@ def _show_diagnosis(diagnosis: Diagnosis) -> None:
         say()
         say(("Outranked by:", "bold"))
         display.records(diagnosis.outranked_by, numbered=True, explain=True)
+
+
+def answer(
+    run: Invocation, search: Search, filters: Filters, question: Question = None, reranker: RerankerName = None
+) -> None:
+    """Answer a question from memory, citing records, or say that it is not known.
+
+    With no LLM, the answer is the best excerpts.
+    """
+    question, datasets = terminal.text(question, "question"), run.datasets or run.default_datasets
+    with run.open_existing(reranker=reranker_choice(reranker)) as memory:
+        result = memory.answer(question, datasets=datasets, **search.given(), **filters.given())
+    run.show(result, lambda: console().print(visible(result.text, lines=True), soft_wrap=True))
+
+
+def feedback(
+    run: Invocation,
+    ids: Annotated[list[str], Argument(metavar="ID...", help="The ids of the records.")],
+    unhelpful: Annotated[bool, Option("--unhelpful", help="Vote against them. It undoes one helpful vote.")] = False,
+    clear: Annotated[bool, Option("--clear", help="Remove all their votes.")] = False,
+) -> None:
+    """Say that records were helpful, so that they rank a little higher."""
+    if unhelpful and clear:
+        raise UsageError("give --unhelpful or --clear, not both")
+    with run.open_existing() as memory:
+        count = run.narrowed(memory, use_default=False).feedback(ids, helpful=None if clear else not unhelpful)
+    verb = "cleared the votes on" if clear else "voted against" if unhelpful else "voted for"
+    run.show(count, lambda: say(f"{verb} {counted(count, 'record')}"))

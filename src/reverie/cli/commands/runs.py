@@ -1,9 +1,13 @@
-"""Looking at runs and deciding for them: `runs`."""
+"""Looking at runs and deciding for them: `runs`.
+
+Measuring: `runs stats`.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, TyperException
 
@@ -11,10 +15,16 @@ from reverie import Memory, NotFound, Pending, PermissionDenied, RunInfo
 from reverie._protocol.base import or_omitted
 from reverie._types.lines import json_value
 from reverie._types.runs import RunStatus
-from reverie.cli import run_display, stdin
+from reverie._types.validation import MAX_LIMIT
+from reverie.cli import display, terminal
 from reverie.cli.invocation import Invocation
-from reverie.cli.parsing import UsageError
+from reverie.cli.options import UsageError
 from reverie.cli.terminal import counted, say
+from reverie.cli.thresholds import Thresholds
+
+if TYPE_CHECKING:
+    from reverie.evals.run_stats import Report
+
 
 Id = Annotated[str, Argument(metavar="ID", help="The run.")]
 Name = Annotated[str, Argument(metavar="NAME", help="The request, as 'reverie runs waiting' names it.")]
@@ -38,7 +48,7 @@ def list_runs(
     """List the dataset's runs, newest first."""
     with run.open_existing() as memory:
         found = memory.runs.list(dataset=run.dataset(), status=status, limit=limit)
-    run.show(found, lambda: run_display.listing(found))
+    run.show(found, lambda: display.listing(found))
 
 
 def show(run: Invocation, id: Id) -> None:
@@ -46,7 +56,7 @@ def show(run: Invocation, id: Id) -> None:
     with run.open_existing() as memory:
         info = memory.runs.get(id, dataset=run.dataset())
         texts = _evidence(memory, info.waiting)
-    run.show(info, lambda: run_display.whole(info, texts))
+    run.show(info, lambda: display.whole_run(info, texts))
 
 
 def waiting(run: Invocation) -> None:
@@ -57,7 +67,7 @@ def waiting(run: Invocation) -> None:
     with run.open_existing() as memory:
         found = memory.runs.waiting(dataset=run.dataset())
         texts = _evidence(memory, found)
-    run.show(found, lambda: run_display.waiting(found, texts))
+    run.show(found, lambda: display.waiting(found, texts))
 
 
 def _evidence(memory: Memory, waiting: list[Pending]) -> dict[str, str]:
@@ -131,9 +141,9 @@ def forget(
     """
     with run.open_existing() as memory:
         if not yes and not memory.runs.get(id, dataset=run.dataset()).finished:
-            if not stdin.is_terminal():
+            if not terminal.is_terminal():
                 raise UsageError(f"the run {id!r} is unfinished, and there is no terminal to ask on; pass --yes")
-            if not stdin.confirm(f"Erase the unfinished run {id!r}? This cannot be undone."):
+            if not terminal.confirm(f"Erase the unfinished run {id!r}? This cannot be undone."):
                 raise TyperException("nothing was erased")
         count = memory.runs.forget(id, dataset=or_omitted(run.dataset()))
     run.show({"runs": count}, lambda: say(f"forgot {counted(count, 'run')}"))
@@ -143,7 +153,7 @@ def checkpoints(run: Invocation, id: Id) -> None:
     """List each state that a run has had, oldest first."""
     with run.open_existing() as memory:
         found = memory.runs.checkpoints(id, dataset=run.dataset())
-    run.show(found, lambda: run_display.checkpoints(found))
+    run.show(found, lambda: display.checkpoints(found))
 
 
 def prune(
@@ -179,3 +189,47 @@ VERBS: dict[str, Callable[..., None]] = {
     "checkpoints": checkpoints,
     "prune": prune,
 }
+
+
+_MISSES_SHOWN = 20
+
+
+def stats(
+    run: Invocation,
+    thresholds: Thresholds,
+    expected: Annotated[
+        Path | None, Option(metavar="FILE", help="The routes and tools that runs should take, in JSON Lines.")
+    ] = None,
+    limit: Annotated[
+        int, Option("--limit", "-n", metavar="N", help="Read only the newest N runs, with their children.")
+    ] = MAX_LIMIT,
+) -> None:
+    """Show completion, choices, recovery, repeated work, intervention and cost, with and without a briefing."""
+    from reverie.evals import expected_runs, run_stats  # Keeps them out of every other command's start.
+
+    wanted = expected_runs.read_expected(expected) if expected else []
+    with run.open_existing() as memory:
+        report = run_stats.evaluate(memory, wanted, dataset=run.dataset(), limit=limit)
+    run.show(report, lambda: _show(report))
+    thresholds.enforce(report)
+
+
+def _show(report: "Report") -> None:
+    columns = report.overall, report.briefing["with"], report.briefing["without"]
+    rows = [(name, *(_cell(getattr(column, name)) for column in columns)) for name in report.overall.__slots__]
+    display.table(("measure", "overall", "with a briefing", "without"), rows, numbers_from=1)
+    if report.misses:
+        say()
+        rows = [
+            (miss.run, miss.choice, *(", ".join(map(str, names)) or "-" for names in (miss.expected, miss.actual)))
+            for miss in report.misses[:_MISSES_SHOWN]
+        ]
+        display.table(("run", "missed", "expected", "actual"), rows, numbers_from=4)
+    if len(report.misses) > _MISSES_SHOWN:
+        say((f"And {len(report.misses) - _MISSES_SHOWN:,} more, which --json lists.", "dim"))
+
+
+def _cell(figure: object) -> str:
+    if isinstance(figure, float):
+        return f"{figure:,.2f}" if figure >= 1 else f"{figure:.3g}"
+    return "-" if figure is None else str(figure)

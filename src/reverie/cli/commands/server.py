@@ -1,13 +1,29 @@
-"""`serve`: the store over HTTP."""
+"""`serve`: the store over HTTP.
 
+`mcp`: the store as tools for an MCP client.
+
+`ui`: the explorer, for one person on this machine.
+
+Showing what Reverie does: `demo`.
+"""
+
+import signal
 import sys
-from typing import Annotated
+import threading
+import webbrowser
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
 
+from rich.text import Text
 from typer import Option
 
+from reverie import Memory
+from reverie._protocol.base import DEFAULT_DATASET, or_omitted
+from reverie.cli import demo_story, display
 from reverie.cli.invocation import Invocation
-from reverie.cli.parsing import UsageError
-from reverie.cli.terminal import notice, say
+from reverie.cli.options import UsageError
+from reverie.cli.terminal import console, notice, print_json, say, visible
 
 _MEGABYTE = 1_000_000
 
@@ -64,3 +80,121 @@ def serve(
         sys.stdout.flush()
         server.log_to_stderr(requests=not quiet)
         server.serve(app, listener, grace_seconds=grace)
+
+
+def mcp(
+    run: Invocation,
+    scope: Annotated[str | None, Option("--scope", metavar="PATH", help="Reach only this scope.")] = None,
+    max_tokens: Annotated[
+        int | None, Option("--max-tokens", metavar="N", help="The longest reply. Default: 2000.")
+    ] = None,
+    protect: Annotated[
+        Literal["record", "user"],
+        Option("--protect", metavar="ORIGIN", help="record or user: tools cannot displace this origin or a higher."),
+    ] = "record",
+) -> None:
+    """Serve one dataset to an MCP client, over standard input and output."""
+    from reverie.mcp import serve_stdio
+
+    # A blocked read of standard input cannot be cancelled, so Ctrl-C would otherwise wait for another line.
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        serve_stdio(lambda: _open(run), scope=or_omitted(scope), max_tokens=max_tokens, protect=protect)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _open(run: Invocation) -> Memory:
+    dataset = DEFAULT_DATASET if (named := run.dataset()) is None else named
+    memory = run.open(dataset=dataset, background=True)
+    # This server cannot make the dataset, so a mistyped name would stay empty. Another program may yet make it.
+    if run.read_only and not memory.view(dataset=dataset).datasets():
+        notice("warning", f"there is no dataset {dataset!r} that you can use, so nothing is recalled until there is")
+    return memory
+
+
+NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the explorer's link.")]
+
+
+def ui(
+    run: Invocation,
+    port: Annotated[int, Option("--port", metavar="N", help="Default: any free port.", show_default=False)] = 0,
+    no_browser: NoBrowser = False,
+) -> None:
+    """See and correct what is remembered, in your browser.
+
+    The link that it prints signs one browser in, once. It listens on this machine only, until Ctrl-C.
+    """
+    if run.is_remote:
+        raise UsageError("a server has the explorer already; open its address in a browser and give it your key")
+    with run.open_existing() as memory:
+        run.narrowed(memory)  # A mistyped --dataset is reported here, with near names.
+        explore(run, memory, port=port, no_browser=no_browser)
+
+
+def explore(run: Invocation, memory: Memory, *, port: int = 0, no_browser: bool) -> None:
+    from reverie import server
+    from reverie.server.explorer import SignInLink
+
+    link = SignInLink(memory.whoami().user)
+    listener, url = server.listen(port=port)
+    with listener:
+        app, address = server.create_app(memory, link.settings()), link.address(url, run.dataset())
+        run.show({"url": url, "link": address}, lambda: say(("explorer", "green"), " ", address))
+        sys.stdout.flush()
+        notice("note", "the link works once; press Ctrl-C to stop")
+        if not no_browser:  # Some browsers keep their caller waiting until they are closed.
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        server.log_to_stderr(requests=False)
+        server.serve(app, listener)
+
+
+def demo(
+    run: Invocation,
+    ui: Annotated[bool, Option("--ui", help="Open the explorer on the demo's store.")] = False,
+    no_browser: NoBrowser = False,
+) -> None:
+    """Watch an assistant remember, correct and forget, on a scratch store.
+
+    Every result comes from the real engine. Your own store is not touched.
+    """
+    run.refuse_dataset("the demo makes its own datasets")
+    if run.url is not None:
+        raise UsageError("--url does not apply: the demo runs on a scratch store")
+    if no_browser and not ui:
+        raise UsageError("--no-browser applies only with --ui")
+    with TemporaryDirectory(prefix="reverie-demo-") as folder:
+        if ui:
+            _explore(run, Path(folder), no_browser)
+            return
+        scenes = demo_story.tell(Path(folder), run.embedder)
+        if run.json:
+            print_json(list(scenes))
+            return
+        for number, scene in enumerate(scenes, 1):
+            _show(number, scene)
+    say(("Now try your own:", "bold"))
+    say('  reverie remember "The spare key is with Marta on the third floor."')
+    say('  reverie recall "How do I get in if I am locked out?"')
+    say("Or look through this story in your browser: reverie demo --ui")
+
+
+def _explore(run: Invocation, folder: Path, no_browser: bool) -> None:
+    import reverie.server  # noqa: F401 (a missing extra is reported before the wait, not after it)
+    from reverie.cli.demo_story import furnish
+
+    notice("note", "filling a scratch store")
+    list(demo_story.tell(folder, run.embedder))
+    furnish(folder / demo_story.STORE, run.embedder)
+    with run.open(url=folder / demo_story.STORE, user=None, llm=False) as memory:
+        explore(run, memory, no_browser=no_browser)
+
+
+def _show(number: int, scene: demo_story.Scene) -> None:
+    out = console()
+    display.wrapped(out, Text(scene.title, "bold"), Text(f"{number}. ", "bold"))
+    for step in scene.steps:
+        display.wrapped(out, Text(step.call, "cyan"), "   ")
+        for line in step.result:
+            display.wrapped(out, Text(visible(line)), Text("     > ", "dim"))
+    out.print()

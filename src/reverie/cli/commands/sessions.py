@@ -10,7 +10,7 @@ from reverie._documents.messages import as_json, parse_message
 from reverie._protocol.sessions import Strategy
 from reverie.cli import display
 from reverie.cli.invocation import Invocation
-from reverie.cli.parsing import UsageError
+from reverie.cli.options import UsageError
 from reverie.cli.terminal import console, counted, notice, say, visible
 
 

@@ -8,11 +8,10 @@ from typer import Argument, Exit, Option
 
 from reverie import Health, Loaded, Memory
 from reverie._protocol.base import or_omitted
-from reverie.cli import stdin
+from reverie.cli import terminal
 from reverie.cli.invocation import Invocation
-from reverie.cli.parsing import UsageError
-from reverie.cli.progress import working
-from reverie.cli.terminal import counted, say
+from reverie.cli.options import UsageError
+from reverie.cli.terminal import counted, say, working
 
 #: For commands that embed nothing, so that they work whatever is wrong with the configured model.
 _NO_MODEL = "hash"
@@ -58,11 +57,11 @@ def load(
     With --dataset, the records of all its datasets go into that one. If the work is interrupted, the same command
     finishes it.
     """
-    if file is None and stdin.is_terminal():
+    if file is None and terminal.is_terminal():
         raise UsageError("name the file to load, or pipe it in")
     dataset = or_omitted(run.dataset())
     with run.open() as memory, working("Loading") as bar:
-        source = stdin.stream() if file is None or file == "-" else file
+        source = terminal.stream() if file is None or file == "-" else file
         report = memory.load(source, dataset=dataset, erased=erased, progress=bar.report)
     run.show(report, lambda: _show_loaded(report))
 

@@ -5,8 +5,7 @@ from reverie.compat.cognee._agent import LLMGateway, agent_memory, get_current_a
 from reverie.compat.cognee._connection import User, configure, get_default_user, setup
 from reverie.compat.cognee._recall import SearchType, recall, search
 from reverie.compat.cognee._results import RememberResult
-from reverie.compat.cognee._write import add, remember
-from reverie.compat.cognee.keeping import cognify, forget, improve
+from reverie.compat.cognee._write import add, cognify, forget, improve, remember
 
 __all__ = [
     "LLMGateway",

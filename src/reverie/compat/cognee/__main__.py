@@ -9,7 +9,7 @@ from types import ModuleType
 from reverie import MissingExtra
 from reverie.compat import cognee
 from reverie.compat.cognee import exceptions
-from reverie.compat.cognee.settings import load_env
+from reverie.compat.cognee._connection import load_env
 
 _USAGE = "usage: python -m reverie.compat.cognee SCRIPT [ARGS]\n"
 

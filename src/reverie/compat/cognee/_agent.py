@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from reverie import InvalidInput, ModelError, current_call
+from reverie._client.agent.call import AgentSettings
 from reverie._client.agent.decorator import Agent
-from reverie._client.agent.settings import AgentSettings
 from reverie._protocol.base import OMITTED, View, or_omitted
 from reverie._transport.handle import Handle
 from reverie.compat.cognee._connection import DEFAULT_DATASET, client, user_name
-from reverie.compat.cognee.catalogue import WRITE
+from reverie.compat.cognee._results import WRITE
 from reverie.compat.cognee.exceptions import refuse
 
 F = TypeVar("F", bound=Callable[..., Any])

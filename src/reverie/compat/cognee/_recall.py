@@ -10,9 +10,8 @@ from pydantic import BaseModel
 
 from reverie import Found, InvalidInput, Match
 from reverie._protocol.base import OMITTED
-from reverie.compat.cognee import catalogue
 from reverie.compat.cognee._connection import Client, client, threaded
-from reverie.compat.cognee._results import Entry, SessionEntry, TraceEntry
+from reverie.compat.cognee._results import Entry, SessionEntry, TraceEntry, named
 from reverie.compat.cognee.exceptions import refuse
 
 _SYSTEM_PROMPT = "Answer the question briefly, from the recalled memory alone. If it does not hold the answer, say so."
@@ -119,7 +118,7 @@ def recall(
         if notes := query.find([], method="keywords"):
             return [_entry(match) for match in notes]
         query = replace(query, session_id=None)
-    return query.entries(query.find([dataset.name for dataset in catalogue.named(own, wanted)]))
+    return query.entries(query.find([dataset.name for dataset in named(own, wanted)]))
 
 
 @threaded
@@ -142,7 +141,7 @@ def search(
     own = client(user)
     query = _Query(own, query_text, query_type, top_k, only_context, session_id, system_prompt, node_name)
     results = []
-    for dataset in catalogue.named(own, _wanted(datasets, dataset_ids)):
+    for dataset in named(own, _wanted(datasets, dataset_ids)):
         if entries := query.entries(query.find([dataset.name])):
             shown = [entry.model_dump() if query_type in _RETRIEVALS else entry.text for entry in entries]
             results.append({"dataset_id": dataset.id, "dataset_name": dataset.name, "search_result": shown})

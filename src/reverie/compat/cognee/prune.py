@@ -2,7 +2,7 @@
 
 from reverie._protocol.agent import Reset
 from reverie.compat.cognee._connection import client, threaded
-from reverie.compat.cognee.catalogue import WRITE
+from reverie.compat.cognee._results import WRITE
 from reverie.compat.cognee.exceptions import refuse
 
 

@@ -9,12 +9,9 @@ from typing import Any
 
 from reverie import Memory
 from reverie.evals._figures import Share
-from reverie.evals.batches import placed
-from reverie.evals.fallbacks import in_full
-from reverie.evals.scenarios._play import Play
-from reverie.evals.scenarios.scoring import Mark, measured
-from reverie.evals.scenarios.setups import BASELINES, FEATURES, FULL, Setup, without
-from reverie.evals.scenarios.steps import Scenario
+from reverie.evals._setup import in_full, placed
+from reverie.evals.scenarios._files import Scenario
+from reverie.evals.scenarios._play import BASELINES, FEATURES, FULL, Mark, Play, Setup, measured, without
 from reverie.testing import Clock
 
 Measures = dict[str, Share]

@@ -1,30 +1,91 @@
-"""A subclass of CrewAI's memory, since its agents, crews and flows accept nothing else."""
+"""A subclass of CrewAI's memory, since its agents, crews and flows accept nothing else.
+
+Telling CrewAI's listeners of saves and queries, as its own memory does.
+
+CrewAI copies an agent, as for `kickoff_for_each`, through a dict from which it builds its own default memory.
+
+The dict is made by the field's declared class and not by the memory's, so a subclass has no hook and `copy` is wrapped.
+"""
 
 import asyncio
 import copy
 import functools
 import os
-from typing import Any, Literal, Self
+import time
+from collections.abc import Callable
+from typing import Any, Literal, Self, TypeVar
 
+from crewai.agents.agent_builder.base_agent import BaseAgent
+from crewai.events.event_bus import crewai_event_bus
+from crewai.events.types import memory_events as e
 from crewai.memory.types import MemoryMatch, MemoryRecord
 from crewai.memory.unified_memory import Memory as CrewMemory
 from crewai.memory.utils import join_scope_paths
 
 from reverie import InvalidInput, Lens, Memory
-from reverie.integrations.crewai import events
-from reverie.integrations.crewai._storage import Storage
-from reverie.integrations.crewai.converting import (
+from reverie.integrations.crewai._storage import (
     MARKS,
     PRIVATE,
     PRIVATE_TO,
     WRITTEN,
+    CheckedScope,
+    Storage,
     as_match,
     as_note,
     as_record,
     learned,
+    selectors_of,
 )
-from reverie.integrations.crewai.copying import keep_in_copies
-from reverie.integrations.crewai.scopes import CheckedScope, selectors_of
+
+R = TypeVar("R")
+
+
+def saving(memory: object, work: Callable[[], R], **fields: Any) -> R:
+    def completed(result: R, milliseconds: float, **own: Any) -> Any:
+        return e.MemorySaveCompletedEvent(save_time_ms=milliseconds, **own)
+
+    return _announced(memory, work, (e.MemorySaveStartedEvent, completed, e.MemorySaveFailedEvent), fields)
+
+
+def querying(memory: object, work: Callable[[], R], **fields: Any) -> R:
+    def completed(result: R, milliseconds: float, **own: Any) -> Any:
+        return e.MemoryQueryCompletedEvent(results=result, query_time_ms=milliseconds, **own)
+
+    return _announced(memory, work, (e.MemoryQueryStartedEvent, completed, e.MemoryQueryFailedEvent), fields)
+
+
+def _announced(
+    memory: object, work: Callable[[], R], events: tuple[Callable[..., Any], ...], fields: dict[str, Any]
+) -> R:
+    started, completed, failed = events
+    fields = {**fields, "source_type": "unified_memory"}
+    crewai_event_bus.emit(memory, started(**fields))
+    start = time.perf_counter()
+    try:
+        result = work()
+    except Exception as error:
+        crewai_event_bus.emit(memory, failed(error=str(error), **fields))
+        raise
+    crewai_event_bus.emit(memory, completed(result, (time.perf_counter() - start) * 1000, **fields))
+    return result
+
+
+@functools.cache
+def keep_in_copies(kind: type) -> None:
+    """From now on, an agent's copy shares its memory if that is of this class, or a scope or slice of one."""
+    original = BaseAgent.copy
+
+    @functools.wraps(original)
+    def copy(agent: Any) -> Any:
+        memory = agent.memory
+        if not isinstance(getattr(memory, "_memory", memory), kind):
+            return original(agent)
+        copied = original(agent.model_copy(update={"memory": None}))
+        copied.memory = memory
+        return copied
+
+    BaseAgent.copy = copy
+
 
 _WEIGHTS = ("semantic_weight", "recency_weight", "importance_weight", "recency_half_life_days")
 _OPTIONS = ("root_scope", "read_only", "llm", "default_importance", *_WEIGHTS)
@@ -101,7 +162,7 @@ class ReverieMemory(CrewMemory):
             )
             return [as_record(view.get(one.id), self._storage.base) for one in saved]
 
-        return events.saving(self, save, value="\n".join(contents), metadata=metadata, agent_role=agent_role)
+        return saving(self, save, value="\n".join(contents), metadata=metadata, agent_role=agent_role)
 
     def extract_memories(self, content: str) -> list[str]:
         """By CrewAI's prompt if it was given an `llm`, and otherwise by `Memory.extract`."""
@@ -146,7 +207,7 @@ class ReverieMemory(CrewMemory):
             ]
             return sorted(matches, key=lambda match: -match.score)[:limit]
 
-        return events.querying(self, find, query=query, limit=limit)
+        return querying(self, find, query=query, limit=limit)
 
     def update(
         self,

@@ -1,4 +1,12 @@
-"""LangGraph's checkpointer, on `memory.checkpoints`. Each snapshot is whole, and pending writes are its attachments."""
+"""LangGraph's checkpointer, on `memory.checkpoints`. Each snapshot is whole, and pending writes are its attachments.
+
+Which checkpoints a thread can do without.
+
+A `DeltaChannel` is in only some snapshots. In the others its value is replayed from the ancestors' writes, and to erase
+one of those would silently shorten it.
+
+A `TranscriptChannel` hands over only its new messages. It also loads a plain list, so a snapshot holds them all.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +14,10 @@ import asyncio
 import builtins
 import heapq
 from base64 import b64decode, b64encode
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -22,14 +30,70 @@ from langgraph.checkpoint.base import (
     get_checkpoint_id,
     get_checkpoint_metadata,
 )
+from langgraph.checkpoint.serde import types
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import reverie
-from reverie import AsyncMemory, InvalidInput, Memory, PermissionDenied
+from reverie import AsyncMemory, InvalidInput, Memory, NotFound, PermissionDenied
 from reverie._transport.handle import awaited
 from reverie.integrations.langgraph._handles import opener
-from reverie.integrations.langgraph.pruning import spent
-from reverie.integrations.langgraph.transcripts import made_whole
+
+Place = tuple[str, str]
+
+
+class _Node(NamedTuple):
+    parent: Place | None
+    #: The channels that have been written to, but whose values the snapshot does not hold.
+    absent: frozenset[str]
+
+
+def spent(newest_first: Iterable[CheckpointTuple], keep: int) -> list[Place]:
+    """The namespace and id of each checkpoint that the last `keep` of its namespace do not need."""
+    nodes: dict[Place, _Node] = {}
+    deltas: set[str] = set()
+    for saved in newest_first:
+        own, checkpoint = saved.config["configurable"], saved.checkpoint
+        before = saved.parent_config
+        parent = (own["checkpoint_ns"], before["configurable"]["checkpoint_id"]) if before else None
+        absent = frozenset(checkpoint["channel_versions"].keys() - checkpoint["channel_values"].keys())
+        nodes[own["checkpoint_ns"], own["checkpoint_id"]] = _Node(parent, absent)
+        deltas.update(saved.metadata.get("counters_since_delta_snapshot") or ())
+
+    seen: Counter[str] = Counter()
+    needed: set[Place] = set()
+    for place, node in nodes.items():
+        seen[place[0]] += 1
+        if seen[place[0]] > keep:
+            continue
+        needed.add(place)
+        missing, path = node.absent & deltas, {place}
+        while missing and node.parent in nodes and node.parent not in path:
+            path.add(node.parent)
+            node = nodes[node.parent]
+            missing &= node.absent
+        needed |= path
+    return [place for place in nodes if place not in needed]
+
+
+#: In beta, and absent from earlier releases.
+_POINTERS = tuple(getattr(types, name) for name in ("_TranscriptWrite", "_TranscriptRef") if hasattr(types, name))
+
+
+def made_whole(checkpoint: Checkpoint, parent: Callable[[], CheckpointTuple | None]) -> Checkpoint:
+    """Each transcript becomes the messages that it shares with the parent checkpoint, and then its new ones."""
+    values = checkpoint["channel_values"]
+    pointers: dict[str, Any] = {name: value for name, value in values.items() if isinstance(value, _POINTERS)}
+    if not pointers:
+        return checkpoint
+    before = saved.checkpoint["channel_values"] if (saved := parent()) else {}
+    whole = {}
+    for name, pointer in pointers.items():
+        new = [entry.value for entry in getattr(pointer, "entries", ())]
+        whole[name] = [*before.get(name, [])[: pointer.head - len(new)], *new]
+        if len(whole[name]) != pointer.head:
+            raise NotFound(f"the checkpoint that held the earlier messages of {name!r} was erased during the run")
+    return {**checkpoint, "channel_values": values | whole}
+
 
 #: How many checkpoints are fetched at once, and how many one call erases.
 _PAGE, _ERASED = 50, 1_000

@@ -38,18 +38,20 @@ from reverie import (
     Tree,
     redact_json,
 )
-from reverie._protocol.audiences import has_audience
-from reverie._protocol.protection import is_persons, refuse_protected
+from reverie._protocol.agent import has_audience, is_persons, refuse_protected
 from reverie._types.validation import MAX_LIMIT
-from reverie.integrations.langgraph import filters
 from reverie.integrations.langgraph._handles import opener
 from reverie.integrations.langgraph._items import (
     OWN,
+    check,
     created_at,
+    fits,
     item_of,
     namespace_of,
+    narrowing,
     note_of,
     own,
+    passes,
     scope_of,
     value_of,
 )
@@ -193,12 +195,12 @@ class ReverieStore(BaseStore):
     def _search(self, op: SearchOp) -> list[SearchItem]:
         _check_page(op)
         wanted, end = op.filter or {}, op.offset + op.limit
-        filters.check(wanted)
-        memory, scope, where = self._memory(), scope_of(op.namespace_prefix), filters.narrowing(wanted)
+        check(wanted)
+        memory, scope, where = self._memory(), scope_of(op.namespace_prefix), narrowing(wanted)
 
         def passing(records: Iterable[Record]) -> list[Record]:
             written = (one for one in records if not (one.derived or has_audience(one)))
-            return list(islice((one for one in written if filters.passes(value_of(one), wanted)), end))
+            return list(islice((one for one in written if passes(value_of(one), wanted)), end))
 
         if op.limit and op.query and op.query.strip():
             where[f"{OWN}.indexed"] = {"$ne": False}
@@ -218,7 +220,7 @@ class ReverieStore(BaseStore):
     def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
         _check_page(op)
         used = (namespace_of(scope, self._root) for scope in _occupied(self._memory().tree()))
-        fitting = (one for one in used if one and all(filters.fits(one, rule) for rule in op.match_conditions or ()))
+        fitting = (one for one in used if one and all(fits(one, rule) for rule in op.match_conditions or ()))
         return sorted({one[: op.max_depth] for one in fitting})[op.offset : op.offset + op.limit]
 
 
