@@ -14,6 +14,7 @@ from uuid import uuid4
 
 import psycopg
 import pytest
+from llm_server import attended, provider  # noqa: F401 (fixtures)
 from postgres_server import NoServer, Server
 
 from reverie import Memory
@@ -76,7 +77,8 @@ def postgres_store(request):
 
 
 BACK_ENDS = {"sqlite": sqlite_store, "postgres": postgres_store, "http": sqlite_store}
-OVER_HTTP = ("behaviour", "learning")
+#: The folders whose tests also run through a server.
+OVER_HTTP = ("admin", "client", "graph", "ingest", "learning", "recall", "runs", "sessions", "transfer", "write")
 SERVERS_OWN = ("embedder", "reranker", "llm", "llm_url", "llm_limit", "background", "clock")
 
 

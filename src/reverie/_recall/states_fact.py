@@ -11,7 +11,7 @@ from reverie._text.terms import STOP_WORDS, fold, stem, term_id, terms, token_te
 #: How close some texts are to a passage, from 0 for unrelated to about 1 for an answer to a question.
 Closeness = Callable[[list[str], str], list[float]]
 
-#: Set between the rewordings and the near misses in tests/behaviour/test_diagnose.py.
+#: Set between the rewordings and the near misses in tests/recall/test_diagnose.py.
 _SAME_MEANING, _SYNONYM_COST = 1.3, 0.065
 #: The last word is usually the value, so it may differ only if the two are nearly one text to the embedder.
 _SAME_VALUE = 1.8

@@ -9,9 +9,16 @@ from reverie._store.sqlite.backend import SQLite
 
 
 @pytest.fixture
-def url(tmp_path):
-    """The scan belongs to SQLite, so the store is always a file."""
-    return tmp_path / "store.db"
+def path(tmp_path):
+    folder = tmp_path / "store"
+    folder.mkdir()
+    return folder / "store.db"
+
+
+@pytest.fixture
+def url(path):
+    """In this folder the store is always a file."""
+    return str(path)
 
 
 @pytest.fixture
