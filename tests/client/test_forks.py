@@ -126,7 +126,7 @@ def test_a_pool_can_be_forked_while_other_threads_are_busy(play):
 
 def test_a_parent_that_is_killed_in_a_transaction_leaves_no_lock_with_its_child(play):
     code = """
-        from reverie.store.appending import Appender
+        from reverie._store.insert import Appender
 
         def parent():
             memory, locked = opened(), Event()
@@ -190,7 +190,7 @@ def test_a_temporary_store_lasts_until_its_last_process_closes_it(children, tmp_
 def test_a_child_of_a_transaction_that_never_ends_refuses_the_file(children, tmp_path):
     code = """
         from datetime import UTC, datetime
-        from reverie import forks
+        from reverie._types import forks
 
         forks.postponed.seconds = forks.requests.seconds = 0.05
         inside, release = threading.Event(), threading.Event()

@@ -20,7 +20,7 @@ TEXT = "Łódź → склад 📦"
 NOISY = """
 import os, sys
 from reverie.cli import main
-from reverie.engine import Engine
+from reverie._transport.local import Engine
 
 def noisy(method):
     def call(*args):

@@ -212,7 +212,7 @@ def test_a_prepared_model_needs_no_network_and_no_build_tools(broken_hub):
 def test_a_failed_download_is_tried_again_only_after_a_while(broken_hub, tmp_path, retry_seconds, attempts):
     code = f"""
 from reverie.errors import ModelError
-from reverie.models import encoder
+from reverie._models.onnx import encoder
 encoder.RETRY_SECONDS = {retry_seconds}
 for _ in range(3):
     try:

@@ -70,7 +70,7 @@ def test_it_survives_a_kill_at_any_point(old_url, children):
             if sys.argv[2] in statement:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        from reverie.store.backend import Transaction
+        from reverie._store.backend import Transaction
         insert = Transaction.insert
         Transaction.insert = lambda tx, table, rows: (insert(tx, table, rows), kill(None, None, f"into {table.name}"))
         Memory(sys.argv[1], embedder=HashEmbedder(), clock=Clock(sys.argv[3]))

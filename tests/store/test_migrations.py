@@ -40,7 +40,7 @@ def test_a_step_is_applied_once_by_racing_processes(url, memory, children):
     memory.remember("Written in the old format.")
     code = """
         from sqlalchemy import Column, Integer
-        from reverie.store import migrations
+        from reverie._store import migrations
 
         def step(operations):
             operations.add_column("records", Column("added", Integer, server_default="0"))

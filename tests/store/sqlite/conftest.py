@@ -22,9 +22,9 @@ def url(path):
 
 
 @pytest.fixture
-def searching(url, memory, clock):
+def searching(path, memory, clock):
     """Call it with `Selection`'s keywords for a search of the only dataset, as another process would make it."""
-    backend = SQLite(url, read_only=True)
+    backend = SQLite(path, read_only=True)
 
     @contextmanager
     def search(scope="/", **narrowing):

@@ -24,7 +24,7 @@ def checkpoints(monkeypatch):
 
 HOLDER = """
     from pathlib import Path
-    from reverie.store.sqlite import SQLite
+    from reverie._store.sqlite.backend import SQLite
     with SQLite(Path(sys.argv[1]), read_only=False).transaction(write=True) as connection:
         # As during the automatic checkpoint after a commit, SQLite's own lock is free.
         connection.connection.dbapi_connection.commit()

@@ -77,8 +77,8 @@ def _redact(text: str, kinds: dict[str, None]) -> str:
     if _is_json(text):  # String by string, so that no marker can take the place of a quote or half an escape.
         return _in_arguments(_JSON_MEMBER.sub(lambda found: _json_member(found, kinds), text), kinds)
     lowered = lower(text)
-    for rules in shapes, labelled, shapes, labelled:
-        if secrets := [*rules.find(text, lowered)]:
+    for find in shapes.find, labelled.find_in_tables, shapes.find_in_commands, labelled.find:
+        if secrets := [*find(text, lowered)]:
             text = _replaced(text, secrets, kinds)
             lowered = lower(text)
     return text

@@ -13,17 +13,20 @@ import threading
 import webbrowser
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from rich.text import Text
 from typer import Option
 
 from reverie import Memory
 from reverie._protocol.base import DEFAULT_DATASET, or_omitted
-from reverie.cli import demo_story, display
+from reverie.cli import display
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import UsageError
 from reverie.cli.terminal import console, notice, print_json, say, visible
+
+if TYPE_CHECKING:
+    from reverie.cli.demo_story import Scene
 
 _MEGABYTE = 1_000_000
 
@@ -167,6 +170,8 @@ def demo(
         if ui:
             _explore(run, Path(folder), no_browser)
             return
+        from reverie.cli import demo_story  # Keeps NumPy out of the other commands.
+
         scenes = demo_story.tell(Path(folder), run.embedder)
         if run.json:
             print_json(list(scenes))
@@ -181,16 +186,16 @@ def demo(
 
 def _explore(run: Invocation, folder: Path, no_browser: bool) -> None:
     import reverie.server  # noqa: F401 (a missing extra is reported before the wait, not after it)
-    from reverie.cli.demo_story import furnish
+    from reverie.cli import demo_story
 
     notice("note", "filling a scratch store")
     list(demo_story.tell(folder, run.embedder))
-    furnish(folder / demo_story.STORE, run.embedder)
+    demo_story.furnish(folder / demo_story.STORE, run.embedder)
     with run.open(url=folder / demo_story.STORE, user=None, llm=False) as memory:
         explore(run, memory, no_browser=no_browser)
 
 
-def _show(number: int, scene: demo_story.Scene) -> None:
+def _show(number: int, scene: "Scene") -> None:
     out = console()
     display.wrapped(out, Text(scene.title, "bold"), Text(f"{number}. ", "bold"))
     for step in scene.steps:
