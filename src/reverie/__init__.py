@@ -31,7 +31,6 @@ from reverie._protocol.recall import Answer, Diagnosis, Found
 from reverie._protocol.sessions import SessionInfo, Window
 from reverie._protocol.write import Improved, LeftBehind, Note, Policy
 from reverie._text.redaction.redact import redact_json
-from reverie._types.lens import Lens
 from reverie._types.llm_limit import LLMLimit
 from reverie._types.records import (
     Dataset,
@@ -39,6 +38,7 @@ from reverie._types.records import (
     Identity,
     Job,
     Kind,
+    Lens,
     Lineage,
     Match,
     Origin,

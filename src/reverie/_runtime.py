@@ -23,7 +23,7 @@ from reverie._models.llm.structured_output import parse
 from reverie._models.llm.tasks import Task
 from reverie._models.reranker import Reranking
 from reverie._protocol.write import WriteCheck
-from reverie._store import jobs, settings
+from reverie._store import backend, jobs
 from reverie._store.backend import Transaction, Vector
 from reverie._store.database import Store
 from reverie._text.tokens import estimate_tokens
@@ -162,7 +162,7 @@ class Embedding:
 
     def embedder(self, tx: Transaction) -> Embedder:
         """The handle's choice, else the store's own, else the default."""
-        recorded = settings.get(tx, "embedder")
+        recorded = backend.get_setting(tx, "embedder")
         if not self.chosen and recorded and recorded.get("needs_base_url") and not os.environ.get("OPENAI_BASE_URL"):
             raise ModelError(
                 f"this store's embedder, {recorded['spec']!r}, was reached through OPENAI_BASE_URL, which is not set; "
@@ -184,10 +184,10 @@ class Embedding:
 
     def confirm(self, tx: Transaction, embedder: Embedder, *, claim: bool = False) -> None:
         """Check, where vectors meet the store, that they belong there. A store's first vectors `claim` it."""
-        recorded = settings.get(tx, "embedder")
+        recorded = backend.get_setting(tx, "embedder")
         if recorded is None and claim:
-            settings.put(tx, "embedder", identity(embedder), replace=False)
-            recorded = settings.get(tx, "embedder")
+            backend.put_setting(tx, "embedder", identity(embedder), replace=False)
+            recorded = backend.get_setting(tx, "embedder")
         if recorded and (recorded["name"], recorded["dimensions"]) != (embedder.name, embedder.dimensions):
             theirs = f"{recorded['name']!r} ({recorded['dimensions']} dimensions)"
             raise _mismatch(theirs, f"{embedder.name!r} ({embedder.dimensions} dimensions)", embedder)

@@ -18,7 +18,7 @@ from reverie._protocol import transfer as m
 from reverie._protocol.admin import CatchUp, Compact, SwitchEmbedder
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime, as_embedder, identity
-from reverie._store import access, erase, insert, maintenance, settings
+from reverie._store import access, backend, erase, insert, maintenance
 from reverie._store.backend import Test, Transaction
 from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Selection
@@ -64,10 +64,10 @@ def switch_embedder(runtime: Runtime, caller: Caller, request: SwitchEmbedder) -
     embed_documents(embedder, ["The old vectors are dropped only for an embedder that works."])
     wanted = identity(embedder)
     with runtime.store.write(exclusive=True) as tx:
-        recorded = settings.get(tx, "embedder") or {}
+        recorded = backend.get_setting(tx, "embedder") or {}
         if any(recorded.get(part) != wanted[part] for part in ("name", "dimensions")):
             insert.clear_vectors(tx)
-        settings.put(tx, "embedder", wanted)
+        backend.put_setting(tx, "embedder", wanted)
     runtime.embedding.chosen = embedder
 
 
@@ -131,7 +131,7 @@ def _search(
 def _pending(runtime: Runtime) -> Check:
     with runtime.store.read() as tx:
         waiting = [f"records with no vector yet: {count:,}"] if (count := insert.count_unembedded(tx, true())) else []
-        if settings.get(tx, "erasure_due"):
+        if backend.get_setting(tx, "erasure_due"):
             waiting.append("an erasure has not cleared its old copies")
     if waiting:
         return Check("pending", "warning", "; ".join(waiting), "run `reverie flush`")

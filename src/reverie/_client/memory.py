@@ -30,9 +30,21 @@ from reverie._protocol.transfer import Backup, Doctor
 from reverie._protocol.write import GetPolicy, Improve, Improved, Policy, SetPolicy, WriteCheck
 from reverie._transport.handle import Handle, public
 from reverie._types import files
-from reverie._types.lens import Lens
 from reverie._types.llm_limit import LLMLimit
-from reverie._types.records import Dataset, Dispute, Identity, Kind, Lineage, Page, Progress, Record, Saved, Stats, Tree
+from reverie._types.records import (
+    Dataset,
+    Dispute,
+    Identity,
+    Kind,
+    Lens,
+    Lineage,
+    Page,
+    Progress,
+    Record,
+    Saved,
+    Stats,
+    Tree,
+)
 from reverie._types.reports import Health, Ingested, Loaded
 from reverie._types.urls import Address, server_url
 from reverie._types.validation import MAX_BATCH, MAX_LIMIT

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any, Literal, TypedDict
 
-from reverie._types.lens import Lens
-from reverie._types.records import Kind, Origin, Status
+from reverie._types.records import Kind, Lens, Origin, Status
 
 When = date | str
 

@@ -8,8 +8,7 @@ import numpy as np
 from reverie._recall.question import Question
 from reverie._recall.rank import Weights
 from reverie._recall.search import Evidence
-from reverie._text.index_terms import day_terms, month_terms
-from reverie._text.terms import terms, token_terms, tokens
+from reverie._text.terms import day_terms, month_terms, terms, token_terms, tokens
 
 #: Above this, plain words that nothing repeats are taken to have been matched by their meaning.
 _SURE = 0.97

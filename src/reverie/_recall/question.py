@@ -12,10 +12,20 @@ from typing import Self
 from reverie._models.llm.tasks import SPLIT, quoted
 from reverie._runtime import Asker, fall_back
 from reverie._text.dates import MONTHS, Period, periods
-from reverie._text.entities import canonical, entities, is_identifier
-from reverie._text.index_terms import day_terms, month_terms
 from reverie._text.redaction.redact import redact
-from reverie._text.terms import STOP_WORDS, Sort, term_id, terms, token_terms, tokens
+from reverie._text.terms import (
+    STOP_WORDS,
+    Sort,
+    canonical,
+    day_terms,
+    entities,
+    is_identifier,
+    month_terms,
+    term_id,
+    terms,
+    token_terms,
+    tokens,
+)
 from reverie.errors import ModelError
 
 #: A longer question is searched by its first and last this many distinct terms.

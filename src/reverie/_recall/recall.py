@@ -23,8 +23,7 @@ from reverie._store import access, records, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Search, Selection
 from reverie._text.excerpts import excerpt
-from reverie._types.lens import Lens
-from reverie._types.records import Match
+from reverie._types.records import Lens, Match
 from reverie._write import session_expiry
 from reverie._write.prepare import searchable
 from reverie.errors import ModelError

@@ -15,7 +15,7 @@ from reverie._protocol.admin import WhoAmI
 from reverie._protocol.base import Caller, Request
 from reverie._protocol.records import Browse, Get, GetLineage, GetStats, GetTree, History, List, ListDatasets
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, jobs, journal_queries, links, migrations, records, schema, settings
+from reverie._store import access, backend, datasets, jobs, journal_queries, links, migrations, records, schema
 from reverie._store import records as records_store
 from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.links import touching
@@ -161,7 +161,7 @@ def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
             expired=statuses["expired"],
             kinds=dict(+kinds),
             unembedded=unembedded,
-            embedder=(settings.get(tx, "embedder") or {}).get("name"),
+            embedder=(backend.get_setting(tx, "embedder") or {}).get("name"),
             size=tx.backend.size(tx.connection) if caller.owns_store else None,
             format=migrations.latest(),
             llm=runtime.llm.name if runtime.llm else None,

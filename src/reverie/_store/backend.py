@@ -3,8 +3,11 @@
 Keeping an operation's last transaction open, so that its result can commit with it.
 
 Queries that run so often that SQLAlchemy's work around each call would take longer than SQLite's.
+
+The few values that belong to the whole store.
 """
 
+import json
 import operator
 import sqlite3
 from abc import ABC, abstractmethod
@@ -13,13 +16,24 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, CompoundSelect, Connection, CursorResult, Executable, Select, Table, engine
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    CursorResult,
+    Executable,
+    Select,
+    Table,
+    bindparam,
+    engine,
+    select,
+)
 
-from reverie._store.schema import instant, metadata
+from reverie._store.schema import instant, metadata, settings, to_json
 from reverie._types.validation import Condition
 
 if TYPE_CHECKING:
@@ -278,3 +292,26 @@ def commit_or_hold() -> None:
     """Commit the write that is being held, if there is one, so that it outlasts an error that follows."""
     if held := current.get():
         held.release().close()
+
+
+Setting = Literal["embedder", "erasure_due", "llm_limit"]
+
+_GET = Prepared(select(settings.c.value).where(settings.c.name == bindparam("name")))
+
+
+def get_setting(tx: Transaction, name: Setting) -> Any:
+    found = tx.column(_GET, name=name)
+    return json.loads(found[0]) if found else None
+
+
+def put_setting(tx: Transaction, name: Setting, value: object, *, replace: bool = True) -> None:
+    insert = tx.dialect.upsert(settings).values(name=name, value=to_json(value))
+    if replace:
+        tx.run(insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value}))
+    else:
+        tx.run(insert.on_conflict_do_nothing())
+
+
+def drop_setting(tx: Transaction, name: Setting, value: object) -> None:
+    """Remove a setting, unless someone has since given it another value."""
+    tx.run(settings.delete().where(settings.c.name == name, settings.c.value == to_json(value)))

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import TypeVar
 from uuid import uuid4
 
-from reverie._store import backend, idempotency, migrations, settings
+from reverie._store import backend, idempotency, migrations
 from reverie._store.backend import Backend, Transaction
 from reverie._store.schema import instant, micros
 from reverie._store.sqlite.backend import SQLite
@@ -141,14 +141,14 @@ class Store:
             self.backend.lock_store(tx.connection, exclusive=exclusive)
             yield tx
             if tx.erased:  # Last of all: a writer that held this row while it waited for a dataset could deadlock.
-                settings.put(tx, "erasure_due", uuid4().hex)
+                backend.put_setting(tx, "erasure_due", uuid4().hex)
         if tx.erased:
             self.finish_erasure(wait=True)
 
     def finish_erasure(self, *, wait: bool) -> None:
         """Clear old copies of erased data. An erasure is marked as due when it commits, so a kill cannot lose it."""
         with self.read() as tx:
-            mark = settings.get(tx, "erasure_due")
+            mark = backend.get_setting(tx, "erasure_due")
         self._erasure_due = mark is not None and not self.backend.finish_erasure(wait=wait)
         if self._erasure_due and wait:
             message = (
@@ -158,7 +158,7 @@ class Store:
             warn(message)
         elif mark is not None and not self._erasure_due:
             with self._transaction(write=True) as tx:
-                settings.drop(tx, "erasure_due", mark)
+                backend.drop_setting(tx, "erasure_due", mark)
 
     def close(self) -> None:
         try:

@@ -12,7 +12,7 @@ from sqlalchemy import Select, and_, func, literal, or_, select
 
 from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
-from reverie._store import access, principals, settings
+from reverie._store import access, backend, principals
 from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.schema import datasets, instant, jobs, links, micros, records, spending
 from reverie._store.selection import STATUS, Selection
@@ -183,12 +183,12 @@ def counts(tx: Transaction, caller: Caller) -> dict[str, int]:
 
 
 def spending_limit(tx: Transaction) -> LLMLimit:
-    stored = settings.get(tx, "llm_limit")
+    stored = backend.get_setting(tx, "llm_limit")
     return LLMLimit(**stored) if stored else DEFAULT_LIMIT
 
 
 def set_spending_limit(tx: Transaction, limit: LLMLimit) -> None:
-    settings.put(tx, "llm_limit", asdict(limit))
+    backend.put_setting(tx, "llm_limit", asdict(limit))
 
 
 def spending_renewal(tx: Transaction) -> datetime | None:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from reverie._types.lens import Lens
+from reverie._types.records import Lens
 
 MAX_TEXT = 2_000_000
 MAX_QUESTION = 100_000

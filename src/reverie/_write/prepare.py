@@ -17,8 +17,8 @@ from reverie._store import keywords
 from reverie._store.insert import Indexed
 from reverie._text.facts import extract, is_compound, without_context
 from reverie._text.grounding import supported_facts
-from reverie._text.index_terms import traits
 from reverie._text.redaction.redact import redact
+from reverie._text.terms import traits
 from reverie._text.tokens import estimate_tokens
 from reverie._types.records import CONSOLIDATED, Record
 from reverie.errors import ModelError
