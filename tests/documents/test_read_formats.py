@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from reverie._documents import limits
+from reverie._documents.formats import markdown
 from reverie._documents.parts import Block, Document, Flaw, Place, Row, Unreadable
 from reverie._documents.reading import read
 from reverie._documents.splitting import LONGEST
@@ -68,6 +69,14 @@ def test_markdown_keeps_headings_lines_fences_and_tables():
     ]
     assert found[3].shape == "row"
     assert found[3].place.headings == ("Pumps", "Seals", "Sizes")
+
+
+@pytest.mark.parametrize("window", range(25, 100, 3))
+def test_markdown_reads_the_same_wherever_its_parser_s_windows_end(window, monkeypatch):
+    text = GUIDE + "```\n" + "# code\n\n" * 20 + "```\n\n| a | b |\n|-|-|\n" + "| 1 | 2 |\n" * 20 + "\n# End\nText.\n"
+    whole = parts(text, "a.md")
+    monkeypatch.setattr(markdown, "_WINDOW", window)
+    assert parts(text, "a.md") == whole
 
 
 def test_the_title_is_the_first_heading_or_else_the_stem():
