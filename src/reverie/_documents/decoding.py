@@ -6,21 +6,20 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from reverie._documents.charsets import legacy_encoding
 from reverie._documents.parts import Document, Unreadable
-from reverie._types.lines import marked_encoding
 from reverie.errors import InvalidInput
 
 _CHUNK = 64 * 1024
-#: Control characters other than those of layout, terminal colours and DOS's end of file.
-_CONTROL = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f]")
-#: Random bytes hold 9% of them. Text may hold a stray one.
-_MOST_CONTROLS = 0.02
-#: Prose has a space or a line end in every six bytes. Chinese in UTF-16 has such a byte by chance in every fifty.
-_FEWEST_SPACES = 0.08
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_WIDE = re.compile("[^\0-\x7f\udc80-\udcff]")
-_STRAYS = "reverie.cp1252"
+#: The encoding is detected from blocks of this many bytes. The first is where HTML and XML declare theirs.
+_BLOCK = 4096
+#: Bytes that chardet is given. It is no multiple of a block, so that chardet can tell that the sample is cut off.
+_SAMPLE = 65_001
+#: A long run of ASCII, of which only the ends are sampled: in full, it makes a few Russian or Japanese words score as
+#: Latin. Of 10 to 100 bytes at each end, 40 misread the fewest generated files. Tags stay whole, and bytes go in
+#: pairs to keep UTF-16 aligned.
+_ASCII_RUN = re.compile(rb"([\t-\r -;=-~]{40})(?:[\t-\r -;=-~]{2})+([\t-\r -;=-~]{40})")
+#: Terminal colours, bells, backspaces and DOS's end-of-file mark. chardet takes a file with many of them for binary.
+_TERMINAL_CODES = re.compile(rb"\x1b(?=\[)|[\x07\x08\x1a]")
 
 
 class _Text(io.TextIOWrapper):
@@ -33,9 +32,9 @@ class _Text(io.TextIOWrapper):
 def text_stream(document: Document) -> IO[str]:
     """The text from its start, decoded as it is read, with every line end made a newline."""
     stream = document.stream
-    encoding, errors = (_checked(stream, document.encoding), "strict") if document.encoding else _detected(stream)
+    encoding = _checked(stream, document.encoding or _detect_encoding(stream))
     stream.seek(0)
-    return _Text(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors)
+    return _Text(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
 
 
 def bounded_lines(text: IO[str], limit: int) -> Iterator[str | None]:
@@ -50,9 +49,9 @@ def bounded_lines(text: IO[str], limit: int) -> Iterator[str | None]:
         yield None
 
 
-def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
+def _chunks(stream: IO[bytes], size: int = _CHUNK) -> Iterator[bytes]:
     stream.seek(0)
-    while chunk := stream.read(_CHUNK):
+    while chunk := stream.read(size):
         yield chunk
 
 
@@ -70,63 +69,18 @@ def _checked(stream: IO[bytes], encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def _detected(stream: IO[bytes]) -> tuple[str, str]:
-    head = next(_chunks(stream), b"")
-    wide = marked_encoding(head) or _unmarked_utf16(head)
-    start = head.decode(wide or "latin-1", "ignore").rstrip("\0") or head.decode("latin-1").strip("\xff\xfe")
-    if len(_CONTROL.findall(start)) > _MOST_CONTROLS * len(start):
-        raise Unreadable("binary", "it is a binary file, not text")
-    if wide:
-        return _checked(stream, wide), "strict"
-    if head.startswith(codecs.BOM_UTF8) or _is_mostly_utf8(stream):
-        codecs.register_error(_STRAYS, _as_cp1252)
-        return "utf-8", _STRAYS
-    if encoding := legacy_encoding(_foreign_lines(stream)):
-        return _checked(stream, encoding), "strict"
-    raise Unreadable(
-        "binary", "it is not text in any encoding that could be detected; if it is text, name its encoding"
-    )
+def _detect_encoding(stream: IO[bytes]) -> str:
+    """Return the encoding that chardet finds. It misreads far fewer short files than charset-normalizer does."""
+    from chardet import EncodingEra, UniversalDetector
 
-
-def _unmarked_utf16(head: bytes) -> str | None:
-    """In UTF-16, spaces, digits and line ends have a zero byte, always on the same side."""
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) <= max(2 * min(even, odd), len(head) // 200):
-        return None
-    encoding = "utf-16-le" if odd > even else "utf-16-be"
-    text = head.decode(encoding, "replace")[:-1]
-    if "\ufffd" in text:
-        return None
-    if max(even, odd) > len(text) / 2:
-        return encoding
-    # In 8-bit text a stray NUL may stand beside a space, but most of its spaces have none.
-    wide, narrow = sum(map(text.count, " \n\r")), sum(map(head[:-2].count, b" \n\r"))
-    is_narrow = narrow >= 2 * wide and (narrow > len(head) * _FEWEST_SPACES or head.isascii())
-    return encoding if wide and not is_narrow else None
-
-
-def _is_mostly_utf8(stream: IO[bytes]) -> bool:
-    """Other encodings spell few valid sequences by chance, so as many good as bad means UTF-8 with stray bytes."""
-    good = bad = 0
-    for text in codecs.iterdecode(_chunks(stream), "utf-8", "surrogateescape"):
-        if not text.isascii():
-            good += _WIDE.subn("", text)[1]
-            bad += _UNDECODED.subn("", text)[1]
-    return good >= bad
-
-
-def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-def _foreign_lines(stream: IO[bytes]) -> bytes:
-    """A sample of the lines that are not ASCII, however late in the file they come."""
-    sample = bytearray()
-    stream.seek(0)
-    while len(sample) < _CHUNK and (chunk := stream.read(_CHUNK) + stream.readline(_CHUNK)):
-        sample += b"".join(line + b"\n" for line in chunk.splitlines() if not line.isascii())
-    if len(sample) > _CHUNK:
-        # No encoding uses a space or a line end inside a character.
-        del sample[max(sample.rfind(b" ", 0, -1), sample.rfind(b"\n", 0, -1), 0) or len(sample) :]
-    return bytes(sample)
+    eras = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO | EncodingEra.LEGACY_MAC
+    detector = UniversalDetector(encoding_era=eras, max_bytes=_SAMPLE, prefer_superset=True, compat_names=False)
+    for index, block in enumerate(_chunks(stream, _BLOCK)):
+        if index == 0 or not block.isascii():
+            detector.feed(_ASCII_RUN.sub(rb"\1\2", _TERMINAL_CODES.sub(b" ", block)))
+        if detector.done:
+            break
+    encoding = detector.close()["encoding"]
+    if encoding is None:
+        raise Unreadable("binary", "it is a binary file; if it is text, name its encoding")
+    return encoding

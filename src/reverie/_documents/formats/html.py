@@ -26,9 +26,6 @@ _NAVIGATION = {"navigation", "banner", "contentinfo", "search", "menu", "menubar
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 #: XHTML may close any element in its opening tag, and an HTML parser would leave it open.
 _SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][a-z0-9]*)(\s[^<>]*)?/>")
-_DECLARED = re.compile(rb"""<(?:meta[^<>]+charset|\?xml[^<>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
-#: Browsers read these labels as a wider encoding, and pages rely on it.
-_WIDER = {"iso-8859-1": "cp1252", "latin1": "cp1252", "shift_jis": "cp932", "gb2312": "gb18030", "euc-kr": "cp949"}
 
 
 def read(document: Document) -> Iterator[Title | Block | Row | Flaw]:
@@ -44,7 +41,7 @@ def parse(document: Document) -> "Element":
 
     parser = etree.HTMLParser(encoding="utf-8", no_network=True, remove_comments=True, remove_pis=True)
     # A picture that is saved in the page can pass libxml2's limit on one value.
-    text = re.sub(r";base64,[A-Za-z0-9+/=]{1000,}", "", _decoded(document))
+    text = re.sub(r";base64,[A-Za-z0-9+/=]{1000,}", "", text_stream(document).read())
     page = etree.fromstring(_SELF_CLOSED.sub(r"<\1\2></\1>", text).encode() + b"<p></p>", parser)
     for error in parser.error_log.filter_from_fatals():
         if "depth" in error.message:
@@ -62,21 +59,6 @@ def pieces(page: "Element") -> Iterator[Piece]:
     # What follows a stray </html> is parsed into a second root.
     for root in mains if len(mains) == 1 else (page, *page.itersiblings()):
         yield from _blocks(root)
-
-
-def _decoded(document: Document) -> str:
-    """A declared encoding counts only if the page is not UTF-8: editors save pages anew and leave the label."""
-    content = document.stream.read()
-    document.stream.seek(0)
-    if not document.encoding and b"\0" not in content and (declared := _DECLARED.search(content[:4096])):
-        label = declared[1].decode().lower()
-        for encoding in ("utf-8-sig", _WIDER.get(label, label)) if b"\x1b" not in content else (label,):
-            try:
-                if not encoding.startswith(("utf-16", "utf-32")):
-                    return content.decode(encoding)
-            except (UnicodeError, LookupError):
-                continue
-    return text_stream(document).read()
 
 
 def _is_boilerplate(element: "Element") -> bool:
