@@ -5,24 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from uv import find_uv_bin
 
 import reverie
-from reverie._protocol.base import View
-from reverie._protocol.options import (
-    DetailOptions,
-    FilterOptions,
-    ForgetOptions,
-    GetOptions,
-    ListOptions,
-    NoteOptions,
-    RecallOptions,
-    ViewOptions,
-)
-from reverie._protocol.recall import Recall
-from reverie._protocol.records import Filters, Get, List
-from reverie._protocol.write import Forget, Note, Update
 
 ROOT = Path(__file__).parent.parent
 MAX_PACKAGES = 50
@@ -41,23 +26,6 @@ def test_every_error_has_one_root_and_a_code_of_its_own():
     errors.remove(reverie.ReverieWarning)
     assert all(issubclass(error, reverie.ReverieError) for error in errors)
     assert len({error.code for error in errors}) == len(errors)
-
-
-@pytest.mark.parametrize(
-    ("keywords", "model", "others"),
-    [
-        (DetailOptions, Update, {"id", "text"}),
-        (NoteOptions, Note, {"text"}),
-        (FilterOptions, Filters, set()),
-        (RecallOptions, Recall, {"question"}),
-        (ListOptions, List, {"after"}),
-        (GetOptions, Get, {"id"}),
-        (ForgetOptions, Forget, {"id"}),
-        (ViewOptions, View, set()),
-    ],
-)
-def test_the_keywords_that_editors_offer_are_those_that_are_accepted(keywords, model, others):
-    assert set(keywords.__annotations__) == set(model.model_fields) - others
 
 
 IMPORT = """

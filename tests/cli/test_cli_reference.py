@@ -1,8 +1,9 @@
+import inspect
 from pathlib import Path
 
 import pytest
 
-from reverie._protocol.options import DetailOptions, ForgetOptions, GetOptions, ListOptions, NoteOptions, RecallOptions
+from reverie import Memory
 from reverie.cli.app import build
 from reverie.cli.reference import commands, reference
 
@@ -21,18 +22,10 @@ def test_every_command_and_option_is_documented(cli, path):
     assert "--url" in cli.ok(*path.split()[1:], "--help")
 
 
-@pytest.mark.parametrize(
-    ("verb", "keywords"),
-    [
-        ("remember", NoteOptions),
-        ("recall", RecallOptions),
-        ("get", GetOptions),
-        ("list", ListOptions),
-        ("update", DetailOptions),
-        ("forget", ForgetOptions),
-    ],
-)
-def test_every_keyword_of_the_library_is_an_option(verb, keywords):
+@pytest.mark.parametrize("verb", ["remember", "recall", "get", "list", "update", "forget"])
+def test_every_keyword_of_the_library_is_an_option(verb):
+    parameters = inspect.signature(getattr(Memory, verb)).parameters.values()
+    keywords = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
     renamed = {"dataset": "datasets", "user": "of_user"}
-    wanted = {renamed.get(name, name) for name in keywords.__annotations__}
+    wanted = {renamed.get(name, name) for name in keywords}
     assert wanted <= {parameter.name for parameter in COMMANDS[f"reverie {verb}"].params}

@@ -8,7 +8,6 @@ import typing
 
 from pydantic import BaseModel
 
-from reverie._protocol import options
 from reverie._protocol.wire.routes import PREFIX, ROUTES
 from reverie.cli.app import build
 from reverie.cli.reference import commands
@@ -45,13 +44,7 @@ def function(name, value):
     for one in inspect.signature(value).parameters.values():
         shown = one.name if one.default is one.empty else f"{one.name}={default(one.default)}"
         if one.kind is one.VAR_KEYWORD:
-            typed = re.search(r"Unpack\[(?:[\w.]+\.)?(\w+)\]", str(one.annotation))
-            unpacked = typing.get_args(one.annotation)
-            if typed or unpacked:
-                known = unpacked[0] if unpacked else vars(options).get(typed[1]) or _global(value, typed[1])
-                keywords += known.__annotations__
-            else:
-                keywords.append("**")
+            keywords.append("**")
         elif one.kind is one.KEYWORD_ONLY:
             keywords.append(shown)
         elif one.name not in ("self", "cls"):
@@ -59,10 +52,6 @@ def function(name, value):
     yield f"{name}({', '.join(positional)})" + (" async" if inspect.iscoroutinefunction(value) else "")
     if keywords:
         yield f"{name} takes: {', '.join(sorted(keywords))}"
-
-
-def _global(value, name):
-    return inspect.unwrap(value).__globals__[name]
 
 
 def members(name, cls):

@@ -1,20 +1,21 @@
-"""`memory.access`: who else may use a dataset."""
+"""`memory.access`: grants, users, groups and API keys."""
 
 from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
 
+from reverie._client.signatures import awaited, public
 from reverie._protocol import access as a
 from reverie._protocol import access as k
 from reverie._protocol.access import ApiKey, Grant
 from reverie._protocol.base import OMITTED
-from reverie._transport.handle import Handle, awaited, public
+from reverie._transport.handle import Handle
 from reverie._types.records import Right
 
 
 class Access:
-    """Grants, users and groups, as far as one handle may see and change them."""
+    """Grants, users and groups, from `memory.access`."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
@@ -31,22 +32,22 @@ class Access:
 
     @public
     def revoke(self, grantee: str, dataset: str, rights: Right | Sequence[Right] = OMITTED) -> list[Right]:
-        """Take these rights away, or all of them, and return those taken. What a user has through a group stays."""
+        """Take away these rights, or all, and return those that were taken. Rights held through a group stay."""
         return self._handle.send(a.RevokeRights.of(grantee=grantee, dataset=dataset, rights=rights))
 
     @public
     def grants(self, dataset: str | None = None) -> list[Grant]:
-        """Who has been given what on a dataset. Its owner has every right and is not listed."""
+        """List the grants on a dataset. Its owner has every right, and is not listed."""
         return self._handle.send(a.ListGrants.of(dataset=dataset))
 
     @public
     def users(self) -> list[str]:
-        """All who own a dataset or a session, were granted a right or were put in a group, apart from `admin`."""
+        """List everyone but "admin" who owns a dataset or session, has a grant, or is in a group."""
         return self._handle.send(a.ListUsers())
 
     @public
     def groups(self) -> dict[str, list[str]]:
-        """Each group's members."""
+        """Return each group's members."""
         return self._handle.send(a.ListGroups())
 
     @public
@@ -61,39 +62,43 @@ class Access:
 
     @public
     def remove_group(self, group: str) -> None:
-        """Remove a group and all that was granted to it."""
+        """Remove a group and its grants."""
         self._handle.send(a.RemoveGroup.of(group=group))
 
 
 class Keys:
-    """API keys. Only the store's owner may see or change them."""
+    """A server's API keys, from `memory.access.keys`. Only the store's owner may see or change them."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
 
     @public
     def create(self, user: str, *, name: str | None = None, read_only: bool = False) -> str:
-        """Make a key that acts as this user, and return it. Only a hash is stored, so it cannot be shown again."""
+        """Make a key that acts as `user`, and return its secret, which cannot be shown again.
+
+        Args:
+            name, read_only: A label for the key, and whether it is refused every change.
+        """
         return self._handle.send(k.CreateKey.of(user=user, name=name, read_only=read_only))
 
     @public
     def list(self, user: str | None = None) -> builtins.list[ApiKey]:
-        """The keys of one user or of all, oldest first."""
+        """List the keys of one user or of all, oldest first."""
         return self._handle.send(k.ListKeys.of(user=user))
 
     @public
     def revoke(self, id: str) -> ApiKey:
-        """End a key, given by its id or whole. Every server refuses it from the next request on."""
+        """Revoke a key, given its id or its secret. Every server refuses it at once."""
         return self._handle.send(k.RevokeKey.of(id=id))
 
     @public
     def verify(self, secret: str) -> ApiKey | None:
-        """The key that this is, or None if it is none or was revoked."""
+        """Return the key with this secret, or None if it is unknown or revoked."""
         return self._handle.send(k.VerifyKey.of(secret=secret))
 
 
 class AsyncKeys:
-    """`Keys`' methods, awaited."""
+    """`Keys` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Keys]) -> None:
         self._open = open
@@ -105,7 +110,7 @@ class AsyncKeys:
 
 
 class AsyncAccess:
-    """`Access`'s methods, awaited. `open` may have to open the store, so it too is called on a thread."""
+    """`Access` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Access]) -> None:
         self._open = open

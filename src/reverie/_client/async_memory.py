@@ -1,13 +1,14 @@
-"""`Memory` for asyncio. Every call runs on a thread, so no event loop is blocked or held on to."""
+"""`Memory` for asyncio. Every call runs on a thread, so a handle blocks no event loop and is tied to none."""
 
 from __future__ import annotations
 
 import asyncio
 import functools
+import os
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from reverie._client.access import AsyncAccess
 from reverie._client.agent.call import AgentSettings
@@ -19,20 +20,24 @@ from reverie._client.runs.async_run import AsyncRun
 from reverie._client.runs.manage import AsyncRuns
 from reverie._client.runs.run import Run
 from reverie._client.sessions import AsyncSession
-from reverie._protocol import options as o
-from reverie._transport.handle import awaited, public, require_fit
+from reverie._client.signatures import arguments, awaited, public, with_signature
+from reverie._protocol.base import DEFAULT_DATASET, OMITTED
 from reverie._types import forks
-from reverie._types.records import Record
+from reverie._types.llm_limit import LLMLimit
+from reverie._types.records import Lens, Record
 
 if TYPE_CHECKING:
     from reverie._client.agent.decorator import Agent
+    from reverie._models.embedder.protocol import Embedder
+    from reverie._models.llm.protocol import LLM
+    from reverie._models.reranker import Reranker
     from reverie.tools import AsyncToolbox
 
 
 class Listing:
-    """Records to take one at a time with `async for`, or all at once with `await`."""
+    """The result of `AsyncMemory.list`: iterate over it with `async for`, or `await` it for a list."""
 
-    _PER_HOP = 500
+    _RECORDS_PER_THREAD_CALL = 500
 
     def __init__(self, start: Callable[[], Iterator[Record]]) -> None:
         self._start = start
@@ -42,20 +47,40 @@ class Listing:
 
     async def __aiter__(self) -> AsyncIterator[Record]:
         records = await asyncio.to_thread(self._start)
-        while page := await asyncio.to_thread(lambda: list(islice(records, self._PER_HOP))):
+        while page := await asyncio.to_thread(lambda: list(islice(records, self._RECORDS_PER_THREAD_CALL))):
             for record in page:
                 yield record
 
 
 class AsyncMemory:
-    """Takes `Memory`'s arguments and has its methods, awaited.
+    """`Memory` for asyncio, with the same arguments and the same methods, awaited.
 
-    The store is opened by the first call, by `async with`, or by awaiting the handle itself.
+    `view`, `session`, `run` and `agent` are not awaited, and `list` works with `async for` or `await`. Each call runs
+    on a thread, so a handle is tied to no event loop. The store is opened by the first call, by `async with`, or by
+    awaiting the handle itself.
     """
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        require_fit("AsyncMemory", Memory, *args, **options)
-        self._make: Callable[[], Memory] = functools.partial(Memory, *args, **options)
+    @public
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | None = None,
+        *,
+        dataset: str = DEFAULT_DATASET,
+        user: str = OMITTED,
+        embedder: Embedder | str | os.PathLike[str] | None = None,
+        reranker: Reranker | str | os.PathLike[str] | bool | None = None,
+        llm: LLM | str | Literal[False] | None = None,
+        llm_url: str | None = None,
+        llm_limit: LLMLimit | int | str | None = None,
+        background: bool = True,
+        lens: Lens | str | None = None,
+        read_only: bool = False,
+        clock: Callable[[], datetime] | None = None,
+        session_idle: timedelta | None = None,
+        api_key: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self._make: Callable[[], Memory] = functools.partial(Memory, **arguments(locals()))
         self._memory: Memory | None = None
         self._opening = forks.Lock()
 
@@ -107,46 +132,47 @@ class AsyncMemory:
 
     @property
     def access(self) -> AsyncAccess:
-        """Users, groups, and who may do what in each dataset."""
+        """`Memory.access`, with methods that are awaited."""
         return AsyncAccess(lambda: self._open().access)
 
     @property
     def jobs(self) -> AsyncJobs:
-        """The work that waits for an LLM."""
+        """`Memory.jobs`, with methods that are awaited."""
         return AsyncJobs(lambda: self._open().jobs)
 
     @property
     def checkpoints(self) -> AsyncCheckpoints:
-        """Opaque, ordered state snapshots by thread, for other frameworks' engines."""
+        """`Memory.checkpoints`, with methods that are awaited."""
         return AsyncCheckpoints(lambda: self._open().checkpoints)
 
     @property
     def runs(self) -> AsyncRuns:
-        """The runs of workflows, and what they wait for."""
+        """`Memory.runs`, with methods that are awaited."""
         return AsyncRuns(lambda: self._open().runs)
-
-    @public
-    def run(self, id: str, goal: str | None = None, **options: Unpack[o.RunOptions]) -> AsyncRun:
-        """A durable run of a workflow, to enter with `async with`. The same id resumes it."""
-        run = Run(lambda: self._open()._handle, id, {"goal": goal, **options})
-        return AsyncRun(lambda: run)
 
     @property
     def graph(self) -> AsyncGraph:
-        """The entities that records mention, and how they are related."""
+        """`Memory.graph`, with methods that are awaited."""
         return AsyncGraph(lambda: self._open().graph)
 
-    def list(self, **options: Unpack[o.ListOptions]) -> Listing:
-        """The records of a dataset or a session, for `async for` or `await`."""
-        return Listing(lambda: self._open().list(**options))
-
     def session(self, id: str, *, idle: timedelta | None = None) -> AsyncSession:
-        """A conversation's history, whose methods are awaited."""
+        """Return a conversation's history, with methods that are awaited. `idle` is as for `Memory.session`."""
         return AsyncSession(lambda: self._open().session(id, idle=idle), id, idle)
 
-    @public
-    def agent(self, **options: Unpack[o.AgentOptions]) -> Agent:
-        """`Memory.agent`, which is not awaited. The store is opened when a decorated function is first called."""
+    def _list(self, **options: Any) -> Listing:
+        return Listing(lambda: self._open().list(**options))
+
+    def _run(self, id: str, goal: str | None = None, **options: Any) -> AsyncRun:
+        run = Run(lambda: self._open()._handle, {"id": id, "goal": goal, **options})
+        return AsyncRun(lambda: run)
+
+    async def _tools(self, **options: Any) -> AsyncToolbox:
+        from reverie.tools.guard import Settings
+        from reverie.tools.toolbox import AsyncToolbox
+
+        return AsyncToolbox(await asyncio.to_thread(self._open), Settings.of(**options))
+
+    def _agent(self, **options: Any) -> Agent:
         from reverie._client.agent.decorator import Agent
 
         settings = AgentSettings.of(**options)
@@ -154,20 +180,18 @@ class AsyncMemory:
             settings.require_reach(self._memory._handle.caller)
         return Agent(lambda: self._open()._handle, settings)
 
-    async def tools(self, **options: Unpack[o.ToolOptions]) -> AsyncToolbox:
-        """`Memory.tools`, with functions that are awaited."""
-        from reverie.tools.guard import Settings
-        from reverie.tools.toolbox import AsyncToolbox
-
-        return AsyncToolbox(await asyncio.to_thread(self._open), Settings.of(**options))
-
-    def view(self, **limits: Unpack[o.ViewOptions]) -> Self:
-        """A handle on the same store that reaches no further than this one."""
+    def _view(self, **limits: Any) -> AsyncMemory:
         view = type(self)()
         view._make = lambda: self._open().view(**limits)
         if self._memory is not None:
             view._open()  # It needs no I/O now, so a view that is too wide is refused at once.
         return view
+
+    list = with_signature(Memory.list, _list)
+    run = public(with_signature(Memory.run, _run))
+    tools = with_signature(Memory.tools, _tools)
+    agent = public(with_signature(Memory.agent, _agent))
+    view = with_signature(Memory.view, _view)
 
     async def close(self) -> None:
         """Close the store, for its views too. Closing a view leaves the store open."""

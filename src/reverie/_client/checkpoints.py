@@ -1,38 +1,53 @@
-"""`memory.checkpoints`: opaque, ordered state snapshots by thread, for other frameworks' engines."""
+"""`memory.checkpoints`: snapshots of state, for the engines of other frameworks."""
 
 from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
+from reverie._client.signatures import arguments, awaited, public
 from reverie._protocol import checkpoints as c
 from reverie._protocol.base import OMITTED, R
 from reverie._protocol.checkpoints import Checkpoint, CheckpointThread
 from reverie._text import recent_records
-from reverie._transport.handle import Handle, awaited, public
+from reverie._transport.handle import Handle
 from reverie.errors import NotFound
 
 
-class Where(TypedDict, total=False):
-    """A thread's name is its own in one scope of one dataset. Both default to the handle's."""
-
-    dataset: str | None
-    scope: str | None
-
-
 class Checkpoints:
-    """A thread's checkpoints are JSON, are ordered by id within each namespace, and are never recalled."""
+    """Threads of state snapshots for another framework's engine, from `memory.checkpoints`.
+
+    A state is any JSON value. It is never recalled or shown to a model, and needs no embedder. Its own user gets it
+    back exactly, and other readers get it with credentials redacted. Ids are ordered as text, in each namespace.
+    Reading needs the read right, `put` and `attach` the write right, `copy` both, and erasing the delete right.
+    `memory.forget` reaches threads too.
+
+    A copy of a record in a state is "[HIDDEN]" from a user who cannot read that record, and becomes "[FORGOTTEN]" when
+    the record is erased. A copy is a `context()`, a record as a dict, or a string with a sentence of a private record
+    that this process has read. The plain text of a shared record is not one, since many threads may say the same.
+    """
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
 
     @public
     def put(
-        self, thread: str, state: Any, *, id: str | None = None, namespace: str = "", **where: Unpack[Where]
+        self,
+        thread: str,
+        state: Any,
+        *,
+        id: str | None = None,
+        namespace: str = "",
+        dataset: str | None = None,
+        scope: str | None = None,
     ) -> str:
-        """Store a snapshot and return its id, by default the next number. An id that is used again gets this state."""
-        request = c.Put.of(thread=thread, state=state, id=id, namespace=namespace, **where)
+        """Store a snapshot in a `namespace`, and return its `id`: by default the next number. A used id is overwritten.
+
+        Args:
+            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+        """
+        request = c.Put.of(**arguments(locals()))
         return self._write(request, request.state)
 
     @public
@@ -44,22 +59,39 @@ class Checkpoints:
         *,
         namespace: str = "",
         replace: bool = True,
-        **where: Unpack[Where],
+        dataset: str | None = None,
+        scope: str | None = None,
     ) -> None:
-        """Add named values to a checkpoint, even before it is put. Without `replace`, a name keeps its first value."""
-        request = c.Attach.of(
-            thread=thread, id=id, attachments=attachments, namespace=namespace, replace=replace, **where
-        )
+        """Add named values to a checkpoint in a `namespace`, even before it is put.
+
+        Args:
+            replace: If False, a name keeps its first value.
+            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+        """
+        request = c.Attach.of(**arguments(locals()))
         self._write(request, request.attachments)
 
     def _write(self, request: c.Write[R], value: Any) -> R:
+        """Send a write, together with the private records whose text is copied in `value`."""
         copies = recent_records.private_in_checkpoint(value, self._handle.caller.user)
         return self._handle.send(request.model_copy(update={"copies": copies}) if copies else request)
 
     @public
-    def get(self, thread: str, id: str | None = None, *, namespace: str = "", **where: Unpack[Where]) -> Checkpoint:
-        """The checkpoint with this id, or the namespace's last."""
-        if found := self.list(thread, id=id, namespace=namespace or "", limit=1, **where):
+    def get(
+        self,
+        thread: str,
+        id: str | None = None,
+        *,
+        namespace: str = "",
+        dataset: str | None = None,
+        scope: str | None = None,
+    ) -> Checkpoint:
+        """Return the checkpoint with this id, or else the last one in the `namespace`. Raise `NotFound` if none exists.
+
+        Args:
+            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+        """
+        if found := self.list(thread, id=id, namespace=namespace or "", limit=1, dataset=dataset, scope=scope):
             return found[0]
         raise NotFound(f"the thread {thread!r} has no checkpoint" + (f" {id!r}" if id else ""))
 
@@ -72,38 +104,60 @@ class Checkpoints:
         namespace: str | None = None,
         before: str | None = None,
         limit: int | None = None,
-        **where: Unpack[Where],
+        dataset: str | None = None,
+        scope: str | None = None,
     ) -> builtins.list[Checkpoint]:
-        """Checkpoints by falling id, from one namespace or all. `limit` counts ids, and `before` continues from one."""
-        return self._handle.send(
-            c.ListCheckpoints.of(thread=thread, id=id, namespace=namespace, before=before, limit=limit, **where)
-        )
+        """List checkpoints by falling `id`, in one `namespace` or all.
+
+        Args:
+            limit, before: The most ids to list, and the id to continue from.
+            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+        """
+        return self._handle.send(c.ListCheckpoints.of(**arguments(locals())))
 
     @public
-    def threads(self, **where: Unpack[Where]) -> builtins.list[CheckpointThread]:
-        """The threads in a scope and below it, oldest first."""
-        return self._handle.send(c.ListThreads.of(**where))
+    def threads(self, *, dataset: str | None = None, scope: str | None = None) -> builtins.list[CheckpointThread]:
+        """List the threads of a `dataset` that are in or below a `scope`, oldest first."""
+        return self._handle.send(c.ListThreads.of(dataset=dataset, scope=scope))
 
     @public
-    def copy(self, thread: str, to: str, **where: Unpack[Where]) -> None:
-        """Start a new thread with all that this one holds."""
-        self._handle.send(c.Copy.of(thread=thread, to=to, **where))
+    def copy(self, thread: str, to: str, *, dataset: str | None = None, scope: str | None = None) -> None:
+        """Start the new thread `to` with all that `thread` holds.
+
+        Args:
+            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+        """
+        self._handle.send(c.Copy.of(thread=thread, to=to, dataset=dataset, scope=scope))
 
     @public
-    def prune(self, thread: str, *, keep: int = 1, **where: Unpack[Where]) -> int:
-        """Erase all but the last `keep` checkpoints of each namespace, and return how many went."""
-        return self._handle.send(c.Prune.of(thread=thread, keep=keep, **where))
+    def prune(self, thread: str, *, keep: int = 1, dataset: str = OMITTED, scope: str = OMITTED) -> int:
+        """Erase all but the last `keep` checkpoints of each namespace, and return how many were erased.
+
+        Args:
+            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+        """
+        return self._handle.send(c.Prune.of(thread=thread, keep=keep, dataset=dataset, scope=scope))
 
     @public
     def forget(
-        self, thread: str, ids: Sequence[str] = OMITTED, *, namespace: str = OMITTED, **where: Unpack[Where]
+        self,
+        thread: str,
+        ids: Sequence[str] = OMITTED,
+        *,
+        namespace: str = OMITTED,
+        dataset: str = OMITTED,
+        scope: str = OMITTED,
     ) -> int:
-        """Erase a thread, or only some of its checkpoints, and return how many went."""
-        return self._handle.send(c.ForgetCheckpoints.of(thread=thread, ids=ids, namespace=namespace, **where))
+        """Erase a thread, or only its checkpoints with these `ids` or in this `namespace`, and return how many.
+
+        Args:
+            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+        """
+        return self._handle.send(c.ForgetCheckpoints.of(**arguments(locals())))
 
 
 class AsyncCheckpoints:
-    """`Checkpoints`' methods, awaited."""
+    """`Checkpoints` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Checkpoints]) -> None:
         self._open = open

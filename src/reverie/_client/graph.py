@@ -1,164 +1,59 @@
-"""`memory.graph`: entities, and how they are related.
+"""`memory.graph`: reading and editing entities and their relations."""
 
-The methods of `memory.graph` that change it.
-"""
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from reverie._client.signatures import arguments, awaited, public, without_none
 from reverie._protocol import graph as g
 from reverie._protocol import graph_edits as s
 from reverie._protocol.admin import CatchUp
 from reverie._protocol.base import View
 from reverie._protocol.graph import Chain, Entities, GraphSize, Profile, Subgraph, Timeline
 from reverie._protocol.graph_edits import described, end_fields, entity_fields, relation_fields
-from reverie._protocol.options import When
-from reverie._transport.handle import Handle, awaited, outside_the_store, public
+from reverie._transport.handle import Handle, outside_the_store
 from reverie._types import files
-from reverie._types.records import Origin, Record, Saved
+from reverie._types.records import Origin, Record, Saved, Time
 from reverie.errors import InvalidInput, StoreError
 
 
-class StatementOptions(TypedDict, total=False):
-    dataset: str | None
-    scope: str | None
-    private: bool | None
-    at: When | None
-    source: str | None
-    origin: Origin | None
-    verified: bool | None
-    confidence: float | None
-    evidence: str | Sequence[str] | None
-
-
-class RelationOptions(StatementOptions, total=False):
-    value: str | None
-    subject_type: str | None
-    object_type: str | None
-    attributes: Mapping[str, Any] | None
-    until: When | None
-
-
-def _joined(implied: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in given.items() if value is not None}
+def _combine(implied: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Merge the fields that positional arguments imply with the `given` keywords, refusing any that is in both."""
+    given = without_none(given)
     if twice := sorted(implied.keys() & given.keys()):
         raise InvalidInput(f"{twice[0]} is already given by the other arguments")
     return {**implied, **given}
 
 
-class GraphEditing:
+class Graph:
+    """Entities and their relations, from `memory.graph`. It shows only what is stated by records that you may read.
+
+    An unknown entity raises `NotFound`.
+    """
+
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
 
     @public
-    def relate(
-        self,
-        subject: str | BaseModel,
-        predicate: str | None = None,
-        object: str | BaseModel | None = None,
-        **options: Unpack[RelationOptions],
-    ) -> Saved:
-        """State a relation, by its parts or as an instance of a relation model. It is stored as a record."""
-        if isinstance(subject, BaseModel) and predicate is None and object is None:
-            parts = relation_fields(subject)
-        else:
-            parts = end_fields("subject", subject) | end_fields("object", object)
-            parts["predicate"] = predicate
-        return self._handle.send(s.Relate.of(**_joined(parts, options)))
-
-    @public
-    def end(self, id: str, *, at: When | None = None) -> Record:
-        """Say that a stated relation has stopped holding. It stays in the timeline, and `restore` undoes this."""
-        return self._handle.send(s.EndRelation.of(id=id, at=at))
-
-    @public
-    def add(
-        self,
-        entity: str | BaseModel,
-        type: str | None = None,
-        *,
-        attributes: Mapping[str, Any] | None = None,
-        **options: Unpack[StatementOptions],
-    ) -> Saved:
-        """State an entity's type and attributes, in place of those that were last stated for its name."""
-        parts = entity_fields(entity) if isinstance(entity, BaseModel) else {"name": entity}
-        return self._handle.send(s.AddEntity.of(**_joined(parts, {"type": type, "attributes": attributes, **options})))
-
-    @public
-    def merge(self, name: str, alias: str, **options: Unpack[StatementOptions]) -> Saved:
-        """Make two names one entity, which goes by the first."""
-        return self._handle.send(s.Identify.of(**_joined({"first": name, "second": alias, "same": True}, options)))
-
-    @public
-    def split(self, name: str, other: str, **options: Unpack[StatementOptions]) -> Saved:
-        """Make the second spelling an entity of its own, whether rules or a merge had joined it to the first."""
-        return self._handle.send(s.Identify.of(**_joined({"first": name, "second": other, "same": False}, options)))
-
-    @public
-    def define(
-        self,
-        *,
-        entities: Sequence[type[BaseModel]] = (),
-        relations: Sequence[type[BaseModel]] = (),
-        dataset: str | None = None,
-    ) -> s.GraphTypes:
-        """Replace a dataset's types. What is stated, or read by an LLM, from now on must fit them."""
-        return self._handle.send(s.SetTypes.of(dataset=dataset, **described(entities, relations)))
-
-    @public
-    def types(self, *, dataset: str | None = None) -> s.GraphTypes:
-        """A dataset's types, and whether an LLM reads its new texts."""
-        return self._handle.send(s.GetTypes.of(dataset=dataset))
-
-    @public
-    def automatic(self, on: bool, *, dataset: str | None = None) -> s.GraphTypes:
-        """Say whether a dataset's new texts are queued for an LLM to read their relations. At first they are."""
-        return self._handle.send(s.SetTypes.of(dataset=dataset, automatic=on))
-
-    @public
-    def build(self, *, dataset: str | None = None, wait: bool = False, dry_run: bool = False) -> int:
-        """Queue the texts that no LLM has read, and count them. `wait` runs the dataset's jobs that are due."""
-        if not isinstance(wait, bool):
-            raise InvalidInput(f"wait must be True or False, not {wait!r:.60}")
-        queued = self._handle.send(s.BuildGraph.of(dataset=dataset, dry_run=dry_run))
-        caller = self._handle.caller
-        view = replace(self._handle, caller=caller.narrowed(View.of(dataset=caller.dataset_for(dataset))))
-        while wait and not dry_run and view.send(CatchUp()).done:
-            pass
-        return queued
-
-
-class AsyncGraphEditing:
-    def __init__(self, open: Callable[[], Any]) -> None:
-        self._open = open
-
-    relate = awaited(GraphEditing.relate)
-    end = awaited(GraphEditing.end)
-    add = awaited(GraphEditing.add)
-    merge = awaited(GraphEditing.merge)
-    split = awaited(GraphEditing.split)
-    define = awaited(GraphEditing.define)
-    types = awaited(GraphEditing.types)
-    automatic = awaited(GraphEditing.automatic)
-    build = awaited(GraphEditing.build)
-
-
-Time = datetime | date | str | None
-
-
-class Graph(GraphEditing):
-    """Entities and relations, as far as one handle may read their evidence. An unknown entity is `NotFound`."""
-
-    @public
     def entity(
-        self, name: str, *, limit: int = 100, dataset: str | None = None, scope: str | None = None, as_of: Time = None
+        self,
+        name: str,
+        *,
+        limit: int = 100,
+        dataset: str | None = None,
+        scope: str | None = None,
+        as_of: Time | None = None,
     ) -> Profile:
-        """An entity with its relations and the records that mention it. `limit` applies to each list."""
+        """Return an entity with its relations and the records that mention it, up to `limit` of each.
+
+        Args:
+            dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
+        """
         return self._handle.send(g.GetEntity.of(name=name, limit=limit, dataset=dataset, scope=scope, as_of=as_of))
 
     @public
@@ -171,11 +66,14 @@ class Graph(GraphEditing):
         limit: int = 50,
         dataset: str | None = None,
         scope: str | None = None,
-        as_of: Time = None,
+        as_of: Time | None = None,
     ) -> Subgraph:
-        """Up to `limit` entities within `depth` relations of one, in either direction."""
-        part = {"dataset": dataset, "scope": scope, "as_of": as_of}
-        return self._handle.send(g.GetNeighbours.of(name=name, depth=depth, predicates=predicates, limit=limit, **part))
+        """Return up to `limit` entities within `depth` relations of an entity, by any or only these `predicates`.
+
+        Args:
+            dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
+        """
+        return self._handle.send(g.GetNeighbours.of(**arguments(locals())))
 
     @public
     def path(
@@ -186,17 +84,30 @@ class Graph(GraphEditing):
         max_hops: int = 4,
         dataset: str | None = None,
         scope: str | None = None,
-        as_of: Time = None,
+        as_of: Time | None = None,
     ) -> Chain:
-        """The shortest chain of stated relations or, if there is none, one through entities mentioned together."""
-        part = {"dataset": dataset, "scope": scope, "as_of": as_of}
-        return self._handle.send(g.FindPath.of(start=start, end=end, max_hops=max_hops, **part))
+        """Find the shortest chain of up to `max_hops` stated relations, or else one of entities mentioned together.
+
+        Args:
+            dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
+        """
+        return self._handle.send(g.FindPath.of(**arguments(locals())))
 
     @public
     def timeline(
-        self, name: str, *, limit: int = 100, dataset: str | None = None, scope: str | None = None, as_of: Time = None
+        self,
+        name: str,
+        *,
+        limit: int = 100,
+        dataset: str | None = None,
+        scope: str | None = None,
+        as_of: Time | None = None,
     ) -> Timeline:
-        """An entity's latest relations and mentions in order of time, with those that have ended."""
+        """Return an entity's latest `limit` relations and mentions in order of time, including those that have ended.
+
+        Args:
+            dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
+        """
         return self._handle.send(g.GetTimeline.of(name=name, limit=limit, dataset=dataset, scope=scope, as_of=as_of))
 
     @public
@@ -208,11 +119,14 @@ class Graph(GraphEditing):
         limit: int = 50,
         dataset: str | None = None,
         scope: str | None = None,
-        as_of: Time = None,
+        as_of: Time | None = None,
     ) -> Entities:
-        """The most mentioned entities, or those with `search` in a name."""
-        part = {"dataset": dataset, "scope": scope, "as_of": as_of}
-        return self._handle.send(g.ListEntities.of(search=search, type=type, limit=limit, **part))
+        """List the `limit` most mentioned entities, or only those with `search` in a name or of one `type`.
+
+        Args:
+            dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
+        """
+        return self._handle.send(g.ListEntities.of(**arguments(locals())))
 
     @public
     def export(
@@ -223,9 +137,14 @@ class Graph(GraphEditing):
         overwrite: bool = False,
         dataset: str | None = None,
         scope: str | None = None,
-        as_of: Time = None,
+        as_of: Time | None = None,
     ) -> GraphSize:
-        """Write every entity and stated relation to a file, whole or not at all. Its extension gives the format."""
+        """Write every entity and stated relation to a file, whole or not at all. `overwrite` replaces a file.
+
+        Args:
+            format: "graphml" or "json". Default: the file's extension.
+            dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
+        """
         from reverie._graph.queries import FORMATS, merged
 
         path = outside_the_store(self._handle, file)
@@ -235,13 +154,13 @@ class Graph(GraphEditing):
         request = g.ExportGraph.of(dataset=dataset, scope=scope, as_of=as_of)
         try:
             with files.whole(path, overwrite=overwrite) as draft, draft.open("w", encoding="utf-8") as stream:
-                entities, links = merged(self._testimonies(request))
+                entities, links = merged(self._export_pages(request))
                 stream.writelines(FORMATS[chosen](entities, links))
         except OSError as error:
             raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
         return GraphSize(len(entities), len(links))
 
-    def _testimonies(self, request: g.ExportGraph) -> Iterator[g.Testimony]:
+    def _export_pages(self, request: g.ExportGraph) -> Iterator[g.Testimony]:
         while True:
             page = self._handle.send(request)
             yield from page.testimonies
@@ -249,9 +168,166 @@ class Graph(GraphEditing):
                 return
             request = request.model_copy(update={"after": page.after})
 
+    @public
+    def relate(
+        self,
+        subject: str | BaseModel,
+        predicate: str | None = None,
+        object: str | BaseModel | None = None,
+        *,
+        value: str | None = None,
+        subject_type: str | None = None,
+        object_type: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        until: Time | None = None,
+        dataset: str | None = None,
+        scope: str | None = None,
+        private: bool | None = None,
+        at: Time | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        confidence: float | None = None,
+        evidence: str | Sequence[str] | None = None,
+    ) -> Saved:
+        """State a relation, by its parts or as an instance of a relation model. It is stored as a record.
 
-class AsyncGraph(AsyncGraphEditing):
-    """`Graph`'s methods, awaited."""
+        Args:
+            value: A plain value, such as a price, in place of an `object` entity.
+            subject_type, object_type, attributes, until: The entities' types, and the relation's details and end.
+            evidence: The ids of the records that it rests on, and ends with.
+            dataset, scope, private, at, source, origin, verified, confidence: As for `Memory.remember`.
+        """
+        options = arguments(locals(), omit=("subject", "predicate", "object"))
+        if isinstance(subject, BaseModel) and predicate is None and object is None:
+            parts = relation_fields(subject)
+        else:
+            parts = end_fields("subject", subject) | end_fields("object", object)
+            parts["predicate"] = predicate
+        return self._handle.send(s.Relate.of(**_combine(parts, options)))
+
+    @public
+    def end(self, id: str, *, at: Time | None = None) -> Record:
+        """End a stated relation, now or `at` an earlier time. It stays in the timeline."""
+        return self._handle.send(s.EndRelation.of(id=id, at=at))
+
+    @public
+    def add(
+        self,
+        entity: str | BaseModel,
+        type: str | None = None,
+        *,
+        attributes: Mapping[str, Any] | None = None,
+        dataset: str | None = None,
+        scope: str | None = None,
+        private: bool | None = None,
+        at: Time | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        confidence: float | None = None,
+        evidence: str | Sequence[str] | None = None,
+    ) -> Saved:
+        """State an entity's type and `attributes`, replacing those last stated.
+
+        Args:
+            dataset, scope, private, at, source, origin, verified, confidence, evidence: As for `relate`.
+        """
+        options = arguments(locals(), omit=("entity",))
+        parts = entity_fields(entity) if isinstance(entity, BaseModel) else {"name": entity}
+        return self._handle.send(s.AddEntity.of(**_combine(parts, options)))
+
+    @public
+    def merge(
+        self,
+        name: str,
+        alias: str,
+        *,
+        dataset: str | None = None,
+        scope: str | None = None,
+        private: bool | None = None,
+        at: Time | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        confidence: float | None = None,
+        evidence: str | Sequence[str] | None = None,
+    ) -> Saved:
+        """Make two names one entity, which is called `name`.
+
+        Args:
+            dataset, scope, private, at, source, origin, verified, confidence, evidence: As for `relate`.
+        """
+        options = arguments(locals(), omit=("name", "alias"))
+        return self._handle.send(s.Identify.of(first=name, second=alias, same=True, **options))
+
+    @public
+    def split(
+        self,
+        name: str,
+        other: str,
+        *,
+        dataset: str | None = None,
+        scope: str | None = None,
+        private: bool | None = None,
+        at: Time | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        confidence: float | None = None,
+        evidence: str | Sequence[str] | None = None,
+    ) -> Saved:
+        """Make `other` an entity of its own, whether rules or a merge had joined it to `name`.
+
+        Args:
+            dataset, scope, private, at, source, origin, verified, confidence, evidence: As for `relate`.
+        """
+        options = arguments(locals(), omit=("name", "other"))
+        return self._handle.send(s.Identify.of(first=name, second=other, same=False, **options))
+
+    @public
+    def define(
+        self,
+        *,
+        entities: Sequence[type[BaseModel]] = (),
+        relations: Sequence[type[BaseModel]] = (),
+        dataset: str | None = None,
+    ) -> s.GraphTypes:
+        """Set the types of a `dataset` to these models of `entities` and `relations`. New statements must fit them."""
+        return self._handle.send(s.SetTypes.of(dataset=dataset, **described(entities, relations)))
+
+    @public
+    def types(self, *, dataset: str | None = None) -> s.GraphTypes:
+        """Return the types of a `dataset`, and whether an LLM reads its new texts."""
+        return self._handle.send(s.GetTypes.of(dataset=dataset))
+
+    @public
+    def automatic(self, on: bool, *, dataset: str | None = None) -> s.GraphTypes:
+        """Set whether new texts in a `dataset` are queued for an LLM to read their relations. By default they are."""
+        return self._handle.send(s.SetTypes.of(dataset=dataset, automatic=on))
+
+    @public
+    def build(self, *, dataset: str | None = None, wait: bool = False, dry_run: bool = False) -> int:
+        """Queue the texts of a `dataset` that no LLM has read, and return how many.
+
+        Args:
+            wait, dry_run: Also run the dataset's jobs that are due, or only count the texts.
+        """
+        if not isinstance(wait, bool):
+            raise InvalidInput(f"wait must be True or False, not {wait!r:.60}")
+        queued = self._handle.send(s.BuildGraph.of(dataset=dataset, dry_run=dry_run))
+        caller = self._handle.caller
+        view = replace(self._handle, caller=caller.narrowed(View.of(dataset=caller.dataset_for(dataset))))
+        while wait and not dry_run and view.send(CatchUp()).done:
+            pass
+        return queued
+
+
+class AsyncGraph:
+    """`Graph` for asyncio, with the same methods, awaited."""
+
+    def __init__(self, open: Callable[[], Graph]) -> None:
+        self._open = open
 
     entity = awaited(Graph.entity)
     neighbours = awaited(Graph.neighbours)
@@ -259,3 +335,12 @@ class AsyncGraph(AsyncGraphEditing):
     timeline = awaited(Graph.timeline)
     entities = awaited(Graph.entities)
     export = awaited(Graph.export)
+    relate = awaited(Graph.relate)
+    end = awaited(Graph.end)
+    add = awaited(Graph.add)
+    merge = awaited(Graph.merge)
+    split = awaited(Graph.split)
+    define = awaited(Graph.define)
+    types = awaited(Graph.types)
+    automatic = awaited(Graph.automatic)
+    build = awaited(Graph.build)

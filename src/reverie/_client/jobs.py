@@ -1,18 +1,19 @@
-"""`memory.jobs`: the work that waits for an LLM."""
+"""`memory.jobs`: the queue of work that waits for an LLM."""
 
 from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
 
+from reverie._client.signatures import awaited, public
 from reverie._protocol import jobs as j
 from reverie._protocol.base import OMITTED
-from reverie._transport.handle import Handle, awaited, public
+from reverie._transport.handle import Handle
 from reverie._types.records import Job, JobStatus
 
 
 class Jobs:
-    """A job has its record's id, is seen by whoever can see that record, and is removed once it is done."""
+    """The queue of LLM work, from `memory.jobs`. Whoever can read a record sees its job, until the job is done."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
@@ -21,22 +22,22 @@ class Jobs:
     def list(
         self, *, dataset: str | None = None, status: JobStatus | None = None, limit: int = 1_000
     ) -> builtins.list[Job]:
-        """The unfinished jobs in one dataset, or in all that this handle can read."""
+        """List up to `limit` unfinished jobs, of one `status` or any, in one `dataset` or all that you can read."""
         return self._handle.send(j.ListJobs.of(dataset=dataset, status=status, limit=limit))
 
     @public
     def retry(self, id: str = OMITTED, *, dataset: str = OMITTED) -> int:
-        """Start one job afresh, or all of a dataset's that are not running, and return how many."""
+        """Restart one job, or all in a `dataset` that are not running, and count them."""
         return self._handle.send(j.RetryJobs.of(id=id, dataset=dataset))
 
     @public
     def cancel(self, id: str = OMITTED, *, dataset: str = OMITTED) -> int:
-        """Drop one job, or all of a dataset's, and return how many. The records stay as they are."""
+        """Drop one job, or all in a `dataset`, and count them. The records stay."""
         return self._handle.send(j.CancelJobs.of(id=id, dataset=dataset))
 
 
 class AsyncJobs:
-    """`Jobs`' methods, awaited."""
+    """`Jobs` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Jobs]) -> None:
         self._open = open

@@ -1,4 +1,4 @@
-"""The facade: it turns a call into a checked request and hands it on."""
+"""`Memory`, the entry point. Each method checks its arguments into a request, and sends that to the store."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from reverie import _protocol as r
 from reverie._client import transfer
@@ -20,7 +20,7 @@ from reverie._client.jobs import Jobs
 from reverie._client.runs.manage import Runs
 from reverie._client.runs.run import Run
 from reverie._client.sessions import Session
-from reverie._protocol import options as o
+from reverie._client.signatures import arguments, public, without_none
 from reverie._protocol.base import OMITTED
 from reverie._protocol.learning import Brief, Briefing, Critique, Critiqued, FindProcedures, Learn, Procedure
 from reverie._protocol.recall import Answer, Ask, Diagnose, Diagnosis, Feedback, Found
@@ -28,7 +28,7 @@ from reverie._protocol.records import Browse, GetLineage, ListConflicts, Resolve
 from reverie._protocol.sessions import CleanSessions, ListSessions, SessionInfo
 from reverie._protocol.transfer import Backup, Doctor
 from reverie._protocol.write import GetPolicy, Improve, Improved, Policy, SetPolicy, WriteCheck
-from reverie._transport.handle import Handle, public
+from reverie._transport.handle import Handle
 from reverie._types import files
 from reverie._types.llm_limit import LLMLimit
 from reverie._types.records import (
@@ -38,11 +38,14 @@ from reverie._types.records import (
     Kind,
     Lens,
     Lineage,
+    Origin,
     Page,
     Progress,
     Record,
     Saved,
     Stats,
+    Status,
+    Time,
     Tree,
 )
 from reverie._types.reports import Health, Ingested, Loaded
@@ -59,15 +62,31 @@ if TYPE_CHECKING:
 
 
 class Memory:
-    """A handle on one store. It is safe to share between threads, and processes can open the same store.
+    """A handle on one store, which it opens and, if need be, creates. Use it in a `with` block or call `close()`.
 
-    `url` is a file's path or a URL. Without it, REVERIE_URL is used, or else the project's store or the user's.
-    A server's URL needs `api_key` or REVERIE_API_KEY, and `timeout` is how many seconds to wait for its replies.
-    Without `embedder`, REVERIE_EMBEDDER is used, or else the model that the store was written with.
-    `reranker` is the cross-encoder that a deep recall uses, or False for none.
-    `llm` is "openai:MODEL", "anthropic:MODEL", an object or False, and defaults to REVERIE_LLM. `llm_url` is its
-    address, and `llm_limit` the store's cap on spending. Without `background`, only `flush` and `wait` run its jobs.
-    `clock` returns the current time, and `session_idle` is the lifetime of sessions that have none of their own.
+    Threads can share a handle, and any number of processes can open one store. An argument overrides its environment
+    variable. Two variables have no argument: REVERIE_MODEL_CACHE, the folder of prepared models, and
+    REVERIE_ENTAILMENT, the model that confirms paraphrases.
+
+    Args:
+        url: A SQLite file's path, a postgresql:// URL, or a server's http:// or https:// URL. Default: REVERIE_URL,
+            else the project's store or the user's.
+        dataset: The dataset of calls that name none.
+        user: Who the handle acts as. Each user has their own datasets and sessions. Default: "admin".
+        embedder: A model's name, a folder or an object. Default: REVERIE_EMBEDDER, else the store's own, else the
+            default model.
+        reranker: The cross-encoder of a deep recall: a name, a folder, a `reverie.embedders.Reranker` or False.
+            Default: REVERIE_RERANKER, else the default reranker if the embedder is the default one.
+        llm, llm_url: "openai:MODEL", "anthropic:MODEL", an object or False, and the address of its API. Default:
+            REVERIE_LLM and REVERIE_LLM_URL, else no LLM.
+        llm_limit: A number of calls or an `LLMLimit`, saved in the store. Default: REVERIE_LLM_LIMIT, else the store's.
+        background: Run LLM jobs on a thread. If False, only `flush` and `wait=True` run them.
+        lens: The lens of recalls that name none. Default: "default".
+        read_only: Refuse every change.
+        clock: A function that returns the current time. Default: the system's clock.
+        session_idle: How long an unused session lives. Default: 7 days for notes, and no limit for a conversation.
+        api_key, timeout: For a server: the key, and the seconds to wait for a reply. Default: REVERIE_API_KEY, and
+            REVERIE_TIMEOUT or else 300.
     """
 
     @public
@@ -105,128 +124,223 @@ class Memory:
             self._handle = Handle(Engine(url, caller, Setup(**setup, background=background)), caller)
         self._is_view = False
 
-    @property
-    def access(self) -> Access:
-        """Users, groups, and who may do what in each dataset."""
-        return Access(self._handle)
-
-    @property
-    def jobs(self) -> Jobs:
-        """The work that waits for an LLM."""
-        return Jobs(self._handle)
-
-    @property
-    def checkpoints(self) -> Checkpoints:
-        """Opaque, ordered state snapshots by thread, for other frameworks' engines."""
-        return Checkpoints(self._handle)
-
-    @property
-    def runs(self) -> Runs:
-        """The runs of workflows, and what they wait for."""
-        return Runs(self._handle)
+    # Remembering
 
     @public
-    def run(self, id: str, goal: str | None = None, **options: Unpack[o.RunOptions]) -> Run:
-        """A durable run of a workflow, to enter with `with`. The same id resumes it."""
-        return Run(lambda: self._handle, id, {"goal": goal, **options})
+    def remember(
+        self,
+        text: str,
+        *,
+        dataset: str | None = None,
+        session: str | None = None,
+        scope: str | None = None,
+        kind: Kind | None = None,
+        key: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        at: Time | None = None,
+        expires: Time | timedelta | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        pinned: bool | None = None,
+        confidence: float | None = None,
+        importance: float | None = None,
+        categories: Sequence[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        private: bool | None = None,
+        speaker: str | None = None,
+        thread: str | None = None,
+        title: str | None = None,
+        wait: bool = False,
+    ) -> Saved:
+        """Store a text as a record. A repeat of a stored fact returns that record, and an update supersedes it.
 
-    @property
-    def graph(self) -> Graph:
-        """The entities that records mention, and how they are related."""
-        return Graph(self._handle)
-
-    @public
-    def remember(self, text: str, **options: Unpack[o.NoteOptions]) -> Saved:
-        """Store a text. A `key` or `replaces` supersedes the earlier version; an exact repeat returns the first."""
-        return self._handle.send(r.Remember(notes=(r.Note.of(text=text, **options),)))[0]
+        Args:
+            dataset, session: Where it goes: a dataset, or a short-lived session.
+            scope: A path such as "/infra/database". Default: the handle's scope.
+            kind: "fact" by default. Use "message" for a turn of a conversation and "passage" for part of a document.
+            key, replaces: Supersede the current record under this key, or the records with these ids.
+            at, expires: When it became true, and when it stops being true.
+            source: Where it came from, such as a path or a URL.
+            origin: Who says so: "record" (a system of record), "user" (the default), "tool", "agent" or "model".
+            verified, pinned: Whether it was checked, and whether every briefing includes it. Both default to False.
+            confidence, importance: Numbers from 0 to 1.
+            categories, metadata: A list of names and a JSON object, both for filtering.
+            private: Let only its author read it.
+            speaker, thread, title: Who said it, in which conversation or document, and under what heading.
+            wait: Return only once the LLM, if there is one, has reviewed it.
+        """
+        return self._handle.send(r.Remember(notes=(r.Note.of(**arguments(locals())),)))[0]
 
     @public
     def remember_many(
-        self, notes: Iterable[str | Mapping[str, Any]], **options: Unpack[o.NoteOptions]
+        self,
+        notes: Iterable[str | Mapping[str, Any]],
+        *,
+        dataset: str | None = None,
+        session: str | None = None,
+        scope: str | None = None,
+        kind: Kind | None = None,
+        key: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        at: Time | None = None,
+        expires: Time | timedelta | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        pinned: bool | None = None,
+        confidence: float | None = None,
+        importance: float | None = None,
+        categories: Sequence[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        private: bool | None = None,
+        speaker: str | None = None,
+        thread: str | None = None,
+        title: str | None = None,
+        wait: bool = False,
     ) -> builtins.list[Saved]:
-        """Store texts, or dicts of "text" and `remember`'s keywords, all or none. `options` are their defaults."""
+        """Store all of `notes` or none, and return a result for each, in order.
+
+        Args:
+            notes: Texts, or dicts of "text" and any keywords of `remember`.
+            dataset, session, scope, kind, key, replaces, at, expires, source, origin, verified, pinned, confidence,
+                importance, categories, metadata, private, speaker, thread, title, wait: Defaults for every note.
+        """
+        defaults = without_none(arguments(locals(), omit=("notes",)))
         if isinstance(notes, str | bytes | Mapping) or not isinstance(notes, Iterable):
             raise InvalidInput(f"notes must be a list of texts or dicts, not {type(notes).__name__}")
         batch: builtins.list[object] = [*islice(notes, MAX_BATCH + 1)]
         if len(batch) > MAX_BATCH:
             raise InvalidInput(f"the limit for one batch is {MAX_BATCH:,} notes; split it")
-        return self._handle.send(r.Remember.batch(batch, options))
+        return self._handle.send(r.Remember.batch(batch, defaults))
 
     @public
     def ingest(
         self,
-        what: transfer.File | IO[str] | Iterable[transfer.File] | Iterable[Mapping[str, Any]],
+        what: transfer.File | Iterable[transfer.File] | Iterable[Mapping[str, Any]],
         *,
+        source: str | None = None,
+        name: str | None = None,
+        thread: str | None = None,
+        encoding: str | None = None,
+        prune: bool | None = None,
         progress: Callable[[Progress], object] | None = None,
-        **options: Unpack[o.IngestOptions],
+        dataset: str | None = None,
+        session: str | None = None,
+        scope: str | None = None,
+        at: Time | None = None,
+        expires: Time | timedelta | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        pinned: bool | None = None,
+        confidence: float | None = None,
+        importance: float | None = None,
+        categories: Sequence[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        private: bool | None = None,
+        title: str | None = None,
     ) -> Ingested:
         """Store a file, a folder, a stream, or a list of paths or of chat messages. A string is always a path.
 
-        Only what has changed since the last call is done. A file that cannot be read is reported, not raised.
+        Only what has changed since the last call is written. A file that cannot be read is reported, not raised.
+
+        Args:
+            source: The name to store it under, in place of its path.
+            name, encoding: A stream's file name, which gives its format, and a text encoding to use without detection.
+            thread: The conversation that a list of messages belongs to.
+            prune: Whether to retire the files that a folder has lost. Default: only those that were surely deleted.
+            progress: Called with a `Progress` that counts bytes, or the messages of a list.
+            dataset, session, scope, at, expires, origin, verified, pinned, confidence, importance, categories,
+                metadata, private, title: As for `remember`.
         """
+        options = arguments(locals(), omit=("what", "progress"))
         from reverie._client.ingest.ingest import ingest  # Keeps the readers out of `import reverie`.
 
         return ingest(self._handle, what, progress, options)
 
     @public
-    def recall(self, question: str, **options: Unpack[o.RecallOptions]) -> Found:
-        """Find the records that bear on a question, by meaning and by keyword."""
-        return self._handle.send(r.Recall.of(question=question, **options))
+    def extract(self, text: str, *, at: Time | None = None, speaker: str | None = None) -> builtins.list[str]:
+        """Return the self-contained facts in a text that `speaker` said at the time `at`. Nothing is stored."""
+        return self._handle.send(r.Extract.of(text=text, at=at, speaker=speaker))
+
+    # Recalling
 
     @public
-    def answer(self, question: str, **options: Unpack[o.RecallOptions]) -> Answer:
-        """A text that cites records, or says that it is not known. With no LLM, it is the best excerpts."""
-        return self._handle.send(Ask(recall=r.Recall.of(question=question, **options)))
+    def recall(
+        self,
+        question: str,
+        *,
+        datasets: Sequence[str] | None = None,
+        session: str | None = None,
+        scope: str | None = None,
+        kinds: Sequence[Kind] | None = None,
+        categories: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        before: Time | None = None,
+        as_of: Time | None = None,
+        now: Time | None = None,
+        limit: int = 10,
+        lens: Lens | str | None = None,
+        depth: Literal["fast", "auto", "deep"] = "auto",
+        method: Literal["hybrid", "keywords", "vectors"] = "hybrid",
+    ) -> Found:
+        """Find the current records that are relevant to a question, best first. Clearly unrelated ones are left out.
+
+        Args:
+            datasets: Search these datasets, in one ranking. Default: the handle's dataset.
+            session: Search this session's notes too.
+            scope, kinds, categories: Keep records in or below this scope, of any of these kinds or categories.
+            where: Keep records whose metadata matches, as in `{"team": "ops", "priority": {"$lte": 2}}`.
+            since, before: Keep records with `since <= at < before`. All filters apply before `limit`.
+            as_of: Search what was true at this time.
+            now: The time that the question is asked at. It hides nothing.
+            limit: The most matches to return.
+            lens: How to weigh the matches: a `Lens`, or "default", "relevance", "planner" or "executor".
+            depth: "fast" makes one pass, "deep" looks further and reranks, and "auto" does so when unsure.
+            method: "hybrid" uses every signal. "keywords" and "vectors" rank by that signal alone.
+        """
+        return self._handle.send(r.Recall.of(**arguments(locals())))
+
+    @public
+    def answer(
+        self,
+        question: str,
+        *,
+        datasets: Sequence[str] | None = None,
+        session: str | None = None,
+        scope: str | None = None,
+        kinds: Sequence[Kind] | None = None,
+        categories: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        before: Time | None = None,
+        as_of: Time | None = None,
+        now: Time | None = None,
+        limit: int = 10,
+        lens: Lens | str | None = None,
+        depth: Literal["fast", "auto", "deep"] = "auto",
+        method: Literal["hybrid", "keywords", "vectors"] = "hybrid",
+    ) -> Answer:
+        """Answer a question with citations, or say that it is not known. With no LLM, return the best excerpts.
+
+        Args:
+            datasets, session, scope, kinds, categories, where, since, before, as_of, now, limit, lens, depth,
+                method: As for `recall`.
+        """
+        return self._handle.send(Ask(recall=r.Recall.of(**arguments(locals()))))
 
     @public
     def feedback(self, found: str | Record | Sequence[str | Record], helpful: bool | None = True) -> int:
-        """Vote on a recall's results, a record, an id or a list of them, all or none, and return how many records.
+        """Vote on a recall's matches, a record, an id or a list of them, all or none, and return how many records.
 
-        Votes move later rankings by a bounded amount. The opposite vote undoes one, and `helpful=None` clears them.
+        Votes move later rankings by a bounded amount, and do not change `confidence`. They need the read and write
+        rights.
+
+        Args:
+            helpful: True adds one to each record's `feedback`, False takes one away, and None clears the votes.
         """
         return self._handle.send(Feedback.on(found, helpful))
-
-    @public
-    def briefing(self, goal: str, **options: Unpack[o.BriefingOptions]) -> Briefing:
-        """What to know before planning: what is pinned or due, and the lessons, facts, procedures and episodes."""
-        return self._handle.send(Brief.of(goal=goal, **options))
-
-    @public
-    def agent(self, **options: Unpack[o.AgentOptions]) -> Agent:
-        """A decorator that recalls by `query` or `query_from` before each call, and with `trace` records the call."""
-        from reverie._client.agent.decorator import Agent  # Keeps the text rules out of `import reverie`.
-
-        settings = AgentSettings.of(**options)
-        settings.require_reach(self._handle.caller)
-        return Agent(lambda: self._handle, settings)
-
-    @public
-    def tools(self, **options: Unpack[o.ToolOptions]) -> Toolbox:
-        """Functions for a model to call, with JSON schemas. They reach only this handle's dataset, as its user."""
-        from reverie.tools.guard import Settings
-        from reverie.tools.toolbox import Toolbox
-
-        return Toolbox(self, Settings.of(**options))
-
-    @public
-    def llm(
-        self,
-        prompt: str,
-        *,
-        system: str | None = None,
-        output: Any = str,
-        context: Found | Briefing | Literal[False] | None = None,
-        max_tokens: int | None = None,
-    ) -> Any:
-        """Ask the LLM for a text or a value of the type `output`. `context` defaults to the agent's memory."""
-        from reverie._client.agent.decorator import ask
-
-        return ask(self._handle, prompt, system, output, context, max_tokens)
-
-    @public
-    def critique(self, text: str, **options: Unpack[o.CritiqueOptions]) -> Critiqued:
-        """Keep feedback on an agent's work. A reviewer's is a lesson at once, and an evaluator's once it recurs."""
-        return self._handle.send(Critique.of(text=text, **options))
 
     @public
     def diagnose(
@@ -237,83 +351,253 @@ class Memory:
         context: str | None = None,
         response: str | None = None,
         max_tokens: int | None = None,
-        **options: Unpack[o.RecallOptions],
+        datasets: Sequence[str] | None = None,
+        session: str | None = None,
+        scope: str | None = None,
+        kinds: Sequence[Kind] | None = None,
+        categories: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        before: Time | None = None,
+        as_of: Time | None = None,
+        now: Time | None = None,
+        limit: int = 10,
+        lens: Lens | str | None = None,
+        depth: Literal["fast", "auto", "deep"] = "auto",
+        method: Literal["hybrid", "keywords", "vectors"] = "hybrid",
     ) -> Diagnosis:
-        """Say where a fact, given by its text or id, is lost on the way to an answer. It changes nothing.
+        """Find the stage at which an expected fact is lost on the way to an answer. Nothing is changed.
 
-        `options` are the recall's, `max_tokens` its context's budget, and `context` the prompt that led to `response`.
+        Args:
+            expect: A record's id, a fragment of its text, or a rewording that keeps its numbers, names and negation.
+                The embedder judges a rewording, and can be wrong about a loose one. An id is always exact.
+            context, response: The prompt that the model was given, and its reply.
+            max_tokens: The budget of the context that the matches had to fit.
+            datasets, session, scope, kinds, categories, where, since, before, as_of, now, limit, lens, depth,
+                method: As for `recall`.
         """
-        recall = r.Recall.of(question=question, **options)
-        return self._handle.send(
-            Diagnose.of(recall=recall, expect=expect, context=context, response=response, max_tokens=max_tokens)
-        )
+        recall = r.Recall.of(**arguments(locals(), omit=("expect", "context", "response", "max_tokens")))
+        request = Diagnose.of(recall=recall, expect=expect, context=context, response=response, max_tokens=max_tokens)
+        return self._handle.send(request)
+
+    # Reading without a question
 
     @public
-    def get(self, id: str | None = None, **options: Unpack[o.GetOptions]) -> Record:
-        """The record with this id, whatever its status, or the current one under `key`."""
-        return self._handle.send(r.Get.of(id=id, **options))
+    def get(
+        self,
+        id: str | None = None,
+        *,
+        key: str | None = None,
+        dataset: str | None = None,
+        scope: str | None = None,
+        session: str | None = None,
+    ) -> Record:
+        """Return the record with this id, whatever its status, or the current record under `key`.
+
+        Args:
+            dataset, scope, session: Where to look for the key.
+        """
+        return self._handle.send(r.Get.of(**arguments(locals())))
 
     @public
-    def list(self, **options: Unpack[o.ListOptions]) -> Iterator[Record]:
-        """The records of a dataset or a session in the order they were written, fetched a page at a time."""
-        request = r.List.of(**options)
-        return self._pages(request, self._handle.send(request))
+    def list(
+        self,
+        *,
+        dataset: str | None = None,
+        session: str | None = None,
+        key: str | None = None,
+        status: Status | Literal["all"] = "current",
+        scope: str | None = None,
+        kinds: Sequence[Kind] | None = None,
+        categories: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        before: Time | None = None,
+    ) -> Iterator[Record]:
+        """Iterate over the records of a `dataset` or a `session`, in the order that they were written.
 
-    def _pages(self, request: r.List, page: Page) -> Iterator[Record]:
+        Args:
+            key, status: Keep the records with this key, and with this `Status` unless it is "all".
+            scope, kinds, categories, where, since, before: As for `recall`.
+        """
+        request = r.List.of(**arguments(locals()))
+        return self._records_from(request, self._handle.send(request))
+
+    def _records_from(self, request: r.List, page: Page) -> Iterator[Record]:
+        """Yield the records of `page` and of the pages after it. `list` fetches the first, so that it fails at once."""
         yield from page.records
         while page.after is not None:
             page = self._handle.send(request.model_copy(update={"after": page.after}))
             yield from page.records
 
     @public
-    def browse(self, **options: Unpack[o.BrowseOptions]) -> Page:
-        """One page of a dataset's records, the last written first. Pass its `after` for the next."""
-        return self._handle.send(Browse.of(**options))
+    def browse(
+        self,
+        *,
+        dataset: str | None = None,
+        status: Status | Literal["all"] = "current",
+        containing: str | None = None,
+        limit: int = 50,
+        after: int | None = None,
+        scope: str | None = None,
+        kinds: Sequence[Kind] | None = None,
+        categories: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        before: Time | None = None,
+    ) -> Page:
+        """Return one page of at most `limit` records, the last written first.
 
-    @public
-    def lineage(self, id: str, *, limit: int = 100) -> Lineage:
-        """What a record was made from, what was made from it, and what disputes it: the newest `limit` of each."""
-        return self._handle.send(GetLineage.of(id=id, limit=limit))
-
-    @public
-    def update(self, id: str, text: str | None = None, **changes: Unpack[o.DetailOptions]) -> Saved:
-        """Correct a record. The new version has a new id and keeps all that is not changed, `at` included.
-
-        New text for an agent's or a model's record has the origin "user", unless `origin` is given.
+        Args:
+            containing: Keep the records whose text contains this, ignoring the case of A to Z.
+            after: The `after` of the previous page.
+            dataset, status, scope, kinds, categories, where, since, before: As for `list`.
         """
-        return self._handle.send(r.Update.of(id=id, text=text, **changes))
+        return self._handle.send(Browse.of(**arguments(locals())))
 
     @public
     def history(self, id: str) -> builtins.list[Record]:
-        """Every version of a record, oldest first."""
+        """Return every version of a record, oldest first."""
         return self._handle.send(r.History.of(id=id))
 
     @public
+    def lineage(self, id: str, *, limit: int = 100) -> Lineage:
+        """Return a record's sources, what was derived from it, and what disputes it: the newest `limit` of each."""
+        return self._handle.send(GetLineage.of(id=id, limit=limit))
+
+    @public
+    def datasets(self) -> builtins.list[Dataset]:
+        """List the datasets that this handle can read."""
+        return self._handle.send(r.ListDatasets())
+
+    @public
+    def tree(self, *, dataset: str | None = None, scope: str | None = None) -> Tree:
+        """Return the scopes of a `dataset` from `scope` down, with the number of current records in each."""
+        return self._handle.send(r.GetTree.of(dataset=dataset, scope=scope))
+
+    @public
+    def stats(self) -> Stats:
+        """Count all that this handle can read."""
+        return self._handle.send(r.GetStats())
+
+    # Correcting
+
+    @public
+    def update(
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        scope: str | None = None,
+        kind: Kind | None = None,
+        at: Time | None = None,
+        expires: Time | timedelta | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        pinned: bool | None = None,
+        confidence: float | None = None,
+        importance: float | None = None,
+        categories: Sequence[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        private: bool | None = None,
+        speaker: str | None = None,
+        thread: str | None = None,
+        title: str | None = None,
+    ) -> Saved:
+        """Write a corrected version of a record, under a new id. It keeps all that is not changed, `at` included.
+
+        New text for an agent's or a model's record gets the origin "user", unless `origin` is given.
+
+        Args:
+            scope, kind, at, expires, source, origin, verified, pinned, confidence, importance, categories, metadata,
+                private, speaker, thread, title: As for `remember`.
+        """
+        return self._handle.send(r.Update.of(**arguments(locals())))
+
+    @public
     def restore(self, id: str) -> Record:
-        """Make a superseded or expired record current again, undoing the versions that replaced it."""
+        """Make a superseded or expired record current again, undoing later versions."""
         return self._handle.send(r.Restore.of(id=id))
 
     @public
-    def renew(self, id: str, expires: o.When | timedelta) -> Record:
-        """Put off a current record's expiry, with no new version. It is never brought forward."""
+    def renew(self, id: str, expires: Time | timedelta) -> Record:
+        """Postpone a current record's expiry, with no new version. Never shorten it."""
         return self._handle.send(r.Renew.of(id=id, expires=expires))
 
     @public
     def conflicts(
         self, *, dataset: str | None = None, scope: str | None = None, limit: int = 100
     ) -> builtins.list[Dispute]:
-        """The pairs of current facts that may not both be true, newest first."""
+        """List the newest `limit` pairs of current facts in a `dataset` and `scope` that may not both be true."""
         return self._handle.send(ListConflicts.of(dataset=dataset, scope=scope, limit=limit))
 
     @public
     def resolve(self, *, keep: str | Sequence[str], drop: str | Sequence[str] | None = None) -> Record:
-        """Settle a dispute: `keep` supersedes `drop`. If both are true, keep both."""
+        """Settle a dispute: the record `keep` supersedes the records `drop`. If both are true, keep both ids."""
         return self._handle.send(Resolve.of(keep=keep, drop=drop))
 
     @public
-    def extract(self, text: str, *, at: o.When | None = None, speaker: str | None = None) -> builtins.list[str]:
-        """The self-contained facts in a text that was said at `at`. Nothing is stored."""
-        return self._handle.send(r.Extract.of(text=text, at=at, speaker=speaker))
+    def policy(
+        self,
+        dataset: str | None = None,
+        *,
+        require_verified: bool | None = None,
+        retention: dict[Kind, timedelta] | None = None,
+        redact: bool | None = None,
+        check: WriteCheck | Literal[False] | None = None,
+    ) -> Policy:
+        """Return a dataset's write policy, after making any changes that are given.
+
+        Args:
+            require_verified, retention, redact: New values for these fields of the `Policy`.
+            check: A function that is given each `Note`, and refuses it by returning False or a reason. It is not
+                stored, and binds only this handle and its views. False removes it.
+        """
+        changes = arguments(locals(), omit=("dataset",))
+        if all(change is None for change in changes.values()):
+            return self._handle.send(GetPolicy.of(dataset=dataset))
+        return self._handle.send(SetPolicy.of(dataset=dataset, **changes))
+
+    # Forgetting
+
+    @public
+    def forget(
+        self,
+        id: str = OMITTED,
+        *,
+        dataset: str = OMITTED,
+        session: str = OMITTED,
+        scope: str = OMITTED,
+        key: str = OMITTED,
+        source: str | os.PathLike[str] = OMITTED,
+        categories: Sequence[str] = OMITTED,
+        older_than: Time | timedelta = OMITTED,
+        user: str = OMITTED,
+        everything: bool = False,
+        sources: bool = False,
+        derived: bool = False,
+        dry_run: bool = False,
+    ) -> int:
+        """Erase the records that match every selector, with their earlier versions, and return how many.
+
+        There is no undo. Leave out unused selectors: None is refused.
+
+        Args:
+            dataset, session, scope, key, source, categories: Select by these fields. `source` may be the path of a
+                file or folder that was ingested.
+            older_than: Select what was last said before this time, or longer ago than this duration.
+            user, everything: Select all that this user wrote or owns, or all of your own datasets and sessions.
+            sources: With the id of a derived record, erase the records that it was made from.
+            derived: Keep the selected records, and erase the summaries, procedures and LLM's relations made from them.
+            dry_run: Only count.
+        """
+        selectors = arguments(locals())
+        from reverie._client.ingest.paths import forgetting
+
+        return self._handle.send(forgetting(**selectors))
+
+    # Learning
 
     @public
     def improve(
@@ -323,21 +607,42 @@ class Memory:
         sessions: Sequence[str] | None = None,
         promote: Literal["verified", "all"] = "verified",
     ) -> Improved:
-        """Promote the sessions' notes, apply the retention policy, merge repeats, summarise and learn procedures."""
+        """Promote session notes, apply the retention policy, merge repeats, write summaries and learn procedures.
+
+        Args:
+            sessions, promote: The sessions whose notes to copy into the dataset, and whether "verified" ones or "all".
+        """
         return self._handle.send(Improve.of(dataset=dataset, sessions=sessions, promote=promote))
 
     @public
     def record_episode(
-        self, goal: str, steps: Iterable[Mapping[str, Any]], *, success: bool, **options: Unpack[o.EpisodeOptions]
+        self,
+        goal: str,
+        steps: Iterable[Mapping[str, Any]],
+        *,
+        success: bool,
+        outcome: str | None = None,
+        followed: Sequence[str] = (),
+        dataset: str | None = None,
+        scope: str | None = None,
+        private: bool | None = None,
+        verified: bool | None = None,
     ) -> Saved:
-        """Store one attempt at a goal, for `improve` to learn from. `steps` are dicts of tool, args, result and ok."""
+        """Store one attempt at a goal, for `improve` and `learn` to learn procedures from.
+
+        Args:
+            steps: Dicts of "tool" and, optionally, "args", "result" and "ok". `steps_from_messages` makes them.
+            success, outcome, followed: Whether it worked, how it ended, and the ids of the procedures that it followed.
+            dataset, scope, private, verified: As for `remember`.
+        """
+        episode = arguments(locals())
         from reverie._learning.episodes import episode_note
 
-        return self._handle.send(r.Remember(notes=(episode_note(goal, steps, success=success, **options),)))[0]
+        return self._handle.send(r.Remember(notes=(episode_note(**episode),)))[0]
 
     @public
     def learn(self, dataset: str | None = None) -> int:
-        """Learn procedures as `improve` does, with none of its other work, and return how many are new or changed."""
+        """Learn procedures, with none of `improve`'s other work, and count the new or changed."""
         return self._handle.send(Learn.of(dataset=dataset))
 
     @public
@@ -350,85 +655,239 @@ class Memory:
         scope: str | None = None,
         dataset: str | None = None,
     ) -> builtins.list[Procedure]:
-        """The procedures to suggest for a goal, best first and three by default. With no goal, all, retired or not.
+        """Suggest procedures for a goal, best first and three by default. With no goal, list all, retired or not.
 
-        `tools` are the names or definitions of those at hand. A procedure that needs any other is left out.
+        Args:
+            tools: The names or definitions of the tools at hand. A procedure that needs any other is left out.
+            scope, dataset: Where to look.
         """
         limit = MAX_LIMIT if goal is None and limit is None else limit
         return self._handle.send(FindProcedures.of(goal=goal, limit=limit, tools=tools, scope=scope, dataset=dataset))
 
     @public
-    def policy(
+    def briefing(
         self,
-        dataset: str | None = None,
+        goal: str,
         *,
-        require_verified: bool | None = None,
-        retention: dict[Kind, timedelta] | None = None,
-        redact: bool | None = None,
-        check: WriteCheck | Literal[False] | None = None,
-    ) -> Policy:
-        """A dataset's write policy, after any changes given. A `check` lasts as long as this handle."""
-        changes = {"require_verified": require_verified, "retention": retention, "redact": redact, "check": check}
-        if all(change is None for change in changes.values()):
-            return self._handle.send(GetPolicy.of(dataset=dataset))
-        return self._handle.send(SetPolicy.of(dataset=dataset, **changes))
+        limit: int = 10,
+        run: str | None = None,
+        tools: Iterable[object] | None = None,
+        scope: str | None = None,
+        dataset: str | None = None,
+    ) -> Briefing:
+        """Return what an agent should know before it plans for a goal.
 
-    @public
-    def forget(self, id: str = OMITTED, **selectors: Unpack[o.ForgetOptions]) -> int:
-        """Erase the records that match every selector, with their earlier versions, and return how many.
-
-        `source` may be the path of a file or folder that was ingested. A selector that is None is an error.
+        Args:
+            limit: The most facts to include, and the most lessons.
+            run: A run's id. All the feedback on that run comes first among the lessons.
+            tools, scope, dataset: As for `procedures`.
         """
-        from reverie._client.ingest.paths import forgetting
-
-        return self._handle.send(forgetting(**{"id": id, "source": OMITTED, **selectors}))
+        return self._handle.send(Brief.of(**arguments(locals())))
 
     @public
-    def view(self, **limits: Unpack[o.ViewOptions]) -> Self:
-        """A handle on the same store that reaches no further than this one. A limit that is None is an error."""
-        view = copy.copy(self)
-        view._handle = Handle(self._handle.transport, self._handle.caller.narrowed(r.View.of(**limits)))
-        view._is_view = True
-        return view
+    def critique(
+        self,
+        text: str,
+        *,
+        by: Literal["reviewer", "evaluator"] = "reviewer",
+        goal: str | None = None,
+        approach: str | None = None,
+        run: str | None = None,
+        dataset: str | None = None,
+        scope: str | None = None,
+    ) -> Critiqued:
+        """Store feedback on an agent's work, in a `dataset` and `scope`, so that it can become a lesson.
+
+        Args:
+            by: A "reviewer"'s feedback is a lesson at once, and an "evaluator"'s once it recurs.
+            goal, approach, run: The task, what was tried and rejected, and the id of the run that did it.
+        """
+        return self._handle.send(Critique.of(**arguments(locals())))
+
+    # Agents and workflows
 
     @public
     def session(self, id: str, *, idle: timedelta | None = None) -> Session:
-        """A conversation's history. It expires only if it is given a lifetime: `idle`, or else `session_idle`."""
+        """Return a conversation's history. It expires after `idle` or else `session_idle` unused, if either is set."""
         return Session(self._handle, id, idle)
 
     @public
     def sessions(self) -> builtins.list[SessionInfo]:
-        """This user's sessions that have not expired, oldest first."""
+        """List this user's sessions that have not expired, oldest first."""
         return self._handle.send(ListSessions())
 
     @public
-    def clean_sessions(self) -> int:
-        """Erase this user's expired sessions or, for the store's owner, everyone's, and return how many."""
-        return self._handle.send(CleanSessions())
+    def run(
+        self,
+        id: str,
+        goal: str | None = None,
+        *,
+        dataset: str | None = None,
+        scope: str | None = None,
+        state: object = None,
+        agent: str | None = None,
+        briefing: bool = True,
+        tools: Iterable[object] | None = None,
+        lease: timedelta | float = 30,
+        max_steps: int | None = None,
+        max_time: timedelta | float | None = None,
+        max_cost: float | None = None,
+        max_repeats: int | None = None,
+    ) -> Run:
+        """Return a durable run of a workflow, to enter with `with`. The same id resumes it.
+
+        Args:
+            goal: What its briefing and its episode are about. Default: the id.
+            dataset, scope: Where the run and its records are kept.
+            state: Its first state: a dict, a dataclass, a pydantic model, or such a class. Default: an empty dict.
+            agent: Who is acting, for handoffs. Default: the user.
+            briefing, tools: Whether to fill `run.briefing`, and the tools that its procedures may need.
+            lease: How long a process that stops responding keeps the run. Durations are seconds or a `timedelta`.
+            max_steps, max_time, max_cost: Stop the run after this many steps, this much working time, or this cost.
+            max_repeats: Stop it when a step is called again after giving the same result this many times.
+        """
+        return Run(lambda: self._handle, arguments(locals()))
+
+    @public
+    def tools(
+        self, *, scope: str = OMITTED, max_tokens: int | None = 2000, protect: Literal["record", "user"] = "record"
+    ) -> Toolbox:
+        """Return functions for a model to call, with JSON schemas. They reach only this handle's dataset, as its user.
+
+        Args:
+            scope, max_tokens: The scope that the tools are confined to, and the size of their longest reply.
+            protect: The lowest origin that the tools cannot change.
+        """
+        from reverie.tools.guard import Settings
+        from reverie.tools.toolbox import Toolbox
+
+        return Toolbox(self, Settings.of(scope=scope, max_tokens=max_tokens, protect=protect))
+
+    @public
+    def agent(
+        self,
+        *,
+        query: str | None = None,
+        query_from: str | None = None,
+        recall: bool = True,
+        trace: bool = False,
+        name: str | None = None,
+        customer: object = OMITTED,
+        customer_from: str | None = None,
+        instructions: str | None = None,
+        max_tokens: int = 1000,
+        limit: int = 5,
+        dataset: str = OMITTED,
+        datasets: Sequence[str] | None = None,
+        session: str | None = None,
+        scope: str = OMITTED,
+        kinds: Sequence[Kind] | None = None,
+        categories: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        before: Time | None = None,
+        lens: Lens | str | None = None,
+        depth: Literal["fast", "auto", "deep"] = "auto",
+    ) -> Agent:
+        """Return a decorator that recalls before each call of a function. In it, `current_call.get()` has the result.
+
+        Args:
+            query, query_from: A fixed query, or the name of the parameter that holds one. `recall=False` needs neither.
+            trace, name: Whether to store a trace of each call, and the function's name in the traces.
+            customer, customer_from: Whose traces these are: an id or a function that returns one, or an input's name.
+            instructions, max_tokens: How a model is to use what was recalled, and the budget for that context.
+            dataset, datasets, session: Where to recall from. Traces go to the session, or else to `dataset`.
+            limit, scope, kinds, categories, where, since, before, lens, depth: As for `recall`.
+        """
+        settings = AgentSettings.of(**arguments(locals()))
+        from reverie._client.agent.decorator import Agent  # Keeps the text rules out of `import reverie`.
+
+        settings.require_reach(self._handle.caller)
+        return Agent(lambda: self._handle, settings)
+
+    @public
+    def llm(
+        self,
+        prompt: str,
+        *,
+        system: str | None = None,
+        output: Any = str,
+        context: Found | Briefing | Literal[False] | None = None,
+        max_tokens: int | None = None,
+    ) -> Any:
+        """Send a prompt to the LLM, and return its reply as a text or as a value of the type `output`.
+
+        Args:
+            system, max_tokens: The system prompt, and the longest reply: 2,000 tokens by default.
+            context: A `Found` or a `Briefing` to quote first, or False. Default: what `agent` recalled.
+        """
+        from reverie._client.agent.decorator import ask
+
+        return ask(self._handle, prompt, system, output, context, max_tokens)
+
+    # Views and parts
+
+    @public
+    def view(
+        self,
+        *,
+        dataset: str = OMITTED,
+        scope: str = OMITTED,
+        user: str = OMITTED,
+        read_only: bool = OMITTED,
+        lens: Lens | str | None = None,
+    ) -> Self:
+        """Return a narrower handle on the same store, for code that should reach less than you do.
+
+        Args:
+            dataset, scope, user, read_only: Limits that the view can never widen. None raises `InvalidInput`.
+            lens: The lens of recalls that name none.
+        """
+        caller = self._handle.caller.narrowed(r.View.of(**arguments(locals())))
+        view = copy.copy(self)
+        view._handle = Handle(self._handle.transport, caller)
+        view._is_view = True
+        return view
 
     @public
     def whoami(self) -> Identity:
-        """The user that this handle acts as, and whether it is read-only."""
+        """Return the user that this handle acts as, and whether it is read-only."""
         return self._handle.send(r.WhoAmI())
 
-    @public
-    def datasets(self) -> builtins.list[Dataset]:
-        """The datasets that this handle can read."""
-        return self._handle.send(r.ListDatasets())
+    @property
+    def graph(self) -> Graph:
+        """The entities that records mention, and how they are related."""
+        return Graph(self._handle)
 
-    @public
-    def tree(self, *, dataset: str | None = None, scope: str | None = None) -> Tree:
-        """A dataset's scopes, with the number of current records in each."""
-        return self._handle.send(r.GetTree.of(dataset=dataset, scope=scope))
+    @property
+    def runs(self) -> Runs:
+        """The stored runs of workflows, and the replies that they wait for."""
+        return Runs(self._handle)
 
-    @public
-    def stats(self) -> Stats:
-        """Counts over all that this handle can read."""
-        return self._handle.send(r.GetStats())
+    @property
+    def access(self) -> Access:
+        """Users, groups, API keys, and who may do what in each dataset."""
+        return Access(self._handle)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        """Snapshots of state, for the engines of other frameworks."""
+        return Checkpoints(self._handle)
+
+    @property
+    def jobs(self) -> Jobs:
+        """The queue of work that waits for an LLM."""
+        return Jobs(self._handle)
+
+    # Upkeep
 
     @public
     def flush(self, *, progress: Callable[[Progress], object] | None = None) -> int:
-        """Finish the work that was put off, missing vectors and LLM jobs that are due, and count its records."""
+        """Fill in missing vectors, finish a delayed erasure, run the LLM jobs that are due, and count the records done.
+
+        Args:
+            progress: Called with a `Progress` after each batch.
+        """
         done = 0
         while (step := self._handle.send(r.CatchUp())).done:
             done += step.done
@@ -440,13 +899,18 @@ class Memory:
     def reembed(
         self, embedder: Embedder | str | os.PathLike[str], *, progress: Callable[[Progress], object] | None = None
     ) -> int:
-        """Move the whole store to another embedder. If it is interrupted, the same call resumes it."""
+        """Move the whole store to another embedder, with `progress` as for `flush`. The same call resumes it."""
         self._handle.send(r.SwitchEmbedder.of(embedder=embedder))
         return self.flush(progress=progress)
 
     @public
+    def clean_sessions(self) -> int:
+        """Erase and count your expired sessions or, for the store's owner, everyone's."""
+        return self._handle.send(CleanSessions())
+
+    @public
     def compact(self) -> None:
-        """Erase expired sessions and give the space of erased records back to the disk."""
+        """Erase expired sessions, and give the space of erased records back to the disk."""
         self._handle.send(r.Compact())
 
     @public
@@ -460,7 +924,9 @@ class Memory:
     ) -> int:
         """Write all that this handle can read, or one `dataset`, as JSON Lines, and return the number of records.
 
-        Other users' runs, checkpoints and histories are redacted, unless the store's owner passes `secrets=True`.
+        Args:
+            secrets: For the store's owner: do not redact other users' runs, checkpoints and histories.
+            progress: As for `flush`.
         """
         return transfer.export(self._handle, file, dataset, progress, secrets=secrets)
 
@@ -473,20 +939,22 @@ class Memory:
         erased: bool = False,
         progress: Callable[[Progress], object] | None = None,
     ) -> Loaded:
-        """Add an export's contents, all to `dataset` if one is named. If interrupted, the same call finishes it.
+        """Add the contents of an export, all to `dataset` if one is named. The same call resumes it.
 
-        What has been erased from this store since is left out, unless `erased=True`. A revocation always holds.
+        Args:
+            erased: Also load what has since been erased from this store. Revoked access stays revoked.
+            progress: As for `flush`.
         """
         return transfer.load(self._handle, file, dataset, progress, erased=erased)
 
     @public
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
-        """Copy a SQLite store, even while it is being written to, and return the copy's size in bytes."""
+        """Copy a live SQLite store to `path`, and return the copy's size in bytes. `overwrite` replaces a file."""
         return self._handle.send(Backup.of(path=str(files.as_path(path).absolute()), overwrite=overwrite))
 
     @public
     def doctor(self) -> Health:
-        """Check the store and its embedder, changing nothing."""
+        """Check the store and its embedder. Nothing is changed."""
         return self._handle.send(Doctor())
 
     @public

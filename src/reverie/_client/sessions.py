@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
+from reverie._client.signatures import awaited, public
 from reverie._protocol import sessions as c
 from reverie._protocol.write import Forget
-from reverie._transport.handle import Handle, awaited, public
+from reverie._transport.handle import Handle
 from reverie.errors import InvalidInput, NotFound
 
 
 class Session:
-    """A history. It lasts from its first write until it is forgotten, or outlives an idle time that it was given."""
+    """A conversation's history, from `memory.session(id)`. It lasts until it is forgotten or its idle time passes."""
 
     def __init__(self, handle: Handle, id: str, idle: timedelta | None) -> None:
         opening = c.Opening.of(id=id, idle=idle)
@@ -29,24 +30,24 @@ class Session:
 
     @public
     def messages(self) -> list[dict[str, Any]]:
-        """The whole history, as it was added."""
+        """Return the whole history, as it was added."""
         return self._handle.send(c.ReadTranscript(session=self.id)).messages
 
     @public
     def pin(self, text: str, *, key: str | None = None) -> str:
-        """Keep a constraint in every window, and return its record's id. One with the same `key` is replaced."""
+        """Keep a constraint in every window and return its id. The same `key` replaces it."""
         pin = c.Constraint.of(text=text, key=_pin_key(text, key))
         return self._handle.send(c.AddMessages.of(session=self.id, messages=(), pin=pin, idle=self._idle))[0]
 
     @public
     def unpin(self, text: str | None = None, *, key: str | None = None) -> None:
-        """Erase a constraint, named by its `key` if it was pinned with one, and otherwise by its text."""
+        """Erase a constraint, by its `key` if it was pinned with one, and otherwise by its text."""
         if not self._handle.send(Forget.of(session=self.id, key=_pin_key(text, key))):
             raise NotFound(f"the session {self.id!r} has no constraint pinned as {key or text!r:.80}")
 
     @public
     def pinned(self) -> list[str]:
-        """The constraints, oldest first."""
+        """List the pinned constraints, oldest first."""
         return self._handle.send(c.ReadTranscript(session=self.id)).pinned
 
     @public
@@ -60,9 +61,13 @@ class Session:
         llm: bool = False,
         count: Callable[[str], int] | None = None,
     ) -> c.Window:
-        """The system messages, the constraints and the latest messages, within `max_tokens`.
+        """Return the system messages, the constraints and the latest messages, within `max_tokens`.
 
-        "summary" and "facts" also keep the gist of older messages. Only `llm=True` asks a model for it, at most once.
+        Args:
+            strategy: "sliding" drops older messages. "summary" and "facts" keep what matters most in them.
+            max_messages, max_tool_tokens: The most messages to keep, and the size to cut each tool's output to.
+            llm: Let the LLM write the summary, in at most one call.
+            count: A function from a text to its number of tokens. Default: a cautious estimate.
         """
         from reverie._sessions.window import plan, window
         from reverie._text.tokens import estimate_tokens  # Keeps the stemmer out of `import reverie`.
@@ -74,17 +79,17 @@ class Session:
         if not callable(count := estimate_tokens if count is None else count):
             raise InvalidInput(f"count must be a function from a text to its tokens, not {type(count).__name__}")
         transcript = self._handle.send(c.ReadTranscript.of(session=self.id, renew=True, idle=self._idle))
-        made = plan(transcript, fit, count)
-        if fit.llm and made.dropped and (last := made.dropped[-1]) >= transcript.digested:
-            # Reading on into the window means that the next few turns need no call.
+        planned = plan(transcript, fit, count)
+        if fit.llm and planned.dropped and (last := planned.dropped[-1]) >= transcript.digested:
+            # Summarise half of the window too, so that the next few turns need no call.
             through = transcript.ids[(last + len(transcript.ids)) // 2]
             transcript = self._handle.send(c.Condense(session=self.id, through=through))
-            made = plan(transcript, fit, count)
-        return window(transcript, made, fit, count)
+            planned = plan(transcript, fit, count)
+        return window(transcript, planned, fit, count)
 
     @public
     def forget(self) -> int:
-        """Erase the session's messages, constraints and notes, and return how many records."""
+        """Erase the session's messages, constraints and notes, and return the number of records."""
         return self._handle.send(Forget(session=self.id))
 
     def __repr__(self) -> str:
@@ -92,7 +97,7 @@ class Session:
 
 
 class AsyncSession:
-    """`Session`'s methods, awaited."""
+    """`Session` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Session], id: str, idle: timedelta | None) -> None:
         self.id = c.Opening.of(id=id, idle=idle).id
@@ -111,7 +116,7 @@ class AsyncSession:
 
 
 def _pin_key(text: str | None, key: str | None) -> str:
-    """A record with a key is never superseded by consolidation, so a constraint stays until the caller ends it."""
+    """Return the record key of a constraint. Consolidation never supersedes a record that has a key."""
     pin = c.Pin.of(text=text, key=key)
     if pin.key is None and pin.text is None:
         raise InvalidInput("name a constraint by its text or its key")
@@ -119,18 +124,18 @@ def _pin_key(text: str | None, key: str | None) -> str:
 
 
 def _as_message(given: object) -> object:
-    """A dict of plain values, also where the caller put in an SDK's objects."""
+    """Convert a message, which may be or contain an SDK's objects, to a dict of plain values."""
     if not isinstance(given, Mapping):
-        given = _dumped(given)
+        given = _to_json(given)
         if isinstance(given, dict) and "usage" in given and "content" in given:  # Anthropic's whole response.
             return {"role": given.get("role"), "content": given["content"]}
         return given
     return {
-        key: [*map(_dumped, value)] if isinstance(value, list | tuple) else _dumped(value)
+        key: [*map(_to_json, value)] if isinstance(value, list | tuple) else _to_json(value)
         for key, value in given.items()
     }
 
 
-def _dumped(value: object) -> object:
+def _to_json(value: object) -> object:
     dump = getattr(value, "model_dump", None)
     return dump(mode="json", exclude_none=True, by_alias=True) if dump else value

@@ -1,17 +1,16 @@
-"""The plain values that calls return.
-
-How one reader weighs what is relevant, what is recent and what is important.
-"""
+"""Records, and the other plain values that the core calls return."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import PurePath
 from typing import Any, Literal
 
 from reverie.errors import InvalidInput
 
+#: A time as a caller gives it. A text is ISO 8601, and a time with no zone is UTC.
+Time = datetime | date | str
 Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"]
 Origin = Literal["record", "user", "tool", "agent", "model"]
 #: A "scheduled" version is dated ahead, and waits for the one before it to end.
@@ -22,13 +21,14 @@ Outcome = Literal["added", "duplicate", "replaced", "disputed"]
 Right = Literal["read", "write", "delete", "share"]
 JobStatus = Literal["pending", "running", "parked", "failed"]
 
-#: Kinds that state something, so that saying them twice adds nothing. The others are kept as they came.
+#: The kinds whose repeats are merged and whose updates supersede. Records of other kinds are stored as they are.
 CONSOLIDATED: frozenset[Kind] = frozenset({"fact", "decision", "lesson"})
+#: The rank of each origin. A higher one is trusted more.
 AUTHORITY: dict[Origin, int] = {"record": 3, "user": 2, "tool": 2, "agent": 1, "model": 0}
 
 
 def describe_place(place: Mapping[str, Any]) -> str:
-    """Where in a document a text is, such as "Install > Linux, lines 4-9"."""
+    """Describe a place in a document in words, such as "Install > Linux, lines 4-9"."""
     parts = [f"{name} {place[name]}" for name in ("page", "slide", "sheet") if place.get(name)]
     if (headings := place.get("headings")) and isinstance(headings, list):
         parts.append(" > ".join(map(str, headings)))
@@ -42,7 +42,21 @@ def describe_place(place: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
-    """One stored thing. It is in a dataset or in a session, never both."""
+    """One stored text with its details. It is in a dataset or in a session, never both.
+
+    Attributes:
+        id, text: Its id and its text. Each version of a record has its own id.
+        status: Whether it is true now. A "scheduled" version is dated ahead, and waits for the one before it to end.
+        owner, author: The user who owns its dataset or session, and the user who wrote it.
+        recorded_at, until: When it was written, and when it was superseded or expires.
+        sources: Every source that it was written with, since a repeat adds its own.
+        feedback: Helpful votes less unhelpful ones.
+        derived: Whether Reverie made it from other records. If so, it is erased with them.
+        inferred: Which of "categories" and "importance" were inferred.
+        given_scope: If `scope` was inferred, the wider scope that it was written to.
+        dataset, session, scope, kind, key, at, expires, source, origin, verified, pinned, confidence, importance,
+            categories, metadata, private, speaker, thread, title: As for `Memory.remember`.
+    """
 
     id: str
     text: str
@@ -71,23 +85,19 @@ class Record:
     speaker: str | None
     thread: str | None
     title: str | None
-    #: Helpful votes less unhelpful ones.
     feedback: int = 0
-    #: Made by Reverie from other records, and erased with them.
     derived: bool = False
-    #: Set when `scope` was inferred: the scope that it was written to, which `scope` is within.
     given_scope: str | None = None
-    #: Which of "categories" and "importance" were inferred.
     inferred: list[str] = field(default_factory=list)
 
     @property
     def home(self) -> str:
-        """The scope that the caller gave. Repeats and updates are found only within one."""
+        """The scope that it was written to. Repeats and updates are looked for only there."""
         return self.given_scope or self.scope
 
     @property
     def citation(self) -> str | None:
-        """Where to look it up, such as "report.pdf, page 3". For a record that is not from a document, its source."""
+        """Where to look it up, such as "report.pdf, page 3". If it is not from a document, its source."""
         if not (self.source and self.thread and self.kind in ("passage", "message")):
             return self.source
         path = PurePath(self.source)
@@ -96,27 +106,35 @@ class Record:
 
     @property
     def is_extracted(self) -> bool:
-        """Whether it is a fact that was read from a longer text, which is shown in its place."""
+        """Whether it is a fact that was extracted from a longer text."""
         return self.derived and self.kind in CONSOLIDATED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Match(Record):
-    """A recalled record. `reasons` holds what each signal added to `score`."""
+    """A recalled `Record`, with its score.
+
+    Attributes:
+        score, reasons: Its score, and what each signal added to that. Scores do not compare across questions.
+        excerpt: The part of a long text that is relevant to the question, or all of a short one.
+        conflicts: The facts that dispute it. They are among the matches too, unless `limit` cuts them off.
+        outdated: The statements in its text that have since been superseded.
+    """
 
     score: float
     reasons: dict[str, float]
-    #: The part of a long text that bears on the question, or all of a short one.
     excerpt: str
-    #: The facts that dispute it. They are among the matches too, unless the limit parts them.
     conflicts: list[Record] = field(default_factory=list)
-    #: The statements in its text that have since been superseded.
     outdated: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class Dispute:
-    """Two current facts that may not both be true. `first` is the more authoritative, or else the newer."""
+    """Two current facts that may not both be true.
+
+    Attributes:
+        first, second: The more authoritative fact, or else the newer one, and the other.
+    """
 
     first: Record
     second: Record
@@ -124,18 +142,27 @@ class Dispute:
 
 @dataclass(frozen=True, slots=True)
 class Saved:
-    """What one write did. `related` holds the records that it repeats, replaced or disputes."""
+    """What one write did.
+
+    Attributes:
+        id, outcome: The record's id, and whether it was added, was a duplicate, or replaced or disputed others.
+        related: The records that it repeats, replaced or disputes.
+        redacted: The kinds of credential that were taken out of it.
+    """
 
     id: str
     outcome: Outcome
     related: list[Record] = field(default_factory=list)
-    #: The kinds of credential that were taken out of the note.
     redacted: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    """Part of a listing. `after` continues it, and is None on the last page."""
+    """One page of a listing.
+
+    Attributes:
+        records, after: Its records, and what to pass as `after` for the next page. That is None on the last page.
+    """
 
     records: list[Record]
     after: int | None
@@ -143,7 +170,11 @@ class Page:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lineage:
-    """The records that one was made from, those made from it, and the current ones that dispute it."""
+    """The records that are linked to one record.
+
+    Attributes:
+        sources, derived, conflicts: Those it was made from, those made from it, and the current ones that dispute it.
+    """
 
     sources: list[Record]
     derived: list[Record]
@@ -152,7 +183,11 @@ class Lineage:
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """Who a handle acts as. On a server, its key decides."""
+    """Who a handle acts as. On a server, the API key decides.
+
+    Attributes:
+        user, read_only: The user's name, and whether every change is refused.
+    """
 
     user: str
     read_only: bool
@@ -160,19 +195,27 @@ class Identity:
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
-    """A dataset, with the number of current records that the caller can see in it."""
+    """A named set of records.
+
+    Attributes:
+        name, owner, created_at: Its name, the user who owns it, and when it was created.
+        records, rights: The number of current records that this handle can read there, and what it may do there.
+    """
 
     name: str
     owner: str
     records: int
     created_at: datetime
-    #: What this handle may do there.
     rights: list[Right]
 
 
 @dataclass(frozen=True, slots=True)
 class Tree:
-    """A scope and those below it. `records` counts the current records in it and its children."""
+    """A scope and those below it. Printing it gives an outline.
+
+    Attributes:
+        scope, records, children: The scope, the number of current records in and below it, and the trees below it.
+    """
 
     scope: str
     records: int
@@ -189,7 +232,15 @@ class Tree:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
-    """Counts over all that the caller can see. Only the store's owner is told its size and LLM spending."""
+    """Counts over all that a handle can read.
+
+    Attributes:
+        datasets, sessions, records: How many there are of each.
+        current, superseded, expired, kinds, unembedded: The records by status, by kind, and with no vector yet.
+        embedder, llm, format: The names of the embedder and the handle's LLM, and the version of the store's format.
+        size, llm_calls, llm_tokens: The store's size in bytes and its LLM spending. Only its owner is told these.
+        jobs: The number of unfinished jobs, by status.
+    """
 
     datasets: int
     sessions: int
@@ -202,31 +253,38 @@ class Stats:
     embedder: str | None
     size: int | None
     format: int
-    #: The handle's LLM, and the store's calls to any.
     llm: str | None
     llm_calls: int | None
     llm_tokens: int | None
-    #: The unfinished jobs, by status.
     jobs: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """LLM work on the record `id`. It is "parked" by the spending limit, and "failed" once out of attempts."""
+    """Unfinished LLM work on one record.
+
+    Attributes:
+        id, dataset, owner: The record's id, its dataset, and the dataset's owner.
+        status: "pending", "running", "parked" by the spending limit, or "failed" once it is out of attempts.
+        attempts, error, due: How often it was tried, its last error, and when it will next be tried, if it will be.
+    """
 
     id: str
     dataset: str
     owner: str
     status: JobStatus
     attempts: int
-    #: When it may next be taken, if that can happen with nobody's help.
     due: datetime | None
     error: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """How many records a piece of long work has done, and how many are left."""
+    """How far a long call has got.
+
+    Attributes:
+        done, remaining: How much is done, and how much is left.
+    """
 
     done: int
     remaining: int
@@ -234,9 +292,11 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class Lens:
-    """Only the ratios of the three weights matter. `half_life` is a duration, or a number of days.
+    """How a recall weighs its matches. Recency and importance reorder relevant records, and never lift others.
 
-    Recency and importance reorder records that bear on the question. They never lift one that does not.
+    Attributes:
+        relevance, recency, importance: The weights. Only their ratios matter.
+        half_life: The age at which a record's recency is halved: a duration, or a number of days.
     """
 
     relevance: float = 1.0
@@ -255,11 +315,12 @@ class Lens:
 
     @property
     def half_life_days(self) -> float:
+        """The half-life as a number of days."""
         return self.half_life / timedelta(days=1) if isinstance(self.half_life, timedelta) else self.half_life
 
     @staticmethod
     def named(name: str) -> "Lens":
-        """One of the presets: "default", "relevance", "planner" or "executor"."""
+        """Return a preset: "default", "relevance", "planner" or "executor"."""
         if name not in PRESETS:
             raise InvalidInput(f"{name!r} is not one of the presets {', '.join(PRESETS)}")
         return PRESETS[name]

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from reverie import InvalidInput, ReverieWarning
-from reverie._protocol.options import DetailOptions
+from reverie._protocol.write import Details
 from reverie._types.lines import json_lines, open_file
 
 UNGROUPED = "ungrouped"
 
 # `dataset`, `session` and `replaces` are left out: they would reach beyond the dataset that is being measured.
-_NOTE_FIELDS = {"text", "key", *DetailOptions.__annotations__}
+_NOTE_FIELDS = {"text", "key", *Details.model_fields}
 
 
 @dataclass(frozen=True, slots=True)

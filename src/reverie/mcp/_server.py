@@ -6,7 +6,7 @@ Serving one client over standard input and output.
 import os
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any, TextIO, Unpack
+from typing import Any, Literal, TextIO
 
 import anyio
 from anyio import to_thread
@@ -15,7 +15,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from reverie import Memory, ReverieError
-from reverie._protocol.options import ToolOptions
+from reverie._protocol.base import OMITTED
 from reverie.tools import Tool, Toolbox, ToolReply
 from reverie.tools.guard import Settings
 
@@ -28,11 +28,18 @@ _INSTRUCTIONS = (
 )
 
 
-def build_server(memory_for: Callable[[Context], Memory], **options: Unpack[ToolOptions]) -> Server[Any]:
+def build_server(
+    memory_for: Callable[[Context], Memory],
+    *,
+    scope: str = OMITTED,
+    max_tokens: int | None = 2000,
+    protect: Literal["record", "user"] = "record",
+) -> Server[Any]:
     """A server that asks `memory_for` for the handle of each request, on a worker thread, and never closes it.
 
-    Over HTTP, the context's `request` is the Starlette request. `options` are those of `Memory.tools`.
+    Over HTTP, the context's `request` is the Starlette request. The keywords are those of `Memory.tools`.
     """
+    options: dict[str, Any] = {"scope": scope, "max_tokens": max_tokens, "protect": protect}
     settings = Settings.of(**options)
 
     def tools(context: Context) -> Toolbox:
@@ -77,9 +84,15 @@ def _listed(tool: Tool[Any]) -> types.Tool:
     )
 
 
-def serve_stdio(open_memory: Callable[[], Memory], **options: Unpack[ToolOptions]) -> None:
+def serve_stdio(
+    open_memory: Callable[[], Memory],
+    *,
+    scope: str = OMITTED,
+    max_tokens: int | None = 2000,
+    protect: Literal["record", "user"] = "record",
+) -> None:
     """Serve until the input ends. From here to the end of the process, all that is printed goes to standard error."""
-    server = build_server(lambda _: memory, **options)
+    server = build_server(lambda _: memory, scope=scope, max_tokens=max_tokens, protect=protect)
     # The SDK diverts descriptor 1 only while it serves, which misses a print as the store opens or a flush at exit.
     with os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n") as wire:
         os.dup2(2, 1)

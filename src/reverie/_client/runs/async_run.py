@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar
 
 from reverie._client.runs import replay, steps, sync_async
+from reverie._client.runs.base import BaseRun
 from reverie._client.runs.pauses import leave
 from reverie._client.runs.run import Run
-from reverie._protocol import options as o
+from reverie._client.signatures import awaited, with_signature
 
-P = ParamSpec("P")
 R = TypeVar("R")
 
 
 @contextmanager
 def _from_this_task() -> Iterator[None]:
+    """Mark the calls made inside as coming from the current task, so that replay can tell parallel calls apart."""
     token = replay.task.set(asyncio.current_task())
     try:
         yield
@@ -26,54 +27,50 @@ def _from_this_task() -> Iterator[None]:
         replay.task.reset(token)
 
 
-def _awaited(method: Callable[Concatenate[Run, P], R]) -> Callable[Concatenate[AsyncRun, P], Coroutine[Any, Any, R]]:
-    async def call(self: AsyncRun, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        with _from_this_task():
-            result: R = await sync_async.in_thread(lambda: method(self._open(), *args, **kwargs))
-            return result
-
-    functools.update_wrapper(call, method)
-    return call
+async def _in_thread(call: Callable[[], R]) -> R:
+    with _from_this_task():
+        result: R = await sync_async.in_thread(call)
+        return result
 
 
-class AsyncRun:
-    """`Run`'s methods, awaited, and its properties. Enter it with `async with`."""
+class AsyncRun(BaseRun):
+    """`Run` for asyncio. Enter it with `async with`, and await its methods other than `child` and `charge`.
+
+    `step` awaits an async function, and calls any other on a thread.
+    """
 
     def __init__(self, make: Callable[[], Run]) -> None:
         self._open = functools.cache(make)
 
-    observe = _awaited(Run.observe)
-    decide = _awaited(Run.decide)
-    approval = _awaited(Run.approval)
-    ask = _awaited(Run.ask)
-    critique = _awaited(Run.critique)
-    follow = _awaited(Run.follow)
-    handoff = _awaited(Run.handoff)
-    finish = _awaited(Run.finish)
+    observe = awaited(Run.observe, _in_thread)
+    decide = awaited(Run.decide, _in_thread)
+    approval = awaited(Run.approval, _in_thread)
+    ask = awaited(Run.ask, _in_thread)
+    critique = awaited(Run.critique, _in_thread)
+    follow = awaited(Run.follow, _in_thread)
+    handoff = awaited(Run.handoff, _in_thread)
+    finish = awaited(Run.finish, _in_thread)
 
-    async def step(self, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-        """As `Run.step`. An async function is awaited, and any other is called on a thread."""
+    async def _step_async(self, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         with _from_this_task():
             return await sync_async.follow_async(steps.plan(self._open()._driver, name, function, args, keywords))
 
-    def child(self, name: str, goal: str | None = None, **options: Unpack[o.ChildOptions]) -> AsyncRun:
-        """A run within this one, to enter with `async with`."""
+    def _child(self, name: str, goal: str | None = None, **options: Any) -> AsyncRun:
         return AsyncRun(lambda: self._open().child(name, goal, **options))
 
-    @property
-    def state(self) -> Any:
-        return self._open().state
-
-    @state.setter
-    def state(self, value: object) -> None:
-        self._open().state = value
+    step = with_signature(Run.step, _step_async)
+    child = with_signature(Run.child, _child)
 
     def __getattr__(self, name: str) -> Any:
+        # The inherited properties read their private attributes from the `Run`.
         return getattr(self._open(), name)
+
+    def __repr__(self) -> str:
+        return "<AsyncRun>"  # It must not call `_open`, which journals the start of a child.
 
     async def __aenter__(self) -> Self:
         try:
-            await _awaited(Run.__enter__)(self)
+            await _in_thread(lambda: self._open().__enter__())
         except asyncio.CancelledError as error:
             if (driver := self._open()._entered) is not None:  # It was entered all the same, and holds a lease.
                 await sync_async.in_thread(functools.partial(leave, driver, error))
@@ -81,4 +78,4 @@ class AsyncRun:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        return await _awaited(Run.__exit__)(self, kind, error, traceback)
+        return await _in_thread(lambda: self._open().__exit__(kind, error, traceback))

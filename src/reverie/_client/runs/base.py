@@ -1,4 +1,4 @@
-"""What can be read of a run without waiting, on either face."""
+"""The properties of a run, which `Run` and `AsyncRun` share because reading them does not wait for the store."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ from reverie._types.runs import Handoff, Rejection, RunStatus
 from reverie.errors import InvalidInput
 
 
-class Visit:
-    """Holds a run from the entering of its block, and still tells how it went afterwards."""
+class BaseRun:
+    """A run's properties. They can be read from when its block is entered, and still after the block has ended."""
 
     def __init__(self, settings: RunSettings, state: object, parent: Driver | None) -> None:
         self._settings, self._state, self._parent = settings, State(state), parent
@@ -23,12 +23,13 @@ class Visit:
         self._rejected: list[Rejection] = []
 
     def _enter(self, handle: Handle) -> None:
+        """Take the run's lease, and restore its first state and its briefing."""
         if self._entered:
             raise InvalidInput("this object has been entered once; call memory.run again to resume the run")
         driver = self._entered = Driver(handle, self._settings, self._state, self._parent)
         try:
             self._state.restore(driver.ledger.first_states[driver.leg])
-            self._briefing = _briefing(driver)
+            self._briefing = _load_briefing(driver)
         except BaseException as error:
             leave(driver, error)
             raise
@@ -47,14 +48,17 @@ class Visit:
 
     @property
     def id(self) -> str:
+        """The run's id. A child's is "parent/name"."""
         return self._settings.id
 
     @property
     def goal(self) -> str:
+        """What the run is for."""
         return self._driver.ledger.goal
 
     @property
     def status(self) -> RunStatus:
+        """The run's status."""
         return self._driver.status
 
     @property
@@ -64,27 +68,27 @@ class Visit:
 
     @property
     def session(self) -> str:
-        """The name of the session that holds its unverified observations."""
+        """The name of the session that holds the run's unverified observations."""
         return self._driver.session
 
     @property
     def briefing(self) -> Briefing:
-        """What memory holds for the goal. A resume has the same records, less any that were forgotten."""
+        """The briefing for the goal. A resumed run gets the same records, less any that were forgotten."""
         return Briefing(goal=self.goal) if self._briefing is None else self._briefing
 
     @property
     def received(self) -> Handoff | None:
-        """What the previous agent passed on."""
+        """What the previous agent handed off, if there was one."""
         return self._driver.ledger.handoffs[self._driver.leg - 1] if self._driver.leg else None
 
     @property
     def rejected(self) -> list[Rejection]:
-        """The approaches that have been turned down up to this point of the block."""
+        """The approaches that have been rejected up to this point of the block."""
         return list(self._rejected)
 
     @property
     def state(self) -> Any:
-        """The run's variables. They are checkpointed with each call, and never become memory."""
+        """The run's variables. They are checkpointed with each call, and are never recalled."""
         if step := self._driver.step:
             step.reached_state = True
         return self._state.value
@@ -97,18 +101,19 @@ class Visit:
 
     @property
     def idempotency_key(self) -> str:
-        """Within a step: a key that is its alone, and the same on every attempt in every process."""
+        """Within a step: a key that is unique to the step, and the same on every attempt."""
         return self._step.key
 
     def charge(self, cost: float) -> None:
-        """Within a step: add to its cost."""
+        """Add to the cost of the step that is under way."""
         self._step.cost += Charge.of(cost=cost).cost
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id!r} {self._entered.status if self._entered else 'not entered'}>"
 
 
-def _briefing(driver: Driver) -> Briefing | None:
+def _load_briefing(driver: Driver) -> Briefing | None:
+    """Rebuild the briefing that the journal lists for this agent, or else make one and journal its ids."""
     settings, ledger = driver.settings, driver.ledger
     if driver.leg in ledger.briefings:
         ids = ledger.briefings[driver.leg]

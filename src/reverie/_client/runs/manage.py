@@ -1,4 +1,4 @@
-"""`memory.runs`: looking at runs and deciding for them, from any process."""
+"""`memory.runs`: inspecting runs and replying to them, from any process."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 from uuid import uuid4
 
 from reverie._client.runs import serialise
+from reverie._client.signatures import awaited, public
 from reverie._protocol import runs as r
 from reverie._protocol.base import OMITTED
-from reverie._transport.handle import Handle, awaited, public
+from reverie._transport.handle import Handle
 from reverie._types.runs import Pending, RunCheckpoint, RunInfo, RunStatus
 from reverie.errors import InvalidInput
 
@@ -18,9 +19,9 @@ _NO_RESULT: Any = object()
 
 
 class Runs:
-    """A reply names a run and one of its requests, or of its children's. `number` ties it to one `Pending`.
+    """The stored runs, from `memory.runs`. Any process can inspect them and reply to what they wait for.
 
-    A reply does not resume the run. Entering it again does.
+    A reply names a run and one of its requests, or of its children's. It does not resume the run: entering it does.
     """
 
     def __init__(self, handle: Handle) -> None:
@@ -28,22 +29,26 @@ class Runs:
 
     @public
     def get(self, id: str, *, dataset: str | None = None) -> RunInfo:
-        """A run's status, state, steps and history."""
+        """Return a run's status, state, steps and history.
+
+        Args:
+            dataset: The run's dataset. Default: the handle's.
+        """
         return self._handle.send(r.GetRun.of(id=id, dataset=dataset))
 
     @public
     def list(
         self, *, dataset: str | None = None, status: RunStatus | Sequence[RunStatus] | None = None, limit: int = 100
     ) -> builtins.list[RunInfo]:
-        """A dataset's runs, newest first."""
+        """List the newest `limit` runs of a `dataset`, or only those with a `status`."""
         return self._handle.send(r.ListRuns.of(dataset=dataset, status=status, limit=limit))
 
     @public
     def waiting(self, *, dataset: str | None = None) -> builtins.list[Pending]:
-        """List the approvals, questions and steps of unknown outcome that wait, oldest first.
+        """List the approvals, questions and steps of unknown outcome that wait for a reply, oldest first.
 
-        It covers all that waits in the user's own datasets, and what they may decide in others'. `dataset` lists all
-        that waits in that one. To reply, pass a `Pending`'s `run`, `name`, `number` and `dataset`.
+        Args:
+            dataset: List all that waits there. Default: your datasets, and what you may decide in others.
         """
         return self._handle.send(r.ListWaiting.of(dataset=dataset))
 
@@ -51,9 +56,11 @@ class Runs:
     def approve(
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
-        """Allow the action that a run asked about.
+        """Allow the action that a run asked about. If its evidence has changed since, raise `Conflict` and ask again.
 
-        If its evidence has changed since, raise `Conflict` with what changed, and put the request again.
+        Args:
+            number: The `Pending`'s number. The reply is refused if the request has been asked again since.
+            dataset: The run's dataset. Default: the handle's.
         """
         given = {"id": id, "name": name, "reason": reason, "number": number, "dataset": dataset}
         return self._handle.send(r.Approve.of(**given, call_id=uuid4().hex))
@@ -62,14 +69,24 @@ class Runs:
     def reject(
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
-        """Refuse the action that a run asked about. The reason becomes a lesson in later briefings."""
+        """Refuse the action that a run asked about. The reason becomes a lesson in later briefings.
+
+        Args:
+            number: The `Pending`'s number. The reply is refused if the request has been asked again since.
+            dataset: The run's dataset. Default: the handle's.
+        """
         return self._handle.send(r.Reject.of(id=id, name=name, reason=reason, number=number, dataset=dataset))
 
     @public
     def answer(
         self, id: str, name: str, answer: Any, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
-        """Give `run.ask` its answer, which is any JSON value."""
+        """Answer `run.ask` with any JSON value.
+
+        Args:
+            number: The `Pending`'s number. The reply is refused if the request has been asked again since.
+            dataset: The run's dataset. Default: the handle's.
+        """
         value = serialise.converted(answer, "answer")
         return self._reply("answered", id=id, name=name, value=value, number=number, dataset=dataset)
 
@@ -85,7 +102,12 @@ class Runs:
         number: int | None = None,
         dataset: str | None = None,
     ) -> RunInfo:
-        """Say what became of a step of unknown outcome: it gave `result`, it failed with `error`, or `rerun` it."""
+        """Say what became of a step of unknown outcome: it gave `result`, it failed with `error`, or it is to `rerun`.
+
+        Args:
+            number: The `Pending`'s number. The reply is refused if the request has been asked again since.
+            dataset: The run's dataset. Default: the handle's.
+        """
         given = {"done": result is not _NO_RESULT, "failed": error is not None, "rerun": rerun is True}
         if sum(given.values()) != 1:
             raise InvalidInput("settle needs exactly one of a result, an error and rerun=True")
@@ -98,27 +120,43 @@ class Runs:
 
     @public
     def cancel(self, id: str, reason: str | None = None, *, dataset: str = OMITTED) -> RunInfo:
-        """End a run and its children for good. A step that is under way finishes, and no other begins."""
+        """End a run and its children for good. A step that is under way finishes, and no other begins.
+
+        Args:
+            dataset: The run's dataset. Default: the handle's.
+        """
         return self._handle.send(r.CancelRun.of(id=id, reason=reason, dataset=dataset))
 
     @public
     def forget(self, id: str, *, dataset: str = OMITTED) -> int:
-        """Erase a run with its episode, its session and its children, and return how many runs that was."""
+        """Erase a run with its episode, session and children, and count the runs.
+
+        Args:
+            dataset: The run's dataset. Default: the handle's.
+        """
         return self._handle.send(r.ForgetRun.of(id=id, dataset=dataset))
 
     @public
     def checkpoints(self, id: str, *, dataset: str | None = None) -> builtins.list[RunCheckpoint]:
-        """Each state that a run has had, oldest first."""
+        """List each state that a run has had, oldest first.
+
+        Args:
+            dataset: The run's dataset. Default: the handle's.
+        """
         return self._handle.send(r.ListRunCheckpoints.of(id=id, dataset=dataset))
 
     @public
     def prune(self, id: str, *, keep: int = 1, dataset: str = OMITTED) -> int:
-        """Erase all but a run's last checkpoints, and return how many went. It can still be resumed."""
+        """Erase all but a run's last `keep` checkpoints, and return how many were erased. It can still be resumed.
+
+        Args:
+            dataset: The run's dataset. Default: the handle's.
+        """
         return self._handle.send(r.PruneRun.of(id=id, keep=keep, dataset=dataset))
 
 
 class AsyncRuns:
-    """`Runs`' methods, awaited."""
+    """`Runs` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Runs]) -> None:
         self._open = open

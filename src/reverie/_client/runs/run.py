@@ -1,36 +1,40 @@
-"""`memory.run`: the calls that a workflow's code makes. Each is journaled, and none is done twice."""
+"""`memory.run`: the calls that a workflow's code makes. Each is journaled, so that a resumed run does not repeat it."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, NoReturn, Self, Unpack
+from typing import Any, Literal, NoReturn, Self
 
 from reverie._client.runs import arguments as a
 from reverie._client.runs import pauses, serialise, steps, sync_async
-from reverie._client.runs.base import Visit
+from reverie._client.runs.base import BaseRun
 from reverie._client.runs.driver import Driver, Leave
 from reverie._client.runs.pauses import leave
-from reverie._protocol import options as o
+from reverie._client.runs.step_errors import RetryOn
+from reverie._client.signatures import arguments, public, without_none
 from reverie._protocol.learning import Critique, Procedure
 from reverie._protocol.runs import RunSettings
 from reverie._protocol.write import Note
 from reverie._text import recent_records, record_copies
-from reverie._transport.handle import Handle, public
-from reverie._types.records import Record
+from reverie._transport.handle import Handle
+from reverie._types.records import Kind, Origin, Record, Time
 from reverie._types.runs import Intervention, Noted, Rejection
 from reverie.errors import InvalidInput, Rejected
 
 Evidence = str | Record | Noted | Sequence[str | Record | Noted]
 
 
-class Run(Visit):
-    """One execution of a workflow. Entering an id again runs the block from the top, with the journal's results."""
+class Run(BaseRun):
+    """One execution of a workflow, from `memory.run(id)`. Enter it with `with`.
 
-    def __init__(self, open: Callable[[], Handle], id: str, options: dict[str, Any], parent: Driver | None = None):
+    Entering the same id again runs the block from the top, and calls that are in the journal return what they did.
+    """
+
+    def __init__(self, open: Callable[[], Handle], options: dict[str, Any], parent: Driver | None = None):
         state = options.pop("state", None)
-        super().__init__(RunSettings.of(id=id, **options), state, parent)
+        super().__init__(RunSettings.of(**options), state, parent)
         self._handle = open
 
     def __enter__(self) -> Self:
@@ -41,23 +45,70 @@ class Run(Visit):
         return leave(self._driver, error)
 
     @public
-    def step(self, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-        """Call a function once, and return its result as JSON gives it back.
+    def step(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        idempotent: bool | None = None,
+        retries: int | None = None,
+        backoff: float = 0.5,
+        retry_on: RetryOn | None = None,
+        cost: float | Callable[[Any], float] = 0.0,
+        **keywords: Any,
+    ) -> Any:
+        """Call a function once with `args` and `keywords`, and return its result after a round trip through JSON.
 
-        `idempotent`, `retries`, `backoff`, `retry_on` and `cost` are the step's. Other keywords are the function's.
+        Args:
+            idempotent: Whether running it again is harmless. Default: whether it has the parameter `idempotency_key`.
+            retries, backoff: How often to retry a temporary failure, and the first wait in seconds. Default: twice if
+                it is idempotent or `retry_on` is given, and otherwise never.
+            retry_on: The errors to retry: an exception class, a tuple of them or a predicate.
+            cost: What the step costs: a number, or a function of the result.
         """
+        keywords |= arguments(locals(), omit=("name", "function", "args", "keywords"))
         return sync_async.follow(steps.plan(self._driver, name, function, args, keywords))
 
     @public
-    def observe(self, text: str, **options: Unpack[o.ObserveOptions]) -> Noted:
-        """Keep a note in the run's session or, if it is `verified`, in long-term memory."""
+    def observe(
+        self,
+        text: str,
+        *,
+        scope: str | None = None,
+        kind: Kind | None = None,
+        key: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        at: Time | None = None,
+        expires: Time | timedelta | None = None,
+        source: str | None = None,
+        origin: Origin | None = None,
+        verified: bool | None = None,
+        pinned: bool | None = None,
+        confidence: float | None = None,
+        importance: float | None = None,
+        categories: Sequence[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        private: bool | None = None,
+        speaker: str | None = None,
+        thread: str | None = None,
+        title: str | None = None,
+        wait: bool = False,
+    ) -> Noted:
+        """Store a note in the run's session or, if it is `verified`, in the run's dataset.
+
+        Args:
+            scope, kind, key, replaces, at, expires, source, origin, pinned, confidence, importance, categories,
+                metadata, private, speaker, thread, title, wait: As for `Memory.remember`.
+        """
+        given = without_none(arguments(locals()))
         driver = self._driver
-        if misplaced := sorted(options.keys() & {"dataset", "session"}):
-            raise InvalidInput(f"observe takes no {misplaced[0]}: the run decides where a note goes")
-        place = {"dataset": driver.settings.dataset} if options.get("verified") else {"session": self.session}
-        note = self._note({"text": text, "origin": "tool" if options.get("verified") else "agent", **options, **place})
+        place = {"dataset": driver.settings.dataset} if verified else {"session": self.session}
+        note = self._make_note({"origin": "tool" if verified else "agent", **given, **place})
         with driver.call("observe", "observe", note.text) as claim:
-            noted = Noted(driver.once(claim, None if claim.earlier else self._tied(note))["record"], note.text)
+            noted = Noted(
+                driver.once(claim, None if claim.earlier else self._link_to_copied(note))["record"], note.text
+            )
         if note.private:
             recent_records.note(driver.handle.transport, driver.handle.caller.user, noted.id, noted.text, private=True)
         return noted
@@ -70,10 +121,15 @@ class Run(Visit):
         *,
         evidence: Evidence = (),
         owner: str | None = None,
-        revisit: o.When | timedelta | None = None,
+        revisit: Time | timedelta | None = None,
         replaces: Evidence = (),
     ) -> Noted:
-        """Remember a choice with its grounds. From `revisit` on, briefings bring it up until another `replaces` it."""
+        """Store a decision with its reason.
+
+        Args:
+            evidence, owner: The records that it rests on, and who is responsible for it.
+            revisit, replaces: When briefings start to list it as due, and the earlier decisions that it replaces.
+        """
         driver = self._driver
         made = a.Decision.of(
             choice=choice, reason=reason, evidence=evidence, owner=owner, revisit=revisit, replaces=replaces
@@ -92,17 +148,18 @@ class Run(Visit):
             fields |= {"key": f"decision:{claim.key}", "replaces": made.replaces, "dataset": driver.settings.dataset}
             if any(map(driver.copies.is_private, made.evidence)):
                 fields["private"] = True
-            return Noted(driver.once(claim, self._tied(self._note(fields)))["record"], text)
+            return Noted(driver.once(claim, self._link_to_copied(self._make_note(fields)))["record"], text)
 
-    def _tied(self, note: Note) -> Note:
-        """Return a note that is erased with what it copies, and is private if that is."""
+    def _link_to_copied(self, note: Note) -> Note:
+        """Mark a note with the records that it copies, so that it is erased with them and is private if they are."""
         if not (ids := self._driver.copies.in_note([note.text, note.title, note.metadata])):
             return note
         is_private = note.private is None and not all(map(record_copies.is_replies_id, ids))
         metadata = (note.metadata or {}) | {record_copies.COPY_OF: ids}
         return note.model_copy(update={"metadata": metadata, "private": is_private or note.private})
 
-    def _note(self, fields: dict[str, Any]) -> Note:
+    def _make_note(self, fields: dict[str, Any]) -> Note:
+        """Build a note whose scope defaults to, or is relative to, the run's scope."""
         scope, own = fields.pop("scope", None), self._driver.scope
         if isinstance(scope, str) and not scope.startswith("/"):
             scope = f"{own}/{scope}"
@@ -121,8 +178,9 @@ class Run(Visit):
     ) -> Intervention:
         """Leave the block until someone approves the action. If they reject it, raise `Rejected`.
 
-        `reason` is shown to the reviewer. The approval is void if the records in `evidence` change before it is used.
-        `approvers` names the users and groups who may decide; without it, anyone who may write to the dataset can.
+        Args:
+            reason, evidence: Shown to the reviewer. The approval is void if the evidence changes before it is used.
+            approvers: The users and groups who may decide. Default: anyone who may read and write the dataset.
         """
         request = a.Approval.of(name=name, reason=reason, evidence=evidence, approvers=approvers)
         asked = {"action": serialise.converted(action, "action"), "reason": request.reason}
@@ -137,7 +195,7 @@ class Run(Visit):
 
     @public
     def ask(self, name: str, question: str | None = None, *, options: Sequence[Any] | None = None) -> Any:
-        """Leave the block until someone answers, with one of the `options` if there are any. Return the answer."""
+        """Leave the block until someone answers, with one of the `options` if there are any, and return the answer."""
         request = a.Question.of(name=name, question=question, options=options)
         asked = {"question": request.question or request.name, "options": serialise.exact(request.options, "options")}
         return copy.deepcopy(pauses.replied(self._driver, "ask", request.name, asked).body["value"])
@@ -146,7 +204,7 @@ class Run(Visit):
     def critique(
         self, feedback: str, *, approach: str | None = None, by: Literal["reviewer", "evaluator"] = "evaluator"
     ) -> None:
-        """Record feedback on the work. A reviewer's becomes a lesson at once, and an evaluator's when it recurs."""
+        """Store feedback on the work. `approach` and `by` are as for `Memory.critique`."""
         driver, given = self._driver, a.Feedback.of(feedback=feedback, approach=approach, by=by)
         with driver.call("critique", "critique", given.model_dump()) as claim:
             if not claim.earlier:  # If the process dies between these two writes, the first is known as a repeat.
@@ -164,30 +222,48 @@ class Run(Visit):
 
     @public
     def follow(self, procedure: Procedure | str) -> None:
-        """Say that the run follows a procedure, so that its outcome counts for or against that procedure."""
+        """Make the run's outcome count for or against a procedure that it follows."""
         for id in a.Following.of(procedure=procedure).procedure:
             with self._driver.call("follow", "follow") as claim:
                 self._driver.once(claim, procedure=id)
 
     @public
-    def child(self, name: str, goal: str | None = None, **options: Unpack[o.ChildOptions]) -> Run:
-        """A run within this one, to enter with `with`. Its pauses are this run's too, and it goes when this does."""
+    def child(
+        self,
+        name: str,
+        goal: str | None = None,
+        *,
+        state: object = None,
+        agent: str | None = None,
+        briefing: bool | None = None,
+        tools: Iterable[object] | None = None,
+        lease: timedelta | float | None = None,
+        max_steps: int | None = None,
+        max_time: timedelta | float | None = None,
+        max_cost: float | None = None,
+        max_repeats: int | None = None,
+    ) -> Run:
+        """Return a run within this one, to enter with `with`. It pauses this run when it pauses, and is erased with it.
+
+        Args:
+            state, agent, briefing, tools, lease, max_steps, max_time, max_cost, max_repeats: As for `Memory.run`.
+                `briefing` and `lease` default to this run's.
+        """
+        given = without_none(arguments(locals(), omit=("name",)))
         driver, name = self._driver, a.Child.of(name=name).name
-        if misplaced := sorted(options.keys() & {"dataset", "scope"}):
-            raise InvalidInput(f"child takes no {misplaced[0]}: it has its parent's")
-        shared = {"dataset": driver.settings.dataset, "scope": driver.scope}
-        given = {
-            "lease": driver.settings.lease,
-            "briefing": driver.settings.briefing,
-            "goal": goal,
-            **options,
-            **shared,
+        parent = driver.settings
+        inherited = {
+            "dataset": parent.dataset,
+            "scope": driver.scope,
+            "lease": parent.lease,
+            "briefing": parent.briefing,
         }
-        Run(self._handle, f"{self.id}/{name}", dict(given))  # So that a wrong option is not journaled.
+        options = inherited | given
+        Run(self._handle, {**options, "id": f"{self.id}/{name}"})  # Checks the options before anything is journaled.
         with driver.call("child", name, goal) as claim, driver.lock:
             taken = sum(call.name == name for call in driver.ledger.of_kind("child"))
             id = driver.once(claim, run=f"{self.id}/{name}" + (f"#{taken + 1}" if taken else ""))["run"]
-        return Run(self._handle, id, given, driver)
+        return Run(self._handle, {**options, "id": id}, driver)
 
     @public
     def handoff(
@@ -199,7 +275,11 @@ class Run(Visit):
         questions: Sequence[str] = (),
         constraints: Sequence[str] = (),
     ) -> NoReturn:
-        """Pass the run, with its goal and state, to the agent that enters it with `agent=to`, and leave the block."""
+        """Pass the run, with its goal and state, to the agent that enters it with `agent=to`, and leave the block.
+
+        Args:
+            status, evidence, questions, constraints: What that agent finds in `run.received`.
+        """
         driver = self._driver
         passed = a.Passing.of(to=to, status=status, evidence=evidence, questions=questions, constraints=constraints)
         if driver.is_parallel:
@@ -218,7 +298,7 @@ class Run(Visit):
         success: bool = True,
         followed: Procedure | str | Sequence[Procedure | str] = (),
     ) -> None:
-        """End the run, and write its one episode."""
+        """End the run and store its episode, with its `success` and the procedures that it `followed`."""
         ending = a.Ending.of(outcome=outcome, success=success, followed=followed)
         status = "succeeded" if ending.success else "failed"
         with self._driver.call("finish", "finish") as claim:

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from reverie import InvalidInput, Memory, MissingExtra
+from reverie._client.signatures import check_call
 from reverie._protocol.base import OMITTED
-from reverie._transport.handle import require_fit
 from reverie._types.urls import server_url
 from reverie.llms import LLM, AnthropicLLM, OpenAILLM
 
@@ -111,7 +111,7 @@ _connection = _Connection()
 
 def configure(url: str | os.PathLike[str] | None = None, **options: Any) -> None:
     """Close the store. The next call opens this one, with `Memory`'s keywords, and reads the settings again."""
-    require_fit("cognee.configure", Memory, url, **options)
+    check_call("cognee.configure", Memory, url, **options)
     _connection.reset({"url": url, **options})
 
 

@@ -35,7 +35,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import reverie
 from reverie import AsyncMemory, InvalidInput, Memory, NotFound, PermissionDenied
-from reverie._transport.handle import awaited
+from reverie._client.signatures import awaited
 from reverie.integrations.langgraph._handles import opener
 
 Place = tuple[str, str]
