@@ -6,13 +6,13 @@ must print. A block that needs an outside service is only compiled: put `<!-- ne
 
 import inspect
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 import reverie
 from reverie import Memory
-from reverie._protocol import options
 from reverie._types import validation
 
 ROOT = Path(__file__).parent.parent
@@ -72,13 +72,19 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in read("README.md")] == []
 
 
-def test_the_reference_names_every_export_method_and_keyword():
-    words = set(re.findall(r"\w+", read("docs/library.md")))
-    names = {*reverie.__all__, *inspect.signature(Memory).parameters, *(name for name in dir(Memory) if name[0] != "_")}
-    for name, keywords in vars(options).items():
-        if name.endswith("Options"):
-            names |= set(keywords.__annotations__)
-    assert names - words == set()
+def test_the_library_reference_is_up_to_date():
+    lines = runpy.run_path(str(ROOT / "scripts" / "library_reference.py"))["reference"]()
+    hint = "run: python scripts/library_reference.py > docs/library.md"
+    assert read("docs/library.md") == "".join(f"{line}\n" for line in lines), hint
+
+
+def test_the_library_reference_names_every_export_method_and_keyword():
+    names = {*reverie.__all__}
+    for name, member in vars(Memory).items():
+        if inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
+            names |= {*inspect.signature(member).parameters} - {"self"}
+    names |= {name for name in dir(Memory) if not name.startswith("_")}
+    assert names - set(re.findall(r"\w+", read("docs/library.md"))) == set()
 
 
 def test_every_limit_is_stated():

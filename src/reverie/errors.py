@@ -1,10 +1,10 @@
-"""Every failure that Reverie reports, under one root."""
+"""Every error that Reverie raises, and its warning. Journals name errors by this module's path, so it cannot move."""
 
 from typing import ClassVar
 
 
 class ReverieError(Exception):
-    """The root of all errors. `code` is stable; `retryable` says whether the same call may work later."""
+    """The base of all errors. Each has a stable `code`, and is `retryable` if it may pass with time."""
 
     code: ClassVar[str] = "error"
     retryable: ClassVar[bool] = False
@@ -17,19 +17,19 @@ class InvalidInput(ReverieError, ValueError):
 
 
 class Refused(InvalidInput):
-    """A dataset's write policy does not take the note. Nothing was changed."""
+    """The dataset's write policy does not admit the note. Nothing was changed."""
 
     code = "refused"
 
 
 class TooLarge(InvalidInput):
-    """A request is larger than the server takes. Nothing was changed."""
+    """The request is over the server's size limit. Nothing was changed."""
 
     code = "too_large"
 
 
 class NotFound(ReverieError, LookupError):
-    """The record or dataset does not exist, or the caller may not know of it."""
+    """The id, key or dataset does not exist, or is out of the handle's reach."""
 
     code = "not_found"
 
@@ -41,13 +41,17 @@ class PermissionDenied(ReverieError):
 
 
 class Unauthenticated(PermissionDenied):
-    """The server was given no API key, or one that it does not know or that was revoked."""
+    """The server's API key is missing, wrong or revoked."""
 
     code = "unauthenticated"
 
 
 class Conflict(ReverieError):
-    """The call no longer fits what is stored, such as an update to a version that was since replaced."""
+    """The call no longer fits what is stored.
+
+    The version to change was superseded, an approval's evidence changed, another process holds the run, or the name
+    is taken.
+    """
 
     code = "conflict"
 
@@ -59,19 +63,23 @@ class ReplayMismatch(Conflict):
 
 
 class StepUnknown(Conflict):
-    """A run's step began and its result was never stored, so someone must say what became of it."""
+    """A run's step may have had its effect but has no result, so someone must settle it."""
 
     code = "step_unknown"
 
 
 class StepFailed(ReverieError):
-    """A run's step was settled as failed, or failed with an error that a replay cannot raise again as it was."""
+    """A run's step was settled as failed, or its own error cannot be raised again in a replay."""
 
     code = "step_failed"
 
 
 class Rejected(ReverieError):
-    """A person refused what a run asked to do. Unless the run's code catches this, the run ends as failed."""
+    """A person refused a run's `approval`. Unless the run's code catches this, the run ends as failed.
+
+    Attributes:
+        run, name, by, reason: The run's id, the approval's name, who refused, and why.
+    """
 
     code = "rejected"
     run: str
@@ -81,6 +89,7 @@ class Rejected(ReverieError):
 
     @classmethod
     def of(cls, run: str, name: str, by: str, reason: str | None) -> "Rejected":
+        """Build the error, with its message and its attributes."""
         error = cls(f"{name!r} was rejected by {by!r}" + (f": {reason}" if reason else ""))
         error.run, error.name, error.by, error.reason = run, name, by, reason
         return error
@@ -106,13 +115,13 @@ class RateLimited(StoreUnavailable):
 
 
 class OutcomeUnknown(StoreError):
-    """The connection broke during a commit and stayed down, so the change may or may not have been made."""
+    """The connection broke during a commit and stayed down. Check whether the change was made before repeating it."""
 
     code = "outcome_unknown"
 
 
 class ModelError(ReverieError):
-    """A model cannot be loaded or gave an unusable answer."""
+    """An embedder, a reranker or an LLM cannot be loaded, or gave an unusable answer."""
 
     code = "model_error"
 
@@ -130,8 +139,9 @@ class MissingExtra(ReverieError, ImportError):
 
     @classmethod
     def of(cls, extra: str, purpose: str) -> "MissingExtra":
+        """Build the error for a `purpose` that needs `extra`, with the command that installs it."""
         return cls(f"{purpose} needs the '{extra}' extra: in Reverie's checkout, run pip install '.[{extra}]'")
 
 
 class ReverieWarning(UserWarning):
-    """The call worked, but with less than was promised: no vectors yet, or an erasure still to be finished."""
+    """The call worked, but with less than was promised: no vectors yet, a failed LLM, or an unfinished erasure."""

@@ -16,7 +16,12 @@ RIGHTS: tuple[Right, ...] = get_args(Right)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Grant:
-    """The rights that one user or group has been given on one dataset."""
+    """The rights of one user or group on one dataset.
+
+    Attributes:
+        grantee, is_group, rights: Who has the rights, whether that is a group, and the rights.
+        dataset, owner: The dataset and its owner.
+    """
 
     grantee: str
     is_group: bool
@@ -72,7 +77,12 @@ class RemoveGroup(Request[None]):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ApiKey:
-    """What is known of a key. Its secret is not: only a hash is stored."""
+    """A server's API key, without its secret.
+
+    Attributes:
+        id, name, created_at: Its id, its label, and when it was made.
+        user, read_only: Who it acts as, and whether it is refused every change.
+    """
 
     id: str
     user: str

@@ -32,7 +32,12 @@ Namespace = Annotated[str, _indexable(2_000)]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Checkpoint:
-    """One snapshot. `state` and the values of `attachments` are any JSON."""
+    """One snapshot in a thread.
+
+    Attributes:
+        thread, namespace, id, author, at: Where it is, who stored it, and when.
+        state, attachments: The snapshot, which is any JSON value, and the named values that were attached to it.
+    """
 
     thread: str
     namespace: str
@@ -45,7 +50,11 @@ class Checkpoint:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CheckpointThread:
-    """A thread of checkpoints. `author` started it."""
+    """A thread of checkpoints.
+
+    Attributes:
+        name, scope, author, created_at, updated_at: Where it is, who started it and when, and when it last changed.
+    """
 
     name: str
     scope: str

@@ -23,7 +23,12 @@ _PREVIEW = 1_000
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Entity:
-    """`mentions` counts the records that were read and that name it."""
+    """A person, a place or another thing that records name.
+
+    Attributes:
+        name, aliases, type, attributes: Its name, its other names, its type, and what was stated about it.
+        mentions: How many of the records that were read name it.
+    """
 
     name: str
     type: str
@@ -37,21 +42,26 @@ class Entity:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Relation:
-    """One statement over one period. `evidence` has the ids of the records that make it, oldest first."""
+    """A statement about an entity, over one period.
+
+    Attributes:
+        subject, predicate, object, attributes: The statement, and the details that were stated with it.
+        is_value: Whether the object is a value, such as a price, and not an entity.
+        stated: False if the two entities are only mentioned together.
+        evidence, since, until: The ids of the records that state it, oldest first, and when those were true.
+        origin, disputed: The most authoritative origin among its evidence, and whether any of that is disputed.
+    """
 
     subject: str
     predicate: str
     object: str
-    #: The object is a value, such as a price, and no entity.
     is_value: bool = False
     since: datetime
     until: datetime | None
     evidence: list[str]
-    #: The most authoritative among its evidence.
     origin: Origin
     disputed: bool = False
     attributes: dict[str, Any] = field(default_factory=dict)
-    #: False if the two are only mentioned together.
     stated: bool = True
 
     def __str__(self) -> str:
@@ -63,7 +73,13 @@ class Relation:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Profile:
-    """All about one entity. `records` are those that mention it, newest first."""
+    """All that is known about one entity.
+
+    Attributes:
+        entity, outgoing, incoming: The entity, and the relations of which it is the subject and the object.
+        mentioned_with, records: Its links to entities that only share a record, and its records, newest first.
+        complete: False if a limit was reached, so that there may be more.
+    """
 
     entity: Entity
     outgoing: list[Relation]
@@ -74,6 +90,7 @@ class Profile:
 
     @property
     def relations(self) -> list[Relation]:
+        """The outgoing and the incoming relations."""
         return [*self.outgoing, *self.incoming]
 
     def __str__(self) -> str:
@@ -87,7 +104,12 @@ class Profile:
 
 @dataclass(frozen=True, slots=True)
 class Subgraph:
-    """The entities around `centre`, nearest first, and the relations that lead to them."""
+    """The entities around one entity.
+
+    Attributes:
+        centre, entities, relations: That entity, the others, nearest first, and the relations that lead to them.
+        complete: As in `Profile`.
+    """
 
     centre: Entity
     entities: list[Entity]
@@ -97,7 +119,11 @@ class Subgraph:
 
 @dataclass(frozen=True, slots=True)
 class Chain:
-    """Relations that lead from one entity to another, each in either direction. It is empty if none was found."""
+    """The relations that lead from one entity to another. Empty if none was found.
+
+    Attributes:
+        relations, complete: The relations in order, each in either direction, and `complete` as in `Profile`.
+    """
 
     relations: list[Relation]
     complete: bool
@@ -114,7 +140,11 @@ class Chain:
 
 @dataclass(frozen=True, slots=True)
 class TimelineEvent:
-    """A relation that began, or else a record that mentions the entity and relates it to nothing."""
+    """A relation that began, or a record that only mentions the entity.
+
+    Attributes:
+        at, until, relation, record: When it began and ended, and either the relation or the record.
+    """
 
     at: datetime
     until: datetime | None
@@ -124,7 +154,11 @@ class TimelineEvent:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """An entity's events, oldest first."""
+    """An entity's history. It iterates over its events.
+
+    Attributes:
+        entity, events, complete: The entity, each `TimelineEvent`, oldest first, and `complete` as in `Profile`.
+    """
 
     entity: Entity
     events: list[TimelineEvent]
@@ -132,6 +166,7 @@ class Timeline:
 
     @property
     def relations(self) -> list[Relation]:
+        """The relations among the events."""
         return [event.relation for event in self.events if event.relation]
 
     def __iter__(self) -> Iterator[TimelineEvent]:
@@ -143,7 +178,11 @@ class Timeline:
 
 @dataclass(frozen=True, slots=True)
 class Entities:
-    """Entities, the most mentioned first."""
+    """A list of entities to iterate over.
+
+    Attributes:
+        entities, complete: The entities, the most mentioned first, and `complete` as in `Profile`.
+    """
 
     entities: list[Entity]
     complete: bool
@@ -157,7 +196,11 @@ class Entities:
 
 @dataclass(frozen=True, slots=True)
 class GraphSize:
-    """What an export of the graph holds."""
+    """What an export of the graph holds.
+
+    Attributes:
+        entities, relations: How many there are of each.
+    """
 
     entities: int
     relations: int

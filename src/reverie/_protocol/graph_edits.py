@@ -73,11 +73,15 @@ class RelationType:
 
 @dataclass(frozen=True, slots=True)
 class GraphTypes:
-    """A dataset with no entity types takes any, and likewise for relations."""
+    """The types that a dataset's graph allows.
+
+    Attributes:
+        entities, relations: The types of entity and of relation. Where there are none, any is allowed.
+        automatic: Whether new texts are queued for an LLM to read their relations.
+    """
 
     entities: tuple[EntityType, ...] = ()
     relations: tuple[RelationType, ...] = ()
-    #: Whether a handle with an LLM queues new texts to have their relations read.
     automatic: bool = True
 
 

@@ -26,15 +26,18 @@ def following(id: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class ProcedureStep:
-    """A call. Each of `args` is a slot such as "{order_id}", and steps that share a slot use the same value."""
+    """One call of a tool in a procedure.
+
+    Attributes:
+        tool, args: The tool, and a slot such as "{order_id}" for each argument. A slot has one value in all steps.
+        optional, repeats: Whether only some episodes needed it, and whether it was often called several times.
+        finds: The slots of later steps whose values are in its result.
+    """
 
     tool: str
     args: dict[str, str]
-    #: Only some of the runs needed it.
     optional: bool = False
-    #: It was often done several times, with other values.
     repeats: bool = False
-    #: The slots of later steps whose values are in its result.
     finds: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -46,33 +49,34 @@ class ProcedureStep:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Procedure:
-    """A suggestion, learned from episodes. `str()` gives it as text for a prompt."""
+    """A sequence of steps that has worked before, learned from episodes. `str()` gives it as text for a prompt.
+
+    Attributes:
+        id, version, name, description: Its id and version, its name, and a description if an LLM wrote one.
+        steps, prerequisites, pitfalls: Each `ProcedureStep`, what must be known first, and what went wrong before.
+        episodes: The ids of the episodes that it was learned from.
+        successes, failures: How many of the episodes that took its steps or followed it succeeded, and failed.
+        subroutine, retired: Whether it is a part that several procedures share, and whether it is no longer suggested.
+        score: How well it fits the goal that was asked about, from 0 to 1.
+    """
 
     id: str
     name: str
-    #: An LLM's, if there was one.
     description: str | None = None
     version: int
     steps: list[ProcedureStep]
-    #: What must be known before it starts.
     prerequisites: list[str] = field(default_factory=list)
-    #: What went wrong in similar episodes.
     pitfalls: list[str] = field(default_factory=list)
-    #: The ids of the episodes that it was learned from.
     episodes: list[str] = field(default_factory=list)
-    #: The episodes that took its steps, or said that they followed it, and succeeded.
     successes: int
-    #: Those that failed.
     failures: int = 0
-    #: A part that several procedures share, and not a whole task.
     subroutine: bool = False
     retired: bool = False
-    #: How well it fits the goal that was asked about, from 0 to 1.
     score: float = 0.0
 
     @property
     def tools(self) -> list[str]:
-        """The tools that it cannot do without."""
+        """The tools that its required steps call."""
         return list(dict.fromkeys(step.tool for step in self.steps if not step.optional))
 
     def __str__(self) -> str:
@@ -147,13 +151,18 @@ SECTIONS = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Briefing:
-    """What memory holds for a goal. It is false if that is nothing."""
+    """The records that an agent should know before it plans for a goal. Falsy when empty.
+
+    Attributes:
+        goal, pinned: The goal, and the records that are pinned for the scope.
+        lessons: The lessons for the goal. A critique's has any rejected `approach` in its metadata.
+        due: The decisions that are due to be revisited, whatever they are about.
+        facts, procedures, episodes: The relevant facts, suggested procedures and similar episodes.
+    """
 
     goal: str
     pinned: list[Match] = field(default_factory=list)
-    #: One that came from a critique has the rejected `approach` in its metadata, if one was named.
     lessons: list[Match] = field(default_factory=list)
-    #: Decisions whose time to be revisited has come, whatever they are about.
     due: list[Match] = field(default_factory=list)
     facts: list[Match] = field(default_factory=list)
     procedures: list[Procedure] = field(default_factory=list)
@@ -161,11 +170,11 @@ class Briefing:
 
     @property
     def ids(self) -> dict[str, Any]:
-        """The goal and each part's ids, as JSON. It holds no record's text, so it may outlive what is forgotten."""
+        """The goal and each part's ids, as JSON. It holds no record's text, so it is safe to keep after an erasure."""
         return {"goal": self.goal} | {name: [item.id for item in getattr(self, name)] for name in SECTIONS}
 
     def context(self, max_tokens: int = 2000, *, count: Callable[[str], int] | None = None) -> str:
-        """Text for a prompt: quoted, cited and within the budget, of which what is pinned takes all that it needs."""
+        """Return the briefing as text for a prompt, pinned records first. `count` is as for `Found.context`."""
         from reverie._text.prompt_context import Section, pack, pack_sections, pack_whole
 
         def section(name: str) -> Section:
@@ -188,7 +197,11 @@ def _with_approach(match: Match) -> Match:
 
 @dataclass(frozen=True, slots=True)
 class Critiqued:
-    """`id` is the record that keeps the feedback. `lesson` is None until an evaluator's feedback recurs."""
+    """The result of `critique`.
+
+    Attributes:
+        id, lesson: The id of the feedback's record, and the lesson, which is None until an evaluator's feedback recurs.
+    """
 
     id: str
     lesson: Record | None

@@ -25,17 +25,25 @@ from reverie._types.records import Match, Record, Saved
 
 @dataclass(frozen=True, slots=True)
 class Found(Sequence[Match]):
-    """A sequence of matches, best first."""
+    """The result of a recall: a sequence of `Match`, best first.
+
+    Attributes:
+        question, matches: What was asked, and the matches as a list.
+        confidence: How likely it is that the matches hold what was asked for, from 0 to 1.
+        gaps: The entities, dates and words of the question that no match supports.
+    """
 
     question: str
     matches: list[Match]
-    #: From 0 to 1: how likely it is that the matches hold what was asked for.
     confidence: float
-    #: The entities, dates and words of the question that nothing supports.
     gaps: list[str]
 
     def context(self, max_tokens: int = 1000, *, count: Callable[[str], int] | None = None) -> str:
-        """Text for a prompt: quoted, dated and cited, and within the budget by `count` or a cautious estimate."""
+        """Return the matches as text for a prompt: quoted, dated, cited and within `max_tokens`.
+
+        Args:
+            count: A function from a text to its number of tokens. Default: a cautious estimate.
+        """
         from reverie._text.prompt_context import pack
 
         return pack(self.question, self.matches, gaps=self.gaps, max_tokens=max_tokens, count=count)
@@ -66,13 +74,17 @@ class Recall(Filters, Request[Found]):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
-    """`str()` gives the text."""
+    """An answer to a question. `str()` gives its text.
+
+    Attributes:
+        text, known: The answer, and whether the records held one. With no LLM, the text says that it is excerpts.
+        found, citations: What was recalled, and the ids of the matches that the answer rests on.
+        llm: The LLM that wrote it, or None.
+    """
 
     text: str
     known: bool
-    #: The ids of the records that it rests on. All are among `found`.
     citations: list[str]
-    #: The LLM that wrote it, or None if it is made of excerpts or no LLM was asked.
     llm: str | None
     found: Found
 
@@ -99,16 +111,25 @@ Stage = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    """The stage at which an expected fact is lost, and what to change."""
+    """Where an expected fact is lost. If several records state the fact, it is about the one that got furthest.
+
+    The stage is "never_written" if the fact is in no record that you may read; "other_dataset", "other_session" or
+    "other_scope" if the recall did not look there; "superseded" or "expired" if it is no longer true; "filtered" if a
+    filter or `as_of` left it out; "outranked" if it is beyond `limit` or was judged unrelated; "cut_from_context" if it
+    does not fit `max_tokens`, or the prompt's context says that it ran out of room; "not_in_prompt" if it was recalled
+    but is not in `context`; "unused" if its words do not show in `response`; and "found" if it passed every check.
+
+    Attributes:
+        stage, explanation, advice: The stage, what happened there, and what to change.
+        record: The record that states the fact. It is a `Match` if it was ranked.
+        rank, outranked_by: Its place from 1, or None if it was judged unrelated, and the matches ahead of it.
+    """
 
     stage: Stage
     explanation: str
     advice: str
-    #: The record that states the fact. It is a `Match`, with `reasons`, if it was ranked.
     record: Match | Record | None = None
-    #: Its place in the ranking, from 1, which may be beyond the limit.
     rank: int | None = None
-    #: The results that came before it.
     outranked_by: list[Match] = field(default_factory=list)
 
     def __str__(self) -> str:

@@ -18,13 +18,17 @@ Tokens = Annotated[int, Field(ge=1, lt=2**63)]
 
 @dataclass(frozen=True, slots=True)
 class SessionInfo:
-    """A session that has not expired. `notes` counts its other current records, pinned constraints included."""
+    """A session that has not expired.
+
+    Attributes:
+        id, messages, notes: Its id, and the number of its messages and of its other current records.
+        created_at, expires: When it began, and when it expires, or None if it has no lifetime.
+    """
 
     id: str
     messages: int
     notes: int
     created_at: datetime
-    #: None for a history that was given no lifetime.
     expires: datetime | None
 
 
@@ -52,16 +56,21 @@ class Transcript:
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """What to send to a model: `messages` or, to an API that takes the system prompt apart, `system` and `turns`."""
+    """The part of a conversation that fits a model's context.
+
+    Attributes:
+        messages, tokens: What to send to the model, and its size.
+        system, turns: The same in two parts, for an API that takes the system prompt separately.
+        dropped, trimmed: How many stored messages were left out, and how many had their tool output cut.
+        summary: The text that stands in for what was left out.
+    """
 
     messages: list[dict[str, Any]]
     system: str
     turns: list[dict[str, Any]]
     tokens: int
-    #: How many stored messages were left out, and how many had their tool output cut.
     dropped: int
     trimmed: int
-    #: The text that stands in for what was left out.
     summary: str | None
 
 

@@ -39,7 +39,7 @@ class Details(Checked):
 
 
 class Note(Details):
-    """A text to remember, and where it goes."""
+    """What a write policy's `check` is given: `text`, and the keywords of `Memory.remember`."""
 
     text: v.Text
     dataset: v.DatasetName | None = None
@@ -140,17 +140,25 @@ WriteCheck = Callable[[Note], bool | str | None]
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """What a dataset does with every note that is written to it."""
+    """What a dataset does with every note that is written to it.
+
+    Attributes:
+        require_verified, redact: Whether it refuses unverified notes, and whether it takes credentials out of notes.
+        retention: How long each kind is kept when the writer gives no `expires`.
+    """
 
     require_verified: bool = False
-    #: How long each kind is kept when the writer gives no `expires`.
     retention: dict[Kind, timedelta] = field(default_factory=dict)
     redact: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class LeftBehind:
-    """A session note that was not promoted."""
+    """A session note that `improve` did not promote.
+
+    Attributes:
+        id, text, reason: The note's id and text, and why it stayed.
+    """
 
     id: str
     text: str
@@ -159,7 +167,13 @@ class LeftBehind:
 
 @dataclass(frozen=True, slots=True)
 class Improved:
-    """What `improve` did. `summaries` and `procedures` count those that it wrote or refreshed."""
+    """What `improve` did.
+
+    Attributes:
+        promoted, left_behind: A `Saved` for each note that was promoted, and a `LeftBehind` for each that stayed.
+        merged, erased: How many records were merged as repeats, and erased by the retention policy.
+        summaries, procedures: How many of each were written or refreshed.
+    """
 
     promoted: list[Saved]
     left_behind: list[LeftBehind]

@@ -1,4 +1,4 @@
-"""The most that a store may spend on LLMs."""
+"""The limit on what a store may spend on LLMs."""
 
 import os
 import re
@@ -12,7 +12,11 @@ Period = Literal["day", "month", "total"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LLMLimit:
-    """At most this many calls and tokens in a UTC day, a UTC month, or the store's life. None is no limit."""
+    """The most that a store may spend on LLMs.
+
+    Attributes:
+        calls, tokens, per: The limits, where None is no limit, for a UTC "day", a UTC "month" or the "total".
+    """
 
     calls: int | None = None
     tokens: int | None = None
@@ -34,7 +38,7 @@ DEFAULT_LIMIT = LLMLimit(calls=5_000, tokens=5_000_000, per="day")
 
 
 def chosen_limit(choice: object) -> LLMLimit | None:
-    """A limit from a number of calls or a text such as "calls=200,per=day", or else from REVERIE_LLM_LIMIT."""
+    """Parse a number of calls, or a text such as "calls=200,per=day". For None, use REVERIE_LLM_LIMIT."""
     if choice is None:
         choice = os.environ.get("REVERIE_LLM_LIMIT") or None
     if choice is None or isinstance(choice, LLMLimit):

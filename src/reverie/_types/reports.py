@@ -1,4 +1,4 @@
-"""What moving, checking and ingesting report."""
+"""The reports that `load`, `doctor` and `ingest` return."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -7,26 +7,29 @@ from typing import Any, Literal, get_args
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
-    """What a load did. Each record is counted in `added`, `existing`, `ignored`, `erased` or `refused`."""
+    """What a load did. Each record is counted in `added`, `existing`, `ignored`, `erased` or `refused`.
+
+    Attributes:
+        added, existing: The records that were added, and those that the store already had and left as they were.
+        ignored: The lines that do not apply here: those of an expired or another user's session, and access rules.
+        erased: The records, runs and threads that were left out because they have been erased from this store.
+        refused: The records that the dataset's write policy did not take.
+        merged: The added records that joined the history of a current one with the same key or text.
+        reassigned: The added records that were someone else's in the file, and are now yours.
+        journals, existing_journals: The runs and threads of checkpoints that were added, and those that the store
+            already had, which gain only the entries that continue them.
+        redacted: The records that lost a credential in the load, and the journal lines that lost one in the export.
+    """
 
     added: int = 0
-    #: Records that the store already had. They are left as they are.
     existing: int = 0
-    #: Lines that do not apply here: an expired session's, another user's session's, or access rules.
     ignored: int = 0
-    #: Added records that met a current record with the same key or text, and now share its history.
     merged: int = 0
-    #: Added records that the file gave to someone else, and that are now the caller's.
     reassigned: int = 0
-    #: Runs and threads of checkpoints that were added.
     journals: int = 0
-    #: Those whose name the store already had. One gains only the entries that continue it.
     existing_journals: int = 0
-    #: Records, runs and threads that were left out because they have been erased from this store.
     erased: int = 0
-    #: Records that were left out because the dataset's write policy does not take them.
     refused: int = 0
-    #: Records that lost a credential in the load, and lines of journals that lost one in the export.
     redacted: int = 0
 
     def __add__(self, other: "Loaded") -> "Loaded":
@@ -35,7 +38,11 @@ class Loaded:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One thing that `doctor` looked at. Unless it is "ok", `advice` says what to do."""
+    """One of the checks that `doctor` makes.
+
+    Attributes:
+        name, status, detail, advice: What was checked, "ok", "warning" or "failed", what was found, and what to do.
+    """
 
     name: str
     status: Literal["ok", "warning", "failed"]
@@ -45,7 +52,11 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    """`ok` is false if any check failed. A warning is work that is waiting, not damage."""
+    """The result of `doctor`.
+
+    Attributes:
+        ok, checks: Whether no check failed, and each `Check`. A warning means work that is waiting, not damage.
+    """
 
     ok: bool
     checks: list[Check]
@@ -56,7 +67,11 @@ FileOutcome = Literal["added", "updated", "moved", "unchanged", "skipped", "fail
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """A part of a file that could not be read. `where` is its `place` in words, such as "line 7"."""
+    """A part of a file that could not be read.
+
+    Attributes:
+        message, place, where: What went wrong, its place as a dict, and that place in words, such as "line 7".
+    """
 
     message: str
     where: str
@@ -65,26 +80,35 @@ class Problem:
 
 @dataclass(frozen=True, slots=True)
 class IngestedFile:
-    """What became of one file. `reason` is a stable code for what `message` says."""
+    """What an ingest did with one file.
+
+    Attributes:
+        source, outcome: The name that it is stored under, and what became of it, such as "added" or "skipped".
+        reason, message: Why, as a stable code and in words.
+        passages, added, retired: How many passages it has, how many were written, and how many were superseded.
+        flaws, flaw_count: A `Problem` for each of the first hundred unreadable parts, and how many there are in all.
+        redacted: The kinds of credential that were taken out of it.
+    """
 
     source: str
     outcome: FileOutcome
     reason: str | None = None
     message: str | None = None
-    #: How many passages it has, how many of those were written now, and how many old ones were superseded.
     passages: int = 0
     added: int = 0
     retired: int = 0
-    #: The first hundred of `flaw_count`.
     flaws: list[Problem] = field(default_factory=list)
     flaw_count: int = 0
-    #: The kinds of credential that were taken out of it.
     redacted: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class Ingested:
-    """What an ingest did, file by file."""
+    """What an ingest did. Printing it gives a report.
+
+    Attributes:
+        files: An `IngestedFile` for each file.
+    """
 
     files: list[IngestedFile]
 
@@ -100,18 +124,19 @@ class Ingested:
 
     @property
     def summary(self) -> str:
+        """The counts of files and passages, in one line."""
         outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in self.counts.items() if count)
         added, retired, flaws = (
             sum(getattr(f, name) for f in self.files) for name in ("added", "retired", "flaw_count")
         )
-        changes = f"{_counted(added, 'passage')} written" + (f", {retired:,} retired" if retired else "")
-        return f"{outcomes or 'no files'}; {changes}" + (f"; {_counted(flaws, 'flaw')}" if flaws else "")
+        changes = f"{_pluralise(added, 'passage')} written" + (f", {retired:,} retired" if retired else "")
+        return f"{outcomes or 'no files'}; {changes}" + (f"; {_pluralise(flaws, 'flaw')}" if flaws else "")
 
     def lines(self) -> Iterator[tuple[str, str]]:
-        """A label and a text for each thing to tell. An unchanged file is only counted."""
+        """Yield a label and a text for each line of the report. An unchanged file has none."""
         for file in self.files:
             if file.outcome != "unchanged":
-                size = _counted(file.retired if file.outcome == "pruned" else file.passages, "passage")
+                size = _pluralise(file.retired if file.outcome == "pruned" else file.passages, "passage")
                 redacted = f" (redacted: {', '.join(file.redacted)})" if file.redacted else ""
                 yield file.outcome, f"{file.source}: {file.message or size}{redacted}"
             for flaw in file.flaws:
@@ -123,5 +148,5 @@ class Ingested:
         return "\n".join([*(f"{label:<8}{line}" for label, line in self.lines()), self.summary])
 
 
-def _counted(number: int, noun: str) -> str:
+def _pluralise(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

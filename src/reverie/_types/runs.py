@@ -8,7 +8,7 @@ RunStatus = Literal[
     "running", "open", "waiting", "ready", "handed_off", "interrupted", "succeeded", "failed", "stopped", "cancelled"
 ]
 StepStatus = Literal["running", "done", "failed", "paused", "unknown"]
-#: How a piece of evidence stands. One that was forgotten, or is hidden from the caller, is "missing".
+#: The status of a record of evidence. One that was forgotten, or is hidden from the caller, is "missing".
 Standing = Literal["current", "superseded", "expired", "disputed", "missing"]
 
 
@@ -26,7 +26,11 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Noted:
-    """The record that holds an observation or a decision."""
+    """The record that holds a run's observation or decision.
+
+    Attributes:
+        id, text: The record's id and text.
+    """
 
     id: str
     text: str
@@ -34,7 +38,13 @@ class Noted:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunStep:
-    """A call of `run.step`. `attempts` and `cost` add up over its retries and reruns."""
+    """One call of `run.step`.
+
+    Attributes:
+        name, args, idempotency_key: Its name, its arguments, and the key that is the same on every attempt.
+        status, result, error: "running", "done", "failed", "paused" or "unknown", and what it returned or raised.
+        attempts, cost, started_at, ended_at: Its totals over all retries and reruns, and when it began and ended.
+    """
 
     name: str
     args: dict[str, Any]
@@ -49,46 +59,55 @@ class RunStep:
 
     @property
     def ok(self) -> bool:
+        """Whether it is done."""
         return self.status == "done"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pending:
-    """What a person must do before a run can go on: approve an action, answer a question or settle a step."""
+    """What a person must do before a run can go on: approve an action, answer a question or settle a step.
+
+    Attributes:
+        run, name, dataset, number: What to pass to a reply. `number` changes when the request is asked again.
+        kind, since: "approval", "ask" or "step", and when it began to wait.
+        action, reason: An approval's action or a step's arguments, and the reason that was given.
+        question, options: A question, and the answers that it allows.
+        idempotency_key: A step's key, for finding out what became of it.
+        approvers, may_decide: Who may decide, where None is anyone who may write, and whether you may.
+        evidence, updates: The status of each record of evidence, and the ids of what now replaces or disputes it.
+        unreadable: The ids of the evidence that you cannot read.
+        changed: How the evidence has changed since it was asked. Approving is then refused, and it is asked again.
+        voided: Why the earlier request is void, if this one repeats it.
+    """
 
     run: str
-    #: Where the run is, as `approve` and the other replies take it: `owner/name` if it is not the reader's own.
     dataset: str
     kind: Literal["approval", "ask", "step"]
     name: str
-    #: Changes when it is asked again, so that a reply can be tied to what its author saw.
     number: int
     since: datetime
-    #: An approval's action, or a step's arguments.
     action: Any = None
     reason: str | None = None
-    #: The users and groups who may decide an approval. None is anyone with the `read` and `write` rights.
     approvers: list[str] | None = None
-    #: Whether whoever is looking may reply.
     may_decide: bool = True
-    #: Each record's id, and how it stands.
     evidence: dict[str, Standing] = field(default_factory=dict)
-    #: For evidence that is not current, the ids of the records that now replace or dispute it, or a sentence of it.
     updates: dict[str, list[str]] = field(default_factory=dict)
-    #: How the evidence has changed since this was asked. Approving is then refused, and it gets a new `number`.
     changed: str | None = None
-    #: The evidence that whoever is looking cannot read: it is private, in another's session, or gone.
     unreadable: list[str] = field(default_factory=list)
     question: str | None = None
     options: list[Any] | None = None
-    #: Why the earlier request is void, if this one repeats it.
     voided: str | None = None
     idempotency_key: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Intervention:
-    """Something that a person did to a run."""
+    """Something that a person did to a run.
+
+    Attributes:
+        kind, name: "approved", "rejected", "answered", "settled" or "cancelled", and the request that it was for.
+        by, at, reason: Who did it, when and why.
+    """
 
     kind: Literal["approved", "rejected", "answered", "settled", "cancelled"]
     name: str | None
@@ -99,7 +118,12 @@ class Intervention:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Handoff:
-    """What one agent passes to the next."""
+    """What one agent passes to the next.
+
+    Attributes:
+        sender, to, goal: The two agents, and the run's goal.
+        status, evidence, questions, constraints: How far the work got, records' ids, open questions and rules to keep.
+    """
 
     sender: str
     to: str
@@ -112,7 +136,11 @@ class Handoff:
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """An approach that was turned down, and why."""
+    """An approach that was rejected during a run.
+
+    Attributes:
+        approach, feedback, by: What was tried, why it was rejected, and by whom.
+    """
 
     approach: str
     feedback: str | None
@@ -121,7 +149,11 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True)
 class RunCheckpoint:
-    """A run's state at one moment, and the call that it was saved with."""
+    """A run's state at one moment.
+
+    Attributes:
+        number, name, at, state: Its position, the call that it was saved with, its time, and the state.
+    """
 
     number: int
     name: str | None
@@ -131,7 +163,20 @@ class RunCheckpoint:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunInfo:
-    """All that is known of a run. Until it is `finished`, entering it resumes it."""
+    """All that is stored about a run.
+
+    Attributes:
+        id, dataset, scope, goal, agent, author: As for `Memory.run`, and the user who started it.
+        status, finished: Its status, and whether it is over. Until it is, entering it resumes it.
+        outcome, reason: What `finish` was told, and why the run is waiting, was stopped or failed.
+        parent, children, session, episode: The ids of its parent run, child runs, session and episode.
+        state, steps, waiting, interventions, handoffs: Its last state, and each `RunStep`, `Pending`, `Intervention`
+            and `Handoff`.
+        observations, decisions, followed: The ids of the records that it wrote and the procedures that it followed.
+        briefed, resumes: Whether it had a briefing, and how often it was resumed.
+        cost, seconds: Its cost, with that of its children, and its working time, without pauses.
+        started_at, updated_at: When it started, and when it last changed.
+    """
 
     id: str
     dataset: str
@@ -140,7 +185,6 @@ class RunInfo:
     goal: str
     status: RunStatus
     finished: bool
-    #: What `finish` was told, or why the run is not going on.
     outcome: str | None
     reason: str | None
     agent: str | None
@@ -153,15 +197,12 @@ class RunInfo:
     waiting: list[Pending]
     interventions: list[Intervention]
     handoffs: list[Handoff]
-    #: The ids of the records that it wrote, and of the procedures that it followed.
     observations: list[str]
     decisions: list[str]
     followed: list[str]
     briefed: bool
     resumes: int
-    #: Its children's is included.
     cost: float
-    #: The time that it was being driven, which leaves out pauses.
     seconds: float
     started_at: datetime
     updated_at: datetime

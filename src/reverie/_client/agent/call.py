@@ -27,14 +27,17 @@ from reverie.errors import InvalidInput, PermissionDenied
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentCall:
-    """What was recalled for one call. `context` is that as text for a prompt, and empty if nothing was found."""
+    """What was recalled for one call of a function under `@memory.agent`. `current_call.get()` returns it, or None.
+
+    Attributes:
+        found, context: What was recalled, and that as text for a prompt, which is empty if nothing was found.
+        name, instructions, customer: As for `Memory.agent`.
+    """
 
     name: str
     found: Found
     context: str
-    #: How a model is to use the memory.
     instructions: str | None = None
-    #: The id of the customer whose traces it recalls and adds to.
     customer: str | None = None
 
 
