@@ -7,8 +7,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from reverie._documents.parts import Document
-from reverie._documents.reading import read
+from reverie._documents.model import Document
+from reverie._documents.reader import read
 
 #: Each file's name, first line and repeated text, where N is a counter.
 FILES = [

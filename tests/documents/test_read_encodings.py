@@ -2,8 +2,8 @@ import io
 
 import pytest
 
-from reverie._documents.decoding import text_stream
-from reverie._documents.parts import Document, Unreadable
+from reverie._documents.charset import text_stream
+from reverie._documents.model import Document, Unreadable
 from reverie.errors import InvalidInput
 
 JAPANESE = "品名,数量\nポンプ,3\n予備の部品は倉庫にあります,1\n"

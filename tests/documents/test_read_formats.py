@@ -8,9 +8,9 @@ import pytest
 
 from reverie._documents import limits
 from reverie._documents.formats import markdown
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Unreadable
-from reverie._documents.reading import read
-from reverie._documents.splitting import LONGEST
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Unreadable
+from reverie._documents.passages import LONGEST
+from reverie._documents.reader import read
 from reverie._documents.tables import rows
 from reverie._types.validation import MAX_LABEL, MAX_TEXT
 

@@ -1,6 +1,6 @@
 from reverie._documents import grids
 from reverie._documents.grids import Cell
-from reverie._documents.parts import Place
+from reverie._documents.model import Place
 
 
 def table(*rows):

@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from reverie._documents.messages import ToolCall, ToolResult, parse_message
-from reverie._documents.parts import Document, Flaw
-from reverie._documents.reading import read, read_messages
+from reverie._documents.model import Document, Flaw
+from reverie._documents.reader import read, read_messages
 
 CHAT = [
     {"role": "user", "content": "Weather?"},

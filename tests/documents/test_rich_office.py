@@ -11,12 +11,11 @@ import pytest
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from reverie._documents import archives
+from reverie._documents.formats import archive, xlsx
 from reverie._documents.formats import docx as docx_formats
 from reverie._documents.formats import pptx as pptx_formats
-from reverie._documents.formats import xlsx
 from reverie._documents.formats.cell_values import shown
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie.errors import MissingExtra
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
@@ -182,7 +181,7 @@ def test_a_file_that_cannot_be_read_is_refused_for_its_reason(reader, blank, mon
     assert refusal(reader, container) == "unsupported"
     for limit in ("MAX_UNPACKED", "MAX_MEMBERS", "MAX_WHOLE_FILE"):
         with monkeypatch.context() as patch:
-            patch.setattr(archives, limit, 3)
+            patch.setattr(archive, limit, 3)
             assert refusal(reader, content) == "too_large"
 
 

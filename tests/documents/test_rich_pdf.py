@@ -12,9 +12,9 @@ from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 
-from reverie._documents import reading
+from reverie._documents import reader
 from reverie._documents.formats import pdf
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie._documents.redaction import Redactor
 
 
@@ -172,6 +172,6 @@ def test_a_key_that_runs_over_pages_is_redacted_on_each():
         lines("Keep this safe.", "-----BEGIN PRIVATE KEY-----", *key[:25], "", "Page 1 of 2", x=10),
         lines(*key[25:], "-----END PRIVATE KEY-----", "", "Call the desk.", x=10),
     )
-    text = " ".join(part.text for part in reading.read(Document(io.BytesIO(content), "a.pdf"), Redactor()))
+    text = " ".join(part.text for part in reader.read(Document(io.BytesIO(content), "a.pdf"), Redactor()))
     assert [line for line in key if line[:12] in text] == []
     assert all(kept in text for kept in ("Keep this safe.", "Page 1 of 2", "Call the desk."))

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from reverie._documents.formats import epub, html
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 
 
 def page(markup, encoding="utf-8"):

@@ -5,8 +5,8 @@ import re
 import zipfile
 from pathlib import PurePath
 
-from reverie._documents.decoding import text_stream
-from reverie._documents.parts import Document, Unreadable
+from reverie._documents.charset import text_stream
+from reverie._documents.model import Document, Unreadable
 
 _CODE = """py pyi js jsx mjs cjs ts tsx go rs java kt kts scala cs swift c h cc cpp cxx hpp hh m rb php sh bash zsh ps1
     lua pl r sql dart ex exs"""

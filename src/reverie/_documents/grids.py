@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
 from reverie._documents import tables
-from reverie._documents.parts import Block, Place, Row
+from reverie._documents.model import Block, Place, Row
 
 #: HTML's own limit on a cell's span. It keeps a few bytes from describing a vast table.
 MAX_SPAN = 1000

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 
 from reverie._documents.limits import MAX_WHOLE_FILE, check_size
-from reverie._documents.parts import Document, Unreadable
+from reverie._documents.model import Document, Unreadable
 from reverie.errors import MissingExtra, ReverieError
 
 

@@ -1,6 +1,6 @@
 """How large and how deep a file may be. Past these it is refused, not read in part."""
 
-from reverie._documents.parts import Unreadable
+from reverie._documents.model import Unreadable
 
 MB = 1024 * 1024
 #: Bytes of a format that streams. Memory does not grow with it, so this only catches a disk image or a dump.

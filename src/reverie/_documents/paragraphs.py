@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import IO
 
-from reverie._documents.parts import Block, Place
-from reverie._documents.splitting import is_anchor
+from reverie._documents.model import Block, Place
+from reverie._documents.passages import is_anchor
 
 #: A line is read, and a paragraph is handed on, in pieces of about this many characters: many passages' worth.
 _PIECE = 50_000

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 from reverie._documents.credential_files import is_credential_file
 from reverie._documents.detecting import extension
-from reverie._documents.parts import Block, Flaw, Part, Row, Title
-from reverie._documents.splitting import LONGEST, plain_text
+from reverie._documents.model import Block, Flaw, Part, Row, Title
+from reverie._documents.passages import LONGEST, plain_text
 from reverie._text.redaction.redact import is_secret_name, redact, redact_json, redact_tables
 from reverie._text.redaction.values import MARKER
 from reverie._types.validation import MAX_TEXT

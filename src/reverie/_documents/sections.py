@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from reverie._documents.parts import Block, Flaw, Place, Row, Unreadable
+from reverie._documents.model import Block, Flaw, Place, Row, Unreadable
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-from reverie._documents.parts import Block, Place, Row
+from reverie._documents.model import Block, Place, Row
 
 #: The header is looked for among this many rows that are not blank.
 _LOOKAHEAD = 30

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from reverie._documents.messages import Message, as_json, parse_message
-from reverie._documents.parts import Flaw, Part, Place
+from reverie._documents.model import Flaw, Part, Place
 from reverie.errors import InvalidInput
 
 #: Calls that wait for a result. A log with no results must not fill memory with them.

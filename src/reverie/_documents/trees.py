@@ -6,8 +6,8 @@ from typing import Any
 
 from reverie._documents.limits import MAX_NESTING
 from reverie._documents.messages import as_json, is_message
-from reverie._documents.parts import Block, Flaw, Part, Place
-from reverie._documents.splitting import LONGEST, is_anchor
+from reverie._documents.model import Block, Flaw, Part, Place
+from reverie._documents.passages import LONGEST, is_anchor
 from reverie._documents.transcripts import Transcript
 
 #: Characters. A record's fields explain each other, so it is kept whole well past a passage's length.

@@ -11,7 +11,7 @@ from reverie._client.ingest import sync, walk
 from reverie._client.ingest.moves import Whereabouts
 from reverie._client.ingest.paths import Disks, printable, real, source_name
 from reverie._client.ingest.walk import Root
-from reverie._documents.parts import Document
+from reverie._documents.model import Document
 from reverie._protocol.ingest import Filing, Move, StreamOptions, Survey
 from reverie._transport.handle import Handle
 from reverie._types.files import as_path

@@ -16,7 +16,7 @@ from pathlib import Path
 from reverie._client.ingest import paths, sync
 from reverie._client.ingest.paths import Disks, Mark
 from reverie._client.ingest.walk import Folders, Root
-from reverie._documents.parts import Document, Part
+from reverie._documents.model import Document, Part
 from reverie._documents.redaction import Redactor
 from reverie._protocol.ingest import BATCH, Digest, Filing, FindPrivate, KnownFile, ListSources, Sketch, Survey
 from reverie._text import similarity

@@ -18,8 +18,8 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from reverie._client.ingest.paths import NO_DISK, Mark, printable, short_hash
 from reverie._client.ingest.walk import failure
-from reverie._documents.parts import Document, Flaw, Part, Place, Unreadable
-from reverie._documents.reading import read, read_messages
+from reverie._documents.model import Document, Flaw, Part, Place, Unreadable
+from reverie._documents.reader import read, read_messages
 from reverie._documents.redaction import Redactor
 from reverie._protocol import ingest as d
 from reverie._protocol.ingest import BATCH, Passage

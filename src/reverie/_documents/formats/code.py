@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from reverie._documents.decoding import text_stream
+from reverie._documents.charset import text_stream
 from reverie._documents.detecting import extension
+from reverie._documents.model import Block, Document
 from reverie._documents.paragraphs import Paragraph, numbered_lines
-from reverie._documents.parts import Block, Document
 
 _MODIFIERS = """export default declare async pub public private protected internal static final abstract sealed open
     data partial unsafe extern const inline local case typedef suspend"""

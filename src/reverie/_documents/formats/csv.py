@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from reverie._documents import limits, tables
-from reverie._documents.decoding import bounded_lines, text_stream
+from reverie._documents.charset import bounded_lines, text_stream
 from reverie._documents.detecting import extension
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Unreadable
 
 #: In order of preference for a tie. Commas come last, since they also turn up in prose and in decimals.
 _DELIMITERS = "\t;|,"

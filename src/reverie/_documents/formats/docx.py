@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from reverie._documents import grids
-from reverie._documents.archives import Archive
+from reverie._documents.formats.archive import Archive
 from reverie._documents.formats.drawings import graphic
 from reverie._documents.formats.superscripts import raised
 from reverie._documents.grids import Cell, span
 from reverie._documents.libraries import parsing
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title
 from reverie._documents.sections import Heading, Piece, under_headings, with_text
 
 if TYPE_CHECKING:

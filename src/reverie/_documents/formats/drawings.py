@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from reverie._documents import grids
-from reverie._documents.archives import Archive
+from reverie._documents.formats.archive import Archive
 from reverie._documents.formats.cell_values import shown_number
 from reverie._documents.grids import Cell, span
-from reverie._documents.parts import Block, Place, Row
+from reverie._documents.model import Block, Place, Row
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element

@@ -4,10 +4,10 @@ import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from reverie._documents.archives import Archive, resolve
 from reverie._documents.formats import html
+from reverie._documents.formats.archive import Archive, resolve
 from reverie._documents.libraries import parsing
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie._documents.sections import Heading, under_headings, with_text
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from reverie._documents import grids
-from reverie._documents.archives import too_deep
-from reverie._documents.decoding import text_stream
+from reverie._documents.charset import text_stream
+from reverie._documents.formats.archive import too_deep
 from reverie._documents.formats.superscripts import raised
 from reverie._documents.grids import MAX_SPAN, Cell, span
 from reverie._documents.libraries import parsing
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie._documents.sections import Heading, Piece, under_headings, with_text
 
 if TYPE_CHECKING:

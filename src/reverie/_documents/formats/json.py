@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 from reverie._documents import trees
-from reverie._documents.decoding import text_stream
+from reverie._documents.charset import text_stream
 from reverie._documents.limits import MAX_NESTING
-from reverie._documents.parts import Document, Place, Unreadable
+from reverie._documents.model import Document, Place, Unreadable
 from reverie._types.lines import json_value
 
 TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} levels deep"

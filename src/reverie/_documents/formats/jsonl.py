@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from reverie._documents import limits, trees
-from reverie._documents.decoding import bounded_lines, text_stream
+from reverie._documents.charset import bounded_lines, text_stream
 from reverie._documents.formats import json
 from reverie._documents.messages import is_message
-from reverie._documents.parts import Block, Document, Flaw, Place
+from reverie._documents.model import Block, Document, Flaw, Place
 from reverie._documents.transcripts import Transcript
 from reverie._types.lines import json_value
 

@@ -7,9 +7,9 @@ from itertools import chain, islice
 from markdown_it import MarkdownIt
 
 from reverie._documents import tables
-from reverie._documents.decoding import text_stream
+from reverie._documents.charset import text_stream
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title
 from reverie._documents.paragraphs import Paragraph, numbered_lines
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title
 from reverie._documents.sections import Heading, Piece, under_headings
 
 #: Block rules only. That for HTML is left out, since it would swallow a heading on the line after a tag.

@@ -8,7 +8,7 @@ from reverie._documents.formats import pdf_layout
 from reverie._documents.formats.pdf_layout import Line
 from reverie._documents.formats.pdf_pages import UNKNOWN, Page, load
 from reverie._documents.libraries import parsing
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie._documents.sections import Heading, Piece, under_headings, with_text
 
 #: A scanner's stamp or a page number has fewer characters than this.

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 from reverie._documents import tables
 from reverie._documents.formats.pdf_pages import CELL_GAP, Run
-from reverie._documents.parts import Block, Place, Row
+from reverie._documents.model import Block, Place, Row
 
 #: A line's cells, from left to right.
 Line = list[Run]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reverie._documents.formats.superscripts import raised
-from reverie._documents.parts import Place, Unreadable
+from reverie._documents.model import Place, Unreadable
 from reverie._documents.sections import Heading
 from reverie._types import forks
 

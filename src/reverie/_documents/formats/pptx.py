@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from reverie._documents.archives import Archive
+from reverie._documents.formats.archive import Archive
 from reverie._documents.formats.drawings import graphic, text_of
 from reverie._documents.libraries import parsing
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title
 from reverie._documents.sections import with_text
 
 if TYPE_CHECKING:

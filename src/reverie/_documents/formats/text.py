@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from reverie._documents.decoding import text_stream
+from reverie._documents.charset import text_stream
+from reverie._documents.model import Block, Document
 from reverie._documents.paragraphs import Paragraph, numbered_lines
-from reverie._documents.parts import Block, Document
 
 
 def read(document: Document) -> Iterator[Block]:

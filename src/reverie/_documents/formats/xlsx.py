@@ -8,11 +8,11 @@ from itertools import islice
 from typing import IO, Any
 
 from reverie._documents import grids
-from reverie._documents.archives import Archive, too_deep
+from reverie._documents.formats.archive import Archive, too_deep
 from reverie._documents.formats.cell_values import shown
 from reverie._documents.grids import MAX_SPAN, Cell
 from reverie._documents.libraries import parsing
-from reverie._documents.parts import Block, Document, Flaw, Place, Row, Title, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie._documents.sections import with_text
 
 #: Excel's own limit. openpyxl makes up every row before a numbered one, however high the number.

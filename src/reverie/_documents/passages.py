@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from reverie._documents.parts import Block, Flaw, Part, Place, Row, Title
+from reverie._documents.model import Block, Flaw, Part, Place, Row, Title
 from reverie._types.validation import MAX_LABEL, MAX_NAME, MAX_TEXT, cleaned
 
 #: Characters in a passage's body. The longest is about what a small embedding model reads at once.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from reverie._documents.parts import Document, Unreadable
+from reverie._documents.model import Document, Unreadable
 from reverie.errors import InvalidInput
 
 _CHUNK = 64 * 1024

@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote
 
 from reverie._documents.limits import MAX_UNPACKED, MAX_WHOLE_FILE, MB
-from reverie._documents.parts import Title, Unreadable
+from reverie._documents.model import Title, Unreadable
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element

@@ -9,9 +9,9 @@ from importlib import import_module
 from pathlib import PurePath
 from typing import IO, cast
 
-from reverie._documents import limits, splitting
+from reverie._documents import limits, passages
 from reverie._documents.detecting import extension, format_of
-from reverie._documents.parts import Document, Flaw, Part, Unreadable
+from reverie._documents.model import Document, Flaw, Part, Unreadable
 from reverie._documents.redaction import Redactor
 
 _STREAMED = {"text", "markdown", "code", "csv", "jsonl"}
@@ -30,7 +30,7 @@ def read(document: Document, redactor: Redactor | None = None) -> Iterator[Part 
     items = import_module(f"reverie._documents.formats.{name}").read(document)
     if redactor:
         items = redactor.clean(items, document.name, name)
-    found = splitting.parts(items, PurePath(document.name).stem)
+    found = passages.parts(items, PurePath(document.name).stem)
     if (first := next(found, None)) is None:
         raise Unreadable("empty", "it holds no text")
     yield first
@@ -42,7 +42,7 @@ def read_messages(messages: Iterable[object], redactor: Redactor | None = None) 
     from reverie._documents.transcripts import Transcript
 
     items = Transcript().read_all(messages)
-    return splitting.parts(redactor.clean(items) if redactor else items, None)
+    return passages.parts(redactor.clean(items) if redactor else items, None)
 
 
 def _unpacked(document: Document) -> tuple[Document, int]:
