@@ -16,7 +16,7 @@ from reverie._protocol import transfer as m
 from reverie._protocol.sessions import PIN
 from reverie._transport.handle import Handle, outside_the_store
 from reverie._types import files
-from reverie._types.lines import json_lines, open_file
+from reverie._types.files import json_lines, open_file
 from reverie._types.records import Progress
 from reverie._types.reports import Loaded
 from reverie._types.validation import json_text

@@ -1,1 +1,1 @@
-"""Files and transcripts, read into passages and messages. Nothing here knows of a store."""
+"""Parsers that turn files and chat transcripts into passages and messages. Start at `reader.read`."""

@@ -1,4 +1,4 @@
-"""An episode's steps, read from the tool calls in chat messages."""
+"""Turns the tool calls in chat messages into the steps of an episode."""
 
 import json
 import re
@@ -8,16 +8,16 @@ from typing import Any
 from reverie._documents.messages import ToolResult, parse_message
 from reverie.errors import InvalidInput
 
-#: OpenAI's messages have no flag for a call that failed, so its result has to say so.
+#: OpenAI's messages have no flag for a call that failed, so failure is recognised by how the result starts.
 _ERROR = re.compile(
     r"\s*(?:\w*(?:error|exception)(?:\s*[:(]|\s+(?:\d|\w+ing\b)|$)|failed\b|traceback \()", re.IGNORECASE
 )
 
 
 def steps_from_messages(messages: Iterable[object]) -> list[dict[str, Any]]:
-    """The steps for `record_episode`, from OpenAI's or Anthropic's messages, as dicts or as the SDKs' objects.
+    """Return the steps for `record_episode` from OpenAI's or Anthropic's `messages`, which are dicts or SDK objects.
 
-    A step is not `ok` if it has no result, or one that is flagged as an error or reads as one.
+    A step is not `ok` if it has no result, or if its result is flagged as an error or reads like one.
     """
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InvalidInput(f"messages must be a list, not {type(messages).__name__}")
@@ -35,11 +35,11 @@ def steps_from_messages(messages: Iterable[object]) -> list[dict[str, Any]]:
             # Some providers give no ids, and some give the same one twice.
             answered = (n for n, (id, _) in enumerate(waiting) if id == result.id or None in (id, result.id))
             if (position := next(answered, None)) is not None:
-                waiting.pop(position)[1].update(result=result.content, ok=not _failed(result))
+                waiting.pop(position)[1].update(result=result.content, ok=not _is_failure(result))
     return steps
 
 
-def _failed(result: ToolResult) -> bool:
+def _is_failure(result: ToolResult) -> bool:
     if result.is_error or _ERROR.match(result.content):
         return True
     try:

@@ -16,7 +16,7 @@ import typer
 from typer import Argument, Option
 
 from reverie._types import validation as v
-from reverie._types.lines import json_value
+from reverie._types.files import json_value
 from reverie._types.records import Kind, Origin
 
 

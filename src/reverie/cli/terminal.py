@@ -20,7 +20,7 @@ from rich.console import Console
 from rich.text import Text
 
 from reverie import Progress
-from reverie._types.lines import text_lines
+from reverie._types.files import text_lines
 from reverie.cli.options import UsageError
 
 # What a terminal acts on instead of showing: control characters, line separators and overrides of text direction.

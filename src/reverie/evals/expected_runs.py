@@ -7,7 +7,7 @@ from pathlib import Path
 from reverie import InvalidInput, RunInfo
 from reverie._protocol.base import Checked
 from reverie._types import validation as v
-from reverie._types.lines import json_lines, open_file
+from reverie._types.files import json_lines, open_file
 from reverie.evals._setup import placed
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from reverie import InvalidInput, Memory
-from reverie._types.lines import json_lines, open_file
+from reverie._types.files import json_lines, open_file
 from reverie.evals._figures import Share
 from reverie.evals._setup import loaded
 from reverie.evals.sets import Item, Store

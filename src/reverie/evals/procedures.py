@@ -15,7 +15,7 @@ import numpy as np
 
 from reverie import InvalidInput, Memory, Procedure, steps_from_messages
 from reverie._documents.messages import parse_message
-from reverie._types.lines import json_lines, open_file
+from reverie._types.files import json_lines, open_file
 from reverie.evals._setup import loaded
 from reverie.evals.sets import Store
 

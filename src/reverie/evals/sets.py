@@ -11,7 +11,7 @@ from typing import Any
 
 from reverie import InvalidInput, ReverieWarning
 from reverie._protocol.write import Details
-from reverie._types.lines import json_lines, open_file
+from reverie._types.files import json_lines, open_file
 
 UNGROUPED = "ungrouped"
 

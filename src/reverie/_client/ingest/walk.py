@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 from pathspec import GitIgnoreSpec
 
 from reverie._client.ingest.paths import Disks, Mark, printable, real, short_hash, source_name
-from reverie._documents.credential_files import is_credential_file
+from reverie._documents.redaction import is_credential_file
 from reverie._protocol.ingest import Filing, KnownFile
 
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]

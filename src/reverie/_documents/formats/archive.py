@@ -1,4 +1,4 @@
-"""The zip files of XML that Office documents and EPUB books are, opened within limits."""
+"""Opens the zip files of XML that Office documents and EPUB books are made of, within limits."""
 
 import posixpath
 import zipfile
@@ -6,24 +6,25 @@ from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote
 
-from reverie._documents.limits import MAX_UNPACKED, MAX_WHOLE_FILE, MB
-from reverie._documents.model import Title, Unreadable
+from reverie._documents.formats import too_deep_error
+from reverie._documents.model import MAX_UNPACKED, MAX_WHOLE_FILE, MB, Title, Unreadable
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
 
 #: A deck of a thousand slides with notes and pictures has under 10,000 members.
 MAX_MEMBERS = 20_000
-#: The depth at which libxml2 stops.
-MAX_NESTING = 256
 
+#: The signature of the container that holds both old and encrypted Office files.
 _OLE = bytes.fromhex("d0cf11e0a1b11ae1")
 _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
-#: What Office calls a document that nobody has named.
+#: The titles that Office gives by default.
 _DEFAULT_TITLES = {"", "powerpoint presentation", "word document", "untitled"}
 
 
 class Archive:
+    """A zip file that has been checked against the size limits. Member names are not case-sensitive."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         if stream.read(len(_OLE)) == _OLE:
             if _ENCRYPTED_PACKAGE in stream.read():
@@ -56,7 +57,7 @@ class Archive:
         return content
 
     def xml(self, name: str) -> "Element":
-        """A member's tree without namespaces, which differ between editions. A relationship's `r:id` becomes `rid`."""
+        """Parse the member `name`, and strip its namespaces, which differ between editions. `r:id` becomes `rid`."""
         from lxml import etree
 
         parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
@@ -64,7 +65,7 @@ class Archive:
             root = etree.fromstring(self.read(name), parser)
         except etree.XMLSyntaxError as error:
             if "depth" in error.msg:
-                raise too_deep() from error
+                raise too_deep_error() from error
             raise
         if next(root.iter(etree.Entity), None) is not None:
             raise Unreadable("unsupported", "it uses XML entities, which are never expanded")
@@ -74,12 +75,15 @@ class Archive:
                 namespace, _, local = key.rpartition("}")
                 if namespace:
                     element.set(f"r{local}" if namespace.endswith("relationships") else local, value)
-        # Office writes newer content twice, the second time for old programs.
+        # Office writes newer content twice, and the fallback copy is for old programs.
         etree.strip_elements(root, "Fallback", with_tail=False)
         return root
 
     def links(self, part: str, kind: str = "") -> dict[str, str]:
-        """The members that an Office part refers to, by the relationship's id. The package itself is the part ""."""
+        """Return the members that the Office part `part` refers to, by relationship id.
+
+        Only relationships whose type ends with `kind` count. The package itself is the part with an empty name.
+        """
         folder, name = posixpath.split(part)
         listing = posixpath.join(folder, "_rels", f"{name}.rels")
         return {
@@ -88,11 +92,12 @@ class Archive:
             if link.get("TargetMode") != "External" and link.get("Type", "").endswith(kind)
         }
 
-    def linked(self, part: str, kind: str) -> Iterator["Element"]:
+    def linked_xml(self, part: str, kind: str) -> Iterator["Element"]:
+        """Parse each member that `part` refers to by a relationship of type `kind`."""
         return map(self.xml, self.links(part, f"/{kind}").values())
 
-    def main(self, tag: str) -> tuple[str, "Element"]:
-        """An Office file's main part, by name and as a tree."""
+    def main_part(self, tag: str) -> tuple[str, "Element"]:
+        """Return the name and the tree of an Office file's main part, whose root element must be `tag`."""
         (name,) = self.links("", "/officeDocument").values()
         root = self.xml(name)
         if root.tag != tag:
@@ -100,15 +105,11 @@ class Archive:
         return name, root
 
     def title(self) -> Title | None:
-        """The title in an Office file's properties."""
-        text = "".join(core.findtext("title", "") for core in self.linked("", "core-properties")).strip()
+        """Return the title in an Office file's properties, unless it is a default one."""
+        text = "".join(core.findtext("title", "") for core in self.linked_xml("", "core-properties")).strip()
         return None if text.lower() in _DEFAULT_TITLES else Title(text)
 
 
 def resolve(part: str, target: str) -> str:
-    """The member that a reference in `part` names."""
+    """Return the name of the member that `target`, a relative reference in the member `part`, points to."""
     return posixpath.normpath(posixpath.join(posixpath.dirname(part), unquote(target))).lstrip("/")
-
-
-def too_deep() -> Unreadable:
-    return Unreadable("too_large", f"it is nested deeper than the limit of {MAX_NESTING} levels")

@@ -1,21 +1,20 @@
-"""EPUB books, a chapter at a time in reading order."""
+"""Parses EPUB books, a chapter at a time in reading order."""
 
 import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from reverie._documents.formats import html
+from reverie._documents.formats import add_heading_paths, guard_parser, html, require_text
 from reverie._documents.formats.archive import Archive, resolve
-from reverie._documents.libraries import parsing
-from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
-from reverie._documents.sections import Heading, under_headings, with_text
+from reverie._documents.model import Block, Document, Flaw, Heading, Item, Place, Row, Title, Unreadable
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
 
 
-def read(document: Document) -> Iterator[Title | Block | Row | Flaw]:
-    with parsing(document, "EPUB", "lxml"):
+def read(document: Document) -> Iterator[Item]:
+    """Yield the book's title, and then the paragraphs and table rows of each chapter."""
+    with guard_parser(document, "EPUB", "lxml"):
         archive = Archive(document.stream)
         name = archive.xml("META-INF/container.xml").findall(".//rootfile")[0].attrib["full-path"]
         package = archive.xml(name)
@@ -23,29 +22,29 @@ def read(document: Document) -> Iterator[Title | Block | Row | Flaw]:
         pictures = {item.get("id") for item in package.iter("item") if item.get("media-type", "").startswith("image/")}
         spine = (entry.get("idref") for entry in package.iterfind("spine/itemref"))
         chapters = list(dict.fromkeys(items[key] for key in spine if key not in pictures))
-        if _encrypted(archive).intersection(chapters):
+        if _encrypted_members(archive).intersection(chapters):
             raise Unreadable("encrypted", "it is encrypted with DRM")
         if title := " ".join(package.findtext("metadata//title", "").split()):
             yield Title(title)
-        labels = dict(reversed(list(_contents(archive, name, package))))
-        pieces = (piece for chapter in chapters for piece in _chapter(archive, chapter, labels.get(chapter)))
-        yield from with_text(pieces, "it is empty or holds only pictures")
+        labels = dict(reversed(list(_table_of_contents(archive, name, package))))
+        pieces = (piece for chapter in chapters for piece in _read_chapter(archive, chapter, labels.get(chapter)))
+        yield from require_text(pieces, "it is empty or holds only pictures")
 
 
-def _encrypted(archive: Archive) -> set[str]:
-    """Books without DRM list their fonts here too."""
+def _encrypted_members(archive: Archive) -> set[str]:
+    """Return the members that the book lists as encrypted. A book without DRM may list its fonts."""
     listing = "META-INF/encryption.xml"
     entries = archive.xml(listing).iter("CipherReference") if listing in archive else ()
     return {resolve("", entry.get("URI", "")) for entry in entries}
 
 
-def _contents(archive: Archive, name: str, package: "Element") -> Iterator[tuple[str, str]]:
-    """The members and labels in the table of contents, in EPUB 3's form or EPUB 2's."""
+def _table_of_contents(archive: Archive, name: str, package: "Element") -> Iterator[tuple[str, str]]:
+    """Yield the member and the label of each entry in the table of contents, for EPUB 2 or 3."""
     for item in package.iterfind("manifest/item"):
         if (part := resolve(name, item.attrib["href"])) not in archive:
             continue
         if "nav" in item.get("properties", "").split():
-            links = [(link.get("href", ""), link) for link in _page(archive, part).iterfind(".//nav[1]//a")]
+            links = [(link.get("href", ""), link) for link in _parse_page(archive, part).iterfind(".//nav[1]//a")]
         elif item.get("media-type") == "application/x-dtbncx+xml":
             links = [
                 (content.get("src", ""), label)
@@ -58,15 +57,16 @@ def _contents(archive: Archive, name: str, package: "Element") -> Iterator[tuple
             yield resolve(part, target.partition("#")[0]), " ".join("".join(label.itertext()).split())
 
 
-def _chapter(archive: Archive, name: str, label: str | None) -> Iterator[Block | Row | Flaw]:
+def _read_chapter(archive: Archive, name: str, label: str | None) -> Iterator[Block | Row | Flaw]:
+    """Yield the content of the chapter `name`, under `label` if it does not start with a heading of its own."""
     if name not in archive:
         yield Flaw("a chapter is missing from the book", Place(headings=(label or name,)))
         return
-    pieces = list(html.pieces(_page(archive, name)))
+    pieces = list(html.read_body(_parse_page(archive, name)))
     if label and pieces and not isinstance(pieces[0], Heading):
         pieces.insert(0, Heading(1, label))
-    yield from under_headings(pieces)
+    yield from add_heading_paths(pieces)
 
 
-def _page(archive: Archive, name: str) -> "Element":
+def _parse_page(archive: Archive, name: str) -> "Element":
     return html.parse(Document(io.BytesIO(archive.read(name) or b"<p></p>"), name))

@@ -1,117 +1,121 @@
-"""Web pages, without their scripts, styles and navigation. Nothing that a page refers to is fetched."""
+"""Parses web pages, leaving out scripts, styles and navigation. Nothing that a page refers to is fetched.
+
+The tree is read directly. Converters to Markdown, such as markdownify, lose merged cells and turn 10³ into 103.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from reverie._documents import grids
-from reverie._documents.charset import text_stream
-from reverie._documents.formats.archive import too_deep
-from reverie._documents.formats.superscripts import raised
-from reverie._documents.grids import MAX_SPAN, Cell, span
-from reverie._documents.libraries import parsing
-from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
-from reverie._documents.sections import Heading, Piece, under_headings, with_text
+from reverie._documents.charset import open_text
+from reverie._documents.formats import add_heading_paths, guard_parser, require_text, to_superscript, too_deep_error
+from reverie._documents.model import Block, Document, Heading, Item, Piece, Place, Title, Unreadable
+from reverie._documents.tables import MAX_SPAN, Cell, parse_span, read_grid
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_BLOCKS = re.compile(
+_BLOCK_TAGS = re.compile(
     "address|article|aside|blockquote|body|caption|center|d[dlt]|details|div|fieldset|figcaption|figure|footer|form"
     "|h[1-6r]|header|legend|li|main|[ou]l|p|pre|section|summary|t[dhr]|table"
 )
-_NOT_TEXT = re.compile("head|title|script|style|noscript|template|svg|canvas|iframe|nav|select|rt|rp|annotation")
-_NAVIGATION = {"navigation", "banner", "contentinfo", "search", "menu", "menubar", "doc-pagebreak"}
+_SKIPPED_TAGS = re.compile("head|title|script|style|noscript|template|svg|canvas|iframe|nav|select|rt|rp|annotation")
+_NAVIGATION_ROLES = {"navigation", "banner", "contentinfo", "search", "menu", "menubar", "doc-pagebreak"}
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 #: XHTML may close any element in its opening tag, and an HTML parser would leave it open.
 _SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][a-z0-9]*)(\s[^<>]*)?/>")
 
 
-def read(document: Document) -> Iterator[Title | Block | Row | Flaw]:
-    with parsing(document, "HTML", "lxml"):
+def read(document: Document) -> Iterator[Item]:
+    """Yield the page's title, and then its paragraphs and table rows, each under its headings."""
+    with guard_parser(document, "HTML", "lxml"):
         page = parse(document)
         if title := " ".join(page.findtext("head/title", "").split()):
             yield Title(title)
-        yield from with_text(under_headings(pieces(page)), "it is empty, or is drawn by scripts or pictures")
+        yield from require_text(add_heading_paths(read_body(page)), "it is empty, or is drawn by scripts or pictures")
 
 
 def parse(document: Document) -> "Element":
+    """Parse `document` as HTML, and return the root element."""
     from lxml import etree
 
     parser = etree.HTMLParser(encoding="utf-8", no_network=True, remove_comments=True, remove_pis=True)
-    # A picture that is saved in the page can pass libxml2's limit on one value.
-    text = re.sub(r";base64,[A-Za-z0-9+/=]{1000,}", "", text_stream(document).read())
+    # An embedded image can exceed libxml2's limit on the length of an attribute.
+    text = re.sub(r";base64,[A-Za-z0-9+/=]{1000,}", "", open_text(document).read())
     page = etree.fromstring(_SELF_CLOSED.sub(r"<\1\2></\1>", text).encode() + b"<p></p>", parser)
     for error in parser.error_log.filter_from_fatals():
         if "depth" in error.message:
-            raise too_deep()
+            raise too_deep_error()
         raise Unreadable("damaged", f"the page cannot be read past line {error.line}")
     return page
 
 
-def pieces(page: "Element") -> Iterator[Piece]:
+def read_body(page: "Element") -> Iterator[Piece]:
+    """Yield the headings, paragraphs and rows of `page`, or only of its `<main>`. Clears boilerplate from `page`."""
     from lxml import etree
 
     for element in [element for element in page.iter(etree.Element) if _is_boilerplate(element)]:
         element.clear(keep_tail=True)
-    mains = [main for main in page.iterfind(".//main") if _flat(main)]
+    mains = [main for main in page.iterfind(".//main") if _one_line(main)]
     # What follows a stray </html> is parsed into a second root.
     for root in mains if len(mains) == 1 else (page, *page.itersiblings()):
-        yield from _blocks(root)
+        yield from _read_element(root)
 
 
 def _is_boilerplate(element: "Element") -> bool:
-    if element.tag in ("html", "body"):  # Often hidden until a script has run.
+    """Return whether `element` is a script, a style, navigation, a control or hidden."""
+    if element.tag in ("html", "body"):  # These are often hidden until a script has run.
         return False
     if element.tag in ("header", "footer") and next(element.iterancestors("article", "main", "section"), None) is None:
         return element.find(".//h1") is None and element.find(".//a") is not None
     if element.tag == "a" and element.get("href", "").startswith("#"):  # A heading's link to itself.
         return (element.text or "").strip() in ("#", "¶", "§")
     return bool(
-        _NOT_TEXT.fullmatch(str(element.tag))
+        _SKIPPED_TAGS.fullmatch(str(element.tag))
         or (element.tag == "button" and next(element.iterancestors(*_HEADINGS), None) is None)
-        or element.get("role") in _NAVIGATION
+        or element.get("role") in _NAVIGATION_ROLES
         or element.get("hidden") not in (None, "until-found")
         or _HIDDEN.search(element.get("style", ""))
     )
 
 
-def _blocks(element: "Element") -> Iterator[Piece]:
+def _read_element(element: "Element") -> Iterator[Piece]:
     if element.tag in _HEADINGS:
-        if text := _flat(element):
+        if text := _one_line(element):
             yield Heading(int(str(element.tag)[1]), text)
     elif element.tag == "pre":
-        if (text := "".join(_verbatim(element)).strip("\n")).strip():
+        if (text := "".join(_preformatted_text(element)).strip("\n")).strip():
             yield Block(text, Place())
-    elif element.tag == "table" and _holds_data(element):
-        yield from (Block(text, Place()) for text in map(_flat, element.findall("caption")) if text)
-        yield from grids.rows(enumerate(_grid(element), 1), Place())
+    elif element.tag == "table" and _is_data_table(element):
+        yield from (Block(text, Place()) for text in map(_one_line, element.findall("caption")) if text)
+        yield from read_grid(enumerate(_table_grid(element), 1), Place())
     elif element.tag in ("ul", "ol") and next(element.iter("pre", "table", *_HEADINGS), None) is None:
-        if text := "\n".join(_items(element)):
+        if text := "\n".join(_list_lines(element)):
             yield Block(text, Place())
     else:
-        yield from _paragraphs(_flow(element))
+        yield from _read_paragraphs(_inline_runs(element))
 
 
-def _flow(element: "Element") -> Iterator["str | Element"]:
-    """An element's runs of text, and the blocks between them."""
+def _inline_runs(element: "Element") -> Iterator["str | Element"]:
+    """Yield the runs of inline text in `element`, and the block elements between them, in order."""
     yield re.sub(r"\s+", " ", element.text or "")
     for child in element:
-        if _BLOCKS.fullmatch(str(child.tag)):
+        if _BLOCK_TAGS.fullmatch(str(child.tag)):
             yield child
         elif child.tag == "br":
             yield "\n"
         elif child.tag == "sup":
-            yield raised(_flat(child))
+            yield to_superscript(_one_line(child))
         else:
-            yield from _flow(child)
+            yield from _inline_runs(child)
         yield re.sub(r"\s+", " ", child.tail or "")
 
 
-def _paragraphs(flow: Iterable["str | Element"]) -> Iterator[Piece]:
+def _read_paragraphs(content: Iterable["str | Element"]) -> Iterator[Piece]:
+    """Join consecutive runs of text in `content` into paragraphs, and read each element between them."""
     runs: list[str] = []
-    for item in (*flow, None):
+    for item in (*content, None):
         if isinstance(item, str):
             runs.append(item)
             continue
@@ -120,26 +124,28 @@ def _paragraphs(flow: Iterable["str | Element"]) -> Iterator[Piece]:
             yield Block(text, Place())
         runs = []
         if item is not None:
-            yield from _blocks(item)
+            yield from _read_element(item)
 
 
-def _flat(element: "Element") -> str:
-    runs = [item if isinstance(item, str) else f" {_flat(item)} " for item in _flow(element)]
+def _one_line(element: "Element") -> str:
+    """Return all the text in `element` as one line."""
+    runs = [item if isinstance(item, str) else f" {_one_line(item)} " for item in _inline_runs(element)]
     return " ".join("".join(runs).replace("\u200b", "").split())
 
 
-def _verbatim(element: "Element") -> Iterator[str]:
+def _preformatted_text(element: "Element") -> Iterator[str]:
     yield "\n" if element.tag == "br" else element.text or ""
     for child in element:
-        yield from _verbatim(child)
+        yield from _preformatted_text(child)
         yield child.tail or ""
 
 
-def _items(listing: "Element") -> Iterator[str]:
+def _list_lines(listing: "Element") -> Iterator[str]:
+    """Yield the lines of a `<ul>` or `<ol>`, with bullets or numbers, and with nested lines indented."""
     start = listing.get("start", "")
     number = int(start) if start.isdecimal() else 1
-    for item in _flow(listing):
-        found = _paragraphs([item])
+    for item in _inline_runs(listing):
+        found = _read_paragraphs([item])
         lines = [line for piece in found if isinstance(piece, Block) for line in piece.text.split("\n")]
         if lines and not isinstance(item, str) and item.tag == "li":
             yield f"{number}. {lines.pop(0)}" if listing.tag == "ol" else f"- {lines.pop(0)}"
@@ -147,29 +153,30 @@ def _items(listing: "Element") -> Iterator[str]:
         yield from (f"  {line}" for line in lines)
 
 
-def _rows(table: "Element") -> list[list["Element"]]:
+def _table_rows(table: "Element") -> list[list["Element"]]:
     return [list(row.iterchildren("td", "th")) for row in table.iter("tr")]
 
 
-def _holds_data(table: "Element") -> bool:
-    """Older pages and emails use tables to lay text out."""
-    rows = _rows(table)
+def _is_data_table(table: "Element") -> bool:
+    """Return whether `table` holds data. Older pages and emails use tables for layout."""
+    rows = _table_rows(table)
     if table.get("role") == "presentation" or table.find(".//table") is not None or len(rows) < 2:
         return False
     prose = any(next(cell.iter("pre", *_HEADINGS), None) is not None for cell in table.iter("td"))
     return max(map(len, rows)) > 1 and not prose
 
 
-def _grid(table: "Element") -> Iterator[list[Cell]]:
+def _table_grid(table: "Element") -> Iterator[list[Cell]]:
+    """Yield the rows of `table`, with an empty cell wherever a merged cell extends."""
     covered_until: dict[int, int] = {}
-    for number, row in enumerate(_rows(table)):
+    for number, row in enumerate(_table_rows(table)):
         cells: list[Cell] = []
         for element in row:
             while covered_until.get(len(cells), 0) > number:
                 cells.append(Cell())
-            across = span(element.get("colspan")) if len(cells) < MAX_SPAN else 1
-            cell = Cell(_flat(element), across, span(element.get("rowspan")))
-            covered_until |= dict.fromkeys(range(len(cells), len(cells) + across), number + cell.down)
+            across = parse_span(element.get("colspan")) if len(cells) < MAX_SPAN else 1
+            cell = Cell(_one_line(element), across, parse_span(element.get("rowspan")))
+            covered_until |= dict.fromkeys(range(len(cells), len(cells) + across), number + cell.rows)
             cells.append(cell)
             cells += (Cell() for _ in range(across - 1))
         yield cells

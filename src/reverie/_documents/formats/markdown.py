@@ -1,4 +1,4 @@
-"""Markdown. markdown-it finds the headings, fences and tables, and passages keep the text as it was typed."""
+"""Parses Markdown. markdown-it finds the headings, fences and tables, and passages keep the text as it was typed."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,43 +6,44 @@ from itertools import chain, islice
 
 from markdown_it import MarkdownIt
 
-from reverie._documents import tables
-from reverie._documents.charset import text_stream
-from reverie._documents.model import Block, Document, Flaw, Place, Row, Title
-from reverie._documents.paragraphs import Paragraph, numbered_lines
-from reverie._documents.sections import Heading, Piece, under_headings
+from reverie._documents.charset import open_text
+from reverie._documents.formats import add_heading_paths
+from reverie._documents.formats.text import Paragraph, numbered_lines
+from reverie._documents.model import Block, Document, Heading, Item, Piece, Place, Row, Title
+from reverie._documents.passages import MAX_HEADING
+from reverie._documents.tables import column_names, name_cells
 
-#: Block rules only. That for HTML is left out, since it would swallow a heading on the line after a tag.
+#: Only block rules are on. The HTML rule is off, since it would swallow a heading on the line after a tag.
 _RULES = ["blockquote", "code", "fence", "heading", "hr", "lheading", "list", "table"]
 _PARSER = MarkdownIt("zero").enable(_RULES).disable("inline")
 #: Characters parsed at a time, so that memory does not grow with the file.
 _WINDOW = 100_000
-#: A longer heading is read as text, since a heading path would cut it off.
-_LONGEST_HEADING = 200
 #: Front matter, and a title after it, are looked for in this many lines.
-_OPENING = 200
+_OPENING_LINES = 200
 _FIELD = re.compile(r"([\w-]+) *[:=] *(.*)")
-_BAR = re.compile(r"(?<!\\)\|")
+_CELL_SEPARATOR = re.compile(r"(?<!\\)\|")
 _LINK = re.compile(r"!?\[([^\]]*)\]\([^)]*\)")
 
 Line = tuple[int, str]
 
 
-def read(document: Document) -> Iterator[Title | Block | Row | Flaw]:
-    lines = numbered_lines(text_stream(document))
-    opening = list(islice(lines, _OPENING))
-    matter = _front_matter(opening)
-    body = opening[len(matter) :]
-    fields = matter[1:-1]
+def read(document: Document) -> Iterator[Item]:
+    """Yield the title, the front matter, and then the paragraphs and table rows, each under its headings."""
+    lines = numbered_lines(open_text(document))
+    opening = list(islice(lines, _OPENING_LINES))
+    front_matter = _front_matter(opening)
+    body = opening[len(front_matter) :]
+    fields = front_matter[1:-1]
     titles = [found[2].strip("\"'") for _, line in fields if (found := _FIELD.match(line)) and found[1] == "title"]
     if title := next((title for title in titles if title.strip(">|-")), None) or _first_heading(body):
         yield Title(title)
     if fields:
         yield Block("\n".join(line for _, line in fields), Place(line=fields[0][0], last_line=fields[-1][0]))
-    yield from under_headings(_pieces(chain(body, lines)))
+    yield from add_heading_paths(_read_body(chain(body, lines)))
 
 
 def _front_matter(lines: list[Line]) -> list[Line]:
+    """Return the lines of the YAML or TOML front matter, with its delimiters, or an empty list."""
     if len(lines) > 2 and lines[0][1] in ("---", "+++") and _FIELD.match(lines[1][1]):
         for index, (_, line) in enumerate(lines[1:], 2):
             if line in (lines[0][1], "..."):
@@ -51,11 +52,12 @@ def _front_matter(lines: list[Line]) -> list[Line]:
 
 
 def _first_heading(lines: list[Line]) -> str | None:
-    first = next((piece for piece in _pieces(iter(lines)) if isinstance(piece, Heading)), None)
+    """Return the text of the first heading in `lines`, if it is a level 1 heading."""
+    first = next((piece for piece in _read_body(iter(lines)) if isinstance(piece, Heading)), None)
     return first.text if first and first.level == 1 else None
 
 
-def _pieces(lines: Iterator[Line]) -> Iterator[Piece]:
+def _read_body(lines: Iterator[Line]) -> Iterator[Piece]:
     paragraph = Paragraph()
     columns: list[str] = []
     previous = "text"
@@ -63,16 +65,16 @@ def _pieces(lines: Iterator[Line]) -> Iterator[Piece]:
         continues = role == "code" or (role == previous == "text" and line)
         previous = role
         if not continues:
-            yield from paragraph.end()
+            yield from paragraph.flush()
         if role in ("text", "fence", "code"):
             yield from paragraph.add(number, line)
         elif role == "header":
-            columns = tables.column_names([_plain(cell) for cell in _cells(line)])
+            columns = column_names([_strip_markup(cell) for cell in _split_cells(line)])
         elif role == "row":
-            yield Row(tables.named(columns, _cells(line)), Place(line=number, last_line=number))
+            yield Row(name_cells(columns, _split_cells(line)), Place(line=number, last_line=number))
         elif role != "markup":
-            yield Heading(int(role[1]), _plain(line), Place(line=number, last_line=number))
-    yield from paragraph.end()
+            yield Heading(int(role[1]), _strip_markup(line), Place(line=number, last_line=number))
+    yield from paragraph.flush()
 
 
 def _with_roles(lines: Iterator[Line]) -> Iterator[tuple[Line, str]]:
@@ -80,9 +82,9 @@ def _with_roles(lines: Iterator[Line]) -> Iterator[tuple[Line, str]]:
     carried: list[Line] = []
     done = 0
     while True:
-        fresh = list(_take(lines))
+        fresh = list(_next_window(lines))
         window = carried + fresh
-        roles, (start, end) = _parse([line for _, line in window])
+        roles, (start, end) = _find_roles([line for _, line in window])
         # The last block may go on in the next window, so it waits, unless it fills this one.
         waits = bool(fresh) and start > done
         yield from islice(zip(window, roles, strict=True), done, start if waits else None)
@@ -93,7 +95,8 @@ def _with_roles(lines: Iterator[Line]) -> Iterator[tuple[Line, str]]:
         done = 0 if waits else len(carried)
 
 
-def _take(lines: Iterable[Line]) -> Iterator[Line]:
+def _next_window(lines: Iterable[Line]) -> Iterator[Line]:
+    """Yield about `_WINDOW` characters of `lines`, and leave the rest unread."""
     size = 0
     for line in lines:
         yield line
@@ -102,7 +105,7 @@ def _take(lines: Iterable[Line]) -> Iterator[Line]:
             return
 
 
-def _parse(lines: list[str]) -> tuple[list[str], tuple[int, int]]:
+def _find_roles(lines: list[str]) -> tuple[list[str], tuple[int, int]]:
     """Return the role of each line, and the range of lines that the last top-level block covers.
 
     A role is "text", "fence" (the opening line), "code", "header", "row", "markup" (no text), or "h1" to "h6".
@@ -125,17 +128,20 @@ def _parse(lines: list[str]) -> tuple[list[str], tuple[int, int]]:
             roles[start] = "markup"
         elif token.type == "heading_open":
             opens_list_item = token.level > 0 and not first.startswith("#")
-            is_short = end - start <= 2 and 0 < len(first.lstrip("# ")) <= _LONGEST_HEADING
+            # A longer heading is kept as text, since a heading path would cut it off.
+            is_short = end - start <= 2 and 0 < len(first.lstrip("# ")) <= MAX_HEADING
             if is_short and not opens_list_item:
                 roles[start:end] = [token.tag] + ["markup"] * (end - start - 1)
     return roles, last_block
 
 
-def _plain(heading: str) -> str:
+def _strip_markup(heading: str) -> str:
+    """Return `heading` without its hash marks, anchor, link targets, bold and code marks."""
     heading = re.sub(r"^\s*#+\s|\s+#+$|\s*\{#[\w-]+\}$", "", heading)
     return _LINK.sub(r"\1", heading).replace("**", "").replace("`", "").strip()
 
 
-def _cells(line: str) -> list[str]:
-    cells = _BAR.split(line.strip().removeprefix("|"))
+def _split_cells(line: str) -> list[str]:
+    """Return the cells of a table row. markdown-it would drop any that the header has no column for."""
+    cells = _CELL_SEPARATOR.split(line.strip().removeprefix("|"))
     return [cell.strip().replace("\\|", "|") for cell in (cells if cells[-1] else cells[:-1])]

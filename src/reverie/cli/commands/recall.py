@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from reverie import Diagnosis, Found
-from reverie._types.lines import open_file, text_lines
+from reverie._types.files import open_file, text_lines
 from reverie._types.records import PRESETS
 from reverie.cli import display, terminal
 from reverie.cli.invocation import Invocation

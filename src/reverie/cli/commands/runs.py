@@ -13,7 +13,7 @@ from typer import Argument, Option, TyperException
 
 from reverie import Memory, NotFound, Pending, PermissionDenied, RunInfo
 from reverie._protocol.base import or_omitted
-from reverie._types.lines import json_value
+from reverie._types.files import json_value
 from reverie._types.runs import RunStatus
 from reverie._types.validation import MAX_LIMIT
 from reverie.cli import display, terminal

@@ -17,7 +17,7 @@ from typer import Argument, Option, TyperException
 
 from reverie import Improved, InvalidInput, Policy
 from reverie._protocol.base import or_omitted
-from reverie._types.lines import json_lines, open_file
+from reverie._types.files import json_lines, open_file
 from reverie.cli import display, terminal
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import Details, OptionGroup, UsageError, duration, time_or_duration

@@ -20,7 +20,7 @@ from reverie import InvalidInput
 from reverie._protocol.base import Checked
 from reverie._protocol.write import Details
 from reverie._types import validation as v
-from reverie._types.lines import open_file, text_lines
+from reverie._types.files import open_file, text_lines
 from reverie._types.records import Kind
 from reverie._types.runs import RunStatus
 from reverie.evals._setup import placed

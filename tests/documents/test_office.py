@@ -14,7 +14,7 @@ from pptx.enum.chart import XL_CHART_TYPE
 from reverie._documents.formats import archive, xlsx
 from reverie._documents.formats import docx as docx_formats
 from reverie._documents.formats import pptx as pptx_formats
-from reverie._documents.formats.cell_values import shown
+from reverie._documents.formats.xlsx import format_value
 from reverie._documents.model import Block, Document, Flaw, Place, Row, Title, Unreadable
 from reverie.errors import MissingExtra
 
@@ -161,8 +161,8 @@ def test_a_formula_gives_its_saved_value_or_a_flaw():
         (timedelta(hours=26), "[h]:mm", "26:00:00"),
     ],
 )
-def test_values_read_as_they_are_shown(value, code, text):
-    assert shown(value, code) == text
+def test_values_read_as_they_are_format_value(value, code, text):
+    assert format_value(value, code) == text
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ import zipfile
 
 import pytest
 
-from reverie._documents import limits
+from reverie._documents import reader
 from reverie._documents.formats import markdown
+from reverie._documents.formats.csv import MAX_ROW
 from reverie._documents.model import Block, Document, Flaw, Place, Row, Unreadable
-from reverie._documents.passages import LONGEST
+from reverie._documents.passages import MAX_PASSAGE
 from reverie._documents.reader import read
-from reverie._documents.tables import rows
+from reverie._documents.tables import read_rows
 from reverie._types.validation import MAX_LABEL, MAX_TEXT
 
 
@@ -91,7 +92,7 @@ def test_passages_lose_nothing_cite_their_lines_and_mostly_survive_an_edit(gap):
     text = gap.join(paragraphs)
     found, lines = parts(text, "a.txt"), text.split("\n")
     assert " ".join(part.text for part in found).split() == text.split()
-    assert max(len(part.text) for part in found) <= LONGEST
+    assert max(len(part.text) for part in found) <= MAX_PASSAGE
     for part in found:
         assert part.text.split("\n")[0] in lines[part.place.line - 1]
         assert part.text.split("\n")[-1] in lines[part.place.last_line - 1]
@@ -102,7 +103,7 @@ def test_passages_lose_nothing_cite_their_lines_and_mostly_survive_an_edit(gap):
 def test_text_with_no_spaces_is_cut_and_kept():
     found = texts("語" * 120_000, "a.txt")
     assert "".join(found) == "語" * 120_000
-    assert max(map(len, found)) <= LONGEST
+    assert max(map(len, found)) <= MAX_PASSAGE
 
 
 @pytest.mark.parametrize(
@@ -157,16 +158,16 @@ def test_a_table_reads_the_same_however_it_was_saved(table, numbers):
     ],
 )
 def test_columns_are_named(table, first):
-    found = rows(enumerate((line.split(",") for line in table.split("\n")), 1), Place())
+    found = read_rows(enumerate((line.split(",") for line in table.split("\n")), 1), Place())
     assert dict(next(item for item in found if isinstance(item, Row)).cells) == first
 
 
 def test_a_header_alone_is_kept_as_text():
-    assert list(rows([(1, ["a", "b"])], Place(sheet="S"))) == [Block("a | b", Place(sheet="S", row=1))]
+    assert list(read_rows([(1, ["a", "b"])], Place(sheet="S"))) == [Block("a | b", Place(sheet="S", row=1))]
 
 
 def test_an_unclosed_quote_or_an_enormous_row_costs_only_that_row():
-    found = parts(f'a,b\nx,"open\ny,2\nz,{"w" * limits.MAX_ROW}\nv,"4"\n', "a.csv")
+    found = parts(f'a,b\nx,"open\ny,2\nz,{"w" * MAX_ROW}\nv,"4"\n', "a.csv")
     assert [(isinstance(item, Flaw), item.place.row) for item in found] == [
         (True, 2),
         (False, 3),
@@ -187,7 +188,7 @@ def test_json_records_stay_whole_and_large_objects_split_by_key():
 
 
 def test_a_broken_json_line_is_a_flaw_and_the_rest_go_on(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_LINE", 1000)
+    monkeypatch.setattr("reverie._documents.formats.json.MAX_LINE", 1000)
     found = parts(f'{{"a": 1}}\n{{"a": \n\n"{"x" * 2000}"\n{"[" * 101}{"]" * 101}\n"a\\nb\\u0000\\ud800"\n', "a.jsonl")
     assert [item.place.line for item in found if isinstance(item, Flaw)] == [2, 4, 5]
     assert (found[-1].text, found[-1].place) == ("a\nb\ufffd", Place(line=6, last_line=6))
@@ -241,8 +242,8 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_cannot_be_read_is_refused_with_its_reason(name, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_WHOLE_FILE", 200_000)
-    monkeypatch.setattr(limits, "MAX_UNPACKED", 200_000)
+    monkeypatch.setattr(reader, "MAX_WHOLE_FILE", 200_000)
+    monkeypatch.setattr(reader, "MAX_UNPACKED", 200_000)
     data, reason = REFUSED[name]
     with pytest.raises(Unreadable) as refusal:
         next(read(Document(io.BytesIO(data), name)))

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from reverie._documents.charset import text_stream
+from reverie._documents.charset import open_text
 from reverie._documents.model import Document, Unreadable
 from reverie.errors import InvalidInput
 
@@ -33,7 +33,7 @@ SAMPLES = [
 
 
 def decoded(data, encoding=None):
-    return text_stream(Document(io.BytesIO(data), "a.txt", encoding)).read()
+    return open_text(Document(io.BytesIO(data), "a.txt", encoding)).read()
 
 
 @pytest.mark.parametrize(("encoding", "text"), SAMPLES)
@@ -77,7 +77,7 @@ def test_a_named_encoding_is_obeyed_and_checked():
 
 def test_the_stream_stays_open():
     stream = io.BytesIO(b"a")
-    text_stream(Document(stream, "a")).close()
+    open_text(Document(stream, "a")).close()
     assert not stream.closed
 
 

@@ -1,12 +1,11 @@
-from reverie._documents import grids
-from reverie._documents.grids import Cell
 from reverie._documents.model import Place
+from reverie._documents.tables import Cell, read_grid
 
 
 def table(*rows):
-    header = [Cell("Name", across=2), Cell(), Cell("Home")]
+    header = [Cell("Name", columns=2), Cell(), Cell("Home")]
     grid = [header, *([Cell(text) for text in row] for row in rows)]
-    return [dict(row.cells) for row in grids.rows(enumerate(grid, 1), Place())]
+    return [dict(row.cells) for row in read_grid(enumerate(grid, 1), Place())]
 
 
 def test_groups_above_every_column_are_joined_to_the_names_under_them():
