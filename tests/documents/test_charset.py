@@ -62,8 +62,8 @@ def test_the_sample_may_end_inside_a_character(encoding, padding):
     assert decoded(text.encode(encoding)) == text
 
 
-@pytest.mark.parametrize("text", ["\x1b[32mok\x1b[0m\n" * 9, "a,b\n1,2\n\x1a"])
-def test_terminal_codes_do_not_make_a_file_binary(text):
+@pytest.mark.parametrize("text", ["\x1b[32mok\x1b(B\x1b[m\n" * 9, "a,b\n1,2\n\x1a", ("word " * 99 + "\x01") * 8])
+def test_terminal_codes_and_stray_controls_do_not_make_a_file_binary(text):
     assert decoded(text.encode()) == text
 
 

@@ -14,12 +14,12 @@ _CHUNK = 64 * 1024
 _BLOCK = 4096
 #: Bytes that chardet is given. It is no multiple of a block, so that chardet can tell that the sample is cut off.
 _SAMPLE = 65_001
-#: A long run of ASCII, of which only the ends are sampled: in full, it makes a few Russian or Japanese words score as
-#: Latin. Of 10 to 100 bytes at each end, 40 misread the fewest generated files. Tags stay whole, and bytes go in
-#: pairs to keep UTF-16 aligned.
+#: A long run of ASCII. Only its ends are sampled, since much English makes a few Russian or Japanese words score as
+#: Latin. Of five lengths from 10 to 100 bytes at each end, 40 misread the fewest generated files. A "<" ends the run,
+#: which keeps a charset tag whole, and bytes are dropped in pairs, which keeps UTF-16 aligned.
 _ASCII_RUN = re.compile(rb"([\t-\r -;=-~]{40})(?:[\t-\r -;=-~]{2})+([\t-\r -;=-~]{40})")
 #: Terminal colours, bells, backspaces and DOS's end-of-file mark. chardet takes a file with many of them for binary.
-_TERMINAL_CODES = re.compile(rb"\x1b(?=\[)|[\x07\x08\x1a]")
+_TERMINAL_CODES = re.compile(rb"\x1b(?=[\[\]]|\(B\x1b\[)|[\x07\x08\x1a]")
 
 
 class _UnclosedText(io.TextIOWrapper):
@@ -78,9 +78,12 @@ def _detect_encoding(stream: IO[bytes]) -> str:
 
     eras = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO | EncodingEra.LEGACY_MAC
     detector = UniversalDetector(encoding_era=eras, max_bytes=_SAMPLE, prefer_superset=True, compat_names=False)
+    # Plain ASCII is not shortened, or a few stray control characters would be enough of it to look binary.
+    is_ascii = all(chunk.isascii() for chunk in _chunks(stream))
     for index, block in enumerate(_chunks(stream, _BLOCK)):
         if index == 0 or not block.isascii():
-            detector.feed(_ASCII_RUN.sub(rb"\1\2", _TERMINAL_CODES.sub(b" ", block)))
+            sample = _TERMINAL_CODES.sub(b" ", block)
+            detector.feed(sample if is_ascii else _ASCII_RUN.sub(rb"\1\2", sample))
         if detector.done:
             break
     encoding = detector.close()["encoding"]
