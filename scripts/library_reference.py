@@ -25,8 +25,8 @@ shown as `name=` is optional. `help()` and your editor also show each argument's
 
 `AsyncMemory` takes the same arguments as `Memory` and has the same methods, each awaited and run on a thread, except
 that `view`, `session`, `run` and `agent` are not awaited and `list` works with `async for` too; it hands out
-`AsyncSession`, `AsyncGraph`, `AsyncRun`, `AsyncRuns`, `AsyncAccess`, `AsyncKeys`, `AsyncCheckpoints` and `AsyncJobs`.\
-"""
+`AsyncSession`, `AsyncGraph`, `AsyncRun`, `AsyncRuns`, `AsyncAccess`, `AsyncKeys`, `AsyncCheckpoints`, `AsyncJobs` and
+`AsyncToolbox`."""
 
 #: The classes that a `Memory` hands out, each with its guide.
 PARTS = {
@@ -41,6 +41,8 @@ PARTS = {
 }
 #: The results whose fields are described. The fields of the others are only named.
 MAIN_RESULTS = ["Saved", "Record", "Match", "Found", "Answer", "Diagnosis", "Page", "Stats", "Policy", "Pending"]
+#: Members of results that serve Reverie's own code. Showing them would promise to keep them.
+INTERNAL = {"home", "is_extracted", "half_life_days", "named", "lines"}
 #: An argument that this many methods of a class describe in the same words is described once, above them.
 SHARED_BY = 4
 #: A method's arguments get a list of their own if it describes this many. Fewer continue its paragraph.
@@ -81,7 +83,8 @@ def members(cls: type) -> dict[str, object]:
     """Return the public methods and properties of a class, its own first, in the order of the source."""
     bases = [base for base in cls.__mro__ if base.__module__.startswith("reverie")]
     found = [(name, value) for base in bases for name, value in vars(base).items() if not name.startswith("_")]
-    return {name: value for name, value in found if isinstance(value, property | staticmethod) or callable(value)}
+    found = [(name, value) for name, value in found if name not in INTERNAL]
+    return {name: value for name, value in found if isinstance(value, property) or callable(value)}
 
 
 def item(name: str, value: object, described: tuple[str, ...] = ()) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Checkpoints:
         """Store a snapshot in a `namespace`, and return its `id`: by default the next number. A used id is overwritten.
 
         Args:
-            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
         request = c.Put.of(**arguments(locals()))
         return self._write(request, request.state)
@@ -66,7 +66,7 @@ class Checkpoints:
 
         Args:
             replace: If False, a name keeps its first value.
-            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
         request = c.Attach.of(**arguments(locals()))
         self._write(request, request.attachments)
@@ -89,7 +89,7 @@ class Checkpoints:
         """Return the checkpoint with this id, or else the last one in the `namespace`. Raise `NotFound` if none exists.
 
         Args:
-            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
         if found := self.list(thread, id=id, namespace=namespace or "", limit=1, dataset=dataset, scope=scope):
             return found[0]
@@ -111,7 +111,7 @@ class Checkpoints:
 
         Args:
             limit, before: The most ids to list, and the id to continue from.
-            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
         return self._handle.send(c.ListCheckpoints.of(**arguments(locals())))
 
@@ -125,7 +125,7 @@ class Checkpoints:
         """Start the new thread `to` with all that `thread` holds.
 
         Args:
-            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
         self._handle.send(c.Copy.of(thread=thread, to=to, dataset=dataset, scope=scope))
 
@@ -134,7 +134,7 @@ class Checkpoints:
         """Erase all but the last `keep` checkpoints of each namespace, and return how many were erased.
 
         Args:
-            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
         return self._handle.send(c.Prune.of(thread=thread, keep=keep, dataset=dataset, scope=scope))
 
@@ -151,7 +151,7 @@ class Checkpoints:
         """Erase a thread, or only its checkpoints with these `ids` or in this `namespace`, and return how many.
 
         Args:
-            dataset, scope: Where the thread is. Its name is unique in one scope of one dataset.
+            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
         return self._handle.send(c.ForgetCheckpoints.of(**arguments(locals())))
 

@@ -154,13 +154,14 @@ class Graph:
         request = g.ExportGraph.of(dataset=dataset, scope=scope, as_of=as_of)
         try:
             with files.whole(path, overwrite=overwrite) as draft, draft.open("w", encoding="utf-8") as stream:
-                entities, links = merged(self._export_pages(request))
+                entities, links = merged(self._exported_statements(request))
                 stream.writelines(FORMATS[chosen](entities, links))
         except OSError as error:
             raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
         return GraphSize(len(entities), len(links))
 
-    def _export_pages(self, request: g.ExportGraph) -> Iterator[g.Testimony]:
+    def _exported_statements(self, request: g.ExportGraph) -> Iterator[g.Testimony]:
+        """Yield what each record states, fetching a page at a time."""
         while True:
             page = self._handle.send(request)
             yield from page.testimonies

@@ -144,7 +144,7 @@ class Run(BaseRun):
                 due = driver.renew().now + made.revisit if isinstance(made.revisit, timedelta) else made.revisit
                 metadata["revisit"] = due.isoformat()
             fields: dict[str, Any] = {"text": text, "kind": "decision", "origin": "agent", "metadata": metadata}
-            # The key keeps the same words on other evidence, or for another term, from being dropped as a repeat.
+            # Without a key, the same choice with other evidence or another `revisit` would be dropped as a repeat.
             fields |= {"key": f"decision:{claim.key}", "replaces": made.replaces, "dataset": driver.settings.dataset}
             if any(map(driver.copies.is_private, made.evidence)):
                 fields["private"] = True
@@ -207,7 +207,7 @@ class Run(BaseRun):
         """Store feedback on the work. `approach` and `by` are as for `Memory.critique`."""
         driver, given = self._driver, a.Feedback.of(feedback=feedback, approach=approach, by=by)
         with driver.call("critique", "critique", given.model_dump()) as claim:
-            if not claim.earlier:  # If the process dies between these two writes, the first is known as a repeat.
+            if not claim.earlier:  # If the process dies between these two writes, the resend counts as a repeat.
                 start = driver.ledger.start  # The lesson is shared, and the goal may be a private record's text.
                 goal = record_copies.without("start", start, record_copies.marks_of(start), record_copies.HIDDEN)[
                     "goal"
