@@ -1,10 +1,15 @@
-"""Describes the public API: `python tests/released/public_api.py > tests/released/api.txt`."""
+"""Describe the public API that the manual shows.
+
+python tests/released/public_api.py > tests/released/api.txt
+"""
 
 import dataclasses
+import functools
 import importlib
 import inspect
 import re
 import typing
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -24,6 +29,17 @@ MODULES = [
     "reverie.testing",
     "reverie.tools",
 ]
+#: These modules have no `__all__`, since most of what they define serves the command line.
+EVALS = {
+    "reverie.evals.expected_runs": ["Expected"],
+    "reverie.evals.retrieval": ["evaluate"],
+    "reverie.evals.run_stats": ["evaluate"],
+    "reverie.evals.scenarios": ["evaluate", "read_scenarios"],
+    "reverie.evals.sets": ["read_set"],
+}
+ROOT = Path(__file__).parents[2]
+#: The pages for contributors, which name private things too.
+NOT_FOR_USERS = {"architecture.md"}
 PROTOCOLS = {"__aenter__", "__aiter__", "__call__", "__enter__", "__getitem__", "__iter__", "__len__"}
 #: These come from a handle, so their constructors are no promise.
 GIVEN = re.compile(r"(Async)?(Access|Checkpoints|Graph|Jobs|Keys|Run|Runs|Session|Toolbox|Tool)")
@@ -75,12 +91,22 @@ def members(name, cls):
             yield f"{name}.{member}"
         elif inspect.isfunction(value) and is_ours(value):
             yield from function(f"{name}.{member}", value)
+        elif isinstance(value, classmethod | staticmethod) and f"{cls.__name__}.{member}(" in manual():
+            yield from function(f"{name}.{member}", value.__func__)
+
+
+def fields_in(hint):
+    """Return the names of the fields of a report's type, and of the reports inside it."""
+    if not dataclasses.is_dataclass(hint):
+        return {name for argument in typing.get_args(hint) for name in fields_in(argument)}
+    hints = typing.get_type_hints(hint)
+    return {*hints, *(name for own in hints.values() for name in fields_in(own))}
 
 
 def library():
-    for path in MODULES:
+    for path in [*MODULES, *EVALS]:
         module = importlib.import_module(path)
-        for export in module.__all__:
+        for export in EVALS.get(path) or module.__all__:
             name, value = f"{path}.{export}", getattr(module, export)
             if typing.get_origin(value) is typing.Literal:
                 yield f"{name} is: {', '.join(typing.get_args(value))}"
@@ -88,6 +114,8 @@ def library():
                 yield from members(name, value)
             elif inspect.isfunction(value):
                 yield from function(name, value)
+                if path in EVALS and export == "evaluate":
+                    yield f"{name} gives: {', '.join(sorted(fields_in(typing.get_type_hints(value)['return'])))}"
             else:
                 yield name
 
@@ -112,18 +140,47 @@ def routes():
             yield f"POST {PREFIX}{name} takes: {', '.join(optional)}"
 
 
-def describe():
+@functools.cache
+def manual():
+    """Return all the code that users are shown: the examples, and the pages' headings and text in backticks."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "examples").glob("*.md")]
+    texts = [page.read_text(encoding="utf-8") for page in pages if page.name not in NOT_FOR_USERS]
+    code = [
+        span for text in texts for span in re.findall(r"```.*?```|`[^`]+`|^#[^\n]+", text, re.DOTALL | re.MULTILINE)
+    ]
+    return "\n".join([*code, *(file.read_text(encoding="utf-8") for file in (ROOT / "examples").rglob("*.py"))])
+
+
+def shown(lines):
+    """Yield the lines about names that the manual shows, each with only the keywords and fields that it shows."""
+    words = {*re.findall(r"\w+", manual()), *PROTOCOLS}
+    for line in lines:
+        if not words.issuperset(re.match(r"[\w.]+", line)[0].split(".")):
+            continue
+        if not (listed := re.fullmatch(r"(.+? (?:takes|has|gives):) (.*)", line)):
+            yield line
+        elif items := [item for item in listed[2].split(", ") if item == "**" or item.partition("=")[0] in words]:
+            yield f"{listed[1]} {', '.join(items)}"
+
+
+def offered():
+    """Return a line for everything that the code offers, whether or not the manual shows it."""
     return [*library(), *command_line(), *routes()]
+
+
+def documented():
+    """Return the lines to pin. The manual has every command and flag, and refers to OpenAPI for every route."""
+    return [*shown(library()), *command_line(), *routes()]
 
 
 def promises(lines):
     """Each item of a list is a promise of its own, so that a longer list breaks none."""
     found = set()
     for line in lines:
-        listed = re.fullmatch(r"(.+? (?:takes|has|is):) (.*)", line)
+        listed = re.fullmatch(r"(.+? (?:takes|has|gives|is):) (.*)", line)
         found |= {f"{listed[1]} {item}" for item in listed[2].split(", ")} if listed else {line}
     return found
 
 
 if __name__ == "__main__":
-    print(*describe(), sep="\n")
+    print(*documented(), sep="\n")
