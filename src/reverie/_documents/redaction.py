@@ -11,7 +11,7 @@ from functools import lru_cache
 from reverie._documents.model import Block, Flaw, Item, Part, Row, extension
 from reverie._documents.passages import MAX_PASSAGE, plain_text
 from reverie._text.redaction.redact import is_secret_name, redact, redact_json, redact_tables
-from reverie._text.redaction.values import MARKER
+from reverie._text.redaction.shapes import MARKER
 from reverie._types.validation import MAX_TEXT
 
 _CREDENTIAL_FILE = re.compile(

@@ -14,8 +14,8 @@ from reverie._protocol.learning import following
 from reverie._store import links, records
 from reverie._store.records import Stored, with_seqs
 from reverie._store.selection import Search, Selection
+from reverie._text.dates import days_meant
 from reverie._text.excerpts import excerpt
-from reverie._text.similarity import days_meant
 from reverie._types.records import CONSOLIDATED, Match, Record
 from reverie._write.authority import precedence
 

@@ -252,3 +252,22 @@ def _meaning(phrase: str, said: date) -> tuple[str, str]:
         "year": ("in", str(first.year)),
     }
     return spans.get(phrase.rpartition(" ")[2], ("on", _day(first)))
+
+
+#: Words that point at the day on which they are said, and that `periods` does not read: vaguer ones, and other
+#: languages' "today", "yesterday" and "tomorrow". A false match costs only a second record.
+_NAMES_A_DAY = re.compile(
+    r"\b(?:ago|earlier|just now|right now|tonite|tmrw?|2day|yday|in (?:\w+|a few) (?:minute|hour|day|week|month|year)s?"
+    r"|(?:this|last|next) (?:quarter|sprint|term|semester|season|time)"
+    r"|heute|(?:vor)?gestern|(?:über)?morgen|vandaag|gisteren|aujourd|hier|demain|hoy|(?:ante)?ayer|anoche|mañana|hoje"
+    r"|ontem|amanhã|oggi|ieri|domani|i ?(?:dag|går|morgon)|tänään|eilen|huomenna|dzi(?:ś|siaj)|wczoraj|jutro|dnes|včera"
+    r"|zítra|bugün|dün|yarın|сегодня|вчера|завтра|сьогодні|вчора|σήμερα|χθες|αύριο|hari ini|kemarin|besok|hôm nay"
+    r"|hôm qua|ngày mai|اليوم|أمس|غدا|היום|אתמול|מחר|आज|कल)\b|[今昨]|明[天日晚]|오늘|어제|내일|วันนี้|เมื่อวาน|พรุ่งนี้"
+)
+
+
+def days_meant(text: str, said: date) -> list[int]:
+    """Return the days that a text speaks of if they depend on when it was said, as with "today" or "next week"."""
+    if _NAMES_A_DAY.search(text.lower()):
+        return [said.toordinal()]
+    return [period.first for period in periods(text, said) if not re.search(r"\d{4}", period.words)]

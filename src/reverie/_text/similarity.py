@@ -9,10 +9,8 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Collection, Iterable
-from datetime import date
 from itertools import pairwise
 
-from reverie._text.dates import periods
 from reverie._text.terms import fold
 
 # Likeness is no test: one word can turn "approved" into "rejected". Only these, which never do, may differ.
@@ -22,18 +20,7 @@ _PART = re.compile(r"""-?[.,]?\d+(?:[.,:]\d+)*|\w+|!(?=[=\w])|[^\w\s.,;:!"'“�
 _SENTENCE_END = (".", "!", "?")
 # Past this, texts must be identical, which keeps the cost for a very long one small.
 _COMPARED_CHARACTERS = 4000
-_YEAR = re.compile(r"\d{4}")
 _WORD = re.compile(r"[^\W\d]\w*")
-#: Words that point at the day on which they are said, and that `periods` does not read: vaguer ones, and other
-#: languages' "today", "yesterday" and "tomorrow". A false match costs only a second record.
-_NAMES_A_DAY = re.compile(
-    r"\b(?:ago|earlier|just now|right now|tonite|tmrw?|2day|yday|in (?:\w+|a few) (?:minute|hour|day|week|month|year)s?"
-    r"|(?:this|last|next) (?:quarter|sprint|term|semester|season|time)"
-    r"|heute|(?:vor)?gestern|(?:über)?morgen|vandaag|gisteren|aujourd|hier|demain|hoy|(?:ante)?ayer|anoche|mañana|hoje"
-    r"|ontem|amanhã|oggi|ieri|domani|i ?(?:dag|går|morgon)|tänään|eilen|huomenna|dzi(?:ś|siaj)|wczoraj|jutro|dnes|včera"
-    r"|zítra|bugün|dün|yarın|сегодня|вчера|завтра|сьогодні|вчора|σήμερα|χθες|αύριο|hari ini|kemarin|besok|hôm nay"
-    r"|hôm qua|ngày mai|اليوم|أمس|غدا|היום|אתמול|מחר|आज|कल)\b|[今昨]|明[天日晚]|오늘|어제|내일|วันนี้|เมื่อวาน|พรุ่งนี้"
-)
 
 
 def gist(text: str) -> tuple[str, ...]:
@@ -87,13 +74,6 @@ def differ_in_spelling(one: str, other: str) -> bool:
         for (first, tells, opens), (second, also_tells, also_opens) in zip(ours[word], theirs[word], strict=False)
         if first != second
     )
-
-
-def days_meant(text: str, said: date) -> list[int]:
-    """Return the days that a text speaks of if they depend on when it was said, as with "today" or "next week"."""
-    if _NAMES_A_DAY.search(text.lower()):
-        return [said.toordinal()]
-    return [period.first for period in periods(text, said) if not _YEAR.search(period.words)]
 
 
 #: A document is sketched by this many of its first passages.

@@ -22,8 +22,8 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Indexed
 from reverie._store.records import Stored
 from reverie._text.classify import encode
+from reverie._text.dates import days_meant
 from reverie._text.judge.statements import parse
-from reverie._text.similarity import days_meant
 from reverie._types.records import CONSOLIDATED, Kind, Record
 from reverie._types.validation import MAX_SCOPE
 from reverie._write import trace_privacy

@@ -7,40 +7,18 @@ from itertools import pairwise
 
 from reverie._text.judge import vocabulary
 from reverie._text.judge.changes import core, theme_of
-from reverie._text.judge.statements import Statement, sorts
+from reverie._text.judge.statements import Statement, hints_at_change, is_tentative, sorts
 from reverie._text.judge.subjects import head, is_speaker, unknown
 from reverie._text.judge.vocabulary import keyed, listed
 from reverie._text.judge.words import FIGURES, LABELS, Kind, Word, Words, content
 
 #: How alike the embeddings must be, where the words give a link beyond the subject and where they give none.
 _CLOSE_IF_LINKED, _CLOSE = 0.7, 0.85
-_CUES = listed("since again back finally longer former formerly previously anymore onwards effective")
-_CHANGING = vocabulary.ALTERING | vocabulary.ENDING | vocabulary.COMPLETING | keyed("start go come get put give take")
 _VAGUE = vocabulary.LIGHT | vocabulary.UNITS | keyed("new last now i our only")
 _SPEAKING = listed("i we me us my our mine ours")
 _TIMES = frozenset({"time", "weekday", "date"})
 _OF_A_MOVE = keyed("house home out away")
 _NAMING = LABELS | {Kind.NAME}
-
-
-def hints_at_change(statement: Statement) -> bool:
-    """It has a word or a tense that contrasts the present with the past."""
-    if statement.changed or not statement.said.isdisjoint(_CUES) or _is_perfect(statement.words):
-        return True
-    if statement.words[0].text in ("after", "from", "following", "starting"):
-        return True
-    is_a_state = statement.passive and not statement.past  # "is married to"
-    return not is_a_state and any(word.is_past and word.key in _CHANGING for word in statement.words)
-
-
-def is_tentative(statement: Statement) -> bool:
-    """A hedge in a later clause leaves the first one standing, and a change that "will" hold has been decided."""
-    if not statement.unsure:
-        return False
-    hedges = statement.said & (vocabulary.HEDGES | {"will"})
-    if statement.asks or not hedges or not statement.changed:
-        return True
-    return not hedges <= {"will", *(word.text for word in statement.tail)} - {"if", "unless"}
 
 
 def may_update(older: Statement, newer: Statement, closeness: float | None) -> bool:
@@ -83,11 +61,6 @@ def is_parted(older: Statement, newer: Statement) -> bool:
 def _are_opposite(older: Statement, newer: Statement) -> bool:
     before, after = older.keys - newer.keys, newer.keys - older.keys
     return not older.past and any(before & scale and after & scale for scale in vocabulary.SCALES)
-
-
-def _is_perfect(words: Words) -> bool:
-    verbs = [word for word in words if word.kind is not Kind.NEGATION]
-    return any(first.text in ("has", "have") and second.is_past for first, second in pairwise(verbs))
 
 
 def _denies(statement: Statement) -> bool:

@@ -24,6 +24,13 @@ _AFTER_VERBS = frozenset(Kind) - {Kind.WORD, Kind.AUXILIARY, Kind.POSSESSIVE, Ki
 _UNCHANGING = frozenset({"set", "cut", "put", "run", "reset", "shut"})
 _END = Word(".", ".", Kind.PUNCTUATION)
 _CHANGE_VERBS = vocabulary.ALTERING | vocabulary.ENDING | vocabulary.COMPLETING
+_CHANGE_CUES = vocabulary.listed("since again back finally longer former formerly previously anymore onwards effective")
+_CHANGING = (
+    vocabulary.ALTERING
+    | vocabulary.ENDING
+    | vocabulary.COMPLETING
+    | vocabulary.keyed("start go come get put give take")
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,6 +259,37 @@ def _starts_clause(word: Word) -> bool:
     return (
         is_verb or word.kind is Kind.AUXILIARY or word.text in vocabulary.UNRESOLVED | vocabulary.OWNERS | {"i", "we"}
     )
+
+
+def announces_change(text: str) -> bool:
+    """Whether a text says that something has changed, so that what it replaces may share no word with it."""
+    statement = parse(text)
+    return statement is not None and hints_at_change(statement) and not is_tentative(statement)
+
+
+def hints_at_change(statement: Statement) -> bool:
+    """It has a word or a tense that contrasts the present with the past."""
+    if statement.changed or not statement.said.isdisjoint(_CHANGE_CUES) or _is_perfect(statement.words):
+        return True
+    if statement.words[0].text in ("after", "from", "following", "starting"):
+        return True
+    is_a_state = statement.passive and not statement.past  # "is married to"
+    return not is_a_state and any(word.is_past and word.key in _CHANGING for word in statement.words)
+
+
+def is_tentative(statement: Statement) -> bool:
+    """A hedge in a later clause leaves the first one standing, and a change that "will" hold has been decided."""
+    if not statement.unsure:
+        return False
+    hedges = statement.said & (vocabulary.HEDGES | {"will"})
+    if statement.asks or not hedges or not statement.changed:
+        return True
+    return not hedges <= {"will", *(word.text for word in statement.tail)} - {"if", "unless"}
+
+
+def _is_perfect(words: Words) -> bool:
+    verbs = [word for word in words if word.kind is not Kind.NEGATION]
+    return any(first.text in ("has", "have") and second.is_past for first, second in pairwise(verbs))
 
 
 _LAST_HOUR = 12

@@ -11,7 +11,7 @@ from reverie._text.judge.changes import changed
 from reverie._text.judge.evidence import is_evident
 from reverie._text.judge.frames import exchanged
 from reverie._text.judge.repeats import SECONDS, could_mean_the_same, repeats
-from reverie._text.judge.signs import hints_at_change, is_another_attribute, is_parted, is_tentative, may_update
+from reverie._text.judge.signs import is_another_attribute, is_parted, may_update
 from reverie._text.judge.statements import Statement, parse
 from reverie._text.judge.subjects import Match, match, unknown
 from reverie._text.judge.vocabulary import key, keyed
@@ -66,12 +66,6 @@ def _is_suspect(before: Statement, after: Statement, closeness: float | None) ->
         return False
     clash = exchanged(before, after) if before.verb and after.verb else None
     return clash is None or (clash != "apart" and (before.unsure or after.unsure))
-
-
-def announces_change(text: str) -> bool:
-    """Whether a text says that something has changed, so that what it replaces may share no word with it."""
-    statement = parse(text)
-    return statement is not None and hints_at_change(statement) and not is_tentative(statement)
 
 
 def could_replace(older: str, newer: str) -> bool:

@@ -5,10 +5,153 @@ Passwords under a column's name, in a table that is only text: pasted rows, a pi
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from reverie._text.redaction import values
-from reverie._text.redaction.values import Code, Secret, is_secret, is_unmistakable
+from reverie._text.redaction.shapes import Secret, has_digit, is_random, is_secret, is_unmistakable, lower, words
+
+_IDENTIFIER = r"[A-Za-z_$][\w$]*+"
+_MEMBER = r"(?:[?!]?\.|::|->)"
+#: A call, an index or a generic type. A bracket that closes in the middle of a word is part of a password.
+_CALL = re.compile(
+    rf"[&*@!$\\]?{_IDENTIFIER}(?:{_MEMBER}{_IDENTIFIER})*+(?:!?\(|\[|<(?=[A-Za-z])|\{{)(?![^\s()\[\]]*[)\]][A-Za-z0-9])",
+    re.ASCII,
+)
+_PATH = re.compile(rf"[&*@$]?{_IDENTIFIER}(?:{_MEMBER}{_IDENTIFIER})++[?!]?", re.ASCII)
+_TYPE_NAME = re.compile(r"[A-Z]\w*(?:Key|Token|Credentials)")
+_VARIABLE = re.compile(r"[&*]?([A-Za-z_]\w*+)(?:\?|\|\w+)?", re.ASCII)
+#: Before a name that is declared, is an attribute, or is in a call's or an object's brackets.
+_STATEMENT = re.compile(
+    r"(?:\b(?:self|this|cls)(?:\.|->)|\b(?:let|const|var|val|final|mut|[Ss]tring|auto) |\$|[\w\]>]\([^()]*|\{[^{}]*)"
+    r"[\w.]*\Z"
+)
+_ENVIRONMENT = re.compile(r"(?:^|[\s\"'])[A-Z][A-Z\d_]*\Z")
+_USED = re.compile(r"(?<![\w.])([A-Za-z_]\w*+)(?= :?= |: \w+ = |\.\w+\(|\[)|\b(?:for|as|import|let|const|var) (\w+)")
+#: Variables that hold a secret are named with these.
+_HOLDER = re.compile(
+    r"pass(?:word|wd|phrase)?|pwd?|secret|tok(?:en)?|key|cred(?:ential)?s?|auth|hash(?:ed)?|digest|val(?:ue)?|args?"
+    r"|input|param|plain(?:text)?|encrypted|(?:en|de)coded|raw|str(?:ing)?|bytes|data"
+)
+_LONGEST_CALL = 512
+
+
+class Code:
+    """One text, which may be a program."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @cached_property
+    def _variables(self) -> set[str]:
+        return {assigned or bound for assigned, bound in _USED.findall(self._text)}
+
+    def is_call(self, start: int) -> bool:
+        """Return whether a call or an index starts at this place."""
+        return bool(_CALL.match(self._text, start, start + _LONGEST_CALL))
+
+    def is_expression(self, before: str, link: str, start: int, end: int) -> bool:
+        """Return whether the value from `start` to `end` is code.
+
+        `before` is its line up to the end of the secret's name, and `link` is what comes between name and value.
+        """
+        value = self._text[start:end]
+        if value[0] in "()[{" or self.is_call(start):
+            return True
+        if _PATH.fullmatch(value):
+            parts = re.findall(r"\w+", value)
+            return not any(map(is_random, parts)) and not (parts[0][0].isupper() and has_digit(parts[0]))
+        if ":" in link and _TYPE_NAME.fullmatch(value):
+            return True
+        if not (variable := _VARIABLE.fullmatch(value)) or is_random(name := variable[1]):
+            return False
+        if name in self._variables:
+            return True
+        is_argument = self._text[end : end + 2] in (",", ",\n", ",\r")
+        in_code = is_argument or link.strip() == ":=" or bool(_STATEMENT.search(before))
+        if link == "=" and not in_code and _ENVIRONMENT.search(before):
+            return False
+        parts, is_spaced = words(name), link.startswith(" ") and "=" in link
+        holds_secret = any(map(_HOLDER.fullmatch, parts))
+        if not has_digit(name):
+            return in_code or is_spaced or holds_secret or (":" in link and name[0].isupper() and len(parts) <= 3)
+        is_numbered = name[0].islower() and all(len(part) == 1 for part in parts if part.isdigit())
+        return is_numbered and holds_secret and (in_code or (is_spaced and len(parts) > 2))
+
+
+#: Inflected languages are listed by their stems.
+_LATIN_PASSWORDS = (
+    *("passwort", "passwört", "kennwort", "mot de passe", "mots de passe", "contraseña", "contrasena", "clave"),
+    *("senha", "palavra-passe", "parola d'ordine", "wachtwoord", "lösenord", "passord", "adgangskode", "kodeord"),
+    *("salasana", "hasło", "haslo", "heslo", "jelszó", "jelszav", "lozinka", "geslo", "parola", "parool", "şifre"),
+    *("sifre", "kata sandi", "kata laluan", "mật khẩu", "mat khau", "nenosiri", "contrasenya", "slaptažodis"),
+)
+_OTHER_PASSWORDS = (
+    *("парол", "лозинка", "κωδικός", "κωδικό πρόσβασης", "סיסמ", "كلمة المرور", "كلمة السر", "كلمة مرور", "رمز عبور"),
+    *("گذرواژه", "پاس ورڈ", "पासवर्ड", "পাসওয়ার্ড", "கடவுச்சொல்", "รหัสผ่าน"),
+    *("密码", "密碼", "口令", "パスワード", "暗証番号", "비밀번호", "패스워드", "비번", "암호"),
+)
+_PASSWORDS = (*_LATIN_PASSWORDS, *_OTHER_PASSWORDS)
+_TOKENS = ("jeton", "токен", "令牌", "トークン", "토큰")
+_KEYS = (
+    *("schlüssel", "clé api", "clé d'api", "clé secrète", "chave", "chiave", "sleutel", "nyckel", "klucz", "anahtar"),
+    *("ключ", "密钥", "密鑰", "秘钥", "金鑰", "apiキー", "シークレット", "api 키", "api키"),
+)
+#: A lower-case text with none of these holds no name.
+_NAME_CUES = ("pass", "pw", "mdp", "secret", "token", "key", *_PASSWORDS, *_TOKENS, *_KEYS)
+_ASCII_NAME_CUES = tuple(filter(str.isascii, _NAME_CUES))
+
+_ACCOUNTS = "db|database|sql|pg|postgres|redis|mongo|smtp|mail|ftp|ssh|ldap|admin|root|user|auth|proxy|wifi|rabbitmq"
+_PASSWORD = (
+    rf"pass(?:word|wd|phrase|code)s?(?:[_-]?(?:confirm(?:ation)?|\d))?|pwd|(?<![a-z])(?:pw|mdp)(?![a-z])"
+    rf"|(?:{_ACCOUNTS})[_-]?pass(?![a-z])|(?-i:_PASS)(?![a-z])|{'|'.join(_PASSWORDS)}"
+)
+#: A "pass" or a "_KEY" is as often something else, so its value has to look like a secret by itself.
+_NAME = re.compile(
+    rf"""(?P<password>{_PASSWORD})|(?P<token>token|{"|".join(_TOKENS)})"""
+    r"|(?P<key>(?:api|access|secret|private|account|signing|encryption|master|auth|license|subscription)[ _-]?key"
+    rf"(?:_base|s|_?\d)?|{'|'.join(_KEYS)})|(?P<secret>secret)"
+    r"|(?P<maybe_password>(?<![a-z])pass(?![a-z]))|(?P<maybe_key>(?-i:_KEY)(?![a-z]))",
+    re.IGNORECASE,
+)
+_KINDS = {"key": "api-key", "maybe_key": "api-key", "maybe_password": "password"}
+#: These mark a place in a list or a request, or are public, and open nothing.
+_HARMLESS = re.compile(
+    r"(?:(?:page|next|continuation|sync|idempotency|cursor|[be]os|pad)[ _-]?token"
+    r"|(?:public|publishable|cache|idempotency|primary|partition|sort|object|routing|gpg)_key|palabras? clave)\Z",
+    re.IGNORECASE,
+)
+#: How far a name, or what bears on it, reaches from its cue.
+_REACH = 32
+
+
+def _names(text: str, lowered: str) -> Iterator[re.Match[str]]:
+    """Yield the names in a text. Searching only near the cues is several times faster than searching all of it."""
+    cues = [cue for cue in (_ASCII_NAME_CUES if text.isascii() else _NAME_CUES) if cue in lowered]
+    done = 0
+    for place in sorted(found.start() for cue in cues for found in re.finditer(re.escape(cue), lowered)):
+        name = place >= done and _NAME.search(text, max(done, place - _REACH // 2), place + _REACH)
+        if name and name.start() <= place:
+            done = name.end()
+            yield name
+
+
+def kind_of(name: re.Match[str]) -> str | None:
+    """Return the kind of secret that a name stands for, or None if what comes before makes it harmless."""
+    if _HARMLESS.search(name.string, max(0, name.end() - _REACH), name.end()):
+        return None
+    return _KINDS.get(str(name.lastgroup), name.lastgroup)
+
+
+def is_doubtful(name: re.Match[str]) -> bool:
+    """Return whether a name as often means something that is no secret."""
+    return str(name.lastgroup).startswith("maybe")
+
+
+def ending(label: str) -> re.Match[str] | None:
+    """Return the secret's name that a key or a column's heading ends with."""
+    label = label[-_REACH:]
+    return next((name for name in _names(label, lower(label)) if name.end() == len(label)), None)
+
 
 #: Thai, Chinese, Japanese and Korean, with their punctuation. No space parts them from a value.
 _UNSPACED = "\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
@@ -69,7 +212,7 @@ class _Candidate(NamedTuple):
         return bool(_ENGLISH.search(self.name[0]))
 
     def is_secret(self, *, is_literal: bool = False) -> bool:
-        if values.is_doubtful(self.name):
+        if is_doubtful(self.name):
             return is_unmistakable(self.kind, self.value)
         return is_secret(self.kind, self.value, is_literal=is_literal or self.is_quoted)
 
@@ -104,13 +247,13 @@ def _is_other_number(found: _Candidate) -> bool:
 
 
 def _stated(found: _Candidate) -> bool:
-    if values.is_doubtful(found.name) or _is_other_number(found):
+    if is_doubtful(found.name) or _is_other_number(found):
         return False
     return found.is_secret() and (found.is_quoted or not found.code.is_call(found.start))
 
 
 def _nearby(found: _Candidate) -> bool:
-    if values.is_doubtful(found.name) or _is_other_number(found) or found.code.is_call(found.start):
+    if is_doubtful(found.name) or _is_other_number(found) or found.code.is_call(found.start):
         return False
     is_pin = found.kind == "password" and found.value.isdigit() and len(found.value) >= _SHORTEST_PLAIN
     return is_pin or is_unmistakable(found.kind, found.value)
@@ -185,8 +328,8 @@ _ENDS_CLAUSE = re.compile(r"[.!,;]|$| (?:for|to|of|on|and|für|pour|para)\b", re
 def find(text: str, lowered: str) -> Iterator[Secret]:
     """Yield the values that a name such as "password" announces."""
     code, done = Code(text), 0
-    for name in values.find(text, lowered):
-        kind = name.start() >= done and values.kind_of(name)
+    for name in _names(text, lowered):
+        kind = name.start() >= done and kind_of(name)
         if kind and (secret := _after(name, kind, code) or _before(name, kind)):
             done = max(done, secret.end)
             yield secret
@@ -215,7 +358,7 @@ def _is_no_value(found: _Candidate) -> bool:
 
 def _before(name: re.Match[str], kind: str) -> Secret | None:
     """Find the value in a sentence such as "X is my password"."""
-    if kind != "password" or values.is_doubtful(name) or not _ENDS_CLAUSE.match(name.string, name.end()):
+    if kind != "password" or is_doubtful(name) or not _ENDS_CLAUSE.match(name.string, name.end()):
         return None
     found = _BEFORE_NAME.search(name.string, max(0, name.start() - _LOOK_BACK), name.start())
     return Secret(*found.span(1), kind) if found and is_unmistakable(kind, found[1]) else None
@@ -267,7 +410,7 @@ def _under(header: re.Match[str]) -> Iterator[Secret]:
 
 
 def _password_columns(headings: list[str]) -> list[int]:
-    found = [values.ending(heading.strip("\"'`[] \t\r\n")) for heading in headings]
+    found = [ending(heading.strip("\"'`[] \t\r\n")) for heading in headings]
     return [column for column, name in enumerate(found) if name and name.lastgroup == "password"]
 
 

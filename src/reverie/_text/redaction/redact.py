@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from reverie._text.redaction import labelled, shapes, values
-from reverie._text.redaction.values import MARKER, Secret, is_secret, is_unmistakable, lower
+from reverie._text.redaction import labelled, shapes
+from reverie._text.redaction.shapes import MARKER, Secret, is_secret, is_unmistakable, lower
 
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _JSON_MEMBER = re.compile(rf"(?:(?P<key>{_JSON_STRING})(?P<colon>\s*:\s*))?(?P<value>{_JSON_STRING}|-?\d[\d.eE+-]*)?")
@@ -55,8 +55,8 @@ def credentials_in_label(label: str) -> list[str]:
 
 def is_secret_name(name: str) -> bool:
     """Return whether a key or a column's heading says that its values are credentials."""
-    found = values.ending(name)
-    return bool(found and values.kind_of(found) and not values.is_doubtful(found))
+    found = labelled.ending(name)
+    return bool(found and labelled.kind_of(found) and not labelled.is_doubtful(found))
 
 
 def _mark(kind: str, kinds: dict[str, None]) -> str:
@@ -89,9 +89,9 @@ def _member(name: str, value: Any, kinds: dict[str, None]) -> Any:
         if name.lower() in ("cookie", "set-cookie") and "=" in value:
             return _mark("header", kinds)
         value = _redact(value, kinds)
-    if isinstance(value, str | int) and (found := values.ending(name)) and (kind := values.kind_of(found)):
+    if isinstance(value, str | int) and (found := labelled.ending(name)) and (kind := labelled.kind_of(found)):
         given = str(value)
-        if is_unmistakable(kind, given) if values.is_doubtful(found) else is_secret(kind, given, is_literal=True):
+        if is_unmistakable(kind, given) if labelled.is_doubtful(found) else is_secret(kind, given, is_literal=True):
             return _mark(kind, kinds)
     return value
 
