@@ -3,15 +3,16 @@
 A write that may be sent again without being made again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from posixpath import dirname
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails
 
 from reverie._types import validation as v
+from reverie._types.records import Kind
 from reverie.errors import InvalidInput, PermissionDenied
 
 ADMIN = "admin"
@@ -58,37 +59,59 @@ class Checked(BaseModel):
 
     @classmethod
     def of(cls, /, **fields: Any) -> Self:
-        """Build the value from a caller's arguments, where None means that an option was not given.
+        """Build the model from a caller's keywords, and raise `InvalidInput` if they are not valid."""
+        return cls._validate(cls._given(fields), context=None)
 
-        Raises `InvalidInput` for a None in one of the `never_none` options.
-        """
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        """Build the model from a parsed JSON object, with the same checks and errors as `of`."""
+        return cls._validate(fields, context=v.FROM_JSON)
+
+    @classmethod
+    def _validate(cls, fields: Mapping[str, Any], context: str | None) -> Self:
+        try:
+            return cls.model_validate(fields, context=context)
+        except ValidationError as error:
+            raise InvalidInput("; ".join(map(cls._describe, error.errors()[:3]))) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_json_nulls(cls, fields: Any, info: ValidationInfo) -> Any:
+        return cls._given(fields) if info.context == v.FROM_JSON and isinstance(fields, dict) else fields
+
+    @classmethod
+    def _given(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Drop the options that are OMITTED or None, so that they take their defaults. See `never_none`."""
         for name in cls.never_none:
             if fields.get(name, OMITTED) is None:
                 raise InvalidInput(f"{name} is None, which could reach more than was meant; give it, or leave it out")
         known = cls.model_fields
-        given = {
+        return {
             name: value
             for name, value in fields.items()
             if value is not OMITTED and (value is not None or name not in known or known[name].is_required())
         }
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            raise InvalidInput("; ".join(map(cls._describe, error.errors()[:3]))) from None
 
     @classmethod
     def _describe(cls, error: ErrorDetails) -> str:
-        name = ".".join(map(str, error["loc"]))
-        if error["type"] == "extra_forbidden":
-            near = get_close_matches(name, list(cls.model_fields), n=1)
-            return f"unknown option {name!r}" + (f" (did you mean {near[0]!r}?)" if near else "")
-        if error["type"] == "missing":
-            return f"{name} is missing"
-        if error["type"] == "value_error":
-            return f"{name} {error['ctx']['error']}".strip()
+        """Turn one of Pydantic's errors into a short message, such as "notes[1]: text is blank"."""
+        steps = (f"[{step}]" if isinstance(step, int) else f": {step}" for step in error["loc"])
+        path = "".join(steps).removeprefix(": ")
+        match error["type"]:
+            case "extra_forbidden" | "unexpected_keyword_argument":
+                name = str(error["loc"][-1])
+                near = get_close_matches(name, list(cls.model_fields), n=1) if path == name else []
+                hint = f" (did you mean {near[0]!r}?)" if near else ""
+                return f"{path.removesuffix(name)}unknown option {name!r:.60}{hint}"
+            case "missing":
+                return f"{path} is missing"
+            case "value_error":
+                return f"{path} {error['ctx']['error']}".strip()
+            case "union_tag_invalid":
+                return f"{path}: type must be one of {error['ctx']['expected_tags']}"
         given = error["input"]
         shown = "a huge number" if isinstance(given, int) and given.bit_length() > 64 else f"{given!r:.60}"
-        return f"{name} {error['msg'].removeprefix('Input ')} (got {shown})"
+        return f"{path} {error['msg'].removeprefix('Input ')} (got {shown})"
 
 
 def within(scope: str, parent: str) -> bool:
@@ -180,6 +203,23 @@ class View(Checked):
     user: v.UserName | None = None
     lens: v.AnyLens | None = None
     read_only: bool | None = None
+
+
+class Filters(Checked):
+    """Conditions on records, combined with AND."""
+
+    scope: v.Scope | None = None
+    kinds: v.Some[Kind] | None = None
+    categories: v.Some[v.Name] | None = None
+    where: v.Where | None = None
+    since: v.Moment | None = None
+    before: v.Moment | None = None
+
+    @model_validator(mode="after")
+    def _starts_before_it_ends(self) -> Self:
+        if self.since and self.before and self.before < self.since:
+            raise ValueError(f"before ({self.before.isoformat()}) is earlier than since ({self.since.isoformat()})")
+        return self
 
 
 class Request(Checked, Generic[R]):

@@ -49,7 +49,7 @@ class Attribute:
     kind: AttributeKind = "any"
     required: bool = False
     #: If there are any, the value is one of them.
-    choices: tuple[Any, ...] = ()
+    choices: v.Items[Any] = ()
     description: str = ""
 
 
@@ -57,7 +57,7 @@ class Attribute:
 class EntityType:
     name: str
     description: str = ""
-    attributes: tuple[Attribute, ...] = ()
+    attributes: v.Items[v.OrJson[Attribute]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +65,10 @@ class RelationType:
     """`subjects` and `objects` name entity types. With no `objects`, the relation leads to a value."""
 
     name: str
-    subjects: tuple[str, ...]
-    objects: tuple[str, ...]
+    subjects: v.Items[str]
+    objects: v.Items[str]
     description: str = ""
-    attributes: tuple[Attribute, ...] = ()
+    attributes: v.Items[v.OrJson[Attribute]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,8 +150,8 @@ class SetTypes(Request[GraphTypes]):
 
     writes = True
     dataset: v.DatasetName | None = None
-    entities: v.Many[EntityType] | None = None
-    relations: v.Many[RelationType] | None = None
+    entities: v.Many[v.OrJson[EntityType]] | None = None
+    relations: v.Many[v.OrJson[RelationType]] | None = None
     automatic: bool | None = None
 
 

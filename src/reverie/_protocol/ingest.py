@@ -55,7 +55,7 @@ class Passage(Checked):
     place: v.Metadata = Field(default_factory=dict)
 
 
-Passages = Annotated[tuple[Passage, ...], Field(min_length=1, max_length=BATCH)]
+Passages = Annotated[v.Items[Passage], Field(min_length=1, max_length=BATCH)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,8 +17,7 @@ from typing import Annotated, Literal, Self, overload
 
 from pydantic import Field
 
-from reverie._protocol.base import Request
-from reverie._protocol.records import Filters
+from reverie._protocol.base import Filters, Request
 from reverie._types import validation as v
 from reverie._types.records import Match, Record, Saved
 
@@ -142,7 +141,7 @@ class Ask(Request[Answer]):
 
 class Feedback(Request[int]):
     writes = True
-    ids: Annotated[tuple[v.Id, ...], Field(max_length=v.MAX_LIMIT)]
+    ids: Annotated[v.Items[v.Id], Field(max_length=v.MAX_LIMIT)]
     #: None clears the votes.
     helpful: bool | None
 

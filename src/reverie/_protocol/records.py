@@ -9,26 +9,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from reverie._protocol.base import Checked, Request
+from reverie._protocol.base import Filters, Request
 from reverie._types import validation as v
-from reverie._types.records import Dataset, Dispute, Kind, Lineage, Page, Record, Stats, Status, Tree
-
-
-class Filters(Checked):
-    """Conditions on records, combined with AND."""
-
-    scope: v.Scope | None = None
-    kinds: v.Some[Kind] | None = None
-    categories: v.Some[v.Name] | None = None
-    where: v.Where | None = None
-    since: v.Moment | None = None
-    before: v.Moment | None = None
-
-    @model_validator(mode="after")
-    def _starts_before_it_ends(self) -> Self:
-        if self.since and self.before and self.before < self.since:
-            raise ValueError(f"before ({self.before.isoformat()}) is earlier than since ({self.since.isoformat()})")
-        return self
+from reverie._types.records import Dataset, Dispute, Lineage, Page, Record, Stats, Status, Tree
 
 
 class Get(Request[Record]):

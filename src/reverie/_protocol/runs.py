@@ -72,7 +72,7 @@ class Copy(Checked):
     """A record that an entry holds, in whole or in part, and the fragments by which it is found there."""
 
     record: v.Id
-    fragments: tuple[v.Storable[str], ...]
+    fragments: v.Items[v.Storable[str]]
     #: It is known to be from this store, so if the store lacks it, it has been erased.
     is_certain: bool = False
 
@@ -91,7 +91,7 @@ class Enter(OfRun, Request[Entered]):
     #: Take no lease and change nothing, as for the child of a run that is over.
     replay_only: bool = False
     #: The records that the goal and the state hold.
-    copies: tuple[Copy, ...] = ()
+    copies: v.Items[Copy] = ()
 
 
 class Entry(Checked):
@@ -103,7 +103,7 @@ class Entry(Checked):
     ]  # fmt: skip
     key: v.Storable[Annotated[str, Field(max_length=v.MAX_NAME)]] = ""
     body: dict[str, Any]
-    copies: tuple[Copy, ...] = ()
+    copies: v.Items[Copy] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +119,7 @@ class Append(OfRun, Request[Appended]):
     writes = True
     lease: v.Name
     duration: Duration
-    entries: tuple[Entry, ...] = ()
+    entries: v.Items[Entry] = ()
     note: Note | None = None
     #: The last position that the writer knows of. With it, entries that are sent again are not stored again.
     since: Annotated[int, Field(ge=0, lt=2**31)] | None = None

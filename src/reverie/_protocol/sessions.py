@@ -104,7 +104,7 @@ class AddMessages(Request[list[str]]):
 
     writes = True
     session: v.Name
-    messages: Annotated[tuple[v.ChatMessage, ...], Field(max_length=v.MAX_BATCH)]
+    messages: Annotated[v.Items[v.ChatMessage], Field(max_length=v.MAX_BATCH)]
     pin: Constraint | None = None
     idle: v.Span | None = None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from reverie._protocol.base import Checked, Request
 from reverie._types import validation as v
@@ -18,7 +18,7 @@ VERSION = 2
 PAGE_LINES = 500
 PAGE_CHARACTERS = 4_000_000
 
-_FROM_LIST = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
+_BY_TYPE = Field(discriminator="type")
 _INT32 = 2**31
 _Number = Annotated[int, Field(ge=0, lt=2**63)]
 #: PostgreSQL cannot index an entry of over 2,700 bytes.
@@ -162,8 +162,8 @@ class RecordLine(Line):
     expires: v.Moment | None = None
     affirmed: v.Moment | None = None
     superseded: bool = False
-    sources: Annotated[tuple[v.Label, ...], _FROM_LIST] = ()
-    by_source: Annotated[tuple[SourceSupport, ...], _FROM_LIST] = ()
+    sources: v.Items[v.Label] = ()
+    by_source: v.Items[SourceSupport] = ()
     origin: Origin = "user"
     verified: bool = False
     confidence: v.Fraction = 1.0
@@ -181,7 +181,7 @@ class RecordLine(Line):
     turn: Annotated[int, Field(ge=1, lt=_INT32 // 2)] | None = None
     title: v.Label | None = None
     #: Those between this record and earlier ones, so that a record and its links are stored together or not at all.
-    links: Annotated[tuple[Link, ...], _FROM_LIST] = ()
+    links: v.Items[Link] = ()
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
@@ -227,7 +227,7 @@ class JournalLine(Line):
     follows: v.Name | None = None
     #: Credentials were taken out of these entries, because someone other than their author exported them.
     redacted: bool = False
-    entries: Annotated[tuple[JournalEntry, ...], _FROM_LIST] = ()
+    entries: v.Items[JournalEntry] = ()
 
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
@@ -256,9 +256,7 @@ def parse(value: object) -> AnyLine:
         raise InvalidInput(f"type must be one of {', '.join(_TYPES)} (got {kind!r:.60})")
     if kind == "header" and isinstance(version := value.get("version"), int) and version > VERSION:
         raise InvalidInput(f"the export has format {version}, newer than this release's {VERSION}; upgrade Reverie")
-    if "cls" in value:  # It would collide with the first argument of `of`.
-        raise InvalidInput("unknown field 'cls'")
-    return _TYPES[kind].of(**value)
+    return _TYPES[kind].from_json(value)
 
 
 class JournalPosition(Checked):
@@ -271,14 +269,14 @@ class Position(Checked):
     """How far an export has come: through the tables of access rules, then dataset by dataset."""
 
     table: _Number = 0
-    key: tuple[v.Name, ...] = ()
+    key: v.Items[v.Name] = ()
     dataset: _Number = 0
     #: The last record, or the last mark of a forgotten passage.
     seq: _Number = 0
     #: Set once the dataset's records are done.
     journals: JournalPosition | None = None
     #: The key of the last promotion. Those follow the last dataset.
-    promotion: tuple[_Number, _Number, _Number, bool] | None = None
+    promotion: v.OrJson[tuple[_Number, _Number, _Number, bool]] | None = None
 
 
 class Tally(Checked):
@@ -290,7 +288,7 @@ class Tally(Checked):
     after: _Number = 0
     through: _Number = 0
     #: The kind, the name and the start of each journal.
-    journals: tuple[tuple[str, _Indexed, v.Moment], ...] = ()
+    journals: v.Items[v.OrJson[tuple[str, _Indexed, v.Moment]]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -312,7 +310,7 @@ class Export(Request[ExportPage]):
     #: Leave the credentials in other users' runs, checkpoints and histories.
     secrets: bool = False
     #: Instead of a page, ask whether all that these pages held is still there.
-    recheck: Annotated[tuple[Tally, ...], Field(max_length=v.MAX_ITEMS)] = ()
+    recheck: Annotated[v.Items[Tally], Field(max_length=v.MAX_ITEMS)] = ()
 
 
 class Load(Request[Loaded]):
@@ -324,8 +322,8 @@ class Load(Request[Loaded]):
     dataset: v.DatasetName | None = None
     #: Also bring back what has been erased from this store.
     erased: bool = False
-    place: tuple[int, Place] | None = None
-    lines: tuple[tuple[int, Content], ...] = ()
+    place: v.OrJson[tuple[int, Annotated[Place, _BY_TYPE]]] | None = None
+    lines: v.Items[v.OrJson[tuple[int, Annotated[Content, _BY_TYPE]]]] = ()
 
 
 class IsStoreFile(Request[bool]):

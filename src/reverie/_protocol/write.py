@@ -52,7 +52,7 @@ class Note(Details):
 
 class Remember(Request[list[Saved]]):
     writes = True
-    notes: tuple[Note, ...]
+    notes: v.Items[Note]
 
     @classmethod
     def batch(cls, notes: list[object], shared: Mapping[str, Any]) -> Self:

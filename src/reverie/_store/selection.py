@@ -28,8 +28,7 @@ from sqlalchemy import (
     true,
 )
 
-from reverie._protocol.base import Caller
-from reverie._protocol.records import Filters
+from reverie._protocol.base import Caller, Filters
 from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Test, Transaction
 from reverie._store.schema import POSITIONS, contents, label_id, links, micros, records
 from reverie._types.records import CONSOLIDATED, Kind, Status

@@ -8,7 +8,16 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 from uuid import UUID
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+)
 
 from reverie._types.records import Lens
 
@@ -34,6 +43,9 @@ _UNFILTERABLE = re.compile(r'["\\\x00-\x1f]')
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?([{''.join(_UNITS)}])")
 DURATIONS = "a duration such as 90s, 15m, 12h, 30d or 2w"
+
+#: The validation context of a value that came as JSON, which has no tuples, durations or dataclasses.
+FROM_JSON = "json"
 
 T = TypeVar("T")
 Scalar = str | int | float | bool | None
@@ -138,7 +150,18 @@ def _span(value: timedelta) -> timedelta:
     return value
 
 
-def _moment_or_span(value: object) -> datetime | timedelta:
+def _parse_json_duration(value: object, info: ValidationInfo) -> object:
+    """Parse an ISO 8601 duration that came as JSON. Return any other value unchanged."""
+    if not (info.context == FROM_JSON and isinstance(value, str) and value.startswith("P")):
+        return value
+    try:
+        return TypeAdapter(timedelta).validate_python(value)
+    except ValidationError:
+        raise ValueError(f"{value!r:.60} is not an ISO 8601 duration, such as P30D or PT90M") from None
+
+
+def _moment_or_span(value: object, info: ValidationInfo) -> datetime | timedelta:
+    value = _parse_json_duration(value, info)
     return _span(value) if isinstance(value, timedelta) else moment(value)
 
 
@@ -233,7 +256,9 @@ def _where(where: dict[str, Any]) -> dict[str, Any]:
     return where
 
 
-def _lens(value: object) -> Lens:
+def _lens(value: object, info: ValidationInfo) -> object:
+    if info.context == FROM_JSON and isinstance(value, dict):
+        return {name: _parse_json_duration(item, info) for name, item in value.items()}
     if not isinstance(value, Lens | str):
         raise ValueError(f"must be a Lens or a preset's name, not {type(value).__name__}")
     return Lens.named(value) if isinstance(value, str) else value
@@ -254,6 +279,9 @@ def _not_empty(items: tuple[T, ...]) -> tuple[T, ...]:
     return items
 
 
+#: Pydantic's own `Strict(False)` cannot be applied to a dataclass.
+_NOT_STRICT = GetPydanticSchema(lambda hint, handler: {**handler.resolve_ref_schema(handler(hint)), "strict": False})
+
 Text = Annotated[str, _string(MAX_TEXT)]
 Question = Annotated[str, _string(MAX_QUESTION)]
 Label = Annotated[str, _string(MAX_LABEL)]
@@ -263,17 +291,20 @@ UserName = Annotated[Name, AfterValidator(_user)]
 DatasetName = Annotated[Name, AfterValidator(_dataset)]
 Scope = Annotated[str, _string(MAX_SCOPE), AfterValidator(_scope)]
 Moment = Annotated[datetime, PlainValidator(moment, json_schema_input_type=datetime)]
-Span = Annotated[timedelta, AfterValidator(_span)]
+Span = Annotated[timedelta, BeforeValidator(_parse_json_duration), AfterValidator(_span)]
 MomentOrSpan = Annotated[
     datetime | timedelta, PlainValidator(_moment_or_span, json_schema_input_type=datetime | timedelta)
 ]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-AnyLens = Annotated[Lens, PlainValidator(_lens, json_schema_input_type=Lens | str)]
+AnyLens = Annotated[Lens, _NOT_STRICT, BeforeValidator(_lens, json_schema_input_type=Lens | str)]
 Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 Metadata = Annotated[dict[str, Any], PlainValidator(_json_object, json_schema_input_type=dict[str, Any])]
 ChatMessage = Annotated[dict[str, Any], PlainValidator(_chat_message, json_schema_input_type=dict[str, Any])]
 State = Annotated[Any, PlainValidator(_state)]
 Storable = Annotated[T, AfterValidator(_storable_json)]
 Where = Annotated[Metadata, AfterValidator(_where)]
+#: Accepts the form that JSON gives a value: a list for a tuple, or a dict for a dataclass. Its parts stay strict.
+OrJson = Annotated[T, _NOT_STRICT]
+Items = OrJson[tuple[T, ...]]
 Many = Annotated[tuple[T, ...], Field(max_length=MAX_ITEMS), BeforeValidator(_as_tuple)]
 Some = Annotated[Many[T], AfterValidator(_not_empty)]

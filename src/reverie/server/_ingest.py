@@ -18,7 +18,7 @@ from starlette.responses import Response
 from reverie import Ingested, Memory
 from reverie._client.ingest.paths import source_name
 from reverie._protocol.ingest import StreamOptions, Upload
-from reverie._protocol.wire import codec, json_types
+from reverie._protocol.wire import codec
 from reverie._types.warnings import collected_warnings
 from reverie.errors import InvalidInput
 from reverie.server import _routes
@@ -49,7 +49,7 @@ def _options(fields: Sequence[tuple[str, str]]) -> dict[str, Any]:
         if name in given:
             raise InvalidInput(f"{name!r:.60} is given twice")
         given[name] = text if name in TEXTS or name not in StreamOptions.model_fields else _value(name, text)
-    upload = json_types.read(StreamOptions, given, trusted=False)
+    upload = StreamOptions.from_json(given)
     return {name: getattr(upload, name) for name in upload.model_fields_set}
 
 

@@ -16,9 +16,8 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from reverie._protocol.base import Caller
+from reverie._protocol.base import Caller, Filters
 from reverie._protocol.recall import Found
-from reverie._protocol.records import Filters
 from reverie._text.redaction.redact import redact
 from reverie._types import validation as v
 from reverie._types.validation import MAX_NAME, cleaned

@@ -18,9 +18,9 @@ from reverie._client.agent.traces import Trace
 from reverie._models.llm.protocol import UnusableReply
 from reverie._models.llm.structured_output import parse
 from reverie._protocol.agent import CUSTOMER, Complete
+from reverie._protocol.base import Filters
 from reverie._protocol.learning import Briefing
 from reverie._protocol.recall import Found, Recall
-from reverie._protocol.records import Filters
 from reverie._protocol.write import Note, Remember
 from reverie._transport.handle import Handle
 from reverie._types.records import Kind

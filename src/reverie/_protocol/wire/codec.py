@@ -3,17 +3,19 @@
 An error as a status and `{"error": {"code": ..., "message": ...}}`, and back.
 """
 
+import dataclasses
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import is_dataclass
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, NoReturn, TypeVar, cast
 
+from pydantic import TypeAdapter
+
 from reverie import errors as e
-from reverie._protocol.base import OMITTED, Caller, Request, View
+from reverie._protocol.base import OMITTED, Caller, Checked, Request, View
 from reverie._protocol.recall import Ask, Recall
-from reverie._protocol.wire.json_types import plain, read
 from reverie._protocol.write import Note, Remember, SetPolicy
 from reverie._types import validation as v
 from reverie.errors import InvalidInput
@@ -33,12 +35,28 @@ _WARNING_CHARACTERS = 450
 def dumps(value: object) -> bytes:
     """UTF-8 JSON. A lone surrogate, which UTF-8 cannot hold, goes as JSON's escape for it."""
     try:
-        text = json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        text = json.dumps(value, default=_to_json_type, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except InvalidInput:
         raise
     except (ValueError, TypeError, RecursionError) as error:
         raise InvalidInput(f"this cannot be sent as JSON: {error}") from None
     return text.encode(errors="backslashreplace")
+
+
+def _to_json_type(value: object) -> object:
+    """Convert a value that `json.dumps` cannot write. Pydantic's own encoder would turn bytes or NaN into text."""
+    if isinstance(value, Checked):  # Only the options that were given, which an update depends on.
+        return {name: item for name, item in value if name in value.model_fields_set or name == "type"}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, timedelta):
+        seconds = f"{value.seconds}.{value.microseconds:06}".rstrip("0").rstrip(".")
+        return f"P{value.days}D" + (f"T{seconds}S" if seconds != "0" else "")
+    if isinstance(value, frozenset):
+        return sorted(value)
+    raise InvalidInput(f"a {type(value).__name__} is not JSON, so it cannot be sent to a server")
 
 
 def _finite(text: str) -> float:
@@ -76,12 +94,12 @@ def decode_request(cls: type[Q], body: bytes) -> Q:
     fields = _object(body, "the body")
     if issubclass(cls, Remember):
         if "notes" not in fields:
-            return cls(notes=(read(Note, fields, trusted=False),))
+            return cls(notes=(Note.from_json(fields),))
         if isinstance(notes := fields["notes"], list) and len(notes) > v.MAX_BATCH:
             raise InvalidInput(f"the limit for one batch is {v.MAX_BATCH:,} notes; split it")
     if issubclass(cls, Ask) and "recall" not in fields:
-        return cls(recall=read(Recall, fields, trusted=False))
-    return _without_code(cast(Q, read(cls, fields, trusted=False)))
+        return cls(recall=Recall.from_json(fields))
+    return _without_code(cls.from_json(fields))
 
 
 @cache
@@ -95,18 +113,26 @@ def encode_result(cls: type[Request[R]], result: R) -> bytes:
     return dumps(result)
 
 
+@cache
+def _result_adapter(cls: type[Request[Any]]) -> TypeAdapter[Any]:
+    return TypeAdapter(result_type(cls))
+
+
 def decode_result(cls: type[Request[R]], body: bytes) -> R:
-    hint = result_type(cls)
-    result = read(hint, json.loads(body), trusted=True)
-    if is_dataclass(hint) and type(result) is not hint:
-        raise ValueError("the reply is not an object")
-    return cast(R, result)
+    """Parse the reply to a request of class `cls`, ignoring fields that a later release may add."""
+    # Pydantic's own JSON parser refuses the lone surrogates that chat messages and states may hold.
+    return cast(R, _result_adapter(cls).validate_python(json.loads(body), extra="ignore", context=v.FROM_JSON))
+
+
+def _header(value: object) -> str:
+    """Return JSON in printable ASCII, which any header can hold."""
+    return json.dumps(value, default=_to_json_type, separators=(",", ":")).replace("\x7f", "\\u007f")
 
 
 def encode_view(caller: Caller) -> str:
     """What sets a handle apart from a plain one, and always its user."""
     fields = {name: value for name, value in caller if value != Caller.model_fields[name].default}
-    return json.dumps({"user": caller.user, **fields}, default=plain, separators=(",", ":")).replace("\x7f", "\\u007f")
+    return _header({"user": caller.user, **fields})
 
 
 def decode_view(header: str | None, holder: Caller) -> Caller:
@@ -117,7 +143,7 @@ def decode_view(header: str | None, holder: Caller) -> Caller:
         raise InvalidInput(f"the {VIEW_HEADER} header is blank; give it a JSON object, or leave it out")
     fields = _object(header, f"the {VIEW_HEADER} header")
     try:
-        asked: Caller = read(Caller, fields, trusted=False)
+        asked = Caller.from_json(fields)
     except InvalidInput as error:
         raise InvalidInput(f"the {VIEW_HEADER} header: {error}") from None
     given = {name: getattr(asked, name) for name in asked.model_fields_set}
@@ -142,7 +168,7 @@ def encode_warnings(messages: list[str]) -> str:
     while len(kept) < len(cut) and len(json.dumps(cut[: len(kept) + 1])) <= _WARNINGS_BYTES:
         kept.append(cut[len(kept)])
     rest = [f"the server had {len(cut) - len(kept):,} more warnings"] if len(kept) < len(cut) else []
-    return json.dumps(kept + rest).replace("\x7f", "\\u007f")
+    return _header(kept + rest)
 
 
 def decode_warnings(header: str | None) -> list[str]:
