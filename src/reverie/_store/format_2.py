@@ -25,6 +25,7 @@ def upgrade(operations: "Operations") -> None:
     _end_summaries_of_traces(operations)
     _add_repeat_days(operations)
     _index_quotations(operations)
+    _clear_request_digests(operations)
     operations.add_column("records", Column("by_source", Text().with_variant(Text(collation="C"), "postgresql")))
 
 
@@ -190,3 +191,11 @@ def _index_quotations(operations: "Operations") -> None:
                 ids = {id for id in used if isinstance(id, str) and len(id) == len(own)}
                 rows += [{"dataset_id": dataset, "seq": seq, "record": id} for id in ids]
         operations.bulk_insert(quotations, rows)
+
+
+def _clear_request_digests(operations: "Operations") -> None:
+    """Empty the digests of idempotent writes, so that a retry is recognised by its key alone.
+
+    Format 1 hashed a request's Python module, and format 2 hashes its route. The request is not stored to hash again.
+    """
+    operations.get_bind().execute(text("UPDATE attempts SET digest = :empty"), {"empty": b""})

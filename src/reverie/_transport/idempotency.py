@@ -9,13 +9,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from reverie._ingest.passages import looking
 from reverie._protocol.admin import CatchUp, Compact
 from reverie._protocol.base import Caller, Request
 from reverie._protocol.ingest import Filing, Placed, Upload
 from reverie._protocol.learning import Learn
 from reverie._protocol.sessions import Condense
-from reverie._protocol.wire import codec
+from reverie._protocol.wire import codec, routes
 from reverie._protocol.write import Improve
 from reverie._store import idempotency
 from reverie._store.backend import Transaction, holding
@@ -26,14 +28,14 @@ from reverie.errors import Conflict, ReverieError, StoreError
 
 #: These call models between their transactions, so none can be held open. Each does only what is still to be done.
 _IN_STEPS = (CatchUp, Compact, Condense, Improve, Learn)
+_KEY_REUSED = "this idempotency key was used for another request; give each write a key of its own"
 
 
 def once(store: Store, caller: Caller, key: str, request: Request[Any], carry_out: Callable[[], Any]) -> Any:
     id = _hash("id", caller.user, key)
-    # Stores hold digests that name the core requests by their package.
-    module = type(request).__module__.removesuffix(".core")
+    route = "ingest" if isinstance(request, Upload) else routes.NAMES[type(request)]
     # The key is not stored, so with it mixed in, the digest cannot confirm a guess at a forgotten text.
-    digest = _hash(key, module, type(request).__name__, codec.encode_view(caller), request)
+    digest = _hash(key, route, codec.encode_view(caller), request)
 
     def earlier() -> idempotency.Attempt | None:
         with store.read() as tx:
@@ -47,11 +49,14 @@ def once(store: Store, caller: Caller, key: str, request: Request[Any], carry_ou
         except ReverieError as error:  # Its twin's change may be what was in its way.
             if isinstance(error, StoreError) or not (attempt := earlier()):
                 raise
-    if attempt.digest != digest:
-        raise Conflict("this idempotency key was used for another request; give each write a key of its own")
+    if attempt.digest and attempt.digest != digest:  # A migration empties the digests that it cannot recompute.
+        raise Conflict(_KEY_REUSED)
     if attempt.reply is None:
         raise Conflict("this write was already made and is not made again, but its reply has been erased since")
-    return codec.decode_result(type(request), attempt.reply.encode())
+    try:
+        return codec.decode_result(type(request), attempt.reply.encode())
+    except ValidationError:
+        raise Conflict(_KEY_REUSED) from None
 
 
 def _hash(*parts: object) -> bytes:
