@@ -21,3 +21,15 @@ def test_a_history_keeps_only_a_lifetime_that_was_given(tmp_path, days, lifetime
         [info] = [one for one in memory.sessions() if one.id == "call"]
         assert info.expires == (lifetime and info.created_at + lifetime)
         assert memory.session("call").messages() == CHAT
+
+
+@pytest.mark.parametrize(("change", "lasts"), [("pinned = 1", True), ("kind = 'message'", True), ("pinned = 0", False)])
+def test_a_session_of_notes_lasts_if_one_is_pinned_or_is_a_message(tmp_path, change, lasts):
+    file = shutil.copy(HERE / "format-1" / "defaults.sqlite", tmp_path)
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute(
+            f"UPDATE records SET {change} WHERE dataset_id = (SELECT id FROM datasets WHERE name = 'notes')"
+        )
+    with opened(file) as memory:
+        [info] = [one for one in memory.sessions() if one.id == "notes"]
+        assert (info.expires is None) == lasts

@@ -115,12 +115,12 @@ def _give_sessions_lifetimes(operations: "Operations") -> None:
     """Keep the lifetimes that the old default of a week cannot explain, and let other live histories last."""
     operations.add_column("datasets", Column("idle", BigInteger))
     operations.add_column("datasets", Column("idle_is_own", Boolean, nullable=False, server_default=false()))
-    # A constraint alone makes a session a conversation.
+    # A pinned note or a message record makes a session a conversation, which has a journal.
     operations.execute(
         "INSERT INTO journals (dataset_id, journal, kind, name, author, scope, status, created_at, updated_at) "
         "SELECT id, 1, 'conversation', 'messages', owner, '/', '', created_at, created_at FROM datasets "
         "WHERE is_session AND NOT EXISTS (SELECT 1 FROM journals WHERE dataset_id = datasets.id) "
-        "AND EXISTS (SELECT 1 FROM records WHERE dataset_id = datasets.id AND pinned AND substr(key, 1, 4) = 'pin:')"
+        "AND EXISTS (SELECT 1 FROM records WHERE dataset_id = datasets.id AND (pinned OR kind = 'message'))"
     )
     now, week, slack = operations.get_context().opts["now"], 7 * 86_400_000_000, 60_000_000
     written = "(SELECT coalesce(max(recorded_at), datasets.created_at) FROM records WHERE dataset_id = datasets.id)"
