@@ -1,7 +1,4 @@
-"""The requests of `memory.access`, and the rights that they are about.
-
-The requests of `memory.access.keys`.
-"""
+"""Requests about rights, groups and API keys, and their results."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -31,6 +28,8 @@ class Grant:
 
 
 class GrantRights(Request[Grant]):
+    """Give a user or a group rights on a dataset."""
+
     writes = True
     grantee: v.UserName
     dataset: v.DatasetName
@@ -38,39 +37,49 @@ class GrantRights(Request[Grant]):
 
 
 class RevokeRights(Request[list[Right]]):
+    """Take away a user's or a group's rights on a dataset."""
+
     writes = True
     never_none = ("rights",)
     grantee: v.UserName
     dataset: v.DatasetName
-    #: Without it, all that the grantee has is taken.
+    #: If this is left out, all of the grantee's rights are revoked.
     rights: v.Some[Right] | None = None
 
 
 class ListGrants(Request[list[Grant]]):
+    """List who has been given which rights."""
+
     dataset: v.DatasetName | None = None
 
 
 class ListUsers(Request[list[str]]):
-    pass
+    """List the users of the store."""
 
 
 class ListGroups(Request[dict[str, list[str]]]):
-    pass
+    """List each group with its members."""
 
 
 class AddMember(Request[None]):
+    """Add a user to a group."""
+
     writes = True
     group: v.UserName
     user: v.UserName
 
 
 class RemoveMember(Request[None]):
+    """Remove a user from a group."""
+
     writes = True
     group: v.UserName
     user: v.UserName
 
 
 class RemoveGroup(Request[None]):
+    """Delete a group."""
+
     writes = True
     group: v.UserName
 
@@ -92,6 +101,8 @@ class ApiKey:
 
 
 class CreateKey(Request[str]):
+    """Create an API key for a user, and return its secret."""
+
     writes = True
     never_none = ("read_only",)
     user: v.UserName
@@ -100,14 +111,20 @@ class CreateKey(Request[str]):
 
 
 class ListKeys(Request[list[ApiKey]]):
+    """List API keys, without their secrets."""
+
     user: v.UserName | None = None
 
 
 class RevokeKey(Request[ApiKey]):
+    """Revoke an API key."""
+
     writes = True
     #: The key's id, or the whole key.
     id: v.Name
 
 
 class VerifyKey(Request[ApiKey | None]):
+    """Return the API key that has this secret, or None."""
+
     secret: v.Name

@@ -1,14 +1,4 @@
-"""Requests that agents' tools and frameworks make. Each checks whose a record is in the transaction that changes it.
-
-Records that are kept for one end user of a handle that serves many: a customer's traces, and CrewAI's private ones.
-
-A metadata key marks each. They stay out of summaries, briefings and the graph, and out of any recall whose `where`
-does not ask for them.
-
-Which records an agent may not change, and which are a person's.
-
-A caller's own prompt for the store's LLM.
-"""
+"""Requests from agents and their frameworks, and the rules for which records an agent may see and change."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -28,17 +18,27 @@ Mark = Literal["crewai_written", "cognee_write"]
 #: The lowest origin that an agent may not change at all.
 Protect = Literal["record", "user"]
 
+#: Metadata keys that reserve a record for one end user of a handle that serves many. Such a record stays out of
+#: summaries, briefings and the graph, and out of any recall whose `where` does not ask for it.
+CUSTOMER, CREWAI_PRIVATE, CREWAI_PRIVATE_TO = "trace_customer", "crewai_private", "crewai_private_to"
+
+#: For each test that finds a reserved record, the `where` keys that ask for such records.
+_MARKS = {
+    Condition((CUSTOMER,), "$gte", '""'): {(CUSTOMER,)},
+    Condition((CREWAI_PRIVATE,), "$eq", "true"): {(CREWAI_PRIVATE,), (CREWAI_PRIVATE_TO,)},
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Removal:
-    """How many versions were erased, or that the record was retired and can be restored."""
+    """The result of `AgentForget`: how many versions were erased, or that the record was only retired."""
 
     erased: int
     retired: bool
 
 
 class AgentForget(Request[Removal]):
-    """Erase a record if it is the agent's own, and otherwise retire it."""
+    """Erase a record if an agent wrote it. Otherwise retire it, so that a person can restore it."""
 
     writes = True
     id: v.Id
@@ -59,33 +59,37 @@ class Reset(Request[int]):
     writes = True
     mark: Mark
     scope: v.Scope | None = None
-    #: Every dataset that the caller owns, in place of the handle's.
+    #: Reset every dataset that the caller owns, not only the handle's.
     all_datasets: bool = False
-    #: The caller's sessions too.
+    #: Also reset the caller's sessions.
     sessions: bool = False
 
 
-CUSTOMER, CREWAI_PRIVATE, CREWAI_PRIVATE_TO = "trace_customer", "crewai_private", "crewai_private_to"
+class Complete(Request[str]):
+    """Send a caller's own prompt to the store's LLM, and return the text of the reply."""
 
-#: For each mark, the keys that ask for it.
-_MARKS = {
-    Condition((CUSTOMER,), "$gte", '""'): {(CUSTOMER,)},
-    Condition((CREWAI_PRIVATE,), "$eq", "true"): {(CREWAI_PRIVATE,), (CREWAI_PRIVATE_TO,)},
-}
+    prompt: v.Text
+    system: v.Text | None = None
+    #: Recalled records, already quoted.
+    context: v.Text | None = None
+    #: The JSON Schema of the reply, if it is not to be plain text.
+    shape: v.Metadata | None = None
+    max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 2_000
 
 
 def has_audience(record: Record) -> bool:
+    """Return whether `record` is reserved for one customer, or private to one CrewAI source."""
     return CUSTOMER in record.metadata or record.metadata.get(CREWAI_PRIVATE) is True
 
 
 def withheld(where: Mapping[str, Any] | None = None) -> tuple[Condition, ...]:
-    """Return the tests on metadata that keep a trace or a private record out of a recall with this filter."""
+    """Return the metadata tests for the reserved records that a recall with this `where` must leave out."""
     asked = {condition.path for condition in conditions(where or {}) if condition.operator in ("$eq", "$in")}
     return tuple(mark for mark, keys in _MARKS.items() if asked.isdisjoint(keys))
 
 
 def is_persons(record: Record) -> bool:
-    """Return whether more than an agent's word stands behind a record."""
+    """Return whether `record` is pinned, is verified, or has an origin with more authority than an agent."""
     return AUTHORITY[record.origin] > AUTHORITY["agent"] or record.pinned or record.verified
 
 
@@ -97,20 +101,9 @@ def protection(record: Record, protect: Origin) -> str | None:
 
 
 def refuse_protected(records: Iterable[Record], protect: Origin, act: str = "change") -> None:
+    """Raise `PermissionDenied` if tools may not change one of `records`. `act` is the verb for the message."""
     for record in records:
         if reason := protection(record, protect):
             raise PermissionDenied(
                 f"this would {act} the record {record.id}, which {reason}; if it is wrong, tell the user"
             )
-
-
-class Complete(Request[str]):
-    """Its result is the model's own text. The caller reads it, since only they have the class that it must fit."""
-
-    prompt: v.Text
-    system: v.Text | None = None
-    #: Recalled records, already quoted.
-    context: v.Text | None = None
-    #: The JSON Schema of the reply, if it is not to be plain text.
-    shape: v.Metadata | None = None
-    max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 2_000

@@ -1,7 +1,4 @@
-"""What every request is built on: a checked value, and who makes it.
-
-A write that may be sent again without being made again.
-"""
+"""The base classes of all requests, and the `Caller` who sends them."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -34,12 +31,12 @@ OMITTED: Any = _Omitted()
 
 
 def or_omitted(value: R | None) -> R:
-    """Return the value, or OMITTED for None. For a door whose own options are None when they are not given."""
+    """Return `value`, or OMITTED if it is None. Use it for an argument that the API refuses to take as None."""
     return cast(R, OMITTED) if value is None else value
 
 
 def _without_nulls(schema: dict[str, Any], cls: type["Checked"]) -> None:
-    """Keep the JSON Schema from offering null where it is refused."""
+    """Remove `null` from the JSON Schema of the fields in `cls.never_none`."""
     for name in cls.never_none:
         field = schema["properties"][name]
         if {"type": "null"} in field.get("anyOf", ()):
@@ -48,13 +45,13 @@ def _without_nulls(schema: dict[str, Any], cls: type["Checked"]) -> None:
 
 
 class Checked(BaseModel):
-    """A frozen value that refuses unknown fields and wrong types."""
+    """A frozen Pydantic model that refuses unknown fields and wrong types."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", strict=True, defer_build=True, json_schema_extra=_without_nulls
     )
 
-    #: The options that limit an erasure or a view. None is most often a failed look-up, and must not lift a limit.
+    #: Fields that refuse None, because they limit an erasure or a view. A failed look-up must not lift such a limit.
     never_none: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -115,12 +112,12 @@ class Checked(BaseModel):
 
 
 def within(scope: str, parent: str) -> bool:
-    """Whether a scope is `parent` or below it, by whole segments."""
+    """Return whether `scope` is `parent` or lies below it. "/a/bc" is not within "/a/b"."""
     return parent in ("/", scope) or scope.startswith(parent + "/")
 
 
 def up_to(scope: str, top: str) -> Iterator[str]:
-    """A scope within `top` and each one above it, ending with `top`."""
+    """Yield `scope` and then each of its parents, ending with `top`."""
     while scope != top and within(scope, top):
         yield scope
         scope = dirname(scope)
@@ -128,18 +125,18 @@ def up_to(scope: str, top: str) -> Iterator[str]:
 
 
 class Caller(Checked):
-    """Who is asking, and how far their handle reaches."""
+    """The user who sends a request, and the limits of the handle that they send it through."""
 
     never_none = ("user", "dataset", "confined", "scope", "read_only")
 
     user: v.UserName = ADMIN
     dataset: v.DatasetName = DEFAULT_DATASET
-    #: A view of one dataset can name no other.
+    #: True for a view of one dataset, which cannot reach any other.
     confined: bool = False
     scope: v.Scope = "/"
     lens: v.AnyLens | None = None
     read_only: bool = False
-    #: A server turns this off for read-only keys. Those queue no jobs, so it needs to hold only for direct calls.
+    #: Whether requests may call the LLM. A server turns this off for read-only API keys.
     uses_llm: bool = True
     #: The lifetime of sessions that have none of their own.
     session_idle: v.Span | None = None
@@ -150,6 +147,7 @@ class Caller(Checked):
 
     @property
     def owns_store(self) -> bool:
+        """Whether this is the admin with no view, who may act on the whole store."""
         return self.is_admin and not self.confined and self.scope == "/"
 
     def require_store_owner(self, what: str) -> None:
@@ -161,7 +159,7 @@ class Caller(Checked):
             raise PermissionDenied("this handle is read-only")
 
     def dataset_for(self, name: str | None) -> str:
-        """The dataset that a call means, which a view must cover."""
+        """Return `name`, or the handle's dataset for None. Raise `PermissionDenied` if it is outside the view."""
         if name is None:
             return self.dataset
         if self.confined and name != self.dataset:
@@ -169,7 +167,7 @@ class Caller(Checked):
         return name
 
     def scope_for(self, path: str | None) -> str:
-        """The absolute scope that a call means, which a view must cover."""
+        """Resolve `path` against the handle's scope. Raise `PermissionDenied` if it is outside the view."""
         if path is None:
             return self.scope
         scope = path if path.startswith("/") else f"{self.scope.rstrip('/')}/{path}"
@@ -180,6 +178,7 @@ class Caller(Checked):
         return scope
 
     def narrowed(self, view: "View") -> "Caller":
+        """Return this caller with the limits of `view` added. Raise `PermissionDenied` if they would widen it."""
         if view.user not in (None, self.user) and not self.owns_store:
             raise PermissionDenied(f"this handle acts as {self.user!r} and cannot be turned into another user")
         if self.read_only and view.read_only is False:
@@ -196,6 +195,8 @@ class Caller(Checked):
 
 
 class View(Checked):
+    """The arguments of `Memory.view`."""
+
     never_none = ("dataset", "scope", "user", "read_only")
 
     dataset: v.DatasetName | None = None
@@ -206,7 +207,7 @@ class View(Checked):
 
 
 class Filters(Checked):
-    """Conditions on records, combined with AND."""
+    """Conditions that a record must all meet to be listed or recalled."""
 
     scope: v.Scope | None = None
     kinds: v.Some[Kind] | None = None
@@ -223,14 +224,14 @@ class Filters(Checked):
 
 
 class Request(Checked, Generic[R]):
-    """An operation's arguments. `R` is the type of its result."""
+    """The validated arguments of one operation. `R` is the type of its result."""
 
-    #: A read-only handle refuses these.
+    #: Whether it changes the store, so that a read-only handle must refuse it.
     writes: ClassVar[bool] = False
 
 
 class Once(Request[Any]):
-    """Its result is `request`'s, from the first time that this user sent it with this key."""
+    """A `request` with an idempotency key. Sending it again returns the first result and writes nothing."""
 
     key: v.Name
     request: object

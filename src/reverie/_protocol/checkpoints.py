@@ -10,12 +10,14 @@ from pydantic import AfterValidator, Field
 from reverie._protocol.base import R, Request
 from reverie._types import validation as v
 
-_UNFIT = re.compile("[\0-\x1f\ud800-\udfff]")
+_UNINDEXABLE = re.compile("[\0-\x1f\ud800-\udfff]")
 
 
 def _indexable(limit: int) -> AfterValidator:
+    """Return a validator for a name that PostgreSQL can index: no control characters, at most `limit` bytes."""
+
     def check(name: str) -> str:
-        if _UNFIT.search(name):
+        if _UNINDEXABLE.search(name):
             raise ValueError(f"{name!r:.60} has a control character or a lone surrogate")
         if (size := len(name.encode())) > limit:
             raise ValueError(f"takes {size:,} bytes; the limit is {limit:,}")
@@ -64,29 +66,39 @@ class CheckpointThread:
 
 
 class ListThreads(Request[list[CheckpointThread]]):
+    """List the threads of checkpoints in a dataset."""
+
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
 
 
 class OfThread(Request[R]):
+    """The base of requests about one thread of checkpoints."""
+
     thread: ThreadName
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
 
 
 class Write(OfThread[R]):
+    """The base of requests that store a value in a thread."""
+
     writes = True
-    #: The private records whose words it holds, each with the fragments by which they are found.
+    #: For each private record that the value quotes, the fragments of text by which the quotation is found.
     copies: dict[v.Id, v.Storable[list[str]]] = Field(default_factory=dict)
 
 
 class Put(Write[str]):
+    """Store a checkpoint, and return its id."""
+
     state: v.State
     id: CheckpointId | None = None
     namespace: Namespace = ""
 
 
 class Attach(Write[None]):
+    """Add named values to a checkpoint."""
+
     id: CheckpointId
     attachments: dict[v.Label, v.State]
     namespace: Namespace = ""
@@ -94,6 +106,8 @@ class Attach(Write[None]):
 
 
 class ListCheckpoints(OfThread[list[Checkpoint]]):
+    """List a thread's checkpoints, newest first."""
+
     id: CheckpointId | None = None
     namespace: Namespace | None = None
     before: CheckpointId | None = None
@@ -101,17 +115,23 @@ class ListCheckpoints(OfThread[list[Checkpoint]]):
 
 
 class Copy(OfThread[None]):
+    """Copy a thread's checkpoints to the thread `to`."""
+
     writes = True
     to: ThreadName
 
 
 class Prune(OfThread[int]):
+    """Erase all but a thread's newest checkpoints, and return how many were erased."""
+
     writes = True
     never_none = ("dataset", "scope")
     keep: Annotated[int, Field(ge=1)]
 
 
 class ForgetCheckpoints(OfThread[int]):
+    """Erase some or all of a thread's checkpoints, and return how many."""
+
     writes = True
     never_none = ("ids", "namespace", "dataset", "scope")
     ids: v.Some[CheckpointId] | None = None

@@ -1,7 +1,4 @@
-"""Requests that change the graph, and the plain descriptions of a dataset's types.
-
-From a user's pydantic models to plain descriptions, since a class cannot travel to a store.
-"""
+"""Requests that change the graph, and the conversion of users' Pydantic models to types that a store can keep."""
 
 import inspect
 import re
@@ -17,14 +14,14 @@ from reverie._types import validation as v
 from reverie._types.records import Origin, Record, Saved
 from reverie.errors import InvalidInput
 
-#: Under this key, a record's metadata says what it states about entities.
+#: The metadata key under which a record holds the entities and relations that a user stated.
 STATED = "reverie:graph"
 
 AttributeKind = Literal["string", "integer", "number", "boolean", "any"]
 
 
 def snake_case(words: str) -> str:
-    """Both "WorksAt" and "works at" become works_at."""
+    """Convert "WorksAt" or "works at" to "works_at"."""
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", words))).lower()
 
 
@@ -45,16 +42,20 @@ Term = Annotated[v.Name, AfterValidator(_term)]
 
 @dataclass(frozen=True, slots=True)
 class Attribute:
+    """One attribute of an entity type or a relation type."""
+
     name: str
     kind: AttributeKind = "any"
     required: bool = False
-    #: If there are any, the value is one of them.
+    #: The allowed values. Empty allows any.
     choices: v.Items[Any] = ()
     description: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class EntityType:
+    """A kind of entity that a dataset's graph allows."""
+
     name: str
     description: str = ""
     attributes: v.Items[v.OrJson[Attribute]] = ()
@@ -62,7 +63,10 @@ class EntityType:
 
 @dataclass(frozen=True, slots=True)
 class RelationType:
-    """`subjects` and `objects` name entity types. With no `objects`, the relation leads to a value."""
+    """A kind of relation that a dataset's graph allows.
+
+    `subjects` and `objects` name entity types. With no `objects`, the relation leads to a value.
+    """
 
     name: str
     subjects: v.Items[str]
@@ -86,6 +90,8 @@ class GraphTypes:
 
 
 class Statement(Request[Saved]):
+    """The base of requests that store a statement about entities as a record."""
+
     writes = True
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
@@ -99,6 +105,8 @@ class Statement(Request[Saved]):
 
 
 class Relate(Statement):
+    """State a relation from an entity to another entity or to a value."""
+
     subject: EntityName
     predicate: Term
     object: EntityName | None = None
@@ -118,12 +126,16 @@ class Relate(Statement):
 
 
 class AddEntity(Statement):
+    """State that an entity exists, with its type and attributes."""
+
     name: EntityName
     type: Term
     attributes: v.Metadata = Field(default_factory=dict)
 
 
 class Identify(Statement):
+    """State that two names are, or are not, the same entity."""
+
     first: EntityName
     second: EntityName
     same: bool
@@ -136,17 +148,21 @@ class Identify(Statement):
 
 
 class EndRelation(Request[Record]):
+    """Mark a stated relation as no longer true."""
+
     writes = True
     id: v.Id
     at: v.Moment | None = None
 
 
 class GetTypes(Request[GraphTypes]):
+    """Return a dataset's graph types."""
+
     dataset: v.DatasetName | None = None
 
 
 class SetTypes(Request[GraphTypes]):
-    """What is None stays as it was."""
+    """Change a dataset's graph types. Fields that are None stay unchanged."""
 
     writes = True
     dataset: v.DatasetName | None = None
@@ -156,6 +172,8 @@ class SetTypes(Request[GraphTypes]):
 
 
 class BuildGraph(Request[int]):
+    """Queue LLM jobs to extract relations from a dataset's records, and return how many records."""
+
     writes = True
     dataset: v.DatasetName | None = None
     dry_run: bool = False
@@ -166,19 +184,24 @@ _ENDS = "subject", "object"
 
 
 def described(entities: object, relations: object) -> dict[str, Any]:
-    """A model at either end of a relation is an entity type, whether or not it is listed."""
+    """Convert lists of entity and relation models to the fields of `SetTypes`.
+
+    A model at either end of a relation becomes an entity type, whether or not it is listed.
+    """
     things, links = _models(entities, "entities"), _models(relations, "relations")
     things += [model for link in links for end in _ENDS for model in _ends(link, end)]
     return {"entities": list(map(_entity_type, dict.fromkeys(things))), "relations": list(map(_relation_type, links))}
 
 
 def entity_fields(entity: BaseModel) -> dict[str, Any]:
+    """Convert an instance of an entity model to the fields of `AddEntity`."""
     _require(type(entity), "name")
     attributes = _dumped(entity, "name")
     return {"name": dict(entity)["name"], "type": _type_name(type(entity)), "attributes": attributes}
 
 
 def relation_fields(relation: BaseModel) -> dict[str, Any]:
+    """Convert an instance of a relation model to the fields of `Relate`."""
     _require(type(relation), *_ENDS)
     fields = {"predicate": _type_name(type(relation)), "attributes": _dumped(relation, *_ENDS)}
     subject, target = (dict(relation)[end] for end in _ENDS)
@@ -187,7 +210,7 @@ def relation_fields(relation: BaseModel) -> dict[str, Any]:
 
 
 def end_fields(end: str, given: object) -> dict[str, Any]:
-    """A relation's subject or object, given as a name or as an entity."""
+    """Return the fields of `Relate` for one `end`, "subject" or "object", which is `given` as a name or a model."""
     if not isinstance(given, BaseModel):
         return {} if given is None else {end: given}
     _require(type(given), "name")
@@ -221,6 +244,7 @@ def _require(model: Model, *names: str) -> None:
 
 
 def _ends(relation: Model, end: str) -> tuple[Model, ...]:
+    """Return the entity models that the field `end` of a relation model allows, or none if it holds a value."""
     _require(relation, end)
     annotation = relation.model_fields[end].annotation
     if end == "object" and annotation is str:
@@ -244,6 +268,7 @@ def _relation_type(model: Model) -> RelationType:
 
 
 def _attributes(model: Model, *without: str) -> tuple[Attribute, ...]:
+    """Describe the fields of `model` from its JSON Schema, except those named in `without`."""
     try:
         schema = model.model_json_schema(by_alias=False, mode="serialization")
     except PydanticUserError as error:

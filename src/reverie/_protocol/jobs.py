@@ -1,4 +1,4 @@
-"""Requests about work that waits for an LLM."""
+"""Requests about jobs: the queued work that needs an LLM."""
 
 from reverie._protocol.base import Request
 from reverie._types import validation as v
@@ -6,12 +6,16 @@ from reverie._types.records import Job, JobStatus
 
 
 class ListJobs(Request[list[Job]]):
+    """List jobs."""
+
     dataset: v.DatasetName | None = None
     status: JobStatus | None = None
     limit: v.Limit = 1_000
 
 
 class ChangeJobs(Request[int]):
+    """The base of requests that change one job, or all the jobs of a dataset, and return how many."""
+
     writes = True
     never_none = ("id", "dataset")
     id: v.Id | None = None
@@ -19,8 +23,8 @@ class ChangeJobs(Request[int]):
 
 
 class RetryJobs(ChangeJobs):
-    pass
+    """Start jobs again from their first attempt."""
 
 
 class CancelJobs(ChangeJobs):
-    pass
+    """Remove jobs from the queue."""

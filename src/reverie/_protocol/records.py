@@ -1,9 +1,4 @@
-"""Requests that look records up or count them, with no ranking.
-
-Requests for looking through a store by hand.
-
-Requests about facts that conflict.
-"""
+"""Requests that look up, list or count records with no ranking, and that settle disputes."""
 
 from typing import Annotated, Literal, Self
 
@@ -15,6 +10,8 @@ from reverie._types.records import Dataset, Dispute, Lineage, Page, Record, Stat
 
 
 class Get(Request[Record]):
+    """Return one record, by its id or its key."""
+
     id: v.Id | None = None
     key: v.Label | None = None
     dataset: v.DatasetName | None = None
@@ -29,6 +26,8 @@ class Get(Request[Record]):
 
 
 class List(Filters, Request[Page]):
+    """Return a page of the records that match the filters, oldest first."""
+
     dataset: v.DatasetName | None = None
     session: v.Name | None = None
     key: v.Label | None = None
@@ -37,23 +36,29 @@ class List(Filters, Request[Page]):
 
 
 class History(Request[list[Record]]):
+    """Return every version of a record."""
+
     id: v.Id
 
 
 class ListDatasets(Request[list[Dataset]]):
-    pass
+    """List the datasets that the caller may use."""
 
 
 class GetTree(Request[Tree]):
+    """Count the records in each scope."""
+
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
 
 
 class GetStats(Request[Stats]):
-    pass
+    """Return counts and settings of the store."""
 
 
 class Browse(Filters, Request[Page]):
+    """Return a page of the records that match the filters, newest first."""
+
     dataset: v.DatasetName | None = None
     status: Status | Literal["all"] = "current"
     containing: v.Label | None = None
@@ -63,17 +68,23 @@ class Browse(Filters, Request[Page]):
 
 
 class GetLineage(Request[Lineage]):
+    """Return the records that a record is linked to."""
+
     id: v.Id
     limit: v.Limit = 100
 
 
 class ListConflicts(Request[list[Dispute]]):
+    """List the open disputes between facts."""
+
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
     limit: v.Limit = 100
 
 
 class Resolve(Request[Record]):
+    """Settle a dispute by keeping some records and superseding others."""
+
     writes = True
     keep: v.Some[v.Id]
     drop: v.Many[v.Id] = ()

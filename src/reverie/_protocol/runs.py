@@ -1,4 +1,4 @@
-"""Requests that drive a run, and those that oversee runs from outside."""
+"""Requests that execute a run or manage runs from outside, and their results."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,6 +14,7 @@ from reverie._types.runs import Event, Pending, RunCheckpoint, RunInfo, RunStatu
 
 
 def _from_seconds(value: object) -> object:
+    """Convert a number of seconds to a timedelta. Return any other value unchanged."""
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if is_number and not 0 < value < 1e10:  # type: ignore[operator]
         raise ValueError("must be a number of seconds above zero, or a timedelta")
@@ -49,13 +50,19 @@ class RunSettings(Checked):
 
 
 class OfRun(Checked):
+    """The base of requests about one run."""
+
     id: v.Name
     dataset: v.DatasetName | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Entered:
-    """With no `leg`, the lease `holder` is in the way. A run that is over for this agent is entered without a lease."""
+    """The result of `Enter`: the run's journal so far.
+
+    `leg` numbers the agent's part of the run, which changes at each handoff. It is None if another process, the lease
+    `holder`, is executing the run. A run that this agent has finished is entered without a lease.
+    """
 
     holder: str | None
     leg: int | None
@@ -63,21 +70,23 @@ class Entered:
     status: RunStatus
     events: list[Event]
     session: str
-    #: What its descendants have used, which counts towards its limits.
+    #: The steps and cost of its child runs, which count towards its limits.
     steps_below: int
     cost_below: float
 
 
 class Copy(Checked):
-    """A record that an entry holds, in whole or in part, and the fragments by which it is found there."""
+    """A record that a journal entry quotes, and the fragments of text by which the quotation is found."""
 
     record: v.Id
     fragments: v.Items[v.Storable[str]]
-    #: It is known to be from this store, so if the store lacks it, it has been erased.
+    #: True if the record is known to be from this store. If the store lacks it, it has then been erased.
     is_certain: bool = False
 
 
 class Enter(OfRun, Request[Entered]):
+    """Start or resume a run, and take its lease."""
+
     writes = True
     goal: v.Question | None = None
     scope: v.Scope | None = None
@@ -86,16 +95,16 @@ class Enter(OfRun, Request[Entered]):
     state: dict[str, Any]
     lease: v.Name
     duration: Duration
-    #: A lease whose process is known to be dead.
+    #: A lease to take over, because its process is known to be dead.
     replacing: v.Name | None = None
     #: Take no lease and change nothing, as for the child of a run that is over.
     replay_only: bool = False
-    #: The records that the goal and the state hold.
+    #: The records that the goal and the state quote.
     copies: v.Items[Copy] = ()
 
 
 class Entry(Checked):
-    """An event for the journal."""
+    """An event to add to a run's journal."""
 
     kind: Literal[
         "state", "briefing", "step", "ended", "approval", "ask", "void", "observe", "decide", "critique", "follow",
@@ -108,57 +117,70 @@ class Entry(Checked):
 
 @dataclass(frozen=True, slots=True)
 class Appended:
+    """The result of `Append`: the events that were stored, and the status of the run after them."""
+
     events: list[Event]
     status: RunStatus
     now: datetime
 
 
 class Append(OfRun, Request[Appended]):
-    """Renew a lease and add entries. A `note` is written with them, and the last one is told its id."""
+    """Renew a run's lease and add entries to its journal.
+
+    A `note` is stored in the same transaction, and its id is added to the last entry.
+    """
 
     writes = True
     lease: v.Name
     duration: Duration
     entries: v.Items[Entry] = ()
     note: Note | None = None
-    #: The last position that the writer knows of. With it, entries that are sent again are not stored again.
+    #: The last journal position that the sender knows of, so that entries that it sends twice are stored once.
     since: Annotated[int, Field(ge=0, lt=2**31)] | None = None
 
 
 class Weigh(Request[dict[str, Standing]]):
+    """Return the status of each record that is evidence for an approval."""
+
     evidence: v.Many[v.Id]
 
 
 @dataclass(frozen=True, slots=True)
 class Objections:
-    """Why an approval, or the request for it, no longer holds."""
+    """The reasons why an approval, or a request for approval, no longer holds. Each is None if there is none."""
 
     evidence: str | None
     approver: str | None
 
 
 class Recheck(OfRun, Request[Objections]):
-    """Check the approval under `key` against its evidence as it now stands, and against these `approvers`."""
+    """Check the approval named `key` against the current state of its evidence, and against `approvers`."""
 
     key: v.Name
     approvers: v.Some[v.UserName] | None = None
 
 
 class GetRun(OfRun, Request[RunInfo]):
-    pass
+    """Return a run with its steps."""
 
 
 class ListRuns(Request[list[RunInfo]]):
+    """List runs."""
+
     dataset: v.DatasetName | None = None
     status: v.Some[RunStatus] | None = None
     limit: v.Limit = 100
 
 
 class ListWaiting(Request[list[Pending]]):
+    """List the approvals, questions and unsettled steps that wait for a person."""
+
     dataset: v.DatasetName | None = None
 
 
 class Reply(OfRun, Request[RunInfo]):
+    """Answer something that a run waits for."""
+
     writes = True
     outcome: Literal["approved", "rejected", "answered", "done", "failed", "rerun"]
     name: v.Name
@@ -168,31 +190,41 @@ class Reply(OfRun, Request[RunInfo]):
 
 
 class Approve(Reply):
+    """Approve an action that a run waits for."""
+
     outcome: Literal["approved"] = "approved"
-    #: The same on each try of one call, so that a refusal which was lost on the way is given again.
+    #: The same on each retry of one call, so that a refusal whose reply was lost is repeated.
     call_id: v.Name | None = None
 
 
 class Reject(Reply):
+    """Reject an action that a run waits for."""
+
     outcome: Literal["rejected"] = "rejected"
 
 
 class CancelRun(OfRun, Request[RunInfo]):
+    """Stop a run for good."""
+
     writes = True
     never_none = ("dataset",)
     reason: v.Question | None = None
 
 
 class ForgetRun(OfRun, Request[int]):
+    """Erase a run and its journal."""
+
     writes = True
     never_none = ("dataset",)
 
 
 class ListRunCheckpoints(OfRun, Request[list[RunCheckpoint]]):
-    pass
+    """List the saved versions of a run's state."""
 
 
 class PruneRun(OfRun, Request[int]):
+    """Erase all but the newest saved versions of a run's state."""
+
     writes = True
     never_none = ("dataset",)
     keep: Annotated[int, Field(ge=1, lt=2**31)]

@@ -1,4 +1,4 @@
-"""Requests about a session's messages, and what they return."""
+"""Requests about a session's messages, and their results."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,7 +9,7 @@ from pydantic import Field
 from reverie._protocol.base import Checked, Request
 from reverie._types import validation as v
 
-#: The start of the key of a constraint.
+#: The prefix of a pinned constraint's key.
 PIN = "pin:"
 
 Strategy = Literal["sliding", "summary", "facts"]
@@ -34,7 +34,7 @@ class SessionInfo:
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """What is worth keeping of some messages. Each list is oldest first."""
+    """The main points of some messages. Each list is oldest first."""
 
     decisions: list[str] = field(default_factory=list)
     open_questions: list[str] = field(default_factory=list)
@@ -45,7 +45,10 @@ class Digest:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    """`ids` are those of the messages' records, and `digest` is an LLM's, of the first `digested` messages."""
+    """A session's stored messages and pinned constraints.
+
+    `ids` are those of the messages' records. `digest` is the LLM's digest of the first `digested` messages.
+    """
 
     messages: list[dict[str, Any]] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)
@@ -75,17 +78,21 @@ class Window:
 
 
 class Opening(Checked):
+    """The arguments of `Memory.session`."""
+
     id: v.Name
     idle: v.Span | None = None
 
 
 class Pin(Checked):
+    """The arguments of `Session.pin` and `Session.unpin`."""
+
     text: v.Text | None = None
     key: v.Name | None = None
 
 
 class Fit(Checked):
-    """How to make a window."""
+    """The arguments of `Session.window`."""
 
     max_tokens: Tokens
     strategy: Strategy = "sliding"
@@ -95,6 +102,8 @@ class Fit(Checked):
 
 
 class Constraint(Checked):
+    """A pinned text, which every window of the session includes."""
+
     text: v.Text
     key: v.Label
 
@@ -110,13 +119,15 @@ class AddMessages(Request[list[str]]):
 
 
 class ReadTranscript(Request[Transcript]):
+    """Return a session's messages. With `renew`, also restart its idle time."""
+
     session: v.Name
     renew: bool = False
     idle: v.Span | None = None
 
 
 class Condense(Request[Transcript]):
-    """Have the LLM bring the digest up to the message whose record is `through`."""
+    """Have the LLM extend the session's digest up to the message whose record id is `through`."""
 
     writes = True
     session: v.Name
@@ -124,8 +135,10 @@ class Condense(Request[Transcript]):
 
 
 class ListSessions(Request[list[SessionInfo]]):
-    pass
+    """List the caller's sessions that have not expired."""
 
 
 class CleanSessions(Request[int]):
+    """Erase the sessions that have expired."""
+
     writes = True

@@ -1,7 +1,4 @@
-"""Requests that write and erase records.
-
-Requests about what a dataset takes in and keeps: its write policy, and `improve`.
-"""
+"""Requests that write, correct and erase records, or set a dataset's write policy, and their results."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +15,7 @@ from reverie.errors import InvalidInput
 
 
 class Details(Checked):
-    """What a caller can say about a text. None leaves it to Reverie or, in an update, as it was."""
+    """The options that describe a text. Reverie infers those that are None or, in an update, leaves them unchanged."""
 
     scope: v.Scope | None = None
     kind: Kind | None = None
@@ -51,12 +48,14 @@ class Note(Details):
 
 
 class Remember(Request[list[Saved]]):
+    """Store notes, all or none."""
+
     writes = True
     notes: v.Items[Note]
 
     @classmethod
     def batch(cls, notes: list[object], shared: Mapping[str, Any]) -> Self:
-        """Check texts or dicts as notes. A note's own options win over the shared ones."""
+        """Validate `notes`, which are texts or dicts. A note's own options override the `shared` ones."""
         Note.of(**{**shared, "text": "checked first, so that a wrong shared option is not blamed on a note"})
         checked = []
         for index, note in enumerate(notes):
@@ -72,6 +71,8 @@ class Remember(Request[list[Saved]]):
 
 
 class Update(Details, Request[Saved]):
+    """Store a new version of a record."""
+
     writes = True
     id: v.Id
     text: v.Text | None = None
@@ -84,23 +85,31 @@ class Update(Details, Request[Saved]):
 
 
 class Restore(Request[Record]):
+    """Make an earlier version of a record current again."""
+
     writes = True
     id: v.Id
 
 
 class Renew(Request[Record]):
+    """Change a record's expiry, without making a new version."""
+
     writes = True
     id: v.Id
     expires: v.MomentOrSpan
 
 
 class Extract(Request[list[str]]):
+    """Return the facts in a text, and store nothing."""
+
     text: v.Text
     at: v.Moment | None = None
     speaker: v.Name | None = None
 
 
 class Forget(Request[int]):
+    """Erase the records that the selectors match, and return how many."""
+
     never_none = (
         *("id", "dataset", "scope", "session", "key", "source", "categories", "older_than", "user"),
         *("everything", "derived", "dry_run"),
@@ -117,12 +126,13 @@ class Forget(Request[int]):
     everything: bool = False
     #: For a derived record's id: erase the records that it was made from.
     sources: bool = False
-    #: Only what was made from the selected records and can be made again.
+    #: Erase only the records that were derived from the selected ones, which can be derived again.
     derived: bool = False
     dry_run: bool = False
 
     @property
     def selectors(self) -> set[str]:
+        """The names of the given fields that choose what is erased."""
         return {name for name, value in self if value not in (None, False)} - {"dry_run", "sources"}
 
     @model_validator(mode="after")
@@ -184,10 +194,14 @@ class Improved:
 
 
 class GetPolicy(Request[Policy]):
+    """Return a dataset's write policy."""
+
     dataset: v.DatasetName | None = None
 
 
 class SetPolicy(Request[Policy]):
+    """Change the given parts of a dataset's write policy."""
+
     writes = True
     dataset: v.DatasetName | None = None
     require_verified: bool | None = None
@@ -197,6 +211,8 @@ class SetPolicy(Request[Policy]):
 
 
 class Improve(Request[Improved]):
+    """Promote session notes, apply retention, merge repeats, and refresh summaries and procedures."""
+
     writes = True
     dataset: v.DatasetName | None = None
     sessions: v.Many[v.Name] = ()

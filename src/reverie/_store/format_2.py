@@ -1,4 +1,4 @@
-"""The step from format 1 to format 2. Once released it never changes, so it must not import `schema`."""
+"""The migration from format 1 to format 2. Once released it never changes, so it must not import `schema`."""
 
 import hashlib
 import json
@@ -43,7 +43,10 @@ def _count_private_records(operations: "Operations") -> None:
 
 
 def _confine_derived_records(operations: "Operations") -> None:
-    """A summary or a relation took the inferred scope of its sources as its own, where a view would still read it."""
+    """Give each summary or relation the widest scope that its sources were written to.
+
+    Format 1 gave it their inferred scope, in which a view could read it.
+    """
     widest = (
         "SELECT min(source.given_scope) FROM links JOIN records source "
         "ON source.dataset_id = links.dataset_id AND source.seq = links.target "
@@ -58,7 +61,7 @@ def _confine_derived_records(operations: "Operations") -> None:
 
 
 def _add_details_to_slots(operations: "Operations") -> None:
-    """A fact's slot gains a hash of its details. One that speaks of "today" is found again by its words instead."""
+    """Append a hash of each fact's details to its slot, so that facts with different details are not repeats."""
     connection = operations.get_bind()
     page = text(
         "SELECT dataset_id, seq, slot, author, speaker, kind, thread, title, categories, metadata "
@@ -82,7 +85,7 @@ def _add_details_to_slots(operations: "Operations") -> None:
 
 
 def _schedule_future_versions(operations: "Operations") -> None:
-    """A version that was dated ahead waits, if it follows one that still held when it was written."""
+    """Mark as scheduled each future-dated version whose predecessor was still current when it was written."""
     operations.add_column("records", Column("scheduled", Boolean))
     operations.execute(
         """
@@ -112,7 +115,7 @@ def _add_copies(operations: "Operations") -> None:
 
 
 def _give_sessions_lifetimes(operations: "Operations") -> None:
-    """Keep the lifetimes that the old default of a week cannot explain, and let other live histories last."""
+    """Infer each session's lifetime from its deadline. A conversation with the old default of a week gets none."""
     operations.add_column("datasets", Column("idle", BigInteger))
     operations.add_column("datasets", Column("idle_is_own", Boolean, nullable=False, server_default=false()))
     # A pinned note or a message record makes a session a conversation, which has a journal.
@@ -154,7 +157,7 @@ def _track_files(operations: "Operations") -> None:
 
 
 def _end_summaries_of_traces(operations: "Operations") -> None:
-    """They quote every customer to each. The next `improve` writes them afresh."""
+    """Supersede the summaries that quote traces, since they show one customer's text to another."""
     operations.execute(
         "UPDATE records SET superseded = TRUE, until = at WHERE derived AND kind = 'summary' AND EXISTS ("
         "SELECT 1 FROM links JOIN records source ON source.dataset_id = links.dataset_id AND source.seq = links.target "
@@ -168,7 +171,7 @@ def _add_repeat_days(operations: "Operations") -> None:
 
 
 def _index_quotations(operations: "Operations") -> None:
-    """A trace is now erased with the records that its call was given."""
+    """Record which records each trace was given, so that erasing one of them erases the trace."""
     quotations = operations.create_table(
         "quotations",
         Column("dataset_id", BigInteger, primary_key=True, autoincrement=False),

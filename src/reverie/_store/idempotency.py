@@ -1,4 +1,4 @@
-"""Writes that were made under an idempotency key, and their replies."""
+"""The `attempts` and `replies` tables: writes that were made under an idempotency key, and their replies."""
 
 import secrets
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from sqlalchemy import and_, bindparam, select, true
 from reverie._store.backend import Test, Transaction
 from reverie._store.schema import DAY, attempts, replies
 
-#: How long a key is honoured, at the least.
-KEPT = DAY
+#: A key is kept for at least this long.
+_KEPT = DAY
 #: One write in this many clears out older attempts.
 _SWEEP_EVERY = 32
 
@@ -23,6 +23,8 @@ _FIND = (
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    """A write that was made under a key: the hash of its request, and its reply."""
+
     digest: bytes
     #: None if an erasure has taken it, or it was never kept.
     reply: str | None
@@ -33,21 +35,28 @@ def find(tx: Transaction, id: bytes) -> Attempt | None:
     return Attempt(rows[0].digest, rows[0].text or rows[0].bare) if rows else None
 
 
-def add(tx: Transaction, id: bytes, digest: bytes, bare: str | None, whole: tuple[int, str] | None) -> bool:
-    """False if another transaction got there first. `whole` is a locked dataset and the reply to keep with it."""
-    home, serial = (whole[0], secrets.randbits(63)) if whole else (None, None)
+def add(tx: Transaction, id: bytes, digest: bytes, bare: str | None, full: tuple[int, str] | None) -> bool:
+    """Store an attempt, and return False if another transaction stored it first.
+
+    `bare` is the reply without stored text. `full` is the id of a locked dataset and the full reply, which is erased
+    with any record of that dataset.
+    """
+    home, serial = (full[0], secrets.randbits(63)) if full else (None, None)
     insert = tx.dialect.upsert(attempts).on_conflict_do_nothing().returning(attempts.c.at)
     if not tx.run(insert, id=id, digest=digest, at=tx.now, bare=bare, home=home, reply=serial).all():
         return False
-    if whole:
-        tx.run(replies.insert(), dataset_id=home, serial=serial, text=whole[1])
+    if full:
+        tx.run(replies.insert(), dataset_id=home, serial=serial, text=full[1])
     if id[0] % _SWEEP_EVERY == 0:
         _sweep(tx)
     return True
 
 
 def erase_replies(tx: Transaction, *, everywhere: bool) -> None:
-    """Any reply may quote what this transaction erased. The attempts stay, so that a late retry revives nothing."""
+    """Erase the full replies of the locked datasets, or of all if `everywhere`, since they may quote erased text.
+
+    The attempts stay, so that a late retry does not write an erased record again.
+    """
     _erase(tx, true() if everywhere else attempts.c.home.in_(tx.locked))
 
 
@@ -60,8 +69,8 @@ def _erase(tx: Transaction, which: Test) -> None:
 
 
 def _sweep(tx: Transaction) -> None:
-    """It waits for no other writer: a reply goes only under its dataset's lock, and locked rows are passed over."""
-    old = attempts.c.at < tx.now - KEPT
+    """Delete old attempts without waiting for other writers: locked rows and other datasets' replies are skipped."""
+    old = attempts.c.at < tx.now - _KEPT
     _erase(tx, old & attempts.c.home.in_(tx.locked))
     free = select(attempts.c.id).where(attempts.c.home.is_(None), old).with_for_update(skip_locked=True)
     tx.run(attempts.delete().where(attempts.c.id.in_(free)))

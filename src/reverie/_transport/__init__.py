@@ -1,1 +1,1 @@
-"""A handle's requests, carried out by a server."""
+"""Transports, which carry out requests: in this process, or on a server over HTTP."""

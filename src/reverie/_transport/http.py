@@ -1,9 +1,4 @@
-"""Carries out requests on a server.
-
-Gets one request to a server and its reply back, through lost connections, restarts and rate limits.
-
-Halving a page that is too large for a server. Only pages: a caller's own batch is all or none.
-"""
+"""The transport that sends requests to a Reverie server, with retries for outages and rate limits."""
 
 import os
 import ssl
@@ -20,7 +15,6 @@ from reverie._protocol.base import Caller, Request
 from reverie._protocol.ingest import Put
 from reverie._protocol.transfer import IsStoreFile, Load
 from reverie._protocol.wire import codec
-from reverie._protocol.wire.codec import decode_error
 from reverie._protocol.wire.routes import NAMES, NOT_SERVED, PREFIX, changes_store
 from reverie._transport.handle import Handle
 from reverie._types import forks
@@ -41,22 +35,91 @@ from reverie.errors import (
 _CONNECT_SECONDS = 5.0
 #: Below the 5 seconds after which uvicorn, by default, closes an idle connection.
 _IDLE_SECONDS = 3.0
-#: Before each new try. Together they outlast a balancer's move to another server.
-_PAUSES = (0.05, 0.25, 1.0, 2.0)
+#: The pause before each retry. Together they outlast a load balancer's switch to another server.
+_RETRY_SECONDS = (0.05, 0.25, 1.0, 2.0)
 #: What a proxy says when the server behind it is down or slow.
 _GATEWAY_STATUSES = frozenset({502, 503, 504})
+#: Requests that can be split when they are too large, with the field that holds their items. Their results add up.
+#: A caller's own batch is not here, since it is stored all or none.
+_ITEMS: dict[type[Request[Any]], str] = {Put: "passages", Load: "lines"}
+
+R = TypeVar("R")
+
+
+def connect(address: Address, caller: Caller, server_options: Mapping[str, object]) -> Handle:
+    """Return a handle on a server, which acts as `caller`'s user if one was given and else as the API key's.
+
+    It contacts the server, so a bad key fails here. Any of `server_options` that is not None is refused.
+    """
+    if given := [name for name, value in server_options.items() if value is not None]:
+        raise InvalidInput(f"{' and '.join(given)} cannot be set by a client; the server at {address.url} has its own")
+    remote = Remote(address)
+    try:
+        me = remote.execute(caller if "user" in caller.model_fields_set else None, WhoAmI())
+    except BaseException:
+        remote.close()
+        raise
+    return Handle(remote, caller.model_copy(update={"user": me.user, "read_only": me.read_only or caller.read_only}))
+
+
+class Remote:
+    """Carries out requests on a server."""
+
+    def __init__(self, address: Address) -> None:
+        self._url = address.url
+        self._connection = _Connection(address)
+
+    def execute(self, caller: Caller | None, request: Request[R]) -> R:
+        if caller and request.writes:
+            caller.require_writable()
+        if isinstance(request, IsStoreFile):
+            return cast(R, False)
+        if reason := NOT_SERVED.get(type(request)):
+            raise PermissionDenied(f"this cannot be done over HTTP: {reason}")
+        try:
+            return self._send(caller, request)
+        except TooLarge:
+            if not (parts := _halves(request)):
+                raise
+        first, second = (self.execute(caller, part) for part in parts)
+        return cast(R, first + second)
+
+    def _send(self, caller: Caller | None, request: Request[R]) -> R:
+        cls, view = type(request), codec.encode_view(caller) if caller else None
+        reply = self._connection.post(NAMES[cls], codec.encode_request(request), view, changes=changes_store(cls))
+        try:
+            return codec.decode_result(cls, reply)
+        except (ValueError, TypeError) as error:
+            advice = "check the URL, and that both run the same release"
+            raise StoreError(f"{self._url} did not answer as a Reverie server would; {advice}") from error
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __str__(self) -> str:
+        return self._url
+
+
+def _halves(request: Request[Any]) -> list[Request[Any]]:
+    """Split `request` into two that together do the same. Return an empty list if it cannot be split."""
+    if (field := _ITEMS.get(type(request))) is None or len(items := getattr(request, field)) < 2:
+        return []
+    middle = len(items) // 2
+    return [request.model_copy(update={field: half}) for half in (items[:middle], items[middle:])]
 
 
 @dataclass
-class _Missed(Exception):
-    """One try that brought no result. `wait` is the number of seconds that a rate limit asks for."""
+class _FailedTry(Exception):
+    """One HTTP request that failed. `wait` is the number of seconds that a rate limit asks for."""
 
     failure: ReverieError
     may_be_done: bool
     wait: float = 0
 
 
-class Courier:
+class _Connection:
+    """Posts requests to one server."""
+
     def __init__(self, address: Address) -> None:
         self._address = address
         self._clients: dict[int, httpx2.Client] = {}
@@ -64,20 +127,23 @@ class Courier:
         self._closed = False
 
     def post(self, route: str, body: bytes, view: str | None, *, changes: bool) -> bytes:
-        """Every try of a request that `changes` the store has one idempotency key, so it is done once at most."""
+        """Post `body` to `route`, retrying where that can help, and return the body of the reply.
+
+        If the request `changes` the store, all tries share one idempotency key, so that it takes effect at most once.
+        """
         headers = {codec.VIEW_HEADER: view} if view else {}
         if changes:
             headers[codec.IDEMPOTENCY_HEADER] = uuid4().hex
-        pauses, patience, may_be_done = list(_PAUSES), self._address.timeout, False
+        pauses, seconds_left, may_be_done = list(_RETRY_SECONDS), self._address.timeout, False
         while True:
             try:
                 return self._try(route, body, headers)
-            except _Missed as missed:
-                failure, wait = missed.failure, missed.wait
-                may_be_done |= missed.may_be_done
+            except _FailedTry as failed:
+                failure, wait = failed.failure, failed.wait
+                may_be_done |= failed.may_be_done
             if isinstance(failure.__cause__, httpx2.TimeoutException):
                 del pauses[:-1]  # It has waited long already.
-            if wait and (patience := patience - wait) >= 0:
+            if wait and (seconds_left := seconds_left - wait) >= 0:
                 sleep(wait)
             elif not wait and isinstance(failure, StoreUnavailable) and pauses:
                 sleep(pauses.pop(0))
@@ -95,17 +161,17 @@ class Courier:
         except httpx2.RequestError as error:
             failure = StoreUnavailable(f"no reply from {url}: {str(error) or type(error).__name__}")
             failure.__cause__ = error
-            raise _Missed(failure, not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)) from None
+            raise _FailedTry(failure, not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)) from None
         for message in codec.decode_warnings(reply.headers.get(codec.WARNINGS_HEADER)):
             warn(message)
         if reply.status_code == 200:
             return reply.content
-        if (own := decode_error(reply.content)) is None:
-            raise _Missed(self._foreign(reply), reply.status_code in _GATEWAY_STATUSES)
-        raise _Missed(own, may_be_done=False, wait=_retry_after(reply) if isinstance(own, RateLimited) else 0)
+        if (own := codec.decode_error(reply.content)) is None:
+            raise _FailedTry(self._proxy_error(reply), reply.status_code in _GATEWAY_STATUSES)
+        raise _FailedTry(own, may_be_done=False, wait=_retry_after(reply) if isinstance(own, RateLimited) else 0)
 
-    def _foreign(self, reply: httpx2.Response) -> ReverieError:
-        """For a reply that is not Reverie's. Its body is not shown, since it may echo the key."""
+    def _proxy_error(self, reply: httpx2.Response) -> ReverieError:
+        """Return the error for a reply that is not Reverie's. Its body is left out, since it may echo the API key."""
         said = f"{self._address.url} answered {reply.status_code}"
         if reply.status_code == 413:
             return TooLarge(f"{said}: the request is too large for a proxy in front of the server")
@@ -116,13 +182,13 @@ class Courier:
         return StoreError(f"{said}, and not as a Reverie server would; check the URL")
 
     def _client(self) -> httpx2.Client:
-        """One for each process, since a forked child that shared its parent's sockets would read its replies."""
+        """Return this process's HTTP client. A forked child that shared its parent's sockets would read its replies."""
         if self._closed:
             raise StoreError(f"the handle on {self._address.url} is closed")
         if (process := os.getpid()) not in self._clients:
             with self._opening:
                 if process not in self._clients:
-                    self._clients[process] = _connect(self._address)
+                    self._clients[process] = _http_client(self._address)
         return self._clients[process]
 
     def close(self) -> None:
@@ -131,7 +197,7 @@ class Courier:
             client.close()
 
 
-def _connect(address: Address) -> httpx2.Client:
+def _http_client(address: Address) -> httpx2.Client:
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS)
     # Loading the system's certificates takes longer than most calls, so plain HTTP gets a context that trusts none.
     verify = address.url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -148,68 +214,4 @@ def _connect(address: Address) -> httpx2.Client:
 
 def _retry_after(reply: httpx2.Response) -> float:
     seconds = reply.headers.get("Retry-After", "")
-    return max(float(seconds), _PAUSES[0]) if seconds.isdecimal() else 0
-
-
-#: The field that holds each one's items. Their results add up.
-_ITEMS: dict[type[Request[Any]], str] = {Put: "passages", Load: "lines"}
-
-
-def halves(request: Request[Any]) -> list[Request[Any]]:
-    """Two requests that together do what this one does, or none."""
-    if (field := _ITEMS.get(type(request))) is None or len(items := getattr(request, field)) < 2:
-        return []
-    middle = len(items) // 2
-    return [request.model_copy(update={field: half}) for half in (items[:middle], items[middle:])]
-
-
-R = TypeVar("R")
-
-
-def connect(address: Address, caller: Caller, servers_own: Mapping[str, object]) -> Handle:
-    """A handle that acts as the user that the caller names, or else as its key's. A bad key fails here."""
-    if given := [name for name, value in servers_own.items() if value is not None]:
-        raise InvalidInput(f"{' and '.join(given)} cannot be set by a client; the server at {address.url} has its own")
-    remote = Remote(address)
-    try:
-        me = remote.execute(caller if "user" in caller.model_fields_set else None, WhoAmI())
-    except BaseException:
-        remote.close()
-        raise
-    return Handle(remote, caller.model_copy(update={"user": me.user, "read_only": me.read_only or caller.read_only}))
-
-
-class Remote:
-    def __init__(self, address: Address) -> None:
-        self._url = address.url
-        self._courier = Courier(address)
-
-    def execute(self, caller: Caller | None, request: Request[R]) -> R:
-        if caller and request.writes:
-            caller.require_writable()
-        if isinstance(request, IsStoreFile):
-            return cast(R, False)
-        if reason := NOT_SERVED.get(type(request)):
-            raise PermissionDenied(f"this cannot be done over HTTP: {reason}")
-        try:
-            return self._send(caller, request)
-        except TooLarge:
-            if not (parts := halves(request)):
-                raise
-        first, second = (self.execute(caller, part) for part in parts)
-        return cast(R, first + second)
-
-    def _send(self, caller: Caller | None, request: Request[R]) -> R:
-        cls, view = type(request), codec.encode_view(caller) if caller else None
-        reply = self._courier.post(NAMES[cls], codec.encode_request(request), view, changes=changes_store(cls))
-        try:
-            return codec.decode_result(cls, reply)
-        except (ValueError, TypeError) as error:
-            advice = "check the URL, and that both run the same release"
-            raise StoreError(f"{self._url} did not answer as a Reverie server would; {advice}") from error
-
-    def close(self) -> None:
-        self._courier.close()
-
-    def __str__(self) -> str:
-        return self._url
+    return max(float(seconds), _RETRY_SECONDS[0]) if seconds.isdecimal() else 0

@@ -1,7 +1,8 @@
-"""Idempotency keys: a write, the note that it was made and its reply commit together, or none of them does.
+"""Idempotency keys, which make a retried write take effect once.
 
-Nothing is claimed beforehand, so a killed process leaves nothing to clean up. Two copies of a request may both run, and
-the one that comes second to note its key is rolled back and given the other's reply.
+A write, its key and its reply commit in one transaction. Nothing is reserved beforehand, so a killed process leaves
+nothing to clean up. If two copies of a request run at once, the second to store its key is rolled back and gets the
+reply of the first.
 """
 
 import hashlib
@@ -26,12 +27,13 @@ from reverie._types.records import Progress, Saved
 from reverie._types.reports import Ingested
 from reverie.errors import Conflict, ReverieError, StoreError
 
-#: These call models between their transactions, so none can be held open. Each does only what is still to be done.
-_IN_STEPS = (CatchUp, Compact, Condense, Improve, Learn)
+#: These call models between transactions, so no transaction can be held open. Repeating one does only the work left.
+_MULTI_TRANSACTION = (CatchUp, Compact, Condense, Improve, Learn)
 _KEY_REUSED = "this idempotency key was used for another request; give each write a key of its own"
 
 
-def once(store: Store, caller: Caller, key: str, request: Request[Any], carry_out: Callable[[], Any]) -> Any:
+def once(store: Store, caller: Caller, key: str, request: Request[Any], execute: Callable[[], Any]) -> Any:
+    """Call `execute` and return its result, unless the caller has used `key` before: then return the stored result."""
     id = _hash("id", caller.user, key)
     route = "ingest" if isinstance(request, Upload) else routes.NAMES[type(request)]
     # The key is not stored, so with it mixed in, the digest cannot confirm a guess at a forgotten text.
@@ -44,9 +46,9 @@ def once(store: Store, caller: Caller, key: str, request: Request[Any], carry_ou
     if not (attempt := earlier()):
         try:
             if isinstance(request, Upload):
-                return _first_upload(store, caller, id, digest, request)
-            return _first_time(store, id, digest, request, carry_out)
-        except ReverieError as error:  # Its twin's change may be what was in its way.
+                return _upload_and_record(store, caller, id, digest, request)
+            return _execute_and_record(store, id, digest, request, execute)
+        except ReverieError as error:  # A concurrent copy of the request may have caused it.
             if isinstance(error, StoreError) or not (attempt := earlier()):
                 raise
     if attempt.digest and attempt.digest != digest:  # A migration empties the digests that it cannot recompute.
@@ -63,32 +65,42 @@ def _hash(*parts: object) -> bytes:
     return hashlib.blake2b(codec.dumps(parts), digest_size=16).digest()
 
 
-def _first_upload(store: Store, caller: Caller, id: bytes, digest: bytes, request: Upload) -> Ingested:
-    """An upload takes many transactions, so its key is noted in one more, before its reply is sent."""
+def _upload_and_record(store: Store, caller: Caller, id: bytes, digest: bytes, request: Upload) -> Ingested:
+    """Ingest an upload and then store its key. An upload takes many transactions, so the key gets one of its own."""
     result = request.carry_out()
     with store.write() as tx:
         options = request.files[0][0]
         looking(tx, caller, Filing.of(source="any", dataset=options.dataset, session=options.session), lock=True)
-        if not idempotency.add(tx, id, digest, bare := _bare(result), _whole(tx, result, bare)):
+        if not idempotency.add(
+            tx, id, digest, stripped := _reply_without_text(result), _full_reply(tx, result, stripped)
+        ):
             raise Conflict("this write was made by another request with the same idempotency key")
     return result
 
 
-def _first_time(store: Store, id: bytes, digest: bytes, request: Request[Any], carry_out: Callable[[], Any]) -> Any:
-    if isinstance(request, _IN_STEPS):
-        if bare := _bare(result := carry_out()):
+def _execute_and_record(
+    store: Store, id: bytes, digest: bytes, request: Request[Any], execute: Callable[[], Any]
+) -> Any:
+    """Call `execute`, and store the key and the reply in its last transaction."""
+    if isinstance(request, _MULTI_TRANSACTION):
+        if stripped := _reply_without_text(result := execute()):
             with store.write() as tx:
-                idempotency.add(tx, id, digest, bare, None)
+                idempotency.add(tx, id, digest, stripped, None)
         return result
     with holding() as held:
-        result = carry_out()
-        if held.tx and not idempotency.add(held.tx, id, digest, bare := _bare(result), _whole(held.tx, result, bare)):
+        result = execute()
+        if held.tx and not idempotency.add(
+            held.tx, id, digest, stripped := _reply_without_text(result), _full_reply(held.tx, result, stripped)
+        ):
             raise Conflict("this write was made by another request with the same idempotency key")
     return result
 
 
-def _bare(result: object) -> str | None:
-    """The reply with no one's text in it, if it has such a form. An erasure leaves that."""
+def _reply_without_text(result: object) -> str | None:
+    """Return `result` as JSON with all stored text removed, or None if it has no such form.
+
+    This form of the reply is kept after an erasure.
+    """
     if isinstance(result, Saved):
         result = replace(result, related=[])
     elif isinstance(result, list) and all(isinstance(one, Saved) for one in result):
@@ -100,8 +112,11 @@ def _bare(result: object) -> str | None:
     return codec.dumps(result).decode()
 
 
-def _whole(tx: Transaction, result: object, bare: str | None) -> tuple[int, str] | None:
-    """The reply and the one dataset that it can quote. A run also locks its session, but quotes only its journal."""
-    homes = [id for id, is_session in tx.locked.items() if bare or not is_session] or [*tx.locked]
+def _full_reply(tx: Transaction, result: object, stripped: str | None) -> tuple[int, str] | None:
+    """Return the id of the dataset that `result` can quote, and `result` as JSON.
+
+    Return None if it may quote several datasets, or adds nothing to `stripped`. A run's session is locked but not quoted.
+    """
+    datasets = [id for id, is_session in tx.locked.items() if stripped or not is_session] or [*tx.locked]
     reply = codec.dumps(result).decode()
-    return (homes[0], reply) if len(homes) == 1 and reply != bare else None
+    return (datasets[0], reply) if len(datasets) == 1 and reply != stripped else None

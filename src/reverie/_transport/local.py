@@ -1,4 +1,4 @@
-"""Carries out requests on a store in this process."""
+"""The transport that carries out requests on a store in this process."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -40,8 +40,8 @@ from reverie.errors import InvalidInput
 
 R = TypeVar("R")
 
-_UNCOUNTED = "a store that was opened read-only cannot count LLM calls, so it makes none"
-_UNPAID = "a read-only key may not use the server's LLM, unless it runs with --llm-for-readers"
+_READ_ONLY_STORE = "a store that was opened read-only cannot count LLM calls, so it makes none"
+_READ_ONLY_KEY = "a read-only key may not use the server's LLM, unless it runs with --llm-for-readers"
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     Remember: remember.remember,
@@ -95,7 +95,7 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """`Memory`'s arguments that belong to this process and not to a caller, not yet checked."""
+    """The arguments of `Memory` that configure this process's models and clock, before validation."""
 
     embedder: object
     reranker: object
@@ -107,6 +107,8 @@ class Setup:
 
 
 class Engine:
+    """Opens a store and its models, and calls the function in `OPERATIONS` for each request."""
+
     def __init__(self, url: object, owner: Caller, setup: Setup) -> None:
         if not isinstance(setup.background, bool):
             raise InvalidInput(f"background must be True or False, not {setup.background!r:.60}")
@@ -118,9 +120,11 @@ class Engine:
             if limit and not owner.read_only:
                 set_limit(store, limit)
             on_failure.pop_all()
-        asker = None if llm is None else Asker(store, llm, refusal=_UNCOUNTED if owner.read_only else None)
+        asker = None if llm is None else Asker(store, llm, refusal=_READ_ONLY_STORE if owner.read_only else None)
         self._runtime = Runtime(store, embedding, reranking, asker)
-        self._unpaid = replace(self._runtime, llm=None if llm is None else Asker(store, llm, refusal=_UNPAID))
+        self._runtime_without_llm = replace(
+            self._runtime, llm=None if llm is None else Asker(store, llm, refusal=_READ_ONLY_KEY)
+        )
         self._worker = None
         if asker and not owner.read_only:
             self._worker = Worker(self._runtime, asker, owner, background=setup.background)
@@ -132,7 +136,7 @@ class Engine:
             key, request = request.key, cast(Request[R], request.request)
         if request.writes:
             caller.require_writable()
-        runtime = self._runtime if caller.uses_llm else self._unpaid
+        runtime = self._runtime if caller.uses_llm else self._runtime_without_llm
         carry_out = partial(OPERATIONS[type(request)], runtime, caller, request)
         store = self._runtime.store
         with forks.requests:

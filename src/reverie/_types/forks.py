@@ -1,6 +1,6 @@
-"""Hooks around `os.fork`, whose child inherits this process's locks and connections but only one of its threads."""
+"""Making `os.fork` safe. A child inherits the process's locks and connections, but only the thread that forked."""
 
-# These two take locks before a fork. Imported first, they do so after our waiting, so no thread is stuck behind them.
+# These two take locks before a fork. Importing them first makes their hooks run after ours have waited for threads.
 import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
@@ -32,8 +32,11 @@ def _run(hooks: _Hooks) -> None:
             hooks[owner](owner)
 
 
-class _Gate:
-    """A fork waits up to `seconds` for other threads to leave their `with` blocks, and lets none enter meanwhile."""
+class _ForkBarrier:
+    """A context manager that delays a fork, for up to `seconds`, while another thread is inside it.
+
+    No new thread can enter while a fork is waiting.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -60,7 +63,7 @@ class _Gate:
             elif self._forking:
                 self._changed.notify_all()
 
-    def _shut(self) -> None:
+    def _close(self) -> None:
         self._changed.acquire()  # Held across the fork, so that two threads that fork take turns.
         self._forking.add(threading.get_ident())
         self._changed.wait_for(lambda: self._inside.keys() <= self._forking, self.seconds)
@@ -71,17 +74,17 @@ class _Gate:
         self._changed.release()
 
 
-#: Around a whole request, which may hold Python's own locks: an import's or, before 3.12, a `cached_property`'s.
-#: One that takes longer than this is mostly waiting for a model, with no such lock.
-requests = _Gate(5)
-#: Around a transaction or other work in a native library. The wait is a writer's for a lock, and then the fork goes
-#: ahead, in case the busy thread is waiting for it.
-postponed = _Gate(120)
+#: Held during a whole request, which may hold Python's own locks: an import's or, before 3.12, a `cached_property`'s.
+#: A request that takes longer than 5 seconds is mostly waiting for a model, and holds no such lock.
+requests = _ForkBarrier(5)
+#: Held during a transaction or other work in a native library. After as long as a writer waits for a lock, the fork
+#: goes ahead, in case the busy thread is waiting for the fork.
+postponed = _ForkBarrier(120)
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork. Hooks run in reverse order before it, and in order after.
     os.register_at_fork(before=lambda: _run(_before))
-    for _gate in postponed, requests:
-        os.register_at_fork(before=_gate._shut, after_in_parent=_gate._open, after_in_child=_gate._reset)
+    for _barrier in postponed, requests:
+        os.register_at_fork(before=_barrier._close, after_in_parent=_barrier._open, after_in_child=_barrier._reset)
     os.register_at_fork(after_in_child=lambda: _run(_in_child))
 
 

@@ -1,6 +1,6 @@
-"""What `url` means: a server, a PostgreSQL database or a file. No error quotes it, since it may hold a password.
+"""Parsing the `url` of a store: a file, a PostgreSQL database or a server.
 
-Which server a handle speaks to, with which key, and how long it waits.
+No error message quotes a URL, since it may hold a password.
 """
 
 import os
@@ -18,7 +18,7 @@ _POSTGRES = re.compile(r"postgres(ql)?(\+psycopg)?://", re.IGNORECASE)
 _SCHEME = re.compile(r"([\w+]{2,30})://")
 _KNOWN = r"(?:postgres(?:ql)?|psql|pg|https?|jdbc|mysql|mariadb|mssql|mongodb|rediss?|sqlite3?|file)(?:\+\w+)?"
 
-#: No one means these as part of a file's name. `Path` turns a URL's two slashes into one.
+#: Signs of a URL or a password, which are refused in any path. `Path` turns a URL's two slashes into one.
 _NEVER_A_PATH = re.compile(
     rf"""\w\w:// | (?:^|[/\\]){_KNOWN}:[/\\] | (?:^|[\s;&?,/\\{{"'])(?:pg)?(?:password|passwd|pwd)["']?\s*[=:]
     | [\x00-\x1f]""",
@@ -38,9 +38,15 @@ _DATABASE_FILE = re.compile(r"\.(?:db|sqlite3?)$", re.IGNORECASE)
 
 _ADVICE = "give a file's path, postgresql://USER:PASSWORD@HOST:PORT/DATABASE or a server's http(s):// address"
 
+#: Long enough for a large batch or a slow LLM.
+DEFAULT_TIMEOUT_SECONDS = 300.0
+_LONGEST_TIMEOUT_SECONDS = 86_400
+
 
 @dataclass(frozen=True, slots=True)
 class Location:
+    """The kind of store that a URL names, and its path or address."""
+
     kind: Literal["default", "temporary", "file", "postgres", "server"]
     address: str = field(default="", repr=False)
 
@@ -56,10 +62,10 @@ def locate(url: object = None) -> Location:
     if not isinstance(text, str) or not text.strip():
         given = "empty" if isinstance(text, str) else type(text).__name__
         raise InvalidInput(f"{name} must be a file's path or a database's URL, not {given}")
-    if _SERVER.match(bare := _unquoted(text)):
-        return Location("server", bare)
-    if _POSTGRES.match(bare) and "\0" not in bare:  # libpq would stop reading there.
-        return Location("postgres", bare)
+    if _SERVER.match(unquoted := _unquoted(text)):
+        return Location("server", unquoted)
+    if _POSTGRES.match(unquoted) and "\0" not in unquoted:  # libpq would stop reading there.
+        return Location("postgres", unquoted)
     path = text.removeprefix("sqlite:///")
     if path == ":memory:":
         return Location("temporary")
@@ -82,19 +88,16 @@ def _unquoted(text: str) -> str:
     return text[1:-1].strip() if text[:1] in _QUOTES and text[-1:] in _QUOTES else text
 
 
-#: Long enough for a large batch or a slow LLM.
-DEFAULT_TIMEOUT_SECONDS = 300.0
-_LONGEST_TIMEOUT_SECONDS = 86_400
-
-
 def server_url(url: object = None) -> str | None:
-    """The URL, or else REVERIE_URL, if it is a server's and not a store's."""
+    """Return `url`, or REVERIE_URL if it is None, if that names a server. Otherwise return None."""
     location = locate(url)
     return location.address if location.kind == "server" else None
 
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A server's URL, with the API key and the timeout to use for it."""
+
     url: str
     key: str = field(repr=False)
     timeout: float
@@ -113,7 +116,7 @@ class Address:
 
 
 def _url(url: str) -> str:
-    """It is not quoted in these errors, since it may hold a secret."""
+    """Validate a server's URL, and return it without a trailing slash or /v1."""
     if re.search(r"[@?#]", url):
         raise InvalidInput("a server's URL takes no password, query or fragment; give the key as api_key")
     try:

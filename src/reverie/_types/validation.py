@@ -1,4 +1,4 @@
-"""What counts as a valid text, name, time, scope or metadata, and the limits on each."""
+"""Validators and size limits for texts, names, times, scopes, metadata and filters."""
 
 import json
 import math
@@ -53,7 +53,7 @@ Operator = Literal["$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in"]
 
 
 class Condition(NamedTuple):
-    """One test on metadata. The operand is JSON text, which keeps `true` apart from `1`."""
+    """One test on metadata. The operand is JSON text, so that `true` and `1` are not equal."""
 
     path: tuple[str, ...]
     operator: Operator
@@ -68,7 +68,7 @@ def _storable(text: str) -> str:
 
 
 def cleaned(text: str) -> str:
-    """For a text that is no caller's own, such as a tool's output, and so must not be refused."""
+    """Replace the characters that cannot be stored. Use it for text that must not be refused, like a tool's output."""
     return UNSTORABLE.sub("\ufffd", text)
 
 
@@ -79,6 +79,8 @@ def json_text(value: object, default: Callable[[Any], object] | None = None) -> 
 
 
 def _string(limit: int) -> PlainValidator:
+    """Return a validator for a string that is not blank, can be stored, and has at most `limit` characters."""
+
     def check(value: object) -> str:
         if not isinstance(value, str):
             raise ValueError(f"must be a string, not {type(value).__name__}")
@@ -91,7 +93,7 @@ def _string(limit: int) -> PlainValidator:
     return PlainValidator(check, json_schema_input_type=str)
 
 
-def _plain(name: str) -> str:
+def _clean_name(name: str) -> str:
     if name != name.strip() or _CONTROL.search(name):
         raise ValueError(f"{name!r} has control characters or surrounding spaces")
     return name
@@ -100,26 +102,26 @@ def _plain(name: str) -> str:
 def _user(name: str) -> str:
     if "/" in name:
         raise ValueError(f"{name!r} has a '/', which is kept for owner/dataset")
-    return _plain(name)
+    return _clean_name(name)
 
 
 def _dataset(name: str) -> str:
     parts = name.split("/")
     if len(parts) > 2 or not all(parts):
         raise ValueError(f"{name!r} must be a name without '/', or owner/name")
-    return "/".join(map(_plain, parts))
+    return "/".join(map(_clean_name, parts))
 
 
 def _scope(path: str) -> str:
     """Drop doubled and trailing slashes. A path with no leading slash stays relative to the handle's scope."""
-    segments = [_plain(segment) for segment in path.split("/") if segment]
+    segments = [_clean_name(segment) for segment in path.split("/") if segment]
     if {".", ".."} & set(segments):
         raise ValueError(f"{path!r} may not hold '.' or '..' segments")
     return ("/" if path.startswith("/") else "") + "/".join(segments)
 
 
 def moment(value: object) -> datetime:
-    """Read a datetime, a date or ISO 8601 text as an aware UTC time. Naive means UTC."""
+    """Convert a datetime, a date or ISO 8601 text to an aware time in UTC. A time with no zone is taken as UTC."""
     if isinstance(value, str):
         try:
             value = datetime.fromisoformat(value)
@@ -136,6 +138,7 @@ def moment(value: object) -> datetime:
 
 
 def duration(text: str) -> timedelta:
+    """Parse a duration such as "90s" or "30d"."""
     if not (found := DURATION.fullmatch(text)):
         raise ValueError(f"{text!r} is not {DURATIONS}")
     try:
@@ -165,7 +168,7 @@ def _moment_or_span(value: object, info: ValidationInfo) -> datetime | timedelta
     return _span(value) if isinstance(value, timedelta) else moment(value)
 
 
-def _json(value: object, check: Callable[[str], str], path: str = "", depth: int = 0) -> Any:
+def _copy_json(value: object, check: Callable[[str], str], path: str = "", depth: int = 0) -> Any:
     """Return a copy of the value made only of JSON's own types, with each string passed through `check`."""
     if depth > MAX_METADATA_DEPTH:
         raise ValueError(f"is nested more than {MAX_METADATA_DEPTH} levels deep")
@@ -173,9 +176,9 @@ def _json(value: object, check: Callable[[str], str], path: str = "", depth: int
         for key in value:
             if not isinstance(key, str):
                 raise ValueError(f"has the key {key!r}; keys must be strings")
-        return {check(key): _json(item, check, f"{path}.{key}", depth + 1) for key, item in value.items()}
+        return {check(key): _copy_json(item, check, f"{path}.{key}", depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_json(item, check, f"{path}[{index}]", depth + 1) for index, item in enumerate(value)]
+        return [_copy_json(item, check, f"{path}[{index}]", depth + 1) for index, item in enumerate(value)]
     if isinstance(value, str):
         return check(value)
     if isinstance(value, float) and not math.isfinite(value):
@@ -185,7 +188,8 @@ def _json(value: object, check: Callable[[str], str], path: str = "", depth: int
     raise ValueError(f"holds a {type(value).__name__} at {path[1:]!r}, which is not JSON")
 
 
-def _sized(value: T, limit: int) -> T:
+def _within_size(value: T, limit: int) -> T:
+    """Return `value`, or raise `ValueError` if it takes more than `limit` bytes as JSON."""
     if (size := len(json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace"))) > limit:
         raise ValueError(f"takes {size:,} bytes as JSON; the limit is {limit:,}")
     return value
@@ -196,8 +200,8 @@ def _json_object(
 ) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"must be a dict, not {type(value).__name__}")
-    copy: dict[str, Any] = _json(value, check)
-    return _sized(copy, limit)
+    copy: dict[str, Any] = _copy_json(value, check)
+    return _within_size(copy, limit)
 
 
 def _chat_message(value: object) -> dict[str, Any]:
@@ -205,11 +209,11 @@ def _chat_message(value: object) -> dict[str, Any]:
 
 
 def _state(value: object) -> Any:
-    return _sized(_json(value, str.__str__, ".state"), MAX_STATE_BYTES)
+    return _within_size(_copy_json(value, str.__str__, ".state"), MAX_STATE_BYTES)
 
 
 def _storable_json(value: T) -> T:
-    """For JSON that its sender has already checked and copied, unless the sender is not Reverie."""
+    """Return `value`, or raise `ValueError` if any string in it cannot be stored. Unlike `_copy_json`, it is fast."""
     text = json.dumps(value, ensure_ascii=False)
     if UNSTORABLE.search(text) or "\\u0000" in text.replace("\\\\", ""):
         raise ValueError("holds a NUL character or a lone surrogate, which cannot be stored")
@@ -217,7 +221,7 @@ def _storable_json(value: T) -> T:
 
 
 def conditions(where: Mapping[str, Any]) -> tuple[Condition, ...]:
-    """Spell a `where` filter out as the tests that must all hold."""
+    """Parse a `where` filter into the conditions that must all hold."""
     found = []
     for path, wanted in where.items():
         segments = tuple(path.split("."))
@@ -265,7 +269,7 @@ def _lens(value: object, info: ValidationInfo) -> object:
 
 
 def _as_tuple(value: object) -> object:
-    """Take one value for a list of one, so that a string is never read as its letters."""
+    """Convert a list to a tuple, and a single string to a tuple of one, so that it is not read as its letters."""
     if isinstance(value, str | UUID):
         return (value,)
     if isinstance(value, list | tuple | Set):

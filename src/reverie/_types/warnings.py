@@ -1,4 +1,4 @@
-"""Tells whoever made a call that it worked with less than was promised, though they may be on another machine."""
+"""Warnings for the caller of an operation, who may be in this process or a client of a server."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ _collected: ContextVar[list[str] | None] = ContextVar("reverie_warnings", defaul
 
 
 def warn(message: str) -> None:
+    """Issue a `ReverieWarning`, or add `message` to the list of the enclosing `collected_warnings`."""
     if (messages := _collected.get()) is None:
         warnings.warn(message, ReverieWarning, stacklevel=2)
     else:
@@ -19,7 +20,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """Keep this call's warnings for its caller. Unlike `warnings.catch_warnings`, it leaves other threads' alone."""
+    """Collect the warnings of the current call in a list. Unlike `warnings.catch_warnings`, it is thread-safe."""
     token = _collected.set(messages := list[str]())
     try:
         yield messages

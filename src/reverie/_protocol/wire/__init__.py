@@ -1,1 +1,1 @@
-"""What a server and its clients agree on: routes, JSON, headers and errors. docs/server.md describes it."""
+"""The HTTP protocol between a server and its clients, which docs/server.md describes."""

@@ -1,7 +1,4 @@
-"""Requests, results, views and warnings as the bytes and headers that travel.
-
-An error as a status and `{"error": {"code": ..., "message": ...}}`, and back.
-"""
+"""Encoding and decoding of requests, results, errors, views and warnings as JSON bodies and headers."""
 
 import dataclasses
 import json
@@ -31,9 +28,29 @@ IDEMPOTENCY_HEADER = "Idempotency-Key"
 _WARNINGS_BYTES = 3_000
 _WARNING_CHARACTERS = 450
 
+#: An error class that is not listed has the status of its nearest parent.
+_STATUSES: dict[type, int] = {
+    e.InvalidInput: 400,
+    e.Unauthenticated: 401,
+    e.PermissionDenied: 403,
+    e.NotFound: 404,
+    e.Conflict: 409,
+    e.Rejected: 409,
+    e.StepFailed: 409,
+    e.TooLarge: 413,
+    e.Refused: 422,
+    # Neither the request nor the server is at fault: a model or a package that it depends on failed or is missing.
+    e.ModelError: 424,
+    e.MissingExtra: 424,
+    e.RateLimited: 429,
+    e.ReverieError: 500,
+    e.StoreUnavailable: 503,
+    e.OutcomeUnknown: 503,
+}
+
 
 def dumps(value: object) -> bytes:
-    """UTF-8 JSON. A lone surrogate, which UTF-8 cannot hold, goes as JSON's escape for it."""
+    """Encode `value` as UTF-8 JSON. A lone surrogate, which UTF-8 cannot hold, is written as a JSON escape."""
     try:
         text = json.dumps(value, default=_to_json_type, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except InvalidInput:
@@ -67,7 +84,8 @@ def _not_finite(text: str) -> NoReturn:
     raise ValueError(f"numbers must be finite, not {text:.30}")
 
 
-def _object(text: bytes | str, what: str) -> dict[str, Any]:
+def _parse_object(text: bytes | str, what: str) -> dict[str, Any]:
+    """Parse `text` as a JSON object. `what` names it in the error message."""
     try:
         value = json.loads(text, parse_float=_finite, parse_constant=_not_finite) if text.strip() else {}
     except RecursionError:
@@ -79,19 +97,23 @@ def _object(text: bytes | str, what: str) -> dict[str, Any]:
     return value
 
 
-def _without_code(request: Q) -> Q:
+def _refuse_code(request: Q) -> Q:
+    """Return `request`, or raise `InvalidInput` if it sets a write check, which is Python code."""
     if isinstance(request, SetPolicy) and request.check is not None:
         raise InvalidInput("a policy's check is code in the server's process, so a client can neither set nor drop it")
     return request
 
 
 def encode_request(request: Request[Any]) -> bytes:
-    return dumps(_without_code(request))
+    return dumps(_refuse_code(request))
 
 
 def decode_request(cls: type[Q], body: bytes) -> Q:
-    """Check a body. An empty one is `{}`, and `remember` and `answer` also take one note or a recall unwrapped."""
-    fields = _object(body, "the body")
+    """Parse and validate a request body.
+
+    An empty body means `{}`. `remember` also takes a single note, and `answer` the fields of a recall, with no wrapper.
+    """
+    fields = _parse_object(body, "the body")
     if issubclass(cls, Remember):
         if "notes" not in fields:
             return cls(notes=(Note.from_json(fields),))
@@ -99,12 +121,12 @@ def decode_request(cls: type[Q], body: bytes) -> Q:
             raise InvalidInput(f"the limit for one batch is {v.MAX_BATCH:,} notes; split it")
     if issubclass(cls, Ask) and "recall" not in fields:
         return cls(recall=Recall.from_json(fields))
-    return _without_code(cls.from_json(fields))
+    return _refuse_code(cls.from_json(fields))
 
 
 @cache
 def result_type(cls: type[Request[Any]]) -> Any:
-    """The `R` of a `Request[R]`."""
+    """Return the type `R` of the result of a `Request[R]`."""
     arguments = (getattr(base, "__pydantic_generic_metadata__", {}).get("args") for base in cls.__mro__)
     return next(filter(None, arguments))[0]
 
@@ -130,18 +152,18 @@ def _header(value: object) -> str:
 
 
 def encode_view(caller: Caller) -> str:
-    """What sets a handle apart from a plain one, and always its user."""
+    """Return the view header: the caller's user, and each of the caller's limits that is not the default."""
     fields = {name: value for name, value in caller if value != Caller.model_fields[name].default}
     return _header({"user": caller.user, **fields})
 
 
 def decode_view(header: str | None, holder: Caller) -> Caller:
-    """Who is asking: the key's holder, narrowed by the header and never widened."""
+    """Return the caller of a request: `holder`, who has the API key, narrowed by the view header."""
     if header is None:
         return holder
     if not header.strip():
         raise InvalidInput(f"the {VIEW_HEADER} header is blank; give it a JSON object, or leave it out")
-    fields = _object(header, f"the {VIEW_HEADER} header")
+    fields = _parse_object(header, f"the {VIEW_HEADER} header")
     try:
         asked = Caller.from_json(fields)
     except InvalidInput as error:
@@ -162,7 +184,7 @@ def decode_view(header: str | None, holder: Caller) -> Caller:
 
 
 def encode_warnings(messages: list[str]) -> str:
-    """As many of the warnings as a header can hold, and a count of the rest."""
+    """Return the warnings header: as many messages as fit, and a count of the rest."""
     cut = list(dict.fromkeys(message[:_WARNING_CHARACTERS] for message in messages))
     kept: list[str] = []
     while len(kept) < len(cut) and len(json.dumps(cut[: len(kept) + 1])) <= _WARNINGS_BYTES:
@@ -178,34 +200,14 @@ def decode_warnings(header: str | None) -> list[str]:
         return [f"the server's warnings cannot be read: {header!r:.200}"]
 
 
-#: A class that is not here has its nearest parent's.
-_STATUSES: dict[type, int] = {
-    e.InvalidInput: 400,
-    e.Unauthenticated: 401,
-    e.PermissionDenied: 403,
-    e.NotFound: 404,
-    e.Conflict: 409,
-    e.Rejected: 409,
-    e.StepFailed: 409,
-    e.TooLarge: 413,
-    e.Refused: 422,
-    # The request was sound and the server is too: what it needs is a model or a package that it lacks.
-    e.ModelError: 424,
-    e.MissingExtra: 424,
-    e.RateLimited: 429,
-    e.ReverieError: 500,
-    e.StoreUnavailable: 503,
-    e.OutcomeUnknown: 503,
-}
-
-
-def _family(root: type[e.ReverieError]) -> Iterator[type[e.ReverieError]]:
+def _subclasses(root: type[e.ReverieError]) -> Iterator[type[e.ReverieError]]:
+    """Yield `root` and all of its subclasses."""
     yield root
     for child in root.__subclasses__():
-        yield from _family(child)
+        yield from _subclasses(child)
 
 
-CODES = {cls.code: cls for cls in _family(e.ReverieError) if cls.__module__ == e.__name__}
+CODES = {cls.code: cls for cls in _subclasses(e.ReverieError) if cls.__module__ == e.__name__}
 
 ERROR_SCHEMA = {
     "type": "object",
@@ -221,16 +223,18 @@ ERROR_SCHEMA = {
 
 
 def status_of(error: e.ReverieError | type[e.ReverieError]) -> int:
+    """Return the HTTP status for an error or an error class."""
     cls = error if isinstance(error, type) else type(error)
     return next(_STATUSES[parent] for parent in cls.__mro__ if parent in _STATUSES)
 
 
 def encode_error(error: e.ReverieError) -> bytes:
+    """Encode an error as `{"error": {"code": ..., "message": ...}}`."""
     return dumps({"error": {"code": error.code, "message": str(error)}})
 
 
 def decode_error(body: bytes) -> e.ReverieError | None:
-    """The error that a server raised, or None if the body is not Reverie's, as a proxy's would not be."""
+    """Return the error that a server raised, or None if `body` is not Reverie's, such as a proxy's error page."""
     try:
         error = json.loads(body)["error"]
         return CODES.get(error["code"], e.ReverieError)(error["message"])
