@@ -24,8 +24,9 @@ import pydantic
 import pytest
 import requests
 
-from reverie import AsyncMemory, InvalidInput, StepUnknown
+from reverie import AsyncMemory, InvalidInput, Match, ModelError, StepUnknown
 from reverie._client.runs import step_errors
+from reverie._models.llm.protocol import LimitReached, LLMUnavailable, UnusableReply
 from reverie.testing import HashEmbedder
 
 
@@ -332,6 +333,43 @@ def test_an_error_comes_back_with_what_a_handler_reads(kind):
     first, again = raised.value, step_errors.revived("pay", body)
     assert (type(again), read(again)) == (type(first), read(first))
     assert kind == "pydantic" or str(again) == str(first)
+
+
+def replayed_after_a_move(memory, monkeypatch, error, module):
+    """Journal a step's error as a version that had Reverie's classes in `module` would, and return it replayed."""
+
+    def old_path(kind):
+        has_moved = kind.__module__.startswith("reverie._")
+        return [module if has_moved else kind.__module__, kind.__qualname__]
+
+    def handled():
+        with memory.run("t", briefing=False) as run:
+            try:
+                run.step("ask", payment, retries=0)
+            except ModelError as caught:
+                return caught
+
+    payment = Payment(error)
+    with monkeypatch.context() as patch:
+        patch.setattr(step_errors, "_path", old_path)
+        assert handled() is error
+    again = handled()
+    assert payment.count == 1
+    return again
+
+
+@pytest.mark.parametrize("error", [LLMUnavailable("busy", 7), UnusableReply("not JSON"), LimitReached("spent")])
+def test_reveries_own_error_is_replayed_after_its_module_has_moved(memory, monkeypatch, error):
+    again = replayed_after_a_move(memory, monkeypatch, error, "reverie.models.llm.protocol")
+    assert (type(again), str(again), vars(again)) == (type(error), str(error), vars(error))
+
+
+def test_a_match_that_an_error_holds_is_replayed_after_its_module_has_moved(memory, monkeypatch):
+    memory.remember("The boiler was serviced in May.")
+    error = ModelError("no answer")
+    error.match = memory.recall("boiler")[0]
+    again = replayed_after_a_move(memory, monkeypatch, error, "reverie.records")
+    assert (type(again.match), again.match.id) == (Match, error.match.id)
 
 
 class Tripwire(Exception):
