@@ -72,7 +72,7 @@ def _validate_encoding(stream: IO[bytes], encoding: str) -> str:
 def _detect_encoding(stream: IO[bytes]) -> str:
     """Return the encoding of `stream`, according to chardet, or raise `Unreadable` if it is not text.
 
-    chardet is used because charset-normalizer misread four times as many short files in legacy encodings.
+    chardet is used because charset-normalizer misread 199 of 405 generated files, and chardet 57.
     """
     from chardet import EncodingEra, UniversalDetector
 

@@ -1,4 +1,4 @@
-"""Parses Markdown. markdown-it finds the headings, fences and tables, and passages keep the text as it was typed."""
+"""Parses Markdown. markdown-it finds the headings and code fences, and passages keep the text as it was typed."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,14 +13,16 @@ from reverie._documents.model import Block, Document, Heading, Item, Piece, Plac
 from reverie._documents.passages import MAX_HEADING
 from reverie._documents.tables import column_names, name_cells
 
-#: Only block rules are on. The HTML rule is off, since it would swallow a heading on the line after a tag.
-_RULES = ["blockquote", "code", "fence", "heading", "hr", "lheading", "list", "table"]
-_PARSER = MarkdownIt("zero").enable(_RULES).disable("inline")
+#: Only some block rules are on. The HTML rule would swallow a heading on the line after a tag, the quotation rule can
+#: take quadratic time, and the table rule pads short rows, so that 100 KB of text can take 800 MB.
+_PARSER = MarkdownIt("zero").enable(["code", "fence", "heading", "hr", "lheading", "list"]).disable("inline")
 #: Characters parsed at a time, so that memory does not grow with the file.
 _WINDOW = 100_000
 #: Front matter, and a title after it, are looked for in this many lines.
 _OPENING_LINES = 200
 _FIELD = re.compile(r"([\w-]+) *[:=] *(.*)")
+#: The line under a table's header, such as "|---|--:|".
+_TABLE_RULE = re.compile(r"\s*+\|?+ *+:?-++:? *+(?:\| *+:?-++:? *+)*+\|?")
 _CELL_SEPARATOR = re.compile(r"(?<!\\)\|")
 _LINK = re.compile(r"!?\[([^\]]*)\]\([^)]*\)")
 
@@ -58,20 +60,24 @@ def _first_heading(lines: list[Line]) -> str | None:
 
 
 def _read_body(lines: Iterator[Line]) -> Iterator[Piece]:
+    """Yield the headings, paragraphs, code blocks and table rows in `lines`."""
     paragraph = Paragraph()
     columns: list[str] = []
-    previous = "text"
+    previous_role = "text"
     for (number, line), role in _with_roles(lines):
-        continues = role == "code" or (role == previous == "text" and line)
-        previous = role
-        if not continues:
+        if role != "code" and not (line and role == previous_role == "text"):
             yield from paragraph.flush()
-        if role in ("text", "fence", "code"):
-            yield from paragraph.add(number, line)
-        elif role == "header":
-            columns = column_names([_strip_markup(cell) for cell in _split_cells(line)])
-        elif role == "row":
+        previous_role = role
+        has_cells = role == "text" and "|" in line
+        columns = columns if has_cells else []
+        if columns:
             yield Row(name_cells(columns, _split_cells(line)), Place(line=number, last_line=number))
+        elif has_cells and paragraph.lines and "|" in paragraph.lines[-1][1] and _TABLE_RULE.fullmatch(line):
+            _, header = paragraph.lines.pop()
+            columns = column_names([_strip_markup(cell) for cell in _split_cells(header)])
+            yield from paragraph.flush()
+        elif role in ("text", "fence", "code"):
+            yield from paragraph.add(number, line)
         elif role != "markup":
             yield Heading(int(role[1]), _strip_markup(line), Place(line=number, last_line=number))
     yield from paragraph.flush()
@@ -90,8 +96,8 @@ def _with_roles(lines: Iterator[Line]) -> Iterator[tuple[Line, str]]:
         yield from islice(zip(window, roles, strict=True), done, start if waits else None)
         if not fresh:
             return
-        # A block's first two lines say what it is, and the lines at its end say whether it is still open.
-        carried = window[start:] if waits else window[start : start + 2] + window[max(end - 1, start + 2) : end + 1]
+        # A block's first line says what it is, and the lines at its end say whether it is still open.
+        carried = window[start:] if waits else window[start : start + 1] + window[max(end - 1, start + 1) : end + 1]
         done = 0 if waits else len(carried)
 
 
@@ -108,31 +114,32 @@ def _next_window(lines: Iterable[Line]) -> Iterator[Line]:
 def _find_roles(lines: list[str]) -> tuple[list[str], tuple[int, int]]:
     """Return the role of each line, and the range of lines that the last top-level block covers.
 
-    A role is "text", "fence" (the opening line), "code", "header", "row", "markup" (no text), or "h1" to "h6".
+    A role is "text", "fence" (the opening line), "code", "markup" (no text), or "h1" to "h6".
     """
     roles, last_block = ["text"] * len(lines), (0, 0)
     for token in _PARSER.parse("\n".join(lines)):
         if not token.map:
             continue
         start, end = token.map
-        first = lines[start].lstrip()
         if token.level == 0:
             last_block = start, end
-        if first.startswith(">"):  # A quotation stays whole, whatever it holds.
-            continue
         if token.type == "fence":
             roles[start:end] = ["fence"] + ["code"] * (end - start - 1)
-        elif token.type == "table_open":
-            roles[start:end] = ["header", "markup"] + ["row"] * (end - start - 2)
         elif token.type == "hr":
             roles[start] = "markup"
-        elif token.type == "heading_open":
-            opens_list_item = token.level > 0 and not first.startswith("#")
-            # A longer heading is kept as text, since a heading path would cut it off.
-            is_short = end - start <= 2 and 0 < len(first.lstrip("# ")) <= MAX_HEADING
-            if is_short and not opens_list_item:
-                roles[start:end] = [token.tag] + ["markup"] * (end - start - 1)
+        elif token.type == "heading_open" and _is_section_heading(lines[start:end], is_nested=token.level > 0):
+            roles[start:end] = [token.tag] + ["markup"] * (end - start - 1)
+        elif token.type == "heading_open" and token.markup == "-":  # The dashes are meant as a horizontal rule.
+            roles[end - 1] = "markup"
     return roles, last_block
+
+
+def _is_section_heading(lines: list[str], *, is_nested: bool) -> bool:
+    """Return whether a heading's `lines` hold one line of text that fits in a path, and open no list item or quote."""
+    text = lines[0].lstrip()
+    if text.startswith(">") or (is_nested and not text.startswith("#")):
+        return False
+    return len(lines) <= 2 and 0 < len(text.lstrip("# ")) <= MAX_HEADING
 
 
 def _strip_markup(heading: str) -> str:
@@ -142,6 +149,6 @@ def _strip_markup(heading: str) -> str:
 
 
 def _split_cells(line: str) -> list[str]:
-    """Return the cells of a table row. markdown-it would drop any that the header has no column for."""
+    """Return the cells of a table row, with escaped bars unescaped."""
     cells = _CELL_SEPARATOR.split(line.strip().removeprefix("|"))
     return [cell.strip().replace("\\|", "|") for cell in (cells if cells[-1] else cells[:-1])]
