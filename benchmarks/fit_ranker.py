@@ -21,7 +21,6 @@ from reverie._models.embedder.providers import cosine_range
 from reverie._recall import confidence, rank, search, speakers
 from reverie._recall.candidates import Gatherer, Meaning
 from reverie._recall.question import Question
-from reverie._store import datasets
 from reverie._store.database import Store
 from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Search
@@ -97,7 +96,7 @@ def collect(name, stores, others, embedder, work):
         for index, asked in enumerate([*store.questions, *foreign]):
             with database.read() as tx:
                 question = Question.read(asked.text, asked.at or tx.time)
-                searches = [Search(tx, datasets.named(tx, "admin", str(number)), UNRESTRICTED)]
+                searches = [Search(tx, tx.find_dataset("admin", str(number)), UNRESTRICTED)]
                 wordings = speakers.wordings(question.subject, speakers.speakers(question, searches))
                 gatherer = Gatherer(searches, Meaning([embed_query(embedder, *wordings)], *cosine_range(embedder)))
                 evidence = search.search(gatherer, question, search.FAST, 10, rank.shipped().ranking)

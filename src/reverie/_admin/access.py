@@ -14,7 +14,7 @@ from reverie._protocol import access as k
 from reverie._protocol.access import RIGHTS, ApiKey, Grant
 from reverie._protocol.base import ADMIN, Caller, Request
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, principals
+from reverie._store import access, principals
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._types.records import Right
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
@@ -23,7 +23,7 @@ from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
 def _lock_for_sharing(tx: Transaction, caller: Caller, name: str, *, create: bool) -> DatasetRow:
     if caller.scope != "/":
         raise PermissionDenied(f"a grant covers a whole dataset, and this view is limited to {caller.scope!r}")
-    if (found := access.find(tx, caller, name, "share")) and (locked := datasets.lock(tx, found)):
+    if (found := access.find(tx, caller, name, "share")) and (locked := tx.lock(found)):
         return locked
     if create and not found:
         return access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))

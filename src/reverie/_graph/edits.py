@@ -19,7 +19,7 @@ from reverie._protocol.base import Caller, Request, within
 from reverie._protocol.graph_edits import STATED, Statement
 from reverie._protocol.write import Note
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, graph, jobs, links, records
+from reverie._store import access, graph, jobs, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
@@ -66,7 +66,7 @@ def record(
     caller.scope_for(request.scope)
     with runtime.store.read() as tx:
         embedder, home = runtime.embedding.embedder(tx), place(tx, caller, request)
-        policy = datasets.get_policy(tx, datasets.named(tx, *home))
+        policy = access.get_policy(tx, tx.find_dataset(*home))
     key = f"{STATED}:{digest([identity, sorted(set(request.evidence))])}"
     details = {name: getattr(request, name) for name in _DETAILS}
     note = Note.of(text=text, key=key, metadata={STATED: stated}, **details)
@@ -129,7 +129,7 @@ def _reader(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> s
 
 def _types_for(runtime: Runtime, caller: Caller, request: s.Statement) -> s.GraphTypes:
     with runtime.store.read() as tx:
-        return graph.get_types(tx, datasets.named(tx, *place(tx, caller, request)))
+        return graph.get_types(tx, tx.find_dataset(*place(tx, caller, request)))
 
 
 def _typed(name: str, type: str | None) -> str:
@@ -214,7 +214,7 @@ def build(runtime: Runtime, caller: Caller, request: s.BuildGraph) -> int:
         raise InvalidInput("building the graph needs an LLM; give one with llm=, --llm or REVERIE_LLM")
     with runtime.store.write() as tx:
         found = access.require(tx, caller, request.dataset, "write")
-        if not found or not (dataset := datasets.lock(tx, found)):
+        if not found or not (dataset := tx.lock(found)):
             return 0
         access.check(tx, caller, dataset, "read", "write")
         ids = jobs.unread(tx, caller, dataset)

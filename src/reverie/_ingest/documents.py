@@ -9,9 +9,9 @@ from reverie._ingest.passages import PLACE_KEYS, document_of, looking, thread_of
 from reverie._protocol import ingest as d
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
-from reverie._store import datasets, ingest, records
+from reverie._store import access, ingest, records
+from reverie._store.backend import label_id
 from reverie._store.records import UNRESTRICTED
-from reverie._store.schema import label_id
 from reverie._store.selection import Search
 from reverie._text import similarity
 from reverie._types.records import Record
@@ -21,7 +21,7 @@ from reverie._write import forget, versions
 
 def _rules(search: Search) -> int:
     """A stamp is stored mixed with this, so it reads back only while the policy is as it was."""
-    return label_id(repr(datasets.get_policy(search.tx, search.dataset)))
+    return label_id(repr(access.get_policy(search.tx, search.dataset)))
 
 
 def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
@@ -29,7 +29,7 @@ def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
             return d.Held()
-        redact = datasets.get_policy(tx, search.dataset).redact
+        redact = access.get_policy(tx, search.dataset).redact
         if not ingest.has_records(search, document):
             return d.Held(redact=redact)
         tally = ingest.tally(search, document)
@@ -151,7 +151,7 @@ def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
             return 0
-        held, policy = ingest.turns(search, document_of(request.filing)), datasets.get_policy(tx, search.dataset)
+        held, policy = ingest.turns(search, document_of(request.filing)), access.get_policy(tx, search.dataset)
     notes = [note for note, _ in passages.admitted(request.filing, request.passages, policy, None)]
     texts = [passages.text_of(note) for note in notes]
     last = max(held, default=0)

@@ -11,13 +11,14 @@ from reverie._protocol.base import Caller
 from reverie._protocol.ingest import Filing, Passage, Placed, Put
 from reverie._protocol.write import Note, Policy, WriteCheck
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, ingest, links, records
-from reverie._store.backend import Transaction
+from reverie._store import access, ingest, links, records
+from reverie._store.backend import Transaction, label_id
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
-from reverie._store.schema import POSITIONS, label_id, to_json
+from reverie._store.schema import POSITIONS
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Record, Saved
+from reverie._types.validation import json_text
 from reverie._write import forget, remember, versions
 from reverie._write.drafts import Drafter, expiry
 from reverie._write.policy import admit
@@ -56,8 +57,8 @@ def looking(tx: Transaction, caller: Caller, filing: Filing, *, lock: bool = Fal
     Those are never another user's private ones, even for admin. Nor does a private copy end what someone else shared.
     """
     place = _place(tx, caller, filing)
-    found = datasets.named(tx, place.owner, place.name, is_session=place.is_session)
-    dataset = datasets.lock(tx, found) if found and lock else found
+    found = tx.find_dataset(place.owner, place.name, is_session=place.is_session)
+    dataset = tx.lock(found) if found and lock else found
     if dataset is None or dataset.lapsed(tx.now):
         return None
     is_private = filing.private or filing.own_copy
@@ -227,7 +228,7 @@ class _Batch:
                 continue
             # A title that is part of the source is the file's name, which a rename may have set.
             named = {"title": record.title} if record.title and record.title in self.request.filing.source else {}
-            place = to_json(positions | named)
+            place = json_text(positions | named)
             moved[old.seq] = marks | {"thread": thread, "thread_id": label_id(thread), "turn": turn, "place": place}
         ingest.change_each(search, moved)
         if self.request.edition is not None:
@@ -258,7 +259,7 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
     with runtime.store.read() as tx:
         embedder, place = runtime.embedding.embedder(tx), _place(tx, caller, filing)
         search = looking(tx, caller, filing)
-        policy = datasets.get_policy(tx, search.dataset if search else None)
+        policy = access.get_policy(tx, search.dataset if search else None)
     check = None if place.is_session else runtime.checks.get((place.owner, place.name))
     notes, kinds = zip(*admitted(_completed(request), request.passages, policy, check), strict=True)
     batch, redacted = _Batch(request, notes), frozenset[str]().union(*kinds)

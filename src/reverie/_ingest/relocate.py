@@ -11,9 +11,11 @@ from pathlib import PurePosixPath
 from reverie._protocol.base import Caller, up_to, within
 from reverie._protocol.ingest import Filing
 from reverie._store import access, ingest, jobs, links, records
+from reverie._store.backend import label_id
 from reverie._store.records import UNRESTRICTED, Stored
-from reverie._store.schema import POSITIONS, label_id, to_json
+from reverie._store.schema import POSITIONS
 from reverie._store.selection import Search
+from reverie._types.validation import json_text
 from reverie._write import derived, privacy
 
 
@@ -107,10 +109,10 @@ def _columns(stored: Stored, old: str, new: str) -> dict[str, object]:
         record = replace(record, title=_title(new))
     thread = new + (record.thread or old).removeprefix(old)
     return {
-        "sources": to_json(_renamed(record.sources, old, new)),
+        "sources": json_text(_renamed(record.sources, old, new)),
         "thread": thread,
         "thread_id": label_id(thread),
         "document_id": ingest.document_id(new, thread),
         "text_id": ingest.text_id(record.title, record.speaker, record.text),
-        "place": to_json(place if has_own_title else place | {"title": record.title}),
+        "place": json_text(place if has_own_title else place | {"title": record.title}),
     }

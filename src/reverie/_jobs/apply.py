@@ -21,7 +21,7 @@ from reverie._models.llm.tasks import Filing, Links, Review
 from reverie._protocol.base import up_to
 from reverie._protocol.graph_edits import STATED, Attribute, GraphTypes, Relate
 from reverie._runtime import Runtime
-from reverie._store import candidates, links, records
+from reverie._store import links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender
 from reverie._store.links import Link, drop, sources_of
@@ -241,7 +241,7 @@ def _file(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> None:
     if record.given_scope and (scope := checked_scope(filing.scope, text, record.home)) and len(scope) <= MAX_SCOPE:
         # A scope that a caller named may be a customer's, where a filter on it must not find a guess.
         below_home = [one for one in up_to(scope, record.home) if one != record.home]
-        if not below_home or not candidates.is_given(tx, stored.dataset, below_home[-1]):
+        if not below_home or not records.is_given(tx, stored.dataset, below_home[-1]):
             changes["scope"] = scope
     if "categories" in record.inferred and (categories := checked_categories(filing.categories, text, prompt)):
         changes["topics"] = categories

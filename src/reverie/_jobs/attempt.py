@@ -74,7 +74,7 @@ class Attempt:
 
     def _lock(self, tx: Transaction) -> DatasetRow | None:
         found = datasets.matching(tx, schema.datasets.c.id == self._dataset_id)
-        return datasets.lock(tx, found[0]) if found else None
+        return tx.lock(found[0]) if found else None
 
     def _take(self, seqs: Collection[int] | None) -> Batch | None:
         with self._runtime.store.write() as tx:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from reverie._models.llm.tasks import RELATE, REVIEW, Links, Review, Task, quoted
 from reverie._protocol.graph_edits import Attribute, GraphTypes
-from reverie._store import candidates, graph, records
+from reverie._store import graph, records
 from reverie._store import links as links_store
 from reverie._store.backend import Transaction
 from reverie._store.records import UNRESTRICTED, Stored
@@ -159,7 +159,7 @@ def _disputes(tx: Transaction, stored: Stored, own: Sequence[Stored]) -> list[Pa
 def _scopes(tx: Transaction, stored: Stored) -> list[str]:
     """The shallowest of those that everyone can see, relative to the given scope."""
     home = stored.record.home
-    existing = candidates.known_scopes(Search(tx, stored.dataset, Selection("", home, status="current")))
+    existing = records.known_scopes(Search(tx, stored.dataset, Selection("", home, status="current")))
     listed, room = [], _SCOPE_TOKENS
     for scope in sorted((scope for scope in existing if scope != home), key=lambda scope: (scope.count("/"), scope)):
         relative = scope.removeprefix(home.rstrip("/"))

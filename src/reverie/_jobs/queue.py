@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from reverie._protocol.base import Caller
 from reverie._protocol.jobs import CancelJobs, ChangeJobs, ListJobs, RetryJobs
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, jobs
+from reverie._store import access, jobs
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._types.records import Job, JobStatus
 from reverie.errors import InvalidInput, NotFound
@@ -54,7 +54,7 @@ def _chosen(
             raise NotFound(f"the record {request.id!r} has no unfinished job")
         if status in statuses:
             yield stored.dataset, [stored.seq]
-    elif (found := access.require(tx, caller, request.dataset, "write")) and (dataset := datasets.lock(tx, found)):
+    elif (found := access.require(tx, caller, request.dataset, "write")) and (dataset := tx.lock(found)):
         access.check(tx, caller, dataset, "read", "write")
         seqs = jobs.seqs_with(tx, caller, dataset, statuses)
         for start in range(0, len(seqs), _GROUP):

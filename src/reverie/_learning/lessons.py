@@ -15,7 +15,7 @@ from reverie._protocol.recall import Recall
 from reverie._protocol.write import Note
 from reverie._recall.recall import recall
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, records
+from reverie._store import access, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Search, Selection
 from reverie._text.record_copies import COPY_OF, is_replies_id
@@ -49,7 +49,7 @@ def critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
 
 def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
     with runtime.store.read() as tx:
-        dataset = datasets.named(tx, *access.for_writing(tx, caller, request.dataset))
+        dataset = tx.find_dataset(*access.for_writing(tx, caller, request.dataset))
         if dataset:
             access.check(tx, caller, dataset, "read")
         embedder = runtime.embedding.embedder(tx)

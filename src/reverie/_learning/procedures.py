@@ -18,7 +18,7 @@ from reverie._protocol.learning import Learn
 from reverie._protocol.write import Improve, Improved
 from reverie._recall.results import Outcome
 from reverie._runtime import Runtime, fall_back
-from reverie._store import access, datasets, erase, links, records
+from reverie._store import access, erase, links, records
 from reverie._store.backend import DatasetRow
 from reverie._store.insert import Appender
 from reverie._store.records import Stored
@@ -194,7 +194,7 @@ def _write(
     indexed = index(runtime, embedder, [record for record, _ in fresh]) if fresh else []
     written, current = 0, Selection.of(caller, status="current")
     with runtime.store.write() as tx:
-        if (locked := datasets.lock(tx, dataset)) is None:
+        if (locked := tx.lock(dataset)) is None:
             return 0
         access.check(tx, caller, locked, "read", "write")
         if any(own.vectors is not None for own in indexed):

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie._store import candidates, keywords, selection
+from reverie._store import keywords, records, selection
 from reverie._store.backend import Vector
-from reverie._store.candidates import Candidate
-from reverie._store.records import UNRESTRICTED
+from reverie._store.records import UNRESTRICTED, Candidate, Loading
 from reverie._store.schema import TERM
 from reverie._store.selection import Search, Selection
 
@@ -179,7 +178,7 @@ class Gatherer:
 
     def __init__(self, searches: Sequence[Search], meaning: Meaning | None, reach: Selection = UNRESTRICTED) -> None:
         self._visible = [selection.visible(search.tx, search.dataset, reach) for search in searches]
-        self.searches = [candidates.Loading(search.tx, search.dataset, search.selection) for search in searches]
+        self.searches = [Loading(search.tx, search.dataset, search.selection) for search in searches]
         self._meaning = meaning
         self._counts: list[dict[int, int]] = [{} for _ in searches]
         self._having: dict[int, int] = {}
@@ -209,13 +208,13 @@ class Gatherer:
     def by_meaning(self, count: int) -> None:
         for number, vector in enumerate(self._meaning.vectors if self._meaning else []):
             for search, wanted, visible in zip(self.searches, self._wanted, self._visible, strict=True):
-                wanted += search.tx.backend.vectors.nearest(search, vector, count // 5 if number else count, visible)
+                wanted += search.vector_index.nearest(search, vector, count // 5 if number else count, visible)
 
     def beside(self, pool: Pool, chosen: Sequence[int]) -> None:
         """The neighbours of these candidates in their threads."""
         for place, (search, wanted) in enumerate(zip(self.searches, self._wanted, strict=True)):
             if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place and pool.in_thread[index]]:
-                wanted += candidates.neighbours(search, seqs)
+                wanted += records.neighbours(search, seqs)
 
     def load(self) -> bool:
         """Fetch what has been asked for since the last time, and say whether anything was new."""
@@ -233,7 +232,7 @@ class Gatherer:
         if self._meaning is None:
             return [np.nan] * len(seqs)
         vectors, unrelated, matching = self._meaning
-        cosines = np.array([search.tx.backend.vectors.similarities(search, one, np.array(seqs)) for one in vectors])
+        cosines = np.array([search.vector_index.similarities(search, one, np.array(seqs)) for one in vectors])
         closeness = (cosines - unrelated) / (matching - unrelated)
         closeness[1:] -= _CLAUSE_DISCOUNT
         return list(closeness.max(axis=0).tolist())

@@ -13,7 +13,7 @@ import numpy as np
 
 from reverie._recall.search import Evidence
 from reverie._recall.signals import Parts
-from reverie._store.schema import DAY, micros
+from reverie._store.backend import DAY, micros
 from reverie._types.records import Lens
 
 #: A lens weighs relevance against signals that run from 0 to 1. This many points of score is about as wide a span.

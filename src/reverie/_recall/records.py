@@ -17,7 +17,7 @@ from reverie._protocol.records import Browse, Get, GetLineage, GetStats, GetTree
 from reverie._runtime import Runtime
 from reverie._store import access, backend, datasets, jobs, journal_queries, links, migrations, records, schema
 from reverie._store import records as records_store
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import DatasetRow, Test, Transaction, instant
 from reverie._store.links import touching
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Dataset, Identity, Lineage, Page, Record, Right, Stats, Tree
@@ -108,7 +108,7 @@ def list_datasets(runtime: Runtime, caller: Caller, request: ListDatasets) -> li
         counts = records.count_by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
         found = sorted(_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
         return [
-            Dataset(row.name, row.owner, counts[row.id], schema.instant(row.created_at), _usable(tx, caller, row))
+            Dataset(row.name, row.owner, counts[row.id], instant(row.created_at), _usable(tx, caller, row))
             for row in found
         ]
 

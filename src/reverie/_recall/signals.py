@@ -13,8 +13,8 @@ import numpy as np
 
 from reverie._recall.candidates import Corpus, Floats, Pool
 from reverie._recall.question import Question
+from reverie._store.backend import DAY, EPOCH_DAY
 from reverie._store.keywords import saturation
-from reverie._store.schema import DAY, EPOCH_DAY
 from reverie._text.terms import ASKS, DATED, ONLY_ASKS, Sort, terms
 
 Features = dict[str, Floats]

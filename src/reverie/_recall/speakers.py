@@ -9,7 +9,7 @@ from itertools import islice
 
 from reverie._recall.question import Question
 from reverie._recall.signals import name_terms
-from reverie._store import candidates
+from reverie._store import keywords
 from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Search, Selection
 
@@ -27,7 +27,7 @@ def speakers(question: Question, searches: Sequence[Search], reach: Selection = 
 def _speaks(name: str, searches: Sequence[Search], reach: Selection) -> bool:
     if not (own := name_terms(name)):
         return False
-    latest = [who for search in searches for who in candidates.latest_speakers(search, reach, min(own), _LATEST)]
+    latest = [who for search in searches for who in keywords.latest_speakers(search, reach, min(own), _LATEST)]
     spoken = sum(own <= name_terms(speaker) for speaker in latest if speaker)
     return spoken > 0 and spoken >= _SPOKEN_SHARE * len(latest)
 

@@ -17,13 +17,14 @@ from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
 from reverie._store import access, links, principals, records
 from reverie._store import schema as s
-from reverie._store.backend import Transaction
+from reverie._store.backend import Transaction, label_id, micros
 from reverie._store.records import Stored
 from reverie._store.schema import members
 from reverie._store.selection import Selection
 from reverie._types.records import Record
 from reverie._types.run_events import Call
 from reverie._types.runs import Standing
+from reverie._types.validation import json_text
 from reverie._write import derived
 from reverie.errors import NotFound, PermissionDenied
 
@@ -80,7 +81,7 @@ def examine(tx: Transaction, caller: Caller, id: str) -> Evidence:
     if root.record.status == "expired":
         standing = "expired"
     ids = [sorted(record.id for record in group.values()) for group in (ended, successors, rivals)]
-    digest = hashlib.blake2b(s.to_json(ids).encode(), digest_size=12).hexdigest()
+    digest = hashlib.blake2b(json_text(ids).encode(), digest_size=12).hexdigest()
     return Evidence(standing, f"{standing}:{digest}", [record for _, record in sorted((successors | rivals).items())])
 
 
@@ -98,8 +99,8 @@ def _successors(tx: Transaction, seen: Selection, ended: Stored) -> list[Stored]
     if not later and (thread := ended.record.thread) and ended.record.status == "superseded":
         # An ingest does not link a passage to the one that takes its place, so whatever its file has gained counts.
         c = s.records.c
-        in_file = c.dataset_id == ended.dataset.id, c.thread_id == s.label_id(thread)
-        is_newer = (c.recorded_at > s.micros(ended.record.recorded_at)) | (c.turn == ended.turn)
+        in_file = c.dataset_id == ended.dataset.id, c.thread_id == label_id(thread)
+        is_newer = (c.recorded_at > micros(ended.record.recorded_at)) | (c.turn == ended.turn)
         later = set(tx.column(select(c.seq).where(*in_file, c.seq > ended.seq, is_newer)))
     return [one for one in records.with_seqs(tx, ended.dataset, seen, later) if one.record.status in _HOLDING]
 

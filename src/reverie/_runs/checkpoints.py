@@ -8,8 +8,8 @@ from typing import Any
 from reverie._protocol import checkpoints as c
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
-from reverie._store import access, checkpoints, copies, datasets, erase, journal_queries, journals, removals, schema
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store import access, checkpoints, copies, erase, journal_queries, journals, removals, schema
+from reverie._store.backend import DatasetRow, Transaction, instant
 from reverie._store.checkpoints import Place
 from reverie._store.journals import Journal
 from reverie._text import checkpoint_copies
@@ -97,7 +97,7 @@ def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoint
         found = checkpoints.places(
             tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
         )
-        return checkpoints.read(tx, journal, found, caller, redact=datasets.get_policy(tx, dataset).redact)
+        return checkpoints.read(tx, journal, found, caller, redact=access.get_policy(tx, dataset).redact)
 
 
 def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> list[c.CheckpointThread]:
@@ -110,8 +110,8 @@ def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> li
             name=checkpoints.thread_name(journal),
             scope=journal.scope,
             author=journal.author,
-            created_at=schema.instant(journal.created_at),
-            updated_at=schema.instant(journal.updated_at),
+            created_at=instant(journal.created_at),
+            updated_at=instant(journal.updated_at),
         )
         for journal in found
     ]
@@ -132,7 +132,7 @@ def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
 
 def _erasable(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
     found = access.require(tx, caller, request.dataset, "delete")
-    if dataset := found and datasets.lock(tx, found):
+    if dataset := found and tx.lock(found):
         access.check(tx, caller, dataset, "delete")
     return _thread(tx, dataset, caller.scope_for(request.scope), request.thread)
 

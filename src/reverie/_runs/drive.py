@@ -19,7 +19,7 @@ from reverie._protocol.write import Note
 from reverie._runs import approvals, journal, report
 from reverie._runs.journal import ENDINGS, StoredRun, find, named
 from reverie._runtime import Runtime
-from reverie._store import access, copies, datasets, journals, links, records, schema
+from reverie._store import access, copies, journals, links, records, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.run_privacy import view_of
 from reverie._text import record_copies
@@ -262,7 +262,7 @@ def _redacted(run: StoredRun, step: dict[str, Any]) -> dict[str, Any]:
     """Return a step's entry with its arguments under the dataset's policy. A replay compares only their digest."""
     step = dict(step)
     secrets = step.pop("secrets", {})
-    if datasets.get_policy(run.tx, run.dataset).redact:
+    if access.get_policy(run.tx, run.dataset).redact:
         step["args"] = redact_json(redact.without(step["args"], secrets))[0]
     return step
 

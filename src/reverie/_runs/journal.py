@@ -12,8 +12,8 @@ from typing import Any, cast
 
 from reverie._protocol.base import Caller, within
 from reverie._protocol.runs import OfRun
-from reverie._store import access, datasets, journal_queries, journals, runs, schema
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store import access, journal_queries, journals, runs, schema
+from reverie._store.backend import DatasetRow, Test, Transaction, instant
 from reverie._store.journals import Journal
 from reverie._store.run_privacy import RunReader, view_of, without_view
 from reverie._text import record_copies
@@ -149,7 +149,7 @@ class StoredRun:
 
 
 def _event(entry: journals.Entry) -> Event:
-    return Event(entry.position, entry.kind, entry.label, entry.author, schema.instant(entry.at), entry.body)
+    return Event(entry.position, entry.kind, entry.label, entry.author, instant(entry.at), entry.body)
 
 
 def _matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) -> list[StoredRun]:
@@ -172,7 +172,7 @@ def visible(tx: Transaction, caller: Caller, dataset: str | None) -> list[Stored
 def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read") -> StoredRun:
     """The run that a request names. For any right but "read", its dataset is locked."""
     dataset = access.require(tx, caller, request.dataset, right, any_owner=right == "write")
-    if dataset and right != "read" and (dataset := datasets.lock(tx, dataset)):
+    if dataset and right != "read" and (dataset := tx.lock(dataset)):
         access.check(tx, caller, dataset, right)
         if right == "write":  # What a change returns shows the run.
             access.check(tx, caller, dataset, "read")

@@ -128,7 +128,7 @@ def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
         family = list(journal.find(tx, caller, request, "delete").family())
         for run in family:
             drive.erase(run)
-            runs.erase_sessions(tx, [run.session])
+            erase.drop_run_sessions(tx, [run.session])
             journals.erase(tx, run.journal)
         if parent := family[0].parent():
             runs.stop(tx, parent.dataset, parent.journal.name, caller.session_idle)

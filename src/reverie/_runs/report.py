@@ -11,7 +11,7 @@ from reverie._runs import journal as journal_runs
 from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
 from reverie._store import access, datasets, journal_queries, journals, schema
-from reverie._store.schema import instant
+from reverie._store.backend import instant
 from reverie._types.run_events import REQUESTS, Call, Ledger
 from reverie._types.runs import Event, Intervention, Pending, RunCheckpoint, RunInfo, RunStep, StepStatus
 from reverie._types.warnings import warn

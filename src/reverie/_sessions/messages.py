@@ -15,7 +15,7 @@ from reverie._protocol.sessions import Condense, Digest, Transcript
 from reverie._protocol.write import Note
 from reverie._runtime import Asker, Runtime, fall_back
 from reverie._store import access, datasets, records, schema, sessions
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.backend import DatasetRow, Transaction, instant
 from reverie._store.selection import Search, Selection
 from reverie._text.facts import without_context
 from reverie._text.grounding import supports_summary
@@ -113,7 +113,7 @@ def list_sessions(runtime: Runtime, caller: Caller, request: c.ListSessions) -> 
         own = datasets.matching(tx, (column.owner == caller.user) & column.is_session & sessions.live(tx.now))
         sized = [(session, sessions.sizes(tx, session, selection)) for session in own]
     return [
-        c.SessionInfo(session.name, *sizes, schema.instant(session.created_at), sessions.deadline(session))
+        c.SessionInfo(session.name, *sizes, instant(session.created_at), sessions.deadline(session))
         for session, sizes in sized
         if any(sizes)
     ]
@@ -179,7 +179,7 @@ def _ask(llm: Asker, before: Transcript, end: int) -> tuple[Digest, int]:
 def _keep(runtime: Runtime, caller: Caller, session: DatasetRow, digest: Digest, sources: list[str]) -> Transcript:
     """Store the digest, unless one of its messages was forgotten while the model wrote it."""
     with runtime.store.write() as tx:
-        if (locked := datasets.lock(tx, session)) is None:
+        if (locked := tx.lock(session)) is None:
             return Transcript()
         now = transcript(tx, caller, locked)
         if now.ids[: len(sources)] != sources or now.digested >= len(sources):

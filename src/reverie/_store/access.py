@@ -5,20 +5,24 @@ To a caller with no right on it, a dataset does not exist. Nothing here is cache
 Everywhere that a caller's memories can be.
 """
 
+import json
 from collections.abc import Iterable
+from datetime import timedelta
 from difflib import get_close_matches
 
 import numpy as np
-from sqlalchemy import and_, not_, or_, select, true
+from sqlalchemy import and_, bindparam, not_, or_, select, true
 
 from reverie._protocol.access import RIGHTS
 from reverie._protocol.base import ADMIN, DEFAULT_DATASET, Caller
+from reverie._protocol.write import Policy
 from reverie._store import datasets, journal_queries, principals, records
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Right
+from reverie._types.validation import json_text
 from reverie.errors import InvalidInput, NotFound, PermissionDenied
 
 _EVERY_RIGHT = frozenset(RIGHTS)
@@ -66,7 +70,7 @@ def _others_called(tx: Transaction, caller: Caller, name: str, purpose: Right) -
 def _meant(tx: Transaction, caller: Caller, name: str | None, purpose: Right) -> DatasetRow | None:
     """The dataset that a name means, among those on which the caller has any right."""
     owner, _, bare = caller.dataset_for(name).rpartition("/")
-    found = datasets.named(tx, owner or caller.user, bare)
+    found = tx.find_dataset(owner or caller.user, bare)
     if found or owner:
         return found if found and rights(tx, caller, found) else None
     others = _others_called(tx, caller, bare, "write" if _is_default(caller, name) else purpose)
@@ -138,8 +142,8 @@ def for_writing(tx: Transaction, caller: Caller, name: str | None) -> tuple[str,
 def lock_for_writing(tx: Transaction, caller: Caller, owner: str, name: str) -> DatasetRow:
     """Lock the dataset that `for_writing` named. One that was only shared with the caller is never started again."""
     if controls(caller, owner):
-        return datasets.lock_or_create(tx, owner, name)
-    if (found := datasets.named(tx, owner, name)) and (locked := datasets.lock(tx, found)):
+        return tx.lock_or_create(owner, name)
+    if (found := tx.find_dataset(owner, name)) and (locked := tx.lock(found)):
         return locked
     raise unknown(tx, caller, f"{owner}/{name}")
 
@@ -154,7 +158,7 @@ def unknown(tx: Transaction, caller: Caller, name: str) -> NotFound:
 
 
 def session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
-    return datasets.named(tx, caller.user, name, is_session=True)
+    return tx.find_dataset(caller.user, name, is_session=True)
 
 
 def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Test:
@@ -207,7 +211,7 @@ def locate(tx: Transaction, caller: Caller, id: str, right: Right = "read") -> S
     """The record with this id. One that is hidden from the caller is reported like one that does not exist."""
     selection = Selection.of(caller)
     # Every index starts with the dataset, so each dataset costs a probe. The handle's own is the likeliest.
-    likeliest = datasets.named(tx, caller.user, caller.dataset)
+    likeliest = tx.find_dataset(caller.user, caller.dataset)
     if likeliest and (found := records.with_id(tx, likeliest, selection, id)):
         return found
     among = select(s.datasets.c.id).where(_reachable(tx, caller, right, granted=None))
@@ -235,7 +239,7 @@ def can_read(tx: Transaction, caller: Caller, id: str) -> bool:
 
 def locate_and_lock(tx: Transaction, caller: Caller, id: str, right: Right) -> Stored:
     """The record as it is once its dataset's other writers are done."""
-    dataset = datasets.lock(tx, locate(tx, caller, id, right).dataset)
+    dataset = tx.lock(locate(tx, caller, id, right).dataset)
     if dataset and (found := records.with_id(tx, dataset, Selection.of(caller), id)):
         check(tx, caller, dataset, *_needed_by_id(right))
         return found
@@ -250,3 +254,22 @@ def recallable(tx: Transaction, caller: Caller) -> list[DatasetRow]:
     """The datasets that the caller may read, and their own sessions. Even admin cannot recall from another's."""
     nameable = or_(not_(s.datasets.c.is_session), s.datasets.c.owner == caller.user)
     return datasets.matching(tx, and_(readable(tx, caller), nameable))
+
+
+_POLICY = select(s.policies.c.require_verified, s.policies.c.retention, s.policies.c.redact).where(
+    s.policies.c.dataset_id == bindparam("dataset")
+)
+
+
+def get_policy(tx: Transaction, dataset: DatasetRow | None) -> Policy:
+    for require_verified, retention, redact in tx.rows(_POLICY, dataset=dataset.id) if dataset else ():
+        return Policy(
+            require_verified, {kind: timedelta(seconds=n) for kind, n in json.loads(retention).items()}, redact
+        )
+    return Policy()
+
+
+def put_policy(tx: Transaction, dataset: DatasetRow, policy: Policy) -> None:
+    retention = json_text({kind: span.total_seconds() for kind, span in policy.retention.items()})
+    tx.run(s.policies.delete().where(s.policies.c.dataset_id == dataset.id))
+    tx.insert(s.policies, [(dataset.id, policy.require_verified, retention, policy.redact)])

@@ -7,6 +7,7 @@ Queries that run so often that SQLAlchemy's work around each call would take lon
 The few values that belong to the whole store.
 """
 
+import hashlib
 import json
 import operator
 import sqlite3
@@ -15,8 +16,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,18 +34,35 @@ from sqlalchemy import (
     select,
 )
 
-from reverie._store.schema import instant, metadata, settings, to_json
-from reverie._types.validation import Condition
-
-if TYPE_CHECKING:
-    from reverie._store.selection import Search, Visible
-
+from reverie._store.schema import datasets, metadata, settings
+from reverie._types.validation import Condition, json_text
 
 #: Set by judgement, so that a query with a one-off filter is seldom compiled.
 WORTH_COMPILING = 10
 
 _Query: TypeAlias = "Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]"
 _Conversion = Callable[[Any], Any]
+
+
+DAY = 86_400_000_000
+#: `date.toordinal` of day zero.
+EPOCH_DAY = 719_163
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def instant(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def label_id(label: str) -> int:
+    """A 64-bit stand-in for a key or a thread's name, which may be too long to index."""
+    return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
 
 
 class Prepared:
@@ -153,27 +171,12 @@ class Dialect(ABC):
         """The two integers of a pair, for a statement that `Backend.run_pairs` runs."""
 
 
-class VectorIndex(ABC):
-    """Keeps vectors in the form that the database searches best. A record is as similar as its best window."""
-
-    @abstractmethod
-    def encode(self, matrix: Vector) -> Sequence[object]:
-        """Each row as a value for `vectors.embedding`."""
-
-    @abstractmethod
-    def nearest(self, search: "Search", query: Vector, count: int, visible: "Visible | None" = None) -> list[int]:
-        """The `count` most similar records among those selected, best first. Only the `visible` take up places."""
-
-    @abstractmethod
-    def similarities(self, search: "Search", query: Vector, seqs: Seqs) -> Vector:
-        """Each record's cosine with the query, or NaN where it has no vector."""
-
-
 class Backend(ABC):
     """One open database. `str()` names it without any password."""
 
     dialect: Dialect
-    vectors: VectorIndex
+    #: A `selection.VectorIndex`. Use it through `Search.vector_index`.
+    vectors: Any
 
     @abstractmethod
     def transaction(self, *, write: bool) -> AbstractContextManager[Connection]:
@@ -222,6 +225,19 @@ class Backend(ABC):
     def close(self) -> None: ...
 
 
+_FIND_DATASET = Prepared(
+    select(datasets).where(
+        datasets.c.owner == bindparam("owner"),
+        datasets.c.is_session == bindparam("is_session"),
+        datasets.c.name == bindparam("name"),
+    )
+)
+_LOCK_DATASET = select(datasets).where(datasets.c.id == bindparam("id")).with_for_update()
+_SAVE_DATASET = datasets.update().where(datasets.c.id == bindparam("dataset"))
+_NOT_SAVED = ("id", "owner", "name", "is_session", "created_at", "vector_epoch")
+_SAVED = [column.name for column in datasets.c if column.name not in _NOT_SAVED]
+
+
 class Transaction:
     """One transaction, with the time at which it takes place."""
 
@@ -255,6 +271,33 @@ class Transaction:
     def insert(self, table: Table, rows: Sequence[Sequence[object]]) -> None:
         if rows:
             self.backend.insert_rows(self.connection, table, rows)
+
+    def find_dataset(self, owner: str, name: str, *, is_session: bool = False) -> DatasetRow | None:
+        """Return the dataset or session that `owner` has under `name`, without checking any rights."""
+        rows = self.rows(_FIND_DATASET, owner=owner, name=name, is_session=is_session)
+        return DatasetRow(*rows[0]) if rows else None
+
+    def lock(self, dataset: DatasetRow) -> DatasetRow | None:
+        """Lock a dataset until the transaction ends, and return its fresh row, or None if it has been dropped.
+
+        Allowing one writer at a time keeps the dataset's counters exact and gives each key one current value.
+        """
+        rows = self.rows(_LOCK_DATASET, id=dataset.id)
+        self.now = self.clock()
+        self.locked[dataset.id] = dataset.is_session
+        return DatasetRow(*rows[0]) if rows else None
+
+    def lock_or_create(self, owner: str, name: str, *, is_session: bool = False) -> DatasetRow:
+        """Lock the named dataset or session, creating it first if it does not exist."""
+        while True:
+            if (found := self.find_dataset(owner, name, is_session=is_session)) and (locked := self.lock(found)):
+                return locked
+            insert = self.dialect.upsert(datasets).on_conflict_do_nothing()
+            self.run(insert.values(owner=owner, name=name, is_session=is_session, created_at=self.now))
+
+    def save_dataset(self, dataset: DatasetRow) -> None:
+        """Write a locked dataset's counters and lifetime back to the database."""
+        self.run(_SAVE_DATASET, dataset=dataset.id, **{name: getattr(dataset, name) for name in _SAVED})
 
 
 class Held:
@@ -305,7 +348,7 @@ def get_setting(tx: Transaction, name: Setting) -> Any:
 
 
 def put_setting(tx: Transaction, name: Setting, value: object, *, replace: bool = True) -> None:
-    insert = tx.dialect.upsert(settings).values(name=name, value=to_json(value))
+    insert = tx.dialect.upsert(settings).values(name=name, value=json_text(value))
     if replace:
         tx.run(insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value}))
     else:
@@ -314,4 +357,4 @@ def put_setting(tx: Transaction, name: Setting, value: object, *, replace: bool 
 
 def drop_setting(tx: Transaction, name: Setting, value: object) -> None:
     """Remove a setting, unless someone has since given it another value."""
-    tx.run(settings.delete().where(settings.c.name == name, settings.c.value == to_json(value)))
+    tx.run(settings.delete().where(settings.c.name == name, settings.c.value == json_text(value)))

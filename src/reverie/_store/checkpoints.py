@@ -14,7 +14,7 @@ from sqlalchemy import and_, func, or_, select
 from reverie._protocol.base import Caller
 from reverie._protocol.checkpoints import Checkpoint
 from reverie._store import access, journals, schema
-from reverie._store.backend import Test, Transaction
+from reverie._store.backend import Test, Transaction, instant, label_id
 from reverie._store.journals import Journal
 from reverie._text import checkpoint_copies, record_copies
 from reverie._text.checkpoint_copies import redact_checkpoint
@@ -33,7 +33,7 @@ class Place(NamedTuple):
 
 def journal_name(scope: str, thread: str) -> str:
     """Each scope has its own names, so that a view learns nothing from one that is taken elsewhere."""
-    return thread if scope == "/" else f"{schema.label_id(scope)}\n{thread}"
+    return thread if scope == "/" else f"{label_id(scope)}\n{thread}"
 
 
 def thread_name(journal: Journal) -> str:
@@ -129,7 +129,7 @@ def read(
             state=states[place].body,
             attachments=attached[place],
             author=states[place].author,
-            at=schema.instant(states[place].at),
+            at=instant(states[place].at),
         )
         for place in wanted
     ]
@@ -144,7 +144,7 @@ def attach(
 ) -> None:
     kind = _ATTACHED + place.namespace
     for name, body in bodies.items():
-        label = f"{place.id}\n{schema.label_id(name)}"
+        label = f"{place.id}\n{label_id(name)}"
         taken = select(func.count()).where(_within(journal), _c.kind == kind, _c.label == label)
         if replace or not tx.column(taken)[0]:
             journals.append_entry(tx, journal, kind, label, author, body)

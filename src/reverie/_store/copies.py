@@ -91,7 +91,7 @@ def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, lapsed: bool = Fa
         return
     homes = datasets.matching(tx, s.datasets.c.id.in_({home for home, _ in holders}))
     for found in datasets.in_lock_order(homes):
-        if dataset := datasets.lock(tx, found):
+        if dataset := tx.lock(found):
             numbers = [number for home, number in holders if home == dataset.id]
             for run in journals.matching(tx, dataset, s.journals.c.journal.in_(numbers)):
                 if not lapsed or runs.is_over(tx, run):

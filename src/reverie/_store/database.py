@@ -10,10 +10,8 @@ from typing import TypeVar
 from uuid import uuid4
 
 from reverie._store import backend, idempotency, migrations
-from reverie._store.backend import Backend, Transaction
-from reverie._store.schema import instant, micros
+from reverie._store.backend import Backend, Transaction, instant, micros
 from reverie._store.sqlite.backend import SQLite
-from reverie._store.sqlite.locks import TemporaryFolder
 from reverie._store.sqlite.read_only import ChangedWhileRead, UnwritableSQLite, is_writable
 from reverie._types.urls import Location, locate
 from reverie._types.validation import moment
@@ -38,10 +36,12 @@ def _open_postgres(url: str, read_only: bool) -> Backend:
 
 def _path(location: Location, cleanup: ExitStack) -> Path:
     if location.kind == "default":
-        from reverie._store.default_location import default_path
+        from reverie._store.locations import default_path
 
         return default_path()
     if location.kind == "temporary":  # SQLite's own kind is private to one connection, and a handle has several.
+        from reverie._store.locations import TemporaryFolder
+
         folder = TemporaryFolder()
         cleanup.callback(lambda: folder.close())  # The folder goes when this object does, so the callback holds it.
         return folder.path / "memory.db"

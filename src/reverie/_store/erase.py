@@ -1,11 +1,11 @@
 """Removing records from every table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 from sqlalchemy import select
 
-from reverie._store import copies, datasets, keywords, removals
+from reverie._store import copies, datasets, keywords, removals, runs
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import IN_DATASET, OWN_CONTENTS
@@ -24,7 +24,7 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     ordered, ids = sorted(seqs), []
     for start in range(0, len(ordered), _GROUP):
         ids += _erase_group(tx, dataset, ordered[start : start + _GROUP])
-    datasets.save(tx, dataset)
+    tx.save_dataset(dataset)
     copies.erase(tx, ids)
 
 
@@ -35,7 +35,7 @@ def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | N
         erase(tx, dataset, own)
     others = datasets.matching(tx, s.datasets.c.id.in_(traces)) if traces else []
     for other in datasets.in_lock_order(others):
-        if locked := datasets.lock(tx, other):
+        if locked := tx.lock(other):
             erase(tx, locked, traces[locked.id])
 
 
@@ -94,3 +94,10 @@ def drop(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
         elif "dataset_id" in table.c:
             tx.run(table.delete().where(table.c.dataset_id == dataset.id))
     tx.run(s.datasets.delete().where(s.datasets.c.id == dataset.id))
+
+
+def drop_run_sessions(tx: Transaction, names: Iterable[str]) -> None:
+    """Erase every user's session that has one of `names`, which come from `runs.session_name`."""
+    for name in sorted(names):
+        for session in runs.lock_sessions(tx, name):
+            drop(tx, session)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import and_, bindparam, select, true
 
-from reverie._store.backend import Test, Transaction
-from reverie._store.schema import DAY, attempts, replies
+from reverie._store.backend import DAY, Test, Transaction
+from reverie._store.schema import attempts, replies
 
 #: A key is kept for at least this long.
 _KEPT = DAY

@@ -8,12 +8,12 @@ from sqlalchemy import Select, and_, bindparam, exists, func, not_, or_, select
 
 from reverie._protocol.base import up_to
 from reverie._protocol.ingest import BATCH, KnownFile
-from reverie._store import datasets
-from reverie._store.backend import Test
+from reverie._store.backend import Test, label_id
 from reverie._store.records import Stored, with_seqs
-from reverie._store.schema import label_id, links, records, to_json
+from reverie._store.schema import links, records
 from reverie._store.selection import IN_DATASET, STATUS, Search
 from reverie._types.records import Record
+from reverie._types.validation import json_text
 
 _PAGE = 10_000
 
@@ -57,7 +57,7 @@ class Group(NamedTuple):
 
 def document_id(source: str, thread: str) -> int:
     """A file's threads are named after it, and are one document. Any other thread is a document by itself."""
-    return label_id(source if f"{thread}#".startswith(f"{source}#") else to_json([source, thread]))
+    return label_id(source if f"{thread}#".startswith(f"{source}#") else json_text([source, thread]))
 
 
 def document_of(record: Record) -> int | None:
@@ -142,7 +142,7 @@ def share(search: Search, seqs: Collection[int]) -> None:
     dataset.private_length -= int(tx.column(length, dataset=dataset.id, seqs=list(seqs))[0])
     dataset.private_records -= len(seqs)
     change_all(search, seqs, private_to=None)
-    datasets.save(tx, dataset)
+    tx.save_dataset(dataset)
 
 
 def scopes(search: Search, document: int) -> Sequence[tuple[int, str]]:

@@ -14,11 +14,11 @@ from sqlalchemy import BigInteger, Select, bindparam, func, not_, or_, select
 
 from reverie._store import copies, datasets, ingest, keywords, records
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction, Vector
+from reverie._store.backend import DatasetRow, Test, Transaction, Vector, label_id, micros
 from reverie._store.records import Stored
-from reverie._store.schema import label_id, micros, to_json
 from reverie._store.selection import IN_DATASET, Selection
 from reverie._types.records import Record
+from reverie._types.validation import json_text
 
 #: Rows are sent in groups of this many records, which bounds the memory that a large batch takes.
 _GROUP = 5_000
@@ -106,18 +106,18 @@ class Appender:
             "document_id": document,
             "text_id": document and ingest.text_id(record.title, record.speaker, record.text),
             **dict.fromkeys(("scheduled", "stamp", "edition", "fingerprint", "disk", "place", "by_source")),
-            "sources": to_json(record.sources),
-            "inferred": to_json(record.inferred),
-            "topics": to_json(record.categories) if "categories" in record.inferred else None,
+            "sources": json_text(record.sources),
+            "inferred": json_text(record.inferred),
+            "topics": json_text(record.categories) if "categories" in record.inferred else None,
         }
         self._records.append(tuple([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS]))
         words = (
             record.speaker,
             record.title,
             indexed.terms.tobytes(),
-            "[]" if row["topics"] else to_json(record.categories),
+            "[]" if row["topics"] else json_text(record.categories),
         )
-        self._contents.append((dataset.id, dataset.last_seq, *words, to_json(record.metadata), record.text))
+        self._contents.append((dataset.id, dataset.last_seq, *words, json_text(record.metadata), record.text))
         if record.kind == "trace":
             copies.add_quotations(self.tx, dataset, dataset.last_seq, record)
         copies.add_note(self.tx, dataset, dataset.last_seq, record)
@@ -180,7 +180,7 @@ class Appender:
 
     def close(self) -> None:
         self.flush()
-        datasets.save(self.tx, self.dataset)
+        self.tx.save_dataset(self.dataset)
 
 
 _RECORD_COLUMNS = s.records.c.keys()
@@ -221,14 +221,14 @@ def unembedded(tx: Transaction, among: Test, reach: Selection, limit: int) -> li
 
 def fill_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
     """Store vectors, except for records that were erased or embedded by someone else in the meantime."""
-    if (locked := datasets.lock(tx, dataset)) is None:
+    if (locked := tx.lock(dataset)) is None:
         return
     listed = tx.dialect.one_of(s.records.c.seq, "seqs")
     seqs = sorted(tx.column(_WAITING.where(listed), dataset=locked.id, seqs=list(windows)))
     add_vectors(tx, locked, {seq: windows[seq] for seq in seqs})
     tx.run(s.records.update().where(IN_DATASET, listed).values(embedded=True), dataset=locked.id, seqs=seqs)
     locked.unembedded -= len(seqs)
-    datasets.save(tx, locked)
+    tx.save_dataset(locked)
 
 
 def clear_vectors(tx: Transaction) -> None:

@@ -13,8 +13,8 @@ from sqlalchemy import Select, and_, func, literal, or_, select
 from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
 from reverie._store import access, backend, principals
-from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.schema import datasets, instant, jobs, links, micros, records, spending
+from reverie._store.backend import DatasetRow, Test, Transaction, instant, micros
+from reverie._store.schema import datasets, jobs, links, records, spending
 from reverie._store.selection import STATUS, Selection
 from reverie._types.llm_limit import DEFAULT_LIMIT, LLMLimit, Period
 from reverie._types.records import Job, JobStatus

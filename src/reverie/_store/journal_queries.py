@@ -10,6 +10,7 @@ from reverie._store import erase, journals, removals, runs
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.journals import Entry, Journal
+from reverie._types.validation import json_text
 
 _j, _e = s.journals.c, s.entries.c
 OWN_JOURNAL = (_j.dataset_id == _e.dataset_id) & (_j.journal == _e.journal)
@@ -75,7 +76,7 @@ def restore(tx: Transaction, journal: Journal, loaded: list[Entry]) -> None:
         select(func.coalesce(func.max(s.payloads.c.serial), 0)).where(s.payloads.c.dataset_id == dataset)
     )
     numbered = list(enumerate(loaded, last + 1))
-    tx.insert(s.payloads, [(dataset, serial, s.to_json(entry.body)) for serial, entry in numbered])
+    tx.insert(s.payloads, [(dataset, serial, json_text(entry.body)) for serial, entry in numbered])
     tx.insert(
         s.entries, [(dataset, journal.journal, e.position, e.kind, e.label, e.author, e.at, n) for n, e in numbered]
     )

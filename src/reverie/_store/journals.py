@@ -12,9 +12,10 @@ from sqlalchemy import func, select, true
 
 from reverie._store import removals
 from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.schema import copies, entries, journals, payloads, to_json
+from reverie._store.schema import copies, entries, journals, payloads
 from reverie._text import checkpoint_copies
 from reverie._text.record_copies import marks_of
+from reverie._types.validation import json_text
 
 _entry = entries.c
 _OWN_PAYLOAD = (payloads.c.dataset_id == _entry.dataset_id) & (payloads.c.serial == _entry.payload)
@@ -52,7 +53,7 @@ def _store(tx: Transaction, dataset: int, body: object) -> int:
     serial: int = tx.column(
         select(func.coalesce(func.max(payloads.c.serial), 0) + 1).where(payloads.c.dataset_id == dataset)
     )[0]
-    tx.insert(payloads, [(dataset, serial, to_json(body))])
+    tx.insert(payloads, [(dataset, serial, json_text(body))])
     return serial
 
 

@@ -7,11 +7,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, Delete, Select, bindparam, select
+from sqlalchemy import BigInteger, Delete, Select, bindparam, case, func, select
 
-from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Transaction
-from reverie._store.schema import TERM, postings, terms
-from reverie._store.selection import Search, Visible, cached, joined, split
+from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Test, Transaction
+from reverie._store.schema import TERM, contents, postings, records, terms
+from reverie._store.selection import (
+    IN_DATASET,
+    OWN_CONTENTS,
+    Search,
+    Selection,
+    Visible,
+    cached,
+    joined,
+    may_hide,
+    split,
+)
 
 #: BM25's usual constants: how soon repeats stop counting, and how much length is held against a record.
 K1, B = 1.2, 0.75
@@ -64,8 +74,8 @@ def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Seque
     owners = np.repeat(np.arange(len(packed)), [len(own) for own in packed])
     lengths = np.bincount(owners, every["count"])[owners]
     # Private records are left out of the average, or they would show in the order of other users' results.
-    records, length = dataset.records - dataset.private_records, dataset.length - dataset.private_length
-    relative = lengths * records / length if length else lengths * len(packed) / every["count"].sum()
+    shared, length = dataset.records - dataset.private_records, dataset.length - dataset.private_length
+    relative = lengths * shared / length if length else lengths * len(packed) / every["count"].sum()
     weights = np.ceil(255 * saturation(every["count"], relative))
     in_key_order = np.argsort(every["id"], kind="stable")
     columns = np.array([every["id"], np.array(seqs)[owners], weights.astype(np.int64)])[:, in_key_order]
@@ -208,3 +218,49 @@ def _read_selected(search: Search, rarest: Sequence[int], counts: Mapping[int, i
         if sum(map(len, read.values())) >= budget:
             break
     return read
+
+
+#: How far back speakers are looked for, so that a filter that rejects most records does not make it read them all.
+_MOST_POSTINGS = 500
+
+
+@cached
+def _latest_speakers(dialect: Dialect, selection: Selection, reach: Selection | None) -> Prepared:
+    own = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
+    older = postings.alias("older").c
+    farthest = select(older.seq).where(older.dataset_id == bindparam("dataset"), older.term == bindparam("term"))
+    if reach:
+        seen = select(records.c.seq).where(IN_DATASET, records.c.seq == older.seq, reach.test(dialect))
+        farthest = farthest.where(seen.correlate(older.seq.table).exists())
+    farthest = farthest.order_by(older.seq.desc()).offset(_MOST_POSTINGS).limit(1)
+    return Prepared(
+        select(case((records.c.kind == "message", contents.c.speaker)))
+        .select_from(postings.join(records, own).join(contents, OWN_CONTENTS))
+        .where(postings.c.dataset_id == bindparam("dataset"), postings.c.term == bindparam("term"))
+        .where(postings.c.seq > func.coalesce(farthest.scalar_subquery(), 0), selection.test(dialect))
+        .order_by(postings.c.seq.desc())
+        .limit(bindparam("limit"))
+    )
+
+
+def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> list[str | None]:
+    """Who said each of the latest selected records that have a term, or None for one that is no message."""
+    query = _latest_speakers(search.tx.dialect, search.selection, reach if may_hide(search.dataset, reach) else None)
+    return search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)
+
+
+@cached
+def _newest(dialect: Dialect, selection: Selection) -> Any:
+    own: Test = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
+    having = (
+        select(postings.c.seq)
+        .where(postings.c.dataset_id == bindparam("dataset"), postings.c.term == bindparam("term"))
+        .where(select(records.c.seq).where(own, selection.test(dialect)).exists())
+    )
+    return select(joined(having.order_by(postings.c.seq.desc()).limit(bindparam("limit")).subquery().c.seq))
+
+
+def newest_with(search: Search, term: int, limit: int) -> list[int]:
+    """The newest selected records that have a term, oldest first."""
+    query = _newest(search.tx.dialect, search.selection)
+    return sorted(split(search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)[0]).tolist())

@@ -11,11 +11,12 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import CTE, bindparam, func, or_, select, union_all
 
-from reverie._store.backend import DatasetRow, Dialect, Prepared, Transaction
+from reverie._store.backend import DAY, DatasetRow, Dialect, Prepared, Transaction, instant, label_id, micros
 from reverie._store.records import Stored
-from reverie._store.schema import DAY, instant, label_id, links, micros, records, repeat_days, to_json
+from reverie._store.schema import links, records, repeat_days
 from reverie._store.selection import IN_DATASET, Search, cached
 from reverie._types.records import LinkKind
+from reverie._types.validation import json_text
 
 Direction = Literal["earlier", "later"]
 LinkKinds = tuple[LinkKind, ...]
@@ -107,7 +108,7 @@ def family(tx: Transaction, stored: Stored) -> set[int]:
 def change_records(tx: Transaction, stored: Stored, **columns: object) -> None:
     """Set columns of `records`, given as a `Record` has them."""
     values = {
-        name: micros(value) if isinstance(value, datetime) else to_json(value) if isinstance(value, list) else value
+        name: micros(value) if isinstance(value, datetime) else json_text(value) if isinstance(value, list) else value
         for name, value in columns.items()
     }
     tx.run(_CHANGE, dataset=stored.dataset.id, number=stored.seq, **values)

@@ -31,8 +31,8 @@ from sqlalchemy import (
 from reverie._protocol.access import RIGHTS, ApiKey, Grant
 from reverie._protocol.base import ADMIN
 from reverie._store import removals
-from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.schema import api_keys, datasets, grants, instant, members, principals, shared_names
+from reverie._store.backend import DatasetRow, Test, Transaction, instant
+from reverie._store.schema import api_keys, datasets, grants, members, principals, shared_names
 from reverie._types.records import Right
 
 

@@ -8,15 +8,25 @@ Paging back through a dataset from its newest record.
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, case, exists, func, select, text
+from sqlalchemy import ColumnElement, Integer, Text, bindparam, case, cast, exists, func, select, text, type_coerce
 
-from reverie._store.backend import DatasetRow, Dialect, Prepared, Test, Transaction
-from reverie._store.schema import BESIDE_KEY, contents, datasets, instant, label_id, records
-from reverie._store.selection import IN_DATASET, OWN_CONTENTS, STATUS, STATUS_TODAY, Search, Selection, cached
+from reverie._store.backend import DatasetRow, Dialect, Prepared, Test, Transaction, instant, label_id
+from reverie._store.schema import BESIDE_KEY, contents, datasets, records
+from reverie._store.selection import (
+    IN_DATASET,
+    OWN_CONTENTS,
+    STATUS,
+    STATUS_TODAY,
+    Search,
+    Selection,
+    cached,
+    joined,
+    split,
+)
 from reverie._types.records import Record, Status
 
 _CONTENT = [contents.c[name] for name in ("speaker", "title", "categories", "metadata", "text")]
@@ -195,3 +205,97 @@ def newest(search: Search, size: int, *, below: int | None, containing: str | No
     if containing:
         query = query.where(exists().where(OWN_CONTENTS, contents.c.text.icontains(containing, autoescape=True)))
     return list(search.tx.column(query.order_by(records.c.seq.desc()).limit(size), dataset=search.dataset.id))
+
+
+#: How many turns before and after a record count as its neighbours.
+REACH = 2
+
+
+class Candidate(NamedTuple):
+    seq: int
+    kind: str
+    derived: int
+    at: int
+    thread_id: int | None
+    turn: int | None
+    importance: float
+    feedback: int
+    speaker: str | None
+    terms: bytes
+
+
+#: `derived` stays a number, which spares converting each row.
+_SOURCES = {**dict(contents.c.items()), **dict(records.c.items()), "derived": type_coerce(records.c.derived, Integer)}
+_COLUMNS = [_SOURCES[name] for name in Candidate._fields]
+
+
+@cached
+def _candidates(dialect: Dialect, selection: Selection) -> Prepared:
+    return Prepared(
+        select(*_COLUMNS)
+        .join_from(records, contents, OWN_CONTENTS)
+        .where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"), selection.test(dialect))
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Loading(Search):
+    """A search that learns whether a record is selected by loading it, since those it admits are wanted next."""
+
+    _asked: set[int] = field(default_factory=set, init=False, repr=False, compare=False)
+    loaded: dict[int, Candidate] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def among(self, seqs: list[int]) -> list[int]:
+        if new := set(seqs) - self._asked:
+            self._asked.update(new)
+            rows = self.tx.rows(_candidates(self.tx.dialect, self.selection), dataset=self.dataset.id, seqs=list(new))
+            self.loaded.update({row[0]: row for row in rows})
+        return [seq for seq in seqs if seq in self.loaded]
+
+
+@cached
+def _neighbours(dialect: Dialect) -> Prepared:
+    near = records.alias("near")
+    beside = (
+        (near.c.dataset_id == bindparam("dataset"))
+        & (near.c.thread_id == records.c.thread_id)
+        & near.c.turn.between(records.c.turn - REACH, records.c.turn + REACH)
+    )
+    return Prepared(
+        select(joined(near.c.seq))
+        .join_from(records, near, beside)
+        .where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"))
+    )
+
+
+def neighbours(search: Search, seqs: list[int]) -> list[int]:
+    """The records near these in their threads. They may not all be selected."""
+    (near,) = search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)
+    return list(split(near).tolist())
+
+
+#: A fact is filed by looking at no more than this many of the scopes that exist.
+_MOST_SCOPES = 500
+
+
+@cached
+def _scopes(dialect: Dialect, selection: Selection) -> Any:
+    """Steps along the index from one scope to the next, which DISTINCT would do by reading every record."""
+    c = records.c
+    first = select(func.min(c.scope)).where(IN_DATASET, selection.test(dialect, by_scope=True), c.given_scope < c.scope)
+    start = first.where(c.scope > cast(selection.scope, Text)).scalar_subquery()
+    walk = select(start.label("scope")).cte("walk", recursive=True)
+    following = select(first.where(c.scope > walk.c.scope).scalar_subquery()).where(walk.c.scope.is_not(None))
+    return select(walk.union_all(following).c.scope).limit(_MOST_SCOPES)
+
+
+def known_scopes(search: Search) -> list[str]:
+    """Return the scopes below the selection's that a selected record was filed under by inference."""
+    found = search.tx.column(_scopes(search.tx.dialect, search.selection), dataset=search.dataset.id)
+    return [scope for scope in found if scope]
+
+
+def is_given(tx: Transaction, dataset: DatasetRow, scope: str) -> bool:
+    """Return whether a caller has written to a scope, or below it."""
+    query = select(records.c.seq).where(IN_DATASET, Selection(None, scope).test(tx.dialect, by_scope=True))
+    return bool(tx.column(query.limit(1), dataset=dataset.id))

@@ -9,7 +9,8 @@ from typing import Protocol
 from sqlalchemy import select
 
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.backend import DatasetRow, Transaction, label_id
+from reverie._types.validation import json_text
 
 #: A dropped dataset's ids are read this many at a time, which bounds the memory that they take.
 _GROUP = 10_000
@@ -32,7 +33,7 @@ class Place(Protocol):
 
 def _mark(*parts: object) -> int:
     """Return a negative number. The others are the marks of passages, which an export has to tell apart."""
-    return s.label_id(s.to_json(parts)) | -(2**63)
+    return label_id(json_text(parts)) | -(2**63)
 
 
 def of_place(place: Place) -> int:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from reverie._protocol.base import Caller
-from reverie._store import access, datasets, journals
+from reverie._store import access, journals
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.copies import flagged
@@ -86,7 +86,7 @@ class RunReader:
 
     @cached_property
     def _redacts(self) -> bool:
-        return datasets.get_policy(self.tx, self.dataset).redact
+        return access.get_policy(self.tx, self.dataset).redact
 
     def _is_for_reader(self, position: int, kind: str, body: dict[str, Any]) -> bool:
         """Tell whether the entry is in a part of the run that the reader began, or hands the run to them by name."""

@@ -4,18 +4,18 @@ The sessions in which runs keep their notes. They are in no dataset, so they mus
 """
 
 import hashlib
-from collections.abc import Iterable
 from datetime import timedelta
 
-from reverie._store import datasets, erase, journals, sessions
+from reverie._store import datasets, journals, sessions
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.journals import Journal
+from reverie._types.validation import json_text
 
 
 def session_name(dataset: DatasetRow, run: Journal) -> str:
     """It is the same after a move to another store, and differs for a copy in another dataset."""
-    place = s.to_json([dataset.owner, dataset.name, run.name, run.created_at])
+    place = json_text([dataset.owner, dataset.name, run.name, run.created_at])
     return f"run-{hashlib.blake2b(place.encode(), digest_size=16).hexdigest()}"
 
 
@@ -24,25 +24,19 @@ def session_names(tx: Transaction, dataset: DatasetRow) -> set[str]:
     return {session_name(dataset, run) for run in journals.matching(tx, dataset, s.journals.c.kind == "run")}
 
 
-def _locked(tx: Transaction, name: str) -> list[DatasetRow]:
+def lock_sessions(tx: Transaction, name: str) -> list[DatasetRow]:
     """Each user who has observed something in a run has a session of its name."""
     found = datasets.matching(tx, (s.datasets.c.name == name) & s.datasets.c.is_session)
-    return [held for session in found if (held := datasets.lock(tx, session))]
+    return [held for session in found if (held := tx.lock(session))]
 
 
 def let_sessions_lapse(tx: Transaction, name: str, idle: timedelta | None) -> None:
     """Replace the long lifetime that a run's notes have while it is unfinished with `idle`, or with the default."""
-    for session in _locked(tx, name):
+    for session in lock_sessions(tx, name):
         if not session.idle_is_own:
             session.idle = None if idle is None else sessions.micros(idle)
         sessions.restart_lifetime(tx, session)
-        datasets.save(tx, session)
-
-
-def erase_sessions(tx: Transaction, names: Iterable[str]) -> None:
-    for name in sorted(names):
-        for session in _locked(tx, name):
-            erase.drop(tx, session)
+        tx.save_dataset(session)
 
 
 #: A run can do without these entries. A person whose reply is gone is simply asked again.

@@ -4,8 +4,6 @@ Everything that belongs to a dataset has a key that starts with it, and names a 
 A change here needs a step in `migrations`.
 """
 
-import hashlib
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -26,8 +24,6 @@ from sqlalchemy import (
 from sqlalchemy import Text as AnyText
 from sqlalchemy.types import UserDefinedType
 
-from reverie._types.validation import json_text
-
 metadata = MetaData()
 
 #: Compared byte by byte on every database, whatever its locale. Ranges of scopes depend on that.
@@ -46,30 +42,6 @@ TERM = np.dtype([("id", "<i4"), ("count", "u1")])
 
 #: The keys of a passage's metadata that `records.place` can override. They are numbers, so they hold no one's text.
 POSITIONS = ("page", "slide", "row", "line", "last_line")
-
-DAY = 86_400_000_000
-#: `date.toordinal` of day zero.
-EPOCH_DAY = 719_163
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-
-
-def micros(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MICROSECOND
-
-
-def instant(microseconds: int) -> datetime:
-    return _EPOCH + microseconds * _MICROSECOND
-
-
-def to_json(value: object) -> str:
-    return json_text(value)
-
-
-def label_id(label: str) -> int:
-    """A 64-bit stand-in for a key or a thread's name, which may be too long to index."""
-    return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
 
 
 def _key(name: str, kind: Any = BigInteger) -> Column[Any]:

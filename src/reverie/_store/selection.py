@@ -4,6 +4,8 @@ The part of a dataset that one caller can see, so that the rest has no effect on
 """
 
 import typing
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -29,8 +31,8 @@ from sqlalchemy import (
 )
 
 from reverie._protocol.base import Caller, Filters
-from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Test, Transaction
-from reverie._store.schema import POSITIONS, contents, label_id, links, micros, records
+from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Test, Transaction, Vector, label_id, micros
+from reverie._store.schema import POSITIONS, contents, links, records
 from reverie._types.records import CONSOLIDATED, Kind, Status
 from reverie._types.validation import Condition, conditions
 
@@ -257,6 +259,10 @@ class Search:
     selection: Selection
     _narrowed: dict[int, Seqs] = field(default_factory=dict, init=False, repr=False, compare=False)
 
+    @property
+    def vector_index(self) -> "VectorIndex":
+        return typing.cast(VectorIndex, self.tx.backend.vectors)
+
     def everything(self) -> Seqs:
         query = _selected(self.tx.dialect, self.selection)
         return np.sort(split(self.tx.column(query, dataset=self.dataset.id)[0]))
@@ -332,3 +338,19 @@ def visible(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visible |
         if len(hidden := split(seqs)):
             return Visible(dataset.records - len(hidden), dataset.length - length, hidden, True)
     return None
+
+
+class VectorIndex(ABC):
+    """Keeps vectors in the form that the database searches best. A record is as similar as its best window."""
+
+    @abstractmethod
+    def encode(self, matrix: Vector) -> Sequence[object]:
+        """Each row as a value for `vectors.embedding`."""
+
+    @abstractmethod
+    def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
+        """The `count` most similar records among those selected, best first. Only the `visible` take up places."""
+
+    @abstractmethod
+    def similarities(self, search: Search, query: Vector, seqs: Seqs) -> Vector:
+        """Each record's cosine with the query, or NaN where it has no vector."""

@@ -10,7 +10,7 @@ from sqlalchemy import func, or_, select
 
 from reverie._store import journals
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import DAY, DatasetRow, Test, Transaction, instant
 from reverie._store.journals import Entry, Journal
 from reverie._store.selection import Selection
 
@@ -77,7 +77,7 @@ def sizes(tx: Transaction, session: DatasetRow, selection: Selection) -> tuple[i
 
 
 #: The lifetime of a session that holds only notes and was given none.
-NOTES_IDLE = 7 * s.DAY
+NOTES_IDLE = 7 * DAY
 
 
 def micros(idle: timedelta) -> int:
@@ -91,7 +91,7 @@ def live(now: int) -> Test:
 
 
 def deadline(session: DatasetRow) -> datetime | None:
-    return None if session.idle_until is None else s.instant(session.idle_until)
+    return None if session.idle_until is None else instant(session.idle_until)
 
 
 def lifetime(session: DatasetRow) -> int:

@@ -8,7 +8,7 @@ from sqlalchemy import Table, func, select, tuple_
 
 from reverie._store import records
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.backend import DatasetRow, Transaction, label_id
 from reverie._store.records import Stored
 from reverie._store.selection import IN_DATASET, OWN_CONTENTS, Selection
 
@@ -97,7 +97,7 @@ def used_elsewhere(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> 
 def turns(tx: Transaction, dataset: DatasetRow, thread: str, wanted: Collection[int]) -> set[int]:
     """Those of the wanted turns that are taken in a thread, and its last."""
     c = s.records.c
-    own = IN_DATASET, c.thread_id == s.label_id(thread)
+    own = IN_DATASET, c.thread_id == label_id(thread)
     if (last := tx.column(select(func.max(c.turn)).where(*own), dataset=dataset.id)[0]) is None:
         return set()
     return {last, *tx.column(select(c.turn).where(*own, c.turn.in_(wanted)), dataset=dataset.id)}

@@ -13,7 +13,7 @@ from reverie._protocol.base import Caller
 from reverie._runtime import Runtime
 from reverie._store import access, datasets, journal_queries, principals, records, removals, sessions, transfer
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import DatasetRow, Test, Transaction, instant
 from reverie._store.journals import matching
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
@@ -119,14 +119,14 @@ def _is_whole(tx: Transaction, caller: Caller, tally: m.Tally) -> bool:
         return False
     named = s.journals.c.name.in_([name for _, name, _ in tally.journals])
     left = matching(tx, found[0], named & journal_queries.in_scope(caller.scope)) if tally.journals else []
-    return {(one.kind, one.name, s.instant(one.created_at)) for one in left}.issuperset(tally.journals)
+    return {(one.kind, one.name, instant(one.created_at)) for one in left}.issuperset(tally.journals)
 
 
 def _opening(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Place | m.Content]:
-    place = {"owner": dataset.owner, "name": dataset.name, "created_at": s.instant(dataset.created_at)}
+    place = {"owner": dataset.owner, "name": dataset.name, "created_at": instant(dataset.created_at)}
     if dataset.is_session:
         return [m.SessionLine.of(**place, **_lifetime(dataset))]
-    policy = datasets.get_policy(tx, dataset)
+    policy = access.get_policy(tx, dataset)
     retention = {kind: span.total_seconds() for kind, span in policy.retention.items()}
     given = principals.grants_on(tx, dataset) if caller.owns_store else []
     return [

@@ -16,9 +16,9 @@ from sqlalchemy import select, tuple_
 
 from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller, within
-from reverie._store import access, checkpoints, datasets, journal_queries, journals, removals, sessions, transfer
+from reverie._store import access, checkpoints, journal_queries, journals, removals, sessions, transfer
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import DatasetRow, Test, Transaction, instant, micros
 from reverie._store.journals import Entry, Journal
 from reverie._store.run_privacy import RunReader
 from reverie._store.selection import Selection
@@ -26,6 +26,7 @@ from reverie._text.record_copies import marks_of
 from reverie._text.redaction.redact import redact_json
 from reverie._transfer.merge import located, stand_in
 from reverie._types.reports import Loaded
+from reverie._types.validation import json_text
 from reverie._write import session_expiry
 
 
@@ -33,7 +34,7 @@ def _digest(entry: Entry, kind: str) -> str:
     """It leaves out the author, whom a load may change. A run's entry that a load changed keeps the one it had."""
     if kind == "run" and isinstance(entry.body, dict) and isinstance(kept := entry.body.get("digest"), str):
         return kept
-    said = s.to_json([entry.position, entry.kind, entry.label, entry.at, entry.body])
+    said = json_text([entry.position, entry.kind, entry.label, entry.at, entry.body])
     return hashlib.blake2b(said.encode(), digest_size=16).hexdigest()
 
 
@@ -62,7 +63,7 @@ def _shown(tx: Transaction, caller: Caller, dataset: DatasetRow, journal: Journa
     if journal.kind == "run":
         reader = RunReader(tx, dataset, journal, caller, cause="redacted")
         return [replace(one, body=reader.body(one.position, one.kind, one.author, one.body)) for one in page]
-    redact = datasets.get_policy(tx, dataset).redact
+    redact = access.get_policy(tx, dataset).redact
     return [checkpoints.shown(tx, one, caller, redact=redact) for one in page]
 
 
@@ -70,8 +71,8 @@ def _line(journal: Journal, page: list[Entry], follows: str | None, *, redacted:
     # Not checked again: whatever a store holds must be able to leave it.
     return m.JournalLine.model_construct(
         **{name: getattr(journal, name) for name in ("kind", "name", "author", "scope", "status", "parent")},
-        created_at=s.instant(journal.created_at),
-        updated_at=s.instant(journal.updated_at),
+        created_at=instant(journal.created_at),
+        updated_at=instant(journal.updated_at),
         follows=follows,
         redacted=redacted,
         entries=tuple(
@@ -80,7 +81,7 @@ def _line(journal: Journal, page: list[Entry], follows: str | None, *, redacted:
                 kind=one.kind,
                 label=one.label,
                 author=one.author,
-                at=s.instant(one.at),
+                at=instant(one.at),
                 body=one.body,
             )
             for one in page
@@ -98,8 +99,8 @@ def load_journals(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.
         return _admitted(tx, caller, dataset, new) if line.kind == "run" else new
 
     scope, is_first = caller.scope_for(line.scope), line.follows is None
-    arrived = [Entry(e.position, e.kind, e.label, author(e.author), s.micros(e.at), e.body) for e in line.entries]
-    created_at, updated_at = s.micros(line.created_at), s.micros(line.updated_at)
+    arrived = [Entry(e.position, e.kind, e.label, author(e.author), micros(e.at), e.body) for e in line.entries]
+    created_at, updated_at = micros(line.created_at), micros(line.updated_at)
     # A thread's name holds its scope. Taken as it comes, it could be the name of a thread in another scope.
     name = checkpoints.journal_name(scope, line.name.rpartition("\n")[2]) if line.kind == "checkpoints" else line.name
     if journal := journals.named(tx, dataset, line.kind, name):
@@ -116,7 +117,7 @@ def load_journals(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.
 
 def _admitted(tx: Transaction, caller: Caller, dataset: DatasetRow, arrived: list[Entry]) -> list[Entry]:
     """Return a run's entries as they are stored: with arguments redacted, and copies tied to the loaded records."""
-    redacts = datasets.get_policy(tx, dataset).redact
+    redacts = access.get_policy(tx, dataset).redact
     stand_ins = {id: stand_in(dataset, id) for entry in arrived for id in marks_of(entry.body)}
     taken = transfer.numbers(tx, dataset, stand_ins.values())
     admitted = []
@@ -145,7 +146,7 @@ def _continuation(
     last = next(iter(journals.read_entries(tx, journal, newest_first=True, limit=1)), None)
     chain = [line.follows, *(_digest(entry, line.kind) for entry in arrived)]
     end = _digest(last, line.kind) if last else None
-    if end not in chain or journal.created_at != s.micros(line.created_at):
+    if end not in chain or journal.created_at != micros(line.created_at):
         return []
     return [entry for entry in arrived[chain.index(end) :] if not last or entry.position > last.position]
 
@@ -174,11 +175,11 @@ def open_session(tx: Transaction, line: m.SessionLine) -> DatasetRow:
     if session.idle is None and line.idle is not None:
         sessions.set_lifetime(session, timedelta(seconds=line.idle), own=line.idle_is_own)
     if line.idle_until:
-        session.idle_until = max(session.idle_until or 0, s.micros(line.idle_until))
+        session.idle_until = max(session.idle_until or 0, micros(line.idle_until))
     elif session.idle is None or session.idle_until is None:
         sessions.start_history(tx, session)
         sessions.restart_lifetime(tx, session)
-    datasets.save(tx, session)
+    tx.save_dataset(session)
     return session
 
 
@@ -186,9 +187,9 @@ def load_history(tx: Transaction, session: DatasetRow, line: m.JournalLine) -> L
     """Add the messages that a history lacks and whose records are here. Another history is left as it is."""
     journal, is_first = sessions.start_history(tx, session), line.follows is None
     ids = {id: own for id, (own, _) in located(tx, session, (entry.label for entry in line.entries)).items()}
-    created_at, updated_at = s.micros(line.created_at), s.micros(line.updated_at)
+    created_at, updated_at = micros(line.created_at), micros(line.updated_at)
     arrived = [
-        Entry(entry.position, entry.kind, ids[entry.label], session.owner, s.micros(entry.at), entry.body)
+        Entry(entry.position, entry.kind, ids[entry.label], session.owner, micros(entry.at), entry.body)
         for entry in line.entries
         if entry.kind == "message" and entry.label in ids
     ]
@@ -201,7 +202,7 @@ def load_history(tx: Transaction, session: DatasetRow, line: m.JournalLine) -> L
     # A digest may tell of a message that was erased here. One that is passed over is only made again.
     if session.records == session.last_seq and not removals.among(tx, [removals.of_place(session)]):
         digests = [
-            Entry(one.position, one.kind, one.label, session.owner, s.micros(one.at), checkpoints.redacted(one.body))
+            Entry(one.position, one.kind, one.label, session.owner, micros(one.at), checkpoints.redacted(one.body))
             for one in line.entries
             if one.kind == "digest"
         ]
@@ -238,8 +239,8 @@ def export_promotions(tx: Transaction, caller: Caller, among: Test, position: m.
 
 def load_promotions(tx: Transaction, caller: Caller, line: m.Promotion) -> bool:
     """Store a promotion, and return whether its note and its dataset are here and the caller's to use."""
-    session = datasets.named(tx, line.user, line.session, is_session=True)
-    target = datasets.named(tx, line.owner, line.dataset)
+    session = tx.find_dataset(line.user, line.session, is_session=True)
+    target = tx.find_dataset(line.owner, line.dataset)
     is_allowed = caller.owns_store or (line.user == caller.user and not caller.confined)
     if not (is_allowed and session and target and "write" in access.rights(tx, caller, target)):
         return False

@@ -12,9 +12,8 @@ from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller, within
 from reverie._protocol.write import Policy
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, principals, records, removals, transfer
-from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store import access, principals, records, removals, transfer
+from reverie._store.backend import DatasetRow, Transaction, micros
 from reverie._store.selection import Selection
 from reverie._transfer import journals, merge
 from reverie._transfer.merge import Arrival, Merger, located, stand_in
@@ -121,7 +120,7 @@ class _Page:
         self._caller, self._request, self._origin, self._place = caller, request, origin, place
         self._trusted = caller.owns_store and request.dataset is None
         self.now = tx.time
-        found = datasets.named(tx, place.owner, place.name, is_session=place.is_session)
+        found = tx.find_dataset(place.owner, place.name, is_session=place.is_session)
         found = None if found and found.lapsed(tx.now) else found
         pairs = [(_record(caller, place, number, line), line) for number, line in self.lines(m.RecordLine)]
         known = located(tx, found, (line.id for _, line in pairs)) if found else {}
@@ -166,16 +165,16 @@ class _Page:
         return merge.policy_of(origin) if may_set and isinstance(origin, m.DatasetLine) else None
 
     def _policy(self, tx: Transaction, dataset: DatasetRow | None) -> Policy:
-        policy, files = datasets.get_policy(tx, dataset), self._files_policy()
+        policy, files = access.get_policy(tx, dataset), self._files_policy()
         # A dataset that moves with its policy keeps the records that it took before that was set.
         return Policy(redact=files.redact) if files and (dataset is None or files == policy) else policy
 
     def write(self, tx: Transaction, arrivals: Sequence[Arrival]) -> Loaded:
         caller, place = self._caller, self._place
-        is_new = datasets.named(tx, place.owner, place.name, is_session=place.is_session) is None
+        is_new = tx.find_dataset(place.owner, place.name, is_session=place.is_session) is None
         dataset = _open(tx, caller, place, self._origin)
         if is_new and (policy := self._files_policy()) and policy != Policy():
-            datasets.put_policy(tx, dataset, policy)
+            access.put_policy(tx, dataset, policy)
         report = Loaded()
         for number, grant in self.lines(m.GrantLine):
             with _at(number):
@@ -210,7 +209,7 @@ def _record_marks(place: removals.Place, line: m.RecordLine) -> list[int]:
 
 def _journal_marks(place: removals.Place, line: m.JournalLine) -> list[int]:
     """A history has none, since each of its messages goes by its record."""
-    return [] if place.is_session else [removals.of_journal(place, line.kind, line.name, s.micros(line.created_at))]
+    return [] if place.is_session else [removals.of_journal(place, line.kind, line.name, micros(line.created_at))]
 
 
 def _count_journals(lines: Iterable[tuple[int, m.JournalLine]]) -> int:
@@ -245,7 +244,7 @@ def _open(tx: Transaction, caller: Caller, place: Place, origin: m.Place) -> Dat
         dataset = access.lock_for_writing(tx, caller, place.owner, place.name)
         access.check(tx, caller, dataset, "write")
     if origin.created_at and not dataset.last_seq and access.controls(caller, place.owner):
-        transfer.backdate(tx, dataset, s.micros(origin.created_at))
+        transfer.backdate(tx, dataset, micros(origin.created_at))
     return dataset
 
 

@@ -118,7 +118,7 @@ def reset(runtime: Runtime, caller: Caller, request: Reset) -> int:
     count = 0
     with runtime.store.write() as tx:
         for found in _places(tx, caller, request):
-            if dataset := datasets.lock(tx, found):
+            if dataset := tx.lock(found):
                 access.check(tx, caller, dataset, "delete")
                 count += _reset_in(tx, caller, dataset, request)
     return count

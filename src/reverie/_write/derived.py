@@ -69,7 +69,7 @@ def erase_in_each(tx: Transaction, seqs: dict[int, set[int]]) -> None:
     """Lock each of these datasets in turn, and erase its records."""
     found = datasets.matching(tx, schema.datasets.c.id.in_(seqs)) if seqs else []
     for dataset in datasets.in_lock_order(found):
-        if locked := datasets.lock(tx, dataset):
+        if locked := tx.lock(dataset):
             erase(tx, locked, seqs[locked.id])
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from reverie._protocol.base import Caller
 from reverie._protocol.recall import Feedback
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, links, records
+from reverie._store import access, links, records
 from reverie._store.selection import Selection
 
 #: Far inside the column's range, and an export's.
@@ -21,7 +21,7 @@ def feedback(runtime: Runtime, caller: Caller, request: Feedback) -> int:
             by_place[found.dataset.owner, found.dataset.name, found.dataset.is_session].append(found)
         for place in sorted(by_place):  # Every writer locks in this order, so none can deadlock with another.
             located = by_place[place]
-            if (dataset := datasets.lock(tx, located[0].dataset)) is None:
+            if (dataset := tx.lock(located[0].dataset)) is None:
                 raise access.no_record(located[0].record.id)
             access.check(tx, caller, dataset, "read", "write")
             for id in (found.record.id for found in located):

@@ -39,7 +39,7 @@ from reverie._store import (
 )
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.records import UNRESTRICTED, Stored
-from reverie._store.runs import erase_sessions, session_name, session_names
+from reverie._store.runs import session_name, session_names
 from reverie._store.selection import Search, Selection
 from reverie._text.record_copies import replies_id
 from reverie._types.records import Record
@@ -122,7 +122,7 @@ def erase_promoted_copies(
         copies[target].add(seq)
     count = 0
     for found in datasets.matching(tx, schema.datasets.c.id.in_(copies)) if copies else ():
-        if not (dataset := found if dry_run else datasets.lock(tx, found)):
+        if not (dataset := found if dry_run else tx.lock(found)):
             continue
         stored = records.with_seqs(tx, dataset, Selection.of(caller), copies[dataset.id])
         doomed = {one.seq for one in stored if one.affirmed is None}
@@ -186,13 +186,13 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
         count, orphaned = 0, set[str]()
         takes_runs = request.selectors <= {*_PLACES, "scope"} and not request.dry_run
         for found in _places(tx, caller, request):
-            if dataset := found if request.dry_run else datasets.lock(tx, found):
+            if dataset := found if request.dry_run else tx.lock(found):
                 _require_delete(tx, caller, dataset, request)
                 author = None if request.user == dataset.owner else request.user
                 of_runs = session_names(tx, dataset) if takes_runs else set()
                 count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
                 orphaned |= of_runs and of_runs - session_names(tx, dataset)
-        erase_sessions(tx, orphaned)
+        erase.drop_run_sessions(tx, orphaned)
         if whole_user and not request.dry_run:
             _remove_user(tx, whole_user)
             if whole_user != caller.user:  # Erasing one's own data is no reason to be locked out.
@@ -220,7 +220,7 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
     if request.id:
         choices.append([access.locate(tx, caller, request.id, "delete").dataset])
     if request.session:
-        choices.append([datasets.named(tx, request.user or caller.user, request.session, is_session=True)])
+        choices.append([tx.find_dataset(request.user or caller.user, request.session, is_session=True)])
     if request.everything:
         choices.append([*access.owned(tx, caller)])
     if request.dataset or not (choices or request.user):

@@ -48,8 +48,8 @@ def promote(runtime: Runtime, caller: Caller, request: Improve) -> tuple[list[Sa
     names = list(dict.fromkeys(request.sessions))
     with runtime.store.read() as tx:
         owner, name = access.for_writing(tx, caller, request.dataset)
-        target = datasets.named(tx, owner, name)
-        policy = datasets.get_policy(tx, target)
+        target = tx.find_dataset(owner, name)
+        policy = access.get_policy(tx, target)
         waiting = [note for session in names for note in _waiting(tx, caller, session, target)]
 
     chosen, notes, left = [], [], []
@@ -84,7 +84,7 @@ _HELD_LENGTH = 1_200
 def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
     with runtime.store.read() as tx:
         if request.sessions:
-            found = datasets.named(tx, *access.for_writing(tx, caller, request.dataset))
+            found = tx.find_dataset(*access.for_writing(tx, caller, request.dataset))
         else:
             found = access.require(tx, caller, request.dataset, "write")
         if found:
@@ -101,7 +101,7 @@ def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
     erased = merged = 0
     if repeats or (over and may_erase):
         with runtime.store.write() as tx:
-            if locked := datasets.lock(tx, dataset):
+            if locked := tx.lock(dataset):
                 may_erase = "delete" in access.check(tx, caller, locked, "read", "write")
                 merged = sum(_merge(tx, locked, *pair) for pair in repeats)
                 erased = _erase(tx, locked, over) if may_erase else 0
@@ -159,7 +159,7 @@ def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool
 
 def _past_retention(tx: Transaction, dataset: DatasetRow, records: Sequence[Stored]) -> list[Stored]:
     """Return the expired records that the policy no longer keeps. Expiry alone erases nothing."""
-    retention = datasets.get_policy(tx, dataset).retention
+    retention = access.get_policy(tx, dataset).retention
     return [
         one
         for one in records

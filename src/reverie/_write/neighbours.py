@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from reverie._store import candidates, keywords, records
+from reverie._store import keywords, records
 from reverie._store.backend import Vector
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import Stored
@@ -99,7 +99,7 @@ class Neighbourhood:
 
     def by_meaning(self, vector: Vector) -> list[tuple[Stored, float]]:
         """The nearest, with their cosines."""
-        index, cosines = self._search.tx.backend.vectors, {}
+        index, cosines = self._search.vector_index, {}
         if self._search.dataset.vectors and (seqs := index.nearest(self._search, vector, _NEAREST_BY_MEANING)):
             cosines = dict(zip(seqs, index.similarities(self._search, vector, np.array(seqs)).tolist(), strict=True))
         cosines |= {seq: float(own @ vector) for seq, own in self._vectors[-_RECENT:]}
@@ -108,7 +108,7 @@ class Neighbourhood:
 
     def _having(self, word: int) -> list[int]:
         if word in self._frequencies and word not in self._stored:
-            self._stored[word] = candidates.newest_with(self._search, word, _NEWEST)
+            self._stored[word] = keywords.newest_with(self._search, word, _NEWEST)
         return self._stored.get(word, [])
 
     def _load(self, seqs: Iterable[int]) -> list[Stored]:

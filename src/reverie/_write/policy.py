@@ -7,7 +7,7 @@ from typing import Any
 from reverie._protocol.base import Caller
 from reverie._protocol.write import GetPolicy, Note, Policy, SetPolicy, WriteCheck
 from reverie._runtime import Runtime
-from reverie._store import access, datasets
+from reverie._store import access
 from reverie._text.redaction.redact import credentials_in_label, redact, redact_json
 from reverie.errors import PermissionDenied, Refused
 
@@ -18,7 +18,7 @@ class Retention(timedelta):
 
 def get_policy(runtime: Runtime, caller: Caller, request: GetPolicy) -> Policy:
     with runtime.store.read() as tx:
-        return datasets.get_policy(tx, access.require(tx, caller, request.dataset, "read"))
+        return access.get_policy(tx, access.require(tx, caller, request.dataset, "read"))
 
 
 def set_policy(runtime: Runtime, caller: Caller, request: SetPolicy) -> Policy:
@@ -28,8 +28,8 @@ def set_policy(runtime: Runtime, caller: Caller, request: SetPolicy) -> Policy:
         if not access.controls(caller, owner) or caller.scope != "/":
             raise PermissionDenied("only a dataset's owner can set its policy, and not through a view of one scope")
         dataset = access.lock_for_writing(tx, caller, owner, name)
-        policy = replace(datasets.get_policy(tx, dataset), **changes)
-        datasets.put_policy(tx, dataset, policy)
+        policy = replace(access.get_policy(tx, dataset), **changes)
+        access.put_policy(tx, dataset, policy)
     if request.check is False:
         runtime.checks.pop((owner, name), None)
     elif request.check is not None:

@@ -14,7 +14,7 @@ from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
 from reverie._protocol.write import Details, Note, Policy, Remember, Update
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, graph, jobs
+from reverie._store import access, graph, jobs
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Selection
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
@@ -156,7 +156,7 @@ def write(
 
 
 def _policy(tx: Transaction, place: Place) -> Policy:
-    return datasets.get_policy(tx, None if place.is_session else datasets.named(tx, place.owner, place.name))
+    return access.get_policy(tx, None if place.is_session else tx.find_dataset(place.owner, place.name))
 
 
 def _admitted(

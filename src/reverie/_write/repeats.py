@@ -16,10 +16,10 @@ from reverie._protocol.transfer import SourceSupport
 from reverie._store import erase, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.records import UNRESTRICTED, Stored
-from reverie._store.schema import to_json
 from reverie._store.selection import Search
 from reverie._text.redaction.redact import redact
 from reverie._types.records import AUTHORITY, Origin, Record, Saved
+from reverie._types.validation import json_text
 from reverie._write.authority import defers, is_agents
 from reverie._write.drafts import same_text
 
@@ -93,7 +93,7 @@ def loaded(record: Record, entries: Iterable[SourceSupport]) -> str | None:
         if name == _UNNAMED or name in record.sources:
             given = Support(*(getattr(entry, field) for field in Support._fields)).capped_by(Support.of(record))
             supports[name] = supports.get(name, given).raised_by(given)
-    return to_json(supports) if len(supports) > 1 else None
+    return json_text(supports) if len(supports) > 1 else None
 
 
 def with_loaded(held: Stored, new: Record, by_source: str | None) -> str | None:
@@ -102,14 +102,14 @@ def with_loaded(held: Stored, new: Record, by_source: str | None) -> str | None:
     for name, own in _supports(new, by_source).items():
         given = own.capped_by(Support.of(held.record))
         supports[name] = supports.get(name, given).raised_by(given)
-    return to_json(supports) if len(supports) > 1 else None
+    return json_text(supports) if len(supports) > 1 else None
 
 
 def with_repeat(held: Stored, source: str | None, given: Support) -> str | None:
     """Return a record's `by_source` once a source has repeated it. A derived fact takes its support from its texts."""
     supports, name = _by_source(held), source or _UNNAMED
     supports[name] = supports.get(name, given).raised_by(given)
-    return to_json(supports) if len(supports) > 1 and not held.record.derived else None
+    return json_text(supports) if len(supports) > 1 and not held.record.derived else None
 
 
 def withdraw(search: Search, seqs: set[int], source: str, *, dry_run: bool) -> set[int]:
@@ -130,7 +130,7 @@ def _withdraw_from(tx: Transaction, stored: Stored, source: str) -> None:
         tx,
         stored,
         sources=[name for name in left if name != _UNNAMED],
-        by_source=to_json(left) if len(left) > 1 else None,
+        by_source=json_text(left) if len(left) > 1 else None,
         **reduce(Support.raised_by, left.values()).columns(stored.record),
     )
 

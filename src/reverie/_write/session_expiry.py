@@ -13,10 +13,10 @@ _RENEW_AFTER = 0.01
 
 def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
     """A session that has expired starts again, empty. The caller sets its deadline."""
-    session = datasets.lock_or_create(tx, owner, name, is_session=True)
+    session = tx.lock_or_create(owner, name, is_session=True)
     if session.lapsed(tx.now):
         erase.drop(tx, session)
-        session = datasets.lock_or_create(tx, owner, name, is_session=True)
+        session = tx.lock_or_create(owner, name, is_session=True)
     return session
 
 
@@ -35,7 +35,7 @@ def keep_history(tx: Transaction, session: DatasetRow, idle: timedelta | None) -
     sessions.start_history(tx, session)
     sessions.set_lifetime(session, idle, own=True)
     sessions.restart_lifetime(tx, session)
-    datasets.save(tx, session)
+    tx.save_dataset(session)
 
 
 def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle: timedelta | None = None) -> None:
@@ -54,11 +54,11 @@ def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle:
     if caller.read_only or not is_due(session):
         return
     with runtime.store.write() as tx:
-        if (locked := datasets.lock(tx, session)) and is_due(locked):
+        if (locked := tx.lock(session)) and is_due(locked):
             if (longest := span(locked)) > sessions.lifetime(locked):
                 locked.idle, locked.idle_is_own = longest, idle is not None
             locked.idle_until = tx.now + longest
-            datasets.save(tx, locked)
+            tx.save_dataset(locked)
 
 
 def erase_expired(tx: Transaction, owner: str | None = None) -> int:
@@ -66,7 +66,7 @@ def erase_expired(tx: Transaction, owner: str | None = None) -> int:
     c, count = schema.datasets.c, 0
     expired = c.idle_until <= tx.now
     for session in datasets.matching(tx, expired if owner is None else expired & (c.owner == owner)):
-        if (locked := datasets.lock(tx, session)) and locked.lapsed(tx.now):
+        if (locked := tx.lock(session)) and locked.lapsed(tx.now):
             erase.drop(tx, locked)
             count += 1
     return count

@@ -12,7 +12,7 @@ from reverie._models.llm.tasks import SUMMARISE, quoted
 from reverie._protocol.agent import has_audience
 from reverie._protocol.base import Caller, up_to, within
 from reverie._runtime import Runtime, fall_back
-from reverie._store import access, datasets, erase, links, records
+from reverie._store import access, erase, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender
 from reverie._store.records import Stored
@@ -100,7 +100,7 @@ def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, records: Sequ
             written += _rewrite(runtime, caller, subject, members, stale)
     if unwanted := [stored.seq for own in old.values() for stored in own]:
         with runtime.store.write() as tx:
-            if locked := datasets.lock(tx, dataset):
+            if locked := tx.lock(dataset):
                 erase.erase(tx, locked, unwanted)
     return written
 
@@ -172,7 +172,7 @@ def _rewrite(
     [indexed] = index(runtime, embedder, [summary])
     seqs, current = [source.seq for source in sources], Selection.of(caller, status="current")
     with runtime.store.write() as tx:
-        dataset = datasets.lock(tx, members[0].dataset)
+        dataset = tx.lock(members[0].dataset)
         still = records.with_seqs(tx, dataset, current, seqs) if dataset else []
         if dataset is None or sum(source.private_to == subject.private_to for source in still) < len(seqs):
             return False  # A source was forgotten, corrected or made private meanwhile: its words must not come back.

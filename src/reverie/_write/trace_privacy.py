@@ -35,7 +35,7 @@ def hide(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
         traces = copies.traces_of(tx, *waiting.pop(), of_traces=True)
         homes = datasets.matching(tx, s.datasets.c.id.in_(traces) & ~s.datasets.c.is_session) if traces else []
         for home in datasets.in_lock_order(homes):
-            locked = dataset if home.id == dataset.id else datasets.lock(tx, home)
+            locked = dataset if home.id == dataset.id else tx.lock(home)
             if locked and (hidden := _make_private(tx, locked, traces[home.id])):
                 waiting.append((locked, hidden))
 

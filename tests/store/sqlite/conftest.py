@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from reverie._store import schema
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.backend import DatasetRow, Transaction, micros
 from reverie._store.selection import Search, Selection
 from reverie._store.sqlite.backend import SQLite
 
@@ -29,7 +29,7 @@ def searching(path, memory, clock):
     @contextmanager
     def search(scope="/", **narrowing):
         with backend.transaction(write=False) as connection:
-            tx = Transaction(backend, connection, lambda: schema.micros(clock()))
+            tx = Transaction(backend, connection, lambda: micros(clock()))
             (row,) = tx.rows(schema.datasets.select())
             yield Search(tx, DatasetRow(*row), Selection(None, scope, "current", **narrowing))
 

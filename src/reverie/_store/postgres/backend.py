@@ -33,7 +33,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB, insert
 from sqlalchemy.exc import DBAPIError
 
 from reverie._store import schema
-from reverie._store.backend import ORDERINGS, Backend, Dialect, Test, Transaction
+from reverie._store.backend import ORDERINGS, Backend, Dialect, Test, Transaction, label_id
 from reverie._store.postgres import vectors
 from reverie._store.postgres.connection import (
     BUSY_SECONDS,
@@ -147,7 +147,7 @@ class Postgres(Backend):
         self.vectors = PgvectorIndex(self._want_index)
         self._read_only = read_only
         self._schema = quoted(address.schema)
-        self._lock_id = schema.label_id(f"reverie store {address.schema}")
+        self._lock_id = label_id(f"reverie store {address.schema}")
         # Only our schema is on the path, so no name can fall through to someone else's table. Statements are short
         # walks along indexes, so compiling them never pays.
         self._settings = (

@@ -20,10 +20,10 @@ from psycopg import errors
 from sqlalchemy import ColumnElement, Double, Select, Text, bindparam, cast, func, literal_column, select, text
 from sqlalchemy.types import UserDefinedType
 
-from reverie._store.backend import Dialect, Seqs, Vector, VectorIndex
+from reverie._store.backend import Dialect, Seqs, Vector, label_id
 from reverie._store.postgres.connection import Address, Session, connect, quoted, translated
-from reverie._store.schema import label_id, records, vectors
-from reverie._store.selection import IN_DATASET, Search, Selection, Visible, cached
+from reverie._store.schema import records, vectors
+from reverie._store.selection import IN_DATASET, Search, Selection, VectorIndex, Visible, cached
 from reverie._types.warnings import warn
 from reverie.errors import InvalidInput, StoreError, StoreUnavailable
 

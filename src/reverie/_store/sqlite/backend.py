@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import sys
 import threading
 import time
 import typing
@@ -38,7 +39,6 @@ from sqlalchemy.exc import DBAPIError
 
 from reverie._store.backend import ORDERINGS, Backend, Dialect, Test, Transaction
 from reverie._store.schema import ERASABLE
-from reverie._store.sqlite.locks import try_lock
 from reverie._store.sqlite.vectors import ScanIndex
 from reverie._types import forks
 from reverie._types.validation import Condition
@@ -55,6 +55,33 @@ _POLL_SECONDS = 0.002
 
 #: Files that were in use when this process was forked. SQLite would take the parent's locks on them for its own.
 _inherited: set[Path] = set()
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    #: Windows' locks bar reading, so the locked byte lies beyond the end of any file.
+    _FAR = 2**46
+
+    def try_lock(descriptor: int) -> bool:
+        """Lock a file until the descriptor is closed, or return False if it is locked already."""
+        os.lseek(descriptor, _FAR, os.SEEK_SET)
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        return True
+
+else:
+    import fcntl
+
+    def try_lock(descriptor: int) -> bool:
+        """Lock a file until the descriptor is closed, or return False if it is locked already."""
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
 
 
 def _elements(array: Any) -> Any:

@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import bindparam, select
 
-from reverie._store.backend import Seqs, Vector, VectorIndex
+from reverie._store.backend import Seqs, Vector
 from reverie._store.schema import vectors
-from reverie._store.selection import Search, Visible
+from reverie._store.selection import Search, VectorIndex, Visible
 from reverie._types import forks
 
 #: Up to this many vectors are all scored from their bytes. Past it, the bits choose at least this many.

@@ -3,13 +3,19 @@
 A project's store is inside git's own folder. Git never tracks, cleans or clones that, and all worktrees share it.
 """
 
+import atexit
 import hashlib
 import os
+import shutil
+import tempfile
+import weakref
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
 from platformdirs import user_data_path
 
+from reverie._store.sqlite.backend import try_lock
 from reverie.errors import StoreError
 
 _FILE = "memory.db"
@@ -66,3 +72,28 @@ def _project_store(repository: Path, data: Path) -> Path:
     if inside.is_symlink() or inside.parent.is_symlink():
         raise StoreError(f"{inside} is behind a link, which is not followed; name the store with url or REVERIE_URL")
     return inside if inside.exists() or (os.access(repository, os.W_OK) and not outside.exists()) else outside
+
+
+class TemporaryFolder:
+    """A folder that is removed once this process and every child that it forks have closed it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="reverie-"))
+        # A child inherits the descriptor, and the lock lasts until its last copy is closed.
+        descriptor = os.open(self.path / "in-use", os.O_RDWR | os.O_CREAT, 0o600)
+        try_lock(descriptor)
+        self.close = weakref.finalize(self, _release, self.path, descriptor)
+
+
+def _release(folder: Path, descriptor: int) -> None:
+    os.close(descriptor)
+    if not _remove_if_unused(folder):
+        atexit.register(_remove_if_unused, folder)  # A pool's workers end without closing anything.
+
+
+def _remove_if_unused(folder: Path) -> bool:
+    with suppress(FileNotFoundError), (folder / "in-use").open("rb") as marker:
+        if not try_lock(marker.fileno()):
+            return False
+    shutil.rmtree(folder, ignore_errors=True)  # Another process may be removing it too.
+    return True
