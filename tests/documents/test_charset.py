@@ -14,6 +14,9 @@ SAMPLES = [
     ),
     ("utf-16-le", JAPANESE),
     ("cp1252", "café\n"),
+    ("cp1252", "It’s done, don’t ask\n"),
+    ("cp1252", "José;Müller;Søren;Françoise\n“Größe” 5 m² – 20 °C, 3 €\n"),
+    ("cp1252", "name,city\nPeña,Oslo\nSøren,Köln\n"),
     ("cp1252", "It’s done. Don’t ask for the “big” pump – it costs 3 € more.\n"),
     ("cp1252", "5\xa0000\n"),
     ("cp932", JAPANESE),
@@ -46,6 +49,10 @@ def test_text_reads_the_same_in_any_encoding_with_any_line_ends(encoding, text):
 def test_the_first_foreign_byte_may_come_late(encoding, last):
     text = "plain line\n" * 30_000 + last
     assert decoded(text.encode(encoding)) == text
+
+
+def test_a_stray_byte_does_not_spoil_utf8():
+    assert decoded("Zoë 東京\n".encode() + b"caf\xe9") == "Zoë 東京\ncafé"
 
 
 @pytest.mark.parametrize(("encoding", "words"), [("cp1251", "Иван Петров, Москва"), ("cp932", "田中太郎、東京都")])

@@ -161,7 +161,7 @@ def test_a_formula_gives_its_saved_value_or_a_flaw():
         (timedelta(hours=26), "[h]:mm", "26:00:00"),
     ],
 )
-def test_values_read_as_they_are_format_value(value, code, text):
+def test_values_read_as_they_are_shown(value, code, text):
     assert format_value(value, code) == text
 
 

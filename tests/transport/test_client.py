@@ -199,8 +199,8 @@ def test_a_write_that_is_never_answered_has_an_unknown_outcome_and_a_read_has_no
 
 
 def test_a_server_that_hangs_is_asked_once_more(ana, network):
-    courier = ana._handle.transport._courier
-    courier._client().timeout = 0.2
+    connection = ana._handle.transport._connection
+    connection._client().timeout = 0.2
     network.faults += [SILENT] * 3
     with pytest.raises(StoreUnavailable, match="no reply"):
         ana.stats()

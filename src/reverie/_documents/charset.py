@@ -14,6 +14,11 @@ _CHUNK = 64 * 1024
 _BLOCK = 4096
 #: Bytes that chardet is given. It is no multiple of a block, so that chardet can tell that the sample is cut off.
 _SAMPLE = 65_001
+#: chardet holds all encodings equally likely, but cp1252 is by far the commonest and Mac Roman is rare. These weights
+#: were tuned on 419 generated files, and the other Mac encodings only took correct guesses away.
+_WEIGHTS = {"cp1252": 1.25, "mac-roman": 0.8}
+_NEVER_GUESSED = ("mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish")
+_STRAY_BYTES = "reverie.cp1252"
 #: A long run of ASCII. Only its ends are sampled, since much English makes a few Russian or Japanese words score as
 #: Latin. Of five lengths from 10 to 100 bytes at each end, 40 misread the fewest generated files. A "<" ends the run,
 #: which keeps a charset tag whole, and bytes are dropped in pairs, which keeps UTF-16 aligned.
@@ -32,9 +37,13 @@ class _UnclosedText(io.TextIOWrapper):
 def open_text(document: Document) -> IO[str]:
     """Return the document's text from its start, decoded as it is read, with every line ending as a newline."""
     stream = document.stream
-    encoding = _validate_encoding(stream, document.encoding or _detect_encoding(stream))
+    if not document.encoding and _is_utf8_with_stray_bytes(stream):
+        codecs.register_error(_STRAY_BYTES, _decode_as_cp1252)
+        encoding, errors = "utf-8", _STRAY_BYTES
+    else:
+        encoding, errors = _validate_encoding(stream, document.encoding or _detect_encoding(stream)), "strict"
     stream.seek(0)
-    return _UnclosedText(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
+    return _UnclosedText(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors)
 
 
 def bounded_lines(text: IO[str], limit: int) -> Iterator[str | None]:
@@ -69,24 +78,52 @@ def _validate_encoding(stream: IO[bytes], encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def _detect_encoding(stream: IO[bytes]) -> str:
-    """Return the encoding of `stream`, according to chardet, or raise `Unreadable` if it is not text.
+def _is_utf8_with_stray_bytes(stream: IO[bytes]) -> bool:
+    """Return whether `stream` has some invalid UTF-8, but at least as many valid characters beyond ASCII.
 
-    chardet is used because charset-normalizer misread 199 of 405 generated files, and chardet 57.
+    chardet rules out UTF-8 at the first invalid byte, and would garble a whole log for one pasted line.
     """
-    from chardet import EncodingEra, UniversalDetector
+    beyond_ascii = invalid = 0
+    for text in codecs.iterdecode(_chunks(stream), "utf-8", "replace"):
+        beyond_ascii += len(text) - len(text.encode("ascii", "ignore"))
+        invalid += text.count("\ufffd")
+    return 0 < invalid <= beyond_ascii - invalid
+
+
+def _decode_as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+def _detect_encoding(stream: IO[bytes]) -> str:
+    """Return the encoding that chardet finds likeliest for `stream`, or raise `Unreadable` if it is not text."""
+    from chardet import EncodingEra, detect_all
 
     eras = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO | EncodingEra.LEGACY_MAC
-    detector = UniversalDetector(encoding_era=eras, max_bytes=_SAMPLE, prefer_superset=True, compat_names=False)
+    guesses = detect_all(
+        _sample(stream),
+        ignore_threshold=True,
+        encoding_era=eras,
+        exclude_encodings=_NEVER_GUESSED,
+        max_bytes=_SAMPLE,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    best = max(guesses, key=lambda guess: guess["confidence"] * _WEIGHTS.get(guess["encoding"] or "", 1))
+    if best["encoding"] is None:
+        raise Unreadable("binary", "it is a binary file; if it is text, name its encoding")
+    return best["encoding"]
+
+
+def _sample(stream: IO[bytes]) -> bytes:
+    """Return the first block of `stream` and the later ones that are not ASCII, with long runs of ASCII shortened."""
     # Plain ASCII is not shortened, or a few stray control characters would be enough of it to look binary.
     is_ascii = all(chunk.isascii() for chunk in _chunks(stream))
+    sample = b""
     for index, block in enumerate(_chunks(stream, _BLOCK)):
         if index == 0 or not block.isascii():
-            sample = _TERMINAL_CODES.sub(b" ", block)
-            detector.feed(sample if is_ascii else _ASCII_RUN.sub(rb"\1\2", sample))
-        if detector.done:
+            block = _TERMINAL_CODES.sub(b" ", block)
+            sample += block if is_ascii else _ASCII_RUN.sub(rb"\1\2", block)
+        if len(sample) > _SAMPLE:
             break
-    encoding = detector.close()["encoding"]
-    if encoding is None:
-        raise Unreadable("binary", "it is a binary file; if it is text, name its encoding")
-    return encoding
+    return sample

@@ -115,7 +115,7 @@ def _reply_without_text(result: object) -> str | None:
 def _full_reply(tx: Transaction, result: object, stripped: str | None) -> tuple[int, str] | None:
     """Return the id of the dataset that `result` can quote, and `result` as JSON.
 
-    Return None if it may quote several datasets, or adds nothing to `stripped`. A run's session is locked but not quoted.
+    Return None if it may quote several datasets or equals `stripped`. A run's session is locked but never quoted.
     """
     datasets = [id for id, is_session in tx.locked.items() if stripped or not is_session] or [*tx.locked]
     reply = codec.dumps(result).decode()
