@@ -1,7 +1,8 @@
-"""A run's results as Markdown tables, with each target met or missed."""
+"""Format the results of a comparison with other systems as Markdown tables."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from statistics import median
 
 from benchmarks.rivals.workload import SIZES
@@ -9,35 +10,26 @@ from benchmarks.rivals.workload import SIZES
 NAMES = {"reverie": "Reverie", "cognee": "cognee", "mem0": "mem0", "crewai": "CrewAI", "langgraph": "LangGraph"}
 RIVALS = [system for system in NAMES if system != "reverie"]
 SMALL, LARGE = SIZES
-
-RECALL_LEAD = 0.20
-#: How many times as fast as each rival Reverie should be, by the kind of call and the size of the store.
-SPEED_TARGETS = {
-    ("recalls", SMALL): {"mem0": 5, "crewai": 5, "cognee": 20},
-    ("recalls", LARGE): dict.fromkeys(RIVALS, 1),
-    ("writes", SMALL): {"mem0": 1, "crewai": 3, "cognee": 100},
-    ("writes", LARGE): {"mem0": 1, "crewai": 3, "cognee": 100},
-}
-BULK_SPEED_UP, BULK_LOSS = 1.5, 0.01
 CALLS = {"recalls": "Recall", "writes": "Write"}
 
 
 @dataclass(frozen=True)
 class Figures:
-    """A figure is None if its process was stopped before it had one."""
+    """The results of a comparison, by step. A figure is None if its process was stopped before measuring it."""
 
     results: dict[str, dict]
 
     def best(self, system: str, measure: str, choose: Callable = max) -> float:
-        """Of all the system's ways to search."""
+        """Return the system's best score for `measure`, among all its search modes."""
         return choose(scores[measure] for scores in self.results[f"{system}-score"]["searches"].values())
 
     def timed(self, system: str, records: int, name: str, scale: float = 1) -> float | None:
-        """The median over all its processes."""
+        """Return the median of the measurement `name` over all the system's processes, times `scale`."""
         values = [value for series in self.series(system, records, name) for value in series]
         return scale * median(values) if values else None
 
     def series(self, system: str, records: int, name: str) -> list[list[float]]:
+        """Return the values of the measurement `name`, in one list for each of the system's processes."""
         steps = [result for step, result in self.results.items() if step.startswith(f"{system}-time-{records}-")]
         return [step[name] if isinstance(step[name], list) else [step[name]] for step in steps if name in step]
 
@@ -55,7 +47,7 @@ def tables(figures: Figures) -> str:
     timed = [result for name, result in figures.results.items() if "-time-" in name or name in ("cold", "bulk")]
     loads = [result["load_average"] for result in timed]
     parts = [
-        _table(["Measure", "Measured", "Target", "Result"], _targets(figures)),
+        _table(["Measure", "Measured"], _ratios(figures)),
         _table(["", *NAMES.values()], _comparison(figures)),
         *_notes(figures),
         f"The load average after each timed step was from {min(loads):.1f} to {max(loads):.1f}.",
@@ -68,40 +60,29 @@ def _table(head: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join([first, "|---" * len(head) + "|", *rest])
 
 
-def _verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def _targets(figures: Figures) -> Iterator[list[str]]:
+def _ratios(figures: Figures) -> Iterator[list[str]]:
+    """Yield the rows that compare Reverie with one rival, or with a plainer way to embed."""
     rival = max(RIVALS, key=lambda system: figures.best(system, "recall"))
     lead = figures.best("reverie", "recall") - figures.best(rival, "recall")
-    title = f"LoCoMo recall@10 above the best rival, {NAMES[rival]}"
-    yield [title, f"{lead:+.3f}", f"≥ {RECALL_LEAD:.2f}", _verdict(lead >= RECALL_LEAD)]
+    yield [f"LoCoMo recall@10 above the best rival, {NAMES[rival]}", f"{lead:+.3f}"]
 
-    for (calls, records), targets in SPEED_TARGETS.items():
-        for rival, target in targets.items():
-            title = f"{CALLS[calls]} speed against {NAMES[rival]}, {records:,} records"
-            ours, theirs = figures.ms("reverie", records, calls), figures.ms(rival, records, calls)
-            if ours and theirs:
-                yield [title, f"{number(theirs / ours)}×", f"≥ {target}×", _verdict(theirs / ours >= target)]
-            else:
-                yield [title, "stopped", f"≥ {target}×", "unknown"]
+    for calls, records, rival in product(CALLS, SIZES, RIVALS):
+        title = f"{CALLS[calls]} speed against {NAMES[rival]}, {records:,} records"
+        ours, theirs = figures.ms("reverie", records, calls), figures.ms(rival, records, calls)
+        yield [title, f"{number(theirs / ours)}×" if ours and theirs else "stopped"]
     tokens = max(figures.timed("reverie", records, "tokens") for records in SIZES)
-    yield ["LLM tokens for a default write", number(tokens), "0", _verdict(not tokens)]
+    yield ["LLM tokens for a default write", number(tokens)]
 
     ours, theirs = (median(figures.results["cold"][system]) for system in ("reverie", "mem0"))
-    measured = f"{ours / theirs:.2f}× ({ours:.2f} / {theirs:.2f} s)"
-    yield ["A cold `reverie recall` against `import mem0`, time", measured, "≤ 1×", _verdict(ours <= theirs)]
+    yield ["A cold `reverie recall` against `import mem0`, time", f"{ours / theirs:.2f}× ({ours:.2f} / {theirs:.2f} s)"]
 
     ours, plain = figures.results["bulk"]["reverie"], figures.results["bulk"]["plain"]
     gain, loss = ours["rate"] / plain["rate"], plain["recall"] - ours["recall"]
     measured = f"{gain:.2f}× ({ours['rate']:.0f} / {plain['rate']:.0f} texts a second)"
-    yield ["Bulk embedding against float32 ONNX", measured, f"≥ {BULK_SPEED_UP}×", _verdict(gain >= BULK_SPEED_UP)]
-    measured = f"{loss:.3f} ({ours['recall']:.3f} against {plain['recall']:.3f})"
-    yield ["Recall that this loses", measured, f"< {BULK_LOSS}", _verdict(loss < BULK_LOSS)]
+    yield ["Bulk embedding against float32 ONNX", measured]
+    yield ["Recall that this loses", f"{loss:.3f} ({ours['recall']:.3f} against {plain['recall']:.3f})"]
     ours, plain = (figures.results["precision"][name] for name in ("int8", "float32"))
-    measured, met = f"{plain - ours:.3f} ({ours:.3f} against {plain:.3f})", plain - ours < BULK_LOSS
-    yield ["Recall that int8 loses with the default model", measured, f"< {BULK_LOSS}", _verdict(met)]
+    yield ["Recall that int8 loses with the default model", f"{plain - ours:.3f} ({ours:.3f} against {plain:.3f})"]
 
 
 def _comparison(figures: Figures) -> Iterator[list[str]]:
