@@ -7,7 +7,7 @@ from statistics import fmean
 
 from benchmarks.corpus import Corpus
 from benchmarks.embedders import text_of
-from reverie.evals.facts import read_pairs
+from reverie.evals._facts import read_pairs
 from reverie.evals.sets import Question, read_set
 
 SIZES = (400, 10_000)

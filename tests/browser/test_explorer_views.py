@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from reverie import NotFound
-from reverie.cli.demo_story import furnish
+from reverie.cli.demo_story import add_explorer_data
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
@@ -74,7 +74,7 @@ def test_a_fact_is_corrected_restored_and_forgotten_only_once_confirmed(memory, 
 
 
 def test_everything_in_the_demos_inbox_is_settled_in_place(memory, explore, tmp_path):
-    furnish(tmp_path / "store.db", "hash")
+    add_explorer_data(tmp_path / "store.db", "hash")
     [dispute] = memory.conflicts()
     page = explore("inbox")
     inbox = page.get_by_role("link", name="Inbox")
@@ -214,7 +214,7 @@ def test_stored_markup_stays_text_in_every_view_and_fits_a_narrow_window(memory,
 def test_only_what_the_key_and_its_rights_allow_is_offered(
     memory, serve, visit, tmp_path, user, read_only, rights, offered
 ):
-    furnish(tmp_path / "store.db", "hash")
+    add_explorer_data(tmp_path / "store.db", "hash")
     if rights:
         memory.access.grant(user, "main", rights)
     page = visit(serve() + "/#/inbox")

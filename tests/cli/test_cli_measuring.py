@@ -3,7 +3,7 @@ import json
 import pytest
 
 from reverie import Memory
-from reverie.evals.scenarios._files import BUILT_IN
+from reverie.evals.scenarios._steps import BUILT_IN
 
 SCENARIO = """[[scenario]]
 name = "kiln"

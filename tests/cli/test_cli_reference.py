@@ -1,18 +1,20 @@
 import inspect
+import runpy
 from pathlib import Path
 
 import pytest
 
 from reverie import Memory
 from reverie.cli.app import build
-from reverie.cli.reference import commands, reference
 
-COMMANDS = dict(commands(build()))
+ROOT = Path(__file__).parents[2]
+SCRIPT = runpy.run_path(str(ROOT / "scripts" / "cli_reference.py"))
+COMMANDS = dict(SCRIPT["commands"](build()))
 
 
 def test_the_reference_page_is_up_to_date():
-    page = Path(__file__).parents[2] / "docs" / "cli.md"
-    assert page.read_text(encoding="utf-8") == reference(), "run: python -m reverie.cli.reference > docs/cli.md"
+    page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    assert page == SCRIPT["reference"](), "run: python scripts/cli_reference.py > docs/cli.md"
 
 
 @pytest.mark.parametrize("path", COMMANDS)

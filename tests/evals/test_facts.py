@@ -3,8 +3,8 @@ import json
 import pytest
 
 from reverie import InvalidInput
+from reverie.evals._facts import Pair, count_steps, evaluate, read_pairs
 from reverie.evals._figures import Share
-from reverie.evals.facts import Pair, evaluate, read_pairs, steps
 
 PAIRS = [
     Pair("Ana lives in Porto.", "Ana moved to Braga.", "replaces", "Where does Ana live?"),
@@ -18,7 +18,7 @@ def test_each_measure_is_taken_over_its_own_pairs_and_nothing_is_left(memory):
     measures = evaluate(memory, PAIRS, advance=done.append)
     assert measures.pop("coexisting_lost") == Share(0, 1, 0.0)
     assert set(measures.values()) == {Share(1, 1, 1.0)}
-    assert sum(done) == steps(PAIRS)
+    assert sum(done) == count_steps(PAIRS)
     assert not [dataset for dataset in memory.datasets() if dataset.name.startswith("eval-")]
 
 

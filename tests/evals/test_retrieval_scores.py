@@ -1,7 +1,7 @@
 import pytest
 
 from reverie import InvalidInput, Memory, ModelError
-from reverie.evals.retrieval import evaluate, steps
+from reverie.evals.retrieval import count_steps, evaluate
 from reverie.evals.sets import Item, Question, Store
 from reverie.testing import HashEmbedder
 
@@ -31,7 +31,7 @@ def test_recall_is_the_share_of_evidence_averaged_over_answerable_questions(memo
     assert report.groups["two"].recall["keywords"] == {1: 0.5, 2: 1.0}
     assert report.groups["one"].recall["keywords"][1] == 0.5
     assert (report.overall.questions, report.overall.recall["keywords"][1], report.unanswerable) == (3, 0.5, 1)
-    assert sum(done) == steps(one)
+    assert sum(done) == count_steps(one)
 
 
 def test_one_record_counts_for_every_item_that_repeats_it(memory):

@@ -3,7 +3,8 @@ import pytest
 from reverie import InvalidInput, ModelError
 from reverie.evals._figures import Share
 from reverie.evals.scenarios import evaluate, read_scenarios
-from reverie.evals.scenarios._play import FEATURES, LOWER_IS_BETTER, MEASURES
+from reverie.evals.scenarios._checks import LOWER_IS_BETTER, MEASURES
+from reverie.evals.scenarios._play import FEATURES
 from reverie.testing import HashEmbedder
 
 NOTE = '{ remember = "The kiln fires on Fridays." }'

@@ -8,6 +8,7 @@ import functools
 import importlib
 import inspect
 import re
+import runpy
 import typing
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from pydantic import BaseModel
 
 from reverie._protocol.wire.routes import PREFIX, ROUTES
 from reverie.cli.app import build
-from reverie.cli.reference import commands
 
 # CrewAI's adapter needs an environment of its own, so tests/with_crewai holds it to CrewAI's interface.
 MODULES = [
@@ -121,7 +121,7 @@ def library():
 
 
 def command_line():
-    root = build()
+    root, commands = build(), runpy.run_path(str(ROOT / "scripts" / "cli_reference.py"))["commands"]
     shared = {flag for option in root.params for flag in option.opts}
     yield f"$ reverie takes: {', '.join(sorted(shared))}"
     for path, command in commands(root):

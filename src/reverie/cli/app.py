@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 import typer
 from typer.core import TyperGroup, TyperOption
@@ -10,10 +10,8 @@ from typer.core import TyperGroup, TyperOption
 from reverie.cli.commands import (
     access,
     admin,
+    demo,
     evals,
-    evals_facts,
-    evals_procedures,
-    evals_scenarios,
     graph,
     ingest,
     jobs,
@@ -27,122 +25,121 @@ from reverie.cli.commands import (
     write,
 )
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import spread
+from reverie.cli.options import expand_groups
 
-Verbs = dict[str, Callable[..., None]]
+#: Commands by the heading that `--help` lists them under.
+Sections = dict[str, list["Callable[..., None] | _Group"]]
 
-_HELP = ["--help", "-h"]
 
-_EVERYDAY: Verbs = {
-    "remember": write.remember,
-    "ingest": ingest.ingest,
-    "recall": recall.recall,
-    "answer": recall.answer,
-    "feedback": recall.feedback,
-    "diagnose": recall.diagnose,
-    "get": records.get,
-    "list": records.list_records,
+class _Group(NamedTuple):
+    """A command that has subcommands, such as `reverie runs`."""
+
+    name: str
+    help: str
+    sections: Sections
+
+
+_GRAPH: Sections = {
+    "Explore": [graph.entity, graph.neighbours, graph.path, graph.timeline, graph.entities, graph.export],
+    "Edit": [graph.relate, graph.end, graph.merge, graph.split, graph.build, graph.automatic, graph.types],
 }
-_CHANGES: Verbs = {
-    "update": records.update,
-    "history": records.history,
-    "restore": records.restore,
-    "forget": write.forget,
+_RUNS: Sections = {
+    "Inspect": [runs.list_runs, runs.show, runs.waiting, runs.checkpoints, evals.stats],
+    "Reply": [runs.approve, runs.reject, runs.answer, runs.settle],
+    "End and erase": [runs.cancel, runs.forget, runs.prune],
 }
-_TRUTH: Verbs = {
-    "conflicts": records.conflicts,
-    "resolve": records.resolve,
-    "extract": write.extract,
-    "improve": write.improve,
-    "procedures": learning.procedures,
-    "policy": write.policy,
+_ACCESS: Sections = {
+    "Rights": [access.grant, access.revoke, access.grants],
+    "Users and groups": [access.users, access.groups, access.add_member, access.remove_member, access.remove_group],
 }
-_STORE: Verbs = {
-    "datasets": records.datasets,
-    "sessions": sessions.sessions,
-    "tree": records.tree,
-    "stats": records.stats,
-    "flush": admin.flush,
-    "jobs": jobs.jobs,
-    "worker": jobs.worker,
-    "compact": admin.compact,
-    "reembed": admin.reembed,
+_KEYS: Sections = {"Commands": [access.create_key, access.list_keys, access.revoke_key]}
+_EVALS: Sections = {"Commands": [evals.scenarios, evals.retrieval, evals.facts, evals.procedures]}
+_COMMANDS: Sections = {
+    "Remember and recall": [
+        write.remember,
+        ingest.ingest,
+        recall.recall,
+        recall.answer,
+        recall.feedback,
+        recall.diagnose,
+    ],
+    "Browse": [
+        records.get,
+        records.list_records,
+        records.datasets,
+        records.tree,
+        records.stats,
+        sessions.sessions,
+        _Group("graph", "Explore and edit the graph of entities and relations.", _GRAPH),
+    ],
+    "Correct and erase": [write.update, records.history, write.restore, write.forget],
+    "Keep facts up to date": [records.conflicts, records.resolve, write.extract, write.improve, write.policy],
+    "Run agents": [
+        learning.briefing,
+        learning.procedures,
+        _Group(
+            "runs", "Inspect runs and reply to waiting ones. A run resumes only when its program reopens it.", _RUNS
+        ),
+    ],
+    "Maintain a store": [admin.flush, jobs.jobs, jobs.worker, admin.compact, admin.reembed, admin.doctor],
+    "Copy a store": [transfer.export, transfer.load, admin.backup],
+    "Serve and share": [
+        server.ui,
+        server.serve,
+        server.mcp,
+        _Group("access", "Share datasets with users and groups.", _ACCESS),
+        _Group("keys", "Create and revoke the API keys that a server accepts.", _KEYS),
+    ],
+    "Try and measure": [demo.demo, _Group("eval", "Measure Reverie on labelled data.", _EVALS)],
 }
-_MOVING: Verbs = {
-    "export": transfer.export,
-    "load": transfer.load,
-    "backup": transfer.backup,
-    "doctor": transfer.doctor,
+#: Every other command is named after its function.
+_NAMES: dict[Callable[..., None], str] = {
+    records.list_records: "list",
+    runs.list_runs: "list",
+    access.create_key: "create",
+    access.list_keys: "list",
+    access.revoke_key: "revoke",
 }
-_EVALS: Verbs = {
-    "scenarios": evals_scenarios.scenarios,
-    "retrieval": evals.retrieval,
-    "facts": evals_facts.facts,
-    "procedures": evals_procedures.evaluate,
-}
+_HELP_FLAGS = ["--help", "-h"]
 
 
 @lru_cache
 def build(only: str | None = None) -> TyperGroup:
-    """The commands, or just the one that `only` names: Typer takes longer to make them all than most take to run."""
-    app = _declared()
+    """Return the root command. If `only` names a command, leave out the others, which are slow for Typer to build."""
+    app = _make_app(_root, _COMMANDS)
     commands = [command for command in app.registered_commands if command.name == only]
     groups = [group for group in app.registered_groups if group.name == only]
     if commands or groups:
         app.registered_commands, app.registered_groups = commands, groups
     root = cast(TyperGroup, typer.main.get_command(app))
-    _hide_types_of_flags(root)
+    _hide_flag_types(root)
     return root
 
 
-def _declared() -> typer.Typer:
-    app = _group(_reverie)
-    _add(app, _EVERYDAY, "Remember and recall")
-    knowledge = _group(graph.graph)
-    _add(knowledge, graph.VERBS, "Explore")
-    _add(knowledge, graph.EDIT_VERBS, "Edit")
-    app.add_typer(knowledge, name="graph", rich_help_panel="Remember and recall")
-    _add(app, _CHANGES, "Correct and erase")
-    _add(app, _TRUTH, "Keep it true")
-    _add(app, {"briefing": learning.briefing}, "Run agents")
-    workflows = _group(runs.runs)
-    _add(workflows, runs.VERBS | {"stats": runs.stats}, "Commands")
-    app.add_typer(workflows, name="runs", rich_help_panel="Run agents")
-    _add(app, _STORE, "Look after a store")
-    _add(app, _MOVING, "Move and check")
-    sharing = _group(access.access)
-    _add(sharing, access.VERBS, "Commands")
-    app.add_typer(sharing, name="access", rich_help_panel="Look after a store")
-    _add(app, {"ui": server.ui, "serve": server.serve, "mcp": server.mcp}, "Serve")
-    secrets = _group(access.keys)
-    _add(secrets, access.KEY_VERBS, "Commands")
-    app.add_typer(secrets, name="keys", rich_help_panel="Serve")
-    _add(app, {"demo": server.demo}, "Try and measure")
-    evals = _group(_eval)
-    _add(evals, _EVALS, "Commands")
-    app.add_typer(evals, name="eval", rich_help_panel="Try and measure")
+def _make_app(callback: Callable[..., None], sections: Sections) -> typer.Typer:
+    """Return a Typer app with these commands. The parameters of `callback` are the options before a command's name."""
+    settings = {"help_option_names": _HELP_FLAGS}
+    app = typer.Typer(callback=expand_groups(callback), add_completion=False, context_settings=settings)
+    for heading, commands in sections.items():
+        for command in commands:
+            if isinstance(command, _Group):
+                group = _make_app(_group, command.sections)
+                app.add_typer(group, name=command.name, help=command.help, rich_help_panel=heading)
+                continue
+            name = _NAMES.get(command, command.__name__.replace("_", "-"))
+            # Typer keeps a docstring's line breaks, which would wrap badly on a narrower terminal.
+            paragraphs = [" ".join(paragraph.split()) for paragraph in (command.__doc__ or "").split("\n\n")]
+            app.command(name, help="\n\n".join(paragraphs), rich_help_panel=heading)(expand_groups(command))
     return app
 
 
-def _group(callback: Callable[..., None]) -> typer.Typer:
-    settings = {"help_option_names": _HELP}
-    return typer.Typer(callback=spread(callback), add_completion=False, context_settings=settings)
-
-
-def _add(group: typer.Typer, verbs: Verbs, section: str) -> None:
-    for name, verb in verbs.items():
-        # Typer keeps a docstring's line breaks, which would wrap badly on a narrower terminal.
-        paragraphs = [" ".join(paragraph.split()) for paragraph in (verb.__doc__ or "").split("\n\n")]
-        group.command(name, help="\n\n".join(paragraphs), rich_help_panel=section)(spread(verb))
-
-
-def _hide_types_of_flags(command: Any) -> None:
-    """Typer's help shows `<bool>` after a flag, as if it took a value."""
-    for option in command.get_params(typer.Context(command, help_option_names=_HELP)):
+def _hide_flag_types(command: Any) -> None:
+    """Stop Typer's help from showing `<bool>` after each flag, as if the flag took a value."""
+    for option in command.get_params(typer.Context(command, help_option_names=_HELP_FLAGS)):
         if isinstance(option, TyperOption) and option.is_flag:
             option.metavar = ""
     for child in getattr(command, "commands", {}).values():
-        _hide_types_of_flags(child)
+        _hide_flag_types(child)
 
 
 def _show_version(asked: bool) -> None:
@@ -153,8 +150,8 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _reverie(
-    run: Invocation,
+def _root(
+    cli: Invocation,
     version: Annotated[
         bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True)
     ] = False,
@@ -162,5 +159,5 @@ def _reverie(
     """Memory for AI agents. Start with 'reverie demo'."""
 
 
-def _eval(run: Invocation) -> None:
-    """Measure Reverie on a labelled set."""
+def _group(cli: Invocation) -> None:
+    """Accept the global options between a group's name and its subcommand's."""

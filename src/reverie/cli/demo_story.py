@@ -1,7 +1,4 @@
-"""The demo's story: a team's assistant over a few months. Each result is whatever the engine returns.
-
-What `demo --ui` adds to the story's store, so that each view of the explorer has something to show.
-"""
+"""The story that `reverie demo` plays: a team's assistant over a few months. Every result is real."""
 
 import warnings
 from collections.abc import Iterator
@@ -25,9 +22,32 @@ _NOTES: list[dict[str, Any]] = [
 _CUSTOMER = "Quillfeather"
 STORE = "team.db"
 
+_EXPLORER_NOTES = {
+    "/people": [
+        "Priya Nair works at Northwind Labs.",
+        "Marta Silva works at Northwind Labs.",
+        "Tomas Berg works at Northwind Labs.",
+        "Priya Nair lives in Porto.",
+        "Tomas Berg lives in Malmö.",
+        "Marta Silva manages the Finance Team.",
+        "Priya Nair maintains the Checkout Service.",
+        "Tomas Berg maintains the Billing Service.",
+    ],
+    "/infra/services": [
+        "The Checkout Service depends on Redis.",
+        "The Checkout Service depends on the Billing Service.",
+        "The Billing Service uses Stripe.",
+    ],
+    "/company": ["Northwind Labs is based in Rotterdam.", "Northwind Labs acquired Harbour Analytics."],
+}
+_MINUTES = "Harbour Analytics uses ClickHouse. The migration starts on 5 May. Ines Duarte leads Harbour Analytics."
+_ORDERS = [("A-1017", "lena@example.com"), ("A-1052", "omar@example.com"), ("A-1088", "yuki@example.com")]
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One call as it is shown, and the lines of its result."""
+
     call: str
     result: list[str]
 
@@ -38,15 +58,13 @@ class Scene:
     steps: list[Step]
 
 
-def tell(folder: Path, embedder: str | None) -> Iterator[Scene]:
-    """Play the story on a new store in `folder`."""
-    from reverie.testing import Clock
-
+def play(folder: Path, embedder: str | None) -> Iterator[Scene]:
+    """Play the story on a new store in `folder`, and yield each scene."""
     clock = Clock("2025-01-13")
     store = folder / STORE
     with Memory(store, embedder=embedder, llm=False, clock=clock) as memory:
         saved = memory.remember_many(_NOTES)
-        notes = Step(f"remember_many({len(_NOTES)} notes)", [_cited(memory.get(one.id)) for one in saved])
+        notes = Step(f"remember_many({len(_NOTES)} notes)", [_cite(memory.get(one.id)) for one in saved])
     yield Scene("In January, a team's assistant takes notes.", [notes])
 
     clock.set("2025-03-10")
@@ -58,9 +76,9 @@ def tell(folder: Path, embedder: str | None) -> Iterator[Scene]:
         yield Scene(
             "It knows when it does not know, and hands a model only quoted, cited text.",
             [
-                _confidence(memory, "Who approves large invoices?"),
-                _confidence(memory, "When does the Lisbon office open?"),
-                _context(memory, "Who approves large invoices?"),
+                _recall_with_confidence(memory, "Who approves large invoices?"),
+                _recall_with_confidence(memory, "When does the Lisbon office open?"),
+                _recall_as_context(memory, "Who approves large invoices?"),
             ],
         )
         question = "What database do we use?"
@@ -91,79 +109,58 @@ def tell(folder: Path, embedder: str | None) -> Iterator[Scene]:
 def _remember(memory: Memory, text: str, **options: Any) -> Step:
     saved = memory.remember(text, **options)
     related = "".join(f": {record.text}" for record in saved.related)
-    return Step(_call("remember", text, options), [saved.outcome + related])
+    return Step(_format_call("remember", text, options), [saved.outcome + related])
 
 
 def _recall(memory: Memory, question: str, **options: Any) -> Step:
     found = memory.recall(question, limit=1, **options)
-    return Step(_call("recall", question, options), [_cited(match) for match in found] or ["nothing"])
+    return Step(_format_call("recall", question, options), [_cite(match) for match in found] or ["nothing"])
 
 
-def _confidence(memory: Memory, question: str) -> Step:
+def _recall_with_confidence(memory: Memory, question: str) -> Step:
     found = memory.recall(question, limit=1)
     gaps = f", gaps: {', '.join(found.gaps)}" if found.gaps else ""
-    results = [_cited(match) for match in found] or ["nothing"]
-    return Step(_call("recall", question, {}), [*results, f"confidence {found.confidence:.2f}{gaps}"])
+    results = [_cite(match) for match in found] or ["nothing"]
+    return Step(_format_call("recall", question, {}), [*results, f"confidence {found.confidence:.2f}{gaps}"])
 
 
-def _context(memory: Memory, question: str) -> Step:
+def _recall_as_context(memory: Memory, question: str) -> Step:
     text = memory.recall(question, limit=1).context(max_tokens=200)
-    return Step(_call("recall", question, {}) + ".context(max_tokens=200)", text.splitlines())
+    return Step(_format_call("recall", question, {}) + ".context(max_tokens=200)", text.splitlines())
 
 
 def _search_bytes(folder: Path) -> Step:
+    """Search the raw files in `folder` for the customer's name, to show whether it was really erased."""
     found = any(_CUSTOMER.lower().encode() in file.read_bytes().lower() for file in folder.iterdir() if file.is_file())
     return Step(f'# search the bytes of the store\'s files for "{_CUSTOMER}"', ["found" if found else "not found"])
 
 
-def _call(method: str, text: str, options: dict[str, Any]) -> str:
+def _format_call(method: str, text: str, options: dict[str, Any]) -> str:
     keywords = "".join(f', {name}="{value}"' for name, value in options.items())
     return f'{method}("{text}"{keywords})'
 
 
-def _cited(record: Record) -> str:
+def _cite(record: Record) -> str:
     about = [record.source, record.at.date().isoformat(), f"until {record.until.date()}" if record.until else None]
     return f"{record.text} ({', '.join(filter(None, about))})"
 
 
-_EXPLORER_NOTES = {
-    "/people": [
-        "Priya Nair works at Northwind Labs.",
-        "Marta Silva works at Northwind Labs.",
-        "Tomas Berg works at Northwind Labs.",
-        "Priya Nair lives in Porto.",
-        "Tomas Berg lives in Malmö.",
-        "Marta Silva manages the Finance Team.",
-        "Priya Nair maintains the Checkout Service.",
-        "Tomas Berg maintains the Billing Service.",
-    ],
-    "/infra/services": [
-        "The Checkout Service depends on Redis.",
-        "The Checkout Service depends on the Billing Service.",
-        "The Billing Service uses Stripe.",
-    ],
-    "/company": ["Northwind Labs is based in Rotterdam.", "Northwind Labs acquired Harbour Analytics."],
-}
-_MINUTES = "Harbour Analytics uses ClickHouse. The migration starts on 5 May. Ines Duarte leads Harbour Analytics."
-_ORDERS = [("A-1017", "lena@example.com"), ("A-1052", "omar@example.com"), ("A-1088", "yuki@example.com")]
-
-
-class _PowerCut(BaseException):
+class _Crash(BaseException):
     """Ends a step as a crash would, with no result stored."""
 
 
-def furnish(store: Path, embedder: str | None) -> None:
-    """Everything is written through the public API. Only the tools and one LLM's outage are made up."""
+def add_explorer_data(store: Path, embedder: str | None) -> None:
+    """Add runs, notes and a failed job to the store, so that every view of the explorer has something to show."""
     clock = Clock("2025-03-18T09:00Z")
     with Memory(store, embedder=embedder, llm=False, clock=clock) as memory:
-        _past_refunds(memory, clock)
-        _unsettled_runs(memory, clock)
-        _knowledge(memory, clock)
-    with warnings.catch_warnings(action="ignore", category=ReverieWarning):  # The inbox is where it is to be seen.
-        _failed_job(store, embedder, clock)
+        _add_finished_runs(memory, clock)
+        _add_waiting_runs(memory, clock)
+        _add_notes(memory, clock)
+    with warnings.catch_warnings(action="ignore", category=ReverieWarning):  # The explorer's inbox shows the failure.
+        _add_failed_job(store, embedder, clock)
 
 
-def _knowledge(memory: Memory, clock: Clock) -> None:
+def _add_notes(memory: Memory, clock: Clock) -> None:
     for scope, texts in _EXPLORER_NOTES.items():
         memory.remember_many(texts, scope=scope, source="team wiki")
     memory.remember(_MINUTES, scope="/company", source="meeting notes", title="Integration kick-off")
@@ -174,7 +171,7 @@ def _knowledge(memory: Memory, clock: Clock) -> None:
     memory.remember(backups.format(14), scope="/infra/database", origin="agent", source="support chat")
 
 
-def _past_refunds(memory: Memory, clock: Clock) -> None:
+def _add_finished_runs(memory: Memory, clock: Clock) -> None:
     for number, (order, buyer) in enumerate(_ORDERS):
         with memory.run(f"ticket-{4801 + number}", f"Refund order {order}", agent="support", briefing=False) as run:
             run.step("find_order", lambda order, buyer=buyer: {"email": buyer, "total": 40}, order)
@@ -185,11 +182,11 @@ def _past_refunds(memory: Memory, clock: Clock) -> None:
     memory.learn()
 
 
-def _unsettled_runs(memory: Memory, clock: Clock) -> None:
+def _add_waiting_runs(memory: Memory, clock: Clock) -> None:
     def send_invoice(customer: str, euros: int) -> None:
-        raise _PowerCut
+        raise _Crash
 
-    with suppress(_PowerCut), memory.run("invoice-march", "Send the March invoice", briefing=False) as run:
+    with suppress(_Crash), memory.run("invoice-march", "Send the March invoice", briefing=False) as run:
         run.step("add_up", lambda month: {"euros": 1840}, "2025-03")
         run.step("send_invoice", send_invoice, "Fjord Books", 1840)
     clock.advance(hours=2)
@@ -201,7 +198,7 @@ def _unsettled_runs(memory: Memory, clock: Clock) -> None:
         run.approval("refund", action=action, evidence=[seen.id], reason="Refunds above 500 euros need a person.")
 
 
-def _failed_job(store: Path, embedder: str | None, clock: Clock) -> None:
+def _add_failed_job(store: Path, embedder: str | None, clock: Clock) -> None:
     unhelpful = ScriptedLLM("Sorry, something went wrong.")
     with Memory(store, embedder=embedder, llm=unhelpful, background=False, clock=clock) as memory:
         memory.remember("The staging cluster is rebuilt every Sunday night.", scope="/infra", source="runbook")

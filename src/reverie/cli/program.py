@@ -1,4 +1,4 @@
-"""Runs a command, and turns every way that it can end into an exit status and at most one line."""
+"""The entry point. It runs a command, and turns any failure into an exit status and one line of error."""
 
 import atexit
 import gc
@@ -13,29 +13,29 @@ import typer
 
 from reverie import ReverieError, ReverieWarning
 from reverie.cli.app import build
-from reverie.cli.terminal import notice
+from reverie.cli.terminal import notify
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
-# Nearly all that starting up makes is there to stay, and by default Python would search it for garbage many times.
+# Nearly every object made at start-up stays alive, and by default Python would scan them for garbage many times.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-# A usage error quotes stray arguments, which is what a misplaced or unquoted connection string becomes.
+# Usage errors quote unexpected arguments, and a misplaced or unquoted connection string may hold a password.
 _PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?:(?<=password=)|(?<=pwd=)).*", re.IGNORECASE)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
-    if arguments is None:  # The process is the command's own.
+    if arguments is None:  # Run as a program, and not called from other code.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)  # Spares a last search, for memory that is about to be given back anyway.
+        atexit.register(gc.freeze)  # Skips the final collection, since the process is about to end.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", ReverieWarning)
-            warnings.showwarning = lambda message, *_, **__: notice("warning", str(message))
+            warnings.showwarning = lambda message, *_, **__: notify("warning", str(message))
             status = _run([*(sys.argv[1:] if arguments is None else arguments)])
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -45,13 +45,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _PIPE_CLOSED
     except OSError as error:
         _drop_unwritten_output()
-        notice("error", str(error))
+        notify("error", str(error))
         return 1
     return status
 
 
 def _run(arguments: list[str]) -> int:
-    # Typer's own `main` is passed over: it prints panels for errors and expands wildcards in texts on Windows.
+    """Parse `arguments`, run the command that they name, and return its exit status."""
+    # Typer's own `main` is not used: it prints panels for errors and expands wildcards in texts on Windows.
     command = build(only=arguments[0] if arguments else None)
     try:
         with command.make_context("reverie", arguments or ["--help"]) as context:
@@ -62,16 +63,16 @@ def _run(arguments: list[str]) -> int:
         where = getattr(error, "ctx", None)
         hint = f" (see '{where.command_path} --help')" if where else ""
         message = _PASSWORD.sub("***", error.format_message())
-        notice("error", message.replace(": Value error, ", ": ").removesuffix(".") + hint)
+        notify("error", message.replace(": Value error, ", ": ").removesuffix(".") + hint)
         return error.exit_code
     except ReverieError as error:
-        notice("error", str(error))
+        notify("error", str(error))
         return 1
     return 0
 
 
 def _drop_unwritten_output() -> None:
-    """Python flushes standard output as it exits, and would report the same failure again."""
+    """Discard standard output if it cannot be flushed. Otherwise Python would report the failure again at exit."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -1,1 +1,1 @@
-"""Measurements of Reverie on labelled sets, made through the public API."""
+"""Evaluations of Reverie on labelled data. docs/evaluation.md describes them."""

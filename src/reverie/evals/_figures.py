@@ -1,18 +1,21 @@
-"""A figure that is a count out of a total.
-
-How well a confidence tells what happened. Each outcome is a confidence and whether it was a hit.
-"""
+"""The statistics that reports are made of: rates, means, and measures of how reliable a confidence is."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Self
+
+#: For each recall, its confidence and whether it was a hit.
+Outcomes = Sequence[tuple[float, bool]]
+
+_BINS = 10
 
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """`share` is None if there was nothing to take it over."""
+    """A rate: `count` out of `total`. `share` is their quotient, or None if `total` is 0."""
 
     count: int
     total: int
@@ -20,6 +23,7 @@ class Share:
 
     @classmethod
     def of(cls, outcomes: Iterable[bool]) -> Self:
+        """Return the rate of true values among `outcomes`."""
         counted = list(outcomes)
         return cls(sum(counted), len(counted), sum(counted) / len(counted) if counted else None)
 
@@ -27,13 +31,12 @@ class Share:
         return "-" if self.share is None else f"{self.share:.0%} ({self.count:,}/{self.total:,})"
 
 
-Outcomes = Sequence[tuple[float, bool]]
-
-_BINS = 10
+def mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
 
 
 def calibration_error(outcomes: Outcomes) -> float:
-    """The expected gap between confidence and hit rate, over ten bins of equal width."""
+    """Return the expected gap between confidence and hit rate, over ten bins of equal width."""
     gaps: dict[int, float] = defaultdict(float)
     for confidence, hit in outcomes:
         gaps[min(int(confidence * _BINS), _BINS - 1)] += confidence - hit
@@ -41,7 +44,7 @@ def calibration_error(outcomes: Outcomes) -> float:
 
 
 def auroc(outcomes: Outcomes) -> float | None:
-    """The chance that a hit has more confidence than a miss, or None without one of each."""
+    """Return the probability that a hit has a higher confidence than a miss, or None unless there are both."""
     hits = [confidence for confidence, hit in outcomes if hit]
     misses = sorted(confidence for confidence, hit in outcomes if not hit)
     if not hits or not misses:

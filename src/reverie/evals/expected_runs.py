@@ -2,17 +2,15 @@
 
 import os
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from reverie import InvalidInput, RunInfo
 from reverie._protocol.base import Checked
 from reverie._types import validation as v
-from reverie._types.files import json_lines, open_file
-from reverie.evals._setup import placed
+from reverie.evals._files import read_lines
 
 
 class Expected(Checked):
-    """What is expected of the runs whose id and goal fit these shell patterns."""
+    """The route and tools that some runs should take. `run` and `goal` are shell patterns that select the runs."""
 
     run: v.Text = "*"
     goal: v.Text = "*"
@@ -27,14 +25,13 @@ class Expected(Checked):
 
 
 def read_expected(path: str | os.PathLike[str]) -> list[Expected]:
-    """The lines of a plain or gzipped file. A bad one raises `InvalidInput` with its number."""
-    file, expected = Path(path), []
-    with open_file(file) as stream:
-        for number, value in json_lines(stream, str(file)):
-            with placed(f"{file}, line {number}"):
-                if not isinstance(value, dict) or (value.get("route") is None and value.get("tools") is None):
-                    raise InvalidInput("each line must be a JSON object with 'route', 'tools' or both")
-                expected.append(Expected.of(**value))
-    if not expected:
-        raise InvalidInput(f"{file} is empty")
+    """Read the expectations in a JSON Lines file. A bad line raises `InvalidInput` with its number."""
+    if not (expected := list(read_lines(path, _parse_expected))):
+        raise InvalidInput(f"{path} is empty")
     return expected
+
+
+def _parse_expected(value: object, _place: str) -> Expected:
+    if not isinstance(value, dict) or (value.get("route") is None and value.get("tools") is None):
+        raise InvalidInput("each line must be a JSON object with 'route', 'tools' or both")
+    return Expected.of(**value)

@@ -1,26 +1,25 @@
-"""How well real runs went, read from their journals."""
+"""Statistics of real runs, computed from their journals. docs/evaluation.md defines each figure."""
 
 import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Literal
 
 from reverie import Memory, ReverieWarning, RunInfo, RunStep
 from reverie._types.validation import MAX_LIMIT
-from reverie.evals._figures import Share
+from reverie.evals._figures import Share, mean
 from reverie.evals.expected_runs import Expected
 
-_BROKEN_OFF = ("interrupted", "failed")
+_CRASHED = ("interrupted", "failed")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Figures:
-    """A child is part of its parent, and no run of its own. The means are over the runs that have ended."""
+    """The statistics of a group of runs. A child run counts as part of its parent, and means are over ended runs."""
 
     runs: int
-    #: Those that finished or broke off. The others are under way, or wait for someone.
+    #: The runs that finished, failed or were interrupted. The others are running, or waiting for someone.
     ended: int
     completion: Share
     route_choice: Share
@@ -39,7 +38,7 @@ class Figures:
 
 @dataclass(frozen=True, slots=True)
 class Miss:
-    """A run that ended with another route, or other tools, than was expected."""
+    """A run that ended having taken a different route, or called different tools, than was expected."""
 
     run: str
     choice: Literal["route", "tools"]
@@ -49,7 +48,7 @@ class Miss:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """`briefing` has the same figures for the runs "with" and "without" one."""
+    """The result of `evaluate`. `briefing` has separate figures for the runs "with" and "without" a briefing."""
 
     overall: Figures
     briefing: dict[str, Figures]
@@ -58,7 +57,7 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class _Task:
-    """A run together with its descendants."""
+    """A top-level run with its expectation. `family` is the run and all its descendants."""
 
     run: RunInfo
     family: list[RunInfo]
@@ -70,7 +69,7 @@ class _Task:
 
     @property
     def has_ended(self) -> bool:
-        return self.run.finished or self.run.status in _BROKEN_OFF
+        return self.run.finished or self.run.status in _CRASHED
 
     @property
     def tools(self) -> set[str]:
@@ -84,7 +83,7 @@ class _Task:
         return chosen if isinstance(chosen, list) else [chosen]
 
     def repeats(self) -> Iterator[bool]:
-        """For each step, whether the same call had already succeeded."""
+        """Yield, for each step, whether an identical call had already succeeded."""
         done = set()
         for step in self.steps:
             # A closure hides its arguments, so only its result can tell two calls apart.
@@ -94,20 +93,23 @@ class _Task:
                 done.add(call)
 
     def misses(self) -> Iterator[Miss]:
-        if self.has_ended and (right := self.expected):
-            if right.route is not None and self.route != list(right.route):
-                yield Miss(self.run.id, "route", list(right.route), self.route)
-            if right.tools is not None and self.tools != set(right.tools):
-                yield Miss(self.run.id, "tools", sorted(set(right.tools)), [*sorted(self.tools)])
+        if self.has_ended and (expected := self.expected):
+            if expected.route is not None and self.route != list(expected.route):
+                yield Miss(self.run.id, "route", list(expected.route), self.route)
+            if expected.tools is not None and self.tools != set(expected.tools):
+                yield Miss(self.run.id, "tools", sorted(set(expected.tools)), [*sorted(self.tools)])
 
 
 def evaluate(
     memory: Memory, expected: Sequence[Expected] = (), *, dataset: str | None = None, limit: int = MAX_LIMIT
 ) -> Report:
-    """The figures of the newest `limit` runs and their children. Each is held to the first `expected` to fit."""
-    runs = _newest(memory, dataset, limit)
+    """Return the statistics of a dataset's newest `limit` runs, including their children.
+
+    Each run is compared with the first entry of `expected` that matches it.
+    """
+    runs = _list_newest(memory, dataset, limit)
     tasks = [
-        _Task(run, list(_family(run, runs)), next((one for one in expected if one.fits(run)), None))
+        _Task(run, list(_walk_family(run, runs)), next((one for one in expected if one.fits(run)), None))
         for run in runs.values()
         if run.parent is None
     ][:limit]
@@ -115,13 +117,18 @@ def evaluate(
         if not any(task.expected is one for task in tasks):
             message = f"no run is held to the expectation for run {one.run!r} and goal {one.goal!r}"
             warnings.warn(message, ReverieWarning, stacklevel=2)
-    sides = {"with": True, "without": False}
-    split = {side: _figures([task for task in tasks if task.run.briefed is sides[side]]) for side in sides}
-    return Report(_figures(tasks), split, [miss for task in tasks for miss in task.misses()])
+    split = {
+        "with": _compute_figures([task for task in tasks if task.run.briefed is True]),
+        "without": _compute_figures([task for task in tasks if task.run.briefed is False]),
+    }
+    return Report(_compute_figures(tasks), split, [miss for task in tasks for miss in task.misses()])
 
 
-def _newest(memory: Memory, dataset: str | None, limit: int) -> dict[str, RunInfo]:
-    """Children are listed too, and before their parents, so the list grows until it holds `limit` other runs."""
+def _list_newest(memory: Memory, dataset: str | None, limit: int) -> dict[str, RunInfo]:
+    """Return the newest runs by id, reading on until there are `limit` top-level ones.
+
+    The listing includes children, which come before their parents.
+    """
     listed = limit
     while len(runs := memory.runs.list(dataset=dataset, limit=listed)) == listed:
         if limit < MAX_LIMIT and sum(run.parent is None for run in runs) >= limit:
@@ -133,38 +140,37 @@ def _newest(memory: Memory, dataset: str | None, limit: int) -> dict[str, RunInf
     return {run.id: run for run in runs}
 
 
-def _family(run: RunInfo, runs: Mapping[str, RunInfo]) -> Iterator[RunInfo]:
+def _walk_family(run: RunInfo, runs: Mapping[str, RunInfo]) -> Iterator[RunInfo]:
+    """Yield `run` and those of its descendants that are in `runs`."""
     yield run
     for id in run.children:
         if id in runs:
-            yield from _family(runs[id], runs)
+            yield from _walk_family(runs[id], runs)
 
 
-def _figures(tasks: list[_Task]) -> Figures:
+def _compute_figures(tasks: list[_Task]) -> Figures:
     ended = [task for task in tasks if task.has_ended]
     judged = [(task, task.expected) for task in ended if task.expected]
-    tools = [(task.tools, set(right.tools)) for task, right in judged if right.tools is not None]
+    tools = [(task.tools, set(expected.tools)) for task, expected in judged if expected.tools is not None]
     return Figures(
         runs=len(tasks),
         ended=len(ended),
         completion=Share.of(task.run.status == "succeeded" for task in ended),
-        route_choice=Share.of(task.route == list(right.route) for task, right in judged if right.route is not None),
-        tool_choice=Share.of(used == right for used, right in tools),
-        tool_precision=Share.of(tool in right for used, right in tools for tool in used),
-        tool_coverage=Share.of(tool in used for used, right in tools for tool in right),
+        route_choice=Share.of(
+            task.route == list(expected.route) for task, expected in judged if expected.route is not None
+        ),
+        tool_choice=Share.of(used == expected for used, expected in tools),
+        tool_precision=Share.of(tool in expected for used, expected in tools for tool in used),
+        tool_coverage=Share.of(tool in used for used, expected in tools for tool in expected),
         recovery=Share.of(
             task.run.status == "succeeded" for task in ended if task.run.resumes or not task.run.finished
         ),
         repeated_work=Share.of(repeat for task in tasks for repeat in task.repeats()),
         intervention=Share.of(any(one.interventions or one.waiting for one in task.family) for task in tasks),
-        mean_steps=_mean([len(task.steps) for task in ended]),
-        mean_retries=_mean([sum(step.attempts - 1 for step in task.steps) for task in ended]),
-        # A run's time and cost already hold its children's.
-        mean_seconds=_mean([task.run.seconds for task in ended]),
-        mean_cost=_mean([task.run.cost for task in ended]),
+        mean_steps=mean([len(task.steps) for task in ended]),
+        mean_retries=mean([sum(step.attempts - 1 for step in task.steps) for task in ended]),
+        # A run's time and cost already include its children's.
+        mean_seconds=mean([task.run.seconds for task in ended]),
+        mean_cost=mean([task.run.cost for task in ended]),
         total_cost=sum(task.run.cost for task in tasks),
     )
-
-
-def _mean(numbers: Sequence[float]) -> float | None:
-    return fmean(numbers) if numbers else None

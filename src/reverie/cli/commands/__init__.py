@@ -1,1 +1,1 @@
-"""The commands, in small groups. A docstring here is what `--help` and docs/cli.md say."""
+"""The commands, one file for each feature. Their docstrings are the text of `--help` and docs/cli.md."""

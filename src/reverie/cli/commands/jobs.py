@@ -1,4 +1,4 @@
-"""Work that waits for an LLM: `jobs` and `worker`."""
+"""The `jobs` and `worker` commands, for the queue of background LLM work."""
 
 import signal
 import time
@@ -7,81 +7,81 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from reverie import Job, Memory, StoreError
-from reverie._protocol.base import or_omitted
-from reverie._types.records import JobStatus
-from reverie.cli import display
+from reverie.cli.display import format_time
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import UsageError
-from reverie.cli.terminal import counted, notice, say
+from reverie.cli.options import Limit, UsageError, without_none
+from reverie.cli.terminal import count_of, echo, notify
 
 
 def jobs(
-    run: Invocation,
+    cli: Invocation,
     action: Annotated[
         Literal["list", "retry", "cancel"], Argument(metavar="ACTION", help="list, retry or cancel.")
     ] = "list",
     id: Annotated[
-        str | None, Argument(metavar="ID", help="The job to retry or cancel. Default: the dataset's.")
+        str | None, Argument(metavar="ID", help="The job to retry or cancel. Default: all in the dataset.")
     ] = None,
     status: Annotated[
-        JobStatus | None, Option("--status", metavar="STATUS", help="List only pending, running, parked or failed.")
+        Literal["pending", "running", "parked", "failed"] | None,
+        Option("--status", metavar="STATUS", help="List only pending, running, parked or failed jobs."),
     ] = None,
-    limit: Annotated[int, Option("--limit", "-n", metavar="N", help="The most jobs to list.")] = 100,
+    limit: Limit = 100,
 ) -> None:
-    """List, retry or cancel the LLM work that is not done. A job has its record's id."""
+    """List, retry or cancel unfinished LLM jobs. A job has the same id as its record."""
     if id if action == "list" else status:
         raise UsageError("an id goes with retry or cancel, and --status with list")
-    with run.open_existing() as memory:
+    with cli.open_existing() as memory:
         if action == "list":
-            found = memory.jobs.list(dataset=run.dataset(), status=status, limit=limit)
-            run.show(found, lambda: _show(found))
+            found = memory.jobs.list(dataset=cli.dataset(), status=status, limit=limit)
+            cli.show(found, lambda: _print_jobs(found))
             return
-        change, did = (memory.jobs.retry, "queued") if action == "retry" else (memory.jobs.cancel, "cancelled")
-        count = change(or_omitted(id), dataset=or_omitted(run.dataset(use_default=id is None)))
-    run.show({"jobs": count}, lambda: say(f"{did} {counted(count, 'job')}"))
+        change, verb = (memory.jobs.retry, "queued") if action == "retry" else (memory.jobs.cancel, "cancelled")
+        count = change(**without_none(id=id, dataset=cli.dataset(use_default=id is None)))
+    cli.show_line({"jobs": count}, f"{verb} {count_of(count, 'job')}")
 
 
-def _show(found: list[Job]) -> None:
+def _print_jobs(found: list[Job]) -> None:
     for job in found:
-        due = f", due {display.when(job.due)}" if job.due and job.status != "running" else ""
-        say((job.status, "bold"), f" {job.id} in {job.dataset}, {counted(job.attempts, 'attempt')}{due}")
+        due = f", due {format_time(job.due)}" if job.due and job.status != "running" else ""
+        echo((job.status, "bold"), f" {job.id} in {job.dataset}, {count_of(job.attempts, 'attempt')}{due}")
         if job.error:
-            say((f"  {job.error}", "dim"))
+            echo((f"  {job.error}", "dim"))
     if not found:
-        notice("note", "there are no unfinished jobs")
+        notify("note", "there are no unfinished jobs")
 
 
 def worker(
-    run: Invocation,
+    cli: Invocation,
     once: Annotated[bool, Option("--once", help="Stop when no job is due.")] = False,
     poll: Annotated[float, Option(metavar="SECONDS", min=0.01, max=3600, help="How often to look for jobs.")] = 2.0,
 ) -> None:
     """Run LLM jobs until stopped. Any number of workers can share a store."""
-    # A service manager's stop then puts the jobs in hand back, as Ctrl-C does.
+    # Treat SIGTERM like Ctrl-C, so that running jobs go back in the queue when a service manager stops the worker.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with run.open_existing() as memory:
-            view = run.narrowed(memory)
+        with cli.open_existing() as memory:
+            view = cli.view(memory)
             if view.stats().llm is None:
                 raise UsageError("a worker needs an LLM; give --llm or set REVERIE_LLM")
             if once:
-                _report(run, view.flush())
+                _report(cli, view.flush())
             while not once:
-                _round(run, view)
+                _run_due_jobs(cli, view)
                 time.sleep(poll)
     finally:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _round(run: Invocation, memory: Memory) -> None:
+def _run_due_jobs(cli: Invocation, memory: Memory) -> None:
+    """Run the jobs that are due. A temporary failure of the store is only a warning, so that the worker carries on."""
     try:
         if done := memory.flush():
-            _report(run, done)
+            _report(cli, done)
     except StoreError as error:
         if not error.retryable and error.code != "outcome_unknown":
             raise
-        notice("warning", str(error))
+        notify("warning", str(error))
 
 
-def _report(run: Invocation, done: int) -> None:
-    run.show({"records": done}, lambda: say(f"finished {counted(done, 'record')}"))
+def _report(cli: Invocation, done: int) -> None:
+    cli.show_line({"records": done}, f"finished {count_of(done, 'record')}")

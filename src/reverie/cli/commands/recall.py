@@ -1,11 +1,7 @@
-"""Searching, and finding out why a search failed: `recall` and `diagnose`.
-
-Answering in words: `answer`.
-
-Voting on results: `feedback`.
-"""
+"""Commands that search memory: `recall`, `diagnose`, `answer` and `feedback`."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,85 +9,93 @@ from typer import Argument, Option
 
 from reverie import Diagnosis, Found
 from reverie._types.files import open_file, text_lines
-from reverie._types.records import PRESETS
-from reverie.cli import display, terminal
+from reverie.cli.display import print_fields, print_records
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import Depth, Filters, OptionGroup, RerankerName, UsageError, reranker_choice
-from reverie.cli.terminal import console, counted, notice, say, visible
+from reverie.cli.options import (
+    DEPTH_HELP,
+    AsContext,
+    Filters,
+    OptionGroup,
+    Reranker,
+    UsageError,
+    panel_option,
+    parse_reranker,
+)
+from reverie.cli.terminal import count_of, echo, fields_of, notify, print_text, read_text
 
-Question = Annotated[str | None, Argument(metavar="QUESTION", help="What you want to know. Default: standard input.")]
+Question = Annotated[str | None, Argument(metavar="QUESTION", help="The question. Default: standard input.")]
 
 _MAX_TOKENS = 1000
+_search = partial(panel_option, "Search options")
 
 
 @dataclass
 class Search(OptionGroup):
-    limit: Annotated[int, Option("--limit", "-n", metavar="N", help="The most results to show.")] = 10
-    session: Annotated[str | None, Option("--session", metavar="NAME", help="Search this session's notes too.")] = None
-    as_of: Annotated[str | None, Option("--as-of", metavar="TIME", help="Search what held at this time.")] = None
-    now: Annotated[
-        str | None, Option("--now", metavar="TIME", help="When the question is asked. It hides nothing.")
+    limit: Annotated[int, _search("--limit -n", "N", "Find at most this many records.")] = 10
+    session: Annotated[str | None, _search("--session", "NAME", "Search this session's notes too.")] = None
+    as_of: Annotated[str | None, _search("--as-of", "TIME", "Search what was true at this time.")] = None
+    now: Annotated[str | None, _search("--now", "TIME", "When the question is asked. This hides no records.")] = None
+    depth: Annotated[Literal["fast", "auto", "deep"], _search("--depth", "DEPTH", DEPTH_HELP)] = "auto"
+    lens: Annotated[
+        str | None, _search("--lens", "NAME", "How to weigh matches: default, relevance, planner or executor.")
     ] = None
-    depth: Depth = "auto"
-    lens: Annotated[str | None, Option("--lens", metavar="NAME", help=f"A preset: {', '.join(PRESETS)}.")] = None
     method: Annotated[
-        Literal["hybrid", "keywords", "vectors"],
-        Option("--method", metavar="METHOD", help="hybrid, or one signal alone: keywords or vectors."),
+        Literal["hybrid", "keywords", "vectors"], _search("--method", "METHOD", "hybrid, or only keywords or vectors.")
     ] = "hybrid"
 
 
-def _options(run: Invocation, search: Search, filters: Filters) -> dict[str, Any]:
-    return {"datasets": run.datasets or run.default_datasets, **search.given(), **filters.given()}
+def _recall_keywords(cli: Invocation, search: Search, filters: Filters) -> dict[str, Any]:
+    return {"datasets": cli.datasets or cli.default_datasets, **search.keywords(), **filters.keywords()}
 
 
 def recall(
-    run: Invocation,
+    cli: Invocation,
     search: Search,
     filters: Filters,
     question: Question = None,
-    reranker: RerankerName = None,
+    reranker: Reranker = None,
     explain: Annotated[bool, Option("--explain", help="Show what each signal added to a score.")] = False,
-    as_context: Annotated[bool, Option("--context", help="Print text for a prompt instead of a list.")] = False,
+    as_context: AsContext = False,
     max_tokens: Annotated[
-        int | None, Option(metavar="N", min=0, help=f"The budget of --context. Default: {_MAX_TOKENS}.")
+        int | None, Option(metavar="N", min=0, help=f"The size limit of --context. Default: {_MAX_TOKENS}.")
     ] = None,
 ) -> None:
-    """Find what bears on a question, with a confidence and the parts of the question that nothing supports.
+    """Find the records that are relevant to a question.
 
-    Repeat --dataset to rank several datasets together.
+    It also prints a confidence, and the parts of the question that no record supports. Repeat --dataset to rank several
+    datasets together.
     """
     if max_tokens is not None and not as_context:
         raise UsageError("--max-tokens is the budget of --context, which was not given")
     if as_context and explain:
         raise UsageError("give --context or --explain, not both")
-    question = terminal.text(question, "question")
-    with run.open_existing(reranker=reranker_choice(reranker)) as memory:
-        found = memory.recall(question, **_options(run, search, filters))
+    question = read_text(question, "question")
+    with cli.open_existing(reranker=parse_reranker(reranker)) as memory:
+        found = memory.recall(question, **_recall_keywords(cli, search, filters))
     if as_context:
         text = found.context(_MAX_TOKENS if max_tokens is None else max_tokens)
-        result = {name: getattr(found, name) for name in Found.__dataclass_fields__} | {"context": text}
-        run.show(result, lambda: console().print(visible(text, lines=True), soft_wrap=True))
+        cli.show(fields_of(found) | {"context": text}, lambda: print_text(text))
     else:
-        run.show(found, lambda: _show_found(found, explain))
+        cli.show(found, lambda: _print_found(found, explain))
 
 
-def _show_found(found: Found, explain: bool) -> None:
+def _print_found(found: Found, explain: bool) -> None:
     gaps = f"; nothing supports: {', '.join(found.gaps)}" if found.gaps else ""
-    if display.records(found, numbered=True, explain=explain):
-        say((f"confidence {found.confidence:.2f}{gaps}", "dim"))
+    if print_records(found, numbered=True, explain=explain):
+        echo((f"confidence {found.confidence:.2f}{gaps}", "dim"))
     else:
-        notice("note", f"nothing was found{gaps}")
+        notify("note", f"nothing was found{gaps}")
 
 
 def diagnose(
-    run: Invocation,
+    cli: Invocation,
     search: Search,
     filters: Filters,
     expect: Annotated[str, Option(metavar="TEXT", help="The fact that you expected, or its record's id.")],
     question: Question = None,
-    reranker: RerankerName = None,
+    reranker: Reranker = None,
     max_tokens: Annotated[
-        int | None, Option(metavar="N", min=0, help="Check that it fits a context of this budget.")
+        int | None, Option(metavar="N", min=0, help="Check that the fact fits a context this size.")
     ] = None,
     prompt: Annotated[
         str | None, Option("--context", metavar="TEXT", help="The prompt that the model was given.")
@@ -99,57 +103,57 @@ def diagnose(
     context_file: Annotated[Path | None, Option(metavar="FILE", help="Read that prompt from a file.")] = None,
     response: Annotated[str | None, Option(metavar="TEXT", help="What the model answered.")] = None,
 ) -> None:
-    """Say at which stage an expected fact is lost, and what to change.
+    """Explain why a recall missed a fact that you expected, and what to change.
 
-    Give the options of the recall that missed it. Nothing in the store is changed.
+    Give the same options as the recall had. The store is not changed.
     """
     if context_file:
         if prompt is not None:
             raise UsageError("give --context or --context-file, not both")
         with open_file(context_file) as stream:
             prompt = "".join(text_lines(stream, str(context_file)))
-    question, options = terminal.text(question, "question"), _options(run, search, filters)
-    with run.open_existing(reranker=reranker_choice(reranker)) as memory:
+    question, options = read_text(question, "question"), _recall_keywords(cli, search, filters)
+    with cli.open_existing(reranker=parse_reranker(reranker)) as memory:
         diagnosis = memory.diagnose(
             question, expect=expect, context=prompt, response=response, max_tokens=max_tokens, **options
         )
-    run.show(diagnosis, lambda: _show_diagnosis(diagnosis))
+    cli.show(diagnosis, lambda: _print_diagnosis(diagnosis))
 
 
-def _show_diagnosis(diagnosis: Diagnosis) -> None:
-    display.fields({"stage": diagnosis.stage, "why": diagnosis.explanation, "advice": diagnosis.advice})
+def _print_diagnosis(diagnosis: Diagnosis) -> None:
+    print_fields({"stage": diagnosis.stage, "why": diagnosis.explanation, "advice": diagnosis.advice})
     if diagnosis.record:
-        say()
-        display.records([diagnosis.record], explain=True)
+        echo()
+        print_records([diagnosis.record], explain=True)
     if diagnosis.stage == "outranked" and diagnosis.outranked_by:
-        say()
-        say(("Outranked by:", "bold"))
-        display.records(diagnosis.outranked_by, numbered=True, explain=True)
+        echo()
+        echo(("Outranked by:", "bold"))
+        print_records(diagnosis.outranked_by, numbered=True, explain=True)
 
 
 def answer(
-    run: Invocation, search: Search, filters: Filters, question: Question = None, reranker: RerankerName = None
+    cli: Invocation, search: Search, filters: Filters, question: Question = None, reranker: Reranker = None
 ) -> None:
-    """Answer a question from memory, citing records, or say that it is not known.
+    """Answer a question from memory and cite the records, or say that the answer is not known.
 
-    With no LLM, the answer is the best excerpts.
+    Without an LLM, the answer is the best excerpts.
     """
-    question, datasets = terminal.text(question, "question"), run.datasets or run.default_datasets
-    with run.open_existing(reranker=reranker_choice(reranker)) as memory:
-        result = memory.answer(question, datasets=datasets, **search.given(), **filters.given())
-    run.show(result, lambda: console().print(visible(result.text, lines=True), soft_wrap=True))
+    question = read_text(question, "question")
+    with cli.open_existing(reranker=parse_reranker(reranker)) as memory:
+        result = memory.answer(question, **_recall_keywords(cli, search, filters))
+    cli.show(result, lambda: print_text(result.text))
 
 
 def feedback(
-    run: Invocation,
+    cli: Invocation,
     ids: Annotated[list[str], Argument(metavar="ID...", help="The ids of the records.")],
-    unhelpful: Annotated[bool, Option("--unhelpful", help="Vote against them. It undoes one helpful vote.")] = False,
+    unhelpful: Annotated[bool, Option("--unhelpful", help="Vote against them instead.")] = False,
     clear: Annotated[bool, Option("--clear", help="Remove all their votes.")] = False,
 ) -> None:
-    """Say that records were helpful, so that they rank a little higher."""
+    """Vote for records as helpful, so that they rank a little higher. A vote against cancels a vote for."""
     if unhelpful and clear:
         raise UsageError("give --unhelpful or --clear, not both")
-    with run.open_existing() as memory:
-        count = run.narrowed(memory, use_default=False).feedback(ids, helpful=None if clear else not unhelpful)
+    with cli.open_existing() as memory:
+        count = cli.view(memory, use_default=False).feedback(ids, helpful=None if clear else not unhelpful)
     verb = "cleared the votes on" if clear else "voted against" if unhelpful else "voted for"
-    run.show(count, lambda: say(f"{verb} {counted(count, 'record')}"))
+    cli.show_line(count, f"{verb} {count_of(count, 'record')}")

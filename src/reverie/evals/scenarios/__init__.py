@@ -1,6 +1,88 @@
-"""Scripted cases of memory at work: write, wait, correct, forget, ask and expect. See docs/evaluation.md."""
+"""Play scripted scenarios with full memory, session memory only and no memory. See docs/evaluation.md."""
 
-from reverie.evals.scenarios._compare import Report, evaluate
-from reverie.evals.scenarios._files import read_scenarios
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from reverie import Memory
+from reverie.evals._figures import Share
+from reverie.evals._files import errors_at
+from reverie.evals._harness import Advance, fail_on_warnings
+from reverie.evals.scenarios._checks import Check, summarise
+from reverie.evals.scenarios._play import BASELINES, FEATURES, FULL, Player, Setup, without
+from reverie.evals.scenarios._steps import Scenario, read_scenarios
+from reverie.testing import Clock
 
 __all__ = ["Report", "evaluate", "read_scenarios"]
+
+Measures = dict[str, Share]
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """An expectation that was not met."""
+
+    scenario: str
+    step: int
+    measure: str
+    fault: str
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """The result of `evaluate`. `measures` and `misses` are for full memory. `without` is filled by `ablate`."""
+
+    measures: Measures
+    misses: list[Miss]
+    baselines: dict[str, Measures]
+    without: dict[str, Measures]
+
+
+def count_steps(scenarios: Sequence[Scenario], *, ablate: bool = False) -> int:
+    """Return the number of progress steps in `evaluate`: one for each scenario in each setup."""
+    return len(scenarios) * len({FULL, *BASELINES.values(), *map(without, FEATURES if ablate else ())})
+
+
+def evaluate(
+    scenarios: Sequence[Scenario], *, ablate: bool = False, advance: Advance = lambda _: None, **models: Any
+) -> Report:
+    """Play the scenarios on a scratch store. With `ablate`, play them again without each feature in turn.
+
+    `models` are `Memory`'s keywords, such as `embedder`, `reranker` and `llm`.
+    """
+    clock = Clock()
+    with (
+        TemporaryDirectory(prefix="reverie-eval-") as folder,
+        Memory(Path(folder, "eval.db"), clock=clock, background=False, **models) as memory,
+    ):
+
+        @cache
+        def play_all(setup: Setup) -> tuple[Measures, list[Miss]]:
+            checks: list[Check] = []
+            misses: list[Miss] = []
+            for scenario in scenarios:
+                for number, check in _check_steps(Player(memory, clock, setup, scenario), scenario):
+                    checks.append(check)
+                    # An irrelevant result lowers precision, but does not fail the scenario.
+                    if not check.passed and check.measure != "precision":
+                        misses.append(Miss(scenario.name, number, check.measure, check.fault))
+                advance(1)
+            failed = {miss.scenario for miss in misses}
+            return summarise(checks) | {"passed": Share.of(one.name not in failed for one in scenarios)}, misses
+
+        return Report(
+            *play_all(FULL),
+            baselines={name: play_all(setup)[0] for name, setup in BASELINES.items()},
+            without={feature: play_all(without(feature))[0] for feature in FEATURES if ablate},
+        )
+
+
+def _check_steps(player: Player, scenario: Scenario) -> Iterator[tuple[int, Check]]:
+    """Play the scenario, and yield each check with the number of its step."""
+    for number, step in enumerate(scenario.steps, 1):
+        with errors_at(f"{scenario.place}, step {number}"), fail_on_warnings():
+            checks = list(player.play_step(step))
+        yield from ((number, check) for check in checks)
