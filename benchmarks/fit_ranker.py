@@ -18,9 +18,9 @@ from fitting import fit_logistic, fit_softmax
 from reverie import Memory
 from reverie._models.embedder.protocol import embed_query
 from reverie._models.embedder.providers import cosine_range
-from reverie._recall import confidence, rank, search, speakers
-from reverie._recall.candidates import Gatherer, Meaning
-from reverie._recall.question import Question
+from reverie._recall import confidence, recall, signals
+from reverie._recall.candidates import Collector, QueryVectors
+from reverie._recall.question import Question, add_first_person, find_speakers
 from reverie._store.database import Store
 from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Search
@@ -29,7 +29,7 @@ from reverie.evals import sets
 from reverie.evals._figures import auroc, calibration_error
 
 FOLDS = 3
-#: Set by hand: the sets have too few identifiers, bare questions and summaries, and the reranker is not run here.
+#: Not fitted: the sets have too few identifiers, question-only turns and summaries, and the reranker is not run here.
 FIXED = ("identifier.exact", "manner.only_asks", "summary.suits", "reranker.verdict")
 ON_TOPIC = (
     "constant",
@@ -49,27 +49,27 @@ FOREIGN_PER_SET = 300
 
 @dataclass
 class Case:
-    """A question put to a store. `evidence` is what the ranker saw, and `wanted` marks the right candidates."""
+    """A question put to a store. `scored` is what the ranker saw, and `wanted` marks the right candidates."""
 
     set: str
     fold: int
     k: int
-    evidence: search.Evidence
+    scored: signals.ScoredPool
     wanted: np.ndarray
     needed: int
     foreign: bool
 
     def under(self, ranking):
-        return search.Evidence(self.evidence.comparison, self.evidence.features, ranking)
+        return signals.ScoredPool(self.scored.comparison, self.scored.features, ranking)
 
     def found(self, ranking, k):
-        evidence = self.under(ranking)
-        order = np.argsort(-evidence.scores, kind="stable")
-        return int(self.wanted[order[evidence.related[order]][:k]].sum())
+        scored = self.under(ranking)
+        order = np.argsort(-scored.totals, kind="stable")
+        return int(self.wanted[order[scored.is_related[order]][:k]].sum())
 
 
 def fact_stores(path):
-    """Small stores of plain facts, as most agents have, with questions that they can and cannot answer."""
+    """Yield small stores of plain facts, as most agents have, with questions that they can and cannot answer."""
     pairs, shuffle = [json.loads(line) for line in path.read_text("utf-8").splitlines()], random.Random(0)
     for number, size in enumerate([1, 2, 3, 5, 8, 15, 30, 60] * 3):
         chosen = shuffle.sample(pairs[number % FOLDS :: FOLDS], size)
@@ -81,7 +81,7 @@ def fact_stores(path):
 
 
 def collect(name, stores, others, embedder, work):
-    """Each store's own questions, and some from the other sets."""
+    """Return a case for each store's own questions, and for a sample of `others`, which it cannot answer."""
     path, shuffle, cases = work / f"{name}.db", random.Random(0), []
     with Memory(path, embedder=embedder) as memory:
         written = {dataset.name for dataset in memory.datasets()}
@@ -95,45 +95,46 @@ def collect(name, stores, others, embedder, work):
         foreign = shuffle.sample(others, FOREIGN_PER_SET // len(stores))
         for index, asked in enumerate([*store.questions, *foreign]):
             with database.read() as tx:
-                question = Question.read(asked.text, asked.at or tx.time)
+                question = Question.parse(asked.text, asked.at or tx.time)
                 searches = [Search(tx, tx.find_dataset("admin", str(number)), UNRESTRICTED)]
-                wordings = speakers.wordings(question.subject, speakers.speakers(question, searches))
-                gatherer = Gatherer(searches, Meaning([embed_query(embedder, *wordings)], *cosine_range(embedder)))
-                evidence = search.search(gatherer, question, search.FAST, 10, rank.shipped().ranking)
+                wordings = add_first_person(question.subject, find_speakers(question, searches, UNRESTRICTED))
+                query = QueryVectors([embed_query(embedder, *wordings)], *cosine_range(embedder))
+                collector = Collector(searches, query, UNRESTRICTED)
+                scored = recall.hybrid_search(collector, question, recall.FAST, 10, signals.load_weights().ranking)
             is_foreign = index >= len(store.questions)
             right = [] if is_foreign else [seqs[id] for id in asked.evidence]
-            wanted = np.isin(evidence.comparison.pool.seqs, right)
+            wanted = np.isin(scored.comparison.pool.seqs, right)
             fold = (number if len(stores) >= FOLDS else index) % FOLDS
-            cases.append(Case(name, fold, k, evidence, wanted, len(right), is_foreign))
+            cases.append(Case(name, fold, k, scored, wanted, len(right), is_foreign))
     database.close()
     return cases
 
 
 def shares(cases):
-    """Between counting every question alike and every set alike."""
+    """Return each case's weight: a compromise between weighting every question equally and every set equally."""
     sizes = Counter((case.set, case.foreign) for case in cases)
     return np.array([sizes[case.set, case.foreign] ** -0.7 for case in cases])
 
 
 def fit_ranking(cases, without=None):
     cases = [case for case in cases if case.wanted.any()]
-    kept = [name for name in cases[0].evidence.features if name.partition(".")[0] != without]
-    fixed = {name: rank.shipped().ranking[name] for name in FIXED if name.partition(".")[0] != without}
+    kept = [name for name in cases[0].scored.features if name.partition(".")[0] != without]
+    fixed = {name: signals.load_weights().ranking[name] for name in FIXED if name.partition(".")[0] != without}
     names = [name for name in kept if name not in fixed]
-    tables = [np.column_stack([case.evidence.features[name] for name in names]) for case in cases]
-    offsets = [case.under(fixed).scores for case in cases]
+    tables = [np.column_stack([case.scored.features[name] for name in names]) for case in cases]
+    offsets = [case.under(fixed).totals for case in cases]
     worth = shares(cases) / [case.needed for case in cases]
     return dict(zip(names, fit_softmax(tables, [case.wanted for case in cases], worth, offsets), strict=True)) | fixed
 
 
 def fit_confidence(cases, ranking):
-    clues = [confidence.clues(case.under(ranking), 10) for case in cases]
-    on_topic = fit_logistic([[c[n] for n in ON_TOPIC] for c in clues], [not c.foreign for c in cases], shares(cases))
-    # Found at several limits, so that the confidence follows the caller's.
+    inputs = [confidence.model_inputs(case.under(ranking), 10) for case in cases]
+    on_topic = fit_logistic([[c[n] for n in ON_TOPIC] for c in inputs], [not c.foreign for c in cases], shares(cases))
+    # Fitted at several limits, so that the confidence depends on the caller's limit.
     own = [(case, limit) for case in cases if not case.foreign for limit in (3, 10)]
-    rows = [[found[name] for name in FOUND] for found in (confidence.clues(c.under(ranking), k) for c, k in own)]
+    rows = [[found[name] for name in FOUND] for found in (confidence.model_inputs(c.under(ranking), k) for c, k in own)]
     found = fit_logistic(rows, [case.found(ranking, k) > 0 for case, k in own], shares([case for case, _ in own]))
-    return rank.Weights(ranking, dict(zip(ON_TOPIC, on_topic, strict=True)), dict(zip(FOUND, found, strict=True)))
+    return signals.Weights(ranking, dict(zip(ON_TOPIC, on_topic, strict=True)), dict(zip(FOUND, found, strict=True)))
 
 
 def held_out_recall(cases, without=None):
@@ -152,7 +153,7 @@ def report_confidence(cases):
         learn = [case for case in cases if case.fold != fold]
         fitted = fit_confidence(learn, fit_ranking(learn))
         for case in (case for case in cases if case.fold == fold):
-            sure = confidence.confidence(case.under(fitted.ranking), 10, fitted)
+            sure = confidence.estimate(case.under(fitted.ranking), 10, fitted)
             (foreign if case.foreign else own)[case.set].append((sure, case.found(fitted.ranking, 10) > 0))
     for name in sorted(own):
         low = np.mean([sure < 0.3 for sure, _ in foreign[name]])
@@ -183,14 +184,14 @@ def main():
         cases += collect(name, stores, others, embedder, args.work)
 
     print(f"{'all signals':22}", held_out_recall(cases))
-    for signal in cases[0].evidence.parts.signals if args.ablate else ():
+    for signal in cases[0].scored.by_signal.signals if args.ablate else ():
         print(f"{'without ' + signal:22}", held_out_recall(cases, signal), flush=True)
     report_confidence(cases)
     fitted = fit_confidence(cases, fit_ranking(cases))
     rounded = {part: {name: round(float(w), 2) for name, w in own.items()} for part, own in fitted._asdict().items()}
     print(rounded)
     if args.write:
-        Path(rank.__file__).with_suffix(".json").write_text(json.dumps(rounded, indent=2) + "\n", "utf-8")
+        Path(signals.__file__).with_name("weights.json").write_text(json.dumps(rounded, indent=2) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

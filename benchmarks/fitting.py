@@ -7,9 +7,9 @@ RIDGE = 2e-4
 
 
 def fit_softmax(tables, wanted, shares, offsets):
-    """Weights under which each wanted row of a table scores above its unwanted rows.
+    """Return weights under which each wanted row of a table scores above its unwanted rows.
 
-    `shares` is the worth of a wanted row in each table, and `offsets` holds each row's fixed part of the score.
+    `shares` is the weight of a wanted row in each table, and `offsets` holds each row's fixed part of the score.
     """
     rows, is_wanted, offset = np.vstack(tables), np.concatenate(wanted), np.concatenate(offsets)
     sizes = np.array([len(table) for table in tables])

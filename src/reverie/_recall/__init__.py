@@ -1,1 +1,1 @@
-"""From a question to ranked matches."""
+"""Reading from memory: ranked recall, answers, diagnosis and plain look-ups. Start with `recall.py`."""

@@ -1,7 +1,4 @@
-"""An answer in words, from what a recall found.
-
-Putting a caller's prompt, after what was recalled for it, to the store's LLM.
-"""
+"""Answering a question or a caller's own prompt from recalled records, with the store's LLM if it has one."""
 
 import json
 import re
@@ -21,8 +18,8 @@ from reverie._text.redaction.redact import redact
 from reverie.errors import ModelError
 
 #: Confidence is a probability, so under this the results lack the answer at least three times in four.
-LEAST_CONFIDENCE = 0.25
-NOT_KNOWN = "This is not known: nothing in memory answers it."
+_MIN_CONFIDENCE = 0.25
+_NOT_KNOWN = "This is not known: nothing in memory answers it."
 
 _CONTEXT_TOKENS, _REPLY_TOKENS = 2_000, 500
 _EXCERPTS = 3
@@ -30,39 +27,42 @@ _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def answer(runtime: Runtime, caller: Caller, request: Ask) -> Answer:
+    """Recall, and have the LLM answer from the matches. With no LLM, or if it fails, quote the best excerpts."""
     found = recall(runtime, caller, request.recall)
-    if not found or found.confidence < LEAST_CONFIDENCE:
-        return Answer(text=NOT_KNOWN, known=False, citations=[], llm=None, found=found)
+    if not found or found.confidence < _MIN_CONFIDENCE:
+        return Answer(text=_NOT_KNOWN, known=False, citations=[], llm=None, found=found)
     if runtime.llm is None:
-        return _excerpts(found, "No LLM is set")
+        return _answer_with_excerpts(found, "No LLM is set")
     try:
-        return _written(runtime.llm, found)
+        return _answer_with_llm(runtime.llm, found)
     except ModelError as error:
         fall_back(error, "the answer is made of excerpts")
-        return _excerpts(found, "The LLM gave no usable answer")
+        return _answer_with_excerpts(found, "The LLM gave no usable answer")
 
 
-def _written(llm: Asker, found: Found) -> Answer:
+def _answer_with_llm(llm: Asker, found: Found) -> Answer:
+    """Have the LLM answer from `found`. Raise `UnusableReply` unless it cites records that it was shown."""
     question = redact(found.question)[0]
     # Gaps are the question's own words, so they could spell out a credential.
     gaps = found.gaps if question == found.question else []
     context = packed(question, found.matches, gaps=gaps, max_tokens=_CONTEXT_TOKENS)
     reply = llm.ask(ANSWER, f"{context.text}\nQuestion:\n{quote(question)}", _REPLY_TOKENS)
     if not reply.known:
-        return Answer(text=NOT_KNOWN, known=False, citations=[], llm=llm.name, found=found)
+        return Answer(text=_NOT_KNOWN, known=False, citations=[], llm=llm.name, found=found)
     shown, inline = {*context.whole, *context.cut}, _ID.findall(reply.answer)
     citations = [id for id in dict.fromkeys([*inline, *(id.strip("[] ") for id in reply.ids)]) if id in shown]
-    # An id in the text may also be one that a record speaks of.
+    # An id in the text need not be a citation: a record may mention it.
     if not reply.answer or not citations or any(id not in context.text for id in inline):
         raise UnusableReply("the LLM's answer did not cite the records that it was shown")
     text = " ".join([reply.answer, *(f"[{id}]" for id in citations if id not in inline)])
     return Answer(text=text, known=True, citations=citations, llm=llm.name, found=found)
 
 
-def _excerpts(found: Found, because: str) -> Answer:
+def _answer_with_excerpts(found: Found, because: str) -> Answer:
+    """Return an answer that quotes the best matches, and any other matches that conflict with them."""
     best = found[:_EXCERPTS]
-    rivals = {record.id for match in best for record in match.conflicts}
-    best += [match for match in found[_EXCERPTS:] if match.id in rivals]
+    conflicting = {record.id for match in best for record in match.conflicts}
+    best += [match for match in found[_EXCERPTS:] if match.id in conflicting]
     lines = [f"{because}, so these are the best excerpts:"]
     for match in best:
         notes = "".join(f", conflicts with [{record.id}]" for record in match.conflicts)
@@ -72,6 +72,7 @@ def _excerpts(found: Found, because: str) -> Answer:
 
 
 def complete(runtime: Runtime, caller: Caller, request: Complete) -> str:
+    """Send a caller's prompt and recalled context to the store's LLM, and return the text of its reply."""
     if runtime.llm is None:
         raise ModelError("no LLM is set; name one with llm= or REVERIE_LLM")
     system = [request.system]

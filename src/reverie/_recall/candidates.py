@@ -1,72 +1,86 @@
-"""Collecting candidates from the datasets searched. Every one comes through the caller's selection.
-
-The records under consideration, as arrays that the signals can work on with no database.
-"""
+"""Collecting a recall's candidates from the store, and holding them as arrays for scoring."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie._store import keywords, records, selection
+from reverie._store import keywords, selection
 from reverie._store.backend import Vector
-from reverie._store.records import UNRESTRICTED, Candidate, Loading
+from reverie._store.records import Candidate, Loading, neighbours
 from reverie._store.schema import TERM
 from reverie._store.selection import Search, Selection
 
 Floats = NDArray[np.float64]
-Indexes = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
-#: Past this, more closeness says only that a text has the question's very words, and counts for a quarter.
-_CLOSEST, _BEYOND = 1.5, 0.25
-_ASSISTANTS = ("assistant", "ai", "bot", "model")
+#: Closeness above the cap only shows that a text repeats the question's words, so the excess counts for a quarter.
+_CLOSENESS_CAP, _EXCESS_WEIGHT = 1.5, 0.25
+#: Closeness to one clause of a question counts for this much less than closeness to the whole question.
+_CLAUSE_DISCOUNT = 0.15
+_ASSISTANT_NAMES = ("assistant", "ai", "bot", "model")
+
+
+class QueryVectors(NamedTuple):
+    """The question's vector, followed by any for its clauses, and the embedder's usual cosines.
+
+    Closeness is a cosine rescaled so that `unrelated` becomes 0 and `matching` becomes 1.
+    """
+
+    vectors: list[Vector]
+    unrelated: float
+    matching: float
 
 
 @dataclass(frozen=True, slots=True)
 class Corpus:
-    """Statistics of all the datasets searched, taken together so that they give one ranking."""
+    """Term statistics, summed over all the datasets searched so that their scores are comparable."""
 
     records: int
     average_length: float
-    #: How many records have each term that has been looked up.
-    having: Mapping[int, int]
+    #: How many records have each of the terms fetched so far.
+    frequencies: Counter[int] = field(default_factory=Counter)
 
     def rarity(self, term: int) -> float:
-        """BM25's inverse document frequency."""
-        having = self.having.get(term, 0)
-        return math.log(1 + (max(self.records - having, 0) + 0.5) / (having + 0.5))
+        """Return BM25's inverse document frequency for `term`."""
+        frequency = self.frequencies.get(term, 0)
+        return math.log(1 + (max(self.records - frequency, 0) + 0.5) / (frequency + 0.5))
 
     def rarities(self, terms: Iterable[int]) -> Floats:
         return np.array([self.rarity(term) for term in terms], np.float64)
 
     @property
-    def unknown(self) -> float:
-        """The rarity of a term that no record has."""
+    def rarity_of_unknown_term(self) -> float:
         return math.log(2 + 2 * self.records)
 
     @property
-    def rarest(self) -> float:
-        """The rarity of a term that one record has."""
+    def rarity_of_unique_term(self) -> float:
         return math.log(1 + (self.records - 0.5) / 1.5)
 
 
 class Pool:
-    """`places` says which dataset each candidate is in. `closeness` is NaN where meaning could not be compared."""
+    """The candidates as arrays, with one entry for each, so that scoring needs no database.
 
-    def __init__(self, candidates: Sequence[Candidate], places: Sequence[int], closeness: Sequence[float]) -> None:
-        self.size = len(candidates)
-        self.places = np.array(places, np.intp)
+    `datasets` gives the position of each candidate's dataset among those searched. `closeness` is NaN where there
+    were no vectors to compare.
+    """
+
+    def __init__(self, rows: Sequence[Candidate], datasets: Sequence[int], closeness: Sequence[float]) -> None:
+        self.size = len(rows)
+        self.datasets = np.array(datasets, np.intp)
         raw = np.array(closeness, np.float64)
-        self.closeness = np.minimum(raw, _CLOSEST + (raw - _CLOSEST) * _BEYOND)
-        self.seqs, kinds, self._derived, self._at, self._threads, turns, *rest = zip(*candidates, strict=True)
-        self._importance, self._feedback, self.speakers, blobs = rest
-        self.is_message, self.is_summary = _among(kinds, {"message"}), _among(kinds, {"summary"})
-        assistants = {name for name in set(self.speakers) if name and name.lower() in _ASSISTANTS}
+        self.closeness = np.minimum(raw, _CLOSENESS_CAP + (raw - _CLOSENESS_CAP) * _EXCESS_WEIGHT)
+        self.seqs, kinds, derived, at, self._thread_ids, turns, *rest = zip(*rows, strict=True)
+        importance, feedback, self.speakers, blobs = rest
+        self.is_derived, self.at = np.array(derived, np.bool_), np.array(at, np.int64)
+        self.importance, self.feedback = np.array(importance, np.float64), np.array(feedback, np.float64)
+        self.is_message, self.is_summary = _is_in(kinds, {"message"}), _is_in(kinds, {"summary"})
+        assistants = {name for name in set(self.speakers) if name and name.lower() in _ASSISTANT_NAMES}
         self.by_assistant = self.is_message & self.said_by(assistants)
         self.turns = np.array([turn or 0 for turn in turns], np.int64)
         self.in_thread = self.turns > 0
@@ -80,163 +94,147 @@ class Pool:
         self._counted: set[int] = set()
         self._counts: dict[int, Floats] = {}
 
-    @property
-    def is_derived(self) -> Flags:
-        return np.array(self._derived, np.bool_)
-
-    @cached_property
-    def at(self) -> NDArray[np.int64]:
-        return np.array(self._at, np.int64)
-
-    @cached_property
-    def importance(self) -> Floats:
-        return np.array(self._importance, np.float64)
-
-    @property
-    def feedback(self) -> Floats:
-        return np.array(self._feedback, np.float64)
-
     @cached_property
     def threads(self) -> NDArray[np.int64]:
-        """A small number for each thread. A record in none has one to itself."""
+        """Return a small number for each candidate's thread. A candidate in no thread gets a number of its own."""
         firsts: dict[object, int] = {}
-        numbers = map(firsts.setdefault, zip(self.places.tolist(), self._threads, strict=True), range(self.size))
+        numbers = map(firsts.setdefault, zip(self.datasets.tolist(), self._thread_ids, strict=True), range(self.size))
         return np.where(self.in_thread, np.fromiter(numbers, np.int64, self.size), np.arange(self.size))
 
     def said_by(self, names: Set[str | None]) -> Flags:
-        return _among(self.speakers, names)
+        return _is_in(self.speakers, names)
 
-    def count(self, terms: Iterable[int]) -> None:
-        """Count these terms ahead of need. One pass for many is hardly slower than for one."""
+    def cache_counts(self, terms: Iterable[int]) -> None:
+        """Count `terms` in every candidate, for later calls. One pass for many terms is hardly slower than for one."""
         if not (new := set(terms) - self._counted):
             return
         self._counted |= new
         wanted = np.array(sorted(new), np.int64)
-        # Few terms are wanted, so a table on some bits of the hash rules most out before any search.
+        # Few terms are wanted, so a table on 12 bits of the hash rules most others out before the binary search.
         maybe = np.zeros(4096, np.bool_)
         maybe[wanted & 4095] = True
-        held = maybe[self.term_ids & 4095].nonzero()[0]
-        rows = wanted.searchsorted(self.term_ids[held]) % len(wanted)
-        hit = wanted[rows] == self.term_ids[held]
-        held, rows = held[hit], rows[hit]
+        positions = maybe[self.term_ids & 4095].nonzero()[0]
+        rows = wanted.searchsorted(self.term_ids[positions]) % len(wanted)
+        is_wanted = wanted[rows] == self.term_ids[positions]
+        positions, rows = positions[is_wanted], rows[is_wanted]
         table = np.zeros((len(wanted), self.size))
-        table[rows, self.owners[held]] = self.term_counts[held]
+        table[rows, self.owners[positions]] = self.term_counts[positions]
         self._counts |= {int(wanted[row]): table[row] for row in set(rows.tolist())}
 
-    def held(self, terms: Sequence[int]) -> list[int]:
-        """Those of these terms that some candidate has."""
-        self.count(terms)
+    def present(self, terms: Sequence[int]) -> list[int]:
+        """Return the `terms` that at least one candidate has."""
+        self.cache_counts(terms)
         return [term for term in terms if term in self._counts]
 
     def counts(self, terms: Sequence[int]) -> Floats:
-        """How often each candidate (a row) has each of these terms (a column)."""
-        self.count(terms)
+        """Return how often each candidate (a row) has each of `terms` (a column)."""
+        self.cache_counts(terms)
         table = np.zeros((len(terms), self.size))
         for row, term in enumerate(terms):
             if term in self._counts:
                 table[row] = self._counts[term]
         return table.T
 
-    def having(self, terms: Sequence[int]) -> Floats:
-        """1 for the candidates that have any of these terms."""
+    def has_any(self, terms: Sequence[int]) -> Floats:
+        """Return 1 for each candidate that has any of `terms`, and 0 for the others."""
         found = np.zeros(self.size)
-        for term in self.held(terms):
+        for term in self.present(terms):
             found[self._counts[term] > 0] = 1
         return found
 
     def terms_of(self, index: int) -> NDArray[np.int64]:
         return self.term_ids[slice(*np.searchsorted(self.owners, [index, index + 1]))]
 
-    def beside(self, *offsets: int) -> Indexes:
-        """A row for each offset: the candidate that many turns later in each one's thread, or -1 if none is."""
+    def neighbours(self, *offsets: int) -> NDArray[np.intp]:
+        """Return a row for each offset: the index of the candidate that many turns after each candidate, or -1."""
         positions = self.threads << 32 | self.turns
         order, sought = positions.argsort(), positions + np.array(offsets)[:, None]
         found = order[positions[order].searchsorted(sought) % self.size]
         return np.where((positions[found] == sought) & self.in_thread, found, -1)
 
 
-def _among(values: Sequence[object], wanted: Set[object]) -> Flags:
+def _is_in(values: Sequence[object], wanted: Set[object]) -> Flags:
     if wanted.isdisjoint(values):
         return np.zeros(len(values), np.bool_)
     return np.fromiter(map(wanted.__contains__, values), np.bool_, len(values))
 
 
-#: A record that is close to one clause of a question counts as this much less close to the whole.
-_CLAUSE_DISCOUNT = 0.15
+class Collector:
+    """Collects candidates from several datasets. The `add_` methods queue records, and `load` fetches them.
 
+    Every candidate passes its search's selection. Statistics count only the records in `readable`, which is all that
+    the caller may read, so that hidden records never affect a score.
+    """
 
-class Meaning(NamedTuple):
-    """The question's vector and then its clauses', with the usual cosines, which become closeness 0 and 1."""
-
-    vectors: list[Vector]
-    unrelated: float
-    matching: float
-
-
-class Gatherer:
-    """`reach` is all that the caller can see, whatever the filters. Nothing beyond it counts in any statistic."""
-
-    def __init__(self, searches: Sequence[Search], meaning: Meaning | None, reach: Selection = UNRESTRICTED) -> None:
-        self._visible = [selection.visible(search.tx, search.dataset, reach) for search in searches]
+    def __init__(self, searches: Sequence[Search], query: QueryVectors | None, readable: Selection) -> None:
+        self._query = query
+        self._fetched_terms: set[int] = set()
+        # These have an entry for each dataset.
+        self._visible = [selection.visible(search.tx, search.dataset, readable) for search in searches]
         self.searches = [Loading(search.tx, search.dataset, search.selection) for search in searches]
-        self._meaning = meaning
-        self._counts: list[dict[int, int]] = [{} for _ in searches]
-        self._having: dict[int, int] = {}
-        self._looked_up: set[int] = set()
-        self._seen: list[set[int]] = [set() for _ in searches]
-        self._wanted: list[list[int]] = [[] for _ in searches]
-        self._candidates: list[Candidate] = []
-        self._places: list[int] = []
+        self._frequencies: list[dict[int, int]] = [{} for _ in searches]
+        self._loaded: list[set[int]] = [set() for _ in searches]
+        self._queued: list[list[int]] = [[] for _ in searches]
+        # These have an entry for each candidate.
+        self._rows: list[Candidate] = []
+        self._datasets: list[int] = []
         self._closeness: list[float] = []
         sizes = [visible or search.dataset for search, visible in zip(searches, self._visible, strict=True)]
         records = max(sum(size.records for size in sizes), 1)
-        self.corpus = Corpus(records, max(sum(size.length for size in sizes) / records, 1), self._having)
+        self.corpus = Corpus(records, max(sum(size.length for size in sizes) / records, 1))
 
-    def look_up(self, terms: Iterable[int]) -> None:
-        """Add these terms to the corpus's statistics."""
-        if new := set(terms) - self._looked_up:
-            self._looked_up |= new
-            for search, counts, visible in zip(self.searches, self._counts, self._visible, strict=True):
-                for term, count in keywords.visible_frequencies(search, new, visible).items():
-                    counts[term] = count
-                    self._having[term] = self._having.get(term, 0) + count
+    def fetch_frequencies(self, terms: Iterable[int]) -> None:
+        """Add the number of records that have each of `terms` to `corpus`."""
+        if new := set(terms) - self._fetched_terms:
+            self._fetched_terms |= new
+            for search, frequencies, visible in zip(self.searches, self._frequencies, self._visible, strict=True):
+                fetched = keywords.visible_frequencies(search, new, visible)
+                frequencies.update(fetched)
+                self.corpus.frequencies.update(fetched)
 
-    def by_terms(self, weights: Mapping[int, float], count: int) -> None:
-        for place, search in enumerate(self.searches):
-            self._wanted[place] += keywords.best(search, weights, self._counts[place], count, self._visible[place])
+    def add_by_terms(self, weights: Mapping[int, float], count: int) -> None:
+        """Queue each dataset's `count` best records for weighted terms, whose frequencies must have been fetched."""
+        for i, search in enumerate(self.searches):
+            self._queued[i] += keywords.best(search, weights, self._frequencies[i], count, self._visible[i])
 
-    def by_meaning(self, count: int) -> None:
-        for number, vector in enumerate(self._meaning.vectors if self._meaning else []):
-            for search, wanted, visible in zip(self.searches, self._wanted, self._visible, strict=True):
-                wanted += search.vector_index.nearest(search, vector, count // 5 if number else count, visible)
+    def add_by_words(self, words: Sequence[int], count: int) -> None:
+        """Queue each dataset's `count` best records for `words`, each weighted by its rarity."""
+        self.fetch_frequencies(words)
+        self.add_by_terms({word: self.corpus.rarity(word) for word in words}, count)
 
-    def beside(self, pool: Pool, chosen: Sequence[int]) -> None:
-        """The neighbours of these candidates in their threads."""
-        for place, (search, wanted) in enumerate(zip(self.searches, self._wanted, strict=True)):
-            if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place and pool.in_thread[index]]:
-                wanted += records.neighbours(search, seqs)
+    def add_by_vectors(self, count: int) -> None:
+        """Queue each dataset's `count` nearest records to the question, and a fifth as many for each clause."""
+        for number, vector in enumerate(self._query.vectors if self._query else []):
+            for search, queued, visible in zip(self.searches, self._queued, self._visible, strict=True):
+                queued += search.vector_index.nearest(search, vector, count // 5 if number else count, visible)
+
+    def add_neighbours(self, pool: Pool, chosen: Sequence[int]) -> None:
+        """Queue the turns before and after the candidates whose indexes are `chosen`."""
+        for i, search in enumerate(self.searches):
+            if seqs := [pool.seqs[index] for index in chosen if pool.datasets[index] == i and pool.in_thread[index]]:
+                self._queued[i] += neighbours(search, seqs)
 
     def load(self) -> bool:
-        """Fetch what has been asked for since the last time, and say whether anything was new."""
-        before = len(self._candidates)
-        for place, (search, wanted, seen) in enumerate(zip(self.searches, self._wanted, self._seen, strict=True)):
-            if new := search.among(sorted(set(wanted) - seen, reverse=True)):  # The newer of equals comes first.
-                seen.update(new)
-                self._candidates += [search.loaded[seq] for seq in new]
-                self._places += [place] * len(new)
-                self._closeness += self._compare(search, new)
-            wanted.clear()
-        return len(self._candidates) > before
+        """Fetch the queued records, and return whether any of them was new."""
+        before = len(self._rows)
+        for i, (search, queued, loaded) in enumerate(zip(self.searches, self._queued, self._loaded, strict=True)):
+            if new := search.among(sorted(set(queued) - loaded, reverse=True)):  # Newest first, so that it wins a tie.
+                loaded.update(new)
+                self._rows += [search.loaded[seq] for seq in new]
+                self._datasets += [i] * len(new)
+                self._closeness += self._measure_closeness(search, new)
+            queued.clear()
+        return len(self._rows) > before
 
-    def _compare(self, search: Search, seqs: list[int]) -> list[float]:
-        if self._meaning is None:
+    def _measure_closeness(self, search: Search, seqs: list[int]) -> list[float]:
+        if self._query is None:
             return [np.nan] * len(seqs)
-        vectors, unrelated, matching = self._meaning
+        vectors, unrelated, matching = self._query
         cosines = np.array([search.vector_index.similarities(search, one, np.array(seqs)) for one in vectors])
         closeness = (cosines - unrelated) / (matching - unrelated)
         closeness[1:] -= _CLAUSE_DISCOUNT
         return list(closeness.max(axis=0).tolist())
 
     def pool(self) -> Pool:
-        """All that is loaded. A candidate keeps its index as the pool grows."""
-        return Pool(self._candidates, self._places, self._closeness)
+        """Return all the candidates loaded so far. A candidate has the same index in every later pool."""
+        return Pool(self._rows, self._datasets, self._closeness)

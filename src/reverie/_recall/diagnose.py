@@ -1,12 +1,9 @@
-"""Following an expected fact from the store to the model's answer, to find where it is lost.
-
-Finding the records that state an expected fact, among all that the caller may read.
-"""
+"""Finding where an expected fact is lost on its way from the store to a model's answer."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -16,9 +13,9 @@ from reverie._protocol.agent import withheld
 from reverie._protocol.base import Caller, within
 from reverie._protocol.recall import Diagnose, Diagnosis, Found, Stage
 from reverie._recall import states_fact
-from reverie._recall.candidates import Gatherer, Meaning
+from reverie._recall.candidates import Collector, QueryVectors
 from reverie._recall.recall import recall
-from reverie._recall.states_fact import Closeness, Likeness, likeness
+from reverie._recall.states_fact import Closeness, Likeness
 from reverie._runtime import Runtime
 from reverie._store import access, links, records
 from reverie._store.backend import DatasetRow, Transaction
@@ -32,100 +29,16 @@ from reverie._types.records import Match, Record
 from reverie._types.validation import Condition
 from reverie.errors import ModelError
 
-#: From each dataset by each means, and in all. A record that states a fact is nearly always its best match.
-_PER_PLACE, _MOST_READ = 30, 200
-#: Telling a rewording takes a call to the embedder, so only this many of the best are tried.
-_MOST_COMPARED = 8
-_MOST_TERMS = 128
-
-
-class Sought(NamedTuple):
-    """The records that state the fact most exactly. If there is none, `nearest` may be one that resembles it."""
-
-    holders: list[Stored]
-    nearest: Record | None = None
-
-
-def seek(
-    runtime: Runtime, caller: Caller, expect: str, recalled: Sequence[Record], withheld: tuple[Condition, ...]
-) -> Sought:
-    """Find the records that state `expect`. One that is `withheld` is found only by its id.
-
-    `recalled` are tried too, since a short fragment can be in more records than a search returns.
-    """
-    selection = Selection.of(caller)
-    with runtime.store.read() as tx:
-        embedder = runtime.embedding.embedder(tx)
-        if named := list(_with_ids(tx, access.recallable(tx, caller), selection, [expect.strip()])):
-            return Sought(named)
-    meaning = _meaning(runtime, embedder, expect)
-    with runtime.store.read() as tx:
-        if meaning:
-            runtime.embedding.confirm(tx, embedder)
-        readable = access.recallable(tx, caller)
-        searches = [Search(tx, place, replace(selection, withheld=withheld)) for place in readable]
-        candidates = _candidates(searches, selection, expect, meaning)
-        ids = [record.id for record in recalled if _likeness(expect, record, None)]
-        candidates += _with_ids(tx, readable, selection, ids)
-    likenesses = [_likeness(expect, stored.record, None) for stored in candidates]
-    if meaning and not any(likenesses):
-        closeness = _closeness(runtime, embedder, meaning)
-        likenesses = [_likeness(expect, stored.record, closeness) for stored in candidates[:_MOST_COMPARED]]
-    if best := max(likenesses, default=Likeness.NONE):
-        return Sought([stored for stored, own in zip(candidates, likenesses, strict=False) if own == best])
-    wanted = terms(expect).keys()
-    similar = (one.record for one in candidates if 2 * len(wanted & terms(one.record.text).keys()) >= len(wanted) > 0)
-    return Sought([], next(similar, None))
-
-
-def _likeness(expect: str, record: Record, closeness: Closeness | None) -> Likeness:
-    return likeness(expect, record.text, " ".join(filter(None, [record.title, record.speaker])), closeness)
-
-
-def _with_ids(tx: Transaction, among: list[DatasetRow], selection: Selection, ids: list[str]) -> Iterator[Stored]:
-    return filter(None, (records.with_id(tx, place, selection, id) for id in ids for place in among))
-
-
-def _meaning(runtime: Runtime, embedder: Embedder, text: str) -> Meaning | None:
-    try:
-        return Meaning([embed_query(embedder, text)], *cosine_range(embedder))
-    except ModelError as error:
-        runtime.embedding.warn(error)
-        return None
-
-
-def _closeness(runtime: Runtime, embedder: Embedder, meaning: Meaning) -> Closeness:
-    def closeness(texts: list[str], passage: str) -> list[float]:
-        try:
-            vectors = embed_queries(embedder, [*texts, passage])
-        except ModelError as error:
-            runtime.embedding.warn(error)
-            return [0.0] * len(texts)
-        cosines = vectors[:-1] @ vectors[-1]
-        return list(((cosines - meaning.unrelated) / (meaning.matching - meaning.unrelated)).tolist())
-
-    return closeness
-
-
-def _candidates(searches: list[Search], reach: Selection, expect: str, meaning: Meaning | None) -> list[Stored]:
-    """Return the records that are most like the expected text, best first."""
-    gatherer, words = Gatherer(searches, meaning, reach), list(terms(expect))[:_MOST_TERMS]
-    gatherer.look_up(words)
-    gatherer.by_terms({word: gatherer.corpus.rarity(word) for word in words}, _PER_PLACE)
-    gatherer.by_meaning(_PER_PLACE)
-    if not gatherer.load():
-        return []
-    pool = gatherer.pool()
-    scores = np.nan_to_num(pool.closeness) + (pool.counts(words) > 0).sum(axis=1) / max(len(words), 1)
-    best = [(searches[pool.places[i]], pool.seqs[i]) for i in np.argsort(-scores, kind="stable")[:_MOST_READ]]
-    return [stored for at, seq in best for stored in records.with_seqs(at.tx, at.dataset, at.selection, [seq])]
-
-
+#: Candidates taken by each search of a dataset, and read in all. A record that states a fact nearly always ranks first.
+_PER_DATASET, _MAX_READ = 30, 200
+#: Recognising a rewording takes a call to the embedder, so only this many of the best candidates are tried.
+_MAX_COMPARED = 8
+_MAX_TERMS = 128
 #: How far past the limit the ranking is followed.
 _RUNNERS_UP = 500
-_QUOTED = 120
+_QUOTE_LENGTH = 120
 _FILTERS = ("kinds", "categories", "where", "since", "before")
-_ADMITS_A_CUT = re.compile(r"\d+ (?:cut short|left out|found, but left out)")
+_TRUNCATION_NOTICE = re.compile(r"\d+ (?:cut short|left out|found, but left out)")
 _REMEDIES = {
     "recency": 'use a lens with less weight on recency, such as "relevance"',
     "importance": 'raise its importance or use the lens "relevance"',
@@ -134,29 +47,105 @@ _REMEDIES = {
 
 
 def diagnose(runtime: Runtime, caller: Caller, request: Diagnose) -> Diagnosis:
+    """Run the recall, find the records that state the expected fact, and report the stage at which it is lost."""
     caller = caller.model_copy(update={"read_only": True})  # Such a recall renews no session and embeds nothing.
     ranking = recall(runtime, caller, request.recall, runners_up=_RUNNERS_UP)
     shown = ranking[: request.recall.limit]
-    unasked = withheld(request.recall.where)
-    holders, nearest = seek(runtime, caller, request.expect, shown, unasked)
-    if not holders and (as_stored := redact(request.expect)[0]) != request.expect:
-        holders, nearest = seek(runtime, caller, as_stored, shown, unasked)
+    hidden = withheld(request.recall.where)
+    stating, nearest = _find_fact(runtime, caller, request.expect, shown, hidden)
+    if not stating and (as_stored := redact(request.expect)[0]) != request.expect:
+        stating, nearest = _find_fact(runtime, caller, as_stored, shown, hidden)
     with runtime.store.read() as tx:
-        exclusions = [next(_exclusions(tx, caller, request, stored), None) for stored in holders]
+        exclusions = [next(_exclusions(tx, caller, request, stored), None) for stored in stating]
     diagnoses = [
-        excluded or _in_ranking(request, ranking, stored.record)
-        for stored, excluded in zip(holders, exclusions, strict=True)
+        excluded or _diagnose_rank(request, ranking, stored.record)
+        for stored, excluded in zip(stating, exclusions, strict=True)
     ]
     # Any one record that states the fact would do, so the one that got furthest is the one to explain.
     return max(diagnoses, key=_progress, default=None) or _never_written(nearest)
 
 
+def _find_fact(
+    runtime: Runtime, caller: Caller, expect: str, recalled: Sequence[Record], hidden: tuple[Condition, ...]
+) -> tuple[list[Stored], Record | None]:
+    """Return the readable records that state `expect` most exactly or, if there are none, one that resembles it.
+
+    A record whose metadata matches `hidden` is found only by its id. The `recalled` records are tried too, since a
+    short fragment can be in more records than a search returns.
+    """
+    selection = Selection.of(caller)
+    with runtime.store.read() as tx:
+        embedder = runtime.embedding.embedder(tx)
+        if named := list(_with_ids(tx, access.recallable(tx, caller), selection, [expect.strip()])):
+            return named, None
+    try:
+        query = QueryVectors([embed_query(embedder, expect)], *cosine_range(embedder))
+    except ModelError as error:
+        runtime.embedding.warn(error)
+        query = None
+    with runtime.store.read() as tx:
+        if query:
+            runtime.embedding.confirm(tx, embedder)
+        readable = access.recallable(tx, caller)
+        searches = [Search(tx, place, replace(selection, withheld=hidden)) for place in readable]
+        candidates = _similar_records(searches, selection, expect, query)
+        ids = [record.id for record in recalled if _likeness(expect, record, None)]
+        candidates += _with_ids(tx, readable, selection, ids)
+    likenesses = [_likeness(expect, stored.record, None) for stored in candidates]
+    if query and not any(likenesses):
+        closeness = _closeness_function(runtime, embedder, query)
+        likenesses = [_likeness(expect, stored.record, closeness) for stored in candidates[:_MAX_COMPARED]]
+    if best := max(likenesses, default=Likeness.NONE):
+        return [stored for stored, own in zip(candidates, likenesses, strict=False) if own == best], None
+    wanted = terms(expect).keys()
+    similar = (one.record for one in candidates if 2 * len(wanted & terms(one.record.text).keys()) >= len(wanted) > 0)
+    return [], next(similar, None)
+
+
+def _likeness(expect: str, record: Record, closeness: Closeness | None) -> Likeness:
+    heading = " ".join(filter(None, [record.title, record.speaker]))
+    return states_fact.likeness(expect, record.text, heading, closeness)
+
+
+def _with_ids(tx: Transaction, among: list[DatasetRow], selection: Selection, ids: list[str]) -> Iterator[Stored]:
+    return filter(None, (records.with_id(tx, place, selection, id) for id in ids for place in among))
+
+
+def _closeness_function(runtime: Runtime, embedder: Embedder, query: QueryVectors) -> Closeness:
+    def closeness(texts: list[str], passage: str) -> list[float]:
+        try:
+            vectors = embed_queries(embedder, [*texts, passage])
+        except ModelError as error:
+            runtime.embedding.warn(error)
+            return [0.0] * len(texts)
+        cosines = vectors[:-1] @ vectors[-1]
+        return list(((cosines - query.unrelated) / (query.matching - query.unrelated)).tolist())
+
+    return closeness
+
+
+def _similar_records(
+    searches: list[Search], readable: Selection, expect: str, query: QueryVectors | None
+) -> list[Stored]:
+    """Return the records that are most like `expect`, best first."""
+    collector, words = Collector(searches, query, readable), list(terms(expect))[:_MAX_TERMS]
+    collector.add_by_words(words, _PER_DATASET)
+    collector.add_by_vectors(_PER_DATASET)
+    if not collector.load():
+        return []
+    pool = collector.pool()
+    scores = np.nan_to_num(pool.closeness) + (pool.counts(words) > 0).sum(axis=1) / max(len(words), 1)
+    best = [(searches[pool.datasets[i]], pool.seqs[i]) for i in np.argsort(-scores, kind="stable")[:_MAX_READ]]
+    return [stored for at, seq in best for stored in records.with_seqs(at.tx, at.dataset, at.selection, [seq])]
+
+
 def _progress(diagnosis: Diagnosis) -> tuple[int, int]:
+    """Return a sort key that is higher for a later stage, and then for a better rank."""
     return get_args(Stage).index(diagnosis.stage), -(diagnosis.rank or 2**31)
 
 
 def _quoted(record: Record) -> str:
-    return label(record.text, _QUOTED)
+    return label(record.text, _QUOTE_LENGTH)
 
 
 def _never_written(nearest: Record | None) -> Diagnosis:
@@ -169,7 +158,7 @@ def _never_written(nearest: Record | None) -> Diagnosis:
 
 
 def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stored) -> Iterator[Diagnosis]:
-    """What keeps a record out of the search. Only the first is sure to apply."""
+    """Yield the reasons why the recall could not search `stored`. Only the first is sure to apply."""
     asked, record, place = request.recall, stored.record, stored.dataset
 
     def lost(stage: Stage, explanation: str, advice: str) -> Diagnosis:
@@ -178,14 +167,13 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
     def passes(**conditions: Any) -> bool:
         return bool(records.with_seqs(tx, place, Selection.browsing(caller, **conditions), [stored.seq]))
 
+    searched = (access.find(tx, caller, name, "read") for name in asked.datasets or [None])
     if place.is_session:
         if place.lapsed(tx.now):
             yield lost("expired", f"was in the session {place.name!r}, which has expired", "Remember it in a dataset.")
         if place.name != asked.session:
             yield lost("other_session", f"is in the session {place.name!r}", f"Recall with session={place.name!r}.")
-    elif place.id not in {
-        one.id for name in asked.datasets or [None] if (one := access.find(tx, caller, name, "read"))
-    }:
+    elif place.id not in {one.id for one in searched if one}:
         name = place.name if place.owner == caller.user else f"{place.owner}/{place.name}"
         yield lost("other_dataset", f"is in the dataset {name!r}, which was not searched", f"Add {name!r} to datasets.")
     if not within(record.scope, scope := caller.scope_for(asked.scope)):
@@ -194,6 +182,7 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
 
     selection = Selection.filtered(caller, asked)
     held = f"from {record.at.isoformat()}" + (f" until {record.until.isoformat()}" if record.until else "")
+    restore = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
     if asked.as_of:
         if not passes(as_of=asked.as_of):
             explanation = f"holds {held}, so as_of={asked.as_of.isoformat()} leaves it out"
@@ -202,13 +191,11 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
         later = records.with_seqs(tx, place, Selection.of(caller), links.follow(tx, place, [stored.seq], "later"))
         newest = max(later, key=lambda version: version.seq).record if later else None
         by = f" by {_quoted(newest)} ({newest.id})" if newest else ""
-        advice = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
-        yield lost("superseded", f"held {held}, and was superseded{by}", advice)
+        yield lost("superseded", f"held {held}, and was superseded{by}", restore)
     elif record.status == "scheduled":
         yield lost("filtered", f"holds {held}, which is still to come", "Give an as_of in that time.")
     elif record.status == "expired":
-        advice = f"If it is still true, restore({record.id!r}). To see what held then, pass as_of."
-        yield lost("expired", f"held {held}, and has expired", advice)
+        yield lost("expired", f"held {held}, and has expired", restore)
 
     if not passes(withheld=withheld(asked.where)):
         yield lost("filtered", "is kept for one customer or user", "Name them in where.")
@@ -217,9 +204,10 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
         yield lost("filtered", f"does not pass the filter on {names}", f"Widen or drop {names}.")
 
 
-def _in_ranking(request: Diagnose, ranking: Found, record: Record) -> Diagnosis:
+def _diagnose_rank(request: Diagnose, ranking: Found, record: Record) -> Diagnosis:
+    """Diagnose a record that the recall did search, from its rank and from what happened after the recall."""
     found = replace(ranking, matches=ranking[: request.recall.limit])
-    rank = next((place for place, match in enumerate(ranking, 1) if match.id == record.id), None)
+    rank = next((rank for rank, match in enumerate(ranking, 1) if match.id == record.id), None)
     if rank is None:
         return Diagnosis(
             "outranked",
@@ -230,14 +218,17 @@ def _in_ranking(request: Diagnose, ranking: Found, record: Record) -> Diagnosis:
         )
     match = ranking[rank - 1]
     stage, explanation, advice = (
-        _outranked(match, found[-1], rank, len(found)) if rank > len(found) else _after_recall(request, found, match)
+        _diagnose_outranked(match, found[-1], rank, len(found))
+        if rank > len(found)
+        else _diagnose_use(request, found, match)
     )
     return Diagnosis(
         stage, f"{_quoted(record)} is at rank {rank}{explanation}.", advice, match, rank, found[: rank - 1]
     )
 
 
-def _outranked(match: Match, last: Match, rank: int, limit: int) -> tuple[Stage, str, str]:
+def _diagnose_outranked(match: Match, last: Match, rank: int, limit: int) -> tuple[Stage, str, str]:
+    """Return the stage, explanation and advice for a match past the limit, by comparing it with the `last` shown."""
     leads = {name: last.reasons.get(name, 0) - match.reasons.get(name, 0) for name in last.reasons | match.reasons}
     causes = sorted((name for name in leads if leads[name] >= 0.0005), key=lambda name: -leads[name])[:3]
     why = "leads it on " + ", ".join(f"{name} ({leads[name]:+.3f})" for name in causes) if causes else "ties with it"
@@ -246,13 +237,14 @@ def _outranked(match: Match, last: Match, rank: int, limit: int) -> tuple[Stage,
     return "outranked", explanation, f"Raise limit to {rank}, or {remedy}."
 
 
-def _after_recall(request: Diagnose, found: Found, match: Match) -> tuple[Stage, str, str]:
+def _diagnose_use(request: Diagnose, found: Found, match: Match) -> tuple[Stage, str, str]:
+    """Return the stage, explanation and advice for a recalled match, by checking the prompt and the response."""
     if request.expect.strip() == match.id:
-        fact = states_fact.passage(match.text, found.question)
+        fact = states_fact.best_passage(match.text, found.question)
     elif states_fact.contains(match.text, request.expect):
         fact = request.expect
     else:
-        fact = states_fact.passage(match.text, request.expect)
+        fact = states_fact.best_passage(match.text, request.expect)
 
     def is_in(text: str) -> bool:
         return any(states_fact.likeness(form, text) > Likeness.NONE for form in (fact, request.expect))
@@ -264,12 +256,12 @@ def _after_recall(request: Diagnose, found: Found, match: Match) -> tuple[Stage,
             shown = packed(found.question, found.matches, gaps=found.gaps, max_tokens=request.max_tokens)
             if shown.repeats.get(match.id, match.id) not in shown.whole and not is_in(shown.text):
                 return "cut_from_context", f", but did not fit a context of {request.max_tokens} tokens", advice
-        elif prompt and OPEN in prompt and _ADMITS_A_CUT.search(prompt):
+        elif prompt and OPEN in prompt and _TRUNCATION_NOTICE.search(prompt):
             return "cut_from_context", ", but the context in the prompt had no room for it", advice
         if prompt is not None:
             advice = "Put found.context() in the prompt, and check that nothing truncates it afterwards."
             return "not_in_prompt", ", but is not in the prompt, so it never reached the model", advice
-    if request.response is not None and not states_fact.uses(request.response, fact, found.question):
+    if request.response is not None and not states_fact.response_uses(request.response, fact, found.question):
         explanation = f"{'' if prompt is None else ' and in the prompt'}, but the response does not use it"
         return "unused", explanation, "Tell the model to answer from the memories, and put them next to the question."
     return "found", " of the results", "Nothing needs to change."

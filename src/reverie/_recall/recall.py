@@ -1,5 +1,6 @@
-"""A recall from start to end. Models run between its transactions, never in one."""
+"""The steps of a recall, in order. Models run between its transactions, never inside one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,188 +11,268 @@ from reverie._models.embedder.providers import cosine_range
 from reverie._protocol.agent import withheld
 from reverie._protocol.base import Caller
 from reverie._protocol.recall import Found, Recall
-from reverie._recall import question, results, search, speakers
-from reverie._recall.candidates import Gatherer, Meaning
-from reverie._recall.confidence import confidence, gaps, vouched
-from reverie._recall.question import Question
-from reverie._recall.rank import shipped, through
-from reverie._recall.results import Hit
-from reverie._recall.search import DEEP, FAST, Effort, Evidence
-from reverie._recall.signals import Parts
+from reverie._recall import confidence, results, signals
+from reverie._recall.candidates import Collector, QueryVectors
+from reverie._recall.question import Question, add_first_person, find_speakers, split_with_llm
+from reverie._recall.signals import Comparison, ScoredPool, SignalScores
 from reverie._runtime import Runtime
-from reverie._store import access, records, schema
+from reverie._store import access, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Search, Selection
 from reverie._text.excerpts import excerpt
-from reverie._types.records import Lens, Match
+from reverie._types.records import Lens
 from reverie._write import session_expiry
 from reverie._write.prepare import searchable
 from reverie.errors import ModelError
 
-#: Under this confidence, `auto` goes deeper. Going deeper for surer questions gained nothing.
-UNSURE = 0.75
-#: A recall first embeds up to this many of its datasets' records that were written while the embedder was failing.
-_CATCH_UP = 64
-#: The cross-encoder reads this many of the best, each cut to this many characters.
+#: Below this confidence, depth "auto" runs the deep search. A higher threshold gained nothing.
+_DEEP_SEARCH_CONFIDENCE = 0.75
+#: One recall embeds at most this many of the records that were written while the embedder was failing.
+_MAX_VECTORS_FILLED = 64
+_CANDIDATES_PER_SEED = 20
+#: The reranker reads this many of the best hits, each cut to this many characters.
 _RERANKED, _RERANKED_LENGTH = 24, 700
-#: The default cross-encoder gives about -11 to whatever is unrelated, and over -10 even to a loose rewording.
-_UNRELATED_VERDICT = -10.5
+#: The default reranker gives about -11 to an unrelated text, and over -10 even to a loose rewording.
+_UNRELATED_LOGIT = -10.5
+#: With no `where`, a recall leaves out every customer's traces and all of CrewAI's private records.
+_WITHHELD_BY_DEFAULT = withheld()
 
 
-@dataclass(frozen=True)
-class _Pass:
-    """What one pass found: the best candidates' hits, by their index in the pool and best first."""
+@dataclass(frozen=True, slots=True)
+class Effort:
+    """How much work one search does."""
 
-    evidence: Evidence
+    candidates: int  # Taken from each dataset by keywords, and as many again by vectors.
+    with_neighbours: int  # This many of the best candidates bring in the turns around them.
+    seeds: int  # Entities are followed from this many of the best candidates.
+    hops: int
+
+
+#: On the evaluation sets, 50 candidates and 16 with neighbours found no more than this, and took longer.
+FAST = Effort(candidates=32, with_neighbours=12, seeds=3, hops=1)
+_DEEP = Effort(candidates=150, with_neighbours=32, seeds=3, hops=2)
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    """The inputs that all the steps of one recall share."""
+
+    runtime: Runtime
+    caller: Caller
+    request: Recall
+    embedder: Embedder
+    datasets: list[DatasetRow]
+    selection: Selection  # The records that pass the request's filters.
+    readable: Selection  # The records that the caller may read, whatever the filters.
+    question: Question
+    speakers: list[str]
+    started: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Ranking:
+    """The result of one search. `hits` holds the best candidates by their index in the pool, best first."""
+
+    scored: ScoredPool
+    final_scores: SignalScores
+    hits: dict[int, results.Hit]
     confidence: float
-    hits: dict[int, Hit]
-    parts: Parts
 
 
 def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int = 0) -> Found:
-    """`runners_up` adds that many matches from beyond the limit, and changes nothing else."""
-    return _Recall(runtime, caller, request, request.limit + runners_up).run()
+    """Return the records that best match the request's question, with a confidence and the gaps.
+
+    `runners_up` adds that many matches from beyond the request's limit, and changes nothing else.
+    """
+    count = request.limit + runners_up
+    call = _prepare(runtime, caller, request)
+    if not call.datasets:
+        return _build_result(call, None, count)
+    query = _embed_question(call, [call.question.subject])
+    if query:
+        _fill_missing_vectors(call)
+    starts_deep = request.depth == "deep" and request.method == "hybrid"
+    ranking = None if starts_deep else _rank(call, query, FAST, count)
+    if starts_deep or _needs_deep_search(request, ranking, count):
+        query = _add_clause_vectors(call, query) if query else None
+        ranking = _rank(call, query, _DEEP, max(count, _RERANKED))
+        if query and ranking and ranking.hits:
+            ranking = _rerank(call, ranking)
+    _renew_session(call)
+    return _build_result(call, ranking, count)
 
 
-class _Recall:
-    def __init__(self, runtime: Runtime, caller: Caller, request: Recall, count: int) -> None:
-        self.runtime, self.caller, self.request, self.count = runtime, caller, request, count
-        self.selection = Selection.filtered(
-            caller, request, status="current", as_of=request.as_of, withheld=withheld(request.where)
-        )
-        self.reach = Selection.of(caller)
-        self.lens = request.lens or caller.lens or Lens()
-        with runtime.store.read() as tx:
-            self.embedder: Embedder = runtime.embedding.embedder(tx)
-            self.places = self._places(tx)
-            self.question = Question.read(request.question, request.now or request.as_of or tx.time)
-            searches = [Search(tx, place, self.selection) for place in self.places]
-            self.speakers = speakers.speakers(self.question, searches, self.reach) if request.method == "hybrid" else []
-        self.started = tx.now
+def _prepare(runtime: Runtime, caller: Caller, request: Recall) -> _Call:
+    """Check the caller's rights, parse the question and find the speakers that it names."""
+    hidden = withheld(request.where) if request.where else _WITHHELD_BY_DEFAULT
+    selection = Selection.filtered(caller, request, status="current", as_of=request.as_of, withheld=hidden)
+    readable = Selection.of(caller)
+    with runtime.store.read() as tx:
+        embedder = runtime.embedding.embedder(tx)
+        datasets = _datasets_to_search(tx, caller, request)
+        question = Question.parse(request.question, request.now or request.as_of or tx.time)
+        searches = [Search(tx, dataset, selection) for dataset in datasets]
+        speakers = find_speakers(question, searches, readable) if request.method == "hybrid" else []
+        return _Call(runtime, caller, request, embedder, datasets, selection, readable, question, speakers, tx.now)
 
-    def run(self) -> Found:
-        request, found = self.request, None
-        if self.places:
-            meaning = self._meaning([self.question.subject])
-            self._catch_up(meaning)
-            if request.depth != "deep" or request.method != "hybrid":
-                found = self._pass(meaning, FAST, self.count)
-            unsure = request.depth == "auto" and found is not None and self._is_worth_going_deeper(found)
-            if request.method == "hybrid" and (unsure or request.depth == "deep"):
-                found = self._deeper(meaning)
-        for place in self.places:
-            if place.is_session:
-                session_expiry.renew(self.runtime, self.caller, place, self.started)
-        if found is None:
-            return Found(request.question, [], 0.0, gaps(self.question, None, 0.0))
-        unsupported = gaps(self.question, found.evidence, found.confidence)
-        return Found(request.question, self._matches(found), found.confidence, unsupported)
 
-    def _is_worth_going_deeper(self, found: _Pass) -> bool:
-        copies = len(results.surplus_copies(found.hits.values()))
-        return found.confidence < UNSURE or (copies > self.count > len(found.hits) - copies)
+def _datasets_to_search(tx: Transaction, caller: Caller, request: Recall) -> list[DatasetRow]:
+    named = [access.require(tx, caller, name, "read") for name in request.datasets or [None]]
+    if request.session:
+        named.append(access.session(tx, caller, request.session))
+    return list({dataset.id: dataset for dataset in named if dataset and not dataset.lapsed(tx.now)}.values())
 
-    def _places(self, tx: Transaction) -> list[DatasetRow]:
-        found = [access.require(tx, self.caller, name, "read") for name in self.request.datasets or [None]]
-        if self.request.session:
-            found.append(access.session(tx, self.caller, self.request.session))
-        return list({place.id: place for place in found if place and not place.lapsed(tx.now)}.values())
 
-    def _meaning(self, texts: list[str]) -> Meaning | None:
-        if self.request.method == "keywords":
-            return None
+def _embed_question(call: _Call, texts: list[str]) -> QueryVectors | None:
+    """Embed the question or its clauses. Return None if the recall is to use keywords alone."""
+    if call.request.method == "keywords":
+        return None
+    try:
+        vectors = [embed_query(call.embedder, *add_first_person(text, call.speakers)) for text in texts]
+        return QueryVectors(vectors, *cosine_range(call.embedder))
+    except ModelError as error:
+        if call.request.method == "vectors":
+            raise
+        call.runtime.embedding.warn(error)
+        return None
+
+
+def _fill_missing_vectors(call: _Call) -> None:
+    """Embed some of the records that were written while the embedder was failing."""
+    if not call.caller.read_only and any(dataset.unembedded for dataset in call.datasets):
+        searched = schema.datasets.c.id.in_([dataset.id for dataset in call.datasets])
         try:
-            vectors = [embed_query(self.embedder, *speakers.wordings(text, self.speakers)) for text in texts]
-            return Meaning(vectors, *cosine_range(self.embedder))
+            maintenance.fill_vectors(call.runtime, searched, _MAX_VECTORS_FILLED, call.readable)
         except ModelError as error:
-            if self.request.method == "vectors":
-                raise
-            self.runtime.embedding.warn(error)
+            call.runtime.embedding.warn(error)
+
+
+def _rank(call: _Call, query: QueryVectors | None, effort: Effort, count: int) -> _Ranking | None:
+    """Search, apply the lens and load enough hits for `count` matches. Return None if there is no candidate."""
+    request, weights = call.request, signals.load_weights()
+    with call.runtime.store.read() as tx:
+        if query:
+            call.runtime.embedding.confirm(tx, call.embedder)
+        searches = [Search(tx, dataset, call.selection) for dataset in _datasets_to_search(tx, call.caller, request)]
+        collector = Collector(searches, query, call.readable)
+        is_hybrid = request.method == "hybrid"
+        if is_hybrid:
+            scored = hybrid_search(collector, call.question, effort, request.limit, weights.ranking)
+        else:
+            scored = _baseline_search(collector, call.question, request)
+        if scored is None:
             return None
-
-    def _catch_up(self, meaning: Meaning | None) -> None:
-        if meaning and not self.caller.read_only and any(place.unembedded for place in self.places):
-            try:
-                among = schema.datasets.c.id.in_([place.id for place in self.places])
-                maintenance.fill_vectors(self.runtime, among, _CATCH_UP, self.reach)
-            except ModelError as error:
-                self.runtime.embedding.warn(error)
-
-    def _pass(self, meaning: Meaning | None, effort: Effort, count: int) -> _Pass | None:
-        request, weights = self.request, shipped()
-        with self.runtime.store.read() as tx:
-            if meaning:
-                self.runtime.embedding.confirm(tx, self.embedder)
-            gatherer = Gatherer([Search(tx, place, self.selection) for place in self._places(tx)], meaning, self.reach)
-            if request.method == "hybrid":
-                evidence = search.search(gatherer, self.question, effort, request.limit, weights.ranking)
-            else:
-                signal = "keywords" if request.method == "keywords" else "meaning"
-                evidence = search.baseline(gatherer, self.question, request.limit, signal)
-            if evidence is None:
-                return None
-            if request.method == "hybrid":
-                parts, shown = through(self.lens, evidence, evidence.parts), evidence.related
-            else:
-                parts, shown = evidence.parts, np.ones(len(evidence.scores), np.bool_)
-            order = np.lexsort((-evidence.scores, -parts.total()))
-            hits = _hits(gatherer, evidence, order[shown[order]].tolist(), count)
-        return _Pass(evidence, confidence(evidence, request.limit, weights), hits, parts)
-
-    def _parts(self) -> list[str]:
-        """Only a caller who asked for depth pays for an LLM."""
-        llm = self.runtime.llm if self.request.depth == "deep" else None
-        return question.split(llm, self.question) if llm else self.question.parts()
-
-    def _deeper(self, meaning: Meaning | None) -> _Pass | None:
-        """More candidates, another hop, each clause by itself, and then the cross-encoder."""
-        if meaning and (clauses := self._parts()) and (of_clauses := self._meaning(clauses)):
-            meaning = meaning._replace(vectors=meaning.vectors + of_clauses.vectors)
-        found = self._pass(meaning, DEEP, max(self.count, _RERANKED))
-        if found is None or not found.hits or meaning is None:
-            return found
-        best = list(found.hits)[:_RERANKED]
-        texts = [
-            excerpt(searchable(found.hits[index].matched.record), self.question.text, _RERANKED_LENGTH)
-            for index in best
-        ]
-        verdicts = self.runtime.reranking.score(self.embedder, self.question.text, texts)
-        if verdicts is None:
-            return found
-        lift = np.zeros(len(found.evidence.scores))
-        lift[best] = shipped().ranking["reranker.verdict"] * (verdicts - verdicts.min())
-        parts = through(self.lens, found.evidence, found.evidence.parts.plus(reranker=lift))
-        scores = parts.total()
-        hits = dict(sorted(found.hits.items(), key=lambda entry: -scores[entry[0]]))
-        alike = found.evidence.only_resembles
-        for index in np.array(best)[(verdicts < _UNRELATED_VERDICT) & alike[best]].tolist():
-            del hits[index]
-        # A chat turn on the right subject often gets a high verdict without holding the answer.
-        stated = verdicts[~found.evidence.comparison.pool.is_message[best]]
-        sure = max(found.confidence, vouched(float(stated.max())) if len(stated) else 0)
-        return _Pass(found.evidence, sure if hits else 0.0, hits, parts)
-
-    def _matches(self, found: _Pass) -> list[Match]:
-        reasons = found.parts.reasons(list(found.hits))
-        return results.matches(self.question.text, list(zip(found.hits.values(), reasons, strict=True)), self.count)
+        final_scores = _apply_lens(call, scored, scored.by_signal) if is_hybrid else scored.by_signal
+        order = np.lexsort((-scored.totals, -final_scores.total()))
+        if is_hybrid:
+            order = order[scored.is_related[order]]
+        hits = results.load_best(collector.searches, scored.comparison.pool, order.tolist(), count)
+    return _Ranking(scored, final_scores, hits, confidence.estimate(scored, request.limit, weights))
 
 
-def _hits(gatherer: Gatherer, evidence: Evidence, order: list[int], count: int) -> dict[int, Hit]:
-    """Enough of the best for `count` matches, given that several facts may stand for one text."""
-    first = count + int(evidence.comparison.pool.is_derived[order[: 4 * count]].sum())
-    hits = _load_hits(gatherer, evidence, order[:first])
-    if results.surplus_copies(hits.values()):
-        hits |= _load_hits(gatherer, evidence, order[first:])
-    return hits
+def _apply_lens(call: _Call, scored: ScoredPool, relevance: SignalScores) -> SignalScores:
+    return signals.apply_lens(call.request.lens or call.caller.lens or Lens(), scored.comparison, relevance)
 
 
-def _load_hits(gatherer: Gatherer, evidence: Evidence, chosen: list[int]) -> dict[int, Hit]:
-    pool = evidence.comparison.pool
-    loaded: dict[tuple[int, int], Hit] = {}
-    for place, searched in enumerate(gatherer.searches):
-        if seqs := [pool.seqs[index] for index in chosen if pool.places[index] == place]:
-            ranked = results.in_force(
-                searched, records.with_seqs(searched.tx, searched.dataset, searched.selection, seqs)
-            )
-            loaded |= {(place, seq): hit for seq, hit in results.hits(searched, ranked).items()}
-    return {index: hit for index in chosen if (hit := loaded.get((int(pool.places[index]), pool.seqs[index])))}
+def hybrid_search(
+    collector: Collector, question: Question, effort: Effort, limit: int, weights: Mapping[str, float]
+) -> ScoredPool | None:
+    """Collect and score candidates by keywords, vectors, neighbouring turns and hops. Return None if there are none."""
+    corpus, count = collector.corpus, max(effort.candidates, limit)
+    collector.fetch_frequencies(question.terms)
+    # Entities, titles and dates mostly repeat what the words say, so they count for half.
+    halved = {term: corpus.rarity(term) / 2 for term in question.terms if term in corpus.frequencies}
+    collector.add_by_terms(halved | {word: corpus.rarity(word) for word in question.words}, count)
+    collector.add_by_vectors(count)
+    if not collector.load():
+        return None
+    comparison = Comparison(question, collector.pool(), corpus)
+    scored = ScoredPool(comparison, signals.own_features(comparison), weights)
+    collector.add_neighbours(comparison.pool, scored.best_by_score_or_match(effort.with_neighbours))
+    return _follow_entities(collector, scored, effort)
+
+
+def _follow_entities(collector: Collector, scored: ScoredPool, effort: Effort) -> ScoredPool:
+    """Add the records that share a rare entity with the best candidates (the seeds), and score by every signal."""
+    c = scored.comparison
+    seeds: dict[int, float] = {}
+    for hop in range(effort.hops):
+        best = scored.choose_seeds(effort.seeds + hop)
+        new_seeds = {seed: weight / 2**hop for seed, weight in best.items() if seed not in seeds}
+        if hop and not new_seeds:
+            break
+        seeds |= new_seeds
+        collector.fetch_frequencies(term for seed in new_seeds for term in signals.link_terms(c, seed))
+        for seed in new_seeds:
+            collector.add_by_terms(signals.hop_query(c, seed), _CANDIDATES_PER_SEED)
+        if collector.load():
+            c = Comparison(c.question, collector.pool(), c.corpus)
+        features = signals.own_features(c) | signals.context_features(c) | signals.hop_features(c, seeds)
+        scored = ScoredPool(c, features, scored.weights)
+    return scored
+
+
+def _baseline_search(collector: Collector, question: Question, request: Recall) -> ScoredPool | None:
+    """Collect and score candidates by keywords alone or by vectors alone. Return None if there are none."""
+    if request.method == "keywords":
+        collector.add_by_words(question.words, max(request.limit, _DEEP.candidates))
+    else:
+        collector.add_by_vectors(request.limit)
+    if not collector.load():
+        return None
+    c = Comparison(question, collector.pool(), collector.corpus, by_speaker=False)
+    features = {"keywords": c.bm25} if request.method == "keywords" else {"meaning": c.closeness}
+    return ScoredPool(c, features, dict.fromkeys(features, 1.0))
+
+
+def _needs_deep_search(request: Recall, fast: _Ranking | None, count: int) -> bool:
+    """Return whether depth "auto" should go deep: the fast search is unsure, or copies of a fact crowd its results."""
+    if fast is None or request.depth != "auto" or request.method != "hybrid":
+        return False
+    copies = len(results.surplus_copies(fast.hits.values()))
+    return fast.confidence < _DEEP_SEARCH_CONFIDENCE or (copies > count > len(fast.hits) - copies)
+
+
+def _add_clause_vectors(call: _Call, query: QueryVectors) -> QueryVectors:
+    """Add a vector for each clause of the question. Only a caller who asked for depth "deep" pays for an LLM call."""
+    llm = call.runtime.llm if call.request.depth == "deep" else None
+    clauses = split_with_llm(llm, call.question) if llm else call.question.clauses()
+    if clauses and (embedded := _embed_question(call, clauses)):
+        return query._replace(vectors=query.vectors + embedded.vectors)
+    return query
+
+
+def _rerank(call: _Call, ranking: _Ranking) -> _Ranking:
+    """Reorder the best hits with the reranker, if there is one, and drop the weak hits that it finds unrelated."""
+    scored, question, best = ranking.scored, call.question.text, list(ranking.hits)[:_RERANKED]
+    texts = [excerpt(searchable(ranking.hits[index].matched.record), question, _RERANKED_LENGTH) for index in best]
+    logits = call.runtime.reranking.score(call.embedder, question, texts)
+    if logits is None:
+        return ranking
+    boost = np.zeros(len(scored.totals))
+    boost[best] = scored.weights["reranker.verdict"] * (logits - logits.min())
+    final_scores = _apply_lens(call, scored, scored.by_signal.plus(reranker=boost))
+    totals = final_scores.total()
+    hits = dict(sorted(ranking.hits.items(), key=lambda entry: -totals[entry[0]]))
+    for index in np.array(best)[(logits < _UNRELATED_LOGIT) & scored.is_loose_match[best]].tolist():
+        del hits[index]
+    # Chat turns do not raise the confidence: one on the right subject often scores high without holding the answer.
+    other_logits = logits[~scored.comparison.pool.is_message[best]]
+    floor = confidence.from_reranker(float(other_logits.max())) if len(other_logits) else 0
+    return _Ranking(scored, final_scores, hits, max(ranking.confidence, floor) if hits else 0.0)
+
+
+def _renew_session(call: _Call) -> None:
+    for dataset in call.datasets:
+        if dataset.is_session:
+            session_expiry.renew(call.runtime, call.caller, dataset, call.started)
+
+
+def _build_result(call: _Call, ranking: _Ranking | None, count: int) -> Found:
+    question = call.question
+    if ranking is None:
+        return Found(question.text, [], 0.0, confidence.find_gaps(question, None, 0.0))
+    reasons = ranking.final_scores.reasons(list(ranking.hits))
+    matches = results.matches(question.text, list(zip(ranking.hits.values(), reasons, strict=True)), count)
+    gaps = confidence.find_gaps(question, ranking.scored.comparison.pool, ranking.confidence)
+    return Found(question.text, matches, ranking.confidence, gaps)

@@ -1,7 +1,4 @@
-"""Operations that look records up or count them, with no ranking.
-
-Operations for looking through a store by hand: the newest records, and what one is linked to.
-"""
+"""Looking up, listing and counting records, with no ranking."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -16,42 +13,36 @@ from reverie._protocol.base import Caller, Request
 from reverie._protocol.records import Browse, Get, GetLineage, GetStats, GetTree, History, List, ListDatasets
 from reverie._runtime import Runtime
 from reverie._store import access, backend, datasets, jobs, journal_queries, links, migrations, records, schema
-from reverie._store import records as records_store
 from reverie._store.backend import DatasetRow, Test, Transaction, instant
-from reverie._store.links import touching
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Dataset, Identity, Lineage, Page, Record, Right, Stats, Tree
 from reverie._write.authority import precedence
 from reverie.errors import InvalidInput, NotFound
 
-_PAGE = 500
-#: A history ends with the version that holds now, and then the one that is still to come.
-_LAST = {"current": 1, "scheduled": 2}
+_PAGE_SIZE = 500
+#: A history ends with the current version, followed by any scheduled one.
+_HISTORY_ORDER = {"current": 1, "scheduled": 2}
 
 
-def _place(tx: Transaction, caller: Caller, dataset: str | None, session: str | None) -> DatasetRow | None:
+def _dataset_or_session(tx: Transaction, caller: Caller, dataset: str | None, session: str | None) -> DatasetRow | None:
     return access.session(tx, caller, session) if session else access.require(tx, caller, dataset, "read")
 
 
 def get(runtime: Runtime, caller: Caller, request: Get) -> Record:
+    """Return the record with the request's id, or the current record under its key."""
     with runtime.store.read() as tx:
         if request.id and request.model_fields_set == {"id"}:
             return access.locate(tx, caller, request.id).record
-        place = _place(tx, caller, request.dataset, request.session)
+        place = _dataset_or_session(tx, caller, request.dataset, request.session)
         if request.id:
-            if place and (
-                stored := records_store.with_id(tx, place, Selection.browsing(caller, request.scope), request.id)
-            ):
+            if place and (stored := records.with_id(tx, place, Selection.browsing(caller, request.scope), request.id)):
                 return stored.record
             raise access.no_record(request.id)
         selection = Selection.of(caller, request.scope, key=request.key, status="current")
-        found = (
-            records_store.with_seqs(tx, place, selection, Search(tx, place, selection).everything().tolist())
-            if place
-            else []
-        )
+        seqs = Search(tx, place, selection).everything().tolist() if place else []
+        found = records.with_seqs(tx, place, selection, seqs) if place else []
 
-    # Where an agent's value disputes a stronger one under the same key, the stronger is the key's.
+    # If values under one key dispute each other, the one with the highest authority wins.
     found.sort(key=precedence, reverse=True)
     own = [one.record for one in found if one.private_to in (None, caller.user) and one.record.status == "current"]
     nearest = [record for record in own if record.scope == selection.scope] or own
@@ -63,31 +54,33 @@ def get(runtime: Runtime, caller: Caller, request: Get) -> Record:
 
 
 def list_records(runtime: Runtime, caller: Caller, request: List) -> Page:
+    """Return one page of the records that pass the filters, oldest first."""
     selection = Selection.filtered(caller, request, key=request.key, status=request.status, stated=True)
     with runtime.store.read() as tx:
-        if (place := _place(tx, caller, request.dataset, request.session)) is None:
+        if (place := _dataset_or_session(tx, caller, request.dataset, request.session)) is None:
             return Page([], None)
-        if place.lapsed(tx.now):  # Its notes have all expired, though their own rows do not say so.
+        if place.lapsed(tx.now):  # An expired session's records have all expired, though their rows do not say so.
             selection = Selection.filtered(caller, request, key=request.key)
-        if request.key:  # Paging would read the whole dataset, where this takes the index of keys.
+        if request.key:  # Paging would read the whole dataset, whereas this uses the index of keys.
             seqs = [seq for seq in Search(tx, place, selection).everything().tolist() if seq > request.after]
-            page = sorted(records_store.with_seqs(tx, place, selection, seqs[:_PAGE]), key=lambda stored: stored.seq)
+            page = sorted(records.with_seqs(tx, place, selection, seqs[:_PAGE_SIZE]), key=lambda stored: stored.seq)
         else:
-            page = records_store.page(tx, place, selection, request.after, _PAGE)
-    records = [one.record for one in page if not place.lapsed(tx.now) or request.status in ("all", one.record.status)]
-    return Page(records, page[-1].seq if len(page) == _PAGE else None)
+            page = records.page(tx, place, selection, request.after, _PAGE_SIZE)
+    listed = [one.record for one in page if not place.lapsed(tx.now) or request.status in ("all", one.record.status)]
+    return Page(listed, page[-1].seq if len(page) == _PAGE_SIZE else None)
 
 
 def history(runtime: Runtime, caller: Caller, request: History) -> list[Record]:
+    """Return every version of a record, oldest first."""
     with runtime.store.read() as tx:
         stored = access.locate(tx, caller, request.id)
-        family = records_store.with_seqs(tx, stored.dataset, Selection.of(caller), links.family(tx, stored))
-    family.sort(key=lambda version: (_LAST.get(version.record.status, 0), version.record.at, version.seq))
+        family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.family(tx, stored))
+    family.sort(key=lambda version: (_HISTORY_ORDER.get(version.record.status, 0), version.record.at, version.seq))
     return [version.record for version in family]
 
 
-def _in_scope(tx: Transaction, caller: Caller, among: Test) -> list[DatasetRow]:
-    """A view that is limited to a scope is shown only the places that have a record or a journal there."""
+def _datasets_in_scope(tx: Transaction, caller: Caller, among: Test) -> list[DatasetRow]:
+    """Return the datasets that match `among`. For a scoped view, keep those with a record or a run in its scope."""
     found = datasets.matching(tx, among)
     if caller.scope == "/":
         return found
@@ -106,18 +99,19 @@ def list_datasets(runtime: Runtime, caller: Caller, request: ListDatasets) -> li
     with runtime.store.read() as tx:
         among = access.readable(tx, caller) & not_(schema.datasets.c.is_session)
         counts = records.count_by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
-        found = sorted(_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
+        found = sorted(_datasets_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
         return [
-            Dataset(row.name, row.owner, counts[row.id], instant(row.created_at), _usable(tx, caller, row))
+            Dataset(row.name, row.owner, counts[row.id], instant(row.created_at), _rights(tx, caller, row))
             for row in found
         ]
 
 
-def _usable(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[Right]:
+def _rights(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[Right]:
     return ["read"] if caller.read_only else sorted(access.rights(tx, caller, dataset), key=RIGHTS.index)
 
 
 def tree(runtime: Runtime, caller: Caller, request: GetTree) -> Tree:
+    """Return the tree of a dataset's scopes, with the number of current records in or below each."""
     selection = Selection.browsing(caller, request.scope, status="current", stated=True)
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, request.dataset, "read")
@@ -129,25 +123,24 @@ def tree(runtime: Runtime, caller: Caller, request: GetTree) -> Tree:
             children[parent].add(scope)
             scope = parent
 
-    def grow(scope: str) -> Tree:
-        below = [grow(child) for child in sorted(children[scope])]
+    def subtree(scope: str) -> Tree:
+        below = [subtree(child) for child in sorted(children[scope])]
         return Tree(scope, counts[scope] + sum(child.records for child in below), below)
 
-    return grow(selection.scope)
+    return subtree(selection.scope)
 
 
 def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
     with runtime.store.read() as tx:
         if caller.confined:
-            access.require(tx, caller, None, "read")  # A view that has lost its dataset must not pass for an empty one.
+            access.require(tx, caller, None, "read")  # A view that has lost its dataset must fail, not look empty.
         among = access.readable(tx, caller)
-        places = _in_scope(tx, caller, among)
+        places = _datasets_in_scope(tx, caller, among)
         statuses: Counter[str] = Counter()
         kinds: Counter[str] = Counter()
         unembedded = 0
-        for (status, kind, embedded), count in records.count_by_state(
-            tx, among, Selection.of(caller, stated=True)
-        ).items():
+        counts = records.count_by_state(tx, among, Selection.of(caller, stated=True))
+        for (status, kind, embedded), count in counts.items():
             statuses[status] += count
             kinds[kind] += count if status == "current" else 0
             unembedded += 0 if embedded else count
@@ -177,6 +170,7 @@ def _newest_first(search: Search, seqs: Iterable[int]) -> list[Record]:
 
 
 def browse(runtime: Runtime, caller: Caller, request: Browse) -> Page:
+    """Return one page of the records that pass the filters, newest first."""
     selection = Selection.filtered(caller, request, status=request.status, stated=True)
     with runtime.store.read() as tx:
         if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
@@ -188,23 +182,23 @@ def browse(runtime: Runtime, caller: Caller, request: Browse) -> Page:
 
 
 def lineage(runtime: Runtime, caller: Caller, request: GetLineage) -> Lineage:
+    """Return a record's sources, the records derived from it and the records that conflict with it."""
     with runtime.store.read() as tx:
         stored = access.locate(tx, caller, request.id)
-        links = touching(tx, stored.dataset, [stored.seq])
+        own_links = links.touching(tx, stored.dataset, [stored.seq])
 
         def shown(seqs: set[int], selection: Selection) -> list[Record]:
             search = Search(tx, stored.dataset, selection)
             others = np.array(sorted(seqs - {stored.seq}, reverse=True), np.int64)
             return _newest_first(search, search.admit(others, request.limit))
 
-        derives = [link for link in links if link.relation == "derives"]
-        rivals = {end for link in links if link.relation == "disputes" for end in (link.source, link.target)}
+        derives = [link for link in own_links if link.relation == "derives"]
+        disputes = [link for link in own_links if link.relation == "disputes" and stored.record.status == "current"]
+        conflicting = {end for link in disputes for end in (link.source, link.target)}
         return Lineage(
             sources=shown({link.target for link in derives}, Selection.of(caller)),
             derived=shown({link.source for link in derives}, Selection.of(caller)),
-            conflicts=shown(
-                rivals if stored.record.status == "current" else set(), Selection.of(caller, status="current")
-            ),
+            conflicts=shown(conflicting, Selection.of(caller, status="current")),
         )
 
 

@@ -1,6 +1,7 @@
-"""From ranked records to matches: a fact stands for the text it was read from, and rivals stay together.
+"""Turning ranked candidates into matches.
 
-A procedure's record of success, which is read from its episodes so that a failure counts at once.
+An extracted fact is shown as the text that it came from, conflicting records stay together, and retired procedures
+are left out.
 """
 
 from collections import Counter, defaultdict
@@ -11,49 +12,81 @@ from operator import attrgetter
 from typing import Literal
 
 from reverie._protocol.learning import following
+from reverie._recall.candidates import Pool
 from reverie._store import links, records
-from reverie._store.records import Stored, with_seqs
+from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._text.dates import days_meant
 from reverie._text.excerpts import excerpt
 from reverie._types.records import CONSOLIDATED, Match, Record
 from reverie._write.authority import precedence
 
-_EXCERPT = 500
+Outcome = Literal["succeeded", "failed"]
+
+_EXCERPT_LENGTH = 500
 #: Further copies of one person's fact come after every other match.
-_MOST_COPIES = 3
+_MAX_COPIES = 3
+#: Failures in a row that retire a procedure: the first if it has failed as often as not, the second in any case.
+_DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
+#: A procedure's outcomes come from at most this many of the newest episodes that followed it.
+_MAX_EPISODES = 500
 _RECORD_FIELDS = [field.name for field in fields(Record)]
 _record_values = attrgetter(*_RECORD_FIELDS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Hit:
-    """`matched` is what was ranked, and `shown` is that record or the text that it was read from."""
+    """A loaded candidate. `matched` is the record that was ranked, and `shown` is that record or its source text."""
 
     matched: Stored
     shown: Stored
+    #: The records that dispute `matched`.
     rivals: list["Hit"] = field(default_factory=list)
     #: The facts of the shown text that have since been superseded, and the ids of what superseded them.
     outdated: list[str] = field(default_factory=list)
     corrected_by: set[str] = field(default_factory=set)
 
 
-class _Web:
-    """The selected records around some ranked ones, and the links between them."""
+def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: int) -> dict[int, Hit]:
+    """Load enough candidates from the start of `order` to make `count` matches. Return them by index in `pool`."""
+
+    def load(chosen: list[int]) -> dict[int, Hit]:
+        loaded: dict[tuple[int, int], Hit] = {}
+        for i, search in enumerate(searches):
+            if seqs := [pool.seqs[index] for index in chosen if pool.datasets[index] == i]:
+                found = _drop_retired(search, records.with_seqs(search.tx, search.dataset, search.selection, seqs))
+                loaded |= {(i, seq): hit for seq, hit in hits(search, found).items()}
+        return {index: hit for index in chosen if (hit := loaded.get((int(pool.datasets[index]), pool.seqs[index])))}
+
+    # Several extracted facts may come from one text and make a single match, so load one more for each of them.
+    needed = count + int(pool.is_derived[order[: 4 * count]].sum())
+    best = load(order[:needed])
+    return best | load(order[needed:]) if surplus_copies(best.values()) else best
+
+
+def hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
+    """Return a hit for each of `ranked`, by `seq`. Leave out an extracted fact if its source text is not selected."""
+    linked = _LinkedRecords(search, ranked)
+    return {stored.seq: hit for stored in ranked if (hit := linked.hit(stored))}
+
+
+class _LinkedRecords:
+    """Some ranked records, the selected records that they are linked to, and the links."""
 
     def __init__(self, search: Search, ranked: Sequence[Stored]) -> None:
         self._search = search
         self.selected = {stored.seq: stored for stored in ranked}
         self.targets: dict[tuple[int, str], set[int]] = defaultdict(set)
         self.sources: dict[tuple[int, str], set[int]] = defaultdict(set)
-        self._visited: set[int] = set()
+        self._expanded: set[int] = set()
         frontier = {stored.seq for stored in ranked if stored.record.kind in CONSOLIDATED}
         for _ in range(4):  # A fact, its text, that text's other facts, and what superseded or disputes those.
-            frontier = self._visit(frontier)
+            frontier = self._load_links(frontier)
 
-    def _visit(self, seqs: set[int]) -> set[int]:
+    def _load_links(self, seqs: set[int]) -> set[int]:
+        """Load the links of the records `seqs` and the records at their other ends. Return the seqs to load next."""
         search, onward, ends = self._search, set(), set()
-        self._visited |= seqs
+        self._expanded |= seqs
         for source, relation, target in links.touching(search.tx, search.dataset, seqs):
             self.targets[source, relation].add(target)
             self.sources[target, relation].add(source)
@@ -62,26 +95,26 @@ class _Web:
                 onward |= {source, target} if relation == "derives" else set()
             elif target in seqs:
                 ends.add(source)
-        if unknown := ends - self._visited - self.selected.keys():
+        if unknown := ends - self._expanded - self.selected.keys():
             found = records.with_seqs(search.tx, search.dataset, search.selection, unknown)
             self.selected |= {stored.seq: stored for stored in found}
             onward |= {stored.seq for stored in found if stored.record.derived}
-        return onward - self._visited
+        return onward - self._expanded
 
-    def _among(self, seqs: Iterable[int]) -> list[Stored]:
+    def _selected_among(self, seqs: Iterable[int]) -> list[Stored]:
         return [self.selected[seq] for seq in sorted(seqs, reverse=True) if seq in self.selected]
 
-    def shown(self, stored: Stored) -> Stored | None:
+    def _record_to_show(self, stored: Stored) -> Stored | None:
         if not stored.record.is_extracted:
             return stored
-        return max(self._among(self.targets[stored.seq, "derives"]), key=precedence, default=None)
+        return max(self._selected_among(self.targets[stored.seq, "derives"]), key=precedence, default=None)
 
-    def _outdated(self, text: Stored) -> list[Stored]:
-        """A text's facts that had been superseded by the time asked about, and have not come to hold again."""
+    def _outdated_facts(self, text: Stored) -> list[Stored]:
+        """Return the facts extracted from `text` that were superseded by the time asked about, and not restated."""
         search, parts = self._search, self.sources[text.seq, "derives"]
         if parts <= self.selected.keys():
             return []
-        # The recall's filters must not hide that a part of what they let through is outdated.
+        # The recall's filters must not hide that a text which passes them is partly outdated.
         everything, as_of = Selection(search.selection.reader, "/", today=True), search.selection.as_of
         ended, holding = [], set()
         for part in sorted(records.with_seqs(search.tx, search.dataset, everything, parts), key=lambda part: part.seq):
@@ -92,10 +125,10 @@ class _Web:
                 ended.append(part)
             else:
                 holding.add(record.text)
-        return [part for part in ended if part.record.text not in holding and not self._changed_elsewhere(part)]
+        return [part for part in ended if part.record.text not in holding and not self._superseded_outside_filter(part)]
 
-    def _changed_elsewhere(self, part: Stored) -> bool:
-        """Return whether all that superseded a fact has another value for the recall's `where`, as another site has."""
+    def _superseded_outside_filter(self, part: Stored) -> bool:
+        """Return whether `part` was superseded only by records with another value for `where`, such as another site."""
         tx, dataset, selection = self._search.tx, self._search.dataset, self._search.selection
         if not selection.where:
             return False
@@ -107,15 +140,15 @@ class _Web:
             return False
         return not Search(tx, dataset, Selection(selection.reader, "/", where=selection.where)).among(list(stated))
 
-    def hit(self, stored: Stored, *, with_rivals: bool = True) -> Hit | None:
-        if (shown := self.shown(stored)) is None:
+    def hit(self, stored: Stored, *, with_conflicts: bool = True) -> Hit | None:
+        if (shown := self._record_to_show(stored)) is None:
             return None
-        if not self._visited:  # Nothing among the ranked can have links.
+        if not self._expanded:  # Nothing among the ranked can have links.
             return Hit(stored, shown)
-        disputed = self._among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
-        rivals = [self.hit(rival, with_rivals=False) for rival in disputed] if with_rivals else []
-        outdated = self._outdated(shown)
-        successors = self._among(
+        disputed = self._selected_among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
+        rivals = [self.hit(rival, with_conflicts=False) for rival in disputed] if with_conflicts else []
+        outdated = self._outdated_facts(shown)
+        successors = self._selected_among(
             seq for part in outdated for relation in links.HISTORY for seq in self.sources[part.seq, relation]
         )
         return Hit(
@@ -123,38 +156,35 @@ class _Web:
             shown,
             [rival for rival in rivals if rival and rival.shown.seq != shown.seq],
             list(dict.fromkeys(part.record.text for part in outdated)),
-            {found.record.id for found in map(self.shown, successors) if found},
+            {found.record.id for found in map(self._record_to_show, successors) if found},
         )
 
 
-def hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
-    """By `seq`. A fact whose text is not selected is left out."""
-    web = _Web(search, ranked)
-    return {stored.seq: hit for stored in ranked if (hit := web.hit(stored))}
-
-
 def surplus_copies(ranked: Iterable[Hit]) -> set[Hit]:
-    """Return the hits that only repeat better ones, as a fact does that was written under many request ids."""
+    """Return the hits that only repeat better hits, as when one fact was written under many request ids."""
     seen: Counter[object] = Counter()
     surplus = set()
     for hit in ranked:
         record = hit.shown.record
         if record.kind in CONSOLIDATED and hit.matched is hit.shown and not record.key:
             seen[said := (record.text, record.speaker, record.author, record.home, hit.shown.dataset.id)] += 1
-            if seen[said] > _MOST_COPIES and not days_meant(record.text, record.at.date()):
+            if seen[said] > _MAX_COPIES and not days_meant(record.text, record.at.date()):
                 surplus.add(hit)
     return surplus
 
 
 def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit: int) -> list[Match]:
-    """`ranked` has each hit's reasons, best first."""
+    """Return up to `limit` matches for `ranked`, which pairs each hit with its reasons, best first.
+
+    A hit's corrections are placed just before it, and the records that conflict with it next to it.
+    """
     entries: dict[str, tuple[Hit, dict[str, float]]] = {}
     surplus = surplus_copies(hit for hit, _ in ranked)
     for hit, reasons in sorted(ranked, key=lambda entry: entry[0] in surplus) if surplus else ranked:
         best, own = entries.setdefault(hit.shown.record.id, (hit, reasons))
-        # A text's best fact speaks for it, unless the question's words are elsewhere in the text.
-        speaks = hit.matched is not hit.shown and ("keywords" in reasons or "keywords" not in own)
-        if speaks and best.matched is best.shown:
+        # A text's best fact becomes its excerpt, unless the question's words are elsewhere in the text.
+        is_excerpt = hit.matched is not hit.shown and ("keywords" in reasons or "keywords" not in own)
+        if is_excerpt and best.matched is best.shown:
             entries[hit.shown.record.id] = hit, own
     found: dict[str, Match] = {}
     for hit, reasons in entries.values():
@@ -167,41 +197,37 @@ def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit
         for side in [] if hit.shown.record.id in found else [*corrections, *sides]:
             if (id := side.shown.record.id) not in found:
                 known, own = entries.get(id, (side, {}))
-                lift = sum(reasons.values()) - sum(own.values())
+                adjustment = sum(reasons.values()) - sum(own.values())
                 rivals = [*known.rivals, *([hit] if side in hit.rivals else [])]
-                found[id] = _match(question, side, own | {"conflict": lift} if lift else own, rivals)
+                found[id] = _match(question, side, own | {"conflict": adjustment} if adjustment else own, rivals)
     return list(found.values())[:limit]
 
 
 def _match(question: str, hit: Hit, reasons: dict[str, float], rivals: Sequence[Hit]) -> Match:
-    record = hit.shown.record
+    text = hit.matched.record.text
     return Match(
-        **dict(zip(_RECORD_FIELDS, _record_values(record), strict=True)),
+        **dict(zip(_RECORD_FIELDS, _record_values(hit.shown.record), strict=True)),
         score=sum(reasons.values()),
         reasons=reasons,
-        excerpt=excerpt(hit.matched.record.text, question, _EXCERPT),
+        excerpt=excerpt(text, question, _EXCERPT_LENGTH) if len(text) > _EXCERPT_LENGTH else text,
         conflicts=list({rival.matched.record.id: rival.matched.record for rival in rivals}.values()),
         outdated=hit.outdated,
     )
 
 
-Outcome = Literal["succeeded", "failed"]
-
-#: Failures in a row that retire a procedure: the first if it has failed as often as not, the second in any case.
-_DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
-#: Of the episodes that said that they followed a procedure, this many of the newest are counted.
-_MOST_FOLLOWERS = 500
-
-
 def is_retired(history: Sequence[Outcome]) -> bool:
+    """Return whether a procedure with these outcomes, oldest first, has failed too often to be offered."""
     streak = len([*takewhile("failed".__eq__, reversed(history))])
     is_doubtful = history.count("failed") >= history.count("succeeded")
     return streak >= (_DOUBTFUL_STREAK if is_doubtful else _HOPELESS_STREAK)
 
 
-def histories(search: Search, records: Sequence[Stored]) -> dict[int, list[Outcome]]:
-    """For the learned procedures among these, by seq: how the episodes that followed each ended, oldest first."""
-    if not (procedures := [one for one in records if one.record.derived and one.record.kind == "procedure"]):
+def histories(search: Search, stored: Sequence[Stored]) -> dict[int, list[Outcome]]:
+    """Return the outcomes of each learned procedure in `stored`, by `seq` and oldest first.
+
+    They are read from the episodes that followed the procedure, so that a failure counts at once.
+    """
+    if not (procedures := [one for one in stored if one.record.derived and one.record.kind == "procedure"]):
         return {}
     tx, dataset = search.tx, search.dataset
     sources = links.sources_of(tx, dataset, [one.seq for one in procedures])
@@ -210,17 +236,16 @@ def histories(search: Search, records: Sequence[Stored]) -> dict[int, list[Outco
         for one in procedures
     }
     marks = {following(one.record.id): one.seq for one in procedures}
-    guided = Selection(
+    episodes = Selection(
         search.selection.reader, search.selection.scope, "current", kinds=("episode",), categories=tuple(marks)
     )
-    newest = Search(tx, dataset, guided).everything()[-_MOST_FOLLOWERS:].tolist()
-    for one in with_seqs(tx, dataset, guided, newest):
+    newest = Search(tx, dataset, episodes).everything()[-_MAX_EPISODES:].tolist()
+    for one in records.with_seqs(tx, dataset, episodes, newest):
         for mark in marks.keys() & one.record.categories:
             found[marks[mark]][one.seq] = "succeeded" if one.record.metadata.get("success") else "failed"
     return {seq: [outcome for _, outcome in sorted(own.items()) if outcome] for seq, own in found.items()}
 
 
-def in_force(search: Search, records: Sequence[Stored]) -> list[Stored]:
-    """The records without the procedures that are retired."""
-    known = histories(search, records)
-    return [one for one in records if not is_retired(known.get(one.seq, ()))]
+def _drop_retired(search: Search, stored: Sequence[Stored]) -> list[Stored]:
+    outcomes = histories(search, stored)
+    return [one for one in stored if not is_retired(outcomes.get(one.seq, ()))]

@@ -1,150 +1,228 @@
-"""What speaks for each candidate. Every feature is a pure function of the question and the pool.
+"""Scoring candidates: their features, the weighted sum of the features, and the lens. Nothing here reads the store.
 
-A feature is named `signal.detail`, and `match.reasons` sums them by signal.
-
-Candidates' scores, kept apart by the signal that gave them.
+A feature is an array with a value for each candidate, named `signal.detail`. `Match.reasons` sums features by signal.
+In this package, `c` is always a `Comparison`.
 """
 
-from collections.abc import Sequence, Set
-from functools import cached_property, lru_cache
+import json
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.resources import files
+from itertools import accumulate, chain
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from reverie._recall.candidates import Corpus, Floats, Pool
-from reverie._recall.question import Question
-from reverie._store.backend import DAY, EPOCH_DAY
+from reverie._recall.candidates import Corpus, Flags, Floats, Pool
+from reverie._recall.question import Question, name_terms
+from reverie._store.backend import DAY, EPOCH_DAY, micros
 from reverie._store.keywords import saturation
-from reverie._text.terms import ASKS, DATED, ONLY_ASKS, Sort, terms
+from reverie._text.terms import ASKS, DATED, ONLY_ASKS, Sort
+from reverie._types.records import Lens
 
 Features = dict[str, Floats]
 
-#: A pool of no more than this is most of a small store, and its middle says nothing of what is usual.
+#: A pool of up to this size is most of a small store, so its median does not show what a poor match scores.
 _SMALL_POOL = 20
-#: A question with more terms than this tells something too.
-_BARE_QUESTION = 14
+#: A turn that is a question with more terms than this also states something.
+_MAX_PURE_QUESTION_TERMS = 14
+#: An entity that is in more records than this connects everything, so hops do not follow it.
+_MAX_LINK_FREQUENCY = 200
+_MAX_LINK_NAMES = 150
+#: A record with up to this many terms is one statement, so hops follow its plain words as well as its entities.
+_SHORT_RECORD_TERMS = 24
+#: A record that shares no word with the question is unrelated below this closeness, or this share of the highest.
+#: On the evaluation sets, 98% of the right records that share no word with their question are above the first.
+_RELATED_CLOSENESS, _RELATED_SHARE = 0.38, 0.45
+#: About one unrelated short fact in a hundred is closer than this.
+_LOOSE_CLOSENESS = 0.57
+#: A record is also related if one of these signals adds more than this to its score.
+_INDIRECT_SIGNALS, _RELATED_INDIRECT_SCORE = {"neighbours", "hop", "speaker", "summary"}, 1.0
+#: Relevance is divided by this, to span about as much as the lens's other signals, which run from 0 to 1.
+_RELEVANCE_SPAN = 10.0
+#: The most that votes can move a score, and how many votes move it three quarters of that.
+_MAX_FEEDBACK, _FEEDBACK_VOTES = 2.0, 3
 
 
-@lru_cache(maxsize=1024)
-def name_terms(speaker: str) -> frozenset[int]:
-    return frozenset(terms(speaker))
+class Weights(NamedTuple):
+    """The contents of `weights.json`, which `benchmarks/fit_ranker.py` fits and writes."""
+
+    #: Each feature's weight in a candidate's score, which is on the scale of log-odds.
+    ranking: Mapping[str, float]
+    #: The two logistic models whose product is the confidence.
+    on_topic: Mapping[str, float]
+    found: Mapping[str, float]
+
+
+@cache
+def load_weights() -> Weights:
+    return Weights(**json.loads(files(__package__).joinpath("weights.json").read_bytes()))
 
 
 class Comparison:
-    """A question held against a pool."""
+    """The keyword and vector measures of a pool against a question, from which the features are computed."""
 
     def __init__(self, question: Question, pool: Pool, corpus: Corpus, *, by_speaker: bool = True) -> None:
         self.question, self.pool, self.corpus = question, pool, corpus
         asked = set(question.words if by_speaker else ())
         self.speakers = {name for name in set(pool.speakers) if name and name_terms(name) & asked}
-        # A speaker's name says who to listen to. As a keyword it would match every greeting.
+        # A speaker's name selects that speaker's turns. As a keyword it would match every greeting.
         self.names = [word for word in question.words if any(word in name_terms(name) for name in self.speakers)]
         self.words = [word for word in question.words if word not in self.names] or question.words
-        pool.count([*question.terms, ASKS, ONLY_ASKS, DATED])
+        pool.cache_counts([*question.terms, ASKS, ONLY_ASKS, DATED])
         counts = pool.counts(self.words)
+        #: Whether each candidate (a row) has each word (a column).
         self.has = counts > 0
         # A word that no candidate has counts as unknown, even if a record that the filters left out has it.
-        rarity = np.where(self.has.any(axis=0), corpus.rarities(self.words), corpus.unknown)
-        #: Each word's share of the question.
+        rarity = np.where(self.has.any(axis=0), corpus.rarities(self.words), corpus.rarity_of_unknown_term)
+        #: Each word's share of the question, by rarity.
         self.shares = rarity / (rarity.sum() or 1)
         self.bm25 = saturation(counts, pool.lengths[:, None] / corpus.average_length) @ self.shares
         self.coverage = self.has @ self.shares
         known = pool.closeness[~np.isnan(pool.closeness)]
-        self.usual_closeness = middle(known) if len(known) else 0.0
-        self.closeness = np.where(np.isnan(pool.closeness), self.usual_closeness, pool.closeness)
+        self.median_closeness = _median(known) if len(known) else 0.0
+        self.closeness = np.where(np.isnan(pool.closeness), self.median_closeness, pool.closeness)
 
     @cached_property
-    def direct(self) -> Floats:
-        """How well each matches by itself, from 0 for the middle of the pool to 1 for the best."""
-        own = self.closeness + self.bm25
-        usual = middle(own) if self.pool.size > _SMALL_POOL else min(own.min(), own.max() - 0.5)
-        return np.asarray(np.maximum(own - usual, 0) / max(own.max() - usual, 0.2))
+    def direct_match(self) -> Floats:
+        """Return how well each candidate matches by vectors and keywords: 0 at the pool's median, 1 for the best."""
+        match = self.closeness + self.bm25
+        usual = _median(match) if self.pool.size > _SMALL_POOL else min(match.min(), match.max() - 0.5)
+        return np.asarray(np.maximum(match - usual, 0) / max(match.max() - usual, 0.2))
 
 
-def middle(values: Floats) -> float:
+def _median(values: Floats) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def own_features(c: Comparison) -> Features:
-    """What a record has going for it by itself."""
+    """Return the features that come from each candidate's own text, speaker and date."""
     question, pool = c.question, c.pool
     asks, only_asks, dated = pool.counts([ASKS, ONLY_ASKS, DATED]).T * pool.is_message
-    # A word that most of the pool has cannot tell its members apart, however rare it is in the dataset.
-    crowding = np.maximum(c.has[~pool.by_assistant].sum(axis=0), 1)
+    # A word that most of the pool has cannot tell candidates apart, however rare it is in the dataset.
+    pool_frequency = np.maximum(c.has[~pool.by_assistant].sum(axis=0), 1)
     return {
         "meaning.closeness": c.closeness,
         "keywords.bm25": c.bm25 / max(c.bm25.max(), 0.1),
-        "keywords.telling": c.has @ (c.shares / np.sqrt(crowding)),
-        "identifier.exact": c.pool.having(question.identifiers),
-        "speaker.named": _of_speakers(c, c.names),
+        "keywords.telling": c.has @ (c.shares / np.sqrt(pool_frequency)),
+        "identifier.exact": pool.has_any(question.identifiers),
+        "speaker.named": _match_speakers(c, c.names),
         # "What did Ana tell Ben?" is about Ana's words.
-        "speaker.first": _of_speakers(c, c.names[:1]),
+        "speaker.first": _match_speakers(c, c.names[:1]),
         "speaker.assistant": pool.by_assistant * float(not question.asks_assistant),
-        "date.day": c.pool.having(question.days),
-        "date.month": c.pool.having(question.months),
-        "date.said": _said_around(question, pool),
+        "date.day": pool.has_any(question.days),
+        "date.month": pool.has_any(question.months),
+        "date.said": _nearness_in_time(question, pool),
         "date.answers_when": dated * question.asks_when,
         "summary.suits": pool.is_summary * (1.0 if question.is_broad else -1.0),
         "manner.asks": asks,
-        "manner.only_asks": only_asks * (pool.lengths <= _BARE_QUESTION),
+        "manner.only_asks": only_asks * (pool.lengths <= _MAX_PURE_QUESTION_TERMS),
         "manner.opens": (pool.turns == 1) * pool.is_message * 1.0,
     }
 
 
-def _of_speakers(c: Comparison, names: list[int]) -> Floats:
-    """1 for what those with these names said, and for what names them and has no speaker."""
+def _match_speakers(c: Comparison, names: list[int]) -> Floats:
+    """Return 1 for each candidate whose speaker has one of `names`, or that has no speaker and mentions one."""
     if not names:
         return np.zeros(c.pool.size)
     speakers = {speaker for speaker in c.speakers if not name_terms(speaker).isdisjoint(names)}
-    return c.pool.said_by(speakers) + c.pool.said_by({None}) * c.pool.having(names)
+    return c.pool.said_by(speakers) + c.pool.said_by({None}) * c.pool.has_any(names)
 
 
-def _said_around(question: Question, pool: Pool) -> Floats:
-    """People tell of a thing in the week or so after it, and seldom long before."""
+def _nearness_in_time(question: Question, pool: Pool) -> Floats:
+    """Return how near each candidate's date is to a period that the question names, from 0 to 1."""
     nearness = np.zeros(pool.size)
     for period in question.periods:
         said = pool.at // DAY + EPOCH_DAY
+        # People mention an event in the week or so after it, and seldom long before.
         distance = np.maximum(said - period.last, 0) / 7 + np.maximum(period.first - said, 0) / 2
         nearness = np.maximum(nearness, np.exp(-distance))
     return nearness
 
 
 def context_features(c: Comparison) -> Features:
-    """What the records around it add. An index of -1, for a missing neighbour, reads the zeros appended here."""
+    """Return the features that come from the turns around each candidate, and from the rest of its thread."""
     pool = c.pool
-    before, after, earlier = pool.beside(-1, 1, -2)
-    direct = np.append(c.direct, 0)
+    before, after, earlier = pool.neighbours(-1, 1, -2)
+    # A missing neighbour has the index -1, which reads the zero appended to each of these arrays.
+    direct = np.append(c.direct_match, 0)
     has = np.vstack([c.has, np.zeros(len(c.words), np.bool_)])
-    person = np.append(pool.is_message & ~pool.by_assistant, False)
-    question = np.append(pool.counts([ASKS])[:, 0] * np.maximum(c.closeness - c.usual_closeness, 0), 0)
-    in_thread = np.zeros_like(c.has)
+    by_person = np.append(pool.is_message & ~pool.by_assistant, False)
+    similar_question = np.append(pool.counts([ASKS])[:, 0] * np.maximum(c.closeness - c.median_closeness, 0), 0)
+    thread_has = np.zeros_like(c.has)
     holders, words = np.nonzero(c.has)
-    in_thread[pool.threads[holders], words] = True
+    thread_has[pool.threads[holders], words] = True
     return {
-        "neighbours.replies": direct[before] * person[before] * person[:-1],
-        "neighbours.answers": question[before],
+        "neighbours.replies": direct[before] * by_person[before] * by_person[:-1],
+        "neighbours.answers": similar_question[before],
         "neighbours.after": direct[after],
         "neighbours.earlier": direct[earlier],
         "neighbours.words": ((has[before] | has[earlier]) & ~c.has) @ c.shares,
-        "thread.words": (in_thread[pool.threads] & ~c.has) @ c.shares,
-        "manner.introduces": _introduces(pool) * pool.is_message,
+        "thread.words": (thread_has[pool.threads] & ~c.has) @ c.shares,
+        "manner.introduces": _share_of_first_uses(pool) * pool.is_message,
     }
 
 
-def _introduces(pool: Pool) -> Floats:
-    """The share of a record's terms that it is the first in the pool to use. Later mentions tend to be echoes."""
-    spoken = pool.term_ids & 3 <= Sort.ENTITY
-    owners = pool.owners[spoken]
-    written = np.lexsort((pool.seqs, pool.places))
-    uses = np.sort(pool.term_ids[spoken] << 20 | np.argsort(written)[owners])
+def _share_of_first_uses(pool: Pool) -> Floats:
+    """Return the share of each candidate's terms that it uses first and later candidates repeat."""
+    is_word_or_entity = pool.term_ids & 3 <= Sort.ENTITY
+    owners = pool.owners[is_word_or_entity]
+    oldest_first = np.lexsort((pool.seqs, pool.datasets))
+    uses = np.sort(pool.term_ids[is_word_or_entity] << 20 | np.argsort(oldest_first)[owners])
     same = uses[1:] >> 20 == uses[:-1] >> 20
     first_of_several = uses[:-1][same & ~np.append(False, same[:-1])[: len(same)]]
-    introduced = np.bincount(written[first_of_several & (2**20 - 1)], minlength=pool.size)
+    introduced = np.bincount(oldest_first[first_of_several & (2**20 - 1)], minlength=pool.size)
     return np.asarray(introduced / (np.bincount(owners, minlength=pool.size) + 5))
 
 
-class Parts(NamedTuple):
-    """`table` has a row for each signal and a column for each candidate."""
+def link_terms(c: Comparison, seed: int) -> list[int]:
+    """Return the terms that can link the candidate `seed` to other records: its names, as entities and as titles."""
+    terms = c.pool.terms_of(seed)
+    sorts = terms & 3
+    names = terms[(sorts == Sort.ENTITY) | (sorts == Sort.TITLE)][:_MAX_LINK_NAMES] & ~3
+    words = terms[sorts == Sort.WORD].tolist() if len(terms) <= _SHORT_RECORD_TERMS else []
+    as_entities, as_titles = (names | int(Sort.ENTITY)).tolist(), (names | int(Sort.TITLE)).tolist()
+    return sorted({*as_entities, *as_titles, *words} - c.question.terms)
+
+
+def _rare_link_terms(c: Comparison, seed: int) -> list[int]:
+    return [term for term in link_terms(c, seed) if 0 < c.corpus.frequencies.get(term, 0) <= _MAX_LINK_FREQUENCY]
+
+
+def hop_query(c: Comparison, seed: int) -> dict[int, float]:
+    """Return weighted terms for a hop from the candidate `seed`: its rare names, and the question's words it lacks."""
+    rarity = c.corpus.rarity
+    links = {term: rarity(term) * (1.5 if term & 3 == Sort.TITLE else 0.5) for term in _rare_link_terms(c, seed)}
+    return links | {word: rarity(word) for word, had in zip(c.words, c.has[seed], strict=True) if not had}
+
+
+def hop_features(c: Comparison, seeds: Mapping[int, float]) -> Features:
+    """Return the features that come from sharing a rare name with one of `seeds`, which maps candidates to weights."""
+    pool = c.pool
+    features = {f"hop.{name}": np.zeros(pool.size) for name in ("title", "entity", "completes", "repeats", "seed")}
+    for seed, weight in seeds.items():
+        terms = _rare_link_terms(c, seed)
+        sorts = np.array(terms, np.int64) & 3
+        shared = (pool.counts(terms) > 0) * (c.corpus.rarities(terms) / c.corpus.rarity_of_unique_term)
+        shared[seed] = 0
+        title = shared[:, sorts == Sort.TITLE].max(axis=1, initial=0)
+        entity = (shared * np.where(sorts == Sort.WORD, 0.8, 1))[:, sorts != Sort.TITLE].max(axis=1, initial=0) ** 2
+        link, uncovered = np.maximum(title, entity), c.shares * ~c.has[seed]
+        from_seed = {
+            "hop.title": title,
+            "hop.entity": entity,
+            "hop.completes": link * (c.has @ uncovered) / (uncovered.sum() + 0.1),
+            "hop.repeats": link * (c.has @ (c.shares - uncovered)),
+        }
+        for name, values in from_seed.items():
+            features[name] = np.maximum(features[name], values * weight)
+        features["hop.seed"][seed] = 1
+    return features
+
+
+class SignalScores(NamedTuple):
+    """What each signal adds to each candidate's score. `table` has a row for each signal."""
 
     signals: tuple[str, ...]
     table: Floats
@@ -152,8 +230,7 @@ class Parts(NamedTuple):
     def total(self) -> Floats:
         return np.asarray(self.table.sum(axis=0))
 
-    def most_of(self, signals: Set[str]) -> Floats:
-        """The most that any one of these signals adds."""
+    def largest_of(self, signals: Set[str]) -> Floats:
         return np.asarray(self.table[[signal in signals for signal in self.signals]].max(axis=0, initial=0))
 
     def times(self, factor: float) -> Self:
@@ -163,6 +240,94 @@ class Parts(NamedTuple):
         return self._replace(signals=(*self.signals, *more), table=np.concatenate([self.table, [*more.values()]]))
 
     def reasons(self, candidates: Sequence[int]) -> list[dict[str, float]]:
-        """For each of these, the signals that added anything."""
+        """Return, for each index in `candidates`, the signals that changed its score and by how much."""
         columns = self.table[:, candidates].T.tolist()
-        return [{name: part for name, part in zip(self.signals, own, strict=True) if part} for own in columns]
+        return [{name: part for name, part in zip(self.signals, column, strict=True) if part} for column in columns]
+
+
+@dataclass(frozen=True)
+class ScoredPool:
+    """Every candidate's features, and the relevance scores that they give under `weights`."""
+
+    comparison: Comparison
+    features: Features
+    weights: Mapping[str, float]
+
+    @cached_property
+    def by_signal(self) -> SignalScores:
+        signals, names, starts = _group_by_signal(tuple(self.features))
+        weights = np.array([self.weights.get(name, 0) for name in names], np.float64)[:, None]
+        table = np.add.reduceat(weights * np.array([self.features[name] for name in names]), starts)
+        if "hop" in signals and (hop := table[signals.index("hop")]).any():
+            # Cap the hop signal, so that a record reached from the best hit stays behind that hit.
+            without_hop = table[[signal != "hop" for signal in signals]].sum(axis=0)
+            best = int(without_hop.argmax())
+            cap = without_hop[best] + hop[best] - without_hop
+            np.minimum(hop, cap - 1e-3 * (np.arange(len(cap)) != best), out=hop)
+        return SignalScores(signals, table)
+
+    @cached_property
+    def totals(self) -> Floats:
+        return self.by_signal.total()
+
+    @cached_property
+    def is_related(self) -> Flags:
+        """Return which candidates have anything to do with the question. The others are never shown."""
+        c = self.comparison
+        threshold = max(_RELATED_CLOSENESS, _RELATED_SHARE * c.closeness.max())
+        related = (c.coverage > 0) | (c.pool.closeness > threshold)
+        related &= bool(c.question.words)
+        related |= c.pool.has_any(c.question.days or c.question.months) > 0
+        if related.any():
+            related |= self.by_signal.largest_of(_INDIRECT_SIGNALS) > _RELATED_INDIRECT_SCORE
+        return np.asarray(related)
+
+    @cached_property
+    def is_loose_match(self) -> Flags:
+        """Return which candidates match only by a weak vector similarity. The closest candidate never counts."""
+        c = self.comparison
+        loose = (c.coverage == 0) & (c.pool.has_any(c.question.months) == 0) & (self.features["hop.completes"] == 0)
+        loose &= c.closeness < min(_LOOSE_CLOSENESS, c.closeness.max())
+        return np.asarray(loose & (self.by_signal.largest_of(_INDIRECT_SIGNALS - {"hop"}) <= _RELATED_INDIRECT_SCORE))
+
+    def best_by_score_or_match(self, count: int) -> list[int]:
+        """Return the indexes of the `count` best candidates by score and of the `count` best by direct match."""
+        return list({*_highest(self.totals, count), *_highest(self.comparison.direct_match, count)})
+
+    def choose_seeds(self, count: int) -> dict[int, float]:
+        """Return the candidates to hop from, among the `count` best, each with a weight that is 1 for the top score."""
+        # A chat turn is continued by its neighbours, and not by the names in it.
+        usable = self.is_related & ~self.comparison.pool.is_message
+        best = [index for index in _highest(self.totals, count) if usable[index]]
+        return {index: float(np.exp((self.totals[index] - self.totals.max()) / 2)) for index in best}
+
+
+@cache
+def _group_by_signal(features: tuple[str, ...]) -> tuple[tuple[str, ...], list[str], list[int]]:
+    """Return the signals' names, `features` grouped by signal, and the position at which each group starts."""
+    groups: dict[str, list[str]] = {}
+    for name in features:
+        groups.setdefault(name.partition(".")[0], []).append(name)
+    return tuple(groups), [*chain(*groups.values())], [0, *accumulate(map(len, groups.values()))][:-1]
+
+
+def _highest(scores: Floats, count: int) -> list[int]:
+    return list((-scores).argsort(kind="stable")[:count].tolist())
+
+
+def apply_lens(lens: Lens, c: Comparison, relevance: SignalScores) -> SignalScores:
+    """Return the final scores: `relevance` with feedback, recency and importance added, weighted as `lens` says."""
+    pool = c.pool
+    overall = np.maximum(c.closeness, 0) + c.coverage
+    resemblance = np.maximum(overall / max(overall.max(), 1e-9), (c.coverage / max(c.coverage.max(), 1e-9)) ** 2)
+    # Recency and importance count for nothing below 40% of the best candidate's resemblance, and in full from 60%.
+    on_subject = ((resemblance - 0.4) / 0.2).clip(0, 1)
+    age = np.maximum(micros(c.question.now) - pool.at, 0) / DAY
+    # Importance is measured from the lowest on the subject, so that no record on the subject is penalised for it.
+    lowest = pool.importance[on_subject > 0].min(initial=0.5)
+    scores = relevance.times(lens.relevance / _RELEVANCE_SPAN).plus(
+        feedback=_MAX_FEEDBACK * lens.relevance / _RELEVANCE_SPAN * np.tanh(pool.feedback / _FEEDBACK_VOTES),
+        recency=lens.recency * on_subject * np.exp2(-np.minimum(age / lens.half_life_days, 1_000)),
+        importance=lens.importance * on_subject * (pool.importance - lowest),
+    )
+    return scores.times(1 / (lens.relevance + lens.recency + lens.importance))

@@ -1,4 +1,4 @@
-"""Whether a text states a given fact, as against one that is merely like it."""
+"""Deciding whether a text states a given fact, or only resembles it. `diagnose` uses this."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,16 +8,16 @@ from itertools import groupby, pairwise
 from reverie._text.dates import MONTHS, WEEKDAYS
 from reverie._text.terms import STOP_WORDS, fold, stem, term_id, terms, token_terms, tokens
 
-#: How close some texts are to a passage, from 0 for unrelated to about 1 for an answer to a question.
+#: Returns how close each of some texts is to a passage: 0 if unrelated, about 1 for a question and its answer.
 Closeness = Callable[[list[str], str], list[float]]
 
-#: Set between the rewordings and the near misses in tests/recall/test_diagnose.py.
+#: These thresholds separate the rewordings from the near misses in tests/recall/test_diagnose.py.
 _SAME_MEANING, _SYNONYM_COST = 1.3, 0.065
-#: The last word is usually the value, so it may differ only if the two are nearly one text to the embedder.
+#: The last word is usually the value, so it may differ only if the two vectors are nearly identical.
 _SAME_VALUE = 1.8
-_LONGEST_REWORDING = 60
-#: Shorter roots begin too many unrelated words.
-_LEAST_ROOT = 6
+_MAX_REWORDED_WORDS = 60
+#: A shorter stem is the prefix of too many unrelated words.
+_MIN_PREFIX = 6
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|[。\n]+")
 _NEGATION = re.compile(r"\b(?:no|not|never|cannot|without|nobody|none)\b|n['’]t\b", re.IGNORECASE)
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
@@ -38,13 +38,15 @@ _OPPOSITES = """
 
 
 class Likeness(IntEnum):
+    """How exactly a text states a fact."""
+
     NONE = 0
     REWORDED = 1
     SAME_WORDS = 2
     VERBATIM = 3
 
 
-def _key(token: str) -> str:
+def _stem(token: str) -> str:
     word = fold(token).removesuffix("'s")
     return _NUMBERS.get(word) or (stem(word) if word.isalpha() else word)
 
@@ -53,17 +55,17 @@ def _words(text: str) -> list[str]:
     return tokens(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
 
 
-def _keys(text: str) -> list[str]:
-    return [_key(word) for word in _words(text)]
+def _stems(text: str) -> list[str]:
+    return [_stem(word) for word in _words(text)]
 
 
 def _values(text: str) -> set[str]:
-    """The numbers, names and the like, for which nearly the same is something else."""
+    """Return the words of `text` that must match exactly, such as numbers, names and colours."""
     return {
-        _key(word)
+        _stem(word)
         for sentence in _SENTENCE_BREAK.split(text)
         for place, word in enumerate(_words(sentence))
-        if any(map(str.isdigit, _key(word)))
+        if any(map(str.isdigit, _stem(word)))
         or _VALUES & {fold(word), fold(word).removesuffix("s")}
         or re.search(r"[_/@.]", word)
         or (any(map(str.isupper, word[0 if place else 1 :])) and token_terms(word))
@@ -71,35 +73,38 @@ def _values(text: str) -> set[str]:
 
 
 def contains(text: str, fragment: str) -> bool:
-    """Word for word, whatever the case, punctuation and endings."""
-    wanted = " ".join(_keys(fragment))
-    return f" {wanted} " in f" {' '.join(_keys(text))} " if wanted else fragment.strip() in text
+    """Return whether `text` has `fragment` word for word, ignoring case, punctuation and word endings."""
+    wanted = " ".join(_stems(fragment))
+    return f" {wanted} " in f" {' '.join(_stems(text))} " if wanted else fragment.strip() in text
 
 
-def passage(text: str, fact: str) -> str:
-    """The sentence, or two in a row, with the most of the fact's terms."""
+def best_passage(text: str, fact: str) -> str:
+    """Return the sentence of `text`, or the two in a row, with the most terms of `fact`."""
     sentences = [sentence for sentence in _SENTENCE_BREAK.split(text) if sentence.strip()] or [text]
     wanted = terms(fact).keys()
     return max([*sentences, *map(" ".join, pairwise(sentences))], key=lambda part: len(wanted & terms(part).keys()))
 
 
 def likeness(fact: str, text: str, heading: str = "", closeness: Closeness | None = None) -> Likeness:
-    """`heading` is the text's title or speaker. Without `closeness`, only the words are compared."""
+    """Return how exactly `text` states `fact`.
+
+    `heading` is the text's title or speaker. Without `closeness` only words are compared, so rewordings are missed.
+    """
     if contains(text, fact):
         return Likeness.VERBATIM
-    said = f"{heading} {passage(text, fact)}".strip()
-    wanted, had = _keys(fact), _keys(said)
+    said = f"{heading} {best_passage(text, fact)}".strip()
+    wanted, had = _stems(fact), _stems(said)
     words, known = _words(fact), terms(said).keys()
     absent = [value for value in _values(fact) - set(had) if not (value.isalpha() and term_id(value) in known)]
     if not wanted or absent or _contradicts(fact, said):
         return Likeness.NONE
     missing = [
-        not (known >= set(token_terms(word)) or _key(word) in had or (word.islower() and _has_form(had, _key(word))))
+        not (known >= set(token_terms(word)) or _stem(word) in had or (word.islower() and _has_form(had, _stem(word))))
         for word in words
     ]
     if not any(missing):
         return Likeness.SAME_WORDS if known & terms(fact).keys() else Likeness.NONE
-    if closeness is None or len(words) > _LONGEST_REWORDING:
+    if closeness is None or len(words) > _MAX_REWORDED_WORDS:
         return Likeness.NONE
     if missing[0] and _values(f"a {words[0]}") and wanted[1:] == had[1 : len(wanted)]:
         return Likeness.NONE  # The same sentence about someone else.
@@ -109,15 +114,16 @@ def likeness(fact: str, text: str, heading: str = "", closeness: Closeness | Non
     return Likeness.REWORDED if whole >= needed else Likeness.NONE
 
 
-def _has_form(keys: list[str], key: str) -> bool:
-    """The stemmer keeps "allergy" and "allergic" apart."""
-    forms = (other.removesuffix("i") for other in keys if key.isalpha() and min(len(key), len(other)) >= _LEAST_ROOT)
-    return key in keys or any(key.startswith(other) or other.startswith(key.removesuffix("i")) for other in forms)
+def _has_form(stems: list[str], key: str) -> bool:
+    """Return whether `stems` has `key` or a related form that the stemmer misses, as "allergic" is of "allergy"."""
+    forms = (other.removesuffix("i") for other in stems if key.isalpha() and min(len(key), len(other)) >= _MIN_PREFIX)
+    return key in stems or any(key.startswith(other) or other.startswith(key.removesuffix("i")) for other in forms)
 
 
 def _contradicts(fact: str, said: str) -> bool:
-    ours, theirs = _keys(fact), _keys(said)
-    if bool(_NEGATION.search(fact)) != bool(_NEGATION.search(said)) and not _negation_is_aside(fact, said):
+    """Return whether `said` reverses `fact` by a negation, an antonym or two swapped words."""
+    ours, theirs = _stems(fact), _stems(said)
+    if bool(_NEGATION.search(fact)) != bool(_NEGATION.search(said)) and not _negation_is_unrelated(fact, said):
         return True
     only_ours, only_theirs = set(ours) - set(theirs), set(theirs) - set(ours)
     pairs = ({*map(stem, pair.split("/"))} for pair in _OPPOSITES.split())
@@ -127,27 +133,28 @@ def _contradicts(fact: str, said: str) -> bool:
     return sorted(ours) == sorted(theirs) and sum(a != b for a, b in zip(ours, theirs, strict=True)) == 2
 
 
-def _negation_is_aside(fact: str, said: str) -> bool:
-    """As in "on Tuesdays, and never before a holiday", where the negated clause is no part of the fact."""
+def _negation_is_unrelated(fact: str, said: str) -> bool:
+    """Return whether `said` negates only clauses that share no term with `fact`: "on Tuesdays, never at night"."""
     negated = [clause for clause in re.split(r"[,;:.]| but ", said) if _NEGATION.search(clause)]
     return bool(negated) and not any(terms(clause).keys() & terms(fact).keys() for clause in negated)
 
 
 def _without_each_run(words: list[str], missing: list[bool]) -> Iterator[str]:
+    """Yield `words` as a text once for each run of `missing` words, with that run left out."""
     for is_missing, run in groupby(range(len(words)), missing.__getitem__):
         if is_missing:
             places = set(run)
             yield " ".join(word for place, word in enumerate(words) if place not in places) or "it"
 
 
-def uses(response: str, fact: str, question: str) -> bool:
-    """Whether a response has what the fact adds to the question: one of its values, or else many of its words."""
-    asked, answered = set(_keys(question)), set(_keys(response))
+def response_uses(response: str, fact: str, question: str) -> bool:
+    """Return whether `response` has what `fact` adds to `question`: one of its values, or else many of its words."""
+    asked, answered = set(_stems(question)), set(_stems(response))
     if values := _values(fact) - asked:
         if values & answered:
             return True
         if _values(response) - asked:
             return False
-    added = {_key(word) for word in _words(fact) if fold(word) not in STOP_WORDS} - asked
+    added = {_stem(word) for word in _words(fact) if fold(word) not in STOP_WORDS} - asked
     said = sum(_has_form(list(answered), key) for key in added)
     return contains(response, fact) or (said > 0 and said >= len(added) / (2 if values else 3))
