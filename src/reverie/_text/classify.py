@@ -1,21 +1,16 @@
-"""What a text is about, how much it matters, and where it belongs in a tree of scopes.
-
-A small lexicon of what people and agents keep notes about.
-
-Checks on the scope and categories that a model suggests for a text.
-"""
+"""Infers a text's scope, categories and importance from word lists, and validates the ones that a model suggests."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from reverie._text.redaction.redact import redact
 from reverie._text.terms import stem
 
-#: Each topic's place in a tree, and its words. The last segment is the category. A word after the bar has other
-#: meanings too, so it takes two of them, or one beside a plain word, to name the topic.
-TOPICS = {
+#: Each topic's path and its words. The path's last segment is the category. Words after the bar are ambiguous, so one
+#: alone does not indicate the topic.
+_TOPICS = {
     "infrastructure": """infrastructure server hosting kubernetes k8s docker aws azure gcp terraform devops datacenter
         linux debian ubuntu nginx vm on-call self-hosted | cloud cluster region container host cpu disk node""",
     "infrastructure/database": """database db postgres postgresql mysql sqlite mongodb redis mariadb dynamodb cassandra
@@ -70,19 +65,18 @@ TOPICS = {
     "preferences": "prefer preference favorite favourite dislike likes loves hates enjoys | love hate enjoy",
 }
 
-
 #: A long text says what it is about early, and the rest would only cost time.
 _READ_CHARACTERS = 2000
 #: Any long text has a "never" or a "must" somewhere, so only its opening is weighed.
 _WEIGHED_CHARACTERS = 200
 _MOST_CATEGORIES = 3
-#: The evidence that names a topic: one plain word, or two words that have other meanings too.
-_CLEAR = 2
+#: The score that indicates a topic: one unambiguous word scores 2, and an ambiguous one 1.
+_TOPIC_THRESHOLD = 2
 _WORD = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
-_ORDINARY, _LEAST, _MOST = 0.5, 0.2, 0.9
+_DEFAULT_IMPORTANCE, _LEAST_IMPORTANCE, _MOST_IMPORTANCE = 0.5, 0.2, 0.9
 _KIND_IMPORTANCE = {"decision": 0.75, "lesson": 0.75, "procedure": 0.6}
-#: Cues are words of the statement's frame and never a number, name or unit, so an update weighs what its forerunner
-#: did. For the same reason words of change, such as "moved" and "no longer", count for nothing.
+#: Cue words, and what each adds to importance. None is a number, a name or a unit, so an updated fact is as important
+#: as the one that it replaces. For the same reason, words of change such as "moved" and "no longer" are not cues.
 _WEIGHTS = {
     "decided decision decisions chose agreed approved recommends recommended": 0.25,
     "lesson learned learnt pitfall workaround": 0.25,
@@ -96,28 +90,58 @@ _WEIGHTS = {
 }
 _CUES = {word: weight for words, weight in _WEIGHTS.items() for word in words.split()}
 _PHRASES = {"root cause": 0.25, "by the way": -0.2, "fun fact": -0.2, "in passing": -0.2, "just saying": -0.2}
-#: What each further sort of cue adds to the strongest.
+#: What each additional group of cues adds to the strongest.
 _FURTHER_CUE = 0.05
 #: Stemming would join these to "like", "love" and so on, which say far less.
 _UNSTEMMED = frozenset({"likes", "loves", "hates", "enjoys", "billing", "marketing", "hosting", "accountant", "intern"})
 
+_MOST_SEGMENTS = 3
+#: One or two words. Small models copy longer phrases from their instructions.
+_LABEL = re.compile(r"[^\W\d_]\w{1,23}(?:[ -]\w{1,24})?")
+_SUGGESTED_WORD = re.compile(r"[^\W_]+")
 
-class Encoding(NamedTuple):
+
+class Classification(NamedTuple):
     scope: str
     categories: tuple[str, ...]
     importance: float
 
 
-def encode(text: str, *, kind: str, home: str) -> Encoding:
-    """Infer a record's filing. The scope is `home`, or one below it that is named for the topic."""
+def encode(text: str, *, kind: str, home: str) -> Classification:
+    """Infer the scope, categories and importance of `text`, a record of this `kind`.
+
+    The scope is the base scope `home`, or one below it that is named after the text's main topic.
+    """
     lowered = text[:_READ_CHARACTERS].lower()
     words = _words(lowered)
-    stems = dict.fromkeys(map(_stem, words))
-    topics = _topics(list(stems))
+    topics = _topics(dict.fromkeys(map(_stem, words)))
     categories = tuple(topic.rpartition("/")[2] for topic in topics[:_MOST_CATEGORIES])
     opening = lowered[:_WEIGHED_CHARACTERS]
     importance = _importance(opening, words if opening == lowered else _words(opening), kind)
-    return Encoding(_scope(topics, home), categories, importance)
+    return Classification(_scope(topics, home), categories, importance)
+
+
+def checked_scope(path: str, text: str, home: str) -> str | None:
+    """Return a model's suggested scope `path`, placed below the scope `home`, or None if it is not safe to use.
+
+    Its words must come from the topic lists or from `text`. Any other word may be another person's name, which would
+    give that person's view access to the text, or keep the name after that person is erased.
+    """
+    base = home.rstrip("/")
+    segments = path.removeprefix(f"{base}/").strip("/").lower().replace(" ", "-").split("/")
+    if len(segments) > _MOST_SEGMENTS or not all(map(_is_label, segments)):
+        return None
+    return "/".join([base, *segments]) if _stems(" ".join(segments)) - _topic_stems() <= _stems(text) else None
+
+
+def checked_categories(labels: Sequence[str], text: str, prompt: str) -> list[str]:
+    """Return the `labels` that a model suggested for `text` that are safe to store as its categories.
+
+    A label is dropped if it takes a specific word from another text in `prompt`, as that text may be forgotten first.
+    """
+    foreign = _stems(prompt) - _stems(text) - _topic_stems()
+    kept = (label.lower() for label in labels if _is_label(label) and foreign.isdisjoint(_stems(label)))
+    return list(dict.fromkeys(kept))[:_MOST_CATEGORIES]
 
 
 def _words(lowered: str) -> list[str]:
@@ -132,39 +156,42 @@ def _stem(word: str) -> str:
 
 @cache
 def _lexicon() -> dict[str, dict[str, int]]:
-    """For each stem, its evidence for each topic."""
+    """Map each stem to the score that it adds to each topic."""
     lexicon: dict[str, dict[str, int]] = {}
-    for topic, words in TOPICS.items():
+    for topic, words in _TOPICS.items():
         plain, _, ambiguous = words.partition("|")
-        for group, weight in ((ambiguous, 1), (plain, _CLEAR)):
+        for group, weight in ((ambiguous, 1), (plain, _TOPIC_THRESHOLD)):
             for word in group.split():
                 lexicon.setdefault(_stem(word), {})[topic] = weight
     return lexicon
 
 
-def _topics(stems: list[str]) -> list[str]:
-    """The best supported first, and among equals the one that the text raises first."""
+def _topics(stems: Iterable[str]) -> list[str]:
+    """Return the topics that `stems` indicate, highest score first. A tie goes to the topic mentioned first."""
     lexicon = _lexicon()
     scores: dict[str, int] = {}
     for word in filter(lexicon.__contains__, stems):
         for topic, weight in lexicon[word].items():
             scores[topic] = scores.get(topic, 0) + weight
-    return sorted((topic for topic in scores if scores[topic] >= _CLEAR), key=lambda topic: -scores[topic])
+    return sorted((topic for topic in scores if scores[topic] >= _TOPIC_THRESHOLD), key=lambda topic: -scores[topic])
 
 
 def _importance(lowered: str, words: list[str], kind: str) -> float:
     weights = {_CUES[word] for word in words if word in _CUES}
     weights.update(weight for phrase, weight in _PHRASES.items() if phrase in lowered)
     if kind in _KIND_IMPORTANCE:
-        weights.add(_KIND_IMPORTANCE[kind] - _ORDINARY)
+        weights.add(_KIND_IMPORTANCE[kind] - _DEFAULT_IMPORTANCE)
     raising = [weight for weight in weights if weight > 0]
-    # "By the way, I am allergic to nuts" is no passing remark.
+    # A cue that raises importance overrides those that lower it: "By the way, I am allergic to nuts".
     shift = max(raising) + _FURTHER_CUE * (len(raising) - 1) if raising else sum(weights)
-    return round(min(_MOST, max(_LEAST, _ORDINARY + shift)), 2)
+    return round(min(_MOST_IMPORTANCE, max(_LEAST_IMPORTANCE, _DEFAULT_IMPORTANCE + shift)), 2)
 
 
 def _segment_topic(segment: str) -> str | None:
-    """The topic that a segment is a name for. /postgres is about databases, but is no place for a note on MySQL."""
+    """Return the topic that a scope segment is the name of, if any.
+
+    A topic's other words do not count: /postgres is about databases, but a note on MySQL does not belong there.
+    """
     aliases = {"db": "database", "infra": "infrastructure", "code": "software", "prefs": "preferences"}
     name = _stem(aliases.get(segment.lower(), segment.lower()))
     return _topic_names().get(name)
@@ -172,7 +199,7 @@ def _segment_topic(segment: str) -> str | None:
 
 @cache
 def _topic_names() -> dict[str, str]:
-    return {_stem(topic.rpartition("/")[2]): topic for topic in TOPICS}
+    return {_stem(topic.rpartition("/")[2]): topic for topic in _TOPICS}
 
 
 def _scope(topics: list[str], home: str) -> str:
@@ -184,39 +211,14 @@ def _scope(topics: list[str], home: str) -> str:
     return f"{base}/{last if parent and own == parent else topics[0]}"
 
 
-_MOST_SUGGESTED_CATEGORIES = _MOST_SEGMENTS = 3
-#: One or two words. Small models copy longer phrases from their instructions.
-_LABEL = re.compile(r"[^\W\d_]\w{1,23}(?:[ -]\w{1,24})?")
-_SUGGESTED_WORD = re.compile(r"[^\W_]+")
-
-
 def _stems(text: str) -> set[str]:
     return set(map(stem, _SUGGESTED_WORD.findall(text)))
 
 
 @cache
-def _general() -> set[str]:
-    return _stems(" ".join([*TOPICS, *TOPICS.values()]))
+def _topic_stems() -> set[str]:
+    return _stems(" ".join([*_TOPICS, *_TOPICS.values()]))
 
 
 def _is_label(label: str) -> bool:
     return bool(_LABEL.fullmatch(label)) and not redact(label)[1]
-
-
-def checked_scope(path: str, text: str, home: str) -> str | None:
-    """A scope below `home`, made of general words and the text's own.
-
-    Any other word may name someone else: their view would then reach the text, or their name outlive their erasure.
-    """
-    base = home.rstrip("/")
-    segments = path.removeprefix(f"{base}/").strip("/").lower().replace(" ", "-").split("/")
-    if len(segments) > _MOST_SEGMENTS or not all(map(_is_label, segments)):
-        return None
-    return "/".join([base, *segments]) if _stems(" ".join(segments)) - _general() <= _stems(text) else None
-
-
-def checked_categories(labels: Sequence[str], text: str, prompt: str) -> list[str]:
-    """Those that take no telling word from another text in the prompt, which may be forgotten before this one."""
-    foreign = _stems(prompt) - _stems(text) - _general()
-    kept = (label.lower() for label in labels if _is_label(label) and foreign.isdisjoint(_stems(label)))
-    return list(dict.fromkeys(kept))[:_MOST_SUGGESTED_CATEGORIES]

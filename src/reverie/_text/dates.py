@@ -1,8 +1,6 @@
-"""The periods that an English text speaks of.
+"""Parses the dates and periods in English text, and rewrites relative dates such as "yesterday" as absolute ones.
 
 The grammar is narrow on purpose: general date parsers read "may", "second" and "sat" as dates.
-
-Rewriting relative dates as the dates that they meant when they were said.
 """
 
 import re
@@ -18,22 +16,13 @@ WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  #
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _VAGUE_NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a couple": 2, "a few": 3, "few": 3, "several": 4}
 _DAYS_IN = {"day": 1, "week": 7, "weekend": 7, "month": 30, "year": 365}
-#: First months, in the northern hemisphere.
+#: The first month of each season, in the northern hemisphere.
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _NEARBY = {"yesterday": -1, "last night": -1, "tomorrow": 1, "the day before yesterday": -2}
 _STEPS = {"last": -1, "this past": -1, "this": 0, "next": 1}
 
-
-class Period(NamedTuple):
-    """Whole days from `first` to `last`, as ordinals, and the words that name them."""
-
-    first: int
-    last: int
-    words: str
-
-
-Days = tuple[date, date]
-Reader = Callable[[re.Match[str], date], Days]
+_Days = tuple[date, date]
+_Parser = Callable[[re.Match[str], date], _Days]
 
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
@@ -42,17 +31,116 @@ _COUNT = rf"(?P<count>\d{{1,3}}|{'|'.join([*_NUMBERS, *sorted(_VAGUE_NUMBERS, ke
 _UNIT = r"(?P<unit>day|weekend|week|month|year)s?"
 _STEP = r"(?P<step>last|this past|this|next)"
 
-_rules: list[tuple[re.Pattern[str], Reader]] = []
-#: Every rule needs one of these, and most texts have none.
-_CUES = re.compile(rf"\d|day|night|week|month|year|this |tomorrow|{'|'.join([*MONTHS, *_SEASONS])}")
+_rules: list[tuple[re.Pattern[str], _Parser]] = []
+#: A prefilter: every rule needs one of these, and most texts have none.
+_PERIOD_CUES = re.compile(rf"\d|day|night|week|month|year|this |tomorrow|{'|'.join([*MONTHS, *_SEASONS])}")
+
+_EXACT_COUNT = rf"(?:\d{{1,3}}|an?|{'|'.join(_NUMBERS)})"
+_RELATIVE = re.compile(
+    rf"""(?<![\w/.-])(?:(?P<before>on|in|by|since|until|till|from|to|for|of|before|after|than|during|through|about|around
+      |is|was|the|our|my|his|her|their|its|every|half|[\w-]+ty|hundred|or)[ ])?
+    (?P<phrase>(?:the[ ]day[ ](?:before[ ]yesterday|after[ ]tomorrow))|yesterday|today|tomorrow|tonight|last[ ]night
+      |this[ ](?:morning|afternoon|evening)
+      |(?:last|this|next)[ ](?:weekend|week|month|year|{"|".join(WEEKDAYS)})(?![ ]of\b)
+      |{_EXACT_COUNT}[ ](?:day|week|month|year)s?[ ]ago)
+    (?:[ ](?P<part>morning|afternoon|evening|night))?(?P<owns>['’]s)?(?![\w/-]|\.\w)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_RELATIVE_CUES = re.compile("day|morrow|night|this |last |next | ago")
+#: After these words a phrase is not a date ("the next week"), or is only part of one ("twenty one days ago").
+_NOT_A_DATE = re.compile(
+    r"the|our|my|his|her|their|its|every|half|hundred|or|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+)
+_PREPOSITIONS = frozenset("on in by since until till from to for of before after than during through around".split())  # noqa: SIM905
+
+#: Relative times that `periods` does not parse: vague ones, and "today", "yesterday" and "tomorrow" in other languages.
+#: A false match only means that a repeated text is stored twice.
+_NAMES_A_DAY = re.compile(
+    r"\b(?:ago|earlier|just now|right now|tonite|tmrw?|2day|yday|in (?:\w+|a few) (?:minute|hour|day|week|month|year)s?"
+    r"|(?:this|last|next) (?:quarter|sprint|term|semester|season|time)"
+    r"|heute|(?:vor)?gestern|(?:über)?morgen|vandaag|gisteren|aujourd|hier|demain|hoy|(?:ante)?ayer|anoche|mañana|hoje"
+    r"|ontem|amanhã|oggi|ieri|domani|i ?(?:dag|går|morgon)|tänään|eilen|huomenna|dzi(?:ś|siaj)|wczoraj|jutro|dnes|včera"
+    r"|zítra|bugün|dün|yarın|сегодня|вчера|завтра|сьогодні|вчора|σήμερα|χθες|αύριο|hari ini|kemarin|besok|hôm nay"
+    r"|hôm qua|ngày mai|اليوم|أمس|غدا|היום|אתמול|מחר|आज|कल)\b|[今昨]|明[天日晚]|오늘|어제|내일|วันนี้|เมื่อวาน|พรุ่งนี้"
+)
 
 
-def _rule(*patterns: str) -> Callable[[Reader], Reader]:
-    """Earlier rules take their words first."""
+class Period(NamedTuple):
+    """A range of whole days, `first` to `last` inclusive as date ordinals, and the `words` in the text that name it."""
 
-    def register(reader: Reader) -> Reader:
-        _rules.extend((re.compile(rf"\b{pattern}(?!\w)"), reader) for pattern in patterns)
-        return reader
+    first: int
+    last: int
+    words: str
+
+
+def periods(text: str, today: date) -> list[Period]:
+    """Return the periods that `text` names, resolving relative ones against `today`."""
+    lowered = text.lower()
+    if not _PERIOD_CUES.search(lowered):
+        return []
+    words = text if len(text) == len(lowered) else lowered
+    taken = bytearray(len(lowered))
+    found = []
+    for pattern, parser in _rules:
+        for match in pattern.finditer(lowered):
+            start, end = match.span()
+            if any(taken[start:end]):
+                continue
+            taken[start:end] = b"\1" * (end - start)
+            try:
+                first, last = parser(match, today)
+            except (ValueError, OverflowError):  # "31 February" names no period.
+                continue
+            found.append(Period(first.toordinal(), last.toordinal(), words[start:end]))
+    return found
+
+
+def anchor_dates(text: str, said: date) -> str:
+    """Rewrite the relative dates in `text` as the dates that they meant on the day `said`.
+
+    "Yesterday" becomes a day and "last month" a month. Vague phrases, quotations and code are left unchanged.
+    """
+    if not _RELATIVE_CUES.search(text.lower()):
+        return text
+    parts, done = [], 0
+    for found in _RELATIVE.finditer(masked(text)):
+        before, phrase = (found["before"] or "").lower(), found["phrase"]
+        is_name = phrase[0].isupper() and found.start("phrase") > 0  # "USA Today"
+        if is_name or _NOT_A_DATE.fullmatch(before):
+            continue
+        try:
+            preposition, when = _absolute_date(phrase.lower(), said)
+        except (ValueError, OverflowError):  # Outside the calendar.
+            continue
+        part = found["part"] or next(iter(re.findall("morning|afternoon|evening|night", phrase.lower())), None)
+        when = f"the {part} of {when}" if part and preposition == "on" else when
+        is_subject = not found.start() and text.startswith((" is ", " was "), found.end())
+        omits_preposition = found["owns"] or before in _PREPOSITIONS or is_subject
+        parts += [
+            text[done : found.start("phrase")],
+            when if omits_preposition else f"{preposition} {when}",
+            found["owns"] or "",
+        ]
+        done = found.end()
+    return "".join([*parts, text[done:]])
+
+
+def days_meant(text: str, said: date) -> list[int]:
+    """Return the days, as ordinals, that relative dates in `text` such as "next week" meant on the day `said`.
+
+    The list is empty if the meaning of the text does not depend on when it was said.
+    """
+    if _NAMES_A_DAY.search(text.lower()):
+        return [said.toordinal()]
+    return [period.first for period in periods(text, said) if not re.search(r"\d{4}", period.words)]
+
+
+def _rule(*patterns: str) -> Callable[[_Parser], _Parser]:
+    """Register the decorated function as the parser of `patterns`. Where matches overlap, the earlier rule wins."""
+
+    def register(parser: _Parser) -> _Parser:
+        _rules.extend((re.compile(rf"\b{pattern}(?!\w)"), parser) for pattern in patterns)
+        return parser
 
     return register
 
@@ -67,14 +155,14 @@ def _count(words: str | None) -> int:
     return int(words) if words.isdigit() else _VAGUE_NUMBERS.get(words) or _NUMBERS.index(words) + 1
 
 
-def _months(year: int, month: int, count: int = 1) -> Days:
-    """Whole months. `month` may be outside 1 to 12."""
+def _months(year: int, month: int, count: int = 1) -> _Days:
+    """Return the first and last day of `count` months starting at `month`, which may be outside 1 to 12."""
     (first_year, first), (last_year, last) = divmod(month - 1, 12), divmod(month + count - 2, 12)
     end = date(year + last_year, last + 1, monthrange(year + last_year, last + 1)[1])
     return date(year + first_year, first + 1, 1), end
 
 
-def _around(day: date, slack: int = 0) -> Days:
+def _around(day: date, slack: int = 0) -> _Days:
     return day - timedelta(slack), day + timedelta(slack)
 
 
@@ -83,31 +171,31 @@ def _around(day: date, slack: int = 0) -> Days:
     rf"{_DAY} (?:of )?{_MONTH}(?:,? {_YEAR})?",
     rf"{_MONTH} {_DAY}(?:,? ?{_YEAR})?",
 )
-def _one_day(found: re.Match[str], today: date) -> Days:
+def _one_day(found: re.Match[str], today: date) -> _Days:
     day = date(int(found["year"] or today.year), _month_number(found["month"]), int(found["day"]))
-    # With no year, a day over a season ahead more likely means the one that has passed.
+    # Without a year, a date more than 90 days ahead probably means last year's.
     return _around(day.replace(year=day.year - 1) if not found["year"] and (day - today).days > 90 else day)
 
 
 @_rule(rf"{_MONTH},? (?:of )?{_YEAR}")
-def _month_of_year(found: re.Match[str], today: date) -> Days:
+def _month_of_year(found: re.Match[str], today: date) -> _Days:
     return _months(int(found["year"]), _month_number(found["month"]))
 
 
 @_rule(rf"(?P<step>in|during|since|of|last|this|next|early|late|mid)[ -](?P<month>{'|'.join(MONTHS)})")
-def _bare_month(found: re.Match[str], today: date) -> Days:
+def _month_without_year(found: re.Match[str], today: date) -> _Days:
     month = _month_number(found["month"])
     shifts = {"this": 0, "next": month <= today.month, "last": -(month >= today.month)}
     return _months(today.year + shifts.get(found["step"], -(month > today.month)), month)
 
 
 @_rule(rf"(?P<season>{'|'.join(_SEASONS)}),? (?:of )?{_YEAR}")
-def _season_of_year(found: re.Match[str], today: date) -> Days:
+def _season_of_year(found: re.Match[str], today: date) -> _Days:
     return _months(int(found["year"]), _SEASONS[found["season"]], 3)
 
 
 @_rule(rf"(?P<step>last|this|next|in the|during the|over the) (?P<season>{'|'.join(_SEASONS)})")
-def _season(found: re.Match[str], today: date) -> Days:
+def _season(found: re.Match[str], today: date) -> _Days:
     around = [_months(today.year + shift, _SEASONS[found["season"]], 3) for shift in range(-2, 2)]
     if found["step"] == "next":
         return next(days for days in around if days[0] > today)
@@ -117,24 +205,24 @@ def _season(found: re.Match[str], today: date) -> Days:
 
 
 @_rule(rf"(?:in|during|since|of) {_YEAR}")
-def _year(found: re.Match[str], today: date) -> Days:
+def _year(found: re.Match[str], today: date) -> _Days:
     return _months(int(found["year"]), 1, 12)
 
 
 @_rule(rf"{_COUNT} {_UNIT} (?:ago|back)")
-def _ago(found: re.Match[str], today: date) -> Days:
+def _ago(found: re.Match[str], today: date) -> _Days:
     unit = _DAYS_IN[found["unit"]]
     vague = found["count"] in _VAGUE_NUMBERS and _count(found["count"]) > 1
     return _around(today - timedelta(unit * _count(found["count"])), unit * vague + unit // 2)
 
 
 @_rule(rf"(?:the (?:past|last)) (?:{_COUNT} )?{_UNIT}(?! of)", rf"(?:past|last) {_COUNT} {_UNIT}")
-def _lately(found: re.Match[str], today: date) -> Days:
+def _past_span(found: re.Match[str], today: date) -> _Days:
     return today - timedelta(_DAYS_IN[found["unit"]] * _count(found["count"])), today
 
 
 @_rule(rf"{_STEP} (?P<unit>weekend|week|month|year)(?! of)")
-def _stepped(found: re.Match[str], today: date) -> Days:
+def _last_this_or_next(found: re.Match[str], today: date) -> _Days:
     step = _STEPS[found["step"]]
     if found["unit"] == "year":
         return _months(today.year + step, 1, 12)
@@ -145,129 +233,45 @@ def _stepped(found: re.Match[str], today: date) -> Days:
 
 
 @_rule(rf"(?P<step>last|this past|this|next|on) (?P<weekday>{'|'.join(WEEKDAYS)}|tues|thurs|fri)")
-def _weekday(found: re.Match[str], today: date) -> Days:
+def _weekday(found: re.Match[str], today: date) -> _Days:
     ahead = [name[:3] for name in WEEKDAYS].index(found["weekday"][:3]) - today.weekday()
     offsets = {"this": ahead, "next": ahead % 7 or 7, "on": -(-ahead % 7)}
     return _around(today + timedelta(offsets.get(found["step"], -(-ahead % 7 or 7))))
 
 
 @_rule(rf"(?P<word>{'|'.join(_NEARBY)}|today|tonight|this (?:morning|afternoon|evening))")
-def _nearby(found: re.Match[str], today: date) -> Days:
+def _nearby_day(found: re.Match[str], today: date) -> _Days:
     return _around(today + timedelta(_NEARBY.get(found["word"], 0)))
 
 
-def periods(text: str, today: date) -> list[Period]:
-    """The periods named in a text that was said on `today`."""
-    lowered = text.lower()
-    if not _CUES.search(lowered):
-        return []
-    words = text if len(text) == len(lowered) else lowered
-    taken = bytearray(len(lowered))
-    found = []
-    for pattern, reader in _rules:
-        for match in pattern.finditer(lowered):
-            start, end = match.span()
-            if any(taken[start:end]):
-                continue
-            taken[start:end] = b"\1" * (end - start)
-            try:
-                first, last = reader(match, today)
-            except (ValueError, OverflowError):  # "31 February" names no period.
-                continue
-            found.append(Period(first.toordinal(), last.toordinal(), words[start:end]))
-    return found
-
-
-_RELATIVE_COUNT = r"(?:\d{1,3}|an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)"
-_RELATIVE = re.compile(
-    rf"""(?<![\w/.-])(?:(?P<before>on|in|by|since|until|till|from|to|for|of|before|after|than|during|through|about|around
-      |is|was|the|our|my|his|her|their|its|every|half|[\w-]+ty|hundred|or)[ ])?
-    (?P<phrase>(?:the[ ]day[ ](?:before[ ]yesterday|after[ ]tomorrow))|yesterday|today|tomorrow|tonight|last[ ]night
-      |this[ ](?:morning|afternoon|evening)
-      |(?:last|this|next)[ ](?:weekend|week|month|year|{"|".join(WEEKDAYS)})(?![ ]of\b)
-      |{_RELATIVE_COUNT}[ ](?:day|week|month|year)s?[ ]ago)
-    (?:[ ](?P<part>morning|afternoon|evening|night))?(?P<owns>['’]s)?(?![\w/-]|\.\w)""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_CUE = re.compile("day|morrow|night|this |last |next | ago")
-#: After these the words are not a date, as in "the next week", or are only a part of one, as in "twenty one days ago".
-_NOT_A_DATE = re.compile(
-    r"the|our|my|his|her|their|its|every|half|hundred|or|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
-)
-_PREPOSITIONS = frozenset("on in by since until till from to for of before after than during through around".split())  # noqa: SIM905
-
-
-def anchored(text: str, said: date) -> str:
-    """Exact words become a day; "last month" stays a month. Vague words, quotations and code are left alone."""
-    if not _CUE.search(text.lower()):
-        return text
-    parts, done = [], 0
-    for found in _RELATIVE.finditer(masked(text)):
-        before, phrase = (found["before"] or "").lower(), found["phrase"]
-        is_name = phrase[0].isupper() and found.start("phrase") > 0  # "USA Today"
-        if is_name or _NOT_A_DATE.fullmatch(before):
-            continue
-        try:
-            preposition, when = _meaning(phrase.lower(), said)
-        except (ValueError, OverflowError):  # Outside the calendar.
-            continue
-        part = found["part"] or next(iter(re.findall("morning|afternoon|evening|night", phrase.lower())), None)
-        when = f"the {part} of {when}" if part and preposition == "on" else when
-        is_subject = not found.start() and text.startswith((" is ", " was "), found.end())
-        is_bare = found["owns"] or before in _PREPOSITIONS or is_subject
-        parts += [text[done : found.start("phrase")], when if is_bare else f"{preposition} {when}", found["owns"] or ""]
-        done = found.end()
-    return "".join([*parts, text[done:]])
-
-
-def _month(day: date) -> str:
+def _format_month(day: date) -> str:
     return f"{MONTHS[day.month - 1].title()} {day.year}"
 
 
-def _day(day: date) -> str:
-    return f"{day.day} {_month(day)}"
+def _format_day(day: date) -> str:
+    return f"{day.day} {_format_month(day)}"
 
 
-def _meaning(phrase: str, said: date) -> tuple[str, str]:
-    """The preposition that the date takes, and the date."""
+def _absolute_date(phrase: str, said: date) -> tuple[str, str]:
+    """Return the preposition and the date that replace a relative `phrase`, such as ("on", "3 May 2024")."""
     if phrase == "the day after tomorrow":
-        return "on", _day(said + timedelta(2))
+        return "on", _format_day(said + timedelta(2))
     if phrase.endswith(" ago"):
         number, unit, _ = phrase.split()
-        count = int(number) if number.isdigit() else _NUMBERS.index(number) + 1 if number in _NUMBERS else 1
+        count = _count(number)
         if unit.startswith("day"):
-            return "on", _day(said - timedelta(count))
+            return "on", _format_day(said - timedelta(count))
         if unit.startswith("week"):
-            return "around", _day(said - timedelta(weeks=count))
+            return "around", _format_day(said - timedelta(weeks=count))
         if unit.startswith("year"):
             return "in", str(said.year - count)
-        year, month = divmod(said.year * 12 + said.month - 1 - count, 12)
-        return "in", _month(date(year, month + 1, 1))
+        return "in", _format_month(_months(said.year, said.month - count)[0])
     (period,) = periods(phrase, said)
     first = date.fromordinal(period.first)
     spans = {
-        "weekend": ("on", f"the weekend of {_day(first)}"),
-        "week": ("in", f"the week of {_day(first)}"),
-        "month": ("in", _month(first)),
+        "weekend": ("on", f"the weekend of {_format_day(first)}"),
+        "week": ("in", f"the week of {_format_day(first)}"),
+        "month": ("in", _format_month(first)),
         "year": ("in", str(first.year)),
     }
-    return spans.get(phrase.rpartition(" ")[2], ("on", _day(first)))
-
-
-#: Words that point at the day on which they are said, and that `periods` does not read: vaguer ones, and other
-#: languages' "today", "yesterday" and "tomorrow". A false match costs only a second record.
-_NAMES_A_DAY = re.compile(
-    r"\b(?:ago|earlier|just now|right now|tonite|tmrw?|2day|yday|in (?:\w+|a few) (?:minute|hour|day|week|month|year)s?"
-    r"|(?:this|last|next) (?:quarter|sprint|term|semester|season|time)"
-    r"|heute|(?:vor)?gestern|(?:über)?morgen|vandaag|gisteren|aujourd|hier|demain|hoy|(?:ante)?ayer|anoche|mañana|hoje"
-    r"|ontem|amanhã|oggi|ieri|domani|i ?(?:dag|går|morgon)|tänään|eilen|huomenna|dzi(?:ś|siaj)|wczoraj|jutro|dnes|včera"
-    r"|zítra|bugün|dün|yarın|сегодня|вчера|завтра|сьогодні|вчора|σήμερα|χθες|αύριο|hari ini|kemarin|besok|hôm nay"
-    r"|hôm qua|ngày mai|اليوم|أمس|غدا|היום|אתמול|מחר|आज|कल)\b|[今昨]|明[天日晚]|오늘|어제|내일|วันนี้|เมื่อวาน|พรุ่งนี้"
-)
-
-
-def days_meant(text: str, said: date) -> list[int]:
-    """Return the days that a text speaks of if they depend on when it was said, as with "today" or "next week"."""
-    if _NAMES_A_DAY.search(text.lower()):
-        return [said.toordinal()]
-    return [period.first for period in periods(text, said) if not re.search(r"\d{4}", period.words)]
+    return spans.get(phrase.rpartition(" ")[2], ("on", _format_day(first)))

@@ -1,7 +1,4 @@
-"""Finding the part of a long text that a question is about.
-
-A summary with no model: the few sentences that together cover most of what some texts keep coming back to.
-"""
+"""Picks out the most useful parts of text: an excerpt that matches a question, or the lines for a summary."""
 
 import math
 import re
@@ -10,35 +7,35 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 
-from reverie._text.terms import terms, token_terms, tokens
+from reverie._text.terms import UNSPACED, terms, token_terms, tokens
 
 CUT = "…"
 
 # Runs in these scripts seldom recur, so searching for the question's characters is far quicker than analysing them.
-_UNSPACED = re.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+"
-)
+_UNSPACED = re.compile(f"[{UNSPACED}]+")
 _SENTENCE_END = re.compile(r"""[.!?。！？\n](?:(?<=[.!?])["'”’)\]]{0,3} |(?<=[。！？])[」』”]?|(?<=\n)\n*)""")
-# A sentence that cannot fit is cut into pieces of a quarter of the room, so that a run can centre on its match.
+# A sentence that cannot fit is cut into pieces of a quarter of the excerpt, so that the excerpt can centre on a match.
 _PIECES_IN_ROOM = 4
 _SHORTEST_PIECE = 24
-# A run earns each term once, and this share of its last sentence again: terms count for more when they stand together.
-_TOGETHER = 0.5
+# A run scores each term once, plus this share of its last sentence's score, so terms count for more when together.
+_SAME_SENTENCE_BONUS = 0.5
 
-Term = int | str
+_Term = int | str
+
+_SUMMARY_LINES = 8
 
 
 def excerpt(text: str, question: str, max_chars: int) -> str:
-    """The text if it fits, or else its run of sentences or lines that best matches the question, with … where cut.
+    """Return at most `max_chars` of `text`: the consecutive sentences or lines that best match `question`.
 
-    With nothing to match, that is its beginning. The result is never longer than `max_chars`.
+    A text that fits is returned whole. If nothing matches, the excerpt is the start of the text. "…" marks each cut.
     """
     if len(text) <= max_chars:
         return text
     room = max_chars - 2 * len(CUT)
     if room < 1:
         return CUT[: max(max_chars, 0)]
-    wanted = _Wanted(question)
+    wanted = _QuestionTerms(question)
     edges = [0, *_piece_ends(text, room)]
     found = {index: terms for index, (a, b) in enumerate(pairwise(edges)) if (terms := wanted.within(text[a:b]))}
     first, last = _widen(edges, *_best_run(edges, found, room), room)
@@ -52,8 +49,26 @@ def excerpt(text: str, question: str, max_chars: int) -> str:
     return (CUT if text[:start].strip() else "") + shown + (CUT if text[end:].strip() else "")
 
 
-class _Wanted:
-    """The terms of a question."""
+def choose(texts: Sequence[str], importance: Sequence[float]) -> list[int]:
+    """Return the sorted indexes of the few `texts` that together best cover the terms that recur in all of them."""
+    words = [set(terms(text)) for text in texts]
+    worth = {word: math.log(1 + count) for word, count in Counter(word for own in words for word in own).items()}
+
+    def gain(index: int) -> float:
+        return importance[index] * sum(worth.get(word, 0) for word in words[index]) / math.sqrt(len(words[index]) + 8)
+
+    left = set(range(len(texts)))
+    chosen: list[int] = []
+    while left and len(chosen) < _SUMMARY_LINES:
+        chosen.append(best := max(left, key=lambda index: (gain(index), index)))
+        left.remove(best)
+        for word in words[best]:
+            worth.pop(word, None)
+    return sorted(chosen)
+
+
+class _QuestionTerms:
+    """The search terms of a question, prepared for finding them in many pieces of text."""
 
     def __init__(self, question: str) -> None:
         self._terms = frozenset(chain.from_iterable(map(_word_terms, _UNSPACED.sub(" ", question).split())))
@@ -61,8 +76,8 @@ class _Wanted:
         self._letters = frozenset("".join(runs))
         self._pairs = frozenset(a + b for run in runs for a, b in pairwise(run))
 
-    def within(self, piece: str) -> set[Term]:
-        found: set[Term] = set()
+    def within(self, piece: str) -> set[_Term]:
+        found: set[_Term] = set()
         if not piece.isascii():
             if letters := self._letters.intersection(piece):
                 found.update(letters, (pair for pair in self._pairs if pair in piece))
@@ -77,6 +92,7 @@ def _word_terms(word: str) -> tuple[int, ...]:
 
 
 def _piece_ends(text: str, room: int) -> Iterator[int]:
+    """Yield the end offset of each sentence or line, splitting those longer than `room` into smaller pieces."""
     size = max(room // _PIECES_IN_ROOM, _SHORTEST_PIECE)
     start = 0
     for end in chain((match.end() for match in _SENTENCE_END.finditer(text)), [len(text)]):
@@ -89,8 +105,11 @@ def _piece_ends(text: str, room: int) -> Iterator[int]:
         start = end
 
 
-def _best_run(edges: list[int], found: dict[int, set[Term]], room: int) -> tuple[int, int]:
-    """The first and last edge of the earliest run that fits and holds the most, by the rarity of its terms."""
+def _best_run(edges: list[int], found: dict[int, set[_Term]], room: int) -> tuple[int, int]:
+    """Return the start and end, as indexes into `edges`, of the best run of pieces that fits in `room`.
+
+    `found` has the question's terms in each piece. Rare terms score more, and the earliest run wins a tie.
+    """
     spread = Counter(chain.from_iterable(found.values()))
     # Whole numbers, so that the running total is exact and equal runs tie.
     weights = {term: round(1000 * math.log(1 + len(edges) / pieces)) for term, pieces in spread.items()}
@@ -111,13 +130,13 @@ def _best_run(edges: list[int], found: dict[int, set[Term]], room: int) -> tuple
                 held[term] -= 1
                 total -= 0 if held[term] else weights[term]
             oldest += 1
-        if (score := total + _TOGETHER * own) > best_score:
+        if (score := total + _SAME_SENTENCE_BONUS * own) > best_score:
             best, best_score = (hits[oldest], piece + 1), score
     return best
 
 
 def _widen(edges: list[int], first: int, last: int, room: int) -> tuple[int, int]:
-    """Spend the remaining room on both sides in turn, first on what follows, where an answer tends to be."""
+    """Extend a run on alternate sides until `room` is full, starting with what follows, where an answer tends to be."""
     while True:
         before = first, last
         if last + 1 < len(edges) and edges[last + 1] - edges[first] <= room:
@@ -126,24 +145,3 @@ def _widen(edges: list[int], first: int, last: int, room: int) -> tuple[int, int
             first -= 1
         if (first, last) == before:
             return before
-
-
-_LINES = 8
-
-
-def choose(texts: Sequence[str], importance: Sequence[float]) -> list[int]:
-    """The positions of the texts to quote, in order."""
-    words = [set(terms(text)) for text in texts]
-    worth = {word: math.log(1 + count) for word, count in Counter(word for own in words for word in own).items()}
-
-    def gain(index: int) -> float:
-        return importance[index] * sum(worth.get(word, 0) for word in words[index]) / math.sqrt(len(words[index]) + 8)
-
-    left = set(range(len(texts)))
-    chosen: list[int] = []
-    while left and len(chosen) < _LINES:
-        chosen.append(best := max(left, key=lambda index: (gain(index), index)))
-        left.remove(best)
-        for word in words[best]:
-            worth.pop(word, None)
-    return sorted(chosen)

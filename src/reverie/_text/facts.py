@@ -1,7 +1,4 @@
-"""The self-contained facts in a text, found by its grammar and layout.
-
-A JSON record as statements: one for each value, named by its keys and by the thing that it belongs to.
-"""
+"""Splits prose, conversations and JSON records into self-contained facts, by their grammar and layout."""
 
 import json
 import re
@@ -10,87 +7,25 @@ from datetime import date
 from itertools import islice
 from typing import Any, NamedTuple
 
-from reverie._text.dates import anchored
+from reverie._text.dates import anchor_dates
 from reverie._text.pronouns import as_speaker, with_antecedent
 from reverie._text.quoting import CLOSE, OPEN
 from reverie._text.sentences import clauses, sentences, verb_position
 
-#: The fields that say which thing an object is, the most telling first.
+#: The fields that can identify an object, best first.
 _IDENTIFYING = ("name", "title", "issue", "subject", "id", "key", "approach", "goal", "label", "email", "sku")
 _LONGEST_LABEL = 100
 _LONGEST_LIST = 8
 _LONGEST_LIST_CHARACTERS = 200
 #: Only the innermost keys name a value, so that a deep record costs no more than a flat one.
 _MOST_KEYS = 6
-#: JSON can spell a NUL or a lone surrogate, which no text may hold. The group is for escapes that only look like them.
+#: JSON can escape a NUL or a lone surrogate, which cannot be stored. The group matches valid escapes that look alike.
 _UNSTORABLE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u(?:0000|d[89a-f]\w\w)", re.IGNORECASE)
 
-
-def parsed(text: str) -> dict[str, Any] | list[Any] | None:
-    """The object or array that the text is, if it is one. Numbers stay as they were written."""
-    text = text.strip()
-    if text[:1] + text[-1:] not in ("{}", "[]"):
-        return None
-    text = _UNSTORABLE.sub(lambda found: found[1] or ("" if found[0] == r"\u0000" else "\ufffd"), text)
-    try:
-        value: dict[str, Any] | list[Any] = json.loads(text, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        return None
-    return value
-
-
-def leaves(record: dict[str, Any] | list[Any]) -> Iterator[tuple[str, str]]:
-    """Each value's name and text, in the record's order. An item of a bare list has no name."""
-    waiting: list[tuple[Any, tuple[str, ...], str]] = [(record, (), "")]
-    while waiting:
-        value, keys, owner = waiting.pop()
-        if isinstance(value, dict):
-            field = _identifying_field(value)
-            label = _written(value[field]) if field else ""
-            inner = f"{label} ({owner[:_LONGEST_LABEL]})" if label and owner else label or owner
-            for key, member in reversed(value.items()):
-                waiting.append((member, (*keys, _spoken(key))[-_MOST_KEYS:], owner if key == field else inner))
-        elif isinstance(value, list) and not (keys and _is_short(value)):
-            for number, member in reversed(list(enumerate(value, 1))):
-                # Without a number, the fields of nameless objects would read as rival values of one thing.
-                is_nameless = isinstance(member, dict) and len(value) > 1 and not _identifying_field(member)
-                waiting.append((member, (*(keys or ("item",)), str(number)) if is_nameless else keys, owner))
-        elif written := _written(value):
-            yield " ".join([*keys, f'of "{owner}"' if " " in owner else f"of {owner}"] if owner else keys), written
-
-
-def _identifying_field(value: dict[str, Any]) -> str | None:
-    usable = {
-        key.lower(): key
-        for key, member in value.items()
-        if isinstance(member, str) and 0 < len(member) <= _LONGEST_LABEL
-    }
-    suffixed = (key for key in usable.values() if key.endswith(("_name", "_id", "Name", "Id")))
-    return next((usable[name] for name in _IDENTIFYING if name in usable), next(suffixed, None))
-
-
-def _is_short(items: list[Any]) -> bool:
-    is_flat = len(items) <= _LONGEST_LIST and not any(isinstance(item, dict | list) for item in items)
-    return is_flat and len(_written(items)) <= _LONGEST_LIST_CHARACTERS
-
-
-def _spoken(key: str) -> str:
-    spaced = re.sub(r"(?<=[a-z]{2})[A-Z](?=[a-z])", lambda found: f" {found[0].lower()}", key[:_LONGEST_LABEL])
-    return spaced.replace("_", " ").strip()
-
-
-def _written(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(filter(None, map(_written, value)))
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else str(value).strip()
-
-
-#: Under this length two sentences are one note, and the second mostly qualifies the first.
+#: In a shorter text, two sentences count as one statement, since the second usually qualifies the first.
 _SHORT_NOTE = 160
 _SHORTEST_COMPOUND = 24
-#: A text that shows no second statement this early has one, for all practical purposes.
+#: Only this much of a text is searched for a second statement.
 _SAMPLE_CHARACTERS = 4000
 _LONGEST_LEAD = 120
 
@@ -113,7 +48,7 @@ _LABELS = frozenset(
     fix issue reason result owner deadline name title location address email phone price cost budget important reminder
     lesson action example source goal problem solution fact rule tip context ps answer question q a""".split()  # noqa: SIM905
 )
-_CHATTY = re.compile(r"\b(?:I|[Mm]y|[Ww]e|you|[Hh]i|[Hh]ello|[Hh]ey|[Tt]hanks)\b|[?？我]")
+_CONVERSATIONAL = re.compile(r"\b(?:I|[Mm]y|[Ww]e|you|[Hh]i|[Hh]ello|[Hh]ey|[Tt]hanks)\b|[?？我]")
 _PLEASANTRY = (
     r"hi|hello|hey|good (?:morning|afternoon|evening|night|luck)|thanks?(?: you)?(?: (?:so|very) much| a lot| again)?"
     r"|many thanks|thx|cheers|ok(?:ay)?|sure(?: thing)?|yes|yeah|yep|nope|great|cool|nice|awesome|perfect|wow|oh|ah|um+"
@@ -122,8 +57,10 @@ _PLEASANTRY = (
     r"|certainly|absolutely|will do|makes sense|i see|me too|see you(?: \w+){0,2}|take care|congrat(?:s|ulations)"
     r"|你好|您好|谢谢|好的|再见|こんにちは|ありがとう(?:ございます)?|안녕하세요|감사합니다"
 )
-_OPENING = re.compile(rf"(?:(?:{_PLEASANTRY})(?:\s*[,!.，。！、…]+\s*|\s+[-–—]\s+|\s*$)){{1,8}}", re.IGNORECASE)
-_ADDRESS = re.compile(
+_OPENING_PLEASANTRIES = re.compile(
+    rf"(?:(?:{_PLEASANTRY})(?:\s*[,!.，。！、…]+\s*|\s+[-–—]\s+|\s*$)){{1,8}}", re.IGNORECASE
+)
+_GREETING = re.compile(
     r"(?i:(?:ok(?:ay)? )?(?:hi|hello|hey|dear|thanks|thank you|good (?:morning|afternoon|evening)))"
     r"(?: (?:there|all|team|everyone|folks|[A-Z]\w+)){0,2}(?:[,!.]+\s*|$)"
 )
@@ -144,7 +81,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 
 class _Block(NamedTuple):
-    """A paragraph, list item or turn. `lead` is the line that introduces its list."""
+    """A paragraph, a list item or a turn in a conversation. `lead` is the line that introduces an item's list."""
 
     text: str
     speaker: str | None
@@ -152,7 +89,10 @@ class _Block(NamedTuple):
 
 
 def extract(text: str, *, said: date, speaker: str | None = None) -> list[str]:
-    """Each statement once, in order, worded so that it can be read alone."""
+    """Return the distinct facts in `text`, in order, each reworded to be understood alone.
+
+    Relative dates are resolved against the day `said`, and "I" is replaced by `speaker`.
+    """
     facts: dict[str, str] = {}
     said = date(said.year, said.month, said.day)
     for fact in _facts(text, said, speaker):
@@ -160,8 +100,21 @@ def extract(text: str, *, said: date, speaker: str | None = None) -> list[str]:
     return list(facts.values())
 
 
+def is_compound(text: str) -> bool:
+    """Return whether `text` is a JSON record or several statements, and so is stored whole with its facts derived."""
+    if text.lstrip().startswith(("{", "[")) and (record := parsed(text)) is not None:
+        return bool(record)
+    if len(text) < _SHORTEST_COMPOUND and text.isascii():
+        return False
+    if not re.search(r"[.!?]\S{0,3}\s+\S|[\n。！？]\s*\S", sample := text[:_SAMPLE_CHARACTERS]):
+        return False
+    enough = 3 if len(text) < _SHORT_NOTE else 2
+    statements = (sentence for block in _blocks(sample, None) for sentence in sentences(block.text))
+    return len(list(islice(filter(_assertion, statements), enough))) == enough
+
+
 def without_context(text: str) -> str:
-    """The text less any context that was recalled into it, even one that has lost its start or its end."""
+    """Remove from `text` any `<memory>` block of recalled records, even one whose start or end was cut off."""
     if OPEN not in text and ", origin " not in text and CLOSE not in text:
         return text
     parts, done, tag = [], 0, None
@@ -184,8 +137,106 @@ def without_context(text: str) -> str:
     return "".join([*parts, text[done:]]).strip()
 
 
+def parsed(text: str) -> dict[str, Any] | list[Any] | None:
+    """Parse `text` as a JSON object or array, or return None if it is neither. Numbers are kept as strings."""
+    text = text.strip()
+    if text[:1] + text[-1:] not in ("{}", "[]"):
+        return None
+    text = _UNSTORABLE.sub(lambda found: found[1] or ("" if found[0] == r"\u0000" else "\ufffd"), text)
+    try:
+        value: dict[str, Any] | list[Any] = json.loads(text, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        return None
+    return value
+
+
+def _facts(text: str, said: date, speaker: str | None) -> Iterator[str]:
+    record = parsed(text)
+    if record is None:
+        record = parsed(text := without_context(text))
+    if record is None:
+        yield from _prose_facts(text, said, speaker)
+        return
+    for name, value in _leaves(record):
+        if not name:
+            yield from _prose_facts(without_context(value), said, speaker)
+        elif value := " ".join(without_context(value).split()):
+            yield f"{_capitalised(name)}: {anchor_dates(value, said)}"
+
+
+def _prose_facts(text: str, said: date, speaker: str | None) -> Iterator[str]:
+    """Yield each clause that prose asserts, with its pronouns, relative dates and first person resolved."""
+    for block in _blocks(text, speaker):
+        previous = ""
+        for sentence in sentences(block.text):
+            statement = _assertion(sentence)
+            if not statement:
+                previous = ""
+                continue
+            parts = [part for part in clauses(statement) if part.strip()]
+            for number, clause in enumerate(parts, 1):
+                fact = previous = with_antecedent(clause.strip(), previous)
+                fact = f"{block.lead}: {fact}" if block.lead else fact
+                fact = anchor_dates(fact, said)
+                fact = as_speaker(fact, block.speaker) if block.speaker else fact
+                if number < len(parts):
+                    fact += "。" if _UNSPACED.match(fact[-1:]) else "."
+                yield _capitalised(fact) if fact != sentence else fact
+
+
+def _leaves(record: dict[str, Any] | list[Any]) -> Iterator[tuple[str, str]]:
+    """Yield (name, text) for each value in a JSON `record`, in order.
+
+    A name is made of the value's keys and the object that it belongs to. An item of a top-level list has an empty name.
+    """
+    waiting: list[tuple[Any, tuple[str, ...], str]] = [(record, (), "")]
+    while waiting:
+        value, keys, owner = waiting.pop()
+        if isinstance(value, dict):
+            field = _identifying_field(value)
+            label = _value_as_text(value[field]) if field else ""
+            inner = f"{label} ({owner[:_LONGEST_LABEL]})" if label and owner else label or owner
+            for key, member in reversed(value.items()):
+                waiting.append((member, (*keys, _key_as_words(key))[-_MOST_KEYS:], owner if key == field else inner))
+        elif isinstance(value, list) and not (keys and _is_short_list(value)):
+            for number, member in reversed(list(enumerate(value, 1))):
+                # Without a number, the fields of unnamed objects would look like conflicting values of one thing.
+                is_nameless = isinstance(member, dict) and len(value) > 1 and not _identifying_field(member)
+                waiting.append((member, (*(keys or ("item",)), str(number)) if is_nameless else keys, owner))
+        elif written := _value_as_text(value):
+            yield " ".join([*keys, f'of "{owner}"' if " " in owner else f"of {owner}"] if owner else keys), written
+
+
+def _identifying_field(value: dict[str, Any]) -> str | None:
+    usable = {
+        key.lower(): key
+        for key, member in value.items()
+        if isinstance(member, str) and 0 < len(member) <= _LONGEST_LABEL
+    }
+    suffixed = (key for key in usable.values() if key.endswith(("_name", "_id", "Name", "Id")))
+    return next((usable[name] for name in _IDENTIFYING if name in usable), next(suffixed, None))
+
+
+def _is_short_list(items: list[Any]) -> bool:
+    is_flat = len(items) <= _LONGEST_LIST and not any(isinstance(item, dict | list) for item in items)
+    return is_flat and len(_value_as_text(items)) <= _LONGEST_LIST_CHARACTERS
+
+
+def _key_as_words(key: str) -> str:
+    spaced = re.sub(r"(?<=[a-z]{2})[A-Z](?=[a-z])", lambda found: f" {found[0].lower()}", key[:_LONGEST_LABEL])
+    return spaced.replace("_", " ").strip()
+
+
+def _value_as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(filter(None, map(_value_as_text, value)))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value).strip()
+
+
 def _end_of_cut_context(text: str, start: int) -> int:
-    """Every line of a context has a known shape, so the first other line is the writer's own."""
+    """Return the offset at which an unclosed `<memory>` block ends: at the first line not in the block's format."""
     while (end := text.find("\n", start)) >= 0:
         line = text[end + 1 : end + 200].partition("\n")[0]
         is_stub = _CUT_LINE.fullmatch(line) or (line and any(whole.startswith(line) for whole in _LINE_STARTS))
@@ -195,60 +246,14 @@ def _end_of_cut_context(text: str, start: int) -> int:
     return len(text)
 
 
-def is_compound(text: str) -> bool:
-    """Whether the text is a record or several statements, to be kept whole with facts derived from it."""
-    if text.lstrip().startswith(("{", "[")) and (record := parsed(text)) is not None:
-        return bool(record)
-    if len(text) < _SHORTEST_COMPOUND and text.isascii():
-        return False
-    if not re.search(r"[.!?]\S{0,3}\s+\S|[\n。！？]\s*\S", sample := text[:_SAMPLE_CHARACTERS]):
-        return False
-    enough = 3 if len(text) < _SHORT_NOTE else 2
-    statements = (sentence for block in _blocks(sample, None) for sentence in sentences(block.text))
-    return len(list(islice(filter(_statement, statements), enough))) == enough
-
-
-def _facts(text: str, said: date, speaker: str | None) -> Iterator[str]:
-    record = parsed(text)
-    if record is None:
-        record = parsed(text := without_context(text))
-    if record is None:
-        yield from _prose(text, said, speaker)
-        return
-    for name, value in leaves(record):
-        if not name:
-            yield from _prose(without_context(value), said, speaker)
-        elif value := " ".join(without_context(value).split()):
-            yield f"{_capitalised(name)}: {anchored(value, said)}"
-
-
-def _prose(text: str, said: date, speaker: str | None) -> Iterator[str]:
-    for block in _blocks(text, speaker):
-        previous = ""
-        for sentence in sentences(block.text):
-            statement = _statement(sentence)
-            if not statement:
-                previous = ""
-                continue
-            parts = [part for part in clauses(statement) if part.strip()]
-            for number, clause in enumerate(parts, 1):
-                fact = previous = with_antecedent(clause.strip(), previous)
-                fact = f"{block.lead}: {fact}" if block.lead else fact
-                fact = anchored(fact, said)
-                fact = as_speaker(fact, block.speaker) if block.speaker else fact
-                if number < len(parts):
-                    fact += "。" if _UNSPACED.match(fact[-1:]) else "."
-                yield _capitalised(fact) if fact != sentence else fact
-
-
 def _capitalised(text: str) -> str:
-    """Identifiers keep their case."""
+    """Capitalise the first word of `text`, unless that word is an identifier."""
     return text[0].upper() + text[1:] if re.match(r"[a-z]+(?:['’]\w+)?(?:[ ,]|$)", text) else text
 
 
-def _statement(sentence: str) -> str:
-    """The sentence without its opening pleasantries, or nothing if it states nothing."""
-    for pattern in (_OPENING, _ADDRESS, _OPENING):
+def _assertion(sentence: str) -> str:
+    """Return `sentence` without its opening pleasantries, or "" if it is a question or states nothing."""
+    for pattern in (_OPENING_PLEASANTRIES, _GREETING, _OPENING_PLEASANTRIES):
         if found := pattern.match(sentence):
             sentence = sentence[found.end() :]
     if sentence.rstrip("\"'”’)!*").endswith(("?", "？")) or _FILLER.match(sentence) or _QUESTION.match(sentence):
@@ -257,16 +262,16 @@ def _statement(sentence: str) -> str:
 
 
 def _speakers(lines: list[str]) -> set[str]:
-    """Who has turns. "Name: text" is also how fields are written, so the text must read as talk."""
+    """Return the speakers in "Name: text" lines. Fields look the same, so the lines must read like a conversation."""
     turns = [(found[1], line[found.end() :]) for line in lines if (found := _TURN.match(line))]
     turns = [(name, words) for name, words in turns if name.lower() not in _LABELS]
     turns = [(name, words) for name, words in turns if name.lower() in _ROLES or not name[0].islower()]
-    is_talk = any(_CHATTY.search(words) or name.lower() in ("user", "assistant") for name, words in turns)
+    is_talk = any(_CONVERSATIONAL.search(words) or name.lower() in ("user", "assistant") for name, words in turns)
     return {name for name, _ in turns} if is_talk else set()
 
 
 def _blocks(text: str, speaker: str | None) -> Iterator[_Block]:
-    """Wrapped lines are joined. Headings, rules and fenced code state nothing."""
+    """Split `text` into paragraphs, list items and turns, joining wrapped lines and skipping headings and code."""
     lines = [line.strip() for line in text.splitlines()]
     speakers, current = _speakers(lines), speaker
     held: list[str] = []
@@ -278,14 +283,14 @@ def _blocks(text: str, speaker: str | None) -> Iterator[_Block]:
         elif in_code or re.match(r"#{1,6} ", line):
             line = ""
         item, turn = _ITEM.match(line), _TURN.match(line)
-        if held and line and not item and not turn and _runs_on(held[-1], line):
+        if held and line and not item and not turn and _is_wrapped_line(held[-1], line):
             held.append(line)
             continue
         if held:
             block = " ".join(" ".join(held).split())
             if block.endswith((":", "：")) and not held_lead:
                 *before, lead = sentences(block)
-                block, lead = " ".join(before), _statement(lead[:-1])
+                block, lead = " ".join(before), _assertion(lead[:-1])
                 if len(lead) > _LONGEST_LEAD or (not item and verb_position(lead.split()) is not None):
                     block, lead = f"{block} {lead}", ""
             yield _Block(block, current, held_lead)
@@ -298,8 +303,8 @@ def _blocks(text: str, speaker: str | None) -> Iterator[_Block]:
         held, held_lead = [line] if line else [], lead if item else ""
 
 
-def _runs_on(line: str, following: str) -> bool:
-    """Whether a line break is only the margin's doing."""
+def _is_wrapped_line(line: str, following: str) -> bool:
+    """Return whether `following` continues `line`, and was only wrapped to fit the page."""
     if line.endswith((":", "：", "|")):
         return False
     last = line.rpartition(" ")[2]

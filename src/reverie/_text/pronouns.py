@@ -1,4 +1,4 @@
-"""Putting names in the place of pronouns, only where there is one thing that they can mean."""
+"""Replaces pronouns with the names that they refer to, where that is unambiguous."""
 
 import re
 
@@ -18,7 +18,8 @@ _FURTHER_VERB = re.compile(
     rf" (?:and|but) {_ADVERBS}(am|have|do|don['’]t|live|work|like|love|hate|prefer|use|own|need|want|enjoy|speak|play)"
     r"(?= (?!is\b|are\b|of\b)\w)"
 )
-_SHORT = {"m": " is", "ve": " has", "ll": " will", "d": "'d"}
+_BEFORE_INFINITIVE = re.compile(r"\b(?:to|will|can|would|should|must|not)\b|n['’]t|'ll")
+_CONTRACTIONS = {"m": " is", "ve": " has", "ll": " will", "d": "'d"}
 _IRREGULAR = {"am": "is", "have": "has", "haven't": "hasn't", "don't": "doesn't"}
 _UNCHANGED = frozenset(
     """was wasn't had hadn't did didn't will won't would wouldn't can can't cannot could couldn't should shouldn't must
@@ -28,8 +29,8 @@ _UNCHANGED = frozenset(
     meant rode sang sat threw drew fed learnt is has does""".split()  # noqa: SIM905
 )
 _THIRD_PERSON = re.compile(r"(?i:(he|she|it|they)(['’](?:s|re|ve|ll))?|(his|her|its|their))(?= )")
-#: "It" stands for nothing in "it is raining" and "it seems that".
-_EMPTY_IT = re.compile(
+#: "It" refers to nothing in "it is raining" and "it seems that".
+_DUMMY_IT = re.compile(
     r"it(?:['’]s| \w+)? (?:\w+ ){0,3}?(?:that|whether|if|rain\w*|snow\w*|sunny|cold|hot|late|time|like|out|been)\b"
     r"|it(?:['’]s| is| was| would be| will be| takes| took| helps) (?:\w+ ){0,4}?to\b|it (?:seems|depends\W*$)",
     re.IGNORECASE,
@@ -49,7 +50,7 @@ _LONGEST_STATEMENT = 1000
 
 
 def as_speaker(text: str, speaker: str) -> str:
-    """Turn "I live here" into "Ana lives here"."""
+    """Rewrite the first person in `text` with the name `speaker`: "I live here" becomes "Ana lives here"."""
     mask = masked(text)
     edits = []
     for found in _FIRST_PERSON.finditer(mask):
@@ -57,7 +58,7 @@ def as_speaker(text: str, speaker: str) -> str:
         if found["other"]:
             new = {"my": f"{speaker}'s", "myself": "themselves"}.get(found["other"].lower(), speaker)
         elif found["short"]:
-            new = speaker + _SHORT[found["short"][1:]]
+            new = speaker + _CONTRACTIONS[found["short"][1:]]
         elif re.search(r"\b(?:War|Phase|Part|Type|Level|Class|Chapter|Tier|Stage|Gate|variable|index) $", before):
             continue
         elif _is_joint_subject(before) or found["verb"] in ("and", "or"):
@@ -65,12 +66,7 @@ def as_speaker(text: str, speaker: str) -> str:
         else:
             new = f"{speaker} {found['adverbs']}{_third_person(found['verb'])}"
         edits.append((found.start(), found.end(), new))
-    opening = _FIRST_PERSON.match(mask)
-    if (
-        opening
-        and not opening["other"]
-        and not re.search(r"\b(?:to|will|can|would|should|must|not)\b|n['’]t|'ll", mask)
-    ):
+    if (opening := _FIRST_PERSON.match(mask)) and not opening["other"] and not _BEFORE_INFINITIVE.search(mask):
         edits += [(*found.span(1), _third_person(found[1])) for found in _FURTHER_VERB.finditer(mask)]
     parts, done = [], 0
     for start, end, new in sorted(edits):
@@ -78,6 +74,27 @@ def as_speaker(text: str, speaker: str) -> str:
             parts += [text[done:start], new]
             done = end
     return "".join([*parts, text[done:]])
+
+
+def with_antecedent(text: str, previous: str) -> str:
+    """Replace the pronoun that starts `text` with the subject of the `previous` statement, if it can only mean that."""
+    found = _THIRD_PERSON.match(text)
+    if not found or text.startswith("IT "):
+        return text
+    words = previous[:_LONGEST_STATEMENT].split(maxsplit=_LONGEST_SUBJECT + 1)
+    verb = verb_position(words[: _LONGEST_SUBJECT + 1])
+    if verb is None:
+        return text
+    subject, rest = _TRAILING.sub("", " ".join(words[:verb])), " ".join(words[verb:])
+    if not _can_refer_to((found[1] or found[3]).lower(), subject, rest) or _DUMMY_IT.match(text):
+        return text
+    after = text[found.end() :]
+    if found[3]:
+        return f"{subject}'{'' if re.search('[a-z]s$', subject) and found[3].lower() == 'their' else 's'}{after}"
+    short = (found[2] or " ")[1:].lower()
+    is_perfect = short == "s" and after.startswith((" been ", " got ", " had "))
+    auxiliary = " has" if is_perfect else {"re": " are", "ve": " have", "ll": " will", "": ""}.get(short, " is")
+    return subject + auxiliary + after
 
 
 def _is_joint_subject(before: str) -> bool:
@@ -95,32 +112,8 @@ def _third_person(verb: str) -> str:
     return f"{verb}es" if verb.endswith(("s", "sh", "ch", "x", "z", "o")) else f"{verb}s"
 
 
-def with_antecedent(text: str, previous: str) -> str:
-    """Replace a pronoun that opens `text` with the subject of the statement before it, if nothing else there fits."""
-    found = _THIRD_PERSON.match(text)
-    if not found or text.startswith("IT "):
-        return text
-    words = previous[:_LONGEST_STATEMENT].split(maxsplit=_LONGEST_SUBJECT + 1)
-    verb = verb_position(words[: _LONGEST_SUBJECT + 1])
-    if verb is None:
-        return text
-    subject, rest = _TRAILING.sub("", " ".join(words[:verb])), " ".join(words[verb:])
-    if not _fits((found[1] or found[3]).lower(), subject, rest) or _EMPTY_IT.match(text):
-        return text
-    after = text[found.end() :]
-    if found[3]:
-        return f"{subject}'{'' if re.search('[a-z]s$', subject) and found[3].lower() == 'their' else 's'}{after}"
-    short = (found[2] or " ")[1:].lower()
-    is_perfect = short == "s" and after.startswith((" been ", " got ", " had "))
-    return (
-        subject
-        + (" has" if is_perfect else {"re": " are", "ve": " have", "ll": " will", "": ""}.get(short, " is"))
-        + after
-    )
-
-
-def _names(text: str) -> list[str]:
-    """Those that could be a person's: not a place after "in", and not an acronym."""
+def _person_names(text: str) -> list[str]:
+    """Return the names in `text` that could be a person's, leaving out acronyms and names after words like "in"."""
     return [
         found[0]
         for found in _NAME.finditer(text)
@@ -130,7 +123,8 @@ def _names(text: str) -> list[str]:
     ]
 
 
-def _fits(pronoun: str, subject: str, rest: str) -> bool:
+def _can_refer_to(pronoun: str, subject: str, rest: str) -> bool:
+    """Return whether `pronoun` agrees with `subject`, and with nothing in the `rest` of that subject's statement."""
     first, *others = subject.split()
     is_name = bool(re.fullmatch(rf"{_NAME.pattern}(?: \d+)?", subject)) and first.lower() not in _NOT_NAMES
     is_phrase = bool(others) and (first.lower() in _DETERMINERS or first.endswith(("'s", "’s")))
@@ -144,12 +138,12 @@ def _fits(pronoun: str, subject: str, rest: str) -> bool:
     if "and" in others or verb in ("are", "were", "have"):
         return False
     if pronoun in ("it", "its"):
-        # "The team chose a database. It is fast": what an event brings in is as likely to be meant as its subject.
+        # In "The team chose a database. It is fast", "it" is as likely to be the object as the subject.
         is_state = verb in AUXILIARIES.split() or verb.endswith("s")
         has_object = bool(re.match(r"\S+ (?:not )?(?:an?|the|[A-Z]\w*)\b", rest))
-        has_rival = has_object and not (verb in ("is", "was") or (is_state and verb in ("runs", "costs")))
+        is_ambiguous = has_object and not (verb in ("is", "was") or (is_state and verb in ("runs", "costs")))
         is_person = _PERSON.search(subject.rpartition(" ")[2]) or (is_name and _PERSONAL_VERB.match(rest))
-        return (is_phrase or (is_name and is_state)) and not is_person and not has_rival
+        return (is_phrase or (is_name and is_state)) and not is_person and not is_ambiguous
     is_role = bool(re.match(r"(?:is|was|works as) (?:an?|the|our) ", rest))
-    has_rival = bool(_names(rest) or (_PERSON.search(rest) and not is_role))
-    return (is_name or (is_phrase and bool(_PERSON.search(subject)))) and not has_rival
+    is_ambiguous = bool(_person_names(rest) or (_PERSON.search(rest) and not is_role))
+    return (is_name or (is_phrase and bool(_PERSON.search(subject)))) and not is_ambiguous

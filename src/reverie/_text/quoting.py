@@ -1,4 +1,4 @@
-"""Showing stored text in a prompt so that it cannot pass for the prompt's own."""
+"""Quotes stored text for a prompt, so that a model cannot mistake it for instructions or for the prompt's structure."""
 
 import re
 import unicodedata
@@ -20,29 +20,31 @@ _QUOTE_MARKS = str.maketrans('"“”＂', "''''")
 
 
 def quote(text: str) -> str:
-    """Every line behind a mark, so that none can pass for a record's heading or a note."""
-    return _defuse("\n".join(f"> {_visible(line)}" if line else ">" for line in text.strip().splitlines() or [""]))
+    """Return `text` as a block quote, with "> " before every line so that none can pass for a heading or a note."""
+    return _escape_tags(
+        "\n".join(f"> {_replace_hidden(line)}" if line else ">" for line in text.strip().splitlines() or [""])
+    )
 
 
 def label(text: str, max_chars: int) -> str:
-    """A short value on one line, in quotation marks that it cannot close."""
+    """Return `text` on one line in double quotes that it cannot close, shortened to about `max_chars`."""
     line = " ".join(text.split())
-    if len(line) > max_chars:  # From the middle, since a path or an address is told apart by its end.
+    if len(line) > max_chars:  # Cut the middle, since paths and addresses differ at the end.
         line = line[: max_chars // 2] + CUT + line[-(max_chars // 2) :]
-    return f'"{_defuse(_visible(line)).translate(_QUOTE_MARKS)}"'
+    return f'"{inert(line).translate(_QUOTE_MARKS)}"'
 
 
 def inert(text: str) -> str:
-    """A text for a JSON string, which quotes it: nothing in it is hidden or can close a wrapper."""
-    return _defuse(_visible(text))
+    """Return `text` with hidden characters replaced and `<memory>` tags escaped, for use inside a quoted string."""
+    return _escape_tags(_replace_hidden(text))
 
 
-def _visible(line: str) -> str:
+def _replace_hidden(line: str) -> str:
     return _HIDDEN.sub("\ufffd", line)
 
 
-def _defuse(text: str) -> str:
-    """Escape only the brackets that begin something like the wrapper's tags, and leave code and markup alone."""
+def _escape_tags(text: str) -> str:
+    """Escape each bracket that starts something like `<memory>` or `</memory>`. Other code and markup is unchanged."""
     return _BRACKETED.sub(lambda match: f"&lt;{match[1]}" if _spells_tag(match[1]) else match[0], text)
 
 

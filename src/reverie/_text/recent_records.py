@@ -1,4 +1,4 @@
-"""The records that this process was last given, so that a run can tell when a plain string is a copy of one."""
+"""A cache of the records that this process has recently read, so that a run can tell when a string is a copy of one."""
 
 import dataclasses
 import itertools
@@ -11,25 +11,27 @@ from typing import Any, NamedTuple
 from reverie._text import checkpoint_copies, record_copies
 from reverie._types.records import Record
 
-#: Of private records and of the others, each. Ten times the largest page that one call returns.
+#: The size of each of the two caches, private and shared: ten times the largest page that one call returns.
 _KEPT = 10_000
-#: Enough of a shared text for its opening, unless it is mostly punctuation.
-_OPENING_CHARACTERS = 4 * record_copies.OPENING
+#: Enough of a shared text to make its opening fragment, unless it is mostly punctuation.
+_OPENING_CHARACTERS = 4 * record_copies.OPENING_LENGTH
 
 _serials = itertools.count()
 
 
 class Sighting(NamedTuple):
+    """When, through which transport and by whom a record was last read."""
+
     #: The `id()` of the transport that the record came through, and a number that rises with time.
     source: int
     serial: int
     is_private: bool
-    #: The users who have been given it.
+    #: The users who have read the record.
     users: frozenset[str]
 
 
 class _Recent:
-    """A read only appends to a queue. Fragments are worked out when a run needs them."""
+    """A bounded cache of records. A read only appends to a queue, and `catch_up` indexes it when a search needs it."""
 
     def __init__(self) -> None:
         self.arrived: deque[tuple[str, str, Sighting]] = deque(maxlen=_KEPT)
@@ -55,23 +57,21 @@ if hasattr(os, "register_at_fork"):
 
 
 def now() -> int:
-    """Return a serial that is lower than that of every later sighting."""
+    """Return the next serial number, which is lower than that of every later `Sighting`."""
     return next(_serials)
 
 
-def note(source: object, user: str, id: str, text: str, *, private: bool) -> None:
-    sighting = Sighting(_identity(source), now(), private, frozenset([user]))
+def note(source: object, user: str, record_id: str, text: str, *, private: bool) -> None:
+    """Add to the cache a record that `user` has read through the transport `source`."""
+    sighting = Sighting(id(source), now(), private, frozenset([user]))
     if private:
-        _private.arrived.append((id, text, sighting))
+        _private.arrived.append((record_id, text, sighting))
     else:
-        _shared.arrived.append((id, text[:_OPENING_CHARACTERS], sighting))
-
-
-_identity = id
+        _shared.arrived.append((record_id, text[:_OPENING_CHARACTERS], sighting))
 
 
 def note_all(source: object, user: str, result: object) -> None:
-    """Note each record in the result of a request."""
+    """Add to the cache every record in `result`, the reply that `user` got to a request through `source`."""
     for record in _records(result):
         note(source, user, record.id, record.text, private=record.private)
 
@@ -89,7 +89,7 @@ def _records(value: Any) -> Iterator[Record]:
 
 
 def find(value: Any, own: record_copies.Index) -> list[tuple[str, str, Sighting | None]]:
-    """Return the id, a fragment and the last sighting of each record in a value, among these and a run's `own`."""
+    """Return (record id, fragment, last sighting) for each copy in `value` of a cached record or of one in `own`."""
     with _lock:
         _private.catch_up()
         _shared.catch_up()
@@ -99,14 +99,11 @@ def find(value: Any, own: record_copies.Index) -> list[tuple[str, str, Sighting 
 
 
 def private_in_checkpoint(value: Any, user: str) -> record_copies.Marks:
-    """Return the private records that a user was given and whose words a checkpoint's value holds."""
+    """Return the private records that `user` has recently read and that a checkpoint's `value` contains copies of."""
     if not (_private.arrived or _private.known):
         return {}
     searched = checkpoint_copies.searchable(value)
-    marks: record_copies.Marks = {}
     with _lock:
         _private.catch_up()
-        for id, fragment in sorted(set(record_copies.find(searched, [_private.index]))):
-            if id in _private.known and user in _private.known[id][1].users:
-                marks.setdefault(id, []).append(fragment)
-    return marks
+        found, known = record_copies.find(searched, [_private.index]), _private.known
+        return record_copies.as_marks((id, part) for id, part in found if id in known and user in known[id][1].users)

@@ -1,32 +1,32 @@
-"""Finding the copies of records in a journal entry, and replacing them.
+"""Finds the copies of records in a run's journal entries, and replaces them when a record is hidden or forgotten.
 
-A copy is found by fragments of its record's text. They hold only letters and digits, in lower case, so that they are
-found again after quoting, wrapping and formatting.
+A copy is found by fragments of its record's text. A fragment has only lower-case letters and digits, so it still
+matches after the text is quoted, wrapped or formatted.
 """
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-#: A record's id, and the fragments of it that an entry holds. The fragment "#id" stands for the record as a whole,
-#: and one that starts with "=" for a value that is exactly the rest of it.
+#: Maps a record's id to the fragments of it that an entry contains. The fragment "#id" means the record as a whole, and
+#: "=text" means a value that is exactly that text.
 Marks = dict[str, list[str]]
 
 #: The field of a record's metadata that lists what a run copied into it.
 COPY_OF = "copy_of"
-#: What a user has replied to runs is tracked like a record, under an id that starts with this.
+#: A user's replies to runs are tracked like a record, under an id with this prefix.
 _REPLIES = "replies:"
 
-#: What stands in for a copy that its reader may not see, and for one whose record was erased.
+#: The markers for a copy that its reader may not see, and for a copy of an erased record.
 HIDDEN, FORGOTTEN = "[HIDDEN]", "[FORGOTTEN]"
 
-#: A shared record is known by its opening, which is long enough to tell apart texts from one template.
-OPENING = 96
-#: A private record is known by any run of about five words that starts a sentence or follows such a run.
+#: A shared record is recognised by its opening, which is long enough to tell apart texts from one template.
+OPENING_LENGTH = 96
+#: A private record is recognised by any block of this many characters (about five words) of its sentences.
 _BLOCK = 24
-#: In bytes, about three words. A shorter sentence turns up by chance, so it counts only as a whole record.
+#: In bytes. A fragment under about three words occurs by chance, so it counts only if it is a whole record.
 _SHORTEST, _SHORTEST_PRIVATE = 16, 5
 #: Texts of one or two words, such as "paid" and "not found", are common values.
 _FEWEST_WORDS = 3
@@ -44,81 +44,13 @@ _STRUCTURAL = frozenset(
     | {"evidence", "approvers", "versions", "voided", "classes", "copies", "withheld", "digest"}
     | {"objects", "mutated", "fields"}
 )
-_PROSE = {"finish": "outcome", "handoff": "status"}
+#: The exceptions to `_STRUCTURAL`: in an entry of this kind, this field holds the user's text.
+_USER_FIELD_BY_KIND = {"finish": "outcome", "handoff": "status"}
 _NESTED = ("asked", "error")
 
 
-def map_values(kind: str, body: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-    """Return an entry's body with `change` applied to each field that holds a user's value."""
-
-    def mapped(name: str, value: Any) -> Any:
-        if name in _NESTED and isinstance(value, dict):
-            return map_values("", value, change)
-        return value if name in _STRUCTURAL and name != _PROSE.get(kind) else change(value)
-
-    return {name: mapped(name, value) for name, value in body.items()}
-
-
-def marks_of(body: object) -> Marks:
-    """Return the copies that an entry is known to hold. A loaded entry may say anything, so the rest is passed over."""
-    marks = body.get("copies") if isinstance(body, dict) else None
-    return {
-        id: [one for one in fragments if isinstance(one, str)]
-        for id, fragments in (marks.items() if isinstance(marks, dict) else ())
-        if _is_id(id) and isinstance(fragments, list)
-    }
-
-
-def _is_id(id: object) -> bool:
-    return isinstance(id, str) and 0 < len(id) <= 200 and id.isprintable()
-
-
-def _squeezed(text: str) -> str:
-    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
-    return _NOT_ALPHANUMERIC.sub("", unescaped.casefold())
-
-
-def fragments(text: str, *, private: bool) -> set[str]:
-    """Return the fragments by which copies of a record's text are found."""
-    whole = _squeezed(text)
-    if not private:
-        if len(whole.encode()) >= _SHORTEST:
-            return {whole[:OPENING]}
-        return {f"={whole}"} if whole and len(text.split()) >= _FEWEST_WORDS else set()
-    sentences = map(_squeezed, _SENTENCE_END.split(text))
-    blocks = {sentence[at : at + _BLOCK] for sentence in sentences for at in range(0, len(sentence), _BLOCK)}
-    found = {block for block in blocks if len(block.encode()) >= _SHORTEST}
-    return found | {whole[:_BLOCK]} if len(whole) >= _PREFIX and len(whole.encode()) >= _SHORTEST_PRIVATE else found
-
-
-def replies_id(user: str) -> str:
-    """Return the id under which copies of a user's replies are tracked."""
-    return _REPLIES + hashlib.blake2b(user.encode(), digest_size=14).hexdigest()
-
-
-def is_replies_id(id: str) -> bool:
-    return id.startswith(_REPLIES)
-
-
-def reply_fragments(text: str) -> set[str]:
-    """Return the fragments by which copies of a person's reply are found. A common value has none."""
-    return fragments(text, private=True) if fragments(text, private=False) else set()
-
-
-def is_chance(fragment: str, text: str) -> bool:
-    """Return whether a text holds a short fragment only within other words, as "comparison" holds "paris"."""
-    is_short = fragment.isascii() and fragment.isalnum() and len(fragment) < _SHORTEST
-    return is_short and not re.search(r"(?<![a-z])" + r"[\W_]*".join(fragment) + "(?![a-z])", text.casefold())
-
-
-def _record_id(value: object) -> str | None:
-    """Return the id of a `Record` or a `Match` that has become a dict."""
-    is_record = isinstance(value, dict) and {"id", "text", "recorded_at"} <= value.keys() and _is_id(value["id"])
-    return value["id"] if is_record else None  # type: ignore[index]
-
-
 class Index:
-    """Fragments, and the records that each is from. A search takes time in line with the text that is searched."""
+    """A search index from text fragments to the ids of their records. Searching a text takes linear time."""
 
     def __init__(self) -> None:
         self._records: dict[str, set[str]] = {}
@@ -140,8 +72,8 @@ class Index:
                     del self._lengths[fragment[:_PREFIX]]
 
     def in_text(self, text: str, *, is_key: bool = False) -> Iterator[tuple[str, str]]:
-        """Yield each record's id and fragment that a text holds."""
-        plain = _squeezed(text) if self._records else ""
+        """Yield (record id, fragment) for each indexed fragment in `text`. Pass `is_key` if the text is a dict key."""
+        plain = _normalise(text) if self._records else ""
         if len(plain) < _SHORTEST and not is_key:
             yield from ((id, f"={plain}") for id in self._records.get(f"={plain}", ()))
         for at in range(len(plain) - _PREFIX + 1):
@@ -152,8 +84,21 @@ class Index:
                     yield from ((id, fragment) for id in self._records[fragment])
 
 
+def fragments(text: str, *, private: bool) -> set[str]:
+    """Return the fragments of a record's `text` to search for: its opening or, if `private`, pieces of all of it."""
+    whole = _normalise(text)
+    if not private:
+        if len(whole.encode()) >= _SHORTEST:
+            return {whole[:OPENING_LENGTH]}
+        return {f"={whole}"} if whole and len(text.split()) >= _FEWEST_WORDS else set()
+    sentences = map(_normalise, _SENTENCE_END.split(text))
+    blocks = {sentence[at : at + _BLOCK] for sentence in sentences for at in range(0, len(sentence), _BLOCK)}
+    found = {block for block in blocks if len(block.encode()) >= _SHORTEST}
+    return found | {whole[:_BLOCK]} if len(whole) >= _PREFIX and len(whole.encode()) >= _SHORTEST_PRIVATE else found
+
+
 def find(value: Any, indexes: Collection[Index]) -> Iterator[tuple[str, str]]:
-    """Yield the id and a fragment of each record that a JSON value holds."""
+    """Yield (record id, fragment) for each copy of a record in a JSON `value`: cited, as a dict, or in `indexes`."""
     if isinstance(value, str):
         yield from ((id, f"#{id}") for id in _CITED.findall(value))
         for index in indexes:
@@ -171,10 +116,10 @@ def find(value: Any, indexes: Collection[Index]) -> Iterator[tuple[str, str]]:
 
 
 def without(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) -> dict[str, Any]:
-    """Return an entry's body with a marker for each text or dict that holds one of these records."""
+    """Return a journal entry's `body` with `marker` in place of each string or dict that copies a record in `ids`."""
     marks = marks_of(body)
     replaced = replacer(marks, ids, marker)
-    # Two records may share a sentence, and then the other's fragment would keep it.
+    # Two records may share a sentence, and the other record's fragment would then preserve it.
     gone = {fragment for id in marks if id in ids for fragment in marks[id]}
     kept = {
         id: [one for one in own if one not in gone and replaced(one) == one]
@@ -185,7 +130,7 @@ def without(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) 
 
 
 def replacer(marks: Marks, ids: Collection[str], marker: str) -> Callable[[Any], Any]:
-    """Return a function that puts a marker for each text or dict in a value that holds one of these records."""
+    """Return a function that puts `marker` in place of each string or dict in a value that copies a record in `ids`."""
     gone = {fragment for id in marks if id in ids for fragment in marks[id]}
     index = Index()
     index.add("", gone)
@@ -207,15 +152,76 @@ def replacer(marks: Marks, ids: Collection[str], marker: str) -> Callable[[Any],
     return replaced
 
 
+def marks_of(body: object) -> Marks:
+    """Return the copies that a journal entry's `body` lists, skipping malformed ones, which an import may bring."""
+    marks = body.get("copies") if isinstance(body, dict) else None
+    return {
+        id: [one for one in fragments if isinstance(one, str)]
+        for id, fragments in (marks.items() if isinstance(marks, dict) else ())
+        if _is_id(id) and isinstance(fragments, list)
+    }
+
+
+def as_marks(found: Iterable[tuple[str, str]]) -> Marks:
+    """Group (record id, fragment) pairs by id, sorted and without duplicates."""
+    marks: Marks = {}
+    for id, fragment in sorted(set(found)):
+        marks.setdefault(id, []).append(fragment)
+    return marks
+
+
+def map_values(kind: str, body: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """Return the `body` of a journal entry of this `kind`, with `change` applied to each field that holds user data."""
+
+    def mapped(name: str, value: Any) -> Any:
+        if name in _NESTED and isinstance(value, dict):
+            return map_values("", value, change)
+        return value if name in _STRUCTURAL and name != _USER_FIELD_BY_KIND.get(kind) else change(value)
+
+    return {name: mapped(name, value) for name, value in body.items()}
+
+
 def inherited(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict[str, Any]:
-    """Return the fields that say what a checkpoint holds and lacks, for a `state` that takes the place of several."""
+    """Return the "copies" and "withheld" fields of a checkpoint whose `state` replaces the entries `folded`."""
     known = {(id, fragment) for body in folded for id, own in marks_of(body).items() for fragment in own}
     index = Index()
     index.add("", [fragment for _, fragment in known])
     present = {fragment for _, fragment in find(state, [index])}
-    marks: Marks = {}
-    for id, fragment in sorted(known):
-        if fragment in present:
-            marks.setdefault(id, []).append(fragment)
+    marks = as_marks((id, fragment) for id, fragment in known if fragment in present)
     lacking = next(({"withheld": body["withheld"]} for body in folded if "withheld" in body), {})
     return lacking | {"copies": marks} if marks else lacking
+
+
+def _is_id(id: object) -> bool:
+    return isinstance(id, str) and 0 < len(id) <= 200 and id.isprintable()
+
+
+def _normalise(text: str) -> str:
+    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
+    return _NOT_ALPHANUMERIC.sub("", unescaped.casefold())
+
+
+def replies_id(user: str) -> str:
+    """Return the pseudo record id that is used to track copies of what `user` has replied to runs."""
+    return _REPLIES + hashlib.blake2b(user.encode(), digest_size=14).hexdigest()
+
+
+def is_replies_id(id: str) -> bool:
+    return id.startswith(_REPLIES)
+
+
+def reply_fragments(text: str) -> set[str]:
+    """Return the fragments to search for in order to find copies of a reply. A short, common reply has none."""
+    return fragments(text, private=True) if fragments(text, private=False) else set()
+
+
+def is_chance(fragment: str, text: str) -> bool:
+    """Return whether a short `fragment` occurs in `text` only inside other words, as "paris" does in "comparison"."""
+    is_short = fragment.isascii() and fragment.isalnum() and len(fragment) < _SHORTEST
+    return is_short and not re.search(r"(?<![a-z])" + r"[\W_]*".join(fragment) + "(?![a-z])", text.casefold())
+
+
+def _record_id(value: object) -> str | None:
+    """Return the record id if `value` is a `Record` or a `Match` converted to a dict, or else None."""
+    is_record = isinstance(value, dict) and {"id", "text", "recorded_at"} <= value.keys() and _is_id(value["id"])
+    return value["id"] if is_record else None  # type: ignore[index]

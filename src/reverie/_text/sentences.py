@@ -1,23 +1,23 @@
-"""Cutting prose into sentences and independent clauses."""
+"""Splits prose into sentences, and sentences into independent clauses."""
 
 import re
 from collections.abc import Iterator
 
 #: Spans that are never cut or rewritten. Their lengths are bounded, so that an unclosed one costs little.
-PROTECTED = re.compile(
+_PROTECTED = re.compile(
     r'`[^`\n]{1,300}`|"[^"\n]{1,300}"|“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|\([^()\n]{1,300}\)|://\w(?:\S*\w)?'
 )
 _END = re.compile(r"""(?<![.!?…])[.!?…]++["'”’)\]*]*+(?=\s|$)|[。！？]++[」』”）]*+""")
 _TITLES = "mr mrs ms dr prof st mt sr jr gen capt lt sgt rev e.g i.e vs cf approx fig vol ca incl dept est"
 _ABBREVIATIONS = frozenset(_TITLES.split())
-#: These can also end a sentence, so what follows decides.
+#: These abbreviations can also end a sentence, so the next word decides.
 _SHORT_FORM = re.compile(
     r"(?:[a-z]\.)+[a-z]|ph\.d|etc|inc|ltd|co|corp|ave|rd|no|al|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|[a-z]"
 )
 _OPENER = re.compile(r"(?:The|A|An|It|He|She|They|We|I|You|This|That|There|Our|My|His|Her|Its|Their|But|Then)\b(?!\.)")
 _LAST_WORD = re.compile(r"(?<![\w.'’/-])[\w.]+\Z")
 _NEXT = re.compile(r"\s*(\S{0,12})")
-_JOINT = re.compile(r"; (?:(?:and|but|however,) )?|；|,? (?:and|but) (?=\w)")
+_CLAUSE_BREAK = re.compile(r"; (?:(?:and|but|however,) )?|；|,? (?:and|but) (?=\w)")
 AUXILIARIES = "is are was were am has have had will would can could should must may might does do did cannot won't"
 _VERBS = """use run live work like love hate prefer own need want lead manage cost take make go get keep start end open
     close require support handle store hold report teach speak play drive eat drink pay send expire depend belong
@@ -29,8 +29,8 @@ _FINITE = re.compile(
 )
 _SUBJECT = re.compile(r"(?:I|we|he|she|they|it)\b")
 _NOUN_PHRASE = re.compile(r"[A-Z]|(?:the|our|my|his|her|their|its) ")
-#: What follows one of these may all be under its condition, doubt or attribution, which a cut would strip away.
-_GOVERNS = re.compile(
+#: These words make what follows conditional, doubtful or reported. Splitting after one would lose that.
+_QUALIFYING_WORD = re.compile(
     r"\b(?:if|unless|when|whenever|until|once|whether|that|who|which|because|either|between|both|maybe|perhaps|probably"
     r"|possibly|apparently|reportedly|allegedly|suppose|assuming|according|(?:think|believe|say|claim|hope|doubt|guess"
     r"|suspect|seem|wish)s?|thought|said|claimed|heard|told)\b",
@@ -41,17 +41,8 @@ _LONGEST_SUBJECT = 5
 _LONGEST_CLAUSE = 400
 
 
-def masked(text: str) -> str:
-    """The text at the same length, with the insides of code, quotations, brackets and URLs blanked."""
-
-    def blank(found: re.Match[str]) -> str:
-        kept = 2 if found[0][-1] in '"”' and found[0][-2] in ".!?" else 1
-        return found[0][0] + "_" * (len(found[0]) - 1 - kept) + found[0][-kept:]
-
-    return PROTECTED.sub(blank, text)
-
-
 def sentences(line: str) -> Iterator[str]:
+    """Yield the sentences in `line`. Quotations, code spans and parentheses are never split."""
     mask, start = masked(line), 0
     for end in _END.finditer(mask):
         if _ends_sentence(mask, end):
@@ -59,6 +50,38 @@ def sentences(line: str) -> Iterator[str]:
             start = end.end()
     if rest := line[start:].strip():
         yield rest
+
+
+def clauses(sentence: str) -> Iterator[str]:
+    """Yield the independent clauses of `sentence`: the parts that have a subject and a verb and are true alone."""
+    mask, start = masked(sentence), 0
+    qualified_from = found.start() if (found := _QUALIFYING_WORD.search(mask)) else len(mask)
+    for joint in _CLAUSE_BREAK.finditer(mask):
+        if joint.start() > qualified_from or joint.start() - start > _LONGEST_CLAUSE:
+            break
+        left, right = mask[start : joint.start()], mask[joint.end() : joint.end() + _LONGEST_CLAUSE]
+        if joint[0] == "；" or (_is_clause(left) and _starts_clause(right, joint[0])):
+            yield sentence[start : joint.start()]
+            start = joint.end()
+    yield sentence[start:]
+
+
+def masked(text: str) -> str:
+    """Return `text`, at the same length, with underscores inside code spans, quotations, parentheses and URLs."""
+
+    def blank(found: re.Match[str]) -> str:
+        kept = 2 if found[0][-1] in '"”' and found[0][-2] in ".!?" else 1
+        return found[0][0] + "_" * (len(found[0]) - 1 - kept) + found[0][-kept:]
+
+    return _PROTECTED.sub(blank, text)
+
+
+def verb_position(words: list[str]) -> int | None:
+    """Return the index in `words` of the first word after the subject that looks like a finite verb, if any."""
+    for index, word in enumerate(words[1:], 1):
+        if _FINITE.fullmatch(word) and words[index - 1].lower() not in ("the", "a", "an", "to", "of", "our", "my"):
+            return index
+    return None
 
 
 def _ends_sentence(mask: str, end: re.Match[str]) -> bool:
@@ -76,28 +99,6 @@ def _ends_sentence(mask: str, end: re.Match[str]) -> bool:
     return not _SHORT_FORM.fullmatch(word) or bool(_OPENER.match(following))
 
 
-def verb_position(words: list[str]) -> int | None:
-    """Where the first finite verb after a subject is, as far as its shape tells."""
-    for index, word in enumerate(words[1:], 1):
-        if _FINITE.fullmatch(word) and words[index - 1].lower() not in ("the", "a", "an", "to", "of", "our", "my"):
-            return index
-    return None
-
-
-def clauses(sentence: str) -> Iterator[str]:
-    """The parts of a sentence that each have a subject and a verb, and hold without the others."""
-    mask, start = masked(sentence), 0
-    governed = found.start() if (found := _GOVERNS.search(mask)) else len(mask)
-    for joint in _JOINT.finditer(mask):
-        if joint.start() > governed or joint.start() - start > _LONGEST_CLAUSE:
-            break
-        left, right = mask[start : joint.start()], mask[joint.end() : joint.end() + _LONGEST_CLAUSE]
-        if joint[0] == "；" or (_is_clause(left) and _starts_clause(right, joint[0])):
-            yield sentence[start : joint.start()]
-            start = joint.end()
-    yield sentence[start:]
-
-
 def _is_clause(text: str) -> bool:
     words = text.split()
     return len(words) > 2 and (
@@ -112,7 +113,7 @@ def _starts_clause(text: str, joint: str) -> bool:
     if _SUBJECT.match(text):
         return True
     verb = verb_position(words)
-    if verb is None or _GOVERNS.search(" ".join(words[:verb])) or "and" in words[:verb]:
+    if verb is None or _QUALIFYING_WORD.search(" ".join(words[:verb])) or "and" in words[:verb]:
         return False
     if joint[0] == " " and words[verb].endswith("ed"):  # "the logs and the files stored there" is one phrase.
         return False

@@ -1,8 +1,6 @@
-"""Text to search terms. One analyzer serves records and questions on every database.
+"""Turns text into the terms of the keyword index: hashes of its words, entities, title and dates.
 
-The names, identifiers and paths that a text mentions, found by their shape.
-
-Everything about a record that the keyword index holds: its words, entities, title, dates and manner.
+Records and questions go through the same functions on every database. Terms are stored, so they must not change.
 """
 
 import html
@@ -32,38 +30,41 @@ STOP_WORDS = frozenset(
 )
 
 #: Scripts without spaces between words (Thai, Lao, Burmese, Khmer, kana, Han), and Hangul, which joins particles on.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
 #: `\w` leaves out combining marks, and would cut Hebrew, Arabic and Indic words at each vowel.
-_MARKS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0df3"
-_WORD = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])+"
-_TOKEN = re.compile(rf"[{_UNSPACED}]+|{_WORD}(?:(?:[-./:@'\\]|_+){_WORD})*(?:\+\+|#)?")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_COMBINING_MARKS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0df3"
+_WORD = rf"(?:[^\W_{UNSPACED}]|[{_COMBINING_MARKS}])+"
+_TOKEN = re.compile(rf"[{UNSPACED}]+|{_WORD}(?:(?:[-./:@'\\]|_+){_WORD})*(?:\+\+|#)?")
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _JOINERS = re.compile(r"[-./:@'\\_]+")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[A-Za-z]{2})(?=\d)|(?<=\d)(?=[A-Za-z]{2})")
 _CLITIC = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 _stemmer = Stemmer.Stemmer("english", 0)
-_stemming = forks.Lock()  # A stemmer has state.
+_stemming = forks.Lock()  # The stemmer is not thread-safe.
 
+_CAPITAL = "[A-ZÀ-ÖØ-ÞĀ-ĮİĲ-ŽΑ-ΩА-ЯЁ]"
+_NAME_WORD = rf"(?:{_CAPITAL}\.|{_CAPITAL}\w*(?:['’&-]\w+)*)"
+_CONNECTOR = r" (?:(?:of|the|and|for|in|on|de|del|la|le|du|da|van|von|der|&) ){1,2}"
+_NAME = re.compile(rf"(?<![\w./-]){_NAME_WORD}(?:(?: |{_CONNECTOR}){_NAME_WORD}){{0,7}}(?: \d{{1,4}}(?![\w.:,]\w))?")
+_CONNECTORS = re.compile(_CONNECTOR)
+_COMPOUND = re.compile(r"(?<![\w./:@-])\w+(?:[-./:@]\w+)+|\b[a-z]+(?:_|[A-Z])\w+")
+_POSSESSIVE = re.compile(r"['’](?:s|m|d|ll|re|ve)\b")
+_QUALIFIER = re.compile(r"\s*\([^()]*\)\s*$")
+_LETTERS = re.compile(r"\w+")
+_NOT_NAMES = STOP_WORDS | {*MONTHS, *WEEKDAYS, "yes", "hi", "hey", "hello", "oh", "wow", "thanks", "please", "okay"}
 
-def tokens(text: str) -> list[str]:
-    """The words and identifiers of a text, as they are written."""
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text).replace("’", "'"))
-
-
-def fold(word: str) -> str:
-    """A word without its case and accents."""
-    return word.lower() if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word.casefold()))
-
-
-def stem(word: str) -> str:
-    with _stemming:
-        return str(_stemmer.stemWord(fold(word)))
+#: A longer period is indexed by its months alone.
+_MOST_DAYS = 15
+_MOST_MONTHS = 13
+_STATEMENT = re.compile(r"[.。]\s|\w+ \w+ \w+!")
+_QUESTION_END = re.compile(r"[?？]\s*(?:\[[^\[\]]*\]\s*)?$")
+_DURATION = re.compile(r"\b(?:days|weeks|months|years|recently)\b")
 
 
 class Sort(IntEnum):
-    """What a term stands for. It is kept in the lowest two bits of the term's id."""
+    """The kind of a term, stored in the lowest two bits of its id. A `MARK` is a date or a flag."""
 
     WORD = 0
     ENTITY = 1
@@ -72,8 +73,50 @@ class Sort(IntEnum):
 
 
 def term_id(term: str, sort: Sort = Sort.WORD) -> int:
-    """A term's signed 32-bit hash. Only hashes are indexed, so no word of an erased text can stay in an index."""
+    """Return the signed 32-bit hash of `term`. The index stores only hashes, so it keeps no word of an erased text."""
     return (zlib.crc32(term.encode()) & ~3 | sort) - 2**31
+
+
+ASKS = term_id("ends with a question", Sort.MARK)
+ONLY_ASKS = term_id("is only a question", Sort.MARK)
+DATED = term_id("names a time", Sort.MARK)
+
+
+def traits(text: str, *, title: str | None, speaker: str | None, said: date) -> Counter[int]:
+    """Count every term that the index stores for a record: words, entities, dates, question flags and title."""
+    found = terms(" ".join(part for part in (title, speaker, text) if part))
+    found.update({term_id(name, Sort.ENTITY) for name in entities(f"{title}.\n{text}" if title else text)})
+    found.update(set(_date_and_question_terms(text, said)))
+    if title:
+        found[term_id(_title_name(title), Sort.TITLE)] = 1
+    return found
+
+
+def terms(text: str) -> Counter[int]:
+    """Count the word terms in `text`, by id. Stop words count only if the text has no other words."""
+    words = tokens(text)
+    return Counter([term for word in words for term in token_terms(word)] or map(term_id, map(fold, words)))
+
+
+def tokens(text: str) -> list[str]:
+    """Return the words and identifiers in `text`, keeping their case and inflection."""
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).replace("’", "'"))
+
+
+@lru_cache(maxsize=100_000)
+def token_terms(token: str) -> tuple[int, ...]:
+    """Return the term ids of `token`: none for a stop word, and for an identifier both the whole and its parts."""
+    return tuple(map(term_id, _term_strings(token)))
+
+
+def fold(word: str) -> str:
+    """Return `word` in lower case and without accents."""
+    return word.lower() if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word.casefold()))
+
+
+def stem(word: str) -> str:
+    with _stemming:
+        return str(_stemmer.stemWord(fold(word)))
 
 
 def _is_stop_word(word: str) -> bool:
@@ -81,7 +124,8 @@ def _is_stop_word(word: str) -> bool:
     return word.lower() in STOP_WORDS and not is_acronym
 
 
-def _terms(token: str) -> Iterator[str]:
+def _term_strings(token: str) -> Iterator[str]:
+    """Yield the terms of `token` before hashing: stems, or characters and their pairs in a script without spaces."""
     if _IS_UNSPACED.match(token):
         yield from (token[index : index + 2] for index in range(len(token) - 1))
         yield from (letter for letter in token if letter >= "\u3400" or len(token) == 1)
@@ -97,48 +141,24 @@ def _terms(token: str) -> Iterator[str]:
     yield from (stem(part) for part in parts if not _is_stop_word(part))
 
 
-@lru_cache(maxsize=100_000)
-def token_terms(token: str) -> tuple[int, ...]:
-    """The terms of one token: none for a stop word; for an identifier, the whole and its parts."""
-    return tuple(map(term_id, _terms(token)))
-
-
-def terms(text: str) -> Counter[int]:
-    """How often each term occurs. Stop words count only in a text that has nothing else."""
-    words = tokens(text)
-    return Counter([term for word in words for term in token_terms(word)] or map(term_id, map(fold, words)))
-
-
-_CAPITAL = "[A-ZÀ-ÖØ-ÞĀ-ĮİĲ-ŽΑ-ΩА-ЯЁ]"
-_NAME_WORD = rf"(?:{_CAPITAL}\.|{_CAPITAL}\w*(?:['’&-]\w+)*)"
-_CONNECTOR = r" (?:(?:of|the|and|for|in|on|de|del|la|le|du|da|van|von|der|&) ){1,2}"
-_NAME = re.compile(rf"(?<![\w./-]){_NAME_WORD}(?:(?: |{_CONNECTOR}){_NAME_WORD}){{0,7}}(?: \d{{1,4}}(?![\w.:,]\w))?")
-_CONNECTORS = re.compile(_CONNECTOR)
-_COMPOUND = re.compile(r"(?<![\w./:@-])\w+(?:[-./:@]\w+)+|\b[a-z]+(?:_|[A-Z])\w+")
-_POSSESSIVE = re.compile(r"['’](?:s|m|d|ll|re|ve)\b")
-_QUALIFIER = re.compile(r"\s*\([^()]*\)\s*$")
-_LETTERS = re.compile(r"\w+")
-_NOT_NAMES = STOP_WORDS | {*MONTHS, *WEEKDAYS, "yes", "hi", "hey", "hello", "oh", "wow", "thanks", "please", "okay"}
-
-
 def canonical(name: str) -> str:
-    """One spelling for "The Acme", "ACME" and "Acme's"."""
+    """Return the normal form of a name, which is the same for "The Acme", "ACME" and "Acme's"."""
     words = _LETTERS.findall(fold(_POSSESSIVE.sub("", name)))
     return " ".join(words[1:] if len(words) > 1 and words[0] in ("the", "a", "an") else words)
 
 
-def title_name(title: str) -> str:
-    """What other texts would call the subject of "Mercury (planet)"."""
+def _title_name(title: str) -> str:
+    """Return the canonical name in `title` without a trailing qualifier: "mercury" for "Mercury (planet)"."""
     return canonical(_QUALIFIER.sub("", html.unescape(title)) or title)
 
 
 def is_identifier(entity: str) -> bool:
-    """Whether it is a code, a path or an address, for which nearly the same is something else."""
+    """Return whether `entity` is a code, a path or an address, which must match exactly and not approximately."""
     return " " not in entity and bool(re.search(r"[\d_/:@]|\w\w\.\w", entity)) and any(map(str.isalpha, entity))
 
 
-def _trimmed(name: str) -> str:
-    """Without the ordinary words that a sentence's capital drew in, as in "Does Acme" or "Paris I"."""
+def _trim_name(name: str) -> str:
+    """Remove ordinary words that are capitalised next to `name`, as in "Does Acme" or "Paris I"."""
     words = _POSSESSIVE.sub("", name).split(" ")
     while words and words[0].lower() in _NOT_NAMES:
         del words[0]
@@ -149,14 +169,14 @@ def _trimmed(name: str) -> str:
 
 def _names(text: str) -> Iterator[str]:
     for run in _NAME.findall(text):
-        yield _trimmed(run)
+        yield _trim_name(run)
         parts = _CONNECTORS.split(run)  # "Bank of Ireland" is one name, but "Ana and Ben" is two.
         if len(parts) > 1:
-            yield from map(_trimmed, parts)
+            yield from map(_trim_name, parts)
 
 
 def entities(text: str) -> dict[str, str]:
-    """Each entity's canonical name, with the way the text first wrote it."""
+    """Map the canonical form of each name, identifier and path in `text` to its first spelling there."""
     compounds = (found for found in _COMPOUND.findall(text) if any(map(str.isalpha, found)))
     found: dict[str, str] = {}
     for written in dict.fromkeys([*compounds, *_names(text)]):
@@ -165,46 +185,26 @@ def entities(text: str) -> dict[str, str]:
     return found
 
 
-ASKS = term_id("ends with a question", Sort.MARK)
-ONLY_ASKS = term_id("is only a question", Sort.MARK)
-DATED = term_id("names a time", Sort.MARK)
-
-#: A longer period is indexed by its months alone.
-_MOST_DAYS = 15
-_MOST_MONTHS = 13
-_STATES = re.compile(r"[.。]\s|\w+ \w+ \w+!")
-_ASKS = re.compile(r"[?？]\s*(?:\[[^\[\]]*\]\s*)?$")
-_DURATION = re.compile(r"\b(?:days|weeks|months|years|recently)\b")
-
-
 def day_terms(period: Period) -> list[int]:
+    """Return a term id for each day in `period`, or none if the period is too long to index by day."""
     days = range(period.first, period.last + 1)
     return [term_id(f"day {day}", Sort.MARK) for day in days] if len(days) <= _MOST_DAYS else []
 
 
 def month_terms(period: Period) -> list[int]:
+    """Return a term id for each month that `period` touches, up to the last `_MOST_MONTHS`."""
     first, last = (day.year * 12 + day.month for day in map(date.fromordinal, (period.first, period.last)))
     return [term_id(f"month {month}", Sort.MARK) for month in range(first, last + 1)[-_MOST_MONTHS:]]
 
 
-def _marks(text: str, said: date) -> Iterator[int]:
+def _date_and_question_terms(text: str, said: date) -> Iterator[int]:
     named = periods(text, said)
-    for period in {(period.first, period.last) for period in named} | {(said.toordinal(), said.toordinal())}:
-        yield from day_terms(Period(*period, ""))
-        yield from month_terms(Period(*period, ""))
+    for days in {(period.first, period.last) for period in named} | {(said.toordinal(), said.toordinal())}:
+        yield from day_terms(Period(*days, ""))
+        yield from month_terms(Period(*days, ""))
     if named or _DURATION.search(text):
         yield DATED
-    if _ASKS.search(text[-400:]):
+    if _QUESTION_END.search(text[-400:]):
         yield ASKS
-        if not _STATES.search(text):
+        if not _STATEMENT.search(text):
             yield ONLY_ASKS
-
-
-def traits(text: str, *, title: str | None, speaker: str | None, said: date) -> Counter[int]:
-    """A record's terms, with how often each occurs."""
-    found = terms(" ".join(part for part in (title, speaker, text) if part))
-    found.update({term_id(name, Sort.ENTITY) for name in entities(f"{title}.\n{text}" if title else text)})
-    found.update(set(_marks(text, said)))
-    if title:
-        found[term_id(title_name(title), Sort.TITLE)] = 1
-    return found

@@ -1,4 +1,4 @@
-"""Counting tokens with no tokenizer, erring on the high side.
+"""Estimates token counts without a tokenizer, erring on the high side.
 
 The rates were set against the cl100k and o200k tokenizers; docs/benchmarks.md has the comparison.
 """
@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from reverie._text.terms import STOP_WORDS
 
-# A single space joins the word or mark after it for nothing, but not a digit or a letter that falls back to bytes.
+# A single space merges into the next word or mark for free, but not into a digit or a letter that is encoded as bytes.
 _PIECE = re.compile(
     r"[A-Za-z0-9]{1,64}|[^\x00-\x7f]{1,64}|'(?:s|t|m|d|re|ve|ll)\b| {2,8}| (?![!-/:-~\u0400-\u045f])|[^ ]"
 )
@@ -23,18 +23,18 @@ _TWO_TOKENS = re.compile("[\u0900-\u097f\u0e00-\u0e7f\u3000-\u30ff\uff01-\uff1f]
 _ENGLISH_WORDS = frozenset(word for word in STOP_WORDS if len(word) > 2) - {"was", "had", "for", "her", "has", "all"}
 _ENGLISH_WORDS |= {"I", "The", "of", "it"}
 _ENGLISH_SHARE = 0.08
-# There, a word's first token covers this many letters. Names, jargon and other languages break up more finely.
+# In English prose, a word's first token covers this many letters. Names, jargon and other languages split more finely.
 _ENGLISH_STEM = 6
 _LETTERS_PER_TOKEN = 2.5
 _CAPITALS_PER_TOKEN = 1.5
-# For short words that are rare. Without it, the worst English text measured came out 7% too low.
+# A margin for rare short words. Without it, the worst English text measured came out 7% too low.
 _ENGLISH_MARGIN = 1.1
 # Longer than nearly any word, so probably a key or a sequence.
 _LONGEST_WORD = 20
 
 
 def estimate_tokens(text: str) -> int:
-    """A count that is meant to be no lower than a current model's, for prose, code, identifiers and any script."""
+    """Estimate the tokens in `text`, aiming never to count fewer than a current model does, in any script or code."""
     return sum(map(_line_tokens, text.splitlines(keepends=True)))
 
 
@@ -78,13 +78,13 @@ def _is_random(word: str) -> bool:
 def _character_tokens(character: str) -> int:
     if _ONE_TOKEN.match(character):
         return 1
-    if _TWO_TOKENS.match(character) or _is_everyday(character):
+    if _TWO_TOKENS.match(character) or _is_common_cjk(character):
         return 2
     return len(character.encode("utf-8", "surrogatepass"))
 
 
-def _is_everyday(character: str) -> bool:
-    """Whether it is among the Han characters or Hangul syllables that national standards picked as the common ones."""
+def _is_common_cjk(character: str) -> bool:
+    """Return whether `character` is a common Han character (GB 2312, level 1) or Hangul syllable (EUC-KR)."""
     if "\u4e00" <= character <= "\u9fff":
         return b"\xb0" <= character.encode("gb2312", "ignore") < b"\xd8"
     return "\uac00" <= character <= "\ud7af" and len(character.encode("euc_kr", "ignore")) == 2

@@ -1,1 +1,1 @@
-"""The entities and relations in one text, read with no model."""
+"""Extracts entities and relations from a text by rules, with no model."""

@@ -1,97 +1,41 @@
-"""What one record says about entities, whatever its form.
-
-Episodes and traces, whose lines begin with a label and go on with a capital that shows no name.
-
-Records quoted inside other text: a JSON object in a README, or a Python dict in a script.
-"""
+"""Extracts the entities and relations from one record, whether it is prose, JSON, a table row or an agent's trace."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from reverie._text import facts
 from reverie._text.facts import parsed
 from reverie._text.graph import prose, structured
 from reverie._text.graph.names import Mention, Reading, Triple, mention
-from reverie._text.graph.prose import aliases
-from reverie._text.graph.tagger import Tagged, is_code, is_finite, is_label, tagged
+from reverie._text.graph.tagger import Tagged, is_code, is_finite, is_label, tag_sentence
 from reverie._text.judge.vocabulary import listed
 from reverie._text.pronouns import with_antecedent
 from reverie._text.sentences import clauses, sentences
 from reverie._types.records import Kind
 
-_LABELLED = re.compile(r"^(Goal|Succeeded|Failed|Steps|About|Returned|Raised): (.*)", re.MULTILINE)
+#: An entity, a relation or a pair of aliases.
+_Finding = Mention | Triple | tuple[Mention, Mention]
 
+_TRACE_LINE = re.compile(r"^(Goal|Succeeded|Failed|Steps|About|Returned|Raised): (.*)", re.MULTILINE)
 
-def unlabelled(text: str) -> str:
-    """Each line as a sentence of its own. The list of tools says how something was done, and not to what."""
-    return _LABELLED.sub(lambda line: {"Steps": "", "Goal": _past_verb(line[2])}.get(line[1], line[2]), text)
-
-
-def _past_verb(goal: str) -> str:
-    """A goal such as "Invoice Acme" is an order, unless its first words are a subject, as in "Ana Lima needs help"."""
-    line = tagged(goal)
-    end = len(line.tags) - len(line.tags.lstrip("N"))
-    is_order = end > 1 and not is_code(line.word(0)) and line.tag(end) != "s" and not is_finite(line.word(end))
-    return f"to {goal[line.spans[1][0] :]}" if is_order else goal
-
-
-_OPENING = re.compile(r"""\{\s*["']""")
+# Records embedded in text.
+_OBJECT_START = re.compile(r"""\{\s*["']""")
 _TOKEN = re.compile(r"""(?:\s|\#.*)*+("(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|[^\s"'#:,(){}\[\]]+|[:,(){}\[\]])""")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
-#: A tuple is read as a list, and so is a long string in parentheses, since a list of one says the same.
+#: Parentheses become a list. That suits a tuple, and also a long string, since a list of one item reads the same.
 _AS_JSON = {"(": "[", ")": "]", "True": "true", "False": "false"} | {
     same: same for same in (*":,{}[]", "true", "false")
 }
+_JSON_ESCAPES = {"\\'": "'", '"': '\\"'}
 _OPENS, _CLOSES = ("{", "["), ("}", "]")
 
-
-def quoted_records(text: str) -> tuple[list[dict[str, Any] | list[Any]], str]:
-    """The records, and the rest of the text. A variable reads as null; with any other expression it is no record."""
-    records, rest = [], []
-    position = taken = 0
-    while opening := _OPENING.search(text, position):
-        tokens, position = _as_json(text, opening.start())
-        if record := parsed("".join(tokens)):
-            records.append(record)
-            rest.append(text[taken : opening.start()])
-            taken = position
-    return records, "{}".join([*rest, text[taken:]])
-
-
-def _as_json(text: str, position: int) -> tuple[list[str], int]:
-    """The tokens of the object that opens here, and where it ends or stops making sense."""
-    tokens: list[str] = []
-    depth = 0
-    while found := _TOKEN.match(text, position):
-        token, position = _translated(found[1]), found.end()
-        if token[0] == '"' and tokens[-1][-1] == '"':  # Python joins adjacent strings.
-            tokens[-1], token = tokens[-1][:-1], token[1:]
-        elif token in _CLOSES and tokens[-1] == ",":
-            tokens.pop()
-        tokens.append(token)
-        depth += (token in _OPENS) - (token in _CLOSES)
-        if not depth:
-            break
-    return tokens, position
-
-
-def _translated(token: str) -> str:
-    if token[0] in "\"'":
-        return '"' + re.sub(r"""\\.|\"""", _escaped, token[1:-1]) + '"'
-    return _AS_JSON.get(token) or (token if _NUMBER.fullmatch(token) else "null")
-
-
-def _escaped(found: re.Match[str]) -> str:
-    return {"\\'": "'", '"': '\\"'}.get(found[0], found[0])
-
-
-_Finding = Mention | Triple | tuple[Mention, Mention]
-
-_STATING = listed("fact decision lesson message passage summary")
-_ROLES = listed("user assistant system tool human ai agent bot developer function model customer speaker unknown")
-#: Any of these puts the whole sentence in doubt, since what it governs can stand on either side of it.
+# Prose.
+_FACTUAL_KINDS = listed("fact decision lesson message passage summary")
+_GENERIC_SPEAKERS = listed(
+    "user assistant system tool human ai agent bot developer function model customer speaker unknown"
+)
+#: Any of these words puts the whole sentence in doubt, since the doubtful part can come before or after it.
 _DOUBT = re.compile(
     r"\?|\b(?:if|unless|when(?:ever)?|as long as|in case|whether|maybe|perhaps|probably|possibly|apparently"
     r"|reportedly|allegedly|supposedly|suppose|assum(?:e|ing)|imagine|hopefully|ideally|rumou?r\w*|according"
@@ -124,20 +68,24 @@ _LONGEST_NAME = 400
 def read(
     text: str, *, kind: Kind, title: str | None = None, speaker: str | None = None, is_row: bool = False
 ) -> Reading:
-    """`is_row` is for a table's row, written as a line "column: value" for each cell."""
-    record = structured.cells(text) if is_row else facts.parsed(text)
+    """Return the entities, relations and aliases in the `text` of a record of this `kind`.
+
+    Pass `is_row` for a table row, written with one "column: value" line for each cell.
+    """
+    record = structured.cells(text) if is_row else parsed(text)
     if record:
-        return _gathered(structured.statements(record, title, is_row))
-    is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _ROLES | {""}
+        return _merge_findings(structured.statements(record, title, is_row))
+    is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _GENERIC_SPEAKERS | {""}
     person = mention(speaker, "person") if speaker and is_named else None
-    text = unlabelled(text) if kind in ("episode", "trace") else text
-    records, text = quoted_records(text) if kind in _STATING else ([], text)
-    # A quoted record is not about the title of the text around it, so it must name its own subject.
+    text = _strip_trace_labels(text) if kind in ("episode", "trace") else text
+    records, text = _embedded_records(text) if kind in _FACTUAL_KINDS else ([], text)
+    # An embedded record is not about the title of the surrounding text, so it must name its own subject.
     quoted = (structured.statements(one, None, False) for one in records)
-    return _gathered(chain(*quoted, _prose(text, kind in _STATING, person)))
+    return _merge_findings(chain(*quoted, _read_prose(text, kind in _FACTUAL_KINDS, person)))
 
 
-def _prose(text: str, is_stating: bool, speaker: Mention | None) -> Iterator[_Finding]:
+def _read_prose(text: str, is_factual: bool, speaker: Mention | None) -> Iterator[_Finding]:
+    """Yield the names in `text`, and if `is_factual` its relations and aliases. Code yields only identifiers."""
     is_fenced = False
     for line in _WRAPPED.sub(" ", text).splitlines():
         if line.lstrip().startswith("```"):
@@ -150,49 +98,48 @@ def _prose(text: str, is_stating: bool, speaker: Mention | None) -> Iterator[_Fi
             previous = ""
             for sentence in sentences(_MARKUP.sub("", line)):
                 sentence = _LABEL.sub("", sentence)
-                whole = tagged(sentence)
-                if is_stating and len(sentence) <= _LONGEST_SENTENCE and not _DOUBT.search(sentence):
-                    yield from aliases(whole)
+                whole = tag_sentence(sentence)
+                if is_factual and len(sentence) <= _LONGEST_SENTENCE and not _DOUBT.search(sentence):
+                    yield from prose.aliases(whole)
                     for clause in clauses(sentence):
-                        previous = clause = _resolved(clause, previous)
-                        yield from _stated(clause, whole, speaker)
+                        previous = clause = _resolve_pronoun(clause, previous)
+                        yield from _asserted_triples(clause, whole, speaker)
                 else:
                     previous = ""
                 yield from _names(whole)
 
 
-def _resolved(clause: str, previous: str) -> str:
-    """After "The airline moved our flight", "it" could be either."""
+def _resolve_pronoun(clause: str, previous: str) -> str:
+    """Replace the pronoun that starts `clause`, unless it is ambiguous, as "it" is after "The bank froze our card"."""
     is_unclear = clause[:2].lower() == "it" and _SECOND_THING.search(previous)
     return with_antecedent(clause, previous) if previous and not is_unclear else clause
 
 
-def _identifiers(code: str) -> Iterator[Mention]:
-    return (mention(word) for word in tagged(code).words if is_code(word) and _is_identifier(word))
-
-
-def _is_identifier(word: str) -> bool:
-    return len(word) <= _LONGEST_NAME and word[0] not in '"“' and any(map(str.isalpha, word))
-
-
-def _stated(clause: str, whole: Tagged, speaker: Mention | None) -> Iterator[Triple]:
+def _asserted_triples(clause: str, whole: Tagged, speaker: Mention | None) -> Iterator[Triple]:
+    """Yield the relations that `clause` asserts, leaving out what it negates. `whole` is its tagged sentence."""
     if negation := _NEGATION.search(clause):
         # "Acme uses Redis because it isn't slow" still says what Acme uses.
         contrast = _CONTRAST.search(clause, 0, negation.end() + 1)
         if not contrast:
             return
         clause = clause[: contrast.start()]
-    yield from prose.triples(whole if clause == whole.text else tagged(clause), speaker)
+    yield from prose.triples(whole if clause == whole.text else tag_sentence(clause), speaker)
 
 
 def _names(line: Tagged) -> Iterator[Mention]:
     for run in _NAME.finditer(line.tags):
         labels = [word for word in line.words[run.start() : run.end()] if is_label(word)]
-        yield from (mention(name) for name in labels or [line.written(*run.span())] if len(name) <= _LONGEST_NAME)
+        yield from (mention(name) for name in labels or [line.span_text(*run.span())] if len(name) <= _LONGEST_NAME)
 
 
-def _gathered(findings: Iterable[_Finding]) -> Reading:
-    """Each entity once, as it was first spelled and with the first type that anything showed."""
+def _identifiers(code: str) -> Iterator[Mention]:
+    for word in tag_sentence(code).words:
+        if is_code(word) and len(word) <= _LONGEST_NAME and word[0] not in '"“' and any(map(str.isalpha, word)):
+            yield mention(word)
+
+
+def _merge_findings(findings: Iterable[_Finding]) -> Reading:
+    """Combine `findings`, keeping each entity once with its first spelling and its first specific type."""
     known: dict[str, Mention] = {}
     triples: list[Triple] = []
     pairs: list[tuple[Mention, Mention]] = []
@@ -211,9 +158,64 @@ def _gathered(findings: Iterable[_Finding]) -> Reading:
             triples.append(finding)
         elif isinstance(finding, tuple):
             pairs.append(finding)
-    settled = (
+    merged = (
         Triple(known[t.subject.key], t.predicate, t.object if isinstance(t.object, str) else known[t.object.key])
         for t in triples
     )
     same = ((known[first.key], known[second.key]) for first, second in pairs)
-    return Reading(tuple(known.values()), tuple(dict.fromkeys(settled)), tuple(dict.fromkeys(same)))
+    return Reading(tuple(known.values()), tuple(dict.fromkeys(merged)), tuple(dict.fromkeys(same)))
+
+
+def _strip_trace_labels(text: str) -> str:
+    """Remove labels such as "Goal:" from an episode or a trace, and drop its "Steps:" line, which only lists tools."""
+    return _TRACE_LINE.sub(lambda line: {"Steps": "", "Goal": _drop_imperative(line[2])}.get(line[1], line[2]), text)
+
+
+def _drop_imperative(goal: str) -> str:
+    """Replace the verb of a goal such as "Invoice Acme" with "to", so that it is not taken for part of a name.
+
+    A goal that starts with its subject, such as "Ana Lima needs help", is returned unchanged.
+    """
+    line = tag_sentence(goal)
+    end = len(line.tags) - len(line.tags.lstrip("N"))
+    is_imperative = end > 1 and not is_code(line.word(0)) and line.tag(end) != "s" and not is_finite(line.word(end))
+    return f"to {goal[line.spans[1][0] :]}" if is_imperative else goal
+
+
+def _embedded_records(text: str) -> tuple[list[dict[str, Any] | list[Any]], str]:
+    """Return the JSON objects and Python dicts that are embedded in `text`, and the text without them.
+
+    A variable in a dict is read as null. A dict that contains any other expression is skipped.
+    """
+    records, rest = [], []
+    position = taken = 0
+    while opening := _OBJECT_START.search(text, position):
+        tokens, position = _as_json(text, opening.start())
+        if record := parsed("".join(tokens)):
+            records.append(record)
+            rest.append(text[taken : opening.start()])
+            taken = position
+    return records, "{}".join([*rest, text[taken:]])
+
+
+def _as_json(text: str, position: int) -> tuple[list[str], int]:
+    """Translate the object that starts at `position` into JSON tokens. Return them and the offset where they end."""
+    tokens: list[str] = []
+    depth = 0
+    while found := _TOKEN.match(text, position):
+        token, position = _json_token(found[1]), found.end()
+        if token[0] == '"' and tokens[-1][-1] == '"':  # Python joins adjacent strings.
+            tokens[-1], token = tokens[-1][:-1], token[1:]
+        elif token in _CLOSES and tokens[-1] == ",":
+            tokens.pop()
+        tokens.append(token)
+        depth += (token in _OPENS) - (token in _CLOSES)
+        if not depth:
+            break
+    return tokens, position
+
+
+def _json_token(token: str) -> str:
+    if token[0] in "\"'":
+        return '"' + re.sub(r"""\\.|\"""", lambda found: _JSON_ESCAPES.get(found[0], found[0]), token[1:-1]) + '"'
+    return _AS_JSON.get(token) or (token if _NUMBER.fullmatch(token) else "null")

@@ -1,7 +1,4 @@
-"""One key for the spellings of a name, and the type that its shape or its role suggests.
-
-What one record says about entities.
-"""
+"""The types that graph extraction returns, and the rules that normalise an entity's name and guess its type."""
 
 import re
 import unicodedata
@@ -11,36 +8,8 @@ from functools import lru_cache
 from reverie._text.judge.vocabulary import listed
 from reverie._text.terms import fold, token_terms, tokens
 
-
-@dataclass(frozen=True, slots=True)
-class Mention:
-    """A name as a text wrote it. `key` is the same for all the spellings that rules take for one entity."""
-
-    key: str
-    name: str
-    type: str = "thing"
-
-
-@dataclass(frozen=True, slots=True)
-class Triple:
-    """`predicate` is in snake case. An `object` that is a string is a value, such as a price, and no entity."""
-
-    subject: Mention
-    predicate: str
-    object: Mention | str
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """`mentions` has every entity, also those in no triple. `aliases` are pairs of names for one thing."""
-
-    mentions: tuple[Mention, ...] = ()
-    triples: tuple[Triple, ...] = ()
-    aliases: tuple[tuple[Mention, Mention], ...] = ()
-
-
 LEGAL_FORMS = listed("inc incorporated corp corporation ltd llc llp plc gmbh co ag sa s.a bv b.v nv pty oy srl")
-HONORIFICS = listed("mr mrs ms dr prof")
+_HONORIFICS = listed("mr mrs ms dr prof")
 _ARTICLE = re.compile(r"\A(?:(?:[Tt]he|THE|an?|[Oo]ur) (?=\S))+")
 _POSSESSIVE = re.compile(r"(?<=\S)['’][sS]\Z|(?<=s)['’]\Z")
 _QUOTED = re.compile(r"[`\"“]([^`\"“”]+)[`\"”]")
@@ -72,28 +41,56 @@ _ROLES = {
 }
 
 
-def _bare(name: str) -> str:
-    name = " ".join(name.split())
-    if found := _QUOTED.fullmatch(name):
-        name = found[1].strip()
-    return _POSSESSIVE.sub("", _ARTICLE.sub("", name))
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """An entity as a text names it. `key` is the same for all spellings of the name, such as "Acme" and "ACME Inc."."""
+
+    key: str
+    name: str
+    type: str = "thing"
 
 
-def _folded(word: str) -> str:
-    """In lower case, unless the index would then miss it: it cuts `userId.ts` at the capital."""
-    folded = unicodedata.normalize("NFC", fold(word))
-    return folded if folded == word or set(token_terms(folded)) <= set(token_terms(word)) else word
+@dataclass(frozen=True, slots=True)
+class Triple:
+    """A relation, with `predicate` in snake case. `object` is an entity, or a string for a value such as a price."""
+
+    subject: Mention
+    predicate: str
+    object: Mention | str
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """All that was extracted from one text: its entities, its relations, and pairs of names for the same entity."""
+
+    mentions: tuple[Mention, ...] = ()
+    triples: tuple[Triple, ...] = ()
+    aliases: tuple[tuple[Mention, Mention], ...] = ()
+
+
+def mention(name: str, type: str | None = None) -> Mention:
+    """Return the `Mention` for `name`. If `type` is not given, it is guessed from the name."""
+    stripped = _strip_name(name)
+    return Mention(entity_key(name), stripped, type or shape_type(stripped) or "thing")
+
+
+def mention_with_hint(name: str, type: str | None) -> Mention:
+    """Return the `Mention` for `name`, using `type` only if the name shows no type itself, as an email address does."""
+    return mention(name, shape_type(_strip_name(name)) or type)
 
 
 @lru_cache(maxsize=20_000)
 def entity_key(name: str) -> str:
-    """The same for "Acme", "ACME Inc." and "Acme's". Its search terms are among those of each such spelling."""
-    name = _bare(unicodedata.normalize("NFKC", name).replace("’", "'"))
+    """Return the key that identifies an entity, which is the same for "Acme", "ACME Inc." and "Acme's".
+
+    The key's search terms are among those of every such spelling, so a keyword search for the key finds them all.
+    """
+    name = _strip_name(unicodedata.normalize("NFKC", name).replace("’", "'"))
     if " " not in name and _CODE.search(name):
-        return _PIECE.sub(lambda found: _folded(found[0]), name.removeprefix("./").rstrip(".,;:!?/") or name)
+        return _PIECE.sub(lambda found: _fold_for_key(found[0]), name.removeprefix("./").rstrip(".,;:!?/") or name)
     written = [part for word in tokens(name) for part in ([word] if _CODE.search(word) else word.split("-"))]
-    words = [_folded(word) for word in written]
-    if len(words) > 2 and words[0] in HONORIFICS:  # Before a surname alone, it tells Mr Lee from Mrs Lee.
+    words = [_fold_for_key(word) for word in written]
+    if len(words) > 2 and words[0] in _HONORIFICS:  # Kept before a lone surname, to tell Mr Lee from Mrs Lee.
         del words[0]
     if len(words) > 1 and written[-1] in ("Company", "Limited"):
         del words[-1]
@@ -103,33 +100,36 @@ def entity_key(name: str) -> str:
 
 
 def role_type(role: str) -> str | None:
-    """What a column, a key or a noun such as "customer" or "owner_name" says of the thing that it names."""
+    """Return the entity type that a column, key or noun implies, such as "person" for "owner_name", or None."""
     words = [word for word in role.lower().replace("_", " ").split() if word != "name"]
     last = words[-1] if words else ""
     return next((type for type, roles in _ROLES.items() if last in roles or last.removesuffix("s") in roles), None)
 
 
 def shape_type(name: str) -> str | None:
-    """The type that a name shows by itself, if any."""
+    """Return the entity type that `name` itself shows, such as "email" or "organization", or None."""
     words = name.split()
     if len(words) == 1:
         shape = next((type for type, pattern in _SHAPES.items() if pattern.fullmatch(name)), None)
         return shape or ("identifier" if re.search(r"[\d_]|[a-z]\.[a-z]+\.[a-z]", name) else None)
     if not words or not name[0].isupper():
         return None
-    if words[0].lower().rstrip(".") in HONORIFICS:
+    if words[0].lower().rstrip(".") in _HONORIFICS:
         return "person"
     if words[0] in ("University", "Bank"):
         return "organization"
     return next((type for type, last in _LAST_WORDS.items() if words[-1].lower().rstrip(".") in last), None)
 
 
-def mention(name: str, type: str | None = None) -> Mention:
-    """The entity that a name stands for. With no type, its shape decides."""
-    bare = _bare(name)
-    return Mention(entity_key(name), bare, type or shape_type(bare) or "thing")
+def _strip_name(name: str) -> str:
+    """Return `name` without enclosing quotes, a leading article or a possessive ending."""
+    name = " ".join(name.split())
+    if found := _QUOTED.fullmatch(name):
+        name = found[1].strip()
+    return _POSSESSIVE.sub("", _ARTICLE.sub("", name))
 
 
-def suggested(name: str, type: str | None) -> Mention:
-    """With the type that its context suggests, unless its shape says otherwise, as an owner's address does."""
-    return mention(name, shape_type(_bare(name)) or type)
+def _fold_for_key(word: str) -> str:
+    """Fold the case of `word`, unless that changes its search terms, as for `userId.ts`, which splits at the "I"."""
+    folded = unicodedata.normalize("NFC", fold(word))
+    return folded if folded == word or set(token_terms(folded)) <= set(token_terms(word)) else word

@@ -1,19 +1,19 @@
-"""The entities and relations in a JSON record or a table's row."""
+"""Extracts the entities and relations from a JSON record or a table row."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from reverie._text.dates import MONTHS, WEEKDAYS
-from reverie._text.graph.names import Mention, Triple, mention, role_type, shape_type, suggested
+from reverie._text.graph.names import Mention, Triple, mention, mention_with_hint, role_type, shape_type
 from reverie._text.judge.vocabulary import listed
 from reverie._text.terms import STOP_WORDS, terms
 
-#: The fields that say which thing an object is, the most telling first.
+#: The fields that can identify an object, best first.
 _NAMING = ("name", "full_name", "title", "issue", "subject")
 _IDENTIFYING = ("id", "key", "sku", "approach", "goal", "label", "path", "file", "email")
 _TYPING = ("type", "kind")
-#: These hold a state or a remark, however it is capitalised, and would join records that have nothing in common.
+#: These fields hold a state or a remark, even if capitalised. As entities, their values would link unrelated records.
 _DESCRIBING = listed(
     """status state priority severity type kind description note notes comment comments reason cause summary text
     content message body date time at price amount total cost size unit currency gender"""
@@ -31,13 +31,36 @@ _MOST_NAME_WORDS = 6
 _MOST_KEYS = 4
 
 
-def snake_case(key: str) -> str:
-    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z][a-z]|ID\b)", " ", key[:_LONGEST_LABEL])
-    return re.sub(r"[\s!-/:-@\[-`{-~]+", "_", spaced.lower()).strip("_")
+def statements(record: dict[str, Any] | list[Any], title: str | None, is_row: bool) -> Iterator[Mention | Triple]:
+    """Yield the entities and relations in `record`. Each object is the subject of the relations in its fields.
+
+    If no field names the record, `title` is its subject. If there is no title either, only entities are yielded.
+    """
+    waiting: list[tuple[Any, Mention | None, tuple[str, ...]]] = [(record, None, ())]
+    while waiting:
+        value, owner, keys = waiting.pop()
+        predicate = "_".join(keys)
+        if isinstance(value, list):
+            waiting += [(item, owner, keys) for item in reversed(value)]
+        elif isinstance(value, dict):
+            fields = [(_snake_case(key) or "value", member) for key, member in value.items()]
+            if found := _subject(fields, keys[-1] if keys else "", title or "", is_row):
+                subject, used = found
+                yield Triple(owner, predicate, subject) if owner else subject
+                owner, keys, fields = subject, (), [field for field in fields if field[0] not in used]
+            elif value is record and title and not is_row:
+                owner = mention(title, "record")
+            waiting += [(member, owner, (*keys, key)[-_MOST_KEYS:]) for key, member in reversed(fields)]
+        elif text := "" if value is None else str(value).lower() if isinstance(value, bool) else value.strip():
+            target = _entity_or_value(text, keys[-1] if keys else "")
+            if owner:
+                yield Triple(owner, predicate, target)
+            elif isinstance(target, Mention):
+                yield target
 
 
 def cells(row: str) -> dict[str, Any]:
-    """A row's values by column. A line with no column continues the cell above it."""
+    """Parse a `row` of "column: value" lines into a dict. A line with no column continues the cell above it."""
     lines: dict[str, list[str]] = {}
     cell: list[str] = []
     for line in row.splitlines():
@@ -47,33 +70,13 @@ def cells(row: str) -> dict[str, Any]:
     return {column: "\n".join(value) for column, value in lines.items()}
 
 
-def statements(record: dict[str, Any] | list[Any], title: str | None, is_row: bool) -> Iterator[Mention | Triple]:
-    """A record that names nothing is about its title. With no title either, only the names in it are kept."""
-    waiting: list[tuple[Any, Mention | None, tuple[str, ...]]] = [(record, None, ())]
-    while waiting:
-        value, owner, keys = waiting.pop()
-        predicate = "_".join(keys)
-        if isinstance(value, list):
-            waiting += [(item, owner, keys) for item in reversed(value)]
-        elif isinstance(value, dict):
-            fields = [(snake_case(key) or "value", member) for key, member in value.items()]
-            if found := _subject(fields, keys[-1] if keys else "", title or "", is_row):
-                subject, used = found
-                yield Triple(owner, predicate, subject) if owner else subject
-                owner, keys, fields = subject, (), [field for field in fields if field[0] not in used]
-            elif value is record and title and not is_row:
-                owner = mention(title, "record")
-            waiting += [(member, owner, (*keys, key)[-_MOST_KEYS:]) for key, member in reversed(fields)]
-        elif text := "" if value is None else str(value).lower() if isinstance(value, bool) else value.strip():
-            target = _target(text, keys[-1] if keys else "")
-            if owner:
-                yield Triple(owner, predicate, target)
-            elif isinstance(target, Mention):
-                yield target
+def _snake_case(key: str) -> str:
+    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z][a-z]|ID\b)", " ", key[:_LONGEST_LABEL])
+    return re.sub(r"[\s!-/:-@\[-`{-~]+", "_", spaced.lower()).strip("_")
 
 
 def _subject(fields: list[tuple[str, Any]], role: str, title: str, is_row: bool) -> tuple[Mention, set[str]] | None:
-    """What an object is about, and the fields that say so."""
+    """Return the entity that an object's `fields` describe and the keys that identify it, or None if none does."""
     labels = {
         key: value.strip()
         for key, value in fields
@@ -86,26 +89,27 @@ def _subject(fields: list[tuple[str, Any]], role: str, title: str, is_row: bool)
         return None
     name, noun = labels[field], re.sub(r"_?(?:name|id|number|no)\Z", "", field)
     typing = next((key for key in _TYPING if key in labels), None)
-    type = snake_case(labels[typing]) if typing else None
-    if name.isdigit() and field not in _NAMING:  # Order 7 is not customer 7.
-        sort = noun or type or _singular(role or snake_case(_EXTENSION.sub("", title))) or field
+    type = _snake_case(labels[typing]) if typing else None
+    if name.isdigit() and field not in _NAMING:  # Prefix the number, so that order 7 and customer 7 differ.
+        sort = noun or type or _singular(role or _snake_case(_EXTENSION.sub("", title))) or field
         return mention(f"{sort} {name}".replace("_", " "), type or "record"), {field, typing or field}
     guess = role_type(noun) or role_type(role) or "record"
-    return mention(name, type) if type else suggested(name, guess), {field, typing or field}
+    return mention(name, type) if type else mention_with_hint(name, guess), {field, typing or field}
 
 
 def _singular(plural: str) -> str:
-    """Only if the index has the same terms for both, since it must find the record by the result."""
+    """Return the singular of `plural`, unless its search terms differ and a search for it would miss the record."""
     singular = plural if plural.endswith(("ss", "us", "is")) else _PLURAL.sub("", re.sub(r"ies\Z", "y", plural))
     return singular if terms(singular).keys() <= terms(plural).keys() else plural
 
 
 def _identifying_field(labels: dict[str, str], is_row: bool, *, is_titled: bool) -> str | None:
+    """Return the key in `labels` whose value best names the object, or None."""
     worded = [key for key, value in labels.items() if not _FIGURE.fullmatch(value)]
     first = next(iter(labels), "")
-    # Settings that give a region or an owner among other things are about their title.
+    # A titled record that mentions a region or an owner in a later field is still about its title.
     with_role = [key for key in worded if role_type(key) and (key == first or not is_titled)]
-    # A row's first column is its own, while a later "customer_name" is another thing's.
+    # A row's first column names the row itself, while a later "customer_name" names something else.
     candidates = [
         *(key for key in _NAMING if key in worded),
         *([first] if is_row and first in worded and _is_name(labels[first], first) and first[-2:] != "id" else []),
@@ -133,7 +137,7 @@ def _is_name(text: str, key: str) -> bool:
     return not text[0].islower() and all(not word[0].islower() or word in _PARTICLES for word in words)
 
 
-def _target(text: str, key: str) -> Mention | str:
+def _entity_or_value(text: str, key: str) -> Mention | str:
     if text.isdigit() and key.endswith("_id") and len(text) <= _LONGEST_LABEL:
         return mention(f"{key.removesuffix('_id')} {text}".replace("_", " "), "record")
-    return suggested(text, role_type(key)) if _is_name(text, key) else text
+    return mention_with_hint(text, role_type(key)) if _is_name(text, key) else text

@@ -1,9 +1,8 @@
-"""A sentence as words with a one-letter tag each, so that its grammar can be matched by patterns.
+"""A rule-based part-of-speech tagger. Each word gets a one-letter tag, so that regular expressions can match grammar.
 
-N name, w other word, 9 figure, d "the", a "a", s possessive, p preposition, o "of", b "be", h "have", r adverb,
-i "I", m "my", e "we", & "and", c the start of another clause, x other grammar; commas and brackets are themselves.
-
-The verbs that state a relation. The list leaves out those that wish, plan or report.
+N name, w other word, 9 number or date, d "the", a "a", s possessive, p preposition, o "of", b "be", h "have", r adverb,
+i "I", m "my", e "we", & "and", c start of another clause, x other function word. Commas and parentheses are their own
+tags.
 """
 
 import re
@@ -17,6 +16,7 @@ from reverie._text.judge.vocabulary import PREPOSITIONS, listed
 from reverie._text.sentences import AUXILIARIES
 from reverie._text.terms import STOP_WORDS
 
+#: Verbs that state a relation. Verbs of wishing, planning and reporting are left out.
 _REGULAR = """use work live depend rely own manage maintain report belong like love hate prefer dislike enjoy need
     require support handle store host serve contain include provide offer call replace supersede migrate move switch
     relocate upgrade join found create develop design direct produce publish release acquire hire marry mentor coach
@@ -34,8 +34,8 @@ _IRREGULAR = """run ran run, lead led led, build built built, write wrote writte
     drink drank drunk, become became become"""
 _DOUBLING = listed("prefer star ship wrap log")
 _SHORTEST_GUESS = 5
-#: A sentence that opens with one of these gives an order, or a label, and does not name its subject.
-IMPERATIVES = listed(
+#: A sentence that starts with one of these is a command or a heading, so its first word is not a name.
+_IMPERATIVES = listed(
     """restart run use add remove delete check set send ship call ask tell make keep let see read write install update
     upgrade deploy start stop open close avoid try ensure remember note contact email ping create fix move put give
     take get go look find follow enable disable review test prefer switch migrate replace rotate book pay meet visit
@@ -45,62 +45,18 @@ IMPERATIVES = listed(
     using"""
 )
 
-
-_ATTITUDES = listed(
+_NON_FACTUAL_STEMS = listed(
     """want plan say think hope seem expect intend consider propose suggest recommend evaluate try ask wonder claim deny
     promise pretend fear mention tell feel assume imagine predict stop quit discuss explore agree decide aim appear look
     go suppose argue insist"""
 )
-#: What follows one of these is wished, planned, reported or over. The three left out are more often nouns.
-ATTITUDES = {
+#: What follows these verbs is wished, planned, reported or over. The three forms left out are more often nouns.
+NON_FACTUAL_VERBS = {
     form
-    for base in _ATTITUDES
+    for base in _NON_FACTUAL_STEMS
     for form in (base, f"{base}s", f"{base}es", f"{base.removesuffix('e')}ed", f"{base[:-1]}ies", f"{base[:-1]}ied")
 } - {"plan", "claim", "stop"} | listed("said told thought felt planned stopped went meant")
-
-
-class Verb(NamedTuple):
-    """`present` is the form after "she", which is how a predicate is spelled."""
-
-    form: Literal["base", "present", "past", "ing"]
-    present: str
-
-
-def _forms(base: str, *pasts: str) -> dict[str, Verb]:
-    has_y = base[-1] == "y" and base[-2] not in "aeiou"
-    present = f"{base[:-1]}ies" if has_y else f"{base}es" if base.endswith(("s", "ch", "sh", "x")) else f"{base}s"
-    root = base + base[-1] if base in _DOUBLING or base in ("run", "win") else base.removesuffix("e")
-    return {
-        f"{root}ing": Verb("ing", present),
-        **dict.fromkeys(pasts or [f"{base[:-1]}ied" if has_y else f"{root}ed"], Verb("past", present)),
-        present: Verb("present", present),
-        base: Verb("base", present),
-    }
-
-
-VERBS = {
-    word: verb for entry in [*_REGULAR.split(), *_IRREGULAR.split(",")] for word, verb in _forms(*entry.split()).items()
-}
 _AUXILIARIES = listed(AUXILIARIES)
-
-
-def guessed(word: str) -> Verb | None:
-    """The verb that an unlisted word would be, by its ending."""
-    if len(word) < _SHORTEST_GUESS or not word.isalpha() or word in ATTITUDES:
-        return None
-    if word.endswith("ed"):
-        return Verb("past", word)
-    return Verb("present", word) if word[-1] == "s" and word[-2] not in "siu" else None
-
-
-def is_finite(word: str) -> bool:
-    """Whether it could be the verb after a name, also one that states no relation."""
-    if word in VERBS and VERBS[word].form in ("present", "past"):
-        return True
-    if word in ATTITUDES:
-        return word.endswith(("s", "d", "t"))
-    return word in _AUXILIARIES or word.endswith(("n't", "n’t")) or (len(word) >= _SHORTEST_GUESS and word[-2:] == "ed")
-
 
 _LETTER = r"[\w\u0300-\u036f\u0900-\u0963\u0981-\u0df3]"
 _TOKEN = re.compile(
@@ -111,7 +67,7 @@ _TOKEN = re.compile(
 )
 _CODE = re.compile(r"\A[`\"“].|\A[~./]+\w|_|@|://|[a-z][A-Z]|\w\w\.[a-z]{2}|\A[a-z]+-?\d|\A[a-z-]+-\d+\Z|/.*[./]")
 _LABEL = re.compile(r"[_@]|-\d+\Z|/\w+[./]|[a-z]\.[a-z]{2,4}\Z|-(?:service|svc|api|db|worker|server|app)\Z")
-#: An unlisted adverb may deny what it is said of, as "rarely" does.
+#: An unlisted adverb may negate its verb, as "rarely" does.
 _ADVERB = re.compile(r"(?!\w*(?:family|assembly|supply|reply|anomaly|monthly|nightly|quarterly))[a-z]{4,}ly")
 _UNITS = listed("KB MB GB TB PB AM PM UTC USD EUR GBP")
 _TAGS = {
@@ -151,11 +107,21 @@ _TAGS = {
     }.items()
     for word in words
 }
+_APPOSITION_STARTS = ("also known", "also called", "aka", "a.k.a", "our ", "known as")
 _PARTICLES = listed("of de del la le du da van von der bin &")
+
+
+class Verb(NamedTuple):
+    """One form of a verb. `present` is its third person singular, such as "uses", which predicates are named by."""
+
+    form: Literal["base", "present", "past", "ing"]
+    present: str
 
 
 @dataclass(frozen=True, slots=True)
 class Tagged:
+    """A tagged sentence. `tags` has one character for each of `words`, and `spans` has their offsets in `text`."""
+
     text: str
     words: list[str]
     spans: list[tuple[int, int]]
@@ -167,44 +133,20 @@ class Tagged:
     def tag(self, index: int) -> str:
         return self.tags[index : index + 1] or "$"
 
-    def past_adverbs(self, index: int) -> int:
+    def skip_adverbs(self, index: int) -> int:
         while self.tag(index) == "r":
             index += 1
         return index
 
-    def joined(self, start: int, end: int) -> str:
-        """In snake case."""
+    def snake_case(self, start: int, end: int) -> str:
         return re.sub(r"\W+", "_", " ".join(self.words[start:end]).lower()).strip("_")
 
-    def written(self, start: int, end: int) -> str:
+    def span_text(self, start: int, end: int) -> str:
         return self.text[self.spans[start][0] : self.spans[end - 1][1]]
 
 
-def is_code(word: str) -> bool:
-    """Whether it is a name wherever it stands, as `retry_limit`, GitHub and INC-7 are."""
-    return bool(_CODE.search(word)) or (len(word) > 1 and word[0].isupper() and word[1:] != word[1:].lower())
-
-
-def is_label(word: str) -> bool:
-    """Whether it names a thing whatever noun comes before it, as INC-7 and `auth/refresh.py` do."""
-    return word[:1].isalpha() and bool(_LABEL.search(word))
-
-
-@lru_cache(maxsize=50_000)
-def _tag(word: str) -> str:
-    lower = word.lower().replace("’", "'")
-    if lower in _TAGS and word not in ("US", "IT", "WHO"):
-        return _TAGS[lower]
-    if word.lstrip("$€£#.")[:1].isdigit():
-        return "9"
-    if not any(map(str.isalpha, word)) or lower.endswith(("n't", "'ll", "'d")):
-        return "x"
-    if _ADVERB.fullmatch(word):
-        return "x"
-    return "N" if is_code(word) or is_label(word) or word[0].isupper() else "w"
-
-
-def tagged(sentence: str) -> Tagged:
+def tag_sentence(sentence: str) -> Tagged:
+    """Split `sentence` into words and tag each one, first on its own and then by its neighbours."""
     found = list(_TOKEN.finditer(sentence))
     words = [token[0] for token in found]
     tags = [*map(_tag, words), "$", "$"]
@@ -225,19 +167,76 @@ def tagged(sentence: str) -> Tagged:
         elif tags[index] == "9" and before == "N" and word[0].isdigit() and _is_version(words, tags, index):
             tags[index] = "N"
     if tags[0] == "N" and not is_code(words[0]):
-        tags[0] = _opening(words, tags)
+        tags[0] = _first_word_tag(words, tags)
     return Tagged(sentence, [word.replace("’", "'") for word in words], [t.span() for t in found], "".join(tags[:-2]))
 
 
+def is_code(word: str) -> bool:
+    """Return whether `word` is a name wherever it occurs in a sentence, as `retry_limit`, GitHub and INC-7 are."""
+    return bool(_CODE.search(word)) or (len(word) > 1 and word[0].isupper() and word[1:] != word[1:].lower())
+
+
+def is_label(word: str) -> bool:
+    """Return whether `word` identifies a thing without the noun before it, as INC-7 does in "ticket INC-7"."""
+    return word[:1].isalpha() and bool(_LABEL.search(word))
+
+
+def is_finite(word: str) -> bool:
+    """Return whether `word` could be the main verb after a name, including verbs that state no relation."""
+    if word in VERBS and VERBS[word].form in ("present", "past"):
+        return True
+    if word in NON_FACTUAL_VERBS:
+        return word.endswith(("s", "d", "t"))
+    return word in _AUXILIARIES or word.endswith(("n't", "n’t")) or (len(word) >= _SHORTEST_GUESS and word[-2:] == "ed")
+
+
+def guess_verb(word: str) -> Verb | None:
+    """Guess from its ending which verb form `word` is, for a word not in `VERBS`. Return None if it looks like none."""
+    if len(word) < _SHORTEST_GUESS or not word.isalpha() or word in NON_FACTUAL_VERBS:
+        return None
+    if word.endswith("ed"):
+        return Verb("past", word)
+    return Verb("present", word) if word[-1] == "s" and word[-2] not in "siu" else None
+
+
+def _forms(base: str, *pasts: str) -> dict[str, Verb]:
+    has_y = base[-1] == "y" and base[-2] not in "aeiou"
+    present = f"{base[:-1]}ies" if has_y else f"{base}es" if base.endswith(("s", "ch", "sh", "x")) else f"{base}s"
+    root = base + base[-1] if base in _DOUBLING or base in ("run", "win") else base.removesuffix("e")
+    return {
+        f"{root}ing": Verb("ing", present),
+        **dict.fromkeys(pasts or [f"{base[:-1]}ied" if has_y else f"{root}ed"], Verb("past", present)),
+        present: Verb("present", present),
+        base: Verb("base", present),
+    }
+
+
+VERBS = {
+    word: verb for entry in [*_REGULAR.split(), *_IRREGULAR.split(",")] for word, verb in _forms(*entry.split()).items()
+}
+
+
+@lru_cache(maxsize=50_000)
+def _tag(word: str) -> str:
+    lower = word.lower().replace("’", "'")
+    if lower in _TAGS and word not in ("US", "IT", "WHO"):
+        return _TAGS[lower]
+    if word.lstrip("$€£#.")[:1].isdigit():
+        return "9"
+    if not any(map(str.isalpha, word)) or lower.endswith(("n't", "'ll", "'d")) or _ADVERB.fullmatch(word):
+        return "x"
+    return "N" if is_code(word) or is_label(word) or word[0].isupper() else "w"
+
+
 def _is_version(words: list[str], tags: list[str], index: int) -> bool:
-    """As in "Python 3.12", but not in "paid Acme 12 dollars"."""
+    """Return whether the number at `index` is part of a name, as in "Python 3.12" but not "paid Acme 12 dollars"."""
     return tags[index + 1] not in "w9N" or is_finite(words[index + 1])
 
 
-def _opening(words: list[str], tags: list[str]) -> str:
-    """A sentence's first word has a capital anyway, so only what follows can show it to be a name."""
+def _first_word_tag(words: list[str], tags: list[str]) -> str:
+    """Tag a sentence's first word. It is capitalised anyway, so only the words after it can show that it is a name."""
     first = words[0].lower()
-    if first in IMPERATIVES:
+    if first in _IMPERATIVES:
         return "w" if tags[1] in "bh" else "x"
     if tags[1] == "N":
         after = next((index for index, tag in enumerate(tags) if tag != "N"), 0)
@@ -247,15 +246,10 @@ def _opening(words: list[str], tags: list[str]) -> str:
         return "N"
     if tags[1] in "&,":
         is_listed = tags[2] == "N" and (tags[1] == "&" or "".join(tags[3:5]) in ("&N", ",N", ",&"))
-        is_explained = " ".join(words[2:4]).startswith(
-            ("also known", "also called", "aka", "a.k.a", "our ", "known as")
-        )
+        is_explained = " ".join(words[2:4]).startswith(_APPOSITION_STARTS)
         return "N" if is_listed or is_explained else "r" if tags[1] == "," else "w"
     following = next((word for word, tag in zip(words[1:4], tags[1:], strict=False) if tag != "r"), "")
     if tags[1] == "x" and words[1].endswith("ly"):
         following = "".join(words[2:3])
-    return (
-        "N"
-        if is_finite(following) or following in ("no", "never") or (guessed(following) and tags[2] in "daN")
-        else "w"
-    )
+    has_verb = is_finite(following) or following in ("no", "never") or (guess_verb(following) and tags[2] in "daN")
+    return "N" if has_verb else "w"

@@ -1,13 +1,12 @@
-"""Two statements in different words about one subject: does the newer end or alter what the older says?"""
+"""Judges whether a newer statement ends or alters an older one that has the same subject but different wording."""
 
 from reverie._text.judge import vocabulary
 from reverie._text.judge.frames import Clash
-from reverie._text.judge.statements import Statement, figures, sorts
-from reverie._text.judge.subjects import Match, is_speaker, match, unknown
+from reverie._text.judge.statements import FIGURES, Kind, Statement, Words, content, figure_types, figures
+from reverie._text.judge.subjects import Match, is_speaker, match, new_words
 from reverie._text.judge.vocabulary import key, keyed
-from reverie._text.judge.words import FIGURES, Kind, Words, content
 
-#: Where the words give no link, how alike the embeddings must be. Statements that share only "we" reach about 0.9.
+#: The embedding similarity threshold when only the subject is shared. Statements that share only "we" reach about 0.9.
 _CLOSE = 0.85
 _WORK = keyed("work employ job teach")
 _LEAVING_WORK = keyed("retire resign quit leave")
@@ -28,20 +27,21 @@ _CIRCUMSTANCES = frozenset({"after", "since", "because", "last", "yesterday", "t
 _OLD_VALUE_MARKS = frozenset({"from", "instead-of", "not"})
 
 
-def changed(older: Statement, newer: Statement, closeness: float | None) -> Clash:
+def judge_change(older: Statement, newer: Statement, closeness: float | None) -> Clash:
+    """Return the verdict of the first rule of change that applies to `older` and `newer`."""
     about = match(older, newer)
     if about is Match.OTHER:
         return _succession(older, newer)
     if newer.adds:
         return "apart"
-    for rule in (_reversal, _ending, _named_old_value, _new_figure, _new_place, _new_value, _new_post, _completion):
+    for rule in (_reversal, _ending, _named_old_value, _new_figure, _new_place, _new_value, _new_job, _completion):
         if clash := rule(older, newer, about):
             return clash
-    return _suspicion(older, newer, about, closeness)
+    return _fallback(older, newer, about, closeness)
 
 
-def core(words: Words) -> Words:
-    """A clause without the when and why that trail it."""
+def without_circumstances(words: Words) -> Words:
+    """Return the clause `words` without its trailing phrases of time and reason."""
     for index, word in enumerate(words):
         following = words[index + 1] if index + 1 < len(words) else word
         dated = word.text in ("in", "on") and following.kind in (Kind.DATE, Kind.WEEKDAY) and following.text[-1] != "s"
@@ -52,60 +52,63 @@ def core(words: Words) -> Words:
 
 
 def until(words: Words, *marks: str) -> Words:
+    """Return the `words` before the first one that is among `marks`, or all of them if none is."""
     return next((words[:index] for index, word in enumerate(words) if word.text in marks), words)
 
 
 def _claim(older: Statement) -> frozenset[str]:
-    """What is said of the subject, apart from the verb."""
+    """Return the content words that `older` says about its subject, apart from the verb."""
     return content(older.rest) - vocabulary.LIGHT
 
 
-def theme_of(newer: Statement) -> Words:
-    """The thing that is said to have changed. Whoever changed it is no part of it."""
+def changed_thing(newer: Statement) -> Words:
+    """Return the words for the thing that `newer` says has changed, without whoever changed it."""
     if newer.verb not in vocabulary.ALTERING or not newer.past:
         return newer.subject
-    thing = until(core(newer.rest), "to", "from", "into", "by", "back", "down", "up", "forward", "with", "for")
+    thing = until(
+        without_circumstances(newer.rest), "to", "from", "into", "by", "back", "down", "up", "forward", "with", "for"
+    )
     if newer.passive or not content(thing):
         return newer.subject
     return (*newer.subject, *thing) if thing[0].text in vocabulary.OWNERS else thing
 
 
 def _is_exact(older: Statement, newer: Statement, about: Match) -> bool:
-    """The newer statement is about the whole of the older one's subject, and about nothing narrower."""
-    narrowed = unknown(theme_of(newer), older) or is_qualified(newer, older) or unknown(older.lead, newer)
+    """Return whether `newer` is about the whole subject of `older`, and not about something narrower."""
+    narrowed = new_words(changed_thing(newer), older) or is_qualified(newer, older) or new_words(older.lead, newer)
     return about is Match.WHOLLY and not narrowed
 
 
 def is_qualified(newer: Statement, older: Statement) -> bool:
-    """A phrase after the new value that may confine it, as in "to 5 for guests"."""
-    words = core(newer.rest)
-    if newer.lead and newer.lead[0].text in ("in", "on", "for", "at", "during") and unknown(newer.lead, older):
+    """Return whether `newer` limits its new value with a phrase that `older` lacks, as in "to 5 for guests"."""
+    words = without_circumstances(newer.rest)
+    if newer.lead and newer.lead[0].text in ("in", "on", "for", "at", "during") and new_words(newer.lead, older):
         return True
     start = next((index for index, word in enumerate(words) if word.text == "to" or word.kind in FIGURES), len(words))
     for index in range(start + 1, len(words)):
-        if words[index].text in ("for", "on", "in", "during", "only") and unknown(words[index:], older):
+        if words[index].text in ("for", "on", "in", "during", "only") and new_words(words[index:], older):
             return True
     return False
 
 
 def _succession(older: Statement, newer: Statement) -> Clash:
-    """Someone else has taken the subject's place, or the older statement's value is now the subject."""
+    """Judge statements with different subjects, where the newer subject may have taken over the older one's role."""
     claim = _claim(older)
     if not newer.changed or not claim or newer.adds or older.past:
         return "apart"
     takes_over = newer.verb in vocabulary.REASSIGNING or newer.verb == key("replace") or "new" in newer.said
     held = older.verb in vocabulary.RUNNING or not claim.isdisjoint(vocabulary.OFFICES)
     if held and claim <= newer.keys and (takes_over or newer.said & vocabulary.PRESENT_MARKERS):
-        return "replaces" if takes_over and not unknown(core(newer.rest), older) else "conflicts"
+        return "replaces" if takes_over and not new_words(without_circumstances(newer.rest), older) else "conflicts"
     return "apart"
 
 
 def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """One denies what the other asserts."""
+    """Return the verdict if one statement negates the other, or None if this rule does not apply."""
     if older.negated == newer.negated:
         return None
     denial, assertion = (older, newer) if older.negated else (newer, older)
-    denied = content(core(denial.rest)) - vocabulary.LIGHT
+    denied = content(without_circumstances(denial.rest)) - vocabulary.LIGHT
     if denial.verb not in vocabulary.LIGHT and denial.verb not in assertion.keys and not denied:
         return None if older.negated else "apart"
     foreign = denied - assertion.keys
@@ -113,61 +116,61 @@ def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
         if older.negated:
             return None
         shares = denied & _claim(older) and "no-longer" in newer.said and not _swaps_a_word(older, newer)
-        return "conflicts" if shares and about is Match.WHOLLY and not unknown(newer.subject, older) else "apart"
-    if unknown(newer.subject, older):
+        return "conflicts" if shares and about is Match.WHOLLY and not new_words(newer.subject, older) else "apart"
+    if new_words(newer.subject, older):
         return "apart"
     same_verb = older.verb == newer.verb or {older.verb, newer.verb} <= vocabulary.USING | vocabulary.LIGHT
     if not same_verb and not newer.changed:
         return "apart"
     covers = older.negated or not older.is_compound
-    is_general = not older.negated or not unknown(core(newer.rest), older) or newer.changed
+    is_general = not older.negated or not new_words(without_circumstances(newer.rest), older) or newer.changed
     sure = about is Match.WHOLLY and same_verb and covers and is_general and not (older.past and not newer.corrects)
     return "replaces" if sure else "conflicts"
 
 
 def _swaps_a_word(older: Statement, newer: Statement) -> bool:
-    """As "red wine" and "white wine" do."""
+    """Return whether the two claims differ in exactly one word each, as "red wine" and "white wine" do."""
     before, after = _claim(older), content(newer.rest) - vocabulary.LIGHT
     return len(before - after) == len(after - before) == 1
 
 
 def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """As in "stopped using X", "dropped X" and "X was cancelled"."""
+    """Return the verdict if `newer` ends something, as in "stopped using X" or "X was cancelled", or else None."""
     if newer.verb not in vocabulary.ENDING or not newer.past or newer.negated or older.negated or older.past:
         return None
-    if any(word.text in ("to", "at") for word in core(newer.rest)[:1]) and not newer.passive:
+    if any(word.text in ("to", "at") for word in without_circumstances(newer.rest)[:1]) and not newer.passive:
         return None  # "dropped to 5", "stopped at the mill"
     if newer.verb == key("sell") and older.verb in _SELLING:
         return "apart"
-    ended = until(core(newer.rest), "for", "to", "and")
+    ended = until(without_circumstances(newer.rest), "for", "to", "and")
     ended_keys = content(ended) - vocabulary.LIGHT
     if newer.verb in _LEAVING_WORK and older.keys & _WORK and not ended_keys - older.keys - _WORK:
         return "replaces" if _is_exact(older, newer, about) else "apart"
     if not ended_keys or newer.passive:
-        if unknown(newer.subject, older):
+        if new_words(newer.subject, older):
             return "apart"
         return "replaces" if about is Match.WHOLLY and newer.verb in vocabulary.ABOLISHING else "conflicts"
-    if unknown(ended, older):
+    if new_words(ended, older):
         thing = content(until(ended, *vocabulary.PREPOSITIONS))
         shares = thing & _claim(older) and not _swaps_a_word(older, newer)
-        return "conflicts" if shares and not unknown(newer.subject, older) else "apart"
+        return "conflicts" if shares and not new_words(newer.subject, older) else "apart"
     ends_the_subject = content(older.subject) - vocabulary.LIGHT <= ended_keys and about is Match.WHOLLY
     if ends_the_subject and content(older.subject) - vocabulary.LIGHT:
         return "replaces" if newer.verb in vocabulary.ABOLISHING else "conflicts"
-    if unknown(newer.subject, older):
+    if new_words(newer.subject, older):
         return "apart"
     is_a_feeling = older.verb in vocabulary.FEELING and older.verb not in newer.keys
     return "apart" if is_a_feeling else "replaces" if about is Match.WHOLLY and not older.is_compound else "conflicts"
 
 
 def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """As in "from X to Y", "Y instead of X" and "replaced X with Y"."""
+    """Return the verdict if `newer` names the old value, as in "from X to Y" or "Y instead of X", or else None."""
     if not newer.changed and "not" not in newer.said:
         return None
     words = (*newer.rest, *newer.tail)
     marks = [index for index, word in enumerate(words) if word.text in _OLD_VALUE_MARKS]
     if marks and (words[marks[0]].text != "from" or newer.verb in vocabulary.ALTERING):
-        old = until(core(words[marks[0] + 1 :]), "to", "for", ",", ";", ".")
+        old = until(without_circumstances(words[marks[0] + 1 :]), "to", "for", ",", ";", ".")
     elif newer.verb in (key("replace"), key("swap")) and not newer.passive:
         old = until(newer.rest, "with", "for", "as", "to")
     else:
@@ -177,10 +180,12 @@ def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash 
         return "apart" if value and newer.changed and words[0].text != "not" and not newer.corrects else None
     if value <= content(older.subject) and newer.verb not in vocabulary.SWITCHING:
         return None
-    sure = about is Match.WHOLLY and value <= older.keys and not unknown(newer.subject, older)
-    if unknown(newer.subject, older) and content(older.subject) & content(newer.subject):
+    sure = about is Match.WHOLLY and value <= older.keys and not new_words(newer.subject, older)
+    if new_words(newer.subject, older) and content(older.subject) & content(newer.subject):
         return "apart"
-    sure = sure and not (value <= _figure_keys(old) and sorts(words) - {"number"} - _TIMES - sorts(older.rest))
+    sure = sure and not (
+        value <= _figure_keys(old) and figure_types(words) - {"number"} - _TIMES - figure_types(older.rest)
+    )
     return "replaces" if sure and not older.past and not is_qualified(newer, older) else "conflicts"
 
 
@@ -189,10 +194,10 @@ def _figure_keys(words: Words) -> frozenset[str]:
 
 
 def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """Another amount, time or date of a sort that the older statement gives."""
+    """Return the verdict if `newer` gives another amount, time or date of a type that `older` gives, or else None."""
     if newer.past and not newer.changed:
         return None
-    rest = core(newer.rest) if newer.past else newer.rest
+    rest = without_circumstances(newer.rest) if newer.past else newer.rest
     before, after = figures(older.rest), figures((*rest, *newer.tail))
     if "number" in after and newer.changed:  # "raised to 40" leaves its unit unsaid.
         after |= {sort: after["number"] for sort in before if sort not in _TIMES and sort not in after}
@@ -201,11 +206,11 @@ def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | Non
         return None
     if older.past and not newer.corrects:
         return "apart"
-    theme = unknown(theme_of(newer), older)
+    theme = new_words(changed_thing(newer), older)
     if not newer.changed:
         if about is not Match.WHOLLY or len(differing) > 1 or len(older.keys & newer.keys) < 3:
             return "apart"
-        news = unknown(tuple(word for word in newer.words if word.kind not in FIGURES), older) - vocabulary.UNITS
+        news = new_words(tuple(word for word in newer.words if word.kind not in FIGURES), older) - vocabulary.UNITS
         return "conflicts" if news <= {newer.verb} else "apart"
     same_verb = newer.verb in vocabulary.ALTERING or newer.verb in older.keys or newer.verb in vocabulary.LIGHT
     if not same_verb and newer.verb in vocabulary.TIMING and older.verb in vocabulary.TIMING:
@@ -214,32 +219,32 @@ def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | Non
         return "apart"
     if _is_exact(older, newer, about) and same_verb and (len(differing) == 1 or set(differing) <= _TIMES):
         return "replaces"
-    if is_qualified(newer, older) or _rivals_the_claim(older, theme_of(newer)):
+    if is_qualified(newer, older) or _changes_another_attribute(older, changed_thing(newer)):
         return "apart"
     return "conflicts" if len(theme) <= 2 else "apart"
 
 
 def _prices_another_thing(older: Statement, newer: Statement) -> bool:
-    """As in "sells butter for 4" and "now sells cream for 2"."""
+    """Return whether the figures are for different objects: "sells butter for 4" and "now sells cream for 2"."""
 
     def thing(one: Statement, other: Statement) -> frozenset[str]:
         words = until(one.rest, *vocabulary.PREPOSITIONS)
-        return frozenset() if any(word.kind in FIGURES for word in words) else unknown(words, other)
+        return frozenset() if any(word.kind in FIGURES for word in words) else new_words(words, other)
 
     return older.verb == newer.verb and bool(thing(older, newer)) and bool(thing(newer, older))
 
 
-def _rivals_the_claim(older: Statement, theme: Words) -> bool:
-    """The changed thing is named, and is not what the older statement's own noun names."""
+def _changes_another_attribute(older: Statement, theme: Words) -> bool:
+    """Return whether `theme`, the thing that changed, is something other than the attribute that `older` gives."""
     is_attribute = older.verb == "be" and not content(older.subject) <= content(theme) | vocabulary.LIGHT
-    return is_attribute and bool(unknown(theme, older))
+    return is_attribute and bool(new_words(theme, older))
 
 
 def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """As in "moved to X", after a statement of where it is."""
+    """Return the verdict if `newer` says that something has moved, as in "moved to X", or else None."""
     if newer.verb not in vocabulary.MOVING or not newer.past or older.past:
         return None
-    goal = core(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
+    goal = without_circumstances(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
     if any(word.kind in (Kind.TIME, Kind.WEEKDAY, Kind.DATE) for word in goal[:3]):
         return "apart"
     says_where = (older.verb in vocabulary.LOCATING or older.verb == "be" or older.verb == key("run")) and any(
@@ -248,47 +253,49 @@ def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None
     )
     if not says_where:
         return "apart" if figures(older.rest).keys() & _TIMES and not figures(newer.rest) else None
-    if goal and not unknown(goal, older):
+    if goal and not new_words(goal, older):
         return "apart"  # It has moved to where it was said to be.
     is_whole = (
         older.rest[0].kind is Kind.PREPOSITION
         or content(until(older.rest, *vocabulary.PLACE_PREPOSITIONS)) <= newer.keys
     )
-    if about is Match.WHOLLY and not unknown(theme_of(newer), older) and is_whole:
+    if about is Match.WHOLLY and not new_words(changed_thing(newer), older) and is_whole:
         return "conflicts" if older.is_compound or content(older.rest) & vocabulary.GROUPS else "replaces"
-    return "apart" if unknown(theme_of(newer), older) else "conflicts"
+    return "apart" if new_words(changed_thing(newer), older) else "conflicts"
 
 
 def _new_value(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """As in "changed the password to X", where the change names the very attribute that the older statement fills."""
+    """Return the verdict if `newer` changes the attribute in `older`, as in "changed the code to X", or else None."""
     if newer.verb not in vocabulary.ALTERING or not newer.past or older.past or older.negated or older.is_compound:
         return None
     if about is not Match.WHOLLY or is_qualified(newer, older):
         return None
     if older.verb in _FILLED_BY.get(newer.verb, ()):
-        return "conflicts" if unknown(theme_of(newer), older) else "replaces"
-    theme, goal = theme_of(newer), core(newer.rest)[len(until(newer.rest, "to")) :]
-    if not unknown(goal, older) or unknown(theme, older):
+        return "conflicts" if new_words(changed_thing(newer), older) else "replaces"
+    theme, goal = changed_thing(newer), without_circumstances(newer.rest)[len(until(newer.rest, "to")) :]
+    if not new_words(goal, older) or new_words(theme, older):
         return None
     is_named_value = older.verb == "be" and all(word.kind in (Kind.NAME, Kind.CODE) for word in older.rest)
     return "replaces" if is_named_value or (older.passive and older.verb in content(theme)) else None
 
 
-def _new_post(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """Someone who worked in one place has started in another, perhaps as a second job."""
+def _new_job(older: Statement, newer: Statement, about: Match) -> Clash | None:
+    """Return "conflicts" if someone who works in one place has started in another, which may be a second job."""
     starts = newer.past and (newer.verb in _STARTING_WORK or key("job") in newer.keys)
-    if starts and older.verb == key("work") and about is Match.WHOLLY and not unknown(newer.subject, older):
+    if starts and older.verb == key("work") and about is Match.WHOLLY and not new_words(newer.subject, older):
         return "conflicts"
     return None
 
 
 def _completion(older: Statement, newer: Statement, about: Match) -> Clash | None:
-    """Something that was pending, broken or under way has come to its end."""
-    is_passing = not older.keys.isdisjoint(vocabulary.PASSING) or not older.said.isdisjoint(("still", "currently"))
-    is_passing = is_passing or (older.verb_at < len(older.words) and older.words[older.verb_at].text.endswith("ing"))
-    if not is_passing or older.past or not newer.changed:
+    """Return the verdict if `older` is pending, broken or under way and `newer` reports a change, or else None."""
+    is_temporary = not older.keys.isdisjoint(vocabulary.PASSING) or not older.said.isdisjoint(("still", "currently"))
+    is_temporary = is_temporary or (
+        older.verb_at < len(older.words) and older.words[older.verb_at].text.endswith("ing")
+    )
+    if not is_temporary or older.past or not newer.changed:
         return None
-    if unknown(newer.subject, older) and content(older.subject) & content(newer.subject):
+    if new_words(newer.subject, older) and content(older.subject) & content(newer.subject):
         return "apart"
     sure = (
         about is Match.WHOLLY
@@ -301,23 +308,23 @@ def _completion(older: Statement, newer: Statement, about: Match) -> Clash | Non
     is_state = older.verb == "be" or older.passive or older.verb in vocabulary.PASSING
     return (
         "replaces"
-        if sure and is_state and not unknown(core(newer.rest), older) - vocabulary.COMPLETING
+        if sure and is_state and not new_words(without_circumstances(newer.rest), older) - vocabulary.COMPLETING
         else "conflicts"
     )
 
 
-def _suspicion(older: Statement, newer: Statement, about: Match, closeness: float | None) -> Clash:
-    """No rule fits, but a change to the subject may still bear on what was said of it."""
+def _fallback(older: Statement, newer: Statement, about: Match, closeness: float | None) -> Clash:
+    """Return the verdict when no specific rule applies: "conflicts" if the change may still affect `older`."""
     if not newer.changed or (older.past and not newer.corrects):
         return "apart"
-    subject, theme = content(older.subject), theme_of(newer)
+    subject, theme = content(older.subject), changed_thing(newer)
     linked = (older.keys & newer.keys) - subject - vocabulary.LIGHT
     if newer.verb in vocabulary.RESCHEDULING:
-        return "conflicts" if figures(older.rest).keys() & _TIMES and not unknown(theme, older) else "apart"
+        return "conflicts" if figures(older.rest).keys() & _TIMES and not new_words(theme, older) else "apart"
     if is_qualified(newer, older) and "only" in newer.said:
         return "apart"
-    if unknown(theme, older) and subject & content(theme):  # Something of the subject's has changed, not the subject.
-        is_theirs = about is Match.WHOLLY and not unknown(newer.subject, older)
+    if new_words(theme, older) and subject & content(theme):  # Something of the subject's has changed, not the subject.
+        is_theirs = about is Match.WHOLLY and not new_words(newer.subject, older)
         return "conflicts" if linked and is_theirs and not _swaps_a_word(older, newer) else "apart"
     if is_speaker(older.subject) and len(linked) < 2:  # "I" and "we" are the subject of too much to be a link.
         return "conflicts" if _is_a_switch(older, newer, about, closeness) else "apart"
@@ -329,7 +336,7 @@ def _suspicion(older: Statement, newer: Statement, about: Match, closeness: floa
 
 
 def _is_a_switch(older: Statement, newer: Statement, about: Match, closeness: float | None) -> bool:
-    """The two share only their subject, as "We use X" and "We migrated to Y" do."""
+    """Return whether `newer` may be a switch from `older` though only the subject is shared: "We migrated to Y"."""
     if older.verb in vocabulary.FEELING or about is not Match.WHOLLY:
         return False
     is_close = closeness is not None and closeness >= _CLOSE

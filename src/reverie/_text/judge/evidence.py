@@ -1,19 +1,18 @@
-"""Evidence in freely worded text that is strong enough to end an older fact.
+"""Finds evidence, in freely worded text, that is strong enough to replace an older fact.
 
-Each test finds the older statement's own value, or one of its sort, under a word that ends or alters it.
+Each test looks for the older statement's value, or one of the same type, next to a word that ends or changes it.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.changes import core, is_qualified, theme_of, until
-from reverie._text.judge.frames import exchanged
-from reverie._text.judge.signs import is_parted
-from reverie._text.judge.statements import Statement, figures, sorts
-from reverie._text.judge.subjects import Match, head, is_speaker, match, unknown
+from reverie._text.judge.changes import changed_thing, is_qualified, until, without_circumstances
+from reverie._text.judge.frames import judge_exchange
+from reverie._text.judge.signs import is_about_another_thing
+from reverie._text.judge.statements import FIGURES, Kind, Statement, Words, content, figure_types, figures
+from reverie._text.judge.subjects import Match, head, is_speaker, match, new_words
 from reverie._text.judge.vocabulary import key, keyed
-from reverie._text.judge.words import FIGURES, Kind, Words, content
 
 _BREAKS = (",", ";", ".", ":", "and", "but", "so", "because", "—")
 _TIMES = frozenset({"time", "weekday", "date"})
@@ -30,19 +29,19 @@ _CONCLUDING = keyed(
 
 
 def is_evident(older: Statement, newer: Statement) -> bool:
-    """Whether the newer plainly ends the older, though the two share no frame."""
-    if newer.adds or older.negated or older.tail or is_parted(older, newer):
+    """Return whether `newer` clearly ends `older`, although the two are worded differently."""
+    if newer.adds or older.negated or older.tail or is_about_another_thing(older, newer):
         return False
     if older.past and not (newer.corrects and older.verb != newer.verb):
         return False
     if _names_a_successor(older, newer):
         return True
     about = match(older, newer)
-    if about is Match.OTHER or unknown(older.lead, newer) or "only" in newer.said:
+    if about is Match.OTHER or new_words(older.lead, newer) or "only" in newer.said:
         return False
     if _moves_what_is_kept(older, newer):
         return True
-    if about is Match.PARTLY and not _names_the_gist(older, newer):
+    if about is Match.PARTLY and not _names_the_subject(older, newer):
         return False
     if _concludes(older, newer) or _alters_a_figure(older, newer) or _names_the_old_figure(older, newer):
         return True
@@ -52,13 +51,13 @@ def is_evident(older: Statement, newer: Statement) -> bool:
     return any(test(older, newer) for test in tests)
 
 
-def _names_the_gist(older: Statement, newer: Statement) -> bool:
-    """It repeats a name from the subject, and either the subject's noun or, as what has changed, the older's verb."""
+def _names_the_subject(older: Statement, newer: Statement) -> bool:
+    """Return whether `newer` has the names in the subject of `older`, and also its noun or the verb of `older`."""
     noun = head(older.subject)
     names = content(tuple(word for word in older.subject[1:] if word.kind is Kind.NAME))
     if not names or noun is None or not names <= newer.keys:
         return False
-    return (noun.key in newer.keys and noun.kind is Kind.WORD) or older.verb in content(theme_of(newer))
+    return (noun.key in newer.keys and noun.kind is Kind.WORD) or older.verb in content(changed_thing(newer))
 
 
 def _claim(older: Statement) -> frozenset[str]:
@@ -66,29 +65,29 @@ def _claim(older: Statement) -> frozenset[str]:
 
 
 def _ended_phrases(older: Statement, newer: Statement) -> Iterator[Words]:
-    """What follows "used to", "no longer", "stopped", "traded in" and the like, said of the newer's own subject."""
+    """Yield the phrases that `newer` says are over: those after "used to", "no longer", "stopped" and the like."""
     words = newer.words
     if newer.past and newer.verb in vocabulary.DISCARDING and not newer.negated and newer.verb != older.verb:
         thing = newer.rest[1:] if newer.rest and newer.rest[0].text == "in" else newer.rest
         is_definite = bool(thing) and thing[0].text in ("the", *vocabulary.OWNERS)
         is_owned = is_definite and older.verb in _HAVING
         if thing and thing[0].kind is not Kind.PREPOSITION and (is_owned or newer.verb not in _TRADING):
-            yield until(core(thing), *_BREAKS, "for", "with", "to")
+            yield until(without_circumstances(thing), *_BREAKS, "for", "with", "to")
     for index, word in enumerate(words):
         if word.text in ("used-to", "no-longer") or (word.text == "not" and "anymore" in newer.said):
             before = [other for other in words[:index] if other.kind is not Kind.AUXILIARY]
             if index <= newer.verb_at + 1 or before[-1].text in ("and", "but"):
-                yield until(core(words[index + 1 :]), *_BREAKS)
+                yield until(without_circumstances(words[index + 1 :]), *_BREAKS)
 
 
 def _puts_in_the_past(older: Statement, newer: Statement) -> bool:
-    """The older's value is named as given up, and nothing else is named with it."""
-    if unknown(newer.subject, older) or older.verb in vocabulary.FEELING or not older.rest:
+    """Return whether `newer` says that the value in `older`, and nothing else, has been given up."""
+    if new_words(newer.subject, older) or older.verb in vocabulary.FEELING or not older.rest:
         return False
     value = content((older.rest[0], *until(older.rest[1:], *vocabulary.PREPOSITIONS))) - vocabulary.LIGHT
     names = content(tuple(word for word in older.rest if word.kind is Kind.NAME))
     for phrase in _ended_phrases(older, newer):
-        named, foreign = content(phrase), unknown(phrase, older) - vocabulary.ARRANGEMENTS - _NEEDING
+        named, foreign = content(phrase), new_words(phrase, older) - vocabulary.ARRANGEMENTS - _NEEDING
         is_that_one = bool(phrase) and phrase[0].text == "the" and (noun := head(older.rest)) and noun.key in named
         if not foreign and is_that_one and older.verb in _HAVING:
             return True
@@ -98,12 +97,12 @@ def _puts_in_the_past(older: Statement, newer: Statement) -> bool:
 
 
 def _names_the_old_figure(older: Statement, newer: Statement) -> bool:
-    """As in "raised it from 27 to 29", where the older says 27."""
-    if newer.verb not in vocabulary.ALTERING or len(unknown(theme_of(newer), older) - vocabulary.MEASURES) > 1:
+    """Return whether `newer` changes the figure that `older` gives, as "raised it from 27 to 29" does for 27."""
+    if newer.verb not in vocabulary.ALTERING or len(new_words(changed_thing(newer), older) - vocabulary.MEASURES) > 1:
         return False
     start = newer.rest[len(until(newer.rest, "from")) :]
     old = {word.key for word in until(start, "to") if word.kind in FIGURES}
-    is_alike = sorts(start) - {"number"} <= sorts(older.rest)
+    is_alike = figure_types(start) - {"number"} <= figure_types(older.rest)
     return (
         is_alike
         and bool(old)
@@ -113,7 +112,7 @@ def _names_the_old_figure(older: Statement, newer: Statement) -> bool:
 
 
 def _is_the_new_one(older: Statement, newer: Statement) -> bool:
-    """As in "Ana's new dentist is", of something that one has one of."""
+    """Return whether `newer` gives a new value for a single-valued attribute, as in "Ana's new dentist is"."""
     noun = head(older.subject)
     if older.verb != "be" or noun is None or noun.key in vocabulary.PLURAL_ROLES or newer.negated:
         return False
@@ -121,24 +120,28 @@ def _is_the_new_one(older: Statement, newer: Statement) -> bool:
     is_named = bool(older.rest) and older.rest[0].kind in (Kind.NAME, Kind.CODE, Kind.NUMBER)
     is_subject = newer.verb == "be" and any(word.text == "new" for word in newer.subject)
     return (
-        is_owned and is_named and is_subject and not unknown(newer.subject, older) and bool(unknown(newer.rest, older))
+        is_owned
+        and is_named
+        and is_subject
+        and not new_words(newer.subject, older)
+        and bool(new_words(newer.rest, older))
     )
 
 
 def _is_the_frame_with_a_reason(older: Statement, newer: Statement) -> bool:
-    """Without the when and why around it, the newer is the older with another value."""
+    """Return whether `newer`, without its phrases of time and reason, is `older` with another value."""
     if not newer.changed or older.verb != newer.verb or not newer.subject:
         return False
-    rest = until(core(newer.rest), "following", "due", "thanks")
+    rest = until(without_circumstances(newer.rest), "following", "due", "thanks")
     words = (*newer.words[len(newer.lead) : newer.verb_at + 1], *rest)
     bare = replace(
         newer, words=words, keys=content(words), lead=(), verb_at=newer.verb_at - len(newer.lead), rest=rest, tail=()
     )
-    return bool(rest) and exchanged(older, bare) == "replaces"
+    return bool(rest) and judge_exchange(older, bare) == "replaces"
 
 
 def _names_a_successor(older: Statement, newer: Statement) -> bool:
-    """As in "B took over the store from A" and "B replaced A as curator"."""
+    """Return whether `newer` says that someone has replaced a person in `older`, as in "B replaced A as curator"."""
     if newer.verb not in _SUCCEEDING or not newer.past or newer.negated:
         return False
     outgoing = newer.subject if newer.passive else until(newer.rest, "with", "as")
@@ -150,11 +153,11 @@ def _names_a_successor(older: Statement, newer: Statement) -> bool:
 
 
 def _has_a_newcomer(older: Statement, newer: Statement) -> bool:
-    return bool(unknown(newer.rest if newer.passive or "with" in newer.said else newer.subject, older))
+    return bool(new_words(newer.rest if newer.passive or "with" in newer.said else newer.subject, older))
 
 
 def _concludes(older: Statement, newer: Statement) -> bool:
-    """Something with an identifier was pending, and it is the very thing that was delivered, granted or closed."""
+    """Return whether the pending item that `older` identifies is the one that `newer` says was delivered or closed."""
     identifiers = content(tuple(word for word in older.subject if word.kind in (Kind.CODE, Kind.NUMBER)))
     if (
         not identifiers
@@ -164,25 +167,29 @@ def _concludes(older: Statement, newer: Statement) -> bool:
         or newer.verb not in _CONCLUDING
     ):
         return False
-    thing = until(core(newer.rest), *_BREAKS, *vocabulary.PREPOSITIONS)
+    thing = until(without_circumstances(newer.rest), *_BREAKS, *vocabulary.PREPOSITIONS)
     thing = thing if content(thing) and not newer.passive else newer.subject
-    return identifiers <= content(thing) and not unknown(thing, older)
+    return identifiers <= content(thing) and not new_words(thing, older)
 
 
 def _alters_a_figure(older: Statement, newer: Statement) -> bool:
-    """The older gives one figure of some sort, and a change to the same thing gives another."""
+    """Return whether `older` gives one figure, and `newer` changes the same thing to another figure of that type."""
     is_altered = newer.past and newer.verb in vocabulary.ALTERING
     if newer.negated or older.is_compound or not (is_altered or newer.corrects) or is_qualified(newer, older):
         return False
-    goal = core(newer.rest[len(until(newer.rest, "to", "until")) :]) if is_altered else (*newer.rest, *newer.tail)
+    goal = (
+        without_circumstances(newer.rest[len(until(newer.rest, "to", "until")) :])
+        if is_altered
+        else (*newer.rest, *newer.tail)
+    )
     before, after = figures(older.rest), figures(until(goal, *_BREAKS) if is_altered else goal)
     shared = before.keys() & after.keys()
     if not shared or any(len(before[sort]) > 1 for sort in shared) or all(before[s] <= after[s] for s in shared):
         return False
     if not is_altered:
-        return not unknown(tuple(word for word in newer.words if word.kind not in FIGURES), older) - _CORRECTING
-    theme = theme_of(newer)
-    measures = unknown(theme, older)
+        return not new_words(tuple(word for word in newer.words if word.kind not in FIGURES), older) - _CORRECTING
+    theme = changed_thing(newer)
+    measures = new_words(theme, older)
     is_own_measure = measures <= vocabulary.MEASURES and not (measures and content(older.subject) & vocabulary.MEASURES)
     if shared <= _TIMES and not measures <= _WHEN:
         return False
@@ -195,23 +202,29 @@ def _claim_nouns(older: Statement) -> frozenset[str]:
 
 
 def _moves_what_is_kept(older: Statement, newer: Statement) -> bool:
-    """As in "The farm keeps its seed in the loft" and "The farm's seed was moved to the cellar"."""
+    """Return whether `newer` moves what `older` locates: "keeps its seed in the loft", "the seed was moved to"."""
     if older.verb not in vocabulary.LOCATING or newer.verb not in vocabulary.MOVING or not newer.past or newer.negated:
         return False
     thing = content(until(older.rest, *vocabulary.PLACE_PREPOSITIONS))
-    theme, goal = theme_of(newer), core(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
-    is_the_thing = bool(thing) and thing <= content(theme) and not unknown(theme, older)
-    return is_the_thing and not older.is_compound and bool(unknown(goal, older)) and not figures(goal).keys() & _TIMES
+    theme, goal = (
+        changed_thing(newer),
+        without_circumstances(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :],
+    )
+    is_the_thing = bool(thing) and thing <= content(theme) and not new_words(theme, older)
+    return is_the_thing and not older.is_compound and bool(new_words(goal, older)) and not figures(goal).keys() & _TIMES
 
 
 def _gives_a_new_value(older: Statement, newer: Statement) -> bool:
-    """Somebody moved or switched the older's subject to another place or provider."""
+    """Return whether `newer` says that the subject of `older` was moved or switched to another place or provider."""
     if not newer.past or newer.negated or not older.rest or older.rest[0].kind is not Kind.PREPOSITION:
         return False
-    theme, goal = theme_of(newer), core(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
+    theme, goal = (
+        changed_thing(newer),
+        without_circumstances(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :],
+    )
     if theme == newer.subject and not newer.passive and older.verb not in vocabulary.LOCATING:
         return False
-    if unknown(theme, older) or content(theme).isdisjoint(content(older.subject)) or not unknown(goal, older):
+    if new_words(theme, older) or content(theme).isdisjoint(content(older.subject)) or not new_words(goal, older):
         return False
     if figures(goal).keys() & _TIMES or figures(older.rest).keys() & _TIMES or content(goal) & vocabulary.GROUPS:
         return False

@@ -1,12 +1,14 @@
-"""Two statements that are one sentence with one part exchanged: is that part a value, and is there room for two?"""
+"""Judges two statements that are the same sentence but for one part, such as "lives in Paris" and "lives in Rome".
+
+The shared words are the frame. The verdict depends on whether the differing part is a value, and can have only one.
+"""
 
 from typing import Literal, NamedTuple
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.statements import Statement, sorts
+from reverie._text.judge.statements import FIGURES, Kind, Statement, Word, Words, content, figure_types
 from reverie._text.judge.subjects import head
 from reverie._text.judge.vocabulary import key
-from reverie._text.judge.words import FIGURES, Kind, Word, Words, content
 
 Clash = Literal["replaces", "conflicts", "apart"]
 
@@ -16,27 +18,28 @@ _WHEN = frozenset({Kind.TIME, Kind.WEEKDAY, Kind.DATE})
 
 
 class _Exchange(NamedTuple):
-    """`before` runs from the verb to the exchanged part, and `after` from there to the end."""
+    """The `old` and `new` wording of the part that differs, and the shared words `before` and `after` it."""
 
+    #: Starts just after the verb.
     before: Words
     old: Words
     new: Words
     after: Words
 
 
-def exchanged(older: Statement, newer: Statement) -> Clash | None:
-    """None if the two do not share a frame."""
-    start = _shared(older.words, newer.words)
-    end = _shared(older.words[start:][::-1], newer.words[start:][::-1])
+def judge_exchange(older: Statement, newer: Statement) -> Clash | None:
+    """Return the verdict on two statements that differ in only one part, or None if they differ in more."""
+    start = _common_prefix_length(older.words, newer.words)
+    end = _common_prefix_length(older.words[start:][::-1], newer.words[start:][::-1])
     old, new = older.words[start : len(older.words) - end], newer.words[start : len(newer.words) - end]
     if older.verb != newer.verb or older.negated != newer.negated:
         return None
     if start <= older.verb_at:
         is_subject = end >= len(older.words) - len(older.lead) - len(older.subject)
-        return _other_subject(older, newer) if is_subject else None
+        return _judge_other_subject(older, newer) if is_subject else None
     exchange = _Exchange(older.words[older.verb_at + 1 : start], old, new, older.words[len(older.words) - end :])
     if not old or not new:
-        return "conflicts" if _lengthens_a_name(exchange) and _value(older, newer, exchange) != "apart" else None
+        return "conflicts" if _lengthens_a_name(exchange) and _judge_value(older, newer, exchange) != "apart" else None
     if _is_two_parts(old, new) and not (_names_a_slot(exchange.before) and old[0].capital and new[0].capital):
         return None
     if any(word.text == "instead-of" for word in (*new, *exchange.before)):
@@ -45,10 +48,10 @@ def exchanged(older: Statement, newer: Statement) -> Clash | None:
         return "apart"
     if any(word.kind is Kind.AUXILIARY for word in exchange.after[:1]):
         return "apart"  # What was taken for the verb is part of a long subject.
-    return _value(older, newer, exchange)
+    return _judge_value(older, newer, exchange)
 
 
-def _shared(first: Words, second: Words) -> int:
+def _common_prefix_length(first: Words, second: Words) -> int:
     count = 0
     for one, other in zip(first, second, strict=False):
         if one.key != other.key:
@@ -57,8 +60,8 @@ def _shared(first: Words, second: Words) -> int:
     return count
 
 
-def _other_subject(older: Statement, newer: Statement) -> Clash | None:
-    """Another subject is another fact, unless both are said to be the one holder of an office."""
+def _judge_other_subject(older: Statement, newer: Statement) -> Clash | None:
+    """Judge statements that differ in subject. They are unrelated, unless both name the sole holder of an office."""
     named = all(one.subject and all(word.capital for word in one.subject) for one in (older, newer))
     if named and not (older.past or older.negated or newer.adds or older.lead or newer.lead):
         if older.verb == "be" and _is_an_office(older.rest):
@@ -69,7 +72,7 @@ def _other_subject(older: Statement, newer: Statement) -> Clash | None:
 
 
 def _is_an_office(rest: Words) -> bool:
-    """As in "the captain of the ferry", "our treasurer" or "Ana's landlord"."""
+    """Return whether `rest` names a role with one holder: "the captain of the ferry", "our treasurer"."""
     title = head(rest)
     if title is None or not (
         title.key in vocabulary.OFFICES or any(word.text in ("head", "chief") for word in rest[:2])
@@ -81,7 +84,7 @@ def _is_an_office(rest: Words) -> bool:
 
 
 def _lengthens_a_name(exchange: _Exchange) -> bool:
-    """As "Guinea" and "Equatorial Guinea" do."""
+    """Return whether the difference only adds words to a name, as in "Guinea" and "Equatorial Guinea"."""
     extra = exchange.old or exchange.new
     beside = (*exchange.before[-1:], *exchange.after[:1])
     is_name = bool(extra) and extra[0].kind is Kind.NAME and all(word.capital or word.text == "of" for word in extra)
@@ -89,7 +92,7 @@ def _lengthens_a_name(exchange: _Exchange) -> bool:
 
 
 def _is_two_parts(old: Words, new: Words) -> bool:
-    """As in "$5 in Spain" and "$7 in Peru", where a qualifier has changed along with the value."""
+    """Return whether a qualifier changed along with the value, as in "$5 in Spain" and "$7 in Peru"."""
     if _is_one_name(old) and _is_one_name(new):
         return False
     inner = {word.key for word in old[1:-1] if word.kind is not Kind.ARTICLE and word.text != "of"}
@@ -111,18 +114,19 @@ def _are_amounts(exchange: _Exchange) -> bool:
     return exchange.old[0].kind is exchange.new[0].kind is Kind.NUMBER
 
 
-def _value(older: Statement, newer: Statement, exchange: _Exchange) -> Clash:
+def _judge_value(older: Statement, newer: Statement, exchange: _Exchange) -> Clash:
+    """Return the verdict when the part that differs comes after the verb, by the rule for that kind of value."""
     if exchange.old and exchange.new and exchange.old[0].kind in FIGURES and exchange.new[0].kind in FIGURES:
-        clash = _figure(older, exchange)
+        clash = _judge_figure(older, exchange)
     elif older.past:
-        clash = _past(older, exchange)
+        clash = _judge_past(older, exchange)
     elif _on_one_scale(exchange) and older.verb not in vocabulary.MANY_VALUED - {"have"} and "a" not in older.said:
         clash = "replaces"
     elif _is_a_frequency(exchange):
         clash = "apart" if older.verb in vocabulary.MANY_VALUED else "replaces"
     else:
-        clash = _complement(older, exchange) if older.verb == "be" else _object(older, exchange)
-        clash = _unless_unlike(clash, exchange)
+        clash = _judge_complement(older, exchange) if older.verb == "be" else _judge_object(older, exchange)
+        clash = _weaken_if_unlike(clash, exchange)
     announced = newer.corrects or not newer.said.isdisjoint(vocabulary.PRESENT_MARKERS)
     if announced and (clash == "conflicts" or "instead" in newer.said):
         return "replaces"
@@ -136,8 +140,8 @@ def _is_a_frequency(exchange: _Exchange) -> bool:
     return any(word.text == "every" for word in exchange.before[-1:]) and periods <= vocabulary.DIMENSIONS.keys()
 
 
-def _unless_unlike(clash: Clash, exchange: _Exchange) -> Clash:
-    """Values of two styles may answer two questions: "in Leeds" and "in a flat", "at the mill" and "as a clerk"."""
+def _weaken_if_unlike(clash: Clash, exchange: _Exchange) -> Clash:
+    """Weaken a "replaces" verdict if the values differ in form, as "in Leeds" and "in a flat" can both be true."""
     before, old, new, after = exchange
     if clash != "replaces" or not old or not new:
         return clash
@@ -150,7 +154,7 @@ def _unless_unlike(clash: Clash, exchange: _Exchange) -> Clash:
 
 
 def _style(value: Words) -> str:
-    """How a value starts: with a "name", with "the", with "a" or "bare"."""
+    """Return how `value` starts: with a "name", with "the", with "a", or with no article ("bare")."""
     article = "bare"
     for word in value:
         if word.kind is Kind.ARTICLE:
@@ -166,20 +170,20 @@ def _on_one_scale(exchange: _Exchange) -> bool:
     return any(exchange.old[0].key in scale and exchange.new[0].key in scale for scale in vocabulary.SCALES)
 
 
-def _figure(older: Statement, exchange: _Exchange) -> Clash:
-    """An amount, a time or a date has changed."""
+def _judge_figure(older: Statement, exchange: _Exchange) -> Clash:
+    """Return the verdict when the part that differs is an amount, a time or a date."""
     before, old, new, after = exchange
     if older.past:
         return "conflicts" if older.verb in vocabulary.ORIGINS else "apart"
-    if sorts((*old, *after[:1])) != sorts((*new, *after[:1])):
+    if figure_types((*old, *after[:1])) != figure_types((*new, *after[:1])):
         return "conflicts" if old[0].kind in _WHEN and new[0].kind in _WHEN and older.verb == "be" else "apart"
     is_worded = any(len(content(value) - vocabulary.UNITS) > 1 for value in (old, new))
     if is_worded and old[0].kind is Kind.NUMBER and not _is_address(older):
         return "conflicts" if older.verb in vocabulary.ONE_VALUED else "apart"
     if old[0].kind in _WHEN:
-        return _moment(older, exchange)
+        return _judge_time(older, exchange)
     if before and before[-1].kind in (Kind.WORD, Kind.NAME) and before[-1].key not in vocabulary.BOUNDS:
-        return _label(older, before)
+        return _judge_label(older, before)
     if older.keys & vocabulary.MEASUREMENTS and not older.keys & vocabulary.SETTINGS:
         return "conflicts" if older.verb in ("be", key("weigh")) else "apart"
     if any(word.text in ("a", "an") for word in before[-1:]):
@@ -191,8 +195,8 @@ def _is_address(older: Statement) -> bool:
     return key("address") in older.keys or older.verb == key("live")
 
 
-def _label(older: Statement, before: Words) -> Clash:
-    """The number names something, as in "room 4" or "Python 3.12"."""
+def _judge_label(older: Statement, before: Words) -> Clash:
+    """Return the verdict when the number that differs is part of a name, as in "room 4" or "Python 3.12"."""
     if before[-1].text == "number" or older.verb in vocabulary.MANY_VALUED:
         return "apart"
     if before[0].kind is Kind.PREPOSITION:
@@ -201,7 +205,7 @@ def _label(older: Statement, before: Words) -> Clash:
     return "replaces" if before[-1].kind is Kind.NAME or before[-1].text == "version" else "apart"
 
 
-def _moment(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_time(older: Statement, exchange: _Exchange) -> Clash:
     between = content(exchange.before)
     if any(word.text in ("a", "an") for word in exchange.before):
         return "apart"  # "has a lesson on Monday"
@@ -216,15 +220,15 @@ def _moment(older: Statement, exchange: _Exchange) -> Clash:
 
 
 def _names_a_slot(before: Words) -> bool:
-    """As in "in the city of" or "the position of"."""
+    """Return whether `before` names a single attribute, as "in the city of" and "the position of" do."""
     return any(
         article.text == "the" and noun.kind is Kind.WORD and of.text == "of"
         for article, noun, of in zip(before, before[1:], before[2:], strict=False)
     )
 
 
-def _past(older: Statement, exchange: _Exchange) -> Clash:
-    """Most things can happen twice."""
+def _judge_past(older: Statement, exchange: _Exchange) -> Clash:
+    """Return the verdict when `older` is in the past tense. It is usually "apart", as most events can happen twice."""
     if older.verb in vocabulary.MANY_VALUED and not (older.passive and older.verb in vocabulary.MAKING):
         return "apart"
     if older.verb == "be":
@@ -237,7 +241,7 @@ def _past(older: Statement, exchange: _Exchange) -> Clash:
 
 
 def _leads(before: Words) -> Words:
-    """The words between the verb and the value, without the start of the value's own name."""
+    """Return the words between the verb and the value, leaving out the start of the value's own name."""
     for index, word in enumerate(before):
         if word.kind in (Kind.NAME, Kind.ARTICLE) and _is_one_name(before[index + 1 :]):
             return before[:index]
@@ -245,32 +249,33 @@ def _leads(before: Words) -> Words:
 
 
 def _is_attribute(subject: Words) -> bool:
-    """As in "the capital of Peru", "Ana's dentist" or "the default branch"."""
+    """Return whether `subject` is an attribute of something: "the capital of Peru", "Ana's dentist"."""
     noun = head(subject)
     if noun is None or noun.kind is not Kind.WORD:
         return False
     return not noun.capital or any(word.kind is Kind.PREPOSITION for word in subject)
 
 
-def _complement(older: Statement, exchange: _Exchange) -> Clash:
-    """What follows "is" has changed."""
+def _judge_complement(older: Statement, exchange: _Exchange) -> Clash:
+    """Return the verdict when the part that differs follows "is"."""
     leads = _leads(exchange.before)
     if (*exchange.before, *exchange.old, *exchange.after)[0].text in vocabulary.PLACE_PREPOSITIONS:
-        return _place(exchange)
+        return _judge_place(exchange)
     if not content(leads):
-        return "conflicts" if leads and leads[0].kind is Kind.PREPOSITION else _identity(older, exchange)
+        return "conflicts" if leads and leads[0].kind is Kind.PREPOSITION else _judge_identity(older, exchange)
     if _names_a_slot(leads) and leads[0].text != "the":
         return "conflicts"
     if content(leads) & (vocabulary.MANY_VALUED | vocabulary.OFFICES | vocabulary.PLURAL_ROLES):
         return "apart"
     if leads[-1].kind is not Kind.PREPOSITION:  # The values start alike, as "folk music" and "folk rock" do.
-        return "conflicts" if _identity(older, exchange) != "apart" else "apart"
+        return "conflicts" if _judge_identity(older, exchange) != "apart" else "apart"
     # "a citizen of" holds a value, but "a nurse on" and "open to" only qualify.
     holds_a_value = leads[0].text in ("a", "an") and leads[-1].text in ("of", "at")
     return "conflicts" if holds_a_value or content(leads) & vocabulary.RENOWNED else "apart"
 
 
-def _identity(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_identity(older: Statement, exchange: _Exchange) -> Clash:
+    """Return the verdict when "X is A" becomes "X is B", which depends on whether X has a single value."""
     noun = head(older.subject)
     if noun is None or not _is_attribute(older.subject):
         return "apart"
@@ -285,7 +290,7 @@ def _identity(older: Statement, exchange: _Exchange) -> Clash:
     return "conflicts" if any(word.text in ("of", "'s", "that", "where") for word in older.subject) else "apart"
 
 
-def _place(exchange: _Exchange) -> Clash:
+def _judge_place(exchange: _Exchange) -> Clash:
     if content(exchange.before) and exchange.before[-1].kind is Kind.PREPOSITION:
         return "conflicts" if _names_a_slot(exchange.before) else "apart"
     words = (*exchange.before, *exchange.old, *exchange.new, *exchange.after)
@@ -303,8 +308,8 @@ def _holds_one(older: Statement, following: Word) -> bool:
     return older.verb in vocabulary.ONE_VALUED and (older.passive or following.kind is Kind.PREPOSITION)
 
 
-def _object(older: Statement, exchange: _Exchange) -> Clash:
-    """What follows a full verb has changed."""
+def _judge_object(older: Statement, exchange: _Exchange) -> Clash:
+    """Return the verdict when the part that differs follows a verb other than "is"."""
     leads = _leads(exchange.before)
     first = (*exchange.before, *exchange.old, *exchange.after)[0]
     if older.verb in vocabulary.MANY_VALUED:

@@ -1,25 +1,24 @@
-"""Whether a statement only repeats another in other words."""
+"""Decides whether a statement only repeats another in other words."""
 
 from itertools import pairwise
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.statements import Statement
+from reverie._text.judge.statements import FIGURES, Kind, Statement, Words, content
 from reverie._text.judge.vocabulary import key, keyed
-from reverie._text.judge.words import FIGURES, Kind, Words, content
 
 _OPPOSED = ({"to", "from"}, {"to", "by"}, {"for", "by"}, {"for", "from"}, {"at", "by"}, {"on", "by"}, {"for", "with"})
 _MUTUAL = keyed("marry engage")
-#: Light verbs that are still not each other: "comes on Monday" is not "goes on Monday".
+#: Light verbs that are not interchangeable: "comes on Monday" is not "goes on Monday".
 _LIGHT_VERBS = keyed("get take come go make carry call set")
 _WORK = key("work")
 SECONDS = {key("second"): 1, key("minute"): 60, key("hour"): 3600, key("day"): 86_400, key("week"): 604_800}
-#: A cheap first test: a repeat has no more words than this that the other lacks.
+#: A prefilter: a repeat and its original differ in at most this many content words.
 _MOST_REWORDED = 6
-_SIGNS = frozenset({"can", key("must"), "or"})
+_OPERATORS = frozenset({"can", key("must"), "or"})
 
 
 def repeats(older: Statement, newer: Statement) -> bool:
-    """The same content words in the same roles, with the same polarity, tense and certainty."""
+    """Return whether two statements have the same content words in the same roles, negation, tense and certainty."""
     if len(older.keys ^ newer.keys) > _MOST_REWORDED or older.keys.isdisjoint(newer.keys) or len(older.keys) < 2:
         return False
     if (older.keys - newer.keys) & _LIGHT_VERBS and (newer.keys - older.keys) & _LIGHT_VERBS:
@@ -36,7 +35,7 @@ def repeats(older: Statement, newer: Statement) -> bool:
 
 
 def could_mean_the_same(older: Statement, newer: Statement) -> bool:
-    """Whatever their words, they agree in dates, times, persons, roles and certainty."""
+    """Return whether two statements agree in dates, times, persons, roles and certainty, whatever their wording."""
     return (
         _moods_agree(older, newer)
         and all(_figures(older.words, kind) == _figures(newer.words, kind) for kind in FIGURES - {Kind.NUMBER})
@@ -47,7 +46,7 @@ def could_mean_the_same(older: Statement, newer: Statement) -> bool:
 
 
 def _differ_in_one_word(older: Statement, newer: Statement) -> bool:
-    """One sentence with "users" for "user", or "on" for "in", is a correction sooner than a rewording."""
+    """Return whether the only difference is a plural ending, or "on" for "in", which suggests a correction."""
     before, after = (
         [word for word in one.words if word.kind not in (Kind.ARTICLE, Kind.AUXILIARY) and word.key != one.verb]
         for one in (older, newer)
@@ -60,14 +59,14 @@ def _differ_in_one_word(older: Statement, newer: Statement) -> bool:
 
 
 def _is_a_figure(subject: Words) -> bool:
-    """As in "3 May is the deadline": it cannot have traded roles with anything but another figure."""
+    """Return whether `subject` is only a number, a time or a date, as in "3 May is the deadline"."""
     return bool(subject) and all(word.kind in FIGURES for word in subject)
 
 
 def _claims(statement: Statement) -> tuple[set[str], list[str]]:
-    """The words that carry its meaning, figures aside: its content, and its negations, modals and the like."""
+    """Return what `statement` claims apart from figures: its content words, and its negations, modals and the like."""
     words = {word.key for word in statement.words if word.is_content and word.kind not in FIGURES}
-    words -= vocabulary.LIGHT | _SIGNS
+    words -= vocabulary.LIGHT | _OPERATORS
     for word, after in pairwise(statement.words):
         if word.key in vocabulary.UNITS and after.text in ("old", "long"):
             words.discard(after.key)
@@ -75,10 +74,10 @@ def _claims(statement: Statement) -> tuple[set[str], list[str]]:
             words.discard(word.key)
         if word.kind is Kind.NUMBER and after.key in SECONDS:
             words.discard(after.key)  # It is compared with its figure.
-    signs = _signs(statement)
-    if signs in (["can", "not", "over"], [key("must"), "not", "over"]):
+    operators = _operators(statement)
+    if operators in (["can", "not", "over"], [key("must"), "not", "over"]):
         return words | {"maximum"}, []
-    return words, signs
+    return words, operators
 
 
 def _moods_agree(older: Statement, newer: Statement) -> bool:
@@ -92,20 +91,22 @@ def _moods_agree(older: Statement, newer: Statement) -> bool:
 
 
 def _one_is_a_noun(older: Statement, newer: Statement) -> bool:
-    """As in "founded it" and "is its founder"."""
+    """Return whether a past verb in one statement is a noun in the other, as in "founded it" and "is its founder"."""
     present, past = (newer, older) if older.past else (older, newer)
     return present.verb == "be" and past.verb in vocabulary.ORIGINS
 
 
-def _signs(statement: Statement) -> list[str]:
-    """The grammar that is part of the claim: negations, modals and prepositions such as "before"."""
-    signs = []
+def _operators(statement: Statement) -> list[str]:
+    """Return the function words that affect the claim: negations, modals and prepositions such as "before"."""
+    operators = []
     for word in statement.words:
         if word.kind is Kind.NEGATION:
-            signs.append("not")
-        elif word.key in _SIGNS or (word.kind is Kind.PREPOSITION and word.text not in vocabulary.PLAIN_PREPOSITIONS):
-            signs.append(word.key)
-    return sorted(signs)
+            operators.append("not")
+        elif word.key in _OPERATORS or (
+            word.kind is Kind.PREPOSITION and word.text not in vocabulary.PLAIN_PREPOSITIONS
+        ):
+            operators.append(word.key)
+    return sorted(operators)
 
 
 def _figures_agree(older: Words, newer: Words) -> bool:
@@ -113,7 +114,7 @@ def _figures_agree(older: Words, newer: Words) -> bool:
 
 
 def _figures(words: Words, kind: Kind) -> list[str]:
-    """In order, with spans of time in seconds."""
+    """Return the figures of this `kind` in `words`, in order, with durations converted to seconds."""
     found = []
     for word, after in zip(words, (*words[1:], words[-1]), strict=True):
         if word.kind is kind:
@@ -123,14 +124,14 @@ def _figures(words: Words, kind: Kind) -> list[str]:
 
 
 def _persons_agree(older: Statement, newer: Statement) -> bool:
-    """Not "his key" for "her key", nor "we left" for "they left"."""
+    """Return whether the statements' pronouns are compatible, as "his key" and "her key" are not."""
     persons = vocabulary.OWNERS | {"he", "she", "they", "we"}
     before, after = older.said & persons, newer.said & persons
     return ("my" in before) == ("my" in after) and (before <= after or after <= before)
 
 
 def _governors(words: Words) -> dict[str, str]:
-    """For each content word, the preposition or negation that its phrase starts with."""
+    """Map each content word to the preposition or negation that starts its phrase, or to ""."""
     found, governor = {}, ""
     for word in words:
         if word.is_content:
@@ -146,15 +147,15 @@ def _prepositions_agree(older: Words, newer: Words) -> bool:
 
 
 def _roles_agree(older: Statement, newer: Statement) -> bool:
-    """Not "Ben pays Ana" for "Ana pays Ben"."""
-    if _is_shuffled(older.words, newer.words) and not _is_turned(older, newer):
+    """Return whether the statements agree on who does what, as "Ben pays Ana" and "Ana pays Ben" do not."""
+    if _is_shuffled(older.words, newer.words) and not _is_symmetric_swap(older, newer):
         return False
     before, after = content(older.subject) - vocabulary.LIGHT, content(newer.subject) - vocabulary.LIGHT
     traded = before & content(newer.rest) - after and after & content(older.rest) - before
     if older.verb == newer.verb and older.passive != newer.passive:
         agent = newer if newer.passive else older
         return "by" not in agent.said or not before & after
-    if not traded or _is_turned(older, newer):
+    if not traded or _is_symmetric_swap(older, newer):
         return True
     # With another verb the grammar cannot say who does what, which matters only if both sides could do it.
     return older.verb != newer.verb and not (_is_name(older.subject) and _is_name(newer.subject))
@@ -164,8 +165,8 @@ def _is_name(subject: Words) -> bool:
     return bool(subject) and all(word.capital or word.kind is Kind.ARTICLE for word in subject)
 
 
-def _is_turned(older: Statement, newer: Statement) -> bool:
-    """The two sides of "is" have changed places whole."""
+def _is_symmetric_swap(older: Statement, newer: Statement) -> bool:
+    """Return whether the statements only swap the two sides of a symmetric verb such as "is" or "married"."""
     if older.verb != newer.verb or not (older.verb == "be" or older.verb in _MUTUAL):
         return False
     if older.verb == "be" and any(one.rest and one.rest[0].kind is Kind.PREPOSITION for one in (older, newer)):
@@ -174,7 +175,7 @@ def _is_turned(older: Statement, newer: Statement) -> bool:
 
 
 def _is_shuffled(older: Words, newer: Words) -> bool:
-    """Words have traded places in what is otherwise one sentence, other than across an "and"."""
+    """Return whether two sentences have the same words with some swapped, other than the two sides of an "and"."""
     before, after = ([word.key for word in words if word.kind is not Kind.ARTICLE] for words in (older, newer))
     if len(before) != len(after) or sorted(before) != sorted(after):
         return False

@@ -1,18 +1,28 @@
-"""Signs of an update that need no successful parse: a shared subject, a cue of change, and nothing that parts the two.
+"""Weak signs that a newer statement updates an older one: a shared subject, a cue of change, and nothing against it.
 
-They only ever raise a suspicion, so a mistake here loses no fact.
+They need no complete parse. They only ever flag a conflict, so a mistake here loses no fact.
 """
 
 from itertools import pairwise
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.changes import core, theme_of
-from reverie._text.judge.statements import Statement, hints_at_change, is_tentative, sorts
-from reverie._text.judge.subjects import head, is_speaker, unknown
+from reverie._text.judge.changes import changed_thing, without_circumstances
+from reverie._text.judge.statements import (
+    FIGURES,
+    LABELS,
+    Kind,
+    Statement,
+    Word,
+    Words,
+    content,
+    figure_types,
+    hints_at_change,
+    is_tentative,
+)
+from reverie._text.judge.subjects import head, is_speaker, new_words
 from reverie._text.judge.vocabulary import keyed, listed
-from reverie._text.judge.words import FIGURES, LABELS, Kind, Word, Words, content
 
-#: How alike the embeddings must be, where the words give a link beyond the subject and where they give none.
+#: Embedding similarity thresholds: for statements that share words beyond the subject, and for those that do not.
 _CLOSE_IF_LINKED, _CLOSE = 0.7, 0.85
 _VAGUE = vocabulary.LIGHT | vocabulary.UNITS | keyed("new last now i our only")
 _SPEAKING = listed("i we me us my our mine ours")
@@ -22,7 +32,7 @@ _NAMING = LABELS | {Kind.NAME}
 
 
 def may_update(older: Statement, newer: Statement, closeness: float | None) -> bool:
-    """Whether the newer seems to give a later state of the matter that the older describes."""
+    """Return whether `newer` seems to give a later state of what `older` describes."""
     if (
         is_tentative(newer)
         or newer.adds
@@ -31,30 +41,30 @@ def may_update(older: Statement, newer: Statement, closeness: float | None) -> b
     ):
         return False
     if newer.verb in vocabulary.MAKING and newer.passive and not newer.changed:
-        return False  # Where a thing came from is no news of its state.
-    if is_parted(older, newer) or (older.past and older.verb == newer.verb and not newer.changed):
+        return False  # A thing's origin says nothing about its current state.
+    if is_about_another_thing(older, newer) or (older.past and older.verb == newer.verb and not newer.changed):
         return False
     if not _shares_a_subject(older, newer):
         return _fills_the_role(older, newer)
-    links = _links(older, newer)
-    passes = is_passing(older)
+    links = _shared_words(older, newer)
+    passes = _is_temporary(older)
     if not hints_at_change(newer):
         is_later = newer.past and not older.past
         is_awaited = older.verb in ("be", *vocabulary.PASSING) and not older.keys.isdisjoint(vocabulary.PASSING)
-        contrasts = (is_later and is_awaited and not unknown(newer.subject, older)) or (
+        contrasts = (is_later and is_awaited and not new_words(newer.subject, older)) or (
             bool(links) and (is_later or _denies(older) != _denies(newer))
         )
         contrasts = contrasts or _are_opposite(older, newer)
         return contrasts and older.verb != newer.verb and (closeness is None or closeness >= _CLOSE)
     if closeness is None or is_another_attribute(older, newer) or (is_speaker(older.subject) and not links):
         return False
-    if links or passes or sorts(older.rest) & sorts(newer.words):
+    if links or passes or figure_types(older.rest) & figure_types(newer.words):
         return closeness >= _CLOSE_IF_LINKED
     return closeness >= _CLOSE and older.verb not in vocabulary.FEELING
 
 
-def is_parted(older: Statement, newer: Statement) -> bool:
-    """Something marks the newer as being about another thing."""
+def is_about_another_thing(older: Statement, newer: Statement) -> bool:
+    """Return whether a label, a modifier, an owner or a name shows that `newer` is about another thing than `older`."""
     return any(test(older, newer) for test in (_has_other_label, _has_other_modifier, _has_other_owner, _is_namesake))
 
 
@@ -76,7 +86,7 @@ def _names(words: Words) -> frozenset[str]:
 
 
 def _are_two_names(older: Statement, newer: Statement) -> bool:
-    """Each subject holds a name that the other statement lacks, whatever part of a name they share."""
+    """Return whether each subject has a name that the other statement lacks, even if they share part of a name."""
 
     def has_its_own(one: Statement, other: Statement) -> bool:
         is_a_name = any(word.kind is Kind.NAME for word in one.subject)
@@ -95,35 +105,39 @@ def _shares_a_subject(older: Statement, newer: Statement) -> bool:
         return True
     if _names(older.words) & newer.keys:
         return (
-            not all(one.subject and one.subject[0].capital for one in (older, newer)) or len(_links(older, newer)) > 1
+            not all(one.subject and one.subject[0].capital for one in (older, newer))
+            or len(_shared_words(older, newer)) > 1
         )
     is_own = not newer.subject or not newer.said.isdisjoint(_SPEAKING)
-    return is_own and bool(subject) and subject[0].text in _SPEAKING and bool(_links(older, newer))
+    return is_own and bool(subject) and subject[0].text in _SPEAKING and bool(_shared_words(older, newer))
 
 
 def _fills_the_role(older: Statement, newer: Statement) -> bool:
-    """The older says who is "the" holder of a role, and a change names that whole role."""
+    """Return whether `older` names the sole holder of a role, and `newer` reports a change that names that role."""
     role = content(older.rest) - _VAGUE
     is_sole = older.verb in vocabulary.RUNNING or (older.verb == "be" and any(w.text == "the" for w in older.rest[:1]))
     return is_sole and newer.changed and not older.past and len(role) > 1 and role <= newer.keys
 
 
-def _links(older: Statement, newer: Statement) -> frozenset[str]:
-    """What the two share beyond the older's subject. The rent of "Ana's rent" counts, unless it is both subjects."""
+def _shared_words(older: Statement, newer: Statement) -> frozenset[str]:
+    """Return the content words that the statements share apart from the subject of `older`.
+
+    The "rent" in "Ana's rent" counts as shared, unless it is in both subjects.
+    """
     subject = _subject(older)
     owned = next((subject[index:] for index, word in enumerate(subject) if word.kind is Kind.POSSESSIVE), ())
     return (older.keys & newer.keys) - (content(subject) - (content(owned) - content(newer.subject))) - _VAGUE
 
 
-def is_passing(older: Statement) -> bool:
-    """It describes a state that is expected to end, a lack or something under way."""
+def _is_temporary(older: Statement) -> bool:
+    """Return whether `older` describes something temporary: a state that will end, a lack, or work under way."""
     if not older.keys.isdisjoint(vocabulary.PASSING) or not older.said.isdisjoint(("still", "currently", "will")):
         return True
     return _denies(older) or any(one.key == "be" and two.text.endswith("ing") for one, two in pairwise(older.words))
 
 
 def _has_other_label(older: Statement, newer: Statement) -> bool:
-    """As "bay 4" and "bay 5" do, or "Ana Reis" and "Ana Holt"."""
+    """Return whether the statements label one word differently: "bay 4" and "bay 5", or "Ana Reis" and "Ana Holt"."""
     missing = {word.kind for word in _subject(older) if word.kind in LABELS and word.key not in newer.keys}
     if any(word.kind in missing and word.key not in older.keys for word in newer.words):
         return True
@@ -135,7 +149,7 @@ def _has_other_label(older: Statement, newer: Statement) -> bool:
 
 
 def _modifiers(one: Statement, other: Statement) -> set[str]:
-    """The shared nouns that `one` qualifies with a word that `other` lacks."""
+    """Return the shared nouns that `one` qualifies with a word that `other` lacks."""
     verb = one.words[one.verb_at] if one.verb else None
 
     def qualifies(word: Word) -> bool:
@@ -147,12 +161,12 @@ def _modifiers(one: Statement, other: Statement) -> set[str]:
 
 
 def _has_other_modifier(older: Statement, newer: Statement) -> bool:
-    """As "the upper lock" and "the lower lock" do."""
+    """Return whether the statements qualify the subject differently, as in "the upper lock" and "the lower lock"."""
     return bool(_modifiers(older, newer) & _modifiers(newer, older) & content(_subject(older)))
 
 
 def _has_other_owner(older: Statement, newer: Statement) -> bool:
-    """One is about somebody, and the other about a relative or associate of theirs."""
+    """Return whether one statement is about a person, and the other about a relative or associate of that person."""
     for one, other in ((older, newer), (newer, older)):
         noun = head(one.subject)
         is_owned = any(word.kind is Kind.POSSESSIVE or word.text in vocabulary.OWNERS for word in one.subject)
@@ -163,7 +177,7 @@ def _has_other_owner(older: Statement, newer: Statement) -> bool:
 
 
 def _is_namesake(older: Statement, newer: Statement) -> bool:
-    """The subjects share a name and nothing else, as "the Vorn bakery" and "the Vorn library" do."""
+    """Return whether the subjects share a name and nothing else, as "the Vorn bakery" and "the Vorn library" do."""
     names = _names(older.subject) | content(tuple(word for word in older.subject[:1] if word.capital))
     nouns = content(older.subject) - names - _VAGUE
     if not names or not nouns or not older.verb or not nouns.isdisjoint(newer.keys):
@@ -173,8 +187,8 @@ def _is_namesake(older: Statement, newer: Statement) -> bool:
 
 
 def is_another_attribute(older: Statement, newer: Statement) -> bool:
-    """The newer names what has changed, or gives a sort of value, and the older has no such thing."""
-    links = _links(older, newer)
+    """Return whether `newer` changes an attribute, or gives a type of value, that `older` does not mention."""
+    links = _shared_words(older, newer)
     if "only" in newer.said and "only" not in older.said:
         return True
     ends = newer.negated or newer.verb in vocabulary.ENDING or "used-to" in newer.said
@@ -184,10 +198,10 @@ def is_another_attribute(older: Statement, newer: Statement) -> bool:
         and older.verb != "be"
         and ((ends and not newer.tail) or older.verb in vocabulary.MANY_VALUED)
     ):
-        return bool(unknown(core(newer.rest), older))  # "keeps bees" and "no longer keeps hens"
+        return bool(new_words(without_circumstances(newer.rest), older))  # "keeps bees" and "no longer keeps hens"
     if links or newer.corrects:
         return False
-    if newer.verb in vocabulary.MOVING and sorts(older.rest) & _TIMES and not sorts(newer.rest) & _TIMES:
+    if newer.verb in vocabulary.MOVING and figure_types(older.rest) & _TIMES and not figure_types(newer.rest) & _TIMES:
         return not newer.tail
     noun = head(older.subject)
     if noun and noun.key not in newer.keys and any(word.kind is Kind.POSSESSIVE for word in older.subject):
@@ -196,20 +210,24 @@ def is_another_attribute(older: Statement, newer: Statement) -> bool:
         return False
     if older.verb in vocabulary.FEELING and newer.verb not in vocabulary.FEELING:
         return True
-    return _changes_another_thing(older, newer) or (not is_passing(older) and _gives_another_sort(older, newer))
+    return _changes_another_thing(older, newer) or (not _is_temporary(older) and _gives_another_type(older, newer))
 
 
 def _changes_another_thing(older: Statement, newer: Statement) -> bool:
-    """As in "changed its logo" and "moved the chairs"."""
+    """Return whether the object of the change is absent from `older`, as the logo may be in "changed its logo"."""
     if newer.verb in vocabulary.MOVING | vocabulary.SWITCHING | vocabulary.RESIZING | vocabulary.RESCHEDULING:
-        return bool(unknown(theme_of(newer), older) - vocabulary.MEASURES - _OF_A_MOVE)
-    return newer.verb in vocabulary.ENDING and not is_passing(older) and bool(unknown(core(newer.rest), older))
+        return bool(new_words(changed_thing(newer), older) - vocabulary.MEASURES - _OF_A_MOVE)
+    return (
+        newer.verb in vocabulary.ENDING
+        and not _is_temporary(older)
+        and bool(new_words(without_circumstances(newer.rest), older))
+    )
 
 
-def _gives_another_sort(older: Statement, newer: Statement) -> bool:
-    """One gives a time, an amount or a place, and the other does not."""
-    before = sorts(older.rest)
-    after = sorts(core(newer.rest) if newer.past else newer.rest)
+def _gives_another_type(older: Statement, newer: Statement) -> bool:
+    """Return whether one statement gives a time, an amount or a place, and the other does not."""
+    before = figure_types(older.rest)
+    after = figure_types(without_circumstances(newer.rest) if newer.past else newer.rest)
     if before and after:
         return (before <= _TIMES) != (after <= _TIMES) and bool(before & _TIMES) != bool(after & _TIMES)
     if before:

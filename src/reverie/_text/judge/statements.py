@@ -1,15 +1,31 @@
-"""A fact as a subject, a verb and the rest, with what kind of sentence it is.
-
-The sorts of value in a phrase. Only a value of the same sort can take another's place.
-"""
+"""Parses an English fact into classified words, and those into a subject, a verb and the rest."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
+from reverie._text.dates import MONTHS, WEEKDAYS
 from reverie._text.judge import vocabulary
-from reverie._text.judge.words import FIGURES, Kind, Word, Words, content, read
+from reverie._text.judge.vocabulary import IRREGULAR_PASTS, MULTIPLES, NUMBERS, ORDINALS, PHRASES, key
+from reverie._text.terms import fold, stem
+
+_TOKEN = re.compile(
+    r"[ap]\.m\.|(?:[A-Z]\.)+|(?:Dr|Mrs?|Ms|St)\.|[-/.]?\w+(?:(?:[-./:@'+]|(?<=\d),(?=\d{3}))\w+)*[+#]*|\S"
+)
+_NUMBER = re.compile(r"-?\d{1,15}(?:,\d{3}){0,4}(?:\.\d+)*")
+_CLOCK = re.compile(r"\d\d?:\d\d")
+_NUMERIC_DATE = re.compile(r"\d{4}-\d\d-\d\d\S*|\d\d?/\d\d?/\d{2,4}")
+_YEAR = re.compile(r"(?:1[5-9]|20)\d\d")
+_ORDINAL = re.compile(r"(\d+)(?:st|nd|rd|th)")
+_WITH_UNIT = re.compile(r"(\d[\d.,:]*|[a-z]+(?=-))-?([A-Za-z]+)")
+_CLITICS = {"n't": "not", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would"}
+_PHRASE_STARTS = frozenset(phrase[0] for phrase in PHRASES)
+_LONGEST_PHRASE = max(map(len, PHRASES))
+_HALVES_OF_DAY = {"am": 0, "a.m.": 0, "pm": 12, "p.m.": 12}
 
 #: A longer text says several things, and one of them changing does not end the others.
 _LONGEST = 400
@@ -18,30 +34,87 @@ _SERIAL = re.compile(r"\s*(\d+)[.):]\s+")
 _UNSAID = vocabulary.FILLERS | vocabulary.PRESENT_MARKERS | {"actually", "also", "too", "currently", "still"}
 _ADVERBS = frozenset({"always", "usually", "only", "often", "normally", "all", "both", "finally", "since", "then"})
 _CLAUSE_STARTS = frozenset({";", ".", ",", "—", "–", "but", "so", "because", "when", "while", "though", "although"})
-_BEFORE_NOUNS = frozenset({Kind.ARTICLE, Kind.POSSESSIVE, Kind.PREPOSITION})
-_AFTER_VERBS = frozenset(Kind) - {Kind.WORD, Kind.AUXILIARY, Kind.POSSESSIVE, Kind.CONJUNCTION, Kind.PUNCTUATION}
-#: Their participle is spelt like their stem.
+#: Verbs whose past participle is spelled like their stem.
 _UNCHANGING = frozenset({"set", "cut", "put", "run", "reset", "shut"})
-_END = Word(".", ".", Kind.PUNCTUATION)
 _CHANGE_VERBS = vocabulary.ALTERING | vocabulary.ENDING | vocabulary.COMPLETING
 _CHANGE_CUES = vocabulary.listed("since again back finally longer former formerly previously anymore onwards effective")
-_CHANGING = (
-    vocabulary.ALTERING
-    | vocabulary.ENDING
-    | vocabulary.COMPLETING
-    | vocabulary.keyed("start go come get put give take")
-)
+_CHANGING = _CHANGE_VERBS | vocabulary.keyed("start go come get put give take")
+_LAST_HOUR = 12
+
+
+class Kind(IntEnum):
+    """The class of a word. The classes up to `DATE` are content words, and the rest are function words."""
+
+    WORD = auto()
+    NAME = auto()
+    #: An identifier, version, path or address.
+    CODE = auto()
+    NUMBER = auto()
+    TIME = auto()
+    WEEKDAY = auto()
+    DATE = auto()
+    ARTICLE = auto()
+    POSSESSIVE = auto()
+    PREPOSITION = auto()
+    AUXILIARY = auto()
+    NEGATION = auto()
+    CONJUNCTION = auto()
+    PUNCTUATION = auto()
+
+
+FIGURES = frozenset({Kind.NUMBER, Kind.TIME, Kind.WEEKDAY, Kind.DATE})
+LABELS = frozenset({Kind.CODE, Kind.NUMBER})
+_GRAMMAR = {
+    word: kind
+    for kind, members in {
+        Kind.ARTICLE: vocabulary.ARTICLES,
+        Kind.POSSESSIVE: {"'s"},
+        Kind.PREPOSITION: vocabulary.PREPOSITIONS,
+        Kind.AUXILIARY: vocabulary.AUXILIARIES,
+        Kind.NEGATION: vocabulary.NEGATIONS,
+        Kind.CONJUNCTION: vocabulary.CONJUNCTIONS | {"&"},
+        Kind.PUNCTUATION: set(".,;:!?()—–-"),
+    }.items()
+    for word in members
+}
+
+
+class Word(NamedTuple):
+    """One word of a statement. `text` is in lower case, and `key` is the normalised form used for comparison."""
+
+    text: str
+    key: str
+    kind: Kind
+    capital: bool = False
+
+    @property
+    def is_content(self) -> bool:
+        return self.kind <= Kind.DATE
+
+    @property
+    def is_past(self) -> bool:
+        regular = self.text.endswith("ed") and not self.text.endswith(("need", "feed", "speed")) and len(self.text) > 3
+        return self.kind is not Kind.NAME and (regular or self.text in IRREGULAR_PASTS)
+
+
+Words = tuple[Word, ...]
+_END = Word(".", ".", Kind.PUNCTUATION)
 
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    """`words` is `lead`, `subject`, the verb with its auxiliaries, `rest` and `tail`. The verb is `words[verb_at]`."""
+    """A parsed sentence.
+
+    `words` consists of `lead` (an opening phrase), `subject`, the verb with its auxiliaries, `rest` (the remainder of
+    the main clause) and `tail` (later clauses). The main verb is `words[verb_at]`, and `keys` has the content words'
+    keys.
+    """
 
     words: Words
     keys: frozenset[str]
-    #: Every word as it was written, with those that `words` leaves out.
+    #: The text of every word but names, including the fillers that `words` leaves out.
     said: frozenset[str]
-    #: Its number in a list.
+    #: The statement's number, if it is an item of a numbered list.
     serial: str | None
     lead: Words
     subject: Words
@@ -54,9 +127,9 @@ class Statement:
     past: bool
     negated: bool
     asks: bool
-    #: A question, a hedge, a plan or hearsay.
+    #: Whether it is a question, a hedge, a plan or hearsay.
     unsure: bool
-    #: It says that something has changed.
+    #: Whether the statement says that something has changed.
     changed: bool
 
     @property
@@ -69,7 +142,7 @@ class Statement:
 
     @property
     def is_dated_event(self) -> bool:
-        """It tells of one occasion, which stays true whatever happens later."""
+        """Return whether the statement describes one occasion, which stays true whatever happens later."""
         if not self.said.isdisjoint(vocabulary.RELATIVE_TIMES):
             return True
         timed = (Kind.DATE, Kind.WEEKDAY, Kind.TIME)
@@ -79,14 +152,225 @@ class Statement:
 
     @property
     def is_compound(self) -> bool:
-        """It makes a second claim, which may outlive the first."""
+        """Return whether the statement makes a second claim, which may stay true when the first does not."""
         return bool(self.tail) or any(word.text == "and" for word in self.rest)
+
+
+def parse(text: str) -> Statement | None:
+    """Parse `text` as one statement. Return None for code, long texts and languages other than English."""
+    return None if len(text) > _LONGEST or _CODE.search(text) else _parse(text)
+
+
+def announces_change(text: str) -> bool:
+    """Return whether `text` says that something has changed. The fact that it replaces may share no word with it."""
+    statement = parse(text)
+    return statement is not None and hints_at_change(statement) and not is_tentative(statement)
+
+
+def hints_at_change(statement: Statement) -> bool:
+    """Return whether `statement` has a word or a tense that contrasts the present with the past."""
+    if statement.changed or not statement.said.isdisjoint(_CHANGE_CUES) or _is_perfect(statement.words):
+        return True
+    if statement.words[0].text in ("after", "from", "following", "starting"):
+        return True
+    is_a_state = statement.passive and not statement.past  # "is married to"
+    return not is_a_state and any(word.is_past and word.key in _CHANGING for word in statement.words)
+
+
+def is_tentative(statement: Statement) -> bool:
+    """Return whether the main claim of `statement` is uncertain.
+
+    A hedge in a later clause does not count, and neither does "will" in a statement of change, which has been decided.
+    """
+    if not statement.unsure:
+        return False
+    hedges = statement.said & (vocabulary.HEDGES | {"will"})
+    if statement.asks or not hedges or not statement.changed:
+        return True
+    return not hedges <= {"will", *(word.text for word in statement.tail)} - {"if", "unless"}
+
+
+def content(words: Words) -> frozenset[str]:
+    """Return the keys of the content words in `words`."""
+    return frozenset(word.key for word in words if word.kind <= Kind.DATE)
+
+
+def figures(words: Words) -> dict[str, set[str]]:
+    """Group the numbers and times in `words` by type: "time", "weekday", "date", a dimension, a noun or "number"."""
+    found: dict[str, set[str]] = {}
+    for index, word in enumerate(words):
+        if word.kind is Kind.NUMBER:
+            sort = _counted(words, index)
+            unit = words[index + 1].key if sort in vocabulary.DIMENSIONS.values() else ""
+            found.setdefault(sort, set()).add(word.key + unit)
+        elif word.kind in FIGURES:
+            found.setdefault(word.kind.name.lower(), set()).add(word.key)
+        elif word.text == "every" and index + 1 < len(words) and words[index + 1].key in vocabulary.DIMENSIONS:
+            found.setdefault("frequency", set()).add(words[index + 1].key)
+    return found
+
+
+def figure_types(words: Words) -> frozenset[str]:
+    """Return the types of figure in `words`. Only a figure of the same type can replace another."""
+    return frozenset(figures(words))
+
+
+def _read_words(text: str) -> Words:
+    """Split `text` into classified words, dropping its final full stop. A number, a time or a date is one word."""
+    pieces = _simplify(
+        [piece for token in _TOKEN.findall(text.replace("’", "'").rstrip(" .!")) for piece in _split(token)]
+    )
+    words: list[Word] = []
+    for index, piece in enumerate(pieces):
+        word = _classify(piece)
+        if word.kind is Kind.NAME and (not words or words[-1].text in ".:!"):
+            word = _first_word(piece, "".join(pieces[index + 1 : index + 2]))
+        elif word.kind is Kind.NAME and len(piece) > 2 and words[-1].text in MONTHS and not piece.isupper():
+            words[-1] = words[-1]._replace(kind=Kind.NAME, capital=True)  # "August Strindberg"
+        if words and (words[-1].kind in FIGURES or word.kind in FIGURES):
+            _join(words, word)
+        else:
+            words.append(word)
+    return tuple(words)
+
+
+@lru_cache(maxsize=20_000)
+def _split(token: str) -> tuple[str, ...]:
+    """Split a contraction or a unit off `token`: "Ana's" gives "Ana" and "'s", and "5kg" gives "5" and "kg"."""
+    lower = token.lower()
+    if token in ('"', "'", "“", "”", "‘"):
+        return ()
+    if (lower,) in PHRASES:
+        return (token,)
+    if lower.endswith("'s"):
+        return token[:-2], "'s"
+    for clitic, full in _CLITICS.items():
+        if lower.endswith(clitic) and lower != clitic:
+            return token.removesuffix(clitic), full
+    if (found := _WITH_UNIT.fullmatch(token)) and (found[1][0].isdigit() or found[1] in NUMBERS):
+        unit = found[2].lower()
+        if unit in _HALVES_OF_DAY or (key(unit) in vocabulary.UNITS and len(found[2].strip("GHS")) > 0):
+            return found[1], unit
+    return (token,)
+
+
+def _simplify(pieces: list[str]) -> list[str]:
+    """Rewrite set phrases in `pieces` as plainer words, and move a currency sign after its amount like other units."""
+    plain: list[str] = []
+    index = 0
+    while index < len(pieces):
+        piece, length = pieces[index], 1
+        rewritten = [piece]
+        first = piece.lower() if index == 0 or pieces[index - 1] == "." else piece
+        if piece in "$€£¥" and index + 1 < len(pieces):
+            rewritten, length = [pieces[index + 1], piece], 2
+        elif first in _PHRASE_STARTS or piece == "I'm":
+            for phrase in _phrases(first.lower(), pieces[index + 1 : index + _LONGEST_PHRASE]):
+                rewritten, length = PHRASES[phrase], len(phrase)
+            if rewritten == ["used-to"] and plain and plain[-1] in vocabulary.AUXILIARIES:  # "is used to open"
+                rewritten = ["used", "to"]
+            if piece == "up" and any(word.endswith("ed") for word in plain):
+                rewritten, length = [piece], 1  # "turned it up to 9" sets no maximum.
+        plain += rewritten
+        index += length
+    return plain
+
+
+def _phrases(first: str, following: list[str]) -> Iterator[tuple[str, ...]]:
+    starts = ((first, *following[:length]) for length in range(len(following) + 1))
+    return (phrase for phrase in starts if phrase in PHRASES)
+
+
+@lru_cache(maxsize=50_000)
+def _classify(piece: str) -> Word:
+    text = fold(piece)
+    capital = piece != piece.lower()
+    if text.removesuffix("s") in WEEKDAYS:
+        return Word(text, text.removesuffix("s"), Kind.WEEKDAY)
+    if capital and text in MONTHS:
+        return Word(text, text, Kind.DATE)
+    if figure := _parse_figure(text, capital):
+        return figure
+    if not text.replace("-", "").replace("'", "").rstrip(".").isalpha() and len(text) > 1 and text != "'s":
+        return Word(text, text, Kind.CODE)
+    if capital and text != "i":
+        return Word(text, key(text) if key(text) in vocabulary.UNITS else stem(text), Kind.NAME, capital=True)
+    kind = _GRAMMAR.get(text, Kind.WORD)
+    return Word(text, key(text) if kind in (Kind.WORD, Kind.AUXILIARY) else text, kind)
+
+
+def _parse_figure(text: str, capital: bool) -> Word | None:
+    if text in NUMBERS and not capital:
+        return Word(text, str(NUMBERS[text]), Kind.NUMBER)
+    if text in ORDINALS and text != "second" and not capital:
+        return Word(text, f"{ORDINALS[text]}th", Kind.NUMBER)
+    if _NUMBER.fullmatch(text):
+        return Word(text, text.replace(",", ""), Kind.NUMBER)
+    if ordinal := _ORDINAL.fullmatch(text):
+        return Word(text, f"{ordinal[1]}th", Kind.NUMBER)
+    if _CLOCK.fullmatch(text):
+        return Word(text, text.zfill(5), Kind.TIME)
+    return Word(text, text, Kind.DATE) if _NUMERIC_DATE.fullmatch(text) else None
+
+
+def _first_word(piece: str, following: str) -> Word:
+    """Classify the first word of a sentence, whose capital letter does not show that it is a name."""
+    lowered = _classify(piece.lower())
+    if lowered.text == "will" or (len(piece) > 1 and not piece[1:].islower()):
+        return _classify(piece)
+    if not lowered.is_content:
+        return lowered
+    is_verb = lowered.is_past and lowered.key in vocabulary.VERBS
+    starts_a_name = (
+        following[:1].isupper() and following != "I" and not is_verb and lowered.text not in vocabulary.HEDGES
+    )
+    return _classify(piece) if starts_a_name else lowered._replace(capital=True)
+
+
+def _join(words: list[Word], word: Word) -> None:
+    """Append `word` to `words`, or merge it with the last one if they form a time, a date or a number."""
+    last = words[-1]
+    day = last.key.removesuffix("th")
+    if word.text in _HALVES_OF_DAY and (last.kind is Kind.TIME or last.key.isdecimal()):
+        hour, _, minute = last.key.partition(":")
+        clock = f"{int(hour) % 12 + _HALVES_OF_DAY[word.text]:02}:{minute or '00'}"
+        words[-1] = Word(clock, clock, Kind.TIME)
+    elif word.text == "o'clock" and last.key.isdecimal():
+        words[-1] = Word(last.text, f"{int(last.key):02}:00", Kind.TIME)
+    elif word.text in MULTIPLES and last.key.isdecimal():
+        words[-1] = Word(last.text, str(int(last.key) * MULTIPLES[word.text]), Kind.NUMBER)
+    elif word.key in MONTHS and word.kind is Kind.DATE and (day.isdecimal() or last.text == "of"):
+        _join_day(words, word)
+    elif last.kind is Kind.DATE and word.kind is Kind.NUMBER:
+        number = word.key.removesuffix("th")
+        date = f"{last.key} {number}" if _YEAR.fullmatch(number) else f"{number} {last.key}"
+        words[-1] = Word(date, date, Kind.DATE)
+    elif last.text in ("in", "since", "until") and _YEAR.fullmatch(word.text):
+        words.append(word._replace(kind=Kind.DATE))
+    else:
+        words.append(word)
+
+
+def _join_day(words: list[Word], month: Word) -> None:
+    """Merge `month` with the day at the end of `words`, as in "3 May" and "the 3rd of May", or else append it."""
+    start = len(words) - (2 if words[-1].text == "of" else 1)
+    if start < 0 or words[start].kind is not Kind.NUMBER:
+        words.append(month)
+        return
+    date = f"{words[start].key.removesuffix('th')} {month.key}"
+    if start and words[start - 1].text == "the":
+        start -= 1
+    words[start:] = [Word(date, date, Kind.DATE)]
+
+
+_BEFORE_NOUNS = frozenset({Kind.ARTICLE, Kind.POSSESSIVE, Kind.PREPOSITION})
+_AFTER_VERBS = frozenset(Kind) - {Kind.WORD, Kind.AUXILIARY, Kind.POSSESSIVE, Kind.CONJUNCTION, Kind.PUNCTUATION}
 
 
 @lru_cache(maxsize=20_000)
 def _parse(text: str) -> Statement | None:
     serial = _SERIAL.match(text)
-    written = read(text[serial.end() :] if serial else text)
+    written = _read_words(text[serial.end() :] if serial else text)
     said = frozenset(word.text for word in written if word.kind is not Kind.NAME)
     words = tuple(word for word in written if word.text not in _UNSAID or word.kind is Kind.NAME)
     if len(words) > 2 and words[0].text in vocabulary.CORRECTIONS and words[1].kind is Kind.PUNCTUATION:
@@ -127,11 +411,6 @@ def _parse(text: str) -> Statement | None:
     )
 
 
-def parse(text: str) -> Statement | None:
-    """None for what these rules cannot read: code, long texts and other languages."""
-    return None if len(text) > _LONGEST or _CODE.search(text) else _parse(text)
-
-
 def _is_unsure(words: Words, said: frozenset[str]) -> bool:
     if "will" in said or not said.isdisjoint(vocabulary.HEDGES):
         return True
@@ -154,7 +433,7 @@ def _tells_of_change(words: Words, main: int, past: bool) -> bool:
 
 
 def _subject_start(words: Words) -> int:
-    """Past an opening such as "After the audit," or "Reminder:"."""
+    """Return the index at which the subject starts, after any opening such as "After the audit," or "Reminder:"."""
     opens = words[0].kind in (Kind.PREPOSITION, Kind.CONJUNCTION) or words[0].text in ("last", "yesterday", "today")
     for index, word in enumerate(words[:-1]):
         if word.text == ":" and index <= 2 and words[index + 1].kind is not Kind.NAME:
@@ -165,7 +444,7 @@ def _subject_start(words: Words) -> int:
 
 
 def _first_verb(words: Words, start: int) -> int:
-    """Where the subject ends: at the likeliest verb that is not in a relative clause."""
+    """Return the index of the likeliest verb outside a relative clause, which is where the subject ends."""
     best, best_score, in_relative = len(words), 0, False
     for index in range(start, len(words)):
         word = words[index]
@@ -185,7 +464,7 @@ def _first_verb(words: Words, start: int) -> int:
 
 
 def _guessed_verb(words: Words, start: int) -> int:
-    """An unknown word with a verb's ending, between "the" with its noun and an object: "The mill burns coal"."""
+    """Return the index of an unknown word that looks like the verb, as in "The mill burns coal", or `len(words)`."""
     if words[start].kind is Kind.ARTICLE:
         for index in range(start + 2, len(words) - 1):
             if _is_inflected(words[index]) and words[index - 1].is_content and words[index + 1].is_content:
@@ -199,7 +478,7 @@ def _is_inflected(word: Word) -> bool:
 
 
 def _verb_score(words: Words, index: int, start: int) -> int:
-    """3 for what must be a verb, 2 for a known verb in a fitting form, 1 for a guess from its ending, else 0."""
+    """Score the word at `index` as a verb: 3 if certain, 2 if a known verb in a fitting form, 1 if a guess, else 0."""
     word, after = words[index], words[index + 1] if index + 1 < len(words) else _END
     if word.kind is Kind.AUXILIARY or word.text in ("no-longer", "never", "used-to"):
         return 3 if index > start else 0
@@ -224,7 +503,7 @@ def _verb_score(words: Words, index: int, start: int) -> int:
 
 
 def _main_verb(words: Words, first: int) -> int:
-    """The last word of the verb group that starts at `first`."""
+    """Return the index of the last word in the verb group that starts at `first`, as "moved" is in "has been moved"."""
     main = first
     for index in range(first + 1, len(words)):
         last, word = words[main], words[index]
@@ -261,57 +540,9 @@ def _starts_clause(word: Word) -> bool:
     )
 
 
-def announces_change(text: str) -> bool:
-    """Whether a text says that something has changed, so that what it replaces may share no word with it."""
-    statement = parse(text)
-    return statement is not None and hints_at_change(statement) and not is_tentative(statement)
-
-
-def hints_at_change(statement: Statement) -> bool:
-    """It has a word or a tense that contrasts the present with the past."""
-    if statement.changed or not statement.said.isdisjoint(_CHANGE_CUES) or _is_perfect(statement.words):
-        return True
-    if statement.words[0].text in ("after", "from", "following", "starting"):
-        return True
-    is_a_state = statement.passive and not statement.past  # "is married to"
-    return not is_a_state and any(word.is_past and word.key in _CHANGING for word in statement.words)
-
-
-def is_tentative(statement: Statement) -> bool:
-    """A hedge in a later clause leaves the first one standing, and a change that "will" hold has been decided."""
-    if not statement.unsure:
-        return False
-    hedges = statement.said & (vocabulary.HEDGES | {"will"})
-    if statement.asks or not hedges or not statement.changed:
-        return True
-    return not hedges <= {"will", *(word.text for word in statement.tail)} - {"if", "unless"}
-
-
 def _is_perfect(words: Words) -> bool:
     verbs = [word for word in words if word.kind is not Kind.NEGATION]
     return any(first.text in ("has", "have") and second.is_past for first, second in pairwise(verbs))
-
-
-_LAST_HOUR = 12
-
-
-def figures(words: Words) -> dict[str, set[str]]:
-    """The figures of a phrase by sort: "time", "weekday", "date", a dimension, a counted noun or "number"."""
-    found: dict[str, set[str]] = {}
-    for index, word in enumerate(words):
-        if word.kind is Kind.NUMBER:
-            sort = _counted(words, index)
-            unit = words[index + 1].key if sort in vocabulary.DIMENSIONS.values() else ""
-            found.setdefault(sort, set()).add(word.key + unit)
-        elif word.kind in FIGURES:
-            found.setdefault(word.kind.name.lower(), set()).add(word.key)
-        elif word.text == "every" and index + 1 < len(words) and words[index + 1].key in vocabulary.DIMENSIONS:
-            found.setdefault("frequency", set()).add(words[index + 1].key)
-    return found
-
-
-def sorts(words: Words) -> frozenset[str]:
-    return frozenset(figures(words))
 
 
 def _counted(words: Words, index: int) -> str:

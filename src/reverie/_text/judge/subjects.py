@@ -1,18 +1,19 @@
-"""Whether a newer statement speaks of an older one's subject."""
+"""Decides whether a newer statement is about the same subject as an older one."""
 
 from enum import IntEnum
 from itertools import pairwise
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.statements import Statement
+from reverie._text.judge.statements import FIGURES, LABELS, Kind, Statement, Word, Words, content
 from reverie._text.judge.vocabulary import keyed
-from reverie._text.judge.words import FIGURES, LABELS, Kind, Word, Words, content
 
 _SPEAKERS = frozenset({"i", "we"})
 _NEUTRAL = vocabulary.LIGHT | keyed("new current whole entire")
 
 
 class Match(IntEnum):
+    """How much of an older statement's subject a newer statement refers to."""
+
     OTHER = 0
     #: Something of the subject is named, and nothing rules it out.
     PARTLY = 1
@@ -20,7 +21,7 @@ class Match(IntEnum):
 
 
 def head(phrase: Words) -> Word | None:
-    """The noun that a phrase is built on: the last before any preposition, comma or clause."""
+    """Return the head noun of `phrase`: the last content word before any preposition, comma or clause."""
     found = None
     for word in phrase:
         if word.is_content:
@@ -31,10 +32,11 @@ def head(phrase: Words) -> Word | None:
 
 
 def match(older: Statement, newer: Statement) -> Match:
+    """Return whether `newer` is about all of the subject of `older`, part of it, or something else."""
     subject = content(older.subject) - _NEUTRAL - _SPEAKERS
     if not subject:
         return _match_speaker(older, newer)
-    if subject.isdisjoint(newer.keys) or _has_rival(older, newer):
+    if subject.isdisjoint(newer.keys) or _has_other_qualifier(older, newer):
         return Match.OTHER
     missing = [word for word in older.subject if word.key in subject and word.key not in newer.keys]
     if any(word.kind in LABELS for word in missing):
@@ -48,7 +50,7 @@ def match(older: Statement, newer: Statement) -> Match:
     owned = any(word.kind is Kind.POSSESSIVE for word in older.subject) and head(older.subject) in missing
     if owned and content(newer.subject) <= subject and newer.verb in vocabulary.MOVING and newer.rest[:1] != ():
         return Match.PARTLY if newer.rest[0].kind is not Kind.PREPOSITION else Match.OTHER  # The owner moved.
-    return Match.WHOLLY if _can_go_unsaid(missing, older, newer) else Match.PARTLY
+    return Match.WHOLLY if _can_be_omitted(missing, older, newer) else Match.PARTLY
 
 
 def is_speaker(subject: Words) -> bool:
@@ -63,13 +65,16 @@ def _match_speaker(older: Statement, newer: Statement) -> Match:
     return Match.OTHER if _names_another(older, newer) or len(older.keys & newer.keys) < 2 else Match.PARTLY
 
 
-def unknown(phrase: Words, older: Statement) -> frozenset[str]:
-    """What a phrase speaks of that the older statement does not."""
+def new_words(phrase: Words, older: Statement) -> frozenset[str]:
+    """Return the keys of the content words in `phrase` that the statement `older` does not contain."""
     return content(phrase) - older.keys - _NEUTRAL - _SPEAKERS
 
 
-def _can_go_unsaid(missing: list[Word], older: Statement, newer: Statement) -> bool:
-    """A title or a surname can, as can anything beside an identifier, or one modifier of several."""
+def _can_be_omitted(missing: list[Word], older: Statement, newer: Statement) -> bool:
+    """Return whether `newer` still names the subject of `older` without the `missing` words.
+
+    It may omit a title, a surname, any word next to an identifier, or one of several modifiers.
+    """
     noun = head(older.subject)
     if not missing or noun is None or noun.kind is Kind.CODE:
         return True
@@ -82,8 +87,8 @@ def _names_another(older: Statement, newer: Statement) -> bool:
     return any(word.capital and word.key not in older.keys for word in newer.subject)
 
 
-def _has_rival(older: Statement, newer: Statement) -> bool:
-    """The same noun with another qualifier: "the front door" and "the back door", "bay 4" and "bay 5"."""
+def _has_other_qualifier(older: Statement, newer: Statement) -> bool:
+    """Return whether `newer` has the subject's noun with another qualifier: "back door" for "front door"."""
     qualifiers, labels = {}, {}
     for first, second in pairwise(word for word in older.subject if word.kind is not Kind.POSSESSIVE):
         if first.is_content and second.is_content:

@@ -1,6 +1,6 @@
-"""Classes of general English words. `listed` ones are matched as written, `keyed` ones in any inflection.
+"""Lists of English words by class, and `key`, which normalises inflections and synonyms for comparison.
 
-One key for the many ways to write a word: inflections, number words, units, set phrases and plain synonyms.
+A set built with `listed` is matched as written. A set built with `keyed` is matched in any inflection.
 """
 
 from reverie._text.terms import stem
@@ -10,12 +10,12 @@ def listed(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-def _led(groups: str) -> dict[str, str]:
-    """Each word of each comma-separated group, mapped to the first of its group."""
+def _map_to_first(groups: str) -> dict[str, str]:
+    """Map each word in the comma-separated `groups` to the first word of its group."""
     return {word: group.split()[0] for group in groups.split(",") for word in group.split()[1:]}
 
 
-IRREGULAR_PASTS = _led(
+IRREGULAR_PASTS = _map_to_first(
     """be was were been, have had, do did done, bear born, become became, begin began begun, break broke broken,
     bring brought, build built, buy bought, catch caught, choose chose chosen, come came, draw drew drawn,
     drink drank, drive drove driven, eat ate eaten, fall fell fallen, feed fed, find found, fly flew flown,
@@ -26,11 +26,11 @@ IRREGULAR_PASTS = _led(
     steal stole stolen, swim swam, take took taken, teach taught, tell told, think thought, throw threw thrown,
     wear wore worn, win won, withdraw withdrew withdrawn, write wrote written, rewrite rewrote rewritten"""
 )
-_IRREGULAR = IRREGULAR_PASTS | _led(
+_IRREGULAR = IRREGULAR_PASTS | _map_to_first(
     "be is are am being, have has having, do does, go goes, child children, person people, foot feet, man men"
 )
 #: Only words that can stand for one another in nearly any plain statement.
-_SYNONYMS = _led(
+_SYNONYMS = _map_to_first(
     """mother mum mom, father dad, grandmother grandma granny, grandfather grandpa, child kid, doctor physician,
     start begin commence, finish conclude, close shut, buy purchase, need require must mandatory compulsory obligatory,
     live reside home, like enjoy fond, dislike hate detest, fear afraid scared, fix repair mend,
@@ -88,7 +88,7 @@ PHRASES = {
 
 
 def key(word: str) -> str:
-    """What a lower-case word is compared by."""
+    """Return the form by which a lower-case `word` is compared: its stem, shared with its synonyms."""
     root = stem(_IRREGULAR.get(word, word))
     return _SYNONYM_STEMS.get(root, root)
 
@@ -112,10 +112,10 @@ PREPOSITIONS = (
 )
 RELATIVES = listed("that which who whom whose where")
 CONJUNCTIONS = RELATIVES | listed("and or but so because when while though although")
-#: Inside a name, as in "Isle of Man" or "Vincent van Gogh".
+#: Lower-case words that occur inside names, as in "Isle of Man" or "Vincent van Gogh".
 PARTICLES = listed("of the and & , 's de del la le du da di van von der den bin al")
 UNRESOLVED = listed("he she it they him them this that these those you someone somebody")
-#: They add tone and no content.
+#: Words that add tone and no content.
 FILLERS = listed("really just please very indeed entirely completely officially fully there again already recently")
 FOREIGN_OPENERS = listed("de het een der die das ein eine le la les un une el los las il mijn mein mon onze unser")
 
@@ -127,7 +127,7 @@ HEDGES = listed(
     considering considers considered wondering wonders wondered hope hopes hoping hoped wish wishes dreams asked asks
     planning planned intends intend tempted sometimes occasionally temporarily briefly almost tentatively someday"""
 )
-#: Before "to", they make what follows a plan.
+#: Followed by "to", these verbs introduce a plan.
 INTENTIONS = keyed("plan want aim expect try like look offer threaten promise decide agree")
 ADDITIONS = listed("also too another additional additionally extra alongside added")
 CORRECTIONS = listed("actually correction update wrong mistaken mistake")
@@ -142,7 +142,7 @@ ONE_VALUED = LOCATING | keyed(
     """cost marry engage bear report set call title assign own manage lead head chair coach bill charge paint due
     schedule expire renew listen default point rent earn rank rate cap limit fire retire power supply insure"""
 )
-#: One value with these prepositions, and many without: "works at" but "works weekends".
+#: Verbs that have one value with these prepositions ("works at") and many without ("works weekends").
 ONE_VALUED_WITH = {
     key("work"): listed("at for as in from"),
     key("run"): listed("on in"),
@@ -155,7 +155,7 @@ ONE_VALUED_WITH = {
     key("handle"): listed("by"),
     key("leave"): listed("from"),
 }
-#: Many values, unless the sentence names one slot, as in "plays the position of".
+#: Verbs that have many values, unless the sentence names one attribute, as in "plays the position of".
 SEVERAL_VALUED = keyed("speak play teach study use work run take write own manage lead coach handle eat drink wear")
 MANY_VALUED = keyed(
     """have like love dislike fear know visit attend support accept offer sell include contain allergy intolerant
@@ -169,7 +169,7 @@ MANY_VALUED = keyed(
 )
 FEELING = keyed("like love dislike fear know allergy speak miss")
 USING = keyed("use run host build base rely power write keep be")
-#: What happens once to a thing, so that a second account of it is a rival and not a second event.
+#: Events that happen once to a thing, so that a second account is a conflict and not a second event.
 ORIGINS = keyed("bear die found create build invent establish develop write design compose discover form bury educate")
 MAKING = ORIGINS | keyed("perform produce direct publish make paint sing record manufacture author originate cause")
 RUNNING = keyed("lead manage run head chair own coach handle")
@@ -189,16 +189,16 @@ ENDING = keyed(
     """stop quit drop cancel discontinue cease abandon remove retire resign leave sell end terminate scrap ditch
     revoke withdraw decommission disable delete expire lapse divorce close unsubscribe lose outgrow lift"""
 )
-#: Their object is given up for good.
+#: Verbs whose object is given up for good.
 DISCARDING = keyed("stop quit drop cancel discontinue cease abandon end terminate scrap ditch trade swap replace sell")
-#: After these, the thing itself is gone.
+#: Verbs after which the thing itself no longer exists.
 ABOLISHING = keyed("cancel discontinue abandon scrap decommission terminate delete revoke")
 COMPLETING = keyed(
     """fix resolve close finish complete deliver arrive merge approve reject pay settle ship recover heal graduate
     marry sign return pass reopen launch release find restore hire fill accept clear renew discharge die
     grant refuse decline refund dispatch"""
 )
-#: A state that is expected to end.
+#: Words for a state that is expected to end.
 PASSING = keyed(
     """still currently open pending wait await block broken outstanding unpaid overdue progress draft trial pregnant
     engage sick injure missing vacant down stuck delay owe yet unresolved review leak student temporary expire close
@@ -212,13 +212,13 @@ VERBS = (ONE_VALUED | SEVERAL_VALUED | ALTERING | ENDING | COMPLETING | TIMING |
 )
 
 # Nouns.
-#: One person at a time is "the" one of something.
+#: Roles that one person holds at a time.
 OFFICES = keyed(
     """lead head manager director chair chairman chairwoman chairperson president captain owner ceo cto cfo coo chief
     officer principal mayor governor minister editor treasurer secretary supervisor coordinator contact landlord coach
     conductor dean foreman administrator organiser organizer caretaker"""
 )
-#: A thing has several of these, even where a sentence says "Ana's friend is".
+#: Roles that several can hold at once, even where a sentence says "Ana's friend is".
 PLURAL_ROLES = keyed(
     """friend child son daughter brother sister sibling cousin aunt uncle niece nephew colleague neighbour neighbor
     hobby interest pet cat dog member customer student author skill goal allergy feature example ingredient symptom
@@ -228,20 +228,20 @@ RELATIONS = keyed(
     """friend child son daughter brother sister sibling cousin aunt uncle niece nephew colleague neighbour neighbor
     wife husband partner mother father parent grandmother grandfather boyfriend girlfriend flatmate roommate"""
 )
-#: Ending one of these ends the dealings that it covers.
+#: Ending one of these ends the relationship that it covers.
 ARRANGEMENTS = keyed("contract subscription membership account lease deal plan service")
 GROUPS = keyed("committee club board list group choir band panel council society rota roster project course class team")
 MEASUREMENTS = keyed("read measure weigh temperature pressure pulse score sample humidity latency glucose record log")
-#: With one of these, a figure is chosen and not measured.
+#: Words that show a figure to be a setting and not a measurement.
 SETTINGS = keyed("set target limit maximum minimum threshold keep default retain pass")
-#: They name a figure's role and no new thing, as "fee" does in "raised its fee".
+#: These name what a figure measures and not a new thing, as "fee" does in "raised its fee".
 MEASURES = keyed(
     """price fee rate rent fare charge limit cap quota allowance window period interval dose dosage level target budget
     threshold capacity count day hour deadline schedule slot frequency duration term value setting minimum maximum"""
 )
 #: Words before an amount that do not make it a label.
 BOUNDS = keyed("maximum minimum every only exactly around nearly about worth")
-#: Said or left out, they do not change what a statement claims.
+#: Words that can be added or left out without changing what a statement claims.
 LIGHT = keyed(
     """be have do get take come go make carry happen locate situate base call set every all any always currently
     size date time number amount total length person place worth it they them he she him we"""
@@ -263,5 +263,5 @@ _SCALES = """open closed resolved fixed, on off, enabled disabled, active inacti
     high medium low, required optional, allowed forbidden, passing failing, broken working fixed, alive dead,
     red orange yellow green blue purple pink brown black white grey silver, vegan vegetarian pescatarian,
     full-time part-time, draft published, healthy unhealthy, complete incomplete, employed unemployed retired"""
-#: Sets of states of which a thing is in one at a time.
+#: Sets of mutually exclusive states.
 SCALES = tuple(map(keyed, _SCALES.split(",")))

@@ -1,1 +1,1 @@
-"""Rules that find credentials in a text. Each takes time in line with the text's length."""
+"""Finds credentials in text and replaces them with markers. Every rule runs in linear time."""

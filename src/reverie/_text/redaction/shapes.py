@@ -1,6 +1,6 @@
-"""Credentials that their own form gives away: providers' keys, PEM blocks, URLs and headers.
+"""Finds credentials by their shape: provider keys, PEM blocks, URLs, HTTP headers and the arguments of known commands.
 
-Passwords that a command takes by a short flag or by position. Long flags are found by their names.
+It also decides whether a value looks like a secret at all, which `labelled` asks too.
 """
 
 import base64
@@ -16,16 +16,7 @@ _SHORTEST_UNANNOUNCED_PASSWORD = 6
 _SHORTEST_KEY = 8
 _SHORTEST_KEY_OF_LETTERS = 20
 
-
-class Secret(NamedTuple):
-    """Where a credential is in a text, and the kind that its marker names."""
-
-    start: int
-    end: int
-    kind: str
-
-
-#: Names of standards and types, whose digits do not make a password of them.
+#: Names of standards and types. Their digits do not make them passwords.
 _TECHNICAL = re.compile(
     r"""(?:sha|aes|rsa|argon|pbkdf|base|oauth|uuid|utf|md|crc|blake|pkcs|ed|x|wpa|fido|iso|rfc|tls|ipv|http|auth
       |u?int|float|bytes|ntlmv|[hre]s|secp|chacha)-?(?:25519|509|128|192|256|384|512|[124]0[249][468]|16|32|64|\d)(?!\d)
@@ -45,70 +36,19 @@ _PLACEHOLDER = re.compile(
     re.VERBOSE,
 )
 _SYMBOL_OR_ODD_CASE = re.compile(r"[!@#$%^&*+_]\w|\w[@#$%^&]|[a-z][A-Z][a-z]+[A-Z]")
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_IDENTIFIER_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
-
-def lower(text: str) -> str:
-    """Return the text in lower case, with each character in its place. Only the dotted capital I would grow."""
-    return text.replace("\u0130", "I").lower()
-
-
-def is_placeholder(value: str) -> bool:
-    """Return whether a value only stands for a credential: a variable, a mask, a path, a type or a marker."""
-    return MARKER in value or bool(_PLACEHOLDER.fullmatch(value))
-
-
-def has_digit(value: str) -> bool:
-    """Return whether a value has a digit that is no part of a name such as `sha256` or `oauth2`."""
-    return any(map(str.isdigit, _TECHNICAL.sub("", value)))
-
-
-def words(name: str) -> list[str]:
-    """Split a name in snake case or camel case into lower-case words and numbers."""
-    return [word.lower() for word in _WORDS.findall(name)]
-
-
-def is_random(value: str) -> bool:
-    """Return whether a value changes between cases and digits more often than a name made of words does."""
-    # Random letters and digits give a new "word" about every two characters, and names about every five.
-    return len(value) >= _SHORTEST_KEY_OF_LETTERS and len(_WORDS.findall(value)) * 3.5 > len(value)
-
-
-def is_secret(kind: str, value: str, *, is_literal: bool) -> bool:
-    """Return whether a value that is given as a secret of this kind is one.
-
-    A literal is known to be data, as when it is quoted. Anything else may be the next word of a sentence.
-    """
-    if is_placeholder(value):
-        return False
-    if kind == "password":
-        is_odd = is_literal or has_digit(value) or _SYMBOL_OR_ODD_CASE.search(value)
-        return len(value) >= _SHORTEST_PASSWORD and bool(is_odd)
-    if len(value) < _SHORTEST_KEY or not value.isascii() or value.isdigit() or re.search(r" |\(\?|\[\^", value):
-        return False
-    return has_digit(value) or is_random(value) or (is_literal and len(value) >= _SHORTEST_KEY_OF_LETTERS)
-
-
-def is_unmistakable(kind: str, value: str) -> bool:
-    """Return whether a value is a secret even though it only stands next to a secret's name."""
-    if not (has_digit(value) and is_secret(kind, value, is_literal=False)) or re.search(r"[=(\[<]|^[-#]", value):
-        return False
-    if kind != "password":
-        return is_random(value)
-    return len(value) >= _SHORTEST_UNANNOUNCED_PASSWORD and any(map(str.isalpha, value))
-
-
-#: Each pattern starts only where a run of its characters starts, and never gives any back, so a scan is linear.
+#: Each pattern starts only at the start of a token and never backtracks, so a scan takes linear time.
 _START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"
-#: An unbroken run, which a name made of words does not have.
+#: Twenty letters and digits in a row, which a name made of words does not have.
 _BODY = r"(?=[\w-]{0,40}?[A-Za-z0-9]{20})[\w-]++"
 _PREFIXES = (
     "m0- gsk_ xai- pplx- r8_ tvly- pcsk_ lsv2_ nvapi- csk- jina_ e2b_ tgp_v1_ dop_v1_ doo_v1_ shpat_ shpss_ sq0atp- "
     "sq0csp- lin_api_ ntn_ hvs. glsa_ glrt- dckr_pat_ sbp_ sb_secret_ xkeysib- sntrys_ figd_ pul- GOCSPX- PMAK- ATATT3 "
     "AGE-SECRET-KEY- tskey- fw_"
 )
-#: Kind, a lower-case string that every match holds, and the shape. Anthropic's keys would also pass for OpenAI's.
-_SHAPES = [
+#: (kind, a lower-case substring of every match, pattern). Anthropic's keys come first, as they match OpenAI's too.
+_KEY_SHAPES = [
     ("anthropic-key", "sk-ant-", r"sk-ant-[\w-]{16,}+"),
     ("openai-key", "sk-", rf"sk-(?:(?:proj|svcacct|admin)-[\w-]{{20,}}+|{_BODY})"),
     ("api-key", "sk-lf-", r"sk-lf-[0-9a-f-]{36}"),
@@ -138,9 +78,9 @@ _SHAPES = [
     *(("api-key", prefix.lower(), re.escape(prefix) + _BODY) for prefix in _PREFIXES.split()),
     ("signature", "sig", r"(?:(?<=[?&]sig=)|(?<=X-Amz-Signature=)|(?<=X-Goog-Signature=))[\w%+/=]{32,}+"),
 ]
-#: Every shape is in such a run of printable characters, and prose has few.
+#: A prefilter: every key lies within such a run of printable characters, and prose has few.
 _LONG_RUN = re.compile(r"[!-~]{15,}+")
-#: Nearly all of a program's long runs have no such part, which every shape has.
+#: A second prefilter: every key has such a part, and nearly all long runs in source code do not.
 _KEY_LIKE = re.compile(r"[A-Za-z0-9]{16}|\d[\w-]{9}|[\w-]{9}\d|[\w-]{24}|eyJ", re.ASCII)
 #: Most providers' keys are a short prefix and a long random part. So are some ids, whose prefixes are left out.
 _PREFIXED = (
@@ -148,12 +88,12 @@ _PREFIXED = (
     r"[a-z][a-z0-9]{1,9}[_-](?:[a-z0-9]{1,8}[_-]){0,2}(?P<body>[A-Za-z0-9]{32,128}+)(?![\w+/=-]|\.\w)"
 )
 _PEM_LABEL = r"[A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
-#: With no last line, a key that was cut off goes as far as its lines of Base64 do.
+#: If the END line is missing, the key runs to the last line of Base64.
 _PEM = re.compile(
     rf'-----BEGIN {_PEM_LABEL}(?:(?:[^-"]|-(?!----))*+-----END {_PEM_LABEL}|(?:(?:\s|\\[nr])*+[A-Za-z0-9+/=]{{16,}}+)+)'
 )
 _URL_PASSWORD = re.compile(r"""://[^\s/:@"'\\]*+:([^\s/"\\]{1,256})(?=@(?:[\w\[]|\$?\{))""")
-#: A port, or what stands in for a password.
+#: A port, or a placeholder for a password.
 _NO_PASSWORD = re.compile(
     r"\d+[?#,].*|[$#]?\{.*\}|\$[A-Za-z_]+|\$\(.*\)|<.*>|\[.*\]|\*+|x+|%(?:\(\w+\))?s|(?i:password|passwd|pass|pwd)"
 )
@@ -161,60 +101,15 @@ _HEADER = re.compile(r"\b(bearer|basic|authorization: {0,4}token) {1,4}([\w.~+/-
 _COOKIES = re.compile(r"""\bcookie["']?: ?([^\n]{1,4096})""", re.I)
 _SESSION_COOKIE = re.compile(r"(?:sess|sid|auth|jwt)\w{0,12}=([\w.%+/:-]{16,}+=*)", re.I | re.ASCII)
 
-
-def find(text: str, lowered: str) -> Iterator[Secret]:
-    """Yield the credentials in a text. Where two overlap, the first to be yielded has the better kind."""
-    if "private key" in lowered:
-        yield from (Secret(*found.span(), "private-key") for found in _PEM.finditer(text))
-    for run in _LONG_RUN.finditer(text):
-        if _KEY_LIKE.search(run[0]):
-            yield from (Secret(run.start() + start, run.start() + end, kind) for start, end, kind in _keys(run[0]))
-    for found in _URL_PASSWORD.finditer(text) if "://" in text else ():
-        if MARKER not in found[1] and not _NO_PASSWORD.fullmatch(found[1]):
-            yield Secret(*found.span(1), "url-password")
-    if "bearer" in lowered or "basic" in lowered or "authorization" in lowered:
-        yield from _headers(text)
-    for header in _COOKIES.finditer(text) if "cookie" in lowered else ():
-        for found in _SESSION_COOKIE.finditer(text, *header.span(1)):
-            if is_secret("token", found[1], is_literal=False):
-                yield Secret(*found.span(1), "token")
-
-
-def _keys(text: str) -> Iterator[Secret]:
-    lowered = text.lower()
-    for kind, cue, shape in _SHAPES:
-        if cue in lowered:  # Compiled on first use, since most never are.
-            yield from (Secret(*found.span(), kind) for found in re.finditer(_START + shape, text, re.ASCII))
-    for found in re.finditer(_PREFIXED, text, re.ASCII):
-        body = found["body"]
-        if is_random(body) and body not in (body.lower(), body.upper()):  # In one case, it is a hash or an id.
-            yield Secret(*found.span(), "api-key")
-
-
-def _headers(text: str) -> Iterator[Secret]:
-    for found in _HEADER.finditer(text):
-        value, is_basic = found[2].rstrip("."), found[1].lower() == "basic"
-        if _is_login(value) if is_basic else is_secret("token", value, is_literal=True):
-            yield Secret(found.start(2), found.start(2) + len(value), "basic-auth" if is_basic else "bearer-token")
-
-
-def _is_login(value: str) -> bool:
-    try:
-        login = base64.b64decode(value, validate=True).decode()
-    except (binascii.Error, UnicodeDecodeError):
-        return False
-    return ":" in login and login.isprintable()
-
-
 _SPACE = r"(?:[ \t]|\\\r?\n){1,40}+"
-#: The bounds keep the work for each program's name constant.
+#: The bounds keep the work constant for each occurrence of a program's name.
 _ARGUMENT = r"""(?:"[^"\n]{0,400}+"|'[^'\n]{0,400}+'|[^\s|;&`]){1,400}+"""
 _ARGUMENTS = rf"(?:{_SPACE}{_ARGUMENT}){{0,24}}?{_SPACE}"
 _VALUE = r"""(?:\\?"(?P<double>[^"\n]{1,256}?)\\?"|'(?P<single>[^'\n]{1,256})'|(?P<bare>[^\s"'`\\;|]{1,256}+))"""
 _USER = r"""["']?[^\s:%,/"']{0,128}+"""
 
-#: Programs, and what comes between one's name and the password.
-_RULES = {
+#: Program names, mapped to the pattern of what comes between the name and the password.
+_COMMAND_RULES = {
     "mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlsh mariadb mariadb-dump 7z 7za 7zz rar unrar": (
         rf"{_ARGUMENTS}-p(?!(?:ort|assword|rotocol|rint0?|erm|rune|ath)\b)"
     ),
@@ -245,13 +140,15 @@ _RULES = {
         rf"|(?={_ARGUMENT} ?\| ?(?:sudo )?chpasswd){_USER}:)"
     ),
 }
-_AFTER = {program: between for programs, between in _RULES.items() for program in programs.split()}
-#: A lower-case text with none of these holds no such command.
-_CUES = (" -", "\t-", "|", '"-', "'-", "sqlplus", "dp ", "pass", "auth", "user", "securestring", "identified")
+_RULE_BY_PROGRAM = {program: between for programs, between in _COMMAND_RULES.items() for program in programs.split()}
+#: A prefilter: a lower-cased text with none of these substrings has no such command.
+_COMMAND_CUES = (" -", "\t-", "|", '"-', "'-", "sqlplus", "dp ", "pass", "auth", "user", "securestring", "identified")
 #: A call that takes a user and a password by position.
-_LOGIN = re.compile(r"""(?:auth ?= ?|[Aa]uth|login)\((["'])[^"'\n]{1,128}\1, ?(["'])(?P<value>[^"'\n]{1,256})\2\)""")
-#: The same in a sentence, as in "login: ana / X".
-_PAIR = re.compile(
+_LOGIN_CALL = re.compile(
+    r"""(?:auth ?= ?|[Aa]uth|login)\((["'])[^"'\n]{1,128}\1, ?(["'])(?P<value>[^"'\n]{1,256})\2\)"""
+)
+#: A user and a password in a sentence, as in "login: ana / X".
+_LOGIN_IN_PROSE = re.compile(
     r"\b(?:credentials|creds|log ?in)(?::| are| is| with| as) [\w.@-]{1,64}(?::| / )([^\s/\"'`]{1,128}?)[.,;]?(?!\S)",
     re.I,
 )
@@ -260,23 +157,131 @@ _LIST_SEPARATOR = re.compile(r"""["'],\s{0,40}["']""")
 _FLAG_OR_PORTS = re.compile(r"-.*|[\d.]+(?::\d+)+|[A-Z]{1,8}|(?:flag|option|and|or|to|is|for|with)")
 
 
+class Secret(NamedTuple):
+    """The span of a credential in a text, and its kind, such as "password"."""
+
+    start: int
+    end: int
+    kind: str
+
+
+def find(text: str, lowered: str) -> Iterator[Secret]:
+    """Yield the keys, tokens and URL passwords in `text`. `lowered` is `lower(text)`.
+
+    If two overlap, the one with the more specific kind comes first.
+    """
+    if "private key" in lowered:
+        yield from (Secret(*found.span(), "private-key") for found in _PEM.finditer(text))
+    for run in _LONG_RUN.finditer(text):
+        if _KEY_LIKE.search(run[0]):
+            yield from (
+                Secret(run.start() + start, run.start() + end, kind) for start, end, kind in _provider_keys(run[0])
+            )
+    for found in _URL_PASSWORD.finditer(text) if "://" in text else ():
+        if MARKER not in found[1] and not _NO_PASSWORD.fullmatch(found[1]):
+            yield Secret(*found.span(1), "url-password")
+    if "bearer" in lowered or "basic" in lowered or "authorization" in lowered:
+        yield from _authorization_headers(text)
+    for header in _COOKIES.finditer(text) if "cookie" in lowered else ():
+        for found in _SESSION_COOKIE.finditer(text, *header.span(1)):
+            if is_secret("token", found[1], is_literal=False):
+                yield Secret(*found.span(1), "token")
+
+
 def find_in_commands(text: str, lowered: str) -> Iterator[Secret]:
-    """Yield the passwords that are given to known programs."""
-    for login in _LOGIN.finditer(text) if "auth" in lowered or "login(" in lowered else ():
-        if not is_placeholder(login["value"]):
+    """Yield the passwords given to known programs and login calls by position or a short flag, as in `mysql -pX`."""
+    for login in _LOGIN_CALL.finditer(text) if "auth" in lowered or "login(" in lowered else ():
+        if not _is_placeholder(login["value"]):
             yield Secret(*login.span("value"), "password")
-    for pair in _PAIR.finditer(text) if "cred" in lowered or "log" in lowered else ():
+    for pair in _LOGIN_IN_PROSE.finditer(text) if "cred" in lowered or "log" in lowered else ():
         if is_unmistakable("password", pair[1]):
             yield Secret(*pair.span(1), "password")
-    if not any(cue in lowered for cue in _CUES):
+    if not any(cue in lowered for cue in _COMMAND_CUES):
         return
     text = _LIST_SEPARATOR.sub(lambda found: " " * len(found[0]), text)
-    for program in (program for program in _AFTER if program in lowered):
-        rule = re.compile(rf"(?:\.exe)?(?=[ \t])(?:{_AFTER[program]}){_VALUE}")
-        # With the name before its look-behind, the search can skip ahead to it.
+    for program in (program for program in _RULE_BY_PROGRAM if program in lowered):
+        rule = re.compile(rf"(?:\.exe)?(?=[ \t])(?:{_RULE_BY_PROGRAM[program]}){_VALUE}")
+        # Putting the name before the look-behind lets the regex engine skip ahead to it.
         for name in re.finditer(rf"{program}(?<![a-z\d_-]{program})", lowered):
             if found := rule.match(text, name.end()):
                 group = str(found.lastgroup)
                 value = found[group].rstrip(".,)") if group == "bare" else found[group]
-                if value and not is_placeholder(value) and not _FLAG_OR_PORTS.fullmatch(value):
+                if value and not _is_placeholder(value) and not _FLAG_OR_PORTS.fullmatch(value):
                     yield Secret(found.start(group), found.start(group) + len(value), "password")
+
+
+def is_secret(kind: str, value: str, *, is_literal: bool) -> bool:
+    """Return whether `value`, which a text presents as a secret of this `kind`, looks like a real one.
+
+    Pass `is_literal` if the value is known to be data, as when it is quoted. Otherwise it may be just the next word of
+    a sentence, and the test is stricter.
+    """
+    if _is_placeholder(value):
+        return False
+    if kind == "password":
+        is_odd = is_literal or has_digit(value) or _SYMBOL_OR_ODD_CASE.search(value)
+        return len(value) >= _SHORTEST_PASSWORD and bool(is_odd)
+    if len(value) < _SHORTEST_KEY or not value.isascii() or value.isdigit() or re.search(r" |\(\?|\[\^", value):
+        return False
+    return has_digit(value) or is_random(value) or (is_literal and len(value) >= _SHORTEST_KEY_OF_LETTERS)
+
+
+def is_unmistakable(kind: str, value: str) -> bool:
+    """Return whether `value` looks so much like a secret that being near a label such as "password" is enough."""
+    if not (has_digit(value) and is_secret(kind, value, is_literal=False)) or re.search(r"[=(\[<]|^[-#]", value):
+        return False
+    if kind != "password":
+        return is_random(value)
+    return len(value) >= _SHORTEST_UNANNOUNCED_PASSWORD and any(map(str.isalpha, value))
+
+
+def is_random(value: str) -> bool:
+    """Return whether `value` looks random: it switches between letter cases and digits more often than words do."""
+    # Random letters and digits give a new "word" about every two characters, and names about every five.
+    return len(value) >= _SHORTEST_KEY_OF_LETTERS and len(_IDENTIFIER_PART.findall(value)) * 3.5 > len(value)
+
+
+def has_digit(value: str) -> bool:
+    """Return whether `value` has a digit that is not part of a technical term such as `sha256` or `oauth2`."""
+    return any(map(str.isdigit, _TECHNICAL.sub("", value)))
+
+
+def split_identifier(name: str) -> list[str]:
+    """Split a snake-case or camel-case name into lower-case words and numbers."""
+    return [word.lower() for word in _IDENTIFIER_PART.findall(name)]
+
+
+def lower(text: str) -> str:
+    """Lower-case `text` without changing any offset. The dotted capital I is the one letter that would get longer."""
+    return text.replace("\u0130", "I").lower()
+
+
+def _is_placeholder(value: str) -> bool:
+    """Return whether `value` only stands in for a credential: a variable, a mask, a path, a type or a marker."""
+    return MARKER in value or bool(_PLACEHOLDER.fullmatch(value))
+
+
+def _provider_keys(text: str) -> Iterator[Secret]:
+    lowered = text.lower()
+    for kind, cue, shape in _KEY_SHAPES:
+        if cue in lowered:  # Each pattern is compiled on first use, since most are never needed.
+            yield from (Secret(*found.span(), kind) for found in re.finditer(_START + shape, text, re.ASCII))
+    for found in re.finditer(_PREFIXED, text, re.ASCII):
+        body = found["body"]
+        if is_random(body) and body not in (body.lower(), body.upper()):  # A body in a single case is a hash or an id.
+            yield Secret(*found.span(), "api-key")
+
+
+def _authorization_headers(text: str) -> Iterator[Secret]:
+    for found in _HEADER.finditer(text):
+        value, is_basic = found[2].rstrip("."), found[1].lower() == "basic"
+        if _is_login(value) if is_basic else is_secret("token", value, is_literal=True):
+            yield Secret(found.start(2), found.start(2) + len(value), "basic-auth" if is_basic else "bearer-token")
+
+
+def _is_login(value: str) -> bool:
+    try:
+        login = base64.b64decode(value, validate=True).decode()
+    except (binascii.Error, UnicodeDecodeError):
+        return False
+    return ":" in login and login.isprintable()
