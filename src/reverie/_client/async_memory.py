@@ -167,10 +167,11 @@ class AsyncMemory:
         return AsyncRun(lambda: run)
 
     async def _tools(self, **options: Any) -> AsyncToolbox:
-        from reverie.tools.guard import Settings
-        from reverie.tools.toolbox import AsyncToolbox
+        from reverie.tools._guard import ToolSettings
+        from reverie.tools._toolbox import AsyncToolbox
 
-        return AsyncToolbox(await asyncio.to_thread(self._open), Settings.of(**options))
+        memory = await asyncio.to_thread(self._open)
+        return AsyncToolbox(memory._handle, ToolSettings.of(**options))
 
     def _agent(self, **options: Any) -> Agent:
         from reverie._client.agent.decorator import Agent

@@ -758,10 +758,10 @@ class Memory:
             scope, max_tokens: The scope that the tools are confined to, and the size of their longest reply.
             protect: The lowest origin that the tools cannot change.
         """
-        from reverie.tools.guard import Settings
-        from reverie.tools.toolbox import Toolbox
+        from reverie.tools._guard import ToolSettings
+        from reverie.tools._toolbox import Toolbox
 
-        return Toolbox(self, Settings.of(scope=scope, max_tokens=max_tokens, protect=protect))
+        return Toolbox(self._handle, ToolSettings.of(scope=scope, max_tokens=max_tokens, protect=protect))
 
     @public
     def agent(

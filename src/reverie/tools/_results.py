@@ -1,4 +1,4 @@
-"""What the tools return, and how it is made to fit a budget of tokens."""
+"""The types that the tools return, and the functions that fit a result into a token budget."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -13,21 +13,22 @@ from reverie._types.records import Match, Origin, Outcome, Record
 
 R = TypeVar("R", bound=Mapping[str, object])
 
-#: A text is given two or three sentences before a further record is given any.
-_FAIR_CHARACTERS = 240
-_LEAST_CHARACTERS = 20
+#: Two or three sentences. Each record gets this much room before a further record is included.
+_PREFERRED_CHARACTERS = 240
+_MIN_CHARACTERS = 20
 _LABEL_CHARACTERS = 160
-#: No text averages more characters to a token by the estimate.
+#: An upper bound on the characters in a token, as `estimate_tokens` counts them.
 CHARACTERS_PER_TOKEN = 8
-MOST_NOTES = 3
+#: The most conflicts, and the most outdated parts, that are shown for one match.
+_MAX_LISTED = 3
 
 
-class Rival(TypedDict):
+class ConflictingRecord(TypedDict):
     id: str
     text: str
 
 
-class Shown(TypedDict):
+class ShownRecord(TypedDict):
     id: str
     text: str
     at: str
@@ -40,7 +41,7 @@ class Shown(TypedDict):
     scope: NotRequired[str]
     key: NotRequired[str]
     status: NotRequired[str]
-    conflicts: NotRequired[list[Rival]]
+    conflicts: NotRequired[list[ConflictingRecord]]
     no_longer_true: NotRequired[list[str]]
 
 
@@ -48,13 +49,13 @@ class Remembered(TypedDict):
     id: str
     outcome: Outcome
     note: str
-    related: list[Shown]
+    related: list[ShownRecord]
     cut: bool
 
 
 class Recalled(TypedDict):
     note: str
-    matches: list[Shown]
+    matches: list[ShownRecord]
     confidence: float
     gaps: list[str]
     cut: bool
@@ -89,20 +90,23 @@ class Suggested(TypedDict):
     cut: bool
 
 
-def as_text(result: Mapping[str, object]) -> str:
+def to_json(result: Mapping[str, object]) -> str:
     return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
 
 
-def brief(text: str, characters: int, question: str = "") -> str:
+def shorten(text: str, characters: int, question: str = "") -> str:
+    """Cut `text` to the `characters` most relevant to `question`, and escape it for use in a prompt."""
     return inert(excerpt(text, question, characters))
 
 
-def shown(record: Record, characters: int, question: str = "") -> Shown:
-    def label(text: str) -> str:
-        return brief(text, min(characters, _LABEL_CHARACTERS))
+def show_record(record: Record, characters: int, question: str = "") -> ShownRecord:
+    """Return the fields of `record` that a model needs, with its text shortened to `characters`."""
 
-    text = brief(record.text, characters, question)
-    result = Shown(id=record.id, text=text, at=record.at.date().isoformat(), origin=record.origin)
+    def label(text: str) -> str:
+        return shorten(text, min(characters, _LABEL_CHARACTERS))
+
+    text = shorten(record.text, characters, question)
+    result = ShownRecord(id=record.id, text=text, at=record.at.date().isoformat(), origin=record.origin)
     if len(record.text) > characters:
         result["shortened"] = True
     if record.title:
@@ -120,30 +124,37 @@ def shown(record: Record, characters: int, question: str = "") -> Shown:
     if record.status != "current":
         result["status"] = record.status
     if isinstance(record, Match) and record.conflicts:
-        result["conflicts"] = [Rival(id=one.id, text=label(one.text)) for one in record.conflicts[:MOST_NOTES]]
+        result["conflicts"] = [
+            ConflictingRecord(id=one.id, text=label(one.text)) for one in record.conflicts[:_MAX_LISTED]
+        ]
     if isinstance(record, Match) and record.outdated:
-        result["no_longer_true"] = [label(part) for part in record.outdated[:MOST_NOTES]]
+        result["no_longer_true"] = [label(part) for part in record.outdated[:_MAX_LISTED]]
     return result
 
 
-def fitted(build: Callable[[int, int], R], items: int, max_tokens: int) -> R:
-    """The fullest `build(count, characters)` within the budget: as many of the items as fit, then as much of each."""
+def fit_to_budget(build: Callable[[int, int], R], items: int, max_tokens: int) -> R:
+    """Return the largest `build(count, characters)` within `max_tokens`: first the most items, then the most text."""
 
     def fits(count: int, characters: int) -> bool:
-        return estimate_tokens(as_text(build(count, characters))) <= max_tokens
+        return estimate_tokens(to_json(build(count, characters))) <= max_tokens
 
-    count = _most(lambda count: fits(count, _FAIR_CHARACTERS), 0, items)
-    least = _FAIR_CHARACTERS if count else _LEAST_CHARACTERS
-    if items and not count and fits(1, least):
+    count = _largest(lambda count: fits(count, _PREFERRED_CHARACTERS), 0, items)
+    minimum = _PREFERRED_CHARACTERS if count else _MIN_CHARACTERS
+    if items and not count and fits(1, minimum):
         count = 1
-    return build(count, _most(lambda characters: fits(count, characters), least, max_tokens * CHARACTERS_PER_TOKEN))
+    return build(
+        count, _largest(lambda characters: fits(count, characters), minimum, max_tokens * CHARACTERS_PER_TOKEN)
+    )
 
 
-def _most(holds: Callable[[int], bool], low: int, high: int) -> int:
-    """Cost does not rise strictly with length, so this returns only `low` or a number that was seen to hold."""
-    if holds(high):
+def _largest(fits: Callable[[int], bool], low: int, high: int) -> int:
+    """Binary-search for the largest number that `fits`, or return `low`.
+
+    Token cost does not rise strictly with length, so any other result is a number that was really tested.
+    """
+    if fits(high):
         return high
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
+        low, high = (middle, high) if fits(middle) else (low, middle)
     return low

@@ -1,4 +1,4 @@
-"""The tools of one handle: as functions, as definitions for a model's API, and called by name."""
+"""`Toolbox`: the tools of one handle, as Python functions and as definitions for a model's API."""
 
 import asyncio
 import copy
@@ -6,25 +6,35 @@ import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Protocol, TypeVar, cast, overload
+from typing import Any, Protocol, TypeVar, cast, overload
 
-from reverie._client.memory import Memory
+from reverie._protocol.write import GetPolicy
+from reverie._transport.handle import Handle
 from reverie.errors import InvalidInput, NotFound, PermissionDenied, Refused, ReverieError
-from reverie.tools import results
-from reverie.tools.definitions import DEFINITIONS
-from reverie.tools.guard import Settings, Terms
-from reverie.tools.schemas import Definition, Schema, as_meant
+from reverie.tools import _results as results
+from reverie.tools._definitions import DEFINITIONS
+from reverie.tools._guard import ToolContext, ToolSettings
+from reverie.tools._schemas import Definition, Schema, normalise_arguments
 
 R_co = TypeVar("R_co", covariant=True)
 Result = dict[str, Any]
 Arguments = Mapping[str, Any] | str | None
 
 _BY_NAME = {definition.name: definition for definition in DEFINITIONS}
-_TOLD = "name", "title", "description", "input_schema", "output_schema", "read_only", "destructive", "idempotent"
+_TOOL_ATTRIBUTES = (
+    "name",
+    "title",
+    "description",
+    "input_schema",
+    "output_schema",
+    "read_only",
+    "destructive",
+    "idempotent",
+)
 
 
 class Tool(Protocol[R_co]):
-    """A plain function, with a signature and a docstring, that also has these attributes."""
+    """One tool: a plain function, with a signature and a docstring, that also has these attributes."""
 
     name: str
     title: str
@@ -40,54 +50,68 @@ class Tool(Protocol[R_co]):
 
 @dataclass(frozen=True, slots=True)
 class ToolReply:
-    """What to send back to the model."""
+    """The result of a tool call, to send back to the model.
+
+    Attributes:
+        data: The tool's result or, if `is_error` is set, the keys "error", "message" and "retryable".
+    """
 
     data: Result
     is_error: bool = False
 
     @property
     def text(self) -> str:
-        return results.as_text(self.data)
+        """`data` as compact JSON, to use as the content of a tool message."""
+        return results.to_json(self.data)
 
     @classmethod
     def of_error(cls, error: ReverieError, max_tokens: int) -> "ToolReply":
+        """Return the reply that reports `error` in at most `max_tokens`."""
+
         def build(_: int, characters: int) -> Result:
-            return {"error": error.code, "message": results.brief(str(error), characters), "retryable": error.retryable}
+            return {
+                "error": error.code,
+                "message": results.shorten(str(error), characters),
+                "retryable": error.retryable,
+            }
 
-        return cls(results.fitted(build, 0, max_tokens), is_error=True)
+        return cls(results.fit_to_budget(build, 0, max_tokens), is_error=True)
 
 
-class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
-    def __init__(self, memory: Memory, settings: Settings) -> None:
-        self._terms = Terms.of(memory, settings)
+class _Tools(Sequence[Tool[R_co]]):
+    """The base class of `Toolbox` and `AsyncToolbox`."""
+
+    def __init__(self, handle: Handle, settings: ToolSettings) -> None:
+        self._context = ToolContext(handle, settings)
 
     @cached_property
     def _tools(self) -> dict[str, Tool[R_co]]:
-        offered = (one for one in DEFINITIONS if one.read_only or not self._terms.caller.read_only)
-        return {one.name: cast(Tool[R_co], _described(self._function(one), one)) for one in offered}
+        offered = (one for one in DEFINITIONS if one.read_only or not self._context.caller.read_only)
+        return {one.name: cast(Tool[R_co], _add_metadata(self._function(one), one)) for one in offered}
 
     def _function(self, definition: Definition) -> Callable[..., Any]:
         def tool(*args: Any, **arguments: Any) -> Result:
             try:
-                placed = definition.signature.bind_partial(*args).arguments
-            except TypeError as misfit:
-                raise InvalidInput(f"{definition.name}: {misfit}") from None
-            if twice := placed.keys() & arguments.keys():
+                positional = definition.signature.bind_partial(*args).arguments
+            except TypeError as error:
+                raise InvalidInput(f"{definition.name}: {error}") from None
+            if twice := positional.keys() & arguments.keys():
                 raise InvalidInput(f"{definition.name}: {min(twice)} is given twice")
-            return self._run(definition.name, placed | arguments)
+            return self._run(definition.name, positional | arguments)
 
         return tool
 
     def _run(self, name: str, arguments: Arguments) -> Result:
+        """Validate `arguments`, call the tool `name`, and return its result."""
         if (definition := _BY_NAME.get(name)) is None:
-            raise self._no_tool(name)
-        if self._terms.caller.read_only and not definition.read_only:
+            raise self._unknown_tool(name)
+        if self._context.caller.read_only and not definition.read_only:
             raise PermissionDenied("this memory is read-only")
-        checked = definition.arguments.of(**as_meant(_parsed(arguments), definition.input_schema))
+        checked = definition.arguments.of(**normalise_arguments(_parse_arguments(arguments), definition.input_schema))
         try:
-            return dict(definition.function(self._terms, **dict(checked)))
+            return dict(definition.function(self._context, **dict(checked)))
         except Refused:
-            if self._terms.memory.policy().require_verified:
+            if self._context.send(GetPolicy()).require_verified:
                 raise Refused("this dataset takes only verified notes, which tools cannot write") from None
             raise
 
@@ -95,20 +119,20 @@ class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
         try:
             return ToolReply(self._run(name, arguments))
         except ReverieError as error:
-            return ToolReply.of_error(error, self._terms.settings.max_tokens)
+            return ToolReply.of_error(error, self._context.settings.max_tokens)
 
-    def _no_tool(self, name: str) -> NotFound:
+    def _unknown_tool(self, name: str) -> NotFound:
         return NotFound(f"there is no tool {name!r:.60}; the tools are {', '.join(self._tools)}")
 
     def for_openai(self, *, responses: bool = False) -> list[Schema]:
-        """`tools=` for Chat Completions or, with `responses`, for the Responses API."""
-        told = [{"name": one.name, "description": one.description, "parameters": one.input_schema} for one in self]
+        """Return the `tools=` argument for OpenAI's Chat Completions API or, with `responses`, its Responses API."""
+        functions = [{"name": one.name, "description": one.description, "parameters": one.input_schema} for one in self]
         if responses:
-            return [{"type": "function", **one, "strict": False} for one in told]
-        return [{"type": "function", "function": one} for one in told]
+            return [{"type": "function", **one, "strict": False} for one in functions]
+        return [{"type": "function", "function": one} for one in functions]
 
     def for_anthropic(self) -> list[Schema]:
-        """`tools=` for the Messages API."""
+        """Return the `tools=` argument for Anthropic's Messages API."""
         return [{"name": one.name, "description": one.description, "input_schema": one.input_schema} for one in self]
 
     @overload
@@ -119,7 +143,7 @@ class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
         if not isinstance(index, str):
             return list(self)[index]
         if index not in self._tools:
-            raise self._no_tool(index)
+            raise self._unknown_tool(index)
         return self._tools[index]
 
     def __iter__(self) -> Iterator[Tool[R_co]]:
@@ -130,10 +154,10 @@ class _Tools(Sequence[Tool[R_co]], Generic[R_co]):
 
 
 class Toolbox(_Tools[Result]):
-    """A sequence of functions, which can also be looked up by name."""
+    """The result of `Memory.tools`: a sequence of `Tool` functions, which can also be looked up by name."""
 
     def call(self, name: str, arguments: Arguments = None) -> ToolReply:
-        """Carry out a model's call, given as a dict or as JSON. A `ReverieError` becomes a reply that it can act on."""
+        """Run the tool `name` with `arguments`, a dict or JSON. A `ReverieError` is returned as an error reply."""
         return self._reply(name, arguments)
 
 
@@ -149,22 +173,24 @@ class AsyncToolbox(_Tools[Awaitable[Result]]):
         return tool
 
     async def call(self, name: str, arguments: Arguments = None) -> ToolReply:
-        """`Toolbox.call`, on a thread."""
+        """Run the tool `name` with `arguments` on a thread, as `Toolbox.call` does."""
         return await asyncio.to_thread(self._reply, name, arguments)
 
 
-def _described(function: Callable[..., Any], definition: Definition) -> Callable[..., Any]:
-    """Frameworks build their own tools from a function's name, docstring and annotations."""
+def _add_metadata(function: Callable[..., Any], definition: Definition) -> Callable[..., Any]:
+    """Give `function` the tool's name, docstring, signature and attributes, which agent frameworks inspect."""
     signature = definition.signature
     function.__name__ = function.__qualname__ = definition.name
     function.__doc__ = definition.description
     function.__annotations__ = {name: one.annotation for name, one in signature.parameters.items()}
     function.__annotations__["return"] = signature.return_annotation
-    vars(function).update({name: copy.deepcopy(getattr(definition, name)) for name in _TOLD}, __signature__=signature)
+    vars(function).update(
+        {name: copy.deepcopy(getattr(definition, name)) for name in _TOOL_ATTRIBUTES}, __signature__=signature
+    )
     return function
 
 
-def _parsed(arguments: Arguments) -> dict[str, Any]:
+def _parse_arguments(arguments: Arguments) -> dict[str, Any]:
     given: object = {} if arguments is None else arguments
     if isinstance(given, str):
         try:

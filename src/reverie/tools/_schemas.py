@@ -1,4 +1,4 @@
-"""A tool's schemas and its check of arguments, all read from its function's signature."""
+"""A tool's JSON schemas and the validation of its arguments, both derived from its function's signature."""
 
 import inspect
 import re
@@ -13,7 +13,7 @@ from reverie._protocol.base import Checked
 
 Schema = dict[str, Any]
 
-#: What models write for an argument that they mean to leave out, compared by its letters and digits alone.
+#: What models write for an argument that they mean to leave out, in lower case and with no punctuation.
 _PLACEHOLDERS = frozenset(
     {"none", "null", "nil", "undefined", "nan", "na", "empty", "blank", "unknown", "unset", "unspecified", "omit"}
     | {"omitted", "notapplicable", "notavailable", "notgiven", "notprovided", "notset", "notspecified", "novalue"}
@@ -23,12 +23,12 @@ _PLACEHOLDERS = frozenset(
 
 @dataclass(frozen=True)
 class Definition:
-    """`function` takes the terms, and then what the model gives."""
+    """One tool. Its `function` takes a `ToolContext`, followed by the arguments that the model gives."""
 
     function: Callable[..., Mapping[str, Any]]
     title: str
     read_only: bool = False
-    #: What it does cannot be undone.
+    #: Whether its effect cannot be undone.
     destructive: bool = False
     idempotent: bool = False
 
@@ -55,15 +55,15 @@ class Definition:
 
     @cached_property
     def input_schema(self) -> Schema:
-        return _portable(self.arguments.model_json_schema())
+        return _simplify_schema(self.arguments.model_json_schema())
 
     @cached_property
     def output_schema(self) -> Schema:
-        return _portable(TypeAdapter(self.signature.return_annotation).json_schema())
+        return _simplify_schema(TypeAdapter(self.signature.return_annotation).json_schema())
 
 
-def as_meant(value: Any, schema: Schema) -> Any:
-    """Drop optional arguments that are placeholders, and convert numbers and flags that came as another JSON type."""
+def normalise_arguments(value: Any, schema: Schema) -> Any:
+    """Drop optional arguments that are placeholders, and convert numbers and booleans sent as another JSON type."""
     match schema.get("type"), value:
         case "integer", float() if value.is_integer():
             return int(value)
@@ -72,13 +72,17 @@ def as_meant(value: Any, schema: Schema) -> Any:
         case "boolean", "true" | "false":
             return value == "true"
         case "array", list():
-            return [as_meant(item, schema["items"]) for item in value if not _is_placeholder(item, schema["items"])]
+            return [
+                normalise_arguments(item, schema["items"])
+                for item in value
+                if not _is_placeholder(item, schema["items"])
+            ]
         case "object", Mapping() if fields := schema.get("properties"):
             optional = fields.keys() - set(schema.get("required", ()))
-            meant = {name: as_meant(own, fields.get(name, {})) for name, own in value.items()}
+            normalised = {name: normalise_arguments(own, fields.get(name, {})) for name, own in value.items()}
             return {
                 name: own
-                for name, own in meant.items()
+                for name, own in normalised.items()
                 if name not in optional or not _is_placeholder(own, fields[name])
             }
     return value
@@ -95,20 +99,20 @@ def _is_placeholder(value: object, schema: Schema) -> bool:
     )
 
 
-def _portable(schema: Schema) -> Schema:
-    """Without references and unions with null, which some providers refuse, or titles, which only cost tokens."""
+def _simplify_schema(schema: Schema) -> Schema:
+    """Remove references and unions with null, which some providers refuse, and titles, which only cost tokens."""
 
-    def plain(node: Schema) -> Schema:
+    def simplify(node: Schema) -> Schema:
         if "$ref" in node:
-            return plain(schema["$defs"][node["$ref"].rpartition("/")[2]])
+            return simplify(schema["$defs"][node["$ref"].rpartition("/")[2]])
         own = {name: value for name, value in node.items() if name not in ("$defs", "title") and value is not None}
         if "anyOf" in own:
             [only] = [choice for choice in own.pop("anyOf") if choice != {"type": "null"}]
-            own |= plain(only)
+            own |= simplify(only)
         if "items" in own:
-            own["items"] = plain(own["items"])
+            own["items"] = simplify(own["items"])
         if "properties" in own:
-            own["properties"] = {name: plain(inner) for name, inner in own["properties"].items()}
+            own["properties"] = {name: simplify(inner) for name, inner in own["properties"].items()}
         return own
 
-    return plain(schema)
+    return simplify(schema)
