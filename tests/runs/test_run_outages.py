@@ -12,9 +12,9 @@ class Unreliable:
     """Passes requests on. `fault` may raise for a write of entries, before or after it is carried out."""
 
     def __init__(self, run, fault):
-        delivery = run._driver._delivery
-        self._transport, self._fault = delivery._handle.transport, fault
-        delivery._handle = replace(delivery._handle, transport=self)
+        writer = run._driver._writer
+        self._transport, self._fault = writer._handle.transport, fault
+        writer._handle = replace(writer._handle, transport=self)
 
     def execute(self, caller, request):
         def send():

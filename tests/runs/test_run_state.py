@@ -119,8 +119,8 @@ TEXT = "".join(LINES)
     ids=range(7),
 )
 def test_a_small_change_anywhere_is_a_small_delta(old, new):
-    delta = state_deltas.between({"log": old}, {"log": new})
-    assert state_deltas.applied({"log": old}, delta) == {"log": new}
+    delta = state_deltas.diff({"log": old}, {"log": new})
+    assert state_deltas.apply_delta({"log": old}, delta) == {"log": new}
     assert len(json.dumps(delta)) < 700
 
 
@@ -136,11 +136,11 @@ VALUES = st.recursive(
 @given(VALUES, VALUES, VALUES)
 def test_a_delta_gives_the_new_value_and_fits_any_other_without_an_error(old, new, other):
     before = copy.deepcopy(old)
-    delta = json.loads(json.dumps(state_deltas.between({"v": old}, {"v": new})))
+    delta = json.loads(json.dumps(state_deltas.diff({"v": old}, {"v": new})))
     assert state_deltas.is_delta(delta)
-    assert state_deltas.same(state_deltas.applied({"v": old}, delta), {"v": new})
-    assert state_deltas.same(old, before)
-    state_deltas.applied({"v": other}, delta)
+    assert state_deltas.json_equal(state_deltas.apply_delta({"v": old}, delta), {"v": new})
+    assert state_deltas.json_equal(old, before)
+    state_deltas.apply_delta({"v": other}, delta)
 
 
 @dataclass

@@ -329,8 +329,8 @@ def test_an_error_comes_back_with_what_a_handler_reads(kind):
     fail, read = SEEN[kind]
     with pytest.raises(Exception) as raised:  # noqa: PT011 - Each has a class of its own.
         fail()
-    body = json.loads(json.dumps({"error": step_errors.recorded(raised.value), "reason": "lost"}))
-    first, again = raised.value, step_errors.revived("pay", body)
+    body = json.loads(json.dumps({"error": step_errors.encode(raised.value), "reason": "lost"}))
+    first, again = raised.value, step_errors.decode("pay", body)
     assert (type(again), read(again)) == (type(first), read(first))
     assert kind == "pydantic" or str(again) == str(first)
 
@@ -351,7 +351,7 @@ def replayed_after_a_move(memory, monkeypatch, error, module):
 
     payment = Payment(error)
     with monkeypatch.context() as patch:
-        patch.setattr(step_errors, "_path", old_path)
+        patch.setattr(step_errors, "_class_path", old_path)
         assert handled() is error
     again = handled()
     assert payment.count == 1
@@ -385,5 +385,5 @@ class Finalised:
 def test_a_journal_cannot_choose_code_to_run():
     held = {"$reverie": "object", "content": {"class": [__name__, "Finalised"], "attributes": {"n": 1}}}
     error = {"classes": [["this", "s"], ["builtins", "print"], [__name__, "Tripwire"]], "args": []}
-    again = step_errors.revived("pay", {"error": error | {"attributes": {"held": held}}, "reason": "lost"})
+    again = step_errors.decode("pay", {"error": error | {"attributes": {"held": held}}, "reason": "lost"})
     assert (type(again), type(again.held).__name__, "this" in sys.modules) == (Tripwire, "SimpleNamespace", False)

@@ -1,1 +1,1 @@
-"""Runs, as the store sees them: journals, leases, replies and reports."""
+"""The store's side of runs: journals, leases, approvals, reports and checkpoints."""

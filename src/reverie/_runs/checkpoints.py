@@ -1,4 +1,4 @@
-"""Operations on threads of checkpoints. Rights are the dataset's, and a thread belongs to one scope."""
+"""The handlers of `memory.checkpoints` requests. A thread of checkpoints has one scope, and its dataset's rights."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,22 +17,22 @@ from reverie._text.record_copies import Index, Marks, find
 from reverie._write import derived
 from reverie.errors import Conflict, InvalidInput, NotFound
 
-#: Ids sort as text, so those that Reverie numbers all have this many digits.
-_DIGITS = 12
+#: Ids sort as text, so generated ids are padded to this many digits.
+_ID_DIGITS = 12
 
 
-def _thread(tx: Transaction, dataset: DatasetRow | None, scope: str, name: str) -> Journal | None:
+def _find_thread(tx: Transaction, dataset: DatasetRow | None, scope: str, name: str) -> Journal | None:
     found = journals.named(tx, dataset, "checkpoints", checkpoints.journal_name(scope, name)) if dataset else None
     return found if found and found.scope == scope else None
 
 
-def _lock(tx: Transaction, caller: Caller, name: str | None) -> DatasetRow:
+def _lock_dataset(tx: Transaction, caller: Caller, name: str | None) -> DatasetRow:
     dataset = access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
     access.check(tx, caller, dataset, "write")
     return dataset
 
 
-def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str, thread: str) -> Journal:
+def _create_thread(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str, thread: str) -> Journal:
     name = checkpoints.journal_name(scope, thread)
     return journals.create(tx, dataset, "checkpoints", name, author=caller.user, scope=scope)
 
@@ -41,32 +41,38 @@ def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str, thr
 def _writing(
     runtime: Runtime, caller: Caller, request: c.OfThread[Any]
 ) -> Iterator[tuple[Transaction, DatasetRow, Journal]]:
+    """Open a write transaction on the requested thread, creating the thread if it does not exist."""
     scope = caller.scope_for(request.scope)
     with runtime.store.write() as tx:
-        dataset = _lock(tx, caller, request.dataset)
-        journal = _thread(tx, dataset, scope, request.thread) or _start(tx, caller, dataset, scope, request.thread)
+        dataset = _lock_dataset(tx, caller, request.dataset)
+        journal = _find_thread(tx, dataset, scope, request.thread) or _create_thread(
+            tx, caller, dataset, scope, request.thread
+        )
         yield tx, dataset, journal
         journals.save(tx, journal)
 
 
 def _next_id(tx: Transaction, journal: Journal, namespace: str) -> str:
-    last = next((place.id for place in checkpoints.places(tx, journal, namespace, limit=1)), "0" * _DIGITS)
-    if not (last.isascii() and last.isdigit() and len(last) == _DIGITS):
+    last = next((place.id for place in checkpoints.places(tx, journal, namespace, limit=1)), "0" * _ID_DIGITS)
+    if not (last.isascii() and last.isdigit() and len(last) == _ID_DIGITS):
         raise InvalidInput("this thread's checkpoints have ids of their own; give one that sorts after them")
-    return f"{int(last) + 1:0{_DIGITS}}"
+    return f"{int(last) + 1:0{_ID_DIGITS}}"
 
 
-def _body(tx: Transaction, dataset: DatasetRow, journal: Journal, value: Any, given: Marks) -> Any:
-    """Return what to store for a value. A resumed thread has its copies without reading their records."""
+def _mark_copies(tx: Transaction, dataset: DatasetRow, journal: Journal, value: Any, given: Marks) -> Any:
+    """Return `value` wrapped with the ids of the records that it copies, so that erasing a record reaches the copy.
+
+    The thread's last checkpoint is searched too, since a resumed thread holds copies without having read their records.
+    """
     index = Index()
     for known in (given, checkpoints.last_marks(tx, journal)):
         for id, fragments in known.items():
             index.add(id, fragments)
-    held = set(find(checkpoint_copies.searchable(value), [index]))
-    homes = copies.existing(tx, dataset, {id for id, _ in held})
+    copied = set(find(checkpoint_copies.searchable(value), [index]))
+    existing = copies.existing(tx, dataset, {id for id, _ in copied})
     marks: Marks = {}
-    for id, fragment in sorted(held):
-        for original in derived.originals(tx, id, homes.get(id)):
+    for id, fragment in sorted(copied):
+        for original in derived.originals(tx, id, existing.get(id)):
             marks.setdefault(original, []).append(fragment)
     return checkpoint_copies.wrap(value, marks)
 
@@ -74,7 +80,7 @@ def _body(tx: Transaction, dataset: DatasetRow, journal: Journal, value: Any, gi
 def put(runtime: Runtime, caller: Caller, request: c.Put) -> str:
     with _writing(runtime, caller, request) as (tx, dataset, journal):
         id = request.id or _next_id(tx, journal, request.namespace)
-        body = _body(tx, dataset, journal, request.state, request.copies)
+        body = _mark_copies(tx, dataset, journal, request.state, request.copies)
         checkpoints.put(tx, journal, Place(request.namespace, id), caller.user, body)
     return id
 
@@ -83,7 +89,7 @@ def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
     with _writing(runtime, caller, request) as (tx, dataset, journal):
         place = Place(request.namespace, request.id)
         bodies = {
-            name: _body(tx, dataset, journal, {name: value}, request.copies)
+            name: _mark_copies(tx, dataset, journal, {name: value}, request.copies)
             for name, value in request.attachments.items()
         }
         checkpoints.attach(tx, journal, place, caller.user, bodies, replace=request.replace)
@@ -92,7 +98,7 @@ def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
 def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoints) -> list[c.Checkpoint]:
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, request.dataset, "read")
-        if not (journal := _thread(tx, dataset, caller.scope_for(request.scope), request.thread)):
+        if not (journal := _find_thread(tx, dataset, caller.scope_for(request.scope), request.thread)):
             return []
         found = checkpoints.places(
             tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
@@ -120,49 +126,53 @@ def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> li
 def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
     scope = caller.scope_for(request.scope)
     with runtime.store.write() as tx:
-        dataset = _lock(tx, caller, request.dataset)
+        dataset = _lock_dataset(tx, caller, request.dataset)
         access.check(tx, caller, dataset, "read")
-        if not (source := _thread(tx, dataset, scope, request.thread)):
+        if not (source := _find_thread(tx, dataset, scope, request.thread)):
             raise NotFound(f"there is no thread {request.thread!r}")
-        if _thread(tx, dataset, scope, request.to):
+        if _find_thread(tx, dataset, scope, request.to):
             raise Conflict(f"the thread {request.to!r} already exists; forget it first, or choose another name")
         # Entries keep their authors, so that forgetting a user reaches the copy too.
-        journal_queries.restore(tx, _start(tx, caller, dataset, scope, request.to), journals.read_entries(tx, source))
+        journal_queries.restore(
+            tx, _create_thread(tx, caller, dataset, scope, request.to), journals.read_entries(tx, source)
+        )
 
 
-def _erasable(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
+def _thread_to_erase(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
+    """Lock and return the requested thread, if it exists. The caller needs the "delete" right."""
     found = access.require(tx, caller, request.dataset, "delete")
     if dataset := found and tx.lock(found):
         access.check(tx, caller, dataset, "delete")
-    return _thread(tx, dataset, caller.scope_for(request.scope), request.thread)
+    return _find_thread(tx, dataset, caller.scope_for(request.scope), request.thread)
 
 
-def _erase(tx: Transaction, journal: Journal, doomed: Sequence[Place]) -> int:
-    if doomed:
+def _erase(tx: Transaction, journal: Journal, places: Sequence[Place]) -> int:
+    """Erase these checkpoints, and the thread if that empties it. Return how many were erased."""
+    if places:
         erase.mark(tx)
         removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
-        checkpoints.remove(tx, journal, doomed)
+        checkpoints.remove(tx, journal, places)
         if not journals.read_entries(tx, journal, limit=1):
             journals.erase(tx, journal)
-    return len(doomed)
+    return len(places)
 
 
 def prune(runtime: Runtime, caller: Caller, request: c.Prune) -> int:
     with runtime.store.write() as tx:
-        if not (journal := _erasable(tx, caller, request)):
+        if not (journal := _thread_to_erase(tx, caller, request)):
             return 0
         seen: Counter[str] = Counter()
-        doomed = []
+        places = []
         for place in checkpoints.places(tx, journal):
             seen[place.namespace] += 1
             if seen[place.namespace] > request.keep:
-                doomed.append(place)
-        return _erase(tx, journal, doomed)
+                places.append(place)
+        return _erase(tx, journal, places)
 
 
 def forget(runtime: Runtime, caller: Caller, request: c.ForgetCheckpoints) -> int:
     with runtime.store.write() as tx:
-        if not (journal := _erasable(tx, caller, request)):
+        if not (journal := _thread_to_erase(tx, caller, request)):
             return 0
         found = checkpoints.places(tx, journal, request.namespace)
         if request.ids is None and request.namespace is None:

@@ -1,7 +1,4 @@
-"""A run's rows: finding them for a caller, and reading them as events.
-
-A run as one reader is shown it, and whether they can go on from what they are shown.
-"""
+"""Finding a run's journal in the store, and reading it either as stored or redacted for a caller."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -19,24 +16,32 @@ from reverie._store.run_privacy import RunReader, view_of, without_view
 from reverie._text import record_copies
 from reverie._text.redaction import redact
 from reverie._types.records import Right
-from reverie._types.run_events import Ledger, is_well_formed
+from reverie._types.run_events import RunHistory, is_well_formed
 from reverie._types.runs import Event, RunStatus
-from reverie._types.state_deltas import History
+from reverie._types.state_deltas import StateHistory
 from reverie._types.warnings import warn
 from reverie.errors import Conflict, NotFound, PermissionDenied
 
 ENDINGS = ("finish", "stop")
 _IS_STATE = schema.entries.c.kind == "state"
+#: Why a value was removed from an entry, by the entry's "withheld" field.
+_WITHHELD_CAUSES = {
+    "forgotten": "a record that it had copied was forgotten",
+    "redacted": "it was loaded from an export that left out a credential or a private record",
+}
 
 
 @dataclass
 class StoredRun:
+    """A run's journal within one transaction."""
+
     tx: Transaction
     dataset: DatasetRow
     journal: Journal
 
     def events(self, test: Test | None = None) -> list[Event]:
-        events = list(map(_event, journals.read_entries(self.tx, self.journal, test)))
+        """Return the events that match `test`. Raise `Conflict` if any is malformed."""
+        events = list(map(_to_event, journals.read_entries(self.tx, self.journal, test)))
         if malformed := next((event for event in events if not is_well_formed(event.kind, event.body)), None):
             raise self._damaged(f"its entry {malformed.position} is malformed")
         return events
@@ -45,26 +50,29 @@ class StoredRun:
         return Conflict(f"the run {self.journal.name!r} cannot be read: {fault}. Forget it, or load a sound copy anew")
 
     def checkpoints(self, last: int | None = None) -> list[Event]:
-        """Return the run's checkpoints, or the `last` few, each with its whole state."""
-        events, history = self.events(_IS_STATE), History(self.ledger.start["state"])
+        """Return the run's checkpoints, or only the `last` few, each with its whole state."""
+        events, states = self.events(_IS_STATE), StateHistory(self.history.start["state"])
         for event in events:
-            history.add(event.body)
+            states.add(event.body)
         return [
-            replace(event, body={"name": event.body["name"], "state": deepcopy(history.after(count))})
+            replace(event, body={"name": event.body["name"], "state": deepcopy(states.after(count))})
             for count, event in list(enumerate(events, 1))[-last if last else 0 :]
         ]
 
     def prune(self, keep: int) -> int:
-        """Erase all but the last checkpoints. The first that stays is written again, whole, since it has no base."""
+        """Erase all but the last `keep` checkpoints, and return how many were erased.
+
+        The oldest one that is kept is rewritten as a whole state, since the base of its delta is gone.
+        """
         found = journals.read_entries(self.tx, self.journal, _IS_STATE)
         if (count := len(found) - keep) <= 0:
             return 0
-        history, first = History(self.ledger.start["state"]), found[count]
+        states, first = StateHistory(self.history.start["state"]), found[count]
         folded = self.events(_IS_STATE & (schema.entries.c.position <= first.position))
         for event in folded:
-            history.add(event.body)
-        body = {"name": first.body["name"], "state": history.latest}
-        body |= record_copies.inherited(history.latest, [event.body for event in folded])
+            states.add(event.body)
+        body = {"name": first.body["name"], "state": states.latest}
+        body |= record_copies.inherited(states.latest, [event.body for event in folded])
         secrets = {text: marker for event in folded for text, marker in event.body.get("secrets", {}).items()}
         if secrets := redact.echoed(body, secrets):
             body["secrets"] = secrets
@@ -73,12 +81,12 @@ class StoredRun:
         return count
 
     @cached_property
-    def ledger(self) -> Ledger:
-        """It leaves out the checkpoints, which only a replay needs."""
-        ledger = Ledger(self.events(~_IS_STATE))
-        if not ledger.start:
+    def history(self) -> RunHistory:
+        """Return the run's history without its checkpoints, which only a replay needs."""
+        history = RunHistory(self.events(~_IS_STATE))
+        if not history.start:
             raise self._damaged("it has no start")
-        return ledger
+        return history
 
     @property
     def session(self) -> str:
@@ -86,15 +94,15 @@ class StoredRun:
 
     @property
     def episode(self) -> str | None:
-        """Read without the ledger, so that a damaged run can be forgotten."""
+        """Return the id of the run's episode. This avoids `history`, so that a damaged run can be forgotten."""
         endings = journals.read_entries(self.tx, self.journal, schema.entries.c.kind.in_(ENDINGS))
         ids = (ending.body.get("record") for ending in endings if isinstance(ending.body, dict))
         return next((id for id in ids if isinstance(id, str)), None)
 
     def append(self, kind: str, key: str, author: str, body: dict[str, Any]) -> Event:
-        event = _event(journals.append_entry(self.tx, self.journal, kind, key, author, body))
-        if "ledger" in vars(self):
-            self.ledger.add([event])
+        event = _to_event(journals.append_entry(self.tx, self.journal, kind, key, author, body))
+        if "history" in vars(self):
+            self.history.add([event])
         return event
 
     @property
@@ -103,13 +111,13 @@ class StoredRun:
 
     @property
     def status(self) -> RunStatus:
-        is_dead = self.journal.status == "running" and not self.is_leased
-        return "interrupted" if is_dead else cast(RunStatus, self.journal.status)
+        lease_expired = self.journal.status == "running" and not self.is_leased
+        return "interrupted" if lease_expired else cast(RunStatus, self.journal.status)
 
     @property
     def is_over(self) -> bool:
-        """The status counts too, because the entry that ended a run goes if its author is forgotten."""
-        return self.journal.status in ("succeeded", "stopped", "cancelled") or self.ledger.ending is not None
+        """Return whether the run has ended. The status is checked too: forgetting a user erases their entries."""
+        return self.journal.status in ("succeeded", "stopped", "cancelled") or self.history.ending is not None
 
     def lease(self, token: str, duration: timedelta) -> None:
         self.journal.lease, self.journal.lease_until = token, self.tx.now + duration // timedelta(microseconds=1)
@@ -121,75 +129,63 @@ class StoredRun:
         journals.save(self.tx, self.journal)
 
     def children(self) -> list["StoredRun"]:
-        claiming = _matching(self.tx, self.dataset, schema.journals.c.parent == self.journal.name)
-        return [run for run in claiming if self.may_have(run.journal.name, run.journal.scope)]
+        candidates = matching(self.tx, self.dataset, schema.journals.c.parent == self.journal.name)
+        return [run for run in candidates if self.can_have_child(run.journal.name, run.journal.scope)]
 
-    def may_have(self, child: str, scope: str) -> bool:
-        """A loaded run may name any parent, even itself or one in another scope."""
-        return child.startswith(f"{self.journal.name}/") and scope == self.journal.scope
+    def can_have_child(self, id: str, scope: str) -> bool:
+        """Return whether a run with this id and scope can be a child. An imported run may name any parent."""
+        return id.startswith(f"{self.journal.name}/") and scope == self.journal.scope
 
     def parent(self) -> "StoredRun | None":
-        found = named(self.tx, self.dataset, self.journal.parent) if self.journal.parent else None
-        return found if found and found.may_have(self.journal.name, self.journal.scope) else None
+        found = by_id(self.tx, self.dataset, self.journal.parent) if self.journal.parent else None
+        return found if found and found.can_have_child(self.journal.name, self.journal.scope) else None
 
-    def family(self) -> Iterator["StoredRun"]:
-        """This run and all that descend from it."""
+    def with_descendants(self) -> Iterator["StoredRun"]:
+        """Yield this run and all its descendants."""
         yield self
         for child in self.children():
-            yield from child.family()
+            yield from child.with_descendants()
 
-    def lineage(self) -> Iterator["StoredRun"]:
-        """This run and its ancestors."""
+    def with_ancestors(self) -> Iterator["StoredRun"]:
+        """Yield this run and its ancestors."""
         yield self
         if parent := self.parent():
-            yield from parent.lineage()
-
-    def let_sessions_lapse(self, idle: timedelta | None) -> None:
-        runs.let_sessions_lapse(self.tx, self.session, idle)
+            yield from parent.with_ancestors()
 
 
-def _event(entry: journals.Entry) -> Event:
+def _to_event(entry: journals.Entry) -> Event:
     return Event(entry.position, entry.kind, entry.label, entry.author, instant(entry.at), entry.body)
 
 
-def _matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) -> list[StoredRun]:
+def matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) -> list[StoredRun]:
+    """Return the runs in `dataset` that match `test`, oldest first."""
     are_runs = schema.journals.c.kind == "run"
     found = journals.matching(tx, dataset, are_runs if test is None else are_runs & test)
     return [StoredRun(tx, dataset, journal) for journal in found]
 
 
-def named(tx: Transaction, dataset: DatasetRow, id: str) -> StoredRun | None:
+def by_id(tx: Transaction, dataset: DatasetRow, id: str) -> StoredRun | None:
     journal = journals.named(tx, dataset, "run", id)
     return StoredRun(tx, dataset, journal) if journal else None
 
 
-def visible(tx: Transaction, caller: Caller, dataset: str | None) -> list[StoredRun]:
-    """The runs that a caller can see in a dataset, oldest first."""
-    found = access.require(tx, caller, dataset, "read")
-    return [run for run in (_matching(tx, found) if found else []) if within(run.journal.scope, caller.scope)]
-
-
 def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read") -> StoredRun:
-    """The run that a request names. For any right but "read", its dataset is locked."""
+    """Return the run that `request` names, if the caller has `right`. Any right but "read" locks the dataset."""
     dataset = access.require(tx, caller, request.dataset, right, any_owner=right == "write")
     if dataset and right != "read" and (dataset := tx.lock(dataset)):
         access.check(tx, caller, dataset, right)
-        if right == "write":  # What a change returns shows the run.
+        if right == "write":  # The response to a write describes the run.
             access.check(tx, caller, dataset, "read")
-    run = named(tx, dataset, request.id) if dataset else None
+    run = by_id(tx, dataset, request.id) if dataset else None
     if run is None or not within(run.journal.scope, caller.scope):
         raise NotFound(f"there is no run {request.id!r} in the dataset {caller.dataset_for(request.dataset)!r}")
     return run
 
 
-_CAUSES = {
-    "forgotten": "a record that it had copied was forgotten",
-    "redacted": "it was loaded from an export that left out a credential or a private record",
-}
-
-
 @dataclass
-class ShownRun(StoredRun):
+class RedactedRun(StoredRun):
+    """A run whose events have the credentials and records that one reader may not see replaced by markers."""
+
     reader: RunReader
 
     def events(self, test: Test | None = None) -> list[Event]:
@@ -197,28 +193,32 @@ class ShownRun(StoredRun):
         return [replace(one, body=self.reader.body(one.position, one.kind, one.author, one.body)) for one in found]
 
 
-def shown(run: StoredRun, caller: Caller | None) -> ShownRun:
-    """Return the run as this caller may read it or, with no caller, as anyone may."""
-    return ShownRun(run.tx, run.dataset, run.journal, RunReader(run.tx, run.dataset, run.journal, caller))
+def redacted_for(run: StoredRun, caller: Caller | None) -> RedactedRun:
+    """Return `run` as `caller` may read it or, if `caller` is None, as anyone may."""
+    return RedactedRun(run.tx, run.dataset, run.journal, RunReader(run.tx, run.dataset, run.journal, caller))
 
 
-def shown_to_driver(run: StoredRun, caller: Caller) -> ShownRun:
-    """Return the run for a caller who enters it. A view gets back all that was written through that same view."""
+def redacted_for_resume(run: StoredRun, caller: Caller) -> RedactedRun:
+    """Return `run` as the caller who resumes it may read it.
+
+    A view (a handle limited to a scope or a dataset) that made all of its user's executions of the run is not held to
+    those limits, so that it gets back everything that it wrote.
+    """
     if view := view_of(caller):
         own = (schema.entries.c.kind == "enter") & (schema.entries.c.author == caller.user)
         if all(event.body.get("view") == view for event in run.events(own)):
-            return shown(run, without_view(caller))
-    return shown(run, caller)
+            return redacted_for(run, without_view(caller))
+    return redacted_for(run, caller)
 
 
-def require_whole(id: str, events: list[Event]) -> None:
-    """Refuse to resume a run from events that lack something which its replay would act on."""
+def require_replayable(id: str, events: list[Event]) -> None:
+    """Raise if a value that a replay needs was erased from `events`, or is hidden from the caller."""
     handoff = max((event.position for event in events if event.kind == "handoff"), default=0)
     for event in events:
         if event.position < handoff or (cause := event.body.get("withheld")) is None:
             continue
         if cause != "hidden":
-            why = _CAUSES.get(str(cause), "part of its journal is missing")
+            why = _WITHHELD_CAUSES.get(str(cause), "part of its journal is missing")
             raise Conflict(f"the run {id!r} cannot be resumed: {why}. Cancel it, and start again under a new id")
         if event.position > handoff:
             raise PermissionDenied(

@@ -1,7 +1,4 @@
-"""What is done to a run from outside it: replies, cancelling, pruning and forgetting.
-
-Which function carries out each request about runs.
-"""
+"""Managing a run from outside its process (reply, cancel, prune, forget), and the handler of each run request."""
 
 import json
 from collections.abc import Callable
@@ -11,61 +8,65 @@ from reverie._learning.lessons import critique
 from reverie._protocol import runs as r
 from reverie._protocol.base import Caller, Request
 from reverie._protocol.learning import Critique
-from reverie._runs import approvals, drive, journal, report
+from reverie._runs import approvals, execution, journal, report
 from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
-from reverie._store import backend, erase, journals, runs
+from reverie._store import backend, erase, journals, links, records, runs
 from reverie._text.redaction.redact import redact_json
+from reverie._transfer.merge import stand_in
 from reverie._types.run_events import Call
 from reverie._types.runs import RunInfo
 from reverie._types.warnings import warn
+from reverie._write import derived
 from reverie.errors import Conflict, InvalidInput, NotFound, Refused
 
-_ANSWERS = {"approved": "approval", "rejected": "approval", "answered": "ask"}
+_CALL_KINDS = {"approved": "approval", "rejected": "approval", "answered": "ask"}
 _NOUNS = {"approval": "approval", "ask": "question", "step": "step of unknown outcome"}
-#: How much of a rejected action a lesson quotes.
-_ACTION_LENGTH = 500
+#: How many characters of a rejected action a lesson quotes.
+_MAX_ACTION_LENGTH = 500
 
 
 def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
+    """Record a person's approval, rejection, answer or settlement of a call that is waiting."""
     if request.outcome == "rejected" and request.reason:
-        _teach(runtime, caller, request)
+        _save_lesson(runtime, caller, request)
     with runtime.store.write() as tx:
-        run, call = _addressed(journal.find(tx, caller, request, "write"), caller, request)
-        refusal = approvals.refuse_if_unseen(run, call, caller, request) if request.outcome == "approved" else None
+        run, call = _find_waiting_call(journal.find(tx, caller, request, "write"), caller, request)
+        refusal = approvals.refuse_if_stale(run, call, caller, request) if request.outcome == "approved" else None
         if refusal is None:
-            _record(run, call, caller, request)
+            _record_reply(run, call, caller, request)
             return report.describe(journal.find(tx, caller, request), caller)
     backend.commit_or_hold()  # An idempotency key holds the transaction open, and an error would roll it back.
     raise Conflict(refusal)
 
 
-def _record(run: StoredRun, call: Call, caller: Caller, request: r.Reply) -> None:
+def _record_reply(run: StoredRun, call: Call, caller: Caller, request: r.Reply) -> None:
     if call.kind == "step" and not run.is_leased:
-        run.release()  # A process that only stalled must not report on the step after all.
+        run.release()  # A process that was only stalled must not overwrite the settlement.
     body = {"name": call.name, "outcome": request.outcome, "value": request.value, "reason": request.reason}
     if request.outcome == "approved":
         body["versions"] = approvals.current_versions(run.tx, call)
     run.append("settled" if call.kind == "step" else "reply", call.opened.key, caller.user, body)
     run.save()
-    _wake(run)
+    _mark_ready(run)
 
 
-def _wake(run: StoredRun) -> None:
-    for member in run.lineage():
-        if member.status == "waiting" and not report.awaited_by(member):
+def _mark_ready(run: StoredRun) -> None:
+    """Mark `run` and its ancestors as "ready" if they have nothing left to wait for."""
+    for member in run.with_ancestors():
+        if member.status == "waiting" and not report.waiting_calls(member):
             member.journal.status = "ready"
             member.save()
 
 
-def _teach(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
-    """The lesson is written first: sending it twice adds nothing, whereas a reply can be given only once."""
+def _save_lesson(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
+    """Save a rejection's reason as a lesson. This precedes the reply, since it is safe to repeat and a reply is not."""
     with runtime.store.read() as tx:
-        run, call = _addressed(journal.find(tx, caller, request), caller, request)
-        public = journal.shown(run, None).ledger
-    # Half a credential would not be recognised.
+        run, call = _find_waiting_call(journal.find(tx, caller, request), caller, request)
+        public = journal.redacted_for(run, None).history
+    # Redact before truncating, since half a credential would not be recognised.
     action, _ = redact_json(public.calls[call.opened.key].opened.body["asked"]["action"])
-    shown = "" if action is None else f" {json.dumps(action, ensure_ascii=False)[:_ACTION_LENGTH]}"
+    shown = "" if action is None else f" {json.dumps(action, ensure_ascii=False)[:_MAX_ACTION_LENGTH]}"
     about = {"goal": public.goal, "run": run.journal.name, "scope": run.journal.scope, "dataset": request.dataset}
     try:
         critique(runtime, caller, Critique.of(text=request.reason, approach=call.name + shown, **about))
@@ -73,30 +74,32 @@ def _teach(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
         warn(f"the rejection left no lesson: {refusal}")
 
 
-def _addressed(run: StoredRun, caller: Caller, request: r.Reply) -> tuple[StoredRun, Call]:
-    """Return the one waiting call that a reply is for, which must be the caller's to decide."""
-    kind, awaited = _ANSWERS.get(request.outcome, "step"), report.awaited_by(run)
+def _find_waiting_call(run: StoredRun, caller: Caller, request: r.Reply) -> tuple[StoredRun, Call]:
+    """Return the one waiting call that `request` replies to, and its run. Raise unless the caller may decide it."""
+    kind, awaited = _CALL_KINDS.get(request.outcome, "step"), report.waiting_calls(run)
     named = [(member, call) for member, call in awaited if (call.kind, call.name) == (kind, request.name)]
     named = [(member, call) for member, call in named if member is run] or named
     what = f"{_NOUNS[kind]} {request.name!r}"
     if not named:
         if run.is_over:
             raise Conflict(f"the run {request.id!r} is over ({run.status}), so its {what} takes no reply")
-        if any(call.name == request.name and call.closed for call in run.ledger.of_kind(kind)):
+        if any(call.name == request.name and call.closed for call in run.history.of_kind(kind)):
             raise Conflict(f"the {kind} {request.name!r} of the run {request.id!r} is already decided")
         others = ", ".join(f"the {_NOUNS[call.kind]} {call.name!r}" for _, call in awaited[:5]) or "nothing"
         raise NotFound(f"the run {request.id!r} has no {what}; it is waiting for {others}")
-    chosen = [(member, call) for member, call in named if request.number in (None, approvals.number(call))]
+    chosen = [(member, call) for member, call in named if request.number in (None, approvals.request_number(call))]
     if not chosen:
         approvals.require_approver(run.tx, caller, named[0][1])
         raise Conflict(f"the {what} is no longer number {request.number}: it was asked again, so look at it afresh")
     if len(chosen) > 1:
-        listed = ", ".join(f"{member.journal.name!r} number {approvals.number(call)}" for member, call in chosen[:5])
+        listed = ", ".join(
+            f"{member.journal.name!r} number {approvals.request_number(call)}" for member, call in chosen[:5]
+        )
         raise InvalidInput(f"there is more than one {what}; name its run and number: {listed}")
     member, call = chosen[0]
     approvals.require_approver(run.tx, caller, call)
     if kind == "ask" and (options := call.opened.body["asked"]["options"]) and request.value not in options:
-        shown = journal.shown(member, caller).ledger.calls[call.opened.key].opened.body["asked"]["options"]
+        shown = journal.redacted_for(member, caller).history.calls[call.opened.key].opened.body["asked"]["options"]
         raise InvalidInput(f"the answer to {request.name!r} must be one of {shown!r:.300}")
     return member, call
 
@@ -106,13 +109,13 @@ def cancel(runtime: Runtime, caller: Caller, request: r.CancelRun) -> RunInfo:
         run = journal.find(tx, caller, request, "write")
         if run.is_over and run.status != "cancelled":
             raise Conflict(f"the run {request.id!r} is over ({run.status}) and cannot be cancelled")
-        for member in run.family():
+        for member in run.with_descendants():
             if not member.is_over:
                 member.append("cancel", "", caller.user, {"reason": request.reason})
                 member.journal.status = "cancelled"
-                member.let_sessions_lapse(caller.session_idle)
+                runs.let_sessions_lapse(tx, member.session, caller.session_idle)
                 member.save()
-        _wake(run)
+        _mark_ready(run)
         return report.describe(run, caller)
 
 
@@ -124,10 +127,11 @@ def prune(runtime: Runtime, caller: Caller, request: r.PruneRun) -> int:
 
 
 def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
+    """Erase a run and its descendants, stop its parent, and return how many runs were erased."""
     with runtime.store.write() as tx:
-        family = list(journal.find(tx, caller, request, "delete").family())
+        family = list(journal.find(tx, caller, request, "delete").with_descendants())
         for run in family:
-            drive.erase(run)
+            _erase_episode(run)
             erase.drop_run_sessions(tx, [run.session])
             journals.erase(tx, run.journal)
         if parent := family[0].parent():
@@ -135,10 +139,21 @@ def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
         return len(family)
 
 
+def _erase_episode(run: StoredRun) -> None:
+    """Erase the run's episode. An import may have changed its id, and an imported run may name an unrelated record."""
+    id = run.episode
+    for candidate in (id, stand_in(run.dataset, id)) if id else ():
+        found = records.with_id(run.tx, run.dataset, records.UNRESTRICTED, candidate)
+        if found is None or found.record.kind != "episode":
+            continue
+        if found.record.metadata.get("run") == run.journal.name or found.record.scope == run.journal.scope:
+            derived.erase(run.tx, run.dataset, {found.seq, *links.family(run.tx, found)})
+
+
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
-    r.Enter: drive.enter,
-    r.Append: drive.append,
-    r.Weigh: approvals.weigh,
+    r.Enter: execution.enter,
+    r.Append: execution.append,
+    r.Weigh: approvals.evidence_statuses,
     r.Recheck: approvals.recheck,
     r.GetRun: report.get,
     r.ListRuns: report.list_runs,

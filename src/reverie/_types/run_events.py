@@ -1,4 +1,7 @@
-"""What a run's events add up to. The process that drives a run and the store that reports on it read them alike."""
+"""The events in a run's journal: their expected shapes, and the history that they add up to.
+
+Both the process that executes a run and the store that reports on it read a journal through `RunHistory`.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -6,19 +9,18 @@ from datetime import datetime
 from typing import Any
 
 from reverie._types.runs import Event, Handoff
-from reverie._types.state_deltas import History, is_delta
+from reverie._types.state_deltas import StateHistory, is_delta
 
-#: The calls that wait for a person's "reply".
+#: The kinds of call that wait for a person's "reply" event.
 REQUESTS = frozenset({"approval", "ask"})
 #: Events that record a call by the run's code. A "step" is closed by "ended" or "settled".
-CALLS = REQUESTS | {"step", "observe", "decide", "critique", "follow", "child", "handoff", "finish"}
+_CALLS = REQUESTS | {"step", "observe", "decide", "critique", "follow", "child", "handoff", "finish"}
 #: Events that come from outside the run.
-INTERVENTIONS = frozenset({"reply", "settled", "cancel"})
-
+_INTERVENTIONS = frozenset({"reply", "settled", "cancel"})
 
 _CALL = {"name": str, "parallel": bool, "leg": int}
 _REPLY = {"outcome": str, "value": object, "reason": object}
-#: What is read from each kind of event. A load takes entries as they come, so one may lack it.
+#: The required fields of each kind of event. An imported journal is not validated, so it may lack some.
 _FIELDS: dict[str, dict[str, Any]] = {
     "start": {"goal": str, "token": str, "agent": object, "state": dict},
     "enter": {"resumes": int},
@@ -57,23 +59,23 @@ def _is_ending(body: dict[str, Any]) -> bool:
 
 def _is_step_end(body: dict[str, Any]) -> bool:
     are_changes = is_delta(body.get("changes", {})) and is_delta(body.get("shared", {}))
-    are_names = _are_texts(body.get("mutated", {})) and _is_list_of_texts(body.get("fields", []))
+    are_names = _is_dict_of_strings(body.get("mutated", {})) and _is_list_of_strings(body.get("fields", []))
     return 0 <= body["cost"] <= _MAX_COST and are_changes and are_names
 
 
-def _are_texts(mapping: object) -> bool:
-    return isinstance(mapping, dict) and _is_list_of_texts(list(mapping.values()))
+def _is_dict_of_strings(mapping: object) -> bool:
+    return isinstance(mapping, dict) and _is_list_of_strings(list(mapping.values()))
 
 
-def _is_list_of_texts(items: object) -> bool:
+def _is_list_of_strings(items: object) -> bool:
     return isinstance(items, list) and all(isinstance(item, str) for item in items)
 
 
-#: What the fields' types do not say.
+#: The checks that the types in `_FIELDS` cannot express.
 _RULES: dict[str, Callable[[dict[str, Any]], bool]] = {
     "left": lambda body: body["status"] in ("waiting", "open", "failed", "interrupted"),
     "state": lambda body: isinstance(body["state"], dict) if "state" in body else is_delta(body.get("changes")),
-    "step": lambda body: _are_texts(body.get("objects", {})),
+    "step": lambda body: _is_dict_of_strings(body.get("objects", {})),
     "ended": _is_step_end,
     "approval": lambda body: _is_request(body, "action"),
     "ask": lambda body: _is_request(body, "options"),
@@ -82,37 +84,39 @@ _RULES: dict[str, Callable[[dict[str, Any]], bool]] = {
 
 
 def is_well_formed(kind: str, body: object) -> bool:
+    """Return whether `body` has the fields that are read from an event of this `kind`."""
     fields, rule = _FIELDS.get(kind, {}), _RULES.get(kind)
     return (
         isinstance(body, dict)
         and all(name in body and isinstance(body[name], fields[name]) for name in fields)
-        and _are_texts(body.get("secrets", {}))
+        and _is_dict_of_strings(body.get("secrets", {}))
         and (rule is None or rule(body))
     )
 
 
 @dataclass(slots=True)
 class Call:
-    """One journaled call. A step that is run again is opened again."""
+    """One journaled call by a run's code, such as a step or an approval. A step that is run again is reopened."""
 
+    #: The events that opened the call the first time and the last time, and the one that holds its outcome.
     first: Event
     opened: Event
     closed: Event | None = None
     #: How many checkpoints there were when it was last opened or closed. It is 0 if they were pruned.
     checkpoint: int = 0
-    #: For a parallel step: how far `Ledger.shared` had come when it ended.
+    #: For a parallel step: the length of `RunHistory.shared` when the step ended.
     shared: int = 0
     attempts: int = 0
     cost: float = 0.0
     #: For a step: why its last attempt failed, or left its outcome unknown.
     error: str | None = None
-    #: For a step: its last attempt had no effect, or its caller said that the effect may repeat.
+    #: For a step: its last attempt had no effect, or its caller allowed the effect to repeat.
     repeatable: bool = False
-    #: For a step: the block did not get past it, and a resume runs it again.
-    fatal: bool = False
-    #: For a step: its error ended the block, and it may have had its effect. Only a person can have it run again.
-    blocking: bool = False
-    #: For an approval: each time that approving it was refused because its evidence had changed.
+    #: For a step: its error ended the block, and a resume runs it again.
+    will_rerun: bool = False
+    #: For a step: its error ended the block, but it may have had its effect, so a person must allow a rerun.
+    needs_settling: bool = False
+    #: For an approval: the attempts to approve it that were refused because its evidence had changed.
     refusals: list[Event] = field(default_factory=list)
 
     @property
@@ -132,20 +136,22 @@ class Call:
         return self.closed.body["outcome"] if self.closed else None
 
 
-class Ledger:
+class RunHistory:
+    """What a run has done so far, built by applying its journal's events in order."""
+
     def __init__(self, events: Iterable[Event]) -> None:
         self.start: dict[str, Any] = {}
         self.calls: dict[str, Call] = {}
-        self.checkpoints = History({})
-        #: The fields of the state as parallel steps left them. Pruning does not touch these.
-        self.shared = History({})
-        #: The credentials among steps' arguments that other entries repeat, with their markers.
+        self.checkpoints = StateHistory({})
+        #: The state's fields as parallel steps left them. These are kept when checkpoints are pruned.
+        self.shared = StateHistory({})
+        #: The credentials in steps' arguments that also appear in other entries, and their redaction markers.
         self.secrets: dict[str, str] = {}
-        #: The attributes of arguments that steps have changed, each with every digest that it has had.
+        #: Each attribute of an argument that a step has mutated, and every digest that it has had.
         self.mutated: dict[str, set[str]] = {}
-        #: The steps that a server answered with an error and that may have had their effect, by name and arguments.
-        self.doubted: dict[str, Call] = {}
-        #: A leg is one agent's part of a run. These are each leg's agent, first state and briefing.
+        #: The steps that got an error response but may have had their effect, by hash of name and arguments.
+        self.in_doubt: dict[str, Call] = {}
+        #: A leg is one agent's part of a run, between handoffs. These hold each leg's agent, first state and briefing.
         self.agents: list[str | None] = []
         self.first_states: list[dict[str, Any]] = []
         self.briefings: dict[int, Any] = {}
@@ -157,11 +163,11 @@ class Ledger:
         self.steps = 0
         self.cost = 0.0
         self.seconds = 0.0
-        #: A step that was opened before this position is no longer being carried out.
+        #: A step that was opened before this journal position is not running any more.
         self.abandoned_before = 0
         self._active_at: datetime | None = None
         self._failure: str | None = None
-        self._blamed: list[Call] = []
+        self._final_failures: list[Call] = []
         self.add(events)
 
     @property
@@ -172,21 +178,22 @@ class Ledger:
         return [call for call in self.calls.values() if call.kind in kinds]
 
     def seconds_at(self, now: datetime) -> float:
+        """Return how many seconds the run has spent executing up to `now`, not counting pauses."""
         return self.seconds + (max((now - self._active_at).total_seconds(), 0) if self._active_at else 0)
 
     def add(self, events: Iterable[Event]) -> None:
         for event in events:
-            if event.kind in INTERVENTIONS:
+            if event.kind in _INTERVENTIONS:
                 self.interventions.append(event)
             elif event.kind != "refused":
-                self._time(event)
-            if event.kind in CALLS:
+                self._count_time(event)
+            if event.kind in _CALLS:
                 self._open(event)
             elif event.kind in ("ended", "settled", "reply") and event.key in self.calls:
                 self._close(self.calls[event.key], event)
-            self._note(event)
+            self._update_run(event)
 
-    def _time(self, event: Event) -> None:
+    def _count_time(self, event: Event) -> None:
         if event.kind != "enter":
             self.seconds = self.seconds_at(event.at)
         self._active_at = None if event.kind == "left" else event.at
@@ -198,25 +205,26 @@ class Ledger:
                 self._unblock()
         call = self.calls.setdefault(event.key, Call(event, event))
         call.opened, call.closed, call.checkpoint, call.error = event, None, len(self.checkpoints), None
-        call.fatal = call.blocking = False
+        call.will_rerun = call.needs_settling = False
         call.repeatable = event.body.get("idempotent", False)
         call.attempts += 1
         call.refusals = []
 
     def _close(self, call: Call, event: Event) -> None:
-        if (event.kind == "reply") != (call.kind in REQUESTS):  # A run's own process cannot pass for a person's reply.
+        """Record the outcome of `call` from its "ended", "settled" or "reply" event."""
+        if (event.kind == "reply") != (call.kind in REQUESTS):  # The run's own process must not forge a reply.
             return
         if event.kind == "reply" and event.body.get("loaded") and call.opened.body["asked"].get("approvers"):
-            return  # Nor can a file that a user loaded speak for an approver.
+            return  # Anyone can edit an export, so an imported reply does not count as an approver's.
         body, outcome = event.body, event.body["outcome"]
-        call.closed, call.blocking = None if outcome == "unknown" else event, False
+        call.closed, call.needs_settling = None if outcome == "unknown" else event, False
         call.error = body["reason"] if outcome in ("failed", "unknown") else None
         if event.kind == "settled":
-            call.fatal, call.repeatable = outcome == "rerun", outcome != "done"
+            call.will_rerun, call.repeatable = outcome == "rerun", outcome != "done"
         elif event.kind == "ended":
-            self._end(call, body)
+            self._end_step(call, body)
 
-    def _end(self, call: Call, body: dict[str, Any]) -> None:
+    def _end_step(self, call: Call, body: dict[str, Any]) -> None:
         if call.closed:
             call.checkpoint = len(self.checkpoints) if body["checkpointed"] else 0
         if "shared" in body:
@@ -226,19 +234,20 @@ class Ledger:
         for label, digest in body.get("mutated", {}).items():
             self.mutated.setdefault(label, set()).update((given.get(label, ""), digest))
         if "doubted" in body:
-            self.doubted[body["doubted"]] = call
+            self.in_doubt[body["doubted"]] = call
         call.repeatable = body.get("repeatable", call.repeatable)
         call.attempts += body["retries"]
         call.cost += body["cost"]
         self.cost += body["cost"]
 
-    def _note(self, event: Event) -> None:
+    def _update_run(self, event: Event) -> None:
+        """Apply an event's effects on the run as a whole."""
         body = event.body
         self.secrets |= body.get("secrets", {})
         match event.kind:
             case "start":
                 self.start, self.agents, self.first_states = body, [body["agent"]], [body["state"]]
-                self.checkpoints = History(body["state"])
+                self.checkpoints = StateHistory(body["state"])
             case "enter":
                 self.resumes += body["resumes"]
                 self.abandoned_before, self.reason, self._failure = event.position, None, None
@@ -248,7 +257,7 @@ class Ledger:
                     self.reason = body["reason"]
                 if body["status"] == "failed":
                     self._failure = body["reason"]
-                    self._blame()
+                    self._mark_final_failures()
             case "refused" if event.key in self.calls:
                 self.calls[event.key].refusals.append(event)
             case "state":
@@ -267,17 +276,20 @@ class Ledger:
                 # Cancelling a failed run keeps its cause. The canceller's reason is among the interventions.
                 self.ending, self.reason = event, self._failure or body.get("reason")
 
-    def _blame(self) -> None:
-        """Mark the failures that the code did not get past. It chose its way by the others, so those must replay."""
+    def _mark_final_failures(self) -> None:
+        """Mark the failed steps that ended the block, so that a resume may run them again.
+
+        Earlier failures must be replayed as failures, since the code handled them and branched on them.
+        """
         self._unblock()
         for call in reversed(self.calls.values()):
             if call.outcome == "failed":
-                call.fatal, call.blocking = call.repeatable, not call.repeatable
-                self._blamed.append(call)
+                call.will_rerun, call.needs_settling = call.repeatable, not call.repeatable
+                self._final_failures.append(call)
             if not call.parallel:
                 break
 
     def _unblock(self) -> None:
-        """Clear the failures that were replayed and that the code has now got past."""
-        while self._blamed:
-            self._blamed.pop().blocking = False
+        """Clear `needs_settling` on the failed steps that the code has since got past."""
+        while self._final_failures:
+            self._final_failures.pop().needs_settling = False

@@ -16,67 +16,73 @@ Snapshot = dict[str, Any]
 Delta = dict[str, Any]
 
 #: A shorter string is stored whole, which costs little and keeps a credential in one piece for redaction.
-_SHORT = 256
+_MIN_EDITED_LENGTH = 256
 #: A string is edited by whole lines and sentences, which also keeps a credential beside its name.
-_BREAK = re.compile(r"(?<=\n)|(?<=\. )")
+_SENTENCE_BREAK = re.compile(r"(?<=\n)|(?<=\. )")
 _PARTS = {"set": dict, "appended": dict, "edited": dict, "removed": list}
 
 
-def same(one: object, other: object) -> bool:
-    """Return whether two values are equal as JSON, where 1 is not true."""
-    return one == other and (isinstance(one, str) or _text(one) == _text(other))
+def json_equal(one: object, other: object) -> bool:
+    """Return whether two values are equal as JSON, in which `1` differs from `true`."""
+    return one == other and (isinstance(one, str) or _canonical_json(one) == _canonical_json(other))
 
 
-def between(before: Snapshot, after: Snapshot) -> Delta:
-    """Return the delta that turns `before` into `after`. It is empty if they are the same."""
+def diff(before: Snapshot, after: Snapshot) -> Delta:
+    """Return the delta that turns `before` into `after`, which is empty if they are equal."""
     delta: Delta = {"set": {}, "appended": {}, "edited": {}, "removed": sorted(before.keys() - after.keys())}
     for name, new in after.items():
         old = before.get(name)
-        if name in before and same(old, new):
+        if name in before and json_equal(old, new):
             continue
         if not _is_editable(old, new):
             delta["set"][name] = new
-        elif isinstance(old, list | str) and same(new[: len(old)], old):
+        elif isinstance(old, list | str) and json_equal(new[: len(old)], old):
             delta["appended"][name] = new[len(old) :]
         else:
-            delta["edited"][name] = _edit(old, new)
+            delta["edited"][name] = _diff_value(old, new)
     return {part: content for part, content in delta.items() if content}
 
 
-def _text(value: object) -> str:
+def _canonical_json(value: object) -> str:
     return json.dumps(value, sort_keys=True)
 
 
 def _is_editable(old: object, new: object) -> bool:
-    if isinstance(new, dict) and "recorded_at" in new:  # A copy of a record stays whole, so that the store knows it.
+    """Return whether to store the change from `old` to `new` as an edit, instead of storing `new` whole."""
+    if isinstance(new, dict) and "recorded_at" in new:  # A copied record stays whole, so that erasure finds it.
         return False
-    return type(old) is type(new) and (isinstance(old, dict | list) or (isinstance(old, str) and len(old) >= _SHORT))
+    return type(old) is type(new) and (
+        isinstance(old, dict | list) or (isinstance(old, str) and len(old) >= _MIN_EDITED_LENGTH)
+    )
 
 
-def _edit(old: Any, new: Any) -> Any:
+def _diff_value(old: Any, new: Any) -> Any:
     if isinstance(old, dict):
-        return between(old, new)
+        return diff(old, new)
     return list(_list_pieces(old, new) if isinstance(old, list) else _string_pieces(old, new))
 
 
 def _list_pieces(old: list[Any], new: list[Any]) -> Iterator[Any]:
-    for tag, start, end, new_start, new_end in _alignment(list(map(_text, old)), list(map(_text, new))):
+    for tag, start, end, new_start, new_end in _alignment(
+        list(map(_canonical_json, old)), list(map(_canonical_json, new))
+    ):
         if tag == "equal":
             yield end - start
             continue
         pairs = zip(old[start:end], new[new_start:new_end], strict=False)
-        edits = [{"edit": _edit(*pair)} for pair in takewhile(lambda pair: _is_editable(*pair), pairs)]
+        edits = [{"edit": _diff_value(*pair)} for pair in takewhile(lambda pair: _is_editable(*pair), pairs)]
         yield from edits
         yield from _replacement(end - start - len(edits), new[new_start + len(edits) : new_end])
 
 
 def _string_pieces(old: str, new: str) -> Iterator[Any]:
+    """Yield the pieces of an edit of a string, with shortcuts for a new prefix and for a sliding window."""
     if new.endswith(old):
         yield {"add": new[: -len(old)]}
-    elif (start := old.find(new[:_SHORT])) >= 0 and new.startswith(old[start:]):
+    elif (start := old.find(new[:_MIN_EDITED_LENGTH])) >= 0 and new.startswith(old[start:]):
         yield from (-start, len(old) - start, {"add": new[len(old) - start :]})
     else:
-        old_parts, new_parts = _BREAK.split(old), _BREAK.split(new)
+        old_parts, new_parts = _SENTENCE_BREAK.split(old), _SENTENCE_BREAK.split(new)
         offsets = list(accumulate(map(len, old_parts), initial=0))
         for tag, start, end, new_start, new_end in _alignment(old_parts, new_parts):
             length = offsets[end] - offsets[start]
@@ -88,37 +94,37 @@ def _replacement(dropped: int, added: Sequence[Any]) -> list[Any]:
 
 
 def _alignment(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
-    """Yield `difflib`'s opcodes. The common ends are cut off first, since it is slow on items that recur."""
-    head = _common(old, new)
-    tail = _common(old[head:][::-1], new[head:][::-1])
+    """Yield `difflib`'s opcodes, after trimming the common prefix and suffix: it is slow on repeated items."""
+    head = _common_prefix_length(old, new)
+    tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
     yield "equal", 0, head, 0, head
     middle = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
     for tag, start, end, new_start, new_end in middle.get_opcodes():
         yield tag, head + start, head + end, head + new_start, head + new_end
 
 
-def _common(old: list[str], new: list[str]) -> int:
+def _common_prefix_length(old: list[str], new: list[str]) -> int:
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
 
 
-def applied(before: Snapshot, delta: Delta) -> Snapshot:
-    """Return `before` with a delta made. The arguments are not changed, and share their parts with the result.
+def apply_delta(before: Snapshot, delta: Delta) -> Snapshot:
+    """Return `before` with `delta` applied. The result shares its unchanged parts with the arguments.
 
-    A change that does not fit is left out, since what it was made to may have been erased or redacted.
+    A change that does not fit is skipped, since the value that it edits may have been erased or redacted.
     """
     after = {name: value for name, value in before.items() if name not in delta.get("removed", ())}
     for name, more in delta.get("appended", {}).items():
         after[name] = after[name] + more if type(after.get(name)) is type(more) else more
     for name, edit in delta.get("edited", {}).items():
         if name in after:
-            after[name] = _edited(after[name], edit)
+            after[name] = _apply_edit(after[name], edit)
     after.update(delta.get("set", {}))
     return after
 
 
-def _edited(old: Any, edit: Any) -> Any:
+def _apply_edit(old: Any, edit: Any) -> Any:
     if isinstance(edit, dict):
-        return applied(old, edit) if isinstance(old, dict) else old
+        return apply_delta(old, edit) if isinstance(old, dict) else old
     if not isinstance(old, list | str):
         return old
     parts, at = [], 0
@@ -127,7 +133,7 @@ def _edited(old: Any, edit: Any) -> Any:
             parts.append(old[at : at + max(piece, 0)])
             at += abs(piece)
         elif "edit" in piece and isinstance(old, list):
-            parts.append([_edited(item, piece["edit"]) for item in old[at : at + 1]])
+            parts.append([_apply_edit(item, piece["edit"]) for item in old[at : at + 1]])
             at += 1
         elif type(piece.get("add")) is type(old):
             parts.append(piece["add"])
@@ -136,7 +142,7 @@ def _edited(old: Any, edit: Any) -> Any:
 
 
 def is_delta(delta: object) -> bool:
-    """Return whether `applied` can take a value that came from outside."""
+    """Return whether an untrusted value has the shape of a delta."""
     return (
         isinstance(delta, dict)
         and all(isinstance(delta[part], kind) for part, kind in _PARTS.items() if part in delta)
@@ -153,12 +159,12 @@ def _is_edit(edit: object) -> bool:
     )
 
 
-class History:
-    """A series of states, held as their deltas. Reading them in order applies each delta once."""
+class StateHistory:
+    """A sequence of states, stored as deltas. Reading the states in order applies each delta once."""
 
     def __init__(self, first: Snapshot) -> None:
         self._first = first
-        #: Each is a delta, and whether it starts from nothing.
+        #: Each delta, and whether it replaces the whole state.
         self._deltas: list[tuple[Delta, bool]] = []
         self._cursor = 0, first
 
@@ -166,15 +172,15 @@ class History:
         return len(self._deltas)
 
     def add(self, body: dict[str, Any]) -> None:
-        """Add a checkpoint, which holds either a whole `state` or its `changes`."""
+        """Add a checkpoint from an entry's `body`, which holds either a whole `state` or its `changes`."""
         self._deltas.append(({"set": body["state"]}, True) if "state" in body else (body["changes"], False))
 
     def after(self, count: int) -> Snapshot:
-        """Return the state after this many checkpoints. The caller must not change it."""
+        """Return the state after the first `count` checkpoints. The caller must not modify the result."""
         cursor = self._cursor  # Read once, since parallel steps replay on several threads.
         done, state = cursor if cursor[0] <= count else (0, self._first)
         for delta, is_whole in self._deltas[done:count]:
-            state = applied({} if is_whole else state, delta)
+            state = apply_delta({} if is_whole else state, delta)
         self._cursor = count, state
         return state
 

@@ -1,1 +1,1 @@
-"""Memory at the boundary of an agent function: recall before it, the LLM inside it, a trace after it."""
+"""`@memory.agent` and `memory.llm`: recall before a function runs, prompt a model in it, and save a trace after."""

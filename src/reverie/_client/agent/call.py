@@ -1,9 +1,4 @@
-"""The call of a decorated function that is under way.
-
-The options of `@memory.agent`, checked before any function is called.
-
-Which customer a call is for, so that its trace is recalled for no other.
-"""
+"""The options of `@memory.agent`, and what one decorated call knows: its recalled memories and its customer."""
 
 import functools
 import inspect
@@ -22,6 +17,10 @@ from reverie._text.redaction.redact import redact
 from reverie._types import validation as v
 from reverie._types.validation import MAX_NAME, cleaned
 from reverie.errors import InvalidInput, PermissionDenied
+
+#: A parameter with such a name is taken for the customer only if it is the only input other than the query. A wrong
+#: guess can therefore separate traces, but never mix two customers' traces.
+_CUSTOMER_NAME = re.compile(r"(?:user|customer)(?:_?(?:id|name|email))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +44,8 @@ current_call: ContextVar[AgentCall | None] = ContextVar("reverie.current_call", 
 
 
 class AgentSettings(Filters):
+    """The options of `@memory.agent`, validated when the function is decorated."""
+
     never_none = ("scope", "dataset", "customer")
 
     query: v.Question | None = None
@@ -78,6 +79,7 @@ class AgentSettings(Filters):
         return self
 
     def require_reach(self, caller: Caller) -> None:
+        """Raise if `caller` may not use these datasets or this scope, or cannot save traces."""
         for name in (self.dataset, *self.datasets):
             caller.dataset_for(name)
         caller.scope_for(self.scope)
@@ -85,25 +87,19 @@ class AgentSettings(Filters):
             raise PermissionDenied("this handle is read-only, so it cannot save traces")
 
 
-#: A parameter of such a name is the customer only if it is the one input beside the query, so a wrong guess can keep
-#: traces apart but never mix them.
-_CUSTOMER_NAME = re.compile(r"(?:user|customer)(?:_?(?:id|name|email))?", re.IGNORECASE)
-
-
 @dataclass(frozen=True)
-class Customers:
-    """Finds the customer of each call of one function."""
+class CustomerFinder:
+    """Finds which customer each call of a decorated function is for, so that no other customer recalls its trace."""
 
     fixed: str | int | UUID | Callable[[], object] | None
-    #: An input's name, and then attributes or keys.
+    #: A parameter's name, followed by attribute names or keys.
     path: tuple[str, ...]
-    #: The inputs that the function was already bound to, such as a method's `self`.
     bound: Mapping[str, object]
 
     @classmethod
-    def of(cls, function: Callable[..., Any], name: str, settings: AgentSettings) -> "Customers":
-        """Raise `InvalidInput` if the function is traced and its inputs could hold a customer that nothing names."""
-        bound = _bound(function)
+    def of(cls, function: Callable[..., Any], name: str, settings: AgentSettings) -> "CustomerFinder":
+        """Work out where `function` gets its customer. Raise `InvalidInput` if it is traced and that is ambiguous."""
+        bound = _bound_arguments(function)
         inputs = list(dict.fromkeys([*bound, *inspect.signature(function).parameters]))
         if settings.customer_from:
             path = tuple(settings.customer_from.split("."))
@@ -124,27 +120,28 @@ class Customers:
         )
 
     def find(self, arguments: Mapping[str, object]) -> str | None:
-        """Return the id of a call's customer. A function that names none serves that of the agent that called it."""
+        """Return the id of a call's customer. A function that has none inherits that of the agent that called it."""
         if self.path:
-            return _id(_follow({**self.bound, **arguments}, self.path), ".".join(self.path))
+            return _customer_id(_value_at({**self.bound, **arguments}, self.path), ".".join(self.path))
         if self.fixed is not None:
-            return _id(self.fixed() if callable(self.fixed) else self.fixed, "customer")
+            return _customer_id(self.fixed() if callable(self.fixed) else self.fixed, "customer")
         return outer.customer if (outer := current_call.get()) else None
 
 
-def _bound(function: Callable[..., Any]) -> dict[str, object]:
-    """Return the inputs that a function's signature no longer shows."""
+def _bound_arguments(function: Callable[..., Any]) -> dict[str, object]:
+    """Return the arguments already bound to `function`, such as a method's `self` or those of a partial."""
     if isinstance(function, functools.partial):
         given = inspect.signature(function.func).bind_partial(*function.args, **function.keywords)
-        return {**_bound(function.func), **given.arguments}
+        return {**_bound_arguments(function.func), **given.arguments}
     if inspect.ismethod(function):
         return {"self": function.__self__}
     if wrapped := getattr(function, "__wrapped__", None):
-        return _bound(wrapped)
+        return _bound_arguments(wrapped)
     return {} if inspect.isroutine(function) else {"self": function}
 
 
-def _follow(value: Any, path: tuple[str, ...]) -> object:
+def _value_at(value: Any, path: tuple[str, ...]) -> object:
+    """Return the value at `path`, a sequence of keys or attribute names."""
     for name in path:
         try:
             value = value[name] if isinstance(value, Mapping) else getattr(value, name)
@@ -153,7 +150,8 @@ def _follow(value: Any, path: tuple[str, ...]) -> object:
     return value
 
 
-def _id(customer: object, name: str) -> str:
+def _customer_id(customer: object, name: str) -> str:
+    """Return `customer`, or its `id`, as a string. Raise `InvalidInput`, citing the option `name`, if invalid."""
     id = customer.get("id") if isinstance(customer, Mapping) else getattr(customer, "id", customer)
     if isinstance(id, bool) or not isinstance(id, str | int | UUID) or not (text := str(id)).strip():
         raise InvalidInput(

@@ -1,7 +1,4 @@
-"""`@memory.agent`: recall before a function runs, and keep a trace of how it went.
-
-`memory.llm`: a prompt with the memory in hand, and a reply of the type that was asked for.
-"""
+"""The `@memory.agent` decorator, and `memory.llm`, which prompts a model with what the decorator recalled."""
 
 import asyncio
 import functools
@@ -13,7 +10,7 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel, PydanticUserError, RootModel, create_model
 
-from reverie._client.agent.call import AgentCall, AgentSettings, Customers, current_call
+from reverie._client.agent.call import AgentCall, AgentSettings, CustomerFinder, current_call
 from reverie._client.agent.traces import Trace
 from reverie._models.llm.protocol import UnusableReply
 from reverie._models.llm.structured_output import parse
@@ -30,17 +27,20 @@ from reverie.errors import InvalidInput, ReverieError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-#: Traces repeat the query word for word, so in one ranking they would soon push out all else.
-_MOST_TRACES = 3
+#: Traces repeat the query word for word, so in a shared ranking they would soon crowd out every other record.
+_MAX_TRACES = 3
+#: The token budget of a `Found` or a `Briefing` that is passed to `memory.llm` as `context`.
+_CONTEXT_TOKENS = 4_000
 _RECALL_OPTIONS = (*Filters.model_fields, "session", "lens")
 #: The calls that enclose the running code, outermost first.
-_under_way: ContextVar[tuple["_Begun", ...]] = ContextVar("reverie.calls_under_way", default=())
+_active_calls: ContextVar[tuple["_ActiveCall", ...]] = ContextVar("reverie.calls_under_way", default=())
 
 
 class Agent:
-    """Decorates functions. `open` gives the handle, and is first called when one of them is.
+    """The decorator that `memory.agent(...)` returns.
 
-    `metadata` is added to each trace's.
+    `open` returns the memory's handle, and is not called until a decorated function is. `metadata` is added to every
+    trace.
     """
 
     def __init__(
@@ -51,9 +51,9 @@ class Agent:
     def __call__(self, function: F) -> F:
         signature = _signature(function, self._settings.query_from)
         name = self._settings.name or getattr(function, "__name__", type(function).__name__)[:MAX_NAME]
-        customers = Customers.of(function, name, self._settings)
+        customers = CustomerFinder.of(function, name, self._settings)
 
-        def given(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+        def read_inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             inputs = {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
@@ -61,31 +61,34 @@ class Agent:
 
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
-            return self._begin(name, *given(args, kwargs)).run(lambda: function(*args, **kwargs))
+            return self._begin(name, *read_inputs(args, kwargs)).run(lambda: function(*args, **kwargs))
 
         @functools.wraps(function)
         async def run_async(*args: Any, **kwargs: Any) -> Any:
-            begun = await asyncio.to_thread(self._begin, name, *given(args, kwargs))
-            return await begun.run_async(lambda: function(*args, **kwargs))
+            active = await asyncio.to_thread(self._begin, name, *read_inputs(args, kwargs))
+            return await active.run_async(lambda: function(*args, **kwargs))
 
         is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         return cast(F, run_async if is_async else run)
 
-    def _begin(self, name: str, inputs: Mapping[str, Any], customer: str | None) -> "_Begun":
+    def _begin(self, name: str, inputs: Mapping[str, Any], customer: str | None) -> "_ActiveCall":
+        """Recall memories for one call of the function `name`, and start its trace."""
         settings, handle = self._settings, self._open()
         settings.require_reach(handle.caller)
-        if settings.trace and settings.dataset:  # The first trace starts the dataset, so until then it is empty.
+        if (
+            settings.trace and settings.dataset
+        ):  # The dataset does not exist until the first trace, so read it as empty.
             handle = Handle(handle.transport, handle.caller.model_copy(update={"dataset": settings.dataset}))
         query = self._query(inputs) if settings.recall else ""
         found = self._recall(handle, query, customer) if query.strip() else Found(query, [], 0.0, [])
         context = found.context(settings.max_tokens) if found else ""
         call = AgentCall(name=name, found=found, context=context, instructions=settings.instructions, customer=customer)
-        outer = _under_way.get()
-        for begun in outer:
-            if begun.trace:
-                begun.trace.add(found)
-        trace = Trace(call, [begun.call for begun in outer], inputs, self._metadata) if settings.trace else None
-        return _Begun(handle, settings, call, trace)
+        outer = _active_calls.get()
+        for active in outer:
+            if active.trace:
+                active.trace.add(found)
+        trace = Trace(call, [active.call for active in outer], inputs, self._metadata) if settings.trace else None
+        return _ActiveCall(handle, settings, call, trace)
 
     def _query(self, inputs: Mapping[str, Any]) -> str:
         name = self._settings.query_from
@@ -95,6 +98,7 @@ class Agent:
         return (query or "")[:MAX_QUESTION]
 
     def _recall(self, handle: Handle, query: str, customer: str | None) -> Found:
+        """Recall records for `query`, followed by a few traces of this customer, which are ranked separately."""
         settings = self._settings
         options = {name: getattr(settings, name) for name in _RECALL_OPTIONS}
         options["datasets"] = (handle.caller.dataset_for(settings.dataset), *settings.datasets)
@@ -111,14 +115,14 @@ class Agent:
         found = recall(others)
         if others == kinds:
             return found
-        traces = recall(("trace",), where=own, limit=min(settings.limit, _MOST_TRACES), depth="fast")
+        traces = recall(("trace",), where=own, limit=min(settings.limit, _MAX_TRACES), depth="fast")
         gaps = [gap for gap in found.gaps if gap in traces.gaps]
         return Found(query, [*found, *traces], max(found.confidence, traces.confidence), gaps)
 
 
 @dataclass(frozen=True)
-class _Begun:
-    """A call whose memory has been recalled. One that is cancelled or paused leaves no trace."""
+class _ActiveCall:
+    """A call whose memories have been recalled, ready to run. A call that is cancelled or paused saves no trace."""
 
     handle: Handle
     settings: AgentSettings
@@ -126,47 +130,48 @@ class _Begun:
     trace: Trace | None
 
     def run(self, function: Callable[[], Any]) -> Any:
-        call, calls = current_call.set(self.call), _under_way.set((*_under_way.get(), self))
+        call, calls = current_call.set(self.call), _active_calls.set((*_active_calls.get(), self))
         try:
             output = function()
         except Exception as error:
-            self._save(None, error)
+            self._save_trace(None, error)
             raise
         finally:
             current_call.reset(call)
-            _under_way.reset(calls)
+            _active_calls.reset(calls)
         if inspect.iscoroutine(output):  # An async function under a plain decorator.
             return self.run_async(lambda: output)
-        self._save(output, None)
+        self._save_trace(output, None)
         return output
 
     async def run_async(self, function: Callable[[], Awaitable[Any]]) -> Any:
-        call, calls = current_call.set(self.call), _under_way.set((*_under_way.get(), self))
+        call, calls = current_call.set(self.call), _active_calls.set((*_active_calls.get(), self))
         try:
             output = await function()
         except Exception as error:
-            await asyncio.to_thread(self._save, None, error)
+            await asyncio.to_thread(self._save_trace, None, error)
             raise
         finally:
             current_call.reset(call)
-            _under_way.reset(calls)
-        await asyncio.to_thread(self._save, output, None)
+            _active_calls.reset(calls)
+        await asyncio.to_thread(self._save_trace, output, None)
         return output
 
-    def _save(self, output: object, error: Exception | None) -> None:
+    def _save_trace(self, output: object, error: Exception | None) -> None:
         if self.trace is None:
             return
         settings = self.settings
         place = {"session": settings.session, "scope": settings.scope, "categories": settings.categories}
         try:
-            said = self.trace.note(output, error, settings.query)
-            note = Note.of(**said, **place, kind="trace", origin="agent", private=self.trace.private)
+            fields = self.trace.note(output, error, settings.query)
+            note = Note.of(**fields, **place, kind="trace", origin="agent", private=self.trace.private)
             self.handle.send(Remember(notes=(note,)))
         except ReverieError as failure:  # The function has had its effects, so its result must reach the caller.
             warn(f"the trace of {self.call.name} was not saved: {failure}")
 
 
 def _signature(function: object, query_from: str | None) -> inspect.Signature:
+    """Return the signature of `function`. Raise `InvalidInput` if it cannot be an agent or lacks `query_from`."""
     if isinstance(function, type | staticmethod | classmethod) or not callable(function):
         raise InvalidInput(f"an agent must be a function, not {function!r:.60}; put its decorator nearest the def")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -182,17 +187,14 @@ def _signature(function: object, query_from: str | None) -> inspect.Signature:
     return signature
 
 
-#: For a `Found` or a `Briefing` that is passed by hand.
-_CONTEXT_TOKENS = 4_000
-
-
 def ask(handle: Handle, prompt: str, system: str | None, output: Any, context: object, max_tokens: int | None) -> Any:
-    shape = None if output is str else _model(output)
+    """Send `prompt` to the LLM with recalled memories, and return the reply parsed as the type `output`."""
+    shape = None if output is str else _output_model(output)
     request = Complete.of(prompt=prompt, system=system, shape=shape and _schema(shape), max_tokens=max_tokens)
-    request = request.model_copy(update=_memory(context, request.system))
-    if shape is None:
-        return handle.send(request)
+    request = request.model_copy(update=_context_fields(context, request.system))
     reply = handle.send(request)
+    if shape is None:
+        return reply
     try:
         parsed: Any = parse(reply, shape)
     except UnusableReply:  # A model that missed the schema usually meets it the next time.
@@ -200,7 +202,8 @@ def ask(handle: Handle, prompt: str, system: str | None, output: Any, context: o
     return parsed if shape is output else parsed.value
 
 
-def _memory(context: object, system: str | None) -> dict[str, str | None]:
+def _context_fields(context: object, system: str | None) -> dict[str, str | None]:
+    """Return the request's fields for `context`, which defaults to what the enclosing agent call recalled."""
     if isinstance(context, Found | Briefing):
         return {"context": context.context(_CONTEXT_TOKENS)} if context else {}
     if context is not None and context is not False:
@@ -210,8 +213,8 @@ def _memory(context: object, system: str | None) -> dict[str, str | None]:
     return {"context": call.context, "system": "\n\n".join(filter(None, (system, call.instructions))) or None}
 
 
-def _model(output: Any) -> type[BaseModel]:
-    """Providers take only an object as the root of a schema, so any other type becomes the field of one."""
+def _output_model(output: Any) -> type[BaseModel]:
+    """Return a pydantic model for `output`. Other types are wrapped in one, since providers need an object schema."""
     if isinstance(output, type) and issubclass(output, BaseModel) and not issubclass(output, RootModel):
         return output
     try:

@@ -1,4 +1,4 @@
-"""The record of one call. Whatever it repeats of memory is replaced by an id, so that forgetting reaches it."""
+"""The trace of an agent's call. A recalled record's text is replaced by its id, so no copy outlives the record."""
 
 import dataclasses
 import json
@@ -23,15 +23,15 @@ from reverie._text.redaction.redact import redact
 from reverie._types.records import Match, Record
 from reverie._types.validation import cleaned
 
-#: About as much of the inputs, and of the output, is kept. A trace is there to be recalled into a prompt.
-_CHARACTERS, _ITEMS, _DEPTH = 4_000, 50, 8
-#: A shorter text may stand in an output by chance.
-_SHORTEST_COPY = 12
-_CUT = "…"
+#: Limits on the stored inputs, and on the output. They are small because a trace is recalled into a prompt.
+_MAX_CHARACTERS, _MAX_ITEMS, _MAX_DEPTH = 4_000, 50, 8
+#: A shorter text may appear in an output by chance, so it is not treated as a copy.
+_MIN_COPY_LENGTH = 12
+_ELLIPSIS = "…"
 
 
 class Trace:
-    """The inputs are read when it is made, since the function may change them."""
+    """Builds the trace of one call. The inputs are captured on creation, since the function may mutate them."""
 
     def __init__(
         self, call: AgentCall, outer: Iterable[AgentCall], inputs: Mapping[str, object], metadata: Mapping[str, object]
@@ -43,11 +43,11 @@ class Trace:
         self._copies: dict[str, str] = {}
         for given in (call, *outer):
             self.add(given.found)
-        self._room = 0
-        self._inputs = {name: self._kept(value, _CHARACTERS // len(inputs)) for name, value in inputs.items()}
+        self._budget = 0
+        self._inputs = {name: self._summarise(value, _MAX_CHARACTERS // len(inputs)) for name, value in inputs.items()}
 
     def add(self, recalled: Iterable[Match]) -> None:
-        """Count records as given to the call. Those of a call around it, or within it, can reach it as values."""
+        """Register records recalled for this call, or for an enclosing or nested call that may pass them to it."""
         for match in recalled:
             self._copies.setdefault(match.excerpt.strip(), match.id)
             for record in (match, *match.conflicts):
@@ -57,15 +57,15 @@ class Trace:
                     self.private = True
 
     def note(self, output: object, error: Exception | None, fixed_query: str | None) -> dict[str, Any]:
-        """Return the record's fields. Its source is what `forget` erases a customer's traces by."""
+        """Return the fields of the trace's record. Its `source` lets `forget` erase one customer's traces."""
         call = self._call
-        arguments = ", ".join(f"{name}={_shown(value)}" for name, value in self._inputs.items())
+        arguments = ", ".join(f"{name}={_json_text(value)}" for name, value in self._inputs.items())
         lines = [f"Called {call.name}({arguments})", *([f"About: {fixed_query}"] if fixed_query else [])]
         if error is None:
-            ending = {"status": "success", "output": self._kept(output, _CHARACTERS)}
-            lines.append(f"Returned: {_shown(ending['output'])}")
+            ending = {"status": "success", "output": self._summarise(output, _MAX_CHARACTERS)}
+            lines.append(f"Returned: {_json_text(ending['output'])}")
         else:
-            ending = {"status": "error", "error": self._kept(f"{type(error).__name__}: {error}", _CHARACTERS)}
+            ending = {"status": "error", "error": self._summarise(f"{type(error).__name__}: {error}", _MAX_CHARACTERS)}
             lines.append(f"Raised: {ending['error']}")
         about = {"function": call.name, "inputs": self._inputs, "used": [*self._used]}
         text, metadata = "\n".join(lines), {**about, **ending, **self._metadata}
@@ -73,43 +73,50 @@ class Trace:
             return {"text": text, "metadata": metadata}
         return {"text": text, "metadata": metadata | {CUSTOMER: call.customer}, "source": f"customer:{call.customer}"}
 
-    def _kept(self, value: object, room: int) -> Any:
-        self._room = room
-        return self._plain(value, 0)
+    def _summarise(self, value: object, budget: int) -> Any:
+        """Return `value` as JSON, truncated to about `budget` characters."""
+        self._budget = budget
+        return self._to_json(value, 0)
 
-    def _plain(self, value: Any, depth: int) -> Any:
-        self._room -= 1
-        if depth > _DEPTH or self._room < 0:
-            return _CUT
+    def _to_json(self, value: Any, depth: int) -> Any:
+        self._budget -= 1
+        if depth > _MAX_DEPTH or self._budget < 0:
+            return _ELLIPSIS
         if (ids := _ids(value)) is not None:
             return ids
         if isinstance(value, Enum):
-            return self._plain(value.value, depth)
+            return self._to_json(value.value, depth)
         if value is None or (isinstance(value, int) and value.bit_length() < 64):
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else str(value)
         if isinstance(value, str | date | time | timedelta | Decimal | UUID | PurePath):
-            return self._text(str(value))
+            return self._shorten(str(value))
         if (named := _fields(value)) is not None:
-            items = islice(named.items(), _ITEMS)
-            return {self._text(str(name)): self._plain(item, depth + 1) for name, item in items}
+            items = islice(named.items(), _MAX_ITEMS)
+            return {self._shorten(str(name)): self._to_json(item, depth + 1) for name, item in items}
         if isinstance(value, list | tuple | set | frozenset):
-            return [self._plain(item, depth + 1) for item in islice(value, _ITEMS)] + [_CUT] * (len(value) > _ITEMS)
+            return [self._to_json(item, depth + 1) for item in islice(value, _MAX_ITEMS)] + [_ELLIPSIS] * (
+                len(value) > _MAX_ITEMS
+            )
         return f"<{type(value).__name__}>"  # A client's repr may hold its key, and an iterator must not be used up.
 
-    def _text(self, text: str) -> str:
+    def _shorten(self, text: str) -> str:
+        """Return `text` with recalled records replaced by their ids, truncated to the remaining budget."""
         text = without_context(text)
         for copy in sorted(self._copies, key=len, reverse=True):
-            if len(copy) >= _SHORTEST_COPY:
+            if len(copy) >= _MIN_COPY_LENGTH:
                 text = text.replace(copy, f"[{self._copies[copy]}]")
-        if len(text) > (room := max(self._room, 0)):
-            text = redact(text[: room + _CHARACTERS])[0][:room] + _CUT  # Half a credential would not be recognised.
-        self._room -= len(text)
+        if len(text) > (budget := max(self._budget, 0)):
+            text = (
+                redact(text[: budget + _MAX_CHARACTERS])[0][:budget] + _ELLIPSIS
+            )  # Half a credential would not be recognised.
+        self._budget -= len(text)
         return cleaned(text)
 
 
 def _ids(value: object) -> object:
+    """Return the ids that replace a record, a recall's result or a briefing in a trace, or None for any other value."""
     if isinstance(value, Record):
         return f"[{value.id}]"
     if isinstance(value, AgentCall):
@@ -120,7 +127,7 @@ def _ids(value: object) -> object:
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
-    """A field that its class keeps out of its repr is kept out of a trace."""
+    """Return the fields of a model, a dataclass or a mapping, or else None. Fields with `repr=False` are left out."""
     if isinstance(value, BaseModel):
         return {name: getattr(value, name, None) for name, field in type(value).model_fields.items() if field.repr}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -128,5 +135,5 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
     return value if isinstance(value, Mapping) else None
 
 
-def _shown(value: object) -> str:
+def _json_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)

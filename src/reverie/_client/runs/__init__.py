@@ -1,1 +1,1 @@
-"""Runs, as their own process sees them. The store is reached only through a handle."""
+"""The client's side of runs: executing a block, journaling its calls and replaying them."""

@@ -1,4 +1,4 @@
-"""Telling the store which records, and which credentials, the entries of one visit to a run hold."""
+"""Finding the records and replies that a run's entries copy, so that the store can erase or hide the copies too."""
 
 import threading
 from collections import defaultdict
@@ -12,19 +12,23 @@ from reverie._transport.handle import Handle
 from reverie._types.runs import Event
 from reverie.errors import NotFound, PermissionDenied, Rejected
 
+#: A copied record's id, the fragment of it that was found, and when this process last read the record.
+_Hit = tuple[str, str, recent_records.Sighting | None]
+
 
 class Copies:
-    """A run shares one with its children, since values pass freely between their blocks."""
+    """Tracks the records that a run may have copied. A run shares it with its children, since they exchange values."""
 
     def __init__(self, handle: Handle) -> None:
         self._source, self._since = id(handle.transport), recent_records.now()
         self._handle, self._user = handle, handle.caller.user
         self._lock = threading.Lock()
-        #: The copies that the journal has. A replay hands them to the code without reading their records.
+        #: The copies already in the journal. A replay gives them to the code without reading their records.
         self._journaled = record_copies.Index()
         self._ids: set[str] = set()
 
-    def learn(self, events: Iterable[Event]) -> None:
+    def add_events(self, events: Iterable[Event]) -> None:
+        """Index the copies, and other users' replies, that `events` hold."""
         with self._lock:
             for event in events:
                 for record, fragments in record_copies.marks_of(event.body).items():
@@ -35,7 +39,7 @@ class Copies:
                     self._ids.add(record_copies.replies_id(event.author))
 
     def in_note(self, value: object) -> list[str]:
-        """Return the ids of the private records, and of the replies, that a new record would hold a copy of."""
+        """Return the ids of the private records and the replies that `value`, a new record's content, copies."""
         text = "\n".join(_texts(value))
         found = {id: seen for id, fragment, seen in self._find(value) if not record_copies.is_chance(fragment, text)}
         return [
@@ -51,20 +55,25 @@ class Copies:
             return False
 
     def at_start(self, goal: str | None, state: dict[str, Any]) -> tuple[Copy, ...]:
-        """Only a private copy counts in the goal, which often repeats a message and which procedures learn from."""
-        private = [one for one in self._find(goal) if one[2] and one[2].is_private]
+        """Return the records that a new run's goal and state copy.
+
+        Only private records count in the goal, since it often repeats a message and procedures are learnt from it.
+        """
+        private = [(id, fragment, seen) for id, fragment, seen in self._find(goal) if seen and seen.is_private]
         return self._copies([*self._find(state), *private])
 
-    def marked(self, entries: Iterable[Entry]) -> tuple[Entry, ...]:
-        return tuple(map(self._marked, entries))
-
-    def _marked(self, entry: Entry) -> Entry:
+    def mark(self, entry: Entry) -> Entry:
+        """Return `entry` with the records that it copies listed in its `copies`."""
         values: list[Any] = []
         record_copies.map_values(entry.kind, entry.body, values.append)
         return entry.model_copy(update={"copies": self._copies(self._find(values))})
 
-    def _find(self, value: object) -> list[tuple[str, str, recent_records.Sighting | None]]:
-        """Return the records that a value copies. Equal words alone must not let another's erasure stop this run."""
+    def _find(self, value: object) -> list[_Hit]:
+        """Return the records that `value` copies.
+
+        Matching text is not enough: the run or its user must have read the record, or the value must hold its id.
+        Otherwise erasing an unrelated record with the same words would stop this run.
+        """
         with self._lock:
             found = recent_records.find(value, self._journaled)
         read = {id for id, _, seen in found if id in self._ids or (seen and seen.serial > self._since)}
@@ -75,7 +84,7 @@ class Copies:
             if id in read or fragment == f"#{id}" or (seen and self._user in seen.users and fragment not in explained)
         ]
 
-    def _copies(self, found: list[tuple[str, str, recent_records.Sighting | None]]) -> tuple[Copy, ...]:
+    def _copies(self, found: list[_Hit]) -> tuple[Copy, ...]:
         fragments, certain = defaultdict(list), set()
         for record, fragment, seen in found:
             fragments[record].append(fragment)

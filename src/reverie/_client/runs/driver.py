@@ -1,7 +1,4 @@
-"""One visit to a run: taking it, and writing to its journal.
-
-When a run has gone on for too long. Limits are checked before each step that is really carried out.
-"""
+"""One execution of a run's block: it takes the lease, replays the journaled calls, and journals the new ones."""
 
 from __future__ import annotations
 
@@ -14,37 +11,37 @@ from typing import Any, NoReturn
 
 from reverie._client.runs import fingerprints, lease, sync_async
 from reverie._client.runs.copies import Copies
-from reverie._client.runs.lease import Delivery
-from reverie._client.runs.replay import Claim, Compared, Replay
+from reverie._client.runs.lease import JournalWriter
+from reverie._client.runs.replay import CallArguments, Invocation, Replay
 from reverie._client.runs.state import State
 from reverie._protocol.runs import Appended, Enter, Entry, RunSettings
 from reverie._protocol.write import Note
 from reverie._text.redaction import redact
 from reverie._transport.handle import Handle
 from reverie._types import state_deltas
-from reverie._types.run_events import Call, Ledger
+from reverie._types.run_events import Call, RunHistory
 from reverie._types.state_deltas import Snapshot
 from reverie.errors import Conflict, NotFound, OutcomeUnknown, ReplayMismatch, StoreError
 
-#: How long a new parallel call waits for the next journaled one. Those are replayed at once, so only the code between
-#: them takes any time.
+#: How long a new parallel call waits for the next journaled one. Journaled calls replay at once, so only the code
+#: between them takes any time.
 _REPLAY_SECONDS = 5.0
 _POLL_SECONDS = 0.02
 
 
 class Leave(BaseException):
-    """Leaves a run's block, past any `except Exception`. A pause leaves the blocks of the run's ancestors too."""
+    """Exits a run's block, bypassing any `except Exception`. A pause also exits the blocks of the run's ancestors."""
 
-    def __init__(self, driver: Driver, reason: str, *, is_pause: bool = False) -> None:
+    def __init__(self, execution: Driver, reason: str, *, is_pause: bool = False) -> None:
         super().__init__(reason)
-        self.driver, self.is_pause = driver, is_pause
+        self.execution, self.is_pause = execution, is_pause
 
 
 @dataclass(slots=True)
 class Working:
-    """A step whose function is running."""
+    """A step whose function is currently running."""
 
-    driver: Driver
+    execution: Driver
     key: str
     outer: Working | None
     cost: float = 0.0
@@ -52,32 +49,27 @@ class Working:
     halted: bool = False
 
 
-@dataclass(slots=True)
-class Used:
-    """What a run's descendants have used of its limits."""
-
-    steps: int
-    cost: float
-
-
+#: The innermost step whose function the current thread or task is running.
 working: ContextVar[Working | None] = ContextVar("reverie_step", default=None)
 
 
 class Driver:
+    """One execution of a run, from entering its `with` block to exiting it. Creating one takes the run's lease."""
+
     def __init__(self, handle: Handle, settings: RunSettings, state: State, parent: Driver | None) -> None:
         self.handle, self.settings, self.state, self.parent = handle, settings, state, parent
         self.id = settings.id
         self._token = lease.new_token()
-        asked = settings.model_dump(include={"id", "dataset", "goal", "scope", "agent"})
-        asked |= {"parent": parent and parent.id, "state": state.snapshot(), "duration": settings.lease}
+        request = settings.model_dump(include={"id", "dataset", "goal", "scope", "agent"})
+        request |= {"parent": parent and parent.id, "state": state.snapshot(), "duration": settings.lease}
         self.copies: Copies = parent.copies if parent else Copies(handle)
-        asked["copies"] = self.copies.at_start(settings.goal, asked["state"])
-        asked["replay_only"] = parent is not None and not parent.holds_lease
+        request["copies"] = self.copies.at_start(settings.goal, request["state"])
+        request["replay_only"] = parent is not None and not parent.holds_lease
         try:
-            entered = handle.send(Enter.of(**asked, lease=self._token))
+            entered = handle.send(Enter.of(**request, lease=self._token))
             if entered.leg is None and entered.holder and lease.is_orphaned(entered.holder):
-                entered = handle.send(Enter.of(**asked, lease=self._token, replacing=entered.holder))
-        except (OutcomeUnknown, KeyboardInterrupt):  # The lease may have been taken all the same.
+                entered = handle.send(Enter.of(**request, lease=self._token, replacing=entered.holder))
+        except (OutcomeUnknown, KeyboardInterrupt):  # The store may have granted the lease anyway.
             lease.abandon(self._token)
             raise
         if entered.leg is None:
@@ -85,37 +77,39 @@ class Driver:
                 f"the run {self.id!r} is being driven elsewhere; it is free once that ends or its lease does"
             )
         self.leg, self.scope, self.status = entered.leg, entered.scope, entered.status
-        self.session, self.ledger = entered.session, Ledger(entered.events)
-        self.copies.learn(entered.events)
-        #: An agent may be shown less of the state than its sender had, so its first checkpoint must need no base.
+        self.session, self.ledger = entered.session, RunHistory(entered.events)
+        self.copies.add_events(entered.events)
+        #: After a handoff, parts of the state may be hidden from this agent, so its first checkpoint is not a delta.
         self._has_base = [e.kind for e in entered.events if e.kind in ("state", "handoff")][-1:] != ["handoff"]
-        self.below = Used(entered.steps_below, entered.cost_below)
+        #: What the run's descendants have used, which counts towards its limits.
+        self.steps_below, self.cost_below = entered.steps_below, entered.cost_below
         self.replay = Replay(self.id, self.ledger, self.leg)
         self.holds_lease: bool = entered.holder is not None
-        #: Held for a write, so that the ledger takes events in the store's order. An event loop never waits for it.
+        #: Held during a write, so that the history gets events in the store's order. No event loop waits for it.
         self.lock = threading.RLock()
-        self._delivery = Delivery(handle, settings, self._token, entered.events[-1].position, lambda: self.holds_lease)
-        #: How far into `Ledger.shared` the parallel steps that were replayed have come.
+        position = entered.events[-1].position
+        self._writer = JournalWriter(handle, settings, self._token, position, lambda: self.holds_lease)
+        #: The furthest point in `RunHistory.shared` that a replayed parallel step has reached.
         self._shared_reached = 0
-        #: The credentials that steps were given, and that they returned, with their markers.
+        #: The credentials in steps' arguments and results, with their redaction markers.
         self.argument_secrets: dict[str, str] = {}
         self.result_secrets: dict[str, str] = {}
-        self._quiet = threading.Condition()
-        self._under_way = 0
+        self._condition = threading.Condition()
+        self._running_steps = 0
         self.halted: BaseException | None = None
         self._renewal = lease.keep_renewing(self.renew, settings.lease) if self.holds_lease else threading.Event()
 
     @property
     def step(self) -> Working | None:
-        """The step of this run that the caller is within."""
+        """Return the step of this run that the calling code is inside, or None."""
         step = working.get()
-        while step and step.driver is not self:
+        while step and step.execution is not self:
             step = step.outer
         return step
 
     @property
     def lineage(self) -> list[Driver]:
-        """This run and its ancestors."""
+        """Return the executions of this run and of its ancestors."""
         return [self, *(self.parent.lineage if self.parent else ())]
 
     @property
@@ -123,96 +117,100 @@ class Driver:
         return self.replay.is_parallel(self.step.key if self.step else None)
 
     @property
-    def is_history(self) -> bool:
-        """Whether the run is over or its parent has gone on from it, so that it must replay exactly as it went."""
-        parent = self.parent
-        return self.status != "running" or (parent is not None and (parent.is_history or not parent.replay.caught_up))
+    def is_replay_only(self) -> bool:
+        """Return whether the run can only be replayed, because it has ended or its parent has moved past it."""
+        if self.status != "running":
+            return True
+        return self.parent is not None and (self.parent.is_replay_only or not self.parent.replay.caught_up)
 
     def halt(self, error: BaseException) -> NoReturn:
-        """Raise what ends this visit. If the code catches it, every later call raises it again."""
+        """Raise `error` to end this execution. If the run's code catches it, every later call raises it again."""
         self.halted = self.halted or error
         if self.step:
             self.step.halted = True
         raise error
 
     @contextmanager
-    def call(self, kind: str, name: str, arguments: object = None) -> Iterator[Claim]:
-        if not isinstance(arguments, Compared):
-            arguments = Compared(arguments, fingerprints.holds_credential(arguments))
-        claim = self._claim(kind, name, arguments)
+    def call(self, kind: str, name: str, arguments: object = None) -> Iterator[Invocation]:
+        """Match a call to the journal, and yield the match. Its key is freed if it fails before it is journaled."""
+        if not isinstance(arguments, CallArguments):
+            arguments = CallArguments(arguments, fingerprints.holds_credential(arguments))
+        invocation = self._match(kind, name, arguments)
         try:
-            yield claim
+            yield invocation
         except Exception:
-            with self._quiet:
-                if claim.key not in self.ledger.calls:
-                    self.replay.withdraw(claim)
+            with self._condition:
+                if invocation.key not in self.ledger.calls:
+                    self.replay.withdraw(invocation)
             raise
 
     @contextmanager
-    def under_way(self) -> Iterator[None]:
-        with self._quiet:
-            self._under_way += 1
+    def running_step(self) -> Iterator[None]:
+        """Count a step as running while the context is open, for `wait_for_steps`."""
+        with self._condition:
+            self._running_steps += 1
         try:
             yield
         finally:
-            with self._quiet:
-                self._under_way -= 1
-                self._quiet.notify_all()
+            with self._condition:
+                self._running_steps -= 1
+                self._condition.notify_all()
 
     def wait_for_steps(self) -> None:
-        """Come before giving up the lease, or the results of parallel steps would be lost with it."""
-        with self._quiet:
-            self._quiet.wait_for(lambda: not self._under_way)
+        """Wait for parallel steps to finish. Call this before releasing the lease, or their results are lost."""
+        with self._condition:
+            self._condition.wait_for(lambda: not self._running_steps)
 
-    def await_parallel_calls(self, claim: Claim) -> sync_async.Plan:
-        """Hold a new call back until it cannot be a journaled parallel call with other arguments."""
+    def wait_for_parallel_calls(self, invocation: Invocation) -> sync_async.Actions:
+        """Delay a new call until it cannot be a journaled parallel call with changed arguments."""
         replayed, waited = -1, 0.0
         while True:
-            with self._quiet:
-                missing = self.replay.missing(claim)
+            with self._condition:
+                missing = self.replay.unreplayed_candidate(invocation)
             if missing is None:
                 return
             if replayed != self.replay.replayed:
                 replayed, waited = self.replay.replayed, 0.0
             if waited >= _REPLAY_SECONDS:
-                self.halt(self.replay.unmatched(claim, missing))
+                self.halt(self.replay.unmatched(invocation, missing))
             yield _POLL_SECONDS
             waited += _POLL_SECONDS
             self._require_not_halted()
 
     def _require_not_halted(self) -> None:
-        may_finish = self.step and self.holds_lease and not self.step.halted  # Or it would have to be run again.
+        may_finish = self.step and self.holds_lease and not self.step.halted  # Otherwise it would have to be rerun.
         if self.halted and not may_finish:
             raise self.halted
 
-    def _claim(self, kind: str, name: str, arguments: Compared) -> Claim:
+    def _match(self, kind: str, name: str, arguments: CallArguments) -> Invocation:
         self._require_not_halted()
-        with self._quiet:
+        with self._condition:
             try:
-                claim = self.replay.claim(kind, name, arguments, self.step.key if self.step else None)
+                invocation = self.replay.match(kind, name, arguments, self.step.key if self.step else None)
             except ReplayMismatch as mismatch:
                 self.halt(mismatch)
-            if claim.earlier and kind == "step":  # Under the lock, so that no new step starts from a stale state.
-                self.recover(claim.earlier)
-        if claim.earlier is None:
+            if invocation.earlier and kind == "step":  # Under the lock, so that no new step starts from a stale state.
+                self.restore_state(invocation.earlier)
+        if invocation.earlier is None:
             self.require_running()
-        return claim
+        return invocation
 
     def require_running(self) -> None:
+        """Raise `Conflict` if the run has finished, or exit the block if it is not running for another reason."""
         if self.status == "running":
             return
         if self.status in ("succeeded", "failed"):
             raise Conflict(f"the run {self.id!r} is finished, so nothing more can be done in it")
         self.halt(Leave(self, self.status))
 
-    def recover(self, call: Call) -> None:
-        """Bring the state to where it was at a journaled call."""
+    def restore_state(self, call: Call) -> None:
+        """Set the state to what it was after the journaled `call`."""
         if call.checkpoint and not call.parallel:
             self.state.restore(self.ledger.checkpoints.after(call.checkpoint))
         elif call.closed:
             changes = call.closed.body.get("changes", {})
             if fields := call.closed.body.get("fields"):
-                # Steps that share a field replay in any order, so the last brings it to where they all left it.
+                # Steps that share a field replay in any order, so the last one sets the field's final value.
                 self._shared_reached = max(self._shared_reached, call.shared)
                 is_last = not self.replay.expects_parallel_calls
                 shared = self.ledger.shared.after(self._shared_reached if is_last else call.shared)
@@ -220,41 +218,39 @@ class Driver:
             self.state.apply(changes)
 
     def checkpoint(self, name: str | None, snapshot: Snapshot) -> list[Entry]:
-        """Return the entry that saves a changed state. Hold the lock from here until it is written."""
+        """Return the entries that save `snapshot`: none if it is unchanged. Hold `lock` until they are written."""
         if not self._has_base:
             return [Entry(kind="state", body={"name": name, "state": snapshot})]
-        changes = state_deltas.between(self.ledger.checkpoints.latest, snapshot)
+        changes = state_deltas.diff(self.ledger.checkpoints.latest, snapshot)
         return [Entry(kind="state", body={"name": name, "changes": changes})] if changes else []
 
-    def journal(self, claim: Claim, note: Note | None = None, /, *before: Entry, **details: Any) -> Call:
-        """Write a call down, with the state as it is now, and with a note if it has one."""
-        entry = Entry.of(kind=claim.kind, key=claim.key, body=claim.body(**details))
+    def journal(self, invocation: Invocation, note: Note | None = None, /, *before: Entry, **details: Any) -> Call:
+        """Journal a new call, together with a checkpoint, any entries to go `before` it, and an optional `note`."""
+        entry = Entry.of(kind=invocation.kind, key=invocation.key, body=invocation.body(**details))
         with self.lock:
             self.require_running()
-            if not self.write(*before, *self.checkpoint(claim.name, self.state.snapshot()), entry, note=note).events:
+            checkpoint = self.checkpoint(invocation.name, self.state.snapshot())
+            if not self.write(*before, *checkpoint, entry, note=note).events:  # The run has ended in the meantime.
                 self.require_running()
-            return self.ledger.calls[claim.key]
+            return self.ledger.calls[invocation.key]
 
-    def once(self, claim: Claim, note: Note | None = None, /, **details: Any) -> dict[str, Any]:
-        """What the journal has of a call, which is first written there if it is new."""
-        if claim.earlier:
-            self.recover(claim.earlier)
-        sync_async.follow(self.await_parallel_calls(claim))
-        return (claim.earlier or self.journal(claim, note, **details)).opened.body
+    def once(self, invocation: Invocation, note: Note | None = None, /, **details: Any) -> dict[str, Any]:
+        """Return the journaled body of a call, journaling the call first if it is new."""
+        if invocation.earlier:
+            self.restore_state(invocation.earlier)
+        sync_async.follow(self.wait_for_parallel_calls(invocation))
+        return (invocation.earlier or self.journal(invocation, note, **details)).opened.body
 
     def confirm(self) -> None:
-        """Make sure, before an effect outside the journal, that the run is still this process's to go on with."""
+        """Check that this process still holds the lease on a running run, before an effect outside the journal."""
         self.write()
         self.require_running()
 
     def renew(self) -> Appended:
-        return self._send((), None)
+        return self._writer.send((), None)
 
-    def _send(self, entries: tuple[Entry, ...], note: Note | None) -> Appended:
-        return self._delivery.send(self.copies.marked(map(self._marked, entries)), note)
-
-    def _marked(self, entry: Entry) -> Entry:
-        """Name the credentials that an entry repeats. The store has only redacted arguments, so it cannot tell."""
+    def _mark_secrets(self, entry: Entry) -> Entry:
+        """Return `entry` with the credentials that it repeats listed. The store only sees redacted arguments."""
         known = dict(self.argument_secrets)
         if entry.kind == "step":
             secrets = redact.echoed(entry.body["args"], known | dict(self.result_secrets))
@@ -263,76 +259,41 @@ class Driver:
         return entry.model_copy(update={"body": entry.body | {"secrets": secrets}}) if secrets else entry
 
     def write(self, *entries: Entry, note: Note | None = None) -> Appended:
+        """Append `entries` to the journal. Halt if the store fails or the lease has been lost."""
         with self.lock:
             try:
-                appended = self._send(entries, note)
+                marked = tuple(self.copies.mark(self._mark_secrets(entry)) for entry in entries)
+                appended = self._writer.send(marked, note)
             except StoreError as error:  # The journal may now lack what the code goes on to rely on.
                 self.halt(error)
-            except (Conflict, NotFound) as loss:
-                if note:  # It may be only the note that does not fit, and the lease still held.
+            except (Conflict, NotFound) as error:
+                if note:  # The error may be about the note. An empty write shows whether the lease is lost.
                     self.write()
                     raise
                 self.release()
                 self.status = "interrupted"
-                self.halt(loss)
+                self.halt(error)
             steps, cost = self.ledger.steps, self.ledger.cost
             self.ledger.add(appended.events)
-            self.copies.learn(appended.events)
+            self.copies.add_events(appended.events)
             self._has_base |= any(event.kind == "state" for event in appended.events)
             for ancestor in self.lineage[1:]:
                 with ancestor.lock:
-                    ancestor.below.steps += self.ledger.steps - steps
-                    ancestor.below.cost += self.ledger.cost - cost
+                    ancestor.steps_below += self.ledger.steps - steps
+                    ancestor.cost_below += self.ledger.cost - cost
             self.status = appended.status
             return appended
 
     def stop(self, status: str, reason: str) -> None:
+        """End the run with `status` and `reason`, unless it has ended already."""
         with self.lock:
             if self.status == "running":
                 ending = Entry(kind="stop", body={"status": status, "reason": reason})
                 self.write(*self.checkpoint(None, self.state.snapshot()), ending)
 
     def release(self) -> None:
-        if self.holds_lease and not self._delivery.handed_back:
+        """Stop renewing the lease. If the store still has it as held, let this process take it again at once."""
+        if self.holds_lease and not self._writer.released:
             lease.abandon(self._token)
         self.holds_lease = False
         self._renewal.set()
-
-
-def enforce(driver: Driver, claim: Claim, objects: dict[str, str]) -> None:
-    """Stop the run if this step would pass a limit. An ancestor's limit stops every run from here up to that one."""
-    lineage = driver.lineage
-    for depth, limited in reversed(list(enumerate(lineage))):
-        if reason := _used_up(limited, claim):
-            for below in lineage[:depth]:
-                below.stop("stopped", f"the run {limited.id!r} was stopped: {reason}")
-            limited.stop("stopped", reason)
-            return
-    if (most := driver.settings.max_repeats) and _is_repeating(driver, claim, objects, most):
-        times = f"{most:,} times" if most > 1 else "once"
-        repeat = f"the step {claim.name!r} ran {times} with these arguments and the same result"
-        driver.stop("stopped", f"it is repeating itself: {repeat}")
-
-
-def _used_up(driver: Driver, claim: Claim) -> str | None:
-    settings, ledger = driver.settings, driver.ledger
-    if settings.max_steps and not claim.earlier and ledger.steps + driver.below.steps >= settings.max_steps:
-        return f"it reached its limit of {settings.max_steps:,} steps"
-    if settings.max_cost is not None and (cost := ledger.cost + driver.below.cost) and cost >= settings.max_cost:
-        return f"its cost of {cost:g} reached the limit of {settings.max_cost:g}"
-    if settings.max_time and ledger.seconds_at(driver.renew().now) >= settings.max_time.total_seconds():
-        return f"it reached its time limit of {settings.max_time.total_seconds():g} seconds"
-    return None
-
-
-def _is_repeating(driver: Driver, claim: Claim, objects: dict[str, str], most: int) -> bool:
-    """Other steps may lie between the repeats, as they do when an agent goes round in a circle."""
-    occurrence = int(claim.key.rpartition("-")[2])
-    if occurrence <= most:
-        return False
-    calls = [driver.ledger.calls.get(f"{claim.identity}-{number}") for number in range(occurrence - most, occurrence)]
-    steady = objects.keys() - driver.ledger.mutated.keys()
-    given = [(call, call.first.body.get("objects", objects)) for call in calls if call]
-    alike = [call for call, digests in given if all(digests.get(label) == objects[label] for label in steady)]
-    outcomes = [(call.closed.body["value"], call.closed.body["reason"]) for call in alike if call.closed]
-    return len(outcomes) == most and all(outcome == outcomes[0] for outcome in outcomes)

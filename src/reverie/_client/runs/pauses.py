@@ -1,80 +1,82 @@
-"""Waiting for a person, and telling whether what they said still holds.
-
-The end of a run's block: what becomes of the run, and of whatever was raised.
-"""
+"""Pausing a run until a person replies, and exiting a run's block, whether for a pause or for another reason."""
 
 from typing import Any
 
 from reverie._client.runs import step_errors
 from reverie._client.runs.driver import Driver, Leave
-from reverie._client.runs.replay import Claim
+from reverie._client.runs.replay import Invocation
 from reverie._protocol.runs import Entry, Objections, Recheck, Weigh
 from reverie._types.run_events import REQUESTS, Call
 from reverie._types.runs import Event
-from reverie._types.state_deltas import same
+from reverie._types.state_deltas import json_equal
 from reverie.errors import Conflict, InvalidInput, NotFound, Rejected, StepUnknown
 
 _NOUNS = {"approval": "the approval", "ask": "an answer to"}
-#: Calls that carry out nothing, and so do not use up an approval.
+#: Calls that have no outside effect, and so do not count as acting on an approval.
 _PASSIVE = REQUESTS | {"observe", "decide", "critique", "follow"}
 
 
-def replied(driver: Driver, kind: str, name: str, asked: dict[str, Any], evidence: tuple[str, ...] = ()) -> Event:
-    """Return a person's reply to a request. Until there is one that holds, the block is left."""
-    # A parallel request is known by what it asks. Its approvers may change without making it another.
+def replied(execution: Driver, kind: str, name: str, asked: dict[str, Any], evidence: tuple[str, ...] = ()) -> Event:
+    """Return a person's reply to an approval or a question. If there is no valid reply yet, pause the run."""
+    # A parallel request is identified by what it asks, so changing its approvers does not make it a new one.
     identity = {part: value for part, value in asked.items() if part != "approvers"}
-    with driver.call(kind, name, identity if driver.is_parallel else None) as claim:
-        earlier = claim.earlier
+    with execution.call(kind, name, identity if execution.is_parallel else None) as invocation:
+        earlier = invocation.earlier
         if earlier and earlier.kind != kind:
-            driver.halt(driver.replay.mismatch(f"{kind} {name!r} is journaled as a call of another kind"))
-        change = earlier and _difference(earlier, asked, evidence)
-        if earlier and (driver.is_history or _was_acted_on(driver, earlier, is_changed=bool(change))):
+            execution.halt(execution.replay.mismatch(f"{kind} {name!r} is journaled as a call of another kind"))
+        change = earlier and _describe_change(earlier, asked, evidence)
+        if earlier and (execution.is_replay_only or _was_acted_on(execution, earlier, is_changed=bool(change))):
             if not change and earlier.closed and _has_other_approvers(earlier, asked):
-                change = _recheck(driver, earlier, asked).approver
+                change = _recheck(execution, earlier, asked).approver
             if change:
-                driver.halt(driver.replay.mismatch(f"{kind} {name!r} is in the past, and {change}"))
+                execution.halt(execution.replay.mismatch(f"{kind} {name!r} is in the past, and {change}"))
         elif earlier is None:
-            asked = _with_standings(driver, kind, asked, evidence)
-            _require_known(driver, asked.get("evidence", {}))
-            driver.journal(claim, asked=asked, voided=None)
-        elif void := change or _objection(driver, earlier, asked):
-            asked = _with_standings(driver, kind, asked, evidence)
-            driver.journal(claim, None, *_voiding(driver, claim), asked=asked, voided=void)
-        call = driver.ledger.calls[claim.key]
+            asked = _with_evidence(execution, kind, asked, evidence)
+            _require_evidence_exists(execution, asked.get("evidence", {}))
+            execution.journal(invocation, asked=asked, voided=None)
+        elif void := change or _why_invalid(execution, earlier, asked):
+            asked = _with_evidence(execution, kind, asked, evidence)
+            execution.journal(invocation, None, *_void_later_calls(execution, invocation), asked=asked, voided=void)
+        call = execution.ledger.calls[invocation.key]
         if call.closed is None:
-            driver.require_running()
-            driver.halt(Leave(driver, f"it is waiting for {_NOUNS[kind]} {name!r}", is_pause=True))
-        driver.recover(call)
+            execution.require_running()
+            execution.halt(Leave(execution, f"it is waiting for {_NOUNS[kind]} {name!r}", is_pause=True))
+        execution.restore_state(call)
         return call.closed
 
 
-def _with_standings(driver: Driver, kind: str, asked: dict[str, Any], evidence: tuple[str, ...]) -> dict[str, Any]:
+def _with_evidence(execution: Driver, kind: str, asked: dict[str, Any], evidence: tuple[str, ...]) -> dict[str, Any]:
+    """Return `asked` with the current status of each record in `evidence`, if the request is an approval."""
     if kind != "approval":
         return asked
-    return asked | {"evidence": driver.handle.send(Weigh(evidence=evidence)) if evidence else {}}
+    return asked | {"evidence": execution.handle.send(Weigh(evidence=evidence)) if evidence else {}}
 
 
-def _was_acted_on(driver: Driver, request: Call, *, is_changed: bool) -> bool:
-    """Once the run has done something on the strength of a reply, a replay must take the same way."""
-    with driver.lock:
-        passive = _PASSIVE if driver.below.steps else _PASSIVE | {"child"}
-        calls = [call for call in driver.ledger.calls.values() if call.kind not in passive]
+def _was_acted_on(execution: Driver, request: Call, *, is_changed: bool) -> bool:
+    """Return whether the run has acted on the reply to `request`, in which case a replay must reuse that reply."""
+    with execution.lock:
+        passive = _PASSIVE if execution.steps_below else _PASSIVE | {"child"}
+        calls = [call for call in execution.ledger.calls.values() if call.kind not in passive]
     later = [call for call in calls if _follows(call, request)]
-    # A step that will be run again must not be on grounds that have changed.
-    # One that was interrupted may have had its effect, so it can be asked about again only with the same action.
-    return not all(call.fatal or (call.closed is None and call.repeatable and not is_changed) for call in later)
+    # A step that will be rerun does not count, since it must not rerun on evidence that has changed.
+    # An interrupted step may have had its effect, so it counts if the request has changed.
+    return not all(call.will_rerun or (call.closed is None and call.repeatable and not is_changed) for call in later)
 
 
 def _follows(call: Call, request: Call) -> bool:
-    """The block gets past a request only by a reply, even if that reply has since been forgotten with its author."""
+    """Return whether `call` began after the reply to `request`.
+
+    A block gets past a request only with a reply, so this holds even if the reply was since erased with its author.
+    """
     since = request.closed if call.parallel or request.parallel else request.opened
     return since is not None and call.first.position > since.position
 
 
-def _difference(earlier: Call, asked: dict[str, Any], evidence: tuple[str, ...]) -> str | None:
+def _describe_change(earlier: Call, asked: dict[str, Any], evidence: tuple[str, ...]) -> str | None:
+    """Describe how the request differs from the journaled one, `earlier`, or return None."""
     before = earlier.opened.body["asked"]
     for part in ("action", "question", "options"):
-        if not same(before.get(part), asked.get(part)):
+        if not json_equal(before.get(part), asked.get(part)):
             return f"the {part} changed"
     return None if set(before.get("evidence", ())) == set(evidence) else "other evidence is given"
 
@@ -83,89 +85,92 @@ def _has_other_approvers(earlier: Call, asked: dict[str, Any]) -> bool:
     return set(earlier.opened.body["asked"].get("approvers", ())) != set(asked.get("approvers", ()))
 
 
-def _objection(driver: Driver, earlier: Call, asked: dict[str, Any]) -> str | None:
-    """Say why an approval must be asked again though the code asks the same, if it must."""
+def _why_invalid(execution: Driver, earlier: Call, asked: dict[str, Any]) -> str | None:
+    """Return why an unchanged approval must be asked again (its evidence or approvers changed), or None."""
     if earlier.kind != "approval":
         return None
     if earlier.closed is None and _has_other_approvers(earlier, asked):
         return "the approvers changed"
-    found = _recheck(driver, earlier, asked)
+    found = _recheck(execution, earlier, asked)
     return found.evidence or found.approver
 
 
-def _recheck(driver: Driver, earlier: Call, asked: dict[str, Any]) -> Objections:
-    place = {"id": driver.id, "dataset": driver.settings.dataset, "key": earlier.opened.key}
-    return driver.handle.send(Recheck.of(**place, approvers=asked.get("approvers")))
+def _recheck(execution: Driver, earlier: Call, asked: dict[str, Any]) -> Objections:
+    place = {"id": execution.id, "dataset": execution.settings.dataset, "key": earlier.opened.key}
+    return execution.handle.send(Recheck.of(**place, approvers=asked.get("approvers")))
 
 
-def _voiding(driver: Driver, claim: Claim) -> list[Entry]:
-    """The calls that followed a void request go too, since the new reply may lead the code another way."""
-    return [Entry(kind="void", key=key, body={}) for key in ([] if claim.parallel else driver.replay.drop_rest())]
+def _void_later_calls(execution: Driver, invocation: Invocation) -> list[Entry]:
+    """Return entries that void the calls after a voided request, since a new reply may take the code another way."""
+    keys = [] if invocation.parallel else execution.replay.drop_rest()
+    return [Entry(kind="void", key=key, body={}) for key in keys]
 
 
-def _require_known(driver: Driver, standing: dict[str, str]) -> None:
-    with driver.lock:
-        own = {call.opened.body["record"] for call in driver.ledger.of_kind("observe", "decide")}
-    for id in standing.keys() - own:
-        if standing[id] == "missing":
+def _require_evidence_exists(execution: Driver, statuses: dict[str, str]) -> None:
+    """Raise `NotFound` if a record given as evidence is missing, unless the run itself wrote it."""
+    with execution.lock:
+        own = {call.opened.body["record"] for call in execution.ledger.of_kind("observe", "decide")}
+    for id in statuses.keys() - own:
+        if statuses[id] == "missing":
             raise NotFound(f"evidence must be the ids of records, and there is no record {id!r}")
 
 
-def leave(driver: Driver, error: BaseException | None) -> bool:
-    """End the visit, and say whether what left the block ends here."""
-    signal = _signal(error) or (driver.halted if error is None else None)
-    is_rejected = isinstance(signal, Rejected) and signal.run == driver.id
-    driver.halted = Conflict(f"the block of the run {driver.id!r} has been left; enter it again to go on")
+def leave(execution: Driver, error: BaseException | None) -> bool:
+    """Journal the exit from a run's block and release its lease. Return whether `__exit__` should suppress `error`."""
+    signal = _exit_signal(error) or (execution.halted if error is None else None)
+    is_rejected = isinstance(signal, Rejected) and signal.run == execution.id
+    execution.halted = Conflict(f"the block of the run {execution.id!r} has been left; enter it again to go on")
     try:
         if signal or error is None or isinstance(error, Exception):
-            driver.wait_for_steps()
-        with driver.lock:
-            if driver.holds_lease:
+            execution.wait_for_steps()
+        with execution.lock:
+            if execution.holds_lease:
                 if is_rejected:
-                    driver.stop("failed", str(signal))
-                _write_leaving(driver, signal or error)
+                    execution.stop("failed", str(signal))
+                _journal_exit(execution, signal or error)
     finally:
-        driver.release()
-    if driver.parent and signal and _waits_for(driver, signal):
-        driver.parent.halt(signal)
+        execution.release()
+    if execution.parent and signal and _is_paused_by(execution, signal):
+        execution.parent.halt(signal)
     if isinstance(signal, Leave):
-        return signal.driver is driver or _waits_for(driver, signal)
+        return signal.execution is execution or _is_paused_by(execution, signal)
     if error is None and isinstance(signal, Exception):
         raise signal
     return is_rejected
 
 
-def _waits_for(driver: Driver, cause: BaseException | None) -> bool:
-    """Whether this run, or one of its descendants, has stopped for a person."""
-    paused = cause.driver if isinstance(cause, Leave) and cause.is_pause else None
-    while paused and paused is not driver:
+def _is_paused_by(execution: Driver, cause: BaseException | None) -> bool:
+    """Return whether `cause` means that this run, or one of its descendants, is waiting for a person."""
+    paused = cause.execution if isinstance(cause, Leave) and cause.is_pause else None
+    while paused and paused is not execution:
         paused = paused.parent
-    return paused is driver or isinstance(cause, StepUnknown)
+    return paused is execution or isinstance(cause, StepUnknown)
 
 
-def _write_leaving(driver: Driver, cause: BaseException | None) -> None:
-    if _waits_for(driver, cause):
+def _journal_exit(execution: Driver, cause: BaseException | None) -> None:
+    """Journal the run's new status, and its last checkpoint if the block ran to its end."""
+    if _is_paused_by(execution, cause):
         status, reason = "waiting", str(cause)
     elif cause:
         status, reason = "failed" if isinstance(cause, Exception) else "interrupted", step_errors.summary(cause)
     else:
         status, reason = "open", None
     try:
-        is_whole = cause is None and driver.replay.caught_up and driver.status == "running"
-        checkpoint = driver.checkpoint(None, driver.state.snapshot()) if is_whole else []
+        is_complete = cause is None and execution.replay.caught_up and execution.status == "running"
+        checkpoint = execution.checkpoint(None, execution.state.snapshot()) if is_complete else []
     except InvalidInput as error:
-        _write_leaving(driver, error)
+        _journal_exit(execution, error)
         raise
     # Nobody should be left to approve an action that the code no longer asks for.
-    stale = [call for call in driver.replay.displaced() if call.kind in REQUESTS and call.closed is None]
+    stale = [call for call in execution.replay.displaced() if call.kind in REQUESTS and call.closed is None]
     voids = [Entry(kind="void", key=call.opened.key, body={}) for call in stale]
-    driver.write(*checkpoint, *voids, Entry(kind="left", body={"status": status, "reason": reason}))
+    execution.write(*checkpoint, *voids, Entry(kind="left", body={"status": status, "reason": reason}))
 
 
-def _signal(error: BaseException | None) -> BaseException | None:
-    """What a run itself raised to leave its block, which a task group may have wrapped."""
+def _exit_signal(error: BaseException | None) -> BaseException | None:
+    """Return `error` if the run itself raised it to exit its block, or else None. Exception groups are unwrapped."""
     signals = (Leave, Rejected, StepUnknown)
     if isinstance(error, BaseExceptionGroup):
         ours, others = error.split(signals)
-        return _signal(ours.exceptions[0]) if ours and not others else None
+        return _exit_signal(ours.exceptions[0]) if ours and not others else None
     return error if isinstance(error, signals) else None

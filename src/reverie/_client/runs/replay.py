@@ -1,4 +1,4 @@
-"""Matching the calls that the code makes to those in the journal."""
+"""Matching the calls that a run's code makes to the calls in its journal."""
 
 import json
 import re
@@ -9,44 +9,47 @@ from dataclasses import dataclass
 from typing import Any
 
 from reverie._client.runs import fingerprints
-from reverie._types.run_events import REQUESTS, Call, Ledger
+from reverie._types.run_events import REQUESTS, Call, RunHistory
 from reverie._types.validation import cleaned
 from reverie.errors import ReplayMismatch
 
-#: The asyncio task that a call comes from, which the thread that carries it out cannot tell by itself.
+#: The asyncio task that made a call. The worker thread that executes the call cannot find that out itself.
 task: ContextVar[object] = ContextVar("reverie_task", default=None)
 
 #: JSON's escape for NUL, after any escaped backslashes.
 _NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
-def strand() -> object:
+def _task_or_thread() -> object:
+    """Return the current asyncio task, or else the current thread."""
     return task.get() or threading.current_thread()
 
 
 @dataclass(frozen=True, slots=True)
-class Compared:
-    """What tells a call from others of its name."""
+class CallArguments:
+    """The arguments that distinguish a call from other calls of the same name."""
 
     arguments: object
-    #: It holds a credential, so its digest must be slow to guess at.
+    #: The arguments hold a credential, so their digest must be a slow one.
     sensitive: bool
-    objects: fingerprints.Objects | None = None
+    objects: fingerprints.ObjectDigests | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
-    """A call by the code, and what the journal has of it."""
+class Invocation:
+    """A call that the run's code is making, matched against the journal."""
 
     kind: str
     name: str
     key: str
-    #: The same for all calls with this name and these arguments.
+    #: A hash of the name and arguments. `key` is this, followed by the number of the occurrence.
     identity: str
-    #: It comes from another thread or task than the block's, or from within a step, so it has no place in the order.
+    #: The call is from another thread or task than the block's, or is nested in a step, so its order may vary.
     parallel: bool
+    #: The key of the step that the call is nested in.
     within: str | None
     leg: int
+    #: The journaled call that this one replays. None if the call is new.
     earlier: Call | None
 
     def body(self, **details: Any) -> dict[str, Any]:
@@ -54,90 +57,96 @@ class Claim:
 
 
 class Replay:
-    """The block's own calls must come in the journal's order. Parallel ones are told apart by their arguments."""
+    """Matches calls to the journal: the block's own calls by their order, and parallel calls by their arguments."""
 
-    def __init__(self, id: str, ledger: Ledger, leg: int) -> None:
-        self._id, self._ledger, self._leg = id, ledger, leg
-        self._strand = strand()
-        own = {key: call for key, call in ledger.calls.items() if call.first.body["leg"] == leg}
-        #: The keys that each identity has, and those that are still to be claimed by the block or within each step.
+    def __init__(self, id: str, history: RunHistory, leg: int) -> None:
+        self._id, self._history, self._leg = id, history, leg
+        self._block_task = _task_or_thread()
+        own = {key: call for key, call in history.calls.items() if call.first.body["leg"] == leg}
+        #: The keys of each identity, and those not yet used, by enclosing step (None for the block itself).
         self._keys: defaultdict[str, list[str]] = defaultdict(list)
-        self._unclaimed: defaultdict[str | None, dict[str, list[str]]] = defaultdict(dict)
+        self._unused_keys: defaultdict[str | None, dict[str, list[str]]] = defaultdict(dict)
         self._numbers: Counter[str] = Counter()
         self._journaled = frozenset(own)
-        self._ahead = {key: call for key, call in own.items() if not call.parallel}
-        self._was_parallel = len(self._ahead) < len(own)
-        #: The parallel calls that have not been made again yet, by the step that they were within.
-        self._beside: defaultdict[str | None, dict[str, Call]] = defaultdict(dict)
+        #: The block's own calls that have not been replayed yet, in order.
+        self._remaining = {key: call for key, call in own.items() if not call.parallel}
+        self._was_parallel = len(self._remaining) < len(own)
+        #: The parallel calls that have not been replayed yet, by enclosing step.
+        self._remaining_parallel: defaultdict[str | None, dict[str, Call]] = defaultdict(dict)
         for key, call in own.items():
             self._keys[key.rpartition("-")[0]].append(key)
             if call.parallel:
-                self._beside[call.first.body.get("within")][key] = call
+                self._remaining_parallel[call.first.body.get("within")][key] = call
         self._slow_names = {call.name for key, call in own.items() if key.startswith(fingerprints.SLOW)}
-        self._format_1_names = {call.name for call in ledger.of_kind("step") if "objects" not in call.first.body}
+        self._format_1_names = {call.name for call in history.of_kind("step") if "objects" not in call.first.body}
         #: The kinds and names under which another thread or task has made a new call.
         self._added: set[tuple[str, str]] = set()
-        #: The position up to which the block's own calls have been replayed, and how many calls of any strand have.
+        #: The journal position up to which the block's own calls have been replayed, and the count of replayed calls.
         self._reached = 0
         self.replayed = 0
 
     @property
     def caught_up(self) -> bool:
-        return not self._ahead
+        """Return whether all the block's own journaled calls have been replayed."""
+        return not self._remaining
 
     def is_parallel(self, within: str | None) -> bool:
-        return within is not None or strand() is not self._strand
+        return within is not None or _task_or_thread() is not self._block_task
 
     def drop_rest(self) -> list[str]:
-        """Stop expecting the calls that are still ahead, and return their keys."""
-        keys, self._ahead = list(self._ahead), {}
+        """Stop expecting the block's remaining journaled calls, and return their keys."""
+        keys, self._remaining = list(self._remaining), {}
         return keys
 
-    def claim(self, kind: str, name: str, compared: Compared, within: str | None) -> Claim:
+    def match(self, kind: str, name: str, compared: CallArguments, within: str | None) -> Invocation:
+        """Give a call its journal key. Raise `ReplayMismatch` if the journal expects a different call."""
         identity, parallel = self._identity(kind, name, compared, within), self.is_parallel(within)
         key = self._key(identity, within, compared.objects if parallel else None)
-        earlier = self._ledger.calls.get(key)
-        claim = Claim(kind, name, key, identity, parallel, within, self._leg, earlier)
-        expected = next(iter(self._ahead.values()), None)
-        is_free = earlier.parallel or parallel if earlier else parallel and self._was_parallel
-        if expected and expected is not earlier and not is_free:
-            raise self.mismatch(_difference(claim, expected))
-        if earlier and (attribute := _changed(compared.objects, earlier, self._ledger.mutated)):
-            raise self.mismatch(f"{_called(claim)} has other arguments than it had ({attribute.rstrip('.')} differs)")
+        earlier = self._history.calls.get(key)
+        invocation = Invocation(kind, name, key, identity, parallel, within, self._leg, earlier)
+        expected = next(iter(self._remaining.values()), None)
+        is_unordered = earlier.parallel or parallel if earlier else parallel and self._was_parallel
+        if expected and expected is not earlier and not is_unordered:
+            raise self.mismatch(_describe_mismatch(invocation, expected))
+        if earlier and (attribute := _changed_label(compared.objects, earlier, self._history.mutated)):
+            raise self.mismatch(
+                f"{_describe_call(invocation)} has other arguments than it had ({attribute.rstrip('.')} differs)"
+            )
         if earlier:
             self.replayed += 1
-            self._beside[within].pop(key, None)
-            if self._ahead.pop(key, None):  # The threads that a finished step started will not run again.
+            self._remaining_parallel[within].pop(key, None)
+            if self._remaining.pop(key, None):  # The threads that a finished step started will not run again.
                 self._reached = ((earlier.outcome == "done" and earlier.closed) or earlier.first).position
         elif parallel and within is None:
             self._added.add((kind, name))
-            old = self.missing(claim)
-            if old and expected and _are_namesakes(claim, old) and old.first.position < expected.first.position:
-                raise self.mismatch(_difference(claim, old))  # The block had gone on, so every call had begun.
-        return claim
+            old = self.unreplayed_candidate(invocation)
+            if old and expected and _same_name(invocation, old) and old.first.position < expected.first.position:
+                # The block had moved past these parallel calls, so all of them had begun and this one is not new.
+                raise self.mismatch(_describe_mismatch(invocation, old))
+        return invocation
 
-    def _identity(self, kind: str, name: str, compared: Compared, within: str | None) -> str:
-        """Hash a call, salted with the run's token. One that is in the journal keeps the form that it has there."""
-        said = [self._ledger.start["token"], self._leg, within, kind, name, compared.arguments]
-        text = json.dumps(said, sort_keys=True)
+    def _identity(self, kind: str, name: str, compared: CallArguments, within: str | None) -> str:
+        """Hash a call's name and arguments, salted with the run's token. A journaled call keeps its stored hash."""
+        parts = [self._history.start["token"], self._leg, within, kind, name, compared.arguments]
+        text = json.dumps(parts, sort_keys=True)
         forms = [fingerprints.digest(text, slow=False)]
-        if name in self._format_1_names:  # That format replaced NUL and lone surrogates.
-            replaced = cleaned(_NUL.sub("\\1\ufffd", json.dumps(said, ensure_ascii=False)))
+        if name in self._format_1_names:  # Format 1 replaced NUL and lone surrogates.
+            replaced = cleaned(_NUL.sub("\\1\ufffd", json.dumps(parts, ensure_ascii=False)))
             forms.append(fingerprints.digest(json.dumps(json.loads(replaced), sort_keys=True), slow=False))
         if name in self._slow_names:  # What counts as a credential may differ between releases.
             forms.append(fingerprints.digest(text, slow=True))
         known = next((form for form in forms if form in self._keys), None)
         return known or fingerprints.digest(text, slow=compared.sensitive)
 
-    def _key(self, identity: str, within: str | None, objects: fingerprints.Objects | None) -> str:
-        """Take the identity's next key or, given `objects`, the next whose call had objects like these."""
-        if identity not in self._unclaimed[within]:
-            self._unclaimed[within][identity] = list(self._keys[identity])
-        unclaimed, calls = self._unclaimed[within][identity], self._ledger.calls
-        for mutated in ({}, self._ledger.mutated):
-            for key in unclaimed:
-                if objects is None or (key in calls and not _changed(objects, calls[key], mutated)):
-                    unclaimed.remove(key)
+    def _key(self, identity: str, within: str | None, objects: fingerprints.ObjectDigests | None) -> str:
+        """Return the next unused key for `identity`. Given `objects`, skip the keys of calls that had other objects."""
+        if identity not in self._unused_keys[within]:
+            self._unused_keys[within][identity] = list(self._keys[identity])
+        unused, calls = self._unused_keys[within][identity], self._history.calls
+        for mutated in ({}, self._history.mutated):
+            for key in unused:
+                if objects is None or (key in calls and not _changed_label(objects, calls[key], mutated)):
+                    unused.remove(key)
                     return key
         while True:
             self._numbers[identity] += 1
@@ -145,49 +154,51 @@ class Replay:
                 self._keys[identity].append(key)
                 return key
 
-    def missing(self, claim: Claim) -> Call | None:
-        """Return a journaled parallel call that has not been made again, and of which a new call may be a changed form.
+    def unreplayed_candidate(self, invocation: Invocation) -> Call | None:
+        """Return a journaled parallel call, not yet replayed, that the new `invocation` could be a changed form of.
 
-        A new call is one that had not begun, or an old one with other arguments. It is known to be the first only when
-        the old ones have all been made again.
+        A call with no match either had not begun before, or has changed its arguments. Only once the journaled calls
+        have all been replayed is it known to be new.
         """
-        if claim.earlier or claim.kind in REQUESTS:
+        if invocation.earlier or invocation.kind in REQUESTS:
             return None
-        for call in self._beside[claim.within].values():
-            is_near = self._is_near(call)
-            if _are_namesakes(claim, call):
-                if claim.parallel or is_near:
+        for call in self._remaining_parallel[invocation.within].values():
+            is_due = self._is_due(call)
+            if _same_name(invocation, call):
+                if invocation.parallel or is_due:
                     return call
-            elif claim.parallel and claim.within is None and is_near and call.kind in ("step", "child"):
+            elif invocation.parallel and invocation.within is None and is_due and call.kind in ("step", "child"):
                 return call
         return None
 
-    def _is_near(self, call: Call) -> bool:
-        """Return whether a parallel call began between the block's last replayed call and its next."""
-        expected = next(iter(self._ahead.values()), None)
+    def _is_due(self, call: Call) -> bool:
+        """Return whether a parallel `call` began between the block's last replayed call and its next one."""
+        expected = next(iter(self._remaining.values()), None)
         return self._reached < call.first.position and not (expected and expected.first.position < call.first.position)
 
     @property
     def expects_parallel_calls(self) -> bool:
-        return any(map(self._is_near, self._beside[None].values()))
+        return any(map(self._is_due, self._remaining_parallel[None].values()))
 
-    def unmatched(self, claim: Claim, missing: Call) -> ReplayMismatch:
+    def unmatched(self, invocation: Invocation, missing: Call) -> ReplayMismatch:
+        """Return the error for a new call that waited in vain for the call `missing` to be replayed."""
         return self.mismatch(
-            f"{_called(claim)} is new, while {_called(missing)} has not been made again, so it may be that call with "
-            "other arguments (if it is only queued behind new calls, give the pool more workers)"
+            f"{_describe_call(invocation)} is new, while {_describe_call(missing)} has not been made again, "
+            "so it may be that call with other arguments (if it is only queued behind new calls, give the pool more "
+            "workers)"
         )
 
     def displaced(self) -> list[Call]:
-        """Return the parallel calls that were not made again, though others of their name were made anew."""
-        return [call for call in list(self._beside[None].values()) if (call.kind, call.name) in self._added]
+        """Return the parallel calls that were not replayed, although new calls with the same name were made."""
+        return [call for call in list(self._remaining_parallel[None].values()) if (call.kind, call.name) in self._added]
 
-    def withdraw(self, claim: Claim) -> None:
-        """Take back a call that was refused before it was journaled, so that the next like it has its key."""
-        self._unclaimed[claim.within].setdefault(claim.identity, []).insert(0, claim.key)
+    def withdraw(self, invocation: Invocation) -> None:
+        """Free the key of a call that failed before it was journaled, for the next identical call to use."""
+        self._unused_keys[invocation.within].setdefault(invocation.identity, []).insert(0, invocation.key)
 
     def restart(self, step: str) -> None:
-        """A step is tried again, so the calls within it are replayed and not made anew."""
-        self._unclaimed.pop(step, None)
+        """Free the keys of the calls nested in `step`, so that a retry of the step replays those calls."""
+        self._unused_keys.pop(step, None)
 
     def mismatch(self, problem: str) -> ReplayMismatch:
         return ReplayMismatch(
@@ -196,20 +207,21 @@ class Replay:
         )
 
 
-def _changed(objects: fingerprints.Objects | None, call: Call, mutated: dict[str, set[str]]) -> str | None:
+def _changed_label(objects: fingerprints.ObjectDigests | None, call: Call, mutated: dict[str, set[str]]) -> str | None:
+    """Return the label of an attribute in `objects` that differs from the journaled `call`, or None."""
     stored = call.first.body.get("objects")
     return None if objects is None or stored is None else objects.difference(stored, mutated)
 
 
-def _are_namesakes(claim: Claim, call: Call) -> bool:
-    return (claim.kind, claim.name) == (call.kind, call.name)
+def _same_name(invocation: Invocation, call: Call) -> bool:
+    return (invocation.kind, invocation.name) == (call.kind, call.name)
 
 
-def _difference(claim: Claim, expected: Call) -> str:
-    if _are_namesakes(claim, expected):
-        return f"{_called(claim)} has other arguments than it had (what may vary should come from a step)"
-    return f"it calls {_called(claim)} where the journal has {_called(expected)}"
+def _describe_mismatch(invocation: Invocation, expected: Call) -> str:
+    if _same_name(invocation, expected):
+        return f"{_describe_call(invocation)} has other arguments than it had (what may vary should come from a step)"
+    return f"it calls {_describe_call(invocation)} where the journal has {_describe_call(expected)}"
 
 
-def _called(call: Claim | Call) -> str:
+def _describe_call(call: Invocation | Call) -> str:
     return call.kind if call.kind == call.name else f"{call.kind} {call.name!r}"

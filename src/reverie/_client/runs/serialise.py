@@ -1,7 +1,4 @@
-"""Ways from a Python value to the JSON that a journal keeps.
-
-The responses and errors of well-known libraries, taken apart and made again by those libraries' own constructors.
-"""
+"""Converting Python values to the JSON that a journal stores, including well-known libraries' responses and errors."""
 
 import dataclasses
 import hashlib
@@ -27,46 +24,50 @@ from reverie._types.runs import Noted
 from reverie._types.validation import json_text
 from reverie.errors import InvalidInput
 
-MAX_DEPTH = 100
-MAX_CHARACTERS = 20_000_000
+_MAX_DEPTH = 100
+_MAX_CHARACTERS = 20_000_000
 
 SCALARS = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
 
-#: Gives what to keep in place of a value that is not JSON, or raises ValueError to refuse it.
-StandIn = Callable[[object], object]
+_HTTPX = ("httpx", "httpx2")
+#: Like the credentials in a step's arguments, these are never stored.
+_CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie"})
+
+#: Returns what to store in place of a value that is not JSON, or raises ValueError to refuse it.
+_Fallback = Callable[[object], object]
 
 
 def exact(value: object, name: str) -> Any:
-    """A copy of a value that JSON holds without loss. An error names the part that it does not."""
-    return _sized(_copy(value, name, _refuse, 0), name)
+    """Return a JSON copy of `value`. If any part is not JSON, raise `InvalidInput` with its path from `name`."""
+    return _check_size(_copy(value, name, _refuse, 0), name)
 
 
 def converted(value: object, name: str) -> Any:
-    """As `exact`, but models and dataclasses become dicts, and times, paths and the like become text."""
-    return _sized(_copy(value, name, _convert, 0), name)
+    """Return a JSON copy of `value`, with models and dataclasses as dicts, and times, paths and the like as strings."""
+    return _check_size(_copy(value, name, _convert, 0), name)
 
 
-def described(value: object, name: str) -> Any:
-    """An account of a value that is the same in every process. Of a client or another object it keeps the type."""
+def for_hashing(value: object, name: str) -> Any:
+    """Return a JSON description of `value` that is the same in every process, to be hashed.
+
+    A record is described by its id, and an object that is not plain data, such as a client, by its class name.
+    """
     return _copy(value, name, _describe, 0)
 
 
-def shown(value: object, name: str) -> Any:
-    """As `described`, but without the digests of bytes, against which a reader could test guesses."""
+def for_display(value: object, name: str) -> Any:
+    """Return a JSON description of `value` for people. Bytes get no digest, which would let a reader test guesses."""
     return _copy(value, name, _show, 0)
 
 
-def has_id(value: object) -> bool:
-    return isinstance(value, Record | Noted)
-
-
-def _sized(value: Any, name: str) -> Any:
+def _check_size(value: Any, name: str) -> Any:
+    """Return `value` after a round trip through JSON. Raise `InvalidInput` if it is too large to store."""
     try:
         text = json_text(value)
     except ValueError as error:
         raise InvalidInput(f"{name} cannot be stored: {error}") from None
-    if len(text) > MAX_CHARACTERS:
-        raise InvalidInput(f"{name} has {len(text):,} characters as JSON; the limit is {MAX_CHARACTERS:,}")
+    if len(text) > _MAX_CHARACTERS:
+        raise InvalidInput(f"{name} has {len(text):,} characters as JSON; the limit is {_MAX_CHARACTERS:,}")
     return json.loads(text)
 
 
@@ -102,46 +103,44 @@ def _describe(value: object) -> object:
     return _convert(value) if isinstance(value, (*SCALARS, set, frozenset)) else f"<{type(value).__name__}>"
 
 
-def _copy(value: object, path: str, stand_in: StandIn, depth: int) -> Any:
-    if depth > MAX_DEPTH:
-        raise InvalidInput(f"{path:.80}... holds itself, or is nested more than {MAX_DEPTH} levels deep")
+def _copy(value: object, path: str, fallback: _Fallback, depth: int) -> Any:
+    """Copy `value` recursively, calling `fallback` on each part that is not JSON. `path` is for error messages."""
+    if depth > _MAX_DEPTH:
+        raise InvalidInput(f"{path:.80}... holds itself, or is nested more than {_MAX_DEPTH} levels deep")
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, list | tuple):
-        return [_copy(item, f"{path}[{index}]", stand_in, depth + 1) for index, item in enumerate(value)]
+        return [_copy(item, f"{path}[{index}]", fallback, depth + 1) for index, item in enumerate(value)]
     if isinstance(value, Mapping):
         return {
-            _key(key, path, stand_in): _copy(item, f"{path}[{key!r}]", stand_in, depth + 1)
+            _key(key, path, fallback): _copy(item, f"{path}[{key!r}]", fallback, depth + 1)
             for key, item in list(value.items())
         }
     try:
-        replacement = stand_in(value)
+        replacement = fallback(value)
     except ValueError as error:
         raise InvalidInput(f"{path} {error}, which cannot be stored as JSON") from None
-    return _copy(replacement, path, stand_in, depth + 1)
+    return _copy(replacement, path, fallback, depth + 1)
 
 
-def _key(key: object, path: str, stand_in: StandIn) -> str:
-    if stand_in is _refuse and not isinstance(key, str):
+def _key(key: object, path: str, fallback: _Fallback) -> str:
+    if fallback is _refuse and not isinstance(key, str):
         raise InvalidInput(f"{path} has the key {key!r:.60}; keys must be strings")
-    plain = _copy(key, f"a key of {path}", stand_in, 0)
+    plain = _copy(key, f"a key of {path}", fallback, 0)
     return plain if isinstance(plain, str) else json.dumps(plain)
 
 
-_HTTPX = ("httpx", "httpx2")
-#: A request's credentials are like a step's arguments, and are not stored.
-_CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie"})
-
-
-def taken_apart(value: Any) -> tuple[str, dict[str, Any]] | None:
-    """Return the kind of a value and its parts, or None if it is of no kind that is known here."""
+def split_library_object(value: Any) -> tuple[str, dict[str, Any]] | None:
+    """Return the kind and constructor arguments of an httpx, requests, urllib or pydantic object, or else None."""
     if isinstance(value, ValidationError):
         errors = value.errors(include_url=False, include_context=False)
         return "pydantic.ValidationError", {"title": value.title, "errors": errors}
     for base in type(value).__mro__:
         package = base.__module__.partition(".")[0]
         kind = f"{package}.{base.__name__}"
-        if (parts := _httpx_parts(value, base.__name__) if package in _HTTPX else _parts(value, kind)) is not None:
+        if (
+            parts := _httpx_parts(value, base.__name__) if package in _HTTPX else _other_parts(value, kind)
+        ) is not None:
             return kind, parts
     return None
 
@@ -153,7 +152,7 @@ def _httpx_parts(value: Any, name: str) -> dict[str, Any] | None:
         case "Headers":
             return {"headers": value.raw}
         case "Request":
-            return _request(value.method, value.url, value.headers.multi_items(), _if_set(value, "content"))
+            return _request_parts(value.method, value.url, value.headers.multi_items(), _if_set(value, "content"))
         case "Response":
             known = {name: value.extensions.get(name) for name in ("reason_phrase", "http_version")}
             parts = {name: _if_set(value, name) for name in ("status_code", "content", "request", "elapsed", "history")}
@@ -162,15 +161,15 @@ def _httpx_parts(value: Any, name: str) -> dict[str, Any] | None:
     return None
 
 
-def _parts(value: Any, kind: str) -> dict[str, Any] | None:
+def _other_parts(value: Any, kind: str) -> dict[str, Any] | None:
     match kind:
         case "requests.PreparedRequest":
-            return _request(value.method, value.url, list((value.headers or {}).items()), value.body)
+            return _request_parts(value.method, value.url, list((value.headers or {}).items()), value.body)
         case "requests.Response":
             names = ("status_code", "content", "url", "reason", "encoding", "request", "elapsed", "history")
             return {name: _if_set(value, name) for name in names} | {"headers": dict(value.headers)}
         case "urllib.HTTPError":
-            parts = {"url": value.filename, "code": value.code, "msg": value.msg, "content": _read_and_keep(value)}
+            parts = {"url": value.filename, "code": value.code, "msg": value.msg, "content": _peek_body(value)}
             return parts | {"headers": list(value.headers.items()) if value.headers else []}
     return None
 
@@ -181,19 +180,23 @@ def _if_set(value: object, name: str) -> Any:
     return None
 
 
-def _read_and_keep(error: Any) -> bytes:
-    """Read the body of urllib's error, which can be read only once, and leave it for the handler to read as well."""
+def _peek_body(error: Any) -> bytes:
+    """Return the body of a urllib error, and replace its stream so that the handler can still read the body."""
     from http.client import HTTPException
 
     content = b""
     with suppress(OSError, ValueError, HTTPException):
         content = error.fp.read() if error.fp else b""
-    fresh = put_together("urllib.HTTPError", {"url": "", "code": 0, "msg": "", "headers": [], "content": content})
+    fresh = rebuild_library_object(
+        "urllib.HTTPError", {"url": "", "code": 0, "msg": "", "headers": [], "content": content}
+    )
     vars(error).update({name: vars(fresh)[name] for name in ("fp", "file", "_closer")})
     return content
 
 
-def _request(method: str, url: object, headers: list[tuple[str, str]], content: object) -> dict[str, Any]:
+def _request_parts(method: str, url: object, headers: list[tuple[str, str]], content: object) -> dict[str, Any]:
+    """Return the parts of an HTTP request, with the credentials in its headers and body redacted."""
+
     def header(name: str, text: str) -> str:
         return "[REDACTED:header]" if name.lower() in _CREDENTIAL_HEADERS else redact_json({name: text})[0][name]
 
@@ -201,17 +204,17 @@ def _request(method: str, url: object, headers: list[tuple[str, str]], content: 
         content = redact(content.decode(errors="surrogateescape"))[0].encode(errors="surrogateescape")
     else:
         content = redact(content)[0] if isinstance(content, str) else None
-    shown = [(name, header(name, text)) for name, text in headers]
-    return {"method": method, "url": str(url), "headers": shown, "content": content}
+    redacted = [(name, header(name, text)) for name, text in headers]
+    return {"method": method, "url": str(url), "headers": redacted, "content": content}
 
 
-def put_together(kind: str, parts: dict[str, Any]) -> Any:
-    """Make a value again from what `taken_apart` returned."""
+def rebuild_library_object(kind: str, parts: dict[str, Any]) -> Any:
+    """Rebuild a library's object from the `kind` and `parts` that `split_library_object` returned."""
     package, _, name = kind.partition(".")
     if package in _HTTPX:
-        return _httpx_value(importlib.import_module(package), name, parts)
+        return _rebuild_httpx(importlib.import_module(package), name, parts)
     if package == "requests":
-        return _requests_value(importlib.import_module(package), name, parts)
+        return _rebuild_requests(importlib.import_module(package), name, parts)
     if package == "urllib":
         from http.client import HTTPMessage
         from urllib.error import HTTPError
@@ -224,7 +227,7 @@ def put_together(kind: str, parts: dict[str, Any]) -> Any:
     return ValidationError.from_exception_data(parts["title"], errors)
 
 
-def _httpx_value(httpx: Any, name: str, parts: dict[str, Any]) -> Any:
+def _rebuild_httpx(httpx: Any, name: str, parts: dict[str, Any]) -> Any:
     if name == "URL":
         return httpx.URL(parts["url"])
     headers = httpx.Headers(parts["headers"])
@@ -238,11 +241,11 @@ def _httpx_value(httpx: Any, name: str, parts: dict[str, Any]) -> Any:
         value.encoding = parts["encoding"]
         if parts["elapsed"] is not None:
             value.elapsed = parts["elapsed"]
-    value.headers = headers  # Only now, or a body that is decompressed already would be decompressed again.
+    value.headers = headers  # Set last, or the body, which is already decompressed, would be decompressed again.
     return value
 
 
-def _requests_value(requests: Any, name: str, parts: dict[str, Any]) -> Any:
+def _rebuild_requests(requests: Any, name: str, parts: dict[str, Any]) -> Any:
     if name == "Response":
         value = requests.Response()
         value.raw = io.BytesIO(parts["content"] or b"")

@@ -1,4 +1,4 @@
-"""A run's variables: a dict of JSON values, a dataclass or a pydantic model."""
+"""A run's state, which is a dict of JSON values, a dataclass or a pydantic model, and its conversion to snapshots."""
 
 import copy
 import dataclasses
@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from reverie._client.runs import serialise
-from reverie._types.state_deltas import Delta, Snapshot, applied, same
+from reverie._types.state_deltas import Delta, Snapshot, apply_delta, json_equal
 from reverie._types.validation import UNSTORABLE
 from reverie.errors import InvalidInput, ReplayMismatch
 
 
 class State:
-    """`given` is a first value, or a class that needs no arguments."""
+    """The live value of `run.state`. `given` is its initial value, or a class to call with no arguments."""
 
     def __init__(self, given: object) -> None:
         kind = given if isinstance(given, type) else type(given)
@@ -28,7 +28,7 @@ class State:
             raise InvalidInput(f"state: {kind.__name__} needs arguments, so pass an instance ({error})") from None
         self.set(first)
         self.snapshot()
-        self.value: Any = copy.deepcopy(first)  # The caller's own may be the first value of another run.
+        self.value: Any = copy.deepcopy(first)  # The caller may pass the same object to another run.
 
     def set(self, value: object) -> None:
         if not isinstance(value, self._kind):
@@ -37,7 +37,7 @@ class State:
         self.value = value
 
     def name_of(self, value: object) -> str | None:
-        """Return a name such as "state.chat.log" if this very object is the state or a field of it, at any depth."""
+        """Return a path such as "state.chat.log" if `value` is (by identity) the state or a nested field of it."""
         parts, seen = [("state", self.value)], set()
         for name, part in parts:
             if part is value:
@@ -48,13 +48,14 @@ class State:
         return None
 
     def snapshot(self) -> Snapshot:
+        """Return a JSON copy of the state. Raise `InvalidInput` if it could not be loaded back."""
         if self._adapter is None:
             return dict(serialise.exact(self.value, "state"))
         snapshot: Snapshot = serialise.converted(_fields(self.value), "state")
         try:
-            self._load(snapshot)  # Or it would fail only on resuming, when it is too late.
+            self._load(snapshot)  # Otherwise it would only fail on resuming, when it is too late.
         except ValidationError as error:
-            raise InvalidInput(_misfit(error)) from None
+            raise InvalidInput(_validation_message(error)) from None
         return snapshot
 
     def _load(self, snapshot: Snapshot) -> Any:
@@ -65,31 +66,28 @@ class State:
         return self._adapter.validate_json(text, by_name=True)
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Change only the fields that differ, and in place, since the code may hold on to the state or its parts."""
+        """Set the fields that differ from `snapshot`, in place, since the run's code may hold references to them."""
         now = self.snapshot()
-        differing = [name for name in snapshot if name not in now or not same(now[name], snapshot[name])]
+        differing = [name for name in snapshot if name not in now or not json_equal(now[name], snapshot[name])]
         if self._adapter is None:
             for name in now.keys() - snapshot.keys():
                 del self.value[name]
-            self.value.update({name: _refilled(self.value.get(name), snapshot[name]) for name in differing})
+            self.value.update({name: _copy_into(self.value.get(name), snapshot[name]) for name in differing})
         elif differing:
             try:
                 loaded = self._load(snapshot)
             except ValidationError as error:
-                raise ReplayMismatch(f"the stored {_misfit(error)}") from None
-            put = setattr if isinstance(self.value, BaseModel) and not self._is_frozen else object.__setattr__
+                raise ReplayMismatch(f"the stored {_validation_message(error)}") from None
+            is_mutable_model = isinstance(self.value, BaseModel) and not self.value.model_config.get("frozen")
+            put = setattr if is_mutable_model else object.__setattr__
             for name in differing:
                 if hasattr(loaded, name):
-                    put(self.value, name, _refilled(getattr(self.value, name, None), getattr(loaded, name)))
-
-    @property
-    def _is_frozen(self) -> bool:
-        return bool(self.value.model_config.get("frozen"))
+                    put(self.value, name, _copy_into(getattr(self.value, name, None), getattr(loaded, name)))
 
     def apply(self, changes: Delta) -> None:
-        """Do again what a step's function did to the state."""
+        """Apply the `changes` that a journaled step made to the state."""
         if changes:
-            self.restore(applied(self.snapshot(), changes))
+            self.restore(apply_delta(self.snapshot(), changes))
 
 
 def _fields(value: object) -> dict[str, Any]:
@@ -101,7 +99,8 @@ def _fields(value: object) -> dict[str, Any]:
     return dict(value) if isinstance(value, dict) else {}
 
 
-def _refilled(old: object, new: object) -> object:
+def _copy_into(old: object, new: object) -> object:
+    """Return a copy of `new`, written into `old` if both are lists or both are dicts."""
     new = copy.deepcopy(new)
     if isinstance(old, list) and isinstance(new, list):
         old[:] = new
@@ -130,6 +129,6 @@ def _has_schema(annotation: Any) -> bool:
     return True
 
 
-def _misfit(error: ValidationError) -> str:
+def _validation_message(error: ValidationError) -> str:
     first = error.errors()[0]
     return f"state.{'.'.join(map(str, first['loc']))} does not fit its type: {first['msg']}"

@@ -1,11 +1,8 @@
-"""A step's error as JSON, and the same error again for the handlers of a replay.
+"""A step's error: classifying it for retries, encoding it for the journal, and decoding it for a replay.
 
-A journal may come from anywhere. It can name only classes that are already imported, and none of their constructors is
-run: an instance is made empty and given its attributes.
-
-What a step's error says about its effect, and about trying again.
-
-Classes are known by name, because those of httpx, requests and the LLM SDKs do not derive from the built-in ones.
+Errors are classified by class name, because those of httpx, requests and the LLM SDKs do not derive from the built-in
+ones. A journal is untrusted, so decoding uses only classes that are already imported and runs none of their
+constructors: an instance is created empty and given its attributes.
 """
 
 import re
@@ -28,61 +25,71 @@ from pydantic_core import to_jsonable_python
 from reverie._client.runs import fingerprints, serialise
 from reverie.errors import InvalidInput, StepFailed
 
-#: The request never left, or its connection was never made.
+#: Errors that mean that the request was never sent.
 _UNSENT = re.compile(
     r"\A(?:ConnectionRefusedError|gaierror|ConnectError|ConnectTimeout(?:Error)?|PoolTimeout|ClientConnectorError)\Z"
 )
-#: The request may have arrived, and its answer did not.
+#: Errors that mean that the request may have arrived, but its response did not.
 _UNANSWERED = re.compile(
     r"Timeout|TimedOut|DeadlineExceeded|Disconnect|Connection(?:Error|Closed|Lost|Reset)|NetworkError|ProtocolError"
     r"|IncompleteRead|ChunkedEncodingError|PayloadError|SSLEOFError|CancelledError|OutcomeUnknown"
 )
 #: Clients raise these for any failure of the network, so only the cause tells which it was.
 _WRAPPERS = frozenset({"ConnectionError", "APIConnectionError", "APITimeoutError", "URLError", "MaxRetryError"})
-#: Too many requests, and overloaded. A proxy also answers 503 for a request that it had passed on.
-_TURNED_AWAY = (429, 529)
-_MESSAGE_LENGTH = 4_000
+#: Too many requests, and overloaded. 503 is left out, since a proxy may return it for a request that it passed on.
+_REFUSAL_STATUSES = (429, 529)
+_MAX_MESSAGE_LENGTH = 4_000
+
+#: The key of a dict that encodes a value which JSON has no type for.
+_TAG = "$reverie"
+#: `datetime` comes before `date`, its base.
+_SCALARS: dict[str, type] = {kind.__name__: kind for kind in (datetime, date, time, timedelta, Decimal, UUID, Path)}
+_COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, frozenset)}
+#: Limits on the objects that are stored with an error, since it may refer to half of the program.
+_MAX_OBJECTS = 1_000
+_MAX_DEPTH = 25
+#: `obj` is the whole object that an `AttributeError` came from, and `__cause__` implies `__suppress_context__`.
+_SKIPPED_SLOTS = frozenset({"obj", "__suppress_context__", "__weakref__", "__dict__"})
 
 RetryOn = type[BaseException] | tuple[type[BaseException], ...] | Callable[[Exception], bool]
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """What an error says about whether the step had its effect, and whether to retry."""
+
     #: The request was refused before anything was done. The step may have had other effects before it.
     refused: bool
-    #: The request may have been carried out, though its caller was told of an error.
+    #: The request may have taken effect despite the error.
     in_doubt: bool
     #: Another try may work.
     temporary: bool
-    #: The only doubt is a server's own answer, such as HTTP 503, which a handler may want to read.
+    #: The doubt comes only from a server's response, such as HTTP 503, which a handler may want to read.
     answered: bool
 
 
 def classify(error: Exception, handled: BaseException | None) -> Failure:
-    """Judge an error with all that it wraps. `handled` was being handled when the step began, and is no part of it."""
+    """Classify `error` and the errors that it wraps, except `handled`, which was being handled before the step."""
     chain = _chain(error, handled)
-    refusals = [link for link in chain if _is_named(link, _UNSENT) or _status(link) in _TURNED_AWAY]
-    excused = set(_WRAPPERS) if refusals else set()
-    if any("Timeout" in type(link).__name__ for link in refusals):  # These are what ended the wait to connect.
-        excused |= {"TimeoutError", "CancelledError"}
-    others = [link for link in chain if link not in refusals and type(link).__name__ not in excused]
+    refusals = [link for link in chain if _has_class_name(link, _UNSENT) or _http_status(link) in _REFUSAL_STATUSES]
+    ignored = set(_WRAPPERS) if refusals else set()
+    if any("Timeout" in type(link).__name__ for link in refusals):  # These only ended the wait to connect.
+        ignored |= {"TimeoutError", "CancelledError"}
+    others = [link for link in chain if link not in refusals and type(link).__name__ not in ignored]
     in_doubt = any(map(_is_unanswered, others))
     refused = not in_doubt and error not in others
     retryable = _attribute(error, "retryable")
     temporary = retryable if isinstance(retryable, bool) else refused or in_doubt
-    answered = in_doubt and not any(_is_named(link, _UNANSWERED) and not _status(link) for link in others)
+    answered = in_doubt and not any(_has_class_name(link, _UNANSWERED) and not _http_status(link) for link in others)
     return Failure(refused, in_doubt, temporary, answered)
 
 
-def matches(error: Exception, retry_on: RetryOn) -> bool:
-    return isinstance(error, retry_on) if isinstance(retry_on, type | tuple) else retry_on(error)
-
-
 def summary(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:_MESSAGE_LENGTH]
+    return f"{type(error).__name__}: {error}".removesuffix(": ")[:_MAX_MESSAGE_LENGTH]
 
 
 def _chain(error: BaseException, handled: BaseException | None) -> list[BaseException]:
+    """Return `error` and every error that it wraps or groups, other than `handled`."""
     chain, seen = [error], {id(error), id(handled)}
     for link in chain:
         members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
@@ -93,16 +100,16 @@ def _chain(error: BaseException, handled: BaseException | None) -> list[BaseExce
     return chain
 
 
-def _is_named(error: BaseException, names: re.Pattern[str]) -> bool:
+def _has_class_name(error: BaseException, names: re.Pattern[str]) -> bool:
     return any(names.search(kind.__name__) for kind in type(error).__mro__)
 
 
 def _is_unanswered(error: BaseException) -> bool:
-    status = _status(error)
-    return status == 408 or 500 <= status < 600 or _is_named(error, _UNANSWERED)
+    status = _http_status(error)
+    return status == 408 or 500 <= status < 600 or _has_class_name(error, _UNANSWERED)
 
 
-def _status(error: BaseException) -> int:
+def _http_status(error: BaseException) -> int:
     """Return the HTTP status that an error carries, or 0."""
     for holder in (error, _attribute(error, "response")):
         for name in ("status_code", "status", "http_status", "code"):
@@ -117,27 +124,15 @@ def _attribute(holder: object, name: str) -> object:
     return None
 
 
-#: Marks a dict that stands for a value which JSON does not have.
-_TAG = "$reverie"
-#: `datetime` comes before `date`, its base.
-_SCALARS: dict[str, type] = {kind.__name__: kind for kind in (datetime, date, time, timedelta, Decimal, UUID, Path)}
-_COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, frozenset)}
-#: Bounds on the other objects that are kept, since an error may refer to half of the program.
-_MAX_OBJECTS = 1_000
-_MAX_DEPTH = 25
-#: What an `AttributeError` was looked up on, and what `__cause__` implies.
-_SKIPPED_SLOTS = frozenset({"obj", "__suppress_context__", "__weakref__", "__dict__"})
-
-
-def recorded(error: Exception) -> dict[str, Any]:
-    """Return an error's classes, arguments, attributes and cause."""
+def encode(error: Exception) -> dict[str, Any]:
+    """Return an error's classes, arguments, attributes and cause as JSON."""
     return _Encoder().error(error)
 
 
-def revived(name: str, body: dict[str, Any]) -> BaseException:
-    """Return an error that the code's `except` clauses take for the first, from the entry that ended a step."""
-    with suppress(Exception):  # A loaded journal can hold anything here, and the step has failed all the same.
-        return _error(body["error"])
+def decode(name: str, body: dict[str, Any]) -> BaseException:
+    """Return the error stored in `body`, the entry that ended the step `name`, or `StepFailed` if it is unreadable."""
+    with suppress(Exception):  # An imported journal can hold anything here, but the step has failed either way.
+        return _decode_error(body["error"])
     return StepFailed(f"the step {name!r} failed: {body['reason']}")
 
 
@@ -145,7 +140,7 @@ def _tagged(kind: str, content: object) -> dict[str, Any]:
     return {_TAG: kind, "content": content}
 
 
-def _path(kind: type) -> list[str]:
+def _class_path(kind: type) -> list[str]:
     return [kind.__module__, kind.__qualname__]
 
 
@@ -161,31 +156,33 @@ def _attributes(value: object) -> dict[str, Any]:
 
 
 class _Encoder:
+    """Encodes one error as JSON. Cycles, clients, functions and whatever exceeds the size limits become None."""
+
     def __init__(self) -> None:
-        self._open: set[int] = set()
+        self._in_progress: set[int] = set()
         self._objects = 0
 
     def error(self, error: BaseException) -> dict[str, Any]:
-        self._open.add(id(error))
-        kept: dict[str, Any] = {"classes": list(map(_path, type(error).__mro__))}
-        if known := serialise.taken_apart(error):
-            kept["whole"] = _tagged(known[0], self._part(known[1], None))
+        self._in_progress.add(id(error))
+        stored: dict[str, Any] = {"classes": list(map(_class_path, type(error).__mro__))}
+        if known := serialise.split_library_object(error):
+            stored["whole"] = _tagged(known[0], self._part(known[1], None))
         else:
-            kept["attributes"] = {name: self._part(item, None) for name, item in _attributes(error).items()}
-        kept["args"] = self._part(list(error.args), [summary(error).partition(": ")[2]])
-        kept["cause"] = self._part(error.__cause__, None)
-        self._open.discard(id(error))
-        return kept
+            stored["attributes"] = {name: self._part(item, None) for name, item in _attributes(error).items()}
+        stored["args"] = self._part(list(error.args), [summary(error).partition(": ")[2]])
+        stored["cause"] = self._part(error.__cause__, None)
+        self._in_progress.discard(id(error))
+        return stored
 
     def _part(self, value: Any, fallback: object) -> Any:
-        """Encode one part of an error. One that is too large must not cost the step its entry."""
+        """Encode one part of an error. Return `fallback` if it is too large, so that the entry is still written."""
         with suppress(InvalidInput):
             return serialise.exact(self.value(value), "error")
         return fallback
 
     def value(self, value: object) -> Any:
         if isinstance(value, Enum):
-            return _tagged("enum", [_path(type(value)), value.name])
+            return _tagged("enum", [_class_path(type(value)), value.name])
         if value is None or isinstance(value, str | int):
             return value
         if isinstance(value, float):
@@ -195,13 +192,13 @@ class _Encoder:
         for name, kind in _SCALARS.items():
             if isinstance(value, kind):
                 return _tagged(name, to_jsonable_python(value))
-        if id(value) in self._open or len(self._open) > _MAX_DEPTH:
+        if id(value) in self._in_progress or len(self._in_progress) > _MAX_DEPTH:
             return None
-        self._open.add(id(value))
+        self._in_progress.add(id(value))
         try:
             return self._composite(value)
         finally:
-            self._open.discard(id(value))
+            self._in_progress.discard(id(value))
 
     def _composite(self, value: object) -> Any:
         if isinstance(value, list):
@@ -218,68 +215,69 @@ class _Encoder:
             return None
         if isinstance(value, BaseException):
             return _tagged("error", self.error(value))
-        if known := serialise.taken_apart(value):
+        if known := serialise.split_library_object(value):
             return _tagged(known[0], self.value(known[1]))
         if callable(value) or fingerprints.is_client(value) or isinstance(value, type(sys)):
             return None
         fields = dict(value) if isinstance(value, BaseModel) else _attributes(value)
-        return _tagged("object", {"class": _path(type(value)), "attributes": self.value(fields)})
+        return _tagged("object", {"class": _class_path(type(value)), "attributes": self.value(fields)})
 
 
-def _error(kept: dict[str, Any]) -> BaseException:
-    error = _decoded(kept["whole"], "") if kept.get("whole") else _rebuilt(kept)
+def _decode_error(stored: dict[str, Any]) -> BaseException:
+    error = _decode_value(stored["whole"], "") if stored.get("whole") else _rebuild_error(stored)
     if not isinstance(error, Exception):
         raise TypeError("not an error")
-    error.__cause__ = _decoded(kept.get("cause"), "")
+    error.__cause__ = _decode_value(stored.get("cause"), "")
     return error
 
 
-def _rebuilt(kept: dict[str, Any]) -> Exception | None:
-    """Return an instance of the nearest class that is imported and can do with what was kept."""
-    for module, qualified in kept["classes"]:
-        kind = _loaded(module, qualified)
+def _rebuild_error(stored: dict[str, Any]) -> Exception | None:
+    """Return an instance of the most specific stored class that is imported and works with the stored attributes."""
+    for module, qualified in stored["classes"]:
+        kind = _find_class(module, qualified)
         if isinstance(kind, type) and issubclass(kind, Exception) and not hasattr(kind, "__del__"):
-            if kind is Exception and kept["classes"][0] != _path(Exception):
+            if kind is Exception and stored["classes"][0] != _class_path(Exception):
                 break
             package = module.partition(".")[0]
-            args = _decoded(kept["args"], package)
+            args = _decode_value(stored["args"], package)
             with suppress(TypeError, AttributeError):
                 error: Exception = _built_in_base(kind).__new__(kind, *args)
                 error.args = error.args or tuple(args)
-                _fill(error, _decoded(kept["attributes"], package))
+                _set_attributes(error, _decode_value(stored["attributes"], package))
                 str(error)  # It may need an attribute that could not be kept.
                 return error
     return None
 
 
 def _built_in_base(kind: Any) -> Any:
-    """Return the built-in class that lays out `kind`'s instances. Of several bases, only that one can make them."""
+    """Return the built-in base that defines the memory layout of `kind`. Only its `__new__` can create one."""
     return kind if kind.__module__ == "builtins" else _built_in_base(kind.__base__)
 
 
-def _fill(instance: object, attributes: dict[str, Any]) -> None:
+def _set_attributes(instance: object, attributes: dict[str, Any]) -> None:
     slots = _slots(type(instance))
     for name, item in attributes.items():
         if name in slots:
-            with suppress(AttributeError):  # A read-only one was set from the arguments.
+            with suppress(AttributeError):  # A read-only slot was already set from the arguments.
                 slots[name].__set__(instance, item)
         else:
             vars(instance)[name] = item
 
 
-def _decoded(value: Any, package: str) -> Any:
+def _decode_value(value: Any, package: str) -> Any:
+    """Decode a value that `_Encoder.value` returned. `package` is the top-level package of the error that holds it."""
     if isinstance(value, list):
-        return [_decoded(item, package) for item in value]
+        return [_decode_value(item, package) for item in value]
     if not isinstance(value, dict):
         return value
     if _TAG not in value:
-        return {key: _decoded(item, package) for key, item in value.items()}
+        return {key: _decode_value(item, package) for key, item in value.items()}
     kind = value[_TAG]
     if kind == "error":
         with suppress(TypeError):
-            return _error(value["content"])
+            return _decode_error(value["content"])
         return None
-    content = _decoded(value["content"], package)
+    content = _decode_value(value["content"], package)
     match kind:
         case "float":
             return float(content)
@@ -288,32 +286,33 @@ def _decoded(value: Any, package: str) -> Any:
         case "dict":
             return dict(content)
         case "enum":
-            found = _loaded(*content[0])
+            found = _find_class(*content[0])
             return found.__members__.get(content[1]) if isinstance(found, type) and issubclass(found, Enum) else None
         case "object":
-            return _object(_loaded(*content["class"]), content["attributes"], package)
+            return _rebuild_object(_find_class(*content["class"]), content["attributes"], package)
     if kind in _SCALARS:
         return TypeAdapter(_SCALARS[kind]).validate_python(content)
-    return _COLLECTIONS[kind](content) if kind in _COLLECTIONS else serialise.put_together(kind, content)
+    return _COLLECTIONS[kind](content) if kind in _COLLECTIONS else serialise.rebuild_library_object(kind, content)
 
 
-def _object(kind: Any, attributes: dict[str, Any], package: str) -> object:
-    """Return an instance of a class of data, or of the error's own package. Any other has only its attributes."""
+def _rebuild_object(kind: Any, attributes: dict[str, Any], package: str) -> object:
+    """Rebuild an object if its class is a data class or is from the error's `package`, or else return a namespace."""
     is_inert = isinstance(kind, type) and not {"__del__", "__call__"} & {n for b in kind.__mro__ for n in vars(b)}
-    if is_inert and (home := kind.__module__.partition(".")[0]) not in sys.stdlib_module_names:
+    if is_inert and (own_package := kind.__module__.partition(".")[0]) not in sys.stdlib_module_names:
         with suppress(TypeError):
             if issubclass(kind, BaseModel):
                 model = object.__new__(kind)
                 empty: dict[str, Any] = {"__pydantic_extra__": {}, "__pydantic_private__": None}
-                _fill(model, attributes | empty | {"__pydantic_fields_set__": set(attributes)})
+                _set_attributes(model, attributes | empty | {"__pydantic_fields_set__": set(attributes)})
                 return model
-            if home == package or fingerprints.is_declared(kind):
-                _fill(instance := object.__new__(kind), attributes)
+            if own_package == package or fingerprints.declares_fields(kind):
+                _set_attributes(instance := object.__new__(kind), attributes)
                 return instance
     return SimpleNamespace(**attributes)
 
 
-def _loaded(module: str, qualified: str) -> object:
+def _find_class(module: str, qualified: str) -> object:
+    """Return the already imported class with this module and qualified name, or None."""
     if "<locals>" in qualified:  # A class that was defined in a function is found through its bases.
         kinds: list[type] = [object]
         seen: set[int] = set()

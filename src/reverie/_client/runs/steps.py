@@ -1,4 +1,4 @@
-"""A step: replayed from the journal, or carried out and written there."""
+"""Executing a step: replay its journaled result, or check the run's limits, call it with retries and journal it."""
 
 import copy
 import functools
@@ -10,11 +10,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from reverie._client.runs import driver, serialise, step_errors
+from reverie._client.runs import serialise, step_errors
 from reverie._client.runs.arguments import StepArguments
 from reverie._client.runs.driver import Driver, Leave, Working, working
-from reverie._client.runs.replay import Claim
-from reverie._client.runs.sync_async import Plan, Work
+from reverie._client.runs.replay import Invocation
+from reverie._client.runs.sync_async import Actions, UserCall
 from reverie._protocol.base import Checked
 from reverie._protocol.runs import Amount, Entry
 from reverie._text.redaction import redact
@@ -24,10 +24,10 @@ from reverie._types.run_events import Call
 from reverie._types.state_deltas import Snapshot
 from reverie.errors import InvalidInput, StepUnknown
 
-_LONGEST_BACKOFF = 60.0
+_MAX_BACKOFF_SECONDS = 60.0
 
 
-class StepSettings(Checked):
+class _StepSettings(Checked):
     name: v.Name
     function: Callable[..., Any]
     idempotent: bool = False
@@ -41,110 +41,118 @@ class Charge(Checked):
     cost: Amount
 
 
-def plan(driver: Driver, name: str, function: object, args: tuple[Any, ...], keywords: dict[str, Any]) -> Plan:
-    options = {key: keywords.pop(key) for key in StepSettings.model_fields.keys() - {"name", "function"} & {*keywords}}
-    settings = StepSettings.of(name=name, function=function, **options)
+def plan(execution: Driver, name: str, function: object, args: tuple[Any, ...], keywords: dict[str, Any]) -> Actions:
+    """Yield the blocking actions of one `run.step` call, and return the step's result. See `sync_async`."""
+    options = {key: keywords.pop(key) for key in _StepSettings.model_fields.keys() - {"name", "function"} & {*keywords}}
+    settings = _StepSettings.of(name=name, function=function, **options)
     call = functools.partial(settings.function, *args, **keywords)
-    arguments = StepArguments(driver, call)
-    driver.argument_secrets.update(redact.named(arguments.shown))
-    with driver.call("step", settings.name, arguments.compared) as claim:
+    arguments = StepArguments(execution, call)
+    execution.argument_secrets.update(redact.named(arguments.shown))
+    with execution.call("step", settings.name, arguments.compared) as invocation:
         if arguments.wants_key:
-            call = functools.partial(call, idempotency_key=claim.key)
-        step = _Step(driver, claim, settings, arguments)
-        value = yield from step.replay_or_run(Work(call))
-    driver.result_secrets.update(redact.named({settings.name: value}))
+            call = functools.partial(call, idempotency_key=invocation.key)
+        step = _Step(execution, invocation, settings, arguments)
+        value = yield from step.replay_or_run(UserCall(call))
+    execution.result_secrets.update(redact.named({settings.name: value}))
     return copy.deepcopy(value)
 
 
 @dataclass
 class _Step:
-    driver: Driver
-    claim: Claim
-    settings: StepSettings
+    """One call of `run.step`."""
+
+    execution: Driver
+    invocation: Invocation
+    settings: _StepSettings
     arguments: StepArguments
     retries: int = 0
 
     @property
     def is_idempotent(self) -> bool:
-        was_said = "idempotent" in self.settings.model_fields_set
-        return self.settings.idempotent if was_said else self.arguments.has_key
+        """Return the `idempotent` option if it was given, or else whether the function gets an idempotency key."""
+        was_given = "idempotent" in self.settings.model_fields_set
+        return self.settings.idempotent if was_given else self.arguments.has_key
 
-    def replay_or_run(self, work: Work) -> Plan:
-        driver, claim = self.driver, self.claim
-        if earlier := claim.earlier:
+    def replay_or_run(self, user_call: UserCall) -> Actions:
+        execution, invocation = self.execution, self.invocation
+        if earlier := invocation.earlier:
             if earlier.closed and earlier.outcome == "done":
                 return earlier.closed.body["value"]
             yield from self._require_repeatable(earlier)
-        yield from driver.await_parallel_calls(claim)
-        with driver.under_way():
+        yield from execution.wait_for_parallel_calls(invocation)
+        with execution.running_step():
             try:
                 yield self._begin
                 if not earlier:
-                    yield from self._require_no_doubt()
-                return (yield from self._run(work))
+                    yield from self._require_not_in_doubt()
+                return (yield from self._run(user_call))
             except BaseException as error:
-                call = driver.ledger.calls.get(claim.key)
+                call = execution.ledger.calls.get(invocation.key)
                 # Code that catches a cancellation, as `asyncio.wait_for` does, must not go on as if nothing was done.
                 if not isinstance(error, Exception | Leave) and call and not (call.closed or call.repeatable):
-                    driver.halted = driver.halted or self._unknown(f"was interrupted by {type(error).__name__}")
+                    unknown = self._unknown_error(f"was interrupted by {type(error).__name__}")
+                    execution.halted = execution.halted or unknown
                 raise
 
-    def _require_repeatable(self, earlier: Call) -> Plan:
-        """Raise unless a journaled step that gave no result may be run again."""
-        driver, declared = self.driver, self.settings.idempotent
-        is_due = (earlier.fatal or (earlier.blocking and declared)) and not driver.is_history
-        if earlier.closed and earlier.outcome == "failed" and not is_due:
-            if earlier.blocking and "doubted" in earlier.closed.body and not driver.is_history:
-                yield from self._give_up(earlier.error, "raised")
-            error = step_errors.revived(earlier.name, earlier.closed.body)
-            if earlier.blocking:
+    def _require_repeatable(self, earlier: Call) -> Actions:
+        """Raise unless `earlier`, a journaled step that has no result, may be run again."""
+        execution, declared = self.execution, self.settings.idempotent
+        should_rerun = (earlier.will_rerun or (earlier.needs_settling and declared)) and not execution.is_replay_only
+        if earlier.closed and earlier.outcome == "failed" and not should_rerun:
+            if earlier.needs_settling and "doubted" in earlier.closed.body and not execution.is_replay_only:
+                yield from self._halt_as_unknown(earlier.error, "raised")
+            error = step_errors.decode(earlier.name, earlier.closed.body)
+            if earlier.needs_settling:
                 error.add_note(
                     f"Replayed: the step {earlier.name!r} may have had its effect, so it was not run again. "
-                    f"To run it, call memory.runs.settle({driver.id!r}, {earlier.name!r}, rerun=True), "
+                    f"To run it, call memory.runs.settle({execution.id!r}, {earlier.name!r}, rerun=True), "
                     "or declare it idempotent=True"
                 )
             raise error
-        driver.require_running()
-        # A key protects a second attempt only if the first had it too.
+        execution.require_running()
+        # An idempotency key protects a second attempt only if the first had it too.
         if earlier.closed is None and not (declared or (earlier.repeatable and self.is_idempotent)):
             if earlier.repeatable:  # The journal must say so too, or the step would not be listed as waiting.
-                yield lambda: driver.write(self._ended("unknown", repeatable=False, checkpointed=False))
-            driver.halt(self._unknown(f"raised {earlier.error}" if earlier.error else "began, and has no result"))
+                yield lambda: execution.write(self._ended_entry("unknown", repeatable=False, checkpointed=False))
+            what = f"raised {earlier.error}" if earlier.error else "began, and has no result"
+            execution.halt(self._unknown_error(what))
 
-    def _require_no_doubt(self) -> Plan:
-        """Raise if a handler makes a call again that was answered with an error, and may have had its effect."""
-        doubted = self.driver.ledger.doubted.get(self.claim.identity)
-        if doubted and doubted.closed and "doubted" in doubted.closed.body and not self.is_idempotent:
-            yield from self._give_up(doubted.error, "was called again after it raised")
+    def _require_not_in_doubt(self) -> Actions:
+        """Raise if this call repeats one that got an error response but may have had its effect."""
+        previous = self.execution.ledger.in_doubt.get(self.invocation.identity)
+        if previous and previous.closed and "doubted" in previous.closed.body and not self.is_idempotent:
+            yield from self._halt_as_unknown(previous.error, "was called again after it raised")
 
-    def _give_up(self, error: str | None, what: str) -> Plan:
-        """Journal the outcome as unknown, and raise that."""
-        yield lambda: self.driver.write(self._ended("unknown", reason=error, checkpointed=False))
-        self.driver.halt(self._unknown(f"{what} {error}"))
+    def _halt_as_unknown(self, error: str | None, what: str) -> Actions:
+        """Journal the step's outcome as unknown, and raise `StepUnknown`."""
+        yield lambda: self.execution.write(self._ended_entry("unknown", reason=error, checkpointed=False))
+        self.execution.halt(self._unknown_error(f"{what} {error}"))
 
-    def _unknown(self, what: str) -> StepUnknown:
+    def _unknown_error(self, what: str) -> StepUnknown:
         return StepUnknown(
-            f"outcome unknown: the step {self.claim.name!r} of the run {self.driver.id!r} {what}. "
-            f"Find out what happened (its idempotency key is {self.claim.key}) and tell memory.runs.settle, "
+            f"outcome unknown: the step {self.invocation.name!r} of the run {self.execution.id!r} {what}. "
+            f"Find out what happened (its idempotency key is {self.invocation.key}) and tell memory.runs.settle, "
             "or declare it idempotent=True"
         )
 
     def _begin(self) -> None:
         objects = self.arguments.objects.digests()
-        with self.driver.lock:
-            driver.enforce(self.driver, self.claim, objects)
-            self.driver.journal(self.claim, args=self.arguments.shown, objects=objects, idempotent=self.is_idempotent)
+        details = {"args": self.arguments.shown, "objects": objects, "idempotent": self.is_idempotent}
+        with self.execution.lock:
+            _enforce_limits(self.execution, self.invocation, objects)
+            self.execution.journal(self.invocation, **details)
 
-    def _run(self, work: Work) -> Plan:
-        driver, settings = self.driver, self.settings
-        own = Working(driver, self.claim.key, working.get(), reached_state=self.arguments.hold_state)
+    def _run(self, user_call: UserCall) -> Actions:
+        """Call the step's function, with retries, and journal its outcome."""
+        execution, settings = self.execution, self.settings
+        running = Working(execution, self.invocation.key, working.get(), reached_state=self.arguments.includes_state)
         handled = sys.exception()
-        end = functools.partial(self._end, own, driver.state.snapshot())
+        end = functools.partial(self._end, running, execution.state.snapshot())
         while True:
-            token = working.set(own)
+            token = working.set(running)
             try:
                 try:
-                    result = yield work
+                    result = yield user_call
                     break
                 finally:
                     working.reset(token)
@@ -156,92 +164,135 @@ class _Step:
                 may_retry = self._may_retry(error, failure)
                 if may_retry and self.retries < settings.retries and (yield from self._back_off()):
                     continue
-                own.cost += 0 if callable(settings.cost) else settings.cost
+                running.cost += 0 if callable(settings.cost) else settings.cost
                 reason, repeatable = step_errors.summary(error), may_retry or self.is_idempotent
-                doubt = {"doubted": self.claim.identity} if failure.in_doubt and not repeatable else {}
+                doubt = {"doubted": self.invocation.identity} if failure.in_doubt and not repeatable else {}
                 if doubt and not failure.answered:
                     yield from end("unknown", reason=reason)
-                    unknown = self._unknown(f"raised {reason}")
+                    unknown = self._unknown_error(f"raised {reason}")
                     unknown.__cause__ = error
-                    driver.halt(unknown)
-                recorded = step_errors.recorded(error)
-                yield from end("failed", reason=reason, repeatable=repeatable, error=recorded, **doubt)
+                    execution.halt(unknown)
+                encoded = step_errors.encode(error)
+                yield from end("failed", reason=reason, repeatable=repeatable, error=encoded, **doubt)
                 if may_retry:
-                    driver.require_running()
+                    execution.require_running()
                 raise
             except GeneratorExit:
                 raise
-            except BaseException:  # As after a kill, the outcome is unknown. The objects live on, though.
-                if driver.holds_lease and self.arguments.objects.mutated():
+            except BaseException:  # The outcome is unknown, as after a kill, but mutated arguments must be journaled.
+                if execution.holds_lease and self.arguments.objects.mutated():
                     yield from end("unknown")
                 raise
         try:
             value = serialise.converted(result, f"the result of the step {settings.name!r}")
         except InvalidInput as error:
             yield from end("unknown", reason=step_errors.summary(error))
-            driver.halt(InvalidInput(f"{error}. The step has run, so settle it with memory.runs.settle"))
+            execution.halt(InvalidInput(f"{error}. The step has run, so settle it with memory.runs.settle"))
         try:
-            own.cost += Charge.of(cost=settings.cost(result) if callable(settings.cost) else settings.cost).cost
+            running.cost += Charge.of(cost=settings.cost(result) if callable(settings.cost) else settings.cost).cost
         finally:
             yield from end("done", value=value)
         return value
 
     def _may_retry(self, error: Exception, failure: step_errors.Failure) -> bool:
-        """Return whether another try is worthwhile, and either harmless or asked for."""
+        """Return whether to retry: as `retry_on` says, or else if `error` is temporary and a repeat is allowed."""
         settings = self.settings
         if not settings.retries:
             return False
-        if settings.retry_on:
-            return step_errors.matches(error, settings.retry_on)
+        if retry_on := settings.retry_on:
+            return isinstance(error, retry_on) if isinstance(retry_on, type | tuple) else retry_on(error)
         return failure.temporary and (self.is_idempotent or "retries" in settings.model_fields_set)
 
-    def _back_off(self) -> Plan:
-        """Wait before another try, and return whether the run still wants it."""
+    def _back_off(self) -> Actions:
+        """Wait before a retry, and return whether the run is still running."""
         # The jitter keeps runs that failed together from trying again together.
-        yield min(self.settings.backoff * 2.0**self.retries, _LONGEST_BACKOFF) * random.uniform(1, 1.25)
-        if (yield self.driver.renew).status != "running":
+        yield min(self.settings.backoff * 2.0**self.retries, _MAX_BACKOFF_SECONDS) * random.uniform(1, 1.25)
+        if (yield self.execution.renew).status != "running":
             return False
-        self.driver.replay.restart(self.claim.key)
+        self.execution.replay.restart(self.invocation.key)
         self.retries += 1
         return True
 
-    def _ended(self, outcome: str, **details: Any) -> Entry:
+    def _ended_entry(self, outcome: str, **details: Any) -> Entry:
         body = {"outcome": outcome, "value": None, "reason": None, "retries": self.retries, "cost": 0, **details}
-        return Entry(kind="ended", key=self.claim.key, body=body)
+        return Entry(kind="ended", key=self.invocation.key, body=body)
 
-    def _end(self, own: Working, before: Snapshot, outcome: str, **details: Any) -> Plan:
-        """Store the outcome, even if the state cannot be stored with it."""
-        driver, claim = self.driver, self.claim
+    def _end(self, running: Working, before: Snapshot, outcome: str, **details: Any) -> Actions:
+        """Journal the step's outcome and state changes. The outcome is stored even if the state cannot be."""
+        execution, invocation = self.execution, self.invocation
 
         def write(after: Snapshot | None) -> None:
-            with driver.lock:
-                # What changed during a parallel step may be the work of other strands, which will do it again.
-                is_own = own.reached_state or not claim.parallel
-                changes = _changes(driver, claim, before, after) if after is not None and is_own else {}
-                entry = self._ended(outcome, cost=own.cost, checkpointed=after is not None, **changes, **details)
-                driver.write(*(() if after is None else driver.checkpoint(claim.name, after)), entry)
+            with execution.lock:
+                # Other threads or tasks may have changed the state meanwhile, and will do so again in a replay.
+                is_own = running.reached_state or not invocation.parallel
+                changes = _state_changes(execution, invocation, before, after) if after is not None and is_own else {}
+                entry = self._ended_entry(
+                    outcome, cost=running.cost, checkpointed=after is not None, **changes, **details
+                )
+                execution.write(*(() if after is None else execution.checkpoint(invocation.name, after)), entry)
 
         after = None
         try:
             if mutated := self.arguments.objects.mutated():
                 details["mutated"] = mutated
-            after = driver.state.snapshot() if outcome in ("done", "failed") else None
+            after = execution.state.snapshot() if outcome in ("done", "failed") else None
         finally:
             yield lambda: write(after)
 
 
-def _changes(driver: Driver, claim: Claim, before: Snapshot, after: Snapshot) -> dict[str, Any]:
-    """Return what a replay needs to repeat a step's changes to the state, even if the checkpoints are pruned."""
-    if not claim.parallel:
-        return {"changes": state_deltas.between(before, after)}
+def _state_changes(execution: Driver, invocation: Invocation, before: Snapshot, after: Snapshot) -> dict[str, Any]:
+    """Return the fields that let a replay repeat a step's changes to the state, even after checkpoints are pruned."""
+    if not invocation.parallel:
+        return {"changes": state_deltas.diff(before, after)}
     # Parallel steps replay in any order, so each sets its fields whole. They are stored as one series of deltas.
     fields = {
-        name: new for name, new in after.items() if name not in before or not state_deltas.same(before[name], new)
+        name: new for name, new in after.items() if name not in before or not state_deltas.json_equal(before[name], new)
     }
-    last = driver.ledger.shared.latest
+    last = execution.ledger.shared.latest
     removed = sorted(before.keys() - after.keys())
     return {
         "changes": {"removed": removed},
         "fields": list(fields),
-        "shared": state_deltas.between(last, last | fields),
+        "shared": state_deltas.diff(last, last | fields),
     }
+
+
+def _enforce_limits(execution: Driver, invocation: Invocation, objects: dict[str, str]) -> None:
+    """Stop the run if this step would exceed a limit. An ancestor's limit stops every run up to that ancestor."""
+    lineage = execution.lineage
+    for depth, limited in reversed(list(enumerate(lineage))):
+        if reason := _reached_limit(limited, invocation):
+            for descendant in lineage[:depth]:
+                descendant.stop("stopped", f"the run {limited.id!r} was stopped: {reason}")
+            limited.stop("stopped", reason)
+            return
+    if (most := execution.settings.max_repeats) and _is_repeating(execution, invocation, objects, most):
+        times = f"{most:,} times" if most > 1 else "once"
+        repeat = f"the step {invocation.name!r} ran {times} with these arguments and the same result"
+        execution.stop("stopped", f"it is repeating itself: {repeat}")
+
+
+def _reached_limit(execution: Driver, invocation: Invocation) -> str | None:
+    """Return a message if the run has reached its limit of steps, cost or time, or else None."""
+    settings, history = execution.settings, execution.ledger
+    if settings.max_steps and not invocation.earlier and history.steps + execution.steps_below >= settings.max_steps:
+        return f"it reached its limit of {settings.max_steps:,} steps"
+    if settings.max_cost is not None and (cost := history.cost + execution.cost_below) and cost >= settings.max_cost:
+        return f"its cost of {cost:g} reached the limit of {settings.max_cost:g}"
+    if settings.max_time and history.seconds_at(execution.renew().now) >= settings.max_time.total_seconds():
+        return f"it reached its time limit of {settings.max_time.total_seconds():g} seconds"
+    return None
+
+
+def _is_repeating(execution: Driver, invocation: Invocation, objects: dict[str, str], most: int) -> bool:
+    """Return whether the last `most` calls with these arguments had the same outcome, consecutive or not."""
+    occurrence = int(invocation.key.rpartition("-")[2])
+    if occurrence <= most:
+        return False
+    history = execution.ledger
+    calls = [history.calls.get(f"{invocation.identity}-{number}") for number in range(occurrence - most, occurrence)]
+    unmutated = objects.keys() - history.mutated.keys()
+    given = [(call, call.first.body.get("objects", objects)) for call in calls if call]
+    alike = [call for call, digests in given if all(digests.get(label) == objects[label] for label in unmutated)]
+    outcomes = [(call.closed.body["value"], call.closed.body["reason"]) for call in alike if call.closed]
+    return len(outcomes) == most and all(outcome == outcomes[0] for outcome in outcomes)

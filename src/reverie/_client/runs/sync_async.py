@@ -1,4 +1,4 @@
-"""Logic that both faces share is a plan. It yields whatever blocks, and each face carries that out in its own way."""
+"""Sync and async runners for a generator of blocking actions, so that the logic of a step is written only once."""
 
 import asyncio
 import contextvars
@@ -12,13 +12,13 @@ from typing import Any
 
 from reverie.errors import InvalidInput
 
-#: A plan yields seconds to wait, or a function to call. It is sent the result, or thrown the error.
-Plan = Generator[float | Callable[[], Any], Any, Any]
+#: Yields seconds to sleep, or a function to call. The function's result is sent back, and its error is thrown in.
+Actions = Generator[float | Callable[[], Any], Any, Any]
 
 
 @dataclass(frozen=True)
-class Work:
-    """The caller's own function, which alone may be async."""
+class UserCall:
+    """An action that calls the user's step function. It is the only kind of action that may be async."""
 
     call: functools.partial[Any]
 
@@ -26,48 +26,48 @@ class Work:
         return self.call()
 
 
-def follow(steps: Plan) -> Any:
-    """Carry a plan out on this thread."""
-    advance: Callable[[Any], Any] = steps.send
-    given: Any = None
+def follow(actions: Actions) -> Any:
+    """Perform each action that `actions` yields on this thread, and return the generator's result."""
+    advance: Callable[[Any], Any] = actions.send
+    result: Any = None
     while True:
         try:
-            action = advance(given)
+            action = advance(result)
         except StopIteration as end:
             return end.value
         try:
-            advance, given = steps.send, (action if callable(action) else functools.partial(time.sleep, action))()
-            if inspect.iscoroutine(given):
-                given.close()
+            advance, result = actions.send, (action if callable(action) else functools.partial(time.sleep, action))()
+            if inspect.iscoroutine(result):
+                result.close()
                 raise InvalidInput("an async function needs `async with memory.run(...)` and `await run.step(...)`")
-        except BaseException as error:  # noqa: BLE001 - The plan decides.
-            advance, given = steps.throw, error
+        except BaseException as error:  # noqa: BLE001 - It is thrown into the generator.
+            advance, result = actions.throw, error
 
 
-async def follow_async(steps: Plan) -> Any:
-    """Carry a plan out on this event loop, with all that would block it on threads."""
-    advance: Callable[[Any], Any] = steps.send
-    given: Any = None
+async def follow_async(actions: Actions) -> Any:
+    """Perform each action that `actions` yields without blocking the event loop, and return the generator's result."""
+    advance: Callable[[Any], Any] = actions.send
+    result: Any = None
     while True:
         try:
-            action = advance(given)
+            action = advance(result)
         except StopIteration as end:
             return end.value
         try:
-            if isinstance(action, Work):
-                given = action() if inspect.iscoroutinefunction(action.call) else await asyncio.to_thread(action)
-                given = await given if inspect.isawaitable(given) else given
+            if isinstance(action, UserCall):
+                result = action() if inspect.iscoroutinefunction(action.call) else await asyncio.to_thread(action)
+                result = await result if inspect.isawaitable(result) else result
             else:
-                given = await (in_thread(action) if callable(action) else asyncio.sleep(action))
-            advance = steps.send
-        except BaseException as error:  # noqa: BLE001 - The plan decides.
-            advance, given = steps.throw, error
+                result = await (in_thread(action) if callable(action) else asyncio.sleep(action))
+            advance = actions.send
+        except BaseException as error:  # noqa: BLE001 - It is thrown into the generator.
+            advance, result = actions.throw, error
 
 
 async def in_thread(write: Callable[[], Any]) -> Any:
-    """Call the store on a thread of its own, since the loop's pool may be full of steps that wait for this very call.
+    """Call `write` on a new thread, since the loop's pool may be full of steps that are waiting for this call.
 
-    A cancelled task waits for it to end, so that a write cannot land after the run was left.
+    If the task is cancelled it still waits for `write`, so that nothing is written after the run's block has exited.
     """
     pool = ThreadPoolExecutor(1, "reverie-run")
     done = asyncio.get_running_loop().run_in_executor(pool, contextvars.copy_context().run, write)
