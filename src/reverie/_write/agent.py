@@ -1,7 +1,4 @@
-"""An agent's `forget` and `resolve`, which never take a person's record from them for good.
-
-A framework's "start afresh", in datasets that people and other tools write to as well.
-"""
+"""The limited `forget`, `resolve` and `reset` for agents and frameworks, which never erase a person's record."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
@@ -23,54 +20,56 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Search, Selection
 from reverie._types.records import CONSOLIDATED, Record
-from reverie._write import derived, versions
-from reverie._write import disputes as disputes_write
+from reverie._write import derived, disputes, versions
 from reverie._write.forget import erase_contributions
 from reverie.errors import InvalidInput
 
-_SOURCES_NAMED = 3
+_MAX_SOURCES_NAMED = 3
+_PAGE = 1_000
 
 
 def forget(runtime: Runtime, caller: Caller, request: AgentForget) -> Removal:
-    reach = Selection.of(caller)
+    """Erase a record if the agent wrote all of its versions. Otherwise only end it, so that it can be restored."""
+    visible = Selection.of(caller)
     with runtime.store.write() as tx:
         stored = access.locate_and_lock(tx, caller, request.id, "delete")
         _require_unprotected(tx, caller, stored, request.protect)
         if stored.record.derived and (sources := _sources(tx, caller, stored)):
-            named = ", ".join(source.id for source in sources[:_SOURCES_NAMED])
+            named = ", ".join(source.id for source in sources[:_MAX_SOURCES_NAMED])
             kind = stored.record.kind
             raise InvalidInput(f"this {kind} goes only when what it was made from is forgotten, such as {named}")
-        doomed = [stored, *versions.earlier_versions(tx, stored, Selection(reach.reader, "/", stated=True))]
-        if all(one.record.author == caller.user and not is_persons(one.record) for one in doomed):
-            seqs = {one.seq for one in doomed}
-            access.require_reach(tx, stored.dataset, reach, seqs)
+        history = [stored, *versions.earlier_versions(tx, stored, Selection(visible.reader, "/", stated=True))]
+        if all(one.record.author == caller.user and not is_persons(one.record) for one in history):
+            seqs = {one.seq for one in history}
+            access.require_reach(tx, stored.dataset, visible, seqs)
             derived.erase(tx, stored.dataset, seqs)
             return Removal(len(seqs), retired=False)
         if stored.record.status not in ("superseded", "expired"):
-            for one in [stored, *_claims_on_key(tx, stored)]:
-                versions.end(tx, reach, one, max(tx.time, one.record.at))
+            for one in [stored, *_agent_values_under_key(tx, stored)]:
+                versions.end(tx, visible, one, max(tx.time, one.record.at))
         return Removal(0, retired=True)
 
 
 def resolve(runtime: Runtime, caller: Caller, request: AgentResolve) -> bool:
+    """Settle a dispute and return True, or return False and leave it open if that would overrule a person's record."""
     with runtime.store.write() as tx:
-        kept, dropped = disputes_write.sides(tx, caller, request.resolve)
+        kept, dropped = disputes.lock_sides(tx, caller, request.resolve)
         for old in dropped:
             _require_unprotected(tx, caller, old, request.protect)
-        disputes = _disputes_among(tx, caller, kept)
-        for sides in disputes:
-            refuse_protected([record for side in sides for record in side], request.protect, "end a dispute with")
+        ending = _disputes_among(tx, caller, kept)
+        for involved in ending:
+            refuse_protected(involved, request.protect, "end a dispute with")
         if theirs := [old for old in dropped if any(map(is_persons, _with_sources(tx, caller, old)))]:
-            disputes_write.dispute(tx, kept[0], theirs)
+            disputes.open_disputes(tx, kept[0], theirs)
             return False
-        if any(record.key and is_persons(record) for sides in disputes for side in sides for record in side):
+        if any(record.key and is_persons(record) for involved in ending for record in involved):
             return False  # A key has one value, so the two cannot both hold.
-        disputes_write.settle(tx, caller, kept, dropped)
+        disputes.settle(tx, caller, kept, dropped)
         return True
 
 
-def _claims_on_key(tx: Transaction, stored: Stored) -> list[Stored]:
-    """Return the agents' values that dispute a person's keyed record, and would win the key once it is retired."""
+def _agent_values_under_key(tx: Transaction, stored: Stored) -> list[Stored]:
+    """Return the agents' values that dispute a person's keyed record, and would take over the key when it ends."""
     if not (stored.record.key and is_persons(stored.record)):
         return []
     beside = records.beside_key(tx, stored.dataset, stored.record, stored.private_to)
@@ -83,49 +82,47 @@ def _sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
 
 
 def _with_sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
-    """Return a record and, for a fact, the texts that say it, whose pins and origins it may lack."""
+    """Return the record of `stored` and, for a fact, its source texts, whose pins and origins it may lack."""
     return [stored.record, *(_sources(tx, caller, stored) if stored.record.kind in CONSOLIDATED else ())]
 
 
 def _require_unprotected(tx: Transaction, caller: Caller, stored: Stored, protect: Protect) -> None:
-    """Check the past versions too, since superseding or erasing a record can reach them."""
+    """Raise if `protect` covers `stored`, its source texts, or a past version, which a change to it can affect."""
     family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.family(tx, stored))
     past = [one.record for one in family if one.record.status != "current"]
     refuse_protected([*_with_sources(tx, caller, stored), *past], protect)
 
 
-def _disputes_among(tx: Transaction, caller: Caller, kept: Sequence[Stored]) -> list[list[list[Record]]]:
-    """Return the two sides, each with its sources, of every dispute that keeping these records would end."""
+def _disputes_among(tx: Transaction, caller: Caller, kept: Sequence[Stored]) -> list[list[Record]]:
+    """Return, for each dispute that keeping all of `kept` would close, both of its sides and their source texts."""
     dataset = kept[0].dataset
-    facts = [fact for own in derived.parts(tx, dataset, [one.seq for one in kept]).values() for fact in own]
+    facts = [fact for own in derived.facts_by_text(tx, dataset, [one.seq for one in kept]).values() for fact in own]
     among = {one.seq: one for one in (*kept, *facts) if one.record.status == "current"}
     return [
-        [_with_sources(tx, caller, among[seq]) for seq in (link.source, link.target)]
+        [*_with_sources(tx, caller, among[link.source]), *_with_sources(tx, caller, among[link.target])]
         for link in links.touching(tx, dataset, among)
         if link.relation == "disputes" and {link.source, link.target} <= among.keys()
     ]
 
 
-_PAGE = 1_000
-
-
 def without_marks(metadata: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a correction's metadata without a mark that it only inherited, so that no reset erases the correction."""
+    """Return a correction's `metadata` without the framework marks it inherited from `old`, so no reset erases it."""
     return {name: value for name, value in metadata.items() if name not in get_args(Mark) or value != old.get(name)}
 
 
 def reset(runtime: Runtime, caller: Caller, request: Reset) -> int:
+    """Erase the records that a framework wrote for this caller, leave all others, and return how many were erased."""
     count = 0
     with runtime.store.write() as tx:
-        for found in _places(tx, caller, request):
+        for found in _find_places(tx, caller, request):
             if dataset := tx.lock(found):
                 access.check(tx, caller, dataset, "delete")
                 count += _reset_in(tx, caller, dataset, request)
     return count
 
 
-def _places(tx: Transaction, caller: Caller, request: Reset) -> list[DatasetRow]:
-    """Return the datasets and sessions to reset, in the order in which every writer locks them."""
+def _find_places(tx: Transaction, caller: Caller, request: Reset) -> list[DatasetRow]:
+    """Return the datasets and sessions to reset, in lock order."""
     owned = access.owned(tx, caller) if request.all_datasets or request.sessions else []
     places = [one for one in owned if (request.sessions if one.is_session else request.all_datasets)]
     if not request.all_datasets and (own := access.require(tx, caller, None, "delete")):
@@ -133,29 +130,35 @@ def _places(tx: Transaction, caller: Caller, request: Reset) -> list[DatasetRow]
     return datasets.in_lock_order(places)
 
 
-def _written(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
+def _read_all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
     after = 0
     while page := records.page(tx, dataset, selection, after, _PAGE):
         yield from page
         after = page[-1].seq
 
 
-def _is_frameworks(record: Record, mark: Mark) -> bool:
-    """Neither framework pins or verifies, and a crew states facts only as an agent. Anything more is a person's."""
+def _is_from_framework(record: Record, mark: Mark) -> bool:
+    """Return whether the framework that sets `mark` wrote `record`, and no person has endorsed it since.
+
+    Neither framework pins or verifies a record, and CrewAI writes facts only with the origin "agent".
+    """
     is_endorsed = mark == "crewai_written" and record.kind == "fact" and record.origin != "agent"
     return mark in record.metadata and not (record.derived or record.pinned or record.verified or is_endorsed)
 
 
 def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Reset) -> int:
+    """Erase the framework's records in `dataset`, restore the facts that they superseded, and return the count."""
     selection = Selection.of(caller, request.scope, author=caller.user, stated=True)
-    own = {stored.seq for stored in _written(tx, dataset, selection) if _is_frameworks(stored.record, request.mark)}
+    own = {
+        stored.seq for stored in _read_all(tx, dataset, selection) if _is_from_framework(stored.record, request.mark)
+    }
     if not own:
         return 0
     gone = own | derived.erased_with(tx, dataset, own)
     if dataset.is_session and gone.issuperset(Search(tx, dataset, UNRESTRICTED).everything().tolist()):
         erase.drop(tx, dataset)
         return len(own)
-    displaced = _displaced(tx, dataset, gone)
+    displaced = _superseded_only_by(tx, dataset, gone)
     erase_contributions(tx, dataset, own)
     for stored in records.with_seqs(tx, dataset, UNRESTRICTED, displaced):
         record = stored.record
@@ -165,7 +168,7 @@ def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Res
     return len(own)
 
 
-def _displaced(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> list[int]:
-    """Return the facts that were superseded automatically, and only by records that are about to go."""
+def _superseded_only_by(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> list[int]:
+    """Return the facts that were superseded automatically, and only by the records `gone`."""
     ended = {link.target for link in links.touching(tx, dataset, gone) if link.relation == "supersedes"} - gone
     return [seq for seq in ended if links.follow(tx, dataset, [seq], "later", links.HISTORY) <= gone]

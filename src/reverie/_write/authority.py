@@ -1,4 +1,4 @@
-"""An agent's word gives way to a stronger record: it may dispute one, and can change nothing else about it."""
+"""Ranks records by trust. An agent's record may dispute a pinned or more trusted one, but never changes it."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,12 +9,9 @@ from reverie._types.records import AUTHORITY, Record
 from reverie._write import derived
 
 
-def is_agents(record: Record) -> bool:
-    return record.origin == "agent"
-
-
 def defers(record: Record, other: Record) -> bool:
-    return is_agents(record) and (other.pinned or AUTHORITY[other.origin] > AUTHORITY[record.origin])
+    """Return whether `record` is an agent's and must give way to `other`, which is pinned or more trusted."""
+    return record.origin == "agent" and (other.pinned or AUTHORITY[other.origin] > AUTHORITY[record.origin])
 
 
 def last_said(stored: Stored) -> datetime:
@@ -22,14 +19,14 @@ def last_said(stored: Stored) -> datetime:
 
 
 def precedence(stored: Stored) -> tuple[object, ...]:
-    """Sorts the side of a dispute that should be read first, the more authoritative and then the newer, last."""
+    """Return a sort key for the sides of a dispute. The more trusted side, and then the newer, sorts last."""
     record = stored.record
     pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]  # An agent cannot outrank a pin.
     return AUTHORITY["agent" if pinned_below_user else record.origin], pinned_below_user, last_said(stored), stored.seq
 
 
 def voices(tx: Transaction, stored: Stored) -> list[Record]:
-    """A fact and the texts that say it, whose pins and origins it may lack."""
+    """Return the record of `stored` and the current texts that it was extracted from, whose pins it may lack."""
     return [stored.record, *(text.record for text in derived.roots(tx, stored) if text.record.status == "current")]
 
 
@@ -38,5 +35,6 @@ def any_defers(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
 
 
 def either_defers(tx: Transaction, one: Stored, other: Stored) -> bool:
+    """Return whether either record, or a text that it was extracted from, must give way to the other."""
     ours, theirs = voices(tx, one), voices(tx, other)
     return any_defers(ours, theirs) or any_defers(theirs, ours)

@@ -1,107 +1,375 @@
-"""What a new fact means for those already held: it repeats one, updates some, or may conflict with them.
+"""Compares a new fact with similar stored facts, to find those that it repeats, updates or conflicts with."""
 
-Repeats that only a model can confirm, without a model call ever holding up a transaction.
-
-A write notes the pairs that it would like to have judged. Nearly always there are none, and it commits. Otherwise it
-is rolled back, the model reads them, and it runs once more with the answers.
-"""
-
+import heapq
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from uuid import uuid4
+from functools import cached_property
+from itertools import islice
 
-from reverie._models.entailment import Pair
-from reverie._store import links, records
-from reverie._store.backend import Transaction
+import numpy as np
+
+from reverie._models.entailment import ParaphraseCheck
+from reverie._store import keywords, links, records
+from reverie._store.backend import Transaction, Vector
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
-from reverie._store.selection import Selection
+from reverie._store.selection import Search, Selection
 from reverie._text.judge import Verdict, announces_change, judge
 from reverie._text.judge.statements import parse
-from reverie._text.judge.verdicts import could_repeat
-from reverie._text.terms import STOP_WORDS
-from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
+from reverie._text.terms import STOP_WORDS, Sort
+from reverie._types.records import AUTHORITY, CONSOLIDATED, Record
 from reverie._write import versions
-from reverie._write.authority import any_defers, is_agents, last_said, voices
+from reverie._write.authority import any_defers, last_said, voices
 from reverie._write.derived import is_graph_statement
-from reverie._write.drafts import Draft, is_repeat, same_details, same_text
-from reverie._write.neighbours import Neighbourhood
+from reverie._write.drafts import TEXT_BYTES, Draft, is_repeat, same_details, same_text, slot_of
 from reverie._write.prepare import has_parts
-from reverie._write.repeats import last_affirmed
 
-#: A write has no more pairs than this judged, which bounds what the model adds to a bulk load.
-MOST_PAIRS = 1_000
+#: A fact is looked up by this many of its rarest words, each among this many of the newest facts with that word.
+_LOOKUP_WORDS, _NEWEST_PER_WORD = 6, 200
+#: After the two rarest words, a word in more records than this costs more to look up than it tells.
+_ALWAYS_LOOKED_UP, _MAX_FREQUENCY = 2, 1_000
+#: How many candidates are judged. An outdated fact is nearly always among its update's three nearest.
+_NEAREST_BY_WORDS, _NEAREST_BY_MEANING = 6, 3
+#: A candidate must share this fraction of a fact's words, weighted by their rarity.
+_MIN_SHARED = 0.1
+#: A fact's vector is compared with at most this many of the vectors that its own batch has added.
+_MAX_BATCH_VECTORS = 500
+#: A longer text is not a single statement, whatever its punctuation.
+_MAX_STATEMENT_LENGTH = 1_000
 
-
-class Unjudged(Exception):
-    """Rolls back a write that has pairs for the model."""
-
-
-class Rewordings:
-    """What one write wants to know of pairs of an older and a newer text, and then what it was told."""
-
-    def __init__(self, *, asking: bool) -> None:
-        self._asking = asking
-        self._wanted: dict[Pair, None] = {}
-        self._confirmed: set[Pair] = set()
-
-    @property
-    def wanted(self) -> list[Pair]:
-        return list(self._wanted)
-
-    def repeats(self, older: str, newer: str) -> bool:
-        if self._asking and len(self._wanted) < MOST_PAIRS and could_repeat(older, newer):
-            self._wanted[older, newer] = None
-        return (older, newer) in self._confirmed
-
-    def require_answers(self) -> None:
-        if self._wanted:
-            raise Unjudged
-
-    def answer(self, confirmed: set[Pair]) -> None:
-        """Nothing more is asked after this, so a pair that another writer brings about meanwhile stays apart."""
-        self._asking, self._wanted, self._confirmed = False, {}, confirmed
-
-
-#: A longer text is no single statement, whatever its punctuation.
-_LONGEST_STATEMENT = 1_000
-#: A fact that was repeated under many request ids would otherwise dispute every copy of its rival.
-_MOST_DISPUTES = 20
 _ROLES = ("user", "human", "customer", "client", "visitor", "guest", "caller", "patient", "speaker", "me")
 _FIRST_PERSON = re.compile(rf"\b(?:i|im|ive|my|me|mine|myself)\b|^(?:the )?(?:{'|'.join(_ROLES)})\b", re.IGNORECASE)
-_OWN = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
-_GROUP = re.compile(r"\b(?:[Ww]e|[Oo]urs?|us)\b(?!-)")
+_I_OR_WE = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
+_WE = re.compile(r"\b(?:[Ww]e|[Oo]urs?|us)\b(?!-)")
 _CAPITALISED = re.compile(r"\b[^\W\d_a-z]\w*")
 
 
-def _is_claim(record: Record) -> bool:
-    """Whether a record says one thing. A long text has its facts."""
-    if record.kind not in CONSOLIDATED or len(record.text) > _LONGEST_STATEMENT or is_graph_statement(record):
-        return False
-    return record.derived or not has_parts(record.text)
+@dataclass
+class Findings:
+    """The stored facts that a draft repeats, updates or conflicts with."""
+
+    repeats: Stored | None = None
+    updates: list[Stored] = field(default_factory=list)
+    #: Facts that are dated after the draft and update it.
+    outdated_by: list[Stored] = field(default_factory=list)
+    conflicts: list[Stored] = field(default_factory=list)
+    #: A fact that says the same as the draft, but cannot be merged with it because their details differ.
+    copy_of: Stored | None = None
+
+
+class Consolidator:
+    """Compares the drafts of one batch with the facts in a locked dataset. It changes no record.
+
+    `cosines` are the embedder's typical similarities for unrelated and for matching texts, or None without vectors.
+    `paraphrases` is None unless an entailment model is set.
+    """
+
+    def __init__(
+        self,
+        appender: Appender,
+        drafts: Sequence[Draft],
+        cosines: tuple[float, float] | None,
+        paraphrases: ParaphraseCheck | None,
+    ) -> None:
+        self._appender, self._tx, self._cosines, self._paraphrases = appender, appender.tx, cosines, paraphrases
+        self._is_single = len(drafts) == 1
+        groups: dict[tuple[str, str | None], list[Indexed]] = defaultdict(list)
+        for draft in drafts:
+            if draft.record.kind in CONSOLIDATED:
+                groups[draft.record.home, draft.private_to].append(draft.indexed)
+        self._finders = {key: CandidateFinder(appender, comparable_facts(*key), group) for key, group in groups.items()}
+        self._finders_with_keys = {
+            key: CandidateFinder(appender, replace(comparable_facts(*key), scope=key[0], peers=None), group)
+            for key, group in groups.items()
+        }
+
+    def added(self, stored: Stored, indexed: Indexed) -> None:
+        """Make the new record `stored` a candidate for the later drafts of the batch."""
+        if is_statement(stored.record):
+            self._finders[stored.record.home, stored.private_to].add(stored, indexed)
+
+    def changed(self, stored: Stored) -> None:
+        """Drop `stored` from the caches, because it has changed in the store."""
+        for finders in self._finders, self._finders_with_keys:
+            if finder := finders.get((stored.record.home, stored.private_to)):
+                finder.evict(stored.seq)
+
+    def compare(self, draft: Draft, siblings: set[int], *, is_exact_repeat: bool = False) -> Findings:
+        """Return the stored facts that `draft` repeats, updates or conflicts with.
+
+        `siblings` come from the same text as `draft` and are skipped, since a text is taken to agree with itself.
+        """
+        new, found = draft.record, Findings()
+        if new.until and new.until <= self._tx.time:
+            return found
+        if draft.is_from_agent:
+            found.conflicts += self._contradicted_by_agent(draft)
+        if draft.replaces or not is_statement(new):
+            return found
+        undecided = []
+        for old, verdict, closeness in self._judge_candidates(draft):
+            if old.seq in siblings or not is_statement(old.record) or _about_different_people(old.record, new):
+                continue
+            # A fact that the caller stated must not come to depend on a text that it can also be extracted from.
+            may_merge = new.derived or not old.record.derived
+            if verdict in ("apart", "conflicts") and may_merge:
+                undecided.append(old)
+            if verdict == "same" and not same_details(old.record, new):
+                found.copy_of = found.copy_of or old
+            elif verdict == "same":
+                if may_merge:
+                    found.repeats = found.repeats or old
+            elif new.at < last_said(old):
+                reverse = judge(new.text, old.record.text, closeness)
+                if reverse in ("replaces", "conflicts"):
+                    is_clear = reverse == "replaces" and may_supersede(old.record, new)
+                    (found.outdated_by if is_clear else found.conflicts).append(old)
+                elif verdict != "apart" and self._defers(draft, old):
+                    found.conflicts.append(old)
+            elif verdict != "apart":
+                is_clear = verdict == "replaces" and may_supersede(new, old.record) and self._texts_allow(draft, old)
+                (found.updates if is_clear else found.conflicts).append(old)
+        if found.outdated_by:
+            found.repeats = found.repeats or self._find_repeat_in_history(new, found.outdated_by)
+        elif self._paraphrases and not (found.repeats or is_exact_repeat):
+            found.repeats = _find_paraphrase(self._paraphrases, new, undecided)
+        return found
+
+    def find_earlier_period(self, new: Record, held: Stored) -> Findings | None:
+        """Return findings for `new`, a repeat of `held`, if it is dated before another value that `held` superseded."""
+        if new.at >= held.record.at or not is_statement(new):
+            return None
+        if not any(old.record.at > new.at for old in self.superseded_by([held])):
+            return None
+        return Findings(repeats=self._find_repeat_in_history(new, [held]), outdated_by=[held])
+
+    def superseded_by(self, later: Sequence[Stored]) -> list[Stored]:
+        """Return the once valid facts that the `later` facts superseded automatically, directly or through others."""
+        self._appender.flush()
+        tx, dataset = self._tx, self._appender.dataset
+        seqs = links.follow(tx, dataset, [old.seq for old in later], "earlier", ("supersedes",))
+        return [old for old in records.with_seqs(tx, dataset, UNRESTRICTED, seqs) if versions.ever_held(old.record)]
+
+    def _find_repeat_in_history(self, new: Record, later: Sequence[Stored]) -> Stored | None:
+        valid = (old for old in self.superseded_by(later) if old.record.at <= new.at < (old.record.until or new.at))
+        return next((old for old in valid if is_repeat(old.record, new)), None)
+
+    def _judge_candidates(self, draft: Draft) -> Iterator[tuple[Stored, Verdict, float | None]]:
+        """Yield each candidate for `draft`, with its verdict and, if it was found by meaning, its closeness."""
+        new, vectors = draft.record, draft.indexed.vectors
+        finder = self._finders[new.home, draft.private_to]
+        nearest = {old.seq: old for old in finder.by_words(draft.indexed)}
+        closeness: dict[int, float] = {}
+        # "We moved to MySQL" shares no word with what it updates, and neither does that fact if it arrives late.
+        may_share_no_word = announces_change(new.text) or (draft.dated and self._is_single)
+        if self._cosines and vectors is not None and may_share_no_word:
+            unrelated, matching = self._cosines
+            for old, cosine in finder.by_meaning(vectors[0]):
+                nearest[old.seq], closeness[old.seq] = old, (cosine - unrelated) / (matching - unrelated)
+        closeness_by_text = {old.record.text: closeness[seq] for seq, old in nearest.items() if seq in closeness}
+        by_text: dict[str, dict[int, Stored]] = defaultdict(dict)
+        for old in nearest.values():
+            by_text[old.record.text][old.seq] = old
+        for text, copies in by_text.items():
+            verdict = "same" if same_text(text, new.text) else judge(text, new.text, closeness_by_text.get(text))
+            if verdict in ("replaces", "conflicts"):  # These apply to every copy of the text, however many there are.
+                copies |= {old.seq: old for old in finder.copies_of(next(iter(copies.values())))}
+            for old in copies.values():
+                yield old, verdict, closeness_by_text.get(text)
+
+    def _defers(self, draft: Draft, old: Stored) -> bool:
+        """Return whether `draft` is an agent's, and `old` or one of its source texts is pinned or more trusted."""
+        if not draft.is_from_agent:
+            return False
+        self._appender.flush()
+        return any_defers([draft.extracted_from or draft.record], voices(self._tx, old))
+
+    def _texts_allow(self, draft: Draft, old: Stored) -> bool:
+        """Return whether `draft` may update `old`, given the pins, origins and speakers of their source texts."""
+        if self._defers(draft, old):
+            return False
+        ours = replace(draft.record, speaker=(draft.extracted_from or draft.record).speaker)
+        if not ours.speaker:
+            return True
+        self._appender.flush()
+        theirs = (replace(old.record, speaker=text.speaker, author=text.author) for text in voices(self._tx, old))
+        return not any(_may_differ_in_group(ours, one) for one in theirs)
+
+    def _contradicted_by_agent(self, draft: Draft) -> list[Stored]:
+        """Return the stronger facts that an agent's `draft` contradicts, where a key or `replaces` would hide that."""
+        new, group = draft.record, (draft.record.home, draft.private_to)
+        if is_graph_statement(new) or not _says_one_thing(new):
+            return []
+        return [
+            old
+            for old in self._finders_with_keys[group].by_words(draft.indexed)
+            if (old.record.home, old.private_to) == group
+            and (new.key != old.record.key or (draft.replaces and not new.key))
+            and old.seq not in {one.seq for one in draft.replaces}
+            and not is_graph_statement(old.record)
+            and _says_one_thing(old.record)
+            and not _about_different_people(old.record, new)
+            and judge(old.record.text, new.text) in ("replaces", "conflicts")
+            and self._defers(draft, old)
+        ]
+
+
+class CandidateFinder:
+    """Finds the few current facts in `selection` that a new fact could repeat or update.
+
+    One finder serves a whole `batch` with few queries, and also finds the facts that the batch has added.
+    """
+
+    def __init__(self, appender: Appender, selection: Selection, batch: Sequence[Indexed]) -> None:
+        self._appender, self._batch = appender, batch
+        #: The dataset as last committed, so that no vector that may yet be rolled back gets into the process's cache.
+        self._search = Search(appender.tx, copy(appender.committed), selection)
+        self._stored_by_word: dict[int, list[int]] = {}
+        self._added_by_word: dict[int, list[int]] = defaultdict(list)
+        self._added_by_text: dict[str, list[int]] = defaultdict(list)
+        self._added_vectors: list[tuple[int, Vector]] = []
+        self._cache: dict[int, Stored | None] = {}
+
+    def add(self, stored: Stored, indexed: Indexed) -> None:
+        self._cache[stored.seq] = stored
+        self._added_by_text[stored.record.text].append(stored.seq)
+        for word in _words(indexed):
+            self._added_by_word[word].append(stored.seq)
+        if indexed.vectors is not None:
+            self._added_vectors.append((stored.seq, indexed.vectors[0]))
+
+    def evict(self, seq: int) -> None:
+        self._cache.pop(seq, None)
+
+    def by_words(self, indexed: Indexed) -> list[Stored]:
+        """Return the facts that share the most words with `indexed`, each word weighted by its rarity."""
+        total, added = self._appender.dataset.records + 1, self._added_by_word
+        counts = {word: self._frequencies.get(word, 0) + len(added.get(word, ())) for word in _words(indexed)}
+        rarity = {word: math.log(1 + total / max(count, 1)) for word, count in counts.items()}
+        shared: dict[int, float] = defaultdict(float)
+        for rank, word in enumerate(sorted(filter(counts.get, counts), key=counts.__getitem__)[:_LOOKUP_WORDS]):
+            if rank < _ALWAYS_LOOKED_UP or counts[word] <= _MAX_FREQUENCY:
+                for seq in {*self._stored_with(word), *added.get(word, ())[-_NEWEST_PER_WORD:]}:
+                    shared[seq] += rarity[word]
+        threshold = _MIN_SHARED * sum(rarity.values())
+        return self._load_best([(-score, -seq) for seq, score in shared.items() if score >= threshold])
+
+    def by_meaning(self, vector: Vector) -> list[tuple[Stored, float]]:
+        """Return the facts nearest to `vector`, each with its cosine similarity."""
+        index, cosines = self._search.vector_index, {}
+        if self._search.dataset.vectors and (seqs := index.nearest(self._search, vector, _NEAREST_BY_MEANING)):
+            cosines = dict(zip(seqs, index.similarities(self._search, vector, np.array(seqs)).tolist(), strict=True))
+        cosines |= {seq: float(added @ vector) for seq, added in self._added_vectors[-_MAX_BATCH_VECTORS:]}
+        nearest = self._load(heapq.nlargest(_NEAREST_BY_MEANING, cosines, key=cosines.__getitem__))
+        return [(stored, cosines[stored.seq]) for stored in nearest]
+
+    def copies_of(self, stored: Stored) -> list[Stored]:
+        """Return the current facts that have the same text as `stored`, whatever their details."""
+        prefix = (slot_of(stored.record, stored.private_to) or b"")[:TEXT_BYTES]
+        committed = records.in_slots_from(self._search.tx, self._appender.dataset, self._search.selection, prefix)
+        return [*committed, *self._load(self._added_by_text.get(stored.record.text, ()))]
+
+    @cached_property
+    def _frequencies(self) -> dict[int, int]:
+        words = {word for indexed in self._batch for word in _words(indexed)}
+        return keywords.frequencies(self._search.tx, self._search.dataset, words)
+
+    def _stored_with(self, word: int) -> list[int]:
+        if word in self._frequencies and word not in self._stored_by_word:
+            self._stored_by_word[word] = keywords.newest_with(self._search, word, _NEWEST_PER_WORD)
+        return self._stored_by_word.get(word, [])
+
+    def _load_best(self, scored: list[tuple[float, int]]) -> list[Stored]:
+        """Load the records of the few best distinct texts in `scored`, so that copies of one crowd out no other."""
+        heapq.heapify(scored)
+        by_text: dict[str, list[Stored]] = defaultdict(list)
+        wanted = 2 * _NEAREST_BY_WORDS
+        while scored:
+            found = self._load(-heapq.heappop(scored)[1] for _ in range(min(wanted, len(scored))))
+            known = len(by_text)
+            for stored in found:
+                by_text[stored.record.text].append(stored)
+            if len(by_text) >= _NEAREST_BY_WORDS or len(by_text) - known == len(found):
+                break
+            wanted *= 4
+        return [one for copies in islice(by_text.values(), _NEAREST_BY_WORDS) for one in copies[:_NEAREST_BY_WORDS]]
+
+    def _load(self, seqs: Iterable[int]) -> list[Stored]:
+        """Return the records among `seqs` that are still current, from the cache where possible."""
+        seqs = list(seqs)
+        if unknown := [seq for seq in seqs if seq not in self._cache]:
+            self._appender.flush_for(unknown)
+            self._cache |= dict.fromkeys(unknown)
+            found = records.with_seqs(self._search.tx, self._appender.dataset, self._search.selection, unknown)
+            self._cache |= {stored.seq: stored for stored in found}
+        return [stored for seq in seqs if (stored := self._cache[seq])]
+
+
+def _words(indexed: Indexed) -> list[int]:
+    return [term for term in indexed.terms["id"].tolist() if term & 3 == Sort.WORD]
+
+
+def comparable_facts(given_scope: str, private_to: str | None) -> Selection:
+    """Select the current facts that a fact with this given scope and this private author is compared with."""
+    return Selection(None, "/", status="current", kinds=tuple(sorted(CONSOLIDATED)), peers=(given_scope, private_to))
 
 
 def is_statement(record: Record) -> bool:
-    """Whether a record can be merged or superseded. A key is the caller's own way of versioning."""
-    return not record.key and _is_claim(record)
+    """Return whether `record` is a single fact that consolidation may merge or supersede. A keyed record never is."""
+    return not record.key and _says_one_thing(record)
 
 
-def statements(home: str, private_to: str | None) -> Selection:
-    """The facts that one with this given scope and private author may be compared with."""
-    return Selection(None, "/", status="current", kinds=tuple(sorted(CONSOLIDATED)), peers=(home, private_to))
+def _says_one_thing(record: Record) -> bool:
+    is_short_fact = record.kind in CONSOLIDATED and len(record.text) <= _MAX_STATEMENT_LENGTH
+    return is_short_fact and (record.derived or not has_parts(record.text))
+
+
+def is_update(older: Record, newer: Record) -> bool:
+    """Return whether the text of `newer` clearly updates the text of `older`."""
+    return judge(older.text, newer.text) == "replaces"
+
+
+def _find_paraphrase(check: ParaphraseCheck, new: Record, among: Sequence[Stored]) -> Stored | None:
+    mergeable = (old for old in among if same_details(new, old.record) and not _may_differ_in_subject(new, old.record))
+    return next((old for old in mergeable if check.is_paraphrase(old.record.text, new.text)), None)
+
+
+def may_supersede(newer: Record, older: Record) -> bool:
+    """Return whether `newer` may supersede `older` automatically, if its text is an update.
+
+    It may not if its origin is weaker, it expires sooner, `older` is pinned, or the two may have different subjects.
+    """
+    if _may_differ_in_subject(newer, older) or _may_differ_in_group(newer, older):
+        return False
+    expires_sooner = newer.expires is not None and (older.expires is None or older.expires > newer.expires)
+    return AUTHORITY[newer.origin] >= AUTHORITY[older.origin] and not expires_sooner and not older.pinned
+
+
+def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
+    """End `older` because `newer` updates it. It stays in the history, and `restore` undoes this."""
+    start = newer.record.at if newer.record.at >= older.record.at else next_stated(tx, newer, older.record.at)
+    versions.end(tx, UNRESTRICTED, older, start)
+    links.link(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
+
+
+def next_stated(tx: Transaction, stored: Stored, after: datetime) -> datetime:
+    """Return when `stored` was first repeated after the time `after`, or else when it was last stated."""
+    return links.first_repeat_after(tx, stored, after) or last_said(stored)
 
 
 def _person(record: Record) -> tuple[str | None, str | None]:
-    """Return who said a record. A role such as "user" is another person for each author, and a name is not."""
+    """Identify who said `record`. A role such as "user" is a different person for each author, and a name is not."""
     is_named = record.speaker is not None and record.speaker.casefold() not in _ROLES
     return record.speaker, None if is_named else record.author
 
 
-def about_different_people(one: Record, other: Record) -> bool:
-    """Return whether two people said them, and either is about the one who said it."""
+def _about_different_people(one: Record, other: Record) -> bool:
+    """Return whether different people said the two records, and either record is about its own speaker."""
     same = _person(one) == _person(other) or any(
         named.speaker == unnamed.author and not unnamed.speaker for named, unnamed in ((one, other), (other, one))
     )
@@ -109,258 +377,23 @@ def about_different_people(one: Record, other: Record) -> bool:
 
 
 def _is_about_its_speaker(text: str) -> bool:
-    """As are "I live in Leeds", "The user lives in Leeds" and "Lives in Leeds"."""
+    """Return whether `text` is like "I live in Leeds", "The user lives in Leeds" or "Lives in Leeds"."""
     statement = parse(text)
     return bool(_FIRST_PERSON.search(text) or (statement and not statement.subject))
 
 
 def _names(text: str) -> set[str]:
     names = {word for word in _CAPITALISED.findall(text) if word.lower() not in STOP_WORDS}
-    return names | {"I"} if _OWN.search(text) else names
+    return names | {"I"} if _I_OR_WE.search(text) else names
 
 
 def _may_differ_in_subject(one: Record, other: Record) -> bool:
-    """Read from two texts, "The status is open" and "The status is closed" may each be about its own text's subject."""
-    is_one_document = not set(one.sources).isdisjoint(other.sources)
-    return one.derived and other.derived and not is_one_document and _names(one.text).isdisjoint(_names(other.text))
+    """Return whether two extracted facts share no source and no name. "The status is open" may be about anything."""
+    share_a_source = not set(one.sources).isdisjoint(other.sources)
+    return one.derived and other.derived and not share_a_source and _names(one.text).isdisjoint(_names(other.text))
 
 
 def _may_differ_in_group(one: Record, other: Record) -> bool:
-    """Two speakers' "we" may be one team or two households."""
+    """Return whether the records have different speakers and either says "we", which may mean different groups."""
     are_two = one.speaker and other.speaker and _person(one) != _person(other)
-    return bool(are_two and any(_GROUP.search(record.text) for record in (one, other)))
-
-
-def may_supersede(newer: Record, older: Record) -> bool:
-    """A weaker origin never does, nor does a passing fact end a lasting one, nor anything a pinned one."""
-    if _may_differ_in_subject(newer, older) or _may_differ_in_group(newer, older):
-        return False
-    is_passing = newer.expires is not None and (older.expires is None or older.expires > newer.expires)
-    return AUTHORITY[newer.origin] >= AUTHORITY[older.origin] and not is_passing and not older.pinned
-
-
-def _next_said(tx: Transaction, stored: Stored, after: datetime) -> datetime:
-    return links.first_repeat_after(tx, stored, after) or last_said(stored)
-
-
-def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
-    """End a fact automatically. It stays in the history, and `restore` undoes this."""
-    start = newer.record.at if newer.record.at >= older.record.at else _next_said(tx, newer, older.record.at)
-    versions.end(tx, UNRESTRICTED, older, start)
-    links.link(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
-
-
-def absorb(tx: Transaction, kept: Stored, repeat: Stored) -> None:
-    """Make a stored repeat a version of the fact that it repeats, one that never held by itself."""
-    versions.end(tx, UNRESTRICTED, repeat, repeat.record.at)
-    links.link(tx, kept.dataset, kept.seq, "replaces", [repeat.seq])
-
-
-@dataclass
-class Findings:
-    """How a draft stands to its neighbours."""
-
-    repeats: Stored | None = None
-    updates: list[Stored] = field(default_factory=list)
-    #: These were said later and update it.
-    outdated_by: list[Stored] = field(default_factory=list)
-    conflicts: list[Stored] = field(default_factory=list)
-    #: It says the same as this one, but with other details.
-    copy_of: Stored | None = None
-
-
-class Consolidator:
-    """Judges a batch's drafts in one locked dataset. `cosines` is the embedder's range, if there are vectors."""
-
-    def __init__(
-        self, appender: Appender, drafts: Sequence[Draft], cosines: tuple[float, float] | None, rewordings: Rewordings
-    ) -> None:
-        self._rewordings = rewordings
-        self._appender, self._tx, self._cosines = appender, appender.tx, cosines
-        self._is_single = len(drafts) == 1
-        peers: dict[tuple[str, str | None], list[Indexed]] = defaultdict(list)
-        for draft in drafts:
-            if draft.record.kind in CONSOLIDATED:
-                peers[draft.record.home, draft.private_to].append(draft.indexed)
-        self._near = {key: Neighbourhood(appender, statements(*key), batch) for key, batch in peers.items()}
-        self._near_with_keys = {
-            key: Neighbourhood(appender, replace(statements(*key), scope=key[0], peers=None), batch)
-            for key, batch in peers.items()
-        }
-
-    def changed(self, stored: Stored) -> None:
-        """Say that a record was changed by other means."""
-        for neighbourhoods in self._near, self._near_with_keys:
-            if near := neighbourhoods.get((stored.record.home, stored.private_to)):
-                near.changed(stored.seq)
-
-    def examine(self, draft: Draft, siblings: set[int], *, is_held: bool = False) -> Findings:
-        """`siblings` came from the same text, which is taken to agree with itself. `is_held`: word for word."""
-        new, found = draft.record, Findings()
-        if new.until and new.until <= self._tx.time:
-            return found
-        found.conflicts += self._contested(draft)
-        if draft.replaces or not is_statement(new):
-            return found
-        undecided = []
-        for old, verdict, closeness in self._judged(draft):
-            if old.seq in siblings or not is_statement(old.record) or about_different_people(old.record, new):
-                continue
-            if verdict in ("apart", "conflicts") and (new.derived or not old.record.derived):
-                undecided.append(old)
-            if verdict == "same" and not same_details(old.record, new):
-                found.copy_of = found.copy_of or old
-            elif verdict == "same":
-                # A fact that the caller stated must not come to depend on some text that it can also be read from.
-                if new.derived or not old.record.derived:
-                    found.repeats = found.repeats or old
-            elif new.at < last_said(old):
-                late = judge(new.text, old.record.text, closeness)
-                if late in ("replaces", "conflicts"):
-                    settled = late == "replaces" and may_supersede(old.record, new)
-                    (found.outdated_by if settled else found.conflicts).append(old)
-                elif verdict != "apart" and self._defers(draft, old):
-                    found.conflicts.append(old)
-            elif verdict != "apart":
-                settled = (
-                    verdict == "replaces" and may_supersede(new, old.record) and not self._texts_object(draft, old)
-                )
-                (found.updates if settled else found.conflicts).append(old)
-        found.repeats = found.repeats or self._repeated_in_history(new, found.outdated_by)
-        if not (found.repeats or found.outdated_by or is_held):
-            found.repeats = next((old for old in undecided if self._rewords(new, old.record)), None)
-        return found
-
-    def _judged(self, draft: Draft) -> Iterator[tuple[Stored, Verdict, float | None]]:
-        """Yield each neighbour with its verdict. An update is for every copy of a text, however many there are."""
-        new, near = draft.record, self._near[draft.record.home, draft.private_to]
-        by_text: dict[str, dict[int, Stored]] = defaultdict(dict)
-        closenesses: dict[str, float] = {}
-        for old, closeness in self._neighbours(draft):
-            by_text[old.record.text][old.seq] = old
-            closenesses |= {} if closeness is None else {old.record.text: closeness}
-        for text, copies in by_text.items():
-            verdict = "same" if same_text(text, new.text) else judge(text, new.text, closenesses.get(text))
-            if verdict in ("replaces", "conflicts"):
-                copies |= {old.seq: old for old in near.copies_of(next(iter(copies.values())))}
-            for old in copies.values():
-                yield old, verdict, closenesses.get(text)
-
-    def _defers(self, draft: Draft, old: Stored) -> bool:
-        if not is_agents(voice := draft.read_from or draft.record):
-            return False
-        self._appender.flush()
-        return any_defers([voice], voices(self._tx, old))
-
-    def _texts_object(self, draft: Draft, old: Stored) -> bool:
-        """Return whether what extracted facts lack rules out an update: their texts' pins, origins or speakers."""
-        if self._defers(draft, old):
-            return True
-        ours = replace(draft.record, speaker=(draft.read_from or draft.record).speaker)
-        if not ours.speaker:
-            return False
-        self._appender.flush()
-        theirs = (replace(old.record, speaker=text.speaker, author=text.author) for text in voices(self._tx, old))
-        return any(_may_differ_in_group(ours, one) for one in theirs)
-
-    def _contested(self, draft: Draft) -> list[Stored]:
-        """The stronger records that an agent contradicts, where a key or `replaces` keeps the two from being judged."""
-        new, place = draft.record, (draft.record.home, draft.private_to)
-        if not (is_agents(draft.read_from or new) and _is_claim(new)):
-            return []
-        return [
-            old
-            for old in self._near_with_keys[place].by_words(draft.indexed)
-            if (old.record.home, old.private_to) == place
-            and (new.key != old.record.key or (draft.replaces and not new.key))
-            and old.seq not in {one.seq for one in draft.replaces}
-            and _is_claim(old.record)
-            and not about_different_people(old.record, new)
-            and judge(old.record.text, new.text) in ("replaces", "conflicts")
-            and self._defers(draft, old)
-        ]
-
-    def _rewords(self, new: Record, old: Record) -> bool:
-        may_be_one = same_details(new, old) and not _may_differ_in_subject(new, old)
-        return may_be_one and self._rewordings.repeats(old.text, new.text)
-
-    def earlier_spell(self, new: Record, held: Stored) -> Findings | None:
-        """Findings for a repeat that is dated before some other value that the held fact has superseded."""
-        if new.at >= held.record.at or not is_statement(new):
-            return None
-        if not any(old.record.at > new.at for old in self._past([held])):
-            return None
-        return Findings(repeats=self._repeated_in_history(new, [held]), outdated_by=[held])
-
-    def _neighbours(self, draft: Draft) -> list[tuple[Stored, float | None]]:
-        near, vectors = self._near[draft.record.home, draft.private_to], draft.indexed.vectors
-        found: dict[int, tuple[Stored, float | None]] = {old.seq: (old, None) for old in near.by_words(draft.indexed)}
-        # "We moved to MySQL" shares no word with what it updates, and neither does that fact if it arrives late.
-        may_share_nothing = announces_change(draft.record.text) or (draft.dated and self._is_single)
-        if self._cosines and vectors is not None and may_share_nothing:
-            unrelated, matching = self._cosines
-            for old, cosine in near.by_meaning(vectors[0]):
-                found[old.seq] = old, (cosine - unrelated) / (matching - unrelated)
-        return list(found.values())
-
-    def _past(self, later: Sequence[Stored]) -> list[Stored]:
-        """The facts that these ones ended, automatically and in turn."""
-        if not later:
-            return []
-        self._appender.flush()
-        tx, first = self._tx, later[0]
-        seqs = links.follow(tx, first.dataset, [old.seq for old in later], "earlier", ("supersedes",))
-        return [
-            old for old in records.with_seqs(tx, first.dataset, UNRESTRICTED, seqs) if versions.ever_held(old.record)
-        ]
-
-    def _repeated_in_history(self, new: Record, later: Sequence[Stored]) -> Stored | None:
-        held_then = (old for old in self._past(later) if old.record.at <= new.at < (old.record.until or new.at))
-        return next((old for old in held_then if is_repeat(old.record, new)), None)
-
-    def settle(self, stored: Stored, indexed: Indexed | None, found: Findings) -> Saved:
-        """Act on the findings. `stored` was just added, with `indexed`, or else it is the fact that was repeated."""
-        tx, new = self._tx, stored.record
-        if indexed and is_statement(new):
-            self._near[new.home, stored.private_to].add(stored, indexed)
-        if indexed and found.outdated_by:
-            self._file_in_the_past(stored, found.outdated_by)
-            return Saved(new.id, "added")
-        self._appender.flush_for([old.seq for old in found.updates])
-        for old in found.updates:
-            supersede(tx, stored, old)
-            self.changed(old)
-        if indexed and found.copy_of:
-            self._follow_copy(stored, found.copy_of)
-        conflicts = list({old.seq: old for old in found.conflicts}.values())[:_MOST_DISPUTES]
-        links.link(tx, stored.dataset, stored.seq, "disputes", [old.seq for old in conflicts])
-        related = [records.reload(tx, old).record for old in found.updates] + [old.record for old in conflicts]
-        return Saved(new.id, "replaced" if found.updates else "disputed" if related else "added", related)
-
-    def _follow_copy(self, stored: Stored, copy: Stored) -> None:
-        """Link a fact to what its copy superseded, so that a filter that leaves the copy out sees the update too."""
-        if stored.record.metadata != copy.record.metadata or stored.record.categories != copy.record.categories:
-            ended = links.superseded_by(self._tx, copy, _MOST_DISPUTES)
-            links.link(self._tx, stored.dataset, stored.seq, "supersedes", ended)
-
-    def _file_in_the_past(self, late: Stored, later: Sequence[Stored]) -> None:
-        """Give a fact that arrived after its update the period that it would have had."""
-        tx, new, past = self._tx, late.record, self._past(later)
-        after = [old for old in past if old.record.at > new.at and judge(new.text, old.record.text) == "replaces"]
-        successor = min([*later, *after], key=lambda old: old.record.at)
-        supersede(tx, successor, late)
-        self.changed(late)
-        if successor.record.at < new.at and not successor.record.derived and may_supersede(new, successor.record):
-            self._interrupt(successor, late)
-        for old in past:
-            held_then = old.record.at <= new.at < (old.record.until or new.at)
-            if held_then and may_supersede(new, old.record) and judge(old.record.text, new.text) == "replaces":
-                supersede(tx, late, old)
-
-    def _interrupt(self, held: Stored, late: Stored) -> None:
-        """A fact that was said both before and after a late one held twice. The second spell keeps the id."""
-        first = self._appender.copy(held, versions.ended(replace(held.record, id=str(uuid4())), late.record.at))
-        links.link(self._tx, held.dataset, late.seq, "supersedes", [first.seq])
-        resumed = _next_said(self._tx, held, late.record.at)
-        links.change_records(self._tx, held, at=resumed, affirmed=last_affirmed(resumed, [held.affirmed]))
-        self.changed(held)
+    return bool(are_two and any(_WE.search(record.text) for record in (one, other)))

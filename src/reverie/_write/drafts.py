@@ -1,9 +1,7 @@
-"""A record that is ready to be stored, and how a note becomes one.
+"""Turns notes into drafts, and defines when two writes are the same record.
 
-When two writes are one record, and the slots that enforce it.
-
-A slot is a hash that only one current record can hold, under a unique index. A keyed record's is its key. A fact's is
-its text and then its details, so the copies of one text that differ in their details are neighbours in the index.
+A slot is a hash that only one current record can hold, under a unique index. A keyed record's slot hashes its key. A
+fact's hashes its text and then its details, so copies of one text with different details are adjacent in the index.
 """
 
 import hashlib
@@ -11,28 +9,31 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from posixpath import commonpath
 from uuid import uuid4
 
 from reverie._protocol.base import Caller
 from reverie._protocol.write import Note
-from reverie._store import access, records
+from reverie._store import access, copies, records, transfer
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Indexed
 from reverie._store.records import Stored
 from reverie._text.classify import encode
 from reverie._text.dates import days_meant
 from reverie._text.judge.statements import parse
-from reverie._types.records import CONSOLIDATED, Kind, Record
+from reverie._types.records import CONSOLIDATED, Record
 from reverie._types.validation import MAX_SCOPE
-from reverie._write import trace_privacy
 from reverie._write.policy import Retention
 from reverie._write.prepare import Fact, Prepared
 from reverie.errors import InvalidInput
 
-#: The bytes of a slot that come from the place and the key or text.
+#: A slot starts with this many bytes that depend only on the scope, the private author, and the key or text.
 TEXT_BYTES = 16
+#: Categories, importance and scope are inferred from this many characters at the start of a text.
+_CLASSIFIED_LENGTH = 2_000
+_DEFAULT_CONFIDENCE, _DEFAULT_IMPORTANCE = 1.0, 0.5
 _OCCASION = re.compile(
     r"\b(?:just|again|(?:the|this) weekend|(?:at|around) (?:\d\d?(?::\d\d| ?[ap]\.?m)|noon|midnight|lunch|dinner))\b",
     re.IGNORECASE,
@@ -40,57 +41,10 @@ _OCCASION = re.compile(
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 
 
-def _canonical(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def same_text(one: str, other: str) -> bool:
-    return _canonical(one) == _canonical(other)
-
-
-def _days(record: Record) -> list[int]:
-    """Return the days that a record speaks of. "It crashed at 3pm" speaks of the day on which it is said."""
-    text, said = record.text, record.at.date()
-    if (days := days_meant(text, said)) or not _OCCASION.search(text) or _YEAR.search(text):
-        return days
-    statement = parse(text)
-    return [said.toordinal()] if statement and statement.past else []
-
-
-def _details(record: Record) -> str:
-    """Return what a record carries that a merge with another would lose, starting with its author."""
-    categories = [] if "categories" in record.inferred else sorted(record.categories)
-    carried = [record.author, record.speaker, record.kind, record.thread, record.title, categories, record.metadata]
-    return json.dumps([*carried, _days(record)], sort_keys=True)
-
-
-def same_details(one: Record, other: Record) -> bool:
-    """Return whether two records that say the same thing can be merged with nothing lost."""
-    return _details(one) == _details(other)
-
-
-def is_repeat(one: Record, other: Record) -> bool:
-    """Return whether two records in one place are the same write, word for word."""
-    return same_text(one.text, other.text) and same_details(one, other)
-
-
-def slot_of(record: Record, private_to: str | None) -> bytes | None:
-    """Return the slot of a keyed record or a fact. Other records have none."""
-    if record.key is None and record.kind not in CONSOLIDATED:
-        return None
-    what = [record.home, private_to, record.key, None if record.key else _canonical(record.text)]
-    slot = hashlib.blake2b(json.dumps(what).encode(), digest_size=TEXT_BYTES).digest()
-    return slot if record.key else slot + hashlib.blake2b(_details(record).encode(), digest_size=8).digest()
-
-
-#: Encoding reads no more of a text than this.
-_ENCODED_LENGTH = 2_000
-#: For a note that gives none, where none is inferred.
-DEFAULT_CONFIDENCE, DEFAULT_IMPORTANCE = 1.0, 0.5
-
-
 @dataclass(frozen=True, slots=True)
 class Draft:
+    """A record that is ready to be stored, with what the `Writer` needs to know about it."""
+
     record: Record
     indexed: Indexed
     private_to: str | None
@@ -98,55 +52,37 @@ class Draft:
     replaces: Sequence[Stored] = ()
     #: The caller gave `at`, so the record may belong earlier in a history.
     dated: bool = False
-    #: When the record that this corrects was last said again.
+    #: When the record that this draft takes over from was last repeated.
     affirmed: datetime | None = None
-    #: What was extracted from its text.
-    facts: Sequence["Draft"] = field(default=())
-    #: The text that it was extracted from.
-    read_from: Record | None = None
-    #: It comes from `update`, so it is stored as given, whatever its origin.
+    facts: Sequence["Draft"] = ()
+    extracted_from: Record | None = None
+    #: The draft comes from `update`, so it is stored as given, whatever its origin.
     corrects: bool = False
 
-
-def expiry(note: Note, written: datetime) -> datetime | None:
-    start = max(note.at or written, written) if isinstance(note.expires, Retention) else written
-    return start + note.expires if isinstance(note.expires, timedelta) else note.expires
-
-
-def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
-    """Facts read from a text. They are as old, as trusted and as widely seen as it is, and no more.
-
-    A fact may outlive this text in another, so it copies only what can be rewritten then. Inferred categories can be.
-    """
-    if not facts:
-        return []
-    inferred = sorted({*source.inferred, "categories"})
-    bare = replace(source, derived=True, pinned=False, metadata={}, thread=None, title=None, speaker=None)
-    own = (replace(bare, id=str(uuid4()), text=fact.text, inferred=inferred) for fact in facts)
-    return [
-        Draft(record, fact.indexed, private_to, slot_of(record, private_to))
-        for record, fact in zip(own, facts, strict=True)
-    ]
+    @property
+    def is_from_agent(self) -> bool:
+        return (self.extracted_from or self.record).origin == "agent"
 
 
 class Drafter:
-    """Turns notes into drafts for one locked dataset. When `correcting`, a note carries all of the old version."""
+    """Turns notes into drafts for one locked dataset. With `correcting`, each note is a complete new version."""
 
     def __init__(self, tx: Transaction, caller: Caller, dataset: DatasetRow, *, correcting: bool) -> None:
         self._tx, self._caller, self._dataset, self._correcting = tx, caller, dataset, correcting
 
     def draft(self, note: Note, prepared: Prepared) -> Draft:
-        replaces = [self._replaced(id) for id in dict.fromkeys(note.replaces)]
+        replaces = [self._load_replaced(id) for id in dict.fromkeys(note.replaces)]
         if len(readers := {version.private_to for version in replaces if version.private_to}) > 1:
             raise InvalidInput(
                 "replaces names private records of several users; a new version can be private to only one"
             )
         inherited = next(iter(readers), None)
         private_to = inherited if note.private is None else (inherited or self._caller.user) if note.private else None
-        record = self._record(note, replaces[0].record if replaces else None, private_to)
-        if not replaces:
-            record = trace_privacy.restricted(self._tx, self._dataset, record)
+        record = self._make_record(note, replaces[0].record if replaces else None, private_to)
+        if record.kind == "trace" and not replaces:
+            record = self._restrict_trace(record)
             private_to = self._caller.user if record.private else None
+        facts = [] if record.key or record.session else prepared.facts
         return Draft(
             record,
             prepared.indexed,
@@ -155,18 +91,18 @@ class Drafter:
             replaces,
             dated=note.at is not None,
             affirmed=replaces[0].affirmed if self._correcting else None,
-            facts=() if record.key or record.session else derived_drafts(record, private_to, prepared.facts),
+            facts=derived_drafts(record, private_to, facts) if facts else (),
             corrects=self._correcting,
         )
 
-    def _replaced(self, id: str) -> Stored:
+    def _load_replaced(self, id: str) -> Stored:
         if (old := records.with_id(self._tx, self._dataset, records.UNRESTRICTED, id)) is None:
             raise access.no_record(id)
         if old.record.derived and not old.record.is_extracted:
             raise InvalidInput("this record is derived from others; correct those, and improve() makes it afresh")
         return old
 
-    def _record(self, note: Note, old: Record | None, private_to: str | None) -> Record:
+    def _make_record(self, note: Note, old: Record | None, private_to: str | None) -> Record:
         dataset, now = self._dataset, self._tx.time
         at, expires = note.at or now, expiry(note, now)
         if expires is not None and expires <= at:
@@ -192,8 +128,8 @@ class Drafter:
             sources=old.sources if old and keeps_sources else [note.source] if note.source else [],
             origin=note.origin or "user",
             verified=bool(note.verified),
-            confidence=DEFAULT_CONFIDENCE if note.confidence is None else note.confidence,
-            importance=DEFAULT_IMPORTANCE if note.importance is None else note.importance,
+            confidence=_DEFAULT_CONFIDENCE if note.confidence is None else note.confidence,
+            importance=_DEFAULT_IMPORTANCE if note.importance is None else note.importance,
             categories=list(dict.fromkeys(note.categories or ())),
             metadata=note.metadata or {},
             private=private_to is not None,
@@ -204,19 +140,97 @@ class Drafter:
         )
         if record.key and record.given_scope:  # A key is looked up in the scope that its writer knows of.
             record = replace(record, scope=record.given_scope, given_scope=None)
-        files = note.scope is None and not (old or record.key or record.session)
-        return self._encoded(record, note, files=files) if record.kind in CONSOLIDATED else record
+        infer_scope = note.scope is None and not (old or record.key or record.session)
+        return self._infer_missing(record, note, infer_scope=infer_scope) if record.kind in CONSOLIDATED else record
 
-    def _encoded(self, record: Record, note: Note, *, files: bool) -> Record:
-        """Fill in what the caller left out."""
-        kind: Kind = record.kind
-        guess = encode(record.text[:_ENCODED_LENGTH], kind=kind, home=record.scope)
+    def _infer_missing(self, record: Record, note: Note, *, infer_scope: bool) -> Record:
+        """Return `record` with inferred categories, importance and scope wherever `note` gave none."""
+        guess = encode(record.text[:_CLASSIFIED_LENGTH], kind=record.kind, home=record.scope)
         given = {"categories": note.categories, "importance": note.importance}
         return replace(
             record,
-            scope=guess.scope if files and len(guess.scope) <= MAX_SCOPE else record.scope,
-            given_scope=record.scope if files else record.given_scope,
+            scope=guess.scope if infer_scope and len(guess.scope) <= MAX_SCOPE else record.scope,
+            given_scope=record.scope if infer_scope else record.given_scope,
             categories=list(guess.categories) if note.categories is None else record.categories,
             importance=guess.importance if note.importance is None else record.importance,
             inferred=[name for name, value in given.items() if value is None],
         )
+
+    def _restrict_trace(self, trace: Record) -> Record:
+        """Limit the readers of a new `trace` to those who can read all that its call used, since it may reword that."""
+        if not (ids := copies.quoted_by(trace)):
+            return trace
+        seqs = transfer.numbers(self._tx, self._dataset, ids).values()
+        used = [stored.record for stored in records.with_seqs(self._tx, self._dataset, records.UNRESTRICTED, seqs)]
+        # Another dataset has its own grants, which can change. A session has only its user.
+        is_from_elsewhere = len(used) < len(ids) and not self._dataset.is_session
+        # Views go by the given scope, so the trace keeps its place and only a view that covers all of these sees it.
+        common = commonpath([trace.home, *(record.home for record in used)])
+        return replace(
+            trace,
+            private=trace.private or is_from_elsewhere or any(record.private for record in used),
+            given_scope=trace.given_scope if common == trace.home else common,
+        )
+
+
+def expiry(note: Note, written: datetime) -> datetime | None:
+    """Return when `note` expires if it is written at the time `written`, or None if it never does."""
+    start = max(note.at or written, written) if isinstance(note.expires, Retention) else written
+    return start + note.expires if isinstance(note.expires, timedelta) else note.expires
+
+
+def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
+    """Return drafts of `facts`, extracted from `source`. They get its date, its trust and its readers.
+
+    A fact can outlive `source` if another text states it too, so it copies only fields that can be rewritten then.
+    That is why its categories count as inferred.
+    """
+    inferred = sorted({*source.inferred, "categories"})
+    template = replace(source, derived=True, pinned=False, metadata={}, thread=None, title=None, speaker=None)
+    made = (replace(template, id=str(uuid4()), text=fact.text, inferred=inferred) for fact in facts)
+    return [
+        Draft(record, fact.indexed, private_to, slot_of(record, private_to))
+        for record, fact in zip(made, facts, strict=True)
+    ]
+
+
+def slot_of(record: Record, private_to: str | None) -> bytes | None:
+    """Return the slot of a keyed record or a fact, or None for any other record."""
+    if record.key is None and record.kind not in CONSOLIDATED:
+        return None
+    what = [record.home, private_to, record.key, None if record.key else _canonical(record.text)]
+    slot = hashlib.blake2b(json.dumps(what).encode(), digest_size=TEXT_BYTES).digest()
+    return slot if record.key else slot + hashlib.blake2b(_details(record).encode(), digest_size=8).digest()
+
+
+def is_repeat(one: Record, other: Record) -> bool:
+    return same_text(one.text, other.text) and same_details(one, other)
+
+
+def same_text(one: str, other: str) -> bool:
+    return _canonical(one) == _canonical(other)
+
+
+def same_details(one: Record, other: Record) -> bool:
+    """Return whether two records that say the same thing can be merged with nothing lost."""
+    return _details(one) == _details(other)
+
+
+def _canonical(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _details(record: Record) -> str:
+    """Return, as JSON, the fields of `record` that would be lost if it were merged into another record."""
+    categories = [] if "categories" in record.inferred else sorted(record.categories)
+    carried = [record.author, record.speaker, record.kind, record.thread, record.title, categories, record.metadata]
+    return json.dumps([*carried, _days(record)], sort_keys=True)
+
+
+def _days(record: Record) -> list[int]:
+    """Return the days that the text of `record` refers to. "It crashed at 3pm" refers to the day it was said."""
+    text, said = record.text, record.at.date()
+    if (days := days_meant(text, said)) or not _OCCASION.search(text) or _YEAR.search(text):
+        return days
+    statement = parse(text)
+    return [said.toordinal()] if statement and statement.past else []

@@ -1,4 +1,4 @@
-"""Votes on records. `recall.ordering` bounds what they can do to a ranking."""
+"""Counts helpful and unhelpful votes on records. Recall limits how far they can move a record's rank."""
 
 from collections import defaultdict
 
@@ -8,11 +8,12 @@ from reverie._runtime import Runtime
 from reverie._store import access, links, records
 from reverie._store.selection import Selection
 
-#: Far inside the column's range, and an export's.
-_MOST_VOTES = 1_000_000
+#: Well within the range of both the column and the export format.
+_MAX_VOTES = 1_000_000
 
 
 def feedback(runtime: Runtime, caller: Caller, request: Feedback) -> int:
+    """Add a vote to each record that `request` names, or clear its votes, and return the number of records."""
     ids, selection = dict.fromkeys(request.ids), Selection.of(caller)
     with runtime.store.write() as tx:
         by_place = defaultdict(list)
@@ -27,9 +28,9 @@ def feedback(runtime: Runtime, caller: Caller, request: Feedback) -> int:
             for id in (found.record.id for found in located):
                 if (stored := records.with_id(tx, dataset, selection, id)) is None:
                     raise access.no_record(id)
-                links.change_records(tx, stored, feedback=_after(stored.record.feedback, request.helpful))
+                links.change_records(tx, stored, feedback=_count_vote(stored.record.feedback, request.helpful))
     return len(ids)
 
 
-def _after(votes: int, helpful: bool | None) -> int:
-    return 0 if helpful is None else max(-_MOST_VOTES, min(votes + (1 if helpful else -1), _MOST_VOTES))
+def _count_vote(votes: int, helpful: bool | None) -> int:
+    return 0 if helpful is None else max(-_MAX_VOTES, min(votes + (1 if helpful else -1), _MAX_VOTES))

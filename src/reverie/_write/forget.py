@@ -1,14 +1,4 @@
-"""From `forget`'s selectors to the records that go.
-
-Erasing what one contributor wrote, out of histories that others wrote in too.
-
-Erasing the copies that `improve` made of a session's messages and notes, when those are forgotten.
-
-Keeping a passage that was forgotten by its id out of later ingests of its document.
-
-Its mark hashes its text with the id of one of the document's oldest records. So the mark follows a rename, and it
-matches nothing, and confirms no guess at the text, once the whole document has been forgotten.
-"""
+"""Erases the records that `forget`'s selectors name, with their histories and their copies."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -48,124 +38,15 @@ from reverie._write import derived, repeats
 from reverie._write.drafts import same_text, slot_of
 from reverie.errors import InvalidInput, PermissionDenied
 
-
-def erase_contributions(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
-    """Erase exactly these records, and close the gaps that they leave in histories.
-
-    A version that only pinned or otherwise restated someone else's gives its time back to that one. A version that said
-    something else revives nothing.
-    """
-    gone = set(seqs)
-    later: dict[int, list[int]] = defaultdict(list)
-    for link in links.touching(tx, dataset, gone):
-        if link.relation == "replaces":
-            later[link.target].append(link.source)
-    heirs = {}
-    bridges = set()
-    for survivor in records.with_seqs(tx, dataset, UNRESTRICTED, later.keys() - gone):
-        following = list(_erased_after(survivor.seq, later, gone))
-        bridges |= {
-            (successor, survivor.seq) for seq in following for successor in later.get(seq, ()) if successor not in gone
-        }
-        versions_after = {one.seq: one for one in records.with_seqs(tx, dataset, UNRESTRICTED, following)}
-        for seq in following:
-            if not same_text(versions_after[seq].record.text, survivor.record.text):
-                break
-            heirs[survivor.seq] = survivor, versions_after[seq]
-    derived.erase(tx, dataset, gone)
-    for source, target in bridges - _linked(tx, dataset, {target for _, target in bridges}):
-        links.link(tx, dataset, source, "replaces", [target])
-    for survivor, last in heirs.values():
-        _take_over(tx, survivor, last)
-
-
-def _erased_after(seq: int, later: dict[int, list[int]], gone: set[int]) -> Iterator[int]:
-    """Yield the unbroken line of erased versions that follows a record, in order."""
-    seen = set[int]()
-    while following := [one for one in later.get(seq, ()) if one in gone and one not in seen]:
-        seen.add(seq := following[0])
-        yield seq
-
-
-def _linked(tx: Transaction, dataset: DatasetRow, seqs: set[int]) -> set[tuple[int, int]]:
-    return {(link.source, link.target) for link in links.touching(tx, dataset, seqs) if link.relation == "replaces"}
-
-
-def _take_over(tx: Transaction, survivor: Stored, erased: Stored) -> None:
-    """Let a record hold for as long as its erased restatement did."""
-    record = survivor.record
-    if record.derived:
-        return
-    if erased.record.status == "superseded":
-        if ends := [end for end in (erased.record.until, record.expires) if end]:
-            links.change_records(tx, survivor, until=max(record.at, min(ends)))
-        return
-    slot = slot_of(record, survivor.private_to)
-    if slot is None or records.in_slot(tx, survivor.dataset, slot) is None:
-        links.change_records(tx, survivor, superseded=False, until=record.expires, slot=slot)
-        derived.revive_with(tx, survivor, record.expires)
-
-
-_p = schema.promotions.c
-
-
-def erase_promoted_copies(
-    tx: Transaction, caller: Caller, session: DatasetRow, seqs: Collection[int], *, dry_run: bool
-) -> int:
-    """Erase the copies of these records of a session, and return how many.
-
-    A copy that has been said again since is no longer only a copy, and stays.
-    """
-    wanted = _p.dataset_id == session.id, tx.dialect.one_of(_p.seq, "seqs"), _p.copy.is_not(None)
-    copies = defaultdict(set)
-    for target, seq in tx.rows(select(_p.target, _p.copy).where(*wanted), seqs=list(seqs)):
-        copies[target].add(seq)
-    count = 0
-    for found in datasets.matching(tx, schema.datasets.c.id.in_(copies)) if copies else ():
-        if not (dataset := found if dry_run else tx.lock(found)):
-            continue
-        stored = records.with_seqs(tx, dataset, Selection.of(caller), copies[dataset.id])
-        doomed = {one.seq for one in stored if one.affirmed is None}
-        in_view = not caller.confined or dataset == access.find(tx, caller, None, "read")
-        if doomed and not (in_view and "delete" in access.rights(tx, caller, dataset)):
-            warn(f"a promoted copy stays in {dataset.owner}/{dataset.name}, where this handle may not erase")
-            continue
-        count += len(doomed)
-        if not dry_run:
-            derived.erase(tx, dataset, doomed)
-    return count
-
-
-#: An ingest looks only at the oldest. The others take over if that one is erased too.
+#: The selectors that say where to look. With no other selector, the dataset or session itself is erased too.
+_PLACES = {"dataset", "session", "user", "everything"}
+#: A forgotten passage is marked against this many of its document's oldest records. An ingest checks only the oldest,
+#: and the others take over if that one is erased too.
 _ANCHORS = 8
 
 
-def _mark(anchor: str, entry: Record | Note, turn: int | None) -> int:
-    """A message's turn is part of it, since a conversation may well say the same again."""
-    return removals.of_passage(anchor, entry.text, turn if entry.kind == "message" else None)
-
-
-def add(search: Search, seqs: Collection[int]) -> None:
-    """Mark those of these records that belong to a document, before they are erased."""
-    for stored in records.with_seqs(search.tx, search.dataset, search.selection, seqs):
-        if (document := ingest.document_of(stored.record)) is not None:
-            anchors = ingest.oldest_ids(search, document, _ANCHORS + len(seqs), beside=stored)
-            removals.add(search.tx, (_mark(anchor, stored.record, stored.turn) for anchor in anchors))
-
-
-def among(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
-    """Return the thread and the turn of each of these passages that was forgotten."""
-    anchors = ingest.oldest_ids(search, document, 1) if notes else []
-    marks = {at: _mark(anchor, note, at[1]) for anchor in anchors for at, note in notes.items()}
-    found = removals.among(search.tx, marks.values())
-    return {at for at, mark in marks.items() if mark in found}
-
-
-#: These say where to look. With no other selector, the dataset or session goes too.
-_PLACES = {"dataset", "session", "user", "everything"}
-
-
 def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
+    """Erase what `request` selects, or only count it in a dry run, and return the number of records."""
     if not request.dry_run:
         caller.require_writable()
     if request.user not in (None, caller.user) and not caller.is_admin:
@@ -185,16 +66,17 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
         )
         count, orphaned = 0, set[str]()
         takes_runs = request.selectors <= {*_PLACES, "scope"} and not request.dry_run
-        for found in _places(tx, caller, request):
+        for found in _find_places(tx, caller, request):
             if dataset := found if request.dry_run else tx.lock(found):
                 _require_delete(tx, caller, dataset, request)
                 author = None if request.user == dataset.owner else request.user
-                of_runs = session_names(tx, dataset) if takes_runs else set()
+                run_sessions = session_names(tx, dataset) if takes_runs else set()
                 count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
-                orphaned |= of_runs and of_runs - session_names(tx, dataset)
+                orphaned |= run_sessions and run_sessions - session_names(tx, dataset)
         erase.drop_run_sessions(tx, orphaned)
         if whole_user and not request.dry_run:
-            _remove_user(tx, whole_user)
+            if not principals.is_group(tx, whole_user) and principals.remove(tx, whole_user):
+                erase.mark(tx)
             if whole_user != caller.user:  # Erasing one's own data is no reason to be locked out.
                 principals.remove_keys_of(tx, whole_user)
         return count
@@ -209,13 +91,8 @@ def _require_delete(tx: Transaction, caller: Caller, dataset: DatasetRow, reques
     access.check(tx, caller, dataset, "delete")
 
 
-def _remove_user(tx: Transaction, user: str) -> None:
-    if not principals.is_group(tx, user) and principals.remove(tx, user):
-        erase.mark(tx)
-
-
-def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow]:
-    """The datasets and sessions that every selector allows."""
+def _find_places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow]:
+    """Return the datasets and sessions that all of the selectors in `request` allow, in lock order."""
     choices: list[list[DatasetRow | None]] = []
     if request.id:
         choices.append([access.locate(tx, caller, request.id, "delete").dataset])
@@ -232,8 +109,56 @@ def _places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow
     return datasets.in_lock_order(common)
 
 
+def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
+    """Erase what `request` selects in the dataset of `search`, and return how many records that is."""
+    tx, dataset, selection = search.tx, search.dataset, search.selection
+    if request.derived:
+        return _forget_derived(search, caller, request)
+    is_owner = access.controls(caller, dataset.owner)
+    if request.selectors <= _PLACES and is_owner and selection.scope == "/" and selection.author is None:
+        return _drop(search, dry_run=request.dry_run, reset=request.selectors == {"everything"})
+    # The other selectors describe records, so they never match a journal.
+    if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
+        if selection.author:
+            _forget_replies(tx, dataset, selection.scope, selection.author)
+        journal_queries.forget(tx, dataset, selection.scope, selection.author, caller.session_idle)
+
+    found = records.with_id(tx, dataset, selection, request.id) if request.id else None
+    if found:
+        seqs = _roots(search, caller, found, request) if found.record.derived else {found.seq}
+    else:
+        seqs = set() if request.id else set(search.everything().tolist())
+    has_match = bool(seqs)
+    kept = repeats.withdraw_source(search, seqs, request.source, dry_run=request.dry_run) if request.source else set()
+    seqs -= kept
+    if isinstance(request, ForgetPath) and not request.id:
+        # A source such as "docs" means the folder of that name only if no record has it as its own.
+        anywhere = Search(tx, dataset, replace(selection, source=None))
+        seqs |= ingest.at_path(anywhere, request.path, or_below=not has_match)
+    visible = Search(tx, dataset, Selection.of(caller))
+    seqs |= ingest.earlier_copies(visible, seqs)
+    if earlier := links.follow(tx, dataset, seqs, "earlier") - kept:
+        # Someone else's private version is skipped, since a refusal would reveal it. So is a corrected fact of a text,
+        # which is what marks that text as outdated.
+        readable = Selection(selection.reader, "/", stated=True, author=selection.author)
+        taken = Search(tx, dataset, readable).admit(np.array(sorted(earlier), np.int64), len(earlier))
+        if request.source and not request.id:
+            older = records.with_seqs(tx, dataset, readable, taken)
+            taken = [old.seq for old in older if _is_only_from(old.record, request.source)]
+        access.require_reach(tx, dataset, visible.selection, taken)
+        seqs.update(taken)
+    # Clearing out a session, or its older messages, is what follows a promotion, so it takes no copies.
+    takes_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
+    promoted = _erase_promoted_copies(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
+    if not request.dry_run:
+        if found and found.record.status != "superseded":
+            _mark_passages(visible, seqs)
+        (erase_contributions if selection.author or request.source else derived.erase)(tx, dataset, seqs)
+    return len(seqs) + promoted
+
+
 def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
-    """Erase a whole dataset or session. Others' private records go with it, but the count does not give them away."""
+    """Erase a whole dataset or session, and return its number of records. Others' private records go uncounted."""
     tx, dataset = search.tx, search.dataset
     count = records.count_by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
@@ -245,9 +170,9 @@ def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
 
 
 def _roots(search: Search, caller: Caller, stored: Stored, request: Forget) -> set[int]:
-    """The records that a derived one comes from. Erased alone, it would only be made again."""
+    """Return the records to erase in place of the derived record `stored`, which alone would only be made again."""
     roots = derived.roots(search.tx, stored)
-    if not roots:  # It was loaded without them.
+    if not roots:  # It was loaded from an export without its sources.
         return {stored.seq}
     access.require_reach(search.tx, search.dataset, Selection.of(caller), [source.seq for source in roots])
     if not request.sources:
@@ -257,7 +182,10 @@ def _roots(search: Search, caller: Caller, stored: Stored, request: Forget) -> s
 
 
 def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
-    """A text's own facts stay. Like its vectors they are how it is found, and they mark what in it is outdated."""
+    """Erase the records derived from the selected texts, and return how many.
+
+    A text's own extracted facts stay: recall finds the text by them, and they mark which parts of it are outdated.
+    """
     tx, dataset = search.tx, search.dataset
     if request.id:
         found = records.with_id(tx, dataset, search.selection, request.id)
@@ -273,13 +201,13 @@ def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
     return len(seqs)
 
 
-def _goes(earlier: Stored, source: str) -> bool:
-    """Return whether an earlier version goes with a source's record. A passage's other source is only an old path."""
-    return earlier.record.kind == "passage" or all(name == source for name in earlier.record.sources)
+def _is_only_from(earlier: Record, source: str) -> bool:
+    """Return whether `source` is the only source of `earlier`. A passage's other sources are just its old paths."""
+    return earlier.kind == "passage" or all(name == source for name in earlier.sources)
 
 
 def _forget_replies(tx: Transaction, dataset: DatasetRow, scope: str, user: str) -> None:
-    """Erase what others' runs in a scope copied from a user's replies, in their journals and in their records."""
+    """Erase the copies of the replies of `user` from the journals and records of others' runs in `scope`."""
     id = replies_id(user)
     runs = journals.matching(tx, dataset, (schema.journals.c.kind == "run") & journal_queries.in_scope(scope))
     copies.erase_in(tx, dataset, runs, id)
@@ -287,56 +215,113 @@ def _forget_replies(tx: Transaction, dataset: DatasetRow, scope: str, user: str)
     if own := records.with_seqs(tx, dataset, Selection(None, scope), notes.pop(dataset.id, set())):
         derived.erase(tx, dataset, [stored.seq for stored in own])
     names = {session_name(dataset, run) for run in runs}
-    homes = datasets.matching(tx, schema.datasets.c.id.in_(notes)) if notes else []
-    derived.erase_in_each(tx, {home.id: notes[home.id] for home in homes if home.is_session and home.name in names})
+    places = datasets.matching(tx, schema.datasets.c.id.in_(notes)) if notes else []
+    derived.erase_in_each(tx, {one.id: notes[one.id] for one in places if one.is_session and one.name in names})
 
 
-def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
-    tx, dataset, selection = search.tx, search.dataset, search.selection
-    if request.derived:
-        return _forget_derived(search, caller, request)
-    owns_it = access.controls(caller, dataset.owner)
-    if request.selectors <= _PLACES and owns_it and selection.scope == "/" and selection.author is None:
-        return _drop(search, dry_run=request.dry_run, reset=request.selectors == {"everything"})
-    # The other selectors describe a record, and a journal is none.
-    if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
-        if selection.author:
-            _forget_replies(tx, dataset, selection.scope, selection.author)
-        journal_queries.forget(tx, dataset, selection.scope, selection.author, caller.session_idle)
+def _erase_promoted_copies(
+    tx: Transaction, caller: Caller, session: DatasetRow, seqs: Collection[int], *, dry_run: bool
+) -> int:
+    """Erase the copies that `improve` made of the records `seqs` of `session`, and return how many.
 
-    found = records.with_id(tx, dataset, selection, request.id) if request.id else None
-    if request.id:
-        seqs = (
-            set() if found is None else _roots(search, caller, found, request) if found.record.derived else {found.seq}
-        )
-    else:
-        seqs = set(search.everything().tolist())
-    is_label = bool(seqs)
-    kept = repeats.withdraw(search, seqs, request.source, dry_run=request.dry_run) if request.source else set()
-    seqs -= kept
-    if isinstance(request, ForgetPath) and not request.id:
-        # A source such as "docs" means the folder of that name only if no record has it as its own.
-        anywhere = Search(tx, dataset, replace(selection, source=None))
-        seqs |= ingest.at_path(anywhere, request.path, or_below=not is_label)
-    seqs |= ingest.earlier_copies(Search(tx, dataset, Selection.of(caller)), seqs)
-    if earlier := links.follow(tx, dataset, seqs, "earlier") - kept:
-        # Someone else's private version is passed over, since a refusal would give it away. So is a corrected part of
-        # a text, which is what marks that text as outdated.
-        visible = Search(tx, dataset, Selection(selection.reader, "/", stated=True, author=selection.author))
-        taken = visible.admit(np.array(sorted(earlier), np.int64), len(earlier))
-        if request.source and not request.id:
-            taken = [
-                old.seq
-                for old in records.with_seqs(tx, dataset, visible.selection, taken)
-                if _goes(old, request.source)
-            ]
-        access.require_reach(tx, dataset, Selection.of(caller), taken)
-        seqs.update(taken)
-    # Clearing out a session, or its older messages, is what follows a promotion, so it takes no copies.
-    takes_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
-    promoted = erase_promoted_copies(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
-    if not request.dry_run:
-        if found and found.record.status != "superseded":
-            add(Search(tx, dataset, Selection.of(caller)), seqs)
-        (erase_contributions if selection.author or request.source else derived.erase)(tx, dataset, seqs)
-    return len(seqs) + promoted
+    A copy that has been repeated since then is more than a copy, and stays.
+    """
+    c = schema.promotions.c
+    wanted = c.dataset_id == session.id, tx.dialect.one_of(c.seq, "seqs"), c.copy.is_not(None)
+    by_dataset = defaultdict(set)
+    for target, seq in tx.rows(select(c.target, c.copy).where(*wanted), seqs=list(seqs)):
+        by_dataset[target].add(seq)
+    count = 0
+    for found in datasets.matching(tx, schema.datasets.c.id.in_(by_dataset)) if by_dataset else ():
+        if not (dataset := found if dry_run else tx.lock(found)):
+            continue
+        stored = records.with_seqs(tx, dataset, Selection.of(caller), by_dataset[dataset.id])
+        unchanged = {one.seq for one in stored if one.affirmed is None}
+        in_view = not caller.confined or dataset == access.find(tx, caller, None, "read")
+        if unchanged and not (in_view and "delete" in access.rights(tx, caller, dataset)):
+            warn(f"a promoted copy stays in {dataset.owner}/{dataset.name}, where this handle may not erase")
+            continue
+        count += len(unchanged)
+        if not dry_run:
+            derived.erase(tx, dataset, unchanged)
+    return count
+
+
+def erase_contributions(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Erase the records `seqs` but not their other versions, and close the gaps that this leaves in histories.
+
+    If an erased version had the same text as the one before it, as after a pin, the earlier one takes over its period.
+    If it had another text, nothing is made current again.
+    """
+    gone = set(seqs)
+    later: dict[int, list[int]] = defaultdict(list)
+    for link in links.touching(tx, dataset, gone):
+        if link.relation == "replaces":
+            later[link.target].append(link.source)
+    restated = {}
+    new_links = set()
+    for survivor in records.with_seqs(tx, dataset, UNRESTRICTED, later.keys() - gone):
+        following = list(_erased_after(survivor.seq, later, gone))
+        new_links |= {
+            (successor, survivor.seq) for seq in following for successor in later.get(seq, ()) if successor not in gone
+        }
+        versions_after = {one.seq: one for one in records.with_seqs(tx, dataset, UNRESTRICTED, following)}
+        for seq in following:
+            if not same_text(versions_after[seq].record.text, survivor.record.text):
+                break
+            restated[survivor.seq] = survivor, versions_after[seq]
+    derived.erase(tx, dataset, gone)
+    existing = links.touching(tx, dataset, {target for _, target in new_links})
+    for source, target in new_links:
+        if (source, "replaces", target) not in existing:
+            links.link(tx, dataset, source, "replaces", [target])
+    for survivor, last in restated.values():
+        _inherit_period(tx, survivor, last)
+
+
+def _erased_after(seq: int, later: dict[int, list[int]], gone: set[int]) -> Iterator[int]:
+    """Yield, in order, the consecutive versions after `seq` that are in `gone`. `later` maps each to its successors."""
+    seen = set[int]()
+    while following := [one for one in later.get(seq, ()) if one in gone and one not in seen]:
+        seen.add(seq := following[0])
+        yield seq
+
+
+def _inherit_period(tx: Transaction, survivor: Stored, erased: Stored) -> None:
+    """Make `survivor` valid for as long as `erased`, a later version with the same text, was."""
+    record = survivor.record
+    if record.derived:
+        return
+    if erased.record.status == "superseded":
+        if ends := [end for end in (erased.record.until, record.expires) if end]:
+            links.change_records(tx, survivor, until=max(record.at, min(ends)))
+        return
+    slot = slot_of(record, survivor.private_to)
+    if slot is None or records.in_slot(tx, survivor.dataset, slot) is None:
+        links.change_records(tx, survivor, superseded=False, until=record.expires, slot=slot)
+        derived.revive_with(tx, survivor, record.expires)
+
+
+def _passage_mark(anchor: str, entry: Record | Note, turn: int | None) -> int:
+    """Hash the text of `entry` with `anchor`, the id of one of its document's oldest records.
+
+    The mark therefore survives a rename, and cannot confirm a guess at the text once the whole document is forgotten.
+    A message's `turn` is hashed too, since a conversation may say the same thing twice.
+    """
+    return removals.of_passage(anchor, entry.text, turn if entry.kind == "message" else None)
+
+
+def _mark_passages(search: Search, seqs: Collection[int]) -> None:
+    """Mark the passages among `seqs` as forgotten, before they are erased, so that later ingests leave them out."""
+    for stored in records.with_seqs(search.tx, search.dataset, search.selection, seqs):
+        if (document := ingest.document_of(stored.record)) is not None:
+            anchors = ingest.oldest_ids(search, document, _ANCHORS + len(seqs), beside=stored)
+            removals.add(search.tx, (_passage_mark(anchor, stored.record, stored.turn) for anchor in anchors))
+
+
+def among(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
+    """Return the (thread, turn) keys of those `notes` of `document` that were forgotten by id."""
+    anchors = ingest.oldest_ids(search, document, 1) if notes else []
+    marks = {at: _passage_mark(anchor, note, at[1]) for anchor in anchors for at, note in notes.items()}
+    found = removals.among(search.tx, marks.values())
+    return {at for at, mark in marks.items() if mark in found}

@@ -1,4 +1,4 @@
-"""The gate that a note passes before anything else is done with it."""
+"""A dataset's write policy, which redacts, sets the expiry of, or refuses each note before it is indexed."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -13,7 +13,7 @@ from reverie.errors import PermissionDenied, Refused
 
 
 class Retention(timedelta):
-    """An expiry that a policy gave. It runs from the write or, for a note that is dated ahead, from its date."""
+    """An expiry set by a policy. It counts from the write or, for a note dated in the future, from the note's date."""
 
 
 def get_policy(runtime: Runtime, caller: Caller, request: GetPolicy) -> Policy:
@@ -38,13 +38,13 @@ def set_policy(runtime: Runtime, caller: Caller, request: SetPolicy) -> Policy:
 
 
 def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, list[str]]:
-    """The note as it will be stored, and the kinds of credential that were taken out of it."""
+    """Apply `policy` and `check` to `note`. Return it with the kinds of credential redacted, or raise `Refused`."""
     changes: dict[str, Any] = {}
     redacted: list[str] = []
     if policy.redact:
         _refuse_credentials_in_address(note)
         for name in "text", "title", "source", "metadata", "speaker", "categories":
-            clean, kinds = _redacted(name, getattr(note, name))
+            clean, kinds = _redact_field(name, getattr(note, name))
             if kinds:
                 changes[name] = clean
                 redacted += kinds
@@ -55,11 +55,11 @@ def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, l
     if policy.require_verified and not note.verified:
         raise Refused("this dataset takes only verified notes; pass verified=True, or keep the note in a session")
     if check:
-        _ask(check, note)
+        _run_check(check, note)
     return note, list(dict.fromkeys(redacted))
 
 
-def _redacted(field: str, value: Any) -> tuple[Any, list[str]]:
+def _redact_field(field: str, value: Any) -> tuple[Any, list[str]]:
     if not value:
         return value, []
     if field == "categories":
@@ -69,7 +69,10 @@ def _redacted(field: str, value: Any) -> tuple[Any, list[str]]:
 
 
 def _refuse_credentials_in_address(note: Note) -> None:
-    """A marker would give two addresses one name, and so let one record replace or reveal another."""
+    """Raise `Refused` if the key, scope or thread of `note` holds a credential.
+
+    Redacting it could give two keys the same name, and so let one record replace or reveal another.
+    """
     for field, label in ("key", note.key), ("scope", note.scope), ("thread", note.thread):
         if label and (kinds := credentials_in_label(label)):
             raise Refused(
@@ -78,7 +81,7 @@ def _refuse_credentials_in_address(note: Note) -> None:
             )
 
 
-def _ask(check: WriteCheck, note: Note) -> None:
+def _run_check(check: WriteCheck, note: Note) -> None:
     try:
         verdict = check(note)
     except Exception as error:

@@ -1,7 +1,4 @@
-"""What is worked out about a text before any lock is taken: its terms, its vectors and its facts.
-
-Reading facts from a text without storing anything.
-"""
+"""Computes a text's terms, vectors and facts. This calls models, so it runs before any lock is taken."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -23,8 +20,10 @@ from reverie._text.tokens import estimate_tokens
 from reverie._types.records import CONSOLIDATED, Record
 from reverie.errors import ModelError
 
-#: Past these, a text is a document: it is searchable to its end, but no more facts are read from it.
+#: Extraction stops after this many facts or characters. The rest of the text is still searchable.
 MOST_FACTS, _EXTRACTED_LENGTH = 100, 50_000
+#: One LLM call reads at most this many characters, so the rules extract the facts of a longer text.
+_MAX_LLM_LENGTH = 12_000
 
 
 class Fact(NamedTuple):
@@ -33,32 +32,14 @@ class Fact(NamedTuple):
 
 
 class Prepared(NamedTuple):
+    """A note's terms and vectors, and the facts extracted from it."""
+
     indexed: Indexed
     facts: list[Fact]
 
 
-def searchable(entry: Note | Record) -> str:
-    """The text with its title or speaker, which often say what it is about, and without recalled context."""
-    return ": ".join(part for part in (entry.title, entry.speaker, without_context(entry.text)) if part) or "…"
-
-
-def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) -> list[Indexed]:
-    vectors = runtime.embedding.documents(embedder, [searchable(note) for note in notes]) or repeat(None)
-    now = runtime.store.time()
-    return [Indexed(terms_of(note, now), own) for note, own in zip(notes, vectors, strict=False)]
-
-
-def terms_of(note: Note | Record, now: datetime) -> keywords.Terms:
-    said = (note.at or now).date()
-    return keywords.pack(traits(without_context(note.text), title=note.title, speaker=note.speaker, said=said))
-
-
-def has_parts(text: str) -> bool:
-    """Whether a text is more than one statement, or holds recalled context that is no statement of its own."""
-    return is_compound(text) or without_context(text).strip() != text.strip()
-
-
 def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list[Prepared]:
+    """Index each of `notes`, and extract and index the facts of those that hold several statements."""
     now = runtime.store.time()
     texts = [
         extract(note.text[:_EXTRACTED_LENGTH], said=(note.at or now).date(), speaker=note.speaker)[:MOST_FACTS]
@@ -72,13 +53,32 @@ def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list
     return [Prepared(whole, list(islice(of_facts, len(own)))) for whole, own in zip(indexed, texts, strict=False)]
 
 
-#: One call reads no more than this many characters, so a longer text is left to the rules.
-_LONGEST_FOR_AN_LLM = 12_000
+def searchable(entry: Note | Record) -> str:
+    """Return the text to embed for `entry`: its title, its speaker, and its text without recalled context."""
+    return ": ".join(part for part in (entry.title, entry.speaker, without_context(entry.text)) if part) or "…"
+
+
+def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) -> list[Indexed]:
+    """Return the terms and vectors of each of `notes`. If the embedder fails, the vectors are None."""
+    vectors = runtime.embedding.documents(embedder, [searchable(note) for note in notes]) or repeat(None)
+    now = runtime.store.time()
+    return [Indexed(terms_of(note, now), own) for note, own in zip(notes, vectors, strict=False)]
+
+
+def terms_of(note: Note | Record, now: datetime) -> keywords.Terms:
+    said = (note.at or now).date()
+    return keywords.pack(traits(without_context(note.text), title=note.title, speaker=note.speaker, said=said))
+
+
+def has_parts(text: str) -> bool:
+    """Return whether `text` holds more than one statement, or any recalled context."""
+    return is_compound(text) or without_context(text).strip() != text.strip()
 
 
 def extract_facts(runtime: Runtime, caller: Caller, request: Extract) -> list[str]:
+    """Return the facts in a text without storing them. An LLM extracts them if there is one, and else the rules do."""
     said, speaker = (request.at or runtime.store.time()).date(), request.speaker
-    if runtime.llm and 0 < len(text := without_context(request.text)) <= _LONGEST_FOR_AN_LLM:
+    if runtime.llm and 0 < len(text := without_context(request.text)) <= _MAX_LLM_LENGTH:
         shown = redact(f"{speaker}: {text}" if speaker else text)[0]
         try:
             facts = runtime.llm.ask(EXTRACT, quoted(("Text:", shown)), 2 * estimate_tokens(shown)).facts

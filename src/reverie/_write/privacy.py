@@ -1,27 +1,24 @@
-"""Making stored records private, together with their history and all that repeats their words.
-
-Moving a record to another scope, so that a view of the old one no longer reads it in the history.
-"""
+"""Restricts who can read a record's history, after the record is made private or moved to another scope."""
 
 from collections.abc import Collection
 from dataclasses import replace
+from posixpath import commonpath
 
-from reverie._protocol.base import up_to, within
-from reverie._store import datasets, idempotency, links, records
+from reverie._protocol.base import within
+from reverie._store import copies, datasets, idempotency, links, records, schema
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.links import drop, touching
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
-from reverie._write import derived, trace_privacy
+from reverie._write import derived
 from reverie._write.drafts import slot_of
 
 
 def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], user: str) -> int:
-    """Make records of a locked dataset and their earlier versions private to `user`, and return how many changed.
+    """Make the records `seqs` and their earlier versions private to `user`, and return how many records changed.
 
     Only what `user` wrote is hidden, so no one loses sight of their own words. The facts, summaries and procedures
-    that were derived from it go too, and the traces that used it become private to their own authors. The records must
-    be in the database: flush any `Appender` first.
+    derived from it are hidden too, and the traces that used it become private to their own authors. `dataset` must be
+    locked, and any `Appender` flushed.
     """
     history = {*seqs, *links.follow(tx, dataset, seqs, "earlier", links.HISTORY)}
     stated = {one.seq for one in _shared(tx, dataset, history) if one.record.author == user and not one.record.derived}
@@ -36,10 +33,10 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
         links.change_records(tx, stored, private_to=user, author=user, slot=_private_slot(tx, stored, user))
     changed = {stored.seq for stored in hidden}
     derived.rebase_without(tx, dataset, changed)
-    _detach(tx, dataset, changed)
+    _unlink_from_shared(tx, dataset, changed)
     datasets.count_private(tx, dataset, changed)
-    trace_privacy.hide(tx, dataset, changed)
-    idempotency.erase_replies(tx, everywhere=False)  # A reply that is kept for a retry may quote them to someone else.
+    _hide_traces(tx, dataset, changed)
+    idempotency.erase_replies(tx, everywhere=False)  # A reply kept for a retry could quote the hidden records.
     return len(hidden)
 
 
@@ -48,7 +45,7 @@ def _shared(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> list
 
 
 def _private_slot(tx: Transaction, stored: Stored, user: str) -> bytes | None:
-    """Return the slot that a record takes among the user's private ones: none if it had none or that one is taken."""
+    """Return the slot for `stored` once it is private to `user`, or None if it held no slot or the new one is taken."""
     shared, private = slot_of(stored.record, None), slot_of(replace(stored.record, author=user), user)
     holder = records.in_slot(tx, stored.dataset, shared) if shared else None
     if private and holder and holder.seq == stored.seq and not records.in_slot(tx, stored.dataset, private):
@@ -56,29 +53,43 @@ def _private_slot(tx: Transaction, stored: Stored, user: str) -> bytes | None:
     return None
 
 
-def _detach(tx: Transaction, dataset: DatasetRow, hidden: set[int]) -> None:
-    """Cut the links by which a record that stays shared would still rest on, or be disputed by, a hidden one."""
-    links = touching(tx, dataset, hidden)
-    others = {seq for link in links for seq in (link.source, link.target)} - hidden
+def _unlink_from_shared(tx: Transaction, dataset: DatasetRow, hidden: set[int]) -> None:
+    """Remove the links by which a shared record is derived from, or in dispute with, one of the `hidden` records."""
+    found = links.touching(tx, dataset, hidden)
+    others = {seq for link in found for seq in (link.source, link.target)} - hidden
     shared = {stored.seq: stored for stored in _shared(tx, dataset, others)}
     facts = {seq for seq, stored in shared.items() if stored.record.derived}
-    for link in links:
+    for link in found:
         is_dispute = link.relation == "disputes" and (link.source in shared or link.target in shared)
         if is_dispute or (link.relation == "derives" and link.source in facts):
-            drop(tx, dataset, link)
+            links.drop(tx, dataset, link)
 
 
-def withdraw_history(tx: Transaction, reach: Selection, old: Stored, scope: str) -> None:
-    """Lift a moved record's last version, and those before it, to the nearest scope that holds the old and the new.
+def _hide_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Make the traces that used the records `seqs`, directly or through other traces, private to their authors."""
+    waiting, c = [(dataset, seqs)], schema.datasets.c
+    while waiting:
+        traces = copies.traces_of(tx, *waiting.pop(), of_traces=True)
+        for found in datasets.in_lock_order(datasets.matching(tx, c.id.in_(traces) & ~c.is_session) if traces else []):
+            locked = dataset if found.id == dataset.id else tx.lock(found)
+            if locked and (shared := _shared(tx, locked, traces[found.id])):
+                for stored in shared:
+                    links.change_records(tx, stored, private_to=stored.record.author, slot=None)
+                hidden = [stored.seq for stored in shared]
+                datasets.count_private(tx, locked, hidden)
+                waiting.append((locked, hidden))
+
+
+def move_history_up(tx: Transaction, visible: Selection, old: Stored, scope: str) -> None:
+    """Move `old` and its earlier versions up to the nearest scope that contains both their own and the new `scope`.
 
     A view of the old scope then loses them, and a view of the new one gains no text that was never put there.
     """
-    home = old.record.home
-    if within(scope, home) or old.record.derived:
+    old_scope = old.record.home
+    if within(scope, old_scope) or old.record.derived:
         return
-    above = next(one for one in up_to(home, "/") if within(scope, one))
     history = {old.seq, *links.follow(tx, old.dataset, [old.seq], "earlier")}
-    seqs = {one.seq for one in records.with_seqs(tx, old.dataset, reach, history) if one.record.home == home}
+    seqs = {one.seq for one in records.with_seqs(tx, old.dataset, visible, history) if one.record.home == old_scope}
     for stored in records.with_seqs(tx, old.dataset, UNRESTRICTED, seqs | derived.erased_with(tx, old.dataset, seqs)):
-        if stored.record.status != "current" and within(stored.record.home, home):
-            links.change_records(tx, stored, scope=above, given_scope=None)
+        if stored.record.status != "current" and within(stored.record.home, old_scope):
+            links.change_records(tx, stored, scope=commonpath([old_scope, scope]), given_scope=None)

@@ -1,7 +1,4 @@
-"""From notes to records: find where each goes, lock those datasets, and write them all or none.
-
-Which writes leave a job for an LLM.
-"""
+"""The write path, from a caller's notes to committed records. `write`, `_commit` and `_store` list its steps."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +7,8 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from reverie._models.embedder.protocol import Embedder
+from reverie._models.entailment import ParaphraseCheck, ParaphrasesPending
 from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
 from reverie._protocol.write import Details, Note, Policy, Remember, Update
@@ -19,19 +18,227 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Selection
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
 from reverie._write import agent, privacy, session_expiry
-from reverie._write.consolidate import Rewordings, Unjudged, is_statement
+from reverie._write.consolidate import is_statement
 from reverie._write.drafts import Draft, Drafter, slot_of
 from reverie._write.policy import admit
-from reverie._write.prepare import prepare
+from reverie._write.prepare import Prepared, prepare
 from reverie._write.writer import Writer
 from reverie.errors import Conflict, InvalidInput, Refused
 
-#: A worker renews its lease while it lives, so this is how long a dead one holds its jobs up.
+#: The length of a lease on a job. A live worker renews it, so this is how long a dead one delays its jobs.
 LEASE = timedelta(seconds=60)
+
+#: Called for each dataset once it is locked.
+_AfterLock = Callable[[Transaction, DatasetRow], None] | None
+#: Called for each dataset once its notes are stored.
+_AfterStore = Callable[[Transaction, DatasetRow, list[Saved]], None] | None
+#: Entered before any dataset is locked. By the time it exits, the mapping holds each note's result.
+_Around = Callable[[Transaction, Mapping[int, Saved]], AbstractContextManager[None]] | None
+
+
+class Place(NamedTuple):
+    """The dataset or session that a note is written to. It may not exist yet."""
+
+    owner: str
+    name: str
+    is_session: bool
+
+
+class _Batch(NamedTuple):
+    """The notes of one write, with everything that is computed for them before the transaction."""
+
+    notes: list[Note]
+    prepared: list[Prepared]
+    #: The embedder that made the vectors, or None if there are no vectors.
+    embedder: Embedder | None
+    cosines: tuple[float, float] | None
+    paraphrases: ParaphraseCheck | None
+    correcting: bool
+
+
+def remember(runtime: Runtime, caller: Caller, request: Remember) -> list[Saved]:
+    return write(runtime, caller, request.notes)
+
+
+def write(
+    runtime: Runtime,
+    caller: Caller,
+    notes: Sequence[Note],
+    *,
+    correcting: bool = False,
+    alongside: _AfterLock = None,
+    afterwards: _AfterStore = None,
+    around: _Around = None,
+) -> list[Saved]:
+    """Store all of `notes` or none, and return a result for each. `correcting` marks the write as an `update`.
+
+    The other keywords are hooks, by which another feature commits its own changes in the same transaction. A hook can
+    run again after a rollback, so it must change nothing but the store.
+    """
+    with runtime.store.read() as tx:  # First, so that a write that will be refused costs no embedding.
+        embedder = runtime.embedding.embedder(tx)
+        places = _group_by_place(tx, caller, notes)
+        policies = {place: _read_policy(tx, place) for place in places}
+    notes, redacted = _apply_policies(runtime, notes, places, policies)
+    batch = _prepare_batch(runtime, embedder, notes, correcting)
+    try:
+        saved = _commit(runtime, caller, batch, alongside, afterwards, around)
+    except ParaphrasesPending as pending:  # The write was rolled back, so the model runs with no lock held.
+        pending.check.run(runtime.entailment, embedder)
+        saved = _commit(runtime, caller, batch, alongside, afterwards, around)
+    return [replace(saved[number], redacted=kinds) if kinds else saved[number] for number, kinds in enumerate(redacted)]
+
+
+def _commit(
+    runtime: Runtime, caller: Caller, batch: _Batch, after_lock: _AfterLock, after_store: _AfterStore, around: _Around
+) -> dict[int, Saved]:
+    """Write `batch` in one transaction, and return the results by each note's position in the batch."""
+    saved: dict[int, Saved] = {}
+    with runtime.store.write() as tx, around(tx, saved) if around else nullcontext():
+        if batch.embedder is not None:
+            runtime.embedding.confirm(tx, batch.embedder, claim=True)
+        # Always locking in the same order means that two batches cannot wait for each other.
+        for place, numbers in sorted(_group_by_place(tx, caller, batch.notes).items()):
+            notes = [batch.notes[number] for number in numbers]
+            dataset, may_read = _lock_and_check_rights(tx, caller, place, notes)
+            if after_lock:
+                after_lock(tx, dataset)
+            drafts = _make_drafts(tx, caller, dataset, batch, numbers)
+            results = _store(tx, caller, dataset, batch, drafts)
+            if not may_read:
+                results = [replace(result, related=[]) for result in results]
+            if after_store:
+                after_store(tx, dataset, results)
+            if runtime.llm:
+                queue(tx, dataset, list(zip(notes, drafts, results, strict=True)))
+            saved.update(zip(numbers, results, strict=True))
+        if batch.paraphrases:
+            batch.paraphrases.raise_if_pending()
+    return saved
+
+
+def _store(tx: Transaction, caller: Caller, dataset: DatasetRow, batch: _Batch, drafts: list[Draft]) -> list[Saved]:
+    """Store `drafts` in a locked dataset, and restrict the history of any that became private or changed scope."""
+    visible = Selection.of(caller)
+    writer = Writer(tx, dataset, visible, drafts, batch.cosines, batch.paraphrases)
+    results = [writer.write(draft) for draft in drafts]
+    writer.close()
+    for draft in drafts:
+        if draft.private_to and draft.replaces:
+            privacy.make_private(tx, dataset, [old.seq for old in draft.replaces], draft.private_to)
+        if draft.corrects:
+            privacy.move_history_up(tx, visible, draft.replaces[0], draft.record.home)
+    return results
+
+
+def _group_by_place(tx: Transaction, caller: Caller, notes: Sequence[Note]) -> dict[Place, list[int]]:
+    """Return, for each dataset or session, the positions in `notes` of the notes that go there."""
+    known: dict[object, Place] = {}
+    places = defaultdict(list)
+    for number, note in enumerate(notes):
+        caller.scope_for(note.scope)  # Raises if the caller may not write to that scope.
+        address = note.session, note.dataset, note.replaces
+        if address not in known:
+            known[address] = _find_place(tx, caller, note)
+        places[known[address]].append(number)
+    return places
+
+
+def _find_place(tx: Transaction, caller: Caller, note: Note) -> Place:
+    replaced_in = [access.locate(tx, caller, id, "write").dataset for id in note.replaces]
+    places = {Place(dataset.owner, dataset.name, dataset.is_session) for dataset in replaced_in}
+    if note.session:
+        places.add(Place(caller.user, note.session, True))
+    elif note.dataset or not places:
+        places.add(Place(*access.for_writing(tx, caller, note.dataset), False))
+    if len(places) > 1:
+        raise InvalidInput("replaces names a record in another dataset or session; a history stays in one")
+    return places.pop()
+
+
+def _read_policy(tx: Transaction, place: Place) -> Policy:
+    return access.get_policy(tx, None if place.is_session else tx.find_dataset(place.owner, place.name))
+
+
+def _apply_policies(
+    runtime: Runtime, notes: Sequence[Note], places: dict[Place, list[int]], policies: dict[Place, Policy]
+) -> tuple[list[Note], list[list[str]]]:
+    """Return `notes` as their datasets' policies change them, and the kinds of credential redacted from each."""
+    admitted, redacted = list(notes), [list[str]() for _ in notes]
+    for place, numbers in places.items():
+        check = None if place.is_session else runtime.checks.get((place.owner, place.name))
+        for number in numbers:
+            try:
+                admitted[number], redacted[number] = admit(notes[number], policies[place], check)
+            except Refused as refusal:
+                raise Refused(f"notes[{number}]: {refusal}" if len(notes) > 1 else str(refusal)) from refusal.__cause__
+    return admitted, redacted
+
+
+def _prepare_batch(runtime: Runtime, embedder: Embedder, notes: list[Note], correcting: bool) -> _Batch:
+    """Index `notes` and extract their facts. This calls the embedder, so no transaction may be open."""
+    prepared = prepare(runtime, embedder, notes)
+    has_vectors = any(one.indexed.vectors is not None for one in prepared)
+    has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
+    cosines = runtime.embedding.cosines(embedder) if has_vectors and has_facts else None
+    paraphrases = ParaphraseCheck() if runtime.entailment.is_on else None
+    return _Batch(notes, prepared, embedder if has_vectors else None, cosines, paraphrases, correcting)
+
+
+def _lock_and_check_rights(tx: Transaction, caller: Caller, place: Place, notes: list[Note]) -> tuple[DatasetRow, bool]:
+    """Lock `place` and require the right to write `notes` there. Return its row, and whether the caller may read it."""
+    dataset = lock_place(tx, caller, place, notes)
+    rights = access.check(tx, caller, dataset, "write")
+    if any(note.replaces for note in notes):
+        access.check(tx, caller, dataset, "read")
+    return dataset, "read" in rights
+
+
+def lock_place(tx: Transaction, caller: Caller, place: Place, notes: Sequence[Note]) -> DatasetRow:
+    """Lock the dataset or session that `notes` go to. One of the caller's own is created if it does not exist."""
+    if place.is_session:
+        is_history = any(note.kind == "message" or note.pinned for note in notes)
+        return session_expiry.open_for_writing(tx, place.owner, place.name, caller.session_idle, is_history=is_history)
+    return access.lock_for_writing(tx, caller, place.owner, place.name)
+
+
+def _make_drafts(
+    tx: Transaction, caller: Caller, dataset: DatasetRow, batch: _Batch, numbers: list[int]
+) -> list[Draft]:
+    """Return drafts of the notes at positions `numbers`. Raise `Conflict` if two would supersede the same record."""
+    drafter = Drafter(tx, caller, dataset, correcting=batch.correcting)
+    drafts = [drafter.draft(batch.notes[number], batch.prepared[number]) for number in numbers]
+    ended: set[int] = set()
+    filled: set[bytes | None] = set()
+    for draft in drafts:
+        for old in draft.replaces:
+            if old.seq in ended or (old.record.key and slot_of(old.record, old.private_to) in filled):
+                raise Conflict(f"the record {old.record.id!r} is superseded by two notes of this batch")
+            ended.add(old.seq)
+        filled.add(draft.slot)
+    return drafts
+
+
+def queue(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
+    """Queue an LLM job for each new record in `written` that needs a review or feeds the graph.
+
+    A caller who passed `wait` runs the job itself, so workers find that job due only a lease later, in case it died.
+    """
+    if dataset.is_session:
+        return
+    builds_graph = graph.get_types(tx, dataset).automatic
+    new = [
+        (saved.id, note.wait)
+        for note, draft, saved in written
+        if saved.id == draft.record.id
+        and (_needs_review(draft.record, saved) or (builds_graph and _feeds_graph(draft.record)))
+    ]
+    jobs.add(tx, dataset, [id for id, waits in new if not waits], tx.time)
+    jobs.add(tx, dataset, [id for id, waits in new if waits], tx.time + LEASE)
 
 
 def is_reviewed(record: Record) -> bool:
-    """Of any other record, a model reads only the relations."""
+    """Return whether an LLM job may classify and consolidate `record`. From other records it only reads relations."""
     return record.kind in CONSOLIDATED and not record.key
 
 
@@ -41,36 +248,12 @@ def _needs_review(record: Record, saved: Saved) -> bool:
 
 
 def _feeds_graph(record: Record) -> bool:
-    """A keyed fact is often rewritten many times, so it waits for `graph.build`, like the other kinds."""
+    # A keyed fact is often rewritten many times, so it waits for `graph.build`, like the other kinds.
     return (is_reviewed(record) or record.kind in ("message", "passage")) and STATED not in record.metadata
 
 
-def queue(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
-    """A caller who waits runs the job, so no worker finds it due unless that caller dies."""
-    if dataset.is_session:
-        return
-    automatic = graph.get_types(tx, dataset).automatic
-    new = [
-        (saved.id, note.wait)
-        for note, draft, saved in written
-        if saved.id == draft.record.id
-        and (_needs_review(draft.record, saved) or (automatic and _feeds_graph(draft.record)))
-    ]
-    jobs.add(tx, dataset, [id for id, waits in new if not waits], tx.time)
-    jobs.add(tx, dataset, [id for id, waits in new if waits], tx.time + LEASE)
-
-
-class Place(NamedTuple):
-    owner: str
-    name: str
-    is_session: bool
-
-
-def remember(runtime: Runtime, caller: Caller, request: Remember) -> list[Saved]:
-    return write(runtime, caller, request.notes)
-
-
 def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
+    """Write a new version of a record, which keeps every field that `request` does not change."""
     with runtime.store.read() as tx:
         old = access.locate(tx, caller, request.id, "write").record
     kept: dict[str, Any] = {name: getattr(old, name) for name in [*Details.model_fields, "text"]}
@@ -86,134 +269,3 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
         kept["origin"] = "user"  # Or the agent could undo the correction by repeating its mistake.
     changes["metadata"] = agent.without_marks((kept | changes)["metadata"], old.metadata)
     return write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]
-
-
-def write(
-    runtime: Runtime,
-    caller: Caller,
-    notes: Sequence[Note],
-    *,
-    correcting: bool = False,
-    alongside: Callable[[Transaction, DatasetRow], None] | None = None,
-    afterwards: Callable[[Transaction, DatasetRow, list[Saved]], None] | None = None,
-    around: Callable[[Transaction, Mapping[int, Saved]], AbstractContextManager[None]] | None = None,
-) -> list[Saved]:
-    """`alongside` is called with each dataset once it is locked, and what it does commits with the notes.
-
-    `afterwards` is the same, once they are written, and `around` encloses the whole write, before any lock. Each may
-    be called again after a rollback, so it must change nothing but the store.
-    """
-    with runtime.store.read() as tx:
-        embedder = runtime.embedding.embedder(tx)
-        places = _places(tx, caller, notes)  # So that a write that will be refused costs no embedding.
-        rules = {place: _policy(tx, place) for place in places}
-    notes, redacted = _admitted(runtime, notes, places, rules)
-    prepared = prepare(runtime, embedder, notes)
-    embedded = any(own.indexed.vectors is not None for own in prepared)
-    has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
-    cosines = runtime.embedding.cosines(embedder) if embedded and has_facts else None
-    rewordings = Rewordings(asking=runtime.entailment.is_on)
-
-    def commit() -> dict[int, Saved]:
-        saved: dict[int, Saved] = {}
-        with runtime.store.write() as tx, around(tx, saved) if around else nullcontext():
-            if embedded:
-                runtime.embedding.confirm(tx, embedder, claim=True)
-            # Always locking in the same order means that two batches cannot wait for each other.
-            for place, numbers in sorted(_places(tx, caller, notes).items()):
-                dataset = lock_place(tx, caller, place, [notes[number] for number in numbers])
-                held = access.check(tx, caller, dataset, "write")
-                if any(notes[number].replaces for number in numbers):
-                    access.check(tx, caller, dataset, "read")
-                if alongside:
-                    alongside(tx, dataset)
-                drafter = Drafter(tx, caller, dataset, correcting=correcting)
-                drafts = [drafter.draft(notes[number], prepared[number]) for number in numbers]
-                _refuse_forks(drafts)
-                writer = Writer(tx, dataset, Selection.of(caller), drafts, cosines, rewordings)
-                for number, result in zip(numbers, map(writer.write, drafts), strict=True):
-                    saved[number] = result if "read" in held else replace(result, related=[])
-                writer.close()
-                for draft in drafts:
-                    if draft.private_to and draft.replaces:
-                        privacy.make_private(tx, dataset, [old.seq for old in draft.replaces], draft.private_to)
-                    if correcting:
-                        privacy.withdraw_history(tx, Selection.of(caller), draft.replaces[0], draft.record.home)
-                if afterwards:
-                    afterwards(tx, dataset, [saved[number] for number in numbers])
-                if runtime.llm:
-                    written = [(notes[n], own, saved[n]) for n, own in zip(numbers, drafts, strict=True)]
-                    queue(tx, dataset, written)
-            rewordings.require_answers()
-        return saved
-
-    try:
-        saved = commit()
-    except Unjudged:
-        rewordings.answer(runtime.entailment.equivalent(embedder, rewordings.wanted))
-        saved = commit()
-    return [replace(saved[number], redacted=kinds) if kinds else saved[number] for number, kinds in enumerate(redacted)]
-
-
-def _policy(tx: Transaction, place: Place) -> Policy:
-    return access.get_policy(tx, None if place.is_session else tx.find_dataset(place.owner, place.name))
-
-
-def _admitted(
-    runtime: Runtime, notes: Sequence[Note], places: dict[Place, list[int]], rules: dict[Place, Policy]
-) -> tuple[list[Note], list[list[str]]]:
-    """The notes as their datasets' policies leave them, and what was redacted from each."""
-    admitted, redacted = list(notes), [list[str]() for _ in notes]
-    for place, numbers in places.items():
-        check = None if place.is_session else runtime.checks.get((place.owner, place.name))
-        for number in numbers:
-            try:
-                admitted[number], redacted[number] = admit(notes[number], rules[place], check)
-            except Refused as refusal:
-                raise Refused(f"notes[{number}]: {refusal}" if len(notes) > 1 else str(refusal)) from refusal.__cause__
-    return admitted, redacted
-
-
-def _places(tx: Transaction, caller: Caller, notes: Sequence[Note]) -> dict[Place, list[int]]:
-    """The numbers of the notes that go to each dataset or session."""
-    known: dict[object, Place] = {}
-    places = defaultdict(list)
-    for number, note in enumerate(notes):
-        caller.scope_for(note.scope)
-        address = note.session, note.dataset, note.replaces
-        if address not in known:
-            known[address] = _place(tx, caller, note)
-        places[known[address]].append(number)
-    return places
-
-
-def _place(tx: Transaction, caller: Caller, note: Note) -> Place:
-    homes = [access.locate(tx, caller, id, "write").dataset for id in note.replaces]
-    places = {Place(home.owner, home.name, home.is_session) for home in homes}
-    if note.session:
-        places.add(Place(caller.user, note.session, True))
-    elif note.dataset or not places:
-        places.add(Place(*access.for_writing(tx, caller, note.dataset), False))
-    if len(places) > 1:
-        raise InvalidInput("replaces names a record in another dataset or session; a history stays in one")
-    return places.pop()
-
-
-def lock_place(tx: Transaction, caller: Caller, place: Place, notes: Sequence[Note]) -> DatasetRow:
-    """Lock the dataset or the session that these notes go to."""
-    if place.is_session:
-        is_history = any(note.kind == "message" or note.pinned for note in notes)
-        return session_expiry.open_for_writing(tx, place.owner, place.name, caller.session_idle, is_history=is_history)
-    return access.lock_for_writing(tx, caller, place.owner, place.name)
-
-
-def _refuse_forks(drafts: Sequence[Draft]) -> None:
-    """No note may replace a record that an earlier note of the batch has superseded."""
-    ended: set[int] = set()
-    filled: set[bytes | None] = set()
-    for draft in drafts:
-        for old in draft.replaces:
-            if old.seq in ended or (old.record.key and slot_of(old.record, old.private_to) in filled):
-                raise Conflict(f"the record {old.record.id!r} is superseded by two notes of this batch")
-            ended.add(old.seq)
-        filled.add(draft.slot)

@@ -1,8 +1,7 @@
-"""What saying a thing again changes in the record that already says it.
+"""Merges a repeat into the record that already says it.
 
-What each source gave to a record that several have stated, so that forgetting one takes exactly that.
-
-A write that names no source counts as one more source, under the empty name.
+The column `by_source` keeps what each source gave to such a record, so that forgetting a source removes exactly
+that. A write that names no source counts as one more source, with the empty name.
 """
 
 import json
@@ -20,14 +19,14 @@ from reverie._store.selection import Search
 from reverie._text.redaction.redact import redact
 from reverie._types.records import AUTHORITY, Origin, Record, Saved
 from reverie._types.validation import json_text
-from reverie._write.authority import defers, is_agents
-from reverie._write.drafts import same_text
+from reverie._write.authority import defers
+from reverie._write.drafts import Draft, same_text
 
 _UNNAMED = ""
 
 
-class Support(NamedTuple):
-    """The fields of a record that a repeat can raise."""
+class _Support(NamedTuple):
+    """What one source gives to a record: the fields that a repeat can raise."""
 
     origin: Origin
     verified: bool
@@ -38,12 +37,12 @@ class Support(NamedTuple):
     importance: float
 
     @classmethod
-    def of(cls, record: Record) -> "Support":
+    def of(cls, record: Record) -> "_Support":
         is_given = "importance" not in record.inferred
         return cls(record.origin, record.verified, record.pinned, record.confidence, is_given, record.importance)
 
-    def raised_by(self, other: "Support") -> "Support":
-        return Support(
+    def raised_by(self, other: "_Support") -> "_Support":
+        return _Support(
             max(self.origin, other.origin, key=AUTHORITY.__getitem__),
             self.verified or other.verified,
             self.pinned or other.pinned,
@@ -51,8 +50,8 @@ class Support(NamedTuple):
             *(max(self[-2:], other[-2:]) if other.importance_is_given else self[-2:]),
         )
 
-    def capped_by(self, other: "Support") -> "Support":
-        return Support(
+    def capped_by(self, other: "_Support") -> "_Support":
+        return _Support(
             min(self.origin, other.origin, key=AUTHORITY.__getitem__),
             self.verified and other.verified,
             self.pinned and other.pinned,
@@ -61,59 +60,116 @@ class Support(NamedTuple):
         )
 
     def columns(self, record: Record) -> dict[str, object]:
-        """Return the changes that give a record this support."""
+        """Return the column changes that give `record` this support."""
         inferred = {*record.inferred} - {"importance"} | (set() if self.importance_is_given else {"importance"})
         wanted = {**self._asdict(), "inferred": sorted(inferred)}
         del wanted["importance_is_given"]
         return {name: value for name, value in wanted.items() if value != getattr(record, name)}
 
 
-def _supports(record: Record, by_source: str | None) -> dict[str, Support]:
-    """A source with no entry, as in an updated record, is taken to have given all that the record has."""
-    noted = {name: Support(*given) for name, given in json.loads(by_source or "{}").items()}
-    return dict.fromkeys(record.sources or [_UNNAMED], Support.of(record)) | noted
+def merge(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False) -> Saved:
+    """Merge the repeat `new` into `held`. With `backdate`, `held` takes the start date of `new`."""
+    old, given = held.record, _Support.of(new)
+    if defers(new, old):  # An agent's repeat may still pin or verify.
+        given = _Support.of(old)._replace(origin=new.origin, verified=new.verified, pinned=new.pinned)
+    changes = _Support.of(old).raised_by(given).columns(old)
+    is_from_person = new.pinned and old.origin == "agent"  # Tools cannot pin, so this repeat is not from one.
+    if (
+        defers(new, old) and not is_from_person
+    ):  # Its dates would gain the record's authority, and could hold off an update.
+        new = replace(new, at=old.at, expires=old.expires, sources=[])
+    elif (by_source := _with_repeat(held, new.source, given)) != held.by_source:
+        changes["by_source"] = by_source
+    start = new.at if backdate else old.at
+    wanted: dict[str, object] = {"at": start, "sources": list(dict.fromkeys([*old.sources, *new.sources]))}
+    if old.status == "current" and AUTHORITY[new.origin] >= AUTHORITY[old.origin]:
+        wanted["expires"] = wanted["until"] = old.expires and new.expires and max(old.expires, new.expires)
+    changes |= {name: value for name, value in wanted.items() if value != getattr(old, name)}
+    affirmed = last_affirmed(start, [held.affirmed, old.at, new.at])
+    for time in {held.affirmed, old.at, new.at}:
+        if time and affirmed and start < time < affirmed:
+            links.add_repeat_day(tx, held, time)
+    if changes or affirmed != held.affirmed:
+        links.change_records(tx, held, affirmed=affirmed, **changes)
+    return Saved(old.id, "duplicate", [records.reload(tx, held).record if changes else old])
 
 
-def _by_source(stored: Stored) -> dict[str, Support]:
+def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime | None:
+    """Return the latest of `times` that is after `start`, or None if there is none."""
+    return max((time for time in times if time and time > start), default=None)
+
+
+def inherit_trust(new: Record, old: Record) -> Record:
+    """Return `new`, the next version of `old`, with the trust of `old` if its author changed only the details."""
+    if old.status != "current" or old.author != new.author or not same_text(old.text, new.text):
+        return new
+    names = list(dict.fromkeys([*new.sources, *old.sources]))
+    origin = max(old.origin, new.origin, key=AUTHORITY.__getitem__)
+    return replace(
+        new, sources=names, origin=origin, verified=old.verified or new.verified, pinned=old.pinned or new.pinned
+    )
+
+
+def inherit_sources(draft: Draft, holder: Stored) -> Draft:
+    """Return `draft`, which repeats `holder` and takes its place, with the sources and last repeat of `holder`."""
+    new = replace(draft.record, sources=list(dict.fromkeys([*draft.record.sources, *holder.record.sources])))
+    affirmed = last_affirmed(new.at, [draft.affirmed, holder.record.at, holder.affirmed])
+    return replace(draft, record=new, affirmed=affirmed)
+
+
+def _supports(record: Record, by_source: str | None) -> dict[str, _Support]:
+    """Return each source's support for `record`. One that `by_source` omits is taken to have given everything."""
+    noted = {name: _Support(*given) for name, given in json.loads(by_source or "{}").items()}
+    return dict.fromkeys(record.sources or [_UNNAMED], _Support.of(record)) | noted
+
+
+def _by_source(stored: Stored) -> dict[str, _Support]:
     return _supports(stored.record, stored.by_source)
 
 
 def exported(stored: Stored) -> tuple[SourceSupport, ...]:
-    """Return a record's `by_source` as an export has it."""
+    """Return the `by_source` of `stored` in the export format."""
     supports = _by_source(stored) if stored.by_source else {}
     return tuple(SourceSupport.model_construct(source=name or None, **own._asdict()) for name, own in supports.items())
 
 
 def loaded(record: Record, entries: Iterable[SourceSupport]) -> str | None:
-    """Return the `by_source` of a loaded record, whose write policy may have lowered it or redacted its sources."""
-    supports: dict[str, Support] = {}
+    """Return `by_source` for the loaded `record`, whose write policy may have lowered its trust or redacted sources."""
+    supports: dict[str, _Support] = {}
     for entry in entries:
         name = entry.source or _UNNAMED
         name = name if name in record.sources else redact(name)[0]
         if name == _UNNAMED or name in record.sources:
-            given = Support(*(getattr(entry, field) for field in Support._fields)).capped_by(Support.of(record))
-            supports[name] = supports.get(name, given).raised_by(given)
-    return json_text(supports) if len(supports) > 1 else None
+            given = _Support(*(getattr(entry, field) for field in _Support._fields)).capped_by(_Support.of(record))
+            _add_support(supports, name, given)
+    return _encode(supports)
 
 
 def with_loaded(held: Stored, new: Record, by_source: str | None) -> str | None:
-    """Return a record's `by_source` once it has gained the sources of a loaded repeat, which raises nothing in it."""
+    """Return the `by_source` of `held` with the sources of `new`, a loaded repeat, which raises none of its fields."""
     supports = _by_source(held)
     for name, own in _supports(new, by_source).items():
-        given = own.capped_by(Support.of(held.record))
-        supports[name] = supports.get(name, given).raised_by(given)
+        _add_support(supports, name, own.capped_by(_Support.of(held.record)))
+    return _encode(supports)
+
+
+def _with_repeat(held: Stored, source: str | None, given: _Support) -> str | None:
+    """Return the `by_source` of `held` after `source` has repeated it with the support `given`."""
+    supports = _by_source(held)
+    _add_support(supports, source or _UNNAMED, given)
+    return None if held.record.derived else _encode(supports)  # A derived fact takes its support from its texts.
+
+
+def _add_support(supports: dict[str, _Support], source: str, given: _Support) -> None:
+    supports[source] = supports.get(source, given).raised_by(given)
+
+
+def _encode(supports: dict[str, _Support]) -> str | None:
     return json_text(supports) if len(supports) > 1 else None
 
 
-def with_repeat(held: Stored, source: str | None, given: Support) -> str | None:
-    """Return a record's `by_source` once a source has repeated it. A derived fact takes its support from its texts."""
-    supports, name = _by_source(held), source or _UNNAMED
-    supports[name] = supports.get(name, given).raised_by(given)
-    return json_text(supports) if len(supports) > 1 and not held.record.derived else None
-
-
-def withdraw(search: Search, seqs: set[int], source: str, *, dry_run: bool) -> set[int]:
-    """Take a source, and what only it gave, off those of its records that have another. Return those records."""
+def withdraw_source(search: Search, seqs: set[int], source: str, *, dry_run: bool) -> set[int]:
+    """Remove `source` and its support from the records in `seqs` that have another source. Return their seqs."""
     tx, dataset = search.tx, search.dataset
     kept = [one for one in records.with_seqs(tx, dataset, search.selection, seqs) if _by_source(one).keys() - {source}]
     if kept and not dry_run:
@@ -130,18 +186,18 @@ def _withdraw_from(tx: Transaction, stored: Stored, source: str) -> None:
         tx,
         stored,
         sources=[name for name in left if name != _UNNAMED],
-        by_source=json_text(left) if len(left) > 1 else None,
-        **reduce(Support.raised_by, left.values()).columns(stored.record),
+        by_source=_encode(left),
+        **reduce(_Support.raised_by, left.values()).columns(stored.record),
     )
 
 
 def _withdraw_from_derived(tx: Transaction, dataset: DatasetRow, changed: set[int], source: str) -> None:
-    """What was read from these texts keeps no more authority than its texts now have."""
-    read_from = links.derived_from(tx, dataset, changed)
-    for stored in records.with_seqs(tx, dataset, UNRESTRICTED, read_from):
+    """Remove `source` from the facts derived from the `changed` texts, and lower their trust to that of the texts."""
+    texts_of = links.derived_from(tx, dataset, changed)
+    for stored in records.with_seqs(tx, dataset, UNRESTRICTED, texts_of):
         if (fact := stored.record).derived:
-            texts = [text.record for text in records.with_seqs(tx, dataset, UNRESTRICTED, read_from[stored.seq])]
-            support = reduce(Support.raised_by, map(Support.of, texts))
+            texts = [text.record for text in records.with_seqs(tx, dataset, UNRESTRICTED, texts_of[stored.seq])]
+            support = reduce(_Support.raised_by, map(_Support.of, texts))
             links.change_records(
                 tx,
                 stored,
@@ -149,43 +205,3 @@ def _withdraw_from_derived(tx: Transaction, dataset: DatasetRow, changed: set[in
                 origin=min(fact.origin, support.origin, key=AUTHORITY.__getitem__),
                 verified=fact.verified and support.verified,
             )
-
-
-def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime | None:
-    return max((time for time in times if time and time > start), default=None)
-
-
-def restated(old: Record, new: Record) -> Record:
-    """Return a key's next version. If its author only changed the details, it keeps the trust that the value had."""
-    if old.status != "current" or old.author != new.author or not same_text(old.text, new.text):
-        return new
-    names = list(dict.fromkeys([*new.sources, *old.sources]))
-    origin = max(old.origin, new.origin, key=AUTHORITY.__getitem__)
-    return replace(
-        new, sources=names, origin=origin, verified=old.verified or new.verified, pinned=old.pinned or new.pinned
-    )
-
-
-def repeat(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False) -> Saved:
-    """Fold a repeat into a record. With `backdate`, the record starts when the repeat does."""
-    old, given = held.record, Support.of(new)
-    if defers(new, old):  # It may still pin or verify.
-        given = Support.of(old)._replace(origin=new.origin, verified=new.verified, pinned=new.pinned)
-    changes = Support.of(old).raised_by(given).columns(old)
-    is_equal = new.pinned and is_agents(old)  # Tools cannot pin, so this is not one of theirs.
-    if defers(new, old) and not is_equal:  # Its dates would gain the record's authority, and could hold off an update.
-        new = replace(new, at=old.at, expires=old.expires, sources=[])
-    elif (by_source := with_repeat(held, new.source, given)) != held.by_source:
-        changes["by_source"] = by_source
-    start = new.at if backdate else old.at
-    wanted: dict[str, object] = {"at": start, "sources": list(dict.fromkeys([*old.sources, *new.sources]))}
-    if old.status == "current" and AUTHORITY[new.origin] >= AUTHORITY[old.origin]:
-        wanted["expires"] = wanted["until"] = old.expires and new.expires and max(old.expires, new.expires)
-    changes |= {name: value for name, value in wanted.items() if value != getattr(old, name)}
-    affirmed = last_affirmed(start, [held.affirmed, old.at, new.at])
-    for time in {held.affirmed, old.at, new.at}:
-        if time and affirmed and start < time < affirmed:
-            links.add_repeat_day(tx, held, time)
-    if changes or affirmed != held.affirmed:
-        links.change_records(tx, held, affirmed=affirmed, **changes)
-    return Saved(old.id, "duplicate", [records.reload(tx, held).record if changes else old])

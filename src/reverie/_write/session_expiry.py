@@ -1,4 +1,4 @@
-"""Opening sessions, and moving their deadlines as they are used."""
+"""Locks sessions for writing, extends their deadlines as they are used, and erases those that have expired."""
 
 from datetime import timedelta
 
@@ -12,7 +12,7 @@ _RENEW_AFTER = 0.01
 
 
 def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
-    """A session that has expired starts again, empty. The caller sets its deadline."""
+    """Lock a session, creating it if it is missing or has expired. The caller must set its deadline."""
     session = tx.lock_or_create(owner, name, is_session=True)
     if session.lapsed(tx.now):
         erase.drop(tx, session)
@@ -21,7 +21,7 @@ def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
 
 
 def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | None, *, is_history: bool) -> DatasetRow:
-    """Lock a session and restart its idle time. `idle` is the handle's `session_idle`."""
+    """Lock a session and restart its idle timer. `idle` is the handle's `session_idle`."""
     session = lock(tx, owner, name)
     if is_history:
         sessions.start_history(tx, session)
@@ -31,7 +31,7 @@ def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | N
 
 
 def keep_history(tx: Transaction, session: DatasetRow, idle: timedelta | None) -> None:
-    """Make a locked session a conversation, which expires only if it is given a lifetime, such as `idle`."""
+    """Mark the locked `session` as a conversation, which expires only if it is given a lifetime such as `idle`."""
     sessions.start_history(tx, session)
     sessions.set_lifetime(session, idle, own=True)
     sessions.restart_lifetime(tx, session)
@@ -39,9 +39,9 @@ def keep_history(tx: Transaction, session: DatasetRow, idle: timedelta | None) -
 
 
 def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle: timedelta | None = None) -> None:
-    """Put off the deadline of a session that was read. `idle` is the one that it was opened with.
+    """Postpone the deadline of `session` after a read. `idle` is the lifetime that it was opened with, if any.
 
-    A read can lengthen a lifetime, but never shortens one or gives one to a history that has none.
+    A read can lengthen a lifetime, but never shortens one or gives one to a conversation that has none.
     """
 
     def span(row: DatasetRow) -> int:
@@ -62,7 +62,7 @@ def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle:
 
 
 def erase_expired(tx: Transaction, owner: str | None = None) -> int:
-    """Erase one user's expired sessions, or everyone's, and return how many."""
+    """Erase the expired sessions of `owner`, or of everyone if it is None, and return how many."""
     c, count = schema.datasets.c, 0
     expired = c.idle_until <= tx.now
     for session in datasets.matching(tx, expired if owner is None else expired & (c.owner == owner)):

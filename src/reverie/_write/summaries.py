@@ -26,73 +26,41 @@ from reverie._write import derived
 from reverie._write.prepare import index
 from reverie.errors import ModelError
 
-#: Fewer records than this are their own summary, and of more only the newest this many are read.
-_FEWEST, _MOST = 5, 2_000
+#: A subject with fewer records gets no summary. Of one with more than the maximum, only the newest are read.
+_MIN_RECORDS, _MAX_RECORDS = 5, 2_000
 _LINE_LENGTH = 240
 _REPLY_TOKENS = 300
 
 
-class Subject(NamedTuple):
-    """Private records are summarised only with others of their author's."""
+class _Subject(NamedTuple):
+    """The thread or scope that one summary covers. Each author's private records are summarised separately."""
 
     sort: str
     name: str
     private_to: str | None
 
 
-def _subjects(stored: Stored, top: str) -> Iterator[Subject]:
-    if stored.record.thread:
-        yield Subject("thread", stored.record.thread, stored.private_to)
-    for scope in up_to(stored.record.scope, top):
-        yield Subject("scope", scope, stored.private_to)
-
-
-def _is_summarised(record: Record) -> bool:
-    """Return whether a summary may quote a record.
-
-    An episode's steps would be suggested after its procedure has retired, and a trace is for its own customer.
-    """
-    is_source = record.status == "current" and not record.derived and record.kind not in ("episode", "trace")
-    return is_source and not has_audience(record) and bool(without_context(record.text).strip())
-
-
-def _digest(members: Sequence[Stored]) -> str:
-    """The length tells when a text has lost a part. Its words stay out, since a digest outlasts an erasure."""
-    covered = "".join(f"{member.record.id}:{len(member.record.text)}," for member in members)
-    return hashlib.blake2b(covered.encode(), digest_size=8).hexdigest()
-
-
-def _still_true(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> dict[int, str]:
-    """What still holds of each of these texts that has a superseded part."""
-    return {
-        seq: " ".join(part.record.text for part in own if part.record.status == "current")
-        for seq, own in derived.parts(tx, dataset, set(seqs)).items()
-        if any(part.record.status == "superseded" for part in own)
-    }
-
-
-def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, records: Sequence[Stored]) -> int:
-    """`records` are all that the caller can see there, oldest first. Returns how many summaries were written."""
-    groups: dict[Subject, list[Stored]] = defaultdict(list)
-    old: dict[Subject, list[Stored]] = defaultdict(list)
+def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, visible: Sequence[Stored]) -> int:
+    """Rewrite the outdated summaries of `visible`, all that `caller` can see, oldest first. Return how many."""
+    groups: dict[_Subject, list[Stored]] = defaultdict(list)
+    old: dict[_Subject, list[Stored]] = defaultdict(list)
     with runtime.store.read() as tx:
-        shortened = _still_true(tx, dataset, [stored.seq for stored in records])
-    for whole in records:
+        shortened = _without_superseded_facts(tx, dataset, [stored.seq for stored in visible])
+    for whole in visible:
         record = replace(whole.record, text=shortened[whole.seq]) if whole.seq in shortened else whole.record
         stored = replace(whole, record=record)
         if record.derived and record.kind == "summary":
-            old[Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)].append(
-                stored
-            )
-        elif _is_summarised(record):
+            subject = _Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)
+            old[subject].append(stored)
+        elif _may_quote(record):
             for subject in _subjects(stored, caller.scope):
                 groups[subject].append(stored)
 
     written, covered = 0, set()
     # Narrowest first, so that a scope that holds only one thread or one child gets no summary of its own.
     for subject in sorted(groups, key=lambda subject: (subject.sort != "thread", -len(subject.name))):
-        members = groups[subject][-_MOST:]
-        if len(members) < _FEWEST or (digest := _digest(members)) in covered:
+        members = groups[subject][-_MAX_RECORDS:]
+        if len(members) < _MIN_RECORDS or (digest := _digest(members)) in covered:
             continue
         covered.add(digest)
         stale = old.pop(subject, [])
@@ -105,8 +73,40 @@ def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, records: Sequ
     return written
 
 
-def compose(runtime: Runtime, members: Sequence[Stored]) -> tuple[str, list[Stored]]:
-    """A summary's body, and the records whose words went into it."""
+def _subjects(stored: Stored, top: str) -> Iterator[_Subject]:
+    if stored.record.thread:
+        yield _Subject("thread", stored.record.thread, stored.private_to)
+    for scope in up_to(stored.record.scope, top):
+        yield _Subject("scope", scope, stored.private_to)
+
+
+def _may_quote(record: Record) -> bool:
+    """Return whether a summary may quote `record`.
+
+    An episode is left out because its steps would still be suggested after its procedure has retired, and a trace
+    because it belongs to one customer.
+    """
+    is_source = record.status == "current" and not record.derived and record.kind not in ("episode", "trace")
+    return is_source and not has_audience(record) and bool(without_context(record.text).strip())
+
+
+def _digest(members: Sequence[Stored]) -> str:
+    """Hash the ids and text lengths of `members`. A length shows a change, and keeps no words past an erasure."""
+    covered = "".join(f"{member.record.id}:{len(member.record.text)}," for member in members)
+    return hashlib.blake2b(covered.encode(), digest_size=8).hexdigest()
+
+
+def _without_superseded_facts(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> dict[int, str]:
+    """Return the current facts, joined as one text, of each text in `seqs` that has a superseded fact."""
+    return {
+        seq: " ".join(part.record.text for part in own if part.record.status == "current")
+        for seq, own in derived.facts_by_text(tx, dataset, set(seqs)).items()
+        if any(part.record.status == "superseded" for part in own)
+    }
+
+
+def _compose(runtime: Runtime, members: Sequence[Stored]) -> tuple[str, list[Stored]]:
+    """Return the text of a summary of `members`, and the members that it quotes."""
     lines = [" ".join(excerpt(without_context(one.record.text), "", _LINE_LENGTH).split()) for one in members]
     chosen = choose(lines, [one.record.importance for one in members])
     said = [f"{speaker}: " if (speaker := members[index].record.speaker) else "" for index in chosen]
@@ -123,10 +123,11 @@ def compose(runtime: Runtime, members: Sequence[Stored]) -> tuple[str, list[Stor
     return body, [members[index] for index in chosen]
 
 
-def _summary(
-    runtime: Runtime, caller: Caller, subject: Subject, members: Sequence[Stored]
+def _make_summary(
+    runtime: Runtime, caller: Caller, subject: _Subject, members: Sequence[Stored]
 ) -> tuple[Record, list[Stored]]:
-    body, sources = compose(runtime, members)
+    """Return a new summary record for `subject`, and the `members` that it quotes."""
+    body, sources = _compose(runtime, members)
     latest = max((source.record for source in sources), key=lambda record: record.at)
     expires = min((source.record.expires for source in sources if source.record.expires), default=None)
     now = runtime.store.time()
@@ -165,9 +166,10 @@ def _summary(
 
 
 def _rewrite(
-    runtime: Runtime, caller: Caller, subject: Subject, members: Sequence[Stored], stale: Sequence[Stored]
+    runtime: Runtime, caller: Caller, subject: _Subject, members: Sequence[Stored], stale: Sequence[Stored]
 ) -> bool:
-    summary, sources = _summary(runtime, caller, subject, members)
+    """Replace the `stale` summaries of `subject` with a new one. Return False if a source changed meanwhile."""
+    summary, sources = _make_summary(runtime, caller, subject, members)
     embedder = runtime.embedder()
     [indexed] = index(runtime, embedder, [summary])
     seqs, current = [source.seq for source in sources], Selection.of(caller, status="current")
@@ -177,7 +179,7 @@ def _rewrite(
         if dataset is None or sum(source.private_to == subject.private_to for source in still) < len(seqs):
             return False  # A source was forgotten, corrected or made private meanwhile: its words must not come back.
         quoted = {source.seq: source.record.text for source in sources}
-        if any(quoted[seq] != text for seq, text in _still_true(tx, dataset, seqs).items()):
+        if any(quoted[seq] != text for seq, text in _without_superseded_facts(tx, dataset, seqs).items()):
             return False
         access.check(tx, caller, dataset, "write")
         if indexed.vectors is not None:
@@ -185,8 +187,7 @@ def _rewrite(
         present = records.with_seqs(tx, dataset, records.UNRESTRICTED, [one.seq for one in stale])
         erase.erase(tx, dataset, [one.seq for one in present])
         appender = Appender(tx, dataset)
-        links.link(
-            tx, dataset, appender.add(summary, indexed, slot=None, private_to=subject.private_to), "derives", seqs
-        )
+        seq = appender.add(summary, indexed, slot=None, private_to=subject.private_to)
+        links.link(tx, dataset, seq, "derives", seqs)
         appender.close()
     return True

@@ -1,199 +1,211 @@
-"""Where a draft goes among the records already in its dataset: added, a repeat, or a new version."""
+"""Stores each draft as a new record, a repeat, a new version or one side of a dispute. `_place` lists the cases."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 
+from reverie._models.entailment import ParaphraseCheck
 from reverie._store import links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
-from reverie._types.records import Record, Saved
-from reverie._write import disputes, versions
-from reverie._write.authority import any_defers, defers, is_agents, voices
-from reverie._write.consolidate import Consolidator, Findings, Rewordings
+from reverie._types.records import Saved
+from reverie._write import backfill, disputes, repeats, versions
+from reverie._write.authority import any_defers, defers, voices
+from reverie._write.consolidate import Consolidator, Findings, supersede
+from reverie._write.derived import CURRENT
 from reverie._write.drafts import Draft, is_repeat, same_text
-from reverie._write.repeats import last_affirmed, repeat, restated
 
-_CURRENT = Selection(None, "/", status="current")
-
-
-def _end_replaced(tx: Transaction, reach: Selection, draft: Draft) -> tuple[list[Stored], list[Stored]]:
-    """End the records that a draft names in `replaces`. Return those, and the ones that it may only dispute."""
-    replaced, disputed = [], []
-    for named in draft.replaces:
-        old = records.reload(tx, named)  # An earlier note may have changed it.
-        versions.require_last(tx, old)
-        may_defer = is_agents(draft.record) and not draft.corrects and old.record.status == "current"
-        if may_defer and any_defers([draft.record], voices(tx, old)):
-            disputed.append(old)
-        else:
-            versions.end(tx, reach, old, draft.record.at)
-            replaced.append(old)
-    return replaced, disputed
-
-
-def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
-    """Return whether a draft belongs before the holder: it is dated so, or the holder still waits for its date."""
-    if not (draft.dated or versions.is_still_to_come(tx, holder)):
-        return False
-    has_versions = draft.record.key or links.adjacent(tx, holder, "earlier")
-    return bool(has_versions) and versions.is_late(draft.record, holder)
+#: Without a limit, a fact that was repeated under many request ids would dispute every copy of a conflicting fact.
+_MAX_DISPUTES = 20
+_WEAKEST_OUTCOME_FIRST = ("duplicate", "added", "disputed", "replaced")
 
 
 class Writer:
-    """Writes drafts, in order, to one locked dataset. `cosines` is the embedder's range, if they have vectors."""
+    """Writes drafts, in order, to one locked dataset. Call `close` after the last.
+
+    `visible` selects the records that the caller can see. `cosines` and `paraphrases` are as for `Consolidator`.
+    """
 
     def __init__(
         self,
         tx: Transaction,
         dataset: DatasetRow,
-        reach: Selection,
+        visible: Selection,
         drafts: Sequence[Draft],
         cosines: tuple[float, float] | None,
-        rewordings: Rewordings | None = None,
+        paraphrases: ParaphraseCheck | None = None,
     ) -> None:
-        self._tx, self._dataset, self._reach = tx, dataset, reach
+        self._tx, self._dataset, self._visible = tx, dataset, visible
         self._appender = Appender(tx, dataset)
-        every = [one for draft in drafts for one in (draft, *draft.facts)]
-        self._taken = self._appender.taken(draft.slot for draft in every if draft.slot)
-        self._has_beside = any(draft.record.key for draft in drafts) and records.any_beside_key(tx, dataset)
-        #: The records that are dated ahead, and may have gained an earlier version.
-        self._ahead: set[int] = set()
-        self._consolidator = Consolidator(self._appender, every, cosines, rewordings or Rewordings(asking=False))
-
-    def close(self) -> None:
-        self._appender.close()
-        versions.hold_back(self._tx, self._dataset, self._ahead)
+        with_facts = [one for draft in drafts for one in (draft, *draft.facts)]
+        self._taken_slots = self._appender.taken(draft.slot for draft in with_facts if draft.slot)
+        self._has_coexisting = any(draft.record.key for draft in drafts) and records.any_beside_key(tx, dataset)
+        #: The records that start in the future, and may have gained an earlier version.
+        self._future: set[int] = set()
+        self._consolidator = Consolidator(self._appender, with_facts, cosines, paraphrases)
 
     def write(self, draft: Draft) -> Saved:
+        """Store `draft` and the facts extracted from it, and return the strongest outcome among them."""
         saved, stored = self._place(draft, set())
         if stored is None or not draft.facts or stored.record.status == "superseded":
             return saved
-        effects = [saved, *self.derive(stored, draft.facts)]
-        if saved.outcome == "duplicate" and all(one.outcome in ("duplicate", "added") for one in effects):
+        results = [saved, *self.derive(stored, draft.facts)]
+        if saved.outcome == "duplicate" and all(one.outcome in ("duplicate", "added") for one in results):
             return saved
-        related = [record for one in effects if one.outcome != "duplicate" for record in one.related]
-        strongest = max((one.outcome for one in effects), key=("duplicate", "added", "disputed", "replaced").index)
-        return Saved(saved.id, strongest, related)
+        related = [record for one in results if one.outcome != "duplicate" for record in one.related]
+        return Saved(saved.id, max((one.outcome for one in results), key=_WEAKEST_OUTCOME_FIRST.index), related)
 
     def derive(self, source: Stored, facts: Sequence[Draft]) -> list[Saved]:
-        """Store facts that were read from a record, each consolidated by itself."""
-        known = set(links.derived_from(self._tx, self._dataset, [source.seq]))
-        siblings, results = {source.seq, *known}, []
+        """Store `facts`, which were extracted from `source`, and link each one to `source`."""
+        siblings, results = {source.seq, *links.derived_from(self._tx, self._dataset, [source.seq])}, []
         for fact in facts:
-            saved, stored = self._place(replace(fact, read_from=source.record), siblings)
+            saved, stored = self._place(replace(fact, extracted_from=source.record), siblings)
             results.append(saved)
             if stored and stored.seq not in siblings:
                 siblings.add(stored.seq)
                 links.link(self._tx, self._dataset, stored.seq, "derives", [source.seq])
         return results
 
+    def close(self) -> None:
+        self._appender.close()
+        if self._future:
+            versions.hold_back(self._tx, self._dataset, self._future)
+
     def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
-        """The result, and the record that now says this unless it went into a key's history."""
-        replaced, disputed = _end_replaced(self._tx, self._reach, draft)
-        holder, beside = self._holders(draft)
+        """Store one draft. Return the result, and the record that holds its text unless it went into a history.
+
+        The holder is the record that already has the draft's key or, without a key, exactly its text and details.
+        `siblings` are the records that come from the same text as `draft`.
+        """
+        replaced, disputed = self._end_replaced(draft) if draft.replaces else ([], [])
+        holder, coexisting = self._find_holder(draft)
         if holder and draft.record.key and not draft.replaces:
-            draft = replace(draft, record=versions.as_repeat(draft.record, holder.record))
-        if holder and draft.record.key and versions.stands_beside(draft.record, holder.record):
-            saved, stored = self._add_beside(draft, replaced, beside)
-            return self._dispute(saved, stored, [holder, *beside, *disputed]), stored
-        saved, placed = self._take_slot(draft, siblings, replaced, holder, beside)
-        return self._dispute(saved, placed, disputed) if placed and disputed else saved, placed
+            draft = replace(draft, record=versions.complete_if_repeat(draft.record, holder.record))
 
-    def _holders(self, draft: Draft) -> tuple[Stored | None, list[Stored]]:
-        """Return the record in the draft's slot, and the others that are current under its key."""
-        if not (draft.slot and draft.record.key and self._has_beside):
-            return self._holder(draft.slot, stated=not draft.record.derived), []
+        if holder is None:
+            saved, stored = self._consolidate(draft, None, replaced, siblings)
+        elif draft.record.key and versions.stands_beside(draft.record, holder.record):
+            saved, stored = self._add_coexisting(draft, coexisting, replaced)
+            disputed = [holder, *coexisting, *disputed]
+        elif not replaced and _is_late(self._tx, draft, holder):
+            self._track_future([holder])
+            return backfill.insert_version(self._appender, self._visible, draft, holder), None
+        elif not replaced and _repeats(draft, holder):
+            saved, stored = self._merge_exact_repeat(draft, holder, siblings)
+        elif draft.record.key:
+            saved, stored = self._add_key_version(draft, holder, coexisting, replaced)
+        elif _repeats(draft, holder):
+            saved, stored = self._replace_with_repeat(draft, holder, replaced)
+        else:  # The holder is not current, so the fact is stated afresh.
+            saved, stored = self._consolidate(draft, holder, replaced, siblings)
+        return self._dispute(saved, stored, disputed) if disputed else saved, stored
+
+    def _end_replaced(self, draft: Draft) -> tuple[list[Stored], list[Stored]]:
+        """End the records in `draft.replaces`. Return those that ended, and those that an agent may only dispute."""
+        replaced, disputed = [], []
+        for named in draft.replaces:
+            old = records.reload(self._tx, named)  # An earlier note may have changed it.
+            versions.require_last(self._tx, old)
+            may_defer = draft.is_from_agent and not draft.corrects and old.record.status == "current"
+            if may_defer and any_defers([draft.record], voices(self._tx, old)):
+                disputed.append(old)
+            else:
+                versions.end(self._tx, self._visible, old, draft.record.at)
+                replaced.append(old)
+        return replaced, disputed
+
+    def _find_holder(self, draft: Draft) -> tuple[Stored | None, list[Stored]]:
+        """Return the record in `draft`'s slot, if any, and the other current records under the same key."""
+        if draft.slot and draft.record.key and self._has_coexisting:
+            self._appender.flush()
+            found = versions.rank_under_key(self._tx, self._dataset, draft.record, draft.private_to, draft.slot)
+            return next(iter(found), None), found[1:]
+        if draft.slot is None or draft.slot not in self._taken_slots:
+            return None, []
         self._appender.flush()
-        found = versions.holders(self._tx, self._dataset, draft.record, draft.private_to, draft.slot)
-        return next(iter(found), None), found[1:]
-
-    def _add_beside(self, draft: Draft, replaced: list[Stored], beside: list[Stored]) -> tuple[Saved, Stored]:
-        """Store a keyed draft with no slot, since the key's holder stays current."""
-        if not replaced and (own := next((old for old in beside if is_repeat(old.record, draft.record)), None)):
-            return self._repeat(own, draft, Findings())
-        self._has_beside = True
-        replaced = [*replaced, *versions.end_beside(self._tx, self._reach, draft.record, beside)]
-        stored = self._add(draft, draft.record, None, [draft.affirmed])
-        return self._linked(stored, replaced) or Saved(stored.record.id, "added"), stored
-
-    def _dispute(self, saved: Saved, stored: Stored, others: Sequence[Stored]) -> Saved:
-        """Link a record to the current ones that it was meant to replace and could not."""
-        self._appender.flush()
-        current = records.with_seqs(self._tx, self._dataset, _CURRENT, {stored.seq, *(old.seq for old in others)})
-        rivals = [old for old in current if not same_text(old.record.text, stored.record.text)]
-        if not rivals or stored.seq not in {one.seq for one in current}:
-            return saved
-        disputes.dispute(self._tx, stored, rivals)
-        related = [*(old.record for old in rivals), *(saved.related if saved.outcome != "duplicate" else [])]
-        return Saved(saved.id, "disputed", list({record.id: record for record in related}.values()))
-
-    def _take_slot(
-        self, draft: Draft, siblings: set[int], replaced: list[Stored], holder: Stored | None, beside: list[Stored]
-    ) -> tuple[Saved, Stored | None]:
-        """Place a draft as a late note, a repeat, a new version or a new fact."""
-        tx, new, slot, affirmed = self._tx, draft.record, draft.slot, [draft.affirmed]
-        repeats = holder is not None and holder.record.status == "current" and is_repeat(holder.record, new)
-        found = None
-        if holder and not replaced:
-            if _is_late(tx, draft, holder):
-                self._note_ahead([holder])
-                return versions.file(self._appender, self._reach, new, draft.indexed, holder), None
-            if repeats and (found := self._consolidator.earlier_spell(new, holder)):
-                holder = slot = None
-            elif repeats:
-                found = self._consolidator.examine(draft, {*siblings, holder.seq}, is_held=True)
-                return self._repeat(holder, draft, found)
-        elif holder and repeats and not (new.key or draft.corrects) and defers(new, holder.record):
-            saved, _ = self._repeat(holder, draft, Findings())  # As its next version, the draft would take its place.
-            return self._linked(holder, replaced) or saved, holder
-        found = found or self._consolidator.examine(draft, siblings)
-        if found.repeats:
-            return self._repeat(found.repeats, draft, found)
-        if repeats and not new.key and new.until and new.until <= tx.time:
-            slot = None  # An expired statement of a fact has no quarrel with the current one.
-        elif holder:
-            versions.vacate(tx, self._reach, holder, new.at)
-            if repeats:
-                new = replace(new, sources=list(dict.fromkeys([*new.sources, *holder.record.sources])))
-                affirmed += [holder.record.at, holder.affirmed]
-            elif new.key and not draft.replaces:
-                new = restated(holder.record, new)
-            if repeats or new.key:
-                replaced = [*replaced, holder, *versions.end_beside(tx, self._reach, new, beside)]
-        stored = self._add(draft, new, slot, affirmed)
-        self._note_ahead(found.outdated_by)
-        settled = self._consolidator.settle(stored, draft.indexed, found)
-        return self._linked(stored, replaced) or settled, stored
-
-    def _add(self, draft: Draft, new: Record, slot: bytes | None, affirmed: list[datetime | None]) -> Stored:
-        turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)
-        last = last_affirmed(new.at, affirmed)
-        seq = self._appender.add(new, draft.indexed, slot=slot, private_to=draft.private_to, turn=turn, affirmed=last)
-        if slot:
-            self._taken.add(slot)
-        stored = Stored(self._dataset, seq, draft.private_to, turn, new, last)
-        self._note_ahead([stored])
-        return stored
-
-    def _note_ahead(self, records: Sequence[Stored]) -> None:
-        self._ahead.update(one.seq for one in records if one.record.at > self._tx.time)
-
-    def _holder(self, slot: bytes | None, *, stated: bool) -> Stored | None:
-        """What a caller states gets a record of its own, even if it has already been read from some text."""
-        if slot is None or slot not in self._taken:
-            return None
-        self._appender.flush()
-        holder = records.in_slot(self._tx, self._dataset, slot)
-        if holder and holder.record.derived and stated:
+        holder = records.in_slot(self._tx, self._dataset, draft.slot)
+        # What a caller states gets a record of its own, even if the same fact was already extracted from a text.
+        if holder and holder.record.derived and not draft.record.derived:
             links.change_records(self._tx, holder, slot=None)
-            return None
-        return holder
+            return None, []
+        return holder, []
 
-    def _repeat(self, held: Stored, draft: Draft, found: Findings) -> tuple[Saved, Stored]:
-        """Said again now, a fact also updates what was said since it was first."""
+    def _consolidate(
+        self, draft: Draft, outdated_holder: Stored | None, replaced: list[Stored], siblings: set[int]
+    ) -> tuple[Saved, Stored]:
+        """Compare `draft` with similar facts, and merge it into one that it repeats or else add it."""
+        found = self._consolidator.compare(draft, siblings)
+        if found.repeats:
+            return self._merge(draft, found.repeats, found)
+        if outdated_holder:
+            versions.vacate(self._tx, self._visible, outdated_holder, draft.record.at)
+        return self._add(draft, found, replaced)
+
+    def _add_coexisting(self, draft: Draft, coexisting: list[Stored], replaced: list[Stored]) -> tuple[Saved, Stored]:
+        """Store a keyed draft without a slot, because the key's holder stays current."""
+        if not replaced and (same := next((old for old in coexisting if is_repeat(old.record, draft.record)), None)):
+            return self._merge(draft, same, Findings())
+        self._has_coexisting = True
+        ended = versions.end_coexisting(self._tx, self._visible, draft.record, coexisting)
+        return self._add(replace(draft, slot=None), Findings(), [*replaced, *ended])
+
+    def _merge_exact_repeat(self, draft: Draft, holder: Stored, siblings: set[int]) -> tuple[Saved, Stored]:
+        """Merge `draft` into `holder`, unless its date puts it in an earlier period when the fact also held."""
+        found = self._consolidator.find_earlier_period(draft.record, holder)
+        if found is None:
+            found = self._consolidator.compare(draft, {*siblings, holder.seq}, is_exact_repeat=True)
+            return self._merge(draft, holder, found)
+        if found.repeats:
+            return self._merge(draft, found.repeats, found)
+        return self._add(replace(draft, slot=None), found, [])
+
+    def _add_key_version(
+        self, draft: Draft, holder: Stored, coexisting: list[Stored], replaced: list[Stored]
+    ) -> tuple[Saved, Stored]:
+        """Store a keyed draft as the next version after `holder`."""
+        found = self._consolidator.compare(draft, set())
+        versions.vacate(self._tx, self._visible, holder, draft.record.at)
+        if _repeats(draft, holder):
+            draft = repeats.inherit_sources(draft, holder)
+        elif not draft.replaces:
+            draft = replace(draft, record=repeats.inherit_trust(draft.record, holder.record))
+        ended = versions.end_coexisting(self._tx, self._visible, draft.record, coexisting)
+        return self._add(draft, found, [*replaced, holder, *ended])
+
+    def _replace_with_repeat(self, draft: Draft, holder: Stored, replaced: list[Stored]) -> tuple[Saved, Stored]:
+        """Store a draft that replaces other records and says exactly what `holder` already says."""
+        new = draft.record
+        if not draft.corrects and defers(new, holder.record):  # An agent's draft must not take the holder's place.
+            saved, _ = self._merge(draft, holder, Findings())
+            return self._link_replaced(holder, replaced) or saved, holder
+        found = self._consolidator.compare(draft, set())
+        if new.until and new.until <= self._tx.time:  # A draft that has already expired leaves the holder current.
+            return self._add(replace(draft, slot=None), found, replaced)
+        versions.vacate(self._tx, self._visible, holder, new.at)
+        return self._add(repeats.inherit_sources(draft, holder), found, [*replaced, holder])
+
+    def _add(self, draft: Draft, found: Findings, replaced: list[Stored]) -> tuple[Saved, Stored]:
+        """Add `draft` as a new record, act on the findings `found`, and put `replaced` in its history."""
+        new, slot, private_to = draft.record, draft.slot, draft.private_to
+        turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)
+        affirmed = draft.affirmed if draft.affirmed and draft.affirmed > new.at else None
+        seq = self._appender.add(new, draft.indexed, slot=slot, private_to=private_to, turn=turn, affirmed=affirmed)
+        stored = Stored(self._dataset, seq, private_to, turn, new, affirmed)
+        if slot:
+            self._taken_slots.add(slot)
+        self._track_future([stored, *found.outdated_by])
+        self._consolidator.added(stored, draft.indexed)
+
+        saved = Saved(new.id, "added")
+        if found.outdated_by:
+            backfill.insert_outdated_fact(self._appender, self._consolidator, stored, found.outdated_by)
+        elif found.updates or found.conflicts or found.copy_of:
+            saved = self._apply_findings(stored, found)
+        return self._link_replaced(stored, replaced) or saved, stored
+
+    def _merge(self, draft: Draft, held: Stored, found: Findings) -> tuple[Saved, Stored]:
+        """Merge `draft` into `held`, the record that it repeats, which then supersedes any fact that it updates."""
         tx, new = self._tx, draft.record
         self._appender.flush_for([held.seq])
         self._consolidator.changed(held)
@@ -205,16 +217,59 @@ class Writer:
             and not found.outdated_by
             and not links.follow(tx, held.dataset, [held.seq], "earlier", links.HISTORY)
         )
-        saved = repeat(tx, held, new, backdate=backdate)
+        saved = repeats.merge(tx, held, new, backdate=backdate)
         if found.updates and held.record.status == "current":
-            self._consolidator.settle(records.reload(tx, held), None, Findings(updates=found.updates))
+            self._apply_findings(records.reload(tx, held), Findings(updates=found.updates))
         return saved, held
 
-    def _linked(self, stored: Stored, earlier: Sequence[Stored]) -> Saved | None:
-        """Put earlier versions in a record's history, and report it if any of them was superseded."""
-        links.link(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in earlier])
-        for old in earlier:
+    def _apply_findings(self, stored: Stored, found: Findings) -> Saved:
+        """Supersede the facts that `stored` updates, and open disputes with the facts that it conflicts with."""
+        tx, new, copy = self._tx, stored.record, found.copy_of
+        self._appender.flush_for([old.seq for old in found.updates])
+        for old in found.updates:
+            supersede(tx, stored, old)
             self._consolidator.changed(old)
-        ended = [records.reload(self._tx, old).record for old in earlier]
+        if copy and (new.metadata != copy.record.metadata or new.categories != copy.record.categories):
+            # A filter that leaves out the copy must still see that the older facts were updated.
+            links.link(tx, self._dataset, stored.seq, "supersedes", links.superseded_by(tx, copy, _MAX_DISPUTES))
+        conflicts = list({old.seq: old for old in found.conflicts}.values())[:_MAX_DISPUTES]
+        links.link(tx, self._dataset, stored.seq, "disputes", [old.seq for old in conflicts])
+        related = [records.reload(tx, old).record for old in found.updates] + [old.record for old in conflicts]
+        return Saved(new.id, "replaced" if found.updates else "disputed" if related else "added", related)
+
+    def _link_replaced(self, stored: Stored, replaced: Sequence[Stored]) -> Saved | None:
+        """Put `replaced` in the history of `stored`. Return a "replaced" result if any of them is superseded."""
+        if not replaced:
+            return None
+        links.link(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in replaced])
+        for old in replaced:
+            self._consolidator.changed(old)
+        ended = [records.reload(self._tx, old).record for old in replaced]
         superseded = [record for record in ended if record.status == "superseded"]
         return Saved(stored.record.id, "replaced", superseded) if superseded else None
+
+    def _dispute(self, saved: Saved, stored: Stored, others: Sequence[Stored]) -> Saved:
+        """Open disputes between `stored` and the current `others` whose text differs, and add them to `saved`."""
+        self._appender.flush()
+        current = records.with_seqs(self._tx, self._dataset, CURRENT, {stored.seq, *(old.seq for old in others)})
+        differing = [old for old in current if not same_text(old.record.text, stored.record.text)]
+        if not differing or stored.seq not in {one.seq for one in current}:
+            return saved
+        disputes.open_disputes(self._tx, stored, differing)
+        related = [*(old.record for old in differing), *(saved.related if saved.outcome != "duplicate" else [])]
+        return Saved(saved.id, "disputed", list({record.id: record for record in related}.values()))
+
+    def _track_future(self, candidates: Sequence[Stored]) -> None:
+        self._future.update(one.seq for one in candidates if one.record.at > self._tx.time)
+
+
+def _repeats(draft: Draft, holder: Stored) -> bool:
+    return holder.record.status == "current" and is_repeat(holder.record, draft.record)
+
+
+def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
+    """Return whether `draft` belongs before `holder` in a history, by its own date or because `holder` is scheduled."""
+    if not (draft.dated or versions.is_planned(tx, holder)):
+        return False
+    has_versions = draft.record.key or links.adjacent(tx, holder, "earlier")
+    return bool(has_versions) and backfill.predates(draft.record, holder)
