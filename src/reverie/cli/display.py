@@ -56,9 +56,8 @@ def print_saved(result: Saved) -> None:
     out = console()
     for record in result.related:
         if record.id != result.id:
-            print_wrapped(
-                out, _format_body(record, cut=True), Text("  was: " if record.status != "current" else "  see: ", "dim")
-            )
+            label = "see" if record.status == "current" else "was"
+            print_wrapped(out, _format_body(record, cut=True), Text(f"  {label}: ", "dim"))
 
 
 def print_fields(values: Mapping[str, object]) -> None:

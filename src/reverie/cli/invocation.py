@@ -91,7 +91,7 @@ class Invocation(OptionGroup):
         return names[0] if names else None
 
     def view(self, memory: Memory, *, use_default: bool = True) -> Memory:
-        """Return `memory` limited to the --dataset, if one was given. It is for methods that take no dataset."""
+        """Return `memory` limited to the --dataset if one was given, for calling methods that have no `dataset`."""
         if (name := self.dataset(use_default=use_default)) is None:
             return memory
         memory.tree(dataset=name)  # Fails, and suggests similar names, if there is no such dataset.

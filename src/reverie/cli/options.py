@@ -141,7 +141,7 @@ class Details(OptionGroup):
 
 @dataclass
 class NoteDetails(Details):
-    """`Details`, and the fields that `ingest` takes from the file instead."""
+    """The fields that `remember` and `update` can set: `Details`, plus three that `ingest` reads from the file."""
 
     kind: Annotated[Kind | None, _detail("--kind", "KIND", f"One of {_KINDS}.")] = None
     speaker: Annotated[str | None, _detail("--speaker", "NAME", "Who said it.")] = None

@@ -28,7 +28,7 @@ _UNLIMITED_WIDTH = 100_000
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        raise BrokenPipeError
+        raise BrokenPipeError  # Rich would exit with status 1.
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -145,7 +145,10 @@ def read_text(argument: str | None, what: str) -> str:
 
 
 def confirm(question: str, risk: str) -> None:
-    """Ask before an erasure, and raise unless the answer is yes. With no terminal to ask on, the error names `risk`."""
+    """Ask `question` before an erasure, and raise unless the answer is yes.
+
+    With no terminal to ask on, raise a usage error that begins with `risk`.
+    """
     if not stdin_is_terminal():
         raise UsageError(f"{risk}, and there is no terminal to ask on; pass --yes to go ahead")
     console(stderr=True).print(f"{escape(question)} This cannot be undone. [y/N] ", end="", soft_wrap=True)

@@ -1,4 +1,4 @@
-"""The conditions that an evaluation runs under: a temporary dataset, and models that really work.
+"""Helpers that every evaluation uses: temporary datasets, and strict handling of model failures.
 
 Reverie normally warns and carries on when a model fails. Results made in that way must not be scored.
 """

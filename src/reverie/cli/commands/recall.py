@@ -150,7 +150,10 @@ def feedback(
     unhelpful: Annotated[bool, Option("--unhelpful", help="Vote against them instead.")] = False,
     clear: Annotated[bool, Option("--clear", help="Remove all their votes.")] = False,
 ) -> None:
-    """Vote for records as helpful, so that they rank a little higher. A vote against cancels a vote for."""
+    """Vote for records as helpful, so that they rank a little higher.
+
+    An --unhelpful vote cancels one helpful vote.
+    """
     if unhelpful and clear:
         raise UsageError("give --unhelpful or --clear, not both")
     with cli.open_existing() as memory:

@@ -22,7 +22,6 @@ Number = Annotated[
     int | None, Option(metavar="N", help="The request's number. Fail if a newer request has replaced it.")
 ]
 
-
 # About two lines, so that one large result does not hide the other steps. A request for a decision is never cut.
 _PREVIEW_CHARACTERS = 200
 #: For each kind of request, what it needs from a person, and the command that gives it.
@@ -30,17 +29,8 @@ _REPLIES = {"approval": "approve or reject", "ask": "answer", "step": "outcome u
 _REPLY_COMMANDS = {"approval": "approve", "ask": "answer", "step": "settle"}
 #: The fields of a run that `show` prints.
 _NAME_FIELDS = "id", "goal", "status", "outcome", "reason", "dataset", "scope", "author", "agent", "parent", "children"
-_WORK_FIELDS = (
-    "started_at",
-    "updated_at",
-    "resumes",
-    "cost",
-    "state",
-    "observations",
-    "decisions",
-    "followed",
-    "episode",
-)
+_TIME_FIELDS = "started_at", "updated_at"
+_WORK_FIELDS = "resumes", "cost", "state", "observations", "decisions", "followed", "episode"
 
 
 def list_runs(
@@ -85,15 +75,15 @@ def approve(cli: Invocation, id: Id, name: Name, reason: Reason = None, number: 
     If its evidence has changed, you are shown the change and must approve again.
     """
     with cli.open_existing() as memory:
-        _show_reply(
-            cli, f"approved {name}", memory.runs.approve(id, name, reason, number=number, dataset=cli.dataset())
-        )
+        info = memory.runs.approve(id, name, reason, number=number, dataset=cli.dataset())
+    _show_reply(cli, f"approved {name}", info)
 
 
 def reject(cli: Invocation, id: Id, name: Name, reason: Reason = None, number: Number = None) -> None:
     """Reject the action that a run asked about. The reason becomes a lesson in later briefings."""
     with cli.open_existing() as memory:
-        _show_reply(cli, f"rejected {name}", memory.runs.reject(id, name, reason, number=number, dataset=cli.dataset()))
+        info = memory.runs.reject(id, name, reason, number=number, dataset=cli.dataset())
+    _show_reply(cli, f"rejected {name}", info)
 
 
 def answer(
@@ -109,7 +99,8 @@ def answer(
         raise UsageError("give the answer either as TEXT or with --value")
     given = text if value is None else _parse_json("--value", value)
     with cli.open_existing() as memory:
-        _show_reply(cli, f"answered {name}", memory.runs.answer(id, name, given, number=number, dataset=cli.dataset()))
+        info = memory.runs.answer(id, name, given, number=number, dataset=cli.dataset())
+    _show_reply(cli, f"answered {name}", info)
 
 
 def settle(
@@ -126,9 +117,8 @@ def settle(
         raise UsageError("give exactly one of --result, --error and --rerun")
     outcome = {"error": error, "rerun": rerun} if result is None else {"result": _parse_json("--result", result)}
     with cli.open_existing() as memory:
-        _show_reply(
-            cli, f"settled {name}", memory.runs.settle(id, name, **outcome, number=number, dataset=cli.dataset())
-        )
+        info = memory.runs.settle(id, name, **outcome, number=number, dataset=cli.dataset())
+    _show_reply(cli, f"settled {name}", info)
 
 
 def cancel(cli: Invocation, id: Id, reason: Reason = None) -> None:
@@ -188,7 +178,8 @@ def _show_reply(cli: Invocation, action: str, info: RunInfo) -> None:
 
 
 def _print_run(info: RunInfo, texts: dict[str, str]) -> None:
-    print_fields({name: value for name in (*_NAME_FIELDS, *_WORK_FIELDS) if (value := getattr(info, name))})
+    names = _NAME_FIELDS + _TIME_FIELDS + _WORK_FIELDS
+    print_fields({name: value for name in names if (value := getattr(info, name))})
     if info.steps or info.handoffs or info.interventions:
         echo()
     for step in info.steps:
@@ -222,11 +213,8 @@ def _print_checkpoints(found: list[RunCheckpoint]) -> None:
 def _print_step(step: RunStep) -> None:
     tries = f", {count_of(step.attempts, 'attempt')}" if step.attempts > 1 else ""
     ending = f"-> {_to_json(step.result)}" if step.ok else step.error or ""
-    echo(
-        (step.name, "bold"),
-        f" {_shorten(_to_json(step.args))} ",
-        (step.status + tries, "green" if step.ok else "yellow"),
-    )
+    status = step.status + tries, "green" if step.ok else "yellow"
+    echo((step.name, "bold"), f" {_shorten(_to_json(step.args))} ", status)
     if ending:
         echo((f"  {_shorten(ending)}", "dim"))
 
@@ -234,13 +222,12 @@ def _print_step(step: RunStep) -> None:
 def _print_request(pending: Pending, texts: dict[str, str]) -> None:
     """Print a waiting request, its evidence from `texts`, and the command that replies to it."""
     echo((f"{pending.run} {pending.name}", "bold"), (f"  {_REPLIES[pending.kind]}", "yellow"))
+    action_label = "arguments" if pending.kind == "step" else "action"
     details = {
         "dataset": pending.dataset,
         "question": pending.question,
         "options": None if pending.options is None else _to_json(pending.options),
-        "arguments" if pending.kind == "step" else "action": None
-        if pending.action is None
-        else _to_json(pending.action),
+        action_label: None if pending.action is None else _to_json(pending.action),
         "reason": pending.reason,
         "approvers": pending.approvers,
         "changed": pending.changed,

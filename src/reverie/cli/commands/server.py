@@ -97,7 +97,7 @@ def _open_dataset(cli: Invocation) -> Memory:
 
 def ui(
     cli: Invocation,
-    port: Annotated[int, Option(metavar="N", help="Default: any free port.", show_default=False)] = 0,
+    port: Annotated[int, Option(metavar="N", help="The port. Default: any free one.", show_default=False)] = 0,
     no_browser: NoBrowser = False,
 ) -> None:
     """Browse and correct the store in your web browser.

@@ -30,6 +30,24 @@ from reverie.cli.options import (
 from reverie.cli.terminal import STDIN_NAME, confirm, count_of, echo, fields_of, open_stdin, progress_bar, read_text
 from reverie.evals._files import note_errors_at
 
+_selector = partial(panel_option, "Selectors")
+
+
+@dataclass
+class Selectors(OptionGroup):
+    scope: Annotated[str | None, _selector("--scope", "PATH", "This scope and those below it.")] = None
+    session: Annotated[str | None, _selector("--session", "NAME", "This session.")] = None
+    key: Annotated[str | None, _selector("--key", "NAME", "Every version under this key.")] = None
+    source: Annotated[str | None, _selector("--source", "TEXT", "Records from this source, file or folder.")] = None
+    categories: Annotated[list[str] | None, _selector("--category", "NAME", "This category. Can be repeated.")] = None
+    older_than: Annotated[
+        object,
+        _selector("--older-than", "WHEN", "Records last stated before a time, or a span ago.", parser=parse_when),
+    ] = None
+    # `--user` says who is acting, so it must never select what is erased.
+    of_user: Annotated[str | None, _selector("--of-user", "NAME", "Everything that this user wrote or owns.")] = None
+    everything: Annotated[bool | None, _selector("--everything", None, "All your own datasets and sessions.")] = None
+
 
 def remember(
     cli: Invocation,
@@ -64,6 +82,7 @@ def remember(
 
 
 def _remember_lines(cli: Invocation, file: str, options: dict[str, Any]) -> None:
+    """Store the notes in a JSON Lines file in one write. An error names the line that caused it."""
     name = STDIN_NAME if file == "-" else file
     numbers: list[int] = []
 
@@ -114,25 +133,6 @@ def restore(cli: Invocation, id: RecordId) -> None:
     cli.show_line(record, ("restored", "green"), " ", record.id)
 
 
-_selector = partial(panel_option, "Selectors")
-
-
-@dataclass
-class Selectors(OptionGroup):
-    scope: Annotated[str | None, _selector("--scope", "PATH", "This scope and those below it.")] = None
-    session: Annotated[str | None, _selector("--session", "NAME", "This session.")] = None
-    key: Annotated[str | None, _selector("--key", "NAME", "Every version under this key.")] = None
-    source: Annotated[str | None, _selector("--source", "TEXT", "Records from this source, file or folder.")] = None
-    categories: Annotated[list[str] | None, _selector("--category", "NAME", "This category. Can be repeated.")] = None
-    older_than: Annotated[
-        object,
-        _selector("--older-than", "WHEN", "Records last stated before a time, or a span ago.", parser=parse_when),
-    ] = None
-    # `--user` says who is acting, so it must never select what is erased.
-    of_user: Annotated[str | None, _selector("--of-user", "NAME", "Everything that this user wrote or owns.")] = None
-    everything: Annotated[bool | None, _selector("--everything", None, "All your own datasets and sessions.")] = None
-
-
 def forget(
     cli: Invocation,
     selectors: Selectors,
@@ -169,6 +169,7 @@ def forget(
 
 
 def _confirm_erasure(count: int, chosen: dict[str, Any]) -> None:
+    """Ask whether to erase the `count` records that the selectors in `chosen` match."""
     selected = ", ".join(
         name if value is True else f"{name.replace('_', ' ')} {' or '.join(value) if type(value) is list else value}"
         for name, value in chosen.items()
@@ -183,7 +184,7 @@ def extract(
     cli: Invocation,
     text: Annotated[str | None, Argument(metavar="TEXT", help="The text to read. Default: standard input.")] = None,
     at: Annotated[str | None, Option(metavar="TIME", help="When it was said. Default: now.")] = None,
-    speaker: Annotated[str | None, Option(metavar="NAME", help="Who said it, to replace 'I' with.")] = None,
+    speaker: Annotated[str | None, Option(metavar="NAME", help="The name that replaces the word I.")] = None,
 ) -> None:
     """Print the self-contained facts in a text, one on each line. Nothing is stored."""
     text = read_text(text, "text")
@@ -230,11 +231,14 @@ def policy(
     redact: Annotated[bool | None, Option("--redact/--no-redact", help="Whether credentials are removed.")] = None,
     retain: Annotated[
         list[str] | None,
-        Option(metavar="KIND=SPAN", help="A retention rule such as message=30d. Repeat it to list them all."),
+        Option(metavar="KIND=SPAN", help="A retention rule, such as message=30d. Can be repeated."),
     ] = None,
     retain_all: Annotated[bool, Option("--retain-all", help="Keep every kind for ever.")] = False,
 ) -> None:
-    """Show or change a dataset's write policy."""
+    """Show or change a dataset's write policy.
+
+    The --retain rules that you give replace all the old ones.
+    """
     if retain and retain_all:
         raise UsageError("give --retain or --retain-all, not both")
     retention: Any = dict(map(_parse_retention, retain or [])) if retain or retain_all else None

@@ -12,7 +12,7 @@ from reverie.evals._figures import Share
 from reverie.evals._files import errors_at
 from reverie.evals._harness import Advance, fail_on_warnings
 from reverie.evals.scenarios._checks import Check, summarise
-from reverie.evals.scenarios._play import BASELINES, FEATURES, FULL, Player, Setup, without
+from reverie.evals.scenarios._play import BASELINES, FEATURES, FULL, Player, Setup, setup_without
 from reverie.evals.scenarios._steps import Scenario, read_scenarios
 from reverie.testing import Clock
 
@@ -33,7 +33,10 @@ class Miss:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """The result of `evaluate`. `measures` and `misses` are for full memory. `without` is filled by `ablate`."""
+    """The result of `evaluate`. `measures` and `misses` are for full memory.
+
+    With `ablate`, `without` has the measures with each feature switched off.
+    """
 
     measures: Measures
     misses: list[Miss]
@@ -43,13 +46,13 @@ class Report:
 
 def count_steps(scenarios: Sequence[Scenario], *, ablate: bool = False) -> int:
     """Return the number of progress steps in `evaluate`: one for each scenario in each setup."""
-    return len(scenarios) * len({FULL, *BASELINES.values(), *map(without, FEATURES if ablate else ())})
+    return len(scenarios) * len({FULL, *BASELINES.values(), *map(setup_without, FEATURES if ablate else ())})
 
 
 def evaluate(
     scenarios: Sequence[Scenario], *, ablate: bool = False, advance: Advance = lambda _: None, **models: Any
 ) -> Report:
-    """Play the scenarios on a scratch store. With `ablate`, play them again without each feature in turn.
+    """Play the scenarios on a temporary store. With `ablate`, play them again without each feature in turn.
 
     `models` are `Memory`'s keywords, such as `embedder`, `reranker` and `llm`.
     """
@@ -76,7 +79,7 @@ def evaluate(
         return Report(
             *play_all(FULL),
             baselines={name: play_all(setup)[0] for name, setup in BASELINES.items()},
-            without={feature: play_all(without(feature))[0] for feature in FEATURES if ablate},
+            without={feature: play_all(setup_without(feature))[0] for feature in FEATURES if ablate},
         )
 
 

@@ -1,4 +1,4 @@
-"""Play one scenario on a real store, with some features of memory switched off or none."""
+"""Play one scenario on a real store, with all the features of memory or with some switched off."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -58,7 +58,7 @@ FEATURES = {
 }
 
 
-def without(feature: str) -> Setup:
+def setup_without(feature: str) -> Setup:
     return replace(FULL, **{feature: False})
 
 
