@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from reverie._protocol import access as a
-from reverie._protocol import access as k
 from reverie._protocol.access import RIGHTS, ApiKey, Grant
 from reverie._protocol.base import ADMIN, Caller, Request
 from reverie._runtime import Runtime
@@ -120,18 +119,6 @@ def remove_group(runtime: Runtime, caller: Caller, request: a.RemoveGroup) -> No
         principals.remove(tx, request.group)
 
 
-OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
-    a.GrantRights: grant,
-    a.RevokeRights: revoke,
-    a.ListGrants: list_grants,
-    a.ListUsers: list_users,
-    a.ListGroups: list_groups,
-    a.AddMember: add_member,
-    a.RemoveMember: remove_member,
-    a.RemoveGroup: remove_group,
-}
-
-
 _KEY = re.compile(r"rvk_(?P<id>[0-9a-f]{12})_[0-9a-f]{64}")
 
 
@@ -140,7 +127,7 @@ def _digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
-def create(runtime: Runtime, caller: Caller, request: k.CreateKey) -> str:
+def create(runtime: Runtime, caller: Caller, request: a.CreateKey) -> str:
     caller.require_store_owner("managing keys")
     id = secrets.token_hex(6)
     secret = f"rvk_{id}_{secrets.token_hex(32)}"
@@ -152,13 +139,13 @@ def create(runtime: Runtime, caller: Caller, request: k.CreateKey) -> str:
     return secret
 
 
-def list_keys(runtime: Runtime, caller: Caller, request: k.ListKeys) -> list[ApiKey]:
+def list_keys(runtime: Runtime, caller: Caller, request: a.ListKeys) -> list[ApiKey]:
     caller.require_store_owner("managing keys")
     with runtime.store.read() as tx:
         return principals.list_keys(tx, request.user)
 
 
-def revoke_key(runtime: Runtime, caller: Caller, request: k.RevokeKey) -> ApiKey:
+def revoke_key(runtime: Runtime, caller: Caller, request: a.RevokeKey) -> ApiKey:
     caller.require_store_owner("managing keys")
     whole = _KEY.fullmatch(request.id)
     id = whole["id"] if whole else request.id
@@ -169,7 +156,7 @@ def revoke_key(runtime: Runtime, caller: Caller, request: k.RevokeKey) -> ApiKey
     return key
 
 
-def verify(runtime: Runtime, caller: Caller, request: k.VerifyKey) -> ApiKey | None:
+def verify(runtime: Runtime, caller: Caller, request: a.VerifyKey) -> ApiKey | None:
     caller.require_store_owner("managing keys")
     if not (whole := _KEY.fullmatch(request.secret)):
         return None
@@ -177,9 +164,17 @@ def verify(runtime: Runtime, caller: Caller, request: k.VerifyKey) -> ApiKey | N
         return principals.key_with_digest(tx, whole["id"], _digest(request.secret))
 
 
-KEY_OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
-    k.CreateKey: create,
-    k.ListKeys: list_keys,
-    k.RevokeKey: revoke_key,
-    k.VerifyKey: verify,
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    a.GrantRights: grant,
+    a.RevokeRights: revoke,
+    a.ListGrants: list_grants,
+    a.ListUsers: list_users,
+    a.ListGroups: list_groups,
+    a.AddMember: add_member,
+    a.RemoveMember: remove_member,
+    a.RemoveGroup: remove_group,
+    a.CreateKey: create,
+    a.ListKeys: list_keys,
+    a.RevokeKey: revoke_key,
+    a.VerifyKey: verify,
 }

@@ -14,15 +14,13 @@ from typing import Any
 from sqlalchemy import true
 
 from reverie._models.embedder.protocol import embed_documents
-from reverie._protocol import transfer as m
-from reverie._protocol.admin import CatchUp, Compact, SwitchEmbedder
+from reverie._protocol.admin import Backup, CatchUp, Compact, Doctor, IsStoreFile, SwitchEmbedder
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime, as_embedder, identity
 from reverie._store import access, backend, erase, insert, maintenance
 from reverie._store.backend import Test, Transaction
 from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Selection
-from reverie._transfer import export, load
 from reverie._types.records import Progress
 from reverie._types.reports import Check, Health
 from reverie._write import session_expiry
@@ -150,24 +148,25 @@ def _embedder(runtime: Runtime) -> Check:
     return Check("embedder", "ok", f"{embedder.name} answers, with {embedder.dimensions} dimensions")
 
 
-def _is_store_file(runtime: Runtime, caller: Caller, request: m.IsStoreFile) -> bool:
+def _is_store_file(runtime: Runtime, caller: Caller, request: IsStoreFile) -> bool:
     return maintenance.is_store_file(runtime.store.backend, Path(request.path))
 
 
-def _backup(runtime: Runtime, caller: Caller, request: m.Backup) -> int:
+def _backup(runtime: Runtime, caller: Caller, request: Backup) -> int:
     caller.require_store_owner("a backup")
     return maintenance.backup(runtime.store, Path(request.path), overwrite=request.overwrite)
 
 
-def _doctor(runtime: Runtime, caller: Caller, request: m.Doctor) -> Health:
+def _doctor(runtime: Runtime, caller: Caller, request: Doctor) -> Health:
     caller.require_store_owner("doctor")
     return examine(runtime)
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
-    m.Export: export.export,
-    m.Load: load.load,
-    m.IsStoreFile: _is_store_file,
-    m.Backup: _backup,
-    m.Doctor: _doctor,
+    CatchUp: catch_up,
+    SwitchEmbedder: switch_embedder,
+    Compact: compact,
+    IsStoreFile: _is_store_file,
+    Backup: _backup,
+    Doctor: _doctor,
 }

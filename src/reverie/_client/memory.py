@@ -21,12 +21,12 @@ from reverie._client.runs.manage import Runs
 from reverie._client.runs.run import Run
 from reverie._client.sessions import Session
 from reverie._client.signatures import arguments, public, without_none
+from reverie._protocol.admin import Backup, Doctor
 from reverie._protocol.base import OMITTED
 from reverie._protocol.learning import Brief, Briefing, Critique, Critiqued, FindProcedures, Learn, Procedure
 from reverie._protocol.recall import Answer, Ask, Diagnose, Diagnosis, Feedback, Found
 from reverie._protocol.records import Browse, GetLineage, ListConflicts, Resolve
 from reverie._protocol.sessions import CleanSessions, ListSessions, SessionInfo
-from reverie._protocol.transfer import Backup, Doctor
 from reverie._protocol.write import GetPolicy, Improve, Improved, Policy, SetPolicy, WriteCheck
 from reverie._transport.handle import Handle
 from reverie._types import files

@@ -2,6 +2,7 @@
 
 from reverie._protocol.base import Request
 from reverie._types.records import Identity, Progress
+from reverie._types.reports import Health
 
 
 class WhoAmI(Request[Identity]):
@@ -25,3 +26,20 @@ class SwitchEmbedder(Request[None]):
 
     writes = True
     embedder: object
+
+
+class IsStoreFile(Request[bool]):
+    """Return whether `path` is one of the store's own files, which an export or a load must not open."""
+
+    path: str
+
+
+class Backup(Request[int]):
+    """Copy the store to the file `path`."""
+
+    path: str
+    overwrite: bool = False
+
+
+class Doctor(Request[Health]):
+    """Check the whole store for damage."""

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from reverie._protocol.base import Checked, Request
 from reverie._types import validation as v
 from reverie._types.records import Kind, LinkKind, Origin, Right
-from reverie._types.reports import Health, Loaded
+from reverie._types.reports import Loaded
 from reverie.errors import InvalidInput
 
 #: Goes up when a release writes something that an earlier one could not load.
@@ -324,16 +324,3 @@ class Load(Request[Loaded]):
     erased: bool = False
     place: v.OrJson[tuple[int, Annotated[Place, _BY_TYPE]]] | None = None
     lines: v.Items[v.OrJson[tuple[int, Annotated[Content, _BY_TYPE]]]] = ()
-
-
-class IsStoreFile(Request[bool]):
-    path: str
-
-
-class Backup(Request[int]):
-    path: str
-    overwrite: bool = False
-
-
-class Doctor(Request[Health]):
-    pass

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
 
+from reverie._protocol.admin import IsStoreFile
 from reverie._protocol.base import Caller, Request
-from reverie._protocol.transfer import IsStoreFile
 from reverie._protocol.write import Remember
 from reverie._text import recent_records
 from reverie._types.files import as_path

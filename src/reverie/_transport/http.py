@@ -10,10 +10,10 @@ from uuid import uuid4
 
 import httpx2
 
-from reverie._protocol.admin import WhoAmI
+from reverie._protocol.admin import IsStoreFile, WhoAmI
 from reverie._protocol.base import Caller, Request
 from reverie._protocol.ingest import Put
-from reverie._protocol.transfer import IsStoreFile, Load
+from reverie._protocol.transfer import Load
 from reverie._protocol.wire import codec
 from reverie._protocol.wire.routes import NAMES, NOT_SERVED, PREFIX, changes_store
 from reverie._transport.handle import Handle

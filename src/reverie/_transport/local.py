@@ -15,7 +15,7 @@ from reverie._jobs.worker import Worker
 from reverie._learning import briefing, procedures, suggest
 from reverie._models.llm.providers import load_llm
 from reverie._models.reranker import Reranking
-from reverie._protocol.admin import CatchUp, Compact, SwitchEmbedder, WhoAmI
+from reverie._protocol.admin import CatchUp, WhoAmI
 from reverie._protocol.agent import AgentForget, AgentResolve, Complete, Reset
 from reverie._protocol.base import Caller, Once, Request
 from reverie._protocol.jobs import CancelJobs, ListJobs, RetryJobs
@@ -23,6 +23,7 @@ from reverie._protocol.learning import FindProcedures, Learn
 from reverie._protocol.recall import Ask, Diagnose, Feedback, Recall
 from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListConflicts, ListDatasets, Resolve
 from reverie._protocol.sessions import Condense
+from reverie._protocol.transfer import Export, Load
 from reverie._protocol.write import Extract, Forget, GetPolicy, Improve, Remember, Renew, Restore, SetPolicy, Update
 from reverie._recall import records
 from reverie._recall.answer import answer, complete
@@ -32,6 +33,7 @@ from reverie._runs import checkpoints, manage
 from reverie._runtime import Asker, Embedding, Runtime, set_limit
 from reverie._sessions import messages
 from reverie._store.database import Store
+from reverie._transfer import export, load
 from reverie._transport import idempotency
 from reverie._types import forks
 from reverie._types.llm_limit import chosen_limit
@@ -75,14 +77,12 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     ListDatasets: records.list_datasets,
     GetTree: records.tree,
     GetStats: records.stats,
-    CatchUp: maintenance.catch_up,
-    SwitchEmbedder: maintenance.switch_embedder,
-    Compact: maintenance.compact,
+    Export: export.export,
+    Load: load.load,
     Condense: messages.condense,
     **messages.OPERATIONS,
     **records.OPERATIONS,
     **access.OPERATIONS,
-    **access.KEY_OPERATIONS,
     **checkpoints.OPERATIONS,
     **maintenance.OPERATIONS,
     **documents.OPERATIONS,

@@ -57,7 +57,7 @@ ROUTES: dict[str, type[Request[Any]]] = {
     "stats": records.GetStats,
     "flush": admin.CatchUp,
     "compact": admin.Compact,
-    "doctor": transfer.Doctor,
+    "doctor": admin.Doctor,
     "export": transfer.Export,
     "load": transfer.Load,
     "policy/get": write.GetPolicy,
@@ -132,9 +132,9 @@ NAMES = {request: name for name, request in ROUTES.items()}
 #: Requests that have no route, each with the reason that a remote caller is given.
 NOT_SERVED: dict[type[Request[Any]], str] = {
     admin.SwitchEmbedder: "the embedder belongs to the server; run 'reverie reembed' on its store",
-    transfer.Backup: "a backup is a file on the server; run 'reverie backup' there, or use export from here",
+    admin.Backup: "a backup is a file on the server; run 'reverie backup' there, or use export from here",
     ingest.Upload: "files are uploaded to /v1/ingest",
-    transfer.IsStoreFile: "a client cannot ask about the server's files",
+    admin.IsStoreFile: "a client cannot ask about the server's files",
     **dict.fromkeys(
         (access.CreateKey, access.ListKeys, access.RevokeKey, access.VerifyKey),
         "one key cannot make or see another; run 'reverie keys' on the server's store",
