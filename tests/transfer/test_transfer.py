@@ -411,6 +411,24 @@ def test_backup_and_doctor_are_for_the_stores_owner(memory, tmp_path):
             handle.doctor()
 
 
+@pytest.mark.parametrize(
+    ("fields", "lasts"),
+    [({"pinned": True}, True), ({"pinned": True, "key": "diet"}, True), ({"kind": "message"}, True), ({}, False)],
+)
+def test_a_version_1_session_lasts_if_it_has_a_pinned_note_or_a_message(memory, clock, fields, lasts):
+    now, deadline = clock().isoformat(), (clock() + timedelta(days=7)).isoformat()
+    lines = [
+        {"type": "header", "format": "reverie", "version": 1},
+        {"type": "session", "owner": "admin", "name": "chat", "idle_until": deadline},
+        {"type": "record", "id": "one", "text": "No nuts.", "author": "admin", "at": now, "recorded_at": now} | fields,
+        {"type": "end"},
+    ]
+    assert memory.load(io.StringIO("\n".join(map(json.dumps, lines)))).added == 1
+    memory.remember("A hunch.", session="chat")
+    clock.advance(days=8)
+    assert [session.id for session in memory.sessions()] == (["chat"] if lasts else [])
+
+
 def test_the_async_handle_moves_data_too(url, other, tmp_path):
     async def move():
         async with AsyncMemory(url, embedder=HashEmbedder()) as memory:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from reverie._protocol import transfer as m
-from reverie._protocol.sessions import PIN
 from reverie._transport.handle import Handle, outside_the_store
 from reverie._types import files
 from reverie._types.files import json_lines, open_file
@@ -189,7 +188,7 @@ def _with_estimates(lines: Numbered) -> Numbered:
 def _estimated(held: list[tuple[int, m.Place | m.Content]]) -> Numbered:
     records = [line for _, line in held if isinstance(line, m.RecordLine)]
     has_history = any(isinstance(line, m.JournalLine) for _, line in held) or any(
-        record.pinned and (record.key or "").startswith(PIN) for record in records
+        record.pinned or record.kind == "message" for record in records
     )
     for number, line in held:
         if isinstance(line, m.SessionLine) and line.idle_until and records:
