@@ -25,8 +25,8 @@ WORDS = [
 BATCH, QUERIES = 2_000, 15
 
 
-def world(size: int) -> tuple[list[str], list[str], list[str]]:
-    """Facts, with their people and their companies, the largest first."""
+def generate(size: int) -> tuple[list[str], list[str], list[str]]:
+    """Return `size` facts, a sample of the people in them, and the companies, the most mentioned first."""
     rng = random.Random(0)
     words = rng.sample(WORDS, len(WORDS))
     companies, tools, names = words[:500], words[500:700], words[700:]
@@ -44,7 +44,7 @@ def world(size: int) -> tuple[list[str], list[str], list[str]]:
 
 
 def report(name: str, calls: list[Callable[[], Any]]) -> None:
-    """The second pass finds the readings of the first in the cache."""
+    """Time `calls` twice and print a table row. The second pass finds the parsed texts in the cache."""
     passes = []
     for _ in range(2):
         times, results = [], []
@@ -62,10 +62,10 @@ def main() -> None:
     parser.add_argument("--facts", type=int, default=50_000)
     parser.add_argument("--store", default=":memory:")
     options = parser.parse_args()
-    facts, people, companies = world(options.facts)
+    facts, people, companies = generate(options.facts)
     with Memory(options.store, embedder=HashEmbedder()) as memory, TemporaryDirectory() as folder:
         for start in range(memory.stats().records, len(facts), BATCH):
-            # With a key each, they are not compared with one another, which only filling the store would pay for.
+            # Keyed facts skip consolidation, which would slow the filling and has no effect on the queries.
             batch = enumerate(facts[start : start + BATCH], start)
             memory.remember_many([{"text": text, "key": str(number)} for number, text in batch], scope="/")
         graph = memory.graph

@@ -30,7 +30,7 @@ class CostsPerMonth(BaseModel):
     object: str
 
 
-def said(memory, name, **options):
+def as_text(memory, name, **options):
     try:
         return sorted(map(str, memory.graph.entity(name, **options).outgoing))
     except NotFound:
@@ -46,7 +46,7 @@ def test_stated_relations_are_never_consolidated(memory):
     ]
     memory.remember("Ana no longer works at Globex.")
     memory.improve()
-    assert "Ana -works_at-> Globex" in said(memory, "Ana")
+    assert "Ana -works_at-> Globex" in as_text(memory, "Ana")
 
 
 def test_new_attributes_make_a_new_version(memory):
@@ -60,21 +60,21 @@ def test_a_closed_period_outlasts_improve_and_a_repeat(memory, clock):
         memory.graph.relate("Ana", "leads", "Quillfen", at="2020-01-01", until="2021-01-01")
         memory.graph.relate("Ana", "leads", "Marrowgate", at="2029-01-01", until="2031-01-01")
     memory.improve()
-    assert said(memory, "Ana", as_of="2020-06-01") == ["Ana -leads-> Quillfen"]
-    assert said(memory, "Ana") == ["Ana -leads-> Marrowgate"]
-    assert said(memory, "Ana", as_of="2031-06-01") == []
+    assert as_text(memory, "Ana", as_of="2020-06-01") == ["Ana -leads-> Quillfen"]
+    assert as_text(memory, "Ana") == ["Ana -leads-> Marrowgate"]
+    assert as_text(memory, "Ana", as_of="2031-06-01") == []
     assert memory.doctor().ok
 
 
 def test_a_relation_can_be_ended_restored_and_forgotten(memory):
     id = memory.graph.relate("Ana", "leads", "Quillfen", at="2020-01-01").id
     memory.graph.end(id, at="2025-01-01")
-    assert (said(memory, "Ana"), len(said(memory, "Ana", as_of="2024-01-01"))) == ([], 1)
+    assert (as_text(memory, "Ana"), len(as_text(memory, "Ana", as_of="2024-01-01"))) == ([], 1)
     with pytest.raises(Conflict):
         memory.graph.end(id)
     memory.restore(id)
-    assert len(said(memory, "Ana")) == 1
-    assert (memory.forget(id), said(memory, "Ana")) == (1, [])
+    assert len(as_text(memory, "Ana")) == 1
+    assert (memory.forget(id), as_text(memory, "Ana")) == (1, [])
 
 
 def test_a_relation_follows_its_evidence(memory, clock):
@@ -82,9 +82,9 @@ def test_a_relation_follows_its_evidence(memory, clock):
     id = memory.graph.relate("Ana", "leads", "Quillfen", evidence=[note]).id
     clock.advance(timedelta(days=1))
     memory.update(note, text="the minutes were wrong")
-    assert said(memory, "Ana") == []
+    assert as_text(memory, "Ana") == []
     memory.restore(note)
-    assert said(memory, "Ana") == ["Ana -leads-> Quillfen"]
+    assert as_text(memory, "Ana") == ["Ana -leads-> Quillfen"]
     memory.forget(note)
     with pytest.raises(NotFound):
         memory.get(id)
@@ -101,7 +101,7 @@ def test_a_relation_is_as_private_and_narrow_as_its_evidence(memory):
     ana.access.grant("ben", "team", "read")
     ana.access.grant("ben", "team", "write")
     ben = memory.view(user="ben")
-    assert said(ben, "Ana", dataset="team") == []
+    assert as_text(ben, "Ana", dataset="team") == []
     with pytest.raises(NotFound):
         ben.graph.relate("Ana", "leads", "Quillfen", evidence=note)
     with pytest.raises(PermissionDenied, match="owner"):
@@ -124,7 +124,7 @@ def test_the_later_of_a_merge_and_a_split_wins(memory, other):
     memory.graph.relate(other, "makes", "Rockets")
     for decide, count in (memory.graph.merge, 2), (memory.graph.split, 1), (memory.graph.merge, 2):
         decide("Acme", other)
-        assert len(said(memory, "Acme")) == count
+        assert len(as_text(memory, "Acme")) == count
 
 
 def test_types_and_statements_survive_an_export(memory, new_url, clock):
@@ -145,7 +145,7 @@ def test_types_and_statements_survive_an_export(memory, new_url, clock):
         )
         assert list(map(str, profile.relations)) == ['Checkout -costs_per_month-> "$40"', "Payments -owns-> Checkout"]
         copy.forget(note)
-        assert said(copy, "Payments") == []
+        assert as_text(copy, "Payments") == []
 
 
 def test_what_does_not_fit_is_refused_by_name(memory):

@@ -18,7 +18,7 @@ FIX = {
 }
 
 
-def said(relations):
+def as_text(relations):
     return [(one.subject, one.predicate, one.object) for one in relations]
 
 
@@ -41,8 +41,8 @@ def test_spellings_are_one_entity_and_a_repeated_triple_is_one_relation(memory):
     memory.remember_many(["Acme uses PostgreSQL.", "INC-2417 affects Acme.", "INC-2471 affects Globex."])
     profile = memory.graph.entity("Acme's")
     assert (profile.entity.name, profile.entity.aliases, profile.entity.mentions) == ("Acme", ["ACME Inc."], 4)
-    assert said(profile.outgoing) == [("Acme", "uses", "PostgreSQL")]
-    assert said(profile.incoming) == [("Ana Silva", "works_at", "Acme"), ("INC-2417", "affects", "Acme")]
+    assert as_text(profile.outgoing) == [("Acme", "uses", "PostgreSQL")]
+    assert as_text(profile.incoming) == [("Ana Silva", "works_at", "Acme"), ("INC-2417", "affects", "Acme")]
     assert (profile.incoming[0].evidence, profile.incoming[0].origin) == ([first, second], "user")
     assert profile.complete
     assert "Acme -uses-> PostgreSQL" in str(profile)
@@ -52,7 +52,9 @@ def test_a_relation_ends_with_its_evidence_and_separate_periods_stay_separate(me
     for start, company in (2020, "Acme"), (2022, "Globex"), (2024, "Acme"):
         memory.remember(f"Ana Silva works at {company}.", key="job", at=year(start))
     assert [one.since for one in memory.graph.entity("Ana Silva").relations] == [year(2024)]
-    assert said(memory.graph.entity("Ana Silva", as_of="2023-01-01").relations) == [("Ana Silva", "works_at", "Globex")]
+    assert as_text(memory.graph.entity("Ana Silva", as_of="2023-01-01").relations) == [
+        ("Ana Silva", "works_at", "Globex")
+    ]
     assert [(one.object, one.since, one.until) for one in memory.graph.timeline("Ana Silva").relations] == [
         ("Acme", year(2020), year(2022)),
         ("Globex", year(2022), year(2024)),
@@ -109,9 +111,9 @@ def test_an_entity_is_found_though_its_name_is_not_in_the_text(memory):
     memory.remember("I work at Globex.", kind="message", speaker="Ana Ruiz")
     memory.remember('{"replicas": 3, "region": "Frankfurt"}', title="Checkout settings")
     memory.remember('{"type": "order", "id": 7, "customerId": 12}')
-    assert said(memory.graph.entity("Ana Ruiz").outgoing) == [("Ana Ruiz", "works_at", "Globex")]
+    assert as_text(memory.graph.entity("Ana Ruiz").outgoing) == [("Ana Ruiz", "works_at", "Globex")]
     assert {one.object for one in memory.graph.entity("Checkout settings").outgoing} == {"3", "Frankfurt"}
-    assert said(memory.graph.entity("order 7").outgoing) == [("order 7", "customer_id", "customer 12")]
+    assert as_text(memory.graph.entity("order 7").outgoing) == [("order 7", "customer_id", "customer 12")]
 
 
 def test_a_numbered_thing_is_named_after_its_table_or_list(memory, tmp_path):
@@ -119,8 +121,8 @@ def test_a_numbered_thing_is_named_after_its_table_or_list(memory, tmp_path):
     (tmp_path / "deliveries.csv").write_text("id,order_id\n7,8\n")
     memory.ingest([tmp_path / "orders.csv", tmp_path / "deliveries.csv"])
     memory.remember('{"orders": [{"id": 8, "status": "paid"}]}')
-    assert said(memory.graph.entity("order 7").relations) == [("order 7", "total", "15")]
-    assert set(said(memory.graph.entity("order 8").relations)) == {
+    assert as_text(memory.graph.entity("order 7").relations) == [("order 7", "total", "15")]
+    assert set(as_text(memory.graph.entity("order 8").relations)) == {
         ("delivery 7", "order_id", "order 8"),
         ("order 8", "total", "20"),
         ("order 8", "status", "paid"),
@@ -129,7 +131,7 @@ def test_a_numbered_thing_is_named_after_its_table_or_list(memory, tmp_path):
 
 def test_a_name_that_json_escaped_is_found(memory):
     memory.remember(json.dumps({"name": "Zoë Müller", "employer": "Acme"}))
-    assert said(memory.graph.entity("Zoë Müller").outgoing) == [("Zoë Müller", "employer", "Acme")]
+    assert as_text(memory.graph.entity("Zoë Müller").outgoing) == [("Zoë Müller", "employer", "Acme")]
 
 
 def test_neighbours_and_paths_prefer_what_is_stated(memory):
@@ -163,11 +165,11 @@ def test_statements_in_metadata_join_split_and_type_entities(memory, clock):
     state(memory, "Apple Inc. is not Apple Corp.", {"different": ["Apple Inc.", "Apple Corp."]})
     state(memory, "Swift is a language", {"entity": "Swift", "type": "language", "attributes": {"since": 2014}})
     graph = memory.graph
-    assert said(graph.entity("cupertino fruit").relations) == [
+    assert as_text(graph.entity("cupertino fruit").relations) == [
         ("Apple Inc.", "uses", "Swift"),
         ("Bo Chen", "works_at", "Apple Inc."),
     ]
-    assert said(graph.entity("APPLE CORP.'s").relations) == [("Apple Corp.", "owns", "Abbey Road")]
+    assert as_text(graph.entity("APPLE CORP.'s").relations) == [("Apple Corp.", "owns", "Abbey Road")]
     assert [(one.name, one.attributes) for one in graph.entities(type="language")] == [("Swift", {"since": 2014})]
     state(memory, "Apple Inc. is not Cupertino Fruit", {"different": ["Apple Inc.", "Cupertino Fruit"]})
     assert not graph.entity("Apple Inc.").incoming
@@ -176,20 +178,20 @@ def test_statements_in_metadata_join_split_and_type_entities(memory, clock):
 @pytest.mark.parametrize("junk", [3, {"same": ["Acme"]}, {"relations": [{"subject": 1}]}, {"entity": " "}])
 def test_malformed_statements_are_plain_data(memory, junk):
     state(memory, "Ana Silva works at Acme.", junk)
-    assert said(memory.graph.entity("Acme").incoming) == [("Ana Silva", "works_at", "Acme")]
+    assert as_text(memory.graph.entity("Acme").incoming) == [("Ana Silva", "works_at", "Acme")]
 
 
 def test_a_hub_is_cut_short_openly_and_keeps_its_old_type_and_links(memory, monkeypatch):
-    monkeypatch.setattr(traverse, "ASKED", 5)
+    monkeypatch.setattr(traverse, "_START_RECORDS", 5)
     state(memory, "Acme is a client", {"entity": "Acme", "type": "client"})
     memory.remember("Acme owns Globex.")
     memory.remember_many([f"{name} uses TOOL-{n}." for name in ("Acme", "Globex") for n in range(9)], kind="message")
     profile = memory.graph.entity("Acme")
     assert (profile.complete, profile.entity.type) == (False, "client")
-    assert said(memory.graph.path("Globex", "Acme")) == [("Acme", "owns", "Globex")]
+    assert as_text(memory.graph.path("Globex", "Acme")) == [("Acme", "owns", "Globex")]
 
 
-def test_entities_are_searched_and_near_names_are_offered(memory):
+def test_entities_are_searched_and_near_names_are_suggested(memory):
     memory.remember_many(
         ["Ana Silva works at Marrowgate.", "Rui Silva works at Marrowgate.", "Bo Chen knows Rui Silva."]
     )
@@ -201,7 +203,7 @@ def test_entities_are_searched_and_near_names_are_offered(memory):
 
 @pytest.mark.parametrize("hidden", [{"private": True}, {"scope": "/board"}, {"dataset": "other"}, {"session": "s"}])
 def test_nothing_shows_through_from_a_record_that_cannot_be_read(memory, tmp_path, monkeypatch, hidden):
-    monkeypatch.setattr(traverse, "ASKED", 3)
+    monkeypatch.setattr(traverse, "_START_RECORDS", 3)
     memory.remember_many(["Ana Silva works at Acme.", "Globex uses Redis."], dataset="team", scope="/open")
     memory.access.grant("bo", "team", "read")
     graph = memory.view(user="bo", dataset="team", scope="/open").graph
@@ -236,7 +238,7 @@ def test_a_forgotten_record_leaves_neither_name(memory, tmp_path):
 
 
 def test_an_export_merges_its_pages_and_is_valid_for_any_text(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(queries, "_PAGE", 2)
+    monkeypatch.setattr(queries, "_PAGE_SIZE", 2)
     ids = [memory.remember(f"Ana Silva works at {name}", kind="message").id for name in ("Acme", "ACME Inc.", "Acme")]
     odd = {"subject": "Acme", "subject_type": "thing", "predicate": "motto", "value": "<b>&\x1b]]>\r\uffff."}
     state(memory, "Acme has a motto", {"relations": [odd]})
@@ -267,7 +269,7 @@ def test_the_async_graph_is_the_same(url):
             await memory.remember("Ana Silva works at Acme.")
             return await memory.graph.path("Acme", "Ana Silva")
 
-    assert said(asyncio.run(ask())) == [("Ana Silva", "works_at", "Acme")]
+    assert as_text(asyncio.run(ask())) == [("Ana Silva", "works_at", "Acme")]
 
 
 def test_a_field_of_a_json_record_ends_when_its_own_fact_is_superseded(memory):

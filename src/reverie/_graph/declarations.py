@@ -1,7 +1,4 @@
-"""What a record's metadata states about the graph, in place of its text.
-
-Whether an entity or a relation fits a dataset's types. A user is shown the error; a model's relation is dropped.
-"""
+"""Entities and relations that a record's metadata declares, and their validation against a dataset's types."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
@@ -13,114 +10,116 @@ from reverie._text.graph.names import Mention, Triple, entity_key
 from reverie._types.records import Record
 from reverie.errors import InvalidInput
 
-_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-_Pair = Annotated[list[_Words], Field(min_length=2, max_length=2)]
+T = TypeVar("T", Attribute, EntityType, RelationType)
+
+_PYTHON_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_TwoNames = Annotated[list[_Text], Field(min_length=2, max_length=2)]
 
 
-class _Shape(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _Statement(_Shape):
-    subject: _Words
-    subject_type: _Words | None = None
-    predicate: _Words
+class _Statement(_Strict):
+    subject: _Text
+    subject_type: _Text | None = None
+    predicate: _Text
     attributes: dict[str, Any] = {}
 
 
 class _Link(_Statement):
-    object: _Words
-    object_type: _Words | None = None
+    object: _Text
+    object_type: _Text | None = None
 
 
 class _Value(_Statement):
-    value: _Words
+    value: _Text
 
 
-class _Relations(_Shape):
+class _Relations(_Strict):
     relations: list[_Link | _Value]
 
 
-class _Entity(_Shape):
-    entity: _Words
-    type: _Words | None = None
+class _Entity(_Strict):
+    entity: _Text
+    type: _Text | None = None
     attributes: dict[str, Any] = {}
 
 
-class _Same(_Shape):
-    same: _Pair
+class _Same(_Strict):
+    same: _TwoNames
 
 
-class _Different(_Shape):
-    different: _Pair
+class _Different(_Strict):
+    different: _TwoNames
 
 
-_SHAPES: TypeAdapter[_Relations | _Entity | _Same | _Different] = TypeAdapter(_Relations | _Entity | _Same | _Different)
+_Shape = _Relations | _Entity | _Same | _Different
+_DECLARATION: TypeAdapter[_Shape] = TypeAdapter(_Shape)
 
 
 class Declaration(NamedTuple):
+    """The parsed graph metadata of a record, which is used in place of extraction from its text."""
+
     form: Literal["relations", "entity", "same", "different"]
     mentions: tuple[Mention, ...]
-    #: Each with its attributes.
+    #: Each triple is paired with its attributes.
     triples: tuple[tuple[Triple, dict[str, Any]], ...] = ()
     attributes: dict[str, Any] | None = None
 
 
-def declaration(record: Record) -> Declaration | None:
-    """None if there is none. Anything else under the key is the user's own data."""
+def parse_declaration(record: Record) -> Declaration | None:
+    """Parse the record's graph metadata. Return None if it has none, or has the user's own data under that key."""
     if STATED not in record.metadata:
         return None
     try:
-        shape = _SHAPES.validate_python(record.metadata[STATED])
+        shape = _DECLARATION.validate_python(record.metadata[STATED])
     except ValidationError:
         return None
     match shape:
         case _Entity():
-            return Declaration("entity", (_named(shape.entity, shape.type),), attributes=shape.attributes)
+            return Declaration("entity", (_mention(shape.entity, shape.type),), attributes=shape.attributes)
         case _Same():
-            return Declaration("same", tuple(map(_named, shape.same)))
+            return Declaration("same", tuple(map(_mention, shape.same)))
         case _Different():
-            return Declaration("different", tuple(map(_named, shape.different)))
+            return Declaration("different", tuple(map(_mention, shape.different)))
     triples = tuple((_triple(one), one.attributes) for one in shape.relations)
     ends = (end for triple, _ in triples for end in (triple.subject, triple.object) if isinstance(end, Mention))
     return Declaration("relations", tuple(dict.fromkeys(ends)), triples)
 
 
-def _named(name: str, type: str | None = None) -> Mention:
+def _mention(name: str, type: str | None = None) -> Mention:
     return Mention(entity_key(name), name, type or "thing")
 
 
 def _triple(stated: _Link | _Value) -> Triple:
-    target = _named(stated.object, stated.object_type) if isinstance(stated, _Link) else stated.value
-    return Triple(_named(stated.subject, stated.subject_type), stated.predicate, target)
+    target = _mention(stated.object, stated.object_type) if isinstance(stated, _Link) else stated.value
+    return Triple(_mention(stated.subject, stated.subject_type), stated.predicate, target)
 
 
-T = TypeVar("T", Attribute, EntityType, RelationType)
-
-_CLASSES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
-
-
-def named(defined: Sequence[T], name: str | None) -> T | None:
+def find_named(defined: Sequence[T], name: str | None) -> T | None:
     return next((one for one in defined if one.name == name), None)
 
 
-def _required(defined: Sequence[T], name: str, what: str) -> T:
-    if found := named(defined, name):
+def _require(defined: Sequence[T], name: str, what: str) -> T:
+    if found := find_named(defined, name):
         return found
     raise InvalidInput(f"{name!r} is not {what}; there are: {', '.join(one.name for one in defined) or 'none'}")
 
 
 def check_types(types: GraphTypes) -> None:
+    """Raise `InvalidInput` if two types share a name, or a relation type refers to an undefined entity type."""
     for names in [one.name for one in types.entities], [one.name for one in types.relations]:
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise InvalidInput(f"two types are called {twice[0]!r}")
+        if duplicates := [name for name in names if names.count(name) > 1]:
+            raise InvalidInput(f"two types are called {duplicates[0]!r}")
     for relation in types.relations:
         for name in *relation.subjects, *relation.objects:
-            _required(types.entities, name, "an entity type")
+            _require(types.entities, name, "an entity type")
 
 
 def check_value(attribute: Attribute, value: object) -> None:
-    if attribute.kind != "any" and type(value) not in _CLASSES[attribute.kind]:
+    if attribute.kind != "any" and type(value) not in _PYTHON_TYPES[attribute.kind]:
         raise InvalidInput(f"the attribute {attribute.name!r} must be of type {attribute.kind}, not {value!r:.60}")
     if attribute.choices and value not in attribute.choices:
         choices = ", ".join(map(repr, attribute.choices))
@@ -129,41 +128,41 @@ def check_value(attribute: Attribute, value: object) -> None:
 
 def _check_attributes(owner: EntityType | RelationType, given: Mapping[str, Any]) -> None:
     for name, value in given.items():
-        check_value(_required(owner.attributes, name, f"an attribute of {owner.name}"), value)
+        check_value(_require(owner.attributes, name, f"an attribute of {owner.name}"), value)
     if missing := [one.name for one in owner.attributes if one.required and one.name not in given]:
         raise InvalidInput(f"{owner.name} needs the attribute {missing[0]!r}")
 
 
-def entity(types: GraphTypes, given: AddEntity) -> dict[str, Any]:
-    """The entity as a record's metadata states it."""
+def entity_metadata(types: GraphTypes, request: AddEntity) -> dict[str, Any]:
+    """Check an entity against the dataset's types, and return the metadata that declares it."""
     if types.entities:
-        _check_attributes(_required(types.entities, given.type, "an entity type of this dataset"), given.attributes)
-    return {"entity": given.name, "type": given.type, "attributes": given.attributes}
+        _check_attributes(_require(types.entities, request.type, "an entity type of this dataset"), request.attributes)
+    return {"entity": request.name, "type": request.type, "attributes": request.attributes}
 
 
-def relation(types: GraphTypes, given: Relate) -> dict[str, Any]:
-    """The relation as a record's metadata states it, with the types that its definition implies."""
-    ends = {"subject": given.subject_type, "object": given.object_type}
+def relation_metadata(types: GraphTypes, request: Relate) -> dict[str, Any]:
+    """Check a relation against the dataset's types, and return its metadata with the implied entity types."""
+    ends = {"subject": request.subject_type, "object": request.object_type}
     for name in filter(None, ends.values()) if types.entities else ():
-        _required(types.entities, name, "an entity type of this dataset")
+        _require(types.entities, name, "an entity type of this dataset")
     if types.relations:
-        own = _required(types.relations, given.predicate, "a relation type of this dataset")
-        if bool(own.objects) != bool(given.object):
+        definition = _require(types.relations, request.predicate, "a relation type of this dataset")
+        if bool(definition.objects) != bool(request.object):
             raise InvalidInput(
-                f"{own.name} takes {'an object, not a value' if own.objects else 'a value, not an object'}"
+                f"{definition.name} takes {'an object, not a value' if definition.objects else 'a value, not an object'}"
             )
-        for end, allowed in ("subject", own.subjects), ("object", own.objects):
+        for end, allowed in ("subject", definition.subjects), ("object", definition.objects):
             if ends[end] and ends[end] not in allowed:
-                raise InvalidInput(f"the {end} of {own.name} must be {' or '.join(allowed)}, not {ends[end]}")
+                raise InvalidInput(f"the {end} of {definition.name} must be {' or '.join(allowed)}, not {ends[end]}")
             ends[end] = allowed[0] if len(allowed) == 1 else ends[end]
-        _check_attributes(own, given.attributes)
+        _check_attributes(definition, request.attributes)
     stated = {
-        "subject": given.subject,
+        "subject": request.subject,
         "subject_type": ends["subject"],
-        "predicate": given.predicate,
-        "object": given.object,
+        "predicate": request.predicate,
+        "object": request.object,
         "object_type": ends["object"],
-        "value": given.value,
-        "attributes": given.attributes,
+        "value": request.value,
+        "attributes": request.attributes,
     }
     return {name: part for name, part in stated.items() if part}

@@ -1,9 +1,7 @@
-"""The operations that change the graph.
+"""Operations that change the graph: declare entities and relations, merge or split names, and set types.
 
-Storing what a user states about entities.
-
-Each statement is a keyed record, so consolidation never merges, disputes or ends it. Its text spells out all of its
-metadata, so a repeat of the text loses nothing.
+Each statement is stored as a keyed record, so consolidation never merges, disputes or ends it. Its text spells out
+all of its metadata, so nothing is lost when a write with the same text is treated as a duplicate.
 """
 
 import hashlib
@@ -34,143 +32,38 @@ from reverie.errors import Conflict, InvalidInput, PermissionDenied
 _DETAILS = "at", "source", "origin", "verified", "confidence"
 
 
-def digest(value: object) -> str:
-    """A key's row is not wiped when it is erased, so a key holds no name."""
-    return hashlib.blake2b(json.dumps(value, sort_keys=True, default=str).encode(), digest_size=12).hexdigest()
-
-
-def place(tx: Transaction, caller: Caller, request: Statement) -> tuple[str, str]:
-    """The owner and name of the dataset that a statement goes to."""
-    homes = [access.locate(tx, caller, id, "write").dataset for id in request.evidence]
-    if any(home.is_session for home in homes):
-        raise InvalidInput("a session's note cannot be evidence; promote it to a dataset first")
-    places = {(home.owner, home.name) for home in homes}
-    if request.dataset or not places:
-        places.add(access.for_writing(tx, caller, request.dataset))
-    if len(places) > 1:
-        raise InvalidInput("a statement and all of its evidence must be in one dataset")
-    return places.pop()
-
-
-def record(
-    runtime: Runtime,
-    caller: Caller,
-    request: Statement,
-    text: str,
-    stated: dict[str, Any],
-    *,
-    identity: Sequence[object],
-    until: datetime | None = None,
-) -> Saved:
-    """It supersedes the statement with the same identity, evidence, scope and readers."""
-    caller.scope_for(request.scope)
-    with runtime.store.read() as tx:
-        embedder, home = runtime.embedding.embedder(tx), place(tx, caller, request)
-        policy = access.get_policy(tx, tx.find_dataset(*home))
-    key = f"{STATED}:{digest([identity, sorted(set(request.evidence))])}"
-    details = {name: getattr(request, name) for name in _DETAILS}
-    note = Note.of(text=text, key=key, metadata={STATED: stated}, **details)
-    note, redacted = admit(note, policy, runtime.checks.get(home))
-    [prepared] = prepare(runtime, embedder, [note])
-    with runtime.store.write() as tx:
-        if prepared.indexed.vectors is not None:
-            runtime.embedding.confirm(tx, embedder, claim=True)
-        dataset = access.lock_for_writing(tx, caller, *home)
-        held = access.check(tx, caller, dataset, "write")
-        evidence = [_evidence(tx, caller, dataset, id) for id in request.evidence]
-        at = request.at or max((one.record.at for one in evidence), default=None)
-        note = note.model_copy(update={"scope": _scope(caller, request, evidence), "at": at})
-        draft = Drafter(tx, caller, dataset, correcting=False).draft(note, prepared)
-        if until and until <= draft.record.at:
-            raise InvalidInput(f"until ({until.isoformat()}) must be after at ({draft.record.at.isoformat()})")
-        end = min(filter(None, [until, draft.record.until, *(one.record.until for one in evidence)]), default=None)
-        end = end and max(end, draft.record.at)
-        reader = _reader(caller, request, evidence)
-        new = replace(draft.record, until=end, private=reader is not None)
-        draft = replace(draft, record=new, private_to=reader, slot=slot_of(new, reader))
-        writer = Writer(tx, dataset, Selection.of(caller), [draft], None)
-        saved = writer.write(draft)
-        writer.close()
-        if stored := records.with_id(tx, dataset, UNRESTRICTED, saved.id):
-            linked = links.sources_of(tx, dataset, [stored.seq])[stored.seq]
-            links.link(tx, dataset, stored.seq, "derives", {one.seq for one in evidence} - linked)
-            if end and saved.outcome == "duplicate" and stored.record.status == "current":
-                links.change_records(tx, stored, until=end)
-    return replace(saved, redacted=redacted, related=saved.related if "read" in held else [])
-
-
-def _evidence(tx: Transaction, caller: Caller, dataset: DatasetRow, id: str) -> Stored:
-    if (found := records.with_id(tx, dataset, Selection.of(caller), id)) is None:
-        raise access.no_record(id)
-    if found.record.status != "current":
-        raise Conflict(f"the evidence {id!r} is {found.record.status}; find its current version with history()")
-    if found.record.kind == "summary" and found.record.derived:
-        raise InvalidInput("a summary is rewritten by improve(), so it cannot be evidence; name what it summarises")
-    return found
-
-
-def _scope(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str:
-    """Whoever can see the statement must be able to see all of its evidence."""
-    scopes = [one.record.home for one in evidence]
-    scope = caller.scope_for(request.scope or max(scopes, key=len, default=None))
-    if outside := [other for other in scopes if not within(scope, other)]:
-        raise InvalidInput(f"the scope {scope!r} is not within {outside[0]!r}, where its evidence is")
-    return scope
-
-
-def _reader(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str | None:
-    readers = {one.private_to for one in evidence if one.private_to}
-    if len(readers) > 1:
-        raise InvalidInput("the evidence is private to several users; a statement can be private to only one")
-    if readers and request.private is False:
-        raise InvalidInput("the evidence is private, so the statement cannot be shared")
-    return next(iter(readers), caller.user if request.private else None)
-
-
-def _types_for(runtime: Runtime, caller: Caller, request: s.Statement) -> s.GraphTypes:
-    with runtime.store.read() as tx:
-        return graph.get_types(tx, tx.find_dataset(*place(tx, caller, request)))
-
-
-def _typed(name: str, type: str | None) -> str:
-    return f"{name} ({type.replace('_', ' ')})" if type else name
-
-
-def _sentence(start: str, attributes: Mapping[str, Any]) -> str:
-    parts = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in sorted(attributes.items()))
-    return "; ".join([start, *parts]).removesuffix(".") + "."
-
-
 def relate(runtime: Runtime, caller: Caller, request: s.Relate) -> Saved:
-    own = declarations.relation(_types_for(runtime, caller, request), request)
-    target = _typed(request.object, own.get("object_type")) if request.object else f'"{request.value}"'
-    start = f"{_typed(request.subject, own.get('subject_type'))} {request.predicate.replace('_', ' ')} {target}"
-    # A closed period stands by itself, so that one relation can have held several times.
+    declared = declarations.relation_metadata(_types_for(runtime, caller, request), request)
+    target = _with_type(request.object, declared.get("object_type")) if request.object else f'"{request.value}"'
+    start = (
+        f"{_with_type(request.subject, declared.get('subject_type'))} {request.predicate.replace('_', ' ')} {target}"
+    )
+    # A closed period is part of the identity, so that one relation can have held several times.
     period = request.until and [request.at, request.until]
     identity = [request.subject.casefold(), request.predicate, (request.object or "").casefold(), request.value, period]
     text = _sentence(start, request.attributes)
-    return record(runtime, caller, request, text, {"relations": [own]}, identity=identity, until=request.until)
+    return _write_statement(runtime, caller, request, text, {"relations": [declared]}, identity, request.until)
 
 
 def add_entity(runtime: Runtime, caller: Caller, request: s.AddEntity) -> Saved:
-    own = declarations.entity(_types_for(runtime, caller, request), request)
-    text = _sentence(_typed(request.name, request.type), request.attributes)
-    return record(runtime, caller, request, text, own, identity=[request.name.casefold()])
+    declared = declarations.entity_metadata(_types_for(runtime, caller, request), request)
+    text = _sentence(_with_type(request.name, request.type), request.attributes)
+    return _write_statement(runtime, caller, request, text, declared, [request.name.casefold()])
 
 
 def identify(runtime: Runtime, caller: Caller, request: s.Identify) -> Saved:
-    """A merge and a split of two names have one key, so the later supersedes the earlier."""
+    """Declare that two names are, or are not, the same entity. This supersedes an earlier declaration of either."""
     names = [request.first, request.second]
     text = _sentence((" is also known as " if request.same else " is not the same as ").join(names), {})
-    own = {"same" if request.same else "different": names}
-    return record(runtime, caller, request, text, own, identity=sorted(name.casefold() for name in names))
+    declared = {"same" if request.same else "different": names}
+    return _write_statement(runtime, caller, request, text, declared, sorted(name.casefold() for name in names))
 
 
 def end_relation(runtime: Runtime, caller: Caller, request: s.EndRelation) -> Record:
     with runtime.store.write() as tx:
         stored = access.locate_and_lock(tx, caller, request.id, "write")
         record, at = stored.record, request.at or tx.time
-        if s.STATED not in record.metadata or record.derived:
+        if STATED not in record.metadata or record.derived:
             raise InvalidInput("only a stated relation can be ended; one read from a text ends when that is replaced")
         versions.require_last(tx, stored)
         if not record.at <= at <= tx.time:
@@ -185,7 +78,7 @@ def get_types(runtime: Runtime, caller: Caller, request: s.GetTypes) -> s.GraphT
 
 
 def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphTypes:
-    """Types are settings, so the write policy neither refuses them nor makes them expire."""
+    """Change a dataset's graph types. They are settings, so the write policy neither refuses nor expires them."""
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset"}}
     note = Note.of(text="graph settings", key=graph.KEY, scope="/", importance=0.0)
     embedder = runtime.embedder()
@@ -210,6 +103,7 @@ def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphT
 
 
 def build(runtime: Runtime, caller: Caller, request: s.BuildGraph) -> int:
+    """Queue a job for each record that the LLM has not read yet, and return their number."""
     if runtime.llm is None and not request.dry_run:
         raise InvalidInput("building the graph needs an LLM; give one with llm=, --llm or REVERIE_LLM")
     with runtime.store.write() as tx:
@@ -221,6 +115,110 @@ def build(runtime: Runtime, caller: Caller, request: s.BuildGraph) -> int:
         if not request.dry_run:
             jobs.add(tx, dataset, ids, tx.time)
         return len(ids)
+
+
+def _write_statement(
+    runtime: Runtime,
+    caller: Caller,
+    request: Statement,
+    text: str,
+    declared: dict[str, Any],
+    identity: Sequence[object],
+    until: datetime | None = None,
+) -> Saved:
+    """Store a statement as a record, superseding any with the same `identity`, evidence, scope and readers."""
+    caller.scope_for(request.scope)
+    with runtime.store.read() as tx:
+        embedder, target = runtime.embedding.embedder(tx), _target_dataset(tx, caller, request)
+        policy = access.get_policy(tx, tx.find_dataset(*target))
+    # Hashed, because erasing a record does not wipe the row of its key, which therefore must not hold a name.
+    encoded = json.dumps([identity, sorted(set(request.evidence))], sort_keys=True, default=str).encode()
+    key = f"{STATED}:{hashlib.blake2b(encoded, digest_size=12).hexdigest()}"
+    details = {name: getattr(request, name) for name in _DETAILS}
+    note = Note.of(text=text, key=key, metadata={STATED: declared}, **details)
+    note, redacted = admit(note, policy, runtime.checks.get(target))
+    [prepared] = prepare(runtime, embedder, [note])
+    with runtime.store.write() as tx:
+        if prepared.indexed.vectors is not None:
+            runtime.embedding.confirm(tx, embedder, claim=True)
+        dataset = access.lock_for_writing(tx, caller, *target)
+        rights = access.check(tx, caller, dataset, "write")
+        evidence = [_load_evidence(tx, caller, dataset, id) for id in request.evidence]
+        at = request.at or max((one.record.at for one in evidence), default=None)
+        note = note.model_copy(update={"scope": _statement_scope(caller, request, evidence), "at": at})
+        draft = Drafter(tx, caller, dataset, correcting=False).draft(note, prepared)
+        if until and until <= draft.record.at:
+            raise InvalidInput(f"until ({until.isoformat()}) must be after at ({draft.record.at.isoformat()})")
+        end = min(filter(None, [until, draft.record.until, *(one.record.until for one in evidence)]), default=None)
+        end = end and max(end, draft.record.at)
+        private_to = _private_to(caller, request, evidence)
+        new = replace(draft.record, until=end, private=private_to is not None)
+        draft = replace(draft, record=new, private_to=private_to, slot=slot_of(new, private_to))
+        writer = Writer(tx, dataset, Selection.of(caller), [draft], None)
+        saved = writer.write(draft)
+        writer.close()
+        if stored := records.with_id(tx, dataset, UNRESTRICTED, saved.id):
+            linked = links.sources_of(tx, dataset, [stored.seq])[stored.seq]
+            links.link(tx, dataset, stored.seq, "derives", {one.seq for one in evidence} - linked)
+            if end and saved.outcome == "duplicate" and stored.record.status == "current":
+                links.change_records(tx, stored, until=end)
+    return replace(saved, redacted=redacted, related=saved.related if "read" in rights else [])
+
+
+def _target_dataset(tx: Transaction, caller: Caller, request: Statement) -> tuple[str, str]:
+    """Return the owner and name of the dataset for a statement, which must also hold all of its evidence."""
+    datasets = [access.locate(tx, caller, id, "write").dataset for id in request.evidence]
+    if any(dataset.is_session for dataset in datasets):
+        raise InvalidInput("a session's note cannot be evidence; promote it to a dataset first")
+    targets = {(dataset.owner, dataset.name) for dataset in datasets}
+    if request.dataset or not targets:
+        targets.add(access.for_writing(tx, caller, request.dataset))
+    if len(targets) > 1:
+        raise InvalidInput("a statement and all of its evidence must be in one dataset")
+    return targets.pop()
+
+
+def _types_for(runtime: Runtime, caller: Caller, request: Statement) -> s.GraphTypes:
+    with runtime.store.read() as tx:
+        return graph.get_types(tx, tx.find_dataset(*_target_dataset(tx, caller, request)))
+
+
+def _load_evidence(tx: Transaction, caller: Caller, dataset: DatasetRow, id: str) -> Stored:
+    if (found := records.with_id(tx, dataset, Selection.of(caller), id)) is None:
+        raise access.no_record(id)
+    if found.record.status != "current":
+        raise Conflict(f"the evidence {id!r} is {found.record.status}; find its current version with history()")
+    if found.record.kind == "summary" and found.record.derived:
+        raise InvalidInput("a summary is rewritten by improve(), so it cannot be evidence; name what it summarises")
+    return found
+
+
+def _statement_scope(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str:
+    """Return the statement's scope. Whoever can see that scope must also be able to see all of the evidence."""
+    scopes = [one.record.home for one in evidence]
+    scope = caller.scope_for(request.scope or max(scopes, key=len, default=None))
+    if outside := [other for other in scopes if not within(scope, other)]:
+        raise InvalidInput(f"the scope {scope!r} is not within {outside[0]!r}, where its evidence is")
+    return scope
+
+
+def _private_to(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str | None:
+    """Return the user to whom the statement is private, if any. Private evidence makes a statement private."""
+    readers = {one.private_to for one in evidence if one.private_to}
+    if len(readers) > 1:
+        raise InvalidInput("the evidence is private to several users; a statement can be private to only one")
+    if readers and request.private is False:
+        raise InvalidInput("the evidence is private, so the statement cannot be shared")
+    return next(iter(readers), caller.user if request.private else None)
+
+
+def _with_type(name: str, type: str | None) -> str:
+    return f"{name} ({type.replace('_', ' ')})" if type else name
+
+
+def _sentence(start: str, attributes: Mapping[str, Any]) -> str:
+    parts = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in sorted(attributes.items()))
+    return "; ".join([start, *parts]).removesuffix(".") + "."
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {

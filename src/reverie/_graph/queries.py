@@ -1,7 +1,4 @@
-"""Operations that read the graph.
-
-A whole graph as GraphML or as JSON, a line at a time.
-"""
+"""Operations that read the graph, and the file formats in which it is exported."""
 
 import json
 import re
@@ -12,47 +9,48 @@ from html import escape
 from typing import Any
 
 from reverie._graph import traverse
-from reverie._graph.mentions import Hearing
-from reverie._graph.subgraph import Node, Web, strongest
-from reverie._graph.traverse import Explorer, exploring, searching, terms_of
+from reverie._graph.mentions import Extractor
+from reverie._graph.subgraph import MergedGraph, Node, rank_edges
+from reverie._graph.traverse import Explorer, index_terms, open_explorer, open_search
 from reverie._protocol import graph as g
 from reverie._protocol.base import Caller, Request
-from reverie._protocol.graph import (
-    Chain,
-    Entities,
-    Entity,
-    Profile,
-    Relation,
-    Subgraph,
-    Testimony,
-    Timeline,
-    TimelineEvent,
-)
+from reverie._protocol.graph import Entity, Relation, Testimony
 from reverie._runtime import Runtime
 from reverie._store import graph
 from reverie._text.graph.names import entity_key
 from reverie._text.terms import fold
 
 #: A list of entities is made from this many of the newest records.
-SURVEYED = 5_000
-_PAGE = 1_000
+_LISTED_RECORDS = 5_000
+_PAGE_SIZE = 1_000
+#: A relation between the indexes of its subject and object in the list of entities. A value's index is None.
+Link = tuple[int, Relation, int | None]
+#: XML 1.0 has no way to write these, not even as references.
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NODE_KEYS = {"name": "string", "type": "string", "aliases": "string", "attributes": "string", "mentions": "int"}
+_EDGE_KEYS = {
+    **dict.fromkeys(("predicate", "since", "until", "evidence", "origin", "attributes"), "string"),
+    **dict.fromkeys(("is_value", "disputed"), "boolean"),
+}
 
 
-def entity(runtime: Runtime, caller: Caller, request: g.GetEntity) -> Profile:
-    with exploring(runtime, caller, request) as explorer:
-        name, web, limit = explorer.find(request.name), explorer.web, request.limit
-    node = web.identity.of(name)
-    edges = web.edges(node) | web.companions(node)
-    ranked = strongest(edges)
+def entity(runtime: Runtime, caller: Caller, request: g.GetEntity) -> g.Profile:
+    with open_explorer(runtime, caller, request) as explorer:
+        name, subgraph, limit = explorer.find(request.name), explorer.subgraph, request.limit
+    node = subgraph.resolver.of(name)
+    edges = subgraph.edges(node) | subgraph.co_mentions(node)
+    ranked = rank_edges(edges)
     groups = (
         [edge for edge in ranked if edge.stated and edge.subject == node],
         [edge for edge in ranked if edge.subject != node],
         [edge for edge in ranked if not edge.stated],
     )
-    outgoing, incoming, together = (web.relations({edge: edges[edge] for edge in group[:limit]}) for group in groups)
+    outgoing, incoming, together = (
+        subgraph.relations({edge: edges[edge] for edge in group[:limit]}) for group in groups
+    )
     records = explorer.records(node)
-    return Profile(
-        entity=web.entity(node),
+    return g.Profile(
+        entity=subgraph.entity(node),
         outgoing=outgoing,
         incoming=incoming,
         mentioned_with=together,
@@ -61,68 +59,138 @@ def entity(runtime: Runtime, caller: Caller, request: g.GetEntity) -> Profile:
     )
 
 
-def neighbours(runtime: Runtime, caller: Caller, request: g.GetNeighbours) -> Subgraph:
-    predicates = {way for own in request.predicates or () for way in (own, "_".join(own.lower().split()))}
-    with exploring(runtime, caller, request) as explorer:
+def neighbours(runtime: Runtime, caller: Caller, request: g.GetNeighbours) -> g.Subgraph:
+    predicates = {form for given in request.predicates or () for form in (given, "_".join(given.lower().split()))}
+    with open_explorer(runtime, caller, request) as explorer:
         return traverse.neighbours(explorer, explorer.find(request.name), request.depth, predicates, request.limit)
 
 
-def path(runtime: Runtime, caller: Caller, request: g.FindPath) -> Chain:
-    with exploring(runtime, caller, request) as explorer:
+def path(runtime: Runtime, caller: Caller, request: g.FindPath) -> g.Chain:
+    with open_explorer(runtime, caller, request) as explorer:
         start, end = explorer.find(request.start), explorer.find(request.end)
         if not explorer.complete:
             explorer.read_together(start, end)
         return traverse.path(explorer, start, end, request.max_hops)
 
 
-def timeline(runtime: Runtime, caller: Caller, request: g.GetTimeline) -> Timeline:
-    with exploring(runtime, caller, request, history=True) as explorer:
-        name, web = explorer.find(request.name), explorer.web
-    node = web.identity.of(name)
-    relations = web.relations(web.edges(node))
+def timeline(runtime: Runtime, caller: Caller, request: g.GetTimeline) -> g.Timeline:
+    """Return an entity's relations, and the other records that mention it, in chronological order."""
+    with open_explorer(runtime, caller, request, history=True) as explorer:
+        name, subgraph = explorer.find(request.name), explorer.subgraph
+    node = subgraph.resolver.of(name)
+    relations = subgraph.relations(subgraph.edges(node))
     cited = {id for relation in relations for id in relation.evidence}
-    events = [TimelineEvent(relation.since, relation.until, relation=relation) for relation in relations]
-    events += [TimelineEvent(one.at, one.until, record=one) for one in explorer.records(node) if one.id not in cited]
+    events = [g.TimelineEvent(relation.since, relation.until, relation=relation) for relation in relations]
+    events += [g.TimelineEvent(one.at, one.until, record=one) for one in explorer.records(node) if one.id not in cited]
     events.sort(key=lambda event: (event.at, event.until is None, event.until or event.at))
-    return Timeline(web.entity(node), events[-request.limit :], explorer.complete and len(events) <= request.limit)
+    return g.Timeline(
+        subgraph.entity(node), events[-request.limit :], explorer.complete and len(events) <= request.limit
+    )
 
 
-def _fits(entity: Entity, request: g.ListEntities) -> bool:
+def entities(runtime: Runtime, caller: Caller, request: g.ListEntities) -> g.Entities:
+    with open_explorer(runtime, caller, request) as explorer:
+        # The index has whole words only, so a partial word is looked for among the newest records.
+        words = index_terms(entity_key(request.search)) if request.search else frozenset()
+        found = _matching_entities(explorer, request, words) or _matching_entities(explorer, request, frozenset())
+    found.sort(key=lambda entity: (-entity.mentions, entity.name))
+    return g.Entities(found[: request.limit], explorer.complete and len(found) <= request.limit)
+
+
+def _matching_entities(explorer: Explorer, request: g.ListEntities, terms: frozenset[int]) -> list[Entity]:
+    explorer.read(terms, _LISTED_RECORDS)
+    subgraph = explorer.subgraph
+    if terms:  # The records that use an entity's other names have not been read yet.
+        for name in [
+            explorer.first_mention(node) for node in subgraph.nodes() if _matches(subgraph.entity(node), request)
+        ]:
+            if len(subgraph.resolver.members(subgraph.resolver.of(name))) > 1:
+                explorer.load(name)
+    return [entity for entity in map(subgraph.entity, subgraph.nodes()) if _matches(entity, request)]
+
+
+def _matches(entity: Entity, request: g.ListEntities) -> bool:
     if request.type and entity.type.casefold() != request.type.casefold():
         return False
     if not (search := request.search):
         return True
-    wanted = terms_of(entity_key(search))
+    wanted = index_terms(entity_key(search))
     names = entity.name, *entity.aliases
-    return any(fold(search) in fold(name) or (wanted and wanted <= terms_of(name)) for name in names)
+    return any(fold(search) in fold(name) or (wanted and wanted <= index_terms(name)) for name in names)
 
 
-def _fitting(explorer: Explorer, request: g.ListEntities, terms: frozenset[int]) -> list[Entity]:
-    explorer.read(terms, SURVEYED)
-    web = explorer.web
-    if terms:  # The records that use an entity's other names have not been read yet.
-        for name in [explorer.name_of(node) for node in web.nodes() if _fits(web.entity(node), request)]:
-            if len(web.identity.members(web.identity.of(name))) > 1:
-                explorer.open(name)
-    return [entity for entity in map(web.entity, web.nodes()) if _fits(entity, request)]
-
-
-def entities(runtime: Runtime, caller: Caller, request: g.ListEntities) -> Entities:
-    with exploring(runtime, caller, request) as explorer:
-        # The index has whole words only, so part of one is looked for among the newest records.
-        words = terms_of(entity_key(request.search)) if request.search else frozenset()
-        found = _fitting(explorer, request, words) or _fitting(explorer, request, frozenset())
-    found.sort(key=lambda entity: (-entity.mentions, entity.name))
-    return Entities(found[: request.limit], explorer.complete and len(found) <= request.limit)
-
-
-def export(runtime: Runtime, caller: Caller, request: g.ExportGraph) -> g.Testimonies:
-    with searching(runtime, caller, request) as search:
+def export(runtime: Runtime, caller: Caller, request: g.ExportGraph) -> g.ExtractionPage:
+    """Return the extractions of one page of records. The client merges the pages."""
+    with open_search(runtime, caller, request) as search:
         if search is None:
-            return g.Testimonies([], None)
-        seqs = graph.following(search, request.after, _PAGE)
-        heard = Hearing(search, request.as_of).hear(seqs, follow=False)
-    return g.Testimonies(heard, seqs[-1] if len(seqs) == _PAGE else None)
+            return g.ExtractionPage([], None)
+        seqs = graph.following(search, request.after, _PAGE_SIZE)
+        extracted = Extractor(search, request.as_of).extract(seqs, follow=False)
+    return g.ExtractionPage(extracted, seqs[-1] if len(seqs) == _PAGE_SIZE else None)
+
+
+def merged(extractions: Iterable[Testimony]) -> tuple[list[Entity], list[Link]]:
+    """Merge extractions into the entities and the stated relations of an export."""
+    subgraph = MergedGraph()
+    subgraph.add(extractions)
+    indexes = {node: index for index, node in enumerate(subgraph.nodes())}
+    links = [
+        (index, relation, indexes[edge.object] if isinstance(edge.object, Node) else None)
+        for node, index in indexes.items()
+        for edge, support in subgraph.edges(node).items()
+        if edge.subject == node
+        for relation in subgraph.relations({edge: support})
+    ]
+    return [subgraph.entity(node) for node in indexes], links
+
+
+def _graphml(entities: Sequence[Entity], links: Sequence[Link]) -> Iterator[str]:
+    """Yield a graph as GraphML. An edge needs two nodes, so a value is a node of type "value". Lists are JSON text."""
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
+    for owner, keys in ("node", _NODE_KEYS), ("edge", _EDGE_KEYS):
+        for name, type in keys.items():
+            yield f'<key id="{owner}_{name}" for="{owner}" attr.name="{name}" attr.type="{type}"/>\n'
+    yield '<graph edgedefault="directed">\n'
+    nodes = {f"n{number}": _as_dict(entity) for number, entity in enumerate(entities)}
+    for number, (_, relation, target) in enumerate(links):
+        if target is None:
+            nodes[f"v{number}"] = {"name": relation.object, "type": "value"}
+    for id, values in nodes.items():
+        yield f'<node id="{id}">{"".join(_graphml_data("node", values, _NODE_KEYS))}</node>\n'
+    for number, (source, relation, target) in enumerate(links):
+        end = f"v{number}" if target is None else f"n{target}"
+        data = "".join(_graphml_data("edge", _as_dict(relation), _EDGE_KEYS))
+        yield f'<edge id="e{number}" source="n{source}" target="{end}">{data}</edge>\n'
+    yield "</graph>\n</graphml>\n"
+
+
+def _graphml_data(owner: str, values: dict[str, Any], keys: Iterable[str]) -> Iterator[str]:
+    for name in keys:
+        if (value := values.get(name)) is not None:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            written = escape(_NOT_XML.sub("\ufffd", text), quote=False).replace("\r", "&#13;")
+            yield f'<data key="{owner}_{name}">{written}</data>'
+
+
+def _json(entities: Sequence[Entity], links: Sequence[Link]) -> Iterator[str]:
+    yield '{"entities": ['
+    yield from _json_items(entities)
+    yield '\n], "relations": ['
+    yield from _json_items(relation for _, relation, _ in links)
+    yield "\n]}\n"
+
+
+def _json_items(values: Iterable[Entity | Relation]) -> Iterator[str]:
+    for number, value in enumerate(values):
+        yield f"{',' if number else ''}\n{json.dumps(_as_dict(value), ensure_ascii=False)}"
+
+
+def _as_dict(value: Entity | Relation) -> dict[str, Any]:
+    values = {field.name: getattr(value, field.name) for field in fields(value)}
+    return {name: one.isoformat() if isinstance(one, datetime) else one for name, one in values.items()}
+
+
+FORMATS: dict[str, Callable[[Sequence[Entity], Sequence[Link]], Iterator[str]]] = {"graphml": _graphml, "json": _json}
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
@@ -133,78 +201,3 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     g.ListEntities: entities,
     g.ExportGraph: export,
 }
-
-
-#: A relation, with the places of its subject and object among the entities. A value has none.
-Link = tuple[int, Relation, int | None]
-
-#: XML 1.0 has no way to write these, not even as references.
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_NODE_KEYS = {"name": "string", "type": "string", "aliases": "string", "attributes": "string", "mentions": "int"}
-_EDGE_KEYS = {
-    **dict.fromkeys(("predicate", "since", "until", "evidence", "origin", "attributes"), "string"),
-    **dict.fromkeys(("is_value", "disputed"), "boolean"),
-}
-
-
-def merged(testimonies: Iterable[Testimony]) -> tuple[list[Entity], list[Link]]:
-    web = Web()
-    web.add(testimonies)
-    places = {node: place for place, node in enumerate(web.nodes())}
-    links = [
-        (place, relation, places[edge.object] if isinstance(edge.object, Node) else None)
-        for node, place in places.items()
-        for edge, support in web.edges(node).items()
-        if edge.subject == node
-        for relation in web.relations({edge: support})
-    ]
-    return [web.entity(node) for node in places], links
-
-
-def _plain(value: Entity | Relation) -> dict[str, Any]:
-    own = {field.name: getattr(value, field.name) for field in fields(value)}
-    return {name: one.isoformat() if isinstance(one, datetime) else one for name, one in own.items()}
-
-
-def _data(owner: str, values: dict[str, Any], keys: Iterable[str]) -> Iterator[str]:
-    for name in keys:
-        if (value := values.get(name)) is not None:
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            written = escape(_NOT_XML.sub("\ufffd", text), quote=False).replace("\r", "&#13;")
-            yield f'<data key="{owner}_{name}">{written}</data>'
-
-
-def graphml(entities: Sequence[Entity], links: Sequence[Link]) -> Iterator[str]:
-    """An edge needs two ends, so each value is a node of the type "value". Lists and attributes are JSON text."""
-    yield '<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
-    for owner, keys in ("node", _NODE_KEYS), ("edge", _EDGE_KEYS):
-        for name, type in keys.items():
-            yield f'<key id="{owner}_{name}" for="{owner}" attr.name="{name}" attr.type="{type}"/>\n'
-    yield '<graph edgedefault="directed">\n'
-    nodes = {f"n{number}": _plain(entity) for number, entity in enumerate(entities)}
-    for number, (_, relation, target) in enumerate(links):
-        if target is None:
-            nodes[f"v{number}"] = {"name": relation.object, "type": "value"}
-    for id, values in nodes.items():
-        yield f'<node id="{id}">{"".join(_data("node", values, _NODE_KEYS))}</node>\n'
-    for number, (source, relation, target) in enumerate(links):
-        end = f"v{number}" if target is None else f"n{target}"
-        data = "".join(_data("edge", _plain(relation), _EDGE_KEYS))
-        yield f'<edge id="e{number}" source="n{source}" target="{end}">{data}</edge>\n'
-    yield "</graph>\n</graphml>\n"
-
-
-def _array(values: Iterable[Entity | Relation]) -> Iterator[str]:
-    for number, value in enumerate(values):
-        yield f"{',' if number else ''}\n{json.dumps(_plain(value), ensure_ascii=False)}"
-
-
-def as_json(entities: Sequence[Entity], links: Sequence[Link]) -> Iterator[str]:
-    yield '{"entities": ['
-    yield from _array(entities)
-    yield '\n], "relations": ['
-    yield from _array(relation for _, relation, _ in links)
-    yield "\n]}\n"
-
-
-FORMATS: dict[str, Callable[[Sequence[Entity], Sequence[Link]], Iterator[str]]] = {"graphml": graphml, "json": as_json}

@@ -74,7 +74,7 @@ def _attributes(link: tasks.Link, defined: Sequence[Attribute], text: str) -> di
     """Those that are defined, well typed and, unless they are a yes or a no, in the text."""
     found = {}
     for name, _, written in (given.partition("=") for given in link.attributes):
-        attribute = declarations.named(defined, name.strip())
+        attribute = declarations.find_named(defined, name.strip())
         if attribute and (attribute.kind == "boolean" or _as_written(written.strip(), text)):
             with suppress(InvalidInput):
                 found[attribute.name] = _value(attribute, written.strip())
@@ -89,13 +89,13 @@ def _checked(link: tasks.Link, text: str, types: GraphTypes) -> dict[str, Any]:
     is_value = link.object_type.lower() == "value"
     ends = {"value": target} if is_value else {"object": target, "object_type": link.object_type or None}
     given = Relate.of(subject=subject, subject_type=link.subject_type or None, predicate=link.predicate, **ends)
-    entity = declarations.named(types.entities, given.subject_type)
-    if is_value and entity and (attribute := declarations.named(entity.attributes, given.predicate)):
+    entity = declarations.find_named(types.entities, given.subject_type)
+    if is_value and entity and (attribute := declarations.find_named(entity.attributes, given.predicate)):
         _value(attribute, target)
-        return declarations.relation(replace(types, relations=()), given)
-    defined = declarations.named(types.relations, given.predicate)
+        return declarations.relation_metadata(replace(types, relations=()), given)
+    defined = declarations.find_named(types.relations, given.predicate)
     attributes = _attributes(link, defined.attributes if defined else (), text)
-    return declarations.relation(types, Relate.of(**dict(given) | {"attributes": attributes}))
+    return declarations.relation_metadata(types, Relate.of(**dict(given) | {"attributes": attributes}))
 
 
 def _names(relation: Mapping[str, Any]) -> tuple[str, str]:

@@ -1,7 +1,4 @@
-"""The values that `memory.graph` returns. Where `complete` is false, a limit was reached and there may be more.
-
-Requests that read the graph, and what one record adds to it.
-"""
+"""Requests that read the graph, and their results."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,10 +12,12 @@ from reverie._text.graph.names import Mention, Triple
 from reverie._types import validation as v
 from reverie._types.records import Origin, Record
 
-#: The predicate between entities that share a record, when none says how they are related.
+#: The predicate between entities that share a record, when no record says how they are related.
 MENTIONED_WITH = "mentioned_with"
 #: A printed profile shows this many characters of a record.
 _PREVIEW = 1_000
+#: Further than 8 hops, nearly everything is connected to everything.
+Hops = Annotated[int, Field(ge=1, le=8)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -206,17 +205,14 @@ class GraphSize:
     relations: int
 
 
-#: Further than this, nearly everything is connected to everything.
-MOST_HOPS = 8
-Hops = Annotated[int, Field(ge=1, le=MOST_HOPS)]
-
-
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """A triple in one record. It may end before the record does. `holds`: at the time that was asked about."""
+    """One relation as one record states it."""
 
     triple: Triple
+    #: This may be before the record's own end, if the fact that states the relation was superseded.
     until: datetime | None
+    #: Whether it was true at the time that the query asks about.
     holds: bool
     disputed: bool = False
     attributes: dict[str, Any] = field(default_factory=dict)
@@ -224,9 +220,10 @@ class Claim:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Testimony:
-    """What one record says. `form` is "text" if it was read by rule, and else the statement in its metadata."""
+    """The entity mentions and the relations that were extracted from one record."""
 
     seq: int
+    #: "text" if rules read the record's text, or else the kind of declaration in its metadata.
     form: Literal["text", "relations", "entity", "same", "different"]
     at: datetime
     holds: bool
@@ -240,49 +237,49 @@ class Testimony:
 
 
 @dataclass(frozen=True, slots=True)
-class Testimonies:
-    """Part of the graph. `after` continues it, and is None on the last page."""
+class ExtractionPage:
+    """One page of a graph export. `after` requests the next page, and is None on the last."""
 
     testimonies: list[Testimony]
     after: int | None
 
 
-class Part(Checked):
-    """The records that a graph is read from."""
+class GraphFilter(Checked):
+    """The dataset, scope and time whose records a graph query reads."""
 
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
     as_of: v.Moment | None = None
 
 
-class GetEntity(Part, Request[Profile]):
+class GetEntity(GraphFilter, Request[Profile]):
     name: v.Label
     limit: v.Limit = 100
 
 
-class GetNeighbours(Part, Request[Subgraph]):
+class GetNeighbours(GraphFilter, Request[Subgraph]):
     name: v.Label
     depth: Hops = 1
     predicates: v.Some[v.Name] | None = None
     limit: v.Limit = 50
 
 
-class FindPath(Part, Request[Chain]):
+class FindPath(GraphFilter, Request[Chain]):
     start: v.Label
     end: v.Label
     max_hops: Hops = 4
 
 
-class GetTimeline(Part, Request[Timeline]):
+class GetTimeline(GraphFilter, Request[Timeline]):
     name: v.Label
     limit: v.Limit = 100
 
 
-class ListEntities(Part, Request[Entities]):
+class ListEntities(GraphFilter, Request[Entities]):
     search: v.Label | None = None
     type: v.Name | None = None
     limit: v.Limit = 50
 
 
-class ExportGraph(Part, Request[Testimonies]):
+class ExportGraph(GraphFilter, Request[ExtractionPage]):
     after: Annotated[int, Field(ge=0, lt=2**63)] = 0
