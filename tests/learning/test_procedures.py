@@ -1,4 +1,4 @@
-"""Procedures are learned from episodes, offered for new goals, and go with what they came from."""
+"""Procedures are learned from episodes, suggested for new goals, and erased with their episodes."""
 
 import io
 import json
@@ -200,25 +200,25 @@ def test_an_episode_that_took_the_steps_counts_without_saying_so_and_only_once(m
     assert after.pitfalls == ['the task failed with "the buyer was paid twice" (1 episode)']
 
 
-def test_a_procedure_is_not_offered_without_its_tools(memory):
+def test_a_procedure_is_not_suggested_without_its_tools(memory):
     learned(memory)
 
-    def offered(tools):
+    def suggested(tools):
         return bool(memory.procedures("Refund order AA-1", tools=tools))
 
     def defined(*names, required=()):
         schema = {"properties": {name: {} for name in names}, "required": list(required)}
         return ["find_order", "notify", {"type": "function", "function": {"name": "pay_back", "parameters": schema}}]
 
-    assert offered(REFUND)
-    assert not offered(REFUND[:2])
-    assert not offered([])
-    assert offered(defined("order", "reason"))
-    assert not offered(defined("order", "reason", required=["reason"]))
-    assert not offered(defined("order_id"))
-    assert not offered({"find_order": ["order"], "pay_back": ["id"], "notify": None})
+    assert suggested(REFUND)
+    assert not suggested(REFUND[:2])
+    assert not suggested([])
+    assert suggested(defined("order", "reason"))
+    assert not suggested(defined("order", "reason", required=["reason"]))
+    assert not suggested(defined("order_id"))
+    assert not suggested({"find_order": ["order"], "pay_back": ["id"], "notify": None})
     with pytest.raises(InvalidInput, match="tools must hold names"):
-        offered([3])
+        suggested([3])
 
 
 def test_a_changed_tool_makes_a_new_version(memory):

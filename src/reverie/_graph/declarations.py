@@ -148,9 +148,8 @@ def relation_metadata(types: GraphTypes, request: Relate) -> dict[str, Any]:
     if types.relations:
         definition = _require(types.relations, request.predicate, "a relation type of this dataset")
         if bool(definition.objects) != bool(request.object):
-            raise InvalidInput(
-                f"{definition.name} takes {'an object, not a value' if definition.objects else 'a value, not an object'}"
-            )
+            wanted = "an object, not a value" if definition.objects else "a value, not an object"
+            raise InvalidInput(f"{definition.name} takes {wanted}")
         for end, allowed in ("subject", definition.subjects), ("object", definition.objects):
             if ends[end] and ends[end] not in allowed:
                 raise InvalidInput(f"the {end} of {definition.name} must be {' or '.join(allowed)}, not {ends[end]}")

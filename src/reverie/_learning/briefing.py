@@ -1,7 +1,7 @@
-"""Gathering what an agent should know before it plans."""
+"""Briefings: the records and procedures that an agent should know before it plans for a goal."""
 
-from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from reverie._learning import lessons, suggest
@@ -19,9 +19,9 @@ from reverie._store.selection import Search, Selection
 from reverie._types.records import Kind, Match
 from reverie._types.validation import conditions, moment
 
-_FACTS: tuple[Kind, ...] = ("fact", "decision", "message", "passage", "summary")
-#: Episodes and procedures are long, and more than a few of them add little.
-_EXAMPLES = 3
+_FACT_KINDS: tuple[Kind, ...] = ("fact", "decision", "message", "passage", "summary")
+#: The most episodes, and the most procedures. They are long, and more than a few add little.
+_MAX_EXAMPLES = 3
 
 
 def brief(runtime: Runtime, caller: Caller, request: Brief) -> Briefing:
@@ -30,25 +30,27 @@ def brief(runtime: Runtime, caller: Caller, request: Brief) -> Briefing:
         if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
             return Briefing(goal=goal)
         current = Search(tx, dataset, _current(caller))
-        pinned = _shown(current, goal, _pinned(tx, caller, dataset, scope))
-        due = _shown(current, goal, _due(tx, caller, dataset, scope))
-        feedback = _shown(current, goal, _feedback(tx, caller, dataset, request.run) if request.run else [])
-    placed = {match.id for match in (*pinned, *due, *feedback)}
+        pinned = _as_matches(current, goal, _pinned(tx, caller, dataset, scope))
+        due = _as_matches(current, goal, _due(tx, caller, dataset, scope))
+        feedback = _as_matches(current, goal, _feedback(tx, caller, dataset, request.run) if request.run else [])
+    included = {match.id for match in (*pinned, *due, *feedback)}
 
     def recalled(kinds: Sequence[Kind], limit: int) -> list[Match]:
         question = Recall.of(question=goal, datasets=request.dataset, scope=scope, kinds=kinds, limit=limit)
-        found = recall(runtime, caller, question, runners_up=len(placed))
-        return [match for match in found if match.id not in placed][:limit]
+        found = recall(runtime, caller, question, runners_up=len(included))
+        return [match for match in found if match.id not in included][:limit]
 
-    wanted = FindProcedures.of(goal=goal, limit=_EXAMPLES, tools=request.tools, scope=scope, dataset=request.dataset)
+    wanted = FindProcedures.of(
+        goal=goal, limit=_MAX_EXAMPLES, tools=request.tools, scope=scope, dataset=request.dataset
+    )
     return Briefing(
         goal=goal,
         pinned=pinned,
         lessons=[*feedback, *recalled(["lesson"], request.limit)],
         due=due,
-        facts=recalled(_FACTS, request.limit),
+        facts=recalled(_FACT_KINDS, request.limit),
         procedures=suggest.offer(runtime, caller, wanted),
-        episodes=recalled(["episode"], _EXAMPLES),
+        episodes=recalled(["episode"], _MAX_EXAMPLES),
     )
 
 
@@ -59,7 +61,7 @@ def rebrief(runtime: Runtime, caller: Caller, request: Rebrief) -> Briefing:
             return Briefing(goal=goal)
         current = Search(tx, dataset, _current(caller))
         sections = {
-            name: _shown(current, goal, [stored for id in ids[name] for stored in _as_it_stands(current, id)])
+            name: _as_matches(current, goal, [stored for id in ids[name] for stored in _current_versions(current, id)])
             for name in SECTIONS
             if name != "procedures"
         }
@@ -71,8 +73,8 @@ def _current(caller: Caller, **narrowing: Any) -> Selection:
     return Selection.of(caller, status="current", withheld=withheld(), **narrowing)
 
 
-def _as_it_stands(current: Search, id: str) -> list[Stored]:
-    """The record if it still holds, or else whatever has taken its place."""
+def _current_versions(current: Search, id: str) -> list[Stored]:
+    """Return the record `id` if it is still current, or else the current records that replaced it."""
     tx, dataset = current.tx, current.dataset
     if (stored := records.with_id(tx, dataset, current.selection.unfiltered(), id)) is None:
         return []
@@ -82,39 +84,36 @@ def _as_it_stands(current: Search, id: str) -> list[Stored]:
     return records.with_seqs(tx, dataset, current.selection, later)
 
 
-def _shown(current: Search, goal: str, records: Sequence[Stored]) -> list[Match]:
-    """The records as a recall would give them, with their disputes and outdated parts marked."""
+def _as_matches(current: Search, goal: str, records: Sequence[Stored]) -> list[Match]:
+    """Return `records` as recall would, with their disputes and outdated parts marked."""
     hits = results.hits(current, records)
     ranked = [(hits[stored.seq], dict[str, float]()) for stored in records if stored.seq in hits]
     return results.matches(goal, ranked, sum(1 + len(hit.rivals) for hit, _ in ranked))
 
 
 def _pinned(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
-    """Those in the scope, and those that were pinned for a scope that it is part of."""
+    """Return the pinned records that are within `scope`, or were written to a scope that contains it."""
     every = suggest.latest(tx, dataset, _current(caller, pinned=True))
     return [one for one in every if within(one.record.scope, scope) or within(scope, one.record.home)]
 
 
 def _feedback(tx: Transaction, caller: Caller, dataset: DatasetRow, run: str) -> list[Stored]:
+    """Return the critiques of a run, newest first."""
     on_the_run = conditions({**lessons.CRITIQUES, "run": run})
     selection = _current(caller, kinds=("lesson", "trace"), where=on_the_run)
     return suggest.latest(tx, dataset, selection)[::-1]
 
 
 def _due(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
-    """The longest overdue first. Times are compared here, since ISO texts with different offsets do not sort."""
-    dated = conditions({"revisit": {"$gt": ""}})
-    selection = _current(caller, kinds=("decision",), where=dated)
-    decisions = [one for one in suggest.latest(tx, dataset, selection) if within(one.record.scope, scope)]
-    return [stored for when, stored in sorted(_revisits(decisions), key=lambda pair: pair[0]) if when <= tx.time]
-
-
-def _revisits(decisions: Iterable[Stored]) -> Iterable[tuple[datetime, Stored]]:
-    for stored in decisions:
-        try:
-            yield moment(stored.record.metadata["revisit"]), stored
-        except ValueError:  # Metadata is free, and "after the launch" names no time.
-            continue
+    """Return the decisions in `scope` whose `revisit` time has passed, the longest overdue first."""
+    selection = _current(caller, kinds=("decision",), where=conditions({"revisit": {"$gt": ""}}))
+    due = []
+    for stored in suggest.latest(tx, dataset, selection):
+        # Times are compared here and not in SQL, since ISO texts with different offsets do not sort.
+        with suppress(ValueError):  # The value is free text, and "after the launch" names no time.
+            if within(stored.record.scope, scope) and (when := moment(stored.record.metadata["revisit"])) <= tx.time:
+                due.append((when, stored))
+    return [stored for _, stored in sorted(due, key=lambda pair: pair[0])]
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {

@@ -1,4 +1,4 @@
-"""An episode is a record of one attempt at a goal. Its text is for recall, and its metadata for learning."""
+"""Episodes: records of one attempt at a goal. The text is for recall, and the metadata for learning procedures."""
 
 import json
 import math
@@ -15,14 +15,14 @@ from reverie._types import validation as v
 from reverie._types.records import Record
 from reverie.errors import InvalidInput
 
-#: Of a longer run, the first and the last half of this many steps are kept.
-MAX_STEPS = 1_000
-#: Characters for all of an episode's arguments and results, so that it fits in metadata in any script.
-_ROOM = 120_000
+#: A longer episode loses the steps in its middle.
+_MAX_STEPS = 1_000
+#: The characters for all of an episode's arguments and results, few enough to fit in metadata in any language.
+_TOTAL_LENGTH = 120_000
 _VALUE_LENGTH = 4_000
 _TEXT_LENGTH = 4_000
 _TOOLS_SHOWN = 30
-_DEPTH = 8
+_MAX_DEPTH = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +42,14 @@ class Episode:
     outcome: str = ""
 
 
-class _GivenStep(Checked):
+class _StepInput(Checked):
     tool: v.Name
     args: Any = None
     result: Any = None
     ok: bool = True
 
 
-class _Given(Checked):
+class _EpisodeInput(Checked):
     goal: v.Text
     success: bool
     outcome: str | None = None
@@ -70,10 +70,10 @@ def episode_note(
     private: bool | None = None,
     verified: bool | None = None,
 ) -> Note:
-    """The note that stores an episode. Values that are huge are cut, and those that are not JSON become text."""
-    given = _Given.of(goal=goal, success=success, outcome=outcome, run=run, followed=followed)
-    kept = _kept(steps)
-    goal, outcome = _cut(given.goal, _TEXT_LENGTH), _cut(given.outcome or "", _TEXT_LENGTH)
+    """Return the note that stores an episode. Long values are truncated, and those that are not JSON become text."""
+    given = _EpisodeInput.of(goal=goal, success=success, outcome=outcome, run=run, followed=followed)
+    kept = _stored_steps(steps)
+    goal, outcome = _truncate(given.goal, _TEXT_LENGTH), _truncate(given.outcome or "", _TEXT_LENGTH)
     tools = [tool for tool, _ in groupby(step["tool"] for step in kept if step["ok"])]
     lines = [f"Goal: {goal}", ("Succeeded" if success else "Failed") + (f": {outcome}" if outcome else ".")]
     if tools:
@@ -94,69 +94,70 @@ def episode_note(
 
 
 def read_episode(record: Record) -> Episode | None:
-    """None for a record that is called an episode and was not written as one."""
+    """Parse an episode from a record's metadata. Return None if `episode_note` did not write that metadata."""
     goal, steps, success = (record.metadata.get(name) for name in ("goal", "steps", "success"))
     if not (isinstance(goal, str) and isinstance(steps, list) and isinstance(success, bool)):
         return None
-    if not all(
-        isinstance(s, dict) and isinstance(s.get("tool"), str) and isinstance(s.get("args"), dict) for s in steps
-    ):
-        return None
-    read = [Step(step["tool"], step["args"], step.get("result"), bool(step.get("ok", True))) for step in steps]
-    return Episode(record.id, goal, read, success, str(record.metadata.get("outcome") or ""))
+    parsed = []
+    for step in steps:
+        if not (isinstance(step, dict) and isinstance(step.get("tool"), str) and isinstance(step.get("args"), dict)):
+            return None
+        parsed.append(Step(step["tool"], step["args"], step.get("result"), bool(step.get("ok", True))))
+    return Episode(record.id, goal, parsed, success, str(record.metadata.get("outcome") or ""))
 
 
-def _kept(steps: object) -> list[dict[str, Any]]:
+def _stored_steps(steps: object) -> list[dict[str, Any]]:
     if isinstance(steps, str | bytes | Mapping) or not isinstance(steps, Iterable):
         raise InvalidInput(f"steps must be a list of dicts of tool, args, result and ok, not {type(steps).__name__}")
-    given = [_checked(index, step) for index, step in enumerate(steps)]
-    if len(given) > MAX_STEPS:
-        given = given[: MAX_STEPS // 2] + given[-MAX_STEPS // 2 :]
-    room = min(_VALUE_LENGTH, _ROOM // (2 * len(given) or 1))
+    given = [_parse_step(index, step) for index, step in enumerate(steps)]
+    if len(given) > _MAX_STEPS:
+        given = given[: _MAX_STEPS // 2] + given[-_MAX_STEPS // 2 :]
+    room = min(_VALUE_LENGTH, _TOTAL_LENGTH // (2 * len(given) or 1))
     return [
-        {"tool": step.tool, "args": _arguments(step.args, room), "result": _fitted(step.result, room), "ok": step.ok}
+        {"tool": step.tool, "args": _arguments(step.args, room), "result": _limited(step.result, room), "ok": step.ok}
         for step in given
     ]
 
 
-def _checked(index: int, step: object) -> _GivenStep:
+def _parse_step(index: int, step: object) -> _StepInput:
     if not isinstance(step, Mapping):
         raise InvalidInput(f"steps[{index}] must be a dict of tool, args, result and ok, not {type(step).__name__}")
     try:
-        return _GivenStep.of(**{str(name): value for name, value in step.items()})
+        return _StepInput.of(**{str(name): value for name, value in step.items()})
     except InvalidInput as error:
         raise InvalidInput(f"steps[{index}]: {error}") from None
 
 
 def _arguments(args: object, room: int) -> dict[str, Any]:
-    """Arguments by name. Those given by position are named by it."""
+    """Return a call's arguments by name, in about `room` characters. Positional ones are "arg1", "arg2" and so on."""
     if isinstance(args, list | tuple):
         args = {f"arg{number}": value for number, value in enumerate(args, 1)}
     elif not isinstance(args, Mapping):
         args = {} if args is None else {"input": args}
     named = list(islice(args.items(), room // 10))
-    return {_cut(str(name), 60): _fitted(value, room // len(named)) for name, value in named}
+    return {_truncate(str(name), 60): _limited(value, room // len(named)) for name, value in named}
 
 
-def _fitted(value: object, room: int) -> Any:
-    plain = _plain(value, _DEPTH)
+def _limited(value: object, room: int) -> Any:
+    """Return `value` as a JSON value or, if it is longer than `room` characters, as truncated text."""
+    plain = _to_json(value, _MAX_DEPTH)
     if isinstance(plain, str):
-        return _cut(plain, room)
+        return _truncate(plain, room)
     text = json.dumps(plain, ensure_ascii=False)
-    return plain if len(text) <= room else _cut(text, room)
+    return plain if len(text) <= room else _truncate(text, room)
 
 
-def _plain(value: object, depth: int) -> Any:
+def _to_json(value: object, depth: int) -> Any:
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Mapping) and depth:
-        return {_plain(str(key), 0): _plain(item, depth - 1) for key, item in value.items()}
+        return {_to_json(str(key), 0): _to_json(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple) and depth:
-        return [_plain(item, depth - 1) for item in value]
+        return [_to_json(item, depth - 1) for item in value]
     return v.cleaned(str(value))
 
 
-def _cut(text: str, length: int) -> str:
-    """A credential that is cut in two, or away from its name, could not be recognised later, so it goes first."""
+def _truncate(text: str, length: int) -> str:
+    """Cut `text` to `length`, redacting it first, since a credential that is cut could not be recognised later."""
     text = v.cleaned(text)
     return text if len(text) <= length else redact(text[: length + _VALUE_LENGTH])[0][:length] + "…"

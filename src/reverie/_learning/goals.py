@@ -1,48 +1,42 @@
-"""What kind of task a goal is, told by its words once the things that it is about are taken out."""
+"""Matching of goals to procedures by their keywords, after the names and values in them have been masked."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from reverie._learning.episodes import Episode
-from reverie._learning.key_steps import masked
 from reverie._text.terms import STOP_WORDS, fold, stem, token_terms, tokens
 
-#: A goal's words, in order of the alphabet.
+#: A goal's keywords, in alphabetical order.
 Cue = list[str]
 _Vector = dict[int, float]
 
-#: No more of a goal than this many characters is read.
+#: Only this many characters of a goal are read.
 GOAL_LENGTH = 600
-#: What a word counts for when it is only a guess at what another meant.
-_GUESS = 0.7
-#: They say nothing of a task, but among a few goals they would look as rare as any word.
-_COURTESIES = frozenset({"please", "kindly", "thanks", "thank", "hi", "hello", "hey", "help"})
+#: The weight of a synonym that stands in for one of the goal's own words.
+_SYNONYM_WEIGHT = 0.7
+#: These say nothing about a task, but among a few goals they would look as rare, and weigh as much, as any word.
+_POLITE_WORDS = frozenset({"please", "kindly", "thanks", "thank", "hi", "hello", "hey", "help"})
 _SLOT = re.compile(r"\{[^{}]*\}")
 
 
-def template(episode: Episode) -> str:
-    """Such as "refund order {order_id}"."""
-    return masked(episode.goal[:GOAL_LENGTH], episode.steps)
-
-
-def cue(text: str) -> Cue:
+def keywords(text: str) -> Cue:
+    """Return the words of a goal, without slots, numbers, stop words and pleasantries."""
     words = {fold(word).partition("'")[0] for word in tokens(_SLOT.sub(" ", text)) if word.lower() not in STOP_WORDS}
-    return sorted(word for word in words - STOP_WORDS - _COURTESIES if not word.isdigit())
+    return sorted(word for word in words - STOP_WORDS - _POLITE_WORDS if not word.isdigit())
 
 
-def told_apart(few: Sequence[Cue], many: Sequence[Cue]) -> bool:
-    """Whether two sets of goals ask for different things: one keeps saying what the other hardly does."""
-    ours, theirs = ([set(map(stem, words)) for words in cues] for cues in (few, many))
-    said = Counter(word for words in theirs for word in words)
-    novel = sum(any(said[word] <= 0.1 * len(theirs) for word in words) for words in ours)
-    usual = {word for word, count in said.items() if count >= 0.8 * len(theirs)}
-    return novel > len(ours) / 2 or bool(usual.difference(*ours))
+def are_distinct(variant: Sequence[Cue], task: Sequence[Cue]) -> bool:
+    """Return whether two sets of goals ask for different things: one keeps using words that the other hardly does."""
+    variant_goals, task_goals = ([set(map(stem, words)) for words in cues] for cues in (variant, task))
+    counts = Counter(word for words in task_goals for word in words)
+    novel = sum(any(counts[word] <= 0.1 * len(task_goals) for word in words) for words in variant_goals)
+    usual = {word for word, count in counts.items() if count >= 0.8 * len(task_goals)}
+    return novel > len(variant_goals) / 2 or bool(usual.difference(*variant_goals))
 
 
 class Matcher:
-    """Scores a goal against each procedure's goals. A word counts for less the more procedures share it."""
+    """Scores a goal against each procedure's goals by TF-IDF: a word that many procedures share weighs less."""
 
     def __init__(self, procedures: Sequence[Sequence[Cue]]) -> None:
         self._cues = procedures
@@ -50,29 +44,32 @@ class Matcher:
         shared = Counter(term for cues in procedures for term in _terms(word for words in cues for word in words))
         self._weights = {term: math.log(1 + len(procedures) / count) for term, count in shared.items()}
         self._goals = [[self._vector(words) for words in cues] for cues in procedures]
-        self._centres = [_unit(_sum(vectors)) for vectors in self._goals]
+        self._centroids = [_unit(_sum(vectors)) for vectors in self._goals]
 
     def knows(self, word: str) -> bool:
         return any(term in self._weights for term in token_terms(word))
 
-    def _vector(self, words: Iterable[str], guessed: Iterable[str] = ()) -> _Vector:
-        """Unknown words are left out: they are mostly the things that a goal is about."""
-        trust = dict.fromkeys(_terms(guessed), _GUESS) | dict.fromkeys(_terms(words), 1.0)
-        return _unit({term: share * self._weights[term] for term, share in trust.items() if term in self._weights})
+    def _vector(self, words: Iterable[str], synonyms: Iterable[str] = ()) -> _Vector:
+        """Return a unit vector of term weights. Unknown words are left out, since they are mostly names and values."""
+        factors = dict.fromkeys(_terms(synonyms), _SYNONYM_WEIGHT) | dict.fromkeys(_terms(words), 1.0)
+        return _unit({term: share * self._weights[term] for term, share in factors.items() if term in self._weights})
 
-    def fits(self, words: Iterable[str], guessed: Iterable[str] = ()) -> list[float]:
-        """From 0 to 1. The nearest goal honours a rare wording, and the centre keeps one odd goal from deciding."""
-        asked = self._vector(words, guessed)
+    def fits(self, words: Iterable[str], synonyms: Iterable[str] = ()) -> list[float]:
+        """Return how well `words` match each procedure, from 0 to 1.
+
+        The nearest goal lets a rare wording match, and averaging with the centroid keeps one odd goal from deciding.
+        """
+        query = self._vector(words, synonyms)
         return [
-            (max((_dot(asked, goal) for goal in goals), default=0) + _dot(asked, centre)) / 2
-            for goals, centre in zip(self._goals, self._centres, strict=True)
+            (max((_dot(query, goal) for goal in goals), default=0) + _dot(query, centroid)) / 2
+            for goals, centroid in zip(self._goals, self._centroids, strict=True)
         ]
 
     def nearest(self, procedure: int, words: Iterable[str], count: int) -> list[Cue]:
-        """Those of a procedure's goals that are most like these words."""
-        asked = self._vector(words)
-        own = zip(self._cues[procedure], self._goals[procedure], strict=True)
-        return [cue for cue, _ in sorted(own, key=lambda pair: -_dot(asked, pair[1]))[:count]]
+        """Return the `count` goals of a procedure that are most similar to `words`."""
+        query = self._vector(words)
+        goals = zip(self._cues[procedure], self._goals[procedure], strict=True)
+        return [cue for cue, _ in sorted(goals, key=lambda pair: -_dot(query, pair[1]))[:count]]
 
 
 def _terms(words: Iterable[str]) -> set[int]:

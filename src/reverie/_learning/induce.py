@@ -1,8 +1,7 @@
-"""From episodes to procedures, after Agent Workflow Memory (Wang et al., 2024), with no model and no labels.
+"""Induction of procedures from episodes, with no model and no labels, after Agent Workflow Memory (Wang et al., 2024).
 
-Which trails are the same task, and which runs of calls several tasks share.
-
-From the trails of one task to its steps: line them up, keep what most did, and put slots for the values.
+Successful episodes are reduced to their key steps and grouped by task. Each group's calls are aligned, the steps that
+most of them share are kept, and argument values become slots.
 """
 
 import json
@@ -10,49 +9,117 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import count, groupby
 
-from reverie._learning import goals
+from reverie._learning import goals, key_steps
 from reverie._learning.episodes import Episode
-from reverie._learning.goals import Cue, Matcher, told_apart
-from reverie._learning.key_steps import Call, Trail, as_text, asides, distil, distinctive, holds, masked, name_words
+from reverie._learning.goals import Cue, Matcher, are_distinct
+from reverie._learning.key_steps import Call, KeySteps, contains_word, distinctive_values, mask_values
 from reverie._protocol.learning import ProcedureStep
 
-#: Outlines are variants of each other above this share of common steps: one extra step in three, but not one changed.
-_ALIKE = 0.7
-#: A variant is compared with this many of the commonest tasks, or runs that are all unlike would take quadratic time.
-_MOST_COMPARED = 100
+#: Two lists of actions are variants of one task above this similarity: one extra step in three, but not one changed.
+_VARIANT_SIMILARITY = 0.7
+#: A variant is compared with only this many of the commonest tasks, so that grouping never takes quadratic time.
+_MAX_COMPARED = 100
 _SUBROUTINE_LENGTHS = range(2, 9)
-_MOST_SUBROUTINES = 5
+_MAX_SUBROUTINES = 5
+#: A step is kept if over half of the episodes have it, and is optional unless this share of them do.
+_REQUIRED_SHARE = 0.8
+#: A tool's parameters are read from this many of its latest calls, so that they follow a change in the tool.
+_LATEST_CALLS = 5
+#: One step of a procedure: each episode's call for it, by the episode's index.
+_Column = dict[int, Call]
+#: A procedure needs this many episodes.
+_MIN_EPISODES = 2
+#: A failed episode counts against the procedure that best matches its goal, if it matches at least this well.
+_FAILURE_FIT = 0.5
+_MAX_CUES = 50
+_MAX_PITFALLS = 3
+_NAME_LENGTH = 80
+_ERROR_LENGTH = 120
 
 
-def in_order(wanted: Iterable[str], tools: Iterable[str]) -> bool:
-    rest = iter(tools)
-    return all(tool in rest for tool in wanted)
+@dataclass(slots=True)
+class Induced:
+    """A procedure that has been induced but not stored."""
+
+    name: str
+    steps: list[ProcedureStep]
+    prerequisites: list[str]
+    cues: list[Cue]
+    subroutine: bool
+    #: The successful episodes that it comes from, oldest first.
+    episodes: list[Episode]
+    #: The failed episodes with a similar goal.
+    similar: list[Episode] = field(default_factory=list)
+
+    def was_followed(self, episode: Episode) -> bool:
+        """Return whether `episode` took the required steps and few others, even if the last step failed."""
+        *first, last = [step.tool for step in self.steps if not step.optional]
+        worked = (step.tool for step in episode.steps[:-1] if step.ok)
+        is_direct = 0 < len(episode.steps) <= 2 * len(self.steps) and episode.steps[-1].tool == last
+        return is_direct and _is_subsequence(first, worked)
+
+    def pitfalls(self) -> list[str]:
+        tools = {step.tool for step in self.steps}
+        errors = Counter(error for episode in (*self.episodes, *self.similar) for error in _errors(episode, tools))
+        return [
+            f"{error} ({times} episode{'s' * (times > 1)})"
+            for error, times in sorted(errors.items(), key=lambda item: (-item[1], item[0]))[:_MAX_PITFALLS]
+        ]
 
 
-def tasks(trails: Sequence[Trail], cues: Mapping[str, Cue]) -> list[list[Trail]]:
-    """Trails that act alike go together. A variant stands alone only if it recurs, and its goals or its end differ."""
-    by_outline: dict[tuple[str, ...], list[Trail]] = defaultdict(list)
-    for trail in trails:
-        by_outline[trail.outline].append(trail)
+def induce(episodes: Sequence[Episode]) -> list[Induced]:
+    """Return the procedures and subroutines that recur in `episodes`, which are oldest first."""
+    templates = {episode.id: mask_values(episode.goal[: goals.GOAL_LENGTH], episode.steps) for episode in episodes}
+    cues = {id: goals.keywords(template) for id, template in templates.items()}
+    scratchpads = key_steps.scratchpad_tools([episode for episode in episodes if episode.success])
+    episodes = [replace(one, steps=[step for step in one.steps if step.tool not in scratchpads]) for one in episodes]
+    order = {episode.id: number for number, episode in enumerate(episodes)}
+    groups = _group_by_task(key_steps.find_key_steps([episode for episode in episodes if episode.success]), cues)
 
-    def goals(group: Sequence[Trail]) -> list[Cue]:
-        return [cues[trail.episode.id] for trail in group]
+    def learned(groups: Sequence[list[KeySteps]], *, subroutine: bool) -> Iterator[Induced]:
+        for group in (group for group in groups if len(group) >= _MIN_EPISODES):
+            examples = sorted(group, key=lambda example: order[example.episode.id])
+            steps, prerequisites = _generalise(examples)
+            if len(steps) > 1 and not all(step.optional for step in steps):
+                sources = [example.episode for example in examples]
+                name = _name([] if subroutine else [templates[episode.id] for episode in sources], steps)
+                yield Induced(name, steps, prerequisites, _cues(sources, cues, steps), subroutine, sources)
 
-    def kinship(variant: list[Trail], task: list[Trail]) -> float:
-        own, usual = variant[0].outline, task[0].outline
-        if 2 * min(len(own), len(usual)) <= _ALIKE * (len(own) + len(usual)):
+    whole = list(learned(groups, subroutine=False))
+    matcher = Matcher([procedure.cues for procedure in whole])
+    for episode in (episode for episode in episodes if whole and not episode.success):
+        fits = matcher.fits(cues[episode.id])
+        if max(fits) >= _FAILURE_FIT:
+            whole[fits.index(max(fits))].similar.append(episode)
+    parts = _find_subroutines(groups, ([step.tool for step in procedure.steps] for procedure in whole))
+    return [*whole, *learned(parts, subroutine=True)]
+
+
+def _group_by_task(examples: Sequence[KeySteps], cues: Mapping[str, Cue]) -> list[list[KeySteps]]:
+    """Group episodes with similar actions. A variant stays apart only if it recurs and its goals or ending differ."""
+    by_actions: dict[tuple[str, ...], list[KeySteps]] = defaultdict(list)
+    for example in examples:
+        by_actions[example.actions].append(example)
+
+    def goals_of(group: Sequence[KeySteps]) -> list[Cue]:
+        return [cues[example.episode.id] for example in group]
+
+    def similarity(variant: list[KeySteps], task: list[KeySteps]) -> float:
+        """Return 0 if `variant` is not part of `task`, and over 1 if it also has the same last step and goals."""
+        ours, theirs = variant[0].actions, task[0].actions
+        if 2 * min(len(ours), len(theirs)) <= _VARIANT_SIMILARITY * (len(ours) + len(theirs)):
             return 0
-        if (alike := SequenceMatcher(None, own, usual, autojunk=False).ratio()) <= _ALIKE:
+        if (ratio := SequenceMatcher(None, ours, theirs, autojunk=False).ratio()) <= _VARIANT_SIMILARITY:
             return 0
-        if own[-1] == usual[-1] and not told_apart(goals(variant), goals(task)):
-            return 1 + alike
-        return alike if len(variant) == 1 and (in_order(usual, own) or set(own) == set(usual)) else 0
+        if ours[-1] == theirs[-1] and not are_distinct(goals_of(variant), goals_of(task)):
+            return 1 + ratio
+        return ratio if len(variant) == 1 and (_is_subsequence(theirs, ours) or set(ours) == set(theirs)) else 0
 
-    found: list[list[Trail]] = []
-    for _, variant in sorted(by_outline.items(), key=lambda item: (-len(item[1]), len(item[0]), item[0])):
-        scores = [kinship(variant, task) for task in found[:_MOST_COMPARED]]
+    found: list[list[KeySteps]] = []
+    for _, variant in sorted(by_actions.items(), key=lambda item: (-len(item[1]), len(item[0]), item[0])):
+        scores = [similarity(variant, task) for task in found[:_MAX_COMPARED]]
         if any(scores):
             found[scores.index(max(scores))] += variant
         else:
@@ -60,88 +127,60 @@ def tasks(trails: Sequence[Trail], cues: Mapping[str, Cue]) -> list[list[Trail]]
     return found
 
 
-def subroutines(groups: Sequence[Sequence[Trail]], known: Iterable[Sequence[str]]) -> list[list[Trail]]:
-    """The runs of calls that most is gained by knowing, each cut out of its trails. `known` are whole procedures."""
-    places: dict[tuple[str, ...], dict[str, tuple[int, Trail, int]]] = defaultdict(dict)
-    for number, group in enumerate(groups):
-        for trail in group:
-            tools = trail.tools
+def _find_subroutines(groups: Sequence[Sequence[KeySteps]], known: Iterable[Sequence[str]]) -> list[list[KeySteps]]:
+    """Return examples of the shared call sequences most worth saving as subroutines, other than the `known` ones."""
+    # For each run of tools, the episodes that have it, each with the number of its task and the run's start.
+    uses: dict[tuple[str, ...], dict[str, tuple[int, KeySteps, int]]] = defaultdict(dict)
+    for task, group in enumerate(groups):
+        for example in group:
+            tools = [call.step.tool for call in example.calls]
             for length in _SUBROUTINE_LENGTHS:
                 for start in range(len(tools) - length + 1):
-                    places[tuple(tools[start : start + length])].setdefault(trail.episode.id, (number, trail, start))
-    shared = [run for run, own in places.items() if len({number for number, _, _ in own.values()}) > 1]
+                    uses[tuple(tools[start : start + length])].setdefault(example.episode.id, (task, example, start))
+    shared = [run for run, found in uses.items() if len({task for task, _, _ in found.values()}) > 1]
     whole = set(map(tuple, known))
     chosen: list[tuple[str, ...]] = []
-    for run in sorted(shared, key=lambda run: (-len(places[run]) * (len(run) - 1), run)):
+    for run in sorted(shared, key=lambda run: (-len(uses[run]) * (len(run) - 1), run)):
         is_new = not any(set(run) <= set(other) or set(other) <= set(run) for other in chosen)
-        if is_new and len(set(run)) > 1 and run not in whole and len(chosen) < _MOST_SUBROUTINES:
+        if is_new and len(set(run)) > 1 and run not in whole and len(chosen) < _MAX_SUBROUTINES:
             chosen.append(run)
     return [
-        [replace(trail, calls=trail.calls[start : start + len(run)]) for _, trail, start in places[run].values()]
+        [replace(example, calls=example.calls[start : start + len(run)]) for _, example, start in uses[run].values()]
         for run in chosen
     ]
 
 
-#: A step is kept if over half of the trails have it, and is optional unless this share does.
-_NEEDED = 0.8
-#: A tool's parameters are read from this many of its latest calls, so that they follow a change in the tool.
-_LATEST = 5
-
-#: One step, as each trail that has it made it.
-Column = dict[int, Call]
-
-
-def generalise(trails: Sequence[Trail]) -> tuple[list[ProcedureStep], list[str]]:
-    """The steps, and the slots that none of them finds or searches for. `trails` are oldest first."""
-    columns = [column for column in _aligned(trails) if len(column) > len(trails) / 2]
+def _generalise(examples: Sequence[KeySteps]) -> tuple[list[ProcedureStep], list[str]]:
+    """Return the steps that `examples` (oldest first) share, and the slots that no step finds or searches for."""
+    columns = [column for column in _align(examples) if len(column) > len(examples) / 2]
     steps: list[ProcedureStep] = []
     slots: dict[str, dict[int, object]] = {}
-    needs = []
+    prerequisites = []
     for column in columns:
         args = {}
         for name in _parameters(column):
             values = {n: call.step.args[name] for n, call in column.items() if name in call.step.args}
-            slot = next((slot for slot, held in slots.items() if _same(slot, held, name, values)), None)
+            slot = next((slot for slot, known in slots.items() if _shares_slot(slot, known, name, values)), None)
             if slot is None:
-                slot = next(
-                    new for n in range(len(slots) + 1) if (new := f"{name}_{n + 1}" if n else name) not in slots
-                )
+                slot = next(new for n in count(1) if (new := name if n == 1 else f"{name}_{n}") not in slots)
                 slots[slot] = values
-                if (finder := _finder(columns[: len(steps)], values)) is not None:
-                    steps[finder].finds.append(f"{{{slot}}}")
-                elif _is_needed(column, trails) and not _searches(column):
-                    needs.append(slot)
+                if (supplier := _supplying_step(columns[: len(steps)], values)) is not None:
+                    steps[supplier].finds.append(f"{{{slot}}}")
+                elif _is_required(column, examples) and not _repeats(column):
+                    prerequisites.append(slot)
             args[name] = f"{{{slot}}}"
-        steps.append(ProcedureStep(_tool(column), args, not _is_needed(column, trails), _searches(column)))
-    return steps, needs
+        steps.append(ProcedureStep(_tool(column), args, not _is_required(column, examples), _repeats(column)))
+    return steps, prerequisites
 
 
-def _tool(column: Column) -> str:
-    return next(iter(column.values())).step.tool
-
-
-def _is_needed(column: Column, trails: Sequence[Trail]) -> bool:
-    return len(column) >= _NEEDED * len(trails)
-
-
-def _searches(column: Column) -> bool:
-    return sum(call.repeats for call in column.values()) >= len(column) / 2
-
-
-def _folded(calls: Sequence[Call]) -> list[Call]:
-    """Three or more calls of a tool in a row are one step that repeats."""
-    runs = ([*same] for _, same in groupby(calls, key=lambda call: call.step.tool))
-    return [call for run in runs for call in (run if len(run) < 3 else [replace(run[-1], repeats=True)])]
-
-
-def _aligned(trails: Sequence[Trail]) -> list[Column]:
-    """The commonest shape goes first, and each other trail joins its columns or adds its own."""
-    calls = [_folded(trail.calls) for trail in trails]
-    tools = [tuple(call.step.tool for call in own) for own in calls]
+def _align(examples: Sequence[KeySteps]) -> list[_Column]:
+    """Align the calls of `examples` in columns, starting from the commonest sequence of tools."""
+    calls = [_collapse_repeats(example.calls) for example in examples]
+    tools = [tuple(call.step.tool for call in sequence) for sequence in calls]
     usual = Counter(tools)
-    columns: list[Column] = []
-    for n in sorted(range(len(trails)), key=lambda n: (-usual[tools[n]], len(tools[n]))):
-        merged: list[Column] = []
+    columns: list[_Column] = []
+    for n in sorted(range(len(examples)), key=lambda n: (-usual[tools[n]], len(tools[n]))):
+        merged: list[_Column] = []
         matcher = SequenceMatcher(None, [*map(_tool, columns)], tools[n], autojunk=False)
         for change, start, end, first, last in matcher.get_opcodes():
             merged += columns[start:end]
@@ -154,117 +193,76 @@ def _aligned(trails: Sequence[Trail]) -> list[Column]:
     return columns
 
 
-def _parameters(column: Column) -> list[str]:
-    latest = [column[n].step.args for n in sorted(column, reverse=True)[:_LATEST]]
+def _collapse_repeats(calls: Sequence[Call]) -> list[Call]:
+    """Replace three or more consecutive calls of a tool with one call that is marked as repeating."""
+    runs = ([*same] for _, same in groupby(calls, key=lambda call: call.step.tool))
+    return [call for run in runs for call in (run if len(run) < 3 else [replace(run[-1], repeats=True)])]
+
+
+def _tool(column: _Column) -> str:
+    return next(iter(column.values())).step.tool
+
+
+def _is_required(column: _Column, examples: Sequence[KeySteps]) -> bool:
+    return len(column) >= _REQUIRED_SHARE * len(examples)
+
+
+def _repeats(column: _Column) -> bool:
+    return sum(call.repeats for call in column.values()) >= len(column) / 2
+
+
+def _parameters(column: _Column) -> list[str]:
+    latest = [column[n].step.args for n in sorted(column, reverse=True)[:_LATEST_CALLS]]
     used = Counter(name for args in latest for name in args)
-    return [name for name, count in used.items() if count > len(latest) / 2]
+    return [name for name, times in used.items() if times > len(latest) / 2]
 
 
-def _same(slot: str, held: dict[int, object], name: str, values: dict[int, object]) -> bool:
-    """Whether an argument mostly had a slot's value. Small values agree by chance, so they need its name too."""
-    both = held.keys() & values.keys()
-    agree = sum(held[n] == values[n] and (slot == name or bool(distinctive(values[n]))) for n in both)
-    return bool(both) and agree >= _NEEDED * len(both)
+def _shares_slot(slot: str, slot_values: dict[int, object], name: str, values: dict[int, object]) -> bool:
+    """Return whether an argument mostly had the values of `slot`. Short ones match by chance, so need its name too."""
+    both = slot_values.keys() & values.keys()
+    agree = sum(slot_values[n] == values[n] and (slot == name or bool(distinctive_values(values[n]))) for n in both)
+    return bool(both) and agree >= _REQUIRED_SHARE * len(both)
 
 
-def _finder(earlier: Sequence[Column], values: dict[int, object]) -> int | None:
-    """The step whose result most often showed these values, if it mostly did."""
-    wanted = {n: leaves for n, value in values.items() if (leaves := distinctive(value))}
+def _supplying_step(earlier: Sequence[_Column], values: dict[int, object]) -> int | None:
+    """Return the index of the earlier step whose result most often contained `values`, if it usually did."""
+    wanted = {n: leaves for n, value in values.items() if (leaves := distinctive_values(value))}
     shown = [
-        sum(n in column and all(holds(column[n].seen, leaf) for leaf in leaves) for n, leaves in wanted.items())
+        sum(all(contains_word(column[n].output, leaf) for leaf in wanted[n]) for n in wanted.keys() & column.keys())
         for column in earlier
     ]
     return shown.index(max(shown)) if shown and max(shown) > len(values) / 2 else None
 
 
-#: What is seen once is an episode. What is seen this often recurs.
-_RECURS = 2
-#: A failed episode is held against the procedure that fits its goal best, if it fits this well.
-_SIMILAR = 0.5
-_MOST_CUES = 50
-_MOST_PITFALLS = 3
-_NAME_LENGTH = 80
-_ERROR_LENGTH = 120
-
-
-@dataclass(slots=True)
-class Induced:
-    name: str
-    steps: list[ProcedureStep]
-    prerequisites: list[str]
-    cues: list[Cue]
-    subroutine: bool
-    #: The successful episodes that it comes from, oldest first.
-    episodes: list[Episode]
-    #: The failed episodes with such a goal.
-    similar: list[Episode] = field(default_factory=list)
-
-    def was_followed(self, episode: Episode) -> bool:
-        """Whether an episode took its steps and did little else, whatever came of the last."""
-        *first, last = [step.tool for step in self.steps if not step.optional]
-        worked = (step.tool for step in episode.steps[:-1] if step.ok)
-        is_direct = 0 < len(episode.steps) <= 2 * len(self.steps) and episode.steps[-1].tool == last
-        return is_direct and in_order(first, worked)
-
-    def pitfalls(self) -> list[str]:
-        tools = {step.tool for step in self.steps}
-        seen = Counter(what for episode in (*self.episodes, *self.similar) for what in _troubles(episode, tools))
-        return [
-            f"{what} ({count} episode{'s' * (count > 1)})"
-            for what, count in sorted(seen.items(), key=lambda item: (-item[1], item[0]))[:_MOST_PITFALLS]
-        ]
-
-
-def _troubles(episode: Episode, tools: set[str]) -> set[str]:
-    def said(text: str) -> str:
-        words = masked(text[: 4 * _ERROR_LENGTH], episode.steps)[:_ERROR_LENGTH]
-        return f" with {json.dumps(words, ensure_ascii=False)}" if words else ""
-
-    errors = {(step.tool, as_text(step.result)) for step in episode.steps if not step.ok and step.tool in tools}
-    if not errors and not episode.success and episode.outcome:
-        return {f"the task failed{said(episode.outcome)}"}
-    return {f"{tool} failed{said(error)}" for tool, error in errors}
-
-
-def induce(episodes: Sequence[Episode]) -> list[Induced]:
-    """`episodes` are oldest first."""
-    templates = {episode.id: goals.template(episode) for episode in episodes}
-    cues = {id: goals.cue(template) for id, template in templates.items()}
-    idle = asides([episode for episode in episodes if episode.success])
-    episodes = [replace(one, steps=[step for step in one.steps if step.tool not in idle]) for one in episodes]
-    order = {episode.id: number for number, episode in enumerate(episodes)}
-    groups = tasks(distil([episode for episode in episodes if episode.success]), cues)
-
-    def learned(groups: Sequence[list[Trail]], *, subroutine: bool) -> Iterator[Induced]:
-        for group in (group for group in groups if len(group) >= _RECURS):
-            trails = sorted(group, key=lambda trail: order[trail.episode.id])
-            steps, needs = generalise(trails)
-            if len(steps) > 1 and not all(step.optional for step in steps):
-                own = [trail.episode for trail in trails]
-                name = _name([] if subroutine else [templates[episode.id] for episode in own], steps)
-                yield Induced(name, steps, needs, _cues(own, cues, steps), subroutine, own)
-
-    whole = list(learned(groups, subroutine=False))
-    matcher = Matcher([procedure.cues for procedure in whole])
-    for episode in (episode for episode in episodes if whole and not episode.success):
-        fits = matcher.fits(cues[episode.id])
-        if max(fits) >= _SIMILAR:
-            whole[fits.index(max(fits))].similar.append(episode)
-    parts = subroutines(groups, ([step.tool for step in procedure.steps] for procedure in whole))
-    return [*whole, *learned(parts, subroutine=True)]
-
-
 def _name(templates: Sequence[str], steps: Sequence[ProcedureStep]) -> str:
-    """A goal that recurs, or else the tools."""
-    short = Counter(template for template in templates if len(template) <= _NAME_LENGTH and goals.cue(template))
-    for template, count in short.most_common(1):
-        if count >= max(_RECURS, len(templates) / 4):
+    """Name a procedure after a goal that recurs in `templates`, or else after its tools."""
+    short = Counter(template for template in templates if len(template) <= _NAME_LENGTH and goals.keywords(template))
+    for template, times in short.most_common(1):
+        if times >= max(_MIN_EPISODES, len(templates) / 4):
             return template.rstrip(".")
     return ", ".join(tool for tool, _ in groupby(step.tool for step in steps))[: 4 * _NAME_LENGTH]
 
 
 def _cues(episodes: Sequence[Episode], cues: Mapping[str, Cue], steps: Sequence[ProcedureStep]) -> list[Cue]:
-    """The latest wordings of its goal, and the words of its tools, which a new goal may use instead."""
-    wordings = list(dict.fromkeys(tuple(cues[episode.id]) for episode in reversed(episodes)))[:_MOST_CUES]
-    tools = goals.cue(" ".join(word for step in steps for word in name_words(step.tool)))
+    """Return the keywords of a procedure's latest goals, followed by those of its tools, which a new goal may use."""
+    wordings = list(dict.fromkeys(tuple(cues[episode.id]) for episode in reversed(episodes)))[:_MAX_CUES]
+    tools = goals.keywords(" ".join(word for step in steps for word in key_steps.name_words(step.tool)))
     return [*map(list, wordings), tools]
+
+
+def _errors(episode: Episode, tools: set[str]) -> set[str]:
+    def quoted(text: str) -> str:
+        words = mask_values(text[: 4 * _ERROR_LENGTH], episode.steps)[:_ERROR_LENGTH]
+        return f" with {json.dumps(words, ensure_ascii=False)}" if words else ""
+
+    errors = {
+        (step.tool, key_steps.as_text(step.result)) for step in episode.steps if not step.ok and step.tool in tools
+    }
+    if not errors and not episode.success and episode.outcome:
+        return {f"the task failed{quoted(episode.outcome)}"}
+    return {f"{tool} failed{quoted(error)}" for tool, error in errors}
+
+
+def _is_subsequence(wanted: Iterable[str], tools: Iterable[str]) -> bool:
+    rest = iter(tools)
+    return all(tool in rest for tool in wanted)

@@ -1,13 +1,15 @@
-"""Feedback on an agent's work, and when it becomes a lesson.
+"""Critiques of an agent's work, and the rule by which they become lessons.
 
-Each critique is one record, so it is forgotten like any other: a `lesson`, or a `trace` while it has not recurred.
+Each critique is one record, so it can be forgotten like any other. It is a `lesson`, or a `trace` until it recurs.
 """
 
 import hashlib
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
+from reverie._learning.suggest import latest
 from reverie._models.embedder.protocol import Embedder
 from reverie._protocol.base import Caller
 from reverie._protocol.learning import Critique, Critiqued
@@ -17,7 +19,7 @@ from reverie._recall.recall import recall
 from reverie._runtime import Runtime
 from reverie._store import access, records
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.selection import Search, Selection
+from reverie._store.selection import Selection
 from reverie._text.record_copies import COPY_OF, is_replies_id
 from reverie._text.redaction.redact import redact
 from reverie._text.similarity import gist
@@ -28,23 +30,22 @@ from reverie._write import remember
 
 #: The `where` filter for the records that critiques made.
 CRITIQUES = {"critique": {"$in": ["reviewer", "evaluator"]}}
-#: Earlier critiques that are compared with a new one.
-_COMPARED = 12
-#: On the embedder's scale, where a question and its answer are at 1. A lower one takes in much that is only
-#: about the same thing, and taking two remarks for one costs no more than an early lesson.
-_REWORDED_CLOSENESS = 1.3
+#: How many earlier critiques are compared with a new one.
+_MAX_COMPARED = 12
+#: Two critiques above this similarity say the same thing. A question and its answer score 1. A lower threshold matches
+#: much that only shares a topic, while a wrong match costs no more than a lesson that comes early.
+_SAME_SIMILARITY = 1.3
 
 
-class _Overtaken(Exception):
-    """Rolls back a critique that was judged before another one arrived."""
+class _ConcurrentCritique(Exception):
+    """Raised to roll back and retry a critique, because another was stored after the comparison was made."""
 
 
 def critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
+    """Store feedback. A reviewer's is a lesson at once, and an evaluator's becomes one when it recurs."""
     while True:
-        try:
+        with suppress(_ConcurrentCritique):
             return _critique(runtime, caller, request)
-        except _Overtaken:
-            continue
 
 
 def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
@@ -54,21 +55,22 @@ def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
             access.check(tx, caller, dataset, "read")
         embedder = runtime.embedding.embedder(tx)
     is_reviewer = request.by == "reviewer"
-    earlier = _said_before(runtime, caller, request, embedder) if dataset and not is_reviewer else []
-    lesson = _covering(earlier, request)
+    earlier = _similar_critiques(runtime, caller, request, embedder) if dataset and not is_reviewer else []
+    lesson = _covering_lesson(earlier, request)
     is_lesson = is_reviewer or (lesson is None and any(not _same_attempt(one, request) for one in earlier))
 
     def require_no_newer(tx: Transaction, locked: DatasetRow) -> None:
         others = Selection.of(caller, request.scope, where=conditions(CRITIQUES))
         if not is_reviewer and records.page(tx, locked, others, dataset.last_seq if dataset else 0, 1):
-            raise _Overtaken
+            raise _ConcurrentCritique
 
     note = _note(caller, request, is_lesson, lesson)
     if dataset and note.key:
         with runtime.store.read() as tx:
-            note = _as_resend(
-                Search(tx, dataset, Selection.of(caller, note.scope, key=note.key, status="current")), note
-            )
+            same_key = latest(tx, dataset, Selection.of(caller, note.scope, key=note.key, status="current"))
+        # Feedback that is sent again gets the kind and metadata that it got before, which makes it a duplicate.
+        if first := next((one.record for one in same_key if one.record.scope == note.scope), None):
+            note = note.model_copy(update={"kind": first.kind, "metadata": first.metadata})
     [saved] = remember.write(runtime, caller, [note], alongside=require_no_newer)
     with runtime.store.read() as tx:
         kept = access.locate(tx, caller, saved.id).record
@@ -78,7 +80,7 @@ def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
 def _note(caller: Caller, request: Critique, is_lesson: bool, covering: Record | None) -> Note:
     is_reviewer = request.by == "reviewer"
     about = {"critique": request.by, "goal": request.goal, "approach": request.approach, "run": request.run}
-    # A key makes a resend a repeat, and keeps consolidation from merging the same words about another approach.
+    # A key makes a resend a duplicate, and keeps consolidation from merging the same words about another approach.
     digest = hashlib.blake2b(json.dumps([request.text, about]).encode(), digest_size=12).hexdigest()
     about["lesson"] = covering.id if covering else None
     copied = {COPY_OF: list(request.copy_of)} if request.copy_of else {}
@@ -96,65 +98,53 @@ def _note(caller: Caller, request: Critique, is_lesson: bool, covering: Record |
     )
 
 
-def _as_resend(under_its_key: Search, note: Note) -> Note:
-    """Give feedback that was sent before the kind and metadata that it got then, so that it is a repeat."""
-    tx, dataset, selection = under_its_key.tx, under_its_key.dataset, under_its_key.selection
-    for stored in records.with_seqs(tx, dataset, selection, under_its_key.everything().tolist()):
-        if stored.record.scope == note.scope:
-            return note.model_copy(update={"kind": stored.record.kind, "metadata": stored.record.metadata})
-    return note
-
-
 def _same_attempt(earlier: Record, request: Critique) -> bool:
     attempt = earlier.metadata.get("run"), earlier.metadata.get("approach")
     return request.run is not None and attempt in _as_stored(request.run, request.approach)
 
 
-def _covering(earlier: Sequence[Record], request: Critique) -> Record | None:
-    """The lesson that already says this. `earlier` has the closest first.
+def _covering_lesson(earlier: Sequence[Record], request: Critique) -> Record | None:
+    """Return the lesson in `earlier` (most similar first) that has the same goal and any rejected approach.
 
-    "Too short" is close to "too long". So that one cannot keep the other from ever being learned, feedback that
-    was put down to a lesson stands for itself once something comes that is closer to it than to that lesson.
+    "Too short" is similar to "too long", so a lesson on one could keep the other from ever being learned. The search
+    therefore stops at feedback that was attributed to a lesson but is more similar to `request` than that lesson is.
     """
     for one in earlier:
-        if one.kind == "lesson" and _covers(one, request):
+        about = one.metadata.get("goal"), request.approach and one.metadata.get("approach")
+        if one.kind == "lesson" and about in _as_stored(request.goal, request.approach):
             return one
         if "lesson" in one.metadata and not _same_attempt(one, request):
             return None
     return None
 
 
-def _covers(lesson: Record, request: Critique) -> bool:
-    """Whether a lesson leaves nothing for this feedback to add: it has the goal, and any approach that was rejected."""
-    about = lesson.metadata.get("goal"), request.approach and lesson.metadata.get("approach")
-    return about in _as_stored(request.goal, request.approach)
-
-
 def _as_stored(*texts: str | None) -> list[tuple[str | None, ...]]:
+    """Return the two forms in which `texts` may have been stored: unchanged, and redacted."""
     return [texts, tuple(text and redact(text)[0] for text in texts)]
 
 
-def _said_before(runtime: Runtime, caller: Caller, request: Critique, embedder: Embedder) -> list[Record]:
+def _similar_critiques(runtime: Runtime, caller: Caller, request: Critique, embedder: Embedder) -> list[Record]:
+    """Return the stored critiques that say the same as `request`, the most similar first."""
     question = Recall.of(
         question=request.text,
         datasets=request.dataset,
         scope=request.scope,
         where=CRITIQUES,
-        limit=_COMPARED,
+        limit=_MAX_COMPARED,
         depth="fast",
     )
     found = recall(runtime, caller, question)
-    alike = zip(found, _likeness(runtime, embedder, request.text, [match.text for match in found]), strict=True)
-    ranked = sorted(alike, key=lambda pair: (pair[1], pair[0].kind == "lesson"), reverse=True)
-    return [match for match, likeness in ranked if likeness > _REWORDED_CLOSENESS]
+    scored = zip(found, _similarities(runtime, embedder, request.text, [match.text for match in found]), strict=True)
+    ranked = sorted(scored, key=lambda pair: (pair[1], pair[0].kind == "lesson"), reverse=True)
+    return [match for match, score in ranked if score > _SAME_SIMILARITY]
 
 
-def _likeness(runtime: Runtime, embedder: Embedder, text: str, others: Sequence[str]) -> list[float]:
-    """On the embedder's scale. It is infinite for the same words, and nothing with no word in common."""
+def _similarities(runtime: Runtime, embedder: Embedder, text: str, others: Sequence[str]) -> list[float]:
+    """Return the similarity of `text` to each of `others`: infinite for the same words, and 0 if they share none."""
     vectors = runtime.embedding.documents(embedder, [text, *others]) if others else None
     cosines = runtime.embedding.cosines(embedder) if vectors else None
 
-    def likeness(number: int, other: str) -> float:
+    def similarity(number: int, other: str) -> float:
         if gist(other) == gist(text):
             return math.inf
         if not (vectors and cosines and terms(other) & terms(text)):
@@ -162,4 +152,4 @@ def _likeness(runtime: Runtime, embedder: Embedder, text: str, others: Sequence[
         unrelated, related = cosines
         return round((float((vectors[number] @ vectors[0].T).max()) - unrelated) / (related - unrelated), 2)
 
-    return [likeness(number, other) for number, other in enumerate(others, 1)]
+    return [similarity(number, other) for number, other in enumerate(others, 1)]

@@ -1,4 +1,4 @@
-"""Procedures as derived records: `improve` makes them afresh, and writes those that have changed."""
+"""Storage of learned procedures. `improve` induces them all again, and writes only those that have changed."""
 
 import json
 from collections import defaultdict
@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 from uuid import NAMESPACE_URL, uuid5
-
-import numpy as np
 
 from reverie._learning.episodes import read_episode
 from reverie._learning.induce import Induced, induce
@@ -30,7 +28,7 @@ from reverie._write.prepare import index
 from reverie.errors import ModelError
 
 #: Only this many of the newest episodes are learned from.
-MOST_EPISODES = 2_000
+_MAX_EPISODES = 2_000
 _NAME_LENGTH, _DESCRIPTION_LENGTH = 80, 400
 _REPLY_TOKENS = 150
 _GOALS_SHOWN = 8
@@ -40,7 +38,7 @@ class _Learned(NamedTuple):
     procedure: Induced
     scope: str
     private_to: str | None
-    #: Every episode that it says anything of, oldest first.
+    #: The successful and the failed episodes that it is based on, oldest first.
     sources: list[Stored]
 
 
@@ -57,47 +55,48 @@ def learn(runtime: Runtime, caller: Caller, request: Learn) -> int:
 
 
 def _refresh(runtime: Runtime, caller: Caller, name: str | None) -> int:
+    """Bring a dataset's procedures up to date with its episodes, and return the number that were written."""
     with runtime.store.read() as tx:
         if (dataset := access.find(tx, caller, name, "write")) is None:
             return 0
-        episodes = latest(tx, dataset, Selection.of(caller, status="current", kinds=("episode",)), MOST_EPISODES)
+        episodes = latest(tx, dataset, Selection.of(caller, status="current", kinds=("episode",)), _MAX_EPISODES)
         old = [one for one in latest(tx, dataset, Selection.of(caller, kinds=("procedure",))) if one.record.derived]
     wanted: dict[str, tuple[Record, _Learned]] = {}
     for learned in _learn(episodes, caller.scope):
-        record = _record(runtime, caller, learned, old)
+        record = _build_record(runtime, caller, learned, old)
         wanted.setdefault(record.id, (record, learned))
-    standing = {one.record.id: one.record.metadata for one in old if one.record.status == "current"}
-    fresh = [own for id, own in wanted.items() if standing.get(id) != own[0].metadata]
-    unwanted = {one.record.id for one in old} - wanted.keys()
-    return _write(runtime, caller, dataset, fresh, unwanted) if fresh or unwanted else 0
+    stored_metadata = {one.record.id: one.record.metadata for one in old if one.record.status == "current"}
+    changed = [pair for id, pair in wanted.items() if stored_metadata.get(id) != pair[0].metadata]
+    obsolete = {one.record.id for one in old} - wanted.keys()
+    return _write(runtime, caller, dataset, changed, obsolete) if changed or obsolete else 0
 
 
 def _learn(episodes: Sequence[Stored], top: str) -> Iterator[_Learned]:
-    """Each scope learns from all that is within it, and private episodes only with others of their author's."""
-    read = {one.record.id: episode for one in episodes if (episode := read_episode(one.record))}
+    """Induce procedures in each scope up to `top`. Each user's private episodes are learned from separately."""
+    parsed = {one.record.id: episode for one in episodes if (episode := read_episode(one.record))}
     pools: dict[tuple[str, str | None], list[Stored]] = defaultdict(list)
-    for stored in (one for one in episodes if one.record.id in read):
+    for stored in (one for one in episodes if one.record.id in parsed):
         for scope in up_to(stored.record.scope, top):
             pools[scope, stored.private_to].append(stored)
     seen: set[object] = set()
-    # Narrowest first, so that a wider scope adds a procedure only if it has more to go on.
+    # Narrowest first, so that a wider scope adds a procedure only if it has further episodes for it.
     for (scope, private_to), pool in sorted(pools.items(), key=lambda item: -len(item[0][0])):
         if (members := tuple(one.seq for one in pool)) in seen:
             continue
         seen.add(members)
-        for procedure in induce([read[one.record.id] for one in pool]):
+        for procedure in induce([parsed[one.record.id] for one in pool]):
             ids = frozenset(episode.id for episode in (*procedure.episodes, *procedure.similar))
             if (same := (ids, *(step.tool for step in procedure.steps))) not in seen:
                 seen.add(same)
                 yield _Learned(procedure, scope, private_to, [one for one in pool if one.record.id in ids])
 
 
-def _calls(steps: Sequence[dict[str, Any]]) -> list[object]:
+def _required_calls(steps: Sequence[dict[str, Any]]) -> list[object]:
     return [[step["tool"], sorted(step["args"])] for step in steps if not step["optional"]]
 
 
-def _earlier(learned: _Learned, steps: list[dict[str, Any]], old: Sequence[Stored]) -> Record | None:
-    """The stored procedure that this is, or is the next version of."""
+def _previous_version(learned: _Learned, steps: list[dict[str, Any]], old: Sequence[Stored]) -> Record | None:
+    """Return the stored procedure with the same required calls or, failing that, mostly the same episodes."""
     ids = {episode.id for episode in learned.procedure.episodes}
     peers = [
         one.record
@@ -105,23 +104,32 @@ def _earlier(learned: _Learned, steps: list[dict[str, Any]], old: Sequence[Store
         if (one.record.scope, one.private_to) == (learned.scope, learned.private_to)
         and one.record.metadata["subroutine"] == learned.procedure.subroutine
     ]
-    same = (one for one in peers if _calls(one.metadata["steps"]) == _calls(steps))
-    akin = (one for one in peers if 2 * len(ids.intersection(one.metadata["episodes"])) > len(one.metadata["episodes"]))
-    return next(same, None) or (None if learned.procedure.subroutine else next(akin, None))
+    same = (one for one in peers if _required_calls(one.metadata["steps"]) == _required_calls(steps))
+    overlapping = (
+        one for one in peers if 2 * len(ids.intersection(one.metadata["episodes"])) > len(one.metadata["episodes"])
+    )
+    return next(same, None) or (None if learned.procedure.subroutine else next(overlapping, None))
 
 
-def _record(runtime: Runtime, caller: Caller, learned: _Learned, old: Sequence[Stored]) -> Record:
+def _build_record(runtime: Runtime, caller: Caller, learned: _Learned, old: Sequence[Stored]) -> Record:
     procedure, newest = learned.procedure, learned.sources[-1].record
     steps = [asdict(step) for step in procedure.steps]
-    # The id follows from the calls, so the episodes that followed a procedure still count once it is made again.
-    identity = [newest.owner, newest.dataset, learned.scope, learned.private_to, procedure.subroutine, _calls(steps)]
+    # The id is a hash of the calls, so the episodes that followed a procedure still count after it is learned again.
+    identity = [
+        newest.owner,
+        newest.dataset,
+        learned.scope,
+        learned.private_to,
+        procedure.subroutine,
+        _required_calls(steps),
+    ]
     id, version, named = str(uuid5(NAMESPACE_URL, json.dumps(identity))), 1, None
-    if earlier := _earlier(learned, steps, old):
-        was = earlier.metadata
-        id = earlier.id if _calls(was["steps"]) == _calls(steps) else id
-        version = was["version"] + (id != earlier.id)
-        named = (was["name"], was["description"]) if id == earlier.id and was["description"] else None
-    name, description = named or _named(runtime, procedure)
+    if earlier := _previous_version(learned, steps, old):
+        previous = earlier.metadata
+        id = earlier.id if _required_calls(previous["steps"]) == _required_calls(steps) else id
+        version = previous["version"] + (id != earlier.id)
+        named = (previous["name"], previous["description"]) if id == earlier.id and previous["description"] else None
+    name, description = named or _name_and_describe(runtime, procedure)
     outcomes: dict[str, Outcome] = {one.id: "failed" for one in procedure.similar if procedure.was_followed(one)}
     outcomes |= {one.id: "succeeded" for one in procedure.episodes}
     now = runtime.store.time()
@@ -168,12 +176,12 @@ def _record(runtime: Runtime, caller: Caller, learned: _Learned, old: Sequence[S
         verified=False,
         pinned=False,
     )
-    # The first line holds its record of success, which changes without the text being written again.
+    # Leave out the first line. It has the counts of successes and failures, which change without a new write.
     return replace(record, text=str(as_procedure(record, [])).partition("\n")[2])
 
 
-def _named(runtime: Runtime, procedure: Induced) -> tuple[str, str | None]:
-    """An LLM is shown slots and the words of goals, and never an episode."""
+def _name_and_describe(runtime: Runtime, procedure: Induced) -> tuple[str, str | None]:
+    """Return a name and, if there is an LLM, a description. The LLM sees slots and keywords, never an episode."""
     if runtime.llm:
         goals = "\n".join([procedure.name, *map(" ".join, procedure.cues[:-1][:_GOALS_SHOWN])])
         shown = quoted(("Goals:", redact(goals)[0]), ("Steps:", "\n".join(map(str, procedure.steps))))
@@ -188,27 +196,27 @@ def _named(runtime: Runtime, procedure: Induced) -> tuple[str, str | None]:
 
 
 def _write(
-    runtime: Runtime, caller: Caller, dataset: DatasetRow, fresh: Sequence[tuple[Record, _Learned]], unwanted: set[str]
+    runtime: Runtime, caller: Caller, dataset: DatasetRow, new: Sequence[tuple[Record, _Learned]], obsolete: set[str]
 ) -> int:
+    """Erase the `obsolete` procedures, store the `new` ones, and return how many were stored."""
     embedder = runtime.embedder()
-    indexed = index(runtime, embedder, [record for record, _ in fresh]) if fresh else []
+    indexed = index(runtime, embedder, [record for record, _ in new]) if new else []
     written, current = 0, Selection.of(caller, status="current")
     with runtime.store.write() as tx:
         if (locked := tx.lock(dataset)) is None:
             return 0
         access.check(tx, caller, locked, "read", "write")
-        if any(own.vectors is not None for own in indexed):
+        if any(entry.vectors is not None for entry in indexed):
             runtime.embedding.confirm(tx, embedder, claim=True)
-        replaced = (
-            records.with_id(tx, locked, records.UNRESTRICTED, id) for id in unwanted | {one.id for one, _ in fresh}
-        )
+        ids = obsolete | {record.id for record, _ in new}
+        replaced = (records.with_id(tx, locked, records.UNRESTRICTED, id) for id in ids)
         erase.erase(tx, locked, [one.seq for one in replaced if one])
         appender = Appender(tx, locked)
-        for (record, learned), own in zip(fresh, indexed, strict=True):
+        for (record, learned), entry in zip(new, indexed, strict=True):
             seqs = [source.seq for source in learned.sources]
-            if len(Search(tx, locked, current).admit(np.array(seqs), len(seqs))) < len(seqs):
-                continue  # An episode was forgotten or corrected meanwhile, and nothing of it may come back.
-            seq = appender.add(record, own, slot=None, private_to=learned.private_to)
+            if len(Search(tx, locked, current).among(seqs)) < len(seqs):
+                continue  # An episode was forgotten or corrected meanwhile, so its content must not be stored.
+            seq = appender.add(record, entry, slot=None, private_to=learned.private_to)
             links.link(tx, locked, seq, "derives", seqs)
             written += 1
         appender.close()

@@ -1,11 +1,4 @@
-"""Requests about what agents learn from their runs.
-
-What an agent is told before it plans, and what becomes of feedback on its work.
-
-A way of doing something that has worked before.
-
-Requests for a briefing, and the feedback that becomes its lessons.
-"""
+"""Requests for procedures, briefings and critiques, and their results."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,10 +11,15 @@ from reverie._protocol.base import Request
 from reverie._types import validation as v
 from reverie._types.records import Match, Record
 
-
-def following(id: str) -> str:
-    """The category of the episodes that followed a procedure."""
-    return f"followed:{id}"
+#: A briefing's sections in order of priority, each with its heading in a prompt.
+SECTIONS = {
+    "pinned": "Pinned",
+    "lessons": "Lessons",
+    "due": "Decisions due for review",
+    "facts": "Facts",
+    "procedures": "Suggested procedures",
+    "episodes": "Similar episodes",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,65 +88,6 @@ class Procedure:
         return "\n".join(" ".join(line.split()) for line in lines)
 
 
-def _definition(tool: object) -> tuple[object, object]:
-    """A tool's name and parameters, from a name or from a definition in OpenAI's, Anthropic's or MCP's shape."""
-    if isinstance(tool, str):
-        return tool, None
-    given = tool.model_dump() if hasattr(tool, "model_dump") else tool
-    inner = given.get("function", given) if isinstance(given, Mapping) else None
-    if not isinstance(inner, Mapping) or "name" not in inner:
-        raise ValueError(f"must hold names, or definitions that have a 'name', not {tool!r:.60}")
-    return inner["name"], next(
-        (inner[key] for key in ("parameters", "input_schema", "inputSchema") if key in inner), None
-    )
-
-
-def _schema(parameters: object) -> object:
-    if isinstance(parameters, list | tuple | set | frozenset):
-        return {"properties": {name: {} for name in parameters}}
-    return parameters
-
-
-def _tools(tools: object) -> object:
-    if isinstance(tools, Mapping):
-        return {name: _schema(parameters) for name, parameters in tools.items()}
-    if isinstance(tools, str):
-        return {tools: None}
-    if not isinstance(tools, Iterable):
-        raise ValueError(f"must be a list of names or definitions, not {type(tools).__name__}")
-    return dict(map(_definition, tools))
-
-
-#: Each tool's name, and the JSON Schema of its parameters if that is known.
-Tools = Annotated[dict[v.Name, dict[str, Any] | None], BeforeValidator(_tools)]
-
-
-class FindProcedures(Request[list[Procedure]]):
-    """With no goal, it lists them all, the retired ones too."""
-
-    goal: v.Question | None = None
-    limit: v.Limit = 3
-    tools: Tools | None = None
-    scope: v.Scope | None = None
-    dataset: v.DatasetName | None = None
-
-
-class Learn(Request[int]):
-    writes = True
-    dataset: v.DatasetName | None = None
-
-
-#: A briefing's parts, most binding first, with their headings in a prompt.
-SECTIONS = {
-    "pinned": "Pinned",
-    "lessons": "Lessons",
-    "due": "Decisions due for review",
-    "facts": "Facts",
-    "procedures": "Suggested procedures",
-    "episodes": "Similar episodes",
-}
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Briefing:
     """The records that an agent should know before it plans for a goal. Falsy when empty.
@@ -190,11 +129,6 @@ class Briefing:
         return any(getattr(self, name) for name in SECTIONS)
 
 
-def _with_approach(match: Match) -> Match:
-    approach = match.metadata.get("approach") if "critique" in match.metadata else None
-    return replace(match, text=f"{match.text}\nRejected approach: {approach}") if approach else match
-
-
 @dataclass(frozen=True, slots=True)
 class Critiqued:
     """The result of `critique`.
@@ -207,28 +141,85 @@ class Critiqued:
     lesson: Record | None
 
 
+def following(id: str) -> str:
+    """Return the category that marks an episode as having followed the procedure `id`."""
+    return f"followed:{id}"
+
+
+def _with_approach(match: Match) -> Match:
+    approach = match.metadata.get("approach") if "critique" in match.metadata else None
+    return replace(match, text=f"{match.text}\nRejected approach: {approach}") if approach else match
+
+
+def _parse_definition(tool: object) -> tuple[object, object]:
+    """Return a tool's name and parameter schema, from a name or an OpenAI, Anthropic or MCP tool definition."""
+    if isinstance(tool, str):
+        return tool, None
+    given = tool.model_dump() if hasattr(tool, "model_dump") else tool
+    inner = given.get("function", given) if isinstance(given, Mapping) else None
+    if not isinstance(inner, Mapping) or "name" not in inner:
+        raise ValueError(f"must hold names, or definitions that have a 'name', not {tool!r:.60}")
+    schemas = (inner[key] for key in ("parameters", "input_schema", "inputSchema") if key in inner)
+    return inner["name"], next(schemas, None)
+
+
+def _schema(parameters: object) -> object:
+    if isinstance(parameters, list | tuple | set | frozenset):
+        return {"properties": {name: {} for name in parameters}}
+    return parameters
+
+
+def _parse_tools(tools: object) -> object:
+    if isinstance(tools, Mapping):
+        return {name: _schema(parameters) for name, parameters in tools.items()}
+    if isinstance(tools, str):
+        return {tools: None}
+    if not isinstance(tools, Iterable):
+        raise ValueError(f"must be a list of names or definitions, not {type(tools).__name__}")
+    return dict(map(_parse_definition, tools))
+
+
+#: Each tool's name, and the JSON Schema of its parameters if that is known.
+Tools = Annotated[dict[v.Name, dict[str, Any] | None], BeforeValidator(_parse_tools)]
+
+
+class FindProcedures(Request[list[Procedure]]):
+    """Suggest procedures for a goal. Without a goal, list all of them, including the retired ones."""
+
+    goal: v.Question | None = None
+    limit: v.Limit = 3
+    tools: Tools | None = None
+    scope: v.Scope | None = None
+    dataset: v.DatasetName | None = None
+
+
+class Learn(Request[int]):
+    writes = True
+    dataset: v.DatasetName | None = None
+
+
 class Brief(Request[Briefing]):
     goal: v.Question
     scope: v.Scope | None = None
     dataset: v.DatasetName | None = None
     tools: Tools | None = None
-    #: All the feedback on this run is among the lessons, even what has not recurred.
+    #: Include all feedback on this run in the lessons, even feedback that has not recurred.
     run: v.Name | None = None
-    #: The most facts, and the most lessons.
+    #: The maximum number of facts, and of lessons.
     limit: v.Limit = 10
 
 
 class Rebrief(Request[Briefing]):
-    """An earlier briefing, from its `ids`, as its records now stand."""
+    """Rebuild an earlier briefing from its `ids`, with the current version of each record."""
 
     ids: v.Metadata
     dataset: v.DatasetName | None = None
 
     @field_validator("ids")
     @classmethod
-    def _come_from_a_briefing(cls, ids: dict[str, object]) -> dict[str, object]:
+    def _check_ids(cls, ids: dict[str, object]) -> dict[str, object]:
         lists = [ids.get(section) for section in SECTIONS]
-        are_ids = all(isinstance(own, list) and all(isinstance(id, str) for id in own) for own in lists)
+        are_ids = all(isinstance(listed, list) and all(isinstance(id, str) for id in listed) for listed in lists)
         if not (are_ids and isinstance(ids.get("goal"), str)):
             raise ValueError("must be the `ids` of a briefing")
         return ids
@@ -244,5 +235,5 @@ class Critique(Request[Critiqued]):
     run: v.Name | None = None
     scope: v.Scope | None = None
     dataset: v.DatasetName | None = None
-    #: The private records and the replies that a run copied into it.
+    #: The ids of the private records and the replies whose text a run copied into the critique.
     copy_of: v.Many[v.Id] = ()
