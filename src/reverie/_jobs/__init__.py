@@ -1,1 +1,1 @@
-"""LLM work on records that are already stored: leasing it, asking, checking the reply and applying it."""
+"""Background jobs in which an LLM reviews records that are already stored."""

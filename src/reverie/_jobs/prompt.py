@@ -1,12 +1,11 @@
-"""What an LLM is shown about a batch of records."""
+"""Batches of records for an LLM to review, and the prompt that shows them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from reverie._models.llm.tasks import RELATE, REVIEW, Links, Review, Task, quoted
-from reverie._protocol.graph_edits import Attribute, GraphTypes
-from reverie._store import graph, records
-from reverie._store import links as links_store
+from reverie._protocol.graph_edits import EntityType, GraphTypes, RelationType
+from reverie._store import graph, links, records
 from reverie._store.backend import Transaction
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Search, Selection
@@ -18,12 +17,11 @@ from reverie._write.consolidate import is_statement
 from reverie._write.derived import is_part
 from reverie._write.remember import is_reviewed
 
-#: The model reads this many characters of a text. The rules have read the rest.
+#: The LLM reads this many characters of a record. The rest is read only by the extraction rules.
 READ_LENGTH = 6_000
 #: A batch takes no further record once its texts have this many tokens, so that a small context window holds it.
 _BATCH_TOKENS = 2_000
-#: A statement and its pairs share the first, and the list of scopes has the second. They keep one fact's call
-#: under 1,000 tokens.
+#: The budgets for a short fact with its disputes, and for the list of scopes. They keep its call under 1,000 tokens.
 _RECORD_TOKENS, _SCOPE_TOKENS = 290, 50
 _HEADING_TOKENS = 20
 _REPLY_TOKENS = 60
@@ -33,7 +31,9 @@ _RELATION_TOKENS, _TOKENS_PER_RELATION = 45, 15
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    #: The record whose job brought it up.
+    """Two records that dispute each other."""
+
+    #: The record whose job includes this dispute.
     seq: int
     older: Stored
     newer: Stored
@@ -41,14 +41,14 @@ class Pair:
 
 @dataclass
 class Batch:
-    """The reply refers to records and pairs by their places here, counted from one."""
+    """The records and disputes for one LLM call. The reply refers to each by its position, counted from one."""
 
     records: list[Stored] = field(default_factory=list)
     pairs: list[Pair] = field(default_factory=list)
-    #: For each long record, the facts that were already read from it.
-    known: dict[int, list[str]] = field(default_factory=dict)
+    #: The facts that were already extracted from each long record, by seq.
+    known_facts: dict[int, list[str]] = field(default_factory=dict)
     scopes: list[str] = field(default_factory=list)
-    #: The jobs that this covers, with those that turned out to have nothing to ask.
+    #: The jobs that the batch covers, including any whose record has ended and so is not shown.
     seqs: list[int] = field(default_factory=list)
     types: GraphTypes = field(default_factory=GraphTypes)
 
@@ -61,103 +61,91 @@ class Batch:
         sections = [("Scopes:", " ".join(self.scopes))] if self.scopes else []
         sections += _type_sections(self.types)
         for number, stored in enumerate(self.records, 1):
-            sections.append((f"Record {number}{', long' if stored.seq in self.known else ''}:", shown(stored)))
+            sections.append(
+                (f"Record {number}{', long' if stored.seq in self.known_facts else ''}:", prompt_text(stored))
+            )
         for number, pair in enumerate(self.pairs, 1):
             for side, stored in ("older", pair.older), ("newer", pair.newer):
-                sections.append((f"Pair {number}, {side}, {last_said(stored):%Y-%m-%d}:", shown(stored)))
+                sections.append((f"Pair {number}, {side}, {last_said(stored):%Y-%m-%d}:", prompt_text(stored)))
         return quoted(*sections)
 
     @property
     def reply_tokens(self) -> int:
-        facts = sum(2 * estimate_tokens(shown(stored)) for stored in self.records if stored.seq in self.known)
-        links = sum(1 + estimate_tokens(shown(stored)) // _TOKENS_PER_RELATION for stored in self.records)
-        return _REPLY_TOKENS * (len(self.records) + len(self.pairs)) + facts + _RELATION_TOKENS * links
-
-
-def _type_line(start: str, description: str, attributes: Sequence[Attribute]) -> str:
-    listed = (f"{one.name} ({'|'.join(map(str, one.choices)) or one.kind}) {one.description}" for one in attributes)
-    return " ".join(f"{start}. {description} {'Attributes:' if attributes else ''} {', '.join(listed)}".split())
-
-
-def _type_sections(types: GraphTypes) -> list[tuple[str, str]]:
-    entities = [_type_line(one.name, one.description, one.attributes) for one in types.entities]
-    links = [
-        _type_line(
-            f"{one.name}: {'|'.join(one.subjects)} -> {'|'.join(one.objects) or 'value'}",
-            one.description,
-            one.attributes,
+        facts = sum(
+            2 * estimate_tokens(prompt_text(stored)) for stored in self.records if stored.seq in self.known_facts
         )
-        for one in types.relations
-    ]
-    headings = "Entity types (give an attribute as a predicate with a value):", "Predicates:"
-    return [(heading, "\n".join(lines)) for heading, lines in zip(headings, (entities, links), strict=True) if lines]
+        relations = sum(1 + estimate_tokens(prompt_text(stored)) // _TOKENS_PER_RELATION for stored in self.records)
+        return _REPLY_TOKENS * (len(self.records) + len(self.pairs)) + facts + _RELATION_TOKENS * relations
 
 
-def shown(stored: Stored) -> str:
+def build_batch(tx: Transaction, waiting: Sequence[Stored]) -> Batch:
+    """Batch as many of `waiting` as fit in one call. They must share a dataset, a given scope and their readers."""
+    batch, tokens = Batch(), 0
+    for stored in waiting:
+        if is_reviewed(stored.record) != is_reviewed(waiting[0].record):
+            continue
+        size = estimate_tokens(prompt_text(stored))
+        if batch.records and tokens + size > _BATCH_TOKENS:
+            break
+        batch.seqs.append(stored.seq)
+        if stored.record.status == "current":
+            tokens += _add_record(tx, batch, stored, size)
+    if any(stored.record.given_scope for stored in batch.records):
+        batch.scopes = _existing_scopes(tx, batch.records[0])
+    if batch.records:
+        batch.types = graph.get_types(tx, batch.records[0].dataset)
+    return batch
+
+
+def prompt_text(stored: Stored) -> str:
+    """Return a record's text as the LLM sees it: redacted, truncated, and labelled with its speaker."""
     text = redact(without_context(stored.record.text[: 2 * READ_LENGTH]))[0][:READ_LENGTH]
     return f"{stored.record.speaker}: {text}" if stored.record.speaker else text
 
 
-def gather(tx: Transaction, waiting: Sequence[Stored]) -> Batch:
-    """As many of these as fit in one call. They share a dataset, a given scope and a private author."""
-    result, tokens = Batch(), 0
-    for stored in waiting:
-        if is_reviewed(stored.record) != is_reviewed(waiting[0].record):
-            continue
-        size = estimate_tokens(shown(stored))
-        if result.records and tokens + size > _BATCH_TOKENS:
-            break
-        result.seqs.append(stored.seq)
-        if stored.record.status == "current":
-            tokens += _add(tx, result, stored, size)
-    if any(stored.record.given_scope for stored in result.records):
-        result.scopes = _scopes(tx, result.records[0])
-    if result.records:
-        result.types = graph.get_types(tx, result.records[0].dataset)
-    return result
+def facts_of(tx: Transaction, source: Stored) -> list[Stored]:
+    """Return the facts that were extracted from `source`, including those that have ended."""
+    seqs = links.derived_from(tx, source.dataset, [source.seq])
+    found = records.with_seqs(tx, source.dataset, UNRESTRICTED, seqs)
+    return [one for one in found if one.record.derived and is_part(one.record)]
 
 
-def _add(tx: Transaction, result: Batch, stored: Stored, size: int) -> int:
-    result.records.append(stored)
+def _add_record(tx: Transaction, batch: Batch, stored: Stored, size: int) -> int:
+    """Add a record of `size` tokens to `batch`, with as many of its disputes as fit. Return the tokens added."""
+    batch.records.append(stored)
     if not is_reviewed(stored.record):
         return size
     is_long = not is_statement(stored.record)
     facts = facts_of(tx, stored) if is_long else []
     pairs, room = [], _BATCH_TOKENS // 2 if is_long else _RECORD_TOKENS - size
     for pair in _disputes(tx, stored, [stored, *facts]):
-        cost = sum(_HEADING_TOKENS + estimate_tokens(shown(side)) for side in (pair.older, pair.newer))
+        cost = sum(_HEADING_TOKENS + estimate_tokens(prompt_text(side)) for side in (pair.older, pair.newer))
         if cost <= room:
             pairs.append(pair)
             room, size = room - cost, size + cost
-    result.pairs += pairs
+    batch.pairs += pairs
     if is_long:
-        result.known[stored.seq] = [fact.record.text for fact in facts]
+        batch.known_facts[stored.seq] = [fact.record.text for fact in facts]
     return size
 
 
-def facts_of(tx: Transaction, source: Stored) -> list[Stored]:
-    seqs = links_store.derived_from(tx, source.dataset, [source.seq])
-    found = records.with_seqs(tx, source.dataset, UNRESTRICTED, seqs)
-    return [one for one in found if one.record.derived and is_part(one.record)]
-
-
-def _disputes(tx: Transaction, stored: Stored, own: Sequence[Stored]) -> list[Pair]:
-    """Those that the record or its facts started. One that a later record started is in that record's job."""
-    seqs = {one.seq for one in own}
-    touching = links_store.touching(tx, stored.dataset, seqs)
-    links = sorted(link for link in touching if link.relation == "disputes" and link.source in seqs)
+def _disputes(tx: Transaction, stored: Stored, family: Sequence[Stored]) -> list[Pair]:
+    """Return the disputes that `family` (a record and its facts) started. Others belong to a later record's job."""
+    seqs = {one.seq for one in family}
+    touching = links.touching(tx, stored.dataset, seqs)
+    disputes = sorted(link for link in touching if link.relation == "disputes" and link.source in seqs)
     peers = Selection(None, "/", status="current", peers=(stored.record.home, stored.private_to))
-    ends = {seq for link in links for seq in (link.source, link.target)}
+    ends = {seq for link in disputes for seq in (link.source, link.target)}
     sides = {one.seq: one for one in records.with_seqs(tx, stored.dataset, peers, ends)} if ends else {}
     return [
         Pair(stored.seq, *sorted((sides[link.source], sides[link.target]), key=lambda one: (last_said(one), one.seq)))
-        for link in links
+        for link in disputes
         if link.source in sides and link.target in sides
     ]
 
 
-def _scopes(tx: Transaction, stored: Stored) -> list[str]:
-    """The shallowest of those that everyone can see, relative to the given scope."""
+def _existing_scopes(tx: Transaction, stored: Stored) -> list[str]:
+    """Return the shallowest scopes of shared records, relative to the scope that `stored` was written to."""
     home = stored.record.home
     existing = records.known_scopes(Search(tx, stored.dataset, Selection("", home, status="current")))
     listed, room = [], _SCOPE_TOKENS
@@ -167,3 +155,19 @@ def _scopes(tx: Transaction, stored: Stored) -> list[str]:
             break
         listed.append(relative)
     return listed
+
+
+def _type_sections(types: GraphTypes) -> list[tuple[str, str]]:
+    entities = [_type_line(one.name, one) for one in types.entities]
+    predicates = [
+        _type_line(f"{one.name}: {'|'.join(one.subjects)} -> {'|'.join(one.objects) or 'value'}", one)
+        for one in types.relations
+    ]
+    sections = {"Entity types (give an attribute as a predicate with a value):": entities, "Predicates:": predicates}
+    return [(heading, "\n".join(lines)) for heading, lines in sections.items() if lines]
+
+
+def _type_line(start: str, definition: EntityType | RelationType) -> str:
+    description, attributes = definition.description, definition.attributes
+    listed = (f"{one.name} ({'|'.join(map(str, one.choices)) or one.kind}) {one.description}" for one in attributes)
+    return " ".join(f"{start}. {description} {'Attributes:' if attributes else ''} {', '.join(listed)}".split())

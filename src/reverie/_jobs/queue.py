@@ -12,23 +12,21 @@ from reverie.errors import InvalidInput, NotFound
 
 _IDLE: tuple[JobStatus, ...] = ("pending", "parked", "failed")
 #: Far below what either database allows in one list of values.
-_GROUP = 1_000
+_CHUNK_SIZE = 1_000
 
 
 def list_jobs(runtime: Runtime, caller: Caller, request: ListJobs) -> list[Job]:
     with runtime.store.read() as tx:
-        dataset = None
-        if (request.dataset or caller.confined) and not (
-            dataset := access.require(tx, caller, request.dataset, "read")
-        ):
-            return []
-        return jobs.listed(tx, caller, dataset, request.status, request.limit)
+        if not (request.dataset or caller.confined):
+            return jobs.listed(tx, caller, None, request.status, request.limit)
+        dataset = access.require(tx, caller, request.dataset, "read")
+        return jobs.listed(tx, caller, dataset, request.status, request.limit) if dataset else []
 
 
 def retry(runtime: Runtime, caller: Caller, request: RetryJobs) -> int:
     count = 0
     with runtime.store.write() as tx:
-        for dataset, seqs in _chosen(tx, caller, request, _IDLE):
+        for dataset, seqs in _selected_jobs(tx, caller, request, _IDLE):
             jobs.change(tx, dataset, seqs, "pending", tx.time, attempts=0, error=None, batch=jobs.BATCH)
             count += len(seqs)
     return count
@@ -37,15 +35,16 @@ def retry(runtime: Runtime, caller: Caller, request: RetryJobs) -> int:
 def cancel(runtime: Runtime, caller: Caller, request: CancelJobs) -> int:
     count = 0
     with runtime.store.write() as tx:
-        for dataset, seqs in _chosen(tx, caller, request, (*_IDLE, "running")):
+        for dataset, seqs in _selected_jobs(tx, caller, request, (*_IDLE, "running")):
             jobs.remove(tx, dataset, seqs)
             count += len(seqs)
     return count
 
 
-def _chosen(
+def _selected_jobs(
     tx: Transaction, caller: Caller, request: ChangeJobs, statuses: Collection[JobStatus]
 ) -> Iterator[tuple[DatasetRow, list[int]]]:
+    """Lock the dataset, and yield in chunks the seqs of the requested jobs that have one of `statuses`."""
     if request.id and request.dataset:
         raise InvalidInput("name a job's id or a dataset, not both")
     if request.id:
@@ -57,5 +56,5 @@ def _chosen(
     elif (found := access.require(tx, caller, request.dataset, "write")) and (dataset := tx.lock(found)):
         access.check(tx, caller, dataset, "read", "write")
         seqs = jobs.seqs_with(tx, caller, dataset, statuses)
-        for start in range(0, len(seqs), _GROUP):
-            yield dataset, seqs[start : start + _GROUP]
+        for start in range(0, len(seqs), _CHUNK_SIZE):
+            yield dataset, seqs[start : start + _CHUNK_SIZE]

@@ -1,11 +1,9 @@
-"""Running jobs in this process: on a background thread, for `flush`, or for a write that waits.
-
-`remember(wait=True)`: run the new records' jobs, and report what holds after them.
-"""
+"""The worker that runs jobs in this process: on a background thread, for `flush`, or for a write that waits."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
@@ -20,41 +18,41 @@ from reverie._store.links import HISTORY, touching
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
 from reverie._types import forks
-from reverie._types.records import Outcome, Progress, Record, Saved
+from reverie._types.records import Outcome, Progress, Saved
 from reverie._types.warnings import warn
 from reverie._write.remember import is_reviewed
 from reverie.errors import ModelError, NotFound, PermissionDenied, ReverieError, StoreError
 
 #: The longest that the thread sleeps while there are jobs, since another process may change them.
 _RECHECK_SECONDS = 30.0
-_KEPT = "the records are stored, and `jobs` shows the work that is left"
+_STILL_STORED = "the records are stored, and `jobs` shows the work that is left"
 
 
 class Worker:
-    """The thread does what `owner` may. It exists only while some job is waiting."""
+    """Runs jobs. Its background thread has the rights of `owner`, and exists only while some job is waiting."""
 
     def __init__(self, runtime: Runtime, llm: Asker, owner: Caller, *, background: bool) -> None:
         self._runtime, self._llm, self._owner, self._background = runtime, llm, owner, background
         self._last_dataset = 0
         self._resume: datetime | None = None
-        self._start_afresh()
-        forks.in_child(self, Worker._start_afresh)
+        self._reset_thread_state()
+        forks.in_child(self, Worker._reset_thread_state)
 
-    def _start_afresh(self) -> None:
-        """A forked child has none of its parent's threads, so nothing would release the locks that they held."""
+    def _reset_thread_state(self) -> None:
+        """Create new locks and events. A forked child lacks the parent's threads, which may hold the old ones."""
         self._closing, self._woken = threading.Event(), threading.Event()
-        self._starting, self._turn = threading.Lock(), threading.Lock()
+        self._thread_lock, self._batch_lock = threading.Lock(), threading.Lock()
         self._thread: threading.Thread | None = None
 
     def wake(self) -> None:
-        with self._starting:
+        with self._thread_lock:
             self._woken.set()
             if self._background and not self._closing.is_set() and not (self._thread and self._thread.is_alive()):
                 self._thread = threading.Thread(target=self._work, name="reverie-jobs", daemon=True)
                 self._thread.start()
 
     def close(self) -> None:
-        with self._starting:
+        with self._thread_lock:
             self._closing.set()
             self._woken.set()
             thread = self._thread
@@ -64,21 +62,21 @@ class Worker:
     def catch_up(self, caller: Caller) -> Progress:
         """Run jobs until some are done or none is due."""
         done, error = 0, None
-        with self._turn:  # Which also waits for a batch that the thread has in hand.
+        with self._batch_lock:  # This also waits for any batch that the background thread is running.
             try:
-                while not done and (outcome := self._next(caller)):
+                while not done and (outcome := self._run_next(caller)):
                     done, error = outcome.done, outcome.error or error
                     if outcome.resume:
                         break
             except Abandoned:
                 return Progress(0, 0)
         if error:
-            fall_back(error, _KEPT)
+            fall_back(error, _STILL_STORED)
         with self._runtime.store.read() as tx:
             return Progress(done, jobs.count_due(tx, caller))
 
     def run(self, caller: Caller, records: Sequence[Stored]) -> None:
-        """Run these records' jobs now."""
+        """Run the jobs of `records` now. A failure is only a warning, since the records are already stored."""
         by_dataset, error = defaultdict(list), None
         for stored in records:
             by_dataset[stored.dataset.id].append(stored.seq)
@@ -88,20 +86,20 @@ class Worker:
                     while outcome := self._attempt(caller, dataset, seqs[start : start + jobs.BATCH]):
                         error = outcome.error or error
                         if error and outcome.resume:
-                            return fall_back(error, _KEPT)
+                            return fall_back(error, _STILL_STORED)
                 except Abandoned:
                     return None
                 except (ModelError, StoreError) as failure:
-                    return warn(f"{failure}; {_KEPT}")
-        return fall_back(error, _KEPT) if error else None
+                    return warn(f"{failure}; {_STILL_STORED}")
+        return fall_back(error, _STILL_STORED) if error else None
 
     def _attempt(self, caller: Caller, dataset: int, seqs: Sequence[int] | None = None) -> AttemptOutcome | None:
-        outcome = Attempt(self._runtime, self._llm, caller, self._closing).run(dataset, seqs)
+        outcome = Attempt(self._runtime, self._llm, caller, self._closing, dataset).run(seqs)
         if outcome:
             self._resume = outcome.resume
         return outcome
 
-    def _next(self, caller: Caller) -> AttemptOutcome | None:
+    def _run_next(self, caller: Caller) -> AttemptOutcome | None:
         with self._runtime.store.read() as tx:
             dataset = jobs.due_dataset(tx, caller, self._last_dataset)
         if dataset is None:
@@ -119,19 +117,19 @@ class Worker:
             except ReverieError as error:
                 warn(f"background jobs are held up: {error}")
                 seconds = _RECHECK_SECONDS if error.retryable else None
-            with self._starting:
+            with self._thread_lock:
                 if self._closing.is_set() or (seconds is None and not self._woken.is_set()):
                     self._thread = None
                     return
             self._woken.wait(min(seconds or 0, _RECHECK_SECONDS))
 
     def _step(self) -> float | None:
-        """Run a batch if one is due, and return the seconds until the next, if there is one."""
-        with self._turn:
+        """Run a batch if one is due. Return the seconds until the next is due, or None if no job is waiting."""
+        with self._batch_lock:
             now = self._runtime.store.time()
             if self._resume and self._resume > now:
                 return (self._resume - now).total_seconds()
-            if self._next(self._owner):
+            if self._run_next(self._owner):
                 return 0
         with self._runtime.store.read() as tx:
             due = jobs.next_due(tx, self._owner)
@@ -139,40 +137,32 @@ class Worker:
 
 
 def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, results: list[Saved]) -> list[Saved]:
-    ids = [
-        saved.id
-        for note, saved in zip(request.notes, results, strict=True)
-        if note.wait and saved.outcome != "duplicate"
-    ]
-    if not ids:
+    """Run the jobs of the notes that were written with `wait=True`, and return `results` as they are afterwards."""
+    notes = zip(request.notes, results, strict=True)
+    if not (ids := [saved.id for note, saved in notes if note.wait and saved.outcome != "duplicate"]):
         return results
+    waited: dict[str, Stored] = {}
     with runtime.store.read() as tx:
-        waited = {id: stored for id in ids if (stored := _readable(tx, caller, id)) and _may_have_a_job(stored.record)}
+        for id in ids:
+            # A caller who may only write must not show the dataset to an LLM, so the job is left to another worker.
+            with suppress(NotFound, PermissionDenied):
+                stored = access.locate(tx, caller, id)
+                if stored.record.status == "current" and not stored.record.session:
+                    waited[id] = stored
     worker.run(caller, list(waited.values()))
     with runtime.store.read() as tx:
         return [
-            _settled(tx, caller, waited[saved.id], saved)
+            _after_review(tx, caller, waited[saved.id], saved)
             if saved.id in waited and saved.outcome != "duplicate" and is_reviewed(waited[saved.id].record)
             else saved
             for saved in results
         ]
 
 
-def _may_have_a_job(record: Record) -> bool:
-    return record.status == "current" and not record.session
-
-
-def _readable(tx: Transaction, caller: Caller, id: str) -> Stored | None:
-    """A caller who may only write cannot show a model the dataset, so that job is left to a worker who may."""
-    try:
-        return access.locate(tx, caller, id)
-    except (NotFound, PermissionDenied):
-        return None
-
-
-def _settled(tx: Transaction, caller: Caller, stored: Stored, saved: Saved) -> Saved:
-    own = {stored.seq, *(fact.seq for fact in facts_of(tx, stored))}
-    links = [link for link in touching(tx, stored.dataset, own) if link.source in own]
+def _after_review(tx: Transaction, caller: Caller, stored: Stored, saved: Saved) -> Saved:
+    """Return `saved` with the records that the reviewed record or its facts have replaced or disputed."""
+    family = {stored.seq, *(fact.seq for fact in facts_of(tx, stored))}
+    links = [link for link in touching(tx, stored.dataset, family) if link.source in family]
     ended = sorted(link.target for link in links if link.relation in HISTORY)
     disputed = sorted(link.target for link in links if link.relation == "disputes")
     replaced = records.with_seqs(tx, stored.dataset, Selection.of(caller, status="superseded"), ended)
