@@ -1,1 +1,1 @@
-"""Fitting a conversation into a budget of tokens. Every function here is pure."""
+"""Conversations: storing their messages, summarising them, and fitting them into a budget of tokens."""

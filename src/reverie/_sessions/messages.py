@@ -1,6 +1,7 @@
-"""A session's history. A message is kept twice: as it came, and as a record that recall and `forget` can find.
+"""Operations on a session's messages, and on the digest that an LLM makes of them.
 
-An LLM's running digest of a conversation. It is stored, so that no message is paid for twice.
+Each message is stored twice: unchanged, and as a record that recall and `forget` can find. The digest is stored too,
+so that the LLM reads no message twice.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from reverie._documents.messages import Message, as_json, parse_message
 from reverie._models.llm.tasks import CONDENSE, quoted
 from reverie._protocol import sessions as c
 from reverie._protocol.base import Caller, Request
-from reverie._protocol.sessions import Condense, Digest, Transcript
+from reverie._protocol.sessions import Digest, Transcript
 from reverie._protocol.write import Note
 from reverie._runtime import Asker, Runtime, fall_back
 from reverie._store import access, datasets, records, schema, sessions
@@ -27,34 +28,12 @@ from reverie.errors import InvalidInput, ModelError
 
 _THREAD = "conversation"
 _ORIGINS: dict[str, Origin] = {"assistant": "agent", "tool": "tool"}
-#: The characters that are indexed of what someone says, and of a tool's arguments or output.
-_LONGEST_SAID, _LONGEST_TOOL = 20_000, 1_000
-
-
-def wording(message: Message) -> str:
-    """A message as plain text of a bounded length, without credentials."""
-
-    def start(text: str, length: int) -> str:
-        # Redacted with a margin, so that a credential is not cut to a part that no longer looks like one.
-        return redact(text[: length + _LONGEST_SAID])[0][:length]
-
-    parts = [
-        start(without_context(message.text), _LONGEST_SAID),
-        *(f"Called {call.name}({start(as_json(call.args), _LONGEST_TOOL)})" for call in message.calls),
-        *(f"{'Error' if one.is_error else 'Result'}: {start(one.content, _LONGEST_TOOL)}" for one in message.results),
-    ]
-    return cleaned("\n".join(parts)).strip()[: 2 * _LONGEST_SAID] or "[no text]"
-
-
-def _note(session: str, number: int, raw: dict[str, Any]) -> Note:
-    try:
-        message = parse_message(raw)
-    except InvalidInput as error:
-        raise InvalidInput(f"messages.{number}: {error}") from None
-    role = "tool" if message.results and not message.text else message.role
-    return Note.of(
-        text=wording(message), session=session, kind="message", thread=_THREAD, speaker=role, origin=_ORIGINS.get(role)
-    )
+#: How many characters are indexed of a message's text, and of a tool's arguments or output.
+_LONGEST_TEXT, _LONGEST_TOOL = 20_000, 1_000
+#: One LLM call reads about this many characters of new messages. Rules summarise the rest until the next call.
+_READ_CHARACTERS = 40_000
+_REPLY_TOKENS = 1_000
+_MAX_LINES = 30
 
 
 def add(runtime: Runtime, caller: Caller, request: c.AddMessages) -> list[str]:
@@ -68,40 +47,11 @@ def add(runtime: Runtime, caller: Caller, request: c.AddMessages) -> list[str]:
     return [one.id for one in remember.write(runtime, caller, notes, afterwards=keep_originals)] if notes else []
 
 
-def live(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
-    session = access.session(tx, caller, name)
-    return None if session is None or session.lapsed(tx.now) else session
-
-
-def _fits(digest: Any, ids: list[str]) -> bool:
-    """A load takes entries as they come. A digest that is passed over is only made again."""
-    parts = digest.get("digest") if isinstance(digest, dict) else None
-    return (
-        isinstance(parts, dict)
-        and digest.get("through") in ids
-        and parts.keys() <= c.Digest.__dataclass_fields__.keys()
-        and all(isinstance(lines, list) and all(isinstance(line, str) for line in lines) for lines in parts.values())
-    )
-
-
-def transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> c.Transcript:
-    found = sessions.read_messages(tx, session, Selection.of(caller))
-    messages, ids = [entry.body for entry in found], [entry.label for entry in found]
-    pins = Selection.of(caller, status="current", pinned=True)
-    pinned = sorted(
-        records.with_seqs(tx, session, pins, Search(tx, session, pins).everything().tolist()), key=lambda one: one.seq
-    )
-    texts = [one.record.text for one in pinned]
-    if (stored := sessions.digest(tx, session, caller.scope)) is None or not _fits(stored.body, ids):
-        return c.Transcript(messages, ids, texts)
-    return c.Transcript(messages, ids, texts, c.Digest(**stored.body["digest"]), ids.index(stored.body["through"]) + 1)
-
-
-def read(runtime: Runtime, caller: Caller, request: c.ReadTranscript) -> c.Transcript:
+def read(runtime: Runtime, caller: Caller, request: c.ReadTranscript) -> Transcript:
     with runtime.store.read() as tx:
-        if (session := live(tx, caller, request.session)) is None:
-            return c.Transcript()
-        found, now = transcript(tx, caller, session), tx.now
+        if (session := _live_session(tx, caller, request.session)) is None:
+            return Transcript()
+        found, now = _transcript(tx, caller, session), tx.now
     if request.renew:
         session_expiry.renew(runtime, caller, session, now, request.idle)
     return found
@@ -110,8 +60,8 @@ def read(runtime: Runtime, caller: Caller, request: c.ReadTranscript) -> c.Trans
 def list_sessions(runtime: Runtime, caller: Caller, request: c.ListSessions) -> list[c.SessionInfo]:
     column, selection = schema.datasets.c, Selection.of(caller, status="current")
     with runtime.store.read() as tx:
-        own = datasets.matching(tx, (column.owner == caller.user) & column.is_session & sessions.live(tx.now))
-        sized = [(session, sessions.sizes(tx, session, selection)) for session in own]
+        found = datasets.matching(tx, (column.owner == caller.user) & column.is_session & sessions.live(tx.now))
+        sized = [(session, sessions.sizes(tx, session, selection)) for session in found]
     return [
         c.SessionInfo(session.name, *sizes, instant(session.created_at), sessions.deadline(session))
         for session, sizes in sized
@@ -124,65 +74,119 @@ def clean(runtime: Runtime, caller: Caller, request: c.CleanSessions) -> int:
         return session_expiry.erase_expired(tx, None if caller.owns_store else caller.user)
 
 
-OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
-    c.AddMessages: add,
-    c.ReadTranscript: read,
-    c.ListSessions: list_sessions,
-    c.CleanSessions: clean,
-}
-
-
-#: One call reads about this many characters of new messages. The rules cover any others until the next call.
-_READ_CHARACTERS = 40_000
-_REPLY_TOKENS = 1_000
-_MOST_LINES = 30
-
-
-def condense(runtime: Runtime, caller: Caller, request: Condense) -> Transcript:
+def condense(runtime: Runtime, caller: Caller, request: c.Condense) -> Transcript:
+    """Have the LLM extend a session's digest. If that fails, warn and return the transcript unchanged."""
     with runtime.store.read() as tx:
-        if (session := live(tx, caller, request.session)) is None:
+        if (session := _live_session(tx, caller, request.session)) is None:
             return Transcript()
-        before = transcript(tx, caller, session)
+        before = _transcript(tx, caller, session)
     if request.through not in before.ids[before.digested :]:
         return before
     try:
         if runtime.llm is None:
             raise ModelError("llm=True was given, but this handle has no LLM")
-        digest, covered = _ask(runtime.llm, before, before.ids.index(request.through) + 1)
+        digest, covered = _ask_for_digest(runtime.llm, before, before.ids.index(request.through) + 1)
     except ModelError as error:
         fall_back(error, "the summary was made by rule")
         return before
-    return _keep(runtime, caller, session, digest, before.ids[:covered])
+    return _store_digest(runtime, caller, session, digest, before.ids[:covered])
 
 
-def _ask(llm: Asker, before: Transcript, end: int) -> tuple[Digest, int]:
-    """The new digest, and how many messages it covers."""
+def _live_session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
+    session = access.session(tx, caller, name)
+    return None if session is None or session.lapsed(tx.now) else session
+
+
+def _transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> Transcript:
+    found = sessions.read_messages(tx, session, Selection.of(caller))
+    messages, ids = [entry.body for entry in found], [entry.label for entry in found]
+    pins = Selection.of(caller, status="current", pinned=True)
+    pinned = records.with_seqs(tx, session, pins, Search(tx, session, pins).everything().tolist())
+    texts = [one.record.text for one in sorted(pinned, key=lambda one: one.seq)]
+    if (stored := sessions.digest(tx, session, caller.scope)) is None or not _is_valid_digest(stored.body, ids):
+        return Transcript(messages, ids, texts)
+    return Transcript(messages, ids, texts, Digest(**stored.body["digest"]), ids.index(stored.body["through"]) + 1)
+
+
+def _is_valid_digest(digest: Any, ids: list[str]) -> bool:
+    """Return whether a stored digest is well formed and ends at one of `ids`. An imported one was never checked."""
+    parts = digest.get("digest") if isinstance(digest, dict) else None
+    return (
+        isinstance(parts, dict)
+        and digest.get("through") in ids
+        and parts.keys() <= Digest.__dataclass_fields__.keys()
+        and all(isinstance(lines, list) and all(isinstance(line, str) for line in lines) for lines in parts.values())
+    )
+
+
+def _note(session: str, number: int, raw: dict[str, Any]) -> Note:
+    try:
+        message = parse_message(raw)
+    except InvalidInput as error:
+        raise InvalidInput(f"messages.{number}: {error}") from None
+    role = "tool" if message.results and not message.text else message.role
+    return Note.of(
+        text=_plain_text(message),
+        session=session,
+        kind="message",
+        thread=_THREAD,
+        speaker=role,
+        origin=_ORIGINS.get(role),
+    )
+
+
+def _plain_text(message: Message) -> str:
+    """Return a message as plain text of a bounded length, with credentials redacted."""
+
+    def start(text: str, length: int) -> str:
+        # Redacted with a margin, so that a credential is not cut to a part that no longer looks like one.
+        return redact(text[: length + _LONGEST_TEXT])[0][:length]
+
+    parts = [
+        start(without_context(message.text), _LONGEST_TEXT),
+        *(f"Called {call.name}({start(as_json(call.args), _LONGEST_TOOL)})" for call in message.calls),
+        *(f"{'Error' if one.is_error else 'Result'}: {start(one.content, _LONGEST_TOOL)}" for one in message.results),
+    ]
+    return cleaned("\n".join(parts)).strip()[: 2 * _LONGEST_TEXT] or "[no text]"
+
+
+def _ask_for_digest(llm: Asker, before: Transcript, end: int) -> tuple[Digest, int]:
+    """Extend the digest with the messages before `end` that fit in one call. Return it and how many it covers."""
     sections = [(f"Earlier {name}:", "\n".join(lines)) for name, lines in asdict(before.digest).items() if lines]
     covered, room = before.digested, _READ_CHARACTERS
     while covered < end and room > 0:
         message = parse_message(before.messages[covered])
         covered += 1
         if message.role != "system":
-            sections.append((f"{message.role}:", wording(message)))
+            sections.append((f"{message.role}:", _plain_text(message)))
             room -= len(sections[-1][1])
     reply = llm.ask(CONDENSE, quoted(*sections), _REPLY_TOKENS).model_dump()
     sources = [f"{heading} {text}" for heading, text in sections]
     kept = {
-        name: [line for line in lines[-_MOST_LINES:] if supports_summary(sources, line)]
-        for name, lines in reply.items()
+        name: [line for line in lines[-_MAX_LINES:] if supports_summary(sources, line)] for name, lines in reply.items()
     }
     if any(reply.values()) and not any(kept.values()):
         raise ModelError("the conversation supports none of the LLM's notes")
     return Digest(**kept), covered
 
 
-def _keep(runtime: Runtime, caller: Caller, session: DatasetRow, digest: Digest, sources: list[str]) -> Transcript:
-    """Store the digest, unless one of its messages was forgotten while the model wrote it."""
+def _store_digest(
+    runtime: Runtime, caller: Caller, session: DatasetRow, digest: Digest, sources: list[str]
+) -> Transcript:
+    """Store `digest`, unless one of its `sources` was forgotten or a later digest was stored during the LLM call."""
     with runtime.store.write() as tx:
         if (locked := tx.lock(session)) is None:
             return Transcript()
-        now = transcript(tx, caller, locked)
+        now = _transcript(tx, caller, locked)
         if now.ids[: len(sources)] != sources or now.digested >= len(sources):
             return now
         sessions.put_digest(tx, locked, caller.scope, {"through": sources[-1], "digest": asdict(digest)})
         return Transcript(now.messages, now.ids, now.pinned, digest, len(sources))
+
+
+OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
+    c.AddMessages: add,
+    c.ReadTranscript: read,
+    c.ListSessions: list_sessions,
+    c.CleanSessions: clean,
+}
