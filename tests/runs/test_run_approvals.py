@@ -1,4 +1,4 @@
-"""An approval is for what its approver saw, and is theirs alone to give."""
+"""An approval is valid only for the evidence that its approver saw, and only from a named approver."""
 
 import asyncio
 import io
@@ -263,7 +263,7 @@ def test_a_format_1_approval_holds_only_on_evidence_that_is_current(memory, new_
     memory.export(file := io.StringIO())
     lines = list(map(json.loads, file.getvalue().splitlines()))
     for entry in [entry for line in lines for entry in line.get("entries", ())]:
-        entry["body"].pop("versions", None)  # Format 1 kept only each record's standing.
+        entry["body"].pop("versions", None)  # Format 1 kept only each record's status.
 
     with Memory(new_url(), embedder=HashEmbedder()) as old:
         old.load(io.StringIO("".join(f"{json.dumps(line)}\n" for line in lines)))

@@ -1,4 +1,4 @@
-"""Kills, leases, parallel steps and the async face."""
+"""Kills, leases, parallel steps and asyncio."""
 
 import asyncio
 import threading
@@ -57,7 +57,7 @@ def test_an_unknown_step_is_settled_with_a_result_an_error_or_a_rerun(memory):
         memory.runs.settle("d", "pay")
 
 
-def test_a_lease_keeps_a_second_driver_out_and_one_that_lost_it_can_write_nothing(memory, open_memory, clock):
+def test_a_lease_keeps_a_second_execution_out_and_one_that_lost_it_can_write_nothing(memory, open_memory, clock):
     other = open_memory()
 
     def stall():
@@ -76,7 +76,7 @@ def test_a_lease_keeps_a_second_driver_out_and_one_that_lost_it_can_write_nothin
 
 def test_a_lease_is_renewed_while_a_step_runs(memory, clock, monkeypatch):
     renewals, renew = threading.Semaphore(0), Driver.renew
-    monkeypatch.setattr(Driver, "renew", lambda driver: (renew(driver), renewals.release()))
+    monkeypatch.setattr(Driver, "renew", lambda execution: (renew(execution), renewals.release()))
 
     def long():
         clock.advance(hours=1)
@@ -165,7 +165,7 @@ def async_memory(url, clock):
     asyncio.run(memory.close())
 
 
-def test_the_async_face_takes_both_kinds_of_function_and_pauses_from_a_task_group(async_memory):
+def test_an_async_run_takes_both_kinds_of_function_and_pauses_from_a_task_group(async_memory):
     calls = []
 
     async def work():

@@ -1,4 +1,4 @@
-"""What a run or a checkpoint copies has the readers of its original, and is erased with it."""
+"""A copy of a record in a run or a checkpoint has the same readers as the record, and is erased with it."""
 
 import io
 from typing import TypedDict

@@ -1,4 +1,4 @@
-"""A write to the journal outlasts an outage, is stored once, and does not lock its own process out."""
+"""A write to the journal is retried through an outage, is stored once, and does not lock its own process out."""
 
 from dataclasses import replace
 

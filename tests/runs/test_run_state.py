@@ -1,4 +1,4 @@
-"""A journal grows with the changes to the state, and gives back any text exactly."""
+"""A journal grows with the changes to the state, not with its size, and restores any text exactly."""
 
 import asyncio
 import copy
@@ -73,13 +73,13 @@ def test_a_nested_field_that_steps_are_given_is_not_stored_again(tmp_path):
 
 def test_parallel_steps_store_only_their_changes(tmp_path):
     async def work():
-        async def strand(name):
+        async def worker(name):
             for number in range(30):
                 await run.step(name, lambda n: run.state[name].append(line(n)), number)
 
         async with AsyncMemory(tmp_path / "store.db", embedder=HashEmbedder()) as memory:
             async with memory.run("t", state={"a": [], "b": []}) as run:
-                await asyncio.gather(strand("a"), strand("b"))
+                await asyncio.gather(worker("a"), worker("b"))
             await memory.runs.prune("t")
         return run.state
 

@@ -1,4 +1,4 @@
-"""Steps, state and finishing, and what a resume makes of them."""
+"""Steps, state and finishing, and how each is replayed on a resume."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta

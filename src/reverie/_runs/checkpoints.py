@@ -158,6 +158,7 @@ def _erase(tx: Transaction, journal: Journal, places: Sequence[Place]) -> int:
 
 
 def prune(runtime: Runtime, caller: Caller, request: c.Prune) -> int:
+    """Erase all but the newest `request.keep` checkpoints of each namespace, and return how many were erased."""
     with runtime.store.write() as tx:
         if not (journal := _thread_to_erase(tx, caller, request)):
             return 0

@@ -77,6 +77,7 @@ def _entered(run: StoredRun, holder: str | None, leg: int | None, status: RunSta
 
 
 def _start(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Enter) -> StoredRun:
+    """Create the journal of a new run. A child run needs a parent that has not ended."""
     scope = caller.scope_for(request.scope)
     parent = journal.by_id(tx, dataset, request.parent) if request.parent else None
     parent_accepts = parent and parent.can_have_child(request.id, scope) and parent.status in ("running", "interrupted")
@@ -131,6 +132,7 @@ class _NothingToAppend(Exception):
 
 
 def _append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
+    """Append the entries, together with the run's episode if they end it, or with the request's note."""
     if request.entries and request.entries[-1].kind in ENDINGS:
         episode = _episode_note(runtime, caller, request)
         try:

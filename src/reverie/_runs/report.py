@@ -86,12 +86,11 @@ def _own_waiting_calls(run: StoredRun) -> list[Call]:
 
 
 def _needs_person(run: StoredRun, call: Call) -> bool:
+    """Return whether `call` is an unanswered request, or a step that a person must settle."""
     if call.closed is None:
         return call.kind in REQUESTS or (_step_status(run, call) == "unknown" and not call.repeatable)
     # An ancestor that has not failed must have handled the error, so it does not wait for the step.
-    return call.needs_settling and all(
-        member.status == "failed" and not member.is_over for member in run.with_ancestors()
-    )
+    return call.needs_settling and all(one.status == "failed" and not one.is_over for one in run.with_ancestors())
 
 
 def _step_status(run: StoredRun, step: Call) -> StepStatus:

@@ -199,6 +199,7 @@ class RunHistory:
         self._active_at = None if event.kind == "left" else event.at
 
     def _open(self, event: Event) -> None:
+        """Record the start of a call, or of another attempt at a step."""
         if event.key not in self.calls:
             self.steps += event.kind == "step"
             if not event.body["parallel"]:
@@ -225,6 +226,7 @@ class RunHistory:
             self._end_step(call, body)
 
     def _end_step(self, call: Call, body: dict[str, Any]) -> None:
+        """Record what a step's "ended" event says about its state changes, mutated arguments, retries and cost."""
         if call.closed:
             call.checkpoint = len(self.checkpoints) if body["checkpointed"] else 0
         if "shared" in body:

@@ -51,9 +51,8 @@ def _is_editable(old: object, new: object) -> bool:
     """Return whether to store the change from `old` to `new` as an edit, instead of storing `new` whole."""
     if isinstance(new, dict) and "recorded_at" in new:  # A copied record stays whole, so that erasure finds it.
         return False
-    return type(old) is type(new) and (
-        isinstance(old, dict | list) or (isinstance(old, str) and len(old) >= _MIN_EDITED_LENGTH)
-    )
+    is_long_string = isinstance(old, str) and len(old) >= _MIN_EDITED_LENGTH
+    return type(old) is type(new) and (isinstance(old, dict | list) or is_long_string)
 
 
 def _diff_value(old: Any, new: Any) -> Any:
@@ -63,6 +62,7 @@ def _diff_value(old: Any, new: Any) -> Any:
 
 
 def _list_pieces(old: list[Any], new: list[Any]) -> Iterator[Any]:
+    """Yield the pieces of the edit that turns the list `old` into `new`."""
     for tag, start, end, new_start, new_end in _alignment(
         list(map(_canonical_json, old)), list(map(_canonical_json, new))
     ):
@@ -123,6 +123,7 @@ def apply_delta(before: Snapshot, delta: Delta) -> Snapshot:
 
 
 def _apply_edit(old: Any, edit: Any) -> Any:
+    """Return the dict, list or string `old` with `edit` applied. Any other value is returned as it is."""
     if isinstance(edit, dict):
         return apply_delta(old, edit) if isinstance(old, dict) else old
     if not isinstance(old, list | str):

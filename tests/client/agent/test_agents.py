@@ -66,15 +66,15 @@ def test_threads_and_tasks_see_only_their_own_memory(memory, url, clock):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(on_a_thread, questions)) == expected
 
-    face = AsyncMemory(url, embedder=HashEmbedder(), clock=clock)
+    client = AsyncMemory(url, embedder=HashEmbedder(), clock=clock)
 
-    @face.agent(query_from="question", limit=1, trace=True, customer=False, kinds=["fact"])
+    @client.agent(query_from="question", limit=1, trace=True, customer=False, kinds=["fact"])
     async def in_a_task(question, together):
         await together.wait()
         return recalled()
 
     async def main():
-        async with face:
+        async with client:
             together = asyncio.Barrier(4)
             return await asyncio.gather(*(in_a_task(question, together) for question in questions))
 
@@ -173,7 +173,7 @@ def test_a_wrong_option_fails_at_decoration(memory):
     def generator(question):
         yield question
 
-    for face in memory, AsyncMemory():
+    for client in memory, AsyncMemory():
         for options, function, cause in [
             ({}, len, "needs query"),
             ({"query": "a", "query_from": "b"}, len, "not both"),
@@ -185,7 +185,7 @@ def test_a_wrong_option_fails_at_decoration(memory):
             ({"query": "a"}, 3, "must be a function"),
         ]:
             with pytest.raises(InvalidInput, match=cause):
-                face.agent(**options)(function)
+                client.agent(**options)(function)
     with pytest.raises(PermissionDenied, match="read-only"):
         memory.view(read_only=True).agent(query="a", trace=True)
     with pytest.raises(PermissionDenied, match="limited"):

@@ -75,9 +75,7 @@ class Agent:
         """Recall memories for one call of the function `name`, and start its trace."""
         settings, handle = self._settings, self._open()
         settings.require_reach(handle.caller)
-        if (
-            settings.trace and settings.dataset
-        ):  # The dataset does not exist until the first trace, so read it as empty.
+        if settings.trace and settings.dataset:  # The first trace creates the dataset. Until then it reads as empty.
             handle = Handle(handle.transport, handle.caller.model_copy(update={"dataset": settings.dataset}))
         query = self._query(inputs) if settings.recall else ""
         found = self._recall(handle, query, customer) if query.strip() else Found(query, [], 0.0, [])
@@ -130,6 +128,7 @@ class _ActiveCall:
     trace: Trace | None
 
     def run(self, function: Callable[[], Any]) -> Any:
+        """Call `function` with `current_call` set, and save the trace of its result or error."""
         call, calls = current_call.set(self.call), _active_calls.set((*_active_calls.get(), self))
         try:
             output = function()

@@ -108,9 +108,8 @@ class Trace:
             if len(copy) >= _MIN_COPY_LENGTH:
                 text = text.replace(copy, f"[{self._copies[copy]}]")
         if len(text) > (budget := max(self._budget, 0)):
-            text = (
-                redact(text[: budget + _MAX_CHARACTERS])[0][:budget] + _ELLIPSIS
-            )  # Half a credential would not be recognised.
+            # Redact before truncating, since half a credential would not be recognised.
+            text = redact(text[: budget + _MAX_CHARACTERS])[0][:budget] + _ELLIPSIS
         self._budget -= len(text)
         return cleaned(text)
 

@@ -91,10 +91,8 @@ class StepArguments:
             n for n, one in parameters.items() if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
         ]
         names = [positional[at] if at < len(positional) else f"arg{at + 1}" for at in range(len(call.args))]
-        args, keywords = (
-            list(map(self._mask_state, call.args)),
-            {n: self._mask_state(v) for n, v in call.keywords.items()},
-        )
+        args = [self._mask_state(value) for value in call.args]
+        keywords = {name: self._mask_state(value) for name, value in call.keywords.items()}
         by_name = dict(zip(names, args, strict=True)) | keywords
         #: Whether the function takes an `idempotency_key` that the caller did not pass, so the run must supply it.
         self.wants_key = _KEY_PARAMETER in parameters and _KEY_PARAMETER not in by_name

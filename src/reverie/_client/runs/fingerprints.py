@@ -98,9 +98,8 @@ class ObjectDigests:
         if not self._texts:
             return {}
         now = self._read_again()
-        return {
-            label: now._digest(label, slow=now.is_sensitive) for label, _ in now._texts.items() ^ self._texts.items()
-        }
+        changed = now._texts.items() ^ self._texts.items()
+        return {label: now._digest(label, slow=now.is_sensitive) for label, _ in changed}
 
     def difference(self, stored: Mapping[str, str], mutated: Mapping[str, Set[str]]) -> str | None:
         """Return the label of an attribute that does not match its `stored` digest, or None if all match.
@@ -156,7 +155,7 @@ class _Reader:
         self._read: dict[int, tuple[object, Any, bool]] = {}
 
     def attributes(self, value: object) -> dict[str, Any]:
-        """Return an object's content by attribute name. Bytes, sets and the like have one attribute, named ""."""
+        """Return an object's content by attribute name. Bytes, sets and the like have one, with an empty name."""
         content = self.content(value)
         if content == _OPAQUE:
             return {}
@@ -201,9 +200,7 @@ class _Reader:
             return self.content([value.args, value.keywords])
         if isinstance(value, type):
             return value.__qualname__
-        if type(value).__module__.startswith(
-            "reverie."
-        ):  # Compare a record by id, and skip a briefing, which may change.
+        if type(value).__module__.startswith("reverie."):  # Only a record's id is stable. A briefing may change.
             return serialise.for_hashing(value, "arguments") if isinstance(value, Record | Noted) else _OPAQUE
         if is_client(value) or isinstance(value, Iterator) or (callable(value) and not declares_fields(value)):
             return _OPAQUE

@@ -114,6 +114,7 @@ class JournalWriter:
         return appended
 
     def _send_with_retries(self, request: Append) -> Appended:
+        """Send `request` with backoff. On giving up, raise `OutcomeUnknown` if any attempt may have been stored."""
         deadline = time.monotonic() + (0 if self._outage else self._retry_seconds)
         pause, unknown = _MIN_BACKOFF, None
         while True:

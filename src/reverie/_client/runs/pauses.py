@@ -101,7 +101,7 @@ def _recheck(execution: Driver, earlier: Call, asked: dict[str, Any]) -> Objecti
 
 
 def _void_later_calls(execution: Driver, invocation: Invocation) -> list[Entry]:
-    """Return entries that void the calls after a voided request, since a new reply may take the code another way."""
+    """Return entries that discard the calls made after a request that is asked again, since its reply may change."""
     keys = [] if invocation.parallel else execution.replay.drop_rest()
     return [Entry(kind="void", key=key, body={}) for key in keys]
 

@@ -138,9 +138,8 @@ def split_library_object(value: Any) -> tuple[str, dict[str, Any]] | None:
     for base in type(value).__mro__:
         package = base.__module__.partition(".")[0]
         kind = f"{package}.{base.__name__}"
-        if (
-            parts := _httpx_parts(value, base.__name__) if package in _HTTPX else _other_parts(value, kind)
-        ) is not None:
+        parts = _httpx_parts(value, base.__name__) if package in _HTTPX else _other_parts(value, kind)
+        if parts is not None:
             return kind, parts
     return None
 

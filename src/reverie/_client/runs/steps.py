@@ -74,6 +74,7 @@ class _Step:
         return self.settings.idempotent if was_given else self.arguments.has_key
 
     def replay_or_run(self, user_call: UserCall) -> Actions:
+        """Return the step's journaled result or raise its journaled error, or else run the step."""
         execution, invocation = self.execution, self.invocation
         if earlier := invocation.earlier:
             if earlier.closed and earlier.outcome == "done":
