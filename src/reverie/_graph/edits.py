@@ -29,19 +29,18 @@ from reverie._write.prepare import prepare
 from reverie._write.writer import Writer
 from reverie.errors import Conflict, InvalidInput, PermissionDenied
 
+#: The fields that a statement passes on unchanged to its note.
 _DETAILS = "at", "source", "origin", "verified", "confidence"
 
 
 def relate(runtime: Runtime, caller: Caller, request: s.Relate) -> Saved:
     declared = declarations.relation_metadata(_types_for(runtime, caller, request), request)
     target = _with_type(request.object, declared.get("object_type")) if request.object else f'"{request.value}"'
-    start = (
-        f"{_with_type(request.subject, declared.get('subject_type'))} {request.predicate.replace('_', ' ')} {target}"
-    )
+    subject = _with_type(request.subject, declared.get("subject_type"))
     # A closed period is part of the identity, so that one relation can have held several times.
     period = request.until and [request.at, request.until]
     identity = [request.subject.casefold(), request.predicate, (request.object or "").casefold(), request.value, period]
-    text = _sentence(start, request.attributes)
+    text = _sentence(f"{subject} {request.predicate.replace('_', ' ')} {target}", request.attributes)
     return _write_statement(runtime, caller, request, text, {"relations": [declared]}, identity, request.until)
 
 
@@ -52,7 +51,7 @@ def add_entity(runtime: Runtime, caller: Caller, request: s.AddEntity) -> Saved:
 
 
 def identify(runtime: Runtime, caller: Caller, request: s.Identify) -> Saved:
-    """Declare that two names are, or are not, the same entity. This supersedes an earlier declaration of either."""
+    """Declare that two names are, or are not, the same entity. The latest declaration about a pair wins."""
     names = [request.first, request.second]
     text = _sentence((" is also known as " if request.same else " is not the same as ").join(names), {})
     declared = {"same" if request.same else "different": names}

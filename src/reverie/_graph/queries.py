@@ -11,7 +11,7 @@ from typing import Any
 from reverie._graph import traverse
 from reverie._graph.mentions import Extractor
 from reverie._graph.subgraph import MergedGraph, Node, rank_edges
-from reverie._graph.traverse import Explorer, index_terms, open_explorer, open_search
+from reverie._graph.traverse import Explorer, key_terms, open_explorer, open_search
 from reverie._protocol import graph as g
 from reverie._protocol.base import Caller, Request
 from reverie._protocol.graph import Entity, Relation, Testimony
@@ -25,7 +25,7 @@ _LISTED_RECORDS = 5_000
 _PAGE_SIZE = 1_000
 #: A relation between the indexes of its subject and object in the list of entities. A value's index is None.
 Link = tuple[int, Relation, int | None]
-#: XML 1.0 has no way to write these, not even as references.
+#: XML 1.0 cannot represent these characters, not even as references.
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _NODE_KEYS = {"name": "string", "type": "string", "aliases": "string", "attributes": "string", "mentions": "int"}
 _EDGE_KEYS = {
@@ -45,9 +45,8 @@ def entity(runtime: Runtime, caller: Caller, request: g.GetEntity) -> g.Profile:
         [edge for edge in ranked if edge.subject != node],
         [edge for edge in ranked if not edge.stated],
     )
-    outgoing, incoming, together = (
-        subgraph.relations({edge: edges[edge] for edge in group[:limit]}) for group in groups
-    )
+    shown = ({edge: edges[edge] for edge in group[:limit]} for group in groups)
+    outgoing, incoming, together = map(subgraph.relations, shown)
     records = explorer.records(node)
     return g.Profile(
         entity=subgraph.entity(node),
@@ -66,11 +65,17 @@ def neighbours(runtime: Runtime, caller: Caller, request: g.GetNeighbours) -> g.
 
 
 def path(runtime: Runtime, caller: Caller, request: g.FindPath) -> g.Chain:
+    """Return the shortest chain between two entities. Co-mentions are used only if stated relations give none."""
     with open_explorer(runtime, caller, request) as explorer:
         start, end = explorer.find(request.start), explorer.find(request.end)
         if not explorer.complete:
             explorer.read_together(start, end)
-        return traverse.path(explorer, start, end, request.max_hops)
+        for co_mentions in False, True:
+            steps = traverse.shortest_path(explorer, start, end, request.max_hops, co_mentions=co_mentions)
+            if steps is not None:
+                is_direct = not co_mentions and len(steps) < 2
+                return g.Chain(explorer.subgraph.relations(steps), explorer.complete or is_direct)
+    return g.Chain([], explorer.complete)
 
 
 def timeline(runtime: Runtime, caller: Caller, request: g.GetTimeline) -> g.Timeline:
@@ -83,15 +88,14 @@ def timeline(runtime: Runtime, caller: Caller, request: g.GetTimeline) -> g.Time
     events = [g.TimelineEvent(relation.since, relation.until, relation=relation) for relation in relations]
     events += [g.TimelineEvent(one.at, one.until, record=one) for one in explorer.records(node) if one.id not in cited]
     events.sort(key=lambda event: (event.at, event.until is None, event.until or event.at))
-    return g.Timeline(
-        subgraph.entity(node), events[-request.limit :], explorer.complete and len(events) <= request.limit
-    )
+    complete = explorer.complete and len(events) <= request.limit
+    return g.Timeline(subgraph.entity(node), events[-request.limit :], complete)
 
 
 def entities(runtime: Runtime, caller: Caller, request: g.ListEntities) -> g.Entities:
     with open_explorer(runtime, caller, request) as explorer:
         # The index has whole words only, so a partial word is looked for among the newest records.
-        words = index_terms(entity_key(request.search)) if request.search else frozenset()
+        words = key_terms(entity_key(request.search)) if request.search else frozenset()
         found = _matching_entities(explorer, request, words) or _matching_entities(explorer, request, frozenset())
     found.sort(key=lambda entity: (-entity.mentions, entity.name))
     return g.Entities(found[: request.limit], explorer.complete and len(found) <= request.limit)
@@ -101,9 +105,8 @@ def _matching_entities(explorer: Explorer, request: g.ListEntities, terms: froze
     explorer.read(terms, _LISTED_RECORDS)
     subgraph = explorer.subgraph
     if terms:  # The records that use an entity's other names have not been read yet.
-        for name in [
-            explorer.first_mention(node) for node in subgraph.nodes() if _matches(subgraph.entity(node), request)
-        ]:
+        nodes = [node for node in subgraph.nodes() if _matches(subgraph.entity(node), request)]
+        for name in [explorer.first_mention(node) for node in nodes]:
             if len(subgraph.resolver.members(subgraph.resolver.of(name))) > 1:
                 explorer.load(name)
     return [entity for entity in map(subgraph.entity, subgraph.nodes()) if _matches(entity, request)]
@@ -114,13 +117,13 @@ def _matches(entity: Entity, request: g.ListEntities) -> bool:
         return False
     if not (search := request.search):
         return True
-    wanted = index_terms(entity_key(search))
+    wanted = key_terms(entity_key(search))
     names = entity.name, *entity.aliases
-    return any(fold(search) in fold(name) or (wanted and wanted <= index_terms(name)) for name in names)
+    return any(fold(search) in fold(name) or (wanted and wanted <= key_terms(name)) for name in names)
 
 
 def export(runtime: Runtime, caller: Caller, request: g.ExportGraph) -> g.ExtractionPage:
-    """Return the extractions of one page of records. The client merges the pages."""
+    """Return what one page of records says about entities and relations. The client merges the pages."""
     with open_search(runtime, caller, request) as search:
         if search is None:
             return g.ExtractionPage([], None)

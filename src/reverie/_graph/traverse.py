@@ -11,7 +11,7 @@ from reverie._graph.mentions import Extractor
 from reverie._graph.subgraph import Edge, MergedGraph, Node, Support, rank_edges
 from reverie._protocol.agent import withheld
 from reverie._protocol.base import Caller
-from reverie._protocol.graph import Chain, GraphFilter, Subgraph
+from reverie._protocol.graph import GraphFilter, Subgraph
 from reverie._protocol.graph_edits import STATED
 from reverie._runtime import Runtime
 from reverie._store import access, graph
@@ -76,7 +76,7 @@ class Explorer:
             for key in sorted(keys):
                 if self.over_budget and limit < _START_RECORDS:
                     self.complete = False
-                elif not self.read(index_terms(key), limit):
+                elif not self.read(key_terms(key), limit):
                     self.hubs.append(mention)
         return node
 
@@ -84,7 +84,7 @@ class Explorer:
         """Load the records that name both entities, which may be too old to have been loaded for either."""
         for first, second in product(*(self.subgraph.keys(self.subgraph.resolver.of(name)) for name in (one, other))):
             if not self.over_budget:
-                self.read(index_terms(first) | index_terms(second), _HOP_RECORDS)
+                self.read(key_terms(first) | key_terms(second), _HOP_RECORDS)
 
     def find(self, name: str) -> Mention:
         """Load the entity called `name`. Raise `NotFound`, suggesting similar names, if there is none."""
@@ -137,7 +137,7 @@ def open_search(
         yield Search(tx, dataset, replace(selection, withheld=withheld())) if dataset else None
 
 
-def index_terms(key: str) -> frozenset[int]:
+def key_terms(key: str) -> frozenset[int]:
     """Return the index terms of an entity key. A stop word such as "Will" has none, so it matches any record."""
     return frozenset(term for token in tokens(key) for term in token_terms(token))
 
@@ -177,12 +177,31 @@ def neighbours(explorer: Explorer, centre: Mention, depth: int, predicates: Coll
     return Subgraph(first, others, relations, complete and explorer.complete)
 
 
-def path(explorer: Explorer, start: Mention, end: Mention, max_hops: int) -> Chain:
-    """Return the shortest chain from `start` to `end`. Co-mentions are used only if stated relations give none."""
-    for co_mentions in False, True:
-        if (steps := _shortest_path(explorer, start, end, max_hops, co_mentions=co_mentions)) is not None:
-            return Chain(explorer.subgraph.relations(steps), explorer.complete or (not co_mentions and len(steps) < 2))
-    return Chain([], explorer.complete)
+def shortest_path(
+    explorer: Explorer, start: Mention, end: Mention, max_hops: int, *, co_mentions: bool
+) -> dict[Edge, Support] | None:
+    """Search breadth-first from both ends, always expanding the smaller frontier, until the two sides meet."""
+    subgraph, radii = explorer.subgraph, [1, 1]
+    while True:
+        ends = subgraph.resolver.of(start), subgraph.resolver.of(end)
+        sides = [_Reach(subgraph, ends[side], radii[side], co_mentions=co_mentions) for side in (0, 1)]
+        shared = [node for node in sides[0].hops if node in sides[1].hops]
+        if shared:
+            middle = min(shared, key=lambda node: sum(reach.hops[node] for reach in sides))
+            steps = dict([*reversed(sides[0].path_back(middle)), *sides[1].path_back(middle)])
+            return steps if len(steps) <= max_hops else None
+        growing = [side for side in (0, 1) if sides[side].frontier]
+        # Search one layer past `max_hops`, since the two sides may know the entity between them by different names.
+        if not growing or sum(radii) > max_hops or (len(growing) == 1 and explorer.complete):
+            return None
+        if explorer.over_budget:
+            explorer.complete = False
+            return None
+        side = min(growing, key=lambda side: len(sides[side].frontier))
+        for name in [explorer.first_mention(node) for node in sides[side].frontier]:
+            explorer.load(name)
+        _pair_hubs(explorer, sides[side], sides[1 - side])
+        radii[side] += 1
 
 
 class _Reach:
@@ -209,33 +228,6 @@ class _Reach:
             node, edge, support = self._back[node]
             steps.append((edge, support))
         return steps
-
-
-def _shortest_path(
-    explorer: Explorer, start: Mention, end: Mention, max_hops: int, *, co_mentions: bool
-) -> dict[Edge, Support] | None:
-    """Search breadth-first from both ends, always expanding the smaller frontier, until the two sides meet."""
-    subgraph, radii = explorer.subgraph, [1, 1]
-    while True:
-        ends = subgraph.resolver.of(start), subgraph.resolver.of(end)
-        sides = [_Reach(subgraph, ends[side], radii[side], co_mentions=co_mentions) for side in (0, 1)]
-        shared = [node for node in sides[0].hops if node in sides[1].hops]
-        if shared:
-            middle = min(shared, key=lambda node: sum(reach.hops[node] for reach in sides))
-            steps = dict([*reversed(sides[0].path_back(middle)), *sides[1].path_back(middle)])
-            return steps if len(steps) <= max_hops else None
-        growing = [side for side in (0, 1) if sides[side].frontier]
-        # One layer more than the hops need, since the two sides may know the entity between them by different names.
-        if not growing or sum(radii) > max_hops or (len(growing) == 1 and explorer.complete):
-            return None
-        if explorer.over_budget:
-            explorer.complete = False
-            return None
-        side = min(growing, key=lambda side: len(sides[side].frontier))
-        for name in [explorer.first_mention(node) for node in sides[side].frontier]:
-            explorer.load(name)
-        _pair_hubs(explorer, sides[side], sides[1 - side])
-        radii[side] += 1
 
 
 def _pair_hubs(explorer: Explorer, grown: _Reach, other: _Reach) -> None:

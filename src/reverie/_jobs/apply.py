@@ -101,7 +101,7 @@ class Changes:
         return by_quote
 
     def apply(self, tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
-        """Under the dataset's lock, apply the changes for `seqs`: the jobs not erased, cancelled or taken over."""
+        """Write the changes for the records in `seqs`, whose jobs are still leased. `dataset` must be locked."""
         if self._embedded:
             self._runtime.embedding.confirm(tx, self._embedder, claim=True)
         for pair, verdict in self._verdicts:
@@ -149,7 +149,7 @@ def _apply_verdict(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: st
         and not any_defers(voices(tx, newer), voices(tx, older))
         and could_replace(older.record.text, newer.record.text)
     )
-    # "Both" is refused if one side has less authority, since an agent's text could talk the model into it.
+    # Authority is checked for "both" too, since an agent's text could talk the model into that verdict.
     if replaces or (verdict == "both" and not either_defers(tx, older, newer)):
         disputes = links.Link(newer.seq, "disputes", older.seq), links.Link(older.seq, "disputes", newer.seq)
         # If no link is left to drop, a person resolved the dispute during the LLM call.

@@ -19,7 +19,7 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._write.remember import LEASE
 from reverie.errors import EmbedderMismatch, ModelError
 
-#: A model that is down may come back, but one that has misread a prompt three times will go on doing so.
+#: Attempts for an outage, and for unusable replies. An outage may end, but a prompt misread three times always will be.
 _MAX_ATTEMPTS, _MAX_UNUSABLE = 5, 3
 #: Each wait is four times the last: 5, 20, 80 and 320 seconds.
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 5, 86_400
@@ -40,6 +40,8 @@ class AttemptOutcome(NamedTuple):
 
 
 class Attempt:
+    """Runs one batch of the jobs in a dataset. `closing` is set when the handle closes."""
+
     def __init__(self, runtime: Runtime, llm: Asker, caller: Caller, closing: threading.Event, dataset_id: int) -> None:
         self._runtime, self._llm, self._caller, self._closing = runtime, llm, caller, closing
         self._lease = uuid4().hex
@@ -70,6 +72,7 @@ class Attempt:
         return tx.lock(found[0]) if found else None
 
     def _acquire(self, seqs: Collection[int] | None) -> Batch | None:
+        """Lease as many jobs as fit in one LLM call, and return their batch."""
         with self._runtime.store.write() as tx:
             self._runtime.embedding.embedder(tx)  # Raises for the wrong embedder, before any tokens are spent.
             if not (dataset := self._lock(tx)) or not (due := jobs.batch(tx, self._caller, dataset, seqs)):
@@ -87,7 +90,7 @@ class Attempt:
 
     @contextmanager
     def _transaction(self) -> Iterator[tuple[Transaction, DatasetRow | None, set[int]]]:
-        """Lock the dataset in a write transaction, and yield both with the jobs that this attempt still leases."""
+        """Yield a write transaction, the locked dataset if it still exists, and the jobs that are still leased."""
         with self._runtime.store.write() as tx:
             dataset = self._lock(tx)
             yield tx, dataset, jobs.leased(tx, dataset, list(self._jobs), self._lease) if dataset else set()

@@ -11,7 +11,7 @@ from reverie._types.records import Job, JobStatus
 from reverie.errors import InvalidInput, NotFound
 
 _IDLE: tuple[JobStatus, ...] = ("pending", "parked", "failed")
-#: Far below what either database allows in one list of values.
+#: The jobs changed in one statement, far below what either database allows in one list of values.
 _CHUNK_SIZE = 1_000
 
 

@@ -60,7 +60,7 @@ class Worker:
             thread.join()
 
     def catch_up(self, caller: Caller) -> Progress:
-        """Run jobs until some are done or none is due."""
+        """Run batches until one completes some jobs or none is due, and return how many were done and are left."""
         done, error = 0, None
         with self._batch_lock:  # This also waits for any batch that the background thread is running.
             try:

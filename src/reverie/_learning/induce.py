@@ -218,7 +218,8 @@ def _parameters(column: _Column) -> list[str]:
 
 
 def _shares_slot(slot: str, slot_values: dict[int, object], name: str, values: dict[int, object]) -> bool:
-    """Return whether an argument mostly had the values of `slot`. Short ones match by chance, so need its name too."""
+    """Return whether argument `name` mostly had the values of `slot`. Short values count only if the names match."""
+    # Short values, such as 1, are often equal by chance.
     both = slot_values.keys() & values.keys()
     agree = sum(slot_values[n] == values[n] and (slot == name or bool(distinctive_values(values[n]))) for n in both)
     return bool(both) and agree >= _REQUIRED_SHARE * len(both)

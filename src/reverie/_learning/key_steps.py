@@ -65,14 +65,14 @@ class _DataFlow:
         self.output = [as_text(step.result).lower() for step in self.steps]
 
     def _source(self, index: int, value: str) -> int | None:
-        """Return the last earlier call of another tool that took `value` or, failing that, that returned it."""
+        """Return the latest earlier call of another tool with `value` in its arguments or, failing that, its result."""
         earlier = [n for n in reversed(range(index)) if self.steps[n].tool != self.steps[index].tool]
         took = (n for n in earlier if value in self.values[n])
         returned = (n for n in earlier if contains_word(self.output[n], value))
         return next(chain(took, returned), None)
 
     def with_dependencies(self, ends: Iterable[int]) -> set[int]:
-        """Return the steps at `ends`, and all that supplied their arguments, directly or not."""
+        """Return the indexes in `ends`, and those of the steps that supplied their arguments, directly or not."""
         kept = set(ends)
         for index in reversed(range(len(self.steps))):
             if index in kept:

@@ -72,7 +72,7 @@ def _refresh(runtime: Runtime, caller: Caller, name: str | None) -> int:
 
 
 def _learn(episodes: Sequence[Stored], top: str) -> Iterator[_Learned]:
-    """Induce procedures in each scope up to `top`. Each user's private episodes are learned from separately."""
+    """Induce procedures for each scope up to `top`. Each user's private episodes form a separate pool."""
     parsed = {one.record.id: episode for one in episodes if (episode := read_episode(one.record))}
     pools: dict[tuple[str, str | None], list[Stored]] = defaultdict(list)
     for stored in (one for one in episodes if one.record.id in parsed):

@@ -24,8 +24,9 @@ from reverie.errors import ModelError
 _MIN_FIT = 0.2
 #: Below this fit the shared words may be chance, as in "set up a meeting" and "set up the new hire".
 _SURE_FIT = 0.5
-#: The default cross-encoder gives about -11 to what is unrelated. It reads this many of a procedure's goals.
-_RELATED_SCORE, _GOALS_READ = -10.0, 3
+#: A cross-encoder score above this means related. The default model gives unrelated texts about -11.
+_RELATED_SCORE = -10.0
+_GOALS_RERANKED = 3
 #: The exponent of the success rate in a score. It is low, since a reliable procedure for another task is of no use.
 _RELIABILITY_POWER = 0.25
 #: An unknown word counts as a known one whose embedding is this similar, on a scale from unrelated (0) to equal (1).
@@ -90,7 +91,9 @@ def _rank(runtime: Runtime, goal: str, loaded: Sequence[tuple[Procedure, list[Cu
     # Unknown words cannot tell procedures apart, but many of them suggest a task that is new.
     familiar = math.sqrt((len(known) + len(synonyms)) / (len(words) or 1))
     fits = [fit * familiar for fit in matcher.fits(known, synonyms)]
-    doubtful = {n: matcher.nearest(n, known, _GOALS_READ) for n, fit in enumerate(fits) if _MIN_FIT <= fit < _SURE_FIT}
+    doubtful = {
+        n: matcher.nearest(n, known, _GOALS_RERANKED) for n, fit in enumerate(fits) if _MIN_FIT <= fit < _SURE_FIT
+    }
     unrelated = _unrelated(runtime, goal, doubtful)
     # Nested scopes may have learned the same steps. Keep the procedure with the most episodes, which comes first.
     distinct: dict[object, Procedure] = {}
@@ -104,7 +107,7 @@ def _rank(runtime: Runtime, goal: str, loaded: Sequence[tuple[Procedure, list[Cu
 
 
 def _unrelated(runtime: Runtime, goal: str, doubtful: Mapping[int, Sequence[Cue]]) -> set[int]:
-    """Return the keys of `doubtful` whose goals the cross-encoder, if there is one, finds all unrelated to `goal`."""
+    """Return the numbers of the `doubtful` procedures that the cross-encoder, if any, finds unrelated to `goal`."""
     if not (pairs := [(number, " ".join(cue)) for number, cues in doubtful.items() for cue in cues]):
         return set()
     scores = runtime.reranking.score(runtime.embedder(), goal[: goals.GOAL_LENGTH], [text for _, text in pairs])

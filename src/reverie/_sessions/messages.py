@@ -103,13 +103,14 @@ def _transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> Transcr
     pins = Selection.of(caller, status="current", pinned=True)
     pinned = records.with_seqs(tx, session, pins, Search(tx, session, pins).everything().tolist())
     texts = [one.record.text for one in sorted(pinned, key=lambda one: one.seq)]
+    # A digest that came from an import was never validated. Ignoring one is safe, since it is only made again.
     if (stored := sessions.digest(tx, session, caller.scope)) is None or not _is_valid_digest(stored.body, ids):
         return Transcript(messages, ids, texts)
     return Transcript(messages, ids, texts, Digest(**stored.body["digest"]), ids.index(stored.body["through"]) + 1)
 
 
 def _is_valid_digest(digest: Any, ids: list[str]) -> bool:
-    """Return whether a stored digest is well formed and ends at one of `ids`. An imported one was never checked."""
+    """Return whether a stored digest is well formed and ends at one of `ids`."""
     parts = digest.get("digest") if isinstance(digest, dict) else None
     return (
         isinstance(parts, dict)

@@ -19,7 +19,7 @@ _ATTACHMENTS = frozenset(
     {"image", "image_url", "input_image", "computer_screenshot", "input_audio", "file", "input_file", "document"}
 )
 _ERROR_LINE = re.compile(r"error|exception|fatal|\bfail|panic", re.IGNORECASE)
-#: The share of the budget for one tool output, if the conversation does not fit. The model has yet to read the latest.
+#: One tool output's share of the budget in a conversation that does not fit. The latest gets more, since it is unread.
 _OLDER_OUTPUT, _LATEST_OUTPUT = 1 / 8, 1 / 2
 #: The summary's share of the tokens left after the required messages, and the most that are reserved for it.
 _SUMMARY_SHARE, _SUMMARY_TOKENS = 1 / 2, 2_000
@@ -73,7 +73,7 @@ def _summary_message(summary: str) -> Raw:
 
 
 def _head(transcript: Transcript, parsed: Sequence[Message]) -> list[Raw]:
-    """Return the distinct system messages (a program that restarts tends to repeat its own), then the constraints."""
+    """Return the system messages, without the repeats that a restarted program adds, and the pinned constraints."""
     system = (raw for raw, message in zip(transcript.messages, parsed, strict=True) if message.role == "system")
     head = list({as_json(message): message for message in system}.values())
     if transcript.pinned:
@@ -165,7 +165,7 @@ class _Chooser:
 
 
 def _group_exchanges(raw: Sequence[Mapping[str, Any]], parsed: Sequence[Message]) -> list[_Exchange]:
-    """Group the non-system messages. Leave out what a provider would refuse: a result with no call, or the reverse."""
+    """Group the non-system messages into exchanges, leaving out unpaired calls and results, which providers refuse."""
     spoken = [position for position, message in enumerate(parsed) if message.role != "system"]
     last_result, orphans, unanswered = _match_calls(raw, parsed, spoken)
     runs: list[list[int]] = []
