@@ -10,7 +10,7 @@ from chromium import NoBrowser, program
 from playwright.sync_api import expect, sync_playwright
 
 from reverie import Memory, server
-from reverie.server.explorer import SignInLink
+from reverie.server._explorer import SignInLink
 from reverie.testing import HashEmbedder
 
 # Only so that a page that never settles fails its test.

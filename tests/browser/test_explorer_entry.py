@@ -6,7 +6,7 @@ import httpx
 from playwright.sync_api import expect
 
 from reverie import ModelError
-from reverie.server.explorer import SignInLink
+from reverie.server._explorer import SignInLink
 from reverie.testing import HashEmbedder
 
 CLI = "from reverie.cli import main; sys.exit(main(sys.argv[1:]))"

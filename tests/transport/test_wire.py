@@ -15,11 +15,11 @@ from reverie._protocol.base import Caller
 from reverie._protocol.recall import Recall
 from reverie._protocol.records import GetStats
 from reverie._protocol.wire import codec
-from reverie._protocol.wire.json_schemas import schemas
 from reverie._protocol.wire.routes import NAMES, NOT_SERVED, ROUTES
 from reverie._protocol.write import Note, Renew, Update
 from reverie._transport.local import OPERATIONS
 from reverie._types.warnings import collected_warnings, warn
+from reverie.server._openapi import document
 
 ANA = Caller(user="ana")
 
@@ -38,9 +38,12 @@ def test_every_operation_has_one_route_or_a_reason_to_have_none():
 
 
 def test_every_route_has_schemas_and_refuses_unknown_fields():
-    described = schemas()
-    assert described.requests.keys() == described.results.keys() == ROUTES.keys()
-    assert described.components["Note"]["additionalProperties"] is False
+    described = document()
+    for route in ROUTES:
+        operation = described["paths"][f"/v1/{route}"]["post"]
+        assert "schema" in operation["requestBody"]["content"]["application/json"]
+        assert "schema" in operation["responses"]["200"]["content"]["application/json"]
+    assert described["components"]["schemas"]["Note"]["additionalProperties"] is False
     for route in ROUTES:
         with pytest.raises(InvalidInput, match=r"unknown option 'colour'|is missing"):
             decoded(route, {"colour": 1})

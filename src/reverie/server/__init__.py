@@ -1,6 +1,6 @@
 """The public API over HTTP. docs/server.md describes it."""
 
-from reverie.errors import MissingExtra
+from reverie import MissingExtra
 
 try:
     import fastapi  # noqa: F401

@@ -1,4 +1,4 @@
-"""Running an app on a socket until the process is told to stop."""
+"""Running the app with uvicorn: the listening socket, logging and shutdown."""
 
 import logging
 import signal
@@ -8,22 +8,22 @@ import threading
 import uvicorn
 from starlette.types import ASGIApp
 
-from reverie.errors import InvalidInput
-from reverie.server._middleware import log, where
+from reverie import InvalidInput
+from reverie.server._middleware import describe_failure, log
 
-LOOPBACK = "127.0.0.1"
+_LOOPBACK = "127.0.0.1"
 #: Longer than the minute after which most load balancers drop an idle connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
 
 
-def listen(host: str = LOOPBACK, port: int = 0) -> tuple[socket.socket, str]:
-    """A socket that already takes connections, and its URL. Port 0 is any free one."""
-    is_six = ":" in host
+def listen(host: str = _LOOPBACK, port: int = 0) -> tuple[socket.socket, str]:
+    """Return a socket that listens on `host` and `port`, and its URL. Port 0 picks a free port."""
+    is_ipv6 = ":" in host
     try:
-        if not host.strip():  # To a socket, that means every interface.
+        if not host.strip():  # A blank host would listen on every interface.
             raise OSError("the address is blank")
         listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if is_six else socket.AF_INET, backlog=2048
+            (host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET, backlog=2048
         )
     except (OSError, OverflowError, TypeError) as error:
         raise InvalidInput(
@@ -31,21 +31,21 @@ def listen(host: str = LOOPBACK, port: int = 0) -> tuple[socket.socket, str]:
         ) from error
     # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener, f"http://{f'[{host}]' if is_six else host}:{listener.getsockname()[1]}"
+    return listener, f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
 
 
-class _Discreet(logging.Formatter):
-    """Other libraries' messages may quote a request, so only their source is kept."""
+class _RedactingFormatter(logging.Formatter):
+    """A log formatter that keeps only the source of other libraries' messages, since they may quote a request."""
 
     def format(self, record: logging.LogRecord) -> str:
         error = record.exc_info[1] if record.exc_info else None
         if record.name == log.name:
             message = record.getMessage()
         elif error:
-            message = f"{record.name}: {where(error)}"
-        elif record.name == "py.warnings":  # Where it was raised, and its class.
+            message = f"{record.name}: {describe_failure(error)}"
+        elif record.name == "py.warnings":  # Keep only the warning's location and class.
             message = ": ".join(record.getMessage().split(": ", 2)[:2])
-        elif record.name.startswith("uvicorn"):  # Its messages are fixed texts, once their arguments are left out.
+        elif record.name.startswith("uvicorn"):  # Without their arguments, its messages are fixed texts.
             message = f"{record.name}: {record.msg}"
         else:
             message = f"{record.name}:{record.lineno} reported a problem"
@@ -53,16 +53,16 @@ class _Discreet(logging.Formatter):
 
 
 def log_to_stderr(*, requests: bool = True) -> None:
-    """Set up the process's logging, for a program that is nothing but this server."""
+    """Replace the whole process's logging with a log on standard error, with a line for each request if `requests`."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Discreet())
+    handler.setFormatter(_RedactingFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO if requests else logging.WARNING)
 
 
 def serve(app: ASGIApp, listener: socket.socket, *, grace_seconds: int = 30) -> None:
-    """Serve until SIGTERM or SIGINT. Then take no more connections, finish what is under way, and return."""
+    """Serve `app` on `listener` until SIGTERM or SIGINT, then wait up to `grace_seconds` for open requests."""
     config = uvicorn.Config(
         app,
         log_config=None,

@@ -1,4 +1,4 @@
-"""What a server takes, and from whom."""
+"""The server's settings and fixed limits."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from reverie._protocol.base import Checked
 from reverie._types import validation as v
 
-#: A run's state may have 100 levels, and this leaves room for the request around it.
+#: The deepest nesting of a JSON body. A run's state may have 100 levels, and the request around it adds more.
 MAX_DEPTH = 128
 #: A key that has been idle may send this many seconds' requests at once.
 BURST_SECONDS = 10
@@ -17,32 +17,32 @@ BURST_SECONDS = 10
 _Positive = Annotated[int, Field(ge=1)]
 
 
-def _host(name: str) -> str:
+def _check_host(name: str) -> str:
     if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
         raise ValueError(f"{name!r} must be a host's name with no scheme, port or wildcard, such as memory.example")
     return name.lower()
 
 
-def _origin(origin: str) -> str:
+def _check_origin(origin: str) -> str:
     if not re.fullmatch(r"https?://[\w.:\[\]-]+", origin, re.ASCII):
         raise ValueError(f"{origin!r} must be a scheme and a host with no path, such as https://app.example")
     return origin.lower()
 
 
 class Settings(Checked):
-    """`Settings.of(...)` reports a wrong value as `InvalidInput`."""
+    """The options of `create_app`. Build them with `Settings.of(...)`, which raises `InvalidInput` for a bad value."""
 
-    #: The names that the server is reached by, apart from localhost and plain addresses.
-    hosts: v.Many[Annotated[str, AfterValidator(_host)]] = ()
-    #: Web pages of other origins that may call it.
-    origins: v.Many[Annotated[str, AfterValidator(_origin)]] = ()
+    #: The allowed values of the Host header, apart from localhost and IP addresses.
+    hosts: v.Many[Annotated[str, AfterValidator(_check_host)]] = ()
+    #: Other origins whose web pages may call the server.
+    origins: v.Many[Annotated[str, AfterValidator(_check_origin)]] = ()
     max_body_bytes: _Positive = 32_000_000
     max_upload_bytes: _Positive = 100_000_000
     #: Requests a second for each key, on this server. Zero means no limit.
     rate: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 200
     #: Whether read-only keys may spend the LLM's budget, which the writers' background jobs share.
     llm_for_readers: bool = False
-    #: Asked first about each bearer token. It returns the token's user, or None to leave it to the stored keys.
+    #: A function that returns the user of a bearer token, or None to try the stored keys.
     authenticate: Callable[[str], str | None] | None = None
-    #: Trades the code of an explorer's sign-in link for a bearer token, or for None if it is no good.
+    #: A function that returns a bearer token for the code in an explorer's sign-in link, or None if it is invalid.
     redeem: Callable[[str], str | None] | None = None

@@ -114,7 +114,7 @@ def ui(
 def serve_explorer(cli: Invocation, memory: Memory, *, port: int = 0, no_browser: bool) -> None:
     """Serve the explorer on localhost with a one-time sign-in link, until Ctrl-C."""
     from reverie import server
-    from reverie.server.explorer import SignInLink
+    from reverie.server._explorer import SignInLink
 
     link = SignInLink(memory.whoami().user)
     listener, url = server.listen(port=port)

@@ -1,9 +1,4 @@
-"""The explorer: a page that shows a store through the public API. docs/explorer.md describes it.
-
-Serving the page's files, which hold no data and so need no key.
-
-The one-time link that `reverie ui` prints, and the route that trades it for a key.
-"""
+"""The explorer, a web page that shows a store: its static files and its sign-in. docs/explorer.md describes it."""
 
 import secrets
 import threading
@@ -16,44 +11,43 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from reverie import InvalidInput, Unauthenticated
 from reverie._protocol.base import Checked
 from reverie._protocol.wire import codec
-from reverie.errors import InvalidInput, Unauthenticated
-from reverie.server._routes import json_response, read
+from reverie.server._http import json_response, read_body
 from reverie.server._settings import Settings
 
 _STATIC = Path(__file__).with_name("static")
-#: Not left to the system, whose table on Windows may call a script plain text.
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_POLICY = (
+#: `mimetypes` is not used, because on Windows it may report a script as plain text.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_CONTENT_POLICY = (
     "default-src 'none'",
     *(f"{sort}-src 'self'" for sort in ("script", "style", "img", "connect")),
     *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors", "trusted-types")),
-    # With no policy allowed to make one, no string can be parsed as markup.
+    # No Trusted Types policy is allowed, so the page can never parse a string as markup.
     "require-trusted-types-for 'script'",
 )
 _HEADERS = {
-    "Content-Security-Policy": "; ".join(_POLICY),
+    "Content-Security-Policy": "; ".join(_CONTENT_POLICY),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
+_MAX_SIGN_IN_BYTES = 1_000
 
 
 @cache
 def _files() -> dict[str, Path]:
-    """A request picks from this table, so its path never reaches the file system."""
-    return {file.relative_to(_STATIC).as_posix(): file for file in _STATIC.rglob("*") if file.suffix in _TYPES}
+    """Return the static files by URL path. Requests are looked up here, so their paths never reach the file system."""
+    return {file.relative_to(_STATIC).as_posix(): file for file in _STATIC.rglob("*") if file.suffix in _MEDIA_TYPES}
 
 
-def file(request: Request) -> Response:
+def static_file(request: Request) -> Response:
+    """Serve one of the page's files. They hold no stored data, so no key is needed."""
     if (found := _files().get(request.path_params.get("name", "index.html"))) is None:
         raise HTTPException(404)
-    return Response(found.read_bytes(), headers=_HEADERS, media_type=_TYPES[found.suffix])
-
-
-_MOST_BYTES = 1_000
+    return Response(found.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[found.suffix])
 
 
 def _matches(given: str, secret: str | None) -> bool:
@@ -61,7 +55,7 @@ def _matches(given: str, secret: str | None) -> bool:
 
 
 class SignInLink:
-    """Its code works once, and gives a key that only this process knows."""
+    """The link that `reverie ui` prints. Its code can be exchanged once for a key that only this process knows."""
 
     def __init__(self, user: str) -> None:
         self._user, self._key = user, secrets.token_urlsafe()
@@ -69,11 +63,11 @@ class SignInLink:
         self._lock = threading.Lock()
 
     def address(self, url: str, dataset: str | None = None) -> str:
-        """The code is in the fragment, which a browser sends to no server and no log."""
+        """Return the link to the server at `url`. The code is in the fragment, which reaches no server or log."""
         return f"{url}/#/search?" + urlencode({**({"dataset": dataset} if dataset else {}), "code": self._code})
 
     def settings(self) -> Settings:
-        return Settings(authenticate=self._holder, redeem=self._redeem)
+        return Settings(authenticate=self._authenticate, redeem=self._redeem)
 
     def _redeem(self, code: str) -> str | None:
         with self._lock:
@@ -82,22 +76,22 @@ class SignInLink:
             self._code = None
         return self._key
 
-    def _holder(self, key: str) -> str | None:
+    def _authenticate(self, key: str) -> str | None:
         return self._user if _matches(key, self._key) else None
 
 
-class _Offer(Checked):
+class _SignIn(Checked):
     code: str
 
 
 async def sign_in(settings: Settings, request: Request) -> Response:
-    """A GET tells the page how this server signs people in, and a POST redeems a link."""
+    """For a GET, say whether people sign in by link or by key. For a POST, exchange a link's code for a key."""
     if request.method != "POST":
         return json_response(codec.dumps({"by": "link" if settings.redeem else "key"}))
     try:
-        offer = _Offer.model_validate_json(await read(request, _MOST_BYTES))
+        body = _SignIn.model_validate_json(await read_body(request, _MAX_SIGN_IN_BYTES))
     except ValidationError:
         raise InvalidInput('the body must be JSON of the form {"code": "..."}') from None
-    if (key := settings.redeem and settings.redeem(offer.code)) is None:
+    if (key := settings.redeem and settings.redeem(body.code)) is None:
         raise Unauthenticated("this link has been used already, or is not this server's")
     return json_response(codec.dumps({"key": key}))
