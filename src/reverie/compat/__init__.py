@@ -1,1 +1,1 @@
-"""Other systems' interfaces, over the public API."""
+"""The APIs of other memory systems, implemented on Reverie."""

@@ -1,11 +1,11 @@
-"""cognee's calls on a Reverie store: `from reverie.compat import cognee`."""
+"""cognee's API on a Reverie store: `from reverie.compat import cognee`. docs/cognee.md describes it."""
 
-from reverie.compat.cognee import datasets, exceptions, prune
+from reverie.compat.cognee import exceptions
 from reverie.compat.cognee._agent import LLMGateway, agent_memory, get_current_agent_memory_context
 from reverie.compat.cognee._connection import User, configure, get_default_user, setup
+from reverie.compat.cognee._datasets import datasets
 from reverie.compat.cognee._recall import SearchType, recall, search
-from reverie.compat.cognee._results import RememberResult
-from reverie.compat.cognee._write import add, cognify, forget, improve, remember
+from reverie.compat.cognee._write import RememberResult, add, cognify, forget, improve, prune, remember
 
 __all__ = [
     "LLMGateway",

@@ -13,7 +13,7 @@ from reverie.compat.cognee._connection import load_env
 
 _USAGE = "usage: python -m reverie.compat.cognee SCRIPT [ARGS]\n"
 
-#: The modules that scripts import from, and the names that each has.
+#: The cognee modules that scripts import, and the names that each one provides.
 _MODULES = {
     "cognee": cognee.__all__,
     "cognee.api.v1.search": ["SearchType", "search"],
@@ -34,14 +34,15 @@ class _Module(ModuleType):
         raise AttributeError(f"{self.__name__}.{name} is not supported by Reverie; docs/cognee.md lists what is")
 
 
-def _module(name: str) -> ModuleType:
+def _install_module(name: str) -> ModuleType:
+    """Return the stand-in for the cognee module `name`, and add it and its parents to `sys.modules` if need be."""
     if not isinstance(sys.modules.get(name), _Module):
         module = sys.modules[name] = _Module(name)
         module.__path__ = []  # So that no other submodule is found, even if the real cognee is installed.
         module.__spec__ = ModuleSpec(name, None, is_package=True)
-        parent, _, own = name.rpartition(".")
+        parent, _, child = name.rpartition(".")
         if parent:
-            setattr(_module(parent), own, module)
+            setattr(_install_module(parent), child, module)
     return sys.modules[name]
 
 
@@ -60,7 +61,7 @@ def main(arguments: list[str]) -> int:
         return 1
     for path, names in _MODULES.items():
         for name in names:
-            setattr(_module(path), name, getattr(cognee if name in cognee.__all__ else exceptions, name))
+            setattr(_install_module(path), name, getattr(cognee if name in cognee.__all__ else exceptions, name))
     sys.argv = arguments
     sys.path[: 0 if sys.flags.safe_path else 1] = [str(folder)]  # In place of the current folder, which `-m` adds.
     runpy.run_path(arguments[0], run_name="__main__")

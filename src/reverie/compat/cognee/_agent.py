@@ -1,4 +1,4 @@
-"""`agent_memory` and `LLMGateway`."""
+"""cognee's `agent_memory` decorator and `LLMGateway`."""
 
 import asyncio
 import inspect
@@ -11,14 +11,12 @@ from reverie._client.agent.call import AgentSettings
 from reverie._client.agent.decorator import Agent
 from reverie._protocol.base import OMITTED, View, or_omitted
 from reverie._transport.handle import Handle
-from reverie.compat.cognee._connection import DEFAULT_DATASET, client, user_name
-from reverie.compat.cognee._results import WRITE
-from reverie.compat.cognee.exceptions import refuse
+from reverie.compat.cognee._connection import DEFAULT_DATASET, WRITE_MARK, get_client, refuse_unsupported, user_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-#: cognee's callers cannot give a limit, and a model that reasons counts that as output.
+#: Generous, because cognee's callers cannot set a limit, and a model's reasoning counts as output.
 _REPLY_TOKENS = 4_096
 
 
@@ -38,34 +36,34 @@ def agent_memory(
     customer_from: str | None = None,
     **unsupported: object,
 ) -> Callable[[F], F]:
-    """Recall before each call of an async function, for the `LLMGateway` calls inside it, and perhaps save a trace.
+    """Return a decorator that recalls before each call of an async function, for the `LLMGateway` calls inside it.
 
-    `customer` and `customer_from` are not cognee's. They say whose a trace is, as for `Memory.agent`.
+    `customer` and `customer_from` are Reverie's additions. They say whose a saved trace is, as for `Memory.agent`.
     """
-    refuse("agent_memory", unsupported)
+    refuse_unsupported("agent_memory", unsupported)
     queries = [query for query in (memory_query_fixed, memory_query_from_method) if query is not None]
     if len(queries) > 1 or (with_memory and not queries):
         raise InvalidInput("agent_memory needs exactly one of memory_query_fixed and memory_query_from_method")
-    user_name(user)
+    user_name(user)  # Refuse a bad user when decorating, and not at the first call.
     name = View.of(dataset=or_omitted(dataset_name)).dataset or DEFAULT_DATASET
-    options: dict[str, Any] = {
-        "recall": with_memory,
-        "trace": save_traces or save_session_traces,
-        "query": memory_query_fixed,
-        "query_from": memory_query_from_method,
-        "instructions": memory_system_prompt,
-        "limit": memory_top_k,
-        "session": session_id,
-        "customer_from": customer_from,
-    }
-    settings = AgentSettings.of(**options, customer=customer)
+    settings = AgentSettings.of(
+        recall=with_memory,
+        trace=save_traces or save_session_traces,
+        query=memory_query_fixed,
+        query_from=memory_query_from_method,
+        instructions=memory_system_prompt,
+        limit=memory_top_k,
+        session=session_id,
+        customer=customer,
+        customer_from=customer_from,
+    )
 
-    def open() -> Handle:
-        """Called at each call of the function, since cognee's settings may come after the decorator."""
-        own = client(user)
-        return own.memory.view(dataset=own.dataset(name))._handle
+    def open_handle() -> Handle:
+        # This runs at each call of the function, because `configure` may be called after the decorator.
+        client = get_client(user)
+        return client.memory.view(dataset=client.dataset(name))._handle
 
-    agent = Agent(open, settings, {WRITE: True})
+    agent = Agent(open_handle, settings, {WRITE_MARK: True})
 
     def decorate(function: F) -> F:
         if not inspect.iscoroutinefunction(function):
@@ -83,6 +81,7 @@ class AgentMemoryContext:
 
 
 def get_current_agent_memory_context() -> AgentMemoryContext | None:
+    """Return what `agent_memory` recalled for the running function, or None outside a decorated function."""
     call = current_call.get()
     return AgentMemoryContext(call.name, call.found.question, call.context) if call else None
 
@@ -92,13 +91,15 @@ class LLMGateway:
     async def acreate_structured_output(
         text_input: str, system_prompt: str, response_model: type[T], **unsupported: object
     ) -> T:
-        """An instance of a pydantic class, or a `str`. In a decorated function, its memory goes before the input."""
-        refuse("LLMGateway.acreate_structured_output", unsupported)
+        """Return the LLM's reply as a `response_model` or `str`. Under `agent_memory`, the prompt gets its memory."""
+        refuse_unsupported("LLMGateway.acreate_structured_output", unsupported)
 
         def ask() -> T:
-            own, system = client(), system_prompt or None
-            if not own.has_llm:
+            client, system = get_client(), system_prompt or None
+            if not client.has_llm:
                 raise ModelError("LLMGateway needs an LLM; set LLM_API_KEY or LLM_ENDPOINT, and LLM_MODEL")
-            return cast(T, own.memory.llm(text_input, system=system, output=response_model, max_tokens=_REPLY_TOKENS))
+            return cast(
+                T, client.memory.llm(text_input, system=system, output=response_model, max_tokens=_REPLY_TOKENS)
+            )
 
         return await asyncio.to_thread(ask)

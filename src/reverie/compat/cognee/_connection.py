@@ -1,86 +1,59 @@
-"""The one store that cognee's module-level calls share, and who is calling.
-
-cognee's settings for an LLM, from the environment and a `.env` file.
-"""
+"""The store that all of cognee's module-level calls share, the calling user, and cognee's LLM settings."""
 
 import asyncio
 import atexit
 import functools
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from reverie import InvalidInput, Memory, MissingExtra
 from reverie._client.signatures import check_call
+from reverie._protocol.agent import Mark
 from reverie._protocol.base import OMITTED
 from reverie._types.urls import server_url
 from reverie.llms import LLM, AnthropicLLM, OpenAILLM
-
-#: cognee's own.
-_DEFAULT_MODEL = "openai/gpt-5.6-luna"
-#: These say how to reach a model, and are no part of its name. Others are, as in "meta-llama/Llama-3.1-8B".
-_ROUTES = set(
-    "openai anthropic azure deepseek gemini groq hosted_vllm lm_studio mistral ollama ollama_chat openrouter".split()  # noqa: SIM905
-)
-
-
-def load_env(*folders: Path) -> None:
-    """Read the nearest `.env` in or above the first of these that has one. What is already set stays."""
-    candidates = (place / ".env" for folder in folders for place in (folder, *folder.parents))
-    if file := next(filter(Path.is_file, candidates), None):
-        try:
-            from dotenv import load_dotenv
-        except ImportError:
-            raise MissingExtra.of("cognee", f"Reading {file}") from None
-        load_dotenv(file)
-
-
-def chosen_llm() -> LLM | None:
-    """None leaves the choice to REVERIE_LLM."""
-    key, endpoint = os.environ.get("LLM_API_KEY") or None, os.environ.get("LLM_ENDPOINT") or None
-    if os.environ.get("REVERIE_LLM") or not (key or endpoint):
-        return None
-    named, provider = os.environ.get("LLM_MODEL") or _DEFAULT_MODEL, os.environ.get("LLM_PROVIDER", "").lower()
-    prefix, slash, rest = named.partition("/")
-    model = rest if slash and prefix in _ROUTES else named
-    if provider in ("", "openai", "custom") and slash:
-        provider = prefix
-    # With no key of its own a client would send its provider's, from the environment, to the endpoint.
-    if provider == "anthropic" and (os.environ.get("LLM_PROVIDER") != "custom" or not endpoint):
-        return AnthropicLLM(model, base_url=endpoint, api_key=key or "unused")
-    if provider not in ("", "openai") and not endpoint:
-        raise InvalidInput(f"the LLM provider {provider!r} needs LLM_ENDPOINT, the address of an OpenAI-compatible API")
-    return OpenAILLM(model, base_url=endpoint, api_key=key or "unused")
-
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 DEFAULT_DATASET = "main_dataset"
+#: The metadata key that marks a record as written through this package. `prune` erases only such records.
+WRITE_MARK: Mark = "cognee_write"
+#: The same default as cognee's.
+_DEFAULT_MODEL = "openai/gpt-5.6-luna"
+#: Prefixes of LLM_MODEL that name a provider. Any other is part of the model's name, as in "meta-llama/Llama-3.1-8B".
+_PROVIDER_PREFIXES = set(
+    "openai anthropic azure deepseek gemini groq hosted_vllm lm_studio mistral ollama ollama_chat openrouter".split()  # noqa: SIM905
+)
 
 
 @dataclass(frozen=True)
 class User:
-    """`user=` takes a name, or any object with an `id`."""
+    """The result of `get_default_user`. A `user=` argument takes this, any other object with an `id`, or a name."""
 
     id: str
 
 
 @dataclass(frozen=True)
 class Client:
+    """A handle on the shared store that acts as one user."""
+
     memory: Memory
     user: str
     has_llm: bool
 
     def dataset(self, name: str) -> str:
-        """Return the name to write to. The default dataset is the user's own, whoever has shared theirs."""
+        """Return the dataset to write to for `name`. The default one is always the user's own, never a shared one."""
         return f"{self.user}/{name}" if name == DEFAULT_DATASET else name
 
 
 class _Connection:
+    """The shared store, which is opened on first use."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._options: dict[str, Any] = {}
@@ -110,12 +83,13 @@ _connection = _Connection()
 
 
 def configure(url: str | os.PathLike[str] | None = None, **options: Any) -> None:
-    """Close the store. The next call opens this one, with `Memory`'s keywords, and reads the settings again."""
+    """Close the current store, and set the `url` and the `Memory` keywords with which the next call opens one."""
     check_call("cognee.configure", Memory, url, **options)
     _connection.reset({"url": url, **options})
 
 
 def user_name(user: object) -> str | None:
+    """Validate a `user=` argument and return the user's name, or None if it was left out."""
     if user is OMITTED:
         return None
     if user is None:
@@ -127,13 +101,20 @@ def user_name(user: object) -> str | None:
     return str(id)
 
 
-def client(user: object = OMITTED) -> Client:
-    name, own = user_name(user), _connection.open()
-    return own if name is None else Client(own.memory.view(user=name), name, own.has_llm)
+def get_client(user: object = OMITTED) -> Client:
+    """Return a client that acts as `user`, or as the default user. Open the store if need be."""
+    name, default = user_name(user), _connection.open()
+    return default if name is None else Client(default.memory.view(user=name), name, default.has_llm)
+
+
+def refuse_unsupported(call: str, options: Mapping[str, object]) -> None:
+    """Raise `InvalidInput` if any of `options` is not None, so that `call` never ignores an option silently."""
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InvalidInput(f"cognee.{call}: Reverie does not support {', '.join(given)}; see docs/cognee.md")
 
 
 def threaded(function: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
-    """The function as one that is awaited, and runs on a thread."""
+    """Return an async version of `function` that runs on a thread."""
 
     @functools.wraps(function)
     async def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -145,9 +126,39 @@ def threaded(function: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
 @threaded
 def setup() -> None:
     """Open the store, and create it if need be. Any other call does that too."""
-    client()
+    get_client()
 
 
 @threaded
 def get_default_user() -> User:
-    return User(client().user)
+    """Return the user that a call acts as if it names none."""
+    return User(get_client().user)
+
+
+def load_env(*folders: Path) -> None:
+    """Load the first `.env` file found in or above `folders`. Variables that are already set keep their values."""
+    candidates = (place / ".env" for folder in folders for place in (folder, *folder.parents))
+    if file := next(filter(Path.is_file, candidates), None):
+        try:
+            from dotenv import load_dotenv
+        except ImportError:
+            raise MissingExtra.of("cognee", f"Reading {file}") from None
+        load_dotenv(file)
+
+
+def chosen_llm() -> LLM | None:
+    """Return the LLM that cognee's LLM_* variables describe, or None if they are unset or REVERIE_LLM is set."""
+    key, endpoint = os.environ.get("LLM_API_KEY") or None, os.environ.get("LLM_ENDPOINT") or None
+    if os.environ.get("REVERIE_LLM") or not (key or endpoint):
+        return None
+    setting, provider = os.environ.get("LLM_MODEL") or _DEFAULT_MODEL, os.environ.get("LLM_PROVIDER", "").lower()
+    prefix, slash, rest = setting.partition("/")
+    model = rest if slash and prefix in _PROVIDER_PREFIXES else setting
+    if provider in ("", "openai", "custom") and slash:
+        provider = prefix
+    # Given no key, an SDK would read the provider's real key from the environment and send it to the endpoint.
+    if provider == "anthropic" and (os.environ.get("LLM_PROVIDER") != "custom" or not endpoint):
+        return AnthropicLLM(model, base_url=endpoint, api_key=key or "unused")
+    if provider not in ("", "openai") and not endpoint:
+        raise InvalidInput(f"the LLM provider {provider!r} needs LLM_ENDPOINT, the address of an OpenAI-compatible API")
+    return OpenAILLM(model, base_url=endpoint, api_key=key or "unused")

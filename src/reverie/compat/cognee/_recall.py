@@ -1,23 +1,24 @@
-"""`recall` and `search`."""
+"""cognee's `recall` and `search`, and their results."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 from uuid import uuid4
 
 from pydantic import BaseModel
 
 from reverie import Found, InvalidInput, Match
 from reverie._protocol.base import OMITTED
-from reverie.compat.cognee._connection import Client, client, threaded
-from reverie.compat.cognee._results import Entry, SessionEntry, TraceEntry, named
-from reverie.compat.cognee.exceptions import refuse
+from reverie.compat.cognee._connection import Client, get_client, refuse_unsupported, threaded
+from reverie.compat.cognee._datasets import find_datasets
 
 _SYSTEM_PROMPT = "Answer the question briefly, from the recalled memory alone. If it does not hold the answer, say so."
 
 
 class SearchType(StrEnum):
+    """cognee's search types. docs/cognee.md lists the supported ones."""
+
     CHUNKS = "CHUNKS"
     CHUNKS_LEXICAL = "CHUNKS_LEXICAL"
     SUMMARIES = "SUMMARIES"
@@ -41,7 +42,7 @@ class SearchType(StrEnum):
     SKILLS = "SKILLS"
 
 
-#: The options of `Memory.recall` for the types that return records, and for those that return an answer.
+#: The supported search types and their options for `Memory.recall`. Retrievals return records, completions an answer.
 _RETRIEVALS: dict[str, dict[str, Any]] = {
     "CHUNKS": {},
     "CHUNKS_LEXICAL": {"method": "keywords"},
@@ -54,8 +55,36 @@ _COMPLETIONS: dict[str, dict[str, Any]] = {
 }
 
 
+class Entry(BaseModel):
+    """One result of `recall`: a record with its `id`, or an answer, whose `id` is None."""
+
+    source: Literal["graph", "session", "trace"]
+    text: str
+    id: str | None = None
+    score: float | None = None
+    dataset_name: str | None = None
+    #: An answer in the shape of `response_model`.
+    structured: Any = None
+
+    def __getitem__(self, key: str) -> Any:
+        """Support scripts written for the cognee releases that returned dicts, with the source under "_source"."""
+        return self.model_dump()["source" if key == "_source" else key]
+
+
+class SessionEntry(Entry):
+    question: str = ""
+    answer: str
+
+
+class TraceEntry(Entry):
+    origin_function: str
+    status: str
+
+
 @dataclass(frozen=True)
 class _Query:
+    """The arguments that `recall` and `search` share."""
+
     client: Client
     text: str
     type: str
@@ -71,26 +100,26 @@ class _Query:
             raise InvalidInput(f"Reverie does not support the query_type {self.type}; see docs/cognee.md")
 
     def find(self, datasets: list[str], **more: Any) -> Found:
-        # A recall always reads some dataset, so to read none it is given one that has never been written.
+        # A recall always searches some dataset, so to search none it is given a new, empty one.
         memory = self.client.memory if datasets else self.client.memory.view(dataset=uuid4().hex)
         options: dict[str, Any] = (_RETRIEVALS | _COMPLETIONS)[self.type] | {"session": self.session_id} | more
         found = memory.recall(
             self.text, datasets=datasets or None, limit=self.top_k, categories=self.node_name or None, **options
         )
-        return replace(found, matches=_distinct(found))
+        return replace(found, matches=_without_repeats(found))
 
     def entries(self, found: Found) -> list[Entry]:
-        """With no LLM, the context stands in for an answer."""
+        """Return an entry for each match or, if an answer is wanted and an LLM is set, session notes and the answer."""
         wants_answer = self.type in _COMPLETIONS and not self.only_context
         if not (found and wants_answer and (self.response_model or self.client.has_llm)):
-            return [_entry(match) for match in found]
+            return [_to_entry(match) for match in found]
         system, output = self.system_prompt or _SYSTEM_PROMPT, self.response_model or str
         reply = self.client.memory.llm(self.text, system=system, output=output, context=found)
         if isinstance(reply, BaseModel):
             answer = Entry(source="graph", text=reply.model_dump_json(), structured=reply.model_dump())
         else:
             answer = Entry(source="graph", text=str(reply))
-        return [*(_entry(match) for match in found if match.session), answer]
+        return [*(_to_entry(match) for match in found if match.session), answer]
 
 
 @threaded
@@ -109,16 +138,19 @@ def recall(
     user: object = OMITTED,
     **unsupported: object,
 ) -> list[Entry]:
-    """An answer, or the stored texts. With only `session_id`, a session that has a matching word ends the search."""
-    refuse("recall", unsupported)
-    own, wanted = client(user), _wanted(datasets, dataset_ids)
+    """Return one answer to `query_text` from all the datasets, or the matching texts.
+
+    With `session_id` and no datasets or `query_type`, a keyword match in the session's notes ends the search.
+    """
+    refuse_unsupported("recall", unsupported)
+    client, wanted = get_client(user), _ids_or_names(datasets, dataset_ids)
     type = query_type or SearchType.HYBRID_COMPLETION
-    query = _Query(own, query_text, type, top_k, only_context, session_id, system_prompt, node_name, response_model)
+    query = _Query(client, query_text, type, top_k, only_context, session_id, system_prompt, node_name, response_model)
     if session_id is not None and wanted is OMITTED and query_type is None:
         if notes := query.find([], method="keywords"):
-            return [_entry(match) for match in notes]
+            return [_to_entry(match) for match in notes]
         query = replace(query, session_id=None)
-    return query.entries(query.find([dataset.name for dataset in named(own, wanted)]))
+    return query.entries(query.find([dataset.name for dataset in find_datasets(client, wanted)]))
 
 
 @threaded
@@ -136,37 +168,37 @@ def search(
     node_name: Sequence[str] | None = None,
     **unsupported: object,
 ) -> list[dict[str, Any]]:
-    """For each dataset that has a match, its "search_result": texts, or for chunks and summaries dicts with "text"."""
-    refuse("search", unsupported)
-    own = client(user)
-    query = _Query(own, query_text, query_type, top_k, only_context, session_id, system_prompt, node_name)
+    """Return a dict for each matching dataset. Its "search_result" lists texts, or dicts for chunks and summaries."""
+    refuse_unsupported("search", unsupported)
+    client = get_client(user)
+    query = _Query(client, query_text, query_type, top_k, only_context, session_id, system_prompt, node_name)
     results = []
-    for dataset in named(own, _wanted(datasets, dataset_ids)):
+    for dataset in find_datasets(client, _ids_or_names(datasets, dataset_ids)):
         if entries := query.entries(query.find([dataset.name])):
             shown = [entry.model_dump() if query_type in _RETRIEVALS else entry.text for entry in entries]
             results.append({"dataset_id": dataset.id, "dataset_name": dataset.name, "search_result": shown})
     return results
 
 
-def _wanted(datasets: object, dataset_ids: object) -> object:
-    """Return the ids if there are any, and otherwise the names. None stays None unless the other has a value."""
+def _ids_or_names(datasets: object, dataset_ids: object) -> object:
+    """Return `dataset_ids` if given, and otherwise `datasets`. If only None was given, return None, to be refused."""
     if dataset_ids is OMITTED or (dataset_ids is None and datasets is not OMITTED):
         return datasets
     return dataset_ids
 
 
-def _distinct(matches: Iterable[Match]) -> list[Match]:
-    """A text that was written twice has two records."""
+def _without_repeats(matches: Iterable[Match]) -> list[Match]:
+    """Keep the first match of each text in a dataset or session. A text that was written twice has two records."""
     first: dict[tuple[str, str | None, str | None], Match] = {}
     for match in matches:
         first.setdefault((match.text, match.dataset, match.session), match)
     return list(first.values())
 
 
-def _entry(match: Match) -> Entry:
+def _to_entry(match: Match) -> Entry:
     text = "\n".join([match.text, *(f"No longer true: {part}" for part in match.outdated)])
-    own: dict[str, Any] = {"text": text, "id": match.id, "score": match.score, "dataset_name": match.dataset}
+    fields: dict[str, Any] = {"text": text, "id": match.id, "score": match.score, "dataset_name": match.dataset}
     if match.kind == "trace" and {"function", "status"} <= match.metadata.keys():
         function, status = str(match.metadata["function"]), str(match.metadata["status"])
-        return TraceEntry(source="trace", origin_function=function, status=status, **own)
-    return SessionEntry(source="session", answer=text, **own) if match.session else Entry(source="graph", **own)
+        return TraceEntry(source="trace", origin_function=function, status=status, **fields)
+    return SessionEntry(source="session", answer=text, **fields) if match.session else Entry(source="graph", **fields)
