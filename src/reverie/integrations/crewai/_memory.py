@@ -1,11 +1,4 @@
-"""A subclass of CrewAI's memory, since its agents, crews and flows accept nothing else.
-
-Telling CrewAI's listeners of saves and queries, as its own memory does.
-
-CrewAI copies an agent, as for `kickoff_for_each`, through a dict from which it builds its own default memory.
-
-The dict is made by the field's declared class and not by the memory's, so a subclass has no hook and `copy` is wrapped.
-"""
+"""`ReverieMemory`. It subclasses CrewAI's memory, since agents, crews and flows accept nothing else."""
 
 import asyncio
 import copy
@@ -23,78 +16,31 @@ from crewai.memory.unified_memory import Memory as CrewMemory
 from crewai.memory.utils import join_scope_paths
 
 from reverie import InvalidInput, Lens, Memory
+from reverie._protocol.agent import CREWAI_PRIVATE, CREWAI_PRIVATE_TO
 from reverie.integrations.crewai._storage import (
-    MARKS,
-    PRIVATE,
-    PRIVATE_TO,
-    WRITTEN,
+    RESERVED_KEYS,
+    WRITE_MARK,
     CheckedScope,
     Storage,
-    as_match,
-    as_note,
-    as_record,
-    learned,
-    selectors_of,
+    check_selectors,
+    extract_facts,
+    to_crew_match,
+    to_crew_record,
+    to_note,
 )
 
 R = TypeVar("R")
 
-
-def saving(memory: object, work: Callable[[], R], **fields: Any) -> R:
-    def completed(result: R, milliseconds: float, **own: Any) -> Any:
-        return e.MemorySaveCompletedEvent(save_time_ms=milliseconds, **own)
-
-    return _announced(memory, work, (e.MemorySaveStartedEvent, completed, e.MemorySaveFailedEvent), fields)
-
-
-def querying(memory: object, work: Callable[[], R], **fields: Any) -> R:
-    def completed(result: R, milliseconds: float, **own: Any) -> Any:
-        return e.MemoryQueryCompletedEvent(results=result, query_time_ms=milliseconds, **own)
-
-    return _announced(memory, work, (e.MemoryQueryStartedEvent, completed, e.MemoryQueryFailedEvent), fields)
-
-
-def _announced(
-    memory: object, work: Callable[[], R], events: tuple[Callable[..., Any], ...], fields: dict[str, Any]
-) -> R:
-    started, completed, failed = events
-    fields = {**fields, "source_type": "unified_memory"}
-    crewai_event_bus.emit(memory, started(**fields))
-    start = time.perf_counter()
-    try:
-        result = work()
-    except Exception as error:
-        crewai_event_bus.emit(memory, failed(error=str(error), **fields))
-        raise
-    crewai_event_bus.emit(memory, completed(result, (time.perf_counter() - start) * 1000, **fields))
-    return result
-
-
-@functools.cache
-def keep_in_copies(kind: type) -> None:
-    """From now on, an agent's copy shares its memory if that is of this class, or a scope or slice of one."""
-    original = BaseAgent.copy
-
-    @functools.wraps(original)
-    def copy(agent: Any) -> Any:
-        memory = agent.memory
-        if not isinstance(getattr(memory, "_memory", memory), kind):
-            return original(agent)
-        copied = original(agent.model_copy(update={"memory": None}))
-        copied.memory = memory
-        return copied
-
-    BaseAgent.copy = copy
-
-
 _WEIGHTS = ("semantic_weight", "recency_weight", "importance_weight", "recency_half_life_days")
 _OPTIONS = ("root_scope", "read_only", "llm", "default_importance", *_WEIGHTS)
 #: The source that `@human_feedback(learn=True)` gives its lessons by default.
-_LESSONS = "hitl"
+_FEEDBACK_SOURCE = "hitl"
+_SAVE_EVENTS = (e.MemorySaveStartedEvent, e.MemorySaveCompletedEvent, e.MemorySaveFailedEvent)
+_QUERY_EVENTS = (e.MemoryQueryStartedEvent, e.MemoryQueryCompletedEvent, e.MemoryQueryFailedEvent)
 
 
 class ReverieMemory(CrewMemory):
-    """`memory` is a handle, or the URL of a store to open. `options` are CrewAI's own."""
+    """A CrewAI memory on Reverie. `memory` is a handle or the URL of a store, and `options` are CrewAI's own."""
 
     _is_owner: bool = False
 
@@ -105,24 +51,24 @@ class ReverieMemory(CrewMemory):
                 "the store, the embedder and the dataset are options of the reverie.Memory that it is given"
             )
         super().__init__(**options)
-        keep_in_copies(ReverieMemory)
+        _patch_agent_copy()
         self._is_owner = not isinstance(memory, Memory)
         self._storage = Storage(memory if isinstance(memory, Memory) else Memory(memory))
         self.read_only: bool = self.read_only or self._storage.read_only
 
     def model_post_init(self, context: object) -> None:
-        """CrewAI's own opens LanceDB."""
+        """Replace CrewAI's version, which opens LanceDB."""
         self._llm_instance = None if isinstance(self.llm, str) else self.llm
 
     def __deepcopy__(self, memo: object = None) -> Self:
-        """A copy is another way in to the same store."""
+        """Return a copy that shares the store, and does not close it."""
         copied = copy.copy(self)
         copied._is_owner = False
         return copied
 
     @property
     def reverie(self) -> Memory:
-        """The handle underneath, for all that CrewAI has no word for."""
+        """The underlying `reverie.Memory`."""
         return self._storage.memory
 
     def remember(self, content: str, *args: Any, **options: Any) -> MemoryRecord | None:
@@ -140,35 +86,37 @@ class ReverieMemory(CrewMemory):
         agent_role: str | None = None,
         root_scope: str | None = None,
     ) -> list[MemoryRecord]:
-        """Unlike CrewAI's, it returns once they are stored, so no write is left waiting and no failure is lost."""
+        """Store `contents` and return their records. Unlike CrewAI's version, this waits, so no failure is lost."""
         if isinstance(contents, str):
             raise InvalidInput("contents must be a list of strings; for one, call remember")
         if self.read_only or not contents:
             return []
-        notes = [as_note(text, metadata, source, private) for text in contents]
-        home = self._storage.scope(join_scope_paths(self.root_scope if root_scope is None else root_scope, scope))
+        notes = [to_note(text, metadata, source, private) for text in contents]
+        target = self._storage.scope(join_scope_paths(self.root_scope if root_scope is None else root_scope, scope))
         if importance is None and "default_importance" in self.model_fields_set:
             importance = self.default_importance
 
         def save() -> list[MemoryRecord]:
-            view = self.reverie.view(scope=home)
+            view = self.reverie.view(scope=target)
             saved = view.remember_many(
                 notes,
-                scope=None if scope is None else home,  # With none, one below `home` is inferred.
+                scope=None if scope is None else target,  # None lets the store infer a scope below `target`.
                 categories=categories or None,
                 importance=importance,
-                kind="lesson" if source == _LESSONS else "fact",
-                origin="user" if source == _LESSONS else "agent",
+                kind="lesson" if source == _FEEDBACK_SOURCE else "fact",
+                origin="user" if source == _FEEDBACK_SOURCE else "agent",
             )
-            return [as_record(view.get(one.id), self._storage.base) for one in saved]
+            return [to_crew_record(view.get(one.id), self._storage.base) for one in saved]
 
-        return saving(self, save, value="\n".join(contents), metadata=metadata, agent_role=agent_role)
+        return self._with_events(
+            _SAVE_EVENTS, save, value="\n".join(contents), metadata=metadata, agent_role=agent_role
+        )
 
     def extract_memories(self, content: str) -> list[str]:
-        """By CrewAI's prompt if it was given an `llm`, and otherwise by `Memory.extract`."""
+        """Return the facts in `content`, using CrewAI's prompt if `llm` was given, and otherwise `Memory.extract`."""
         if "llm" in self.model_fields_set:
             return list(super().extract_memories(content))
-        return learned(content, self.reverie.extract)
+        return extract_facts(content, self.reverie.extract)
 
     def recall(
         self,
@@ -180,13 +128,13 @@ class ReverieMemory(CrewMemory):
         source: str | None = None,
         include_private: bool = False,
     ) -> list[MemoryMatch]:
-        """CrewAI asks for "deep" by default, so that is Reverie's "auto", which calls no LLM."""
+        """Return the best matches for `query`. CrewAI's default, "deep", is Reverie's "auto", which calls no LLM."""
         if depth not in ("shallow", "deep"):
             raise InvalidInput(f'depth must be "shallow" or "deep", not {depth!r:.60}')
         filters: list[dict[str, Any] | None] = [None]  # A recall leaves private records out unless it asks for them.
         if include_private or source is not None:
-            filters.append({PRIVATE: True} if include_private else {PRIVATE_TO: source})
-        weighed = not self.model_fields_set.isdisjoint(_WEIGHTS)
+            filters.append({CREWAI_PRIVATE: True} if include_private else {CREWAI_PRIVATE_TO: source})
+        has_weights = not self.model_fields_set.isdisjoint(_WEIGHTS)
         search = functools.partial(
             self.reverie.recall,
             query,
@@ -194,20 +142,36 @@ class ReverieMemory(CrewMemory):
             categories=categories or None,
             limit=limit,
             depth="fast" if depth == "shallow" else "auto",
-            lens=Lens(*(getattr(self, name) for name in _WEIGHTS)) if weighed else None,
+            lens=Lens(*(getattr(self, name) for name in _WEIGHTS)) if has_weights else None,
         )
 
         def find() -> list[MemoryMatch]:
             results = [search(where=where) for where in filters] if query.strip() else []
             matches = [
-                as_match(match, found, self._storage.base)
+                to_crew_match(match, found, self._storage.base)
                 for found in results
                 for match in found
                 if include_private or not (match.private and match.derived)  # A summary may join several sources.
             ]
             return sorted(matches, key=lambda match: -match.score)[:limit]
 
-        return querying(self, find, query=query, limit=limit)
+        return self._with_events(_QUERY_EVENTS, find, query=query, limit=limit)
+
+    def _with_events(self, events: tuple[Any, Any, Any], work: Callable[[], R], **fields: Any) -> R:
+        """Return `work()`, and emit its started and its completed or failed event, as CrewAI's own memory does."""
+        started, completed, failed = events
+        fields["source_type"] = "unified_memory"
+        crewai_event_bus.emit(self, started(**fields))
+        start = time.perf_counter()
+        try:
+            result = work()
+        except Exception as error:
+            crewai_event_bus.emit(self, failed(error=str(error), **fields))
+            raise
+        elapsed = (time.perf_counter() - start) * 1000
+        outcome = {"save_time_ms": elapsed} if events is _SAVE_EVENTS else {"results": result, "query_time_ms": elapsed}
+        crewai_event_bus.emit(self, completed(**outcome, **fields))
+        return result
 
     def update(
         self,
@@ -218,12 +182,12 @@ class ReverieMemory(CrewMemory):
         metadata: dict[str, Any] | None = None,
         importance: float | None = None,
     ) -> MemoryRecord:
-        """The result has a new id, and the old version stays in `reverie.history`."""
+        """Write a new version of a record and return it, with a new id. The old version stays in the history."""
         record = self._storage.get(record_id, self.root_scope)
         if not self.read_only:
-            marks = {name: value for name, value in record.metadata.items() if name in MARKS}
-            if WRITTEN in marks:  # An update drops a mark that is unchanged, as it is in a person's correction.
-                marks[WRITTEN] = record_id
+            marks = {name: value for name, value in record.metadata.items() if name in RESERVED_KEYS}
+            if WRITE_MARK in marks:  # An update with an unchanged mark counts as a person's, and loses the mark.
+                marks[WRITE_MARK] = record_id
             saved = self.reverie.update(
                 record_id,
                 content,
@@ -234,19 +198,19 @@ class ReverieMemory(CrewMemory):
                 origin=record.origin,
             )
             record = self.reverie.get(saved.id)
-        return as_record(record, self._storage.base)
+        return to_crew_record(record, self._storage.base)
 
     def forget(self, *args: Any, **selectors: Any) -> int:
-        return int(super().forget(**selectors_of("forget", args, selectors)))
+        return int(super().forget(**check_selectors("forget", args, selectors)))
 
     def reset(self, *args: Any, **selectors: Any) -> None:
-        super().reset(**selectors_of("reset", args, selectors))
+        super().reset(**check_selectors("reset", args, selectors))
 
     def scope(self, path: str) -> CheckedScope:
         return CheckedScope(memory=self, root_path=path)
 
     def close(self) -> None:
-        """A handle that was given stays open."""
+        """Close the store, unless this memory was given an open handle."""
         if self._is_owner:
             self.reverie.close()
 
@@ -261,3 +225,24 @@ class ReverieMemory(CrewMemory):
 
     async def arecall(self, *args: Any, **options: Any) -> list[MemoryMatch]:
         return await asyncio.to_thread(self.recall, *args, **options)
+
+
+@functools.cache
+def _patch_agent_copy() -> None:
+    """Wrap `BaseAgent.copy`, once, so that a copy keeps a `ReverieMemory` or a scope or slice of one.
+
+    CrewAI copies agents, as in `kickoff_for_each`, through a dict from which it builds its default memory. The field's
+    declared class makes that dict, so a subclass has no hook.
+    """
+    original = BaseAgent.copy
+
+    @functools.wraps(original)
+    def copy(agent: Any) -> Any:
+        memory = agent.memory
+        if not isinstance(getattr(memory, "_memory", memory), ReverieMemory):
+            return original(agent)
+        copied = original(agent.model_copy(update={"memory": None}))
+        copied.memory = memory
+        return copied
+
+    BaseAgent.copy = copy

@@ -1,9 +1,4 @@
-"""The part of CrewAI's storage protocol that lists and erases. Its memory calls this with whole paths.
-
-Between CrewAI's values and Reverie's.
-
-CrewAI's view of one scope, and the check on what it and the whole memory are asked to erase.
-"""
+"""The storage behind `ReverieMemory`: converting records between CrewAI and Reverie, listing and erasing."""
 
 import hashlib
 import json
@@ -20,50 +15,52 @@ from crewai.memory.types import MemoryMatch, MemoryRecord, ScopeInfo
 from reverie import Found, InvalidInput, Match, Memory, NotFound, Record
 from reverie._protocol.agent import CREWAI_PRIVATE, CREWAI_PRIVATE_TO, Mark, Reset
 
-#: To CrewAI a record is private to its source, and to Reverie to a user. These metadata keys hold the former.
-PRIVATE, PRIVATE_TO = CREWAI_PRIVATE, CREWAI_PRIVATE_TO
-#: The metadata key that marks what CrewAI wrote, which is all that a reset erases.
-WRITTEN: Mark = "crewai_written"
-MARKS = (PRIVATE, PRIVATE_TO, WRITTEN)
+#: The metadata key that marks a record as written by CrewAI. A reset erases only such records.
+WRITE_MARK: Mark = "crewai_written"
+#: Metadata that is hidden from CrewAI. The first two keep a record private to a source, where Reverie knows only users.
+RESERVED_KEYS = (CREWAI_PRIVATE, CREWAI_PRIVATE_TO, WRITE_MARK)
 #: Room for a few paragraphs and the facts that dispute them. An agent is shown 5 matches, or 20 by its tool.
 _MATCH_TOKENS = 500
-#: How CrewAI reports finished work to `extract_memories`.
-_WORK = re.compile(
+#: The format in which CrewAI passes a finished task to `extract_memories`.
+_WORK_REPORT = re.compile(
     r"(?P<kind>Task|Input): (?P<asked>.*?)\nAgent: [^\n]*\n.*?(?<=\n)Result: (?:.*?Final Answer:)?(?P<result>.*)",
     re.DOTALL,
 )
-#: A result of so few words, such as "Paris", means nothing without its task.
-_BARE_WORDS = 3
-_LONGEST_TASK = 300
+#: A result of at most this many words, such as "Paris", means nothing without its task.
+_SHORT_RESULT_WORDS = 3
+_MAX_TASK_CHARACTERS = 300
+#: An `older_than` that matches every record. Given only a scope, `forget` would erase runs and checkpoints too.
+_ANY_AGE = datetime(9999, 1, 1, tzinfo=UTC)
+_SELECTORS = ("scope", "categories", "older_than", "metadata_filter", "record_ids")
 
 
 class QuotedMatch(MemoryMatch):
     quoted: str
 
     def format(self) -> str:
-        """CrewAI puts this in prompts, so it is quoted, dated and bounded."""
+        """Return the match as quoted, dated text of a bounded size. CrewAI puts this in prompts."""
         return self.quoted
 
 
-def as_record(record: Record, base: str) -> MemoryRecord:
-    """`base` is the scope of Reverie's handle, which is CrewAI's root. Its times are naive UTC."""
+def to_crew_record(record: Record, base: str) -> MemoryRecord:
+    """Convert `record` for CrewAI, whose times are naive UTC and whose root is the handle's scope, `base`."""
     return MemoryRecord(
         id=record.id,
         content=record.text,
         scope=record.scope.removeprefix(base) or "/",
         categories=record.categories,
-        metadata={name: value for name, value in record.metadata.items() if name not in MARKS},
+        metadata={name: value for name, value in record.metadata.items() if name not in RESERVED_KEYS},
         importance=record.importance,
         created_at=record.at.replace(tzinfo=None),
         last_accessed=record.recorded_at.replace(tzinfo=None),
         source=record.source,
-        private=record.metadata.get(PRIVATE) is True,
+        private=record.metadata.get(CREWAI_PRIVATE) is True,
     )
 
 
-def as_match(match: Match, found: Found, base: str) -> MemoryMatch:
+def to_crew_match(match: Match, found: Found, base: str) -> MemoryMatch:
     return QuotedMatch(
-        record=as_record(match, base),
+        record=to_crew_record(match, base),
         score=match.score,
         match_reasons=[name for name, share in match.reasons.items() if share > 0],
         evidence_gaps=found.gaps,
@@ -71,39 +68,36 @@ def as_match(match: Match, found: Found, base: str) -> MemoryMatch:
     )
 
 
-def as_note(text: str, metadata: dict[str, Any] | None, source: str | None, private: bool) -> dict[str, Any]:
+def to_note(text: str, metadata: dict[str, Any] | None, source: str | None, private: bool) -> dict[str, Any]:
+    """Convert the arguments of CrewAI's `remember` into a note for `Memory.remember_many`."""
     if not isinstance(text, str):
         raise InvalidInput(f"a memory must be a string, not {type(text).__name__}")
     if not isinstance(metadata, dict | None):
         raise InvalidInput(f"metadata must be a dict, not {type(metadata).__name__}")
-    metadata = {**(metadata or {}), WRITTEN: True}
+    metadata = {**(metadata or {}), WRITE_MARK: True}
     if not private:
         return {"text": text, "metadata": metadata, "source": source}
-    # With a key it is never merged with, or superseded by, what another source said.
+    # A record with its own key is never merged with, or superseded by, another source's record.
     key = hashlib.blake2b(json.dumps([source, text], default=str).encode(), digest_size=16).hexdigest()
-    marked = {**metadata, PRIVATE: True, PRIVATE_TO: source}
+    marked = {**metadata, CREWAI_PRIVATE: True, CREWAI_PRIVATE_TO: source}
     return {"text": text, "metadata": marked, "source": source, "private": True, "key": f"private:{key}"}
 
 
-def learned(content: str, extract: Callable[[str], list[str]]) -> list[str]:
-    """The facts in a text. Of finished work, those in its result and a user's input, and not in the instructions."""
-    if not (work := _WORK.fullmatch(content)):
+def extract_facts(content: str, extract: Callable[[str], list[str]]) -> list[str]:
+    """Return the facts in `content`. For a finished task, use its result and a user's input, but no instructions."""
+    if not (work := _WORK_REPORT.fullmatch(content)):
         return extract(content) if content.strip() else []
     asked, result = work["asked"].strip(), work["result"].strip()
-    told = extract(asked) if asked and work["kind"] == "Input" else []
+    from_input = extract(asked) if asked and work["kind"] == "Input" else []
     if not result:
-        return told
-    if work["kind"] == "Task" and result.isascii() and len(result.split()) <= _BARE_WORDS:
-        return [f'The result of the task "{asked[:_LONGEST_TASK]}" was: {result}']
-    return told + extract(result)
-
-
-#: With no selector but a scope, `forget` would take the runs and checkpoints there too.
-_ANY_AGE = datetime(9999, 1, 1, tzinfo=UTC)
+        return from_input
+    if work["kind"] == "Task" and result.isascii() and len(result.split()) <= _SHORT_RESULT_WORDS:
+        return [f'The result of the task "{asked[:_MAX_TASK_CHARACTERS]}" was: {result}']
+    return from_input + extract(result)
 
 
 class Storage:
-    """It has no `search`, which would be given only a vector."""
+    """The part of CrewAI's storage protocol that lists and erases. `search` is left out: it gets only a vector."""
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
@@ -114,33 +108,34 @@ class Storage:
         return self.memory.whoami().read_only
 
     def scope(self, path: str | None) -> str:
+        """Convert a CrewAI path, which is relative to the handle's scope, into an absolute scope."""
         return f"{self.base}/{(path or '').strip('/')}".rstrip("/") or "/"
 
     def get(self, id: str, path: str | None) -> Record:
-        """An id alone would reach every dataset of the user's, so the record is looked for in this one too."""
+        """Return the record `id` if it is under `path` in this dataset. `Memory.get` alone reaches every dataset."""
         record = self.memory.get(id)
-        coeval = self._current(path, status="all", since=record.at, before=record.at + timedelta.resolution)
-        if all(other.id != id for other in coeval):
+        same_time = self._list(path, status="all", since=record.at, before=record.at + timedelta.resolution)
+        if all(other.id != id for other in same_time):
             raise NotFound(f"there is no record {id!r} in this memory")
         return record
 
-    def _current(self, path: str | None, **filters: Any) -> Iterator[Record]:
+    def _list(self, path: str | None, **filters: Any) -> Iterator[Record]:
         return self.memory.list(scope=self.scope(path), **filters)
 
     def list_records(self, scope_prefix: str | None, limit: int, offset: int) -> list[MemoryRecord]:
         if limit < 0 or offset < 0:
             raise InvalidInput("limit and offset must be zero or more")
-        latest = deque(self._current(scope_prefix), maxlen=offset + limit)
-        return [as_record(record, self.base) for record in reversed(latest)][offset:]
+        latest = deque(self._list(scope_prefix), maxlen=offset + limit)
+        return [to_crew_record(record, self.base) for record in reversed(latest)][offset:]
 
     def list_scopes(self, parent: str) -> list[str]:
         return [child.scope.removeprefix(self.base) for child in self.memory.tree(scope=self.scope(parent)).children]
 
     def list_categories(self, scope_prefix: str | None) -> dict[str, int]:
-        return dict(Counter(name for record in self._current(scope_prefix) for name in record.categories))
+        return dict(Counter(name for record in self._list(scope_prefix) for name in record.categories))
 
     def get_scope_info(self, scope: str) -> ScopeInfo:
-        found = [(record.at.replace(tzinfo=None), record.categories) for record in self._current(scope)]
+        found = [(record.at.replace(tzinfo=None), record.categories) for record in self._list(scope)]
         return ScopeInfo(
             path=scope,
             record_count=len(found),
@@ -163,7 +158,7 @@ class Storage:
             selectors["categories"] = categories
         ids = record_ids
         if metadata_filter is not None:
-            matching = self._current(scope_prefix, where=metadata_filter, status="all")
+            matching = self._list(scope_prefix, where=metadata_filter, status="all")
             ids = [one.id for one in matching if not one.derived and (record_ids is None or one.id in record_ids)]
         if ids is None:
             return self.memory.forget(**selectors)
@@ -172,18 +167,15 @@ class Storage:
     def _forget(self, id: str, path: str | None, selectors: dict[str, Any]) -> int:
         try:
             return self.memory.forget(self.get(id, path).id, **selectors)
-        except NotFound:  # CrewAI counts what went, and an earlier version goes with its successor.
+        except NotFound:  # An earlier version may have been erased with its successor. CrewAI expects only a count.
             return 0
 
     def reset(self, scope_prefix: str | None) -> None:
-        self.memory._handle.send(Reset.of(mark=WRITTEN, scope=self.scope(scope_prefix)))
+        self.memory._handle.send(Reset.of(mark=WRITE_MARK, scope=self.scope(scope_prefix)))
 
 
-_SELECTORS = ("scope", "categories", "older_than", "metadata_filter", "record_ids")
-
-
-def selectors_of(call: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a call's selectors by name. CrewAI reads None or an empty one as "everything", so those are refused."""
+def check_selectors(call: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the selectors of `call` by name. Refuse None or an empty value, which CrewAI treats as matching all."""
     given = {**dict(zip(_SELECTORS, args, strict=False)), **keywords}
     if empty := [name for name, value in given.items() if not value]:
         raise InvalidInput(
@@ -196,14 +188,14 @@ def selectors_of(call: str, args: Sequence[Any], keywords: Mapping[str, Any]) ->
 
 
 class CheckedScope(MemoryScope):
-    """CrewAI's own passes None on for each selector that was left out, which hides a None that was given."""
+    """A `MemoryScope` that refuses empty selectors. CrewAI's own cannot tell a None from an omitted argument."""
 
     def forget(self, *args: Any, **selectors: Any) -> int:
-        given = selectors_of("forget", args, selectors)
+        given = check_selectors("forget", args, selectors)
         return int(self._require_memory().forget(**given | {"scope": self._scope_path(given.get("scope"))}))
 
     def reset(self, *args: Any, **selectors: Any) -> None:
-        super().reset(**selectors_of("reset", args, selectors))
+        super().reset(**check_selectors("reset", args, selectors))
 
     def subscope(self, path: str) -> "CheckedScope":
         return CheckedScope(memory=self._memory, root_path=super().subscope(path).root_path)

@@ -1,6 +1,6 @@
 """A checkpointer and a store for LangGraph. docs/frameworks.md describes them."""
 
-from reverie.errors import MissingExtra
+from reverie import MissingExtra
 
 try:
     import langgraph.checkpoint.base  # noqa: F401

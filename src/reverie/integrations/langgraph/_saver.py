@@ -1,12 +1,4 @@
-"""LangGraph's checkpointer, on `memory.checkpoints`. Each snapshot is whole, and pending writes are its attachments.
-
-Which checkpoints a thread can do without.
-
-A `DeltaChannel` is in only some snapshots. In the others its value is replayed from the ancestors' writes, and to erase
-one of those would silently shorten it.
-
-A `TranscriptChannel` hands over only its new messages. It also loads a plain list, so a snapshot holds them all.
-"""
+"""`ReverieSaver`: LangGraph's checkpointer, on `memory.checkpoints`. Pending writes are stored as attachments."""
 
 from __future__ import annotations
 
@@ -36,86 +28,24 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 import reverie
 from reverie import AsyncMemory, InvalidInput, Memory, NotFound, PermissionDenied
 from reverie._client.signatures import awaited
-from reverie.integrations.langgraph._handles import opener
 
-Place = tuple[str, str]
+#: A checkpoint's namespace and id.
+_Key = tuple[str, str]
 
-
-class _Node(NamedTuple):
-    parent: Place | None
-    #: The channels that have been written to, but whose values the snapshot does not hold.
-    absent: frozenset[str]
-
-
-def spent(newest_first: Iterable[CheckpointTuple], keep: int) -> list[Place]:
-    """The namespace and id of each checkpoint that the last `keep` of its namespace do not need."""
-    nodes: dict[Place, _Node] = {}
-    deltas: set[str] = set()
-    for saved in newest_first:
-        own, checkpoint = saved.config["configurable"], saved.checkpoint
-        before = saved.parent_config
-        parent = (own["checkpoint_ns"], before["configurable"]["checkpoint_id"]) if before else None
-        absent = frozenset(checkpoint["channel_versions"].keys() - checkpoint["channel_values"].keys())
-        nodes[own["checkpoint_ns"], own["checkpoint_id"]] = _Node(parent, absent)
-        deltas.update(saved.metadata.get("counters_since_delta_snapshot") or ())
-
-    seen: Counter[str] = Counter()
-    needed: set[Place] = set()
-    for place, node in nodes.items():
-        seen[place[0]] += 1
-        if seen[place[0]] > keep:
-            continue
-        needed.add(place)
-        missing, path = node.absent & deltas, {place}
-        while missing and node.parent in nodes and node.parent not in path:
-            path.add(node.parent)
-            node = nodes[node.parent]
-            missing &= node.absent
-        needed |= path
-    return [place for place in nodes if place not in needed]
-
-
-#: In beta, and absent from earlier releases.
-_POINTERS = tuple(getattr(types, name) for name in ("_TranscriptWrite", "_TranscriptRef") if hasattr(types, name))
-
-
-def made_whole(checkpoint: Checkpoint, parent: Callable[[], CheckpointTuple | None]) -> Checkpoint:
-    """Each transcript becomes the messages that it shares with the parent checkpoint, and then its new ones."""
-    values = checkpoint["channel_values"]
-    pointers: dict[str, Any] = {name: value for name, value in values.items() if isinstance(value, _POINTERS)}
-    if not pointers:
-        return checkpoint
-    before = saved.checkpoint["channel_values"] if (saved := parent()) else {}
-    whole = {}
-    for name, pointer in pointers.items():
-        new = [entry.value for entry in getattr(pointer, "entries", ())]
-        whole[name] = [*before.get(name, [])[: pointer.head - len(new)], *new]
-        if len(whole[name]) != pointer.head:
-            raise NotFound(f"the checkpoint that held the earlier messages of {name!r} was erased during the run")
-    return {**checkpoint, "channel_values": values | whole}
-
-
+#: These types are in beta, and earlier LangGraph releases lack them.
+_TRANSCRIPT_POINTERS = tuple(
+    getattr(types, name) for name in ("_TranscriptWrite", "_TranscriptRef") if hasattr(types, name)
+)
 #: How many checkpoints are fetched at once, and how many one call erases.
-_PAGE, _ERASED = 50, 1_000
-
-
-def _config(thread: str, namespace: str, id: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": id}}
-
-
-def _address(config: RunnableConfig) -> tuple[str, str]:
-    given = config.get("configurable", {})
-    if given.get("thread_id") is None:
-        raise InvalidInput('the config needs a thread, as in {"configurable": {"thread_id": "trip-1"}}')
-    return str(given["thread_id"]), given.get("checkpoint_ns") or ""
+_PAGE_SIZE, _ERASE_BATCH = 50, 1_000
 
 
 class ReverieSaver(BaseCheckpointSaver[int]):
-    """Keeps threads in the handle's dataset and scope, as its user. Pass a view to choose those."""
+    """A LangGraph checkpointer in the dataset and scope of `memory`, acting as its user. A view can set these."""
 
     def __init__(self, memory: Memory | AsyncMemory, *, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
-        self._memory = opener(memory)
+        self._memory = memory_opener(memory)
 
     def put(
         self,
@@ -124,10 +54,12 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        thread, namespace = _address(config)
+        thread, namespace = _thread_and_namespace(config)
         parent = get_checkpoint_id(config)
         state = {
-            "checkpoint": self._dump(made_whole(checkpoint, lambda: self.get_tuple(config) if parent else None)),
+            "checkpoint": self._dump(
+                _expand_transcripts(checkpoint, lambda: self.get_tuple(config) if parent else None)
+            ),
             "metadata": self._dump(get_checkpoint_metadata(config, metadata)),
             "parent": parent,
         }
@@ -137,8 +69,8 @@ class ReverieSaver(BaseCheckpointSaver[int]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        thread, namespace = _address(config)
-        # A task's ordinary writes stand as first made. An error, an interrupt or a resume replaces the one before.
+        thread, namespace = _thread_and_namespace(config)
+        # An ordinary write keeps its first value. An error, interrupt or resume (index < 0) replaces the last one.
         groups: dict[bool, dict[str, Any]] = defaultdict(dict)
         for number, (channel, value) in enumerate(writes):
             index = WRITES_IDX_MAP.get(channel, number)
@@ -148,10 +80,10 @@ class ReverieSaver(BaseCheckpointSaver[int]):
             self._memory().checkpoints.attach(thread, id, group, namespace=namespace, replace=replace)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        thread, namespace = _address(config)
+        thread, namespace = _thread_and_namespace(config)
         id = get_checkpoint_id(config) or None
         found = self._memory().checkpoints.list(thread, id=id, namespace=namespace, limit=1)
-        return self._tuple(found[0]) if found else None
+        return self._to_tuple(found[0]) if found else None
 
     def list(
         self,
@@ -162,17 +94,17 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         given = (config or {}).get("configurable", {})
-        threads = [_address({"configurable": given})[0]] if "thread_id" in given else self._threads()
+        threads = [_thread_and_namespace({"configurable": given})[0]] if "thread_id" in given else self._threads()
         where = {"id": given.get("checkpoint_id") or None, "namespace": given.get("checkpoint_ns")}
         start = get_checkpoint_id(before) if before else None
-        listings = [self._saved(thread, start, **where) for thread in threads]
+        listings = [self._checkpoints(thread, start, **where) for thread in threads]
         found: Iterator[reverie.Checkpoint] = iter(heapq.merge(*listings, key=lambda saved: saved.id, reverse=True))
         if filter:
             found = (one for one in found if all(self._metadata(one).get(k) == v for k, v in filter.items()))
-        yield from map(self._tuple, islice(found, None if limit is None else max(limit, 0)))
+        yield from map(self._to_tuple, islice(found, None if limit is None else max(limit, 0)))
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        """LangGraph allows a `TranscriptChannel` only if this is defined, and calls it only for a stored pointer."""
+        """Raise `InvalidInput`. A `TranscriptChannel` needs this method, but calls it only for a stored pointer."""
         raise InvalidInput("ReverieSaver stores no transcript pointers; the messages are in get_tuple's checkpoint")
 
     def delete_thread(self, thread_id: str) -> None:
@@ -181,7 +113,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         runs = set(_names(run_ids))
         for thread in self._threads() if runs else ():
-            found = ((saved, self._metadata(saved).get("run_id")) for saved in self._saved(thread))
+            found = ((saved, self._metadata(saved).get("run_id")) for saved in self._checkpoints(thread))
             self._erase(thread, [(saved.namespace, saved.id) for saved, run in found if run and str(run) in runs])
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
@@ -197,10 +129,10 @@ class ReverieSaver(BaseCheckpointSaver[int]):
             if strategy == "delete":
                 self.delete_thread(thread)
             else:
-                self._erase(thread, spent(map(self._tuple, self._saved(thread)), keep))
+                self._erase(thread, _prunable(map(self._to_tuple, self._checkpoints(thread)), keep))
 
     def _open(self) -> ReverieSaver:
-        """For `awaited`, which runs a method of this same object on a thread."""
+        """Return the object whose methods `awaited` runs on a thread."""
         return self
 
     aput = awaited(put)
@@ -221,34 +153,34 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         found = self.list(config, filter=filter, before=before, limit=limit)
-        while page := await asyncio.to_thread(lambda: [*islice(found, _PAGE)]):
+        while page := await asyncio.to_thread(lambda: [*islice(found, _PAGE_SIZE)]):
             for one in page:
                 yield one
 
     def _threads(self) -> builtins.list[str]:
-        """Those in the handle's own scope, and not below it."""
+        """Return the names of the threads in the handle's own scope, and not below it."""
         memory = self._memory()
         scope = memory.tree().scope
         return [thread.name for thread in memory.checkpoints.threads() if thread.scope == scope]
 
-    def _saved(self, thread: str, before: str | None = None, **where: Any) -> Iterator[reverie.Checkpoint]:
-        """A thread's checkpoints, newest first, without those of any other engine."""
-        while page := self._memory().checkpoints.list(thread, before=before, limit=_PAGE, **where):
-            yield from filter(_is_ours, page)
-            if len(page) < _PAGE:
+    def _checkpoints(self, thread: str, before: str | None = None, **where: Any) -> Iterator[reverie.Checkpoint]:
+        """Yield the checkpoints that LangGraph wrote in `thread`, newest first."""
+        while page := self._memory().checkpoints.list(thread, before=before, limit=_PAGE_SIZE, **where):
+            yield from filter(_is_langgraphs, page)
+            if len(page) < _PAGE_SIZE:
                 return
             before = page[-1].id
 
-    def _erase(self, thread: str, places: Sequence[tuple[str, str]]) -> None:
+    def _erase(self, thread: str, keys: Sequence[_Key]) -> None:
         ids = defaultdict(list)
-        for namespace, id in places:
+        for namespace, id in keys:
             ids[namespace].append(id)
-        for namespace, own in ids.items():
-            for start in range(0, len(own), _ERASED):
-                self._memory().checkpoints.forget(thread, own[start : start + _ERASED], namespace=namespace)
+        for namespace, batch in ids.items():
+            for start in range(0, len(batch), _ERASE_BATCH):
+                self._memory().checkpoints.forget(thread, batch[start : start + _ERASE_BATCH], namespace=namespace)
 
-    def _tuple(self, saved: reverie.Checkpoint) -> CheckpointTuple:
-        if not _is_ours(saved):
+    def _to_tuple(self, saved: reverie.Checkpoint) -> CheckpointTuple:
+        if not _is_langgraphs(saved):
             raise InvalidInput(f"the thread {saved.thread!r} was not written by LangGraph; use another thread_id")
         state = saved.state["langgraph"]
         writes = sorted(saved.attachments.values(), key=lambda write: write[:3])
@@ -276,10 +208,89 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         return self.serde.loads_typed((dumped[0], b64decode(dumped[1])))
 
 
-def _is_ours(saved: reverie.Checkpoint) -> bool:
+def memory_opener(memory: Memory | AsyncMemory) -> Callable[[], Memory]:
+    """Return a function that gives the synchronous handle. It may open the store, and so block the thread."""
+    if isinstance(memory, AsyncMemory):
+        return memory._open
+    if isinstance(memory, Memory):
+        return lambda: memory
+    raise InvalidInput(f"memory must be a Memory or an AsyncMemory, not {type(memory).__name__}")
+
+
+def _config(thread: str, namespace: str, id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": id}}
+
+
+def _thread_and_namespace(config: RunnableConfig) -> tuple[str, str]:
+    given = config.get("configurable", {})
+    if given.get("thread_id") is None:
+        raise InvalidInput('the config needs a thread, as in {"configurable": {"thread_id": "trip-1"}}')
+    return str(given["thread_id"]), given.get("checkpoint_ns") or ""
+
+
+def _is_langgraphs(saved: reverie.Checkpoint) -> bool:
     return isinstance(saved.state, dict) and "langgraph" in saved.state
 
 
 def _names(given: Sequence[str]) -> builtins.list[str]:
-    """A string is one name, and never its letters."""
+    """Return `given` as a list of strings. A single string is one name, and not a sequence of letters."""
     return [given] if isinstance(given, str) else [*map(str, given)]
+
+
+class _Node(NamedTuple):
+    parent: _Key | None
+    #: The channels that have been written to, but whose values the snapshot does not hold.
+    absent: frozenset[str]
+
+
+def _prunable(newest_first: Iterable[CheckpointTuple], keep: int) -> list[_Key]:
+    """Return the checkpoints that can be erased while the last `keep` of each namespace stay usable.
+
+    A `DeltaChannel`'s value is in only some snapshots, and is otherwise replayed from the ancestors' writes. Erasing
+    one of those ancestors would silently shorten the value.
+    """
+    nodes: dict[_Key, _Node] = {}
+    deltas: set[str] = set()
+    for saved in newest_first:
+        config, checkpoint = saved.config["configurable"], saved.checkpoint
+        before = saved.parent_config
+        parent = (config["checkpoint_ns"], before["configurable"]["checkpoint_id"]) if before else None
+        absent = frozenset(checkpoint["channel_versions"].keys() - checkpoint["channel_values"].keys())
+        nodes[config["checkpoint_ns"], config["checkpoint_id"]] = _Node(parent, absent)
+        deltas.update(saved.metadata.get("counters_since_delta_snapshot") or ())
+
+    seen: Counter[str] = Counter()
+    needed: set[_Key] = set()
+    for key, node in nodes.items():
+        seen[key[0]] += 1
+        if seen[key[0]] > keep:
+            continue
+        needed.add(key)
+        missing, path = node.absent & deltas, {key}
+        while missing and node.parent in nodes and node.parent not in path:
+            path.add(node.parent)
+            node = nodes[node.parent]
+            missing &= node.absent
+        needed |= path
+    return [key for key in nodes if key not in needed]
+
+
+def _expand_transcripts(checkpoint: Checkpoint, parent: Callable[[], CheckpointTuple | None]) -> Checkpoint:
+    """Replace each `TranscriptChannel` pointer in `checkpoint` with the full list of messages.
+
+    A pointer has only the new messages, and the rest come from `parent`. The channel can load a plain list too.
+    """
+    values = checkpoint["channel_values"]
+    pointers: dict[str, Any] = {
+        name: value for name, value in values.items() if isinstance(value, _TRANSCRIPT_POINTERS)
+    }
+    if not pointers:
+        return checkpoint
+    before = saved.checkpoint["channel_values"] if (saved := parent()) else {}
+    messages = {}
+    for name, pointer in pointers.items():
+        new = [entry.value for entry in getattr(pointer, "entries", ())]
+        messages[name] = [*before.get(name, [])[: pointer.head - len(new)], *new]
+        if len(messages[name]) != pointer.head:
+            raise NotFound(f"the checkpoint that held the earlier messages of {name!r} was erased during the run")
+    return {**checkpoint, "channel_values": values | messages}

@@ -1,4 +1,4 @@
-"""LangGraph's store, on records. It is an exact key-value store whose search is `Memory.recall`."""
+"""`ReverieStore`: LangGraph's key-value store, on records. Its search is `Memory.recall`."""
 
 import asyncio
 import re
@@ -40,35 +40,35 @@ from reverie import (
 )
 from reverie._protocol.agent import has_audience, is_persons, refuse_protected
 from reverie._types.validation import MAX_LIMIT
-from reverie.integrations.langgraph._handles import opener
 from reverie.integrations.langgraph._items import (
-    OWN,
-    check,
+    STORE_FIELD,
+    check_filter,
     created_at,
-    fits,
     item_of,
+    matches_filter,
+    matches_namespace,
     namespace_of,
-    narrowing,
     note_of,
-    own,
-    passes,
     scope_of,
+    store_fields,
+    to_where,
     value_of,
 )
+from reverie.integrations.langgraph._saver import memory_opener
 
 _RECORD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-#: A put that is beaten to its key this many times in a row gives up.
-_ATTEMPTS = 100
-#: How much further a search looks each time that a filter has left it short.
-_WIDENING = 8
-#: The reason for the part of a score that a match owes to its rival.
-_LIFT = "conflict"
+#: A put gives up after losing this many races with other writers of its key.
+_MAX_PUT_ATTEMPTS = 100
+#: A search multiplies its limit by this, and tries again, when a filter leaves too few results.
+_LIMIT_GROWTH = 8
+#: The key in `Match.reasons` for the score that recall adds to keep disputed facts together.
+_CONFLICT_BOOST = "conflict"
 
 
 class ReverieStore(BaseStore):
-    """Keeps items in the handle's dataset, below its scope, as its user. Pass a view to choose those.
+    """A LangGraph store in the dataset and scope of `memory`, acting as its user. Pass a view to choose these.
 
-    `fields` are the paths in a value that are searched, unless a put names its own. The default is all of it.
+    `fields` are the paths in a value that are searched, unless a put names its own. The default is the whole value.
     """
 
     supports_ttl = True
@@ -76,7 +76,7 @@ class ReverieStore(BaseStore):
     def __init__(
         self, memory: Memory | AsyncMemory, *, fields: Sequence[str] | None = None, ttl: TTLConfig | None = None
     ) -> None:
-        self._memory = opener(memory)
+        self._memory = memory_opener(memory)
         self._fields = [fields] if isinstance(fields, str) else fields
         self.ttl_config = ttl
         self._swept = time.monotonic()
@@ -93,15 +93,15 @@ class ReverieStore(BaseStore):
         return await asyncio.to_thread(self.batch, list(ops))
 
     def sweep_ttl(self) -> int:
-        """Erase the items that have expired, which no read returns even before, and return how many."""
+        """Erase the expired items, and return how many. Reads leave them out even before they are erased."""
         self._swept = time.monotonic()
-        expired = [record for record in self._memory().list(status="expired") if own(record)]
+        expired = [record for record in self._memory().list(status="expired") if store_fields(record)]
         self._erase(expired)
         return len(expired)
 
     def _erase(self, oldest_first: Sequence[Record]) -> None:
         for record in reversed(oldest_first):
-            with suppress(NotFound):  # It went with a later version.
+            with suppress(NotFound):  # It was erased with a later version.
                 self._memory().forget(record.id)
 
     def _run(self, op: Op) -> Result:
@@ -126,7 +126,7 @@ class ReverieStore(BaseStore):
         return None
 
     def _records(self, namespace: tuple[str, ...], key: str, status: Literal["current", "all"]) -> list[Record]:
-        """Those under a key in exactly this namespace. A record with no key goes by its id."""
+        """Return the records with `key` in exactly this `namespace`. A record with no key is found by its id."""
         memory, scope = self._memory(), scope_of(namespace)
         found = list(memory.list(key=key, scope=scope, status=status))
         if _RECORD_ID.fullmatch(key):
@@ -137,7 +137,7 @@ class ReverieStore(BaseStore):
         return [record for record in found if namespace_of(record.scope, self._root) == tuple(namespace)]
 
     def _current(self, namespace: tuple[str, ...], key: str) -> Record | None:
-        """Return the item's record. An agent's claim can stand beside a person's under one key, and gives way."""
+        """Return an item's current record. If several share the key, prefer a shared one, and then a person's."""
         current = self._records(namespace, key, "current")
         return min(current, key=lambda record: (record.private, not is_persons(record)), default=None)
 
@@ -160,18 +160,18 @@ class ReverieStore(BaseStore):
                 if self._try_put(op):
                     break
             except (Conflict, NotFound):  # Another writer replaced or erased the version that this was to replace.
-                if attempt >= _ATTEMPTS:
+                if attempt >= _MAX_PUT_ATTEMPTS:
                     raise
         interval = (self.ttl_config or {}).get("sweep_interval_minutes")
         if interval and time.monotonic() - self._swept >= interval * 60:
             self.sweep_ttl()
 
     def _try_put(self, op: PutOp) -> bool:
-        """False if another writer has just put the same text, which makes this a repeat that changes no metadata."""
+        """Write the item once. Return False if another writer has just put the same text, so nothing was stored."""
         text, metadata = note_of(op, self._fields)
         if old := self._current(op.namespace, op.key):
-            _refuse_persons(op, [old])
-            metadata[OWN]["created_at"] = created_at(old).isoformat()
+            _refuse_persons_records(op, [old])
+            metadata[STORE_FIELD]["created_at"] = created_at(old).isoformat()
         saved = self._memory().remember(
             text,
             key=op.key,
@@ -182,67 +182,76 @@ class ReverieStore(BaseStore):
             replaces=old.id if old else None,
         )
         if saved.outcome == "disputed":  # A person may have taken the key just now.
-            _refuse_persons(op, [record for record in saved.related if record.key == op.key])
+            _refuse_persons_records(op, [record for record in saved.related if record.key == op.key])
         return saved.outcome != "duplicate"
 
     def _refresh(self, records: Iterable[Record]) -> None:
+        """Restart the time to live of the `records` that have one."""
         for record in records:
-            if minutes := own(record).get("ttl"):
-                # One who may only read cannot keep an item alive, and one that has just changed needs no help.
+            if minutes := store_fields(record).get("ttl"):
+                # A read-only user cannot renew an item, and an item that has just changed needs no renewal.
                 with suppress(PermissionDenied, Conflict, NotFound):
                     self._memory().renew(record.id, timedelta(minutes=minutes))
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
         _check_page(op)
         wanted, end = op.filter or {}, op.offset + op.limit
-        check(wanted)
-        memory, scope, where = self._memory(), scope_of(op.namespace_prefix), narrowing(wanted)
+        check_filter(wanted)
+        memory, scope, where = self._memory(), scope_of(op.namespace_prefix), to_where(wanted)
 
-        def passing(records: Iterable[Record]) -> list[Record]:
+        def select(records: Iterable[Record]) -> list[Record]:
             written = (one for one in records if not (one.derived or has_audience(one)))
-            return list(islice((one for one in written if passes(value_of(one), wanted)), end))
+            return list(islice((one for one in written if matches_filter(value_of(one), wanted)), end))
 
         if op.limit and op.query and op.query.strip():
-            where[f"{OWN}.indexed"] = {"$ne": False}
+            where[f"{STORE_FIELD}.indexed"] = {"$ne": False}
             limit = min(end, MAX_LIMIT)
             while True:
                 matches = memory.recall(op.query, scope=scope, where=where, limit=limit)
-                is_all = len(matches) < limit or limit == MAX_LIMIT
-                if len(found := passing(_on_merit(matches, is_all=is_all))) == end or is_all:
+                is_complete = len(matches) < limit or limit == MAX_LIMIT
+                if (
+                    len(found := select(_without_conflict_boost(matches, is_complete=is_complete))) == end
+                    or is_complete
+                ):
                     break
-                limit = min(limit * _WIDENING, MAX_LIMIT)
+                limit = min(limit * _LIMIT_GROWTH, MAX_LIMIT)
         else:
-            found = passing(memory.list(scope=scope, where=where))
+            found = select(memory.list(scope=scope, where=where))
         if op.refresh_ttl:
             self._refresh(found[op.offset :])
         return [item_of(record, self._root) for record in found[op.offset :]]
 
     def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
         _check_page(op)
-        used = (namespace_of(scope, self._root) for scope in _occupied(self._memory().tree()))
-        fitting = (one for one in used if one and all(fits(one, rule) for rule in op.match_conditions or ()))
+        used = (namespace_of(scope, self._root) for scope in _scopes_with_records(self._memory().tree()))
+        fitting = (
+            one for one in used if one and all(matches_namespace(one, rule) for rule in op.match_conditions or ())
+        )
         return sorted({one[: op.max_depth] for one in fitting})[op.offset : op.offset + op.limit]
 
 
-def _refuse_persons(op: PutOp, holders: Iterable[Record]) -> None:
-    """Such a put would only dispute the record, and `get` would not return what was put."""
-    if theirs := next(filter(is_persons, holders), None):
+def _refuse_persons_records(op: PutOp, records: Iterable[Record]) -> None:
+    """Refuse the put if one of `records` is a person's. It would only start a dispute, and `get` would not see it."""
+    if record := next(filter(is_persons, records), None):
         raise PermissionDenied(
-            f"the item {op.key!r} is a person's record ({theirs.id}), which a put cannot replace; "
+            f"the item {op.key!r} is a person's record ({record.id}), which a put cannot replace; "
             "use another key, or change it with memory.update"
         )
 
 
-def _on_merit(matches: Sequence[Match], *, is_all: bool) -> Sequence[Match]:
-    """Recall lifts a match's rivals to its place. Here each goes back to its own, if it matched and that is known."""
-    if not any(_LIFT in match.reasons for match in matches):
+def _without_conflict_boost(matches: Sequence[Match], *, is_complete: bool) -> Sequence[Match]:
+    """Rank `matches` by their own scores, since recall moves disputed facts up beside each other.
+
+    Unless `is_complete`, drop those that then fall below the last match, since unfetched records may outrank them.
+    """
+    if not any(_CONFLICT_BOOST in match.reasons for match in matches):
         return matches
-    own = [
+    rescored = [
         replace(match, score=sum(shares))
         for match in matches
-        if (shares := [share for reason, share in match.reasons.items() if reason != _LIFT])
+        if (shares := [share for reason, share in match.reasons.items() if reason != _CONFLICT_BOOST])
     ]
-    placed = (match for match in own if is_all or match.score >= matches[-1].score)
+    placed = (match for match in rescored if is_complete or match.score >= matches[-1].score)
     return sorted(placed, key=lambda match: -match.score)
 
 
@@ -251,8 +260,8 @@ def _check_page(op: SearchOp | ListNamespacesOp) -> None:
         raise InvalidInput(f"limit and offset must be whole numbers from 0, not {op.limit!r} and {op.offset!r}")
 
 
-def _occupied(tree: Tree) -> Iterator[str]:
+def _scopes_with_records(tree: Tree) -> Iterator[str]:
     if tree.records > sum(child.records for child in tree.children):
         yield tree.scope
     for child in tree.children:
-        yield from _occupied(child)
+        yield from _scopes_with_records(child)
