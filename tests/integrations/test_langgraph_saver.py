@@ -5,7 +5,9 @@ import re
 import subprocess
 import sys
 from base64 import b64decode
+from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
@@ -14,13 +16,16 @@ from langgraph.channels import DeltaChannel
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
 from pydantic import SecretStr
 
-from reverie import AsyncMemory, InvalidInput, PermissionDenied
+from reverie import AsyncMemory, Found, InvalidInput, Match, Note, PermissionDenied, Record, Saved
 from reverie.integrations.langgraph import ReverieSaver, ReverieStore
 from reverie.testing import HashEmbedder
+from reverie.tools import ToolReply
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -37,9 +42,9 @@ class DeltaLog(TypedDict):
     said: Annotated[list, DeltaChannel(extend, snapshot_frequency=7)]
 
 
-def echo(memory, state=Log, node=lambda state: {"said": ["ok"]}):
+def echo(memory, state=Log, node=lambda state: {"said": ["ok"]}, serde=None):
     graph = StateGraph(state).add_node("echo", node).add_edge(START, "echo")
-    return graph.compile(checkpointer=ReverieSaver(memory))
+    return graph.compile(checkpointer=ReverieSaver(memory, serde=serde))
 
 
 def test_the_saver_passes_the_whole_conformance_suite(memory):
@@ -200,3 +205,44 @@ def test_another_reader_gets_the_state_redacted_inside_its_encoding(memory):
     raw = json.dumps([[one.state, one.attachments] for one in ben.checkpoints.list("t")])
     blobs = b"".join(map(b64decode, re.findall(r'"msgpack", ?"([^"]*)"', raw)))
     assert [word in blobs for word in (b"today", b"c3D4", b"Opal5", b"Fern8")] == [True, False, False, False]
+
+
+def write_as_an_earlier_release(memory, said, serde):
+    """Store `said` in the thread while Reverie's classes are in the modules that they once had."""
+    old = {
+        "reverie.records": [Record, Match, Saved],
+        "reverie.found": [Found],
+        "reverie.requests.core": [Note],
+        "reverie.tools.toolbox": [ToolReply],
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for module, classes in old.items():
+            patch.setitem(sys.modules, module, SimpleNamespace(**{cls.__name__: cls for cls in classes}))
+            for cls in classes:
+                patch.setattr(cls, "__module__", module)
+        echo(memory, serde=serde).invoke({"said": said}, THREAD)
+
+
+REVERSING = SimpleNamespace(encrypt=lambda data: ("reversed", data[::-1]), decrypt=lambda _, data: data[::-1])
+
+
+@pytest.mark.parametrize(
+    ("serde", "extra"),
+    [(None, 1), (EncryptedSerializer(REVERSING), 1), (JsonPlusSerializer(pickle_fallback=True), Fraction(1, 3))],
+    ids=["msgpack", "encrypted", "pickled"],
+)
+def test_results_in_a_state_come_back_as_objects_after_their_modules_have_moved(memory, serde, extra):
+    saved = memory.remember("Ana likes tea.")
+    results = [saved, memory.get(saved.id), memory.recall("tea"), Note.of(text="Hi."), ToolReply({"id": saved.id})]
+    plain = [["reverie.records", "Record", {}], {1: b"\xff", (2, 3): {4.5}}, extra]
+    write_as_an_earlier_release(memory, results + plain, serde)
+    said = echo(memory, serde=serde).get_state(THREAD).values["said"]
+    assert said == [*results, *plain, "ok"]
+    assert type(said[2][0]) is Match
+
+
+def test_a_moved_class_is_built_only_if_the_serialiser_allows_it(memory):
+    saved = memory.remember("Ana likes tea.")
+    write_as_an_earlier_release(memory, [saved, memory.get(saved.id)], None)
+    strict = JsonPlusSerializer(allowed_msgpack_modules=[Record])
+    assert [type(one) for one in echo(memory, serde=strict).get_state(THREAD).values["said"]] == [dict, Record, str]

@@ -28,6 +28,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 import reverie
 from reverie import AsyncMemory, InvalidInput, Memory, NotFound, PermissionDenied
 from reverie._client.signatures import awaited
+from reverie.integrations.langgraph import _serde
 
 #: A checkpoint's namespace and id.
 _Key = tuple[str, str]
@@ -205,7 +206,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
                 "another user wrote this checkpoint, and the store cannot redact its encoding; read it as that user, "
                 "or use the default serde and install the langgraph extra where the store runs"
             )
-        return self.serde.loads_typed((dumped[0], b64decode(dumped[1])))
+        return _serde.load(self.serde, dumped[0], b64decode(dumped[1]))
 
 
 def memory_opener(memory: Memory | AsyncMemory) -> Callable[[], Memory]:
