@@ -29,7 +29,7 @@ def told(handle):
 @pytest.mark.parametrize("hidden", [1, 150])
 def test_others_private_records_change_no_score(memory, monkeypatch, hidden):
     monkeypatch.setattr(keywords, "POSTINGS_BUDGET", 20)
-    monkeypatch.setattr("reverie._store.keywords._MOST_POSTINGS", 20)
+    monkeypatch.setattr("reverie._store.keywords._MAX_SPEAKER_POSTINGS", 20)
     ana, shared = memory.view(user="ana"), list(notes(1, 240, WORDS))
     for dataset in "plain", "mixed":
         ana.remember_many(shared[:120], dataset=dataset)

@@ -82,7 +82,7 @@ def test_every_write_gives_its_first_reply_again_and_calls_no_model_in_a_transac
     in_transaction = []
 
     def watched(*args, **options):
-        in_transaction.append(bool((held := backend.current.get()) and held.tx))
+        in_transaction.append(bool((held := backend.held_write.get()) and held.tx))
         return embed(*args, **options)
 
     monkeypatch.setattr(HashEmbedder, "embed", watched)

@@ -1,1 +1,1 @@
-"""All SQL. The logic is written once; `sqlite` and `postgres` hold what is particular to each database."""
+"""All of Reverie's SQL. Most is shared, and `sqlite` and `postgres` hold what differs between the databases."""

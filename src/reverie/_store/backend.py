@@ -1,10 +1,6 @@
-"""What a database must supply, and the transaction that the rest of `store` works through.
+"""The `Transaction` that all queries go through, and the `Backend` interface that each database implements.
 
-Keeping an operation's last transaction open, so that its result can commit with it.
-
-Queries that run so often that SQLAlchemy's work around each call would take longer than SQLite's.
-
-The few values that belong to the whole store.
+It also converts times and labels to the integers that the tables hold.
 """
 
 import hashlib
@@ -37,36 +33,162 @@ from sqlalchemy import (
 from reverie._store.schema import datasets, metadata, settings
 from reverie._types.validation import Condition, json_text
 
-#: Set by judgement, so that a query with a one-off filter is seldom compiled.
+#: How often a `Prepared` query runs before it is compiled. Set by judgement, so that one-off filters seldom are.
 WORTH_COMPILING = 10
 
 _Query: TypeAlias = "Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]"
 _Conversion = Callable[[Any], Any]
 
-
+#: One day in microseconds.
 DAY = 86_400_000_000
-#: `date.toordinal` of day zero.
+#: `date.toordinal` of 1 January 1970.
 EPOCH_DAY = 719_163
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
+Vector = NDArray[np.float32]
+#: Record numbers.
+Seqs = NDArray[np.int64]
+#: A condition for a WHERE clause.
+Test = ColumnElement[bool]
+
+ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+_LOCK_DATASET = select(datasets).where(datasets.c.id == bindparam("id")).with_for_update()
+_SAVE_DATASET = datasets.update().where(datasets.c.id == bindparam("dataset"))
+_NOT_SAVED = ("id", "owner", "name", "is_session", "created_at", "vector_epoch")
+_SAVED = [column.name for column in datasets.c if column.name not in _NOT_SAVED]
+Setting = Literal["embedder", "erasure_due", "llm_limit"]
+
 
 def micros(moment: datetime) -> int:
+    """Convert a time to microseconds since 1970."""
     return (moment - _EPOCH) // _MICROSECOND
 
 
 def instant(microseconds: int) -> datetime:
+    """Convert microseconds since 1970 to a UTC time."""
     return _EPOCH + microseconds * _MICROSECOND
 
 
 def label_id(label: str) -> int:
-    """A 64-bit stand-in for a key or a thread's name, which may be too long to index."""
+    """Return a 64-bit hash of a label, such as a key or a thread's name, that may be too long to index."""
     return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
 
 
+@dataclass(slots=True)
+class DatasetRow:
+    """A row of `schema.datasets`: a dataset or a session, as one transaction sees it."""
+
+    id: int
+    owner: str
+    name: str
+    is_session: bool
+    created_at: int
+    idle_until: int | None
+    last_seq: int
+    records: int
+    length: int
+    unembedded: int
+    vectors: int
+    last_vector: int
+    vector_epoch: int
+    private_records: int = 0
+    private_length: int = 0
+    idle: int | None = None
+    idle_is_own: bool = False
+
+    def lapsed(self, now: int) -> bool:
+        """Return whether this is a session that has expired."""
+        return self.idle_until is not None and self.idle_until <= now
+
+
+class Dialect(ABC):
+    """Builds the SQL that differs between databases. It has no state, so the statements can be cached."""
+
+    @abstractmethod
+    def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
+        """Return the condition that `column` is in the list bound to `parameter`, which may be of any length."""
+
+    @abstractmethod
+    def holds_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+        """Return the condition that the JSON list in `column` contains any of `wanted`."""
+
+    @abstractmethod
+    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
+        """Return a never-NULL test of the JSON object in `column`. The operator of `condition` may not be `$ne`."""
+
+    @abstractmethod
+    def upsert(self, table: Table) -> Any:
+        """Return an INSERT that has the `on_conflict_*` methods."""
+
+    @abstractmethod
+    def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
+        """Return placeholders for the two integers of a pair, for use in a statement for `Backend.run_pairs`."""
+
+
+class Backend(ABC):
+    """An open database. `str()` gives its name without any password."""
+
+    dialect: Dialect
+    #: A `selection.VectorIndex`. Use it through `Search.vector_index`.
+    vectors: Any
+
+    @abstractmethod
+    def transaction(self, *, write: bool) -> AbstractContextManager[Connection]:
+        """Open a transaction. A read sees one snapshot, a write commits on exit, and failures raise `StoreError`."""
+
+    @abstractmethod
+    def tables(self, connection: Connection) -> set[str]:
+        """Return the names of all tables in the store's file or schema."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Configure the database for writing. Call it only once the database is known to be empty or a store."""
+
+    def create_tables(self, connection: Connection) -> None:
+        metadata.create_all(connection, checkfirst=False)
+
+    @abstractmethod
+    def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
+        """Take the store-wide lock, shared or exclusive, until the transaction ends."""
+
+    @abstractmethod
+    def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
+        """Insert `rows`, each of which has a value for every column, in the table's order."""
+
+    @abstractmethod
+    def run_pairs(
+        self, tx: "Transaction", statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
+    ) -> None:
+        """Run a statement built with `Dialect.pairs` for each pair in `zip(firsts, seconds)`, binding `dataset`."""
+
+    @abstractmethod
+    def erase_text(self, tx: "Transaction", table: Table, which: Test, **parameters: object) -> None:
+        """Destroy the rows that match `which` in one of the `schema.ERASABLE` tables."""
+
+    @abstractmethod
+    def finish_erasure(self, *, wait: bool) -> bool:
+        """Clear the database's old copies of erased data. Return False if this must be tried again later."""
+
+    @abstractmethod
+    def compact(self) -> None:
+        """Reclaim the space of erased rows."""
+
+    @abstractmethod
+    def size(self, connection: Connection) -> int:
+        """Return the store's size in bytes."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
 class Prepared:
-    """A query whose rows are read by position. A list that varies must be bound through `Dialect.one_of`."""
+    """A frequent query that bypasses SQLAlchemy on SQLite, where the overhead would exceed the query's own time.
+
+    Read its rows by position, and bind any list that varies through `Dialect.one_of`.
+    """
 
     def __init__(self, query: _Query) -> None:
         self._query = query
@@ -83,7 +205,7 @@ class Prepared:
 
 
 class _Compiled:
-    """A query's SQL and constants, with SQLAlchemy's conversions of the values that go in and come out."""
+    """A query compiled to SQL, with SQLAlchemy's converters for its parameters and its result columns."""
 
     def __init__(self, query: _Query, dialect: engine.Dialect, example: Mapping[str, object]) -> None:
         compiled = query.compile(dialect=dialect)
@@ -114,117 +236,6 @@ class _Compiled:
         return rows
 
 
-Vector = NDArray[np.float32]
-Seqs = NDArray[np.int64]
-Test = ColumnElement[bool]
-
-ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-
-
-@dataclass(slots=True)
-class DatasetRow:
-    """A dataset or a session as this transaction sees it. The fields are `schema.datasets`' columns."""
-
-    id: int
-    owner: str
-    name: str
-    is_session: bool
-    created_at: int
-    idle_until: int | None
-    last_seq: int
-    records: int
-    length: int
-    unembedded: int
-    vectors: int
-    last_vector: int
-    vector_epoch: int
-    private_records: int = 0
-    private_length: int = 0
-    idle: int | None = None
-    idle_is_own: bool = False
-
-    def lapsed(self, now: int) -> bool:
-        return self.idle_until is not None and self.idle_until <= now
-
-
-class Dialect(ABC):
-    """The SQL that differs between databases. It has no state, so statements built with it can be cached."""
-
-    @abstractmethod
-    def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
-        """The column's value is in the list bound to `parameter`, however long that is."""
-
-    @abstractmethod
-    def holds_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
-        """The JSON list in the column has one of these strings."""
-
-    @abstractmethod
-    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
-        """The JSON object in the column passes a condition other than `$ne`. The result is never NULL."""
-
-    @abstractmethod
-    def upsert(self, table: Table) -> Any:
-        """An INSERT that has the `on_conflict_*` methods."""
-
-    @abstractmethod
-    def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
-        """The two integers of a pair, for a statement that `Backend.run_pairs` runs."""
-
-
-class Backend(ABC):
-    """One open database. `str()` names it without any password."""
-
-    dialect: Dialect
-    #: A `selection.VectorIndex`. Use it through `Search.vector_index`.
-    vectors: Any
-
-    @abstractmethod
-    def transaction(self, *, write: bool) -> AbstractContextManager[Connection]:
-        """A read sees one snapshot, and a write commits on leaving. Failures come out as `StoreError`."""
-
-    @abstractmethod
-    def tables(self, connection: Connection) -> set[str]:
-        """The names of the tables that are where Reverie's would be."""
-
-    @abstractmethod
-    def prepare(self) -> None:
-        """Make the database ready for writing, once it is known to be empty or a store."""
-
-    def create_tables(self, connection: Connection) -> None:
-        metadata.create_all(connection, checkfirst=False)
-
-    @abstractmethod
-    def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
-        """Hold the store-wide lock until the transaction ends."""
-
-    @abstractmethod
-    def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
-        """Insert many rows, each with a value for every column in order."""
-
-    @abstractmethod
-    def run_pairs(
-        self, tx: "Transaction", statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
-    ) -> None:
-        """Apply a statement to many `Dialect.pairs`, with the parameter `dataset` bound."""
-
-    @abstractmethod
-    def erase_text(self, tx: "Transaction", table: Table, which: Test, **parameters: object) -> None:
-        """Destroy those rows of one of the `ERASABLE` tables."""
-
-    @abstractmethod
-    def finish_erasure(self, *, wait: bool) -> bool:
-        """Clear erased data from wherever the database keeps old copies. False if that has to be tried again."""
-
-    @abstractmethod
-    def compact(self) -> None: ...
-
-    @abstractmethod
-    def size(self, connection: Connection) -> int: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-
 _FIND_DATASET = Prepared(
     select(datasets).where(
         datasets.c.owner == bindparam("owner"),
@@ -232,14 +243,10 @@ _FIND_DATASET = Prepared(
         datasets.c.name == bindparam("name"),
     )
 )
-_LOCK_DATASET = select(datasets).where(datasets.c.id == bindparam("id")).with_for_update()
-_SAVE_DATASET = datasets.update().where(datasets.c.id == bindparam("dataset"))
-_NOT_SAVED = ("id", "owner", "name", "is_session", "created_at", "vector_epoch")
-_SAVED = [column.name for column in datasets.c if column.name not in _NOT_SAVED]
 
 
 class Transaction:
-    """One transaction, with the time at which it takes place."""
+    """An open transaction. `now` is the time, in microseconds, when it began or last locked a dataset."""
 
     def __init__(self, backend: Backend, connection: Connection, clock: Callable[[], int]) -> None:
         self.backend = backend
@@ -247,8 +254,9 @@ class Transaction:
         self.connection = connection
         self.clock = clock
         self.now = clock()
+        #: Whether anything was erased, so that the database's old copies must be cleared after the commit.
         self.erased = False
-        #: The ids of the datasets that it has locked, and whether each is a session.
+        #: Maps the id of each locked dataset to whether it is a session.
         self.locked: dict[int, bool] = {}
 
     @property
@@ -256,13 +264,14 @@ class Transaction:
         return instant(self.now)
 
     def rows(self, query: Executable | Prepared, **parameters: object) -> Sequence[Any]:
-        """Run a query, in which the parameter `now` is always bound."""
+        """Run a query and return its rows. The parameter `now` is always bound."""
         parameters.setdefault("now", self.now)
         if isinstance(query, Prepared):
             return query.rows(self.connection, parameters)
         return self.connection.execute(query, parameters).all()
 
     def column(self, query: Executable | Prepared, **parameters: object) -> list[Any]:
+        """Run a query and return its first column."""
         return [row[0] for row in self.rows(query, **parameters)]
 
     def run(self, statement: Executable, **parameters: object) -> CursorResult[Any]:
@@ -301,7 +310,7 @@ class Transaction:
 
 
 class Held:
-    """A write whose work is done and that has not committed yet."""
+    """A finished write whose commit is put off, so that its reply can be stored in the same transaction."""
 
     def __init__(self) -> None:
         self.tx: Transaction | None = None
@@ -311,43 +320,43 @@ class Held:
         self.tx, self._ending = tx, ending
 
     def release(self) -> ExitStack:
-        """Leaving what this returns ends the transaction."""
+        """Give up the held transaction. It ends when the returned stack is exited."""
         self.tx = None
         return self._ending.pop_all()
 
 
-current: ContextVar[Held | None] = ContextVar("reverie_held", default=None)
+held_write: ContextVar[Held | None] = ContextVar("reverie_held", default=None)
 
 
 @contextmanager
 def holding() -> Iterator[Held]:
-    """Within this, each write commits only when the next begins. The last commits on leaving, unless by an error."""
-    token = current.set(held := Held())
+    """Put off each write's commit until the next write begins. The last commits on exit, or rolls back on an error."""
+    token = held_write.set(held := Held())
     with ExitStack() as ending:
         try:
             yield held
         finally:
-            current.reset(token)
+            held_write.reset(token)
             ending.enter_context(held.release())
 
 
 def commit_or_hold() -> None:
-    """Commit the write that is being held, if there is one, so that it outlasts an error that follows."""
-    if held := current.get():
+    """Commit the write that `holding` has put off, if any, so that a later error does not roll it back."""
+    if held := held_write.get():
         held.release().close()
 
-
-Setting = Literal["embedder", "erasure_due", "llm_limit"]
 
 _GET = Prepared(select(settings.c.value).where(settings.c.name == bindparam("name")))
 
 
 def get_setting(tx: Transaction, name: Setting) -> Any:
+    """Return a store-wide setting, or None if it is not set."""
     found = tx.column(_GET, name=name)
     return json.loads(found[0]) if found else None
 
 
 def put_setting(tx: Transaction, name: Setting, value: object, *, replace: bool = True) -> None:
+    """Store a store-wide setting. Without `replace`, an existing value is kept."""
     insert = tx.dialect.upsert(settings).values(name=name, value=json_text(value))
     if replace:
         tx.run(insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value}))
@@ -356,5 +365,5 @@ def put_setting(tx: Transaction, name: Setting, value: object, *, replace: bool 
 
 
 def drop_setting(tx: Transaction, name: Setting, value: object) -> None:
-    """Remove a setting, unless someone has since given it another value."""
+    """Remove a setting if it still has `value`."""
     tx.run(settings.delete().where(settings.c.name == name, settings.c.value == json_text(value)))

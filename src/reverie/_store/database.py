@@ -1,15 +1,14 @@
-"""An open store: where it is, its transactions, and its closing."""
+"""`Store`, which opens a database by URL, migrates it and hands out transactions."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
-from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 from uuid import uuid4
 
-from reverie._store import backend, idempotency, migrations
+from reverie._store import backend, idempotency, locations, migrations
 from reverie._store.backend import Backend, Transaction, instant, micros
 from reverie._store.sqlite.backend import SQLite
 from reverie._store.sqlite.read_only import ChangedWhileRead, UnwritableSQLite, is_writable
@@ -20,48 +19,13 @@ from reverie.errors import InvalidInput, MissingExtra, StoreError, StoreUnavaila
 
 R = TypeVar("R")
 
-#: How long a read is repeated while the store's owner keeps opening, changing and closing it.
+#: How long a lock-free read is retried while another process keeps changing the store. See `sqlite.read_only`.
 _REREAD_SECONDS = 10
 
 
-def _open_postgres(url: str, read_only: bool) -> Backend:
-    try:
-        import psycopg  # noqa: F401
-    except ImportError as error:
-        raise MissingExtra.of("postgres", "A PostgreSQL store") from error
-    from reverie._store.postgres.backend import Postgres
-
-    return Postgres(url, read_only=read_only)
-
-
-def _path(location: Location, cleanup: ExitStack) -> Path:
-    if location.kind == "default":
-        from reverie._store.locations import default_path
-
-        return default_path()
-    if location.kind == "temporary":  # SQLite's own kind is private to one connection, and a handle has several.
-        from reverie._store.locations import TemporaryFolder
-
-        folder = TemporaryFolder()
-        cleanup.callback(lambda: folder.close())  # The folder goes when this object does, so the callback holds it.
-        return folder.path / "memory.db"
-    return Path(location.address).expanduser()
-
-
-def _open_backend(location: Location, read_only: bool, cleanup: ExitStack) -> Backend:
-    if location.kind == "postgres":
-        return _open_postgres(location.address, read_only)
-    if location.kind == "server":
-        raise InvalidInput("this needs the store itself, a file or a database, and url names a server")
-    try:
-        os.fsencode(path := _path(location, cleanup))
-        path = path.resolve()
-    except (OSError, RuntimeError, UnicodeError) as error:
-        raise InvalidInput(f"cannot use url as a file's path: {error}") from error
-    return UnwritableSQLite(path) if read_only and not is_writable(path) else SQLite(path, read_only=read_only)
-
-
 class Store:
+    """An open store. `read` and `write` give transactions on it."""
+
     def __init__(self, url: object, *, clock: Callable[[], datetime] | None, read_only: bool) -> None:
         if clock is not None and not callable(clock):
             raise InvalidInput(f"clock must be a function that returns the time, not {type(clock).__name__}")
@@ -75,6 +39,7 @@ class Store:
             self._cleanup = cleanup.pop_all()
 
     def _bring_up_to_date(self, read_only: bool) -> None:
+        """Create or migrate the tables. A read-only store is only checked."""
         with self.read() as tx:
             version = migrations.version(tx)
         if read_only:
@@ -89,7 +54,7 @@ class Store:
         self.finish_erasure(wait=False)
 
     def rereading(self, work: Callable[[], R]) -> R:
-        """Return the result of `work`, repeating it if a write overtook its reads. Only a read-only handle's can be."""
+        """Call `work`, and retry if the file changed under a lock-free read, which only a read-only handle makes."""
         deadline = monotonic() + _REREAD_SECONDS
         while True:
             try:
@@ -116,14 +81,15 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        held = backend.current.get()
+        """Open a read transaction, or reuse the write that `backend.holding` is keeping open."""
+        held = backend.held_write.get()
         with nullcontext(held.tx) if held and held.tx else self._transaction(write=False) as tx:
             yield tx
 
     @contextmanager
     def write(self, *, exclusive: bool = False) -> Iterator[Transaction]:
-        """A transaction that commits on leaving. An `exclusive` one has no other writer beside it in the store."""
-        if held := backend.current.get():
+        """Open a transaction that commits on exit. If `exclusive`, no other write runs anywhere in the store."""
+        if held := backend.held_write.get():
             held.release().close()
         with ExitStack() as ending:
             tx = ending.enter_context(self._write(exclusive))
@@ -140,22 +106,21 @@ class Store:
         with self._transaction(write=True) as tx:
             self.backend.lock_store(tx.connection, exclusive=exclusive)
             yield tx
-            if tx.erased:  # Last of all: a writer that held this row while it waited for a dataset could deadlock.
+            if tx.erased:  # Done last: holding this row's lock while waiting for a dataset could deadlock.
                 backend.put_setting(tx, "erasure_due", uuid4().hex)
         if tx.erased:
             self.finish_erasure(wait=True)
 
     def finish_erasure(self, *, wait: bool) -> None:
-        """Clear old copies of erased data. An erasure is marked as due when it commits, so a kill cannot lose it."""
+        """Clear old copies of erased data. The need is recorded with the erasure's commit, so it survives a crash."""
         with self.read() as tx:
             mark = backend.get_setting(tx, "erasure_due")
         self._erasure_due = mark is not None and not self.backend.finish_erasure(wait=wait)
         if self._erasure_due and wait:
-            message = (
+            warn(
                 f"the records are gone, but another process is reading {self.backend}, so its write-ahead log still "
                 "holds old copies; the next open, write, flush or close will clear it"
             )
-            warn(message)
         elif mark is not None and not self._erasure_due:
             with self._transaction(write=True) as tx:
                 backend.drop_setting(tx, "erasure_due", mark)
@@ -167,3 +132,27 @@ class Store:
         finally:
             self._closed = True
             self._cleanup.close()
+
+
+def _open_postgres(url: str, read_only: bool) -> Backend:
+    try:
+        import psycopg  # noqa: F401
+    except ImportError as error:
+        raise MissingExtra.of("postgres", "A PostgreSQL store") from error
+    from reverie._store.postgres.backend import Postgres
+
+    return Postgres(url, read_only=read_only)
+
+
+def _open_backend(location: Location, read_only: bool, cleanup: ExitStack) -> Backend:
+    if location.kind == "postgres":
+        return _open_postgres(location.address, read_only)
+    if location.kind == "server":
+        raise InvalidInput("this needs the store itself, a file or a database, and url names a server")
+    try:
+        os.fsencode(path := locations.file_path(location, cleanup))
+        path = path.resolve()
+    except (OSError, RuntimeError, UnicodeError) as error:
+        raise InvalidInput(f"cannot use url as a file's path: {error}") from error
+    kind = UnwritableSQLite if read_only and not is_writable(path) else SQLite
+    return kind(path, read_only=read_only)

@@ -1,9 +1,6 @@
-"""The rows of `datasets`: finding, creating and locking them.
+"""Queries on datasets: listing them, locking several at once, and tracking which session notes they were given."""
 
-Each dataset's write policy, and which session notes it has been given.
-"""
-
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sqlalchemy import func, select
 
@@ -11,35 +8,41 @@ from reverie._store.backend import DatasetRow, Test, Transaction
 from reverie._store.records import Stored
 from reverie._store.schema import datasets, promotions, records
 
+#: The columns of `datasets` that can be recomputed from other tables.
 COUNTERS = ("records", "length", "private_records", "private_length", "unembedded", "vectors")
 
 
 def matching(tx: Transaction, test: Test, limit: int | None = None) -> list[DatasetRow]:
+    """Return the datasets and sessions that match `test`, oldest first."""
     return [DatasetRow(*row) for row in tx.rows(select(datasets).where(test).order_by(datasets.c.id).limit(limit))]
 
 
 def in_lock_order(found: Iterable[DatasetRow]) -> list[DatasetRow]:
-    """Sort datasets into the one order that writers lock them in, so that no two wait for each other."""
+    """Sort datasets into the order in which every writer locks them, which prevents deadlocks."""
     return sorted(found, key=lambda one: (one.owner, one.name, one.is_session))
 
 
-def count_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
-    """Add records of a locked dataset that have just become private to its counters, and save them."""
+def lock_each(tx: Transaction, found: Iterable[DatasetRow]) -> Iterator[DatasetRow]:
+    """Lock and yield the datasets one by one, in lock order, skipping any that has been dropped."""
+    return filter(None, map(tx.lock, in_lock_order(found)))
+
+
+def count_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], *, sign: int = 1) -> None:
+    """Update a locked dataset's counters for records that became private or, with `sign=-1`, stopped being private."""
     these = records.c.dataset_id == dataset.id, tx.dialect.one_of(records.c.seq, "seqs")
-    dataset.private_records += len(seqs)
-    dataset.private_length += tx.column(select(func.sum(records.c.length)).where(*these), seqs=list(seqs))[0] or 0
+    [length] = tx.column(select(func.sum(records.c.length)).where(*these), seqs=list(seqs))
+    dataset.private_records += sign * len(seqs)
+    dataset.private_length += sign * (length or 0)
     tx.save_dataset(dataset)
 
 
 def promoted(tx: Transaction, session: DatasetRow, target: DatasetRow) -> set[tuple[int, bool]]:
-    """The session's notes that were copied to the target, and whether each was verified at the time."""
+    """Return the `seq` of each note that was copied from `session` to `target`, and whether it was verified then."""
     c = promotions.c
-    return {
-        tuple(row)
-        for row in tx.rows(select(c.seq, c.verified).where(c.dataset_id == session.id, c.target == target.id))
-    }
+    query = select(c.seq, c.verified).where(c.dataset_id == session.id, c.target == target.id)
+    return set(map(tuple, tx.rows(query)))
 
 
 def note_promoted(tx: Transaction, notes: Iterable[tuple[Stored, int | None]], target: DatasetRow) -> None:
-    """Note that these were promoted, each with the `seq` of its copy, if one was made."""
+    """Record that `notes` were copied to `target`. Each comes with the `seq` of its copy, or None for a repeat."""
     tx.insert(promotions, [(note.dataset.id, target.id, note.seq, note.record.verified, copy) for note, copy in notes])

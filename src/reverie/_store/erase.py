@@ -1,26 +1,25 @@
-"""Removing records from every table."""
+"""Erases records, or a whole dataset, from every table."""
 
 from collections.abc import Collection, Iterable
 
 import numpy as np
 from sqlalchemy import select
 
-from reverie._store import copies, datasets, keywords, removals, runs
+from reverie._store import copies, datasets, journals, keywords, removals, runs
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.selection import IN_DATASET, OWN_CONTENTS
 
-#: Records are erased in groups of this many, which bounds the memory that their terms take.
+#: How many records are erased at a time, which bounds the memory that their terms take.
 _GROUP = 2_000
 
 
 def mark(tx: Transaction) -> None:
-    """Note that this transaction erases something, of which the database may keep old copies."""
+    """Flag the transaction as erasing data, so that the database's old copies are cleared after the commit."""
     tx.erased = True
 
 
 def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
-    """Erase records of a locked dataset."""
+    """Erase the records `seqs` of a locked dataset, and the copies of them in runs and checkpoints."""
     ordered, ids = sorted(seqs), []
     for start in range(0, len(ordered), _GROUP):
         ids += _erase_group(tx, dataset, ordered[start : start + _GROUP])
@@ -28,61 +27,8 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     copies.erase(tx, ids)
 
 
-def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None = None) -> None:
-    """Erase the traces, in any dataset, that used these records of a locked dataset, or any of its records."""
-    traces = copies.traces_of(tx, dataset, seqs)
-    if own := traces.pop(dataset.id, None):
-        erase(tx, dataset, own)
-    others = datasets.matching(tx, s.datasets.c.id.in_(traces)) if traces else []
-    for other in datasets.in_lock_order(others):
-        if locked := tx.lock(other):
-            erase(tx, locked, traces[locked.id])
-
-
-def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[str]:
-    """Erase records, and return their ids."""
-    mark(tx)
-    c = s.records.c
-    query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded, c.private_to)
-    query = query.join(s.contents, OWN_CONTENTS)
-    doomed = tx.rows(query.where(IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
-    keywords.remove(tx, dataset, [row.seq for row in doomed], [np.frombuffer(row.terms, s.TERM) for row in doomed])
-    removals.add(tx, (removals.of_record(dataset, row.id) for row in doomed))
-    dataset.records -= len(doomed)
-    dataset.length -= sum(row.length for row in doomed)
-    dataset.private_records -= sum(row.private_to is not None for row in doomed)
-    dataset.private_length -= sum(row.length for row in doomed if row.private_to is not None)
-    dataset.unembedded -= sum(not row.embedded for row in doomed)
-    if dataset.is_session:
-        _erase_messages(tx, dataset, [row.id for row in doomed])
-
-    referring = s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, s.quotations.c.seq
-    for column in (*referring, s.repeat_days.c.seq, c.seq, s.contents.c.seq):
-        table = column.table
-        which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
-        if table is s.contents:
-            tx.backend.erase_text(tx, s.contents, which, seqs=seqs)
-            continue
-        deleted = tx.run(s.metadata.tables[table.name].delete().where(which), seqs=seqs).rowcount
-        if table is s.vectors:
-            dataset.vectors -= deleted
-    return [row.id for row in doomed]
-
-
-def _erase_messages(tx: Transaction, session: DatasetRow, ids: list[str]) -> None:
-    """The originals that `transcripts` keeps of these records, and the digests that may tell of them."""
-    c = s.entries.c
-    own = c.dataset_id == session.id
-    originals = (c.kind == "message") & c.label.in_(ids)
-    if tx.rows(select(c.position).where(own, originals).limit(1)):
-        doomed = own & (originals | (c.kind == "digest"))
-        bodies = s.payloads.c.serial.in_(tx.column(select(c.payload).where(doomed)))
-        tx.backend.erase_text(tx, s.payloads, (s.payloads.c.dataset_id == session.id) & bodies)
-        tx.run(s.entries.delete().where(doomed))
-
-
 def drop(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
-    """Erase a locked dataset or session, and all that is in it. `reset` is as for `removals.add`."""
+    """Erase a locked dataset or session with all that is in it. `reset` is passed to `removals.add`."""
     mark(tx)
     removals.add_dataset(tx, dataset, reset=reset)
     if not dataset.is_session:  # A call that recalls from a session leaves its trace there.
@@ -101,3 +47,52 @@ def drop_run_sessions(tx: Transaction, names: Iterable[str]) -> None:
     for name in sorted(names):
         for session in runs.lock_sessions(tx, name):
             drop(tx, session)
+
+
+def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None = None) -> None:
+    """Erase the traces, in any dataset, that used the records `seqs` of a locked dataset, or any record if None."""
+    traces = copies.traces_of(tx, dataset, seqs)
+    if own := traces.pop(dataset.id, None):
+        erase(tx, dataset, own)
+    others = datasets.matching(tx, s.datasets.c.id.in_(traces)) if traces else []
+    for other in datasets.lock_each(tx, others):
+        erase(tx, other, traces[other.id])
+
+
+def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[str]:
+    """Erase one batch of records, update the dataset's counters, and return the records' ids."""
+    mark(tx)
+    c = s.records.c
+    query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded, c.private_to)
+    query = query.join(s.contents, s.OWN_CONTENTS)
+    rows = tx.rows(query.where(s.IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
+    keywords.remove(tx, dataset, [row.seq for row in rows], [np.frombuffer(row.terms, s.TERM) for row in rows])
+    removals.add(tx, (removals.of_record(dataset, row.id) for row in rows))
+    dataset.records -= len(rows)
+    dataset.length -= sum(row.length for row in rows)
+    dataset.private_records -= sum(row.private_to is not None for row in rows)
+    dataset.private_length -= sum(row.length for row in rows if row.private_to is not None)
+    dataset.unembedded -= sum(not row.embedded for row in rows)
+    if dataset.is_session:
+        _erase_messages(tx, dataset, [row.id for row in rows])
+
+    referring = s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, s.quotations.c.seq
+    for column in (*referring, s.repeat_days.c.seq, c.seq, s.contents.c.seq):
+        table = column.table
+        which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
+        if table is s.contents:
+            tx.backend.erase_text(tx, s.contents, which, seqs=seqs)
+            continue
+        deleted = tx.run(s.metadata.tables[table.name].delete().where(which), seqs=seqs).rowcount
+        if table is s.vectors:
+            dataset.vectors -= deleted
+    return [row.id for row in rows]
+
+
+def _erase_messages(tx: Transaction, session: DatasetRow, ids: list[str]) -> None:
+    """Erase the chat messages behind the records `ids` from a session's history, and any summary of the history."""
+    c = s.entries.c
+    originals = (c.kind == "message") & c.label.in_(ids)
+    for journal in journals.matching(tx, session):
+        if journals.read_entries(tx, journal, originals, limit=1):
+            journals.remove_entries(tx, journal, originals | (c.kind == "digest"))

@@ -1,4 +1,7 @@
-"""Finding the records of an ingested document. There is no ledger: the records themselves say what was stored."""
+"""Queries on the records of an ingested document. The records themselves are the only account of what was ingested.
+
+`document` is always a `document_id`, and `texts` are `text_id`s. A "live" record is one that is not superseded.
+"""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,10 +11,11 @@ from sqlalchemy import Select, and_, bindparam, exists, func, not_, or_, select
 
 from reverie._protocol.base import up_to
 from reverie._protocol.ingest import BATCH, KnownFile
+from reverie._store import datasets
 from reverie._store.backend import Test, label_id
 from reverie._store.records import Stored, with_seqs
-from reverie._store.schema import links, records
-from reverie._store.selection import IN_DATASET, STATUS, Search
+from reverie._store.schema import IN_DATASET, links, records
+from reverie._store.selection import STATUS, Search
 from reverie._types.records import Record
 from reverie._types.validation import json_text
 
@@ -19,11 +23,12 @@ _PAGE = 10_000
 
 _c = records.c
 _LIVE = not_(_c.superseded)
-# SQLite takes an index only for a query that needs no other column, so each search starts with one that does not.
+# SQLite uses these indexes only in a query that they cover, so each search starts with such a subquery.
 _indexed = records.alias("indexed").c
 _NUMBERS = select(_indexed.seq).where(_indexed.dataset_id == bindparam("dataset"))
 _OF_DOCUMENT = _NUMBERS.where(_indexed.document_id == bindparam("document"))
 _ANY_OF_DOCUMENT = _OF_DOCUMENT.limit(1)
+_PRIVATE = _NUMBERS.where(_indexed.private_to.is_not(None))
 _AT_TURNS = _NUMBERS.where(
     _indexed.thread_id == bindparam("thread"), _indexed.turn.between(bindparam("first"), bindparam("last"))
 )
@@ -34,19 +39,19 @@ _OTHER_EDITION = or_(_c.edition.is_(None), _c.edition.is_distinct_from(bindparam
 
 
 class Tally(NamedTuple):
-    """Of a document's records that are not superseded. Any that comes or goes changes `checksum`."""
+    """A summary of a document's live records. Adding or removing any of them changes `checksum`."""
 
     checksum: int
     current: int
-    #: The stamp that all of them have, if all are current.
+    #: The `records.stamp` that they all have, provided that none has expired.
     stamp: int | None
-    #: The edition of all that an ingest placed, if it was sealed.
+    #: The `records.edition` that they all have, provided that the ingest finished. Corrections are ignored.
     edition: int | None
     disk: str | None
 
 
 class Group(NamedTuple):
-    """Those of a document's live records that agree in these fields. `last` is the newest one's number."""
+    """The live records of a document that have these values in common. `last` is the number of the newest."""
 
     scope: str
     private_to: str | None
@@ -56,36 +61,33 @@ class Group(NamedTuple):
 
 
 def document_id(source: str, thread: str) -> int:
-    """A file's threads are named after it, and are one document. Any other thread is a document by itself."""
+    """Return the id of a thread's document. All threads named `source` or `source#...` belong to one document."""
     return label_id(source if f"{thread}#".startswith(f"{source}#") else json_text([source, thread]))
 
 
 def document_of(record: Record) -> int | None:
+    """Return the id of the document that a record belongs to, or None if it is not part of one."""
     if record.kind in ("passage", "message") and record.source and record.thread:
         return document_id(record.source, record.thread)
     return None
 
 
 def text_id(title: str | None, speaker: str | None, text: str) -> int:
-    """A hash of all that a record's vectors depend on."""
+    """Hash everything that a record's vectors depend on."""
     return label_id(f"{title or ''}\0{speaker or ''}\0{text}")
 
 
-def _among(search: Search, numbers: Select[Any], *columns: Any) -> Select[Any]:
-    return select(*columns).where(IN_DATASET, _c.seq.in_(numbers), search.selection.test(search.tx.dialect))
-
-
 def has_records(search: Search, document: int) -> bool:
-    """Return whether anyone has stored this document. It spares a new file the slower queries."""
+    """Return whether anyone has stored the document. This quick check saves a new file the slower queries."""
     return bool(search.tx.column(_ANY_OF_DOCUMENT, dataset=search.dataset.id, document=document))
 
 
 def tally(search: Search, document: int) -> Tally:
+    """Summarise the selected live records of a document."""
     current = func.count().filter(STATUS["current"])
     query = _among(search, _OF_DOCUMENT, _c.stamp, _c.edition, _c.disk, func.sum(_c.seq), func.count(), current)
-    groups = search.tx.rows(
-        query.where(_LIVE).group_by(_c.stamp, _c.edition, _c.disk), dataset=search.dataset.id, document=document
-    )
+    query = query.where(_LIVE).group_by(_c.stamp, _c.edition, _c.disk)
+    groups = search.tx.rows(query, dataset=search.dataset.id, document=document)
     checksum, live, count = (int(sum(group[column] for group in groups)) for column in (3, 4, 5))
     placed = [group for group in groups if group.edition is not None]
     is_sealed = all(group.stamp is not None for group in placed)
@@ -98,26 +100,22 @@ def tally(search: Search, document: int) -> Tally:
     )
 
 
-def _only(values: set[Any]) -> Any:
-    return next(iter(values)) if len(values) == 1 else None
-
-
 def mark(search: Search, document: int, **columns: object) -> None:
-    """Set columns on all of a document's live records."""
+    """Set `columns` on all selected live records of a document."""
     own = IN_DATASET, _c.seq.in_(_OF_DOCUMENT), search.selection.test(search.tx.dialect), _LIVE
     change = records.update().where(*own).values(columns)
     search.tx.run(change, dataset=search.dataset.id, document=document, now=search.tx.now)
 
 
 def change_all(search: Search, seqs: Collection[int], **columns: object) -> None:
-    """Set columns on the records with these numbers."""
+    """Set `columns` to the same values on all the records `seqs`."""
     if seqs:
         change = records.update().where(IN_DATASET, search.tx.dialect.one_of(_c.seq, "seqs")).values(columns)
         search.tx.run(change, dataset=search.dataset.id, seqs=list(seqs))
 
 
 def change_each(search: Search, changes: Mapping[int, Mapping[str, object]]) -> None:
-    """Set the same columns, each to its own value, on the records with these numbers."""
+    """Update many records. `changes` maps a record's number to its new values, and all must name the same columns."""
     if changes:
         statement = records.update().where(IN_DATASET, _c.seq == bindparam("number"))
         values = [{"dataset": search.dataset.id, "number": seq, **columns} for seq, columns in changes.items()]
@@ -125,33 +123,30 @@ def change_each(search: Search, changes: Mapping[int, Mapping[str, object]]) -> 
 
 
 def numbers(search: Search, document: int) -> list[int]:
-    """Return the numbers of all of a document's records, superseded or not."""
+    """Return the numbers of a document's selected records, including superseded ones."""
     return search.tx.column(_among(search, _OF_DOCUMENT, _c.seq), dataset=search.dataset.id, document=document)
 
 
 def shared(search: Search, document: int) -> Sequence[tuple[int, str]]:
-    """Return the number and the author of each of a document's records that is not private, oldest first."""
+    """Return the number and author of each of a document's records that is not private, oldest first."""
     query = _among(search, _OF_DOCUMENT, _c.seq, _c.author).where(_c.private_to.is_(None)).order_by(_c.seq)
     return search.tx.rows(query, dataset=search.dataset.id, document=document)
 
 
 def share(search: Search, seqs: Collection[int]) -> None:
-    """Let all of a locked dataset's readers see these private records."""
-    tx, dataset = search.tx, search.dataset
-    length = select(func.sum(_c.length)).where(IN_DATASET, tx.dialect.one_of(_c.seq, "seqs"))
-    dataset.private_length -= int(tx.column(length, dataset=dataset.id, seqs=list(seqs))[0])
-    dataset.private_records -= len(seqs)
+    """Make the private records `seqs` of a locked dataset visible to all its readers."""
     change_all(search, seqs, private_to=None)
-    tx.save_dataset(dataset)
+    datasets.count_private(search.tx, search.dataset, seqs, sign=-1)
 
 
 def scopes(search: Search, document: int) -> Sequence[tuple[int, str]]:
-    """Return the number and the scope of each of a document's superseded records."""
+    """Return the number and scope of each of a document's superseded records."""
     query = _among(search, _OF_DOCUMENT, _c.seq, _c.scope).where(_c.superseded)
     return search.tx.rows(query, dataset=search.dataset.id, document=document)
 
 
 def newest(search: Search, document: int) -> Stored | None:
+    """Return a document's newest selected record, even if it is superseded, or None."""
     if not has_records(search, document):
         return None
     query = _among(search, _OF_DOCUMENT, func.max(_c.seq))
@@ -160,14 +155,18 @@ def newest(search: Search, document: int) -> Stored | None:
 
 
 def oldest_ids(search: Search, document: int, count: int, *, beside: Stored | None = None) -> list[str]:
-    """Return the ids of a document's first records, superseded or not. With `beside`, only those in its copy."""
+    """Return the ids of a document's first `count` records, superseded or not.
+
+    With `beside`, only records that have its privacy and are in its scope or a parent scope count.
+    """
     query = _among(search, _OF_DOCUMENT, _c.id).order_by(_c.seq).limit(count)
-    if beside:  # Earlier versions may have been lifted to a scope above.
+    if beside:  # Earlier versions may have been moved to a parent scope.
         query = query.where(_c.private_to == beside.private_to, _c.scope.in_(up_to(beside.record.scope, "/")))
     return search.tx.column(query, dataset=search.dataset.id, document=document)
 
 
 def groups(search: Search, document: int) -> list[Group]:
+    """Group a document's live records by scope, privacy, author and whether they are corrections."""
     if not has_records(search, document):
         return []
     own = _among(search, _OF_DOCUMENT, _c.scope, _c.private_to, _c.author, _IS_CORRECTION.label("corrects"), _c.seq)
@@ -178,24 +177,22 @@ def groups(search: Search, document: int) -> list[Group]:
 
 
 def private_twins(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
-    """Return the user, source and disk of each other private document with this fingerprint, whoever is asking."""
-    among = _NUMBERS.where(_indexed.fingerprint == bindparam("fingerprint"), _indexed.private_to.is_not(None))
+    """Return the user, source and `records.disk` of other private documents with `fingerprint`, whoever is asking."""
+    among = _PRIVATE.where(_indexed.fingerprint == bindparam("fingerprint"))
     twins = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
     found = search.tx.rows(twins.distinct(), dataset=search.dataset.id, fingerprint=fingerprint)
     return [(user, json.loads(sources)[0], disk) for user, sources, disk in found]
 
 
 def private_files(search: Search, user: str) -> list[tuple[str, str]]:
-    """Return the source and the disk of each file that is private to someone other than this user."""
-    among = _NUMBERS.where(
-        _indexed.fingerprint.is_not(None), _indexed.private_to.is_not(None), _indexed.private_to != user
-    )
+    """Return the source and `records.disk` of each file that is private to someone other than `user`."""
+    among = _PRIVATE.where(_indexed.fingerprint.is_not(None), _indexed.private_to != user)
     query = select(_c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _LIVE, _c.disk.is_not(None)).distinct()
     return [(json.loads(sources)[0], disk) for sources, disk in search.tx.rows(query, dataset=search.dataset.id)]
 
 
 def live_texts(search: Search, document: int, count: int | None = None) -> Iterator[str]:
-    """Yield the texts of a document's live records, or of the first `count`."""
+    """Yield the texts of a document's live records, or of the first `count` of them."""
     query = _among(search, _OF_DOCUMENT, _c.seq).where(_LIVE).order_by(_c.turn, _c.seq).limit(count)
     seqs = search.tx.column(query, dataset=search.dataset.id, document=document)
     for start in range(0, len(seqs), BATCH):
@@ -204,46 +201,46 @@ def live_texts(search: Search, document: int, count: int | None = None) -> Itera
 
 
 def unplaced(search: Search, document: int, edition: int | None, texts: Collection[int]) -> Sequence[tuple[int, int]]:
-    """Return the `text_id` and number of each live record with one of these texts outside an edition, in order."""
-    among = _OF_DOCUMENT.where(search.tx.dialect.one_of(_indexed.text_id, "texts"))
-    query = _among(search, among, _c.text_id, _c.seq).where(_LIVE, _OTHER_EDITION).order_by(_c.turn, _c.seq)
+    """Return the `text_id` and number of each live record that has one of `texts` and is not in `edition`, in order."""
+    query = (
+        _among(search, _with_texts(search), _c.text_id, _c.seq).where(_LIVE, _OTHER_EDITION).order_by(_c.turn, _c.seq)
+    )
     return search.tx.rows(query, dataset=search.dataset.id, document=document, edition=edition, texts=list(texts))
 
 
 def corrected(search: Search, document: int, texts: Collection[int]) -> list[Stored]:
-    """Return the records with these texts that a caller has replaced."""
-    among = _OF_DOCUMENT.where(search.tx.dialect.one_of(_indexed.text_id, "texts"))
-    query = _among(search, among, _c.seq).where(_c.superseded, _WAS_CORRECTED)
+    """Return a document's records that have one of `texts` and that a caller has replaced with a correction."""
+    query = _among(search, _with_texts(search), _c.seq).where(_c.superseded, _WAS_CORRECTED)
     seqs = search.tx.column(query, dataset=search.dataset.id, document=document, texts=list(texts))
     return with_seqs(search.tx, search.dataset, search.selection, seqs) if seqs else []
 
 
 def at_turns(search: Search, document: int, thread: str, first: int, last: int) -> dict[int, int | None]:
-    """Return the number and the edition of each live record from one turn to another."""
+    """Map number to edition for the live records of `thread` from turn `first` to turn `last`."""
     query = _among(search, _AT_TURNS, _c.seq, _c.edition).where(_LIVE, _c.document_id + 0 == document)
     found = search.tx.rows(query, dataset=search.dataset.id, thread=label_id(thread), first=first, last=last)
     return dict(sorted(map(tuple, found)))
 
 
 def turns(search: Search, document: int) -> dict[int, int]:
-    """The `text_id` at each turn of a document of one thread."""
+    """Map each turn to its `text_id`, for a document that has a single thread."""
     query = _among(search, _OF_DOCUMENT, _c.turn, _c.text_id).where(_LIVE)
     return dict(search.tx.rows(query, dataset=search.dataset.id, document=document))
 
 
 def last_turns(search: Search, document: int, edition: int | None, skip: int) -> list[tuple[str, int]]:
+    """Return a page of a document's threads that have live records outside `edition`, each with the last such turn."""
     query = _among(search, _OF_DOCUMENT, _c.thread, func.max(_c.turn)).where(_LIVE, _OTHER_EDITION)
     page = query.group_by(_c.thread).order_by(_c.thread).offset(skip).limit(_PAGE)
     return [tuple(row) for row in search.tx.rows(page, dataset=search.dataset.id, document=document, edition=edition)]
 
 
 def embedded(search: Search, document: int, texts: Collection[int]) -> dict[int, int]:
-    """For each of these texts that the document has ever held with vectors, one record that did."""
+    """Map each of `texts` to the number of a record of the document, superseded or not, that has vectors for it."""
     tx, found = search.tx, dict[int, int]()
-    among = _OF_DOCUMENT.where(tx.dialect.one_of(_indexed.text_id, "texts"))
-    query = _among(search, among, _c.text_id, _c.seq).where(_c.embedded)
-    # A text that fills a file must not be read once for every copy of it, so the search is cut short and narrowed.
-    limited = _among(search, among.limit(4 * len(texts)), _c.text_id, _c.seq).where(_c.embedded)
+    query = _among(search, _with_texts(search), _c.text_id, _c.seq).where(_c.embedded)
+    # A file may repeat one text throughout. To avoid reading every copy, take a few rows and ask again for the rest.
+    limited = _among(search, _with_texts(search).limit(4 * len(texts)), _c.text_id, _c.seq).where(_c.embedded)
     for statement in limited, query:
         while (wanted := [text for text in texts if text not in found]) and (
             more := tx.rows(statement, dataset=search.dataset.id, document=document, texts=wanted)
@@ -253,50 +250,61 @@ def embedded(search: Search, document: int, texts: Collection[int]) -> dict[int,
 
 
 def earlier_copies(search: Search, seqs: Collection[int]) -> set[int]:
-    """The superseded records that held these passages before they moved."""
+    """Return the superseded records that have the same document and text as any of `seqs`."""
     tx, dataset = search.tx, search.dataset.id
     query = select(_c.document_id, _c.text_id).where(IN_DATASET, tx.dialect.one_of(_c.seq, "seqs"))
     texts: dict[int, set[int]] = {}
     for document, text in tx.rows(query.where(_c.document_id.is_not(None)), dataset=dataset, seqs=list(seqs)):
         texts.setdefault(document, set()).add(text)
-    among = _OF_DOCUMENT.where(tx.dialect.one_of(_indexed.text_id, "texts"))
-    copies = _among(search, among, _c.seq).where(_c.superseded)
+    copies = _among(search, _with_texts(search), _c.seq).where(_c.superseded)
     return {seq for id, own in texts.items() for seq in tx.column(copies, dataset=dataset, document=id, texts=[*own])}
 
 
-def _in_folder(folder: str) -> Test:
-    prefix = folder.rstrip("/") + "/"
-    return and_(_c.document_id.is_not(None), func.substr(_c.thread, 1, len(prefix)) == prefix)
-
-
 def files_in(search: Search, folder: str, user: str, skip: int) -> list[KnownFile]:
-    """Return a page of the documents in a folder. It takes one record of each, so a large file costs no more."""
+    """Return a page of the documents in `folder`. It reads one record of each, so large files cost no more."""
     smallest = select(func.min(_indexed.document_id).label("id")).where(_indexed.dataset_id == bindparam("dataset"))
     ids = smallest.where(_indexed.document_id.is_not(None)).cte("ids", recursive=True)
-    ids = ids.union_all(
-        select(smallest.where(_indexed.document_id > ids.c.id).scalar_subquery()).where(ids.c.id.is_not(None))
-    )
+    next_id = smallest.where(_indexed.document_id > ids.c.id).scalar_subquery()
+    ids = ids.union_all(select(next_id).where(ids.c.id.is_not(None)))
 
     def sample(*tests: Test) -> Any:
         selected = IN_DATASET, _c.seq == _indexed.seq, search.selection.test(search.tx.dialect), *tests
         among = _NUMBERS.where(_indexed.document_id == ids.c.id, exists().where(*selected).correlate_except(records))
         return among.limit(1).correlate(ids).scalar_subquery()
 
-    # A correction has no marks of its file, so it stands for the document only if nothing else does.
+    # A correction has no fingerprint or disk, so it represents the document only if no other live record can.
     one = func.coalesce(sample(_LIVE, not_(_IS_CORRECTION)), sample(_LIVE), sample())
     query = select(_c.sources, _c.superseded, _c.author, _c.private_to, _c.scope, _c.fingerprint, _c.disk)
     query = query.where(IN_DATASET, _c.seq.in_(select(one).select_from(ids)), _in_folder(folder))
+    rows = search.tx.rows(query.order_by(_c.sources, _c.seq).offset(skip).limit(_PAGE), dataset=search.dataset.id)
     return [
         KnownFile(json.loads(sources)[0], not superseded, author == user, private_to is not None, *rest)
-        for sources, superseded, author, private_to, *rest in search.tx.rows(
-            query.order_by(_c.sources, _c.seq).offset(skip).limit(_PAGE), dataset=search.dataset.id
-        )
+        for sources, superseded, author, private_to, *rest in rows
     ]
 
 
 def at_path(search: Search, path: str, *, or_below: bool) -> set[int]:
-    """Every version of a file's passages, or of those of all the files in a folder."""
+    """Return all versions of the passages of the file at `path` and, with `or_below`, of the files under `path`."""
     own = _c.document_id == label_id(path)
     wanted = or_(own, _in_folder(path)) if or_below else own
     query = select(_c.seq).where(IN_DATASET, wanted, search.selection.test(search.tx.dialect))
     return set(search.tx.column(query, dataset=search.dataset.id))
+
+
+def _among(search: Search, numbers: Select[Any], *columns: Any) -> Select[Any]:
+    """Build a query for `columns` of the selected records whose numbers the subquery `numbers` returns."""
+    return select(*columns).where(IN_DATASET, _c.seq.in_(numbers), search.selection.test(search.tx.dialect))
+
+
+def _with_texts(search: Search) -> Select[Any]:
+    return _OF_DOCUMENT.where(search.tx.dialect.one_of(_indexed.text_id, "texts"))
+
+
+def _only(values: set[Any]) -> Any:
+    """Return the set's value if it has exactly one, or else None."""
+    return next(iter(values)) if len(values) == 1 else None
+
+
+def _in_folder(folder: str) -> Test:
+    prefix = folder.rstrip("/") + "/"
+    return and_(_c.document_id.is_not(None), func.substr(_c.thread, 1, len(prefix)) == prefix)

@@ -1,7 +1,4 @@
-"""Adding records, with their terms and vectors.
-
-Records that still need their vectors.
-"""
+"""Inserts records with their terms and vectors, and fills in vectors that were left for later."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,15 +13,17 @@ from reverie._store import copies, datasets, ingest, keywords, records
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Test, Transaction, Vector, label_id, micros
 from reverie._store.records import Stored
-from reverie._store.selection import IN_DATASET, Selection
+from reverie._store.selection import Selection
 from reverie._types.records import Record
 from reverie._types.validation import json_text
 
-#: Rows are sent in groups of this many records, which bounds the memory that a large batch takes.
+#: How many records are inserted at a time, which bounds the memory that a large batch takes.
 _GROUP = 5_000
+#: How many slots one query looks up.
+_SLOT_GROUP = 500
 
 _LAST_TURN: Select[Any] = select(func.max(s.records.c.turn)).where(
-    IN_DATASET,
+    s.IN_DATASET,
     s.records.c.thread_id == bindparam("thread"),
     or_(s.records.c.private_to.is_(None), s.records.c.private_to == bindparam("reader")),
 )
@@ -34,38 +33,41 @@ _COPY_WINDOW = s.vectors.insert().from_select(
     select(
         s.vectors.c.dataset_id,
         bindparam("new", type_=BigInteger),
-        bindparam("borrower", type_=BigInteger),
+        bindparam("to_seq", type_=BigInteger),
         s.vectors.c.embedding,
     ).where(s.vectors.c.dataset_id == bindparam("dataset"), s.vectors.c.serial == bindparam("old")),
 )
+_RECORD_COLUMNS = s.records.c.keys()
+_UNEMBEDDED = select(s.records.c.seq).where(s.IN_DATASET, not_(s.records.c.embedded))
 
 
 @dataclass(frozen=True, slots=True)
 class Indexed:
-    """What a text is found by. It is worked out before the transaction, which no model call may hold up."""
+    """A text's terms and vectors, computed before the transaction so that no lock is held during embedding."""
 
     terms: keywords.Terms
-    #: A row for each window, or None to be filled in later.
+    #: One row for each window of the text, or None to embed the text later.
     vectors: Vector | None
 
 
 class Appender:
-    """Gathers new records for a locked dataset. They are in the database after `flush`."""
+    """Buffers new records for a locked dataset. `flush` inserts them, and `close` also saves the dataset's counters."""
 
     def __init__(self, tx: Transaction, dataset: DatasetRow) -> None:
         self.tx, self.dataset = tx, dataset
+        #: The dataset's row as it was before any record was added.
         self.committed = replace(dataset)
         self._waiting: list[tuple[int, Indexed]] = []
         self._records: list[Sequence[object]] = []
         self._contents: list[Sequence[object]] = []
-        #: The last turn in each thread, among its shared records (None) and among all that a user sees.
+        #: The last turn of each thread that each user can see. The user None sees only shared records.
         self._turns: dict[tuple[str, str | None], int] = {}
 
     def taken(self, slots: Iterable[bytes]) -> set[bytes]:
-        """Those of the slots that a record holds."""
-        query = select(s.records.c.slot).where(IN_DATASET, s.records.c.slot.in_(bindparam("slots", expanding=True)))
+        """Return the `slots` that a stored record already holds."""
+        query = select(s.records.c.slot).where(s.IN_DATASET, s.records.c.slot.in_(bindparam("slots", expanding=True)))
         wanted = list(slots)
-        groups = (wanted[start : start + 500] for start in range(0, len(wanted), 500))
+        groups = (wanted[start : start + _SLOT_GROUP] for start in range(0, len(wanted), _SLOT_GROUP))
         return {slot for group in groups for slot in self.tx.column(query, dataset=self.dataset.id, slots=group)}
 
     def add(
@@ -78,6 +80,7 @@ class Appender:
         turn: int | None = None,
         affirmed: datetime | None = None,
     ) -> int:
+        """Buffer a record, update the dataset's counters, and return the record's number."""
         dataset, length = self.dataset, sum(indexed.terms["count"].tolist())
         dataset.last_seq += 1
         dataset.records += 1
@@ -86,7 +89,7 @@ class Appender:
             dataset.private_records += 1
             dataset.private_length += length
         dataset.unembedded += indexed.vectors is None
-        document = ingest.document_of(record)
+        document = ingest.document_of(record) if record.thread else None
         row = {
             "dataset_id": dataset.id,
             "seq": dataset.last_seq,
@@ -111,23 +114,18 @@ class Appender:
             "topics": json_text(record.categories) if "categories" in record.inferred else None,
         }
         self._records.append(tuple([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS]))
-        words = (
-            record.speaker,
-            record.title,
-            indexed.terms.tobytes(),
-            "[]" if row["topics"] else json_text(record.categories),
-        )
+        categories = "[]" if row["topics"] else json_text(record.categories)
+        words = record.speaker, record.title, indexed.terms.tobytes(), categories
         self._contents.append((dataset.id, dataset.last_seq, *words, json_text(record.metadata), record.text))
-        if record.kind == "trace":
+        if record.metadata:
             copies.add_quotations(self.tx, dataset, dataset.last_seq, record)
-        copies.add_note(self.tx, dataset, dataset.last_seq, record)
         self._waiting.append((dataset.last_seq, indexed))
         if len(self._waiting) == _GROUP:
             self.flush()
         return dataset.last_seq
 
     def copy(self, original: Stored, record: Record) -> Stored:
-        """Add a record with the text of a stored one, whose terms and vectors it takes without calling a model."""
+        """Add `record`, which has the same text as `original`, reusing the terms and vectors of `original`."""
         tx, dataset, c = self.tx, self.dataset, s.contents.c
         [terms] = tx.column(select(c.terms).where(c.dataset_id == dataset.id, c.seq == original.seq))
         indexed = Indexed(np.frombuffer(terms, s.TERM), None)
@@ -136,7 +134,7 @@ class Appender:
         return Stored(dataset, seq, original.private_to, original.turn, record, None)
 
     def borrow_vectors(self, lenders: dict[int, int]) -> None:
-        """Give new records that have no vectors those of stored records with the same text."""
+        """Copy vectors to new records. `lenders` maps each new record's number to a stored one with the same text."""
         self.flush()
         if not lenders:
             return
@@ -145,18 +143,16 @@ class Appender:
         query = select(v.seq, v.serial).where(v.dataset_id == dataset.id, tx.dialect.one_of(v.seq, "seqs"))
         for seq, serial in sorted(map(tuple, tx.rows(query, seqs=list(lenders.values())))):
             windows[seq].append(serial)
-        served = [seq for seq, lender in lenders.items() if lender in windows]
-        for seq in served:
+        copied = [seq for seq, lender in lenders.items() if lender in windows]
+        for seq in copied:
             for serial in windows[lenders[seq]]:
                 dataset.last_vector += 1
                 dataset.vectors += 1
-                tx.run(_COPY_WINDOW, dataset=dataset.id, old=serial, new=dataset.last_vector, borrower=seq)
-        dataset.unembedded -= len(served)
-        change = s.records.update().where(IN_DATASET, tx.dialect.one_of(s.records.c.seq, "seqs"))
-        tx.run(change.values(embedded=True), dataset=dataset.id, seqs=served)
+                tx.run(_COPY_WINDOW, dataset=dataset.id, old=serial, new=dataset.last_vector, to_seq=seq)
+        _mark_embedded(tx, dataset, copied)
 
     def _next_turn(self, thread: str, private_to: str | None) -> int:
-        """Return the turn after the last that the record's readers see, so a private one leaves no gap for others."""
+        """Return the next turn among those that the record's readers can see, so a private record leaves no gap."""
         if (thread, private_to) not in self._turns:
             [last] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread), reader=private_to)
             self._turns[thread, private_to] = last or 0
@@ -165,7 +161,7 @@ class Appender:
         return turn
 
     def flush_for(self, seqs: Iterable[int]) -> None:
-        """Make sure that these records are in the database."""
+        """Flush if any of `seqs` is still in the buffer."""
         if self._waiting and any(seq >= self._waiting[0][0] for seq in seqs):
             self.flush()
 
@@ -175,7 +171,7 @@ class Appender:
         self.tx.insert(s.records, self._records)
         self.tx.insert(s.contents, self._contents)
         keywords.add(self.tx, self.dataset, [seq for seq, _ in self._waiting], [own.terms for _, own in self._waiting])
-        add_vectors(self.tx, self.dataset, {seq: own.vectors for seq, own in self._waiting if own.vectors is not None})
+        _add_vectors(self.tx, self.dataset, {seq: own.vectors for seq, own in self._waiting if own.vectors is not None})
         self._waiting, self._records, self._contents = [], [], []
 
     def close(self) -> None:
@@ -183,10 +179,46 @@ class Appender:
         self.tx.save_dataset(self.dataset)
 
 
-_RECORD_COLUMNS = s.records.c.keys()
+def count_unembedded(tx: Transaction, among: Test, reach: Selection = records.UNRESTRICTED) -> int:
+    """Count the records within `reach` that have no vectors, in the datasets that match `among`."""
+    return int(tx.column(_unembedded_in(tx, among, reach, func.count(s.records.c.seq)))[0])
 
 
-def add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
+def unembedded(tx: Transaction, among: Test, reach: Selection, limit: int) -> list[records.Stored]:
+    """Return up to `limit` records within `reach` that have no vectors, all from one dataset that matches `among`."""
+    for id in tx.column(_unembedded_in(tx, among, reach, s.records.c.dataset_id).limit(1)):
+        [dataset] = datasets.matching(tx, s.datasets.c.id == id)
+        seqs = tx.column(_UNEMBEDDED.where(reach.test(tx.dialect)).limit(limit), dataset=id)
+        return records.with_seqs(tx, dataset, records.UNRESTRICTED, seqs)
+    return []
+
+
+def fill_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
+    """Store vectors by record number, skipping records that were erased or embedded by someone else meanwhile."""
+    if (locked := tx.lock(dataset)) is None:
+        return
+    listed = tx.dialect.one_of(s.records.c.seq, "seqs")
+    seqs = sorted(tx.column(_UNEMBEDDED.where(listed), dataset=locked.id, seqs=list(windows)))
+    _add_vectors(tx, locked, {seq: windows[seq] for seq in seqs})
+    _mark_embedded(tx, locked, seqs)
+    tx.save_dataset(locked)
+
+
+def clear_vectors(tx: Transaction) -> None:
+    """Delete every vector in the store, and mark every record as not embedded."""
+    c = s.datasets.c
+    tx.run(s.vectors.delete())
+    tx.run(s.records.update().values(embedded=False))
+    tx.run(s.datasets.update().values(unembedded=c.records, vectors=0, vector_epoch=c.vector_epoch + 1))
+
+
+def _mark_embedded(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> None:
+    change = s.records.update().where(s.IN_DATASET, tx.dialect.one_of(s.records.c.seq, "seqs"))
+    tx.run(change.values(embedded=True), dataset=dataset.id, seqs=seqs)
+    dataset.unembedded -= len(seqs)
+
+
+def _add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
     if not windows:
         return
     seqs = [seq for seq, matrix in windows.items() for _ in range(len(matrix))]
@@ -197,43 +229,7 @@ def add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]
     dataset.vectors += len(seqs)
 
 
-_WAITING = select(s.records.c.seq).where(IN_DATASET, not_(s.records.c.embedded))
-
-
-def _waiting_in(tx: Transaction, among: Test, reach: Selection, *columns: Any) -> Select[Any]:
+def _unembedded_in(tx: Transaction, among: Test, reach: Selection, *columns: Any) -> Select[Any]:
     places = select(s.datasets.c.id).where(among, s.datasets.c.unembedded > 0)
     c = s.records.c
     return select(*columns).where(c.dataset_id.in_(places), not_(c.embedded), reach.test(tx.dialect))
-
-
-def count_unembedded(tx: Transaction, among: Test, reach: Selection = records.UNRESTRICTED) -> int:
-    return int(tx.column(_waiting_in(tx, among, reach, func.count(s.records.c.seq)))[0])
-
-
-def unembedded(tx: Transaction, among: Test, reach: Selection, limit: int) -> list[records.Stored]:
-    """Up to `limit` of those within `reach`, all in one of these datasets."""
-    for id in tx.column(_waiting_in(tx, among, reach, s.records.c.dataset_id).limit(1)):
-        [dataset] = datasets.matching(tx, s.datasets.c.id == id)
-        seqs = tx.column(_WAITING.where(reach.test(tx.dialect)).limit(limit), dataset=id)
-        return records.with_seqs(tx, dataset, records.UNRESTRICTED, seqs)
-    return []
-
-
-def fill_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector]) -> None:
-    """Store vectors, except for records that were erased or embedded by someone else in the meantime."""
-    if (locked := tx.lock(dataset)) is None:
-        return
-    listed = tx.dialect.one_of(s.records.c.seq, "seqs")
-    seqs = sorted(tx.column(_WAITING.where(listed), dataset=locked.id, seqs=list(windows)))
-    add_vectors(tx, locked, {seq: windows[seq] for seq in seqs})
-    tx.run(s.records.update().where(IN_DATASET, listed).values(embedded=True), dataset=locked.id, seqs=seqs)
-    locked.unembedded -= len(seqs)
-    tx.save_dataset(locked)
-
-
-def clear_vectors(tx: Transaction) -> None:
-    """Drop every vector in the store, so that every record is waiting."""
-    c = s.datasets.c
-    tx.run(s.vectors.delete())
-    tx.run(s.records.update().values(embedded=False))
-    tx.run(s.datasets.update().values(unembedded=c.records, vectors=0, vector_epoch=c.vector_epoch + 1))

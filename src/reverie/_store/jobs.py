@@ -1,6 +1,6 @@
-"""The rows of `jobs`. They change only under their dataset's lock, so two workers never take the same one.
+"""The queue of records for an LLM to read, and the store's LLM spending.
 
-The calls and tokens that the whole store has spent on LLMs, and its limit.
+Jobs change only under their dataset's lock, so two workers never take the same job.
 """
 
 from collections.abc import Collection
@@ -19,24 +19,26 @@ from reverie._store.selection import STATUS, Selection
 from reverie._types.llm_limit import DEFAULT_LIMIT, LLMLimit, Period
 from reverie._types.records import Job, JobStatus
 
-#: The most records in one call. Past this, a reply is slow enough to risk the timeout.
+#: The most records in one LLM call. With more, a reply is slow enough to risk the timeout.
 BATCH = 16
-#: The row of a record that a model has read stays, unseen and never due, so that no record is paid for twice.
+#: The status of a finished job. Its row is kept but never listed, so that no record is paid for twice.
 _DONE = "done"
 
 _J, _R = jobs.c, records.c
 _OWN_RECORD = and_(_R.dataset_id == _J.dataset_id, _R.seq == _J.seq)
-_HOME = func.coalesce(_R.given_scope, _R.scope)
+_WRITTEN_SCOPE = func.coalesce(_R.given_scope, _R.scope)
 
 
 class Waiting(NamedTuple):
+    """A job that is ready to run. The fields are columns of `schema.jobs`."""
+
     seq: int
     attempts: int
     batch: int
 
 
 def add(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetime) -> None:
-    """Give each of these records that is current a job."""
+    """Queue a job, due at `due`, for each of the records `ids` that is current."""
     if ids:
         values = [literal(value, column.type) for value, column in ((micros(due), _J.due), (BATCH, _J.batch))]
         new = select(_R.dataset_id, _R.seq, literal("pending"), *values)
@@ -47,7 +49,7 @@ def add(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetim
 
 
 def unread(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
-    """The ids of the current texts that no model has read or is about to. An export has relations, but no jobs."""
+    """Return the ids of current records that have no job and no extracted relations. Loaded records lack jobs."""
     other = records.alias("other").c
     relations = select(other.seq).where(
         links.c.dataset_id == _R.dataset_id,
@@ -71,19 +73,20 @@ def unread(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
 
 
 def mark_unread(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
-    """Let a model read these records again."""
+    """Delete the finished jobs of `seqs`, so that the records can be queued again."""
     read = _J.dataset_id == dataset.id, _J.status == _DONE, tx.dialect.one_of(_J.seq, "seqs")
     tx.run(jobs.delete().where(*read), seqs=list(seqs))
 
 
 def _visible(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
-    """A job is seen by whoever can see its record."""
+    """Build a query for `columns` of the unfinished jobs whose records the caller can read."""
     among = select(datasets.c.id).where(access.readable(tx, caller))
     query = select(*columns).select_from(jobs.join(records, _OWN_RECORD))
     return query.where(_J.dataset_id.in_(among), _J.status != _DONE, Selection.of(caller).test(tx.dialect))
 
 
 def _runnable(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
+    """Build a query like `_visible`, limited to datasets that the caller can write to."""
     query = _visible(tx, caller, *columns)
     if caller.is_admin:
         return query
@@ -92,12 +95,13 @@ def _runnable(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
 
 
 def due_dataset(tx: Transaction, caller: Caller, after: int) -> int | None:
-    """A dataset with a job that is due. They take turns, so that a long queue in one holds up no other."""
+    """Return the id of the next dataset past `after` that has a due job. It wraps around, so datasets take turns."""
     query = _runnable(tx, caller, _J.dataset_id).where(_J.due <= tx.now).order_by(_J.dataset_id).limit(1)
     return next(iter(tx.column(query.where(_J.dataset_id > after)) or tx.column(query)), None)
 
 
 def next_due(tx: Transaction, caller: Caller) -> datetime | None:
+    """Return the earliest due time among the jobs that the caller can run, or None."""
     [due] = tx.column(_runnable(tx, caller, func.min(_J.due)))
     return None if due is None else instant(due)
 
@@ -107,12 +111,12 @@ def count_due(tx: Transaction, caller: Caller) -> int:
 
 
 def batch(tx: Transaction, caller: Caller, dataset: DatasetRow, seqs: Collection[int] | None) -> list[Waiting]:
-    """The first job that is due, with those that may share its call. Jobs named by `seqs` need only be pending."""
+    """Return the first due job and those that can share its LLM call. Jobs named in `seqs` need only be pending."""
     ready = _J.due <= tx.now if seqs is None else and_(_J.seq.in_(seqs), _J.status == "pending")
-    query = _runnable(tx, caller, _J.seq, _J.attempts, _J.batch, _HOME.label("home"), _R.private_to)
+    query = _runnable(tx, caller, _J.seq, _J.attempts, _J.batch, _WRITTEN_SCOPE.label("scope"), _R.private_to)
     query = query.where(_J.dataset_id == dataset.id, ready).order_by(_J.seq)
     for first in tx.rows(query.limit(1)):
-        peers = query.where(first.home == _HOME, _R.private_to == first.private_to, _J.batch == first.batch)
+        peers = query.where(first.scope == _WRITTEN_SCOPE, _R.private_to == first.private_to, _J.batch == first.batch)
         return [Waiting(*row[:3]) for row in tx.rows(peers.limit(first.batch))]
     return []
 
@@ -122,13 +126,14 @@ def _these(dataset: DatasetRow, seqs: Collection[int]) -> Test:
 
 
 def leased(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], lease: str) -> set[int]:
-    """Those that have been neither erased, cancelled nor taken over."""
+    """Return the `seqs` whose jobs still have `lease`: not erased, cancelled or taken over by another worker."""
     return set(tx.column(select(_J.seq).where(_these(dataset, seqs), _J.lease == lease)))
 
 
 def change(
     tx: Transaction, dataset: DatasetRow, seqs: Collection[int], status: JobStatus, due: datetime | None, **more: object
 ) -> None:
+    """Set the status, due time and `more` columns of jobs. The lease is cleared unless `more` gives one."""
     values = {"status": status, "due": due and micros(due), "lease": None, **more}
     tx.run(jobs.update().where(_these(dataset, seqs)).values(values))
 
@@ -142,21 +147,24 @@ def finish(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 
 
 def postpone(tx: Transaction, dataset: DatasetRow, until: datetime) -> None:
+    """Delay a dataset's pending jobs so that none is due before `until`."""
     sooner = _J.dataset_id == dataset.id, _J.status == "pending", _J.due < micros(until)
     tx.run(jobs.update().where(*sooner).values(due=micros(until)))
 
 
 def park(tx: Transaction, dataset: DatasetRow, until: datetime | None, error: str) -> None:
+    """Suspend a dataset's waiting jobs until `until`, or indefinitely if None, with `error` as the reason."""
     waiting = _J.dataset_id == dataset.id, _J.status.in_(["pending", "parked"])
     tx.run(jobs.update().where(*waiting).values(status="parked", due=until and micros(until), error=error))
 
 
 def unpark(tx: Transaction) -> None:
-    """For a transaction that has the store to itself."""
+    """Make every parked job in the store due now. The transaction must be exclusive."""
     tx.run(jobs.update().where(_J.status == "parked").values(status="pending", due=tx.now, error=None))
 
 
 def seqs_with(tx: Transaction, caller: Caller, dataset: DatasetRow, statuses: Collection[JobStatus]) -> list[int]:
+    """Return the numbers of the caller's visible records whose jobs have one of `statuses`."""
     return tx.column(_visible(tx, caller, _J.seq).where(_J.dataset_id == dataset.id, _J.status.in_(statuses)))
 
 
@@ -167,6 +175,7 @@ def status_of(tx: Transaction, dataset: DatasetRow, seq: int) -> JobStatus | Non
 def listed(
     tx: Transaction, caller: Caller, dataset: DatasetRow | None, status: JobStatus | None, most: int
 ) -> list[Job]:
+    """Return up to `most` unfinished jobs that the caller can see, optionally of one dataset or status."""
     place = datasets.alias("place")
     columns = _R.id, place.c.name, place.c.owner, _J.status, _J.attempts, _J.due, _J.error
     query = _visible(tx, caller, *columns).join(place, place.c.id == _J.dataset_id)
@@ -179,6 +188,7 @@ def listed(
 
 
 def counts(tx: Transaction, caller: Caller) -> dict[str, int]:
+    """Count the unfinished jobs that the caller can see, by status."""
     return {row[0]: row[1] for row in tx.rows(_visible(tx, caller, _J.status, func.count()).group_by(_J.status))}
 
 
@@ -192,14 +202,15 @@ def set_spending_limit(tx: Transaction, limit: LLMLimit) -> None:
 
 
 def spending_renewal(tx: Transaction) -> datetime | None:
-    """When the limit's next period starts."""
+    """Return when the spending limit's next period starts, or None for a limit on the total."""
     today = tx.time.replace(hour=0, minute=0, second=0, microsecond=0)
     next_month = (today.replace(day=1) + timedelta(days=32)).replace(day=1)
     return {"day": today + timedelta(days=1), "month": next_month, "total": None}[spending_limit(tx).per]
 
 
 def add_spending(tx: Transaction, when: datetime, *, calls: int, tokens: int) -> dict[Period, tuple[int, int]]:
-    """Count these, and return each period's calls and tokens. The total's row comes first, and orders all spenders."""
+    """Add to the usage at `when`, and return the calls and tokens so far for the total, the month and the day."""
+    # The total comes first, so that the lock on its row serialises all spenders.
     periods: dict[Period, str] = {"total": "total", "month": f"{when:%Y-%m}", "day": f"{when:%Y-%m-%d}"}
     c, spent = spending.c, {}
     for per, period in periods.items():
@@ -211,6 +222,7 @@ def add_spending(tx: Transaction, when: datetime, *, calls: int, tokens: int) ->
 
 
 def total_spending(tx: Transaction) -> tuple[int, int]:
+    """Return the calls and tokens that the store has ever used."""
     return _spent(tx, "total")
 
 

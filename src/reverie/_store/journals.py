@@ -1,10 +1,10 @@
-"""The rows of `journals`: runs and threads of checkpoints. Whoever changes one holds its dataset's lock.
+"""Journals: ordered logs of entries, used for runs, threads of checkpoints and session histories.
 
-A journal's entries. One is followed by another, or removed. Only an erasure rewrites one.
+Lock the dataset before changing a journal. Entries are appended or removed, and only an erasure rewrites one.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -12,94 +12,12 @@ from sqlalchemy import func, select, true
 
 from reverie._store import removals
 from reverie._store.backend import DatasetRow, Test, Transaction
-from reverie._store.schema import copies, entries, journals, payloads
+from reverie._store.schema import OWN_PAYLOAD, copies, entries, journals, payloads
 from reverie._text import checkpoint_copies
 from reverie._text.record_copies import marks_of
 from reverie._types.validation import json_text
 
 _entry = entries.c
-_OWN_PAYLOAD = (payloads.c.dataset_id == _entry.dataset_id) & (payloads.c.serial == _entry.payload)
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    position: int
-    kind: str
-    label: str
-    author: str
-    at: int
-    body: Any
-
-
-def _among(journal: "Journal", test: Test | None) -> Test:
-    return (
-        (_entry.dataset_id == journal.dataset_id)
-        & (_entry.journal == journal.journal)
-        & (true() if test is None else test)
-    )
-
-
-def append_entry(tx: Transaction, journal: "Journal", kind: str, label: str, author: str, body: object) -> Entry:
-    """Add an entry whose body is JSON. SQLite can erase a body at once, and a label only by compacting."""
-    dataset = journal.dataset_id
-    serial = _store(tx, dataset, body)
-    [position] = tx.column(select(func.coalesce(func.max(_entry.position), 0) + 1).where(_among(journal, None)))
-    tx.insert(entries, [(dataset, journal.journal, position, kind, label, author, tx.now, serial)])
-    index_copies(tx, journal, [body])
-    return Entry(position, kind, label, author, tx.now, body)
-
-
-def _store(tx: Transaction, dataset: int, body: object) -> int:
-    serial: int = tx.column(
-        select(func.coalesce(func.max(payloads.c.serial), 0) + 1).where(payloads.c.dataset_id == dataset)
-    )[0]
-    tx.insert(payloads, [(dataset, serial, json_text(body))])
-    return serial
-
-
-def index_copies(tx: Transaction, journal: "Journal", bodies: Iterable[object]) -> None:
-    """Make a run or a thread findable from each record that these bodies of its entries hold a copy of."""
-    marks = {"run": marks_of, "checkpoints": checkpoint_copies.marks_of}.get(journal.kind)
-    if marks and (ids := {id for body in bodies for id in marks(body)}):
-        own = (copies.c.dataset_id == journal.dataset_id) & (copies.c.journal == journal.journal)
-        new = ids.difference(tx.column(select(copies.c.record).where(own)))
-        tx.insert(copies, [(journal.dataset_id, journal.journal, id) for id in sorted(new)])
-
-
-def rewrite_entry(tx: Transaction, journal: "Journal", position: int, body: object) -> None:
-    """Give an entry another body, and destroy the one that it had."""
-    own = _among(journal, _entry.position == position)
-    serial = _store(tx, journal.dataset_id, body)
-    old = payloads.c.serial.in_(select(_entry.payload).where(own))
-    tx.backend.erase_text(tx, payloads, (payloads.c.dataset_id == journal.dataset_id) & old)
-    tx.run(entries.update().where(own).values(payload=serial))
-
-
-def read_entries(
-    tx: Transaction,
-    journal: "Journal",
-    test: Test | None = None,
-    *,
-    newest_first: bool = False,
-    limit: int | None = None,
-) -> list[Entry]:
-    query = select(_entry.position, _entry.kind, _entry.label, _entry.author, _entry.at, payloads.c.text).join(
-        payloads, _OWN_PAYLOAD
-    )
-    query = query.where(_among(journal, test)).order_by(_entry.position.desc() if newest_first else _entry.position)
-    found = tx.rows(query.limit(limit))
-    return [
-        Entry(position, kind, label, author, at, json.loads(text)) for position, kind, label, author, at, text in found
-    ]
-
-
-def remove_entries(tx: Transaction, journal: "Journal", test: Test | None = None) -> int:
-    """Remove the entries that pass the test, or all, and return how many."""
-    theirs = payloads.c.serial.in_(select(_entry.payload).where(_among(journal, test)))
-    tx.backend.erase_text(tx, payloads, (payloads.c.dataset_id == journal.dataset_id) & theirs)
-    return tx.run(entries.delete().where(_among(journal, test))).rowcount
-
-
 JournalKind = Literal["run", "checkpoints", "conversation"]
 
 _c = journals.c
@@ -107,7 +25,7 @@ _c = journals.c
 
 @dataclass(slots=True)
 class Journal:
-    """The fields are `schema.journals`' columns."""
+    """A row of `schema.journals`."""
 
     dataset_id: int
     journal: int
@@ -123,8 +41,20 @@ class Journal:
     lease_until: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One entry of a journal. `at` is in microseconds, and `body` is parsed JSON."""
+
+    position: int
+    kind: str
+    label: str
+    author: str
+    at: int
+    body: Any
+
+
 def matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None, limit: int | None = None) -> list[Journal]:
-    """A dataset's journals, oldest first."""
+    """Return a dataset's journals that match `test`, oldest first."""
     query = select(journals).where(_c.dataset_id == dataset.id, true() if test is None else test)
     return [Journal(*row) for row in tx.rows(query.order_by(_c.journal).limit(limit))]
 
@@ -150,18 +80,88 @@ def create(
     return journal
 
 
-def _is(journal: Journal) -> Test:
-    return (_c.dataset_id == journal.dataset_id) & (_c.journal == journal.journal)
-
-
 def save(tx: Transaction, journal: Journal) -> None:
+    """Write a journal's row back, with `updated_at` set to now."""
     journal.updated_at = tx.now
-    tx.run(journals.update().where(_is(journal)).values(asdict(journal)))
+    tx.run(journals.update().where(row_of(journal)).values(asdict(journal)))
 
 
 def erase(tx: Transaction, journal: Journal) -> None:
+    """Erase a journal with its entries, and store its tombstone."""
     tx.erased = True
     removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
     remove_entries(tx, journal)
     tx.run(copies.delete().where(copies.c.dataset_id == journal.dataset_id, copies.c.journal == journal.journal))
-    tx.run(journals.delete().where(_is(journal)))
+    tx.run(journals.delete().where(row_of(journal)))
+
+
+def append_entry(tx: Transaction, journal: Journal, kind: str, label: str, author: str, body: object) -> Entry:
+    """Append an entry. Keep user text in `body`: SQLite erases a body at once, but a label only by compacting."""
+    [last] = tx.column(select(func.max(_entry.position)).where(entries_of(journal)))
+    entry = Entry((last or 0) + 1, kind, label, author, tx.now, body)
+    insert_entries(tx, journal, [entry])
+    return entry
+
+
+def insert_entries(tx: Transaction, journal: Journal, new: Sequence[Entry]) -> None:
+    """Insert entries with the positions and times that they already have."""
+    key, bodies = (journal.dataset_id, journal.journal), [entry.body for entry in new]
+    numbered = enumerate(new, _insert_payloads(tx, journal, bodies))
+    tx.insert(entries, [(*key, e.position, e.kind, e.label, e.author, e.at, serial) for serial, e in numbered])
+    _index_copies(tx, journal, bodies)
+
+
+def read_entries(
+    tx: Transaction, journal: Journal, test: Test | None = None, *, newest_first: bool = False, limit: int | None = None
+) -> list[Entry]:
+    query = select(_entry.position, _entry.kind, _entry.label, _entry.author, _entry.at, payloads.c.text)
+    query = query.join(payloads, OWN_PAYLOAD).where(entries_of(journal, test))
+    rows = tx.rows(query.order_by(_entry.position.desc() if newest_first else _entry.position).limit(limit))
+    return [Entry(position, kind, label, by, at, json.loads(text)) for position, kind, label, by, at, text in rows]
+
+
+def rewrite_entry(tx: Transaction, journal: Journal, position: int, body: object) -> None:
+    """Replace the body of the entry at `position`, and destroy the old body."""
+    test = _entry.position == position
+    serial = _insert_payloads(tx, journal, [body])
+    _erase_payloads(tx, journal, test)
+    tx.run(entries.update().where(entries_of(journal, test)).values(payload=serial))
+
+
+def remove_entries(tx: Transaction, journal: Journal, test: Test | None = None) -> int:
+    """Erase the entries that match `test`, or all entries, and return how many there were."""
+    _erase_payloads(tx, journal, test)
+    return tx.run(entries.delete().where(entries_of(journal, test))).rowcount
+
+
+def row_of(journal: Journal) -> Test:
+    """Return the condition on `journals` for this journal's row."""
+    return (_c.dataset_id == journal.dataset_id) & (_c.journal == journal.journal)
+
+
+def entries_of(journal: Journal, test: Test | None = None) -> Test:
+    """Return the condition on `entries` for those in `journal` that match `test`."""
+    own = (_entry.dataset_id == journal.dataset_id) & (_entry.journal == journal.journal)
+    return own if test is None else own & test
+
+
+def _insert_payloads(tx: Transaction, journal: Journal, bodies: Iterable[object]) -> int:
+    """Store `bodies` under consecutive serial numbers, and return the first number."""
+    [last] = tx.column(select(func.max(payloads.c.serial)).where(payloads.c.dataset_id == journal.dataset_id))
+    first = (last or 0) + 1
+    tx.insert(payloads, [(journal.dataset_id, serial, json_text(body)) for serial, body in enumerate(bodies, first)])
+    return first
+
+
+def _erase_payloads(tx: Transaction, journal: Journal, test: Test | None) -> None:
+    theirs = payloads.c.serial.in_(select(_entry.payload).where(entries_of(journal, test)))
+    tx.backend.erase_text(tx, payloads, (payloads.c.dataset_id == journal.dataset_id) & theirs)
+
+
+def _index_copies(tx: Transaction, journal: Journal, bodies: Iterable[object]) -> None:
+    """Record in the table `copies` which records the `bodies` of a run's or a thread's entries hold copies of."""
+    marks = {"run": marks_of, "checkpoints": checkpoint_copies.marks_of}.get(journal.kind)
+    if marks and (ids := {id for body in bodies for id in marks(body)}):
+        own = (copies.c.dataset_id == journal.dataset_id) & (copies.c.journal == journal.journal)
+        new = ids.difference(tx.column(select(copies.c.record).where(own)))
+        tx.insert(copies, [(journal.dataset_id, journal.journal, id) for id in sorted(new)])

@@ -1,4 +1,4 @@
-"""The keyword index: which records have a term, and how rare it is in their dataset."""
+"""The keyword index: an inverted index of hashed terms, searched with BM25."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,68 +7,47 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, Delete, Select, bindparam, case, func, select
+from sqlalchemy import BigInteger, Delete, bindparam, case, func, select
 
-from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Test, Transaction
-from reverie._store.schema import TERM, contents, postings, records, terms
-from reverie._store.selection import (
-    IN_DATASET,
-    OWN_CONTENTS,
-    Search,
-    Selection,
-    Visible,
-    cached,
-    joined,
-    may_hide,
-    split,
-)
+from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Transaction
+from reverie._store.schema import IN_DATASET, OWN_CONTENTS, TERM, contents, postings, records, terms
+from reverie._store.selection import Search, Selection, Visible, cached, joined, may_hide, split
 
-#: BM25's usual constants: how soon repeats stop counting, and how much length is held against a record.
-K1, B = 1.2, 0.75
-#: Candidates come from the rarest terms, up to this many postings. Commoner terms still count towards their score.
+#: BM25's usual constants: how quickly repeats of a term stop counting, and how much a long record is penalised.
+_K1, _B = 1.2, 0.75
+#: Candidates are drawn from the rarest terms, up to this many postings. Commoner terms still add to the final score.
 POSTINGS_BUDGET = 4_000
-#: A search wants this many candidates for each result, so that superseded records seldom leave it short.
-_SPARE = 4
+#: Spare candidates, so that a search is seldom left short once superseded records are filtered out.
+_CANDIDATES_PER_RESULT = 4
 #: Looking up one posting takes about as long as reading this many in order.
 _LOOK_UP_COST = 4
 
 Terms = NDArray[np.void]
 Postings = dict[int, NDArray[np.int64]]
 _NONE = np.empty(0, np.int64)
+#: A posting is fetched as one integer: the record's number, shifted left by a byte that holds the weight.
+_POSTING = postings.c.seq * 256 + postings.c.weight
+_OWN_RECORD = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
+_OWN_POSTINGS = postings.c.dataset_id == bindparam("dataset")
+_OF_TERM = select(_POSTING.label("posting")).where(_OWN_POSTINGS, postings.c.term == bindparam("term"))
+_NEWEST_POSTINGS = select(joined(_OF_TERM.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery().c[0]))
+#: How many postings `latest_speakers` looks through, so that a narrow filter cannot make it read them all.
+_MAX_SPEAKER_POSTINGS = 500
 
 
 def pack(counts: Mapping[int, int]) -> Terms:
+    """Pack a map from term to count into the form of `contents.terms`."""
     return np.array([(term, min(count, 255)) for term, count in counts.items()], TERM)
 
 
-def _together(packed: Sequence[Terms]) -> Terms:
-    """Through bytes, because `np.concatenate` compares the fields of every array."""
-    return np.frombuffer(b"".join([own.tobytes() for own in packed]), TERM)
-
-
 def saturation(count: NDArray[Any], relative_length: NDArray[Any]) -> NDArray[np.float64]:
-    """BM25's term frequency factor, scaled to lie between 0 and 1."""
-    return np.asarray(count / (count + K1 * (1 - B + B * relative_length)), np.float64)
-
-
-@cached
-def _count_more(dialect: Dialect) -> Any:
-    change = select(bindparam("dataset", type_=BigInteger), *dialect.pairs())
-    insert = dialect.upsert(terms).from_select(["dataset_id", "term", "records"], change)
-    total = terms.c.records + insert.excluded.records
-    return insert.on_conflict_do_update(index_elements=["dataset_id", "term"], set_={"records": total})
-
-
-def _count(tx: Transaction, dataset: DatasetRow, ids: NDArray[np.int32], sign: int) -> list[int]:
-    distinct, totals = np.unique(ids, return_counts=True)
-    counted: list[int] = distinct.tolist()
-    tx.backend.run_pairs(tx, _count_more(tx.dialect), dataset.id, counted, (sign * totals).tolist())
-    return counted
+    """Return BM25's term frequency factor, scaled to lie between 0 and 1."""
+    return np.asarray(count / (count + _K1 * (1 - _B + _B * relative_length)), np.float64)
 
 
 def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
-    """Index records that the dataset's counters already include."""
-    every = _together(packed)
+    """Index the records `seqs`, whose terms are `packed`. The dataset's counters must already include them."""
+    every = _concatenate(packed)
     if not len(every):
         return
     owners = np.repeat(np.arange(len(packed)), [len(own) for own in packed])
@@ -80,63 +59,26 @@ def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Seque
     in_key_order = np.argsort(every["id"], kind="stable")
     columns = np.array([every["id"], np.array(seqs)[owners], weights.astype(np.int64)])[:, in_key_order]
     tx.insert(postings, list(zip(repeat(dataset.id), *columns.tolist())))
-    _count(tx, dataset, every["id"], +1)
-
-
-@cached
-def _unpost(dialect: Dialect) -> Delete:
-    term, seq = dialect.pairs()
-    return postings.delete().where(_OWN_POSTINGS, postings.c.term == term, postings.c.seq == seq)
+    _change_counts(tx, dataset, every["id"], +1)
 
 
 def remove(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
-    ids = _together(packed)["id"]
+    """Remove the records `seqs`, whose terms are `packed`, from the index."""
+    ids = _concatenate(packed)["id"]
     if not len(ids):
         return
     owners = np.repeat(seqs, [len(own) for own in packed])
     in_key_order = np.lexsort((owners, ids))
-    tx.backend.run_pairs(tx, _unpost(tx.dialect), dataset.id, ids[in_key_order].tolist(), owners[in_key_order].tolist())
+    tx.backend.run_pairs(
+        tx, _delete_posting(tx.dialect), dataset.id, ids[in_key_order].tolist(), owners[in_key_order].tolist()
+    )
     unused = terms.c.dataset_id == dataset.id, tx.dialect.one_of(terms.c.term, "ids"), terms.c.records == 0
-    tx.run(terms.delete().where(*unused), ids=_count(tx, dataset, ids, -1))
-
-
-@cached
-def _frequencies(dialect: Dialect) -> Prepared:
-    wanted = terms.c.dataset_id == bindparam("dataset"), dialect.one_of(terms.c.term, "terms")
-    return Prepared(select(terms.c.term, terms.c.records).where(*wanted))
+    tx.run(terms.delete().where(*unused), ids=_change_counts(tx, dataset, ids, -1))
 
 
 def frequencies(tx: Transaction, dataset: DatasetRow, ids: Iterable[int]) -> dict[int, int]:
-    """How many of the dataset's records have each term. Terms that none has are left out."""
+    """Return how many of the dataset's records have each of the terms `ids`. Unused terms are left out."""
     return dict(tx.rows(_frequencies(tx.dialect), dataset=dataset.id, terms=list(ids)))
-
-
-#: A posting is read as one number: its record, then a byte for its weight.
-_POSTING = postings.c.seq * 256 + postings.c.weight
-_OWN_POSTINGS = postings.c.dataset_id == bindparam("dataset")
-
-
-@cached
-def _postings(dialect: Dialect, *, among: bool) -> Prepared:
-    wanted = [_OWN_POSTINGS, dialect.one_of(postings.c.term, "terms")]
-    if among:
-        wanted.append(dialect.one_of(postings.c.seq, "seqs"))
-    return Prepared(select(postings.c.term, joined(_POSTING)).where(*wanted).group_by(postings.c.term))
-
-
-@cached
-def _newest_postings() -> Select[Any]:
-    own = select(_POSTING.label("posting")).where(_OWN_POSTINGS, postings.c.term == bindparam("term"))
-    return select(joined(own.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery().c.posting))
-
-
-def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Postings:
-    tx, dataset = search.tx, search.dataset.id
-    if among is None:
-        rows = tx.rows(_postings(tx.dialect, among=False), dataset=dataset, terms=ids) if ids else []
-    else:
-        rows = tx.rows(_postings(tx.dialect, among=True), dataset=dataset, terms=ids, seqs=among.tolist())
-    return {term: split(found) for term, found in rows}
 
 
 def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | None) -> dict[int, int]:
@@ -156,26 +98,111 @@ def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | N
     return {term: count for term, count in counts.items() if count}
 
 
+def best(
+    search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int, visible: Visible | None = None
+) -> list[int]:
+    """Return the `count` selected records that best match the weighted terms, given their `visible_frequencies`."""
+    rarest = sorted((term for term in weights if term in counts), key=counts.__getitem__)
+    budget = max(POSTINGS_BUDGET, _CANDIDATES_PER_RESULT * count)
+    affordable = bisect_right(list(accumulate(counts[term] for term in rarest)), budget)
+    read = _read_visible(search, rarest[:affordable], visible)
+    ranked = _ranked(read, weights)
+    if affordable < len(rarest) and len(ranked) < _CANDIDATES_PER_RESULT * count:
+        read[rarest[affordable]] = _read_newest(search, rarest[affordable], budget, visible)
+        ranked = _ranked(read, weights)
+    if affordable == len(rarest):
+        return search.admit(ranked, count)
+    found = search.admit(ranked[:budget], count)
+    if len(found) == count:
+        return found
+    return search.admit(_ranked(_read_selected(search, rarest, counts, budget), weights), count)
+
+
+def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> list[str | None]:
+    """Return the speakers of the newest selected records that have `term`, with None for any that is not a message."""
+    query = _latest_speakers(search.tx.dialect, search.selection, reach if may_hide(search.dataset, reach) else None)
+    return search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)
+
+
+def newest_with(search: Search, term: int, limit: int) -> list[int]:
+    """Return the numbers of the newest `limit` selected records that have `term`, in ascending order."""
+    query = _newest_with(search.tx.dialect, search.selection)
+    return sorted(split(search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)[0]).tolist())
+
+
+def _concatenate(packed: Sequence[Terms]) -> Terms:
+    """Join term arrays as bytes, which is faster than `np.concatenate`: that compares the fields of every array."""
+    return np.frombuffer(b"".join([own.tobytes() for own in packed]), TERM)
+
+
+@cached
+def _count_change(dialect: Dialect) -> Any:
+    change = select(bindparam("dataset", type_=BigInteger), *dialect.pairs())
+    insert = dialect.upsert(terms).from_select(["dataset_id", "term", "records"], change)
+    total = terms.c.records + insert.excluded.records
+    return insert.on_conflict_do_update(index_elements=["dataset_id", "term"], set_={"records": total})
+
+
+def _change_counts(tx: Transaction, dataset: DatasetRow, ids: NDArray[np.int32], sign: int) -> list[int]:
+    """Add `sign` to a term's record count for each time that it occurs in `ids`. Return the distinct terms."""
+    distinct, totals = np.unique(ids, return_counts=True)
+    counted: list[int] = distinct.tolist()
+    tx.backend.run_pairs(tx, _count_change(tx.dialect), dataset.id, counted, (sign * totals).tolist())
+    return counted
+
+
+@cached
+def _delete_posting(dialect: Dialect) -> Delete:
+    term, seq = dialect.pairs()
+    return postings.delete().where(_OWN_POSTINGS, postings.c.term == term, postings.c.seq == seq)
+
+
+@cached
+def _frequencies(dialect: Dialect) -> Prepared:
+    wanted = terms.c.dataset_id == bindparam("dataset"), dialect.one_of(terms.c.term, "terms")
+    return Prepared(select(terms.c.term, terms.c.records).where(*wanted))
+
+
+@cached
+def _postings(dialect: Dialect, *, among: bool) -> Prepared:
+    wanted = [_OWN_POSTINGS, dialect.one_of(postings.c.term, "terms")]
+    if among:
+        wanted.append(dialect.one_of(postings.c.seq, "seqs"))
+    return Prepared(select(postings.c.term, joined(_POSTING)).where(*wanted).group_by(postings.c.term))
+
+
+def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Postings:
+    """Fetch the postings of the terms `ids`, optionally only for the records `among`."""
+    tx, dataset = search.tx, search.dataset.id
+    if among is None:
+        rows = tx.rows(_postings(tx.dialect, among=False), dataset=dataset, terms=ids) if ids else []
+    else:
+        rows = tx.rows(_postings(tx.dialect, among=True), dataset=dataset, terms=ids, seqs=among.tolist())
+    return {term: split(found) for term, found in rows}
+
+
 def _read_visible(search: Search, ids: Sequence[int], visible: Visible | None) -> Postings:
+    """Fetch the postings of the terms `ids` in visible records, caching them in `visible`."""
     if visible is None:
         return _read(search, ids)
     if read := _read(search, [term for term in ids if term not in visible.postings]):
         shown = visible.shows(np.concatenate(list(read.values())) >> 8)
         flags = np.split(shown, list(accumulate(map(len, read.values())))[:-1])
         visible.postings.update({term: own[kept] for (term, own), kept in zip(read.items(), flags, strict=True)})
-    return {term: visible.postings[term] for term in sorted(ids)}  # In the database's order, so sums round alike.
+    return {term: visible.postings[term] for term in sorted(ids)}  # In the database's order, so sums round the same.
 
 
 def _read_newest(search: Search, term: int, budget: int, visible: Visible | None) -> NDArray[np.int64]:
+    """Fetch the newest `budget` visible postings of a common term."""
     if visible and term in visible.postings:
         return np.sort(visible.postings[term])[-budget:]
     hidden = search.dataset.records - visible.records if visible else 0
-    found = split(search.tx.column(_newest_postings(), dataset=search.dataset.id, term=term, budget=budget + hidden)[0])
+    found = split(search.tx.column(_NEWEST_POSTINGS, dataset=search.dataset.id, term=term, budget=budget + hidden)[0])
     return np.sort(found[visible.shows(found >> 8)])[-budget:] if visible else found
 
 
 def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
-    """Records by falling score, and the newer of equals first."""
+    """Rank the records in `read` by falling score. Among equal scores, the newer record comes first."""
     if not any(map(len, read.values())):
         return np.empty(0, np.int64)
     every = np.concatenate(list(read.values()))
@@ -187,28 +214,8 @@ def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
     return seqs[starts[np.add.reduceat(gains[by_record], starts).argsort(kind="stable")[::-1]]]
 
 
-def best(
-    search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int, visible: Visible | None = None
-) -> list[int]:
-    """The `count` selected records that match the weighted terms best. `counts` are their `visible_frequencies`."""
-    rarest = sorted((term for term in weights if term in counts), key=counts.__getitem__)
-    budget = max(POSTINGS_BUDGET, _SPARE * count)
-    affordable = bisect_right(list(accumulate(counts[term] for term in rarest)), budget)
-    read = _read_visible(search, rarest[:affordable], visible)
-    ranked = _ranked(read, weights)
-    if affordable < len(rarest) and len(ranked) < _SPARE * count:
-        read[rarest[affordable]] = _read_newest(search, rarest[affordable], budget, visible)
-        ranked = _ranked(read, weights)
-    if affordable == len(rarest):
-        return search.admit(ranked, count)
-    found = search.admit(ranked[:budget], count)
-    if len(found) == count:
-        return found
-    return search.admit(_ranked(_read_selected(search, rarest, counts, budget), weights), count)
-
-
 def _read_selected(search: Search, rarest: Sequence[int], counts: Mapping[int, int], budget: int) -> Postings:
-    """The rarest terms' postings, when a filter leaves so few that only those that pass it count against the budget."""
+    """Fetch the rarest terms' postings for a narrow filter, counting only selected records against `budget`."""
     selected = search.narrowed()
     read: Postings = {}
     for term in rarest:
@@ -220,47 +227,26 @@ def _read_selected(search: Search, rarest: Sequence[int], counts: Mapping[int, i
     return read
 
 
-#: How far back speakers are looked for, so that a filter that rejects most records does not make it read them all.
-_MOST_POSTINGS = 500
-
-
 @cached
 def _latest_speakers(dialect: Dialect, selection: Selection, reach: Selection | None) -> Prepared:
-    own = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
     older = postings.alias("older").c
     farthest = select(older.seq).where(older.dataset_id == bindparam("dataset"), older.term == bindparam("term"))
     if reach:
         seen = select(records.c.seq).where(IN_DATASET, records.c.seq == older.seq, reach.test(dialect))
         farthest = farthest.where(seen.correlate(older.seq.table).exists())
-    farthest = farthest.order_by(older.seq.desc()).offset(_MOST_POSTINGS).limit(1)
+    farthest = farthest.order_by(older.seq.desc()).offset(_MAX_SPEAKER_POSTINGS).limit(1)
     return Prepared(
         select(case((records.c.kind == "message", contents.c.speaker)))
-        .select_from(postings.join(records, own).join(contents, OWN_CONTENTS))
-        .where(postings.c.dataset_id == bindparam("dataset"), postings.c.term == bindparam("term"))
+        .select_from(postings.join(records, _OWN_RECORD).join(contents, OWN_CONTENTS))
+        .where(_OWN_POSTINGS, postings.c.term == bindparam("term"))
         .where(postings.c.seq > func.coalesce(farthest.scalar_subquery(), 0), selection.test(dialect))
         .order_by(postings.c.seq.desc())
         .limit(bindparam("limit"))
     )
 
 
-def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> list[str | None]:
-    """Who said each of the latest selected records that have a term, or None for one that is no message."""
-    query = _latest_speakers(search.tx.dialect, search.selection, reach if may_hide(search.dataset, reach) else None)
-    return search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)
-
-
 @cached
-def _newest(dialect: Dialect, selection: Selection) -> Any:
-    own: Test = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
-    having = (
-        select(postings.c.seq)
-        .where(postings.c.dataset_id == bindparam("dataset"), postings.c.term == bindparam("term"))
-        .where(select(records.c.seq).where(own, selection.test(dialect)).exists())
-    )
+def _newest_with(dialect: Dialect, selection: Selection) -> Any:
+    is_selected = select(records.c.seq).where(_OWN_RECORD, selection.test(dialect)).exists()
+    having = select(postings.c.seq).where(_OWN_POSTINGS, postings.c.term == bindparam("term"), is_selected)
     return select(joined(having.order_by(postings.c.seq.desc()).limit(bindparam("limit")).subquery().c.seq))
-
-
-def newest_with(search: Search, term: int, limit: int) -> list[int]:
-    """The newest selected records that have a term, oldest first."""
-    query = _newest(search.tx.dialect, search.selection)
-    return sorted(split(search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)[0]).tolist())

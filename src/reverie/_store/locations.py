@@ -1,6 +1,7 @@
-"""Where the store is when none is named: in a project it is that project's, and elsewhere the user's.
+"""Finds the file of a SQLite store: at a given path, in a temporary folder, or at the default location.
 
-A project's store is inside git's own folder. Git never tracks, cleans or clones that, and all worktrees share it.
+Inside a project the default is in git's own folder, which git never tracks, cleans or clones, and which all worktrees
+share. Elsewhere it is in the user's data folder.
 """
 
 import atexit
@@ -9,24 +10,36 @@ import os
 import shutil
 import tempfile
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import takewhile
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from reverie._store.sqlite.backend import try_lock
+from reverie._types.urls import Location
 from reverie.errors import StoreError
 
 _FILE = "memory.db"
-#: Outside git, a folder with one of these is a project.
+#: Outside git, a folder that contains one of these counts as a project.
 _PROJECT_MARKERS = (".hg", ".jj", ".svn", "pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod")
 
 
-def default_path() -> Path:
+def file_path(location: Location, cleanup: ExitStack) -> Path:
+    """Return the path of the file at `location`. Closing `cleanup` removes a temporary store."""
+    if location.kind == "default":
+        return _default_path()
+    if location.kind == "temporary":  # SQLite's ":memory:" is private to one connection, and a handle has several.
+        folder = _TemporaryFolder()
+        cleanup.callback(lambda: folder.close())  # Collecting `folder` removes it, so the callback keeps it alive.
+        return folder.path / _FILE
+    return Path(location.address).expanduser()
+
+
+def _default_path() -> Path:
+    from platformdirs import user_data_path
+
     data = user_data_path("reverie", appauthor=False)
     try:
-        repository = _repository(Path.cwd())
+        repository = _git_folder(Path.cwd())
         return data / _FILE if repository is None else _project_store(repository, data)
     except OSError as error:
         raise StoreError(
@@ -34,36 +47,36 @@ def default_path() -> Path:
         ) from error
 
 
-def _repository(start: Path) -> Path | None:
-    """Return the git folder of the nearest repository around `start`, or else where its project would have it."""
+def _git_folder(start: Path) -> Path | None:
+    """Return the git folder of the repository around `start`, or the path it would have in a project without git."""
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (pathlib's raises for a user with no home)
-    # A repository of dotfiles is no project.
+    # Stop below the home folder, where a repository would hold dotfiles and not a project.
     folders = list(takewhile(lambda folder: folder != home, (start, *start.parents)))
     for folder in folders:
         marker = folder / ".git"
         if marker.is_file():
-            return _linked(marker)
+            return _linked_git_folder(marker)
         if marker.is_dir():
             return marker.resolve()
     projects = (folder for folder in folders if any(os.path.lexists(folder / name) for name in _PROJECT_MARKERS))
     return next((folder / ".git" for folder in projects), None)
 
 
-def _linked(marker: Path) -> Path:
-    """Return the git folder that a worktree's or a submodule's `.git` file leads to, or the file if there is none."""
-    target = marker.parent / _line(marker).removeprefix("gitdir: ")
+def _linked_git_folder(marker: Path) -> Path:
+    """Follow a worktree's or submodule's `.git` file to the git folder. Return `marker` if the link is broken."""
+    target = marker.parent / _read_stripped(marker).removeprefix("gitdir: ")
     if not os.path.lexists(target / "HEAD"):
         return marker
     common = target / "commondir"
-    return (target / _line(common) if common.is_file() else target).resolve()
+    return (target / _read_stripped(common) if common.is_file() else target).resolve()
 
 
-def _line(file: Path) -> str:
+def _read_stripped(file: Path) -> str:
     return os.fsdecode(file.read_bytes()).strip()
 
 
 def _project_store(repository: Path, data: Path) -> Path:
-    """Return the store in the git folder or, if that is missing, someone else's or read-only, in the data folder."""
+    """Return a path in the git folder, or in `data` if the git folder is missing, read-only or another user's."""
     inside = repository / "reverie" / _FILE
     outside = data / "projects" / hashlib.blake2b(os.fsencode(repository), digest_size=8).hexdigest() / _FILE
     # Whoever owns the folder could read the store, or fill it with memories beforehand.
@@ -74,7 +87,7 @@ def _project_store(repository: Path, data: Path) -> Path:
     return inside if inside.exists() or (os.access(repository, os.W_OK) and not outside.exists()) else outside
 
 
-class TemporaryFolder:
+class _TemporaryFolder:
     """A folder that is removed once this process and every child that it forks have closed it."""
 
     def __init__(self) -> None:
@@ -88,7 +101,7 @@ class TemporaryFolder:
 def _release(folder: Path, descriptor: int) -> None:
     os.close(descriptor)
     if not _remove_if_unused(folder):
-        atexit.register(_remove_if_unused, folder)  # A pool's workers end without closing anything.
+        atexit.register(_remove_if_unused, folder)  # Try again later: a pool's workers exit without closing anything.
 
 
 def _remove_if_unused(folder: Path) -> bool:

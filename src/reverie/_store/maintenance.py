@@ -1,6 +1,6 @@
-"""Searches for damage. Each yields a sentence for what it finds, and nothing for a sound store.
+"""The consistency checks of `reverie doctor`, and backups of a SQLite store.
 
-Copying a SQLite store while it is in use.
+Each check yields a sentence for each problem that it finds, and nothing for a healthy store.
 """
 
 import os
@@ -18,32 +18,18 @@ from reverie._store import datasets
 from reverie._store import schema as s
 from reverie._store.backend import Backend, DatasetRow, Test, Transaction
 from reverie._store.database import Store
-from reverie._store.journal_queries import OWN_JOURNAL, OWN_PAYLOAD
-from reverie._store.selection import OWN_CONTENTS
 from reverie._store.sqlite.backend import SQLite
 from reverie._types import files
 from reverie.errors import InvalidInput, StoreError
 
 _PAGE = 2_000
-#: Primes. A sum of products of remainders changes if a posting has the wrong term or record, and fits 64 bits.
+#: Primes for the checksum of postings, which changes if a posting has the wrong term or record, and fits in 64 bits.
 _TERM_MODULUS, _SEQ_MODULUS = 10_007, 1_009
-
-
-def _count(tx: Transaction, table: FromClause, test: Test, what: str) -> Iterator[str]:
-    if found := tx.column(select(func.count()).select_from(table).where(test))[0]:
-        yield f"{what}: {found:,}"
-
-
-def _has_record(table: Table, column: str) -> Test:
-    return exists().where(s.records.c.dataset_id == table.c.dataset_id, s.records.c.seq == table.c[column])
-
-
-def _named(dataset: DatasetRow) -> str:
-    return f"{'session' if dataset.is_session else 'dataset'} {dataset.owner}/{dataset.name}"
+_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def integrity(tx: Transaction) -> Iterator[str]:
-    """PostgreSQL has no such check without an extension, but it can say which indexes it will not use."""
+    """Run SQLite's integrity check. PostgreSQL has none built in, so there only invalid indexes are reported."""
     if isinstance(tx.backend, SQLite):
         verdicts = tx.connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars().all()
         yield from (" ".join(verdict.split()) for verdict in verdicts if verdict != "ok")
@@ -56,6 +42,7 @@ def integrity(tx: Transaction) -> Iterator[str]:
 
 
 def layout(tx: Transaction) -> Iterator[str]:
+    """Check that every table and index exists."""
     present, inspector = tx.backend.tables(tx.connection), inspect(tx.connection)
     for name, table in s.metadata.tables.items():
         if name not in present:
@@ -68,6 +55,7 @@ def layout(tx: Transaction) -> Iterator[str]:
 
 
 def counters(tx: Transaction) -> Iterator[str]:
+    """Check that each dataset's counters agree with its rows."""
     c, v = s.records.c, s.vectors.c
     private = func.count(c.private_to), func.coalesce(func.sum(c.length).filter(c.private_to.is_not(None)), 0)
     totals = func.count(), func.sum(c.length), *private, func.count().filter(not_(c.embedded)), func.max(c.seq)
@@ -79,55 +67,59 @@ def counters(tx: Transaction) -> Iterator[str]:
         stored, last_vector = windows.get(dataset.id, (0, 0))
         for name, actual in zip(datasets.COUNTERS, [*counts, stored], strict=True):
             if (counted := getattr(dataset, name)) != actual:
-                yield f"{_named(dataset)} has {name} at {counted:,}, but its rows give {actual:,}"
+                yield f"{_describe(dataset)} has {name} at {counted:,}, but its rows give {actual:,}"
         if dataset.last_seq < last_seq or dataset.last_vector < last_vector:
-            yield f"{_named(dataset)} would number a new row like an old one"
-
-
-def _live(tx: Transaction, table: Table) -> Test:
-    # SQLite erases by overwriting with zeros, whose text has the type of a blob.
-    return func.typeof(table.c.text) == "text" if isinstance(tx.backend, SQLite) else true()
+            yield f"{_describe(dataset)} would number a new row like an old one"
 
 
 def journals(tx: Transaction) -> Iterator[str]:
-    live, p, e = _live(tx, s.payloads), s.payloads.c, s.entries.c
-    yield from _count(tx, s.entries, ~exists().where(OWN_JOURNAL), "entries in no run or thread")
-    yield from _count(tx, s.entries, ~exists().where(OWN_PAYLOAD, live), "entries with no payload")
+    """Check that every entry has a journal and a payload, and that every payload has an entry."""
+    live, p, e = _not_erased(tx, s.payloads), s.payloads.c, s.entries.c
+    yield from _report_count(tx, s.entries, ~exists().where(s.OWN_JOURNAL), "entries in no run or thread")
+    yield from _report_count(tx, s.entries, ~exists().where(s.OWN_PAYLOAD, live), "entries with no payload")
     # No index leads from a payload to its entry, so this is a difference of sets.
-    loose = select(p.dataset_id, p.serial).where(live).except_(select(e.dataset_id, e.payload)).subquery()
-    yield from _count(tx, loose, true(), "payloads with no entry")
+    orphaned = select(p.dataset_id, p.serial).where(live).except_(select(e.dataset_id, e.payload)).subquery()
+    yield from _report_count(tx, orphaned, true(), "payloads with no entry")
 
 
 def contents(tx: Transaction) -> Iterator[str]:
-    live = _live(tx, s.contents)
-    yield from _count(tx, s.records, ~exists().where(OWN_CONTENTS, live), "records with no text")
-    yield from _count(tx, s.contents, and_(live, ~_has_record(s.contents, "seq")), "texts with no record")
+    """Check that records and their texts pair up, and that no row belongs to a missing dataset."""
+    live = _not_erased(tx, s.contents)
+    yield from _report_count(tx, s.records, ~exists().where(s.OWN_CONTENTS, live), "records with no text")
+    yield from _report_count(tx, s.contents, and_(live, ~_has_record(s.contents, "seq")), "texts with no record")
     for name, table in s.metadata.tables.items():
         if "dataset_id" in table.c and table not in s.ERASABLE:
-            homeless = ~exists().where(s.datasets.c.id == table.c.dataset_id)
-            yield from _count(tx, table, homeless, f"rows of {name} in no dataset")
+            no_dataset = ~exists().where(s.datasets.c.id == table.c.dataset_id)
+            yield from _report_count(tx, table, no_dataset, f"rows of {name} in no dataset")
 
 
 def links(tx: Transaction) -> Iterator[str]:
-    loose = or_(~_has_record(s.links, "source"), ~_has_record(s.links, "target"))
-    yield from _count(tx, s.links, loose, "links to a missing record")
+    """Check that every link joins two records, and that every superseded record has ended."""
+    orphaned = or_(~_has_record(s.links, "source"), ~_has_record(s.links, "target"))
+    yield from _report_count(tx, s.links, orphaned, "links to a missing record")
     c = s.records.c
     unended = and_(c.superseded, or_(c.until.is_(None), c.slot.is_not(None)))
-    yield from _count(tx, s.records, unended, "superseded records that have not ended")
+    yield from _report_count(tx, s.records, unended, "superseded records that have not ended")
 
 
 def vectors(tx: Transaction) -> Iterator[str]:
-    yield from _count(tx, s.vectors, ~_has_record(s.vectors, "seq"), "vectors with no record")
+    """Check that exactly the records marked as embedded have vectors, all of one size."""
+    yield from _report_count(tx, s.vectors, ~_has_record(s.vectors, "seq"), "vectors with no record")
     if isinstance(tx.backend, SQLite):  # PostgreSQL has a type for vectors, and checks them itself.
         size = func.length(s.vectors.c.embedding)
         if len(tx.column(select(size).distinct().limit(2))) > 1:
             yield "the vectors are not all of one size"
     has_one = exists().where(s.vectors.c.dataset_id == s.records.c.dataset_id, s.vectors.c.seq == s.records.c.seq)
-    yield from _count(tx, s.records, and_(s.records.c.embedded, ~has_one), "records that have lost their vectors")
-    yield from _count(tx, s.records, and_(not_(s.records.c.embedded), has_one), "waiting records that have vectors")
+    yield from _report_count(
+        tx, s.records, and_(s.records.c.embedded, ~has_one), "records that have lost their vectors"
+    )
+    yield from _report_count(
+        tx, s.records, and_(not_(s.records.c.embedded), has_one), "waiting records that have vectors"
+    )
 
 
 def keywords(tx: Transaction) -> Iterator[str]:
+    """Check that the postings and the term counts agree with the terms stored for each record."""
     p, t = s.postings.c, s.terms.c
     mixed = func.sum((p.term % _TERM_MODULUS) * (p.seq % _SEQ_MODULUS + 1))
     for dataset in datasets.matching(tx, true()):
@@ -138,26 +130,14 @@ def keywords(tx: Transaction) -> Iterator[str]:
             checksum += int(np.fmod(ids, _TERM_MODULUS).sum()) * (seq % _SEQ_MODULUS + 1)
         [(count, total)] = tx.rows(select(func.count(), mixed).where(p.dataset_id == dataset.id))
         if (count, total or 0) != (frequencies.total(), checksum):
-            yield f"the postings of {_named(dataset)} do not match its records"
+            yield f"the postings of {_describe(dataset)} do not match its records"
         counted = tx.rows(select(t.term, t.records).where(t.dataset_id == dataset.id))
         if {row[0]: row[1] for row in counted} != frequencies:
-            yield f"the term counts of {_named(dataset)} do not match its records"
-
-
-def _terms(tx: Transaction, dataset: DatasetRow) -> Iterator[tuple[int, Any]]:
-    c = s.records.c
-    query = select(c.seq, s.contents.c.terms).join(s.contents, OWN_CONTENTS).where(c.dataset_id == dataset.id)
-    after = 0
-    while page := tx.rows(query.where(c.seq > after).order_by(c.seq).limit(_PAGE)):
-        for after, packed in page:
-            whole = len(packed) // s.TERM.itemsize if isinstance(packed, bytes) else 0
-            yield after, np.frombuffer(packed if whole else b"", s.TERM, whole)["id"].astype(np.int64)
-
-
-_SIDE_FILES = ("-wal", "-shm", "-journal")
+            yield f"the term counts of {_describe(dataset)} do not match its records"
 
 
 def is_store_file(backend: Backend, path: Path) -> bool:
+    """Return whether `path` is the SQLite store's file or one of its side files, even through a link."""
     if not isinstance(backend, SQLite):
         return False
     own = [backend.path, *(Path(f"{backend.path}{suffix}") for suffix in _SIDE_FILES)]
@@ -166,13 +146,13 @@ def is_store_file(backend: Backend, path: Path) -> bool:
 
 
 def backup(store: Store, path: Path, *, overwrite: bool) -> int:
-    """Write one snapshot of the store to `path`, and return its size."""
+    """Copy a consistent snapshot of a SQLite store to `path`, and return the copy's size in bytes."""
     if not isinstance(store.backend, SQLite):
         raise InvalidInput("backup copies a SQLite file; for PostgreSQL, use pg_dump, or `reverie export`")
     if is_store_file(store.backend, path):
         raise InvalidInput(f"{path} is part of the store itself; name another file")
     try:
-        # SQLite would apply such a file to the copy, and damage it.
+        # SQLite would apply a leftover log to the copy, and damage it.
         if logs := [log for suffix in _SIDE_FILES if (log := Path(f"{os.path.realpath(path)}{suffix}")).exists()]:
             raise InvalidInput(f"{logs[0]} shows that {path} is in use or was not closed; name another file")
         with files.whole(path, overwrite=overwrite) as draft, closing(sqlite3.connect(draft)) as target:
@@ -188,3 +168,33 @@ def backup(store: Store, path: Path, *, overwrite: bool) -> int:
         return path.stat().st_size
     except (OSError, sqlite3.Error) as error:
         raise StoreError(f"cannot back up to {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _report_count(tx: Transaction, table: FromClause, test: Test, what: str) -> Iterator[str]:
+    """Yield "`what`: count" if any row of `table` matches `test`."""
+    if found := tx.column(select(func.count()).select_from(table).where(test))[0]:
+        yield f"{what}: {found:,}"
+
+
+def _has_record(table: Table, column: str) -> Test:
+    return exists().where(s.records.c.dataset_id == table.c.dataset_id, s.records.c.seq == table.c[column])
+
+
+def _describe(dataset: DatasetRow) -> str:
+    return f"{'session' if dataset.is_session else 'dataset'} {dataset.owner}/{dataset.name}"
+
+
+def _not_erased(tx: Transaction, table: Table) -> Test:
+    # SQLite erases by overwriting with zeros, whose text has the type of a blob.
+    return func.typeof(table.c.text) == "text" if isinstance(tx.backend, SQLite) else true()
+
+
+def _terms(tx: Transaction, dataset: DatasetRow) -> Iterator[tuple[int, Any]]:
+    """Yield the number and the term ids of each record in a dataset, tolerating damaged rows."""
+    c = s.records.c
+    query = select(c.seq, s.contents.c.terms).join(s.contents, s.OWN_CONTENTS).where(c.dataset_id == dataset.id)
+    after = 0
+    while page := tx.rows(query.where(c.seq > after).order_by(c.seq).limit(_PAGE)):
+        for after, packed in page:
+            whole = len(packed) // s.TERM.itemsize if isinstance(packed, bytes) else 0
+            yield after, np.frombuffer(packed if whole else b"", s.TERM, whole)["id"].astype(np.int64)

@@ -1,4 +1,4 @@
-"""The format's version, and the steps that bring an older store up to it."""
+"""Reads a store's format version, and upgrades an older store."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -20,19 +20,12 @@ def latest() -> int:
     return max(STEPS, default=1)
 
 
-def _ledger(tx: Transaction) -> int:
-    """The newest version in `migrations`, or 0 if that table is another program's."""
-    ledger = tx.run(select(text("*")).select_from(schema.migrations))
-    columns, rows = list(ledger.keys()), ledger.all()
-    return max((row.version for row in rows), default=0) if columns == schema.migrations.c.keys() else 0
-
-
 def version(tx: Transaction) -> int:
-    """The store's format, or 0 for an empty database. Anything that this release cannot open is refused."""
+    """Return the store's format version, or 0 for an empty database. Raise if this release cannot open the database."""
     tables = tx.backend.tables(tx.connection)
     if not tables:
         return 0
-    found = _ledger(tx) if {"migrations", "settings", "datasets", "postings"} <= tables else 0
+    found = _recorded_version(tx) if {"migrations", "settings", "datasets", "postings"} <= tables else 0
     if not found:
         raise StoreError(f"{tx.backend} is not a Reverie store: it holds other tables, such as {min(tables)!r}")
     if found > latest():
@@ -41,7 +34,7 @@ def version(tx: Transaction) -> int:
 
 
 def upgrade(tx: Transaction) -> None:
-    """Set up or migrate the store, unless another process just did. The steps commit with their ledger rows."""
+    """Create or migrate the tables, unless another process just did. All steps commit together."""
     tx.backend.lock_store(tx.connection, exclusive=True)
     found = version(tx)
     if found == 0:
@@ -54,3 +47,10 @@ def upgrade(tx: Transaction) -> None:
 
         STEPS[step](Operations(MigrationContext.configure(tx.connection, opts={"now": tx.now})))
         tx.insert(schema.migrations, [(step, tx.now)])
+
+
+def _recorded_version(tx: Transaction) -> int:
+    """Return the highest version in the table `migrations`, or 0 if that table belongs to another program."""
+    result = tx.run(select(text("*")).select_from(schema.migrations))
+    columns, rows = list(result.keys()), result.all()
+    return max((row.version for row in rows), default=0) if columns == schema.migrations.c.keys() else 0

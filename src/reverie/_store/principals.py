@@ -1,32 +1,14 @@
-"""The rights that have been given on datasets, and the names that have been shared with each user.
+"""Users, groups, grants and API keys.
 
-Grants change only under their dataset's lock, and groups only under the store's exclusive one. So what a writer
-reads here once it has locked a dataset stays true until it commits.
-
-Users, groups, and who is in which.
-
-API keys, of which only hashes are kept.
+Grants change only under their dataset's lock, and groups only under the store's exclusive lock. So the rights that a
+writer reads after locking a dataset stay true until it commits.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Executable,
-    Select,
-    Text,
-    and_,
-    bindparam,
-    exists,
-    literal,
-    not_,
-    or_,
-    select,
-    true,
-    union,
-)
+from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, exists, literal, not_, or_, select, true, union
 
 from reverie._protocol.access import RIGHTS, ApiKey, Grant
 from reverie._protocol.base import ADMIN
@@ -35,37 +17,43 @@ from reverie._store.backend import DatasetRow, Test, Transaction, instant
 from reverie._store.schema import api_keys, datasets, grants, members, principals, shared_names
 from reverie._types.records import Right
 
+_USER = bindparam("user", type_=Text)
+_EVER_SHARED = select(shared_names).where(shared_names.c.user_name == _USER, shared_names.c.name == bindparam("name"))
+_GROUPS = select(principals.c.name).where(principals.c.is_group)
+_ALL_KEYS = select(api_keys).order_by(api_keys.c.created_at, api_keys.c.id)
+_KEY_WITH_ID = _ALL_KEYS.where(api_keys.c.id == bindparam("id"))
+_KEY_WITH_DIGEST = _KEY_WITH_ID.where(api_keys.c.digest == bindparam("digest"))
+
 
 def _held_by(user: str | ColumnElement[str]) -> Test:
-    """The condition on `grants` for a user's own and their groups'. A group's name used as a user's holds none."""
+    """Return the condition on `grants` for those of `user` or their groups. A user named like a group gets none."""
     names_a_group = exists().where(principals.c.name == user, principals.c.is_group)
     their_groups = select(members.c.group_name).where(members.c.user_name == user)
     return or_(and_(grants.c.grantee == user, not_(names_a_group)), grants.c.grantee.in_(their_groups))
 
 
 def shared_with(user: str | ColumnElement[str], right: Right | None = None) -> Test:
-    """The condition on `datasets` for those on which a user has been given this right, or any."""
+    """Return the condition on `datasets` for those on which `user` was granted `right`, or any right if None."""
     given = select(grants.c.dataset_id).where(_held_by(user))
     return datasets.c.id.in_(given.where(grants.c.permission == right) if right else given)
 
 
-_USER = bindparam("user", type_=Text)
 _HELD = select(grants.c.permission).where(grants.c.dataset_id == bindparam("dataset"), _held_by(_USER))
-_CALLED = select(datasets).where(datasets.c.name == bindparam("name"), shared_with(_USER))
-_EVER_SHARED = select(shared_names).where(shared_names.c.user_name == _USER, shared_names.c.name == bindparam("name"))
+_SHARED_AS = select(datasets).where(datasets.c.name == bindparam("name"), shared_with(_USER))
 
 
 def held_rights(tx: Transaction, dataset: DatasetRow, user: str) -> frozenset[Right]:
+    """Return the rights that `user` was granted on a dataset, directly or through a group."""
     return frozenset(tx.column(_HELD, dataset=dataset.id, user=user))
 
 
 def shared_as(tx: Transaction, user: str, name: str) -> list[DatasetRow]:
-    """The datasets of this name on which the user has been given a right."""
-    return [DatasetRow(*row) for row in tx.rows(_CALLED, user=user, name=name)]
+    """Return the datasets called `name` on which `user` was granted any right."""
+    return [DatasetRow(*row) for row in tx.rows(_SHARED_AS, user=user, name=name)]
 
 
 def grants_on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) -> list[Grant]:
-    """A dataset's grants, to everyone or to one user or group."""
+    """Return a dataset's grants, to everyone or only to `grantee`."""
     query = (
         select(grants.c.grantee, principals.c.is_group, grants.c.permission)
         .join_from(grants, principals, principals.c.name == grants.c.grantee)
@@ -81,6 +69,7 @@ def grants_on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) 
 
 
 def holds_any(tx: Transaction, grantee: str) -> bool:
+    """Return whether `grantee` has a direct grant on any dataset."""
     return bool(tx.rows(select(grants).where(grants.c.grantee == grantee).limit(1)))
 
 
@@ -89,12 +78,13 @@ def sorted_rights(rights: Iterable[Right]) -> list[Right]:
 
 
 def add_grant(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Iterable[Right]) -> None:
+    """Grant `rights` on a dataset to a user or a group, and add its name to `shared_names` for each user affected."""
     rows = [{"dataset_id": dataset.id, "grantee": grantee, "permission": right} for right in sorted_rights(rights)]
     tx.run(tx.dialect.upsert(grants).values(rows).on_conflict_do_nothing())
     its_members = select(members.c.user_name).where(members.c.group_name == grantee)
     reached = or_(principals.c.name == grantee, principals.c.name.in_(its_members))
     users = select(principals.c.name.label("user_name"), literal(dataset.name, Text))
-    # In one order, so that two grants to overlapping groups cannot wait for each other.
+    # Sorted, so that two grants to overlapping groups cannot deadlock.
     _note_shared(tx, users.where(reached, not_(principals.c.is_group)).order_by(principals.c.name))
 
 
@@ -104,7 +94,7 @@ def remove_grant(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Ite
 
 
 def note_all_shared(tx: Transaction, user: str) -> None:
-    """Note the names of all that is shared with a user now, as when they join a group."""
+    """Add every dataset that is shared with `user` to `shared_names`, as is needed after they join a group."""
     _note_shared(tx, select(literal(user, Text), datasets.c.name).where(shared_with(user)))
 
 
@@ -113,17 +103,15 @@ def _note_shared(tx: Transaction, pairs: Select[Any, Any]) -> None:
 
 
 def ever_shared(tx: Transaction, user: str, name: str) -> bool:
+    """Return whether a dataset called `name` was ever shared with `user`."""
     return bool(tx.rows(_EVER_SHARED, user=user, name=name))
 
 
 def release_name(tx: Transaction, dropped: DatasetRow) -> None:
-    """Let the owner of a dropped dataset start another by its bare name, which last meant their own."""
+    """Let the owner of a dropped dataset reuse its name, unless a dataset of that name is shared with them."""
     if not dropped.is_session and not shared_as(tx, dropped.owner, dropped.name):
         c = shared_names.c
         tx.run(shared_names.delete().where(c.user_name == dropped.owner, c.name == dropped.name))
-
-
-_GROUPS = select(principals.c.name).where(principals.c.is_group)
 
 
 def is_group(tx: Transaction, name: str) -> bool:
@@ -131,23 +119,26 @@ def is_group(tx: Transaction, name: str) -> bool:
 
 
 def is_user(tx: Transaction, name: str) -> bool:
+    """Return whether `name` is the admin, a registered user or the owner of a dataset."""
     listed = select(principals.c.name).where(principals.c.name == name)
     owning = select(datasets.c.id).where(datasets.c.owner == name).limit(1)
     return not is_group(tx, name) and (name == ADMIN or bool(tx.column(listed) or tx.column(owning)))
 
 
 def add(tx: Transaction, name: str, *, is_group: bool) -> None:
-    """List a name, unless it is already a user's or a group's."""
+    """Register a user or a group, unless the name is already taken."""
     tx.run(tx.dialect.upsert(principals).values(name=name, is_group=is_group).on_conflict_do_nothing())
 
 
 def users(tx: Transaction) -> list[str]:
+    """Return the names of all registered users and dataset owners, apart from the admin."""
     listed = select(principals.c.name).where(not_(principals.c.is_group))
     owning = select(datasets.c.owner).where(datasets.c.owner.not_in(_GROUPS))
     return sorted(set(tx.column(union(listed, owning))) - {ADMIN})
 
 
 def groups(tx: Transaction) -> dict[str, list[str]]:
+    """Map each group's name to its members."""
     found: dict[str, list[str]] = {name: [] for name in sorted(tx.column(_GROUPS))}
     for group, user in sorted(map(tuple, tx.rows(select(members.c.group_name, members.c.user_name)))):
         found[group].append(user)
@@ -163,13 +154,13 @@ def join(tx: Transaction, group: str, user: str) -> None:
 
 
 def leave(tx: Transaction, group: str, user: str) -> bool:
-    """Take a user out of a group, and say whether they were in it."""
+    """Remove a user from a group, and return whether they were in it."""
     removals.add(tx, [removals.of_member(group, user)])
     return tx.run(members.delete().where(members.c.group_name == group, members.c.user_name == user)).rowcount > 0
 
 
 def remove(tx: Transaction, name: str) -> bool:
-    """Take a user's or a group's name out of every table of permissions, and say whether it was in any."""
+    """Remove a user or a group with its memberships and grants, and return whether there was anything to remove."""
     removals.add(tx, [removals.of_principal(name)])
     columns = members.c.group_name, members.c.user_name, grants.c.grantee, shared_names.c.user_name, principals.c.name
     tables = members, members, grants, shared_names, principals
@@ -177,17 +168,10 @@ def remove(tx: Transaction, name: str) -> bool:
     return sum(tx.run(deletion).rowcount for deletion in deletions) > 0
 
 
-_ALL = select(api_keys).order_by(api_keys.c.created_at, api_keys.c.id)
-_WITH_ID = _ALL.where(api_keys.c.id == bindparam("id"))
-_WITH_DIGEST = _WITH_ID.where(api_keys.c.digest == bindparam("digest"))
-
-
-def _keys(tx: Transaction, query: Executable, **parameters: object) -> list[ApiKey]:
+def _keys(tx: Transaction, query: Select[Any], **parameters: object) -> list[ApiKey]:
     return [
-        ApiKey(
-            id=row.id, user=row.user_name, name=row.name, read_only=row.read_only, created_at=instant(row.created_at)
-        )
-        for row in tx.rows(query, **parameters)
+        ApiKey(id=id, user=user, name=name, read_only=read_only, created_at=instant(created_at))
+        for id, _, user, name, read_only, created_at in tx.rows(query, **parameters)
     ]
 
 
@@ -196,15 +180,16 @@ def add_key(tx: Transaction, id: str, digest: bytes, user: str, name: str | None
 
 
 def list_keys(tx: Transaction, user: str | None) -> list[ApiKey]:
-    return _keys(tx, _ALL.where(true() if user is None else api_keys.c.user_name == user))
+    """Return the API keys of `user`, or everyone's if None."""
+    return _keys(tx, _ALL_KEYS.where(true() if user is None else api_keys.c.user_name == user))
 
 
 def key_with_id(tx: Transaction, id: str) -> ApiKey | None:
-    return next(iter(_keys(tx, _WITH_ID, id=id)), None)
+    return next(iter(_keys(tx, _KEY_WITH_ID, id=id)), None)
 
 
 def key_with_digest(tx: Transaction, id: str, digest: bytes) -> ApiKey | None:
-    return next(iter(_keys(tx, _WITH_DIGEST, id=id, digest=digest)), None)
+    return next(iter(_keys(tx, _KEY_WITH_DIGEST, id=id, digest=digest)), None)
 
 
 def remove_key(tx: Transaction, id: str) -> None:

@@ -1,9 +1,4 @@
-"""Reading whole records.
-
-Counts of selected records.
-
-Paging back through a dataset from its newest record.
-"""
+"""Reads records: whole ones by id, slot or number, the few columns that ranking needs, and counts."""
 
 import json
 from collections import Counter
@@ -15,34 +10,30 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Integer, Text, bindparam, case, cast, exists, func, select, text, type_coerce
 
 from reverie._store.backend import DatasetRow, Dialect, Prepared, Test, Transaction, instant, label_id
-from reverie._store.schema import BESIDE_KEY, contents, datasets, records
-from reverie._store.selection import (
-    IN_DATASET,
-    OWN_CONTENTS,
-    STATUS,
-    STATUS_TODAY,
-    Search,
-    Selection,
-    cached,
-    joined,
-    split,
-)
+from reverie._store.schema import BESIDE_KEY, IN_DATASET, OWN_CONTENTS, contents, datasets, records
+from reverie._store.selection import STATUS, STATUS_TODAY, Search, Selection, cached, joined, split
 from reverie._types.records import Record, Status
 
 _CONTENT = [contents.c[name] for name in ("speaker", "title", "categories", "metadata", "text")]
 _NAMES = [str(column.name) for column in (*records.c, *_CONTENT)]
 
-#: For the writer, which must keep a dataset consistent whoever is asking. Never for what a caller is shown.
+#: Selects every record. It is for keeping a dataset consistent, and never for what a caller is shown.
 UNRESTRICTED = Selection(reader=None, scope="/")
 _CURRENT = Selection(reader=None, scope="/", status="current")
 _BESIDE_KEYS = select(records.c.seq).where(IN_DATASET, text(BESIDE_KEY))
 _ANY_BESIDE_KEY = Prepared(_BESIDE_KEYS.limit(1))
 _BESIDE_ONE_KEY = Prepared(_BESIDE_KEYS.where(records.c.key_id == bindparam("key")))
+#: How many turns before and after a record count as its neighbours.
+_NEIGHBOUR_TURNS = 2
+#: The table column for each field of `Candidate`. `derived` stays an integer, to avoid converting each row.
+_SOURCES = {**dict(contents.c.items()), **dict(records.c.items()), "derived": type_coerce(records.c.derived, Integer)}
+#: The most existing scopes that are considered when a new fact's scope is inferred.
+_MAX_SCOPES = 500
 
 
 @dataclass(frozen=True, slots=True)
 class Stored:
-    """A record, with its place in the store."""
+    """A record with its dataset, its number there, and the columns of `schema.records` that callers do not see."""
 
     dataset: DatasetRow
     seq: int
@@ -53,13 +44,130 @@ class Stored:
     by_source: str | None = None
 
 
-def _list(packed: str) -> list[str]:
-    """Most are empty, and need no parsing."""
+class Candidate(NamedTuple):
+    """The columns of a record that ranking needs."""
+
+    seq: int
+    kind: str
+    derived: int
+    at: int
+    thread_id: int | None
+    turn: int | None
+    importance: float
+    feedback: int
+    speaker: str | None
+    terms: bytes
+
+
+_COLUMNS = [_SOURCES[name] for name in Candidate._fields]
+
+
+@dataclass(frozen=True, slots=True)
+class Loading(Search):
+    """A search that loads each selected record into `loaded` while checking it, which saves a second query."""
+
+    _tried: set[int] = field(default_factory=set, init=False, repr=False, compare=False)
+    loaded: dict[int, Candidate] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def among(self, seqs: list[int]) -> list[int]:
+        if new := set(seqs) - self._tried:
+            self._tried.update(new)
+            rows = self.tx.rows(_candidates(self.tx.dialect, self.selection), dataset=self.dataset.id, seqs=list(new))
+            self.loaded.update({row[0]: row for row in rows})
+        return [seq for seq in seqs if seq in self.loaded]
+
+
+def with_seqs(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: Iterable[int]) -> list[Stored]:
+    """Return the selected records whose numbers are in `seqs`, in no particular order."""
+    return _load(tx, dataset, selection, "seq", value=list(seqs))
+
+
+def reload(tx: Transaction, stored: Stored) -> Stored:
+    return with_seqs(tx, stored.dataset, UNRESTRICTED, [stored.seq])[0]
+
+
+def with_id(tx: Transaction, dataset: DatasetRow, selection: Selection, id: str) -> Stored | None:
+    return next(iter(_load(tx, dataset, selection, "id", value=id)), None)
+
+
+def in_slot(tx: Transaction, dataset: DatasetRow, slot: bytes) -> Stored | None:
+    """Return the record that holds `slot`, which is the current version of one key or fact."""
+    return next(iter(_load(tx, dataset, UNRESTRICTED, "slot", value=slot)), None)
+
+
+def in_slots_from(tx: Transaction, dataset: DatasetRow, selection: Selection, start: bytes) -> list[Stored]:
+    """Return the selected records whose slot has `start` as a proper prefix."""
+    return _load(tx, dataset, selection, "slots", value=start, last=start + b"\xff" * len(start))
+
+
+def beside_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
+    """Return the current records that share `keyed`'s key, scope and privacy, apart from the key's main value."""
+    seqs = tx.column(_BESIDE_ONE_KEY, dataset=dataset.id, key=label_id(keyed.key or ""))
+    found = with_seqs(tx, dataset, _CURRENT, seqs) if seqs else []
+    place = keyed.key, keyed.home, private_to
+    return [one for one in found if (one.record.key, one.record.home, one.private_to) == place]
+
+
+def any_beside_key(tx: Transaction, dataset: DatasetRow) -> bool:
+    """Return whether any key in the dataset has a second record that is not superseded."""
+    return bool(tx.column(_ANY_BESIDE_KEY, dataset=dataset.id))
+
+
+def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int) -> list[Stored]:
+    """Return up to `size` selected records with numbers above `after`, in order."""
+    return _load(tx, dataset, selection, "page", value=after, size=size)
+
+
+def count_by_dataset(tx: Transaction, among: Test, selection: Selection) -> Counter[int]:
+    return _count_by(tx, among, selection, records.c.dataset_id)
+
+
+def count_by_scope(tx: Transaction, among: Test, selection: Selection) -> Counter[str]:
+    return _count_by(tx, among, selection, records.c.scope)
+
+
+def count_by_state(tx: Transaction, among: Test, selection: Selection) -> Counter[tuple[Status, str, bool]]:
+    """Count the selected records by status, kind and whether they have been embedded."""
+    lapsed = STATUS["current"] & (datasets.c.idle_until <= tx.now)
+    status = case((lapsed, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
+    return _count_by(tx, among, selection, status, records.c.kind, records.c.embedded)
+
+
+def newest(search: Search, size: int, *, below: int | None, containing: str | None) -> list[int]:
+    """Return the numbers of up to `size` selected records, newest first. `containing` is a substring of the text."""
+    query = select(records.c.seq).where(IN_DATASET, search.selection.test(search.tx.dialect))
+    if below is not None:
+        query = query.where(records.c.seq < below)
+    if containing:
+        query = query.where(exists().where(OWN_CONTENTS, contents.c.text.icontains(containing, autoescape=True)))
+    return list(search.tx.column(query.order_by(records.c.seq.desc()).limit(size), dataset=search.dataset.id))
+
+
+def neighbours(search: Search, seqs: list[int]) -> list[int]:
+    """Return the records within a few turns of `seqs` in their threads. The selection is not applied to them."""
+    (near,) = search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)
+    return list(split(near).tolist())
+
+
+def known_scopes(search: Search) -> list[str]:
+    """Return the scopes below the selection's scope that were inferred for any selected record."""
+    found = search.tx.column(_scopes(search.tx.dialect, search.selection), dataset=search.dataset.id)
+    return [scope for scope in found if scope]
+
+
+def is_given(tx: Transaction, dataset: DatasetRow, scope: str) -> bool:
+    """Return whether a caller has explicitly written to `scope` or below it."""
+    query = select(records.c.seq).where(IN_DATASET, Selection(None, scope).test(tx.dialect, by_scope=True))
+    return bool(tx.column(query.limit(1), dataset=dataset.id))
+
+
+def _parse_list(packed: str) -> list[str]:
+    """Parse a JSON list, skipping the parser for the common empty one."""
     return [] if packed == "[]" else json.loads(packed)
 
 
 def _status(column: dict[str, Any], until: int | None, now: int, *, today: bool) -> Status:
-    """Return the status that `selection.STATUS` tests for, or with `today` that `STATUS_TODAY` does."""
+    """Compute a row's status. This mirrors `selection.STATUS`, or `STATUS_TODAY` if `today` is true."""
     if column["superseded"]:
         return "current" if today and until is not None and column["at"] <= now < until else "superseded"
     if until is not None and until <= now:
@@ -68,11 +176,12 @@ def _status(column: dict[str, Any], until: int | None, now: int, *, today: bool)
 
 
 def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> Stored:
+    """Build a `Stored` from a row of `_query`."""
     column = dict(zip(_NAMES, row, strict=True))
     until = column["until"]
     if dataset.idle_until is not None and dataset.lapsed(now):
         until = dataset.idle_until if until is None else min(until, dataset.idle_until)
-    sources = _list(column["sources"])
+    sources = _parse_list(column["sources"])
     title, metadata = column["title"], {} if column["metadata"] == "{}" else json.loads(column["metadata"])
     if column["place"]:
         place = json.loads(column["place"])
@@ -99,7 +208,7 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
         verified=column["verified"],
         confidence=column["confidence"],
         importance=column["importance"],
-        categories=_list(column["topics"] or column["categories"]),
+        categories=_parse_list(column["topics"] or column["categories"]),
         metadata=metadata,
         private=column["private_to"] is not None,
         pinned=column["pinned"],
@@ -109,7 +218,7 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
         feedback=column["feedback"],
         derived=column["derived"],
         given_scope=column["given_scope"],
-        inferred=_list(column["inferred"]),
+        inferred=_parse_list(column["inferred"]),
     )
     affirmed = None if column["affirmed"] is None else instant(column["affirmed"])
     return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed, column["by_source"])
@@ -117,6 +226,7 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
 
 @cached
 def _query(dialect: Dialect, selection: Selection, by: str) -> Prepared:
+    """Build a query for whole records. `by` is "page", "seq", "slots" (a range) or the name of a column to match."""
     query = select(records, *_CONTENT).join(contents, OWN_CONTENTS).where(IN_DATASET, selection.test(dialect))
     if by == "page":
         return Prepared(
@@ -134,44 +244,8 @@ def _load(tx: Transaction, dataset: DatasetRow, selection: Selection, by: str, *
     return [_stored(dataset, row, tx.now, selection.today) for row in found]
 
 
-def with_seqs(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: Iterable[int]) -> list[Stored]:
-    return _load(tx, dataset, selection, "seq", value=list(seqs))
-
-
-def reload(tx: Transaction, stored: Stored) -> Stored:
-    return with_seqs(tx, stored.dataset, UNRESTRICTED, [stored.seq])[0]
-
-
-def with_id(tx: Transaction, dataset: DatasetRow, selection: Selection, id: str) -> Stored | None:
-    return next(iter(_load(tx, dataset, selection, "id", value=id)), None)
-
-
-def in_slot(tx: Transaction, dataset: DatasetRow, slot: bytes) -> Stored | None:
-    return next(iter(_load(tx, dataset, UNRESTRICTED, "slot", value=slot)), None)
-
-
-def in_slots_from(tx: Transaction, dataset: DatasetRow, selection: Selection, start: bytes) -> list[Stored]:
-    """Return the selected records whose slots begin with these bytes and go on."""
-    return _load(tx, dataset, selection, "slots", value=start, last=start + b"\xff" * len(start))
-
-
-def beside_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
-    """Return the current records that are under a record's key, in its place, and not in the key's slot."""
-    seqs = tx.column(_BESIDE_ONE_KEY, dataset=dataset.id, key=label_id(keyed.key or ""))
-    found = with_seqs(tx, dataset, _CURRENT, seqs) if seqs else []
-    place = keyed.key, keyed.home, private_to
-    return [one for one in found if (one.record.key, one.record.home, one.private_to) == place]
-
-
-def any_beside_key(tx: Transaction, dataset: DatasetRow) -> bool:
-    return bool(tx.column(_ANY_BESIDE_KEY, dataset=dataset.id))
-
-
-def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int) -> list[Stored]:
-    return _load(tx, dataset, selection, "page", value=after, size=size)
-
-
 def _count_by(tx: Transaction, among: Test, selection: Selection, *columns: ColumnElement[Any]) -> Counter[Any]:
+    """Count the selected records in the datasets that match `among`, grouped by `columns`."""
     chosen = (
         select(*(column.label(f"by_{index}") for index, column in enumerate(columns)))
         .select_from(datasets.join(records, records.c.dataset_id == datasets.c.id))
@@ -180,53 +254,6 @@ def _count_by(tx: Transaction, among: Test, selection: Selection, *columns: Colu
     )
     groups = tx.rows(select(*chosen.c, func.count()).group_by(*chosen.c))
     return Counter({group[0] if len(columns) == 1 else tuple(group[:-1]): group[-1] for group in groups})
-
-
-def count_by_dataset(tx: Transaction, among: Test, selection: Selection) -> Counter[int]:
-    return _count_by(tx, among, selection, records.c.dataset_id)
-
-
-def count_by_scope(tx: Transaction, among: Test, selection: Selection) -> Counter[str]:
-    return _count_by(tx, among, selection, records.c.scope)
-
-
-def count_by_state(tx: Transaction, among: Test, selection: Selection) -> Counter[tuple[Status, str, bool]]:
-    """Counts by status, kind, and whether the record has its vectors."""
-    lapsed = STATUS["current"] & (datasets.c.idle_until <= tx.now)
-    status = case((lapsed, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
-    return _count_by(tx, among, selection, status, records.c.kind, records.c.embedded)
-
-
-def newest(search: Search, size: int, *, below: int | None, containing: str | None) -> list[int]:
-    """The selected records with numbers under `below`, the last written first."""
-    query = select(records.c.seq).where(IN_DATASET, search.selection.test(search.tx.dialect))
-    if below is not None:
-        query = query.where(records.c.seq < below)
-    if containing:
-        query = query.where(exists().where(OWN_CONTENTS, contents.c.text.icontains(containing, autoescape=True)))
-    return list(search.tx.column(query.order_by(records.c.seq.desc()).limit(size), dataset=search.dataset.id))
-
-
-#: How many turns before and after a record count as its neighbours.
-REACH = 2
-
-
-class Candidate(NamedTuple):
-    seq: int
-    kind: str
-    derived: int
-    at: int
-    thread_id: int | None
-    turn: int | None
-    importance: float
-    feedback: int
-    speaker: str | None
-    terms: bytes
-
-
-#: `derived` stays a number, which spares converting each row.
-_SOURCES = {**dict(contents.c.items()), **dict(records.c.items()), "derived": type_coerce(records.c.derived, Integer)}
-_COLUMNS = [_SOURCES[name] for name in Candidate._fields]
 
 
 @cached
@@ -238,28 +265,13 @@ def _candidates(dialect: Dialect, selection: Selection) -> Prepared:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Loading(Search):
-    """A search that learns whether a record is selected by loading it, since those it admits are wanted next."""
-
-    _asked: set[int] = field(default_factory=set, init=False, repr=False, compare=False)
-    loaded: dict[int, Candidate] = field(default_factory=dict, init=False, repr=False, compare=False)
-
-    def among(self, seqs: list[int]) -> list[int]:
-        if new := set(seqs) - self._asked:
-            self._asked.update(new)
-            rows = self.tx.rows(_candidates(self.tx.dialect, self.selection), dataset=self.dataset.id, seqs=list(new))
-            self.loaded.update({row[0]: row for row in rows})
-        return [seq for seq in seqs if seq in self.loaded]
-
-
 @cached
 def _neighbours(dialect: Dialect) -> Prepared:
     near = records.alias("near")
     beside = (
         (near.c.dataset_id == bindparam("dataset"))
         & (near.c.thread_id == records.c.thread_id)
-        & near.c.turn.between(records.c.turn - REACH, records.c.turn + REACH)
+        & near.c.turn.between(records.c.turn - _NEIGHBOUR_TURNS, records.c.turn + _NEIGHBOUR_TURNS)
     )
     return Prepared(
         select(joined(near.c.seq))
@@ -268,34 +280,12 @@ def _neighbours(dialect: Dialect) -> Prepared:
     )
 
 
-def neighbours(search: Search, seqs: list[int]) -> list[int]:
-    """The records near these in their threads. They may not all be selected."""
-    (near,) = search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)
-    return list(split(near).tolist())
-
-
-#: A fact is filed by looking at no more than this many of the scopes that exist.
-_MOST_SCOPES = 500
-
-
 @cached
 def _scopes(dialect: Dialect, selection: Selection) -> Any:
-    """Steps along the index from one scope to the next, which DISTINCT would do by reading every record."""
+    """Build a query that skips along the index from one scope to the next. DISTINCT would read every record."""
     c = records.c
     first = select(func.min(c.scope)).where(IN_DATASET, selection.test(dialect, by_scope=True), c.given_scope < c.scope)
     start = first.where(c.scope > cast(selection.scope, Text)).scalar_subquery()
     walk = select(start.label("scope")).cte("walk", recursive=True)
     following = select(first.where(c.scope > walk.c.scope).scalar_subquery()).where(walk.c.scope.is_not(None))
-    return select(walk.union_all(following).c.scope).limit(_MOST_SCOPES)
-
-
-def known_scopes(search: Search) -> list[str]:
-    """Return the scopes below the selection's that a selected record was filed under by inference."""
-    found = search.tx.column(_scopes(search.tx.dialect, search.selection), dataset=search.dataset.id)
-    return [scope for scope in found if scope]
-
-
-def is_given(tx: Transaction, dataset: DatasetRow, scope: str) -> bool:
-    """Return whether a caller has written to a scope, or below it."""
-    query = select(records.c.seq).where(IN_DATASET, Selection(None, scope).test(tx.dialect, by_scope=True))
-    return bool(tx.column(query.limit(1), dataset=dataset.id))
+    return select(walk.union_all(following).c.scope).limit(_MAX_SCOPES)

@@ -1,6 +1,6 @@
-"""What has been erased or revoked, so that loading an older export, or ingesting a file again, does not undo it.
+"""Tombstones for what was erased or revoked, so that loading an old export or ingesting again does not restore it.
 
-Each removal is kept as a mark: a 64-bit hash of what identifies the thing there. No text or name is stored.
+A tombstone, or "mark", is a 64-bit hash of the thing's identity. No text or name is stored.
 """
 
 from collections.abc import Collection, Iterable
@@ -12,14 +12,14 @@ from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction, label_id
 from reverie._types.validation import json_text
 
-#: A dropped dataset's ids are read this many at a time, which bounds the memory that they take.
+#: How many of a dropped dataset's ids are read at a time, which bounds the memory that they take.
 _GROUP = 10_000
 
 _c = s.removals.c
 
 
 class Place(Protocol):
-    """A dataset or a session, in the store or in a file."""
+    """A dataset or a session, either in the store or in an export file."""
 
     @property
     def owner(self) -> str: ...
@@ -32,11 +32,12 @@ class Place(Protocol):
 
 
 def _mark(*parts: object) -> int:
-    """Return a negative number. The others are the marks of passages, which an export has to tell apart."""
+    """Hash `parts` to a negative number. The positive ones are for passages, which an export must be able to list."""
     return label_id(json_text(parts)) | -(2**63)
 
 
 def of_place(place: Place) -> int:
+    """Return the tombstone of a dataset or a session."""
     return _mark("place", place.is_session, place.owner, place.name)
 
 
@@ -45,17 +46,17 @@ def of_record(place: Place, id: str) -> int:
 
 
 def of_journal(place: Place, kind: str, name: str, created_at: int) -> int:
-    """Return the mark of a run or a thread of checkpoints that was erased, in whole or in part."""
+    """Return the tombstone of a run or a thread of checkpoints that was erased in whole or in part."""
     return _mark("journal", place.owner, place.name, kind, name, created_at)
 
 
 def of_passage(anchor: str, text: str, turn: int | None) -> int:
-    """Return the mark of a text in the document that has a record with the id `anchor`."""
+    """Return the tombstone of a passage. `anchor` identifies its document: it is the id of one of its records."""
     return ~_mark("passage", anchor, text, turn)
 
 
 def of_passages(tx: Transaction, after: int, size: int) -> list[int]:
-    """Return the next stored marks of passages, in order, starting from `after=0`."""
+    """Return up to `size` stored tombstones of passages above `after`, in order. Start with `after=0`."""
     return list(tx.column(select(_c.mark).where(_c.mark > after).order_by(_c.mark).limit(size)))
 
 
@@ -68,15 +69,15 @@ def of_member(group: str, user: str) -> int:
 
 
 def add(tx: Transaction, marks: Iterable[int], *, reset: bool = False) -> None:
-    """Store marks. `reset` says that their owner erased everything that they had, and so may load it again."""
+    """Store tombstones. `reset` means that the owner erased all that they had, and so may load it again."""
     if rows := [(mark, reset) for mark in sorted(set(marks))]:
         tx.run(s.removals.delete().where(tx.dialect.one_of(_c.mark, "marks")), marks=[mark for mark, _ in rows])
         tx.insert(s.removals, rows)
 
 
 def add_dataset(tx: Transaction, dataset: DatasetRow, *, reset: bool) -> None:
-    """Mark a dataset or a session that is about to be dropped, and all that is in it."""
-    if dataset.lapsed(tx.now):  # An export holds a session's deadline, so its expiry needs no marks.
+    """Store tombstones for a dataset or session that is about to be dropped, and for all that is in it."""
+    if dataset.lapsed(tx.now):  # An export includes a session's deadline, so expiry needs no tombstones.
         return
     j, r = s.journals.c, s.records.c
     journals = tx.rows(select(j.kind, j.name, j.created_at).where(j.dataset_id == dataset.id))
@@ -92,6 +93,6 @@ def add_journal(tx: Transaction, dataset_id: int, kind: str, name: str, created_
 
 
 def among(tx: Transaction, marks: Collection[int], *, resets: bool = True) -> set[int]:
-    """Return those of the marks that are stored. Without `resets`, those of a reset do not count."""
+    """Return the `marks` that are stored. If `resets` is false, ignore those that were stored with `reset`."""
     query = select(_c.mark).where(tx.dialect.one_of(_c.mark, "marks"))
     return set(tx.column(query if resets else query.where(~_c.reset), marks=list(marks))) if marks else set()

@@ -1,4 +1,4 @@
-"""A run's entries as one reader may see them: without others' credentials, or copies of records hidden from them."""
+"""Filters a run's entries for one reader, removing other users' credentials and copies of records hidden from them."""
 
 import re
 from bisect import bisect_left
@@ -14,6 +14,7 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.copies import flagged
 from reverie._store.journals import Journal
 from reverie._text import record_copies
+from reverie._text.record_copies import is_replies_id
 from reverie._text.redaction import redact
 from reverie._text.redaction.redact import redact_json
 
@@ -21,75 +22,58 @@ _SECRET_HEADER = re.compile(r"(?:[a-z]+-)*(?:cookie|authorization|[a-z]+-(?:key|
 _HEADER_MARKER = "[REDACTED:header]"
 
 
-def view_of(caller: Caller) -> str | None:
-    """Return a name for the caller's view, or None if they reach all that their user does."""
-    return (
-        f"{caller.dataset if caller.confined else ''}:{caller.scope}"
-        if caller.confined or caller.scope != "/"
-        else None
-    )
-
-
-def without_view(caller: Caller) -> Caller:
-    return caller.model_copy(update={"confined": False, "scope": "/"})
-
-
 @dataclass
 class RunReader:
-    """With no `caller`, it shows what may be passed on to anyone, as in an episode."""
+    """Shows a run's entries as `caller` may see them. With no caller, it shows only what anyone may see."""
 
     tx: Transaction
     dataset: DatasetRow
     run: Journal
     caller: Caller | None
-    #: What is noted on an entry that a replay could not use as it is shown.
+    #: The reason that is put on an entry when filtering has made it unfit for a replay.
     cause: str = "hidden"
     _readable: dict[tuple[bool, str], bool] = field(default_factory=dict, init=False)
 
     def body(self, position: int, kind: str, author: str, body: Any) -> Any:
+        """Return an entry's body with hidden records replaced and, if the policy says so, credentials redacted."""
         if self.caller and self.caller.user == author:
             return self._own(kind, body, self.caller)
-        if not isinstance(body, dict):  # A load takes entries as they come.
+        if not isinstance(body, dict):  # A loaded entry can have any JSON body.
             return redact_json(body)[0]
         shown = body
         if hidden := {id for id in record_copies.marks_of(body) if not self._can_read(self.caller, id)}:
             shown = record_copies.without(kind, shown, hidden, record_copies.HIDDEN)
-        if self._redacts and not self._is_for_reader(position, kind, body):
-            markers = self._markers | dict(_echoed(body))
+        if self._redacts and not self._belongs_to_reader(position, kind, body):
+            markers = self._markers | dict(_listed_secrets(body))
             values = {name: value for name, value in shown.items() if name != "secrets"}
             shown = record_copies.map_values(kind, values, lambda value: redact_json(redact.without(value, markers))[0])
-            if shown != values and (
-                marks := record_copies.marks_of(shown)
-            ):  # A reply's fragment may be of a credential.
-                shown["copies"] = {id: own for id, own in marks.items() if not record_copies.is_replies_id(id)}
+            # The fragments that identify a person's reply may be part of a credential.
+            if shown != values and (marks := record_copies.marks_of(shown)):
+                shown["copies"] = {id: own for id, own in marks.items() if not is_replies_id(id)}
             if "error" in shown:
                 shown["error"] = _without_headers(shown["error"])
         return flagged(kind, body, shown, self.cause)
 
     def _own(self, kind: str, body: Any, caller: Caller) -> Any:
-        """Return the reader's own entry, without the records that their view keeps from them."""
+        """Return the body of the caller's own entry, hiding only the records that their view excludes."""
         if not (view_of(caller) and (marks := record_copies.marks_of(body))):
             return body
         hidden = {id for id in marks if not self._can_read(caller, id) and self._can_read(without_view(caller), id)}
-        return (
-            flagged(kind, body, record_copies.without(kind, body, hidden, record_copies.HIDDEN), self.cause)
-            if hidden
-            else body
-        )
+        if not hidden:
+            return body
+        return flagged(kind, body, record_copies.without(kind, body, hidden, record_copies.HIDDEN), self.cause)
 
     def _can_read(self, caller: Caller | None, id: str) -> bool:
         if (key := (caller is self.caller, id)) not in self._readable:
-            self._readable[key] = record_copies.is_replies_id(id) or bool(
-                caller and access.can_read(self.tx, caller, id)
-            )
+            self._readable[key] = is_replies_id(id) or bool(caller and access.can_read(self.tx, caller, id))
         return self._readable[key]
 
     @cached_property
     def _redacts(self) -> bool:
         return access.get_policy(self.tx, self.dataset).redact
 
-    def _is_for_reader(self, position: int, kind: str, body: dict[str, Any]) -> bool:
-        """Tell whether the entry is in a part of the run that the reader began, or hands the run to them by name."""
+    def _belongs_to_reader(self, position: int, kind: str, body: dict[str, Any]) -> bool:
+        """Return whether an entry hands the run to the reader, or is in a part of the run that the reader began."""
         if self.caller is None:
             return False
         if kind == "handoff" and body.get("name") == self.caller.user:
@@ -99,7 +83,7 @@ class RunReader:
 
     @cached_property
     def _parts(self) -> tuple[list[int], list[str | None]]:
-        """The position of each handoff, and the user who began each part between them."""
+        """Return the position of each handoff, and the user who began each part of the run between handoffs."""
         ends: list[int] = []
         users: list[str | None] = [self.run.author]
         for entry in journals.read_entries(self.tx, self.run, s.entries.c.kind.in_(("handoff", "enter"))):
@@ -112,7 +96,7 @@ class RunReader:
 
     @cached_property
     def _markers(self) -> dict[str, str]:
-        """A value that is a credential by its name in one entry may be nameless in another."""
+        """Map each credential in the run to its marker. A value named as a secret in one entry may recur in another."""
         return dict(self._named_secrets())
 
     def _named_secrets(self) -> Iterator[tuple[str, str]]:
@@ -124,17 +108,29 @@ class RunReader:
             values: list[Any] = [{name: body.get("value")}]  # A result or an answer has the name of its call.
             record_copies.map_values(entry.kind, body, values.append)
             yield from redact.named(values).items()
-            yield from _echoed(body)
+            yield from _listed_secrets(body)
 
 
-def _echoed(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yield the credentials among a step's arguments that an entry repeats, as the run's process listed them."""
+def view_of(caller: Caller) -> str | None:
+    """Return a name for the caller's view, or None if the caller is not limited to a dataset or a scope."""
+    if caller.confined or caller.scope != "/":
+        return f"{caller.dataset if caller.confined else ''}:{caller.scope}"
+    return None
+
+
+def without_view(caller: Caller) -> Caller:
+    """Return the same caller with no limit to a dataset or a scope."""
+    return caller.model_copy(update={"confined": False, "scope": "/"})
+
+
+def _listed_secrets(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each credential, with its marker, that the run's process listed under an entry's "secrets"."""
     if isinstance(secrets := body.get("secrets"), dict):
         yield from ((secret, str(marker)) for secret, marker in secrets.items() if secret)
 
 
 def _without_headers(value: Any) -> Any:
-    """Redact the HTTP headers in a stored error. Most are pairs, of text or bytes, where `redact_json` sees no name."""
+    """Redact secret HTTP headers in a stored error. `redact_json` misses them, as most are (name, value) pairs."""
 
     def is_secret(name: object) -> bool:
         text = name.get("content") if isinstance(name, dict) else name

@@ -1,7 +1,7 @@
-"""The tables. Times are microseconds since 1970 in UTC, and lists and metadata are JSON text.
+"""The store's tables. A change here needs a step in `migrations`.
 
-Everything that belongs to a dataset has a key that starts with it, and names a record by `seq`, its number there.
-A change here needs a step in `migrations`.
+Times are microseconds since 1970 in UTC, and lists and metadata are JSON text. A table that belongs to a dataset has a
+key that starts with `dataset_id`, and refers to a record by `seq`, the record's number within the dataset.
 """
 
 from typing import Any
@@ -18,6 +18,7 @@ from sqlalchemy import (
     MetaData,
     SmallInteger,
     Table,
+    bindparam,
     false,
     text,
 )
@@ -26,21 +27,26 @@ from sqlalchemy.types import UserDefinedType
 
 metadata = MetaData()
 
-#: Compared byte by byte on every database, whatever its locale. Ranges of scopes depend on that.
+#: Text that sorts byte by byte, whatever the database's locale. Range queries on scopes depend on that.
 Text = AnyText().with_variant(AnyText(collation="C"), "postgresql")
 
 
-class _HalfVector(UserDefinedType[bytes]):
+class NamedType(UserDefinedType[Any]):
+    """A column type that SQLAlchemy does not know, given by its name in SQL."""
+
     cache_ok = True
 
+    def __init__(self, name: str) -> None:
+        self.name = name
+
     def get_col_spec(self, **_: object) -> str:
-        return "halfvec"
+        return self.name
 
 
-#: How `contents.terms` packs a record's terms.
+#: The layout of one item in `contents.terms`: a term's hash, and how often the record has the term.
 TERM = np.dtype([("id", "<i4"), ("count", "u1")])
 
-#: The keys of a passage's metadata that `records.place` can override. They are numbers, so they hold no one's text.
+#: The keys of a passage's metadata that `records.place` can override. They are numbers, so they need no erasing.
 POSITIONS = ("page", "slide", "row", "line", "last_line")
 
 
@@ -57,15 +63,20 @@ def _counter(name: str) -> Column[int]:
 
 
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    """PostgreSQL's back end copies the condition, since naming its dialect here would make every process import it."""
+    """Return a partial index. The PostgreSQL backend copies the condition, so its dialect is not imported here."""
     return Index(name, *columns, unique=unique, sqlite_where=text(where))
+
+
+def _dataset_table(name: str, *items: Column[Any] | Index, rowid: bool = False) -> Table:
+    """Define a table whose key starts with `dataset_id`. SQLite stores it in key order, unless `rowid` is true."""
+    return Table(name, metadata, _key("dataset_id"), *items, sqlite_with_rowid=rowid)
 
 
 migrations = Table("migrations", metadata, _key("version", Integer), _required("applied_at", BigInteger))
 
 settings = Table("settings", metadata, _key("name", Text), _required("value", Text))
 
-#: A session is kept as a hidden dataset, so that every query and index serves both. Ids are never reused.
+#: Datasets and sessions. A session is a hidden dataset, so every query and index serves both. Ids are never reused.
 datasets = Table(
     "datasets",
     metadata,
@@ -74,24 +85,24 @@ datasets = Table(
     _required("name", Text),
     _required("is_session", Boolean),
     _required("created_at", BigInteger),
-    Column("idle_until", BigInteger),
+    Column("idle_until", BigInteger),  # When a session expires, unless it is used again.
     _counter("last_seq"),
     _counter("records"),
-    _counter("length"),  # The sum of its records' lengths in terms.
-    _counter("unembedded"),
+    _counter("length"),  # The total number of terms in its records.
+    _counter("unembedded"),  # How many of its records have no vectors yet.
     _counter("vectors"),
-    _counter("last_vector"),
+    _counter("last_vector"),  # The highest `vectors.serial` so far.
     _counter("vector_epoch"),  # Goes up when the embedder changes.
     _counter("private_records"),  # The parts of `records` and `length` that are private.
     _counter("private_length"),
-    Column("idle", BigInteger),  # The lifetime that a session was given. See `lifetimes`.
-    Column("idle_is_own", Boolean, nullable=False, server_default=false()),  # By `idle=`, not by a handle's default.
+    Column("idle", BigInteger),  # How long a session may go unused, if that was set.
+    Column("idle_is_own", Boolean, nullable=False, server_default=false()),  # Set by `idle=`, not by a default.
     Index("datasets_by_owner", "owner", "is_session", "name", unique=True),
     Index("datasets_by_name", "name"),
     sqlite_autoincrement=True,
 )
 
-#: Users and groups share one set of names. A user needs a row only once something is shared with them.
+#: Users and groups, which share one namespace. A user needs a row only once something is shared with them.
 principals = Table("principals", metadata, _key("name", Text), _required("is_group", Boolean))
 
 members = Table(
@@ -102,70 +113,61 @@ members = Table(
     Index("members_by_user", "user_name"),
 )
 
-grants = Table(
-    "grants",
-    metadata,
-    _key("dataset_id"),
-    _key("grantee", Text),
-    _key("permission", Text),
-    Index("grants_by_grantee", "grantee"),
+grants = _dataset_table(
+    "grants", _key("grantee", Text), _key("permission", Text), Index("grants_by_grantee", "grantee"), rowid=True
 )
 
 api_keys = Table(
     "api_keys",
     metadata,
     _key("id", Text),
-    _required("digest", LargeBinary),
+    _required("digest", LargeBinary),  # A hash of the secret, which is not stored.
     _required("user_name", Text),
     Column("name", Text),
     _required("read_only", Boolean),
     _required("created_at", BigInteger),
 )
 
-#: Names that have been shared with a user, so that a write after a revocation fails and starts no new dataset.
+#: Dataset names that were ever shared with a user, so that a write after a revocation fails and creates no dataset.
 shared_names = Table("shared_names", metadata, _key("user_name", Text), _key("name", Text))
 
-#: Hashes of what has been erased or revoked, which a load does not bring back. See `removals`.
+#: Tombstones: `mark` is a hash of something erased or revoked. `reset` means that its owner erased all that they had.
 removals = Table("removals", metadata, _key("mark"), _required("reset", Boolean), sqlite_with_rowid=False)
 
-#: Only for a dataset whose policy is not the default. `retention` maps a kind to seconds.
-policies = Table(
+#: Write policies. A dataset with no row has the default. `retention` maps a kind of record to seconds.
+policies = _dataset_table(
     "policies",
-    metadata,
-    _key("dataset_id"),
     _required("require_verified", Boolean),
     _required("retention", Text),
     _required("redact", Boolean),
+    rowid=True,
 )
 
-#: A session's note that `improve` has copied to the dataset `target`.
-promotions = Table(
+#: The session notes that `improve` has copied to the dataset `target`, and whether each was verified at the time.
+promotions = _dataset_table(
     "promotions",
-    metadata,
-    _key("dataset_id"),
     _key("target"),
     _key("seq"),
     _key("verified", Boolean),
-    Column("copy", BigInteger),  # The `seq` of the record that was made there, unless the note was a repeat.
+    Column("copy", BigInteger),  # The `seq` of the copy in `target`, or NULL if the note was a repeat.
+    rowid=True,
 )
 
-#: A keyed record that nothing has superseded, and that is not in its key's slot. See `writing.keys`.
+#: Matches a record that has a key and is not superseded, but is not the key's main value, which holds the slot.
 BESIDE_KEY = "key_id IS NOT NULL AND slot IS NULL AND NOT superseded"
 
-#: What changes about a record, and what it is looked up by.
-records = Table(
+#: The columns of a record that can change or that it is looked up by. Its text is in `contents`.
+records = _dataset_table(
     "records",
-    metadata,
-    _key("dataset_id"),
     _key("seq"),
     _required("superseded", Boolean),
-    _required("at", BigInteger),
+    _required("at", BigInteger),  # The record is valid from `at` to `until`.
     Column("until", BigInteger),
-    Column("private_to", Text),
+    Column("private_to", Text),  # The user whose private record this is.
     _required("kind", Text),
     _required("scope", Text),
     Column("thread_id", BigInteger),
-    Column("turn", Integer),  # Its place in its thread.
+    Column("turn", Integer),  # Its position in its thread.
     _required("length", Integer),
     _required("importance", Double),
     _required("feedback", Integer),
@@ -178,30 +180,30 @@ records = Table(
     _required("author", Text),
     _required("recorded_at", BigInteger),
     Column("expires", BigInteger),
-    Column("affirmed", BigInteger),  # The latest time after `at` at which it was said again.
-    Column("slot", LargeBinary),  # A hash of the key or the fact, held only by the current record. See `writing.slots`.
-    Column("key_id", BigInteger),
+    Column("affirmed", BigInteger),  # When it was last repeated, if that was after `at`.
+    Column("slot", LargeBinary),  # A unique hash of the key or the fact. Only the current version holds it.
+    Column("key_id", BigInteger),  # This and `thread_id` are `label_id` hashes, for indexing.
     Column("key", Text),
     Column("thread", Text),
     _required("sources", Text),
     _required("derived", Boolean),
-    Column("given_scope", Text),
-    _required("inferred", Text),
+    Column("given_scope", Text),  # If `scope` was inferred, the wider scope that the caller wrote to.
+    _required("inferred", Text),  # The names of the fields that were inferred.
     Column("topics", Text),  # Inferred categories, which can change and so are not in `contents`.
-    Column("document_id", BigInteger),  # These three are hashes, for a document's passages. See `documents`.
-    Column("text_id", BigInteger),
-    Column("stamp", BigInteger),  # Once its file is stored whole: a hash of the file, the options and the policy.
-    Column("scheduled", Boolean),  # True if it is hidden until `at`, because an earlier version holds till then.
+    Column("document_id", BigInteger),  # A hash of the source of an ingested passage. See `ingest`.
+    Column("text_id", BigInteger),  # A hash of the passage's title, speaker and text.
+    Column("stamp", BigInteger),  # A hash of the file, options and policy. NULL until the whole file is stored.
+    Column("scheduled", Boolean),  # True if it is hidden until `at`, because an earlier version is valid till then.
     Column("edition", BigInteger),  # A hash of the version of the file that last had this passage.
     Column("fingerprint", BigInteger),  # A hash by which the file is recognised under another path.
     Column("disk", Text),  # Hashes of the machine, mount and folder where the file was last seen.
-    Column("place", Text),  # JSON that overrides `contents` for a passage that moved: line, row, page, file's title.
-    Column("by_source", Text),  # JSON of what each source gave, once a second has repeated it. See `writing.sources`.
+    Column("place", Text),  # JSON with the new line, row, page or title of a passage that moved.
+    Column("by_source", Text),  # JSON with the fields that each source gave, once there are two sources.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
     _partial("records_by_key", "dataset_id", "key_id", "at", where="key_id IS NOT NULL"),
-    # SQLite takes it only if it has every column that the query names.
+    # SQLite uses this index only if it covers every column that the query names.
     _partial("records_beside_key", "dataset_id", "key_id", "slot", "superseded", where=BESIDE_KEY),
     _partial("records_by_turn", "dataset_id", "thread_id", "turn", where="thread_id IS NOT NULL"),
     _partial("records_by_text", "dataset_id", "document_id", "text_id", where="document_id IS NOT NULL"),
@@ -212,14 +214,11 @@ records = Table(
         where="fingerprint IS NOT NULL AND private_to IS NOT NULL",
     ),
     _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
-    sqlite_with_rowid=False,
 )
 
-#: What a record says. Rows never change, which is what lets SQLite erase them: see `SQLite.erase_text`.
-contents = Table(
+#: A record's text and metadata. Rows never change, which lets SQLite erase them safely: see `SQLite.erase_text`.
+contents = _dataset_table(
     "contents",
-    metadata,
-    _key("dataset_id"),
     _key("seq"),
     Column("speaker", Text),
     Column("title", Text),
@@ -227,113 +226,77 @@ contents = Table(
     _required("categories", Text),
     _required("metadata", Text),
     _required("text", Text),
+    rowid=True,
 )
 
-#: `source` stands in a `relation` to `target`, as in "source replaces target".
-links = Table(
+#: Links between the `seq`s of records. A row reads as a sentence, such as "`source` replaces `target`".
+links = _dataset_table(
     "links",
-    metadata,
-    _key("dataset_id"),
     _key("source"),
     _key("relation", Text),
     _key("target"),
     Index("links_by_target", "dataset_id", "target", "relation"),
-    sqlite_with_rowid=False,
 )
 
-#: One time for each day on which a record was said again, apart from the last time. See `repeat_days`.
-repeat_days = Table(
-    "repeat_days",
-    metadata,
-    _key("dataset_id"),
-    _key("seq"),
-    _key("day"),
-    _required("at", BigInteger),
-    sqlite_with_rowid=False,
-)
+#: When a record was repeated: one time for each day. The latest repeat is in `records.affirmed` instead.
+repeat_days = _dataset_table("repeat_days", _key("seq"), _key("day"), _required("at", BigInteger))
 
-#: The trace `seq` is of a call that was given the record with this id, which may be in another dataset.
-#: A note that a run wrote is tied in the same way to a private record that it copies. See `quotations`.
-quotations = Table(
+#: The record `seq` may quote the record, in any dataset, whose id is `record`, and is erased with it. See `copies.py`.
+quotations = _dataset_table(
     "quotations",
-    metadata,
-    _key("dataset_id"),
     _key("seq"),
     _key("record", Text),
     Index("quotations_by_record", "record"),
-    sqlite_with_rowid=False,
 )
 
-terms = Table(
-    "terms",
-    metadata,
-    _key("dataset_id"),
-    _key("term", Integer),
-    _required("records", BigInteger),
-    sqlite_with_rowid=False,
-)
+#: How many of a dataset's records have each term.
+terms = _dataset_table("terms", _key("term", Integer), _required("records", BigInteger))
 
-postings = Table(
-    "postings",
-    metadata,
-    _key("dataset_id"),
-    _key("term", Integer),
-    _key("seq"),
-    _required("weight", SmallInteger),
-    sqlite_with_rowid=False,
-)
+#: The inverted index. `weight` is BM25's term frequency factor, scaled to 255.
+postings = _dataset_table("postings", _key("term", Integer), _key("seq"), _required("weight", SmallInteger))
 
-#: One row for each window of a record. `serial` only grows, so a process can fetch just what it has not seen.
-vectors = Table(
+#: One embedding for each window (slice) of a record's text. `serial` only grows, so a cache can fetch just new rows.
+vectors = _dataset_table(
     "vectors",
-    metadata,
-    _key("dataset_id"),
     _key("serial"),
     _required("seq", BigInteger),
-    _required("embedding", LargeBinary().with_variant(_HalfVector(), "postgresql")),
+    _required("embedding", LargeBinary().with_variant(NamedType("halfvec"), "postgresql")),
     Index("vectors_by_record", "dataset_id", "seq"),
+    rowid=True,
 )
 
-#: LLM work that is still to be done on a record. No text is kept here, not even in `error`.
-jobs = Table(
+#: The queue of records for an LLM to read. No user text is kept here, not even in `error`.
+jobs = _dataset_table(
     "jobs",
-    metadata,
-    _key("dataset_id"),
     _key("seq"),
     _required("status", Text),
     Column("due", BigInteger),  # When a worker may take it. For a running job, that is the end of its lease.
     Column("lease", Text),
     _counter("attempts"),
-    _required("batch", Integer),  # The most jobs that may share its call.
+    _required("batch", Integer),  # The most jobs that may share one LLM call with this one.
     Column("error", Text),
-    sqlite_with_rowid=False,
 )
 
-#: State that is not memory: a run, or a thread of checkpoints. `journal` is its number in the dataset.
-journals = Table(
+#: Logs of entries: a run, a thread of checkpoints or a session's history. `journal` is the log's number in the dataset.
+journals = _dataset_table(
     "journals",
-    metadata,
-    _key("dataset_id"),
     _key("journal"),
     _required("kind", Text),
     _required("name", Text),
     _required("author", Text),
     _required("scope", Text),
     _required("status", Text),
-    Column("parent", Text),  # The name of the journal that started it, and that it is erased with.
+    Column("parent", Text),  # The name of the run that started this one. They are erased together.
     _required("created_at", BigInteger),
     _required("updated_at", BigInteger),
     Column("lease", Text),
     Column("lease_until", BigInteger),
     Index("journals_by_name", "dataset_id", "kind", "name", unique=True),
-    sqlite_with_rowid=False,
 )
 
-#: What happened in a journal, in order. `label` finds an entry again, and all that it says is in its payload.
-entries = Table(
+#: A journal's entries. `label` is for looking an entry up, and `payload` is the `serial` of its body in `payloads`.
+entries = _dataset_table(
     "entries",
-    metadata,
-    _key("dataset_id"),
     _key("journal"),
     _key("position"),
     _required("kind", Text),
@@ -342,42 +305,45 @@ entries = Table(
     _required("at", BigInteger),
     _required("payload", BigInteger),
     Index("entries_by_label", "dataset_id", "journal", "kind", "label"),
-    sqlite_with_rowid=False,
 )
 
-#: An entry's JSON. As in `contents`, rows never change.
-payloads = Table("payloads", metadata, _key("dataset_id"), _key("serial"), _required("text", Text))
+#: The JSON bodies of entries. As in `contents`, rows never change.
+payloads = _dataset_table("payloads", _key("serial"), _required("text", Text), rowid=True)
 
-#: Each record, of any dataset, or user's replies, that a run or a thread holds a copy of. See `store.copies`.
-copies = Table(
+#: The ids of the records, in any dataset, and of the users' replies that a journal holds copies of. See `copies.py`.
+copies = _dataset_table(
     "copies",
-    metadata,
-    _key("dataset_id"),
     _key("journal"),
     _key("record", Text),
     Index("copies_by_record", "record"),
-    sqlite_with_rowid=False,
 )
 
-#: A write that was made under an idempotency key. `id` and `digest` are hashes, and `bare` is its reply with no text.
+#: Writes made under an idempotency key. `id` is a hash of the key, and `digest` is a hash of the request.
 attempts = Table(
     "attempts",
     metadata,
     _key("id", LargeBinary),
     _required("digest", LargeBinary),
     _required("at", BigInteger),
-    Column("bare", Text),
-    Column("home", BigInteger),  # These two are the key of its whole reply.
+    Column("bare", Text),  # The reply without any user text, which survives an erasure.
+    Column("home", BigInteger),  # `home` and `reply` are the `dataset_id` and `serial` of the full reply in `replies`.
     Column("reply", BigInteger),
     Index("attempts_by_home", "home", "at"),
     sqlite_with_rowid=False,
 )
 
-#: An attempt's reply, which goes with any erasure in its dataset. As in `contents`, rows never change.
-replies = Table("replies", metadata, _key("dataset_id"), _key("serial"), _required("text", Text))
+#: The full replies of `attempts`. Any erasure in the dataset erases them. As in `contents`, rows never change.
+replies = _dataset_table("replies", _key("serial"), _required("text", Text), rowid=True)
 
-#: The tables that hold users' text, which is destroyed with `Backend.erase_text`.
+#: The tables that hold users' text. Their rows must be removed with `Backend.erase_text`.
 ERASABLE = (contents, payloads, replies)
 
-#: What the whole store has spent on LLMs in "total", and in each month and day, such as "2030-06" and "2030-06-01".
+#: The whole store's LLM usage. `period` is "total", a month such as "2030-06" or a day such as "2030-06-01".
 spending = Table("spending", metadata, _key("period", Text), _counter("calls"), _counter("tokens"))
+
+#: Limits `records` to the dataset whose id is bound to the parameter `dataset`.
+IN_DATASET = records.c.dataset_id == bindparam("dataset")
+#: Join conditions: a record with its contents, and an entry with its journal and with its payload.
+OWN_CONTENTS = (contents.c.dataset_id == records.c.dataset_id) & (contents.c.seq == records.c.seq)
+OWN_JOURNAL = (journals.c.dataset_id == entries.c.dataset_id) & (journals.c.journal == entries.c.journal)
+OWN_PAYLOAD = (payloads.c.dataset_id == entries.c.dataset_id) & (payloads.c.serial == entries.c.payload)

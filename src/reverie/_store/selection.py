@@ -1,7 +1,4 @@
-"""Who may see which records, and which are current. Every read of a record passes through `Selection.test`.
-
-The part of a dataset that one caller can see, so that the rest has no effect on their rankings.
-"""
+"""Filters on records, and searches under a filter. Every read of a record passes through `Selection.test`."""
 
 import typing
 from abc import ABC, abstractmethod
@@ -32,40 +29,41 @@ from sqlalchemy import (
 
 from reverie._protocol.base import Caller, Filters
 from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Test, Transaction, Vector, label_id, micros
-from reverie._store.schema import POSITIONS, contents, links, records
+from reverie._store.schema import IN_DATASET, POSITIONS, contents, links, records
 from reverie._types.records import CONSOLIDATED, Kind, Status
 from reverie._types.validation import Condition, conditions
 
-#: Building a statement takes longer than running most of ours, so those on the way of a recall are kept.
+#: Caches functions that build statements, because building one takes longer than running most of ours.
 cached = lru_cache(maxsize=256)
-
-IN_DATASET = records.c.dataset_id == bindparam("dataset")
-OWN_CONTENTS = and_(contents.c.dataset_id == records.c.dataset_id, contents.c.seq == records.c.seq)
 
 _NOW: ColumnElement[int] = bindparam("now")
 _NOT_ENDED = or_(records.c.until.is_(None), records.c.until > _NOW)
-_WAITS = and_(records.c.scheduled.is_not(None), records.c.at > _NOW)
-#: As a writer sees them: a version is superseded as soon as it has a successor, whenever that starts.
+_IS_SCHEDULED = and_(records.c.scheduled.is_not(None), records.c.at > _NOW)
+#: Statuses as the writer sees them: a version is superseded once it has a successor, even one that starts later.
 STATUS: dict[Status, Test] = {
     "current": and_(not_(records.c.superseded), _NOT_ENDED),
     "superseded": records.c.superseded == true(),
     "expired": and_(not_(records.c.superseded), not_(_NOT_ENDED)),
 }
-_STILL_HOLDS = and_(records.c.until.is_not(None), records.c.until > _NOW, records.c.at <= _NOW)
-#: As a caller sees them: a version stays current until its successor starts.
+_STILL_VALID = and_(records.c.until.is_not(None), records.c.until > _NOW, records.c.at <= _NOW)
+#: Statuses as a caller sees them: a version stays current until its successor starts.
 STATUS_TODAY: dict[Status, Test] = {
-    "current": and_(_NOT_ENDED, not_(_WAITS), or_(not_(records.c.superseded), _STILL_HOLDS)),
-    "superseded": and_(STATUS["superseded"], not_(_STILL_HOLDS)),
+    "current": and_(_NOT_ENDED, not_(_IS_SCHEDULED), or_(not_(records.c.superseded), _STILL_VALID)),
+    "superseded": and_(STATUS["superseded"], not_(_STILL_VALID)),
     "expired": STATUS["expired"],
-    "scheduled": and_(STATUS["current"], _WAITS),
+    "scheduled": and_(STATUS["current"], _IS_SCHEDULED),
 }
+
+#: The most records that `visible` lists for a scope, which takes about as long as the rest of a search. A larger scope
+#: is ranked by the statistics of its whole dataset.
+LARGEST_SCOPE = 5_000
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """Which of a dataset's records a call is about. `access` decides which datasets it may look in."""
+    """A filter on the records of one dataset. `access` decides which datasets a caller may look in."""
 
-    #: None sees private records too.
+    #: The user whose private records are included, or None for everyone's.
     reader: str | None
     scope: str
     status: Status | Literal["all"] = "all"
@@ -78,32 +76,34 @@ class Selection:
     key: str | None = None
     source: str | None = None
     author: str | None = None
-    #: Only unkeyed records with this given scope and this private author, or none.
+    #: `(scope, private_to)`: only records with no key that were written to exactly that scope, with that privacy.
     peers: tuple[str, str | None] | None = None
-    #: Leave out facts that were read from a longer text.
+    #: Leave out facts that were extracted from a longer text.
     stated: bool = False
     pinned: bool = False
-    #: Only records that were last said before this.
+    #: Only records that were last stated or repeated before this time.
     said_before: datetime | None = None
-    #: Statuses are those of `STATUS_TODAY`.
+    #: Use `STATUS_TODAY` instead of `STATUS`.
     today: bool = False
-    #: Set for a caller's filters, to their view's scope. `scope` and `categories` then match what was inferred too.
-    #: Without it they match only what was given, so that inference never decides who reads or erases a record.
+    #: The scope of the caller's view. If set, `scope` and `categories` also match inferred values. If not, they match
+    #: only what the writer gave, so that inference never decides who reads or erases a record.
     view: str | None = None
-    #: Leave out the traces and private records whose metadata passes any of these. See `requests.audiences`.
+    #: Leave out the traces and private records whose metadata meets any of these conditions.
     withheld: tuple[Condition, ...] = ()
 
     @classmethod
     def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
+        """Select the records that `caller` can see in `scope`. `narrowing` sets other fields."""
         return cls(None if caller.is_admin else caller.user, caller.scope_for(scope), **{"today": True, **narrowing})
 
     @classmethod
     def browsing(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
-        """Select for a caller who looks through what they may read, where a record is found as it was filed."""
+        """Select as `of` does, but also match inferred scopes and categories. Use it for searching and listing."""
         return cls.of(caller, scope, view=caller.scope, **narrowing)
 
     @classmethod
     def filtered(cls, caller: Caller, filters: Filters, **narrowing: Any) -> Self:
+        """Select as `browsing` does, with a request's filters applied."""
         return cls.browsing(
             caller,
             filters.scope,
@@ -116,11 +116,11 @@ class Selection:
         )
 
     def unfiltered(self) -> "Selection":
-        """Return the selection of all that the same reader can see in the same scope."""
+        """Return a selection with the same reader and scope, and no filters."""
         return Selection(self.reader, self.scope, today=self.today, view=self.view, withheld=self.withheld)
 
     def test(self, dialect: Dialect, *, by_scope: bool = False) -> Test:
-        """The condition on `records`. `by_scope` is for a query that has no better way in than the index of scopes."""
+        """Return the condition on `records`. Pass `by_scope` if the index of scopes is the query's best index."""
         c = records.c
         tests: list[Test] = []
         if self.reader is not None:
@@ -132,7 +132,7 @@ class Selection:
             below = or_(scope == self.scope, scope >= self.scope + "/")
             tests += [scope >= self.scope, scope < self.scope + "0", below]
         if (bound := self.view or self.scope) != "/":
-            # The given scope and the bound both start the record's scope, so the later in order is the deeper.
+            # Both are prefixes of the record's scope, so the one that sorts later is the deeper.
             tests.append(or_(c.given_scope.is_(None), c.given_scope >= bound))
         if self.as_of or self.status != "all":
             tests.append(self._time_test(dialect))
@@ -167,20 +167,21 @@ class Selection:
         return and_(true(), *tests)
 
     def _time_test(self, dialect: Dialect) -> Test:
+        """Return the condition for `as_of` if that is set, and otherwise for `status`."""
         c = records.c
         if self.as_of:
-            holds = and_(c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of)))
+            is_valid = and_(c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of)))
         else:
-            holds = (STATUS_TODAY if self.today else STATUS)[typing.cast(Status, self.status)]
+            is_valid = (STATUS_TODAY if self.today else STATUS)[typing.cast(Status, self.status)]
         if self.view and (self.where or self.categories) and (self.as_of or self.status == "current"):
-            return or_(holds, self._is_last_to_match(dialect))
-        return holds
+            return or_(is_valid, self._is_last_to_match(dialect))
+        return is_valid
 
     def _is_last_to_match(self, dialect: Dialect) -> Test:
-        """Test for a fact that was superseded automatically, and only by facts that the filters leave out.
+        """Return the condition for a fact that was superseded automatically, but only by facts that fail the filters.
 
-        Metadata does not stop an update, since it may differ on every write. But it may also name a site or a customer,
-        whose fact must not be lost to another's.
+        Different metadata does not prevent an update, since it may differ on every write. But metadata may also name a
+        site or a customer, and a filter on it must still find that customer's latest fact.
         """
         c, then = records.c, micros(self.as_of) if self.as_of else _NOW
         first, step, newer = links.alias("first"), links.alias("step"), records.alias("newer")
@@ -208,6 +209,7 @@ class Selection:
         )
 
     def _contents_test(self, dialect: Dialect, of: FromClause) -> Test:
+        """Return the condition for `categories` and `where`. `of` is `records` or an alias of it."""
         own = contents.alias()
         tests = [own.c.dataset_id == of.c.dataset_id, own.c.seq == of.c.seq]
         if self.categories:
@@ -224,20 +226,112 @@ class Selection:
         return exists().where(*tests)
 
 
+@dataclass(frozen=True, slots=True)
+class Search:
+    """A selection applied to one dataset within a transaction."""
+
+    tx: Transaction
+    dataset: DatasetRow
+    selection: Selection
+    _narrowed: dict[int, Seqs] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def vector_index(self) -> "VectorIndex":
+        return typing.cast(VectorIndex, self.tx.backend.vectors)
+
+    def everything(self) -> Seqs:
+        """Return the numbers of all selected records, in ascending order."""
+        query = _selected(self.tx.dialect, self.selection)
+        return np.sort(split(self.tx.column(query, dataset=self.dataset.id)[0]))
+
+    def narrowed(self) -> Seqs:
+        """Return `everything`, cached for the keyword and vector searches. Their results still need `admit`."""
+        if self.dataset.last_seq not in self._narrowed:
+            self._narrowed[self.dataset.last_seq] = self.everything()
+        return self._narrowed[self.dataset.last_seq]
+
+    def admit(self, ranked: Seqs, count: int) -> list[int]:
+        """Return the first `count` of `ranked` that are selected, checking them in batches of growing size."""
+        admitted: list[int] = []
+        start, spare = 0, 1
+        while len(admitted) < count and start < len(ranked):
+            batch = ranked[start : start + spare * (count - len(admitted))].tolist()
+            admitted += self.among(batch)
+            start, spare = start + len(batch), spare * 4
+        return admitted[:count]
+
+    def among(self, seqs: list[int]) -> list[int]:
+        """Return the `seqs` that are selected, in the same order."""
+        query = _selected_among(self.tx.dialect, self.selection)
+        selected = set(split(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
+        return [seq for seq in seqs if seq in selected]
+
+
+@dataclass(frozen=True, slots=True)
+class Visible:
+    """The part of a dataset that a caller can see. Ranking uses its counts, so that hidden records have no effect."""
+
+    records: int
+    length: int
+    listed: Seqs
+    #: Whether `listed` holds the hidden records instead of the visible ones.
+    lists_hidden: bool
+    #: A cache of the visible postings of each term.
+    postings: dict[int, NDArray[np.int64]] = field(default_factory=dict)
+
+    def shows(self, seqs: Seqs) -> NDArray[np.bool_]:
+        """Return a mask of the `seqs` that are visible."""
+        return np.isin(seqs, self.listed, invert=self.lists_hidden)
+
+
+class VectorIndex(ABC):
+    """A database's way of storing and searching vectors. A record is as similar to a query as its best window."""
+
+    @abstractmethod
+    def encode(self, matrix: Vector) -> Sequence[object]:
+        """Convert each row of `matrix` to a value for the column `vectors.embedding`."""
+
+    @abstractmethod
+    def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
+        """Return the `count` selected records most similar to `query`, best first. Only `visible` ones compete."""
+
+    @abstractmethod
+    def similarities(self, search: Search, query: Vector, seqs: Seqs) -> Vector:
+        """Return the cosine of each of `seqs` with `query`, or NaN for a record with no vector."""
+
+
+def visible(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visible | None:
+    """Return the part of a dataset that `reach`, a caller's unfiltered selection, sees. None means all of it."""
+    if reach.scope != "/":
+        [(seqs, length)] = tx.rows(_in_scope(tx.dialect, reach), dataset=dataset.id, limit=LARGEST_SCOPE + 1)
+        if len(shown := split(seqs)) <= LARGEST_SCOPE:
+            return Visible(len(shown), length or 0, shown, False) if len(shown) < dataset.records else None
+    if reach.reader is not None and dataset.private_records:
+        [(seqs, length)] = tx.rows(_OTHERS_PRIVATE, dataset=dataset.id, reader=reach.reader)
+        if len(hidden := split(seqs)):
+            return Visible(dataset.records - len(hidden), dataset.length - length, hidden, True)
+    return None
+
+
+def may_hide(dataset: DatasetRow, reach: Selection) -> bool:
+    """Return whether `reach`, a caller's unfiltered selection, could exclude any of the dataset's records."""
+    return reach.scope != "/" or (reach.reader is not None and dataset.private_records > 0)
+
+
 def joined(numbers: ColumnElement[Any]) -> ColumnElement[str]:
-    """A column of integers as one string, in any order, which is read several times faster than rows are."""
+    """Aggregate a column of integers into one unordered string, which is several times faster to fetch than rows."""
     return func.aggregate_strings(cast(numbers, Text), " ")
 
 
 def split(numbers: str | None) -> Seqs:
-    """The integers that were `joined`."""
+    """Parse the result of `joined`."""
     return np.fromstring(numbers or "", np.int64, sep=" ")
 
 
 @cached
 def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
     query = select(joined(records.c.seq)).where(IN_DATASET, selection.test(dialect, by_scope=not selection.key))
-    if selection.key:  # SQLite takes the index of keys only for a query that needs no other column.
+    if selection.key:  # SQLite uses the index of keys only in a query that the index covers.
         keyed = records.alias("keyed").c
         versions = select(keyed.seq).where(keyed.dataset_id == bindparam("dataset"))
         return query.where(records.c.seq.in_(versions.where(keyed.key_id == label_id(selection.key))))
@@ -250,50 +344,6 @@ def _selected_among(dialect: Dialect, selection: Selection) -> Prepared:
     return Prepared(select(joined(records.c.seq)).where(IN_DATASET, among, selection.test(dialect)))
 
 
-@dataclass(frozen=True, slots=True)
-class Search:
-    """A selection in one dataset, within a transaction."""
-
-    tx: Transaction
-    dataset: DatasetRow
-    selection: Selection
-    _narrowed: dict[int, Seqs] = field(default_factory=dict, init=False, repr=False, compare=False)
-
-    @property
-    def vector_index(self) -> "VectorIndex":
-        return typing.cast(VectorIndex, self.tx.backend.vectors)
-
-    def everything(self) -> Seqs:
-        query = _selected(self.tx.dialect, self.selection)
-        return np.sort(split(self.tx.column(query, dataset=self.dataset.id)[0]))
-
-    def narrowed(self) -> Seqs:
-        """`everything`, read once for the keyword and the vector search. What they find in it still needs `admit`."""
-        if self.dataset.last_seq not in self._narrowed:
-            self._narrowed[self.dataset.last_seq] = self.everything()
-        return self._narrowed[self.dataset.last_seq]
-
-    def admit(self, ranked: Seqs, count: int) -> list[int]:
-        """The first `count` of these records that are selected. Usually the first few are, so it asks in steps."""
-        admitted: list[int] = []
-        start, spare = 0, 1
-        while len(admitted) < count and start < len(ranked):
-            batch = ranked[start : start + spare * (count - len(admitted))].tolist()
-            admitted += self.among(batch)
-            start, spare = start + len(batch), spare * 4
-        return admitted[:count]
-
-    def among(self, seqs: list[int]) -> list[int]:
-        """Those of the records that are selected, in the same order."""
-        query = _selected_among(self.tx.dialect, self.selection)
-        selected = set(split(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
-        return [seq for seq in seqs if seq in selected]
-
-
-#: A view's records are listed for each search, and this many take about as long as the rest of it.
-#: A view with more is ranked by the statistics of its dataset.
-LARGEST_SCOPE = 5_000
-
 _OTHERS_PRIVATE = Prepared(
     select(joined(records.c.seq), func.sum(records.c.length)).where(
         IN_DATASET, records.c.private_to.is_not(None), records.c.private_to != bindparam("reader")
@@ -301,56 +351,8 @@ _OTHERS_PRIVATE = Prepared(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Visible:
-    """Stands in for a dataset's counters. `listed` are the visible records or, if `lists_hidden`, all the others."""
-
-    records: int
-    length: int
-    listed: Seqs
-    lists_hidden: bool
-    #: The visible postings of each term that has been read.
-    postings: dict[int, NDArray[np.int64]] = field(default_factory=dict)
-
-    def shows(self, seqs: Seqs) -> NDArray[np.bool_]:
-        return np.isin(seqs, self.listed, invert=self.lists_hidden)
-
-
 @cached
 def _in_scope(dialect: Dialect, reach: Selection) -> Prepared:
     own = select(records.c.seq, records.c.length).where(IN_DATASET, reach.test(dialect, by_scope=True))
     some = own.limit(bindparam("limit")).subquery().c
     return Prepared(select(joined(some.seq), func.sum(some.length)))
-
-
-def may_hide(dataset: DatasetRow, reach: Selection) -> bool:
-    return reach.scope != "/" or (reach.reader is not None and dataset.private_records > 0)
-
-
-def visible(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visible | None:
-    """Return what `reach`, a caller's selection with no filter, sees of a dataset, or None if that is all of it."""
-    if reach.scope != "/":
-        [(seqs, length)] = tx.rows(_in_scope(tx.dialect, reach), dataset=dataset.id, limit=LARGEST_SCOPE + 1)
-        if len(shown := split(seqs)) <= LARGEST_SCOPE:
-            return Visible(len(shown), length or 0, shown, False) if len(shown) < dataset.records else None
-    if reach.reader is not None and dataset.private_records:
-        [(seqs, length)] = tx.rows(_OTHERS_PRIVATE, dataset=dataset.id, reader=reach.reader)
-        if len(hidden := split(seqs)):
-            return Visible(dataset.records - len(hidden), dataset.length - length, hidden, True)
-    return None
-
-
-class VectorIndex(ABC):
-    """Keeps vectors in the form that the database searches best. A record is as similar as its best window."""
-
-    @abstractmethod
-    def encode(self, matrix: Vector) -> Sequence[object]:
-        """Each row as a value for `vectors.embedding`."""
-
-    @abstractmethod
-    def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
-        """The `count` most similar records among those selected, best first. Only the `visible` take up places."""
-
-    @abstractmethod
-    def similarities(self, search: Search, query: Vector, seqs: Seqs) -> Vector:
-        """Each record's cosine with the query, or NaN where it has no vector."""

@@ -1,6 +1,7 @@
-"""A session's messages as they came. Each is an entry that is labelled with its record's id, and erased with it.
+"""A session's chat history and its lifetime.
 
-How long a session may be idle: as long as it was given, or else for ever with a history and a week without.
+The history is a journal with one entry for each message, labelled with the id of the message's record. Unless a
+lifetime is set, a session with a history never expires, and one without expires after a week of disuse.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from reverie._store.journals import Entry, Journal
 from reverie._store.selection import Selection
 
 _c = s.entries.c
+#: The lifetime of a session that has no history and was given no lifetime.
+_DEFAULT_IDLE = 7 * DAY
 
 
 def _journal(tx: Transaction, session: DatasetRow) -> Journal | None:
@@ -26,86 +29,82 @@ def has_history(tx: Transaction, session: DatasetRow) -> bool:
 
 
 def start_history(tx: Transaction, session: DatasetRow) -> Journal:
-    """Return the session's history, which is created if there is none."""
+    """Return the journal of the session's history, creating it if needed."""
     return _journal(tx, session) or journals.create(
         tx, session, "conversation", "messages", author=session.owner, scope="/"
     )
 
 
 def append_messages(tx: Transaction, session: DatasetRow, ids: Sequence[str], messages: Sequence[object]) -> None:
+    """Append `messages` to the history. `ids` are the ids of their records."""
     journal = start_history(tx, session)
     for id, message in zip(ids, messages, strict=True):
         journals.append_entry(tx, journal, "message", id, session.owner, message)
 
 
 def read_messages(tx: Transaction, session: DatasetRow, selection: Selection) -> list[Entry]:
-    """Those whose records are selected, in order."""
+    """Return the entries of the messages whose records are selected, in order."""
     seen = select(s.records.c.id).where(s.records.c.dataset_id == session.id, selection.test(tx.dialect))
     journal = _journal(tx, session)
     return journals.read_entries(tx, journal, (_c.kind == "message") & _c.label.in_(seen)) if journal else []
 
 
 def overlapping(tx: Transaction, journal: Journal, others: Sequence[Entry]) -> dict[int, str]:
-    """Return the labels, by position, of a history's entries that share a label or a position with one of `others`."""
-    own = _c.dataset_id == journal.dataset_id, _c.journal == journal.journal
+    """Map position to label for each entry of `journal` that has the label or the position of one of `others`."""
     shared = _c.position.in_([one.position for one in others]) | _c.label.in_([one.label for one in others])
-    return {row.position: row.label for row in tx.rows(select(_c.position, _c.label).where(*own, shared))}
+    return dict(tx.rows(select(_c.position, _c.label).where(journals.entries_of(journal, shared))))
 
 
 def digest(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
-    """Each scope has its own, since a view of one sees only some of the messages."""
+    """Return the stored summary of the history, or None. Each scope has its own, since it sees only some messages."""
     journal = _journal(tx, session)
-    return (
-        next(iter(journals.read_entries(tx, journal, (_c.kind == "digest") & (_c.label == scope))), None)
-        if journal
-        else None
-    )
+    found = journals.read_entries(tx, journal, (_c.kind == "digest") & (_c.label == scope)) if journal else []
+    return found[0] if found else None
 
 
 def put_digest(tx: Transaction, session: DatasetRow, scope: str, body: object) -> None:
+    """Replace the stored summary of the history for `scope`."""
     journal = start_history(tx, session)
     journals.remove_entries(tx, journal, (_c.kind == "digest") & (_c.label == scope))
     journals.append_entry(tx, journal, "digest", scope, session.owner, body)
 
 
 def sizes(tx: Transaction, session: DatasetRow, selection: Selection) -> tuple[int, int]:
-    """How many of the selected records are messages of its history, and how many are not."""
+    """Return how many of the selected records are messages in the history, and how many are not."""
     own = select(_c.label).where(_c.dataset_id == session.id, _c.kind == "message")
     query = select(func.count().filter(s.records.c.id.in_(own)), func.count()).select_from(s.records)
     [(messages, total)] = tx.rows(query.where(s.records.c.dataset_id == session.id, selection.test(tx.dialect)))
     return messages, total - messages
 
 
-#: The lifetime of a session that holds only notes and was given none.
-NOTES_IDLE = 7 * DAY
-
-
 def micros(idle: timedelta) -> int:
+    """Convert a duration to microseconds."""
     return idle // timedelta(microseconds=1)
 
 
 def live(now: int) -> Test:
-    """Return the condition on `datasets` for those that have not expired."""
+    """Return the condition on `datasets` for those that have not expired by `now`."""
     deadline = s.datasets.c.idle_until
     return or_(deadline.is_(None), deadline > now)
 
 
 def deadline(session: DatasetRow) -> datetime | None:
+    """Return when a session expires, or None if it never does."""
     return None if session.idle_until is None else instant(session.idle_until)
 
 
 def lifetime(session: DatasetRow) -> int:
-    """Return the lifetime, in microseconds, of a session that expires."""
-    return NOTES_IDLE if session.idle is None else session.idle
+    """Return how many microseconds an expiring session may go unused."""
+    return _DEFAULT_IDLE if session.idle is None else session.idle
 
 
 def set_lifetime(session: DatasetRow, idle: timedelta | None, *, own: bool) -> None:
-    """Set the lifetime, if `idle` is one. A handle's default does not replace one that is the session's `own`."""
+    """Set the lifetime to `idle`, if given. A handle's default (`own=False`) does not replace an explicit one."""
     if idle is not None and (own or not session.idle_is_own):
         session.idle, session.idle_is_own = micros(idle), own
 
 
 def restart_lifetime(tx: Transaction, session: DatasetRow) -> None:
-    """Count a locked session's idle time from now. The caller saves the row."""
+    """Restart a locked session's idle timer. The caller must save the row."""
     is_kept = session.idle is None and has_history(tx, session)
     session.idle_until = None if is_kept else tx.now + lifetime(session)

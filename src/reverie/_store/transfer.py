@@ -1,4 +1,4 @@
-"""The queries that only an export or a load needs."""
+"""Queries that only an export or a load needs."""
 
 from collections.abc import Collection, Iterable
 from itertools import accumulate
@@ -10,16 +10,14 @@ from reverie._store import records
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction, label_id
 from reverie._store.records import Stored
-from reverie._store.selection import IN_DATASET, OWN_CONTENTS, Selection
-
-_GROUP = 500
+from reverie._store.selection import Selection
 
 
 class LinkBack(NamedTuple):
-    """A link between the record `seq` and an earlier one."""
+    """A link between the record `seq` and an earlier one. `from_earlier` is true if the earlier is the source."""
 
     seq: int
-    #: Links sort by it, so that an export lists them in the order of their records.
+    #: This is here for sorting, so that an export lists links in the order of their records.
     earlier_seq: int
     relation: str
     earlier_id: str
@@ -28,26 +26,28 @@ class LinkBack(NamedTuple):
 
 
 def rules(tx: Transaction, table: Table, after: tuple[str, ...], size: int) -> list[tuple[Any, ...]]:
-    """A page of one of the tables of access rules, in the order of its key."""
+    """Return up to `size` rows of an access control table, in key order, starting after the key `after`."""
     query = select(table).order_by(*table.primary_key).limit(size)
     return [tuple(row) for row in tx.rows(query.where(tuple_(*table.primary_key) > after) if after else query)]
 
 
 def note_shared(tx: Transaction, user: str, name: str) -> None:
+    """Record that a dataset called `name` was once shared with `user`."""
     tx.run(tx.dialect.upsert(s.shared_names).values(user_name=user, name=name).on_conflict_do_nothing())
 
 
 def backdate(tx: Transaction, dataset: DatasetRow, created_at: int) -> None:
+    """Set a dataset's creation time to the one that it had in the exported store."""
     tx.run(s.datasets.update().where(s.datasets.c.id == dataset.id).values(created_at=created_at))
 
 
 def page(
     tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int, characters: int
 ) -> tuple[list[Stored], bool]:
-    """The next records, stopping once they hold `characters`, and whether they are the last."""
+    """Return up to `size` records after `after`, stopping at `characters` of text, and whether they are the last."""
     c = s.records.c
     query = select(c.seq, func.length(s.contents.c.text) + func.length(s.contents.c.metadata))
-    query = query.join(s.contents, OWN_CONTENTS).where(IN_DATASET, c.seq > after, selection.test(tx.dialect))
+    query = query.join(s.contents, s.OWN_CONTENTS).where(s.IN_DATASET, c.seq > after, selection.test(tx.dialect))
     sizes = tx.rows(query.order_by(c.seq).limit(size), dataset=dataset.id)
     starts = accumulate((row[1] for row in sizes), initial=0)
     seqs = [row[0] for row, start in zip(sizes, starts, strict=False) if start < characters]
@@ -56,14 +56,14 @@ def page(
 
 
 def count_stated(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, through: int) -> int:
-    """Count the selected records, derived ones aside, whose numbers are above `after` and up to `through`."""
+    """Count the selected records that are not derived and have numbers above `after` and up to `through`."""
     c = s.records.c
-    wanted = IN_DATASET, c.seq > after, c.seq <= through, ~c.derived, selection.test(tx.dialect)
+    wanted = s.IN_DATASET, c.seq > after, c.seq <= through, ~c.derived, selection.test(tx.dialect)
     return int(tx.column(select(func.count()).select_from(s.records).where(*wanted), dataset=dataset.id)[0])
 
 
 def links_back(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: list[int]) -> list[LinkBack]:
-    """The links, in either direction, between these records and earlier selected ones."""
+    """Return the links, in either direction, between the records `seqs` and earlier selected records."""
     c = s.links.c
     found: list[LinkBack] = []
     for later, earlier in (c.source, c.target), (c.target, c.source):
@@ -76,28 +76,23 @@ def links_back(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs:
     return sorted(found)
 
 
-def _groups(ids: Iterable[str]) -> Iterable[list[str]]:
-    listed = list(ids)
-    return (listed[start : start + _GROUP] for start in range(0, len(listed), _GROUP))
-
-
 def numbers(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, int]:
-    """The `seq` of each of these ids that the dataset has."""
-    query = select(s.records.c.id, s.records.c.seq).where(IN_DATASET)
-    found = (tx.rows(query.where(s.records.c.id.in_(group)), dataset=dataset.id) for group in _groups(ids))
-    return {id: seq for group in found for id, seq in group}
+    """Map each of `ids` that exists in the dataset to its record's number."""
+    query = select(s.records.c.id, s.records.c.seq).where(s.IN_DATASET, tx.dialect.one_of(s.records.c.id, "ids"))
+    return dict(tx.rows(query, dataset=dataset.id, ids=list(ids)))
 
 
 def used_elsewhere(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> set[str]:
+    """Return the `ids` that a record in some other dataset has."""
     others = select(s.datasets.c.id).where(s.datasets.c.id != dataset.id)
     query = select(s.records.c.id).where(s.records.c.dataset_id.in_(others))
-    return {id for group in _groups(ids) for id in tx.column(query.where(s.records.c.id.in_(group)))}
+    return set(tx.column(query.where(tx.dialect.one_of(s.records.c.id, "ids")), ids=list(ids)))
 
 
 def turns(tx: Transaction, dataset: DatasetRow, thread: str, wanted: Collection[int]) -> set[int]:
-    """Those of the wanted turns that are taken in a thread, and its last."""
+    """Return the `wanted` turns that are taken in `thread`, together with the thread's last turn."""
     c = s.records.c
-    own = IN_DATASET, c.thread_id == label_id(thread)
+    own = s.IN_DATASET, c.thread_id == label_id(thread)
     if (last := tx.column(select(func.max(c.turn)).where(*own), dataset=dataset.id)[0]) is None:
         return set()
     return {last, *tx.column(select(c.turn).where(*own, c.turn.in_(wanted)), dataset=dataset.id)}

@@ -1,1 +1,1 @@
-"""A store in one schema of a PostgreSQL database that has pgvector. Importing anything in here needs psycopg."""
+"""The PostgreSQL backend: a store in one schema of a database with pgvector. Its modules need psycopg."""

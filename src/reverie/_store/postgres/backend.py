@@ -1,6 +1,6 @@
-"""Transactions, locks and upkeep. All that is set is set for one transaction, so that a pooler can sit in between.
+"""The PostgreSQL backend: transactions, locks and upkeep.
 
-The SQL that is particular to PostgreSQL.
+Every setting is made for one transaction only, so a connection pooler can sit between Reverie and the server.
 """
 
 import json
@@ -37,27 +37,47 @@ from reverie._store.backend import ORDERINGS, Backend, Dialect, Test, Transactio
 from reverie._store.postgres import vectors
 from reverie._store.postgres.connection import (
     BUSY_SECONDS,
-    COLUMNS,
-    SWEEP,
+    RECEIPT_COLUMNS,
+    SWEEP_RECEIPTS,
     Session,
     commit,
-    committed,
     connect,
     parse,
     quoted,
     translated,
+    was_committed,
 )
 from reverie._store.postgres.vectors import PgvectorIndex
 from reverie._types import forks
 from reverie._types.validation import Condition
 from reverie.errors import StoreError, StoreUnavailable
 
+#: A write of more vectors than this is treated as part of a bulk load. An index is far quicker to build afterwards.
+_BULK_VECTORS = 200
+#: Flags an exclusive transaction, which may be changing the embedder and so making the vector indexes stale.
+_OUTDATES_INDEXES = "reverie_outdates_indexes"
 
-def _texts(items: Sequence[str]) -> ColumnElement[Any]:
-    return literal(list(items), ARRAY(Text))
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+#: A write is acknowledged only once it is on disk, whatever the server's default.
+_WRITE = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
+"""
+_IN_SCHEMA = "FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s"
+_COPY_TYPES = {
+    "BigInteger": "int8",
+    "Integer": "int4",
+    "SmallInteger": "int2",
+    "Boolean": "bool",
+    "Double": "float8",
+    "Text": "text",
+    "LargeBinary": "bytea",  # Also a vector, which is encoded already.
+}
 
 
 class PostgresDialect(Dialect):
+    """PostgreSQL's forms of the SQL that differs between databases, built on arrays and JSONB."""
+
     def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
         item: Any = Text() if isinstance(column.type, Text) else column.type
         return column == any_(bindparam(parameter, type_=ARRAY(item, dimensions=1)))
@@ -67,7 +87,7 @@ class PostgresDialect(Dialect):
 
     def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
         value: ColumnElement[Any] = cast(column, JSONB)
-        for key in condition.path:  # Key by key, because a path operator would take "0" for a place in a list.
+        for key in condition.path:  # Key by key, because a path operator would take "0" for a list index.
             value = value.op("->", return_type=JSONB)(literal(key, Text))
         operand, kind = json.loads(condition.operand), func.jsonb_typeof(value)
         compare = ORDERINGS.get(condition.operator)
@@ -90,66 +110,21 @@ class PostgresDialect(Dialect):
         return pairs.c.a, pairs.c.b
 
 
-#: A write of more vectors than this is taken for part of a load, after which an index is far quicker to build.
-_BULK_VECTORS = 200
-#: Marks a transaction that has the store to itself, and so may be changing the embedder.
-_OUTDATES_INDEXES = "reverie_outdates_indexes"
-
-_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-#: A write is acknowledged only once it is on disk, whatever the server's default.
-_WRITE = """
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
-"""
-_IN_SCHEMA = "FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s"
-_COPY_TYPES = {
-    "BigInteger": "int8",
-    "Integer": "int4",
-    "SmallInteger": "int2",
-    "Boolean": "bool",
-    "Double": "float8",
-    "Text": "text",
-    "LargeBinary": "bytea",  # Also a vector, which is encoded already.
-}
-
-
-def _session(connection: Connection) -> Session:
-    return typing.cast(Session, connection.connection.driver_connection)
-
-
-@cache
-def _copying(table: Table) -> tuple[str, list[str]]:
-    names = ", ".join(quoted(column.name) for column in table.c)
-    types = [_COPY_TYPES[type(column.type).__name__] for column in table.c]
-    return f"COPY {quoted(table.name)} ({names}) FROM STDIN (FORMAT BINARY)", types
-
-
-def _steadying_plans() -> Iterator[str]:
-    """Statistics describe a whole table, and mislead the planner about one dataset in it.
-
-    It would take a dataset that is newer than the last ANALYZE to have one row, and join it in quadratic time. And
-    among many small datasets, it would take a list of `seq`s to select most of a large one.
-    """
-    for table in schema.metadata.tables.values():
-        if "dataset_id" in table.c:
-            yield f"ALTER TABLE {quoted(table.name)} ALTER dataset_id SET STATISTICS 0"
-        if "seq" in table.c:
-            yield f"ALTER TABLE {quoted(table.name)} ALTER seq SET (n_distinct = -1)"
-
-
 class Postgres(Backend):
+    """A store in one schema of a PostgreSQL database."""
+
     dialect = PostgresDialect()
     vectors: PgvectorIndex
 
     def __init__(self, url: str, *, read_only: bool) -> None:
         self.address = address = parse(url)
-        self.indexes = vectors.Builder(address)
-        self.vectors = PgvectorIndex(self._want_index)
+        self.indexes = vectors.IndexBuilder(address)
+        self.vectors = PgvectorIndex(self._request_index)
         self._read_only = read_only
         self._schema = quoted(address.schema)
         self._lock_id = label_id(f"reverie store {address.schema}")
         # Only our schema is on the path, so no name can fall through to someone else's table. Statements are short
-        # walks along indexes, so compiling them never pays.
+        # index scans, so JIT compilation never pays.
         self._settings = (
             f"SET LOCAL search_path = {self._schema}, pg_temp; SET LOCAL lock_timeout = '{BUSY_SECONDS}s'; "
             "SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1"
@@ -164,30 +139,31 @@ class Postgres(Backend):
             use_native_hstore=False,
             hide_parameters=True,
         )
-        forks.in_child(self, Postgres._leave_parent)
+        forks.in_child(self, Postgres._after_fork)
 
     def __str__(self) -> str:
         return self.address.shown
 
-    def _leave_parent(self) -> None:
-        """A forked child must neither use nor close its parent's connections."""
+    def _after_fork(self) -> None:
+        """Forget the parent's connections, which a forked child must neither use nor close."""
         self._engine.dispose(close=False)
-        self.indexes = vectors.Builder(self.address)
+        self.indexes = vectors.IndexBuilder(self.address)
 
     def _begin(self, write: bool, *, again: bool = True) -> Connection:
+        """Begin a transaction on a pooled connection, retrying once if the connection turns out to be dead."""
         connection = self._engine.connect()
         try:
             connection.exec_driver_sql(f"{_WRITE if write else _READ}; {self._settings}")
         except BaseException as error:
             connection.close()
             if again and isinstance(error, DBAPIError) and error.connection_invalidated:
-                return self._begin(write, again=False)  # It broke while idle, and the pool has dropped its like.
+                return self._begin(write, again=False)  # The pool has now dropped all its idle connections.
             raise
         return connection
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
-        receipt, doubt = uuid4(), None
+        receipt, commit_error = uuid4(), None
         with translated(self.address), self._begin(write) as connection:
             session = _session(connection)
             try:
@@ -198,13 +174,15 @@ class Postgres(Backend):
                     except psycopg.Error as error:
                         if not session.closed and error.diag.severity_nonlocalized == "ERROR":
                             raise  # The server answered, so it has rolled back.
-                        doubt = error
+                        commit_error = error
             finally:
                 outdated = not connection.invalidated and connection.info.pop(_OUTDATES_INDEXES, False)
-                if session.closed or doubt:
+                if session.closed or commit_error:
                     connection.invalidate()
-        if doubt and not committed(self.address, receipt):
-            raise StoreUnavailable(f"the connection to {self} broke, and nothing was written; try again") from doubt
+        if commit_error and not was_committed(self.address, receipt):
+            raise StoreUnavailable(
+                f"the connection to {self} broke, and nothing was written; try again"
+            ) from commit_error
         if outdated:
             self.indexes.start()
 
@@ -214,11 +192,13 @@ class Postgres(Backend):
         found = {name for (name,) in session.execute(query, [self.address.schema])}
         if "receipts" in found:
             self.vectors.pgvector = vectors.require(session, str(self))
-            session.execute(f"SELECT FROM {self._schema}.receipts LIMIT 0")  # Says so if the schema is off limits.
+            session.execute(
+                f"SELECT FROM {self._schema}.receipts LIMIT 0"
+            )  # Raises if this role may not use the schema.
         return found
 
     def prepare(self) -> None:
-        """All is done by `create_tables`, under the store's lock."""
+        """Do nothing, because `create_tables` does all the setup under the store's lock."""
 
     def create_tables(self, connection: Connection) -> None:
         session = _session(connection)
@@ -228,21 +208,21 @@ class Postgres(Backend):
         if not session.execute("SELECT FROM pg_namespace WHERE nspname = %s", [self.address.schema]).rowcount:
             session.execute(f"CREATE SCHEMA {self._schema}")
         self.vectors.pgvector = vectors.install(session, str(self), self.address.schema)
-        session.execute(f"CREATE TABLE {self._schema}.receipts ({COLUMNS})")
+        session.execute(f"CREATE TABLE {self._schema}.receipts ({RECEIPT_COLUMNS})")
         session.execute(f"SET LOCAL search_path = {self._schema}, {self.vectors.pgvector}, pg_temp")
         for table in schema.metadata.tables.values():
             for index in table.indexes:
                 index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
         super().create_tables(connection)
-        session.execute("; ".join([self._settings, *_steadying_plans()]))
+        session.execute("; ".join([self._settings, *_statistics_settings()]))
 
     def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({self._lock_id})")
-        if exclusive and vectors.existing(_session(connection), self._schema):
+        if exclusive and vectors.existing_indexes(_session(connection), self._schema):
             connection.info[_OUTDATES_INDEXES] = True
 
     def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
-        statement, types = _copying(table)
+        statement, types = _copy_statement(table)
         with _session(connection).cursor() as cursor, cursor.copy(statement) as copy:
             copy.set_types(types)
             for row in rows:
@@ -250,11 +230,11 @@ class Postgres(Backend):
         if table is schema.vectors and len(rows) <= _BULK_VECTORS:
             dataset, serial = typing.cast(Sequence[int], rows[0][:2])
             if serial > vectors.EXACT_VECTORS + 1:
-                self._want_index(dataset)
+                self._request_index(dataset)
 
-    def _want_index(self, dataset: int) -> None:
+    def _request_index(self, dataset: int) -> None:
         if not self._read_only:
-            self.indexes.want(dataset)
+            self.indexes.request(dataset)
 
     def run_pairs(
         self, tx: Transaction, statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
@@ -265,18 +245,18 @@ class Postgres(Backend):
         tx.run(table.delete().where(which), **parameters)
 
     def finish_erasure(self, *, wait: bool) -> bool:
-        """Old row versions are left to vacuum. The index of a dataset that is gone is dropped."""
+        """Start dropping the vector indexes of dropped datasets. Old row versions are left for vacuum to clear."""
         with self.transaction(write=False) as connection:
-            if vectors.existing(_session(connection), self._schema):
+            if vectors.existing_indexes(_session(connection), self._schema):
                 self.indexes.start()
         return True
 
     def compact(self) -> None:
-        """Vacuum without FULL, which would lock out every other process, and bring the indexes up to date."""
+        """Update the vector indexes and vacuum. FULL is not used, because it would lock out every other process."""
         with self.transaction(write=True) as connection:
-            connection.exec_driver_sql(SWEEP)
+            connection.exec_driver_sql(SWEEP_RECEIPTS)
             tables = ", ".join(f"{self._schema}.{quoted(name)}" for name in sorted(self.tables(connection)))
-        while not self.indexes.tend():
+        while not self.indexes.update():
             time.sleep(0.2)
         with translated(self.address), connect(self.address) as session:
             session.execute(f"VACUUM (ANALYZE) {tables}")
@@ -288,3 +268,32 @@ class Postgres(Backend):
     def close(self) -> None:
         self.indexes.wait()
         self._engine.dispose()
+
+
+def _texts(items: Sequence[str]) -> ColumnElement[Any]:
+    return literal(list(items), ARRAY(Text))
+
+
+def _session(connection: Connection) -> Session:
+    return typing.cast(Session, connection.connection.driver_connection)
+
+
+@cache
+def _copy_statement(table: Table) -> tuple[str, list[str]]:
+    """Return the binary COPY statement for `table`, and the types of its columns."""
+    names = ", ".join(quoted(column.name) for column in table.c)
+    types = [_COPY_TYPES[type(column.type).__name__] for column in table.c]
+    return f"COPY {quoted(table.name)} ({names}) FROM STDIN (FORMAT BINARY)", types
+
+
+def _statistics_settings() -> Iterator[str]:
+    """Yield statements that stop table-wide statistics from misleading the planner about a single dataset.
+
+    The planner would assume that a dataset newer than the last ANALYZE has one row, and join it in quadratic time.
+    Among many small datasets, it would also assume that a list of `seq`s selects most of a large one.
+    """
+    for table in schema.metadata.tables.values():
+        if "dataset_id" in table.c:
+            yield f"ALTER TABLE {quoted(table.name)} ALTER dataset_id SET STATISTICS 0"
+        if "seq" in table.c:
+            yield f"ALTER TABLE {quoted(table.name)} ALTER seq SET (n_distinct = -1)"

@@ -1,1 +1,1 @@
-"""The SQLite back end."""
+"""The SQLite backend: a store in one file."""

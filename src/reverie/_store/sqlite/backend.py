@@ -1,4 +1,4 @@
-"""A store in one SQLite file."""
+"""The SQLite backend: connections, locking, erasure and compaction."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import threading
 import time
 import typing
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from sqlalchemy import (
     JSON,
     ColumnElement,
     Connection,
-    Engine,
     Executable,
     LargeBinary,
     QueuePool,
@@ -44,51 +43,28 @@ from reverie._types import forks
 from reverie._types.validation import Condition
 from reverie.errors import StoreError, StoreUnavailable
 
-#: Long enough to wait out another process's largest batch.
-BUSY_SECONDS = 120
-#: How long an erasure waits for other processes' readers to let go of the write-ahead log.
-TRUNCATE_SECONDS = 5
-#: Each try at emptying the log keeps writers waiting, so it gives up after this long and lets them through.
-_CHECKPOINT_SECONDS = 0.25
-#: Between tries at a lock that another process holds. It is about as long as a small write takes.
-_POLL_SECONDS = 0.002
-
-#: Files that were in use when this process was forked. SQLite would take the parent's locks on them for its own.
-_inherited: set[Path] = set()
-
-
 if sys.platform == "win32":
     import msvcrt
-
-    #: Windows' locks bar reading, so the locked byte lies beyond the end of any file.
-    _FAR = 2**46
-
-    def try_lock(descriptor: int) -> bool:
-        """Lock a file until the descriptor is closed, or return False if it is locked already."""
-        os.lseek(descriptor, _FAR, os.SEEK_SET)
-        try:
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        except PermissionError:
-            return False
-        return True
-
 else:
     import fcntl
 
-    def try_lock(descriptor: int) -> bool:
-        """Lock a file until the descriptor is closed, or return False if it is locked already."""
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
+#: How long to wait for a lock. It is long enough for another process's largest batch.
+BUSY_SECONDS = 120
+#: How long an erasure waits for other processes' readers to release the write-ahead log.
+_TRUNCATE_SECONDS = 5
+#: Each attempt to empty the log blocks writers, so it gives up after this long to let them through.
+_CHECKPOINT_SECONDS = 0.25
+#: The pause between attempts to take another process's lock. It is about as long as a small write takes.
+_POLL_SECONDS = 0.002
 
-
-def _elements(array: Any) -> Any:
-    return func.json_each(array).table_valued("value")
+#: Files that were in use when this process was forked. SQLite would mistake the parent's locks on them for its own.
+_inherited: set[Path] = set()
+_ALREADY_LOCKED = PermissionError if sys.platform == "win32" else BlockingIOError
 
 
 class SQLiteDialect(Dialect):
+    """SQLite's forms of the SQL that differs between databases, built on its JSON functions."""
+
     def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
         return column.in_(select(_elements(bindparam(parameter, type_=JSON)).c.value))
 
@@ -119,30 +95,30 @@ class SQLiteDialect(Dialect):
 
 
 class SQLite(Backend):
+    """A store in one SQLite file, in write-ahead log mode."""
+
     dialect = SQLiteDialect()
+    _pool: Mapping[str, Any] = {"poolclass": QueuePool, "max_overflow": -1}
 
     def __init__(self, path: Path, *, read_only: bool) -> None:
         self.path = path
         self.vectors = ScanIndex()
         self._read_only = read_only
         self._find_or_create_file()
-        self._engine = self._new_engine()
-        #: The connection last used. Taking one from the pool and giving it back costs more than a short read does.
-        self._at_hand: deque[Connection] = deque()
+        self._engine = create_engine("sqlite://", creator=self._connect, **self._pool)
+        #: Keeps one idle connection out of the pool, because a pool checkout costs more than a short read.
+        self._last_used: deque[Connection] = deque()
         self._closed = False
         self._log = Path(f"{path}-wal")
-        #: A token for each piece of work that has a connection.
-        self._users: set[object] = set()
+        #: One token for each `_in_use` block that is running.
+        self._active: set[object] = set()
         # Threads queue here, because waiting for another process polls and is unfair.
         self._writing = threading.Lock()
         forks.before(self, SQLite._disconnect)
-        forks.in_child(self, SQLite._leave_parent)
+        forks.in_child(self, SQLite._after_fork)
 
     def __str__(self) -> str:
         return str(self.path)
-
-    def _new_engine(self) -> Engine:
-        return create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
 
     def _find_or_create_file(self) -> None:
         try:
@@ -174,49 +150,44 @@ class SQLite(Backend):
         connection = self._open()
         try:
             connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000")
-            connection.execute("PRAGMA wal_autocheckpoint = 500")  # A log of 2 MB, which most stores are smaller than.
+            connection.execute("PRAGMA wal_autocheckpoint = 500")  # Keeps the log to 2 MB; most stores are smaller.
         except sqlite3.Error:
             connection.close()
             raise
         return connection
 
     def _disconnect(self) -> None:
-        """Close the idle connections.
+        """Close the idle connections, as must be done before a fork.
 
         A child that inherited one would hold none of the locks that SQLite believes it does, even on a new connection.
         The parent, seeing no other user, would then delete the write-ahead log with the child's writes in it.
         """
         with suppress(IndexError):
             while True:
-                self._at_hand.pop().close()
+                self._last_used.pop().close()
         self._engine.pool.dispose()
 
-    def _leave_parent(self) -> None:
-        if self._users:
+    def _after_fork(self) -> None:
+        if self._active:
             _inherited.add(self.path)
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
-        """Enclose all work with a connection: keep a fork waiting, and turn failures into `StoreError`."""
+        """Wrap any use of a connection: delay forks until it ends, and convert SQLite's errors to `StoreError`."""
         if self.path in _inherited:
             raise StoreError(f"this process was forked in the middle of a transaction on {self}, so it cannot use it")
-        with forks.postponed, self._translated():
-            self._users.add(token := object())
+        with forks.postponed:
+            self._active.add(token := object())
             try:
                 yield
+            except DBAPIError as error:
+                raise self._explain(error.orig or error) from error.orig
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
             finally:
-                self._users.remove(token)
+                self._active.remove(token)
                 if self._closed:
                     self._disconnect()
-
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except DBAPIError as error:
-            raise self._explain(error.orig or error) from error.orig
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
 
     def _explain(self, error: BaseException) -> StoreError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
@@ -239,13 +210,15 @@ class SQLite(Backend):
 
     @contextmanager
     def _log_locked(self, connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
-        """Keep every other write and checkpoint out, in all processes.
+        """Block all other writes and checkpoints, in every process, waiting up to `seconds` for the lock.
 
         Before SQLite 3.51.3, a checkpoint that overlaps a commit that restarts the log can lose that commit. SQLite's
-        own lock does not prevent it: automatic checkpoints run without it, and so does one that cannot get it.
-        The lock is on the log because closing any descriptor of the store's other files would drop SQLite's locks.
+        own lock does not prevent it: automatic checkpoints run without it, and so does one that cannot get it. The lock
+        is on the log because closing any descriptor of the store's other files would drop SQLite's locks.
         """
-        connection.execute("PRAGMA schema_version").fetchall()  # Now the log lasts as long as the connection.
+        connection.execute(
+            "PRAGMA schema_version"
+        ).fetchall()  # A read makes the log exist until the connection closes.
         try:
             log = os.open(self._log, os.O_RDONLY)
         except OSError as error:
@@ -279,15 +252,15 @@ class SQLite(Backend):
 
     def _take(self) -> Connection:
         try:
-            return self._at_hand.pop()
+            return self._last_used.pop()
         except IndexError:
             return self._engine.connect()
 
     def _give_back(self, connection: Connection) -> None:
-        if self._at_hand:
+        if self._last_used:
             connection.close()
         else:
-            self._at_hand.append(connection)
+            self._last_used.append(connection)
 
     def tables(self, connection: Connection) -> set[str]:
         return set(connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'table'").scalars())
@@ -305,7 +278,7 @@ class SQLite(Backend):
                 time.sleep(0.01)
 
     def lock_store(self, connection: Connection, *, exclusive: bool) -> None:
-        """Every write already has the whole file."""
+        """Do nothing, because every SQLite write already locks the whole file."""
 
     def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
         names, marks = ", ".join(f'"{name}"' for name in table.c.keys()), ", ".join("?" * len(table.c))  # noqa: SIM118
@@ -331,7 +304,7 @@ class SQLite(Backend):
         tx.run(table.update().where(which).values(zeros), **parameters)
 
     def finish_erasure(self, *, wait: bool) -> bool:
-        deadline = time.monotonic() + (TRUNCATE_SECONDS if wait else 0)
+        deadline = time.monotonic() + (_TRUNCATE_SECONDS if wait else 0)
         while not self._empty_log(_CHECKPOINT_SECONDS if wait else 0):
             if time.monotonic() >= deadline:
                 return False
@@ -339,7 +312,7 @@ class SQLite(Backend):
         return True
 
     def _empty_log(self, seconds: float) -> bool:
-        """Try one checkpoint, waiting this long for each of this process's writers, others' writers and readers."""
+        """Try once to truncate the write-ahead log, waiting up to `seconds` for each lock. Return whether it worked."""
         with suppress(StoreUnavailable), self._in_use(), ExitStack() as held:
             if self._writing.acquire(timeout=seconds):
                 held.callback(self._writing.release)
@@ -351,7 +324,7 @@ class SQLite(Backend):
 
     def compact(self) -> None:
         with self.transaction(write=True) as connection:
-            # Copying the live rows, where deleting the blank ones would move them (see `erase_text`).
+            # Copy the live rows to a new table, since deleting the erased ones would move rows (see `erase_text`).
             for table in ERASABLE:
                 connection.exec_driver_sql(f"ALTER TABLE {table.name} RENAME TO old")
                 table.create(connection)
@@ -373,3 +346,20 @@ class SQLite(Backend):
         self._closed = True
         with forks.postponed:
             self._disconnect()
+
+
+def try_lock(descriptor: int) -> bool:
+    """Lock a file across processes until `descriptor` is closed. Return False if the file is already locked."""
+    try:
+        if sys.platform == "win32":
+            os.lseek(descriptor, 2**46, os.SEEK_SET)  # A Windows lock blocks reads, so lock a byte past the end.
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except _ALREADY_LOCKED:
+        return False
+    return True
+
+
+def _elements(array: Any) -> Any:
+    return func.json_each(array).table_valued("value")

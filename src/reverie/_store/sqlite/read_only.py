@@ -1,16 +1,17 @@
-"""Reading a SQLite store whose file or folder this process cannot write, while its owner may be changing it.
+"""Reads a SQLite store that this process cannot write to, while another process may be changing it.
 
-While the owner has the store open there is a write-ahead log, and SQLite reads as usual. At other times the reader
-cannot create one, so it reads the file with no locks, and checks afterwards that nothing changed meanwhile.
+While a writer has the store open there is a write-ahead log, and SQLite reads as usual. At other times the reader
+cannot create the log, so it reads the file with no locks, and checks afterwards that nothing changed meanwhile.
 """
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, Engine, NullPool, create_engine
+from sqlalchemy import Connection, NullPool
 
 from reverie._store.sqlite.backend import SQLite
 from reverie._store.sqlite.vectors import ScanIndex
@@ -23,28 +24,27 @@ def is_writable(path: Path) -> bool:
 
 
 class ChangedWhileRead(StoreUnavailable):
-    """A read that could take no lock was overtaken by a write, and has to be repeated."""
+    """The file changed during a lock-free read, which must be retried."""
 
 
 class _Unlocked(sqlite3.Connection):
-    """A connection that takes the file to be unchanging."""
+    """A connection that treats the file as immutable, and so takes no locks."""
 
 
 class UnwritableSQLite(SQLite):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, read_only=True)
+    """A read-only backend for a file or folder that this process has no permission to write."""
+
+    #: No connection is kept between transactions, because an unlocked one would never see a later change.
+    _pool: Mapping[str, Any] = {"poolclass": NullPool}
 
     def _open(self) -> sqlite3.Connection:
         return super()._open() if self._log.exists() else self._open_with("immutable=1", _Unlocked)
-
-    def _new_engine(self) -> Engine:
-        """Keep no connection between transactions: an unlocked one would never see another change."""
-        return create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
 
     def _give_back(self, connection: Connection) -> None:
         connection.close()
 
     def _fingerprint(self) -> list[object]:
+        """Return the inode, size and times of the store's files, which any write changes."""
         marks: list[object] = []
         for file in self.path, self._log, Path(f"{self}-shm"):
             try:
@@ -62,7 +62,7 @@ class UnwritableSQLite(SQLite):
                 is_snapshot = not isinstance(connection.connection.dbapi_connection, _Unlocked)
                 yield connection
         finally:
-            # Whatever came of a read that was torn, be it a result or an error, means nothing.
+            # If the file changed under the read, neither its result nor its error can be trusted.
             if not is_snapshot and self._fingerprint() != before:
                 self.vectors = ScanIndex()
                 raise ChangedWhileRead(f"{self} kept changing while it was read; try again")
