@@ -44,7 +44,7 @@ def resume(memory, *, idempotent=False):
 
 def test_another_machine_waits_out_the_lease_and_a_person_settles_the_step(killed, clock, monkeypatch):
     memory = killed()
-    monkeypatch.setattr(lease, "_machine", lambda: "another")
+    monkeypatch.setattr(lease, "_machine_id", lambda: "another")
     with pytest.raises(Conflict, match="driven elsewhere"):
         resume(memory)
     assert memory.runs.waiting() == []
