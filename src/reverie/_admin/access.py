@@ -1,7 +1,4 @@
-"""Operations that change or list who may use a dataset: grants, users and groups.
-
-Operations on API keys. Nothing here is cached, so a revocation holds at once on every server.
-"""
+"""Operations on grants, users, groups and API keys. Nothing is cached, so a revocation holds at once everywhere."""
 
 import hashlib
 import re
@@ -18,30 +15,14 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._types.records import Right
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
 
-
-def _lock_for_sharing(tx: Transaction, caller: Caller, name: str, *, create: bool) -> DatasetRow:
-    if caller.scope != "/":
-        raise PermissionDenied(f"a grant covers a whole dataset, and this view is limited to {caller.scope!r}")
-    if (found := access.find(tx, caller, name, "share")) and (locked := tx.lock(found)):
-        return locked
-    if create and not found:
-        return access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
-    raise access.unknown(tx, caller, name)
-
-
-def _may_pass_on(tx: Transaction, caller: Caller, dataset: DatasetRow, rights: Iterable[Right]) -> None:
-    access.check(tx, caller, dataset, *principals.sorted_rights(["share", *rights]))
-
-
-def _needs_no_grant(tx: Transaction, dataset: DatasetRow, grantee: str) -> bool:
-    return grantee in (ADMIN, dataset.owner) and not principals.is_group(tx, grantee)
+_KEY_FORMAT = re.compile(r"rvk_(?P<id>[0-9a-f]{12})_[0-9a-f]{64}")
 
 
 def grant(runtime: Runtime, caller: Caller, request: a.GrantRights) -> Grant:
     grantee = request.grantee
     with runtime.store.write() as tx:
         dataset = _lock_for_sharing(tx, caller, request.dataset, create=caller.is_admin)
-        _may_pass_on(tx, caller, dataset, request.rights)
+        _require_can_share(tx, caller, dataset, request.rights)
         if _needs_no_grant(tx, dataset, grantee):
             return Grant(grantee=grantee, is_group=False, dataset=dataset.name, owner=dataset.owner, rights=[*RIGHTS])
         if grantee == caller.user and not access.controls(caller, dataset.owner):
@@ -57,7 +38,7 @@ def revoke(runtime: Runtime, caller: Caller, request: a.RevokeRights) -> list[Ri
         dataset = _lock_for_sharing(tx, caller, request.dataset, create=False)
         given = [right for one in principals.grants_on(tx, dataset, request.grantee) for right in one.rights]
         unwanted = request.rights or given
-        _may_pass_on(tx, caller, dataset, unwanted)
+        _require_can_share(tx, caller, dataset, unwanted)
         if _needs_no_grant(tx, dataset, request.grantee):
             raise InvalidInput(f"{request.grantee!r} owns the dataset or the store, and always has every right")
         taken = [right for right in given if right in unwanted]
@@ -69,11 +50,6 @@ def list_grants(runtime: Runtime, caller: Caller, request: a.ListGrants) -> list
     with runtime.store.read() as tx:
         dataset = access.require(tx, caller, request.dataset, "share", any_owner=True)
         return principals.grants_on(tx, dataset) if dataset else []
-
-
-def _require_group(tx: Transaction, name: str) -> None:
-    if not principals.is_group(tx, name):
-        raise NotFound(f"there is no group {name!r}")
 
 
 def list_users(runtime: Runtime, caller: Caller, request: a.ListUsers) -> list[str]:
@@ -119,15 +95,7 @@ def remove_group(runtime: Runtime, caller: Caller, request: a.RemoveGroup) -> No
         principals.remove(tx, request.group)
 
 
-_KEY = re.compile(r"rvk_(?P<id>[0-9a-f]{12})_[0-9a-f]{64}")
-
-
-def _digest(secret: str) -> bytes:
-    """A key holds 256 random bits, so a slow hash would add nothing."""
-    return hashlib.sha256(secret.encode()).digest()
-
-
-def create(runtime: Runtime, caller: Caller, request: a.CreateKey) -> str:
+def create_key(runtime: Runtime, caller: Caller, request: a.CreateKey) -> str:
     caller.require_store_owner("managing keys")
     id = secrets.token_hex(6)
     secret = f"rvk_{id}_{secrets.token_hex(32)}"
@@ -147,21 +115,52 @@ def list_keys(runtime: Runtime, caller: Caller, request: a.ListKeys) -> list[Api
 
 def revoke_key(runtime: Runtime, caller: Caller, request: a.RevokeKey) -> ApiKey:
     caller.require_store_owner("managing keys")
-    whole = _KEY.fullmatch(request.id)
-    id = whole["id"] if whole else request.id
+    match = _KEY_FORMAT.fullmatch(request.id)
+    id = match["id"] if match else request.id
     with runtime.store.write() as tx:
         if (key := principals.key_with_id(tx, id)) is None:
-            raise NotFound("there is no key with that id; list the keys to see theirs")  # It may be a mistyped secret.
+            # The id is not quoted, since it may be a mistyped secret.
+            raise NotFound("there is no key with that id; list the keys to see theirs")
         principals.remove_key(tx, id)
     return key
 
 
-def verify(runtime: Runtime, caller: Caller, request: a.VerifyKey) -> ApiKey | None:
+def verify_key(runtime: Runtime, caller: Caller, request: a.VerifyKey) -> ApiKey | None:
     caller.require_store_owner("managing keys")
-    if not (whole := _KEY.fullmatch(request.secret)):
+    if not (match := _KEY_FORMAT.fullmatch(request.secret)):
         return None
     with runtime.store.read() as tx:
-        return principals.key_with_digest(tx, whole["id"], _digest(request.secret))
+        return principals.key_with_digest(tx, match["id"], _digest(request.secret))
+
+
+def _lock_for_sharing(tx: Transaction, caller: Caller, name: str, *, create: bool) -> DatasetRow:
+    """Lock the dataset `name`, on which the caller needs the share right. With `create`, create it if it is missing."""
+    if caller.scope != "/":
+        raise PermissionDenied(f"a grant covers a match dataset, and this view is limited to {caller.scope!r}")
+    if (found := access.find(tx, caller, name, "share")) and (locked := tx.lock(found)):
+        return locked
+    if create and not found:
+        return access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
+    raise access.unknown(tx, caller, name)
+
+
+def _require_can_share(tx: Transaction, caller: Caller, dataset: DatasetRow, rights: Iterable[Right]) -> None:
+    """Raise `PermissionDenied` unless the caller holds the share right and each of `rights`."""
+    access.check(tx, caller, dataset, *principals.sorted_rights(["share", *rights]))
+
+
+def _needs_no_grant(tx: Transaction, dataset: DatasetRow, grantee: str) -> bool:
+    return grantee in (ADMIN, dataset.owner) and not principals.is_group(tx, grantee)
+
+
+def _require_group(tx: Transaction, name: str) -> None:
+    if not principals.is_group(tx, name):
+        raise NotFound(f"there is no group {name!r}")
+
+
+def _digest(secret: str) -> bytes:
+    """Hash an API key for storage. A key holds 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode()).digest()
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
@@ -173,8 +172,8 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     a.AddMember: add_member,
     a.RemoveMember: remove_member,
     a.RemoveGroup: remove_group,
-    a.CreateKey: create,
+    a.CreateKey: create_key,
     a.ListKeys: list_keys,
     a.RevokeKey: revoke_key,
-    a.VerifyKey: verify,
+    a.VerifyKey: verify_key,
 }

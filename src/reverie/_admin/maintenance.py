@@ -1,9 +1,4 @@
-"""Work on the store itself: missing vectors, a change of embedder, and compaction.
-
-Checks of a whole store, each with what to do if it fails.
-
-The requests that this part carries out.
-"""
+"""Operations on the store itself: filling in vectors, changing the embedder, compaction, backup and health checks."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,12 +22,35 @@ from reverie._write import session_expiry
 from reverie._write.prepare import searchable
 from reverie.errors import ModelError, StoreError, StoreUnavailable
 
-#: Each batch commits, so this is the most that a kill can cost.
+_Scan = Callable[[Transaction], Iterator[str]]
+
+#: Each batch commits, so a crash loses the embeddings of at most this many records.
 _BATCH = 256
+#: The most faults that one check lists.
+_MAX_FAULTS = 5
+_RESTORE = "restore a backup; without one, save what `reverie export` can still read"
+_REBUILD = "rebuild the store: `reverie export --secrets` it, and `reverie load` the file into a new one"
+
+#: Each scan's name, the function that yields its faults, the detail if it finds none, and the advice if it finds some.
+_SCANS: list[tuple[str, _Scan, str, str]] = [
+    ("integrity", maintenance.integrity, "the database reports no damage", f"try REINDEX; else {_RESTORE}"),
+    ("schema", maintenance.layout, "every table and index is there", f"{_REBUILD}; if that fails, restore a backup"),
+    ("counters", maintenance.counters, "each dataset's totals match its rows", _REBUILD),
+    (
+        "contents",
+        maintenance.contents,
+        "records and texts match",
+        f"restore a backup; or, to keep the rest, {_REBUILD}",
+    ),
+    ("journals", maintenance.journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),
+    ("keywords", maintenance.keywords, "the keyword index matches the records", _REBUILD),
+    ("links", maintenance.links, "every link joins two records", _REBUILD),
+    ("vectors", maintenance.vectors, "the vectors match the records", _REBUILD),
+]
 
 
 def fill_vectors(runtime: Runtime, among: Test, limit: int, reach: Selection = UNRESTRICTED) -> int:
-    """Embed up to `limit` records within `reach` that have no vectors yet, in these datasets."""
+    """Embed up to `limit` records that have no vectors, within `reach` in the datasets `among`. Return how many."""
     with runtime.store.read() as tx:
         if not (waiting := insert.unembedded(tx, among, reach, limit)):
             return 0
@@ -40,9 +58,8 @@ def fill_vectors(runtime: Runtime, among: Test, limit: int, reach: Selection = U
     vectors = embed_documents(embedder, [searchable(stored.record) for stored in waiting])
     with runtime.store.write() as tx:
         runtime.embedding.confirm(tx, embedder, claim=True)
-        insert.fill_vectors(
-            tx, waiting[0].dataset, {stored.seq: own for stored, own in zip(waiting, vectors, strict=True)}
-        )
+        by_seq = {stored.seq: own for stored, own in zip(waiting, vectors, strict=True)}
+        insert.fill_vectors(tx, waiting[0].dataset, by_seq)
     return len(waiting)
 
 
@@ -75,40 +92,28 @@ def compact(runtime: Runtime, caller: Caller, request: Compact) -> None:
         session_expiry.erase_expired(tx)
     runtime.store.backend.compact()
     with runtime.store.write() as tx:
-        erase.mark(tx)  # The rewrite went through the log, which can now be emptied.
+        erase.mark(tx)  # Compacting wrote the database to the write-ahead log, so have that emptied too.
 
 
-_SHOWN = 5
-_RESTORE = "restore a backup; without one, save what `reverie export` can still read"
-_REBUILD = "rebuild the store: `reverie export --secrets` it, and `reverie load` the file into a new one"
-
-#: Each search's name, what passing it means, and what to do otherwise.
-_SEARCHES: list[tuple[str, Callable[[Transaction], Iterator[str]], str, str]] = [
-    ("integrity", maintenance.integrity, "the database reports no damage", f"try REINDEX; else {_RESTORE}"),
-    ("schema", maintenance.layout, "every table and index is there", f"{_REBUILD}; if that fails, restore a backup"),
-    ("counters", maintenance.counters, "each dataset's totals match its rows", _REBUILD),
-    (
-        "contents",
-        maintenance.contents,
-        "records and texts match",
-        f"restore a backup; or, to keep the rest, {_REBUILD}",
-    ),
-    ("journals", maintenance.journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),
-    ("keywords", maintenance.keywords, "the keyword index matches the records", _REBUILD),
-    ("links", maintenance.links, "every link joins two records", _REBUILD),
-    ("vectors", maintenance.vectors, "the vectors match the records", _REBUILD),
-]
+def is_store_file(runtime: Runtime, caller: Caller, request: IsStoreFile) -> bool:
+    return maintenance.is_store_file(runtime.store.backend, Path(request.path))
 
 
-def examine(runtime: Runtime) -> Health:
+def backup(runtime: Runtime, caller: Caller, request: Backup) -> int:
+    caller.require_store_owner("a backup")
+    return maintenance.backup(runtime.store, Path(request.path), overwrite=request.overwrite)
+
+
+def doctor(runtime: Runtime, caller: Caller, request: Doctor) -> Health:
+    caller.require_store_owner("doctor")
     with runtime.store.read():  # A store that cannot be reached at all is an error, not a list of failed checks.
         pass
-    examinations = {search[0]: partial(_search, runtime, *search) for search in _SEARCHES}
-    examinations |= {"pending": partial(_pending, runtime), "embedder": partial(_embedder, runtime)}
+    runners = {scan[0]: partial(_run_scan, runtime, *scan) for scan in _SCANS}
+    runners |= {"pending": partial(_check_pending, runtime), "embedder": partial(_check_embedder, runtime)}
     checks = []
-    for name, examination in examinations.items():
+    for name, run in runners.items():
         try:
-            checks.append(examination())
+            checks.append(run())
         except StoreUnavailable:
             raise
         except StoreError as error:
@@ -116,17 +121,17 @@ def examine(runtime: Runtime) -> Health:
     return Health(all(check.status != "failed" for check in checks), checks)
 
 
-def _search(
-    runtime: Runtime, name: str, search: Callable[[Transaction], Iterator[str]], sound: str, advice: str
-) -> Check:
+def _run_scan(runtime: Runtime, name: str, scan: _Scan, detail: str, advice: str) -> Check:
     with runtime.store.read() as tx:
-        faults = list(islice(search(tx), _SHOWN + 1))
+        faults = list(islice(scan(tx), _MAX_FAULTS + 1))
     if not faults:
-        return Check(name, "ok", sound)
-    return Check(name, "failed", "; ".join(faults[:_SHOWN]) + ("; and more" if faults[_SHOWN:] else ""), advice)
+        return Check(name, "ok", detail)
+    return Check(
+        name, "failed", "; ".join(faults[:_MAX_FAULTS]) + ("; and more" if faults[_MAX_FAULTS:] else ""), advice
+    )
 
 
-def _pending(runtime: Runtime) -> Check:
+def _check_pending(runtime: Runtime) -> Check:
     with runtime.store.read() as tx:
         waiting = [f"records with no vector yet: {count:,}"] if (count := insert.count_unembedded(tx, true())) else []
         if backend.get_setting(tx, "erasure_due"):
@@ -136,7 +141,7 @@ def _pending(runtime: Runtime) -> Check:
     return Check("pending", "ok", "no work is waiting")
 
 
-def _embedder(runtime: Runtime) -> Check:
+def _check_embedder(runtime: Runtime) -> Check:
     try:
         embedder = runtime.embedder()
         embed_documents(embedder, ["Does the embedder answer?"])
@@ -148,25 +153,11 @@ def _embedder(runtime: Runtime) -> Check:
     return Check("embedder", "ok", f"{embedder.name} answers, with {embedder.dimensions} dimensions")
 
 
-def _is_store_file(runtime: Runtime, caller: Caller, request: IsStoreFile) -> bool:
-    return maintenance.is_store_file(runtime.store.backend, Path(request.path))
-
-
-def _backup(runtime: Runtime, caller: Caller, request: Backup) -> int:
-    caller.require_store_owner("a backup")
-    return maintenance.backup(runtime.store, Path(request.path), overwrite=request.overwrite)
-
-
-def _doctor(runtime: Runtime, caller: Caller, request: Doctor) -> Health:
-    caller.require_store_owner("doctor")
-    return examine(runtime)
-
-
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     CatchUp: catch_up,
     SwitchEmbedder: switch_embedder,
     Compact: compact,
-    IsStoreFile: _is_store_file,
-    Backup: _backup,
-    Doctor: _doctor,
+    IsStoreFile: is_store_file,
+    Backup: backup,
+    Doctor: doctor,
 }

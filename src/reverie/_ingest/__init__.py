@@ -1,1 +1,1 @@
-"""Operations that store a document's passages and keep them in step with its file."""
+"""The store's side of `ingest`: operations that keep a document's passages up to date with its file."""

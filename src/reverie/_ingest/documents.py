@@ -1,41 +1,42 @@
-"""The store's side of an ingest: which of a document's records are the caller's to replace, and the smaller steps."""
+"""The store's side of each step of an ingest, except `Put`. `_protocol/ingest.py` says what each one does."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
-from reverie._ingest import passages, relocate
+from reverie._ingest import passages, visibility
 from reverie._ingest.passages import PLACE_KEYS, document_of, looking, thread_of
 from reverie._protocol import ingest as d
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
-from reverie._store import access, ingest, records
+from reverie._store import access, ingest, links, records
 from reverie._store.backend import label_id
-from reverie._store.records import UNRESTRICTED
+from reverie._store.records import UNRESTRICTED, Stored
+from reverie._store.schema import POSITIONS
 from reverie._store.selection import Search
 from reverie._text import similarity
 from reverie._types.records import Record
 from reverie._types.reports import Ingested
+from reverie._types.validation import json_text
 from reverie._write import forget, versions
 
-
-def _rules(search: Search) -> int:
-    """A stamp is stored mixed with this, so it reads back only while the policy is as it was."""
-    return label_id(repr(access.get_policy(search.tx, search.dataset)))
+#: A move reads this many records at a time, which bounds the memory that a large file takes.
+_MOVE_BATCH = 2_000
 
 
-def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
+def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.DocumentState:
     document = document_of(request.filing)
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
-            return d.Held()
+            return d.DocumentState()
         redact = access.get_policy(tx, search.dataset).redact
         if not ingest.has_records(search, document):
-            return d.Held(redact=redact)
+            return d.DocumentState(redact=redact)
         tally = ingest.tally(search, document)
-        return d.Held(
+        return d.DocumentState(
             passages=tally.current,
-            stamp=None if tally.stamp is None else tally.stamp ^ _rules(search),
+            stamp=None if tally.stamp is None else tally.stamp ^ _policy_hash(search),
             edition=tally.edition,
             checksum=tally.checksum,
             disk=tally.disk,
@@ -44,11 +45,9 @@ def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.Held:
         )
 
 
-def _options_of(record: Record) -> dict[str, Any]:
-    """Return what new passages take from an earlier one. Dates and verification were true of its text alone."""
-    names = "scope", "categories", "pinned", "importance", "confidence"
-    metadata = {key: value for key, value in record.metadata.items() if key not in PLACE_KEYS}
-    return {name: getattr(record, name) for name in names} | {"metadata": metadata}
+def _policy_hash(search: Search) -> int:
+    """Hash the dataset's policy. A stamp is stored XORed with this, so it stops matching when the policy changes."""
+    return label_id(repr(access.get_policy(search.tx, search.dataset)))
 
 
 def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited:
@@ -57,42 +56,50 @@ def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited
         if (search := looking(tx, caller, filing.model_copy(update={"private": None}))) is None:
             return d.Inherited([{}])
         live = ingest.groups(search, document)
-        keepers = {group.private_to for group in live} | _keepers(search, request, is_live=bool(live))
+        holders = {group.private_to for group in live} | _private_holders(search, request, is_live=bool(live))
         ingested = [group for group in live if not group.is_correction] or live
         own = [group for group in ingested if group.author == caller.user]
-        is_private = filing.private is None and caller.user in keepers
+        is_private = filing.private is None and caller.user in holders
         own_copy = is_private and all(group.private_to for group in own) and bool(own or not live)
-        meant = own if own and (own_copy or filing.private) else ingested
-        newest = {group.scope: group.last for group in sorted(meant, key=lambda group: group.last)}
-        models = records.with_seqs(tx, search.dataset, search.selection, newest.values())
+        updated = own if own and (own_copy or filing.private) else ingested
+        newest = {group.scope: group.last for group in sorted(updated, key=lambda group: group.last)}
+        templates = records.with_seqs(tx, search.dataset, search.selection, newest.values())
         if not live and (last := ingest.newest(search, document)):
-            models = [last]
-    copies = [_options_of(model.record) for model in sorted(models, key=lambda model: -model.seq)] or [{}]
-    is_withheld = bool(request.folder and keepers) and filing.private is None and not (live or is_private)
+            templates = [last]
+    copies = [_options_of(stored.record) for stored in sorted(templates, key=lambda stored: -stored.seq)] or [{}]
+    is_withheld = bool(request.folder and holders) and filing.private is None and not (live or is_private)
     return d.Inherited([copy | {"private": is_private} for copy in copies], own_copy, is_withheld)
 
 
-def _keepers(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
-    """Return the users who keep the file private out of the caller's sight: retired, elsewhere or by another name."""
+def _options_of(record: Record) -> dict[str, Any]:
+    """Return the options that new passages inherit from `record`. Its dates and `verified` apply to its text alone."""
+    names = "scope", "categories", "pinned", "importance", "confidence"
+    metadata = {key: value for key, value in record.metadata.items() if key not in PLACE_KEYS}
+    return {name: getattr(record, name) for name in names} | {"metadata": metadata}
+
+
+def _private_holders(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
+    """Return the users who hold the file privately outside `search`: superseded, elsewhere or under another name."""
     document, user = document_of(request.filing), search.selection.reader
-    twins = [] if request.fingerprint is None else ingest.private_twins(search, document, request.fingerprint)
-    # Another user's own copy of the same bytes has no bearing, so theirs counts only if it was this file or is nearby.
+    matches = [] if request.fingerprint is None else ingest.private_twins(search, document, request.fingerprint)
+    # Another user's copy of the same bytes counts only if it is in the ingested folder, or was this very file.
     folder = request.folder and request.folder.rstrip("/") + "/"
-    keepers = {
-        keeper
-        for keeper, source, disk in twins
-        if keeper == user or (folder and (source.startswith(folder) or _on_disk(disk) == _on_disk(request.disk)))
+    holders = {
+        holder
+        for holder, source, disk in matches
+        if holder == user or (folder and (source.startswith(folder) or _location(disk) == _location(request.disk)))
     }
     everything = replace(search, selection=UNRESTRICTED)
     last = None if is_live else ingest.newest(everything, document)
     if last and last.private_to:
         is_shared = any(not group.private_to for group in ingest.groups(everything, document))
-        keepers.update([last.private_to] if last.private_to == user or not is_shared else [])
-    return keepers
+        if last.private_to == user or not is_shared:
+            holders.add(last.private_to)
+    return holders
 
 
-def _on_disk(mark: str | None) -> list[str]:
-    """Return the volume, folder and file of an `ingesting.disks.Mark`."""
+def _location(mark: str | None) -> list[str]:
+    """Return the volume, folder and file parts of a stored `DiskMark`."""
     return (mark or "").split(":")[:3]
 
 
@@ -100,7 +107,7 @@ def find_private(runtime: Runtime, caller: Caller, request: d.FindPrivate) -> li
     with runtime.store.read() as tx:
         search = looking(tx, caller, request.filing)
         private = ingest.private_files(search, caller.user) if search else []
-    renamed = ((old, request.files.get(_on_disk(disk)[-1])) for old, disk in private)
+    renamed = ((old, request.files.get(_location(disk)[-1])) for old, disk in private)
     return sorted({new for old, new in renamed if new and new != old})
 
 
@@ -114,23 +121,63 @@ def seal(runtime: Runtime, caller: Caller, request: d.Seal) -> bool:
         if request.stamp is None:
             ingest.mark(search, document, stamp=None)
             return True
-        stamp = request.stamp ^ _rules(search)
+        stamp = request.stamp ^ _policy_hash(search)
         ingest.mark(search, document, stamp=stamp, fingerprint=request.fingerprint, disk=request.disk)
         if filing.scope is not None:
-            relocate.withdraw_history(search, document, caller.scope_for(filing.scope))
+            visibility.lift_history(search, document, caller.scope_for(filing.scope))
         return True
 
 
 def hide(runtime: Runtime, caller: Caller, request: d.Hide) -> int:
     with runtime.store.write() as tx:
         search = looking(tx, caller, request.filing.model_copy(update={"private": None}), lock=True)
-        return relocate.hide(search, caller, document_of(request.filing)) if search else 0
+        return visibility.hide(search, caller, document_of(request.filing)) if search else 0
 
 
 def move(runtime: Runtime, caller: Caller, request: d.Move) -> int:
+    old, new = request.filing.source, request.to
     with runtime.store.write() as tx:
-        search = looking(tx, caller, request.filing, lock=True)
-        return relocate.move(search, request.filing.source, request.to) if search else 0
+        if (search := looking(tx, caller, request.filing, lock=True)) is None:
+            return 0
+        dataset, seqs = search.dataset, ingest.numbers(search, ingest.document_id(old, old))
+        for start in range(0, len(seqs), _MOVE_BATCH):
+            batch = set(seqs[start : start + _MOVE_BATCH])
+            moved = records.with_seqs(tx, dataset, UNRESTRICTED, batch)
+            ingest.change_each(search, {stored.seq: _moved_columns(stored, old, new) for stored in moved})
+            for stored in records.with_seqs(tx, dataset, UNRESTRICTED, links.derived_from(tx, dataset, batch)):
+                if stored.record.derived and old in stored.record.sources:
+                    links.change_records(tx, stored, sources=_renamed(stored.record.sources, old, new))
+        return len(seqs)
+
+
+def _renamed(sources: list[str], old: str, new: str) -> list[str]:
+    return list(dict.fromkeys(new if source == old else source for source in sources))
+
+
+def _default_title(source: str) -> str:
+    path = PurePosixPath(source)
+    return " ".join((path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem.split())
+
+
+def _moved_columns(stored: Stored, old: str, new: str) -> dict[str, object]:
+    """Return a record's columns once its source changes from `old` to `new`. A title from the file name follows."""
+    record = stored.record
+    place = {key: value for key in POSITIONS if isinstance(value := record.metadata.get(key), int)}
+    headings = record.metadata.get("headings")
+    has_own_title = record.title != _default_title(old) or (
+        isinstance(headings, list) and headings[:1] == [record.title]
+    )
+    if not has_own_title:
+        record = replace(record, title=_default_title(new))
+    thread = new + (record.thread or old).removeprefix(old)
+    return {
+        "sources": json_text(_renamed(record.sources, old, new)),
+        "thread": thread,
+        "thread_id": label_id(thread),
+        "document_id": ingest.document_id(new, thread),
+        "text_id": ingest.text_id(record.title, record.speaker, record.text),
+        "place": json_text(place if has_own_title else place | {"title": record.title}),
+    }
 
 
 def sketch(runtime: Runtime, caller: Caller, request: d.Sketch) -> list[int]:
@@ -147,19 +194,19 @@ def digest(runtime: Runtime, caller: Caller, request: d.Digest) -> str:
 
 
 def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
-    """Messages repeat a conversation from its start, or overlap its end, or else follow it."""
+    """Place the messages at the conversation's start if they match there, else overlapping its end, else after it."""
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, request.filing)) is None:
             return 0
-        held, policy = ingest.turns(search, document_of(request.filing)), access.get_policy(tx, search.dataset)
-    notes = [note for note, _ in passages.admitted(request.filing, request.passages, policy, None)]
-    texts = [passages.text_of(note) for note in notes]
-    last = max(held, default=0)
+        stored, policy = ingest.turns(search, document_of(request.filing)), access.get_policy(tx, search.dataset)
+    notes = [note for note, _ in passages.make_notes(request.filing, request.passages, policy, None)]
+    texts = [passages.text_id(note) for note in notes]
+    last = max(stored, default=0)
 
     def fits(before: int) -> bool:
-        return all(held.get(turn, text) == text for turn, text in enumerate(texts, before + 1))
+        return all(stored.get(turn, text) == text for turn, text in enumerate(texts, before + 1))
 
-    starts = (before for before in range(max(last - len(texts), 0), last) if before + 1 in held)
+    starts = (before for before in range(max(last - len(texts), 0), last) if before + 1 in stored)
     return next(filter(fits, (0, *starts)), last)
 
 

@@ -35,7 +35,7 @@ class IsStoreFile(Request[bool]):
 
 
 class Backup(Request[int]):
-    """Copy the store to the file `path`."""
+    """Copy the store to the file `path`, and return its size in bytes."""
 
     path: str
     overwrite: bool = False

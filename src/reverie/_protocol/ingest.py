@@ -1,8 +1,12 @@
-"""The steps of an ingest. Each is bounded and can be repeated, so a run that stops anywhere is finished by the next."""
+"""The requests that make up an ingest.
+
+Each step is bounded and can be repeated, so an ingest that stops anywhere is finished by the next one. A document is a
+file, a stream or a list of messages. Its passages are numbered by `turn`, within each of its threads.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr
 
@@ -12,7 +16,7 @@ from reverie._types import validation as v
 from reverie._types.records import Origin
 from reverie._types.reports import Ingested
 
-#: The most passages in one request: enough to spread the cost of a commit, and little to lose to a kill.
+#: The most passages in one request: enough to spread the cost of a commit, and little to redo after a crash.
 BATCH = 500
 
 Turn = Annotated[int, Field(ge=0, lt=2**30)]
@@ -29,23 +33,26 @@ class StreamOptions(Details):
 
 
 class Filing(Details):
-    """Which document is meant, where it goes, and what the caller says of all its passages."""
+    """Names a document and its dataset or session, and holds the options that apply to all its passages.
+
+    Stored stamps hash its `repr`, so changing its name or its fields makes the next ingest parse every file again.
+    """
 
     source: v.Label
     dataset: v.DatasetName | None = None
     session: v.Name | None = None
     #: Only the caller's private copy of the document is meant.
     own_copy: bool = False
-    #: Only the copy in exactly this scope is meant, of a document that views have stored in several.
+    #: Views may have stored the document in several scopes. Only the copy in exactly this scope is meant.
     copy_in: v.Scope | None = None
 
 
 class Passage(Checked):
-    """What a document has at one turn of one of its threads."""
+    """One piece of a document's text, with its position."""
 
     text: v.Text
     turn: Annotated[Turn, Field(ge=1)]
-    #: Tells apart the threads of a file that holds several conversations.
+    #: Identifies the thread, in a file that holds several conversations.
     branch: v.Name | None = None
     kind: Literal["passage", "message"] = "passage"
     title: v.Label | None = None
@@ -59,11 +66,11 @@ Passages = Annotated[v.Items[Passage], Field(min_length=1, max_length=BATCH)]
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
-    """What the store has of a document."""
+class DocumentState:
+    """What the store has of a document. `passages` counts its current records."""
 
     passages: int = 0
-    #: The stamp that it was sealed with, if no passage has been added or has run out, and the policy is as it was.
+    #: The stamp from `Seal`. It stops matching once a passage is added or expires, or the dataset's policy changes.
     stamp: int | None = None
     #: The edition that was stored whole. A passage of that edition which is absent now has been forgotten.
     edition: int | None = None
@@ -77,18 +84,18 @@ class Held:
 
 @dataclass(frozen=True, slots=True)
 class Inherited:
-    """What earlier ingests of a document mean for one that leaves options out."""
+    """The options that a document keeps from earlier ingests, for an ingest that leaves them out."""
 
-    #: For each scope that has a copy, the options that its new passages take.
+    #: For each scope that has a copy of the document, the options that its new passages take.
     copies: list[dict[str, Any]]
     own_copy: bool = False
-    #: Another user keeps this file private.
+    #: Another user keeps this file private, so it is skipped.
     is_withheld: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class KnownFile:
-    """A document in the store, and how its file is recognised. Loaded and older records have no such marks."""
+    """A stored document. `fingerprint` and `disk` identify its file, and are None for loaded and format 1 records."""
 
     source: str
     is_current: bool
@@ -101,13 +108,15 @@ class KnownFile:
 
 @dataclass(frozen=True, slots=True)
 class Placed:
+    """The counts of what one or more `Put` requests did."""
+
     added: int = 0
     kept: int = 0
     retired: int = 0
-    #: The sum of the numbers of the records that now hold these passages.
+    #: The sum of the `seq` of the records that hold the passages.
     checksum: int = 0
     redacted: frozenset[str] = frozenset()
-    #: How many of the kept ones have a new place or new readers.
+    #: How many kept records have a new position, scope or privacy.
     changed: int = 0
 
     def __add__(self, other: "Placed") -> "Placed":
@@ -118,36 +127,38 @@ class Placed:
 
 
 class _Step(Checked):
+    #: True of most steps that only read too, so that a read-only handle is refused before any file is opened.
+    writes: ClassVar[bool] = True
     filing: Filing
 
 
-class Survey(_Step, Request[Held]):
-    writes = True  # So that a run which could store nothing stops before it reads a file.
+class Survey(_Step, Request[DocumentState]):
+    """Return what the store has of the document."""
 
 
 class Inherit(_Step, Request[Inherited]):
-    """Find the options that a document keeps. `folder` is given for a file on disk: the one that is being read."""
+    """Return the options that the document keeps from its earlier ingests."""
 
-    writes = True
     fingerprint: Stamp | None = None
+    #: For a file on disk, the source of the folder that is being ingested.
     folder: v.Label | None = None
     disk: v.Name | None = None
 
 
 class Align(_Step, Request[int]):
-    """How many turns of the stored conversation come before these messages."""
+    """Return how many turns of the stored conversation come before `passages`."""
 
+    writes = False
     passages: Passages
 
 
 class Put(_Step, Request[Placed]):
-    """Make these turns hold these passages."""
+    """Store a batch of passages at their turns, and supersede the records that they replace."""
 
-    writes = True
     passages: Passages
-    #: The version of the file. It marks each record that is placed, so that `Retire` can tell the others.
+    #: A hash of the file's version. It is set on each record that is kept or added, so `Retire` can find the others.
     edition: Stamp | None = None
-    #: What new passages take for the options that the filing leaves out.
+    #: The values that new passages take for the options that the filing leaves out.
     inherited: Details | None = None
     #: Look for each text at other turns too, and move its record here.
     reuse: bool = False
@@ -156,68 +167,61 @@ class Put(_Step, Request[Placed]):
 
 
 class Seal(_Step, Request[bool]):
-    """Stamp the document if it holds just the records that were placed, and say whether it does."""
+    """Set the document's `stamp` if its records match `checksum`, and return whether they do."""
 
-    writes = True
     checksum: Stamp
-    #: None marks it as stored in part.
+    #: A hash of the file and the options, by which the next ingest can skip it. None marks the document as incomplete.
     stamp: Stamp | None = None
+    #: A hash of the file's bytes, and its `DiskMark`. A later ingest recognises a moved file by these.
     fingerprint: Stamp | None = None
     disk: v.Name | None = None
 
 
 class ListBranches(_Step, Request[list[tuple[str | None, int]]]):
-    """A page of the document's threads that have records outside `edition`, each with the last such turn."""
+    """Return a page of the document's branches that have records outside `edition`, each with the last such turn."""
 
+    writes = False
     skip: Turn = 0
     edition: Stamp | None = None
 
 
 class Retire(_Step, Request[int]):
-    """Supersede the passages outside `edition` in the batch of turns that comes after one, and count them."""
+    """Supersede the passages outside `edition` in the batch of turns that follows `after`, and return their number."""
 
-    writes = True
     branch: v.Name | None = None
     after: Turn = 0
     edition: Stamp | None = None
 
 
 class Hide(_Step, Request[int]):
-    """Make every version of the document private to the caller, and count the records that changed."""
-
-    writes = True
+    """Make every version of the document private to the caller, and return how many records changed."""
 
 
 class Move(_Step, Request[int]):
-    """Give every version of the document another source, and count its records."""
+    """Change the source of every version of the document to `to`, and return how many records changed."""
 
-    writes = True
     to: v.Label
 
 
 class Sketch(_Step, Request[list[int]]):
-    """Hashes of the words that the document's current text opens with. See `text.sketches`."""
-
-    writes = True
+    """Return hashes of the words in the document's first passages, for estimating its similarity to a file."""
 
 
 class Digest(_Step, Request[str]):
-    """A hash of all of the document's current text. See `text.sketches`."""
-
-    writes = True
+    """Return a hash of all of the document's current text."""
 
 
 class ListSources(_Step, Request[list[KnownFile]]):
-    """A page of the documents in the folder that the filing's source names."""
+    """Return a page of the documents in the folder that the filing's source names."""
 
+    writes = False
     skip: Turn = 0
 
 
 class FindPrivate(_Step, Request[list[str]]):
-    """Return the sources of those of these files that someone else keeps private under an earlier name."""
+    """Return the sources in `files` whose file another user keeps private under an earlier name."""
 
-    writes = True
-    #: Each file's source, by its identity on disk. Only someone who has the file can know that.
+    #: Each file's source, by its identity on disk. Only someone who has the file can know that identity.
     files: Annotated[dict[v.Name, v.Label], Field(max_length=BATCH)]
 
 
@@ -238,6 +242,6 @@ class Upload(Request[Ingested]):
 
 
 class ForgetPath(Forget):
-    """`path` is what ingest would call `source`, were that a file or a folder."""
+    """Forget a source that may be a file or a folder. `path` is the source that `ingest` would give it."""
 
     path: v.Label

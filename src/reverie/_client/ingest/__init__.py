@@ -1,1 +1,1 @@
-"""`memory.ingest`: the part that runs beside the files, and sends what it reads to the store."""
+"""The client's side of `Memory.ingest`: finds and parses the files, and sends their passages to the store."""

@@ -1,315 +1,359 @@
-"""Which stored files have been moved, and which deleted.
+"""Compares the files on disk with the stored ones, to find those that are new, moved or deleted.
 
-A move decides who reads a file and what an erasure takes, and a deleted file's successor is often another document
-from the same template. So similar words never make a move. They only keep a new file private.
+A move decides who can read a file and what an erasure removes, and the file that follows a deleted one is often another
+document from the same template. So similar text never counts as a move. It only makes a new file private.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice, takewhile
-from pathlib import Path
+from functools import cache, cached_property
+from itertools import islice
+from pathlib import Path, PurePosixPath
 
-from reverie._client.ingest import paths, sync
-from reverie._client.ingest.paths import Disks, Mark
-from reverie._client.ingest.walk import Folders, Root
+from reverie._client.ingest import sync
+from reverie._client.ingest.paths import DiskMark, Disks, disk_identity, is_empty, short_hash, surviving_folder
+from reverie._client.ingest.walk import Root
 from reverie._documents.model import Document, Part
 from reverie._documents.redaction import Redactor
 from reverie._protocol.ingest import BATCH, Digest, Filing, FindPrivate, KnownFile, ListSources, Sketch, Survey
 from reverie._text import similarity
 from reverie._transport.handle import Handle
 
-#: Git takes a half for a rename. Two one-line notes of the same form reach that, so this is a little more.
-_ALIKE = 0.6
-#: Likeness is tried for at most this many pairs of files, which takes some seconds.
-_MOST_PAIRS = 250_000
-#: A source that was escaped, redacted or cut is no longer its file's path.
+#: Git detects a rename at 0.5. Two one-line notes of the same form reach that, so this is a little higher.
+_MIN_SIMILARITY = 0.6
+#: Comparing this many pairs of files takes some seconds. Beyond it, only files with the same name are compared.
+_MAX_PAIRS = 250_000
+#: Matches a source that was escaped, redacted or cut, and so differs from its file's path.
 _ALTERED = re.compile(r"\\|~[0-9a-f]{16}$")
 _ELSEWHERE = "the file is not here, but it was ingested from another machine, disk or stream"
 _EMPTY = "the folder is empty, and may not be mounted"
 
 
 @dataclass(eq=False)
-class _Gone:
-    """A stored file that is no longer at its path."""
+class _GoneFile:
+    """A stored file that is not at its path on disk."""
 
     known: KnownFile
+    mark: DiskMark
     path: Path
-    #: It was in a folder that is being read, under this name or an earlier one, or it was asked for by name.
+    #: It was in a folder that is being ingested, under this name or an earlier one, or it was given by name.
     is_inside: bool
+    #: The reason that it may only be out of reach, if there is one.
     doubt: str | None
-
-    @property
-    def mark(self) -> Mark:
-        return Mark.parse(self.known.disk or "")
 
 
 @dataclass(eq=False)
-class _New:
-    """A file that the store has nothing current of."""
+class _NewFile:
+    """A file on disk with no current records. Errors in reading it are ignored here, and reported by its ingest."""
 
-    root: Root
+    source: str
     path: Path
+    name: str
     encoding: str | None
 
-    @cached_property
     def fingerprint(self) -> int | None:
-        try:
-            with self.path.open("rb") as stream:
-                return sync.content_hash(stream)
-        except OSError:
-            return None  # It is reported when its turn comes.
+        with suppress(OSError), self.path.open("rb") as stream:
+            return sync.content_hash(stream)
+        return None
 
     @cached_property
     def sketch(self) -> list[int]:
-        return similarity.sketch(islice(self._texts(), similarity.PASSAGES))
+        return similarity.sketch(islice(self.texts(), similarity.PASSAGES))
 
-    def digest(self) -> str:
-        return similarity.digest(self._texts())
-
-    def _texts(self) -> Iterator[str]:
-        with suppress(Exception), self.path.open("rb") as stream:  # A failure is reported when its turn comes.
-            parts = sync.parts(Document(stream, self.root.name_of(self.path), self.encoding), Redactor())
-            yield from (one.text for one in parts if isinstance(one, Part))
+    def texts(self) -> Iterator[str]:
+        with suppress(Exception), self.path.open("rb") as stream:
+            parts = sync.parse(Document(stream, self.name, self.encoding), Redactor())
+            yield from (part.text for part in parts if isinstance(part, Part))
 
 
-class Whereabouts:
-    """Compares the paths that an ingest was given with the files that the store has. It changes nothing."""
+class FileChanges:
+    """What has happened to the files under `roots` since they were stored. It only reads from the store."""
 
     def __init__(
-        self, handle: Handle, place: Filing, roots: Sequence[Root], disks: Disks, encoding: str | None
+        self, handle: Handle, destination: Filing, roots: Sequence[Root], disks: Disks, encoding: str | None
     ) -> None:
-        self._handle, self._place, self._roots, self._disks = handle, place, roots, disks
+        self._handle, self._destination, self._disks = handle, destination, disks
+        self._folders = [root for root in roots if root.is_folder]
+        self._found = {root.source_of(entry.path): (root, entry) for root in roots for entry in root.entries}
         #: The earlier source of each file that has moved, by its new one.
         self.moved: dict[str, str] = {}
-        #: New files that resemble a private one which has gone.
+        self._moved_from: set[str] = set()
+        #: The sources of the stored files in these folders, current or not, that the walk did not find.
+        self.not_found: list[str] = []
+        #: The sources of the new files that resemble a private file which is gone.
         self._like_private: set[str] = set()
-        #: The stored files in these folders, current or not, that the walk did not meet.
-        self.unmet: list[str] = []
-        self._met = {root.source_of(one.path): (root, one) for root in roots for one in root.entries}
-        self._stored = {root.source_of(root.path) for root in roots if not root.is_folder and self._is_as_stored(root)}
-        known = self._known()
-        current = {file.source for file in known if file.is_current} | self._stored
+
+        known, current = self._list_stored(roots)
         self._new = {
-            source: _New(root, entry.path, encoding)
-            for source, (root, entry) in self._met.items()
-            if root.folder and not entry.passed and source not in current
+            source: _NewFile(source, entry.path, root.name_of(entry.path), encoding)
+            for source, (root, entry) in self._found.items()
+            if root.folder and not entry.not_read and source not in current
         }
-        self._gone = [gone for file in known if (gone := self._examine(file))]
-        self._sketches: dict[str, list[int]] = {}
-        self._taken: set[str] = set()
-        self._match()
+        self._gone = [gone for file in known if (gone := self._check_stored(file))]
+        self._match_new()
         self._match_overwritten(current)
-        self._gone = [gone for gone in self._gone if gone.known.source not in self._taken]
+        unmatched = [gone for gone in self._gone if gone.known.source not in self._moved_from]
         #: The current files that are gone, each with the reason to doubt that it was deleted, if there is one.
-        self.missing = {one.known.source: one.doubt for one in self._gone if one.is_inside and one.known.is_current}
+        self.missing = {gone.known.source: gone.doubt for gone in unmatched if gone.is_inside and gone.known.is_current}
         files = {file.source: file for file in known}
         files |= {new: files.pop(old) for new, old in self.moved.items()}
-        self.folders = Folders(disks, files, {one.known.source for one in self._gone})
+        self.defaults = FolderDefaults(disks, files, {gone.known.source for gone in unmatched})
 
     def filing(self, source: str) -> Filing:
-        return self._place.model_copy(update={"source": source})
+        """Return a filing that names `source` in the ingest's dataset or session, with no other options."""
+        return self._destination.model_copy(update={"source": source})
 
-    def with_readers(self, filing: Filing) -> Filing:
-        """Return a new file's filing with the privacy and scope that it inherits, and any other as it is."""
+    def with_defaults(self, filing: Filing) -> Filing:
+        """Return `filing` with the privacy and scope that its file inherits, if the file is new."""
         if filing.private is None and filing.source in self._like_private:
             filing = filing.model_copy(update={"private": True})
-        return self.folders.for_new_file(filing) if filing.source in self._new else filing
+        return self.defaults.apply(filing) if filing.source in self._new else filing
 
-    def is_accounted_for(self, source: str) -> bool:
-        """Return whether a file that was not found has been moved, or surely deleted."""
-        return self.missing.get(source, "") is None or source in self._taken
+    def was_moved_or_deleted(self, source: str) -> bool:
+        return self.missing.get(source, "") is None or source in self._moved_from
 
     @cached_property
     def withheld(self) -> set[str]:
-        """The new files that another user keeps private under an earlier name, however they were edited since."""
-        files = [(mark, source) for source, new in self._new.items() if (mark := paths.identity(new.path))]
+        """The sources of the new files that another user keeps private under an earlier name, even if edited since."""
+        files = [(identity, source) for source, new in self._new.items() if (identity := disk_identity(new.path))]
         batches = (dict(files[start : start + BATCH]) for start in range(0, len(files), BATCH))
-        return {
-            source for batch in batches for source in self._handle.send(FindPrivate(filing=self._place, files=batch))
-        }
+        requests = (FindPrivate(filing=self._destination, files=batch) for batch in batches)
+        return {source for request in requests for source in self._handle.send(request)}
 
-    def _known(self) -> list[KnownFile]:
-        """Return the stored files that these may have been. Named files that are all stored need none."""
-        if not any(
-            root.is_folder or (root.folder and root.source_of(root.path) not in self._stored) for root in self._roots
-        ):
-            return []
-        tops = {root.folder if root.is_labelled else Path(root.path.anchor).as_posix() for root in self._roots}
-        return [file for top in sorted(filter(None, tops)) for file in self._listing(top)]
+    def _list_stored(self, roots: Sequence[Root]) -> tuple[list[KnownFile], set[str]]:
+        """Return the stored files that any file under `roots` may have been, and the sources that are current."""
+        readable = [root.source_of(root.path) for root in roots if not (root.is_folder or root.entries[0].not_read)]
+        current = {source for source in readable if self._handle.send(Survey(filing=self.filing(source))).passages}
+        if not (self._folders or any(root.folder and root.source_of(root.path) not in current for root in roots)):
+            return [], current  # Only single files were given, and none of them can have moved.
+        tops = {root.folder if root.is_labelled else Path(root.path.anchor).as_posix() for root in roots}
+        requests = (ListSources(filing=self.filing(top)) for top in sorted(filter(None, tops)))
+        known = [file for request in requests for file in sync.all_pages(self._handle, request)]
+        return known, current | {file.source for file in known if file.is_current}
 
-    def _listing(self, folder: str) -> list[KnownFile]:
-        return sync.pages(lambda skip: self._handle.send(ListSources(filing=self.filing(folder), skip=skip)))
-
-    def _is_as_stored(self, root: Root) -> bool:
-        filing = self.filing(root.source_of(root.path))
-        return not root.entries[0].passed and self._handle.send(Survey(filing=filing)).passages > 0
-
-    def _examine(self, file: KnownFile) -> _Gone | None:
-        root, entry = self._met.get(file.source, (None, None))
+    def _check_stored(self, file: KnownFile) -> _GoneFile | None:
+        """Return `file` as a `_GoneFile` if it has left its path, and was under a root or may have moved to one."""
+        root, entry = self._found.get(file.source, (None, None))
         if root and entry:
-            if root.is_folder or not entry.passed or paths.nearest_folder(entry.path) != entry.path.parent:
+            if root.is_folder or not entry.not_read or surviving_folder(entry.path) != entry.path.parent:
                 return None
             return self._gone_from(entry.path, file, root)
         for root in self._folders:
             if file.source.startswith(prefix := root.source_of(root.path).rstrip("/") + "/"):
-                self.unmet.append(file.source)
-                if file.source.startswith(self._closed):
+                self.not_found.append(file.source)
+                if file.source.startswith(self._unreadable_prefixes):
                     return None
                 return self._gone_from(root.path / file.source.removeprefix(prefix), file, root)
-        is_ours = file.is_own or Mark.parse(file.disk or "").folder in self._walked
+        is_ours = file.is_own or DiskMark.parse(file.disk).folder in self._walked
         if self._new and is_ours and not _ALTERED.search(file.source):
             return self._gone_from(Path(file.source), file, None)
         return None
 
     @cached_property
-    def _folders(self) -> list[Root]:
-        return [root for root in self._roots if root.is_folder]
-
-    @cached_property
     def _walked(self) -> dict[str, Path]:
-        """The folders that were read, by their identity on disk."""
+        """The folders that were walked, by their identity on disk."""
         folders = {entry.path.parent for root in self._folders for entry in root.entries}
         return {identity: folder for folder in folders if (identity := self._disks.folder_identity(folder))}
 
     @cached_property
-    def _closed(self) -> tuple[str, ...]:
-        """The folders that could not be read."""
-        failed = (
-            source for source, (_, entry) in self._met.items() if entry.passed and entry.passed.outcome == "failed"
-        )
-        return tuple(f"{source}/" for source in failed)
+    def _unreadable_prefixes(self) -> tuple[str, ...]:
+        skipped = ((source, entry.not_read) for source, (_, entry) in self._found.items())
+        return tuple(f"{source}/" for source, reason in skipped if reason and reason.outcome == "failed")
 
-    def _gone_from(self, path: Path, file: KnownFile, root: Root | None) -> _Gone | None:
-        if (folder := paths.nearest_folder(path)) is None:
+    def _gone_from(self, path: Path, file: KnownFile, root: Root | None) -> _GoneFile | None:
+        """Return a `_GoneFile` unless `path` may exist. It has a `doubt` if its disk may be absent or unmounted."""
+        if (folder := surviving_folder(path)) is None:
             return None
-        mark, doubt = Mark.parse(file.disk or ""), None
-        if file.disk is None:
-            is_here = file.is_own
-        elif root and root.is_labelled:  # The label says that this is the folder, on whatever machine.
-            is_here = mark.volume == self._disks.volume(folder) or bool(mark.volume and not paths.is_empty(folder))
-        else:
-            is_here = mark.volume == self._disks.volume(folder)
+        mark, doubt = DiskMark.parse(file.disk), None
+        is_here = file.is_own if file.disk is None else mark.volume == self._disks.volume(folder)
+        if not is_here and root and root.is_labelled:  # `source=` says that this is the same folder, on any machine.
+            is_here = bool(mark.volume) and not is_empty(folder)
         if not is_here:
             doubt = _ELSEWHERE
-        elif root and folder in (root.path, root.path.parent) and paths.is_empty(folder):
+        elif root and folder in (root.path, root.path.parent) and is_empty(folder):
             doubt = None if mark.folder and mark.folder == self._disks.folder_identity(folder) else _EMPTY
-        return _Gone(file, path, root is not None, doubt)
+        return _GoneFile(file, mark, path, root is not None, doubt)
 
-    def _match(self) -> None:
-        """Pair new files with gone ones, by the strongest evidence first."""
+    def _match_new(self) -> None:
+        """Pair new files with gone ones by the strongest evidence first: bytes, identity on disk, text, and folder."""
         if not (self._new and self._candidates()):
             return
         sizes = Counter(folder for gone in self._candidates() if gone.known.is_current for folder in gone.path.parents)
-        pairs = self._pair(lambda gone: gone.known.fingerprint, lambda new: new.fingerprint)
-        pairs += self._pair(lambda gone: gone.mark.file, lambda new: paths.identity(new.path))
-        # Records that were loaded, or stored by an earlier release, are known only by their words.
+        pairs = self._pair(lambda gone: gone.known.fingerprint, _NewFile.fingerprint)
+        pairs += self._pair(lambda gone: gone.mark.file, lambda new: disk_identity(new.path))
         names = {key for new in self._new.values() for key in (new.path.name, new.path.parent)}
         near = {gone for gone in self._gone if gone.known.is_current and names & {gone.path.name, gone.path.parent}}
-        pairs += self._pair(lambda gone: gone in near and gone.known.disk is None and self._digest(gone), _New.digest)
+        # Loaded and format 1 records have no fingerprint or mark, so only their text identifies them.
+        unmarked = {gone for gone in near if gone.known.disk is None}
+        pairs += self._pair(
+            lambda gone: gone in unmarked and self._handle.send(Digest(filing=self.filing(gone.known.source))),
+            lambda new: similarity.digest(new.texts()),
+        )
         self._follow_folders(pairs, sizes)
         private = [
             gone
             for gone in self._gone
-            if gone.known.is_private and gone.known.source not in self._taken
+            if gone.known.is_private and gone.known.source not in self._moved_from
             if gone in near or (gone.is_inside and gone.known.is_current)
         ]
-        self._like_private = {new.root.source_of(new.path) for new in self._alike(private)}
+        self._like_private = self._similar_to(private)
 
     def _match_overwritten(self, current: set[str]) -> None:
-        """Follow files that were renamed onto others, which only the disk can tell."""
-        gones = {one.mark.file: one for one in self._candidates() if one.mark.file and one.known.is_current}
-        for source, (_, entry) in self._met.items() if gones else ():
-            if source in current and not entry.passed and (gone := gones.pop(paths.identity(entry.path), None)):
-                self._taken.add(gone.known.source)
-                self.moved[source] = gone.known.source
+        """Record the moves of files that were renamed over other stored files. Only their identity on disk shows it."""
+        by_identity = {gone.mark.file: gone for gone in self._candidates() if gone.mark.file and gone.known.is_current}
+        for source, (_, entry) in self._found.items() if by_identity else ():
+            if source in current and not entry.not_read and (gone := by_identity.pop(disk_identity(entry.path), None)):
+                self._record_move(gone, source)
 
-    def _candidates(self) -> list[_Gone]:
-        return [gone for gone in self._gone if not gone.doubt and gone.known.source not in self._taken]
+    def _candidates(self) -> list[_GoneFile]:
+        """Return the files that are certainly gone and have not been matched yet."""
+        return [gone for gone in self._gone if not gone.doubt and gone.known.source not in self._moved_from]
 
-    def _take(self, gone: _Gone, new: _New) -> bool:
-        source = new.root.source_of(new.path)
-        if source not in self._new or gone.known.source in self._taken:
-            return False
-        del self._new[source]
-        self._taken.add(gone.known.source)
+    def _record_move(self, gone: _GoneFile, source: str) -> None:
+        self._new.pop(source, None)
+        self._moved_from.add(gone.known.source)
         self.moved[source] = gone.known.source
-        return True
+
+    def _try_move(self, gone: _GoneFile, new: _NewFile) -> bool:
+        """Record a move from `gone` to `new` unless either is matched already, and return whether it was recorded."""
+        if is_free := new.source in self._new and gone.known.source not in self._moved_from:
+            self._record_move(gone, new.source)
+        return is_free
 
     def _pair(
-        self, of_gone: Callable[[_Gone], Hashable], of_new: Callable[[_New], Hashable]
-    ) -> list[tuple[_Gone, _New]]:
-        """Pair the files that agree in a key. Among identical files, those whose paths end alike go together."""
-        gones, news = defaultdict(list), defaultdict(list)
+        self, gone_key: Callable[[_GoneFile], Hashable], new_key: Callable[[_NewFile], Hashable]
+    ) -> list[tuple[_GoneFile, _NewFile]]:
+        """Record and return the moves between files with equal keys. A tie goes to the longest shared path ending."""
+        gone_by_key, new_by_key = defaultdict(list), defaultdict(list)
         for gone in self._candidates():
-            if key := of_gone(gone):
-                gones[key].append(gone)
-        for new in self._new.values() if gones else ():
-            if (key := of_new(new)) in gones:
-                news[key].append(new)
+            if key := gone_key(gone):
+                gone_by_key[key].append(gone)
+        for new in self._new.values() if gone_by_key else ():
+            if (key := new_key(new)) in gone_by_key:
+                new_by_key[key].append(new)
         pairs = []
-        for key, own in news.items():
-            for depth in range(max(len(new.path.parts) for new in own), -1, -1):
-                by_end = defaultdict(list)
-                for gone in sorted(gones[key], key=lambda gone: gone.known.is_current):
-                    if gone.known.source not in self._taken:
-                        by_end[gone.path.parts[::-1][:depth]].append(gone)
-                for new in own:
-                    if (free := by_end[new.path.parts[::-1][:depth]]) and self._take(free[-1], new):
+        for key, new_files in new_by_key.items():
+            for depth in range(max(len(new.path.parts) for new in new_files), -1, -1):
+                by_ending = defaultdict(list)
+                for gone in sorted(gone_by_key[key], key=lambda gone: gone.known.is_current):
+                    if gone.known.source not in self._moved_from:
+                        by_ending[gone.path.parts[::-1][:depth]].append(gone)
+                for new in new_files:
+                    if (free := by_ending[new.path.parts[::-1][:depth]]) and self._try_move(free[-1], new):
                         pairs.append((free.pop(), new))
         return pairs
 
-    def _follow_folders(self, pairs: list[tuple[_Gone, _New]], sizes: Counter[Path]) -> None:
-        """Treat the files of a renamed folder as if they had been in it under its new name all along.
+    def _follow_folders(self, pairs: list[tuple[_GoneFile, _NewFile]], sizes: Counter[Path]) -> None:
+        """Match the remaining files of each renamed folder by their paths within it.
 
-        A folder was renamed if the disk says so, or if most of its files have turned up under another.
+        A folder was renamed if its identity on disk says so, or if `pairs` puts most of its files under another folder.
         """
-        votes = Counter(folders for gone, new in pairs for folders in _ancestors(gone.path.parent, new.path.parent))
+        votes = Counter(rename for gone, new in pairs for rename in _renames(gone.path.parent, new.path.parent))
         renamed = {old: new for (old, new), count in votes.items() if 2 * count > sizes[old]}
         for gone in self._gone:
             if not gone.doubt and (folder := self._walked.get(gone.mark.folder)):
-                renamed.update(_ancestors(gone.path.parent, folder))
+                renamed.update(_renames(gone.path.parent, folder))
         renamed = {
             old: new
             for old, new in renamed.items()
-            if any(new.is_relative_to(root.path) for root in self._folders) and paths.nearest_folder(old)
+            if any(new.is_relative_to(root.path) for root in self._folders) and surviving_folder(old)
         }
         by_path = {new.path: new for new in self._new.values()}
         for gone in self._candidates():
             if old := next((folder for folder in gone.path.parents if folder in renamed), None):
                 path = renamed[old] / gone.path.relative_to(old)
-                if not (path in by_path and self._take(gone, by_path[path])):
-                    gone.is_inside = gone.is_inside or paths.nearest_folder(path) is not None
+                if not (path in by_path and self._try_move(gone, by_path[path])):
+                    gone.is_inside = gone.is_inside or surviving_folder(path) is not None
 
-    def _alike(self, gones: list[_Gone]) -> list[_New]:
-        """Return the new files that resemble one of these."""
-        news = list(self._new.values())
-        if len(gones) * len(news) <= _MOST_PAIRS:
-            pairs = [(gone, new) for gone in gones for new in news]
+    def _similar_to(self, gone_files: list[_GoneFile]) -> set[str]:
+        """Return the sources of the new files whose text resembles that of one of `gone_files`."""
+        new_files = list(self._new.values())
+        if len(gone_files) * len(new_files) <= _MAX_PAIRS:
+            pairs = [(gone, new) for gone in gone_files for new in new_files]
         else:
-            named = {new.path.parts[-2:]: new for new in news} | {new.path.parts[-1:]: new for new in news}
-            ends = ((gone, named.get(gone.path.parts[-2:]) or named.get(gone.path.parts[-1:])) for gone in gones)
+            named = {new.path.parts[-depth:]: new for depth in (2, 1) for new in new_files}
+            ends = ((gone, named.get(gone.path.parts[-2:]) or named.get(gone.path.parts[-1:])) for gone in gone_files)
             pairs = [(gone, new) for gone, new in ends if new]
-        return [new for gone, new in pairs if similarity.similarity(self._sketch(gone), new.sketch) >= _ALIKE]
-
-    def _digest(self, gone: _Gone) -> str:
-        return self._handle.send(Digest(filing=self.filing(gone.known.source)))
-
-    def _sketch(self, gone: _Gone) -> list[int]:
-        if (source := gone.known.source) not in self._sketches:
-            self._sketches[source] = self._handle.send(Sketch(filing=self.filing(source)))
-        return self._sketches[source]
+        sketch = cache(lambda gone: self._handle.send(Sketch(filing=self.filing(gone.known.source))))
+        return {new.source for gone, new in pairs if similarity.similarity(sketch(gone), new.sketch) >= _MIN_SIMILARITY}
 
 
-def _shared_end(first: Path, second: Path) -> int:
-    return len(
-        list(takewhile(lambda names: names[0] == names[1], zip(first.parts[::-1], second.parts[::-1], strict=False)))
-    )
+def _renames(old: Path, new: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield the renames that could turn the folder `old` into `new`: its own, then its parents' while names match."""
+    yield old, new
+    while old.name and old.name == new.name:
+        old, new = old.parent, new.parent
+        yield old, new
 
 
-def _ancestors(old: Path, new: Path) -> Iterator[tuple[Path, Path]]:
-    """Yield a folder and its new path, then their parents for as long as the names below those are the same."""
-    yield from islice(zip((old, *old.parents), (new, *new.parents), strict=False), _shared_end(old, new) + 1)
+class FolderDefaults:
+    """The privacy and scope that folders were ingested with, which their new files inherit.
+
+    The store has no row for a folder. Each file's `DiskMark` names the folder whose ingest made it private or gave it
+    its scope, so a file that was ingested alone has no effect on its neighbours. `files` are the stored files by their
+    present source, and `gone` the sources that are not on disk.
+    """
+
+    def __init__(self, disks: Disks, files: Mapping[str, KnownFile], gone: Collection[str]) -> None:
+        self._disks, self._files = disks, files
+        self._private: set[PurePosixPath] = set()
+        self._scopes: dict[PurePosixPath, set[str]] = defaultdict(set)
+        current = defaultdict(list)
+        for source, file in files.items():
+            if file.is_current:
+                current[PurePosixPath(source).parent].append(file)
+        in_use = {above for folder in current for above in (folder, *folder.parents)}
+        for source, file in files.items():
+            mark = DiskMark.parse(file.disk)
+            folder = self._marked_folder(mark.private_by, source) if file.is_private else None
+            if folder and (file.is_current or folder not in in_use):
+                self._private.add(folder)
+            # Deleted files pass on no scope: it adds readers, and their folder may now be used for someone else.
+            if file.is_current and source not in gone and (folder := self._marked_folder(mark.scoped_by, source)):
+                self._scopes[folder].add(file.scope)
+        # Loaded and format 1 records have no marks, so their folder is private if it has several files, all private.
+        self._private.update(
+            folder
+            for folder, own in current.items()
+            if len(own) > 1 and all(file.is_private and file.disk is None for file in own)
+        )
+
+    def apply(self, filing: Filing) -> Filing:
+        """Return a new file's `filing`, with `private` and `scope` taken from its folders if they were left out."""
+        if filing.private is None and self._private_above(filing.source):
+            filing = filing.model_copy(update={"private": True})
+        if filing.scope is None and filing.source not in self._files and (folder := self._scoped_above(filing.source)):
+            filing = filing.model_copy(update={"scope": next(iter(self._scopes[folder]))})
+        return filing
+
+    def mark(self, root: Root, path: Path, given: Filing) -> DiskMark:
+        """Return the mark of the file at `path`, for an ingest of `root` with the caller's options in `given`."""
+        walked = [PurePosixPath(root.source_of(root.path))] if root.is_folder else []
+        private = self._private_above(given.source) + (walked if given.private else [])
+        scoped = self._scoped_above(given.source) if given.scope is None else next(iter(walked), None)
+        return self._disks.mark(path)._replace(
+            private_by="-".join(self._hashes(min(private))) if private else "",
+            scoped_by="-".join(self._hashes(scoped)) if scoped else "",
+        )
+
+    def _private_above(self, source: str) -> list[PurePosixPath]:
+        return [folder for folder in PurePosixPath(source).parents if folder in self._private] if self._private else []
+
+    def _scoped_above(self, source: str) -> PurePosixPath | None:
+        """Return the nearest folder above `source` that was given a scope, unless its files have several scopes."""
+        above = PurePosixPath(source).parents if self._scopes else ()
+        nearest = next((folder for folder in above if folder in self._scopes), None)
+        return nearest if nearest and len(self._scopes[nearest]) == 1 else None
+
+    def _hashes(self, folder: PurePosixPath) -> list[str]:
+        """Return hashes of the folder's path, which survives recreating it, and identity, which survives a rename."""
+        identity = self._disks.folder_identity(Path(folder)) if Path(folder).is_absolute() else ""
+        return [short_hash(str(folder)), *([identity] if identity else [])]
+
+    def _marked_folder(self, marked: str, source: str) -> PurePosixPath | None:
+        """Return the folder above `source` that has one of the hashes in `marked`, if there is one."""
+        above = PurePosixPath(source).parents if marked else ()
+        return next((folder for folder in above if any(part in marked for part in self._hashes(folder))), None)

@@ -1,7 +1,4 @@
-"""Where a file is on disk, so that a later ingest can tell a deleted file from one that is only out of reach.
-
-What a file is called in the store.
-"""
+"""How a file is identified: the source that it is stored under, and hashes of where it is on disk."""
 
 import ctypes
 import hashlib
@@ -20,13 +17,17 @@ from reverie._text.redaction.redact import redact
 from reverie._types.files import as_path
 from reverie._types.validation import MAX_LABEL
 
-#: Leaves room in a label for the name of a conversation.
-_LONGEST = MAX_LABEL - 50
+#: Leaves room in a thread's name, which is the source followed by a branch.
+_MAX_SOURCE = MAX_LABEL - 50
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+#: The `DiskMark` of a stream, which is on no disk.
+NO_DISK = "::"
+# From Linux's <linux/stat.h> and <fcntl.h>, the same on every architecture.
+_AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
 
 
 def printable(text: str) -> str:
-    """The text with its control characters and undecodable bytes spelt out."""
+    """Return `text` with its control characters and undecodable bytes escaped."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -35,44 +36,41 @@ def short_hash(text: str) -> str:
 
 
 def source_name(name: str) -> str:
-    """A name that can be stored and shown. One that loses a credential or its start gains a hash, to stay its own."""
+    """Return `name` escaped, redacted and cut to length. If redacted or cut, it gains a hash to stay unique."""
     plain = printable(name)
     safe = "/".join(redact(segment)[0] for segment in plain.split("/")) if plain[0] == "/" else redact(plain)[0]
-    return plain if safe[-_LONGEST:] == plain else f"{safe[-_LONGEST:]}~{short_hash(name)}"
+    return plain if safe[-_MAX_SOURCE:] == plain else f"{safe[-_MAX_SOURCE:]}~{short_hash(name)}"
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
 def forgetting(source: object = None, **selectors: object) -> Forget:
-    """The request to forget a source, which may be the path of a file or folder that was ingested."""
+    """Build the request to forget `source`, which may be the path of a file or folder that was ingested."""
     if isinstance(source, os.PathLike):
         source = printable(str(path := as_path(source)))
-        return ForgetPath.of(source=source, path=source_name(real(path).as_posix()), **selectors)
+        return ForgetPath.of(source=source, path=source_name(real_path(path).as_posix()), **selectors)
     if not isinstance(source, str) or not source.strip() or "\0" in source:
         return Forget.of(source=source, **selectors)
     is_address = "://" in source
-    path_name = source_name(source if is_address else real(as_path(source)).as_posix())
+    path_name = source_name(source if is_address else real_path(as_path(source)).as_posix())
     if is_address and path_name == source:
         return Forget.of(source=source, **selectors)
     return ForgetPath.of(source=source.encode(errors="backslashreplace").decode(), path=path_name, **selectors)
 
 
-#: The mark of a stream, which no folder's contents say anything about.
-NO_DISK = "::"
-# From Linux's <linux/stat.h> and <fcntl.h>, the same on every architecture.
-_AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
+class DiskMark(NamedTuple):
+    """Hashes of where a file is, stored with its passages so that a later ingest can tell if it was moved or deleted.
 
-
-class Mark(NamedTuple):
-    """Hashes that are stored with a file's passages. `folder` and `file` last through a rename, and may be empty."""
+    `folder` and `file` come from `disk_identity`, so they survive a rename and may be empty.
+    """
 
     #: The machine and the mount point.
     volume: str
     folder: str
     file: str
-    #: The folders whose ingest made the file private and gave it its scope. See `folders`.
+    #: The folders whose ingest made the file private and gave it its scope. See `moves.FolderDefaults`.
     private_by: str = ""
     scoped_by: str = ""
 
@@ -80,37 +78,37 @@ class Mark(NamedTuple):
         return ":".join(self)
 
     @classmethod
-    def parse(cls, text: str) -> "Mark":
-        return cls(*[*text.split(":"), "", ""][:5])
+    def parse(cls, text: str | None) -> "DiskMark":
+        return cls(*[*(text or "").split(":"), "", ""][:5])
 
 
 class Disks:
-    """Looks at the file system for one ingest, and at each folder once."""
+    """Computes the `DiskMark` of files for one ingest, and caches what it finds about each folder."""
 
     def __init__(self) -> None:
         self._host = socket.gethostname()
         self._is_mount = cache(os.path.ismount)
-        self.folder_identity = cache(identity)
+        self.folder_identity = cache(disk_identity)
 
     def volume(self, folder: Path) -> str:
         mount = next((above for above in (folder, *folder.parents) if self._is_mount(above)), folder.anchor)
         return short_hash(f"{self._host}\0{mount}")
 
-    def mark(self, file: Path) -> Mark:
-        return Mark(self.volume(file.parent), self.folder_identity(file.parent), identity(file))
+    def mark(self, file: Path) -> DiskMark:
+        return DiskMark(self.volume(file.parent), self.folder_identity(file.parent), disk_identity(file))
 
 
-def identity(path: Path) -> str:
-    """Return a hash that a rename keeps and a copy does not, or "" if the file system gives none.
+def disk_identity(path: Path) -> str:
+    """Return a hash of the file at `path` that a rename keeps and a copy does not, or "" if there is none.
 
-    A deleted file's inode is soon given to another, so the time of birth is part of it. A time in whole
-    seconds is too coarse to tell the two apart.
+    A deleted file's inode is soon reused, so the hash includes the creation time. A time in whole seconds is too coarse
+    to tell the two files apart.
     """
     try:
         status = path.stat()
     except OSError:
         return ""  # The ingest reports it when it opens the file.
-    born = _linux_birth(path) if sys.platform == "linux" else divmod(getattr(status, "st_birthtime", 0), 1)
+    born = _linux_birth_time(path) if sys.platform == "linux" else divmod(getattr(status, "st_birthtime", 0), 1)
     return short_hash(f"{status.st_ino} {born}") if born and born[1] and status.st_ino else ""
 
 
@@ -119,18 +117,17 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
-def _linux_birth(path: Path) -> tuple[int, int] | None:
-    """Python's `stat` has no time of birth on Linux."""
+def _linux_birth_time(path: Path) -> tuple[int, int] | None:
+    """Return a file's creation time in seconds and nanoseconds, from `statx`. Python's `stat` lacks it on Linux."""
     statx, result = getattr(_libc(), "statx", None), ctypes.create_string_buffer(_STATX_SIZE)
     if statx is None or statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, result):
         return None
-    return (
-        struct.unpack_from("qI", result, _BTIME_OFFSET) if struct.unpack_from("I", result)[0] & _STATX_BTIME else None
-    )
+    [filled] = struct.unpack_from("I", result)
+    return struct.unpack_from("qI", result, _BTIME_OFFSET) if filled & _STATX_BTIME else None
 
 
-def nearest_folder(path: Path) -> Path | None:
-    """Return the nearest folder above a path that is gone, or None if the path exists or may do."""
+def surviving_folder(path: Path) -> Path | None:
+    """Return the nearest existing folder above `path`, or None unless `path` is certainly gone."""
     for candidate in (path, *path.parents):
         try:
             candidate.lstat()
@@ -143,7 +140,7 @@ def nearest_folder(path: Path) -> Path | None:
 
 
 def is_empty(folder: Path) -> bool:
-    """Return whether a folder shows nothing, as a mount point does while nothing is mounted on it."""
+    """Return whether `folder` is empty or unreadable, as a mount point is while nothing is mounted on it."""
     try:
         with os.scandir(folder) as entries:
             return next(entries, None) is None

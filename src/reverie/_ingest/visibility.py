@@ -1,0 +1,68 @@
+"""Changes to who can read a stored document: its scope and its privacy, in earlier versions too."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from reverie._protocol.base import Caller, up_to, within
+from reverie._protocol.ingest import Filing
+from reverie._store import access, ingest, jobs, links, records
+from reverie._store.records import UNRESTRICTED, Stored
+from reverie._store.selection import Search
+from reverie._write import derived, privacy
+
+
+def update_kept(search: Search, caller: Caller, filing: Filing, kept: Sequence[Stored]) -> set[int]:
+    """Apply the filing's `scope` and `private=False` to the `kept` records. Return the seqs of those that changed."""
+    scope = caller.scope_for(filing.scope)
+    rescoped = [stored.seq for stored in kept if filing.scope is not None and stored.record.scope != scope]
+    _set_scope(search, rescoped, scope)
+    if hidden := [stored.seq for stored in kept if filing.private is False and stored.private_to]:
+        ingest.share(search, hidden)
+        _erase_derived(search, hidden)
+    return {*rescoped, *hidden}
+
+
+def lift_history(search: Search, document: int, scope: str) -> None:
+    """Move each superseded record of `document` up to the nearest scope that contains both its own and `scope`.
+
+    A view of the old scope then cannot read them, and a view of the new one gains no text that was never put there.
+    """
+    lifted = defaultdict(list)
+    for seq, old in ingest.scopes(search, document):
+        if not within(scope, old):
+            lifted[next(above for above in up_to(old, "/") if within(scope, above))].append(seq)
+    for above, seqs in lifted.items():
+        _set_scope(search, seqs, above)
+
+
+def hide(search: Search, caller: Caller, document: int) -> int:
+    """Make `document` private to the caller, and return how many records changed.
+
+    That covers all of it if the caller first stored it or owns the dataset, and otherwise only the caller's records.
+    """
+    tx, dataset = search.tx, search.dataset
+    shared = ingest.shared(search, document)
+    if not shared:
+        return 0
+    first_author = shared[0][1]
+    if first_author == caller.user or access.controls(caller, dataset.owner):
+        # Whoever ingests an edited file is recorded as the author of its new passages, though they did not write them.
+        ingest.change_all(search, [seq for seq, author in shared if author != caller.user], author=caller.user)
+    elif any(author == caller.user for _, author in shared):
+        ingest.mark(search, document, stamp=None)  # This leaves both the shared and the private copy incomplete.
+    return privacy.make_private(tx, dataset, [seq for seq, _ in shared], caller.user)
+
+
+def _set_scope(search: Search, seqs: Collection[int], scope: str) -> None:
+    if seqs:
+        ingest.change_all(search, seqs, scope=scope)
+        _erase_derived(search, seqs)
+
+
+def _erase_derived(search: Search, seqs: Collection[int]) -> None:
+    """Erase the records derived from `seqs`, which have the old readers. `improve` and `graph.build` remake them."""
+    tx, dataset = search.tx, search.dataset
+    dependents = records.with_seqs(tx, dataset, UNRESTRICTED, links.derived_from(tx, dataset, set(seqs)))
+    if to_erase := [stored.seq for stored in dependents if stored.record.derived]:
+        jobs.mark_unread(tx, dataset, seqs)
+        derived.erase(tx, dataset, to_erase)
