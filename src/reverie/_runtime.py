@@ -1,7 +1,4 @@
-"""What operations work with: the store, and the embedder that goes with it.
-
-The one way to call an LLM: reserve the cost, make the call outside any transaction, and count what it used.
-"""
+"""The `Runtime` that every operation is given: the store, and the models tied to it by settings and spending limits."""
 
 import json
 import os
@@ -36,122 +33,8 @@ M = TypeVar("M", bound=BaseModel)
 _PULSE_SECONDS = 0.1
 
 
-def prompt_tokens(prompt: Prompt) -> int:
-    """A cautious count, with the schema, since providers charge for that too."""
-    return sum(map(estimate_tokens, (prompt.system, prompt.user, json.dumps(prompt.schema, separators=(",", ":")))))
-
-
-def set_limit(store: Store, limit: LLMLimit) -> None:
-    """Keep a limit in the store, where it binds every process, and let the jobs that the old one parked try again."""
-    with store.read() as tx:
-        if jobs.spending_limit(tx) == limit:
-            return
-    with store.write(exclusive=True) as tx:
-        jobs.set_spending_limit(tx, limit)
-        jobs.unpark(tx)
-
-
-def fall_back(error: ModelError, instead: str) -> None:
-    warn(f"{error}; {instead}")
-
-
-class Asker:
-    """With a `refusal` it makes no call, and gives that as the reason."""
-
-    def __init__(self, store: Store, llm: LLM, *, refusal: str | None = None) -> None:
-        self._store, self._llm, self._refusal = store, llm, refusal
-        self.name = llm.name
-
-    def ask(self, task: Task[M], user: str, reply_tokens: int, *, pulse: Callable[[], None] | None = None) -> M:
-        """One attempt. `pulse` is called often while the model works, and abandons the call by raising."""
-        return parse(self.say(task.prompt(user, reply_tokens), pulse=pulse), task.shape)
-
-    def say(self, prompt: Prompt, *, pulse: Callable[[], None] | None = None) -> str:
-        """As `ask`, for any prompt, with the reply as it came."""
-        try:
-            return self._counted(prompt, pulse).text
-        except SchemaRefused:
-            return self._counted(prompt, pulse).text
-
-    def _counted(self, prompt: Prompt, pulse: Callable[[], None] | None) -> Reply:
-        sent = prompt_tokens(prompt)
-        reserved = sent + prompt.max_tokens
-        when = self._reserve(reserved)
-        try:
-            reply = self._complete(prompt) if pulse is None else self._attended(prompt, pulse)
-        except ModelError:
-            self._correct(when, sent - reserved)  # A call that failed may still have been charged for its prompt.
-            raise
-        used = _count(reply.prompt_tokens, sent) + _count(reply.completion_tokens, estimate_tokens(reply.text))
-        self._correct(when, used - reserved)
-        return reply
-
-    def _reserve(self, tokens: int) -> datetime:
-        if self._refusal:
-            raise ModelError(self._refusal)
-        with self._store.write() as tx:
-            spent, limit = jobs.add_spending(tx, tx.time, calls=1, tokens=tokens), jobs.spending_limit(tx)
-            calls, tokens = spent[limit.per]
-            if (limit.calls is not None and calls > limit.calls) or (
-                limit.tokens is not None and tokens > limit.tokens
-            ):
-                raise LimitReached(f"the store's LLM limit ({limit}) is reached; raise it with llm_limit")
-            return tx.time
-
-    def _correct(self, when: datetime, tokens: int) -> None:
-        with self._store.write() as tx:
-            jobs.add_spending(tx, when, calls=0, tokens=tokens)
-
-    def _complete(self, prompt: Prompt) -> Reply:
-        try:
-            reply: object = self._llm.complete(prompt)
-        except (LLMUnavailable, UnusableReply):
-            raise
-        except Exception as error:  # Its message may quote the prompt, and ours is stored.
-            raise LLMUnavailable(f"{self.name} failed with {type(error).__name__}") from error
-        reply = Reply(reply) if isinstance(reply, str) else reply
-        if not isinstance(reply, Reply) or not isinstance(reply.text, str):
-            raise UnusableReply(f"{self.name} did not reply with a text")
-        return reply
-
-    def _attended(self, prompt: Prompt, pulse: Callable[[], None]) -> Reply:
-        result: Future[Reply] = Future()
-
-        def call() -> None:
-            try:
-                result.set_result(self._complete(prompt))
-            except BaseException as error:  # noqa: BLE001 (it is raised again on the caller's thread)
-                result.set_exception(error)
-
-        # Not an executor's thread, which would keep the process from ending until the model had answered.
-        threading.Thread(target=call, name="reverie-llm", daemon=True).start()
-        while not wait([result], _PULSE_SECONDS).done:
-            pulse()
-        return result.result()
-
-
-def _count(reported: object, estimate: int) -> int:
-    return reported if type(reported) is int and 0 < reported < 2**31 else estimate
-
-
-def as_embedder(choice: object) -> Embedder:
-    if isinstance(choice, str | os.PathLike):
-        return load_embedder(choice)
-    check_embedder(choice)
-    return choice  # type: ignore[return-value]
-
-
-def identity(embedder: Embedder) -> dict[str, object]:
-    """How a store remembers where its vectors came from."""
-    spec = spec_of(embedder)
-    known: dict[str, object] = {"name": embedder.name, "dimensions": int(embedder.dimensions), "spec": spec}
-    if spec and spec.startswith(ENDPOINT_PREFIX) and os.environ.get("OPENAI_BASE_URL"):
-        known["needs_base_url"] = True
-    return known
-
-
 class Embedding:
-    """Keeps a handle to its store's embedder, and lets it carry on with keywords while that one is failing."""
+    """A handle's access to the embedder. It checks that the embedder is the store's, and warns once if it fails."""
 
     def __init__(self, choice: object) -> None:
         if choice is None:
@@ -161,7 +44,7 @@ class Embedding:
         self._warned = False
 
     def embedder(self, tx: Transaction) -> Embedder:
-        """The handle's choice, else the store's own, else the default."""
+        """Return the embedder given to the handle, or else the one that the store records, or else the default."""
         recorded = backend.get_setting(tx, "embedder")
         if not self.chosen and recorded and recorded.get("needs_base_url") and not os.environ.get("OPENAI_BASE_URL"):
             raise ModelError(
@@ -183,7 +66,7 @@ class Embedding:
         return self._loaded[spec]
 
     def confirm(self, tx: Transaction, embedder: Embedder, *, claim: bool = False) -> None:
-        """Check, where vectors meet the store, that they belong there. A store's first vectors `claim` it."""
+        """Raise `EmbedderMismatch` if the store records another embedder. If it has none, `claim` records this one."""
         recorded = backend.get_setting(tx, "embedder")
         if recorded is None and claim:
             backend.put_setting(tx, "embedder", identity(embedder), replace=False)
@@ -193,6 +76,7 @@ class Embedding:
             raise _mismatch(theirs, f"{embedder.name!r} ({embedder.dimensions} dimensions)", embedder)
 
     def documents(self, embedder: Embedder, texts: Sequence[str]) -> Sequence[Vector] | None:
+        """Embed `texts` for storing. Return None, with a warning, if the embedder fails."""
         try:
             return embed_documents(embedder, texts)
         except ModelError as error:
@@ -200,6 +84,7 @@ class Embedding:
             return None
 
     def cosines(self, embedder: Embedder) -> tuple[float, float] | None:
+        """Return the `cosine_range` of `embedder`, or None, with a warning, if it fails."""
         try:
             return cosine_range(embedder)
         except ModelError as error:
@@ -209,8 +94,24 @@ class Embedding:
     def warn(self, error: ModelError) -> None:
         if not self._warned:
             self._warned = True
-            message = f"{error} Writes are kept and recall uses keywords alone; vectors are filled in once it works."
-            warn(message)
+            warn(f"{error} Writes are kept and recall uses keywords alone; vectors are filled in once it works.")
+
+
+def as_embedder(choice: object) -> Embedder:
+    """Load the embedder that a spec or a path names, or check that `choice` is an embedder and return it."""
+    if isinstance(choice, str | os.PathLike):
+        return load_embedder(choice)
+    check_embedder(choice)
+    return choice  # type: ignore[return-value]
+
+
+def identity(embedder: Embedder) -> dict[str, object]:
+    """Return the setting in which a store records the embedder that made its vectors."""
+    spec = spec_of(embedder)
+    known: dict[str, object] = {"name": embedder.name, "dimensions": int(embedder.dimensions), "spec": spec}
+    if spec and spec.startswith(ENDPOINT_PREFIX) and os.environ.get("OPENAI_BASE_URL"):
+        known["needs_base_url"] = True
+    return known
 
 
 def _mismatch(theirs: str, ours: str, embedder: Embedder) -> EmbedderMismatch:
@@ -220,8 +121,116 @@ def _mismatch(theirs: str, ours: str, embedder: Embedder) -> EmbedderMismatch:
     )
 
 
+class Asker:
+    """The only way to call an LLM: it reserves the cost, calls outside any transaction, and records what was used.
+
+    If `refusal` is given, every call raises a `ModelError` with that message.
+    """
+
+    def __init__(self, store: Store, llm: LLM, *, refusal: str | None = None) -> None:
+        self._store, self._llm, self._refusal = store, llm, refusal
+        self.name = llm.name
+
+    def ask(self, task: Task[M], user: str, reply_tokens: int, *, pulse: Callable[[], None] | None = None) -> M:
+        """Run `task` once and parse the reply. `pulse` is called during the wait, and can raise to abandon the call."""
+        return parse(self.send(task.prompt(user, reply_tokens), pulse=pulse), task.shape)
+
+    def send(self, prompt: Prompt, *, pulse: Callable[[], None] | None = None) -> str:
+        """Send `prompt` and return the reply's text. If the server rejects the schema, send it again without one."""
+        try:
+            return self._metered_call(prompt, pulse).text
+        except SchemaRefused:
+            return self._metered_call(prompt, pulse).text
+
+    def _metered_call(self, prompt: Prompt, pulse: Callable[[], None] | None) -> Reply:
+        sent = prompt_tokens(prompt)
+        reserved = sent + prompt.max_tokens
+        when = self._reserve(reserved)
+        try:
+            reply = self._complete(prompt) if pulse is None else self._complete_with_pulse(prompt, pulse)
+        except ModelError:
+            self._adjust_spending(
+                when, sent - reserved
+            )  # A call that failed may still have been charged for its prompt.
+            raise
+        used = _reported_or(reply.prompt_tokens, sent) + _reported_or(
+            reply.completion_tokens, estimate_tokens(reply.text)
+        )
+        self._adjust_spending(when, used - reserved)
+        return reply
+
+    def _reserve(self, tokens: int) -> datetime:
+        """Add one call and `tokens` to the spending, and return when. Raise `LimitReached` if that is too much."""
+        if self._refusal:
+            raise ModelError(self._refusal)
+        with self._store.write() as tx:
+            spent, limit = jobs.add_spending(tx, tx.time, calls=1, tokens=tokens), jobs.spending_limit(tx)
+            calls, tokens = spent[limit.per]
+            if any(most is not None and used > most for used, most in [(calls, limit.calls), (tokens, limit.tokens)]):
+                raise LimitReached(f"the store's LLM limit ({limit}) is reached; raise it with llm_limit")
+            return tx.time
+
+    def _adjust_spending(self, when: datetime, tokens: int) -> None:
+        with self._store.write() as tx:
+            jobs.add_spending(tx, when, calls=0, tokens=tokens)
+
+    def _complete(self, prompt: Prompt) -> Reply:
+        try:
+            reply: object = self._llm.complete(prompt)
+        except (LLMUnavailable, UnusableReply):
+            raise
+        except Exception as error:  # Its message is left out: it may quote the prompt, and a job stores its error.
+            raise LLMUnavailable(f"{self.name} failed with {type(error).__name__}") from error
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        if not isinstance(reply, Reply) or not isinstance(reply.text, str):
+            raise UnusableReply(f"{self.name} did not reply with a text")
+        return reply
+
+    def _complete_with_pulse(self, prompt: Prompt, pulse: Callable[[], None]) -> Reply:
+        """Call the LLM on another thread, and call `pulse` on this one until the reply comes."""
+        result: Future[Reply] = Future()
+
+        def call() -> None:
+            try:
+                result.set_result(self._complete(prompt))
+            except BaseException as error:  # noqa: BLE001 (it is raised again on the caller's thread)
+                result.set_exception(error)
+
+        # Not an executor's thread, which would keep the process from ending until the model had answered.
+        threading.Thread(target=call, name="reverie-llm", daemon=True).start()
+        while not wait([result], _PULSE_SECONDS).done:
+            pulse()
+        return result.result()
+
+
+def _reported_or(reported: object, estimate: int) -> int:
+    return reported if type(reported) is int and 0 < reported < 2**31 else estimate
+
+
+def prompt_tokens(prompt: Prompt) -> int:
+    """Estimate the tokens in `prompt`, erring high. The schema counts, since providers charge for it."""
+    return sum(map(estimate_tokens, (prompt.system, prompt.user, json.dumps(prompt.schema, separators=(",", ":")))))
+
+
+def set_limit(store: Store, limit: LLMLimit) -> None:
+    """Save the LLM spending limit in the store, for every process, and retry the jobs that the old limit parked."""
+    with store.read() as tx:
+        if jobs.spending_limit(tx) == limit:
+            return
+    with store.write(exclusive=True) as tx:
+        jobs.set_spending_limit(tx, limit)
+        jobs.unpark(tx)
+
+
+def fall_back(error: ModelError, instead: str) -> None:
+    """Warn that a model failed with `error`, and say what was done `instead`."""
+    warn(f"{error}; {instead}")
+
+
 @dataclass(frozen=True)
 class Runtime:
+    """The store and the models that one handle's operations use."""
+
     store: Store
     embedding: Embedding
     reranking: Reranking
@@ -231,6 +240,6 @@ class Runtime:
     checks: dict[tuple[str, str], WriteCheck] = field(default_factory=dict)
 
     def embedder(self) -> Embedder:
-        """For a caller with no transaction open."""
+        """Return the embedder, in a transaction of its own. Inside a transaction, use `embedding.embedder(tx)`."""
         with self.store.read() as tx:
             return self.embedding.embedder(tx)

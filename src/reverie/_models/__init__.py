@@ -1,1 +1,1 @@
-"""Models that turn text into vectors or judge its relevance, local or behind an endpoint."""
+"""The models that Reverie calls, locally or over HTTP: embedders, the reranker, the entailment model and LLMs."""

@@ -1,7 +1,4 @@
-"""Rerankers, which read a question and a text together, and the one place where their answers are checked.
-
-Which reranker a handle uses, if any.
-"""
+"""Rerankers, which score a question and a text by reading them together: the interface and the local model."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +7,7 @@ from typing import Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie._models.embedder.protocol import Embedder
+from reverie._models.embedder.protocol import Embedder, as_model_error, check_output
 from reverie._models.embedder.providers import DEFAULT_EMBEDDER
 from reverie._models.onnx.download import locate
 from reverie._models.onnx.encoder import shared_encoder
@@ -20,22 +17,22 @@ from reverie.errors import InvalidInput, ModelError
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 # English averages four or five characters a token. Cutting at twelve spares tokenizing what the model would not read.
-_MOST_CHARACTERS_PER_TOKEN = 12
+_MAX_CHARACTERS_PER_TOKEN = 12
 
 
 class Reranker(Protocol):
-    """Judges how well texts answer a question."""
+    """The interface of a reranker, which scores how well texts answer a question."""
 
     @property
     def name(self) -> str:
-        """Identifies the model in messages."""
+        """Return the name that error messages use for the model."""
 
     def score(self, question: str, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One logit for each text: above zero if it probably answers the question, and higher is better."""
+        """Return a logit for each text: above zero if it probably answers the question, and higher is better."""
 
 
 class LocalReranker:
-    """A cross-encoder, by Hugging Face name or from a folder. It loads on first use, once a process."""
+    """A reranker that runs a cross-encoder `model`, from Hugging Face or a folder. It loads on first use."""
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_RERANKER) -> None:
         self._source = locate(model, "reranker")
@@ -45,11 +42,11 @@ class LocalReranker:
         return self._source.name
 
     def score(self, question: str, texts: Sequence[str]) -> NDArray[np.float32]:
-        """A pair that is longer than the model's window loses the end of its longer part."""
+        """Return a logit for each text. If the question and a text do not fit the model, the longer is truncated."""
         if not texts:
             return np.empty(0, dtype=np.float32)
         encoder = shared_encoder(self._source, "reranker")
-        longest = encoder.settings.max_tokens * _MOST_CHARACTERS_PER_TOKEN
+        longest = encoder.settings.max_tokens * _MAX_CHARACTERS_PER_TOKEN
         logits = encoder.run([(question[:longest], text[:longest]) for text in texts], np.ravel)
         if any(logit.size != 1 for logit in logits):
             raise ModelError(f"The model {self._source.spec!r} is not a reranker: it must give one number for a pair.")
@@ -60,7 +57,7 @@ class LocalReranker:
 
 
 def check_reranker(candidate: object) -> None:
-    """Refuse an object that is not a reranker, without loading its model."""
+    """Raise `InvalidInput` unless `candidate` is a reranker. Its model is not loaded."""
     if isinstance(candidate, type):
         raise InvalidInput(f"{candidate.__name__} is a class: pass an instance of it as the reranker.")
     name = getattr(candidate, "name", None)
@@ -72,24 +69,19 @@ def check_reranker(candidate: object) -> None:
 
 
 def rerank(reranker: Reranker, question: str, texts: Sequence[str]) -> NDArray[np.float32]:
-    """The reranker's scores in the order of `texts`, once they are known to be one finite number for each."""
+    """Return the reranker's scores for `texts`. Raise `ModelError` unless there is one finite number for each."""
     if not texts:
         return np.empty(0, dtype=np.float32)
-    try:
+    with as_model_error("reranker", reranker.name):
         scores = np.asarray(reranker.score(question, texts), dtype=np.float32)
-    except ModelError:
-        raise
-    except Exception as error:
-        raise ModelError(f"The reranker {reranker.name!r} failed: {type(error).__name__}: {error}") from error
-    if scores.shape != (len(texts),):
-        raise ModelError(f"The reranker {reranker.name!r} returned shape {scores.shape} instead of {(len(texts),)}.")
-    if not np.isfinite(scores).all():
-        raise ModelError(f"The reranker {reranker.name!r} returned NaN or infinite values.")
-    return scores
+    return check_output(f"The reranker {reranker.name!r}", scores, (len(texts),))
 
 
 class Reranking:
-    """With no choice, the default reranker goes with the default embedder: both are local and read English."""
+    """A handle's reranker, from `Memory(reranker=...)` or REVERIE_RERANKER.
+
+    If neither names one, the default reranker runs only with the default embedder: both are local and read English.
+    """
 
     def __init__(self, choice: object) -> None:
         if choice is None:
@@ -109,7 +101,7 @@ class Reranking:
             self._reranker = cast(Reranker, choice)
 
     def score(self, embedder: Embedder, question: str, texts: Sequence[str]) -> NDArray[np.float32] | None:
-        """None if there is no reranker, or if it fails, which is warned of once."""
+        """Return a logit for each text, or None if there is no reranker or it fails. The first failure warns."""
         if self._reranker is None or (self._by_default and embedder.name != DEFAULT_EMBEDDER):
             return None
         try:

@@ -81,7 +81,7 @@ def complete(runtime: Runtime, caller: Caller, request: Complete) -> str:
     if request.shape:
         system.append(f"Reply with JSON only, in this schema:\n{json.dumps(request.shape, ensure_ascii=False)}")
     schema = (request.shape and strict(request.shape)) or {}
-    reply = runtime.llm.say(
+    reply = runtime.llm.send(
         Prompt("complete", _joined(*system), _joined(request.context, request.prompt), schema, request.max_tokens)
     )
     if not reply.strip():

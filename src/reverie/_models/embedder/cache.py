@@ -16,11 +16,11 @@ from reverie.errors import ModelError
 # Vectors are saved this many at a time, so that an interrupted run keeps most of its work.
 _CHUNK = 512
 _BUSY_SECONDS = 60.0
-_STORED = np.dtype("<f4")
+_STORED_TYPE = np.dtype("<f4")
 
 
 class CachedEmbedder:
-    """Keeps `inner`'s vectors in a SQLite file, by a hash of its name and the text. Processes can share the file.
+    """An embedder that caches the vectors of `inner` in the SQLite file at `path`, which processes can share.
 
     The file is outside any store, so `forget` does not reach it. It holds vectors and hashes, never text.
     """
@@ -55,10 +55,11 @@ class CachedEmbedder:
         for start in range(0, len(pending), _CHUNK):
             chunk = pending[start : start + _CHUNK]
             vectors = embed_checked(self._inner, [missing[key] for key in chunk], query=query)
-            fresh = {key: vector.astype(_STORED).tobytes() for key, vector in zip(chunk, vectors, strict=True)}
-            self._write(fresh)
+            fresh = {key: vector.astype(_STORED_TYPE).tobytes() for key, vector in zip(chunk, vectors, strict=True)}
+            with self._connection() as connection:
+                connection.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", fresh.items())
             found |= fresh
-        return np.array([np.frombuffer(found[key], dtype=_STORED) for key in keys], dtype=np.float32)
+        return np.array([np.frombuffer(found[key], dtype=_STORED_TYPE) for key in keys], dtype=np.float32)
 
     def __repr__(self) -> str:
         return f"CachedEmbedder({self._inner!r}, {str(self._path)!r})"
@@ -76,13 +77,9 @@ class CachedEmbedder:
                 found.update(connection.execute(f"SELECT key, vector FROM vectors WHERE key IN ({marks})", chunk))
         return found
 
-    def _write(self, vectors: dict[bytes, bytes]) -> None:
-        with self._connection() as connection:
-            connection.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", vectors.items())
-
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        # A connection for each use leaves nothing to close, or to share between threads or across a fork.
+        # Each use opens its own connection, so that none needs closing or is shared by threads or across a fork.
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE")

@@ -1,8 +1,7 @@
 """Embeddings from any OpenAI-compatible endpoint, through the official SDK."""
 
 import math
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie._models.embedder.protocol import split_windows
-from reverie._models.provider_keys import environment_key
+from reverie._models.provider_keys import connection_options
 from reverie._types import forks
 from reverie.errors import InvalidInput, MissingExtra, ModelError
 
@@ -20,14 +19,16 @@ if TYPE_CHECKING:
 ENDPOINT_PREFIX = "openai:"
 
 # The smallest window among the models that such endpoints commonly serve is 512 tokens.
-_WINDOW = 500
-# Local servers want no key, but the SDK refuses to start without one.
-_NO_KEY = "unused"
-_LONGEST_REPLY_QUOTED = 300
+_WINDOW_TOKENS = 500
+_MAX_ERROR_LENGTH = 300
 
 
 class EndpointEmbedder:
-    """A model behind `/embeddings`. `base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
+    """An embedder that calls `model` at an OpenAI-compatible `/embeddings` endpoint.
+
+    `base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. `dimensions` asks for shortened vectors.
+    `batch_size` (texts), `timeout` (seconds) and `retries` apply to each request.
+    """
 
     def __init__(
         self,
@@ -62,10 +63,10 @@ class EndpointEmbedder:
         self._retries = retries
         self._client: OpenAI | None = None
         self._lock = forks.Lock()
-        forks.in_child(self, EndpointEmbedder._leave_parent)
+        forks.in_child(self, EndpointEmbedder._drop_client)
 
-    def _leave_parent(self) -> None:
-        """A forked child that shared its parent's connections could be given the vectors of its parent's texts."""
+    def _drop_client(self) -> None:
+        """Drop the client in a forked child, which could otherwise receive the vectors of its parent's texts."""
         self._client = None
 
     @property
@@ -79,23 +80,20 @@ class EndpointEmbedder:
 
     @property
     def dimensions(self) -> int:
-        """Known from the first reply. Reading it sooner costs one request."""
+        """Return the width of a vector. Before the first reply, finding it out costs one request."""
         return self._width or int(self.embed(["width"]).shape[1])
 
     def split(self, text: str) -> list[str]:
-        return split_windows(text, _WINDOW)
+        return split_windows(text, _WINDOW_TOKENS)
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> NDArray[np.float32]:
         if not texts:
             return np.empty((0, self.dimensions), dtype=np.float32)
-        return np.concatenate([self._request(batch) for batch in self._batches(texts)])
+        inputs, size = [text or " " for text in texts], self._batch_size  # The API refuses an empty string.
+        return np.concatenate([self._request(inputs[start : start + size]) for start in range(0, len(inputs), size)])
 
     def __repr__(self) -> str:
         return f"EndpointEmbedder({self._model!r}, api_key={'***' if self._api_key else None})"
-
-    def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
-        for start in range(0, len(texts), self._batch_size):
-            yield [text or " " for text in texts[start : start + self._batch_size]]  # The API refuses an empty string.
 
     def _request(self, texts: list[str]) -> NDArray[np.float32]:
         from openai import OpenAIError
@@ -108,7 +106,7 @@ class EndpointEmbedder:
             rows = {item.index: item.embedding for item in reply.data}
             vectors = np.array([rows[index] for index in range(len(texts))], dtype=np.float32)
         except OpenAIError as error:
-            reason = " ".join(str(error).replace(client.api_key, "***").split())[:_LONGEST_REPLY_QUOTED]
+            reason = " ".join(str(error).replace(client.api_key, "***").split())[:_MAX_ERROR_LENGTH]
             raise ModelError(f"The endpoint at {client.base_url.host} failed for {self.name!r}: {reason}") from error
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelError(f"The endpoint's reply for {self.name!r} is not one vector for each text.") from error
@@ -122,13 +120,9 @@ class EndpointEmbedder:
 
         with self._lock:
             if self._client is None:
-                base_url = self._base_url or os.environ.get("OPENAI_BASE_URL") or None
-                api_key = self._api_key or environment_key("openai", base_url)
-                if not base_url and not api_key:
+                if not (options := connection_options("openai", self._base_url, self._api_key)):
                     raise ModelError(f"{self.name!r} needs OPENAI_API_KEY, or OPENAI_BASE_URL for another server.")
-                self._client = OpenAI(
-                    base_url=base_url, api_key=api_key or _NO_KEY, timeout=self._timeout, max_retries=self._retries
-                )
+                self._client = OpenAI(**options, timeout=self._timeout, max_retries=self._retries)
             return self._client
 
 

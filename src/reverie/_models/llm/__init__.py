@@ -1,1 +1,1 @@
-"""Language models: what one must offer, the two providers, and what they are asked."""
+"""LLMs: the interface, the OpenAI and Anthropic clients, the built-in prompts and the parsing of replies."""

@@ -1,7 +1,4 @@
-"""What an LLM is given, what it returns, and how it fails.
-
-An LLM for tests, which says what it was told to.
-"""
+"""The `LLM` interface, its errors, and a scripted implementation for tests."""
 
 import json
 import threading
@@ -14,20 +11,20 @@ from reverie.errors import InvalidInput, ModelError
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    """One call. The reply should hold a JSON object that fits `schema`, which `system` also describes."""
+    """The input of one LLM call. The reply should hold JSON that fits `schema`, which `system` also describes."""
 
     #: "review", "relate", "extract", "split", "summarise", "name", "condense", "answer" or "complete".
     task: str
     system: str
     user: str
-    #: Empty for a caller's own prompt ("complete") if it wants plain text, or a shape that only `system` can give.
+    #: Empty if a caller's own prompt ("complete") wants plain text, or has a schema that strict mode cannot express.
     schema: dict[str, Any]
     max_tokens: int
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's text. Counts that it leaves out are estimated."""
+    """An LLM's reply and its token counts. A count that is None is estimated."""
 
     text: str
     prompt_tokens: int | None = None
@@ -35,7 +32,7 @@ class Reply:
 
 
 class LLM(Protocol):
-    """Any object with these. `complete` makes one attempt, within a finite time, and may run on any thread."""
+    """The interface of an LLM. `complete` makes one attempt, within a finite time, and may run on any thread."""
 
     @property
     def name(self) -> str: ...
@@ -44,7 +41,7 @@ class LLM(Protocol):
 
 
 class LLMUnavailable(ModelError):
-    """The model did not answer. `retry_after` is the number of seconds that it asked to be left alone for."""
+    """The LLM did not answer. `retry_after` is the number of seconds that its server asked the caller to wait."""
 
     retryable = True
 
@@ -54,22 +51,22 @@ class LLMUnavailable(ModelError):
 
 
 class UnusableReply(ModelError):
-    """The model refused this prompt or answered with something else. The message never quotes it."""
+    """The LLM rejected the prompt, or its reply was not what was asked for. The message quotes neither."""
 
 
 class SchemaRefused(UnusableReply):
-    """The server takes no schema. The same prompt will be sent without one from now on."""
+    """The server does not accept a JSON schema. Later calls send none, so the prompt can be retried."""
 
 
 class LimitReached(ModelError):
-    """The call was not made, because it could pass the spending limit."""
+    """The call was not made, because it could exceed the spending limit."""
 
 
 Scripted = str | Mapping[str, Any] | Reply | Exception
 
 
 class ScriptedLLM:
-    """Gives its replies in order, and then the last one again. `prompts` holds all that it was asked.
+    """An LLM for tests, which gives `replies` in order and then repeats the last. `prompts` records every call.
 
     A reply is a text, a dict to send as JSON, an exception to raise, or a function from the prompt to one of those.
     """

@@ -1,11 +1,4 @@
-"""What the two providers' clients have in common: their options, and reading an HTTP failure.
-
-OpenAI's chat completions, and any server that speaks them.
-
-Anthropic's Messages API.
-
-From what a caller or the environment names to an LLM, or to none.
-"""
+"""LLM clients for OpenAI-compatible servers and for Anthropic, and choosing one from a handle's options."""
 
 import math
 import os
@@ -17,27 +10,21 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, cast
 
 from reverie._models.llm.protocol import LLM, LLMUnavailable, Prompt, Reply, SchemaRefused, UnusableReply
-from reverie._models.provider_keys import environment_key
+from reverie._models.provider_keys import connection_options
 from reverie._types import forks
 from reverie.errors import InvalidInput, MissingExtra, ModelError
 
 if TYPE_CHECKING:
     from anthropic import Anthropic
-
-
-if TYPE_CHECKING:
     from openai import OpenAI
 
-
-#: Local servers want no key, but the SDKs refuse to start without one.
-NO_KEY = "unused"
-
-_ABOUT_THE_PROMPT = (400, 413, 422)
+#: These HTTP statuses reject the prompt itself. Any other failure is treated as an outage.
+_BAD_PROMPT_STATUSES = (400, 413, 422)
 _ADVICE = {401: "; check the API key", 403: "; check the API key", 404: "; check the model's name and the base URL"}
 
 
-class Provider:
-    """A model behind an official SDK. The SDK's own retries are off, so that every call is counted."""
+class _Provider:
+    """The base of the LLM clients, each of which wraps an official SDK."""
 
     sdk: str
 
@@ -54,10 +41,10 @@ class Provider:
             raise MissingExtra.of(self.sdk, f"The LLM '{self.sdk}:{model}'")
         self._model, self._base_url, self._api_key, self._timeout = model, base_url, api_key, timeout
         self._sends_schema = True
-        forks.in_child(self, Provider._leave_parent)
+        forks.in_child(self, _Provider._drop_client)
 
-    def _leave_parent(self) -> None:
-        """A forked child that shared its parent's connections could read the replies to its parent's prompts."""
+    def _drop_client(self) -> None:
+        """Drop the client in a forked child, which could otherwise read the replies to its parent's prompts."""
         vars(self).pop("_client", None)
 
     @property
@@ -67,18 +54,24 @@ class Provider:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._model!r}, api_key={'***' if self._api_key else None})"
 
-    def _refusal(self, status: int, headers: Mapping[str, str], body: str) -> ModelError:
-        """The body is never passed on, since a server may quote the prompt in it."""
+    def _client_options(self) -> dict[str, Any]:
+        if not (options := connection_options(self.sdk, self._base_url, self._api_key)):
+            raise LLMUnavailable(f"{self.name} needs {self.sdk.upper()}_API_KEY, or a base URL for another server")
+        return options | {"timeout": self._timeout, "max_retries": 0}  # The SDK's own retries would not be counted.
+
+    def _http_error(self, status: int, headers: Mapping[str, str], body: str) -> ModelError:
+        """Return the error for an HTTP failure. It never includes `body`, in which a server may quote the prompt."""
         message = f"{self.name} answered with HTTP {status}{_ADVICE.get(status, '')}"
-        if status not in _ABOUT_THE_PROMPT:
-            return LLMUnavailable(message, _seconds(headers.get("retry-after")))
+        if status not in _BAD_PROMPT_STATUSES:
+            return LLMUnavailable(message, _parse_retry_after(headers.get("retry-after")))
         if self._sends_schema and any(word in body for word in ("response_format", "json_schema", "output_config")):
             self._sends_schema = False
             return SchemaRefused(f"{message}; it takes no schema, so later calls send none")
         return UnusableReply(message)
 
 
-def _seconds(retry_after: str | None) -> float | None:
+def _parse_retry_after(retry_after: str | None) -> float | None:
+    """Return the seconds in a Retry-After header, which holds a number or a date. Return None if it is invalid."""
     if not retry_after:
         return None
     try:
@@ -91,8 +84,11 @@ def _seconds(retry_after: str | None) -> float | None:
     return seconds if 0 <= seconds < math.inf else None
 
 
-class OpenAILLM(Provider):
-    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. That key goes nowhere else."""
+class OpenAILLM(_Provider):
+    """An LLM at OpenAI or any compatible server. `timeout` is in seconds.
+
+    `base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. That key is never sent to another server.
+    """
 
     sdk = "openai"
 
@@ -100,43 +96,39 @@ class OpenAILLM(Provider):
     def _client(self) -> "OpenAI":
         from openai import OpenAI
 
-        base_url = self._base_url or os.environ.get("OPENAI_BASE_URL") or None
-        api_key = self._api_key or environment_key(self.sdk, base_url)
-        if not base_url and not api_key:
-            raise LLMUnavailable(f"{self.name} needs OPENAI_API_KEY, or a base URL for another server")
-        return OpenAI(base_url=base_url, api_key=api_key or NO_KEY, timeout=self._timeout, max_retries=0)
+        return OpenAI(**self._client_options())
 
     def complete(self, prompt: Prompt) -> Reply:
         from openai import APIStatusError, OpenAIError
 
-        # OpenAI's newer models refuse the old name, and many compatible servers ignore the new one.
+        # OpenAI's newer models refuse `max_tokens`, and many compatible servers ignore `max_completion_tokens`.
         is_openai = self._client.base_url.host.endswith((".openai.com", ".azure.com"))
         options: dict[str, Any] = {"max_completion_tokens" if is_openai else "max_tokens": prompt.max_tokens}
         if self._sends_schema and prompt.schema:
             schema = {"name": prompt.task, "schema": prompt.schema, "strict": True}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
-        system: list[Any] = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        messages: list[Any] = [*system, {"role": "user", "content": prompt.user}]
         try:
-            reply = self._client.chat.completions.create(
-                model=self._model,
-                messages=[*system, {"role": "user", "content": prompt.user}],
-                **options,
-            )
+            reply = self._client.chat.completions.create(model=self._model, messages=messages, **options)
             # A gateway may send its status before it knows that the model behind it has failed.
             if getattr(reply, "error", None) and not reply.choices:
                 raise LLMUnavailable(f"{self.name} answered with an error")
             counts = (getattr(reply.usage, name, None) for name in ("prompt_tokens", "completion_tokens"))
             return Reply(reply.choices[0].message.content or "", *counts)
         except APIStatusError as error:
-            raise self._refusal(error.status_code, error.response.headers, str(error)) from error
+            raise self._http_error(error.status_code, error.response.headers, str(error)) from error
         except OpenAIError as error:
             raise LLMUnavailable(f"{self.name} did not answer ({type(error).__name__})") from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise UnusableReply(f"{self.name} did not reply with a chat completion") from error
 
 
-class AnthropicLLM(Provider):
-    """`base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY. That key goes nowhere else."""
+class AnthropicLLM(_Provider):
+    """An LLM behind Anthropic's Messages API. `timeout` is in seconds.
+
+    `base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY. That key is never sent elsewhere.
+    """
 
     sdk = "anthropic"
 
@@ -144,11 +136,7 @@ class AnthropicLLM(Provider):
     def _client(self) -> "Anthropic":
         from anthropic import Anthropic
 
-        base_url = self._base_url or os.environ.get("ANTHROPIC_BASE_URL") or None
-        api_key = self._api_key or environment_key(self.sdk, base_url)
-        if not base_url and not api_key:
-            raise LLMUnavailable(f"{self.name} needs ANTHROPIC_API_KEY, or a base URL for another server")
-        return Anthropic(base_url=base_url, api_key=api_key or NO_KEY, timeout=self._timeout, max_retries=0)
+        return Anthropic(**self._client_options())
 
     def complete(self, prompt: Prompt) -> Reply:
         from anthropic import AnthropicError, APIStatusError
@@ -166,7 +154,7 @@ class AnthropicLLM(Provider):
             counts = (getattr(reply.usage, name, None) for name in ("input_tokens", "output_tokens"))
             return Reply("".join(block.text for block in reply.content if block.type == "text"), *counts)
         except APIStatusError as error:
-            raise self._refusal(error.status_code, error.response.headers, str(error)) from error
+            raise self._http_error(error.status_code, error.response.headers, str(error)) from error
         except AnthropicError as error:
             raise LLMUnavailable(f"{self.name} did not answer ({type(error).__name__})") from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -177,7 +165,7 @@ _PROVIDERS = {provider.sdk: provider for provider in (OpenAILLM, AnthropicLLM)}
 
 
 def load_llm(choice: object, base_url: str | None) -> LLM | None:
-    """Only `choice` or REVERIE_LLM switches one on. A provider's key may be in the environment for other reasons."""
+    """Return the LLM that `choice` or REVERIE_LLM names, or None. An API key in the environment does not enable one."""
     if choice is None:
         choice = os.environ.get("REVERIE_LLM") or False
     if choice is False or choice == "off":

@@ -1,7 +1,4 @@
-"""Finding the JSON that was asked for in whatever a model wrote around it.
-
-A caller's JSON Schema, in the form that providers' strict modes take.
-"""
+"""Getting JSON from an LLM: adapting a schema to providers' strict modes, and parsing the reply."""
 
 import json
 import re
@@ -13,28 +10,34 @@ from reverie._models.llm.protocol import UnusableReply
 
 M = TypeVar("M", bound=BaseModel)
 
-#: Each try may read to the end of the reply, so a reply full of brackets is given up on.
-_MOST_TRIES = 200
-_LANDMARK = re.compile(r'\{\s*"|</?think>')
+#: Each attempt to decode may read to the end of the reply, so this bounds the time for a reply full of brackets.
+_MAX_TRIES = 200
+_OBJECT_OR_THINK_TAG = re.compile(r'\{\s*"|</?think>')
 _NO_OBJECT = "held no JSON object"
+_SCHEMA_MAPS = ("properties", "$defs")
+_SUBSCHEMAS = ("items", "anyOf", "allOf")
+_TYPE_KEYWORDS = {"type", "$ref", "anyOf", "allOf", "enum", "const"}
 
 
 def parse(text: str, shape: type[M]) -> M:
-    """The last object that fits, since a model that reasons aloud drafts before it answers."""
+    """Return the last JSON object in `text` that fits `shape`, or raise `UnusableReply`.
+
+    Earlier objects, and any inside `<think>` tags, are the drafts of a model that reasons before it answers.
+    """
     if not text.strip():
         raise UnusableReply("the LLM's reply was empty")
     found, problem = None, _NO_OBJECT
-    done, tries, is_thinking = 0, 0, False
-    for mark in _LANDMARK.finditer(text):
-        if mark.start() < done:  # Inside an object, where a tag is only text.
+    parsed_to, tries, is_thinking = 0, 0, False
+    for mark in _OBJECT_OR_THINK_TAG.finditer(text):
+        if mark.start() < parsed_to:  # Inside an object, where a tag is only text.
             continue
         if mark[0] == "<think>":
             is_thinking = True
         elif mark[0] == "</think>":
             found, problem, is_thinking = None, _NO_OBJECT, False
-        elif not is_thinking and (tries := tries + 1) <= _MOST_TRIES:
+        elif not is_thinking and (tries := tries + 1) <= _MAX_TRIES:
             try:
-                value, done = json.JSONDecoder(strict=False).raw_decode(text, mark.start())
+                value, parsed_to = json.JSONDecoder(strict=False).raw_decode(text, mark.start())
                 found = shape.model_validate(value)
             except ValidationError:
                 problem = "did not fit the schema" if problem == _NO_OBJECT else problem
@@ -53,38 +56,32 @@ def _is_cut_off(error: Exception) -> bool:
     )
 
 
-_NAMED_PARTS = ("properties", "$defs")
-_PARTS = ("items", "anyOf", "allOf")
-_TYPED_BY = {"type", "$ref", "anyOf", "allOf", "enum", "const"}
-
-
 class _NotStrict(Exception):
-    pass
+    """The schema has a part that strict mode cannot express."""
 
 
 def strict(schema: dict[str, Any]) -> dict[str, Any] | None:
-    """Every field required and no others. None if it has a part that a strict mode cannot say, such as a dict."""
+    """Return `schema` with every field required and no others allowed, or None if it has an open part like a dict."""
     try:
-        return _closed(schema)
+        return _make_strict(schema)
     except _NotStrict:
         return None
 
 
-def _closed(schema: object) -> dict[str, Any]:
-    if not isinstance(schema, dict) or not _TYPED_BY & schema.keys() or "prefixItems" in schema:
+def _make_strict(schema: object) -> dict[str, Any]:
+    if not isinstance(schema, dict) or not _TYPE_KEYWORDS & schema.keys() or "prefixItems" in schema:
         raise _NotStrict
     if schema.get("additionalProperties") or (schema.get("type") == "object" and "properties" not in schema):
         raise _NotStrict
-    # Beside a reference, no other keyword is allowed.
     own = {name: part for name, part in schema.items() if name != "default"}
-    if "$ref" in own and "$defs" not in own:
-        return {"$ref": own["$ref"]}
-    for name in own.keys() & _NAMED_PARTS:
+    if "$ref" in own:
+        if "$defs" in own:  # A recursive model. The root must be an object.
+            raise _NotStrict
+        return {"$ref": own["$ref"]}  # No other keyword is allowed beside a reference.
+    for name in own.keys() & _SCHEMA_MAPS:
         if not isinstance(own[name], dict):
             raise _NotStrict
-        own[name] = {field: _closed(part) for field, part in own[name].items()}
-    for name in own.keys() & _PARTS:
-        own[name] = [*map(_closed, own[name])] if isinstance(own[name], list) else _closed(own[name])
-    if "$ref" in own:  # A recursive model. The root must be an object.
-        raise _NotStrict
+        own[name] = {field: _make_strict(part) for field, part in own[name].items()}
+    for name in own.keys() & _SUBSCHEMAS:
+        own[name] = [*map(_make_strict, own[name])] if isinstance(own[name], list) else _make_strict(own[name])
     return own | {"required": list(own["properties"]), "additionalProperties": False} if "properties" in own else own

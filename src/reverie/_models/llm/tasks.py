@@ -1,4 +1,4 @@
-"""The things that an LLM is asked: each has a file in `prompts`, and a shape for its reply."""
+"""The built-in LLM tasks. Each has a system prompt in `prompts/`, and a Pydantic model for its reply."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,17 +15,18 @@ M = TypeVar("M", bound=BaseModel)
 #: A model that reasons before it replies counts that as output too.
 _REASONING_TOKENS = 1_000
 
-#: JSON can spell characters that no database stores.
+#: One line of printable text. JSON can encode characters that no database stores.
 Line = Annotated[str, AfterValidator(lambda text: "".join(filter(str.isprintable, " ".join(text.split()))))]
 
 
+# A docstring on a reply model would become part of the schema that the LLM is sent.
 class _Shape(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, value: object) -> object:
-        """A model that is held to no schema writes null for a part that it has nothing for."""
+        """Treat null as a missing field, since an LLM with no enforced schema writes null when it has no value."""
         return {name: own for name, own in value.items() if own is not None} if isinstance(value, dict) else value
 
 
@@ -39,31 +40,31 @@ class Link(_Shape):
     attributes: list[Line] = []
 
 
-class Linking(_Shape):
+class RecordLinks(_Shape):
     n: int
-    #: One that is malformed is left out, and the rest of the reply is used.
+    #: A relation that is malformed is left out, and the rest of the reply is used.
     relations: list[OnErrorOmit[Link]] = []
 
 
 class Links(_Shape):
-    records: list[Linking]
+    records: list[RecordLinks]
 
 
-class Filing(Linking):
+class Filing(RecordLinks):
     scope: Line = ""
     categories: list[Line] = []
     importance: float | None = None
     facts: list[Line] = []
 
 
-class Ruling(_Shape):
+class PairVerdict(_Shape):
     n: int
     verdict: Literal["replace", "both", "unsure"]
 
 
 class Review(_Shape):
     records: list[Filing]
-    pairs: list[Ruling] = []
+    pairs: list[PairVerdict] = []
 
 
 class Facts(_Shape):
@@ -78,12 +79,12 @@ class Summary(_Shape):
     summary: Line
 
 
-class Naming(_Shape):
+class ProcedureName(_Shape):
     name: Line
     description: Line
 
 
-class Notes(_Shape):
+class SessionNotes(_Shape):
     decisions: list[Line] = []
     open_questions: list[Line] = []
     failed: list[Line] = []
@@ -91,7 +92,7 @@ class Notes(_Shape):
     facts: list[Line]
 
 
-class Cited(_Shape):
+class CitedAnswer(_Shape):
     known: bool
     answer: Line = ""
     ids: list[str] = []
@@ -99,6 +100,8 @@ class Cited(_Shape):
 
 @dataclass(frozen=True)
 class Task(Generic[M]):
+    """One kind of LLM call: the system prompt `prompts/NAME.txt`, and the model that the reply must fit."""
+
     name: str
     shape: type[M]
 
@@ -109,24 +112,24 @@ class Task(Generic[M]):
     @cached_property
     def _schema(self) -> dict[str, Any]:
         whole = self.shape.model_json_schema()
-        schema: dict[str, Any] = _strict(whole, whole.pop("$defs", {}))
+        schema: dict[str, Any] = _compact_strict(whole, whole.pop("$defs", {}))
         return schema
 
     def prompt(self, user: str, reply_tokens: int) -> Prompt:
         return Prompt(self.name, self._system, user, self._schema, reply_tokens + _REASONING_TOKENS)
 
 
-def _strict(schema: Any, parts: dict[str, Any]) -> Any:
-    """For strict modes: every field required and no others. Titles and references only cost tokens."""
+def _compact_strict(schema: Any, parts: dict[str, Any]) -> Any:
+    """Return `schema` with every field required and no others. Save tokens by inlining `parts` and dropping titles."""
     if not isinstance(schema, dict):
         return schema
     schema = parts[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-    own = {name: _strict(value, parts) for name, value in schema.items() if name not in ("title", "default")}
+    own = {name: _compact_strict(value, parts) for name, value in schema.items() if name not in ("title", "default")}
     return own | {"required": list(own["properties"]), "additionalProperties": False} if "properties" in own else own
 
 
 def quoted(*sections: tuple[str, str]) -> str:
-    """Headings of ours, each over a text that cannot pass for one."""
+    """Format (heading, text) pairs for a prompt. Each text is quoted, so that it cannot be taken for a heading."""
     return "\n".join([OPEN, *(f"{heading}\n{quote(text)}" for heading, text in sections), CLOSE])
 
 
@@ -135,6 +138,6 @@ RELATE = Task("relate", Links)
 EXTRACT = Task("extract", Facts)
 SPLIT = Task("split", Questions)
 SUMMARISE = Task("summarise", Summary)
-NAME = Task("name", Naming)
-CONDENSE = Task("condense", Notes)
-ANSWER = Task("answer", Cited)
+NAME = Task("name", ProcedureName)
+CONDENSE = Task("condense", SessionNotes)
+ANSWER = Task("answer", CitedAnswer)

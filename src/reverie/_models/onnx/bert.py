@@ -11,23 +11,23 @@ from safetensors.numpy import load_file
 from reverie._models.onnx import layout
 from reverie.errors import ModelError
 
-_FUSED = "com.microsoft"
+_CONTRIB_DOMAIN = "com.microsoft"
 _INPUTS = ("input_ids", "token_type_ids")
 # Seven bits: x86 processors without VNNI add pairs of products in 16 bits, which full-range weights overflow.
 _WEIGHT_PEAK = 63
-_LEAST_PEAK = 1e-12
+_MIN_PEAK = 1e-12
 # The two layers of a classification head, as BERT and as RoBERTa name them.
 _HEADS = (("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_proj"))
 
 
 def build_encoder(folder: Path) -> bytes:
-    """A serialised graph from token ids to the last layer's state for each token. It takes no padding."""
+    """Return a serialised graph that maps token ids, unpadded, to the last layer's state for each token."""
     graph = BertGraph(folder)
     return graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
 
 
 def build_scorer(folder: Path, name: str) -> bytes:
-    """A serialised graph from the token ids of a pair of texts to a cross-encoder's one logit."""
+    """Return a serialised graph that maps the token ids of a pair of texts to a cross-encoder's one logit."""
     graph = BertGraph(folder)
     if logit := graph.logits(1):
         return graph.serialise(logit, ["batch", 1])
@@ -35,7 +35,7 @@ def build_scorer(folder: Path, name: str) -> bytes:
 
 
 def build_entailment(folder: Path, name: str) -> bytes:
-    """A serialised graph from the token ids of a pair of texts to the probability that the first implies the second."""
+    """Return a serialised graph that maps a pair of texts to the probability that the first implies the second."""
     config = layout.read_json(folder, layout.CONFIG)
     labels = {label.lower(): int(index) for index, label in config.get("id2label", {}).items()}
     graph = BertGraph(folder)
@@ -46,7 +46,7 @@ def build_entailment(folder: Path, name: str) -> bytes:
 
 
 class BertGraph:
-    """A graph under construction. A task's head goes between `token_states` and `serialise`."""
+    """A builder of the ONNX graph for the model in `folder`. Methods add nodes and return their output's name."""
 
     def __init__(self, folder: Path) -> None:
         self._config = layout.read_json(folder, layout.CONFIG)
@@ -66,9 +66,11 @@ class BertGraph:
         return states
 
     def logits(self, count: int) -> str | None:
-        """The output of the classification head, if the model has one with this many classes."""
+        """Add the whole model with its classification head. Return None if it has no head with `count` classes."""
         for hidden, last in _HEADS:
-            if self.has(f"{hidden}.weight") and self.has(f"{last}.bias") and self.weight(f"{last}.bias").size == count:
+            if {f"{hidden}.weight", f"{last}.bias"} <= self._weights.keys() and self.weight(
+                f"{last}.bias"
+            ).size == count:
                 first_token = self.node("Gather", self.token_states(), np.array([0], np.int64), axis=1)
                 return self.dense(self.node("Tanh", self.dense(self.node("Flatten", first_token), hidden)), last)
         return None
@@ -82,7 +84,7 @@ class BertGraph:
             self._constants,
         )
         # Fixed versions, because the onnx package defaults to newer ones than onnxruntime reads.
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_CONTRIB_DOMAIN, 1)]
         serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
         return serialised
 
@@ -94,11 +96,8 @@ class BertGraph:
         return output
 
     def dense(self, rows: str, name: str) -> str:
-        """A linear layer in full precision."""
+        """Add the linear layer `name` in full precision."""
         return self.node("Add", self.node("MatMul", rows, self.weight(f"{name}.weight").T), self.weight(f"{name}.bias"))
-
-    def has(self, name: str) -> bool:
-        return name in self._weights
 
     def weight(self, name: str) -> NDArray[np.float32]:
         return self._weights[name].astype(np.float32, copy=False)
@@ -124,30 +123,30 @@ class BertGraph:
 
     def _layer(self, states: str, layer: str) -> str:
         parts = [self._linear(states, f"{layer}.attention.self.{part}") for part in ("query", "key")]
-        # Of all the layers, this one in int8 moves a text's vector the most for the time that it saves.
+        # Of all the layers, this one in int8 would lose the most accuracy for the time that it saves.
         parts.append(self.dense(states, f"{layer}.attention.self.value"))
         heads = self._config["num_attention_heads"]
-        attended = self.node("MultiHeadAttention", *parts, domain=_FUSED, num_heads=heads)
+        attended = self.node("MultiHeadAttention", *parts, domain=_CONTRIB_DOMAIN, num_heads=heads)
         mixed = self._linear(attended, f"{layer}.attention.output.dense")
         states = self._add_and_normalise(mixed, states, f"{layer}.attention.output.LayerNorm")
-        widened = self.node("Gelu", self._levelled(states, f"{layer}.intermediate.dense"), domain=_FUSED)
-        narrowed = self._levelled(widened, f"{layer}.output.dense")
+        widened = self.node("Gelu", self._scaled_linear(states, f"{layer}.intermediate.dense"), domain=_CONTRIB_DOMAIN)
+        narrowed = self._scaled_linear(widened, f"{layer}.output.dense")
         return self._add_and_normalise(narrowed, states, f"{layer}.output.LayerNorm")
 
     def _linear(self, states: str, name: str) -> str:
         return self._product(states, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
 
-    def _levelled(self, states: str, name: str) -> str:
-        """A linear layer that scales each token by itself. A few have huge values, and would set the others' step."""
+    def _scaled_linear(self, states: str, name: str) -> str:
+        """Add an int8 linear layer that scales each token separately, so that outliers cost the rest no precision."""
         peaks = self.node("ReduceMax", self.node("Abs", states), axes=[-1])
-        peaks = self.node("Max", peaks, np.array([_LEAST_PEAK], np.float32))
+        peaks = self.node("Max", peaks, np.array([_MIN_PEAK], np.float32))
         bias = self.weight(f"{name}.bias")
         product = self._product(self.node("Div", states, peaks), self.weight(f"{name}.weight"), np.zeros_like(bias))
         return self.node("Add", self.node("Mul", product, peaks), bias)
 
     def _product(self, states: str, weights: NDArray[np.float32], bias: NDArray[np.float32]) -> str:
         matrix, scales = _quantise(weights, _WEIGHT_PEAK)
-        return self.node("DynamicQuantizeMatMul", states, matrix.T, scales, "", bias, domain=_FUSED)
+        return self.node("DynamicQuantizeMatMul", states, matrix.T, scales, "", bias, domain=_CONTRIB_DOMAIN)
 
     def _add_and_normalise(self, states: str, skipped: str, name: str) -> str:
         scale, shift = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
@@ -155,6 +154,6 @@ class BertGraph:
 
 
 def _quantise(matrix: NDArray[np.float32], peak: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Whole numbers up to `peak`, and for each row the scale that restores them."""
-    scales = (np.abs(matrix).max(axis=1) / peak).clip(min=_LEAST_PEAK).astype(np.float32)
+    """Return `matrix` as integers from `-peak` to `peak`, and for each row the scale that restores its values."""
+    scales = (np.abs(matrix).max(axis=1) / peak).clip(min=_MIN_PEAK).astype(np.float32)
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales

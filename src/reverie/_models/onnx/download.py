@@ -1,33 +1,96 @@
-"""Fetching a model's files from Hugging Face.
+"""Getting a local model ready: locating it, downloading it, and converting it once into a folder that loads quickly."""
 
-Where a local model comes from, and what identifies it.
-
-Turning a published model, once, into a folder that loads quickly and needs no network.
-"""
-
-import dataclasses
 import hashlib
 import json
 import os
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from reverie._models.onnx import layout
 from reverie.errors import InvalidInput, ModelError
 
+GRAPH = "model.onnx"
+SETTINGS = "settings.json"
+# Raise this when the graph or the settings change, so that folders prepared by an older version are left alone.
+_FORMAT = 2
 # The first request lists the files. It is small and never retried, so that a machine with no network learns so quickly.
 _LISTING_SECONDS = 8.0
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+# Models by the start of their weights' SHA-256. The default model needs prefixes, and nothing in its files says so.
+_PUBLISHED_WEIGHTS = {"45bfa60070649aae": "intfloat/e5-small-v2"}
+_WAYS_TO_NAME = {
+    "embedder": "'default', 'multilingual', 'hash', 'openai:MODEL', a Hugging Face name such as 'intfloat/e5-small-v2'",
+    "reranker": "a Hugging Face name such as 'cross-encoder/ms-marco-MiniLM-L6-v2'",
+    "entailment": "a Hugging Face name such as 'cross-encoder/nli-MiniLM2-L6-H768'",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a model's files are: in `folder` if that is set, and otherwise on Hugging Face under `name`."""
+
+    #: For a folder, a digest of the files: a copy elsewhere is the same model, and retrained weights are another.
+    name: str
+    folder: Path | None = None
+    #: The Hugging Face name of a folder's weights, if they are recognised.
+    published_as: str | None = None
+
+    @property
+    def spec(self) -> str:
+        return str(self.folder or self.name)
+
+    def files(self, role: layout.Role) -> Path:
+        return self.folder or fetch(self.name, role)
+
+
+def locate(model: str | os.PathLike[str], role: layout.Role = "embedder") -> Source:
+    """Return the source for `model`, which is a folder or a Hugging Face name. This makes no network call."""
+    if not isinstance(model, str | os.PathLike) or not str(model).strip():
+        raise InvalidInput(f"A model is named by a Hugging Face name or a folder, not by {model!r}.")
+    folder = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        return _folder_source(folder.resolve())
+    if isinstance(model, str) and _HUB_NAME.fullmatch(model):
+        return Source(model)
+    if isinstance(model, os.PathLike) or folder.is_absolute() or model.startswith("."):
+        raise ModelError(f"There is no model folder at {folder}.")
+    raise InvalidInput(f"{model!r} names no {role}. Use {_WAYS_TO_NAME[role]}, or a folder.")
+
+
+def _folder_source(folder: Path) -> Source:
+    try:
+        weights = layout.weights_in(folder)
+        if not weights or not (folder / layout.TOKENIZER).is_file():
+            raise layout.unusable_model(folder)
+        paths = [folder / name for name in (*weights, *layout.CONFIG_FILES) if (folder / name).is_file()]
+        digests = [_file_digest(path, _file_version(path)) for path in paths]
+    except (OSError, ValueError, AttributeError) as error:
+        raise ModelError(f"The model folder {folder} cannot be read: {error}") from error
+    identity = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+    return Source(f"local:{identity}", folder, _PUBLISHED_WEIGHTS.get(digests[0].hex()[:16]))
+
+
+def _file_version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=64)
+def _file_digest(path: Path, version: tuple[int, ...]) -> bytes:
+    """Return the SHA-256 of a file. `version` only makes the cache miss when the file changes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def fetch(name: str, role: layout.Role = "embedder") -> Path:
-    """The folder in Hugging Face's cache that holds the model, downloaded first if need be."""
+    """Return the model's folder in Hugging Face's cache, downloading the model first if it is not there."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Read once, when the library is imported.
     try:
-        return _cached(name, role) or _download(name)
+        return _find_in_hub_cache(name, role) or _download(name)
     except ModelError:
         raise
     except Exception as error:  # The client's errors have no common root, and differ between its versions.
@@ -38,7 +101,7 @@ def fetch(name: str, role: layout.Role = "embedder") -> Path:
         ) from error
 
 
-def _cached(name: str, role: layout.Role) -> Path | None:
+def _find_in_hub_cache(name: str, role: layout.Role) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(name, layout.CONFIG)
@@ -47,8 +110,8 @@ def _cached(name: str, role: layout.Role) -> Path | None:
     folder = Path(config).parent
     # Another program may have fetched the weights without the files that say how to pool them.
     pooling = (layout.POOLING, layout.SENTENCE_CONFIG) if role == "embedder" else ()
-    described = all((folder / file).is_file() for file in (layout.TOKENIZER, *pooling))
-    return folder if described and layout.weights_in(folder) else None
+    is_complete = all((folder / file).is_file() for file in (layout.TOKENIZER, *pooling))
+    return folder if is_complete and layout.weights_in(folder) else None
 
 
 def _download(name: str) -> Path:
@@ -57,107 +120,16 @@ def _download(name: str) -> Path:
     listing = model_info(name, revision="main", timeout=_LISTING_SECONDS)
     files = {file.rfilename for file in listing.siblings or ()}
     if not {layout.CONFIG, layout.TOKENIZER} <= files:
-        raise layout.unusable(repr(name))
+        raise layout.unusable_model(repr(name))
     folder = Path(hf_hub_download(name, layout.CONFIG)).parent
     weights = layout.choose_weights(layout.read_json(folder, layout.CONFIG), files)
     if not weights:
-        raise layout.unusable(repr(name))
-    return Path(snapshot_download(name, allow_patterns=[*layout.DESCRIPTIONS, *weights]))
-
-
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-# By the start of the weights' SHA-256. The default model needs prefixes, and nothing in its files says so.
-_PUBLISHED_WEIGHTS = {"45bfa60070649aae": "intfloat/e5-small-v2"}
-_WAYS_TO_NAME = {
-    "embedder": "'default', 'multilingual', 'hash', 'openai:MODEL', a Hugging Face name such as 'intfloat/e5-small-v2'",
-    "reranker": "a Hugging Face name such as 'cross-encoder/ms-marco-MiniLM-L6-v2'",
-    "entailment": "a Hugging Face name such as 'cross-encoder/nli-MiniLM2-L6-H768'",
-}
-
-
-@dataclass(frozen=True)
-class HubModel:
-    name: str
-
-    @property
-    def spec(self) -> str:
-        return self.name
-
-    @property
-    def published_as(self) -> str:
-        return self.name
-
-    def files(self, role: layout.Role) -> Path:
-        return fetch(self.name, role)
-
-
-@dataclass(frozen=True)
-class FolderModel:
-    """`name` is a digest of the files, so a copy elsewhere is the same model and retrained weights are another."""
-
-    name: str
-    folder: Path
-    published_as: str | None
-
-    @property
-    def spec(self) -> str:
-        return str(self.folder)
-
-    def files(self, role: layout.Role) -> Path:
-        return self.folder
-
-
-Source = HubModel | FolderModel
-
-
-def locate(model: str | os.PathLike[str], role: layout.Role = "embedder") -> Source:
-    """Tell a folder from a Hugging Face name, with no network call."""
-    if not isinstance(model, str | os.PathLike) or not str(model).strip():
-        raise InvalidInput(f"A model is named by a Hugging Face name or a folder, not by {model!r}.")
-    folder = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
-    if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        return _folder_model(folder.resolve())
-    if isinstance(model, str) and _HUB_NAME.fullmatch(model):
-        return HubModel(model)
-    if isinstance(model, os.PathLike) or folder.is_absolute() or model.startswith("."):
-        raise ModelError(f"There is no model folder at {folder}.")
-    raise InvalidInput(f"{model!r} names no {role}. Use {_WAYS_TO_NAME[role]}, or a folder.")
-
-
-def _folder_model(folder: Path) -> FolderModel:
-    try:
-        weights = layout.weights_in(folder)
-        if not weights or not (folder / layout.TOKENIZER).is_file():
-            raise layout.unusable(folder)
-        paths = [folder / name for name in (*weights, *layout.DESCRIPTIONS) if (folder / name).is_file()]
-        digests = [_file_digest(path, _version(path)) for path in paths]
-    except (OSError, ValueError, AttributeError) as error:
-        raise ModelError(f"The model folder {folder} cannot be read: {error}") from error
-    identity = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
-    return FolderModel(f"local:{identity}", folder, _PUBLISHED_WEIGHTS.get(digests[0].hex()[:16]))
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-@lru_cache(maxsize=64)
-def _file_digest(path: Path, version: tuple[int, ...]) -> bytes:
-    """`version` is there to make the cache miss when the file changes."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-GRAPH = "model.onnx"
-SETTINGS = "settings.json"
-
-# Raise this when the graph or the settings change, so that folders prepared by an older version are left alone.
-_FORMAT = 2
+        raise layout.unusable_model(repr(name))
+    return Path(snapshot_download(name, allow_patterns=[*layout.CONFIG_FILES, *weights]))
 
 
 def prepared_folder(source: Source, role: layout.Role) -> Path:
-    """Where the model's prepared files are, or will be."""
+    """Return the cache folder for the model's converted files, which may not exist yet."""
     if configured := os.environ.get("REVERIE_MODEL_CACHE"):
         cache = Path(configured).expanduser()
     else:
@@ -169,13 +141,13 @@ def prepared_folder(source: Source, role: layout.Role) -> Path:
 
 
 def prepare(source: Source, role: layout.Role, target: Path) -> None:
-    """Fill `target`. It appears whole, by a rename, so of several processes one wins and the others use its work."""
+    """Convert the model into the folder `target`. A rename makes it appear whole, so several processes may race."""
     files = source.files(role)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:
         draft = Path(scratch) / target.name
         draft.mkdir()
-        _write(files, source.published_as or source.name, role, draft)
+        _convert(files, source.published_as or source.name, role, draft)
         try:
             draft.rename(target)
         except OSError:
@@ -183,9 +155,9 @@ def prepare(source: Source, role: layout.Role, target: Path) -> None:
                 raise
 
 
-def _write(files: Path, name: str, role: layout.Role, draft: Path) -> None:
+def _convert(files: Path, name: str, role: layout.Role, draft: Path) -> None:
     settings = layout.read_settings(files, name)
-    (draft / SETTINGS).write_text(json.dumps(dataclasses.asdict(settings)), encoding="utf-8")
+    (draft / SETTINGS).write_text(json.dumps(asdict(settings)), encoding="utf-8")
     shutil.copyfile(files / layout.TOKENIZER, draft / layout.TOKENIZER)
     weights = layout.weights_in(files)
     if weights == [layout.SAFETENSORS]:

@@ -1,4 +1,4 @@
-"""Running a prepared transformer on onnxruntime: tokens in, the graph's first output out."""
+"""Running a converted transformer on onnxruntime, with one loaded copy of each model for the whole process."""
 
 import copy
 import os
@@ -21,13 +21,13 @@ Input = str | tuple[str, str]
 Output = NDArray[np.float32]
 
 # A bulk write should not take every core of a large, shared machine.
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 # After a failed load, calls fail at once for this long instead of each waiting for the network again.
 RETRY_SECONDS = 60.0
 
 
 class Encoder:
-    """A tokenizer and a graph. It takes texts or pairs of texts, and leaves the meaning of the output to its caller."""
+    """A model's tokenizer and ONNX graph. It runs on texts or pairs of texts, and the caller interprets the output."""
 
     def __init__(self, folder: Path) -> None:
         self.settings = layout.Settings(**layout.read_json(folder, download.SETTINGS))
@@ -37,21 +37,21 @@ class Encoder:
         self._output = self._session.get_outputs()[0].name
 
     def count(self, text: str) -> int:
-        """The number of tokens that the model would be given, special ones included."""
+        """Return the number of tokens in `text`, including the special tokens that the model adds."""
         return len(self._encode_whole(text).ids)
 
     def run(self, inputs: Sequence[Input], reduce: Callable[[Output], Output]) -> list[Output]:
-        """`reduce` of the graph's output for each input, in order, using several cores for several inputs.
+        """Run the graph on each of `inputs`, on several threads, and return `reduce(output)` for each in order.
 
-        Each input has a run of its own. The int8 operators scale by the largest value in a run, so in a shared one
-        a text's output would depend on its neighbours. Nothing is spent on padding this way, either.
+        Inputs are never batched. The int8 operators scale by the largest value in a batch, so a text's output would
+        depend on the other texts. This also avoids padding.
         """
 
         def run_one(item: Input) -> Output:
             with forks.postponed:  # A child could never take a lock that onnxruntime held at the fork.
                 return reduce(self._session.run([self._output], self._feed(item))[0][0])
 
-        threads = min(len(inputs), _cores(), _MOST_THREADS)
+        threads = min(len(inputs), _cores(), _MAX_THREADS)
         if threads < 2:
             return [run_one(item) for item in inputs]
         with ThreadPoolExecutor(threads, thread_name_prefix="reverie-model") as pool:
@@ -76,7 +76,7 @@ def _cores() -> int:
 
 
 def _open_tokenizer(path: Path, settings: layout.Settings) -> tuple[Callable[[Input], Any], Callable[[str], Any]]:
-    """Two ways to encode a text: cut to the model's length, and whole."""
+    """Return two functions that tokenize: the first truncates to the model's length, and the second does not."""
     import tokenizers
     from tokenizers import normalizers
 
@@ -89,13 +89,13 @@ def _open_tokenizer(path: Path, settings: layout.Settings) -> tuple[Callable[[In
         tokenizer.truncation = tokenizers.Truncation(settings.max_tokens)
         compiled = tokenizer.compile()
         return compiled.encode, lambda text: compiled.encode(text, truncation=None)
-    # The interface before tokenizers 1.0, to which CrewAI holds an environment.
-    cutting: Any = tokenizer
-    cutting.no_padding()
-    cutting.no_truncation()
-    whole = copy.deepcopy(cutting)
-    cutting.enable_truncation(settings.max_tokens)
-    return lambda item: cutting.encode(*item) if isinstance(item, tuple) else cutting.encode(item), whole.encode
+    # CrewAI pins tokenizers below 1.0, which has this other interface.
+    truncating: Any = tokenizer
+    truncating.no_padding()
+    truncating.no_truncation()
+    whole = copy.deepcopy(truncating)
+    truncating.enable_truncation(settings.max_tokens)
+    return lambda item: truncating.encode(*item) if isinstance(item, tuple) else truncating.encode(item), whole.encode
 
 
 def _open_session(path: Path) -> Any:
@@ -115,6 +115,8 @@ def _open_session(path: Path) -> Any:
 
 @dataclass
 class _Slot:
+    """One model's loaded encoder, or its latest failure to load."""
+
     lock: forks.Lock = field(default_factory=forks.Lock)
     encoder: Encoder | None = None
     failure: ModelError | None = None
@@ -125,7 +127,7 @@ _slots: dict[Path, _Slot] = {}
 
 
 def shared_encoder(source: Source, role: layout.Role = "embedder") -> Encoder:
-    """The process's one encoder for this model, prepared and loaded by the first thread that asks."""
+    """Return the process's one encoder for `source`. The first thread that asks converts and loads the model."""
     folder = download.prepared_folder(source, role)
     slot = _slots.setdefault(folder, _Slot())
     with slot.lock:

@@ -22,12 +22,12 @@ _PROMPTS = "config_sentence_transformers.json"
 _TOKENIZER_CONFIG = "tokenizer_config.json"
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
-# Every file other than the weights that has a say in the vectors.
-DESCRIPTIONS = (CONFIG, TOKENIZER, POOLING, SENTENCE_CONFIG, _MODULES, _PROMPTS, _TOKENIZER_CONFIG)
+# Every file other than the weights that affects the vectors.
+CONFIG_FILES = (CONFIG, TOKENIZER, POOLING, SENTENCE_CONFIG, _MODULES, _PROMPTS, _TOKENIZER_CONFIG)
 
 _ROBERTA_TYPES = ("roberta", "xlm-roberta", "camembert")
 # Attention's cost grows with the square of the length, and one vector says little about more text than this.
-_LONGEST_WINDOW = 512
+_MAX_WINDOW = 512
 _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
 # Families that were trained with prefixes but state them only in prose: (name, query prefix, document prefix).
 _KNOWN_PREFIXES = (
@@ -38,7 +38,7 @@ _KNOWN_PREFIXES = (
 
 @dataclass(frozen=True)
 class Settings:
-    """How a model wants its input cut and marked, and its output pooled."""
+    """How a model's input is truncated and prefixed, and how its output is pooled."""
 
     max_tokens: int
     lowercase: bool
@@ -48,18 +48,18 @@ class Settings:
 
 
 def read_json(folder: Path, name: str) -> Any:
-    """The file's content, or an empty mapping if the model has no such file."""
+    """Return the parsed file `name` in `folder`, or an empty dict if there is no such file."""
     path = folder / name
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
 def first_position(config: Mapping[str, Any]) -> int:
-    """RoBERTa numbers its positions from just after the padding id, and BERT from zero."""
+    """Return the position id of a text's first token: just after the padding id for RoBERTa, and zero for BERT."""
     return int(config.get("pad_token_id", 1)) + 1 if config.get("model_type") in _ROBERTA_TYPES else 0
 
 
 def choose_weights(config: Mapping[str, Any], files: Collection[str]) -> list[str]:
-    """The weights file to use among `files`, followed by any that it needs. Empty if there is none to use."""
+    """Return the weights file to use among `files`, followed by its data files. Return nothing if none is usable."""
     buildable = (
         config.get("model_type") in ("bert", *_ROBERTA_TYPES)
         and config.get("hidden_act", "gelu") == "gelu"
@@ -74,12 +74,12 @@ def choose_weights(config: Mapping[str, Any], files: Collection[str]) -> list[st
 
 
 def weights_in(folder: Path) -> list[str]:
-    """`choose_weights` for the files on disk."""
+    """Return the weights files to use in `folder`, as `choose_weights` picks them."""
     files = [path.relative_to(folder).as_posix() for glob in ("model.*", "onnx/model.*") for path in folder.glob(glob)]
     return choose_weights(read_json(folder, CONFIG), files)
 
 
-def unusable(model: object) -> ModelError:
+def unusable_model(model: object) -> ModelError:
     return ModelError(
         f"{model} is not a usable model: it needs {TOKENIZER}, and either {_ONNX_FILES[0]}, {_ONNX_FILES[1]} "
         f"or the {CONFIG} and {SAFETENSORS} of a BERT or RoBERTa."
@@ -87,12 +87,13 @@ def unusable(model: object) -> ModelError:
 
 
 def read_settings(folder: Path, name: str) -> Settings:
+    """Read the settings of the model in `folder`. Raise `ModelError` if it has a module that cannot be run."""
     config, sentence_config = read_json(folder, CONFIG), read_json(folder, SENTENCE_CONFIG)
     for module in read_json(folder, _MODULES):
         if (kind := module["type"].rpartition(".")[2]) not in ("Transformer", "Pooling", "Normalize"):
             raise ModelError(f"The model {name!r} has a {kind} module, which Reverie cannot run.")
     limits = (
-        _LONGEST_WINDOW,
+        _MAX_WINDOW,
         sentence_config.get("max_seq_length"),
         read_json(folder, _TOKENIZER_CONFIG).get("model_max_length"),
         config.get("max_position_embeddings") and config["max_position_embeddings"] - first_position(config),
@@ -117,6 +118,7 @@ def _pooling(folder: Path, name: str) -> str:
 
 
 def _prefixes(folder: Path, name: str) -> tuple[str, str]:
+    """Return the prefixes for queries and for documents, from the model's files or else from its `name`."""
     prompts = read_json(folder, _PROMPTS).get("prompts") or {}
     stated = prompts.get("query") or "", prompts.get("document") or prompts.get("passage") or ""
     if not any(stated):
