@@ -73,7 +73,7 @@ def z_scores(scores: np.ndarray) -> np.ndarray:
 
 
 def recalls(embedder: Embedder, store: dict) -> Iterator[list[float]]:
-    """For each question that has evidence, its recall by BM25, by vectors and by each fusion of the two."""
+    """Yield, for each question that has evidence, its recall by BM25, by vectors and by each fusion of the two."""
     items = store["items"]
     k = 5 if items[0]["kind"] == "passage" else 10
     texts = [text_of(item) for item in items]

@@ -22,7 +22,7 @@ _TIE = 1e-6
 
 
 def kept(path: Path, work: Path, cache: Path) -> tuple[float, int]:
-    """The share that is kept with all the set's items in one dataset, and how many vectors that has."""
+    """Put all the set's items in one dataset. Return the share of the exact top ten found, and the vector count."""
     embedder = CachedEmbedder(load_embedder("default"), cache)
     stores = list(read_set(path))
     notes = [{**item.note, "kind": "message"} for store in stores for item in store.items]

@@ -29,7 +29,7 @@ from reverie._types.records import Match, Record
 from reverie._types.validation import Condition
 from reverie.errors import ModelError
 
-#: Candidates taken by each search of a dataset, and read in all. A record that states a fact nearly always ranks first.
+#: Candidates from each search of a dataset, and in total. A record that states a fact nearly always ranks first.
 _PER_DATASET, _MAX_READ = 30, 200
 #: Recognising a rewording takes a call to the embedder, so only this many of the best candidates are tried.
 _MAX_COMPARED = 8
@@ -87,7 +87,7 @@ def _find_fact(
         if query:
             runtime.embedding.confirm(tx, embedder)
         readable = access.recallable(tx, caller)
-        searches = [Search(tx, place, replace(selection, withheld=hidden)) for place in readable]
+        searches = [Search(tx, dataset, replace(selection, withheld=hidden)) for dataset in readable]
         candidates = _similar_records(searches, selection, expect, query)
         ids = [record.id for record in recalled if _likeness(expect, record, None)]
         candidates += _with_ids(tx, readable, selection, ids)
@@ -108,7 +108,7 @@ def _likeness(expect: str, record: Record, closeness: Closeness | None) -> Liken
 
 
 def _with_ids(tx: Transaction, among: list[DatasetRow], selection: Selection, ids: list[str]) -> Iterator[Stored]:
-    return filter(None, (records.with_id(tx, place, selection, id) for id in ids for place in among))
+    return filter(None, (records.with_id(tx, dataset, selection, id) for id in ids for dataset in among))
 
 
 def _closeness_function(runtime: Runtime, embedder: Embedder, query: QueryVectors) -> Closeness:
@@ -136,7 +136,7 @@ def _similar_records(
     pool = collector.pool()
     scores = np.nan_to_num(pool.closeness) + (pool.counts(words) > 0).sum(axis=1) / max(len(words), 1)
     best = [(searches[pool.datasets[i]], pool.seqs[i]) for i in np.argsort(-scores, kind="stable")[:_MAX_READ]]
-    return [stored for at, seq in best for stored in records.with_seqs(at.tx, at.dataset, at.selection, [seq])]
+    return [stored for one, seq in best for stored in records.with_seqs(one.tx, one.dataset, one.selection, [seq])]
 
 
 def _progress(diagnosis: Diagnosis) -> tuple[int, int]:
@@ -159,22 +159,24 @@ def _never_written(nearest: Record | None) -> Diagnosis:
 
 def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stored) -> Iterator[Diagnosis]:
     """Yield the reasons why the recall could not search `stored`. Only the first is sure to apply."""
-    asked, record, place = request.recall, stored.record, stored.dataset
+    asked, record, dataset = request.recall, stored.record, stored.dataset
 
     def lost(stage: Stage, explanation: str, advice: str) -> Diagnosis:
         return Diagnosis(stage, f"{_quoted(record)} {explanation}.", advice, record)
 
     def passes(**conditions: Any) -> bool:
-        return bool(records.with_seqs(tx, place, Selection.browsing(caller, **conditions), [stored.seq]))
+        return bool(records.with_seqs(tx, dataset, Selection.browsing(caller, **conditions), [stored.seq]))
 
     searched = (access.find(tx, caller, name, "read") for name in asked.datasets or [None])
-    if place.is_session:
-        if place.lapsed(tx.now):
-            yield lost("expired", f"was in the session {place.name!r}, which has expired", "Remember it in a dataset.")
-        if place.name != asked.session:
-            yield lost("other_session", f"is in the session {place.name!r}", f"Recall with session={place.name!r}.")
-    elif place.id not in {one.id for one in searched if one}:
-        name = place.name if place.owner == caller.user else f"{place.owner}/{place.name}"
+    if dataset.is_session:
+        if dataset.lapsed(tx.now):
+            yield lost(
+                "expired", f"was in the session {dataset.name!r}, which has expired", "Remember it in a dataset."
+            )
+        if dataset.name != asked.session:
+            yield lost("other_session", f"is in the session {dataset.name!r}", f"Recall with session={dataset.name!r}.")
+    elif dataset.id not in {one.id for one in searched if one}:
+        name = dataset.name if dataset.owner == caller.user else f"{dataset.owner}/{dataset.name}"
         yield lost("other_dataset", f"is in the dataset {name!r}, which was not searched", f"Add {name!r} to datasets.")
     if not within(record.scope, scope := caller.scope_for(asked.scope)):
         advice = f"Recall with scope={record.scope!r}, or with no scope."
@@ -188,7 +190,7 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
             explanation = f"holds {held}, so as_of={asked.as_of.isoformat()} leaves it out"
             yield lost("filtered", explanation, "Give an as_of in that time.")
     elif record.status == "superseded" and not passes(status="current", **{n: getattr(selection, n) for n in _FILTERS}):
-        later = records.with_seqs(tx, place, Selection.of(caller), links.follow(tx, place, [stored.seq], "later"))
+        later = records.with_seqs(tx, dataset, Selection.of(caller), links.follow(tx, dataset, [stored.seq], "later"))
         newest = max(later, key=lambda version: version.seq).record if later else None
         by = f" by {_quoted(newest)} ({newest.id})" if newest else ""
         yield lost("superseded", f"held {held}, and was superseded{by}", restore)
@@ -205,7 +207,7 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
 
 
 def _diagnose_rank(request: Diagnose, ranking: Found, record: Record) -> Diagnosis:
-    """Diagnose a record that the recall did search, from its rank and from what happened after the recall."""
+    """Diagnose a record that passed the recall's filters, from its rank and from what happened after the recall."""
     found = replace(ranking, matches=ranking[: request.recall.limit])
     rank = next((rank for rank, match in enumerate(ranking, 1) if match.id == record.id), None)
     if rank is None:

@@ -33,14 +33,15 @@ def get(runtime: Runtime, caller: Caller, request: Get) -> Record:
     with runtime.store.read() as tx:
         if request.id and request.model_fields_set == {"id"}:
             return access.locate(tx, caller, request.id).record
-        place = _dataset_or_session(tx, caller, request.dataset, request.session)
+        dataset = _dataset_or_session(tx, caller, request.dataset, request.session)
         if request.id:
-            if place and (stored := records.with_id(tx, place, Selection.browsing(caller, request.scope), request.id)):
-                return stored.record
-            raise access.no_record(request.id)
+            stored = dataset and records.with_id(tx, dataset, Selection.browsing(caller, request.scope), request.id)
+            if not stored:
+                raise access.no_record(request.id)
+            return stored.record
         selection = Selection.of(caller, request.scope, key=request.key, status="current")
-        seqs = Search(tx, place, selection).everything().tolist() if place else []
-        found = records.with_seqs(tx, place, selection, seqs) if place else []
+        seqs = Search(tx, dataset, selection).everything().tolist() if dataset else []
+        found = records.with_seqs(tx, dataset, selection, seqs) if dataset else []
 
     # If values under one key dispute each other, the one with the highest authority wins.
     found.sort(key=precedence, reverse=True)
@@ -57,16 +58,16 @@ def list_records(runtime: Runtime, caller: Caller, request: List) -> Page:
     """Return one page of the records that pass the filters, oldest first."""
     selection = Selection.filtered(caller, request, key=request.key, status=request.status, stated=True)
     with runtime.store.read() as tx:
-        if (place := _dataset_or_session(tx, caller, request.dataset, request.session)) is None:
+        if (dataset := _dataset_or_session(tx, caller, request.dataset, request.session)) is None:
             return Page([], None)
-        if place.lapsed(tx.now):  # An expired session's records have all expired, though their rows do not say so.
+        if dataset.lapsed(tx.now):  # An expired session's records have all expired, though their rows do not say so.
             selection = Selection.filtered(caller, request, key=request.key)
         if request.key:  # Paging would read the whole dataset, whereas this uses the index of keys.
-            seqs = [seq for seq in Search(tx, place, selection).everything().tolist() if seq > request.after]
-            page = sorted(records.with_seqs(tx, place, selection, seqs[:_PAGE_SIZE]), key=lambda stored: stored.seq)
+            seqs = [seq for seq in Search(tx, dataset, selection).everything().tolist() if seq > request.after]
+            page = sorted(records.with_seqs(tx, dataset, selection, seqs[:_PAGE_SIZE]), key=lambda stored: stored.seq)
         else:
-            page = records.page(tx, place, selection, request.after, _PAGE_SIZE)
-    listed = [one.record for one in page if not place.lapsed(tx.now) or request.status in ("all", one.record.status)]
+            page = records.page(tx, dataset, selection, request.after, _PAGE_SIZE)
+    listed = [one.record for one in page if not dataset.lapsed(tx.now) or request.status in ("all", one.record.status)]
     return Page(listed, page[-1].seq if len(page) == _PAGE_SIZE else None)
 
 
@@ -135,7 +136,7 @@ def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
         if caller.confined:
             access.require(tx, caller, None, "read")  # A view that has lost its dataset must fail, not look empty.
         among = access.readable(tx, caller)
-        places = _datasets_in_scope(tx, caller, among)
+        in_scope = _datasets_in_scope(tx, caller, among)
         statuses: Counter[str] = Counter()
         kinds: Counter[str] = Counter()
         unembedded = 0
@@ -146,8 +147,8 @@ def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
             unembedded += 0 if embedded else count
         calls, tokens = jobs.total_spending(tx) if caller.owns_store else (None, None)
         return Stats(
-            datasets=sum(not place.is_session for place in places),
-            sessions=sum(place.is_session and not place.lapsed(tx.now) for place in places),
+            datasets=sum(not dataset.is_session for dataset in in_scope),
+            sessions=sum(dataset.is_session and not dataset.lapsed(tx.now) for dataset in in_scope),
             records=statuses.total(),
             current=statuses["current"],
             superseded=statuses["superseded"],

@@ -47,6 +47,10 @@ class Hit:
     corrected_by: set[str] = field(default_factory=set)
 
 
+#: A hit and its reasons: what each signal adds to its score.
+_ScoredHit = tuple[Hit, dict[str, float]]
+
+
 def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: int) -> dict[int, Hit]:
     """Load enough candidates from the start of `order` to make `count` matches. Return them by index in `pool`."""
 
@@ -71,7 +75,7 @@ def hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
 
 
 class _LinkedRecords:
-    """Some ranked records, the selected records that they are linked to, and the links."""
+    """The sources, successors and disputes of the `ranked` records, loaded through the search's selection."""
 
     def __init__(self, search: Search, ranked: Sequence[Stored]) -> None:
         self._search = search
@@ -85,21 +89,21 @@ class _LinkedRecords:
 
     def _load_links(self, seqs: set[int]) -> set[int]:
         """Load the links of the records `seqs` and the records at their other ends. Return the seqs to load next."""
-        search, onward, ends = self._search, set(), set()
+        search, to_load, ends = self._search, set(), set()
         self._expanded |= seqs
         for source, relation, target in links.touching(search.tx, search.dataset, seqs):
             self.targets[source, relation].add(target)
             self.sources[target, relation].add(source)
             if relation not in links.HISTORY:
                 ends |= {source, target}
-                onward |= {source, target} if relation == "derives" else set()
+                to_load |= {source, target} if relation == "derives" else set()
             elif target in seqs:
                 ends.add(source)
         if unknown := ends - self._expanded - self.selected.keys():
             found = records.with_seqs(search.tx, search.dataset, search.selection, unknown)
             self.selected |= {stored.seq: stored for stored in found}
-            onward |= {stored.seq for stored in found if stored.record.derived}
-        return onward - self._expanded
+            to_load |= {stored.seq for stored in found if stored.record.derived}
+        return to_load - self._expanded
 
     def _selected_among(self, seqs: Iterable[int]) -> list[Stored]:
         return [self.selected[seq] for seq in sorted(seqs, reverse=True) if seq in self.selected]
@@ -111,28 +115,30 @@ class _LinkedRecords:
 
     def _outdated_facts(self, text: Stored) -> list[Stored]:
         """Return the facts extracted from `text` that were superseded by the time asked about, and not restated."""
-        search, parts = self._search, self.sources[text.seq, "derives"]
-        if parts <= self.selected.keys():
+        search, seqs = self._search, self.sources[text.seq, "derives"]
+        if seqs <= self.selected.keys():
             return []
         # The recall's filters must not hide that a text which passes them is partly outdated.
         everything, as_of = Selection(search.selection.reader, "/", today=True), search.selection.as_of
-        ended, holding = [], set()
-        for part in sorted(records.with_seqs(search.tx, search.dataset, everything, parts), key=lambda part: part.seq):
-            record = part.record
+        ended, still_true = [], set()
+        for fact in sorted(records.with_seqs(search.tx, search.dataset, everything, seqs), key=lambda fact: fact.seq):
+            record = fact.record
             if record.kind not in CONSOLIDATED or (as_of and record.at > as_of):
                 continue
             if record.status == "superseded" and not (as_of and record.until and record.until > as_of):
-                ended.append(part)
+                ended.append(fact)
             else:
-                holding.add(record.text)
-        return [part for part in ended if part.record.text not in holding and not self._superseded_outside_filter(part)]
+                still_true.add(record.text)
+        return [
+            fact for fact in ended if fact.record.text not in still_true and not self._is_superseded_elsewhere(fact)
+        ]
 
-    def _superseded_outside_filter(self, part: Stored) -> bool:
-        """Return whether `part` was superseded only by records with another value for `where`, such as another site."""
+    def _is_superseded_elsewhere(self, fact: Stored) -> bool:
+        """Return whether `fact` was superseded only by records with another value for `where`, such as another site."""
         tx, dataset, selection = self._search.tx, self._search.dataset, self._search.selection
         if not selection.where:
             return False
-        later = links.follow(tx, dataset, [part.seq], "later", links.HISTORY)
+        later = links.follow(tx, dataset, [fact.seq], "later", links.HISTORY)
         stated = {text for seq, own in links.sources_of(tx, dataset, later).items() for text in own or [seq]}
         visible, names = Selection(selection.reader, "/"), {condition.path[0] for condition in selection.where}
         successors = records.with_seqs(tx, dataset, visible, stated)
@@ -143,19 +149,19 @@ class _LinkedRecords:
     def hit(self, stored: Stored, *, with_conflicts: bool = True) -> Hit | None:
         if (shown := self._record_to_show(stored)) is None:
             return None
-        if not self._expanded:  # Nothing among the ranked can have links.
+        if not self._expanded:  # None of the ranked records is of a kind that has links.
             return Hit(stored, shown)
         disputed = self._selected_among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
         rivals = [self.hit(rival, with_conflicts=False) for rival in disputed] if with_conflicts else []
         outdated = self._outdated_facts(shown)
         successors = self._selected_among(
-            seq for part in outdated for relation in links.HISTORY for seq in self.sources[part.seq, relation]
+            seq for fact in outdated for relation in links.HISTORY for seq in self.sources[fact.seq, relation]
         )
         return Hit(
             stored,
             shown,
             [rival for rival in rivals if rival and rival.shown.seq != shown.seq],
-            list(dict.fromkeys(part.record.text for part in outdated)),
+            list(dict.fromkeys(fact.record.text for fact in outdated)),
             {found.record.id for found in map(self._record_to_show, successors) if found},
         )
 
@@ -173,19 +179,12 @@ def surplus_copies(ranked: Iterable[Hit]) -> set[Hit]:
     return surplus
 
 
-def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit: int) -> list[Match]:
-    """Return up to `limit` matches for `ranked`, which pairs each hit with its reasons, best first.
+def matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> list[Match]:
+    """Return up to `limit` matches for the `ranked` hits, best first.
 
-    A hit's corrections are placed just before it, and the records that conflict with it next to it.
+    A record that corrects a hit is placed just before it. Conflicting records are placed together, by authority.
     """
-    entries: dict[str, tuple[Hit, dict[str, float]]] = {}
-    surplus = surplus_copies(hit for hit, _ in ranked)
-    for hit, reasons in sorted(ranked, key=lambda entry: entry[0] in surplus) if surplus else ranked:
-        best, own = entries.setdefault(hit.shown.record.id, (hit, reasons))
-        # A text's best fact becomes its excerpt, unless the question's words are elsewhere in the text.
-        is_excerpt = hit.matched is not hit.shown and ("keywords" in reasons or "keywords" not in own)
-        if is_excerpt and best.matched is best.shown:
-            entries[hit.shown.record.id] = hit, own
+    entries = _best_per_record(ranked)
     found: dict[str, Match] = {}
     for hit, reasons in entries.values():
         if len(found) >= limit:
@@ -201,6 +200,19 @@ def matches(question: str, ranked: Sequence[tuple[Hit, dict[str, float]]], limit
                 rivals = [*known.rivals, *([hit] if side in hit.rivals else [])]
                 found[id] = _match(question, side, own | {"conflict": adjustment} if adjustment else own, rivals)
     return list(found.values())[:limit]
+
+
+def _best_per_record(ranked: Sequence[_ScoredHit]) -> dict[str, _ScoredHit]:
+    """Keep one hit for each record shown, by the record's id and best first. Surplus copies go last."""
+    entries: dict[str, _ScoredHit] = {}
+    surplus = surplus_copies(hit for hit, _ in ranked)
+    for hit, reasons in sorted(ranked, key=lambda entry: entry[0] in surplus) if surplus else ranked:
+        best, own = entries.setdefault(hit.shown.record.id, (hit, reasons))
+        # A text's best fact becomes its excerpt, unless the question's words are elsewhere in the text.
+        is_excerpt = hit.matched is not hit.shown and ("keywords" in reasons or "keywords" not in own)
+        if is_excerpt and best.matched is best.shown:
+            entries[hit.shown.record.id] = hit, own
+    return entries
 
 
 def _match(question: str, hit: Hit, reasons: dict[str, float], rivals: Sequence[Hit]) -> Match:

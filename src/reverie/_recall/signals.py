@@ -297,8 +297,8 @@ class ScoredPool:
     def choose_seeds(self, count: int) -> dict[int, float]:
         """Return the candidates to hop from, among the `count` best, each with a weight that is 1 for the top score."""
         # A chat turn is continued by its neighbours, and not by the names in it.
-        usable = self.is_related & ~self.comparison.pool.is_message
-        best = [index for index in _highest(self.totals, count) if usable[index]]
+        is_message = self.comparison.pool.is_message
+        best = [index for index in _highest(self.totals, count) if not is_message[index] and self.is_related[index]]
         return {index: float(np.exp((self.totals[index] - self.totals.max()) / 2)) for index in best}
 
 
