@@ -61,7 +61,7 @@ def test_copies_that_race_on_two_servers_are_made_once_and_get_one_reply(store, 
 @pytest.mark.parametrize("committed", [False, True])
 def test_a_server_that_is_killed_at_the_commit_leaves_all_or_nothing(store_url, committed):
     # The first is called inside the transaction and the second just after it.
-    module, name = ("wire.codec", "encode_result") if committed else ("store.attempts", "add")
+    module, name = ("_protocol.wire.codec", "encode_result") if committed else ("_store.idempotency", "add")
     prelude = f"""
 import os, reverie.{module} as module
 real = module.{name}

@@ -69,6 +69,7 @@ def error_response(
 
 
 def with_idempotency_key(key: str, request: base.Request[Any]) -> base.Once:
+    """Wrap `request` so that a repeat with the same `key` returns the first result and writes nothing."""
     try:
         return base.Once.of(key=key, request=request)
     except InvalidInput as error:

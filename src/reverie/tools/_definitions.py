@@ -31,7 +31,7 @@ _OUTCOME_NOTES: dict[Outcome, str] = {
 }
 _FOR_A_PERSON = "Not settled: one side is a person's, so both stay, in conflict, until a person decides. Tell the user."
 _RETIRED = "Retired, not erased: it is no longer recalled, and stays as history until a person restores or erases it."
-#: What a record's id, date and origin cost. A recall fetches no more records than fit its budget at this price.
+#: The tokens in a record's id, date and origin. It bounds how many records can fit in a reply, and so are fetched.
 _MIN_RECORD_TOKENS = 40
 _GAP_CHARACTERS = 30
 _FAILURE_CHARACTERS = 150
@@ -138,9 +138,8 @@ def resolve(
     """
     if (drop is None) == (also_keep is None):
         raise InvalidInput("give either drop or also_keep")
-    kept, dropped = (
-        [context.get_current(id).id for id in ids if id is not None] for ids in ((keep, also_keep), (drop,))
-    )
+    kept = [context.get_current(id).id for id in (keep, also_keep) if id is not None]
+    dropped = [] if drop is None else [context.get_current(drop).id]
     if context.send(AgentResolve(resolve=Resolve.of(keep=kept, drop=dropped), protect=context.settings.protect)):
         return r.Resolved(kept=kept, superseded=dropped)
     return r.Resolved(kept=kept + dropped, superseded=[], note=_FOR_A_PERSON)
@@ -173,9 +172,8 @@ def record_episode(
     try:
         learned = context.send(Learn())
     except ReverieError as error:  # A model would repeat a failed call, and the episode would count twice.
-        return r.Recorded(
-            id=saved.id, note=f"Stored, but learning failed: {r.shorten(str(error), _FAILURE_CHARACTERS)}"
-        )
+        reason = r.shorten(str(error), _FAILURE_CHARACTERS)
+        return r.Recorded(id=saved.id, note=f"Stored, but learning failed: {reason}")
     return r.Recorded(id=saved.id, note=f"Stored. Procedures learned or updated: {learned}.")
 
 
@@ -189,7 +187,7 @@ def find_procedures(
     found = context.send(FindProcedures.of(goal=goal, limit=limit, scope=scope))
 
     def build(count: int, characters: int) -> r.Suggested:
-        # Steps are of little use in part, so only the best procedure is ever shortened.
+        # A partial list of steps is of little use, so a procedure is shortened only if it is the only one shown.
         texts = [r.shorten(str(one), characters if count == 1 else len(str(one))) for one in found[:count]]
         cut = count < len(found) or (count == 1 and len(str(found[0])) > characters)
         return r.Suggested(

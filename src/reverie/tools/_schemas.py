@@ -89,6 +89,7 @@ def normalise_arguments(value: Any, schema: Schema) -> Any:
 
 
 def _is_placeholder(value: object, schema: Schema) -> bool:
+    """Return whether a model that sent `value` meant to leave the argument out."""
     if not isinstance(value, str):
         return value is None
     if "type" not in schema:  # Such as a step's result, which may really have been "None".

@@ -21,16 +21,6 @@ Result = dict[str, Any]
 Arguments = Mapping[str, Any] | str | None
 
 _BY_NAME = {definition.name: definition for definition in DEFINITIONS}
-_TOOL_ATTRIBUTES = (
-    "name",
-    "title",
-    "description",
-    "input_schema",
-    "output_schema",
-    "read_only",
-    "destructive",
-    "idempotent",
-)
 
 
 class Tool(Protocol[R_co]):
@@ -69,11 +59,8 @@ class ToolReply:
         """Return the reply that reports `error` in at most `max_tokens`."""
 
         def build(_: int, characters: int) -> Result:
-            return {
-                "error": error.code,
-                "message": results.shorten(str(error), characters),
-                "retryable": error.retryable,
-            }
+            message = results.shorten(str(error), characters)
+            return {"error": error.code, "message": message, "retryable": error.retryable}
 
         return cls(results.fit_to_budget(build, 0, max_tokens), is_error=True)
 
@@ -184,9 +171,8 @@ def _add_metadata(function: Callable[..., Any], definition: Definition) -> Calla
     function.__doc__ = definition.description
     function.__annotations__ = {name: one.annotation for name, one in signature.parameters.items()}
     function.__annotations__["return"] = signature.return_annotation
-    vars(function).update(
-        {name: copy.deepcopy(getattr(definition, name)) for name in _TOOL_ATTRIBUTES}, __signature__=signature
-    )
+    attributes = {name: copy.deepcopy(getattr(definition, name)) for name in Tool.__annotations__}
+    vars(function).update(attributes, __signature__=signature)
     return function
 
 

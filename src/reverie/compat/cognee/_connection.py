@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
+from uuid import NAMESPACE_URL, UUID, uuid5
 
 from reverie import InvalidInput, Memory, MissingExtra
 from reverie._client.signatures import check_call
@@ -49,6 +50,9 @@ class Client:
     def dataset(self, name: str) -> str:
         """Return the dataset to write to for `name`. The default one is always the user's own, never a shared one."""
         return f"{self.user}/{name}" if name == DEFAULT_DATASET else name
+
+    def dataset_id(self, name: str) -> UUID:
+        return uuid5(NAMESPACE_URL, f"reverie:dataset:{name if '/' in name else f'{self.user}/{name}'}")
 
 
 class _Connection:

@@ -37,7 +37,7 @@ class datasets:  # In lower case, as in cognee.
     @threaded
     def list_datasets(user: object = OMITTED) -> list[Dataset]:
         """List the datasets that `user` owns or that are shared with them."""
-        return default_datasets(get_client(user))
+        return find_datasets(get_client(user))
 
     @staticmethod
     @threaded
@@ -45,10 +45,6 @@ class datasets:  # In lower case, as in cognee.
         """List the texts and files that were added to a dataset, oldest first."""
         client = get_client(user)
         return [data for dataset in find_datasets(client, [dataset_id]) for data, _ in data_items(client, dataset)]
-
-
-def dataset_uuid(client: Client, name: str) -> UUID:
-    return uuid5(NAMESPACE_URL, f"reverie:dataset:{name if '/' in name else f'{client.user}/{name}'}")
 
 
 def file_uuid(source: str) -> UUID:
@@ -60,18 +56,14 @@ def _readable_datasets(client: Client) -> list[Dataset]:
         found.name if found.owner == client.user else f"{found.owner}/{found.name}": found.created_at
         for found in client.memory.datasets()
     }
-    return [Dataset(dataset_uuid(client, name), name, created_at) for name, created_at in names.items()]
+    return [Dataset(client.dataset_id(name), name, created_at) for name, created_at in names.items()]
 
 
-def default_datasets(client: Client) -> list[Dataset]:
-    """Return the datasets of a call that names none. For admin, who can read everyone's, these are only their own."""
-    return [dataset for dataset in _readable_datasets(client) if client.user != ADMIN or "/" not in dataset.name]
-
-
-def find_datasets(client: Client, wanted: object, *, to_change: bool = False) -> list[Dataset]:
-    """Return the datasets with the `wanted` names or ids, or the default ones. Missing datasets are left out."""
+def find_datasets(client: Client, wanted: object = OMITTED, *, to_change: bool = False) -> list[Dataset]:
+    """Return the datasets with the `wanted` names or ids, by default all the user's. Missing ones are left out."""
     if wanted is OMITTED:
-        return default_datasets(client)
+        # Admin can read everyone's datasets, but a script's default user must not search them by accident.
+        return [dataset for dataset in _readable_datasets(client) if client.user != ADMIN or "/" not in dataset.name]
     if wanted is None:
         raise InvalidInput("datasets is None; name at least one, or leave the option out to cover them all")
     references = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]

@@ -109,7 +109,7 @@ class _Query:
         return replace(found, matches=_without_repeats(found))
 
     def entries(self, found: Found) -> list[Entry]:
-        """Return an entry for each match or, if an answer is wanted and an LLM is set, session notes and the answer."""
+        """Return the LLM's answer, after any matching session notes. If no answer is made, return every match."""
         wants_answer = self.type in _COMPLETIONS and not self.only_context
         if not (found and wants_answer and (self.response_model or self.client.has_llm)):
             return [_to_entry(match) for match in found]

@@ -19,14 +19,7 @@ from reverie.compat.cognee._connection import (
     refuse_unsupported,
     threaded,
 )
-from reverie.compat.cognee._datasets import (
-    Dataset,
-    data_items,
-    dataset_uuid,
-    default_datasets,
-    file_uuid,
-    find_datasets,
-)
+from reverie.compat.cognee._datasets import Dataset, data_items, file_uuid, find_datasets
 
 _URL = re.compile(r"(?:https?|s3)://\S+")
 _METADATA: dict[str, bool] = {WRITE_MARK: True}
@@ -138,12 +131,10 @@ def _store(memory: Memory, parts: list[Any], place: dict[str, Any], *, wait: boo
 
 
 def _store_texts(memory: Memory, texts: list[str], place: dict[str, Any], *, wait: bool) -> list[str]:
-    """Store `texts` and return their ids.
-
-    Unique metadata stops repeats from being merged: scripts correct a text by adding the new and forgetting the old.
-    """
+    """Store `texts` and return their ids."""
     if place.get("session") is not None:
         return [saved.id for saved in memory.remember_many(texts, kind="message", metadata=_METADATA, **place)]
+    # Scripts correct a text by adding the new one and forgetting the old, so unique metadata keeps each id apart.
     notes = [{"text": text, "metadata": {WRITE_MARK: uuid4().hex}} for text in texts]
     return [saved.id for saved in memory.remember_many(notes, wait=wait, **place)]
 
@@ -183,9 +174,9 @@ def cognify(datasets: object = OMITTED, user: object = OMITTED, **unsupported: o
     """Finish pending LLM jobs, write summaries and extend the graph, in `datasets` or in all of the user's own."""
     refuse_unsupported("cognify", unsupported)
     client = get_client(user)
-    found = [
-        one for one in find_datasets(client, datasets, to_change=True) if datasets is not OMITTED or "/" not in one.name
-    ]
+    found = find_datasets(client, datasets, to_change=True)
+    if datasets is OMITTED:
+        found = [dataset for dataset in found if "/" not in dataset.name]
     return {id: run for one in found for id, run in _improve_dataset(client, one.name, None, graph=True).items()}
 
 
@@ -195,7 +186,7 @@ def _improve_dataset(client: Client, name: str, sessions: Sequence[str] | None, 
     memory.improve(sessions=sessions, promote="all")
     if graph and client.has_llm:
         memory.graph.build(wait=True)
-    id = dataset_uuid(client, name)
+    id = client.dataset_id(name)
     return {id: RunInfo(id, name)}
 
 
@@ -241,7 +232,7 @@ def _item_selectors(client: Client, id: str, datasets: list[Dataset] | None) -> 
             continue
     files = [
         {"source": record.source, "dataset": dataset.name}
-        for dataset in (default_datasets(client) if datasets is None else datasets)
+        for dataset in (find_datasets(client) if datasets is None else datasets)
         for data, record in data_items(client, dataset)
         if str(data.id) == id
     ]

@@ -72,6 +72,7 @@ def note_of(op: PutOp, fields: Sequence[str] | None) -> tuple[str, dict[str, Any
 
 
 def store_fields(record: Record) -> dict[str, Any]:
+    """Return the store's own data in `record`, which is empty if LangGraph did not write it."""
     found = record.metadata.get(STORE_FIELD)
     return found if isinstance(found, dict) else {}
 

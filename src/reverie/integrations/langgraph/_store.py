@@ -150,6 +150,7 @@ class ReverieStore(BaseStore):
         return Item(**{name: getattr(item, name) for name in Item.__slots__})
 
     def _put(self, op: PutOp) -> None:
+        """Store an item, retrying if another writer races for its key. Refuse a value that would be redacted."""
         if (kinds := redact_json(op.value)[1]) and self._memory().policy().redact:
             raise Refused(
                 f"the item {op.key!r} holds credentials ({', '.join(kinds)}), which this dataset would redact, so it "

@@ -11,7 +11,7 @@ export class Failure extends Error {
 
 export const key = {
   get: () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY),
-  /** An API key lasts only as long as its tab. A link's key dies with `reverie ui`, so other tabs may share it. */
+  /** Save the key for this tab only. A sign-in link's key expires when `reverie ui` exits, so tabs may share it. */
   set(value, { shared = false } = {}) {
     key.clear();
     (shared ? localStorage : sessionStorage).setItem(KEY, value);
@@ -55,7 +55,7 @@ export async function call(route, request = {}) {
   }
 }
 
-/** The record with this id, or null if it was forgotten or is hidden. */
+/** Return the record with this id, or null if it was forgotten or is hidden. */
 export async function recordOrNull(id) {
   try {
     return await call("get", { id });

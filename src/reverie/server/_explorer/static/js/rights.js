@@ -10,13 +10,13 @@ export function learnRights(identity, datasets) {
   [reader, known] = [identity, datasets];
 }
 
-/** `where` is a record, or by default the dataset that is open. */
+/** Return whether the user has `right` on `where`: a record, or by default the open dataset. */
 export function may(right, where = { dataset: here().dataset }) {
   const full = where.dataset?.includes("/") ? where.dataset : `${where.owner ?? reader.user}/${where.dataset}`;
   const found = known.find(({ owner, name }) => `${owner}/${name}` === full);
   return found ? found.rights.includes(right) : !reader.read_only;
 }
 
-/** The controls, or for one who may not write, a line that says so. */
+/** Return `controls` if the user may write, and otherwise a note that says that they may not. */
 export const ifWriter = (controls, where) =>
   may("write", where) ? controls : h("p.quiet", "Someone who may write to this dataset can settle this.");

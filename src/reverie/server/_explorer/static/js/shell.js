@@ -38,7 +38,7 @@ export class Shell {
     fill(root, h("div.shell", skip, side, this.#main));
   }
 
-  /** What the API calls a dataset, for this user. */
+  /** Return the name by which this user refers to a dataset in the API. */
   nameOf(name, owner) {
     return owner === this.user ? name : `${owner}/${name}`;
   }
@@ -67,7 +67,7 @@ export class Shell {
     fill(this.#nav, links);
   }
 
-  /** Within a view the focus stays on the control that had it. A new view starts from its top. */
+  /** Show `page`. Within a view the focus stays on the same control, and a new view starts at its top. */
   present(page) {
     const focused = document.activeElement;
     const shown = [this.#place.view, this.#place.id].join();
@@ -94,7 +94,7 @@ export class Shell {
   }
 
   async #recount(dataset) {
-    // The inbox itself reports a failure in full.
+    // The inbox view shows the error, so this count does not.
     const count = await unsettled(dataset).then(
       ({ count }) => count,
       () => "?",

@@ -15,7 +15,7 @@ function measured(text, font) {
 
 const nameOf = ({ name }) => clip(name, 24);
 
-/** The strongest relation is named, and the link's tooltip has them all. */
+/** Return a link's label: its strongest relation. The tooltip lists them all. */
 function labelOf({ relations }) {
   const stated = relations.filter((relation) => relation.stated);
   return stated.length

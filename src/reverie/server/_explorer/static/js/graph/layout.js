@@ -5,10 +5,10 @@ const ROW = 36;
 const MARGIN = 24;
 /** The room between two columns for the bend of a link, before its label. */
 export const BEND = 44;
-/** How many more rows than half a side may take, so that relations can read from left to right. */
+/** One side may exceed half of the rows by this many, so that relations can read from left to right. */
 const IMBALANCE = 2;
 
-/** One link for each pair of entities, with all the relations between them. */
+/** Return one link for each pair of entities, with all the relations between them. */
 function linksOf(relations, nodes) {
   const links = new Map();
   for (const relation of relations) {
@@ -21,7 +21,7 @@ function linksOf(relations, nodes) {
   return [...links.values()];
 }
 
-/** Breadth first, so each entity hangs from its nearest way to the centre. The other links cross the tree. */
+/** Build the tree breadth first, so each entity is on a shortest path from the centre. Other links cross it. */
 function grow(root, links) {
   const reached = [root];
   for (const parent of reached) {

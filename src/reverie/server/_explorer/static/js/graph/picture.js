@@ -1,4 +1,4 @@
-// A subgraph that can be zoomed, and walked with a pointer or the arrow keys.
+// A subgraph that can be zoomed, and navigated with a pointer or the arrow keys.
 
 import { h, svg } from "../dom.js";
 import { iconButton } from "../parts/icons.js";
@@ -8,13 +8,13 @@ import { layOut } from "./layout.js";
 
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const ZOOM = { step: 1.25, least: 0.3, most: 2.5 };
-/** A picture is shrunk to fit only while its names can be read. After that it scrolls. */
+/** The smallest scale at which names are readable. A picture that needs less scrolls instead. */
 const LEGIBLE = 0.8;
 const ONE_SIDED_BELOW = 640;
-/** Set when an entity is chosen in the picture, so that the next picture takes the focus over. */
+/** Set when an entity is chosen in the picture, so that the next picture gets the focus. */
 let wasWalked = false;
 
-/** The nearest node in a direction, where being off to the side counts double. */
+/** Return the nearest node in a direction. Sideways distance counts double. */
 function toward([dx, dy], from, nodes) {
   const along = (node) => (node.x - from.x) * dx + (node.y - from.y) * dy;
   const cost = (node) => along(node) + 2 * Math.abs((node.x - from.x) * dy + (node.y - from.y) * dx);

@@ -1,4 +1,4 @@
-// Two facts that may not both be true, with the means to choose.
+// Two facts that may not both be true, with controls to choose between them.
 
 import { call } from "../api.js";
 import { h } from "../dom.js";

@@ -18,7 +18,7 @@ export const select = (name, value, options) =>
     Object.entries(options).map(([own, label]) => h("option", { value: own, selected: own === (value ?? "") }, label)),
   );
 
-/** A form whose fields are the address's parameters. `reset` are those that a change makes stale. */
+/** Return a form that edits the URL's parameters. A change clears the parameters named in `reset`. */
 export function filters(reset, ...content) {
   const apply = (event) => {
     event.preventDefault();
@@ -51,14 +51,14 @@ export function action(selector, act, ...content) {
     }
     form.ariaBusy = false;
   }
-  // Enter in a field presses a form's first button. A disabled one keeps it from taking a decision.
+  // Enter in a field presses a form's first button. A disabled first button stops that from making a choice.
   const isChoice = h("div", content).querySelectorAll("button[value]").length > 1;
   const form = h(`form${selector}`, { onsubmit }, isChoice && h("button", { disabled: true, hidden: true }), content);
   form.append(problem);
   return form;
 }
 
-/** Ask before something that cannot be undone. The focus starts on the way out. */
+/** Ask the user to confirm an action that cannot be undone. The focus starts on the cancel button. */
 export function confirmed(title, verb, ...content) {
   const answer = (value) => ({ type: "button", onclick: () => dialog.close(value) });
   const buttons = [h("button", answer(""), "Keep it"), h("button.primary.danger", answer("yes"), verb)];

@@ -33,7 +33,7 @@ export const meta = (...parts) =>
 export const bar = (share, tone) =>
   svg(`svg.bar.${tone}`, { "aria-hidden": "true" }, svg("rect", { width: `${share * 100}%`, height: "100%", rx: 3 }));
 
-/** Names and values, without those that have no value. */
+/** Return a list of names and values, leaving out the empty values. */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
   return h(
@@ -42,17 +42,17 @@ export function facts(values) {
   );
 }
 
-/** These reorder what is around them, so that an action to approve could be made to read as another. */
+/** Bidirectional control characters. They reorder text, and could disguise an action that awaits approval. */
 const OVERRIDES = /[\u202a-\u202e\u2066-\u2069]/g;
 
-/** Any JSON value, on one line if it is short. */
+/** Show a JSON value, on one line if it is short. */
 export function json(value) {
   const text = JSON.stringify(value, null, 2).replace(OVERRIDES, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
   const line = text.replace(/\n */g, " ");
   return whole("pre", line.length < 90 ? line : text);
 }
 
-/** A text that may run to millions of characters, whose rest is laid out only on request. */
+/** Show the start of `text`, which may have millions of characters, and the rest only on request. */
 export function whole(selector, text) {
   const element = h(selector, clip(text, LONGEST_VALUE));
   const more = h("button", { type: "button", onclick: () => (element.textContent = text) }, "Show all");

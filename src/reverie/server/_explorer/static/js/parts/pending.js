@@ -1,4 +1,4 @@
-// What a run waits for, with the means to settle it: an approval, a question, or a step of unknown outcome.
+// What a run waits for, with controls to settle it: an approval, a question, or a step of unknown outcome.
 
 import { call, parse } from "../api.js";
 import { h } from "../dom.js";
@@ -9,7 +9,7 @@ import { badge, facts, json, meta } from "./layout.js";
 import { quoted } from "./records.js";
 import { warn } from "./states.js";
 
-/** What was typed, as JSON if it is that and else as text. */
+/** Parse `text` as JSON, or return it unchanged if it is not JSON. */
 function typed(text) {
   try {
     return parse(text);
@@ -105,7 +105,7 @@ export function pendingCard(pending) {
       await call("runs/reply", { id: run, dataset, name, number, ...reply });
     } catch (failure) {
       if (failure.code !== "conflict" || reply.outcome !== "approved" || !(await stillWaits(pending))) throw failure;
-      // The card is out of date. Drawn again, it has the current evidence and the number that goes with it.
+      // The card is out of date. Redrawing it fetches the current evidence and its number.
       warn(failure.message);
       refresh();
       return null;

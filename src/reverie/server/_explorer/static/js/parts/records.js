@@ -8,7 +8,7 @@ import { badge, list, meta } from "./layout.js";
 import { later } from "./states.js";
 
 const PREVIEW = 500;
-/** Each costs a request, and a procedure may have thousands. */
+/** Each record costs a request, and a procedure may have thousands of sources. */
 const FETCHED_AT_ONCE = 10;
 
 export const recordLink = (record, text = record.text) =>
@@ -33,7 +33,7 @@ export const briefly = (record) =>
     ? [recordLink(record), recordMeta(record)]
     : h("p.quiet", "A record that was forgotten, or is hidden from you.");
 
-/** The records with these ids, a few at a time. */
+/** Show the records with these ids, a few at a time. */
 export function quoted(ids) {
   const rest = ids.slice(FETCHED_AT_ONCE);
   const onclick = () => more.replaceWith(quoted(rest));

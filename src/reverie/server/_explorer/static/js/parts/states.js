@@ -1,4 +1,4 @@
-// What is shown when there is nothing, not yet, or a failure.
+// Empty, loading and error states.
 
 import { fill, h } from "../dom.js";
 import { sentence } from "../format.js";
@@ -28,14 +28,14 @@ export function failed(failure) {
   );
 }
 
-/** A part of a page that arrives after the rest. */
+/** Return a placeholder that is replaced when `content` has loaded. */
 export function later(content, note = "Loading…") {
   const slot = h("div.stack", { "aria-busy": "true" }, h("p.waiting", { role: "status" }, note));
   content.catch(failed).then((ready) => (fill(slot, ready).ariaBusy = false));
   return slot;
 }
 
-/** A warning from the server, such as a search that had to do without its model. It stays until it is dismissed. */
+/** Show a warning, such as that a search ran without its model, until it is dismissed. */
 export function warn(message) {
   const shown = document.getElementById("warnings");
   if ([...shown.querySelectorAll("p")].some((line) => line.textContent === sentence(message))) return;

@@ -7,7 +7,7 @@ import { action, field, input } from "../parts/forms.js";
 import { badge, panel } from "../parts/layout.js";
 import { to } from "../place.js";
 
-/** The library's advice names calls, where a reader of this page has controls. */
+/** The library's advice names Python calls, so it is reworded for this page's controls. */
 const RESTORE = "If it is still true, open it and restore it. To see what held then, set As of.";
 const ADVICE = {
   superseded: RESTORE,

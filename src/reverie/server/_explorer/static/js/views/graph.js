@@ -1,4 +1,4 @@
-// The entities around one, as a picture and in words.
+// The graph view: an entity and its neighbours, as a picture and as text.
 
 import { call } from "../api.js";
 import { h } from "../dom.js";

@@ -1,4 +1,4 @@
-// All that waits for a person in one dataset, and the runs that wait on the reader in any other.
+// The inbox: what needs a person's decision in this dataset, and the runs that wait for this user in any other.
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
@@ -13,7 +13,7 @@ import { to } from "../place.js";
 import { ifWriter } from "../rights.js";
 
 const MOST_COUNTED = 100;
-/** Of each sort. A card may cost requests of its own. */
+/** The most cards shown of each kind, since each card may make its own requests. */
 const MOST_SHOWN = 10;
 
 export async function unsettled(dataset) {
@@ -64,7 +64,7 @@ function others(dataset, { datasets }) {
   const links = names.slice(0, MOST_SHOWN).map((name) => h("a.chip", { href: to("inbox", { dataset: name }) }, name));
   async function count() {
     for (const [at, link] of links.entries()) {
-      // That inbox itself reports a failure in full.
+      // That dataset's inbox shows the error.
       const { count } = await unsettled(names[at]).catch(() => ({ count: "?" }));
       link.append(` (${count})`);
     }

@@ -1,4 +1,4 @@
-// What has been learned from episodes, and how each procedure has fared.
+// What has been learned from episodes, with each procedure's successes and failures.
 
 import { call } from "../api.js";
 import { h } from "../dom.js";

@@ -1,4 +1,4 @@
-// A record's text, with the means to correct, restore and forget it.
+// A record's text, with controls to correct, restore and forget it.
 
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";

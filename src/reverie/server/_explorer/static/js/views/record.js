@@ -1,4 +1,4 @@
-// One record: what it says, where it came from, what came of it, and its versions.
+// One record: its text, its sources, what was derived from it, and its versions.
 
 import { call } from "../api.js";
 import { h } from "../dom.js";

@@ -12,7 +12,7 @@ import { changed, go, to } from "../place.js";
 const PAGE = 25;
 const KINDS = ["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"];
 const STATUSES = { "": "Current", superseded: "Superseded", expired: "Expired", all: "All" };
-/** In a tree of more scopes, only the way to the chosen one is unfolded. */
+/** In a tree with more scopes than this, only the path to the selected scope is expanded. */
 const UNFOLDED_SCOPES = 40;
 
 export async function records(place, { datasets }) {

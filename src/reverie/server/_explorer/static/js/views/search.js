@@ -1,4 +1,4 @@
-// Asking what an agent would recall, and why.
+// The search view: what an agent would recall, and why.
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
@@ -12,13 +12,13 @@ import { diagnosis } from "./diagnosis.js";
 const LENSES = { "": "Default", relevance: "Relevance only", planner: "Planner", executor: "Executor" };
 const DEPTHS = { "": "Auto", fast: "Fast", deep: "Deep" };
 const LIMITS = { 3: "3", "": "10", 25: "25", 100: "100" };
-/** The words for a confidence of at least so much. */
+/** The label for each confidence threshold. */
 const VERDICTS = [
   [0.7, "good", "The results very likely bear on the question."],
   [0.35, "warn", "The results may not hold what was asked for."],
   [0, "bad", "This is probably not known."],
 ];
-/** Less would be shown as 0.00. */
+/** A smaller part of a score would be shown as 0.00. */
 const SMALLEST_REASON = 0.005;
 
 export function search(place) {
