@@ -71,7 +71,7 @@ def find(
 def require(
     tx: Transaction, caller: Caller, name: str | None, right: Right, *, any_owner: bool = False
 ) -> DatasetRow | None:
-    """Return what `find` does, but raise `NotFound` for a missing dataset, unless it is the handle's own default."""
+    """Return what `find_dataset` does, but raise `NotFound` if it is missing and not the handle's own default."""
     found, name = find(tx, caller, name, right, any_owner=any_owner), caller.dataset_for(name)
     if found is None and not (name == caller.dataset and _may_create(tx, caller, name)):
         raise unknown(tx, caller, name)
@@ -93,7 +93,7 @@ def for_writing(tx: Transaction, caller: Caller, name: str | None) -> tuple[str,
 
 
 def lock_for_writing(tx: Transaction, caller: Caller, owner: str, name: str) -> DatasetRow:
-    """Lock the dataset that `for_writing` chose. A missing one is created only for its owner or the admin."""
+    """Lock the dataset that `write_target` chose. A missing one is created only for its owner or the admin."""
     if controls(caller, owner):
         return tx.lock_or_create(owner, name)
     if (found := tx.find_dataset(owner, name)) and (locked := tx.lock(found)):
@@ -246,7 +246,7 @@ def _may_create(tx: Transaction, caller: Caller, name: str) -> bool:
     owner, _, short = name.rpartition("/")
     if owner:
         return controls(caller, owner)
-    return short == DEFAULT_DATASET or not principals.ever_shared(tx, caller.user, short)
+    return short == DEFAULT_DATASET or not principals.was_shared(tx, caller.user, short)
 
 
 def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Test:

@@ -52,6 +52,7 @@ Vector = NDArray[np.float32]
 Seqs = NDArray[np.int64]
 #: A condition for a WHERE clause.
 Test = ColumnElement[bool]
+Setting = Literal["embedder", "erasure_due", "llm_limit"]
 
 ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
@@ -59,7 +60,6 @@ _LOCK_DATASET = select(datasets).where(datasets.c.id == bindparam("id")).with_fo
 _SAVE_DATASET = datasets.update().where(datasets.c.id == bindparam("dataset"))
 _NOT_SAVED = ("id", "owner", "name", "is_session", "created_at", "vector_epoch")
 _SAVED = [column.name for column in datasets.c if column.name not in _NOT_SAVED]
-Setting = Literal["embedder", "erasure_due", "llm_limit"]
 
 
 def micros(moment: datetime) -> int:
@@ -112,7 +112,7 @@ class Dialect(ABC):
         """Return the condition that `column` is in the list bound to `parameter`, which may be of any length."""
 
     @abstractmethod
-    def holds_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
         """Return the condition that the JSON list in `column` contains any of `wanted`."""
 
     @abstractmethod
@@ -213,26 +213,26 @@ class _Compiled:
         self._sql = state.statement
         self._constants: list[object] = []
         self._variables: list[tuple[int, str, _Conversion | None]] = []
-        for place, name in enumerate(state.positiontup or ()):
+        for index, name in enumerate(state.positiontup or ()):
             convert = binds[name].type.bind_processor(dialect) if name in binds else state.processors.get(name)
             if name in example:
-                self._variables.append((place, name, convert))
+                self._variables.append((index, name, convert))
                 self._constants.append(None)
             else:
                 self._constants.append(convert(state.parameters[name]) if convert else state.parameters[name])
         readers = (column.type.result_processor(dialect, None) for column in query.selected_columns)
-        self._converted = [(place, convert) for place, convert in enumerate(readers) if convert]
+        self._converted = [(index, convert) for index, convert in enumerate(readers) if convert]
 
     def rows(self, driver: sqlite3.Connection, parameters: Mapping[str, object]) -> Sequence[Sequence[Any]]:
         values = self._constants.copy()
-        for place, name, convert in self._variables:
-            values[place] = convert(parameters[name]) if convert else parameters[name]
+        for index, name, convert in self._variables:
+            values[index] = convert(parameters[name]) if convert else parameters[name]
         rows = driver.execute(self._sql, values).fetchall()
         if self._converted:
             rows = list(map(list, rows))
-            for place, convert in self._converted:
+            for index, convert in self._converted:
                 for row in rows:
-                    row[place] = convert(row[place])
+                    row[index] = convert(row[index])
         return rows
 
 
@@ -341,17 +341,17 @@ def holding() -> Iterator[Held]:
 
 
 def commit_or_hold() -> None:
-    """Commit the write that `holding` has put off, if any, so that a later error does not roll it back."""
+    """Commit the write that `deferred_commit` has put off, if any, so that a later error does not roll it back."""
     if held := held_write.get():
         held.release().close()
 
 
-_GET = Prepared(select(settings.c.value).where(settings.c.name == bindparam("name")))
+_GET_SETTING = Prepared(select(settings.c.value).where(settings.c.name == bindparam("name")))
 
 
 def get_setting(tx: Transaction, name: Setting) -> Any:
     """Return a store-wide setting, or None if it is not set."""
-    found = tx.column(_GET, name=name)
+    found = tx.column(_GET_SETTING, name=name)
     return json.loads(found[0]) if found else None
 
 

@@ -58,12 +58,12 @@ def existing(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> dict
     return found
 
 
-def erase(tx: Transaction, ids: list[str]) -> None:
+def erase_copies(tx: Transaction, ids: list[str]) -> None:
     """Erase the copies of the records `ids` from all journals, and stop any run that cannot resume without them."""
     _erase(tx, tx.rows(select(s.copies).where(tx.dialect.one_of(_c.record, "ids")), ids=ids))
 
 
-def erase_from(tx: Transaction, dropped: DatasetRow) -> None:
+def erase_copies_of_dataset(tx: Transaction, dropped: DatasetRow) -> None:
     """Erase the copies of all records in a dataset or session that is about to be dropped.
 
     If `dropped` is a session that merely expired, unfinished runs keep their copies, since a run may wait for years.

@@ -81,7 +81,7 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        """Open a read transaction, or reuse the write that `backend.holding` is keeping open."""
+        """Open a read transaction, or reuse the write that `backend.deferred_commit` is keeping open."""
         held = backend.held_write.get()
         with nullcontext(held.tx) if held and held.tx else self._transaction(write=False) as tx:
             yield tx

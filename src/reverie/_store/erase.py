@@ -24,16 +24,16 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     for start in range(0, len(ordered), _GROUP):
         ids += _erase_group(tx, dataset, ordered[start : start + _GROUP])
     tx.save_dataset(dataset)
-    copies.erase(tx, ids)
+    copies.erase_copies(tx, ids)
 
 
 def drop(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
-    """Erase a locked dataset or session with all that is in it. `reset` is passed to `removals.add`."""
+    """Erase a locked dataset or session with all that is in it. `reset` is passed to `removals.add_marks`."""
     mark(tx)
     removals.add_dataset(tx, dataset, reset=reset)
     if not dataset.is_session:  # A call that recalls from a session leaves its trace there.
         erase_traces(tx, dataset)
-    copies.erase_from(tx, dataset)
+    copies.erase_copies_of_dataset(tx, dataset)
     for table in s.metadata.tables.values():
         if table in s.ERASABLE:
             tx.backend.erase_text(tx, table, table.c.dataset_id == dataset.id)
@@ -66,7 +66,7 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[
     query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded, c.private_to)
     query = query.join(s.contents, s.OWN_CONTENTS)
     rows = tx.rows(query.where(s.IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
-    keywords.remove(tx, dataset, [row.seq for row in rows], [np.frombuffer(row.terms, s.TERM) for row in rows])
+    keywords.unindex(tx, dataset, [row.seq for row in rows], [np.frombuffer(row.terms, s.TERM) for row in rows])
     removals.add(tx, (removals.of_record(dataset, row.id) for row in rows))
     dataset.records -= len(rows)
     dataset.length -= sum(row.length for row in rows)

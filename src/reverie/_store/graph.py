@@ -38,7 +38,7 @@ def holding(search: Search, terms: Collection[int], size: int, among: Sequence[i
             return []
         terms = sorted(counts, key=counts.__getitem__)[:_MAX_TERMS]
     wanted: dict[str, object] = {f"term{number}": term for number, term in enumerate(terms)}
-    query = _holding(tx.dialect, search.selection, len(terms), among is not None)
+    query = _with_terms(tx.dialect, search.selection, len(terms), among is not None)
     return list(tx.column(query, dataset=dataset.id, size=size, **wanted, **({} if among is None else {"seqs": among})))
 
 
@@ -56,7 +56,7 @@ class Declared(NamedTuple):
     descriptions: tuple[int, ...] = ()
 
 
-#: A cache of `declared`. Contents never change and numbers are never reused, so a process scans each row once.
+#: A cache for each store and dataset. Contents never change and numbers are not reused, so each row is scanned once.
 _declared: WeakKeyDictionary[object, dict[tuple[int, int], Declared]] = WeakKeyDictionary()
 
 
@@ -98,7 +98,8 @@ def types_as_metadata(types: GraphTypes) -> dict[str, Any]:
 
 
 @cached
-def _holding(dialect: Dialect, selection: Selection, terms: int, among: bool) -> Select[Any]:
+def _with_terms(dialect: Dialect, selection: Selection, terms: int, among: bool) -> Select[Any]:
+    """Build a query for the newest records that have all the terms bound to `term0`, `term1` and so on."""
     first = postings.c
     tests = [first.dataset_id == bindparam("dataset"), first.term == bindparam("term0")]
     for number in range(1, terms):

@@ -170,7 +170,8 @@ class Appender:
             return
         self.tx.insert(s.records, self._records)
         self.tx.insert(s.contents, self._contents)
-        keywords.add(self.tx, self.dataset, [seq for seq, _ in self._waiting], [own.terms for _, own in self._waiting])
+        seqs, terms = [seq for seq, _ in self._waiting], [own.terms for _, own in self._waiting]
+        keywords.index(self.tx, self.dataset, seqs, terms)
         _add_vectors(self.tx, self.dataset, {seq: own.vectors for seq, own in self._waiting if own.vectors is not None})
         self._waiting, self._records, self._contents = [], [], []
 

@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Delete, bindparam, case, func, select
 
 from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Transaction
 from reverie._store.schema import IN_DATASET, OWN_CONTENTS, TERM, contents, postings, records, terms
-from reverie._store.selection import Search, Selection, Visible, cached, joined, may_hide, split
+from reverie._store.selection import Search, Selection, Visible, cached, join_ints, may_hide, split_ints
 
 #: BM25's usual constants: how quickly repeats of a term stop counting, and how much a long record is penalised.
 _K1, _B = 1.2, 0.75
@@ -30,7 +30,9 @@ _POSTING = postings.c.seq * 256 + postings.c.weight
 _OWN_RECORD = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
 _OWN_POSTINGS = postings.c.dataset_id == bindparam("dataset")
 _OF_TERM = select(_POSTING.label("posting")).where(_OWN_POSTINGS, postings.c.term == bindparam("term"))
-_NEWEST_POSTINGS = select(joined(_OF_TERM.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery().c[0]))
+_NEWEST_POSTINGS = select(
+    join_ints(_OF_TERM.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery().c[0])
+)
 #: How many postings `latest_speakers` looks through, so that a narrow filter cannot make it read them all.
 _MAX_SPEAKER_POSTINGS = 500
 
@@ -45,7 +47,7 @@ def saturation(count: NDArray[Any], relative_length: NDArray[Any]) -> NDArray[np
     return np.asarray(count / (count + _K1 * (1 - _B + _B * relative_length)), np.float64)
 
 
-def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
+def index(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
     """Index the records `seqs`, whose terms are `packed`. The dataset's counters must already include them."""
     every = _concatenate(packed)
     if not len(every):
@@ -62,7 +64,7 @@ def add(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Seque
     _change_counts(tx, dataset, every["id"], +1)
 
 
-def remove(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
+def unindex(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
     """Remove the records `seqs`, whose terms are `packed`, from the index."""
     ids = _concatenate(packed)["id"]
     if not len(ids):
@@ -127,7 +129,7 @@ def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> 
 def newest_with(search: Search, term: int, limit: int) -> list[int]:
     """Return the numbers of the newest `limit` selected records that have `term`, in ascending order."""
     query = _newest_with(search.tx.dialect, search.selection)
-    return sorted(split(search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)[0]).tolist())
+    return sorted(split_ints(search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)[0]).tolist())
 
 
 def _concatenate(packed: Sequence[Terms]) -> Terms:
@@ -168,7 +170,7 @@ def _postings(dialect: Dialect, *, among: bool) -> Prepared:
     wanted = [_OWN_POSTINGS, dialect.one_of(postings.c.term, "terms")]
     if among:
         wanted.append(dialect.one_of(postings.c.seq, "seqs"))
-    return Prepared(select(postings.c.term, joined(_POSTING)).where(*wanted).group_by(postings.c.term))
+    return Prepared(select(postings.c.term, join_ints(_POSTING)).where(*wanted).group_by(postings.c.term))
 
 
 def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Postings:
@@ -178,7 +180,7 @@ def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Post
         rows = tx.rows(_postings(tx.dialect, among=False), dataset=dataset, terms=ids) if ids else []
     else:
         rows = tx.rows(_postings(tx.dialect, among=True), dataset=dataset, terms=ids, seqs=among.tolist())
-    return {term: split(found) for term, found in rows}
+    return {term: split_ints(found) for term, found in rows}
 
 
 def _read_visible(search: Search, ids: Sequence[int], visible: Visible | None) -> Postings:
@@ -197,7 +199,9 @@ def _read_newest(search: Search, term: int, budget: int, visible: Visible | None
     if visible and term in visible.postings:
         return np.sort(visible.postings[term])[-budget:]
     hidden = search.dataset.records - visible.records if visible else 0
-    found = split(search.tx.column(_NEWEST_POSTINGS, dataset=search.dataset.id, term=term, budget=budget + hidden)[0])
+    found = split_ints(
+        search.tx.column(_NEWEST_POSTINGS, dataset=search.dataset.id, term=term, budget=budget + hidden)[0]
+    )
     return np.sort(found[visible.shows(found >> 8)])[-budget:] if visible else found
 
 
@@ -216,7 +220,7 @@ def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
 
 def _read_selected(search: Search, rarest: Sequence[int], counts: Mapping[int, int], budget: int) -> Postings:
     """Fetch the rarest terms' postings for a narrow filter, counting only selected records against `budget`."""
-    selected = search.narrowed()
+    selected = search.cached_seqs()
     read: Postings = {}
     for term in rarest:
         look_up = len(selected) * _LOOK_UP_COST < counts[term]
@@ -249,4 +253,4 @@ def _latest_speakers(dialect: Dialect, selection: Selection, reach: Selection | 
 def _newest_with(dialect: Dialect, selection: Selection) -> Any:
     is_selected = select(records.c.seq).where(_OWN_RECORD, selection.test(dialect)).exists()
     having = select(postings.c.seq).where(_OWN_POSTINGS, postings.c.term == bindparam("term"), is_selected)
-    return select(joined(having.order_by(postings.c.seq.desc()).limit(bindparam("limit")).subquery().c.seq))
+    return select(join_ints(having.order_by(postings.c.seq.desc()).limit(bindparam("limit")).subquery().c.seq))

@@ -17,6 +17,7 @@ STEPS: dict[int, Callable[["Operations"], None]] = {2: format_2.upgrade}
 
 
 def latest() -> int:
+    """Return the format version that this release writes."""
     return max(STEPS, default=1)
 
 

@@ -102,7 +102,7 @@ def _note_shared(tx: Transaction, pairs: Select[Any, Any]) -> None:
     tx.run(tx.dialect.upsert(shared_names).from_select(["user_name", "name"], pairs).on_conflict_do_nothing())
 
 
-def ever_shared(tx: Transaction, user: str, name: str) -> bool:
+def was_shared(tx: Transaction, user: str, name: str) -> bool:
     """Return whether a dataset called `name` was ever shared with `user`."""
     return bool(tx.rows(_EVER_SHARED, user=user, name=name))
 
@@ -189,6 +189,7 @@ def key_with_id(tx: Transaction, id: str) -> ApiKey | None:
 
 
 def key_with_digest(tx: Transaction, id: str, digest: bytes) -> ApiKey | None:
+    """Return the API key `id` if `digest` is the hash of its secret, or else None."""
     return next(iter(_keys(tx, _KEY_WITH_DIGEST, id=id, digest=digest)), None)
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Integer, Text, bindparam, case, cast, exis
 
 from reverie._store.backend import DatasetRow, Dialect, Prepared, Test, Transaction, instant, label_id
 from reverie._store.schema import BESIDE_KEY, IN_DATASET, OWN_CONTENTS, contents, datasets, records
-from reverie._store.selection import STATUS, STATUS_TODAY, Search, Selection, cached, joined, split
+from reverie._store.selection import STATUS, STATUS_TODAY, Search, Selection, cached, join_ints, split_ints
 from reverie._types.records import Record, Status
 
 _CONTENT = [contents.c[name] for name in ("speaker", "title", "categories", "metadata", "text")]
@@ -146,7 +146,7 @@ def newest(search: Search, size: int, *, below: int | None, containing: str | No
 def neighbours(search: Search, seqs: list[int]) -> list[int]:
     """Return the records within a few turns of `seqs` in their threads. The selection is not applied to them."""
     (near,) = search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)
-    return list(split(near).tolist())
+    return list(split_ints(near).tolist())
 
 
 def known_scopes(search: Search) -> list[str]:
@@ -274,7 +274,7 @@ def _neighbours(dialect: Dialect) -> Prepared:
         & near.c.turn.between(records.c.turn - _NEIGHBOUR_TURNS, records.c.turn + _NEIGHBOUR_TURNS)
     )
     return Prepared(
-        select(joined(near.c.seq))
+        select(join_ints(near.c.seq))
         .join_from(records, near, beside)
         .where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"))
     )

@@ -54,9 +54,9 @@ STATUS_TODAY: dict[Status, Test] = {
     "scheduled": and_(STATUS["current"], _IS_SCHEDULED),
 }
 
-#: The most records that `visible` lists for a scope, which takes about as long as the rest of a search. A larger scope
+#: The most records that are listed for a scope, which takes about as long as the rest of a search. A larger scope
 #: is ranked by the statistics of its whole dataset.
-LARGEST_SCOPE = 5_000
+_LARGEST_SCOPE = 5_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +147,7 @@ class Selection:
         if self.key:
             tests += [c.key_id == label_id(self.key), c.key == self.key]
         if self.source:
-            tests.append(dialect.holds_any(c.sources, [self.source]))
+            tests.append(dialect.contains_any(c.sources, [self.source]))
         if self.author:
             tests.append(or_(c.author == self.author, c.private_to == self.author))
         if self.peers:
@@ -214,7 +214,7 @@ class Selection:
         tests = [own.c.dataset_id == of.c.dataset_id, own.c.seq == of.c.seq]
         if self.categories:
             categories = func.coalesce(of.c.topics, own.c.categories) if self.view else own.c.categories
-            tests.append(dialect.holds_any(categories, self.categories))
+            tests.append(dialect.contains_any(categories, self.categories))
         for condition in self.where:
             metadata: ColumnElement[str] = own.c.metadata
             if (key := condition.path[0]) in POSITIONS:
@@ -233,7 +233,7 @@ class Search:
     tx: Transaction
     dataset: DatasetRow
     selection: Selection
-    _narrowed: dict[int, Seqs] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _cache: dict[int, Seqs] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def vector_index(self) -> "VectorIndex":
@@ -242,13 +242,13 @@ class Search:
     def everything(self) -> Seqs:
         """Return the numbers of all selected records, in ascending order."""
         query = _selected(self.tx.dialect, self.selection)
-        return np.sort(split(self.tx.column(query, dataset=self.dataset.id)[0]))
+        return np.sort(split_ints(self.tx.column(query, dataset=self.dataset.id)[0]))
 
-    def narrowed(self) -> Seqs:
-        """Return `everything`, cached for the keyword and vector searches. Their results still need `admit`."""
-        if self.dataset.last_seq not in self._narrowed:
-            self._narrowed[self.dataset.last_seq] = self.everything()
-        return self._narrowed[self.dataset.last_seq]
+    def cached_seqs(self) -> Seqs:
+        """Return all selected records, cached for the keyword and vector searches. Check the results again."""
+        if self.dataset.last_seq not in self._cache:
+            self._cache[self.dataset.last_seq] = self.everything()
+        return self._cache[self.dataset.last_seq]
 
     def admit(self, ranked: Seqs, count: int) -> list[int]:
         """Return the first `count` of `ranked` that are selected, checking them in batches of growing size."""
@@ -263,7 +263,7 @@ class Search:
     def among(self, seqs: list[int]) -> list[int]:
         """Return the `seqs` that are selected, in the same order."""
         query = _selected_among(self.tx.dialect, self.selection)
-        selected = set(split(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
+        selected = set(split_ints(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
         return [seq for seq in seqs if seq in selected]
 
 
@@ -303,12 +303,12 @@ class VectorIndex(ABC):
 def visible(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visible | None:
     """Return the part of a dataset that `reach`, a caller's unfiltered selection, sees. None means all of it."""
     if reach.scope != "/":
-        [(seqs, length)] = tx.rows(_in_scope(tx.dialect, reach), dataset=dataset.id, limit=LARGEST_SCOPE + 1)
-        if len(shown := split(seqs)) <= LARGEST_SCOPE:
+        [(seqs, length)] = tx.rows(_in_scope(tx.dialect, reach), dataset=dataset.id, limit=_LARGEST_SCOPE + 1)
+        if len(shown := split_ints(seqs)) <= _LARGEST_SCOPE:
             return Visible(len(shown), length or 0, shown, False) if len(shown) < dataset.records else None
     if reach.reader is not None and dataset.private_records:
         [(seqs, length)] = tx.rows(_OTHERS_PRIVATE, dataset=dataset.id, reader=reach.reader)
-        if len(hidden := split(seqs)):
+        if len(hidden := split_ints(seqs)):
             return Visible(dataset.records - len(hidden), dataset.length - length, hidden, True)
     return None
 
@@ -318,19 +318,19 @@ def may_hide(dataset: DatasetRow, reach: Selection) -> bool:
     return reach.scope != "/" or (reach.reader is not None and dataset.private_records > 0)
 
 
-def joined(numbers: ColumnElement[Any]) -> ColumnElement[str]:
+def join_ints(numbers: ColumnElement[Any]) -> ColumnElement[str]:
     """Aggregate a column of integers into one unordered string, which is several times faster to fetch than rows."""
     return func.aggregate_strings(cast(numbers, Text), " ")
 
 
-def split(numbers: str | None) -> Seqs:
-    """Parse the result of `joined`."""
+def split_ints(numbers: str | None) -> Seqs:
+    """Parse the result of `join_ints`."""
     return np.fromstring(numbers or "", np.int64, sep=" ")
 
 
 @cached
 def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
-    query = select(joined(records.c.seq)).where(IN_DATASET, selection.test(dialect, by_scope=not selection.key))
+    query = select(join_ints(records.c.seq)).where(IN_DATASET, selection.test(dialect, by_scope=not selection.key))
     if selection.key:  # SQLite uses the index of keys only in a query that the index covers.
         keyed = records.alias("keyed").c
         versions = select(keyed.seq).where(keyed.dataset_id == bindparam("dataset"))
@@ -341,11 +341,11 @@ def _selected(dialect: Dialect, selection: Selection) -> Select[Any]:
 @cached
 def _selected_among(dialect: Dialect, selection: Selection) -> Prepared:
     among = dialect.one_of(records.c.seq, "seqs")
-    return Prepared(select(joined(records.c.seq)).where(IN_DATASET, among, selection.test(dialect)))
+    return Prepared(select(join_ints(records.c.seq)).where(IN_DATASET, among, selection.test(dialect)))
 
 
 _OTHERS_PRIVATE = Prepared(
-    select(joined(records.c.seq), func.sum(records.c.length)).where(
+    select(join_ints(records.c.seq), func.sum(records.c.length)).where(
         IN_DATASET, records.c.private_to.is_not(None), records.c.private_to != bindparam("reader")
     )
 )
@@ -355,4 +355,4 @@ _OTHERS_PRIVATE = Prepared(
 def _in_scope(dialect: Dialect, reach: Selection) -> Prepared:
     own = select(records.c.seq, records.c.length).where(IN_DATASET, reach.test(dialect, by_scope=True))
     some = own.limit(bindparam("limit")).subquery().c
-    return Prepared(select(joined(some.seq), func.sum(some.length)))
+    return Prepared(select(join_ints(some.seq), func.sum(some.length)))

@@ -44,7 +44,7 @@ def backdate(tx: Transaction, dataset: DatasetRow, created_at: int) -> None:
 def page(
     tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int, characters: int
 ) -> tuple[list[Stored], bool]:
-    """Return up to `size` records after `after`, stopping at `characters` of text, and whether they are the last."""
+    """Return the next `size` records above `after`, or fewer if they exceed `characters`, and whether they are last."""
     c = s.records.c
     query = select(c.seq, func.length(s.contents.c.text) + func.length(s.contents.c.metadata))
     query = query.join(s.contents, s.OWN_CONTENTS).where(s.IN_DATASET, c.seq > after, selection.test(tx.dialect))

@@ -82,7 +82,7 @@ class PostgresDialect(Dialect):
         item: Any = Text() if isinstance(column.type, Text) else column.type
         return column == any_(bindparam(parameter, type_=ARRAY(item, dimensions=1)))
 
-    def holds_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
         return cast(column, JSONB).bool_op("?|")(_texts(wanted))
 
     def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:

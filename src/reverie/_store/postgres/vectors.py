@@ -297,6 +297,7 @@ def _some_selected(dialect: Dialect, selection: Selection) -> Select[Any]:
 
 @cached
 def _index_scan(dialect: Dialect, selection: Selection, pgvector: str, dimensions: int) -> Select[Any, float]:
+    """Build a query that reads selected records' windows from the HNSW index, nearest first."""
     # A scalar subquery is run for each row that the index gives. The planner could turn EXISTS into a join.
     selected = select(selection.test(dialect)).where(IN_DATASET, records.c.seq == vectors.c.seq).correlate(vectors)
     indexed: Any = literal_column(f"{pgvector}.vector_dims(embedding)") == literal_column(str(dimensions))

@@ -68,7 +68,7 @@ class SQLiteDialect(Dialect):
     def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
         return column.in_(select(_elements(bindparam(parameter, type_=JSON)).c.value))
 
-    def holds_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
         return exists().where(_elements(column).c.value.in_(wanted))
 
     def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
@@ -266,6 +266,7 @@ class SQLite(Backend):
         return set(connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'table'").scalars())
 
     def prepare(self) -> None:
+        """Switch the file to write-ahead log mode."""
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:

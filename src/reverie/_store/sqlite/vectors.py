@@ -249,7 +249,7 @@ class ScanIndex(VectorIndex):
         found = search.admit(ranked[: rescored // 4], count)
         if len(found) == count:
             return found
-        found, positions = [], quantised.windows(search.narrowed())
+        found, positions = [], quantised.windows(search.cached_seqs())
         while len(found) < count and len(positions):  # Repeats only if long texts' windows filled the shortlist.
             ranked = quantised.ranked(query, count, positions)
             found += search.admit(ranked, count - len(found))
