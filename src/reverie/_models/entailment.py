@@ -35,7 +35,7 @@ class Entailment:
             self._source = locate(_DEFAULT_MODEL if name == "default" else name, "entailment")
 
     def equivalent(self, embedder: Embedder, pairs: Sequence[_Pair]) -> set[_Pair]:
-        """Return the (older, newer) `pairs` whose texts imply each other. If a model fails, warn once, return none."""
+        """Return the (older, newer) `pairs` whose texts imply each other. If a model fails, warn and return none."""
         try:
             similar = _keep_similar(embedder, pairs) if embedder.name == DEFAULT_EMBEDDER else pairs
             forwards = self._keep_entailed(similar, _MIN_FORWARDS)
@@ -90,7 +90,7 @@ class ParaphraseCheck:
             raise ParaphrasesPending(self)
 
     def run(self, model: Entailment, embedder: Embedder) -> None:
-        """Check the collected pairs. No more are collected, so a pair that another writer adds meanwhile is kept."""
+        """Have `model` check the collected pairs. A pair that first appears in the second attempt is not merged."""
         self._confirmed, self._pending = model.equivalent(embedder, list(self._pending)), {}
 
 

@@ -1,1 +1,1 @@
-"""Operations that change a store."""
+"""Operations that change records. Start at `remember.py`, which lists the steps of a write."""

@@ -51,7 +51,7 @@ def forget(runtime: Runtime, caller: Caller, request: AgentForget) -> Removal:
 
 
 def resolve(runtime: Runtime, caller: Caller, request: AgentResolve) -> bool:
-    """Settle a dispute and return True, or return False and leave it open if that would overrule a person's record."""
+    """Settle a dispute for an agent, and return whether it was settled. One that would overrule a person stays open."""
     with runtime.store.write() as tx:
         kept, dropped = disputes.lock_sides(tx, caller, request.resolve)
         for old in dropped:
@@ -77,7 +77,7 @@ def _agent_values_under_key(tx: Transaction, stored: Stored) -> list[Stored]:
 
 
 def _sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
-    seqs = links.sources_of(tx, stored.dataset, [stored.seq])[stored.seq]
+    seqs = derived.source_seqs(tx, stored)
     return [source.record for source in records.with_seqs(tx, stored.dataset, Selection.of(caller), seqs)]
 
 
@@ -106,7 +106,10 @@ def _disputes_among(tx: Transaction, caller: Caller, kept: Sequence[Stored]) -> 
 
 
 def without_marks(metadata: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a correction's `metadata` without the framework marks it inherited from `old`, so no reset erases it."""
+    """Return the `metadata` of a corrected record without any framework mark that is unchanged from `old`.
+
+    A framework's `reset` erases the records with its mark, and must not erase a person's correction.
+    """
     return {name: value for name, value in metadata.items() if name not in get_args(Mark) or value != old.get(name)}
 
 
@@ -114,20 +117,14 @@ def reset(runtime: Runtime, caller: Caller, request: Reset) -> int:
     """Erase the records that a framework wrote for this caller, leave all others, and return how many were erased."""
     count = 0
     with runtime.store.write() as tx:
-        for found in _find_places(tx, caller, request):
-            if dataset := tx.lock(found):
-                access.check(tx, caller, dataset, "delete")
-                count += _reset_in(tx, caller, dataset, request)
+        owned = access.owned(tx, caller) if request.all_datasets or request.sessions else []
+        places = [one for one in owned if (request.sessions if one.is_session else request.all_datasets)]
+        if not request.all_datasets and (own := access.require(tx, caller, None, "delete")):
+            places.append(own)
+        for dataset in datasets.lock_each(tx, places):
+            access.check(tx, caller, dataset, "delete")
+            count += _reset_in(tx, caller, dataset, request)
     return count
-
-
-def _find_places(tx: Transaction, caller: Caller, request: Reset) -> list[DatasetRow]:
-    """Return the datasets and sessions to reset, in lock order."""
-    owned = access.owned(tx, caller) if request.all_datasets or request.sessions else []
-    places = [one for one in owned if (request.sessions if one.is_session else request.all_datasets)]
-    if not request.all_datasets and (own := access.require(tx, caller, None, "delete")):
-        places.append(own)
-    return datasets.in_lock_order(places)
 
 
 def _read_all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
@@ -149,9 +146,7 @@ def _is_from_framework(record: Record, mark: Mark) -> bool:
 def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Reset) -> int:
     """Erase the framework's records in `dataset`, restore the facts that they superseded, and return the count."""
     selection = Selection.of(caller, request.scope, author=caller.user, stated=True)
-    own = {
-        stored.seq for stored in _read_all(tx, dataset, selection) if _is_from_framework(stored.record, request.mark)
-    }
+    own = {one.seq for one in _read_all(tx, dataset, selection) if _is_from_framework(one.record, request.mark)}
     if not own:
         return 0
     gone = own | derived.erased_with(tx, dataset, own)

@@ -17,7 +17,7 @@ from reverie._write.drafts import Draft, is_repeat, same_text, slot_of
 
 
 def predates(new: Record, holder: Stored) -> bool:
-    """Return whether `new` is dated before `holder` began or, for another value of a key, before its last repeat."""
+    """Return whether `new` is dated before `holder` began or, if it is a key's other value, was last repeated."""
     if new.key is None:
         return holder.record.status == "current" and new.at < holder.record.at
     differs = not same_text(holder.record.text, new.text)

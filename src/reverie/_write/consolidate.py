@@ -141,7 +141,10 @@ class Consolidator:
         return found
 
     def find_earlier_period(self, new: Record, held: Stored) -> Findings | None:
-        """Return findings for `new`, a repeat of `held`, if it is dated before another value that `held` superseded."""
+        """Return findings that put `new`, a repeat of `held`, in the past, or None if it is a plain repeat.
+
+        It belongs in the past if it is dated before another value that `held` has superseded.
+        """
         if new.at >= held.record.at or not is_statement(new):
             return None
         if not any(old.record.at > new.at for old in self.superseded_by([held])):
@@ -201,7 +204,10 @@ class Consolidator:
         return not any(_may_differ_in_group(ours, one) for one in theirs)
 
     def _contradicted_by_agent(self, draft: Draft) -> list[Stored]:
-        """Return the stronger facts that an agent's `draft` contradicts, where a key or `replaces` would hide that."""
+        """Return the pinned or more trusted facts that an agent's `draft` contradicts.
+
+        This covers the pairs that `compare` otherwise skips, because either has a key or the draft has `replaces`.
+        """
         new, group = draft.record, (draft.record.home, draft.private_to)
         if is_graph_statement(new) or not _says_one_thing(new):
             return []
@@ -285,7 +291,7 @@ class CandidateFinder:
         return self._stored_by_word.get(word, [])
 
     def _load_best(self, scored: list[tuple[float, int]]) -> list[Stored]:
-        """Load the records of the few best distinct texts in `scored`, so that copies of one crowd out no other."""
+        """Load the best few distinct texts in `scored`, so that many copies of one text cannot crowd out the others."""
         heapq.heapify(scored)
         by_text: dict[str, list[Stored]] = defaultdict(list)
         wanted = 2 * _NEAREST_BY_WORDS

@@ -66,9 +66,8 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 def erase_in_each(tx: Transaction, seqs: dict[int, set[int]]) -> None:
     """Lock each dataset whose id is a key of `seqs`, and erase the records listed for it."""
     found = datasets.matching(tx, schema.datasets.c.id.in_(seqs)) if seqs else []
-    for dataset in datasets.in_lock_order(found):
-        if locked := tx.lock(dataset):
-            erase(tx, locked, seqs[locked.id])
+    for dataset in datasets.lock_each(tx, found):
+        erase(tx, dataset, seqs[dataset.id])
 
 
 def rebase_without(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> None:
@@ -100,6 +99,10 @@ def _rebase(tx: Transaction, fact: Stored, sources: list[Stored]) -> None:
         else:
             columns |= {"until": until, "expires": until}
     links.change_records(tx, fact, **columns)
+
+
+def source_seqs(tx: Transaction, stored: Stored) -> set[int]:
+    return links.sources_of(tx, stored.dataset, [stored.seq])[stored.seq]
 
 
 def roots(tx: Transaction, stored: Stored) -> list[Stored]:
@@ -150,7 +153,7 @@ def _graph_statements_from(tx: Transaction, dataset: DatasetRow, seqs: Collectio
 
 def end_with(tx: Transaction, source: Stored, at: datetime) -> None:
     """Supersede the records that depend on or quote `source`, which has just been superseded as of `at`."""
-    texts = links.sources_of(tx, source.dataset, [source.seq])[source.seq] if is_part(source.record) else set()
+    texts = source_seqs(tx, source) if is_part(source.record) else set()
     quoting = [one for one in _dependants(tx, source.dataset, texts, CURRENT) if _quotes(one.record, source.record)]
     for stored in [*quoting, *_dependants(tx, source.dataset, [source.seq], CURRENT)]:
         links.change_records(tx, stored, superseded=True, until=max(stored.record.at, at), slot=None)
@@ -158,7 +161,7 @@ def end_with(tx: Transaction, source: Stored, at: datetime) -> None:
 
 
 def _has_current_evidence(tx: Transaction, statement: Stored) -> bool:
-    evidence = links.sources_of(tx, statement.dataset, [statement.seq])[statement.seq]
+    evidence = source_seqs(tx, statement)
     return len(records.with_seqs(tx, statement.dataset, CURRENT, evidence)) == len(evidence)
 
 
@@ -169,19 +172,16 @@ def revive(tx: Transaction, fact: Stored, expires: datetime | None) -> None:
     is_free = holder is None or holder.seq == fact.seq
     links.change_records(tx, fact, superseded=False, until=expires, expires=expires, slot=slot if is_free else None)
     if is_part(fact.record):
-        for stored in _graph_statements_from(
-            tx, fact.dataset, links.sources_of(tx, fact.dataset, [fact.seq])[fact.seq]
-        ):
+        for stored in _graph_statements_from(tx, fact.dataset, source_seqs(tx, fact)):
             if _quotes(stored.record, fact.record) and _has_current_evidence(tx, stored):
                 revive(tx, stored, expires)
 
 
 def revive_with(tx: Transaction, source: Stored, expires: datetime | None) -> None:
     """Make the facts that ended with the text `source` current again, except those that another record superseded."""
-    statements = [
-        one for one in _graph_statements_from(tx, source.dataset, [source.seq]) if _has_current_evidence(tx, one)
-    ]
-    for fact in [*statements, *facts_by_text(tx, source.dataset, [source.seq]).get(source.seq, [])]:
+    statements = _graph_statements_from(tx, source.dataset, [source.seq])
+    supported = [one for one in statements if _has_current_evidence(tx, one)]
+    for fact in [*supported, *facts_by_text(tx, source.dataset, [source.seq]).get(source.seq, [])]:
         record = fact.record
         ended_with_it = record.status != "current" and record.until == max(record.at, source.record.until or record.at)
         successors = links.follow(tx, fact.dataset, [fact.seq], "later", links.HISTORY)

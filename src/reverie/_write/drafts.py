@@ -157,7 +157,7 @@ class Drafter:
         )
 
     def _restrict_trace(self, trace: Record) -> Record:
-        """Limit the readers of a new `trace` to those who can read all that its call used, since it may reword that."""
+        """Return `trace` visible only to those who can read every record its call used, which its text may reword."""
         if not (ids := copies.quoted_by(trace)):
             return trace
         seqs = transfer.numbers(self._tx, self._dataset, ids).values()
@@ -195,7 +195,7 @@ def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]
 
 
 def slot_of(record: Record, private_to: str | None) -> bytes | None:
-    """Return the slot of a keyed record or a fact, or None for any other record."""
+    """Return the hash that only one current record can hold: of a record's key or a fact's text, or else None."""
     if record.key is None and record.kind not in CONSOLIDATED:
         return None
     what = [record.home, private_to, record.key, None if record.key else _canonical(record.text)]

@@ -66,13 +66,13 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
         )
         count, orphaned = 0, set[str]()
         takes_runs = request.selectors <= {*_PLACES, "scope"} and not request.dry_run
-        for found in _find_places(tx, caller, request):
-            if dataset := found if request.dry_run else tx.lock(found):
-                _require_delete(tx, caller, dataset, request)
-                author = None if request.user == dataset.owner else request.user
-                run_sessions = session_names(tx, dataset) if takes_runs else set()
-                count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
-                orphaned |= run_sessions and run_sessions - session_names(tx, dataset)
+        places = _find_places(tx, caller, request)
+        for dataset in places if request.dry_run else datasets.lock_each(tx, places):
+            _require_delete(tx, caller, dataset, request)
+            author = None if request.user == dataset.owner else request.user
+            run_sessions = session_names(tx, dataset) if takes_runs else set()
+            count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
+            orphaned |= run_sessions and run_sessions - session_names(tx, dataset)
         erase.drop_run_sessions(tx, orphaned)
         if whole_user and not request.dry_run:
             if not principals.is_group(tx, whole_user) and principals.remove(tx, whole_user):
@@ -170,7 +170,10 @@ def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
 
 
 def _roots(search: Search, caller: Caller, stored: Stored, request: Forget) -> set[int]:
-    """Return the records to erase in place of the derived record `stored`, which alone would only be made again."""
+    """Return the sources of the derived record `stored`, to be erased instead, since they would only produce it again.
+
+    Raise `InvalidInput` unless `request` agrees to that with `sources=True`.
+    """
     roots = derived.roots(search.tx, stored)
     if not roots:  # It was loaded from an export without its sources.
         return {stored.seq}
@@ -280,7 +283,7 @@ def erase_contributions(tx: Transaction, dataset: DatasetRow, seqs: Collection[i
 
 
 def _erased_after(seq: int, later: dict[int, list[int]], gone: set[int]) -> Iterator[int]:
-    """Yield, in order, the consecutive versions after `seq` that are in `gone`. `later` maps each to its successors."""
+    """Yield the consecutive versions after `seq` that are in `gone`. `later` maps each seq to its successors."""
     seen = set[int]()
     while following := [one for one in later.get(seq, ()) if one in gone and one not in seen]:
         seen.add(seq := following[0])
@@ -288,7 +291,7 @@ def _erased_after(seq: int, later: dict[int, list[int]], gone: set[int]) -> Iter
 
 
 def _inherit_period(tx: Transaction, survivor: Stored, erased: Stored) -> None:
-    """Make `survivor` valid for as long as `erased`, a later version with the same text, was."""
+    """Extend `survivor` to the end of the period of `erased`, a later version with the same text."""
     record = survivor.record
     if record.derived:
         return
@@ -320,7 +323,7 @@ def _mark_passages(search: Search, seqs: Collection[int]) -> None:
 
 
 def among(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
-    """Return the (thread, turn) keys of those `notes` of `document` that were forgotten by id."""
+    """Return the (thread, turn) keys of the passages in `notes` that were forgotten from `document` by their id."""
     anchors = ingest.oldest_ids(search, document, 1) if notes else []
     marks = {at: _passage_mark(anchor, note, at[1]) for anchor in anchors for at, note in notes.items()}
     found = removals.among(search.tx, marks.values())

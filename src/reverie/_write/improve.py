@@ -108,7 +108,7 @@ def _unpromoted(tx: Transaction, caller: Caller, name: str, target: DatasetRow |
 
 
 def _scan(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stored]:
-    """Yield the records of `dataset` that `caller` can see, with shortened text and mostly without metadata."""
+    """Yield the records of `dataset` that `caller` can see. To save memory, cut long texts and unneeded metadata."""
     after = 0
     while page := records.page(tx, dataset, Selection.of(caller, stated=True), after, _PAGE):
         for stored in page:
@@ -122,7 +122,7 @@ def _scan(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stor
 
 
 def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored]) -> Iterator[tuple[int, int]]:
-    """Yield the seqs of a fact and of a later rewording of it, for each repeat that an update or a load let in."""
+    """Yield the seqs (earlier, later) of facts that say the same in other words, as an update or import can leave."""
     peers: dict[tuple[str, str | None], list[tuple[Stored, Indexed]]] = defaultdict(list)
     for stored in scanned:
         if stored.record.status == "current" and consolidate.is_statement(stored.record):
@@ -141,13 +141,13 @@ def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored
 
 
 def _can_merge(tx: Transaction, kept: Stored, scanned: Stored) -> bool:
-    """Return whether both records have the same details. `scanned` lacks metadata, so it is reloaded if need be."""
+    """Return whether `kept` and `scanned` have the same details. The scan dropped metadata, so this may reload it."""
     differs = not same_details(replace(kept.record, metadata=scanned.record.metadata), scanned.record)
     return not differs and same_details(kept.record, records.reload(tx, scanned).record)
 
 
 def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool:
-    """Merge the fact `repeat` into `kept` if both are still current. It stays in the history, and is erased with it."""
+    """Merge the fact `repeat` into `kept` and its history, if both are still current. Return whether they were."""
     pair = {one.seq: one for one in records.with_seqs(tx, dataset, derived.CURRENT, [kept, repeat])}
     if len(pair) < 2:
         return False

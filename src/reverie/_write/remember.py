@@ -118,7 +118,7 @@ def _commit(
 
 
 def _store(tx: Transaction, caller: Caller, dataset: DatasetRow, batch: _Batch, drafts: list[Draft]) -> list[Saved]:
-    """Store `drafts` in a locked dataset, and restrict the history of any that became private or changed scope."""
+    """Store `drafts` in a locked dataset. If one is made private or moved, restrict its earlier versions too."""
     visible = Selection.of(caller)
     writer = Writer(tx, dataset, visible, drafts, batch.cosines, batch.paraphrases)
     results = [writer.write(draft) for draft in drafts]

@@ -26,13 +26,13 @@ _UNNAMED = ""
 
 
 class _Support(NamedTuple):
-    """What one source gives to a record: the fields that a repeat can raise."""
+    """The trust and importance that one source gives to a record. A repeat can raise these fields."""
 
     origin: Origin
     verified: bool
     pinned: bool
     confidence: float
-    #: In this order, so that a given importance beats an inferred one.
+    #: Compared before `importance`, so that a given importance beats an inferred one.
     importance_is_given: bool
     importance: float
 
@@ -74,9 +74,8 @@ def merge(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False)
         given = _Support.of(old)._replace(origin=new.origin, verified=new.verified, pinned=new.pinned)
     changes = _Support.of(old).raised_by(given).columns(old)
     is_from_person = new.pinned and old.origin == "agent"  # Tools cannot pin, so this repeat is not from one.
-    if (
-        defers(new, old) and not is_from_person
-    ):  # Its dates would gain the record's authority, and could hold off an update.
+    if defers(new, old) and not is_from_person:
+        # An agent's dates would gain the record's authority, and could block a later update.
         new = replace(new, at=old.at, expires=old.expires, sources=[])
     elif (by_source := _with_repeat(held, new.source, given)) != held.by_source:
         changes["by_source"] = by_source
@@ -100,7 +99,7 @@ def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime
 
 
 def inherit_trust(new: Record, old: Record) -> Record:
-    """Return `new`, the next version of `old`, with the trust of `old` if its author changed only the details."""
+    """Return `new` with the sources, origin, verification and pin of `old`, if both have one author and one text."""
     if old.status != "current" or old.author != new.author or not same_text(old.text, new.text):
         return new
     names = list(dict.fromkeys([*new.sources, *old.sources]))
@@ -118,7 +117,7 @@ def inherit_sources(draft: Draft, holder: Stored) -> Draft:
 
 
 def _supports(record: Record, by_source: str | None) -> dict[str, _Support]:
-    """Return each source's support for `record`. One that `by_source` omits is taken to have given everything."""
+    """Return each source's support for `record`. A source missing from `by_source` gets the record's own values."""
     noted = {name: _Support(*given) for name, given in json.loads(by_source or "{}").items()}
     return dict.fromkeys(record.sources or [_UNNAMED], _Support.of(record)) | noted
 
@@ -134,7 +133,7 @@ def exported(stored: Stored) -> tuple[SourceSupport, ...]:
 
 
 def loaded(record: Record, entries: Iterable[SourceSupport]) -> str | None:
-    """Return `by_source` for the loaded `record`, whose write policy may have lowered its trust or redacted sources."""
+    """Return the `by_source` column for an imported `record`, less what the write policy lowered or redacted."""
     supports: dict[str, _Support] = {}
     for entry in entries:
         name = entry.source or _UNNAMED
@@ -146,7 +145,7 @@ def loaded(record: Record, entries: Iterable[SourceSupport]) -> str | None:
 
 
 def with_loaded(held: Stored, new: Record, by_source: str | None) -> str | None:
-    """Return the `by_source` of `held` with the sources of `new`, a loaded repeat, which raises none of its fields."""
+    """Return the `by_source` column of `held` after adding the sources of `new`, an imported repeat of it."""
     supports = _by_source(held)
     for name, own in _supports(new, by_source).items():
         _add_support(supports, name, own.capped_by(_Support.of(held.record)))
@@ -169,26 +168,18 @@ def _encode(supports: dict[str, _Support]) -> str | None:
 
 
 def withdraw_source(search: Search, seqs: set[int], source: str, *, dry_run: bool) -> set[int]:
-    """Remove `source` and its support from the records in `seqs` that have another source. Return their seqs."""
+    """Remove `source` from the records in `seqs` that also have another source, and return those records' seqs."""
     tx, dataset = search.tx, search.dataset
     kept = [one for one in records.with_seqs(tx, dataset, search.selection, seqs) if _by_source(one).keys() - {source}]
     if kept and not dry_run:
         erase.mark(tx)
         for stored in kept:
-            _withdraw_from(tx, stored, source)
+            left = {name: given for name, given in _by_source(stored).items() if name != source}
+            sources = [name for name in left if name != _UNNAMED]
+            lowered = reduce(_Support.raised_by, left.values()).columns(stored.record)
+            links.change_records(tx, stored, sources=sources, by_source=_encode(left), **lowered)
         _withdraw_from_derived(tx, dataset, {stored.seq for stored in kept}, source)
     return {stored.seq for stored in kept}
-
-
-def _withdraw_from(tx: Transaction, stored: Stored, source: str) -> None:
-    left = {name: given for name, given in _by_source(stored).items() if name != source}
-    links.change_records(
-        tx,
-        stored,
-        sources=[name for name in left if name != _UNNAMED],
-        by_source=_encode(left),
-        **reduce(_Support.raised_by, left.values()).columns(stored.record),
-    )
 
 
 def _withdraw_from_derived(tx: Transaction, dataset: DatasetRow, changed: set[int], source: str) -> None:

@@ -41,7 +41,10 @@ class _Subject(NamedTuple):
 
 
 def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, visible: Sequence[Stored]) -> int:
-    """Rewrite the outdated summaries of `visible`, all that `caller` can see, oldest first. Return how many."""
+    """Write each summary of `dataset` that is missing or outdated, and return how many were written.
+
+    `visible` is every record that `caller` can see there, oldest first.
+    """
     groups: dict[_Subject, list[Stored]] = defaultdict(list)
     old: dict[_Subject, list[Stored]] = defaultdict(list)
     with runtime.store.read() as tx:
@@ -91,7 +94,7 @@ def _may_quote(record: Record) -> bool:
 
 
 def _digest(members: Sequence[Stored]) -> str:
-    """Hash the ids and text lengths of `members`. A length shows a change, and keeps no words past an erasure."""
+    """Hash the ids and text lengths of `members`, so that a change is detected and no erased words are kept."""
     covered = "".join(f"{member.record.id}:{len(member.record.text)}," for member in members)
     return hashlib.blake2b(covered.encode(), digest_size=8).hexdigest()
 

@@ -91,11 +91,11 @@ class Writer:
         elif not replaced and _is_late(self._tx, draft, holder):
             self._track_future([holder])
             return backfill.insert_version(self._appender, self._visible, draft, holder), None
-        elif not replaced and _repeats(draft, holder):
+        elif not replaced and _is_exact_repeat(draft, holder):
             saved, stored = self._merge_exact_repeat(draft, holder, siblings)
         elif draft.record.key:
             saved, stored = self._add_key_version(draft, holder, coexisting, replaced)
-        elif _repeats(draft, holder):
+        elif _is_exact_repeat(draft, holder):
             saved, stored = self._replace_with_repeat(draft, holder, replaced)
         else:  # The holder is not current, so the fact is stated afresh.
             saved, stored = self._consolidate(draft, holder, replaced, siblings)
@@ -151,7 +151,7 @@ class Writer:
         return self._add(replace(draft, slot=None), Findings(), [*replaced, *ended])
 
     def _merge_exact_repeat(self, draft: Draft, holder: Stored, siblings: set[int]) -> tuple[Saved, Stored]:
-        """Merge `draft` into `holder`, unless its date puts it in an earlier period when the fact also held."""
+        """Merge `draft` into `holder`, unless it is dated before another value that `holder` has since superseded."""
         found = self._consolidator.find_earlier_period(draft.record, holder)
         if found is None:
             found = self._consolidator.compare(draft, {*siblings, holder.seq}, is_exact_repeat=True)
@@ -166,7 +166,7 @@ class Writer:
         """Store a keyed draft as the next version after `holder`."""
         found = self._consolidator.compare(draft, set())
         versions.vacate(self._tx, self._visible, holder, draft.record.at)
-        if _repeats(draft, holder):
+        if _is_exact_repeat(draft, holder):
             draft = repeats.inherit_sources(draft, holder)
         elif not draft.replaces:
             draft = replace(draft, record=repeats.inherit_trust(draft.record, holder.record))
@@ -186,7 +186,7 @@ class Writer:
         return self._add(repeats.inherit_sources(draft, holder), found, [*replaced, holder])
 
     def _add(self, draft: Draft, found: Findings, replaced: list[Stored]) -> tuple[Saved, Stored]:
-        """Add `draft` as a new record, act on the findings `found`, and put `replaced` in its history."""
+        """Add `draft` as a record, apply the updates and conflicts in `found`, and put `replaced` in its history."""
         new, slot, private_to = draft.record, draft.slot, draft.private_to
         turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)
         affirmed = draft.affirmed if draft.affirmed and draft.affirmed > new.at else None
@@ -238,7 +238,7 @@ class Writer:
         return Saved(new.id, "replaced" if found.updates else "disputed" if related else "added", related)
 
     def _link_replaced(self, stored: Stored, replaced: Sequence[Stored]) -> Saved | None:
-        """Put `replaced` in the history of `stored`. Return a "replaced" result if any of them is superseded."""
+        """Put `replaced` in the history of `stored`. Return a "replaced" result, or None if none was superseded."""
         if not replaced:
             return None
         links.link(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in replaced])
@@ -263,7 +263,7 @@ class Writer:
         self._future.update(one.seq for one in candidates if one.record.at > self._tx.time)
 
 
-def _repeats(draft: Draft, holder: Stored) -> bool:
+def _is_exact_repeat(draft: Draft, holder: Stored) -> bool:
     return holder.record.status == "current" and is_repeat(holder.record, draft.record)
 
 
