@@ -235,9 +235,8 @@ def _erase_promoted_copies(
     for target, seq in tx.rows(select(c.target, c.copy).where(*wanted), seqs=list(seqs)):
         by_dataset[target].add(seq)
     count = 0
-    for found in datasets.matching(tx, schema.datasets.c.id.in_(by_dataset)) if by_dataset else ():
-        if not (dataset := found if dry_run else tx.lock(found)):
-            continue
+    targets = datasets.matching(tx, schema.datasets.c.id.in_(by_dataset)) if by_dataset else []
+    for dataset in targets if dry_run else datasets.lock_each(tx, targets):
         stored = records.with_seqs(tx, dataset, Selection.of(caller), by_dataset[dataset.id])
         unchanged = {one.seq for one in stored if one.affirmed is None}
         in_view = not caller.confined or dataset == access.find(tx, caller, None, "read")
