@@ -17,7 +17,10 @@ from reverie._write.drafts import Draft, is_repeat, same_text, slot_of
 
 
 def predates(new: Record, holder: Stored) -> bool:
-    """Return whether `new` is dated before `holder` began or, if it is a key's other value, was last repeated."""
+    """Return whether `new` is dated before `holder`, the record that has its key or its text.
+
+    A different value for a key also counts as earlier if `holder` was repeated after that value's date.
+    """
     if new.key is None:
         return holder.record.status == "current" and new.at < holder.record.at
     differs = not same_text(holder.record.text, new.text)
@@ -60,7 +63,7 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
 
 
 def insert_outdated_fact(appender: Appender, consolidator: Consolidator, late: Stored, later: Sequence[Stored]) -> None:
-    """Give the new fact `late`, which the `later` facts update, the period it would have had if written in order."""
+    """Put the new fact `late` in the history of the `later` facts that update it, as if it had been written first."""
     tx, new, past = appender.tx, late.record, consolidator.superseded_by(later)
     after = [old for old in past if old.record.at > new.at and is_update(new, old.record)]
     successor = min([*later, *after], key=lambda old: old.record.at)
@@ -88,7 +91,7 @@ def _was_repeated_after(stored: Stored, at: datetime) -> bool:
 
 
 def _versions_around(tx: Transaction, visible: Selection, holder: Stored, at: datetime) -> list[Stored]:
-    """Return versions of `holder` that were ever valid, including the last to start by `at` and the first after it."""
+    """Return versions of `holder` that were once valid, including those just before and just after the time `at`."""
     if holder.record.key:
         seqs = [*links.nearest(tx, holder, at, "earlier"), *links.nearest(tx, holder, at, "later")]
         nearest = records.with_seqs(tx, holder.dataset, UNRESTRICTED, seqs)

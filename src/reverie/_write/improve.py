@@ -122,7 +122,7 @@ def _scan(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stor
 
 
 def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored]) -> Iterator[tuple[int, int]]:
-    """Yield the seqs (earlier, later) of facts that say the same in other words, as an update or import can leave."""
+    """Yield the seqs of each pair of facts that say the same in other words, the earlier fact first."""
     peers: dict[tuple[str, str | None], list[tuple[Stored, Indexed]]] = defaultdict(list)
     for stored in scanned:
         if stored.record.status == "current" and consolidate.is_statement(stored.record):

@@ -70,7 +70,7 @@ def shorten(tx: Transaction, past: Sequence[Stored], at: datetime) -> None:
 
 
 def vacate(tx: Transaction, visible: Selection, holder: Stored, at: datetime) -> None:
-    """Free the slot of `holder` for a record that starts at `at`. It is superseded, unless it had already expired."""
+    """Free the slot of `holder` for a record that starts at `at`, by superseding `holder` unless it has expired."""
     record = holder.record
     if record.status == "expired" and (record.key is None or (record.until and record.until <= at)):
         links.change_records(tx, holder, slot=None)
@@ -211,7 +211,10 @@ def end_coexisting(tx: Transaction, visible: Selection, new: Record, coexisting:
 def rank_under_key(
     tx: Transaction, dataset: DatasetRow, record: Record, private_to: str | None, slot: bytes
 ) -> list[Stored]:
-    """Return the unsuperseded records under the key of `record`, strongest first, and give `slot` to the strongest."""
+    """Return the records under the key of `record` that are not superseded, the most trusted first.
+
+    The first is moved into `slot`, the key's slot, if it is not there already.
+    """
     in_slot = records.in_slot(tx, dataset, slot)
     found = [*filter(None, [in_slot]), *records.beside_key(tx, dataset, record, private_to)]
     found.sort(key=lambda one: (one.record.status == "current", precedence(one)[:2]), reverse=True)

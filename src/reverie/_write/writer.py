@@ -268,7 +268,7 @@ def _is_exact_repeat(draft: Draft, holder: Stored) -> bool:
 
 
 def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
-    """Return whether `draft` belongs before `holder` in a history, by its own date or because `holder` is scheduled."""
+    """Return whether `draft` belongs before `holder`: its date is earlier, or `holder` starts in the future."""
     if not (draft.dated or versions.is_planned(tx, holder)):
         return False
     has_versions = draft.record.key or links.adjacent(tx, holder, "earlier")
