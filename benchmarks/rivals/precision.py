@@ -32,7 +32,7 @@ def float32_embedder() -> LocalEmbedder:
         Path(folder, download.GRAPH).write_bytes(
             graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
         )
-        embedder._encoder = Encoder(Path(folder))
+        embedder._loaded = Encoder(Path(folder))
     return embedder
 
 

@@ -69,7 +69,7 @@ class Checked(BaseModel):
         try:
             return cls.model_validate(fields, context=context)
         except ValidationError as error:
-            raise InvalidInput("; ".join(map(cls._describe, error.errors()[:3]))) from None
+            raise InvalidInput("; ".join(cls._describe(one, context) for one in error.errors()[:3])) from None
 
     @model_validator(mode="before")
     @classmethod
@@ -90,25 +90,26 @@ class Checked(BaseModel):
         }
 
     @classmethod
-    def _describe(cls, error: ErrorDetails) -> str:
-        """Turn one of Pydantic's errors into a short message, such as "notes[1]: text is blank"."""
-        steps = (f"[{step}]" if isinstance(step, int) else f": {step}" for step in error["loc"])
-        path = "".join(steps).removeprefix(": ")
+    def _describe(cls, error: ErrorDetails, context: str | None) -> str:
+        """Turn one of Pydantic's errors into a short message, such as "text is blank"."""
+        steps, where = list(error["loc"]), ""
+        while context == v.FROM_JSON and any(isinstance(step, str) for step in steps[1:]):  # "notes[1]: text is blank"
+            where += f"[{steps.pop(0)}]" if isinstance(steps[0], int) else str(steps.pop(0))
+            where += ": " if isinstance(steps[0], str) else ""
+        name = ".".join(map(str, steps))
         match error["type"]:
             case "extra_forbidden" | "unexpected_keyword_argument":
-                name = str(error["loc"][-1])
-                near = get_close_matches(name, list(cls.model_fields), n=1) if path == name else []
-                hint = f" (did you mean {near[0]!r}?)" if near else ""
-                return f"{path.removesuffix(name)}unknown option {name!r:.60}{hint}"
+                near = [] if where else get_close_matches(name, list(cls.model_fields), n=1)
+                return f"{where}unknown option {name!r}" + (f" (did you mean {near[0]!r}?)" if near else "")
             case "missing":
-                return f"{path} is missing"
+                return f"{where}{name} is missing"
             case "value_error":
-                return f"{path} {error['ctx']['error']}".strip()
+                return f"{where}{name} {error['ctx']['error']}".strip()
             case "union_tag_invalid":
-                return f"{path}: type must be one of {error['ctx']['expected_tags']}"
+                return f"{where}{name}: type must be one of {error['ctx']['expected_tags']}"
         given = error["input"]
         shown = "a huge number" if isinstance(given, int) and given.bit_length() > 64 else f"{given!r:.60}"
-        return f"{path} {error['msg'].removeprefix('Input ')} (got {shown})"
+        return f"{where}{name} {error['msg'].removeprefix('Input ')} (got {shown})"
 
 
 def within(scope: str, parent: str) -> bool:

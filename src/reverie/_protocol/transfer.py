@@ -28,8 +28,8 @@ _Indexed = Annotated[str, Field(max_length=_INDEXED_BYTES, pattern=r"^[^\x00]*$"
 
 class Line(Checked):
     @classmethod
-    def _describe(cls, error: Any) -> str:
-        return super()._describe(error).replace("unknown option", "unknown field", 1)
+    def _describe(cls, error: Any, context: str | None) -> str:
+        return super()._describe(error, context).replace("unknown option", "unknown field", 1)
 
 
 class Header(Line):

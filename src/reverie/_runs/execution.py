@@ -72,7 +72,8 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
 def _entered(run: StoredRun, holder: str | None, leg: int | None, status: RunStatus, events: list[Event]) -> Entered:
     """Build the response to `Enter`, with the steps and cost that the run's descendants have used."""
     descendants = [member.history for member in run.with_descendants() if member is not run]
-    steps, cost = sum(history.steps for history in descendants), sum(history.cost for history in descendants)
+    steps = sum(history.steps for history in descendants)
+    cost = sum((history.cost for history in descendants), 0.0)
     return Entered(holder, leg, run.journal.scope, status, events, run.session, steps, cost)
 
 
