@@ -30,18 +30,14 @@ _BATCH = 256
 _MAX_FAULTS = 5
 _RESTORE = "restore a backup; without one, save what `reverie export` can still read"
 _REBUILD = "rebuild the store: `reverie export --secrets` it, and `reverie load` the file into a new one"
+_RESTORE_OR_SALVAGE = f"restore a backup; or, to keep the rest, {_REBUILD}"
 
 #: Each scan's name, the function that yields its faults, the detail if it finds none, and the advice if it finds some.
 _SCANS: list[tuple[str, _Scan, str, str]] = [
     ("integrity", maintenance.integrity, "the database reports no damage", f"try REINDEX; else {_RESTORE}"),
     ("schema", maintenance.layout, "every table and index is there", f"{_REBUILD}; if that fails, restore a backup"),
     ("counters", maintenance.counters, "each dataset's totals match its rows", _REBUILD),
-    (
-        "contents",
-        maintenance.contents,
-        "records and texts match",
-        f"restore a backup; or, to keep the rest, {_REBUILD}",
-    ),
+    ("contents", maintenance.contents, "records and texts match", _RESTORE_OR_SALVAGE),
     ("journals", maintenance.journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),
     ("keywords", maintenance.keywords, "the keyword index matches the records", _REBUILD),
     ("links", maintenance.links, "every link joins two records", _REBUILD),
@@ -126,9 +122,8 @@ def _run_scan(runtime: Runtime, name: str, scan: _Scan, detail: str, advice: str
         faults = list(islice(scan(tx), _MAX_FAULTS + 1))
     if not faults:
         return Check(name, "ok", detail)
-    return Check(
-        name, "failed", "; ".join(faults[:_MAX_FAULTS]) + ("; and more" if faults[_MAX_FAULTS:] else ""), advice
-    )
+    more = "; and more" if faults[_MAX_FAULTS:] else ""
+    return Check(name, "failed", "; ".join(faults[:_MAX_FAULTS]) + more, advice)
 
 
 def _check_pending(runtime: Runtime) -> Check:

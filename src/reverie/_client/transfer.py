@@ -1,4 +1,4 @@
-"""The caller's side of an export and a load: files on one hand, page-sized requests on the other."""
+"""The client's side of `export` and `load`: writes and reads the file, and exchanges its pages with the store."""
 
 import codecs
 import gzip
@@ -6,7 +6,7 @@ import io
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
@@ -23,29 +23,30 @@ from reverie._types.warnings import warn
 from reverie.errors import InvalidInput, StoreError
 
 File = str | os.PathLike[str] | IO[str] | IO[bytes]
-Report = Callable[[Progress], object] | None
-Numbered = Iterator[tuple[int, m.Place | m.Content]]
+OnProgress = Callable[[Progress], object] | None
+NumberedLines = Iterator[tuple[int, m.Place | m.Content]]
 
 _log = logging.getLogger("reverie")
 
-#: A store in which something is always being erased must still be able to finish an export.
-_RESTARTS = 2
-#: How many pages one request asks about.
-_RECHECKED = 100
-_SQLITE = b"SQLite format 3\0"
+#: An export restarts at most this often, so that it finishes even if something is always being erased.
+_MAX_RESTARTS = 2
+#: How many pages one `recheck` request asks about.
+_RECHECK_PAGES = 100
+_SQLITE_HEADER = b"SQLite format 3\0"
 # Legal inside a JSON string, but some readers end a line at them.
 _SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 class _Outdated(Exception):
-    """Discards a draft that holds something which was erased while it was written."""
+    """Raised to discard a partial export that holds something which was erased while it was written."""
 
 
-def export(handle: Handle, file: File, dataset: str | None, progress: Report, *, secrets: bool = False) -> int:
+def export(handle: Handle, file: File, dataset: str | None, progress: OnProgress, *, secrets: bool = False) -> int:
+    """Write an export to `file`, and return its number of records. Restart if exported data is erased meanwhile."""
     request = m.Export.of(dataset=dataset, secrets=secrets)
     buffer = file if isinstance(file, io.StringIO | io.BytesIO) and not file.closed else None
     start = buffer.tell() if buffer else 0
-    for _ in range(_RESTARTS):
+    for _ in range(_MAX_RESTARTS):
         try:
             return _export(handle, file, request, progress, may_restart=True)
         except _Outdated:
@@ -54,13 +55,14 @@ def export(handle: Handle, file: File, dataset: str | None, progress: Report, *,
     return _export(handle, file, request, progress, may_restart=False)
 
 
-def _export(handle: Handle, file: File, request: m.Export, progress: Report, *, may_restart: bool) -> int:
+def _export(handle: Handle, file: File, request: m.Export, progress: OnProgress, *, may_restart: bool) -> int:
+    """Make one attempt at an export. Raise `_Outdated` if it holds erased data and can be restarted."""
     page = handle.send(request)  # Before the file is touched, so that a refusal leaves none.
     total, records, lines, is_redacted, tallies = page.total or 0, 0, 0, False, list[m.Tally]()
     with _output(handle, file) as (write, can_restart):
-        write(_json(m.Header(format="reverie", version=m.VERSION)))
+        write(_encode_line(m.Header(format="reverie", version=m.VERSION)))
         while True:
-            write("".join(map(_json, page.lines)))
+            write("".join(map(_encode_line, page.lines)))
             lines += len(page.lines)
             records += sum(isinstance(line, m.RecordLine) for line in page.lines)
             is_redacted |= any(isinstance(line, m.JournalLine) and line.redacted for line in page.lines)
@@ -70,11 +72,11 @@ def _export(handle: Handle, file: File, request: m.Export, progress: Report, *, 
             if page.after is None:
                 break
             page = handle.send(request.model_copy(update={"after": page.after}))
-        groups = (tuple(tallies[start : start + _RECHECKED]) for start in range(0, len(tallies), _RECHECKED))
+        groups = (tuple(tallies[start : start + _RECHECK_PAGES]) for start in range(0, len(tallies), _RECHECK_PAGES))
         is_outdated = any(handle.send(m.Export(recheck=group)).outdated for group in groups)
         if is_outdated and may_restart and can_restart:
             raise _Outdated
-        write(_json(m.End(lines=lines)))
+        write(_encode_line(m.End(lines=lines)))
     if is_outdated:
         warn("this export holds something that was erased or made private while it ran; export again to leave that out")
     if is_redacted:
@@ -85,7 +87,7 @@ def _export(handle: Handle, file: File, request: m.Export, progress: Report, *, 
     return records
 
 
-def _json(line: m.Line) -> str:
+def _encode_line(line: m.Line) -> str:
     def plain(value: datetime | m.Link | m.SourceSupport | m.JournalEntry) -> object:
         return value.isoformat() if isinstance(value, datetime) else dict(value)
 
@@ -96,9 +98,9 @@ def _json(line: m.Line) -> str:
 
 @contextmanager
 def _output(handle: Handle, file: Any) -> Iterator[tuple[Callable[[str], object], bool]]:
-    """Yield a function that writes text, and whether what it writes can be taken back."""
+    """Open `file`, and yield a function that writes text to it and whether that text can be discarded on a restart."""
     if hasattr(file, "write"):
-        yield _writer(file), isinstance(file, io.StringIO | io.BytesIO)
+        yield _text_writer(file), isinstance(file, io.StringIO | io.BytesIO)
         if hasattr(file, "flush"):
             file.flush()
         return
@@ -119,7 +121,8 @@ def _output(handle: Handle, file: Any) -> Iterator[tuple[Callable[[str], object]
         raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def _writer(file: Any) -> Callable[[str], object]:
+def _text_writer(file: Any) -> Callable[[str], object]:
+    """Return a function that writes JSON text to an open `file`, whether that is binary or in any text encoding."""
     try:
         file.write("")
     except TypeError:
@@ -135,25 +138,27 @@ def _is_a_database(path: Path) -> bool:
     if Path(f"{path}-wal").exists():
         return True
     with path.open("rb") as stream:
-        return stream.read(len(_SQLITE)) == _SQLITE
+        return stream.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
-def load(handle: Handle, file: File, dataset: str | None, progress: Report, *, erased: bool = False) -> Loaded:
+def load(handle: Handle, file: File, dataset: str | None, progress: OnProgress, *, erased: bool = False) -> Loaded:
     request = m.Load.of(dataset=dataset, erased=erased)
-    handle.send(request)  # A handle that may not load is told before anything is read.
+    handle.send(request)  # An empty page, so that a caller with no right to load is refused before the file is read.
     if hasattr(file, "read"):
         name = getattr(file, "name", None)
-        return _send(handle, request, _read(_as_bytes(file), name if isinstance(name, str) else "the file"), progress)
+        return _send_pages(
+            handle, request, _read_lines(_as_bytes(file), name if isinstance(name, str) else "the file"), progress
+        )
     path = outside_the_store(handle, file)
     with open_file(path) as stream:
         total = 0
-        if stream.seekable():  # Checking is quick next to embedding, and a bad file then changes nothing.
-            total = sum(isinstance(line, m.RecordLine) for _, line in _read(stream, str(path)))
+        if stream.seekable():  # Validating first is cheap next to embedding, and a bad file then changes nothing.
+            total = sum(isinstance(line, m.RecordLine) for _, line in _read_lines(stream, str(path)))
             stream.seek(0)
-        return _send(handle, request, _read(stream, str(path)), progress, total)
+        return _send_pages(handle, request, _read_lines(stream, str(path)), progress, total)
 
 
-def _send(handle: Handle, request: m.Load, lines: Numbered, progress: Report, total: int = 0) -> Loaded:
+def _send_pages(handle: Handle, request: m.Load, lines: NumberedLines, progress: OnProgress, total: int = 0) -> Loaded:
     report, done = Loaded(), 0
     for place, page in _pages(_with_estimates(lines)):
         report += handle.send(request.model_copy(update={"place": place, "lines": tuple(page)}))
@@ -171,47 +176,49 @@ def _send(handle: Handle, request: m.Load, lines: Numbered, progress: Report, to
     return report
 
 
-def _with_estimates(lines: Numbered) -> Numbered:
-    """Hold back each session of a version 1 file until its last write, and whether it has a history, are known."""
-    held: list[tuple[int, m.Place | m.Content]] = []
+def _with_estimates(lines: NumberedLines) -> NumberedLines:
+    """Yield `lines`, buffering each version 1 session until its end so that its lifetime can be estimated."""
+    session: list[tuple[int, m.Place | m.Content]] = []
     for number, line in lines:
-        if held and isinstance(line, m.Place | m.Rule):
-            yield from _estimated(held)
-            held = []
-        if held or (isinstance(line, m.SessionLine) and line.is_estimate):
-            held.append((number, line))
+        if session and isinstance(line, m.Place | m.StoreLine):
+            yield from _estimate_lifetime(session)
+            session = []
+        if session or (isinstance(line, m.SessionLine) and line.is_estimate):
+            session.append((number, line))
         else:
             yield number, line
-    yield from _estimated(held)
+    yield from _estimate_lifetime(session)
 
 
-def _estimated(held: list[tuple[int, m.Place | m.Content]]) -> Numbered:
-    records = [line for _, line in held if isinstance(line, m.RecordLine)]
-    has_history = any(isinstance(line, m.JournalLine) for _, line in held) or any(
+def _estimate_lifetime(session: list[tuple[int, m.Place | m.Content]]) -> NumberedLines:
+    """Yield a version 1 session's lines, with `idle` and `idle_is_own` set as `SessionLine.is_estimate` describes."""
+    records = [line for _, line in session if isinstance(line, m.RecordLine)]
+    has_history = any(isinstance(line, m.JournalLine) for _, line in session) or any(
         record.pinned or record.kind == "message" for record in records
     )
-    for number, line in held:
+    for number, line in session:
         if isinstance(line, m.SessionLine) and line.idle_until and records:
             idle = (line.idle_until - max(record.recorded_at for record in records)).total_seconds()
             line = line.model_copy(update={"idle": max(idle, 0.0), "idle_is_own": has_history})
         yield number, line
 
 
-def _pages(lines: Numbered) -> Iterator[tuple[tuple[int, m.Place] | None, list[tuple[int, m.Content]]]]:
+def _pages(lines: NumberedLines) -> Iterator[tuple[tuple[int, m.Place] | None, list[tuple[int, m.Content]]]]:
+    """Group `lines` into pages of bounded size, each with the dataset or session line that it belongs to."""
     place: tuple[int, m.Place] | None = None
     page: list[tuple[int, m.Content]] = []
     size = 0
     for number, line in lines:
-        # Grants are taken only by the page that creates their dataset.
-        full = (len(page) >= m.PAGE_LINES or size >= m.PAGE_CHARACTERS) and not isinstance(line, m.GrantLine)
-        if full or isinstance(line, m.Place) or (place and isinstance(line, m.Rule)):
+        # Grants are accepted only on the page that creates their dataset, so they never start a new page.
+        is_full = (len(page) >= m.PAGE_LINES or size >= m.PAGE_CHARACTERS) and not isinstance(line, m.GrantLine)
+        if is_full or isinstance(line, m.Place) or (place and isinstance(line, m.StoreLine)):
             if place or page:
                 yield place, page
             page, size = [], 0
         if isinstance(line, m.Place):
             place = number, line
             continue
-        if isinstance(line, m.Rule):
+        if isinstance(line, m.StoreLine):
             place = None
         page.append((number, line))
         size += len(line.text) + len(str(line.metadata)) if isinstance(line, m.RecordLine) else 0
@@ -220,9 +227,9 @@ def _pages(lines: Numbered) -> Iterator[tuple[tuple[int, m.Place] | None, list[t
         yield place, page
 
 
-def _read(stream: IO[bytes], name: str) -> Numbered:
-    """The checked lines between each header and its end. Several exports may follow one another."""
-    count: int | None = None
+def _read_lines(stream: IO[bytes], name: str) -> NumberedLines:
+    """Yield the validated lines between each header and its end line. A file may hold several exports in a row."""
+    count: int | None = None  # The lines since the header, or None outside an export.
     place: m.Place | None = None
     number = version = 0
     for number, value in json_lines(stream, name):
@@ -234,15 +241,15 @@ def _read(stream: IO[bytes], name: str) -> Numbered:
         except InvalidInput as error:
             raise InvalidInput(f"{name}, line {number}: {error}") from None
         if isinstance(line, m.Header):
-            version = line.version
-        elif isinstance(line, m.SessionLine):
-            line = line.model_copy(update={"is_estimate": version == 1})
-        if isinstance(line, m.Header | m.End):
-            count, place = 0 if isinstance(line, m.Header) else None, None
-            continue
-        count = (count or 0) + 1
-        place = line if isinstance(line, m.Place) else None if isinstance(line, m.Rule) else place
-        yield number, line
+            count, version = 0, line.version
+        elif isinstance(line, m.End):
+            count, place = None, None
+        else:
+            count = (count or 0) + 1
+            if isinstance(line, m.SessionLine):
+                line = line.model_copy(update={"is_estimate": version == 1})
+            place = line if isinstance(line, m.Place) else None if isinstance(line, m.StoreLine) else place
+            yield number, line
     if not number:
         raise InvalidInput(f"{name} is empty, so it is not an export")
     if count is not None:
@@ -250,6 +257,7 @@ def _read(stream: IO[bytes], name: str) -> Numbered:
 
 
 def _check_order(line: m.AnyLine, count: int | None, place: m.Place | None) -> None:
+    """Raise `InvalidInput` unless `line` may come after `count` lines of an export, and under `place`."""
     if isinstance(line, m.Header) and count is not None:
         raise InvalidInput("a new export starts, so the one before it is cut off")
     if isinstance(line, m.End) and line.lines not in (None, count):
@@ -268,21 +276,20 @@ def _as_bytes(file: Any) -> IO[bytes]:
         is_text = isinstance(file.read(0), str)
     except ValueError as error:
         raise InvalidInput(f"the file is not open for reading ({error})") from error
-    return io.BufferedReader(_Encoded(iter(lambda: file.read(io.DEFAULT_BUFFER_SIZE), ""))) if is_text else file
+    return io.BufferedReader(_Utf8Reader(file)) if is_text else file
 
 
-class _Encoded(io.RawIOBase):
-    """Text as a stream of UTF-8."""
+class _Utf8Reader(io.RawIOBase):
+    """Presents a text file as a stream of UTF-8 bytes."""
 
-    def __init__(self, pieces: Iterable[str]) -> None:
-        self._pieces = iter(pieces)
-        self._unread = b""
+    def __init__(self, file: IO[str]) -> None:
+        self._file, self._unread = file, b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        waiting = self._unread or next(self._pieces, "").encode(errors="surrogatepass")
+        waiting = self._unread or self._file.read(io.DEFAULT_BUFFER_SIZE).encode(errors="surrogatepass")
         data, self._unread = waiting[: len(buffer)], waiting[len(buffer) :]
         buffer[: len(data)] = data
         return len(data)

@@ -51,6 +51,11 @@ def _policy_hash(search: Search) -> int:
 
 
 def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited:
+    """Return the options of the newest record in each scope that has a copy of the document.
+
+    If `private` is left out, the document stays private for a caller who held it privately. A file that only other
+    users hold, all privately, is withheld.
+    """
     filing, document = request.filing, document_of(request.filing)
     with runtime.store.read() as tx:
         if (search := looking(tx, caller, filing.model_copy(update={"private": None}))) is None:
@@ -160,13 +165,12 @@ def _default_title(source: str) -> str:
 
 
 def _moved_columns(stored: Stored, old: str, new: str) -> dict[str, object]:
-    """Return a record's columns once its source changes from `old` to `new`. A title from the file name follows."""
+    """Return a record's columns for a move from `old` to `new`. A title made from the file name changes too."""
     record = stored.record
     place = {key: value for key in POSITIONS if isinstance(value := record.metadata.get(key), int)}
     headings = record.metadata.get("headings")
-    has_own_title = record.title != _default_title(old) or (
-        isinstance(headings, list) and headings[:1] == [record.title]
-    )
+    is_heading = isinstance(headings, list) and headings[:1] == [record.title]
+    has_own_title = is_heading or record.title != _default_title(old)
     if not has_own_title:
         record = replace(record, title=_default_title(new))
     thread = new + (record.thread or old).removeprefix(old)

@@ -193,7 +193,7 @@ class _Batch:
         self.texts = {at: text_id(note) for at, note in self.notes.items()}
 
     def compare(self, search: Search | None) -> _Comparison:
-        """Match the passages with the records in `search`. A passage that was corrected or forgotten is not wanted."""
+        """Match the passages with the records in `search`. One that was corrected or forgotten is not written again."""
         if search is None or not ingest.has_records(search, self.document):
             return _Comparison(wanted=list(self.notes))
         found, editions = _Comparison(), self._editions(search)

@@ -1,4 +1,4 @@
-"""The lines of an export, and the requests that move or check a store. docs/moving-data.md describes the format."""
+"""The lines of an export file, and the requests that export and load them. docs/moving-data.md has the format."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,7 +12,7 @@ from reverie._types.records import Kind, LinkKind, Origin, Right
 from reverie._types.reports import Loaded
 from reverie.errors import InvalidInput
 
-#: Goes up when a release writes something that an earlier one could not load.
+#: The format's version. It goes up when a release writes something that an earlier one could not load.
 VERSION = 2
 #: A page ends at whichever of these comes first, which bounds the memory that either side needs.
 PAGE_LINES = 500
@@ -40,7 +40,7 @@ class Header(Line):
 
 class End(Line):
     type: Literal["end"] = "end"
-    #: How many lines stand between the header and this one.
+    #: How many lines there are between the header and this one.
     lines: Annotated[int, Field(ge=0)] | None = None
 
 
@@ -70,7 +70,7 @@ class ForgottenPassage(Line):
 
 
 class Promotion(Line):
-    """The `note` of a user's session was promoted to a dataset, as the record `copy_id` unless it was a repeat."""
+    """Says that `improve` copied a session's `note` to a dataset, as the record `copy_id` unless it was a repeat."""
 
     type: Literal["promotion"] = "promotion"
     user: v.UserName
@@ -93,7 +93,7 @@ class DatasetLine(Line):
     redact: bool = True
 
     @model_validator(mode="after")
-    def _has_a_bare_name(self) -> Self:
+    def _name_has_no_owner(self) -> Self:
         if "/" in self.name:
             raise ValueError(f"name {self.name!r} has a '/'; the owner has a field of its own")
         return self
@@ -108,8 +108,8 @@ class SessionLine(Line):
     #: The lifetime that it was given, in seconds, and whether that was by `idle=`.
     idle: Annotated[float, Field(ge=0, lt=4e10)] | None = None
     idle_is_own: bool = False
-    #: Version 1 has only the deadline. `idle` is then the time from the last write to it, and `idle_is_own` says
-    #: whether there is a history. It is set while loading, and is in no file.
+    #: Set while loading version 1, which has only `idle_until`, and never written. `idle` is then the time from the
+    #: last write to `idle_until`, and `idle_is_own` says whether the session has a message or a pinned note.
     is_estimate: bool = False
 
 
@@ -125,12 +125,12 @@ class Link(Checked):
     source: v.Id
     relation: LinkKind
     target: v.Id
-    #: The source is the earlier record and is not superseded, though its own line may predate a `restore`.
+    #: `source` is the earlier record and is current. Its own line may say otherwise, if a `restore` came after it.
     source_current: bool = False
 
 
 class SourceSupport(Checked):
-    """What one source gave to a record. The writes that named no source have none."""
+    """The trust and importance that one source gave a record. `source` is None for the writes that named none."""
 
     source: v.Label | None
     origin: Origin
@@ -142,7 +142,7 @@ class SourceSupport(Checked):
 
 
 class RecordLine(Line):
-    """A field that `Record` has under the same name needs only a line here to be exported and loaded."""
+    """One version of a record. To export and load another field of `Record`, declare it here under the same name."""
 
     #: The fields that `Record` does not have.
     OWN: ClassVar[frozenset[str]] = frozenset(
@@ -180,11 +180,11 @@ class RecordLine(Line):
     thread: v.Label | None = None
     turn: Annotated[int, Field(ge=1, lt=_INT32 // 2)] | None = None
     title: v.Label | None = None
-    #: Those between this record and earlier ones, so that a record and its links are stored together or not at all.
+    #: The links between this record and earlier ones. On its line, they are stored with it or not at all.
     links: v.Items[Link] = ()
 
     @model_validator(mode="after")
-    def _holds_together(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.expires and self.expires <= self.at:
             raise ValueError(f"expires ({self.expires.isoformat()}) must be after at ({self.at.isoformat()})")
         if self.until and self.until < self.at:
@@ -223,7 +223,7 @@ class JournalLine(Line):
     parent: v.Label | None = None
     created_at: v.Moment
     updated_at: v.Moment
-    #: A digest of the entry before these, on each of a journal's lines but the first.
+    #: A digest of the last entry of the journal's previous line. None on its first line.
     follows: v.Name | None = None
     #: Credentials were taken out of these entries, because someone other than their author exported them.
     redacted: bool = False
@@ -238,17 +238,18 @@ class JournalLine(Line):
         return self
 
 
+#: A line that starts a dataset or a session. The lines that follow belong to it.
 Place = DatasetLine | SessionLine
 #: The lines that belong to no one dataset or session.
-Rule = Principal | Member | SharedName | ForgottenPassage | Promotion
-Content = Rule | GrantLine | RecordLine | JournalLine
+StoreLine = Principal | Member | SharedName | ForgottenPassage | Promotion
+Content = StoreLine | GrantLine | RecordLine | JournalLine
 AnyLine = Header | Place | Content | End
 
 _TYPES: dict[str, type[AnyLine]] = {model.model_fields["type"].default: model for model in get_args(AnyLine)}
 
 
 def parse(value: object) -> AnyLine:
-    """Check one JSON value of an export."""
+    """Validate the JSON value of one line of an export, and return it as the model for its `type`."""
     if not isinstance(value, dict):
         raise InvalidInput("each line must be a JSON object")
     kind = value.get("type")
@@ -266,12 +267,12 @@ class JournalPosition(Checked):
 
 
 class Position(Checked):
-    """How far an export has come: through the tables of access rules, then dataset by dataset."""
+    """Where an export continues. It goes through the tables of access rules, then the datasets, then promotions."""
 
     table: _Number = 0
     key: v.Items[v.Name] = ()
     dataset: _Number = 0
-    #: The last record, or the last mark of a forgotten passage.
+    #: The `seq` of the last record exported, or the last mark of a forgotten passage.
     seq: _Number = 0
     #: Set once the dataset's records are done.
     journals: JournalPosition | None = None
@@ -280,41 +281,43 @@ class Position(Checked):
 
 
 class Tally(Checked):
-    """What one page took from a dataset, by which a later erasure can be noticed."""
+    """A summary of what one page took from a dataset, by which `Export.recheck` detects a later erasure."""
 
     dataset: _Number
-    #: It had this many records, derived ones aside, with a `seq` above `after` and up to `through`.
+    #: The number of records with `after < seq <= through`, not counting derived ones.
     records: _Number = 0
     after: _Number = 0
     through: _Number = 0
-    #: The kind, the name and the start of each journal.
+    #: The kind, name and creation time of each journal.
     journals: v.Items[v.OrJson[tuple[str, _Indexed, v.Moment]]] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class ExportPage:
-    """`after` continues the export, and is None on the last page. Only the first page has the `total` of records."""
+    """A page of an export. `after` is where the next one starts, if any. Only the first has the `total` of records."""
 
     lines: list[Place | Content]
     after: Position | None
     total: int | None = None
     tally: Tally | None = None
-    #: The answer to a `recheck`: something that those pages held is gone.
+    #: The answer to `Export.recheck`: true if something on those pages has since been erased or hidden.
     outdated: bool = False
 
 
 class Export(Request[ExportPage]):
+    """Return the page of an export that starts at `after`."""
+
     never_none = ("dataset",)
     dataset: v.DatasetName | None = None
     after: Position | None = None
     #: Leave the credentials in other users' runs, checkpoints and histories.
     secrets: bool = False
-    #: Instead of a page, ask whether all that these pages held is still there.
+    #: Instead of asking for a page, ask whether everything on these earlier pages can still be read.
     recheck: Annotated[v.Items[Tally], Field(max_length=v.MAX_ITEMS)] = ()
 
 
 class Load(Request[Loaded]):
-    """Numbered lines that follow one `place` in a file, or that come before any. They are stored all or none."""
+    """Store a page of an export, all or none. Each line has its number, and belongs to `place` if one is given."""
 
     writes = True
     never_none = ("dataset",)

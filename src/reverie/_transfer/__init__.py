@@ -1,1 +1,1 @@
-"""Operations that move a store's data out and in, and check it."""
+"""The store's side of `export` and `load`, one page at a time."""

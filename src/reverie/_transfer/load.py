@@ -1,102 +1,46 @@
-"""One page of a load: where its lines go, and which of them the caller may store.
+"""Stores one page of a load: decides where its lines go, and which of them the caller may store.
 
-Users, groups and grants in a load. It opens nothing that the store already has, and undoes no removal.
+A load never widens access to what the store already has, and undoes no removal unless it is asked to.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller, within
 from reverie._protocol.write import Policy
 from reverie._runtime import Runtime
-from reverie._store import access, principals, records, removals, transfer
+from reverie._store import access, principals, records, removals, sessions, transfer
+from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction, micros
 from reverie._store.selection import Selection
 from reverie._transfer import journals, merge
-from reverie._transfer.merge import Arrival, Merger, located, stand_in
+from reverie._transfer.merge import Arrival, Merger, find_records, stand_in
 from reverie._types.records import Record
 from reverie._types.reports import Loaded
+from reverie._write import session_expiry
 from reverie._write.prepare import index
 from reverie._write.privacy import make_private
 from reverie._write.remember import Place
 from reverie.errors import Conflict, InvalidInput, NotFound, PermissionDenied
 
-
-def load_rule(tx: Transaction, line: m.Content) -> bool:
-    """Store a user, a group, a member or a shared name, and return whether the store now has it."""
-    if isinstance(line, m.Principal):
-        return _principal(tx, line.name, is_group=line.is_group)
-    if isinstance(line, m.Member):
-        return _member(tx, line.group, line.user)
-    if not isinstance(line, m.SharedName):
-        raise InvalidInput(f"a {line.type} must follow its dataset")
-    if _was_removed(tx, [line.user]):
-        return False
-    transfer.note_shared(tx, line.user, line.name)
-    return True
-
-
-def load_grant(tx: Transaction, dataset: DatasetRow, line: m.GrantLine, *, is_new: bool) -> bool:
-    """Store a grant on a dataset that is new to the store, and return whether the store now has it."""
-    if not is_new or removals.among(tx, [removals.of_place(dataset)]):
-        held = (one for one in principals.grants_on(tx, dataset, line.grantee) if one.is_group == line.is_group)
-        return any(set(line.rights) <= set(one.rights) for one in held)
-    if not _principal(tx, line.grantee, is_group=line.is_group):
-        return False
-    principals.add_grant(tx, dataset, line.grantee, line.rights)
-    return True
-
-
-def _member(tx: Transaction, group: str, user: str) -> bool:
-    if principals.is_member(tx, group, user):
-        return True
-    # A file lists its members before its grants, so a group that has a grant by now had it before the load.
-    if principals.holds_any(tx, group) and principals.is_group(tx, group):
-        return False
-    if _was_removed(tx, [group, user]) or removals.among(tx, [removals.of_member(group, user)]):
-        return False
-    _principal(tx, group, is_group=True)
-    _principal(tx, user, is_group=False)
-    principals.join(tx, group, user)
-    return True
-
-
-def _was_removed(tx: Transaction, names: Iterable[str]) -> bool:
-    return bool(removals.among(tx, [removals.of_principal(name) for name in names]))
-
-
-def _principal(tx: Transaction, name: str, *, is_group: bool) -> bool:
-    if _was_removed(tx, [name]):
-        return False
-    # Users and groups share one set of names, and to mistake one for the other would hand out rights.
-    if principals.is_user(tx, name) if is_group else principals.is_group(tx, name):
-        here, there = ("user", "group") if is_group else ("group", "user")
-        raise Conflict(f"{name!r} is a {there} in the file and a {here} in this store; rename one of them")
-    principals.add(tx, name, is_group=is_group)
-    return True
-
-
 T = TypeVar("T")
 
-
-@contextmanager
-def _at(number: int, hint: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (Conflict, InvalidInput, NotFound, PermissionDenied) as error:
-        raise type(error)(f"line {number}: {error}{hint}") from error
+#: Version 1's default session lifetime, and a margin for the time between setting a deadline and dating a record.
+_WEEK, _SLACK = timedelta(days=7), timedelta(minutes=1)
 
 
 def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
+    """Find which of the page's records are new, embed them, and then write the page in one transaction."""
     if request.place is None:
-        return _load_rules(runtime, caller, request)
+        return _load_store_lines(runtime, caller, request)
     number, origin = request.place
     with runtime.store.read() as tx:
         if isinstance(origin, m.SessionLine):
-            origin = journals.with_lifetime(origin, tx.time)
+            origin = _resolve_estimate(origin, tx.time)
         if (place := _destination(tx, caller, request.dataset, number, origin)) is None:
             return Loaded(ignored=len(request.lines))
         page = _Page(tx, caller, request, origin, place)
@@ -104,9 +48,11 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     if page.stays_removed:
         return page.report + Loaded(ignored=len(page.lines(m.GrantLine)))
     check = None if place.is_session else runtime.checks.get((place.owner, place.name))
-    new, report = merge.admitted(page.new, page.sources, page.policy, check, page.now)
+    new, report = merge.apply_policy(page.new, page.sources, page.policy, check, page.now)
     indexed = index(runtime, embedder, [record for record, _ in new]) if embedder and new else []
-    arrivals = [Arrival(record, line, own, page.holder(line)) for (record, line), own in zip(new, indexed, strict=True)]
+    arrivals = [
+        Arrival(record, line, own, page.private_to(line)) for (record, line), own in zip(new, indexed, strict=True)
+    ]
     with runtime.store.write() as tx:
         if embedder and any(own.vectors is not None for own in indexed):
             runtime.embedding.confirm(tx, embedder, claim=True)
@@ -114,7 +60,7 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
 
 
 class _Page:
-    """The lines that follow one dataset or session, sorted by what the store already has or has erased."""
+    """The lines that follow one dataset or session. `new` has the records that are neither stored nor erased."""
 
     def __init__(self, tx: Transaction, caller: Caller, request: m.Load, origin: m.Place, place: Place) -> None:
         self._caller, self._request, self._origin, self._place = caller, request, origin, place
@@ -122,34 +68,34 @@ class _Page:
         self.now = tx.time
         found = tx.find_dataset(place.owner, place.name, is_session=place.is_session)
         found = None if found and found.lapsed(tx.now) else found
-        pairs = [(_record(caller, place, number, line), line) for number, line in self.lines(m.RecordLine)]
-        known = located(tx, found, (line.id for _, line in pairs)) if found else {}
+        pairs = [(_to_record(caller, place, number, line), line) for number, line in self.lines(m.RecordLine)]
+        known = find_records(tx, found, (line.id for _, line in pairs)) if found else {}
         unknown = [pair for pair in pairs if pair[1].id not in known]
-        self.new = self._not_erased(tx, unknown, lambda where, pair: _record_marks(where, pair[1]))
-        journals = self.lines(m.JournalLine)
-        self._journals = self._not_erased(tx, journals, lambda where, pair: _journal_marks(where, pair[1]))
-        erased = len(unknown) - len(self.new) + _count_journals(journals) - _count_journals(self._journals)
+        self.new = self._without_erased(tx, unknown, lambda where, pair: _record_marks(where, pair[1]))
+        in_file = self.lines(m.JournalLine)
+        self._journals = self._without_erased(tx, in_file, lambda where, pair: _journal_marks(where, pair[1]))
+        erased = len(unknown) - len(self.new) + _count_journals(in_file) - _count_journals(self._journals)
         self.report = Loaded(existing=len(pairs) - len(unknown), erased=erased)
         has_content = self.new or (self._journals and not place.is_session)
-        #: It was forgotten here, and the page holds nothing that would start it again.
+        #: True if the dataset was erased from this store, and the page has nothing that should create it again.
         self.stays_removed = not (
-            found or has_content or self._not_erased(tx, [place], lambda _, own: [removals.of_place(own)])
+            found or has_content or self._without_erased(tx, [place], lambda _, own: [removals.of_place(own)])
         )
-        named = (id for _, line in self.new for id in merge.sources_of(line))
-        self.sources = _records(tx, found, named) if found else {}
-        self.policy = self._policy(tx, found)
+        named = (id for _, line in self.new for id in merge.source_ids(line))
+        self.sources = _stored_records(tx, found, named) if found else {}
+        self.policy = self._policy_to_apply(tx, found)
 
     def lines(self, kind: type[T]) -> list[tuple[int, T]]:
         return [(number, line) for number, line in self._request.lines if isinstance(line, kind)]
 
-    def holder(self, line: m.RecordLine) -> str | None:
-        """Return the user to whom a record will be private."""
+    def private_to(self, line: m.RecordLine) -> str | None:
+        """Return the user to whom the record of `line` will be private, if any."""
         return line.private_to and (line.private_to if self._caller.owns_store else self._caller.user)
 
-    def _not_erased(
+    def _without_erased(
         self, tx: Transaction, items: list[T], marks_of: Callable[[removals.Place, T], list[int]]
     ) -> list[T]:
-        """Leave out what was erased where the file had it, or where it is going."""
+        """Return the `items` that were not erased from the file's dataset or from the destination."""
         origin = Place(self._origin.owner, self._origin.name, self._place.is_session)
         for where in () if self._request.erased else {origin, self._place}:
             marks = [marks_of(where, item) for item in items]
@@ -158,49 +104,59 @@ class _Page:
             items = [item for item, own in zip(items, marks, strict=True) if erased.isdisjoint(own)]
         return items
 
-    def _files_policy(self) -> Policy | None:
+    def _policy_in_file(self) -> Policy | None:
         """Return the policy that the file gives its dataset, if the caller could set that themselves."""
         caller, origin = self._caller, self._origin
         may_set = access.controls(caller, origin.owner) and caller.scope == "/" and self._request.dataset is None
-        return merge.policy_of(origin) if may_set and isinstance(origin, m.DatasetLine) else None
+        if not (may_set and isinstance(origin, m.DatasetLine)):
+            return None
+        retention = {kind: timedelta(seconds=seconds) for kind, seconds in origin.retention.items()}
+        return Policy(origin.require_verified, retention, origin.redact)
 
-    def _policy(self, tx: Transaction, dataset: DatasetRow | None) -> Policy:
-        policy, files = access.get_policy(tx, dataset), self._files_policy()
-        # A dataset that moves with its policy keeps the records that it took before that was set.
-        return Policy(redact=files.redact) if files and (dataset is None or files == policy) else policy
+    def _policy_to_apply(self, tx: Transaction, dataset: DatasetRow | None) -> Policy:
+        policy, in_file = access.get_policy(tx, dataset), self._policy_in_file()
+        # A dataset that is loaded with its own policy keeps the records that it accepted before that policy was set.
+        return Policy(redact=in_file.redact) if in_file and (dataset is None or in_file == policy) else policy
 
     def write(self, tx: Transaction, arrivals: Sequence[Arrival]) -> Loaded:
-        caller, place = self._caller, self._place
+        """Create the dataset or session if needed, and store its policy, its grants, `arrivals` and its journals."""
+        caller, place, origin = self._caller, self._place, self._origin
         is_new = tx.find_dataset(place.owner, place.name, is_session=place.is_session) is None
-        dataset = _open(tx, caller, place, self._origin)
-        if is_new and (policy := self._files_policy()) and policy != Policy():
+        if isinstance(origin, m.SessionLine):
+            dataset = _lock_session(tx, origin)
+        else:
+            dataset = access.lock_for_writing(tx, caller, place.owner, place.name)
+            access.check(tx, caller, dataset, "write")
+        if origin.created_at and not dataset.last_seq and access.controls(caller, place.owner):
+            transfer.backdate(tx, dataset, micros(origin.created_at))
+        if is_new and (policy := self._policy_in_file()) and policy != Policy():
             access.put_policy(tx, dataset, policy)
         report = Loaded()
         for number, grant in self.lines(m.GrantLine):
-            with _at(number):
-                is_held = self._trusted and load_grant(tx, dataset, grant, is_new=is_new)
+            with _at_line(number):
+                is_held = self._trusted and _load_grant(tx, dataset, grant, is_new=is_new)
             report += Loaded(ignored=int(not is_held))
         report += Merger(tx, caller, dataset, trusted=self._trusted).write(arrivals)
         self._keep_private(tx, dataset)
         for number, line in self._journals:
-            with _at(number):
+            with _at_line(number):
                 if line.kind == "conversation" and dataset.is_session:
                     report += journals.load_history(tx, dataset, line)
                 else:
-                    report += journals.load_journals(tx, caller, dataset, line)
+                    report += journals.load_journal(tx, caller, dataset, line)
             report += Loaded(redacted=int(line.redacted))
         return report
 
     def _keep_private(self, tx: Transaction, dataset: DatasetRow) -> None:
-        """Hide the copies and the earlier versions, loaded before, of records that have been made private since."""
+        """Make private the stored records, with their earlier versions, that the file says are private."""
         ids = defaultdict(list)
         for _, line in self.lines(m.RecordLine):
-            if holder := self.holder(line):
-                ids[holder].append(line.id)
-        for holder, own in ids.items():
-            seqs = [seq for _, seq in located(tx, dataset, own).values()]
+            if private_to := self.private_to(line):
+                ids[private_to].append(line.id)
+        for private_to, own in ids.items():
+            seqs = [seq for _, seq in find_records(tx, dataset, own).values()]
             reached = records.with_seqs(tx, dataset, Selection.of(self._caller), seqs)
-            make_private(tx, dataset, [stored.seq for stored in reached], holder)
+            make_private(tx, dataset, [stored.seq for stored in reached], private_to)
 
 
 def _record_marks(place: removals.Place, line: m.RecordLine) -> list[int]:
@@ -208,7 +164,7 @@ def _record_marks(place: removals.Place, line: m.RecordLine) -> list[int]:
 
 
 def _journal_marks(place: removals.Place, line: m.JournalLine) -> list[int]:
-    """A history has none, since each of its messages goes by its record."""
+    """Return the hashes that erasing a journal leaves. A session's has none: its messages go with their records."""
     return [] if place.is_session else [removals.of_journal(place, line.kind, line.name, micros(line.created_at))]
 
 
@@ -216,13 +172,14 @@ def _count_journals(lines: Iterable[tuple[int, m.JournalLine]]) -> int:
     return sum(line.follows is None for _, line in lines)
 
 
-def _records(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, Record]:
-    """Return those of the records that the dataset has, by their ids in the file."""
-    names = {seq: id for id, (_, seq) in located(tx, dataset, ids).items()}
+def _stored_records(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, Record]:
+    """Return the records with these `ids` that `dataset` has, by their ids in the file."""
+    names = {seq: id for id, (_, seq) in find_records(tx, dataset, ids).items()}
     return {names[one.seq]: one.record for one in records.with_seqs(tx, dataset, records.UNRESTRICTED, list(names))}
 
 
 def _destination(tx: Transaction, caller: Caller, into: str | None, number: int, origin: m.Place) -> Place | None:
+    """Return where the lines under `origin` go, or None for a session that is skipped. `into` overrides the file."""
     if isinstance(origin, m.SessionLine):
         allowed = caller.owns_store or (origin.owner == caller.user and not caller.confined)
         is_live = origin.idle_until is None or origin.idle_until > tx.time
@@ -232,25 +189,42 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
     wanted = origin.owner, origin.name
     if caller.owns_store:
         return Place(*wanted, False)
-    with _at(number, "; to load it into another dataset, name that one"):
+    with _at_line(number, "; to load it into another dataset, name that one"):
         is_own = caller.confined and access.for_writing(tx, caller, None) == wanted
         return Place(*(wanted if is_own else access.for_writing(tx, caller, "/".join(wanted))), False)
 
 
-def _open(tx: Transaction, caller: Caller, place: Place, origin: m.Place) -> DatasetRow:
-    if isinstance(origin, m.SessionLine):
-        dataset = journals.open_session(tx, origin)
-    else:
-        dataset = access.lock_for_writing(tx, caller, place.owner, place.name)
-        access.check(tx, caller, dataset, "write")
-    if origin.created_at and not dataset.last_seq and access.controls(caller, place.owner):
-        transfer.backdate(tx, dataset, micros(origin.created_at))
-    return dataset
+def _resolve_estimate(line: m.SessionLine, now: datetime) -> m.SessionLine:
+    """Return `line` without its estimated lifetime if version 1's default of a week explains its deadline."""
+    if not line.is_estimate or line.idle is None or line.idle_until is None:
+        return line
+    idle, left = timedelta(seconds=line.idle), line.idle_until - now
+    # One read after the last write postpones a default deadline, but by less than another week.
+    if idle < _WEEK - _SLACK or left > _WEEK + _SLACK or (left <= timedelta(0) and idle > 2 * _WEEK):
+        return line
+    deadline = None if line.idle_is_own else line.idle_until
+    return line.model_copy(update={"idle": None, "idle_is_own": False, "idle_until": deadline})
 
 
-def _record(caller: Caller, place: Place, number: int, line: m.RecordLine) -> Record:
-    with _at(number):
-        scope = caller.scope_for(line.scope)
+def _lock_session(tx: Transaction, line: m.SessionLine) -> DatasetRow:
+    """Lock the session of `line`. One that the store already has keeps its lifetime, and the later deadline."""
+    session = session_expiry.lock(tx, line.owner, line.name)
+    if session.idle_until is None and sessions.has_history(tx, session):
+        return session
+    if session.idle is None and line.idle is not None:
+        sessions.set_lifetime(session, timedelta(seconds=line.idle), own=line.idle_is_own)
+    if line.idle_until:
+        session.idle_until = max(session.idle_until or 0, micros(line.idle_until))
+    elif session.idle is None or session.idle_until is None:
+        sessions.start_history(tx, session)
+        sessions.restart_lifetime(tx, session)
+    tx.save_dataset(session)
+    return session
+
+
+def _to_record(caller: Caller, place: Place, number: int, line: m.RecordLine) -> Record:
+    with _at_line(number):
+        scope, given = caller.scope_for(line.scope), line.given_scope
     fields: dict[str, Any] = {name: value for name, value in line if name not in line.OWN}
     fields.update(
         status="superseded" if line.superseded else "current",
@@ -264,15 +238,13 @@ def _record(caller: Caller, place: Place, number: int, line: m.RecordLine) -> Re
         sources=list(dict.fromkeys(line.sources)),
         categories=list(dict.fromkeys(line.categories)),
         inferred=list(line.inferred),
-        given_scope=line.given_scope
-        if line.given_scope and within(scope, line.given_scope) and within(line.given_scope, caller.scope)
-        else None,
+        given_scope=given if given and within(scope, given) and within(given, caller.scope) else None,
         private=line.private_to is not None,
     )
     return Record(**fields)
 
 
-def _load_rules(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
+def _load_store_lines(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     if request.dataset:
         with runtime.store.read() as tx:
             access.for_writing(tx, caller, request.dataset)
@@ -282,11 +254,91 @@ def _load_rules(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     ignored = len(request.lines) - len(lines)
     with runtime.store.write(exclusive=caller.owns_store) as tx:
         for number, line in lines:
-            with _at(number):
-                if isinstance(line, m.Promotion):
-                    ignored += not journals.load_promotions(tx, caller, line)
-                elif isinstance(line, m.ForgottenPassage):
-                    removals.add(tx, [int(line.mark, 16)])
-                else:
-                    ignored += not load_rule(tx, line)
+            with _at_line(number):
+                ignored += not _load_store_line(tx, caller, line)
     return Loaded(ignored=ignored)
+
+
+def _load_store_line(tx: Transaction, caller: Caller, line: m.Content) -> bool:
+    """Store a line that belongs to no one dataset, and return whether the store now has it."""
+    if isinstance(line, m.Promotion):
+        return _load_promotion(tx, caller, line)
+    if isinstance(line, m.Principal):
+        return _load_principal(tx, line.name, is_group=line.is_group)
+    if isinstance(line, m.Member):
+        return _load_member(tx, line.group, line.user)
+    if isinstance(line, m.ForgottenPassage):
+        removals.add(tx, [int(line.mark, 16)])
+        return True
+    if not isinstance(line, m.SharedName):
+        raise InvalidInput(f"a {line.type} must follow its dataset")
+    if _was_removed(tx, [line.user]):
+        return False
+    transfer.note_shared(tx, line.user, line.name)
+    return True
+
+
+def _load_promotion(tx: Transaction, caller: Caller, line: m.Promotion) -> bool:
+    """Store a promotion if its note and dataset exist and the caller may use them. Return whether it did."""
+    session = tx.find_dataset(line.user, line.session, is_session=True)
+    target = tx.find_dataset(line.owner, line.dataset)
+    is_allowed = caller.owns_store or (line.user == caller.user and not caller.confined)
+    if not (is_allowed and session and target and "write" in access.rights(tx, caller, target)):
+        return False
+    if not (note := find_records(tx, session, [line.note]).get(line.note)):
+        return False
+    copy = next((seq for _, seq in find_records(tx, target, [line.copy_id] if line.copy_id else []).values()), None)
+    row = {"dataset_id": session.id, "target": target.id, "seq": note[1], "verified": line.verified, "copy": copy}
+    tx.run(tx.dialect.upsert(s.promotions).values(row).on_conflict_do_nothing())
+    return True
+
+
+def _load_grant(tx: Transaction, dataset: DatasetRow, line: m.GrantLine, *, is_new: bool) -> bool:
+    """Store a grant, but only on a dataset that the store has never had. Return whether the store now has it."""
+    if not is_new or removals.among(tx, [removals.of_place(dataset)]):
+        held = (one for one in principals.grants_on(tx, dataset, line.grantee) if one.is_group == line.is_group)
+        return any(set(line.rights) <= set(one.rights) for one in held)
+    if not _load_principal(tx, line.grantee, is_group=line.is_group):
+        return False
+    principals.add_grant(tx, dataset, line.grantee, line.rights)
+    return True
+
+
+def _load_member(tx: Transaction, group: str, user: str) -> bool:
+    """Add `user` to `group`, unless that would widen access or undo a removal. Return whether they are a member."""
+    if principals.is_member(tx, group, user):
+        return True
+    # A file lists its members before its grants, so a group that has a grant by now had it before the load.
+    if principals.holds_any(tx, group) and principals.is_group(tx, group):
+        return False
+    if _was_removed(tx, [group, user]) or removals.among(tx, [removals.of_member(group, user)]):
+        return False
+    _load_principal(tx, group, is_group=True)
+    _load_principal(tx, user, is_group=False)
+    principals.join(tx, group, user)
+    return True
+
+
+def _was_removed(tx: Transaction, names: Iterable[str]) -> bool:
+    return bool(removals.among(tx, [removals.of_principal(name) for name in names]))
+
+
+def _load_principal(tx: Transaction, name: str, *, is_group: bool) -> bool:
+    """Add a user or a group, and return True, unless that name was removed from this store."""
+    if _was_removed(tx, [name]):
+        return False
+    # Users and groups share one namespace, and mistaking one for the other would give away rights.
+    if principals.is_user(tx, name) if is_group else principals.is_group(tx, name):
+        here, there = ("user", "group") if is_group else ("group", "user")
+        raise Conflict(f"{name!r} is a {there} in the file and a {here} in this store; rename one of them")
+    principals.add(tx, name, is_group=is_group)
+    return True
+
+
+@contextmanager
+def _at_line(number: int, hint: str = "") -> Iterator[None]:
+    """Add the line `number` and the `hint` to the message of an error that the block raises."""
+    try:
+        yield
+    except (Conflict, InvalidInput, NotFound, PermissionDenied) as error:
+        raise type(error)(f"line {number}: {error}{hint}") from error

@@ -282,7 +282,7 @@ class FileChanges:
 
 
 def _renames(old: Path, new: Path) -> Iterator[tuple[Path, Path]]:
-    """Yield the renames that could turn the folder `old` into `new`: its own, then its parents' while names match."""
+    """Yield the pair of folders `old` and `new`, and then pairs of their parents for as long as the names match."""
     yield old, new
     while old.name and old.name == new.name:
         old, new = old.parent, new.parent

@@ -118,7 +118,7 @@ class _ParsedFile(NamedTuple):
 def sync_file(
     handle: Handle, filing: d.Filing, document: Document, provenance: Provenance, advance: Advance
 ) -> IngestedFile:
-    """Ingest one file or stream. A failure to read it is returned in the report, but one of the store is raised."""
+    """Ingest one file or stream. Errors in reading it go in the report, and errors of the store are raised."""
     hidden = 0 if provenance.is_known_by_text else hide(handle, filing)
     state = handle.send(d.Survey(filing=filing))
     with SpooledTemporaryFile(SPOOL_BYTES) as spool:
@@ -346,12 +346,12 @@ def _report(
 
 
 def _without_place(part: Part | Flaw) -> Part | Flaw:
-    """Drop a message's conversation and position in its list, which is useless to cite and differs in the next list."""
+    """Drop a message's conversation and its position in the list, which would differ in the next list."""
     return part if isinstance(part, Flaw) else replace(part, conversation=None, place=Place())
 
 
 def _unnamed_filings(filing: d.Filing, head: Sequence[d.Passage]) -> Iterator[d.Filing]:
-    """Yield the filings to try for an unnamed conversation: a hash of its first two messages, then that numbered."""
+    """Yield filings for an unnamed conversation: named by a hash of its first two messages, then with -2, -3 ..."""
     opening = short_hash(repr([(passage.speaker, passage.text) for passage in head[:2]]))
     for number in count(1):
         yield filing.model_copy(update={"source": f"messages-{opening}" + (f"-{number}" if number > 1 else "")})
