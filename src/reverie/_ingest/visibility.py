@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from posixpath import commonpath
 
-from reverie._protocol.base import Caller, up_to, within
+from reverie._protocol.base import Caller, within
 from reverie._protocol.ingest import Filing
 from reverie._store import access, ingest, jobs, links, records
 from reverie._store.records import UNRESTRICTED, Stored
@@ -30,7 +31,7 @@ def lift_history(search: Search, document: int, scope: str) -> None:
     lifted = defaultdict(list)
     for seq, old in ingest.scopes(search, document):
         if not within(scope, old):
-            lifted[next(above for above in up_to(old, "/") if within(scope, above))].append(seq)
+            lifted[commonpath([old, scope])].append(seq)
     for above, seqs in lifted.items():
         _set_scope(search, seqs, above)
 

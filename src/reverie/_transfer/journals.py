@@ -14,6 +14,7 @@ from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction, instant, micros
 from reverie._store.journals import Entry, Journal
 from reverie._store.run_privacy import RunReader
+from reverie._text.checkpoint_copies import redact_checkpoint
 from reverie._text.record_copies import marks_of
 from reverie._text.redaction.redact import redact_json
 from reverie._transfer.merge import find_records, stand_in
@@ -140,7 +141,7 @@ def load_history(tx: Transaction, session: DatasetRow, line: m.JournalLine) -> L
         return Loaded(existing_journals=int(is_first))
     # A summary may quote a message that was erased here, so it is loaded only if none was. It can be made again.
     if session.records == session.last_seq and not removals.among(tx, [removals.of_place(session)]):
-        summaries = [replace(one, body=checkpoints.redacted(one.body)) for one in entries if one.kind == "digest"]
+        summaries = [replace(one, body=redact_checkpoint(one.body)) for one in entries if one.kind == "digest"]
         missing += [one for one in summaries if not sessions.overlapping(tx, journal, [one])]
     journal_queries.restore(tx, replace(journal, created_at=created_at, updated_at=updated_at), missing)
     return Loaded(journals=int(is_first and is_empty), existing_journals=int(is_first and not is_empty))
