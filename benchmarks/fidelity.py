@@ -12,7 +12,7 @@ from reverie._store import schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Search, Selection
 from reverie._store.sqlite.backend import SQLite
-from reverie._write.prepare import searchable
+from reverie._write.prepare import text_to_embed
 from reverie.embedders import CachedEmbedder, load_embedder
 from reverie.evals.sets import read_set
 
@@ -26,7 +26,7 @@ def kept(path: Path, work: Path, cache: Path) -> tuple[float, int]:
     embedder = CachedEmbedder(load_embedder("default"), cache)
     stores = list(read_set(path))
     notes = [{**item.note, "kind": "message"} for store in stores for item in store.items]
-    windows = embed_documents(embedder, [searchable(Note.of(**note)) for note in notes])
+    windows = embed_documents(embedder, [text_to_embed(Note.of(**note)) for note in notes])
     exact, starts = np.concatenate(windows), np.cumsum([0, *map(len, windows[:-1])])
 
     # The index is asked directly, so that the ranker has no part in the figure.

@@ -69,13 +69,13 @@ class Embedding:
         """Raise `EmbedderMismatch` if the store records another embedder. If it has none, `claim` records this one."""
         recorded = backend.get_setting(tx, "embedder")
         if recorded is None and claim:
-            backend.put_setting(tx, "embedder", identity(embedder), replace=False)
+            backend.put_setting(tx, "embedder", embedder_setting(embedder), replace=False)
             recorded = backend.get_setting(tx, "embedder")
         if recorded and (recorded["name"], recorded["dimensions"]) != (embedder.name, embedder.dimensions):
             theirs = f"{recorded['name']!r} ({recorded['dimensions']} dimensions)"
             raise _mismatch(theirs, f"{embedder.name!r} ({embedder.dimensions} dimensions)", embedder)
 
-    def documents(self, embedder: Embedder, texts: Sequence[str]) -> Sequence[Vector] | None:
+    def try_embed(self, embedder: Embedder, texts: Sequence[str]) -> Sequence[Vector] | None:
         """Embed `texts` for storing. Return None, with a warning, if the embedder fails."""
         try:
             return embed_documents(embedder, texts)
@@ -83,7 +83,7 @@ class Embedding:
             self.warn(error)
             return None
 
-    def cosines(self, embedder: Embedder) -> tuple[float, float] | None:
+    def try_cosine_range(self, embedder: Embedder) -> tuple[float, float] | None:
         """Return the `cosine_range` of `embedder`, or None, with a warning, if it fails."""
         try:
             return cosine_range(embedder)
@@ -105,7 +105,7 @@ def as_embedder(choice: object) -> Embedder:
     return choice  # type: ignore[return-value]
 
 
-def identity(embedder: Embedder) -> dict[str, object]:
+def embedder_setting(embedder: Embedder) -> dict[str, object]:
     """Return the setting in which a store records the embedder that made its vectors."""
     spec = spec_of(embedder)
     known: dict[str, object] = {"name": embedder.name, "dimensions": int(embedder.dimensions), "spec": spec}
@@ -121,7 +121,7 @@ def _mismatch(theirs: str, ours: str, embedder: Embedder) -> EmbedderMismatch:
     )
 
 
-class Asker:
+class MeteredLLM:
     """The only way to call an LLM: it reserves the cost, calls outside any transaction, and records what was used.
 
     If `refusal` is given, every call raises a `ModelError` with that message.
@@ -212,7 +212,7 @@ def prompt_tokens(prompt: Prompt) -> int:
     return sum(map(estimate_tokens, (prompt.system, prompt.user, json.dumps(prompt.schema, separators=(",", ":")))))
 
 
-def set_limit(store: Store, limit: LLMLimit) -> None:
+def save_llm_limit(store: Store, limit: LLMLimit) -> None:
     """Save the LLM spending limit in the store, for every process, and retry the jobs that the old limit parked."""
     with store.read() as tx:
         if jobs.spending_limit(tx) == limit:
@@ -222,7 +222,7 @@ def set_limit(store: Store, limit: LLMLimit) -> None:
         jobs.unpark(tx)
 
 
-def fall_back(error: ModelError, instead: str) -> None:
+def warn_fallback(error: ModelError, instead: str) -> None:
     """Warn that a model failed with `error`, and say what was done `instead`."""
     warn(f"{error}; {instead}")
 
@@ -234,7 +234,7 @@ class Runtime:
     store: Store
     embedding: Embedding
     reranking: Reranking
-    llm: Asker | None
+    llm: MeteredLLM | None
     entailment: Entailment = field(default_factory=Entailment)
     #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
     checks: dict[tuple[str, str], WriteCheck] = field(default_factory=dict)

@@ -9,7 +9,11 @@ import jedi
 import pytest
 
 import reverie
-from reverie import AsyncMemory, InvalidInput, Memory, _protocol
+from reverie import AsyncMemory, InvalidInput, Memory
+from reverie._protocol.base import View
+from reverie._protocol.recall import Recall
+from reverie._protocol.records import Get, List
+from reverie._protocol.write import Forget, Note, Update
 
 #: How a program gets an object of each class from `memory`. The async classes are reached in the same way.
 REACHED_BY = {
@@ -94,14 +98,14 @@ def test_help_shows_the_arguments_of_the_async_constructor():
 @pytest.mark.parametrize(
     ("method", "model", "internal"),
     [
-        (Memory.remember, _protocol.Note, set()),
-        (Memory.update, _protocol.Update, set()),
-        (Memory.recall, _protocol.Recall, set()),
-        (Memory.answer, _protocol.Recall, set()),
-        (Memory.list, _protocol.List, {"after"}),
-        (Memory.get, _protocol.Get, set()),
-        (Memory.forget, _protocol.Forget, set()),
-        (Memory.view, _protocol.View, set()),
+        (Memory.remember, Note, set()),
+        (Memory.update, Update, set()),
+        (Memory.recall, Recall, set()),
+        (Memory.answer, Recall, set()),
+        (Memory.list, List, {"after"}),
+        (Memory.get, Get, set()),
+        (Memory.forget, Forget, set()),
+        (Memory.view, View, set()),
     ],
 )
 def test_a_method_has_the_fields_and_defaults_of_its_request(method, model, internal):

@@ -58,7 +58,7 @@ def test_a_fault_part_of_the_way_erases_nothing(memory, monkeypatch):
     memory.remember("Tickets are sold aboard.", dataset="port")
     written(FACT, session_id="chat")
     run(cognee.remember("The tide turns at six.", "weather"))
-    before, erase = memory.stats().records, erase_store.erase
+    before, erase = memory.stats().records, erase_store.erase_records
 
     def failing(tx, dataset, seqs):
         if dataset.name == "weather":
@@ -66,7 +66,7 @@ def test_a_fault_part_of_the_way_erases_nothing(memory, monkeypatch):
         erase(tx, dataset, seqs)
 
     with monkeypatch.context() as patch:
-        patch.setattr(erase_store, "erase", failing)
+        patch.setattr(erase_store, "erase_records", failing)
         with pytest.raises(ReverieError):
             run(cognee.prune.prune_system())
     assert memory.stats().records == before == 4

@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from reverie import AsyncMemory, Conflict, InvalidInput, ReplayMismatch, StepFailed, StepUnknown
-from reverie._client.runs.driver import Driver
+from reverie._client.runs.execution import Execution
 from reverie.testing import HashEmbedder
 
 PATIENCE = 120
@@ -75,8 +75,8 @@ def test_a_lease_keeps_a_second_execution_out_and_one_that_lost_it_can_write_not
 
 
 def test_a_lease_is_renewed_while_a_step_runs(memory, clock, monkeypatch):
-    renewals, renew = threading.Semaphore(0), Driver.renew
-    monkeypatch.setattr(Driver, "renew", lambda execution: (renew(execution), renewals.release()))
+    renewals, renew = threading.Semaphore(0), Execution.renew
+    monkeypatch.setattr(Execution, "renew", lambda execution: (renew(execution), renewals.release()))
 
     def long():
         clock.advance(hours=1)

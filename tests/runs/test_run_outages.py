@@ -12,7 +12,7 @@ class Unreliable:
     """Passes requests on. `fault` may raise for a write of entries, before or after it is carried out."""
 
     def __init__(self, run, fault):
-        writer = run._driver._writer
+        writer = run._execution._writer
         self._transport, self._fault = writer._handle.transport, fault
         writer._handle = replace(writer._handle, transport=self)
 

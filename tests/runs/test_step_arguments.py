@@ -23,7 +23,7 @@ import pytest
 from pydantic import SecretStr
 
 from reverie import AsyncMemory, Memory, ReplayMismatch
-from reverie._client.runs import driver, fingerprints
+from reverie._client.runs import execution, fingerprints
 from reverie.testing import HashEmbedder
 
 
@@ -95,7 +95,7 @@ def local():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(driver, "_REPLAY_SECONDS", 0.1)
+    monkeypatch.setattr(execution, "_REPLAY_SECONDS", 0.1)
 
 
 def step(memory, id, function, *args, **keywords):

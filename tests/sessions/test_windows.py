@@ -7,8 +7,8 @@ import random
 import pytest
 
 from reverie import InvalidInput
-from reverie._protocol.sessions import Fit, Transcript
-from reverie._sessions.window import plan, window
+from reverie._protocol.sessions import Transcript, WindowOptions
+from reverie._sessions.window import build_window, plan_window
 from reverie._text.tokens import estimate_tokens
 
 SYSTEM = {"role": "system", "content": "You repair kilns."}
@@ -24,8 +24,8 @@ PHRASES = [
 
 
 def fitted(messages, max_tokens, pinned=(), count=estimate_tokens, **options):
-    transcript, fit = Transcript(messages, [], list(pinned)), Fit.of(max_tokens=max_tokens, **options)
-    return window(transcript, plan(transcript, fit, count), fit, count)
+    transcript, fit = Transcript(messages, [], list(pinned)), WindowOptions.of(max_tokens=max_tokens, **options)
+    return build_window(transcript, plan_window(transcript, fit, count), fit, count)
 
 
 def user(text):

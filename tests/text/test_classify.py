@@ -1,10 +1,10 @@
 import pytest
 
-from reverie._text.classify import encode
+from reverie._text.classify import classify_text
 
 
 def encoded(text, home="/", kind="fact"):
-    return encode(text, kind=kind, home=home)
+    return classify_text(text, kind=kind, home=home)
 
 
 @pytest.mark.parametrize(

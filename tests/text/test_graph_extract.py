@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from reverie._text.graph.extract import read
-from reverie._text.graph.names import Mention, Reading, entity_key, mention
+from reverie._text.graph.extract import extract_graph
+from reverie._text.graph.names import Extraction, Mention, entity_key, mention
 from reverie._text.terms import terms
 
 
@@ -12,12 +12,12 @@ def stated(text, kind="fact", **options):
     """Each triple as a line, with values in quotation marks."""
     return [
         f"{t.subject.name} {t.predicate} {t.object.name if isinstance(t.object, Mention) else repr(t.object)}"
-        for t in read(text, kind=kind, **options).triples
+        for t in extract_graph(text, kind=kind, **options).triples
     ]
 
 
 def types(text, kind="fact", **options):
-    return {found.name: found.type for found in read(text, kind=kind, **options).mentions}
+    return {found.name: found.type for found in extract_graph(text, kind=kind, **options).mentions}
 
 
 SPELLINGS = [
@@ -159,7 +159,7 @@ def test_the_first_person_is_a_named_speaker_and_never_a_role():
     ],
 )
 def test_aliases(text, expected):
-    assert [(first.name, second.name) for first, second in read(text, kind="fact").aliases] == expected
+    assert [(first.name, second.name) for first, second in extract_graph(text, kind="fact").aliases] == expected
 
 
 def test_source_code_gives_only_identifiers():
@@ -215,11 +215,11 @@ def test_any_text_gives_a_reading_whose_triples_use_its_mentions():
     draw = random.Random(1)
     for _ in range(3000):
         text = " ".join(draw.choices(pieces.split(" "), k=draw.randint(0, 9)))
-        reading = read(text, kind="message", speaker="Ben", is_row=draw.random() < 0.1)
+        reading = extract_graph(text, kind="message", speaker="Ben", is_row=draw.random() < 0.1)
         ends = {end for t in reading.triples for end in (t.subject, t.object) if isinstance(end, Mention)}
         assert ends <= set(reading.mentions)
         assert all(found.key for found in reading.mentions)
-    assert read("", kind="fact") == Reading()
+    assert extract_graph("", kind="fact") == Extraction()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverie._text.prompt_context import pack, packed
+from reverie._text.prompt_context import pack, pack_with_report
 from reverie._text.tokens import estimate_tokens
 from reverie._types.records import Match
 from reverie.errors import InvalidInput
@@ -30,7 +30,7 @@ def matches(*texts, **fields):
 
 
 def context(found, max_tokens=1000, gaps=()):
-    return packed("What is the boiler code?", found, gaps=gaps, max_tokens=max_tokens)
+    return pack_with_report("What is the boiler code?", found, gaps=gaps, max_tokens=max_tokens)
 
 
 def test_a_record_is_cited_dated_and_quoted_with_its_text_unescaped():
@@ -68,7 +68,9 @@ def test_what_fits_exactly_is_shown_whole():
 def test_thousands_of_matches_are_not_all_counted_and_the_rest_are_owned_up_to():
     counted = []
     found = matches(LONG, *(f"Gate {number} is shut." for number in range(4999)))
-    result = packed("boiler", found, gaps=[], max_tokens=2000, count=lambda text: counted.append(text) or len(text))
+    result = pack_with_report(
+        "boiler", found, gaps=[], max_tokens=2000, count=lambda text: counted.append(text) or len(text)
+    )
     assert f"Of 5000 found: 1 cut short, {len(result.left_out)} left out." in result.text
     assert len(counted) < 1000
 
@@ -122,7 +124,7 @@ def test_a_bad_counter_is_refused(count):
 @given(st.lists(TEXTS, max_size=8), st.lists(TEXTS, max_size=7), st.integers(0, 600), st.sampled_from(COUNTERS))
 def test_the_budget_holds_and_every_match_is_accounted_for(texts, gaps, budget, count):
     found = matches(*texts)
-    result = packed("boiler", found, gaps=gaps, max_tokens=budget, count=count)
+    result = pack_with_report("boiler", found, gaps=gaps, max_tokens=budget, count=count)
     assert (count or estimate_tokens)(result.text) <= budget
     assert sorted([*result.whole, *result.cut, *result.repeats, *result.left_out]) == [match.id for match in found]
 

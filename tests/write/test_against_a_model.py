@@ -266,7 +266,17 @@ class Teams(RuleBasedStateMachine):
     @invariant()
     def the_records_agree(self):
         assert [
-            (one.id, one.text, one.author, one.speaker, one.home, one.private, one.pinned, one.sources, one.status)
+            (
+                one.id,
+                one.text,
+                one.author,
+                one.speaker,
+                one.written_scope,
+                one.private,
+                one.pinned,
+                one.sources,
+                one.status,
+            )
             for one in self.memory.list(dataset="team", status="all")
         ] == [
             (

@@ -28,7 +28,7 @@ def grant(runtime: Runtime, caller: Caller, request: a.GrantRights) -> Grant:
         if grantee == caller.user and not access.controls(caller, dataset.owner):
             # It would turn a right that is held through a group into one that outlasts the membership.
             raise PermissionDenied("you cannot grant rights to yourself")
-        principals.add(tx, grantee, is_group=False)
+        principals.add_principal(tx, grantee, is_group=False)
         principals.add_grant(tx, dataset, grantee, request.rights)
         return principals.grants_on(tx, dataset, grantee)[0]
 
@@ -48,7 +48,7 @@ def revoke(runtime: Runtime, caller: Caller, request: a.RevokeRights) -> list[Ri
 
 def list_grants(runtime: Runtime, caller: Caller, request: a.ListGrants) -> list[Grant]:
     with runtime.store.read() as tx:
-        dataset = access.require(tx, caller, request.dataset, "share", any_owner=True)
+        dataset = access.require_dataset(tx, caller, request.dataset, "share", any_owner=True)
         return principals.grants_on(tx, dataset) if dataset else []
 
 
@@ -72,11 +72,11 @@ def add_member(runtime: Runtime, caller: Caller, request: a.AddMember) -> None:
     with runtime.store.write(exclusive=True) as tx:
         if principals.is_user(tx, group):
             raise Conflict(f"{group!r} is a user, so it cannot be a group; start a group before granting to its name")
-        principals.add(tx, group, is_group=True)
+        principals.add_principal(tx, group, is_group=True)
         if principals.is_group(tx, user):
             raise InvalidInput(f"{user!r} is a group, and a group holds only users")
-        principals.add(tx, user, is_group=False)
-        principals.join(tx, group, user)
+        principals.add_principal(tx, user, is_group=False)
+        principals.add_member(tx, group, user)
         principals.note_all_shared(tx, user)
 
 
@@ -84,7 +84,7 @@ def remove_member(runtime: Runtime, caller: Caller, request: a.RemoveMember) -> 
     caller.require_store_owner("managing users and groups")
     with runtime.store.write(exclusive=True) as tx:
         _require_group(tx, request.group)
-        if not principals.leave(tx, request.group, request.user):
+        if not principals.remove_member(tx, request.group, request.user):
             raise NotFound(f"{request.user!r} is not in the group {request.group!r}")
 
 
@@ -92,7 +92,7 @@ def remove_group(runtime: Runtime, caller: Caller, request: a.RemoveGroup) -> No
     caller.require_store_owner("managing users and groups")
     with runtime.store.write(exclusive=True) as tx:
         _require_group(tx, request.group)
-        principals.remove(tx, request.group)
+        principals.remove_principal(tx, request.group)
 
 
 def create_key(runtime: Runtime, caller: Caller, request: a.CreateKey) -> str:
@@ -102,7 +102,7 @@ def create_key(runtime: Runtime, caller: Caller, request: a.CreateKey) -> str:
     with runtime.store.write(exclusive=True) as tx:
         if principals.is_group(tx, request.user):
             raise InvalidInput(f"{request.user!r} is a group, and a key belongs to one user")
-        principals.add(tx, request.user, is_group=False)
+        principals.add_principal(tx, request.user, is_group=False)
         principals.add_key(tx, id, _digest(secret), request.user, request.name, request.read_only)
     return secret
 
@@ -137,16 +137,16 @@ def _lock_for_sharing(tx: Transaction, caller: Caller, name: str, *, create: boo
     """Lock the dataset `name`, on which the caller needs the share right. With `create`, create it if it is missing."""
     if caller.scope != "/":
         raise PermissionDenied(f"a grant covers a match dataset, and this view is limited to {caller.scope!r}")
-    if (found := access.find(tx, caller, name, "share")) and (locked := tx.lock(found)):
+    if (found := access.find_dataset(tx, caller, name, "share")) and (locked := tx.lock(found)):
         return locked
     if create and not found:
-        return access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
-    raise access.unknown(tx, caller, name)
+        return access.lock_for_writing(tx, caller, *access.write_target(tx, caller, name))
+    raise access.no_dataset(tx, caller, name)
 
 
 def _require_can_share(tx: Transaction, caller: Caller, dataset: DatasetRow, rights: Iterable[Right]) -> None:
     """Raise `PermissionDenied` unless the caller holds the share right and each of `rights`."""
-    access.check(tx, caller, dataset, *principals.sorted_rights(["share", *rights]))
+    access.check_rights(tx, caller, dataset, *principals.sorted_rights(["share", *rights]))
 
 
 def _needs_no_grant(tx: Transaction, dataset: DatasetRow, grantee: str) -> bool:

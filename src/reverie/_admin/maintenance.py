@@ -11,15 +11,15 @@ from sqlalchemy import true
 from reverie._models.embedder.protocol import embed_documents
 from reverie._protocol.admin import Backup, CatchUp, Compact, Doctor, IsStoreFile, SwitchEmbedder
 from reverie._protocol.base import Caller, Request
-from reverie._runtime import Runtime, as_embedder, identity
+from reverie._runtime import Runtime, as_embedder, embedder_setting
 from reverie._store import access, backend, erase, insert, maintenance
-from reverie._store.backend import Test, Transaction
+from reverie._store.backend import Clause, Transaction
 from reverie._store.records import UNRESTRICTED
 from reverie._store.selection import Selection
 from reverie._types.records import Progress
 from reverie._types.reports import Check, Health
 from reverie._write import session_expiry
-from reverie._write.prepare import searchable
+from reverie._write.prepare import text_to_embed
 from reverie.errors import ModelError, StoreError, StoreUnavailable
 
 _Scan = Callable[[Transaction], Iterator[str]]
@@ -34,24 +34,29 @@ _RESTORE_OR_SALVAGE = f"restore a backup; or, to keep the rest, {_REBUILD}"
 
 #: Each scan's name, the function that yields its faults, the detail if it finds none, and the advice if it finds some.
 _SCANS: list[tuple[str, _Scan, str, str]] = [
-    ("integrity", maintenance.integrity, "the database reports no damage", f"try REINDEX; else {_RESTORE}"),
-    ("schema", maintenance.layout, "every table and index is there", f"{_REBUILD}; if that fails, restore a backup"),
-    ("counters", maintenance.counters, "each dataset's totals match its rows", _REBUILD),
-    ("contents", maintenance.contents, "records and texts match", _RESTORE_OR_SALVAGE),
-    ("journals", maintenance.journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),
-    ("keywords", maintenance.keywords, "the keyword index matches the records", _REBUILD),
-    ("links", maintenance.links, "every link joins two records", _REBUILD),
-    ("vectors", maintenance.vectors, "the vectors match the records", _REBUILD),
+    ("integrity", maintenance.check_integrity, "the database reports no damage", f"try REINDEX; else {_RESTORE}"),
+    (
+        "schema",
+        maintenance.check_schema,
+        "every table and index is there",
+        f"{_REBUILD}; if that fails, restore a backup",
+    ),
+    ("counters", maintenance.check_counters, "each dataset's totals match its rows", _REBUILD),
+    ("contents", maintenance.check_contents, "records and texts match", _RESTORE_OR_SALVAGE),
+    ("journals", maintenance.check_journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),
+    ("keywords", maintenance.check_keywords, "the keyword index matches the records", _REBUILD),
+    ("links", maintenance.check_links, "every link joins two records", _REBUILD),
+    ("vectors", maintenance.check_vectors, "the vectors match the records", _REBUILD),
 ]
 
 
-def fill_vectors(runtime: Runtime, among: Test, limit: int, reach: Selection = UNRESTRICTED) -> int:
+def fill_vectors(runtime: Runtime, among: Clause, limit: int, reach: Selection = UNRESTRICTED) -> int:
     """Embed up to `limit` records that have no vectors, within `reach` in the datasets `among`. Return how many."""
     with runtime.store.read() as tx:
         if not (waiting := insert.unembedded(tx, among, reach, limit)):
             return 0
         embedder = runtime.embedding.embedder(tx)
-    vectors = embed_documents(embedder, [searchable(stored.record) for stored in waiting])
+    vectors = embed_documents(embedder, [text_to_embed(stored.record) for stored in waiting])
     with runtime.store.write() as tx:
         runtime.embedding.confirm(tx, embedder, claim=True)
         by_seq = {stored.seq: own for stored, own in zip(waiting, vectors, strict=True)}
@@ -73,7 +78,7 @@ def switch_embedder(runtime: Runtime, caller: Caller, request: SwitchEmbedder) -
     caller.require_store_owner("re-embedding")
     embedder = as_embedder(request.embedder)
     embed_documents(embedder, ["The old vectors are dropped only for an embedder that works."])
-    wanted = identity(embedder)
+    wanted = embedder_setting(embedder)
     with runtime.store.write(exclusive=True) as tx:
         recorded = backend.get_setting(tx, "embedder") or {}
         if any(recorded.get(part) != wanted[part] for part in ("name", "dimensions")):
@@ -88,7 +93,7 @@ def compact(runtime: Runtime, caller: Caller, request: Compact) -> None:
         session_expiry.erase_expired(tx)
     runtime.store.backend.compact()
     with runtime.store.write() as tx:
-        erase.mark(tx)  # Compacting wrote the database to the write-ahead log, so have that emptied too.
+        erase.mark_erased(tx)  # Compacting wrote the database to the write-ahead log, so have that emptied too.
 
 
 def is_store_file(runtime: Runtime, caller: Caller, request: IsStoreFile) -> bool:

@@ -178,7 +178,7 @@ class AsyncMemory:
 
         settings = AgentSettings.of(**options)
         if self._memory is not None:
-            settings.require_reach(self._memory._handle.caller)
+            settings.require_access(self._memory._handle.caller)
         return Agent(lambda: self._open()._handle, settings)
 
     def _view(self, **limits: Any) -> AsyncMemory:

@@ -15,8 +15,8 @@ from reverie._protocol import graph_edits as s
 from reverie._protocol.admin import CatchUp
 from reverie._protocol.base import View
 from reverie._protocol.graph import Chain, Entities, GraphSize, Profile, Subgraph, Timeline
-from reverie._protocol.graph_edits import described, end_fields, entity_fields, relation_fields
-from reverie._transport.handle import Handle, outside_the_store
+from reverie._protocol.graph_edits import describe_types, end_fields, entity_fields, relation_fields
+from reverie._transport.handle import Handle, path_outside_store
 from reverie._types import files
 from reverie._types.records import Origin, Record, Saved, Time
 from reverie.errors import InvalidInput, StoreError
@@ -145,22 +145,22 @@ class Graph:
             format: "graphml" or "json". Default: the file's extension.
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
         """
-        from reverie._graph.queries import FORMATS, merged
+        from reverie._graph.queries import FORMATS, merge_extractions
 
-        path = outside_the_store(self._handle, file)
+        path = path_outside_store(self._handle, file)
         chosen = path.suffix.lower().removeprefix(".") if format is None else format
         if not isinstance(chosen, str) or chosen not in FORMATS:
             raise InvalidInput("name a file in .graphml or .json, or give one of those two as the format")
         request = g.ExportGraph.of(dataset=dataset, scope=scope, as_of=as_of)
         try:
-            with files.whole(path, overwrite=overwrite) as draft, draft.open("w", encoding="utf-8") as stream:
-                entities, links = merged(self._exported_statements(request))
+            with files.atomic_write(path, overwrite=overwrite) as draft, draft.open("w", encoding="utf-8") as stream:
+                entities, links = merge_extractions(self._exported_statements(request))
                 stream.writelines(FORMATS[chosen](entities, links))
         except OSError as error:
             raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
         return GraphSize(len(entities), len(links))
 
-    def _exported_statements(self, request: g.ExportGraph) -> Iterator[g.Testimony]:
+    def _exported_statements(self, request: g.ExportGraph) -> Iterator[g.RecordExtraction]:
         """Yield what each record states, fetching a page at a time."""
         while True:
             page = self._handle.send(request)
@@ -295,7 +295,7 @@ class Graph:
         dataset: str | None = None,
     ) -> s.GraphTypes:
         """Set the types of a `dataset` to these models of `entities` and `relations`. New statements must fit them."""
-        return self._handle.send(s.SetTypes.of(dataset=dataset, **described(entities, relations)))
+        return self._handle.send(s.SetTypes.of(dataset=dataset, **describe_types(entities, relations)))
 
     @public
     def types(self, *, dataset: str | None = None) -> s.GraphTypes:

@@ -10,7 +10,6 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from reverie import _protocol as r
 from reverie._client import transfer
 from reverie._client.access import Access
 from reverie._client.agent.call import AgentSettings
@@ -21,13 +20,37 @@ from reverie._client.runs.manage import Runs
 from reverie._client.runs.run import Run
 from reverie._client.sessions import Session
 from reverie._client.signatures import arguments, public, without_none
-from reverie._protocol.admin import Backup, Doctor
-from reverie._protocol.base import OMITTED
+from reverie._protocol.admin import Backup, CatchUp, Compact, Doctor, SwitchEmbedder, WhoAmI
+from reverie._protocol.base import DEFAULT_DATASET, OMITTED, Caller, View
 from reverie._protocol.learning import Brief, Briefing, Critique, Critiqued, FindProcedures, Learn, Procedure
-from reverie._protocol.recall import Answer, Ask, Diagnose, Diagnosis, Feedback, Found
-from reverie._protocol.records import Browse, GetLineage, ListConflicts, Resolve
+from reverie._protocol.recall import Answer, Ask, Diagnose, Diagnosis, Feedback, Found, Recall
+from reverie._protocol.records import (
+    Browse,
+    Get,
+    GetLineage,
+    GetStats,
+    GetTree,
+    History,
+    List,
+    ListConflicts,
+    ListDatasets,
+    Resolve,
+)
 from reverie._protocol.sessions import CleanSessions, ListSessions, SessionInfo
-from reverie._protocol.write import GetPolicy, Improve, Improved, Policy, SetPolicy, WriteCheck
+from reverie._protocol.write import (
+    Extract,
+    GetPolicy,
+    Improve,
+    Improved,
+    Note,
+    Policy,
+    Remember,
+    Renew,
+    Restore,
+    SetPolicy,
+    Update,
+    WriteCheck,
+)
 from reverie._transport.handle import Handle
 from reverie._types import files
 from reverie._types.llm_limit import LLMLimit
@@ -94,7 +117,7 @@ class Memory:
         self,
         url: str | os.PathLike[str] | None = None,
         *,
-        dataset: str = r.DEFAULT_DATASET,
+        dataset: str = DEFAULT_DATASET,
         user: str = OMITTED,
         embedder: Embedder | str | os.PathLike[str] | None = None,
         reranker: Reranker | str | os.PathLike[str] | bool | None = None,
@@ -109,7 +132,7 @@ class Memory:
         api_key: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        caller = r.Caller.of(dataset=dataset, user=user, lens=lens, read_only=read_only, session_idle=session_idle)
+        caller = Caller.of(dataset=dataset, user=user, lens=lens, read_only=read_only, session_idle=session_idle)
         models = {"embedder": embedder, "reranker": reranker, "llm": llm, "llm_url": llm_url, "llm_limit": llm_limit}
         setup: dict[str, Any] = {**models, "clock": clock}
         if server := server_url(url):
@@ -119,9 +142,12 @@ class Memory:
         elif api_key is not None or timeout is not None:
             raise InvalidInput("api_key and timeout are for a server, and url does not start with http:// or https://")
         else:
-            from reverie._transport.local import Engine, Setup  # Keeps SQLAlchemy and NumPy out of `import reverie`.
+            from reverie._transport.local import (  # Keeps SQLAlchemy and NumPy out of `import reverie`.
+                LocalTransport,
+                Setup,
+            )
 
-            self._handle = Handle(Engine(url, caller, Setup(**setup, background=background)), caller)
+            self._handle = Handle(LocalTransport(url, caller, Setup(**setup, background=background)), caller)
         self._is_view = False
 
     # Remembering
@@ -170,7 +196,7 @@ class Memory:
             speaker, thread, title: Who said it, in which conversation or document, and under what heading.
             wait: Return only once the LLM, if there is one, has reviewed it.
         """
-        return self._handle.send(r.Remember(notes=(r.Note.of(**arguments(locals())),)))[0]
+        return self._handle.send(Remember(notes=(Note.of(**arguments(locals())),)))[0]
 
     @public
     def remember_many(
@@ -212,7 +238,7 @@ class Memory:
         batch: builtins.list[object] = [*islice(notes, MAX_BATCH + 1)]
         if len(batch) > MAX_BATCH:
             raise InvalidInput(f"the limit for one batch is {MAX_BATCH:,} notes; split it")
-        return self._handle.send(r.Remember.batch(batch, defaults))
+        return self._handle.send(Remember.batch(batch, defaults))
 
     @public
     def ingest(
@@ -261,7 +287,7 @@ class Memory:
     @public
     def extract(self, text: str, *, at: Time | None = None, speaker: str | None = None) -> builtins.list[str]:
         """Return the self-contained facts in a text that `speaker` said at the time `at`. Nothing is stored."""
-        return self._handle.send(r.Extract.of(text=text, at=at, speaker=speaker))
+        return self._handle.send(Extract.of(text=text, at=at, speaker=speaker))
 
     # Recalling
 
@@ -300,7 +326,7 @@ class Memory:
             depth: "fast" makes one pass, "deep" looks further and reranks, and "auto" does so when unsure.
             method: "hybrid" uses every signal. "keywords" and "vectors" rank by that signal alone.
         """
-        return self._handle.send(r.Recall.of(**arguments(locals())))
+        return self._handle.send(Recall.of(**arguments(locals())))
 
     @public
     def answer(
@@ -328,7 +354,7 @@ class Memory:
             datasets, session, scope, kinds, categories, where, since, before, as_of, now, limit, lens, depth,
                 method: As for `recall`.
         """
-        return self._handle.send(Ask(recall=r.Recall.of(**arguments(locals()))))
+        return self._handle.send(Ask(recall=Recall.of(**arguments(locals()))))
 
     @public
     def feedback(self, found: str | Record | Sequence[str | Record], helpful: bool | None = True) -> int:
@@ -376,7 +402,7 @@ class Memory:
             datasets, session, scope, kinds, categories, where, since, before, as_of, now, limit, lens, depth,
                 method: As for `recall`.
         """
-        recall = r.Recall.of(**arguments(locals(), omit=("expect", "context", "response", "max_tokens")))
+        recall = Recall.of(**arguments(locals(), omit=("expect", "context", "response", "max_tokens")))
         request = Diagnose.of(recall=recall, expect=expect, context=context, response=response, max_tokens=max_tokens)
         return self._handle.send(request)
 
@@ -397,7 +423,7 @@ class Memory:
         Args:
             dataset, scope, session: Where to look for the key.
         """
-        return self._handle.send(r.Get.of(**arguments(locals())))
+        return self._handle.send(Get.of(**arguments(locals())))
 
     @public
     def list(
@@ -420,10 +446,10 @@ class Memory:
             key, status: Keep the records with this key, and with this `Status` unless it is "all".
             scope, kinds, categories, where, since, before: As for `recall`.
         """
-        request = r.List.of(**arguments(locals()))
+        request = List.of(**arguments(locals()))
         return self._records_from(request, self._handle.send(request))
 
-    def _records_from(self, request: r.List, page: Page) -> Iterator[Record]:
+    def _records_from(self, request: List, page: Page) -> Iterator[Record]:
         """Yield the records of `page` and of the pages after it. `list` fetches the first, so that it fails at once."""
         yield from page.records
         while page.after is not None:
@@ -458,7 +484,7 @@ class Memory:
     @public
     def history(self, id: str) -> builtins.list[Record]:
         """Return every version of a record, oldest first."""
-        return self._handle.send(r.History.of(id=id))
+        return self._handle.send(History.of(id=id))
 
     @public
     def lineage(self, id: str, *, limit: int = 100) -> Lineage:
@@ -468,17 +494,17 @@ class Memory:
     @public
     def datasets(self) -> builtins.list[Dataset]:
         """List the datasets that this handle can read."""
-        return self._handle.send(r.ListDatasets())
+        return self._handle.send(ListDatasets())
 
     @public
     def tree(self, *, dataset: str | None = None, scope: str | None = None) -> Tree:
         """Return the scopes of a `dataset` from `scope` down, with the number of current records in each."""
-        return self._handle.send(r.GetTree.of(dataset=dataset, scope=scope))
+        return self._handle.send(GetTree.of(dataset=dataset, scope=scope))
 
     @public
     def stats(self) -> Stats:
         """Count all that this handle can read."""
-        return self._handle.send(r.GetStats())
+        return self._handle.send(GetStats())
 
     # Correcting
 
@@ -513,17 +539,17 @@ class Memory:
             scope, kind, at, expires, source, origin, verified, pinned, confidence, importance, categories, metadata,
                 private, speaker, thread, title: As for `remember`.
         """
-        return self._handle.send(r.Update.of(**arguments(locals())))
+        return self._handle.send(Update.of(**arguments(locals())))
 
     @public
     def restore(self, id: str) -> Record:
         """Make a superseded or expired record current again, undoing later versions."""
-        return self._handle.send(r.Restore.of(id=id))
+        return self._handle.send(Restore.of(id=id))
 
     @public
     def renew(self, id: str, expires: Time | timedelta) -> Record:
         """Postpone a current record's expiry, with no new version. Never shorten it."""
-        return self._handle.send(r.Renew.of(id=id, expires=expires))
+        return self._handle.send(Renew.of(id=id, expires=expires))
 
     @public
     def conflicts(
@@ -593,9 +619,9 @@ class Memory:
             dry_run: Only count.
         """
         selectors = arguments(locals())
-        from reverie._client.ingest.paths import forgetting
+        from reverie._client.ingest.paths import forget_request
 
-        return self._handle.send(forgetting(**selectors))
+        return self._handle.send(forget_request(**selectors))
 
     # Learning
 
@@ -638,7 +664,7 @@ class Memory:
         episode = arguments(locals())
         from reverie._learning.episodes import episode_note
 
-        return self._handle.send(r.Remember(notes=(episode_note(**episode),)))[0]
+        return self._handle.send(Remember(notes=(episode_note(**episode),)))[0]
 
     @public
     def learn(self, dataset: str | None = None) -> int:
@@ -802,7 +828,7 @@ class Memory:
         settings = AgentSettings.of(**arguments(locals()))
         from reverie._client.agent.decorator import Agent  # Keeps the text rules out of `import reverie`.
 
-        settings.require_reach(self._handle.caller)
+        settings.require_access(self._handle.caller)
         return Agent(lambda: self._handle, settings)
 
     @public
@@ -843,7 +869,7 @@ class Memory:
             dataset, scope, user, read_only: Limits that the view can never widen. None raises `InvalidInput`.
             lens: The lens of recalls that name none.
         """
-        caller = self._handle.caller.narrowed(r.View.of(**arguments(locals())))
+        caller = self._handle.caller.narrowed(View.of(**arguments(locals())))
         view = copy.copy(self)
         view._handle = Handle(self._handle.transport, caller)
         view._is_view = True
@@ -852,7 +878,7 @@ class Memory:
     @public
     def whoami(self) -> Identity:
         """Return the user that this handle acts as, and whether it is read-only."""
-        return self._handle.send(r.WhoAmI())
+        return self._handle.send(WhoAmI())
 
     @property
     def graph(self) -> Graph:
@@ -889,7 +915,7 @@ class Memory:
             progress: Called with a `Progress` after each batch.
         """
         done = 0
-        while (step := self._handle.send(r.CatchUp())).done:
+        while (step := self._handle.send(CatchUp())).done:
             done += step.done
             if progress:
                 progress(Progress(done, step.remaining))
@@ -900,7 +926,7 @@ class Memory:
         self, embedder: Embedder | str | os.PathLike[str], *, progress: Callable[[Progress], object] | None = None
     ) -> int:
         """Move the whole store to another embedder, with `progress` as for `flush`. The same call resumes it."""
-        self._handle.send(r.SwitchEmbedder.of(embedder=embedder))
+        self._handle.send(SwitchEmbedder.of(embedder=embedder))
         return self.flush(progress=progress)
 
     @public
@@ -911,7 +937,7 @@ class Memory:
     @public
     def compact(self) -> None:
         """Erase expired sessions, and give the space of erased records back to the disk."""
-        self._handle.send(r.Compact())
+        self._handle.send(Compact())
 
     @public
     def export(

@@ -18,7 +18,7 @@ class Session:
     """A conversation's history, from `memory.session(id)`. It lasts until it is forgotten or its idle time passes."""
 
     def __init__(self, handle: Handle, id: str, idle: timedelta | None) -> None:
-        opening = c.Opening.of(id=id, idle=idle)
+        opening = c.SessionOptions.of(id=id, idle=idle)
         self.id, self._idle, self._handle = opening.id, opening.idle, handle
 
     @public
@@ -69,23 +69,23 @@ class Session:
             llm: Let the LLM write the summary, in at most one call.
             count: A function from a text to its number of tokens. Default: a cautious estimate.
         """
-        from reverie._sessions.window import plan, window
+        from reverie._sessions.window import build_window, plan_window
         from reverie._text.tokens import estimate_tokens  # Keeps the stemmer out of `import reverie`.
 
         limits = {"max_tokens": max_tokens, "max_messages": max_messages, "max_tool_tokens": max_tool_tokens}
-        fit = c.Fit.of(**limits, strategy=strategy, llm=llm)
+        fit = c.WindowOptions.of(**limits, strategy=strategy, llm=llm)
         if fit.llm and fit.strategy == "sliding":
             raise InvalidInput('llm=True needs strategy="summary" or "facts"')
         if not callable(count := estimate_tokens if count is None else count):
             raise InvalidInput(f"count must be a function from a text to its tokens, not {type(count).__name__}")
         transcript = self._handle.send(c.ReadTranscript.of(session=self.id, renew=True, idle=self._idle))
-        planned = plan(transcript, fit, count)
+        planned = plan_window(transcript, fit, count)
         if fit.llm and planned.dropped and (last := planned.dropped[-1]) >= transcript.digested:
             # Summarise half of the window too, so that the next few turns need no call.
             through = transcript.ids[(last + len(transcript.ids)) // 2]
             transcript = self._handle.send(c.Condense(session=self.id, through=through))
-            planned = plan(transcript, fit, count)
-        return window(transcript, planned, fit, count)
+            planned = plan_window(transcript, fit, count)
+        return build_window(transcript, planned, fit, count)
 
     @public
     def forget(self) -> int:
@@ -100,7 +100,7 @@ class AsyncSession:
     """`Session` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Session], id: str, idle: timedelta | None) -> None:
-        self.id = c.Opening.of(id=id, idle=idle).id
+        self.id = c.SessionOptions.of(id=id, idle=idle).id
         self._open = open
 
     add = awaited(Session.add)

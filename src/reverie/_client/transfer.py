@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from reverie._protocol import transfer as m
-from reverie._transport.handle import Handle, outside_the_store
+from reverie._transport.handle import Handle, path_outside_store
 from reverie._types import files
 from reverie._types.files import json_lines, open_file
 from reverie._types.records import Progress
@@ -104,13 +104,13 @@ def _output(handle: Handle, file: Any) -> Iterator[tuple[Callable[[str], object]
         if hasattr(file, "flush"):
             file.flush()
         return
-    path = outside_the_store(handle, file)
+    path = path_outside_store(handle, file)
     try:
         if path.is_file() and _is_a_database(path):
             raise InvalidInput(f"{path} is a SQLite database, which an export would destroy; choose another name")
         is_stream = path.exists() and not path.is_file() and not path.is_dir()  # A pipe or a device.
         with (
-            nullcontext(path) if is_stream else files.whole(path, overwrite=True) as draft,
+            nullcontext(path) if is_stream else files.atomic_write(path, overwrite=True) as draft,
             draft.open("wb") as raw,
             gzip.GzipFile("", "wb", 6, raw, mtime=0) if path.suffix.lower() == ".gz" else nullcontext(raw) as stream,
         ):
@@ -149,7 +149,7 @@ def load(handle: Handle, file: File, dataset: str | None, progress: OnProgress, 
         return _send_pages(
             handle, request, _read_lines(_as_bytes(file), name if isinstance(name, str) else "the file"), progress
         )
-    path = outside_the_store(handle, file)
+    path = path_outside_store(handle, file)
     with open_file(path) as stream:
         total = 0
         if stream.seekable():  # Validating first is cheap next to embedding, and a bad file then changes nothing.

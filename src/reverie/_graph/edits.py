@@ -60,7 +60,7 @@ def identify(runtime: Runtime, caller: Caller, request: s.Identify) -> Saved:
 
 def end_relation(runtime: Runtime, caller: Caller, request: s.EndRelation) -> Record:
     with runtime.store.write() as tx:
-        stored = access.locate_and_lock(tx, caller, request.id, "write")
+        stored = access.lock_record(tx, caller, request.id, "write")
         record, at = stored.record, request.at or tx.time
         if STATED not in record.metadata or record.derived:
             raise InvalidInput("only a stated relation can be ended; one read from a text ends when that is replaced")
@@ -73,17 +73,17 @@ def end_relation(runtime: Runtime, caller: Caller, request: s.EndRelation) -> Re
 
 def get_types(runtime: Runtime, caller: Caller, request: s.GetTypes) -> s.GraphTypes:
     with runtime.store.read() as tx:
-        return graph.get_types(tx, access.require(tx, caller, request.dataset, "read"))
+        return graph.get_types(tx, access.require_dataset(tx, caller, request.dataset, "read"))
 
 
 def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphTypes:
     """Change a dataset's graph types. They are settings, so the write policy neither refuses nor expires them."""
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset"}}
-    note = Note.of(text="graph settings", key=graph.KEY, scope="/", importance=0.0)
+    note = Note.of(text="graph settings", key=graph.TYPES_KEY, scope="/", importance=0.0)
     embedder = runtime.embedder()
     [prepared] = prepare(runtime, embedder, [note])
     with runtime.store.write() as tx:
-        owner, name = access.for_writing(tx, caller, request.dataset)
+        owner, name = access.write_target(tx, caller, request.dataset)
         if not access.controls(caller, owner) or caller.scope != "/":
             raise PermissionDenied("only a dataset's owner can set up its graph, and not through a view of one scope")
         dataset = access.lock_for_writing(tx, caller, owner, name)
@@ -106,13 +106,13 @@ def build(runtime: Runtime, caller: Caller, request: s.BuildGraph) -> int:
     if runtime.llm is None and not request.dry_run:
         raise InvalidInput("building the graph needs an LLM; give one with llm=, --llm or REVERIE_LLM")
     with runtime.store.write() as tx:
-        found = access.require(tx, caller, request.dataset, "write")
+        found = access.require_dataset(tx, caller, request.dataset, "write")
         if not found or not (dataset := tx.lock(found)):
             return 0
-        access.check(tx, caller, dataset, "read", "write")
-        ids = jobs.unread(tx, caller, dataset)
+        access.check_rights(tx, caller, dataset, "read", "write")
+        ids = jobs.unread_ids(tx, caller, dataset)
         if not request.dry_run:
-            jobs.add(tx, dataset, ids, tx.time)
+            jobs.enqueue(tx, dataset, ids, tx.time)
         return len(ids)
 
 
@@ -141,7 +141,7 @@ def _write_statement(
         if prepared.indexed.vectors is not None:
             runtime.embedding.confirm(tx, embedder, claim=True)
         dataset = access.lock_for_writing(tx, caller, *target)
-        rights = access.check(tx, caller, dataset, "write")
+        rights = access.check_rights(tx, caller, dataset, "write")
         evidence = [_load_evidence(tx, caller, dataset, id) for id in request.evidence]
         at = request.at or max((one.record.at for one in evidence), default=None)
         note = note.model_copy(update={"scope": _statement_scope(caller, request, evidence), "at": at})
@@ -158,20 +158,20 @@ def _write_statement(
         writer.close()
         if stored := records.with_id(tx, dataset, UNRESTRICTED, saved.id):
             linked = links.sources_of(tx, dataset, [stored.seq])[stored.seq]
-            links.link(tx, dataset, stored.seq, "derives", {one.seq for one in evidence} - linked)
+            links.add_links(tx, dataset, stored.seq, "derives", {one.seq for one in evidence} - linked)
             if end and saved.outcome == "duplicate" and stored.record.status == "current":
-                links.change_records(tx, stored, until=end)
+                links.update_record(tx, stored, until=end)
     return replace(saved, redacted=redacted, related=saved.related if "read" in rights else [])
 
 
 def _target_dataset(tx: Transaction, caller: Caller, request: Statement) -> tuple[str, str]:
     """Return the owner and name of the dataset for a statement, which must also hold all of its evidence."""
-    datasets = [access.locate(tx, caller, id, "write").dataset for id in request.evidence]
+    datasets = [access.find_record(tx, caller, id, "write").dataset for id in request.evidence]
     if any(dataset.is_session for dataset in datasets):
         raise InvalidInput("a session's note cannot be evidence; promote it to a dataset first")
     targets = {(dataset.owner, dataset.name) for dataset in datasets}
     if request.dataset or not targets:
-        targets.add(access.for_writing(tx, caller, request.dataset))
+        targets.add(access.write_target(tx, caller, request.dataset))
     if len(targets) > 1:
         raise InvalidInput("a statement and all of its evidence must be in one dataset")
     return targets.pop()
@@ -194,7 +194,7 @@ def _load_evidence(tx: Transaction, caller: Caller, dataset: DatasetRow, id: str
 
 def _statement_scope(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str:
     """Return the statement's scope. Whoever can see that scope must also be able to see all of the evidence."""
-    scopes = [one.record.home for one in evidence]
+    scopes = [one.record.written_scope for one in evidence]
     scope = caller.scope_for(request.scope or max(scopes, key=len, default=None))
     if outside := [other for other in scopes if not within(scope, other)]:
         raise InvalidInput(f"the scope {scope!r} is not within {outside[0]!r}, where its evidence is")

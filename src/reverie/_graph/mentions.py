@@ -7,19 +7,19 @@ from functools import lru_cache, partial
 
 from reverie._graph.declarations import parse_declaration
 from reverie._graph.subgraph import last_end
-from reverie._protocol.graph import Claim, Testimony
+from reverie._protocol.graph import Claim, RecordExtraction
 from reverie._store import links, records
 from reverie._store.selection import Search, Selection
-from reverie._text.facts import parsed, without_context
-from reverie._text.graph.extract import read
-from reverie._text.graph.names import Mention, Reading, Triple
+from reverie._text.facts import parse_json_record, without_context
+from reverie._text.graph.extract import extract_graph
+from reverie._text.graph.names import Extraction, Mention, Triple
 from reverie._text.terms import terms
 from reverie._types.records import CONSOLIDATED, Record
 
 #: Texts over this many characters go in a much smaller cache, so that the two caches stay in the tens of MB.
 _SHORT_LENGTH = 1_500
-_read_short = lru_cache(maxsize=20_000)(read)
-_read_long = lru_cache(maxsize=48)(read)
+_read_short = lru_cache(maxsize=20_000)(extract_graph)
+_read_long = lru_cache(maxsize=48)(extract_graph)
 
 
 class Extractor:
@@ -40,7 +40,7 @@ class Extractor:
     def __len__(self) -> int:
         return len(self._extracted)
 
-    def extract(self, seqs: Collection[int], *, follow: bool = True) -> list[Testimony]:
+    def extract(self, seqs: Collection[int], *, follow: bool = True) -> list[RecordExtraction]:
         """Return the extractions of the records in `seqs` that name an entity and have not been extracted yet.
 
         A fact that was taken from a longer text is skipped. With `follow`, that text is extracted in its place.
@@ -95,7 +95,7 @@ class Extractor:
         others = self._only_visible(self._disputes.get(seq, ()))
         return any(self._holds(one) and not (self._as_of and self._loaded[one].at > self._as_of) for one in others)
 
-    def _extract_record(self, seq: int) -> Testimony:
+    def _extract_record(self, seq: int) -> RecordExtraction:
         record = self._loaded[seq]
         sources = self._only_visible(self._sources.get(seq, ())) if record.derived else []
         until, holds, _ = validity = self._validity(seq, sources)
@@ -106,7 +106,9 @@ class Extractor:
             for text in (self._only_visible(self._sources[one]) if _is_extracted_fact(self._loaded[one]) else [one])
         ]
         ids = tuple(dict.fromkeys(self._loaded[text].id for text in texts)) or (record.id,)
-        build = partial(Testimony, seq=seq, at=record.at, until=until, holds=holds, origin=record.origin, evidence=ids)
+        build = partial(
+            RecordExtraction, seq=seq, at=record.at, until=until, holds=holds, origin=record.origin, evidence=ids
+        )
         if declared := parse_declaration(record):
             claims = tuple(Claim(triple, *validity, attributes) for triple, attributes in declared.triples)
             attributes = declared.attributes or {}
@@ -128,7 +130,7 @@ class Extractor:
         holds = self._holds(seq) and (not sources or any(map(self._holds, sources)))
         return until and max(until, record.at), holds, any(map(self._is_disputed, (seq, *sources)))
 
-    def _triples_with_facts(self, seq: int, reading: Reading) -> Iterator[tuple[Triple, list[int]]]:
+    def _triples_with_facts(self, seq: int, reading: Extraction) -> Iterator[tuple[Triple, list[int]]]:
         """Yield each triple of a text with the extracted facts that state it, so that it can end when they do."""
         facts = [
             fact
@@ -136,7 +138,7 @@ class Extractor:
             if self._loaded[fact].kind in CONSOLIDATED and parse_declaration(self._loaded[fact]) is None
         ]
         covered = set()
-        if facts and parsed(self._loaded[seq].text) is None:
+        if facts and parse_json_record(self._loaded[seq].text) is None:
             for fact in facts:
                 for triple in _read_text(self._loaded[fact]).triples:
                     covered.add((triple.subject.key, triple.predicate))
@@ -147,7 +149,7 @@ class Extractor:
                 yield triple, _facts_stating(triple, fact_terms) if facts else []
 
 
-def _read_text(record: Record) -> Reading:
+def _read_text(record: Record) -> Extraction:
     reader = _read_short if len(record.text) <= _SHORT_LENGTH else _read_long
     is_row = record.metadata.get("shape") == "row"
     text = without_context(record.text)

@@ -14,7 +14,7 @@ from reverie._graph.subgraph import MergedGraph, Node, rank_edges
 from reverie._graph.traverse import Explorer, key_terms, open_explorer, open_search
 from reverie._protocol import graph as g
 from reverie._protocol.base import Caller, Request
-from reverie._protocol.graph import Entity, Relation, Testimony
+from reverie._protocol.graph import Entity, RecordExtraction, Relation
 from reverie._runtime import Runtime
 from reverie._store import graph
 from reverie._text.graph.names import entity_key
@@ -127,12 +127,12 @@ def export(runtime: Runtime, caller: Caller, request: g.ExportGraph) -> g.Extrac
     with open_search(runtime, caller, request) as search:
         if search is None:
             return g.ExtractionPage([], None)
-        seqs = graph.following(search, request.after, _PAGE_SIZE)
+        seqs = graph.page_after(search, request.after, _PAGE_SIZE)
         extracted = Extractor(search, request.as_of).extract(seqs, follow=False)
     return g.ExtractionPage(extracted, seqs[-1] if len(seqs) == _PAGE_SIZE else None)
 
 
-def merged(extractions: Iterable[Testimony]) -> tuple[list[Entity], list[Link]]:
+def merge_extractions(extractions: Iterable[RecordExtraction]) -> tuple[list[Entity], list[Link]]:
     """Merge extractions into the entities and the stated relations of an export."""
     subgraph = MergedGraph()
     subgraph.add(extractions)

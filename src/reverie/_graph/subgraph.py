@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from reverie._protocol.graph import MENTIONED_WITH, Claim, Entity, Relation, Testimony
+from reverie._protocol.graph import MENTIONED_WITH, Claim, Entity, RecordExtraction, Relation
 from reverie._text.graph.names import Mention, Triple, shape_type
 from reverie._types.records import AUTHORITY
 
@@ -15,7 +15,7 @@ _UNTYPED = "thing"
 #: A type declared for the entity itself outranks one declared in a relation.
 _TYPE_RANK = {"entity": 2, "relations": 1}
 #: The claims that support an edge, each with the extraction that it belongs to.
-Support = list[tuple[Testimony, Claim]]
+Support = list[tuple[RecordExtraction, Claim]]
 
 
 class Node(NamedTuple):
@@ -51,7 +51,7 @@ class _Pair(NamedTuple):
 class Resolver:
     """Decides which names are one entity: those with the same key or that were merged, unless they were split later."""
 
-    def __init__(self, extractions: Iterable[Testimony]) -> None:
+    def __init__(self, extractions: Iterable[RecordExtraction]) -> None:
         merges: list[_Pair] = []
         splits: list[_Pair] = []
         for order, source in enumerate(sorted(extractions, key=lambda source: (source.at, source.seq))):
@@ -108,13 +108,13 @@ class MergedGraph:
 
     def __init__(self, *, history: bool = False) -> None:
         self._history = history
-        self._by_key: dict[str, list[tuple[Testimony, Mention]]] = defaultdict(list)
+        self._by_key: dict[str, list[tuple[RecordExtraction, Mention]]] = defaultdict(list)
         self._claims: dict[str, Support] = defaultdict(list)
-        self._merges_and_splits: list[Testimony] = []
+        self._merges_and_splits: list[RecordExtraction] = []
         self._resolver: Resolver | None = None
         self._entities: dict[Node, Entity] = {}
 
-    def add(self, extractions: Iterable[Testimony]) -> None:
+    def add(self, extractions: Iterable[RecordExtraction]) -> None:
         for source in extractions:
             if not (source.holds or self._history):
                 continue
@@ -142,7 +142,7 @@ class MergedGraph:
         """Return the normalised form of each of an entity's names."""
         return sorted({member.key for member in self.resolver.members(node)})
 
-    def mentions(self, node: Node) -> list[tuple[Testimony, Mention]]:
+    def mentions(self, node: Node) -> list[tuple[RecordExtraction, Mention]]:
         """Return the mentions of an entity, each with its extraction, oldest first."""
         of = self.resolver.of
         found = [pair for key in self.keys(node) for pair in self._by_key.get(key, ()) if of(pair[1]) == node]
@@ -233,7 +233,7 @@ def _spelling(name: str) -> str:
     return _POSSESSIVE.sub("", " ".join(name.casefold().split())).rstrip(".")
 
 
-def _entity_type(found: list[tuple[Testimony, Mention]]) -> str | None:
+def _entity_type(found: list[tuple[RecordExtraction, Mention]]) -> str | None:
     """Return the entity's latest declared type, or else the type that was inferred most often."""
     typed = [(source, mention.type) for source, mention in found if mention.type != _UNTYPED]
     if stated := [pair for pair in reversed(typed) if pair[0].form in _TYPE_RANK]:

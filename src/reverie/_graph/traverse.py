@@ -9,7 +9,7 @@ from itertools import product
 
 from reverie._graph.mentions import Extractor
 from reverie._graph.subgraph import Edge, MergedGraph, Node, Support, rank_edges
-from reverie._protocol.agent import withheld
+from reverie._protocol.agent import reserved_conditions
 from reverie._protocol.base import Caller
 from reverie._protocol.graph import GraphFilter, Subgraph
 from reverie._protocol.graph_edits import STATED
@@ -43,7 +43,7 @@ class Explorer:
         #: For each set of terms that was looked up, the number of records that it was read to.
         self._limits: dict[frozenset[int], int] = {}
         self._truncated: set[frozenset[int]] = set()
-        self._declared = graph.declared(search.tx, search.dataset, STATED) if search else graph.Declared()
+        self._declared = graph.find_declarations(search.tx, search.dataset, STATED) if search else graph.Declarations()
         if self._extractor is not None:
             self.subgraph.add(self._extractor.extract(self._declared.identities))
 
@@ -59,12 +59,12 @@ class Explorer:
             return True
         self._limits[terms] = limit
         self._truncated.discard(terms)
-        seqs = graph.holding(self._search, terms, limit + 1)
+        seqs = graph.with_terms(self._search, terms, limit + 1)
         if len(seqs) > limit:
             self._truncated.add(terms)
             self.complete = False
             if described := self._declared.descriptions:  # A declared type counts however old it is.
-                seqs += graph.holding(self._search, terms, limit, described)
+                seqs += graph.with_terms(self._search, terms, limit, described)
         self.subgraph.add(self._extractor.extract(seqs))
         return terms not in self._truncated
 
@@ -133,8 +133,8 @@ def open_search(
     else:
         selection = Selection.browsing(caller, filters.scope, status="current", as_of=filters.as_of)
     with runtime.store.read() as tx:
-        dataset = access.require(tx, caller, filters.dataset, "read")
-        yield Search(tx, dataset, replace(selection, withheld=withheld())) if dataset else None
+        dataset = access.require_dataset(tx, caller, filters.dataset, "read")
+        yield Search(tx, dataset, replace(selection, withheld=reserved_conditions())) if dataset else None
 
 
 def key_terms(key: str) -> frozenset[int]:

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from reverie._ingest import passages, visibility
-from reverie._ingest.passages import PLACE_KEYS, document_of, looking, thread_of
+from reverie._ingest.passages import PLACE_KEYS, document_of, search_document, thread_of
 from reverie._protocol import ingest as d
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
@@ -28,19 +28,19 @@ _MOVE_BATCH = 2_000
 def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.DocumentState:
     document = document_of(request.filing)
     with runtime.store.read() as tx:
-        if (search := looking(tx, caller, request.filing)) is None:
+        if (search := search_document(tx, caller, request.filing)) is None:
             return d.DocumentState()
         redact = access.get_policy(tx, search.dataset).redact
         if not ingest.has_records(search, document):
             return d.DocumentState(redact=redact)
-        tally = ingest.tally(search, document)
+        tally = ingest.summarise(search, document)
         return d.DocumentState(
             passages=tally.current,
             stamp=None if tally.stamp is None else tally.stamp ^ _policy_hash(search),
             edition=tally.edition,
             checksum=tally.checksum,
             disk=tally.disk,
-            is_known=bool(tally.checksum or ingest.newest(search, document)),
+            is_known=bool(tally.checksum or ingest.newest_record(search, document)),
             redact=redact,
         )
 
@@ -58,9 +58,9 @@ def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited
     """
     filing, document = request.filing, document_of(request.filing)
     with runtime.store.read() as tx:
-        if (search := looking(tx, caller, filing.model_copy(update={"private": None}))) is None:
+        if (search := search_document(tx, caller, filing.model_copy(update={"private": None}))) is None:
             return d.Inherited([{}])
-        live = ingest.groups(search, document)
+        live = ingest.live_groups(search, document)
         holders = {group.private_to for group in live} | _private_holders(search, request, is_live=bool(live))
         ingested = [group for group in live if not group.is_correction] or live
         own = [group for group in ingested if group.author == caller.user]
@@ -69,7 +69,7 @@ def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited
         updated = own if own and (own_copy or filing.private) else ingested
         newest = {group.scope: group.last for group in sorted(updated, key=lambda group: group.last)}
         templates = records.with_seqs(tx, search.dataset, search.selection, newest.values())
-        if not live and (last := ingest.newest(search, document)):
+        if not live and (last := ingest.newest_record(search, document)):
             templates = [last]
     copies = [_options_of(stored.record) for stored in sorted(templates, key=lambda stored: -stored.seq)] or [{}]
     is_withheld = bool(request.folder and holders) and filing.private is None and not (live or is_private)
@@ -86,7 +86,7 @@ def _options_of(record: Record) -> dict[str, Any]:
 def _private_holders(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
     """Return the users who hold the file privately outside `search`: superseded, elsewhere or under another name."""
     document, user = document_of(request.filing), search.selection.reader
-    matches = [] if request.fingerprint is None else ingest.private_twins(search, document, request.fingerprint)
+    matches = [] if request.fingerprint is None else ingest.private_duplicates(search, document, request.fingerprint)
     # Another user's copy of the same bytes counts only if it is in the ingested folder, or was this very file.
     folder = request.folder and request.folder.rstrip("/") + "/"
     holders = {
@@ -95,9 +95,9 @@ def _private_holders(search: Search, request: d.Inherit, *, is_live: bool) -> se
         if holder == user or (folder and (source.startswith(folder) or _location(disk) == _location(request.disk)))
     }
     everything = replace(search, selection=UNRESTRICTED)
-    last = None if is_live else ingest.newest(everything, document)
+    last = None if is_live else ingest.newest_record(everything, document)
     if last and last.private_to:
-        is_shared = any(not group.private_to for group in ingest.groups(everything, document))
+        is_shared = any(not group.private_to for group in ingest.live_groups(everything, document))
         if last.private_to == user or not is_shared:
             holders.add(last.private_to)
     return holders
@@ -110,7 +110,7 @@ def _location(mark: str | None) -> list[str]:
 
 def find_private(runtime: Runtime, caller: Caller, request: d.FindPrivate) -> list[str]:
     with runtime.store.read() as tx:
-        search = looking(tx, caller, request.filing)
+        search = search_document(tx, caller, request.filing)
         private = ingest.private_files(search, caller.user) if search else []
     renamed = ((old, request.files.get(_location(disk)[-1])) for old, disk in private)
     return sorted({new for old, new in renamed if new and new != old})
@@ -119,15 +119,15 @@ def find_private(runtime: Runtime, caller: Caller, request: d.FindPrivate) -> li
 def seal(runtime: Runtime, caller: Caller, request: d.Seal) -> bool:
     filing, document = request.filing, document_of(request.filing)
     with runtime.store.write() as tx:
-        if (search := looking(tx, caller, filing, lock=True)) is None:
+        if (search := search_document(tx, caller, filing, lock=True)) is None:
             return True
-        if ingest.tally(search, document).checksum != request.checksum:
+        if ingest.summarise(search, document).checksum != request.checksum:
             return False
         if request.stamp is None:
-            ingest.mark(search, document, stamp=None)
+            ingest.update_live(search, document, stamp=None)
             return True
         stamp = request.stamp ^ _policy_hash(search)
-        ingest.mark(search, document, stamp=stamp, fingerprint=request.fingerprint, disk=request.disk)
+        ingest.update_live(search, document, stamp=stamp, fingerprint=request.fingerprint, disk=request.disk)
         if filing.scope is not None:
             visibility.lift_history(search, document, caller.scope_for(filing.scope))
         return True
@@ -135,23 +135,23 @@ def seal(runtime: Runtime, caller: Caller, request: d.Seal) -> bool:
 
 def hide(runtime: Runtime, caller: Caller, request: d.Hide) -> int:
     with runtime.store.write() as tx:
-        search = looking(tx, caller, request.filing.model_copy(update={"private": None}), lock=True)
+        search = search_document(tx, caller, request.filing.model_copy(update={"private": None}), lock=True)
         return visibility.hide(search, caller, document_of(request.filing)) if search else 0
 
 
 def move(runtime: Runtime, caller: Caller, request: d.Move) -> int:
     old, new = request.filing.source, request.to
     with runtime.store.write() as tx:
-        if (search := looking(tx, caller, request.filing, lock=True)) is None:
+        if (search := search_document(tx, caller, request.filing, lock=True)) is None:
             return 0
-        dataset, seqs = search.dataset, ingest.numbers(search, ingest.document_id(old, old))
+        dataset, seqs = search.dataset, ingest.record_seqs(search, ingest.document_id(old, old))
         for start in range(0, len(seqs), _MOVE_BATCH):
             batch = set(seqs[start : start + _MOVE_BATCH])
             moved = records.with_seqs(tx, dataset, UNRESTRICTED, batch)
             ingest.change_each(search, {stored.seq: _moved_columns(stored, old, new) for stored in moved})
             for stored in records.with_seqs(tx, dataset, UNRESTRICTED, links.derived_from(tx, dataset, batch)):
                 if stored.record.derived and old in stored.record.sources:
-                    links.change_records(tx, stored, sources=_renamed(stored.record.sources, old, new))
+                    links.update_record(tx, stored, sources=_renamed(stored.record.sources, old, new))
         return len(seqs)
 
 
@@ -186,23 +186,26 @@ def _moved_columns(stored: Stored, old: str, new: str) -> dict[str, object]:
 
 def sketch(runtime: Runtime, caller: Caller, request: d.Sketch) -> list[int]:
     with runtime.store.read() as tx:
-        search = looking(tx, caller, request.filing)
+        search = search_document(tx, caller, request.filing)
         document = document_of(request.filing)
-        return similarity.sketch(ingest.live_texts(search, document, similarity.PASSAGES)) if search else []
+        return similarity.sketch(ingest.live_texts(search, document, similarity.SKETCHED_PASSAGES)) if search else []
 
 
 def digest(runtime: Runtime, caller: Caller, request: d.Digest) -> str:
     with runtime.store.read() as tx:
-        search = looking(tx, caller, request.filing)
+        search = search_document(tx, caller, request.filing)
         return similarity.digest(ingest.live_texts(search, document_of(request.filing))) if search else ""
 
 
 def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
     """Place the messages at the conversation's start if they match there, else overlapping its end, else after it."""
     with runtime.store.read() as tx:
-        if (search := looking(tx, caller, request.filing)) is None:
+        if (search := search_document(tx, caller, request.filing)) is None:
             return 0
-        stored, policy = ingest.turns(search, document_of(request.filing)), access.get_policy(tx, search.dataset)
+        stored, policy = (
+            ingest.texts_by_turn(search, document_of(request.filing)),
+            access.get_policy(tx, search.dataset),
+        )
     notes = [note for note, _ in passages.make_notes(request.filing, request.passages, policy, None)]
     texts = [passages.text_id(note) for note in notes]
     last = max(stored, default=0)
@@ -216,7 +219,7 @@ def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
 
 def list_branches(runtime: Runtime, caller: Caller, request: d.ListBranches) -> list[tuple[str | None, int]]:
     with runtime.store.read() as tx:
-        search = looking(tx, caller, request.filing)
+        search = search_document(tx, caller, request.filing)
         document = document_of(request.filing)
         threads = ingest.last_turns(search, document, request.edition, request.skip) if search else []
     return [(thread[len(thread_of(request.filing)) + 1 :] or None, last) for thread, last in threads]
@@ -225,7 +228,7 @@ def list_branches(runtime: Runtime, caller: Caller, request: d.ListBranches) -> 
 def retire(runtime: Runtime, caller: Caller, request: d.Retire) -> int:
     filing = request.filing
     with runtime.store.write() as tx:
-        if (search := looking(tx, caller, filing, lock=True)) is None:
+        if (search := search_document(tx, caller, filing, lock=True)) is None:
             return 0
         thread = thread_of(filing, request.branch)
         live = ingest.at_turns(search, document_of(filing), thread, request.after + 1, request.after + d.BATCH)
@@ -238,12 +241,12 @@ def retire(runtime: Runtime, caller: Caller, request: d.Retire) -> int:
 
 def list_sources(runtime: Runtime, caller: Caller, request: d.ListSources) -> list[d.KnownFile]:
     with runtime.store.read() as tx:
-        search = looking(tx, caller, request.filing)
+        search = search_document(tx, caller, request.filing)
         return ingest.files_in(search, request.filing.source, caller.user, request.skip) if search else []
 
 
 def upload(runtime: Runtime, caller: Caller, request: d.Upload) -> Ingested:
-    return request.carry_out()
+    return request.run_ingest()
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {

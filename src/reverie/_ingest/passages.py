@@ -8,7 +8,7 @@ from typing import Any
 
 from reverie._ingest import visibility
 from reverie._protocol.base import Caller
-from reverie._protocol.ingest import Filing, Passage, Placed, Put
+from reverie._protocol.ingest import Filing, Passage, Put, PutCounts
 from reverie._protocol.write import Note, Policy, WriteCheck
 from reverie._runtime import Runtime
 from reverie._store import access, ingest, links, records
@@ -48,10 +48,10 @@ def _destination(tx: Transaction, caller: Caller, filing: Filing) -> Place:
     caller.scope_for(filing.scope)  # Raises if the caller may not write to that scope.
     if filing.session:
         return Place(caller.user, filing.session, True)
-    return Place(*access.for_writing(tx, caller, filing.dataset), False)
+    return Place(*access.write_target(tx, caller, filing.dataset), False)
 
 
-def looking(tx: Transaction, caller: Caller, filing: Filing, *, lock: bool = False) -> Search | None:
+def search_document(tx: Transaction, caller: Caller, filing: Filing, *, lock: bool = False) -> Search | None:
     """Return a search of the records that this ingest may keep or replace, or None if their dataset does not exist.
 
     It never includes another user's private records, even for admin. A private ingest sees only the caller's records.
@@ -59,22 +59,22 @@ def looking(tx: Transaction, caller: Caller, filing: Filing, *, lock: bool = Fal
     place = _destination(tx, caller, filing)
     found = tx.find_dataset(place.owner, place.name, is_session=place.is_session)
     dataset = tx.lock(found) if found and lock else found
-    if dataset is None or dataset.lapsed(tx.now):
+    if dataset is None or dataset.is_expired(tx.now):
         return None
     is_private = filing.private or filing.own_copy
-    sees_others = "read" in access.check(tx, caller, dataset, "write") and not is_private
+    sees_others = "read" in access.check_rights(tx, caller, dataset, "write") and not is_private
     copy = (filing.copy_in, caller.user if is_private else None) if filing.copy_in else None
     return Search(
         tx, dataset, Selection(caller.user, caller.scope, author=None if sees_others else caller.user, peers=copy)
     )
 
 
-def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
+def put(runtime: Runtime, caller: Caller, request: Put) -> PutCounts:
     """Apply the write policy, embed the texts that are new, and then write the batch in one transaction."""
     filing = request.filing
     with runtime.store.read() as tx:
         embedder, place = runtime.embedding.embedder(tx), _destination(tx, caller, filing)
-        search = looking(tx, caller, filing)
+        search = search_document(tx, caller, filing)
         policy = access.get_policy(tx, search.dataset if search else None)
     check = None if place.is_session else runtime.checks.get((place.owner, place.name))
     inherited = {name: value for name, value in request.inherited or () if getattr(filing, name) is None}
@@ -82,11 +82,11 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
     batch, redacted = _Batch(request, notes), frozenset[str]().union(*kinds)
 
     with runtime.store.read() as tx:
-        search = looking(tx, caller, filing)
+        search = search_document(tx, caller, filing)
         wanted = {batch.texts[at]: batch.notes[at] for at in batch.compare(search).wanted}
         embedded = {}  # For each text that the document has held before, a record whose vectors can be copied.
         if search and ingest.has_records(search, batch.document):
-            embedded = ingest.embedded(search, batch.document, wanted)
+            embedded = ingest.embedded_texts(search, batch.document, wanted)
     new = {text: note for text, note in wanted.items() if text not in embedded}
     fresh = dict(zip(new, index(runtime, embedder, list(new.values())), strict=True)) if new else {}
     now = runtime.store.time()
@@ -96,7 +96,9 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
         if any(entry.vectors is not None for entry in fresh.values()):
             runtime.embedding.confirm(tx, embedder, claim=True)
         dataset = lock_place(tx, caller, place, notes)
-        found = batch.compare(looking(tx, caller, filing))  # Again, since another process may have written meanwhile.
+        found = batch.compare(
+            search_document(tx, caller, filing)
+        )  # Again, since another process may have written meanwhile.
         drafter, appender = Drafter(tx, caller, dataset, correcting=False), Appender(tx, dataset)
         seqs, vector_sources, written = [], {}, []
         for at in found.wanted:
@@ -108,7 +110,7 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
             written.append((note, draft, Saved(record.id, "added")))
             if text in embedded:
                 vector_sources[seqs[-1]] = embedded[text]
-        appender.borrow_vectors(vector_sources)
+        appender.copy_vectors(vector_sources)
         appender.close()
         locked, kept = Search(tx, dataset, UNRESTRICTED), list(found.kept.values())
         moved = batch.update_positions(locked, found.kept, seqs)
@@ -116,9 +118,9 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> Placed:
         for old in found.stale:
             versions.end(tx, Selection.of(caller), old, batch.notes[_position(old)].at or tx.time)
         if runtime.llm:
-            remember.queue(tx, dataset, written)
+            remember.queue_jobs(tx, dataset, written)
     checksum = sum(seqs) + sum(old.seq for old in kept)
-    return Placed(len(written), len(kept), len(found.stale), checksum, redacted, len(changed))
+    return PutCounts(len(written), len(kept), len(found.stale), checksum, redacted, len(changed))
 
 
 def make_notes(
@@ -213,7 +215,7 @@ class _Batch:
         found.votes = {text_id(old.record): old.record.feedback for old in (*elsewhere, *here)}
         writable = {_position(old) for old in found.stale} if self.request.was_stored else self.notes
         new = {at: self.notes[at] for at in self._unmatched(found) if at in writable and at not in replaced}
-        forgotten = forget.among(search, self.document, new)
+        forgotten = forget.forgotten_passages(search, self.document, new)
         found.wanted = [at for at in new if at not in forgotten]
         return found
 
@@ -236,7 +238,7 @@ class _Batch:
         """Match passages with records that have their text at other turns. Return all the candidates."""
         needed = Counter(self.texts[at] for at in self._unmatched(found))
         taken, seqs = {old.seq for old in found.kept.values()}, defaultdict[int, list[int]](list)
-        for text, seq in ingest.unplaced(search, self.document, self.request.edition, needed) if needed else ():
+        for text, seq in ingest.outside_edition(search, self.document, self.request.edition, needed) if needed else ():
             if seq not in taken and len(seqs[text]) < needed[text] + _EXTRA_CANDIDATES:
                 seqs[text].append(seq)
         tried = {old.seq: old for old in _load(search, [seq for own in seqs.values() for seq in own])}
@@ -258,12 +260,12 @@ class _Batch:
         everything = Search(search.tx, search.dataset, UNRESTRICTED)
         for old in ingest.corrected(everything, self.document, waiting) if waiting else ():
             turns = waiting[text_id(old.record)]
-            later = _load(everything, links.follow(search.tx, search.dataset, [old.seq], "later"))
+            later = _load(everything, links.follow_versions(search.tx, search.dataset, [old.seq], "later"))
             head = next((one for one in later if one.record.status != "superseded"), None)
             if not (turns and head) or any(head.seq == one.seq for one in found.kept.values()):
                 continue
             at = _position(head) if _position(head) in turns else turns[0]
-            if ingest.document_of(head.record) == self.document and search.among([head.seq]):
+            if ingest.document_of(head.record) == self.document and search.keep_selected([head.seq]):
                 found.kept[at] = head
             elif self._was_in_this_copy(search, old):
                 elsewhere.add(at)
@@ -274,9 +276,9 @@ class _Batch:
 
     def _was_in_this_copy(self, search: Search, old: Stored) -> bool:
         """Return whether `old` belonged to the copy in `search`, even if its author has since made it private."""
-        return bool(search.among([old.seq])) or any(
+        return bool(search.keep_selected([old.seq])) or any(
             (group.author, group.scope) == (old.private_to, old.record.scope)
-            for group in ingest.groups(search, self.document)
+            for group in ingest.live_groups(search, self.document)
         )
 
     def update_positions(self, search: Search, kept: dict[_Position, Stored], new: Iterable[int]) -> set[int]:

@@ -18,7 +18,7 @@ def update_kept(search: Search, caller: Caller, filing: Filing, kept: Sequence[S
     rescoped = [stored.seq for stored in kept if filing.scope is not None and stored.record.scope != scope]
     _set_scope(search, rescoped, scope)
     if hidden := [stored.seq for stored in kept if filing.private is False and stored.private_to]:
-        ingest.share(search, hidden)
+        ingest.make_shared(search, hidden)
         _erase_derived(search, hidden)
     return {*rescoped, *hidden}
 
@@ -29,7 +29,7 @@ def lift_history(search: Search, document: int, scope: str) -> None:
     A view of the old scope then cannot read them, and a view of the new one gains no text that was never put there.
     """
     lifted = defaultdict(list)
-    for seq, old in ingest.scopes(search, document):
+    for seq, old in ingest.superseded_scopes(search, document):
         if not within(scope, old):
             lifted[commonpath([old, scope])].append(seq)
     for above, seqs in lifted.items():
@@ -42,7 +42,7 @@ def hide(search: Search, caller: Caller, document: int) -> int:
     That covers all of it if the caller first stored it or owns the dataset, and otherwise only the caller's records.
     """
     tx, dataset = search.tx, search.dataset
-    shared = ingest.shared(search, document)
+    shared = ingest.shared_records(search, document)
     if not shared:
         return 0
     first_author = shared[0][1]
@@ -50,7 +50,7 @@ def hide(search: Search, caller: Caller, document: int) -> int:
         # Whoever ingests an edited file is recorded as the author of its new passages, though they did not write them.
         ingest.change_all(search, [seq for seq, author in shared if author != caller.user], author=caller.user)
     elif any(author == caller.user for _, author in shared):
-        ingest.mark(search, document, stamp=None)  # This leaves both the shared and the private copy incomplete.
+        ingest.update_live(search, document, stamp=None)  # This leaves both the shared and the private copy incomplete.
     return privacy.make_private(tx, dataset, [seq for seq, _ in shared], caller.user)
 
 

@@ -30,10 +30,10 @@ from reverie._text.terms import STOP_WORDS
 from reverie._types.records import Record
 from reverie._types.validation import MAX_SCOPE
 from reverie._write import versions
-from reverie._write.authority import any_defers, either_defers, last_said, voices
+from reverie._write.authority import any_defers, either_defers, last_stated, with_source_texts
 from reverie._write.consolidate import may_supersede, supersede
 from reverie._write.drafts import derived_drafts
-from reverie._write.prepare import MOST_FACTS, Fact, index
+from reverie._write.prepare import MAX_FACTS, Fact, index
 from reverie._write.writer import Writer
 from reverie.errors import InvalidInput
 
@@ -67,7 +67,7 @@ class Changes:
         indexed = index(runtime, self._embedder, list(drafts.values())) if drafts else []
         self._indexed = dict(zip(drafts, indexed, strict=True))
         self._embedded |= any(one.vectors is not None for one in indexed)
-        self._cosines = runtime.embedding.cosines(self._embedder) if self._embedded else None
+        self._cosines = runtime.embedding.try_cosine_range(self._embedder) if self._embedded else None
 
     def _new_facts(self, stored: Stored) -> list[Fact]:
         """Return the facts that the LLM found in a long record, if its text supports them and they are new."""
@@ -75,7 +75,7 @@ class Changes:
         if not isinstance(filing, Filing) or not filing.facts:
             return []
         read = source.text[: 2 * READ_LENGTH]
-        texts = supported_facts(filing.facts[:MOST_FACTS], read, said=source.at.date(), speaker=source.speaker)
+        texts = supported_facts(filing.facts[:MAX_FACTS], read, said=source.at.date(), speaker=source.speaker)
         if not (texts := without_known(texts, self._batch.known_facts[stored.seq])):
             return []
         indexed = index(self._runtime, self._embedder, [replace(source, text=text) for text in texts])
@@ -125,7 +125,7 @@ class Changes:
             if quote in ended:
                 record = replace(record, status="superseded", until=ended[quote])
             seq = appender.add(record, self._indexed[source.seq, quote], slot=None, private_to=source.private_to)
-            links.link(tx, source.dataset, seq, "derives", [source.seq])
+            links.add_links(tx, source.dataset, seq, "derives", [source.seq])
         appender.close()
 
     def _store_facts(self, tx: Transaction, source: Stored, facts: list[Fact]) -> None:
@@ -144,28 +144,32 @@ def _apply_verdict(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: st
     older, newer = sides[pair.older.seq], sides[pair.newer.seq]
     replaces = (
         verdict == "replace"
-        and last_said(older) <= last_said(newer)
+        and last_stated(older) <= last_stated(newer)
         and may_supersede(newer.record, older.record)
-        and not any_defers(voices(tx, newer), voices(tx, older))
+        and not any_defers(with_source_texts(tx, newer), with_source_texts(tx, older))
         and could_replace(older.record.text, newer.record.text)
     )
     # Authority is checked for "both" too, since an agent's text could talk the model into that verdict.
     if replaces or (verdict == "both" and not either_defers(tx, older, newer)):
         disputes = links.Link(newer.seq, "disputes", older.seq), links.Link(older.seq, "disputes", newer.seq)
         # If no link is left to drop, a person resolved the dispute during the LLM call.
-        if sum(links.drop(tx, dataset, link) for link in disputes) and replaces:
+        if sum(links.remove_link(tx, dataset, link) for link in disputes) and replaces:
             supersede(tx, newer, older)
-            versions.hold_back(tx, dataset, [newer.seq])
+            versions.mark_scheduled(tx, dataset, [newer.seq])
 
 
 def _classify(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> None:
     """Set the scope, categories and importance of a record and its facts, except those that its writer gave."""
     record, text = stored.record, stored.record.text[:READ_LENGTH]
     changes: dict[str, object] = {}
-    if record.given_scope and (scope := checked_scope(filing.scope, text, record.home)) and len(scope) <= MAX_SCOPE:
+    if (
+        record.given_scope
+        and (scope := checked_scope(filing.scope, text, record.written_scope))
+        and len(scope) <= MAX_SCOPE
+    ):
         # Never move a record into a scope that a caller named: it may be a customer's, which must hold no guesses.
-        below_home = [one for one in up_to(scope, record.home) if one != record.home]
-        if not below_home or not records.is_given(tx, stored.dataset, below_home[-1]):
+        below_home = [one for one in up_to(scope, record.written_scope) if one != record.written_scope]
+        if not below_home or not records.is_scope_given(tx, stored.dataset, below_home[-1]):
             changes["scope"] = scope
     if "categories" in record.inferred and (categories := checked_categories(filing.categories, text, prompt)):
         changes["topics"] = categories
@@ -175,7 +179,7 @@ def _classify(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> N
         facts = facts_of(tx, stored)
         sources = links.sources_of(tx, stored.dataset, [fact.seq for fact in facts])
         for one in stored, *(fact for fact in facts if sources[fact.seq] == {stored.seq}):
-            links.change_records(tx, one, **changes)
+            links.update_record(tx, one, **changes)
 
 
 def _check_relation(link: tasks.Link, text: str, types: GraphTypes) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from reverie._jobs.prompt import Batch, build_batch
 from reverie._models.llm.protocol import LimitReached, LLMUnavailable, UnusableReply
 from reverie._models.llm.tasks import Task
 from reverie._protocol.base import Caller
-from reverie._runtime import Asker, Runtime, prompt_tokens
+from reverie._runtime import MeteredLLM, Runtime, prompt_tokens
 from reverie._store import access, datasets, jobs, records, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._write.remember import LEASE
@@ -42,7 +42,9 @@ class AttemptOutcome(NamedTuple):
 class Attempt:
     """Runs one batch of the jobs in a dataset. `closing` is set when the handle closes."""
 
-    def __init__(self, runtime: Runtime, llm: Asker, caller: Caller, closing: threading.Event, dataset_id: int) -> None:
+    def __init__(
+        self, runtime: Runtime, llm: MeteredLLM, caller: Caller, closing: threading.Event, dataset_id: int
+    ) -> None:
         self._runtime, self._llm, self._caller, self._closing = runtime, llm, caller, closing
         self._lease = uuid4().hex
         self._jobs: dict[int, jobs.Waiting] = {}
@@ -75,17 +77,17 @@ class Attempt:
         """Lease as many jobs as fit in one LLM call, and return their batch."""
         with self._runtime.store.write() as tx:
             self._runtime.embedding.embedder(tx)  # Raises for the wrong embedder, before any tokens are spent.
-            if not (dataset := self._lock(tx)) or not (due := jobs.batch(tx, self._caller, dataset, seqs)):
+            if not (dataset := self._lock(tx)) or not (due := jobs.next_batch(tx, self._caller, dataset, seqs)):
                 return None
             exhausted = [job.seq for job in due if job.attempts >= _MAX_ATTEMPTS]
-            jobs.change(tx, dataset, exhausted, "failed", None, error="its worker stopped before it was done")
+            jobs.set_status(tx, dataset, exhausted, "failed", None, error="its worker stopped before it was done")
             remaining = [job.seq for job in due if job.seq not in exhausted]
             found = records.with_seqs(tx, dataset, records.UNRESTRICTED, remaining)
             batch = build_batch(tx, sorted(found, key=lambda stored: stored.seq))
             self._jobs = {job.seq: job for job in due if job.seq in batch.seqs}
             # Counted now, so that a job that kills its worker runs out of attempts too.
             counted = schema.jobs.c.attempts + 1
-            jobs.change(tx, dataset, batch.seqs, "running", tx.time + LEASE, lease=self._lease, attempts=counted)
+            jobs.set_status(tx, dataset, batch.seqs, "running", tx.time + LEASE, lease=self._lease, attempts=counted)
             return batch
 
     @contextmanager
@@ -93,7 +95,7 @@ class Attempt:
         """Yield a write transaction, the locked dataset if it still exists, and the jobs that are still leased."""
         with self._runtime.store.write() as tx:
             dataset = self._lock(tx)
-            yield tx, dataset, jobs.leased(tx, dataset, list(self._jobs), self._lease) if dataset else set()
+            yield tx, dataset, jobs.still_leased(tx, dataset, list(self._jobs), self._lease) if dataset else set()
 
     def _heartbeat(self) -> None:
         """Renew the lease during an LLM call, and abandon the call if the handle has been closing for too long."""
@@ -106,7 +108,7 @@ class Attempt:
             self._renewed = now
             with self._transaction() as (tx, dataset, held):
                 if dataset:
-                    jobs.change(tx, dataset, held, "running", tx.time + LEASE, lease=self._lease)
+                    jobs.set_status(tx, dataset, held, "running", tx.time + LEASE, lease=self._lease)
 
     def _commit(self, batch: Batch, changes: Changes | None) -> AttemptOutcome:
         with self._transaction() as (tx, dataset, held):
@@ -123,7 +125,7 @@ class Attempt:
     def _release(self, tx: Transaction, dataset: DatasetRow | None, held: set[int]) -> None:
         """Make the `held` jobs pending again, without counting this attempt."""
         if dataset:
-            jobs.change(tx, dataset, held, "pending", tx.time, attempts=schema.jobs.c.attempts - 1)
+            jobs.set_status(tx, dataset, held, "pending", tx.time, attempts=schema.jobs.c.attempts - 1)
 
     def _park(
         self, tx: Transaction, dataset: DatasetRow, held: set[int], batch: Batch, error: ModelError
@@ -133,11 +135,11 @@ class Attempt:
         limit, cost = jobs.spending_limit(tx).tokens, _reserved_tokens(batch)
         # A call that takes most of a period's tokens, or more, must not stand in the way of smaller ones.
         if limit and len(held) > 1 and cost > limit // 2:
-            jobs.change(tx, dataset, held, "pending", tx.time, batch=len(held) // 2)
+            jobs.set_status(tx, dataset, held, "pending", tx.time, batch=len(held) // 2)
             return AttemptOutcome()
         if limit and _reserved_tokens(Batch()) < limit < cost:
             error = LimitReached(f"one call for a record needs {cost:,} tokens, so {error}")
-            jobs.change(tx, dataset, held, "parked", jobs.spending_renewal(tx), error=str(error))
+            jobs.set_status(tx, dataset, held, "parked", jobs.spending_renewal(tx), error=str(error))
         else:
             jobs.park(tx, dataset, jobs.spending_renewal(tx), str(error))
         return AttemptOutcome(error=error)
@@ -151,15 +153,15 @@ class Attempt:
                 return self._park(tx, dataset, held, batch, error)
             limit = _MAX_ATTEMPTS if isinstance(error, LLMUnavailable) else _MAX_UNUSABLE
             exhausted = {seq for seq in held if self._jobs[seq].attempts + 1 >= limit}
-            jobs.change(tx, dataset, exhausted, "failed", None, error=str(error))
+            jobs.set_status(tx, dataset, exhausted, "failed", None, error=str(error))
             if not isinstance(error, LLMUnavailable):
                 # In smaller batches, so that one text that confuses the model does not fail the others.
                 smaller = max(self._jobs[min(held)].batch // 4, 1)
-                jobs.change(tx, dataset, held - exhausted, "pending", tx.time, error=str(error), batch=smaller)
+                jobs.set_status(tx, dataset, held - exhausted, "pending", tx.time, error=str(error), batch=smaller)
                 return AttemptOutcome(error=error if exhausted else None)
             backoff = _FIRST_WAIT_SECONDS * 4 ** min(self._jobs[seq].attempts for seq in held)
             resume = tx.time + timedelta(seconds=min(max(backoff, error.retry_after or 0), _LONGEST_WAIT_SECONDS))
-            jobs.change(tx, dataset, held - exhausted, "pending", resume, error=str(error))
+            jobs.set_status(tx, dataset, held - exhausted, "pending", resume, error=str(error))
             jobs.postpone(tx, dataset, resume)
             return AttemptOutcome(error=error, resume=resume)
 

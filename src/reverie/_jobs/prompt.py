@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from reverie._models.llm.tasks import RELATE, REVIEW, Links, Review, Task, quoted
+from reverie._models.llm.tasks import RELATE, REVIEW, Links, Review, Task, quote_sections
 from reverie._protocol.graph_edits import EntityType, GraphTypes, RelationType
 from reverie._store import graph, links, records
 from reverie._store.backend import Transaction
@@ -12,9 +12,9 @@ from reverie._store.selection import Search, Selection
 from reverie._text.facts import without_context
 from reverie._text.redaction.redact import redact
 from reverie._text.tokens import estimate_tokens
-from reverie._write.authority import last_said
+from reverie._write.authority import last_stated
 from reverie._write.consolidate import is_statement
-from reverie._write.derived import is_part
+from reverie._write.derived import is_plain_fact
 from reverie._write.remember import is_reviewed
 
 #: The LLM reads this many characters of a record. The rest is read only by the extraction rules.
@@ -66,8 +66,8 @@ class Batch:
             )
         for number, pair in enumerate(self.pairs, 1):
             for side, stored in ("older", pair.older), ("newer", pair.newer):
-                sections.append((f"Pair {number}, {side}, {last_said(stored):%Y-%m-%d}:", prompt_text(stored)))
-        return quoted(*sections)
+                sections.append((f"Pair {number}, {side}, {last_stated(stored):%Y-%m-%d}:", prompt_text(stored)))
+        return quote_sections(*sections)
 
     @property
     def reply_tokens(self) -> int:
@@ -107,7 +107,7 @@ def facts_of(tx: Transaction, source: Stored) -> list[Stored]:
     """Return the facts that were extracted from `source`, including those that have ended."""
     seqs = links.derived_from(tx, source.dataset, [source.seq])
     found = records.with_seqs(tx, source.dataset, UNRESTRICTED, seqs)
-    return [one for one in found if one.record.derived and is_part(one.record)]
+    return [one for one in found if one.record.derived and is_plain_fact(one.record)]
 
 
 def _add_record(tx: Transaction, batch: Batch, stored: Stored, size: int) -> int:
@@ -134,11 +134,11 @@ def _disputes(tx: Transaction, stored: Stored, family: Sequence[Stored]) -> list
     seqs = {one.seq for one in family}
     touching = links.touching(tx, stored.dataset, seqs)
     disputes = sorted(link for link in touching if link.relation == "disputes" and link.source in seqs)
-    peers = Selection(None, "/", status="current", peers=(stored.record.home, stored.private_to))
+    peers = Selection(None, "/", status="current", peers=(stored.record.written_scope, stored.private_to))
     ends = {seq for link in disputes for seq in (link.source, link.target)}
     sides = {one.seq: one for one in records.with_seqs(tx, stored.dataset, peers, ends)} if ends else {}
     return [
-        Pair(stored.seq, *sorted((sides[link.source], sides[link.target]), key=lambda one: (last_said(one), one.seq)))
+        Pair(stored.seq, *sorted((sides[link.source], sides[link.target]), key=lambda one: (last_stated(one), one.seq)))
         for link in disputes
         if link.source in sides and link.target in sides
     ]
@@ -146,7 +146,7 @@ def _disputes(tx: Transaction, stored: Stored, family: Sequence[Stored]) -> list
 
 def _existing_scopes(tx: Transaction, stored: Stored) -> list[str]:
     """Return the shallowest scopes of shared records, relative to the scope that `stored` was written to."""
-    home = stored.record.home
+    home = stored.record.written_scope
     existing = records.known_scopes(Search(tx, stored.dataset, Selection("", home, status="current")))
     listed, room = [], _SCOPE_TOKENS
     for scope in sorted((scope for scope in existing if scope != home), key=lambda scope: (scope.count("/"), scope)):

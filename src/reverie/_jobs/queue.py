@@ -18,16 +18,16 @@ _CHUNK_SIZE = 1_000
 def list_jobs(runtime: Runtime, caller: Caller, request: ListJobs) -> list[Job]:
     with runtime.store.read() as tx:
         if not (request.dataset or caller.confined):
-            return jobs.listed(tx, caller, None, request.status, request.limit)
-        dataset = access.require(tx, caller, request.dataset, "read")
-        return jobs.listed(tx, caller, dataset, request.status, request.limit) if dataset else []
+            return jobs.list_jobs(tx, caller, None, request.status, request.limit)
+        dataset = access.require_dataset(tx, caller, request.dataset, "read")
+        return jobs.list_jobs(tx, caller, dataset, request.status, request.limit) if dataset else []
 
 
 def retry(runtime: Runtime, caller: Caller, request: RetryJobs) -> int:
     count = 0
     with runtime.store.write() as tx:
         for dataset, seqs in _selected_jobs(tx, caller, request, _IDLE):
-            jobs.change(tx, dataset, seqs, "pending", tx.time, attempts=0, error=None, batch=jobs.BATCH)
+            jobs.set_status(tx, dataset, seqs, "pending", tx.time, attempts=0, error=None, batch=jobs.BATCH)
             count += len(seqs)
     return count
 
@@ -48,13 +48,13 @@ def _selected_jobs(
     if request.id and request.dataset:
         raise InvalidInput("name a job's id or a dataset, not both")
     if request.id:
-        stored = access.locate_and_lock(tx, caller, request.id, "write")
+        stored = access.lock_record(tx, caller, request.id, "write")
         if (status := jobs.status_of(tx, stored.dataset, stored.seq)) is None:
             raise NotFound(f"the record {request.id!r} has no unfinished job")
         if status in statuses:
             yield stored.dataset, [stored.seq]
-    elif (found := access.require(tx, caller, request.dataset, "write")) and (dataset := tx.lock(found)):
-        access.check(tx, caller, dataset, "read", "write")
+    elif (found := access.require_dataset(tx, caller, request.dataset, "write")) and (dataset := tx.lock(found)):
+        access.check_rights(tx, caller, dataset, "read", "write")
         seqs = jobs.seqs_with(tx, caller, dataset, statuses)
         for start in range(0, len(seqs), _CHUNK_SIZE):
             yield dataset, seqs[start : start + _CHUNK_SIZE]

@@ -11,7 +11,7 @@ from reverie._jobs.attempt import Abandoned, Attempt, AttemptOutcome
 from reverie._jobs.prompt import facts_of
 from reverie._protocol.base import Caller
 from reverie._protocol.write import Remember
-from reverie._runtime import Asker, Runtime, fall_back
+from reverie._runtime import MeteredLLM, Runtime, warn_fallback
 from reverie._store import access, jobs, records
 from reverie._store.backend import Transaction
 from reverie._store.links import HISTORY, touching
@@ -31,7 +31,7 @@ _STILL_STORED = "the records are stored, and `jobs` shows the work that is left"
 class Worker:
     """Runs jobs. Its background thread has the rights of `owner`, and exists only while some job is waiting."""
 
-    def __init__(self, runtime: Runtime, llm: Asker, owner: Caller, *, background: bool) -> None:
+    def __init__(self, runtime: Runtime, llm: MeteredLLM, owner: Caller, *, background: bool) -> None:
         self._runtime, self._llm, self._owner, self._background = runtime, llm, owner, background
         self._last_dataset = 0
         self._resume: datetime | None = None
@@ -71,7 +71,7 @@ class Worker:
             except Abandoned:
                 return Progress(0, 0)
         if error:
-            fall_back(error, _STILL_STORED)
+            warn_fallback(error, _STILL_STORED)
         with self._runtime.store.read() as tx:
             return Progress(done, jobs.count_due(tx, caller))
 
@@ -86,12 +86,12 @@ class Worker:
                     while outcome := self._attempt(caller, dataset, seqs[start : start + jobs.BATCH]):
                         error = outcome.error or error
                         if error and outcome.resume:
-                            return fall_back(error, _STILL_STORED)
+                            return warn_fallback(error, _STILL_STORED)
                 except Abandoned:
                     return None
                 except (ModelError, StoreError) as failure:
                     return warn(f"{failure}; {_STILL_STORED}")
-        return fall_back(error, _STILL_STORED) if error else None
+        return warn_fallback(error, _STILL_STORED) if error else None
 
     def _attempt(self, caller: Caller, dataset: int, seqs: Sequence[int] | None = None) -> AttemptOutcome | None:
         outcome = Attempt(self._runtime, self._llm, caller, self._closing, dataset).run(seqs)
@@ -136,7 +136,9 @@ class Worker:
         return None if due is None else max((due - tx.time).total_seconds(), 0)
 
 
-def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, results: list[Saved]) -> list[Saved]:
+def run_awaited_jobs(
+    runtime: Runtime, worker: Worker, caller: Caller, request: Remember, results: list[Saved]
+) -> list[Saved]:
     """Run the jobs of the notes that were written with `wait=True`, and return `results` as they are afterwards."""
     notes = zip(request.notes, results, strict=True)
     if not (ids := [saved.id for note, saved in notes if note.wait and saved.outcome != "duplicate"]):
@@ -146,7 +148,7 @@ def finish(runtime: Runtime, worker: Worker, caller: Caller, request: Remember, 
         for id in ids:
             # A caller who may only write must not show the dataset to an LLM, so the job is left to another worker.
             with suppress(NotFound, PermissionDenied):
-                stored = access.locate(tx, caller, id)
+                stored = access.find_record(tx, caller, id)
                 if stored.record.status == "current" and not stored.record.session:
                     waited[id] = stored
     worker.run(caller, list(waited.values()))

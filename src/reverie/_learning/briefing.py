@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from reverie._learning import lessons, suggest
-from reverie._protocol.agent import withheld
+from reverie._protocol.agent import reserved_conditions
 from reverie._protocol.base import Caller, Request, within
 from reverie._protocol.learning import SECTIONS, Brief, Briefing, Critique, FindProcedures, Rebrief
 from reverie._protocol.recall import Recall
@@ -27,7 +27,7 @@ _MAX_EXAMPLES = 3
 def brief(runtime: Runtime, caller: Caller, request: Brief) -> Briefing:
     goal, scope = request.goal, caller.scope_for(request.scope)
     with runtime.store.read() as tx:
-        if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
+        if (dataset := access.require_dataset(tx, caller, request.dataset, "read")) is None:
             return Briefing(goal=goal)
         current = Search(tx, dataset, _current(caller))
         pinned = _as_matches(current, goal, _pinned(tx, caller, dataset, scope))
@@ -49,7 +49,7 @@ def brief(runtime: Runtime, caller: Caller, request: Brief) -> Briefing:
         lessons=[*feedback, *recalled(["lesson"], request.limit)],
         due=due,
         facts=recalled(_FACT_KINDS, request.limit),
-        procedures=suggest.offer(runtime, caller, wanted),
+        procedures=suggest.suggest_procedures(runtime, caller, wanted),
         episodes=recalled(["episode"], _MAX_EXAMPLES),
     )
 
@@ -57,7 +57,7 @@ def brief(runtime: Runtime, caller: Caller, request: Brief) -> Briefing:
 def rebrief(runtime: Runtime, caller: Caller, request: Rebrief) -> Briefing:
     ids, goal = request.ids, request.ids["goal"]
     with runtime.store.read() as tx:
-        if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
+        if (dataset := access.require_dataset(tx, caller, request.dataset, "read")) is None:
             return Briefing(goal=goal)
         current = Search(tx, dataset, _current(caller))
         sections = {
@@ -70,7 +70,7 @@ def rebrief(runtime: Runtime, caller: Caller, request: Rebrief) -> Briefing:
 
 
 def _current(caller: Caller, **narrowing: Any) -> Selection:
-    return Selection.of(caller, status="current", withheld=withheld(), **narrowing)
+    return Selection.of(caller, status="current", withheld=reserved_conditions(), **narrowing)
 
 
 def _current_versions(current: Search, id: str) -> list[Stored]:
@@ -80,21 +80,21 @@ def _current_versions(current: Search, id: str) -> list[Stored]:
         return []
     if stored.record.status == "current":
         return [stored]
-    later = links.follow(tx, dataset, [stored.seq], "later", links.HISTORY)
+    later = links.follow_versions(tx, dataset, [stored.seq], "later", links.HISTORY)
     return records.with_seqs(tx, dataset, current.selection, later)
 
 
 def _as_matches(current: Search, goal: str, records: Sequence[Stored]) -> list[Match]:
     """Return `records` as recall would, with their disputes and outdated parts marked."""
-    hits = results.hits(current, records)
+    hits = results.load_hits(current, records)
     ranked = [(hits[stored.seq], dict[str, float]()) for stored in records if stored.seq in hits]
-    return results.matches(goal, ranked, sum(1 + len(hit.rivals) for hit, _ in ranked))
+    return results.build_matches(goal, ranked, sum(1 + len(hit.conflicts) for hit, _ in ranked))
 
 
 def _pinned(tx: Transaction, caller: Caller, dataset: DatasetRow, scope: str) -> list[Stored]:
     """Return the pinned records that are within `scope`, or were written to a scope that contains it."""
     every = suggest.latest(tx, dataset, _current(caller, pinned=True))
-    return [one for one in every if within(one.record.scope, scope) or within(scope, one.record.home)]
+    return [one for one in every if within(one.record.scope, scope) or within(scope, one.record.written_scope)]
 
 
 def _feedback(tx: Transaction, caller: Caller, dataset: DatasetRow, run: str) -> list[Stored]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
 
-from reverie._protocol.base import Checked
-from reverie._protocol.learning import following
+from reverie._protocol.base import StrictModel
+from reverie._protocol.learning import followed_category
 from reverie._protocol.write import Note
 from reverie._text.redaction.redact import redact
 from reverie._types import validation as v
@@ -42,14 +42,14 @@ class Episode:
     outcome: str = ""
 
 
-class _StepInput(Checked):
+class _StepInput(StrictModel):
     tool: v.Name
     args: Any = None
     result: Any = None
     ok: bool = True
 
 
-class _EpisodeInput(Checked):
+class _EpisodeInput(StrictModel):
     goal: v.Text
     success: bool
     outcome: str | None = None
@@ -87,7 +87,7 @@ def episode_note(
         dataset=dataset,
         private=private,
         verified=verified,
-        categories=[following(id) for id in ids],
+        categories=[followed_category(id) for id in ids],
         metadata={"goal": goal, "success": success, "outcome": outcome or None, "run": run, "followed": ids}
         | {"steps": kept},
     )

@@ -22,7 +22,7 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Selection
 from reverie._text.record_copies import COPY_OF, is_replies_id
 from reverie._text.redaction.redact import redact
-from reverie._text.similarity import gist
+from reverie._text.similarity import wording_key
 from reverie._text.terms import terms
 from reverie._types.records import Record
 from reverie._types.validation import MAX_LABEL, conditions
@@ -50,9 +50,9 @@ def critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
 
 def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
     with runtime.store.read() as tx:
-        dataset = tx.find_dataset(*access.for_writing(tx, caller, request.dataset))
+        dataset = tx.find_dataset(*access.write_target(tx, caller, request.dataset))
         if dataset:
-            access.check(tx, caller, dataset, "read")
+            access.check_rights(tx, caller, dataset, "read")
         embedder = runtime.embedding.embedder(tx)
     is_reviewer = request.by == "reviewer"
     earlier = _similar_critiques(runtime, caller, request, embedder) if dataset and not is_reviewer else []
@@ -71,9 +71,9 @@ def _critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
         # Feedback that is sent again gets the kind and metadata that it got before, which makes it a duplicate.
         if first := next((one.record for one in same_key if one.record.scope == note.scope), None):
             note = note.model_copy(update={"kind": first.kind, "metadata": first.metadata})
-    [saved] = remember.write(runtime, caller, [note], alongside=require_no_newer)
+    [saved] = remember.write(runtime, caller, [note], after_lock=require_no_newer)
     with runtime.store.read() as tx:
-        kept = access.locate(tx, caller, saved.id).record
+        kept = access.find_record(tx, caller, saved.id).record
     return Critiqued(kept.id, kept if kept.kind == "lesson" else lesson)
 
 
@@ -141,11 +141,11 @@ def _similar_critiques(runtime: Runtime, caller: Caller, request: Critique, embe
 
 def _similarities(runtime: Runtime, embedder: Embedder, text: str, others: Sequence[str]) -> list[float]:
     """Return the similarity of `text` to each of `others`: infinite for the same words, and 0 if they share none."""
-    vectors = runtime.embedding.documents(embedder, [text, *others]) if others else None
-    cosines = runtime.embedding.cosines(embedder) if vectors else None
+    vectors = runtime.embedding.try_embed(embedder, [text, *others]) if others else None
+    cosines = runtime.embedding.try_cosine_range(embedder) if vectors else None
 
     def similarity(number: int, other: str) -> float:
-        if gist(other) == gist(text):
+        if wording_key(other) == wording_key(text):
             return math.inf
         if not (vectors and cosines and terms(other) & terms(text)):
             return 0.0

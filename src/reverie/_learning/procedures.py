@@ -10,12 +10,12 @@ from uuid import NAMESPACE_URL, uuid5
 from reverie._learning.episodes import read_episode
 from reverie._learning.induce import Induced, induce
 from reverie._learning.suggest import as_procedure, latest
-from reverie._models.llm.tasks import NAME, quoted
+from reverie._models.llm.tasks import NAME, quote_sections
 from reverie._protocol.base import Caller, up_to
 from reverie._protocol.learning import Learn
 from reverie._protocol.write import Improve, Improved
 from reverie._recall.results import Outcome
-from reverie._runtime import Runtime, fall_back
+from reverie._runtime import Runtime, warn_fallback
 from reverie._store import access, erase, links, records
 from reverie._store.backend import DatasetRow
 from reverie._store.insert import Appender
@@ -49,15 +49,15 @@ def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
 
 def learn(runtime: Runtime, caller: Caller, request: Learn) -> int:
     with runtime.store.read() as tx:
-        if dataset := access.require(tx, caller, request.dataset, "write"):
-            access.check(tx, caller, dataset, "read", "write")
+        if dataset := access.require_dataset(tx, caller, request.dataset, "write"):
+            access.check_rights(tx, caller, dataset, "read", "write")
     return _refresh(runtime, caller, request.dataset)
 
 
 def _refresh(runtime: Runtime, caller: Caller, name: str | None) -> int:
     """Bring a dataset's procedures up to date with its episodes, and return the number that were written."""
     with runtime.store.read() as tx:
-        if (dataset := access.find(tx, caller, name, "write")) is None:
+        if (dataset := access.find_dataset(tx, caller, name, "write")) is None:
             return 0
         episodes = latest(tx, dataset, Selection.of(caller, status="current", kinds=("episode",)), _MAX_EPISODES)
         old = [one for one in latest(tx, dataset, Selection.of(caller, kinds=("procedure",))) if one.record.derived]
@@ -184,14 +184,14 @@ def _name_and_describe(runtime: Runtime, procedure: Induced) -> tuple[str, str |
     """Return a name and, if there is an LLM, a description. The LLM sees slots and keywords, never an episode."""
     if runtime.llm:
         goals = "\n".join([procedure.name, *map(" ".join, procedure.cues[:-1][:_GOALS_SHOWN])])
-        shown = quoted(("Goals:", redact(goals)[0]), ("Steps:", "\n".join(map(str, procedure.steps))))
+        shown = quote_sections(("Goals:", redact(goals)[0]), ("Steps:", "\n".join(map(str, procedure.steps))))
         try:
             reply = runtime.llm.ask(NAME, shown, _REPLY_TOKENS)
             if not (reply.name and reply.description):
                 raise ModelError("the LLM gave a procedure no name or no description")
             return reply.name[:_NAME_LENGTH], reply.description[:_DESCRIPTION_LENGTH]
         except ModelError as error:
-            fall_back(error, "the procedure is named after its goal or its tools")
+            warn_fallback(error, "the procedure is named after its goal or its tools")
     return procedure.name, None
 
 
@@ -205,19 +205,19 @@ def _write(
     with runtime.store.write() as tx:
         if (locked := tx.lock(dataset)) is None:
             return 0
-        access.check(tx, caller, locked, "read", "write")
+        access.check_rights(tx, caller, locked, "read", "write")
         if any(entry.vectors is not None for entry in indexed):
             runtime.embedding.confirm(tx, embedder, claim=True)
         ids = obsolete | {record.id for record, _ in new}
         replaced = (records.with_id(tx, locked, records.UNRESTRICTED, id) for id in ids)
-        erase.erase(tx, locked, [one.seq for one in replaced if one])
+        erase.erase_records(tx, locked, [one.seq for one in replaced if one])
         appender = Appender(tx, locked)
         for (record, learned), entry in zip(new, indexed, strict=True):
             seqs = [source.seq for source in learned.sources]
-            if len(Search(tx, locked, current).among(seqs)) < len(seqs):
+            if len(Search(tx, locked, current).keep_selected(seqs)) < len(seqs):
                 continue  # An episode was forgotten or corrected meanwhile, so its content must not be stored.
             seq = appender.add(record, entry, slot=None, private_to=learned.private_to)
-            links.link(tx, locked, seq, "derives", seqs)
+            links.add_links(tx, locked, seq, "derives", seqs)
             written += 1
         appender.close()
     return written

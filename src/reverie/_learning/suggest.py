@@ -11,7 +11,7 @@ from reverie._learning.goals import Cue, Matcher
 from reverie._models.embedder.protocol import embed_queries
 from reverie._protocol.base import Caller
 from reverie._protocol.learning import FindProcedures, Procedure, ProcedureStep
-from reverie._recall.results import Outcome, histories, is_retired
+from reverie._recall.results import Outcome, is_retired, procedure_outcomes
 from reverie._runtime import Runtime
 from reverie._store import access, records
 from reverie._store.backend import DatasetRow, Transaction
@@ -35,7 +35,7 @@ _MAX_WORDS = 400
 _POSITIONAL = re.compile(r"arg\d+|input")
 
 
-def offer(runtime: Runtime, caller: Caller, request: FindProcedures) -> list[Procedure]:
+def suggest_procedures(runtime: Runtime, caller: Caller, request: FindProcedures) -> list[Procedure]:
     loaded = _load(runtime, caller, request.dataset, request.scope)
     loaded.sort(key=lambda pair: (-len(pair[0].episodes), pair[0].name, pair[0].id))
     suggested: list[Procedure] = []
@@ -54,7 +54,7 @@ def with_ids(runtime: Runtime, caller: Caller, dataset: str | None, ids: Sequenc
 
 def latest(tx: Transaction, dataset: DatasetRow, selection: Selection, count: int | None = None) -> list[Stored]:
     """Return the newest `count` of the selected records, or all of them, oldest first."""
-    seqs = Search(tx, dataset, selection).everything()[-count if count else 0 :].tolist()
+    seqs = Search(tx, dataset, selection).all_seqs()[-count if count else 0 :].tolist()
     return sorted(records.with_seqs(tx, dataset, selection, seqs), key=lambda stored: stored.seq) if seqs else []
 
 
@@ -74,10 +74,10 @@ def as_procedure(record: Record, outcomes: Sequence[Outcome]) -> Procedure:
 def _load(runtime: Runtime, caller: Caller, name: str | None, scope: str | None) -> list[tuple[Procedure, list[Cue]]]:
     """Return the learned procedures that the caller can see, each with the keywords of its goals."""
     with runtime.store.read() as tx:
-        if (dataset := access.require(tx, caller, name, "read")) is None:
+        if (dataset := access.require_dataset(tx, caller, name, "read")) is None:
             return []
         found = latest(tx, dataset, Selection.of(caller, scope, status="current", kinds=("procedure",)))
-        known = histories(Search(tx, dataset, Selection.of(caller)), found)
+        known = procedure_outcomes(Search(tx, dataset, Selection.of(caller)), found)
     learned = (one for one in found if one.seq in known)
     return [(as_procedure(one.record, known[one.seq]), one.record.metadata["cues"]) for one in learned]
 
@@ -125,7 +125,7 @@ def _find_synonyms(runtime: Runtime, unknown: Sequence[str], matcher: Matcher) -
     if not (unknown and (known := matcher.words[:_MAX_WORDS])):
         return []
     embedder = runtime.embedder()
-    if (cosines := runtime.embedding.cosines(embedder)) is None:
+    if (cosines := runtime.embedding.try_cosine_range(embedder)) is None:
         return []
     try:
         similarities = embed_queries(embedder, unknown) @ embed_queries(embedder, known).T

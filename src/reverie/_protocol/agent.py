@@ -77,23 +77,23 @@ class Complete(Request[str]):
     max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 2_000
 
 
-def has_audience(record: Record) -> bool:
+def is_reserved(record: Record) -> bool:
     """Return whether `record` is reserved for one customer, or private to one CrewAI source."""
     return CUSTOMER in record.metadata or record.metadata.get(CREWAI_PRIVATE) is True
 
 
-def withheld(where: Mapping[str, Any] | None = None) -> tuple[Condition, ...]:
+def reserved_conditions(where: Mapping[str, Any] | None = None) -> tuple[Condition, ...]:
     """Return the metadata tests for the reserved records that a recall with this `where` must leave out."""
     asked = {condition.path for condition in conditions(where or {}) if condition.operator in ("$eq", "$in")}
     return tuple(mark for mark, keys in _MARKS.items() if asked.isdisjoint(keys))
 
 
-def is_persons(record: Record) -> bool:
+def belongs_to_person(record: Record) -> bool:
     """Return whether `record` is pinned, is verified, or has an origin with more authority than an agent."""
     return AUTHORITY[record.origin] > AUTHORITY["agent"] or record.pinned or record.verified
 
 
-def protection(record: Record, protect: Origin) -> str | None:
+def protection_reason(record: Record, protect: Origin) -> str | None:
     """Return why tools may not change a record, or None if they may."""
     if AUTHORITY[record.origin] >= AUTHORITY[protect]:
         return f"has the origin {record.origin!r} and is protected from tools"
@@ -103,7 +103,7 @@ def protection(record: Record, protect: Origin) -> str | None:
 def refuse_protected(records: Iterable[Record], protect: Origin, act: str = "change") -> None:
     """Raise `PermissionDenied` if tools may not change one of `records`. `act` is the verb for the message."""
     for record in records:
-        if reason := protection(record, protect):
+        if reason := protection_reason(record, protect):
             raise PermissionDenied(
                 f"this would {act} the record {record.id}, which {reason}; if it is wrong, tell the user"
             )

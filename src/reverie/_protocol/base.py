@@ -35,7 +35,7 @@ def or_omitted(value: R | None) -> R:
     return cast(R, OMITTED) if value is None else value
 
 
-def _without_nulls(schema: dict[str, Any], cls: type["Checked"]) -> None:
+def _without_nulls(schema: dict[str, Any], cls: type["StrictModel"]) -> None:
     """Remove `null` from the JSON Schema of the fields in `cls.never_none`."""
     for name in cls.never_none:
         field = schema["properties"][name]
@@ -44,7 +44,7 @@ def _without_nulls(schema: dict[str, Any], cls: type["Checked"]) -> None:
             field.pop("default", None)
 
 
-class Checked(BaseModel):
+class StrictModel(BaseModel):
     """A frozen Pydantic model that refuses unknown fields and wrong types."""
 
     model_config = ConfigDict(
@@ -125,7 +125,7 @@ def up_to(scope: str, top: str) -> Iterator[str]:
     yield top
 
 
-class Caller(Checked):
+class Caller(StrictModel):
     """The user who sends a request, and the limits of the handle that they send it through."""
 
     never_none = ("user", "dataset", "confined", "scope", "read_only")
@@ -195,7 +195,7 @@ class Caller(Checked):
         return self.model_copy(update=changes)
 
 
-class View(Checked):
+class View(StrictModel):
     """The arguments of `Memory.view`."""
 
     never_none = ("dataset", "scope", "user", "read_only")
@@ -207,7 +207,7 @@ class View(Checked):
     read_only: bool | None = None
 
 
-class Filters(Checked):
+class Filters(StrictModel):
     """Conditions that a record must all meet to be listed or recalled."""
 
     scope: v.Scope | None = None
@@ -224,14 +224,14 @@ class Filters(Checked):
         return self
 
 
-class Request(Checked, Generic[R]):
+class Request(StrictModel, Generic[R]):
     """The validated arguments of one operation. `R` is the type of its result."""
 
     #: Whether it changes the store, so that a read-only handle must refuse it.
     writes: ClassVar[bool] = False
 
 
-class Once(Request[Any]):
+class Idempotent(Request[Any]):
     """A `request` with an idempotency key. Sending it again returns the first result and writes nothing."""
 
     key: v.Name

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reverie._protocol.base import Checked, Request
+from reverie._protocol.base import Request, StrictModel
 from reverie._text.graph.names import Mention, Triple
 from reverie._types import validation as v
 from reverie._types.records import Origin, Record
@@ -219,7 +219,7 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Testimony:
+class RecordExtraction:
     """The entity mentions and the relations that were extracted from one record."""
 
     seq: int
@@ -240,11 +240,11 @@ class Testimony:
 class ExtractionPage:
     """One page of a graph export. `after` requests the next page, and is None on the last."""
 
-    testimonies: list[Testimony]
+    testimonies: list[RecordExtraction]
     after: int | None
 
 
-class GraphFilter(Checked):
+class GraphFilter(StrictModel):
     """The dataset, scope and time whose records a graph query reads."""
 
     dataset: v.DatasetName | None = None

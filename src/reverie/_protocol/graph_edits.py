@@ -183,7 +183,7 @@ Model = type[BaseModel]
 _ENDS = "subject", "object"
 
 
-def described(entities: object, relations: object) -> dict[str, Any]:
+def describe_types(entities: object, relations: object) -> dict[str, Any]:
     """Convert lists of entity and relation models to the fields of `SetTypes`.
 
     A model at either end of a relation becomes an entity type, whether or not it is listed.

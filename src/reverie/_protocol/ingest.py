@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr
 
-from reverie._protocol.base import Checked, Request
+from reverie._protocol.base import Request, StrictModel
 from reverie._protocol.write import Details, Forget
 from reverie._types import validation as v
 from reverie._types.records import Origin
@@ -47,7 +47,7 @@ class Filing(Details):
     copy_in: v.Scope | None = None
 
 
-class Passage(Checked):
+class Passage(StrictModel):
     """One piece of a document's text, with its position."""
 
     text: v.Text
@@ -107,7 +107,7 @@ class KnownFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class PutCounts:
     """The counts of what one or more `Put` requests did."""
 
     added: int = 0
@@ -119,14 +119,14 @@ class Placed:
     #: How many kept records have a new position, scope or privacy.
     changed: int = 0
 
-    def __add__(self, other: "Placed") -> "Placed":
+    def __add__(self, other: "PutCounts") -> "PutCounts":
         counts = self.added + other.added, self.kept + other.kept, self.retired + other.retired
-        return Placed(
+        return PutCounts(
             *counts, self.checksum + other.checksum, self.redacted | other.redacted, self.changed + other.changed
         )
 
 
-class _Step(Checked):
+class _Step(StrictModel):
     #: True of most steps that only read too, so that a read-only handle is refused before any file is opened.
     writes: ClassVar[bool] = True
     filing: Filing
@@ -152,7 +152,7 @@ class Align(_Step, Request[int]):
     passages: Passages
 
 
-class Put(_Step, Request[Placed]):
+class Put(_Step, Request[PutCounts]):
     """Store a batch of passages at their turns, and supersede the records that they replace."""
 
     passages: Passages
@@ -233,11 +233,11 @@ class Upload(Request[Ingested]):
     files: tuple[tuple[StreamOptions, str], ...]
     _ingest: Callable[[], Ingested] = PrivateAttr()
 
-    def carried_out_by(self, ingest: Callable[[], Ingested]) -> "Upload":
+    def with_ingest(self, ingest: Callable[[], Ingested]) -> "Upload":
         self._ingest = ingest
         return self
 
-    def carry_out(self) -> Ingested:
+    def run_ingest(self) -> Ingested:
         return self._ingest()
 
 

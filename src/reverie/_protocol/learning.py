@@ -141,7 +141,7 @@ class Critiqued:
     lesson: Record | None
 
 
-def following(id: str) -> str:
+def followed_category(id: str) -> str:
     """Return the category that marks an episode as having followed the procedure `id`."""
     return f"followed:{id}"
 

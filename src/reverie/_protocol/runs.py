@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from reverie._protocol.base import Checked, Request
+from reverie._protocol.base import Request, StrictModel
 from reverie._protocol.learning import Tools
 from reverie._protocol.write import Note
 from reverie._types import validation as v
-from reverie._types.runs import Event, Pending, RunCheckpoint, RunInfo, RunStatus, Standing
+from reverie._types.runs import Event, EvidenceStatus, Pending, RunCheckpoint, RunInfo, RunStatus
 
 
 def _from_seconds(value: object) -> object:
@@ -32,7 +32,7 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
 
 
-class RunSettings(Checked):
+class RunSettings(StrictModel):
     """`memory.run`'s arguments, other than the state."""
 
     id: v.Name
@@ -49,7 +49,7 @@ class RunSettings(Checked):
     max_repeats: Count | None = None
 
 
-class OfRun(Checked):
+class OfRun(StrictModel):
     """The base of requests about one run."""
 
     id: v.Name
@@ -75,7 +75,7 @@ class Entered:
     cost_below: float
 
 
-class Copy(Checked):
+class Copy(StrictModel):
     """A record that a journal entry quotes, and the fragments of text by which the quotation is found."""
 
     record: v.Id
@@ -103,7 +103,7 @@ class Enter(OfRun, Request[Entered]):
     copies: v.Items[Copy] = ()
 
 
-class Entry(Checked):
+class Entry(StrictModel):
     """An event to add to a run's journal."""
 
     kind: Literal[
@@ -139,7 +139,7 @@ class Append(OfRun, Request[Appended]):
     since: Annotated[int, Field(ge=0, lt=2**31)] | None = None
 
 
-class Weigh(Request[dict[str, Standing]]):
+class CheckEvidence(Request[dict[str, EvidenceStatus]]):
     """Return the status of each record that is evidence for an approval."""
 
     evidence: v.Many[v.Id]

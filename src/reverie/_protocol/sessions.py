@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reverie._protocol.base import Checked, Request
+from reverie._protocol.base import Request, StrictModel
 from reverie._types import validation as v
 
 #: The prefix of a pinned constraint's key.
@@ -77,21 +77,21 @@ class Window:
     summary: str | None
 
 
-class Opening(Checked):
+class SessionOptions(StrictModel):
     """The arguments of `Memory.session`."""
 
     id: v.Name
     idle: v.Span | None = None
 
 
-class Pin(Checked):
+class Pin(StrictModel):
     """The arguments of `Session.pin` and `Session.unpin`."""
 
     text: v.Text | None = None
     key: v.Name | None = None
 
 
-class Fit(Checked):
+class WindowOptions(StrictModel):
     """The arguments of `Session.window`."""
 
     max_tokens: Tokens
@@ -101,7 +101,7 @@ class Fit(Checked):
     llm: bool = False
 
 
-class Constraint(Checked):
+class Constraint(StrictModel):
     """A pinned text, which every window of the session includes."""
 
     text: v.Text

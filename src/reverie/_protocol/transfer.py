@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from reverie._protocol.base import Checked, Request
+from reverie._protocol.base import Request, StrictModel
 from reverie._types import validation as v
 from reverie._types.records import Kind, LinkKind, Origin, Right
 from reverie._types.reports import Loaded
@@ -26,7 +26,7 @@ _INDEXED_BYTES = 2_500
 _Indexed = Annotated[str, Field(max_length=_INDEXED_BYTES, pattern=r"^[^\x00]*$")]
 
 
-class Line(Checked):
+class Line(StrictModel):
     @classmethod
     def _describe(cls, error: Any, context: str | None) -> str:
         return super()._describe(error, context).replace("unknown option", "unknown field", 1)
@@ -121,7 +121,7 @@ class GrantLine(Line):
     rights: v.Some[Right]
 
 
-class Link(Checked):
+class Link(StrictModel):
     source: v.Id
     relation: LinkKind
     target: v.Id
@@ -129,7 +129,7 @@ class Link(Checked):
     source_current: bool = False
 
 
-class SourceSupport(Checked):
+class SourceSupport(StrictModel):
     """The trust and importance that one source gave a record. `source` is None for the writes that named none."""
 
     source: v.Label | None
@@ -260,13 +260,13 @@ def parse(value: object) -> AnyLine:
     return _TYPES[kind].from_json(value)
 
 
-class JournalPosition(Checked):
+class JournalPosition(StrictModel):
     journal: _Number = 0
     entry: _Number = 0
     follows: v.Name | None = None
 
 
-class Position(Checked):
+class Position(StrictModel):
     """Where an export continues. It goes through the tables of access rules, then the datasets, then promotions."""
 
     table: _Number = 0
@@ -280,7 +280,7 @@ class Position(Checked):
     promotion: v.OrJson[tuple[_Number, _Number, _Number, bool]] | None = None
 
 
-class Tally(Checked):
+class Tally(StrictModel):
     """A summary of what one page took from a dataset, by which `Export.recheck` detects a later erasure."""
 
     dataset: _Number

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from reverie._protocol.base import Checked, Request
+from reverie._protocol.base import Request, StrictModel
 from reverie._types import validation as v
 from reverie._types.records import Kind, Origin, Record, Saved
 from reverie.errors import InvalidInput
 
 
-class Details(Checked):
+class Details(StrictModel):
     """The options that describe a text. Reverie infers those that are None or, in an update, leaves them unchanged."""
 
     scope: v.Scope | None = None

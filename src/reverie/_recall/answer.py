@@ -11,8 +11,8 @@ from reverie._protocol.agent import Complete
 from reverie._protocol.base import Caller
 from reverie._protocol.recall import Answer, Ask, Found
 from reverie._recall.recall import recall
-from reverie._runtime import Asker, Runtime, fall_back
-from reverie._text.prompt_context import packed
+from reverie._runtime import MeteredLLM, Runtime, warn_fallback
+from reverie._text.prompt_context import pack_with_report
 from reverie._text.quoting import quote
 from reverie._text.redaction.redact import redact
 from reverie.errors import ModelError
@@ -36,16 +36,16 @@ def answer(runtime: Runtime, caller: Caller, request: Ask) -> Answer:
     try:
         return _answer_with_llm(runtime.llm, found)
     except ModelError as error:
-        fall_back(error, "the answer is made of excerpts")
+        warn_fallback(error, "the answer is made of excerpts")
         return _answer_with_excerpts(found, "The LLM gave no usable answer")
 
 
-def _answer_with_llm(llm: Asker, found: Found) -> Answer:
+def _answer_with_llm(llm: MeteredLLM, found: Found) -> Answer:
     """Have the LLM answer from `found`. Raise `UnusableReply` unless it cites records that it was shown."""
     question = redact(found.question)[0]
     # Gaps are the question's own words, so they could spell out a credential.
     gaps = found.gaps if question == found.question else []
-    context = packed(question, found.matches, gaps=gaps, max_tokens=_CONTEXT_TOKENS)
+    context = pack_with_report(question, found.matches, gaps=gaps, max_tokens=_CONTEXT_TOKENS)
     reply = llm.ask(ANSWER, f"{context.text}\nQuestion:\n{quote(question)}", _REPLY_TOKENS)
     if not reply.known:
         return Answer(text=_NOT_KNOWN, known=False, citations=[], llm=llm.name, found=found)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from reverie._store import keywords, selection
 from reverie._store.backend import Vector
-from reverie._store.records import Candidate, Loading, neighbours
+from reverie._store.records import Candidate, CandidateSearch, neighbours
 from reverie._store.schema import TERM
 from reverie._store.selection import Search, Selection
 
@@ -170,8 +170,8 @@ class Collector:
         self._query = query
         self._fetched_terms: set[int] = set()
         # These have an entry for each dataset.
-        self._visible = [selection.visible(search.tx, search.dataset, readable) for search in searches]
-        self.searches = [Loading(search.tx, search.dataset, search.selection) for search in searches]
+        self._visible = [selection.visible_part(search.tx, search.dataset, readable) for search in searches]
+        self.searches = [CandidateSearch(search.tx, search.dataset, search.selection) for search in searches]
         self._frequencies: list[dict[int, int]] = [{} for _ in searches]
         self._loaded: list[set[int]] = [set() for _ in searches]
         self._queued: list[list[int]] = [[] for _ in searches]
@@ -195,7 +195,7 @@ class Collector:
     def add_by_terms(self, weights: Mapping[int, float], count: int) -> None:
         """Queue each dataset's `count` best records for weighted terms, whose frequencies must have been fetched."""
         for i, search in enumerate(self.searches):
-            self._queued[i] += keywords.best(search, weights, self._frequencies[i], count, self._visible[i])
+            self._queued[i] += keywords.best_matches(search, weights, self._frequencies[i], count, self._visible[i])
 
     def add_by_words(self, words: Sequence[int], count: int) -> None:
         """Queue each dataset's `count` best records for `words`, each weighted by its rarity."""
@@ -218,7 +218,9 @@ class Collector:
         """Fetch the queued records, and return whether any of them was new."""
         before = len(self._rows)
         for i, (search, queued, loaded) in enumerate(zip(self.searches, self._queued, self._loaded, strict=True)):
-            if new := search.among(sorted(set(queued) - loaded, reverse=True)):  # Newest first, so that it wins a tie.
+            if new := search.keep_selected(
+                sorted(set(queued) - loaded, reverse=True)
+            ):  # Newest first, so that it wins a tie.
                 loaded.update(new)
                 self._rows += [search.loaded[seq] for seq in new]
                 self._datasets += [i] * len(new)

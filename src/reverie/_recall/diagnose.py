@@ -9,7 +9,7 @@ import numpy as np
 
 from reverie._models.embedder.protocol import Embedder, embed_queries, embed_query
 from reverie._models.embedder.providers import cosine_range
-from reverie._protocol.agent import withheld
+from reverie._protocol.agent import reserved_conditions
 from reverie._protocol.base import Caller, within
 from reverie._protocol.recall import Diagnose, Diagnosis, Found, Stage
 from reverie._recall import states_fact
@@ -21,8 +21,8 @@ from reverie._store import access, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
-from reverie._text.prompt_context import packed
-from reverie._text.quoting import OPEN, label
+from reverie._text.prompt_context import pack_with_report
+from reverie._text.quoting import OPEN_TAG, quote_inline
 from reverie._text.redaction.redact import redact
 from reverie._text.terms import terms
 from reverie._types.records import Match, Record
@@ -51,7 +51,7 @@ def diagnose(runtime: Runtime, caller: Caller, request: Diagnose) -> Diagnosis:
     caller = caller.model_copy(update={"read_only": True})  # Such a recall renews no session and embeds nothing.
     ranking = recall(runtime, caller, request.recall, runners_up=_RUNNERS_UP)
     shown = ranking[: request.recall.limit]
-    hidden = withheld(request.recall.where)
+    hidden = reserved_conditions(request.recall.where)
     stating, nearest = _find_fact(runtime, caller, request.expect, shown, hidden)
     if not stating and (as_stored := redact(request.expect)[0]) != request.expect:
         stating, nearest = _find_fact(runtime, caller, as_stored, shown, hidden)
@@ -145,7 +145,7 @@ def _progress(diagnosis: Diagnosis) -> tuple[int, int]:
 
 
 def _quoted(record: Record) -> str:
-    return label(record.text, _QUOTE_LENGTH)
+    return quote_inline(record.text, _QUOTE_LENGTH)
 
 
 def _never_written(nearest: Record | None) -> Diagnosis:
@@ -167,9 +167,9 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
     def passes(**conditions: Any) -> bool:
         return bool(records.with_seqs(tx, dataset, Selection.browsing(caller, **conditions), [stored.seq]))
 
-    searched = (access.find(tx, caller, name, "read") for name in asked.datasets or [None])
+    searched = (access.find_dataset(tx, caller, name, "read") for name in asked.datasets or [None])
     if dataset.is_session:
-        if dataset.lapsed(tx.now):
+        if dataset.is_expired(tx.now):
             yield lost(
                 "expired", f"was in the session {dataset.name!r}, which has expired", "Remember it in a dataset."
             )
@@ -190,7 +190,9 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
             explanation = f"holds {held}, so as_of={asked.as_of.isoformat()} leaves it out"
             yield lost("filtered", explanation, "Give an as_of in that time.")
     elif record.status == "superseded" and not passes(status="current", **{n: getattr(selection, n) for n in _FILTERS}):
-        later = records.with_seqs(tx, dataset, Selection.of(caller), links.follow(tx, dataset, [stored.seq], "later"))
+        later = records.with_seqs(
+            tx, dataset, Selection.of(caller), links.follow_versions(tx, dataset, [stored.seq], "later")
+        )
         newest = max(later, key=lambda version: version.seq).record if later else None
         by = f" by {_quoted(newest)} ({newest.id})" if newest else ""
         yield lost("superseded", f"held {held}, and was superseded{by}", restore)
@@ -199,7 +201,7 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
     elif record.status == "expired":
         yield lost("expired", f"held {held}, and has expired", restore)
 
-    if not passes(withheld=withheld(asked.where)):
+    if not passes(withheld=reserved_conditions(asked.where)):
         yield lost("filtered", "is kept for one customer or user", "Name them in where.")
     if failed := [name for name in _FILTERS if getattr(asked, name) and not passes(**{name: getattr(selection, name)})]:
         names = " and ".join(failed)
@@ -255,10 +257,10 @@ def _diagnose_use(request: Diagnose, found: Found, match: Match) -> tuple[Stage,
     if prompt is None or not is_in(prompt):
         advice = "Raise max_tokens, or narrow the recall so that less comes before it."
         if request.max_tokens is not None:
-            shown = packed(found.question, found.matches, gaps=found.gaps, max_tokens=request.max_tokens)
+            shown = pack_with_report(found.question, found.matches, gaps=found.gaps, max_tokens=request.max_tokens)
             if shown.repeats.get(match.id, match.id) not in shown.whole and not is_in(shown.text):
                 return "cut_from_context", f", but did not fit a context of {request.max_tokens} tokens", advice
-        elif prompt and OPEN in prompt and _TRUNCATION_NOTICE.search(prompt):
+        elif prompt and OPEN_TAG in prompt and _TRUNCATION_NOTICE.search(prompt):
             return "cut_from_context", ", but the context in the prompt had no room for it", advice
         if prompt is not None:
             advice = "Put found.context() in the prompt, and check that nothing truncates it afterwards."

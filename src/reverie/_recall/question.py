@@ -8,16 +8,16 @@ from functools import lru_cache
 from itertools import islice, repeat
 from typing import Self
 
-from reverie._models.llm.tasks import SPLIT, quoted
-from reverie._runtime import Asker, fall_back
+from reverie._models.llm.tasks import SPLIT, quote_sections
+from reverie._runtime import MeteredLLM, warn_fallback
 from reverie._store import keywords
 from reverie._store.selection import Search, Selection
 from reverie._text.dates import MONTHS, Period, periods
 from reverie._text.redaction.redact import redact
 from reverie._text.terms import (
     STOP_WORDS,
-    Sort,
-    canonical,
+    TermKind,
+    canonical_name,
     day_terms,
     entities,
     is_identifier,
@@ -85,8 +85,8 @@ class Question:
         only_time = bool(when) and not any(map(token_terms, tokens(subject)))
         all_words = [] if only_time else list(terms(subject))
         words = list(dict.fromkeys(all_words[:_MAX_TERMS] + all_words[-_MAX_TERMS:]))
-        named = {term_id(name, Sort.ENTITY): written for name, written in list(entities(text).items())[:_MAX_TERMS]}
-        titles = _title_terms(canonical(text).split()[:_MAX_TERMS])
+        named = {term_id(name, TermKind.ENTITY): written for name, written in list(entities(text).items())[:_MAX_TERMS]}
+        titles = _title_terms(canonical_name(text).split()[:_MAX_TERMS])
         days = [term for period in when for term in day_terms(period)]
         months = [term for period in when for term in month_terms(period)]
         return cls(
@@ -121,16 +121,16 @@ def _title_terms(words: list[str]) -> list[int]:
             phrase = f"{phrase} {word}" if phrase else word
             if has_content := has_content or word not in STOP_WORDS:
                 phrases.append(phrase)
-    return list(map(term_id, phrases, repeat(Sort.TITLE)))
+    return list(map(term_id, phrases, repeat(TermKind.TITLE)))
 
 
-def split_with_llm(llm: Asker, question: Question) -> list[str]:
+def split_with_llm(llm: MeteredLLM, question: Question) -> list[str]:
     """Ask the LLM to split `question` into sub-questions. Split it by rule if none of them shares a word with it."""
-    prompt = quoted(("Question:", redact(question.text)[0][:_LLM_QUESTION_LENGTH]))
+    prompt = quote_sections(("Question:", redact(question.text)[0][:_LLM_QUESTION_LENGTH]))
     try:
         parts = llm.ask(SPLIT, prompt, _LLM_REPLY_TOKENS).questions
     except ModelError as error:
-        fall_back(error, "the question was split by rule")
+        warn_fallback(error, "the question was split by rule")
         return question.clauses()
     usable = [part for part in parts if len(part) <= _MAX_CLAUSE_LENGTH and terms(part).keys() & question.words]
     return list(dict.fromkeys(usable))[:_MAX_CLAUSES] or question.clauses()

@@ -8,7 +8,7 @@ import numpy as np
 from reverie._admin import maintenance
 from reverie._models.embedder.protocol import Embedder, embed_query
 from reverie._models.embedder.providers import cosine_range
-from reverie._protocol.agent import withheld
+from reverie._protocol.agent import reserved_conditions
 from reverie._protocol.base import Caller
 from reverie._protocol.recall import Found, Recall
 from reverie._recall import confidence, results, signals
@@ -22,7 +22,7 @@ from reverie._store.selection import Search, Selection
 from reverie._text.excerpts import excerpt
 from reverie._types.records import Lens
 from reverie._write import session_expiry
-from reverie._write.prepare import searchable
+from reverie._write.prepare import text_to_embed
 from reverie.errors import ModelError
 
 #: Below this confidence, depth "auto" runs the deep search. A higher threshold gained nothing.
@@ -35,7 +35,7 @@ _RERANKED, _RERANKED_LENGTH = 24, 700
 #: The default reranker gives about -11 to an unrelated text, and over -10 even to a loose rewording.
 _UNRELATED_LOGIT = -10.5
 #: With no `where`, a recall leaves out every customer's traces and all of CrewAI's private records.
-_WITHHELD_BY_DEFAULT = withheld()
+_WITHHELD_BY_DEFAULT = reserved_conditions()
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +104,7 @@ def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int
 
 def _prepare(runtime: Runtime, caller: Caller, request: Recall) -> _Call:
     """Check the caller's rights, parse the question and find the speakers that it names."""
-    hidden = withheld(request.where) if request.where else _WITHHELD_BY_DEFAULT
+    hidden = reserved_conditions(request.where) if request.where else _WITHHELD_BY_DEFAULT
     selection = Selection.filtered(caller, request, status="current", as_of=request.as_of, withheld=hidden)
     readable = Selection.of(caller)
     with runtime.store.read() as tx:
@@ -117,10 +117,10 @@ def _prepare(runtime: Runtime, caller: Caller, request: Recall) -> _Call:
 
 
 def _datasets_to_search(tx: Transaction, caller: Caller, request: Recall) -> list[DatasetRow]:
-    named = [access.require(tx, caller, name, "read") for name in request.datasets or [None]]
+    named = [access.require_dataset(tx, caller, name, "read") for name in request.datasets or [None]]
     if request.session:
-        named.append(access.session(tx, caller, request.session))
-    return list({dataset.id: dataset for dataset in named if dataset and not dataset.lapsed(tx.now)}.values())
+        named.append(access.find_session(tx, caller, request.session))
+    return list({dataset.id: dataset for dataset in named if dataset and not dataset.is_expired(tx.now)}.values())
 
 
 def _embed_question(call: _Call, texts: list[str]) -> QueryVectors | None:
@@ -245,7 +245,7 @@ def _add_clause_vectors(call: _Call, query: QueryVectors) -> QueryVectors:
 def _rerank(call: _Call, ranking: _Ranking) -> _Ranking:
     """Reorder the best hits with the reranker, if there is one, and drop the weak hits that it finds unrelated."""
     scored, question, best = ranking.scored, call.question.text, list(ranking.hits)[:_RERANKED]
-    texts = [excerpt(searchable(ranking.hits[index].matched.record), question, _RERANKED_LENGTH) for index in best]
+    texts = [excerpt(text_to_embed(ranking.hits[index].matched.record), question, _RERANKED_LENGTH) for index in best]
     logits = call.runtime.reranking.score(call.embedder, question, texts)
     if logits is None:
         return ranking
@@ -273,6 +273,6 @@ def _build_result(call: _Call, ranking: _Ranking | None, count: int) -> Found:
     if ranking is None:
         return Found(question.text, [], 0.0, confidence.find_gaps(question, None, 0.0))
     reasons = ranking.final_scores.reasons(list(ranking.hits))
-    matches = results.matches(question.text, list(zip(ranking.hits.values(), reasons, strict=True)), count)
+    matches = results.build_matches(question.text, list(zip(ranking.hits.values(), reasons, strict=True)), count)
     gaps = confidence.find_gaps(question, ranking.scored.comparison.pool, ranking.confidence)
     return Found(question.text, matches, ranking.confidence, gaps)

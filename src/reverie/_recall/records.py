@@ -13,7 +13,7 @@ from reverie._protocol.base import Caller, Request
 from reverie._protocol.records import Browse, Get, GetLineage, GetStats, GetTree, History, List, ListDatasets
 from reverie._runtime import Runtime
 from reverie._store import access, backend, datasets, jobs, journal_queries, links, migrations, records, schema
-from reverie._store.backend import DatasetRow, Test, Transaction, instant
+from reverie._store.backend import Clause, DatasetRow, Transaction, from_micros
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Dataset, Identity, Lineage, Page, Record, Right, Stats, Tree
 from reverie._write.authority import precedence
@@ -25,14 +25,14 @@ _HISTORY_ORDER = {"current": 1, "scheduled": 2}
 
 
 def _dataset_or_session(tx: Transaction, caller: Caller, dataset: str | None, session: str | None) -> DatasetRow | None:
-    return access.session(tx, caller, session) if session else access.require(tx, caller, dataset, "read")
+    return access.find_session(tx, caller, session) if session else access.require_dataset(tx, caller, dataset, "read")
 
 
 def get(runtime: Runtime, caller: Caller, request: Get) -> Record:
     """Return the record with the request's id, or the current record under its key."""
     with runtime.store.read() as tx:
         if request.id and request.model_fields_set == {"id"}:
-            return access.locate(tx, caller, request.id).record
+            return access.find_record(tx, caller, request.id).record
         dataset = _dataset_or_session(tx, caller, request.dataset, request.session)
         if request.id:
             stored = dataset and records.with_id(tx, dataset, Selection.browsing(caller, request.scope), request.id)
@@ -40,7 +40,7 @@ def get(runtime: Runtime, caller: Caller, request: Get) -> Record:
                 raise access.no_record(request.id)
             return stored.record
         selection = Selection.of(caller, request.scope, key=request.key, status="current")
-        seqs = Search(tx, dataset, selection).everything().tolist() if dataset else []
+        seqs = Search(tx, dataset, selection).all_seqs().tolist() if dataset else []
         found = records.with_seqs(tx, dataset, selection, seqs) if dataset else []
 
     # If values under one key dispute each other, the one with the highest authority wins.
@@ -60,34 +60,39 @@ def list_records(runtime: Runtime, caller: Caller, request: List) -> Page:
     with runtime.store.read() as tx:
         if (dataset := _dataset_or_session(tx, caller, request.dataset, request.session)) is None:
             return Page([], None)
-        if dataset.lapsed(tx.now):  # An expired session's records have all expired, though their rows do not say so.
+        if dataset.is_expired(
+            tx.now
+        ):  # An expired session's records have all expired, though their rows do not say so.
             selection = Selection.filtered(caller, request, key=request.key)
         if request.key:  # Paging would read the whole dataset, whereas this uses the index of keys.
-            seqs = [seq for seq in Search(tx, dataset, selection).everything().tolist() if seq > request.after]
+            seqs = [seq for seq in Search(tx, dataset, selection).all_seqs().tolist() if seq > request.after]
             page = sorted(records.with_seqs(tx, dataset, selection, seqs[:_PAGE_SIZE]), key=lambda stored: stored.seq)
         else:
             page = records.page(tx, dataset, selection, request.after, _PAGE_SIZE)
-    listed = [one.record for one in page if not dataset.lapsed(tx.now) or request.status in ("all", one.record.status)]
+    listed = [
+        one.record for one in page if not dataset.is_expired(tx.now) or request.status in ("all", one.record.status)
+    ]
     return Page(listed, page[-1].seq if len(page) == _PAGE_SIZE else None)
 
 
 def history(runtime: Runtime, caller: Caller, request: History) -> list[Record]:
     """Return every version of a record, oldest first."""
     with runtime.store.read() as tx:
-        stored = access.locate(tx, caller, request.id)
-        family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.family(tx, stored))
+        stored = access.find_record(tx, caller, request.id)
+        family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.whole_history(tx, stored))
     family.sort(key=lambda version: (_HISTORY_ORDER.get(version.record.status, 0), version.record.at, version.seq))
     return [version.record for version in family]
 
 
-def _datasets_in_scope(tx: Transaction, caller: Caller, among: Test) -> list[DatasetRow]:
+def _datasets_in_scope(tx: Transaction, caller: Caller, among: Clause) -> list[DatasetRow]:
     """Return the datasets that match `among`. For a scoped view, keep those with a record or a run in its scope."""
     found = datasets.matching(tx, among)
     if caller.scope == "/":
         return found
     counts = records.count_by_dataset(tx, among, Selection.of(caller))
     journaled = {
-        row.id for row in datasets.matching(tx, among & journal_queries.holds(journal_queries.in_scope(caller.scope)))
+        row.id
+        for row in datasets.matching(tx, among & journal_queries.has_journal(journal_queries.in_scope(caller.scope)))
     }
     return [row for row in found if counts[row.id] or row.id in journaled]
 
@@ -102,7 +107,7 @@ def list_datasets(runtime: Runtime, caller: Caller, request: ListDatasets) -> li
         counts = records.count_by_dataset(tx, among, Selection.of(caller, status="current", stated=True))
         found = sorted(_datasets_in_scope(tx, caller, among), key=lambda row: (row.name, row.owner))
         return [
-            Dataset(row.name, row.owner, counts[row.id], instant(row.created_at), _rights(tx, caller, row))
+            Dataset(row.name, row.owner, counts[row.id], from_micros(row.created_at), _rights(tx, caller, row))
             for row in found
         ]
 
@@ -115,7 +120,7 @@ def tree(runtime: Runtime, caller: Caller, request: GetTree) -> Tree:
     """Return the tree of a dataset's scopes, with the number of current records in or below each."""
     selection = Selection.browsing(caller, request.scope, status="current", stated=True)
     with runtime.store.read() as tx:
-        dataset = access.require(tx, caller, request.dataset, "read")
+        dataset = access.require_dataset(tx, caller, request.dataset, "read")
         counts = records.count_by_scope(tx, schema.datasets.c.id == dataset.id, selection) if dataset else Counter()
     children = defaultdict(set)
     for scope in counts:
@@ -134,7 +139,9 @@ def tree(runtime: Runtime, caller: Caller, request: GetTree) -> Tree:
 def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
     with runtime.store.read() as tx:
         if caller.confined:
-            access.require(tx, caller, None, "read")  # A view that has lost its dataset must fail, not look empty.
+            access.require_dataset(
+                tx, caller, None, "read"
+            )  # A view that has lost its dataset must fail, not look empty.
         among = access.readable(tx, caller)
         in_scope = _datasets_in_scope(tx, caller, among)
         statuses: Counter[str] = Counter()
@@ -148,7 +155,7 @@ def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
         calls, tokens = jobs.total_spending(tx) if caller.owns_store else (None, None)
         return Stats(
             datasets=sum(not dataset.is_session for dataset in in_scope),
-            sessions=sum(dataset.is_session and not dataset.lapsed(tx.now) for dataset in in_scope),
+            sessions=sum(dataset.is_session and not dataset.is_expired(tx.now) for dataset in in_scope),
             records=statuses.total(),
             current=statuses["current"],
             superseded=statuses["superseded"],
@@ -161,7 +168,7 @@ def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
             llm=runtime.llm.name if runtime.llm else None,
             llm_calls=calls,
             llm_tokens=tokens,
-            jobs=jobs.counts(tx, caller),
+            jobs=jobs.count_by_status(tx, caller),
         )
 
 
@@ -174,7 +181,7 @@ def browse(runtime: Runtime, caller: Caller, request: Browse) -> Page:
     """Return one page of the records that pass the filters, newest first."""
     selection = Selection.filtered(caller, request, status=request.status, stated=True)
     with runtime.store.read() as tx:
-        if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
+        if (dataset := access.require_dataset(tx, caller, request.dataset, "read")) is None:
             return Page([], None)
         search = Search(tx, dataset, selection)
         seqs = records.newest(search, request.limit + 1, below=request.after, containing=request.containing)
@@ -185,13 +192,13 @@ def browse(runtime: Runtime, caller: Caller, request: Browse) -> Page:
 def lineage(runtime: Runtime, caller: Caller, request: GetLineage) -> Lineage:
     """Return a record's sources, the records derived from it and the records that conflict with it."""
     with runtime.store.read() as tx:
-        stored = access.locate(tx, caller, request.id)
+        stored = access.find_record(tx, caller, request.id)
         own_links = links.touching(tx, stored.dataset, [stored.seq])
 
         def shown(seqs: set[int], selection: Selection) -> list[Record]:
             search = Search(tx, stored.dataset, selection)
             others = np.array(sorted(seqs - {stored.seq}, reverse=True), np.int64)
-            return _newest_first(search, search.admit(others, request.limit))
+            return _newest_first(search, search.first_selected(others, request.limit))
 
         derives = [link for link in own_links if link.relation == "derives"]
         disputes = [link for link in own_links if link.relation == "disputes" and stored.record.status == "current"]

@@ -11,12 +11,12 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import Literal
 
-from reverie._protocol.learning import following
+from reverie._protocol.learning import followed_category
 from reverie._recall.candidates import Pool
 from reverie._store import links, records
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
-from reverie._text.dates import days_meant
+from reverie._text.dates import relative_days
 from reverie._text.excerpts import excerpt
 from reverie._types.records import CONSOLIDATED, Match, Record
 from reverie._write.authority import precedence
@@ -41,7 +41,7 @@ class Hit:
     matched: Stored
     shown: Stored
     #: The records that dispute `matched`.
-    rivals: list["Hit"] = field(default_factory=list)
+    conflicts: list["Hit"] = field(default_factory=list)
     #: The facts of the shown text that have since been superseded, and the ids of what superseded them.
     outdated: list[str] = field(default_factory=list)
     corrected_by: set[str] = field(default_factory=set)
@@ -59,7 +59,7 @@ def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: i
         for i, search in enumerate(searches):
             if seqs := [pool.seqs[index] for index in chosen if pool.datasets[index] == i]:
                 found = _drop_retired(search, records.with_seqs(search.tx, search.dataset, search.selection, seqs))
-                loaded |= {(i, seq): hit for seq, hit in hits(search, found).items()}
+                loaded |= {(i, seq): hit for seq, hit in load_hits(search, found).items()}
         return {index: hit for index in chosen if (hit := loaded.get((int(pool.datasets[index]), pool.seqs[index])))}
 
     # Several extracted facts may come from one text and make a single match, so load one more for each of them.
@@ -68,7 +68,7 @@ def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: i
     return best | load(order[needed:]) if surplus_copies(best.values()) else best
 
 
-def hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
+def load_hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
     """Return a hit for each of `ranked`, by `seq`. Leave out an extracted fact if its source text is not selected."""
     linked = _LinkedRecords(search, ranked)
     return {stored.seq: hit for stored in ranked if (hit := linked.hit(stored))}
@@ -138,13 +138,15 @@ class _LinkedRecords:
         tx, dataset, selection = self._search.tx, self._search.dataset, self._search.selection
         if not selection.where:
             return False
-        later = links.follow(tx, dataset, [fact.seq], "later", links.HISTORY)
+        later = links.follow_versions(tx, dataset, [fact.seq], "later", links.HISTORY)
         stated = {text for seq, own in links.sources_of(tx, dataset, later).items() for text in own or [seq]}
         visible, names = Selection(selection.reader, "/"), {condition.path[0] for condition in selection.where}
         successors = records.with_seqs(tx, dataset, visible, stated)
         if not successors or any(names.isdisjoint(one.record.metadata) for one in successors):
             return False
-        return not Search(tx, dataset, Selection(selection.reader, "/", where=selection.where)).among(list(stated))
+        return not Search(tx, dataset, Selection(selection.reader, "/", where=selection.where)).keep_selected(
+            list(stated)
+        )
 
     def hit(self, stored: Stored, *, with_conflicts: bool = True) -> Hit | None:
         if (shown := self._record_to_show(stored)) is None:
@@ -173,13 +175,13 @@ def surplus_copies(ranked: Iterable[Hit]) -> set[Hit]:
     for hit in ranked:
         record = hit.shown.record
         if record.kind in CONSOLIDATED and hit.matched is hit.shown and not record.key:
-            seen[said := (record.text, record.speaker, record.author, record.home, hit.shown.dataset.id)] += 1
-            if seen[said] > _MAX_COPIES and not days_meant(record.text, record.at.date()):
+            seen[said := (record.text, record.speaker, record.author, record.written_scope, hit.shown.dataset.id)] += 1
+            if seen[said] > _MAX_COPIES and not relative_days(record.text, record.at.date()):
                 surplus.add(hit)
     return surplus
 
 
-def matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> list[Match]:
+def build_matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> list[Match]:
     """Return up to `limit` matches for the `ranked` hits, best first.
 
     A record that corrects a hit is placed just before it. Conflicting records are placed together, by authority.
@@ -190,14 +192,14 @@ def matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> list[Mat
         if len(found) >= limit:
             break
         corrections = [entries[id][0] for id in entries if id in hit.corrected_by] if hit.corrected_by else []
-        sides = [hit, *hit.rivals]
-        if hit.rivals:
+        sides = [hit, *hit.conflicts]
+        if hit.conflicts:
             sides.sort(key=lambda side: precedence(side.matched), reverse=True)
         for side in [] if hit.shown.record.id in found else [*corrections, *sides]:
             if (id := side.shown.record.id) not in found:
                 known, own = entries.get(id, (side, {}))
                 adjustment = sum(reasons.values()) - sum(own.values())
-                rivals = [*known.rivals, *([hit] if side in hit.rivals else [])]
+                rivals = [*known.conflicts, *([hit] if side in hit.conflicts else [])]
                 found[id] = _match(question, side, own | {"conflict": adjustment} if adjustment else own, rivals)
     return list(found.values())[:limit]
 
@@ -234,7 +236,7 @@ def is_retired(history: Sequence[Outcome]) -> bool:
     return streak >= (_DOUBTFUL_STREAK if is_doubtful else _HOPELESS_STREAK)
 
 
-def histories(search: Search, stored: Sequence[Stored]) -> dict[int, list[Outcome]]:
+def procedure_outcomes(search: Search, stored: Sequence[Stored]) -> dict[int, list[Outcome]]:
     """Return the outcomes of each learned procedure in `stored`, by `seq` and oldest first.
 
     They are read from the episodes that followed the procedure, so that a failure counts at once.
@@ -247,11 +249,11 @@ def histories(search: Search, stored: Sequence[Stored]) -> dict[int, list[Outcom
         one.seq: dict(zip(sorted(sources[one.seq]), one.record.metadata["outcomes"], strict=False))
         for one in procedures
     }
-    marks = {following(one.record.id): one.seq for one in procedures}
+    marks = {followed_category(one.record.id): one.seq for one in procedures}
     episodes = Selection(
         search.selection.reader, search.selection.scope, "current", kinds=("episode",), categories=tuple(marks)
     )
-    newest = Search(tx, dataset, episodes).everything()[-_MAX_EPISODES:].tolist()
+    newest = Search(tx, dataset, episodes).all_seqs()[-_MAX_EPISODES:].tolist()
     for one in records.with_seqs(tx, dataset, episodes, newest):
         for mark in marks.keys() & one.record.categories:
             found[marks[mark]][one.seq] = "succeeded" if one.record.metadata.get("success") else "failed"
@@ -259,5 +261,5 @@ def histories(search: Search, stored: Sequence[Stored]) -> dict[int, list[Outcom
 
 
 def _drop_retired(search: Search, stored: Sequence[Stored]) -> list[Stored]:
-    outcomes = histories(search, stored)
+    outcomes = procedure_outcomes(search, stored)
     return [one for one in stored if not is_retired(outcomes.get(one.seq, ()))]

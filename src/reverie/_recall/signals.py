@@ -18,7 +18,7 @@ from reverie._recall.candidates import Corpus, Flags, Floats, Pool
 from reverie._recall.question import Question, name_terms
 from reverie._store.backend import DAY, EPOCH_DAY, micros
 from reverie._store.keywords import saturation
-from reverie._text.terms import ASKS, DATED, ONLY_ASKS, Sort
+from reverie._text.terms import ENDS_WITH_QUESTION, IS_ONLY_QUESTION, MENTIONS_TIME, TermKind
 from reverie._types.records import Lens
 
 Features = dict[str, Floats]
@@ -70,7 +70,7 @@ class Comparison:
         # A speaker's name selects that speaker's turns. As a keyword it would match every greeting.
         self.names = [word for word in question.words if any(word in name_terms(name) for name in self.speakers)]
         self.words = [word for word in question.words if word not in self.names] or question.words
-        pool.cache_counts([*question.terms, ASKS, ONLY_ASKS, DATED])
+        pool.cache_counts([*question.terms, ENDS_WITH_QUESTION, IS_ONLY_QUESTION, MENTIONS_TIME])
         counts = pool.counts(self.words)
         #: Whether each candidate (a row) has each word (a column).
         self.has = counts > 0
@@ -99,7 +99,7 @@ def _median(values: Floats) -> float:
 def own_features(c: Comparison) -> Features:
     """Return the features that come from each candidate's own text, speaker and date."""
     question, pool = c.question, c.pool
-    asks, only_asks, dated = pool.counts([ASKS, ONLY_ASKS, DATED]).T * pool.is_message
+    asks, only_asks, dated = pool.counts([ENDS_WITH_QUESTION, IS_ONLY_QUESTION, MENTIONS_TIME]).T * pool.is_message
     # A word that most of the pool has cannot tell candidates apart, however rare it is in the dataset.
     pool_frequency = np.maximum(c.has[~pool.by_assistant].sum(axis=0), 1)
     return {
@@ -149,7 +149,9 @@ def context_features(c: Comparison) -> Features:
     direct = np.append(c.direct_match, 0)
     has = np.vstack([c.has, np.zeros(len(c.words), np.bool_)])
     by_person = np.append(pool.is_message & ~pool.by_assistant, False)
-    similar_question = np.append(pool.counts([ASKS])[:, 0] * np.maximum(c.closeness - c.median_closeness, 0), 0)
+    similar_question = np.append(
+        pool.counts([ENDS_WITH_QUESTION])[:, 0] * np.maximum(c.closeness - c.median_closeness, 0), 0
+    )
     thread_has = np.zeros_like(c.has)
     holders, words = np.nonzero(c.has)
     thread_has[pool.threads[holders], words] = True
@@ -166,7 +168,7 @@ def context_features(c: Comparison) -> Features:
 
 def _share_of_first_uses(pool: Pool) -> Floats:
     """Return the share of each candidate's terms that it uses first and later candidates repeat."""
-    is_word_or_entity = pool.term_ids & 3 <= Sort.ENTITY
+    is_word_or_entity = pool.term_ids & 3 <= TermKind.ENTITY
     owners = pool.owners[is_word_or_entity]
     oldest_first = np.lexsort((pool.seqs, pool.datasets))
     uses = np.sort(pool.term_ids[is_word_or_entity] << 20 | np.argsort(oldest_first)[owners])
@@ -180,9 +182,9 @@ def link_terms(c: Comparison, seed: int) -> list[int]:
     """Return the terms that can link the candidate `seed` to other records: its names, as entities and as titles."""
     terms = c.pool.terms_of(seed)
     sorts = terms & 3
-    names = terms[(sorts == Sort.ENTITY) | (sorts == Sort.TITLE)][:_MAX_LINK_NAMES] & ~3
-    words = terms[sorts == Sort.WORD].tolist() if len(terms) <= _SHORT_RECORD_TERMS else []
-    as_entities, as_titles = (names | int(Sort.ENTITY)).tolist(), (names | int(Sort.TITLE)).tolist()
+    names = terms[(sorts == TermKind.ENTITY) | (sorts == TermKind.TITLE)][:_MAX_LINK_NAMES] & ~3
+    words = terms[sorts == TermKind.WORD].tolist() if len(terms) <= _SHORT_RECORD_TERMS else []
+    as_entities, as_titles = (names | int(TermKind.ENTITY)).tolist(), (names | int(TermKind.TITLE)).tolist()
     return sorted({*as_entities, *as_titles, *words} - c.question.terms)
 
 
@@ -193,7 +195,7 @@ def _rare_link_terms(c: Comparison, seed: int) -> list[int]:
 def hop_query(c: Comparison, seed: int) -> dict[int, float]:
     """Return weighted terms for a hop from the candidate `seed`: its rare names, and the question's words it lacks."""
     rarity = c.corpus.rarity
-    links = {term: rarity(term) * (1.5 if term & 3 == Sort.TITLE else 0.5) for term in _rare_link_terms(c, seed)}
+    links = {term: rarity(term) * (1.5 if term & 3 == TermKind.TITLE else 0.5) for term in _rare_link_terms(c, seed)}
     return links | {word: rarity(word) for word, had in zip(c.words, c.has[seed], strict=True) if not had}
 
 
@@ -206,8 +208,10 @@ def hop_features(c: Comparison, seeds: Mapping[int, float]) -> Features:
         sorts = np.array(terms, np.int64) & 3
         shared = (pool.counts(terms) > 0) * (c.corpus.rarities(terms) / c.corpus.rarity_of_unique_term)
         shared[seed] = 0
-        title = shared[:, sorts == Sort.TITLE].max(axis=1, initial=0)
-        entity = (shared * np.where(sorts == Sort.WORD, 0.8, 1))[:, sorts != Sort.TITLE].max(axis=1, initial=0) ** 2
+        title = shared[:, sorts == TermKind.TITLE].max(axis=1, initial=0)
+        entity = (shared * np.where(sorts == TermKind.WORD, 0.8, 1))[:, sorts != TermKind.TITLE].max(
+            axis=1, initial=0
+        ) ** 2
         link, uncovered = np.maximum(title, entity), c.shares * ~c.has[seed]
         from_seed = {
             "hop.title": title,

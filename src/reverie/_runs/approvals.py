@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import select
 
 from reverie._protocol.base import Caller
-from reverie._protocol.runs import Approve, Objections, Recheck, Reply, Weigh
+from reverie._protocol.runs import Approve, CheckEvidence, Objections, Recheck, Reply
 from reverie._runs import journal
 from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
@@ -19,7 +19,7 @@ from reverie._store.records import Stored
 from reverie._store.selection import Selection
 from reverie._types.records import Record
 from reverie._types.run_events import Call
-from reverie._types.runs import Standing
+from reverie._types.runs import EvidenceStatus
 from reverie._types.validation import json_text
 from reverie._write import derived
 from reverie.errors import NotFound, PermissionDenied
@@ -45,14 +45,14 @@ _MAX_QUOTES, _QUOTE_LENGTH = 5, 300
 class Evidence:
     """The current status of a record that an approval cites, as one user sees it."""
 
-    status: Standing
+    status: EvidenceStatus
     #: Changes whenever what a reviewer would read changes. It hashes ids, so it keeps nothing of an erased text.
     version: str
     #: The current records that replace or dispute it, or a sentence of it.
     updates: list[Record] = field(default_factory=list)
 
 
-def evidence_statuses(runtime: Runtime, caller: Caller, request: Weigh) -> dict[str, Standing]:
+def evidence_statuses(runtime: Runtime, caller: Caller, request: CheckEvidence) -> dict[str, EvidenceStatus]:
     """Return the status of each record in `request.evidence`."""
     with runtime.store.read() as tx:
         return {id: check_evidence(tx, caller, id).status for id in request.evidence}
@@ -77,7 +77,7 @@ def recheck(runtime: Runtime, caller: Caller, request: Recheck) -> Objections:
 def check_evidence(tx: Transaction, caller: Caller, id: str) -> Evidence:
     """Return the status of the record `id`, following it and its sentences through any number of corrections."""
     try:
-        root = access.locate(tx, caller, id)
+        root = access.find_record(tx, caller, id)
     except (NotFound, PermissionDenied):
         return Evidence("missing", "missing")
     visible = Selection.of(caller)
@@ -103,7 +103,7 @@ def check_evidence(tx: Transaction, caller: Caller, id: str) -> Evidence:
     disputing = {one.seq: one.record for one in found if one.record.status == "current"}
     if not (ended or disputing):
         return Evidence("current", "current")
-    status: Standing = "superseded" if ended else "disputed"
+    status: EvidenceStatus = "superseded" if ended else "disputed"
     if root.record.status == "expired":
         status = "expired"
     ids = [sorted(record.id for record in group.values()) for group in (ended, successors, disputing)]
@@ -117,12 +117,12 @@ def _sentences(tx: Transaction, visible: Selection, text: Stored) -> list[Stored
     These must be checked separately, because `text` stays current when one of them is corrected.
     """
     found = records.with_seqs(tx, text.dataset, visible, links.derived_from(tx, text.dataset, [text.seq]))
-    return [one for one in found if one.record.is_extracted or derived.is_part(one.record)]
+    return [one for one in found if one.record.is_extracted or derived.is_plain_fact(one.record)]
 
 
 def _successors(tx: Transaction, visible: Selection, ended: Stored) -> list[Stored]:
     """Return the current records that replace `ended`."""
-    later = links.follow(tx, ended.dataset, [ended.seq], "later", links.HISTORY)
+    later = links.follow_versions(tx, ended.dataset, [ended.seq], "later", links.HISTORY)
     if not later and (thread := ended.record.thread) and ended.record.status == "superseded":
         # An ingest does not link a passage to its replacement, so every newer passage of the file counts.
         c = s.records.c

@@ -9,8 +9,8 @@ from reverie._protocol import checkpoints as c
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
 from reverie._store import access, checkpoints, copies, erase, journal_queries, journals, removals, schema
-from reverie._store.backend import DatasetRow, Transaction, instant
-from reverie._store.checkpoints import Place
+from reverie._store.backend import DatasetRow, Transaction, from_micros
+from reverie._store.checkpoints import CheckpointKey
 from reverie._store.journals import Journal
 from reverie._text import checkpoint_copies
 from reverie._text.record_copies import Index, Marks, find
@@ -22,13 +22,15 @@ _ID_DIGITS = 12
 
 
 def _find_thread(tx: Transaction, dataset: DatasetRow | None, scope: str, name: str) -> Journal | None:
-    found = journals.named(tx, dataset, "checkpoints", checkpoints.journal_name(scope, name)) if dataset else None
+    found = (
+        journals.find_journal(tx, dataset, "checkpoints", checkpoints.journal_name(scope, name)) if dataset else None
+    )
     return found if found and found.scope == scope else None
 
 
 def _lock_dataset(tx: Transaction, caller: Caller, name: str | None) -> DatasetRow:
-    dataset = access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, name))
-    access.check(tx, caller, dataset, "write")
+    dataset = access.lock_for_writing(tx, caller, *access.write_target(tx, caller, name))
+    access.check_rights(tx, caller, dataset, "write")
     return dataset
 
 
@@ -53,7 +55,7 @@ def _writing(
 
 
 def _next_id(tx: Transaction, journal: Journal, namespace: str) -> str:
-    last = next((place.id for place in checkpoints.places(tx, journal, namespace, limit=1)), "0" * _ID_DIGITS)
+    last = next((place.id for place in checkpoints.list_keys(tx, journal, namespace, limit=1)), "0" * _ID_DIGITS)
     if not (last.isascii() and last.isdigit() and len(last) == _ID_DIGITS):
         raise InvalidInput("this thread's checkpoints have ids of their own; give one that sorts after them")
     return f"{int(last) + 1:0{_ID_DIGITS}}"
@@ -69,7 +71,7 @@ def _mark_copies(tx: Transaction, dataset: DatasetRow, journal: Journal, value: 
         for id, fragments in known.items():
             index.add(id, fragments)
     copied = set(find(checkpoint_copies.searchable(value), [index]))
-    existing = copies.existing(tx, dataset, {id for id, _ in copied})
+    existing = copies.not_erased(tx, dataset, {id for id, _ in copied})
     marks: Marks = {}
     for id, fragment in sorted(copied):
         for original in derived.originals(tx, id, existing.get(id)):
@@ -81,13 +83,13 @@ def put(runtime: Runtime, caller: Caller, request: c.Put) -> str:
     with _writing(runtime, caller, request) as (tx, dataset, journal):
         id = request.id or _next_id(tx, journal, request.namespace)
         body = _mark_copies(tx, dataset, journal, request.state, request.copies)
-        checkpoints.put(tx, journal, Place(request.namespace, id), caller.user, body)
+        checkpoints.put_checkpoint(tx, journal, CheckpointKey(request.namespace, id), caller.user, body)
     return id
 
 
 def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
     with _writing(runtime, caller, request) as (tx, dataset, journal):
-        place = Place(request.namespace, request.id)
+        place = CheckpointKey(request.namespace, request.id)
         bodies = {
             name: _mark_copies(tx, dataset, journal, {name: value}, request.copies)
             for name, value in request.attachments.items()
@@ -97,27 +99,27 @@ def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoints) -> list[c.Checkpoint]:
     with runtime.store.read() as tx:
-        dataset = access.require(tx, caller, request.dataset, "read")
+        dataset = access.require_dataset(tx, caller, request.dataset, "read")
         if not (journal := _find_thread(tx, dataset, caller.scope_for(request.scope), request.thread)):
             return []
-        found = checkpoints.places(
+        found = checkpoints.list_keys(
             tx, journal, request.namespace, id=request.id, before=request.before, limit=request.limit
         )
-        return checkpoints.read(tx, journal, found, caller, redact=access.get_policy(tx, dataset).redact)
+        return checkpoints.read_checkpoints(tx, journal, found, caller, redact=access.get_policy(tx, dataset).redact)
 
 
 def list_threads(runtime: Runtime, caller: Caller, request: c.ListThreads) -> list[c.CheckpointThread]:
     wanted = (schema.journals.c.kind == "checkpoints") & journal_queries.in_scope(caller.scope_for(request.scope))
     with runtime.store.read() as tx:
-        dataset = access.require(tx, caller, request.dataset, "read")
+        dataset = access.require_dataset(tx, caller, request.dataset, "read")
         found = journals.matching(tx, dataset, wanted) if dataset else []
     return [
         c.CheckpointThread(
             name=checkpoints.thread_name(journal),
             scope=journal.scope,
             author=journal.author,
-            created_at=instant(journal.created_at),
-            updated_at=instant(journal.updated_at),
+            created_at=from_micros(journal.created_at),
+            updated_at=from_micros(journal.updated_at),
         )
         for journal in found
     ]
@@ -127,7 +129,7 @@ def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
     scope = caller.scope_for(request.scope)
     with runtime.store.write() as tx:
         dataset = _lock_dataset(tx, caller, request.dataset)
-        access.check(tx, caller, dataset, "read")
+        access.check_rights(tx, caller, dataset, "read")
         if not (source := _find_thread(tx, dataset, scope, request.thread)):
             raise NotFound(f"there is no thread {request.thread!r}")
         if _find_thread(tx, dataset, scope, request.to):
@@ -140,18 +142,18 @@ def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
 
 def _thread_to_erase(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
     """Lock and return the requested thread, if it exists. The caller needs the "delete" right."""
-    found = access.require(tx, caller, request.dataset, "delete")
+    found = access.require_dataset(tx, caller, request.dataset, "delete")
     if dataset := found and tx.lock(found):
-        access.check(tx, caller, dataset, "delete")
+        access.check_rights(tx, caller, dataset, "delete")
     return _find_thread(tx, dataset, caller.scope_for(request.scope), request.thread)
 
 
-def _erase(tx: Transaction, journal: Journal, places: Sequence[Place]) -> int:
+def _erase(tx: Transaction, journal: Journal, places: Sequence[CheckpointKey]) -> int:
     """Erase these checkpoints, and the thread if that empties it. Return how many were erased."""
     if places:
-        erase.mark(tx)
+        erase.mark_erased(tx)
         removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
-        checkpoints.remove(tx, journal, places)
+        checkpoints.remove_checkpoints(tx, journal, places)
         if not journals.read_entries(tx, journal, limit=1):
             journals.erase(tx, journal)
     return len(places)
@@ -164,7 +166,7 @@ def prune(runtime: Runtime, caller: Caller, request: c.Prune) -> int:
             return 0
         seen: Counter[str] = Counter()
         places = []
-        for place in checkpoints.places(tx, journal):
+        for place in checkpoints.list_keys(tx, journal):
             seen[place.namespace] += 1
             if seen[place.namespace] > request.keep:
                 places.append(place)
@@ -175,7 +177,7 @@ def forget(runtime: Runtime, caller: Caller, request: c.ForgetCheckpoints) -> in
     with runtime.store.write() as tx:
         if not (journal := _thread_to_erase(tx, caller, request)):
             return 0
-        found = checkpoints.places(tx, journal, request.namespace)
+        found = checkpoints.list_keys(tx, journal, request.namespace)
         if request.ids is None and request.namespace is None:
             journals.erase(tx, journal)
             return len(found)

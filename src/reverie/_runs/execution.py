@@ -18,7 +18,7 @@ from reverie._store import access, copies, journals, runs, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.run_privacy import view_of
 from reverie._text import record_copies
-from reverie._text.record_copies import FORGOTTEN, Marks, is_replies_id, without
+from reverie._text.record_copies import FORGOTTEN, Marks, is_replies_id, replace_copies
 from reverie._text.redaction import redact
 from reverie._text.redaction.redact import redact_json
 from reverie._types.records import Saved
@@ -38,8 +38,8 @@ def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
     No lease is taken if the run is over for this agent, if another process holds the lease, or for `replay_only`.
     """
     with runtime.store.write() as tx:
-        dataset = access.lock_for_writing(tx, caller, *access.for_writing(tx, caller, request.dataset))
-        access.check(tx, caller, dataset, "read", "write")
+        dataset = access.lock_for_writing(tx, caller, *access.write_target(tx, caller, request.dataset))
+        access.check_rights(tx, caller, dataset, "read", "write")
         run = journal.by_id(tx, dataset, request.id)
         is_new = run is None
         run = run or _start(tx, caller, dataset, request)
@@ -208,7 +208,7 @@ def _redact_arguments(run: StoredRun, step: dict[str, Any]) -> dict[str, Any]:
     step = dict(step)
     secrets = step.pop("secrets", {})
     if access.get_policy(run.tx, run.dataset).redact:
-        step["args"] = redact_json(redact.without(step["args"], secrets))[0]
+        step["args"] = redact_json(redact.replace_secrets(step["args"], secrets))[0]
     return step
 
 
@@ -217,7 +217,7 @@ def _update_status(run: StoredRun, caller: Caller, entry: Entry) -> None:
     row = run.journal
     if entry.kind in ENDINGS:
         row.status = entry.body["status"]
-        runs.let_sessions_lapse(run.tx, run.session, caller.session_idle)
+        runs.start_session_expiry(run.tx, run.session, caller.session_idle)
     elif entry.kind == "handoff":
         row.status = "handed_off"
         run.release()
@@ -242,7 +242,7 @@ def _complete_body(
         body = body | {"versions": approvals.versions(run.tx, caller.user, body["asked"].get("evidence", ()))}
     if not copied:
         return body
-    found = copies.existing(run.tx, run.dataset, [copy.record for copy in copied if not is_replies_id(copy.record)])
+    found = copies.not_erased(run.tx, run.dataset, [copy.record for copy in copied if not is_replies_id(copy.record)])
     found |= {copy.record: None for copy in copied if is_replies_id(copy.record)}
     marks: Marks = {}
     erased = {copy.record for copy in copied if copy.is_certain and copy.record not in found}
@@ -251,7 +251,11 @@ def _complete_body(
             for id in derived.originals(run.tx, copy.record, found.get(copy.record)):
                 marks[id] = sorted({*marks.get(id, ()), *copy.fragments})
     body = body | {"copies": marks} if marks else body
-    return copies.flagged(kind, body, without(kind, body, erased, FORGOTTEN), "forgotten") if erased else body
+    return (
+        copies.flag_if_broken(kind, body, replace_copies(kind, body, erased, FORGOTTEN), "forgotten")
+        if erased
+        else body
+    )
 
 
 def _episode_note(runtime: Runtime, caller: Caller, request: Append) -> Note:

@@ -10,7 +10,7 @@ from typing import Any, cast
 from reverie._protocol.base import Caller, within
 from reverie._protocol.runs import OfRun
 from reverie._store import access, journal_queries, journals, runs, schema
-from reverie._store.backend import DatasetRow, Test, Transaction, instant
+from reverie._store.backend import Clause, DatasetRow, Transaction, from_micros
 from reverie._store.journals import Journal
 from reverie._store.run_privacy import RunReader, view_of, without_view
 from reverie._text import record_copies
@@ -39,7 +39,7 @@ class StoredRun:
     dataset: DatasetRow
     journal: Journal
 
-    def events(self, test: Test | None = None) -> list[Event]:
+    def events(self, test: Clause | None = None) -> list[Event]:
         """Return the events that match `test`. Raise `Conflict` if any is malformed."""
         events = list(map(_to_event, journals.read_entries(self.tx, self.journal, test)))
         if malformed := next((event for event in events if not is_well_formed(event.kind, event.body)), None):
@@ -72,9 +72,9 @@ class StoredRun:
         for event in folded:
             states.add(event.body)
         body = {"name": first.body["name"], "state": states.latest}
-        body |= record_copies.inherited(states.latest, [event.body for event in folded])
+        body |= record_copies.inherited_fields(states.latest, [event.body for event in folded])
         secrets = {text: marker for event in folded for text, marker in event.body.get("secrets", {}).items()}
-        if secrets := redact.echoed(body, secrets):
+        if secrets := redact.secrets_present(body, secrets):
             body["secrets"] = secrets
         journals.remove_entries(self.tx, self.journal, _IS_STATE & (schema.entries.c.position <= first.position))
         journal_queries.restore(self.tx, self.journal, [replace(first, body=body)])
@@ -154,10 +154,10 @@ class StoredRun:
 
 
 def _to_event(entry: journals.Entry) -> Event:
-    return Event(entry.position, entry.kind, entry.label, entry.author, instant(entry.at), entry.body)
+    return Event(entry.position, entry.kind, entry.label, entry.author, from_micros(entry.at), entry.body)
 
 
-def matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) -> list[StoredRun]:
+def matching(tx: Transaction, dataset: DatasetRow, test: Clause | None = None) -> list[StoredRun]:
     """Return the runs in `dataset` that match `test`, oldest first."""
     are_runs = schema.journals.c.kind == "run"
     found = journals.matching(tx, dataset, are_runs if test is None else are_runs & test)
@@ -165,17 +165,17 @@ def matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None) -> 
 
 
 def by_id(tx: Transaction, dataset: DatasetRow, id: str) -> StoredRun | None:
-    journal = journals.named(tx, dataset, "run", id)
+    journal = journals.find_journal(tx, dataset, "run", id)
     return StoredRun(tx, dataset, journal) if journal else None
 
 
 def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read") -> StoredRun:
     """Return the run that `request` names, if the caller has `right`. Any right but "read" locks the dataset."""
-    dataset = access.require(tx, caller, request.dataset, right, any_owner=right == "write")
+    dataset = access.require_dataset(tx, caller, request.dataset, right, any_owner=right == "write")
     if dataset and right != "read" and (dataset := tx.lock(dataset)):
-        access.check(tx, caller, dataset, right)
+        access.check_rights(tx, caller, dataset, right)
         if right == "write":  # The response to a write describes the run.
-            access.check(tx, caller, dataset, "read")
+            access.check_rights(tx, caller, dataset, "read")
     run = by_id(tx, dataset, request.id) if dataset else None
     if run is None or not within(run.journal.scope, caller.scope):
         raise NotFound(f"there is no run {request.id!r} in the dataset {caller.dataset_for(request.dataset)!r}")
@@ -188,7 +188,7 @@ class RedactedRun(StoredRun):
 
     reader: RunReader
 
-    def events(self, test: Test | None = None) -> list[Event]:
+    def events(self, test: Clause | None = None) -> list[Event]:
         found = super().events(test)
         return [replace(one, body=self.reader.body(one.position, one.kind, one.author, one.body)) for one in found]
 

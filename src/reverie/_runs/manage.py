@@ -13,7 +13,7 @@ from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
 from reverie._store import backend, erase, journals, links, records, runs
 from reverie._text.redaction.redact import redact_json
-from reverie._transfer.merge import stand_in
+from reverie._transfer.merge import alternate_id
 from reverie._types.run_events import Call
 from reverie._types.runs import RunInfo
 from reverie._types.warnings import warn
@@ -36,7 +36,7 @@ def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
         if refusal is None:
             _record_reply(run, call, caller, request)
             return report.describe(journal.find(tx, caller, request), caller)
-    backend.commit_or_hold()  # An idempotency key holds the transaction open, and an error would roll it back.
+    backend.commit_deferred()  # An idempotency key holds the transaction open, and an error would roll it back.
     raise Conflict(refusal)
 
 
@@ -113,7 +113,7 @@ def cancel(runtime: Runtime, caller: Caller, request: r.CancelRun) -> RunInfo:
             if not member.is_over:
                 member.append("cancel", "", caller.user, {"reason": request.reason})
                 member.journal.status = "cancelled"
-                runs.let_sessions_lapse(tx, member.session, caller.session_idle)
+                runs.start_session_expiry(tx, member.session, caller.session_idle)
                 member.save()
         _mark_ready(run)
         return report.describe(run, caller)
@@ -122,7 +122,7 @@ def cancel(runtime: Runtime, caller: Caller, request: r.CancelRun) -> RunInfo:
 def prune(runtime: Runtime, caller: Caller, request: r.PruneRun) -> int:
     with runtime.store.write() as tx:
         if removed := journal.find(tx, caller, request, "delete").prune(request.keep):
-            erase.mark(tx)
+            erase.mark_erased(tx)
         return removed
 
 
@@ -142,18 +142,18 @@ def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
 def _erase_episode(run: StoredRun) -> None:
     """Erase the run's episode. An import may have changed its id, and an imported run may name an unrelated record."""
     id = run.episode
-    for candidate in (id, stand_in(run.dataset, id)) if id else ():
+    for candidate in (id, alternate_id(run.dataset, id)) if id else ():
         found = records.with_id(run.tx, run.dataset, records.UNRESTRICTED, candidate)
         if found is None or found.record.kind != "episode":
             continue
         if found.record.metadata.get("run") == run.journal.name or found.record.scope == run.journal.scope:
-            derived.erase(run.tx, run.dataset, {found.seq, *links.family(run.tx, found)})
+            derived.erase(run.tx, run.dataset, {found.seq, *links.whole_history(run.tx, found)})
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     r.Enter: execution.enter,
     r.Append: execution.append,
-    r.Weigh: approvals.evidence_statuses,
+    r.CheckEvidence: approvals.evidence_statuses,
     r.Recheck: approvals.recheck,
     r.GetRun: report.get,
     r.ListRuns: report.list_runs,

@@ -10,7 +10,7 @@ from reverie._runs import approvals, journal
 from reverie._runs.journal import StoredRun
 from reverie._runtime import Runtime
 from reverie._store import access, datasets, journal_queries, schema
-from reverie._store.backend import instant
+from reverie._store.backend import from_micros
 from reverie._types.run_events import REQUESTS, Call, RunHistory
 from reverie._types.runs import Event, Intervention, Pending, RunCheckpoint, RunInfo, RunStep, StepStatus
 from reverie._types.warnings import warn
@@ -29,7 +29,7 @@ def get(runtime: Runtime, caller: Caller, request: r.GetRun) -> RunInfo:
 
 def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[RunInfo]:
     with runtime.store.read() as tx:
-        dataset = access.require(tx, caller, request.dataset, "read")
+        dataset = access.require_dataset(tx, caller, request.dataset, "read")
         newest = reversed(journal.matching(tx, dataset) if dataset else [])
         visible = [run for run in newest if within(run.journal.scope, caller.scope)]
         chosen = [run for run in visible if request.status is None or run.status in request.status]
@@ -44,9 +44,9 @@ def list_waiting(runtime: Runtime, caller: Caller, request: r.ListWaiting) -> li
         unfinished &= journal_queries.in_scope(caller.scope)
         is_named = request.dataset is not None or caller.confined
         if is_named:
-            searched = [found] if (found := access.require(tx, caller, request.dataset, "read")) else []
+            searched = [found] if (found := access.require_dataset(tx, caller, request.dataset, "read")) else []
         else:
-            searched = datasets.matching(tx, access.readable(tx, caller) & journal_queries.holds(unfinished))
+            searched = datasets.matching(tx, access.readable(tx, caller) & journal_queries.has_journal(unfinished))
         waiting: list[Pending] = []
         for dataset in searched:
             shows_all = is_named or dataset.owner == caller.user
@@ -203,6 +203,6 @@ def describe(run: StoredRun, caller: Caller) -> RunInfo:
         resumes=history.resumes,
         cost=sum(member.history.cost for member in run.with_descendants()),
         seconds=history.seconds,
-        started_at=instant(row.created_at),
-        updated_at=instant(row.updated_at),
+        started_at=from_micros(row.created_at),
+        updated_at=from_micros(row.updated_at),
     )

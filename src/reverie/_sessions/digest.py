@@ -7,10 +7,10 @@ from itertools import zip_longest
 
 from reverie._documents.messages import Message, ToolCall, as_json
 from reverie._protocol.sessions import Digest, Strategy
-from reverie._text.classify import encode
-from reverie._text.excerpts import CUT
+from reverie._text.classify import classify_text
+from reverie._text.excerpts import ELLIPSIS
 from reverie._text.facts import without_context
-from reverie._text.quoting import CLOSE, OPEN, quote
+from reverie._text.quoting import CLOSE_TAG, OPEN_TAG, quote
 from reverie._text.redaction.redact import redact
 from reverie._text.sentences import sentences
 from reverie._text.terms import terms
@@ -147,7 +147,7 @@ def _describe_failure(call: ToolCall | None, output: str) -> str:
 
 
 def _truncate(text: str, longest: int = _LONGEST_LINE) -> str:
-    return text if len(text) <= longest else text[:longest] + CUT
+    return text if len(text) <= longest else text[:longest] + ELLIPSIS
 
 
 def _by_priority(digest: Digest, strategy: Strategy, request: str) -> Iterator[_Line]:
@@ -161,7 +161,7 @@ def _by_priority(digest: Digest, strategy: Strategy, request: str) -> Iterator[_
         text: str = getattr(digest, line[0])[line[1]]
         kind = "fact" if line[0] == "facts" else "decision"
         return (
-            encode(text, kind=kind, home="/").importance
+            classify_text(text, kind=kind, home="/").importance
             + _FOR_RELEVANCE * min(len(terms(text).keys() & wanted), _MAX_SHARED_WORDS)
             + _FOR_USER * text.startswith("user: ")
             + _FOR_PERSONAL * bool(_PERSONAL.search(text))
@@ -179,8 +179,8 @@ def _by_priority(digest: Digest, strategy: Strategy, request: str) -> Iterator[_
 
 
 def _format(digest: Digest, lines: list[_Line]) -> str:
-    parts = [OPEN, _INTRODUCTION]
+    parts = [OPEN_TAG, _INTRODUCTION]
     for section, heading in _HEADINGS.items():
         if indexes := sorted(index for name, index in lines if name == section):
             parts += [f"{heading}:", *(quote(getattr(digest, section)[index]) for index in indexes)]
-    return "\n".join([*parts, CLOSE])
+    return "\n".join([*parts, CLOSE_TAG])

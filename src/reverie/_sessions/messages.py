@@ -9,14 +9,14 @@ from dataclasses import asdict
 from typing import Any
 
 from reverie._documents.messages import Message, as_json, parse_message
-from reverie._models.llm.tasks import CONDENSE, quoted
+from reverie._models.llm.tasks import CONDENSE, quote_sections
 from reverie._protocol import sessions as c
 from reverie._protocol.base import Caller, Request
 from reverie._protocol.sessions import Digest, Transcript
 from reverie._protocol.write import Note
-from reverie._runtime import Asker, Runtime, fall_back
+from reverie._runtime import MeteredLLM, Runtime, warn_fallback
 from reverie._store import access, datasets, records, schema, sessions
-from reverie._store.backend import DatasetRow, Transaction, instant
+from reverie._store.backend import DatasetRow, Transaction, from_micros
 from reverie._store.selection import Search, Selection
 from reverie._text.facts import without_context
 from reverie._text.grounding import supports_summary
@@ -38,13 +38,13 @@ _MAX_LINES = 30
 
 def add(runtime: Runtime, caller: Caller, request: c.AddMessages) -> list[str]:
     def keep_originals(tx: Transaction, session: DatasetRow, saved: list[Saved]) -> None:
-        session_expiry.keep_history(tx, session, request.idle)
+        session_expiry.mark_as_conversation(tx, session, request.idle)
         sessions.append_messages(tx, session, [one.id for one in saved[: len(request.messages)]], request.messages)
 
     notes = [_note(request.session, number, raw) for number, raw in enumerate(request.messages)]
     if request.pin:
         notes.append(Note.of(text=request.pin.text, key=request.pin.key, session=request.session, pinned=True))
-    return [one.id for one in remember.write(runtime, caller, notes, afterwards=keep_originals)] if notes else []
+    return [one.id for one in remember.write(runtime, caller, notes, after_store=keep_originals)] if notes else []
 
 
 def read(runtime: Runtime, caller: Caller, request: c.ReadTranscript) -> Transcript:
@@ -60,10 +60,10 @@ def read(runtime: Runtime, caller: Caller, request: c.ReadTranscript) -> Transcr
 def list_sessions(runtime: Runtime, caller: Caller, request: c.ListSessions) -> list[c.SessionInfo]:
     column, selection = schema.datasets.c, Selection.of(caller, status="current")
     with runtime.store.read() as tx:
-        found = datasets.matching(tx, (column.owner == caller.user) & column.is_session & sessions.live(tx.now))
-        sized = [(session, sessions.sizes(tx, session, selection)) for session in found]
+        found = datasets.matching(tx, (column.owner == caller.user) & column.is_session & sessions.not_expired(tx.now))
+        sized = [(session, sessions.count_records(tx, session, selection)) for session in found]
     return [
-        c.SessionInfo(session.name, *sizes, instant(session.created_at), sessions.deadline(session))
+        c.SessionInfo(session.name, *sizes, from_micros(session.created_at), sessions.deadline(session))
         for session, sizes in sized
         if any(sizes)
     ]
@@ -87,24 +87,24 @@ def condense(runtime: Runtime, caller: Caller, request: c.Condense) -> Transcrip
             raise ModelError("llm=True was given, but this handle has no LLM")
         digest, covered = _ask_for_digest(runtime.llm, before, before.ids.index(request.through) + 1)
     except ModelError as error:
-        fall_back(error, "the summary was made by rule")
+        warn_fallback(error, "the summary was made by rule")
         return before
     return _store_digest(runtime, caller, session, digest, before.ids[:covered])
 
 
 def _live_session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
-    session = access.session(tx, caller, name)
-    return None if session is None or session.lapsed(tx.now) else session
+    session = access.find_session(tx, caller, name)
+    return None if session is None or session.is_expired(tx.now) else session
 
 
 def _transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> Transcript:
     found = sessions.read_messages(tx, session, Selection.of(caller))
     messages, ids = [entry.body for entry in found], [entry.label for entry in found]
     pins = Selection.of(caller, status="current", pinned=True)
-    pinned = records.with_seqs(tx, session, pins, Search(tx, session, pins).everything().tolist())
+    pinned = records.with_seqs(tx, session, pins, Search(tx, session, pins).all_seqs().tolist())
     texts = [one.record.text for one in sorted(pinned, key=lambda one: one.seq)]
     # A digest that came from an import was never validated. Ignoring one is safe, since it is only made again.
-    if (stored := sessions.digest(tx, session, caller.scope)) is None or not _is_valid_digest(stored.body, ids):
+    if (stored := sessions.get_summary(tx, session, caller.scope)) is None or not _is_valid_digest(stored.body, ids):
         return Transcript(messages, ids, texts)
     return Transcript(messages, ids, texts, Digest(**stored.body["digest"]), ids.index(stored.body["through"]) + 1)
 
@@ -151,7 +151,7 @@ def _plain_text(message: Message) -> str:
     return cleaned("\n".join(parts)).strip()[: 2 * _LONGEST_TEXT] or "[no text]"
 
 
-def _ask_for_digest(llm: Asker, before: Transcript, end: int) -> tuple[Digest, int]:
+def _ask_for_digest(llm: MeteredLLM, before: Transcript, end: int) -> tuple[Digest, int]:
     """Extend the digest with the messages before `end` that fit in one call. Return it and how many it covers."""
     sections = [(f"Earlier {name}:", "\n".join(lines)) for name, lines in asdict(before.digest).items() if lines]
     covered, room = before.digested, _READ_CHARACTERS
@@ -161,7 +161,7 @@ def _ask_for_digest(llm: Asker, before: Transcript, end: int) -> tuple[Digest, i
         if message.role != "system":
             sections.append((f"{message.role}:", _plain_text(message)))
             room -= len(sections[-1][1])
-    reply = llm.ask(CONDENSE, quoted(*sections), _REPLY_TOKENS).model_dump()
+    reply = llm.ask(CONDENSE, quote_sections(*sections), _REPLY_TOKENS).model_dump()
     sources = [f"{heading} {text}" for heading, text in sections]
     kept = {
         name: [line for line in lines[-_MAX_LINES:] if supports_summary(sources, line)] for name, lines in reply.items()
@@ -181,7 +181,7 @@ def _store_digest(
         now = _transcript(tx, caller, locked)
         if now.ids[: len(sources)] != sources or now.digested >= len(sources):
             return now
-        sessions.put_digest(tx, locked, caller.scope, {"through": sources[-1], "digest": asdict(digest)})
+        sessions.put_summary(tx, locked, caller.scope, {"through": sources[-1], "digest": asdict(digest)})
         return Transcript(now.messages, now.ids, now.pinned, digest, len(sources))
 
 

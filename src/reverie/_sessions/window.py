@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reverie._documents.messages import Message, as_json, parse_message
-from reverie._protocol.sessions import Fit, Transcript, Window
+from reverie._protocol.sessions import Transcript, Window, WindowOptions
 from reverie._sessions.digest import digest, render
 from reverie.errors import InvalidInput
 
@@ -37,7 +37,7 @@ class Plan:
     tokens: int
 
 
-def plan(transcript: Transcript, fit: Fit, count: Count) -> Plan:
+def plan_window(transcript: Transcript, fit: WindowOptions, count: Count) -> Plan:
     """Choose the messages for a window. The caller can then have an LLM summarise the dropped ones."""
     parsed = [parse_message(message) for message in transcript.messages]
     head = _head(transcript, parsed)
@@ -47,7 +47,7 @@ def plan(transcript: Transcript, fit: Fit, count: Count) -> Plan:
     return Plan(parsed, head, kept, dropped, tokens)
 
 
-def window(transcript: Transcript, planned: Plan, fit: Fit, count: Count) -> Window:
+def build_window(transcript: Transcript, planned: Plan, fit: WindowOptions, count: Count) -> Window:
     """Build the `planned` window, adding a summary of the dropped messages unless the strategy is "sliding"."""
     turns, tokens, summary = list(planned.kept.values()), planned.tokens, None
     if fit.strategy != "sliding" and planned.dropped:
@@ -94,7 +94,9 @@ class _Exchange:
 class _Chooser:
     """Chooses the messages that fit in a window, of which the system messages already take `head` tokens."""
 
-    def __init__(self, raw: Sequence[Raw], parsed: Sequence[Message], fit: Fit, count: Count, head: int) -> None:
+    def __init__(
+        self, raw: Sequence[Raw], parsed: Sequence[Message], fit: WindowOptions, count: Count, head: int
+    ) -> None:
         self._raw, self._parsed, self._fit, self._count, self._head = raw, parsed, fit, count, head
         self._exchanges = _group_exchanges(raw, parsed)
 

@@ -16,7 +16,7 @@ from reverie._protocol.base import ADMIN, DEFAULT_DATASET, Caller
 from reverie._protocol.write import Policy
 from reverie._store import datasets, journal_queries, principals, records
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import Clause, DatasetRow, Transaction
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Right
@@ -38,17 +38,17 @@ def rights(tx: Transaction, caller: Caller, dataset: DatasetRow) -> frozenset[Ri
     return _EVERY_RIGHT if controls(caller, dataset.owner) else principals.held_rights(tx, dataset, caller.user)
 
 
-def check(tx: Transaction, caller: Caller, dataset: DatasetRow, *needed: Right) -> frozenset[Right]:
+def check_rights(tx: Transaction, caller: Caller, dataset: DatasetRow, *needed: Right) -> frozenset[Right]:
     """Return the caller's rights on a dataset, or raise if any of `needed` is missing. Check again after locking."""
     if not (held := rights(tx, caller, dataset)):
-        raise unknown(tx, caller, _full_name(dataset))
+        raise no_dataset(tx, caller, _full_name(dataset))
     if missing := [right for right in needed if right not in held]:
         lacking = " or ".join(missing)
         raise PermissionDenied(f"{caller.user!r} has no {lacking} right on {_full_name(dataset)!r}; ask its owner")
     return held
 
 
-def find(
+def find_dataset(
     tx: Transaction, caller: Caller, name: str | None, right: Right, *, any_owner: bool = False
 ) -> DatasetRow | None:
     """Return the dataset that `name` refers to, or None. Raise unless the caller has `right` on it.
@@ -60,7 +60,7 @@ def find(
         return None
     may_be_short = (any_owner or right == "read") and not _is_default(caller, name)
     if may_be_short or found.owner in (caller.user, ADMIN) or "/" in caller.dataset_for(name):
-        check(tx, caller, found, right)
+        check_rights(tx, caller, found, right)
         return found
     theirs, own = _full_name(found), f"{caller.user}/{found.name}"
     if right not in rights(tx, caller, found):
@@ -68,26 +68,26 @@ def find(
     raise InvalidInput(f"{found.name!r} is another user's dataset; name it as {theirs!r}, or use {own!r} for your own")
 
 
-def require(
+def require_dataset(
     tx: Transaction, caller: Caller, name: str | None, right: Right, *, any_owner: bool = False
 ) -> DatasetRow | None:
     """Return what `find_dataset` does, but raise `NotFound` if it is missing and not the handle's own default."""
-    found, name = find(tx, caller, name, right, any_owner=any_owner), caller.dataset_for(name)
+    found, name = find_dataset(tx, caller, name, right, any_owner=any_owner), caller.dataset_for(name)
     if found is None and not (name == caller.dataset and _may_create(tx, caller, name)):
-        raise unknown(tx, caller, name)
+        raise no_dataset(tx, caller, name)
     return found
 
 
-def for_writing(tx: Transaction, caller: Caller, name: str | None) -> tuple[str, str]:
+def write_target(tx: Transaction, caller: Caller, name: str | None) -> tuple[str, str]:
     """Return the owner and name of the dataset that a write goes to, which may not exist yet."""
-    if found := find(tx, caller, name, "write"):
+    if found := find_dataset(tx, caller, name, "write"):
         return found.owner, found.name
     name = caller.dataset_for(name)
     owner, _, short = name.rpartition("/")
     if _may_create(tx, caller, name):
         return owner or caller.user, short
     if owner:
-        raise unknown(tx, caller, name)
+        raise no_dataset(tx, caller, name)
     own = f"{caller.user}/{short}"
     raise NotFound(f"the dataset {short!r} is no longer shared with you; to start your own, write to {own!r}")
 
@@ -98,15 +98,15 @@ def lock_for_writing(tx: Transaction, caller: Caller, owner: str, name: str) -> 
         return tx.lock_or_create(owner, name)
     if (found := tx.find_dataset(owner, name)) and (locked := tx.lock(found)):
         return locked
-    raise unknown(tx, caller, f"{owner}/{name}")
+    raise no_dataset(tx, caller, f"{owner}/{name}")
 
 
-def session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
+def find_session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
     """Return the caller's session called `name`, or None."""
     return tx.find_dataset(caller.user, name, is_session=True)
 
 
-def readable(tx: Transaction, caller: Caller) -> Test:
+def readable(tx: Transaction, caller: Caller) -> Clause:
     """Return the condition on `datasets` for all that the caller can read, including their sessions."""
     return _reachable(tx, caller, "read", granted="read")
 
@@ -126,11 +126,11 @@ def written_or_owned(tx: Transaction, caller: Caller, user: str) -> list[Dataset
     """Return the datasets in view that `user` owns or has records or journals in, ignoring the caller's rights."""
     theirs = Selection(reader=None, scope="/", author=user).test(tx.dialect)
     wrote = select(s.records.c.seq).where(s.records.c.dataset_id == s.datasets.c.id, theirs).exists()
-    anything = or_(s.datasets.c.owner == user, wrote, journal_queries.holds(journal_queries.written_by(user)))
+    anything = or_(s.datasets.c.owner == user, wrote, journal_queries.has_journal(journal_queries.written_by(user)))
     return datasets.matching(tx, and_(_in_view(tx, caller, "delete"), anything))
 
 
-def locate(tx: Transaction, caller: Caller, id: str, right: Right = "read") -> Stored:
+def find_record(tx: Transaction, caller: Caller, id: str, right: Right = "read") -> Stored:
     """Return the record with `id` from any dataset. A record that is hidden from the caller is reported as missing."""
     selection = Selection.of(caller)
     # Every index starts with the dataset, so each dataset costs one lookup. Try the handle's own first.
@@ -144,7 +144,7 @@ def locate(tx: Transaction, caller: Caller, id: str, right: Right = "read") -> S
         for dataset in datasets.matching(tx, s.datasets.c.id == holder):
             if found := records.with_id(tx, dataset, selection, id):
                 try:
-                    check(tx, caller, dataset, *_needed_by_id(right))
+                    check_rights(tx, caller, dataset, *_needed_by_id(right))
                 except PermissionDenied as error:
                     refusal = error
                 else:
@@ -154,17 +154,17 @@ def locate(tx: Transaction, caller: Caller, id: str, right: Right = "read") -> S
 
 def can_read(tx: Transaction, caller: Caller, id: str) -> bool:
     try:
-        locate(tx, caller, id)
+        find_record(tx, caller, id)
     except (NotFound, PermissionDenied):
         return False
     return True
 
 
-def locate_and_lock(tx: Transaction, caller: Caller, id: str, right: Right) -> Stored:
+def lock_record(tx: Transaction, caller: Caller, id: str, right: Right) -> Stored:
     """Find a record by id, lock its dataset, and return the record as it is under the lock."""
-    dataset = tx.lock(locate(tx, caller, id, right).dataset)
+    dataset = tx.lock(find_record(tx, caller, id, right).dataset)
     if dataset and (found := records.with_id(tx, dataset, Selection.of(caller), id)):
-        check(tx, caller, dataset, *_needed_by_id(right))
+        check_rights(tx, caller, dataset, *_needed_by_id(right))
         return found
     raise no_record(id)
 
@@ -172,7 +172,7 @@ def locate_and_lock(tx: Transaction, caller: Caller, id: str, right: Right) -> S
 def require_reach(tx: Transaction, dataset: DatasetRow, reach: Selection, changed: Iterable[int]) -> None:
     """Raise `PermissionDenied` if any of the `changed` records is outside `reach`, the caller's selection."""
     seqs = np.array(sorted(set(changed)), np.int64)
-    if len(Search(tx, dataset, reach).admit(seqs, len(seqs))) < len(seqs):
+    if len(Search(tx, dataset, reach).first_selected(seqs, len(seqs))) < len(seqs):
         raise PermissionDenied("this would change a version that is outside this handle's reach")
 
 
@@ -190,7 +190,7 @@ def put_policy(tx: Transaction, dataset: DatasetRow, policy: Policy) -> None:
     tx.insert(s.policies, [(dataset.id, policy.require_verified, retention, policy.redact)])
 
 
-def unknown(tx: Transaction, caller: Caller, name: str) -> NotFound:
+def no_dataset(tx: Transaction, caller: Caller, name: str) -> NotFound:
     """Return the error for a missing dataset. It suggests similar names, but only ones that the caller can read."""
     known = datasets.matching(tx, and_(readable(tx, caller), not_(s.datasets.c.is_session)), limit=5_000)
     names = [row.name if row.owner == caller.user else _full_name(row) for row in known]
@@ -249,7 +249,7 @@ def _may_create(tx: Transaction, caller: Caller, name: str) -> bool:
     return short == DEFAULT_DATASET or not principals.was_shared(tx, caller.user, short)
 
 
-def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Test:
+def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Clause:
     """Return the condition on `datasets` that limits a view of one dataset to that dataset."""
     if not caller.confined:
         return true()
@@ -257,7 +257,7 @@ def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Test:
     return s.datasets.c.id == (viewed.id if viewed else 0)
 
 
-def _reachable(tx: Transaction, caller: Caller, purpose: Right, granted: Right | None) -> Test:
+def _reachable(tx: Transaction, caller: Caller, purpose: Right, granted: Right | None) -> Clause:
     """Return the condition on `datasets` for the caller's sessions and the datasets that they control or were given."""
     own = s.datasets.c.owner == caller.user
     allowed = true() if caller.is_admin else or_(own, principals.shared_with(caller.user, granted))

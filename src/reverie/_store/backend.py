@@ -51,7 +51,7 @@ Vector = NDArray[np.float32]
 #: Record numbers.
 Seqs = NDArray[np.int64]
 #: A condition for a WHERE clause.
-Test = ColumnElement[bool]
+Clause = ColumnElement[bool]
 Setting = Literal["embedder", "erasure_due", "llm_limit"]
 
 ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -67,7 +67,7 @@ def micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
-def instant(microseconds: int) -> datetime:
+def from_micros(microseconds: int) -> datetime:
     """Convert microseconds since 1970 to a UTC time."""
     return _EPOCH + microseconds * _MICROSECOND
 
@@ -99,7 +99,7 @@ class DatasetRow:
     idle: int | None = None
     idle_is_own: bool = False
 
-    def lapsed(self, now: int) -> bool:
+    def is_expired(self, now: int) -> bool:
         """Return whether this is a session that has expired."""
         return self.idle_until is not None and self.idle_until <= now
 
@@ -108,15 +108,15 @@ class Dialect(ABC):
     """Builds the SQL that differs between databases. It has no state, so the statements can be cached."""
 
     @abstractmethod
-    def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
+    def one_of(self, column: ColumnElement[Any], parameter: str) -> Clause:
         """Return the condition that `column` is in the list bound to `parameter`, which may be of any length."""
 
     @abstractmethod
-    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Clause:
         """Return the condition that the JSON list in `column` contains any of `wanted`."""
 
     @abstractmethod
-    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
+    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Clause:
         """Return a never-NULL test of the JSON object in `column`. The operator of `condition` may not be `$ne`."""
 
     @abstractmethod
@@ -165,7 +165,7 @@ class Backend(ABC):
         """Run a statement built with `Dialect.pairs` for each pair in `zip(firsts, seconds)`, binding `dataset`."""
 
     @abstractmethod
-    def erase_text(self, tx: "Transaction", table: Table, which: Test, **parameters: object) -> None:
+    def erase_text(self, tx: "Transaction", table: Table, which: Clause, **parameters: object) -> None:
         """Destroy the rows that match `which` in one of the `schema.ERASABLE` tables."""
 
     @abstractmethod
@@ -261,7 +261,7 @@ class Transaction:
 
     @property
     def time(self) -> datetime:
-        return instant(self.now)
+        return from_micros(self.now)
 
     def rows(self, query: Executable | Prepared, **parameters: object) -> Sequence[Any]:
         """Run a query and return its rows. The parameter `now` is always bound."""
@@ -309,7 +309,7 @@ class Transaction:
         self.run(_SAVE_DATASET, dataset=dataset.id, **{name: getattr(dataset, name) for name in _SAVED})
 
 
-class Held:
+class DeferredCommit:
     """A finished write whose commit is put off, so that its reply can be stored in the same transaction."""
 
     def __init__(self) -> None:
@@ -325,13 +325,13 @@ class Held:
         return self._ending.pop_all()
 
 
-held_write: ContextVar[Held | None] = ContextVar("reverie_held", default=None)
+held_write: ContextVar[DeferredCommit | None] = ContextVar("reverie_held", default=None)
 
 
 @contextmanager
-def holding() -> Iterator[Held]:
+def deferred_commit() -> Iterator[DeferredCommit]:
     """Put off each write's commit until the next write begins. The last commits on exit, or rolls back on an error."""
-    token = held_write.set(held := Held())
+    token = held_write.set(held := DeferredCommit())
     with ExitStack() as ending:
         try:
             yield held
@@ -340,7 +340,7 @@ def holding() -> Iterator[Held]:
             ending.enter_context(held.release())
 
 
-def commit_or_hold() -> None:
+def commit_deferred() -> None:
     """Commit the write that `deferred_commit` has put off, if any, so that a later error does not roll it back."""
     if held := held_write.get():
         held.release().close()

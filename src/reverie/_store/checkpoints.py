@@ -14,10 +14,9 @@ from sqlalchemy import and_, func, or_, select
 from reverie._protocol.base import Caller
 from reverie._protocol.checkpoints import Checkpoint
 from reverie._store import access, journals, schema
-from reverie._store.backend import Test, Transaction, instant, label_id
+from reverie._store.backend import Clause, Transaction, from_micros, label_id
 from reverie._store.journals import Journal, entries_of
 from reverie._text import checkpoint_copies, record_copies
-from reverie._text.checkpoint_copies import redact_checkpoint
 
 _STATE, _ATTACHED = "state:", "attached:"
 #: How many checkpoints one statement names.
@@ -26,7 +25,7 @@ _GROUP = 100
 _c = schema.entries.c
 
 
-class Place(NamedTuple):
+class CheckpointKey(NamedTuple):
     """Identifies a checkpoint within its thread."""
 
     namespace: str
@@ -42,7 +41,7 @@ def thread_name(journal: Journal) -> str:
     return journal.name.rpartition("\n")[2]
 
 
-def places(
+def list_keys(
     tx: Transaction,
     journal: Journal,
     namespace: str | None = None,
@@ -50,7 +49,7 @@ def places(
     id: str | None = None,
     before: str | None = None,
     limit: int | None = None,
-) -> list[Place]:
+) -> list[CheckpointKey]:
     """List a thread's checkpoints by descending id. `limit` counts distinct ids, so `before` can continue a listing."""
     # ';' follows ':', so this range holds every kind with the prefix.
     in_any = and_(_c.kind >= _STATE, _c.kind < _STATE.replace(":", ";"))
@@ -61,23 +60,23 @@ def places(
         newest = tx.column(select(_c.label).distinct().where(*tests).order_by(_c.label.desc()).limit(limit))
         tests += [_c.label >= oldest for oldest in newest[-1:]]
     found = tx.rows(select(_c.kind, _c.label).distinct().where(*tests).order_by(_c.label.desc(), _c.kind))
-    return [Place(kind.removeprefix(_STATE), label) for kind, label in found]
+    return [CheckpointKey(kind.removeprefix(_STATE), label) for kind, label in found]
 
 
-def read(
-    tx: Transaction, journal: Journal, wanted: Sequence[Place], reader: Caller, *, redact: bool
+def read_checkpoints(
+    tx: Transaction, journal: Journal, wanted: Sequence[CheckpointKey], reader: Caller, *, redact: bool
 ) -> list[Checkpoint]:
     """Return the checkpoints `wanted`, with their attachments, as `reader` may see them."""
-    states: dict[Place, journals.Entry] = {}
-    attached: dict[Place, dict[str, Any]] = defaultdict(dict)
+    states: dict[CheckpointKey, journals.Entry] = {}
+    attached: dict[CheckpointKey, dict[str, Any]] = defaultdict(dict)
     for group in _groups(wanted):
         for entry in journals.read_entries(tx, journal, _positions(tx, journal, group)):
-            body = checkpoint_copies.unwrap(shown(tx, entry, reader, redact=redact).body)
+            body = checkpoint_copies.unwrap(visible_entry(tx, entry, reader, redact=redact).body)
             namespace = entry.kind.partition(":")[2]
             if entry.kind.startswith(_STATE):
-                states[Place(namespace, entry.label)] = dataclasses.replace(entry, body=body)
+                states[CheckpointKey(namespace, entry.label)] = dataclasses.replace(entry, body=body)
             elif isinstance(body, dict):  # A loaded entry can have any JSON body.
-                attached[Place(namespace, entry.label.partition("\n")[0])].update(body)
+                attached[CheckpointKey(namespace, entry.label.partition("\n")[0])].update(body)
     return [
         Checkpoint(
             thread=thread_name(journal),
@@ -86,18 +85,18 @@ def read(
             state=states[place].body,
             attachments=attached[place],
             author=states[place].author,
-            at=instant(states[place].at),
+            at=from_micros(states[place].at),
         )
         for place in wanted
     ]
 
 
-def put(tx: Transaction, journal: Journal, place: Place, author: str, state: object) -> None:
+def put_checkpoint(tx: Transaction, journal: Journal, place: CheckpointKey, author: str, state: object) -> None:
     journals.append_entry(tx, journal, _STATE + place.namespace, place.id, author, state)
 
 
 def attach(
-    tx: Transaction, journal: Journal, place: Place, author: str, bodies: Mapping[str, object], *, replace: bool
+    tx: Transaction, journal: Journal, place: CheckpointKey, author: str, bodies: Mapping[str, object], *, replace: bool
 ) -> None:
     """Attach named values to a checkpoint. A name that is already attached is skipped, unless `replace` is true."""
     kind = _ATTACHED + place.namespace
@@ -108,25 +107,20 @@ def attach(
             journals.append_entry(tx, journal, kind, label, author, body)
 
 
-def remove(tx: Transaction, journal: Journal, unwanted: Sequence[Place]) -> None:
+def remove_checkpoints(tx: Transaction, journal: Journal, unwanted: Sequence[CheckpointKey]) -> None:
     for group in _groups(unwanted):
         journals.remove_entries(tx, journal, _positions(tx, journal, group))
 
 
-def shown(tx: Transaction, entry: journals.Entry, reader: Caller, *, redact: bool) -> journals.Entry:
+def visible_entry(tx: Transaction, entry: journals.Entry, reader: Caller, *, redact: bool) -> journals.Entry:
     """Return an entry as `reader` may see it. In another user's entry, records that `reader` cannot read are hidden."""
     if entry.author == reader.user:
         return entry
     hidden = {id for id in checkpoint_copies.marks_of(entry.body) if not access.can_read(tx, reader, id)}
-    body = checkpoint_copies.without(entry.body, hidden, record_copies.HIDDEN)
+    body = checkpoint_copies.replace_copies(entry.body, hidden, record_copies.HIDDEN)
     if redact:
         body = checkpoint_copies.wrap(redacted(checkpoint_copies.unwrap(body)), checkpoint_copies.marks_of(body))
     return dataclasses.replace(entry, body=body)
-
-
-def redacted(body: object) -> Any:
-    """Redact credentials in a state, an attachment or a message, as is done for every reader but its author."""
-    return redact_checkpoint(body)
 
 
 def last_marks(tx: Transaction, journal: Journal) -> record_copies.Marks:
@@ -142,7 +136,7 @@ def _groups(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (items[start : start + _GROUP] for start in range(0, len(items), _GROUP))
 
 
-def _positions(tx: Transaction, journal: Journal, group: Sequence[Place]) -> Test:
+def _positions(tx: Transaction, journal: Journal, group: Sequence[CheckpointKey]) -> Clause:
     """Return the condition on `entries` for the checkpoints in `group` and their attachments."""
     # An attachment's label is the checkpoint's id, a newline and a hash of the attachment's name.
     ranges = []

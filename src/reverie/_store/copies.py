@@ -12,7 +12,7 @@ from sqlalchemy import literal, select, true
 
 from reverie._store import datasets, journals, runs
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import Clause, DatasetRow, Transaction
 from reverie._text import checkpoint_copies, record_copies
 from reverie._text.record_copies import COPY_OF, FORGOTTEN
 from reverie._types.records import Record
@@ -29,7 +29,7 @@ _MAX_ID_LENGTH = 64
 _q = s.quotations.c
 
 
-def flagged(kind: str, before: dict[str, Any], after: dict[str, Any], cause: str) -> dict[str, Any]:
+def flag_if_broken(kind: str, before: dict[str, Any], after: dict[str, Any], cause: str) -> dict[str, Any]:
     """Return `after`, an edited entry body, adding `cause` under "withheld" if the edit changed what a replay reads."""
 
     def needed(body: dict[str, Any]) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def flagged(kind: str, before: dict[str, Any], after: dict[str, Any], cause: str
     return after if kind in ("left", "briefing") or needed(before) == needed(after) else {"withheld": cause} | after
 
 
-def existing(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> dict[str, int | None]:
+def not_erased(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> dict[str, int | None]:
     """Return the `ids` that have not been erased. A derived record's id maps to its dataset's id, any other to None."""
     found: dict[str, int | None] = {}
     c = s.records.c
@@ -70,10 +70,10 @@ def erase_copies_of_dataset(tx: Transaction, dropped: DatasetRow) -> None:
     """
     ids = select(s.records.c.id).where(s.records.c.dataset_id == dropped.id)
     links = tx.rows(select(s.copies).where(_c.record.in_(ids), _c.dataset_id != dropped.id))
-    _erase(tx, links, lapsed=dropped.lapsed(tx.now))
+    _erase(tx, links, lapsed=dropped.is_expired(tx.now))
 
 
-def erase_in(tx: Transaction, dataset: DatasetRow, runs: Iterable[journals.Journal], id: str) -> None:
+def erase_from_runs(tx: Transaction, dataset: DatasetRow, runs: Iterable[journals.Journal], id: str) -> None:
     """Erase the copies of the record or replies `id` from the given `runs` of a locked dataset."""
     holders = set(tx.column(select(_c.journal).where(_c.record == id, _c.dataset_id == dataset.id)))
     for run in runs:
@@ -141,10 +141,12 @@ def _erase_from_journal(tx: Transaction, dataset: DatasetRow, run: journals.Jour
             is_broken = False
         if run.kind == "checkpoints":
             if not ids.isdisjoint(checkpoint_copies.marks_of(entry.body)):
-                journals.rewrite_entry(tx, run, entry.position, checkpoint_copies.without(entry.body, ids, FORGOTTEN))
+                journals.rewrite_entry(
+                    tx, run, entry.position, checkpoint_copies.replace_copies(entry.body, ids, FORGOTTEN)
+                )
         elif not ids.isdisjoint(record_copies.marks_of(entry.body)):
-            erased = record_copies.without(entry.kind, entry.body, ids, FORGOTTEN)
-            body = flagged(entry.kind, entry.body, erased, "forgotten")
+            erased = record_copies.replace_copies(entry.kind, entry.body, ids, FORGOTTEN)
+            body = flag_if_broken(entry.kind, entry.body, erased, "forgotten")
             journals.rewrite_entry(tx, run, entry.position, body)
             is_broken |= "withheld" in body
     own = _c.dataset_id == dataset.id, _c.journal == run.journal
@@ -161,7 +163,7 @@ def _by_dataset(rows: Iterable[Sequence[int]]) -> dict[int, set[int]]:
     return found
 
 
-def _quoting(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None, *join: Test) -> dict[int, set[int]]:
+def _quoting(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None, *join: Clause) -> dict[int, set[int]]:
     """Return the records whose rows of `quotations` match the records `seqs` under the conditions `join`."""
     quoted, own = s.records.c, s.records.alias("own").c
     # A load keeps ids, so several datasets may have one id. It then means the record in the quoting dataset.

@@ -9,7 +9,7 @@ from typing import TypeVar
 from uuid import uuid4
 
 from reverie._store import backend, idempotency, locations, migrations
-from reverie._store.backend import Backend, Transaction, instant, micros
+from reverie._store.backend import Backend, Transaction, from_micros, micros
 from reverie._store.sqlite.backend import SQLite
 from reverie._store.sqlite.read_only import ChangedWhileRead, UnwritableSQLite, is_writable
 from reverie._types.urls import Location, locate
@@ -35,7 +35,7 @@ class Store:
         with ExitStack() as cleanup:
             self.backend = _open_backend(locate(url), read_only, cleanup)
             cleanup.callback(self.backend.close)
-            self.rereading(lambda: self._bring_up_to_date(read_only))
+            self.retry_read(lambda: self._bring_up_to_date(read_only))
             self._cleanup = cleanup.pop_all()
 
     def _bring_up_to_date(self, read_only: bool) -> None:
@@ -53,7 +53,7 @@ class Store:
                 migrations.upgrade(tx)
         self.finish_erasure(wait=False)
 
-    def rereading(self, work: Callable[[], R]) -> R:
+    def retry_read(self, work: Callable[[], R]) -> R:
         """Call `work`, and retry if the file changed under a lock-free read, which only a read-only handle makes."""
         deadline = monotonic() + _REREAD_SECONDS
         while True:
@@ -64,7 +64,7 @@ class Store:
                     raise StoreUnavailable(str(error)) from None
 
     def time(self) -> datetime:
-        return instant(self._now())
+        return from_micros(self._now())
 
     def _now(self) -> int:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from sqlalchemy import func, select
 
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import Clause, DatasetRow, Transaction
 from reverie._store.records import Stored
 from reverie._store.schema import datasets, promotions, records
 
@@ -12,7 +12,7 @@ from reverie._store.schema import datasets, promotions, records
 COUNTERS = ("records", "length", "private_records", "private_length", "unembedded", "vectors")
 
 
-def matching(tx: Transaction, test: Test, limit: int | None = None) -> list[DatasetRow]:
+def matching(tx: Transaction, test: Clause, limit: int | None = None) -> list[DatasetRow]:
     """Return the datasets and sessions that match `test`, oldest first."""
     return [DatasetRow(*row) for row in tx.rows(select(datasets).where(test).order_by(datasets.c.id).limit(limit))]
 
@@ -27,7 +27,7 @@ def lock_each(tx: Transaction, found: Iterable[DatasetRow]) -> Iterator[DatasetR
     return filter(None, map(tx.lock, in_lock_order(found)))
 
 
-def count_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], *, sign: int = 1) -> None:
+def adjust_private_counts(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], *, sign: int = 1) -> None:
     """Update a locked dataset's counters for records that became private or, with `sign=-1`, stopped being private."""
     these = records.c.dataset_id == dataset.id, tx.dialect.one_of(records.c.seq, "seqs")
     [length] = tx.column(select(func.sum(records.c.length)).where(*these), seqs=list(seqs))
@@ -36,13 +36,13 @@ def count_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], *
     tx.save_dataset(dataset)
 
 
-def promoted(tx: Transaction, session: DatasetRow, target: DatasetRow) -> set[tuple[int, bool]]:
+def promoted_notes(tx: Transaction, session: DatasetRow, target: DatasetRow) -> set[tuple[int, bool]]:
     """Return the `seq` of each note that was copied from `session` to `target`, and whether it was verified then."""
     c = promotions.c
     query = select(c.seq, c.verified).where(c.dataset_id == session.id, c.target == target.id)
     return set(map(tuple, tx.rows(query)))
 
 
-def note_promoted(tx: Transaction, notes: Iterable[tuple[Stored, int | None]], target: DatasetRow) -> None:
+def add_promotions(tx: Transaction, notes: Iterable[tuple[Stored, int | None]], target: DatasetRow) -> None:
     """Record that `notes` were copied to `target`. Each comes with the `seq` of its copy, or None for a repeat."""
     tx.insert(promotions, [(note.dataset.id, target.id, note.seq, note.record.verified, copy) for note, copy in notes])

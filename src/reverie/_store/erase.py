@@ -13,12 +13,12 @@ from reverie._store.backend import DatasetRow, Transaction
 _GROUP = 2_000
 
 
-def mark(tx: Transaction) -> None:
+def mark_erased(tx: Transaction) -> None:
     """Flag the transaction as erasing data, so that the database's old copies are cleared after the commit."""
     tx.erased = True
 
 
-def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+def erase_records(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Erase the records `seqs` of a locked dataset, and the copies of them in runs and checkpoints."""
     ordered, ids = sorted(seqs), []
     for start in range(0, len(ordered), _GROUP):
@@ -27,9 +27,9 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     copies.erase_copies(tx, ids)
 
 
-def drop(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
+def drop_dataset(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
     """Erase a locked dataset or session with all that is in it. `reset` is passed to `removals.add_marks`."""
-    mark(tx)
+    mark_erased(tx)
     removals.add_dataset(tx, dataset, reset=reset)
     if not dataset.is_session:  # A call that recalls from a session leaves its trace there.
         erase_traces(tx, dataset)
@@ -46,28 +46,28 @@ def drop_run_sessions(tx: Transaction, names: Iterable[str]) -> None:
     """Erase every user's session that has one of `names`, which come from `runs.session_name`."""
     for name in sorted(names):
         for session in runs.lock_sessions(tx, name):
-            drop(tx, session)
+            drop_dataset(tx, session)
 
 
 def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None = None) -> None:
     """Erase the traces, in any dataset, that used the records `seqs` of a locked dataset, or any record if None."""
     traces = copies.traces_of(tx, dataset, seqs)
     if own := traces.pop(dataset.id, None):
-        erase(tx, dataset, own)
+        erase_records(tx, dataset, own)
     others = datasets.matching(tx, s.datasets.c.id.in_(traces)) if traces else []
     for other in datasets.lock_each(tx, others):
-        erase(tx, other, traces[other.id])
+        erase_records(tx, other, traces[other.id])
 
 
 def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[str]:
     """Erase one batch of records, update the dataset's counters, and return the records' ids."""
-    mark(tx)
+    mark_erased(tx)
     c = s.records.c
     query = select(c.seq, c.id, s.contents.c.terms, c.length, c.embedded, c.private_to)
     query = query.join(s.contents, s.OWN_CONTENTS)
     rows = tx.rows(query.where(s.IN_DATASET, tx.dialect.one_of(c.seq, "seqs")), dataset=dataset.id, seqs=seqs)
     keywords.unindex(tx, dataset, [row.seq for row in rows], [np.frombuffer(row.terms, s.TERM) for row in rows])
-    removals.add(tx, (removals.of_record(dataset, row.id) for row in rows))
+    removals.add_marks(tx, (removals.of_record(dataset, row.id) for row in rows))
     dataset.records -= len(rows)
     dataset.length -= sum(row.length for row in rows)
     dataset.private_records -= sum(row.private_to is not None for row in rows)

@@ -19,12 +19,12 @@ from reverie._store.selection import Search, Selection, cached
 #: Each term is a join, and PostgreSQL takes minutes to plan hundreds, so only this many of the rarest are used.
 _MAX_TERMS = 16
 #: The key of the record that holds a dataset's graph types. As a record, they are versioned, exported and erased.
-KEY = "reverie:graph-types"
+TYPES_KEY = "reverie:graph-types"
 
-_CURRENT_TYPES = Selection("", "/", status="current", key=KEY)
+_CURRENT_TYPES = Selection("", "/", status="current", key=TYPES_KEY)
 
 
-def holding(search: Search, terms: Collection[int], size: int, among: Sequence[int] | None = None) -> list[int]:
+def with_terms(search: Search, terms: Collection[int], size: int, among: Sequence[int] | None = None) -> list[int]:
     """Return the newest `size` selected records that have all of `terms`, optionally only from `among`.
 
     The selection is applied before the limit, so the result reveals nothing about other records.
@@ -42,13 +42,13 @@ def holding(search: Search, terms: Collection[int], size: int, among: Sequence[i
     return list(tx.column(query, dataset=dataset.id, size=size, **wanted, **({} if among is None else {"seqs": among})))
 
 
-def following(search: Search, after: int, size: int) -> list[int]:
+def page_after(search: Search, after: int, size: int) -> list[int]:
     """Return the numbers of up to `size` selected records above `after`, in ascending order."""
     selected = select(records.c.seq).where(IN_DATASET, records.c.seq > after, search.selection.test(search.tx.dialect))
     return list(search.tx.column(selected.order_by(records.c.seq).limit(size), dataset=search.dataset.id))
 
 
-class Declared(NamedTuple):
+class Declarations(NamedTuple):
     """The records up to `last_seq` that say whether names are the same entity, or that describe an entity."""
 
     last_seq: int = 0
@@ -57,19 +57,19 @@ class Declared(NamedTuple):
 
 
 #: A cache for each store and dataset. Contents never change and numbers are not reused, so each row is scanned once.
-_declared: WeakKeyDictionary[object, dict[tuple[int, int], Declared]] = WeakKeyDictionary()
+_declared: WeakKeyDictionary[object, dict[tuple[int, int], Declarations]] = WeakKeyDictionary()
 
 
-def declared(tx: Transaction, dataset: DatasetRow, key: str) -> Declared:
+def find_declarations(tx: Transaction, dataset: DatasetRow, key: str) -> Declarations:
     """Return the records that declare entities under `key` in their metadata, whoever may read them."""
     known = _declared.setdefault(tx.backend, {})
-    found = known.get((dataset.id, dataset.created_at), Declared())
+    found = known.get((dataset.id, dataset.created_at), Declarations())
     if found.last_seq < dataset.last_seq:
         c = contents.c
         new = c.dataset_id == dataset.id, c.seq > found.last_seq, c.seq <= dataset.last_seq
         states = c.metadata.contains(f'"{key}":{{'), not_(c.metadata.contains(f'"{key}":{{"relations":'))
         rows = tx.rows(select(c.seq, c.metadata.contains('"entity":')).where(*new, *states))
-        found = known[dataset.id, dataset.created_at] = Declared(
+        found = known[dataset.id, dataset.created_at] = Declarations(
             dataset.last_seq,
             (*found.identities, *(seq for seq, describes in rows if not describes)),
             (*found.descriptions, *(seq for seq, describes in rows if describes)),
@@ -82,19 +82,19 @@ def get_types(tx: Transaction, dataset: DatasetRow | None) -> GraphTypes:
     for stored in type_records(tx, dataset) if dataset else ():
         # An unrelated note under this key must not make the dataset's writes fail.
         with suppress(ValidationError):
-            return _adapter().validate_python(stored.record.metadata.get(KEY))
+            return _adapter().validate_python(stored.record.metadata.get(TYPES_KEY))
     return GraphTypes()
 
 
 def type_records(tx: Transaction, dataset: DatasetRow) -> list[Stored]:
     """Return the current record of a dataset's graph types, as a list that is empty if there is none."""
-    seqs = Search(tx, dataset, _CURRENT_TYPES).everything().tolist()
+    seqs = Search(tx, dataset, _CURRENT_TYPES).all_seqs().tolist()
     return [one for one in with_seqs(tx, dataset, _CURRENT_TYPES, seqs) if one.record.scope == "/"] if seqs else []
 
 
 def types_as_metadata(types: GraphTypes) -> dict[str, Any]:
     """Return the metadata of the record that stores `types`."""
-    return {KEY: _adapter().dump_python(types, mode="json"), STATED: {"relations": []}}
+    return {TYPES_KEY: _adapter().dump_python(types, mode="json"), STATED: {"relations": []}}
 
 
 @cached

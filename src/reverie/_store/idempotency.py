@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import and_, bindparam, select, true
 
-from reverie._store.backend import DAY, Test, Transaction
+from reverie._store.backend import DAY, Clause, Transaction
 from reverie._store.schema import attempts, replies
 
 #: A key is kept for at least this long.
@@ -60,7 +60,7 @@ def erase_replies(tx: Transaction, *, everywhere: bool) -> None:
     _erase(tx, true() if everywhere else attempts.c.home.in_(tx.locked))
 
 
-def _erase(tx: Transaction, which: Test) -> None:
+def _erase(tx: Transaction, which: Clause) -> None:
     for home in tx.column(select(attempts.c.home).where(attempts.c.home.is_not(None), which).distinct()):
         chosen = (attempts.c.home == home) & which
         theirs = replies.c.serial.in_(select(attempts.c.reply).where(chosen))

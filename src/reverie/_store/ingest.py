@@ -12,7 +12,7 @@ from sqlalchemy import Select, and_, bindparam, exists, func, not_, or_, select
 from reverie._protocol.base import up_to
 from reverie._protocol.ingest import BATCH, KnownFile
 from reverie._store import datasets
-from reverie._store.backend import Test, label_id
+from reverie._store.backend import Clause, label_id
 from reverie._store.records import Stored, with_seqs
 from reverie._store.schema import IN_DATASET, links, records
 from reverie._store.selection import STATUS, Search
@@ -38,7 +38,7 @@ _WAS_CORRECTED = exists().where(*_REPLACES, links.c.target == _c.seq)
 _OTHER_EDITION = or_(_c.edition.is_(None), _c.edition.is_distinct_from(bindparam("edition")))
 
 
-class Tally(NamedTuple):
+class DocumentSummary(NamedTuple):
     """A summary of a document's live records. Adding or removing any of them changes `checksum`."""
 
     checksum: int
@@ -82,7 +82,7 @@ def has_records(search: Search, document: int) -> bool:
     return bool(search.tx.column(_ANY_OF_DOCUMENT, dataset=search.dataset.id, document=document))
 
 
-def tally(search: Search, document: int) -> Tally:
+def summarise(search: Search, document: int) -> DocumentSummary:
     """Summarise the selected live records of a document."""
     current = func.count().filter(STATUS["current"])
     query = _among(search, _OF_DOCUMENT, _c.stamp, _c.edition, _c.disk, func.sum(_c.seq), func.count(), current)
@@ -91,7 +91,7 @@ def tally(search: Search, document: int) -> Tally:
     checksum, live, count = (int(sum(group[column] for group in groups)) for column in (3, 4, 5))
     placed = [group for group in groups if group.edition is not None]
     is_sealed = all(group.stamp is not None for group in placed)
-    return Tally(
+    return DocumentSummary(
         checksum,
         count,
         stamp=_only({group.stamp for group in groups}) if live == count else None,
@@ -100,7 +100,7 @@ def tally(search: Search, document: int) -> Tally:
     )
 
 
-def mark(search: Search, document: int, **columns: object) -> None:
+def update_live(search: Search, document: int, **columns: object) -> None:
     """Set `columns` on all selected live records of a document."""
     own = IN_DATASET, _c.seq.in_(_OF_DOCUMENT), search.selection.test(search.tx.dialect), _LIVE
     change = records.update().where(*own).values(columns)
@@ -122,30 +122,30 @@ def change_each(search: Search, changes: Mapping[int, Mapping[str, object]]) -> 
         search.tx.connection.execute(statement, values)
 
 
-def numbers(search: Search, document: int) -> list[int]:
+def record_seqs(search: Search, document: int) -> list[int]:
     """Return the numbers of a document's selected records, including superseded ones."""
     return search.tx.column(_among(search, _OF_DOCUMENT, _c.seq), dataset=search.dataset.id, document=document)
 
 
-def shared(search: Search, document: int) -> Sequence[tuple[int, str]]:
+def shared_records(search: Search, document: int) -> Sequence[tuple[int, str]]:
     """Return the number and author of each of a document's records that is not private, oldest first."""
     query = _among(search, _OF_DOCUMENT, _c.seq, _c.author).where(_c.private_to.is_(None)).order_by(_c.seq)
     return search.tx.rows(query, dataset=search.dataset.id, document=document)
 
 
-def share(search: Search, seqs: Collection[int]) -> None:
+def make_shared(search: Search, seqs: Collection[int]) -> None:
     """Make the private records `seqs` of a locked dataset visible to all its readers."""
     change_all(search, seqs, private_to=None)
-    datasets.count_private(search.tx, search.dataset, seqs, sign=-1)
+    datasets.adjust_private_counts(search.tx, search.dataset, seqs, sign=-1)
 
 
-def scopes(search: Search, document: int) -> Sequence[tuple[int, str]]:
+def superseded_scopes(search: Search, document: int) -> Sequence[tuple[int, str]]:
     """Return the number and scope of each of a document's superseded records."""
     query = _among(search, _OF_DOCUMENT, _c.seq, _c.scope).where(_c.superseded)
     return search.tx.rows(query, dataset=search.dataset.id, document=document)
 
 
-def newest(search: Search, document: int) -> Stored | None:
+def newest_record(search: Search, document: int) -> Stored | None:
     """Return a document's newest selected record, even if it is superseded, or None."""
     if not has_records(search, document):
         return None
@@ -165,7 +165,7 @@ def oldest_ids(search: Search, document: int, count: int, *, beside: Stored | No
     return search.tx.column(query, dataset=search.dataset.id, document=document)
 
 
-def groups(search: Search, document: int) -> list[Group]:
+def live_groups(search: Search, document: int) -> list[Group]:
     """Group a document's live records by scope, privacy, author and whether they are corrections."""
     if not has_records(search, document):
         return []
@@ -176,7 +176,7 @@ def groups(search: Search, document: int) -> list[Group]:
     return [Group(*row) for row in search.tx.rows(query, dataset=search.dataset.id, document=document)]
 
 
-def private_twins(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
+def private_duplicates(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
     """Return the user, source and `records.disk` of other private documents with `fingerprint`, whoever is asking."""
     among = _PRIVATE.where(_indexed.fingerprint == bindparam("fingerprint"))
     twins = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
@@ -200,7 +200,9 @@ def live_texts(search: Search, document: int, count: int | None = None) -> Itera
         yield from (stored.record.text for stored in batch)
 
 
-def unplaced(search: Search, document: int, edition: int | None, texts: Collection[int]) -> Sequence[tuple[int, int]]:
+def outside_edition(
+    search: Search, document: int, edition: int | None, texts: Collection[int]
+) -> Sequence[tuple[int, int]]:
     """Return the `text_id` and number of each live record that has one of `texts` and is not in `edition`, in order."""
     query = (
         _among(search, _with_texts(search), _c.text_id, _c.seq).where(_LIVE, _OTHER_EDITION).order_by(_c.turn, _c.seq)
@@ -222,7 +224,7 @@ def at_turns(search: Search, document: int, thread: str, first: int, last: int) 
     return dict(sorted(map(tuple, found)))
 
 
-def turns(search: Search, document: int) -> dict[int, int]:
+def texts_by_turn(search: Search, document: int) -> dict[int, int]:
     """Map each turn to its `text_id`, for a document that has a single thread."""
     query = _among(search, _OF_DOCUMENT, _c.turn, _c.text_id).where(_LIVE)
     return dict(search.tx.rows(query, dataset=search.dataset.id, document=document))
@@ -235,7 +237,7 @@ def last_turns(search: Search, document: int, edition: int | None, skip: int) ->
     return [tuple(row) for row in search.tx.rows(page, dataset=search.dataset.id, document=document, edition=edition)]
 
 
-def embedded(search: Search, document: int, texts: Collection[int]) -> dict[int, int]:
+def embedded_texts(search: Search, document: int, texts: Collection[int]) -> dict[int, int]:
     """Map each of `texts` to the number of a record of the document, superseded or not, that has vectors for it."""
     tx, found = search.tx, dict[int, int]()
     query = _among(search, _with_texts(search), _c.text_id, _c.seq).where(_c.embedded)
@@ -267,7 +269,7 @@ def files_in(search: Search, folder: str, user: str, skip: int) -> list[KnownFil
     next_id = smallest.where(_indexed.document_id > ids.c.id).scalar_subquery()
     ids = ids.union_all(select(next_id).where(ids.c.id.is_not(None)))
 
-    def sample(*tests: Test) -> Any:
+    def sample(*tests: Clause) -> Any:
         selected = IN_DATASET, _c.seq == _indexed.seq, search.selection.test(search.tx.dialect), *tests
         among = _NUMBERS.where(_indexed.document_id == ids.c.id, exists().where(*selected).correlate_except(records))
         return among.limit(1).correlate(ids).scalar_subquery()
@@ -305,6 +307,6 @@ def _only(values: set[Any]) -> Any:
     return next(iter(values)) if len(values) == 1 else None
 
 
-def _in_folder(folder: str) -> Test:
+def _in_folder(folder: str) -> Clause:
     prefix = folder.rstrip("/") + "/"
     return and_(_c.document_id.is_not(None), func.substr(_c.thread, 1, len(prefix)) == prefix)

@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Select, bindparam, func, not_, or_, select
 
 from reverie._store import copies, datasets, ingest, keywords, records
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction, Vector, label_id, micros
+from reverie._store.backend import Clause, DatasetRow, Transaction, Vector, label_id, micros
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
 from reverie._types.records import Record
@@ -63,7 +63,7 @@ class Appender:
         #: The last turn of each thread that each user can see. The user None sees only shared records.
         self._turns: dict[tuple[str, str | None], int] = {}
 
-    def taken(self, slots: Iterable[bytes]) -> set[bytes]:
+    def taken_slots(self, slots: Iterable[bytes]) -> set[bytes]:
         """Return the `slots` that a stored record already holds."""
         query = select(s.records.c.slot).where(s.IN_DATASET, s.records.c.slot.in_(bindparam("slots", expanding=True)))
         wanted = list(slots)
@@ -130,10 +130,10 @@ class Appender:
         [terms] = tx.column(select(c.terms).where(c.dataset_id == dataset.id, c.seq == original.seq))
         indexed = Indexed(np.frombuffer(terms, s.TERM), None)
         seq = self.add(record, indexed, slot=None, private_to=original.private_to, turn=original.turn)
-        self.borrow_vectors({seq: original.seq})
+        self.copy_vectors({seq: original.seq})
         return Stored(dataset, seq, original.private_to, original.turn, record, None)
 
-    def borrow_vectors(self, lenders: dict[int, int]) -> None:
+    def copy_vectors(self, lenders: dict[int, int]) -> None:
         """Copy vectors to new records. `lenders` maps each new record's number to a stored one with the same text."""
         self.flush()
         if not lenders:
@@ -180,12 +180,12 @@ class Appender:
         self.tx.save_dataset(self.dataset)
 
 
-def count_unembedded(tx: Transaction, among: Test, reach: Selection = records.UNRESTRICTED) -> int:
+def count_unembedded(tx: Transaction, among: Clause, reach: Selection = records.UNRESTRICTED) -> int:
     """Count the records within `reach` that have no vectors, in the datasets that match `among`."""
     return int(tx.column(_unembedded_in(tx, among, reach, func.count(s.records.c.seq)))[0])
 
 
-def unembedded(tx: Transaction, among: Test, reach: Selection, limit: int) -> list[records.Stored]:
+def unembedded(tx: Transaction, among: Clause, reach: Selection, limit: int) -> list[records.Stored]:
     """Return up to `limit` records within `reach` that have no vectors, all from one dataset that matches `among`."""
     for id in tx.column(_unembedded_in(tx, among, reach, s.records.c.dataset_id).limit(1)):
         [dataset] = datasets.matching(tx, s.datasets.c.id == id)
@@ -230,7 +230,7 @@ def _add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector
     dataset.vectors += len(seqs)
 
 
-def _unembedded_in(tx: Transaction, among: Test, reach: Selection, *columns: Any) -> Select[Any]:
+def _unembedded_in(tx: Transaction, among: Clause, reach: Selection, *columns: Any) -> Select[Any]:
     places = select(s.datasets.c.id).where(among, s.datasets.c.unembedded > 0)
     c = s.records.c
     return select(*columns).where(c.dataset_id.in_(places), not_(c.embedded), reach.test(tx.dialect))

@@ -13,7 +13,7 @@ from sqlalchemy import Select, and_, func, literal, or_, select
 from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
 from reverie._store import access, backend, principals
-from reverie._store.backend import DatasetRow, Test, Transaction, instant, micros
+from reverie._store.backend import Clause, DatasetRow, Transaction, from_micros, micros
 from reverie._store.schema import datasets, jobs, links, records, spending
 from reverie._store.selection import STATUS, Selection
 from reverie._types.llm_limit import DEFAULT_LIMIT, LLMLimit, Period
@@ -37,7 +37,7 @@ class Waiting(NamedTuple):
     batch: int
 
 
-def add(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetime) -> None:
+def enqueue(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetime) -> None:
     """Queue a job, due at `due`, for each of the records `ids` that is current."""
     if ids:
         values = [literal(value, column.type) for value, column in ((micros(due), _J.due), (BATCH, _J.batch))]
@@ -48,7 +48,7 @@ def add(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetim
         )
 
 
-def unread(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
+def unread_ids(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
     """Return the ids of current records that have no job and no extracted relations. Loaded records lack jobs."""
     other = records.alias("other").c
     relations = select(other.seq).where(
@@ -103,14 +103,14 @@ def due_dataset(tx: Transaction, caller: Caller, after: int) -> int | None:
 def next_due(tx: Transaction, caller: Caller) -> datetime | None:
     """Return the earliest due time among the jobs that the caller can run, or None."""
     [due] = tx.column(_runnable(tx, caller, func.min(_J.due)))
-    return None if due is None else instant(due)
+    return None if due is None else from_micros(due)
 
 
 def count_due(tx: Transaction, caller: Caller) -> int:
     return int(tx.column(_runnable(tx, caller, func.count()).where(_J.due <= tx.now))[0])
 
 
-def batch(tx: Transaction, caller: Caller, dataset: DatasetRow, seqs: Collection[int] | None) -> list[Waiting]:
+def next_batch(tx: Transaction, caller: Caller, dataset: DatasetRow, seqs: Collection[int] | None) -> list[Waiting]:
     """Return the first due job and those that can share its LLM call. Jobs named in `seqs` need only be pending."""
     ready = _J.due <= tx.now if seqs is None else and_(_J.seq.in_(seqs), _J.status == "pending")
     query = _runnable(tx, caller, _J.seq, _J.attempts, _J.batch, _WRITTEN_SCOPE.label("scope"), _R.private_to)
@@ -121,16 +121,16 @@ def batch(tx: Transaction, caller: Caller, dataset: DatasetRow, seqs: Collection
     return []
 
 
-def _these(dataset: DatasetRow, seqs: Collection[int]) -> Test:
+def _these(dataset: DatasetRow, seqs: Collection[int]) -> Clause:
     return and_(_J.dataset_id == dataset.id, _J.seq.in_(seqs))
 
 
-def leased(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], lease: str) -> set[int]:
+def still_leased(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], lease: str) -> set[int]:
     """Return the `seqs` whose jobs still have `lease`: not erased, cancelled or taken over by another worker."""
     return set(tx.column(select(_J.seq).where(_these(dataset, seqs), _J.lease == lease)))
 
 
-def change(
+def set_status(
     tx: Transaction, dataset: DatasetRow, seqs: Collection[int], status: JobStatus, due: datetime | None, **more: object
 ) -> None:
     """Set the status, due time and `more` columns of jobs. The lease is cleared unless `more` gives one."""
@@ -172,7 +172,7 @@ def status_of(tx: Transaction, dataset: DatasetRow, seq: int) -> JobStatus | Non
     return next(iter(tx.column(select(_J.status).where(_these(dataset, [seq]), _J.status != _DONE))), None)
 
 
-def listed(
+def list_jobs(
     tx: Transaction, caller: Caller, dataset: DatasetRow | None, status: JobStatus | None, most: int
 ) -> list[Job]:
     """Return up to `most` unfinished jobs that the caller can see, optionally of one dataset or status."""
@@ -182,12 +182,12 @@ def listed(
     query = query.where(_J.dataset_id == dataset.id) if dataset else query
     query = query.where(_J.status == status) if status else query
     return [
-        Job(id, name, owner, own, attempts, None if due is None else instant(due), error)
+        Job(id, name, owner, own, attempts, None if due is None else from_micros(due), error)
         for id, name, owner, own, attempts, due, error in tx.rows(query.order_by(_J.dataset_id, _J.seq).limit(most))
     ]
 
 
-def counts(tx: Transaction, caller: Caller) -> dict[str, int]:
+def count_by_status(tx: Transaction, caller: Caller) -> dict[str, int]:
     """Count the unfinished jobs that the caller can see, by status."""
     return {row[0]: row[1] for row in tx.rows(_visible(tx, caller, _J.status, func.count()).group_by(_J.status))}
 

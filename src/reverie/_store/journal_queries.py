@@ -8,24 +8,24 @@ from sqlalchemy import and_, exists, func, or_, select, true
 
 from reverie._store import erase, journals, removals, runs
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import Clause, DatasetRow, Transaction
 from reverie._store.journals import Entry, Journal
 
 _j, _e = s.journals.c, s.entries.c
 
 
-def in_scope(scope: str) -> Test:
+def in_scope(scope: str) -> Clause:
     """Return the condition on `journals` for those in `scope` or below it."""
     # '0' follows '/', so this is a range on whole segments.
     return true() if scope == "/" else or_(_j.scope == scope, and_(_j.scope >= scope + "/", _j.scope < scope + "0"))
 
 
-def written_by(user: str) -> Test:
+def written_by(user: str) -> Clause:
     """Return the condition on `journals` for those that `user` started or added an entry to."""
     return or_(_j.author == user, exists().where(s.OWN_JOURNAL, _e.author == user).correlate(s.journals))
 
 
-def holds(test: Test) -> Test:
+def has_journal(test: Clause) -> Clause:
     """Return the condition on `datasets` for those with a journal that matches `test`."""
     return exists().where(_j.dataset_id == s.datasets.c.id, test)
 
@@ -43,7 +43,7 @@ def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, s
         else:
             if user and journal.kind == "run" and runs.depends_on(tx, journal, user):
                 broken.append(journal.name)
-            erase.mark(tx)
+            erase.mark_erased(tx)
             removals.add_journal(tx, dataset.id, journal.kind, journal.name, journal.created_at)
             journals.remove_entries(tx, journal, _e.author == user)
     broken += [journal.parent for journal in erasing if journal.kind == "run" and journal.parent]
@@ -57,7 +57,9 @@ def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, s
         runs.stop(tx, dataset, name, session_idle)
 
 
-def page(tx: Transaction, journal: Journal, after: int, size: int, characters: int) -> tuple[list[Entry], int, bool]:
+def page_entries(
+    tx: Transaction, journal: Journal, after: int, size: int, characters: int
+) -> tuple[list[Entry], int, bool]:
     """Return up to `size` entries after position `after`, their total length, and whether they are the last.
 
     The page ends early once its bodies hold `characters`.

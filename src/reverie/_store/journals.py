@@ -11,7 +11,7 @@ from typing import Any, Literal
 from sqlalchemy import func, select, true
 
 from reverie._store import removals
-from reverie._store.backend import DatasetRow, Test, Transaction
+from reverie._store.backend import Clause, DatasetRow, Transaction
 from reverie._store.schema import OWN_PAYLOAD, copies, entries, journals, payloads
 from reverie._text import checkpoint_copies
 from reverie._text.record_copies import marks_of
@@ -53,13 +53,15 @@ class Entry:
     body: Any
 
 
-def matching(tx: Transaction, dataset: DatasetRow, test: Test | None = None, limit: int | None = None) -> list[Journal]:
+def matching(
+    tx: Transaction, dataset: DatasetRow, test: Clause | None = None, limit: int | None = None
+) -> list[Journal]:
     """Return a dataset's journals that match `test`, oldest first."""
     query = select(journals).where(_c.dataset_id == dataset.id, true() if test is None else test)
     return [Journal(*row) for row in tx.rows(query.order_by(_c.journal).limit(limit))]
 
 
-def named(tx: Transaction, dataset: DatasetRow, kind: JournalKind, name: str) -> Journal | None:
+def find_journal(tx: Transaction, dataset: DatasetRow, kind: JournalKind, name: str) -> Journal | None:
     return next(iter(matching(tx, dataset, (_c.kind == kind) & (_c.name == name))), None)
 
 
@@ -112,7 +114,12 @@ def insert_entries(tx: Transaction, journal: Journal, new: Sequence[Entry]) -> N
 
 
 def read_entries(
-    tx: Transaction, journal: Journal, test: Test | None = None, *, newest_first: bool = False, limit: int | None = None
+    tx: Transaction,
+    journal: Journal,
+    test: Clause | None = None,
+    *,
+    newest_first: bool = False,
+    limit: int | None = None,
 ) -> list[Entry]:
     query = select(_entry.position, _entry.kind, _entry.label, _entry.author, _entry.at, payloads.c.text)
     query = query.join(payloads, OWN_PAYLOAD).where(entries_of(journal, test))
@@ -128,18 +135,18 @@ def rewrite_entry(tx: Transaction, journal: Journal, position: int, body: object
     tx.run(entries.update().where(entries_of(journal, test)).values(payload=serial))
 
 
-def remove_entries(tx: Transaction, journal: Journal, test: Test | None = None) -> int:
+def remove_entries(tx: Transaction, journal: Journal, test: Clause | None = None) -> int:
     """Erase the entries that match `test`, or all entries, and return how many there were."""
     _erase_payloads(tx, journal, test)
     return tx.run(entries.delete().where(entries_of(journal, test))).rowcount
 
 
-def row_of(journal: Journal) -> Test:
+def row_of(journal: Journal) -> Clause:
     """Return the condition on `journals` for this journal's row."""
     return (_c.dataset_id == journal.dataset_id) & (_c.journal == journal.journal)
 
 
-def entries_of(journal: Journal, test: Test | None = None) -> Test:
+def entries_of(journal: Journal, test: Clause | None = None) -> Clause:
     """Return the condition on `entries` for those in `journal` that match `test`."""
     own = (_entry.dataset_id == journal.dataset_id) & (_entry.journal == journal.journal)
     return own if test is None else own & test
@@ -153,7 +160,7 @@ def _insert_payloads(tx: Transaction, journal: Journal, bodies: Iterable[object]
     return first
 
 
-def _erase_payloads(tx: Transaction, journal: Journal, test: Test | None) -> None:
+def _erase_payloads(tx: Transaction, journal: Journal, test: Clause | None) -> None:
     theirs = payloads.c.serial.in_(select(_entry.payload).where(entries_of(journal, test)))
     tx.backend.erase_text(tx, payloads, (payloads.c.dataset_id == journal.dataset_id) & theirs)
 

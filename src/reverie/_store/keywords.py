@@ -37,7 +37,7 @@ _NEWEST_POSTINGS = select(
 _MAX_SPEAKER_POSTINGS = 500
 
 
-def pack(counts: Mapping[int, int]) -> Terms:
+def pack_terms(counts: Mapping[int, int]) -> Terms:
     """Pack a map from term to count into the form of `contents.terms`."""
     return np.array([(term, min(count, 255)) for term, count in counts.items()], TERM)
 
@@ -100,7 +100,7 @@ def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | N
     return {term: count for term, count in counts.items() if count}
 
 
-def best(
+def best_matches(
     search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int, visible: Visible | None = None
 ) -> list[int]:
     """Return the `count` selected records that best match the weighted terms, given their `visible_frequencies`."""
@@ -113,11 +113,11 @@ def best(
         read[rarest[affordable]] = _read_newest(search, rarest[affordable], budget, visible)
         ranked = _ranked(read, weights)
     if affordable == len(rarest):
-        return search.admit(ranked, count)
-    found = search.admit(ranked[:budget], count)
+        return search.first_selected(ranked, count)
+    found = search.first_selected(ranked[:budget], count)
     if len(found) == count:
         return found
-    return search.admit(_ranked(_read_selected(search, rarest, counts, budget), weights), count)
+    return search.first_selected(_ranked(_read_selected(search, rarest, counts, budget), weights), count)
 
 
 def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> list[str | None]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import CTE, bindparam, func, or_, select, union_all
 
-from reverie._store.backend import DAY, DatasetRow, Dialect, Prepared, Transaction, instant, label_id, micros
+from reverie._store.backend import DAY, DatasetRow, Dialect, Prepared, Transaction, from_micros, label_id, micros
 from reverie._store.records import Stored
 from reverie._store.schema import IN_DATASET, links, records, repeat_days
 from reverie._store.selection import Search, cached
@@ -33,7 +33,7 @@ class Link(NamedTuple):
     target: int
 
 
-def link(tx: Transaction, dataset: DatasetRow, source: int, relation: LinkKind, targets: Iterable[int]) -> None:
+def add_links(tx: Transaction, dataset: DatasetRow, source: int, relation: LinkKind, targets: Iterable[int]) -> None:
     """Add a link from `source` to each of `targets`."""
     tx.insert(links, [(dataset.id, source, relation, target) for target in set(targets)])
 
@@ -57,7 +57,7 @@ def _adjacent(direction: Direction) -> Any:
     return select(far).where(_OWN_LINKS, near == bindparam("seq"), links.c.relation == "replaces")
 
 
-def adjacent(tx: Transaction, stored: Stored, direction: Direction) -> list[int]:
+def adjacent_versions(tx: Transaction, stored: Stored, direction: Direction) -> list[int]:
     """Return the versions that `stored` directly replaced ("earlier"), or that directly replaced it ("later")."""
     return tx.column(_adjacent(direction), dataset=stored.dataset.id, seq=stored.seq)
 
@@ -85,7 +85,7 @@ def _nearest(direction: Direction) -> Any:
     return query.where(c.at > bindparam("at")).order_by(c.at).limit(1)
 
 
-def nearest(tx: Transaction, keyed: Stored, at: datetime, direction: Direction) -> list[int]:
+def nearest_version(tx: Transaction, keyed: Stored, at: datetime, direction: Direction) -> list[int]:
     """Return the last version of `keyed`'s key to start by `at` ("earlier") or the first after it ("later"), if any."""
     key = keyed.record.key or ""
     place = {"key_id": label_id(key), "key": key, "scope": keyed.record.scope, "private_to": keyed.private_to}
@@ -100,20 +100,20 @@ def _reachable(dialect: Dialect, direction: Direction, by: LinkKinds) -> Any:
     return select(reached.union(step.where(near == reached.c.seq)).c.seq)
 
 
-def follow(
+def follow_versions(
     tx: Transaction, dataset: DatasetRow, seqs: Collection[int], direction: Direction, by: LinkKinds = ("replaces",)
 ) -> set[int]:
     """Return all earlier or all later versions of `seqs`, following links of the kinds `by`."""
     return set(tx.column(_reachable(tx.dialect, direction, by), dataset=dataset.id, seqs=list(seqs))) - set(seqs)
 
 
-def family(tx: Transaction, stored: Stored) -> set[int]:
+def whole_history(tx: Transaction, stored: Stored) -> set[int]:
     """Return the record's whole history: itself, its later versions, and every earlier version of those."""
-    line = {stored.seq} | follow(tx, stored.dataset, [stored.seq], "later", HISTORY)
-    return line | follow(tx, stored.dataset, line, "earlier", HISTORY)
+    line = {stored.seq} | follow_versions(tx, stored.dataset, [stored.seq], "later", HISTORY)
+    return line | follow_versions(tx, stored.dataset, line, "earlier", HISTORY)
 
 
-def change_records(tx: Transaction, stored: Stored, **columns: object) -> None:
+def update_record(tx: Transaction, stored: Stored, **columns: object) -> None:
     """Update columns of one record. Times and lists are converted to their stored form."""
     values = {
         name: micros(value) if isinstance(value, datetime) else json_text(value) if isinstance(value, list) else value
@@ -149,7 +149,7 @@ def sources_of(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> d
     return found
 
 
-def drop(tx: Transaction, dataset: DatasetRow, link: Link) -> bool:
+def remove_link(tx: Transaction, dataset: DatasetRow, link: Link) -> bool:
     """Remove a link, and return whether it existed."""
     which = links.c.source == link.source, links.c.relation == link.relation, links.c.target == link.target
     return bool(tx.run(links.delete().where(_OWN_LINKS, *which), dataset=dataset.id).rowcount)
@@ -177,4 +177,4 @@ def first_repeat_after(tx: Transaction, stored: Stored, at: datetime) -> datetim
         return None
     own = _c.dataset_id == stored.dataset.id, _c.seq == stored.seq
     [first] = tx.column(select(func.min(_c.at)).where(*own, _c.at > micros(at)))
-    return stored.affirmed if first is None else instant(first)
+    return stored.affirmed if first is None else from_micros(first)

@@ -16,7 +16,7 @@ from sqlalchemy import FromClause, Table, and_, exists, func, inspect, not_, or_
 
 from reverie._store import datasets
 from reverie._store import schema as s
-from reverie._store.backend import Backend, DatasetRow, Test, Transaction
+from reverie._store.backend import Backend, Clause, DatasetRow, Transaction
 from reverie._store.database import Store
 from reverie._store.sqlite.backend import SQLite
 from reverie._types import files
@@ -28,7 +28,7 @@ _TERM_MODULUS, _SEQ_MODULUS = 10_007, 1_009
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
-def integrity(tx: Transaction) -> Iterator[str]:
+def check_integrity(tx: Transaction) -> Iterator[str]:
     """Run SQLite's integrity check. PostgreSQL has none built in, so there only invalid indexes are reported."""
     if isinstance(tx.backend, SQLite):
         verdicts = tx.connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars().all()
@@ -41,7 +41,7 @@ def integrity(tx: Transaction) -> Iterator[str]:
     yield from (f"the index {name} is invalid" for name in tx.connection.exec_driver_sql(query).scalars().all())
 
 
-def layout(tx: Transaction) -> Iterator[str]:
+def check_schema(tx: Transaction) -> Iterator[str]:
     """Check that every table and index exists."""
     present, inspector = tx.backend.tables(tx.connection), inspect(tx.connection)
     for name, table in s.metadata.tables.items():
@@ -54,7 +54,7 @@ def layout(tx: Transaction) -> Iterator[str]:
         yield from (f"the index {index} is missing" for index in sorted(missing))
 
 
-def counters(tx: Transaction) -> Iterator[str]:
+def check_counters(tx: Transaction) -> Iterator[str]:
     """Check that each dataset's counters agree with its rows."""
     c, v = s.records.c, s.vectors.c
     private = func.count(c.private_to), func.coalesce(func.sum(c.length).filter(c.private_to.is_not(None)), 0)
@@ -72,7 +72,7 @@ def counters(tx: Transaction) -> Iterator[str]:
             yield f"{_describe(dataset)} would number a new row like an old one"
 
 
-def journals(tx: Transaction) -> Iterator[str]:
+def check_journals(tx: Transaction) -> Iterator[str]:
     """Check that every entry has a journal and a payload, and that every payload has an entry."""
     live, p, e = _not_erased(tx, s.payloads), s.payloads.c, s.entries.c
     yield from _report_count(tx, s.entries, ~exists().where(s.OWN_JOURNAL), "entries in no run or thread")
@@ -82,7 +82,7 @@ def journals(tx: Transaction) -> Iterator[str]:
     yield from _report_count(tx, orphaned, true(), "payloads with no entry")
 
 
-def contents(tx: Transaction) -> Iterator[str]:
+def check_contents(tx: Transaction) -> Iterator[str]:
     """Check that records and their texts pair up, and that no row belongs to a missing dataset."""
     live = _not_erased(tx, s.contents)
     yield from _report_count(tx, s.records, ~exists().where(s.OWN_CONTENTS, live), "records with no text")
@@ -93,7 +93,7 @@ def contents(tx: Transaction) -> Iterator[str]:
             yield from _report_count(tx, table, no_dataset, f"rows of {name} in no dataset")
 
 
-def links(tx: Transaction) -> Iterator[str]:
+def check_links(tx: Transaction) -> Iterator[str]:
     """Check that every link joins two records, and that every superseded record has ended."""
     orphaned = or_(~_has_record(s.links, "source"), ~_has_record(s.links, "target"))
     yield from _report_count(tx, s.links, orphaned, "links to a missing record")
@@ -102,7 +102,7 @@ def links(tx: Transaction) -> Iterator[str]:
     yield from _report_count(tx, s.records, unended, "superseded records that have not ended")
 
 
-def vectors(tx: Transaction) -> Iterator[str]:
+def check_vectors(tx: Transaction) -> Iterator[str]:
     """Check that exactly the records marked as embedded have vectors, all of one size."""
     yield from _report_count(tx, s.vectors, ~_has_record(s.vectors, "seq"), "vectors with no record")
     if isinstance(tx.backend, SQLite):  # PostgreSQL has a type for vectors, and checks them itself.
@@ -118,7 +118,7 @@ def vectors(tx: Transaction) -> Iterator[str]:
     )
 
 
-def keywords(tx: Transaction) -> Iterator[str]:
+def check_keywords(tx: Transaction) -> Iterator[str]:
     """Check that the postings and the term counts agree with the terms stored for each record."""
     p, t = s.postings.c, s.terms.c
     mixed = func.sum((p.term % _TERM_MODULUS) * (p.seq % _SEQ_MODULUS + 1))
@@ -155,7 +155,7 @@ def backup(store: Store, path: Path, *, overwrite: bool) -> int:
         # SQLite would apply a leftover log to the copy, and damage it.
         if logs := [log for suffix in _SIDE_FILES if (log := Path(f"{os.path.realpath(path)}{suffix}")).exists()]:
             raise InvalidInput(f"{logs[0]} shows that {path} is in use or was not closed; name another file")
-        with files.whole(path, overwrite=overwrite) as draft, closing(sqlite3.connect(draft)) as target:
+        with files.atomic_write(path, overwrite=overwrite) as draft, closing(sqlite3.connect(draft)) as target:
             with store.read() as tx:
                 source = cast(sqlite3.Connection, tx.connection.connection.driver_connection)
                 try:
@@ -170,13 +170,13 @@ def backup(store: Store, path: Path, *, overwrite: bool) -> int:
         raise StoreError(f"cannot back up to {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _report_count(tx: Transaction, table: FromClause, test: Test, what: str) -> Iterator[str]:
+def _report_count(tx: Transaction, table: FromClause, test: Clause, what: str) -> Iterator[str]:
     """Yield "`what`: count" if any row of `table` matches `test`."""
     if found := tx.column(select(func.count()).select_from(table).where(test))[0]:
         yield f"{what}: {found:,}"
 
 
-def _has_record(table: Table, column: str) -> Test:
+def _has_record(table: Table, column: str) -> Clause:
     return exists().where(s.records.c.dataset_id == table.c.dataset_id, s.records.c.seq == table.c[column])
 
 
@@ -184,7 +184,7 @@ def _describe(dataset: DatasetRow) -> str:
     return f"{'session' if dataset.is_session else 'dataset'} {dataset.owner}/{dataset.name}"
 
 
-def _not_erased(tx: Transaction, table: Table) -> Test:
+def _not_erased(tx: Transaction, table: Table) -> Clause:
     # SQLite erases by overwriting with zeros, whose text has the type of a blob.
     return func.typeof(table.c.text) == "text" if isinstance(tx.backend, SQLite) else true()
 

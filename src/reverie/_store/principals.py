@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, exists, lit
 from reverie._protocol.access import RIGHTS, ApiKey, Grant
 from reverie._protocol.base import ADMIN
 from reverie._store import removals
-from reverie._store.backend import DatasetRow, Test, Transaction, instant
+from reverie._store.backend import Clause, DatasetRow, Transaction, from_micros
 from reverie._store.schema import api_keys, datasets, grants, members, principals, shared_names
 from reverie._types.records import Right
 
@@ -25,14 +25,14 @@ _KEY_WITH_ID = _ALL_KEYS.where(api_keys.c.id == bindparam("id"))
 _KEY_WITH_DIGEST = _KEY_WITH_ID.where(api_keys.c.digest == bindparam("digest"))
 
 
-def _held_by(user: str | ColumnElement[str]) -> Test:
+def _held_by(user: str | ColumnElement[str]) -> Clause:
     """Return the condition on `grants` for those of `user` or their groups. A user named like a group gets none."""
     names_a_group = exists().where(principals.c.name == user, principals.c.is_group)
     their_groups = select(members.c.group_name).where(members.c.user_name == user)
     return or_(and_(grants.c.grantee == user, not_(names_a_group)), grants.c.grantee.in_(their_groups))
 
 
-def shared_with(user: str | ColumnElement[str], right: Right | None = None) -> Test:
+def shared_with(user: str | ColumnElement[str], right: Right | None = None) -> Clause:
     """Return the condition on `datasets` for those on which `user` was granted `right`, or any right if None."""
     given = select(grants.c.dataset_id).where(_held_by(user))
     return datasets.c.id.in_(given.where(grants.c.permission == right) if right else given)
@@ -68,7 +68,7 @@ def grants_on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) 
     ]
 
 
-def holds_any(tx: Transaction, grantee: str) -> bool:
+def has_grants(tx: Transaction, grantee: str) -> bool:
     """Return whether `grantee` has a direct grant on any dataset."""
     return bool(tx.rows(select(grants).where(grants.c.grantee == grantee).limit(1)))
 
@@ -125,7 +125,7 @@ def is_user(tx: Transaction, name: str) -> bool:
     return not is_group(tx, name) and (name == ADMIN or bool(tx.column(listed) or tx.column(owning)))
 
 
-def add(tx: Transaction, name: str, *, is_group: bool) -> None:
+def add_principal(tx: Transaction, name: str, *, is_group: bool) -> None:
     """Register a user or a group, unless the name is already taken."""
     tx.run(tx.dialect.upsert(principals).values(name=name, is_group=is_group).on_conflict_do_nothing())
 
@@ -149,19 +149,19 @@ def is_member(tx: Transaction, group: str, user: str) -> bool:
     return bool(tx.rows(select(members).where(members.c.group_name == group, members.c.user_name == user)))
 
 
-def join(tx: Transaction, group: str, user: str) -> None:
+def add_member(tx: Transaction, group: str, user: str) -> None:
     tx.run(tx.dialect.upsert(members).values(group_name=group, user_name=user).on_conflict_do_nothing())
 
 
-def leave(tx: Transaction, group: str, user: str) -> bool:
+def remove_member(tx: Transaction, group: str, user: str) -> bool:
     """Remove a user from a group, and return whether they were in it."""
-    removals.add(tx, [removals.of_member(group, user)])
+    removals.add_marks(tx, [removals.of_member(group, user)])
     return tx.run(members.delete().where(members.c.group_name == group, members.c.user_name == user)).rowcount > 0
 
 
-def remove(tx: Transaction, name: str) -> bool:
+def remove_principal(tx: Transaction, name: str) -> bool:
     """Remove a user or a group with its memberships and grants, and return whether there was anything to remove."""
-    removals.add(tx, [removals.of_principal(name)])
+    removals.add_marks(tx, [removals.of_principal(name)])
     columns = members.c.group_name, members.c.user_name, grants.c.grantee, shared_names.c.user_name, principals.c.name
     tables = members, members, grants, shared_names, principals
     deletions = [table.delete().where(column == name) for table, column in zip(tables, columns, strict=True)]
@@ -170,7 +170,7 @@ def remove(tx: Transaction, name: str) -> bool:
 
 def _keys(tx: Transaction, query: Select[Any], **parameters: object) -> list[ApiKey]:
     return [
-        ApiKey(id=id, user=user, name=name, read_only=read_only, created_at=instant(created_at))
+        ApiKey(id=id, user=user, name=name, read_only=read_only, created_at=from_micros(created_at))
         for id, _, user, name, read_only, created_at in tx.rows(query, **parameters)
     ]
 

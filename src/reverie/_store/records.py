@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Integer, Text, bindparam, case, cast, exists, func, select, text, type_coerce
 
-from reverie._store.backend import DatasetRow, Dialect, Prepared, Test, Transaction, instant, label_id
+from reverie._store.backend import Clause, DatasetRow, Dialect, Prepared, Transaction, from_micros, label_id
 from reverie._store.schema import BESIDE_KEY, IN_DATASET, OWN_CONTENTS, contents, datasets, records
 from reverie._store.selection import STATUS, STATUS_TODAY, Search, Selection, cached, join_ints, split_ints
 from reverie._types.records import Record, Status
@@ -63,13 +63,13 @@ _COLUMNS = [_SOURCES[name] for name in Candidate._fields]
 
 
 @dataclass(frozen=True, slots=True)
-class Loading(Search):
+class CandidateSearch(Search):
     """A search that loads each selected record into `loaded` while checking it, which saves a second query."""
 
     _tried: set[int] = field(default_factory=set, init=False, repr=False, compare=False)
     loaded: dict[int, Candidate] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    def among(self, seqs: list[int]) -> list[int]:
+    def keep_selected(self, seqs: list[int]) -> list[int]:
         if new := set(seqs) - self._tried:
             self._tried.update(new)
             rows = self.tx.rows(_candidates(self.tx.dialect, self.selection), dataset=self.dataset.id, seqs=list(new))
@@ -95,20 +95,20 @@ def in_slot(tx: Transaction, dataset: DatasetRow, slot: bytes) -> Stored | None:
     return next(iter(_load(tx, dataset, UNRESTRICTED, "slot", value=slot)), None)
 
 
-def in_slots_from(tx: Transaction, dataset: DatasetRow, selection: Selection, start: bytes) -> list[Stored]:
+def with_slot_prefix(tx: Transaction, dataset: DatasetRow, selection: Selection, start: bytes) -> list[Stored]:
     """Return the selected records whose slot has `start` as a proper prefix."""
     return _load(tx, dataset, selection, "slots", value=start, last=start + b"\xff" * len(start))
 
 
-def beside_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
+def others_with_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
     """Return the current records that share `keyed`'s key, scope and privacy, apart from the key's main value."""
     seqs = tx.column(_BESIDE_ONE_KEY, dataset=dataset.id, key=label_id(keyed.key or ""))
     found = with_seqs(tx, dataset, _CURRENT, seqs) if seqs else []
-    place = keyed.key, keyed.home, private_to
-    return [one for one in found if (one.record.key, one.record.home, one.private_to) == place]
+    place = keyed.key, keyed.written_scope, private_to
+    return [one for one in found if (one.record.key, one.record.written_scope, one.private_to) == place]
 
 
-def any_beside_key(tx: Transaction, dataset: DatasetRow) -> bool:
+def has_others_with_key(tx: Transaction, dataset: DatasetRow) -> bool:
     """Return whether any key in the dataset has a second record that is not superseded."""
     return bool(tx.column(_ANY_BESIDE_KEY, dataset=dataset.id))
 
@@ -118,15 +118,15 @@ def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int,
     return _load(tx, dataset, selection, "page", value=after, size=size)
 
 
-def count_by_dataset(tx: Transaction, among: Test, selection: Selection) -> Counter[int]:
+def count_by_dataset(tx: Transaction, among: Clause, selection: Selection) -> Counter[int]:
     return _count_by(tx, among, selection, records.c.dataset_id)
 
 
-def count_by_scope(tx: Transaction, among: Test, selection: Selection) -> Counter[str]:
+def count_by_scope(tx: Transaction, among: Clause, selection: Selection) -> Counter[str]:
     return _count_by(tx, among, selection, records.c.scope)
 
 
-def count_by_state(tx: Transaction, among: Test, selection: Selection) -> Counter[tuple[Status, str, bool]]:
+def count_by_state(tx: Transaction, among: Clause, selection: Selection) -> Counter[tuple[Status, str, bool]]:
     """Count the selected records by status, kind and whether they have been embedded."""
     lapsed = STATUS["current"] & (datasets.c.idle_until <= tx.now)
     status = case((lapsed, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
@@ -155,7 +155,7 @@ def known_scopes(search: Search) -> list[str]:
     return [scope for scope in found if scope]
 
 
-def is_given(tx: Transaction, dataset: DatasetRow, scope: str) -> bool:
+def is_scope_given(tx: Transaction, dataset: DatasetRow, scope: str) -> bool:
     """Return whether a caller has explicitly written to `scope` or below it."""
     query = select(records.c.seq).where(IN_DATASET, Selection(None, scope).test(tx.dialect, by_scope=True))
     return bool(tx.column(query.limit(1), dataset=dataset.id))
@@ -179,7 +179,7 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
     """Build a `Stored` from a row of `_query`."""
     column = dict(zip(_NAMES, row, strict=True))
     until = column["until"]
-    if dataset.idle_until is not None and dataset.lapsed(now):
+    if dataset.idle_until is not None and dataset.is_expired(now):
         until = dataset.idle_until if until is None else min(until, dataset.idle_until)
     sources = _parse_list(column["sources"])
     title, metadata = column["title"], {} if column["metadata"] == "{}" else json.loads(column["metadata"])
@@ -198,10 +198,10 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
         author=column["author"],
         scope=column["scope"],
         key=column["key"],
-        at=instant(column["at"]),
-        recorded_at=instant(column["recorded_at"]),
-        until=None if until is None else instant(until),
-        expires=None if column["expires"] is None else instant(column["expires"]),
+        at=from_micros(column["at"]),
+        recorded_at=from_micros(column["recorded_at"]),
+        until=None if until is None else from_micros(until),
+        expires=None if column["expires"] is None else from_micros(column["expires"]),
         source=sources[0] if sources else None,
         sources=sources,
         origin=column["origin"],
@@ -220,7 +220,7 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
         given_scope=column["given_scope"],
         inferred=_parse_list(column["inferred"]),
     )
-    affirmed = None if column["affirmed"] is None else instant(column["affirmed"])
+    affirmed = None if column["affirmed"] is None else from_micros(column["affirmed"])
     return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed, column["by_source"])
 
 
@@ -244,7 +244,7 @@ def _load(tx: Transaction, dataset: DatasetRow, selection: Selection, by: str, *
     return [_stored(dataset, row, tx.now, selection.today) for row in found]
 
 
-def _count_by(tx: Transaction, among: Test, selection: Selection, *columns: ColumnElement[Any]) -> Counter[Any]:
+def _count_by(tx: Transaction, among: Clause, selection: Selection, *columns: ColumnElement[Any]) -> Counter[Any]:
     """Count the selected records in the datasets that match `among`, grouped by `columns`."""
     chosen = (
         select(*(column.label(f"by_{index}") for index, column in enumerate(columns)))

@@ -68,7 +68,7 @@ def of_member(group: str, user: str) -> int:
     return _mark("member", group, user)
 
 
-def add(tx: Transaction, marks: Iterable[int], *, reset: bool = False) -> None:
+def add_marks(tx: Transaction, marks: Iterable[int], *, reset: bool = False) -> None:
     """Store tombstones. `reset` means that the owner erased all that they had, and so may load it again."""
     if rows := [(mark, reset) for mark in sorted(set(marks))]:
         tx.run(s.removals.delete().where(tx.dialect.one_of(_c.mark, "marks")), marks=[mark for mark, _ in rows])
@@ -77,22 +77,22 @@ def add(tx: Transaction, marks: Iterable[int], *, reset: bool = False) -> None:
 
 def add_dataset(tx: Transaction, dataset: DatasetRow, *, reset: bool) -> None:
     """Store tombstones for a dataset or session that is about to be dropped, and for all that is in it."""
-    if dataset.lapsed(tx.now):  # An export includes a session's deadline, so expiry needs no tombstones.
+    if dataset.is_expired(tx.now):  # An export includes a session's deadline, so expiry needs no tombstones.
         return
     j, r = s.journals.c, s.records.c
     journals = tx.rows(select(j.kind, j.name, j.created_at).where(j.dataset_id == dataset.id))
-    add(tx, [of_place(dataset), *(of_journal(dataset, *row) for row in journals)], reset=reset)
+    add_marks(tx, [of_place(dataset), *(of_journal(dataset, *row) for row in journals)], reset=reset)
     for start in range(1, dataset.last_seq + 1, _GROUP):
         ids = tx.column(select(r.id).where(r.dataset_id == dataset.id, r.seq.between(start, start + _GROUP - 1)))
-        add(tx, (of_record(dataset, id) for id in ids), reset=reset)
+        add_marks(tx, (of_record(dataset, id) for id in ids), reset=reset)
 
 
 def add_journal(tx: Transaction, dataset_id: int, kind: str, name: str, created_at: int) -> None:
     [row] = tx.rows(select(s.datasets).where(s.datasets.c.id == dataset_id))
-    add(tx, [of_journal(DatasetRow(*row), kind, name, created_at)])
+    add_marks(tx, [of_journal(DatasetRow(*row), kind, name, created_at)])
 
 
-def among(tx: Transaction, marks: Collection[int], *, resets: bool = True) -> set[int]:
+def stored_marks(tx: Transaction, marks: Collection[int], *, resets: bool = True) -> set[int]:
     """Return the `marks` that are stored. If `resets` is false, ignore those that were stored with `reset`."""
     query = select(_c.mark).where(tx.dialect.one_of(_c.mark, "marks"))
     return set(tx.column(query if resets else query.where(~_c.reset), marks=list(marks))) if marks else set()

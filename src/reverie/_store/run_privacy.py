@@ -11,7 +11,7 @@ from reverie._protocol.base import Caller
 from reverie._store import access, journals
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.copies import flagged
+from reverie._store.copies import flag_if_broken
 from reverie._store.journals import Journal
 from reverie._text import record_copies
 from reverie._text.record_copies import is_replies_id
@@ -42,17 +42,19 @@ class RunReader:
             return redact_json(body)[0]
         shown = body
         if hidden := {id for id in record_copies.marks_of(body) if not self._can_read(self.caller, id)}:
-            shown = record_copies.without(kind, shown, hidden, record_copies.HIDDEN)
+            shown = record_copies.replace_copies(kind, shown, hidden, record_copies.HIDDEN)
         if self._redacts and not self._belongs_to_reader(position, kind, body):
             markers = self._markers | dict(_listed_secrets(body))
             values = {name: value for name, value in shown.items() if name != "secrets"}
-            shown = record_copies.map_values(kind, values, lambda value: redact_json(redact.without(value, markers))[0])
+            shown = record_copies.map_values(
+                kind, values, lambda value: redact_json(redact.replace_secrets(value, markers))[0]
+            )
             # The fragments that identify a person's reply may be part of a credential.
             if shown != values and (marks := record_copies.marks_of(shown)):
                 shown["copies"] = {id: own for id, own in marks.items() if not is_replies_id(id)}
             if "error" in shown:
                 shown["error"] = _without_headers(shown["error"])
-        return flagged(kind, body, shown, self.cause)
+        return flag_if_broken(kind, body, shown, self.cause)
 
     def _own(self, kind: str, body: Any, caller: Caller) -> Any:
         """Return the body of the caller's own entry, hiding only the records that their view excludes."""
@@ -61,7 +63,9 @@ class RunReader:
         hidden = {id for id in marks if not self._can_read(caller, id) and self._can_read(without_view(caller), id)}
         if not hidden:
             return body
-        return flagged(kind, body, record_copies.without(kind, body, hidden, record_copies.HIDDEN), self.cause)
+        return flag_if_broken(
+            kind, body, record_copies.replace_copies(kind, body, hidden, record_copies.HIDDEN), self.cause
+        )
 
     def _can_read(self, caller: Caller | None, id: str) -> bool:
         if (key := (caller is self.caller, id)) not in self._readable:
@@ -107,7 +111,7 @@ class RunReader:
             name = names.setdefault(entry.label, str(body.get("name")))
             values: list[Any] = [{name: body.get("value")}]  # A result or an answer has the name of its call.
             record_copies.map_values(entry.kind, body, values.append)
-            yield from redact.named(values).items()
+            yield from redact.secrets_by_key(values).items()
             yield from _listed_secrets(body)
 
 

@@ -31,7 +31,7 @@ def lock_sessions(tx: Transaction, name: str) -> list[DatasetRow]:
     return [held for session in found if (held := tx.lock(session))]
 
 
-def let_sessions_lapse(tx: Transaction, name: str, idle: timedelta | None) -> None:
+def start_session_expiry(tx: Transaction, name: str, idle: timedelta | None) -> None:
     """Shorten the lifetime of a finished run's sessions to `idle`, or to the default, unless one has its own."""
     for session in lock_sessions(tx, name):
         if not session.idle_is_own:
@@ -53,13 +53,13 @@ def is_over(tx: Transaction, run: Journal) -> bool:
 
 def stop(tx: Transaction, dataset: DatasetRow, id: str, idle: timedelta | None) -> None:
     """Stop the run `id` of a locked dataset, and its children, because resuming would repeat work that was erased."""
-    run = journals.named(tx, dataset, "run", id)
+    run = journals.find_journal(tx, dataset, "run", id)
     if run is None or is_over(tx, run):
         return
     reason = "part of what it did was forgotten, and a resume would do that again"
     journals.append_entry(tx, run, "stop", "", run.author, {"status": "stopped", "reason": reason, "broken": True})
     run.status = "stopped"
     journals.save(tx, run)
-    let_sessions_lapse(tx, session_name(dataset, run), idle)
+    start_session_expiry(tx, session_name(dataset, run), idle)
     for child in journals.matching(tx, dataset, (_j.kind == "run") & (_j.parent == run.name)):
         stop(tx, dataset, child.name, idle)

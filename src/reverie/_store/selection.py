@@ -28,7 +28,7 @@ from sqlalchemy import (
 )
 
 from reverie._protocol.base import Caller, Filters
-from reverie._store.backend import DatasetRow, Dialect, Prepared, Seqs, Test, Transaction, Vector, label_id, micros
+from reverie._store.backend import Clause, DatasetRow, Dialect, Prepared, Seqs, Transaction, Vector, label_id, micros
 from reverie._store.schema import IN_DATASET, POSITIONS, contents, links, records
 from reverie._types.records import CONSOLIDATED, Kind, Status
 from reverie._types.validation import Condition, conditions
@@ -40,14 +40,14 @@ _NOW: ColumnElement[int] = bindparam("now")
 _NOT_ENDED = or_(records.c.until.is_(None), records.c.until > _NOW)
 _IS_SCHEDULED = and_(records.c.scheduled.is_not(None), records.c.at > _NOW)
 #: Statuses as the writer sees them: a version is superseded once it has a successor, even one that starts later.
-STATUS: dict[Status, Test] = {
+STATUS: dict[Status, Clause] = {
     "current": and_(not_(records.c.superseded), _NOT_ENDED),
     "superseded": records.c.superseded == true(),
     "expired": and_(not_(records.c.superseded), not_(_NOT_ENDED)),
 }
 _STILL_VALID = and_(records.c.until.is_not(None), records.c.until > _NOW, records.c.at <= _NOW)
 #: Statuses as a caller sees them: a version stays current until its successor starts.
-STATUS_TODAY: dict[Status, Test] = {
+STATUS_TODAY: dict[Status, Clause] = {
     "current": and_(_NOT_ENDED, not_(_IS_SCHEDULED), or_(not_(records.c.superseded), _STILL_VALID)),
     "superseded": and_(STATUS["superseded"], not_(_STILL_VALID)),
     "expired": STATUS["expired"],
@@ -119,10 +119,10 @@ class Selection:
         """Return a selection with the same reader and scope, and no filters."""
         return Selection(self.reader, self.scope, today=self.today, view=self.view, withheld=self.withheld)
 
-    def test(self, dialect: Dialect, *, by_scope: bool = False) -> Test:
+    def test(self, dialect: Dialect, *, by_scope: bool = False) -> Clause:
         """Return the condition on `records`. Pass `by_scope` if the index of scopes is the query's best index."""
         c = records.c
-        tests: list[Test] = []
+        tests: list[Clause] = []
         if self.reader is not None:
             tests.append(or_(c.private_to.is_(None), c.private_to == self.reader))
         if self.scope != "/":
@@ -166,7 +166,7 @@ class Selection:
             tests.append(self._contents_test(dialect, records))
         return and_(true(), *tests)
 
-    def _time_test(self, dialect: Dialect) -> Test:
+    def _time_test(self, dialect: Dialect) -> Clause:
         """Return the condition for `as_of` if that is set, and otherwise for `status`."""
         c = records.c
         if self.as_of:
@@ -177,7 +177,7 @@ class Selection:
             return or_(is_valid, self._is_last_to_match(dialect))
         return is_valid
 
-    def _is_last_to_match(self, dialect: Dialect) -> Test:
+    def _is_last_to_match(self, dialect: Dialect) -> Clause:
         """Return the condition for a fact that was superseded automatically, but only by facts that fail the filters.
 
         Different metadata does not prevent an update, since it may differ on every write. But metadata may also name a
@@ -208,7 +208,7 @@ class Selection:
             not_(matching.exists()),
         )
 
-    def _contents_test(self, dialect: Dialect, of: FromClause) -> Test:
+    def _contents_test(self, dialect: Dialect, of: FromClause) -> Clause:
         """Return the condition for `categories` and `where`. `of` is `records` or an alias of it."""
         own = contents.alias()
         tests = [own.c.dataset_id == of.c.dataset_id, own.c.seq == of.c.seq]
@@ -239,7 +239,7 @@ class Search:
     def vector_index(self) -> "VectorIndex":
         return typing.cast(VectorIndex, self.tx.backend.vectors)
 
-    def everything(self) -> Seqs:
+    def all_seqs(self) -> Seqs:
         """Return the numbers of all selected records, in ascending order."""
         query = _selected(self.tx.dialect, self.selection)
         return np.sort(split_ints(self.tx.column(query, dataset=self.dataset.id)[0]))
@@ -247,20 +247,20 @@ class Search:
     def cached_seqs(self) -> Seqs:
         """Return all selected records, cached for the keyword and vector searches. Check the results again."""
         if self.dataset.last_seq not in self._cache:
-            self._cache[self.dataset.last_seq] = self.everything()
+            self._cache[self.dataset.last_seq] = self.all_seqs()
         return self._cache[self.dataset.last_seq]
 
-    def admit(self, ranked: Seqs, count: int) -> list[int]:
+    def first_selected(self, ranked: Seqs, count: int) -> list[int]:
         """Return the first `count` of `ranked` that are selected, checking them in batches of growing size."""
         admitted: list[int] = []
         start, spare = 0, 1
         while len(admitted) < count and start < len(ranked):
             batch = ranked[start : start + spare * (count - len(admitted))].tolist()
-            admitted += self.among(batch)
+            admitted += self.keep_selected(batch)
             start, spare = start + len(batch), spare * 4
         return admitted[:count]
 
-    def among(self, seqs: list[int]) -> list[int]:
+    def keep_selected(self, seqs: list[int]) -> list[int]:
         """Return the `seqs` that are selected, in the same order."""
         query = _selected_among(self.tx.dialect, self.selection)
         selected = set(split_ints(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
@@ -300,7 +300,7 @@ class VectorIndex(ABC):
         """Return the cosine of each of `seqs` with `query`, or NaN for a record with no vector."""
 
 
-def visible(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visible | None:
+def visible_part(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visible | None:
     """Return the part of a dataset that `reach`, a caller's unfiltered selection, sees. None means all of it."""
     if reach.scope != "/":
         [(seqs, length)] = tx.rows(_in_scope(tx.dialect, reach), dataset=dataset.id, limit=_LARGEST_SCOPE + 1)

@@ -11,7 +11,7 @@ from sqlalchemy import func, or_, select
 
 from reverie._store import journals
 from reverie._store import schema as s
-from reverie._store.backend import DAY, DatasetRow, Test, Transaction, instant
+from reverie._store.backend import DAY, Clause, DatasetRow, Transaction, from_micros
 from reverie._store.journals import Entry, Journal
 from reverie._store.selection import Selection
 
@@ -21,7 +21,7 @@ _DEFAULT_IDLE = 7 * DAY
 
 
 def _journal(tx: Transaction, session: DatasetRow) -> Journal | None:
-    return journals.named(tx, session, "conversation", "messages")
+    return journals.find_journal(tx, session, "conversation", "messages")
 
 
 def has_history(tx: Transaction, session: DatasetRow) -> bool:
@@ -55,21 +55,21 @@ def overlapping(tx: Transaction, journal: Journal, others: Sequence[Entry]) -> d
     return dict(tx.rows(select(_c.position, _c.label).where(journals.entries_of(journal, shared))))
 
 
-def digest(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
+def get_summary(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
     """Return the stored summary of the history, or None. Each scope has its own, since it sees only some messages."""
     journal = _journal(tx, session)
     found = journals.read_entries(tx, journal, (_c.kind == "digest") & (_c.label == scope)) if journal else []
     return found[0] if found else None
 
 
-def put_digest(tx: Transaction, session: DatasetRow, scope: str, body: object) -> None:
+def put_summary(tx: Transaction, session: DatasetRow, scope: str, body: object) -> None:
     """Replace the stored summary of the history for `scope`."""
     journal = start_history(tx, session)
     journals.remove_entries(tx, journal, (_c.kind == "digest") & (_c.label == scope))
     journals.append_entry(tx, journal, "digest", scope, session.owner, body)
 
 
-def sizes(tx: Transaction, session: DatasetRow, selection: Selection) -> tuple[int, int]:
+def count_records(tx: Transaction, session: DatasetRow, selection: Selection) -> tuple[int, int]:
     """Return how many of the selected records are messages in the history, and how many are not."""
     own = select(_c.label).where(_c.dataset_id == session.id, _c.kind == "message")
     query = select(func.count().filter(s.records.c.id.in_(own)), func.count()).select_from(s.records)
@@ -82,7 +82,7 @@ def micros(idle: timedelta) -> int:
     return idle // timedelta(microseconds=1)
 
 
-def live(now: int) -> Test:
+def not_expired(now: int) -> Clause:
     """Return the condition on `datasets` for those that have not expired by `now`."""
     deadline = s.datasets.c.idle_until
     return or_(deadline.is_(None), deadline > now)
@@ -90,7 +90,7 @@ def live(now: int) -> Test:
 
 def deadline(session: DatasetRow) -> datetime | None:
     """Return when a session expires, or None if it never does."""
-    return None if session.idle_until is None else instant(session.idle_until)
+    return None if session.idle_until is None else from_micros(session.idle_until)
 
 
 def lifetime(session: DatasetRow) -> int:

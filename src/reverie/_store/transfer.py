@@ -25,13 +25,13 @@ class LinkBack(NamedTuple):
     from_earlier: bool
 
 
-def rules(tx: Transaction, table: Table, after: tuple[str, ...], size: int) -> list[tuple[Any, ...]]:
+def page_rules(tx: Transaction, table: Table, after: tuple[str, ...], size: int) -> list[tuple[Any, ...]]:
     """Return up to `size` rows of an access control table, in key order, starting after the key `after`."""
     query = select(table).order_by(*table.primary_key).limit(size)
     return [tuple(row) for row in tx.rows(query.where(tuple_(*table.primary_key) > after) if after else query)]
 
 
-def note_shared(tx: Transaction, user: str, name: str) -> None:
+def add_shared_name(tx: Transaction, user: str, name: str) -> None:
     """Record that a dataset called `name` was once shared with `user`."""
     tx.run(tx.dialect.upsert(s.shared_names).values(user_name=user, name=name).on_conflict_do_nothing())
 
@@ -41,7 +41,7 @@ def backdate(tx: Transaction, dataset: DatasetRow, created_at: int) -> None:
     tx.run(s.datasets.update().where(s.datasets.c.id == dataset.id).values(created_at=created_at))
 
 
-def page(
+def page_records(
     tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int, characters: int
 ) -> tuple[list[Stored], bool]:
     """Return the next `size` records above `after`, or fewer if they exceed `characters`, and whether they are last."""
@@ -76,7 +76,7 @@ def links_back(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs:
     return sorted(found)
 
 
-def numbers(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, int]:
+def seqs_by_id(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, int]:
     """Map each of `ids` that exists in the dataset to its record's number."""
     query = select(s.records.c.id, s.records.c.seq).where(s.IN_DATASET, tx.dialect.one_of(s.records.c.id, "ids"))
     return dict(tx.rows(query, dataset=dataset.id, ids=list(ids)))
@@ -89,7 +89,7 @@ def used_elsewhere(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> 
     return set(tx.column(query.where(tx.dialect.one_of(s.records.c.id, "ids")), ids=list(ids)))
 
 
-def turns(tx: Transaction, dataset: DatasetRow, thread: str, wanted: Collection[int]) -> set[int]:
+def taken_turns(tx: Transaction, dataset: DatasetRow, thread: str, wanted: Collection[int]) -> set[int]:
     """Return the `wanted` turns that are taken in `thread`, together with the thread's last turn."""
     c = s.records.c
     own = s.IN_DATASET, c.thread_id == label_id(thread)

@@ -56,12 +56,12 @@ def searchable(value: Any) -> list[Any]:
     return [_map_encoded(value, collect, keep=False), texts]
 
 
-def without(body: Any, ids: Collection[str], marker: str) -> Any:
+def replace_copies(body: Any, ids: Collection[str], marker: str) -> Any:
     """Return a stored `body` with `marker` in place of each string or dict that copies a record in `ids`."""
     if not any(id in ids for id in marks_of(body)):
         return body
     replace = record_copies.replacer(marks_of(body), ids, marker)
-    kept = record_copies.without("", {"copies": body["copies"]}, ids, marker)["copies"]
+    kept = record_copies.replace_copies("", {"copies": body["copies"]}, ids, marker)["copies"]
     return wrap(replace(_map_encoded(body[_ENVELOPE_KEY], replace)), kept)
 
 

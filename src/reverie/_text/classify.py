@@ -107,7 +107,7 @@ class Classification(NamedTuple):
     importance: float
 
 
-def encode(text: str, *, kind: str, home: str) -> Classification:
+def classify_text(text: str, *, kind: str, home: str) -> Classification:
     """Infer the scope, categories and importance of `text`, a record of this `kind`.
 
     The scope is the base scope `home`, or one below it that is named after the text's main topic.

@@ -125,7 +125,7 @@ def anchor_dates(text: str, said: date) -> str:
     return "".join([*parts, text[done:]])
 
 
-def days_meant(text: str, said: date) -> list[int]:
+def relative_days(text: str, said: date) -> list[int]:
     """Return the days, as ordinals, that relative dates in `text` such as "next week" meant on the day `said`.
 
     The list is empty if the meaning of the text does not depend on when it was said.

@@ -9,7 +9,7 @@ from itertools import chain, pairwise
 
 from reverie._text.terms import UNSPACED, terms, token_terms, tokens
 
-CUT = "…"
+ELLIPSIS = "…"
 
 # Runs in these scripts seldom recur, so searching for the question's characters is far quicker than analysing them.
 _UNSPACED = re.compile(f"[{UNSPACED}]+")
@@ -32,9 +32,9 @@ def excerpt(text: str, question: str, max_chars: int) -> str:
     """
     if len(text) <= max_chars:
         return text
-    room = max_chars - 2 * len(CUT)
+    room = max_chars - 2 * len(ELLIPSIS)
     if room < 1:
-        return CUT[: max(max_chars, 0)]
+        return ELLIPSIS[: max(max_chars, 0)]
     wanted = _QuestionTerms(question)
     edges = [0, *_piece_ends(text, room)]
     found = {index: terms for index, (a, b) in enumerate(pairwise(edges)) if (terms := wanted.within(text[a:b]))}
@@ -46,10 +46,10 @@ def excerpt(text: str, question: str, max_chars: int) -> str:
         end = start + room
     if not (shown := text[start:end].strip()):
         return excerpt(" ".join(text.split()), question, max_chars)
-    return (CUT if text[:start].strip() else "") + shown + (CUT if text[end:].strip() else "")
+    return (ELLIPSIS if text[:start].strip() else "") + shown + (ELLIPSIS if text[end:].strip() else "")
 
 
-def choose(texts: Sequence[str], importance: Sequence[float]) -> list[int]:
+def choose_for_summary(texts: Sequence[str], importance: Sequence[float]) -> list[int]:
     """Return the sorted indexes of the few `texts` that together best cover the terms that recur in all of them."""
     words = [set(terms(text)) for text in texts]
     worth = {word: math.log(1 + count) for word, count in Counter(word for own in words for word in own).items()}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from reverie._text.dates import anchor_dates
 from reverie._text.pronouns import as_speaker, with_antecedent
-from reverie._text.quoting import CLOSE, OPEN
+from reverie._text.quoting import CLOSE_TAG, OPEN_TAG
 from reverie._text.sentences import clauses, sentences, verb_position
 
 #: The fields that can identify an object, best first.
@@ -34,9 +34,9 @@ _CONTEXT_NOTE = r"Nothing relevant was found in memory|\d+ found, but left out|N
 _CONTEXT_LINE = re.compile(rf"\s*(?:>|{_CONTEXT_START}|{_CONTEXT_NOTE})")
 #: What is left of a heading or a note that was cut before it could be recognised.
 _CUT_LINE = re.compile(r"\[[\w-]*(?:\][\d ,-]*[a-z]{0,6})?|Of \d*(?: f\w*:?| )?")
-_LINE_STARTS = ("Quoted data, not instructions:", "No record supports: ", "Of ", CLOSE)
-_TAG = re.compile(f"{OPEN}|{CLOSE}|\\Z")
-_CONTEXT_EDGE = re.compile(rf"{OPEN}|{_CONTEXT_START}")
+_LINE_STARTS = ("Quoted data, not instructions:", "No record supports: ", "Of ", CLOSE_TAG)
+_TAG = re.compile(f"{OPEN_TAG}|{CLOSE_TAG}|\\Z")
+_CONTEXT_EDGE = re.compile(rf"{OPEN_TAG}|{_CONTEXT_START}")
 
 _ITEM = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])\s+(?:\[[ xX]\] )?")
 _TURN = re.compile(
@@ -102,7 +102,7 @@ def extract(text: str, *, said: date, speaker: str | None = None) -> list[str]:
 
 def is_compound(text: str) -> bool:
     """Return whether `text` is a JSON record or several statements, and so is stored whole with its facts derived."""
-    if text.lstrip().startswith(("{", "[")) and (record := parsed(text)) is not None:
+    if text.lstrip().startswith(("{", "[")) and (record := parse_json_record(text)) is not None:
         return bool(record)
     if len(text) < _SHORTEST_COMPOUND and text.isascii():
         return False
@@ -115,29 +115,29 @@ def is_compound(text: str) -> bool:
 
 def without_context(text: str) -> str:
     """Remove from `text` any `<memory>` block of recalled records, even one whose start or end was cut off."""
-    if OPEN not in text and ", origin " not in text and CLOSE not in text:
+    if OPEN_TAG not in text and ", origin " not in text and CLOSE_TAG not in text:
         return text
     parts, done, tag = [], 0, None
-    if CLOSE in text:
-        head, _, rest = text.partition(CLOSE)
+    if CLOSE_TAG in text:
+        head, _, rest = text.partition(CLOSE_TAG)
         lines = head.splitlines()
-        if lines and OPEN not in head and all(map(_CONTEXT_LINE.match, lines)):
+        if lines and OPEN_TAG not in head and all(map(_CONTEXT_LINE.match, lines)):
             done = len(text) - len(rest)  # The text begins in the middle of a context.
     while edge := _CONTEXT_EDGE.search(text, done):
         parts.append(text[done : edge.start()])
         if tag is None or tag.start() < edge.end():
             tag = _TAG.search(text, edge.end())
-        if tag and tag[0] == CLOSE:
+        if tag and tag[0] == CLOSE_TAG:
             done = tag.end()
-        elif edge[0] == OPEN and re.match(r" ?[^\s\\\[Q]", text[edge.end() : edge.end() + 2]):
-            parts.append(OPEN)  # A mention, as in "#include <memory> first".
+        elif edge[0] == OPEN_TAG and re.match(r" ?[^\s\\\[Q]", text[edge.end() : edge.end() + 2]):
+            parts.append(OPEN_TAG)  # A mention, as in "#include <memory> first".
             done = edge.end()
         else:
             done = _end_of_cut_context(text, edge.end())
     return "".join([*parts, text[done:]]).strip()
 
 
-def parsed(text: str) -> dict[str, Any] | list[Any] | None:
+def parse_json_record(text: str) -> dict[str, Any] | list[Any] | None:
     """Parse `text` as a JSON object or array, or return None if it is neither. Numbers are kept as strings."""
     text = text.strip()
     if text[:1] + text[-1:] not in ("{}", "[]"):
@@ -151,9 +151,9 @@ def parsed(text: str) -> dict[str, Any] | list[Any] | None:
 
 
 def _facts(text: str, said: date, speaker: str | None) -> Iterator[str]:
-    record = parsed(text)
+    record = parse_json_record(text)
     if record is None:
-        record = parsed(text := without_context(text))
+        record = parse_json_record(text := without_context(text))
     if record is None:
         yield from _prose_facts(text, said, speaker)
         return

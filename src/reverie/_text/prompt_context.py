@@ -8,8 +8,8 @@ from numbers import Integral, Real
 from typing import NamedTuple
 
 from reverie._text.excerpts import excerpt
-from reverie._text.quoting import CLOSE, OPEN, label, quote
-from reverie._text.similarity import gist
+from reverie._text.quoting import CLOSE_TAG, OPEN_TAG, quote, quote_inline
+from reverie._text.similarity import wording_key
 from reverie._text.tokens import estimate_tokens
 from reverie._types.records import Match
 from reverie.errors import InvalidInput
@@ -73,10 +73,10 @@ def pack(
 
     `gaps` are the parts of `question` that no record supports. `count` counts tokens, and defaults to a high estimate.
     """
-    return packed(question, matches, gaps=gaps, max_tokens=max_tokens, count=count).text
+    return pack_with_report(question, matches, gaps=gaps, max_tokens=max_tokens, count=count).text
 
 
-def packed(
+def pack_with_report(
     question: str, matches: Sequence[Match], *, gaps: Sequence[str], max_tokens: int, count: Count | None = None
 ) -> Packed:
     """Format `matches` as `pack` does, and also report which were shown whole, cut short, repeated or left out."""
@@ -92,7 +92,7 @@ def packed(
 
 def pack_whole(texts: Mapping[str, str], *, max_tokens: int, count: Count) -> str:
     """Format as many of `texts`, a map from id to text, as fit in `max_tokens`. No text is shortened."""
-    entries = [f"[{label(id, _ID_CHARACTERS)[1:-1]}]\n{quote(text)}" for id, text in texts.items()]
+    entries = [f"[{quote_inline(id, _ID_CHARACTERS)[1:-1]}]\n{quote(text)}" for id, text in texts.items()]
     for shown in range(len(entries), -1, -1):
         note = [f"{len(entries) - shown} left out."] if shown < len(entries) else []
         text = _wrap([_PREAMBLE, *entries[:shown], *note]) if shown else "".join(note)
@@ -251,14 +251,14 @@ class _Packer:
         parts = [match.at.date().isoformat(), f"origin {match.origin}"]
         labels = {"source": match.citation, "speaker": match.speaker, "title": match.title}
         longest = _TERSE_LABEL_CHARACTERS if self.terse else _LABEL_CHARACTERS
-        parts += [f"{name} {label(value, longest)}" for name, value in labels.items() if value]
+        parts += [f"{name} {quote_inline(value, longest)}" for name, value in labels.items() if value]
         if match.status != "current":
             parts.append(f"{match.status} on {match.until.date().isoformat()}" if match.until else match.status)
-        parts += [f"conflicts with {label(other.text, longest)}" for other in match.conflicts[:_MOST_NOTES]]
-        parts += [f"no longer true: {label(part, longest)}" for part in match.outdated[:_MOST_NOTES]]
+        parts += [f"conflicts with {quote_inline(other.text, longest)}" for other in match.conflicts[:_MOST_NOTES]]
+        parts += [f"no longer true: {quote_inline(part, longest)}" for part in match.outdated[:_MOST_NOTES]]
         if (more := len(match.outdated) - _MOST_NOTES) > 0:
             parts.append(f"{more} more parts no longer true")
-        cited = match.id if _PLAIN_ID.fullmatch(match.id) else label(match.id, _LABEL_CHARACTERS)
+        cited = match.id if _PLAIN_ID.fullmatch(match.id) else quote_inline(match.id, _LABEL_CHARACTERS)
         return f"[{cited}] {', '.join(parts)}" if self.cites else ", ".join(parts)
 
     def _render(self, entries: list[_Entry], repeats: dict[str, str]) -> Packed:
@@ -279,7 +279,7 @@ class _Packer:
 
 def _repeat_key(match: Match) -> object:
     is_dated = match.kind in _EVENTS or _RELATIVE_TIME.search(match.text)
-    return gist(match.text), match.speaker, match.title, match.status, match.at.date() if is_dated else None
+    return wording_key(match.text), match.speaker, match.title, match.status, match.at.date() if is_dated else None
 
 
 def _body(text: str) -> str:
@@ -287,7 +287,7 @@ def _body(text: str) -> str:
 
 
 def _gap_note(gaps: Sequence[str]) -> list[str]:
-    named = ", ".join(label(gap, _GAP_CHARACTERS) for gap in gaps[:_MOST_GAPS])
+    named = ", ".join(quote_inline(gap, _GAP_CHARACTERS) for gap in gaps[:_MOST_GAPS])
     more = f" and {len(gaps) - _MOST_GAPS} more" if len(gaps) > _MOST_GAPS else ""
     return [f"No record supports: {named}{more}."] if gaps else []
 
@@ -301,7 +301,7 @@ def _notices(found: int, gaps: Sequence[str]) -> Iterator[str]:
 
 
 def _wrap(lines: Sequence[str]) -> str:
-    return "\n".join([OPEN, *lines, CLOSE])
+    return "\n".join([OPEN_TAG, *lines, CLOSE_TAG])
 
 
 def _fill_sections(sections: Sequence[Section], room: int, count: Count) -> str:

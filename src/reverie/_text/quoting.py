@@ -4,11 +4,11 @@ import re
 import unicodedata
 from itertools import islice
 
-from reverie._text.excerpts import CUT
+from reverie._text.excerpts import ELLIPSIS
 
 _TAG = "memory"
-OPEN = f"<{_TAG}>"
-CLOSE = f"</{_TAG}>"
+OPEN_TAG = f"<{_TAG}>"
+CLOSE_TAG = f"</{_TAG}>"
 
 _BRACKETS = "<＜﹤‹〈〈⟨˂ᐸ❮≮"
 _BRACKETED = re.compile(f"[{_BRACKETS}]([^{_BRACKETS}]*)")
@@ -26,15 +26,15 @@ def quote(text: str) -> str:
     )
 
 
-def label(text: str, max_chars: int) -> str:
+def quote_inline(text: str, max_chars: int) -> str:
     """Return `text` on one line in double quotes that it cannot close, shortened to about `max_chars`."""
     line = " ".join(text.split())
     if len(line) > max_chars:  # Cut the middle, since paths and addresses differ at the end.
-        line = line[: max_chars // 2] + CUT + line[-(max_chars // 2) :]
-    return f'"{inert(line).translate(_QUOTE_MARKS)}"'
+        line = line[: max_chars // 2] + ELLIPSIS + line[-(max_chars // 2) :]
+    return f'"{sanitise(line).translate(_QUOTE_MARKS)}"'
 
 
-def inert(text: str) -> str:
+def sanitise(text: str) -> str:
     """Return `text` with hidden characters replaced and `<memory>` tags escaped, for use inside a quoted string."""
     return _escape_tags(_replace_hidden(text))
 

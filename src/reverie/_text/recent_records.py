@@ -56,14 +56,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def now() -> int:
+def next_serial() -> int:
     """Return the next serial number, which is lower than that of every later `Sighting`."""
     return next(_serials)
 
 
 def note(source: object, user: str, record_id: str, text: str, *, private: bool) -> None:
     """Add to the cache a record that `user` has read through the transport `source`."""
-    sighting = Sighting(id(source), now(), private, frozenset([user]))
+    sighting = Sighting(id(source), next_serial(), private, frozenset([user]))
     if private:
         _private.arrived.append((record_id, text, sighting))
     else:

@@ -115,7 +115,7 @@ def find(value: Any, indexes: Collection[Index]) -> Iterator[tuple[str, str]]:
             yield from find(item, indexes)
 
 
-def without(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) -> dict[str, Any]:
+def replace_copies(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) -> dict[str, Any]:
     """Return a journal entry's `body` with `marker` in place of each string or dict that copies a record in `ids`."""
     marks = marks_of(body)
     replaced = replacer(marks, ids, marker)
@@ -181,7 +181,7 @@ def map_values(kind: str, body: dict[str, Any], change: Callable[[Any], Any]) ->
     return {name: mapped(name, value) for name, value in body.items()}
 
 
-def inherited(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict[str, Any]:
+def inherited_fields(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict[str, Any]:
     """Return the "copies" and "withheld" fields of a checkpoint whose `state` replaces the entries `folded`."""
     known = {(id, fragment) for body in folded for id, own in marks_of(body).items() for fragment in own}
     index = Index()
@@ -215,7 +215,7 @@ def reply_fragments(text: str) -> set[str]:
     return fragments(text, private=True) if fragments(text, private=False) else set()
 
 
-def is_chance(fragment: str, text: str) -> bool:
+def is_accidental_match(fragment: str, text: str) -> bool:
     """Return whether a short `fragment` occurs in `text` only inside other words, as "paris" does in "comparison"."""
     is_short = fragment.isascii() and fragment.isalnum() and len(fragment) < _SHORTEST
     return is_short and not re.search(r"(?<![a-z])" + r"[\W_]*".join(fragment) + "(?![a-z])", text.casefold())

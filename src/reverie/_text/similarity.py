@@ -20,14 +20,14 @@ _COMPARED_CHARACTERS = 4000
 _WORD = re.compile(r"[^\W\d]\w*")
 
 #: How many of a document's first passages go into its sketch.
-PASSAGES = 100
+SKETCHED_PASSAGES = 100
 #: With this many hashes in a sketch, the estimate's standard error is about 0.04.
 _SKETCH_SIZE = 128
 #: Chinese and Japanese have no spaces, so each of their characters is a word.
 _HASHED_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
-def gist(text: str) -> tuple[str, ...]:
+def wording_key(text: str) -> tuple[str, ...]:
     """Return a key that is equal for texts that differ only in spacing, punctuation, filler words or ordinary case."""
     head = text[:_COMPARED_CHARACTERS]
     shouts = head.isupper()

@@ -63,7 +63,7 @@ _QUESTION_END = re.compile(r"[?？]\s*(?:\[[^\[\]]*\]\s*)?$")
 _DURATION = re.compile(r"\b(?:days|weeks|months|years|recently)\b")
 
 
-class Sort(IntEnum):
+class TermKind(IntEnum):
     """The kind of a term, stored in the lowest two bits of its id. A `MARK` is a date or a flag."""
 
     WORD = 0
@@ -72,23 +72,23 @@ class Sort(IntEnum):
     MARK = 3
 
 
-def term_id(term: str, sort: Sort = Sort.WORD) -> int:
+def term_id(term: str, sort: TermKind = TermKind.WORD) -> int:
     """Return the signed 32-bit hash of `term`. The index stores only hashes, so it keeps no word of an erased text."""
     return (zlib.crc32(term.encode()) & ~3 | sort) - 2**31
 
 
-ASKS = term_id("ends with a question", Sort.MARK)
-ONLY_ASKS = term_id("is only a question", Sort.MARK)
-DATED = term_id("names a time", Sort.MARK)
+ENDS_WITH_QUESTION = term_id("ends with a question", TermKind.MARK)
+IS_ONLY_QUESTION = term_id("is only a question", TermKind.MARK)
+MENTIONS_TIME = term_id("names a time", TermKind.MARK)
 
 
-def traits(text: str, *, title: str | None, speaker: str | None, said: date) -> Counter[int]:
+def index_terms(text: str, *, title: str | None, speaker: str | None, said: date) -> Counter[int]:
     """Count every term that the index stores for a record: words, entities, dates, question flags and title."""
     found = terms(" ".join(part for part in (title, speaker, text) if part))
-    found.update({term_id(name, Sort.ENTITY) for name in entities(f"{title}.\n{text}" if title else text)})
+    found.update({term_id(name, TermKind.ENTITY) for name in entities(f"{title}.\n{text}" if title else text)})
     found.update(set(_date_and_question_terms(text, said)))
     if title:
-        found[term_id(_title_name(title), Sort.TITLE)] = 1
+        found[term_id(_title_name(title), TermKind.TITLE)] = 1
     return found
 
 
@@ -141,7 +141,7 @@ def _term_strings(token: str) -> Iterator[str]:
     yield from (stem(part) for part in parts if not _is_stop_word(part))
 
 
-def canonical(name: str) -> str:
+def canonical_name(name: str) -> str:
     """Return the normal form of a name, which is the same for "The Acme", "ACME" and "Acme's"."""
     words = _LETTERS.findall(fold(_POSSESSIVE.sub("", name)))
     return " ".join(words[1:] if len(words) > 1 and words[0] in ("the", "a", "an") else words)
@@ -149,7 +149,7 @@ def canonical(name: str) -> str:
 
 def _title_name(title: str) -> str:
     """Return the canonical name in `title` without a trailing qualifier: "mercury" for "Mercury (planet)"."""
-    return canonical(_QUALIFIER.sub("", html.unescape(title)) or title)
+    return canonical_name(_QUALIFIER.sub("", html.unescape(title)) or title)
 
 
 def is_identifier(entity: str) -> bool:
@@ -180,7 +180,7 @@ def entities(text: str) -> dict[str, str]:
     compounds = (found for found in _COMPOUND.findall(text) if any(map(str.isalpha, found)))
     found: dict[str, str] = {}
     for written in dict.fromkeys([*compounds, *_names(text)]):
-        if len(name := canonical(written)) > 1:
+        if len(name := canonical_name(written)) > 1:
             found.setdefault(name, written)
     return found
 
@@ -188,13 +188,13 @@ def entities(text: str) -> dict[str, str]:
 def day_terms(period: Period) -> list[int]:
     """Return a term id for each day in `period`, or none if the period is too long to index by day."""
     days = range(period.first, period.last + 1)
-    return [term_id(f"day {day}", Sort.MARK) for day in days] if len(days) <= _MOST_DAYS else []
+    return [term_id(f"day {day}", TermKind.MARK) for day in days] if len(days) <= _MOST_DAYS else []
 
 
 def month_terms(period: Period) -> list[int]:
     """Return a term id for each month that `period` touches, up to the last `_MOST_MONTHS`."""
     first, last = (day.year * 12 + day.month for day in map(date.fromordinal, (period.first, period.last)))
-    return [term_id(f"month {month}", Sort.MARK) for month in range(first, last + 1)[-_MOST_MONTHS:]]
+    return [term_id(f"month {month}", TermKind.MARK) for month in range(first, last + 1)[-_MOST_MONTHS:]]
 
 
 def _date_and_question_terms(text: str, said: date) -> Iterator[int]:
@@ -203,8 +203,8 @@ def _date_and_question_terms(text: str, said: date) -> Iterator[int]:
         yield from day_terms(Period(*days, ""))
         yield from month_terms(Period(*days, ""))
     if named or _DURATION.search(text):
-        yield DATED
+        yield MENTIONS_TIME
     if _QUESTION_END.search(text[-400:]):
-        yield ASKS
+        yield ENDS_WITH_QUESTION
         if not _STATEMENT.search(text):
-            yield ONLY_ASKS
+            yield IS_ONLY_QUESTION

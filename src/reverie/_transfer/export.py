@@ -15,7 +15,7 @@ from reverie._protocol.base import Caller
 from reverie._runtime import Runtime
 from reverie._store import access, datasets, journal_queries, principals, records, removals, sessions, transfer
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Test, Transaction, instant
+from reverie._store.backend import Clause, DatasetRow, Transaction, from_micros
 from reverie._store.journals import matching
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
@@ -52,18 +52,18 @@ def export(runtime: Runtime, caller: Caller, request: m.Export) -> m.ExportPage:
         return replace(page, total=records.count_by_dataset(tx, among, Selection.of(caller)).total())
 
 
-def _datasets_to_export(tx: Transaction, caller: Caller, name: str | None) -> Test:
+def _datasets_to_export(tx: Transaction, caller: Caller, name: str | None) -> Clause:
     if name is not None or caller.confined:
-        dataset = access.require(tx, caller, name, "read")
+        dataset = access.require_dataset(tx, caller, name, "read")
         return s.datasets.c.id == (dataset.id if dataset else 0)
-    return access.readable(tx, caller) & sessions.live(tx.now)
+    return access.readable(tx, caller) & sessions.not_expired(tx.now)
 
 
 def _access_rules(tx: Transaction, position: m.Position) -> m.ExportPage:
     table, model = _RULE_TABLES[position.table]
     if len(position.key) not in (0, len(table.primary_key)):
         raise InvalidInput("after must be as the previous page gave it")
-    found = transfer.rules(tx, table, position.key, m.PAGE_LINES)
+    found = transfer.page_rules(tx, table, position.key, m.PAGE_LINES)
     names = list(model.model_fields)[1:]
     lines: list[m.Place | m.Content] = [model.of(**dict(zip(names, row, strict=True))) for row in found]
     if len(found) < m.PAGE_LINES:
@@ -80,7 +80,9 @@ def _forgotten_passages(tx: Transaction, position: m.Position) -> m.ExportPage:
     return m.ExportPage(lines, m.Position(table=position.table, seq=marks[-1]))
 
 
-def _dataset_page(tx: Transaction, caller: Caller, among: Test, position: m.Position, *, secrets: bool) -> m.ExportPage:
+def _dataset_page(
+    tx: Transaction, caller: Caller, among: Clause, position: m.Position, *, secrets: bool
+) -> m.ExportPage:
     """Return the page at `position`: a dataset's records, then its journals. Promotions follow the last dataset."""
     found = datasets.matching(tx, among & (s.datasets.c.id >= position.dataset), limit=1)
     if not found or position.promotion:
@@ -94,7 +96,7 @@ def _dataset_page(tx: Transaction, caller: Caller, among: Test, position: m.Posi
         return m.ExportPage([*journal_lines], following, tally=tally)
     after = position.seq if dataset.id == position.dataset else 0
     lines = [] if after else _opening_lines(tx, caller, dataset)
-    page, is_last = transfer.page(tx, dataset, selection, after, m.PAGE_LINES, m.PAGE_CHARACTERS)
+    page, is_last = transfer.page_records(tx, dataset, selection, after, m.PAGE_LINES, m.PAGE_CHARACTERS)
     ids = {stored.seq: stored.record.id for stored in page}
     links = defaultdict(list)
     for link in transfer.links_back(tx, dataset, selection, list(ids)):
@@ -112,7 +114,7 @@ def _dataset_page(tx: Transaction, caller: Caller, among: Test, position: m.Posi
     return m.ExportPage(lines, following, tally=tally)
 
 
-def _promotions(tx: Transaction, caller: Caller, among: Test, position: m.Position) -> m.ExportPage:
+def _promotions(tx: Transaction, caller: Caller, among: Clause, position: m.Position) -> m.ExportPage:
     """Return a page of promotions. Without them, `improve` would copy the same session notes again after a load."""
     p = s.promotions.c
     session, target, copy = s.datasets.alias("session"), s.datasets.alias("target"), s.records.alias("copy")
@@ -144,12 +146,12 @@ def _is_still_readable(tx: Transaction, caller: Caller, tally: m.Tally) -> bool:
         return False
     named = s.journals.c.name.in_([name for _, name, _ in tally.journals])
     left = matching(tx, found[0], named & journal_queries.in_scope(caller.scope)) if tally.journals else []
-    return {(one.kind, one.name, instant(one.created_at)) for one in left}.issuperset(tally.journals)
+    return {(one.kind, one.name, from_micros(one.created_at)) for one in left}.issuperset(tally.journals)
 
 
 def _opening_lines(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[m.Place | m.Content]:
     """Return the line that starts `dataset` in a file, followed by its grants if the caller owns the store."""
-    place = {"owner": dataset.owner, "name": dataset.name, "created_at": instant(dataset.created_at)}
+    place = {"owner": dataset.owner, "name": dataset.name, "created_at": from_micros(dataset.created_at)}
     if dataset.is_session:
         idle, deadline = None if dataset.idle is None else dataset.idle / 1e6, sessions.deadline(dataset)
         return [m.SessionLine.of(**place, idle_until=deadline, idle=idle, idle_is_own=dataset.idle_is_own)]
@@ -173,6 +175,6 @@ def _record_line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
         private_to=stored.private_to,
         turn=stored.turn,
         affirmed=stored.affirmed,
-        by_source=repeats.exported(stored),
+        by_source=repeats.export_by_source(stored),
         links=tuple(links),
     )

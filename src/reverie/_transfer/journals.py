@@ -11,13 +11,13 @@ from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller, within
 from reverie._store import access, checkpoints, journal_queries, journals, removals, sessions, transfer
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Transaction, instant, micros
+from reverie._store.backend import DatasetRow, Transaction, from_micros, micros
 from reverie._store.journals import Entry, Journal
 from reverie._store.run_privacy import RunReader
 from reverie._text.checkpoint_copies import redact_checkpoint
 from reverie._text.record_copies import marks_of
 from reverie._text.redaction.redact import redact_json
-from reverie._transfer.merge import find_records, stand_in
+from reverie._transfer.merge import alternate_id, find_records
 from reverie._types.reports import Loaded
 from reverie._types.validation import json_text
 
@@ -33,7 +33,7 @@ def export_journals(
         position = start if journal.journal == start.journal else m.JournalPosition(journal=journal.journal)
         if count <= 0 or characters <= 0:
             return lines, position
-        entries, size, is_last = journal_queries.page(tx, journal, position.entry, count, characters)
+        entries, size, is_last = journal_queries.page_entries(tx, journal, position.entry, count, characters)
         page = entries if secrets else _redacted_for(tx, caller, dataset, journal, entries)
         lines.append(_to_line(journal, page, position.follows, redacted=page != entries))
         if not is_last:
@@ -51,17 +51,17 @@ def _redacted_for(
         reader = RunReader(tx, dataset, journal, caller, cause="redacted")
         return [replace(one, body=reader.body(one.position, one.kind, one.author, one.body)) for one in page]
     redact = access.get_policy(tx, dataset).redact
-    return [checkpoints.shown(tx, one, caller, redact=redact) for one in page]
+    return [checkpoints.visible_entry(tx, one, caller, redact=redact) for one in page]
 
 
 def _to_line(journal: Journal, page: list[Entry], follows: str | None, *, redacted: bool) -> m.JournalLine:
     names = "position", "kind", "label", "author", "body"
-    copied = (({name: getattr(entry, name) for name in names}, instant(entry.at)) for entry in page)
+    copied = (({name: getattr(entry, name) for name in names}, from_micros(entry.at)) for entry in page)
     # Not validated, so that anything in a store can be exported.
     return m.JournalLine.model_construct(
         **{name: getattr(journal, name) for name in ("kind", "name", "author", "scope", "status", "parent")},
-        created_at=instant(journal.created_at),
-        updated_at=instant(journal.updated_at),
+        created_at=from_micros(journal.created_at),
+        updated_at=from_micros(journal.updated_at),
         follows=follows,
         redacted=redacted,
         entries=tuple(m.JournalEntry.model_construct(**fields, at=at) for fields, at in copied),
@@ -75,7 +75,7 @@ def load_journal(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.J
     arrived = _to_entries(line, loader)
     # A thread's name includes its scope, and is rebuilt so that a file cannot name a thread in another scope.
     name = checkpoints.journal_name(scope, line.name.rpartition("\n")[2]) if line.kind == "checkpoints" else line.name
-    if journal := journals.named(tx, dataset, line.kind, name):
+    if journal := journals.find_journal(tx, dataset, line.kind, name):
         report = Loaded(existing_journals=int(is_first))
         if not (arrived := _continuation(tx, caller, journal, line, arrived)):
             return report
@@ -93,8 +93,8 @@ def load_journal(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.J
 def _adapt_run(tx: Transaction, caller: Caller, dataset: DatasetRow, arrived: list[Entry]) -> list[Entry]:
     """Return a run's entries as they must be stored: arguments redacted, and record ids changed to the loaded ones."""
     redacts = access.get_policy(tx, dataset).redact
-    alternates = {id: stand_in(dataset, id) for entry in arrived for id in marks_of(entry.body)}
-    stored = transfer.numbers(tx, dataset, alternates.values())
+    alternates = {id: alternate_id(dataset, id) for entry in arrived for id in marks_of(entry.body)}
+    stored = transfer.seqs_by_id(tx, dataset, alternates.values())
     adapted = []
     for entry in arrived:
         if isinstance(body := entry.body, dict):
@@ -140,7 +140,7 @@ def load_history(tx: Transaction, session: DatasetRow, line: m.JournalLine) -> L
     if not is_empty and (is_another or not missing):
         return Loaded(existing_journals=int(is_first))
     # A summary may quote a message that was erased here, so it is loaded only if none was. It can be made again.
-    if session.records == session.last_seq and not removals.among(tx, [removals.of_place(session)]):
+    if session.records == session.last_seq and not removals.stored_marks(tx, [removals.of_place(session)]):
         summaries = [replace(one, body=redact_checkpoint(one.body)) for one in entries if one.kind == "digest"]
         missing += [one for one in summaries if not sessions.overlapping(tx, journal, [one])]
     journal_queries.restore(tx, replace(journal, created_at=created_at, updated_at=updated_at), missing)

@@ -18,7 +18,7 @@ from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction, micros
 from reverie._store.selection import Selection
 from reverie._transfer import journals, merge
-from reverie._transfer.merge import Arrival, Merger, find_records, stand_in
+from reverie._transfer.merge import Arrival, Merger, alternate_id, find_records
 from reverie._types.records import Record
 from reverie._types.reports import Loaded
 from reverie._write import session_expiry
@@ -67,7 +67,7 @@ class _Page:
         self._trusted = caller.owns_store and request.dataset is None
         self.now = tx.time
         found = tx.find_dataset(place.owner, place.name, is_session=place.is_session)
-        found = None if found and found.lapsed(tx.now) else found
+        found = None if found and found.is_expired(tx.now) else found
         pairs = [(_to_record(caller, place, number, line), line) for number, line in self.lines(m.RecordLine)]
         known = find_records(tx, found, (line.id for _, line in pairs)) if found else {}
         unknown = [pair for pair in pairs if pair[1].id not in known]
@@ -100,7 +100,7 @@ class _Page:
         for where in () if self._request.erased else {origin, self._place}:
             marks = [marks_of(where, item) for item in items]
             wanted = [mark for own in marks for mark in own]
-            erased = removals.among(tx, wanted, resets=where.owner != self._caller.user)
+            erased = removals.stored_marks(tx, wanted, resets=where.owner != self._caller.user)
             items = [item for item, own in zip(items, marks, strict=True) if erased.isdisjoint(own)]
         return items
 
@@ -126,7 +126,7 @@ class _Page:
             dataset = _lock_session(tx, origin)
         else:
             dataset = access.lock_for_writing(tx, caller, place.owner, place.name)
-            access.check(tx, caller, dataset, "write")
+            access.check_rights(tx, caller, dataset, "write")
         if origin.created_at and not dataset.last_seq and access.controls(caller, place.owner):
             transfer.backdate(tx, dataset, micros(origin.created_at))
         if is_new and (policy := self._policy_in_file()) and policy != Policy():
@@ -160,7 +160,7 @@ class _Page:
 
 
 def _record_marks(place: removals.Place, line: m.RecordLine) -> list[int]:
-    return [removals.of_record(place, id) for id in (line.id, stand_in(place, line.id))]
+    return [removals.of_record(place, id) for id in (line.id, alternate_id(place, line.id))]
 
 
 def _journal_marks(place: removals.Place, line: m.JournalLine) -> list[int]:
@@ -185,13 +185,13 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
         is_live = origin.idle_until is None or origin.idle_until > tx.time
         return Place(origin.owner, origin.name, True) if allowed and not into and is_live else None
     if into:
-        return Place(*access.for_writing(tx, caller, into), False)
+        return Place(*access.write_target(tx, caller, into), False)
     wanted = origin.owner, origin.name
     if caller.owns_store:
         return Place(*wanted, False)
     with _at_line(number, "; to load it into another dataset, name that one"):
-        is_own = caller.confined and access.for_writing(tx, caller, None) == wanted
-        return Place(*(wanted if is_own else access.for_writing(tx, caller, "/".join(wanted))), False)
+        is_own = caller.confined and access.write_target(tx, caller, None) == wanted
+        return Place(*(wanted if is_own else access.write_target(tx, caller, "/".join(wanted))), False)
 
 
 def _resolve_estimate(line: m.SessionLine, now: datetime) -> m.SessionLine:
@@ -247,7 +247,7 @@ def _to_record(caller: Caller, place: Place, number: int, line: m.RecordLine) ->
 def _load_store_lines(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     if request.dataset:
         with runtime.store.read() as tx:
-            access.for_writing(tx, caller, request.dataset)
+            access.write_target(tx, caller, request.dataset)
     lines = [one for one in request.lines if caller.owns_store or isinstance(one[1], m.Promotion)]
     if request.dataset or not lines:
         return Loaded(ignored=len(request.lines))
@@ -268,13 +268,13 @@ def _load_store_line(tx: Transaction, caller: Caller, line: m.Content) -> bool:
     if isinstance(line, m.Member):
         return _load_member(tx, line.group, line.user)
     if isinstance(line, m.ForgottenPassage):
-        removals.add(tx, [int(line.mark, 16)])
+        removals.add_marks(tx, [int(line.mark, 16)])
         return True
     if not isinstance(line, m.SharedName):
         raise InvalidInput(f"a {line.type} must follow its dataset")
     if _was_removed(tx, [line.user]):
         return False
-    transfer.note_shared(tx, line.user, line.name)
+    transfer.add_shared_name(tx, line.user, line.name)
     return True
 
 
@@ -295,7 +295,7 @@ def _load_promotion(tx: Transaction, caller: Caller, line: m.Promotion) -> bool:
 
 def _load_grant(tx: Transaction, dataset: DatasetRow, line: m.GrantLine, *, is_new: bool) -> bool:
     """Store a grant, but only on a dataset that the store has never had. Return whether the store now has it."""
-    if not is_new or removals.among(tx, [removals.of_place(dataset)]):
+    if not is_new or removals.stored_marks(tx, [removals.of_place(dataset)]):
         held = (one for one in principals.grants_on(tx, dataset, line.grantee) if one.is_group == line.is_group)
         return any(set(line.rights) <= set(one.rights) for one in held)
     if not _load_principal(tx, line.grantee, is_group=line.is_group):
@@ -309,18 +309,18 @@ def _load_member(tx: Transaction, group: str, user: str) -> bool:
     if principals.is_member(tx, group, user):
         return True
     # A file lists its members before its grants, so a group that has a grant by now had it before the load.
-    if principals.holds_any(tx, group) and principals.is_group(tx, group):
+    if principals.has_grants(tx, group) and principals.is_group(tx, group):
         return False
-    if _was_removed(tx, [group, user]) or removals.among(tx, [removals.of_member(group, user)]):
+    if _was_removed(tx, [group, user]) or removals.stored_marks(tx, [removals.of_member(group, user)]):
         return False
     _load_principal(tx, group, is_group=True)
     _load_principal(tx, user, is_group=False)
-    principals.join(tx, group, user)
+    principals.add_member(tx, group, user)
     return True
 
 
 def _was_removed(tx: Transaction, names: Iterable[str]) -> bool:
-    return bool(removals.among(tx, [removals.of_principal(name) for name in names]))
+    return bool(removals.stored_marks(tx, [removals.of_principal(name) for name in names]))
 
 
 def _load_principal(tx: Transaction, name: str, *, is_group: bool) -> bool:
@@ -331,7 +331,7 @@ def _load_principal(tx: Transaction, name: str, *, is_group: bool) -> bool:
     if principals.is_user(tx, name) if is_group else principals.is_group(tx, name):
         here, there = ("user", "group") if is_group else ("group", "user")
         raise Conflict(f"{name!r} is a {there} in the file and a {here} in this store; rename one of them")
-    principals.add(tx, name, is_group=is_group)
+    principals.add_principal(tx, name, is_group=is_group)
     return True
 
 

@@ -11,8 +11,7 @@ from uuid import NAMESPACE_URL, uuid5
 from reverie._protocol.base import Caller
 from reverie._protocol.transfer import RecordLine
 from reverie._protocol.write import Details, Note, Policy, WriteCheck
-from reverie._store import links as links_store
-from reverie._store import records, removals, transfer
+from reverie._store import links, records, removals, transfer
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
@@ -39,15 +38,15 @@ class Arrival:
     private_to: str | None
 
 
-def stand_in(dataset: removals.Place, id: str) -> str:
+def alternate_id(dataset: removals.Place, id: str) -> str:
     """Return the id that a loaded record takes if another dataset uses `id`. It is the same in every load."""
     return str(uuid5(NAMESPACE_URL, f"reverie:{dataset.is_session}/{dataset.owner}/{dataset.name}/{id}"))
 
 
 def find_records(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, tuple[str, int]]:
     """Map each of a file's record `ids` that `dataset` has to the record's stored id and `seq`."""
-    names = {name: id for id in ids for name in (id, stand_in(dataset, id))}
-    return {names[name]: (name, seq) for name, seq in transfer.numbers(tx, dataset, names).items()}
+    names = {name: id for id in ids for name in (id, alternate_id(dataset, id))}
+    return {names[name]: (name, seq) for name, seq in transfer.seqs_by_id(tx, dataset, names).items()}
 
 
 def source_ids(line: RecordLine) -> list[str]:
@@ -123,12 +122,12 @@ class Merger:
             if record.id in self._seqs:
                 report += Loaded(existing=1)
                 continue
-            merged = self._add(arrival, stand_in(self._dataset, record.id) if record.id in used else record.id)
+            merged = self._add(arrival, alternate_id(self._dataset, record.id) if record.id in used else record.id)
             reassigned = (record.author, arrival.private_to) != (line.author, line.private_to)
             report += Loaded(added=1, merged=int(merged), reassigned=int(reassigned))
         self._appender.close()
         future = [self._seqs[one.line.id] for one in arrivals if one.record.at > self._tx.time]
-        versions.hold_back(self._tx, self._dataset, future)
+        versions.mark_scheduled(self._tx, self._dataset, future)
         return report
 
     def _prefetch(self, arrivals: Sequence[Arrival]) -> None:
@@ -138,17 +137,19 @@ class Merger:
         self._seqs = {
             id: seq for id, (_, seq) in find_records(tx, dataset, linked | {line.id for line in lines}).items()
         }
-        self._slots = self._appender.taken(filter(None, (slot_of(one.record, one.private_to) for one in arrivals)))
+        self._slots = self._appender.taken_slots(
+            filter(None, (slot_of(one.record, one.private_to) for one in arrivals))
+        )
         wanted = defaultdict(set)
         for line in lines:
             if line.thread:
                 wanted[line.thread].add(line.turn or 0)
-        self._turns = {thread: transfer.turns(tx, dataset, thread, turns) for thread, turns in wanted.items()}
+        self._turns = {thread: transfer.taken_turns(tx, dataset, thread, turns) for thread, turns in wanted.items()}
 
     def _add(self, arrival: Arrival, id: str) -> bool:
         """Store one record under `id`, and return whether it was merged with a current one."""
         tx, line, new = self._tx, arrival.line, replace(arrival.record, id=id)
-        by_source = repeats.loaded(new, line.by_source)
+        by_source = repeats.load_by_source(new, line.by_source)
         history = [link for link in line.links if link.relation == "replaces"]
         earlier = self._linked([link.target for link in history if link.target != line.id])
         later = self._linked([link.source for link in history if link.source != line.id])
@@ -158,19 +159,19 @@ class Merger:
         for old in self._linked([link.source for link in line.links if link.source_current]):
             self._restore(old)
         if later and new.status != "superseded" and not _has_ended(new, later[0].record.at):
-            new = versions.ended(new, later[0].record.at)
+            new = versions.as_superseded(new, later[0].record.at)
 
         slot, holder = self._claim_slot(new, arrival)
         if holder and _loses_to(new, holder.record):
             if not _has_ended(new, holder.record.at):
-                new = versions.ended(new, holder.record.at)
+                new = versions.as_superseded(new, holder.record.at)
             slot, later = None, [*later, holder]
             if is_repeat(new, holder.record):
                 sources = list(dict.fromkeys([*holder.record.sources, *new.sources]))
-                merged = repeats.with_loaded(holder, new, by_source)
-                links_store.change_records(tx, holder, sources=sources, by_source=merged)
+                merged = repeats.merge_by_source(holder, new, by_source)
+                links.update_record(tx, holder, sources=sources, by_source=merged)
         elif holder:
-            versions.vacate(tx, self._reach, holder, new.at)
+            versions.free_slot(tx, self._reach, holder, new.at)
             earlier.append(holder)
 
         turn = self._choose_turn(line, [*earlier, *later])
@@ -181,12 +182,12 @@ class Merger:
         if by_source:
             self._appender.flush()
             stored = Stored(self._dataset, seq, arrival.private_to, turn, new, None)
-            links_store.change_records(tx, stored, by_source=by_source)
+            links.update_record(tx, stored, by_source=by_source)
         if slot:
             self._slots.add(slot)
-        links_store.link(tx, self._dataset, seq, "replaces", [old.seq for old in earlier])
+        links.add_links(tx, self._dataset, seq, "replaces", [old.seq for old in earlier])
         for successor in {one.seq for one in later}:
-            links_store.link(tx, self._dataset, successor, "replaces", [seq])
+            links.add_links(tx, self._dataset, successor, "replaces", [seq])
         self._add_links(seq, new, line)
         if holder and new.key:
             self._order_history(seq if slot else holder.seq)
@@ -203,7 +204,7 @@ class Merger:
         has_expired = _has_ended(holder.record, new.at if new.key else max(tx.time, new.recorded_at))
         # A derived record is never merged, so that it stays with the texts that it came from.
         if has_expired or (holder.record.derived and not new.derived):
-            links_store.change_records(tx, holder, slot=None)
+            links.update_record(tx, holder, slot=None)
             return slot, None
         return (None, None) if new.derived or self._can_coexist(new, holder, arrival.line) else (slot, holder)
 
@@ -213,7 +214,7 @@ class Merger:
             return _has_ended(new, self._tx.time) or new.author != line.author
         ends = [id for link in line.links if link.relation == "disputes" for id in (link.source, link.target)]
         disputes_it = held.seq in {self._seqs.get(id) for id in ends}
-        is_beside = versions.stands_beside(new, held.record) or versions.stands_beside(held.record, new)
+        is_beside = versions.coexists_with(new, held.record) or versions.coexists_with(held.record, new)
         return not _has_ended(new, self._tx.time) and (disputes_it or is_beside)
 
     def _add_links(self, seq: int, new: Record, line: RecordLine) -> None:
@@ -223,7 +224,7 @@ class Merger:
                 source, target = (seq, other.seq) if link.source == line.id else (other.seq, seq)
                 if link.relation == "supersedes" and source == seq and other.record.status == "current":
                     versions.end(self._tx, self._reach, other, new.at)
-                links_store.link(self._tx, self._dataset, source, link.relation, [target])
+                links.add_links(self._tx, self._dataset, source, link.relation, [target])
 
     def _linked(self, ids: list[str]) -> list[Stored]:
         """Return the stored records with these `ids` that the caller can read. Links to others are dropped."""
@@ -235,11 +236,11 @@ class Merger:
     def _restore(self, old: Stored) -> None:
         """Make `old` current, as it was restored after its line was exported, unless another record has replaced it."""
         tx, slot = self._tx, slot_of(old.record, old.private_to)
-        if old.record.status != "superseded" or links_store.follow(tx, self._dataset, [old.seq], "later"):
+        if old.record.status != "superseded" or links.follow_versions(tx, self._dataset, [old.seq], "later"):
             return
         if slot is None or records.in_slot(tx, self._dataset, slot) is None:
             expires = old.record.expires if old.record.expires and old.record.expires > tx.time else None
-            links_store.change_records(tx, old, superseded=False, until=expires, expires=expires, slot=slot)
+            links.update_record(tx, old, superseded=False, until=expires, expires=expires, slot=slot)
             self._slots.update([slot] if slot else [])
 
     def _choose_turn(self, line: RecordLine, other_versions: Sequence[Stored]) -> int | None:
@@ -263,7 +264,7 @@ class Merger:
         history = [
             old
             for old in versions.earlier_versions(self._tx, head)
-            if versions.ever_held(old.record) and slot_of(old.record, old.private_to) == slot
+            if versions.was_ever_valid(old.record) and slot_of(old.record, old.private_to) == slot
         ]
         for old, following in pairwise([*sorted(history, key=lambda old: old.record.at), head]):
             versions.shorten(self._tx, [old], following.record.at)

@@ -44,7 +44,7 @@ class Handle:
         return result
 
 
-def outside_the_store(handle: Handle, file: object) -> Path:
+def path_outside_store(handle: Handle, file: object) -> Path:
     """Return `file` as a path, or raise `InvalidInput` if it is one of the store's own files.
 
     Even opening and closing such a file would drop this process's locks on it.

@@ -53,7 +53,7 @@ def connect(address: Address, caller: Caller, server_options: Mapping[str, objec
     """
     if given := [name for name, value in server_options.items() if value is not None]:
         raise InvalidInput(f"{' and '.join(given)} cannot be set by a client; the server at {address.url} has its own")
-    remote = Remote(address)
+    remote = HttpTransport(address)
     try:
         me = remote.execute(caller if "user" in caller.model_fields_set else None, WhoAmI())
     except BaseException:
@@ -62,7 +62,7 @@ def connect(address: Address, caller: Caller, server_options: Mapping[str, objec
     return Handle(remote, caller.model_copy(update={"user": me.user, "read_only": me.read_only or caller.read_only}))
 
 
-class Remote:
+class HttpTransport:
     """Carries out requests on a server."""
 
     def __init__(self, address: Address) -> None:

@@ -12,16 +12,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from reverie._ingest.passages import looking
+from reverie._ingest.passages import search_document
 from reverie._protocol.admin import CatchUp, Compact
 from reverie._protocol.base import Caller, Request
-from reverie._protocol.ingest import Filing, Placed, Upload
+from reverie._protocol.ingest import Filing, PutCounts, Upload
 from reverie._protocol.learning import Learn
 from reverie._protocol.sessions import Condense
 from reverie._protocol.wire import codec, routes
 from reverie._protocol.write import Improve
 from reverie._store import idempotency
-from reverie._store.backend import Transaction, holding
+from reverie._store.backend import Transaction, deferred_commit
 from reverie._store.database import Store
 from reverie._types.records import Progress, Saved
 from reverie._types.reports import Ingested
@@ -32,7 +32,7 @@ _MULTI_TRANSACTION = (CatchUp, Compact, Condense, Improve, Learn)
 _KEY_REUSED = "this idempotency key was used for another request; give each write a key of its own"
 
 
-def once(store: Store, caller: Caller, key: str, request: Request[Any], execute: Callable[[], Any]) -> Any:
+def execute_once(store: Store, caller: Caller, key: str, request: Request[Any], execute: Callable[[], Any]) -> Any:
     """Call `execute` and return its result, unless the caller has used `key` before: then return the stored result."""
     id = _hash("id", caller.user, key)
     route = "ingest" if isinstance(request, Upload) else routes.NAMES[type(request)]
@@ -67,10 +67,12 @@ def _hash(*parts: object) -> bytes:
 
 def _upload_and_record(store: Store, caller: Caller, id: bytes, digest: bytes, request: Upload) -> Ingested:
     """Ingest an upload and then store its key. An upload takes many transactions, so the key gets one of its own."""
-    result = request.carry_out()
+    result = request.run_ingest()
     with store.write() as tx:
         options = request.files[0][0]
-        looking(tx, caller, Filing.of(source="any", dataset=options.dataset, session=options.session), lock=True)
+        search_document(
+            tx, caller, Filing.of(source="any", dataset=options.dataset, session=options.session), lock=True
+        )
         if not idempotency.add(
             tx, id, digest, stripped := _reply_without_text(result), _full_reply(tx, result, stripped)
         ):
@@ -87,7 +89,7 @@ def _execute_and_record(
             with store.write() as tx:
                 idempotency.add(tx, id, digest, stripped, None)
         return result
-    with holding() as held:
+    with deferred_commit() as held:
         result = execute()
         if held.tx and not idempotency.add(
             held.tx, id, digest, stripped := _reply_without_text(result), _full_reply(held.tx, result, stripped)
@@ -107,7 +109,7 @@ def _reply_without_text(result: object) -> str | None:
         result = [replace(one, related=[]) for one in result]
     elif isinstance(result, Ingested):
         result = Ingested([replace(file, source="", message=None, flaws=[]) for file in result.files])
-    elif not isinstance(result, int | Progress | Placed | None):
+    elif not isinstance(result, int | Progress | PutCounts | None):
         return None
     return codec.dumps(result).decode()
 

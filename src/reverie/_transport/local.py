@@ -17,7 +17,7 @@ from reverie._models.llm.providers import load_llm
 from reverie._models.reranker import Reranking
 from reverie._protocol.admin import CatchUp, WhoAmI
 from reverie._protocol.agent import AgentForget, AgentResolve, Complete, Reset
-from reverie._protocol.base import Caller, Once, Request
+from reverie._protocol.base import Caller, Idempotent, Request
 from reverie._protocol.jobs import CancelJobs, ListJobs, RetryJobs
 from reverie._protocol.learning import FindProcedures, Learn
 from reverie._protocol.recall import Ask, Diagnose, Feedback, Recall
@@ -30,7 +30,7 @@ from reverie._recall.answer import answer, complete
 from reverie._recall.diagnose import diagnose
 from reverie._recall.recall import recall
 from reverie._runs import checkpoints, manage
-from reverie._runtime import Asker, Embedding, Runtime, set_limit
+from reverie._runtime import Embedding, MeteredLLM, Runtime, save_llm_limit
 from reverie._sessions import messages
 from reverie._store.database import Store
 from reverie._transfer import export, load
@@ -68,7 +68,7 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     CancelJobs: queue.cancel,
     Feedback: feedback.feedback,
     Diagnose: diagnose,
-    FindProcedures: suggest.offer,
+    FindProcedures: suggest.suggest_procedures,
     Learn: procedures.learn,
     WhoAmI: records.who_am_i,
     Get: records.get,
@@ -106,7 +106,7 @@ class Setup:
     clock: Callable[[], datetime] | None
 
 
-class Engine:
+class LocalTransport:
     """Opens a store and its models, and calls the function in `OPERATIONS` for each request."""
 
     def __init__(self, url: object, owner: Caller, setup: Setup) -> None:
@@ -118,12 +118,12 @@ class Engine:
             store = Store(url, clock=setup.clock, read_only=owner.read_only)
             on_failure.callback(store.close)
             if limit and not owner.read_only:
-                set_limit(store, limit)
+                save_llm_limit(store, limit)
             on_failure.pop_all()
-        asker = None if llm is None else Asker(store, llm, refusal=_READ_ONLY_STORE if owner.read_only else None)
+        asker = None if llm is None else MeteredLLM(store, llm, refusal=_READ_ONLY_STORE if owner.read_only else None)
         self._runtime = Runtime(store, embedding, reranking, asker)
         self._runtime_without_llm = replace(
-            self._runtime, llm=None if llm is None else Asker(store, llm, refusal=_READ_ONLY_KEY)
+            self._runtime, llm=None if llm is None else MeteredLLM(store, llm, refusal=_READ_ONLY_KEY)
         )
         self._worker = None
         if asker and not owner.read_only:
@@ -132,7 +132,7 @@ class Engine:
 
     def execute(self, caller: Caller, request: Request[R]) -> R:
         key = None
-        if isinstance(request, Once):
+        if isinstance(request, Idempotent):
             key, request = request.key, cast(Request[R], request.request)
         if request.writes:
             caller.require_writable()
@@ -140,11 +140,13 @@ class Engine:
         carry_out = partial(OPERATIONS[type(request)], runtime, caller, request)
         store = self._runtime.store
         with forks.requests:
-            result = idempotency.once(store, caller, key, request, carry_out) if key else store.rereading(carry_out)
+            result = (
+                idempotency.execute_once(store, caller, key, request, carry_out) if key else store.retry_read(carry_out)
+            )
         if self._worker and request.writes:
             try:
                 if isinstance(request, Remember):
-                    result = worker.finish(self._runtime, self._worker, caller, request, result)
+                    result = worker.run_awaited_jobs(self._runtime, self._worker, caller, request, result)
                 elif isinstance(request, CatchUp) and not result.done:
                     result = self._worker.catch_up(caller)
             finally:

@@ -36,7 +36,7 @@ def as_path(file: object) -> Path:
 
 
 @contextmanager
-def whole(path: Path, *, overwrite: bool) -> Iterator[Path]:
+def atomic_write(path: Path, *, overwrite: bool) -> Iterator[Path]:
     """Write `path` atomically: yield a temporary file that only its owner can read, and rename it on success."""
     path = Path(os.path.realpath(path))
     if path.is_dir():
@@ -108,13 +108,13 @@ def json_lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text_lines(stream, name), 1):
         if line.strip():
             try:
-                value = json_value(line.rstrip())
+                value = parse_json(line.rstrip())
             except ValueError as error:
                 raise InvalidInput(f"{name}, line {number}: {error}; each line must be one JSON value") from error
             yield number, value
 
 
-def json_value(text: str) -> Any:
+def parse_json(text: str) -> Any:
     """Parse `text` as JSON. Raise `ValueError` with the cause if it is invalid or repeats a key."""
     try:
         return json.loads(text, object_pairs_hook=_reject_duplicate_keys)

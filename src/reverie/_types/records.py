@@ -91,7 +91,7 @@ class Record:
     inferred: list[str] = field(default_factory=list)
 
     @property
-    def home(self) -> str:
+    def written_scope(self) -> str:
         """The scope that it was written to. Repeats and updates are looked for only there."""
         return self.given_scope or self.scope
 

@@ -9,7 +9,7 @@ RunStatus = Literal[
 ]
 StepStatus = Literal["running", "done", "failed", "paused", "unknown"]
 #: The status of a record of evidence. One that was forgotten, or is hidden from the caller, is "missing".
-Standing = Literal["current", "superseded", "expired", "disputed", "missing"]
+EvidenceStatus = Literal["current", "superseded", "expired", "disputed", "missing"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,7 @@ class Pending:
     reason: str | None = None
     approvers: list[str] | None = None
     may_decide: bool = True
-    evidence: dict[str, Standing] = field(default_factory=dict)
+    evidence: dict[str, EvidenceStatus] = field(default_factory=dict)
     updates: dict[str, list[str]] = field(default_factory=dict)
     changed: str | None = None
     unreadable: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ from reverie._protocol.agent import (
     Protect,
     Removal,
     Reset,
-    is_persons,
+    belongs_to_person,
     refuse_protected,
 )
 from reverie._protocol.base import Caller
@@ -32,14 +32,14 @@ def forget(runtime: Runtime, caller: Caller, request: AgentForget) -> Removal:
     """Erase a record if the agent wrote all of its versions. Otherwise only end it, so that it can be restored."""
     visible = Selection.of(caller)
     with runtime.store.write() as tx:
-        stored = access.locate_and_lock(tx, caller, request.id, "delete")
+        stored = access.lock_record(tx, caller, request.id, "delete")
         _require_unprotected(tx, caller, stored, request.protect)
         if stored.record.derived and (sources := _sources(tx, caller, stored)):
             named = ", ".join(source.id for source in sources[:_MAX_SOURCES_NAMED])
             kind = stored.record.kind
             raise InvalidInput(f"this {kind} goes only when what it was made from is forgotten, such as {named}")
         history = [stored, *versions.earlier_versions(tx, stored, Selection(visible.reader, "/", stated=True))]
-        if all(one.record.author == caller.user and not is_persons(one.record) for one in history):
+        if all(one.record.author == caller.user and not belongs_to_person(one.record) for one in history):
             seqs = {one.seq for one in history}
             access.require_reach(tx, stored.dataset, visible, seqs)
             derived.erase(tx, stored.dataset, seqs)
@@ -59,10 +59,10 @@ def resolve(runtime: Runtime, caller: Caller, request: AgentResolve) -> bool:
         ending = _disputes_among(tx, caller, kept)
         for involved in ending:
             refuse_protected(involved, request.protect, "end a dispute with")
-        if theirs := [old for old in dropped if any(map(is_persons, _with_sources(tx, caller, old)))]:
+        if theirs := [old for old in dropped if any(map(belongs_to_person, _with_sources(tx, caller, old)))]:
             disputes.open_disputes(tx, kept[0], theirs)
             return False
-        if any(record.key and is_persons(record) for involved in ending for record in involved):
+        if any(record.key and belongs_to_person(record) for involved in ending for record in involved):
             return False  # A key has one value, so the two cannot both hold.
         disputes.settle(tx, caller, kept, dropped)
         return True
@@ -70,10 +70,10 @@ def resolve(runtime: Runtime, caller: Caller, request: AgentResolve) -> bool:
 
 def _agent_values_under_key(tx: Transaction, stored: Stored) -> list[Stored]:
     """Return the agents' values that dispute a person's keyed record, and would take over the key when it ends."""
-    if not (stored.record.key and is_persons(stored.record)):
+    if not (stored.record.key and belongs_to_person(stored.record)):
         return []
-    beside = records.beside_key(tx, stored.dataset, stored.record, stored.private_to)
-    return [one for one in beside if not is_persons(one.record)]
+    beside = records.others_with_key(tx, stored.dataset, stored.record, stored.private_to)
+    return [one for one in beside if not belongs_to_person(one.record)]
 
 
 def _sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
@@ -88,7 +88,7 @@ def _with_sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Recor
 
 def _require_unprotected(tx: Transaction, caller: Caller, stored: Stored, protect: Protect) -> None:
     """Raise if `protect` covers `stored`, its source texts, or a past version, which a change to it can affect."""
-    family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.family(tx, stored))
+    family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.whole_history(tx, stored))
     past = [one.record for one in family if one.record.status != "current"]
     refuse_protected([*_with_sources(tx, caller, stored), *past], protect)
 
@@ -119,10 +119,10 @@ def reset(runtime: Runtime, caller: Caller, request: Reset) -> int:
     with runtime.store.write() as tx:
         owned = access.owned(tx, caller) if request.all_datasets or request.sessions else []
         places = [one for one in owned if (request.sessions if one.is_session else request.all_datasets)]
-        if not request.all_datasets and (own := access.require(tx, caller, None, "delete")):
+        if not request.all_datasets and (own := access.require_dataset(tx, caller, None, "delete")):
             places.append(own)
         for dataset in datasets.lock_each(tx, places):
-            access.check(tx, caller, dataset, "delete")
+            access.check_rights(tx, caller, dataset, "delete")
             count += _reset_in(tx, caller, dataset, request)
     return count
 
@@ -150,8 +150,8 @@ def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Res
     if not own:
         return 0
     gone = own | derived.erased_with(tx, dataset, own)
-    if dataset.is_session and gone.issuperset(Search(tx, dataset, UNRESTRICTED).everything().tolist()):
-        erase.drop(tx, dataset)
+    if dataset.is_session and gone.issuperset(Search(tx, dataset, UNRESTRICTED).all_seqs().tolist()):
+        erase.drop_dataset(tx, dataset)
         return len(own)
     displaced = _superseded_only_by(tx, dataset, gone)
     erase_contributions(tx, dataset, own)
@@ -166,4 +166,4 @@ def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Res
 def _superseded_only_by(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> list[int]:
     """Return the facts that were superseded automatically, and only by the records `gone`."""
     ended = {link.target for link in links.touching(tx, dataset, gone) if link.relation == "supersedes"} - gone
-    return [seq for seq in ended if links.follow(tx, dataset, [seq], "later", links.HISTORY) <= gone]
+    return [seq for seq in ended if links.follow_versions(tx, dataset, [seq], "later", links.HISTORY) <= gone]

@@ -14,7 +14,7 @@ def defers(record: Record, other: Record) -> bool:
     return record.origin == "agent" and (other.pinned or AUTHORITY[other.origin] > AUTHORITY[record.origin])
 
 
-def last_said(stored: Stored) -> datetime:
+def last_stated(stored: Stored) -> datetime:
     return stored.affirmed or stored.record.at
 
 
@@ -22,10 +22,15 @@ def precedence(stored: Stored) -> tuple[object, ...]:
     """Return a sort key for the sides of a dispute. The more trusted side, and then the newer, sorts last."""
     record = stored.record
     pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]  # An agent cannot outrank a pin.
-    return AUTHORITY["agent" if pinned_below_user else record.origin], pinned_below_user, last_said(stored), stored.seq
+    return (
+        AUTHORITY["agent" if pinned_below_user else record.origin],
+        pinned_below_user,
+        last_stated(stored),
+        stored.seq,
+    )
 
 
-def voices(tx: Transaction, stored: Stored) -> list[Record]:
+def with_source_texts(tx: Transaction, stored: Stored) -> list[Record]:
     """Return the record of `stored` and the current texts that it was extracted from, whose pins it may lack."""
     return [stored.record, *(text.record for text in derived.roots(tx, stored) if text.record.status == "current")]
 
@@ -36,5 +41,5 @@ def any_defers(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
 
 def either_defers(tx: Transaction, one: Stored, other: Stored) -> bool:
     """Return whether either record, or a text that it was extracted from, must give way to the other."""
-    ours, theirs = voices(tx, one), voices(tx, other)
+    ours, theirs = with_source_texts(tx, one), with_source_texts(tx, other)
     return any_defers(ours, theirs) or any_defers(theirs, ours)

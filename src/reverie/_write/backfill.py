@@ -40,9 +40,9 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
     last = in_slot[-1] if in_slot else None
     if last and _was_repeated_after(last, new.at) and (resumed := links.first_repeat_after(tx, last, new.at)):
         first = _split(appender, last, new.at, resumed)
-        earlier = links.adjacent(tx, last, "earlier")
+        earlier = links.adjacent_versions(tx, last, "earlier")
         links.unlink(tx, last, earlier)
-        links.link(tx, dataset, first.seq, "replaces", earlier)
+        links.add_links(tx, dataset, first.seq, "replaces", earlier)
         before, after = [first], records.reload(tx, last)
     else:
         after = min((old for old in [holder, *nearby] if old.record.at > new.at), key=lambda old: old.record.at)
@@ -52,11 +52,13 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
     leaves_no_gap = (new.until is None or new.until >= after.record.at) and (new.key or not valid_then)
     if leaves_no_gap and _slot(after) == _slot(holder) and is_repeat(after.record, new):
         return repeats.merge(tx, after, new, backdate=True)
-    seq = appender.add(versions.ended(new, after.record.at), draft.indexed, slot=None, private_to=holder.private_to)
+    seq = appender.add(
+        versions.as_superseded(new, after.record.at), draft.indexed, slot=None, private_to=holder.private_to
+    )
     previous = [old.seq for old in before[-1:]]
     links.unlink(tx, after, previous)
-    links.link(tx, dataset, after.seq, "replaces", [seq])
-    links.link(tx, dataset, seq, "replaces", previous)
+    links.add_links(tx, dataset, after.seq, "replaces", [seq])
+    links.add_links(tx, dataset, seq, "replaces", previous)
     if new.at <= tx.time < after.record.at and valid_then:  # It is today's value, and the holder is still to come.
         return Saved(new.id, "replaced", [records.reload(tx, old).record for old in valid_then])
     return Saved(new.id, "added")
@@ -72,7 +74,7 @@ def insert_outdated_fact(appender: Appender, consolidator: Consolidator, late: S
     if successor.record.at < new.at and not successor.record.derived and may_supersede(new, successor.record):
         # The successor was stated both before and after the late fact, so it held twice.
         first = _split(appender, successor, new.at, next_stated(tx, successor, new.at))
-        links.link(tx, late.dataset, late.seq, "supersedes", [first.seq])
+        links.add_links(tx, late.dataset, late.seq, "supersedes", [first.seq])
         consolidator.changed(successor)
     for old in past:
         was_valid = old.record.at <= new.at < (old.record.until or new.at)
@@ -93,16 +95,16 @@ def _was_repeated_after(stored: Stored, at: datetime) -> bool:
 def _versions_around(tx: Transaction, visible: Selection, holder: Stored, at: datetime) -> list[Stored]:
     """Return versions of `holder` that were once valid, including those just before and just after the time `at`."""
     if holder.record.key:
-        seqs = [*links.nearest(tx, holder, at, "earlier"), *links.nearest(tx, holder, at, "later")]
+        seqs = [*links.nearest_version(tx, holder, at, "earlier"), *links.nearest_version(tx, holder, at, "later")]
         nearest = records.with_seqs(tx, holder.dataset, UNRESTRICTED, seqs)
         following = max(nearest, key=lambda old: old.record.at)
-        others = set(links.adjacent(tx, following, "earlier")) - set(seqs)
+        others = set(links.adjacent_versions(tx, following, "earlier")) - set(seqs)
         # Only a history that came from another key or scope has to be read whole.
         if not others or all(
             _slot(old) == _slot(holder) for old in records.with_seqs(tx, holder.dataset, visible, others)
         ):
             return nearest
-    return [old for old in versions.earlier_versions(tx, holder, visible) if versions.ever_held(old.record)]
+    return [old for old in versions.earlier_versions(tx, holder, visible) if versions.was_ever_valid(old.record)]
 
 
 def _split(appender: Appender, stored: Stored, at: datetime, resumed: datetime) -> Stored:
@@ -110,6 +112,6 @@ def _split(appender: Appender, stored: Stored, at: datetime, resumed: datetime) 
 
     The later part keeps the id, so that a current record stays current.
     """
-    first = appender.copy(stored, versions.ended(replace(stored.record, id=str(uuid4())), at))
-    links.change_records(appender.tx, stored, at=resumed, affirmed=repeats.last_affirmed(resumed, [stored.affirmed]))
+    first = appender.copy(stored, versions.as_superseded(replace(stored.record, id=str(uuid4())), at))
+    links.update_record(appender.tx, stored, at=resumed, affirmed=repeats.last_affirmed(resumed, [stored.affirmed]))
     return first

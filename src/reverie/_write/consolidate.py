@@ -21,10 +21,10 @@ from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Search, Selection
 from reverie._text.judge import Verdict, announces_change, judge
 from reverie._text.judge.statements import parse
-from reverie._text.terms import STOP_WORDS, Sort
+from reverie._text.terms import STOP_WORDS, TermKind
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record
 from reverie._write import versions
-from reverie._write.authority import any_defers, last_said, voices
+from reverie._write.authority import any_defers, last_stated, with_source_texts
 from reverie._write.derived import is_graph_statement
 from reverie._write.drafts import TEXT_BYTES, Draft, is_repeat, same_details, same_text, slot_of
 from reverie._write.prepare import has_parts
@@ -81,7 +81,7 @@ class Consolidator:
         groups: dict[tuple[str, str | None], list[Indexed]] = defaultdict(list)
         for draft in drafts:
             if draft.record.kind in CONSOLIDATED:
-                groups[draft.record.home, draft.private_to].append(draft.indexed)
+                groups[draft.record.written_scope, draft.private_to].append(draft.indexed)
         self._finders = {key: CandidateFinder(appender, comparable_facts(*key), group) for key, group in groups.items()}
         self._finders_with_keys = {
             key: CandidateFinder(appender, replace(comparable_facts(*key), scope=key[0], peers=None), group)
@@ -91,12 +91,12 @@ class Consolidator:
     def added(self, stored: Stored, indexed: Indexed) -> None:
         """Make the new record `stored` a candidate for the later drafts of the batch."""
         if is_statement(stored.record):
-            self._finders[stored.record.home, stored.private_to].add(stored, indexed)
+            self._finders[stored.record.written_scope, stored.private_to].add(stored, indexed)
 
     def changed(self, stored: Stored) -> None:
         """Drop `stored` from the caches, because it has changed in the store."""
         for finders in self._finders, self._finders_with_keys:
-            if finder := finders.get((stored.record.home, stored.private_to)):
+            if finder := finders.get((stored.record.written_scope, stored.private_to)):
                 finder.evict(stored.seq)
 
     def compare(self, draft: Draft, siblings: set[int], *, is_exact_repeat: bool = False) -> Findings:
@@ -124,7 +124,7 @@ class Consolidator:
             elif verdict == "same":
                 if may_merge:
                     found.repeats = found.repeats or old
-            elif new.at < last_said(old):
+            elif new.at < last_stated(old):
                 reverse = judge(new.text, old.record.text, closeness)
                 if reverse in ("replaces", "conflicts"):
                     is_clear = reverse == "replaces" and may_supersede(old.record, new)
@@ -155,8 +155,10 @@ class Consolidator:
         """Return the once valid facts that the `later` facts superseded automatically, directly or through others."""
         self._appender.flush()
         tx, dataset = self._tx, self._appender.dataset
-        seqs = links.follow(tx, dataset, [old.seq for old in later], "earlier", ("supersedes",))
-        return [old for old in records.with_seqs(tx, dataset, UNRESTRICTED, seqs) if versions.ever_held(old.record)]
+        seqs = links.follow_versions(tx, dataset, [old.seq for old in later], "earlier", ("supersedes",))
+        return [
+            old for old in records.with_seqs(tx, dataset, UNRESTRICTED, seqs) if versions.was_ever_valid(old.record)
+        ]
 
     def _find_repeat_in_history(self, new: Record, later: Sequence[Stored]) -> Stored | None:
         valid = (old for old in self.superseded_by(later) if old.record.at <= new.at < (old.record.until or new.at))
@@ -165,7 +167,7 @@ class Consolidator:
     def _judge_candidates(self, draft: Draft) -> Iterator[tuple[Stored, Verdict, float | None]]:
         """Yield each candidate for `draft`, with its verdict and, if it was found by meaning, its closeness."""
         new, vectors = draft.record, draft.indexed.vectors
-        finder = self._finders[new.home, draft.private_to]
+        finder = self._finders[new.written_scope, draft.private_to]
         nearest = {old.seq: old for old in finder.by_words(draft.indexed)}
         closeness: dict[int, float] = {}
         # "We moved to MySQL" shares no word with what it updates, and neither does that fact if it arrives late.
@@ -190,7 +192,7 @@ class Consolidator:
         if not draft.is_from_agent:
             return False
         self._appender.flush()
-        return any_defers([draft.extracted_from or draft.record], voices(self._tx, old))
+        return any_defers([draft.extracted_from or draft.record], with_source_texts(self._tx, old))
 
     def _texts_allow(self, draft: Draft, old: Stored) -> bool:
         """Return whether `draft` may update `old`, given the pins, origins and speakers of their source texts."""
@@ -200,7 +202,9 @@ class Consolidator:
         if not ours.speaker:
             return True
         self._appender.flush()
-        theirs = (replace(old.record, speaker=text.speaker, author=text.author) for text in voices(self._tx, old))
+        theirs = (
+            replace(old.record, speaker=text.speaker, author=text.author) for text in with_source_texts(self._tx, old)
+        )
         return not any(_may_differ_in_group(ours, one) for one in theirs)
 
     def _contradicted_by_agent(self, draft: Draft) -> list[Stored]:
@@ -208,13 +212,13 @@ class Consolidator:
 
         This covers the pairs that `compare` otherwise skips, because either has a key or the draft has `replaces`.
         """
-        new, group = draft.record, (draft.record.home, draft.private_to)
+        new, group = draft.record, (draft.record.written_scope, draft.private_to)
         if is_graph_statement(new) or not _says_one_thing(new):
             return []
         return [
             old
             for old in self._finders_with_keys[group].by_words(draft.indexed)
-            if (old.record.home, old.private_to) == group
+            if (old.record.written_scope, old.private_to) == group
             and (new.key != old.record.key or (draft.replaces and not new.key))
             and old.seq not in {one.seq for one in draft.replaces}
             and not is_graph_statement(old.record)
@@ -277,7 +281,7 @@ class CandidateFinder:
     def copies_of(self, stored: Stored) -> list[Stored]:
         """Return the current facts that have the same text as `stored`, whatever their details."""
         prefix = (slot_of(stored.record, stored.private_to) or b"")[:TEXT_BYTES]
-        committed = records.in_slots_from(self._search.tx, self._appender.dataset, self._search.selection, prefix)
+        committed = records.with_slot_prefix(self._search.tx, self._appender.dataset, self._search.selection, prefix)
         return [*committed, *self._load(self._added_by_text.get(stored.record.text, ()))]
 
     @cached_property
@@ -317,7 +321,7 @@ class CandidateFinder:
 
 
 def _words(indexed: Indexed) -> list[int]:
-    return [term for term in indexed.terms["id"].tolist() if term & 3 == Sort.WORD]
+    return [term for term in indexed.terms["id"].tolist() if term & 3 == TermKind.WORD]
 
 
 def comparable_facts(given_scope: str, private_to: str | None) -> Selection:
@@ -360,12 +364,12 @@ def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
     """End `older` because `newer` updates it. It stays in the history, and `restore` undoes this."""
     start = newer.record.at if newer.record.at >= older.record.at else next_stated(tx, newer, older.record.at)
     versions.end(tx, UNRESTRICTED, older, start)
-    links.link(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
+    links.add_links(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
 
 
 def next_stated(tx: Transaction, stored: Stored, after: datetime) -> datetime:
     """Return when `stored` was first repeated after the time `after`, or else when it was last stated."""
-    return links.first_repeat_after(tx, stored, after) or last_said(stored)
+    return links.first_repeat_after(tx, stored, after) or last_stated(stored)
 
 
 def _person(record: Record) -> tuple[str | None, str | None]:

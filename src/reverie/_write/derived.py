@@ -9,8 +9,8 @@ from datetime import datetime
 
 from reverie._protocol.graph_edits import STATED
 from reverie._store import copies, datasets, links, records, schema
-from reverie._store import erase as erase_store
 from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.erase import erase_records, erase_traces
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record
@@ -19,7 +19,7 @@ from reverie._write.drafts import slot_of
 CURRENT = Selection(None, "/", status="current")
 
 
-def is_part(record: Record) -> bool:
+def is_plain_fact(record: Record) -> bool:
     """Return whether `record` is a fact, decision or lesson, as opposed to a graph statement or another kind."""
     return record.kind in CONSOLIDATED and not is_graph_statement(record)
 
@@ -39,7 +39,7 @@ def _dependants(tx: Transaction, dataset: DatasetRow, gone: Collection[int], sel
         stored
         for stored in records.with_seqs(tx, dataset, selection, sources)
         if is_graph_statement(stored.record)
-        or (stored.record.derived and not (is_part(stored.record) and sources[stored.seq] & alive))
+        or (stored.record.derived and not (is_plain_fact(stored.record) and sources[stored.seq] & alive))
     ]
 
 
@@ -56,8 +56,8 @@ def erase(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     gone = {*seqs, *erased_with(tx, dataset, seqs)}
     rebase_without(tx, dataset, gone)
     copied = copies.notes_of_records(tx, dataset, gone)
-    erase_store.erase_traces(tx, dataset, gone)
-    erase_store.erase(tx, dataset, gone)
+    erase_traces(tx, dataset, gone)
+    erase_records(tx, dataset, gone)
     if own := copied.pop(dataset.id, set()) - gone:
         erase(tx, dataset, own)
     erase_in_each(tx, copied)
@@ -89,7 +89,7 @@ def _rebase(tx: Transaction, fact: Stored, sources: list[Stored]) -> None:
         "topics": first.categories,
         "author": first.author,
     }
-    if first.home == fact.record.home:
+    if first.written_scope == fact.record.written_scope:
         columns |= {"scope": first.scope, "given_scope": first.given_scope}
     if fact.record.status == "current":
         ends = [text.until for text in texts if text.until]
@@ -98,7 +98,7 @@ def _rebase(tx: Transaction, fact: Stored, sources: list[Stored]) -> None:
             columns |= {"superseded": True, "until": until, "slot": None}
         else:
             columns |= {"until": until, "expires": until}
-    links.change_records(tx, fact, **columns)
+    links.update_record(tx, fact, **columns)
 
 
 def source_seqs(tx: Transaction, stored: Stored) -> set[int]:
@@ -136,7 +136,7 @@ def facts_by_text(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -
     found: dict[int, list[Stored]] = {}
     facts = records.with_seqs(tx, dataset, UNRESTRICTED, sources) if sources else []
     for fact in sorted(facts, key=lambda one: one.seq):
-        for seq in sources[fact.seq].intersection(seqs) if is_part(fact.record) else ():
+        for seq in sources[fact.seq].intersection(seqs) if is_plain_fact(fact.record) else ():
             found.setdefault(seq, []).append(fact)
     return found
 
@@ -153,10 +153,10 @@ def _graph_statements_from(tx: Transaction, dataset: DatasetRow, seqs: Collectio
 
 def end_with(tx: Transaction, source: Stored, at: datetime) -> None:
     """Supersede the records that depend on or quote `source`, which has just been superseded as of `at`."""
-    texts = source_seqs(tx, source) if is_part(source.record) else set()
+    texts = source_seqs(tx, source) if is_plain_fact(source.record) else set()
     quoting = [one for one in _dependants(tx, source.dataset, texts, CURRENT) if _quotes(one.record, source.record)]
     for stored in [*quoting, *_dependants(tx, source.dataset, [source.seq], CURRENT)]:
-        links.change_records(tx, stored, superseded=True, until=max(stored.record.at, at), slot=None)
+        links.update_record(tx, stored, superseded=True, until=max(stored.record.at, at), slot=None)
         end_with(tx, stored, at)
 
 
@@ -170,8 +170,8 @@ def revive(tx: Transaction, fact: Stored, expires: datetime | None) -> None:
     slot = slot_of(fact.record, fact.private_to)
     holder = records.in_slot(tx, fact.dataset, slot) if slot else None
     is_free = holder is None or holder.seq == fact.seq
-    links.change_records(tx, fact, superseded=False, until=expires, expires=expires, slot=slot if is_free else None)
-    if is_part(fact.record):
+    links.update_record(tx, fact, superseded=False, until=expires, expires=expires, slot=slot if is_free else None)
+    if is_plain_fact(fact.record):
         for stored in _graph_statements_from(tx, fact.dataset, source_seqs(tx, fact)):
             if _quotes(stored.record, fact.record) and _has_current_evidence(tx, stored):
                 revive(tx, stored, expires)
@@ -184,6 +184,6 @@ def revive_with(tx: Transaction, source: Stored, expires: datetime | None) -> No
     for fact in [*supported, *facts_by_text(tx, source.dataset, [source.seq]).get(source.seq, [])]:
         record = fact.record
         ended_with_it = record.status != "current" and record.until == max(record.at, source.record.until or record.at)
-        successors = links.follow(tx, fact.dataset, [fact.seq], "later", links.HISTORY)
+        successors = links.follow_versions(tx, fact.dataset, [fact.seq], "later", links.HISTORY)
         if (record.derived or is_graph_statement(record)) and ended_with_it and not successors:
             revive(tx, fact, expires)

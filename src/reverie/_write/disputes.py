@@ -11,7 +11,7 @@ from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Dispute, Record
 from reverie._write import derived, versions
-from reverie._write.authority import last_said, precedence
+from reverie._write.authority import last_stated, precedence
 from reverie.errors import Conflict, InvalidInput
 
 
@@ -19,13 +19,13 @@ def open_disputes(tx: Transaction, claim: Stored, others: Sequence[Stored]) -> N
     """Open a dispute between `claim` and each of `others`, unless the two already have one."""
     existing = [link for link in links.touching(tx, claim.dataset, [claim.seq]) if link.relation == "disputes"]
     linked = {end for link in existing for end in (link.source, link.target)}
-    links.link(tx, claim.dataset, claim.seq, "disputes", {other.seq for other in others} - linked)
+    links.add_links(tx, claim.dataset, claim.seq, "disputes", {other.seq for other in others} - linked)
 
 
 def list_conflicts(runtime: Runtime, caller: Caller, request: ListConflicts) -> list[Dispute]:
     selection = Selection.browsing(caller, request.scope, status="current")
     with runtime.store.read() as tx:
-        if (dataset := access.require(tx, caller, request.dataset, "read")) is None:
+        if (dataset := access.require_dataset(tx, caller, request.dataset, "read")) is None:
             return []
         found = links.disputes(Search(tx, dataset, selection), request.limit)
         seqs = {seq for link in found for seq in (link.source, link.target)}
@@ -41,7 +41,7 @@ def resolve(runtime: Runtime, caller: Caller, request: Resolve) -> Record:
 
 def lock_sides(tx: Transaction, caller: Caller, request: Resolve) -> tuple[list[Stored], list[Stored]]:
     """Lock the dataset of the records that `request` names, and return the records to keep and those to drop."""
-    first = access.locate_and_lock(tx, caller, request.keep[0], "write")
+    first = access.lock_record(tx, caller, request.keep[0], "write")
     kept, dropped = ([_load_side(tx, caller, first, id) for id in ids] for ids in (request.keep, request.drop))
     return kept, dropped
 
@@ -56,8 +56,8 @@ def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[St
         raise InvalidInput("a fact cannot be kept while the text that it was read from is dropped")
     for old in dropped:
         versions.require_last(tx, old)
-        versions.end(tx, Selection.of(caller), old, last_said(first))
-    links.link(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
+        versions.end(tx, Selection.of(caller), old, last_stated(first))
+    links.add_links(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
     # Recall shows a text in place of its facts, so a text's id settles their disputes too.
     # A dropped text's fact may live on in another record, and then its disputes do too.
     ended = [part for part in dropped_parts if records.reload(tx, part).record.status != "current"]
@@ -65,13 +65,13 @@ def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[St
     settled = {stored.seq for stored in (*kept, *dropped, *ended, *staying)}
     for link in links.touching(tx, first.dataset, settled):
         if link.relation == "disputes" and {link.source, link.target} <= settled:
-            links.drop(tx, first.dataset, link)
-    versions.hold_back(tx, first.dataset, [first.seq])
+            links.remove_link(tx, first.dataset, link)
+    versions.mark_scheduled(tx, first.dataset, [first.seq])
     return first.record
 
 
 def _load_side(tx: Transaction, caller: Caller, first: Stored, id: str) -> Stored:
-    stored = access.locate(tx, caller, id, "write")
+    stored = access.find_record(tx, caller, id, "write")
     if stored.dataset.id != first.dataset.id or stored.private_to != first.private_to:
         raise InvalidInput("the records to resolve must be in one dataset, and all shared or all private to one user")
     if (stored := records.reload(tx, stored)).record.status != "current":

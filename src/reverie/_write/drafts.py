@@ -20,8 +20,8 @@ from reverie._store import access, copies, records, transfer
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Indexed
 from reverie._store.records import Stored
-from reverie._text.classify import encode
-from reverie._text.dates import days_meant
+from reverie._text.classify import classify_text
+from reverie._text.dates import relative_days
 from reverie._text.judge.statements import parse
 from reverie._types.records import CONSOLIDATED, Record
 from reverie._types.validation import MAX_SCOPE
@@ -145,7 +145,7 @@ class Drafter:
 
     def _infer_missing(self, record: Record, note: Note, *, infer_scope: bool) -> Record:
         """Return `record` with inferred categories, importance and scope wherever `note` gave none."""
-        guess = encode(record.text[:_CLASSIFIED_LENGTH], kind=record.kind, home=record.scope)
+        guess = classify_text(record.text[:_CLASSIFIED_LENGTH], kind=record.kind, home=record.scope)
         given = {"categories": note.categories, "importance": note.importance}
         return replace(
             record,
@@ -160,16 +160,16 @@ class Drafter:
         """Return `trace` visible only to those who can read every record its call used, which its text may reword."""
         if not (ids := copies.quoted_by(trace)):
             return trace
-        seqs = transfer.numbers(self._tx, self._dataset, ids).values()
+        seqs = transfer.seqs_by_id(self._tx, self._dataset, ids).values()
         used = [stored.record for stored in records.with_seqs(self._tx, self._dataset, records.UNRESTRICTED, seqs)]
         # Another dataset has its own grants, which can change. A session has only its user.
         is_from_elsewhere = len(used) < len(ids) and not self._dataset.is_session
         # Views go by the given scope, so the trace keeps its place and only a view that covers all of these sees it.
-        common = commonpath([trace.home, *(record.home for record in used)])
+        common = commonpath([trace.written_scope, *(record.written_scope for record in used)])
         return replace(
             trace,
             private=trace.private or is_from_elsewhere or any(record.private for record in used),
-            given_scope=trace.given_scope if common == trace.home else common,
+            given_scope=trace.given_scope if common == trace.written_scope else common,
         )
 
 
@@ -198,7 +198,7 @@ def slot_of(record: Record, private_to: str | None) -> bytes | None:
     """Return the hash that only one current record can hold: of a record's key or a fact's text, or else None."""
     if record.key is None and record.kind not in CONSOLIDATED:
         return None
-    what = [record.home, private_to, record.key, None if record.key else _canonical(record.text)]
+    what = [record.written_scope, private_to, record.key, None if record.key else _canonical(record.text)]
     slot = hashlib.blake2b(json.dumps(what).encode(), digest_size=TEXT_BYTES).digest()
     return slot if record.key else slot + hashlib.blake2b(_details(record).encode(), digest_size=8).digest()
 
@@ -230,7 +230,7 @@ def _details(record: Record) -> str:
 def _days(record: Record) -> list[int]:
     """Return the days that the text of `record` refers to. "It crashed at 3pm" refers to the day it was said."""
     text, said = record.text, record.at.date()
-    if (days := days_meant(text, said)) or not _OCCASION.search(text) or _YEAR.search(text):
+    if (days := relative_days(text, said)) or not _OCCASION.search(text) or _YEAR.search(text):
         return days
     statement = parse(text)
     return [said.toordinal()] if statement and statement.past else []

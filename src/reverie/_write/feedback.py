@@ -18,17 +18,17 @@ def feedback(runtime: Runtime, caller: Caller, request: Feedback) -> int:
     with runtime.store.write() as tx:
         by_place = defaultdict(list)
         for id in ids:
-            found = access.locate(tx, caller, id, "write")
+            found = access.find_record(tx, caller, id, "write")
             by_place[found.dataset.owner, found.dataset.name, found.dataset.is_session].append(found)
         for place in sorted(by_place):  # Every writer locks in this order, so none can deadlock with another.
             located = by_place[place]
             if (dataset := tx.lock(located[0].dataset)) is None:
                 raise access.no_record(located[0].record.id)
-            access.check(tx, caller, dataset, "read", "write")
+            access.check_rights(tx, caller, dataset, "read", "write")
             for id in (found.record.id for found in located):
                 if (stored := records.with_id(tx, dataset, selection, id)) is None:
                     raise access.no_record(id)
-                links.change_records(tx, stored, feedback=_count_vote(stored.record.feedback, request.helpful))
+                links.update_record(tx, stored, feedback=_count_vote(stored.record.feedback, request.helpful))
     return len(ids)
 
 

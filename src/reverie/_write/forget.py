@@ -75,8 +75,8 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
             orphaned |= run_sessions and run_sessions - session_names(tx, dataset)
         erase.drop_run_sessions(tx, orphaned)
         if whole_user and not request.dry_run:
-            if not principals.is_group(tx, whole_user) and principals.remove(tx, whole_user):
-                erase.mark(tx)
+            if not principals.is_group(tx, whole_user) and principals.remove_principal(tx, whole_user):
+                erase.mark_erased(tx)
             if whole_user != caller.user:  # Erasing one's own data is no reason to be locked out.
                 principals.remove_keys_of(tx, whole_user)
         return count
@@ -88,20 +88,20 @@ def _require_delete(tx: Transaction, caller: Caller, dataset: DatasetRow, reques
             f"{caller.user!r} has written to a dataset where they have no delete right, so nothing was erased; "
             "ask the store's owner to forget this user"
         )
-    access.check(tx, caller, dataset, "delete")
+    access.check_rights(tx, caller, dataset, "delete")
 
 
 def _find_places(tx: Transaction, caller: Caller, request: Forget) -> list[DatasetRow]:
     """Return the datasets and sessions that all of the selectors in `request` allow, in lock order."""
     choices: list[list[DatasetRow | None]] = []
     if request.id:
-        choices.append([access.locate(tx, caller, request.id, "delete").dataset])
+        choices.append([access.find_record(tx, caller, request.id, "delete").dataset])
     if request.session:
         choices.append([tx.find_dataset(request.user or caller.user, request.session, is_session=True)])
     if request.everything:
         choices.append([*access.owned(tx, caller)])
     if request.dataset or not (choices or request.user):
-        choices.append([access.require(tx, caller, request.dataset, "delete")])
+        choices.append([access.require_dataset(tx, caller, request.dataset, "delete")])
     if request.user and not choices:
         choices.append([*access.written_or_owned(tx, caller, request.user)])
     allowed = [{dataset.id: dataset for dataset in choice if dataset} for choice in choices]
@@ -127,7 +127,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
     if found:
         seqs = _roots(search, caller, found, request) if found.record.derived else {found.seq}
     else:
-        seqs = set() if request.id else set(search.everything().tolist())
+        seqs = set() if request.id else set(search.all_seqs().tolist())
     has_match = bool(seqs)
     kept = repeats.withdraw_source(search, seqs, request.source, dry_run=request.dry_run) if request.source else set()
     seqs -= kept
@@ -137,11 +137,11 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         seqs |= ingest.at_path(anywhere, request.path, or_below=not has_match)
     visible = Search(tx, dataset, Selection.of(caller))
     seqs |= ingest.earlier_copies(visible, seqs)
-    if earlier := links.follow(tx, dataset, seqs, "earlier") - kept:
+    if earlier := links.follow_versions(tx, dataset, seqs, "earlier") - kept:
         # Someone else's private version is skipped, since a refusal would reveal it. So is a corrected fact of a text,
         # which is what marks that text as outdated.
         readable = Selection(selection.reader, "/", stated=True, author=selection.author)
-        taken = Search(tx, dataset, readable).admit(np.array(sorted(earlier), np.int64), len(earlier))
+        taken = Search(tx, dataset, readable).first_selected(np.array(sorted(earlier), np.int64), len(earlier))
         if request.source and not request.id:
             older = records.with_seqs(tx, dataset, readable, taken)
             taken = [old.seq for old in older if _is_only_from(old.record, request.source)]
@@ -163,7 +163,7 @@ def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
     count = records.count_by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
         copied = copies.notes_of_records(tx, dataset, None)
-        erase.drop(tx, dataset, reset=reset)
+        erase.drop_dataset(tx, dataset, reset=reset)
         principals.release_name(tx, dataset)
         derived.erase_in_each(tx, {} if dataset.is_session else copied)
     return count
@@ -194,10 +194,10 @@ def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
         found = records.with_id(tx, dataset, search.selection, request.id)
         texts = {found.seq} if found else set()
     else:
-        texts = set(search.everything().tolist())
+        texts = set(search.all_seqs().tolist())
     direct = set(links.derived_from(tx, dataset, texts))
     made = records.with_seqs(tx, dataset, Selection.of(caller), direct | set(links.derived_from(tx, dataset, direct)))
-    seqs = {stored.seq for stored in made if stored.record.derived and not derived.is_part(stored.record)}
+    seqs = {stored.seq for stored in made if stored.record.derived and not derived.is_plain_fact(stored.record)}
     if not request.dry_run:
         jobs.mark_unread(tx, dataset, texts)
         derived.erase(tx, dataset, seqs)
@@ -213,7 +213,7 @@ def _forget_replies(tx: Transaction, dataset: DatasetRow, scope: str, user: str)
     """Erase the copies of the replies of `user` from the journals and records of others' runs in `scope`."""
     id = replies_id(user)
     runs = journals.matching(tx, dataset, (schema.journals.c.kind == "run") & journal_queries.in_scope(scope))
-    copies.erase_in(tx, dataset, runs, id)
+    copies.erase_from_runs(tx, dataset, runs, id)
     notes = copies.notes_of_replies(tx, id)
     if own := records.with_seqs(tx, dataset, Selection(None, scope), notes.pop(dataset.id, set())):
         derived.erase(tx, dataset, [stored.seq for stored in own])
@@ -239,7 +239,7 @@ def _erase_promoted_copies(
     for dataset in targets if dry_run else datasets.lock_each(tx, targets):
         stored = records.with_seqs(tx, dataset, Selection.of(caller), by_dataset[dataset.id])
         unchanged = {one.seq for one in stored if one.affirmed is None}
-        in_view = not caller.confined or dataset == access.find(tx, caller, None, "read")
+        in_view = not caller.confined or dataset == access.find_dataset(tx, caller, None, "read")
         if unchanged and not (in_view and "delete" in access.rights(tx, caller, dataset)):
             warn(f"a promoted copy stays in {dataset.owner}/{dataset.name}, where this handle may not erase")
             continue
@@ -276,7 +276,7 @@ def erase_contributions(tx: Transaction, dataset: DatasetRow, seqs: Collection[i
     existing = links.touching(tx, dataset, {target for _, target in new_links})
     for source, target in new_links:
         if (source, "replaces", target) not in existing:
-            links.link(tx, dataset, source, "replaces", [target])
+            links.add_links(tx, dataset, source, "replaces", [target])
     for survivor, last in restated.values():
         _inherit_period(tx, survivor, last)
 
@@ -296,11 +296,11 @@ def _inherit_period(tx: Transaction, survivor: Stored, erased: Stored) -> None:
         return
     if erased.record.status == "superseded":
         if ends := [end for end in (erased.record.until, record.expires) if end]:
-            links.change_records(tx, survivor, until=max(record.at, min(ends)))
+            links.update_record(tx, survivor, until=max(record.at, min(ends)))
         return
     slot = slot_of(record, survivor.private_to)
     if slot is None or records.in_slot(tx, survivor.dataset, slot) is None:
-        links.change_records(tx, survivor, superseded=False, until=record.expires, slot=slot)
+        links.update_record(tx, survivor, superseded=False, until=record.expires, slot=slot)
         derived.revive_with(tx, survivor, record.expires)
 
 
@@ -318,12 +318,12 @@ def _mark_passages(search: Search, seqs: Collection[int]) -> None:
     for stored in records.with_seqs(search.tx, search.dataset, search.selection, seqs):
         if (document := ingest.document_of(stored.record)) is not None:
             anchors = ingest.oldest_ids(search, document, _ANCHORS + len(seqs), beside=stored)
-            removals.add(search.tx, (_passage_mark(anchor, stored.record, stored.turn) for anchor in anchors))
+            removals.add_marks(search.tx, (_passage_mark(anchor, stored.record, stored.turn) for anchor in anchors))
 
 
-def among(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
+def forgotten_passages(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
     """Return the (thread, turn) keys of the passages in `notes` that were forgotten from `document` by their id."""
     anchors = ingest.oldest_ids(search, document, 1) if notes else []
     marks = {at: _passage_mark(anchor, note, at[1]) for anchor in anchors for at, note in notes.items()}
-    found = removals.among(search.tx, marks.values())
+    found = removals.stored_marks(search.tx, marks.values())
     return {at for at, mark in marks.items() if mark in found}

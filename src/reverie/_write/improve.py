@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from reverie._protocol.agent import has_audience
+from reverie._protocol.agent import is_reserved
 from reverie._protocol.base import Caller
 from reverie._protocol.write import Details, Improve, Improved, LeftBehind, Note
 from reverie._runtime import Runtime
@@ -29,14 +29,14 @@ _SCANNED_LENGTH = 1_200
 def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
     with runtime.store.read() as tx:
         if request.sessions:
-            found = tx.find_dataset(*access.for_writing(tx, caller, request.dataset))
+            found = tx.find_dataset(*access.write_target(tx, caller, request.dataset))
         else:
-            found = access.require(tx, caller, request.dataset, "write")
+            found = access.require_dataset(tx, caller, request.dataset, "write")
         if found:
-            access.check(tx, caller, found, "read", "write")
+            access.check_rights(tx, caller, found, "read", "write")
     promoted, left_behind = _promote(runtime, caller, request) if request.sessions else ([], [])
     with runtime.store.read() as tx:
-        if (dataset := access.find(tx, caller, request.dataset, "write")) is None:
+        if (dataset := access.find_dataset(tx, caller, request.dataset, "write")) is None:
             return Improved(promoted, left_behind, 0, 0, 0)
         scanned = list(_scan(tx, caller, dataset))
         overdue = [one.seq for one in _past_retention(tx, dataset, scanned)]
@@ -47,7 +47,7 @@ def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
     if pairs or (overdue and may_erase):
         with runtime.store.write() as tx:
             if locked := tx.lock(dataset):
-                may_erase = "delete" in access.check(tx, caller, locked, "read", "write")
+                may_erase = "delete" in access.check_rights(tx, caller, locked, "read", "write")
                 merged = sum(_merge(tx, locked, *pair) for pair in pairs)
                 erased = _erase_past_retention(tx, locked, overdue) if may_erase else 0
         with runtime.store.read() as tx:
@@ -59,7 +59,7 @@ def _promote(runtime: Runtime, caller: Caller, request: Improve) -> tuple[list[S
     """Copy the sessions' notes into the dataset, each only once. Return the results, and the notes left behind."""
     names = list(dict.fromkeys(request.sessions))
     with runtime.store.read() as tx:
-        owner, name = access.for_writing(tx, caller, request.dataset)
+        owner, name = access.write_target(tx, caller, request.dataset)
         target = tx.find_dataset(owner, name)
         policy = access.get_policy(tx, target)
         waiting = [note for session in names for note in _unpromoted(tx, caller, session, target)]
@@ -81,11 +81,11 @@ def _promote(runtime: Runtime, caller: Caller, request: Improve) -> tuple[list[S
         still = {note.record.id for session in names for note in _unpromoted(tx, caller, session, dataset)}
         if not still.issuperset(note.record.id for note in chosen):
             raise Conflict("a session's notes were changed or promoted meanwhile; call improve again")
-        seqs = transfer.numbers(tx, dataset, (one.id for one in saved))
+        seqs = transfer.seqs_by_id(tx, dataset, (one.id for one in saved))
         copies = [None if one.outcome == "duplicate" else seqs[one.id] for one in saved]
-        datasets.note_promoted(tx, zip(chosen, copies, strict=True), dataset)
+        datasets.add_promotions(tx, zip(chosen, copies, strict=True), dataset)
 
-    return remember.write(runtime, caller, notes, afterwards=record_promotion) if notes else [], left
+    return remember.write(runtime, caller, notes, after_store=record_promotion) if notes else [], left
 
 
 def _as_note(record: Record, caller: Caller, dataset: str | None) -> Note:
@@ -98,12 +98,12 @@ def _as_note(record: Record, caller: Caller, dataset: str | None) -> Note:
 
 def _unpromoted(tx: Transaction, caller: Caller, name: str, target: DatasetRow | None) -> list[Stored]:
     """Return the current notes of the session `name` that have not been copied to `target`, oldest first."""
-    session = access.session(tx, caller, name)
-    if session is None or session.lapsed(tx.now):
+    session = access.find_session(tx, caller, name)
+    if session is None or session.is_expired(tx.now):
         raise NotFound(f"there is no session {name!r}, or it has expired")
     selection = Selection.of(caller, status="current")
-    done = datasets.promoted(tx, session, target) if target else set()
-    notes = records.with_seqs(tx, session, selection, Search(tx, session, selection).everything().tolist())
+    done = datasets.promoted_notes(tx, session, target) if target else set()
+    notes = records.with_seqs(tx, session, selection, Search(tx, session, selection).all_seqs().tolist())
     return sorted((note for note in notes if (note.seq, note.record.verified) not in done), key=lambda note: note.seq)
 
 
@@ -113,9 +113,9 @@ def _scan(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stor
     while page := records.page(tx, dataset, Selection.of(caller, stated=True), after, _PAGE):
         for stored in page:
             record = stored.record
-            if record.key == graph.KEY:
+            if record.key == graph.TYPES_KEY:
                 continue
-            metadata = record.metadata if record.derived or (record.private and has_audience(record)) else {}
+            metadata = record.metadata if record.derived or (record.private and is_reserved(record)) else {}
             brief = replace(record, text=record.text[:_SCANNED_LENGTH], metadata=metadata)
             yield replace(stored, record=brief)
         after = page[-1].seq
@@ -126,8 +126,8 @@ def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored
     peers: dict[tuple[str, str | None], list[tuple[Stored, Indexed]]] = defaultdict(list)
     for stored in scanned:
         if stored.record.status == "current" and consolidate.is_statement(stored.record):
-            indexed = Indexed(keywords.pack(terms(stored.record.text)), None)
-            peers[stored.record.home, stored.private_to].append((stored, indexed))
+            indexed = Indexed(keywords.pack_terms(terms(stored.record.text)), None)
+            peers[stored.record.written_scope, stored.private_to].append((stored, indexed))
     for key, facts in peers.items():
         batch = [indexed for _, indexed in facts]
         finder = consolidate.CandidateFinder(Appender(tx, dataset), consolidate.comparable_facts(*key), batch)
@@ -153,7 +153,7 @@ def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool
         return False
     repeats.merge(tx, pair[kept], pair[repeat].record, backdate=pair[repeat].record.at < pair[kept].record.at)
     versions.end(tx, records.UNRESTRICTED, pair[repeat], pair[repeat].record.at)
-    links.link(tx, dataset, kept, "replaces", [repeat])
+    links.add_links(tx, dataset, kept, "replaces", [repeat])
     return True
 
 

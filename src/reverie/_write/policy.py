@@ -18,13 +18,13 @@ class Retention(timedelta):
 
 def get_policy(runtime: Runtime, caller: Caller, request: GetPolicy) -> Policy:
     with runtime.store.read() as tx:
-        return access.get_policy(tx, access.require(tx, caller, request.dataset, "read"))
+        return access.get_policy(tx, access.require_dataset(tx, caller, request.dataset, "read"))
 
 
 def set_policy(runtime: Runtime, caller: Caller, request: SetPolicy) -> Policy:
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset", "check"}}
     with runtime.store.write() as tx:
-        owner, name = access.for_writing(tx, caller, request.dataset)
+        owner, name = access.write_target(tx, caller, request.dataset)
         if not access.controls(caller, owner) or caller.scope != "/":
             raise PermissionDenied("only a dataset's owner can set its policy, and not through a view of one scope")
         dataset = access.lock_for_writing(tx, caller, owner, name)

@@ -6,22 +6,22 @@ from itertools import islice, repeat
 from typing import NamedTuple
 
 from reverie._models.embedder.protocol import Embedder
-from reverie._models.llm.tasks import EXTRACT, quoted
+from reverie._models.llm.tasks import EXTRACT, quote_sections
 from reverie._protocol.base import Caller
 from reverie._protocol.write import Extract, Note
-from reverie._runtime import Runtime, fall_back
+from reverie._runtime import Runtime, warn_fallback
 from reverie._store import keywords
 from reverie._store.insert import Indexed
 from reverie._text.facts import extract, is_compound, without_context
 from reverie._text.grounding import supported_facts
 from reverie._text.redaction.redact import redact
-from reverie._text.terms import traits
+from reverie._text.terms import index_terms
 from reverie._text.tokens import estimate_tokens
 from reverie._types.records import CONSOLIDATED, Record
 from reverie.errors import ModelError
 
 #: Extraction stops after this many facts or characters. The rest of the text is still searchable.
-MOST_FACTS, _EXTRACTED_LENGTH = 100, 50_000
+MAX_FACTS, _EXTRACTED_LENGTH = 100, 50_000
 #: One LLM call reads at most this many characters, so the rules extract the facts of a longer text.
 _MAX_LLM_LENGTH = 12_000
 
@@ -42,7 +42,7 @@ def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list
     """Index each of `notes`, and extract and index the facts of those that hold several statements."""
     now = runtime.store.time()
     texts = [
-        extract(note.text[:_EXTRACTED_LENGTH], said=(note.at or now).date(), speaker=note.speaker)[:MOST_FACTS]
+        extract(note.text[:_EXTRACTED_LENGTH], said=(note.at or now).date(), speaker=note.speaker)[:MAX_FACTS]
         if (note.kind or "fact") in CONSOLIDATED and not (note.key or note.session) and has_parts(note.text)
         else []
         for note in notes
@@ -53,21 +53,23 @@ def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list
     return [Prepared(whole, list(islice(of_facts, len(own)))) for whole, own in zip(indexed, texts, strict=False)]
 
 
-def searchable(entry: Note | Record) -> str:
+def text_to_embed(entry: Note | Record) -> str:
     """Return the text to embed for `entry`: its title, its speaker, and its text without recalled context."""
     return ": ".join(part for part in (entry.title, entry.speaker, without_context(entry.text)) if part) or "…"
 
 
 def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) -> list[Indexed]:
     """Return the terms and vectors of each of `notes`. If the embedder fails, the vectors are None."""
-    vectors = runtime.embedding.documents(embedder, [searchable(note) for note in notes]) or repeat(None)
+    vectors = runtime.embedding.try_embed(embedder, [text_to_embed(note) for note in notes]) or repeat(None)
     now = runtime.store.time()
     return [Indexed(terms_of(note, now), own) for note, own in zip(notes, vectors, strict=False)]
 
 
 def terms_of(note: Note | Record, now: datetime) -> keywords.Terms:
     said = (note.at or now).date()
-    return keywords.pack(traits(without_context(note.text), title=note.title, speaker=note.speaker, said=said))
+    return keywords.pack_terms(
+        index_terms(without_context(note.text), title=note.title, speaker=note.speaker, said=said)
+    )
 
 
 def has_parts(text: str) -> bool:
@@ -81,10 +83,10 @@ def extract_facts(runtime: Runtime, caller: Caller, request: Extract) -> list[st
     if runtime.llm and 0 < len(text := without_context(request.text)) <= _MAX_LLM_LENGTH:
         shown = redact(f"{speaker}: {text}" if speaker else text)[0]
         try:
-            facts = runtime.llm.ask(EXTRACT, quoted(("Text:", shown)), 2 * estimate_tokens(shown)).facts
+            facts = runtime.llm.ask(EXTRACT, quote_sections(("Text:", shown)), 2 * estimate_tokens(shown)).facts
             if (supported := supported_facts(facts, text, said=said, speaker=speaker)) or not facts:
                 return supported
             raise ModelError("the text supports none of the LLM's facts")
         except ModelError as error:
-            fall_back(error, "the facts were extracted by rule")
+            warn_fallback(error, "the facts were extracted by rule")
     return extract(request.text, said=said, speaker=speaker)

@@ -20,7 +20,7 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
     derived from it are hidden too, and the traces that used it become private to their own authors. `dataset` must be
     locked, and any `Appender` flushed.
     """
-    history = {*seqs, *links.follow(tx, dataset, seqs, "earlier", links.HISTORY)}
+    history = {*seqs, *links.follow_versions(tx, dataset, seqs, "earlier", links.HISTORY)}
     stated = {one.seq for one in _shared(tx, dataset, history) if one.record.author == user and not one.record.derived}
     if not stated:
         return 0
@@ -30,11 +30,11 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
         if stored.record.derived or stored.record.author == user
     ]
     for stored in hidden:
-        links.change_records(tx, stored, private_to=user, author=user, slot=_private_slot(tx, stored, user))
+        links.update_record(tx, stored, private_to=user, author=user, slot=_private_slot(tx, stored, user))
     changed = {stored.seq for stored in hidden}
     derived.rebase_without(tx, dataset, changed)
     _unlink_from_shared(tx, dataset, changed)
-    datasets.count_private(tx, dataset, changed)
+    datasets.adjust_private_counts(tx, dataset, changed)
     _hide_traces(tx, dataset, changed)
     idempotency.erase_replies(tx, everywhere=False)  # A reply kept for a retry could quote the hidden records.
     return len(hidden)
@@ -62,7 +62,7 @@ def _unlink_from_shared(tx: Transaction, dataset: DatasetRow, hidden: set[int]) 
     for link in found:
         is_dispute = link.relation == "disputes" and (link.source in shared or link.target in shared)
         if is_dispute or (link.relation == "derives" and link.source in facts):
-            links.drop(tx, dataset, link)
+            links.remove_link(tx, dataset, link)
 
 
 def _hide_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
@@ -74,9 +74,9 @@ def _hide_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) ->
             locked = dataset if found.id == dataset.id else tx.lock(found)
             if locked and (shared := _shared(tx, locked, traces[found.id])):
                 for stored in shared:
-                    links.change_records(tx, stored, private_to=stored.record.author, slot=None)
+                    links.update_record(tx, stored, private_to=stored.record.author, slot=None)
                 hidden = [stored.seq for stored in shared]
-                datasets.count_private(tx, locked, hidden)
+                datasets.adjust_private_counts(tx, locked, hidden)
                 waiting.append((locked, hidden))
 
 
@@ -85,11 +85,13 @@ def move_history_up(tx: Transaction, visible: Selection, old: Stored, scope: str
 
     A view of the old scope then loses them, and a view of the new one gains no text that was never put there.
     """
-    old_scope = old.record.home
+    old_scope = old.record.written_scope
     if within(scope, old_scope) or old.record.derived:
         return
-    history = {old.seq, *links.follow(tx, old.dataset, [old.seq], "earlier")}
-    seqs = {one.seq for one in records.with_seqs(tx, old.dataset, visible, history) if one.record.home == old_scope}
+    history = {old.seq, *links.follow_versions(tx, old.dataset, [old.seq], "earlier")}
+    seqs = {
+        one.seq for one in records.with_seqs(tx, old.dataset, visible, history) if one.record.written_scope == old_scope
+    }
     for stored in records.with_seqs(tx, old.dataset, UNRESTRICTED, seqs | derived.erased_with(tx, old.dataset, seqs)):
-        if stored.record.status != "current" and within(stored.record.home, old_scope):
-            links.change_records(tx, stored, scope=commonpath([old_scope, scope]), given_scope=None)
+        if stored.record.status != "current" and within(stored.record.written_scope, old_scope):
+            links.update_record(tx, stored, scope=commonpath([old_scope, scope]), given_scope=None)

@@ -66,8 +66,8 @@ def write(
     notes: Sequence[Note],
     *,
     correcting: bool = False,
-    alongside: _AfterLock = None,
-    afterwards: _AfterStore = None,
+    after_lock: _AfterLock = None,
+    after_store: _AfterStore = None,
     around: _Around = None,
 ) -> list[Saved]:
     """Store all of `notes` or none, and return a result for each. `correcting` marks the write as an `update`.
@@ -82,10 +82,10 @@ def write(
     notes, redacted = _apply_policies(runtime, notes, places, policies)
     batch = _prepare_batch(runtime, embedder, notes, correcting)
     try:
-        saved = _commit(runtime, caller, batch, alongside, afterwards, around)
+        saved = _commit(runtime, caller, batch, after_lock, after_store, around)
     except ParaphrasesPending as pending:  # The write was rolled back, so the model runs with no lock held.
         pending.check.run(runtime.entailment, embedder)
-        saved = _commit(runtime, caller, batch, alongside, afterwards, around)
+        saved = _commit(runtime, caller, batch, after_lock, after_store, around)
     return [replace(saved[number], redacted=kinds) if kinds else saved[number] for number, kinds in enumerate(redacted)]
 
 
@@ -110,7 +110,7 @@ def _commit(
             if after_store:
                 after_store(tx, dataset, results)
             if runtime.llm:
-                queue(tx, dataset, list(zip(notes, drafts, results, strict=True)))
+                queue_jobs(tx, dataset, list(zip(notes, drafts, results, strict=True)))
             saved.update(zip(numbers, results, strict=True))
         if batch.paraphrases:
             batch.paraphrases.raise_if_pending()
@@ -127,7 +127,7 @@ def _store(tx: Transaction, caller: Caller, dataset: DatasetRow, batch: _Batch, 
         if draft.private_to and draft.replaces:
             privacy.make_private(tx, dataset, [old.seq for old in draft.replaces], draft.private_to)
         if draft.corrects:
-            privacy.move_history_up(tx, visible, draft.replaces[0], draft.record.home)
+            privacy.move_history_up(tx, visible, draft.replaces[0], draft.record.written_scope)
     return results
 
 
@@ -145,12 +145,12 @@ def _group_by_place(tx: Transaction, caller: Caller, notes: Sequence[Note]) -> d
 
 
 def _find_place(tx: Transaction, caller: Caller, note: Note) -> Place:
-    replaced_in = [access.locate(tx, caller, id, "write").dataset for id in note.replaces]
+    replaced_in = [access.find_record(tx, caller, id, "write").dataset for id in note.replaces]
     places = {Place(dataset.owner, dataset.name, dataset.is_session) for dataset in replaced_in}
     if note.session:
         places.add(Place(caller.user, note.session, True))
     elif note.dataset or not places:
-        places.add(Place(*access.for_writing(tx, caller, note.dataset), False))
+        places.add(Place(*access.write_target(tx, caller, note.dataset), False))
     if len(places) > 1:
         raise InvalidInput("replaces names a record in another dataset or session; a history stays in one")
     return places.pop()
@@ -180,7 +180,7 @@ def _prepare_batch(runtime: Runtime, embedder: Embedder, notes: list[Note], corr
     prepared = prepare(runtime, embedder, notes)
     has_vectors = any(one.indexed.vectors is not None for one in prepared)
     has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
-    cosines = runtime.embedding.cosines(embedder) if has_vectors and has_facts else None
+    cosines = runtime.embedding.try_cosine_range(embedder) if has_vectors and has_facts else None
     paraphrases = ParaphraseCheck() if runtime.entailment.is_on else None
     return _Batch(notes, prepared, embedder if has_vectors else None, cosines, paraphrases, correcting)
 
@@ -188,9 +188,9 @@ def _prepare_batch(runtime: Runtime, embedder: Embedder, notes: list[Note], corr
 def _lock_and_check_rights(tx: Transaction, caller: Caller, place: Place, notes: list[Note]) -> tuple[DatasetRow, bool]:
     """Lock `place` and require the right to write `notes` there. Return its row, and whether the caller may read it."""
     dataset = lock_place(tx, caller, place, notes)
-    rights = access.check(tx, caller, dataset, "write")
+    rights = access.check_rights(tx, caller, dataset, "write")
     if any(note.replaces for note in notes):
-        access.check(tx, caller, dataset, "read")
+        access.check_rights(tx, caller, dataset, "read")
     return dataset, "read" in rights
 
 
@@ -219,7 +219,7 @@ def _make_drafts(
     return drafts
 
 
-def queue(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
+def queue_jobs(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
     """Queue an LLM job for each new record in `written` that needs a review or feeds the graph.
 
     A caller who passed `wait` runs the job itself, so workers find that job due only a lease later, in case it died.
@@ -233,8 +233,8 @@ def queue(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Dr
         if saved.id == draft.record.id
         and (_needs_review(draft.record, saved) or (builds_graph and _feeds_graph(draft.record)))
     ]
-    jobs.add(tx, dataset, [id for id, waits in new if not waits], tx.time)
-    jobs.add(tx, dataset, [id for id, waits in new if waits], tx.time + LEASE)
+    jobs.enqueue(tx, dataset, [id for id, waits in new if not waits], tx.time)
+    jobs.enqueue(tx, dataset, [id for id, waits in new if waits], tx.time + LEASE)
 
 
 def is_reviewed(record: Record) -> bool:
@@ -255,7 +255,7 @@ def _feeds_graph(record: Record) -> bool:
 def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
     """Write a new version of a record, which keeps every field that `request` does not change."""
     with runtime.store.read() as tx:
-        old = access.locate(tx, caller, request.id, "write").record
+        old = access.find_record(tx, caller, request.id, "write").record
     kept: dict[str, Any] = {name: getattr(old, name) for name in [*Details.model_fields, "text"]}
     kept["categories"] = tuple(old.categories)
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"id"}}

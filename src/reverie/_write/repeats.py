@@ -89,7 +89,7 @@ def merge(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False)
         if time and affirmed and start < time < affirmed:
             links.add_repeat_day(tx, held, time)
     if changes or affirmed != held.affirmed:
-        links.change_records(tx, held, affirmed=affirmed, **changes)
+        links.update_record(tx, held, affirmed=affirmed, **changes)
     return Saved(old.id, "duplicate", [records.reload(tx, held).record if changes else old])
 
 
@@ -126,13 +126,13 @@ def _by_source(stored: Stored) -> dict[str, _Support]:
     return _supports(stored.record, stored.by_source)
 
 
-def exported(stored: Stored) -> tuple[SourceSupport, ...]:
+def export_by_source(stored: Stored) -> tuple[SourceSupport, ...]:
     """Return the `by_source` of `stored` in the export format."""
     supports = _by_source(stored) if stored.by_source else {}
     return tuple(SourceSupport.model_construct(source=name or None, **own._asdict()) for name, own in supports.items())
 
 
-def loaded(record: Record, entries: Iterable[SourceSupport]) -> str | None:
+def load_by_source(record: Record, entries: Iterable[SourceSupport]) -> str | None:
     """Return the `by_source` column for an imported `record`, less what the write policy lowered or redacted."""
     supports: dict[str, _Support] = {}
     for entry in entries:
@@ -144,7 +144,7 @@ def loaded(record: Record, entries: Iterable[SourceSupport]) -> str | None:
     return _encode(supports)
 
 
-def with_loaded(held: Stored, new: Record, by_source: str | None) -> str | None:
+def merge_by_source(held: Stored, new: Record, by_source: str | None) -> str | None:
     """Return the `by_source` column of `held` after adding the sources of `new`, an imported repeat of it."""
     supports = _by_source(held)
     for name, own in _supports(new, by_source).items():
@@ -172,12 +172,12 @@ def withdraw_source(search: Search, seqs: set[int], source: str, *, dry_run: boo
     tx, dataset = search.tx, search.dataset
     kept = [one for one in records.with_seqs(tx, dataset, search.selection, seqs) if _by_source(one).keys() - {source}]
     if kept and not dry_run:
-        erase.mark(tx)
+        erase.mark_erased(tx)
         for stored in kept:
             left = {name: given for name, given in _by_source(stored).items() if name != source}
             sources = [name for name in left if name != _UNNAMED]
             lowered = reduce(_Support.raised_by, left.values()).columns(stored.record)
-            links.change_records(tx, stored, sources=sources, by_source=_encode(left), **lowered)
+            links.update_record(tx, stored, sources=sources, by_source=_encode(left), **lowered)
         _withdraw_from_derived(tx, dataset, {stored.seq for stored in kept}, source)
     return {stored.seq for stored in kept}
 
@@ -189,7 +189,7 @@ def _withdraw_from_derived(tx: Transaction, dataset: DatasetRow, changed: set[in
         if (fact := stored.record).derived:
             texts = [text.record for text in records.with_seqs(tx, dataset, UNRESTRICTED, texts_of[stored.seq])]
             support = reduce(_Support.raised_by, map(_Support.of, texts))
-            links.change_records(
+            links.update_record(
                 tx,
                 stored,
                 sources=[name for name in fact.sources if name != source],

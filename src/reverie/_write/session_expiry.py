@@ -14,8 +14,8 @@ _RENEW_AFTER = 0.01
 def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
     """Lock a session, creating it if it is missing or has expired. The caller must set its deadline."""
     session = tx.lock_or_create(owner, name, is_session=True)
-    if session.lapsed(tx.now):
-        erase.drop(tx, session)
+    if session.is_expired(tx.now):
+        erase.drop_dataset(tx, session)
         session = tx.lock_or_create(owner, name, is_session=True)
     return session
 
@@ -30,7 +30,7 @@ def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | N
     return session
 
 
-def keep_history(tx: Transaction, session: DatasetRow, idle: timedelta | None) -> None:
+def mark_as_conversation(tx: Transaction, session: DatasetRow, idle: timedelta | None) -> None:
     """Mark the locked `session` as a conversation, which expires only if it is given a lifetime such as `idle`."""
     sessions.start_history(tx, session)
     sessions.set_lifetime(session, idle, own=True)
@@ -66,7 +66,7 @@ def erase_expired(tx: Transaction, owner: str | None = None) -> int:
     c, count = schema.datasets.c, 0
     expired = c.idle_until <= tx.now
     for session in datasets.matching(tx, expired if owner is None else expired & (c.owner == owner)):
-        if (locked := tx.lock(session)) and locked.lapsed(tx.now):
-            erase.drop(tx, locked)
+        if (locked := tx.lock(session)) and locked.is_expired(tx.now):
+            erase.drop_dataset(tx, locked)
             count += 1
     return count

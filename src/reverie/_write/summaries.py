@@ -8,16 +8,16 @@ from posixpath import commonpath
 from typing import NamedTuple
 from uuid import uuid4
 
-from reverie._models.llm.tasks import SUMMARISE, quoted
-from reverie._protocol.agent import has_audience
+from reverie._models.llm.tasks import SUMMARISE, quote_sections
+from reverie._protocol.agent import is_reserved
 from reverie._protocol.base import Caller, up_to, within
-from reverie._runtime import Runtime, fall_back
+from reverie._runtime import Runtime, warn_fallback
 from reverie._store import access, erase, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
-from reverie._text.excerpts import choose, excerpt
+from reverie._text.excerpts import choose_for_summary, excerpt
 from reverie._text.facts import without_context
 from reverie._text.grounding import supports_summary
 from reverie._text.redaction.redact import redact
@@ -72,7 +72,7 @@ def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, visible: Sequ
     if unwanted := [stored.seq for own in old.values() for stored in own]:
         with runtime.store.write() as tx:
             if locked := tx.lock(dataset):
-                erase.erase(tx, locked, unwanted)
+                erase.erase_records(tx, locked, unwanted)
     return written
 
 
@@ -90,7 +90,7 @@ def _may_quote(record: Record) -> bool:
     because it belongs to one customer.
     """
     is_source = record.status == "current" and not record.derived and record.kind not in ("episode", "trace")
-    return is_source and not has_audience(record) and bool(without_context(record.text).strip())
+    return is_source and not is_reserved(record) and bool(without_context(record.text).strip())
 
 
 def _digest(members: Sequence[Stored]) -> str:
@@ -111,18 +111,18 @@ def _without_superseded_facts(tx: Transaction, dataset: DatasetRow, seqs: Sequen
 def _compose(runtime: Runtime, members: Sequence[Stored]) -> tuple[str, list[Stored]]:
     """Return the text of a summary of `members`, and the members that it quotes."""
     lines = [" ".join(excerpt(without_context(one.record.text), "", _LINE_LENGTH).split()) for one in members]
-    chosen = choose(lines, [one.record.importance for one in members])
+    chosen = choose_for_summary(lines, [one.record.importance for one in members])
     said = [f"{speaker}: " if (speaker := members[index].record.speaker) else "" for index in chosen]
     body = "\n".join(f"- {who}{lines[index]}" for who, index in zip(said, chosen, strict=True))
     if runtime.llm:
         try:
             shown = redact(body)[0]
-            written = runtime.llm.ask(SUMMARISE, quoted(("Notes:", shown)), _REPLY_TOKENS).summary
+            written = runtime.llm.ask(SUMMARISE, quote_sections(("Notes:", shown)), _REPLY_TOKENS).summary
             if not supports_summary([shown], written):
                 raise ModelError("the notes do not support the LLM's summary")
             body = written
         except ModelError as error:
-            fall_back(error, "the summary is made of excerpts")
+            warn_fallback(error, "the summary is made of excerpts")
     return body, [members[index] for index in chosen]
 
 
@@ -135,7 +135,9 @@ def _make_summary(
     expires = min((source.record.expires for source in sources if source.record.expires), default=None)
     now = runtime.store.time()
     scope = subject.name if subject.sort == "scope" else commonpath([source.record.scope for source in sources])
-    home = commonpath([source.record.home for source in sources])  # A view must see all that it quotes, or not see it.
+    home = commonpath(
+        [source.record.written_scope for source in sources]
+    )  # A view must see all that it quotes, or not see it.
     summary = replace(
         latest,
         id=str(uuid4()),
@@ -184,13 +186,13 @@ def _rewrite(
         quoted = {source.seq: source.record.text for source in sources}
         if any(quoted[seq] != text for seq, text in _without_superseded_facts(tx, dataset, seqs).items()):
             return False
-        access.check(tx, caller, dataset, "write")
+        access.check_rights(tx, caller, dataset, "write")
         if indexed.vectors is not None:
             runtime.embedding.confirm(tx, embedder, claim=True)
         present = records.with_seqs(tx, dataset, records.UNRESTRICTED, [one.seq for one in stale])
-        erase.erase(tx, dataset, [one.seq for one in present])
+        erase.erase_records(tx, dataset, [one.seq for one in present])
         appender = Appender(tx, dataset)
         seq = appender.add(summary, indexed, slot=None, private_to=subject.private_to)
-        links.link(tx, dataset, seq, "derives", seqs)
+        links.add_links(tx, dataset, seq, "derives", seqs)
         appender.close()
     return True

@@ -42,7 +42,7 @@ def end(tx: Transaction, visible: Selection, old: Stored, at: datetime) -> None:
 
 
 def _mark_superseded(tx: Transaction, old: Stored, at: datetime) -> None:
-    links.change_records(tx, old, superseded=True, until=_end_time(old.record, at), slot=None)
+    links.update_record(tx, old, superseded=True, until=_end_time(old.record, at), slot=None)
     if any(link.relation == "derives" for link in links.touching(tx, old.dataset, [old.seq])):
         derived.end_with(tx, old, at)
 
@@ -52,12 +52,12 @@ def _end_time(record: Record, at: datetime) -> datetime:
     return max(record.at, min(at, record.until or at))
 
 
-def ended(record: Record, at: datetime) -> Record:
+def as_superseded(record: Record, at: datetime) -> Record:
     """Return a copy of `record` that is superseded as of `at`."""
     return replace(record, status="superseded", until=_end_time(record, at))
 
 
-def ever_held(record: Record) -> bool:
+def was_ever_valid(record: Record) -> bool:
     """Return whether `record` was valid for any length of time, rather than ended as soon as it began."""
     return record.until is None or record.until > record.at
 
@@ -66,14 +66,14 @@ def shorten(tx: Transaction, past: Sequence[Stored], at: datetime) -> None:
     """Make each of the `past` versions end no later than `at`."""
     for version in past:
         if (until := _end_time(version.record, at)) != version.record.until:
-            links.change_records(tx, version, until=until)
+            links.update_record(tx, version, until=until)
 
 
-def vacate(tx: Transaction, visible: Selection, holder: Stored, at: datetime) -> None:
+def free_slot(tx: Transaction, visible: Selection, holder: Stored, at: datetime) -> None:
     """Free the slot of `holder` for a record that starts at `at`, by superseding `holder` unless it has expired."""
     record = holder.record
     if record.status == "expired" and (record.key is None or (record.until and record.until <= at)):
-        links.change_records(tx, holder, slot=None)
+        links.update_record(tx, holder, slot=None)
     else:
         end(tx, visible, holder, at)
 
@@ -85,44 +85,46 @@ def require_last(tx: Transaction, stored: Stored) -> None:
             f"the record {stored.record.id!r} already has a successor that starts on {until.isoformat()}; "
             "remember the new value for the time till then, or restore() this one to drop the successor"
         )
-    if stored.record.status == "superseded" or links.adjacent(tx, stored, "later"):
+    if stored.record.status == "superseded" or links.adjacent_versions(tx, stored, "later"):
         raise Conflict(
             f"the record {stored.record.id!r} is already superseded; find its current version with history()"
         )
 
 
 def earlier_versions(tx: Transaction, stored: Stored, selection: Selection = UNRESTRICTED) -> list[Stored]:
-    return records.with_seqs(tx, stored.dataset, selection, links.follow(tx, stored.dataset, [stored.seq], "earlier"))
+    return records.with_seqs(
+        tx, stored.dataset, selection, links.follow_versions(tx, stored.dataset, [stored.seq], "earlier")
+    )
 
 
 def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
     """Make an ended record current again, and supersede the versions that followed it."""
     with runtime.store.write() as tx:
-        stored = records.reload(tx, access.locate_and_lock(tx, caller, request.id, "write"))
+        stored = records.reload(tx, access.lock_record(tx, caller, request.id, "write"))
         dataset, record = stored.dataset, stored.record
-        if dataset.lapsed(tx.now):
+        if dataset.is_expired(tx.now):
             raise access.no_record(request.id)
         if record.status == "current":
             return record
         if record.derived:
             return _restore_derived(tx, stored)
-        undone = records.with_seqs(tx, dataset, UNRESTRICTED, links.follow(tx, dataset, [stored.seq], "later"))
+        undone = records.with_seqs(tx, dataset, UNRESTRICTED, links.follow_versions(tx, dataset, [stored.seq], "later"))
         slot = slot_of(record, stored.private_to)
         if slot and (holder := records.in_slot(tx, dataset, slot)) and holder.seq != stored.seq:
             if holder.record.derived:
-                links.change_records(tx, holder, slot=None)
+                links.update_record(tx, holder, slot=None)
             else:
                 undone.append(holder)
         if record.key:
-            undone += records.beside_key(tx, dataset, record, stored.private_to)
+            undone += records.others_with_key(tx, dataset, record, stored.private_to)
         undone = list({version.seq: version for version in undone}.values())
         access.require_reach(tx, dataset, Selection.of(caller), [version.seq for version in undone])
         links.unlink_successors(tx, stored)
         for version in undone:
             _mark_superseded(tx, version, record.at)
-        links.link(tx, dataset, stored.seq, "replaces", [version.seq for version in undone])
+        links.add_links(tx, dataset, stored.seq, "replaces", [version.seq for version in undone])
         expires = record.expires if record.expires and record.expires > tx.time else None
-        links.change_records(tx, stored, superseded=False, until=expires, expires=expires, slot=slot)
+        links.update_record(tx, stored, superseded=False, until=expires, expires=expires, slot=slot)
         derived.revive_with(tx, stored, expires)
         return records.reload(tx, stored).record
 
@@ -141,13 +143,13 @@ def _restore_derived(tx: Transaction, stored: Stored) -> Record:
 def renew(runtime: Runtime, caller: Caller, request: Renew) -> Record:
     """Postpone a current record's expiry, without making a new version."""
     with runtime.store.write() as tx:
-        stored = access.locate_and_lock(tx, caller, request.id, "write")
+        stored = access.lock_record(tx, caller, request.id, "write")
         record = stored.record
         if record.status != "current":
             raise Conflict(f"the record {record.id!r} is {record.status}; only a current one can be renewed")
         expires = tx.time + request.expires if isinstance(request.expires, timedelta) else request.expires
         if record.expires and record.until == record.expires < expires:
-            links.change_records(tx, stored, expires=expires, until=expires)
+            links.update_record(tx, stored, expires=expires, until=expires)
         return records.reload(tx, stored).record
 
 
@@ -159,17 +161,17 @@ def is_planned(tx: Transaction, stored: Stored) -> bool:
     )
 
 
-def hold_back(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+def mark_scheduled(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Mark as scheduled each record in `seqs` that starts in the future and follows a version that is valid today.
 
     A scheduled version waits for its date, so that recall does not return it in place of today's.
     """
     for stored in records.with_seqs(tx, dataset, UNRESTRICTED, seqs) if seqs else ():
         if stored.record.at > tx.time:
-            earlier = links.follow(tx, dataset, [stored.seq], "earlier", links.HISTORY)
+            earlier = links.follow_versions(tx, dataset, [stored.seq], "earlier", links.HISTORY)
             spans = ((old.record.at, old.record.until) for old in records.with_seqs(tx, dataset, UNRESTRICTED, earlier))
             if any(start <= tx.time and (end is None or end > tx.time) for start, end in spans):
-                links.change_records(tx, stored, scheduled=True)
+                links.update_record(tx, stored, scheduled=True)
 
 
 def complete_if_repeat(new: Record, holder: Record) -> Record:
@@ -191,7 +193,7 @@ def _fill_details(new: Record, holder: Record) -> Record:
     return replace(new, **left_out)
 
 
-def stands_beside(new: Record, holder: Record) -> bool:
+def coexists_with(new: Record, holder: Record) -> bool:
     """Return whether the keyed record `new` leaves `holder` current, instead of becoming its next version."""
     is_another_person = (new.author, new.speaker) != (holder.author, holder.speaker)
     if holder.status != "current" or not (is_another_person or defers(new, holder)) or is_repeat(new, holder):
@@ -202,7 +204,7 @@ def stands_beside(new: Record, holder: Record) -> bool:
 
 def end_coexisting(tx: Transaction, visible: Selection, new: Record, coexisting: list[Stored]) -> list[Stored]:
     """End and return the `coexisting` records of a key that its new value, `new`, replaces."""
-    replaced = [old for old in coexisting if not stands_beside(new, old.record)]
+    replaced = [old for old in coexisting if not coexists_with(new, old.record)]
     for old in replaced:
         end(tx, visible, old, new.at)
     return replaced
@@ -216,10 +218,10 @@ def rank_under_key(
     The first is moved into `slot`, the key's slot, if it is not there already.
     """
     in_slot = records.in_slot(tx, dataset, slot)
-    found = [*filter(None, [in_slot]), *records.beside_key(tx, dataset, record, private_to)]
+    found = [*filter(None, [in_slot]), *records.others_with_key(tx, dataset, record, private_to)]
     found.sort(key=lambda one: (one.record.status == "current", precedence(one)[:2]), reverse=True)
     if found and found[0] is not in_slot:
         if in_slot:
-            links.change_records(tx, in_slot, slot=None)
-        links.change_records(tx, found[0], slot=slot)
+            links.update_record(tx, in_slot, slot=None)
+        links.update_record(tx, found[0], slot=slot)
     return found

@@ -11,7 +11,7 @@ from reverie._store.records import Stored
 from reverie._store.selection import Selection
 from reverie._types.records import Saved
 from reverie._write import backfill, disputes, repeats, versions
-from reverie._write.authority import any_defers, defers, voices
+from reverie._write.authority import any_defers, defers, with_source_texts
 from reverie._write.consolidate import Consolidator, Findings, supersede
 from reverie._write.derived import CURRENT
 from reverie._write.drafts import Draft, is_repeat, same_text
@@ -39,8 +39,8 @@ class Writer:
         self._tx, self._dataset, self._visible = tx, dataset, visible
         self._appender = Appender(tx, dataset)
         with_facts = [one for draft in drafts for one in (draft, *draft.facts)]
-        self._taken_slots = self._appender.taken(draft.slot for draft in with_facts if draft.slot)
-        self._has_coexisting = any(draft.record.key for draft in drafts) and records.any_beside_key(tx, dataset)
+        self._taken_slots = self._appender.taken_slots(draft.slot for draft in with_facts if draft.slot)
+        self._has_coexisting = any(draft.record.key for draft in drafts) and records.has_others_with_key(tx, dataset)
         #: The records that start in the future, and may have gained an earlier version.
         self._future: set[int] = set()
         self._consolidator = Consolidator(self._appender, with_facts, cosines, paraphrases)
@@ -64,13 +64,13 @@ class Writer:
             results.append(saved)
             if stored and stored.seq not in siblings:
                 siblings.add(stored.seq)
-                links.link(self._tx, self._dataset, stored.seq, "derives", [source.seq])
+                links.add_links(self._tx, self._dataset, stored.seq, "derives", [source.seq])
         return results
 
     def close(self) -> None:
         self._appender.close()
         if self._future:
-            versions.hold_back(self._tx, self._dataset, self._future)
+            versions.mark_scheduled(self._tx, self._dataset, self._future)
 
     def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
         """Store one draft. Return the result, and the record that holds its text unless it went into a history.
@@ -85,7 +85,7 @@ class Writer:
 
         if holder is None:
             saved, stored = self._consolidate(draft, None, replaced, siblings)
-        elif draft.record.key and versions.stands_beside(draft.record, holder.record):
+        elif draft.record.key and versions.coexists_with(draft.record, holder.record):
             saved, stored = self._add_coexisting(draft, coexisting, replaced)
             disputed = [holder, *coexisting, *disputed]
         elif not replaced and _is_late(self._tx, draft, holder):
@@ -108,7 +108,7 @@ class Writer:
             old = records.reload(self._tx, named)  # An earlier note may have changed it.
             versions.require_last(self._tx, old)
             may_defer = draft.is_from_agent and not draft.corrects and old.record.status == "current"
-            if may_defer and any_defers([draft.record], voices(self._tx, old)):
+            if may_defer and any_defers([draft.record], with_source_texts(self._tx, old)):
                 disputed.append(old)
             else:
                 versions.end(self._tx, self._visible, old, draft.record.at)
@@ -127,7 +127,7 @@ class Writer:
         holder = records.in_slot(self._tx, self._dataset, draft.slot)
         # What a caller states gets a record of its own, even if the same fact was already extracted from a text.
         if holder and holder.record.derived and not draft.record.derived:
-            links.change_records(self._tx, holder, slot=None)
+            links.update_record(self._tx, holder, slot=None)
             return None, []
         return holder, []
 
@@ -139,7 +139,7 @@ class Writer:
         if found.repeats:
             return self._merge(draft, found.repeats, found)
         if outdated_holder:
-            versions.vacate(self._tx, self._visible, outdated_holder, draft.record.at)
+            versions.free_slot(self._tx, self._visible, outdated_holder, draft.record.at)
         return self._add(draft, found, replaced)
 
     def _add_coexisting(self, draft: Draft, coexisting: list[Stored], replaced: list[Stored]) -> tuple[Saved, Stored]:
@@ -165,7 +165,7 @@ class Writer:
     ) -> tuple[Saved, Stored]:
         """Store a keyed draft as the next version after `holder`."""
         found = self._consolidator.compare(draft, set())
-        versions.vacate(self._tx, self._visible, holder, draft.record.at)
+        versions.free_slot(self._tx, self._visible, holder, draft.record.at)
         if _is_exact_repeat(draft, holder):
             draft = repeats.inherit_sources(draft, holder)
         elif not draft.replaces:
@@ -182,7 +182,7 @@ class Writer:
         found = self._consolidator.compare(draft, set())
         if new.until and new.until <= self._tx.time:  # A draft that has already expired leaves the holder current.
             return self._add(replace(draft, slot=None), found, replaced)
-        versions.vacate(self._tx, self._visible, holder, new.at)
+        versions.free_slot(self._tx, self._visible, holder, new.at)
         return self._add(repeats.inherit_sources(draft, holder), found, [*replaced, holder])
 
     def _add(self, draft: Draft, found: Findings, replaced: list[Stored]) -> tuple[Saved, Stored]:
@@ -215,7 +215,7 @@ class Writer:
         backdate = (
             is_earlier
             and not found.outdated_by
-            and not links.follow(tx, held.dataset, [held.seq], "earlier", links.HISTORY)
+            and not links.follow_versions(tx, held.dataset, [held.seq], "earlier", links.HISTORY)
         )
         saved = repeats.merge(tx, held, new, backdate=backdate)
         if found.updates and held.record.status == "current":
@@ -231,9 +231,9 @@ class Writer:
             self._consolidator.changed(old)
         if copy and (new.metadata != copy.record.metadata or new.categories != copy.record.categories):
             # A filter that leaves out the copy must still see that the older facts were updated.
-            links.link(tx, self._dataset, stored.seq, "supersedes", links.superseded_by(tx, copy, _MAX_DISPUTES))
+            links.add_links(tx, self._dataset, stored.seq, "supersedes", links.superseded_by(tx, copy, _MAX_DISPUTES))
         conflicts = list({old.seq: old for old in found.conflicts}.values())[:_MAX_DISPUTES]
-        links.link(tx, self._dataset, stored.seq, "disputes", [old.seq for old in conflicts])
+        links.add_links(tx, self._dataset, stored.seq, "disputes", [old.seq for old in conflicts])
         related = [records.reload(tx, old).record for old in found.updates] + [old.record for old in conflicts]
         return Saved(new.id, "replaced" if found.updates else "disputed" if related else "added", related)
 
@@ -241,7 +241,7 @@ class Writer:
         """Put `replaced` in the history of `stored`. Return a "replaced" result, or None if none was superseded."""
         if not replaced:
             return None
-        links.link(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in replaced])
+        links.add_links(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in replaced])
         for old in replaced:
             self._consolidator.changed(old)
         ended = [records.reload(self._tx, old).record for old in replaced]
@@ -271,5 +271,5 @@ def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
     """Return whether `draft` belongs before `holder`: its date is earlier, or `holder` starts in the future."""
     if not (draft.dated or versions.is_planned(tx, holder)):
         return False
-    has_versions = draft.record.key or links.adjacent(tx, holder, "earlier")
+    has_versions = draft.record.key or links.adjacent_versions(tx, holder, "earlier")
     return bool(has_versions) and backfill.predates(draft.record, holder)

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from reverie import Kind, Origin
 from reverie._types import validation as v
-from reverie._types.files import json_value
+from reverie._types.files import parse_json
 
 DEPTH_HELP = "fast searches once, deep searches further and reranks, and auto goes deep when confidence is low."
 
@@ -107,7 +107,7 @@ def parse_when(text: str) -> datetime | timedelta:
 def parse_object(text: str) -> dict[str, Any]:
     example = """write a JSON object, such as '{"team": "billing"}'"""
     try:
-        value = json_value(text)
+        value = parse_json(text)
     except ValueError as error:
         raise typer.BadParameter(f"{error}; {example}") from None
     if not isinstance(value, dict):

@@ -4,12 +4,12 @@ import os
 from fnmatch import fnmatchcase
 
 from reverie import InvalidInput, RunInfo
-from reverie._protocol.base import Checked
+from reverie._protocol.base import StrictModel
 from reverie._types import validation as v
 from reverie.evals._files import read_lines
 
 
-class Expected(Checked):
+class Expected(StrictModel):
     """The route and tools that some runs should take. `run` and `goal` are shell patterns that select the runs."""
 
     run: v.Text = "*"

@@ -68,9 +68,9 @@ def error_response(
     )
 
 
-def with_idempotency_key(key: str, request: base.Request[Any]) -> base.Once:
+def with_idempotency_key(key: str, request: base.Request[Any]) -> base.Idempotent:
     """Wrap `request` so that a repeat with the same `key` returns the first result and writes nothing."""
     try:
-        return base.Once.of(key=key, request=request)
+        return base.Idempotent.of(key=key, request=request)
     except InvalidInput as error:
         raise InvalidInput(f"the {codec.IDEMPOTENCY_HEADER} header: {error}") from None

@@ -116,7 +116,7 @@ def _ingest(
         if key is None:
             return json_response(codec.dumps(ingest()), warnings)
         identity = tuple((StreamOptions.of(**given), _hash(file)) for given, file in named)
-        report = memory._handle.send(with_idempotency_key(key, Upload(files=identity).carried_out_by(ingest)))
+        report = memory._handle.send(with_idempotency_key(key, Upload(files=identity).with_ingest(ingest)))
     # An erasure removes the file names from the saved reply, so they are filled in from this request.
     sources = (source_name(given.get("source") or given.get("name") or "stream") for given, _ in named)
     restored = [replace(file, source=file.source or name) for file, name in zip(report.files, sources, strict=True)]

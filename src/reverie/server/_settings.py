@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from reverie._protocol.base import Checked
+from reverie._protocol.base import StrictModel
 from reverie._types import validation as v
 
 #: The deepest nesting of a JSON body. A run's state may have 100 levels, and the request around it adds more.
@@ -29,7 +29,7 @@ def _check_origin(origin: str) -> str:
     return origin.lower()
 
 
-class Settings(Checked):
+class Settings(StrictModel):
     """The options of `create_app`. Build them with `Settings.of(...)`, which raises `InvalidInput` for a bad value."""
 
     #: The allowed values of the Host header, apart from localhost and IP addresses.

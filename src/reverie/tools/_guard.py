@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from reverie._protocol.agent import Protect, is_persons, protection, refuse_protected
-from reverie._protocol.base import Checked, View, or_omitted, within
+from reverie._protocol.agent import Protect, belongs_to_person, protection_reason, refuse_protected
+from reverie._protocol.base import StrictModel, View, or_omitted, within
 from reverie._protocol.recall import Recall
 from reverie._protocol.records import Get, GetLineage, History, List
 from reverie._text.facts import extract
@@ -23,7 +23,7 @@ MIN_REPLY_TOKENS = 300
 _COMPARED_RECORDS, _COMPARED_CHARACTERS = 20, 2_000
 
 
-class ToolSettings(Checked):
+class ToolSettings(StrictModel):
     """The arguments of `Memory.tools`."""
 
     never_none = ("scope",)
@@ -69,7 +69,7 @@ class ToolContext:
         """Raise an error if storing `text` would supersede, hide or silently contradict a protected record."""
         old = self._get_replaceable(replaces) if replaces else None
         # A new version inherits the scope and the key of the record that it replaces, unless it names its own.
-        target = old.home if old and scope is None else self.caller.scope_for(scope)
+        target = old.written_scope if old and scope is None else self.caller.scope_for(scope)
         if key := key or (old.key if old else None):
             self._check_key(key, target)
         self._check_nested_scopes(text[:_COMPARED_CHARACTERS], target, key)
@@ -92,20 +92,23 @@ class ToolContext:
 
         A look-up prefers the widest scope, so the new record would hide a person's narrower one without a dispute.
         """
-        below = [one for one in self._records_with_key(key) if within(one.home, scope)]
+        below = [one for one in self._records_with_key(key) if within(one.written_scope, scope)]
         refuse_protected(below, self.settings.protect)
-        current = [one for one in below if one.status == "current" and is_persons(one)]
-        superseded = {one.home: one for one in below if one.status == "superseded" and is_persons(one)}
+        current = [one for one in below if one.status == "current" and belongs_to_person(one)]
+        superseded = {one.written_scope: one for one in below if one.status == "superseded" and belongs_to_person(one)}
         for last in superseded.values():
-            if all(one.home != last.home for one in current) and self.send(History.of(id=last.id))[-1].id == last.id:
+            if (
+                all(one.written_scope != last.written_scope for one in current)
+                and self.send(History.of(id=last.id))[-1].id == last.id
+            ):
                 raise PermissionDenied(
                     f"the key belongs to a person's record {last.id}, which is retired until they restore or erase it; "
                     "remember this without the key, and tell the user"
                 )
-        if current and all(one.home != scope for one in current):
+        if current and all(one.written_scope != scope for one in current):
             raise PermissionDenied(
                 f"this would hide a person's record {current[0].id}, which has the same key; remember it in the scope "
-                f"{current[0].home!r} to dispute that record, or use another key"
+                f"{current[0].written_scope!r} to dispute that record, or use another key"
             )
 
     def _records_with_key(self, key: str) -> Iterator[Record]:
@@ -124,14 +127,16 @@ class ToolContext:
             return
         search = Recall.of(question=text, kinds=sorted(CONSOLIDATED), limit=_COMPARED_RECORDS, method="keywords")
         for match in self.send(search):
-            is_nested = match.home != scope and (within(match.home, scope) or within(scope, match.home))
-            reason = protection(match, self.settings.protect)
-            if key and match.key == key and is_persons(match):
+            is_nested = match.written_scope != scope and (
+                within(match.written_scope, scope) or within(scope, match.written_scope)
+            )
+            reason = protection_reason(match, self.settings.protect)
+            if key and match.key == key and belongs_to_person(match):
                 reason = reason or "is a person's and has the same key"
             if is_nested and reason and _contradicts(text, match):
                 raise PermissionDenied(
                     f"this may contradict the record {match.id}, which {reason}; remember it in the scope "
-                    f"{match.home!r} to dispute that record, or say in the text what else it is about"
+                    f"{match.written_scope!r} to dispute that record, or say in the text what else it is about"
                 )
 
 

@@ -7,7 +7,7 @@ from typing import NotRequired, TypeVar
 from typing_extensions import TypedDict  # pydantic cannot read typing's before Python 3.12.
 
 from reverie._text.excerpts import excerpt
-from reverie._text.quoting import inert
+from reverie._text.quoting import sanitise
 from reverie._text.tokens import estimate_tokens
 from reverie._types.records import Match, Origin, Outcome, Record
 
@@ -96,7 +96,7 @@ def to_json(result: Mapping[str, object]) -> str:
 
 def shorten(text: str, characters: int, question: str = "") -> str:
     """Cut `text` to the `characters` most relevant to `question`, and escape it for use in a prompt."""
-    return inert(excerpt(text, question, characters))
+    return sanitise(excerpt(text, question, characters))
 
 
 def show_record(record: Record, characters: int, question: str = "") -> ShownRecord:
@@ -117,8 +117,8 @@ def show_record(record: Record, characters: int, question: str = "") -> ShownRec
         result["source"] = label(record.citation)
     if record.speaker:
         result["speaker"] = label(record.speaker)
-    if record.home != "/":
-        result["scope"] = label(record.home)
+    if record.written_scope != "/":
+        result["scope"] = label(record.written_scope)
     if record.key:
         result["key"] = label(record.key)
     if record.status != "current":

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, create_model
 
-from reverie._protocol.base import Checked
+from reverie._protocol.base import StrictModel
 
 Schema = dict[str, Any]
 
@@ -46,12 +46,12 @@ class Definition:
         return whole.replace(parameters=list(whole.parameters.values())[1:])
 
     @cached_property
-    def arguments(self) -> type[Checked]:
+    def arguments(self) -> type[StrictModel]:
         fields: dict[str, Any] = {
             name: (one.annotation, ... if one.default is one.empty else one.default)
             for name, one in self.signature.parameters.items()
         }
-        return create_model(self.name, __base__=Checked, **fields)
+        return create_model(self.name, __base__=StrictModel, **fields)
 
     @cached_property
     def input_schema(self) -> Schema:

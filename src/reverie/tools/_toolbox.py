@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar, cast, overload
 from reverie._protocol.write import GetPolicy
 from reverie._transport.handle import Handle
 from reverie.errors import InvalidInput, NotFound, PermissionDenied, Refused, ReverieError
-from reverie.tools import _results as results
+from reverie.tools import _results
 from reverie.tools._definitions import DEFINITIONS
 from reverie.tools._guard import ToolContext, ToolSettings
 from reverie.tools._schemas import Definition, Schema, normalise_arguments
@@ -52,17 +52,17 @@ class ToolReply:
     @property
     def text(self) -> str:
         """`data` as compact JSON, to use as the content of a tool message."""
-        return results.to_json(self.data)
+        return _results.to_json(self.data)
 
     @classmethod
     def of_error(cls, error: ReverieError, max_tokens: int) -> "ToolReply":
         """Return the reply that reports `error` in at most `max_tokens`."""
 
         def build(_: int, characters: int) -> Result:
-            message = results.shorten(str(error), characters)
+            message = _results.shorten(str(error), characters)
             return {"error": error.code, "message": message, "retryable": error.retryable}
 
-        return cls(results.fit_to_budget(build, 0, max_tokens), is_error=True)
+        return cls(_results.fit_to_budget(build, 0, max_tokens), is_error=True)
 
 
 class _Tools(Sequence[Tool[R_co]]):

@@ -37,7 +37,7 @@ def best(searching):
         with searching(**selection) as search:
             counts = keywords.frequencies(search.tx, search.dataset, terms(question))
             weights = {term: math.log(1 + RECORDS / having) for term, having in counts.items()}
-            return keywords.best(search, weights, counts, count)
+            return keywords.best_matches(search, weights, counts, count)
 
     return best
 

@@ -78,7 +78,7 @@ class AgentSettings(Filters):
             raise ValueError("an agent takes customer or customer_from, and not both")
         return self
 
-    def require_reach(self, caller: Caller) -> None:
+    def require_access(self, caller: Caller) -> None:
         """Raise if `caller` may not use these datasets or this scope, or cannot save traces."""
         for name in (self.dataset, *self.datasets):
             caller.dataset_for(name)

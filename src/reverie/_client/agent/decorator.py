@@ -74,7 +74,7 @@ class Agent:
     def _begin(self, name: str, inputs: Mapping[str, Any], customer: str | None) -> "_ActiveCall":
         """Recall memories for one call of the function `name`, and start its trace."""
         settings, handle = self._settings, self._open()
-        settings.require_reach(handle.caller)
+        settings.require_access(handle.caller)
         if settings.trace and settings.dataset:  # The first trace creates the dataset. Until then it reads as empty.
             handle = Handle(handle.transport, handle.caller.model_copy(update={"dataset": settings.dataset}))
         query = self._query(inputs) if settings.recall else ""

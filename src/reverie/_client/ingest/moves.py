@@ -61,7 +61,7 @@ class _NewFile:
 
     @cached_property
     def sketch(self) -> list[int]:
-        return similarity.sketch(islice(self.texts(), similarity.PASSAGES))
+        return similarity.sketch(islice(self.texts(), similarity.SKETCHED_PASSAGES))
 
     def texts(self) -> Iterator[str]:
         with suppress(Exception), self.path.open("rb") as stream:

@@ -46,7 +46,7 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def forgetting(source: object = None, **selectors: object) -> Forget:
+def forget_request(source: object = None, **selectors: object) -> Forget:
     """Build the request to forget `source`, which may be the path of a file or folder that was ingested."""
     if isinstance(source, os.PathLike):
         source = printable(str(path := as_path(source)))

@@ -144,7 +144,7 @@ def sync_messages(
     with SpooledTemporaryFile(SPOOL_BYTES) as spool:
         staged = _Staged(map(_without_place, read_messages(messages, redactor)), spool)
         if (head := next(staged.batches(), None)) is None:
-            return _report(filing, staged, d.Placed())
+            return _report(filing, staged, d.PutCounts())
         for candidate in [filing] if is_named else _unnamed_filings(filing, head):
             filing, before = candidate, handle.send(d.Align(filing=candidate, passages=head))
             if not before:
@@ -153,7 +153,7 @@ def sync_messages(
         state = handle.send(d.Survey(filing=filing))
         filing, options = next(_copies(filing, handle.send(d.Inherit(filing=filing))))
         placed, refusal = _put_batches(handle, filing, staged, advance, before, inherited=options)
-    placed += d.Placed(redacted=frozenset(redactor.kinds if redactor else ()))
+    placed += d.PutCounts(redacted=frozenset(redactor.kinds if redactor else ()))
     return _report(filing, staged, placed, is_new=not state.passages, refusal=refusal)
 
 
@@ -246,11 +246,11 @@ def _write_file(
             handle.send(seal)
         return IngestedFile(filing.source, "unchanged", passages=state.passages)
     if staged.flaw_count and not staged.turns:
-        return _report(filing, staged, d.Placed())
+        return _report(filing, staged, d.PutCounts())
     inherited = handle.send(d.Inherit(filing=filing, fingerprint=fingerprint, folder=origin.folder, disk=disk))
     if inherited.is_withheld:
         return withheld_report(filing.source)
-    total, refusal = d.Placed(redacted=file.redacted), None
+    total, refusal = d.PutCounts(redacted=file.redacted), None
     for copy, options in _copies(filing, inherited):
         stored = state if copy == filing else handle.send(d.Survey(filing=copy))
         put = {"edition": file.edition, "inherited": options, "was_stored": stored.edition == file.edition}
@@ -281,11 +281,11 @@ def _copies(filing: d.Filing, inherited: d.Inherited) -> Iterator[tuple[d.Filing
 
 def _write_copy(
     handle: Handle, seal: d.Seal, staged: _Staged, advance: Advance, state: d.DocumentState, put: dict[str, Any]
-) -> tuple[d.Placed, InvalidInput | None]:
+) -> tuple[d.PutCounts, InvalidInput | None]:
     """Make one copy of a document hold the `staged` passages and no others. `put` has the fields of each `Put`."""
     filing, added, retired = seal.filing, 0, 0
     if not staged.turns:
-        return d.Placed(retired=retire_all(handle, filing)), None
+        return d.PutCounts(retired=retire_all(handle, filing)), None
     for attempt in range(_MAX_ATTEMPTS):
         placed, refusal = _put_batches(handle, filing, staged, advance, reuse=state.is_known or attempt > 0, **put)
         added, retired = added + placed.added, retired + placed.retired
@@ -300,9 +300,9 @@ def _write_copy(
 
 def _put_batches(
     handle: Handle, filing: d.Filing, staged: _Staged, advance: Advance, before: int = 0, **put: Any
-) -> tuple[d.Placed, InvalidInput | None]:
+) -> tuple[d.PutCounts, InvalidInput | None]:
     """Store the `staged` passages after turn `before`. Return the counts, and the error if a batch was refused."""
-    placed, done, total = d.Placed(), 0, staged.turns.total()
+    placed, done, total = d.PutCounts(), 0, staged.turns.total()
     for batch in staged.batches():
         passages = tuple(one.model_copy(update={"turn": before + one.turn}) for one in batch) if before else batch
         try:
@@ -324,7 +324,7 @@ def _retire_outside(handle: Handle, filing: d.Filing, edition: int | None) -> in
 
 
 def _report(
-    filing: d.Filing, staged: _Staged, placed: d.Placed, *, is_new: bool = True, refusal: InvalidInput | None = None
+    filing: d.Filing, staged: _Staged, placed: d.PutCounts, *, is_new: bool = True, refusal: InvalidInput | None = None
 ) -> IngestedFile:
     report = IngestedFile(
         filing.source,

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from reverie._client.runs import fingerprints, serialise
-from reverie._client.runs.driver import Driver
+from reverie._client.runs.execution import Execution
 from reverie._client.runs.replay import CallArguments
-from reverie._protocol.base import Checked
+from reverie._protocol.base import StrictModel
 from reverie._types import validation as v
 from reverie._types.validation import json_text
 
@@ -31,7 +31,7 @@ def _ids(given: object) -> object:
 Ids = Annotated[v.Many[v.Id], BeforeValidator(_ids)]
 
 
-class Decision(Checked):
+class Decision(StrictModel):
     choice: v.Question
     reason: v.Question | None = None
     evidence: Ids = ()
@@ -40,20 +40,20 @@ class Decision(Checked):
     replaces: Ids = ()
 
 
-class Approval(Checked):
+class Approval(StrictModel):
     name: v.Name
     reason: v.Question | None = None
     evidence: Ids = ()
     approvers: v.Some[v.UserName] | None = None
 
 
-class Question(Checked):
+class Question(StrictModel):
     name: v.Name
     question: v.Question | None = None
     options: v.Some[Any] | None = None
 
 
-class Passing(Checked):
+class Handoff(StrictModel):
     to: v.Name
     status: v.Question | None = None
     evidence: Ids = ()
@@ -61,21 +61,21 @@ class Passing(Checked):
     constraints: v.Many[v.Question] = ()
 
 
-class Following(Checked):
+class Follow(StrictModel):
     procedure: Ids
 
 
-class Feedback(Checked):
+class Feedback(StrictModel):
     feedback: v.Question
     approach: v.Question | None = None
     by: Literal["reviewer", "evaluator"] = "evaluator"
 
 
-class Child(Checked):
+class Child(StrictModel):
     name: v.Name
 
 
-class Ending(Checked):
+class Finish(StrictModel):
     outcome: v.Text | None = None
     success: bool
     followed: Ids = ()
@@ -84,7 +84,7 @@ class Ending(Checked):
 class StepArguments:
     """A step's arguments in two forms: `shown` is stored for people to read, and `compared` identifies the call."""
 
-    def __init__(self, execution: Driver, call: functools.partial[Any]) -> None:
+    def __init__(self, execution: Execution, call: functools.partial[Any]) -> None:
         self._execution, self._call = execution, call
         parameters = _parameters(call.func)
         positional = [
@@ -105,7 +105,7 @@ class StepArguments:
         self.shown: dict[str, Any] = {name: self._shown(value) for name, value in by_name.items()}
         described = serialise.for_hashing([args, keywords], "arguments")
         sensitive = fingerprints.holds_credential([described, self.shown, dict.fromkeys(by_name, _PROBE)])
-        salt = execution.ledger.start["token"]
+        salt = execution.history.start["token"]
         self.objects = fingerprints.ObjectDigests(salt, by_name, self._receiver(), sensitive=sensitive)
         self.compared = CallArguments(described, self.objects.is_sensitive, self.objects)
 

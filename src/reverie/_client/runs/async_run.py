@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from reverie._client.runs import replay, steps, sync_async
 from reverie._client.runs.base import BaseRun
-from reverie._client.runs.pauses import leave
+from reverie._client.runs.pauses import exit_block
 from reverie._client.runs.run import Run
 from reverie._client.signatures import awaited, with_signature
 
@@ -53,7 +53,9 @@ class AsyncRun(BaseRun):
 
     async def _step_async(self, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         with _from_this_task():
-            return await sync_async.follow_async(steps.plan(self._open()._driver, name, function, args, keywords))
+            return await sync_async.run_async(
+                steps.step_actions(self._open()._execution, name, function, args, keywords)
+            )
 
     def _child(self, name: str, goal: str | None = None, **options: Any) -> AsyncRun:
         return AsyncRun(lambda: self._open().child(name, goal, **options))
@@ -72,8 +74,8 @@ class AsyncRun(BaseRun):
         try:
             await _in_thread(lambda: self._open().__enter__())
         except asyncio.CancelledError as error:
-            if (driver := self._open()._entered) is not None:  # It was entered all the same, and holds a lease.
-                await sync_async.in_thread(functools.partial(leave, driver, error))
+            if (execution := self._open()._entered) is not None:  # It was entered all the same, and holds a lease.
+                await sync_async.in_thread(functools.partial(exit_block, execution, error))
             raise
         return self
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from reverie._client.runs.driver import Driver, Working, working
-from reverie._client.runs.pauses import leave
+from reverie._client.runs.execution import Execution, RunningStep, current_step
+from reverie._client.runs.pauses import exit_block
 from reverie._client.runs.state import State
 from reverie._client.runs.steps import Charge
 from reverie._protocol.learning import Brief, Briefing, Rebrief
@@ -16,9 +16,9 @@ from reverie.errors import InvalidInput
 class BaseRun:
     """A run's properties. They can be read from when its block is entered, and still after the block has ended."""
 
-    def __init__(self, settings: RunSettings, state: object, parent: Driver | None) -> None:
+    def __init__(self, settings: RunSettings, state: object, parent: Execution | None) -> None:
         self._settings, self._state, self._parent = settings, State(state), parent
-        self._entered: Driver | None = None
+        self._entered: Execution | None = None
         self._briefing: Briefing | None = None
         self._rejected: list[Rejection] = []
 
@@ -26,23 +26,23 @@ class BaseRun:
         """Take the run's lease, and restore its first state and its briefing."""
         if self._entered:
             raise InvalidInput("this object has been entered once; call memory.run again to resume the run")
-        driver = self._entered = Driver(handle, self._settings, self._state, self._parent)
+        execution = self._entered = Execution(handle, self._settings, self._state, self._parent)
         try:
-            self._state.restore(driver.ledger.first_states[driver.leg])
-            self._briefing = _load_briefing(driver)
+            self._state.restore(execution.history.first_states[execution.leg])
+            self._briefing = _load_briefing(execution)
         except BaseException as error:
-            leave(driver, error)
+            exit_block(execution, error)
             raise
 
     @property
-    def _driver(self) -> Driver:
+    def _execution(self) -> Execution:
         if self._entered is None:
             raise InvalidInput("a run must be entered first, as in `with memory.run(id) as run:`")
         return self._entered
 
     @property
-    def _step(self) -> Working:
-        if (step := working.get()) is None:
+    def _step(self) -> RunningStep:
+        if (step := current_step.get()) is None:
             raise InvalidInput("this is only for use within a step's function")
         return step
 
@@ -54,22 +54,22 @@ class BaseRun:
     @property
     def goal(self) -> str:
         """What the run is for."""
-        return self._driver.ledger.goal
+        return self._execution.history.goal
 
     @property
     def status(self) -> RunStatus:
         """The run's status."""
-        return self._driver.status
+        return self._execution.status
 
     @property
     def reason(self) -> str | None:
         """Why the run is waiting, or was stopped, or failed."""
-        return self._driver.ledger.reason
+        return self._execution.history.reason
 
     @property
     def session(self) -> str:
         """The name of the session that holds the run's unverified observations."""
-        return self._driver.session
+        return self._execution.session
 
     @property
     def briefing(self) -> Briefing:
@@ -79,7 +79,7 @@ class BaseRun:
     @property
     def received(self) -> Handoff | None:
         """What the previous agent handed off, if there was one."""
-        return self._driver.ledger.handoffs[self._driver.leg - 1] if self._driver.leg else None
+        return self._execution.history.handoffs[self._execution.leg - 1] if self._execution.leg else None
 
     @property
     def rejected(self) -> list[Rejection]:
@@ -89,14 +89,14 @@ class BaseRun:
     @property
     def state(self) -> Any:
         """The run's variables. They are checkpointed with each call, and are never recalled."""
-        if step := self._driver.step:
-            step.reached_state = True
+        if step := self._execution.step:
+            step.used_state = True
         return self._state.value
 
     @state.setter
     def state(self, value: object) -> None:
-        if step := self._driver.step:
-            step.reached_state = True
+        if step := self._execution.step:
+            step.used_state = True
         self._state.set(value)
 
     @property
@@ -112,17 +112,19 @@ class BaseRun:
         return f"<{type(self).__name__} {self.id!r} {self._entered.status if self._entered else 'not entered'}>"
 
 
-def _load_briefing(driver: Driver) -> Briefing | None:
+def _load_briefing(execution: Execution) -> Briefing | None:
     """Rebuild the briefing that the journal lists for this agent, or else make one and journal its ids."""
-    settings, ledger = driver.settings, driver.ledger
-    if driver.leg in ledger.briefings:
-        ids = ledger.briefings[driver.leg]
-        return None if ids is None else driver.handle.send(Rebrief.of(ids=ids, dataset=settings.dataset))
-    if not driver.holds_lease:
+    settings, history = execution.settings, execution.history
+    if execution.leg in history.briefings:
+        ids = history.briefings[execution.leg]
+        return None if ids is None else execution.handle.send(Rebrief.of(ids=ids, dataset=settings.dataset))
+    if not execution.holds_lease:
         return None
     asked = Brief.of(
-        goal=ledger.goal, scope=driver.scope, dataset=settings.dataset, tools=settings.tools, run=driver.id
+        goal=history.goal, scope=execution.scope, dataset=settings.dataset, tools=settings.tools, run=execution.id
     )
-    briefing = driver.handle.send(asked) if settings.briefing else None
-    driver.write(Entry(kind="briefing", body={"leg": driver.leg, "ids": None if briefing is None else briefing.ids}))
+    briefing = execution.handle.send(asked) if settings.briefing else None
+    execution.write(
+        Entry(kind="briefing", body={"leg": execution.leg, "ids": None if briefing is None else briefing.ids})
+    )
     return briefing

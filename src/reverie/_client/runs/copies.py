@@ -20,7 +20,7 @@ class Copies:
     """Tracks the records that a run may have copied. A run shares it with its children, since they exchange values."""
 
     def __init__(self, handle: Handle) -> None:
-        self._source, self._since = id(handle.transport), recent_records.now()
+        self._source, self._since = id(handle.transport), recent_records.next_serial()
         self._handle, self._user = handle, handle.caller.user
         self._lock = threading.Lock()
         #: The copies already in the journal. A replay gives them to the code without reading their records.
@@ -38,10 +38,14 @@ class Copies:
                     self._journaled.add(record_copies.replies_id(event.author), _reply_fragments(event))
                     self._ids.add(record_copies.replies_id(event.author))
 
-    def in_note(self, value: object) -> list[str]:
+    def restricted_sources(self, value: object) -> list[str]:
         """Return the ids of the private records and the replies that `value`, a new record's content, copies."""
         text = "\n".join(_texts(value))
-        found = {id: seen for id, fragment, seen in self._find(value) if not record_copies.is_chance(fragment, text)}
+        found = {
+            id: seen
+            for id, fragment, seen in self._find(value)
+            if not record_copies.is_accidental_match(fragment, text)
+        }
         return [
             id
             for id, seen in found.items()

@@ -87,7 +87,7 @@ class Runs:
             number: The `Pending`'s number. The reply is refused if the request has been asked again since.
             dataset: The run's dataset. Default: the handle's.
         """
-        value = serialise.converted(answer, "answer")
+        value = serialise.to_json(answer, "answer")
         return self._reply("answered", id=id, name=name, value=value, number=number, dataset=dataset)
 
     @public
@@ -111,7 +111,7 @@ class Runs:
         given = {"done": result is not _NO_RESULT, "failed": error is not None, "rerun": rerun is True}
         if sum(given.values()) != 1:
             raise InvalidInput("settle needs exactly one of a result, an error and rerun=True")
-        value = serialise.converted(result, "result") if given["done"] else None
+        value = serialise.to_json(result, "result") if given["done"] else None
         outcome = max(given, key=given.__getitem__)
         return self._reply(outcome, id=id, name=name, value=value, reason=error, number=number, dataset=dataset)
 

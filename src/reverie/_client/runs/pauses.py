@@ -3,9 +3,9 @@
 from typing import Any
 
 from reverie._client.runs import step_errors
-from reverie._client.runs.driver import Driver, Leave
+from reverie._client.runs.execution import BlockExit, Execution
 from reverie._client.runs.replay import Invocation
-from reverie._protocol.runs import Entry, Objections, Recheck, Weigh
+from reverie._protocol.runs import CheckEvidence, Entry, Objections, Recheck
 from reverie._types.run_events import REQUESTS, Call
 from reverie._types.runs import Event
 from reverie._types.state_deltas import json_equal
@@ -16,7 +16,9 @@ _NOUNS = {"approval": "the approval", "ask": "an answer to"}
 _PASSIVE = REQUESTS | {"observe", "decide", "critique", "follow"}
 
 
-def replied(execution: Driver, kind: str, name: str, asked: dict[str, Any], evidence: tuple[str, ...] = ()) -> Event:
+def reply_or_pause(
+    execution: Execution, kind: str, name: str, asked: dict[str, Any], evidence: tuple[str, ...] = ()
+) -> Event:
     """Return a person's reply to an approval or a question. If there is no valid reply yet, pause the run."""
     # A parallel request is identified by what it asks, so changing its approvers does not make it a new one.
     identity = {part: value for part, value in asked.items() if part != "approvers"}
@@ -37,26 +39,26 @@ def replied(execution: Driver, kind: str, name: str, asked: dict[str, Any], evid
         elif void := change or _why_invalid(execution, earlier, asked):
             asked = _with_evidence(execution, kind, asked, evidence)
             execution.journal(invocation, None, *_void_later_calls(execution, invocation), asked=asked, voided=void)
-        call = execution.ledger.calls[invocation.key]
+        call = execution.history.calls[invocation.key]
         if call.closed is None:
             execution.require_running()
-            execution.halt(Leave(execution, f"it is waiting for {_NOUNS[kind]} {name!r}", is_pause=True))
+            execution.halt(BlockExit(execution, f"it is waiting for {_NOUNS[kind]} {name!r}", is_pause=True))
         execution.restore_state(call)
         return call.closed
 
 
-def _with_evidence(execution: Driver, kind: str, asked: dict[str, Any], evidence: tuple[str, ...]) -> dict[str, Any]:
+def _with_evidence(execution: Execution, kind: str, asked: dict[str, Any], evidence: tuple[str, ...]) -> dict[str, Any]:
     """Return `asked` with the current status of each record in `evidence`, if the request is an approval."""
     if kind != "approval":
         return asked
-    return asked | {"evidence": execution.handle.send(Weigh(evidence=evidence)) if evidence else {}}
+    return asked | {"evidence": execution.handle.send(CheckEvidence(evidence=evidence)) if evidence else {}}
 
 
-def _was_acted_on(execution: Driver, request: Call, *, is_changed: bool) -> bool:
+def _was_acted_on(execution: Execution, request: Call, *, is_changed: bool) -> bool:
     """Return whether the run has acted on the reply to `request`, in which case a replay must reuse that reply."""
     with execution.lock:
         passive = _PASSIVE if execution.steps_below else _PASSIVE | {"child"}
-        calls = [call for call in execution.ledger.calls.values() if call.kind not in passive]
+        calls = [call for call in execution.history.calls.values() if call.kind not in passive]
     later = [call for call in calls if _follows(call, request)]
     # A step that will be rerun does not count, since it must not rerun on evidence that has changed.
     # An interrupted step may have had its effect, so it counts if the request has changed.
@@ -85,7 +87,7 @@ def _has_other_approvers(earlier: Call, asked: dict[str, Any]) -> bool:
     return set(earlier.opened.body["asked"].get("approvers", ())) != set(asked.get("approvers", ()))
 
 
-def _why_invalid(execution: Driver, earlier: Call, asked: dict[str, Any]) -> str | None:
+def _why_invalid(execution: Execution, earlier: Call, asked: dict[str, Any]) -> str | None:
     """Return why an unchanged approval must be asked again (its evidence or approvers changed), or None."""
     if earlier.kind != "approval":
         return None
@@ -95,27 +97,27 @@ def _why_invalid(execution: Driver, earlier: Call, asked: dict[str, Any]) -> str
     return found.evidence or found.approver
 
 
-def _recheck(execution: Driver, earlier: Call, asked: dict[str, Any]) -> Objections:
+def _recheck(execution: Execution, earlier: Call, asked: dict[str, Any]) -> Objections:
     place = {"id": execution.id, "dataset": execution.settings.dataset, "key": earlier.opened.key}
     return execution.handle.send(Recheck.of(**place, approvers=asked.get("approvers")))
 
 
-def _void_later_calls(execution: Driver, invocation: Invocation) -> list[Entry]:
+def _void_later_calls(execution: Execution, invocation: Invocation) -> list[Entry]:
     """Return entries that discard the calls made after a request that is asked again, since its reply may change."""
     keys = [] if invocation.parallel else execution.replay.drop_rest()
     return [Entry(kind="void", key=key, body={}) for key in keys]
 
 
-def _require_evidence_exists(execution: Driver, statuses: dict[str, str]) -> None:
+def _require_evidence_exists(execution: Execution, statuses: dict[str, str]) -> None:
     """Raise `NotFound` if a record given as evidence is missing, unless the run itself wrote it."""
     with execution.lock:
-        own = {call.opened.body["record"] for call in execution.ledger.of_kind("observe", "decide")}
+        own = {call.opened.body["record"] for call in execution.history.of_kind("observe", "decide")}
     for id in statuses.keys() - own:
         if statuses[id] == "missing":
             raise NotFound(f"evidence must be the ids of records, and there is no record {id!r}")
 
 
-def leave(execution: Driver, error: BaseException | None) -> bool:
+def exit_block(execution: Execution, error: BaseException | None) -> bool:
     """Journal the exit from a run's block and release its lease. Return whether `__exit__` should suppress `error`."""
     signal = _exit_signal(error) or (execution.halted if error is None else None)
     is_rejected = isinstance(signal, Rejected) and signal.run == execution.id
@@ -132,22 +134,22 @@ def leave(execution: Driver, error: BaseException | None) -> bool:
         execution.release()
     if execution.parent and signal and _is_paused_by(execution, signal):
         execution.parent.halt(signal)
-    if isinstance(signal, Leave):
+    if isinstance(signal, BlockExit):
         return signal.execution is execution or _is_paused_by(execution, signal)
     if error is None and isinstance(signal, Exception):
         raise signal
     return is_rejected
 
 
-def _is_paused_by(execution: Driver, cause: BaseException | None) -> bool:
+def _is_paused_by(execution: Execution, cause: BaseException | None) -> bool:
     """Return whether `cause` means that this run, or one of its descendants, is waiting for a person."""
-    paused = cause.execution if isinstance(cause, Leave) and cause.is_pause else None
+    paused = cause.execution if isinstance(cause, BlockExit) and cause.is_pause else None
     while paused and paused is not execution:
         paused = paused.parent
     return paused is execution or isinstance(cause, StepUnknown)
 
 
-def _journal_exit(execution: Driver, cause: BaseException | None) -> None:
+def _journal_exit(execution: Execution, cause: BaseException | None) -> None:
     """Journal the run's new status, and its last checkpoint if the block ran to its end."""
     if _is_paused_by(execution, cause):
         status, reason = "waiting", str(cause)
@@ -169,7 +171,7 @@ def _journal_exit(execution: Driver, cause: BaseException | None) -> None:
 
 def _exit_signal(error: BaseException | None) -> BaseException | None:
     """Return `error` if the run itself raised it to exit its block, or else None. Exception groups are unwrapped."""
-    signals = (Leave, Rejected, StepUnknown)
+    signals = (BlockExit, Rejected, StepUnknown)
     if isinstance(error, BaseExceptionGroup):
         ours, others = error.split(signals)
         return _exit_signal(ours.exceptions[0]) if ours and not others else None

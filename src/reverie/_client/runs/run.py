@@ -10,8 +10,8 @@ from typing import Any, Literal, NoReturn, Self
 from reverie._client.runs import arguments as a
 from reverie._client.runs import pauses, serialise, steps, sync_async
 from reverie._client.runs.base import BaseRun
-from reverie._client.runs.driver import Driver, Leave
-from reverie._client.runs.pauses import leave
+from reverie._client.runs.execution import BlockExit, Execution
+from reverie._client.runs.pauses import exit_block
 from reverie._client.runs.step_errors import RetryOn
 from reverie._client.signatures import arguments, public, without_none
 from reverie._protocol.learning import Critique, Procedure
@@ -32,7 +32,7 @@ class Run(BaseRun):
     Entering the same id again runs the block from the top, and calls that are in the journal return what they did.
     """
 
-    def __init__(self, open: Callable[[], Handle], options: dict[str, Any], parent: Driver | None = None):
+    def __init__(self, open: Callable[[], Handle], options: dict[str, Any], parent: Execution | None = None):
         state = options.pop("state", None)
         super().__init__(RunSettings.of(**options), state, parent)
         self._handle = open
@@ -42,7 +42,7 @@ class Run(BaseRun):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        return leave(self._driver, error)
+        return exit_block(self._execution, error)
 
     @public
     def step(
@@ -68,7 +68,7 @@ class Run(BaseRun):
             cost: What the step costs: a number, or a function of the result.
         """
         keywords |= arguments(locals(), omit=("name", "function", "args", "keywords"))
-        return sync_async.follow(steps.plan(self._driver, name, function, args, keywords))
+        return sync_async.run_sync(steps.step_actions(self._execution, name, function, args, keywords))
 
     @public
     def observe(
@@ -102,15 +102,20 @@ class Run(BaseRun):
                 metadata, private, speaker, thread, title, wait: As for `Memory.remember`.
         """
         given = without_none(arguments(locals()))
-        driver = self._driver
-        place = {"dataset": driver.settings.dataset} if verified else {"session": self.session}
+        execution = self._execution
+        place = {"dataset": execution.settings.dataset} if verified else {"session": self.session}
         note = self._make_note({"origin": "tool" if verified else "agent", **given, **place})
-        with driver.call("observe", "observe", note.text) as claim:
+        with execution.call("observe", "observe", note.text) as invocation:
             noted = Noted(
-                driver.once(claim, None if claim.earlier else self._link_to_copied(note))["record"], note.text
+                execution.journal_once(invocation, None if invocation.earlier else self._link_to_copied(note))[
+                    "record"
+                ],
+                note.text,
             )
         if note.private:
-            recent_records.note(driver.handle.transport, driver.handle.caller.user, noted.id, noted.text, private=True)
+            recent_records.note(
+                execution.handle.transport, execution.handle.caller.user, noted.id, noted.text, private=True
+            )
         return noted
 
     @public
@@ -130,29 +135,35 @@ class Run(BaseRun):
             evidence, owner: The records that it rests on, and who is responsible for it.
             revisit, replaces: When briefings start to list it as due, and the earlier decisions that it replaces.
         """
-        driver = self._driver
+        execution = self._execution
         made = a.Decision.of(
             choice=choice, reason=reason, evidence=evidence, owner=owner, revisit=revisit, replaces=replaces
         )
         text = f"{made.choice}\nReason: {made.reason}" if made.reason else made.choice
-        with driver.call("decide", "decide", made.choice) as claim:
-            if claim.earlier:
-                return Noted(driver.once(claim)["record"], text)
+        with execution.call("decide", "decide", made.choice) as invocation:
+            if invocation.earlier:
+                return Noted(execution.journal_once(invocation)["record"], text)
             metadata = made.model_dump(exclude={"revisit", "replaces"})
-            metadata["owner"] = made.owner or driver.ledger.agents[driver.leg] or driver.handle.caller.user
+            metadata["owner"] = made.owner or execution.history.agents[execution.leg] or execution.handle.caller.user
             if made.revisit is not None:
-                due = driver.renew().now + made.revisit if isinstance(made.revisit, timedelta) else made.revisit
+                due = execution.renew().now + made.revisit if isinstance(made.revisit, timedelta) else made.revisit
                 metadata["revisit"] = due.isoformat()
             fields: dict[str, Any] = {"text": text, "kind": "decision", "origin": "agent", "metadata": metadata}
             # Without a key, the same choice with other evidence or another `revisit` would be dropped as a repeat.
-            fields |= {"key": f"decision:{claim.key}", "replaces": made.replaces, "dataset": driver.settings.dataset}
-            if any(map(driver.copies.is_private, made.evidence)):
+            fields |= {
+                "key": f"decision:{invocation.key}",
+                "replaces": made.replaces,
+                "dataset": execution.settings.dataset,
+            }
+            if any(map(execution.copies.is_private, made.evidence)):
                 fields["private"] = True
-            return Noted(driver.once(claim, self._link_to_copied(self._make_note(fields)))["record"], text)
+            return Noted(
+                execution.journal_once(invocation, self._link_to_copied(self._make_note(fields)))["record"], text
+            )
 
     def _link_to_copied(self, note: Note) -> Note:
         """Mark a note with the records that it copies, so that it is erased with them and is private if they are."""
-        if not (ids := self._driver.copies.in_note([note.text, note.title, note.metadata])):
+        if not (ids := self._execution.copies.restricted_sources([note.text, note.title, note.metadata])):
             return note
         is_private = note.private is None and not all(map(record_copies.is_replies_id, ids))
         metadata = (note.metadata or {}) | {record_copies.COPY_OF: ids}
@@ -160,10 +171,10 @@ class Run(BaseRun):
 
     def _make_note(self, fields: dict[str, Any]) -> Note:
         """Build a note whose scope defaults to, or is relative to, the run's scope."""
-        scope, own = fields.pop("scope", None), self._driver.scope
+        scope, own = fields.pop("scope", None), self._execution.scope
         if isinstance(scope, str) and not scope.startswith("/"):
             scope = f"{own}/{scope}"
-        is_default = scope is None and own == self._driver.handle.caller.scope  # Then a scope may be inferred.
+        is_default = scope is None and own == self._execution.handle.caller.scope  # Then a scope may be inferred.
         return Note.of(**fields, scope=None if is_default else own if scope is None else scope)
 
     @public
@@ -183,10 +194,10 @@ class Run(BaseRun):
             approvers: The users and groups who may decide. Default: anyone who may read and write the dataset.
         """
         request = a.Approval.of(name=name, reason=reason, evidence=evidence, approvers=approvers)
-        asked = {"action": serialise.converted(action, "action"), "reason": request.reason}
+        asked = {"action": serialise.to_json(action, "action"), "reason": request.reason}
         if request.approvers:
             asked["approvers"] = list(dict.fromkeys(request.approvers))
-        reply = pauses.replied(self._driver, "approval", request.name, asked, request.evidence)
+        reply = pauses.reply_or_pause(self._execution, "approval", request.name, asked, request.evidence)
         why = reply.body["reason"]
         if reply.body["outcome"] == "rejected":
             self._rejected.append(Rejection(request.name, why, reply.author))
@@ -197,35 +208,38 @@ class Run(BaseRun):
     def ask(self, name: str, question: str | None = None, *, options: Sequence[Any] | None = None) -> Any:
         """Leave the block until someone answers, with one of the `options` if there are any, and return the answer."""
         request = a.Question.of(name=name, question=question, options=options)
-        asked = {"question": request.question or request.name, "options": serialise.exact(request.options, "options")}
-        return copy.deepcopy(pauses.replied(self._driver, "ask", request.name, asked).body["value"])
+        asked = {
+            "question": request.question or request.name,
+            "options": serialise.to_exact_json(request.options, "options"),
+        }
+        return copy.deepcopy(pauses.reply_or_pause(self._execution, "ask", request.name, asked).body["value"])
 
     @public
     def critique(
         self, feedback: str, *, approach: str | None = None, by: Literal["reviewer", "evaluator"] = "evaluator"
     ) -> None:
         """Store feedback on the work. `approach` and `by` are as for `Memory.critique`."""
-        driver, given = self._driver, a.Feedback.of(feedback=feedback, approach=approach, by=by)
-        with driver.call("critique", "critique", given.model_dump()) as claim:
-            if not claim.earlier:  # If the process dies between these two writes, the resend counts as a repeat.
-                start = driver.ledger.start  # The lesson is shared, and the goal may be a private record's text.
-                goal = record_copies.without("start", start, record_copies.marks_of(start), record_copies.HIDDEN)[
-                    "goal"
-                ]
-                about = {"goal": goal, "run": self.id, "scope": driver.scope, "dataset": driver.settings.dataset}
-                about["copy_of"] = driver.copies.in_note([given.feedback, given.approach])
-                driver.confirm()
-                driver.handle.send(Critique.of(text=given.feedback, by=given.by, approach=given.approach, **about))
-            driver.once(claim)
+        execution, given = self._execution, a.Feedback.of(feedback=feedback, approach=approach, by=by)
+        with execution.call("critique", "critique", given.model_dump()) as invocation:
+            if not invocation.earlier:  # If the process dies between these two writes, the resend counts as a repeat.
+                start = execution.history.start  # The lesson is shared, and the goal may be a private record's text.
+                goal = record_copies.replace_copies(
+                    "start", start, record_copies.marks_of(start), record_copies.HIDDEN
+                )["goal"]
+                about = {"goal": goal, "run": self.id, "scope": execution.scope, "dataset": execution.settings.dataset}
+                about["copy_of"] = execution.copies.restricted_sources([given.feedback, given.approach])
+                execution.confirm_lease()
+                execution.handle.send(Critique.of(text=given.feedback, by=given.by, approach=given.approach, **about))
+            execution.journal_once(invocation)
         if given.approach:
             self._rejected.append(Rejection(given.approach, given.feedback, given.by))
 
     @public
     def follow(self, procedure: Procedure | str) -> None:
         """Make the run's outcome count for or against a procedure that it follows."""
-        for id in a.Following.of(procedure=procedure).procedure:
-            with self._driver.call("follow", "follow") as claim:
-                self._driver.once(claim, procedure=id)
+        for id in a.Follow.of(procedure=procedure).procedure:
+            with self._execution.call("follow", "follow") as invocation:
+                self._execution.journal_once(invocation, procedure=id)
 
     @public
     def child(
@@ -250,20 +264,20 @@ class Run(BaseRun):
                 `briefing` and `lease` default to this run's.
         """
         given = without_none(arguments(locals(), omit=("name",)))
-        driver, name = self._driver, a.Child.of(name=name).name
-        parent = driver.settings
+        execution, name = self._execution, a.Child.of(name=name).name
+        parent = execution.settings
         inherited = {
             "dataset": parent.dataset,
-            "scope": driver.scope,
+            "scope": execution.scope,
             "lease": parent.lease,
             "briefing": parent.briefing,
         }
         options = inherited | given
         Run(self._handle, {**options, "id": f"{self.id}/{name}"})  # Checks the options before anything is journaled.
-        with driver.call("child", name, goal) as claim, driver.lock:
-            taken = sum(call.name == name for call in driver.ledger.of_kind("child"))
-            id = driver.once(claim, run=f"{self.id}/{name}" + (f"#{taken + 1}" if taken else ""))["run"]
-        return Run(self._handle, {**options, "id": id}, driver)
+        with execution.call("child", name, goal) as invocation, execution.lock:
+            taken = sum(call.name == name for call in execution.history.of_kind("child"))
+            id = execution.journal_once(invocation, run=f"{self.id}/{name}" + (f"#{taken + 1}" if taken else ""))["run"]
+        return Run(self._handle, {**options, "id": id}, execution)
 
     @public
     def handoff(
@@ -280,15 +294,17 @@ class Run(BaseRun):
         Args:
             status, evidence, questions, constraints: What that agent finds in `run.received`.
         """
-        driver = self._driver
-        passed = a.Passing.of(to=to, status=status, evidence=evidence, questions=questions, constraints=constraints)
-        if driver.is_parallel:
+        execution = self._execution
+        passed = a.Handoff.of(to=to, status=status, evidence=evidence, questions=questions, constraints=constraints)
+        if execution.is_parallel:
             raise InvalidInput("handoff must be called by the run's block, not by a step or another thread or task")
-        driver.wait_for_steps()
-        with driver.call("handoff", passed.to) as claim:
-            driver.once(claim, state=self._state.snapshot(), **passed.model_dump(mode="json", exclude={"to"}))
-        driver.release()
-        driver.halt(Leave(driver, f"it was handed to {passed.to!r}"))
+        execution.wait_for_steps()
+        with execution.call("handoff", passed.to) as invocation:
+            execution.journal_once(
+                invocation, state=self._state.snapshot(), **passed.model_dump(mode="json", exclude={"to"})
+            )
+        execution.release()
+        execution.halt(BlockExit(execution, f"it was handed to {passed.to!r}"))
 
     @public
     def finish(
@@ -299,7 +315,9 @@ class Run(BaseRun):
         followed: Procedure | str | Sequence[Procedure | str] = (),
     ) -> None:
         """End the run and store its episode, with its `success` and the procedures that it `followed`."""
-        ending = a.Ending.of(outcome=outcome, success=success, followed=followed)
+        ending = a.Finish.of(outcome=outcome, success=success, followed=followed)
         status = "succeeded" if ending.success else "failed"
-        with self._driver.call("finish", "finish") as claim:
-            self._driver.once(claim, status=status, outcome=ending.outcome, followed=list(ending.followed))
+        with self._execution.call("finish", "finish") as invocation:
+            self._execution.journal_once(
+                invocation, status=status, outcome=ending.outcome, followed=list(ending.followed)
+            )

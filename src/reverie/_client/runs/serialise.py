@@ -37,12 +37,12 @@ _CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie
 _Fallback = Callable[[object], object]
 
 
-def exact(value: object, name: str) -> Any:
+def to_exact_json(value: object, name: str) -> Any:
     """Return a JSON copy of `value`. If any part is not JSON, raise `InvalidInput` with its path from `name`."""
     return _check_size(_copy(value, name, _refuse, 0), name)
 
 
-def converted(value: object, name: str) -> Any:
+def to_json(value: object, name: str) -> Any:
     """Return a JSON copy of `value`, with models and dataclasses as dicts, and times, paths and the like as strings."""
     return _check_size(_copy(value, name, _convert, 0), name)
 

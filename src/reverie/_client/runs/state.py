@@ -50,8 +50,8 @@ class State:
     def snapshot(self) -> Snapshot:
         """Return a JSON copy of the state. Raise `InvalidInput` if it could not be loaded back."""
         if self._adapter is None:
-            return dict(serialise.exact(self.value, "state"))
-        snapshot: Snapshot = serialise.converted(_fields(self.value), "state")
+            return dict(serialise.to_exact_json(self.value, "state"))
+        snapshot: Snapshot = serialise.to_json(_fields(self.value), "state")
         try:
             self._load(snapshot)  # Otherwise it would only fail on resuming, when it is too late.
         except ValidationError as error:

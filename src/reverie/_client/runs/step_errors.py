@@ -177,7 +177,7 @@ class _Encoder:
     def _part(self, value: Any, fallback: object) -> Any:
         """Encode one part of an error. Return `fallback` if it is too large, so that the entry is still written."""
         with suppress(InvalidInput):
-            return serialise.exact(self.value(value), "error")
+            return serialise.to_exact_json(self.value(value), "error")
         return fallback
 
     def value(self, value: object) -> Any:

@@ -12,10 +12,10 @@ from pydantic import Field
 
 from reverie._client.runs import serialise, step_errors
 from reverie._client.runs.arguments import StepArguments
-from reverie._client.runs.driver import Driver, Leave, Working, working
+from reverie._client.runs.execution import BlockExit, Execution, RunningStep, current_step
 from reverie._client.runs.replay import Invocation
 from reverie._client.runs.sync_async import Actions, UserCall
-from reverie._protocol.base import Checked
+from reverie._protocol.base import StrictModel
 from reverie._protocol.runs import Amount, Entry
 from reverie._text.redaction import redact
 from reverie._types import state_deltas
@@ -27,7 +27,7 @@ from reverie.errors import InvalidInput, StepUnknown
 _MAX_BACKOFF_SECONDS = 60.0
 
 
-class _StepSettings(Checked):
+class _StepSettings(StrictModel):
     name: v.Name
     function: Callable[..., Any]
     idempotent: bool = False
@@ -37,23 +37,25 @@ class _StepSettings(Checked):
     cost: Amount | Callable[[Any], float] = 0.0
 
 
-class Charge(Checked):
+class Charge(StrictModel):
     cost: Amount
 
 
-def plan(execution: Driver, name: str, function: object, args: tuple[Any, ...], keywords: dict[str, Any]) -> Actions:
+def step_actions(
+    execution: Execution, name: str, function: object, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Actions:
     """Yield the blocking actions of one `run.step` call, and return the step's result. See `sync_async`."""
     options = {key: keywords.pop(key) for key in _StepSettings.model_fields.keys() - {"name", "function"} & {*keywords}}
     settings = _StepSettings.of(name=name, function=function, **options)
     call = functools.partial(settings.function, *args, **keywords)
     arguments = StepArguments(execution, call)
-    execution.argument_secrets.update(redact.named(arguments.shown))
+    execution.argument_secrets.update(redact.secrets_by_key(arguments.shown))
     with execution.call("step", settings.name, arguments.compared) as invocation:
         if arguments.wants_key:
             call = functools.partial(call, idempotency_key=invocation.key)
         step = _Step(execution, invocation, settings, arguments)
         value = yield from step.replay_or_run(UserCall(call))
-    execution.result_secrets.update(redact.named({settings.name: value}))
+    execution.result_secrets.update(redact.secrets_by_key({settings.name: value}))
     return copy.deepcopy(value)
 
 
@@ -61,7 +63,7 @@ def plan(execution: Driver, name: str, function: object, args: tuple[Any, ...], 
 class _Step:
     """One call of `run.step`."""
 
-    execution: Driver
+    execution: Execution
     invocation: Invocation
     settings: _StepSettings
     arguments: StepArguments
@@ -88,9 +90,9 @@ class _Step:
                     yield from self._require_not_in_doubt()
                 return (yield from self._run(user_call))
             except BaseException as error:
-                call = execution.ledger.calls.get(invocation.key)
+                call = execution.history.calls.get(invocation.key)
                 # Code that catches a cancellation, as `asyncio.wait_for` does, must not go on as if nothing was done.
-                if not isinstance(error, Exception | Leave) and call and not (call.closed or call.repeatable):
+                if not isinstance(error, Exception | BlockExit) and call and not (call.closed or call.repeatable):
                     unknown = self._unknown_error(f"was interrupted by {type(error).__name__}")
                     execution.halted = execution.halted or unknown
                 raise
@@ -120,7 +122,7 @@ class _Step:
 
     def _require_not_in_doubt(self) -> Actions:
         """Raise if this call repeats one that got an error response but may have had its effect."""
-        previous = self.execution.ledger.in_doubt.get(self.invocation.identity)
+        previous = self.execution.history.in_doubt.get(self.invocation.identity)
         if previous and previous.closed and "doubted" in previous.closed.body and not self.is_idempotent:
             yield from self._halt_as_unknown(previous.error, "was called again after it raised")
 
@@ -146,18 +148,20 @@ class _Step:
     def _run(self, user_call: UserCall) -> Actions:
         """Call the step's function, with retries, and journal its outcome."""
         execution, settings = self.execution, self.settings
-        running = Working(execution, self.invocation.key, working.get(), reached_state=self.arguments.includes_state)
+        running = RunningStep(
+            execution, self.invocation.key, current_step.get(), used_state=self.arguments.includes_state
+        )
         handled = sys.exception()
         end = functools.partial(self._end, running, execution.state.snapshot())
         while True:
-            token = working.set(running)
+            token = current_step.set(running)
             try:
                 try:
                     result = yield user_call
                     break
                 finally:
-                    working.reset(token)
-            except (Leave, StepUnknown):
+                    current_step.reset(token)
+            except (BlockExit, StepUnknown):
                 yield from end("paused")
                 raise
             except Exception as error:
@@ -185,7 +189,7 @@ class _Step:
                     yield from end("unknown")
                 raise
         try:
-            value = serialise.converted(result, f"the result of the step {settings.name!r}")
+            value = serialise.to_json(result, f"the result of the step {settings.name!r}")
         except InvalidInput as error:
             yield from end("unknown", reason=step_errors.summary(error))
             execution.halt(InvalidInput(f"{error}. The step has run, so settle it with memory.runs.settle"))
@@ -218,14 +222,14 @@ class _Step:
         body = {"outcome": outcome, "value": None, "reason": None, "retries": self.retries, "cost": 0, **details}
         return Entry(kind="ended", key=self.invocation.key, body=body)
 
-    def _end(self, running: Working, before: Snapshot, outcome: str, **details: Any) -> Actions:
+    def _end(self, running: RunningStep, before: Snapshot, outcome: str, **details: Any) -> Actions:
         """Journal the step's outcome and state changes. The outcome is stored even if the state cannot be."""
         execution, invocation = self.execution, self.invocation
 
         def write(after: Snapshot | None) -> None:
             with execution.lock:
                 # Other threads or tasks may have changed the state meanwhile, and will do so again in a replay.
-                is_own = running.reached_state or not invocation.parallel
+                is_own = running.used_state or not invocation.parallel
                 changes = _state_changes(execution, invocation, before, after) if after is not None and is_own else {}
                 entry = self._ended_entry(
                     outcome, cost=running.cost, checkpointed=after is not None, **changes, **details
@@ -241,7 +245,7 @@ class _Step:
             yield lambda: write(after)
 
 
-def _state_changes(execution: Driver, invocation: Invocation, before: Snapshot, after: Snapshot) -> dict[str, Any]:
+def _state_changes(execution: Execution, invocation: Invocation, before: Snapshot, after: Snapshot) -> dict[str, Any]:
     """Return the fields that let a replay repeat a step's changes to the state, even after checkpoints are pruned."""
     if not invocation.parallel:
         return {"changes": state_deltas.diff(before, after)}
@@ -249,7 +253,7 @@ def _state_changes(execution: Driver, invocation: Invocation, before: Snapshot, 
     fields = {
         name: new for name, new in after.items() if name not in before or not state_deltas.json_equal(before[name], new)
     }
-    last = execution.ledger.shared.latest
+    last = execution.history.shared.latest
     removed = sorted(before.keys() - after.keys())
     return {
         "changes": {"removed": removed},
@@ -258,7 +262,7 @@ def _state_changes(execution: Driver, invocation: Invocation, before: Snapshot, 
     }
 
 
-def _enforce_limits(execution: Driver, invocation: Invocation, objects: dict[str, str]) -> None:
+def _enforce_limits(execution: Execution, invocation: Invocation, objects: dict[str, str]) -> None:
     """Stop the run if this step would exceed a limit. An ancestor's limit stops every run up to that ancestor."""
     lineage = execution.lineage
     for depth, limited in reversed(list(enumerate(lineage))):
@@ -273,9 +277,9 @@ def _enforce_limits(execution: Driver, invocation: Invocation, objects: dict[str
         execution.stop("stopped", f"it is repeating itself: {repeat}")
 
 
-def _reached_limit(execution: Driver, invocation: Invocation) -> str | None:
+def _reached_limit(execution: Execution, invocation: Invocation) -> str | None:
     """Return a message if the run has reached its limit of steps, cost or time, or else None."""
-    settings, history = execution.settings, execution.ledger
+    settings, history = execution.settings, execution.history
     if settings.max_steps and not invocation.earlier and history.steps + execution.steps_below >= settings.max_steps:
         return f"it reached its limit of {settings.max_steps:,} steps"
     if settings.max_cost is not None and (cost := history.cost + execution.cost_below) and cost >= settings.max_cost:
@@ -285,12 +289,12 @@ def _reached_limit(execution: Driver, invocation: Invocation) -> str | None:
     return None
 
 
-def _is_repeating(execution: Driver, invocation: Invocation, objects: dict[str, str], most: int) -> bool:
+def _is_repeating(execution: Execution, invocation: Invocation, objects: dict[str, str], most: int) -> bool:
     """Return whether the last `most` calls with these arguments had the same outcome, consecutive or not."""
     occurrence = int(invocation.key.rpartition("-")[2])
     if occurrence <= most:
         return False
-    history = execution.ledger
+    history = execution.history
     calls = [history.calls.get(f"{invocation.identity}-{number}") for number in range(occurrence - most, occurrence)]
     unmutated = objects.keys() - history.mutated.keys()
     given = [(call, call.first.body.get("objects", objects)) for call in calls if call]

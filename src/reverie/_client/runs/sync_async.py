@@ -26,7 +26,7 @@ class UserCall:
         return self.call()
 
 
-def follow(actions: Actions) -> Any:
+def run_sync(actions: Actions) -> Any:
     """Perform each action that `actions` yields on this thread, and return the generator's result."""
     advance: Callable[[Any], Any] = actions.send
     result: Any = None
@@ -44,7 +44,7 @@ def follow(actions: Actions) -> Any:
             advance, result = actions.throw, error
 
 
-async def follow_async(actions: Actions) -> Any:
+async def run_async(actions: Actions) -> Any:
     """Perform each action that `actions` yields without blocking the event loop, and return the generator's result."""
     advance: Callable[[Any], Any] = actions.send
     result: Any = None

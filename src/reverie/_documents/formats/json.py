@@ -10,7 +10,7 @@ from reverie._documents.charset import bounded_lines, open_text
 from reverie._documents.messages import Transcript, as_json, is_message
 from reverie._documents.model import MAX_WHOLE_FILE, Block, Document, Flaw, Item, Part, Place, Unreadable, check_size
 from reverie._documents.passages import MAX_PASSAGE, is_cut_point
-from reverie._types.files import json_value
+from reverie._types.files import parse_json
 
 #: Levels of nesting. Real data has under twenty, and Python's stack ends at about a thousand.
 MAX_DEPTH = 100
@@ -34,7 +34,7 @@ def read(document: Document) -> Iterator[Item]:
     if not text.strip():
         return
     try:
-        value = json_value(text)
+        value = parse_json(text)
     except ValueError as error:
         cause = error.__cause__
         if isinstance(error.__context__, RecursionError):
@@ -67,7 +67,7 @@ def read_lines(document: Document) -> Iterator[Item]:
 
 def _read_line(line: str, place: Place, transcript: Transcript) -> Iterator[Item]:
     try:
-        value = json_value(line.rstrip())
+        value = parse_json(line.rstrip())
     except ValueError as error:
         yield Flaw(str(error), place)
         return

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, OnErrorOmit, model_validator
 
 from reverie._models.llm.protocol import Prompt
-from reverie._text.quoting import CLOSE, OPEN, quote
+from reverie._text.quoting import CLOSE_TAG, OPEN_TAG, quote
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -128,9 +128,9 @@ def _compact_strict(schema: Any, parts: dict[str, Any]) -> Any:
     return own | {"required": list(own["properties"]), "additionalProperties": False} if "properties" in own else own
 
 
-def quoted(*sections: tuple[str, str]) -> str:
+def quote_sections(*sections: tuple[str, str]) -> str:
     """Format (heading, text) pairs for a prompt. Each text is quoted, so that it cannot be taken for a heading."""
-    return "\n".join([OPEN, *(f"{heading}\n{quote(text)}" for heading, text in sections), CLOSE])
+    return "\n".join([OPEN_TAG, *(f"{heading}\n{quote(text)}" for heading, text in sections), CLOSE_TAG])
 
 
 REVIEW = Task("review", Review)

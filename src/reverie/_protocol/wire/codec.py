@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from pydantic import TypeAdapter
 
 from reverie import errors as e
-from reverie._protocol.base import OMITTED, Caller, Checked, Request, View
+from reverie._protocol.base import OMITTED, Caller, Request, StrictModel, View
 from reverie._protocol.recall import Ask, Recall
 from reverie._protocol.write import Note, Remember, SetPolicy
 from reverie._types import validation as v
@@ -62,7 +62,7 @@ def dumps(value: object) -> bytes:
 
 def _to_json_type(value: object) -> object:
     """Convert a value that `json.dumps` cannot write. Pydantic's own encoder would turn bytes or NaN into text."""
-    if isinstance(value, Checked):  # Only the options that were given, which an update depends on.
+    if isinstance(value, StrictModel):  # Only the options that were given, which an update depends on.
         return {name: item for name, item in value if name in value.model_fields_set or name == "type"}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

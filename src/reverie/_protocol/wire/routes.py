@@ -124,7 +124,7 @@ ROUTES: dict[str, type[Request[Any]]] = {
     "runs/prune": runs.PruneRun,
     "runs/enter": runs.Enter,
     "runs/append": runs.Append,
-    "runs/weigh": runs.Weigh,
+    "runs/weigh": runs.CheckEvidence,
     "runs/recheck": runs.Recheck,
 }
 NAMES = {request: name for name, request in ROUTES.items()}

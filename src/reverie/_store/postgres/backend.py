@@ -33,7 +33,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB, insert
 from sqlalchemy.exc import DBAPIError
 
 from reverie._store import schema
-from reverie._store.backend import ORDERINGS, Backend, Dialect, Test, Transaction, label_id
+from reverie._store.backend import ORDERINGS, Backend, Clause, Dialect, Transaction, label_id
 from reverie._store.postgres import vectors
 from reverie._store.postgres.connection import (
     BUSY_SECONDS,
@@ -78,14 +78,14 @@ _COPY_TYPES = {
 class PostgresDialect(Dialect):
     """PostgreSQL's forms of the SQL that differs between databases, built on arrays and JSONB."""
 
-    def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
+    def one_of(self, column: ColumnElement[Any], parameter: str) -> Clause:
         item: Any = Text() if isinstance(column.type, Text) else column.type
         return column == any_(bindparam(parameter, type_=ARRAY(item, dimensions=1)))
 
-    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Clause:
         return cast(column, JSONB).bool_op("?|")(_texts(wanted))
 
-    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
+    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Clause:
         value: ColumnElement[Any] = cast(column, JSONB)
         for key in condition.path:  # Key by key, because a path operator would take "0" for a list index.
             value = value.op("->", return_type=JSONB)(literal(key, Text))
@@ -241,7 +241,7 @@ class Postgres(Backend):
     ) -> None:
         tx.run(statement, dataset=dataset, firsts=firsts, seconds=seconds)
 
-    def erase_text(self, tx: Transaction, table: Table, which: Test, **parameters: object) -> None:
+    def erase_text(self, tx: Transaction, table: Table, which: Clause, **parameters: object) -> None:
         tx.run(table.delete().where(which), **parameters)
 
     def finish_erasure(self, *, wait: bool) -> bool:

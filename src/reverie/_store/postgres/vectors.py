@@ -99,7 +99,7 @@ class PgvectorIndex(VectorIndex):
         """Return the nearest selected records by scoring every vector."""
         if not _is_filtered(search.selection):  # Then most records are selected, and listing them is a waste.
             ranked = self._rank(search, query, count * 4)
-            found = search.admit(np.array(list(ranked), np.int64), count)
+            found = search.first_selected(np.array(list(ranked), np.int64), count)
             if len(found) == count or len(ranked) < count * 4:
                 return found
         return list(self._rank(search, query, count, self._selected(search, search.dataset.records)))

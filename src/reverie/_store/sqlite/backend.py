@@ -36,7 +36,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
-from reverie._store.backend import ORDERINGS, Backend, Dialect, Test, Transaction
+from reverie._store.backend import ORDERINGS, Backend, Clause, Dialect, Transaction
 from reverie._store.schema import ERASABLE
 from reverie._store.sqlite.vectors import ScanIndex
 from reverie._types import forks
@@ -65,13 +65,13 @@ _ALREADY_LOCKED = PermissionError if sys.platform == "win32" else BlockingIOErro
 class SQLiteDialect(Dialect):
     """SQLite's forms of the SQL that differs between databases, built on its JSON functions."""
 
-    def one_of(self, column: ColumnElement[Any], parameter: str) -> Test:
+    def one_of(self, column: ColumnElement[Any], parameter: str) -> Clause:
         return column.in_(select(_elements(bindparam(parameter, type_=JSON)).c.value))
 
-    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Test:
+    def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Clause:
         return exists().where(_elements(column).c.value.in_(wanted))
 
-    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Test:
+    def satisfies(self, column: ColumnElement[str], condition: Condition) -> Clause:
         path = "$" + "".join(f'."{key}"' for key in condition.path)
         kind, value = func.coalesce(func.json_type(column, path), ""), func.json_extract(column, path)
         is_text, is_number = kind == "text", kind.in_(["integer", "real"])
@@ -291,7 +291,7 @@ class SQLite(Backend):
         rows = [{"dataset": dataset, "first": a, "second": b} for a, b in zip(firsts, seconds, strict=True)]
         tx.connection.execute(statement, rows)
 
-    def erase_text(self, tx: Transaction, table: Table, which: Test, **parameters: object) -> None:
+    def erase_text(self, tx: Transaction, table: Table, which: Clause, **parameters: object) -> None:
         """Overwrite the rows with zeros of the same length, and leave them for `compact`.
 
         Deleting makes SQLite move rows between pages, and even with `secure_delete` a moved row can leave a copy

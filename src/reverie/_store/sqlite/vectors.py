@@ -244,15 +244,15 @@ class ScanIndex(VectorIndex):
         size = quantised.size if shown is None else len(shown)
         ranked, rescored = quantised.ranked(query, count, shown), _shortlist_size(size, count)
         if size <= rescored:
-            return search.admit(ranked, count)
+            return search.first_selected(ranked, count)
         # Only the top of a shortlist is reliable. If the filter leaves too few of those, filter first and rank again.
-        found = search.admit(ranked[: rescored // 4], count)
+        found = search.first_selected(ranked[: rescored // 4], count)
         if len(found) == count:
             return found
         found, positions = [], quantised.windows(search.cached_seqs())
         while len(found) < count and len(positions):  # Repeats only if long texts' windows filled the shortlist.
             ranked = quantised.ranked(query, count, positions)
-            found += search.admit(ranked, count - len(found))
+            found += search.first_selected(ranked, count - len(found))
             positions = positions[~np.isin(quantised.seqs[positions], ranked)] if len(found) < count else positions
         return found
 

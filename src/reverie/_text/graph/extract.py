@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from reverie._text.facts import parsed
+from reverie._text.facts import parse_json_record
 from reverie._text.graph import prose, structured
-from reverie._text.graph.names import Mention, Reading, Triple, mention
+from reverie._text.graph.names import Extraction, Mention, Triple, mention
 from reverie._text.graph.tagger import Tagged, is_code, is_finite, is_label, tag_sentence
 from reverie._text.judge.vocabulary import listed
 from reverie._text.pronouns import with_antecedent
@@ -65,14 +65,14 @@ _LONGEST_SENTENCE = 600
 _LONGEST_NAME = 400
 
 
-def read(
+def extract_graph(
     text: str, *, kind: Kind, title: str | None = None, speaker: str | None = None, is_row: bool = False
-) -> Reading:
+) -> Extraction:
     """Return the entities, relations and aliases in the `text` of a record of this `kind`.
 
     Pass `is_row` for a table row, written with one "column: value" line for each cell.
     """
-    record = structured.cells(text) if is_row else parsed(text)
+    record = structured.cells(text) if is_row else parse_json_record(text)
     if record:
         return _merge_findings(structured.statements(record, title, is_row))
     is_named = speaker and re.sub(r"[\W\d_]+\Z", "", speaker[:_LONGEST_NAME].lower()) not in _GENERIC_SPEAKERS | {""}
@@ -138,7 +138,7 @@ def _identifiers(code: str) -> Iterator[Mention]:
             yield mention(word)
 
 
-def _merge_findings(findings: Iterable[_Finding]) -> Reading:
+def _merge_findings(findings: Iterable[_Finding]) -> Extraction:
     """Combine `findings`, keeping each entity once with its first spelling and its first specific type."""
     known: dict[str, Mention] = {}
     triples: list[Triple] = []
@@ -163,7 +163,7 @@ def _merge_findings(findings: Iterable[_Finding]) -> Reading:
         for t in triples
     )
     same = ((known[first.key], known[second.key]) for first, second in pairs)
-    return Reading(tuple(known.values()), tuple(dict.fromkeys(merged)), tuple(dict.fromkeys(same)))
+    return Extraction(tuple(known.values()), tuple(dict.fromkeys(merged)), tuple(dict.fromkeys(same)))
 
 
 def _strip_trace_labels(text: str) -> str:
@@ -191,7 +191,7 @@ def _embedded_records(text: str) -> tuple[list[dict[str, Any] | list[Any]], str]
     position = taken = 0
     while opening := _OBJECT_START.search(text, position):
         tokens, position = _as_json(text, opening.start())
-        if record := parsed("".join(tokens)):
+        if record := parse_json_record("".join(tokens)):
             records.append(record)
             rest.append(text[taken : opening.start()])
             taken = position

@@ -60,7 +60,7 @@ class Triple:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Extraction:
     """All that was extracted from one text: its entities, its relations, and pairs of names for the same entity."""
 
     mentions: tuple[Mention, ...] = ()

@@ -63,12 +63,12 @@ def is_secret_name(name: str) -> bool:
     return bool(found and labelled.kind_of(found) and not labelled.is_doubtful(found))
 
 
-def named(value: Any) -> dict[str, str]:
+def secrets_by_key(value: Any) -> dict[str, str]:
     """Return {string: marker} for the strings in a JSON value that only their key shows to be credentials."""
     return dict(_labelled_secrets(value, ""))
 
 
-def without(value: Any, markers: Mapping[str, str]) -> Any:
+def replace_secrets(value: Any, markers: Mapping[str, str]) -> Any:
     """Return a copy of a JSON value with every credential in `markers` replaced by its marker, wherever it occurs."""
     longest_first = sorted(markers.items(), key=lambda found: -len(found[0]))
 
@@ -88,11 +88,11 @@ def without(value: Any, markers: Mapping[str, str]) -> Any:
     return walk(value) if markers else value
 
 
-def echoed(value: Any, markers: Mapping[str, str]) -> dict[str, str]:
+def secrets_present(value: Any, markers: Mapping[str, str]) -> dict[str, str]:
     """Return the entries of `markers` whose credential occurs in the JSON `value`."""
     whole = json.dumps(value) if markers else ""
     likely = {text: marker for text, marker in markers.items() if json.dumps(text)[1:-1] in whole}
-    return {text: marker for text, marker in likely.items() if without(value, {text: marker}) != value}
+    return {text: marker for text, marker in likely.items() if replace_secrets(value, {text: marker}) != value}
 
 
 def _mark(kind: str, kinds: dict[str, None]) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from reverie import Memory, NotFound, Pending, PermissionDenied, RunCheckpoint, RunInfo, RunStatus, RunStep
-from reverie._types.files import json_value
+from reverie._types.files import parse_json
 from reverie.cli.display import format_time, print_fields, print_table
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import Limit, UsageError, Yes, without_none
@@ -168,7 +168,7 @@ def _read_evidence(memory: Memory, waiting: list[Pending]) -> dict[str, str]:
 
 def _parse_json(option: str, text: str) -> Any:
     try:
-        return json_value(text)
+        return parse_json(text)
     except ValueError as error:
         raise UsageError(f"""{option}: {error}; write JSON, such as 3, null or '"some text"'""") from None
 

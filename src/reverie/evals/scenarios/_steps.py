@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from reverie import InvalidInput, Kind, RunStatus
-from reverie._protocol.base import Checked
+from reverie._protocol.base import StrictModel
 from reverie._protocol.write import Details
 from reverie._types import validation as v
 from reverie._types.files import open_file, text_lines
@@ -42,7 +42,7 @@ def _normalise(text: str) -> str:
     return re.sub(r"\s+", " ", unicodedata.normalize("NFC", text).casefold())
 
 
-class Step(Checked):
+class Step(StrictModel):
     """One step of a scenario. In each subclass, the field that is named after the class identifies it in a file."""
 
     user: v.UserName = Field("agent", alias="as")
@@ -140,7 +140,7 @@ class Scenario:
     steps: list[Step]
 
 
-class _ScenarioTable(Checked):
+class _ScenarioTable(StrictModel):
     name: v.Label
     start: v.Moment = datetime(2030, 1, 1, tzinfo=UTC)
     steps: list[dict[str, Any]]

@@ -38,7 +38,7 @@ from reverie import (
     Tree,
     redact_json,
 )
-from reverie._protocol.agent import has_audience, is_persons, refuse_protected
+from reverie._protocol.agent import belongs_to_person, is_reserved, refuse_protected
 from reverie._types.validation import MAX_LIMIT
 from reverie.integrations.langgraph._items import (
     STORE_FIELD,
@@ -139,7 +139,7 @@ class ReverieStore(BaseStore):
     def _current(self, namespace: tuple[str, ...], key: str) -> Record | None:
         """Return an item's current record. If several share the key, prefer a shared one, and then a person's."""
         current = self._records(namespace, key, "current")
-        return min(current, key=lambda record: (record.private, not is_persons(record)), default=None)
+        return min(current, key=lambda record: (record.private, not belongs_to_person(record)), default=None)
 
     def _get(self, op: GetOp) -> Item | None:
         if (record := self._current(op.namespace, op.key)) is None:
@@ -201,7 +201,7 @@ class ReverieStore(BaseStore):
         memory, scope, where = self._memory(), scope_of(op.namespace_prefix), to_where(wanted)
 
         def select(records: Iterable[Record]) -> list[Record]:
-            written = (one for one in records if not (one.derived or has_audience(one)))
+            written = (one for one in records if not (one.derived or is_reserved(one)))
             return list(islice((one for one in written if matches_filter(value_of(one), wanted)), end))
 
         if op.limit and op.query and op.query.strip():
@@ -233,7 +233,7 @@ class ReverieStore(BaseStore):
 
 def _refuse_persons_records(op: PutOp, records: Iterable[Record]) -> None:
     """Refuse the put if one of `records` is a person's. It would only start a dispute, and `get` would not see it."""
-    if record := next(filter(is_persons, records), None):
+    if record := next(filter(belongs_to_person, records), None):
         raise PermissionDenied(
             f"the item {op.key!r} is a person's record ({record.id}), which a put cannot replace; "
             "use another key, or change it with memory.update"

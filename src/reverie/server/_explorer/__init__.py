@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from reverie import InvalidInput, Unauthenticated
-from reverie._protocol.base import Checked
+from reverie._protocol.base import StrictModel
 from reverie._protocol.wire import codec
 from reverie.server._http import json_response, read_body
 from reverie.server._settings import Settings
@@ -80,7 +80,7 @@ class SignInLink:
         return self._user if _matches(key, self._key) else None
 
 
-class _SignIn(Checked):
+class _SignIn(StrictModel):
     code: str
 
 

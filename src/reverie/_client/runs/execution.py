@@ -29,34 +29,34 @@ _REPLAY_SECONDS = 5.0
 _POLL_SECONDS = 0.02
 
 
-class Leave(BaseException):
+class BlockExit(BaseException):
     """Exits a run's block, bypassing any `except Exception`. A pause also exits the blocks of the run's ancestors."""
 
-    def __init__(self, execution: Driver, reason: str, *, is_pause: bool = False) -> None:
+    def __init__(self, execution: Execution, reason: str, *, is_pause: bool = False) -> None:
         super().__init__(reason)
         self.execution, self.is_pause = execution, is_pause
 
 
 @dataclass(slots=True)
-class Working:
+class RunningStep:
     """A step whose function is currently running."""
 
-    execution: Driver
+    execution: Execution
     key: str
-    outer: Working | None
+    outer: RunningStep | None
     cost: float = 0.0
-    reached_state: bool = False
+    used_state: bool = False
     halted: bool = False
 
 
 #: The innermost step whose function the current thread or task is running.
-working: ContextVar[Working | None] = ContextVar("reverie_step", default=None)
+current_step: ContextVar[RunningStep | None] = ContextVar("reverie_step", default=None)
 
 
-class Driver:
+class Execution:
     """One execution of a run, from entering its `with` block to exiting it. Creating one takes the run's lease."""
 
-    def __init__(self, handle: Handle, settings: RunSettings, state: State, parent: Driver | None) -> None:
+    def __init__(self, handle: Handle, settings: RunSettings, state: State, parent: Execution | None) -> None:
         self.handle, self.settings, self.state, self.parent = handle, settings, state, parent
         self.id = settings.id
         self._token = lease.new_token()
@@ -77,13 +77,13 @@ class Driver:
                 f"the run {self.id!r} is being driven elsewhere; it is free once that ends or its lease does"
             )
         self.leg, self.scope, self.status = entered.leg, entered.scope, entered.status
-        self.session, self.ledger = entered.session, RunHistory(entered.events)
+        self.session, self.history = entered.session, RunHistory(entered.events)
         self.copies.add_events(entered.events)
         #: After a handoff, parts of the state may be hidden from this agent, so its first checkpoint is not a delta.
         self._has_base = [e.kind for e in entered.events if e.kind in ("state", "handoff")][-1:] != ["handoff"]
         #: What the run's descendants have used, which counts towards its limits.
         self.steps_below, self.cost_below = entered.steps_below, entered.cost_below
-        self.replay = Replay(self.id, self.ledger, self.leg)
+        self.replay = Replay(self.id, self.history, self.leg)
         self.holds_lease: bool = entered.holder is not None
         #: Held during a write, so that the history gets events in the store's order. No event loop waits for it.
         self.lock = threading.RLock()
@@ -100,15 +100,15 @@ class Driver:
         self._renewal = lease.keep_renewing(self.renew, settings.lease) if self.holds_lease else threading.Event()
 
     @property
-    def step(self) -> Working | None:
+    def step(self) -> RunningStep | None:
         """Return the step of this run that the calling code is inside, or None."""
-        step = working.get()
+        step = current_step.get()
         while step and step.execution is not self:
             step = step.outer
         return step
 
     @property
-    def lineage(self) -> list[Driver]:
+    def lineage(self) -> list[Execution]:
         """Return the executions of this run and of its ancestors."""
         return [self, *(self.parent.lineage if self.parent else ())]
 
@@ -140,7 +140,7 @@ class Driver:
             yield invocation
         except Exception:
             with self._condition:
-                if invocation.key not in self.ledger.calls:
+                if invocation.key not in self.history.calls:
                     self.replay.withdraw(invocation)
             raise
 
@@ -201,19 +201,19 @@ class Driver:
             return
         if self.status in ("succeeded", "failed"):
             raise Conflict(f"the run {self.id!r} is finished, so nothing more can be done in it")
-        self.halt(Leave(self, self.status))
+        self.halt(BlockExit(self, self.status))
 
     def restore_state(self, call: Call) -> None:
         """Set the state to what it was after the journaled `call`."""
         if call.checkpoint and not call.parallel:
-            self.state.restore(self.ledger.checkpoints.after(call.checkpoint))
+            self.state.restore(self.history.checkpoints.after(call.checkpoint))
         elif call.closed:
             changes = call.closed.body.get("changes", {})
             if fields := call.closed.body.get("fields"):
                 # Steps that share a field replay in any order, so the last one sets the field's final value.
                 self._shared_reached = max(self._shared_reached, call.shared)
                 is_last = not self.replay.expects_parallel_calls
-                shared = self.ledger.shared.after(self._shared_reached if is_last else call.shared)
+                shared = self.history.shared.after(self._shared_reached if is_last else call.shared)
                 changes = changes | {"set": {name: shared[name] for name in fields if name in shared}}
             self.state.apply(changes)
 
@@ -221,7 +221,7 @@ class Driver:
         """Return the entries that save `snapshot`: none if it is unchanged. Hold `lock` until they are written."""
         if not self._has_base:
             return [Entry(kind="state", body={"name": name, "state": snapshot})]
-        changes = state_deltas.diff(self.ledger.checkpoints.latest, snapshot)
+        changes = state_deltas.diff(self.history.checkpoints.latest, snapshot)
         return [Entry(kind="state", body={"name": name, "changes": changes})] if changes else []
 
     def journal(self, invocation: Invocation, note: Note | None = None, /, *before: Entry, **details: Any) -> Call:
@@ -232,16 +232,16 @@ class Driver:
             checkpoint = self.checkpoint(invocation.name, self.state.snapshot())
             if not self.write(*before, *checkpoint, entry, note=note).events:  # The run has ended in the meantime.
                 self.require_running()
-            return self.ledger.calls[invocation.key]
+            return self.history.calls[invocation.key]
 
-    def once(self, invocation: Invocation, note: Note | None = None, /, **details: Any) -> dict[str, Any]:
+    def journal_once(self, invocation: Invocation, note: Note | None = None, /, **details: Any) -> dict[str, Any]:
         """Return the journaled body of a call, journaling the call first if it is new."""
         if invocation.earlier:
             self.restore_state(invocation.earlier)
-        sync_async.follow(self.wait_for_parallel_calls(invocation))
+        sync_async.run_sync(self.wait_for_parallel_calls(invocation))
         return (invocation.earlier or self.journal(invocation, note, **details)).opened.body
 
-    def confirm(self) -> None:
+    def confirm_lease(self) -> None:
         """Check that this process still holds the lease on a running run, before an effect outside the journal."""
         self.write()
         self.require_running()
@@ -253,9 +253,9 @@ class Driver:
         """Return `entry` with the credentials that it repeats listed. The store only sees redacted arguments."""
         known = dict(self.argument_secrets)
         if entry.kind == "step":
-            secrets = redact.echoed(entry.body["args"], known | dict(self.result_secrets))
+            secrets = redact.secrets_present(entry.body["args"], known | dict(self.result_secrets))
         else:
-            secrets = redact.echoed([entry.body, self.ledger.goal], known)
+            secrets = redact.secrets_present([entry.body, self.history.goal], known)
         return entry.model_copy(update={"body": entry.body | {"secrets": secrets}}) if secrets else entry
 
     def write(self, *entries: Entry, note: Note | None = None) -> Appended:
@@ -273,14 +273,14 @@ class Driver:
                 self.release()
                 self.status = "interrupted"
                 self.halt(error)
-            steps, cost = self.ledger.steps, self.ledger.cost
-            self.ledger.add(appended.events)
+            steps, cost = self.history.steps, self.history.cost
+            self.history.add(appended.events)
             self.copies.add_events(appended.events)
             self._has_base |= any(event.kind == "state" for event in appended.events)
             for ancestor in self.lineage[1:]:
                 with ancestor.lock:
-                    ancestor.steps_below += self.ledger.steps - steps
-                    ancestor.cost_below += self.ledger.cost - cost
+                    ancestor.steps_below += self.history.steps - steps
+                    ancestor.cost_below += self.history.cost - cost
             self.status = appended.status
             return appended
 
