@@ -42,7 +42,7 @@ PARTS = {
 #: The results whose fields are described. The fields of the others are only named.
 MAIN_RESULTS = ["Saved", "Record", "Match", "Found", "Answer", "Diagnosis", "Page", "Stats", "Policy", "Pending"]
 #: Members of results that serve Reverie's own code. Showing them would promise to keep them.
-INTERNAL = {"home", "is_extracted", "half_life_days", "named", "lines"}
+INTERNAL = {"written_scope", "is_extracted", "half_life_days", "named", "lines"}
 #: An argument that this many methods of a class describe in the same words is described once, above them.
 SHARED_BY = 4
 #: A method's arguments get a list of their own if it describes this many. Fewer continue its paragraph.

@@ -17,6 +17,7 @@ from reverie._store import access, journals, schema
 from reverie._store.backend import Clause, Transaction, from_micros, label_id
 from reverie._store.journals import Journal, entries_of
 from reverie._text import checkpoint_copies, record_copies
+from reverie._text.checkpoint_copies import redact_checkpoint
 
 _STATE, _ATTACHED = "state:", "attached:"
 #: How many checkpoints one statement names.
@@ -119,7 +120,9 @@ def visible_entry(tx: Transaction, entry: journals.Entry, reader: Caller, *, red
     hidden = {id for id in checkpoint_copies.marks_of(entry.body) if not access.can_read(tx, reader, id)}
     body = checkpoint_copies.replace_copies(entry.body, hidden, record_copies.HIDDEN)
     if redact:
-        body = checkpoint_copies.wrap(redacted(checkpoint_copies.unwrap(body)), checkpoint_copies.marks_of(body))
+        body = checkpoint_copies.wrap(
+            redact_checkpoint(checkpoint_copies.unwrap(body)), checkpoint_copies.marks_of(body)
+        )
     return dataclasses.replace(entry, body=body)
 
 
