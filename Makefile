@@ -14,7 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(INSTALLED)
 	$(BIN)/reverie demo
 
-# Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See docs/architecture.md.
+# Runs on SQLite and on PostgreSQL: the one in REVERIE_TEST_POSTGRES, else a throwaway one. See CONTRIBUTING.md.
 # Three workers keep two cores busy while a test waits for a lock, a download or a browser.
 test: lint $(CREW)/.installed
 	$(BIN)/pytest -n 3 --dist worksteal
