@@ -145,7 +145,7 @@ class Graph:
             format: "graphml" or "json". Default: the file's extension.
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
         """
-        from reverie._graph.queries import FORMATS, merge_extractions
+        from reverie._graph.export import FORMATS, merge_extractions
 
         path = path_outside_store(self._handle, file)
         chosen = path.suffix.lower().removeprefix(".") if format is None else format
