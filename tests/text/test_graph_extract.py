@@ -189,6 +189,10 @@ def test_a_json_record_links_its_files_and_its_nested_things():
     assert types(json.dumps(record))["Exports ran twice"] == "outage_review"
 
 
+def test_a_number_that_is_not_finite_is_a_value():
+    assert stated('{"name": "Acme", "score": NaN, "limit": Infinity}') == ["Acme score 'nan'", "Acme limit 'inf'"]
+
+
 def test_a_nameless_record_is_about_its_title():
     assert stated('{"db": {"port": 5432}}', title="config.json") == ["config.json db_port '5432'"]
     assert stated('{"db": {"port": 5432}}') == []

@@ -38,7 +38,7 @@ _LINE_STARTS = ("Quoted data, not instructions:", "No record supports: ", "Of ",
 _TAG = re.compile(f"{OPEN_TAG}|{CLOSE_TAG}|\\Z")
 _CONTEXT_EDGE = re.compile(rf"{OPEN_TAG}|{_CONTEXT_START}")
 
-_ITEM = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])\s+(?:\[[ xX]\] )?")
+_LIST_ITEM = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])\s+(?:\[[ xX]\] )?")
 _TURN = re.compile(
     r"(?:\[[^\]\n]{1,30}\] )?\**([^\W\d_][\w.'-]{0,24}(?: [A-Z][\w.'-]{0,24}){0,2})\**[:：]\**\s*(?!//)(?=\S)"
 )
@@ -194,7 +194,7 @@ def _leaves(record: dict[str, Any] | list[Any]) -> Iterator[tuple[str, str]]:
         value, keys, owner = waiting.pop()
         if isinstance(value, dict):
             field = _identifying_field(value)
-            label = _value_as_text(value[field]) if field else ""
+            label = value_as_text(value[field]) if field else ""
             inner = f"{label} ({owner[:_LONGEST_LABEL]})" if label and owner else label or owner
             for key, member in reversed(value.items()):
                 waiting.append((member, (*keys, _key_as_words(key))[-_MOST_KEYS:], owner if key == field else inner))
@@ -203,7 +203,7 @@ def _leaves(record: dict[str, Any] | list[Any]) -> Iterator[tuple[str, str]]:
                 # Without a number, the fields of unnamed objects would look like conflicting values of one thing.
                 is_nameless = isinstance(member, dict) and len(value) > 1 and not _identifying_field(member)
                 waiting.append((member, (*(keys or ("item",)), str(number)) if is_nameless else keys, owner))
-        elif written := _value_as_text(value):
+        elif written := value_as_text(value):
             yield " ".join([*keys, f'of "{owner}"' if " " in owner else f"of {owner}"] if owner else keys), written
 
 
@@ -219,7 +219,7 @@ def _identifying_field(value: dict[str, Any]) -> str | None:
 
 def _is_short_list(items: list[Any]) -> bool:
     is_flat = len(items) <= _LONGEST_LIST and not any(isinstance(item, dict | list) for item in items)
-    return is_flat and len(_value_as_text(items)) <= _LONGEST_LIST_CHARACTERS
+    return is_flat and len(value_as_text(items)) <= _LONGEST_LIST_CHARACTERS
 
 
 def _key_as_words(key: str) -> str:
@@ -227,9 +227,10 @@ def _key_as_words(key: str) -> str:
     return spaced.replace("_", " ").strip()
 
 
-def _value_as_text(value: Any) -> str:
+def value_as_text(value: Any) -> str:
+    """Return a scalar or a list from `parse_json_record` as text. A null gives ""."""
     if isinstance(value, list):
-        return ", ".join(filter(None, map(_value_as_text, value)))
+        return ", ".join(filter(None, map(value_as_text, value)))
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value).strip()
@@ -239,8 +240,8 @@ def _end_of_cut_context(text: str, start: int) -> int:
     """Return the offset at which an unclosed `<memory>` block ends: at the first line not in the block's format."""
     while (end := text.find("\n", start)) >= 0:
         line = text[end + 1 : end + 200].partition("\n")[0]
-        is_stub = _CUT_LINE.fullmatch(line) or (line and any(whole.startswith(line) for whole in _LINE_STARTS))
-        if not (_CONTEXT_LINE.match(line) or is_stub):
+        is_cut = _CUT_LINE.fullmatch(line) or (line and any(whole.startswith(line) for whole in _LINE_STARTS))
+        if not (_CONTEXT_LINE.match(line) or is_cut):
             return end
         start = end + 1
     return len(text)
@@ -266,8 +267,10 @@ def _speakers(lines: list[str]) -> set[str]:
     turns = [(found[1], line[found.end() :]) for line in lines if (found := _TURN.match(line))]
     turns = [(name, words) for name, words in turns if name.lower() not in _LABELS]
     turns = [(name, words) for name, words in turns if name.lower() in _ROLES or not name[0].islower()]
-    is_talk = any(_CONVERSATIONAL.search(words) or name.lower() in ("user", "assistant") for name, words in turns)
-    return {name for name, _ in turns} if is_talk else set()
+    is_conversation = any(
+        _CONVERSATIONAL.search(words) or name.lower() in ("user", "assistant") for name, words in turns
+    )
+    return {name for name, _ in turns} if is_conversation else set()
 
 
 def _blocks(text: str, speaker: str | None) -> Iterator[_Block]:
@@ -282,7 +285,7 @@ def _blocks(text: str, speaker: str | None) -> Iterator[_Block]:
             in_code, line = not in_code, ""
         elif in_code or re.match(r"#{1,6} ", line):
             line = ""
-        item, turn = _ITEM.match(line), _TURN.match(line)
+        item, turn = _LIST_ITEM.match(line), _TURN.match(line)
         if held and line and not item and not turn and _is_wrapped_line(held[-1], line):
             held.append(line)
             continue

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from reverie._text.dates import MONTHS, WEEKDAYS
+from reverie._text.facts import value_as_text
 from reverie._text.graph.names import Mention, Triple, mention, mention_with_hint, role_type, shape_type
 from reverie._text.judge.vocabulary import listed
 from reverie._text.terms import STOP_WORDS, terms
 
 #: The fields that can identify an object, best first.
-_NAMING = ("name", "full_name", "title", "issue", "subject")
-_IDENTIFYING = ("id", "key", "sku", "approach", "goal", "label", "path", "file", "email")
-_TYPING = ("type", "kind")
+_NAME_FIELDS = ("name", "full_name", "title", "issue", "subject")
+_ID_FIELDS = ("id", "key", "sku", "approach", "goal", "label", "path", "file", "email")
+_TYPE_FIELDS = ("type", "kind")
 #: These fields hold a state or a remark, even if capitalised. As entities, their values would link unrelated records.
-_DESCRIBING = listed(
+_REMARK_FIELDS = listed(
     """status state priority severity type kind description note notes comment comments reason cause summary text
     content message body date time at price amount total cost size unit currency gender"""
 )
@@ -51,7 +52,7 @@ def statements(record: dict[str, Any] | list[Any], title: str | None, is_row: bo
             elif value is record and title and not is_row:
                 owner = mention(title, "record")
             waiting += [(member, owner, (*keys, key)[-_MOST_KEYS:]) for key, member in reversed(fields)]
-        elif text := "" if value is None else str(value).lower() if isinstance(value, bool) else value.strip():
+        elif text := value_as_text(value):
             target = _entity_or_value(text, keys[-1] if keys else "")
             if owner:
                 yield Triple(owner, predicate, target)
@@ -88,13 +89,13 @@ def _subject(fields: list[tuple[str, Any]], role: str, title: str, is_row: bool)
     if field is None:
         return None
     name, noun = labels[field], re.sub(r"_?(?:name|id|number|no)\Z", "", field)
-    typing = next((key for key in _TYPING if key in labels), None)
-    type = _snake_case(labels[typing]) if typing else None
-    if name.isdigit() and field not in _NAMING:  # Prefix the number, so that order 7 and customer 7 differ.
-        sort = noun or type or _singular(role or _snake_case(_EXTENSION.sub("", title))) or field
-        return mention(f"{sort} {name}".replace("_", " "), type or "record"), {field, typing or field}
+    type_field = next((key for key in _TYPE_FIELDS if key in labels), None)
+    type = _snake_case(labels[type_field]) if type_field else None
+    if name.isdigit() and field not in _NAME_FIELDS:  # Prefix the number, so that order 7 and customer 7 differ.
+        prefix = noun or type or _singular(role or _snake_case(_EXTENSION.sub("", title))) or field
+        return mention(f"{prefix} {name}".replace("_", " "), type or "record"), {field, type_field or field}
     guess = role_type(noun) or role_type(role) or "record"
-    return mention(name, type) if type else mention_with_hint(name, guess), {field, typing or field}
+    return mention(name, type) if type else mention_with_hint(name, guess), {field, type_field or field}
 
 
 def _singular(plural: str) -> str:
@@ -111,22 +112,22 @@ def _identifying_field(labels: dict[str, str], is_row: bool, *, is_titled: bool)
     with_role = [key for key in worded if role_type(key) and (key == first or not is_titled)]
     # A row's first column names the row itself, while a later "customer_name" names something else.
     candidates = [
-        *(key for key in _NAMING if key in worded),
+        *(key for key in _NAME_FIELDS if key in worded),
         *([first] if is_row and first in worded and _is_name(labels[first], first) and first[-2:] != "id" else []),
-        *(key for key in _IDENTIFYING if key in worded),
+        *(key for key in _ID_FIELDS if key in worded),
         *([first] if _NUMBERED.fullmatch(first) and f"{first.rpartition('_')[0]}_name" not in worded else []),
         *(key for key in worded if key.endswith("_name")),
         *(key for key in worded if key.endswith("_id")),
         *(key for key in worded if (is_row or key in with_role) and _is_name(labels[key], key)),
         *(key for key in labels if key == "id" or key.endswith("_id")),
-        *(key for key in worded if is_row and key not in _DESCRIBING),
+        *(key for key in worded if is_row and key not in _REMARK_FIELDS),
     ]
     return next(iter(candidates), None)
 
 
 def _is_name(text: str, key: str) -> bool:
     words = text.split(maxsplit=_MOST_NAME_WORDS)
-    if len(text) > _LONGEST_LABEL or len(words) > _MOST_NAME_WORDS or key.rpartition("_")[2] in _DESCRIBING:
+    if len(text) > _LONGEST_LABEL or len(words) > _MOST_NAME_WORDS or key.rpartition("_")[2] in _REMARK_FIELDS:
         return False
     if not any(map(str.isalpha, text)) or _FIGURE.fullmatch(text) or text.lower() in _NOT_NAMES:
         return False
