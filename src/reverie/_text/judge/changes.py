@@ -1,7 +1,7 @@
 """Judges whether a newer statement ends or alters an older one that has the same subject but different wording."""
 
 from reverie._text.judge import vocabulary
-from reverie._text.judge.frames import Clash
+from reverie._text.judge.frames import Outcome
 from reverie._text.judge.statements import FIGURES, Kind, Statement, Words, content, figure_types, figures
 from reverie._text.judge.subjects import Match, is_speaker, match, new_words
 from reverie._text.judge.vocabulary import key, keyed
@@ -22,12 +22,13 @@ _FILLED_BY = {
     key("reassign"): keyed("assign handle own"),
     key("repaint"): keyed("paint"),
 }
-_TIMES = frozenset({"time", "weekday", "date"})
+#: The types of figure that say when.
+TIMES = frozenset({"time", "weekday", "date"})
 _CIRCUMSTANCES = frozenset({"after", "since", "because", "last", "yesterday", "today", "this", "following"})
 _OLD_VALUE_MARKS = frozenset({"from", "instead-of", "not"})
 
 
-def judge_change(older: Statement, newer: Statement, closeness: float | None) -> Clash:
+def judge_change(older: Statement, newer: Statement, closeness: float | None) -> Outcome:
     """Return the verdict of the first rule of change that applies to `older` and `newer`."""
     about = match(older, newer)
     if about is Match.OTHER:
@@ -35,8 +36,8 @@ def judge_change(older: Statement, newer: Statement, closeness: float | None) ->
     if newer.adds:
         return "apart"
     for rule in (_reversal, _ending, _named_old_value, _new_figure, _new_place, _new_value, _new_job, _completion):
-        if clash := rule(older, newer, about):
-            return clash
+        if outcome := rule(older, newer, about):
+            return outcome
     return _fallback(older, newer, about, closeness)
 
 
@@ -56,7 +57,12 @@ def until(words: Words, *marks: str) -> Words:
     return next((words[:index] for index, word in enumerate(words) if word.text in marks), words)
 
 
-def _claim(older: Statement) -> frozenset[str]:
+def destination(newer: Statement, *marks: str) -> Words:
+    """Return the phrase of `newer` that starts at one of `marks`, such as "to Rome" in "moved to Rome last week"."""
+    return without_circumstances(newer.rest)[len(until(newer.rest, *marks)) :]
+
+
+def claim_words(older: Statement) -> frozenset[str]:
     """Return the content words that `older` says about its subject, apart from the verb."""
     return content(older.rest) - vocabulary.LIGHT
 
@@ -65,9 +71,8 @@ def changed_thing(newer: Statement) -> Words:
     """Return the words for the thing that `newer` says has changed, without whoever changed it."""
     if newer.verb not in vocabulary.ALTERING or not newer.past:
         return newer.subject
-    thing = until(
-        without_circumstances(newer.rest), "to", "from", "into", "by", "back", "down", "up", "forward", "with", "for"
-    )
+    rest = without_circumstances(newer.rest)
+    thing = until(rest, "to", "from", "into", "by", "back", "down", "up", "forward", "with", "for")
     if newer.passive or not content(thing):
         return newer.subject
     return (*newer.subject, *thing) if thing[0].text in vocabulary.OWNERS else thing
@@ -85,15 +90,13 @@ def is_qualified(newer: Statement, older: Statement) -> bool:
     if newer.lead and newer.lead[0].text in ("in", "on", "for", "at", "during") and new_words(newer.lead, older):
         return True
     start = next((index for index, word in enumerate(words) if word.text == "to" or word.kind in FIGURES), len(words))
-    for index in range(start + 1, len(words)):
-        if words[index].text in ("for", "on", "in", "during", "only") and new_words(words[index:], older):
-            return True
-    return False
+    limits = (at for at in range(start + 1, len(words)) if words[at].text in ("for", "on", "in", "during", "only"))
+    return any(new_words(words[at:], older) for at in limits)
 
 
-def _succession(older: Statement, newer: Statement) -> Clash:
+def _succession(older: Statement, newer: Statement) -> Outcome:
     """Judge statements with different subjects, where the newer subject may have taken over the older one's role."""
-    claim = _claim(older)
+    claim = claim_words(older)
     if not newer.changed or not claim or newer.adds or older.past:
         return "apart"
     takes_over = newer.verb in vocabulary.REASSIGNING or newer.verb == key("replace") or "new" in newer.said
@@ -103,7 +106,7 @@ def _succession(older: Statement, newer: Statement) -> Clash:
     return "apart"
 
 
-def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _reversal(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return the verdict if one statement negates the other, or None if this rule does not apply."""
     if older.negated == newer.negated:
         return None
@@ -115,7 +118,7 @@ def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
     if foreign:
         if older.negated:
             return None
-        shares = denied & _claim(older) and "no-longer" in newer.said and not _swaps_a_word(older, newer)
+        shares = denied & claim_words(older) and "no-longer" in newer.said and not _swaps_a_word(older, newer)
         return "conflicts" if shares and about is Match.WHOLLY and not new_words(newer.subject, older) else "apart"
     if new_words(newer.subject, older):
         return "apart"
@@ -130,11 +133,11 @@ def _reversal(older: Statement, newer: Statement, about: Match) -> Clash | None:
 
 def _swaps_a_word(older: Statement, newer: Statement) -> bool:
     """Return whether the two claims differ in exactly one word each, as "red wine" and "white wine" do."""
-    before, after = _claim(older), content(newer.rest) - vocabulary.LIGHT
+    before, after = claim_words(older), content(newer.rest) - vocabulary.LIGHT
     return len(before - after) == len(after - before) == 1
 
 
-def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _ending(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return the verdict if `newer` ends something, as in "stopped using X" or "X was cancelled", or else None."""
     if newer.verb not in vocabulary.ENDING or not newer.past or newer.negated or older.negated or older.past:
         return None
@@ -152,7 +155,7 @@ def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
         return "replaces" if about is Match.WHOLLY and newer.verb in vocabulary.ABOLISHING else "conflicts"
     if new_words(ended, older):
         thing = content(until(ended, *vocabulary.PREPOSITIONS))
-        shares = thing & _claim(older) and not _swaps_a_word(older, newer)
+        shares = thing & claim_words(older) and not _swaps_a_word(older, newer)
         return "conflicts" if shares and not new_words(newer.subject, older) else "apart"
     ends_the_subject = content(older.subject) - vocabulary.LIGHT <= ended_keys and about is Match.WHOLLY
     if ends_the_subject and content(older.subject) - vocabulary.LIGHT:
@@ -163,7 +166,7 @@ def _ending(older: Statement, newer: Statement, about: Match) -> Clash | None:
     return "apart" if is_a_feeling else "replaces" if about is Match.WHOLLY and not older.is_compound else "conflicts"
 
 
-def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _named_old_value(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return the verdict if `newer` names the old value, as in "from X to Y" or "Y instead of X", or else None."""
     if not newer.changed and "not" not in newer.said:
         return None
@@ -183,24 +186,20 @@ def _named_old_value(older: Statement, newer: Statement, about: Match) -> Clash 
     sure = about is Match.WHOLLY and value <= older.keys and not new_words(newer.subject, older)
     if new_words(newer.subject, older) and content(older.subject) & content(newer.subject):
         return "apart"
-    sure = sure and not (
-        value <= _figure_keys(old) and figure_types(words) - {"number"} - _TIMES - figure_types(older.rest)
-    )
+    is_figure = value <= content(word for word in old if word.kind in FIGURES)
+    if is_figure and figure_types(words) - {"number"} - TIMES - figure_types(older.rest):
+        return "conflicts"
     return "replaces" if sure and not older.past and not is_qualified(newer, older) else "conflicts"
 
 
-def _figure_keys(words: Words) -> frozenset[str]:
-    return content(tuple(word for word in words if word.kind in FIGURES))
-
-
-def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _new_figure(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return the verdict if `newer` gives another amount, time or date of a type that `older` gives, or else None."""
     if newer.past and not newer.changed:
         return None
     rest = without_circumstances(newer.rest) if newer.past else newer.rest
     before, after = figures(older.rest), figures((*rest, *newer.tail))
     if "number" in after and newer.changed:  # "raised to 40" leaves its unit unsaid.
-        after |= {sort: after["number"] for sort in before if sort not in _TIMES and sort not in after}
+        after |= {sort: after["number"] for sort in before if sort not in TIMES and sort not in after}
     differing = [sort for sort in before if sort in after and before[sort] != after[sort]]
     if not differing or older.negated or newer.negated:
         return None
@@ -217,7 +216,7 @@ def _new_figure(older: Statement, newer: Statement, about: Match) -> Clash | Non
         return "apart"  # "opens at" and "now closes at"
     if _prices_another_thing(older, newer):
         return "apart"
-    if _is_exact(older, newer, about) and same_verb and (len(differing) == 1 or set(differing) <= _TIMES):
+    if _is_exact(older, newer, about) and same_verb and (len(differing) == 1 or set(differing) <= TIMES):
         return "replaces"
     if is_qualified(newer, older) or _changes_another_attribute(older, changed_thing(newer)):
         return "apart"
@@ -240,11 +239,11 @@ def _changes_another_attribute(older: Statement, theme: Words) -> bool:
     return is_attribute and bool(new_words(theme, older))
 
 
-def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _new_place(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return the verdict if `newer` says that something has moved, as in "moved to X", or else None."""
     if newer.verb not in vocabulary.MOVING or not newer.past or older.past:
         return None
-    goal = without_circumstances(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :]
+    goal = destination(newer, "to", "into", "onto")
     if any(word.kind in (Kind.TIME, Kind.WEEKDAY, Kind.DATE) for word in goal[:3]):
         return "apart"
     says_where = (older.verb in vocabulary.LOCATING or older.verb == "be" or older.verb == key("run")) and any(
@@ -252,19 +251,17 @@ def _new_place(older: Statement, newer: Statement, about: Match) -> Clash | None
         for word, after in zip(older.rest[:4], older.rest[1:], strict=False)
     )
     if not says_where:
-        return "apart" if figures(older.rest).keys() & _TIMES and not figures(newer.rest) else None
+        return "apart" if figures(older.rest).keys() & TIMES and not figures(newer.rest) else None
     if goal and not new_words(goal, older):
         return "apart"  # It has moved to where it was said to be.
-    is_whole = (
-        older.rest[0].kind is Kind.PREPOSITION
-        or content(until(older.rest, *vocabulary.PLACE_PREPOSITIONS)) <= newer.keys
-    )
+    located = content(until(older.rest, *vocabulary.PLACE_PREPOSITIONS))
+    is_whole = older.rest[0].kind is Kind.PREPOSITION or located <= newer.keys
     if about is Match.WHOLLY and not new_words(changed_thing(newer), older) and is_whole:
         return "conflicts" if older.is_compound or content(older.rest) & vocabulary.GROUPS else "replaces"
     return "apart" if new_words(changed_thing(newer), older) else "conflicts"
 
 
-def _new_value(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _new_value(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return the verdict if `newer` changes the attribute in `older`, as in "changed the code to X", or else None."""
     if newer.verb not in vocabulary.ALTERING or not newer.past or older.past or older.negated or older.is_compound:
         return None
@@ -272,14 +269,14 @@ def _new_value(older: Statement, newer: Statement, about: Match) -> Clash | None
         return None
     if older.verb in _FILLED_BY.get(newer.verb, ()):
         return "conflicts" if new_words(changed_thing(newer), older) else "replaces"
-    theme, goal = changed_thing(newer), without_circumstances(newer.rest)[len(until(newer.rest, "to")) :]
+    theme, goal = changed_thing(newer), destination(newer, "to")
     if not new_words(goal, older) or new_words(theme, older):
         return None
     is_named_value = older.verb == "be" and all(word.kind in (Kind.NAME, Kind.CODE) for word in older.rest)
     return "replaces" if is_named_value or (older.passive and older.verb in content(theme)) else None
 
 
-def _new_job(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _new_job(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return "conflicts" if someone who works in one place has started in another, which may be a second job."""
     starts = newer.past and (newer.verb in _STARTING_WORK or key("job") in newer.keys)
     if starts and older.verb == key("work") and about is Match.WHOLLY and not new_words(newer.subject, older):
@@ -287,13 +284,11 @@ def _new_job(older: Statement, newer: Statement, about: Match) -> Clash | None:
     return None
 
 
-def _completion(older: Statement, newer: Statement, about: Match) -> Clash | None:
+def _completion(older: Statement, newer: Statement, about: Match) -> Outcome | None:
     """Return the verdict if `older` is pending, broken or under way and `newer` reports a change, or else None."""
-    is_temporary = not older.keys.isdisjoint(vocabulary.PASSING) or not older.said.isdisjoint(("still", "currently"))
-    is_temporary = is_temporary or (
-        older.verb_at < len(older.words) and older.words[older.verb_at].text.endswith("ing")
-    )
-    if not is_temporary or older.past or not newer.changed:
+    is_temporary = not older.keys.isdisjoint(vocabulary.TEMPORARY) or not older.said.isdisjoint(("still", "currently"))
+    is_under_way = older.verb_at < len(older.words) and older.words[older.verb_at].text.endswith("ing")
+    if not (is_temporary or is_under_way) or older.past or not newer.changed:
         return None
     if new_words(newer.subject, older) and content(older.subject) & content(newer.subject):
         return "apart"
@@ -305,22 +300,19 @@ def _completion(older: Statement, newer: Statement, about: Match) -> Clash | Non
         and older.verb_at > 0
         and (older.keys.isdisjoint(_OWING) or newer.verb in _PAYING)
     )
-    is_state = older.verb == "be" or older.passive or older.verb in vocabulary.PASSING
-    return (
-        "replaces"
-        if sure and is_state and not new_words(without_circumstances(newer.rest), older) - vocabulary.COMPLETING
-        else "conflicts"
-    )
+    is_state = older.verb == "be" or older.passive or older.verb in vocabulary.TEMPORARY
+    says_more = new_words(without_circumstances(newer.rest), older) - vocabulary.COMPLETING
+    return "replaces" if sure and is_state and not says_more else "conflicts"
 
 
-def _fallback(older: Statement, newer: Statement, about: Match, closeness: float | None) -> Clash:
+def _fallback(older: Statement, newer: Statement, about: Match, closeness: float | None) -> Outcome:
     """Return the verdict when no specific rule applies: "conflicts" if the change may still affect `older`."""
     if not newer.changed or (older.past and not newer.corrects):
         return "apart"
     subject, theme = content(older.subject), changed_thing(newer)
     linked = (older.keys & newer.keys) - subject - vocabulary.LIGHT
     if newer.verb in vocabulary.RESCHEDULING:
-        return "conflicts" if figures(older.rest).keys() & _TIMES and not new_words(theme, older) else "apart"
+        return "conflicts" if figures(older.rest).keys() & TIMES and not new_words(theme, older) else "apart"
     if is_qualified(newer, older) and "only" in newer.said:
         return "apart"
     if new_words(theme, older) and subject & content(theme):  # Something of the subject's has changed, not the subject.

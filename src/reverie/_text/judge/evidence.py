@@ -6,8 +6,8 @@ Each test looks for the older statement's value, or one of the same type, next t
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reverie._text.judge import vocabulary
-from reverie._text.judge.changes import changed_thing, is_qualified, until, without_circumstances
+from reverie._text.judge import changes, vocabulary
+from reverie._text.judge.changes import TIMES, changed_thing, destination, until, without_circumstances
 from reverie._text.judge.frames import judge_exchange
 from reverie._text.judge.signs import is_about_another_thing
 from reverie._text.judge.statements import FIGURES, Kind, Statement, Words, content, figure_types, figures
@@ -15,7 +15,6 @@ from reverie._text.judge.subjects import Match, head, is_speaker, match, new_wor
 from reverie._text.judge.vocabulary import key, keyed
 
 _BREAKS = (",", ";", ".", ":", "and", "but", "so", "because", "—")
-_TIMES = frozenset({"time", "weekday", "date"})
 _CORRECTING = keyed("wrong mistake mistaken correction sorry")
 _NEEDING = keyed("need use")
 _HAVING = keyed("have own keep drive ride use")
@@ -45,23 +44,19 @@ def is_evident(older: Statement, newer: Statement) -> bool:
         return False
     if _concludes(older, newer) or _alters_a_figure(older, newer) or _names_the_old_figure(older, newer):
         return True
-    if older.is_compound or is_qualified(newer, older):
+    if older.is_compound or changes.is_qualified(newer, older):
         return False
-    tests = (_puts_in_the_past, _gives_a_new_value, _is_the_new_one, _is_the_frame_with_a_reason)
+    tests = (_gives_up_the_value, _gives_a_new_value, _names_the_new_value, _differs_only_in_value)
     return any(test(older, newer) for test in tests)
 
 
 def _names_the_subject(older: Statement, newer: Statement) -> bool:
     """Return whether `newer` has the names in the subject of `older`, and also its noun or the verb of `older`."""
     noun = head(older.subject)
-    names = content(tuple(word for word in older.subject[1:] if word.kind is Kind.NAME))
+    names = content(word for word in older.subject[1:] if word.kind is Kind.NAME)
     if not names or noun is None or not names <= newer.keys:
         return False
     return (noun.key in newer.keys and noun.kind is Kind.WORD) or older.verb in content(changed_thing(newer))
-
-
-def _claim(older: Statement) -> frozenset[str]:
-    return content(older.rest) - vocabulary.LIGHT
 
 
 def _ended_phrases(older: Statement, newer: Statement) -> Iterator[Words]:
@@ -80,12 +75,12 @@ def _ended_phrases(older: Statement, newer: Statement) -> Iterator[Words]:
                 yield until(without_circumstances(words[index + 1 :]), *_BREAKS)
 
 
-def _puts_in_the_past(older: Statement, newer: Statement) -> bool:
+def _gives_up_the_value(older: Statement, newer: Statement) -> bool:
     """Return whether `newer` says that the value in `older`, and nothing else, has been given up."""
     if new_words(newer.subject, older) or older.verb in vocabulary.FEELING or not older.rest:
         return False
     value = content((older.rest[0], *until(older.rest[1:], *vocabulary.PREPOSITIONS))) - vocabulary.LIGHT
-    names = content(tuple(word for word in older.rest if word.kind is Kind.NAME))
+    names = content(word for word in older.rest if word.kind is Kind.NAME)
     for phrase in _ended_phrases(older, newer):
         named, foreign = content(phrase), new_words(phrase, older) - vocabulary.ARRANGEMENTS - _NEEDING
         is_that_one = bool(phrase) and phrase[0].text == "the" and (noun := head(older.rest)) and noun.key in named
@@ -103,15 +98,11 @@ def _names_the_old_figure(older: Statement, newer: Statement) -> bool:
     start = newer.rest[len(until(newer.rest, "from")) :]
     old = {word.key for word in until(start, "to") if word.kind in FIGURES}
     is_alike = figure_types(start) - {"number"} <= figure_types(older.rest)
-    return (
-        is_alike
-        and bool(old)
-        and "to" in newer.said
-        and old == {word.key for word in older.rest if word.kind in FIGURES}
-    )
+    is_same_figure = bool(old) and old == {word.key for word in older.rest if word.kind in FIGURES}
+    return is_alike and is_same_figure and "to" in newer.said
 
 
-def _is_the_new_one(older: Statement, newer: Statement) -> bool:
+def _names_the_new_value(older: Statement, newer: Statement) -> bool:
     """Return whether `newer` gives a new value for a single-valued attribute, as in "Ana's new dentist is"."""
     noun = head(older.subject)
     if older.verb != "be" or noun is None or noun.key in vocabulary.PLURAL_ROLES or newer.negated:
@@ -119,25 +110,19 @@ def _is_the_new_one(older: Statement, newer: Statement) -> bool:
     is_owned = any(word.kind is Kind.POSSESSIVE or word.text in vocabulary.OWNERS for word in older.subject)
     is_named = bool(older.rest) and older.rest[0].kind in (Kind.NAME, Kind.CODE, Kind.NUMBER)
     is_subject = newer.verb == "be" and any(word.text == "new" for word in newer.subject)
-    return (
-        is_owned
-        and is_named
-        and is_subject
-        and not new_words(newer.subject, older)
-        and bool(new_words(newer.rest, older))
-    )
+    has_only_a_new_value = not new_words(newer.subject, older) and bool(new_words(newer.rest, older))
+    return is_owned and is_named and is_subject and has_only_a_new_value
 
 
-def _is_the_frame_with_a_reason(older: Statement, newer: Statement) -> bool:
+def _differs_only_in_value(older: Statement, newer: Statement) -> bool:
     """Return whether `newer`, without its phrases of time and reason, is `older` with another value."""
     if not newer.changed or older.verb != newer.verb or not newer.subject:
         return False
     rest = until(without_circumstances(newer.rest), "following", "due", "thanks")
     words = (*newer.words[len(newer.lead) : newer.verb_at + 1], *rest)
-    bare = replace(
-        newer, words=words, keys=content(words), lead=(), verb_at=newer.verb_at - len(newer.lead), rest=rest, tail=()
-    )
-    return bool(rest) and judge_exchange(older, bare) == "replaces"
+    verb_at = newer.verb_at - len(newer.lead)
+    trimmed = replace(newer, words=words, keys=content(words), lead=(), verb_at=verb_at, rest=rest, tail=())
+    return bool(rest) and judge_exchange(older, trimmed) == "replaces"
 
 
 def _names_a_successor(older: Statement, newer: Statement) -> bool:
@@ -147,25 +132,18 @@ def _names_a_successor(older: Statement, newer: Statement) -> bool:
     outgoing = newer.subject if newer.passive else until(newer.rest, "with", "as")
     if not newer.passive and "from" in newer.said:
         outgoing = newer.rest[len(until(newer.rest, "from")) :]
-    names = content(tuple(word for word in older.words if word.capital))
+    names = content(word for word in older.words if word.capital)
     is_named = not names.isdisjoint(content(outgoing))
-    return is_named and older.keys - {older.verb} - vocabulary.LIGHT <= newer.keys and _has_a_newcomer(older, newer)
-
-
-def _has_a_newcomer(older: Statement, newer: Statement) -> bool:
-    return bool(new_words(newer.rest if newer.passive or "with" in newer.said else newer.subject, older))
+    has_the_role = older.keys - {older.verb} - vocabulary.LIGHT <= newer.keys
+    incoming = newer.rest if newer.passive or "with" in newer.said else newer.subject
+    return is_named and has_the_role and bool(new_words(incoming, older))
 
 
 def _concludes(older: Statement, newer: Statement) -> bool:
     """Return whether the pending item that `older` identifies is the one that `newer` says was delivered or closed."""
-    identifiers = content(tuple(word for word in older.subject if word.kind in (Kind.CODE, Kind.NUMBER)))
-    if (
-        not identifiers
-        or older.keys.isdisjoint(_AWAITING)
-        or not newer.past
-        or newer.negated
-        or newer.verb not in _CONCLUDING
-    ):
+    identifiers = content(word for word in older.subject if word.kind in (Kind.CODE, Kind.NUMBER))
+    is_concluded = newer.past and not newer.negated and newer.verb in _CONCLUDING
+    if not identifiers or older.keys.isdisjoint(_AWAITING) or not is_concluded:
         return False
     thing = until(without_circumstances(newer.rest), *_BREAKS, *vocabulary.PREPOSITIONS)
     thing = thing if content(thing) and not newer.passive else newer.subject
@@ -175,14 +153,13 @@ def _concludes(older: Statement, newer: Statement) -> bool:
 def _alters_a_figure(older: Statement, newer: Statement) -> bool:
     """Return whether `older` gives one figure, and `newer` changes the same thing to another figure of that type."""
     is_altered = newer.past and newer.verb in vocabulary.ALTERING
-    if newer.negated or older.is_compound or not (is_altered or newer.corrects) or is_qualified(newer, older):
+    if newer.negated or older.is_compound or not (is_altered or newer.corrects) or changes.is_qualified(newer, older):
         return False
-    goal = (
-        without_circumstances(newer.rest[len(until(newer.rest, "to", "until")) :])
-        if is_altered
-        else (*newer.rest, *newer.tail)
-    )
-    before, after = figures(older.rest), figures(until(goal, *_BREAKS) if is_altered else goal)
+    if is_altered:
+        goal = until(without_circumstances(newer.rest[len(until(newer.rest, "to", "until")) :]), *_BREAKS)
+    else:
+        goal = (*newer.rest, *newer.tail)
+    before, after = figures(older.rest), figures(goal)
     shared = before.keys() & after.keys()
     if not shared or any(len(before[sort]) > 1 for sort in shared) or all(before[s] <= after[s] for s in shared):
         return False
@@ -191,14 +168,12 @@ def _alters_a_figure(older: Statement, newer: Statement) -> bool:
     theme = changed_thing(newer)
     measures = new_words(theme, older)
     is_own_measure = measures <= vocabulary.MEASURES and not (measures and content(older.subject) & vocabulary.MEASURES)
-    if shared <= _TIMES and not measures <= _WHEN:
+    if shared <= TIMES and not measures <= _WHEN:
         return False
-    is_linked = not measures or bool(content(theme) & (older.keys - content(older.subject))) or not _claim_nouns(older)
-    return is_own_measure and is_linked and (not is_speaker(older.subject) or bool(content(theme) & _claim(older)))
-
-
-def _claim_nouns(older: Statement) -> frozenset[str]:
-    return content(tuple(word for word in older.rest if word.kind not in FIGURES)) - vocabulary.LIGHT - vocabulary.UNITS
+    nouns = content(word for word in older.rest if word.kind not in FIGURES) - vocabulary.LIGHT - vocabulary.UNITS
+    is_linked = not measures or bool(content(theme) & (older.keys - content(older.subject))) or not nouns
+    is_claimed = not is_speaker(older.subject) or bool(content(theme) & changes.claim_words(older))
+    return is_own_measure and is_linked and is_claimed
 
 
 def _moves_what_is_kept(older: Statement, newer: Statement) -> bool:
@@ -206,27 +181,21 @@ def _moves_what_is_kept(older: Statement, newer: Statement) -> bool:
     if older.verb not in vocabulary.LOCATING or newer.verb not in vocabulary.MOVING or not newer.past or newer.negated:
         return False
     thing = content(until(older.rest, *vocabulary.PLACE_PREPOSITIONS))
-    theme, goal = (
-        changed_thing(newer),
-        without_circumstances(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :],
-    )
+    theme, goal = changed_thing(newer), destination(newer, "to", "into", "onto")
     is_the_thing = bool(thing) and thing <= content(theme) and not new_words(theme, older)
-    return is_the_thing and not older.is_compound and bool(new_words(goal, older)) and not figures(goal).keys() & _TIMES
+    return is_the_thing and not older.is_compound and bool(new_words(goal, older)) and not figures(goal).keys() & TIMES
 
 
 def _gives_a_new_value(older: Statement, newer: Statement) -> bool:
     """Return whether `newer` says that the subject of `older` was moved or switched to another place or provider."""
     if not newer.past or newer.negated or not older.rest or older.rest[0].kind is not Kind.PREPOSITION:
         return False
-    theme, goal = (
-        changed_thing(newer),
-        without_circumstances(newer.rest)[len(until(newer.rest, "to", "into", "onto")) :],
-    )
+    theme, goal = changed_thing(newer), destination(newer, "to", "into", "onto")
     if theme == newer.subject and not newer.passive and older.verb not in vocabulary.LOCATING:
         return False
     if new_words(theme, older) or content(theme).isdisjoint(content(older.subject)) or not new_words(goal, older):
         return False
-    if figures(goal).keys() & _TIMES or figures(older.rest).keys() & _TIMES or content(goal) & vocabulary.GROUPS:
+    if figures(goal).keys() & TIMES or figures(older.rest).keys() & TIMES or content(goal) & vocabulary.GROUPS:
         return False
     if newer.verb in vocabulary.MOVING:
         return older.rest[0].text in vocabulary.PLACE_PREPOSITIONS and not content(older.rest) & vocabulary.GROUPS

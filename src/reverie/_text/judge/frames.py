@@ -10,7 +10,8 @@ from reverie._text.judge.statements import FIGURES, Kind, Statement, Word, Words
 from reverie._text.judge.subjects import head
 from reverie._text.judge.vocabulary import key
 
-Clash = Literal["replaces", "conflicts", "apart"]
+#: The verdict of a rule. Only `verdicts` decides that two statements are the same.
+Outcome = Literal["replaces", "conflicts", "apart"]
 
 _USE = key("use")
 _EVERY = key("every")
@@ -27,7 +28,7 @@ class _Exchange(NamedTuple):
     after: Words
 
 
-def judge_exchange(older: Statement, newer: Statement) -> Clash | None:
+def judge_exchange(older: Statement, newer: Statement) -> Outcome | None:
     """Return the verdict on two statements that differ in only one part, or None if they differ in more."""
     start = _common_prefix_length(older.words, newer.words)
     end = _common_prefix_length(older.words[start:][::-1], newer.words[start:][::-1])
@@ -44,7 +45,8 @@ def judge_exchange(older: Statement, newer: Statement) -> Clash | None:
         return None
     if any(word.text == "instead-of" for word in (*new, *exchange.before)):
         return None
-    if older.negated or newer.adds or ("can" in older.said and not _are_amounts(exchange)):
+    are_amounts = old[0].kind is new[0].kind is Kind.NUMBER
+    if older.negated or newer.adds or ("can" in older.said and not are_amounts):
         return "apart"
     if any(word.kind is Kind.AUXILIARY for word in exchange.after[:1]):
         return "apart"  # What was taken for the verb is part of a long subject.
@@ -52,15 +54,11 @@ def judge_exchange(older: Statement, newer: Statement) -> Clash | None:
 
 
 def _common_prefix_length(first: Words, second: Words) -> int:
-    count = 0
-    for one, other in zip(first, second, strict=False):
-        if one.key != other.key:
-            break
-        count += 1
-    return count
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (one, other) in pairs if one.key != other.key), min(len(first), len(second)))
 
 
-def _judge_other_subject(older: Statement, newer: Statement) -> Clash | None:
+def _judge_other_subject(older: Statement, newer: Statement) -> Outcome | None:
     """Judge statements that differ in subject. They are unrelated, unless both name the sole holder of an office."""
     named = all(one.subject and all(word.capital for word in one.subject) for one in (older, newer))
     if named and not (older.past or older.negated or newer.adds or older.lead or newer.lead):
@@ -74,9 +72,8 @@ def _judge_other_subject(older: Statement, newer: Statement) -> Clash | None:
 def _is_an_office(rest: Words) -> bool:
     """Return whether `rest` names a role with one holder: "the captain of the ferry", "our treasurer"."""
     title = head(rest)
-    if title is None or not (
-        title.key in vocabulary.OFFICES or any(word.text in ("head", "chief") for word in rest[:2])
-    ):
+    is_chief = any(word.text in ("head", "chief") for word in rest[:2])
+    if title is None or not (title.key in vocabulary.OFFICES or is_chief):
         return False
     if rest[0].text == "the":
         return len(content(rest)) > 1
@@ -110,29 +107,25 @@ def _has_phrases(words: Words) -> bool:
     return any(word.kind in joints and word.text != "of" for word in words[1:])
 
 
-def _are_amounts(exchange: _Exchange) -> bool:
-    return exchange.old[0].kind is exchange.new[0].kind is Kind.NUMBER
-
-
-def _judge_value(older: Statement, newer: Statement, exchange: _Exchange) -> Clash:
+def _judge_value(older: Statement, newer: Statement, exchange: _Exchange) -> Outcome:
     """Return the verdict when the part that differs comes after the verb, by the rule for that kind of value."""
     if exchange.old and exchange.new and exchange.old[0].kind in FIGURES and exchange.new[0].kind in FIGURES:
-        clash = _judge_figure(older, exchange)
+        outcome = _judge_figure(older, exchange)
     elif older.past:
-        clash = _judge_past(older, exchange)
+        outcome = _judge_past(older, exchange)
     elif _on_one_scale(exchange) and older.verb not in vocabulary.MANY_VALUED - {"have"} and "a" not in older.said:
-        clash = "replaces"
+        outcome = "replaces"
     elif _is_a_frequency(exchange):
-        clash = "apart" if older.verb in vocabulary.MANY_VALUED else "replaces"
+        outcome = "apart" if older.verb in vocabulary.MANY_VALUED else "replaces"
     else:
-        clash = _judge_complement(older, exchange) if older.verb == "be" else _judge_object(older, exchange)
-        clash = _weaken_if_unlike(clash, exchange)
+        outcome = _judge_complement(older, exchange) if older.verb == "be" else _judge_object(older, exchange)
+        outcome = _weaken_if_unlike(outcome, exchange)
     announced = newer.corrects or not newer.said.isdisjoint(vocabulary.PRESENT_MARKERS)
-    if announced and (clash == "conflicts" or "instead" in newer.said):
+    if announced and (outcome == "conflicts" or "instead" in newer.said):
         return "replaces"
-    if announced and clash == "apart" and (newer.corrects or older.verb not in vocabulary.MANY_VALUED):
+    if announced and outcome == "apart" and (newer.corrects or older.verb not in vocabulary.MANY_VALUED):
         return "conflicts"
-    return clash
+    return outcome
 
 
 def _is_a_frequency(exchange: _Exchange) -> bool:
@@ -140,22 +133,22 @@ def _is_a_frequency(exchange: _Exchange) -> bool:
     return any(word.text == "every" for word in exchange.before[-1:]) and periods <= vocabulary.DIMENSIONS.keys()
 
 
-def _weaken_if_unlike(clash: Clash, exchange: _Exchange) -> Clash:
+def _weaken_if_unlike(outcome: Outcome, exchange: _Exchange) -> Outcome:
     """Weaken a "replaces" verdict if the values differ in form, as "in Leeds" and "in a flat" can both be true."""
     before, old, new, after = exchange
-    if clash != "replaces" or not old or not new:
-        return clash
+    if outcome != "replaces" or not old or not new:
+        return outcome
     if Kind.PREPOSITION in (old[0].kind, new[0].kind):
         return "conflicts" if {old[0].text, new[0].text} <= vocabulary.PLACE_PREPOSITIONS else "apart"
-    styles = {_style((*before[-1:], *old, *after)), _style((*before[-1:], *new, *after))}
-    if len(styles) == 1 or _names_a_slot(before):
-        return clash
-    return "conflicts" if styles <= {"name", "the"} or not before else "apart"
+    forms = {_value_form((*before[-1:], *old, *after)), _value_form((*before[-1:], *new, *after))}
+    if len(forms) == 1 or _names_a_slot(before):
+        return outcome
+    return "conflicts" if forms <= {"name", "the"} or not before else "apart"
 
 
-def _style(value: Words) -> str:
-    """Return how `value` starts: with a "name", with "the", with "a", or with no article ("bare")."""
-    article = "bare"
+def _value_form(value: Words) -> str:
+    """Return how `value` starts: with a "name", with "the", with "a", or with no article ("none")."""
+    article = "none"
     for word in value:
         if word.kind is Kind.ARTICLE:
             article = "a" if word.text in ("a", "an") else "the"
@@ -165,12 +158,13 @@ def _style(value: Words) -> str:
 
 
 def _on_one_scale(exchange: _Exchange) -> bool:
+    """Return whether the old and new words are mutually exclusive states, such as "open" and "closed"."""
     if len(exchange.old) != 1 or len(exchange.new) != 1 or any(word.kind is Kind.WORD for word in exchange.after[:1]):
         return False
     return any(exchange.old[0].key in scale and exchange.new[0].key in scale for scale in vocabulary.SCALES)
 
 
-def _judge_figure(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_figure(older: Statement, exchange: _Exchange) -> Outcome:
     """Return the verdict when the part that differs is an amount, a time or a date."""
     before, old, new, after = exchange
     if older.past:
@@ -178,7 +172,8 @@ def _judge_figure(older: Statement, exchange: _Exchange) -> Clash:
     if figure_types((*old, *after[:1])) != figure_types((*new, *after[:1])):
         return "conflicts" if old[0].kind in _WHEN and new[0].kind in _WHEN and older.verb == "be" else "apart"
     is_worded = any(len(content(value) - vocabulary.UNITS) > 1 for value in (old, new))
-    if is_worded and old[0].kind is Kind.NUMBER and not _is_address(older):
+    is_address = key("address") in older.keys or older.verb == key("live")
+    if is_worded and old[0].kind is Kind.NUMBER and not is_address:
         return "conflicts" if older.verb in vocabulary.ONE_VALUED else "apart"
     if old[0].kind in _WHEN:
         return _judge_time(older, exchange)
@@ -191,21 +186,17 @@ def _judge_figure(older: Statement, exchange: _Exchange) -> Clash:
     return "conflicts" if any(word.kind in FIGURES for word in before) and "to" not in older.said else "replaces"
 
 
-def _is_address(older: Statement) -> bool:
-    return key("address") in older.keys or older.verb == key("live")
-
-
-def _judge_label(older: Statement, before: Words) -> Clash:
+def _judge_label(older: Statement, before: Words) -> Outcome:
     """Return the verdict when the number that differs is part of a name, as in "room 4" or "Python 3.12"."""
     if before[-1].text == "number" or older.verb in vocabulary.MANY_VALUED:
         return "apart"
     if before[0].kind is Kind.PREPOSITION:
         placed = older.verb == "be" and before[0].text in vocabulary.PLACE_PREPOSITIONS
-        return "replaces" if placed or _holds_one(older, before[0]) else "apart"
+        return "replaces" if placed or _takes_one_value(older, before[0]) else "apart"
     return "replaces" if before[-1].kind is Kind.NAME or before[-1].text == "version" else "apart"
 
 
-def _judge_time(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_time(older: Statement, exchange: _Exchange) -> Outcome:
     between = content(exchange.before)
     if any(word.text in ("a", "an") for word in exchange.before):
         return "apart"  # "has a lesson on Monday"
@@ -227,20 +218,19 @@ def _names_a_slot(before: Words) -> bool:
     )
 
 
-def _judge_past(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_past(older: Statement, exchange: _Exchange) -> Outcome:
     """Return the verdict when `older` is in the past tense. It is usually "apart", as most events can happen twice."""
     if older.verb in vocabulary.MANY_VALUED and not (older.passive and older.verb in vocabulary.MAKING):
         return "apart"
     if older.verb == "be":
-        return "conflicts" if _is_attribute(older.subject) and not _leads(exchange.before) else "apart"
-    by_whom = (
-        older.passive and any(word.text == "by" for word in exchange.before[:1]) and older.verb in vocabulary.MAKING
-    )
+        return "conflicts" if _is_attribute(older.subject) and not _before_value(exchange.before) else "apart"
+    has_agent = older.passive and any(word.text == "by" for word in exchange.before[:1])
+    names_the_maker = has_agent and older.verb in vocabulary.MAKING
     once = older.verb in vocabulary.ORIGINS and (older.passive or older.verb == key("die"))
-    return "conflicts" if by_whom or once or _names_a_slot(exchange.before) else "apart"
+    return "conflicts" if names_the_maker or once or _names_a_slot(exchange.before) else "apart"
 
 
-def _leads(before: Words) -> Words:
+def _before_value(before: Words) -> Words:
     """Return the words between the verb and the value, leaving out the start of the value's own name."""
     for index, word in enumerate(before):
         if word.kind in (Kind.NAME, Kind.ARTICLE) and _is_one_name(before[index + 1 :]):
@@ -256,9 +246,9 @@ def _is_attribute(subject: Words) -> bool:
     return not noun.capital or any(word.kind is Kind.PREPOSITION for word in subject)
 
 
-def _judge_complement(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_complement(older: Statement, exchange: _Exchange) -> Outcome:
     """Return the verdict when the part that differs follows "is"."""
-    leads = _leads(exchange.before)
+    leads = _before_value(exchange.before)
     if (*exchange.before, *exchange.old, *exchange.after)[0].text in vocabulary.PLACE_PREPOSITIONS:
         return _judge_place(exchange)
     if not content(leads):
@@ -274,7 +264,7 @@ def _judge_complement(older: Statement, exchange: _Exchange) -> Clash:
     return "conflicts" if holds_a_value or content(leads) & vocabulary.RENOWNED else "apart"
 
 
-def _judge_identity(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_identity(older: Statement, exchange: _Exchange) -> Outcome:
     """Return the verdict when "X is A" becomes "X is B", which depends on whether X has a single value."""
     noun = head(older.subject)
     if noun is None or not _is_attribute(older.subject):
@@ -290,7 +280,7 @@ def _judge_identity(older: Statement, exchange: _Exchange) -> Clash:
     return "conflicts" if any(word.text in ("of", "'s", "that", "where") for word in older.subject) else "apart"
 
 
-def _judge_place(exchange: _Exchange) -> Clash:
+def _judge_place(exchange: _Exchange) -> Outcome:
     if content(exchange.before) and exchange.before[-1].kind is Kind.PREPOSITION:
         return "conflicts" if _names_a_slot(exchange.before) else "apart"
     words = (*exchange.before, *exchange.old, *exchange.new, *exchange.after)
@@ -301,31 +291,30 @@ def _judge_place(exchange: _Exchange) -> Clash:
     return "replaces" if is_definite or is_named else "conflicts"
 
 
-def _holds_one(older: Statement, following: Word) -> bool:
+def _takes_one_value(older: Statement, following: Word) -> bool:
+    """Return whether the verb of `older` has one value at a time when `following` is the word after it."""
     if following.text in vocabulary.ONE_VALUED_WITH.get(older.verb, ()):
         return True
     # "is owned by" has one value and "owns" has many.
     return older.verb in vocabulary.ONE_VALUED and (older.passive or following.kind is Kind.PREPOSITION)
 
 
-def _judge_object(older: Statement, exchange: _Exchange) -> Clash:
+def _judge_object(older: Statement, exchange: _Exchange) -> Outcome:
     """Return the verdict when the part that differs follows a verb other than "is"."""
-    leads = _leads(exchange.before)
+    leads = _before_value(exchange.before)
     first = (*exchange.before, *exchange.old, *exchange.after)[0]
     if older.verb in vocabulary.MANY_VALUED:
         return "apart"
     if _names_a_slot(leads):
         return "conflicts"
     if content(leads):
-        placed = older.verb in vocabulary.LOCATING and any(
-            word.text in vocabulary.PLACE_PREPOSITIONS for word in leads[-2:]
-        )
-        if placed and leads[0].kind is not Kind.PREPOSITION:
+        is_place = any(word.text in vocabulary.PLACE_PREPOSITIONS for word in leads[-2:])
+        if is_place and older.verb in vocabulary.LOCATING and leads[0].kind is not Kind.PREPOSITION:
             return "replaces"
-        return "conflicts" if leads[-1].kind is not Kind.PREPOSITION and _holds_one(older, first) else "apart"
+        return "conflicts" if leads[-1].kind is not Kind.PREPOSITION and _takes_one_value(older, first) else "apart"
     if first.text == "for" and older.verb not in vocabulary.ONE_VALUED_WITH:
         return "apart"
-    if _holds_one(older, first):
+    if _takes_one_value(older, first):
         return "replaces"
     if older.verb == _USE and any(word.text in ("for", "as", "to") for word in exchange.after[:1]):
         return "replaces" if exchange.after[0].text == "as" else "conflicts"

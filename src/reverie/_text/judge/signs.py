@@ -1,24 +1,14 @@
 """Weak signs that a newer statement updates an older one: a shared subject, a cue of change, and nothing against it.
 
-They need no complete parse. They only ever flag a conflict, so a mistake here loses no fact.
+They need no complete parse. They can flag a conflict or block a verdict, but never replace a fact, so a mistake here
+loses nothing.
 """
 
 from itertools import pairwise
 
-from reverie._text.judge import vocabulary
-from reverie._text.judge.changes import changed_thing, without_circumstances
-from reverie._text.judge.statements import (
-    FIGURES,
-    LABELS,
-    Kind,
-    Statement,
-    Word,
-    Words,
-    content,
-    figure_types,
-    hints_at_change,
-    is_tentative,
-)
+from reverie._text.judge import statements, vocabulary
+from reverie._text.judge.changes import TIMES, changed_thing, without_circumstances
+from reverie._text.judge.statements import FIGURES, LABELS, Kind, Statement, Word, Words, content, figure_types
 from reverie._text.judge.subjects import head, is_speaker, new_words
 from reverie._text.judge.vocabulary import keyed, listed
 
@@ -26,19 +16,14 @@ from reverie._text.judge.vocabulary import keyed, listed
 _CLOSE_IF_LINKED, _CLOSE = 0.7, 0.85
 _VAGUE = vocabulary.LIGHT | vocabulary.UNITS | keyed("new last now i our only")
 _SPEAKING = listed("i we me us my our mine ours")
-_TIMES = frozenset({"time", "weekday", "date"})
 _OF_A_MOVE = keyed("house home out away")
 _NAMING = LABELS | {Kind.NAME}
 
 
 def may_update(older: Statement, newer: Statement, closeness: float | None) -> bool:
     """Return whether `newer` seems to give a later state of what `older` describes."""
-    if (
-        is_tentative(newer)
-        or newer.adds
-        or older.serial != newer.serial
-        or (older.is_dated_event and not newer.corrects)
-    ):
+    stays_true = older.is_dated_event and not newer.corrects
+    if statements.is_tentative(newer) or newer.adds or older.serial != newer.serial or stays_true:
         return False
     if newer.verb in vocabulary.MAKING and newer.passive and not newer.changed:
         return False  # A thing's origin says nothing about its current state.
@@ -47,18 +32,16 @@ def may_update(older: Statement, newer: Statement, closeness: float | None) -> b
     if not _shares_a_subject(older, newer):
         return _fills_the_role(older, newer)
     links = _shared_words(older, newer)
-    passes = _is_temporary(older)
-    if not hints_at_change(newer):
+    if not statements.hints_at_change(newer):
         is_later = newer.past and not older.past
-        is_awaited = older.verb in ("be", *vocabulary.PASSING) and not older.keys.isdisjoint(vocabulary.PASSING)
-        contrasts = (is_later and is_awaited and not new_words(newer.subject, older)) or (
-            bool(links) and (is_later or _denies(older) != _denies(newer))
-        )
-        contrasts = contrasts or _are_opposite(older, newer)
+        is_awaited = older.verb in ("be", *vocabulary.TEMPORARY) and not older.keys.isdisjoint(vocabulary.TEMPORARY)
+        is_outcome = is_later and is_awaited and not new_words(newer.subject, older)
+        is_reversal = bool(links) and (is_later or _denies(older) != _denies(newer))
+        contrasts = is_outcome or is_reversal or _are_opposite(older, newer)
         return contrasts and older.verb != newer.verb and (closeness is None or closeness >= _CLOSE)
     if closeness is None or is_another_attribute(older, newer) or (is_speaker(older.subject) and not links):
         return False
-    if links or passes or figure_types(older.rest) & figure_types(newer.words):
+    if links or _is_temporary(older) or figure_types(older.rest) & figure_types(newer.words):
         return closeness >= _CLOSE_IF_LINKED
     return closeness >= _CLOSE and older.verb not in vocabulary.FEELING
 
@@ -82,7 +65,7 @@ def _subject(statement: Statement) -> Words:
 
 
 def _names(words: Words) -> frozenset[str]:
-    return content(tuple(word for word in words if word.kind in (Kind.NAME, Kind.CODE))) - vocabulary.UNITS
+    return content(word for word in words if word.kind in (Kind.NAME, Kind.CODE)) - vocabulary.UNITS
 
 
 def _are_two_names(older: Statement, newer: Statement) -> bool:
@@ -104,10 +87,8 @@ def _shares_a_subject(older: Statement, newer: Statement) -> bool:
     if (content(subject) - _VAGUE) & newer.keys:
         return True
     if _names(older.words) & newer.keys:
-        return (
-            not all(one.subject and one.subject[0].capital for one in (older, newer))
-            or len(_shared_words(older, newer)) > 1
-        )
+        both_named = all(one.subject and one.subject[0].capital for one in (older, newer))
+        return not both_named or len(_shared_words(older, newer)) > 1
     is_own = not newer.subject or not newer.said.isdisjoint(_SPEAKING)
     return is_own and bool(subject) and subject[0].text in _SPEAKING and bool(_shared_words(older, newer))
 
@@ -131,7 +112,7 @@ def _shared_words(older: Statement, newer: Statement) -> frozenset[str]:
 
 def _is_temporary(older: Statement) -> bool:
     """Return whether `older` describes something temporary: a state that will end, a lack, or work under way."""
-    if not older.keys.isdisjoint(vocabulary.PASSING) or not older.said.isdisjoint(("still", "currently", "will")):
+    if not older.keys.isdisjoint(vocabulary.TEMPORARY) or not older.said.isdisjoint(("still", "currently", "will")):
         return True
     return _denies(older) or any(one.key == "be" and two.text.endswith("ing") for one, two in pairwise(older.words))
 
@@ -178,7 +159,7 @@ def _has_other_owner(older: Statement, newer: Statement) -> bool:
 
 def _is_namesake(older: Statement, newer: Statement) -> bool:
     """Return whether the subjects share a name and nothing else, as "the Vorn bakery" and "the Vorn library" do."""
-    names = _names(older.subject) | content(tuple(word for word in older.subject[:1] if word.capital))
+    names = _names(older.subject) | content(word for word in older.subject[:1] if word.capital)
     nouns = content(older.subject) - names - _VAGUE
     if not names or not nouns or not older.verb or not nouns.isdisjoint(newer.keys):
         return False
@@ -192,16 +173,12 @@ def is_another_attribute(older: Statement, newer: Statement) -> bool:
     if "only" in newer.said and "only" not in older.said:
         return True
     ends = newer.negated or newer.verb in vocabulary.ENDING or "used-to" in newer.said
-    if (
-        older.verb in newer.keys
-        and links <= {older.verb}
-        and older.verb != "be"
-        and ((ends and not newer.tail) or older.verb in vocabulary.MANY_VALUED)
-    ):
+    shares_only_the_verb = older.verb in newer.keys and links <= {older.verb} and older.verb != "be"
+    if shares_only_the_verb and ((ends and not newer.tail) or older.verb in vocabulary.MANY_VALUED):
         return bool(new_words(without_circumstances(newer.rest), older))  # "keeps bees" and "no longer keeps hens"
     if links or newer.corrects:
         return False
-    if newer.verb in vocabulary.MOVING and figure_types(older.rest) & _TIMES and not figure_types(newer.rest) & _TIMES:
+    if newer.verb in vocabulary.MOVING and figure_types(older.rest) & TIMES and not figure_types(newer.rest) & TIMES:
         return not newer.tail
     noun = head(older.subject)
     if noun and noun.key not in newer.keys and any(word.kind is Kind.POSSESSIVE for word in older.subject):
@@ -217,11 +194,8 @@ def _changes_another_thing(older: Statement, newer: Statement) -> bool:
     """Return whether the object of the change is absent from `older`, as the logo may be in "changed its logo"."""
     if newer.verb in vocabulary.MOVING | vocabulary.SWITCHING | vocabulary.RESIZING | vocabulary.RESCHEDULING:
         return bool(new_words(changed_thing(newer), older) - vocabulary.MEASURES - _OF_A_MOVE)
-    return (
-        newer.verb in vocabulary.ENDING
-        and not _is_temporary(older)
-        and bool(new_words(without_circumstances(newer.rest), older))
-    )
+    ends = newer.verb in vocabulary.ENDING and not _is_temporary(older)
+    return ends and bool(new_words(without_circumstances(newer.rest), older))
 
 
 def _gives_another_type(older: Statement, newer: Statement) -> bool:
@@ -229,10 +203,10 @@ def _gives_another_type(older: Statement, newer: Statement) -> bool:
     before = figure_types(older.rest)
     after = figure_types(without_circumstances(newer.rest) if newer.past else newer.rest)
     if before and after:
-        return (before <= _TIMES) != (after <= _TIMES) and bool(before & _TIMES) != bool(after & _TIMES)
+        return (before <= TIMES) != (after <= TIMES) and bool(before & TIMES) != bool(after & TIMES)
     if before:
         return newer.verb not in vocabulary.ENDING | vocabulary.SWITCHING and not newer.negated
-    if after & _TIMES or newer.verb in vocabulary.RESCHEDULING or (after and newer.verb in vocabulary.RESIZING):
+    if after & TIMES or newer.verb in vocabulary.RESCHEDULING or (after and newer.verb in vocabulary.RESIZING):
         return True
     says_where = any(word.text in vocabulary.PLACE_PREPOSITIONS for word in older.rest)
     return newer.verb in vocabulary.MOVING and not says_where and older.verb not in vocabulary.USING

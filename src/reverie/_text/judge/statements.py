@@ -1,7 +1,7 @@
 """Parses an English fact into classified words, and those into a subject, a verb and the rest."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import lru_cache
@@ -31,7 +31,7 @@ _HALVES_OF_DAY = {"am": 0, "a.m.": 0, "pm": 12, "p.m.": 12}
 _LONGEST = 400
 _CODE = re.compile(r"[{}\[\]<>=|\\\n]|\w\(|^\s*(?:#|//|\$ )")
 _SERIAL = re.compile(r"\s*(\d+)[.):]\s+")
-_UNSAID = vocabulary.FILLERS | vocabulary.PRESENT_MARKERS | {"actually", "also", "too", "currently", "still"}
+_FILLERS = vocabulary.FILLERS | vocabulary.PRESENT_MARKERS | {"actually", "also", "too", "currently", "still"}
 _ADVERBS = frozenset({"always", "usually", "only", "often", "normally", "all", "both", "finally", "since", "then"})
 _CLAUSE_STARTS = frozenset({";", ".", ",", "—", "–", "but", "so", "because", "when", "while", "though", "although"})
 #: Verbs whose past participle is spelled like their stem.
@@ -98,7 +98,7 @@ class Word(NamedTuple):
 
 
 Words = tuple[Word, ...]
-_END = Word(".", ".", Kind.PUNCTUATION)
+_FULL_STOP = Word(".", ".", Kind.PUNCTUATION)
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,7 +190,7 @@ def is_tentative(statement: Statement) -> bool:
     return not hedges <= {"will", *(word.text for word in statement.tail)} - {"if", "unless"}
 
 
-def content(words: Words) -> frozenset[str]:
+def content(words: Iterable[Word]) -> frozenset[str]:
     """Return the keys of the content words in `words`."""
     return frozenset(word.key for word in words if word.kind <= Kind.DATE)
 
@@ -200,9 +200,9 @@ def figures(words: Words) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for index, word in enumerate(words):
         if word.kind is Kind.NUMBER:
-            sort = _counted(words, index)
-            unit = words[index + 1].key if sort in vocabulary.DIMENSIONS.values() else ""
-            found.setdefault(sort, set()).add(word.key + unit)
+            figure_type = _number_type(words, index)
+            unit = words[index + 1].key if figure_type in vocabulary.DIMENSIONS.values() else ""
+            found.setdefault(figure_type, set()).add(word.key + unit)
         elif word.kind in FIGURES:
             found.setdefault(word.kind.name.lower(), set()).add(word.key)
         elif word.text == "every" and index + 1 < len(words) and words[index + 1].key in vocabulary.DIMENSIONS:
@@ -217,9 +217,8 @@ def figure_types(words: Words) -> frozenset[str]:
 
 def _read_words(text: str) -> Words:
     """Split `text` into classified words, dropping its final full stop. A number, a time or a date is one word."""
-    pieces = _simplify(
-        [piece for token in _TOKEN.findall(text.replace("’", "'").rstrip(" .!")) for piece in _split(token)]
-    )
+    tokens = _TOKEN.findall(text.replace("’", "'").rstrip(" .!"))
+    pieces = _simplify([piece for token in tokens for piece in _split(token)])
     words: list[Word] = []
     for index, piece in enumerate(pieces):
         word = _classify(piece)
@@ -265,8 +264,10 @@ def _simplify(pieces: list[str]) -> list[str]:
         if piece in "$€£¥" and index + 1 < len(pieces):
             rewritten, length = [pieces[index + 1], piece], 2
         elif first in _PHRASE_STARTS or piece == "I'm":
-            for phrase in _phrases(first.lower(), pieces[index + 1 : index + _LONGEST_PHRASE]):
-                rewritten, length = PHRASES[phrase], len(phrase)
+            ahead = (first.lower(), *pieces[index + 1 : index + _LONGEST_PHRASE])
+            for size in range(1, len(ahead) + 1):  # The longest phrase wins.
+                if ahead[:size] in PHRASES:
+                    rewritten, length = PHRASES[ahead[:size]], size
             if rewritten == ["used-to"] and plain and plain[-1] in vocabulary.AUXILIARIES:  # "is used to open"
                 rewritten = ["used", "to"]
             if piece == "up" and any(word.endswith("ed") for word in plain):
@@ -274,11 +275,6 @@ def _simplify(pieces: list[str]) -> list[str]:
         plain += rewritten
         index += length
     return plain
-
-
-def _phrases(first: str, following: list[str]) -> Iterator[tuple[str, ...]]:
-    starts = ((first, *following[:length]) for length in range(len(following) + 1))
-    return (phrase for phrase in starts if phrase in PHRASES)
 
 
 @lru_cache(maxsize=50_000)
@@ -321,14 +317,13 @@ def _first_word(piece: str, following: str) -> Word:
     if not lowered.is_content:
         return lowered
     is_verb = lowered.is_past and lowered.key in vocabulary.VERBS
-    starts_a_name = (
-        following[:1].isupper() and following != "I" and not is_verb and lowered.text not in vocabulary.HEDGES
-    )
+    precedes_a_name = following[:1].isupper() and following != "I"
+    starts_a_name = precedes_a_name and not is_verb and lowered.text not in vocabulary.HEDGES
     return _classify(piece) if starts_a_name else lowered._replace(capital=True)
 
 
 def _join(words: list[Word], word: Word) -> None:
-    """Append `word` to `words`, or merge it with the last one if they form a time, a date or a number."""
+    """Append `word` to `words`, or merge it with the last word if the two form a time, a date or a number."""
     last = words[-1]
     day = last.key.removesuffix("th")
     if word.text in _HALVES_OF_DAY and (last.kind is Kind.TIME or last.key.isdecimal()):
@@ -372,7 +367,7 @@ def _parse(text: str) -> Statement | None:
     serial = _SERIAL.match(text)
     written = _read_words(text[serial.end() :] if serial else text)
     said = frozenset(word.text for word in written if word.kind is not Kind.NAME)
-    words = tuple(word for word in written if word.text not in _UNSAID or word.kind is Kind.NAME)
+    words = tuple(word for word in written if word.text not in _FILLERS or word.kind is Kind.NAME)
     if len(words) > 2 and words[0].text in vocabulary.CORRECTIONS and words[1].kind is Kind.PUNCTUATION:
         words = words[2:]
     while words and words[0].kind is Kind.PUNCTUATION:
@@ -388,8 +383,10 @@ def _parse(text: str) -> Statement | None:
     passive = verb is not None and verb.is_past and any(word.key in ("be", "get") for word in group[:-1])
     past = verb is not None and (group[0].is_past or (verb.is_past and group[0].key == "have"))
     rest = words[main + 1 : end]
-    is_bare_past = verb is not None and verb.text in ("cut", "reset") and (len(group) == 1 or group[0].key == "have")
-    past = past or is_bare_past
+    is_unmarked_past = (
+        verb is not None and verb.text in ("cut", "reset") and (len(group) == 1 or group[0].key == "have")
+    )
+    past = past or is_unmarked_past
     asks = text.rstrip().endswith("?")
     return Statement(
         words=words,
@@ -407,7 +404,7 @@ def _parse(text: str) -> Statement | None:
         negated=any(word.kind is Kind.NEGATION for word in (*group, *rest[:1])),
         asks=asks,
         unsure=asks or _is_unsure(words, said),
-        changed=not said.isdisjoint(vocabulary.CHANGE_MARKERS) or _tells_of_change(words, main, past),
+        changed=not said.isdisjoint(vocabulary.CHANGE_MARKERS) or _has_verb_of_change(words, main, past),
     )
 
 
@@ -421,13 +418,8 @@ def _is_unsure(words: Words, said: frozenset[str]) -> bool:
     )
 
 
-def _tells_of_change(words: Words, main: int, past: bool) -> bool:
-    if (
-        main < len(words)
-        and words[main].key in _CHANGE_VERBS
-        and (words[main].is_past or words[main].text in _UNCHANGING)
-        and past
-    ):
+def _has_verb_of_change(words: Words, main: int, past: bool) -> bool:
+    if past and words[main].key in _CHANGE_VERBS and (words[main].is_past or words[main].text in _UNCHANGING):
         return True
     return any(word.key in vocabulary.ALTERING and word.is_past for word in words[main + 1 :] if not word.capital)
 
@@ -479,7 +471,7 @@ def _is_inflected(word: Word) -> bool:
 
 def _verb_score(words: Words, index: int, start: int) -> int:
     """Score the word at `index` as a verb: 3 if certain, 2 if a known verb in a fitting form, 1 if a guess, else 0."""
-    word, after = words[index], words[index + 1] if index + 1 < len(words) else _END
+    word, after = words[index], words[index + 1] if index + 1 < len(words) else _FULL_STOP
     if word.kind is Kind.AUXILIARY or word.text in ("no-longer", "never", "used-to"):
         return 3 if index > start else 0
     if word.kind is not Kind.WORD or after.text == "of" or after.kind is Kind.AUXILIARY:
@@ -514,7 +506,7 @@ def _main_verb(words: Words, first: int) -> int:
             continue
         needs_participle = last.key in ("be", "have", "get")
         is_participle = word.is_past or (last.key == "be" and word.text.endswith("ing")) or word.text in _UNCHANGING
-        following = words[index + 1] if index + 1 < len(words) else _END
+        following = words[index + 1] if index + 1 < len(words) else _FULL_STOP
         is_a_state = last.key == "be" and word.text in ("locked", "unlocked", "enabled", "disabled", "left")
         if is_a_state and following.kind is not Kind.PREPOSITION:
             break
@@ -535,9 +527,8 @@ def _clause_end(words: Words, start: int) -> int:
 
 def _starts_clause(word: Word) -> bool:
     is_verb = word.kind is Kind.WORD and word.key in vocabulary.VERBS and (word.is_past or word.text.endswith("s"))
-    return (
-        is_verb or word.kind is Kind.AUXILIARY or word.text in vocabulary.UNRESOLVED | vocabulary.OWNERS | {"i", "we"}
-    )
+    is_pronoun = word.text in vocabulary.UNRESOLVED | vocabulary.OWNERS | {"i", "we"}
+    return is_verb or word.kind is Kind.AUXILIARY or is_pronoun
 
 
 def _is_perfect(words: Words) -> bool:
@@ -545,7 +536,8 @@ def _is_perfect(words: Words) -> bool:
     return any(first.text in ("has", "have") and second.is_past for first, second in pairwise(verbs))
 
 
-def _counted(words: Words, index: int) -> str:
+def _number_type(words: Words, index: int) -> str:
+    """Return what the number at `index` measures: a dimension, the noun after it, "time" or just "number"."""
     following = words[index + 1] if index + 1 < len(words) else None
     if following is not None and (following.kind is Kind.WORD or following.key in vocabulary.UNITS):
         return vocabulary.DIMENSIONS.get(following.key, following.key)

@@ -41,7 +41,7 @@ def match(older: Statement, newer: Statement) -> Match:
     missing = [word for word in older.subject if word.key in subject and word.key not in newer.keys]
     if any(word.kind in LABELS for word in missing):
         return Match.OTHER
-    names = content(tuple(word for word in older.subject if word.kind is Kind.NAME))
+    names = content(word for word in older.subject if word.kind is Kind.NAME)
     has_identifier = any(word.kind is Kind.CODE for word in older.subject)
     if names and names.isdisjoint(newer.keys) and not has_identifier:
         return Match.OTHER
@@ -107,5 +107,6 @@ def _has_other_qualifier(older: Statement, newer: Statement) -> bool:
 
 
 def _qualifies(word: Word, older: Statement, newer: Statement) -> bool:
+    """Return whether `word`, from `newer`, could be a qualifier that `older` does not have."""
     is_new = word.is_content and word.key not in older.keys and word.key not in _NEUTRAL
     return is_new and word.key != newer.verb and (word.kind not in FIGURES or word in newer.subject)

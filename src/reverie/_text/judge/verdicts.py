@@ -11,7 +11,7 @@ from reverie._text.judge.changes import judge_change
 from reverie._text.judge.evidence import is_evident
 from reverie._text.judge.frames import judge_exchange
 from reverie._text.judge.signs import is_about_another_thing, is_another_attribute, may_update
-from reverie._text.judge.statements import FIGURES, Kind, Statement, Word, Words, content, parse
+from reverie._text.judge.statements import FIGURES, Kind, Statement, Words, content, parse
 from reverie._text.judge.subjects import Match, match, new_words
 from reverie._text.judge.vocabulary import key, keyed
 from reverie._text.similarity import differ_in_spelling
@@ -54,7 +54,7 @@ def judge(older: str, newer: str, closeness: float | None = None) -> Verdict:
         return "conflicts"
     if verdict == "apart" and _is_one_field(older, newer):
         return "conflicts"
-    if verdict == "apart" and _is_suspect(before, after, closeness):
+    if verdict == "apart" and _has_signs_of_update(before, after, closeness):
         verdict = "conflicts"
     return "apart" if verdict == "apart" or _differ_in_a_name(before, after) else verdict
 
@@ -79,7 +79,7 @@ def could_replace(older: str, newer: str) -> bool:
 def could_repeat(older: str, newer: str) -> bool:
     """Return whether `newer` might be a paraphrase of `older`. A model is asked only about pairs that pass."""
     before, after = parse(older), parse(newer)
-    if before is None or after is None or not _overlap(before, after):
+    if before is None or after is None or not _share_enough_words(before, after):
         return False
     return (
         _names_are_in(before, after)
@@ -88,7 +88,8 @@ def could_repeat(older: str, newer: str) -> bool:
         and not _may_differ_in_subject(before, after)
         and not _differ_in_a_unit(before, after)
         and _polarity_agrees(before, after)
-        and not _adds_information(before, after)
+        and before.changed == after.changed
+        and not (after.corrects or after.adds)
         and _amounts(before) == _amounts(after)
         and _could_mean_the_same(before, after)
         and not differ_in_spelling(older, newer)
@@ -103,30 +104,29 @@ def _verdict(before: Statement, after: Statement, closeness: float | None) -> Ve
         return "apart"
     if before.is_dated_event and not after.corrects and before.verb not in vocabulary.ORIGINS | vocabulary.ALTERING:
         return "apart"
-    verdict = judge_exchange(before, after) or _reworded(before, after, closeness)
+    verdict = judge_exchange(before, after) or _judge_reworded(before, after, closeness)
     is_doubtful = before.serial != after.serial or (after.is_dated_event and not after.changed) or before.is_dated_event
     return "conflicts" if verdict == "replaces" and is_doubtful else verdict
 
 
-def _reworded(before: Statement, after: Statement, closeness: float | None) -> Verdict:
+def _judge_reworded(before: Statement, after: Statement, closeness: float | None) -> Verdict:
     if is_evident(before, after):
         return "replaces"
     verdict = judge_change(before, after, closeness)
-    is_elsewhere = verdict == "conflicts" and (
-        is_about_another_thing(before, after) or is_another_attribute(before, after)
-    )
-    return "apart" if is_elsewhere else verdict
+    if verdict == "conflicts" and (is_about_another_thing(before, after) or is_another_attribute(before, after)):
+        return "apart"
+    return verdict
 
 
-def _is_suspect(before: Statement, after: Statement, closeness: float | None) -> bool:
+def _has_signs_of_update(before: Statement, after: Statement, closeness: float | None) -> bool:
     """Return whether weak signs suggest that `after` updates `before`.
 
     Weak signs do not overrule a verdict on two sentences that differ in just one part, as that verdict is reliable.
     """
     if _is_unresolved(before) or _is_unresolved(after) or not may_update(before, after, closeness):
         return False
-    clash = judge_exchange(before, after) if before.verb and after.verb else None
-    return clash is None or (clash != "apart" and (before.unsure or after.unsure))
+    outcome = judge_exchange(before, after) if before.verb and after.verb else None
+    return outcome is None or (outcome != "apart" and (before.unsure or after.unsure))
 
 
 def _is_one_field(older: str, newer: str) -> bool:
@@ -161,13 +161,9 @@ def _differ_in_a_qualifier(before: Statement, after: Statement) -> bool:
     return any(old[word].isdisjoint(new[word]) for word in old.keys() & new.keys())
 
 
-def _overlap(older: Statement, newer: Statement) -> bool:
+def _share_enough_words(older: Statement, newer: Statement) -> bool:
     longest = max(len(one.keys - vocabulary.LIGHT) for one in (older, newer))
     return len(older.keys & newer.keys) >= max(2, _LEAST_SHARED * longest)
-
-
-def _adds_information(older: Statement, newer: Statement) -> bool:
-    return older.changed != newer.changed or newer.corrects or newer.adds
 
 
 def _may_differ_in_subject(older: Statement, newer: Statement) -> bool:
@@ -242,16 +238,15 @@ def _differ_in_one_phrase(older: Words, newer: Words) -> bool:
 
 
 def _polarity_agrees(older: Statement, newer: Statement) -> bool:
+    """Return whether the statements have as many negations. A word such as "forbidden" may stand in for one."""
+
     def denials(statement: Statement) -> int:
         return sum(word.kind is Kind.NEGATION for word in statement.words)
 
     fewer, more = sorted((older, newer), key=denials)
-    implied = sum(_denies(word) for word in fewer.words if word.key not in more.keys)
+    own = (word for word in fewer.words if word.kind is Kind.WORD and word.key not in more.keys)
+    implied = sum(word.key in _DENYING or word.text.startswith(_DENYING_PREFIXES) for word in own)
     return denials(more) - denials(fewer) <= implied
-
-
-def _denies(word: Word) -> bool:
-    return word.kind is Kind.WORD and (word.key in _DENYING or word.text.startswith(_DENYING_PREFIXES))
 
 
 def _repeats(older: Statement, newer: Statement) -> bool:
@@ -263,7 +258,7 @@ def _repeats(older: Statement, newer: Statement) -> bool:
     return (
         _claims(older) == _claims(newer)
         and _moods_agree(older, newer)
-        and _figures_agree(older.words, newer.words)
+        and all(_figures(older.words, kind) == _figures(newer.words, kind) for kind in FIGURES)
         and _persons_agree(older, newer)
         and _prepositions_agree(older.words, newer.words)
         and _roles_agree(older, newer)
@@ -318,6 +313,7 @@ def _claims(statement: Statement) -> tuple[set[str], list[str]]:
 
 
 def _moods_agree(older: Statement, newer: Statement) -> bool:
+    """Return whether the statements agree in tense and certainty, and are about the same occasion."""
     if older.serial != newer.serial or older.unsure != newer.unsure or {"?", "will"} & (older.said ^ newer.said):
         return False
     if "again" in newer.said or older.said & vocabulary.RELATIVE_TIMES:
@@ -337,17 +333,12 @@ def _operators(statement: Statement) -> list[str]:
     """Return the function words that affect the claim: negations, modals and prepositions such as "before"."""
     operators = []
     for word in statement.words:
+        is_strong_preposition = word.kind is Kind.PREPOSITION and word.text not in vocabulary.PLAIN_PREPOSITIONS
         if word.kind is Kind.NEGATION:
             operators.append("not")
-        elif word.key in _OPERATORS or (
-            word.kind is Kind.PREPOSITION and word.text not in vocabulary.PLAIN_PREPOSITIONS
-        ):
+        elif word.key in _OPERATORS or is_strong_preposition:
             operators.append(word.key)
     return sorted(operators)
-
-
-def _figures_agree(older: Words, newer: Words) -> bool:
-    return all(_figures(older, kind) == _figures(newer, kind) for kind in FIGURES)
 
 
 def _figures(words: Words, kind: Kind) -> list[str]:

@@ -114,6 +114,7 @@ RELATIVES = listed("that which who whom whose where")
 CONJUNCTIONS = RELATIVES | listed("and or but so because when while though although")
 #: Lower-case words that occur inside names, as in "Isle of Man" or "Vincent van Gogh".
 PARTICLES = listed("of the and & , 's de del la le du da di van von der den bin al")
+#: Pronouns whose meaning depends on earlier text.
 UNRESOLVED = listed("he she it they him them this that these those you someone somebody")
 #: Words that add tone and no content.
 FILLERS = listed("really just please very indeed entirely completely officially fully there again already recently")
@@ -172,6 +173,7 @@ USING = keyed("use run host build base rely power write keep be")
 #: Events that happen once to a thing, so that a second account is a conflict and not a second event.
 ORIGINS = keyed("bear die found create build invent establish develop write design compose discover form bury educate")
 MAKING = ORIGINS | keyed("perform produce direct publish make paint sing record manufacture author originate cause")
+#: Verbs of being in charge of something.
 RUNNING = keyed("lead manage run head chair own coach handle")
 RENOWNED = keyed("famous notable renowned native")
 
@@ -199,7 +201,7 @@ COMPLETING = keyed(
     grant refuse decline refund dispatch"""
 )
 #: Words for a state that is expected to end.
-PASSING = keyed(
+TEMPORARY = keyed(
     """still currently open pending wait await block broken outstanding unpaid overdue progress draft trial pregnant
     engage sick injure missing vacant down stuck delay owe yet unresolved review leak student temporary expire close
     backorder transit apprentice trainee intern probation loan borrow"""
