@@ -86,6 +86,7 @@ def _is_write(value: object) -> bool:
 
 
 def _redact_blob(encoding: str, encoded: str, *, channel: str = "") -> list[str]:
+    """Return an `[encoding, base64]` pair with its credentials redacted, or emptied if it cannot be decoded."""
     if encoding == "null" or "+" in encoding:  # "msgpack+aes", for example, is encrypted.
         return [encoding, encoded]
     try:

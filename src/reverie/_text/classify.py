@@ -1,6 +1,7 @@
 """Infers a text's scope, categories and importance from word lists, and validates the ones that a model suggests."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -64,11 +65,12 @@ _TOPICS = {
         | course degree class study learn""",
     "preferences": "prefer preference favorite favourite dislike likes loves hates enjoys | love hate enjoy",
 }
+_TOPIC_ALIASES = {"db": "database", "infra": "infrastructure", "code": "software", "prefs": "preferences"}
 
 #: A long text says what it is about early, and the rest would only cost time.
 _READ_CHARACTERS = 2000
-#: Any long text has a "never" or a "must" somewhere, so only its opening is weighed.
-_WEIGHED_CHARACTERS = 200
+#: Any long text has a "never" or a "must" somewhere, so importance comes from its opening alone.
+_OPENING_CHARACTERS = 200
 _MOST_CATEGORIES = 3
 #: The score that indicates a topic: one unambiguous word scores 2, and an ambiguous one 1.
 _TOPIC_THRESHOLD = 2
@@ -91,7 +93,7 @@ _WEIGHTS = {
 _CUES = {word: weight for words, weight in _WEIGHTS.items() for word in words.split()}
 _PHRASES = {"root cause": 0.25, "by the way": -0.2, "fun fact": -0.2, "in passing": -0.2, "just saying": -0.2}
 #: What each additional group of cues adds to the strongest.
-_FURTHER_CUE = 0.05
+_EXTRA_CUE_WEIGHT = 0.05
 #: Stemming would join these to "like", "love" and so on, which say far less.
 _UNSTEMMED = frozenset({"likes", "loves", "hates", "enjoys", "billing", "marketing", "hosting", "accountant", "intern"})
 
@@ -116,7 +118,7 @@ def classify_text(text: str, *, kind: str, home: str) -> Classification:
     words = _words(lowered)
     topics = _topics(dict.fromkeys(map(_stem, words)))
     categories = tuple(topic.rpartition("/")[2] for topic in topics[:_MOST_CATEGORIES])
-    opening = lowered[:_WEIGHED_CHARACTERS]
+    opening = lowered[:_OPENING_CHARACTERS]
     importance = _importance(opening, words if opening == lowered else _words(opening), kind)
     return Classification(_scope(topics, home), categories, importance)
 
@@ -169,11 +171,10 @@ def _lexicon() -> dict[str, dict[str, int]]:
 def _topics(stems: Iterable[str]) -> list[str]:
     """Return the topics that `stems` indicate, highest score first. A tie goes to the topic mentioned first."""
     lexicon = _lexicon()
-    scores: dict[str, int] = {}
+    scores: Counter[str] = Counter()
     for word in filter(lexicon.__contains__, stems):
-        for topic, weight in lexicon[word].items():
-            scores[topic] = scores.get(topic, 0) + weight
-    return sorted((topic for topic in scores if scores[topic] >= _TOPIC_THRESHOLD), key=lambda topic: -scores[topic])
+        scores.update(lexicon[word])
+    return [topic for topic, score in scores.most_common() if score >= _TOPIC_THRESHOLD]
 
 
 def _importance(lowered: str, words: list[str], kind: str) -> float:
@@ -183,32 +184,24 @@ def _importance(lowered: str, words: list[str], kind: str) -> float:
         weights.add(_KIND_IMPORTANCE[kind] - _DEFAULT_IMPORTANCE)
     raising = [weight for weight in weights if weight > 0]
     # A cue that raises importance overrides those that lower it: "By the way, I am allergic to nuts".
-    shift = max(raising) + _FURTHER_CUE * (len(raising) - 1) if raising else sum(weights)
+    shift = max(raising) + _EXTRA_CUE_WEIGHT * (len(raising) - 1) if raising else sum(weights)
     return round(min(_MOST_IMPORTANCE, max(_LEAST_IMPORTANCE, _DEFAULT_IMPORTANCE + shift)), 2)
 
 
-def _segment_topic(segment: str) -> str | None:
-    """Return the topic that a scope segment is the name of, if any.
-
-    A topic's other words do not count: /postgres is about databases, but a note on MySQL does not belong there.
-    """
-    aliases = {"db": "database", "infra": "infrastructure", "code": "software", "prefs": "preferences"}
-    name = _stem(aliases.get(segment.lower(), segment.lower()))
-    return _topic_names().get(name)
-
-
-@cache
-def _topic_names() -> dict[str, str]:
-    return {_stem(topic.rpartition("/")[2]): topic for topic in _TOPICS}
-
-
 def _scope(topics: list[str], home: str) -> str:
-    base = home.rstrip("/")
-    own = _segment_topic(base.rpartition("/")[2])
-    if not topics or own == topics[0]:
+    """Return the scope for the first of `topics` below `home`, without repeating a topic that `home` is named after.
+
+    A topic's other words do not count as its name: /postgres is about databases, but no place for a note on MySQL.
+    """
+    if not topics:
         return home
+    base = home.rstrip("/")
+    segment = base.rpartition("/")[2].lower()
+    home_topic = _stem(_TOPIC_ALIASES.get(segment, segment))
     parent, _, last = topics[0].rpartition("/")
-    return f"{base}/{last if parent and own == parent else topics[0]}"
+    if home_topic == _stem(last):
+        return home
+    return f"{base}/{last if parent in _TOPICS and home_topic == _stem(parent) else topics[0]}"
 
 
 def _stems(text: str) -> set[str]:

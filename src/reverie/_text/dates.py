@@ -43,7 +43,7 @@ _RELATIVE = re.compile(
       |this[ ](?:morning|afternoon|evening)
       |(?:last|this|next)[ ](?:weekend|week|month|year|{"|".join(WEEKDAYS)})(?![ ]of\b)
       |{_EXACT_COUNT}[ ](?:day|week|month|year)s?[ ]ago)
-    (?:[ ](?P<part>morning|afternoon|evening|night))?(?P<owns>['’]s)?(?![\w/-]|\.\w)""",
+    (?:[ ](?P<part>morning|afternoon|evening|night))?(?P<possessive>['’]s)?(?![\w/-]|\.\w)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _RELATIVE_CUES = re.compile("day|morrow|night|this |last |next | ago")
@@ -55,7 +55,7 @@ _PREPOSITIONS = frozenset("on in by since until till from to for of before after
 
 #: Relative times that `periods` does not parse: vague ones, and "today", "yesterday" and "tomorrow" in other languages.
 #: A false match only means that a repeated text is stored twice.
-_NAMES_A_DAY = re.compile(
+_OTHER_RELATIVE_TIMES = re.compile(
     r"\b(?:ago|earlier|just now|right now|tonite|tmrw?|2day|yday|in (?:\w+|a few) (?:minute|hour|day|week|month|year)s?"
     r"|(?:this|last|next) (?:quarter|sprint|term|semester|season|time)"
     r"|heute|(?:vor)?gestern|(?:über)?morgen|vandaag|gisteren|aujourd|hier|demain|hoy|(?:ante)?ayer|anoche|mañana|hoje"
@@ -115,12 +115,9 @@ def anchor_dates(text: str, said: date) -> str:
         part = found["part"] or next(iter(re.findall("morning|afternoon|evening|night", phrase.lower())), None)
         when = f"the {part} of {when}" if part and preposition == "on" else when
         is_subject = not found.start() and text.startswith((" is ", " was "), found.end())
-        omits_preposition = found["owns"] or before in _PREPOSITIONS or is_subject
-        parts += [
-            text[done : found.start("phrase")],
-            when if omits_preposition else f"{preposition} {when}",
-            found["owns"] or "",
-        ]
+        if not (found["possessive"] or before in _PREPOSITIONS or is_subject):
+            when = f"{preposition} {when}"
+        parts += [text[done : found.start("phrase")], when, found["possessive"] or ""]
         done = found.end()
     return "".join([*parts, text[done:]])
 
@@ -130,7 +127,7 @@ def relative_days(text: str, said: date) -> list[int]:
 
     The list is empty if the meaning of the text does not depend on when it was said.
     """
-    if _NAMES_A_DAY.search(text.lower()):
+    if _OTHER_RELATIVE_TIMES.search(text.lower()):
         return [said.toordinal()]
     return [period.first for period in periods(text, said) if not re.search(r"\d{4}", period.words)]
 
@@ -149,9 +146,7 @@ def _month_number(name: str) -> int:
     return int(name) if name.isdigit() else [month[:3] for month in MONTHS].index(name[:3]) + 1
 
 
-def _count(words: str | None) -> int:
-    if words is None:
-        return 1
+def _count(words: str) -> int:
     return int(words) if words.isdigit() else _VAGUE_NUMBERS.get(words) or _NUMBERS.index(words) + 1
 
 
@@ -218,7 +213,7 @@ def _ago(found: re.Match[str], today: date) -> _Days:
 
 @_rule(rf"(?:the (?:past|last)) (?:{_COUNT} )?{_UNIT}(?! of)", rf"(?:past|last) {_COUNT} {_UNIT}")
 def _past_span(found: re.Match[str], today: date) -> _Days:
-    return today - timedelta(_DAYS_IN[found["unit"]] * _count(found["count"])), today
+    return today - timedelta(_DAYS_IN[found["unit"]] * _count(found["count"] or "one")), today
 
 
 @_rule(rf"{_STEP} (?P<unit>weekend|week|month|year)(?! of)")

@@ -24,9 +24,9 @@ _QUALIFIER = re.compile(
 )
 _PRONOUN = re.compile(r"\b(?:i|my|we|our|he|she|it|they|his|her|its|their|him|them|this|that|there)\b", re.I)
 #: A name that stands in for a pronoun has at most this many words.
-_MOST_BORROWED = 3
+_MOST_NAME_WORDS = 3
 #: This share of a summary's words may be absent from its notes, as long as none is a name or a number.
-_FREE_SHARE = 0.25
+_NEW_WORD_SHARE = 0.25
 
 
 def supported_facts(facts: Sequence[str], text: str, *, said: date, speaker: str | None) -> list[str]:
@@ -51,7 +51,7 @@ def supports_summary(notes: Sequence[str], summary: str) -> bool:
     words = _distinct_terms(summary)
     inner = (token for sentence in sentences(summary) for token in tokens(sentence)[1:] if token[0].isupper())
     exact = _distinct_terms(" ".join([*inner, *(token for token in tokens(summary) if any(map(str.isdigit, token)))]))
-    return bool(words) and known.issuperset(exact) and len(set(words) - known) <= _FREE_SHARE * len(words)
+    return bool(words) and known.issuperset(exact) and len(set(words) - known) <= _NEW_WORD_SHARE * len(words)
 
 
 def _distinct_terms(text: str) -> list[int]:
@@ -78,13 +78,11 @@ def _supports(statement: str, antecedents: list[int], fact: str) -> bool:
     own, wanted = _distinct_terms(statement), _distinct_terms(fact)
     shared = [word for word in wanted if word in own]
     borrowed = set(wanted) - set(shared)
-    if len(shared) < 2 or len(borrowed) > _MOST_BORROWED or not borrowed.issubset(antecedents):
+    if len(shared) < 2 or len(borrowed) > _MOST_NAME_WORDS or not borrowed.issubset(antecedents):
         return False
     # Only a name can replace a pronoun, so a borrowed word must be capitalised or come before the shared words.
     names = {term for token in tokens(fact) if token[0].isupper() for term in token_terms(token)}
     if not (borrowed - names).issubset(wanted[: wanted.index(shared[0])]):
         return False
-    # "Ana manages Ben" has the same words as "Ben manages Ana".
-    return shared == sorted(shared, key=own.index) and _negations_and_qualifiers(
-        statement
-    ) == _negations_and_qualifiers(fact)
+    is_in_order = shared == sorted(shared, key=own.index)  # "Ana manages Ben" has the words of "Ben manages Ana".
+    return is_in_order and _negations_and_qualifiers(statement) == _negations_and_qualifiers(fact)

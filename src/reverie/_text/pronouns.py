@@ -14,6 +14,8 @@ _FIRST_PERSON = re.compile(
     rf"(?<![\w/.-])(?:[Ii](?P<short>['’](?:m|ve|ll|d))\b|[Ii] (?P<adverbs>{_ADVERBS})(?P<verb>[a-z]+(?:['’]t)?)\b"
     r"|(?P<other>[Mm]y|me|myself)(?![\w/-]|\.\w))"
 )
+_BEFORE_NUMERAL = re.compile(r"\b(?:War|Phase|Part|Type|Level|Class|Chapter|Tier|Stage|Gate|variable|index) $")
+_JOINT_SUBJECT = re.compile(r"(?:^|, |that )(?:[A-Z]\w+|[Mm]y \w+)(?: [A-Z]\w+)? and $")  # "Ben and I"
 _FURTHER_VERB = re.compile(
     rf" (?:and|but) {_ADVERBS}(am|have|do|don['’]t|live|work|like|love|hate|prefer|use|own|need|want|enjoy|speak|play)"
     r"(?= (?!is\b|are\b|of\b)\w)"
@@ -21,7 +23,7 @@ _FURTHER_VERB = re.compile(
 _BEFORE_INFINITIVE = re.compile(r"\b(?:to|will|can|would|should|must|not)\b|n['’]t|'ll")
 _CONTRACTIONS = {"m": " is", "ve": " has", "ll": " will", "d": "'d"}
 _IRREGULAR = {"am": "is", "have": "has", "haven't": "hasn't", "don't": "doesn't"}
-_UNCHANGED = frozenset(
+_UNINFLECTED_VERBS = frozenset(
     """was wasn't had hadn't did didn't will won't would wouldn't can can't cannot could couldn't should shouldn't must
     mustn't may might shall went got took made left said wrote built bought sold met ran kept paid sent chose became
     began broke found won lost saw ate drank drove flew gave grew heard held knew led put quit read set slept spent
@@ -43,7 +45,9 @@ _PERSON = re.compile(
     r"\b(?:sister|brother|mother|father|mom|mum|dad|wife|husband|son|daughter|friend|boss|manager|colleague|doctor"
     r"|partner|customer|client|user|teacher|neighbou?r|aunt|uncle|cousin|engineer|landlord|man|woman|dog|cat)\b"
 )
-_TRAILING = re.compile(r"(?: (?:no longer|also|still|never|always|now|just|already|[a-z]{4,}(?<!ami)(?<!pp)ly))+$")
+_TRAILING_ADVERBS = re.compile(
+    r"(?: (?:no longer|also|still|never|always|now|just|already|[a-z]{4,}(?<!ami)(?<!pp)ly))+$"
+)
 _PERSONAL_VERB = re.compile(r"(?:lives|likes|loves|hates|prefers|said|says|thinks|works|wants|met|joined|married)\b")
 _LONGEST_SUBJECT = 6
 _LONGEST_STATEMENT = 1000
@@ -59,9 +63,9 @@ def as_speaker(text: str, speaker: str) -> str:
             new = {"my": f"{speaker}'s", "myself": "themselves"}.get(found["other"].lower(), speaker)
         elif found["short"]:
             new = speaker + _CONTRACTIONS[found["short"][1:]]
-        elif re.search(r"\b(?:War|Phase|Part|Type|Level|Class|Chapter|Tier|Stage|Gate|variable|index) $", before):
+        elif _BEFORE_NUMERAL.search(before):
             continue
-        elif _is_joint_subject(before) or found["verb"] in ("and", "or"):
+        elif _JOINT_SUBJECT.search(before) or found["verb"] in ("and", "or"):
             new = speaker + found[0][1:]
         else:
             new = f"{speaker} {found['adverbs']}{_third_person(found['verb'])}"
@@ -85,7 +89,7 @@ def with_antecedent(text: str, previous: str) -> str:
     verb = verb_position(words[: _LONGEST_SUBJECT + 1])
     if verb is None:
         return text
-    subject, rest = _TRAILING.sub("", " ".join(words[:verb])), " ".join(words[verb:])
+    subject, rest = _TRAILING_ADVERBS.sub("", " ".join(words[:verb])), " ".join(words[verb:])
     if not _can_refer_to((found[1] or found[3]).lower(), subject, rest) or _DUMMY_IT.match(text):
         return text
     after = text[found.end() :]
@@ -97,15 +101,13 @@ def with_antecedent(text: str, previous: str) -> str:
     return subject + auxiliary + after
 
 
-def _is_joint_subject(before: str) -> bool:
-    return bool(re.search(r"(?:^|, |that )(?:[A-Z]\w+|[Mm]y \w+)(?: [A-Z]\w+)? and $", before))
-
-
 def _third_person(verb: str) -> str:
     verb = verb.replace("’", "'")
     if verb in _IRREGULAR:
         return _IRREGULAR[verb]
-    if verb in _UNCHANGED or (verb.endswith("ed") and (not verb.endswith("eed") or verb in ("agreed", "disagreed"))):
+    if verb in _UNINFLECTED_VERBS or (
+        verb.endswith("ed") and (not verb.endswith("eed") or verb in ("agreed", "disagreed"))
+    ):
         return verb
     if re.search("[^aeiou]y$", verb):
         return f"{verb[:-1]}ies"

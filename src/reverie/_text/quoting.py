@@ -21,9 +21,8 @@ _QUOTE_MARKS = str.maketrans('"“”＂', "''''")
 
 def quote(text: str) -> str:
     """Return `text` as a block quote, with "> " before every line so that none can pass for a heading or a note."""
-    return _escape_tags(
-        "\n".join(f"> {_replace_hidden(line)}" if line else ">" for line in text.strip().splitlines() or [""])
-    )
+    lines = text.strip().splitlines() or [""]
+    return sanitise("\n".join(f"> {line}" if line else ">" for line in lines))
 
 
 def quote_inline(text: str, max_chars: int) -> str:
@@ -35,17 +34,9 @@ def quote_inline(text: str, max_chars: int) -> str:
 
 
 def sanitise(text: str) -> str:
-    """Return `text` with hidden characters replaced and `<memory>` tags escaped, for use inside a quoted string."""
-    return _escape_tags(_replace_hidden(text))
-
-
-def _replace_hidden(line: str) -> str:
-    return _HIDDEN.sub("\ufffd", line)
-
-
-def _escape_tags(text: str) -> str:
-    """Escape each bracket that starts something like `<memory>` or `</memory>`. Other code and markup is unchanged."""
-    return _BRACKETED.sub(lambda match: f"&lt;{match[1]}" if _spells_tag(match[1]) else match[0], text)
+    """Return `text` with hidden characters replaced and `<memory>` tags escaped. Other markup is unchanged."""
+    visible = _HIDDEN.sub("\ufffd", text)
+    return _BRACKETED.sub(lambda match: f"&lt;{match[1]}" if _spells_tag(match[1]) else match[0], visible)
 
 
 def _spells_tag(text: str) -> bool:

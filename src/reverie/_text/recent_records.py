@@ -12,7 +12,7 @@ from reverie._text import checkpoint_copies, record_copies
 from reverie._types.records import Record
 
 #: The size of each of the two caches, private and shared: ten times the largest page that one call returns.
-_KEPT = 10_000
+_CACHE_SIZE = 10_000
 #: Enough of a shared text to make its opening fragment, unless it is mostly punctuation.
 _OPENING_CHARACTERS = 4 * record_copies.OPENING_LENGTH
 
@@ -20,9 +20,9 @@ _serials = itertools.count()
 
 
 class Sighting(NamedTuple):
-    """When, through which transport and by whom a record was last read."""
+    """When, through which transport and by whom a record was last read. A later read has a higher `serial`."""
 
-    #: The `id()` of the transport that the record came through, and a number that rises with time.
+    #: The `id()` of the transport that the record came through.
     source: int
     serial: int
     is_private: bool
@@ -30,27 +30,27 @@ class Sighting(NamedTuple):
     users: frozenset[str]
 
 
-class _Recent:
-    """A bounded cache of records. A read only appends to a queue, and `catch_up` indexes it when a search needs it."""
+class _Cache:
+    """A bounded cache of records. A read only appends to a queue, which is indexed when a search needs it."""
 
     def __init__(self) -> None:
-        self.arrived: deque[tuple[str, str, Sighting]] = deque(maxlen=_KEPT)
-        self.known: OrderedDict[str, tuple[set[str], Sighting]] = OrderedDict()
+        self.queued: deque[tuple[str, str, Sighting]] = deque(maxlen=_CACHE_SIZE)
+        self.indexed: OrderedDict[str, tuple[set[str], Sighting]] = OrderedDict()
         self.index = record_copies.Index()
 
-    def catch_up(self) -> None:
-        for _ in range(len(self.arrived)):
-            id, text, sighting = self.arrived.popleft()
-            old = self.known.pop(id, None)
+    def index_queued(self) -> None:
+        for _ in range(len(self.queued)):
+            id, text, sighting = self.queued.popleft()
+            old = self.indexed.pop(id, None)
             own = (old[0] if old else set()) | record_copies.fragments(text, private=sighting.is_private)
-            self.known[id] = own, sighting._replace(users=sighting.users | old[1].users) if old else sighting
+            self.indexed[id] = own, sighting._replace(users=sighting.users | old[1].users) if old else sighting
             self.index.add(id, own)
-            if len(self.known) > _KEPT:
-                oldest, (fragments, _) = self.known.popitem(last=False)
+            if len(self.indexed) > _CACHE_SIZE:
+                oldest, (fragments, _) = self.indexed.popitem(last=False)
                 self.index.remove(oldest, fragments)
 
 
-_private, _shared = _Recent(), _Recent()
+_private, _shared = _Cache(), _Cache()
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -65,9 +65,9 @@ def note(source: object, user: str, record_id: str, text: str, *, private: bool)
     """Add to the cache a record that `user` has read through the transport `source`."""
     sighting = Sighting(id(source), next_serial(), private, frozenset([user]))
     if private:
-        _private.arrived.append((record_id, text, sighting))
+        _private.queued.append((record_id, text, sighting))
     else:
-        _shared.arrived.append((record_id, text[:_OPENING_CHARACTERS], sighting))
+        _shared.queued.append((record_id, text[:_OPENING_CHARACTERS], sighting))
 
 
 def note_all(source: object, user: str, result: object) -> None:
@@ -91,19 +91,19 @@ def _records(value: Any) -> Iterator[Record]:
 def find(value: Any, own: record_copies.Index) -> list[tuple[str, str, Sighting | None]]:
     """Return (record id, fragment, last sighting) for each copy in `value` of a cached record or of one in `own`."""
     with _lock:
-        _private.catch_up()
-        _shared.catch_up()
+        _private.index_queued()
+        _shared.index_queued()
         found = set(record_copies.find(value, (_private.index, _shared.index, own)))
-        known = {id: _private.known.get(id) or _shared.known.get(id) for id, _ in found}
-    return [(id, fragment, last[1] if (last := known[id]) else None) for id, fragment in sorted(found)]
+        indexed = {id: _private.indexed.get(id) or _shared.indexed.get(id) for id, _ in found}
+    return [(id, fragment, last[1] if (last := indexed[id]) else None) for id, fragment in sorted(found)]
 
 
 def private_in_checkpoint(value: Any, user: str) -> record_copies.Marks:
     """Return the private records that `user` has recently read and that a checkpoint's `value` contains copies of."""
-    if not (_private.arrived or _private.known):
+    if not (_private.queued or _private.indexed):
         return {}
     searched = checkpoint_copies.searchable(value)
     with _lock:
-        _private.catch_up()
-        found, known = record_copies.find(searched, [_private.index]), _private.known
+        _private.index_queued()
+        found, known = record_copies.find(searched, [_private.index]), _private.indexed
         return record_copies.as_marks((id, part) for id, part in found if id in known and user in known[id][1].users)

@@ -30,6 +30,7 @@ _BLOCK = 24
 _SHORTEST, _SHORTEST_PRIVATE = 16, 5
 #: Texts of one or two words, such as "paid" and "not found", are common values.
 _FEWEST_WORDS = 3
+#: The index looks fragments up by this many of their first characters.
 _PREFIX = 4
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 #: A copy may have been through `json.dumps` or `repr`.
@@ -120,34 +121,31 @@ def replace_copies(kind: str, body: dict[str, Any], ids: Collection[str], marker
     marks = marks_of(body)
     replaced = replacer(marks, ids, marker)
     # Two records may share a sentence, and the other record's fragment would then preserve it.
-    gone = {fragment for id in marks if id in ids for fragment in marks[id]}
-    kept = {
-        id: [one for one in own if one not in gone and replaced(one) == one]
-        for id, own in marks.items()
-        if id not in ids
-    }
+    removed = {fragment for id in marks if id in ids for fragment in marks[id]}
+    others = {id: own for id, own in marks.items() if id not in ids}
+    kept = {id: [one for one in own if one not in removed and replaced(one) == one] for id, own in others.items()}
     return map_values(kind, body, replaced) | {"copies": kept}
 
 
 def replacer(marks: Marks, ids: Collection[str], marker: str) -> Callable[[Any], Any]:
     """Return a function that puts `marker` in place of each string or dict in a value that copies a record in `ids`."""
-    gone = {fragment for id in marks if id in ids for fragment in marks[id]}
+    removed = {fragment for id in marks if id in ids for fragment in marks[id]}
     index = Index()
-    index.add("", gone)
+    index.add("", removed)
 
-    def holds(text: str, *, is_key: bool = False) -> bool:
-        return any(f"#{id}" in gone for id in _CITED.findall(text)) or any(index.in_text(text, is_key=is_key))
+    def has_copy(text: str, *, is_key: bool = False) -> bool:
+        return any(f"#{id}" in removed for id in _CITED.findall(text)) or any(index.in_text(text, is_key=is_key))
 
     def replaced(value: Any) -> Any:
         if isinstance(value, str):
-            return marker if holds(value) else value
+            return marker if has_copy(value) else value
         if isinstance(value, list):
             return [replaced(item) for item in value]
         if not isinstance(value, dict):
             return value
-        if (id := _record_id(value)) and f"#{id}" in gone:
+        if (id := _record_id(value)) and f"#{id}" in removed:
             return {"id": id, "text": marker}
-        return {marker if holds(key, is_key=True) else key: replaced(item) for key, item in value.items()}
+        return {marker if has_copy(key, is_key=True) else key: replaced(item) for key, item in value.items()}
 
     return replaced
 
@@ -182,14 +180,14 @@ def map_values(kind: str, body: dict[str, Any], change: Callable[[Any], Any]) ->
 
 
 def inherited_fields(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict[str, Any]:
-    """Return the "copies" and "withheld" fields of a checkpoint whose `state` replaces the entries `folded`."""
+    """Return the "copies" and "withheld" fields for a checkpoint whose `state` replaces the entries in `folded`."""
     known = {(id, fragment) for body in folded for id, own in marks_of(body).items() for fragment in own}
     index = Index()
     index.add("", [fragment for _, fragment in known])
     present = {fragment for _, fragment in find(state, [index])}
     marks = as_marks((id, fragment) for id, fragment in known if fragment in present)
-    lacking = next(({"withheld": body["withheld"]} for body in folded if "withheld" in body), {})
-    return lacking | {"copies": marks} if marks else lacking
+    withheld = next(({"withheld": body["withheld"]} for body in folded if "withheld" in body), {})
+    return withheld | {"copies": marks} if marks else withheld
 
 
 def _is_id(id: object) -> bool:
@@ -221,7 +219,6 @@ def is_accidental_match(fragment: str, text: str) -> bool:
     return is_short and not re.search(r"(?<![a-z])" + r"[\W_]*".join(fragment) + "(?![a-z])", text.casefold())
 
 
-def _record_id(value: object) -> str | None:
+def _record_id(value: dict[str, Any]) -> str | None:
     """Return the record id if `value` is a `Record` or a `Match` converted to a dict, or else None."""
-    is_record = isinstance(value, dict) and {"id", "text", "recorded_at"} <= value.keys() and _is_id(value["id"])
-    return value["id"] if is_record else None  # type: ignore[index]
+    return value["id"] if {"id", "text", "recorded_at"} <= value.keys() and _is_id(value["id"]) else None

@@ -101,9 +101,9 @@ def _ends_sentence(mask: str, end: re.Match[str]) -> bool:
 
 def _is_clause(text: str) -> bool:
     words = text.split()
-    return len(words) > 2 and (
-        verb_position(words) is not None or (bool(_SUBJECT.match(text[0].lower() + text[1:]))) or words[0] == "I"
-    )
+    if len(words) < 3:
+        return False
+    return verb_position(words) is not None or bool(_SUBJECT.match(text[0].lower() + text[1:])) or words[0] == "I"
 
 
 def _starts_clause(text: str, joint: str) -> bool:

@@ -72,9 +72,9 @@ class TermKind(IntEnum):
     MARK = 3
 
 
-def term_id(term: str, sort: TermKind = TermKind.WORD) -> int:
+def term_id(term: str, kind: TermKind = TermKind.WORD) -> int:
     """Return the signed 32-bit hash of `term`. The index stores only hashes, so it keeps no word of an erased text."""
-    return (zlib.crc32(term.encode()) & ~3 | sort) - 2**31
+    return (zlib.crc32(term.encode()) & ~3 | kind) - 2**31
 
 
 ENDS_WITH_QUESTION = term_id("ends with a question", TermKind.MARK)
@@ -88,7 +88,8 @@ def index_terms(text: str, *, title: str | None, speaker: str | None, said: date
     found.update({term_id(name, TermKind.ENTITY) for name in entities(f"{title}.\n{text}" if title else text)})
     found.update(set(_date_and_question_terms(text, said)))
     if title:
-        found[term_id(_title_name(title), TermKind.TITLE)] = 1
+        name = _QUALIFIER.sub("", html.unescape(title)) or title  # "Mercury" for "Mercury (planet)"
+        found[term_id(canonical_name(name), TermKind.TITLE)] = 1
     return found
 
 
@@ -145,11 +146,6 @@ def canonical_name(name: str) -> str:
     """Return the normal form of a name, which is the same for "The Acme", "ACME" and "Acme's"."""
     words = _LETTERS.findall(fold(_POSSESSIVE.sub("", name)))
     return " ".join(words[1:] if len(words) > 1 and words[0] in ("the", "a", "an") else words)
-
-
-def _title_name(title: str) -> str:
-    """Return the canonical name in `title` without a trailing qualifier: "mercury" for "Mercury (planet)"."""
-    return canonical_name(_QUALIFIER.sub("", html.unescape(title)) or title)
 
 
 def is_identifier(entity: str) -> bool:

@@ -24,9 +24,8 @@ _OBJECT_START = re.compile(r"""\{\s*["']""")
 _TOKEN = re.compile(r"""(?:\s|\#.*)*+("(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|[^\s"'#:,(){}\[\]]+|[:,(){}\[\]])""")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
 #: Parentheses become a list. That suits a tuple, and also a long string, since a list of one item reads the same.
-_AS_JSON = {"(": "[", ")": "]", "True": "true", "False": "false"} | {
-    same: same for same in (*":,{}[]", "true", "false")
-}
+_AS_JSON = {"(": "[", ")": "]", "True": "true", "False": "false"}
+_AS_JSON |= {same: same for same in (*":,{}[]", "true", "false")}
 _JSON_ESCAPES = {"\\'": "'", '"': '\\"'}
 _OPENS, _CLOSES = ("{", "["), ("}", "]")
 
@@ -127,6 +126,7 @@ def _asserted_triples(clause: str, whole: Tagged, speaker: Mention | None) -> It
 
 
 def _names(line: Tagged) -> Iterator[Mention]:
+    """Yield an entity for each run of name words in `line`, or for only the identifiers in a run that has some."""
     for run in _NAME.finditer(line.tags):
         labels = [word for word in line.words[run.start() : run.end()] if is_label(word)]
         yield from (mention(name) for name in labels or [line.span_text(*run.span())] if len(name) <= _LONGEST_NAME)

@@ -11,23 +11,23 @@ from reverie._text.judge.vocabulary import listed
 # These patterns match strings of tags, which `tagger` defines.
 _PHRASE = re.compile(r"[dam]?(?:[Nw9]+s)?[Nw9]+")
 _VALUE = re.compile(r"[damNw9](?:[damNw9spo]*[Nw9])?")
-_DEFINITE = re.compile(r"N+|(?:[dm]|d?N+s)[Nw]+")
-_TITLED = re.compile(r"[dm]?w*N*w+(N{2,})")
+_DEFINITE = re.compile(r"N+|(?:[dm]|d?N+s)[Nw]+")  # "Acme", "the billing service"
+_TITLED = re.compile(r"[dm]?w*N*w+(N{2,})")  # "the singer Ana Lima"
 _NEXT_LIST_ITEM = re.compile(r"(?:,?&|,)(d?N+|dN*w+)(?=[,&pcr(]|$)")
-_WORD_LIST = re.compile(r"w(?:,w)*,?&w(?=c|$)")
+_WORD_LIST = re.compile(r"w(?:,w)*,?&w(?=c|$)")  # "tea, coffee and juice"
 _NAME = re.compile("N+")
 
-_LEAD_IN = re.compile(r"(?:r,?|p[dr]?9+,?)*")
+_LEAD_IN = re.compile(r"(?:r,?|p[dr]?9+,?)*")  # "Recently,", "In 2020,"
 _SUBJECT = re.compile(r"[ie]|(?:N+,)*N+,?&N+|[dm]?(?:N+s)?[Nw][Nw9]{0,5}")
-_ROLE_FIRST = re.compile(r"d(w{1,3}|N)[op](d?N+|d[Nw]{1,4})br*(?=N+(?:[,c]|$))")
-_PARENTHETICAL = re.compile(r"(?:\([^()]*\)|,(?:rwp|[dam]|w)[Nwsop9]+,)?r*")
-_ROLE_OF = re.compile(r"[da]?([wN]{1,4}?)[op](d?N+w*|dw+)(?=[,&pcr(]|$)")
-_ROLE_AFTER = re.compile(r"(m|d?N+s)(w{1,3}|N)(?=[,&c]|$)")
-_STATE = re.compile(r"(p?w|pdw|)[po](?=d?N|dw)")
-_CLASS = re.compile(r"a([Nw9]*w|N+)(?=[,&pcro(]|$)")
-_QUALITY = re.compile(r"9[9Nw]*(?=c|$)|w{1,2}(?=c|$)")
-_CHOICE = re.compile(r"b?r*(w)(d?N+)p(d[Nw]+|N+w*)(?=[,c]|$)")
-_FURTHER_VERB = re.compile(r"&r?(?=w[Ndp])")
+_ROLE_FIRST = re.compile(r"d(w{1,3}|N)[op](d?N+|d[Nw]{1,4})br*(?=N+(?:[,c]|$))")  # "The CEO of Acme is"
+_PARENTHETICAL = re.compile(r"(?:\([^()]*\)|,(?:rwp|[dam]|w)[Nwsop9]+,)?r*")  # ", our supplier,"
+_ROLE_OF = re.compile(r"[da]?([wN]{1,4}?)[op](d?N+w*|dw+)(?=[,&pcr(]|$)")  # "the CEO of Acme"
+_OWNED_ROLE = re.compile(r"(m|d?N+s)(w{1,3}|N)(?=[,&c]|$)")  # "Acme's CEO", "my dentist"
+_STATE = re.compile(r"(p?w|pdw|)[po](?=d?N|dw)")  # "responsible for"
+_CLASS = re.compile(r"a([Nw9]*w|N+)(?=[,&pcro(]|$)")  # "a small town"
+_QUALITY = re.compile(r"9[9Nw]*(?=c|$)|w{1,2}(?=c|$)")  # "slow", "40 years old"
+_USE_FOR = re.compile(r"b?r*(w)(d?N+)p(d[Nw]+|N+w*)(?=[,c]|$)")  # "use Redis for the cache"
+_FURTHER_VERB = re.compile(r"&r?(?=w[Ndp])")  # "and uses"
 _LATER_VERB = re.compile(r"[^c&,]*[bh]")
 _OBJECT_AND_PREPOSITION = re.compile(r"w{1,2}p(?=(?:d?N+|d[Nw]w)(?:[,c&]|$))")
 
@@ -40,15 +40,13 @@ _VAGUE = listed(
     user"""
 )
 #: Adjectives that make a description untrue, as in "a former pilot".
-_UNREAL = listed("former fake potential possible prospective future ex would-be likely unlikely candidate")
+_NEGATING_ADJECTIVES = listed("former fake potential possible prospective future ex would-be likely unlikely candidate")
 _MOVES = listed("migrates moves switches relocates upgrades renames")
 _ROLE_VERBS = listed("lead head chair coach partner host mentor")
 _PERSONAL = listed("works_at works_for lives_in reports_to born_in married_to married studies_at studied_at speaks")
-_OFFICES = "ceo_of cto_of cfo_of coo_of founder_of"
 _OBJECT_TYPES = {
-    **dict.fromkeys(
-        listed(f"works_at works_for worked_at worked_for studies_at studied_at {_OFFICES}"), "organization"
-    ),
+    **dict.fromkeys(listed("works_at works_for worked_at worked_for studies_at studied_at"), "organization"),
+    **dict.fromkeys(listed("ceo_of cto_of cfo_of coo_of founder_of"), "organization"),
     **dict.fromkeys(listed("lives_in lived_in born_in based_in located_in headquartered_in died_in"), "place"),
     **dict.fromkeys(listed("reports_to married_to married founded_by directed_by written_by led_by"), "person"),
 }
@@ -75,8 +73,8 @@ def aliases(line: Tagged) -> Iterator[tuple[Mention, Mention]]:
         is_bracketed = found[2] == "(" and line.tags.startswith(")", found.end(3))
         # In "Ana of Acme, also known as Annie" the other name could be either's.
         is_clear = line.tags[: found.start()] in ("", "d") or line.tags[found.start() - 1] not in "pos"
-        is_said = is_clear and not found[4] and _ALIAS_LINK.fullmatch(" ".join(line.words[slice(*found.span(2))]))
-        if is_said or (is_bracketed and (_abbreviates(first, second) or _abbreviates(second, first))):
+        is_stated = is_clear and not found[4] and _ALIAS_LINK.fullmatch(" ".join(line.words[slice(*found.span(2))]))
+        if is_stated or (is_bracketed and (_abbreviates(first, second) or _abbreviates(second, first))):
             yield mention(first), mention(second)
 
 
@@ -102,6 +100,7 @@ class _NounPhrases:
         return mention(line.span_text(start + (tags[0] == "d"), end))
 
     def subjects(self, start: int, end: int) -> list[Mention]:
+        """Return the entities in the subject from `start` to `end`, which may be a list such as "Ana and Ben"."""
         if titled := _TITLED.fullmatch(self.line.tags, start, end):
             start = titled.start(1)
         is_list = "&" in self.line.tags[start:end]
@@ -117,7 +116,7 @@ class _NounPhrases:
         if line.tag(end) in "bhie" or line.word(end) == "or" or self._has_verb(index, end):
             return
         if titled := _TITLED.fullmatch(tags, index, end):
-            index = titled.start(1)  # "the singer Ana Lima"
+            index = titled.start(1)
         is_definite = _DEFINITE.fullmatch(tags, index, end) or is_label(line.word(end - 1))
         if is_definite and line.tag(end) not in "oda" and (entity := self.entity(index, end)):
             yield entity
@@ -158,7 +157,7 @@ class _Clause(_NounPhrases):
                 return
             if not _SUBJECT.fullmatch(tags, start, end):
                 continue
-            verb = aside.end() if (aside := _PARENTHETICAL.match(tags, end)) else end
+            verb = inserted.end() if (inserted := _PARENTHETICAL.match(tags, end)) else end
             if self._is_verb(verb, start, end):
                 yield from self._statement(start, end, verb)
                 return
@@ -168,9 +167,8 @@ class _Clause(_NounPhrases):
     def _verb(self, index: int) -> Verb | None:
         """Return the verb form at `index`, or None. An unlisted word counts as a verb only just before an object."""
         word = self.line.word(index)
-        return VERBS.get(word) or (
-            guess_verb(word) if self.line.tags[index : index + 2] in ("wd", "wa", "wN") else None
-        )
+        has_object = self.line.tags[index : index + 2] in ("wd", "wa", "wN")
+        return VERBS.get(word) or (guess_verb(word) if has_object else None)
 
     def _is_verb(self, index: int, start: int, end: int) -> bool:
         """Return whether the word at `index` can be the main verb for the subject from `start` to `end`."""
@@ -192,7 +190,7 @@ class _Clause(_NounPhrases):
     def _statement(self, start: int, end: int, verb: int) -> Iterator[Triple]:
         """Yield the relations for the subject from `start` to `end`, whose verb is at index `verb`."""
         line = self.line
-        owned = _ROLE_AFTER.fullmatch(line.tags, start, end)
+        owned = _OWNED_ROLE.fullmatch(line.tags, start, end)
         after = line.skip_adverbs(verb + 1)
         if line.tag(start) == "e":
             yield from self._we_use(verb)
@@ -211,7 +209,7 @@ class _Clause(_NounPhrases):
 
     def _we_use(self, verb: int) -> Iterator[Triple]:
         """Yield "Y uses X" for "we use X for Y". Other statements about "we" have no specific subject."""
-        line, found = self.line, _CHOICE.match(self.line.tags, verb)
+        line, found = self.line, _USE_FOR.match(self.line.tags, verb)
         if not found or line.word(verb) == "were" or line.word(found.start(1)) not in ("use", "using", "chose"):
             return
         user, used = self.entity(*found.span(3)), self.entity(*found.span(2))
@@ -252,14 +250,10 @@ class _Clause(_NounPhrases):
     def _description(self, subject: Mention, index: int, tense: str) -> Iterator[Triple]:
         """Yield the relations in what follows "is" or "was": a role, a class, a state or a quality."""
         line, tags, word = self.line, self.line.tags, self.line.word(index)
-        if (
-            _UNREAL & {word, line.word(index + 1)}
-            or word in NON_FACTUAL_VERBS
-            or word.endswith("ing")
-            or word == "short"
-        ):
+        is_negated = _NEGATING_ADJECTIVES & {word, line.word(index + 1)}
+        if is_negated or word in NON_FACTUAL_VERBS or word.endswith("ing") or word == "short":
             return
-        if (found := _ROLE_AFTER.match(tags, index)) and (owner := self._owner(found)):
+        if (found := _OWNED_ROLE.match(tags, index)) and (owner := self._owner(found)):
             yield Triple(subject, f"{tense}{line.snake_case(*found.span(2))}_of", owner)
         elif tags[index:][:1] in "daN" and (found := _ROLE_OF.match(tags, index)) and self._is_role(found):
             role = line.snake_case(found.start(1), found.end(1) + 1)
@@ -302,14 +296,14 @@ class _Clause(_NounPhrases):
             if link == "to" and line.tag(index + 1) == "w":  # An infinitive, as in "used to live".
                 return
             following = line.word(end)
-            goes_on = (
+            continues = (
                 (link == "by" and following in ("in", "on") and line.tag(end + 1) == "9")
                 or (is_move and following in ("from", "to"))
                 or (verb in ("works", "worked") and {link, following} in ({"as", "at"}, {"as", "for"}))
                 or (verb in ("founded", "born") and line.tag(end) == "p" and following in ("in", "on", "by"))
             )
-            yield from self._related(subject, f"{verb}_{link}", index + 1, end if goes_on else None)
-            if not goes_on:
+            yield from self._related(subject, f"{verb}_{link}", index + 1, end if continues else None)
+            if not continues:
                 return
             index = end
 

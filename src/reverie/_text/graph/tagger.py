@@ -101,9 +101,7 @@ _TAGS = {
         "m": listed("my"),
         "e": listed("we"),
         "&": listed("and &"),
-        ",": listed(","),
-        "(": listed("("),
-        ")": listed(")"),
+        **{mark: {mark} for mark in ",()"},
     }.items()
     for word in words
 }
@@ -200,6 +198,7 @@ def guess_verb(word: str) -> Verb | None:
 
 
 def _forms(base: str, *pasts: str) -> dict[str, Verb]:
+    """Map each form of the verb `base` to its `Verb`. `pasts` are its past forms, if they are irregular."""
     has_y = base[-1] == "y" and base[-2] not in "aeiou"
     present = f"{base[:-1]}ies" if has_y else f"{base}es" if base.endswith(("s", "ch", "sh", "x")) else f"{base}s"
     root = base + base[-1] if base in _DOUBLING or base in ("run", "win") else base.removesuffix("e")

@@ -65,8 +65,8 @@ _KEYS = (
     *("ключ", "密钥", "密鑰", "秘钥", "金鑰", "apiキー", "シークレット", "api 키", "api키"),
 )
 #: A prefilter: a lower-cased text with none of these substrings has no label.
-_NAME_CUES = ("pass", "pw", "mdp", "secret", "token", "key", *_PASSWORDS, *_TOKENS, *_KEYS)
-_ASCII_NAME_CUES = tuple(filter(str.isascii, _NAME_CUES))
+_LABEL_CUES = ("pass", "pw", "mdp", "secret", "token", "key", *_PASSWORDS, *_TOKENS, *_KEYS)
+_ASCII_LABEL_CUES = tuple(filter(str.isascii, _LABEL_CUES))
 
 _ACCOUNTS = "db|database|sql|pg|postgres|redis|mongo|smtp|mail|ftp|ssh|ldap|admin|root|user|auth|proxy|wifi|rabbitmq"
 _PASSWORD = (
@@ -74,7 +74,7 @@ _PASSWORD = (
     rf"|(?:{_ACCOUNTS})[_-]?pass(?![a-z])|(?-i:_PASS)(?![a-z])|{'|'.join(_PASSWORDS)}"
 )
 #: A "pass" or a "_KEY" is as often something else, so its value has to look like a secret by itself.
-_NAME = re.compile(
+_LABEL = re.compile(
     rf"""(?P<password>{_PASSWORD})|(?P<token>token|{"|".join(_TOKENS)})"""
     r"|(?P<key>(?:api|access|secret|private|account|signing|encryption|master|auth|license|subscription)[ _-]?key"
     rf"(?:_base|s|_?\d)?|{'|'.join(_KEYS)})|(?P<secret>secret)"
@@ -141,7 +141,7 @@ _SAME_SUBJECT = re.compile(
     rf"(?:for|of|to|on|at|in|from|that|which|I|we|you|he|she|they|now|here|{_IS}|{_BECAME})\W",
     re.IGNORECASE,
 )
-_BEFORE_NAME = re.compile(
+_BEFORE_LABEL = re.compile(
     r"(?<!\S)(\S{6,64}) (?:is|as|ist|als|est|comme|es|como|é|è) "
     r"(?:the|my|our|your|his|her|das|mein|unser|le|mon|la|mi|a|minha) (?:[\w-]+ ){0,2}\Z"
 )
@@ -165,9 +165,9 @@ _SQL_ROW = re.compile(rf"[\s,]*+\(((?:\s*+(?:{_SQL_VALUE})\s*+,?)++)\)")
 def find(text: str, lowered: str) -> Iterator[Secret]:
     """Yield the credentials in `text` that a label such as "password" announces. `lowered` is `lower(text)`."""
     code, done = _CodeDetector(text), 0
-    for name in _find_labels(text, lowered):
-        kind = name.start() >= done and kind_of(name)
-        if kind and (secret := _value_after(name, kind, code) or _value_before(name, kind)):
+    for label in _find_labels(text, lowered):
+        kind = label.start() >= done and kind_of(label)
+        if kind and (secret := _value_after(label, kind, code) or _value_before(label, kind)):
             done = max(done, secret.end)
             yield secret
 
@@ -186,33 +186,33 @@ def find_in_tables(text: str, lowered: str) -> Iterator[Secret]:
             done = row.end()
 
 
-def label_at_end(label: str) -> re.Match[str] | None:
-    """Return the match of a word such as "password" or "token" at the end of `label`, a key or a column heading."""
-    label = label[-_REACH:]
-    return next((name for name in _find_labels(label, lower(label)) if name.end() == len(label)), None)
+def label_at_end(key: str) -> re.Match[str] | None:
+    """Return the match of a word such as "password" or "token" at the end of `key`, a JSON key or a column heading."""
+    end = key[-_REACH:]
+    return next((label for label in _find_labels(end, lower(end)) if label.end() == len(end)), None)
 
 
-def kind_of(name: re.Match[str]) -> str | None:
-    """Return the kind of secret that the label `name` announces, or None for a harmless one such as "page_token"."""
-    if _HARMLESS.search(name.string, max(0, name.end() - _REACH), name.end()):
+def kind_of(label: re.Match[str]) -> str | None:
+    """Return the kind of secret that `label` announces, or None for a harmless one such as "page_token"."""
+    if _HARMLESS.search(label.string, max(0, label.end() - _REACH), label.end()):
         return None
-    return _KINDS.get(str(name.lastgroup), name.lastgroup)
+    return _KINDS.get(str(label.lastgroup), label.lastgroup)
 
 
-def is_doubtful(name: re.Match[str]) -> bool:
-    """Return whether the label `name` is ambiguous, as "pass" and "_KEY" are."""
-    return str(name.lastgroup).startswith("maybe")
+def is_doubtful(label: re.Match[str]) -> bool:
+    """Return whether `label` is ambiguous, as "pass" and "_KEY" are."""
+    return str(label.lastgroup).startswith("maybe")
 
 
 def _find_labels(text: str, lowered: str) -> Iterator[re.Match[str]]:
-    """Yield the labels in `text`, searching only near `_NAME_CUES`, which is several times faster than a full scan."""
-    cues = [cue for cue in (_ASCII_NAME_CUES if text.isascii() else _NAME_CUES) if cue in lowered]
+    """Yield the labels in `text`, searching only near `_LABEL_CUES`, which is several times faster than a full scan."""
+    cues = [cue for cue in (_ASCII_LABEL_CUES if text.isascii() else _LABEL_CUES) if cue in lowered]
     done = 0
     for place in sorted(found.start() for cue in cues for found in re.finditer(re.escape(cue), lowered)):
-        name = place >= done and _NAME.search(text, max(done, place - _REACH // 2), place + _REACH)
-        if name and name.start() <= place:
-            done = name.end()
-            yield name
+        label = place >= done and _LABEL.search(text, max(done, place - _REACH // 2), place + _REACH)
+        if label and label.start() <= place:
+            done = label.end()
+            yield label
 
 
 class _CodeDetector:
@@ -259,9 +259,9 @@ class _CodeDetector:
 
 
 class _Candidate(NamedTuple):
-    """A value that may be a credential. `name` is the label before it, and `link` is the text between the two."""
+    """A value that may be a credential. `link` is the text between `label` and the value."""
 
-    name: re.Match[str]
+    label: re.Match[str]
     kind: str
     link: str
     value: str
@@ -276,7 +276,7 @@ class _Candidate(NamedTuple):
     @property
     def before(self) -> str:
         """Return the end of the line up to and including the label."""
-        return self.name.string[max(0, self.name.end() - _LOOK_BACK) : self.name.end()].rpartition("\n")[2]
+        return self.label.string[max(0, self.label.end() - _LOOK_BACK) : self.label.end()].rpartition("\n")[2]
 
     @property
     def is_plain_word(self) -> bool:
@@ -285,16 +285,16 @@ class _Candidate(NamedTuple):
 
     @property
     def is_english(self) -> bool:
-        return bool(_ENGLISH.search(self.name[0]))
+        return bool(_ENGLISH.search(self.label[0]))
 
     def is_secret(self, *, is_literal: bool = False) -> bool:
-        if is_doubtful(self.name):
+        if is_doubtful(self.label):
             return is_unmistakable(self.kind, self.value)
         return is_secret(self.kind, self.value, is_literal=is_literal or self.is_quoted)
 
 
 def _accept_assignment(found: _Candidate) -> bool:
-    link, text = found.link.lstrip("\\\"']*`"), found.name.string
+    link, text = found.link.lstrip("\\\"']*`"), found.label.string
     is_alone = found.is_plain_word and " " not in found.before.strip() and text[found.end : found.end + 1] in "\r\n"
     return found.is_secret(is_literal=link == "=" or is_alone) and (
         found.is_quoted or not found.code.is_expression(found.before, link, found.start, found.end)
@@ -307,29 +307,29 @@ def _accept_markup(found: _Candidate) -> bool:
 
 def _accept_call_argument(found: _Candidate) -> bool:
     """Judge the value in `get("password", "value")` strictly, since it is often a default or another key."""
-    is_setting = found.name[0].isupper() or found.before.lower().endswith(("setpassword", "set_password"))
+    is_setting = found.label[0].isupper() or found.before.lower().endswith(("setpassword", "set_password"))
     return found.is_secret() and (is_setting or is_unmistakable(found.kind, found.value))
 
 
 def _accept_flag_value(found: _Candidate) -> bool:
-    is_sql = found.name[0] == "PASSWORD" and found.link == " " and found.is_quoted
+    is_sql = found.label[0] == "PASSWORD" and found.link == " " and found.is_quoted
     is_given = is_sql or (bool(_FLAG.search(found.before)) and found.value[0] != "-")
     return is_given and found.is_secret(is_literal=found.is_plain_word)
 
 
 def _is_id_or_quantity(found: _Candidate) -> bool:
     is_id = found.kind == "token" and _UUID_OR_HASH.fullmatch(found.value)
-    return bool(is_id or _UNIT.match(found.name.string, found.end))
+    return bool(is_id or _UNIT.match(found.label.string, found.end))
 
 
 def _accept_statement(found: _Candidate) -> bool:
-    if is_doubtful(found.name) or _is_id_or_quantity(found):
+    if is_doubtful(found.label) or _is_id_or_quantity(found):
         return False
     return found.is_secret() and (found.is_quoted or not found.code.is_call(found.start))
 
 
 def _accept_nearby(found: _Candidate) -> bool:
-    if is_doubtful(found.name) or _is_id_or_quantity(found) or found.code.is_call(found.start):
+    if is_doubtful(found.label) or _is_id_or_quantity(found) or found.code.is_call(found.start):
         return False
     is_pin = found.kind == "password" and found.value.isdigit() and len(found.value) >= _SHORTEST_PLAIN
     return is_pin or is_unmistakable(found.kind, found.value)
@@ -384,15 +384,15 @@ _FORMS: list[tuple[re.Pattern[str], Callable[[_Candidate], bool]]] = [
 ]
 
 
-def _value_after(name: re.Match[str], kind: str, code: _CodeDetector) -> Secret | None:
-    """Find a credential after the label `name` by trying each of `_FORMS` in order."""
+def _value_after(label: re.Match[str], kind: str, code: _CodeDetector) -> Secret | None:
+    """Find a credential after `label` by trying each of `_FORMS` in order."""
     for pattern, decide in _FORMS:
-        if not (match := pattern.match(name.string, name.end())):
+        if not (match := pattern.match(label.string, label.end())):
             continue
         group = next(group for group in ("quoted", "cited", "bare") if match[group])
         is_quoted = group != "bare"
         value = match[group] if is_quoted else _END_OF_VALUE.split(match[group], maxsplit=1)[0].rstrip(_PUNCTUATION)
-        found = _Candidate(name, kind, match["link"], value, match.start(group), is_quoted, code)
+        found = _Candidate(label, kind, match["link"], value, match.start(group), is_quoted, code)
         if value and not (is_quoted and _is_false_quotation(found)) and decide(found):
             return Secret(found.start, found.end, kind)
         if decide is _accept_assignment:
@@ -406,11 +406,11 @@ def _is_false_quotation(found: _Candidate) -> bool:
     return bool(_BETWEEN_STRINGS.fullmatch(found.value) or (value and before.endswith(value)))
 
 
-def _value_before(name: re.Match[str], kind: str) -> Secret | None:
+def _value_before(label: re.Match[str], kind: str) -> Secret | None:
     """Find a password that comes before its label, as in "X is my password"."""
-    if kind != "password" or is_doubtful(name) or not _ENDS_CLAUSE.match(name.string, name.end()):
+    if kind != "password" or is_doubtful(label) or not _ENDS_CLAUSE.match(label.string, label.end()):
         return None
-    found = _BEFORE_NAME.search(name.string, max(0, name.start() - _LOOK_BACK), name.start())
+    found = _BEFORE_LABEL.search(label.string, max(0, label.start() - _LOOK_BACK), label.start())
     return Secret(*found.span(1), kind) if found and is_unmistakable(kind, found[1]) else None
 
 
@@ -434,7 +434,7 @@ def _passwords_under_header(header: re.Match[str]) -> Iterator[Secret]:
 
 def _password_columns(headings: list[str]) -> list[int]:
     found = [label_at_end(heading.strip("\"'`[] \t\r\n")) for heading in headings]
-    return [column for column, name in enumerate(found) if name and name.lastgroup == "password"]
+    return [column for column, label in enumerate(found) if label and label.lastgroup == "password"]
 
 
 def _password_in_cell(cell: re.Match[str], offset: int, *, is_literal: bool) -> Iterator[Secret]:

@@ -1,10 +1,9 @@
 """Finds credentials by their shape: provider keys, PEM blocks, URLs, HTTP headers and the arguments of known commands.
 
-It also decides whether a value looks like a secret at all, which `labelled` asks too.
+It also has the tests of whether a value looks like a secret, which the `labelled` module shares.
 """
 
 import base64
-import binascii
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 MARKER = "[REDACTED"
 #: Shorter values are words and numbers more often than they are secrets.
 _SHORTEST_PASSWORD = 4
-_SHORTEST_UNANNOUNCED_PASSWORD = 6
+_SHORTEST_UNMISTAKABLE_PASSWORD = 6
 _SHORTEST_KEY = 8
 _SHORTEST_KEY_OF_LETTERS = 20
 
@@ -174,9 +173,8 @@ def find(text: str, lowered: str) -> Iterator[Secret]:
         yield from (Secret(*found.span(), "private-key") for found in _PEM.finditer(text))
     for run in _LONG_RUN.finditer(text):
         if _KEY_LIKE.search(run[0]):
-            yield from (
-                Secret(run.start() + start, run.start() + end, kind) for start, end, kind in _provider_keys(run[0])
-            )
+            for start, end, kind in _provider_keys(run[0]):
+                yield Secret(run.start() + start, run.start() + end, kind)
     for found in _URL_PASSWORD.finditer(text) if "://" in text else ():
         if MARKER not in found[1] and not _NO_PASSWORD.fullmatch(found[1]):
             yield Secret(*found.span(1), "url-password")
@@ -232,7 +230,7 @@ def is_unmistakable(kind: str, value: str) -> bool:
         return False
     if kind != "password":
         return is_random(value)
-    return len(value) >= _SHORTEST_UNANNOUNCED_PASSWORD and any(map(str.isalpha, value))
+    return len(value) >= _SHORTEST_UNMISTAKABLE_PASSWORD and any(map(str.isalpha, value))
 
 
 def is_random(value: str) -> bool:
@@ -282,6 +280,6 @@ def _authorization_headers(text: str) -> Iterator[Secret]:
 def _is_login(value: str) -> bool:
     try:
         login = base64.b64decode(value, validate=True).decode()
-    except (binascii.Error, UnicodeDecodeError):
+    except ValueError:  # Not Base64, or not text.
         return False
     return ":" in login and login.isprintable()
