@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from reverie._documents import reader
+from reverie._documents import model
 from reverie._documents.formats import markdown
 from reverie._documents.formats.csv import MAX_ROW
 from reverie._documents.model import Block, Document, Flaw, Place, Row, Unreadable
@@ -251,8 +251,8 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_cannot_be_read_is_refused_with_its_reason(name, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_WHOLE_FILE", 200_000)
-    monkeypatch.setattr(reader, "MAX_UNPACKED", 200_000)
+    monkeypatch.setattr(model, "MAX_WHOLE_FILE", 200_000)
+    monkeypatch.setattr(model, "MAX_UNPACKED", 200_000)
     data, reason = REFUSED[name]
     with pytest.raises(Unreadable) as refusal:
         next(read(Document(io.BytesIO(data), name)))

@@ -78,11 +78,8 @@ def parse_message(value: object) -> Message:
     kind, at = str(item.get("type")), _parse_time(item)
     if item.get("role") is None:
         if kind.endswith("_call_output"):
-            return Message(
-                role="tool",
-                results=(ToolResult(_first_value(item, "call_id"), _content_text(item.get("output"))),),
-                at=at,
-            )
+            result = ToolResult(_first_value(item, "call_id"), _content_text(item.get("output")))
+            return Message(role="tool", results=(result,), at=at)
         if kind.endswith("_call"):
             output = _content_text(item.get("output"))
             results = (ToolResult(_first_value(item, "call_id", "id"), output),) if output else ()
@@ -172,11 +169,8 @@ def _parse_call(item: Mapping[str, Any]) -> ToolCall:
 
 
 def _parse_result(item: Mapping[str, Any]) -> ToolResult:
-    return ToolResult(
-        _first_value(item, "tool_call_id", "tool_use_id"),
-        _content_text(item.get("content")),
-        bool(item.get("is_error")),
-    )
+    call_id = _first_value(item, "tool_call_id", "tool_use_id")
+    return ToolResult(call_id, _content_text(item.get("content")), bool(item.get("is_error")))
 
 
 def _parse_time(item: Mapping[str, Any]) -> datetime | None:

@@ -3,7 +3,7 @@
 A format's parser takes a `Document` and yields `Title`, `Block` and `Row` items, which `passages` turns into `Part`s.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePath
 from typing import IO, Literal
@@ -68,7 +68,7 @@ class Heading:
 
     level: int
     text: str
-    place: Place = field(default_factory=Place)
+    place: Place = Place()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ class Block:
     """A paragraph, a list or a piece of code. Consecutive blocks under one heading are joined into passages."""
 
     text: str
-    place: Place
+    place: Place = Place()
     #: True for a value from one line of JSON Lines. It is never joined to others, and its newlines are not the file's.
     is_one_line: bool = False
 
@@ -131,3 +131,7 @@ def check_size(size: int, limit: int) -> None:
         raise Unreadable(
             "too_large", f"it has {size:,} bytes, and the limit for its format is {limit // MB:,} MB; split it up"
         )
+
+
+def too_deep_error() -> Unreadable:
+    return Unreadable("too_large", f"it is nested deeper than the limit of {MAX_XML_DEPTH} levels")

@@ -149,7 +149,7 @@ def _make_storable(part: Part, title: str | None) -> Iterator[Part]:
         place=replace(part.place, headings=_clean_headings(part.place.headings)) if part.place.headings else part.place,
     )
     if len(text) > MAX_TEXT:
-        yield from (replace(part, text=cut.text, shape=None) for cut in _join_blocks([Block(text, Place())]))
+        yield from (replace(part, text=cut.text, shape=None) for cut in _join_blocks([Block(text)]))
     elif text.strip():
         yield part
 

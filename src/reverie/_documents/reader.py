@@ -11,58 +11,34 @@ from json import loads
 from pathlib import PurePath
 from typing import IO, cast
 
+from reverie._documents import model
 from reverie._documents.charset import open_text
 from reverie._documents.formats import csv, docx, epub, html, json, markdown, pdf, pptx, text, xlsx
 from reverie._documents.messages import Transcript
-from reverie._documents.model import (
-    MAX_STREAMED_FILE,
-    MAX_UNPACKED,
-    MAX_WHOLE_FILE,
-    MB,
-    Document,
-    Flaw,
-    Item,
-    Part,
-    Unreadable,
-    check_size,
-    extension,
-)
+from reverie._documents.model import MB, Document, Flaw, Item, Part, Unreadable, check_size, extension
 from reverie._documents.passages import to_parts
 from reverie._documents.redaction import Redactor
 
-_PARSERS: dict[str, Callable[[Document], Iterator[Item]]] = {
-    "text": text.read,
-    "code": text.read_code,
-    "markdown": markdown.read,
-    "csv": csv.read,
-    "json": json.read,
-    "jsonl": json.read_lines,
-    "html": html.read,
-    "epub": epub.read,
-    "pdf": pdf.read,
-    "docx": docx.read,
-    "pptx": pptx.read,
-    "xlsx": xlsx.read,
-}
-_STREAMED_FORMATS = {"text", "markdown", "code", "csv", "jsonl"}
-
 _CODE_EXTENSIONS = """py pyi js jsx mjs cjs ts tsx go rs java kt kts scala cs swift c h cc cpp cxx hpp hh m rb php
     sh bash zsh ps1 lua pl r sql dart ex exs"""
-_EXTENSIONS = {
-    "text": "txt text log rst adoc org tex yaml yml toml ini cfg conf xml css srt vtt",
-    "markdown": "md markdown mdx mdown",
-    "code": _CODE_EXTENSIONS,
-    "json": "json geojson",
-    "jsonl": "jsonl ndjson",
-    "csv": "csv tsv tab psv",
-    "pdf": "pdf",
-    "docx": "docx",
-    "pptx": "pptx",
-    "xlsx": "xlsx xlsm",
-    "html": "html htm xhtml",
-    "epub": "epub",
+#: Each format's parser and file extensions.
+_FORMATS: dict[str, tuple[Callable[[Document], Iterator[Item]], str]] = {
+    "text": (text.read, "txt text log rst adoc org tex yaml yml toml ini cfg conf xml css srt vtt"),
+    "code": (text.read_code, _CODE_EXTENSIONS),
+    "markdown": (markdown.read, "md markdown mdx mdown"),
+    "csv": (csv.read, "csv tsv tab psv"),
+    "json": (json.read, "json geojson"),
+    "jsonl": (json.read_lines, "jsonl ndjson"),
+    "html": (html.read, "html htm xhtml"),
+    "epub": (epub.read, "epub"),
+    "pdf": (pdf.read, "pdf"),
+    "docx": (docx.read, "docx"),
+    "pptx": (pptx.read, "pptx"),
+    "xlsx": (xlsx.read, "xlsx xlsm"),
 }
-_FORMATS = {suffix: name for name, suffixes in _EXTENSIONS.items() for suffix in suffixes.split()}
+_FORMAT_BY_EXTENSION = {suffix: name for name, (_, suffixes) in _FORMATS.items() for suffix in suffixes.split()}
+_STREAMED_FORMATS = {"text", "markdown", "code", "csv", "jsonl"}
+
 _IMAGE = "it is an image; run OCR on it first"
 _MEDIA = "it is audio or video; transcribe it first"
 _ARCHIVE = "it is an archive; unpack it first"
@@ -108,12 +84,13 @@ def read(document: Document, redactor: Redactor | None = None) -> Iterator[Part 
     document, size = _gunzip(document)
     if not size:
         raise Unreadable("empty", "it is empty")
-    check_size(size, MAX_STREAMED_FILE)
+    check_size(size, model.MAX_STREAMED_FILE)
     format = _detect_format(document)
     if format not in _STREAMED_FORMATS:
-        check_size(size, MAX_WHOLE_FILE)
+        check_size(size, model.MAX_WHOLE_FILE)
     document.stream.seek(0)
-    items = _PARSERS[format](document)
+    parse, _ = _FORMATS[format]
+    items = parse(document)
     if redactor:
         items = redactor.clean(items, document.name, format)
     parts = to_parts(items, PurePath(document.name).stem)
@@ -142,10 +119,9 @@ def _gunzip(document: Document) -> tuple[Document, int]:
         # The size in a gzip file's trailer wraps around and may be false, so it is counted.
         while chunk := unpacked.read(MB):
             size += len(chunk)
-            if size > MAX_UNPACKED:
-                raise Unreadable(
-                    "too_large", f"it unpacks to over the limit of {MAX_UNPACKED // MB} MB; unpack it first"
-                )
+            if size > model.MAX_UNPACKED:
+                limit = model.MAX_UNPACKED // MB
+                raise Unreadable("too_large", f"it unpacks to over the limit of {limit} MB; unpack it first")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise Unreadable("damaged", f"it is a damaged or cut-off gzip file: {error}") from error
     return replace(document, stream=cast(IO[bytes], unpacked), name=name), size
@@ -156,7 +132,7 @@ def _detect_format(document: Document) -> str:
     suffix = extension(document.name)
     if suffix in _UNSUPPORTED:
         raise Unreadable("unsupported", _UNSUPPORTED[suffix])
-    named = _FORMATS.get(suffix)
+    named = _FORMAT_BY_EXTENSION.get(suffix)
     if named in _BINARY_FORMATS:
         return named
     document.stream.seek(0)

@@ -157,7 +157,7 @@ def _unmerge(grid: Iterable[tuple[int, Sequence[Cell]]]) -> Iterator[tuple[int, 
     """Yield plain rows: repeat a merged value in each row that it spans, and join a two-tier header into one row."""
     # For each column under a cell that spans rows: the first row past the span, and the text.
     spans: dict[int, tuple[int, str]] = {}
-    tier: tuple[int, list[str]] | None = None
+    tier: tuple[int, list[str]] | None = None  # The upper row of a two-tier header.
     before_header = True
     remaining = iter(grid)
     while row := next(remaining, None):

@@ -8,20 +8,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, TypeAlias
 
-from reverie._documents.model import (
-    MAX_WHOLE_FILE,
-    MAX_XML_DEPTH,
-    Block,
-    Document,
-    Flaw,
-    Heading,
-    Piece,
-    Row,
-    Unreadable,
-    check_size,
-)
+from reverie._documents.model import MAX_WHOLE_FILE, Block, Document, Flaw, Heading, Piece, Row, Unreadable, check_size
 from reverie.errors import MissingExtra, ReverieError
+
+if TYPE_CHECKING:  # lxml is optional.
+    from lxml.etree import _Element
+
+Element: TypeAlias = "_Element"
 
 _SUPERSCRIPTS = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
 
@@ -86,7 +81,3 @@ def require_text(pieces: Iterable[Block | Row | Flaw], explanation: str) -> Iter
 def to_superscript(text: str) -> str:
     """Return `text` in superscript characters if it is a whole number, so that 10³ is not stored as 103."""
     return text.translate(_SUPERSCRIPTS) if text.strip().lstrip("-−").isdecimal() else text
-
-
-def too_deep_error() -> Unreadable:
-    return Unreadable("too_large", f"it is nested deeper than the limit of {MAX_XML_DEPTH} levels")

@@ -3,14 +3,11 @@
 import posixpath
 import zipfile
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING
+from typing import IO
 from urllib.parse import unquote
 
-from reverie._documents.formats import too_deep_error
-from reverie._documents.model import MAX_UNPACKED, MAX_WHOLE_FILE, MB, Title, Unreadable
-
-if TYPE_CHECKING:
-    from lxml.etree import _Element as Element
+from reverie._documents.formats import Element
+from reverie._documents.model import MAX_UNPACKED, MAX_WHOLE_FILE, MB, Title, Unreadable, too_deep_error
 
 #: A deck of a thousand slides with notes and pictures has under 10,000 members.
 MAX_MEMBERS = 20_000
@@ -56,7 +53,7 @@ class Archive:
             raise Unreadable("too_large", f"a part unpacks to over the limit of {MAX_WHOLE_FILE // MB} MB")
         return content
 
-    def xml(self, name: str) -> "Element":
+    def xml(self, name: str) -> Element:
         """Parse the member `name`, and strip its namespaces, which differ between editions. `r:id` becomes `rid`."""
         from lxml import etree
 
@@ -92,11 +89,11 @@ class Archive:
             if link.get("TargetMode") != "External" and link.get("Type", "").endswith(kind)
         }
 
-    def linked_xml(self, part: str, kind: str) -> Iterator["Element"]:
+    def linked_xml(self, part: str, kind: str) -> Iterator[Element]:
         """Parse each member that `part` refers to by a relationship of type `kind`."""
         return map(self.xml, self.links(part, f"/{kind}").values())
 
-    def main_part(self, tag: str) -> tuple[str, "Element"]:
+    def main_part(self, tag: str) -> tuple[str, Element]:
         """Return the name and the tree of an Office file's main part, whose root element must be `tag`."""
         (name,) = self.links("", "/officeDocument").values()
         root = self.xml(name)

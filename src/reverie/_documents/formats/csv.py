@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 from reverie._documents.charset import bounded_lines, open_text
 from reverie._documents.model import Block, Document, Flaw, Place, Row, Unreadable, extension
@@ -32,9 +32,8 @@ def read(document: Document) -> Iterator[Row | Block | Flaw]:
     if head and (declared := _SEP_LINE.fullmatch(head[0] or "")):
         delimiter, head = declared[1], head[1:]
     else:
-        delimiter = _detect_delimiter(
-            [line for line in head if line], "\t" if extension(document.name) == "tsv" else ","
-        )
+        default = "\t" if extension(document.name) == "tsv" else ","
+        delimiter = _detect_delimiter([line for line in head if line], default)
     if delimiter == "," and _starts_with_title([(line or "").strip() for line in head]):
         title = (head[0] or "").rstrip(", \n")
         head[0] = f'"{title}"\n'
@@ -85,17 +84,17 @@ def _detect_delimiter(lines: list[str], default: str) -> str:
     def score(delimiter: str) -> tuple[int, bool, int]:
         found = _parse_sample(lines, delimiter)
         widths = Counter(len(cells) for cells in found if len(cells) > 1)
-        width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+        width, rows = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
         # A character that few rows have is part of their values.
-        if delimiter != default and count <= len(found) / 3:
+        if delimiter != default and rows <= len(found) / 3:
             return 0, False, 0
-        return count, delimiter == "\t", width - (delimiter == ",")
+        return rows, delimiter == "\t", width - (delimiter == ",")
 
     best = max(_DELIMITERS, key=score)
     return best if score(best)[0] else default
 
 
-class _LineSource:
+class _LineSource(Iterator[str]):
     """Feeds lines to `csv.reader`, and takes back those that an unclosed quote made it consume."""
 
     def __init__(self, lines: Iterator[str | None]) -> None:
@@ -103,9 +102,6 @@ class _LineSource:
         self._returned: deque[str | None] = deque()
         self._size = self._reread = 0
         self.taken: list[str | None] = []
-
-    def __iter__(self) -> "_LineSource":
-        return self
 
     def __next__(self) -> str:
         line = self._returned.popleft() if self._returned else next(self._lines)
@@ -126,9 +122,7 @@ class _LineSource:
 def _parse_rows(source: _LineSource, delimiter: str, flaws: deque[Flaw]) -> Iterator[tuple[int, list[str]]]:
     """Yield each row's number and cells. A row that cannot be parsed is added to `flaws` instead."""
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
-    number = 0
-    while True:
-        number += 1
+    for number in count(1):
         source.taken.clear()
         try:
             yield number, next(reader)

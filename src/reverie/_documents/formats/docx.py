@@ -5,16 +5,12 @@ The XML is read directly, since python-docx skips equations, text boxes, footnot
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from reverie._documents.formats import add_heading_paths, guard_parser, require_text, to_superscript
+from reverie._documents.formats import Element, add_heading_paths, guard_parser, require_text, to_superscript
 from reverie._documents.formats.archive import Archive
 from reverie._documents.formats.pptx import read_graphic
 from reverie._documents.model import Block, Document, Flaw, Heading, Item, Piece, Place, Row, Title
 from reverie._documents.tables import Cell, parse_span, read_grid
-
-if TYPE_CHECKING:
-    from lxml.etree import _Element as Element
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 #: Elements that are not part of a paragraph's text: properties, deletions, pronunciation guides and text boxes.
@@ -56,7 +52,7 @@ class _WordFile:
         text = next(filter(None, titles), None)
         return Title(text) if text else self.archive.title()
 
-    def read_content(self, parent: "Element") -> Iterator[Piece]:
+    def read_content(self, parent: Element) -> Iterator[Piece]:
         """Yield the headings, paragraphs and table rows inside `parent`."""
         for element in _find_outermost(parent, "p", "tbl", "altChunk"):
             if element.tag == "p":
@@ -66,10 +62,10 @@ class _WordFile:
             else:
                 yield Flaw("an embedded document is not read: save the file in Word to merge it", Place())
 
-    def _linked_elements(self, kind: str, tag: str) -> list["Element"]:
+    def _linked_elements(self, kind: str, tag: str) -> list[Element]:
         return [element for root in self.archive.linked_xml(self.part, kind) for element in root.findall(tag)]
 
-    def _read_paragraph(self, paragraph: "Element") -> Iterator[Piece]:
+    def _read_paragraph(self, paragraph: Element) -> Iterator[Piece]:
         """Yield `paragraph` as a heading or a block, followed by its text boxes, notes, charts and diagrams."""
         style = self._style_name(paragraph)
         if (text := _paragraph_text(paragraph).strip()) and not re.fullmatch(r"toc \d", style):
@@ -78,18 +74,18 @@ class _WordFile:
             if named or outline in set("012345678"):
                 yield Heading(int(named[1]) if named else int(outline) + 1, " ".join(text.split()))
             else:
-                yield Block(self._list_marker(paragraph) + text, Place())
+                yield Block(self._list_marker(paragraph) + text)
         for element in _find_outermost(paragraph, "txbxContent", "footnoteReference", "endnoteReference"):
             if element.tag == "txbxContent":
                 yield from self.read_content(element)
                 continue
             kind = str(element.tag).removesuffix("Reference")
             if (note := self.notes.pop((kind, element.get("id")), None)) is not None and (text := self._one_line(note)):
-                yield Block(f"{kind.title()}: {text}", Place())
+                yield Block(f"{kind.title()}: {text}")
         for data in _find_outermost(paragraph, "graphicData"):
             yield from read_graphic(self.archive, self.part, data, Place())
 
-    def _read_table(self, table: "Element") -> Iterator[Piece]:
+    def _read_table(self, table: Element) -> Iterator[Piece]:
         rows = [row for row in _find_outermost(table, "tr") if row.find("trPr/del") is None]
         # A table of one row or one column is only a frame around text.
         if len(rows) == 1 or all(len(list(_find_outermost(row, "tc"))) == 1 for row in rows):
@@ -112,7 +108,7 @@ class _WordFile:
             grid.append(cells)
         yield from read_grid(enumerate(grid, 1), Place())
 
-    def _one_line(self, parent: "Element") -> str:
+    def _one_line(self, parent: Element) -> str:
         """Return all the text inside `parent`, such as a cell or a footnote, as one line."""
         texts = (
             "; ".join(map(": ".join, piece.cells)) if isinstance(piece, Row) else piece.text
@@ -121,7 +117,7 @@ class _WordFile:
         )
         return " ".join(" ".join(texts).split())
 
-    def _list_marker(self, paragraph: "Element") -> str:
+    def _list_marker(self, paragraph: Element) -> str:
         """Return the bullet or number of `paragraph` if it is a list item, and count it. Numbers are always digits."""
         number, depth = self._property(paragraph, "numPr/numId"), self._property(paragraph, "numPr/ilvl") or "0"
         if (level := self.levels.get((number, depth))) is None:
@@ -132,12 +128,12 @@ class _WordFile:
             return "- "
         return ".".join(str(counts[at]) for at in sorted(counts)) + ". "
 
-    def _style_name(self, paragraph: "Element") -> str:
+    def _style_name(self, paragraph: Element) -> str:
         """Return the name of the paragraph's style. Unlike its id, a built-in style's name is always English."""
         key = _val(paragraph, "pPr/pStyle")
         return (_val(self.styles[key], "name") if key in self.styles else key).lower()
 
-    def _property(self, paragraph: "Element", path: str) -> str:
+    def _property(self, paragraph: Element, path: str) -> str:
         """Return the paragraph's property at `path`, or else the one that it inherits from its style."""
         value, key, seen = _val(paragraph, f"pPr/{path}"), _val(paragraph, "pPr/pStyle"), set()
         while not value and key in self.styles and key not in seen:
@@ -146,7 +142,7 @@ class _WordFile:
         return value
 
 
-def _find_outermost(parent: "Element", *tags: str) -> Iterator["Element"]:
+def _find_outermost(parent: Element, *tags: str) -> Iterator[Element]:
     """Yield the outermost elements in `parent` with one of `tags`, looking inside links and content controls."""
     for child in parent:
         if child.tag in tags:
@@ -155,22 +151,22 @@ def _find_outermost(parent: "Element", *tags: str) -> Iterator["Element"]:
             yield from _find_outermost(child, *tags)
 
 
-def _is_hidden(element: "Element") -> bool:
+def _is_hidden(element: Element) -> bool:
     """Return whether `element` is hidden text, or the placeholder of a field that is not filled in."""
     switch = element.find("rPr/vanish" if element.tag == "r" else "sdtPr/showingPlcHdr")
     return switch is not None and switch.get("val") not in ("0", "false", "off")
 
 
-def _paragraph_text(paragraph: "Element") -> str:
+def _paragraph_text(paragraph: Element) -> str:
     return "".join(map(_run_text, _find_outermost(paragraph, "t", *_CHARACTERS)))
 
 
-def _run_text(element: "Element") -> str:
+def _run_text(element: Element) -> str:
     text = _CHARACTERS.get(str(element.tag), element.text or "")
     return to_superscript(text) if _val(element, "../rPr/vertAlign") == "superscript" else text
 
 
-def _val(element: "Element", path: str) -> str:
+def _val(element: Element, path: str) -> str:
     """Return the `val` attribute of the element at `path`, or an empty string."""
     found = element.find(path)
     return "" if found is None else found.get("val", "")

@@ -2,14 +2,12 @@
 
 import io
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from reverie._documents.formats import add_heading_paths, guard_parser, html, require_text
+from reverie._documents.formats import Element, add_heading_paths, guard_parser, html, require_text
 from reverie._documents.formats.archive import Archive, resolve
 from reverie._documents.model import Block, Document, Flaw, Heading, Item, Place, Row, Title, Unreadable
 
-if TYPE_CHECKING:
-    from lxml.etree import _Element as Element
+_ENCRYPTION = "META-INF/encryption.xml"
 
 
 def read(document: Document) -> Iterator[Item]:
@@ -22,7 +20,9 @@ def read(document: Document) -> Iterator[Item]:
         pictures = {item.get("id") for item in package.iter("item") if item.get("media-type", "").startswith("image/")}
         spine = (entry.get("idref") for entry in package.iterfind("spine/itemref"))
         chapters = list(dict.fromkeys(items[key] for key in spine if key not in pictures))
-        if _encrypted_members(archive).intersection(chapters):
+        # A book without DRM may list its fonts as encrypted.
+        encrypted = archive.xml(_ENCRYPTION).iter("CipherReference") if _ENCRYPTION in archive else ()
+        if {resolve("", entry.get("URI", "")) for entry in encrypted}.intersection(chapters):
             raise Unreadable("encrypted", "it is encrypted with DRM")
         if title := " ".join(package.findtext("metadata//title", "").split()):
             yield Title(title)
@@ -31,14 +31,7 @@ def read(document: Document) -> Iterator[Item]:
         yield from require_text(pieces, "it is empty or holds only pictures")
 
 
-def _encrypted_members(archive: Archive) -> set[str]:
-    """Return the members that the book lists as encrypted. A book without DRM may list its fonts."""
-    listing = "META-INF/encryption.xml"
-    entries = archive.xml(listing).iter("CipherReference") if listing in archive else ()
-    return {resolve("", entry.get("URI", "")) for entry in entries}
-
-
-def _table_of_contents(archive: Archive, name: str, package: "Element") -> Iterator[tuple[str, str]]:
+def _table_of_contents(archive: Archive, name: str, package: Element) -> Iterator[tuple[str, str]]:
     """Yield the member and the label of each entry in the table of contents, for EPUB 2 or 3."""
     for item in package.iterfind("manifest/item"):
         if (part := resolve(name, item.attrib["href"])) not in archive:
@@ -68,5 +61,5 @@ def _read_chapter(archive: Archive, name: str, label: str | None) -> Iterator[Bl
     yield from add_heading_paths(pieces)
 
 
-def _parse_page(archive: Archive, name: str) -> "Element":
+def _parse_page(archive: Archive, name: str) -> Element:
     return html.parse(Document(io.BytesIO(archive.read(name) or b"<p></p>"), name))

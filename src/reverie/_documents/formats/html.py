@@ -5,15 +5,11 @@ The tree is read directly. Converters to Markdown, such as markdownify, lose mer
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from reverie._documents.charset import open_text
-from reverie._documents.formats import add_heading_paths, guard_parser, require_text, to_superscript, too_deep_error
-from reverie._documents.model import Block, Document, Heading, Item, Piece, Place, Title, Unreadable
+from reverie._documents.formats import Element, add_heading_paths, guard_parser, require_text, to_superscript
+from reverie._documents.model import Block, Document, Heading, Item, Piece, Place, Title, Unreadable, too_deep_error
 from reverie._documents.tables import MAX_SPAN, Cell, parse_span, read_grid
-
-if TYPE_CHECKING:
-    from lxml.etree import _Element as Element
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCK_TAGS = re.compile(
@@ -36,8 +32,7 @@ def read(document: Document) -> Iterator[Item]:
         yield from require_text(add_heading_paths(read_body(page)), "it is empty, or is drawn by scripts or pictures")
 
 
-def parse(document: Document) -> "Element":
-    """Parse `document` as HTML, and return the root element."""
+def parse(document: Document) -> Element:
     from lxml import etree
 
     parser = etree.HTMLParser(encoding="utf-8", no_network=True, remove_comments=True, remove_pis=True)
@@ -51,7 +46,7 @@ def parse(document: Document) -> "Element":
     return page
 
 
-def read_body(page: "Element") -> Iterator[Piece]:
+def read_body(page: Element) -> Iterator[Piece]:
     """Yield the headings, paragraphs and rows of `page`, or only of its `<main>`. Clears boilerplate from `page`."""
     from lxml import etree
 
@@ -63,7 +58,7 @@ def read_body(page: "Element") -> Iterator[Piece]:
         yield from _read_element(root)
 
 
-def _is_boilerplate(element: "Element") -> bool:
+def _is_boilerplate(element: Element) -> bool:
     """Return whether `element` is a script, a style, navigation, a control or hidden."""
     if element.tag in ("html", "body"):  # These are often hidden until a script has run.
         return False
@@ -80,24 +75,24 @@ def _is_boilerplate(element: "Element") -> bool:
     )
 
 
-def _read_element(element: "Element") -> Iterator[Piece]:
+def _read_element(element: Element) -> Iterator[Piece]:
     if element.tag in _HEADINGS:
         if text := _one_line(element):
             yield Heading(int(str(element.tag)[1]), text)
     elif element.tag == "pre":
         if (text := "".join(_preformatted_text(element)).strip("\n")).strip():
-            yield Block(text, Place())
+            yield Block(text)
     elif element.tag == "table" and _is_data_table(element):
-        yield from (Block(text, Place()) for text in map(_one_line, element.findall("caption")) if text)
+        yield from (Block(text) for text in map(_one_line, element.findall("caption")) if text)
         yield from read_grid(enumerate(_table_grid(element), 1), Place())
     elif element.tag in ("ul", "ol") and next(element.iter("pre", "table", *_HEADINGS), None) is None:
         if text := "\n".join(_list_lines(element)):
-            yield Block(text, Place())
+            yield Block(text)
     else:
         yield from _read_paragraphs(_inline_runs(element))
 
 
-def _inline_runs(element: "Element") -> Iterator["str | Element"]:
+def _inline_runs(element: Element) -> Iterator["str | Element"]:
     """Yield the runs of inline text in `element`, and the block elements between them, in order."""
     yield re.sub(r"\s+", " ", element.text or "")
     for child in element:
@@ -121,26 +116,25 @@ def _read_paragraphs(content: Iterable["str | Element"]) -> Iterator[Piece]:
             continue
         lines = (" ".join(line.split()) for line in "".join(runs).replace("\u200b", "").split("\n"))
         if text := "\n".join(filter(None, lines)):
-            yield Block(text, Place())
+            yield Block(text)
         runs = []
         if item is not None:
             yield from _read_element(item)
 
 
-def _one_line(element: "Element") -> str:
-    """Return all the text in `element` as one line."""
+def _one_line(element: Element) -> str:
     runs = [item if isinstance(item, str) else f" {_one_line(item)} " for item in _inline_runs(element)]
     return " ".join("".join(runs).replace("\u200b", "").split())
 
 
-def _preformatted_text(element: "Element") -> Iterator[str]:
+def _preformatted_text(element: Element) -> Iterator[str]:
     yield "\n" if element.tag == "br" else element.text or ""
     for child in element:
         yield from _preformatted_text(child)
         yield child.tail or ""
 
 
-def _list_lines(listing: "Element") -> Iterator[str]:
+def _list_lines(listing: Element) -> Iterator[str]:
     """Yield the lines of a `<ul>` or `<ol>`, with bullets or numbers, and with nested lines indented."""
     start = listing.get("start", "")
     number = int(start) if start.isdecimal() else 1
@@ -153,11 +147,11 @@ def _list_lines(listing: "Element") -> Iterator[str]:
         yield from (f"  {line}" for line in lines)
 
 
-def _table_rows(table: "Element") -> list[list["Element"]]:
+def _table_rows(table: Element) -> list[list[Element]]:
     return [list(row.iterchildren("td", "th")) for row in table.iter("tr")]
 
 
-def _is_data_table(table: "Element") -> bool:
+def _is_data_table(table: Element) -> bool:
     """Return whether `table` holds data. Older pages and emails use tables for layout."""
     rows = _table_rows(table)
     if table.get("role") == "presentation" or table.find(".//table") is not None or len(rows) < 2:
@@ -166,7 +160,7 @@ def _is_data_table(table: "Element") -> bool:
     return max(map(len, rows)) > 1 and not prose
 
 
-def _table_grid(table: "Element") -> Iterator[list[Cell]]:
+def _table_grid(table: Element) -> Iterator[list[Cell]]:
     """Yield the rows of `table`, with an empty cell wherever a merged cell extends."""
     covered_until: dict[int, int] = {}
     for number, row in enumerate(_table_rows(table)):

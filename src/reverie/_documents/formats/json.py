@@ -83,12 +83,10 @@ def _read_line(line: str, place: Place, transcript: Transcript) -> Iterator[Item
 def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        containers = [
-            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
-        ]
+        containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return False
-        level = [child for container in containers for child in container]
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
     return True
 
 

@@ -10,7 +10,7 @@ import re
 import threading
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
@@ -63,6 +63,7 @@ _PREFIXES = {"back", "counter", "over", "under", "with"}
 _LONG_WORD = 7
 #: Chinese and Japanese lines are joined without a space.
 _UNSPACED = re.compile(r"[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
+_HYPHENATED = re.compile(r"\b\w+-\n\w+")  # A word that is split across two lines.
 _WORD = re.compile(r"\w+(?:-\w+)*")
 
 
@@ -103,9 +104,8 @@ def read(document: Document) -> Iterator[Item]:
             raise Unreadable("damaged", "it is cut off or is not PDF")
         title, outline, pages = _load(content)
         not_blank = [page for page in pages if page.runs or page.problem]
-        if not_blank and all(
-            page.is_image and sum(len(run.text) for run in page.runs) < _MAX_STAMP for page in not_blank
-        ):
+        are_scans = (page.is_image and sum(len(run.text) for run in page.runs) < _MAX_STAMP for page in not_blank)
+        if not_blank and all(are_scans):
             raise Unreadable("no_text", "it is a scan with no text, and needs OCR")
         if not _DEFAULT_TITLE.fullmatch(title := " ".join(title.split())):
             yield Title(title)
@@ -116,7 +116,8 @@ def _read_pages(pages: list[Page], outline: list[Heading]) -> Iterator[Piece]:
     """Yield the content of `pages`, with each heading of `outline` at the line where it is printed."""
     for page in pages:
         _drop_unmapped_text(page)
-    words = _vocabulary(run for page in pages for run in page.runs)
+    text = "\n".join(run.text for page in pages for run in page.runs)
+    words = set(_WORD.findall(_HYPHENATED.sub(" ", text).lower()))
     headings = defaultdict(list)
     for heading in outline:
         headings[heading.place.page].append(heading)
@@ -269,15 +270,10 @@ def _group_lines(runs: list[Run]) -> list[Line]:
     return [_merge_into_cells(line) for line in groups]
 
 
-def _vocabulary(runs: Iterable[Run]) -> set[str]:
-    """Return the lower-case words in `runs`, except those that are hyphenated across a line break."""
-    return set(_WORD.findall(re.sub(r"\b\w+-\n\w+", " ", "\n".join(run.text for run in runs)).lower()))
-
-
-def _read_lines(page: list[Line], words: set[str], place: Place) -> Iterator[Block | Row]:
-    """Yield the lines of `page` as paragraphs and table rows. `words` is the document's vocabulary."""
+def _read_lines(lines: list[Line], words: set[str], place: Place) -> Iterator[Block | Row]:
+    """Yield `lines` as paragraphs and table rows. `words` is the document's vocabulary."""
     text: list[Line] = []
-    for _, group in groupby(page, len):
+    for _, group in groupby(lines, len):
         rows = list(group)
         if _is_table(rows):
             yield from _join_paragraphs(text, words, place)
@@ -333,18 +329,18 @@ def _is_table(rows: list[Line]) -> bool:
     )
 
 
-def _join_paragraphs(page: list[Line], words: set[str], place: Place) -> Iterator[Block]:
-    """Join the lines of `page` into paragraphs, going by their spacing."""
-    if not page:
+def _join_paragraphs(lines: list[Line], words: set[str], place: Place) -> Iterator[Block]:
+    """Join `lines` into paragraphs, going by their spacing."""
+    if not lines:
         return
-    steps = [(above[0].baseline - line[0].baseline) / line[0].size for above, line in pairwise(page)]
+    steps = [(above[0].baseline - line[0].baseline) / line[0].size for above, line in pairwise(lines)]
     near = sorted(step for step in steps if 0 < step < _DOUBLE_SPACING)
     usual = max(near[len(near) // 3], _SINGLE_SPACING) if near else _SINGLE_SPACING
-    text = _line_text(page[0])
+    text = _line_text(lines[0])
     for at, step in enumerate(steps):
-        above, line = page[at : at + 2]
+        above, line = lines[at : at + 2]
         following = _line_text(line)
-        if _is_wrapped(above, line, page[max(at - 2, 0) : at + 3]) and (
+        if _is_wrapped(above, line, lines[max(at - 2, 0) : at + 3]) and (
             0 < step < usual * _PARAGRAPH_GAP or (step < 0 and following[0].islower())
         ):
             text = _unwrap(text, following, words)

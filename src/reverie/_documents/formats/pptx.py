@@ -4,16 +4,12 @@ The XML is read directly, since python-pptx reads no SmartArt, and cannot read t
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from reverie._documents.formats import guard_parser, require_text
+from reverie._documents.formats import Element, guard_parser, require_text
 from reverie._documents.formats.archive import Archive
 from reverie._documents.formats.xlsx import format_saved_number
 from reverie._documents.model import Block, Document, Item, Place, Row, Title
 from reverie._documents.tables import Cell, parse_span, read_grid
-
-if TYPE_CHECKING:
-    from lxml.etree import _Element as Element
 
 #: Placeholders that repeat on every slide: its date, number, header and footer.
 _REPEATED = {"dt", "sldNum", "hdr", "ftr"}
@@ -50,24 +46,23 @@ def _read_slide(archive: Archive, part: str, number: int) -> list[Block | Row]:
     return [Block(heading, place)] if heading and not pieces else pieces
 
 
-def _placeholder_text(slide: "Element", *types: str) -> str:
+def _placeholder_text(slide: Element, *types: str) -> str:
     """Return the text of the slide's placeholders of the given `types`, as one line."""
-    return " ".join(
-        word for shape in slide.iter("sp") if _placeholder_type(shape) in types for word in _shape_text(shape).split()
-    )
+    texts = (_shape_text(shape) for shape in slide.iter("sp") if _placeholder_type(shape) in types)
+    return " ".join(" ".join(texts).split())
 
 
-def _placeholder_type(shape: "Element") -> str | None:
+def _placeholder_type(shape: Element) -> str | None:
     placeholder = shape.find("nvSpPr/nvPr/ph")
     return None if placeholder is None else placeholder.get("type")
 
 
-def _shape_text(body: "Element") -> str:
+def _shape_text(body: Element) -> str:
     lines = ("".join("\n" if run.tag == "br" else run.text or "" for run in p.iter("t", "br")) for p in body.iter("p"))
     return "\n".join(filter(None, map(str.strip, lines)))
 
 
-def read_graphic(archive: Archive, part: str, data: "Element", place: Place) -> Iterator[Block | Row]:
+def read_graphic(archive: Archive, part: str, data: Element, place: Place) -> Iterator[Block | Row]:
     """Yield the table, chart or SmartArt in `data`, a `graphicData` element of `part`. Word uses these too."""
     for child in data:
         if child.tag == "tbl":
@@ -79,13 +74,13 @@ def read_graphic(archive: Archive, part: str, data: "Element", place: Place) -> 
             yield Block(text, place)
 
 
-def _read_cell(cell: "Element") -> Cell:
+def _read_cell(cell: Element) -> Cell:
     if {cell.get("hMerge"), cell.get("vMerge")} & {"1", "true"}:
         return Cell()
     return Cell(" ".join(_shape_text(cell).split()), parse_span(cell.get("gridSpan")), parse_span(cell.get("rowSpan")))
 
 
-def _read_chart(chart: "Element", place: Place) -> Iterator[Block]:
+def _read_chart(chart: Element, place: Place) -> Iterator[Block]:
     """Yield `chart` as one block with a line for each series, since its numbers mean little apart."""
     lines = [text for title in chart.iter("title") if (text := _shape_text(title))]
     for series in chart.iter("ser"):
@@ -97,7 +92,7 @@ def _read_chart(chart: "Element", place: Place) -> Iterator[Block]:
         yield Block("Chart: " + "\n".join(lines), place)
 
 
-def _series_points(series: "Element", *tags: str) -> dict[str, str]:
+def _series_points(series: Element, *tags: str) -> dict[str, str]:
     """Return the labels or values under `tags` in a chart's `series`, by their index."""
     points: dict[str, str] = {}
     for source in series.iterchildren(*tags):

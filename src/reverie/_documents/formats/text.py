@@ -69,7 +69,7 @@ def read_code(document: Document) -> Iterator[Block]:
         if name or (is_top_level and after_blank and not _CONTINUATION.match(line) and not _PREAMBLE.match(line)):
             headings = (name,) if name else ()
             if headings != paragraph.headings:
-                lines = paragraph.take()
+                lines = paragraph.lines
                 split = max(len(lines) - preamble_lines, 0)
                 paragraph.lines = lines[:split]
                 yield from paragraph.flush()
@@ -116,14 +116,9 @@ class Paragraph:
         if self._size > 4 * _CHUNK or (self._size > _CHUNK // 5 and is_cut_point(line, _CHUNK)):
             yield from self.flush()
 
-    def take(self) -> list[tuple[int, str]]:
-        """Remove and return the collected lines."""
-        lines, self.lines, self._size = self.lines, [], 0
-        return lines
-
     def flush(self) -> Iterator[Block]:
         """Yield the collected lines as a block under `headings`, and start a new paragraph."""
-        lines = self.take()
+        lines, self.lines, self._size = self.lines, [], 0
         if text := "\n".join(line for _, line in lines).rstrip():
             first = lines[0][0]
             yield Block(text, Place(headings=self.headings, line=first, last_line=first + text.count("\n")))

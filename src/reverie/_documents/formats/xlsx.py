@@ -10,9 +10,9 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 from itertools import islice
 from typing import IO, Any
 
-from reverie._documents.formats import guard_parser, require_text, too_deep_error
+from reverie._documents.formats import guard_parser, require_text
 from reverie._documents.formats.archive import Archive
-from reverie._documents.model import Block, Document, Flaw, Item, Place, Row, Unreadable
+from reverie._documents.model import Block, Document, Flaw, Item, Place, Row, Unreadable, too_deep_error
 from reverie._documents.tables import MAX_SPAN, Cell, read_grid
 
 #: Excel's own limit. openpyxl generates every empty row before a numbered one, however high the number.
@@ -157,11 +157,8 @@ def _format_number(value: float, code: str) -> str:
     tokens = _FORMAT_TOKEN.findall(section)
     patterns = [token for token in tokens if re.match(r"\.?[0#?]", token)]
     # Exponents, fractions, conditions and scaled numbers are clearer unformatted.
-    if (
-        not patterns
-        or re.search(r"[eE][+-]|/|,(?![0#?])", _FORMAT_LITERAL.sub("", section))
-        or re.search(r"\[[<>=]", code)
-    ):
+    directives = _FORMAT_LITERAL.sub("", section)
+    if not patterns or re.search(r"[eE][+-]|/|,(?![0#?])", directives) or re.search(r"\[[<>=]", code):
         return plain
     number = abs(Decimal(plain)) * (100 if "%" in tokens else 1)
     if len(patterns) == 1:
