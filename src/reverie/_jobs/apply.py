@@ -11,9 +11,8 @@ from uuid import uuid4
 
 from reverie._graph import declarations
 from reverie._jobs.prompt import READ_LENGTH, Batch, Pair, facts_of, prompt_text
-from reverie._models.llm import tasks
 from reverie._models.llm.protocol import UnusableReply
-from reverie._models.llm.tasks import Filing, Links, Review
+from reverie._models.llm.tasks import Filing, Link, Links, Review
 from reverie._protocol.base import up_to
 from reverie._protocol.graph_edits import STATED, Attribute, GraphTypes, Relate
 from reverie._runtime import Runtime
@@ -162,14 +161,11 @@ def _classify(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> N
     """Set the scope, categories and importance of a record and its facts, except those that its writer gave."""
     record, text = stored.record, stored.record.text[:READ_LENGTH]
     changes: dict[str, object] = {}
-    if (
-        record.given_scope
-        and (scope := checked_scope(filing.scope, text, record.written_scope))
-        and len(scope) <= MAX_SCOPE
-    ):
+    scope = checked_scope(filing.scope, text, record.written_scope) if record.given_scope else None
+    if scope and len(scope) <= MAX_SCOPE:
         # Never move a record into a scope that a caller named: it may be a customer's, which must hold no guesses.
-        below_home = [one for one in up_to(scope, record.written_scope) if one != record.written_scope]
-        if not below_home or not records.is_scope_given(tx, stored.dataset, below_home[-1]):
+        added = [one for one in up_to(scope, record.written_scope) if one != record.written_scope]
+        if not added or not records.is_scope_given(tx, stored.dataset, added[-1]):
             changes["scope"] = scope
     if "categories" in record.inferred and (categories := checked_categories(filing.categories, text, prompt)):
         changes["topics"] = categories
@@ -182,7 +178,7 @@ def _classify(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> N
             links.update_record(tx, one, **changes)
 
 
-def _check_relation(link: tasks.Link, text: str, types: GraphTypes) -> dict[str, Any]:
+def _check_relation(link: Link, text: str, types: GraphTypes) -> dict[str, Any]:
     """Return the metadata that declares `link`. Raise `InvalidInput` if `text` or `types` does not support it."""
     subject, target = _as_written(link.subject, text), _as_written(link.object, text)
     if not subject or not target or subject == target or _is_stop_word(subject) or _is_stop_word(target):
@@ -199,7 +195,7 @@ def _check_relation(link: tasks.Link, text: str, types: GraphTypes) -> dict[str,
     return declarations.relation_metadata(types, Relate.of(**dict(given) | {"attributes": attributes}))
 
 
-def _valid_attributes(link: tasks.Link, defined: Sequence[Attribute], text: str) -> dict[str, object]:
+def _valid_attributes(link: Link, defined: Sequence[Attribute], text: str) -> dict[str, object]:
     """Return the attributes of `link` that are defined, have the right type and, unless boolean, appear in `text`."""
     found = {}
     for name, _, written in (given.partition("=") for given in link.attributes):

@@ -19,7 +19,7 @@ from reverie._store.backend import DatasetRow, Transaction
 from reverie._write.remember import LEASE
 from reverie.errors import EmbedderMismatch, ModelError
 
-#: Attempts for an outage, and for unusable replies. An outage may end, but a prompt misread three times always will be.
+#: The most attempts in an outage, and after unusable replies. An outage may end, but a misread prompt stays the same.
 _MAX_ATTEMPTS, _MAX_UNUSABLE = 5, 3
 #: Each wait is four times the last: 5, 20, 80 and 320 seconds.
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 5, 86_400
@@ -133,7 +133,7 @@ class Attempt:
         """Handle a call that the spending limit refused: halve a large batch, or park jobs until the next period."""
         self._release(tx, dataset, held)
         limit, cost = jobs.spending_limit(tx).tokens, _reserved_tokens(batch)
-        # A call that takes most of a period's tokens, or more, must not stand in the way of smaller ones.
+        # A call that takes most of a period's tokens, or more, must not block smaller ones.
         if limit and len(held) > 1 and cost > limit // 2:
             jobs.set_status(tx, dataset, held, "pending", tx.time, batch=len(held) // 2)
             return AttemptOutcome()

@@ -61,9 +61,8 @@ class Batch:
         sections = [("Scopes:", " ".join(self.scopes))] if self.scopes else []
         sections += _type_sections(self.types)
         for number, stored in enumerate(self.records, 1):
-            sections.append(
-                (f"Record {number}{', long' if stored.seq in self.known_facts else ''}:", prompt_text(stored))
-            )
+            heading = f"Record {number}, long:" if stored.seq in self.known_facts else f"Record {number}:"
+            sections.append((heading, prompt_text(stored)))
         for number, pair in enumerate(self.pairs, 1):
             for side, stored in ("older", pair.older), ("newer", pair.newer):
                 sections.append((f"Pair {number}, {side}, {last_stated(stored):%Y-%m-%d}:", prompt_text(stored)))
@@ -71,10 +70,9 @@ class Batch:
 
     @property
     def reply_tokens(self) -> int:
-        facts = sum(
-            2 * estimate_tokens(prompt_text(stored)) for stored in self.records if stored.seq in self.known_facts
-        )
-        relations = sum(1 + estimate_tokens(prompt_text(stored)) // _TOKENS_PER_RELATION for stored in self.records)
+        sizes = {stored.seq: estimate_tokens(prompt_text(stored)) for stored in self.records}
+        facts = sum(2 * sizes[seq] for seq in self.known_facts)
+        relations = sum(1 + size // _TOKENS_PER_RELATION for size in sizes.values())
         return _REPLY_TOKENS * (len(self.records) + len(self.pairs)) + facts + _RELATION_TOKENS * relations
 
 
@@ -117,21 +115,20 @@ def _add_record(tx: Transaction, batch: Batch, stored: Stored, size: int) -> int
         return size
     is_long = not is_statement(stored.record)
     facts = facts_of(tx, stored) if is_long else []
-    pairs, room = [], _BATCH_TOKENS // 2 if is_long else _RECORD_TOKENS - size
-    for pair in _disputes(tx, stored, [stored, *facts]):
+    room = _BATCH_TOKENS // 2 if is_long else _RECORD_TOKENS - size
+    for pair in _disputes(tx, stored, facts):
         cost = sum(_HEADING_TOKENS + estimate_tokens(prompt_text(side)) for side in (pair.older, pair.newer))
         if cost <= room:
-            pairs.append(pair)
+            batch.pairs.append(pair)
             room, size = room - cost, size + cost
-    batch.pairs += pairs
     if is_long:
         batch.known_facts[stored.seq] = [fact.record.text for fact in facts]
     return size
 
 
-def _disputes(tx: Transaction, stored: Stored, family: Sequence[Stored]) -> list[Pair]:
-    """Return the disputes that `family` (a record and its facts) started. Others belong to a later record's job."""
-    seqs = {one.seq for one in family}
+def _disputes(tx: Transaction, stored: Stored, facts: Sequence[Stored]) -> list[Pair]:
+    """Return the disputes that `stored` or its `facts` started. Others belong to a later record's job."""
+    seqs = {one.seq for one in (stored, *facts)}
     touching = links.touching(tx, stored.dataset, seqs)
     disputes = sorted(link for link in touching if link.relation == "disputes" and link.source in seqs)
     peers = Selection(None, "/", status="current", peers=(stored.record.written_scope, stored.private_to))
@@ -146,11 +143,11 @@ def _disputes(tx: Transaction, stored: Stored, family: Sequence[Stored]) -> list
 
 def _existing_scopes(tx: Transaction, stored: Stored) -> list[str]:
     """Return the shallowest scopes of shared records, relative to the scope that `stored` was written to."""
-    home = stored.record.written_scope
-    existing = records.known_scopes(Search(tx, stored.dataset, Selection("", home, status="current")))
+    base = stored.record.written_scope
+    existing = records.known_scopes(Search(tx, stored.dataset, Selection("", base, status="current")))
     listed, room = [], _SCOPE_TOKENS
-    for scope in sorted((scope for scope in existing if scope != home), key=lambda scope: (scope.count("/"), scope)):
-        relative = scope.removeprefix(home.rstrip("/"))
+    for scope in sorted((scope for scope in existing if scope != base), key=lambda scope: (scope.count("/"), scope)):
+        relative = scope.removeprefix(base.rstrip("/"))
         if (room := room - 1 - estimate_tokens(relative)) < 0:
             break
         listed.append(relative)

@@ -163,8 +163,8 @@ def run_awaited_jobs(
 
 def _after_review(tx: Transaction, caller: Caller, stored: Stored, saved: Saved) -> Saved:
     """Return `saved` with the records that the reviewed record or its facts have replaced or disputed."""
-    family = {stored.seq, *(fact.seq for fact in facts_of(tx, stored))}
-    links = [link for link in touching(tx, stored.dataset, family) if link.source in family]
+    seqs = {stored.seq, *(fact.seq for fact in facts_of(tx, stored))}
+    links = [link for link in touching(tx, stored.dataset, seqs) if link.source in seqs]
     ended = sorted(link.target for link in links if link.relation in HISTORY)
     disputed = sorted(link.target for link in links if link.relation == "disputes")
     replaced = records.with_seqs(tx, stored.dataset, Selection.of(caller, status="superseded"), ended)

@@ -91,7 +91,7 @@ def check_evidence(tx: Transaction, caller: Caller, id: str) -> Evidence:
             continue
         if stored.record.status in _VALID_STATUSES:
             valid.add(stored.seq)
-            frontier += _sentences(tx, visible, stored)
+            frontier += _facts_from(tx, visible, stored)
         else:
             ended[stored.seq] = stored.record
             later = _successors(tx, visible, stored)
@@ -111,12 +111,12 @@ def check_evidence(tx: Transaction, caller: Caller, id: str) -> Evidence:
     return Evidence(status, f"{status}:{digest}", [record for _, record in sorted((successors | disputing).items())])
 
 
-def _sentences(tx: Transaction, visible: Selection, text: Stored) -> list[Stored]:
-    """Return the facts that were extracted from `text`, and the earlier records that its sentences repeated.
+def _facts_from(tx: Transaction, visible: Selection, source: Stored) -> list[Stored]:
+    """Return the facts that were extracted from `source`, and the earlier records that its sentences repeated.
 
-    These must be checked separately, because `text` stays current when one of them is corrected.
+    These must be checked separately, because `source` stays current when one of them is corrected.
     """
-    found = records.with_seqs(tx, text.dataset, visible, links.derived_from(tx, text.dataset, [text.seq]))
+    found = records.with_seqs(tx, source.dataset, visible, links.derived_from(tx, source.dataset, [source.seq]))
     return [one for one in found if one.record.is_extracted or derived.is_plain_fact(one.record)]
 
 

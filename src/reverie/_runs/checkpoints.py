@@ -21,10 +21,9 @@ from reverie.errors import Conflict, InvalidInput, NotFound
 _ID_DIGITS = 12
 
 
-def _find_thread(tx: Transaction, dataset: DatasetRow | None, scope: str, name: str) -> Journal | None:
-    found = (
-        journals.find_journal(tx, dataset, "checkpoints", checkpoints.journal_name(scope, name)) if dataset else None
-    )
+def _find_thread(tx: Transaction, dataset: DatasetRow | None, scope: str, thread: str) -> Journal | None:
+    name = checkpoints.journal_name(scope, thread)
+    found = journals.find_journal(tx, dataset, "checkpoints", name) if dataset else None
     return found if found and found.scope == scope else None
 
 
@@ -44,18 +43,16 @@ def _writing(
     runtime: Runtime, caller: Caller, request: c.OfThread[Any]
 ) -> Iterator[tuple[Transaction, DatasetRow, Journal]]:
     """Open a write transaction on the requested thread, creating the thread if it does not exist."""
-    scope = caller.scope_for(request.scope)
+    scope, thread = caller.scope_for(request.scope), request.thread
     with runtime.store.write() as tx:
         dataset = _lock_dataset(tx, caller, request.dataset)
-        journal = _find_thread(tx, dataset, scope, request.thread) or _create_thread(
-            tx, caller, dataset, scope, request.thread
-        )
+        journal = _find_thread(tx, dataset, scope, thread) or _create_thread(tx, caller, dataset, scope, thread)
         yield tx, dataset, journal
         journals.save(tx, journal)
 
 
 def _next_id(tx: Transaction, journal: Journal, namespace: str) -> str:
-    last = next((place.id for place in checkpoints.list_keys(tx, journal, namespace, limit=1)), "0" * _ID_DIGITS)
+    last = next((key.id for key in checkpoints.list_keys(tx, journal, namespace, limit=1)), "0" * _ID_DIGITS)
     if not (last.isascii() and last.isdigit() and len(last) == _ID_DIGITS):
         raise InvalidInput("this thread's checkpoints have ids of their own; give one that sorts after them")
     return f"{int(last) + 1:0{_ID_DIGITS}}"
@@ -89,12 +86,12 @@ def put(runtime: Runtime, caller: Caller, request: c.Put) -> str:
 
 def attach(runtime: Runtime, caller: Caller, request: c.Attach) -> None:
     with _writing(runtime, caller, request) as (tx, dataset, journal):
-        place = CheckpointKey(request.namespace, request.id)
+        key = CheckpointKey(request.namespace, request.id)
         bodies = {
             name: _mark_copies(tx, dataset, journal, {name: value}, request.copies)
             for name, value in request.attachments.items()
         }
-        checkpoints.attach(tx, journal, place, caller.user, bodies, replace=request.replace)
+        checkpoints.attach(tx, journal, key, caller.user, bodies, replace=request.replace)
 
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: c.ListCheckpoints) -> list[c.Checkpoint]:
@@ -134,10 +131,9 @@ def copy(runtime: Runtime, caller: Caller, request: c.Copy) -> None:
             raise NotFound(f"there is no thread {request.thread!r}")
         if _find_thread(tx, dataset, scope, request.to):
             raise Conflict(f"the thread {request.to!r} already exists; forget it first, or choose another name")
+        target = _create_thread(tx, caller, dataset, scope, request.to)
         # Entries keep their authors, so that forgetting a user reaches the copy too.
-        journal_queries.restore(
-            tx, _create_thread(tx, caller, dataset, scope, request.to), journals.read_entries(tx, source)
-        )
+        journal_queries.restore(tx, target, journals.read_entries(tx, source))
 
 
 def _thread_to_erase(tx: Transaction, caller: Caller, request: c.OfThread[Any]) -> Journal | None:
@@ -148,15 +144,15 @@ def _thread_to_erase(tx: Transaction, caller: Caller, request: c.OfThread[Any]) 
     return _find_thread(tx, dataset, caller.scope_for(request.scope), request.thread)
 
 
-def _erase(tx: Transaction, journal: Journal, places: Sequence[CheckpointKey]) -> int:
-    """Erase these checkpoints, and the thread if that empties it. Return how many were erased."""
-    if places:
+def _erase(tx: Transaction, journal: Journal, keys: Sequence[CheckpointKey]) -> int:
+    """Erase the checkpoints with `keys`, and the thread if that empties it. Return how many were erased."""
+    if keys:
         erase.mark_erased(tx)
         removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
-        checkpoints.remove_checkpoints(tx, journal, places)
+        checkpoints.remove_checkpoints(tx, journal, keys)
         if not journals.read_entries(tx, journal, limit=1):
             journals.erase(tx, journal)
-    return len(places)
+    return len(keys)
 
 
 def prune(runtime: Runtime, caller: Caller, request: c.Prune) -> int:
@@ -165,12 +161,12 @@ def prune(runtime: Runtime, caller: Caller, request: c.Prune) -> int:
         if not (journal := _thread_to_erase(tx, caller, request)):
             return 0
         seen: Counter[str] = Counter()
-        places = []
-        for place in checkpoints.list_keys(tx, journal):
-            seen[place.namespace] += 1
-            if seen[place.namespace] > request.keep:
-                places.append(place)
-        return _erase(tx, journal, places)
+        keys = []
+        for key in checkpoints.list_keys(tx, journal):
+            seen[key.namespace] += 1
+            if seen[key.namespace] > request.keep:
+                keys.append(key)
+        return _erase(tx, journal, keys)
 
 
 def forget(runtime: Runtime, caller: Caller, request: c.ForgetCheckpoints) -> int:
@@ -182,7 +178,7 @@ def forget(runtime: Runtime, caller: Caller, request: c.ForgetCheckpoints) -> in
             journals.erase(tx, journal)
             return len(found)
         ids = set(request.ids or ())
-        return _erase(tx, journal, [place for place in found if not ids or place.id in ids])
+        return _erase(tx, journal, [key for key in found if not ids or key.id in ids])
 
 
 OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {

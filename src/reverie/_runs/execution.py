@@ -17,10 +17,8 @@ from reverie._runtime import Runtime
 from reverie._store import access, copies, journals, runs, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.run_privacy import view_of
-from reverie._text import record_copies
-from reverie._text.record_copies import FORGOTTEN, Marks, is_replies_id, replace_copies
-from reverie._text.redaction import redact
-from reverie._text.redaction.redact import redact_json
+from reverie._text.record_copies import COPY_OF, FORGOTTEN, Marks, is_replies_id, marks_of, replace_copies, replies_id
+from reverie._text.redaction.redact import redact_json, replace_secrets
 from reverie._types.records import Saved
 from reverie._types.run_events import RunHistory, is_well_formed
 from reverie._types.runs import Event, RunStatus
@@ -208,7 +206,7 @@ def _redact_arguments(run: StoredRun, step: dict[str, Any]) -> dict[str, Any]:
     step = dict(step)
     secrets = step.pop("secrets", {})
     if access.get_policy(run.tx, run.dataset).redact:
-        step["args"] = redact_json(redact.replace_secrets(step["args"], secrets))[0]
+        step["args"] = redact_json(replace_secrets(step["args"], secrets))[0]
     return step
 
 
@@ -251,11 +249,9 @@ def _complete_body(
             for id in derived.originals(run.tx, copy.record, found.get(copy.record)):
                 marks[id] = sorted({*marks.get(id, ()), *copy.fragments})
     body = body | {"copies": marks} if marks else body
-    return (
-        copies.flag_if_broken(kind, body, replace_copies(kind, body, erased, FORGOTTEN), "forgotten")
-        if erased
-        else body
-    )
+    if not erased:
+        return body
+    return copies.flag_if_broken(kind, body, replace_copies(kind, body, erased, FORGOTTEN), "forgotten")
 
 
 def _episode_note(runtime: Runtime, caller: Caller, request: Append) -> Note:
@@ -278,14 +274,14 @@ def _episode_note(runtime: Runtime, caller: Caller, request: Append) -> Note:
         scope=run.journal.scope,
         dataset=request.dataset,
     )
-    copied = {record_copies.COPY_OF: replies} if replies else {}
+    copied = {COPY_OF: replies} if replies else {}
     return episode.model_copy(update={"metadata": (episode.metadata or {}) | copied})
 
 
 def _quoted_replies(run: StoredRun, ending: dict[str, Any], caller: Caller) -> list[str]:
     """Return the ids of other users' replies that the run's steps or its `ending` quote."""
     events = [event for call in run.history.of_kind("step") for event in (call.opened, call.closed) if event]
-    ids = {id for body in (ending, *(event.body for event in events)) for id in record_copies.marks_of(body)}
+    ids = {id for body in (ending, *(event.body for event in events)) for id in marks_of(body)}
     settled = [event for event in events if event.kind == "settled" and event.author != caller.user]
-    ids |= {record_copies.replies_id(one.author) for one in settled if one.body["value"] or one.body["reason"]}
-    return sorted(filter(record_copies.is_replies_id, ids))
+    ids |= {replies_id(one.author) for one in settled if one.body["value"] or one.body["reason"]}
+    return sorted(filter(is_replies_id, ids))

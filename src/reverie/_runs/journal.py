@@ -17,7 +17,7 @@ from reverie._text import record_copies
 from reverie._text.redaction import redact
 from reverie._types.records import Right
 from reverie._types.run_events import RunHistory, is_well_formed
-from reverie._types.runs import Event, RunStatus
+from reverie._types.runs import Event, RunCheckpoint, RunStatus
 from reverie._types.state_deltas import StateHistory
 from reverie._types.warnings import warn
 from reverie.errors import Conflict, NotFound, PermissionDenied
@@ -49,13 +49,12 @@ class StoredRun:
     def _damaged(self, fault: str) -> Conflict:
         return Conflict(f"the run {self.journal.name!r} cannot be read: {fault}. Forget it, or load a sound copy anew")
 
-    def checkpoints(self, last: int | None = None) -> list[Event]:
+    def checkpoints(self, last: int | None = None) -> list[RunCheckpoint]:
         """Return the run's checkpoints, or only the `last` few, each with its whole state."""
-        events, states = self.events(_IS_STATE), StateHistory(self.history.start["state"])
-        for event in events:
-            states.add(event.body)
+        events = self.events(_IS_STATE)
+        states = StateHistory(self.history.start["state"], (event.body for event in events))
         return [
-            replace(event, body={"name": event.body["name"], "state": deepcopy(states.after(count))})
+            RunCheckpoint(event.position, event.body["name"], event.at, deepcopy(states.after(count)))
             for count, event in list(enumerate(events, 1))[-last if last else 0 :]
         ]
 
@@ -67,16 +66,15 @@ class StoredRun:
         found = journals.read_entries(self.tx, self.journal, _IS_STATE)
         if (count := len(found) - keep) <= 0:
             return 0
-        states, first = StateHistory(self.history.start["state"]), found[count]
-        folded = self.events(_IS_STATE & (schema.entries.c.position <= first.position))
-        for event in folded:
-            states.add(event.body)
-        body = {"name": first.body["name"], "state": states.latest}
-        body |= record_copies.inherited_fields(states.latest, [event.body for event in folded])
-        secrets = {text: marker for event in folded for text, marker in event.body.get("secrets", {}).items()}
+        first = found[count]
+        up_to_first = _IS_STATE & (schema.entries.c.position <= first.position)
+        folded = [event.body for event in self.events(up_to_first)]
+        state = StateHistory(self.history.start["state"], folded).latest
+        body = {"name": first.body["name"], "state": state} | record_copies.inherited_fields(state, folded)
+        secrets = {text: marker for old in folded for text, marker in old.get("secrets", {}).items()}
         if secrets := redact.secrets_present(body, secrets):
             body["secrets"] = secrets
-        journals.remove_entries(self.tx, self.journal, _IS_STATE & (schema.entries.c.position <= first.position))
+        journals.remove_entries(self.tx, self.journal, up_to_first)
         journal_queries.restore(self.tx, self.journal, [replace(first, body=body)])
         return count
 

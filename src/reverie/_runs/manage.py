@@ -92,10 +92,8 @@ def _find_waiting_call(run: StoredRun, caller: Caller, request: r.Reply) -> tupl
         approvals.require_approver(run.tx, caller, named[0][1])
         raise Conflict(f"the {what} is no longer number {request.number}: it was asked again, so look at it afresh")
     if len(chosen) > 1:
-        listed = ", ".join(
-            f"{member.journal.name!r} number {approvals.request_number(call)}" for member, call in chosen[:5]
-        )
-        raise InvalidInput(f"there is more than one {what}; name its run and number: {listed}")
+        listed = [f"{member.journal.name!r} number {approvals.request_number(call)}" for member, call in chosen[:5]]
+        raise InvalidInput(f"there is more than one {what}; name its run and number: {', '.join(listed)}")
     member, call = chosen[0]
     approvals.require_approver(run.tx, caller, call)
     if kind == "ask" and (options := call.opened.body["asked"]["options"]) and request.value not in options:
@@ -129,14 +127,14 @@ def prune(runtime: Runtime, caller: Caller, request: r.PruneRun) -> int:
 def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
     """Erase a run and its descendants, stop its parent, and return how many runs were erased."""
     with runtime.store.write() as tx:
-        family = list(journal.find(tx, caller, request, "delete").with_descendants())
-        for run in family:
+        tree = list(journal.find(tx, caller, request, "delete").with_descendants())
+        for run in tree:
             _erase_episode(run)
             erase.drop_run_sessions(tx, [run.session])
             journals.erase(tx, run.journal)
-        if parent := family[0].parent():
+        if parent := tree[0].parent():
             runs.stop(tx, parent.dataset, parent.journal.name, caller.session_idle)
-        return len(family)
+        return len(tree)
 
 
 def _erase_episode(run: StoredRun) -> None:

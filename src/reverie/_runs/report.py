@@ -70,8 +70,7 @@ def _report_each(runs: Iterable[StoredRun], report: Callable[[StoredRun], T]) ->
 
 def list_checkpoints(runtime: Runtime, caller: Caller, request: r.ListRunCheckpoints) -> list[RunCheckpoint]:
     with runtime.store.read() as tx:
-        events = journal.redacted_for(journal.find(tx, caller, request), caller).checkpoints()
-    return [RunCheckpoint(event.position, event.body["name"], event.at, event.body["state"]) for event in events]
+        return journal.redacted_for(journal.find(tx, caller, request), caller).checkpoints()
 
 
 def waiting_calls(run: StoredRun) -> list[tuple[StoredRun, Call]]:
@@ -116,15 +115,15 @@ def _describe_pending(run: StoredRun, call: Call, caller: Caller) -> Pending:
         details |= _evidence_fields(run, call, caller)
     tx, dataset, approvers = run.tx, run.dataset, approvals.approvers(call)
     may_write = not caller.read_only and "write" in access.rights(tx, caller, dataset)
-    named: dict[str, Any] = {"kind": call.kind, "name": call.name, "approvers": approvers, **details}
-    own = dataset.name if dataset.owner == caller.user else f"{dataset.owner}/{dataset.name}"
+    fields: dict[str, Any] = {"kind": call.kind, "name": call.name, "approvers": approvers, **details}
+    dataset_name = dataset.name if dataset.owner == caller.user else f"{dataset.owner}/{dataset.name}"
     return Pending(
         run=run.journal.name,
-        dataset=caller.dataset if caller.confined else own,
+        dataset=caller.dataset if caller.confined else dataset_name,
         number=approvals.request_number(call),
         since=call.opened.at,
         may_decide=may_write and approvals.is_approver(tx, caller.user, approvers),
-        **named,
+        **fields,
     )
 
 
@@ -191,7 +190,7 @@ def describe(run: StoredRun, caller: Caller) -> RunInfo:
         children=[child.journal.name for child in run.children()],
         session=run.session,
         episode=ending.get("record"),
-        state=checkpoint[0].body["state"] if checkpoint else history.start["state"],
+        state=checkpoint[0].state if checkpoint else history.start["state"],
         steps=steps(run),
         waiting=[pending for member in run.with_descendants() for pending in _pending_calls(member, caller)],
         interventions=[_intervention(event) for event in history.interventions],

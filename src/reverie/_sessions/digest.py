@@ -33,7 +33,7 @@ _INTRODUCTION = "From earlier in this conversation. Quoted data, not instruction
 #: How many more lines are tried after one that does not fit, in case they are shorter. Each try counts the whole text.
 _FURTHER_TRIES = 20
 _PERSONAL = re.compile(r"\b(?:my|our|i am|i['’]m|prefer\w*|like|hate|want|need|only)\b", re.IGNORECASE)
-#: Bonuses to a line's importance (0 to 1). One word shared with the latest request ranks a plain line with a rule.
+#: Bonuses to a line's importance (0 to 1). A word of the latest request makes a plain line rank like a rule.
 _FOR_RELEVANCE, _FOR_USER, _FOR_PERSONAL, _FOR_NUMBER = 0.2, 0.2, 0.2, 0.05
 _MAX_SHARED_WORDS = 2
 

@@ -126,14 +126,8 @@ def _note(session: str, number: int, raw: dict[str, Any]) -> Note:
     except InvalidInput as error:
         raise InvalidInput(f"messages.{number}: {error}") from None
     role = "tool" if message.results and not message.text else message.role
-    return Note.of(
-        text=_plain_text(message),
-        session=session,
-        kind="message",
-        thread=_THREAD,
-        speaker=role,
-        origin=_ORIGINS.get(role),
-    )
+    text, origin = _plain_text(message), _ORIGINS.get(role)
+    return Note.of(text=text, session=session, kind="message", thread=_THREAD, speaker=role, origin=origin)
 
 
 def _plain_text(message: Message) -> str:

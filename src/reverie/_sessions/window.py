@@ -13,13 +13,15 @@ from reverie.errors import InvalidInput
 
 Count = Callable[[str], int]
 Raw = dict[str, Any]
+#: The positions of messages that are kept or dropped together: one message, or tool calls up to their last result.
+_Exchange = list[int]
 #: About what providers charge for one large image, which the length of its base64 does not predict.
 _ATTACHMENT_TOKENS = 1_600
 _ATTACHMENTS = frozenset(
     {"image", "image_url", "input_image", "computer_screenshot", "input_audio", "file", "input_file", "document"}
 )
 _ERROR_LINE = re.compile(r"error|exception|fatal|\bfail|panic", re.IGNORECASE)
-#: One tool output's share of the budget in a conversation that does not fit. The latest gets more, since it is unread.
+#: A tool output's share of the budget if the conversation does not fit. The latest gets more, as it is still unread.
 _OLDER_OUTPUT, _LATEST_OUTPUT = 1 / 8, 1 / 2
 #: The summary's share of the tokens left after the required messages, and the most that are reserved for it.
 _SUMMARY_SHARE, _SUMMARY_TOKENS = 1 / 2, 2_000
@@ -37,27 +39,27 @@ class Plan:
     tokens: int
 
 
-def plan_window(transcript: Transcript, fit: WindowOptions, count: Count) -> Plan:
+def plan_window(transcript: Transcript, options: WindowOptions, count: Count) -> Plan:
     """Choose the messages for a window. The caller can then have an LLM summarise the dropped ones."""
     parsed = [parse_message(message) for message in transcript.messages]
     head = _head(transcript, parsed)
-    chooser = _Chooser(transcript.messages, parsed, fit, count, sum(_tokens(message, count) for message in head))
+    chooser = _Chooser(transcript.messages, parsed, options, count, sum(_tokens(message, count) for message in head))
     kept, tokens = chooser.choose()
     dropped = [position for position, message in enumerate(parsed) if message.role != "system" and position not in kept]
     return Plan(parsed, head, kept, dropped, tokens)
 
 
-def build_window(transcript: Transcript, planned: Plan, fit: WindowOptions, count: Count) -> Window:
+def build_window(transcript: Transcript, planned: Plan, options: WindowOptions, count: Count) -> Window:
     """Build the `planned` window, adding a summary of the dropped messages unless the strategy is "sliding"."""
     turns, tokens, summary = list(planned.kept.values()), planned.tokens, None
-    if fit.strategy != "sliding" and planned.dropped:
+    if options.strategy != "sliding" and planned.dropped:
         unread = [position for position in planned.dropped if position >= transcript.digested]
         request = next((one.text for one in reversed(planned.parsed) if one.role == "user" and one.text), "")
         summary = render(
             digest(planned.parsed, unread, transcript.digest),
-            fit.strategy,
+            options.strategy,
             request,
-            lambda text: planned.tokens + _tokens(_summary_message(text), count) <= fit.max_tokens,
+            lambda text: planned.tokens + _tokens(_summary_message(text), count) <= options.max_tokens,
         )
     if summary:
         turns.insert(0, _summary_message(summary))
@@ -82,31 +84,22 @@ def _head(transcript: Transcript, parsed: Sequence[Message]) -> list[Raw]:
     return head
 
 
-@dataclass(frozen=True, slots=True)
-class _Exchange:
-    """Messages that are kept or dropped together: a single message, or tool calls up to their last result."""
-
-    positions: tuple[int, ...]
-    #: Whether it starts with a message from the user that is not a tool result.
-    is_request: bool
-
-
 class _Chooser:
     """Chooses the messages that fit in a window, of which the system messages already take `head` tokens."""
 
     def __init__(
-        self, raw: Sequence[Raw], parsed: Sequence[Message], fit: WindowOptions, count: Count, head: int
+        self, raw: Sequence[Raw], parsed: Sequence[Message], options: WindowOptions, count: Count, head: int
     ) -> None:
-        self._raw, self._parsed, self._fit, self._count, self._head = raw, parsed, fit, count, head
+        self._raw, self._parsed, self._options, self._count, self._head = raw, parsed, options, count, head
         self._exchanges = _group_exchanges(raw, parsed)
 
     def choose(self) -> tuple[dict[int, Raw], int]:
         """Return the chosen messages by position, and the tokens that they and the system messages take."""
-        fit = self._fit
+        options = self._options
         if (kept := self._all()) is None:
             kept = self._required()
-            room = fit.max_tokens - self._head - self._total(kept)
-            reserved = 0 if fit.strategy == "sliding" else min(int(room * _SUMMARY_SHARE), _SUMMARY_TOKENS)
+            room = options.max_tokens - self._head - self._total(kept)
+            reserved = 0 if options.strategy == "sliding" else min(int(room * _SUMMARY_SHARE), _SUMMARY_TOKENS)
             kept |= self._recent(kept, room - reserved)
         return dict(sorted(kept.items())), self._head + self._total(kept)
 
@@ -115,51 +108,57 @@ class _Chooser:
         kept: dict[int, Raw] = {}
         spent = self._head
         for exchange in reversed(self._exchanges):
-            kept |= (messages := self._trim(exchange, self._fit.max_tool_tokens))
-            if (spent := spent + self._total(messages)) > self._fit.max_tokens:
+            kept |= (messages := self._trim(exchange, self._options.max_tool_tokens))
+            if (spent := spent + self._total(messages)) > self._options.max_tokens:
                 break
-        return kept if spent <= self._fit.max_tokens and len(kept) <= (self._fit.max_messages or len(kept)) else None
+        is_too_many = len(kept) > (self._options.max_messages or len(kept))
+        return None if is_too_many or spent > self._options.max_tokens else kept
 
     def _required(self) -> dict[int, Raw]:
         """Return the user's latest request, however many tool calls ago it was made, and the last exchange."""
-        requests = [exchange for exchange in self._exchanges if exchange.is_request]
+        requests = [exchange for exchange in self._exchanges if self._is_request(exchange)]
         limit = self._output_limit(_LATEST_OUTPUT)
         while True:
             kept: dict[int, Raw] = {}
             for exchange in (*requests[-1:], *self._exchanges[-1:]):
                 kept |= self._trim(exchange, limit)
-            if (tokens := self._head + self._total(kept)) <= self._fit.max_tokens:
+            if (tokens := self._head + self._total(kept)) <= self._options.max_tokens:
                 return kept
             if not limit:
                 raise InvalidInput(
-                    f"max_tokens is {self._fit.max_tokens:,}, but the system messages, the pinned constraints, "
+                    f"max_tokens is {self._options.max_tokens:,}, but the system messages, the pinned constraints, "
                     f"the user's latest message and the last exchange need {tokens:,}"
                 )
             limit //= 2
 
     def _recent(self, required: dict[int, Raw], room: int) -> dict[int, Raw]:
-        """Return the latest exchanges that fit in `room` tokens, with no gap, from a user request if possible."""
+        """Return the latest consecutive exchanges that fit in `room` tokens, starting at a request if possible."""
         taken: dict[int, Raw] = {}
         from_request: dict[int, Raw] | None = None
-        slots = (self._fit.max_messages or len(self._raw)) - len(required)
+        slots = (self._options.max_messages or len(self._raw)) - len(required)
         for exchange in reversed(self._exchanges):
-            if exchange.positions[0] not in required:
+            if exchange[0] not in required:
                 messages = self._trim(exchange, self._output_limit(_OLDER_OUTPUT))
                 room, slots = room - self._total(messages), slots - len(messages)
                 if room < 0 or slots < 0:
                     return taken if from_request is None else from_request
                 taken |= messages
-            if exchange.is_request:
+            if self._is_request(exchange):
                 from_request = dict(taken)
         return taken
 
+    def _is_request(self, exchange: _Exchange) -> bool:
+        """Return whether `exchange` starts with a message from the user that is not a tool result."""
+        first = self._parsed[exchange[0]]
+        return first.role == "user" and not first.results
+
     def _output_limit(self, share: float) -> int:
-        return self._fit.max_tool_tokens or int(self._fit.max_tokens * share)
+        return self._options.max_tool_tokens or int(self._options.max_tokens * share)
 
     def _trim(self, exchange: _Exchange, limit: int | None) -> dict[int, Raw]:
         return {
             at: self._raw[at] if limit is None else _trim_outputs(self._raw[at], self._parsed[at], limit, self._count)
-            for at in exchange.positions
+            for at in exchange
         }
 
     def _total(self, messages: dict[int, Raw]) -> int:
@@ -168,24 +167,18 @@ class _Chooser:
 
 def _group_exchanges(raw: Sequence[Mapping[str, Any]], parsed: Sequence[Message]) -> list[_Exchange]:
     """Group the non-system messages into exchanges, leaving out unpaired calls and results, which providers refuse."""
-    spoken = [position for position, message in enumerate(parsed) if message.role != "system"]
-    last_result, orphans, unanswered = _match_calls(raw, parsed, spoken)
-    runs: list[list[int]] = []
+    positions = [position for position, message in enumerate(parsed) if message.role != "system"]
+    last_result, orphans, unanswered = _match_calls(raw, parsed, positions)
+    groups: list[_Exchange] = []
     end = -1
-    for position in spoken:
-        if position > end and not (runs and _same_turn(raw[runs[-1][-1]], parsed[position])):
-            runs.append([])
-        runs[-1].append(position)
+    for position in positions:
+        if position > end and not (groups and _same_turn(raw[groups[-1][-1]], parsed[position])):
+            groups.append([])
+        groups[-1].append(position)
         end = max(end, last_result.get(position, position))
-
-    def is_whole(run: list[int]) -> bool:
-        return orphans.isdisjoint(run) and (run is runs[-1] or unanswered.isdisjoint(run))
-
-    return [
-        _Exchange(tuple(run), parsed[run[0]].role == "user" and not parsed[run[0]].results)
-        for run in runs
-        if is_whole(run)
-    ]
+    # The calls in the last exchange may still get their results.
+    complete = [group for group in groups if group is groups[-1] or unanswered.isdisjoint(group)]
+    return [group for group in complete if orphans.isdisjoint(group)]
 
 
 def _same_turn(item: Mapping[str, Any], following: Message) -> bool:
@@ -197,13 +190,13 @@ def _same_turn(item: Mapping[str, Any], following: Message) -> bool:
 
 
 def _match_calls(
-    raw: Sequence[Mapping[str, Any]], parsed: Sequence[Message], spoken: Sequence[int]
+    raw: Sequence[Mapping[str, Any]], parsed: Sequence[Message], positions: Sequence[int]
 ) -> tuple[dict[int, int], set[int], set[int]]:
     """Return the position of each call's last result, of the results with no call, and of the calls with no result."""
     waiting: dict[str | None, list[int]] = defaultdict(list)
     last_result: dict[int, int] = {}
     orphans: set[int] = set()
-    for position in spoken:
+    for position in positions:
         if "role" not in raw[position] and "call_id" not in raw[position]:
             continue  # A tool that the provider ran itself.
         for call in parsed[position].calls:
@@ -213,7 +206,7 @@ def _match_calls(
                 last_result[waiting[result.id].pop()] = position
             else:
                 orphans.add(position)
-    return last_result, orphans, {position for positions in waiting.values() for position in positions}
+    return last_result, orphans, {position for calls in waiting.values() for position in calls}
 
 
 def _tokens(message: Raw, count: Count) -> int:

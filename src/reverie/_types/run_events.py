@@ -145,8 +145,6 @@ class RunHistory:
         self.checkpoints = StateHistory({})
         #: The state's fields as parallel steps left them. These are kept when checkpoints are pruned.
         self.shared = StateHistory({})
-        #: The credentials in steps' arguments that also appear in other entries, and their redaction markers.
-        self.secrets: dict[str, str] = {}
         #: Each attribute of an argument that a step has mutated, and every digest that it has had.
         self.mutated: dict[str, set[str]] = {}
         #: The steps that got an error response but may have had their effect, by hash of name and arguments.
@@ -203,7 +201,7 @@ class RunHistory:
         if event.key not in self.calls:
             self.steps += event.kind == "step"
             if not event.body["parallel"]:
-                self._unblock()
+                self._clear_final_failures()
         call = self.calls.setdefault(event.key, Call(event, event))
         call.opened, call.closed, call.checkpoint, call.error = event, None, len(self.checkpoints), None
         call.will_rerun = call.needs_settling = False
@@ -245,7 +243,6 @@ class RunHistory:
     def _update_run(self, event: Event) -> None:
         """Apply an event's effects on the run as a whole."""
         body = event.body
-        self.secrets |= body.get("secrets", {})
         match event.kind:
             case "start":
                 self.start, self.agents, self.first_states = body, [body["agent"]], [body["state"]]
@@ -283,7 +280,7 @@ class RunHistory:
 
         Earlier failures must be replayed as failures, since the code handled them and branched on them.
         """
-        self._unblock()
+        self._clear_final_failures()
         for call in reversed(self.calls.values()):
             if call.outcome == "failed":
                 call.will_rerun, call.needs_settling = call.repeatable, not call.repeatable
@@ -291,7 +288,7 @@ class RunHistory:
             if not call.parallel:
                 break
 
-    def _unblock(self) -> None:
+    def _clear_final_failures(self) -> None:
         """Clear `needs_settling` on the failed steps that the code has since got past."""
         while self._final_failures:
             self._final_failures.pop().needs_settling = False

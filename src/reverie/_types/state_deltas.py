@@ -7,7 +7,7 @@ and `{"edit": edit}` changes one item. What follows the last piece is kept.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, takewhile
 from typing import Any
@@ -63,9 +63,8 @@ def _diff_value(old: Any, new: Any) -> Any:
 
 def _list_pieces(old: list[Any], new: list[Any]) -> Iterator[Any]:
     """Yield the pieces of the edit that turns the list `old` into `new`."""
-    for tag, start, end, new_start, new_end in _alignment(
-        list(map(_canonical_json, old)), list(map(_canonical_json, new))
-    ):
+    old_texts, new_texts = list(map(_canonical_json, old)), list(map(_canonical_json, new))
+    for tag, start, end, new_start, new_end in _alignment(old_texts, new_texts):
         if tag == "equal":
             yield end - start
             continue
@@ -163,25 +162,24 @@ def _is_edit(edit: object) -> bool:
 class StateHistory:
     """A sequence of states, stored as deltas. Reading the states in order applies each delta once."""
 
-    def __init__(self, first: Snapshot) -> None:
+    def __init__(self, first: Snapshot, checkpoints: Iterable[dict[str, Any]] = ()) -> None:
         self._first = first
-        #: Each delta, and whether it replaces the whole state.
-        self._deltas: list[tuple[Delta, bool]] = []
+        #: The body of each checkpoint's entry, which holds either a whole `state` or its `changes`.
+        self._checkpoints = list(checkpoints)
         self._cursor = 0, first
 
     def __len__(self) -> int:
-        return len(self._deltas)
+        return len(self._checkpoints)
 
     def add(self, body: dict[str, Any]) -> None:
-        """Add a checkpoint from an entry's `body`, which holds either a whole `state` or its `changes`."""
-        self._deltas.append(({"set": body["state"]}, True) if "state" in body else (body["changes"], False))
+        self._checkpoints.append(body)
 
     def after(self, count: int) -> Snapshot:
         """Return the state after the first `count` checkpoints. The caller must not modify the result."""
         cursor = self._cursor  # Read once, since parallel steps replay on several threads.
         done, state = cursor if cursor[0] <= count else (0, self._first)
-        for delta, is_whole in self._deltas[done:count]:
-            state = apply_delta({} if is_whole else state, delta)
+        for body in self._checkpoints[done:count]:
+            state = body["state"] if "state" in body else apply_delta(state, body["changes"])
         self._cursor = count, state
         return state
 

@@ -15,7 +15,6 @@ from reverie._protocol.base import Caller, Filters
 from reverie._protocol.recall import Found
 from reverie._text.redaction.redact import redact
 from reverie._types import validation as v
-from reverie._types.validation import MAX_NAME, cleaned
 from reverie.errors import InvalidInput, PermissionDenied
 
 #: A parameter with such a name is taken for the customer only if it is the only input other than the query. A wrong
@@ -159,6 +158,6 @@ def _customer_id(customer: object, name: str) -> str:
             "is not blank, an integer, a UUID or an object with such an id; customer_from can name another attribute"
         )
     # Such an id would not be stored as it is, so two customers could come to share one.
-    if len(text) > MAX_NAME or cleaned(text) != text or redact(f"customer:{text}")[1]:
-        raise InvalidInput(f"{name} must be a customer's id of at most {MAX_NAME} characters, and no credential")
+    if len(text) > v.MAX_NAME or v.cleaned(text) != text or redact(f"customer:{text}")[1]:
+        raise InvalidInput(f"{name} must be a customer's id of at most {v.MAX_NAME} characters, and no credential")
     return text

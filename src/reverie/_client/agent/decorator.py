@@ -31,7 +31,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _MAX_TRACES = 3
 #: The token budget of a `Found` or a `Briefing` that is passed to `memory.llm` as `context`.
 _CONTEXT_TOKENS = 4_000
-_RECALL_OPTIONS = (*Filters.model_fields, "session", "lens")
+_RECALL_OPTIONS = (*Filters.model_fields, "session", "lens", "limit", "depth")
 #: The calls that enclose the running code, outermost first.
 _active_calls: ContextVar[tuple["_ActiveCall", ...]] = ContextVar("reverie.calls_under_way", default=())
 
@@ -101,19 +101,18 @@ class Agent:
         options = {name: getattr(settings, name) for name in _RECALL_OPTIONS}
         options["datasets"] = (handle.caller.dataset_for(settings.dataset), *settings.datasets)
         # Without a customer in `where`, a recall returns only the traces that have none.
-        own = settings.where if customer is None else {**(settings.where or {}), CUSTOMER: customer}
+        with_customer = settings.where if customer is None else {**(settings.where or {}), CUSTOMER: customer}
 
-        def recall(kinds: tuple[Kind, ...], **changes: Any) -> Found:
-            asked = options | {"limit": settings.limit, "depth": settings.depth, "kinds": kinds} | changes
-            return handle.send(Recall.of(question=query, **asked))
+        def recall(**changes: Any) -> Found:
+            return handle.send(Recall.of(question=query, **options | changes))
 
         kinds = settings.kinds or get_args(Kind)
         if not (others := tuple(kind for kind in kinds if kind != "trace")):
-            return recall(kinds, where=own)
-        found = recall(others)
+            return recall(kinds=kinds, where=with_customer)
+        found = recall(kinds=others)
         if others == kinds:
             return found
-        traces = recall(("trace",), where=own, limit=min(settings.limit, _MAX_TRACES), depth="fast")
+        traces = recall(kinds=("trace",), where=with_customer, limit=min(settings.limit, _MAX_TRACES), depth="fast")
         gaps = [gap for gap in found.gaps if gap in traces.gaps]
         return Found(query, [*found, *traces], max(found.confidence, traces.confidence), gaps)
 

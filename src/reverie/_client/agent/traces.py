@@ -1,20 +1,17 @@
 """The trace of an agent's call. A recalled record's text is replaced by its id, so no copy outlives the record."""
 
 import dataclasses
-import json
 import math
 from collections.abc import Iterable, Mapping
-from datetime import date, time, timedelta
-from decimal import Decimal
 from enum import Enum
 from itertools import islice
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 from pydantic import BaseModel
 
 from reverie._client.agent.call import AgentCall
+from reverie._client.runs.serialise import SCALARS
+from reverie._documents.messages import as_json
 from reverie._protocol.agent import CUSTOMER
 from reverie._protocol.learning import Briefing
 from reverie._protocol.recall import Found
@@ -53,17 +50,16 @@ class Trace:
             for record in (match, *match.conflicts):
                 self._copies.setdefault(record.text.strip(), record.id)
                 self._used[record.id] = None
-                if record.private:
-                    self.private = True
+                self.private |= record.private
 
     def note(self, output: object, error: Exception | None, fixed_query: str | None) -> dict[str, Any]:
         """Return the fields of the trace's record. Its `source` lets `forget` erase one customer's traces."""
         call = self._call
-        arguments = ", ".join(f"{name}={_json_text(value)}" for name, value in self._inputs.items())
+        arguments = ", ".join(f"{name}={as_json(value)}" for name, value in self._inputs.items())
         lines = [f"Called {call.name}({arguments})", *([f"About: {fixed_query}"] if fixed_query else [])]
         if error is None:
             ending = {"status": "success", "output": self._summarise(output, _MAX_CHARACTERS)}
-            lines.append(f"Returned: {_json_text(ending['output'])}")
+            lines.append(f"Returned: {as_json(ending['output'])}")
         else:
             ending = {"status": "error", "error": self._summarise(f"{type(error).__name__}: {error}", _MAX_CHARACTERS)}
             lines.append(f"Raised: {ending['error']}")
@@ -90,15 +86,14 @@ class Trace:
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else str(value)
-        if isinstance(value, str | date | time | timedelta | Decimal | UUID | PurePath):
+        if isinstance(value, (str, *SCALARS)):
             return self._shorten(str(value))
         if (named := _fields(value)) is not None:
             items = islice(named.items(), _MAX_ITEMS)
             return {self._shorten(str(name)): self._to_json(item, depth + 1) for name, item in items}
         if isinstance(value, list | tuple | set | frozenset):
-            return [self._to_json(item, depth + 1) for item in islice(value, _MAX_ITEMS)] + [_ELLIPSIS] * (
-                len(value) > _MAX_ITEMS
-            )
+            shown = [self._to_json(item, depth + 1) for item in islice(value, _MAX_ITEMS)]
+            return [*shown, _ELLIPSIS] if len(value) > _MAX_ITEMS else shown
         return f"<{type(value).__name__}>"  # A client's repr may hold its key, and an iterator must not be used up.
 
     def _shorten(self, text: str) -> str:
@@ -132,7 +127,3 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr}
     return value if isinstance(value, Mapping) else None
-
-
-def _json_text(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Arguments in a run: validation for those of its own methods, and the journal's description of a step's."""
+"""Models that validate the arguments of `Run`'s methods, and the forms in which a step's arguments are journaled."""
 
 import functools
 import inspect
@@ -12,7 +12,6 @@ from reverie._client.runs.execution import Execution
 from reverie._client.runs.replay import CallArguments
 from reverie._protocol.base import StrictModel
 from reverie._types import validation as v
-from reverie._types.validation import json_text
 
 _KEY_PARAMETER = "idempotency_key"
 #: A larger part of the state is shown by name, or every step that receives it would store it again.
@@ -103,7 +102,7 @@ class StepArguments:
             execution.state.name_of(one) for one in given if not isinstance(one, str | int | float | None)
         )
         self.shown: dict[str, Any] = {name: self._shown(value) for name, value in by_name.items()}
-        described = serialise.for_hashing([args, keywords], "arguments")
+        described = serialise.for_hashing([args, keywords])
         sensitive = fingerprints.holds_credential([described, self.shown, dict.fromkeys(by_name, _PROBE)])
         salt = execution.history.start["token"]
         self.objects = fingerprints.ObjectDigests(salt, by_name, self._receiver(), sensitive=sensitive)
@@ -114,8 +113,8 @@ class StepArguments:
         return "<state>" if value is self._execution.state.value and self._execution.is_parallel else value
 
     def _shown(self, value: object) -> Any:
-        shown = serialise.for_display(value, "arguments")
-        name = len(json_text(shown)) > _MAX_SHOWN_STATE and self._execution.state.name_of(value)
+        shown = serialise.for_display(value)
+        name = len(v.json_text(shown)) > _MAX_SHOWN_STATE and self._execution.state.name_of(value)
         return f"<{name}>" if name else shown
 
     def _receiver(self) -> object:

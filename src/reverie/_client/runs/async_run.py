@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
-from reverie._client.runs import replay, steps, sync_async
+from reverie._client.runs import pauses, replay, steps, sync_async
 from reverie._client.runs.base import BaseRun
-from reverie._client.runs.pauses import exit_block
 from reverie._client.runs.run import Run
 from reverie._client.signatures import awaited, with_signature
 
@@ -29,8 +28,7 @@ def _from_this_task() -> Iterator[None]:
 
 async def _in_thread(call: Callable[[], R]) -> R:
     with _from_this_task():
-        result: R = await sync_async.in_thread(call)
-        return result
+        return await sync_async.in_thread(call)
 
 
 class AsyncRun(BaseRun):
@@ -53,9 +51,8 @@ class AsyncRun(BaseRun):
 
     async def _step_async(self, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         with _from_this_task():
-            return await sync_async.run_async(
-                steps.step_actions(self._open()._execution, name, function, args, keywords)
-            )
+            actions = steps.step_actions(self._open()._execution, name, function, args, keywords)
+            return await sync_async.run_async(actions)
 
     def _child(self, name: str, goal: str | None = None, **options: Any) -> AsyncRun:
         return AsyncRun(lambda: self._open().child(name, goal, **options))
@@ -75,7 +72,7 @@ class AsyncRun(BaseRun):
             await _in_thread(lambda: self._open().__enter__())
         except asyncio.CancelledError as error:
             if (execution := self._open()._entered) is not None:  # It was entered all the same, and holds a lease.
-                await sync_async.in_thread(functools.partial(exit_block, execution, error))
+                await sync_async.in_thread(functools.partial(pauses.exit_block, execution, error))
             raise
         return self
 

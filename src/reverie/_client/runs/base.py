@@ -41,7 +41,7 @@ class BaseRun:
         return self._entered
 
     @property
-    def _step(self) -> RunningStep:
+    def _running_step(self) -> RunningStep:
         if (step := current_step.get()) is None:
             raise InvalidInput("this is only for use within a step's function")
         return step
@@ -102,11 +102,11 @@ class BaseRun:
     @property
     def idempotency_key(self) -> str:
         """Within a step: a key that is unique to the step, and the same on every attempt."""
-        return self._step.key
+        return self._running_step.key
 
     def charge(self, cost: float) -> None:
         """Add to the cost of the step that is under way."""
-        self._step.cost += Charge.of(cost=cost).cost
+        self._running_step.cost += Charge.of(cost=cost).cost
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id!r} {self._entered.status if self._entered else 'not entered'}>"
@@ -124,7 +124,6 @@ def _load_briefing(execution: Execution) -> Briefing | None:
         goal=history.goal, scope=execution.scope, dataset=settings.dataset, tools=settings.tools, run=execution.id
     )
     briefing = execution.handle.send(asked) if settings.briefing else None
-    execution.write(
-        Entry(kind="briefing", body={"leg": execution.leg, "ids": None if briefing is None else briefing.ids})
-    )
+    ids = None if briefing is None else briefing.ids
+    execution.write(Entry(kind="briefing", body={"leg": execution.leg, "ids": ids}))
     return briefing

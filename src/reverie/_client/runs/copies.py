@@ -17,7 +17,7 @@ _Hit = tuple[str, str, recent_records.Sighting | None]
 
 
 class Copies:
-    """Tracks the records that a run may have copied. A run shares it with its children, since they exchange values."""
+    """Tracks the records that a run may have copied. A run and its children share one, as they exchange values."""
 
     def __init__(self, handle: Handle) -> None:
         self._source, self._since = id(handle.transport), recent_records.next_serial()
@@ -41,11 +41,8 @@ class Copies:
     def restricted_sources(self, value: object) -> list[str]:
         """Return the ids of the private records and the replies that `value`, a new record's content, copies."""
         text = "\n".join(_texts(value))
-        found = {
-            id: seen
-            for id, fragment, seen in self._find(value)
-            if not record_copies.is_accidental_match(fragment, text)
-        }
+        hits = self._find(value)
+        found = {id: seen for id, fragment, seen in hits if not record_copies.is_accidental_match(fragment, text)}
         return [
             id
             for id, seen in found.items()

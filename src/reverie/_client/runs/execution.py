@@ -11,16 +11,14 @@ from typing import Any, NoReturn
 
 from reverie._client.runs import fingerprints, lease, sync_async
 from reverie._client.runs.copies import Copies
-from reverie._client.runs.lease import JournalWriter
 from reverie._client.runs.replay import CallArguments, Invocation, Replay
 from reverie._client.runs.state import State
 from reverie._protocol.runs import Appended, Enter, Entry, RunSettings
 from reverie._protocol.write import Note
 from reverie._text.redaction import redact
 from reverie._transport.handle import Handle
-from reverie._types import state_deltas
 from reverie._types.run_events import Call, RunHistory
-from reverie._types.state_deltas import Snapshot
+from reverie._types.state_deltas import Snapshot, apply_delta, diff
 from reverie.errors import Conflict, NotFound, OutcomeUnknown, ReplayMismatch, StoreError
 
 #: How long a new parallel call waits for the next journaled one. Journaled calls replay at once, so only the code
@@ -44,8 +42,8 @@ class RunningStep:
     execution: Execution
     key: str
     outer: RunningStep | None
+    used_state: bool
     cost: float = 0.0
-    used_state: bool = False
     halted: bool = False
 
 
@@ -70,12 +68,13 @@ class Execution:
             if entered.leg is None and entered.holder and lease.is_orphaned(entered.holder):
                 entered = handle.send(Enter.of(**request, lease=self._token, replacing=entered.holder))
         except (OutcomeUnknown, KeyboardInterrupt):  # The store may have granted the lease anyway.
-            lease.abandon(self._token)
+            lease.abandoned.add(self._token)
             raise
         if entered.leg is None:
             raise Conflict(
                 f"the run {self.id!r} is being driven elsewhere; it is free once that ends or its lease does"
             )
+        #: `leg` numbers this agent's part of the run: it starts at 0, and each handoff adds one.
         self.leg, self.scope, self.status = entered.leg, entered.scope, entered.status
         self.session, self.history = entered.session, RunHistory(entered.events)
         self.copies.add_events(entered.events)
@@ -88,7 +87,7 @@ class Execution:
         #: Held during a write, so that the history gets events in the store's order. No event loop waits for it.
         self.lock = threading.RLock()
         position = entered.events[-1].position
-        self._writer = JournalWriter(handle, settings, self._token, position, lambda: self.holds_lease)
+        self._writer = lease.JournalWriter(handle, settings, self._token, position, lambda: self.holds_lease)
         #: The furthest point in `RunHistory.shared` that a replayed parallel step has reached.
         self._shared_reached = 0
         #: The credentials in steps' arguments and results, with their redaction markers.
@@ -132,7 +131,7 @@ class Execution:
 
     @contextmanager
     def call(self, kind: str, name: str, arguments: object = None) -> Iterator[Invocation]:
-        """Match a call to the journal, and yield the match. Its key is freed if it fails before it is journaled."""
+        """Match a call to the journal and yield it. If the call fails before it is journaled, free its key."""
         if not isinstance(arguments, CallArguments):
             arguments = CallArguments(arguments, fingerprints.holds_credential(arguments))
         invocation = self._match(kind, name, arguments)
@@ -162,7 +161,7 @@ class Execution:
             self._condition.wait_for(lambda: not self._running_steps)
 
     def wait_for_parallel_calls(self, invocation: Invocation) -> sync_async.Actions:
-        """Delay a new call until it cannot be a journaled parallel call with changed arguments."""
+        """Delay a new call until the journaled parallel calls that it could be a changed form of have been replayed."""
         replayed, waited = -1, 0.0
         while True:
             with self._condition:
@@ -215,18 +214,20 @@ class Execution:
                 is_last = not self.replay.expects_parallel_calls
                 shared = self.history.shared.after(self._shared_reached if is_last else call.shared)
                 changes = changes | {"set": {name: shared[name] for name in fields if name in shared}}
-            self.state.apply(changes)
+            if changes:
+                self.state.restore(apply_delta(self.state.snapshot(), changes))
 
     def checkpoint(self, name: str | None, snapshot: Snapshot) -> list[Entry]:
         """Return the entries that save `snapshot`: none if it is unchanged. Hold `lock` until they are written."""
         if not self._has_base:
             return [Entry(kind="state", body={"name": name, "state": snapshot})]
-        changes = state_deltas.diff(self.history.checkpoints.latest, snapshot)
+        changes = diff(self.history.checkpoints.latest, snapshot)
         return [Entry(kind="state", body={"name": name, "changes": changes})] if changes else []
 
     def journal(self, invocation: Invocation, note: Note | None = None, /, *before: Entry, **details: Any) -> Call:
         """Journal a new call, together with a checkpoint, any entries to go `before` it, and an optional `note`."""
-        entry = Entry.of(kind=invocation.kind, key=invocation.key, body=invocation.body(**details))
+        body = {"name": invocation.name, "parallel": invocation.parallel, "within": invocation.within, "leg": self.leg}
+        entry = Entry.of(kind=invocation.kind, key=invocation.key, body=body | details)
         with self.lock:
             self.require_running()
             checkpoint = self.checkpoint(invocation.name, self.state.snapshot())
@@ -247,10 +248,11 @@ class Execution:
         self.require_running()
 
     def renew(self) -> Appended:
+        """Renew the lease. The response has the run's status and the store's time."""
         return self._writer.send((), None)
 
     def _mark_secrets(self, entry: Entry) -> Entry:
-        """Return `entry` with the credentials that it repeats listed. The store only sees redacted arguments."""
+        """Return `entry` with a list of the steps' credentials that it repeats, so that the store can redact them."""
         known = dict(self.argument_secrets)
         if entry.kind == "step":
             secrets = redact.secrets_present(entry.body["args"], known | dict(self.result_secrets))
@@ -294,6 +296,6 @@ class Execution:
     def release(self) -> None:
         """Stop renewing the lease. If the store still has it as held, let this process take it again at once."""
         if self.holds_lease and not self._writer.released:
-            lease.abandon(self._token)
+            lease.abandoned.add(self._token)
         self.holds_lease = False
         self._renewal.set()

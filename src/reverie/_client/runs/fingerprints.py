@@ -80,7 +80,7 @@ class ObjectDigests:
         own = {} if receiver is None else own_reader.attributes(receiver)
         if not own_reader.opaque:  # An object that holds a client is a service, whose fields are not inputs.
             found |= {f"{_RECEIVER}{type(receiver).__name__}.{name}": [{name: own[name]}] for name in own if name}
-        #: A method with no arguments has only its object as input, so these are compared even if steps mutate others.
+        #: Labels that are compared even if steps mutate the receiver: a method without arguments has no other input.
         self._inputs = set() if arguments or not own else set(_scalar_labels(receiver))
         saw_credential = reader.saw_credential or (own_reader.saw_credential and not own_reader.opaque)
         #: Whether the arguments hold a credential, so that every digest of them must be slow.
@@ -186,7 +186,7 @@ class _Reader:
 
     def _content(self, value: object) -> Any:
         if isinstance(value, serialise.SCALARS):
-            return serialise.for_hashing(value, "arguments")
+            return serialise.for_hashing(value)
         if isinstance(value, bytes | bytearray | memoryview):
             data = bytes(value)
             return data.decode("latin-1") if len(data) <= _MAX_CREDENTIAL_BYTES else hashlib.blake2b(data).hexdigest()
@@ -201,7 +201,7 @@ class _Reader:
         if isinstance(value, type):
             return value.__qualname__
         if type(value).__module__.startswith("reverie."):  # Only a record's id is stable. A briefing may change.
-            return serialise.for_hashing(value, "arguments") if isinstance(value, Record | Noted) else _OPAQUE
+            return serialise.for_hashing(value) if isinstance(value, Record | Noted) else _OPAQUE
         if is_client(value) or isinstance(value, Iterator) or (callable(value) and not declares_fields(value)):
             return _OPAQUE
         return self._object_content(value)

@@ -21,8 +21,8 @@ _RENEWALS_PER_LEASE = 3
 #: The bounds, in seconds, of the backoff between attempts to reach the store.
 _MIN_BACKOFF = 0.02
 _MAX_BACKOFF = 1.0
-#: The tokens of the leases that this process has stopped using but could not release.
-_abandoned: set[str] = set()
+#: The tokens of the leases that this process could not release. It may take them again before they expire.
+abandoned: set[str] = set()
 
 
 def _machine_id() -> str:
@@ -38,14 +38,9 @@ def new_token() -> str:
     return f"{_machine_id()}:{os.getpid()}:{uuid4().hex}"
 
 
-def abandon(token: str) -> None:
-    """Mark a lease that could not be released, so that this process need not wait for it to expire."""
-    _abandoned.add(token)
-
-
 def is_orphaned(token: str) -> bool:
     """Return whether a lease can be taken at once: this process abandoned it, or its local holder is dead."""
-    if token in _abandoned:
+    if token in abandoned:
         return True
     machine, _, rest = token.partition(":")
     process = rest.partition(":")[0]
@@ -85,12 +80,8 @@ class JournalWriter:
         self, handle: Handle, settings: RunSettings, token: str, position: int, holds_lease: Callable[[], bool]
     ) -> None:
         self._handle, self._position, self._holds_lease = handle, position, holds_lease
-        self._lease_fields = {
-            "id": settings.id,
-            "dataset": settings.dataset,
-            "lease": token,
-            "duration": settings.lease,
-        }
+        run = {"id": settings.id, "dataset": settings.dataset}
+        self._lease_fields = {**run, "lease": token, "duration": settings.lease}
         self._retry_seconds = settings.lease.total_seconds()
         #: The error that ended the last failed write. The next write, which exits the block, is then tried only once.
         self._outage: StoreError | None = None
@@ -101,10 +92,9 @@ class JournalWriter:
         """Renew the lease and append `entries`. If the store is unreachable, retry for as long as a lease lasts."""
         if entries and isinstance(self._outage, OutcomeUnknown):  # Later deltas would not fit what may be stored.
             raise self._outage
+        request = Append.of(**self._lease_fields, entries=entries, note=note, since=self._position)
         try:
-            appended = self._send_with_retries(
-                Append.of(**self._lease_fields, entries=entries, note=note, since=self._position)
-            )
+            appended = self._send_with_retries(request)
         except (StoreUnavailable, OutcomeUnknown) as error:
             self._outage = error if entries else self._outage
             raise

@@ -4,7 +4,6 @@ from typing import Any
 
 from reverie._client.runs import step_errors
 from reverie._client.runs.execution import BlockExit, Execution
-from reverie._client.runs.replay import Invocation
 from reverie._protocol.runs import CheckEvidence, Entry, Objections, Recheck
 from reverie._types.run_events import REQUESTS, Call
 from reverie._types.runs import Event
@@ -36,9 +35,12 @@ def reply_or_pause(
             asked = _with_evidence(execution, kind, asked, evidence)
             _require_evidence_exists(execution, asked.get("evidence", {}))
             execution.journal(invocation, asked=asked, voided=None)
-        elif void := change or _why_invalid(execution, earlier, asked):
+        elif reason := change or _why_invalid(execution, earlier, asked):
             asked = _with_evidence(execution, kind, asked, evidence)
-            execution.journal(invocation, None, *_void_later_calls(execution, invocation), asked=asked, voided=void)
+            # The new reply may differ, so the calls that the block made after the old one are discarded.
+            later = [] if invocation.parallel else execution.replay.drop_rest()
+            voids = [Entry(kind="void", key=key, body={}) for key in later]
+            execution.journal(invocation, None, *voids, asked=asked, voided=reason)
         call = execution.history.calls[invocation.key]
         if call.closed is None:
             execution.require_running()
@@ -102,12 +104,6 @@ def _recheck(execution: Execution, earlier: Call, asked: dict[str, Any]) -> Obje
     return execution.handle.send(Recheck.of(**place, approvers=asked.get("approvers")))
 
 
-def _void_later_calls(execution: Execution, invocation: Invocation) -> list[Entry]:
-    """Return entries that discard the calls made after a request that is asked again, since its reply may change."""
-    keys = [] if invocation.parallel else execution.replay.drop_rest()
-    return [Entry(kind="void", key=key, body={}) for key in keys]
-
-
 def _require_evidence_exists(execution: Execution, statuses: dict[str, str]) -> None:
     """Raise `NotFound` if a record given as evidence is missing, unless the run itself wrote it."""
     with execution.lock:
@@ -143,10 +139,9 @@ def exit_block(execution: Execution, error: BaseException | None) -> bool:
 
 def _is_paused_by(execution: Execution, cause: BaseException | None) -> bool:
     """Return whether `cause` means that this run, or one of its descendants, is waiting for a person."""
-    paused = cause.execution if isinstance(cause, BlockExit) and cause.is_pause else None
-    while paused and paused is not execution:
-        paused = paused.parent
-    return paused is execution or isinstance(cause, StepUnknown)
+    if isinstance(cause, BlockExit):
+        return cause.is_pause and execution in cause.execution.lineage
+    return isinstance(cause, StepUnknown)
 
 
 def _journal_exit(execution: Execution, cause: BaseException | None) -> None:

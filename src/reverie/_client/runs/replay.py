@@ -6,7 +6,6 @@ import threading
 from collections import Counter, defaultdict
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 from reverie._client.runs import fingerprints
 from reverie._types.run_events import REQUESTS, Call, RunHistory
@@ -21,7 +20,6 @@ _NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
 def _task_or_thread() -> object:
-    """Return the current asyncio task, or else the current thread."""
     return task.get() or threading.current_thread()
 
 
@@ -48,12 +46,8 @@ class Invocation:
     parallel: bool
     #: The key of the step that the call is nested in.
     within: str | None
-    leg: int
     #: The journaled call that this one replays. None if the call is new.
     earlier: Call | None
-
-    def body(self, **details: Any) -> dict[str, Any]:
-        return {"name": self.name, "parallel": self.parallel, "within": self.within, "leg": self.leg, **details}
 
 
 class Replay:
@@ -66,11 +60,11 @@ class Replay:
         #: The keys of each identity, and those not yet used, by enclosing step (None for the block itself).
         self._keys: defaultdict[str, list[str]] = defaultdict(list)
         self._unused_keys: defaultdict[str | None, dict[str, list[str]]] = defaultdict(dict)
-        self._numbers: Counter[str] = Counter()
+        self._occurrences: Counter[str] = Counter()
         self._journaled = frozenset(own)
         #: The block's own calls that have not been replayed yet, in order.
         self._remaining = {key: call for key, call in own.items() if not call.parallel}
-        self._was_parallel = len(self._remaining) < len(own)
+        self._has_parallel = len(self._remaining) < len(own)
         #: The parallel calls that have not been replayed yet, by enclosing step.
         self._remaining_parallel: defaultdict[str | None, dict[str, Call]] = defaultdict(dict)
         for key, call in own.items():
@@ -103,16 +97,15 @@ class Replay:
         identity, parallel = self._identity(kind, name, compared, within), self.is_parallel(within)
         key = self._key(identity, within, compared.objects if parallel else None)
         earlier = self._history.calls.get(key)
-        invocation = Invocation(kind, name, key, identity, parallel, within, self._leg, earlier)
+        invocation = Invocation(kind, name, key, identity, parallel, within, earlier)
         expected = next(iter(self._remaining.values()), None)
-        is_unordered = earlier.parallel or parallel if earlier else parallel and self._was_parallel
+        is_unordered = earlier.parallel or parallel if earlier else parallel and self._has_parallel
         if expected and expected is not earlier and not is_unordered:
             raise self.mismatch(_describe_mismatch(invocation, expected))
-        if earlier and (attribute := _changed_label(compared.objects, earlier, self._history.mutated)):
-            raise self.mismatch(
-                f"{_describe_call(invocation)} has other arguments than it had ({attribute.rstrip('.')} differs)"
-            )
         if earlier:
+            if label := _changed_label(compared.objects, earlier, self._history.mutated):
+                attribute = label.rstrip(".")
+                raise self.mismatch(f"{_describe(invocation)} has other arguments than it had ({attribute} differs)")
             self.replayed += 1
             self._remaining_parallel[within].pop(key, None)
             if self._remaining.pop(key, None):  # The threads that a finished step started will not run again.
@@ -149,8 +142,8 @@ class Replay:
                     unused.remove(key)
                     return key
         while True:
-            self._numbers[identity] += 1
-            if (key := f"{identity}-{self._numbers[identity]}") not in self._journaled:
+            self._occurrences[identity] += 1
+            if (key := f"{identity}-{self._occurrences[identity]}") not in self._journaled:
                 self._keys[identity].append(key)
                 return key
 
@@ -183,7 +176,7 @@ class Replay:
     def unmatched(self, invocation: Invocation, missing: Call) -> ReplayMismatch:
         """Return the error for a new call that waited in vain for the call `missing` to be replayed."""
         return self.mismatch(
-            f"{_describe_call(invocation)} is new, while {_describe_call(missing)} has not been made again, "
+            f"{_describe(invocation)} is new, while {_describe(missing)} has not been made again, "
             "so it may be that call with other arguments (if it is only queued behind new calls, give the pool more "
             "workers)"
         )
@@ -219,9 +212,9 @@ def _same_name(invocation: Invocation, call: Call) -> bool:
 
 def _describe_mismatch(invocation: Invocation, expected: Call) -> str:
     if _same_name(invocation, expected):
-        return f"{_describe_call(invocation)} has other arguments than it had (what may vary should come from a step)"
-    return f"it calls {_describe_call(invocation)} where the journal has {_describe_call(expected)}"
+        return f"{_describe(invocation)} has other arguments than it had (what may vary should come from a step)"
+    return f"it calls {_describe(invocation)} where the journal has {_describe(expected)}"
 
 
-def _describe_call(call: Invocation | Call) -> str:
+def _describe(call: Invocation | Call) -> str:
     return call.kind if call.kind == call.name else f"{call.kind} {call.name!r}"

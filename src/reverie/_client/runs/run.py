@@ -11,7 +11,6 @@ from reverie._client.runs import arguments as a
 from reverie._client.runs import pauses, serialise, steps, sync_async
 from reverie._client.runs.base import BaseRun
 from reverie._client.runs.execution import BlockExit, Execution
-from reverie._client.runs.pauses import exit_block
 from reverie._client.runs.step_errors import RetryOn
 from reverie._client.signatures import arguments, public, without_none
 from reverie._protocol.learning import Critique, Procedure
@@ -42,7 +41,7 @@ class Run(BaseRun):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        return exit_block(self._execution, error)
+        return pauses.exit_block(self._execution, error)
 
     @public
     def step(
@@ -104,19 +103,12 @@ class Run(BaseRun):
         given = without_none(arguments(locals()))
         execution = self._execution
         place = {"dataset": execution.settings.dataset} if verified else {"session": self.session}
-        note = self._make_note({"origin": "tool" if verified else "agent", **given, **place})
+        note = self._make_note(**{"origin": "tool" if verified else "agent", **given, **place})
         with execution.call("observe", "observe", note.text) as invocation:
-            noted = Noted(
-                execution.journal_once(invocation, None if invocation.earlier else self._link_to_copied(note))[
-                    "record"
-                ],
-                note.text,
-            )
+            id = execution.journal_once(invocation, None if invocation.earlier else self._mark_copies(note))["record"]
         if note.private:
-            recent_records.note(
-                execution.handle.transport, execution.handle.caller.user, noted.id, noted.text, private=True
-            )
-        return noted
+            recent_records.note(execution.handle.transport, execution.handle.caller.user, id, note.text, private=True)
+        return Noted(id, note.text)
 
     @public
     def decide(
@@ -150,18 +142,13 @@ class Run(BaseRun):
                 metadata["revisit"] = due.isoformat()
             fields: dict[str, Any] = {"text": text, "kind": "decision", "origin": "agent", "metadata": metadata}
             # Without a key, the same choice with other evidence or another `revisit` would be dropped as a repeat.
-            fields |= {
-                "key": f"decision:{invocation.key}",
-                "replaces": made.replaces,
-                "dataset": execution.settings.dataset,
-            }
+            fields |= {"key": f"decision:{invocation.key}", "replaces": made.replaces}
             if any(map(execution.copies.is_private, made.evidence)):
                 fields["private"] = True
-            return Noted(
-                execution.journal_once(invocation, self._link_to_copied(self._make_note(fields)))["record"], text
-            )
+            note = self._mark_copies(self._make_note(**fields, dataset=execution.settings.dataset))
+            return Noted(execution.journal_once(invocation, note)["record"], text)
 
-    def _link_to_copied(self, note: Note) -> Note:
+    def _mark_copies(self, note: Note) -> Note:
         """Mark a note with the records that it copies, so that it is erased with them and is private if they are."""
         if not (ids := self._execution.copies.restricted_sources([note.text, note.title, note.metadata])):
             return note
@@ -169,13 +156,14 @@ class Run(BaseRun):
         metadata = (note.metadata or {}) | {record_copies.COPY_OF: ids}
         return note.model_copy(update={"metadata": metadata, "private": is_private or note.private})
 
-    def _make_note(self, fields: dict[str, Any]) -> Note:
+    def _make_note(self, scope: object = None, **fields: Any) -> Note:
         """Build a note whose scope defaults to, or is relative to, the run's scope."""
-        scope, own = fields.pop("scope", None), self._execution.scope
+        run_scope = self._execution.scope
         if isinstance(scope, str) and not scope.startswith("/"):
-            scope = f"{own}/{scope}"
-        is_default = scope is None and own == self._execution.handle.caller.scope  # Then a scope may be inferred.
-        return Note.of(**fields, scope=None if is_default else own if scope is None else scope)
+            scope = f"{run_scope}/{scope}"
+        elif scope is None and run_scope != self._execution.handle.caller.scope:  # Otherwise it may be inferred.
+            scope = run_scope
+        return Note.of(**fields, scope=scope)
 
     @public
     def approval(
@@ -208,10 +196,8 @@ class Run(BaseRun):
     def ask(self, name: str, question: str | None = None, *, options: Sequence[Any] | None = None) -> Any:
         """Leave the block until someone answers, with one of the `options` if there are any, and return the answer."""
         request = a.Question.of(name=name, question=question, options=options)
-        asked = {
-            "question": request.question or request.name,
-            "options": serialise.to_exact_json(request.options, "options"),
-        }
+        options = serialise.to_exact_json(request.options, "options")
+        asked = {"question": request.question or request.name, "options": options}
         return copy.deepcopy(pauses.reply_or_pause(self._execution, "ask", request.name, asked).body["value"])
 
     @public
@@ -223,9 +209,8 @@ class Run(BaseRun):
         with execution.call("critique", "critique", given.model_dump()) as invocation:
             if not invocation.earlier:  # If the process dies between these two writes, the resend counts as a repeat.
                 start = execution.history.start  # The lesson is shared, and the goal may be a private record's text.
-                goal = record_copies.replace_copies(
-                    "start", start, record_copies.marks_of(start), record_copies.HIDDEN
-                )["goal"]
+                copied = record_copies.marks_of(start)
+                goal = record_copies.replace_copies("start", start, copied, record_copies.HIDDEN)["goal"]
                 about = {"goal": goal, "run": self.id, "scope": execution.scope, "dataset": execution.settings.dataset}
                 about["copy_of"] = execution.copies.restricted_sources([given.feedback, given.approach])
                 execution.confirm_lease()
@@ -265,14 +250,8 @@ class Run(BaseRun):
         """
         given = without_none(arguments(locals(), omit=("name",)))
         execution, name = self._execution, a.Child.of(name=name).name
-        parent = execution.settings
-        inherited = {
-            "dataset": parent.dataset,
-            "scope": execution.scope,
-            "lease": parent.lease,
-            "briefing": parent.briefing,
-        }
-        options = inherited | given
+        inherited = {option: getattr(execution.settings, option) for option in ("dataset", "lease", "briefing")}
+        options = {"scope": execution.scope, **inherited, **given}
         Run(self._handle, {**options, "id": f"{self.id}/{name}"})  # Checks the options before anything is journaled.
         with execution.call("child", name, goal) as invocation, execution.lock:
             taken = sum(call.name == name for call in execution.history.of_kind("child"))
@@ -300,9 +279,8 @@ class Run(BaseRun):
             raise InvalidInput("handoff must be called by the run's block, not by a step or another thread or task")
         execution.wait_for_steps()
         with execution.call("handoff", passed.to) as invocation:
-            execution.journal_once(
-                invocation, state=self._state.snapshot(), **passed.model_dump(mode="json", exclude={"to"})
-            )
+            details = passed.model_dump(mode="json", exclude={"to"})
+            execution.journal_once(invocation, state=self._state.snapshot(), **details)
         execution.release()
         execution.halt(BlockExit(execution, f"it was handed to {passed.to!r}"))
 
@@ -315,9 +293,7 @@ class Run(BaseRun):
         followed: Procedure | str | Sequence[Procedure | str] = (),
     ) -> None:
         """End the run and store its episode, with its `success` and the procedures that it `followed`."""
-        ending = a.Finish.of(outcome=outcome, success=success, followed=followed)
+        execution, ending = self._execution, a.Finish.of(outcome=outcome, success=success, followed=followed)
         status = "succeeded" if ending.success else "failed"
-        with self._execution.call("finish", "finish") as invocation:
-            self._execution.journal_once(
-                invocation, status=status, outcome=ending.outcome, followed=list(ending.followed)
-            )
+        with execution.call("finish", "finish") as invocation:
+            execution.journal_once(invocation, status=status, outcome=ending.outcome, followed=list(ending.followed))

@@ -47,17 +47,17 @@ def to_json(value: object, name: str) -> Any:
     return _check_size(_copy(value, name, _convert, 0), name)
 
 
-def for_hashing(value: object, name: str) -> Any:
-    """Return a JSON description of `value` that is the same in every process, to be hashed.
+def for_hashing(value: object) -> Any:
+    """Return a JSON description of a step's argument that is the same in every process, to be hashed.
 
     A record is described by its id, and an object that is not plain data, such as a client, by its class name.
     """
-    return _copy(value, name, _describe, 0)
+    return _copy(value, "arguments", _describe, 0)
 
 
-def for_display(value: object, name: str) -> Any:
-    """Return a JSON description of `value` for people. Bytes get no digest, which would let a reader test guesses."""
-    return _copy(value, name, _show, 0)
+def for_display(value: object) -> Any:
+    """Describe a step's argument as JSON for people. Bytes get no digest, which would let a reader test guesses."""
+    return _copy(value, "arguments", _show, 0)
 
 
 def _check_size(value: Any, name: str) -> Any:
@@ -137,31 +137,25 @@ def split_library_object(value: Any) -> tuple[str, dict[str, Any]] | None:
         return "pydantic.ValidationError", {"title": value.title, "errors": errors}
     for base in type(value).__mro__:
         package = base.__module__.partition(".")[0]
-        kind = f"{package}.{base.__name__}"
-        parts = _httpx_parts(value, base.__name__) if package in _HTTPX else _other_parts(value, kind)
-        if parts is not None:
-            return kind, parts
+        library = "httpx" if package in _HTTPX else package
+        if parts := _http_parts(value, f"{library}.{base.__name__}"):
+            return f"{package}.{base.__name__}", parts
     return None
 
 
-def _httpx_parts(value: Any, name: str) -> dict[str, Any] | None:
-    match name:
-        case "URL":
+def _http_parts(value: Any, kind: str) -> dict[str, Any] | None:
+    match kind:
+        case "httpx.URL":
             return {"url": str(value)}
-        case "Headers":
+        case "httpx.Headers":
             return {"headers": value.raw}
-        case "Request":
+        case "httpx.Request":
             return _request_parts(value.method, value.url, value.headers.multi_items(), _if_set(value, "content"))
-        case "Response":
+        case "httpx.Response":
             known = {name: value.extensions.get(name) for name in ("reason_phrase", "http_version")}
             parts = {name: _if_set(value, name) for name in ("status_code", "content", "request", "elapsed", "history")}
             extensions = {name: item for name, item in known.items() if item}
             return parts | {"headers": value.headers.raw, "extensions": extensions, "encoding": value.encoding}
-    return None
-
-
-def _other_parts(value: Any, kind: str) -> dict[str, Any] | None:
-    match kind:
         case "requests.PreparedRequest":
             return _request_parts(value.method, value.url, list((value.headers or {}).items()), value.body)
         case "requests.Response":
@@ -181,14 +175,13 @@ def _if_set(value: object, name: str) -> Any:
 
 def _peek_body(error: Any) -> bytes:
     """Return the body of a urllib error, and replace its stream so that the handler can still read the body."""
-    from http.client import HTTPException
+    from http.client import HTTPException, HTTPMessage
+    from urllib.error import HTTPError
 
     content = b""
     with suppress(OSError, ValueError, HTTPException):
         content = error.fp.read() if error.fp else b""
-    fresh = rebuild_library_object(
-        "urllib.HTTPError", {"url": "", "code": 0, "msg": "", "headers": [], "content": content}
-    )
+    fresh = HTTPError("", 0, "", HTTPMessage(), io.BytesIO(content))
     vars(error).update({name: vars(fresh)[name] for name in ("fp", "file", "_closer")})
     return content
 

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from reverie._client.runs import serialise
-from reverie._types.state_deltas import Delta, Snapshot, apply_delta, json_equal
+from reverie._types.state_deltas import Snapshot, json_equal
 from reverie._types.validation import UNSTORABLE
 from reverie.errors import InvalidInput, ReplayMismatch
 
@@ -83,11 +83,6 @@ class State:
             for name in differing:
                 if hasattr(loaded, name):
                     put(self.value, name, _copy_into(getattr(self.value, name, None), getattr(loaded, name)))
-
-    def apply(self, changes: Delta) -> None:
-        """Apply the `changes` that a journaled step made to the state."""
-        if changes:
-            self.restore(apply_delta(self.snapshot(), changes))
 
 
 def _fields(value: object) -> dict[str, Any]:

@@ -18,10 +18,9 @@ from reverie._client.runs.sync_async import Actions, UserCall
 from reverie._protocol.base import StrictModel
 from reverie._protocol.runs import Amount, Entry
 from reverie._text.redaction import redact
-from reverie._types import state_deltas
 from reverie._types import validation as v
 from reverie._types.run_events import Call
-from reverie._types.state_deltas import Snapshot
+from reverie._types.state_deltas import Snapshot, diff, json_equal
 from reverie.errors import InvalidInput, StepUnknown
 
 _MAX_BACKOFF_SECONDS = 60.0
@@ -30,7 +29,7 @@ _MAX_BACKOFF_SECONDS = 60.0
 class _StepSettings(StrictModel):
     name: v.Name
     function: Callable[..., Any]
-    idempotent: bool = False
+    idempotent: bool | None = None
     retries: Annotated[int, Field(ge=0, le=1_000)] = 2
     backoff: Amount = 0.5
     retry_on: step_errors.RetryOn | None = None
@@ -72,8 +71,7 @@ class _Step:
     @property
     def is_idempotent(self) -> bool:
         """Return the `idempotent` option if it was given, or else whether the function gets an idempotency key."""
-        was_given = "idempotent" in self.settings.model_fields_set
-        return self.settings.idempotent if was_given else self.arguments.has_key
+        return self.arguments.has_key if self.settings.idempotent is None else self.settings.idempotent
 
     def replay_or_run(self, user_call: UserCall) -> Actions:
         """Return the step's journaled result or raise its journaled error, or else run the step."""
@@ -139,6 +137,7 @@ class _Step:
         )
 
     def _begin(self) -> None:
+        """Journal the start of the step, unless it would exceed one of the run's limits."""
         objects = self.arguments.objects.digests()
         details = {"args": self.arguments.shown, "objects": objects, "idempotent": self.is_idempotent}
         with self.execution.lock:
@@ -148,9 +147,7 @@ class _Step:
     def _run(self, user_call: UserCall) -> Actions:
         """Call the step's function, with retries, and journal its outcome."""
         execution, settings = self.execution, self.settings
-        running = RunningStep(
-            execution, self.invocation.key, current_step.get(), used_state=self.arguments.includes_state
-        )
+        running = RunningStep(execution, self.invocation.key, current_step.get(), self.arguments.includes_state)
         handled = sys.exception()
         end = functools.partial(self._end, running, execution.state.snapshot())
         while True:
@@ -231,10 +228,9 @@ class _Step:
                 # Other threads or tasks may have changed the state meanwhile, and will do so again in a replay.
                 is_own = running.used_state or not invocation.parallel
                 changes = _state_changes(execution, invocation, before, after) if after is not None and is_own else {}
-                entry = self._ended_entry(
-                    outcome, cost=running.cost, checkpointed=after is not None, **changes, **details
-                )
-                execution.write(*(() if after is None else execution.checkpoint(invocation.name, after)), entry)
+                checkpoint = [] if after is None else execution.checkpoint(invocation.name, after)
+                fields = {"cost": running.cost, "checkpointed": after is not None, **changes, **details}
+                execution.write(*checkpoint, self._ended_entry(outcome, **fields))
 
         after = None
         try:
@@ -248,18 +244,12 @@ class _Step:
 def _state_changes(execution: Execution, invocation: Invocation, before: Snapshot, after: Snapshot) -> dict[str, Any]:
     """Return the fields that let a replay repeat a step's changes to the state, even after checkpoints are pruned."""
     if not invocation.parallel:
-        return {"changes": state_deltas.diff(before, after)}
+        return {"changes": diff(before, after)}
     # Parallel steps replay in any order, so each sets its fields whole. They are stored as one series of deltas.
-    fields = {
-        name: new for name, new in after.items() if name not in before or not state_deltas.json_equal(before[name], new)
-    }
+    fields = {name: new for name, new in after.items() if name not in before or not json_equal(before[name], new)}
     last = execution.history.shared.latest
     removed = sorted(before.keys() - after.keys())
-    return {
-        "changes": {"removed": removed},
-        "fields": list(fields),
-        "shared": state_deltas.diff(last, last | fields),
-    }
+    return {"changes": {"removed": removed}, "fields": list(fields), "shared": diff(last, last | fields)}
 
 
 def _enforce_limits(execution: Execution, invocation: Invocation, objects: dict[str, str]) -> None:
@@ -271,8 +261,8 @@ def _enforce_limits(execution: Execution, invocation: Invocation, objects: dict[
                 descendant.stop("stopped", f"the run {limited.id!r} was stopped: {reason}")
             limited.stop("stopped", reason)
             return
-    if (most := execution.settings.max_repeats) and _is_repeating(execution, invocation, objects, most):
-        times = f"{most:,} times" if most > 1 else "once"
+    if (limit := execution.settings.max_repeats) and _is_repeating(execution, invocation, objects, limit):
+        times = f"{limit:,} times" if limit > 1 else "once"
         repeat = f"the step {invocation.name!r} ran {times} with these arguments and the same result"
         execution.stop("stopped", f"it is repeating itself: {repeat}")
 
@@ -289,15 +279,15 @@ def _reached_limit(execution: Execution, invocation: Invocation) -> str | None:
     return None
 
 
-def _is_repeating(execution: Execution, invocation: Invocation, objects: dict[str, str], most: int) -> bool:
-    """Return whether the last `most` calls with these arguments had the same outcome, consecutive or not."""
+def _is_repeating(execution: Execution, invocation: Invocation, objects: dict[str, str], limit: int) -> bool:
+    """Return whether the last `limit` calls with these arguments had the same outcome, consecutive or not."""
     occurrence = int(invocation.key.rpartition("-")[2])
-    if occurrence <= most:
+    if occurrence <= limit:
         return False
     history = execution.history
-    calls = [history.calls.get(f"{invocation.identity}-{number}") for number in range(occurrence - most, occurrence)]
+    calls = [history.calls.get(f"{invocation.identity}-{number}") for number in range(occurrence - limit, occurrence)]
     unmutated = objects.keys() - history.mutated.keys()
     given = [(call, call.first.body.get("objects", objects)) for call in calls if call]
     alike = [call for call, digests in given if all(digests.get(label) == objects[label] for label in unmutated)]
     outcomes = [(call.closed.body["value"], call.closed.body["reason"]) for call in alike if call.closed]
-    return len(outcomes) == most and all(outcome == outcomes[0] for outcome in outcomes)
+    return len(outcomes) == limit and all(outcome == outcomes[0] for outcome in outcomes)

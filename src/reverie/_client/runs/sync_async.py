@@ -7,23 +7,17 @@ import inspect
 import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from reverie.errors import InvalidInput
 
+R = TypeVar("R")
 #: Yields seconds to sleep, or a function to call. The function's result is sent back, and its error is thrown in.
 Actions = Generator[float | Callable[[], Any], Any, Any]
 
 
-@dataclass(frozen=True)
-class UserCall:
+class UserCall(functools.partial[Any]):
     """An action that calls the user's step function. It is the only kind of action that may be async."""
-
-    call: functools.partial[Any]
-
-    def __call__(self) -> Any:
-        return self.call()
 
 
 def run_sync(actions: Actions) -> Any:
@@ -55,7 +49,7 @@ async def run_async(actions: Actions) -> Any:
             return end.value
         try:
             if isinstance(action, UserCall):
-                result = action() if inspect.iscoroutinefunction(action.call) else await asyncio.to_thread(action)
+                result = action() if inspect.iscoroutinefunction(action) else await asyncio.to_thread(action)
                 result = await result if inspect.isawaitable(result) else result
             else:
                 result = await (in_thread(action) if callable(action) else asyncio.sleep(action))
@@ -64,7 +58,7 @@ async def run_async(actions: Actions) -> Any:
             advance, result = actions.throw, error
 
 
-async def in_thread(write: Callable[[], Any]) -> Any:
+async def in_thread(write: Callable[[], R]) -> R:
     """Call `write` on a new thread, since the loop's pool may be full of steps that are waiting for this call.
 
     If the task is cancelled it still waits for `write`, so that nothing is written after the run's block has exited.
