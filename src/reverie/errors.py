@@ -4,7 +4,7 @@ from typing import ClassVar
 
 
 class ReverieError(Exception):
-    """The base of all errors. Each has a stable `code`, and is `retryable` if it may pass with time."""
+    """The base of all errors. Each has a stable `code`, and is `retryable` if the same call may succeed later."""
 
     code: ClassVar[str] = "error"
     retryable: ClassVar[bool] = False

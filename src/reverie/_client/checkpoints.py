@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from reverie._client.signatures import arguments, awaited, public
-from reverie._protocol import checkpoints as c
+from reverie._client.signatures import AsyncWrapper, arguments, awaited, public_methods
+from reverie._protocol import checkpoints
 from reverie._protocol.base import OMITTED, R
 from reverie._protocol.checkpoints import Checkpoint, CheckpointThread
 from reverie._text import recent_records
@@ -15,6 +15,7 @@ from reverie._transport.handle import Handle
 from reverie.errors import NotFound
 
 
+@public_methods
 class Checkpoints:
     """Threads of state snapshots for another framework's engine, from `memory.checkpoints`.
 
@@ -23,15 +24,14 @@ class Checkpoints:
     Reading needs the read right, `put` and `attach` the write right, `copy` both, and erasing the delete right.
     `memory.forget` reaches threads too.
 
-    A copy of a record in a state is "[HIDDEN]" from a user who cannot read that record, and becomes "[FORGOTTEN]" when
-    the record is erased. A copy is a `context()`, a record as a dict, or a string with a sentence of a private record
-    that this process has read. The plain text of a shared record is not one, since many threads may say the same.
+    A copy of a record in a state reads "[HIDDEN]" to a user who cannot read that record, and "[FORGOTTEN]" once the
+    record is erased. A copy is a `context()`, a record as a dict, or a string with a sentence of a private record that
+    this process has read. The plain text of a shared record is not a copy, since many threads may say the same.
     """
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
 
-    @public
     def put(
         self,
         thread: str,
@@ -47,10 +47,9 @@ class Checkpoints:
         Args:
             dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
-        request = c.Put.of(**arguments(locals()))
+        request = checkpoints.Put.of(**arguments(locals()))
         return self._write(request, request.state)
 
-    @public
     def attach(
         self,
         thread: str,
@@ -68,15 +67,14 @@ class Checkpoints:
             replace: If False, a name keeps its first value.
             dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
-        request = c.Attach.of(**arguments(locals()))
+        request = checkpoints.Attach.of(**arguments(locals()))
         self._write(request, request.attachments)
 
-    def _write(self, request: c.Write[R], value: Any) -> R:
+    def _write(self, request: checkpoints.Write[R], value: Any) -> R:
         """Send a write, together with the private records whose text is copied in `value`."""
         copies = recent_records.private_in_checkpoint(value, self._handle.caller.user)
         return self._handle.send(request.model_copy(update={"copies": copies}) if copies else request)
 
-    @public
     def get(
         self,
         thread: str,
@@ -95,7 +93,6 @@ class Checkpoints:
             return found[0]
         raise NotFound(f"the thread {thread!r} has no checkpoint" + (f" {id!r}" if id else ""))
 
-    @public
     def list(
         self,
         thread: str,
@@ -107,38 +104,34 @@ class Checkpoints:
         dataset: str | None = None,
         scope: str | None = None,
     ) -> builtins.list[Checkpoint]:
-        """List checkpoints by falling `id`, in one `namespace` or all.
+        """List checkpoints, highest `id` first, in one `namespace` or all.
 
         Args:
             limit, before: The most ids to list, and the id to continue from.
             dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
-        return self._handle.send(c.ListCheckpoints.of(**arguments(locals())))
+        return self._handle.send(checkpoints.ListCheckpoints.of(**arguments(locals())))
 
-    @public
     def threads(self, *, dataset: str | None = None, scope: str | None = None) -> builtins.list[CheckpointThread]:
         """List the threads of a `dataset` that are in or below a `scope`, oldest first."""
-        return self._handle.send(c.ListThreads.of(dataset=dataset, scope=scope))
+        return self._handle.send(checkpoints.ListThreads.of(dataset=dataset, scope=scope))
 
-    @public
     def copy(self, thread: str, to: str, *, dataset: str | None = None, scope: str | None = None) -> None:
         """Start the new thread `to` with all that `thread` holds.
 
         Args:
             dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
-        self._handle.send(c.Copy.of(thread=thread, to=to, dataset=dataset, scope=scope))
+        self._handle.send(checkpoints.Copy.of(thread=thread, to=to, dataset=dataset, scope=scope))
 
-    @public
     def prune(self, thread: str, *, keep: int = 1, dataset: str = OMITTED, scope: str = OMITTED) -> int:
         """Erase all but the last `keep` checkpoints of each namespace, and return how many were erased.
 
         Args:
             dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
-        return self._handle.send(c.Prune.of(thread=thread, keep=keep, dataset=dataset, scope=scope))
+        return self._handle.send(checkpoints.Prune.of(thread=thread, keep=keep, dataset=dataset, scope=scope))
 
-    @public
     def forget(
         self,
         thread: str,
@@ -153,14 +146,11 @@ class Checkpoints:
         Args:
             dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
         """
-        return self._handle.send(c.ForgetCheckpoints.of(**arguments(locals())))
+        return self._handle.send(checkpoints.ForgetCheckpoints.of(**arguments(locals())))
 
 
-class AsyncCheckpoints:
+class AsyncCheckpoints(AsyncWrapper[Checkpoints]):
     """`Checkpoints` for asyncio, with the same methods, awaited."""
-
-    def __init__(self, open: Callable[[], Checkpoints]) -> None:
-        self._open = open
 
     put = awaited(Checkpoints.put)
     attach = awaited(Checkpoints.attach)

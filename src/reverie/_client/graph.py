@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from reverie._client.signatures import arguments, awaited, public, without_none
-from reverie._protocol import graph as g
-from reverie._protocol import graph_edits as s
+from reverie._client.signatures import AsyncWrapper, arguments, awaited, public_methods, without_none
+from reverie._protocol import graph as queries
+from reverie._protocol import graph_edits as edits
 from reverie._protocol.admin import CatchUp
 from reverie._protocol.base import View
 from reverie._protocol.graph import Chain, Entities, GraphSize, Profile, Subgraph, Timeline
-from reverie._protocol.graph_edits import describe_types, end_fields, entity_fields, relation_fields
+from reverie._protocol.graph_edits import GraphTypes, describe_types, end_fields, entity_fields, relation_fields
 from reverie._transport.handle import Handle, path_outside_store
 from reverie._types import files
 from reverie._types.records import Origin, Record, Saved, Time
@@ -30,6 +30,7 @@ def _combine(implied: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any
     return {**implied, **given}
 
 
+@public_methods
 class Graph:
     """Entities and their relations, from `memory.graph`. It shows only what is stated by records that you may read.
 
@@ -39,7 +40,6 @@ class Graph:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
 
-    @public
     def entity(
         self,
         name: str,
@@ -54,9 +54,8 @@ class Graph:
         Args:
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
         """
-        return self._handle.send(g.GetEntity.of(name=name, limit=limit, dataset=dataset, scope=scope, as_of=as_of))
+        return self._handle.send(queries.GetEntity.of(**arguments(locals())))
 
-    @public
     def neighbours(
         self,
         name: str,
@@ -73,9 +72,8 @@ class Graph:
         Args:
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
         """
-        return self._handle.send(g.GetNeighbours.of(**arguments(locals())))
+        return self._handle.send(queries.GetNeighbours.of(**arguments(locals())))
 
-    @public
     def path(
         self,
         start: str,
@@ -91,9 +89,8 @@ class Graph:
         Args:
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
         """
-        return self._handle.send(g.FindPath.of(**arguments(locals())))
+        return self._handle.send(queries.FindPath.of(**arguments(locals())))
 
-    @public
     def timeline(
         self,
         name: str,
@@ -108,9 +105,8 @@ class Graph:
         Args:
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
         """
-        return self._handle.send(g.GetTimeline.of(name=name, limit=limit, dataset=dataset, scope=scope, as_of=as_of))
+        return self._handle.send(queries.GetTimeline.of(**arguments(locals())))
 
-    @public
     def entities(
         self,
         search: str | None = None,
@@ -126,9 +122,8 @@ class Graph:
         Args:
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
         """
-        return self._handle.send(g.ListEntities.of(**arguments(locals())))
+        return self._handle.send(queries.ListEntities.of(**arguments(locals())))
 
-    @public
     def export(
         self,
         file: str | os.PathLike[str],
@@ -151,25 +146,15 @@ class Graph:
         chosen = path.suffix.lower().removeprefix(".") if format is None else format
         if not isinstance(chosen, str) or chosen not in FORMATS:
             raise InvalidInput("name a file in .graphml or .json, or give one of those two as the format")
-        request = g.ExportGraph.of(dataset=dataset, scope=scope, as_of=as_of)
+        pages = self._handle.pages(queries.ExportGraph.of(dataset=dataset, scope=scope, as_of=as_of))
         try:
             with files.atomic_write(path, overwrite=overwrite) as draft, draft.open("w", encoding="utf-8") as stream:
-                entities, links = merge_extractions(self._exported_statements(request))
+                entities, links = merge_extractions(one for page in pages for one in page.testimonies)
                 stream.writelines(FORMATS[chosen](entities, links))
         except OSError as error:
             raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
         return GraphSize(len(entities), len(links))
 
-    def _exported_statements(self, request: g.ExportGraph) -> Iterator[g.RecordExtraction]:
-        """Yield what each record states, fetching a page at a time."""
-        while True:
-            page = self._handle.send(request)
-            yield from page.testimonies
-            if page.after is None:
-                return
-            request = request.model_copy(update={"after": page.after})
-
-    @public
     def relate(
         self,
         subject: str | BaseModel,
@@ -205,14 +190,12 @@ class Graph:
         else:
             parts = end_fields("subject", subject) | end_fields("object", object)
             parts["predicate"] = predicate
-        return self._handle.send(s.Relate.of(**_combine(parts, options)))
+        return self._handle.send(edits.Relate.of(**_combine(parts, options)))
 
-    @public
     def end(self, id: str, *, at: Time | None = None) -> Record:
         """End a stated relation, now or `at` an earlier time. It stays in the timeline."""
-        return self._handle.send(s.EndRelation.of(id=id, at=at))
+        return self._handle.send(edits.EndRelation.of(id=id, at=at))
 
-    @public
     def add(
         self,
         entity: str | BaseModel,
@@ -236,9 +219,8 @@ class Graph:
         """
         options = arguments(locals(), omit=("entity",))
         parts = entity_fields(entity) if isinstance(entity, BaseModel) else {"name": entity}
-        return self._handle.send(s.AddEntity.of(**_combine(parts, options)))
+        return self._handle.send(edits.AddEntity.of(**_combine(parts, options)))
 
-    @public
     def merge(
         self,
         name: str,
@@ -260,9 +242,8 @@ class Graph:
             dataset, scope, private, at, source, origin, verified, confidence, evidence: As for `relate`.
         """
         options = arguments(locals(), omit=("name", "alias"))
-        return self._handle.send(s.Identify.of(first=name, second=alias, same=True, **options))
+        return self._handle.send(edits.Identify.of(first=name, second=alias, same=True, **options))
 
-    @public
     def split(
         self,
         name: str,
@@ -284,30 +265,26 @@ class Graph:
             dataset, scope, private, at, source, origin, verified, confidence, evidence: As for `relate`.
         """
         options = arguments(locals(), omit=("name", "other"))
-        return self._handle.send(s.Identify.of(first=name, second=other, same=False, **options))
+        return self._handle.send(edits.Identify.of(first=name, second=other, same=False, **options))
 
-    @public
     def define(
         self,
         *,
         entities: Sequence[type[BaseModel]] = (),
         relations: Sequence[type[BaseModel]] = (),
         dataset: str | None = None,
-    ) -> s.GraphTypes:
+    ) -> GraphTypes:
         """Set the types of a `dataset` to these models of `entities` and `relations`. New statements must fit them."""
-        return self._handle.send(s.SetTypes.of(dataset=dataset, **describe_types(entities, relations)))
+        return self._handle.send(edits.SetTypes.of(dataset=dataset, **describe_types(entities, relations)))
 
-    @public
-    def types(self, *, dataset: str | None = None) -> s.GraphTypes:
+    def types(self, *, dataset: str | None = None) -> GraphTypes:
         """Return the types of a `dataset`, and whether an LLM reads its new texts."""
-        return self._handle.send(s.GetTypes.of(dataset=dataset))
+        return self._handle.send(edits.GetTypes.of(dataset=dataset))
 
-    @public
-    def automatic(self, on: bool, *, dataset: str | None = None) -> s.GraphTypes:
+    def automatic(self, on: bool, *, dataset: str | None = None) -> GraphTypes:
         """Set whether new texts in a `dataset` are queued for an LLM to read their relations. By default they are."""
-        return self._handle.send(s.SetTypes.of(dataset=dataset, automatic=on))
+        return self._handle.send(edits.SetTypes.of(dataset=dataset, automatic=on))
 
-    @public
     def build(self, *, dataset: str | None = None, wait: bool = False, dry_run: bool = False) -> int:
         """Queue the texts of a `dataset` that no LLM has read, and return how many.
 
@@ -316,7 +293,7 @@ class Graph:
         """
         if not isinstance(wait, bool):
             raise InvalidInput(f"wait must be True or False, not {wait!r:.60}")
-        queued = self._handle.send(s.BuildGraph.of(dataset=dataset, dry_run=dry_run))
+        queued = self._handle.send(edits.BuildGraph.of(dataset=dataset, dry_run=dry_run))
         caller = self._handle.caller
         view = replace(self._handle, caller=caller.narrowed(View.of(dataset=caller.dataset_for(dataset))))
         while wait and not dry_run and view.send(CatchUp()).done:
@@ -324,11 +301,8 @@ class Graph:
         return queued
 
 
-class AsyncGraph:
+class AsyncGraph(AsyncWrapper[Graph]):
     """`Graph` for asyncio, with the same methods, awaited."""
-
-    def __init__(self, open: Callable[[], Graph]) -> None:
-        self._open = open
 
     entity = awaited(Graph.entity)
     neighbours = awaited(Graph.neighbours)

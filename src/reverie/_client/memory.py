@@ -1,4 +1,4 @@
-"""`Memory`, the entry point. Each method checks its arguments into a request, and sends that to the store."""
+"""`Memory`, the entry point. Each method validates its arguments as a request, and sends that to the store."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from reverie._client import transfer
@@ -19,38 +19,13 @@ from reverie._client.jobs import Jobs
 from reverie._client.runs.manage import Runs
 from reverie._client.runs.run import Run
 from reverie._client.sessions import Session
-from reverie._client.signatures import arguments, public, without_none
-from reverie._protocol.admin import Backup, CatchUp, Compact, Doctor, SwitchEmbedder, WhoAmI
+from reverie._client.signatures import arguments, public, public_methods, without_none
+from reverie._protocol import admin, records, write
 from reverie._protocol.base import DEFAULT_DATASET, OMITTED, Caller, View
 from reverie._protocol.learning import Brief, Briefing, Critique, Critiqued, FindProcedures, Learn, Procedure
 from reverie._protocol.recall import Answer, Ask, Diagnose, Diagnosis, Feedback, Found, Recall
-from reverie._protocol.records import (
-    Browse,
-    Get,
-    GetLineage,
-    GetStats,
-    GetTree,
-    History,
-    List,
-    ListConflicts,
-    ListDatasets,
-    Resolve,
-)
 from reverie._protocol.sessions import CleanSessions, ListSessions, SessionInfo
-from reverie._protocol.write import (
-    Extract,
-    GetPolicy,
-    Improve,
-    Improved,
-    Note,
-    Policy,
-    Remember,
-    Renew,
-    Restore,
-    SetPolicy,
-    Update,
-    WriteCheck,
-)
+from reverie._protocol.write import Improved, Note, Policy, WriteCheck
 from reverie._transport.handle import Handle
 from reverie._types import files
 from reverie._types.llm_limit import LLMLimit
@@ -84,6 +59,7 @@ if TYPE_CHECKING:
     from reverie.tools import Toolbox
 
 
+@public_methods
 class Memory:
     """A handle on one store, which it opens and, if need be, creates. Use it in a `with` block or call `close()`.
 
@@ -142,17 +118,14 @@ class Memory:
         elif api_key is not None or timeout is not None:
             raise InvalidInput("api_key and timeout are for a server, and url does not start with http:// or https://")
         else:
-            from reverie._transport.local import (  # Keeps SQLAlchemy and NumPy out of `import reverie`.
-                LocalTransport,
-                Setup,
-            )
+            # Keeps SQLAlchemy and NumPy out of `import reverie`.
+            from reverie._transport.local import LocalTransport, Setup
 
             self._handle = Handle(LocalTransport(url, caller, Setup(**setup, background=background)), caller)
         self._is_view = False
 
     # Remembering
 
-    @public
     def remember(
         self,
         text: str,
@@ -196,9 +169,8 @@ class Memory:
             speaker, thread, title: Who said it, in which conversation or document, and under what heading.
             wait: Return only once the LLM, if there is one, has reviewed it.
         """
-        return self._handle.send(Remember(notes=(Note.of(**arguments(locals())),)))[0]
+        return self._handle.send(write.Remember(notes=(Note.of(**arguments(locals())),)))[0]
 
-    @public
     def remember_many(
         self,
         notes: Iterable[str | Mapping[str, Any]],
@@ -238,9 +210,8 @@ class Memory:
         batch: builtins.list[object] = [*islice(notes, MAX_BATCH + 1)]
         if len(batch) > MAX_BATCH:
             raise InvalidInput(f"the limit for one batch is {MAX_BATCH:,} notes; split it")
-        return self._handle.send(Remember.batch(batch, defaults))
+        return self._handle.send(write.Remember.batch(batch, defaults))
 
-    @public
     def ingest(
         self,
         what: transfer.File | Iterable[transfer.File] | Iterable[Mapping[str, Any]],
@@ -274,7 +245,7 @@ class Memory:
             source: The name to store it under, in place of its path.
             name, encoding: A stream's file name, which gives its format, and a text encoding to use without detection.
             thread: The conversation that a list of messages belongs to.
-            prune: Whether to retire the files that a folder has lost. Default: only those that were surely deleted.
+            prune: Whether to retire the files that are gone from a folder. Default: only those surely deleted.
             progress: Called with a `Progress` that counts bytes, or the messages of a list.
             dataset, session, scope, at, expires, origin, verified, pinned, confidence, importance, categories,
                 metadata, private, title: As for `remember`.
@@ -284,14 +255,12 @@ class Memory:
 
         return ingest(self._handle, what, progress, options)
 
-    @public
     def extract(self, text: str, *, at: Time | None = None, speaker: str | None = None) -> builtins.list[str]:
         """Return the self-contained facts in a text that `speaker` said at the time `at`. Nothing is stored."""
-        return self._handle.send(Extract.of(text=text, at=at, speaker=speaker))
+        return self._handle.send(write.Extract.of(text=text, at=at, speaker=speaker))
 
     # Recalling
 
-    @public
     def recall(
         self,
         question: str,
@@ -328,7 +297,6 @@ class Memory:
         """
         return self._handle.send(Recall.of(**arguments(locals())))
 
-    @public
     def answer(
         self,
         question: str,
@@ -356,9 +324,8 @@ class Memory:
         """
         return self._handle.send(Ask(recall=Recall.of(**arguments(locals()))))
 
-    @public
     def feedback(self, found: str | Record | Sequence[str | Record], helpful: bool | None = True) -> int:
-        """Vote on a recall's matches, a record, an id or a list of them, all or none, and return how many records.
+        """Vote on a recall's matches, a record, an id or a list of them, atomically, and return the number of records.
 
         Votes move later rankings by a bounded amount, and do not change `confidence`. They need the read and write
         rights.
@@ -368,7 +335,6 @@ class Memory:
         """
         return self._handle.send(Feedback.on(found, helpful))
 
-    @public
     def diagnose(
         self,
         question: str,
@@ -408,7 +374,6 @@ class Memory:
 
     # Reading without a question
 
-    @public
     def get(
         self,
         id: str | None = None,
@@ -423,9 +388,8 @@ class Memory:
         Args:
             dataset, scope, session: Where to look for the key.
         """
-        return self._handle.send(Get.of(**arguments(locals())))
+        return self._handle.send(records.Get.of(**arguments(locals())))
 
-    @public
     def list(
         self,
         *,
@@ -446,17 +410,10 @@ class Memory:
             key, status: Keep the records with this key, and with this `Status` unless it is "all".
             scope, kinds, categories, where, since, before: As for `recall`.
         """
-        request = List.of(**arguments(locals()))
-        return self._records_from(request, self._handle.send(request))
+        pages = self._handle.pages(records.List.of(**arguments(locals())))
+        first = next(pages)  # Fetched here, so that a wrong call fails at once.
+        return (record for page in chain([first], pages) for record in page.records)
 
-    def _records_from(self, request: List, page: Page) -> Iterator[Record]:
-        """Yield the records of `page` and of the pages after it. `list` fetches the first, so that it fails at once."""
-        yield from page.records
-        while page.after is not None:
-            page = self._handle.send(request.model_copy(update={"after": page.after}))
-            yield from page.records
-
-    @public
     def browse(
         self,
         *,
@@ -479,36 +436,30 @@ class Memory:
             after: The `after` of the previous page.
             dataset, status, scope, kinds, categories, where, since, before: As for `list`.
         """
-        return self._handle.send(Browse.of(**arguments(locals())))
+        return self._handle.send(records.Browse.of(**arguments(locals())))
 
-    @public
     def history(self, id: str) -> builtins.list[Record]:
         """Return every version of a record, oldest first."""
-        return self._handle.send(History.of(id=id))
+        return self._handle.send(records.History.of(id=id))
 
-    @public
     def lineage(self, id: str, *, limit: int = 100) -> Lineage:
         """Return a record's sources, what was derived from it, and what disputes it: the newest `limit` of each."""
-        return self._handle.send(GetLineage.of(id=id, limit=limit))
+        return self._handle.send(records.GetLineage.of(id=id, limit=limit))
 
-    @public
     def datasets(self) -> builtins.list[Dataset]:
         """List the datasets that this handle can read."""
-        return self._handle.send(ListDatasets())
+        return self._handle.send(records.ListDatasets())
 
-    @public
     def tree(self, *, dataset: str | None = None, scope: str | None = None) -> Tree:
         """Return the scopes of a `dataset` from `scope` down, with the number of current records in each."""
-        return self._handle.send(GetTree.of(dataset=dataset, scope=scope))
+        return self._handle.send(records.GetTree.of(dataset=dataset, scope=scope))
 
-    @public
     def stats(self) -> Stats:
-        """Count all that this handle can read."""
-        return self._handle.send(GetStats())
+        """Count the datasets, sessions, records and jobs that this handle can read."""
+        return self._handle.send(records.GetStats())
 
     # Correcting
 
-    @public
     def update(
         self,
         id: str,
@@ -539,31 +490,26 @@ class Memory:
             scope, kind, at, expires, source, origin, verified, pinned, confidence, importance, categories, metadata,
                 private, speaker, thread, title: As for `remember`.
         """
-        return self._handle.send(Update.of(**arguments(locals())))
+        return self._handle.send(write.Update.of(**arguments(locals())))
 
-    @public
     def restore(self, id: str) -> Record:
         """Make a superseded or expired record current again, undoing later versions."""
-        return self._handle.send(Restore.of(id=id))
+        return self._handle.send(write.Restore.of(id=id))
 
-    @public
     def renew(self, id: str, expires: Time | timedelta) -> Record:
-        """Postpone a current record's expiry, with no new version. Never shorten it."""
-        return self._handle.send(Renew.of(id=id, expires=expires))
+        """Postpone a current record's expiry, with no new version. The expiry is never brought forward."""
+        return self._handle.send(write.Renew.of(id=id, expires=expires))
 
-    @public
     def conflicts(
         self, *, dataset: str | None = None, scope: str | None = None, limit: int = 100
     ) -> builtins.list[Dispute]:
         """List the newest `limit` pairs of current facts in a `dataset` and `scope` that may not both be true."""
-        return self._handle.send(ListConflicts.of(dataset=dataset, scope=scope, limit=limit))
+        return self._handle.send(records.ListConflicts.of(dataset=dataset, scope=scope, limit=limit))
 
-    @public
     def resolve(self, *, keep: str | Sequence[str], drop: str | Sequence[str] | None = None) -> Record:
         """Settle a dispute: the record `keep` supersedes the records `drop`. If both are true, keep both ids."""
-        return self._handle.send(Resolve.of(keep=keep, drop=drop))
+        return self._handle.send(records.Resolve.of(keep=keep, drop=drop))
 
-    @public
     def policy(
         self,
         dataset: str | None = None,
@@ -582,12 +528,11 @@ class Memory:
         """
         changes = arguments(locals(), omit=("dataset",))
         if all(change is None for change in changes.values()):
-            return self._handle.send(GetPolicy.of(dataset=dataset))
-        return self._handle.send(SetPolicy.of(dataset=dataset, **changes))
+            return self._handle.send(write.GetPolicy.of(dataset=dataset))
+        return self._handle.send(write.SetPolicy.of(dataset=dataset, **changes))
 
     # Forgetting
 
-    @public
     def forget(
         self,
         id: str = OMITTED,
@@ -625,7 +570,6 @@ class Memory:
 
     # Learning
 
-    @public
     def improve(
         self,
         dataset: str | None = None,
@@ -638,9 +582,8 @@ class Memory:
         Args:
             sessions, promote: The sessions whose notes to copy into the dataset, and whether "verified" ones or "all".
         """
-        return self._handle.send(Improve.of(dataset=dataset, sessions=sessions, promote=promote))
+        return self._handle.send(write.Improve.of(dataset=dataset, sessions=sessions, promote=promote))
 
-    @public
     def record_episode(
         self,
         goal: str,
@@ -664,14 +607,12 @@ class Memory:
         episode = arguments(locals())
         from reverie._learning.episodes import episode_note
 
-        return self._handle.send(Remember(notes=(episode_note(**episode),)))[0]
+        return self._handle.send(write.Remember(notes=(episode_note(**episode),)))[0]
 
-    @public
     def learn(self, dataset: str | None = None) -> int:
-        """Learn procedures, with none of `improve`'s other work, and count the new or changed."""
+        """Learn procedures, with none of `improve`'s other work, and return how many are new or changed."""
         return self._handle.send(Learn.of(dataset=dataset))
 
-    @public
     def procedures(
         self,
         goal: str | None = None,
@@ -690,7 +631,6 @@ class Memory:
         limit = MAX_LIMIT if goal is None and limit is None else limit
         return self._handle.send(FindProcedures.of(goal=goal, limit=limit, tools=tools, scope=scope, dataset=dataset))
 
-    @public
     def briefing(
         self,
         goal: str,
@@ -710,7 +650,6 @@ class Memory:
         """
         return self._handle.send(Brief.of(**arguments(locals())))
 
-    @public
     def critique(
         self,
         text: str,
@@ -732,17 +671,14 @@ class Memory:
 
     # Agents and workflows
 
-    @public
     def session(self, id: str, *, idle: timedelta | None = None) -> Session:
-        """Return a conversation's history. It expires after `idle` or else `session_idle` unused, if either is set."""
+        """Return a conversation's history. It expires once unused for `idle`, or else for `session_idle` if set."""
         return Session(self._handle, id, idle)
 
-    @public
     def sessions(self) -> builtins.list[SessionInfo]:
         """List this user's sessions that have not expired, oldest first."""
         return self._handle.send(ListSessions())
 
-    @public
     def run(
         self,
         id: str,
@@ -774,7 +710,6 @@ class Memory:
         """
         return Run(lambda: self._handle, arguments(locals()))
 
-    @public
     def tools(
         self, *, scope: str = OMITTED, max_tokens: int | None = 2000, protect: Literal["record", "user"] = "record"
     ) -> Toolbox:
@@ -789,7 +724,6 @@ class Memory:
 
         return Toolbox(self._handle, ToolSettings.of(scope=scope, max_tokens=max_tokens, protect=protect))
 
-    @public
     def agent(
         self,
         *,
@@ -831,7 +765,6 @@ class Memory:
         settings.require_access(self._handle.caller)
         return Agent(lambda: self._handle, settings)
 
-    @public
     def llm(
         self,
         prompt: str,
@@ -853,7 +786,6 @@ class Memory:
 
     # Views and parts
 
-    @public
     def view(
         self,
         *,
@@ -875,10 +807,9 @@ class Memory:
         view._is_view = True
         return view
 
-    @public
     def whoami(self) -> Identity:
         """Return the user that this handle acts as, and whether it is read-only."""
-        return self._handle.send(WhoAmI())
+        return self._handle.send(admin.WhoAmI())
 
     @property
     def graph(self) -> Graph:
@@ -907,7 +838,6 @@ class Memory:
 
     # Upkeep
 
-    @public
     def flush(self, *, progress: Callable[[Progress], object] | None = None) -> int:
         """Fill in missing vectors, finish a delayed erasure, run the LLM jobs that are due, and count the records done.
 
@@ -915,31 +845,27 @@ class Memory:
             progress: Called with a `Progress` after each batch.
         """
         done = 0
-        while (step := self._handle.send(CatchUp())).done:
+        while (step := self._handle.send(admin.CatchUp())).done:
             done += step.done
             if progress:
                 progress(Progress(done, step.remaining))
         return done
 
-    @public
     def reembed(
         self, embedder: Embedder | str | os.PathLike[str], *, progress: Callable[[Progress], object] | None = None
     ) -> int:
         """Move the whole store to another embedder, with `progress` as for `flush`. The same call resumes it."""
-        self._handle.send(SwitchEmbedder.of(embedder=embedder))
+        self._handle.send(admin.SwitchEmbedder.of(embedder=embedder))
         return self.flush(progress=progress)
 
-    @public
     def clean_sessions(self) -> int:
-        """Erase and count your expired sessions or, for the store's owner, everyone's."""
+        """Erase your expired sessions, or everyone's if you own the store, and return how many."""
         return self._handle.send(CleanSessions())
 
-    @public
     def compact(self) -> None:
         """Erase expired sessions, and give the space of erased records back to the disk."""
-        self._handle.send(Compact())
+        self._handle.send(admin.Compact())
 
-    @public
     def export(
         self,
         file: transfer.File,
@@ -956,7 +882,6 @@ class Memory:
         """
         return transfer.export(self._handle, file, dataset, progress, secrets=secrets)
 
-    @public
     def load(
         self,
         file: transfer.File,
@@ -973,17 +898,14 @@ class Memory:
         """
         return transfer.load(self._handle, file, dataset, progress, erased=erased)
 
-    @public
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
         """Copy a live SQLite store to `path`, and return the copy's size in bytes. `overwrite` replaces a file."""
-        return self._handle.send(Backup.of(path=str(files.as_path(path).absolute()), overwrite=overwrite))
+        return self._handle.send(admin.Backup.of(path=str(files.as_path(path).absolute()), overwrite=overwrite))
 
-    @public
     def doctor(self) -> Health:
         """Check the store and its embedder. Nothing is changed."""
-        return self._handle.send(Doctor())
+        return self._handle.send(admin.Doctor())
 
-    @public
     def close(self) -> None:
         """Close the store, for its views too. Closing a view leaves the store open."""
         if not self._is_view:

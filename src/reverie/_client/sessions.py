@@ -7,60 +7,56 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from reverie._client.signatures import awaited, public
-from reverie._protocol import sessions as c
+from reverie._client.signatures import AsyncWrapper, awaited, public_methods
+from reverie._protocol import sessions
+from reverie._protocol.sessions import Strategy, Window
 from reverie._protocol.write import Forget
 from reverie._transport.handle import Handle
 from reverie.errors import InvalidInput, NotFound
 
 
+@public_methods
 class Session:
     """A conversation's history, from `memory.session(id)`. It lasts until it is forgotten or its idle time passes."""
 
     def __init__(self, handle: Handle, id: str, idle: timedelta | None) -> None:
-        opening = c.SessionOptions.of(id=id, idle=idle)
-        self.id, self._idle, self._handle = opening.id, opening.idle, handle
+        options = sessions.SessionOptions.of(id=id, idle=idle)
+        self.id, self._idle, self._handle = options.id, options.idle, handle
 
-    @public
     def add(self, *messages: object) -> list[str]:
         """Append messages, all or none, and return their records' ids. Each is a dict, an SDK's object or a list."""
         flat = (one for given in messages for one in (given if isinstance(given, list | tuple) else [given]))
-        request = c.AddMessages.of(session=self.id, messages=tuple(map(_as_message, flat)), idle=self._idle)
+        request = sessions.AddMessages.of(session=self.id, messages=tuple(map(_as_message, flat)), idle=self._idle)
         return self._handle.send(request)
 
-    @public
     def messages(self) -> list[dict[str, Any]]:
         """Return the whole history, as it was added."""
-        return self._handle.send(c.ReadTranscript(session=self.id)).messages
+        return self._handle.send(sessions.ReadTranscript(session=self.id)).messages
 
-    @public
     def pin(self, text: str, *, key: str | None = None) -> str:
         """Keep a constraint in every window and return its id. The same `key` replaces it."""
-        pin = c.Constraint.of(text=text, key=_pin_key(text, key))
-        return self._handle.send(c.AddMessages.of(session=self.id, messages=(), pin=pin, idle=self._idle))[0]
+        pin = sessions.Constraint.of(text=text, key=_pin_key(text, key))
+        return self._handle.send(sessions.AddMessages.of(session=self.id, messages=(), pin=pin, idle=self._idle))[0]
 
-    @public
     def unpin(self, text: str | None = None, *, key: str | None = None) -> None:
         """Erase a constraint, by its `key` if it was pinned with one, and otherwise by its text."""
         if not self._handle.send(Forget.of(session=self.id, key=_pin_key(text, key))):
             raise NotFound(f"the session {self.id!r} has no constraint pinned as {key or text!r:.80}")
 
-    @public
     def pinned(self) -> list[str]:
         """List the pinned constraints, oldest first."""
-        return self._handle.send(c.ReadTranscript(session=self.id)).pinned
+        return self._handle.send(sessions.ReadTranscript(session=self.id)).pinned
 
-    @public
     def window(
         self,
         max_tokens: int,
         *,
-        strategy: c.Strategy = "sliding",
+        strategy: Strategy = "sliding",
         max_messages: int | None = None,
         max_tool_tokens: int | None = None,
         llm: bool = False,
         count: Callable[[str], int] | None = None,
-    ) -> c.Window:
+    ) -> Window:
         """Return the system messages, the constraints and the latest messages, within `max_tokens`.
 
         Args:
@@ -73,21 +69,20 @@ class Session:
         from reverie._text.tokens import estimate_tokens  # Keeps the stemmer out of `import reverie`.
 
         limits = {"max_tokens": max_tokens, "max_messages": max_messages, "max_tool_tokens": max_tool_tokens}
-        fit = c.WindowOptions.of(**limits, strategy=strategy, llm=llm)
-        if fit.llm and fit.strategy == "sliding":
+        options = sessions.WindowOptions.of(**limits, strategy=strategy, llm=llm)
+        if options.llm and options.strategy == "sliding":
             raise InvalidInput('llm=True needs strategy="summary" or "facts"')
         if not callable(count := estimate_tokens if count is None else count):
             raise InvalidInput(f"count must be a function from a text to its tokens, not {type(count).__name__}")
-        transcript = self._handle.send(c.ReadTranscript.of(session=self.id, renew=True, idle=self._idle))
-        planned = plan_window(transcript, fit, count)
-        if fit.llm and planned.dropped and (last := planned.dropped[-1]) >= transcript.digested:
+        transcript = self._handle.send(sessions.ReadTranscript.of(session=self.id, renew=True, idle=self._idle))
+        planned = plan_window(transcript, options, count)
+        if options.llm and planned.dropped and (last := planned.dropped[-1]) >= transcript.digested:
             # Summarise half of the window too, so that the next few turns need no call.
             through = transcript.ids[(last + len(transcript.ids)) // 2]
-            transcript = self._handle.send(c.Condense(session=self.id, through=through))
-            planned = plan_window(transcript, fit, count)
-        return build_window(transcript, planned, fit, count)
+            transcript = self._handle.send(sessions.Condense(session=self.id, through=through))
+            planned = plan_window(transcript, options, count)
+        return build_window(transcript, planned, options, count)
 
-    @public
     def forget(self) -> int:
         """Erase the session's messages, constraints and notes, and return the number of records."""
         return self._handle.send(Forget(session=self.id))
@@ -96,12 +91,12 @@ class Session:
         return f"<Session {self.id!r}>"
 
 
-class AsyncSession:
+class AsyncSession(AsyncWrapper[Session]):
     """`Session` for asyncio, with the same methods, awaited."""
 
     def __init__(self, open: Callable[[], Session], id: str, idle: timedelta | None) -> None:
-        self.id = c.SessionOptions.of(id=id, idle=idle).id
-        self._open = open
+        super().__init__(open)
+        self.id = sessions.SessionOptions.of(id=id, idle=idle).id
 
     add = awaited(Session.add)
     messages = awaited(Session.messages)
@@ -117,10 +112,10 @@ class AsyncSession:
 
 def _pin_key(text: str | None, key: str | None) -> str:
     """Return the record key of a constraint. Consolidation never supersedes a record that has a key."""
-    pin = c.Pin.of(text=text, key=key)
+    pin = sessions.Pin.of(text=text, key=key)
     if pin.key is None and pin.text is None:
         raise InvalidInput("name a constraint by its text or its key")
-    return c.PIN + (pin.key or hashlib.blake2b(str(pin.text).encode(), digest_size=16).hexdigest())
+    return sessions.PIN + (pin.key or hashlib.blake2b(str(pin.text).encode(), digest_size=16).hexdigest())
 
 
 def _as_message(given: object) -> object:

@@ -1,4 +1,4 @@
-"""Helpers for public methods: reporting a wrong call, and making async methods that have the same signatures."""
+"""Helpers for public classes: reporting a wrong call, and making async methods that have the same signatures."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from difflib import get_close_matches
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
+from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
 from reverie.errors import InvalidInput
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 InThread = Callable[[Callable[[], Any]], Awaitable[Any]]
 
@@ -25,7 +26,7 @@ _ONLY_IN_JEDI: bool = False
 
 
 def arguments(local_variables: dict[str, Any], *, omit: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Return a method's arguments by name, without `self` and `omit`. Pass `locals()` before any other is assigned."""
+    """Return a method's arguments by name, without `self` and `omit`. Pass `locals()` before assigning any variable."""
     omit = ("self", *omit)
     # A debugger adds locals of its own, whose names start with an underscore.
     return {name: value for name, value in local_variables.items() if name not in omit and name[0] != "_"}
@@ -62,6 +63,21 @@ def public(method: F) -> F:
             raise
 
     return cast(F, call)
+
+
+def public_methods(cls: type[T]) -> type[T]:
+    """Apply `public` to each method of a class whose name does not start with an underscore."""
+    for name, member in list(vars(cls).items()):
+        if inspect.isfunction(member) and not name.startswith("_"):
+            setattr(cls, name, public(member))
+    return cls
+
+
+class AsyncWrapper(Generic[T]):
+    """The base of classes whose methods are made by `awaited`. `open` returns the synchronous object."""
+
+    def __init__(self, open: Callable[[], T]) -> None:
+        self._open = open
 
 
 def awaited(method: Method[P, R], in_thread: InThread = asyncio.to_thread) -> Method[P, Coroutine[Any, Any, R]]:

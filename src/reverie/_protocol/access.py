@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import get_args
 
-from reverie._protocol.base import Request
+from reverie._protocol.base import Request, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Right
 
@@ -27,19 +27,17 @@ class Grant:
     rights: list[Right]
 
 
-class GrantRights(Request[Grant]):
+class GrantRights(WriteRequest[Grant]):
     """Give a user or a group rights on a dataset."""
 
-    writes = True
     grantee: v.UserName
     dataset: v.DatasetName
     rights: v.Some[Right]
 
 
-class RevokeRights(Request[list[Right]]):
+class RevokeRights(WriteRequest[list[Right]]):
     """Take away a user's or a group's rights on a dataset."""
 
-    writes = True
     never_none = ("rights",)
     grantee: v.UserName
     dataset: v.DatasetName
@@ -61,26 +59,23 @@ class ListGroups(Request[dict[str, list[str]]]):
     """List each group with its members."""
 
 
-class AddMember(Request[None]):
+class AddMember(WriteRequest[None]):
     """Add a user to a group."""
 
-    writes = True
     group: v.UserName
     user: v.UserName
 
 
-class RemoveMember(Request[None]):
+class RemoveMember(WriteRequest[None]):
     """Remove a user from a group."""
 
-    writes = True
     group: v.UserName
     user: v.UserName
 
 
-class RemoveGroup(Request[None]):
+class RemoveGroup(WriteRequest[None]):
     """Delete a group."""
 
-    writes = True
     group: v.UserName
 
 
@@ -100,10 +95,9 @@ class ApiKey:
     created_at: datetime
 
 
-class CreateKey(Request[str]):
+class CreateKey(WriteRequest[str]):
     """Create an API key for a user, and return its secret."""
 
-    writes = True
     never_none = ("read_only",)
     user: v.UserName
     name: v.Name | None = None
@@ -116,10 +110,9 @@ class ListKeys(Request[list[ApiKey]]):
     user: v.UserName | None = None
 
 
-class RevokeKey(Request[ApiKey]):
+class RevokeKey(WriteRequest[ApiKey]):
     """Revoke an API key."""
 
-    writes = True
     #: The key's id, or the whole key.
     id: v.Name
 

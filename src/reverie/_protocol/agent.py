@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reverie._protocol.base import Request
+from reverie._protocol.base import Request, WriteRequest
 from reverie._protocol.records import Resolve
 from reverie._types import validation as v
 from reverie._types.records import AUTHORITY, Origin, Record
@@ -22,8 +22,8 @@ Protect = Literal["record", "user"]
 #: summaries, briefings and the graph, and out of any recall whose `where` does not ask for it.
 CUSTOMER, CREWAI_PRIVATE, CREWAI_PRIVATE_TO = "trace_customer", "crewai_private", "crewai_private_to"
 
-#: For each test that finds a reserved record, the `where` keys that ask for such records.
-_MARKS = {
+#: For each condition that matches reserved records, the `where` keys that ask for such records.
+_RESERVED = {
     Condition((CUSTOMER,), "$gte", '""'): {(CUSTOMER,)},
     Condition((CREWAI_PRIVATE,), "$eq", "true"): {(CREWAI_PRIVATE,), (CREWAI_PRIVATE_TO,)},
 }
@@ -37,26 +37,23 @@ class Removal:
     retired: bool
 
 
-class AgentForget(Request[Removal]):
+class AgentForget(WriteRequest[Removal]):
     """Erase a record if an agent wrote it. Otherwise retire it, so that a person can restore it."""
 
-    writes = True
     id: v.Id
     protect: Protect = "record"
 
 
-class AgentResolve(Request[bool]):
+class AgentResolve(WriteRequest[bool]):
     """Settle a dispute unless that would overrule a person, and return whether it was settled."""
 
-    writes = True
     resolve: Resolve
     protect: Protect = "record"
 
 
-class Reset(Request[int]):
-    """Erase what the caller wrote through one framework, all or nothing, and return how many records went."""
+class Reset(WriteRequest[int]):
+    """Erase what the caller wrote through one framework, all or nothing, and return the number of records."""
 
-    writes = True
     mark: Mark
     scope: v.Scope | None = None
     #: Reset every dataset that the caller owns, not only the handle's.
@@ -83,9 +80,9 @@ def is_reserved(record: Record) -> bool:
 
 
 def reserved_conditions(where: Mapping[str, Any] | None = None) -> tuple[Condition, ...]:
-    """Return the metadata tests for the reserved records that a recall with this `where` must leave out."""
+    """Return the conditions that match the reserved records that a recall with this `where` must leave out."""
     asked = {condition.path for condition in conditions(where or {}) if condition.operator in ("$eq", "$in")}
-    return tuple(mark for mark, keys in _MARKS.items() if asked.isdisjoint(keys))
+    return tuple(condition for condition, keys in _RESERVED.items() if asked.isdisjoint(keys))
 
 
 def belongs_to_person(record: Record) -> bool:

@@ -78,7 +78,7 @@ class StrictModel(BaseModel):
 
     @classmethod
     def _given(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """Drop the options that are OMITTED or None, so that they take their defaults. See `never_none`."""
+        """Drop the options that are OMITTED or None, so that they take their defaults. Refuse None for `never_none`."""
         for name in cls.never_none:
             if fields.get(name, OMITTED) is None:
                 raise InvalidInput(f"{name} is None, which could reach more than was meant; give it, or leave it out")
@@ -208,7 +208,7 @@ class View(StrictModel):
 
 
 class Filters(StrictModel):
-    """Conditions that a record must all meet to be listed or recalled."""
+    """The conditions that a record must meet, all of them, to be listed or recalled."""
 
     scope: v.Scope | None = None
     kinds: v.Some[Kind] | None = None
@@ -218,7 +218,7 @@ class Filters(StrictModel):
     before: v.Moment | None = None
 
     @model_validator(mode="after")
-    def _starts_before_it_ends(self) -> Self:
+    def _check_time_range(self) -> Self:
         if self.since and self.before and self.before < self.since:
             raise ValueError(f"before ({self.before.isoformat()}) is earlier than since ({self.since.isoformat()})")
         return self
@@ -229,6 +229,12 @@ class Request(StrictModel, Generic[R]):
 
     #: Whether it changes the store, so that a read-only handle must refuse it.
     writes: ClassVar[bool] = False
+
+
+class WriteRequest(Request[R]):
+    """A request that changes the store."""
+
+    writes = True
 
 
 class Idempotent(Request[Any]):

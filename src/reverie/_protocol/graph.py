@@ -238,7 +238,7 @@ class RecordExtraction:
 
 @dataclass(frozen=True, slots=True)
 class ExtractionPage:
-    """One page of a graph export. `after` requests the next page, and is None on the last."""
+    """One page of a graph export: what each record states. `after` requests the next page, and is None on the last."""
 
     testimonies: list[RecordExtraction]
     after: int | None
@@ -282,4 +282,4 @@ class ListEntities(GraphFilter, Request[Entities]):
 
 
 class ExportGraph(GraphFilter, Request[ExtractionPage]):
-    after: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    after: v.Natural = 0

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, Field, PydanticUserError, model_validator
 from pydantic_core import PydanticSerializationError
 
-from reverie._protocol.base import Request
+from reverie._protocol.base import Request, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Origin, Record, Saved
 from reverie.errors import InvalidInput
@@ -18,6 +18,8 @@ from reverie.errors import InvalidInput
 STATED = "reverie:graph"
 
 AttributeKind = Literal["string", "integer", "number", "boolean", "any"]
+Model = type[BaseModel]
+_ENDS = "subject", "object"
 
 
 def snake_case(words: str) -> str:
@@ -25,19 +27,19 @@ def snake_case(words: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", words))).lower()
 
 
-def _term(words: str) -> str:
+def _check_term(words: str) -> str:
     if not (term := snake_case(words)):
         raise ValueError(f"{words!r} has no letter or digit")
     return term
 
 
-def _name(name: str) -> str:
-    _term(name)
+def _check_entity_name(name: str) -> str:
+    _check_term(name)
     return " ".join(name.split())
 
 
-EntityName = Annotated[v.Name, AfterValidator(_name)]
-Term = Annotated[v.Name, AfterValidator(_term)]
+EntityName = Annotated[v.Name, AfterValidator(_check_entity_name)]
+Term = Annotated[v.Name, AfterValidator(_check_term)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,10 +91,9 @@ class GraphTypes:
     automatic: bool = True
 
 
-class Statement(Request[Saved]):
+class Statement(WriteRequest[Saved]):
     """The base of requests that store a statement about entities as a record."""
 
-    writes = True
     dataset: v.DatasetName | None = None
     scope: v.Scope | None = None
     private: bool | None = None
@@ -117,7 +118,7 @@ class Relate(Statement):
     until: v.Moment | None = None
 
     @model_validator(mode="after")
-    def _leads_to_one_thing(self) -> Self:
+    def _check_object_or_value(self) -> Self:
         if (self.object is None) == (self.value is None):
             raise ValueError("a relation needs an object or a value, and not both")
         if self.value and self.object_type:
@@ -141,16 +142,15 @@ class Identify(Statement):
     same: bool
 
     @model_validator(mode="after")
-    def _has_two_names(self) -> Self:
+    def _check_names_differ(self) -> Self:
         if self.first == self.second:
             raise ValueError(f"both names are {self.first!r}; give two spellings")
         return self
 
 
-class EndRelation(Request[Record]):
+class EndRelation(WriteRequest[Record]):
     """Mark a stated relation as no longer true."""
 
-    writes = True
     id: v.Id
     at: v.Moment | None = None
 
@@ -161,26 +161,20 @@ class GetTypes(Request[GraphTypes]):
     dataset: v.DatasetName | None = None
 
 
-class SetTypes(Request[GraphTypes]):
+class SetTypes(WriteRequest[GraphTypes]):
     """Change a dataset's graph types. Fields that are None stay unchanged."""
 
-    writes = True
     dataset: v.DatasetName | None = None
     entities: v.Many[v.OrJson[EntityType]] | None = None
     relations: v.Many[v.OrJson[RelationType]] | None = None
     automatic: bool | None = None
 
 
-class BuildGraph(Request[int]):
+class BuildGraph(WriteRequest[int]):
     """Queue LLM jobs to extract relations from a dataset's records, and return how many records."""
 
-    writes = True
     dataset: v.DatasetName | None = None
     dry_run: bool = False
-
-
-Model = type[BaseModel]
-_ENDS = "subject", "object"
 
 
 def describe_types(entities: object, relations: object) -> dict[str, Any]:
@@ -188,22 +182,23 @@ def describe_types(entities: object, relations: object) -> dict[str, Any]:
 
     A model at either end of a relation becomes an entity type, whether or not it is listed.
     """
-    things, links = _models(entities, "entities"), _models(relations, "relations")
-    things += [model for link in links for end in _ENDS for model in _ends(link, end)]
-    return {"entities": list(map(_entity_type, dict.fromkeys(things))), "relations": list(map(_relation_type, links))}
+    entity_models, relation_models = _check_models(entities, "entities"), _check_models(relations, "relations")
+    entity_models += [model for one in relation_models for end in _ENDS for model in _models_at_end(one, end)]
+    entity_types = [_entity_type(model) for model in dict.fromkeys(entity_models)]
+    return {"entities": entity_types, "relations": [_relation_type(model) for model in relation_models]}
 
 
 def entity_fields(entity: BaseModel) -> dict[str, Any]:
     """Convert an instance of an entity model to the fields of `AddEntity`."""
-    _require(type(entity), "name")
-    attributes = _dumped(entity, "name")
+    _require_fields(type(entity), "name")
+    attributes = _attribute_values(entity, "name")
     return {"name": dict(entity)["name"], "type": _type_name(type(entity)), "attributes": attributes}
 
 
 def relation_fields(relation: BaseModel) -> dict[str, Any]:
     """Convert an instance of a relation model to the fields of `Relate`."""
-    _require(type(relation), *_ENDS)
-    fields = {"predicate": _type_name(type(relation)), "attributes": _dumped(relation, *_ENDS)}
+    _require_fields(type(relation), *_ENDS)
+    fields = {"predicate": _type_name(type(relation)), "attributes": _attribute_values(relation, *_ENDS)}
     subject, target = (dict(relation)[end] for end in _ENDS)
     leads_to = end_fields("object", target) if isinstance(target, BaseModel) else {"value": target}
     return fields | end_fields("subject", subject) | leads_to
@@ -213,11 +208,11 @@ def end_fields(end: str, given: object) -> dict[str, Any]:
     """Return the fields of `Relate` for one `end`, "subject" or "object", which is `given` as a name or a model."""
     if not isinstance(given, BaseModel):
         return {} if given is None else {end: given}
-    _require(type(given), "name")
+    _require_fields(type(given), "name")
     return {end: dict(given)["name"], f"{end}_type": _type_name(type(given))}
 
 
-def _dumped(instance: BaseModel, *without: str) -> dict[str, Any]:
+def _attribute_values(instance: BaseModel, *without: str) -> dict[str, Any]:
     try:
         return instance.model_dump(mode="json", by_alias=False, exclude=set(without), exclude_none=True)
     except PydanticSerializationError as error:
@@ -228,7 +223,7 @@ def _is_model(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, BaseModel)
 
 
-def _models(given: object, what: str) -> list[Model]:
+def _check_models(given: object, what: str) -> list[Model]:
     if not isinstance(given, list | tuple) or not all(map(_is_model, given)):
         raise InvalidInput(f"{what} must be a list of pydantic model classes, not {given!r:.60}")
     return list(dict.fromkeys(given))
@@ -238,14 +233,14 @@ def _type_name(model: Model) -> str:
     return snake_case(model.__name__)
 
 
-def _require(model: Model, *names: str) -> None:
+def _require_fields(model: Model, *names: str) -> None:
     if missing := [name for name in names if name not in model.model_fields]:
         raise InvalidInput(f"the model {model.__name__} needs a field called {missing[0]!r}")
 
 
-def _ends(relation: Model, end: str) -> tuple[Model, ...]:
+def _models_at_end(relation: Model, end: str) -> tuple[Model, ...]:
     """Return the entity models that the field `end` of a relation model allows, or none if it holds a value."""
-    _require(relation, end)
+    _require_fields(relation, end)
     annotation = relation.model_fields[end].annotation
     if end == "object" and annotation is str:
         return ()
@@ -257,12 +252,12 @@ def _ends(relation: Model, end: str) -> tuple[Model, ...]:
 
 
 def _entity_type(model: Model) -> EntityType:
-    _require(model, "name")
+    _require_fields(model, "name")
     return EntityType(_type_name(model), inspect.cleandoc(model.__doc__ or ""), _attributes(model, "name"))
 
 
 def _relation_type(model: Model) -> RelationType:
-    subjects, objects = (tuple(map(_type_name, _ends(model, end))) for end in _ENDS)
+    subjects, objects = (tuple(map(_type_name, _models_at_end(model, end))) for end in _ENDS)
     description = inspect.cleandoc(model.__doc__ or "")
     return RelationType(_type_name(model), subjects, objects, description, _attributes(model, *_ENDS))
 

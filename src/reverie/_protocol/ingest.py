@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr
 
-from reverie._protocol.base import Request, StrictModel
+from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._protocol.write import Details, Forget
 from reverie._types import validation as v
 from reverie._types.records import Origin
@@ -121,13 +121,12 @@ class PutCounts:
 
     def __add__(self, other: "PutCounts") -> "PutCounts":
         counts = self.added + other.added, self.kept + other.kept, self.retired + other.retired
-        return PutCounts(
-            *counts, self.checksum + other.checksum, self.redacted | other.redacted, self.changed + other.changed
-        )
+        checksum, changed = self.checksum + other.checksum, self.changed + other.changed
+        return PutCounts(*counts, checksum, self.redacted | other.redacted, changed)
 
 
 class _Step(StrictModel):
-    #: True of most steps that only read too, so that a read-only handle is refused before any file is opened.
+    #: Most steps that only read count as writes too, so that a read-only handle is refused before any file is opened.
     writes: ClassVar[bool] = True
     filing: Filing
 
@@ -225,10 +224,9 @@ class FindPrivate(_Step, Request[list[str]]):
     files: Annotated[dict[v.Name, v.Label], Field(max_length=BATCH)]
 
 
-class Upload(Request[Ingested]):
+class Upload(WriteRequest[Ingested]):
     """Ingest the files that a server was sent. The fields identify the upload, for its idempotency key."""
 
-    writes = True
     #: Each file's options, and the hash of its bytes.
     files: tuple[tuple[StreamOptions, str], ...]
     _ingest: Callable[[], Ingested] = PrivateAttr()

@@ -1,6 +1,6 @@
 """Requests about jobs: the queued work that needs an LLM."""
 
-from reverie._protocol.base import Request
+from reverie._protocol.base import Request, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Job, JobStatus
 
@@ -13,10 +13,9 @@ class ListJobs(Request[list[Job]]):
     limit: v.Limit = 1_000
 
 
-class ChangeJobs(Request[int]):
+class ChangeJobs(WriteRequest[int]):
     """The base of requests that change one job, or all the jobs of a dataset, and return how many."""
 
-    writes = True
     never_none = ("id", "dataset")
     id: v.Id | None = None
     dataset: v.DatasetName | None = None

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_validator
 
-from reverie._protocol.base import Request
+from reverie._protocol.base import Request, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Match, Record
 
@@ -94,7 +94,7 @@ class Briefing:
 
     Attributes:
         goal, pinned: The goal, and the records that are pinned for the scope.
-        lessons: The lessons for the goal. A critique's has any rejected `approach` in its metadata.
+        lessons: The lessons for the goal. One from a critique has any rejected `approach` in its metadata.
         due: The decisions that are due to be revisited, whatever they are about.
         facts, procedures, episodes: The relevant facts, suggested procedures and similar episodes.
     """
@@ -163,7 +163,8 @@ def _parse_definition(tool: object) -> tuple[object, object]:
     return inner["name"], next(schemas, None)
 
 
-def _schema(parameters: object) -> object:
+def _as_schema(parameters: object) -> object:
+    """Convert a list of parameter names to a JSON Schema. Return any other value unchanged."""
     if isinstance(parameters, list | tuple | set | frozenset):
         return {"properties": {name: {} for name in parameters}}
     return parameters
@@ -171,7 +172,7 @@ def _schema(parameters: object) -> object:
 
 def _parse_tools(tools: object) -> object:
     if isinstance(tools, Mapping):
-        return {name: _schema(parameters) for name, parameters in tools.items()}
+        return {name: _as_schema(parameters) for name, parameters in tools.items()}
     if isinstance(tools, str):
         return {tools: None}
     if not isinstance(tools, Iterable):
@@ -193,12 +194,13 @@ class FindProcedures(Request[list[Procedure]]):
     dataset: v.DatasetName | None = None
 
 
-class Learn(Request[int]):
-    writes = True
+class Learn(WriteRequest[int]):
     dataset: v.DatasetName | None = None
 
 
 class Brief(Request[Briefing]):
+    """Return a briefing for a goal."""
+
     goal: v.Question
     scope: v.Scope | None = None
     dataset: v.DatasetName | None = None
@@ -225,8 +227,7 @@ class Rebrief(Request[Briefing]):
         return ids
 
 
-class Critique(Request[Critiqued]):
-    writes = True
+class Critique(WriteRequest[Critiqued]):
     text: v.Question
     by: Literal["reviewer", "evaluator"] = "reviewer"
     goal: v.Question | None = None

@@ -1,15 +1,4 @@
-"""Requests that search, and their results.
-
-The result of a recall.
-
-The result of `answer`.
-
-The result of asking why a fact was not recalled.
-
-The request for an answer in words.
-
-The requests that follow a recall: a vote on its results, and asking why something was not among them.
-"""
+"""Requests that recall, answer, vote on matches and diagnose a miss, and their results."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +6,7 @@ from typing import Annotated, Literal, Self, overload
 
 from pydantic import Field
 
-from reverie._protocol.base import Filters, Request
+from reverie._protocol.base import Filters, Request, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Match, Record, Saved
 
@@ -91,7 +80,7 @@ class Answer:
         return self.text
 
 
-#: In the order that a fact passes them on its way to an answer.
+#: The places where a fact can be lost, in order from writing it to using it in an answer.
 Stage = Literal[
     "never_written",
     "other_dataset",
@@ -136,18 +125,19 @@ class Diagnosis:
 
 
 class Ask(Request[Answer]):
+    """Answer a question from the matches of a recall."""
+
     recall: Recall
 
 
-class Feedback(Request[int]):
-    writes = True
+class Feedback(WriteRequest[int]):
     ids: Annotated[v.Items[v.Id], Field(max_length=v.MAX_LIMIT)]
     #: None clears the votes.
     helpful: bool | None
 
     @classmethod
     def on(cls, target: object, helpful: object) -> Self:
-        """A vote on a result, a record or an id, or on several records or ids."""
+        """Build a vote on `target`: the result of a recall or a write, a record, an id, or a list of these."""
         several = target if isinstance(target, Found | list | tuple | set | frozenset) else [target]
         return cls.of(ids=tuple(one.id if isinstance(one, Record | Saved) else one for one in several), helpful=helpful)
 

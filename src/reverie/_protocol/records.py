@@ -1,10 +1,10 @@
 """Requests that look up, list or count records with no ranking, and that settle disputes."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from reverie._protocol.base import Filters, Request
+from reverie._protocol.base import Filters, Request, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Dataset, Dispute, Lineage, Page, Record, Stats, Status, Tree
 
@@ -32,7 +32,7 @@ class List(Filters, Request[Page]):
     session: v.Name | None = None
     key: v.Label | None = None
     status: Status | Literal["all"] = "current"
-    after: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    after: v.Natural = 0
 
 
 class History(Request[list[Record]]):
@@ -63,7 +63,7 @@ class Browse(Filters, Request[Page]):
     status: Status | Literal["all"] = "current"
     containing: v.Label | None = None
     #: The `after` of the page before this one.
-    after: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    after: v.Natural | None = None
     limit: v.Limit = 50
 
 
@@ -82,10 +82,9 @@ class ListConflicts(Request[list[Dispute]]):
     limit: v.Limit = 100
 
 
-class Resolve(Request[Record]):
+class Resolve(WriteRequest[Record]):
     """Settle a dispute by keeping some records and superseding others."""
 
-    writes = True
     keep: v.Some[v.Id]
     drop: v.Many[v.Id] = ()
 

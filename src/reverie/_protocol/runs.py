@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from reverie._protocol.base import Request, StrictModel
+from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._protocol.learning import Tools
 from reverie._protocol.write import Note
 from reverie._types import validation as v
@@ -15,10 +15,11 @@ from reverie._types.runs import Event, EvidenceStatus, Pending, RunCheckpoint, R
 
 def _from_seconds(value: object) -> object:
     """Convert a number of seconds to a timedelta. Return any other value unchanged."""
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if is_number and not 0 < value < 1e10:  # type: ignore[operator]
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    if not 0 < value < 1e10:
         raise ValueError("must be a number of seconds above zero, or a timedelta")
-    return timedelta(seconds=value) if is_number else value  # type: ignore[arg-type]
+    return timedelta(seconds=value)
 
 
 def _positive(span: timedelta) -> timedelta:
@@ -84,10 +85,9 @@ class Copy(StrictModel):
     is_certain: bool = False
 
 
-class Enter(OfRun, Request[Entered]):
+class Enter(OfRun, WriteRequest[Entered]):
     """Start or resume a run, and take its lease."""
 
-    writes = True
     goal: v.Question | None = None
     scope: v.Scope | None = None
     agent: v.Name | None = None
@@ -124,13 +124,12 @@ class Appended:
     now: datetime
 
 
-class Append(OfRun, Request[Appended]):
+class Append(OfRun, WriteRequest[Appended]):
     """Renew a run's lease and add entries to its journal.
 
     A `note` is stored in the same transaction, and its id is added to the last entry.
     """
 
-    writes = True
     lease: v.Name
     duration: Duration
     entries: v.Items[Entry] = ()
@@ -178,10 +177,9 @@ class ListWaiting(Request[list[Pending]]):
     dataset: v.DatasetName | None = None
 
 
-class Reply(OfRun, Request[RunInfo]):
+class Reply(OfRun, WriteRequest[RunInfo]):
     """Answer something that a run waits for."""
 
-    writes = True
     outcome: Literal["approved", "rejected", "answered", "done", "failed", "rerun"]
     name: v.Name
     number: int | None = None
@@ -203,18 +201,16 @@ class Reject(Reply):
     outcome: Literal["rejected"] = "rejected"
 
 
-class CancelRun(OfRun, Request[RunInfo]):
+class CancelRun(OfRun, WriteRequest[RunInfo]):
     """Stop a run for good."""
 
-    writes = True
     never_none = ("dataset",)
     reason: v.Question | None = None
 
 
-class ForgetRun(OfRun, Request[int]):
+class ForgetRun(OfRun, WriteRequest[int]):
     """Erase a run and its journal."""
 
-    writes = True
     never_none = ("dataset",)
 
 
@@ -222,9 +218,8 @@ class ListRunCheckpoints(OfRun, Request[list[RunCheckpoint]]):
     """List the saved versions of a run's state."""
 
 
-class PruneRun(OfRun, Request[int]):
+class PruneRun(OfRun, WriteRequest[int]):
     """Erase all but the newest saved versions of a run's state."""
 
-    writes = True
     never_none = ("dataset",)
     keep: Annotated[int, Field(ge=1, lt=2**31)]

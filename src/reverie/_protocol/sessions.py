@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reverie._protocol.base import Request, StrictModel
+from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._types import validation as v
 
 #: The prefix of a pinned constraint's key.
 PIN = "pin:"
 
 Strategy = Literal["sliding", "summary", "facts"]
-Tokens = Annotated[int, Field(ge=1, lt=2**63)]
+Size = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,10 +94,10 @@ class Pin(StrictModel):
 class WindowOptions(StrictModel):
     """The arguments of `Session.window`."""
 
-    max_tokens: Tokens
+    max_tokens: Size
     strategy: Strategy = "sliding"
-    max_messages: Tokens | None = None
-    max_tool_tokens: Tokens | None = None
+    max_messages: Size | None = None
+    max_tool_tokens: Size | None = None
     llm: bool = False
 
 
@@ -108,10 +108,9 @@ class Constraint(StrictModel):
     key: v.Label
 
 
-class AddMessages(Request[list[str]]):
+class AddMessages(WriteRequest[list[str]]):
     """Add messages to a history, and then a constraint. `idle` becomes the session's lifetime."""
 
-    writes = True
     session: v.Name
     messages: Annotated[v.Items[v.ChatMessage], Field(max_length=v.MAX_BATCH)]
     pin: Constraint | None = None
@@ -126,10 +125,9 @@ class ReadTranscript(Request[Transcript]):
     idle: v.Span | None = None
 
 
-class Condense(Request[Transcript]):
+class Condense(WriteRequest[Transcript]):
     """Have the LLM extend the session's digest up to the message whose record id is `through`."""
 
-    writes = True
     session: v.Name
     through: v.Id
 
@@ -138,7 +136,5 @@ class ListSessions(Request[list[SessionInfo]]):
     """List the caller's sessions that have not expired."""
 
 
-class CleanSessions(Request[int]):
+class CleanSessions(WriteRequest[int]):
     """Erase the sessions that have expired."""
-
-    writes = True

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from reverie._protocol.base import Request, StrictModel
+from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Kind, LinkKind, Origin, Right
 from reverie._types.reports import Loaded
@@ -20,13 +20,14 @@ PAGE_CHARACTERS = 4_000_000
 
 _BY_TYPE = Field(discriminator="type")
 _INT32 = 2**31
-_Number = Annotated[int, Field(ge=0, lt=2**63)]
 #: PostgreSQL cannot index an entry of over 2,700 bytes.
 _INDEXED_BYTES = 2_500
 _Indexed = Annotated[str, Field(max_length=_INDEXED_BYTES, pattern=r"^[^\x00]*$")]
 
 
 class Line(StrictModel):
+    """The base of the lines of an export file."""
+
     @classmethod
     def _describe(cls, error: Any, context: str | None) -> str:
         return super()._describe(error, context).replace("unknown option", "unknown field", 1)
@@ -93,7 +94,7 @@ class DatasetLine(Line):
     redact: bool = True
 
     @model_validator(mode="after")
-    def _name_has_no_owner(self) -> Self:
+    def _check_name(self) -> Self:
         if "/" in self.name:
             raise ValueError(f"name {self.name!r} has a '/'; the owner has a field of its own")
         return self
@@ -184,7 +185,7 @@ class RecordLine(Line):
     links: v.Items[Link] = ()
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_times_and_links(self) -> Self:
         if self.expires and self.expires <= self.at:
             raise ValueError(f"expires ({self.expires.isoformat()}) must be after at ({self.at.isoformat()})")
         if self.until and self.until < self.at:
@@ -205,7 +206,7 @@ class JournalEntry(Line):
     body: Any
 
     @model_validator(mode="after")
-    def _can_be_stored(self) -> Self:
+    def _check_size(self) -> Self:
         if len((self.kind + self.label).encode()) > _INDEXED_BYTES:
             raise ValueError(f"kind and label together may take {_INDEXED_BYTES:,} bytes")
         return self
@@ -230,7 +231,7 @@ class JournalLine(Line):
     entries: v.Items[JournalEntry] = ()
 
     @model_validator(mode="after")
-    def _is_in_order(self) -> Self:
+    def _check_order_and_name(self) -> Self:
         if any(one.position >= other.position for one, other in pairwise(self.entries)):
             raise ValueError("the entries' positions must rise")
         if len(self.name.encode()) > _INDEXED_BYTES or (self.kind == "run" and len(self.name) > v.MAX_NAME):
@@ -261,33 +262,33 @@ def parse(value: object) -> AnyLine:
 
 
 class JournalPosition(StrictModel):
-    journal: _Number = 0
-    entry: _Number = 0
+    journal: v.Natural = 0
+    entry: v.Natural = 0
     follows: v.Name | None = None
 
 
 class Position(StrictModel):
     """Where an export continues. It goes through the tables of access rules, then the datasets, then promotions."""
 
-    table: _Number = 0
+    table: v.Natural = 0
     key: v.Items[v.Name] = ()
-    dataset: _Number = 0
+    dataset: v.Natural = 0
     #: The `seq` of the last record exported, or the last mark of a forgotten passage.
-    seq: _Number = 0
+    seq: v.Natural = 0
     #: Set once the dataset's records are done.
     journals: JournalPosition | None = None
     #: The key of the last promotion. Those follow the last dataset.
-    promotion: v.OrJson[tuple[_Number, _Number, _Number, bool]] | None = None
+    promotion: v.OrJson[tuple[v.Natural, v.Natural, v.Natural, bool]] | None = None
 
 
 class Tally(StrictModel):
     """A summary of what one page took from a dataset, by which `Export.recheck` detects a later erasure."""
 
-    dataset: _Number
+    dataset: v.Natural
     #: The number of records with `after < seq <= through`, not counting derived ones.
-    records: _Number = 0
-    after: _Number = 0
-    through: _Number = 0
+    records: v.Natural = 0
+    after: v.Natural = 0
+    through: v.Natural = 0
     #: The kind, name and creation time of each journal.
     journals: v.Items[v.OrJson[tuple[str, _Indexed, v.Moment]]] = ()
 
@@ -316,10 +317,9 @@ class Export(Request[ExportPage]):
     recheck: Annotated[v.Items[Tally], Field(max_length=v.MAX_ITEMS)] = ()
 
 
-class Load(Request[Loaded]):
+class Load(WriteRequest[Loaded]):
     """Store a page of an export, all or none. Each line has its number, and belongs to `place` if one is given."""
 
-    writes = True
     never_none = ("dataset",)
     #: Put the records here, whatever the file says.
     dataset: v.DatasetName | None = None

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from reverie._protocol.base import Request, StrictModel
+from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._types import validation as v
 from reverie._types.records import Kind, Origin, Record, Saved
 from reverie.errors import InvalidInput
@@ -47,10 +47,9 @@ class Note(Details):
     wait: bool = False
 
 
-class Remember(Request[list[Saved]]):
+class Remember(WriteRequest[list[Saved]]):
     """Store notes, all or none."""
 
-    writes = True
     notes: v.Items[Note]
 
     @classmethod
@@ -70,10 +69,9 @@ class Remember(Request[list[Saved]]):
         return cls(notes=tuple(checked))
 
 
-class Update(Details, Request[Saved]):
+class Update(Details, WriteRequest[Saved]):
     """Store a new version of a record."""
 
-    writes = True
     id: v.Id
     text: v.Text | None = None
 
@@ -84,17 +82,15 @@ class Update(Details, Request[Saved]):
         return self
 
 
-class Restore(Request[Record]):
+class Restore(WriteRequest[Record]):
     """Make an earlier version of a record current again."""
 
-    writes = True
     id: v.Id
 
 
-class Renew(Request[Record]):
+class Renew(WriteRequest[Record]):
     """Change a record's expiry, without making a new version."""
 
-    writes = True
     id: v.Id
     expires: v.MomentOrSpan
 
@@ -199,10 +195,9 @@ class GetPolicy(Request[Policy]):
     dataset: v.DatasetName | None = None
 
 
-class SetPolicy(Request[Policy]):
+class SetPolicy(WriteRequest[Policy]):
     """Change the given parts of a dataset's write policy."""
 
-    writes = True
     dataset: v.DatasetName | None = None
     require_verified: bool | None = None
     retention: dict[Kind, Annotated[v.Span, Field(gt=timedelta(0))]] | None = None
@@ -210,10 +205,9 @@ class SetPolicy(Request[Policy]):
     check: SkipJsonSchema[Callable[..., Any] | Literal[False] | None] = None
 
 
-class Improve(Request[Improved]):
+class Improve(WriteRequest[Improved]):
     """Promote session notes, apply retention, merge repeats, and refresh summaries and procedures."""
 
-    writes = True
     dataset: v.DatasetName | None = None
     sessions: v.Many[v.Name] = ()
     promote: Literal["verified", "all"] = "verified"

@@ -1,18 +1,17 @@
-"""What every public object is built on: a caller, and the transport that carries out their requests."""
+"""`Handle`, through which every public object sends its requests."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 from reverie._protocol.admin import IsStoreFile
-from reverie._protocol.base import Caller, Request
+from reverie._protocol.base import Caller, R, Request
 from reverie._protocol.write import Remember
 from reverie._text import recent_records
 from reverie._types.files import as_path
 from reverie._types.records import Saved
 from reverie.errors import InvalidInput
-
-R = TypeVar("R")
 
 
 class Transport(Protocol):
@@ -42,6 +41,14 @@ class Handle:
                 if note.private:
                     recent_records.note(self.transport, self.caller.user, saved.id, note.text, private=True)
         return result
+
+    def pages(self, request: Request[R]) -> Iterator[R]:
+        """Yield the result of `request` and then each later page. The request and its result must have an `after`."""
+        page: Any = self.send(request)
+        yield page
+        while page.after is not None:
+            page = self.send(request.model_copy(update={"after": page.after}))
+            yield page
 
 
 def path_outside_store(handle: Handle, file: object) -> Path:

@@ -5,13 +5,14 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from time import sleep
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from uuid import uuid4
 
 import httpx2
 
+from reverie import errors
 from reverie._protocol.admin import IsStoreFile, WhoAmI
-from reverie._protocol.base import Caller, Request
+from reverie._protocol.base import Caller, R, Request
 from reverie._protocol.ingest import Put
 from reverie._protocol.transfer import Load
 from reverie._protocol.wire import codec
@@ -20,17 +21,6 @@ from reverie._transport.handle import Handle
 from reverie._types import forks
 from reverie._types.urls import Address
 from reverie._types.warnings import warn
-from reverie.errors import (
-    InvalidInput,
-    OutcomeUnknown,
-    PermissionDenied,
-    RateLimited,
-    ReverieError,
-    StoreError,
-    StoreUnavailable,
-    TooLarge,
-    Unauthenticated,
-)
 
 _CONNECT_SECONDS = 5.0
 #: Below the 5 seconds after which uvicorn, by default, closes an idle connection.
@@ -43,8 +33,6 @@ _GATEWAY_STATUSES = frozenset({502, 503, 504})
 #: A caller's own batch is not here, since it is stored all or none.
 _ITEMS: dict[type[Request[Any]], str] = {Put: "passages", Load: "lines"}
 
-R = TypeVar("R")
-
 
 def connect(address: Address, caller: Caller, server_options: Mapping[str, object]) -> Handle:
     """Return a handle on a server, which acts as `caller`'s user if one was given and else as the API key's.
@@ -52,7 +40,8 @@ def connect(address: Address, caller: Caller, server_options: Mapping[str, objec
     It contacts the server, so a bad key fails here. Any of `server_options` that is not None is refused.
     """
     if given := [name for name, value in server_options.items() if value is not None]:
-        raise InvalidInput(f"{' and '.join(given)} cannot be set by a client; the server at {address.url} has its own")
+        names = " and ".join(given)
+        raise errors.InvalidInput(f"{names} cannot be set by a client; the server at {address.url} has its own")
     remote = HttpTransport(address)
     try:
         me = remote.execute(caller if "user" in caller.model_fields_set else None, WhoAmI())
@@ -75,10 +64,10 @@ class HttpTransport:
         if isinstance(request, IsStoreFile):
             return cast(R, False)
         if reason := NOT_SERVED.get(type(request)):
-            raise PermissionDenied(f"this cannot be done over HTTP: {reason}")
+            raise errors.PermissionDenied(f"this cannot be done over HTTP: {reason}")
         try:
             return self._send(caller, request)
-        except TooLarge:
+        except errors.TooLarge:
             if not (parts := _halves(request)):
                 raise
         first, second = (self.execute(caller, part) for part in parts)
@@ -91,7 +80,7 @@ class HttpTransport:
             return codec.decode_result(cls, reply)
         except (ValueError, TypeError) as error:
             advice = "check the URL, and that both run the same release"
-            raise StoreError(f"{self._url} did not answer as a Reverie server would; {advice}") from error
+            raise errors.StoreError(f"{self._url} did not answer as a Reverie server would; {advice}") from error
 
     def close(self) -> None:
         self._connection.close()
@@ -112,7 +101,8 @@ def _halves(request: Request[Any]) -> list[Request[Any]]:
 class _FailedTry(Exception):
     """One HTTP request that failed. `wait` is the number of seconds that a rate limit asks for."""
 
-    failure: ReverieError
+    failure: errors.ReverieError
+    #: Whether the server may have carried out the request anyway.
     may_be_done: bool
     wait: float = 0
 
@@ -145,10 +135,10 @@ class _Connection:
                 del pauses[:-1]  # It has waited long already.
             if wait and (seconds_left := seconds_left - wait) >= 0:
                 sleep(wait)
-            elif not wait and isinstance(failure, StoreUnavailable) and pauses:
+            elif not wait and isinstance(failure, errors.StoreUnavailable) and pauses:
                 sleep(pauses.pop(0))
-            elif changes and may_be_done and isinstance(failure, StoreUnavailable | Unauthenticated):
-                raise OutcomeUnknown(f"{failure}; the change may or may not have been made") from failure
+            elif changes and may_be_done and isinstance(failure, errors.StoreUnavailable | errors.Unauthenticated):
+                raise errors.OutcomeUnknown(f"{failure}; the change may or may not have been made") from failure
             else:
                 raise failure
 
@@ -157,9 +147,9 @@ class _Connection:
         try:
             reply = self._client().post(f"{url}{PREFIX}{route}", content=body, headers=headers)
         except httpx2.InvalidURL as error:
-            raise InvalidInput(f"cannot use the server's URL: {error}") from None
+            raise errors.InvalidInput(f"cannot use the server's URL: {error}") from None
         except httpx2.RequestError as error:
-            failure = StoreUnavailable(f"no reply from {url}: {str(error) or type(error).__name__}")
+            failure = errors.StoreUnavailable(f"no reply from {url}: {str(error) or type(error).__name__}")
             failure.__cause__ = error
             raise _FailedTry(failure, not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)) from None
         for message in codec.decode_warnings(reply.headers.get(codec.WARNINGS_HEADER)):
@@ -168,23 +158,23 @@ class _Connection:
             return reply.content
         if (own := codec.decode_error(reply.content)) is None:
             raise _FailedTry(self._proxy_error(reply), reply.status_code in _GATEWAY_STATUSES)
-        raise _FailedTry(own, may_be_done=False, wait=_retry_after(reply) if isinstance(own, RateLimited) else 0)
+        raise _FailedTry(own, may_be_done=False, wait=_retry_after(reply) if isinstance(own, errors.RateLimited) else 0)
 
-    def _proxy_error(self, reply: httpx2.Response) -> ReverieError:
+    def _proxy_error(self, reply: httpx2.Response) -> errors.ReverieError:
         """Return the error for a reply that is not Reverie's. Its body is left out, since it may echo the API key."""
         said = f"{self._address.url} answered {reply.status_code}"
         if reply.status_code == 413:
-            return TooLarge(f"{said}: the request is too large for a proxy in front of the server")
+            return errors.TooLarge(f"{said}: the request is too large for a proxy in front of the server")
         if reply.status_code in _GATEWAY_STATUSES or reply.status_code == 429:
-            return StoreUnavailable(f"{said}: a proxy could not pass the request on")
+            return errors.StoreUnavailable(f"{said}: a proxy could not pass the request on")
         if reply.is_redirect:
-            return StoreError(f"{said}, a redirect, which is never followed with a key; give the final URL")
-        return StoreError(f"{said}, and not as a Reverie server would; check the URL")
+            return errors.StoreError(f"{said}, a redirect, which is never followed with a key; give the final URL")
+        return errors.StoreError(f"{said}, and not as a Reverie server would; check the URL")
 
     def _client(self) -> httpx2.Client:
         """Return this process's HTTP client. A forked child that shared its parent's sockets would read its replies."""
         if self._closed:
-            raise StoreError(f"the handle on {self._address.url} is closed")
+            raise errors.StoreError(f"the handle on {self._address.url} is closed")
         if (process := os.getpid()) not in self._clients:
             with self._opening:
                 if process not in self._clients:

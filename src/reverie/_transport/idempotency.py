@@ -69,14 +69,10 @@ def _upload_and_record(store: Store, caller: Caller, id: bytes, digest: bytes, r
     """Ingest an upload and then store its key. An upload takes many transactions, so the key gets one of its own."""
     result = request.run_ingest()
     with store.write() as tx:
-        options = request.files[0][0]
-        search_document(
-            tx, caller, Filing.of(source="any", dataset=options.dataset, session=options.session), lock=True
-        )
-        if not idempotency.add(
-            tx, id, digest, stripped := _reply_without_text(result), _full_reply(tx, result, stripped)
-        ):
-            raise Conflict("this write was made by another request with the same idempotency key")
+        options, _ = request.files[0]
+        filing = Filing.of(source="any", dataset=options.dataset, session=options.session)
+        search_document(tx, caller, filing, lock=True)  # Locks the dataset, which the full reply is stored in.
+        _record(tx, id, digest, result)
     return result
 
 
@@ -91,18 +87,26 @@ def _execute_and_record(
         return result
     with deferred_commit() as held:
         result = execute()
-        if held.tx and not idempotency.add(
-            held.tx, id, digest, stripped := _reply_without_text(result), _full_reply(held.tx, result, stripped)
-        ):
-            raise Conflict("this write was made by another request with the same idempotency key")
+        if held.tx:
+            _record(held.tx, id, digest, result)
     return result
 
 
-def _reply_without_text(result: object) -> str | None:
-    """Return `result` as JSON with all stored text removed, or None if it has no such form.
+def _record(tx: Transaction, id: bytes, digest: bytes, result: object) -> None:
+    """Store a key with its `result`, or raise `Conflict` if another request has stored the key first.
 
-    This form of the reply is kept after an erasure.
+    The full reply is kept only if it can quote just one dataset, so that an erasure there can remove it.
     """
+    stripped, reply = _reply_without_text(result), codec.dumps(result).decode()
+    # A run's session is locked, but never quoted.
+    datasets = [dataset for dataset, is_session in tx.locked.items() if stripped or not is_session] or [*tx.locked]
+    full = (datasets[0], reply) if len(datasets) == 1 and reply != stripped else None
+    if not idempotency.add(tx, id, digest, stripped, full):
+        raise Conflict("this write was made by another request with the same idempotency key")
+
+
+def _reply_without_text(result: object) -> str | None:
+    """Return `result` as JSON with no stored text, which can outlast an erasure, or None if it has no such form."""
     if isinstance(result, Saved):
         result = replace(result, related=[])
     elif isinstance(result, list) and all(isinstance(one, Saved) for one in result):
@@ -112,13 +116,3 @@ def _reply_without_text(result: object) -> str | None:
     elif not isinstance(result, int | Progress | PutCounts | None):
         return None
     return codec.dumps(result).decode()
-
-
-def _full_reply(tx: Transaction, result: object, stripped: str | None) -> tuple[int, str] | None:
-    """Return the id of the dataset that `result` can quote, and `result` as JSON.
-
-    Return None if it may quote several datasets or equals `stripped`. A run's session is locked but never quoted.
-    """
-    datasets = [id for id, is_session in tx.locked.items() if stripped or not is_session] or [*tx.locked]
-    reply = codec.dumps(result).decode()
-    return (datasets[0], reply) if len(datasets) == 1 and reply != stripped else None

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from reverie._admin import access, maintenance
 from reverie._graph import edits, queries
@@ -17,7 +17,7 @@ from reverie._models.llm.providers import load_llm
 from reverie._models.reranker import Reranking
 from reverie._protocol.admin import CatchUp, WhoAmI
 from reverie._protocol.agent import AgentForget, AgentResolve, Complete, Reset
-from reverie._protocol.base import Caller, Idempotent, Request
+from reverie._protocol.base import Caller, Idempotent, R, Request
 from reverie._protocol.jobs import CancelJobs, ListJobs, RetryJobs
 from reverie._protocol.learning import FindProcedures, Learn
 from reverie._protocol.recall import Ask, Diagnose, Feedback, Recall
@@ -39,8 +39,6 @@ from reverie._types import forks
 from reverie._types.llm_limit import chosen_limit
 from reverie._write import agent, disputes, feedback, forget, policy, prepare, remember, versions
 from reverie.errors import InvalidInput
-
-R = TypeVar("R")
 
 _READ_ONLY_STORE = "a store that was opened read-only cannot count LLM calls, so it makes none"
 _READ_ONLY_KEY = "a read-only key may not use the server's LLM, unless it runs with --llm-for-readers"
@@ -120,14 +118,13 @@ class LocalTransport:
             if limit and not owner.read_only:
                 save_llm_limit(store, limit)
             on_failure.pop_all()
-        asker = None if llm is None else MeteredLLM(store, llm, refusal=_READ_ONLY_STORE if owner.read_only else None)
-        self._runtime = Runtime(store, embedding, reranking, asker)
-        self._runtime_without_llm = replace(
-            self._runtime, llm=None if llm is None else MeteredLLM(store, llm, refusal=_READ_ONLY_KEY)
-        )
+        metered = None if llm is None else MeteredLLM(store, llm, refusal=_READ_ONLY_STORE if owner.read_only else None)
+        self._runtime = Runtime(store, embedding, reranking, metered)
+        refusing = None if llm is None else MeteredLLM(store, llm, refusal=_READ_ONLY_KEY)
+        self._runtime_without_llm = replace(self._runtime, llm=refusing)
         self._worker = None
-        if asker and not owner.read_only:
-            self._worker = Worker(self._runtime, asker, owner, background=setup.background)
+        if metered and not owner.read_only:
+            self._worker = Worker(self._runtime, metered, owner, background=setup.background)
             self._worker.wake()  # For jobs that an earlier process left.
 
     def execute(self, caller: Caller, request: Request[R]) -> R:

@@ -77,8 +77,8 @@ class _ForkBarrier:
 #: Held during a whole request, which may hold Python's own locks: an import's or, before 3.12, a `cached_property`'s.
 #: A request that takes longer than 5 seconds is mostly waiting for a model, and holds no such lock.
 requests = _ForkBarrier(5)
-#: Held during a transaction or other work in a native library. After as long as a writer waits for a lock, the fork
-#: goes ahead, in case the busy thread is waiting for the fork.
+#: Held during a transaction or other work in a native library. The fork goes ahead after 120 seconds, which is as long
+#: as a writer waits for a lock, in case the busy thread is waiting for the fork.
 postponed = _ForkBarrier(120)
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork. Hooks run in reverse order before it, and in order after.

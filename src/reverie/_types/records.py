@@ -1,6 +1,5 @@
 """Records, and the other plain values that the core calls return."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -97,7 +96,7 @@ class Record:
 
     @property
     def citation(self) -> str | None:
-        """Where to look it up, such as "report.pdf, page 3". If it is not from a document, its source."""
+        """Where to look the record up, such as "report.pdf, page 3". If it is not from a document, its source."""
         if not (self.source and self.thread and self.kind in ("passage", "message")):
             return self.source
         path = PurePath(self.source)
@@ -327,9 +326,7 @@ class Lens:
 
 
 def _is_amount(value: object) -> bool:
-    return (
-        isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e300 and math.isfinite(value)
-    )
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e300
 
 
 PRESETS = {

@@ -126,9 +126,8 @@ class Ingested:
     def summary(self) -> str:
         """The counts of files and passages, in one line."""
         outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in self.counts.items() if count)
-        added, retired, flaws = (
-            sum(getattr(f, name) for f in self.files) for name in ("added", "retired", "flaw_count")
-        )
+        added, retired = sum(file.added for file in self.files), sum(file.retired for file in self.files)
+        flaws = sum(file.flaw_count for file in self.files)
         changes = f"{_pluralise(added, 'passage')} written" + (f", {retired:,} retired" if retired else "")
         return f"{outcomes or 'no files'}; {changes}" + (f"; {_pluralise(flaws, 'flaw')}" if flaws else "")
 

@@ -16,23 +16,24 @@ _QUOTES = "\"'`‘’“”"
 _SERVER = re.compile(r"https?://", re.IGNORECASE)
 _POSTGRES = re.compile(r"postgres(ql)?(\+psycopg)?://", re.IGNORECASE)
 _SCHEME = re.compile(r"([\w+]{2,30})://")
-_KNOWN = r"(?:postgres(?:ql)?|psql|pg|https?|jdbc|mysql|mariadb|mssql|mongodb|rediss?|sqlite3?|file)(?:\+\w+)?"
+_KNOWN_SCHEME = r"(?:postgres(?:ql)?|psql|pg|https?|jdbc|mysql|mariadb|mssql|mongodb|rediss?|sqlite3?|file)(?:\+\w+)?"
 
 #: Signs of a URL or a password, which are refused in any path. `Path` turns a URL's two slashes into one.
 _NEVER_A_PATH = re.compile(
-    rf"""\w\w:// | (?:^|[/\\]){_KNOWN}:[/\\] | (?:^|[\s;&?,/\\{{"'])(?:pg)?(?:password|passwd|pwd)["']?\s*[=:]
+    rf"""\w\w:// | (?:^|[/\\]){_KNOWN_SCHEME}:[/\\] | (?:^|[\s;&?,/\\{{"'])(?:pg)?(?:password|passwd|pwd)["']?\s*[=:]
     | [\x00-\x1f]""",
     re.IGNORECASE | re.VERBOSE,
 )
 #: A path that starts like this cannot be a connection string, whatever else it holds.
 _PLAINLY_A_PATH = re.compile(r"/(?!/)|\.\.?[/\\]|~|[A-Za-z]:[/\\]|\\\\")
+#: Signs of a mistyped URL, a connection string, an unexpanded variable, or stray quotes or spaces.
 _MISTAKE = re.compile(
-    rf"""^[\s{_QUOTES}<{{\[\ufeff] | [\s{_QUOTES}>]$ | ^{_KNOWN}: | ^(?:postgres(?:ql)?|https?);?// | :.*@
+    rf"""^[\s{_QUOTES}<{{\[\ufeff] | [\s{_QUOTES}>]$ | ^{_KNOWN_SCHEME}: | ^(?:postgres(?:ql)?|https?);?// | :.*@
     | ^(?:host|hostaddr|port|dbname|user|service|server|database|(?:export\s+)?\w*(?:url|uri|dsn))\s*=
     | ^\$[{{(A-Za-z_] | ^%\w+% | ^(?:none|null|undefined)$""",
     re.IGNORECASE | re.VERBOSE,
 )
-#: Such as "db:5432/app" or "sslmode=require", unless it ends like a database file.
+#: A text such as "db:5432/app" or "sslmode=require", which is refused unless it ends like a database file.
 _SUSPECT = re.compile(r"^[\w .+@-]{2,}[:=]|^//")
 _DATABASE_FILE = re.compile(r"\.(?:db|sqlite3?)$", re.IGNORECASE)
 
@@ -104,7 +105,7 @@ class Address:
 
     @classmethod
     def of(cls, url: str, key: object, timeout: object) -> "Address":
-        return cls(_url(url), _key(key), _timeout(timeout))
+        return cls(_check_url(url), _choose_key(key), _choose_timeout(timeout))
 
     @property
     def is_this_machine(self) -> bool:
@@ -115,7 +116,7 @@ class Address:
             return host == "localhost"
 
 
-def _url(url: str) -> str:
+def _check_url(url: str) -> str:
     """Validate a server's URL, and return it without a trailing slash or /v1."""
     if re.search(r"[@?#]", url):
         raise InvalidInput("a server's URL takes no password, query or fragment; give the key as api_key")
@@ -129,7 +130,7 @@ def _url(url: str) -> str:
     raise InvalidInput("a server's URL must be like https://HOST or http://HOST:PORT")
 
 
-def _key(key: object) -> str:
+def _choose_key(key: object) -> str:
     given = os.environ.get("REVERIE_API_KEY", "") if key is None else key
     if not isinstance(given, str):
         raise InvalidInput(f"api_key must be a string, not {type(given).__name__}")
@@ -140,7 +141,7 @@ def _key(key: object) -> str:
     return given
 
 
-def _timeout(timeout: object) -> float:
+def _choose_timeout(timeout: object) -> float:
     seconds = (os.environ.get("REVERIE_TIMEOUT") or DEFAULT_TIMEOUT_SECONDS) if timeout is None else timeout
     if timeout is None and re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(seconds)):
         seconds = float(seconds)  # type: ignore[arg-type]

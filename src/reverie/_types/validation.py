@@ -60,7 +60,7 @@ class Condition(NamedTuple):
     operand: str
 
 
-def _storable(text: str) -> str:
+def _check_storable(text: str) -> str:
     if found := UNSTORABLE.search(text):
         what = "a NUL character" if found[0] == "\0" else "a lone surrogate"
         raise ValueError(f"holds {what} at position {found.start()}, which cannot be stored; remove or replace it")
@@ -88,33 +88,33 @@ def _string(limit: int) -> PlainValidator:
             raise ValueError(f"has {len(value):,} characters; the limit is {limit:,}")
         if not value or value.isspace():
             raise ValueError("is blank")
-        return _storable(str.__str__(value))
+        return _check_storable(str.__str__(value))
 
     return PlainValidator(check, json_schema_input_type=str)
 
 
-def _clean_name(name: str) -> str:
+def _check_name(name: str) -> str:
     if name != name.strip() or _CONTROL.search(name):
         raise ValueError(f"{name!r} has control characters or surrounding spaces")
     return name
 
 
-def _user(name: str) -> str:
+def _check_user(name: str) -> str:
     if "/" in name:
         raise ValueError(f"{name!r} has a '/', which is kept for owner/dataset")
-    return _clean_name(name)
+    return _check_name(name)
 
 
-def _dataset(name: str) -> str:
+def _check_dataset(name: str) -> str:
     parts = name.split("/")
     if len(parts) > 2 or not all(parts):
         raise ValueError(f"{name!r} must be a name without '/', or owner/name")
-    return "/".join(map(_clean_name, parts))
+    return "/".join(map(_check_name, parts))
 
 
-def _scope(path: str) -> str:
+def _normalise_scope(path: str) -> str:
     """Drop doubled and trailing slashes. A path with no leading slash stays relative to the handle's scope."""
-    segments = [_clean_name(segment) for segment in path.split("/") if segment]
+    segments = [_check_name(segment) for segment in path.split("/") if segment]
     if {".", ".."} & set(segments):
         raise ValueError(f"{path!r} may not hold '.' or '..' segments")
     return ("/" if path.startswith("/") else "") + "/".join(segments)
@@ -147,7 +147,7 @@ def duration(text: str) -> timedelta:
         raise ValueError(f"{text!r} is too long a time") from None
 
 
-def _span(value: timedelta) -> timedelta:
+def _check_span(value: timedelta) -> timedelta:
     if not timedelta(0) <= value <= timedelta(days=365_000):
         raise ValueError("must be a duration between zero and a thousand years")
     return value
@@ -165,7 +165,7 @@ def _parse_json_duration(value: object, info: ValidationInfo) -> object:
 
 def _moment_or_span(value: object, info: ValidationInfo) -> datetime | timedelta:
     value = _parse_json_duration(value, info)
-    return _span(value) if isinstance(value, timedelta) else moment(value)
+    return _check_span(value) if isinstance(value, timedelta) else moment(value)
 
 
 def _copy_json(value: object, check: Callable[[str], str], path: str = "", depth: int = 0) -> Any:
@@ -196,7 +196,7 @@ def _within_size(value: T, limit: int) -> T:
 
 
 def _json_object(
-    value: object, limit: int = MAX_METADATA_BYTES, check: Callable[[str], str] = _storable
+    value: object, limit: int = MAX_METADATA_BYTES, check: Callable[[str], str] = _check_storable
 ) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"must be a dict, not {type(value).__name__}")
@@ -208,11 +208,11 @@ def _chat_message(value: object) -> dict[str, Any]:
     return _json_object(value, MAX_MESSAGE_BYTES, check=str.__str__)
 
 
-def _state(value: object) -> Any:
+def _copy_state(value: object) -> Any:
     return _within_size(_copy_json(value, str.__str__, ".state"), MAX_STATE_BYTES)
 
 
-def _storable_json(value: T) -> T:
+def _check_storable_json(value: T) -> T:
     """Return `value`, or raise `ValueError` if any string in it cannot be stored. Unlike `_copy_json`, it is fast."""
     text = json.dumps(value, ensure_ascii=False)
     if UNSTORABLE.search(text) or "\\u0000" in text.replace("\\\\", ""):
@@ -255,12 +255,12 @@ def _check_operand(path: str, operator: str, operand: object) -> None:
             raise ValueError(f"{path!r} is compared with a whole number past 64 bits")
 
 
-def _where(where: dict[str, Any]) -> dict[str, Any]:
+def _check_where(where: dict[str, Any]) -> dict[str, Any]:
     conditions(where)
     return where
 
 
-def _lens(value: object, info: ValidationInfo) -> object:
+def _parse_lens(value: object, info: ValidationInfo) -> object:
     if info.context == FROM_JSON and isinstance(value, dict):
         return {name: _parse_json_duration(item, info) for name, item in value.items()}
     if not isinstance(value, Lens | str):
@@ -291,24 +291,27 @@ Question = Annotated[str, _string(MAX_QUESTION)]
 Label = Annotated[str, _string(MAX_LABEL)]
 Name = Annotated[str, _string(MAX_NAME)]
 Id = Annotated[Name, BeforeValidator(lambda value: str(value) if isinstance(value, UUID) else value)]
-UserName = Annotated[Name, AfterValidator(_user)]
-DatasetName = Annotated[Name, AfterValidator(_dataset)]
-Scope = Annotated[str, _string(MAX_SCOPE), AfterValidator(_scope)]
+UserName = Annotated[Name, AfterValidator(_check_user)]
+DatasetName = Annotated[Name, AfterValidator(_check_dataset)]
+Scope = Annotated[str, _string(MAX_SCOPE), AfterValidator(_normalise_scope)]
 Moment = Annotated[datetime, PlainValidator(moment, json_schema_input_type=datetime)]
-Span = Annotated[timedelta, BeforeValidator(_parse_json_duration), AfterValidator(_span)]
+Span = Annotated[timedelta, BeforeValidator(_parse_json_duration), AfterValidator(_check_span)]
 MomentOrSpan = Annotated[
     datetime | timedelta, PlainValidator(_moment_or_span, json_schema_input_type=datetime | timedelta)
 ]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-AnyLens = Annotated[Lens, _NOT_STRICT, BeforeValidator(_lens, json_schema_input_type=Lens | str)]
+AnyLens = Annotated[Lens, _NOT_STRICT, BeforeValidator(_parse_lens, json_schema_input_type=Lens | str)]
 Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
+#: A whole number from zero that fits a 64-bit column.
+Natural = Annotated[int, Field(ge=0, lt=2**63)]
 Metadata = Annotated[dict[str, Any], PlainValidator(_json_object, json_schema_input_type=dict[str, Any])]
 ChatMessage = Annotated[dict[str, Any], PlainValidator(_chat_message, json_schema_input_type=dict[str, Any])]
-State = Annotated[Any, PlainValidator(_state)]
-Storable = Annotated[T, AfterValidator(_storable_json)]
-Where = Annotated[Metadata, AfterValidator(_where)]
+State = Annotated[Any, PlainValidator(_copy_state)]
+Storable = Annotated[T, AfterValidator(_check_storable_json)]
+Where = Annotated[Metadata, AfterValidator(_check_where)]
 #: Accepts the form that JSON gives a value: a list for a tuple, or a dict for a dataclass. Its parts stay strict.
 OrJson = Annotated[T, _NOT_STRICT]
 Items = OrJson[tuple[T, ...]]
+#: A bounded list, which may be given as one string. `Some` must not be empty.
 Many = Annotated[tuple[T, ...], Field(max_length=MAX_ITEMS), BeforeValidator(_as_tuple)]
 Some = Annotated[Many[T], AfterValidator(_not_empty)]

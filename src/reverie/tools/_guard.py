@@ -1,6 +1,5 @@
 """The limits on the tools: the dataset and scope that they reach, and the records that they may not change."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
 
@@ -43,7 +42,8 @@ class ToolContext:
     def __init__(self, handle: Handle, settings: ToolSettings) -> None:
         # An id can name a record in any of the user's datasets, so the tools get a view of just one.
         self.caller = handle.caller.narrowed(View.of(dataset=handle.caller.dataset, scope=or_omitted(settings.scope)))
-        self.send = Handle(handle.transport, self.caller).send
+        self._handle = Handle(handle.transport, self.caller)
+        self.send = self._handle.send
         self.settings = settings
 
     def get(self, id: str) -> Record:
@@ -92,31 +92,23 @@ class ToolContext:
 
         A look-up prefers the widest scope, so the new record would hide a person's narrower one without a dispute.
         """
-        below = [one for one in self._records_with_key(key) if within(one.written_scope, scope)]
+        pages = self._handle.pages(List.of(key=key, status="all"))
+        below = [one for page in pages for one in page.records if within(one.written_scope, scope)]
         refuse_protected(below, self.settings.protect)
         current = [one for one in below if one.status == "current" and belongs_to_person(one)]
         superseded = {one.written_scope: one for one in below if one.status == "superseded" and belongs_to_person(one)}
+        current_scopes = {one.written_scope for one in current}
         for last in superseded.values():
-            if (
-                all(one.written_scope != last.written_scope for one in current)
-                and self.send(History.of(id=last.id))[-1].id == last.id
-            ):
+            if last.written_scope not in current_scopes and self.send(History.of(id=last.id))[-1].id == last.id:
                 raise PermissionDenied(
                     f"the key belongs to a person's record {last.id}, which is retired until they restore or erase it; "
                     "remember this without the key, and tell the user"
                 )
-        if current and all(one.written_scope != scope for one in current):
+        if current and scope not in current_scopes:
             raise PermissionDenied(
                 f"this would hide a person's record {current[0].id}, which has the same key; remember it in the scope "
                 f"{current[0].written_scope!r} to dispute that record, or use another key"
             )
-
-    def _records_with_key(self, key: str) -> Iterator[Record]:
-        after: int | None = 0
-        while after is not None:
-            page = self.send(List.of(key=key, status="all", after=after))
-            yield from page.records
-            after = page.after
 
     def _check_nested_scopes(self, text: str, scope: str, key: str | None) -> None:
         """Refuse a `text` that contradicts a protected record in a scope above or below `scope`.

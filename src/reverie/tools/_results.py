@@ -124,9 +124,7 @@ def show_record(record: Record, characters: int, question: str = "") -> ShownRec
     if record.status != "current":
         result["status"] = record.status
     if isinstance(record, Match) and record.conflicts:
-        result["conflicts"] = [
-            ConflictingRecord(id=one.id, text=label(one.text)) for one in record.conflicts[:_MAX_LISTED]
-        ]
+        result["conflicts"] = [{"id": one.id, "text": label(one.text)} for one in record.conflicts[:_MAX_LISTED]]
     if isinstance(record, Match) and record.outdated:
         result["no_longer_true"] = [label(part) for part in record.outdated[:_MAX_LISTED]]
     return result
@@ -142,9 +140,8 @@ def fit_to_budget(build: Callable[[int, int], R], items: int, max_tokens: int) -
     minimum = _PREFERRED_CHARACTERS if count else _MIN_CHARACTERS
     if items and not count and fits(1, minimum):
         count = 1
-    return build(
-        count, _largest(lambda characters: fits(count, characters), minimum, max_tokens * CHARACTERS_PER_TOKEN)
-    )
+    characters = _largest(lambda size: fits(count, size), minimum, max_tokens * CHARACTERS_PER_TOKEN)
+    return build(count, characters)
 
 
 def _largest(fits: Callable[[int], bool], low: int, high: int) -> int:

@@ -72,11 +72,8 @@ def normalise_arguments(value: Any, schema: Schema) -> Any:
         case "boolean", "true" | "false":
             return value == "true"
         case "array", list():
-            return [
-                normalise_arguments(item, schema["items"])
-                for item in value
-                if not _is_placeholder(item, schema["items"])
-            ]
+            item_schema = schema["items"]
+            return [normalise_arguments(item, item_schema) for item in value if not _is_placeholder(item, item_schema)]
         case "object", Mapping() if fields := schema.get("properties"):
             optional = fields.keys() - set(schema.get("required", ()))
             normalised = {name: normalise_arguments(own, fields.get(name, {})) for name, own in value.items()}

@@ -77,6 +77,8 @@ class _Tools(Sequence[Tool[R_co]]):
         return {one.name: cast(Tool[R_co], _add_metadata(self._function(one), one)) for one in offered}
 
     def _function(self, definition: Definition) -> Callable[..., Any]:
+        """Return the Python function of a tool, which takes its arguments by position or by name."""
+
         def tool(*args: Any, **arguments: Any) -> Result:
             try:
                 positional = definition.signature.bind_partial(*args).arguments

@@ -3,21 +3,19 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter
 
 from reverie import errors as e
-from reverie._protocol.base import OMITTED, Caller, Request, StrictModel, View
+from reverie._protocol.base import OMITTED, Caller, R, Request, StrictModel, View
 from reverie._protocol.recall import Ask, Recall
 from reverie._protocol.write import Note, Remember, SetPolicy
 from reverie._types import validation as v
 from reverie.errors import InvalidInput
 
-R = TypeVar("R")
 Q = TypeVar("Q", bound=Request[Any])
 
 VIEW_HEADER = "Reverie-View"
@@ -46,6 +44,18 @@ _STATUSES: dict[type, int] = {
     e.ReverieError: 500,
     e.StoreUnavailable: 503,
     e.OutcomeUnknown: 503,
+}
+CODES = {cls.code: cls for cls in vars(e).values() if isinstance(cls, type) and issubclass(cls, e.ReverieError)}
+ERROR_SCHEMA = {
+    "type": "object",
+    "required": ["error"],
+    "properties": {
+        "error": {
+            "type": "object",
+            "required": ["code", "message"],
+            "properties": {"code": {"type": "string", "enum": list(CODES)}, "message": {"type": "string"}},
+        }
+    },
 }
 
 
@@ -77,17 +87,15 @@ def _to_json_type(value: object) -> object:
 
 
 def _finite(text: str) -> float:
-    return number if math.isfinite(number := float(text)) else _not_finite(text)
-
-
-def _not_finite(text: str) -> NoReturn:
-    raise ValueError(f"numbers must be finite, not {text:.30}")
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"numbers must be finite, not {text:.30}")
+    return number
 
 
 def _parse_object(text: bytes | str, what: str) -> dict[str, Any]:
     """Parse `text` as a JSON object. `what` names it in the error message."""
     try:
-        value = json.loads(text, parse_float=_finite, parse_constant=_not_finite) if text.strip() else {}
+        value = json.loads(text, parse_float=_finite, parse_constant=_finite) if text.strip() else {}
     except RecursionError:
         raise InvalidInput(f"{what} is nested too deeply") from None
     except ValueError as error:
@@ -169,7 +177,7 @@ def decode_view(header: str | None, holder: Caller) -> Caller:
     except InvalidInput as error:
         raise InvalidInput(f"the {VIEW_HEADER} header: {error}") from None
     given = {name: getattr(asked, name) for name in asked.model_fields_set}
-    if "uses_llm" in given:  # Only the server says that.
+    if "uses_llm" in given:  # Only the server may set it.
         raise InvalidInput(f"the {VIEW_HEADER} header: unknown option 'uses_llm'")
     dataset = holder.dataset_for(given.get("dataset"))
     view = View.of(
@@ -185,12 +193,11 @@ def decode_view(header: str | None, holder: Caller) -> Caller:
 
 def encode_warnings(messages: list[str]) -> str:
     """Return the warnings header: as many messages as fit, and a count of the rest."""
-    cut = list(dict.fromkeys(message[:_WARNING_CHARACTERS] for message in messages))
-    kept: list[str] = []
-    while len(kept) < len(cut) and len(json.dumps(cut[: len(kept) + 1])) <= _WARNINGS_BYTES:
-        kept.append(cut[len(kept)])
-    rest = [f"the server had {len(cut) - len(kept):,} more warnings"] if len(kept) < len(cut) else []
-    return _header(kept + rest)
+    distinct = list(dict.fromkeys(message[:_WARNING_CHARACTERS] for message in messages))
+    for kept in range(len(distinct)):
+        if len(json.dumps(distinct[: kept + 1])) > _WARNINGS_BYTES:
+            return _header([*distinct[:kept], f"the server had {len(distinct) - kept:,} more warnings"])
+    return _header(distinct)
 
 
 def decode_warnings(header: str | None) -> list[str]:
@@ -198,28 +205,6 @@ def decode_warnings(header: str | None) -> list[str]:
         return [str(message) for message in json.loads(header or "[]")]
     except (ValueError, TypeError):
         return [f"the server's warnings cannot be read: {header!r:.200}"]
-
-
-def _subclasses(root: type[e.ReverieError]) -> Iterator[type[e.ReverieError]]:
-    """Yield `root` and all of its subclasses."""
-    yield root
-    for child in root.__subclasses__():
-        yield from _subclasses(child)
-
-
-CODES = {cls.code: cls for cls in _subclasses(e.ReverieError) if cls.__module__ == e.__name__}
-
-ERROR_SCHEMA = {
-    "type": "object",
-    "required": ["error"],
-    "properties": {
-        "error": {
-            "type": "object",
-            "required": ["code", "message"],
-            "properties": {"code": {"type": "string", "enum": list(CODES)}, "message": {"type": "string"}},
-        }
-    },
-}
 
 
 def status_of(error: e.ReverieError | type[e.ReverieError]) -> int:
