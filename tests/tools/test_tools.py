@@ -244,7 +244,8 @@ def test_a_placeholder_is_not_given(memory, nothing):
 
     said = [OSLO, "The shed is red."]
     assert [call("remember", text=text)["outcome"] for text in said] == ["added", "added"]
-    assert [(one.text, one.key, one.home, one.source) for one in memory.list()] == [(t, None, "/", None) for t in said]
+    stored = [(one.text, one.key, one.written_scope, one.source) for one in memory.list()]
+    assert stored == [(text, None, "/", None) for text in said]
     assert call("recall", question="Ana")["matches"][0]["text"] == OSLO
     steps = [{"tool": "find", "args": nothing, "ok": nothing}]
     call("record_episode", goal="Find Ana", steps=steps, success=True, followed=[nothing])
