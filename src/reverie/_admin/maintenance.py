@@ -31,16 +31,12 @@ _MAX_FAULTS = 5
 _RESTORE = "restore a backup; without one, save what `reverie export` can still read"
 _REBUILD = "rebuild the store: `reverie export --secrets` it, and `reverie load` the file into a new one"
 _RESTORE_OR_SALVAGE = f"restore a backup; or, to keep the rest, {_REBUILD}"
+_REBUILD_OR_RESTORE = f"{_REBUILD}; if that fails, restore a backup"
 
 #: Each scan's name, the function that yields its faults, the detail if it finds none, and the advice if it finds some.
 _SCANS: list[tuple[str, _Scan, str, str]] = [
     ("integrity", maintenance.check_integrity, "the database reports no damage", f"try REINDEX; else {_RESTORE}"),
-    (
-        "schema",
-        maintenance.check_schema,
-        "every table and index is there",
-        f"{_REBUILD}; if that fails, restore a backup",
-    ),
+    ("schema", maintenance.check_schema, "every table and index is there", _REBUILD_OR_RESTORE),
     ("counters", maintenance.check_counters, "each dataset's totals match its rows", _REBUILD),
     ("contents", maintenance.check_contents, "records and texts match", _RESTORE_OR_SALVAGE),
     ("journals", maintenance.check_journals, "runs and checkpoints are whole", f"restore a backup; or {_REBUILD}"),

@@ -146,9 +146,8 @@ def load(handle: Handle, file: File, dataset: str | None, progress: OnProgress, 
     handle.send(request)  # An empty page, so that a caller with no right to load is refused before the file is read.
     if hasattr(file, "read"):
         name = getattr(file, "name", None)
-        return _send_pages(
-            handle, request, _read_lines(_as_bytes(file), name if isinstance(name, str) else "the file"), progress
-        )
+        lines = _read_lines(_as_bytes(file), name if isinstance(name, str) else "the file")
+        return _send_pages(handle, request, lines, progress)
     path = path_outside_store(handle, file)
     with open_file(path) as stream:
         total = 0

@@ -33,14 +33,14 @@ def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.DocumentSta
         redact = access.get_policy(tx, search.dataset).redact
         if not ingest.has_records(search, document):
             return d.DocumentState(redact=redact)
-        tally = ingest.summarise(search, document)
+        summary = ingest.summarise(search, document)
         return d.DocumentState(
-            passages=tally.current,
-            stamp=None if tally.stamp is None else tally.stamp ^ _policy_hash(search),
-            edition=tally.edition,
-            checksum=tally.checksum,
-            disk=tally.disk,
-            is_known=bool(tally.checksum or ingest.newest_record(search, document)),
+            passages=summary.current,
+            stamp=None if summary.stamp is None else summary.stamp ^ _policy_hash(search),
+            edition=summary.edition,
+            checksum=summary.checksum,
+            disk=summary.disk,
+            is_known=bool(summary.checksum or ingest.newest_record(search, document)),
             redact=redact,
         )
 
@@ -84,7 +84,7 @@ def _options_of(record: Record) -> dict[str, Any]:
 
 
 def _private_holders(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
-    """Return the users who hold the file privately outside `search`: superseded, elsewhere or under another name."""
+    """Return the users with a private copy of the file that is superseded, outside `search` or named otherwise."""
     document, user = document_of(request.filing), search.selection.reader
     matches = [] if request.fingerprint is None else ingest.private_duplicates(search, document, request.fingerprint)
     # Another user's copy of the same bytes counts only if it is in the ingested folder, or was this very file.
@@ -179,7 +179,7 @@ def _moved_columns(stored: Stored, old: str, new: str) -> dict[str, object]:
         "thread": thread,
         "thread_id": label_id(thread),
         "document_id": ingest.document_id(new, thread),
-        "text_id": ingest.text_id(record.title, record.speaker, record.text),
+        "text_id": passages.text_id(record),
         "place": json_text(place if has_own_title else place | {"title": record.title}),
     }
 
@@ -198,14 +198,12 @@ def digest(runtime: Runtime, caller: Caller, request: d.Digest) -> str:
 
 
 def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
-    """Place the messages at the conversation's start if they match there, else overlapping its end, else after it."""
+    """Return how many stored turns precede the messages: they match at the start, overlap the end, or follow it."""
     with runtime.store.read() as tx:
         if (search := search_document(tx, caller, request.filing)) is None:
             return 0
-        stored, policy = (
-            ingest.texts_by_turn(search, document_of(request.filing)),
-            access.get_policy(tx, search.dataset),
-        )
+        stored = ingest.texts_by_turn(search, document_of(request.filing))
+        policy = access.get_policy(tx, search.dataset)
     notes = [note for note, _ in passages.make_notes(request.filing, request.passages, policy, None)]
     texts = [passages.text_id(note) for note in notes]
     last = max(stored, default=0)

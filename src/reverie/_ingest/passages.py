@@ -29,7 +29,7 @@ from reverie._write.remember import Place, lock_place
 PLACE_KEYS = frozenset({*POSITIONS, "headings", "sheet", "shape"})
 #: A record is kept only if it matches the ingest in each of these options that the ingest gives.
 _COMPARED = ("at", "origin", "verified", "pinned", "confidence", "importance")
-#: Records with one text can differ in their time or headings, so this many more are compared than are needed.
+#: Records with the same text can differ in their time or headings, so this many spare candidates are loaded.
 _EXTRA_CANDIDATES = 8
 
 #: A thread and a turn in it.
@@ -64,9 +64,8 @@ def search_document(tx: Transaction, caller: Caller, filing: Filing, *, lock: bo
     is_private = filing.private or filing.own_copy
     sees_others = "read" in access.check_rights(tx, caller, dataset, "write") and not is_private
     copy = (filing.copy_in, caller.user if is_private else None) if filing.copy_in else None
-    return Search(
-        tx, dataset, Selection(caller.user, caller.scope, author=None if sees_others else caller.user, peers=copy)
-    )
+    selection = Selection(caller.user, caller.scope, author=None if sees_others else caller.user, peers=copy)
+    return Search(tx, dataset, selection)
 
 
 def put(runtime: Runtime, caller: Caller, request: Put) -> PutCounts:
@@ -96,9 +95,7 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> PutCounts:
         if any(entry.vectors is not None for entry in fresh.values()):
             runtime.embedding.confirm(tx, embedder, claim=True)
         dataset = lock_place(tx, caller, place, notes)
-        found = batch.compare(
-            search_document(tx, caller, filing)
-        )  # Again, since another process may have written meanwhile.
+        found = batch.compare(search_document(tx, caller, filing))  # Another process may have written meanwhile.
         drafter, appender = Drafter(tx, caller, dataset, correcting=False), Appender(tx, dataset)
         seqs, vector_sources, written = [], {}, []
         for at in found.wanted:
@@ -127,9 +124,9 @@ def make_notes(
     filing: Filing, passages: Sequence[Passage], policy: Policy, check: WriteCheck | None
 ) -> list[tuple[Note, list[str]]]:
     """Turn each passage into a note under the write policy, paired with the kinds of credential redacted from it."""
-    shared = Note.model_construct(text="", **dict(filing))
-    own = (
-        {
+    template, notes = Note.model_construct(text="", **dict(filing)), []
+    for passage in passages:
+        fields = {
             "text": passage.text,
             "kind": passage.kind,
             "thread": thread_of(filing, passage.branch),
@@ -139,9 +136,7 @@ def make_notes(
             "at": passage.at or filing.at,
             "metadata": (filing.metadata or {}) | passage.place,
         }
-        for passage in passages
-    )
-    notes = [admit(shared.model_copy(update=fields), policy, check) for fields in own]
+        notes.append(admit(template.model_copy(update=fields), policy, check))
     # The source is how the document is found again, so it is not redacted again. `source_name` has done that.
     return [(note.model_copy(update={"source": filing.source}) if kinds else note, kinds) for note, kinds in notes]
 
@@ -195,7 +190,7 @@ class _Batch:
         self.texts = {at: text_id(note) for at, note in self.notes.items()}
 
     def compare(self, search: Search | None) -> _Comparison:
-        """Match the passages with the records in `search`. One that was corrected or forgotten is not written again."""
+        """Match the passages with the records in `search`. A corrected or forgotten passage is not written again."""
         if search is None or not ingest.has_records(search, self.document):
             return _Comparison(wanted=list(self.notes))
         found, editions = _Comparison(), self._editions(search)
@@ -204,8 +199,8 @@ class _Batch:
             at = _position(old)
             if at in self.notes and at not in found.kept and self._fits(old, at):
                 found.kept[at] = old
-        elsewhere = self._take_moved(search, found) if self.request.reuse else []
-        replaced = self._take_corrections(search, found)
+        elsewhere = self._match_moved(search, found) if self.request.reuse else []
+        replaced = self._match_corrections(search, found)
         taken, edition = {old.seq for old in found.kept.values()}, self.request.edition
         found.stale = [
             old
@@ -234,7 +229,7 @@ class _Batch:
             editions |= ingest.at_turns(search, self.document, thread, min(own), max(own))
         return editions
 
-    def _take_moved(self, search: Search, found: _Comparison) -> list[Stored]:
+    def _match_moved(self, search: Search, found: _Comparison) -> list[Stored]:
         """Match passages with records that have their text at other turns. Return all the candidates."""
         needed = Counter(self.texts[at] for at in self._unmatched(found))
         taken, seqs = {old.seq for old in found.kept.values()}, defaultdict[int, list[int]](list)
@@ -249,10 +244,10 @@ class _Batch:
                 found.kept[at] = old
         return list(tried.values())
 
-    def _take_corrections(self, search: Search, found: _Comparison) -> set[_Position]:
+    def _match_corrections(self, search: Search, found: _Comparison) -> set[_Position]:
         """Match each passage that a user has corrected with its correction, so that the old text does not come back.
 
-        Return the positions of those whose correction is outside the document or the caller's reach.
+        Return the positions of the passages whose correction is outside the document or the caller's reach.
         """
         waiting, elsewhere = defaultdict[int, list[_Position]](list), set[_Position]()
         for at in self._unmatched(found):
@@ -261,12 +256,12 @@ class _Batch:
         for old in ingest.corrected(everything, self.document, waiting) if waiting else ():
             turns = waiting[text_id(old.record)]
             later = _load(everything, links.follow_versions(search.tx, search.dataset, [old.seq], "later"))
-            head = next((one for one in later if one.record.status != "superseded"), None)
-            if not (turns and head) or any(head.seq == one.seq for one in found.kept.values()):
+            latest = next((one for one in later if one.record.status != "superseded"), None)
+            if not (turns and latest) or any(latest.seq == one.seq for one in found.kept.values()):
                 continue
-            at = _position(head) if _position(head) in turns else turns[0]
-            if ingest.document_of(head.record) == self.document and search.keep_selected([head.seq]):
-                found.kept[at] = head
+            at = _position(latest) if _position(latest) in turns else turns[0]
+            if ingest.document_of(latest.record) == self.document and search.keep_selected([latest.seq]):
+                found.kept[at] = latest
             elif self._was_in_this_copy(search, old):
                 elsewhere.add(at)
             else:

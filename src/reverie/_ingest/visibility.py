@@ -17,10 +17,10 @@ def update_kept(search: Search, caller: Caller, filing: Filing, kept: Sequence[S
     scope = caller.scope_for(filing.scope)
     rescoped = [stored.seq for stored in kept if filing.scope is not None and stored.record.scope != scope]
     _set_scope(search, rescoped, scope)
-    if hidden := [stored.seq for stored in kept if filing.private is False and stored.private_to]:
-        ingest.make_shared(search, hidden)
-        _erase_derived(search, hidden)
-    return {*rescoped, *hidden}
+    if to_share := [stored.seq for stored in kept if filing.private is False and stored.private_to]:
+        ingest.make_shared(search, to_share)
+        _erase_derived(search, to_share)
+    return {*rescoped, *to_share}
 
 
 def lift_history(search: Search, document: int, scope: str) -> None:
@@ -61,7 +61,7 @@ def _set_scope(search: Search, seqs: Collection[int], scope: str) -> None:
 
 
 def _erase_derived(search: Search, seqs: Collection[int]) -> None:
-    """Erase the records derived from `seqs`, which have the old readers. `improve` and `graph.build` remake them."""
+    """Erase the records derived from `seqs`, whose readers have changed. `improve` and `graph.build` remake them."""
     tx, dataset = search.tx, search.dataset
     dependents = records.with_seqs(tx, dataset, UNRESTRICTED, links.derived_from(tx, dataset, set(seqs)))
     if to_erase := [stored.seq for stored in dependents if stored.record.derived]:

@@ -23,7 +23,7 @@ from reverie._types.validation import json_text
 
 
 def export_journals(
-    tx: Transaction, caller: Caller, dataset: DatasetRow, start: m.JournalPosition, *, secrets: bool = False
+    tx: Transaction, caller: Caller, dataset: DatasetRow, start: m.JournalPosition, *, secrets: bool
 ) -> tuple[list[m.JournalLine], m.JournalPosition | None]:
     """Return a page of a dataset's journals, and where the next page starts. With `secrets`, nothing is redacted."""
     wanted = journal_queries.in_scope(caller.scope) & (s.journals.c.journal >= start.journal)
@@ -72,12 +72,12 @@ def load_journal(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.J
     """Store one line of a run or a checkpoint thread in the locked `dataset`. Only a first line is counted."""
     scope, is_first = caller.scope_for(line.scope), line.follows is None
     loader = None if caller.owns_store else caller.user  # Only the store's owner may write in other users' names.
-    arrived = _to_entries(line, loader)
+    incoming = _to_entries(line, loader)
     # A thread's name includes its scope, and is rebuilt so that a file cannot name a thread in another scope.
     name = checkpoints.journal_name(scope, line.name.rpartition("\n")[2]) if line.kind == "checkpoints" else line.name
     if journal := journals.find_journal(tx, dataset, line.kind, name):
         report = Loaded(existing_journals=int(is_first))
-        if not (arrived := _continuation(tx, caller, journal, line, arrived)):
+        if not (incoming := _continuation(tx, caller, journal, line, incoming)):
             return report
     elif is_first:
         report, author = Loaded(journals=1), loader or line.author
@@ -86,17 +86,17 @@ def load_journal(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.J
         return Loaded(ignored=1)
     created_at, updated_at = micros(line.created_at), micros(line.updated_at)
     journal = replace(journal, status=line.status, created_at=created_at, updated_at=updated_at)
-    journal_queries.restore(tx, journal, _adapt_run(tx, caller, dataset, arrived) if line.kind == "run" else arrived)
+    journal_queries.restore(tx, journal, _adapt_run(tx, caller, dataset, incoming) if line.kind == "run" else incoming)
     return report
 
 
-def _adapt_run(tx: Transaction, caller: Caller, dataset: DatasetRow, arrived: list[Entry]) -> list[Entry]:
+def _adapt_run(tx: Transaction, caller: Caller, dataset: DatasetRow, incoming: list[Entry]) -> list[Entry]:
     """Return a run's entries as they must be stored: arguments redacted, and record ids changed to the loaded ones."""
     redacts = access.get_policy(tx, dataset).redact
-    alternates = {id: alternate_id(dataset, id) for entry in arrived for id in marks_of(entry.body)}
+    alternates = {id: alternate_id(dataset, id) for entry in incoming for id in marks_of(entry.body)}
     stored = transfer.seqs_by_id(tx, dataset, alternates.values())
     adapted = []
-    for entry in arrived:
+    for entry in incoming:
         if isinstance(body := entry.body, dict):
             if entry.kind == "step" and redacts and "args" in body:
                 body = body | {"args": redact_json(body["args"])[0]}
@@ -105,25 +105,25 @@ def _adapt_run(tx: Transaction, caller: Caller, dataset: DatasetRow, arrived: li
             if marks := marks_of(body):
                 ids = {id: alternates[id] if alternates[id] in stored else id for id in marks}
                 body = body | {"copies": {ids[id]: fragments for id, fragments in marks.items()}}
-            if entry is arrived[-1] and body != entry.body:  # The next line's `follows` hashes the original.
+            if entry is incoming[-1] and body != entry.body:  # The next line's `follows` hashes the original.
                 body = body | {"digest": _digest(entry, "run")}
         adapted.append(replace(entry, body=body))
     return adapted
 
 
 def _continuation(
-    tx: Transaction, caller: Caller, journal: Journal, line: m.JournalLine, arrived: list[Entry]
+    tx: Transaction, caller: Caller, journal: Journal, line: m.JournalLine, incoming: list[Entry]
 ) -> list[Entry]:
-    """Return the `arrived` entries that follow the last of `journal`, if it is the caller's and not leased."""
+    """Return the `incoming` entries that continue `journal`, or none if it is leased or not the caller's."""
     in_use = journal.lease_until is not None and journal.lease_until > tx.now
     if in_use or not (access.controls(caller, journal.author) and within(journal.scope, caller.scope)):
         return []
     last = next(iter(journals.read_entries(tx, journal, newest_first=True, limit=1)), None)
-    chain = [line.follows, *(_digest(entry, line.kind) for entry in arrived)]
+    chain = [line.follows, *(_digest(entry, line.kind) for entry in incoming)]
     end = _digest(last, line.kind) if last else None
     if end not in chain or journal.created_at != micros(line.created_at):
         return []
-    return [entry for entry in arrived[chain.index(end) :] if not last or entry.position > last.position]
+    return [entry for entry in incoming[chain.index(end) :] if not last or entry.position > last.position]
 
 
 def load_history(tx: Transaction, session: DatasetRow, line: m.JournalLine) -> Loaded:
@@ -132,10 +132,10 @@ def load_history(tx: Transaction, session: DatasetRow, line: m.JournalLine) -> L
     ids = {id: own for id, (own, _) in find_records(tx, session, (entry.label for entry in line.entries)).items()}
     created_at, updated_at = micros(line.created_at), micros(line.updated_at)
     entries = _to_entries(line, session.owner)
-    arrived = [replace(one, label=ids[one.label]) for one in entries if one.kind == "message" and one.label in ids]
-    stored, is_empty = sessions.overlapping(tx, journal, arrived), not journals.read_entries(tx, journal, limit=1)
+    incoming = [replace(one, label=ids[one.label]) for one in entries if one.kind == "message" and one.label in ids]
+    stored, is_empty = sessions.overlapping(tx, journal, incoming), not journals.read_entries(tx, journal, limit=1)
     labels = set(stored.values())
-    missing = [entry for entry in arrived if entry.label not in labels]
+    missing = [entry for entry in incoming if entry.label not in labels]
     is_another = journal.created_at != created_at or any(entry.position in stored for entry in missing)
     if not is_empty and (is_another or not missing):
         return Loaded(existing_journals=int(is_first))

@@ -18,7 +18,7 @@ from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction, micros
 from reverie._store.selection import Selection
 from reverie._transfer import journals, merge
-from reverie._transfer.merge import Arrival, Merger, alternate_id, find_records
+from reverie._transfer.merge import Incoming, Merger, alternate_id, find_records
 from reverie._types.records import Record
 from reverie._types.reports import Loaded
 from reverie._write import session_expiry
@@ -50,17 +50,17 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
     check = None if place.is_session else runtime.checks.get((place.owner, place.name))
     new, report = merge.apply_policy(page.new, page.sources, page.policy, check, page.now)
     indexed = index(runtime, embedder, [record for record, _ in new]) if embedder and new else []
-    arrivals = [
-        Arrival(record, line, own, page.private_to(line)) for (record, line), own in zip(new, indexed, strict=True)
+    batch = [
+        Incoming(record, line, own, page.private_to(line)) for (record, line), own in zip(new, indexed, strict=True)
     ]
     with runtime.store.write() as tx:
         if embedder and any(own.vectors is not None for own in indexed):
             runtime.embedding.confirm(tx, embedder, claim=True)
-        return page.report + report + page.write(tx, arrivals)
+        return page.report + report + page.write(tx, batch)
 
 
 class _Page:
-    """The lines that follow one dataset or session. `new` has the records that are neither stored nor erased."""
+    """A page of lines that the file puts under `origin`, a dataset or session, and that are loaded into `place`."""
 
     def __init__(self, tx: Transaction, caller: Caller, request: m.Load, origin: m.Place, place: Place) -> None:
         self._caller, self._request, self._origin, self._place = caller, request, origin, place
@@ -71,6 +71,7 @@ class _Page:
         pairs = [(_to_record(caller, place, number, line), line) for number, line in self.lines(m.RecordLine)]
         known = find_records(tx, found, (line.id for _, line in pairs)) if found else {}
         unknown = [pair for pair in pairs if pair[1].id not in known]
+        #: The records that are neither stored already nor erased.
         self.new = self._without_erased(tx, unknown, lambda where, pair: _record_marks(where, pair[1]))
         in_file = self.lines(m.JournalLine)
         self._journals = self._without_erased(tx, in_file, lambda where, pair: _journal_marks(where, pair[1]))
@@ -118,8 +119,8 @@ class _Page:
         # A dataset that is loaded with its own policy keeps the records that it accepted before that policy was set.
         return Policy(redact=in_file.redact) if in_file and (dataset is None or in_file == policy) else policy
 
-    def write(self, tx: Transaction, arrivals: Sequence[Arrival]) -> Loaded:
-        """Create the dataset or session if needed, and store its policy, its grants, `arrivals` and its journals."""
+    def write(self, tx: Transaction, batch: Sequence[Incoming]) -> Loaded:
+        """Create the dataset or session if needed, and store the page's policy, grants, records and journals."""
         caller, place, origin = self._caller, self._place, self._origin
         is_new = tx.find_dataset(place.owner, place.name, is_session=place.is_session) is None
         if isinstance(origin, m.SessionLine):
@@ -136,7 +137,7 @@ class _Page:
             with _at_line(number):
                 is_held = self._trusted and _load_grant(tx, dataset, grant, is_new=is_new)
             report += Loaded(ignored=int(not is_held))
-        report += Merger(tx, caller, dataset, trusted=self._trusted).write(arrivals)
+        report += Merger(tx, caller, dataset, trusted=self._trusted).write(batch)
         self._keep_private(tx, dataset)
         for number, line in self._journals:
             with _at_line(number):
@@ -164,12 +165,12 @@ def _record_marks(place: removals.Place, line: m.RecordLine) -> list[int]:
 
 
 def _journal_marks(place: removals.Place, line: m.JournalLine) -> list[int]:
-    """Return the hashes that erasing a journal leaves. A session's has none: its messages go with their records."""
+    """Return the hashes that show a journal was erased. A session's history has none, but its records do."""
     return [] if place.is_session else [removals.of_journal(place, line.kind, line.name, micros(line.created_at))]
 
 
 def _count_journals(lines: Iterable[tuple[int, m.JournalLine]]) -> int:
-    return sum(line.follows is None for _, line in lines)
+    return sum(line.follows is None for _, line in lines)  # A long journal takes several lines.
 
 
 def _stored_records(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, Record]:
@@ -195,7 +196,7 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
 
 
 def _resolve_estimate(line: m.SessionLine, now: datetime) -> m.SessionLine:
-    """Return `line` without its estimated lifetime if version 1's default of a week explains its deadline."""
+    """Return `line` without its estimated lifetime if its deadline fits version 1's default lifetime of a week."""
     if not line.is_estimate or line.idle is None or line.idle_until is None:
         return line
     idle, left = timedelta(seconds=line.idle), line.idle_until - now

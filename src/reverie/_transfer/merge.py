@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
 from reverie._protocol.base import Caller
@@ -28,8 +28,7 @@ from reverie.errors import Refused
 Pair = tuple[Record, RecordLine]
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival:
+class Incoming(NamedTuple):
     """A loaded record that is ready to store, with its line in the file and its search terms and vectors."""
 
     record: Record
@@ -112,43 +111,41 @@ class Merger:
         self._slots: set[bytes] = set()
         self._turns: dict[str, set[int]] = {}
 
-    def write(self, arrivals: Sequence[Arrival]) -> Loaded:
-        self._prefetch(arrivals)
-        ids = [arrival.record.id for arrival in arrivals]
+    def write(self, batch: Sequence[Incoming]) -> Loaded:
+        self._prefetch(batch)
+        ids = [incoming.record.id for incoming in batch]
         used = set() if self._trusted else transfer.used_elsewhere(self._tx, self._dataset, ids)
         report = Loaded()
-        for arrival in arrivals:
-            record, line = arrival.record, arrival.line
+        for incoming in batch:
+            record, line = incoming.record, incoming.line
             if record.id in self._seqs:
                 report += Loaded(existing=1)
                 continue
-            merged = self._add(arrival, alternate_id(self._dataset, record.id) if record.id in used else record.id)
-            reassigned = (record.author, arrival.private_to) != (line.author, line.private_to)
+            merged = self._add(incoming, alternate_id(self._dataset, record.id) if record.id in used else record.id)
+            reassigned = (record.author, incoming.private_to) != (line.author, line.private_to)
             report += Loaded(added=1, merged=int(merged), reassigned=int(reassigned))
         self._appender.close()
-        future = [self._seqs[one.line.id] for one in arrivals if one.record.at > self._tx.time]
+        future = [self._seqs[one.line.id] for one in batch if one.record.at > self._tx.time]
         versions.mark_scheduled(self._tx, self._dataset, future)
         return report
 
-    def _prefetch(self, arrivals: Sequence[Arrival]) -> None:
+    def _prefetch(self, batch: Sequence[Incoming]) -> None:
         """Look up the ids, slots and turns that the whole page needs, to save queries for each record."""
-        tx, dataset, lines = self._tx, self._dataset, [arrival.line for arrival in arrivals]
+        tx, dataset, lines = self._tx, self._dataset, [incoming.line for incoming in batch]
         linked = {id for line in lines for link in line.links for id in (link.source, link.target)}
-        self._seqs = {
-            id: seq for id, (_, seq) in find_records(tx, dataset, linked | {line.id for line in lines}).items()
-        }
-        self._slots = self._appender.taken_slots(
-            filter(None, (slot_of(one.record, one.private_to) for one in arrivals))
-        )
+        found = find_records(tx, dataset, linked | {line.id for line in lines})
+        self._seqs = {id: seq for id, (_, seq) in found.items()}
+        slots = (slot_of(one.record, one.private_to) for one in batch)
+        self._slots = self._appender.taken_slots(filter(None, slots))
         wanted = defaultdict(set)
         for line in lines:
             if line.thread:
                 wanted[line.thread].add(line.turn or 0)
         self._turns = {thread: transfer.taken_turns(tx, dataset, thread, turns) for thread, turns in wanted.items()}
 
-    def _add(self, arrival: Arrival, id: str) -> bool:
+    def _add(self, incoming: Incoming, id: str) -> bool:
         """Store one record under `id`, and return whether it was merged with a current one."""
-        tx, line, new = self._tx, arrival.line, replace(arrival.record, id=id)
+        tx, line, new = self._tx, incoming.line, replace(incoming.record, id=id)
         by_source = repeats.load_by_source(new, line.by_source)
         history = [link for link in line.links if link.relation == "replaces"]
         earlier = self._linked([link.target for link in history if link.target != line.id])
@@ -161,7 +158,7 @@ class Merger:
         if later and new.status != "superseded" and not _has_ended(new, later[0].record.at):
             new = versions.as_superseded(new, later[0].record.at)
 
-        slot, holder = self._claim_slot(new, arrival)
+        slot, holder = self._claim_slot(new, incoming)
         if holder and _loses_to(new, holder.record):
             if not _has_ended(new, holder.record.at):
                 new = versions.as_superseded(new, holder.record.at)
@@ -176,12 +173,12 @@ class Merger:
 
         turn = self._choose_turn(line, [*earlier, *later])
         seq = self._appender.add(
-            new, arrival.indexed, slot=slot, private_to=arrival.private_to, turn=turn, affirmed=line.affirmed
+            new, incoming.indexed, slot=slot, private_to=incoming.private_to, turn=turn, affirmed=line.affirmed
         )
         self._seqs[line.id] = seq
         if by_source:
             self._appender.flush()
-            stored = Stored(self._dataset, seq, arrival.private_to, turn, new, None)
+            stored = Stored(self._dataset, seq, incoming.private_to, turn, new, None)
             links.update_record(tx, stored, by_source=by_source)
         if slot:
             self._slots.add(slot)
@@ -193,9 +190,9 @@ class Merger:
             self._order_history(seq if slot else holder.seq)
         return holder is not None
 
-    def _claim_slot(self, new: Record, arrival: Arrival) -> tuple[bytes | None, Stored | None]:
+    def _claim_slot(self, new: Record, incoming: Incoming) -> tuple[bytes | None, Stored | None]:
         """Return the slot that `new` should take, if any, and the record in that slot that it must be merged with."""
-        tx, slot = self._tx, None if new.status == "superseded" else slot_of(new, arrival.private_to)
+        tx, slot = self._tx, None if new.status == "superseded" else slot_of(new, incoming.private_to)
         if slot is None or slot not in self._slots:
             return slot, None
         self._appender.flush()
@@ -206,19 +203,19 @@ class Merger:
         if has_expired or (holder.record.derived and not new.derived):
             links.update_record(tx, holder, slot=None)
             return slot, None
-        return (None, None) if new.derived or self._can_coexist(new, holder, arrival.line) else (slot, holder)
+        return (None, None) if new.derived or self._can_coexist(new, holder, incoming.line) else (slot, holder)
 
     def _can_coexist(self, new: Record, held: Stored, line: RecordLine) -> bool:
         """Return whether `new` and `held` stay separate records despite their shared slot, as after a normal write."""
-        if not new.key:  # It has expired, or it is another user's statement although the loader becomes its author.
+        if not new.key:  # Another user's fact stays separate, even though the caller becomes its author.
             return _has_ended(new, self._tx.time) or new.author != line.author
         ends = [id for link in line.links if link.relation == "disputes" for id in (link.source, link.target)]
         disputes_it = held.seq in {self._seqs.get(id) for id in ends}
-        is_beside = versions.coexists_with(new, held.record) or versions.coexists_with(held.record, new)
-        return not _has_ended(new, self._tx.time) and (disputes_it or is_beside)
+        coexists = versions.coexists_with(new, held.record) or versions.coexists_with(held.record, new)
+        return not _has_ended(new, self._tx.time) and (disputes_it or coexists)
 
     def _add_links(self, seq: int, new: Record, line: RecordLine) -> None:
-        """Store the links of `line` other than "replaces", which are those that consolidation and derivation made."""
+        """Store the links of `line` that consolidation and derivation made. `_add` stores the "replaces" links."""
         for link in (link for link in line.links if link.relation != "replaces"):
             for other in self._linked([link.target if link.source == line.id else link.source]):
                 source, target = (seq, other.seq) if link.source == line.id else (other.seq, seq)

@@ -1,18 +1,9 @@
 """The limited `forget`, `resolve` and `reset` for agents and frameworks, which never erase a person's record."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, get_args
+from collections.abc import Sequence
 
-from reverie._protocol.agent import (
-    AgentForget,
-    AgentResolve,
-    Mark,
-    Protect,
-    Removal,
-    Reset,
-    belongs_to_person,
-    refuse_protected,
-)
+from reverie._protocol import agent as requests
+from reverie._protocol.agent import Mark, Protect, Removal, belongs_to_person, refuse_protected
 from reverie._protocol.base import Caller
 from reverie._runtime import Runtime
 from reverie._store import access, datasets, erase, links, records
@@ -22,13 +13,13 @@ from reverie._store.selection import Search, Selection
 from reverie._types.records import CONSOLIDATED, Record
 from reverie._write import derived, disputes, versions
 from reverie._write.forget import erase_contributions
+from reverie._write.improve import read_all
 from reverie.errors import InvalidInput
 
 _MAX_SOURCES_NAMED = 3
-_PAGE = 1_000
 
 
-def forget(runtime: Runtime, caller: Caller, request: AgentForget) -> Removal:
+def forget(runtime: Runtime, caller: Caller, request: requests.AgentForget) -> Removal:
     """Erase a record if the agent wrote all of its versions. Otherwise only end it, so that it can be restored."""
     visible = Selection.of(caller)
     with runtime.store.write() as tx:
@@ -50,19 +41,19 @@ def forget(runtime: Runtime, caller: Caller, request: AgentForget) -> Removal:
         return Removal(0, retired=True)
 
 
-def resolve(runtime: Runtime, caller: Caller, request: AgentResolve) -> bool:
+def resolve(runtime: Runtime, caller: Caller, request: requests.AgentResolve) -> bool:
     """Settle a dispute for an agent, and return whether it was settled. One that would overrule a person stays open."""
     with runtime.store.write() as tx:
         kept, dropped = disputes.lock_sides(tx, caller, request.resolve)
         for old in dropped:
             _require_unprotected(tx, caller, old, request.protect)
-        ending = _disputes_among(tx, caller, kept)
-        for involved in ending:
+        closed_disputes = _disputes_among(tx, caller, kept)
+        for involved in closed_disputes:
             refuse_protected(involved, request.protect, "end a dispute with")
-        if theirs := [old for old in dropped if any(map(belongs_to_person, _with_sources(tx, caller, old)))]:
-            disputes.open_disputes(tx, kept[0], theirs)
+        if from_people := [old for old in dropped if any(map(belongs_to_person, _with_sources(tx, caller, old)))]:
+            disputes.open_disputes(tx, kept[0], from_people)
             return False
-        if any(record.key and belongs_to_person(record) for involved in ending for record in involved):
+        if any(record.key and belongs_to_person(record) for involved in closed_disputes for record in involved):
             return False  # A key has one value, so the two cannot both hold.
         disputes.settle(tx, caller, kept, dropped)
         return True
@@ -72,8 +63,8 @@ def _agent_values_under_key(tx: Transaction, stored: Stored) -> list[Stored]:
     """Return the agents' values that dispute a person's keyed record, and would take over the key when it ends."""
     if not (stored.record.key and belongs_to_person(stored.record)):
         return []
-    beside = records.others_with_key(tx, stored.dataset, stored.record, stored.private_to)
-    return [one for one in beside if not belongs_to_person(one.record)]
+    others = records.others_with_key(tx, stored.dataset, stored.record, stored.private_to)
+    return [one for one in others if not belongs_to_person(one.record)]
 
 
 def _sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
@@ -88,8 +79,8 @@ def _with_sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Recor
 
 def _require_unprotected(tx: Transaction, caller: Caller, stored: Stored, protect: Protect) -> None:
     """Raise if `protect` covers `stored`, its source texts, or a past version, which a change to it can affect."""
-    family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.whole_history(tx, stored))
-    past = [one.record for one in family if one.record.status != "current"]
+    history = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.whole_history(tx, stored))
+    past = [one.record for one in history if one.record.status != "current"]
     refuse_protected([*_with_sources(tx, caller, stored), *past], protect)
 
 
@@ -105,15 +96,7 @@ def _disputes_among(tx: Transaction, caller: Caller, kept: Sequence[Stored]) -> 
     ]
 
 
-def without_marks(metadata: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the `metadata` of a corrected record without any framework mark that is unchanged from `old`.
-
-    A framework's `reset` erases the records with its mark, and must not erase a person's correction.
-    """
-    return {name: value for name, value in metadata.items() if name not in get_args(Mark) or value != old.get(name)}
-
-
-def reset(runtime: Runtime, caller: Caller, request: Reset) -> int:
+def reset(runtime: Runtime, caller: Caller, request: requests.Reset) -> int:
     """Erase the records that a framework wrote for this caller, leave all others, and return how many were erased."""
     count = 0
     with runtime.store.write() as tx:
@@ -127,13 +110,6 @@ def reset(runtime: Runtime, caller: Caller, request: Reset) -> int:
     return count
 
 
-def _read_all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
-    after = 0
-    while page := records.page(tx, dataset, selection, after, _PAGE):
-        yield from page
-        after = page[-1].seq
-
-
 def _is_from_framework(record: Record, mark: Mark) -> bool:
     """Return whether the framework that sets `mark` wrote `record`, and no person has endorsed it since.
 
@@ -143,10 +119,10 @@ def _is_from_framework(record: Record, mark: Mark) -> bool:
     return mark in record.metadata and not (record.derived or record.pinned or record.verified or is_endorsed)
 
 
-def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: Reset) -> int:
+def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: requests.Reset) -> int:
     """Erase the framework's records in `dataset`, restore the facts that they superseded, and return the count."""
     selection = Selection.of(caller, request.scope, author=caller.user, stated=True)
-    own = {one.seq for one in _read_all(tx, dataset, selection) if _is_from_framework(one.record, request.mark)}
+    own = {one.seq for one in read_all(tx, dataset, selection) if _is_from_framework(one.record, request.mark)}
     if not own:
         return 0
     gone = own | derived.erased_with(tx, dataset, own)

@@ -21,13 +21,10 @@ def last_stated(stored: Stored) -> datetime:
 def precedence(stored: Stored) -> tuple[object, ...]:
     """Return a sort key for the sides of a dispute. The more trusted side, and then the newer, sorts last."""
     record = stored.record
-    pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]  # An agent cannot outrank a pin.
-    return (
-        AUTHORITY["agent" if pinned_below_user else record.origin],
-        pinned_below_user,
-        last_stated(stored),
-        stored.seq,
-    )
+    # A pinned record of a weak origin ranks just above an agent's, so that an agent cannot outrank a pin.
+    pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]
+    rank = AUTHORITY["agent" if pinned_below_user else record.origin]
+    return rank, pinned_below_user, last_stated(stored), stored.seq
 
 
 def with_source_texts(tx: Transaction, stored: Stored) -> list[Record]:

@@ -10,9 +10,10 @@ from reverie._store.backend import Transaction
 from reverie._store.insert import Appender
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
+from reverie._text.judge import judge
 from reverie._types.records import Record, Saved
 from reverie._write import repeats, versions
-from reverie._write.consolidate import Consolidator, is_update, may_supersede, next_stated, supersede
+from reverie._write.consolidate import Consolidator, may_supersede, next_stated, supersede
 from reverie._write.drafts import Draft, is_repeat, same_text, slot_of
 
 
@@ -39,6 +40,7 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
             return repeats.merge(tx, old, new)
     last = in_slot[-1] if in_slot else None
     if last and _was_repeated_after(last, new.at) and (resumed := links.first_repeat_after(tx, last, new.at)):
+        # `last` was stated again after the draft's date, so it held both before and after the draft.
         first = _split(appender, last, new.at, resumed)
         earlier = links.adjacent_versions(tx, last, "earlier")
         links.unlink(tx, last, earlier)
@@ -52,9 +54,8 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
     leaves_no_gap = (new.until is None or new.until >= after.record.at) and (new.key or not valid_then)
     if leaves_no_gap and _slot(after) == _slot(holder) and is_repeat(after.record, new):
         return repeats.merge(tx, after, new, backdate=True)
-    seq = appender.add(
-        versions.as_superseded(new, after.record.at), draft.indexed, slot=None, private_to=holder.private_to
-    )
+    ended = versions.as_superseded(new, after.record.at)
+    seq = appender.add(ended, draft.indexed, slot=None, private_to=holder.private_to)
     previous = [old.seq for old in before[-1:]]
     links.unlink(tx, after, previous)
     links.add_links(tx, dataset, after.seq, "replaces", [seq])
@@ -67,7 +68,7 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
 def insert_outdated_fact(appender: Appender, consolidator: Consolidator, late: Stored, later: Sequence[Stored]) -> None:
     """Put the new fact `late` in the history of the `later` facts that update it, as if it had been written first."""
     tx, new, past = appender.tx, late.record, consolidator.superseded_by(later)
-    after = [old for old in past if old.record.at > new.at and is_update(new, old.record)]
+    after = [old for old in past if old.record.at > new.at and judge(new.text, old.record.text) == "replaces"]
     successor = min([*later, *after], key=lambda old: old.record.at)
     supersede(tx, successor, late)
     consolidator.changed(late)
@@ -78,7 +79,7 @@ def insert_outdated_fact(appender: Appender, consolidator: Consolidator, late: S
         consolidator.changed(successor)
     for old in past:
         was_valid = old.record.at <= new.at < (old.record.until or new.at)
-        if was_valid and may_supersede(new, old.record) and is_update(old.record, new):
+        if was_valid and may_supersede(new, old.record) and judge(old.record.text, new.text) == "replaces":
             supersede(tx, late, old)
 
 
@@ -99,10 +100,9 @@ def _versions_around(tx: Transaction, visible: Selection, holder: Stored, at: da
         nearest = records.with_seqs(tx, holder.dataset, UNRESTRICTED, seqs)
         following = max(nearest, key=lambda old: old.record.at)
         others = set(links.adjacent_versions(tx, following, "earlier")) - set(seqs)
+        preceding = records.with_seqs(tx, holder.dataset, visible, others) if others else []
         # Only a history that came from another key or scope has to be read whole.
-        if not others or all(
-            _slot(old) == _slot(holder) for old in records.with_seqs(tx, holder.dataset, visible, others)
-        ):
+        if all(_slot(old) == _slot(holder) for old in preceding):
             return nearest
     return [old for old in versions.earlier_versions(tx, holder, visible) if versions.was_ever_valid(old.record)]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -31,7 +31,7 @@ from reverie._write.prepare import has_parts
 
 #: A fact is looked up by this many of its rarest words, each among this many of the newest facts with that word.
 _LOOKUP_WORDS, _NEWEST_PER_WORD = 6, 200
-#: After the two rarest words, a word in more records than this costs more to look up than it tells.
+#: The rarest words are always looked up. Any other word is skipped if more records than the maximum have it.
 _ALWAYS_LOOKED_UP, _MAX_FREQUENCY = 2, 1_000
 #: How many candidates are judged. An outdated fact is nearly always among its update's three nearest.
 _NEAREST_BY_WORDS, _NEAREST_BY_MEANING = 6, 3
@@ -42,6 +42,7 @@ _MAX_BATCH_VECTORS = 500
 #: A longer text is not a single statement, whatever its punctuation.
 _MAX_STATEMENT_LENGTH = 1_000
 
+#: Speakers that name a role and not a person.
 _ROLES = ("user", "human", "customer", "client", "visitor", "guest", "caller", "patient", "speaker", "me")
 _FIRST_PERSON = re.compile(rf"\b(?:i|im|ive|my|me|mine|myself)\b|^(?:the )?(?:{'|'.join(_ROLES)})\b", re.IGNORECASE)
 _I_OR_WE = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
@@ -94,7 +95,7 @@ class Consolidator:
             self._finders[stored.record.written_scope, stored.private_to].add(stored, indexed)
 
     def changed(self, stored: Stored) -> None:
-        """Drop `stored` from the caches, because it has changed in the store."""
+        """Evict `stored` from the caches, because it has changed in the store."""
         for finders in self._finders, self._finders_with_keys:
             if finder := finders.get((stored.record.written_scope, stored.private_to)):
                 finder.evict(stored.seq)
@@ -132,7 +133,7 @@ class Consolidator:
                 elif verdict != "apart" and self._defers(draft, old):
                     found.conflicts.append(old)
             elif verdict != "apart":
-                is_clear = verdict == "replaces" and may_supersede(new, old.record) and self._texts_allow(draft, old)
+                is_clear = verdict == "replaces" and may_supersede(new, old.record) and self._sources_allow(draft, old)
                 (found.updates if is_clear else found.conflicts).append(old)
         if found.outdated_by:
             found.repeats = found.repeats or self._find_repeat_in_history(new, found.outdated_by)
@@ -156,9 +157,8 @@ class Consolidator:
         self._appender.flush()
         tx, dataset = self._tx, self._appender.dataset
         seqs = links.follow_versions(tx, dataset, [old.seq for old in later], "earlier", ("supersedes",))
-        return [
-            old for old in records.with_seqs(tx, dataset, UNRESTRICTED, seqs) if versions.was_ever_valid(old.record)
-        ]
+        earlier = records.with_seqs(tx, dataset, UNRESTRICTED, seqs)
+        return [old for old in earlier if versions.was_ever_valid(old.record)]
 
     def _find_repeat_in_history(self, new: Record, later: Sequence[Stored]) -> Stored | None:
         valid = (old for old in self.superseded_by(later) if old.record.at <= new.at < (old.record.until or new.at))
@@ -170,7 +170,7 @@ class Consolidator:
         finder = self._finders[new.written_scope, draft.private_to]
         nearest = {old.seq: old for old in finder.by_words(draft.indexed)}
         closeness: dict[int, float] = {}
-        # "We moved to MySQL" shares no word with what it updates, and neither does that fact if it arrives late.
+        # "We moved to MySQL" shares no word with the fact that it updates, whichever of the two is written first.
         may_share_no_word = announces_change(new.text) or (draft.dated and self._is_single)
         if self._cosines and vectors is not None and may_share_no_word:
             unrelated, matching = self._cosines
@@ -194,7 +194,7 @@ class Consolidator:
         self._appender.flush()
         return any_defers([draft.extracted_from or draft.record], with_source_texts(self._tx, old))
 
-    def _texts_allow(self, draft: Draft, old: Stored) -> bool:
+    def _sources_allow(self, draft: Draft, old: Stored) -> bool:
         """Return whether `draft` may update `old`, given the pins, origins and speakers of their source texts."""
         if self._defers(draft, old):
             return False
@@ -202,9 +202,8 @@ class Consolidator:
         if not ours.speaker:
             return True
         self._appender.flush()
-        theirs = (
-            replace(old.record, speaker=text.speaker, author=text.author) for text in with_source_texts(self._tx, old)
-        )
+        texts = with_source_texts(self._tx, old)
+        theirs = (replace(old.record, speaker=text.speaker, author=text.author) for text in texts)
         return not any(_may_differ_in_group(ours, one) for one in theirs)
 
     def _contradicted_by_agent(self, draft: Draft) -> list[Stored]:
@@ -239,7 +238,7 @@ class CandidateFinder:
         self._appender, self._batch = appender, batch
         #: The dataset as last committed, so that no vector that may yet be rolled back gets into the process's cache.
         self._search = Search(appender.tx, copy(appender.committed), selection)
-        self._stored_by_word: dict[int, list[int]] = {}
+        self._newest_with = cache(partial(keywords.newest_with, self._search))
         self._added_by_word: dict[int, list[int]] = defaultdict(list)
         self._added_by_text: dict[str, list[int]] = defaultdict(list)
         self._added_vectors: list[tuple[int, Vector]] = []
@@ -264,7 +263,8 @@ class CandidateFinder:
         shared: dict[int, float] = defaultdict(float)
         for rank, word in enumerate(sorted(filter(counts.get, counts), key=counts.__getitem__)[:_LOOKUP_WORDS]):
             if rank < _ALWAYS_LOOKED_UP or counts[word] <= _MAX_FREQUENCY:
-                for seq in {*self._stored_with(word), *added.get(word, ())[-_NEWEST_PER_WORD:]}:
+                stored = self._newest_with(word, _NEWEST_PER_WORD) if word in self._frequencies else []
+                for seq in {*stored, *added.get(word, ())[-_NEWEST_PER_WORD:]}:
                     shared[seq] += rarity[word]
         threshold = _MIN_SHARED * sum(rarity.values())
         return self._load_best([(-score, -seq) for seq, score in shared.items() if score >= threshold])
@@ -288,11 +288,6 @@ class CandidateFinder:
     def _frequencies(self) -> dict[int, int]:
         words = {word for indexed in self._batch for word in _words(indexed)}
         return keywords.frequencies(self._search.tx, self._search.dataset, words)
-
-    def _stored_with(self, word: int) -> list[int]:
-        if word in self._frequencies and word not in self._stored_by_word:
-            self._stored_by_word[word] = keywords.newest_with(self._search, word, _NEWEST_PER_WORD)
-        return self._stored_by_word.get(word, [])
 
     def _load_best(self, scored: list[tuple[float, int]]) -> list[Stored]:
         """Load the best few distinct texts in `scored`, so that many copies of one text cannot crowd out the others."""
@@ -321,11 +316,12 @@ class CandidateFinder:
 
 
 def _words(indexed: Indexed) -> list[int]:
+    """Return the ids of the terms that are plain words. An id's lowest two bits hold its kind."""
     return [term for term in indexed.terms["id"].tolist() if term & 3 == TermKind.WORD]
 
 
 def comparable_facts(given_scope: str, private_to: str | None) -> Selection:
-    """Select the current facts that a fact with this given scope and this private author is compared with."""
+    """Select the current facts, without keys, that were written to `given_scope` and have the same `private_to`."""
     return Selection(None, "/", status="current", kinds=tuple(sorted(CONSOLIDATED)), peers=(given_scope, private_to))
 
 
@@ -337,11 +333,6 @@ def is_statement(record: Record) -> bool:
 def _says_one_thing(record: Record) -> bool:
     is_short_fact = record.kind in CONSOLIDATED and len(record.text) <= _MAX_STATEMENT_LENGTH
     return is_short_fact and (record.derived or not has_parts(record.text))
-
-
-def is_update(older: Record, newer: Record) -> bool:
-    """Return whether the text of `newer` clearly updates the text of `older`."""
-    return judge(older.text, newer.text) == "replaces"
 
 
 def _find_paraphrase(check: ParaphraseCheck, new: Record, among: Sequence[Stored]) -> Stored | None:
@@ -373,7 +364,7 @@ def next_stated(tx: Transaction, stored: Stored, after: datetime) -> datetime:
 
 
 def _person(record: Record) -> tuple[str | None, str | None]:
-    """Identify who said `record`. A role such as "user" is a different person for each author, and a name is not."""
+    """Return a key for who said `record`. It includes the author unless the speaker is a name, and not a role."""
     is_named = record.speaker is not None and record.speaker.casefold() not in _ROLES
     return record.speaker, None if is_named else record.author
 
@@ -393,17 +384,18 @@ def _is_about_its_speaker(text: str) -> bool:
 
 
 def _names(text: str) -> set[str]:
+    """Return the capitalised words in `text` other than stop words, and "I" if it is in the first person."""
     names = {word for word in _CAPITALISED.findall(text) if word.lower() not in STOP_WORDS}
     return names | {"I"} if _I_OR_WE.search(text) else names
 
 
 def _may_differ_in_subject(one: Record, other: Record) -> bool:
-    """Return whether two extracted facts share no source and no name. "The status is open" may be about anything."""
+    """Return whether both facts are extracted, and share no source or name that shows they have the same subject."""
     share_a_source = not set(one.sources).isdisjoint(other.sources)
     return one.derived and other.derived and not share_a_source and _names(one.text).isdisjoint(_names(other.text))
 
 
 def _may_differ_in_group(one: Record, other: Record) -> bool:
     """Return whether the records have different speakers and either says "we", which may mean different groups."""
-    are_two = one.speaker and other.speaker and _person(one) != _person(other)
-    return bool(are_two and any(_WE.search(record.text) for record in (one, other)))
+    have_different_speakers = one.speaker and other.speaker and _person(one) != _person(other)
+    return bool(have_different_speakers and any(_WE.search(record.text) for record in (one, other)))

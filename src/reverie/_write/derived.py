@@ -29,7 +29,7 @@ def is_graph_statement(record: Record) -> bool:
 
 
 def _dependants(tx: Transaction, dataset: DatasetRow, gone: Collection[int], selection: Selection) -> list[Stored]:
-    """Return the derived records in `selection` that cannot remain without the records `gone`."""
+    """Return the derived records in `selection` that cannot remain once the records `gone` are removed."""
     sources = links.derived_from(tx, dataset, gone)
     if not sources:
         return []
@@ -86,7 +86,7 @@ def _rebase(tx: Transaction, fact: Stored, sources: list[Stored]) -> None:
         "sources": list(dict.fromkeys(name for text in texts for name in text.sources)),
         "origin": max((text.origin for text in texts), key=AUTHORITY.__getitem__),
         "verified": any(text.verified for text in texts),
-        "topics": first.categories,
+        "topics": first.categories,  # The column for inferred categories.
         "author": first.author,
     }
     if first.written_scope == fact.record.written_scope:

@@ -49,9 +49,9 @@ def lock_sides(tx: Transaction, caller: Caller, request: Resolve) -> tuple[list[
 def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[Stored]) -> Record:
     """Supersede the `dropped` records by `kept[0]`, close the disputes within both lists, and return `kept[0]`."""
     first = kept[0]
-    parts = derived.facts_by_text(tx, first.dataset, [stored.seq for stored in (*kept, *dropped)])
-    dropped_parts = [part for old in dropped for part in parts.get(old.seq, [])]
-    ending = {part.seq for part in dropped_parts if part.record.derived}
+    facts = derived.facts_by_text(tx, first.dataset, [stored.seq for stored in (*kept, *dropped)])
+    dropped_facts = [fact for old in dropped for fact in facts.get(old.seq, [])]
+    ending = {fact.seq for fact in dropped_facts if fact.record.derived}
     if any(stored.seq in ending for stored in kept):
         raise InvalidInput("a fact cannot be kept while the text that it was read from is dropped")
     for old in dropped:
@@ -60,8 +60,8 @@ def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[St
     links.add_links(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
     # Recall shows a text in place of its facts, so a text's id settles their disputes too.
     # A dropped text's fact may live on in another record, and then its disputes do too.
-    ended = [part for part in dropped_parts if records.reload(tx, part).record.status != "current"]
-    staying = [part for stored in kept for part in parts.get(stored.seq, [])]
+    ended = [fact for fact in dropped_facts if records.reload(tx, fact).record.status != "current"]
+    staying = [fact for stored in kept for fact in facts.get(stored.seq, [])]
     settled = {stored.seq for stored in (*kept, *dropped, *ended, *staying)}
     for link in links.touching(tx, first.dataset, settled):
         if link.relation == "disputes" and {link.source, link.target} <= settled:

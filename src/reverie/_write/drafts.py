@@ -34,6 +34,7 @@ TEXT_BYTES = 16
 #: Categories, importance and scope are inferred from this many characters at the start of a text.
 _CLASSIFIED_LENGTH = 2_000
 _DEFAULT_CONFIDENCE, _DEFAULT_IMPORTANCE = 1.0, 0.5
+#: Words that tie an event to the day on which it was reported.
 _OCCASION = re.compile(
     r"\b(?:just|again|(?:the|this) weekend|(?:at|around) (?:\d\d?(?::\d\d| ?[ap]\.?m)|noon|midnight|lunch|dinner))\b",
     re.IGNORECASE,
@@ -138,7 +139,7 @@ class Drafter:
             thread=note.thread,
             title=note.title,
         )
-        if record.key and record.given_scope:  # A key is looked up in the scope that its writer knows of.
+        if record.key and record.given_scope:  # A key is looked up in the given scope, never an inferred one.
             record = replace(record, scope=record.given_scope, given_scope=None)
         infer_scope = note.scope is None and not (old or record.key or record.session)
         return self._infer_missing(record, note, infer_scope=infer_scope) if record.kind in CONSOLIDATED else record
@@ -157,7 +158,7 @@ class Drafter:
         )
 
     def _restrict_trace(self, trace: Record) -> Record:
-        """Return `trace` visible only to those who can read every record its call used, which its text may reword."""
+        """Return `trace` restricted to the readers of every record that its call used, since it may reveal them."""
         if not (ids := copies.quoted_by(trace)):
             return trace
         seqs = transfer.seqs_by_id(self._tx, self._dataset, ids).values()
@@ -182,8 +183,8 @@ def expiry(note: Note, written: datetime) -> datetime | None:
 def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
     """Return drafts of `facts`, extracted from `source`. They get its date, its trust and its readers.
 
-    A fact can outlive `source` if another text states it too, so it copies only fields that can be rewritten then.
-    That is why its categories count as inferred.
+    A fact outlives `source` if another text states it too, and must then lose all that came from `source`. So it copies
+    only the fields that can be updated in place, and its categories count as inferred, which makes them updatable.
     """
     inferred = sorted({*source.inferred, "categories"})
     template = replace(source, derived=True, pinned=False, metadata={}, thread=None, title=None, speaker=None)
@@ -195,7 +196,7 @@ def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]
 
 
 def slot_of(record: Record, private_to: str | None) -> bytes | None:
-    """Return the hash that only one current record can hold: of a record's key or a fact's text, or else None."""
+    """Return the slot of `record`: a hash of its key or, for a fact, its text. Other records have none."""
     if record.key is None and record.kind not in CONSOLIDATED:
         return None
     what = [record.written_scope, private_to, record.key, None if record.key else _canonical(record.text)]

@@ -28,9 +28,6 @@ def feedback(runtime: Runtime, caller: Caller, request: Feedback) -> int:
             for id in (found.record.id for found in located):
                 if (stored := records.with_id(tx, dataset, selection, id)) is None:
                     raise access.no_record(id)
-                links.update_record(tx, stored, feedback=_count_vote(stored.record.feedback, request.helpful))
+                votes = 0 if request.helpful is None else stored.record.feedback + (1 if request.helpful else -1)
+                links.update_record(tx, stored, feedback=max(-_MAX_VOTES, min(votes, _MAX_VOTES)))
     return len(ids)
-
-
-def _count_vote(votes: int, helpful: bool | None) -> int:
-    return 0 if helpful is None else max(-_MAX_VOTES, min(votes + (1 if helpful else -1), _MAX_VOTES))

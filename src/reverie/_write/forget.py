@@ -12,23 +12,12 @@ from reverie._protocol.base import Caller
 from reverie._protocol.ingest import ForgetPath
 from reverie._protocol.write import Forget, Note
 from reverie._runtime import Runtime
-from reverie._store import (
-    access,
-    copies,
-    datasets,
-    erase,
-    ingest,
-    jobs,
-    journal_queries,
-    journals,
-    links,
-    principals,
-    records,
-    removals,
-    schema,
-)
+from reverie._store import access, copies, datasets, ingest, jobs, journal_queries, journals, links, principals, records
+from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.erase import drop_dataset, drop_run_sessions, mark_erased
 from reverie._store.records import UNRESTRICTED, Stored
+from reverie._store.removals import add_marks, of_passage, stored_marks
 from reverie._store.runs import session_name, session_names
 from reverie._store.selection import Search, Selection
 from reverie._text.record_copies import replies_id
@@ -65,18 +54,19 @@ def forget(runtime: Runtime, caller: Caller, request: Forget) -> int:
             stated=not request.id,
         )
         count, orphaned = 0, set[str]()
-        takes_runs = request.selectors <= {*_PLACES, "scope"} and not request.dry_run
+        erases_runs = request.selectors <= {*_PLACES, "scope"} and not request.dry_run
         places = _find_places(tx, caller, request)
         for dataset in places if request.dry_run else datasets.lock_each(tx, places):
             _require_delete(tx, caller, dataset, request)
             author = None if request.user == dataset.owner else request.user
-            run_sessions = session_names(tx, dataset) if takes_runs else set()
+            run_sessions = session_names(tx, dataset) if erases_runs else set()
             count += _forget_in(Search(tx, dataset, replace(selection, author=author)), caller, request)
-            orphaned |= run_sessions and run_sessions - session_names(tx, dataset)
-        erase.drop_run_sessions(tx, orphaned)
+            if run_sessions:
+                orphaned |= run_sessions - session_names(tx, dataset)
+        drop_run_sessions(tx, orphaned)
         if whole_user and not request.dry_run:
             if not principals.is_group(tx, whole_user) and principals.remove_principal(tx, whole_user):
-                erase.mark_erased(tx)
+                mark_erased(tx)
             if whole_user != caller.user:  # Erasing one's own data is no reason to be locked out.
                 principals.remove_keys_of(tx, whole_user)
         return count
@@ -116,7 +106,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         return _forget_derived(search, caller, request)
     is_owner = access.controls(caller, dataset.owner)
     if request.selectors <= _PLACES and is_owner and selection.scope == "/" and selection.author is None:
-        return _drop(search, dry_run=request.dry_run, reset=request.selectors == {"everything"})
+        return _erase_whole(search, dry_run=request.dry_run, reset=request.selectors == {"everything"})
     # The other selectors describe records, so they never match a journal.
     if request.selectors <= {*_PLACES, "scope"} and not request.dry_run:
         if selection.author:
@@ -125,51 +115,52 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
 
     found = records.with_id(tx, dataset, selection, request.id) if request.id else None
     if found:
-        seqs = _roots(search, caller, found, request) if found.record.derived else {found.seq}
+        seqs = _sources_to_erase(search, caller, found, request) if found.record.derived else {found.seq}
     else:
         seqs = set() if request.id else set(search.all_seqs().tolist())
     has_match = bool(seqs)
     kept = repeats.withdraw_source(search, seqs, request.source, dry_run=request.dry_run) if request.source else set()
     seqs -= kept
     if isinstance(request, ForgetPath) and not request.id:
-        # A source such as "docs" means the folder of that name only if no record has it as its own.
+        # A source such as "docs" means the folder of that name only if no record has exactly that source.
         anywhere = Search(tx, dataset, replace(selection, source=None))
         seqs |= ingest.at_path(anywhere, request.path, or_below=not has_match)
     visible = Search(tx, dataset, Selection.of(caller))
     seqs |= ingest.earlier_copies(visible, seqs)
     if earlier := links.follow_versions(tx, dataset, seqs, "earlier") - kept:
-        # Someone else's private version is skipped, since a refusal would reveal it. So is a corrected fact of a text,
-        # which is what marks that text as outdated.
+        # Someone else's private version is skipped, since a refusal would reveal it. An extracted fact that was
+        # corrected is skipped too, since it is what marks its source text as outdated.
         readable = Selection(selection.reader, "/", stated=True, author=selection.author)
-        taken = Search(tx, dataset, readable).first_selected(np.array(sorted(earlier), np.int64), len(earlier))
+        reached = Search(tx, dataset, readable).first_selected(np.array(sorted(earlier), np.int64), len(earlier))
         if request.source and not request.id:
-            older = records.with_seqs(tx, dataset, readable, taken)
-            taken = [old.seq for old in older if _is_only_from(old.record, request.source)]
-        access.require_reach(tx, dataset, visible.selection, taken)
-        seqs.update(taken)
-    # Clearing out a session, or its older messages, is what follows a promotion, so it takes no copies.
-    takes_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
-    promoted = _erase_promoted_copies(tx, caller, dataset, seqs, dry_run=request.dry_run) if takes_copies else 0
+            older = records.with_seqs(tx, dataset, readable, reached)
+            reached = [old.seq for old in older if _is_only_from(old.record, request.source)]
+        access.require_reach(tx, dataset, visible.selection, reached)
+        seqs.update(reached)
+    # A session is usually cleared after its notes are promoted, so clearing it by scope or age keeps those copies.
+    erases_copies = dataset.is_session and not request.selectors <= {*_PLACES, "scope", "older_than"}
+    promoted = _erase_promoted_copies(tx, caller, dataset, seqs, dry_run=request.dry_run) if erases_copies else 0
     if not request.dry_run:
         if found and found.record.status != "superseded":
             _mark_passages(visible, seqs)
-        (erase_contributions if selection.author or request.source else derived.erase)(tx, dataset, seqs)
+        erase = erase_contributions if selection.author or request.source else derived.erase
+        erase(tx, dataset, seqs)
     return len(seqs) + promoted
 
 
-def _drop(search: Search, *, dry_run: bool, reset: bool) -> int:
+def _erase_whole(search: Search, *, dry_run: bool, reset: bool) -> int:
     """Erase a whole dataset or session, and return its number of records. Others' private records go uncounted."""
     tx, dataset = search.tx, search.dataset
-    count = records.count_by_dataset(tx, schema.datasets.c.id == dataset.id, search.selection).total()
+    count = records.count_by_dataset(tx, s.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
         copied = copies.notes_of_records(tx, dataset, None)
-        erase.drop_dataset(tx, dataset, reset=reset)
+        drop_dataset(tx, dataset, reset=reset)
         principals.release_name(tx, dataset)
         derived.erase_in_each(tx, {} if dataset.is_session else copied)
     return count
 
 
-def _roots(search: Search, caller: Caller, stored: Stored, request: Forget) -> set[int]:
+def _sources_to_erase(search: Search, caller: Caller, stored: Stored, request: Forget) -> set[int]:
     """Return the sources of the derived record `stored`, to be erased instead, since they would only produce it again.
 
     Raise `InvalidInput` unless `request` agrees to that with `sources=True`.
@@ -210,15 +201,15 @@ def _is_only_from(earlier: Record, source: str) -> bool:
 
 
 def _forget_replies(tx: Transaction, dataset: DatasetRow, scope: str, user: str) -> None:
-    """Erase the copies of the replies of `user` from the journals and records of others' runs in `scope`."""
+    """Erase the replies that `user` gave to runs in `scope`, wherever a journal or a record has copied them."""
     id = replies_id(user)
-    runs = journals.matching(tx, dataset, (schema.journals.c.kind == "run") & journal_queries.in_scope(scope))
+    runs = journals.matching(tx, dataset, (s.journals.c.kind == "run") & journal_queries.in_scope(scope))
     copies.erase_from_runs(tx, dataset, runs, id)
     notes = copies.notes_of_replies(tx, id)
     if own := records.with_seqs(tx, dataset, Selection(None, scope), notes.pop(dataset.id, set())):
         derived.erase(tx, dataset, [stored.seq for stored in own])
     names = {session_name(dataset, run) for run in runs}
-    places = datasets.matching(tx, schema.datasets.c.id.in_(notes)) if notes else []
+    places = datasets.matching(tx, s.datasets.c.id.in_(notes)) if notes else []
     derived.erase_in_each(tx, {one.id: notes[one.id] for one in places if one.is_session and one.name in names})
 
 
@@ -229,13 +220,13 @@ def _erase_promoted_copies(
 
     A copy that has been repeated since then is more than a copy, and stays.
     """
-    c = schema.promotions.c
+    c = s.promotions.c
     wanted = c.dataset_id == session.id, tx.dialect.one_of(c.seq, "seqs"), c.copy.is_not(None)
     by_dataset = defaultdict(set)
     for target, seq in tx.rows(select(c.target, c.copy).where(*wanted), seqs=list(seqs)):
         by_dataset[target].add(seq)
     count = 0
-    targets = datasets.matching(tx, schema.datasets.c.id.in_(by_dataset)) if by_dataset else []
+    targets = datasets.matching(tx, s.datasets.c.id.in_(by_dataset)) if by_dataset else []
     for dataset in targets if dry_run else datasets.lock_each(tx, targets):
         stored = records.with_seqs(tx, dataset, Selection.of(caller), by_dataset[dataset.id])
         unchanged = {one.seq for one in stored if one.affirmed is None}
@@ -310,7 +301,7 @@ def _passage_mark(anchor: str, entry: Record | Note, turn: int | None) -> int:
     The mark therefore survives a rename, and cannot confirm a guess at the text once the whole document is forgotten.
     A message's `turn` is hashed too, since a conversation may say the same thing twice.
     """
-    return removals.of_passage(anchor, entry.text, turn if entry.kind == "message" else None)
+    return of_passage(anchor, entry.text, turn if entry.kind == "message" else None)
 
 
 def _mark_passages(search: Search, seqs: Collection[int]) -> None:
@@ -318,12 +309,12 @@ def _mark_passages(search: Search, seqs: Collection[int]) -> None:
     for stored in records.with_seqs(search.tx, search.dataset, search.selection, seqs):
         if (document := ingest.document_of(stored.record)) is not None:
             anchors = ingest.oldest_ids(search, document, _ANCHORS + len(seqs), beside=stored)
-            removals.add_marks(search.tx, (_passage_mark(anchor, stored.record, stored.turn) for anchor in anchors))
+            add_marks(search.tx, (_passage_mark(anchor, stored.record, stored.turn) for anchor in anchors))
 
 
 def forgotten_passages(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
     """Return the (thread, turn) keys of the passages in `notes` that were forgotten from `document` by their id."""
     anchors = ingest.oldest_ids(search, document, 1) if notes else []
     marks = {at: _passage_mark(anchor, note, at[1]) for anchor in anchors for at, note in notes.items()}
-    found = removals.stored_marks(search.tx, marks.values())
+    found = stored_marks(search.tx, marks.values())
     return {at for at, mark in marks.items() if mark in found}

@@ -78,8 +78,8 @@ def _promote(runtime: Runtime, caller: Caller, request: Improve) -> tuple[list[S
             notes.append(note)
 
     def record_promotion(tx: Transaction, dataset: DatasetRow, saved: list[Saved]) -> None:
-        still = {note.record.id for session in names for note in _unpromoted(tx, caller, session, dataset)}
-        if not still.issuperset(note.record.id for note in chosen):
+        unpromoted = {note.record.id for session in names for note in _unpromoted(tx, caller, session, dataset)}
+        if not unpromoted.issuperset(note.record.id for note in chosen):
             raise Conflict("a session's notes were changed or promoted meanwhile; call improve again")
         seqs = transfer.seqs_by_id(tx, dataset, (one.id for one in saved))
         copies = [None if one.outcome == "duplicate" else seqs[one.id] for one in saved]
@@ -107,18 +107,21 @@ def _unpromoted(tx: Transaction, caller: Caller, name: str, target: DatasetRow |
     return sorted((note for note in notes if (note.seq, note.record.verified) not in done), key=lambda note: note.seq)
 
 
+def read_all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
+    """Yield every selected record of `dataset`, oldest first, loading one page at a time."""
+    after = 0
+    while page := records.page(tx, dataset, selection, after, _PAGE):
+        yield from page
+        after = page[-1].seq
+
+
 def _scan(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stored]:
     """Yield the records of `dataset` that `caller` can see. To save memory, cut long texts and unneeded metadata."""
-    after = 0
-    while page := records.page(tx, dataset, Selection.of(caller, stated=True), after, _PAGE):
-        for stored in page:
-            record = stored.record
-            if record.key == graph.TYPES_KEY:
-                continue
+    for stored in read_all(tx, dataset, Selection.of(caller, stated=True)):
+        record = stored.record
+        if record.key != graph.TYPES_KEY:
             metadata = record.metadata if record.derived or (record.private and is_reserved(record)) else {}
-            brief = replace(record, text=record.text[:_SCANNED_LENGTH], metadata=metadata)
-            yield replace(stored, record=brief)
-        after = page[-1].seq
+            yield replace(stored, record=replace(record, text=record.text[:_SCANNED_LENGTH], metadata=metadata))
 
 
 def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored]) -> Iterator[tuple[int, int]]:
@@ -142,12 +145,12 @@ def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored
 
 def _can_merge(tx: Transaction, kept: Stored, scanned: Stored) -> bool:
     """Return whether `kept` and `scanned` have the same details. The scan dropped metadata, so this may reload it."""
-    differs = not same_details(replace(kept.record, metadata=scanned.record.metadata), scanned.record)
-    return not differs and same_details(kept.record, records.reload(tx, scanned).record)
+    same_but_for_metadata = same_details(replace(kept.record, metadata=scanned.record.metadata), scanned.record)
+    return same_but_for_metadata and same_details(kept.record, records.reload(tx, scanned).record)
 
 
 def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool:
-    """Merge the fact `repeat` into `kept` and its history, if both are still current. Return whether they were."""
+    """Merge the fact `repeat` into `kept`, and make it an earlier version. Return False unless both are current."""
     pair = {one.seq: one for one in records.with_seqs(tx, dataset, derived.CURRENT, [kept, repeat])}
     if len(pair) < 2:
         return False
@@ -158,7 +161,7 @@ def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool
 
 
 def _past_retention(tx: Transaction, dataset: DatasetRow, candidates: Sequence[Stored]) -> list[Stored]:
-    """Return the expired `candidates` that are older than the policy's retention. Expiry alone erases nothing."""
+    """Return the `candidates` that have expired and are also older than the policy's retention for their kind."""
     retention = access.get_policy(tx, dataset).retention
     return [
         one
@@ -169,6 +172,7 @@ def _past_retention(tx: Transaction, dataset: DatasetRow, candidates: Sequence[S
 
 
 def _erase_past_retention(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> int:
+    """Erase the records `seqs` that are still past their retention, and return how many were not derived."""
     overdue = _past_retention(tx, dataset, records.with_seqs(tx, dataset, records.UNRESTRICTED, seqs))
     derived.erase(tx, dataset, {one.seq for one in overdue})
     return sum(not one.record.derived for one in overdue)

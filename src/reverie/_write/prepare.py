@@ -66,10 +66,8 @@ def index(runtime: Runtime, embedder: Embedder, notes: Sequence[Note | Record]) 
 
 
 def terms_of(note: Note | Record, now: datetime) -> keywords.Terms:
-    said = (note.at or now).date()
-    return keywords.pack_terms(
-        index_terms(without_context(note.text), title=note.title, speaker=note.speaker, said=said)
-    )
+    text, said = without_context(note.text), (note.at or now).date()
+    return keywords.pack_terms(index_terms(text, title=note.title, speaker=note.speaker, said=said))
 
 
 def has_parts(text: str) -> bool:

@@ -21,12 +21,12 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
     locked, and any `Appender` flushed.
     """
     history = {*seqs, *links.follow_versions(tx, dataset, seqs, "earlier", links.HISTORY)}
-    stated = {one.seq for one in _shared(tx, dataset, history) if one.record.author == user and not one.record.derived}
-    if not stated:
+    own = {one.seq for one in _shared(tx, dataset, history) if one.record.author == user and not one.record.derived}
+    if not own:
         return 0
     hidden = [
         stored
-        for stored in _shared(tx, dataset, stated | derived.erased_with(tx, dataset, stated))
+        for stored in _shared(tx, dataset, own | derived.erased_with(tx, dataset, own))
         if stored.record.derived or stored.record.author == user
     ]
     for stored in hidden:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from reverie._models.embedder.protocol import Embedder
 from reverie._models.entailment import ParaphraseCheck, ParaphrasesPending
+from reverie._protocol.agent import Mark
 from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
 from reverie._protocol.write import Details, Note, Policy, Remember, Update
@@ -17,7 +18,7 @@ from reverie._store import access, graph, jobs
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Selection
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
-from reverie._write import agent, privacy, session_expiry
+from reverie._write import privacy, session_expiry
 from reverie._write.consolidate import is_statement
 from reverie._write.drafts import Draft, Drafter, slot_of
 from reverie._write.policy import admit
@@ -209,20 +210,20 @@ def _make_drafts(
     drafter = Drafter(tx, caller, dataset, correcting=batch.correcting)
     drafts = [drafter.draft(batch.notes[number], batch.prepared[number]) for number in numbers]
     ended: set[int] = set()
-    filled: set[bytes | None] = set()
+    taken_slots: set[bytes | None] = set()
     for draft in drafts:
         for old in draft.replaces:
-            if old.seq in ended or (old.record.key and slot_of(old.record, old.private_to) in filled):
+            if old.seq in ended or (old.record.key and slot_of(old.record, old.private_to) in taken_slots):
                 raise Conflict(f"the record {old.record.id!r} is superseded by two notes of this batch")
             ended.add(old.seq)
-        filled.add(draft.slot)
+        taken_slots.add(draft.slot)
     return drafts
 
 
 def queue_jobs(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
     """Queue an LLM job for each new record in `written` that needs a review or feeds the graph.
 
-    A caller who passed `wait` runs the job itself, so workers find that job due only a lease later, in case it died.
+    A caller who passed `wait` runs the job itself. Workers get that job only after `LEASE`, in case the caller died.
     """
     if dataset.is_session:
         return
@@ -238,11 +239,12 @@ def queue_jobs(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Not
 
 
 def is_reviewed(record: Record) -> bool:
-    """Return whether an LLM job may classify and consolidate `record`. From other records it only reads relations."""
+    """Return whether an LLM job may classify and consolidate `record`, and not only extract graph relations."""
     return record.kind in CONSOLIDATED and not record.key
 
 
 def _needs_review(record: Record, saved: Saved) -> bool:
+    """Return whether an LLM could improve `record`: by splitting it, classifying it or judging what it relates to."""
     is_settled = is_statement(record) and not (record.inferred or record.given_scope or saved.related)
     return is_reviewed(record) and not is_settled
 
@@ -267,5 +269,10 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
         del kept[name]  # What was inferred must not come to count as given.
     if changes.get("text", old.text) != old.text and AUTHORITY[old.origin] < AUTHORITY["user"]:
         kept["origin"] = "user"  # Or the agent could undo the correction by repeating its mistake.
-    changes["metadata"] = agent.without_marks((kept | changes)["metadata"], old.metadata)
+    # A framework's `reset` erases the records with its mark, and must not erase a person's correction.
+    changes["metadata"] = {
+        name: value
+        for name, value in (kept | changes)["metadata"].items()
+        if name not in get_args(Mark) or value != old.metadata.get(name)
+    }
     return write(runtime, caller, [Note.of(**kept | changes, replaces=old.id)], correcting=True)[0]

@@ -104,9 +104,8 @@ def inherit_trust(new: Record, old: Record) -> Record:
         return new
     names = list(dict.fromkeys([*new.sources, *old.sources]))
     origin = max(old.origin, new.origin, key=AUTHORITY.__getitem__)
-    return replace(
-        new, sources=names, origin=origin, verified=old.verified or new.verified, pinned=old.pinned or new.pinned
-    )
+    verified, pinned = old.verified or new.verified, old.pinned or new.pinned
+    return replace(new, sources=names, origin=origin, verified=verified, pinned=pinned)
 
 
 def inherit_sources(draft: Draft, holder: Stored) -> Draft:
@@ -127,13 +126,12 @@ def _by_source(stored: Stored) -> dict[str, _Support]:
 
 
 def export_by_source(stored: Stored) -> tuple[SourceSupport, ...]:
-    """Return the `by_source` of `stored` in the export format."""
     supports = _by_source(stored) if stored.by_source else {}
     return tuple(SourceSupport.model_construct(source=name or None, **own._asdict()) for name, own in supports.items())
 
 
 def load_by_source(record: Record, entries: Iterable[SourceSupport]) -> str | None:
-    """Return the `by_source` column for an imported `record`, less what the write policy lowered or redacted."""
+    """Return the `by_source` column for a loaded `record`, with names redacted and support capped at its own."""
     supports: dict[str, _Support] = {}
     for entry in entries:
         name = entry.source or _UNNAMED
@@ -145,7 +143,7 @@ def load_by_source(record: Record, entries: Iterable[SourceSupport]) -> str | No
 
 
 def merge_by_source(held: Stored, new: Record, by_source: str | None) -> str | None:
-    """Return the `by_source` column of `held` after adding the sources of `new`, an imported repeat of it."""
+    """Return the `by_source` column of `held` after adding the sources of `new`, a loaded repeat of it."""
     supports = _by_source(held)
     for name, own in _supports(new, by_source).items():
         _add_support(supports, name, own.capped_by(_Support.of(held.record)))
@@ -189,10 +187,6 @@ def _withdraw_from_derived(tx: Transaction, dataset: DatasetRow, changed: set[in
         if (fact := stored.record).derived:
             texts = [text.record for text in records.with_seqs(tx, dataset, UNRESTRICTED, texts_of[stored.seq])]
             support = reduce(_Support.raised_by, map(_Support.of, texts))
-            links.update_record(
-                tx,
-                stored,
-                sources=[name for name in fact.sources if name != source],
-                origin=min(fact.origin, support.origin, key=AUTHORITY.__getitem__),
-                verified=fact.verified and support.verified,
-            )
+            lowered = _Support.of(fact).capped_by(support)
+            sources = [name for name in fact.sources if name != source]
+            links.update_record(tx, stored, sources=sources, origin=lowered.origin, verified=lowered.verified)

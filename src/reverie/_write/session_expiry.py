@@ -44,18 +44,18 @@ def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle:
     A read can lengthen a lifetime, but never shortens one or gives one to a conversation that has none.
     """
 
-    def span(row: DatasetRow) -> int:
+    def longest_lifetime(row: DatasetRow) -> int:
         offered = idle if idle is not None or row.idle_is_own else caller.session_idle
         return max(sessions.lifetime(row), sessions.micros(offered or timedelta(0)))
 
     def is_due(row: DatasetRow) -> bool:
-        return row.idle_until is not None and now + span(row) * (1 - _RENEW_AFTER) > row.idle_until
+        return row.idle_until is not None and now + longest_lifetime(row) * (1 - _RENEW_AFTER) > row.idle_until
 
     if caller.read_only or not is_due(session):
         return
     with runtime.store.write() as tx:
         if (locked := tx.lock(session)) and is_due(locked):
-            if (longest := span(locked)) > sessions.lifetime(locked):
+            if (longest := longest_lifetime(locked)) > sessions.lifetime(locked):
                 locked.idle, locked.idle_is_own = longest, idle is not None
             locked.idle_until = tx.now + longest
             tx.save_dataset(locked)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from posixpath import commonpath
 from typing import NamedTuple
@@ -35,7 +35,7 @@ _REPLY_TOKENS = 300
 class _Subject(NamedTuple):
     """The thread or scope that one summary covers. Each author's private records are summarised separately."""
 
-    sort: str
+    kind: str
     name: str
     private_to: str | None
 
@@ -56,12 +56,14 @@ def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, visible: Sequ
             subject = _Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)
             old[subject].append(stored)
         elif _may_quote(record):
-            for subject in _subjects(stored, caller.scope):
-                groups[subject].append(stored)
+            if record.thread:
+                groups[_Subject("thread", record.thread, stored.private_to)].append(stored)
+            for scope in up_to(record.scope, caller.scope):
+                groups[_Subject("scope", scope, stored.private_to)].append(stored)
 
     written, covered = 0, set()
     # Narrowest first, so that a scope that holds only one thread or one child gets no summary of its own.
-    for subject in sorted(groups, key=lambda subject: (subject.sort != "thread", -len(subject.name))):
+    for subject in sorted(groups, key=lambda subject: (subject.kind != "thread", -len(subject.name))):
         members = groups[subject][-_MAX_RECORDS:]
         if len(members) < _MIN_RECORDS or (digest := _digest(members)) in covered:
             continue
@@ -74,13 +76,6 @@ def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, visible: Sequ
             if locked := tx.lock(dataset):
                 erase.erase_records(tx, locked, unwanted)
     return written
-
-
-def _subjects(stored: Stored, top: str) -> Iterator[_Subject]:
-    if stored.record.thread:
-        yield _Subject("thread", stored.record.thread, stored.private_to)
-    for scope in up_to(stored.record.scope, top):
-        yield _Subject("scope", scope, stored.private_to)
 
 
 def _may_quote(record: Record) -> bool:
@@ -134,18 +129,17 @@ def _make_summary(
     latest = max((source.record for source in sources), key=lambda record: record.at)
     expires = min((source.record.expires for source in sources if source.record.expires), default=None)
     now = runtime.store.time()
-    scope = subject.name if subject.sort == "scope" else commonpath([source.record.scope for source in sources])
-    home = commonpath(
-        [source.record.written_scope for source in sources]
-    )  # A view must see all that it quotes, or not see it.
+    scope = subject.name if subject.kind == "scope" else commonpath([source.record.scope for source in sources])
+    # Only a view that can see every quoted record may see the summary.
+    written_scope = commonpath([source.record.written_scope for source in sources])
     summary = replace(
         latest,
         id=str(uuid4()),
         text=body,
         kind="summary",
-        title="Summary of everything" if subject.name == "/" else f"Summary of the {subject.sort} {subject.name[:200]}",
+        title="Summary of everything" if subject.name == "/" else f"Summary of the {subject.kind} {subject.name[:200]}",
         scope=scope,
-        metadata={"of": subject.sort, "name": subject.name, "covers": _digest(members)},
+        metadata={"of": subject.kind, "name": subject.name, "covers": _digest(members)},
         author=subject.private_to or caller.user,
         at=min(latest.at, now),
         recorded_at=now,
@@ -159,7 +153,7 @@ def _make_summary(
         source=None,
         speaker=None,
         thread=None,
-        given_scope=None if within(home, scope) else home,
+        given_scope=None if within(written_scope, scope) else written_scope,
         sources=[],
         categories=[],
         inferred=[],
@@ -180,8 +174,8 @@ def _rewrite(
     seqs, current = [source.seq for source in sources], Selection.of(caller, status="current")
     with runtime.store.write() as tx:
         dataset = tx.lock(members[0].dataset)
-        still = records.with_seqs(tx, dataset, current, seqs) if dataset else []
-        if dataset is None or sum(source.private_to == subject.private_to for source in still) < len(seqs):
+        remaining = records.with_seqs(tx, dataset, current, seqs) if dataset else []
+        if dataset is None or sum(source.private_to == subject.private_to for source in remaining) < len(seqs):
             return False  # A source was forgotten, corrected or made private meanwhile: its words must not come back.
         quoted = {source.seq: source.record.text for source in sources}
         if any(quoted[seq] != text for seq, text in _without_superseded_facts(tx, dataset, seqs).items()):

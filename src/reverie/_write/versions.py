@@ -23,7 +23,7 @@ from reverie._write.drafts import is_repeat, same_text, slot_of
 from reverie.errors import Conflict, InvalidInput
 
 _SCHEDULED = Selection(None, "/", status="scheduled", today=True)
-#: A time that is ahead by less may be a local time that was read as UTC, or come from a fast clock.
+#: A date that is less than this far ahead may be a mistake: a local time that was read as UTC, or a fast clock.
 _MAX_CLOCK_SKEW = timedelta(days=1)
 
 
@@ -53,7 +53,6 @@ def _end_time(record: Record, at: datetime) -> datetime:
 
 
 def as_superseded(record: Record, at: datetime) -> Record:
-    """Return a copy of `record` that is superseded as of `at`."""
     return replace(record, status="superseded", until=_end_time(record, at))
 
 
@@ -80,21 +79,19 @@ def free_slot(tx: Transaction, visible: Selection, holder: Stored, at: datetime)
 
 def require_last(tx: Transaction, stored: Stored) -> None:
     """Raise `Conflict` if `stored` has a later version, even one that began only after `stored` had expired."""
-    if (until := stored.record.until) and stored.record.status == "superseded" and stored.record.at <= tx.time < until:
+    record, until = stored.record, stored.record.until
+    if until and record.status == "superseded" and record.at <= tx.time < until:
         raise Conflict(
-            f"the record {stored.record.id!r} already has a successor that starts on {until.isoformat()}; "
+            f"the record {record.id!r} already has a successor that starts on {until.isoformat()}; "
             "remember the new value for the time till then, or restore() this one to drop the successor"
         )
-    if stored.record.status == "superseded" or links.adjacent_versions(tx, stored, "later"):
-        raise Conflict(
-            f"the record {stored.record.id!r} is already superseded; find its current version with history()"
-        )
+    if record.status == "superseded" or links.adjacent_versions(tx, stored, "later"):
+        raise Conflict(f"the record {record.id!r} is already superseded; find its current version with history()")
 
 
 def earlier_versions(tx: Transaction, stored: Stored, selection: Selection = UNRESTRICTED) -> list[Stored]:
-    return records.with_seqs(
-        tx, stored.dataset, selection, links.follow_versions(tx, stored.dataset, [stored.seq], "earlier")
-    )
+    seqs = links.follow_versions(tx, stored.dataset, [stored.seq], "earlier")
+    return records.with_seqs(tx, stored.dataset, selection, seqs)
 
 
 def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
@@ -130,7 +127,7 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
 
 
 def _restore_derived(tx: Transaction, stored: Stored) -> Record:
-    """Make an extracted fact current again. The fact that superseded it stays, as it is not a version of the text."""
+    """Make the extracted fact `stored` current again. The fact that superseded it stays current too."""
     if not stored.record.is_extracted:
         raise InvalidInput("this record is derived from others and cannot be restored; improve() makes it afresh")
     if not any(source.record.status == "current" for source in derived.roots(tx, stored)):
@@ -219,7 +216,7 @@ def rank_under_key(
     """
     in_slot = records.in_slot(tx, dataset, slot)
     found = [*filter(None, [in_slot]), *records.others_with_key(tx, dataset, record, private_to)]
-    found.sort(key=lambda one: (one.record.status == "current", precedence(one)[:2]), reverse=True)
+    found.sort(key=lambda one: (one.record.status == "current", precedence(one)[:2]), reverse=True)  # Not by date.
     if found and found[0] is not in_slot:
         if in_slot:
             links.update_record(tx, in_slot, slot=None)

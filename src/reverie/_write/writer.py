@@ -73,7 +73,7 @@ class Writer:
             versions.mark_scheduled(self._tx, self._dataset, self._future)
 
     def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
-        """Store one draft. Return the result, and the record that holds its text unless it went into a history.
+        """Store one draft. Return the result and the record that has its text, or None if it became a past version.
 
         The holder is the record that already has the draft's key or, without a key, exactly its text and details.
         `siblings` are the records that come from the same text as `draft`.
@@ -212,11 +212,8 @@ class Writer:
         if new.derived and not held.record.derived:
             return Saved(held.record.id, "duplicate", [held.record]), held
         is_earlier = held.record.status == "current" and new.at < held.record.at and not new.key
-        backdate = (
-            is_earlier
-            and not found.outdated_by
-            and not links.follow_versions(tx, held.dataset, [held.seq], "earlier", links.HISTORY)
-        )
+        may_backdate = is_earlier and not found.outdated_by
+        backdate = may_backdate and not links.follow_versions(tx, held.dataset, [held.seq], "earlier", links.HISTORY)
         saved = repeats.merge(tx, held, new, backdate=backdate)
         if found.updates and held.record.status == "current":
             self._apply_findings(records.reload(tx, held), Findings(updates=found.updates))

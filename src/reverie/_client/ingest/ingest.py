@@ -130,7 +130,7 @@ class _Ingest:
         if filing.private is None and source in changes.withheld:
             advance(1)
             return sync.withheld_report(source)
-        origin = sync.Provenance(root.folder, str(changes.defaults.mark(root, entry.path, filing)))
+        provenance = sync.Provenance(root.folder, str(changes.defaults.mark(root, entry.path, filing)))
         filing = changes.with_defaults(filing)
         try:
             stream = entry.path.open("rb")
@@ -140,7 +140,7 @@ class _Ingest:
         else:
             with stream:
                 document = Document(stream, root.name_of(entry.path), self._options.encoding)
-                report = sync.sync_file(self._handle, filing, document, origin, advance)
+                report = sync.sync_file(self._handle, filing, document, provenance, advance)
         advance(1)
         if earlier and report.outcome in ("added", "updated", "unchanged"):
             return replace(report, outcome="moved", message=f"it was {earlier}")
@@ -173,13 +173,13 @@ class _Ingest:
             except (OSError, ValueError) as error:
                 source = source_name(source or name or "stream")
                 return IngestedFile(source, "failed", "unreadable", printable(str(error)))
-            origin = sync.Provenance(is_known_by_text=bool(name and not source))
+            provenance = sync.Provenance(is_known_by_text=bool(name and not source))
             source = source or name
             if path and not source:
                 source = (real := real_path(path)).as_posix()
-                origin = sync.Provenance(source_name(real.parent.as_posix()), str(self._disks.mark(real)))
+                provenance = sync.Provenance(source_name(real.parent.as_posix()), str(self._disks.mark(real)))
             name = name or (path.name if path else Path(source).name if source else "stream")
             self._total += copy.tell()
             advance = self._track_progress(copy.tell())
             filing = self._filing(source_name(source or f"stream-{sync.short_digest(copy)}"))
-            return sync.sync_file(self._handle, filing, Document(copy, printable(name), encoding), origin, advance)
+            return sync.sync_file(self._handle, filing, Document(copy, printable(name), encoding), provenance, advance)

@@ -41,7 +41,7 @@ class _GoneFile:
     path: Path
     #: It was in a folder that is being ingested, under this name or an earlier one, or it was given by name.
     is_inside: bool
-    #: The reason that it may only be out of reach, if there is one.
+    #: The reason to doubt that it was deleted, such as an unmounted disk.
     doubt: str | None
 
 
@@ -113,7 +113,7 @@ class FileChanges:
         return self.defaults.apply(filing) if filing.source in self._new else filing
 
     def was_moved_or_deleted(self, source: str) -> bool:
-        return self.missing.get(source, "") is None or source in self._moved_from
+        return source in self._moved_from or (source in self.missing and not self.missing[source])
 
     @cached_property
     def withheld(self) -> set[str]:
@@ -349,7 +349,7 @@ class FolderDefaults:
         return nearest if nearest and len(self._scopes[nearest]) == 1 else None
 
     def _hashes(self, folder: PurePosixPath) -> list[str]:
-        """Return hashes of the folder's path, which survives recreating it, and identity, which survives a rename."""
+        """Return hashes of the folder's path and of its identity on disk, to recognise it if recreated or renamed."""
         identity = self._disks.folder_identity(Path(folder)) if Path(folder).is_absolute() else ""
         return [short_hash(str(folder)), *([identity] if identity else [])]
 

@@ -48,7 +48,7 @@ class Provenance(NamedTuple):
     #: For a file on disk: the source of the folder that is being ingested, and the file's `DiskMark`.
     folder: str | None = None
     disk: str = NO_DISK
-    #: For a stream that has only a name. Many documents are called "contract.txt", so its text identifies it too.
+    #: True for a stream that has only a name. Many documents are called "contract.txt", so its text identifies it too.
     is_known_by_text: bool = False
 
 
@@ -106,7 +106,7 @@ class _Staged:
             yield tuple(batch)
 
 
-class _ParsedFile(NamedTuple):
+class _Parsed(NamedTuple):
     #: None if the file has not changed since it was stored, and so was not parsed.
     staged: _Staged | None
     content_hash: int
@@ -202,7 +202,7 @@ def short_digest(stream: IO[bytes]) -> str:
     return hashlib.file_digest(cast(Any, stream), lambda: hashlib.blake2b(digest_size=8)).hexdigest()
 
 
-def _parse_if_changed(document: Document, filing: d.Filing, state: d.DocumentState, spool: IO[bytes]) -> _ParsedFile:
+def _parse_if_changed(document: Document, filing: d.Filing, state: d.DocumentState, spool: IO[bytes]) -> _Parsed:
     """Parse `document` into `spool`, unless its stored stamp shows that neither the file nor the options changed."""
     last_write, redactor = _last_write(document.stream), Redactor()
     # A new file is hashed only after it is parsed, so that one which cannot be parsed fails at once.
@@ -214,7 +214,7 @@ def _parse_if_changed(document: Document, filing: d.Filing, state: d.DocumentSta
     is_clean = not (staged and staged.flaw_count) and last_write == _last_write(document.stream)
     edition = _hash(content, _release(), PurePath(document.name).suffix, document.encoding, state.redact)
     stamp = _stamp(content, document, filing) if is_clean else 0
-    return _ParsedFile(staged, content, edition, stamp, frozenset(redactor.kinds))
+    return _Parsed(staged, content, edition, stamp, frozenset(redactor.kinds))
 
 
 def _describe_failure(error: Exception) -> tuple[str, str]:
@@ -234,12 +234,12 @@ def _is_stored(handle: Handle, filing: d.Filing, state: d.DocumentState, staged:
 
 
 def _write_file(
-    handle: Handle, filing: d.Filing, file: _ParsedFile, state: d.DocumentState, origin: Provenance, advance: Advance
+    handle: Handle, filing: d.Filing, file: _Parsed, state: d.DocumentState, provenance: Provenance, advance: Advance
 ) -> IngestedFile:
     """Write `file` to each stored copy of its document, and return the report."""
-    # A stream's fingerprint is its name, so another stream of that name, which may be its next version, is private too.
-    fingerprint = _hash(filing.source) if origin.is_known_by_text else file.content_hash
-    disk = _merged_mark(origin.disk, state.disk, filing)
+    # A stream's fingerprint is its name, so a later stream of that name, perhaps its next version, inherits privacy.
+    fingerprint = _hash(filing.source) if provenance.is_known_by_text else file.content_hash
+    disk = _merged_mark(provenance.disk, state.disk, filing)
     seal = d.Seal(filing=filing, checksum=state.checksum, stamp=file.stamp, fingerprint=fingerprint, disk=disk)
     if (staged := file.staged) is None:
         if disk not in (state.disk, NO_DISK):
@@ -247,7 +247,7 @@ def _write_file(
         return IngestedFile(filing.source, "unchanged", passages=state.passages)
     if staged.flaw_count and not staged.turns:
         return _report(filing, staged, d.PutCounts())
-    inherited = handle.send(d.Inherit(filing=filing, fingerprint=fingerprint, folder=origin.folder, disk=disk))
+    inherited = handle.send(d.Inherit(filing=filing, fingerprint=fingerprint, folder=provenance.folder, disk=disk))
     if inherited.is_withheld:
         return withheld_report(filing.source)
     total, refusal = d.PutCounts(redacted=file.redacted), None
