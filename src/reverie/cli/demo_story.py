@@ -76,8 +76,8 @@ def play(folder: Path, embedder: str | None) -> Iterator[Scene]:
         yield Scene(
             "It knows when it does not know, and hands a model only quoted, cited text.",
             [
-                _recall_with_confidence(memory, "Who approves large invoices?"),
-                _recall_with_confidence(memory, "When does the Lisbon office open?"),
+                _recall(memory, "Who approves large invoices?", show_confidence=True),
+                _recall(memory, "When does the Lisbon office open?", show_confidence=True),
                 _recall_as_context(memory, "Who approves large invoices?"),
             ],
         )
@@ -112,16 +112,13 @@ def _remember(memory: Memory, text: str, **options: Any) -> Step:
     return Step(_format_call("remember", text, options), [saved.outcome + related])
 
 
-def _recall(memory: Memory, question: str, **options: Any) -> Step:
+def _recall(memory: Memory, question: str, *, show_confidence: bool = False, **options: Any) -> Step:
     found = memory.recall(question, limit=1, **options)
-    return Step(_format_call("recall", question, options), [_cite(match) for match in found] or ["nothing"])
-
-
-def _recall_with_confidence(memory: Memory, question: str) -> Step:
-    found = memory.recall(question, limit=1)
-    gaps = f", gaps: {', '.join(found.gaps)}" if found.gaps else ""
-    results = [_cite(match) for match in found] or ["nothing"]
-    return Step(_format_call("recall", question, {}), [*results, f"confidence {found.confidence:.2f}{gaps}"])
+    lines = [_cite(match) for match in found] or ["nothing"]
+    if show_confidence:
+        gaps = f", gaps: {', '.join(found.gaps)}" if found.gaps else ""
+        lines.append(f"confidence {found.confidence:.2f}{gaps}")
+    return Step(_format_call("recall", question, options), lines)
 
 
 def _recall_as_context(memory: Memory, question: str) -> Step:

@@ -1,7 +1,7 @@
 """The global options, which every command takes, and the methods that act on them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Self
@@ -10,6 +10,7 @@ import typer
 
 from reverie import Memory, StoreError
 from reverie._types.urls import locate
+from reverie.cli.display import print_table
 from reverie.cli.options import OptionGroup, UsageError, panel_option, parse_duration, without_none
 from reverie.cli.terminal import echo, print_json
 
@@ -62,7 +63,7 @@ class Invocation(OptionGroup):
 
     def open(self, *, background: bool = False, **overrides: Any) -> Memory:
         """Open the store or server that the options name. `overrides` are keywords of `Memory`."""
-        # The dataset goes with each call instead: a handle's own dataset need not exist, which would hide a typo.
+        # --dataset is passed to each call and not here: a handle's own dataset need not exist, which would hide a typo.
         names = "url", "api_key", "user", "embedder", "llm", "llm_limit", "read_only", "session_idle"
         options = {name: getattr(self, name) for name in names} | overrides
         # Most commands end too soon for background jobs, and an abandoned LLM call would still be paid for.
@@ -98,6 +99,7 @@ class Invocation(OptionGroup):
         return memory.view(dataset=name)
 
     def refuse_dataset(self, reason: str) -> None:
+        """Raise a usage error with `reason` if --dataset was given after the command's name."""
         if self.datasets:
             raise UsageError(f"--dataset does not apply: {reason}")
 
@@ -111,3 +113,7 @@ class Invocation(OptionGroup):
     def show_line(self, result: object, *parts: str | tuple[str, str]) -> None:
         """Print `result` as JSON if --json was given. Otherwise print one line made of `parts`, as `echo` does."""
         self.show(result, lambda: echo(*parts))
+
+    def show_table(self, result: object, headings: Sequence[str], rows: Sequence[Sequence[str]], **style: Any) -> None:
+        """Print `result` as JSON if --json was given. Otherwise print a table. `style` is for `print_table`."""
+        self.show(result, lambda: print_table(headings, rows, **style))

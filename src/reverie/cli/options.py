@@ -1,11 +1,11 @@
-"""Options that several commands share, and parsers for durations, times and JSON objects."""
+"""Shared options, the groups of options that describe or select records, and the parsers of their values."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial, wraps
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
 import typer
 from typer import Argument, Option
@@ -15,6 +15,7 @@ from reverie._types import validation as v
 from reverie._types.files import parse_json
 
 DEPTH_HELP = "fast searches once, deep searches further and reranks, and auto goes deep when confidence is low."
+_RERANKER_HELP = "The cross-encoder for a deep recall, or off. Default: REVERIE_RERANKER."
 
 RecordId = Annotated[str, Argument(metavar="ID", help="A record's id.")]
 Limit = Annotated[int, Option("--limit", "-n", metavar="N", help="Show at most this many.")]
@@ -23,9 +24,6 @@ Session = Annotated[str | None, Option(metavar="NAME", help="Use this session in
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
 AsContext = Annotated[bool, Option("--context", help="Print text for a prompt instead of a list.")]
-Reranker = Annotated[
-    str | None, Option(metavar="MODEL", help="The cross-encoder for a deep recall, or off. Default: REVERIE_RERANKER.")
-]
 
 
 class UsageError(typer.TyperException):
@@ -83,10 +81,6 @@ def without_none(**keywords: Any) -> dict[str, Any]:
     return {name: value for name, value in keywords.items() if value is not None}
 
 
-def parse_reranker(name: str | None) -> str | Literal[False] | None:
-    return False if name == "off" else name
-
-
 def parse_duration(text: str) -> timedelta:
     try:
         return v.duration(text)
@@ -115,8 +109,14 @@ def parse_object(text: str) -> dict[str, Any]:
     return value
 
 
+def _parse_reranker(name: str) -> str | bool:
+    return False if name == "off" else name
+
+
+Reranker = Annotated[object, Option(metavar="MODEL", help=_RERANKER_HELP, parser=_parse_reranker)]
 _detail = partial(panel_option, "Record details")
 _filter = partial(panel_option, "Filters")
+_selector = partial(panel_option, "Selectors")
 _KINDS, _ORIGINS = ", ".join(get_args(Kind)), ", ".join(get_args(Origin))
 
 
@@ -161,3 +161,19 @@ class Filters(OptionGroup):
     ] = None
     since: Annotated[str | None, _filter("--since", "TIME", "Only records dated at or after this time.")] = None
     before: Annotated[str | None, _filter("--before", "TIME", "Only records dated before this time.")] = None
+
+
+@dataclass
+class Selectors(OptionGroup):
+    scope: Annotated[str | None, _selector("--scope", "PATH", "This scope and those below it.")] = None
+    session: Annotated[str | None, _selector("--session", "NAME", "This session.")] = None
+    key: Annotated[str | None, _selector("--key", "NAME", "Every version under this key.")] = None
+    source: Annotated[str | None, _selector("--source", "TEXT", "Records from this source, file or folder.")] = None
+    categories: Annotated[list[str] | None, _selector("--category", "NAME", "This category. Can be repeated.")] = None
+    older_than: Annotated[
+        object,
+        _selector("--older-than", "WHEN", "Records last stated before a time, or a span ago.", parser=parse_when),
+    ] = None
+    # `--user` says who is acting, so it must never select what is erased.
+    of_user: Annotated[str | None, _selector("--of-user", "NAME", "Everything that this user wrote or owns.")] = None
+    everything: Annotated[bool | None, _selector("--everything", None, "All your own datasets and sessions.")] = None

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from reverie import InvalidInput, Memory
 from reverie.evals._figures import Share
-from reverie.evals._files import read_lines
+from reverie.evals._files import read_lines, require_object
 from reverie.evals._harness import Advance, temporary_dataset, write_items
 from reverie.evals.sets import Item
 
@@ -46,9 +46,8 @@ def read_pairs(path: str | os.PathLike[str]) -> list[Pair]:
     return pairs
 
 
-def _parse_pair(value: object, _place: str) -> Pair:
-    if not isinstance(value, dict):
-        raise InvalidInput(f"a pair must be a JSON object, not {value!r:.40}")
+def _parse_pair(line: object, _place: str) -> Pair:
+    value = require_object(line, "a pair")
     if (label := value.get("label")) not in _LABELS:
         raise InvalidInput(f"'label' must be one of {', '.join(_LABELS)}, not {label!r:.40}")
     for name in ("old", "new") if label == "duplicate" else ("old", "new", "question"):

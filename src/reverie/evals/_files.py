@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from reverie import ReverieError
+from reverie import InvalidInput, ReverieError
 from reverie._types.files import json_lines, open_file
 
 T = TypeVar("T")
@@ -23,6 +23,12 @@ def read_lines(path: str | os.PathLike[str], parse: Callable[[Any, str], T]) -> 
             with errors_at(place := f"{file}, line {number}"):
                 parsed = parse(value, place)
             yield parsed
+
+
+def require_object(value: object, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{what} must be a JSON object, not {value!r:.40}")
+    return value
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from reverie import InvalidInput, Memory, Procedure, steps_from_messages
 from reverie._documents.messages import parse_message
 from reverie.embedders import Embedder
 from reverie.evals._figures import mean
-from reverie.evals._files import errors_at, read_lines
+from reverie.evals._files import errors_at, read_lines, require_object
 from reverie.evals._harness import Advance, temporary_dataset
 
 _FOLDS = 5
@@ -23,7 +23,7 @@ _MIN_AGREEMENT = 0.75
 
 @dataclass(frozen=True, slots=True)
 class AgentRun:
-    """One labelled run from a file. Memory is shown only `goal`, `steps` and `success`."""
+    """One labelled run. `place` is its file and line. Memory is shown only `goal`, `steps` and `success`."""
 
     place: str
     goal: str
@@ -63,7 +63,7 @@ class Report:
     folds: int
     goals: int
     successful: int
-    #: The most that any fold learned.
+    #: The largest number of procedures that any fold learned.
     procedures: int
     #: The mean length of the procedures, and of the runs that each came from.
     steps: float | None
@@ -76,9 +76,8 @@ class Report:
     learned: list[Procedure]
 
 
-class _Suggestion(NamedTuple):
-    run: AgentRun
-    tools: list[str]
+#: A test run, and the tools that were suggested for its goal.
+_Suggestion = tuple[AgentRun, list[str]]
 
 
 def read_runs(path: str | os.PathLike[str]) -> list[AgentRun]:
@@ -89,9 +88,8 @@ def read_runs(path: str | os.PathLike[str]) -> list[AgentRun]:
     return runs
 
 
-def _parse_run(value: object, place: str) -> AgentRun:
-    if not isinstance(value, dict):
-        raise InvalidInput(f"a run must be a JSON object, not {value!r:.40}")
+def _parse_run(line: object, place: str) -> AgentRun:
+    value = require_object(line, "a run")
     goal, steps = value.get("goal"), value.get("steps")
     if steps is None and "messages" in value:
         steps = steps_from_messages(value["messages"])
@@ -146,7 +144,7 @@ def evaluate(
             lengths += [(len(one.steps), fmean(sizes[id] for id in one.episodes)) for one in learned[-1]]
             for run in test:
                 tools = [step.tool for one in view.procedures(run.goal, 1) for step in one.steps]
-                first.append(_Suggestion(run, tools))
+                first.append((run, tools))
                 advance(1)
         nearest += _suggest_nearest(embedder, [run for run in learn if run.success], test)
     signatures = _family_signatures(runs)
@@ -168,11 +166,11 @@ def evaluate(
 def _suggest_nearest(embedder: Embedder, known: Sequence[AgentRun], asked: Sequence[AgentRun]) -> Iterator[_Suggestion]:
     """Suggest for each `asked` run the tools of the `known` run with the most similar goal. This is the baseline."""
     if not known:
-        return (_Suggestion(run, []) for run in asked)
+        return ((run, []) for run in asked)
     known_vectors, asked_vectors = (embedder.embed([run.goal for run in runs]) for runs in (known, asked))
     lengths = np.linalg.norm(known_vectors, axis=1, keepdims=True).clip(1e-9)
     best = (asked_vectors @ (known_vectors / lengths).T).argmax(axis=1)
-    return (_Suggestion(run, known[index].tools) for run, index in zip(asked, best, strict=True))
+    return ((run, known[index].tools) for run, index in zip(asked, best, strict=True))
 
 
 def _family_signatures(runs: Sequence[AgentRun]) -> dict[str, dict[str, int]]:

@@ -18,10 +18,8 @@ class Expected(StrictModel):
     tools: v.Many[v.Name] | None = None
 
     def fits(self, run: RunInfo) -> bool:
-        return all(
-            text == pattern or fnmatchcase(text, pattern)
-            for text, pattern in ((run.id, self.run), (run.goal, self.goal))
-        )
+        pairs = (run.id, self.run), (run.goal, self.goal)
+        return all(text == pattern or fnmatchcase(text, pattern) for text, pattern in pairs)
 
 
 def read_expected(path: str | os.PathLike[str]) -> list[Expected]:

@@ -150,21 +150,19 @@ def _walk_family(run: RunInfo, runs: Mapping[str, RunInfo]) -> Iterator[RunInfo]
 
 def _compute_figures(tasks: list[_Task]) -> Figures:
     ended = [task for task in tasks if task.has_ended]
+    resumed_or_crashed = [task for task in ended if task.run.resumes or not task.run.finished]
     judged = [(task, task.expected) for task in ended if task.expected]
+    routes = [(task.route, list(expected.route)) for task, expected in judged if expected.route is not None]
     tools = [(task.tools, set(expected.tools)) for task, expected in judged if expected.tools is not None]
     return Figures(
         runs=len(tasks),
         ended=len(ended),
         completion=Share.of(task.run.status == "succeeded" for task in ended),
-        route_choice=Share.of(
-            task.route == list(expected.route) for task, expected in judged if expected.route is not None
-        ),
+        route_choice=Share.of(taken == expected for taken, expected in routes),
         tool_choice=Share.of(used == expected for used, expected in tools),
         tool_precision=Share.of(tool in expected for used, expected in tools for tool in used),
         tool_coverage=Share.of(tool in used for used, expected in tools for tool in expected),
-        recovery=Share.of(
-            task.run.status == "succeeded" for task in ended if task.run.resumes or not task.run.finished
-        ),
+        recovery=Share.of(task.run.status == "succeeded" for task in resumed_or_crashed),
         repeated_work=Share.of(repeat for task in tasks for repeat in task.repeats()),
         intervention=Share.of(any(one.interventions or one.waiting for one in task.family) for task in tasks),
         mean_steps=mean([len(task.steps) for task in ended]),

@@ -10,7 +10,7 @@ from typing import Any
 
 from reverie import InvalidInput, ReverieWarning
 from reverie._protocol.write import Details
-from reverie.evals._files import read_lines
+from reverie.evals._files import read_lines, require_object
 
 # `dataset`, `session` and `replaces` are left out: they would reach beyond the dataset that is being measured.
 _NOTE_FIELDS = {"text", "key", *Details.model_fields}
@@ -64,7 +64,7 @@ def read_set(path: str | os.PathLike[str]) -> Iterator[Store]:
 
 
 def _parse_store(value: object, place: str) -> Store:
-    fields = _require_object(value, "a store")
+    fields = require_object(value, "a store")
     items = [_parse_item(item, f"item {n}") for n, item in enumerate(_require_list(fields, "items", "the store"), 1)]
     ids = Counter(item.id for item in items)
     if repeated := [id for id, count in ids.items() if count > 1]:
@@ -79,14 +79,14 @@ def _parse_store(value: object, place: str) -> Store:
 
 
 def _parse_item(value: object, what: str) -> Item:
-    fields = _require_object(value, what)
+    fields = require_object(value, what)
     _require_text(fields, what)
     note = {name: field for name, field in fields.items() if name in _NOTE_FIELDS}
     return Item(_parse_label(fields.get("id"), f"the id of {what}"), note)
 
 
 def _parse_question(value: object, what: str) -> Question:
-    fields = _require_object(value, what)
+    fields = require_object(value, what)
     group = fields.get("group")
     return Question(
         text=_require_text(fields, what),
@@ -97,12 +97,6 @@ def _parse_question(value: object, what: str) -> Question:
         ),
         answer=fields.get("answer"),
     )
-
-
-def _require_object(value: object, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InvalidInput(f"{what} must be a JSON object, not {value!r:.40}")
-    return value
 
 
 def _require_list(fields: dict[str, Any], name: str, what: str) -> list[object]:

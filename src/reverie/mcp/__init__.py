@@ -87,18 +87,12 @@ def _to_mcp_tool(tool: Tool[Any]) -> types.Tool:
     )
 
 
-def serve_stdio(
-    open_memory: Callable[[], Memory],
-    *,
-    scope: str = OMITTED,
-    max_tokens: int | None = 2000,
-    protect: Literal["record", "user"] = "record",
-) -> None:
+def serve_stdio(open_memory: Callable[[], Memory], **options: Any) -> None:
     """Serve the handle from `open_memory` over standard input and output, until the input ends.
 
-    From this call until the process exits, all other output goes to standard error.
+    `options` are those of `build_server`. Until the process exits, all other output goes to standard error.
     """
-    server = build_server(lambda _: memory, scope=scope, max_tokens=max_tokens, protect=protect)
+    server = build_server(lambda _: memory, **options)
     # The SDK diverts descriptor 1 only while it serves, which misses a print as the store opens or a flush at exit.
     with os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n") as output:
         os.dup2(2, 1)

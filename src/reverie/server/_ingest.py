@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import IO, Any, cast
 
 from anyio import to_thread
@@ -25,10 +26,8 @@ from reverie.server._settings import Settings
 _MAX_FILES = 100
 #: A larger upload is spooled to an anonymous temporary file.
 _IN_MEMORY_BYTES = 1_000_000
-#: The options whose values are plain text. The values of the others are JSON.
-TEXT_OPTIONS = frozenset(StreamOptions.model_fields) - {
-    *("verified", "confidence", "importance", "categories", "metadata", "private", "pinned")
-}
+#: The options whose values are JSON. The values of the others are plain text.
+JSON_OPTIONS = ("verified", "confidence", "importance", "categories", "metadata", "private", "pinned")
 
 
 async def upload(memory: Memory, request: Request, settings: Settings) -> Response:
@@ -63,22 +62,13 @@ async def upload(memory: Memory, request: Request, settings: Settings) -> Respon
         await form.close()
 
 
-class _NamelessStream:
-    """A stream with only `read`, so that `Memory.ingest` does not look up the path of a temporary file."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.read = file.read
-
-
 def _parse_options(fields: Sequence[tuple[str, str]]) -> dict[str, Any]:
     """Validate query parameters and form fields, and return them as keywords for `Memory.ingest`."""
     options: dict[str, Any] = {}
     for name, text in fields:
         if name in options:
             raise InvalidInput(f"{name!r:.60} is given twice")
-        options[name] = (
-            text if name in TEXT_OPTIONS or name not in StreamOptions.model_fields else _parse_json(name, text)
-        )
+        options[name] = _parse_json(name, text) if name in JSON_OPTIONS else text
     parsed = StreamOptions.from_json(options)
     return {name: getattr(parsed, name) for name in parsed.model_fields_set}
 
@@ -108,9 +98,9 @@ def _ingest(
     named = [(_parse_options([("name", name)] if name else []) | {**options}, file) for name, file in files]
 
     def ingest() -> Ingested:
-        return Ingested(
-            [memory.ingest(cast(IO[bytes], _NamelessStream(file)), **given).files[0] for given, file in named]
-        )
+        # A stream with only `read` keeps `Memory.ingest` from looking up the path of a temporary file.
+        streams = [(given, cast(IO[bytes], SimpleNamespace(read=file.read))) for given, file in named]
+        return Ingested([memory.ingest(stream, **given).files[0] for given, stream in streams])
 
     with collected_warnings() as warnings:
         if key is None:

@@ -17,7 +17,7 @@ R = TypeVar("R")
 
 
 class _SafeErrorTransport:
-    """A transport that applies `client_error`. Tools put errors in their replies, where the middleware misses them."""
+    """A transport that rewords errors with `client_error`. The middleware cannot, as tools put errors in replies."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

@@ -45,7 +45,8 @@ class RequestMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         route = scope["path"] if scope["path"] in self._paths else "other"
         state = scope.setdefault("state", {})
         started, status = time.perf_counter(), 0
@@ -68,7 +69,6 @@ class RequestMiddleware:
             self._count.labels(route, status).inc()
             self._seconds.labels(route).observe(seconds)
             log.info("%s %d %.0f ms key=%s", route, status, seconds * 1000, state.get("key", "-"))
-        return None
 
 
 def _is_ip_address(name: str) -> bool:

@@ -14,7 +14,7 @@ from reverie._protocol.recall import Ask, Recall
 from reverie._protocol.wire import codec, routes
 from reverie._protocol.write import Note, Remember
 from reverie.server._http import JSON
-from reverie.server._ingest import TEXT_OPTIONS
+from reverie.server._ingest import JSON_OPTIONS
 
 Json = dict[str, Any]
 
@@ -23,6 +23,11 @@ _STATUSES = sorted({codec.status_of(error) for error in codec.CODES.values()})
 _BYTES = {"type": "string", "format": "binary"}
 #: Routes that also accept a shorter body.
 _BODY_TYPES: dict[Any, Any] = {Remember: Note | Remember, Ask: Recall | Ask}
+_MONITORING_ROUTES = {
+    "health": "The process is running.",
+    "ready": "The store answers. Otherwise the status is 503.",
+    "metrics": "Prometheus metrics.",
+}
 _PARAMETERS = {
     "View": {
         "name": codec.VIEW_HEADER,
@@ -54,14 +59,13 @@ def document() -> Json:
         fields: Json = {"requestBody": {"required": True, **_json_content(schemas[bodies[name], "validation"])}}
         if cls.__doc__:
             fields["description"] = inspect.cleandoc(cls.__doc__)
-        paths[routes.PREFIX + name] = {
-            "post": _operation(name, schemas[results[name], "validation"], *headers, **fields)
-        }
+        operation = _operation(name, schemas[results[name], "validation"], *headers, **fields)
+        paths[routes.PREFIX + name] = {"post": operation}
     paths[routes.PREFIX + "whoami"]["get"] = _operation("get_whoami", schemas[results["whoami"], "validation"])
     paths[routes.PREFIX + "ingest"] = {"post": _ingest_operation(components)}
-    paths["/health"] = _probe("health", "The process is running.")
-    paths["/ready"] = _probe("ready", "The store answers. Otherwise the status is 503.")
-    paths["/metrics"] = _probe("metrics", "Prometheus metrics.")
+    for name, description in _MONITORING_ROUTES.items():
+        responses = {"200": {"description": description}}
+        paths[f"/{name}"] = {"get": {"operationId": name, "tags": ["server"], "security": [], "responses": responses}}
     error = _json_content({"$ref": _SCHEMAS + "Error"})
     return {
         "openapi": "3.1.0",
@@ -103,19 +107,6 @@ def _ingest_operation(components: Json) -> Json:
     operation = _operation("ingest", report, description=description, requestBody={"required": True, "content": body})
     for name, schema in StreamOptions.model_json_schema()["properties"].items():
         shape = {"schema": schema["anyOf"][0]}
-        operation["parameters"].append(
-            {"name": name, "in": "query", **(shape if name in TEXT_OPTIONS else {"content": {JSON: shape}})}
-        )
+        encoding = {"content": {JSON: shape}} if name in JSON_OPTIONS else shape
+        operation["parameters"].append({"name": name, "in": "query", **encoding})
     return operation
-
-
-def _probe(name: str, description: str) -> Json:
-    """Return the OpenAPI path item of a monitoring route, such as /health."""
-    return {
-        "get": {
-            "operationId": name,
-            "tags": ["server"],
-            "security": [],
-            "responses": {"200": {"description": description}},
-        }
-    }

@@ -18,20 +18,18 @@ _KEEP_ALIVE_SECONDS = 75
 
 def listen(host: str = _LOOPBACK, port: int = 0) -> tuple[socket.socket, str]:
     """Return a socket that listens on `host` and `port`, and its URL. Port 0 picks a free port."""
-    is_ipv6 = ":" in host
+    family, url_host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
         if not host.strip():  # A blank host would listen on every interface.
             raise OSError("the address is blank")
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET, backlog=2048
-        )
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError, TypeError) as error:
         raise InvalidInput(
             f"cannot listen on {host!r}, port {port}: {error}; choose another --host or --port"
         ) from error
     # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener, f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
+    return listener, f"http://{url_host}:{listener.getsockname()[1]}"
 
 
 class _RedactingFormatter(logging.Formatter):

@@ -5,7 +5,6 @@ from typing import Annotated, cast
 from typer import Argument, Option
 
 from reverie import Right
-from reverie.cli.display import print_table
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import without_none
 from reverie.cli.terminal import notify
@@ -64,9 +63,7 @@ def grants(
     with cli.open_existing() as memory:
         found = memory.access.grants(cli.dataset() if dataset is None else dataset)
     rows = [(one.grantee, "group" if one.is_group else "user", ", ".join(one.rights)) for one in found]
-    cli.show(
-        found, lambda: print_table(("grantee", "kind", "rights"), rows, if_empty="this dataset is shared with no one")
-    )
+    cli.show_table(found, ("grantee", "kind", "rights"), rows, if_empty="this dataset is shared with no one")
 
 
 def users(cli: Invocation) -> None:
@@ -75,7 +72,7 @@ def users(cli: Invocation) -> None:
     with cli.open_existing() as memory:
         found = memory.access.users()
     rows = [(user,) for user in found]
-    cli.show(found, lambda: print_table(("user",), rows, if_empty="there are no users apart from admin"))
+    cli.show_table(found, ("user",), rows, if_empty="there are no users apart from admin")
 
 
 def groups(cli: Invocation) -> None:
@@ -84,9 +81,7 @@ def groups(cli: Invocation) -> None:
     with cli.open_existing() as memory:
         found = memory.access.groups()
     rows = [(group, ", ".join(members)) for group, members in found.items()]
-    cli.show(
-        found, lambda: print_table(("group", "members"), rows, if_empty="there are no groups; add-member starts one")
-    )
+    cli.show_table(found, ("group", "members"), rows, if_empty="there are no groups; add-member starts one")
 
 
 def add_member(cli: Invocation, group: Group, member: Member) -> None:
@@ -143,7 +138,7 @@ def list_keys(
         for key in found
     ]
     advice = "there are no keys; make one with 'reverie keys create USER'"
-    cli.show(found, lambda: print_table(("id", "user", "may", "made", "name"), rows, if_empty=advice))
+    cli.show_table(found, ("id", "user", "may", "made", "name"), rows, if_empty=advice)
 
 
 def revoke_key(

@@ -17,7 +17,7 @@ from reverie import InvalidInput, Memory
 from reverie.cli.commands.learning import print_procedures
 from reverie.cli.display import print_fields, print_table
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import DEPTH_HELP, Reranker, UsageError, parse_reranker, without_none
+from reverie.cli.options import DEPTH_HELP, Reranker, UsageError, without_none
 from reverie.cli.terminal import count_of, echo, fields_of, progress_bar
 from reverie.cli.thresholds import Thresholds
 
@@ -77,7 +77,7 @@ def scenarios(
             ablate=ablate,
             advance=bar.advance,
             embedder=embedder,
-            reranker=parse_reranker(reranker),
+            reranker=reranker,
             llm=cli.llm,
             llm_limit=cli.llm_limit,
             session_idle=cli.session_idle,
@@ -315,13 +315,11 @@ def _load_embedder(cli: Invocation, cache: Path | None) -> "Embedder":
 
 
 @contextmanager
-def _open_store(
-    cli: Invocation, cache: Path | None, reranker: str | None = None
-) -> Iterator[tuple[Memory, "Embedder"]]:
+def _open_store(cli: Invocation, cache: Path | None, reranker: object = None) -> Iterator[tuple[Memory, "Embedder"]]:
     """Open the store that --url names, or else a temporary one. Yield it with its embedder."""
     cli.refuse_dataset("an evaluation makes its own datasets")
     embedder = _load_embedder(cli, cache)
     with TemporaryDirectory(prefix="reverie-eval-") as folder:
         url = Path(folder, "eval.db") if cli.url is None else cli.url
-        with cli.open(url=url, embedder=embedder, reranker=parse_reranker(reranker)) as memory:
+        with cli.open(url=url, embedder=embedder, reranker=reranker) as memory:
             yield memory, embedder

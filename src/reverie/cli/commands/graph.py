@@ -172,7 +172,7 @@ def _print_relations(relations: Iterable[Relation]) -> None:
 def _print_profile(profile: Profile) -> None:
     _print_heading(profile.entity)
     _print_relations([*profile.relations, *profile.mentioned_with])
-    echo("")
+    echo()
     print_records(profile.records)
 
 

@@ -11,16 +11,7 @@ from reverie import Diagnosis, Found
 from reverie._types.files import open_file, text_lines
 from reverie.cli.display import print_fields, print_records
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import (
-    DEPTH_HELP,
-    AsContext,
-    Filters,
-    OptionGroup,
-    Reranker,
-    UsageError,
-    panel_option,
-    parse_reranker,
-)
+from reverie.cli.options import DEPTH_HELP, AsContext, Filters, OptionGroup, Reranker, UsageError, panel_option
 from reverie.cli.terminal import count_of, echo, fields_of, notify, print_text, read_text
 
 Question = Annotated[str | None, Argument(metavar="QUESTION", help="The question. Default: standard input.")]
@@ -70,7 +61,7 @@ def recall(
     if as_context and explain:
         raise UsageError("give --context or --explain, not both")
     question = read_text(question, "question")
-    with cli.open_existing(reranker=parse_reranker(reranker)) as memory:
+    with cli.open_existing(reranker=reranker) as memory:
         found = memory.recall(question, **_recall_keywords(cli, search, filters))
     if as_context:
         text = found.context(_MAX_TOKENS if max_tokens is None else max_tokens)
@@ -113,7 +104,7 @@ def diagnose(
         with open_file(context_file) as stream:
             prompt = "".join(text_lines(stream, str(context_file)))
     question, options = read_text(question, "question"), _recall_keywords(cli, search, filters)
-    with cli.open_existing(reranker=parse_reranker(reranker)) as memory:
+    with cli.open_existing(reranker=reranker) as memory:
         diagnosis = memory.diagnose(
             question, expect=expect, context=prompt, response=response, max_tokens=max_tokens, **options
         )
@@ -139,7 +130,7 @@ def answer(
     Without an LLM, the answer is the best excerpts.
     """
     question = read_text(question, "question")
-    with cli.open_existing(reranker=parse_reranker(reranker)) as memory:
+    with cli.open_existing(reranker=reranker) as memory:
         result = memory.answer(question, **_recall_keywords(cli, search, filters))
     cli.show(result, lambda: print_text(result.text))
 

@@ -10,7 +10,7 @@ from rich.tree import Tree as Branch
 from typer import Argument, Option
 
 from reverie import Dispute, Record, Stats, Status, Tree
-from reverie.cli.display import print_fields, print_records, print_table, print_wrapped
+from reverie.cli.display import print_fields, print_records, print_wrapped
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import Filters, Limit, RecordId, Scope, Session, without_none
 from reverie.cli.terminal import console, count_of, echo, escape, fields_of, notify, print_json
@@ -77,7 +77,7 @@ def conflicts(cli: Invocation, scope: Scope = None, limit: Limit = 100) -> None:
 def _print_conflicts(disputes: list[Dispute]) -> None:
     for dispute in disputes:
         print_records([dispute.first, dispute.second])
-        echo("")
+        echo()
     advice = "; settle one with 'reverie resolve --keep ID --drop ID'" if disputes else ""
     echo(count_of(len(disputes), "conflict") + advice)
 
@@ -99,7 +99,7 @@ def datasets(cli: Invocation) -> None:
         found = cli.view(memory, use_default=False).datasets()
     rows = [(one.name, one.owner, one.created_at.date().isoformat(), f"{one.records:,}") for one in found]
     advice = "there are no datasets yet; the first write makes one"
-    cli.show(found, lambda: print_table(("dataset", "owner", "created", "records"), rows, numbers=1, if_empty=advice))
+    cli.show_table(found, ("dataset", "owner", "created", "records"), rows, numbers=1, if_empty=advice)
 
 
 def tree(cli: Invocation, scope: Scope = None) -> None:

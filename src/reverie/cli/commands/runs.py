@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from reverie import Memory, NotFound, Pending, PermissionDenied, RunCheckpoint, RunInfo, RunStatus, RunStep
 from reverie._types.files import parse_json
-from reverie.cli.display import format_time, print_fields, print_table
+from reverie.cli.display import format_time, print_fields
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import Limit, UsageError, Yes, without_none
 from reverie.cli.terminal import confirm, count_of, echo, notify
@@ -24,8 +24,8 @@ Number = Annotated[
 
 # About two lines, so that one large result does not hide the other steps. A request for a decision is never cut.
 _PREVIEW_CHARACTERS = 200
-#: For each kind of request, what it needs from a person, and the command that gives it.
-_REPLIES = {"approval": "approve or reject", "ask": "answer", "step": "outcome unknown, settle"}
+#: For each kind of request, the label that says what it needs, and the command that replies to it.
+_REPLY_LABELS = {"approval": "approve or reject", "ask": "answer", "step": "outcome unknown, settle"}
 _REPLY_COMMANDS = {"approval": "approve", "ask": "answer", "step": "settle"}
 #: The fields of a run that `show` prints.
 _NAME_FIELDS = "id", "goal", "status", "outcome", "reason", "dataset", "scope", "author", "agent", "parent", "children"
@@ -47,7 +47,7 @@ def list_runs(
     rows = [
         (one.id, one.status, _shorten(one.goal), format_time(one.updated_at), f"{len(one.steps):,}") for one in found
     ]
-    cli.show(found, lambda: print_table(headings, rows, numbers=1, if_empty="there are no such runs"))
+    cli.show_table(found, headings, rows, numbers=1, if_empty="there are no such runs")
 
 
 def show(cli: Invocation, id: Id) -> None:
@@ -221,7 +221,7 @@ def _print_step(step: RunStep) -> None:
 
 def _print_request(pending: Pending, texts: dict[str, str]) -> None:
     """Print a waiting request, its evidence from `texts`, and the command that replies to it."""
-    echo((f"{pending.run} {pending.name}", "bold"), (f"  {_REPLIES[pending.kind]}", "yellow"))
+    echo((f"{pending.run} {pending.name}", "bold"), (f"  {_REPLY_LABELS[pending.kind]}", "yellow"))
     action_label = "arguments" if pending.kind == "step" else "action"
     details = {
         "dataset": pending.dataset,

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from reverie import Memory, NotFound, SessionInfo
 from reverie._documents.messages import as_json, parse_message
-from reverie.cli.display import format_time, print_table, print_wrapped
+from reverie.cli.display import format_time, print_wrapped
 from reverie.cli.invocation import Invocation
 from reverie.cli.options import UsageError
 from reverie.cli.terminal import console, count_of, escape
@@ -39,17 +39,16 @@ def sessions(
             count = memory.clean_sessions()
             cli.show_line({"sessions": count}, f"erased {count_of(count, 'expired session')}")
         else:
-            found = memory.sessions()
-            cli.show(found, lambda: _print_sessions(found))
+            _show_sessions(cli, memory.sessions())
 
 
-def _print_sessions(found: list[SessionInfo]) -> None:
+def _show_sessions(cli: Invocation, found: list[SessionInfo]) -> None:
     rows = []
     for one in found:
         expires = format_time(one.expires) if one.expires else "never"
         rows.append((one.id, format_time(one.created_at), expires, f"{one.messages:,}", f"{one.notes:,}"))
     headings = "session", "started", "expires", "messages", "notes"
-    print_table(headings, rows, numbers=2, if_empty="you have no sessions")
+    cli.show_table(found, headings, rows, numbers=2, if_empty="you have no sessions")
 
 
 def _show_session(cli: Invocation, memory: Memory, id: str, max_tokens: int | None, strategy: Strategy) -> None:

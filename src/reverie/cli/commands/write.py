@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,38 +13,9 @@ from reverie import Improved, InvalidInput
 from reverie._types.files import json_lines, open_file
 from reverie.cli.display import print_fields, print_saved
 from reverie.cli.invocation import Invocation
-from reverie.cli.options import (
-    NoteDetails,
-    OptionGroup,
-    RecordId,
-    Session,
-    UsageError,
-    Yes,
-    panel_option,
-    parse_duration,
-    parse_when,
-    without_none,
-)
+from reverie.cli.options import NoteDetails, RecordId, Selectors, Session, UsageError, Yes, parse_duration, without_none
 from reverie.cli.terminal import STDIN_NAME, confirm, count_of, echo, fields_of, open_stdin, progress_bar, read_text
 from reverie.evals._files import note_errors_at
-
-_selector = partial(panel_option, "Selectors")
-
-
-@dataclass
-class Selectors(OptionGroup):
-    scope: Annotated[str | None, _selector("--scope", "PATH", "This scope and those below it.")] = None
-    session: Annotated[str | None, _selector("--session", "NAME", "This session.")] = None
-    key: Annotated[str | None, _selector("--key", "NAME", "Every version under this key.")] = None
-    source: Annotated[str | None, _selector("--source", "TEXT", "Records from this source, file or folder.")] = None
-    categories: Annotated[list[str] | None, _selector("--category", "NAME", "This category. Can be repeated.")] = None
-    older_than: Annotated[
-        object,
-        _selector("--older-than", "WHEN", "Records last stated before a time, or a span ago.", parser=parse_when),
-    ] = None
-    # `--user` says who is acting, so it must never select what is erased.
-    of_user: Annotated[str | None, _selector("--of-user", "NAME", "Everything that this user wrote or owns.")] = None
-    everything: Annotated[bool | None, _selector("--everything", None, "All your own datasets and sessions.")] = None
 
 
 def remember(

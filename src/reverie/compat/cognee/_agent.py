@@ -93,13 +93,8 @@ class LLMGateway:
     ) -> T:
         """Return the LLM's reply as a `response_model` or `str`. Under `agent_memory`, the prompt gets its memory."""
         refuse_unsupported("LLMGateway.acreate_structured_output", unsupported)
-
-        def ask() -> T:
-            client, system = get_client(), system_prompt or None
-            if not client.has_llm:
-                raise ModelError("LLMGateway needs an LLM; set LLM_API_KEY or LLM_ENDPOINT, and LLM_MODEL")
-            return cast(
-                T, client.memory.llm(text_input, system=system, output=response_model, max_tokens=_REPLY_TOKENS)
-            )
-
-        return await asyncio.to_thread(ask)
+        client = await asyncio.to_thread(get_client)
+        if not client.has_llm:
+            raise ModelError("LLMGateway needs an LLM; set LLM_API_KEY or LLM_ENDPOINT, and LLM_MODEL")
+        options: dict[str, Any] = {"system": system_prompt or None, "max_tokens": _REPLY_TOKENS}
+        return cast(T, await asyncio.to_thread(client.memory.llm, text_input, output=response_model, **options))

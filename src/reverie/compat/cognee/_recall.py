@@ -1,6 +1,6 @@
 """cognee's `recall` and `search`, and their results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Literal
@@ -106,7 +106,11 @@ class _Query:
         found = memory.recall(
             self.text, datasets=datasets or None, limit=self.top_k, categories=self.node_name or None, **options
         )
-        return replace(found, matches=_without_repeats(found))
+        # A text that was written twice has two records, so keep only its first match in each dataset or session.
+        first: dict[tuple[str, str | None, str | None], Match] = {}
+        for match in found:
+            first.setdefault((match.text, match.dataset, match.session), match)
+        return replace(found, matches=list(first.values()))
 
     def entries(self, found: Found) -> list[Entry]:
         """Return the LLM's answer, after any matching session notes. If no answer is made, return every match."""
@@ -185,14 +189,6 @@ def _ids_or_names(datasets: object, dataset_ids: object) -> object:
     if dataset_ids is OMITTED or (dataset_ids is None and datasets is not OMITTED):
         return datasets
     return dataset_ids
-
-
-def _without_repeats(matches: Iterable[Match]) -> list[Match]:
-    """Keep the first match of each text in a dataset or session. A text that was written twice has two records."""
-    first: dict[tuple[str, str | None, str | None], Match] = {}
-    for match in matches:
-        first.setdefault((match.text, match.dataset, match.session), match)
-    return list(first.values())
 
 
 def _to_entry(match: Match) -> Entry:

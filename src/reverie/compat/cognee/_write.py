@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -90,8 +91,7 @@ def remember(
     )
 
 
-@threaded
-def add(
+async def add(
     data: object,
     dataset_name: str = DEFAULT_DATASET,
     user: object = OMITTED,
@@ -100,10 +100,7 @@ def add(
 ) -> RememberResult:
     """Store texts and files. They can be recalled at once, and `cognify` finishes an LLM's work on them."""
     refuse_unsupported("add", unsupported)
-    client = get_client(user)
-    place = {"dataset": client.dataset(dataset_name), "categories": node_set or None}
-    items = _store(client.memory, _check_data(data, from_user=user is not OMITTED), place, wait=False)
-    return RememberResult(status="completed", dataset_name=dataset_name, items=items)
+    return await remember(data, dataset_name, node_set=node_set, user=user, run_in_background=True)
 
 
 def _check_data(data: object, *, from_user: bool) -> list[Any]:
@@ -134,7 +131,7 @@ def _store_texts(memory: Memory, texts: list[str], place: dict[str, Any], *, wai
     """Store `texts` and return their ids."""
     if place.get("session") is not None:
         return [saved.id for saved in memory.remember_many(texts, kind="message", metadata=_METADATA, **place)]
-    # Scripts correct a text by adding the new one and forgetting the old, so unique metadata keeps each id apart.
+    # Scripts correct a text by adding the new one and forgetting the old. Unique metadata stops the two from merging.
     notes = [{"text": text, "metadata": {WRITE_MARK: uuid4().hex}} for text in texts]
     return [saved.id for saved in memory.remember_many(notes, wait=wait, **place)]
 
@@ -226,10 +223,8 @@ def _item_selectors(client: Client, id: str, datasets: list[Dataset] | None) -> 
     """Return the `Memory.forget` selectors for the text or file `id`, looking in `datasets` or, for None, anywhere."""
     places: list[dict[str, Any]] = [{}] if datasets is None else [{"dataset": dataset.name} for dataset in datasets]
     for place in places:
-        try:
+        with suppress(NotFound):
             return {"id": client.memory.get(id, **place).id, **place}
-        except NotFound:
-            continue
     files = [
         {"source": record.source, "dataset": dataset.name}
         for dataset in (find_datasets(client) if datasets is None else datasets)
@@ -247,10 +242,9 @@ class prune:  # In lower case, as in cognee.
     """`cognee.prune`, which most scripts start with. It spares other users' records, and those from other tools."""
 
     @staticmethod
-    @threaded
-    def prune_data() -> None:
+    async def prune_data() -> None:
         """Erase what cognee's calls wrote to the default user's own datasets."""
-        _reset(sessions=False)
+        await prune.prune_system(cache=False)
 
     @staticmethod
     @threaded
@@ -258,8 +252,4 @@ class prune:  # In lower case, as in cognee.
         """Erase what `prune_data` does and, with `cache`, the sessions. Metadata is always erased with its record."""
         kept = {f"{name}=False": True for name, erased in (("graph", graph), ("vector", vector)) if not erased}
         refuse_unsupported("prune.prune_system", kept)
-        _reset(sessions=bool(cache))
-
-
-def _reset(*, sessions: bool) -> None:
-    get_client().memory._handle.send(Reset(mark=WRITE_MARK, all_datasets=True, sessions=sessions))
+        get_client().memory._handle.send(Reset(mark=WRITE_MARK, all_datasets=True, sessions=bool(cache)))

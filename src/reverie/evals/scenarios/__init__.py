@@ -1,6 +1,6 @@
 """Play scripted scenarios with full memory, session memory only and no memory. See docs/evaluation.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,8 +9,7 @@ from typing import Any
 
 from reverie import Memory
 from reverie.evals._figures import Share
-from reverie.evals._files import errors_at
-from reverie.evals._harness import Advance, fail_on_warnings
+from reverie.evals._harness import Advance
 from reverie.evals.scenarios._checks import Check, summarise
 from reverie.evals.scenarios._play import BASELINES, FEATURES, FULL, Player, Setup, setup_without
 from reverie.evals.scenarios._steps import Scenario, read_scenarios
@@ -67,7 +66,7 @@ def evaluate(
             checks: list[Check] = []
             misses: list[Miss] = []
             for scenario in scenarios:
-                for number, check in _check_steps(Player(memory, clock, setup, scenario), scenario):
+                for number, check in Player(memory, clock, setup, scenario).play():
                     checks.append(check)
                     # An irrelevant result lowers precision, but does not fail the scenario.
                     if not check.passed and check.measure != "precision":
@@ -81,11 +80,3 @@ def evaluate(
             baselines={name: play_all(setup)[0] for name, setup in BASELINES.items()},
             without={feature: play_all(setup_without(feature))[0] for feature in FEATURES if ablate},
         )
-
-
-def _check_steps(player: Player, scenario: Scenario) -> Iterator[tuple[int, Check]]:
-    """Play the scenario, and yield each check with the number of its step."""
-    for number, step in enumerate(scenario.steps, 1):
-        with errors_at(f"{scenario.place}, step {number}"), fail_on_warnings():
-            checks = list(player.play_step(step))
-        yield from ((number, check) for check in checks)

@@ -7,6 +7,8 @@ from typing import Any
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from reverie import Conflict, InvalidInput, Match, Memory, NotFound, Procedure, Record, ReplayMismatch
+from reverie.evals._files import errors_at
+from reverie.evals._harness import fail_on_warnings
 from reverie.evals.scenarios import _steps as s
 from reverie.evals.scenarios._checks import Check, Result, Written, check_lookup, check_run
 from reverie.testing import Clock
@@ -70,13 +72,13 @@ class Player:
     """Plays the steps of one scenario. It has its own datasets and sessions, so that many players can share a store."""
 
     def __init__(self, memory: Memory, clock: Clock, setup: Setup, scenario: s.Scenario) -> None:
-        self._memory, self._clock, self._setup = memory, clock, setup
+        self._memory, self._clock, self._setup, self._scenario = memory, clock, setup, scenario
         self._dataset = f"eval-{uuid4().hex}"
         # A run leaves an episode in its dataset, which a setup with no long-term memory must not find.
         self._journals = self._dataset if setup.long_term else f"{self._dataset}-runs"
         self._sessions = 0
-        self._written: list[Written] = []
         self._notes: list[Written] = []
+        self._episodes_and_runs: list[Written] = []
         self._runs: dict[str, str] = {}
         self._cited: set[tuple[str, str | None]] = set()
         clock.set(scenario.start)
@@ -86,8 +88,14 @@ class Player:
             for user in users:
                 memory.access.grant(user, dataset, ["read", "write", "delete"])
 
-    def play_step(self, step: s.Step) -> Iterator[Check]:
-        """Carry out `step`, and yield the checks of its expectations."""
+    def play(self) -> Iterator[tuple[int, Check]]:
+        """Carry out the steps, and yield each check of an expectation with the number of its step."""
+        for number, step in enumerate(self._scenario.steps, 1):
+            with errors_at(f"{self._scenario.place}, step {number}"), fail_on_warnings():
+                checks = list(self._play_step(step))
+            yield from ((number, check) for check in checks)
+
+    def _play_step(self, step: s.Step) -> Iterator[Check]:
         memory = self._memory.view(user=self._user(step), dataset=self._dataset)
         match step:
             case s.Remember():
@@ -96,10 +104,9 @@ class Player:
                 self._wait(step)
             case s.Correct():
                 self._correct(memory, step)
-            case s.Forget() if self._setup.forgetting and (
-                record := self._find_record(memory, self._find_note(step.forget))
-            ):
-                memory.forget(record.id)
+            case s.Forget() if self._setup.forgetting:
+                if record := self._find_record(memory, self._find_note(step.forget)):
+                    memory.forget(record.id)
             case s.Episode():
                 self._episode(memory, step)
             case s.Improve() if self._setup.learning and self._setup.long_term:
@@ -108,7 +115,7 @@ class Player:
                 # Finish deferred work first: vectors that failed to embed, and the LLM's review of each write.
                 self._memory.flush()
                 results = [_to_result(memory, found) for found in self._look_up(memory, step)]
-                yield from check_lookup(step, results, self._written, self._sessions)
+                yield from check_lookup(step, results, self._notes + self._episodes_and_runs, self._sessions)
             case s.Run():
                 try:
                     yield from check_run(step, *self._run(step))
@@ -146,11 +153,7 @@ class Player:
         if not setup.forgetting:
             given["expires"] = None
         id = memory.remember(text, session=self._session, **given).id if setup.notes else None
-        self._track(Written(text, self._sessions, details, id))
-
-    def _track(self, note: Written) -> None:
-        self._notes.append(note)
-        self._written.append(note)
+        self._notes.append(Written(text, self._sessions, details, id))
 
     def _find_record(self, memory: Memory, note: Written) -> Record | None:
         """Return the note's record, or None if it was not stored, is erased, or is not in the current session."""
@@ -165,13 +168,13 @@ class Player:
         details = {name: value for name, value in note.details.items() if name not in _TIME_FIELDS} | {"source": source}
         if record and record.status == "current" and self._setup.consolidation:
             saved = memory.update(record.id, step.text, source=source if self._setup.sources else None)
-            self._track(Written(step.text, self._sessions, details, saved.id))
+            self._notes.append(Written(step.text, self._sessions, details, saved.id))
         else:
             self._remember(memory, step.text, details)
 
     def _episode(self, memory: Memory, step: s.Episode) -> None:
         text = "\n".join([step.episode, *step.tools, step.outcome or ""])
-        self._written.append(Written(text, self._sessions))
+        self._episodes_and_runs.append(Written(text, self._sessions))
         if self._setup.long_term:
             calls = [{"tool": tool} for tool in step.tools]
             memory.record_episode(step.episode, calls, success=step.success, outcome=step.outcome)
@@ -195,9 +198,11 @@ class Player:
     def _run(self, step: s.Run) -> tuple[list[str], str]:
         """Start or resume a run. Return the tools that were called and not replayed, and the run's status."""
         memory, performed = self._journal_view(step), list[str]()
-        generation = uuid4().hex if not self._setup.journal else 0 if self._setup.long_term else self._sessions
+        # A run is resumed only while its id stays the same: for ever, for one session, or never.
+        lifetime = 0 if self._setup.long_term else self._sessions
+        generation = lifetime if self._setup.journal else uuid4().hex
         id = self._runs[step.run] = uuid5(NAMESPACE_OID, f"{step.run}@{generation}").hex
-        self._written.append(Written("\n".join([step.run, *step.tools]), self._sessions))
+        self._episodes_and_runs.append(Written("\n".join([step.run, *step.tools]), self._sessions))
         with suppress(_Crash), memory.run(id, step.run, briefing=False) as run:
             for tool in step.tools:
                 if tool == step.crash_before:

@@ -154,12 +154,10 @@ def read_scenarios(path: str | os.PathLike[str] = BUILT_IN) -> list[Scenario]:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = (
-            "; keep a { } step on one line, or make it a [[scenario.steps]] table"
-            if _UNCLOSED_STEP.search(text)
-            else ""
-        )
-        raise InvalidInput(f"{file} is not valid TOML: {error}{hint}") from None
+        message = f"{file} is not valid TOML: {error}"
+        if _UNCLOSED_STEP.search(text):
+            message += "; keep a { } step on one line, or make it a [[scenario.steps]] table"
+        raise InvalidInput(message) from None
     tables = document.pop("scenario", None)
     if document:
         raise InvalidInput(f"{file} must hold only [[scenario]] tables, and has {next(iter(document))!r}")

@@ -4,30 +4,22 @@ import asyncio
 import copy
 import functools
 import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from crewai.agents.agent_builder.base_agent import BaseAgent
 from crewai.events.event_bus import crewai_event_bus
 from crewai.events.types import memory_events as e
+from crewai.memory.memory_scope import MemoryScope
 from crewai.memory.types import MemoryMatch, MemoryRecord
 from crewai.memory.unified_memory import Memory as CrewMemory
 from crewai.memory.utils import join_scope_paths
 
 from reverie import InvalidInput, Lens, Memory
 from reverie._protocol.agent import CREWAI_PRIVATE, CREWAI_PRIVATE_TO
-from reverie.integrations.crewai._storage import (
-    RESERVED_KEYS,
-    WRITE_MARK,
-    CheckedScope,
-    Storage,
-    check_selectors,
-    extract_facts,
-    to_crew_match,
-    to_crew_record,
-    to_note,
-)
+from reverie.integrations.crewai._storage import RESERVED_KEYS, WRITE_MARK, Storage, to_note
 
 R = TypeVar("R")
 
@@ -37,6 +29,15 @@ _OPTIONS = ("root_scope", "read_only", "llm", "default_importance", *_WEIGHTS)
 _FEEDBACK_SOURCE = "hitl"
 _SAVE_EVENTS = (e.MemorySaveStartedEvent, e.MemorySaveCompletedEvent, e.MemorySaveFailedEvent)
 _QUERY_EVENTS = (e.MemoryQueryStartedEvent, e.MemoryQueryCompletedEvent, e.MemoryQueryFailedEvent)
+#: The format in which CrewAI passes a finished task to `extract_memories`.
+_WORK_REPORT = re.compile(
+    r"(?P<kind>Task|Input): (?P<asked>.*?)\nAgent: [^\n]*\n.*?(?<=\n)Result: (?:.*?Final Answer:)?(?P<result>.*)",
+    re.DOTALL,
+)
+#: A result of at most this many words, such as "Paris", means nothing without its task.
+_SHORT_RESULT_WORDS = 3
+_MAX_TASK_CHARACTERS = 300
+_SELECTORS = ("scope", "categories", "older_than", "metadata_filter", "record_ids")
 
 
 class ReverieMemory(CrewMemory):
@@ -54,7 +55,7 @@ class ReverieMemory(CrewMemory):
         _patch_agent_copy()
         self._is_owner = not isinstance(memory, Memory)
         self._storage = Storage(memory if isinstance(memory, Memory) else Memory(memory))
-        self.read_only: bool = self.read_only or self._storage.read_only
+        self.read_only: bool = self.read_only or self.reverie.whoami().read_only
 
     def model_post_init(self, context: object) -> None:
         """Replace CrewAI's version, which opens LanceDB."""
@@ -106,7 +107,7 @@ class ReverieMemory(CrewMemory):
                 kind="lesson" if source == _FEEDBACK_SOURCE else "fact",
                 origin="user" if source == _FEEDBACK_SOURCE else "agent",
             )
-            return [to_crew_record(view.get(one.id), self._storage.base) for one in saved]
+            return [self._storage.to_crew_record(view.get(one.id)) for one in saved]
 
         return self._with_events(
             _SAVE_EVENTS, save, value="\n".join(contents), metadata=metadata, agent_role=agent_role
@@ -116,7 +117,7 @@ class ReverieMemory(CrewMemory):
         """Return the facts in `content`, using CrewAI's prompt if `llm` was given, and otherwise `Memory.extract`."""
         if "llm" in self.model_fields_set:
             return list(super().extract_memories(content))
-        return extract_facts(content, self.reverie.extract)
+        return _extract_facts(content, self.reverie.extract)
 
     def recall(
         self,
@@ -148,7 +149,7 @@ class ReverieMemory(CrewMemory):
         def find() -> list[MemoryMatch]:
             results = [search(where=where) for where in filters] if query.strip() else []
             matches = [
-                to_crew_match(match, found, self._storage.base)
+                self._storage.to_crew_match(match, found)
                 for found in results
                 for match in found
                 if include_private or not (match.private and match.derived)  # A summary may join several sources.
@@ -198,16 +199,16 @@ class ReverieMemory(CrewMemory):
                 origin=record.origin,
             )
             record = self.reverie.get(saved.id)
-        return to_crew_record(record, self._storage.base)
+        return self._storage.to_crew_record(record)
 
     def forget(self, *args: Any, **selectors: Any) -> int:
-        return int(super().forget(**check_selectors("forget", args, selectors)))
+        return int(super().forget(**_check_selectors("forget", args, selectors)))
 
     def reset(self, *args: Any, **selectors: Any) -> None:
-        super().reset(**check_selectors("reset", args, selectors))
+        super().reset(**_check_selectors("reset", args, selectors))
 
-    def scope(self, path: str) -> CheckedScope:
-        return CheckedScope(memory=self, root_path=path)
+    def scope(self, path: str) -> "_CheckedScope":
+        return _CheckedScope(memory=self, root_path=path)
 
     def close(self) -> None:
         """Close the store, unless this memory was given an open handle."""
@@ -225,6 +226,46 @@ class ReverieMemory(CrewMemory):
 
     async def arecall(self, *args: Any, **options: Any) -> list[MemoryMatch]:
         return await asyncio.to_thread(self.recall, *args, **options)
+
+
+def _check_selectors(call: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the selectors of `call` by name. Refuse None or an empty value, which CrewAI treats as matching all."""
+    given = {**dict(zip(_SELECTORS, args, strict=False)), **keywords}
+    if empty := [name for name, value in given.items() if not value]:
+        raise InvalidInput(
+            f"{call}'s selector {empty[0]} is {given[empty[0]]!r}, so nothing was erased; "
+            "give it a value, or leave it out"
+        )
+    if call == "forget" and not given:
+        raise InvalidInput("forget needs a selector; to erase all that CrewAI wrote, call reset")
+    return given
+
+
+class _CheckedScope(MemoryScope):
+    """A `MemoryScope` that refuses empty selectors. CrewAI's own cannot tell a None from an omitted argument."""
+
+    def forget(self, *args: Any, **selectors: Any) -> int:
+        given = _check_selectors("forget", args, selectors)
+        return int(self._require_memory().forget(**given | {"scope": self._scope_path(given.get("scope"))}))
+
+    def reset(self, *args: Any, **selectors: Any) -> None:
+        super().reset(**_check_selectors("reset", args, selectors))
+
+    def subscope(self, path: str) -> "_CheckedScope":
+        return _CheckedScope(memory=self._memory, root_path=super().subscope(path).root_path)
+
+
+def _extract_facts(content: str, extract: Callable[[str], list[str]]) -> list[str]:
+    """Return the facts in `content`. For a finished task, use its result and a user's input, but no instructions."""
+    if not (work := _WORK_REPORT.fullmatch(content)):
+        return extract(content) if content.strip() else []
+    asked, result = work["asked"].strip(), work["result"].strip()
+    from_input = extract(asked) if asked and work["kind"] == "Input" else []
+    if not result:
+        return from_input
+    if work["kind"] == "Task" and result.isascii() and len(result.split()) <= _SHORT_RESULT_WORDS:
+        return [f'The result of the task "{asked[:_MAX_TASK_CHARACTERS]}" was: {result}']
+    return from_input + extract(result)
 
 
 @functools.cache

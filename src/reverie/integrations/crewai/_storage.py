@@ -2,14 +2,12 @@
 
 import hashlib
 import json
-import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from crewai.memory.memory_scope import MemoryScope
 from crewai.memory.types import MemoryMatch, MemoryRecord, ScopeInfo
 
 from reverie import Found, InvalidInput, Match, Memory, NotFound, Record
@@ -21,17 +19,8 @@ WRITE_MARK: Mark = "crewai_written"
 RESERVED_KEYS = (CREWAI_PRIVATE, CREWAI_PRIVATE_TO, WRITE_MARK)
 #: Room for a few paragraphs and the facts that dispute them. An agent is shown 5 matches, or 20 by its tool.
 _MATCH_TOKENS = 500
-#: The format in which CrewAI passes a finished task to `extract_memories`.
-_WORK_REPORT = re.compile(
-    r"(?P<kind>Task|Input): (?P<asked>.*?)\nAgent: [^\n]*\n.*?(?<=\n)Result: (?:.*?Final Answer:)?(?P<result>.*)",
-    re.DOTALL,
-)
-#: A result of at most this many words, such as "Paris", means nothing without its task.
-_SHORT_RESULT_WORDS = 3
-_MAX_TASK_CHARACTERS = 300
 #: An `older_than` that matches every record. Given only a scope, `forget` would erase runs and checkpoints too.
 _ANY_AGE = datetime(9999, 1, 1, tzinfo=UTC)
-_SELECTORS = ("scope", "categories", "older_than", "metadata_filter", "record_ids")
 
 
 class QuotedMatch(MemoryMatch):
@@ -40,32 +29,6 @@ class QuotedMatch(MemoryMatch):
     def format(self) -> str:
         """Return the match as quoted, dated text of a bounded size. CrewAI puts this in prompts."""
         return self.quoted
-
-
-def to_crew_record(record: Record, base: str) -> MemoryRecord:
-    """Convert `record` for CrewAI, whose times are naive UTC and whose root is the handle's scope, `base`."""
-    return MemoryRecord(
-        id=record.id,
-        content=record.text,
-        scope=record.scope.removeprefix(base) or "/",
-        categories=record.categories,
-        metadata={name: value for name, value in record.metadata.items() if name not in RESERVED_KEYS},
-        importance=record.importance,
-        created_at=record.at.replace(tzinfo=None),
-        last_accessed=record.recorded_at.replace(tzinfo=None),
-        source=record.source,
-        private=record.metadata.get(CREWAI_PRIVATE) is True,
-    )
-
-
-def to_crew_match(match: Match, found: Found, base: str) -> MemoryMatch:
-    return QuotedMatch(
-        record=to_crew_record(match, base),
-        score=match.score,
-        match_reasons=[name for name, share in match.reasons.items() if share > 0],
-        evidence_gaps=found.gaps,
-        quoted=replace(found, matches=[match], gaps=[]).context(_MATCH_TOKENS),
-    )
 
 
 def to_note(text: str, metadata: dict[str, Any] | None, source: str | None, private: bool) -> dict[str, Any]:
@@ -83,33 +46,40 @@ def to_note(text: str, metadata: dict[str, Any] | None, source: str | None, priv
     return {"text": text, "metadata": marked, "source": source, "private": True, "key": f"private:{key}"}
 
 
-def extract_facts(content: str, extract: Callable[[str], list[str]]) -> list[str]:
-    """Return the facts in `content`. For a finished task, use its result and a user's input, but no instructions."""
-    if not (work := _WORK_REPORT.fullmatch(content)):
-        return extract(content) if content.strip() else []
-    asked, result = work["asked"].strip(), work["result"].strip()
-    from_input = extract(asked) if asked and work["kind"] == "Input" else []
-    if not result:
-        return from_input
-    if work["kind"] == "Task" and result.isascii() and len(result.split()) <= _SHORT_RESULT_WORDS:
-        return [f'The result of the task "{asked[:_MAX_TASK_CHARACTERS]}" was: {result}']
-    return from_input + extract(result)
-
-
 class Storage:
     """The part of CrewAI's storage protocol that lists and erases. `search` is left out: it gets only a vector."""
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
-        self.base = memory.tree().scope.rstrip("/")
-
-    @property
-    def read_only(self) -> bool:
-        return self.memory.whoami().read_only
+        self._base = memory.tree().scope.rstrip("/")
 
     def scope(self, path: str | None) -> str:
         """Convert a CrewAI path, which is relative to the handle's scope, into an absolute scope."""
-        return f"{self.base}/{(path or '').strip('/')}".rstrip("/") or "/"
+        return f"{self._base}/{(path or '').strip('/')}".rstrip("/") or "/"
+
+    def to_crew_record(self, record: Record) -> MemoryRecord:
+        """Convert `record` for CrewAI, whose times are naive UTC and whose root is the handle's scope."""
+        return MemoryRecord(
+            id=record.id,
+            content=record.text,
+            scope=record.scope.removeprefix(self._base) or "/",
+            categories=record.categories,
+            metadata={name: value for name, value in record.metadata.items() if name not in RESERVED_KEYS},
+            importance=record.importance,
+            created_at=record.at.replace(tzinfo=None),
+            last_accessed=record.recorded_at.replace(tzinfo=None),
+            source=record.source,
+            private=record.metadata.get(CREWAI_PRIVATE) is True,
+        )
+
+    def to_crew_match(self, match: Match, found: Found) -> MemoryMatch:
+        return QuotedMatch(
+            record=self.to_crew_record(match),
+            score=match.score,
+            match_reasons=[name for name, share in match.reasons.items() if share > 0],
+            evidence_gaps=found.gaps,
+            quoted=replace(found, matches=[match], gaps=[]).context(_MATCH_TOKENS),
+        )
 
     def get(self, id: str, path: str | None) -> Record:
         """Return the record `id` if it is under `path` in this dataset. `Memory.get` alone reaches every dataset."""
@@ -126,10 +96,10 @@ class Storage:
         if limit < 0 or offset < 0:
             raise InvalidInput("limit and offset must be zero or more")
         latest = deque(self._list(scope_prefix), maxlen=offset + limit)
-        return [to_crew_record(record, self.base) for record in reversed(latest)][offset:]
+        return [self.to_crew_record(record) for record in reversed(latest)][offset:]
 
     def list_scopes(self, parent: str) -> list[str]:
-        return [child.scope.removeprefix(self.base) for child in self.memory.tree(scope=self.scope(parent)).children]
+        return [child.scope.removeprefix(self._base) for child in self.memory.tree(scope=self.scope(parent)).children]
 
     def list_categories(self, scope_prefix: str | None) -> dict[str, int]:
         return dict(Counter(name for record in self._list(scope_prefix) for name in record.categories))
@@ -172,30 +142,3 @@ class Storage:
 
     def reset(self, scope_prefix: str | None) -> None:
         self.memory._handle.send(Reset.of(mark=WRITE_MARK, scope=self.scope(scope_prefix)))
-
-
-def check_selectors(call: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the selectors of `call` by name. Refuse None or an empty value, which CrewAI treats as matching all."""
-    given = {**dict(zip(_SELECTORS, args, strict=False)), **keywords}
-    if empty := [name for name, value in given.items() if not value]:
-        raise InvalidInput(
-            f"{call}'s selector {empty[0]} is {given[empty[0]]!r}, so nothing was erased; "
-            "give it a value, or leave it out"
-        )
-    if call == "forget" and not given:
-        raise InvalidInput("forget needs a selector; to erase all that CrewAI wrote, call reset")
-    return given
-
-
-class CheckedScope(MemoryScope):
-    """A `MemoryScope` that refuses empty selectors. CrewAI's own cannot tell a None from an omitted argument."""
-
-    def forget(self, *args: Any, **selectors: Any) -> int:
-        given = check_selectors("forget", args, selectors)
-        return int(self._require_memory().forget(**given | {"scope": self._scope_path(given.get("scope"))}))
-
-    def reset(self, *args: Any, **selectors: Any) -> None:
-        super().reset(**check_selectors("reset", args, selectors))
-
-    def subscope(self, path: str) -> "CheckedScope":
-        return CheckedScope(memory=self._memory, root_path=super().subscope(path).root_path)

@@ -85,9 +85,8 @@ def value_of(record: Record) -> dict[str, Any]:
 
 
 def created_at(record: Record) -> datetime:
-    return (
-        datetime.fromisoformat(created) if (created := store_fields(record).get("created_at")) else record.recorded_at
-    )
+    created = store_fields(record).get("created_at")
+    return datetime.fromisoformat(created) if created else record.recorded_at
 
 
 def item_of(record: Record, root: str) -> SearchItem:
@@ -101,16 +100,17 @@ def item_of(record: Record, root: str) -> SearchItem:
     )
 
 
-def _is_operators(wanted: object) -> bool:
+def _has_operators(wanted: object) -> bool:
     return isinstance(wanted, Mapping) and any(str(name).startswith("$") for name in wanted)
 
 
 def check_filter(wanted: object) -> None:
     """Raise `InvalidInput` if the filter `wanted` has an unknown operator, even if there is no item to test."""
     for name, inner in wanted.items() if isinstance(wanted, Mapping) else ():
-        if _is_operators(wanted) and name not in _OPERATORS:
+        if not _has_operators(wanted):
+            check_filter(inner)
+        elif name not in _OPERATORS:
             raise InvalidInput(f"the filter's {name!r} is not one of {', '.join(_OPERATORS)}")
-        check_filter(None if _is_operators(wanted) else inner)
 
 
 def _compare(value: Any, name: str, operand: Any) -> bool:
@@ -121,7 +121,7 @@ def _compare(value: Any, name: str, operand: Any) -> bool:
 
 
 def matches_filter(value: Any, wanted: Any) -> bool:
-    if _is_operators(wanted):
+    if _has_operators(wanted):
         return all(_compare(value, name, operand) for name, operand in wanted.items())
     if isinstance(wanted, Mapping):
         return isinstance(value, Mapping) and all(
@@ -138,7 +138,7 @@ def to_where(wanted: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for name, inner in wanted.items():
         if not _PLAIN_NAME.fullmatch(name) or (not prefix and name in _TEXT_FIELDS):
             continue
-        if isinstance(inner, Mapping) and not _is_operators(inner):
+        if isinstance(inner, Mapping) and not _has_operators(inner):
             where |= to_where(inner, f"{prefix}{name}.")
             continue
         tests = inner if isinstance(inner, Mapping) else {"$eq": inner}

@@ -12,16 +12,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import (
-    WRITES_IDX_MAP,
-    BaseCheckpointSaver,
-    ChannelVersions,
-    Checkpoint,
-    CheckpointMetadata,
-    CheckpointTuple,
-    get_checkpoint_id,
-    get_checkpoint_metadata,
-)
+from langgraph.checkpoint import base
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 from langgraph.checkpoint.serde import types
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
@@ -41,7 +33,7 @@ _TRANSCRIPT_POINTERS = tuple(
 _PAGE_SIZE, _ERASE_BATCH = 50, 1_000
 
 
-class ReverieSaver(BaseCheckpointSaver[int]):
+class ReverieSaver(base.BaseCheckpointSaver[int]):
     """A LangGraph checkpointer in the dataset and scope of `memory`, acting as its user. A view can set these."""
 
     def __init__(self, memory: Memory | AsyncMemory, *, serde: SerializerProtocol | None = None) -> None:
@@ -52,16 +44,15 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         self,
         config: RunnableConfig,
         checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
+        metadata: base.CheckpointMetadata,
+        new_versions: base.ChannelVersions,
     ) -> RunnableConfig:
         thread, namespace = _thread_and_namespace(config)
-        parent = get_checkpoint_id(config)
+        parent = base.get_checkpoint_id(config)
+        expanded = _expand_transcripts(checkpoint, lambda: self.get_tuple(config) if parent else None)
         state = {
-            "checkpoint": self._dump(
-                _expand_transcripts(checkpoint, lambda: self.get_tuple(config) if parent else None)
-            ),
-            "metadata": self._dump(get_checkpoint_metadata(config, metadata)),
+            "checkpoint": self._dump(expanded),
+            "metadata": self._dump(base.get_checkpoint_metadata(config, metadata)),
             "parent": parent,
         }
         id = self._memory().checkpoints.put(thread, {"langgraph": state}, id=checkpoint["id"], namespace=namespace)
@@ -74,7 +65,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         # An ordinary write keeps its first value. An error, interrupt or resume (index < 0) replaces the last one.
         groups: dict[bool, dict[str, Any]] = defaultdict(dict)
         for number, (channel, value) in enumerate(writes):
-            index = WRITES_IDX_MAP.get(channel, number)
+            index = base.WRITES_IDX_MAP.get(channel, number)
             groups[index < 0][f"{task_id}:{index}"] = [task_path, task_id, index, channel, self._dump(value)]
         id = config["configurable"]["checkpoint_id"]
         for replace, group in groups.items():
@@ -82,7 +73,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread, namespace = _thread_and_namespace(config)
-        id = get_checkpoint_id(config) or None
+        id = base.get_checkpoint_id(config) or None
         found = self._memory().checkpoints.list(thread, id=id, namespace=namespace, limit=1)
         return self._to_tuple(found[0]) if found else None
 
@@ -97,7 +88,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
         given = (config or {}).get("configurable", {})
         threads = [_thread_and_namespace({"configurable": given})[0]] if "thread_id" in given else self._threads()
         where = {"id": given.get("checkpoint_id") or None, "namespace": given.get("checkpoint_ns")}
-        start = get_checkpoint_id(before) if before else None
+        start = base.get_checkpoint_id(before) if before else None
         listings = [self._checkpoints(thread, start, **where) for thread in threads]
         found: Iterator[reverie.Checkpoint] = iter(heapq.merge(*listings, key=lambda saved: saved.id, reverse=True))
         if filter:
@@ -167,7 +158,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
     def _checkpoints(self, thread: str, before: str | None = None, **where: Any) -> Iterator[reverie.Checkpoint]:
         """Yield the checkpoints that LangGraph wrote in `thread`, newest first."""
         while page := self._memory().checkpoints.list(thread, before=before, limit=_PAGE_SIZE, **where):
-            yield from filter(_is_langgraphs, page)
+            yield from filter(_written_by_langgraph, page)
             if len(page) < _PAGE_SIZE:
                 return
             before = page[-1].id
@@ -181,7 +172,7 @@ class ReverieSaver(BaseCheckpointSaver[int]):
                 self._memory().checkpoints.forget(thread, batch[start : start + _ERASE_BATCH], namespace=namespace)
 
     def _to_tuple(self, saved: reverie.Checkpoint) -> CheckpointTuple:
-        if not _is_langgraphs(saved):
+        if not _written_by_langgraph(saved):
             raise InvalidInput(f"the thread {saved.thread!r} was not written by LangGraph; use another thread_id")
         state = saved.state["langgraph"]
         writes = sorted(saved.attachments.values(), key=lambda write: write[:3])
@@ -229,11 +220,11 @@ def _thread_and_namespace(config: RunnableConfig) -> tuple[str, str]:
     return str(given["thread_id"]), given.get("checkpoint_ns") or ""
 
 
-def _is_langgraphs(saved: reverie.Checkpoint) -> bool:
+def _written_by_langgraph(saved: reverie.Checkpoint) -> bool:
     return isinstance(saved.state, dict) and "langgraph" in saved.state
 
 
-def _names(given: Sequence[str]) -> builtins.list[str]:
+def _names(given: Sequence[str]) -> list[str]:
     """Return `given` as a list of strings. A single string is one name, and not a sequence of letters."""
     return [given] if isinstance(given, str) else [*map(str, given)]
 

@@ -11,49 +11,12 @@ from functools import cached_property
 from itertools import count, islice
 from typing import Literal
 
-from langgraph.store.base import (
-    BaseStore,
-    GetOp,
-    Item,
-    ListNamespacesOp,
-    Op,
-    PutOp,
-    Result,
-    SearchItem,
-    SearchOp,
-    TTLConfig,
-    validate_op_namespace,
-)
+from langgraph.store import base
 
-from reverie import (
-    AsyncMemory,
-    Conflict,
-    InvalidInput,
-    Match,
-    Memory,
-    NotFound,
-    PermissionDenied,
-    Record,
-    Refused,
-    Tree,
-    redact_json,
-)
+from reverie import AsyncMemory, Match, Memory, Record, Tree, errors, redact_json
 from reverie._protocol.agent import belongs_to_person, is_reserved, refuse_protected
 from reverie._types.validation import MAX_LIMIT
-from reverie.integrations.langgraph._items import (
-    STORE_FIELD,
-    check_filter,
-    created_at,
-    item_of,
-    matches_filter,
-    matches_namespace,
-    namespace_of,
-    note_of,
-    scope_of,
-    store_fields,
-    to_where,
-    value_of,
-)
+from reverie.integrations.langgraph import _items
 from reverie.integrations.langgraph._saver import memory_opener
 
 _RECORD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -65,7 +28,7 @@ _LIMIT_GROWTH = 8
 _CONFLICT_BOOST = "conflict"
 
 
-class ReverieStore(BaseStore):
+class ReverieStore(base.BaseStore):
     """A LangGraph store in the dataset and scope of `memory`, acting as its user. Pass a view to choose these.
 
     `fields` are the paths in a value that are searched, unless a put names its own. The default is the whole value.
@@ -74,7 +37,7 @@ class ReverieStore(BaseStore):
     supports_ttl = True
 
     def __init__(
-        self, memory: Memory | AsyncMemory, *, fields: Sequence[str] | None = None, ttl: TTLConfig | None = None
+        self, memory: Memory | AsyncMemory, *, fields: Sequence[str] | None = None, ttl: base.TTLConfig | None = None
     ) -> None:
         self._memory = memory_opener(memory)
         self._fields = [fields] if isinstance(fields, str) else fields
@@ -85,74 +48,74 @@ class ReverieStore(BaseStore):
     def _root(self) -> str:
         return self._memory().tree().scope
 
-    def batch(self, ops: Iterable[Op]) -> list[Result]:
+    def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
         """Carry out the operations in order. Each put commits by itself."""
         return [self._run(op) for op in ops]
 
-    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+    async def abatch(self, ops: Iterable[base.Op]) -> list[base.Result]:
         return await asyncio.to_thread(self.batch, list(ops))
 
     def sweep_ttl(self) -> int:
         """Erase the expired items, and return how many. Reads leave them out even before they are erased."""
         self._swept = time.monotonic()
-        expired = [record for record in self._memory().list(status="expired") if store_fields(record)]
+        expired = [record for record in self._memory().list(status="expired") if _items.store_fields(record)]
         self._erase(expired)
         return len(expired)
 
     def _erase(self, oldest_first: Sequence[Record]) -> None:
         for record in reversed(oldest_first):
-            with suppress(NotFound):  # It was erased with a later version.
+            with suppress(errors.NotFound):  # It was erased with a later version.
                 self._memory().forget(record.id)
 
-    def _run(self, op: Op) -> Result:
-        validate_op_namespace(op)
+    def _run(self, op: base.Op) -> base.Result:
+        base.validate_op_namespace(op)
         match op:
-            case GetOp() | PutOp() if not isinstance(op.key, str):
-                raise InvalidInput(f"an item's key must be a string, not {op.key!r:.60}")
-            case GetOp():
+            case base.GetOp() | base.PutOp() if not isinstance(op.key, str):
+                raise errors.InvalidInput(f"an item's key must be a string, not {op.key!r:.60}")
+            case base.GetOp():
                 return self._get(op)
-            case SearchOp():
+            case base.SearchOp():
                 return self._search(op)
-            case ListNamespacesOp():
+            case base.ListNamespacesOp():
                 return self._namespaces(op)
-            case PutOp(value=None):
+            case base.PutOp(value=None):
                 versions = self._records(op.namespace, op.key, "all")
                 refuse_protected(versions, "record", "erase")
                 self._erase(versions)
-            case PutOp():
+            case base.PutOp():
                 self._put(op)
             case _:
-                raise InvalidInput(f"{type(op).__name__} is not one of LangGraph's store operations")
+                raise errors.InvalidInput(f"{type(op).__name__} is not one of LangGraph's store operations")
         return None
 
     def _records(self, namespace: tuple[str, ...], key: str, status: Literal["current", "all"]) -> list[Record]:
         """Return the records with `key` in exactly this `namespace`. A record with no key is found by its id."""
-        memory, scope = self._memory(), scope_of(namespace)
+        memory, scope = self._memory(), _items.scope_of(namespace)
         found = list(memory.list(key=key, scope=scope, status=status))
         if _RECORD_ID.fullmatch(key):
-            with suppress(NotFound):
+            with suppress(errors.NotFound):
                 record = memory.get(key, scope=scope or self._root)
                 if record.key is None and not record.derived and status in ("all", record.status):
                     found.append(record)
-        return [record for record in found if namespace_of(record.scope, self._root) == tuple(namespace)]
+        return [record for record in found if _items.namespace_of(record.scope, self._root) == tuple(namespace)]
 
     def _current(self, namespace: tuple[str, ...], key: str) -> Record | None:
         """Return an item's current record. If several share the key, prefer a shared one, and then a person's."""
         current = self._records(namespace, key, "current")
         return min(current, key=lambda record: (record.private, not belongs_to_person(record)), default=None)
 
-    def _get(self, op: GetOp) -> Item | None:
+    def _get(self, op: base.GetOp) -> base.Item | None:
         if (record := self._current(op.namespace, op.key)) is None:
             return None
         if op.refresh_ttl:
             self._refresh([record])
-        item = item_of(record, self._root)
-        return Item(**{name: getattr(item, name) for name in Item.__slots__})
+        item = _items.item_of(record, self._root)
+        return base.Item(**{name: getattr(item, name) for name in base.Item.__slots__})
 
-    def _put(self, op: PutOp) -> None:
+    def _put(self, op: base.PutOp) -> None:
         """Store an item, retrying if another writer races for its key. Refuse a value that would be redacted."""
         if (kinds := redact_json(op.value)[1]) and self._memory().policy().redact:
-            raise Refused(
+            raise errors.Refused(
                 f"the item {op.key!r} holds credentials ({', '.join(kinds)}), which this dataset would redact, so it "
                 "was not stored; take them out, or call memory.policy(redact=False) to keep them"
             )
@@ -160,23 +123,23 @@ class ReverieStore(BaseStore):
             try:
                 if self._try_put(op):
                     break
-            except (Conflict, NotFound):  # Another writer replaced or erased the version that this was to replace.
+            except (errors.Conflict, errors.NotFound):  # Another writer has replaced or erased the old version.
                 if attempt >= _MAX_PUT_ATTEMPTS:
                     raise
         interval = (self.ttl_config or {}).get("sweep_interval_minutes")
         if interval and time.monotonic() - self._swept >= interval * 60:
             self.sweep_ttl()
 
-    def _try_put(self, op: PutOp) -> bool:
+    def _try_put(self, op: base.PutOp) -> bool:
         """Write the item once. Return False if another writer has just put the same text, so nothing was stored."""
-        text, metadata = note_of(op, self._fields)
+        text, metadata = _items.note_of(op, self._fields)
         if old := self._current(op.namespace, op.key):
             _refuse_persons_records(op, [old])
-            metadata[STORE_FIELD]["created_at"] = created_at(old).isoformat()
+            metadata[_items.STORE_FIELD]["created_at"] = _items.created_at(old).isoformat()
         saved = self._memory().remember(
             text,
             key=op.key,
-            scope=scope_of(op.namespace) or self._root,
+            scope=_items.scope_of(op.namespace) or self._root,
             metadata=metadata,
             origin="agent",
             expires=None if op.ttl is None else timedelta(minutes=op.ttl),
@@ -189,52 +152,49 @@ class ReverieStore(BaseStore):
     def _refresh(self, records: Iterable[Record]) -> None:
         """Restart the time to live of the `records` that have one."""
         for record in records:
-            if minutes := store_fields(record).get("ttl"):
+            if minutes := _items.store_fields(record).get("ttl"):
                 # A read-only user cannot renew an item, and an item that has just changed needs no renewal.
-                with suppress(PermissionDenied, Conflict, NotFound):
+                with suppress(errors.PermissionDenied, errors.Conflict, errors.NotFound):
                     self._memory().renew(record.id, timedelta(minutes=minutes))
 
-    def _search(self, op: SearchOp) -> list[SearchItem]:
+    def _search(self, op: base.SearchOp) -> list[base.SearchItem]:
         _check_page(op)
         wanted, end = op.filter or {}, op.offset + op.limit
-        check_filter(wanted)
-        memory, scope, where = self._memory(), scope_of(op.namespace_prefix), to_where(wanted)
+        _items.check_filter(wanted)
+        memory, scope, where = self._memory(), _items.scope_of(op.namespace_prefix), _items.to_where(wanted)
 
         def select(records: Iterable[Record]) -> list[Record]:
             written = (one for one in records if not (one.derived or is_reserved(one)))
-            return list(islice((one for one in written if matches_filter(value_of(one), wanted)), end))
+            return list(islice((one for one in written if _items.matches_filter(_items.value_of(one), wanted)), end))
 
         if op.limit and op.query and op.query.strip():
-            where[f"{STORE_FIELD}.indexed"] = {"$ne": False}
+            where[f"{_items.STORE_FIELD}.indexed"] = {"$ne": False}
             limit = min(end, MAX_LIMIT)
             while True:
                 matches = memory.recall(op.query, scope=scope, where=where, limit=limit)
                 is_complete = len(matches) < limit or limit == MAX_LIMIT
-                if (
-                    len(found := select(_without_conflict_boost(matches, is_complete=is_complete))) == end
-                    or is_complete
-                ):
+                found = select(_without_conflict_boost(matches, is_complete=is_complete))
+                if len(found) == end or is_complete:
                     break
                 limit = min(limit * _LIMIT_GROWTH, MAX_LIMIT)
         else:
             found = select(memory.list(scope=scope, where=where))
         if op.refresh_ttl:
             self._refresh(found[op.offset :])
-        return [item_of(record, self._root) for record in found[op.offset :]]
+        return [_items.item_of(record, self._root) for record in found[op.offset :]]
 
-    def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
+    def _namespaces(self, op: base.ListNamespacesOp) -> list[tuple[str, ...]]:
         _check_page(op)
-        used = (namespace_of(scope, self._root) for scope in _scopes_with_records(self._memory().tree()))
-        fitting = (
-            one for one in used if one and all(matches_namespace(one, rule) for rule in op.match_conditions or ())
-        )
+        used = (_items.namespace_of(scope, self._root) for scope in _scopes_with_records(self._memory().tree()))
+        conditions = op.match_conditions or ()
+        fitting = (one for one in used if one and all(_items.matches_namespace(one, rule) for rule in conditions))
         return sorted({one[: op.max_depth] for one in fitting})[op.offset : op.offset + op.limit]
 
 
-def _refuse_persons_records(op: PutOp, records: Iterable[Record]) -> None:
-    """Refuse the put if one of `records` is a person's. It would only start a dispute, and `get` would not see it."""
+def _refuse_persons_records(op: base.PutOp, records: Iterable[Record]) -> None:
+    """Refuse the put if one of `records` is a person's. The put would only dispute it, and not replace it."""
     if record := next(filter(belongs_to_person, records), None):
-        raise PermissionDenied(
+        raise errors.PermissionDenied(
             f"the item {op.key!r} is a person's record ({record.id}), which a put cannot replace; "
             "use another key, or change it with memory.update"
         )
@@ -256,9 +216,9 @@ def _without_conflict_boost(matches: Sequence[Match], *, is_complete: bool) -> S
     return sorted(placed, key=lambda match: -match.score)
 
 
-def _check_page(op: SearchOp | ListNamespacesOp) -> None:
+def _check_page(op: base.SearchOp | base.ListNamespacesOp) -> None:
     if not all(isinstance(number, int) and number >= 0 for number in (op.limit, op.offset)):
-        raise InvalidInput(f"limit and offset must be whole numbers from 0, not {op.limit!r} and {op.offset!r}")
+        raise errors.InvalidInput(f"limit and offset must be whole numbers from 0, not {op.limit!r} and {op.offset!r}")
 
 
 def _scopes_with_records(tree: Tree) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import secrets
 import threading
-from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -20,9 +19,11 @@ from reverie.server._settings import Settings
 _STATIC = Path(__file__).with_name("static")
 #: `mimetypes` is not used, because on Windows it may report a script as plain text.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+#: The static files by URL path. Requests are looked up here, so their paths never reach the file system.
+_FILES = {file.relative_to(_STATIC).as_posix(): file for file in _STATIC.rglob("*") if file.suffix in _MEDIA_TYPES}
 _CONTENT_POLICY = (
     "default-src 'none'",
-    *(f"{sort}-src 'self'" for sort in ("script", "style", "img", "connect")),
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
     *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors", "trusted-types")),
     # No Trusted Types policy is allowed, so the page can never parse a string as markup.
     "require-trusted-types-for 'script'",
@@ -37,15 +38,9 @@ _HEADERS = {
 _MAX_SIGN_IN_BYTES = 1_000
 
 
-@cache
-def _files() -> dict[str, Path]:
-    """Return the static files by URL path. Requests are looked up here, so their paths never reach the file system."""
-    return {file.relative_to(_STATIC).as_posix(): file for file in _STATIC.rglob("*") if file.suffix in _MEDIA_TYPES}
-
-
 def static_file(request: Request) -> Response:
     """Serve one of the page's files. They hold no stored data, so no key is needed."""
-    if (found := _files().get(request.path_params.get("name", "index.html"))) is None:
+    if (found := _FILES.get(request.path_params.get("name", "index.html"))) is None:
         raise HTTPException(404)
     return Response(found.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[found.suffix])
 
