@@ -5,7 +5,7 @@ from asyncio import run
 import pytest
 
 from reverie import ReverieError
-from reverie._store import erase as erase_store
+from reverie._write import derived
 from reverie.compat import cognee
 from reverie.compat.cognee._connection import Client, _connection
 
@@ -58,7 +58,7 @@ def test_a_fault_part_of_the_way_erases_nothing(memory, monkeypatch):
     memory.remember("Tickets are sold aboard.", dataset="port")
     written(FACT, session_id="chat")
     run(cognee.remember("The tide turns at six.", "weather"))
-    before, erase = memory.stats().records, erase_store.erase_records
+    before, erase = memory.stats().records, derived.erase_records
 
     def failing(tx, dataset, seqs):
         if dataset.name == "weather":
@@ -66,7 +66,7 @@ def test_a_fault_part_of_the_way_erases_nothing(memory, monkeypatch):
         erase(tx, dataset, seqs)
 
     with monkeypatch.context() as patch:
-        patch.setattr(erase_store, "erase_records", failing)
+        patch.setattr(derived, "erase_records", failing)
         with pytest.raises(ReverieError):
             run(cognee.prune.prune_system())
     assert memory.stats().records == before == 4

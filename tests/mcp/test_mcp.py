@@ -20,7 +20,7 @@ TEXT = "Łódź → склад 📦"
 NOISY = """
 import os, sys
 from reverie.cli import main
-from reverie._transport.local import Engine
+from reverie._transport.local import LocalTransport
 
 def noisy(method):
     def call(*args):
@@ -29,7 +29,8 @@ def noisy(method):
         return method(*args)
     return call
 
-Engine.__init__, Engine.execute = noisy(Engine.__init__), noisy(Engine.execute)
+LocalTransport.__init__ = noisy(LocalTransport.__init__)
+LocalTransport.execute = noisy(LocalTransport.execute)
 sys.exit(main())
 """
 
