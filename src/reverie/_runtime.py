@@ -1,4 +1,4 @@
-"""The `Runtime` that every operation is given: the store, and the models tied to it by settings and spending limits."""
+"""The `Runtime` that every operation is given: the store, its embedder, the reranker and the metered LLM."""
 
 import json
 import os
@@ -149,14 +149,10 @@ class MeteredLLM:
         try:
             reply = self._complete(prompt) if pulse is None else self._complete_with_pulse(prompt, pulse)
         except ModelError:
-            self._adjust_spending(
-                when, sent - reserved
-            )  # A call that failed may still have been charged for its prompt.
+            self._adjust_spending(when, sent - reserved)  # A failed call may still have been charged for its prompt.
             raise
-        used = _reported_or(reply.prompt_tokens, sent) + _reported_or(
-            reply.completion_tokens, estimate_tokens(reply.text)
-        )
-        self._adjust_spending(when, used - reserved)
+        received = _reported_or(reply.completion_tokens, estimate_tokens(reply.text))
+        self._adjust_spending(when, _reported_or(reply.prompt_tokens, sent) + received - reserved)
         return reply
 
     def _reserve(self, tokens: int) -> datetime:

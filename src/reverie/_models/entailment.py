@@ -7,14 +7,14 @@ import numpy as np
 
 from reverie._models.embedder.protocol import Embedder, embed_documents
 from reverie._models.embedder.providers import DEFAULT_EMBEDDER
-from reverie._models.onnx.download import Source, locate
+from reverie._models.onnx.download import locate
 from reverie._models.onnx.encoder import shared_encoder
 from reverie._text.judge.verdicts import could_repeat
 from reverie._types.warnings import warn
 from reverie.errors import ModelError
 
 _DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
-#: The minimum probability that the older text implies the newer, which a merge drops, and the minimum for the reverse.
+#: The minimum probability that the older text implies the newer (the one a merge drops), and for the reverse.
 _MIN_FORWARDS, _MIN_BACKWARDS = 0.9, 0.75
 #: With the default embedder, a less similar pair is not worth loading the model for.
 _MIN_COSINE = 0.9
@@ -30,9 +30,8 @@ class Entailment:
     def __init__(self) -> None:
         name = os.environ.get("REVERIE_ENTAILMENT") or "off"
         self.is_on, self._warned = name != "off", False
-        self._source: Source | None = None
-        if self.is_on:
-            self._source = locate(_DEFAULT_MODEL if name == "default" else name, "entailment")
+        model = _DEFAULT_MODEL if name == "default" else name
+        self._source = locate(model, "entailment") if self.is_on else None
 
     def equivalent(self, embedder: Embedder, pairs: Sequence[_Pair]) -> set[_Pair]:
         """Return the (older, newer) `pairs` whose texts imply each other. If a model fails, warn and return none."""

@@ -89,14 +89,12 @@ class Reranking:
             choice = False if named == "off" else named
         self._by_default = choice is None
         self._warned = False
-        self._reranker: Reranker | None
-        if choice is False:
-            self._reranker = None
-        elif choice in (None, True, "default"):
+        self._reranker: Reranker | None = None
+        if choice in (None, True, "default"):
             self._reranker = LocalReranker()
         elif isinstance(choice, str | os.PathLike):
             self._reranker = LocalReranker(choice)
-        else:
+        elif choice is not False:
             check_reranker(choice)
             self._reranker = cast(Reranker, choice)
 

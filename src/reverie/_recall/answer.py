@@ -2,11 +2,10 @@
 
 import json
 import re
-from importlib.resources import files
 
 from reverie._models.llm.protocol import Prompt, UnusableReply
 from reverie._models.llm.structured_output import strict
-from reverie._models.llm.tasks import ANSWER
+from reverie._models.llm.tasks import ANSWER, system_prompt
 from reverie._protocol.agent import Complete
 from reverie._protocol.base import Caller
 from reverie._protocol.recall import Answer, Ask, Found
@@ -77,13 +76,12 @@ def complete(runtime: Runtime, caller: Caller, request: Complete) -> str:
         raise ModelError("no LLM is set; name one with llm= or REVERIE_LLM")
     system = [request.system]
     if request.context:
-        system.append((files("reverie._models.llm") / "prompts" / "complete.txt").read_text(encoding="utf-8").strip())
+        system.append(system_prompt("complete"))
     if request.shape:
         system.append(f"Reply with JSON only, in this schema:\n{json.dumps(request.shape, ensure_ascii=False)}")
     schema = (request.shape and strict(request.shape)) or {}
-    reply = runtime.llm.send(
-        Prompt("complete", _joined(*system), _joined(request.context, request.prompt), schema, request.max_tokens)
-    )
+    prompt = Prompt("complete", _joined(*system), _joined(request.context, request.prompt), schema, request.max_tokens)
+    reply = runtime.llm.send(prompt)
     if not reply.strip():
         raise UnusableReply("the LLM's reply was empty; a model that reasons first may need more max_tokens")
     return reply

@@ -115,8 +115,7 @@ def check_output(model: str, output: NDArray[np.float32], shape: tuple[int, ...]
 def _normalise(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     # Summed in float64, where the squares of very large or very small components survive.
     lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors, dtype=np.float64))[..., None]
-    unit: NDArray[np.float32] = (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
-    return unit
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1), np.float32)
 
 
 def _declares_dimensions(candidate: object) -> bool:

@@ -14,6 +14,7 @@ M = TypeVar("M", bound=BaseModel)
 _MAX_TRIES = 200
 _OBJECT_OR_THINK_TAG = re.compile(r'\{\s*"|</?think>')
 _NO_OBJECT = "held no JSON object"
+_NOT_JSON = "was cut off or is not valid JSON"
 _SCHEMA_MAPS = ("properties", "$defs")
 _SUBSCHEMAS = ("items", "anyOf", "allOf")
 _TYPE_KEYWORDS = {"type", "$ref", "anyOf", "allOf", "enum", "const"}
@@ -41,19 +42,15 @@ def parse(text: str, shape: type[M]) -> M:
                 found = shape.model_validate(value)
             except ValidationError:
                 problem = "did not fit the schema" if problem == _NO_OBJECT else problem
-            except (ValueError, RecursionError) as error:
-                problem = "was cut off or is not valid JSON"
-                if _is_cut_off(error):  # So whatever came before it was a draft.
-                    found = None
+            except json.JSONDecodeError as error:
+                problem = _NOT_JSON
+                if error.msg.startswith("Unterminated") or "}" not in text[error.pos :]:
+                    found = None  # The reply was cut off, so any earlier object was a draft.
+            except (ValueError, RecursionError):
+                problem = _NOT_JSON
     if found is None:
         raise UnusableReply(f"the LLM's reply {problem}")
     return found
-
-
-def _is_cut_off(error: Exception) -> bool:
-    return isinstance(error, json.JSONDecodeError) and (
-        error.msg.startswith("Unterminated") or "}" not in error.doc[error.pos :]
-    )
 
 
 class _NotStrict(Exception):

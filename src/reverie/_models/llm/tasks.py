@@ -1,7 +1,7 @@
 """The built-in LLM tasks. Each has a system prompt in `prompts/`, and a Pydantic model for its reply."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -106,17 +106,18 @@ class Task(Generic[M]):
     shape: type[M]
 
     @cached_property
-    def _system(self) -> str:
-        return (files(__package__) / "prompts" / f"{self.name}.txt").read_text(encoding="utf-8").strip()
-
-    @cached_property
     def _schema(self) -> dict[str, Any]:
         whole = self.shape.model_json_schema()
         schema: dict[str, Any] = _compact_strict(whole, whole.pop("$defs", {}))
         return schema
 
     def prompt(self, user: str, reply_tokens: int) -> Prompt:
-        return Prompt(self.name, self._system, user, self._schema, reply_tokens + _REASONING_TOKENS)
+        return Prompt(self.name, system_prompt(self.name), user, self._schema, reply_tokens + _REASONING_TOKENS)
+
+
+@cache
+def system_prompt(task: str) -> str:
+    return (files(__package__) / "prompts" / f"{task}.txt").read_text(encoding="utf-8").strip()
 
 
 def _compact_strict(schema: Any, parts: dict[str, Any]) -> Any:

@@ -20,25 +20,20 @@ _MIN_PEAK = 1e-12
 _HEADS = (("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_proj"))
 
 
-def build_encoder(folder: Path) -> bytes:
-    """Return a serialised graph that maps token ids, unpadded, to the last layer's state for each token."""
+def build_graph(folder: Path, role: layout.Role, name: str) -> bytes:
+    """Return a serialised graph that runs the model in `folder` on unpadded token ids.
+
+    Its output depends on `role`: a vector for each token, a reranker's one logit, or the probability of entailment.
+    """
     graph = BertGraph(folder)
-    return graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
-
-
-def build_scorer(folder: Path, name: str) -> bytes:
-    """Return a serialised graph that maps the token ids of a pair of texts to a cross-encoder's one logit."""
-    graph = BertGraph(folder)
-    if logit := graph.logits(1):
-        return graph.serialise(logit, ["batch", 1])
-    raise ModelError(f"The model {name!r} is not a reranker: it needs a classification head with one output.")
-
-
-def build_entailment(folder: Path, name: str) -> bytes:
-    """Return a serialised graph that maps a pair of texts to the probability that the first implies the second."""
+    if role == "embedder":
+        return graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
+    if role == "reranker":
+        if logit := graph.logits(1):
+            return graph.serialise(logit, ["batch", 1])
+        raise ModelError(f"The model {name!r} is not a reranker: it needs a classification head with one output.")
     config = layout.read_json(folder, layout.CONFIG)
     labels = {label.lower(): int(index) for index, label in config.get("id2label", {}).items()}
-    graph = BertGraph(folder)
     if "entailment" in labels and (logits := graph.logits(len(labels))):
         chosen = np.array([labels["entailment"]], np.int64)
         return graph.serialise(graph.node("Gather", graph.node("Softmax", logits), chosen, axis=1), ["batch", 1])
@@ -68,9 +63,8 @@ class BertGraph:
     def logits(self, count: int) -> str | None:
         """Add the whole model with its classification head. Return None if it has no head with `count` classes."""
         for hidden, last in _HEADS:
-            if {f"{hidden}.weight", f"{last}.bias"} <= self._weights.keys() and self.weight(
-                f"{last}.bias"
-            ).size == count:
+            has_head = f"{hidden}.weight" in self._weights and f"{last}.bias" in self._weights
+            if has_head and self.weight(f"{last}.bias").size == count:
                 first_token = self.node("Gather", self.token_states(), np.array([0], np.int64), axis=1)
                 return self.dense(self.node("Tanh", self.dense(self.node("Flatten", first_token), hidden)), last)
         return None

@@ -161,10 +161,9 @@ def _convert(files: Path, name: str, role: layout.Role, draft: Path) -> None:
     shutil.copyfile(files / layout.TOKENIZER, draft / layout.TOKENIZER)
     weights = layout.weights_in(files)
     if weights == [layout.SAFETENSORS]:
-        from reverie._models.onnx.bert import build_encoder, build_entailment, build_scorer
+        from reverie._models.onnx.bert import build_graph
 
-        build_head = build_scorer if role == "reranker" else build_entailment
-        (draft / GRAPH).write_bytes(build_encoder(files) if role == "embedder" else build_head(files, name))
+        (draft / GRAPH).write_bytes(build_graph(files, role, name))
     else:
         for file in weights:
             shutil.copyfile(files / file, draft / Path(file).name)

@@ -51,7 +51,8 @@ class Encoder:
             with forks.postponed:  # A child could never take a lock that onnxruntime held at the fork.
                 return reduce(self._session.run([self._output], self._feed(item))[0][0])
 
-        threads = min(len(inputs), _cores(), _MAX_THREADS)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = min(len(inputs), cores, _MAX_THREADS)
         if threads < 2:
             return [run_one(item) for item in inputs]
         with ThreadPoolExecutor(threads, thread_name_prefix="reverie-model") as pool:
@@ -69,10 +70,6 @@ class Encoder:
             "token_type_ids": encoding.type_ids,
         }
         return {name: np.array([feed[name]], dtype=np.int64) for name in self._inputs}
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _open_tokenizer(path: Path, settings: layout.Settings) -> tuple[Callable[[Input], Any], Callable[[str], Any]]:
