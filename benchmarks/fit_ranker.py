@@ -95,7 +95,7 @@ def collect(name, stores, others, embedder, work):
         foreign = shuffle.sample(others, FOREIGN_PER_SET // len(stores))
         for index, asked in enumerate([*store.questions, *foreign]):
             with database.read() as tx:
-                question = Question.parse(asked.text, asked.at or tx.time)
+                question = Question(asked.text, asked.at or tx.time)
                 searches = [Search(tx, tx.find_dataset("admin", str(number)), UNRESTRICTED)]
                 wordings = add_first_person(question.subject, find_speakers(question, searches, UNRESTRICTED))
                 query = QueryVectors([embed_query(embedder, *wordings)], *cosine_range(embedder))

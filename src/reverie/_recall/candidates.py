@@ -218,9 +218,8 @@ class Collector:
         """Fetch the queued records, and return whether any of them was new."""
         before = len(self._rows)
         for i, (search, queued, loaded) in enumerate(zip(self.searches, self._queued, self._loaded, strict=True)):
-            if new := search.keep_selected(
-                sorted(set(queued) - loaded, reverse=True)
-            ):  # Newest first, so that it wins a tie.
+            # Newest first, so that the newer of two records wins a tie.
+            if new := search.keep_selected(sorted(set(queued) - loaded, reverse=True)):
                 loaded.update(new)
                 self._rows += [search.loaded[seq] for seq in new]
                 self._datasets += [i] * len(new)

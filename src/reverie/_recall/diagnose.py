@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -34,7 +35,7 @@ _PER_DATASET, _MAX_READ = 30, 200
 #: Recognising a rewording takes a call to the embedder, so only this many of the best candidates are tried.
 _MAX_COMPARED = 8
 _MAX_TERMS = 128
-#: How far past the limit the ranking is followed.
+#: The fact's rank is looked for among this many matches beyond the recall's limit.
 _RUNNERS_UP = 500
 _QUOTE_LENGTH = 120
 _FILTERS = ("kinds", "categories", "where", "since", "before")
@@ -93,7 +94,7 @@ def _find_fact(
         candidates += _with_ids(tx, readable, selection, ids)
     likenesses = [_likeness(expect, stored.record, None) for stored in candidates]
     if query and not any(likenesses):
-        closeness = _closeness_function(runtime, embedder, query)
+        closeness = partial(_closeness, runtime, embedder, query)
         likenesses = [_likeness(expect, stored.record, closeness) for stored in candidates[:_MAX_COMPARED]]
     if best := max(likenesses, default=Likeness.NONE):
         return [stored for stored, own in zip(candidates, likenesses, strict=False) if own == best], None
@@ -111,17 +112,14 @@ def _with_ids(tx: Transaction, among: list[DatasetRow], selection: Selection, id
     return filter(None, (records.with_id(tx, dataset, selection, id) for id in ids for dataset in among))
 
 
-def _closeness_function(runtime: Runtime, embedder: Embedder, query: QueryVectors) -> Closeness:
-    def closeness(texts: list[str], passage: str) -> list[float]:
-        try:
-            vectors = embed_queries(embedder, [*texts, passage])
-        except ModelError as error:
-            runtime.embedding.warn(error)
-            return [0.0] * len(texts)
-        cosines = vectors[:-1] @ vectors[-1]
-        return list(((cosines - query.unrelated) / (query.matching - query.unrelated)).tolist())
-
-    return closeness
+def _closeness(runtime: Runtime, model: Embedder, query: QueryVectors, texts: list[str], passage: str) -> list[float]:
+    try:
+        vectors = embed_queries(model, [*texts, passage])
+    except ModelError as error:
+        runtime.embedding.warn(error)
+        return [0.0] * len(texts)
+    cosines = vectors[:-1] @ vectors[-1]
+    return list(((cosines - query.unrelated) / (query.matching - query.unrelated)).tolist())
 
 
 def _similar_records(
@@ -158,7 +156,7 @@ def _never_written(nearest: Record | None) -> Diagnosis:
 
 
 def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stored) -> Iterator[Diagnosis]:
-    """Yield the reasons why the recall could not search `stored`. Only the first is sure to apply."""
+    """Yield the reasons why the recall could not search `stored`. Only the first reason is reliable."""
     asked, record, dataset = request.recall, stored.record, stored.dataset
 
     def lost(stage: Stage, explanation: str, advice: str) -> Diagnosis:
@@ -170,9 +168,8 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
     searched = (access.find_dataset(tx, caller, name, "read") for name in asked.datasets or [None])
     if dataset.is_session:
         if dataset.is_expired(tx.now):
-            yield lost(
-                "expired", f"was in the session {dataset.name!r}, which has expired", "Remember it in a dataset."
-            )
+            explanation = f"was in the session {dataset.name!r}, which has expired"
+            yield lost("expired", explanation, "Remember it in a dataset.")
         if dataset.name != asked.session:
             yield lost("other_session", f"is in the session {dataset.name!r}", f"Recall with session={dataset.name!r}.")
     elif dataset.id not in {one.id for one in searched if one}:
@@ -190,9 +187,8 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
             explanation = f"holds {held}, so as_of={asked.as_of.isoformat()} leaves it out"
             yield lost("filtered", explanation, "Give an as_of in that time.")
     elif record.status == "superseded" and not passes(status="current", **{n: getattr(selection, n) for n in _FILTERS}):
-        later = records.with_seqs(
-            tx, dataset, Selection.of(caller), links.follow_versions(tx, dataset, [stored.seq], "later")
-        )
+        later_seqs = links.follow_versions(tx, dataset, [stored.seq], "later")
+        later = records.with_seqs(tx, dataset, Selection.of(caller), later_seqs)
         newest = max(later, key=lambda version: version.seq).record if later else None
         by = f" by {_quoted(newest)} ({newest.id})" if newest else ""
         yield lost("superseded", f"held {held}, and was superseded{by}", restore)
@@ -221,14 +217,11 @@ def _diagnose_rank(request: Diagnose, ranking: Found, record: Record) -> Diagnos
             outranked_by=found.matches,
         )
     match = ranking[rank - 1]
-    stage, explanation, advice = (
-        _diagnose_outranked(match, found[-1], rank, len(found))
-        if rank > len(found)
-        else _diagnose_use(request, found, match)
-    )
-    return Diagnosis(
-        stage, f"{_quoted(record)} is at rank {rank}{explanation}.", advice, match, rank, found[: rank - 1]
-    )
+    if rank > len(found):
+        stage, detail, advice = _diagnose_outranked(match, found[-1], rank, len(found))
+    else:
+        stage, detail, advice = _diagnose_use(request, found, match)
+    return Diagnosis(stage, f"{_quoted(record)} is at rank {rank}{detail}.", advice, match, rank, found[: rank - 1])
 
 
 def _diagnose_outranked(match: Match, last: Match, rank: int, limit: int) -> tuple[Stage, str, str]:

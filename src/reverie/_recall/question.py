@@ -2,31 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from itertools import islice, repeat
-from typing import Self
 
 from reverie._models.llm.tasks import SPLIT, quote_sections
 from reverie._runtime import MeteredLLM, warn_fallback
 from reverie._store import keywords
 from reverie._store.selection import Search, Selection
-from reverie._text.dates import MONTHS, Period, periods
+from reverie._text import terms
+from reverie._text.dates import MONTHS, periods
 from reverie._text.redaction.redact import redact
-from reverie._text.terms import (
-    STOP_WORDS,
-    TermKind,
-    canonical_name,
-    day_terms,
-    entities,
-    is_identifier,
-    month_terms,
-    term_id,
-    terms,
-    token_terms,
-    tokens,
-)
 from reverie.errors import ModelError
 
 #: A longer question is searched by its first and last this many distinct terms.
@@ -37,7 +23,7 @@ _MAX_CLAUSES, _MAX_CLAUSE_LENGTH = 4, 300
 _LLM_QUESTION_LENGTH, _LLM_REPLY_TOKENS = 2_000, 200
 #: Only this many of a question's names are tried as speakers, since each takes a query.
 _MAX_SPEAKER_NAMES = 3
-#: A name is a speaker's if that person said this share of the latest records that have the name.
+#: A name counts as a speaker's if that person spoke at least this share of the latest records that have the name.
 _LATEST_RECORDS, _SPOKEN_SHARE = 16, 0.25
 _ASKS_WHEN = re.compile(
     r"\b(?:when (?:did|was|is|were|will|do|does|has|have)|how long|(?:what|which) (?:day|date|month|year))\b"
@@ -53,62 +39,40 @@ _CALENDAR = re.compile(rf"\d{{4}}|{'|'.join(month[:3] for month in MONTHS)}", re
 _CLAUSE_BREAK = re.compile(r"[?;.!]\s+|,? (?:and|or|versus|compared to|that|which|whose|where) ")
 
 
-@dataclass(frozen=True, slots=True)
 class Question:
-    """A parsed question. Every number in it is the id of a search term."""
+    """A question parsed at the time `now`. Every number in it is the id of a search term."""
 
-    text: str
-    #: The text without its relative dates.
-    subject: str
-    now: datetime
-    words: list[int]
-    #: Each entity's id, and the way the question wrote it.
-    entities: dict[int, str]
-    identifiers: list[int]
-    #: Every phrase that could be the title of a record.
-    titles: list[int]
-    periods: list[Period]
-    days: list[int]
-    months: list[int]
-    terms: set[int]
-    asks_when: bool
-    is_broad: bool
-    #: Whether the question is about what the assistant said. Most are about what the user did.
-    asks_assistant: bool
-
-    @classmethod
-    def parse(cls, text: str, now: datetime) -> Self:
-        when = periods(text, now.date())[:_MAX_PERIODS]
+    def __init__(self, text: str, now: datetime) -> None:
+        self.text, self.now = text, now
+        self.periods = periods(text, now.date())[:_MAX_PERIODS]
         subject = text
-        for period in when:  # A record's "yesterday" is another day than the question's, so the word must not match.
+        for period in self.periods:
+            # A record's "yesterday" is another day than the question's, so the word must not match.
             subject = subject if _CALENDAR.search(period.words) else subject.replace(period.words, " ")
-        only_time = bool(when) and not any(map(token_terms, tokens(subject)))
-        all_words = [] if only_time else list(terms(subject))
-        words = list(dict.fromkeys(all_words[:_MAX_TERMS] + all_words[-_MAX_TERMS:]))
-        named = {term_id(name, TermKind.ENTITY): written for name, written in list(entities(text).items())[:_MAX_TERMS]}
-        titles = _title_terms(canonical_name(text).split()[:_MAX_TERMS])
-        days = [term for period in when for term in day_terms(period)]
-        months = [term for period in when for term in month_terms(period)]
-        return cls(
-            text=text,
-            subject=" ".join(subject.split()) if when and all_words else text,
-            now=now,
-            words=words,
-            entities=named,
-            identifiers=[term for term, written in named.items() if is_identifier(written)],
-            titles=titles,
-            periods=when,
-            days=days,
-            months=months,
-            terms={*words, *named, *titles, *days, *months},
-            is_broad=bool(_BROAD.search(text.lower())),
-            asks_when=bool(_ASKS_WHEN.search(text.lower())),
-            asks_assistant=bool(_ASKS_ASSISTANT.search(text.lower())),
-        )
+        only_time = bool(self.periods) and not any(map(terms.token_terms, terms.tokens(subject)))
+        all_words = [] if only_time else list(terms.terms(subject))
+        #: The text without its relative dates.
+        self.subject = " ".join(subject.split()) if self.periods and all_words else text
+        self.words = list(dict.fromkeys(all_words[:_MAX_TERMS] + all_words[-_MAX_TERMS:]))
+
+        names = islice(terms.entities(text).items(), _MAX_TERMS)
+        #: Each entity's id, and the way the question wrote it.
+        self.entities = {terms.term_id(name, terms.TermKind.ENTITY): written for name, written in names}
+        self.identifiers = [term for term, written in self.entities.items() if terms.is_identifier(written)]
+        #: Every phrase that could be the title of a record.
+        self.titles = _title_terms(terms.canonical_name(text).split()[:_MAX_TERMS])
+        self.days = [term for period in self.periods for term in terms.day_terms(period)]
+        self.months = [term for period in self.periods for term in terms.month_terms(period)]
+        self.terms = {*self.words, *self.entities, *self.titles, *self.days, *self.months}
+
+        self.is_broad = bool(_BROAD.search(text.lower()))
+        self.asks_when = bool(_ASKS_WHEN.search(text.lower()))
+        #: Whether the question is about what the assistant said. Most are about what the user did.
+        self.asks_assistant = bool(_ASKS_ASSISTANT.search(text.lower()))
 
     def clauses(self) -> list[str]:
         """Return the clauses that can be searched for separately, or nothing unless there are several."""
-        clauses = [clause for clause in _CLAUSE_BREAK.split(self.text) if len(terms(clause)) >= 2]
+        clauses = [clause for clause in _CLAUSE_BREAK.split(self.text) if len(terms.terms(clause)) >= 2]
         return clauses[:_MAX_CLAUSES] if len(clauses) > 1 else []
 
 
@@ -119,9 +83,9 @@ def _title_terms(words: list[str]) -> list[int]:
         phrase, has_content = "", False
         for word in words[start : start + _MAX_TITLE_WORDS]:
             phrase = f"{phrase} {word}" if phrase else word
-            if has_content := has_content or word not in STOP_WORDS:
+            if has_content := has_content or word not in terms.STOP_WORDS:
                 phrases.append(phrase)
-    return list(map(term_id, phrases, repeat(TermKind.TITLE)))
+    return list(map(terms.term_id, phrases, repeat(terms.TermKind.TITLE)))
 
 
 def split_with_llm(llm: MeteredLLM, question: Question) -> list[str]:
@@ -132,13 +96,13 @@ def split_with_llm(llm: MeteredLLM, question: Question) -> list[str]:
     except ModelError as error:
         warn_fallback(error, "the question was split by rule")
         return question.clauses()
-    usable = [part for part in parts if len(part) <= _MAX_CLAUSE_LENGTH and terms(part).keys() & question.words]
+    usable = [part for part in parts if len(part) <= _MAX_CLAUSE_LENGTH and terms.terms(part).keys() & question.words]
     return list(dict.fromkeys(usable))[:_MAX_CLAUSES] or question.clauses()
 
 
 @lru_cache(maxsize=1024)
 def name_terms(name: str) -> frozenset[int]:
-    return frozenset(terms(name))
+    return frozenset(terms.terms(name))
 
 
 def find_speakers(question: Question, searches: Sequence[Search], readable: Selection) -> list[str]:

@@ -29,7 +29,8 @@ from reverie.errors import ModelError
 _DEEP_SEARCH_CONFIDENCE = 0.75
 #: One recall embeds at most this many of the records that were written while the embedder was failing.
 _MAX_VECTORS_FILLED = 64
-_CANDIDATES_PER_SEED = 20
+#: The first hop starts from this many of the best candidates (the seeds), and each seed brings in this many more.
+_SEEDS, _CANDIDATES_PER_SEED = 3, 20
 #: The reranker reads this many of the best hits, each cut to this many characters.
 _RERANKED, _RERANKED_LENGTH = 24, 700
 #: The default reranker gives about -11 to an unrelated text, and over -10 even to a loose rewording.
@@ -44,13 +45,12 @@ class Effort:
 
     candidates: int  # Taken from each dataset by keywords, and as many again by vectors.
     with_neighbours: int  # This many of the best candidates bring in the turns around them.
-    seeds: int  # Entities are followed from this many of the best candidates.
-    hops: int
+    hops: int  # How many times entities are followed from the best candidates.
 
 
 #: On the evaluation sets, 50 candidates and 16 with neighbours found no more than this, and took longer.
-FAST = Effort(candidates=32, with_neighbours=12, seeds=3, hops=1)
-_DEEP = Effort(candidates=150, with_neighbours=32, seeds=3, hops=2)
+FAST = Effort(candidates=32, with_neighbours=12, hops=1)
+_DEEP = Effort(candidates=150, with_neighbours=32, hops=2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +110,7 @@ def _prepare(runtime: Runtime, caller: Caller, request: Recall) -> _Call:
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)
         datasets = _datasets_to_search(tx, caller, request)
-        question = Question.parse(request.question, request.now or request.as_of or tx.time)
+        question = Question(request.question, request.now or request.as_of or tx.time)
         searches = [Search(tx, dataset, selection) for dataset in datasets]
         speakers = find_speakers(question, searches, readable) if request.method == "hybrid" else []
         return _Call(runtime, caller, request, embedder, datasets, selection, readable, question, speakers, tx.now)
@@ -197,7 +197,7 @@ def _follow_entities(collector: Collector, scored: ScoredPool, effort: Effort) -
     c = scored.comparison
     seeds: dict[int, float] = {}
     for hop in range(effort.hops):
-        best = scored.choose_seeds(effort.seeds + hop)
+        best = scored.choose_seeds(_SEEDS + hop)
         new_seeds = {seed: weight / 2**hop for seed, weight in best.items() if seed not in seeds}
         if hop and not new_seeds:
             break

@@ -60,18 +60,15 @@ def list_records(runtime: Runtime, caller: Caller, request: List) -> Page:
     with runtime.store.read() as tx:
         if (dataset := _dataset_or_session(tx, caller, request.dataset, request.session)) is None:
             return Page([], None)
-        if dataset.is_expired(
-            tx.now
-        ):  # An expired session's records have all expired, though their rows do not say so.
+        is_expired = dataset.is_expired(tx.now)
+        if is_expired:  # An expired session's records have all expired, though their rows do not say so.
             selection = Selection.filtered(caller, request, key=request.key)
         if request.key:  # Paging would read the whole dataset, whereas this uses the index of keys.
             seqs = [seq for seq in Search(tx, dataset, selection).all_seqs().tolist() if seq > request.after]
             page = sorted(records.with_seqs(tx, dataset, selection, seqs[:_PAGE_SIZE]), key=lambda stored: stored.seq)
         else:
             page = records.page(tx, dataset, selection, request.after, _PAGE_SIZE)
-    listed = [
-        one.record for one in page if not dataset.is_expired(tx.now) or request.status in ("all", one.record.status)
-    ]
+    listed = [one.record for one in page if not is_expired or request.status in ("all", one.record.status)]
     return Page(listed, page[-1].seq if len(page) == _PAGE_SIZE else None)
 
 
@@ -79,9 +76,9 @@ def history(runtime: Runtime, caller: Caller, request: History) -> list[Record]:
     """Return every version of a record, oldest first."""
     with runtime.store.read() as tx:
         stored = access.find_record(tx, caller, request.id)
-        family = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.whole_history(tx, stored))
-    family.sort(key=lambda version: (_HISTORY_ORDER.get(version.record.status, 0), version.record.at, version.seq))
-    return [version.record for version in family]
+        versions = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.whole_history(tx, stored))
+    versions.sort(key=lambda version: (_HISTORY_ORDER.get(version.record.status, 0), version.record.at, version.seq))
+    return [version.record for version in versions]
 
 
 def _datasets_in_scope(tx: Transaction, caller: Caller, among: Clause) -> list[DatasetRow]:
@@ -90,11 +87,9 @@ def _datasets_in_scope(tx: Transaction, caller: Caller, among: Clause) -> list[D
     if caller.scope == "/":
         return found
     counts = records.count_by_dataset(tx, among, Selection.of(caller))
-    journaled = {
-        row.id
-        for row in datasets.matching(tx, among & journal_queries.has_journal(journal_queries.in_scope(caller.scope)))
-    }
-    return [row for row in found if counts[row.id] or row.id in journaled]
+    has_run = journal_queries.has_journal(journal_queries.in_scope(caller.scope))
+    with_runs = {row.id for row in datasets.matching(tx, among & has_run)}
+    return [row for row in found if counts[row.id] or row.id in with_runs]
 
 
 def who_am_i(runtime: Runtime, caller: Caller, request: WhoAmI) -> Identity:
@@ -138,10 +133,8 @@ def tree(runtime: Runtime, caller: Caller, request: GetTree) -> Tree:
 
 def stats(runtime: Runtime, caller: Caller, request: GetStats) -> Stats:
     with runtime.store.read() as tx:
-        if caller.confined:
-            access.require_dataset(
-                tx, caller, None, "read"
-            )  # A view that has lost its dataset must fail, not look empty.
+        if caller.confined:  # A view that has lost its dataset must fail, not look empty.
+            access.require_dataset(tx, caller, None, "read")
         among = access.readable(tx, caller)
         in_scope = _datasets_in_scope(tx, caller, among)
         statuses: Counter[str] = Counter()

@@ -24,9 +24,9 @@ from reverie._write.authority import precedence
 Outcome = Literal["succeeded", "failed"]
 
 _EXCERPT_LENGTH = 500
-#: Further copies of one person's fact come after every other match.
+#: Copies of one person's fact beyond this many are ranked after every other match.
 _MAX_COPIES = 3
-#: Failures in a row that retire a procedure: the first if it has failed as often as not, the second in any case.
+#: How many failures in a row retire a procedure that fails at least half the time, and how many retire any other.
 _DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
 #: A procedure's outcomes come from at most this many of the newest episodes that followed it.
 _MAX_EPISODES = 500
@@ -58,8 +58,10 @@ def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: i
         loaded: dict[tuple[int, int], Hit] = {}
         for i, search in enumerate(searches):
             if seqs := [pool.seqs[index] for index in chosen if pool.datasets[index] == i]:
-                found = _drop_retired(search, records.with_seqs(search.tx, search.dataset, search.selection, seqs))
-                loaded |= {(i, seq): hit for seq, hit in load_hits(search, found).items()}
+                found = records.with_seqs(search.tx, search.dataset, search.selection, seqs)
+                outcomes = procedure_outcomes(search, found)
+                not_retired = [one for one in found if not is_retired(outcomes.get(one.seq, ()))]
+                loaded |= {(i, seq): hit for seq, hit in load_hits(search, not_retired).items()}
         return {index: hit for index in chosen if (hit := loaded.get((int(pool.datasets[index]), pool.seqs[index])))}
 
     # Several extracted facts may come from one text and make a single match, so load one more for each of them.
@@ -129,9 +131,8 @@ class _LinkedRecords:
                 ended.append(fact)
             else:
                 still_true.add(record.text)
-        return [
-            fact for fact in ended if fact.record.text not in still_true and not self._is_superseded_elsewhere(fact)
-        ]
+        not_restated = [fact for fact in ended if fact.record.text not in still_true]
+        return [fact for fact in not_restated if not self._is_superseded_elsewhere(fact)]
 
     def _is_superseded_elsewhere(self, fact: Stored) -> bool:
         """Return whether `fact` was superseded only by records with another value for `where`, such as another site."""
@@ -144,9 +145,8 @@ class _LinkedRecords:
         successors = records.with_seqs(tx, dataset, visible, stated)
         if not successors or any(names.isdisjoint(one.record.metadata) for one in successors):
             return False
-        return not Search(tx, dataset, Selection(selection.reader, "/", where=selection.where)).keep_selected(
-            list(stated)
-        )
+        same_values = Selection(selection.reader, "/", where=selection.where)
+        return not Search(tx, dataset, same_values).keep_selected(list(stated))
 
     def hit(self, stored: Stored, *, with_conflicts: bool = True) -> Hit | None:
         if (shown := self._record_to_show(stored)) is None:
@@ -154,7 +154,7 @@ class _LinkedRecords:
         if not self._expanded:  # None of the ranked records is of a kind that has links.
             return Hit(stored, shown)
         disputed = self._selected_among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
-        rivals = [self.hit(rival, with_conflicts=False) for rival in disputed] if with_conflicts else []
+        conflicts = [self.hit(other, with_conflicts=False) for other in disputed] if with_conflicts else []
         outdated = self._outdated_facts(shown)
         successors = self._selected_among(
             seq for fact in outdated for relation in links.HISTORY for seq in self.sources[fact.seq, relation]
@@ -162,7 +162,7 @@ class _LinkedRecords:
         return Hit(
             stored,
             shown,
-            [rival for rival in rivals if rival and rival.shown.seq != shown.seq],
+            [other for other in conflicts if other and other.shown.seq != shown.seq],
             list(dict.fromkeys(fact.record.text for fact in outdated)),
             {found.record.id for found in map(self._record_to_show, successors) if found},
         )
@@ -175,8 +175,9 @@ def surplus_copies(ranked: Iterable[Hit]) -> set[Hit]:
     for hit in ranked:
         record = hit.shown.record
         if record.kind in CONSOLIDATED and hit.matched is hit.shown and not record.key:
-            seen[said := (record.text, record.speaker, record.author, record.written_scope, hit.shown.dataset.id)] += 1
-            if seen[said] > _MAX_COPIES and not relative_days(record.text, record.at.date()):
+            fact = record.text, record.speaker, record.author, record.written_scope, hit.shown.dataset.id
+            seen[fact] += 1
+            if seen[fact] > _MAX_COPIES and not relative_days(record.text, record.at.date()):
                 surplus.add(hit)
     return surplus
 
@@ -191,16 +192,18 @@ def build_matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> li
     for hit, reasons in entries.values():
         if len(found) >= limit:
             break
+        if hit.shown.record.id in found:
+            continue
         corrections = [entries[id][0] for id in entries if id in hit.corrected_by] if hit.corrected_by else []
         sides = [hit, *hit.conflicts]
         if hit.conflicts:
             sides.sort(key=lambda side: precedence(side.matched), reverse=True)
-        for side in [] if hit.shown.record.id in found else [*corrections, *sides]:
+        for side in [*corrections, *sides]:
             if (id := side.shown.record.id) not in found:
                 known, own = entries.get(id, (side, {}))
                 adjustment = sum(reasons.values()) - sum(own.values())
-                rivals = [*known.conflicts, *([hit] if side in hit.conflicts else [])]
-                found[id] = _match(question, side, own | {"conflict": adjustment} if adjustment else own, rivals)
+                conflicts = [*known.conflicts, *([hit] if side in hit.conflicts else [])]
+                found[id] = _match(question, side, own | {"conflict": adjustment} if adjustment else own, conflicts)
     return list(found.values())[:limit]
 
 
@@ -217,14 +220,14 @@ def _best_per_record(ranked: Sequence[_ScoredHit]) -> dict[str, _ScoredHit]:
     return entries
 
 
-def _match(question: str, hit: Hit, reasons: dict[str, float], rivals: Sequence[Hit]) -> Match:
+def _match(question: str, hit: Hit, reasons: dict[str, float], conflicts: Sequence[Hit]) -> Match:
     text = hit.matched.record.text
     return Match(
         **dict(zip(_RECORD_FIELDS, _record_values(hit.shown.record), strict=True)),
         score=sum(reasons.values()),
         reasons=reasons,
         excerpt=excerpt(text, question, _EXCERPT_LENGTH) if len(text) > _EXCERPT_LENGTH else text,
-        conflicts=list({rival.matched.record.id: rival.matched.record for rival in rivals}.values()),
+        conflicts=list({other.matched.record.id: other.matched.record for other in conflicts}.values()),
         outdated=hit.outdated,
     )
 
@@ -249,17 +252,11 @@ def procedure_outcomes(search: Search, stored: Sequence[Stored]) -> dict[int, li
         one.seq: dict(zip(sorted(sources[one.seq]), one.record.metadata["outcomes"], strict=False))
         for one in procedures
     }
-    marks = {followed_category(one.record.id): one.seq for one in procedures}
-    episodes = Selection(
-        search.selection.reader, search.selection.scope, "current", kinds=("episode",), categories=tuple(marks)
-    )
+    by_category = {followed_category(one.record.id): one.seq for one in procedures}
+    reader, scope = search.selection.reader, search.selection.scope
+    episodes = Selection(reader, scope, "current", kinds=("episode",), categories=tuple(by_category))
     newest = Search(tx, dataset, episodes).all_seqs()[-_MAX_EPISODES:].tolist()
     for one in records.with_seqs(tx, dataset, episodes, newest):
-        for mark in marks.keys() & one.record.categories:
-            found[marks[mark]][one.seq] = "succeeded" if one.record.metadata.get("success") else "failed"
+        for category in by_category.keys() & one.record.categories:
+            found[by_category[category]][one.seq] = "succeeded" if one.record.metadata.get("success") else "failed"
     return {seq: [outcome for _, outcome in sorted(own.items()) if outcome] for seq, own in found.items()}
-
-
-def _drop_retired(search: Search, stored: Sequence[Stored]) -> list[Stored]:
-    outcomes = procedure_outcomes(search, stored)
-    return [one for one in stored if not is_retired(outcomes.get(one.seq, ()))]

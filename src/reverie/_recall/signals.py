@@ -23,6 +23,8 @@ from reverie._types.records import Lens
 
 Features = dict[str, Floats]
 
+#: The bits of a term's id that hold its `TermKind`.
+_KIND = 3
 #: A pool of up to this size is most of a small store, so its median does not show what a poor match scores.
 _SMALL_POOL = 20
 #: A turn that is a question with more terms than this also states something.
@@ -33,7 +35,7 @@ _MAX_LINK_NAMES = 150
 #: A record with up to this many terms is one statement, so hops follow its plain words as well as its entities.
 _SHORT_RECORD_TERMS = 24
 #: A record that shares no word with the question is unrelated below this closeness, or this share of the highest.
-#: On the evaluation sets, 98% of the right records that share no word with their question are above the first.
+#: On the evaluation sets, 98% of the right records that share no word with their question are above that closeness.
 _RELATED_CLOSENESS, _RELATED_SHARE = 0.38, 0.45
 #: About one unrelated short fact in a hundred is closer than this.
 _LOOSE_CLOSENESS = 0.57
@@ -149,9 +151,8 @@ def context_features(c: Comparison) -> Features:
     direct = np.append(c.direct_match, 0)
     has = np.vstack([c.has, np.zeros(len(c.words), np.bool_)])
     by_person = np.append(pool.is_message & ~pool.by_assistant, False)
-    similar_question = np.append(
-        pool.counts([ENDS_WITH_QUESTION])[:, 0] * np.maximum(c.closeness - c.median_closeness, 0), 0
-    )
+    above_median = np.maximum(c.closeness - c.median_closeness, 0)
+    similar_question = np.append(pool.counts([ENDS_WITH_QUESTION])[:, 0] * above_median, 0)
     thread_has = np.zeros_like(c.has)
     holders, words = np.nonzero(c.has)
     thread_has[pool.threads[holders], words] = True
@@ -167,10 +168,11 @@ def context_features(c: Comparison) -> Features:
 
 
 def _share_of_first_uses(pool: Pool) -> Floats:
-    """Return the share of each candidate's terms that it uses first and later candidates repeat."""
-    is_word_or_entity = pool.term_ids & 3 <= TermKind.ENTITY
+    """Return the share of each candidate's terms that no older candidate has and a newer one repeats."""
+    is_word_or_entity = pool.term_ids & _KIND <= TermKind.ENTITY
     owners = pool.owners[is_word_or_entity]
     oldest_first = np.lexsort((pool.seqs, pool.datasets))
+    # Each use packs a term with its candidate's position in time (the low 20 bits), so one sort orders by both.
     uses = np.sort(pool.term_ids[is_word_or_entity] << 20 | np.argsort(oldest_first)[owners])
     same = uses[1:] >> 20 == uses[:-1] >> 20
     first_of_several = uses[:-1][same & ~np.append(False, same[:-1])[: len(same)]]
@@ -181,21 +183,21 @@ def _share_of_first_uses(pool: Pool) -> Floats:
 def link_terms(c: Comparison, seed: int) -> list[int]:
     """Return the terms that can link the candidate `seed` to other records: its names, as entities and as titles."""
     terms = c.pool.terms_of(seed)
-    sorts = terms & 3
-    names = terms[(sorts == TermKind.ENTITY) | (sorts == TermKind.TITLE)][:_MAX_LINK_NAMES] & ~3
-    words = terms[sorts == TermKind.WORD].tolist() if len(terms) <= _SHORT_RECORD_TERMS else []
+    kinds = terms & _KIND
+    names = terms[(kinds == TermKind.ENTITY) | (kinds == TermKind.TITLE)][:_MAX_LINK_NAMES] & ~_KIND
+    words = terms[kinds == TermKind.WORD].tolist() if len(terms) <= _SHORT_RECORD_TERMS else []
     as_entities, as_titles = (names | int(TermKind.ENTITY)).tolist(), (names | int(TermKind.TITLE)).tolist()
     return sorted({*as_entities, *as_titles, *words} - c.question.terms)
 
 
-def _rare_link_terms(c: Comparison, seed: int) -> list[int]:
+def _rare_links(c: Comparison, seed: int) -> list[int]:
     return [term for term in link_terms(c, seed) if 0 < c.corpus.frequencies.get(term, 0) <= _MAX_LINK_FREQUENCY]
 
 
 def hop_query(c: Comparison, seed: int) -> dict[int, float]:
     """Return weighted terms for a hop from the candidate `seed`: its rare names, and the question's words it lacks."""
     rarity = c.corpus.rarity
-    links = {term: rarity(term) * (1.5 if term & 3 == TermKind.TITLE else 0.5) for term in _rare_link_terms(c, seed)}
+    links = {term: rarity(term) * (1.5 if term & _KIND == TermKind.TITLE else 0.5) for term in _rare_links(c, seed)}
     return links | {word: rarity(word) for word, had in zip(c.words, c.has[seed], strict=True) if not had}
 
 
@@ -204,14 +206,13 @@ def hop_features(c: Comparison, seeds: Mapping[int, float]) -> Features:
     pool = c.pool
     features = {f"hop.{name}": np.zeros(pool.size) for name in ("title", "entity", "completes", "repeats", "seed")}
     for seed, weight in seeds.items():
-        terms = _rare_link_terms(c, seed)
-        sorts = np.array(terms, np.int64) & 3
+        terms = _rare_links(c, seed)
+        kinds = np.array(terms, np.int64) & _KIND
         shared = (pool.counts(terms) > 0) * (c.corpus.rarities(terms) / c.corpus.rarity_of_unique_term)
         shared[seed] = 0
-        title = shared[:, sorts == TermKind.TITLE].max(axis=1, initial=0)
-        entity = (shared * np.where(sorts == TermKind.WORD, 0.8, 1))[:, sorts != TermKind.TITLE].max(
-            axis=1, initial=0
-        ) ** 2
+        title = shared[:, kinds == TermKind.TITLE].max(axis=1, initial=0)
+        words_discounted = shared * np.where(kinds == TermKind.WORD, 0.8, 1)
+        entity = words_discounted[:, kinds != TermKind.TITLE].max(axis=1, initial=0) ** 2
         link, uncovered = np.maximum(title, entity), c.shares * ~c.has[seed]
         from_seed = {
             "hop.title": title,

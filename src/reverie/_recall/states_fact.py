@@ -22,7 +22,7 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|[。\n]+")
 _NEGATION = re.compile(r"\b(?:no|not|never|cannot|without|nobody|none)\b|n['’]t\b", re.IGNORECASE)
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _NUMBERS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
-#: Alternatives that an embedder puts as close together as synonyms.
+#: These must match exactly, because an embedder puts "red" and "blue" as close together as synonyms.
 _VALUES = frozenset(
     """
     first second third fourth fifth sixth twenty thirty forty fifty sixty hundred thousand million half
@@ -106,7 +106,8 @@ def likeness(fact: str, text: str, heading: str = "", closeness: Closeness | Non
         return Likeness.SAME_WORDS if known & terms(fact).keys() else Likeness.NONE
     if closeness is None or len(words) > _MAX_REWORDED_WORDS:
         return Likeness.NONE
-    if missing[0] and _values(f"a {words[0]}") and wanted[1:] == had[1 : len(wanted)]:
+    starts_with_name = _values(f"a {words[0]}")  # A capital marks a name only after the first word of a sentence.
+    if missing[0] and starts_with_name and wanted[1:] == had[1 : len(wanted)]:
         return Likeness.NONE  # The same sentence about someone else.
     # Leaving out a synonym takes the fact further from the passage. Leaving out another value brings it closer.
     whole, *partial = closeness([" ".join(words), *_without_each_run(words, missing)], " ".join(_words(said)))
@@ -148,7 +149,7 @@ def _without_each_run(words: list[str], missing: list[bool]) -> Iterator[str]:
 
 
 def response_uses(response: str, fact: str, question: str) -> bool:
-    """Return whether `response` has what `fact` adds to `question`: one of its values, or else many of its words."""
+    """Return whether `response` uses `fact`: it has a value, or else many words, from `fact` but not `question`."""
     asked, answered = set(_stems(question)), set(_stems(response))
     if values := _values(fact) - asked:
         if values & answered:
