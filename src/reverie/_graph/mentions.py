@@ -18,8 +18,8 @@ from reverie._types.records import CONSOLIDATED, Record
 
 #: Texts over this many characters go in a much smaller cache, so that the two caches stay in the tens of MB.
 _SHORT_LENGTH = 1_500
-_read_short = lru_cache(maxsize=20_000)(extract_graph)
-_read_long = lru_cache(maxsize=48)(extract_graph)
+_extract_short = lru_cache(maxsize=20_000)(extract_graph)
+_extract_long = lru_cache(maxsize=48)(extract_graph)
 
 
 class Extractor:
@@ -113,15 +113,15 @@ class Extractor:
             claims = tuple(Claim(triple, *validity, attributes) for triple, attributes in declared.triples)
             attributes = declared.attributes or {}
             return build(form=declared.form, mentions=declared.mentions, claims=claims, attributes=attributes)
-        reading = _read_text(record)
+        extraction = _extract_text(record)
         claims = tuple(
             Claim(triple, *(self._validity(seq, facts) if facts else validity))
-            for triple, facts in self._triples_with_facts(seq, reading)
+            for triple, facts in self._triples_with_facts(seq, extraction)
         )
         ends = (end for one in claims for end in (one.triple.subject, one.triple.object) if isinstance(end, Mention))
-        names = (name for pair in reading.aliases for name in pair)
-        mentions = tuple(dict.fromkeys((*reading.mentions, *ends, *names)))
-        return build(form="text", mentions=mentions, claims=claims, aliases=reading.aliases)
+        names = (name for pair in extraction.aliases for name in pair)
+        mentions = tuple(dict.fromkeys((*extraction.mentions, *ends, *names)))
+        return build(form="text", mentions=mentions, claims=claims, aliases=extraction.aliases)
 
     def _validity(self, seq: int, sources: Sequence[int]) -> tuple[datetime | None, bool, bool]:
         """Return `until`, `holds` and `disputed` for a claim that lasts while its record and any of `sources` do."""
@@ -130,7 +130,7 @@ class Extractor:
         holds = self._holds(seq) and (not sources or any(map(self._holds, sources)))
         return until and max(until, record.at), holds, any(map(self._is_disputed, (seq, *sources)))
 
-    def _triples_with_facts(self, seq: int, reading: Extraction) -> Iterator[tuple[Triple, list[int]]]:
+    def _triples_with_facts(self, seq: int, extraction: Extraction) -> Iterator[tuple[Triple, list[int]]]:
         """Yield each triple of a text with the extracted facts that state it, so that it can end when they do."""
         facts = [
             fact
@@ -140,20 +140,20 @@ class Extractor:
         covered = set()
         if facts and parse_json_record(self._loaded[seq].text) is None:
             for fact in facts:
-                for triple in _read_text(self._loaded[fact]).triples:
+                for triple in _extract_text(self._loaded[fact]).triples:
                     covered.add((triple.subject.key, triple.predicate))
                     yield triple, [fact]
         fact_terms = {fact: terms(self._loaded[fact].text).keys() for fact in facts}
-        for triple in reading.triples:
+        for triple in extraction.triples:
             if (triple.subject.key, triple.predicate) not in covered:
                 yield triple, _facts_stating(triple, fact_terms) if facts else []
 
 
-def _read_text(record: Record) -> Extraction:
-    reader = _read_short if len(record.text) <= _SHORT_LENGTH else _read_long
+def _extract_text(record: Record) -> Extraction:
+    extract = _extract_short if len(record.text) <= _SHORT_LENGTH else _extract_long
     is_row = record.metadata.get("shape") == "row"
     text = without_context(record.text)
-    return reader(text, kind=record.kind, title=record.title, speaker=record.speaker, is_row=is_row)
+    return extract(text, kind=record.kind, title=record.title, speaker=record.speaker, is_row=is_row)
 
 
 def _is_extracted_fact(record: Record) -> bool:

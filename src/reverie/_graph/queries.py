@@ -5,7 +5,6 @@ from typing import Any
 
 from reverie._graph import traverse
 from reverie._graph.mentions import Extractor
-from reverie._graph.subgraph import rank_edges
 from reverie._graph.traverse import Explorer, key_terms, open_explorer, open_search
 from reverie._protocol import graph as g
 from reverie._protocol.base import Caller, Request
@@ -24,14 +23,13 @@ def entity(runtime: Runtime, caller: Caller, request: g.GetEntity) -> g.Profile:
     with open_explorer(runtime, caller, request) as explorer:
         name, subgraph, limit = explorer.find(request.name), explorer.subgraph, request.limit
     node = subgraph.resolver.of(name)
-    edges = subgraph.edges(node) | subgraph.co_mentions(node)
-    ranked = rank_edges(edges)
+    ranked = subgraph.ranked_edges(node)
     groups = (
         [edge for edge in ranked if edge.stated and edge.subject == node],
         [edge for edge in ranked if edge.subject != node],
         [edge for edge in ranked if not edge.stated],
     )
-    shown = ({edge: edges[edge] for edge in group[:limit]} for group in groups)
+    shown = ({edge: ranked[edge] for edge in group[:limit]} for group in groups)
     outgoing, incoming, together = map(subgraph.relations, shown)
     records = explorer.records(node)
     return g.Profile(

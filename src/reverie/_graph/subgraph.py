@@ -154,13 +154,12 @@ class MergedGraph:
             names = Counter(mention.name for _, mention in found)
             name = self.resolver.preferred_name(node) or names.most_common(1)[0][0]
             others = {_spelling(other): other for other, _ in reversed(names.most_common())}
+            current = [source for source, _ in found if source.holds]
             self._entities[node] = Entity(
                 name=name,
                 type=_entity_type(found) or shape_type(name) or _UNTYPED,
                 aliases=sorted(other for folded, other in others.items() if folded != _spelling(name)),
-                attributes={
-                    key: value for source, _ in found if source.holds for key, value in source.attributes.items()
-                },
+                attributes={key: value for source in current for key, value in source.attributes.items()},
                 mentions=len({id for source, _ in found for id in source.evidence}),
             )
         return self._entities[node]
@@ -176,13 +175,22 @@ class MergedGraph:
                 found[Edge(subject, triple.predicate, target)].append((source, claim))
         return found
 
-    def co_mentions(self, node: Node) -> dict[Edge, Support]:
+    def ranked_edges(self, node: Node, *, co_mentions: bool = True) -> dict[Edge, Support]:
+        """Return an entity's edges: the stated ones first, then by number of supporting records, then newest first."""
+        edges = self.edges(node) | (self._co_mentions(node) if co_mentions else {})
+
+        def strength(edge: Edge) -> tuple[bool, int, int]:
+            seqs = {source.seq for source, _ in edges[edge]}
+            return edge.stated, len(seqs), max(seqs)
+
+        return {edge: edges[edge] for edge in sorted(edges, key=strength, reverse=True)}
+
+    def _co_mentions(self, node: Node) -> dict[Edge, Support]:
         """Return an edge to each entity that appears in a text with `node` but has no stated relation to it."""
         related = {node, *(edge.other(node) for edge in self.edges(node))}
         found: dict[Edge, Support] = defaultdict(list)
-        for source, own in {
-            source.seq: (source, own) for source, own in self.mentions(node) if source.form == "text"
-        }.values():
+        texts = {source.seq: (source, own) for source, own in self.mentions(node) if source.form == "text"}
+        for source, own in texts.values():
             for mention in source.mentions:
                 if (other := self.resolver.of(mention)) not in related:
                     claim = Claim(Triple(own, MENTIONED_WITH, mention), source.until, source.holds)
@@ -193,9 +201,7 @@ class MergedGraph:
         return [
             self._relation(edge, period)
             for edge, support in edges.items()
-            for period in _periods(
-                sorted(support, key=lambda pair: (pair[0].at, pair[0].seq)), split_at_gaps=self._history
-            )
+            for period in _periods(support, split_at_gaps=self._history)
         ]
 
     def _relation(self, edge: Edge, support: Support) -> Relation:
@@ -212,16 +218,6 @@ class MergedGraph:
             attributes={key: value for _, claim in support for key, value in claim.attributes.items()},
             stated=edge.stated,
         )
-
-
-def rank_edges(edges: dict[Edge, Support]) -> list[Edge]:
-    """Sort edges: the stated ones first, then by their number of supporting records, then the newest first."""
-
-    def strength(edge: Edge) -> tuple[bool, int, int]:
-        seqs = {source.seq for source, _ in edges[edge]}
-        return edge.stated, len(seqs), max(seqs)
-
-    return sorted(edges, key=strength, reverse=True)
 
 
 def last_end(ends: Sequence[datetime | None]) -> datetime | None:
@@ -242,7 +238,8 @@ def _entity_type(found: list[tuple[RecordExtraction, Mention]]) -> str | None:
 
 
 def _periods(support: Support, *, split_at_gaps: bool) -> Iterator[Support]:
-    """Yield the chronological claims as one group or, with `split_at_gaps`, as one for each unbroken period."""
+    """Yield the claims, oldest first, as one group or, with `split_at_gaps`, as one for each unbroken period."""
+    support = sorted(support, key=lambda pair: (pair[0].at, pair[0].seq))
     period, end = support[:1], support[0][1].until
     for source, claim in support[1:]:
         if split_at_gaps and end and source.at > end:

@@ -1,5 +1,6 @@
 """Traversal of the graph, which loads records as it reaches their entities, within a budget for each query."""
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,7 +9,7 @@ from difflib import get_close_matches
 from itertools import product
 
 from reverie._graph.mentions import Extractor
-from reverie._graph.subgraph import Edge, MergedGraph, Node, Support, rank_edges
+from reverie._graph.subgraph import Edge, MergedGraph, Node, Support
 from reverie._protocol.agent import reserved_conditions
 from reverie._protocol.base import Caller
 from reverie._protocol.graph import GraphFilter, Subgraph
@@ -40,9 +41,8 @@ class Explorer:
         self.hubs: list[Mention] = []
         self._search = search
         self._extractor = Extractor(search, filters.as_of) if search else None
-        #: For each set of terms that was looked up, the number of records that it was read to.
-        self._limits: dict[frozenset[int], int] = {}
-        self._truncated: set[frozenset[int]] = set()
+        #: For each set of terms that was looked up, how many of its records were read, or infinity if all were.
+        self._limits: dict[frozenset[int], float] = {}
         self._declared = graph.find_declarations(search.tx, search.dataset, STATED) if search else graph.Declarations()
         if self._extractor is not None:
             self.subgraph.add(self._extractor.extract(self._declared.identities))
@@ -53,20 +53,18 @@ class Explorer:
 
     def read(self, terms: frozenset[int], limit: int) -> bool:
         """Load the newest `limit` records that contain `terms`, and return whether there are no others."""
-        if self._search is None or self._extractor is None or self._limits.get(terms, 0) >= limit:
-            return terms not in self._truncated
-        if terms in self._limits and terms not in self._truncated:
+        if self._search is None or self._extractor is None:
             return True
-        self._limits[terms] = limit
-        self._truncated.discard(terms)
-        seqs = graph.with_terms(self._search, terms, limit + 1)
-        if len(seqs) > limit:
-            self._truncated.add(terms)
-            self.complete = False
-            if described := self._declared.descriptions:  # A declared type counts however old it is.
-                seqs += graph.with_terms(self._search, terms, limit, described)
-        self.subgraph.add(self._extractor.extract(seqs))
-        return terms not in self._truncated
+        if self._limits.get(terms, 0) < limit:
+            self._limits[terms] = math.inf
+            seqs = graph.with_terms(self._search, terms, limit + 1)
+            if len(seqs) > limit:
+                self._limits[terms] = limit
+                self.complete = False
+                if described := self._declared.descriptions:  # A declared type counts however old it is.
+                    seqs += graph.with_terms(self._search, terms, limit, described)
+            self.subgraph.add(self._extractor.extract(seqs))
+        return self._limits[terms] == math.inf
 
     def load(self, mention: Mention, limit: int = _HOP_RECORDS) -> Node:
         """Load the records for each name of an entity, including aliases found on the way, and return its node."""
@@ -148,12 +146,12 @@ def neighbours(explorer: Explorer, centre: Mention, depth: int, predicates: Coll
 
     def edges_of(name: Mention) -> tuple[Node, dict[Edge, Support]]:
         node = subgraph.resolver.of(name)
-        edges = subgraph.edges(node) | subgraph.co_mentions(node)
-        return node, {edge: edges[edge] for edge in rank_edges(edges) if not predicates or edge.predicate in predicates}
+        edges = subgraph.ranked_edges(node)
+        return node, {edge: edges[edge] for edge in edges if not predicates or edge.predicate in predicates}
 
-    reached, inner, complete = [centre], 0, True
+    reached, expanded, complete = [centre], 0, True
     for _ in range(depth):
-        layer, inner = reached[inner:], len(reached)
+        layer, expanded = reached[expanded:], len(reached)
         steps = [(edge.stated, edge.other(node)) for node, edges in map(edges_of, layer) for edge in edges]
         known = {subgraph.resolver.of(name) for name in reached}
         ordered = dict.fromkeys(other for _, other in sorted(steps, key=lambda step: not step[0]))
@@ -161,12 +159,12 @@ def neighbours(explorer: Explorer, centre: Mention, depth: int, predicates: Coll
         room = limit + 1 - len(reached)
         complete &= len(new) <= room
         reached += map(explorer.first_mention, new[:room])
-        for name in reached[inner:]:
+        for name in reached[expanded:]:
             explorer.load(name)
 
     nodes = dict.fromkeys(map(subgraph.resolver.of, reached))
     found: dict[Edge, Support] = {}
-    for node, edges in map(edges_of, reached[:inner]):
+    for node, edges in map(edges_of, reached[:expanded]):
         for edge, support in edges.items():
             other = edge.other(node)
             is_repeat = not edge.stated and other and edge._replace(subject=other, object=node) in found
@@ -214,8 +212,8 @@ class _Reach:
         for hops in range(1, radius + 1):
             steps = []
             for node in self.frontier:
-                edges = subgraph.edges(node) | (subgraph.co_mentions(node) if co_mentions else {})
-                steps += [(node, edge, edges[edge]) for edge in rank_edges(edges)]
+                edges = subgraph.ranked_edges(node, co_mentions=co_mentions)
+                steps += [(node, edge, support) for edge, support in edges.items()]
             self.frontier = []
             for node, edge, support in sorted(steps, key=lambda step: not step[1].stated):
                 if (other := edge.other(node)) and other not in self.hops:
@@ -231,7 +229,10 @@ class _Reach:
 
 
 def _pair_hubs(explorer: Explorer, grown: _Reach, other: _Reach) -> None:
-    """Load the records that a hub shares with the other side, since they may be among the newest of neither."""
+    """Load the records that name both a hub in `grown` and an entity in `other`.
+
+    Only the newest records of each entity have been loaded, and the shared ones may be older.
+    """
     subgraph = explorer.subgraph
     hubs = {subgraph.resolver.of(name): name for name in explorer.hubs}
     near = [name for node, name in hubs.items() if node in grown.hops][:_MAX_HUBS]

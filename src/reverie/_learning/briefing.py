@@ -20,7 +20,7 @@ from reverie._types.records import Kind, Match
 from reverie._types.validation import conditions, moment
 
 _FACT_KINDS: tuple[Kind, ...] = ("fact", "decision", "message", "passage", "summary")
-#: The most episodes, and the most procedures. They are long, and more than a few add little.
+#: A briefing has at most this many episodes, and as many procedures. They are long, and more than a few add little.
 _MAX_EXAMPLES = 3
 
 
@@ -55,6 +55,7 @@ def brief(runtime: Runtime, caller: Caller, request: Brief) -> Briefing:
 
 
 def rebrief(runtime: Runtime, caller: Caller, request: Rebrief) -> Briefing:
+    """Rebuild an earlier briefing from its record ids, with the current version of each record."""
     ids, goal = request.ids, request.ids["goal"]
     with runtime.store.read() as tx:
         if (dataset := access.require_dataset(tx, caller, request.dataset, "read")) is None:

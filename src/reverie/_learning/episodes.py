@@ -79,6 +79,7 @@ def episode_note(
     if tools:
         lines.append(f"Steps: {', '.join(tools[:_TOOLS_SHOWN])}{', …' if len(tools) > _TOOLS_SHOWN else ''}")
     ids = list(dict.fromkeys(given.followed))
+    summary = {"goal": goal, "success": success, "outcome": outcome or None, "run": run, "followed": ids}
     return Note.of(
         text="\n".join(lines),
         kind="episode",
@@ -88,8 +89,7 @@ def episode_note(
         private=private,
         verified=verified,
         categories=[followed_category(id) for id in ids],
-        metadata={"goal": goal, "success": success, "outcome": outcome or None, "run": run, "followed": ids}
-        | {"steps": kept},
+        metadata=summary | {"steps": kept},
     )
 
 
@@ -112,9 +112,14 @@ def _stored_steps(steps: object) -> list[dict[str, Any]]:
     given = [_parse_step(index, step) for index, step in enumerate(steps)]
     if len(given) > _MAX_STEPS:
         given = given[: _MAX_STEPS // 2] + given[-_MAX_STEPS // 2 :]
-    room = min(_VALUE_LENGTH, _TOTAL_LENGTH // (2 * len(given) or 1))
+    length = min(_VALUE_LENGTH, _TOTAL_LENGTH // (2 * len(given) or 1))
     return [
-        {"tool": step.tool, "args": _arguments(step.args, room), "result": _limited(step.result, room), "ok": step.ok}
+        {
+            "tool": step.tool,
+            "args": _arguments(step.args, length),
+            "result": _shorten(step.result, length),
+            "ok": step.ok,
+        }
         for step in given
     ]
 
@@ -128,23 +133,23 @@ def _parse_step(index: int, step: object) -> _StepInput:
         raise InvalidInput(f"steps[{index}]: {error}") from None
 
 
-def _arguments(args: object, room: int) -> dict[str, Any]:
-    """Return a call's arguments by name, in about `room` characters. Positional ones are "arg1", "arg2" and so on."""
+def _arguments(args: object, length: int) -> dict[str, Any]:
+    """Return a call's arguments by name, in about `length` characters. Positional ones are "arg1", "arg2" and so on."""
     if isinstance(args, list | tuple):
         args = {f"arg{number}": value for number, value in enumerate(args, 1)}
     elif not isinstance(args, Mapping):
         args = {} if args is None else {"input": args}
-    named = list(islice(args.items(), room // 10))
-    return {_truncate(str(name), 60): _limited(value, room // len(named)) for name, value in named}
+    named = list(islice(args.items(), length // 10))
+    return {_truncate(str(name), 60): _shorten(value, length // len(named)) for name, value in named}
 
 
-def _limited(value: object, room: int) -> Any:
-    """Return `value` as a JSON value or, if it is longer than `room` characters, as truncated text."""
+def _shorten(value: object, length: int) -> Any:
+    """Return `value` as a JSON value or, if it is longer than `length` characters, as truncated text."""
     plain = _to_json(value, _MAX_DEPTH)
     if isinstance(plain, str):
-        return _truncate(plain, room)
+        return _truncate(plain, length)
     text = json.dumps(plain, ensure_ascii=False)
-    return plain if len(text) <= room else _truncate(text, room)
+    return plain if len(text) <= length else _truncate(text, length)
 
 
 def _to_json(value: object, depth: int) -> Any:

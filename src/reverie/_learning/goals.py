@@ -27,7 +27,7 @@ def keywords(text: str) -> Cue:
 
 
 def are_distinct(variant: Sequence[Cue], task: Sequence[Cue]) -> bool:
-    """Return whether two sets of goals ask for different things: one keeps using words that the other hardly does."""
+    """Return whether the goals of `variant` and `task` differ: one set often uses words that are rare in the other."""
     variant_goals, task_goals = ([set(map(stem, words)) for words in cues] for cues in (variant, task))
     counts = Counter(word for words in task_goals for word in words)
     novel = sum(any(counts[word] <= 0.1 * len(task_goals) for word in words) for words in variant_goals)

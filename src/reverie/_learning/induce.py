@@ -17,7 +17,7 @@ from reverie._learning.goals import Cue, Matcher, are_distinct
 from reverie._learning.key_steps import Call, KeySteps, contains_word, distinctive_values, mask_values
 from reverie._protocol.learning import ProcedureStep
 
-#: Two lists of actions are variants of one task above this similarity: one extra step in three, but not one changed.
+#: Above this similarity, two lists of actions are variants of one task. Three steps may gain one, but not change one.
 _VARIANT_SIMILARITY = 0.7
 #: A variant is compared with only this many of the commonest tasks, so that grouping never takes quadratic time.
 _MAX_COMPARED = 100
@@ -87,14 +87,14 @@ def induce(episodes: Sequence[Episode]) -> list[Induced]:
                 name = _name([] if subroutine else [templates[episode.id] for episode in sources], steps)
                 yield Induced(name, steps, prerequisites, _cues(sources, cues, steps), subroutine, sources)
 
-    whole = list(learned(groups, subroutine=False))
-    matcher = Matcher([procedure.cues for procedure in whole])
-    for episode in (episode for episode in episodes if whole and not episode.success):
+    procedures = list(learned(groups, subroutine=False))
+    matcher = Matcher([procedure.cues for procedure in procedures])
+    for episode in (episode for episode in episodes if procedures and not episode.success):
         fits = matcher.fits(cues[episode.id])
         if max(fits) >= _FAILURE_FIT:
-            whole[fits.index(max(fits))].similar.append(episode)
-    parts = _find_subroutines(groups, ([step.tool for step in procedure.steps] for procedure in whole))
-    return [*whole, *learned(parts, subroutine=True)]
+            procedures[fits.index(max(fits))].similar.append(episode)
+    parts = _find_subroutines(groups, ([step.tool for step in procedure.steps] for procedure in procedures))
+    return [*procedures, *learned(parts, subroutine=True)]
 
 
 def _group_by_task(examples: Sequence[KeySteps], cues: Mapping[str, Cue]) -> list[list[KeySteps]]:
@@ -107,7 +107,7 @@ def _group_by_task(examples: Sequence[KeySteps], cues: Mapping[str, Cue]) -> lis
         return [cues[example.episode.id] for example in group]
 
     def similarity(variant: list[KeySteps], task: list[KeySteps]) -> float:
-        """Return 0 if `variant` is not part of `task`, and over 1 if it also has the same last step and goals."""
+        """Return 0 if `variant` does not belong with `task`, and over 1 if they share their last step and goals."""
         ours, theirs = variant[0].actions, task[0].actions
         if 2 * min(len(ours), len(theirs)) <= _VARIANT_SIMILARITY * (len(ours) + len(theirs)):
             return 0
@@ -138,11 +138,11 @@ def _find_subroutines(groups: Sequence[Sequence[KeySteps]], known: Iterable[Sequ
                 for start in range(len(tools) - length + 1):
                     uses[tuple(tools[start : start + length])].setdefault(example.episode.id, (task, example, start))
     shared = [run for run, found in uses.items() if len({task for task, _, _ in found.values()}) > 1]
-    whole = set(map(tuple, known))
+    already_learned = set(map(tuple, known))
     chosen: list[tuple[str, ...]] = []
     for run in sorted(shared, key=lambda run: (-len(uses[run]) * (len(run) - 1), run)):
         is_new = not any(set(run) <= set(other) or set(other) <= set(run) for other in chosen)
-        if is_new and len(set(run)) > 1 and run not in whole and len(chosen) < _MAX_SUBROUTINES:
+        if is_new and len(set(run)) > 1 and run not in already_learned and len(chosen) < _MAX_SUBROUTINES:
             chosen.append(run)
     return [
         [replace(example, calls=example.calls[start : start + len(run)]) for _, example, start in uses[run].values()]
@@ -252,13 +252,14 @@ def _cues(episodes: Sequence[Episode], cues: Mapping[str, Cue], steps: Sequence[
 
 
 def _errors(episode: Episode, tools: set[str]) -> set[str]:
+    """Describe each failed call of `tools` in `episode` or, if there is none, the failure of the whole task."""
+
     def quoted(text: str) -> str:
         words = mask_values(text[: 4 * _ERROR_LENGTH], episode.steps)[:_ERROR_LENGTH]
         return f" with {json.dumps(words, ensure_ascii=False)}" if words else ""
 
-    errors = {
-        (step.tool, key_steps.as_text(step.result)) for step in episode.steps if not step.ok and step.tool in tools
-    }
+    failed = [step for step in episode.steps if not step.ok and step.tool in tools]
+    errors = {(step.tool, key_steps.as_text(step.result)) for step in failed}
     if not errors and not episode.success and episode.outcome:
         return {f"the task failed{quoted(episode.outcome)}"}
     return {f"{tool} failed{quoted(error)}" for tool, error in errors}

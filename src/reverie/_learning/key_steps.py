@@ -1,4 +1,4 @@
-"""Reduction of successful episodes to their key steps: the calls that are left without failures, searches and detours.
+"""Reduction of successful episodes to their key steps: the calls left after dropping failures and detours.
 
 What a tool is for is inferred from how values flow between goals, arguments and results, never from a list of names.
 """

@@ -43,6 +43,7 @@ class _Learned(NamedTuple):
 
 
 def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
+    """Run `_write.improve`, and then update the dataset's procedures from its episodes."""
     report = improve_write.improve(runtime, caller, request)
     return replace(report, procedures=_refresh(runtime, caller, request.dataset))
 
@@ -95,8 +96,8 @@ def _required_calls(steps: Sequence[dict[str, Any]]) -> list[object]:
     return [[step["tool"], sorted(step["args"])] for step in steps if not step["optional"]]
 
 
-def _previous_version(learned: _Learned, steps: list[dict[str, Any]], old: Sequence[Stored]) -> Record | None:
-    """Return the stored procedure with the same required calls or, failing that, mostly the same episodes."""
+def _previous_version(learned: _Learned, calls: list[object], old: Sequence[Stored]) -> Record | None:
+    """Return the stored procedure with the same required `calls` or, failing that, mostly the same episodes."""
     ids = {episode.id for episode in learned.procedure.episodes}
     peers = [
         one.record
@@ -104,10 +105,8 @@ def _previous_version(learned: _Learned, steps: list[dict[str, Any]], old: Seque
         if (one.record.scope, one.private_to) == (learned.scope, learned.private_to)
         and one.record.metadata["subroutine"] == learned.procedure.subroutine
     ]
-    same = (one for one in peers if _required_calls(one.metadata["steps"]) == _required_calls(steps))
-    overlapping = (
-        one for one in peers if 2 * len(ids.intersection(one.metadata["episodes"])) > len(one.metadata["episodes"])
-    )
+    same = (one for one in peers if _required_calls(one.metadata["steps"]) == calls)
+    overlapping = (one for one in peers if 2 * len(ids & set(one.metadata["episodes"])) > len(one.metadata["episodes"]))
     return next(same, None) or (None if learned.procedure.subroutine else next(overlapping, None))
 
 
@@ -115,18 +114,12 @@ def _build_record(runtime: Runtime, caller: Caller, learned: _Learned, old: Sequ
     procedure, newest = learned.procedure, learned.sources[-1].record
     steps = [asdict(step) for step in procedure.steps]
     # The id is a hash of the calls, so the episodes that followed a procedure still count after it is learned again.
-    identity = [
-        newest.owner,
-        newest.dataset,
-        learned.scope,
-        learned.private_to,
-        procedure.subroutine,
-        _required_calls(steps),
-    ]
+    calls = _required_calls(steps)
+    identity = [newest.owner, newest.dataset, learned.scope, learned.private_to, procedure.subroutine, calls]
     id, version, named = str(uuid5(NAMESPACE_URL, json.dumps(identity))), 1, None
-    if earlier := _previous_version(learned, steps, old):
+    if earlier := _previous_version(learned, calls, old):
         previous = earlier.metadata
-        id = earlier.id if _required_calls(previous["steps"]) == _required_calls(steps) else id
+        id = earlier.id if _required_calls(previous["steps"]) == calls else id
         version = previous["version"] + (id != earlier.id)
         named = (previous["name"], previous["description"]) if id == earlier.id and previous["description"] else None
     name, description = named or _name_and_describe(runtime, procedure)

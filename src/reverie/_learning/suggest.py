@@ -91,10 +91,8 @@ def _rank(runtime: Runtime, goal: str, loaded: Sequence[tuple[Procedure, list[Cu
     # Unknown words cannot tell procedures apart, but many of them suggest a task that is new.
     familiar = math.sqrt((len(known) + len(synonyms)) / (len(words) or 1))
     fits = [fit * familiar for fit in matcher.fits(known, synonyms)]
-    doubtful = {
-        n: matcher.nearest(n, known, _GOALS_RERANKED) for n, fit in enumerate(fits) if _MIN_FIT <= fit < _SURE_FIT
-    }
-    unrelated = _unrelated(runtime, goal, doubtful)
+    doubtful = [number for number, fit in enumerate(fits) if _MIN_FIT <= fit < _SURE_FIT]
+    unrelated = _unrelated(runtime, goal, {n: matcher.nearest(n, known, _GOALS_RERANKED) for n in doubtful})
     # Nested scopes may have learned the same steps. Keep the procedure with the most episodes, which comes first.
     distinct: dict[object, Procedure] = {}
     for number, ((procedure, _), fit) in enumerate(zip(loaded, fits, strict=True)):
