@@ -102,7 +102,6 @@ def lock_for_writing(tx: Transaction, caller: Caller, owner: str, name: str) -> 
 
 
 def find_session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | None:
-    """Return the caller's session called `name`, or None."""
     return tx.find_dataset(caller.user, name, is_session=True)
 
 
@@ -178,10 +177,10 @@ def require_reach(tx: Transaction, dataset: DatasetRow, reach: Selection, change
 
 def get_policy(tx: Transaction, dataset: DatasetRow | None) -> Policy:
     """Return a dataset's write policy, or the default if it has none or does not exist."""
-    for _, require_verified, retention, redact in tx.rows(_POLICY, dataset=dataset.id) if dataset else ():
-        spans = {kind: timedelta(seconds=seconds) for kind, seconds in json.loads(retention).items()}
-        return Policy(require_verified, spans, redact)
-    return Policy()
+    if not (dataset and (rows := tx.rows(_POLICY, dataset=dataset.id))):
+        return Policy()
+    spans = {kind: timedelta(seconds=seconds) for kind, seconds in json.loads(rows[0].retention).items()}
+    return Policy(rows[0].require_verified, spans, rows[0].redact)
 
 
 def put_policy(tx: Transaction, dataset: DatasetRow, policy: Policy) -> None:

@@ -1,6 +1,6 @@
 """The `Transaction` that all queries go through, and the `Backend` interface that each database implements.
 
-It also converts times and labels to the integers that the tables hold.
+It also converts times and labels to the integers that the tables hold, and splits long lists into batches.
 """
 
 import hashlib
@@ -13,22 +13,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import (
-    ColumnElement,
-    CompoundSelect,
-    Connection,
-    CursorResult,
-    Executable,
-    Select,
-    Table,
-    bindparam,
-    engine,
-    select,
-)
+from sqlalchemy import ColumnElement, CompoundSelect, Executable, Select, Table, bindparam, select
+from sqlalchemy.engine import Connection, CursorResult
+from sqlalchemy.engine import Dialect as SQLAlchemyDialect
 
 from reverie._store.schema import datasets, metadata, settings
 from reverie._types.validation import Condition, json_text
@@ -38,6 +29,7 @@ WORTH_COMPILING = 10
 
 _Query: TypeAlias = "Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]"
 _Conversion = Callable[[Any], Any]
+T = TypeVar("T")
 
 #: One day in microseconds.
 DAY = 86_400_000_000
@@ -77,6 +69,10 @@ def label_id(label: str) -> int:
     return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
 
 
+def batched(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
 @dataclass(slots=True)
 class DatasetRow:
     """A row of `schema.datasets`: a dataset or a session, as one transaction sees it."""
@@ -100,7 +96,6 @@ class DatasetRow:
     idle_is_own: bool = False
 
     def is_expired(self, now: int) -> bool:
-        """Return whether this is a session that has expired."""
         return self.idle_until is not None and self.idle_until <= now
 
 
@@ -143,9 +138,8 @@ class Backend(ABC):
     def tables(self, connection: Connection) -> set[str]:
         """Return the names of all tables in the store's file or schema."""
 
-    @abstractmethod
-    def prepare(self) -> None:
-        """Configure the database for writing. Call it only once the database is known to be empty or a store."""
+    def prepare(self) -> None:  # noqa: B027
+        """Do any setup that writing needs. Call it only once the database is known to be empty or a store."""
 
     def create_tables(self, connection: Connection) -> None:
         metadata.create_all(connection, checkfirst=False)
@@ -207,7 +201,7 @@ class Prepared:
 class _Compiled:
     """A query compiled to SQL, with SQLAlchemy's converters for its parameters and its result columns."""
 
-    def __init__(self, query: _Query, dialect: engine.Dialect, example: Mapping[str, object]) -> None:
+    def __init__(self, query: _Query, dialect: SQLAlchemyDialect, example: Mapping[str, object]) -> None:
         compiled = query.compile(dialect=dialect)
         state, binds = compiled.construct_expanded_state(dict(example)), compiled.binds
         self._sql = state.statement
@@ -314,15 +308,13 @@ class DeferredCommit:
 
     def __init__(self) -> None:
         self.tx: Transaction | None = None
-        self._ending = ExitStack()
-
-    def keep(self, tx: Transaction, ending: ExitStack) -> None:
-        self.tx, self._ending = tx, ending
+        #: Exiting this stack ends `tx`.
+        self.ending = ExitStack()
 
     def release(self) -> ExitStack:
         """Give up the held transaction. It ends when the returned stack is exited."""
         self.tx = None
-        return self._ending.pop_all()
+        return self.ending.pop_all()
 
 
 held_write: ContextVar[DeferredCommit | None] = ContextVar("reverie_held", default=None)
@@ -350,7 +342,6 @@ _GET_SETTING = Prepared(select(settings.c.value).where(settings.c.name == bindpa
 
 
 def get_setting(tx: Transaction, name: Setting) -> Any:
-    """Return a store-wide setting, or None if it is not set."""
     found = tx.column(_GET_SETTING, name=name)
     return json.loads(found[0]) if found else None
 

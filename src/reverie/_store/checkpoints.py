@@ -6,7 +6,7 @@ order. If two entries have the same kind and label, the later one counts.
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import and_, func, or_, select
@@ -14,10 +14,9 @@ from sqlalchemy import and_, func, or_, select
 from reverie._protocol.base import Caller
 from reverie._protocol.checkpoints import Checkpoint
 from reverie._store import access, journals, schema
-from reverie._store.backend import Clause, Transaction, from_micros, label_id
+from reverie._store.backend import Clause, Transaction, batched, from_micros, label_id
 from reverie._store.journals import Journal, entries_of
 from reverie._text import checkpoint_copies, record_copies
-from reverie._text.checkpoint_copies import redact_checkpoint
 
 _STATE, _ATTACHED = "state:", "attached:"
 #: How many checkpoints one statement names.
@@ -70,7 +69,7 @@ def read_checkpoints(
     """Return the checkpoints `wanted`, with their attachments, as `reader` may see them."""
     states: dict[CheckpointKey, journals.Entry] = {}
     attached: dict[CheckpointKey, dict[str, Any]] = defaultdict(dict)
-    for group in _groups(wanted):
+    for group in batched(wanted, _GROUP):
         for entry in journals.read_entries(tx, journal, _positions(tx, journal, group)):
             body = checkpoint_copies.unwrap(visible_entry(tx, entry, reader, redact=redact).body)
             namespace = entry.kind.partition(":")[2]
@@ -109,7 +108,7 @@ def attach(
 
 
 def remove_checkpoints(tx: Transaction, journal: Journal, unwanted: Sequence[CheckpointKey]) -> None:
-    for group in _groups(unwanted):
+    for group in batched(unwanted, _GROUP):
         journals.remove_entries(tx, journal, _positions(tx, journal, group))
 
 
@@ -120,9 +119,8 @@ def visible_entry(tx: Transaction, entry: journals.Entry, reader: Caller, *, red
     hidden = {id for id in checkpoint_copies.marks_of(entry.body) if not access.can_read(tx, reader, id)}
     body = checkpoint_copies.replace_copies(entry.body, hidden, record_copies.HIDDEN)
     if redact:
-        body = checkpoint_copies.wrap(
-            redact_checkpoint(checkpoint_copies.unwrap(body)), checkpoint_copies.marks_of(body)
-        )
+        state = checkpoint_copies.redact_checkpoint(checkpoint_copies.unwrap(body))
+        body = checkpoint_copies.wrap(state, checkpoint_copies.marks_of(body))
     return dataclasses.replace(entry, body=body)
 
 
@@ -133,10 +131,6 @@ def last_marks(tx: Transaction, journal: Journal) -> record_copies.Marks:
         return {}
     last = journals.read_entries(tx, journal, _c.kind.startswith(_STATE), newest_first=True, limit=1)
     return checkpoint_copies.marks_of(last[0].body) if last else {}
-
-
-def _groups(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (items[start : start + _GROUP] for start in range(0, len(items), _GROUP))
 
 
 def _positions(tx: Transaction, journal: Journal, group: Sequence[CheckpointKey]) -> Clause:

@@ -1,7 +1,7 @@
 """Tracks copies of records' text, so that erasing a record erases its copies too.
 
-The table `copies` lists the journals whose entries hold a copy. The table `quotations` lists the records that may:
-traces of calls that were given the record, and notes into which a run copied a private record or a person's reply.
+The table `copies` lists the journals whose entries hold a copy. The table `quotations` lists the records that can hold
+one: traces of calls that were given the record, and notes into which a run copied a private record or a person's reply.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from sqlalchemy import literal, select, true
 
 from reverie._store import datasets, journals, runs
 from reverie._store import schema as s
-from reverie._store.backend import Clause, DatasetRow, Transaction
+from reverie._store.backend import Clause, DatasetRow, Transaction, batched
 from reverie._text import checkpoint_copies, record_copies
 from reverie._text.record_copies import COPY_OF, FORGOTTEN
 from reverie._types.records import Record
@@ -21,22 +21,22 @@ from reverie._types.records import Record
 _NOT_REPLAYED = frozenset({"args", "reason", "goal", "copies", "secrets"})
 #: How many ids one statement names.
 _GROUP = 500
-
-_c = s.copies.c
 #: Precedes the id in a note's rows of `quotations`, to tell them from a trace's.
 _NOTE_PREFIX = "copy:"
 _MAX_ID_LENGTH = 64
-_q = s.quotations.c
+
+_c, _q = s.copies.c, s.quotations.c
 
 
 def flag_if_broken(kind: str, before: dict[str, Any], after: dict[str, Any], cause: str) -> dict[str, Any]:
     """Return `after`, an edited entry body, adding `cause` under "withheld" if the edit changed what a replay reads."""
 
-    def needed(body: dict[str, Any]) -> dict[str, Any]:
+    def replayed(body: dict[str, Any]) -> dict[str, Any]:
         fields = body | body["asked"] | {"asked": None} if isinstance(body.get("asked"), dict) else body
         return {name: value for name, value in fields.items() if name not in _NOT_REPLAYED}
 
-    return after if kind in ("left", "briefing") or needed(before) == needed(after) else {"withheld": cause} | after
+    is_intact = kind in ("left", "briefing") or replayed(before) == replayed(after)
+    return after if is_intact else {"withheld": cause} | after
 
 
 def not_erased(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> dict[str, int | None]:
@@ -46,9 +46,9 @@ def not_erased(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> di
     # Every index of records starts with the dataset, so each dataset costs one lookup. Try the run's own first.
     for where in (c.dataset_id == dataset.id, c.dataset_id.in_(select(s.datasets.c.id))):
         wanted = [id for id in ids if id not in found]
-        for start in range(0, len(wanted), _GROUP):  # With `one_of`, SQLite would scan the whole dataset.
+        for group in batched(wanted, _GROUP):  # With `one_of`, SQLite would scan the whole dataset.
             # The lock makes an erasure wait until the new copy is indexed. An erasure under way counts as done.
-            query = select(c.id, c.dataset_id, c.derived).where(where, c.id.in_(wanted[start : start + _GROUP]))
+            query = select(c.id, c.dataset_id, c.derived).where(where, c.id.in_(group))
             rows = tx.rows(query.with_for_update(read=True, key_share=True, skip_locked=True) if tx.locked else query)
             found |= {id: dataset_id if derived else None for id, dataset_id, derived in rows}
     # An id that is still in `copies` was not erased: its session expired, or a load did not bring the record along.
@@ -70,7 +70,7 @@ def erase_copies_of_dataset(tx: Transaction, dropped: DatasetRow) -> None:
     """
     ids = select(s.records.c.id).where(s.records.c.dataset_id == dropped.id)
     links = tx.rows(select(s.copies).where(_c.record.in_(ids), _c.dataset_id != dropped.id))
-    _erase(tx, links, lapsed=dropped.is_expired(tx.now))
+    _erase(tx, links, spare_unfinished=dropped.is_expired(tx.now))
 
 
 def erase_from_runs(tx: Transaction, dataset: DatasetRow, runs: Iterable[journals.Journal], id: str) -> None:
@@ -118,8 +118,8 @@ def traces_of(
     return _quoting(tx, dataset, seqs, _q.record == quoted.id, true() if of_traces else quoted.kind != "trace")
 
 
-def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, lapsed: bool = False) -> None:
-    """Erase the copies that `links`, rows of the table `copies`, point to. If `lapsed`, skip unfinished runs."""
+def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, spare_unfinished: bool = False) -> None:
+    """Erase the copies that `links`, rows of the table `copies`, point to."""
     holders: dict[tuple[int, int], set[str]] = defaultdict(set)
     for dataset_id, number, id in links:
         holders[dataset_id, number].add(id)
@@ -129,7 +129,7 @@ def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, lapsed: bool = Fa
     for dataset in datasets.lock_each(tx, affected):
         numbers = [number for dataset_id, number in holders if dataset_id == dataset.id]
         for run in journals.matching(tx, dataset, s.journals.c.journal.in_(numbers)):
-            if not lapsed or runs.is_over(tx, run):
+            if not spare_unfinished or runs.is_over(tx, run):
                 _erase_from_journal(tx, dataset, run, holders[dataset.id, run.journal])
 
 
@@ -141,9 +141,8 @@ def _erase_from_journal(tx: Transaction, dataset: DatasetRow, run: journals.Jour
             is_broken = False
         if run.kind == "checkpoints":
             if not ids.isdisjoint(checkpoint_copies.marks_of(entry.body)):
-                journals.rewrite_entry(
-                    tx, run, entry.position, checkpoint_copies.replace_copies(entry.body, ids, FORGOTTEN)
-                )
+                erased = checkpoint_copies.replace_copies(entry.body, ids, FORGOTTEN)
+                journals.rewrite_entry(tx, run, entry.position, erased)
         elif not ids.isdisjoint(record_copies.marks_of(entry.body)):
             erased = record_copies.replace_copies(entry.kind, entry.body, ids, FORGOTTEN)
             body = flag_if_broken(entry.kind, entry.body, erased, "forgotten")

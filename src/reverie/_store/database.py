@@ -89,15 +89,14 @@ class Store:
     @contextmanager
     def write(self, *, exclusive: bool = False) -> Iterator[Transaction]:
         """Open a transaction that commits on exit. If `exclusive`, no other write runs anywhere in the store."""
-        if held := backend.held_write.get():
-            held.release().close()
+        backend.commit_deferred()
         with ExitStack() as ending:
             tx = ending.enter_context(self._write(exclusive))
             yield tx
             if tx.erased:
                 idempotency.erase_replies(tx, everywhere=exclusive)
-            if held:
-                held.keep(tx, ending.pop_all())
+            if held := backend.held_write.get():
+                held.tx, held.ending = tx, ending.pop_all()
 
     @contextmanager
     def _write(self, exclusive: bool) -> Iterator[Transaction]:
@@ -134,19 +133,15 @@ class Store:
             self._cleanup.close()
 
 
-def _open_postgres(url: str, read_only: bool) -> Backend:
-    try:
-        import psycopg  # noqa: F401
-    except ImportError as error:
-        raise MissingExtra.of("postgres", "A PostgreSQL store") from error
-    from reverie._store.postgres.backend import Postgres
-
-    return Postgres(url, read_only=read_only)
-
-
 def _open_backend(location: Location, read_only: bool, cleanup: ExitStack) -> Backend:
     if location.kind == "postgres":
-        return _open_postgres(location.address, read_only)
+        try:
+            import psycopg  # noqa: F401
+        except ImportError as error:
+            raise MissingExtra.of("postgres", "A PostgreSQL store") from error
+        from reverie._store.postgres.backend import Postgres
+
+        return Postgres(location.address, read_only=read_only)
     if location.kind == "server":
         raise InvalidInput("this needs the store itself, a file or a database, and url names a server")
     try:

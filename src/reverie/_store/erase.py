@@ -1,13 +1,14 @@
 """Erases records, or a whole dataset, from every table."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import Column, delete, select
 
 from reverie._store import copies, datasets, journals, keywords, removals, runs
 from reverie._store import schema as s
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.backend import Clause, DatasetRow, Transaction, batched
 
 #: How many records are erased at a time, which bounds the memory that their terms take.
 _GROUP = 2_000
@@ -20,9 +21,9 @@ def mark_erased(tx: Transaction) -> None:
 
 def erase_records(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Erase the records `seqs` of a locked dataset, and the copies of them in runs and checkpoints."""
-    ordered, ids = sorted(seqs), []
-    for start in range(0, len(ordered), _GROUP):
-        ids += _erase_group(tx, dataset, ordered[start : start + _GROUP])
+    ids = []
+    for group in batched(sorted(seqs), _GROUP):
+        ids += _erase_group(tx, dataset, group)
     tx.save_dataset(dataset)
     copies.erase_copies(tx, ids)
 
@@ -59,7 +60,7 @@ def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | N
         erase_records(tx, other, traces[other.id])
 
 
-def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[str]:
+def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> list[str]:
     """Erase one batch of records, update the dataset's counters, and return the records' ids."""
     mark_erased(tx)
     c = s.records.c
@@ -76,16 +77,13 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: list[int]) -> list[
     if dataset.is_session:
         _erase_messages(tx, dataset, [row.id for row in rows])
 
-    referring = s.vectors.c.seq, s.links.c.source, s.links.c.target, s.jobs.c.seq, s.quotations.c.seq
-    for column in (*referring, s.repeat_days.c.seq, c.seq, s.contents.c.seq):
-        table = column.table
-        which = (table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
-        if table is s.contents:
-            tx.backend.erase_text(tx, s.contents, which, seqs=seqs)
-            continue
-        deleted = tx.run(s.metadata.tables[table.name].delete().where(which), seqs=seqs).rowcount
-        if table is s.vectors:
-            dataset.vectors -= deleted
+    def listed(column: Column[Any]) -> Clause:
+        return (column.table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
+
+    dataset.vectors -= tx.run(s.vectors.delete().where(listed(s.vectors.c.seq)), seqs=seqs).rowcount
+    for column in s.links.c.source, s.links.c.target, s.jobs.c.seq, s.quotations.c.seq, s.repeat_days.c.seq, c.seq:
+        tx.run(delete(column.table).where(listed(column)), seqs=seqs)
+    tx.backend.erase_text(tx, s.contents, listed(s.contents.c.seq), seqs=seqs)
     return [row.id for row in rows]
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Text, false, text
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from alembic.operations import Operations
 
 _PAGE = 2_000
+_TEXT = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def upgrade(operations: "Operations") -> None:
@@ -26,7 +28,7 @@ def upgrade(operations: "Operations") -> None:
     _add_repeat_days(operations)
     _index_quotations(operations)
     _clear_request_digests(operations)
-    operations.add_column("records", Column("by_source", Text().with_variant(Text(collation="C"), "postgresql")))
+    operations.add_column("records", Column("by_source", _TEXT))
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -62,22 +64,15 @@ def _confine_derived_records(operations: "Operations") -> None:
 
 def _add_details_to_slots(operations: "Operations") -> None:
     """Append a hash of each fact's details to its slot, so that facts with different details are not repeats."""
-    connection = operations.get_bind()
-    page = text(
-        "SELECT dataset_id, seq, slot, author, speaker, kind, thread, title, categories, metadata "
-        "FROM records JOIN contents USING (dataset_id, seq) "
-        "WHERE (dataset_id, seq) > (:dataset, :seq) AND slot IS NOT NULL AND key_id IS NULL "
-        f"ORDER BY dataset_id, seq LIMIT {_PAGE}"
-    )
+    columns = "slot, author, speaker, kind, thread, title, categories, metadata"
     change = text("UPDATE records SET slot = :slot WHERE dataset_id = :dataset AND seq = :seq")
-    after = {"dataset": 0, "seq": 0}
-    while facts := connection.execute(page, after).all():
+    for facts in _pages(operations, columns, "slot IS NOT NULL AND key_id IS NULL"):
         changes = []
         for dataset, seq, slot, *names, categories, metadata in facts:
             details = json.dumps([*names, sorted(json.loads(categories)), json.loads(metadata), []], sort_keys=True)
-            after = {"dataset": dataset, "seq": seq}
-            changes.append({**after, "slot": slot + hashlib.blake2b(details.encode(), digest_size=8).digest()})
-        connection.execute(change, changes)
+            digest = hashlib.blake2b(details.encode(), digest_size=8).digest()
+            changes.append({"dataset": dataset, "seq": seq, "slot": slot + digest})
+        operations.get_bind().execute(change, changes)
     operations.execute(
         "CREATE INDEX records_beside_key ON records (dataset_id, key_id, slot, superseded) "
         "WHERE key_id IS NOT NULL AND slot IS NULL AND NOT superseded"
@@ -104,13 +99,8 @@ def _schedule_future_versions(operations: "Operations") -> None:
 
 
 def _add_copies(operations: "Operations") -> None:
-    operations.create_table(
-        "copies",
-        Column("dataset_id", BigInteger, primary_key=True, autoincrement=False),
-        Column("journal", BigInteger, primary_key=True, autoincrement=False),
-        Column("record", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
-        sqlite_with_rowid=False,
-    )
+    key = _key("dataset_id"), _key("journal"), _key("record", _TEXT)
+    operations.create_table("copies", *key, sqlite_with_rowid=False)
     operations.create_index("copies_by_record", "copies", ["record"])
 
 
@@ -138,17 +128,11 @@ def _give_sessions_lifetimes(operations: "Operations") -> None:
 
 def _track_removals(operations: "Operations") -> None:
     operations.add_column("promotions", Column("copy", BigInteger))
-    operations.create_table(
-        "removals",
-        Column("mark", BigInteger, primary_key=True, autoincrement=False),
-        Column("reset", Boolean, nullable=False),
-        sqlite_with_rowid=False,
-    )
+    operations.create_table("removals", _key("mark"), Column("reset", Boolean, nullable=False), sqlite_with_rowid=False)
 
 
 def _track_files(operations: "Operations") -> None:
-    text = Text().with_variant(Text(collation="C"), "postgresql")
-    for name, kind in (("edition", BigInteger()), ("fingerprint", BigInteger()), ("disk", text), ("place", text)):
+    for name, kind in (("edition", BigInteger()), ("fingerprint", BigInteger()), ("disk", _TEXT), ("place", _TEXT)):
         operations.add_column("records", Column(name, kind))
     operations.execute(
         "CREATE INDEX records_by_fingerprint ON records (dataset_id, fingerprint, private_to) "
@@ -166,30 +150,19 @@ def _end_summaries_of_traces(operations: "Operations") -> None:
 
 
 def _add_repeat_days(operations: "Operations") -> None:
-    key = (Column(name, BigInteger, primary_key=True, autoincrement=False) for name in ("dataset_id", "seq", "day"))
+    key = _key("dataset_id"), _key("seq"), _key("day")
     operations.create_table("repeat_days", *key, Column("at", BigInteger, nullable=False), sqlite_with_rowid=False)
 
 
 def _index_quotations(operations: "Operations") -> None:
     """Record which records each trace was given, so that erasing one of them erases the trace."""
-    quotations = operations.create_table(
-        "quotations",
-        Column("dataset_id", BigInteger, primary_key=True, autoincrement=False),
-        Column("seq", BigInteger, primary_key=True, autoincrement=False),
-        Column("record", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
-        sqlite_with_rowid=False,
-    )
+    key = _key("dataset_id"), _key("seq"), _key("record", _TEXT)
+    quotations = operations.create_table("quotations", *key, sqlite_with_rowid=False)
     operations.create_index("quotations_by_record", "quotations", ["record"])
-    connection = operations.get_bind()
-    page = text(
-        "SELECT dataset_id, seq, id, metadata FROM records JOIN contents USING (dataset_id, seq) "
-        f"WHERE (dataset_id, seq) > (:dataset, :seq) AND kind = 'trace' ORDER BY dataset_id, seq LIMIT {_PAGE}"
-    )
-    after = {"dataset": 0, "seq": 0}
-    while traces := connection.execute(page, after).all():
+    for traces in _pages(operations, "id, metadata", "kind = 'trace'"):
         rows = []
         for dataset, seq, own, metadata in traces:
-            after, about = {"dataset": dataset, "seq": seq}, json.loads(metadata)
+            about = json.loads(metadata)
             if "function" in about and isinstance(used := about.get("used"), list):
                 ids = {id for id in used if isinstance(id, str) and len(id) == len(own)}
                 rows += [{"dataset_id": dataset, "seq": seq, "record": id} for id in ids]
@@ -202,3 +175,19 @@ def _clear_request_digests(operations: "Operations") -> None:
     Format 1 hashed a request's Python module, and format 2 hashes its route. The request is not stored to hash again.
     """
     operations.get_bind().execute(text("UPDATE attempts SET digest = :empty"), {"empty": b""})
+
+
+def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _pages(operations: "Operations", columns: str, where: str) -> Iterator[Sequence[Any]]:
+    """Yield the records that match `where` in pages. Each row has `dataset_id`, `seq` and then `columns`."""
+    page = text(
+        f"SELECT dataset_id, seq, {columns} FROM records JOIN contents USING (dataset_id, seq) "
+        f"WHERE (dataset_id, seq) > (:dataset, :seq) AND {where} ORDER BY dataset_id, seq LIMIT {_PAGE}"
+    )
+    after = {"dataset": 0, "seq": 0}
+    while rows := operations.get_bind().execute(page, after).all():
+        yield rows
+        after = {"dataset": rows[-1].dataset_id, "seq": rows[-1].seq}

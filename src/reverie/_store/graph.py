@@ -29,23 +29,22 @@ def with_terms(search: Search, terms: Collection[int], size: int, among: Sequenc
 
     The selection is applied before the limit, so the result reveals nothing about other records.
     """
-    tx, dataset = search.tx, search.dataset
     if not terms:
         return newest(search, size, below=None, containing=None)
     if len(terms) > 1:
-        counts = keywords.frequencies(tx, dataset, terms)
+        counts = keywords.frequencies(search.tx, search.dataset, terms)
         if len(counts) < len(terms):
             return []
         terms = sorted(counts, key=counts.__getitem__)[:_MAX_TERMS]
-    wanted: dict[str, object] = {f"term{number}": term for number, term in enumerate(terms)}
-    query = _with_terms(tx.dialect, search.selection, len(terms), among is not None)
-    return list(tx.column(query, dataset=dataset.id, size=size, **wanted, **({} if among is None else {"seqs": among})))
+    wanted = {f"term{number}": term for number, term in enumerate(terms)}
+    query = _with_terms(search.tx.dialect, search.selection, len(terms), among is not None)
+    return search.column(query, size=size, seqs=among, **wanted)
 
 
 def page_after(search: Search, after: int, size: int) -> list[int]:
     """Return the numbers of up to `size` selected records above `after`, in ascending order."""
     selected = select(records.c.seq).where(IN_DATASET, records.c.seq > after, search.selection.test(search.tx.dialect))
-    return list(search.tx.column(selected.order_by(records.c.seq).limit(size), dataset=search.dataset.id))
+    return search.column(selected.order_by(records.c.seq).limit(size))
 
 
 class Declarations(NamedTuple):
@@ -67,8 +66,8 @@ def find_declarations(tx: Transaction, dataset: DatasetRow, key: str) -> Declara
     if found.last_seq < dataset.last_seq:
         c = contents.c
         new = c.dataset_id == dataset.id, c.seq > found.last_seq, c.seq <= dataset.last_seq
-        states = c.metadata.contains(f'"{key}":{{'), not_(c.metadata.contains(f'"{key}":{{"relations":'))
-        rows = tx.rows(select(c.seq, c.metadata.contains('"entity":')).where(*new, *states))
+        declares = c.metadata.contains(f'"{key}":{{'), not_(c.metadata.contains(f'"{key}":{{"relations":'))
+        rows = tx.rows(select(c.seq, c.metadata.contains('"entity":')).where(*new, *declares))
         found = known[dataset.id, dataset.created_at] = Declarations(
             dataset.last_seq,
             (*found.identities, *(seq for seq, describes in rows if not describes)),
@@ -93,7 +92,6 @@ def type_records(tx: Transaction, dataset: DatasetRow) -> list[Stored]:
 
 
 def types_as_metadata(types: GraphTypes) -> dict[str, Any]:
-    """Return the metadata of the record that stores `types`."""
     return {TYPES_KEY: _adapter().dump_python(types, mode="json"), STATED: {"relations": []}}
 
 

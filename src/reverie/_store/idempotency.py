@@ -1,7 +1,7 @@
 """The `attempts` and `replies` tables: writes that were made under an idempotency key, and their replies."""
 
 import secrets
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import and_, bindparam, select, true
 
@@ -21,12 +21,11 @@ _FIND = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     """A write that was made under a key: the hash of its request, and its reply."""
 
     digest: bytes
-    #: None if an erasure has taken it, or it was never kept.
+    #: None if the reply was erased or never stored.
     reply: str | None
 
 

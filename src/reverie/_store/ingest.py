@@ -1,4 +1,4 @@
-"""Queries on the records of an ingested document. The records themselves are the only account of what was ingested.
+"""Queries on the records of an ingested document. There is no table of documents: all is read from the records.
 
 `document` is always a `document_id`, and `texts` are `text_id`s. A "live" record is one that is not superseded.
 """
@@ -12,7 +12,7 @@ from sqlalchemy import Select, and_, bindparam, exists, func, not_, or_, select
 from reverie._protocol.base import up_to
 from reverie._protocol.ingest import BATCH, KnownFile
 from reverie._store import datasets
-from reverie._store.backend import Clause, label_id
+from reverie._store.backend import Clause, batched, label_id
 from reverie._store.records import Stored, with_seqs
 from reverie._store.schema import IN_DATASET, links, records
 from reverie._store.selection import STATUS, Search
@@ -23,7 +23,7 @@ _PAGE = 10_000
 
 _c = records.c
 _LIVE = not_(_c.superseded)
-# SQLite uses these indexes only in a query that they cover, so each search starts with such a subquery.
+# SQLite uses the partial indexes only in a query that they cover, so each search starts with one of these subqueries.
 _indexed = records.alias("indexed").c
 _NUMBERS = select(_indexed.seq).where(_indexed.dataset_id == bindparam("dataset"))
 _OF_DOCUMENT = _NUMBERS.where(_indexed.document_id == bindparam("document"))
@@ -79,7 +79,7 @@ def text_id(title: str | None, speaker: str | None, text: str) -> int:
 
 def has_records(search: Search, document: int) -> bool:
     """Return whether anyone has stored the document. This quick check saves a new file the slower queries."""
-    return bool(search.tx.column(_ANY_OF_DOCUMENT, dataset=search.dataset.id, document=document))
+    return bool(search.column(_ANY_OF_DOCUMENT, document=document))
 
 
 def summarise(search: Search, document: int) -> DocumentSummary:
@@ -87,15 +87,15 @@ def summarise(search: Search, document: int) -> DocumentSummary:
     current = func.count().filter(STATUS["current"])
     query = _among(search, _OF_DOCUMENT, _c.stamp, _c.edition, _c.disk, func.sum(_c.seq), func.count(), current)
     query = query.where(_LIVE).group_by(_c.stamp, _c.edition, _c.disk)
-    groups = search.tx.rows(query, dataset=search.dataset.id, document=document)
+    groups = search.rows(query, document=document)
     checksum, live, count = (int(sum(group[column] for group in groups)) for column in (3, 4, 5))
-    placed = [group for group in groups if group.edition is not None]
-    is_sealed = all(group.stamp is not None for group in placed)
+    ingested = [group for group in groups if group.edition is not None]
+    is_finished = all(group.stamp is not None for group in ingested)
     return DocumentSummary(
         checksum,
         count,
         stamp=_only({group.stamp for group in groups}) if live == count else None,
-        edition=_only({group.edition for group in placed}) if is_sealed else None,
+        edition=_only({group.edition for group in ingested}) if is_finished else None,
         disk=_only({group.disk for group in groups} - {None}),
     )
 
@@ -124,13 +124,13 @@ def change_each(search: Search, changes: Mapping[int, Mapping[str, object]]) -> 
 
 def record_seqs(search: Search, document: int) -> list[int]:
     """Return the numbers of a document's selected records, including superseded ones."""
-    return search.tx.column(_among(search, _OF_DOCUMENT, _c.seq), dataset=search.dataset.id, document=document)
+    return search.column(_among(search, _OF_DOCUMENT, _c.seq), document=document)
 
 
 def shared_records(search: Search, document: int) -> Sequence[tuple[int, str]]:
     """Return the number and author of each of a document's records that is not private, oldest first."""
     query = _among(search, _OF_DOCUMENT, _c.seq, _c.author).where(_c.private_to.is_(None)).order_by(_c.seq)
-    return search.tx.rows(query, dataset=search.dataset.id, document=document)
+    return search.rows(query, document=document)
 
 
 def make_shared(search: Search, seqs: Collection[int]) -> None:
@@ -142,7 +142,7 @@ def make_shared(search: Search, seqs: Collection[int]) -> None:
 def superseded_scopes(search: Search, document: int) -> Sequence[tuple[int, str]]:
     """Return the number and scope of each of a document's superseded records."""
     query = _among(search, _OF_DOCUMENT, _c.seq, _c.scope).where(_c.superseded)
-    return search.tx.rows(query, dataset=search.dataset.id, document=document)
+    return search.rows(query, document=document)
 
 
 def newest_record(search: Search, document: int) -> Stored | None:
@@ -150,7 +150,7 @@ def newest_record(search: Search, document: int) -> Stored | None:
     if not has_records(search, document):
         return None
     query = _among(search, _OF_DOCUMENT, func.max(_c.seq))
-    [seq] = search.tx.column(query, dataset=search.dataset.id, document=document)
+    [seq] = search.column(query, document=document)
     return None if seq is None else with_seqs(search.tx, search.dataset, search.selection, [seq])[0]
 
 
@@ -162,7 +162,7 @@ def oldest_ids(search: Search, document: int, count: int, *, beside: Stored | No
     query = _among(search, _OF_DOCUMENT, _c.id).order_by(_c.seq).limit(count)
     if beside:  # Earlier versions may have been moved to a parent scope.
         query = query.where(_c.private_to == beside.private_to, _c.scope.in_(up_to(beside.record.scope, "/")))
-    return search.tx.column(query, dataset=search.dataset.id, document=document)
+    return search.column(query, document=document)
 
 
 def live_groups(search: Search, document: int) -> list[Group]:
@@ -173,14 +173,14 @@ def live_groups(search: Search, document: int) -> list[Group]:
     c = own.where(_LIVE).subquery().c
     fields = c.scope, c.private_to, c.author, c.corrects
     query = select(*fields, func.max(c.seq)).group_by(*fields)
-    return [Group(*row) for row in search.tx.rows(query, dataset=search.dataset.id, document=document)]
+    return [Group(*row) for row in search.rows(query, document=document)]
 
 
 def private_duplicates(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
     """Return the user, source and `records.disk` of other private documents with `fingerprint`, whoever is asking."""
     among = _PRIVATE.where(_indexed.fingerprint == bindparam("fingerprint"))
-    twins = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
-    found = search.tx.rows(twins.distinct(), dataset=search.dataset.id, fingerprint=fingerprint)
+    query = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
+    found = search.rows(query.distinct(), fingerprint=fingerprint)
     return [(user, json.loads(sources)[0], disk) for user, sources, disk in found]
 
 
@@ -188,82 +188,78 @@ def private_files(search: Search, user: str) -> list[tuple[str, str]]:
     """Return the source and `records.disk` of each file that is private to someone other than `user`."""
     among = _PRIVATE.where(_indexed.fingerprint.is_not(None), _indexed.private_to != user)
     query = select(_c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _LIVE, _c.disk.is_not(None)).distinct()
-    return [(json.loads(sources)[0], disk) for sources, disk in search.tx.rows(query, dataset=search.dataset.id)]
+    return [(json.loads(sources)[0], disk) for sources, disk in search.rows(query)]
 
 
 def live_texts(search: Search, document: int, count: int | None = None) -> Iterator[str]:
     """Yield the texts of a document's live records, or of the first `count` of them."""
     query = _among(search, _OF_DOCUMENT, _c.seq).where(_LIVE).order_by(_c.turn, _c.seq).limit(count)
-    seqs = search.tx.column(query, dataset=search.dataset.id, document=document)
-    for start in range(0, len(seqs), BATCH):
-        batch = with_seqs(search.tx, search.dataset, search.selection, seqs[start : start + BATCH])
-        yield from (stored.record.text for stored in batch)
+    seqs = search.column(query, document=document)
+    for batch in batched(seqs, BATCH):
+        yield from (stored.record.text for stored in with_seqs(search.tx, search.dataset, search.selection, batch))
 
 
 def outside_edition(
     search: Search, document: int, edition: int | None, texts: Collection[int]
 ) -> Sequence[tuple[int, int]]:
     """Return the `text_id` and number of each live record that has one of `texts` and is not in `edition`, in order."""
-    query = (
-        _among(search, _with_texts(search), _c.text_id, _c.seq).where(_LIVE, _OTHER_EDITION).order_by(_c.turn, _c.seq)
-    )
-    return search.tx.rows(query, dataset=search.dataset.id, document=document, edition=edition, texts=list(texts))
+    query = _among(search, _with_texts(search), _c.text_id, _c.seq).where(_LIVE, _OTHER_EDITION)
+    return search.rows(query.order_by(_c.turn, _c.seq), document=document, edition=edition, texts=list(texts))
 
 
 def corrected(search: Search, document: int, texts: Collection[int]) -> list[Stored]:
     """Return a document's records that have one of `texts` and that a caller has replaced with a correction."""
     query = _among(search, _with_texts(search), _c.seq).where(_c.superseded, _WAS_CORRECTED)
-    seqs = search.tx.column(query, dataset=search.dataset.id, document=document, texts=list(texts))
+    seqs = search.column(query, document=document, texts=list(texts))
     return with_seqs(search.tx, search.dataset, search.selection, seqs) if seqs else []
 
 
 def at_turns(search: Search, document: int, thread: str, first: int, last: int) -> dict[int, int | None]:
     """Map number to edition for the live records of `thread` from turn `first` to turn `last`."""
     query = _among(search, _AT_TURNS, _c.seq, _c.edition).where(_LIVE, _c.document_id + 0 == document)
-    found = search.tx.rows(query, dataset=search.dataset.id, thread=label_id(thread), first=first, last=last)
+    found = search.rows(query, thread=label_id(thread), first=first, last=last)
     return dict(sorted(map(tuple, found)))
 
 
 def texts_by_turn(search: Search, document: int) -> dict[int, int]:
     """Map each turn to its `text_id`, for a document that has a single thread."""
     query = _among(search, _OF_DOCUMENT, _c.turn, _c.text_id).where(_LIVE)
-    return dict(search.tx.rows(query, dataset=search.dataset.id, document=document))
+    return dict(search.rows(query, document=document))
 
 
 def last_turns(search: Search, document: int, edition: int | None, skip: int) -> list[tuple[str, int]]:
     """Return a page of a document's threads that have live records outside `edition`, each with the last such turn."""
     query = _among(search, _OF_DOCUMENT, _c.thread, func.max(_c.turn)).where(_LIVE, _OTHER_EDITION)
     page = query.group_by(_c.thread).order_by(_c.thread).offset(skip).limit(_PAGE)
-    return [tuple(row) for row in search.tx.rows(page, dataset=search.dataset.id, document=document, edition=edition)]
+    return [tuple(row) for row in search.rows(page, document=document, edition=edition)]
 
 
 def embedded_texts(search: Search, document: int, texts: Collection[int]) -> dict[int, int]:
     """Map each of `texts` to the number of a record of the document, superseded or not, that has vectors for it."""
-    tx, found = search.tx, dict[int, int]()
+    found: dict[int, int] = {}
     query = _among(search, _with_texts(search), _c.text_id, _c.seq).where(_c.embedded)
     # A file may repeat one text throughout. To avoid reading every copy, take a few rows and ask again for the rest.
     limited = _among(search, _with_texts(search).limit(4 * len(texts)), _c.text_id, _c.seq).where(_c.embedded)
     for statement in limited, query:
-        while (wanted := [text for text in texts if text not in found]) and (
-            more := tx.rows(statement, dataset=search.dataset.id, document=document, texts=wanted)
-        ):
+        while wanted := [text for text in texts if text not in found]:
+            if not (more := search.rows(statement, document=document, texts=wanted)):
+                break
             found.update(more)
     return found
 
 
 def earlier_copies(search: Search, seqs: Collection[int]) -> set[int]:
     """Return the superseded records that have the same document and text as any of `seqs`."""
-    tx, dataset = search.tx, search.dataset.id
-    query = select(_c.document_id, _c.text_id).where(IN_DATASET, tx.dialect.one_of(_c.seq, "seqs"))
+    query = select(_c.document_id, _c.text_id).where(IN_DATASET, search.tx.dialect.one_of(_c.seq, "seqs"))
     texts: dict[int, set[int]] = {}
-    for document, text in tx.rows(query.where(_c.document_id.is_not(None)), dataset=dataset, seqs=list(seqs)):
+    for document, text in search.rows(query.where(_c.document_id.is_not(None)), seqs=list(seqs)):
         texts.setdefault(document, set()).add(text)
     copies = _among(search, _with_texts(search), _c.seq).where(_c.superseded)
-    return {seq for id, own in texts.items() for seq in tx.column(copies, dataset=dataset, document=id, texts=[*own])}
+    return {seq for id, own in texts.items() for seq in search.column(copies, document=id, texts=[*own])}
 
 
 def files_in(search: Search, folder: str, user: str, skip: int) -> list[KnownFile]:
-    """Return a page of the documents in `folder`. It reads one record of each, so large files cost no more."""
+    """Return a page of the documents in `folder`. Only one record of each is read, however large the file."""
     smallest = select(func.min(_indexed.document_id).label("id")).where(_indexed.dataset_id == bindparam("dataset"))
     ids = smallest.where(_indexed.document_id.is_not(None)).cte("ids", recursive=True)
     next_id = smallest.where(_indexed.document_id > ids.c.id).scalar_subquery()
@@ -278,7 +274,7 @@ def files_in(search: Search, folder: str, user: str, skip: int) -> list[KnownFil
     one = func.coalesce(sample(_LIVE, not_(_IS_CORRECTION)), sample(_LIVE), sample())
     query = select(_c.sources, _c.superseded, _c.author, _c.private_to, _c.scope, _c.fingerprint, _c.disk)
     query = query.where(IN_DATASET, _c.seq.in_(select(one).select_from(ids)), _in_folder(folder))
-    rows = search.tx.rows(query.order_by(_c.sources, _c.seq).offset(skip).limit(_PAGE), dataset=search.dataset.id)
+    rows = search.rows(query.order_by(_c.sources, _c.seq).offset(skip).limit(_PAGE))
     return [
         KnownFile(json.loads(sources)[0], not superseded, author == user, private_to is not None, *rest)
         for sources, superseded, author, private_to, *rest in rows
@@ -290,7 +286,7 @@ def at_path(search: Search, path: str, *, or_below: bool) -> set[int]:
     own = _c.document_id == label_id(path)
     wanted = or_(own, _in_folder(path)) if or_below else own
     query = select(_c.seq).where(IN_DATASET, wanted, search.selection.test(search.tx.dialect))
-    return set(search.tx.column(query, dataset=search.dataset.id))
+    return set(search.column(query))
 
 
 def _among(search: Search, numbers: Select[Any], *columns: Any) -> Select[Any]:

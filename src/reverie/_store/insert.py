@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Select, bindparam, func, not_, or_, select
 
 from reverie._store import copies, datasets, ingest, keywords, records
 from reverie._store import schema as s
-from reverie._store.backend import Clause, DatasetRow, Transaction, Vector, label_id, micros
+from reverie._store.backend import Clause, DatasetRow, Transaction, Vector, batched, label_id, micros
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
 from reverie._types.records import Record
@@ -66,8 +66,7 @@ class Appender:
     def taken_slots(self, slots: Iterable[bytes]) -> set[bytes]:
         """Return the `slots` that a stored record already holds."""
         query = select(s.records.c.slot).where(s.IN_DATASET, s.records.c.slot.in_(bindparam("slots", expanding=True)))
-        wanted = list(slots)
-        groups = (wanted[start : start + _SLOT_GROUP] for start in range(0, len(wanted), _SLOT_GROUP))
+        groups = batched(list(slots), _SLOT_GROUP)
         return {slot for group in groups for slot in self.tx.column(query, dataset=self.dataset.id, slots=group)}
 
     def add(
@@ -133,19 +132,19 @@ class Appender:
         self.copy_vectors({seq: original.seq})
         return Stored(dataset, seq, original.private_to, original.turn, record, None)
 
-    def copy_vectors(self, lenders: dict[int, int]) -> None:
-        """Copy vectors to new records. `lenders` maps each new record's number to a stored one with the same text."""
+    def copy_vectors(self, sources: dict[int, int]) -> None:
+        """Copy vectors to new records. `sources` maps each new record's number to a stored one with the same text."""
         self.flush()
-        if not lenders:
+        if not sources:
             return
         tx, dataset, v = self.tx, self.dataset, s.vectors.c
         windows = defaultdict(list)
         query = select(v.seq, v.serial).where(v.dataset_id == dataset.id, tx.dialect.one_of(v.seq, "seqs"))
-        for seq, serial in sorted(map(tuple, tx.rows(query, seqs=list(lenders.values())))):
+        for seq, serial in sorted(map(tuple, tx.rows(query, seqs=list(sources.values())))):
             windows[seq].append(serial)
-        copied = [seq for seq, lender in lenders.items() if lender in windows]
+        copied = [seq for seq, source in sources.items() if source in windows]
         for seq in copied:
-            for serial in windows[lenders[seq]]:
+            for serial in windows[sources[seq]]:
                 dataset.last_vector += 1
                 dataset.vectors += 1
                 tx.run(_COPY_WINDOW, dataset=dataset.id, old=serial, new=dataset.last_vector, to_seq=seq)
@@ -185,7 +184,7 @@ def count_unembedded(tx: Transaction, among: Clause, reach: Selection = records.
     return int(tx.column(_unembedded_in(tx, among, reach, func.count(s.records.c.seq)))[0])
 
 
-def unembedded(tx: Transaction, among: Clause, reach: Selection, limit: int) -> list[records.Stored]:
+def unembedded(tx: Transaction, among: Clause, reach: Selection, limit: int) -> list[Stored]:
     """Return up to `limit` records within `reach` that have no vectors, all from one dataset that matches `among`."""
     for id in tx.column(_unembedded_in(tx, among, reach, s.records.c.dataset_id).limit(1)):
         [dataset] = datasets.matching(tx, s.datasets.c.id == id)
@@ -231,6 +230,6 @@ def _add_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector
 
 
 def _unembedded_in(tx: Transaction, among: Clause, reach: Selection, *columns: Any) -> Select[Any]:
-    places = select(s.datasets.c.id).where(among, s.datasets.c.unembedded > 0)
+    holders = select(s.datasets.c.id).where(among, s.datasets.c.unembedded > 0)
     c = s.records.c
-    return select(*columns).where(c.dataset_id.in_(places), not_(c.embedded), reach.test(tx.dialect))
+    return select(*columns).where(c.dataset_id.in_(holders), not_(c.embedded), reach.test(tx.dialect))

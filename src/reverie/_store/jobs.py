@@ -40,12 +40,11 @@ class Waiting(NamedTuple):
 def enqueue(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetime) -> None:
     """Queue a job, due at `due`, for each of the records `ids` that is current."""
     if ids:
-        values = [literal(value, column.type) for value, column in ((micros(due), _J.due), (BATCH, _J.batch))]
-        new = select(_R.dataset_id, _R.seq, literal("pending"), *values)
+        values = literal("pending"), literal(micros(due), _J.due.type), literal(BATCH, _J.batch.type)
+        new = select(_R.dataset_id, _R.seq, *values)
         new = new.where(_R.dataset_id == dataset.id, tx.dialect.one_of(_R.id, "ids"), STATUS["current"])
-        tx.run(
-            jobs.insert().from_select(["dataset_id", "seq", "status", "due", "batch"], new), ids=list(ids), now=tx.now
-        )
+        insert = jobs.insert().from_select(["dataset_id", "seq", "status", "due", "batch"], new)
+        tx.run(insert, ids=list(ids), now=tx.now)
 
 
 def unread_ids(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
@@ -182,14 +181,14 @@ def list_jobs(
     query = query.where(_J.dataset_id == dataset.id) if dataset else query
     query = query.where(_J.status == status) if status else query
     return [
-        Job(id, name, owner, own, attempts, None if due is None else from_micros(due), error)
-        for id, name, owner, own, attempts, due, error in tx.rows(query.order_by(_J.dataset_id, _J.seq).limit(most))
+        Job(id, name, owner, state, attempts, None if due is None else from_micros(due), error)
+        for id, name, owner, state, attempts, due, error in tx.rows(query.order_by(_J.dataset_id, _J.seq).limit(most))
     ]
 
 
 def count_by_status(tx: Transaction, caller: Caller) -> dict[str, int]:
     """Count the unfinished jobs that the caller can see, by status."""
-    return {row[0]: row[1] for row in tx.rows(_visible(tx, caller, _J.status, func.count()).group_by(_J.status))}
+    return dict(tx.rows(_visible(tx, caller, _J.status, func.count()).group_by(_J.status)))
 
 
 def spending_limit(tx: Transaction) -> LLMLimit:
@@ -216,16 +215,12 @@ def add_spending(tx: Transaction, when: datetime, *, calls: int, tokens: int) ->
     for per, period in periods.items():
         insert = tx.dialect.upsert(spending).values(period=period, calls=calls, tokens=tokens)
         more = {"calls": c.calls + calls, "tokens": c.tokens + tokens}
-        tx.run(insert.on_conflict_do_update(index_elements=["period"], set_=more))
-        spent[per] = _spent(tx, period)
+        upsert = insert.on_conflict_do_update(index_elements=["period"], set_=more)
+        spent[per] = tuple(tx.run(upsert.returning(c.calls, c.tokens)).one())
     return spent
 
 
 def total_spending(tx: Transaction) -> tuple[int, int]:
     """Return the calls and tokens that the store has ever used."""
-    return _spent(tx, "total")
-
-
-def _spent(tx: Transaction, period: str) -> tuple[int, int]:
-    found = tx.rows(select(spending.c.calls, spending.c.tokens).where(spending.c.period == period))
+    found = tx.rows(select(spending.c.calls, spending.c.tokens).where(spending.c.period == "total"))
     return (found[0].calls, found[0].tokens) if found else (0, 0)

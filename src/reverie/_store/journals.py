@@ -13,14 +13,12 @@ from sqlalchemy import func, select, true
 from reverie._store import removals
 from reverie._store.backend import Clause, DatasetRow, Transaction
 from reverie._store.schema import OWN_PAYLOAD, copies, entries, journals, payloads
-from reverie._text import checkpoint_copies
-from reverie._text.record_copies import marks_of
+from reverie._text import checkpoint_copies, record_copies
 from reverie._types.validation import json_text
 
-_entry = entries.c
 JournalKind = Literal["run", "checkpoints", "conversation"]
 
-_c = journals.c
+_c, _entry = journals.c, entries.c
 
 
 @dataclass(slots=True)
@@ -73,11 +71,10 @@ def create(
     *,
     author: str,
     scope: str,
-    status: str = "",
     parent: str | None = None,
 ) -> Journal:
     [last] = tx.column(select(func.max(_c.journal)).where(_c.dataset_id == dataset.id))
-    journal = Journal(dataset.id, (last or 0) + 1, kind, name, author, scope, status, parent, tx.now, tx.now)
+    journal = Journal(dataset.id, (last or 0) + 1, kind, name, author, scope, "", parent, tx.now, tx.now)
     tx.run(journals.insert().values(asdict(journal)))
     return journal
 
@@ -167,7 +164,7 @@ def _erase_payloads(tx: Transaction, journal: Journal, test: Clause | None) -> N
 
 def _index_copies(tx: Transaction, journal: Journal, bodies: Iterable[object]) -> None:
     """Record in the table `copies` which records the `bodies` of a run's or a thread's entries hold copies of."""
-    marks = {"run": marks_of, "checkpoints": checkpoint_copies.marks_of}.get(journal.kind)
+    marks = {"run": record_copies.marks_of, "checkpoints": checkpoint_copies.marks_of}.get(journal.kind)
     if marks and (ids := {id for body in bodies for id in marks(body)}):
         own = (copies.c.dataset_id == journal.dataset_id) & (copies.c.journal == journal.journal)
         new = ids.difference(tx.column(select(copies.c.record).where(own)))

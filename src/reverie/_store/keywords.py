@@ -30,9 +30,8 @@ _POSTING = postings.c.seq * 256 + postings.c.weight
 _OWN_RECORD = (records.c.dataset_id == postings.c.dataset_id) & (records.c.seq == postings.c.seq)
 _OWN_POSTINGS = postings.c.dataset_id == bindparam("dataset")
 _OF_TERM = select(_POSTING.label("posting")).where(_OWN_POSTINGS, postings.c.term == bindparam("term"))
-_NEWEST_POSTINGS = select(
-    join_ints(_OF_TERM.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery().c[0])
-)
+_NEWEST = _OF_TERM.order_by(postings.c.seq.desc()).limit(bindparam("budget")).subquery()
+_NEWEST_POSTINGS = select(join_ints(_NEWEST.c.posting))
 #: How many postings `latest_speakers` looks through, so that a narrow filter cannot make it read them all.
 _MAX_SPEAKER_POSTINGS = 500
 
@@ -71,9 +70,8 @@ def unindex(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: S
         return
     owners = np.repeat(seqs, [len(own) for own in packed])
     in_key_order = np.lexsort((owners, ids))
-    tx.backend.run_pairs(
-        tx, _delete_posting(tx.dialect), dataset.id, ids[in_key_order].tolist(), owners[in_key_order].tolist()
-    )
+    ids, owners = ids[in_key_order], owners[in_key_order]
+    tx.backend.run_pairs(tx, _delete_posting(tx.dialect), dataset.id, ids.tolist(), owners.tolist())
     unused = terms.c.dataset_id == dataset.id, tx.dialect.one_of(terms.c.term, "ids"), terms.c.records == 0
     tx.run(terms.delete().where(*unused), ids=_change_counts(tx, dataset, ids, -1))
 
@@ -123,13 +121,13 @@ def best_matches(
 def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> list[str | None]:
     """Return the speakers of the newest selected records that have `term`, with None for any that is not a message."""
     query = _latest_speakers(search.tx.dialect, search.selection, reach if may_hide(search.dataset, reach) else None)
-    return search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)
+    return search.column(query, term=term, limit=limit)
 
 
 def newest_with(search: Search, term: int, limit: int) -> list[int]:
     """Return the numbers of the newest `limit` selected records that have `term`, in ascending order."""
     query = _newest_with(search.tx.dialect, search.selection)
-    return sorted(split_ints(search.tx.column(query, dataset=search.dataset.id, term=term, limit=limit)[0]).tolist())
+    return sorted(split_ints(search.column(query, term=term, limit=limit)[0]).tolist())
 
 
 def _concatenate(packed: Sequence[Terms]) -> Terms:
@@ -175,11 +173,10 @@ def _postings(dialect: Dialect, *, among: bool) -> Prepared:
 
 def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Postings:
     """Fetch the postings of the terms `ids`, optionally only for the records `among`."""
-    tx, dataset = search.tx, search.dataset.id
     if among is None:
-        rows = tx.rows(_postings(tx.dialect, among=False), dataset=dataset, terms=ids) if ids else []
+        rows = search.rows(_postings(search.tx.dialect, among=False), terms=ids) if ids else []
     else:
-        rows = tx.rows(_postings(tx.dialect, among=True), dataset=dataset, terms=ids, seqs=among.tolist())
+        rows = search.rows(_postings(search.tx.dialect, among=True), terms=ids, seqs=among.tolist())
     return {term: split_ints(found) for term, found in rows}
 
 
@@ -199,16 +196,14 @@ def _read_newest(search: Search, term: int, budget: int, visible: Visible | None
     if visible and term in visible.postings:
         return np.sort(visible.postings[term])[-budget:]
     hidden = search.dataset.records - visible.records if visible else 0
-    found = split_ints(
-        search.tx.column(_NEWEST_POSTINGS, dataset=search.dataset.id, term=term, budget=budget + hidden)[0]
-    )
+    found = split_ints(search.column(_NEWEST_POSTINGS, term=term, budget=budget + hidden)[0])
     return np.sort(found[visible.shows(found >> 8)])[-budget:] if visible else found
 
 
 def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
     """Rank the records in `read` by falling score. Among equal scores, the newer record comes first."""
     if not any(map(len, read.values())):
-        return np.empty(0, np.int64)
+        return _NONE
     every = np.concatenate(list(read.values()))
     gains = (every & 255) * np.array([weights[term] for term in read]).repeat([len(own) for own in read.values()])
     every >>= 8

@@ -23,8 +23,11 @@ _OWN_LINKS = links.c.dataset_id == bindparam("dataset")
 _ALL = select(links.c.source, links.c.relation, links.c.target).where(_OWN_LINKS)
 #: For each direction, the column that a link is followed from and the column that it leads to.
 _ENDS = {"earlier": (links.c.source, links.c.target), "later": (links.c.target, links.c.source)}
+_ADJACENT = {
+    direction: select(far).where(_OWN_LINKS, near == bindparam("seq"), links.c.relation == "replaces")
+    for direction, (near, far) in _ENDS.items()
+}
 _CHANGE = records.update().where(IN_DATASET, records.c.seq == bindparam("number"))
-_c = repeat_days.c
 
 
 class Link(NamedTuple):
@@ -34,7 +37,6 @@ class Link(NamedTuple):
 
 
 def add_links(tx: Transaction, dataset: DatasetRow, source: int, relation: LinkKind, targets: Iterable[int]) -> None:
-    """Add a link from `source` to each of `targets`."""
     tx.insert(links, [(dataset.id, source, relation, target) for target in set(targets)])
 
 
@@ -51,15 +53,9 @@ def unlink(tx: Transaction, source: Stored, targets: Collection[int]) -> None:
         tx.run(links.delete().where(*own, links.c.target.in_(targets)), dataset=source.dataset.id)
 
 
-@cached
-def _adjacent(direction: Direction) -> Any:
-    near, far = _ENDS[direction]
-    return select(far).where(_OWN_LINKS, near == bindparam("seq"), links.c.relation == "replaces")
-
-
 def adjacent_versions(tx: Transaction, stored: Stored, direction: Direction) -> list[int]:
     """Return the versions that `stored` directly replaced ("earlier"), or that directly replaced it ("later")."""
-    return tx.column(_adjacent(direction), dataset=stored.dataset.id, seq=stored.seq)
+    return tx.column(_ADJACENT[direction], dataset=stored.dataset.id, seq=stored.seq)
 
 
 def superseded_by(tx: Transaction, stored: Stored, limit: int) -> list[int]:
@@ -157,12 +153,12 @@ def remove_link(tx: Transaction, dataset: DatasetRow, link: Link) -> bool:
 
 def disputes(search: Search, limit: int) -> list[Link]:
     """Return the newest `limit` "disputes" links whose records are both selected."""
-    tx, c = search.tx, records.c
-    selected = select(c.seq).where(c.dataset_id == links.c.dataset_id, search.selection.test(tx.dialect))
+    c = records.c
+    selected = select(c.seq).where(c.dataset_id == links.c.dataset_id, search.selection.test(search.tx.dialect))
     both = [selected.where(c.seq == end).exists() for end in (links.c.source, links.c.target)]
     query = _ALL.where(links.c.relation == "disputes", *both)
     newest = query.order_by(links.c.source.desc(), links.c.target.desc()).limit(limit)
-    return [Link(*row) for row in tx.rows(newest, dataset=search.dataset.id)]
+    return [Link(*row) for row in search.rows(newest)]
 
 
 def add_repeat_day(tx: Transaction, stored: Stored, at: datetime) -> None:
@@ -175,6 +171,6 @@ def first_repeat_after(tx: Transaction, stored: Stored, at: datetime) -> datetim
     """Return the first time after `at` when `stored` was repeated, or None if it was not."""
     if stored.affirmed is None or stored.affirmed <= at:
         return None
-    own = _c.dataset_id == stored.dataset.id, _c.seq == stored.seq
-    [first] = tx.column(select(func.min(_c.at)).where(*own, _c.at > micros(at)))
+    own = repeat_days.c.dataset_id == stored.dataset.id, repeat_days.c.seq == stored.seq
+    [first] = tx.column(select(func.min(repeat_days.c.at)).where(*own, repeat_days.c.at > micros(at)))
     return stored.affirmed if first is None else from_micros(first)

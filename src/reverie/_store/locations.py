@@ -42,9 +42,8 @@ def _default_path() -> Path:
         repository = _git_folder(Path.cwd())
         return data / _FILE if repository is None else _project_store(repository, data)
     except OSError as error:
-        raise StoreError(
-            f"cannot tell which project this is ({error}); name a store with url or REVERIE_URL"
-        ) from error
+        message = f"cannot tell which project this is ({error}); name a store with url or REVERIE_URL"
+        raise StoreError(message) from error
 
 
 def _git_folder(start: Path) -> Path | None:

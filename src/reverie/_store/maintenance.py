@@ -109,13 +109,10 @@ def check_vectors(tx: Transaction) -> Iterator[str]:
         size = func.length(s.vectors.c.embedding)
         if len(tx.column(select(size).distinct().limit(2))) > 1:
             yield "the vectors are not all of one size"
-    has_one = exists().where(s.vectors.c.dataset_id == s.records.c.dataset_id, s.vectors.c.seq == s.records.c.seq)
-    yield from _report_count(
-        tx, s.records, and_(s.records.c.embedded, ~has_one), "records that have lost their vectors"
-    )
-    yield from _report_count(
-        tx, s.records, and_(not_(s.records.c.embedded), has_one), "waiting records that have vectors"
-    )
+    c = s.records.c
+    has_one = exists().where(s.vectors.c.dataset_id == c.dataset_id, s.vectors.c.seq == c.seq)
+    yield from _report_count(tx, s.records, and_(c.embedded, ~has_one), "records that have lost their vectors")
+    yield from _report_count(tx, s.records, and_(~c.embedded, has_one), "waiting records that have vectors")
 
 
 def check_keywords(tx: Transaction) -> Iterator[str]:
@@ -131,8 +128,7 @@ def check_keywords(tx: Transaction) -> Iterator[str]:
         [(count, total)] = tx.rows(select(func.count(), mixed).where(p.dataset_id == dataset.id))
         if (count, total or 0) != (frequencies.total(), checksum):
             yield f"the postings of {_describe(dataset)} do not match its records"
-        counted = tx.rows(select(t.term, t.records).where(t.dataset_id == dataset.id))
-        if {row[0]: row[1] for row in counted} != frequencies:
+        if dict(tx.rows(select(t.term, t.records).where(t.dataset_id == dataset.id))) != frequencies:
             yield f"the term counts of {_describe(dataset)} do not match its records"
 
 

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Text, and_, bindparam, exists, literal, not_, or_, select, true, union
+from sqlalchemy import ColumnElement, Select, Text
+from sqlalchemy.sql import and_, bindparam, delete, exists, literal, not_, or_, select, true, union
 
 from reverie._protocol.access import RIGHTS, ApiKey, Grant
 from reverie._protocol.base import ADMIN
@@ -163,9 +164,7 @@ def remove_principal(tx: Transaction, name: str) -> bool:
     """Remove a user or a group with its memberships and grants, and return whether there was anything to remove."""
     removals.add_marks(tx, [removals.of_principal(name)])
     columns = members.c.group_name, members.c.user_name, grants.c.grantee, shared_names.c.user_name, principals.c.name
-    tables = members, members, grants, shared_names, principals
-    deletions = [table.delete().where(column == name) for table, column in zip(tables, columns, strict=True)]
-    return sum(tx.run(deletion).rowcount for deletion in deletions) > 0
+    return sum(tx.run(delete(column.table).where(column == name)).rowcount for column in columns) > 0
 
 
 def _keys(tx: Transaction, query: Select[Any], **parameters: object) -> list[ApiKey]:

@@ -25,8 +25,6 @@ _ANY_BESIDE_KEY = Prepared(_BESIDE_KEYS.limit(1))
 _BESIDE_ONE_KEY = Prepared(_BESIDE_KEYS.where(records.c.key_id == bindparam("key")))
 #: How many turns before and after a record count as its neighbours.
 _NEIGHBOUR_TURNS = 2
-#: The table column for each field of `Candidate`. `derived` stays an integer, to avoid converting each row.
-_SOURCES = {**dict(contents.c.items()), **dict(records.c.items()), "derived": type_coerce(records.c.derived, Integer)}
 #: The most existing scopes that are considered when a new fact's scope is inferred.
 _MAX_SCOPES = 500
 
@@ -59,9 +57,6 @@ class Candidate(NamedTuple):
     terms: bytes
 
 
-_COLUMNS = [_SOURCES[name] for name in Candidate._fields]
-
-
 @dataclass(frozen=True, slots=True)
 class CandidateSearch(Search):
     """A search that loads each selected record into `loaded` while checking it, which saves a second query."""
@@ -72,7 +67,7 @@ class CandidateSearch(Search):
     def keep_selected(self, seqs: list[int]) -> list[int]:
         if new := set(seqs) - self._tried:
             self._tried.update(new)
-            rows = self.tx.rows(_candidates(self.tx.dialect, self.selection), dataset=self.dataset.id, seqs=list(new))
+            rows = self.rows(_candidates(self.tx.dialect, self.selection), seqs=list(new))
             self.loaded.update({row[0]: row for row in rows})
         return [seq for seq in seqs if seq in self.loaded]
 
@@ -91,7 +86,7 @@ def with_id(tx: Transaction, dataset: DatasetRow, selection: Selection, id: str)
 
 
 def in_slot(tx: Transaction, dataset: DatasetRow, slot: bytes) -> Stored | None:
-    """Return the record that holds `slot`, which is the current version of one key or fact."""
+    """Return the current version of the key or fact whose hash is `slot`, or None."""
     return next(iter(_load(tx, dataset, UNRESTRICTED, "slot", value=slot)), None)
 
 
@@ -128,8 +123,8 @@ def count_by_scope(tx: Transaction, among: Clause, selection: Selection) -> Coun
 
 def count_by_state(tx: Transaction, among: Clause, selection: Selection) -> Counter[tuple[Status, str, bool]]:
     """Count the selected records by status, kind and whether they have been embedded."""
-    lapsed = STATUS["current"] & (datasets.c.idle_until <= tx.now)
-    status = case((lapsed, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
+    in_expired_session = STATUS["current"] & (datasets.c.idle_until <= tx.now)
+    status = case((in_expired_session, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
     return _count_by(tx, among, selection, status, records.c.kind, records.c.embedded)
 
 
@@ -140,18 +135,18 @@ def newest(search: Search, size: int, *, below: int | None, containing: str | No
         query = query.where(records.c.seq < below)
     if containing:
         query = query.where(exists().where(OWN_CONTENTS, contents.c.text.icontains(containing, autoescape=True)))
-    return list(search.tx.column(query.order_by(records.c.seq.desc()).limit(size), dataset=search.dataset.id))
+    return search.column(query.order_by(records.c.seq.desc()).limit(size))
 
 
 def neighbours(search: Search, seqs: list[int]) -> list[int]:
     """Return the records within a few turns of `seqs` in their threads. The selection is not applied to them."""
-    (near,) = search.tx.column(_neighbours(search.tx.dialect), dataset=search.dataset.id, seqs=seqs)
+    (near,) = search.column(_neighbours(search.tx.dialect), seqs=seqs)
     return list(split_ints(near).tolist())
 
 
 def known_scopes(search: Search) -> list[str]:
     """Return the scopes below the selection's scope that were inferred for any selected record."""
-    found = search.tx.column(_scopes(search.tx.dialect, search.selection), dataset=search.dataset.id)
+    found = search.column(_scopes(search.tx.dialect, search.selection))
     return [scope for scope in found if scope]
 
 
@@ -176,7 +171,6 @@ def _status(column: dict[str, Any], until: int | None, now: int, *, today: bool)
 
 
 def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> Stored:
-    """Build a `Stored` from a row of `_query`."""
     column = dict(zip(_NAMES, row, strict=True))
     until = column["until"]
     if dataset.idle_until is not None and dataset.is_expired(now):
@@ -228,15 +222,14 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
 def _query(dialect: Dialect, selection: Selection, by: str) -> Prepared:
     """Build a query for whole records. `by` is "page", "seq", "slots" (a range) or the name of a column to match."""
     query = select(records, *_CONTENT).join(contents, OWN_CONTENTS).where(IN_DATASET, selection.test(dialect))
+    c = records.c
     if by == "page":
-        return Prepared(
-            query.where(records.c.seq > bindparam("value")).order_by(records.c.seq).limit(bindparam("size"))
-        )
+        return Prepared(query.where(c.seq > bindparam("value")).order_by(c.seq).limit(bindparam("size")))
     if by == "seq":
-        return Prepared(query.where(dialect.one_of(records.c.seq, "value")))
+        return Prepared(query.where(dialect.one_of(c.seq, "value")))
     if by == "slots":
-        return Prepared(query.where(records.c.slot > bindparam("value"), records.c.slot <= bindparam("last")))
-    return Prepared(query.where(records.c[by] == bindparam("value")))
+        return Prepared(query.where(c.slot > bindparam("value"), c.slot <= bindparam("last")))
+    return Prepared(query.where(c[by] == bindparam("value")))
 
 
 def _load(tx: Transaction, dataset: DatasetRow, selection: Selection, by: str, **parameters: object) -> list[Stored]:
@@ -258,8 +251,10 @@ def _count_by(tx: Transaction, among: Clause, selection: Selection, *columns: Co
 
 @cached
 def _candidates(dialect: Dialect, selection: Selection) -> Prepared:
+    # `derived` stays an integer, to avoid converting each row.
+    columns = {**dict(contents.c), **dict(records.c), "derived": type_coerce(records.c.derived, Integer)}
     return Prepared(
-        select(*_COLUMNS)
+        select(*(columns[name] for name in Candidate._fields))
         .join_from(records, contents, OWN_CONTENTS)
         .where(IN_DATASET, dialect.one_of(records.c.seq, "seqs"), selection.test(dialect))
     )

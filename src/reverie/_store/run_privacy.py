@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -44,7 +43,7 @@ class RunReader:
         if hidden := {id for id in record_copies.marks_of(body) if not self._can_read(self.caller, id)}:
             shown = record_copies.replace_copies(kind, shown, hidden, record_copies.HIDDEN)
         if self._redacts and not self._belongs_to_reader(position, kind, body):
-            markers = self._markers | dict(_listed_secrets(body))
+            markers = self._markers | _listed_secrets(body)
             values = {name: value for name, value in shown.items() if name != "secrets"}
             shown = record_copies.map_values(
                 kind, values, lambda value: redact_json(redact.replace_secrets(value, markers))[0]
@@ -63,9 +62,8 @@ class RunReader:
         hidden = {id for id in marks if not self._can_read(caller, id) and self._can_read(without_view(caller), id)}
         if not hidden:
             return body
-        return flag_if_broken(
-            kind, body, record_copies.replace_copies(kind, body, hidden, record_copies.HIDDEN), self.cause
-        )
+        shown = record_copies.replace_copies(kind, body, hidden, record_copies.HIDDEN)
+        return flag_if_broken(kind, body, shown, self.cause)
 
     def _can_read(self, caller: Caller | None, id: str) -> bool:
         if (key := (caller is self.caller, id)) not in self._readable:
@@ -101,9 +99,7 @@ class RunReader:
     @cached_property
     def _markers(self) -> dict[str, str]:
         """Map each credential in the run to its marker. A value named as a secret in one entry may recur in another."""
-        return dict(self._named_secrets())
-
-    def _named_secrets(self) -> Iterator[tuple[str, str]]:
+        markers: dict[str, str] = {}
         names: dict[str, str] = {}
         for entry in journals.read_entries(self.tx, self.run):
             if not isinstance(body := entry.body, dict):
@@ -111,8 +107,8 @@ class RunReader:
             name = names.setdefault(entry.label, str(body.get("name")))
             values: list[Any] = [{name: body.get("value")}]  # A result or an answer has the name of its call.
             record_copies.map_values(entry.kind, body, values.append)
-            yield from redact.secrets_by_key(values).items()
-            yield from _listed_secrets(body)
+            markers |= redact.secrets_by_key(values) | _listed_secrets(body)
+        return markers
 
 
 def view_of(caller: Caller) -> str | None:
@@ -127,10 +123,10 @@ def without_view(caller: Caller) -> Caller:
     return caller.model_copy(update={"confined": False, "scope": "/"})
 
 
-def _listed_secrets(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yield each credential, with its marker, that the run's process listed under an entry's "secrets"."""
-    if isinstance(secrets := body.get("secrets"), dict):
-        yield from ((secret, str(marker)) for secret, marker in secrets.items() if secret)
+def _listed_secrets(body: dict[str, Any]) -> dict[str, str]:
+    """Map each credential that the run's process listed under an entry's "secrets" to its marker."""
+    secrets = body.get("secrets")
+    return {secret: str(marker) for secret, marker in secrets.items() if secret} if isinstance(secrets, dict) else {}
 
 
 def _without_headers(value: Any) -> Any:

@@ -7,23 +7,9 @@ key that starts with `dataset_id`, and refers to a record by `seq`, the record's
 from typing import Any
 
 import numpy as np
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    SmallInteger,
-    Table,
-    bindparam,
-    false,
-    text,
-)
-from sqlalchemy import Text as AnyText
-from sqlalchemy.types import UserDefinedType
+from sqlalchemy import Column, Index, MetaData, Table, bindparam, false, text
+from sqlalchemy.types import BigInteger, Boolean, Double, Integer, LargeBinary, SmallInteger, UserDefinedType
+from sqlalchemy.types import Text as AnyText
 
 metadata = MetaData()
 

@@ -10,22 +10,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import (
-    ColumnElement,
-    FromClause,
-    Select,
-    Text,
-    and_,
-    bindparam,
-    case,
-    cast,
-    exists,
-    func,
-    not_,
-    or_,
-    select,
-    true,
-)
+from sqlalchemy import ColumnElement, Executable, FromClause, Select, Text
+from sqlalchemy.sql import and_, bindparam, case, cast, exists, func, not_, or_, select, true
 
 from reverie._protocol.base import Caller, Filters
 from reverie._store.backend import Clause, DatasetRow, Dialect, Prepared, Seqs, Transaction, Vector, label_id, micros
@@ -239,31 +225,38 @@ class Search:
     def vector_index(self) -> "VectorIndex":
         return typing.cast(VectorIndex, self.tx.backend.vectors)
 
+    def rows(self, query: Executable | Prepared, **parameters: object) -> Sequence[Any]:
+        """Run a query with the parameter `dataset` bound to this search's dataset. The selection is not applied."""
+        return self.tx.rows(query, dataset=self.dataset.id, **parameters)
+
+    def column(self, query: Executable | Prepared, **parameters: object) -> list[Any]:
+        return self.tx.column(query, dataset=self.dataset.id, **parameters)
+
     def all_seqs(self) -> Seqs:
         """Return the numbers of all selected records, in ascending order."""
         query = _selected(self.tx.dialect, self.selection)
-        return np.sort(split_ints(self.tx.column(query, dataset=self.dataset.id)[0]))
+        return np.sort(split_ints(self.column(query)[0]))
 
     def cached_seqs(self) -> Seqs:
-        """Return all selected records, cached for the keyword and vector searches. Check the results again."""
+        """Return `all_seqs`, cached until a record is added. It may be stale, so filter with `keep_selected`."""
         if self.dataset.last_seq not in self._cache:
             self._cache[self.dataset.last_seq] = self.all_seqs()
         return self._cache[self.dataset.last_seq]
 
     def first_selected(self, ranked: Seqs, count: int) -> list[int]:
         """Return the first `count` of `ranked` that are selected, checking them in batches of growing size."""
-        admitted: list[int] = []
-        start, spare = 0, 1
-        while len(admitted) < count and start < len(ranked):
-            batch = ranked[start : start + spare * (count - len(admitted))].tolist()
-            admitted += self.keep_selected(batch)
-            start, spare = start + len(batch), spare * 4
-        return admitted[:count]
+        found: list[int] = []
+        start, growth = 0, 1
+        while len(found) < count and start < len(ranked):
+            batch = ranked[start : start + growth * (count - len(found))].tolist()
+            found += self.keep_selected(batch)
+            start, growth = start + len(batch), growth * 4
+        return found[:count]
 
     def keep_selected(self, seqs: list[int]) -> list[int]:
         """Return the `seqs` that are selected, in the same order."""
         query = _selected_among(self.tx.dialect, self.selection)
-        selected = set(split_ints(self.tx.column(query, dataset=self.dataset.id, seqs=seqs)[0]).tolist())
+        selected = set(split_ints(self.column(query, seqs=seqs)[0]).tolist())
         return [seq for seq in seqs if seq in selected]
 
 
@@ -273,8 +266,8 @@ class Visible:
 
     records: int
     length: int
+    #: The numbers of the visible records or, if `lists_hidden`, of the hidden ones.
     listed: Seqs
-    #: Whether `listed` holds the hidden records instead of the visible ones.
     lists_hidden: bool
     #: A cache of the visible postings of each term.
     postings: dict[int, NDArray[np.int64]] = field(default_factory=dict)

@@ -13,40 +13,15 @@ from typing import Any
 from uuid import uuid4
 
 import psycopg
-from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
-    Connection,
-    Executable,
-    Table,
-    Text,
-    and_,
-    any_,
-    bindparam,
-    cast,
-    create_engine,
-    false,
-    func,
-    literal,
-)
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, ColumnElement, Connection, Executable, Table, Text
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB, insert
 from sqlalchemy.exc import DBAPIError
 
 from reverie._store import schema
 from reverie._store.backend import ORDERINGS, Backend, Clause, Dialect, Transaction, label_id
+from reverie._store.postgres import connection as pg
 from reverie._store.postgres import vectors
-from reverie._store.postgres.connection import (
-    BUSY_SECONDS,
-    RECEIPT_COLUMNS,
-    SWEEP_RECEIPTS,
-    Session,
-    commit,
-    connect,
-    parse,
-    quoted,
-    translated,
-    was_committed,
-)
 from reverie._store.postgres.vectors import PgvectorIndex
 from reverie._types import forks
 from reverie._types.validation import Condition
@@ -80,33 +55,33 @@ class PostgresDialect(Dialect):
 
     def one_of(self, column: ColumnElement[Any], parameter: str) -> Clause:
         item: Any = Text() if isinstance(column.type, Text) else column.type
-        return column == any_(bindparam(parameter, type_=ARRAY(item, dimensions=1)))
+        return column == sa.any_(sa.bindparam(parameter, type_=ARRAY(item, dimensions=1)))
 
     def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Clause:
-        return cast(column, JSONB).bool_op("?|")(_texts(wanted))
+        return sa.cast(column, JSONB).bool_op("?|")(_texts(wanted))
 
     def satisfies(self, column: ColumnElement[str], condition: Condition) -> Clause:
-        value: ColumnElement[Any] = cast(column, JSONB)
+        value: ColumnElement[Any] = sa.cast(column, JSONB)
         for key in condition.path:  # Key by key, because a path operator would take "0" for a list index.
-            value = value.op("->", return_type=JSONB)(literal(key, Text))
-        operand, kind = json.loads(condition.operand), func.jsonb_typeof(value)
+            value = value.op("->", return_type=JSONB)(sa.literal(key, Text))
+        operand, kind = json.loads(condition.operand), sa.func.jsonb_typeof(value)
         compare = ORDERINGS.get(condition.operator)
         if compare and isinstance(operand, str):
             text = value.op("#>>", return_type=Text)(_texts([])).self_group().collate("C")
-            test = and_(kind == "string", compare(text, literal(operand, Text)))
+            test = sa.and_(kind == "string", compare(text, sa.literal(operand, Text)))
         elif compare:
-            test = and_(kind == "number", compare(value, cast(literal(condition.operand, Text), JSONB)))
+            test = sa.and_(kind == "number", compare(value, sa.cast(sa.literal(condition.operand, Text), JSONB)))
         else:
             wanted = operand if condition.operator == "$in" else [operand]
-            test = value == any_(cast(_texts([json.dumps(item) for item in wanted]), ARRAY(JSONB)))
-        return func.coalesce(test, false())
+            test = value == sa.any_(sa.cast(_texts([json.dumps(item) for item in wanted]), ARRAY(JSONB)))
+        return sa.func.coalesce(test, sa.false())
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
 
     def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
-        lists = (bindparam(name, type_=ARRAY(BigInteger, dimensions=1)) for name in ("firsts", "seconds"))
-        pairs = func.unnest(*lists).table_valued("a", "b").render_derived("pairs")
+        lists = (sa.bindparam(name, type_=ARRAY(BigInteger, dimensions=1)) for name in ("firsts", "seconds"))
+        pairs = sa.func.unnest(*lists).table_valued("a", "b").render_derived("pairs")
         return pairs.c.a, pairs.c.b
 
 
@@ -117,24 +92,24 @@ class Postgres(Backend):
     vectors: PgvectorIndex
 
     def __init__(self, url: str, *, read_only: bool) -> None:
-        self.address = address = parse(url)
+        self.address = address = pg.parse(url)
         self.indexes = vectors.IndexBuilder(address)
         self.vectors = PgvectorIndex(self._request_index)
         self._read_only = read_only
-        self._schema = quoted(address.schema)
+        self._schema = pg.quoted(address.schema)
         self._lock_id = label_id(f"reverie store {address.schema}")
         # Only our schema is on the path, so no name can fall through to someone else's table. Statements are short
         # index scans, so JIT compilation never pays.
         self._settings = (
-            f"SET LOCAL search_path = {self._schema}, pg_temp; SET LOCAL lock_timeout = '{BUSY_SECONDS}s'; "
+            f"SET LOCAL search_path = {self._schema}, pg_temp; SET LOCAL lock_timeout = '{pg.BUSY_SECONDS}s'; "
             "SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1"
         )
-        self._engine = create_engine(
+        self._engine = sa.create_engine(
             "postgresql+psycopg://",
-            creator=lambda: connect(address),
+            creator=lambda: pg.connect(address),
             pool_size=address.pool_size,
             max_overflow=0,
-            pool_timeout=BUSY_SECONDS,
+            pool_timeout=pg.BUSY_SECONDS,
             pool_use_lifo=True,
             use_native_hstore=False,
             hide_parameters=True,
@@ -164,13 +139,13 @@ class Postgres(Backend):
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
         receipt, commit_error = uuid4(), None
-        with translated(self.address), self._begin(write) as connection:
+        with pg.translated(self.address), self._begin(write) as connection:
             session = _session(connection)
             try:
                 yield connection
                 if write:
                     try:
-                        commit(session, receipt)
+                        pg.commit(session, receipt)
                     except psycopg.Error as error:
                         if not session.closed and error.diag.severity_nonlocalized == "ERROR":
                             raise  # The server answered, so it has rolled back.
@@ -179,10 +154,9 @@ class Postgres(Backend):
                 outdated = not connection.invalidated and connection.info.pop(_OUTDATES_INDEXES, False)
                 if session.closed or commit_error:
                     connection.invalidate()
-        if commit_error and not was_committed(self.address, receipt):
-            raise StoreUnavailable(
-                f"the connection to {self} broke, and nothing was written; try again"
-            ) from commit_error
+        if commit_error and not pg.was_committed(self.address, receipt):
+            message = f"the connection to {self} broke, and nothing was written; try again"
+            raise StoreUnavailable(message) from commit_error
         if outdated:
             self.indexes.start()
 
@@ -192,13 +166,9 @@ class Postgres(Backend):
         found = {name for (name,) in session.execute(query, [self.address.schema])}
         if "receipts" in found:
             self.vectors.pgvector = vectors.require(session, str(self))
-            session.execute(
-                f"SELECT FROM {self._schema}.receipts LIMIT 0"
-            )  # Raises if this role may not use the schema.
+            # This raises if the role may not use the schema.
+            session.execute(f"SELECT FROM {self._schema}.receipts LIMIT 0")
         return found
-
-    def prepare(self) -> None:
-        """Do nothing, because `create_tables` does all the setup under the store's lock."""
 
     def create_tables(self, connection: Connection) -> None:
         session = _session(connection)
@@ -208,7 +178,7 @@ class Postgres(Backend):
         if not session.execute("SELECT FROM pg_namespace WHERE nspname = %s", [self.address.schema]).rowcount:
             session.execute(f"CREATE SCHEMA {self._schema}")
         self.vectors.pgvector = vectors.install(session, str(self), self.address.schema)
-        session.execute(f"CREATE TABLE {self._schema}.receipts ({RECEIPT_COLUMNS})")
+        session.execute(f"CREATE TABLE {self._schema}.receipts ({pg.RECEIPT_COLUMNS})")
         session.execute(f"SET LOCAL search_path = {self._schema}, {self.vectors.pgvector}, pg_temp")
         for table in schema.metadata.tables.values():
             for index in table.indexes:
@@ -254,11 +224,11 @@ class Postgres(Backend):
     def compact(self) -> None:
         """Update the vector indexes and vacuum. FULL is not used, because it would lock out every other process."""
         with self.transaction(write=True) as connection:
-            connection.exec_driver_sql(SWEEP_RECEIPTS)
-            tables = ", ".join(f"{self._schema}.{quoted(name)}" for name in sorted(self.tables(connection)))
+            connection.exec_driver_sql(pg.SWEEP_RECEIPTS)
+            tables = ", ".join(f"{self._schema}.{pg.quoted(name)}" for name in sorted(self.tables(connection)))
         while not self.indexes.update():
             time.sleep(0.2)
-        with translated(self.address), connect(self.address) as session:
+        with pg.translated(self.address), pg.connect(self.address) as session:
             session.execute(f"VACUUM (ANALYZE) {tables}")
 
     def size(self, connection: Connection) -> int:
@@ -271,19 +241,19 @@ class Postgres(Backend):
 
 
 def _texts(items: Sequence[str]) -> ColumnElement[Any]:
-    return literal(list(items), ARRAY(Text))
+    return sa.literal(list(items), ARRAY(Text))
 
 
-def _session(connection: Connection) -> Session:
-    return typing.cast(Session, connection.connection.driver_connection)
+def _session(connection: Connection) -> pg.Session:
+    return typing.cast(pg.Session, connection.connection.driver_connection)
 
 
 @cache
 def _copy_statement(table: Table) -> tuple[str, list[str]]:
     """Return the binary COPY statement for `table`, and the types of its columns."""
-    names = ", ".join(quoted(column.name) for column in table.c)
+    names = ", ".join(pg.quoted(column.name) for column in table.c)
     types = [_COPY_TYPES[type(column.type).__name__] for column in table.c]
-    return f"COPY {quoted(table.name)} ({names}) FROM STDIN (FORMAT BINARY)", types
+    return f"COPY {pg.quoted(table.name)} ({names}) FROM STDIN (FORMAT BINARY)", types
 
 
 def _statistics_settings() -> Iterator[str]:
@@ -294,6 +264,6 @@ def _statistics_settings() -> Iterator[str]:
     """
     for table in schema.metadata.tables.values():
         if "dataset_id" in table.c:
-            yield f"ALTER TABLE {quoted(table.name)} ALTER dataset_id SET STATISTICS 0"
+            yield f"ALTER TABLE {pg.quoted(table.name)} ALTER dataset_id SET STATISTICS 0"
         if "seq" in table.c:
-            yield f"ALTER TABLE {quoted(table.name)} ALTER seq SET (n_distinct = -1)"
+            yield f"ALTER TABLE {pg.quoted(table.name)} ALTER seq SET (n_distinct = -1)"

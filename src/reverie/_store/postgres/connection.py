@@ -114,10 +114,8 @@ def connect(address: Address) -> Session:
     except psycopg.OperationalError as error:
         # libpq gives no SQLSTATE for a refused connection, so only the words tell a full server from a wrong password.
         reason = _reason(error)
-        is_permanent = not any(words in reason for words in _FULL_OR_RESTARTING)
-        raise (StoreError if is_permanent else StoreUnavailable)(
-            f"cannot connect to {address.shown}: {reason}"
-        ) from error
+        kind = StoreUnavailable if any(words in reason for words in _FULL_OR_RESTARTING) else StoreError
+        raise kind(f"cannot connect to {address.shown}: {reason}") from error
 
 
 @contextmanager

@@ -60,8 +60,6 @@ _READY = text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:n
 
 
 class PgvectorIndex(VectorIndex):
-    """Searches vectors inside PostgreSQL."""
-
     def __init__(self, request_index: Callable[[int], None]) -> None:
         #: The quoted schema of the extension, known once the store has been opened.
         self.pgvector = ""
@@ -75,10 +73,21 @@ class PgvectorIndex(VectorIndex):
         return [header + row.tobytes() for row in matrix.astype(">f2")]
 
     def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
-        if search.dataset.vectors > EXACT_VECTORS:
-            if visible and visible.records <= EXACT_VECTORS:
-                return list(self._rank(search, query, count, self._selected(search, visible.records)))
-            return self._among_many(search, query, count)
+        dataset = search.dataset
+        if dataset.vectors <= EXACT_VECTORS:
+            return self._exact(search, query, count)
+        # Even in a large dataset, the search is exact if few records are visible or selected.
+        if visible and visible.records <= EXACT_VECTORS:
+            return list(self._rank(search, query, count, self._selected(search, visible.records)))
+        if _is_filtered(search.selection):
+            few = self._selected(search, EXACT_VECTORS + 1)
+            if len(few) <= EXACT_VECTORS:
+                return list(self._rank(search, query, count, few))
+        if len(query) <= MAX_DIMENSIONS:
+            if search.tx.column(_READY, name=index_name(dataset.id, dataset.vector_epoch)) != [True]:
+                self._request_index(dataset.id)
+            elif len(found := self._through_index(search, query, count)) == count:
+                return found
         return self._exact(search, query, count)
 
     def similarities(self, search: Search, query: Vector, seqs: Seqs) -> Vector:
@@ -88,12 +97,12 @@ class PgvectorIndex(VectorIndex):
     def _rank(self, search: Search, query: Vector, count: int, seqs: list[int] | None = None) -> dict[int, float]:
         """Map the `count` nearest records, optionally among `seqs`, to their distances, ignoring the selection."""
         ranking = _ranking(search.tx.dialect, self.pgvector, seqs is not None)
-        return dict(search.tx.rows(ranking, dataset=search.dataset.id, vector=_literal(query), count=count, seqs=seqs))
+        return dict(search.rows(ranking, vector=_literal(query), count=count, seqs=seqs))
 
     def _selected(self, search: Search, count: int) -> list[int]:
         """Return the numbers of up to `count` selected records."""
         query = _some_selected(search.tx.dialect, search.selection)
-        return search.tx.column(query, dataset=search.dataset.id, count=count)[0] or []
+        return search.column(query, count=count)[0] or []
 
     def _exact(self, search: Search, query: Vector, count: int) -> list[int]:
         """Return the nearest selected records by scoring every vector."""
@@ -103,20 +112,6 @@ class PgvectorIndex(VectorIndex):
             if len(found) == count or len(ranked) < count * 4:
                 return found
         return list(self._rank(search, query, count, self._selected(search, search.dataset.records)))
-
-    def _among_many(self, search: Search, query: Vector, count: int) -> list[int]:
-        """Search a large dataset: exactly if few records are selected, and otherwise through the index if possible."""
-        if _is_filtered(search.selection):
-            few = self._selected(search, EXACT_VECTORS + 1)
-            if len(few) <= EXACT_VECTORS:
-                return list(self._rank(search, query, count, few))
-        dataset = search.dataset
-        if len(query) <= MAX_DIMENSIONS:
-            if search.tx.column(_READY, name=index_name(dataset.id, dataset.vector_epoch)) != [True]:
-                self._request_index(dataset.id)
-            elif len(found := self._through_index(search, query, count)) == count:
-                return found
-        return self._exact(search, query, count)
 
     def _through_index(self, search: Search, query: Vector, count: int) -> list[int]:
         """Search the HNSW index. It may return too few records, since a scan gives up after `hnsw.max_scan_tuples`."""
@@ -128,7 +123,7 @@ class PgvectorIndex(VectorIndex):
             f"SET LOCAL hnsw.ef_search = {min(max(_EF_SEARCH, windows), 1000)}"
         )
         while True:
-            rows = tx.rows(scan, dataset=search.dataset.id, vector=_literal(query), count=windows)
+            rows = search.rows(scan, vector=_literal(query), count=windows)
             found = list(dict.fromkeys(row.seq for row in sorted(rows, key=lambda row: (row.distance, row.seq))))
             if len(found) >= count or len(rows) < windows:
                 break
@@ -240,9 +235,8 @@ def install(session: Session, store: str, own_schema: str) -> str:
         return schema
     session.execute(f"SELECT pg_advisory_xact_lock({_INSTALL_LOCK})")
     if session.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount:
-        target = (
-            "public" if session.execute("SELECT FROM pg_namespace WHERE nspname = 'public'").rowcount else own_schema
-        )
+        has_public = session.execute("SELECT FROM pg_namespace WHERE nspname = 'public'").rowcount
+        target = "public" if has_public else own_schema
         try:
             session.execute(f"CREATE EXTENSION IF NOT EXISTS vector SCHEMA {quoted(target)}")
         except errors.InsufficientPrivilege as error:

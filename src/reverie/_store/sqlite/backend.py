@@ -13,26 +13,8 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    ColumnElement,
-    Connection,
-    Executable,
-    LargeBinary,
-    QueuePool,
-    Table,
-    and_,
-    bindparam,
-    case,
-    cast,
-    create_engine,
-    exists,
-    false,
-    func,
-    literal,
-    or_,
-    select,
-)
+import sqlalchemy as sa
+from sqlalchemy import ColumnElement, Connection, Executable, LargeBinary, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
@@ -66,46 +48,46 @@ class SQLiteDialect(Dialect):
     """SQLite's forms of the SQL that differs between databases, built on its JSON functions."""
 
     def one_of(self, column: ColumnElement[Any], parameter: str) -> Clause:
-        return column.in_(select(_elements(bindparam(parameter, type_=JSON)).c.value))
+        return column.in_(sa.select(_elements(sa.bindparam(parameter, type_=sa.JSON))))
 
     def contains_any(self, column: ColumnElement[str], wanted: Sequence[str]) -> Clause:
-        return exists().where(_elements(column).c.value.in_(wanted))
+        return sa.exists().where(_elements(column).in_(wanted))
 
     def satisfies(self, column: ColumnElement[str], condition: Condition) -> Clause:
         path = "$" + "".join(f'."{key}"' for key in condition.path)
-        kind, value = func.coalesce(func.json_type(column, path), ""), func.json_extract(column, path)
+        kind, value = sa.func.coalesce(sa.func.json_type(column, path), ""), sa.func.json_extract(column, path)
         is_text, is_number = kind == "text", kind.in_(["integer", "real"])
         operand = json.loads(condition.operand)
         if compare := ORDERINGS.get(condition.operator):
-            return and_(is_text if isinstance(operand, str) else is_number, compare(value, literal(operand)))
+            return sa.and_(is_text if isinstance(operand, str) else is_number, compare(value, sa.literal(operand)))
         wanted = operand if condition.operator == "$in" else [operand]
         texts = [item for item in wanted if isinstance(item, str)]
         numbers = [item for item in wanted if isinstance(item, int | float) and not isinstance(item, bool)]
         tests = [kind == json.dumps(item) for item in (None, True, False) if any(item is other for other in wanted)]
         for is_right_kind, items in ((is_text, texts), (is_number, numbers)):
             if items:
-                tests.append(and_(is_right_kind, value.in_(select(_elements(json.dumps(items)).c.value))))
-        return or_(false(), *tests)
+                tests.append(sa.and_(is_right_kind, value.in_(sa.select(_elements(json.dumps(items))))))
+        return sa.or_(sa.false(), *tests)
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
 
     def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
-        return bindparam("first"), bindparam("second")
+        return sa.bindparam("first"), sa.bindparam("second")
 
 
 class SQLite(Backend):
     """A store in one SQLite file, in write-ahead log mode."""
 
     dialect = SQLiteDialect()
-    _pool: Mapping[str, Any] = {"poolclass": QueuePool, "max_overflow": -1}
+    _pool: Mapping[str, Any] = {"poolclass": sa.QueuePool, "max_overflow": -1}
 
     def __init__(self, path: Path, *, read_only: bool) -> None:
         self.path = path
         self.vectors = ScanIndex()
         self._read_only = read_only
         self._find_or_create_file()
-        self._engine = create_engine("sqlite://", creator=self._connect, **self._pool)
+        self._engine = sa.create_engine("sqlite://", creator=self._connect, **self._pool)
         #: Keeps one idle connection out of the pool, because a pool checkout costs more than a short read.
         self._last_used: deque[Connection] = deque()
         self._closed = False
@@ -137,17 +119,14 @@ class SQLite(Backend):
             hint = "; the folder is read-only" if isinstance(error, PermissionError) else ""
             raise StoreError(f"cannot create {self}: {error.strerror}{hint}") from error
 
-    def _open(self) -> sqlite3.Connection:
-        return self._open_with("mode=ro" if self._read_only else "mode=rw", sqlite3.Connection)
-
-    def _open_with(self, mode: str, factory: type[sqlite3.Connection]) -> sqlite3.Connection:
+    def _open(self, mode: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
         uri = f"{self.path.as_uri()}?{mode}"
         return sqlite3.connect(
             uri, timeout=BUSY_SECONDS, factory=factory, uri=True, isolation_level=None, check_same_thread=False
         )
 
     def _connect(self) -> sqlite3.Connection:
-        connection = self._open()
+        connection = self._open("mode=ro" if self._read_only else "mode=rw")
         try:
             connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000")
             connection.execute("PRAGMA wal_autocheckpoint = 500")  # Keeps the log to 2 MB; most stores are smaller.
@@ -216,9 +195,8 @@ class SQLite(Backend):
         own lock does not prevent it: automatic checkpoints run without it, and so does one that cannot get it. The lock
         is on the log because closing any descriptor of the store's other files would drop SQLite's locks.
         """
-        connection.execute(
-            "PRAGMA schema_version"
-        ).fetchall()  # A read makes the log exist until the connection closes.
+        # A read makes the log exist until the connection closes.
+        connection.execute("PRAGMA schema_version").fetchall()
         try:
             log = os.open(self._log, os.O_RDONLY)
         except OSError as error:
@@ -298,7 +276,7 @@ class SQLite(Backend):
         behind that outlives its own deletion. Rows that are only appended and overwritten in place never move.
         """
         zeros = {
-            column.name: case((column.is_not(None), func.zeroblob(func.length(cast(column, LargeBinary)))))
+            column.name: sa.case((column.is_not(None), sa.func.zeroblob(sa.func.length(sa.cast(column, LargeBinary)))))
             for column in table.c
             if not column.primary_key
         }
@@ -362,5 +340,6 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
-def _elements(array: Any) -> Any:
-    return func.json_each(array).table_valued("value")
+def _elements(array: Any) -> ColumnElement[Any]:
+    """Return a column with one row for each element of a JSON array."""
+    return sa.func.json_each(array).table_valued("value").c.value

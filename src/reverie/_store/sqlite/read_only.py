@@ -37,8 +37,8 @@ class UnwritableSQLite(SQLite):
     #: No connection is kept between transactions, because an unlocked one would never see a later change.
     _pool: Mapping[str, Any] = {"poolclass": NullPool}
 
-    def _open(self) -> sqlite3.Connection:
-        return super()._open() if self._log.exists() else self._open_with("immutable=1", _Unlocked)
+    def _open(self, mode: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
+        return super()._open(mode, factory) if self._log.exists() else super()._open("immutable=1", _Unlocked)
 
     def _give_back(self, connection: Connection) -> None:
         connection.close()

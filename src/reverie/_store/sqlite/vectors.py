@@ -33,21 +33,16 @@ _BIT_GAIN = 2.0
 _SAMPLE = 4_096
 #: Vectors handled at a time as bits and as floats, so that temporary arrays stay in the processor's cache.
 _BIT_BLOCK, _FLOAT_BLOCK = 16_384, 256
-
-Rows = NDArray[np.void]
-Positions = NDArray[np.intp]
 #: The cache's limit for datasets other than the one being searched: a little over a million vectors.
 _CACHE_BYTES = 512 * 2**20
 #: Rows fetched at a time: few enough to stay in the processor's cache and to be cheap for the garbage collector.
 _FETCH_SIZE = 512
 
-_UNSEEN = (
-    select(vectors.c.seq, vectors.c.embedding)
-    .where(
-        vectors.c.dataset_id == bindparam("dataset"), vectors.c.serial.between(bindparam("first"), bindparam("last"))
-    )
-    .order_by(vectors.c.serial)
-)
+Rows = NDArray[np.void]
+Positions = NDArray[np.intp]
+
+_WANTED = vectors.c.dataset_id == bindparam("dataset"), vectors.c.serial.between(bindparam("first"), bindparam("last"))
+_UNSEEN = select(vectors.c.seq, vectors.c.embedding).where(*_WANTED).order_by(vectors.c.serial)
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,23 +215,18 @@ class ScanIndex(VectorIndex):
                 cached = _Cached(dataset.vector_epoch, 0, Quantised.empty(dimensions))
             if cached.serial < dataset.last_vector:
                 at_most = min(dataset.last_vector - cached.serial, dataset.vectors)
-                cached = _Cached(
-                    cached.epoch,
-                    dataset.last_vector,
-                    cached.quantised.extended(_unseen(search, cached.serial), at_most),
-                )
+                extended = cached.quantised.extended(_unseen(search, cached.serial), at_most)
+                cached = _Cached(cached.epoch, dataset.last_vector, extended)
                 self._evict()
             self._cache[dataset.id] = cached
             return cached.quantised
 
     def _evict(self) -> None:
-        excess = (
-            sum(cached.quantised.size * cached.quantised.rows.itemsize for cached in self._cache.values())
-            - _CACHE_BYTES
-        )
+        sizes = [cached.quantised.size * cached.quantised.rows.itemsize for cached in self._cache.values()]
+        excess = sum(sizes) - _CACHE_BYTES
         while excess > 0:
-            quantised = self._cache.popitem(last=False)[1].quantised
-            excess -= quantised.size * quantised.rows.itemsize
+            self._cache.popitem(last=False)
+            excess -= sizes.pop(0)
 
     def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
         quantised = self._up_to_date(search, len(query))
