@@ -22,7 +22,7 @@ _STATE, _ATTACHED = "state:", "attached:"
 #: How many checkpoints one statement names.
 _GROUP = 100
 
-_c = schema.entries.c
+_entry = schema.entries.c
 
 
 class CheckpointKey(NamedTuple):
@@ -52,15 +52,15 @@ def list_keys(
 ) -> list[CheckpointKey]:
     """List a thread's checkpoints by descending id. `limit` counts distinct ids, so `before` can continue a listing."""
     # ';' follows ':', so this range holds every kind with the prefix.
-    in_any = and_(_c.kind >= _STATE, _c.kind < _STATE.replace(":", ";"))
-    tests = [entries_of(journal), in_any if namespace is None else _c.kind == _STATE + namespace]
-    tests += [_c.label == id] if id else []
-    tests += [_c.label < before] if before else []
+    in_any = and_(_entry.kind >= _STATE, _entry.kind < _STATE.replace(":", ";"))
+    tests = [entries_of(journal), in_any if namespace is None else _entry.kind == _STATE + namespace]
+    tests += [_entry.label == id] if id else []
+    tests += [_entry.label < before] if before else []
     if limit:
-        newest = tx.column(select(_c.label).distinct().where(*tests).order_by(_c.label.desc()).limit(limit))
-        tests += [_c.label >= oldest for oldest in newest[-1:]]
-    found = tx.rows(select(_c.kind, _c.label).distinct().where(*tests).order_by(_c.label.desc(), _c.kind))
-    return [CheckpointKey(kind.removeprefix(_STATE), label) for kind, label in found]
+        newest = tx.column(select(_entry.label).distinct().where(*tests).order_by(_entry.label.desc()).limit(limit))
+        tests += [_entry.label >= oldest for oldest in newest[-1:]]
+    query = select(_entry.kind, _entry.label).distinct().where(*tests).order_by(_entry.label.desc(), _entry.kind)
+    return [CheckpointKey(kind.removeprefix(_STATE), label) for kind, label in tx.rows(query)]
 
 
 def read_checkpoints(
@@ -102,7 +102,7 @@ def attach(
     kind = _ATTACHED + place.namespace
     for name, body in bodies.items():
         label = f"{place.id}\n{label_id(name)}"
-        taken = select(func.count()).where(entries_of(journal), _c.kind == kind, _c.label == label)
+        taken = select(func.count()).where(entries_of(journal), _entry.kind == kind, _entry.label == label)
         if replace or not tx.column(taken)[0]:
             journals.append_entry(tx, journal, kind, label, author, body)
 
@@ -129,7 +129,7 @@ def last_marks(tx: Transaction, journal: Journal) -> record_copies.Marks:
     c = schema.copies.c
     if not tx.rows(select(c.record).where(c.dataset_id == journal.dataset_id, c.journal == journal.journal).limit(1)):
         return {}
-    last = journals.read_entries(tx, journal, _c.kind.startswith(_STATE), newest_first=True, limit=1)
+    last = journals.read_entries(tx, journal, _entry.kind.startswith(_STATE), newest_first=True, limit=1)
     return checkpoint_copies.marks_of(last[0].body) if last else {}
 
 
@@ -138,7 +138,7 @@ def _positions(tx: Transaction, journal: Journal, group: Sequence[CheckpointKey]
     # An attachment's label is the checkpoint's id, a newline and a hash of the attachment's name.
     ranges = []
     for namespace, id in group:
-        ranges.append(and_(entries_of(journal), _c.kind == _STATE + namespace, _c.label == id))
-        labels = _c.label > f"{id}\n", _c.label < f"{id}\v"
-        ranges.append(and_(entries_of(journal), _c.kind == _ATTACHED + namespace, *labels))
-    return _c.position.in_(tx.column(select(_c.position).where(or_(*ranges))))
+        ranges.append(and_(entries_of(journal), _entry.kind == _STATE + namespace, _entry.label == id))
+        labels = _entry.label > f"{id}\n", _entry.label < f"{id}\v"
+        ranges.append(and_(entries_of(journal), _entry.kind == _ATTACHED + namespace, *labels))
+    return _entry.position.in_(tx.column(select(_entry.position).where(or_(*ranges))))

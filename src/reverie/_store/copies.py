@@ -25,7 +25,8 @@ _GROUP = 500
 _NOTE_PREFIX = "copy:"
 _MAX_ID_LENGTH = 64
 
-_c, _q = s.copies.c, s.quotations.c
+_copy, _quotation = s.copies.c, s.quotations.c
+_QUOTING = select(_quotation.dataset_id, _quotation.seq)
 
 
 def flag_if_broken(kind: str, before: dict[str, Any], after: dict[str, Any], cause: str) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def not_erased(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> di
     """Return the `ids` that have not been erased. A derived record's id maps to its dataset's id, any other to None."""
     found: dict[str, int | None] = {}
     c = s.records.c
-    # Every index of records starts with the dataset, so each dataset costs one lookup. Try the run's own first.
+    # Every index of records starts with the dataset, so each dataset costs one lookup. Try `dataset` first.
     for where in (c.dataset_id == dataset.id, c.dataset_id.in_(select(s.datasets.c.id))):
         wanted = [id for id in ids if id not in found]
         for group in batched(wanted, _GROUP):  # With `one_of`, SQLite would scan the whole dataset.
@@ -53,14 +54,14 @@ def not_erased(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> di
             found |= {id: dataset_id if derived else None for id, dataset_id, derived in rows}
     # An id that is still in `copies` was not erased: its session expired, or a load did not bring the record along.
     if missing := [id for id in ids if id not in found]:
-        indexed = select(_c.record).where(_c.dataset_id == dataset.id, tx.dialect.one_of(_c.record, "ids"))
+        indexed = select(_copy.record).where(_copy.dataset_id == dataset.id, tx.dialect.one_of(_copy.record, "ids"))
         found |= dict.fromkeys(tx.column(indexed, ids=missing))
     return found
 
 
 def erase_copies(tx: Transaction, ids: list[str]) -> None:
     """Erase the copies of the records `ids` from all journals, and stop any run that cannot resume without them."""
-    _erase(tx, tx.rows(select(s.copies).where(tx.dialect.one_of(_c.record, "ids")), ids=ids))
+    _erase(tx, tx.rows(select(s.copies).where(tx.dialect.one_of(_copy.record, "ids")), ids=ids))
 
 
 def erase_copies_of_dataset(tx: Transaction, dropped: DatasetRow) -> None:
@@ -69,13 +70,13 @@ def erase_copies_of_dataset(tx: Transaction, dropped: DatasetRow) -> None:
     If `dropped` is a session that merely expired, unfinished runs keep their copies, since a run may wait for years.
     """
     ids = select(s.records.c.id).where(s.records.c.dataset_id == dropped.id)
-    links = tx.rows(select(s.copies).where(_c.record.in_(ids), _c.dataset_id != dropped.id))
+    links = tx.rows(select(s.copies).where(_copy.record.in_(ids), _copy.dataset_id != dropped.id))
     _erase(tx, links, spare_unfinished=dropped.is_expired(tx.now))
 
 
 def erase_from_runs(tx: Transaction, dataset: DatasetRow, runs: Iterable[journals.Journal], id: str) -> None:
     """Erase the copies of the record or replies `id` from the given `runs` of a locked dataset."""
-    holders = set(tx.column(select(_c.journal).where(_c.record == id, _c.dataset_id == dataset.id)))
+    holders = set(tx.column(select(_copy.journal).where(_copy.record == id, _copy.dataset_id == dataset.id)))
     for run in runs:
         if run.journal in holders:
             _erase_from_journal(tx, dataset, run, {id})
@@ -98,12 +99,12 @@ def quoted_by(record: Record) -> set[str]:
 
 def notes_of_records(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None) -> dict[int, set[int]]:
     """Return the notes that copy the records `seqs`, or any record if None, as numbers by dataset id."""
-    return _quoting(tx, dataset, seqs, _q.record == literal(_NOTE_PREFIX) + s.records.c.id)
+    return _quoting(tx, dataset, seqs, _quotation.record == literal(_NOTE_PREFIX) + s.records.c.id)
 
 
 def notes_of_replies(tx: Transaction, id: str) -> dict[int, set[int]]:
     """Return the notes that copy the replies tracked under `id`, as numbers by dataset id."""
-    return _by_dataset(tx.rows(select(_q.dataset_id, _q.seq).where(_q.record == _NOTE_PREFIX + id)))
+    return _by_dataset(tx.rows(_QUOTING.where(_quotation.record == _NOTE_PREFIX + id)))
 
 
 def traces_of(
@@ -115,7 +116,7 @@ def traces_of(
     trace would erase all later ones.
     """
     quoted = s.records.c
-    return _quoting(tx, dataset, seqs, _q.record == quoted.id, true() if of_traces else quoted.kind != "trace")
+    return _quoting(tx, dataset, seqs, _quotation.record == quoted.id, true() if of_traces else quoted.kind != "trace")
 
 
 def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, spare_unfinished: bool = False) -> None:
@@ -148,8 +149,8 @@ def _erase_from_journal(tx: Transaction, dataset: DatasetRow, run: journals.Jour
             body = flag_if_broken(entry.kind, entry.body, erased, "forgotten")
             journals.rewrite_entry(tx, run, entry.position, body)
             is_broken |= "withheld" in body
-    own = _c.dataset_id == dataset.id, _c.journal == run.journal
-    tx.run(s.copies.delete().where(*own, tx.dialect.one_of(_c.record, "ids")), ids=list(ids))
+    own = _copy.dataset_id == dataset.id, _copy.journal == run.journal
+    tx.run(s.copies.delete().where(*own, tx.dialect.one_of(_copy.record, "ids")), ids=list(ids))
     # A process that is executing the run has the values in memory, and may finish it. Only a resume is refused.
     if is_broken and (run.lease_until or 0) <= tx.now:
         runs.stop(tx, dataset, run.name, None)
@@ -166,9 +167,9 @@ def _quoting(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None,
     """Return the records whose rows of `quotations` match the records `seqs` under the conditions `join`."""
     quoted, own = s.records.c, s.records.alias("own").c
     # A load keeps ids, so several datasets may have one id. It then means the record in the quoting dataset.
-    has_its_own = select(own.seq).where(own.dataset_id == _q.dataset_id, own.id == quoted.id).exists()
-    query = select(_q.dataset_id, _q.seq).where(quoted.dataset_id == dataset.id, *join)
-    query = query.where((_q.dataset_id == dataset.id) | ~has_its_own)
+    has_its_own = select(own.seq).where(own.dataset_id == _quotation.dataset_id, own.id == quoted.id).exists()
+    query = _QUOTING.where(quoted.dataset_id == dataset.id, *join)
+    query = query.where((_quotation.dataset_id == dataset.id) | ~has_its_own)
     if seqs is None:
         return _by_dataset(tx.rows(query))
     return _by_dataset(tx.rows(query.where(tx.dialect.one_of(quoted.seq, "seqs")), seqs=[*seqs]))

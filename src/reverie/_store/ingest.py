@@ -73,12 +73,12 @@ def document_of(record: Record) -> int | None:
 
 
 def text_id(title: str | None, speaker: str | None, text: str) -> int:
-    """Hash everything that a record's vectors depend on."""
+    """Hash a passage's title, speaker and text, which are all that its vectors depend on."""
     return label_id(f"{title or ''}\0{speaker or ''}\0{text}")
 
 
 def has_records(search: Search, document: int) -> bool:
-    """Return whether anyone has stored the document. This quick check saves a new file the slower queries."""
+    """Return whether anyone has stored the document. For a new file, this quick check avoids slower queries."""
     return bool(search.column(_ANY_OF_DOCUMENT, document=document))
 
 
@@ -177,7 +177,7 @@ def live_groups(search: Search, document: int) -> list[Group]:
 
 
 def private_duplicates(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
-    """Return the user, source and `records.disk` of other private documents with `fingerprint`, whoever is asking."""
+    """Return the user, source and `disk` of other private documents with `fingerprint`, ignoring the selection."""
     among = _PRIVATE.where(_indexed.fingerprint == bindparam("fingerprint"))
     query = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
     found = search.rows(query.distinct(), fingerprint=fingerprint)
@@ -216,6 +216,7 @@ def corrected(search: Search, document: int, texts: Collection[int]) -> list[Sto
 
 def at_turns(search: Search, document: int, thread: str, first: int, last: int) -> dict[int, int | None]:
     """Map number to edition for the live records of `thread` from turn `first` to turn `last`."""
+    # Adding 0 rules out the index of documents, so that the index of turns is used.
     query = _among(search, _AT_TURNS, _c.seq, _c.edition).where(_LIVE, _c.document_id + 0 == document)
     found = search.rows(query, thread=label_id(thread), first=first, last=last)
     return dict(sorted(map(tuple, found)))
@@ -265,13 +266,13 @@ def files_in(search: Search, folder: str, user: str, skip: int) -> list[KnownFil
     next_id = smallest.where(_indexed.document_id > ids.c.id).scalar_subquery()
     ids = ids.union_all(select(next_id).where(ids.c.id.is_not(None)))
 
-    def sample(*tests: Clause) -> Any:
+    def one_record(*tests: Clause) -> Any:
         selected = IN_DATASET, _c.seq == _indexed.seq, search.selection.test(search.tx.dialect), *tests
         among = _NUMBERS.where(_indexed.document_id == ids.c.id, exists().where(*selected).correlate_except(records))
         return among.limit(1).correlate(ids).scalar_subquery()
 
     # A correction has no fingerprint or disk, so it represents the document only if no other live record can.
-    one = func.coalesce(sample(_LIVE, not_(_IS_CORRECTION)), sample(_LIVE), sample())
+    one = func.coalesce(one_record(_LIVE, not_(_IS_CORRECTION)), one_record(_LIVE), one_record())
     query = select(_c.sources, _c.superseded, _c.author, _c.private_to, _c.scope, _c.fingerprint, _c.disk)
     query = query.where(IN_DATASET, _c.seq.in_(select(one).select_from(ids)), _in_folder(folder))
     rows = search.rows(query.order_by(_c.sources, _c.seq).offset(skip).limit(_PAGE))

@@ -151,7 +151,7 @@ class Appender:
         _mark_embedded(tx, dataset, copied)
 
     def _next_turn(self, thread: str, private_to: str | None) -> int:
-        """Return the next turn among those that the record's readers can see, so a private record leaves no gap."""
+        """Return the next turn in `thread`. Others' private records are not counted, so no gap reveals them."""
         if (thread, private_to) not in self._turns:
             [last] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread), reader=private_to)
             self._turns[thread, private_to] = last or 0

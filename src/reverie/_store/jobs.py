@@ -24,9 +24,9 @@ BATCH = 16
 #: The status of a finished job. Its row is kept but never listed, so that no record is paid for twice.
 _DONE = "done"
 
-_J, _R = jobs.c, records.c
-_OWN_RECORD = and_(_R.dataset_id == _J.dataset_id, _R.seq == _J.seq)
-_WRITTEN_SCOPE = func.coalesce(_R.given_scope, _R.scope)
+_job, _record = jobs.c, records.c
+_OWN_RECORD = and_(_record.dataset_id == _job.dataset_id, _record.seq == _job.seq)
+_WRITTEN_SCOPE = func.coalesce(_record.given_scope, _record.scope)
 
 
 class Waiting(NamedTuple):
@@ -40,32 +40,32 @@ class Waiting(NamedTuple):
 def enqueue(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetime) -> None:
     """Queue a job, due at `due`, for each of the records `ids` that is current."""
     if ids:
-        values = literal("pending"), literal(micros(due), _J.due.type), literal(BATCH, _J.batch.type)
-        new = select(_R.dataset_id, _R.seq, *values)
-        new = new.where(_R.dataset_id == dataset.id, tx.dialect.one_of(_R.id, "ids"), STATUS["current"])
+        values = literal("pending"), literal(micros(due), _job.due.type), literal(BATCH, _job.batch.type)
+        new = select(_record.dataset_id, _record.seq, *values)
+        new = new.where(_record.dataset_id == dataset.id, tx.dialect.one_of(_record.id, "ids"), STATUS["current"])
         insert = jobs.insert().from_select(["dataset_id", "seq", "status", "due", "batch"], new)
         tx.run(insert, ids=list(ids), now=tx.now)
 
 
 def unread_ids(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
-    """Return the ids of current records that have no job and no extracted relations. Loaded records lack jobs."""
+    """Return the ids of current records with no job and no extracted relations, such as those from a load."""
     other = records.alias("other").c
     relations = select(other.seq).where(
-        links.c.dataset_id == _R.dataset_id,
-        links.c.target == _R.seq,
+        links.c.dataset_id == _record.dataset_id,
+        links.c.target == _record.seq,
         links.c.relation == "derives",
         other.dataset_id == links.c.dataset_id,
         other.seq == links.c.source,
         other.derived,
         other.key_id.is_not(None),
     )
-    query = select(_R.id).where(
-        _R.dataset_id == dataset.id,
+    query = select(_record.id).where(
+        _record.dataset_id == dataset.id,
         Selection.of(caller, status="current").test(tx.dialect),
-        ~_R.derived,
-        _R.kind != "trace",
-        or_(_R.key.is_(None), ~_R.key.startswith(STATED)),
-        ~select(_J.seq).where(_OWN_RECORD).exists(),
+        ~_record.derived,
+        _record.kind != "trace",
+        or_(_record.key.is_(None), ~_record.key.startswith(STATED)),
+        ~select(_job.seq).where(_OWN_RECORD).exists(),
         ~relations.exists(),
     )
     return tx.column(query)
@@ -73,7 +73,7 @@ def unread_ids(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str
 
 def mark_unread(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     """Delete the finished jobs of `seqs`, so that the records can be queued again."""
-    read = _J.dataset_id == dataset.id, _J.status == _DONE, tx.dialect.one_of(_J.seq, "seqs")
+    read = _job.dataset_id == dataset.id, _job.status == _DONE, tx.dialect.one_of(_job.seq, "seqs")
     tx.run(jobs.delete().where(*read), seqs=list(seqs))
 
 
@@ -81,7 +81,7 @@ def _visible(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
     """Build a query for `columns` of the unfinished jobs whose records the caller can read."""
     among = select(datasets.c.id).where(access.readable(tx, caller))
     query = select(*columns).select_from(jobs.join(records, _OWN_RECORD))
-    return query.where(_J.dataset_id.in_(among), _J.status != _DONE, Selection.of(caller).test(tx.dialect))
+    return query.where(_job.dataset_id.in_(among), _job.status != _DONE, Selection.of(caller).test(tx.dialect))
 
 
 def _runnable(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
@@ -90,43 +90,43 @@ def _runnable(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
     if caller.is_admin:
         return query
     writable = or_(datasets.c.owner == caller.user, principals.shared_with(caller.user, "write"))
-    return query.where(_J.dataset_id.in_(select(datasets.c.id).where(writable)))
+    return query.where(_job.dataset_id.in_(select(datasets.c.id).where(writable)))
 
 
 def due_dataset(tx: Transaction, caller: Caller, after: int) -> int | None:
     """Return the id of the next dataset past `after` that has a due job. It wraps around, so datasets take turns."""
-    query = _runnable(tx, caller, _J.dataset_id).where(_J.due <= tx.now).order_by(_J.dataset_id).limit(1)
-    return next(iter(tx.column(query.where(_J.dataset_id > after)) or tx.column(query)), None)
+    query = _runnable(tx, caller, _job.dataset_id).where(_job.due <= tx.now).order_by(_job.dataset_id).limit(1)
+    return next(iter(tx.column(query.where(_job.dataset_id > after)) or tx.column(query)), None)
 
 
 def next_due(tx: Transaction, caller: Caller) -> datetime | None:
     """Return the earliest due time among the jobs that the caller can run, or None."""
-    [due] = tx.column(_runnable(tx, caller, func.min(_J.due)))
+    [due] = tx.column(_runnable(tx, caller, func.min(_job.due)))
     return None if due is None else from_micros(due)
 
 
 def count_due(tx: Transaction, caller: Caller) -> int:
-    return int(tx.column(_runnable(tx, caller, func.count()).where(_J.due <= tx.now))[0])
+    return int(tx.column(_runnable(tx, caller, func.count()).where(_job.due <= tx.now))[0])
 
 
 def next_batch(tx: Transaction, caller: Caller, dataset: DatasetRow, seqs: Collection[int] | None) -> list[Waiting]:
     """Return the first due job and those that can share its LLM call. Jobs named in `seqs` need only be pending."""
-    ready = _J.due <= tx.now if seqs is None else and_(_J.seq.in_(seqs), _J.status == "pending")
-    query = _runnable(tx, caller, _J.seq, _J.attempts, _J.batch, _WRITTEN_SCOPE.label("scope"), _R.private_to)
-    query = query.where(_J.dataset_id == dataset.id, ready).order_by(_J.seq)
+    ready = _job.due <= tx.now if seqs is None else and_(_job.seq.in_(seqs), _job.status == "pending")
+    columns = _job.seq, _job.attempts, _job.batch, _WRITTEN_SCOPE.label("scope"), _record.private_to
+    query = _runnable(tx, caller, *columns).where(_job.dataset_id == dataset.id, ready).order_by(_job.seq)
     for first in tx.rows(query.limit(1)):
-        peers = query.where(first.scope == _WRITTEN_SCOPE, _R.private_to == first.private_to, _J.batch == first.batch)
-        return [Waiting(*row[:3]) for row in tx.rows(peers.limit(first.batch))]
+        alike = first.scope == _WRITTEN_SCOPE, _record.private_to == first.private_to, _job.batch == first.batch
+        return [Waiting(*row[:3]) for row in tx.rows(query.where(*alike).limit(first.batch))]
     return []
 
 
 def _these(dataset: DatasetRow, seqs: Collection[int]) -> Clause:
-    return and_(_J.dataset_id == dataset.id, _J.seq.in_(seqs))
+    return and_(_job.dataset_id == dataset.id, _job.seq.in_(seqs))
 
 
 def still_leased(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], lease: str) -> set[int]:
     """Return the `seqs` whose jobs still have `lease`: not erased, cancelled or taken over by another worker."""
-    return set(tx.column(select(_J.seq).where(_these(dataset, seqs), _J.lease == lease)))
+    return set(tx.column(select(_job.seq).where(_these(dataset, seqs), _job.lease == lease)))
 
 
 def set_status(
@@ -147,28 +147,28 @@ def finish(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 
 def postpone(tx: Transaction, dataset: DatasetRow, until: datetime) -> None:
     """Delay a dataset's pending jobs so that none is due before `until`."""
-    sooner = _J.dataset_id == dataset.id, _J.status == "pending", _J.due < micros(until)
+    sooner = _job.dataset_id == dataset.id, _job.status == "pending", _job.due < micros(until)
     tx.run(jobs.update().where(*sooner).values(due=micros(until)))
 
 
 def park(tx: Transaction, dataset: DatasetRow, until: datetime | None, error: str) -> None:
     """Suspend a dataset's waiting jobs until `until`, or indefinitely if None, with `error` as the reason."""
-    waiting = _J.dataset_id == dataset.id, _J.status.in_(["pending", "parked"])
+    waiting = _job.dataset_id == dataset.id, _job.status.in_(["pending", "parked"])
     tx.run(jobs.update().where(*waiting).values(status="parked", due=until and micros(until), error=error))
 
 
 def unpark(tx: Transaction) -> None:
     """Make every parked job in the store due now. The transaction must be exclusive."""
-    tx.run(jobs.update().where(_J.status == "parked").values(status="pending", due=tx.now, error=None))
+    tx.run(jobs.update().where(_job.status == "parked").values(status="pending", due=tx.now, error=None))
 
 
 def seqs_with(tx: Transaction, caller: Caller, dataset: DatasetRow, statuses: Collection[JobStatus]) -> list[int]:
     """Return the numbers of the caller's visible records whose jobs have one of `statuses`."""
-    return tx.column(_visible(tx, caller, _J.seq).where(_J.dataset_id == dataset.id, _J.status.in_(statuses)))
+    return tx.column(_visible(tx, caller, _job.seq).where(_job.dataset_id == dataset.id, _job.status.in_(statuses)))
 
 
 def status_of(tx: Transaction, dataset: DatasetRow, seq: int) -> JobStatus | None:
-    return next(iter(tx.column(select(_J.status).where(_these(dataset, [seq]), _J.status != _DONE))), None)
+    return next(iter(tx.column(select(_job.status).where(_these(dataset, [seq]), _job.status != _DONE))), None)
 
 
 def list_jobs(
@@ -176,19 +176,20 @@ def list_jobs(
 ) -> list[Job]:
     """Return up to `most` unfinished jobs that the caller can see, optionally of one dataset or status."""
     place = datasets.alias("place")
-    columns = _R.id, place.c.name, place.c.owner, _J.status, _J.attempts, _J.due, _J.error
-    query = _visible(tx, caller, *columns).join(place, place.c.id == _J.dataset_id)
-    query = query.where(_J.dataset_id == dataset.id) if dataset else query
-    query = query.where(_J.status == status) if status else query
+    columns = _record.id, place.c.name, place.c.owner, _job.status, _job.attempts, _job.due, _job.error
+    query = _visible(tx, caller, *columns).join(place, place.c.id == _job.dataset_id)
+    query = query.where(_job.dataset_id == dataset.id) if dataset else query
+    query = query.where(_job.status == status) if status else query
+    rows = tx.rows(query.order_by(_job.dataset_id, _job.seq).limit(most))
     return [
         Job(id, name, owner, state, attempts, None if due is None else from_micros(due), error)
-        for id, name, owner, state, attempts, due, error in tx.rows(query.order_by(_J.dataset_id, _J.seq).limit(most))
+        for id, name, owner, state, attempts, due, error in rows
     ]
 
 
 def count_by_status(tx: Transaction, caller: Caller) -> dict[str, int]:
     """Count the unfinished jobs that the caller can see, by status."""
-    return dict(tx.rows(_visible(tx, caller, _J.status, func.count()).group_by(_J.status)))
+    return dict(tx.rows(_visible(tx, caller, _job.status, func.count()).group_by(_job.status)))
 
 
 def spending_limit(tx: Transaction) -> LLMLimit:

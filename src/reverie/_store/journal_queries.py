@@ -11,23 +11,24 @@ from reverie._store import schema as s
 from reverie._store.backend import Clause, DatasetRow, Transaction
 from reverie._store.journals import Entry, Journal
 
-_j, _e = s.journals.c, s.entries.c
+_journal, _entry = s.journals.c, s.entries.c
 
 
 def in_scope(scope: str) -> Clause:
     """Return the condition on `journals` for those in `scope` or below it."""
     # '0' follows '/', so this is a range on whole segments.
-    return true() if scope == "/" else or_(_j.scope == scope, and_(_j.scope >= scope + "/", _j.scope < scope + "0"))
+    below = and_(_journal.scope >= scope + "/", _journal.scope < scope + "0")
+    return true() if scope == "/" else or_(_journal.scope == scope, below)
 
 
 def written_by(user: str) -> Clause:
     """Return the condition on `journals` for those that `user` started or added an entry to."""
-    return or_(_j.author == user, exists().where(s.OWN_JOURNAL, _e.author == user).correlate(s.journals))
+    return or_(_journal.author == user, exists().where(s.OWN_JOURNAL, _entry.author == user).correlate(s.journals))
 
 
 def has_journal(test: Clause) -> Clause:
     """Return the condition on `datasets` for those with a journal that matches `test`."""
-    return exists().where(_j.dataset_id == s.datasets.c.id, test)
+    return exists().where(_journal.dataset_id == s.datasets.c.id, test)
 
 
 def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, session_idle: timedelta | None) -> None:
@@ -45,13 +46,13 @@ def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, s
                 broken.append(journal.name)
             erase.mark_erased(tx)
             removals.add_journal(tx, dataset.id, journal.kind, journal.name, journal.created_at)
-            journals.remove_entries(tx, journal, _e.author == user)
+            journals.remove_entries(tx, journal, _entry.author == user)
     broken += [journal.parent for journal in erasing if journal.kind == "run" and journal.parent]
     while erasing:
         for journal in erasing:
             journals.erase(tx, journal)
         parents = {(journal.kind, journal.name) for journal in erasing}
-        started = journals.matching(tx, dataset, _j.parent.is_not(None))
+        started = journals.matching(tx, dataset, _journal.parent.is_not(None))
         erasing = [journal for journal in started if (journal.kind, journal.parent) in parents]
     for name in broken:
         runs.stop(tx, dataset, name, session_idle)
@@ -64,12 +65,12 @@ def page_entries(
 
     The page ends early once its bodies hold `characters`.
     """
-    later = journals.entries_of(journal, _e.position > after)
-    query = select(_e.position, func.length(s.payloads.c.text)).join(s.payloads, s.OWN_PAYLOAD).where(later)
-    sizes = tx.rows(query.order_by(_e.position).limit(size))
+    later = journals.entries_of(journal, _entry.position > after)
+    query = select(_entry.position, func.length(s.payloads.c.text)).join(s.payloads, s.OWN_PAYLOAD).where(later)
+    sizes = tx.rows(query.order_by(_entry.position).limit(size))
     starts = accumulate((row[1] for row in sizes), initial=0)
     taken = [row for row, start in zip(sizes, starts, strict=False) if start < characters]
-    found = journals.read_entries(tx, journal, _e.position.between(after + 1, taken[-1][0])) if taken else []
+    found = journals.read_entries(tx, journal, _entry.position.between(after + 1, taken[-1][0])) if taken else []
     return found, sum(row[1] for row in taken), len(taken) == len(sizes) < size
 
 

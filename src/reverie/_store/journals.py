@@ -18,7 +18,7 @@ from reverie._types.validation import json_text
 
 JournalKind = Literal["run", "checkpoints", "conversation"]
 
-_c, _entry = journals.c, entries.c
+_journal, _entry = journals.c, entries.c
 
 
 @dataclass(slots=True)
@@ -55,12 +55,12 @@ def matching(
     tx: Transaction, dataset: DatasetRow, test: Clause | None = None, limit: int | None = None
 ) -> list[Journal]:
     """Return a dataset's journals that match `test`, oldest first."""
-    query = select(journals).where(_c.dataset_id == dataset.id, true() if test is None else test)
-    return [Journal(*row) for row in tx.rows(query.order_by(_c.journal).limit(limit))]
+    query = select(journals).where(_journal.dataset_id == dataset.id, true() if test is None else test)
+    return [Journal(*row) for row in tx.rows(query.order_by(_journal.journal).limit(limit))]
 
 
 def find_journal(tx: Transaction, dataset: DatasetRow, kind: JournalKind, name: str) -> Journal | None:
-    return next(iter(matching(tx, dataset, (_c.kind == kind) & (_c.name == name))), None)
+    return next(iter(matching(tx, dataset, (_journal.kind == kind) & (_journal.name == name))), None)
 
 
 def create(
@@ -73,7 +73,7 @@ def create(
     scope: str,
     parent: str | None = None,
 ) -> Journal:
-    [last] = tx.column(select(func.max(_c.journal)).where(_c.dataset_id == dataset.id))
+    [last] = tx.column(select(func.max(_journal.journal)).where(_journal.dataset_id == dataset.id))
     journal = Journal(dataset.id, (last or 0) + 1, kind, name, author, scope, "", parent, tx.now, tx.now)
     tx.run(journals.insert().values(asdict(journal)))
     return journal
@@ -140,7 +140,7 @@ def remove_entries(tx: Transaction, journal: Journal, test: Clause | None = None
 
 def row_of(journal: Journal) -> Clause:
     """Return the condition on `journals` for this journal's row."""
-    return (_c.dataset_id == journal.dataset_id) & (_c.journal == journal.journal)
+    return (_journal.dataset_id == journal.dataset_id) & (_journal.journal == journal.journal)
 
 
 def entries_of(journal: Journal, test: Clause | None = None) -> Clause:

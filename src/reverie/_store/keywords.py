@@ -101,7 +101,7 @@ def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | N
 def best_matches(
     search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int, visible: Visible | None = None
 ) -> list[int]:
-    """Return the `count` selected records that best match the weighted terms, given their `visible_frequencies`."""
+    """Return the `count` selected records that best match the terms in `weights`. `counts` has their frequencies."""
     rarest = sorted((term for term in weights if term in counts), key=counts.__getitem__)
     budget = max(POSTINGS_BUDGET, _CANDIDATES_PER_RESULT * count)
     affordable = bisect_right(list(accumulate(counts[term] for term in rarest)), budget)

@@ -105,8 +105,8 @@ def follow_versions(
 
 def whole_history(tx: Transaction, stored: Stored) -> set[int]:
     """Return the record's whole history: itself, its later versions, and every earlier version of those."""
-    line = {stored.seq} | follow_versions(tx, stored.dataset, [stored.seq], "later", HISTORY)
-    return line | follow_versions(tx, stored.dataset, line, "earlier", HISTORY)
+    onward = {stored.seq} | follow_versions(tx, stored.dataset, [stored.seq], "later", HISTORY)
+    return onward | follow_versions(tx, stored.dataset, onward, "earlier", HISTORY)
 
 
 def update_record(tx: Transaction, stored: Stored, **columns: object) -> None:

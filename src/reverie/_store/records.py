@@ -99,8 +99,8 @@ def others_with_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private
     """Return the current records that share `keyed`'s key, scope and privacy, apart from the key's main value."""
     seqs = tx.column(_BESIDE_ONE_KEY, dataset=dataset.id, key=label_id(keyed.key or ""))
     found = with_seqs(tx, dataset, _CURRENT, seqs) if seqs else []
-    place = keyed.key, keyed.written_scope, private_to
-    return [one for one in found if (one.record.key, one.record.written_scope, one.private_to) == place]
+    wanted = keyed.key, keyed.written_scope, private_to
+    return [one for one in found if (one.record.key, one.record.written_scope, one.private_to) == wanted]
 
 
 def has_others_with_key(tx: Transaction, dataset: DatasetRow) -> bool:

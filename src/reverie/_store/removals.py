@@ -15,7 +15,7 @@ from reverie._types.validation import json_text
 #: How many of a dropped dataset's ids are read at a time, which bounds the memory that they take.
 _GROUP = 10_000
 
-_c = s.removals.c
+_removal = s.removals.c
 
 
 class Place(Protocol):
@@ -57,7 +57,7 @@ def of_passage(anchor: str, text: str, turn: int | None) -> int:
 
 def of_passages(tx: Transaction, after: int, size: int) -> list[int]:
     """Return up to `size` stored tombstones of passages above `after`, in order. Start with `after=0`."""
-    return list(tx.column(select(_c.mark).where(_c.mark > after).order_by(_c.mark).limit(size)))
+    return list(tx.column(select(_removal.mark).where(_removal.mark > after).order_by(_removal.mark).limit(size)))
 
 
 def of_principal(name: str) -> int:
@@ -71,7 +71,7 @@ def of_member(group: str, user: str) -> int:
 def add_marks(tx: Transaction, marks: Iterable[int], *, reset: bool = False) -> None:
     """Store tombstones. `reset` means that the owner erased all that they had, and so may load it again."""
     if rows := [(mark, reset) for mark in sorted(set(marks))]:
-        tx.run(s.removals.delete().where(tx.dialect.one_of(_c.mark, "marks")), marks=[mark for mark, _ in rows])
+        tx.run(s.removals.delete().where(tx.dialect.one_of(_removal.mark, "marks")), marks=[mark for mark, _ in rows])
         tx.insert(s.removals, rows)
 
 
@@ -94,5 +94,5 @@ def add_journal(tx: Transaction, dataset_id: int, kind: str, name: str, created_
 
 def stored_marks(tx: Transaction, marks: Collection[int], *, resets: bool = True) -> set[int]:
     """Return the `marks` that are stored. If `resets` is false, ignore those that were stored with `reset`."""
-    query = select(_c.mark).where(tx.dialect.one_of(_c.mark, "marks"))
-    return set(tx.column(query if resets else query.where(~_c.reset), marks=list(marks))) if marks else set()
+    query = select(_removal.mark).where(tx.dialect.one_of(_removal.mark, "marks"))
+    return set(tx.column(query if resets else query.where(~_removal.reset), marks=list(marks))) if marks else set()

@@ -11,7 +11,7 @@ from reverie._types.validation import json_text
 
 #: The kinds of entry that a run can resume without. A person whose reply is gone is simply asked again.
 _NOT_NEEDED_TO_RESUME = ("enter", "left", "briefing", "reply", "refused", "settled", "cancel")
-_j, _e = s.journals.c, s.entries.c
+_journal, _entry = s.journals.c, s.entries.c
 
 
 def session_name(dataset: DatasetRow, run: Journal) -> str:
@@ -22,7 +22,7 @@ def session_name(dataset: DatasetRow, run: Journal) -> str:
 
 def session_names(tx: Transaction, dataset: DatasetRow) -> set[str]:
     """Return the session name of every run in a dataset."""
-    return {session_name(dataset, run) for run in journals.matching(tx, dataset, s.journals.c.kind == "run")}
+    return {session_name(dataset, run) for run in journals.matching(tx, dataset, _journal.kind == "run")}
 
 
 def lock_sessions(tx: Transaction, name: str) -> list[DatasetRow]:
@@ -42,13 +42,14 @@ def start_session_expiry(tx: Transaction, name: str, idle: timedelta | None) -> 
 
 def depends_on(tx: Transaction, run: Journal, user: str) -> bool:
     """Return whether `user` wrote any entry that the run needs in order to resume."""
-    return bool(journals.read_entries(tx, run, (_e.author == user) & _e.kind.not_in(_NOT_NEEDED_TO_RESUME), limit=1))
+    needed = (_entry.author == user) & _entry.kind.not_in(_NOT_NEEDED_TO_RESUME)
+    return bool(journals.read_entries(tx, run, needed, limit=1))
 
 
 def is_over(tx: Transaction, run: Journal) -> bool:
     """Return whether a run has ended for good, going by its status or its entries."""
     is_ended = run.status in ("succeeded", "stopped", "cancelled")
-    return is_ended or bool(journals.read_entries(tx, run, _e.kind.in_(("finish", "stop")), limit=1))
+    return is_ended or bool(journals.read_entries(tx, run, _entry.kind.in_(("finish", "stop")), limit=1))
 
 
 def stop(tx: Transaction, dataset: DatasetRow, id: str, idle: timedelta | None) -> None:
@@ -61,5 +62,5 @@ def stop(tx: Transaction, dataset: DatasetRow, id: str, idle: timedelta | None) 
     run.status = "stopped"
     journals.save(tx, run)
     start_session_expiry(tx, session_name(dataset, run), idle)
-    for child in journals.matching(tx, dataset, (_j.kind == "run") & (_j.parent == run.name)):
+    for child in journals.matching(tx, dataset, (_journal.kind == "run") & (_journal.parent == run.name)):
         stop(tx, dataset, child.name, idle)

@@ -15,7 +15,7 @@ from reverie._store.backend import DAY, Clause, DatasetRow, Transaction, from_mi
 from reverie._store.journals import Entry, Journal
 from reverie._store.selection import Selection
 
-_c = s.entries.c
+_entry = s.entries.c
 #: The lifetime of a session that has no history and was given no lifetime.
 _DEFAULT_IDLE = 7 * DAY
 
@@ -46,32 +46,32 @@ def read_messages(tx: Transaction, session: DatasetRow, selection: Selection) ->
     """Return the entries of the messages whose records are selected, in order."""
     seen = select(s.records.c.id).where(s.records.c.dataset_id == session.id, selection.test(tx.dialect))
     journal = _journal(tx, session)
-    return journals.read_entries(tx, journal, (_c.kind == "message") & _c.label.in_(seen)) if journal else []
+    return journals.read_entries(tx, journal, (_entry.kind == "message") & _entry.label.in_(seen)) if journal else []
 
 
 def overlapping(tx: Transaction, journal: Journal, others: Sequence[Entry]) -> dict[int, str]:
     """Map position to label for each entry of `journal` that has the label or the position of one of `others`."""
-    shared = _c.position.in_([one.position for one in others]) | _c.label.in_([one.label for one in others])
-    return dict(tx.rows(select(_c.position, _c.label).where(journals.entries_of(journal, shared))))
+    shared = _entry.position.in_([one.position for one in others]) | _entry.label.in_([one.label for one in others])
+    return dict(tx.rows(select(_entry.position, _entry.label).where(journals.entries_of(journal, shared))))
 
 
 def get_summary(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
     """Return the stored summary of the history, or None. Each scope has its own, since it sees only some messages."""
     journal = _journal(tx, session)
-    found = journals.read_entries(tx, journal, (_c.kind == "digest") & (_c.label == scope)) if journal else []
+    found = journals.read_entries(tx, journal, (_entry.kind == "digest") & (_entry.label == scope)) if journal else []
     return found[0] if found else None
 
 
 def put_summary(tx: Transaction, session: DatasetRow, scope: str, body: object) -> None:
     """Replace the stored summary of the history for `scope`."""
     journal = start_history(tx, session)
-    journals.remove_entries(tx, journal, (_c.kind == "digest") & (_c.label == scope))
+    journals.remove_entries(tx, journal, (_entry.kind == "digest") & (_entry.label == scope))
     journals.append_entry(tx, journal, "digest", scope, session.owner, body)
 
 
 def count_records(tx: Transaction, session: DatasetRow, selection: Selection) -> tuple[int, int]:
     """Return how many of the selected records are messages in the history, and how many are not."""
-    own = select(_c.label).where(_c.dataset_id == session.id, _c.kind == "message")
+    own = select(_entry.label).where(_entry.dataset_id == session.id, _entry.kind == "message")
     query = select(func.count().filter(s.records.c.id.in_(own)), func.count()).select_from(s.records)
     [(messages, total)] = tx.rows(query.where(s.records.c.dataset_id == session.id, selection.test(tx.dialect)))
     return messages, total - messages

@@ -222,6 +222,7 @@ class ScanIndex(VectorIndex):
             return cached.quantised
 
     def _evict(self) -> None:
+        """Drop the least recently used datasets until the cache is within its limit."""
         sizes = [cached.quantised.size * cached.quantised.rows.itemsize for cached in self._cache.values()]
         excess = sum(sizes) - _CACHE_BYTES
         while excess > 0:
