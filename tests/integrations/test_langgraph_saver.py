@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from base64 import b64decode
+from dataclasses import fields
 from fractions import Fraction
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ from langgraph.types import Command, Send, interrupt
 from pydantic import SecretStr
 
 from reverie import AsyncMemory, Found, InvalidInput, Match, Note, PermissionDenied, Record, Saved
+from reverie.compat.cognee._datasets import Dataset as CogneeDataset
 from reverie.integrations.langgraph import ReverieSaver, ReverieStore
 from reverie.testing import HashEmbedder
 from reverie.tools import ToolReply
@@ -214,6 +216,7 @@ def write_as_an_earlier_release(memory, said, serde):
         "reverie.found": [Found],
         "reverie.requests.core": [Note],
         "reverie.tools.toolbox": [ToolReply],
+        "reverie.compat.cognee.results": [CogneeDataset],
     }
     with pytest.MonkeyPatch.context() as patch:
         for module, classes in old.items():
@@ -234,6 +237,9 @@ REVERSING = SimpleNamespace(encrypt=lambda data: ("reversed", data[::-1]), decry
 def test_results_in_a_state_come_back_as_objects_after_their_modules_have_moved(memory, serde, extra):
     saved = memory.remember("Ana likes tea.")
     results = [saved, memory.get(saved.id), memory.recall("tea"), Note.of(text="Hi."), ToolReply({"id": saved.id})]
+    results.append(
+        CogneeDataset(*[None] * len(fields(CogneeDataset)))
+    )  # Not exported, and `reverie` has a Dataset too.
     plain = [["reverie.records", "Record", {}], {1: b"\xff", (2, 3): {4.5}}, extra]
     write_as_an_earlier_release(memory, results + plain, serde)
     said = echo(memory, serde=serde).get_state(THREAD).values["said"]

@@ -23,6 +23,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from reverie._client.runs import fingerprints, serialise
+from reverie._types.classes import find_own_class
 from reverie.errors import InvalidInput, StepFailed
 
 #: Errors that mean that the request was never sent.
@@ -322,25 +323,7 @@ def _find_class(module: str, qualified: str) -> object:
             seen.update(map(id, subclasses))
         same = [kind for kind in kinds if kind.__qualname__ == qualified and kind.__module__ == module]
         return same[-1] if same else None
-    found = _look_up(module, qualified)
-    return _find_moved_class(qualified) if found is None and module.startswith("reverie.") else found
-
-
-def _find_moved_class(name: str) -> type | None:
-    """Return Reverie's own imported class called `name`, whose module may have moved since the journal was written.
-
-    Public modules are searched first, since a private class may have the same name as a public one.
-    """
-    modules = [module for module in list(sys.modules) if module.partition(".")[0] == "reverie"]
-    for module in sorted(modules, key=lambda module: ("._" in module, module)):
-        found = _look_up(module, name)
-        if isinstance(found, type) and found.__module__.startswith("reverie."):
-            return found
-    return None
-
-
-def _look_up(module: str, qualified: str) -> object:
     found: object = sys.modules.get(module)
     for part in qualified.split("."):
         found = getattr(found, "__dict__", {}).get(part)
-    return found
+    return find_own_class(module, qualified) if found is None else found

@@ -1,13 +1,11 @@
 """Loading checkpoints that hold Reverie's own objects, such as a `Record` in a graph's state.
 
 LangGraph stores such an object with the path of its module, which is private and differs between releases. The class
-is therefore looked up by its name in the public package.
+is therefore looked up by its name.
 """
 
-import importlib
 import io
 import pickle
-import sys
 from typing import Any
 
 import ormsgpack
@@ -15,8 +13,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_KW_ARGS, EXT_PYDANTIC_V2, JsonPlusSerializer
 
-#: The packages that export result classes, innermost first.
-_PACKAGES = ("reverie.compat.cognee", "reverie.tools", "reverie")
+from reverie._types.classes import find_own_class
 
 
 def load(serde: SerializerProtocol, encoding: str, data: bytes) -> Any:
@@ -34,11 +31,8 @@ def load(serde: SerializerProtocol, encoding: str, data: bytes) -> Any:
 
 def _current_module(module: str, name: str) -> str:
     """Return the module that defines the class that was stored as `module` and `name`."""
-    package = next((package for package in _PACKAGES if module.startswith(f"{package}.")), None)
-    if package is None or hasattr(sys.modules.get(module), name):
-        return module
-    found = getattr(importlib.import_module(package), name, None)
-    return found.__module__ if isinstance(found, type) else module
+    found = find_own_class(module, name)
+    return found.__module__ if found else module
 
 
 def _update_extension(code: int, data: bytes) -> ormsgpack.Ext:
