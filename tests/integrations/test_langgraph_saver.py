@@ -237,9 +237,7 @@ REVERSING = SimpleNamespace(encrypt=lambda data: ("reversed", data[::-1]), decry
 def test_results_in_a_state_come_back_as_objects_after_their_modules_have_moved(memory, serde, extra):
     saved = memory.remember("Ana likes tea.")
     results = [saved, memory.get(saved.id), memory.recall("tea"), Note.of(text="Hi."), ToolReply({"id": saved.id})]
-    results.append(
-        CogneeDataset(*[None] * len(fields(CogneeDataset)))
-    )  # Not exported, and `reverie` has a Dataset too.
+    results.append(CogneeDataset(*[None] * len(fields(CogneeDataset))))  # Unexported, and `reverie` has one too.
     plain = [["reverie.records", "Record", {}], {1: b"\xff", (2, 3): {4.5}}, extra]
     write_as_an_earlier_release(memory, results + plain, serde)
     said = echo(memory, serde=serde).get_state(THREAD).values["said"]

@@ -29,7 +29,7 @@ from reverie._text.terms import STOP_WORDS
 from reverie._types.records import Record
 from reverie._types.validation import MAX_SCOPE
 from reverie._write import versions
-from reverie._write.authority import any_defers, either_defers, last_stated, with_source_texts
+from reverie._write.authority import any_defers, either_defers, with_source_texts
 from reverie._write.consolidate import may_supersede, supersede
 from reverie._write.drafts import derived_drafts
 from reverie._write.prepare import MAX_FACTS, Fact, index
@@ -143,7 +143,7 @@ def _apply_verdict(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: st
     older, newer = sides[pair.older.seq], sides[pair.newer.seq]
     replaces = (
         verdict == "replace"
-        and last_stated(older) <= last_stated(newer)
+        and older.last_stated <= newer.last_stated
         and may_supersede(newer.record, older.record)
         and not any_defers(with_source_texts(tx, newer), with_source_texts(tx, older))
         and could_replace(older.record.text, newer.record.text)

@@ -12,7 +12,6 @@ from reverie._store.selection import Search, Selection
 from reverie._text.facts import without_context
 from reverie._text.redaction.redact import redact
 from reverie._text.tokens import estimate_tokens
-from reverie._write.authority import last_stated
 from reverie._write.consolidate import is_statement
 from reverie._write.derived import is_plain_fact
 from reverie._write.remember import is_reviewed
@@ -65,7 +64,7 @@ class Batch:
             sections.append((heading, prompt_text(stored)))
         for number, pair in enumerate(self.pairs, 1):
             for side, stored in ("older", pair.older), ("newer", pair.newer):
-                sections.append((f"Pair {number}, {side}, {last_stated(stored):%Y-%m-%d}:", prompt_text(stored)))
+                sections.append((f"Pair {number}, {side}, {stored.last_stated:%Y-%m-%d}:", prompt_text(stored)))
         return quote_sections(*sections)
 
     @property
@@ -135,7 +134,7 @@ def _disputes(tx: Transaction, stored: Stored, facts: Sequence[Stored]) -> list[
     ends = {seq for link in disputes for seq in (link.source, link.target)}
     sides = {one.seq: one for one in records.with_seqs(tx, stored.dataset, peers, ends)} if ends else {}
     return [
-        Pair(stored.seq, *sorted((sides[link.source], sides[link.target]), key=lambda one: (last_stated(one), one.seq)))
+        Pair(stored.seq, *sorted((sides[link.source], sides[link.target]), key=lambda one: (one.last_stated, one.seq)))
         for link in disputes
         if link.source in sides and link.target in sides
     ]

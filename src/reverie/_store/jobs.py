@@ -216,12 +216,16 @@ def add_spending(tx: Transaction, when: datetime, *, calls: int, tokens: int) ->
     for per, period in periods.items():
         insert = tx.dialect.upsert(spending).values(period=period, calls=calls, tokens=tokens)
         more = {"calls": c.calls + calls, "tokens": c.tokens + tokens}
-        upsert = insert.on_conflict_do_update(index_elements=["period"], set_=more)
-        spent[per] = tuple(tx.run(upsert.returning(c.calls, c.tokens)).one())
+        tx.run(insert.on_conflict_do_update(index_elements=["period"], set_=more))
+        spent[per] = _spent_in(tx, period)  # SQLite before 3.35 has no RETURNING.
     return spent
 
 
 def total_spending(tx: Transaction) -> tuple[int, int]:
     """Return the calls and tokens that the store has ever used."""
-    found = tx.rows(select(spending.c.calls, spending.c.tokens).where(spending.c.period == "total"))
+    return _spent_in(tx, "total")
+
+
+def _spent_in(tx: Transaction, period: str) -> tuple[int, int]:
+    found = tx.rows(select(spending.c.calls, spending.c.tokens).where(spending.c.period == period))
     return (found[0].calls, found[0].tokens) if found else (0, 0)

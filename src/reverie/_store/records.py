@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ _BESIDE_ONE_KEY = Prepared(_BESIDE_KEYS.where(records.c.key_id == bindparam("key
 _NEIGHBOUR_TURNS = 2
 #: The most existing scopes that are considered when a new fact's scope is inferred.
 _MAX_SCOPES = 500
+_PAGE = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,11 @@ class Stored:
     record: Record
     affirmed: datetime | None
     by_source: str | None = None
+
+    @property
+    def last_stated(self) -> datetime:
+        """When the record was last repeated, or else its own date."""
+        return self.affirmed or self.record.at
 
 
 class Candidate(NamedTuple):
@@ -111,6 +117,14 @@ def has_others_with_key(tx: Transaction, dataset: DatasetRow) -> bool:
 def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int) -> list[Stored]:
     """Return up to `size` selected records with numbers above `after`, in order."""
     return _load(tx, dataset, selection, "page", value=after, size=size)
+
+
+def read_all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
+    """Yield every selected record of `dataset`, oldest first, loading one page at a time."""
+    after = 0
+    while found := page(tx, dataset, selection, after, _PAGE):
+        yield from found
+        after = found[-1].seq
 
 
 def count_by_dataset(tx: Transaction, among: Clause, selection: Selection) -> Counter[int]:

@@ -28,7 +28,7 @@ def session_names(tx: Transaction, dataset: DatasetRow) -> set[str]:
 def lock_sessions(tx: Transaction, name: str) -> list[DatasetRow]:
     """Lock and return the sessions called `name`. There is one for each user who has added a note to the run."""
     found = datasets.matching(tx, (s.datasets.c.name == name) & s.datasets.c.is_session)
-    return [held for session in found if (held := tx.lock(session))]
+    return list(datasets.lock_each(tx, found))
 
 
 def start_session_expiry(tx: Transaction, name: str, idle: timedelta | None) -> None:

@@ -13,7 +13,6 @@ from reverie._store.selection import Search, Selection
 from reverie._types.records import CONSOLIDATED, Record
 from reverie._write import derived, disputes, versions
 from reverie._write.forget import erase_contributions
-from reverie._write.improve import read_all
 from reverie.errors import InvalidInput
 
 _MAX_SOURCES_NAMED = 3
@@ -122,7 +121,7 @@ def _is_from_framework(record: Record, mark: Mark) -> bool:
 def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: requests.Reset) -> int:
     """Erase the framework's records in `dataset`, restore the facts that they superseded, and return the count."""
     selection = Selection.of(caller, request.scope, author=caller.user, stated=True)
-    own = {one.seq for one in read_all(tx, dataset, selection) if _is_from_framework(one.record, request.mark)}
+    own = {one.seq for one in records.read_all(tx, dataset, selection) if _is_from_framework(one.record, request.mark)}
     if not own:
         return 0
     gone = own | derived.erased_with(tx, dataset, own)

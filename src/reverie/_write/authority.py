@@ -1,7 +1,6 @@
 """Ranks records by trust. An agent's record may dispute a pinned or more trusted one, but never changes it."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from reverie._store.backend import Transaction
 from reverie._store.records import Stored
@@ -14,17 +13,13 @@ def defers(record: Record, other: Record) -> bool:
     return record.origin == "agent" and (other.pinned or AUTHORITY[other.origin] > AUTHORITY[record.origin])
 
 
-def last_stated(stored: Stored) -> datetime:
-    return stored.affirmed or stored.record.at
-
-
 def precedence(stored: Stored) -> tuple[object, ...]:
     """Return a sort key for the sides of a dispute. The more trusted side, and then the newer, sorts last."""
     record = stored.record
     # A pinned record of a weak origin ranks just above an agent's, so that an agent cannot outrank a pin.
     pinned_below_user = record.pinned and AUTHORITY[record.origin] < AUTHORITY["user"]
     rank = AUTHORITY["agent" if pinned_below_user else record.origin]
-    return rank, pinned_below_user, last_stated(stored), stored.seq
+    return rank, pinned_below_user, stored.last_stated, stored.seq
 
 
 def with_source_texts(tx: Transaction, stored: Stored) -> list[Record]:

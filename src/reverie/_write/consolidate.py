@@ -24,7 +24,7 @@ from reverie._text.judge.statements import parse
 from reverie._text.terms import STOP_WORDS, TermKind
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record
 from reverie._write import versions
-from reverie._write.authority import any_defers, last_stated, with_source_texts
+from reverie._write.authority import any_defers, with_source_texts
 from reverie._write.derived import is_graph_statement
 from reverie._write.drafts import TEXT_BYTES, Draft, is_repeat, same_details, same_text, slot_of
 from reverie._write.prepare import has_parts
@@ -125,7 +125,7 @@ class Consolidator:
             elif verdict == "same":
                 if may_merge:
                     found.repeats = found.repeats or old
-            elif new.at < last_stated(old):
+            elif new.at < old.last_stated:
                 reverse = judge(new.text, old.record.text, closeness)
                 if reverse in ("replaces", "conflicts"):
                     is_clear = reverse == "replaces" and may_supersede(old.record, new)
@@ -360,7 +360,7 @@ def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
 
 def next_stated(tx: Transaction, stored: Stored, after: datetime) -> datetime:
     """Return when `stored` was first repeated after the time `after`, or else when it was last stated."""
-    return links.first_repeat_after(tx, stored, after) or last_stated(stored)
+    return links.first_repeat_after(tx, stored, after) or stored.last_stated
 
 
 def _person(record: Record) -> tuple[str | None, str | None]:

@@ -11,7 +11,7 @@ from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Dispute, Record
 from reverie._write import derived, versions
-from reverie._write.authority import last_stated, precedence
+from reverie._write.authority import precedence
 from reverie.errors import Conflict, InvalidInput
 
 
@@ -56,7 +56,7 @@ def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[St
         raise InvalidInput("a fact cannot be kept while the text that it was read from is dropped")
     for old in dropped:
         versions.require_last(tx, old)
-        versions.end(tx, Selection.of(caller), old, last_stated(first))
+        versions.end(tx, Selection.of(caller), old, first.last_stated)
     links.add_links(tx, first.dataset, first.seq, "replaces", [old.seq for old in dropped])
     # Recall shows a text in place of its facts, so a text's id settles their disputes too.
     # A dropped text's fact may live on in another record, and then its disputes do too.

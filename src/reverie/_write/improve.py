@@ -21,7 +21,6 @@ from reverie._write.drafts import same_details
 from reverie._write.policy import admit
 from reverie.errors import Conflict, NotFound, Refused
 
-_PAGE = 1_000
 #: A scan of a dataset keeps only this many characters of each text in memory. No single statement is longer.
 _SCANNED_LENGTH = 1_200
 
@@ -107,17 +106,9 @@ def _unpromoted(tx: Transaction, caller: Caller, name: str, target: DatasetRow |
     return sorted((note for note in notes if (note.seq, note.record.verified) not in done), key=lambda note: note.seq)
 
 
-def read_all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
-    """Yield every selected record of `dataset`, oldest first, loading one page at a time."""
-    after = 0
-    while page := records.page(tx, dataset, selection, after, _PAGE):
-        yield from page
-        after = page[-1].seq
-
-
 def _scan(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stored]:
     """Yield the records of `dataset` that `caller` can see. To save memory, cut long texts and unneeded metadata."""
-    for stored in read_all(tx, dataset, Selection.of(caller, stated=True)):
+    for stored in records.read_all(tx, dataset, Selection.of(caller, stated=True)):
         record = stored.record
         if record.key != graph.TYPES_KEY:
             metadata = record.metadata if record.derived or (record.private and is_reserved(record)) else {}
