@@ -10,7 +10,7 @@ from reverie._client.signatures import AsyncWrapper, arguments, awaited, public_
 from reverie._protocol import checkpoints
 from reverie._protocol.base import OMITTED, R
 from reverie._protocol.checkpoints import Checkpoint, CheckpointThread
-from reverie._text import recent_records
+from reverie._transport import recent_records
 from reverie._transport.handle import Handle
 from reverie.errors import NotFound
 

@@ -24,8 +24,7 @@ from reverie._store.selection import Selection
 from reverie._types.records import Record, Saved
 from reverie._write import versions
 from reverie._write.drafts import Drafter, slot_of
-from reverie._write.policy import admit
-from reverie._write.prepare import prepare
+from reverie._write.prepare import admit, prepare
 from reverie._write.writer import Writer
 from reverie.errors import Conflict, InvalidInput, PermissionDenied
 

@@ -21,8 +21,7 @@ from reverie._types.records import Record, Saved
 from reverie._types.validation import json_text
 from reverie._write import forget, remember, versions
 from reverie._write.drafts import Drafter, expiry
-from reverie._write.policy import admit
-from reverie._write.prepare import Prepared, index, terms_of
+from reverie._write.prepare import Prepared, admit, index, terms_of
 from reverie._write.remember import Place, lock_place
 
 #: The metadata keys that say where a passage is in its file.

@@ -21,7 +21,7 @@ from reverie._types.records import Record
 from reverie._types.reports import Loaded
 from reverie._write import repeats, versions
 from reverie._write.drafts import expiry, is_repeat, slot_of
-from reverie._write.policy import admit
+from reverie._write.prepare import admit
 from reverie.errors import Refused
 
 #: A line of a file, and the record that it becomes.

@@ -8,7 +8,7 @@ from typing import Any, Protocol, cast
 from reverie._protocol.admin import IsStoreFile
 from reverie._protocol.base import Caller, R, Request
 from reverie._protocol.write import Remember
-from reverie._text import recent_records
+from reverie._transport import recent_records
 from reverie._types.files import as_path
 from reverie._types.records import Saved
 from reverie.errors import InvalidInput

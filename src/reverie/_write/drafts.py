@@ -25,8 +25,7 @@ from reverie._text.dates import relative_days
 from reverie._text.judge.statements import parse
 from reverie._types.records import CONSOLIDATED, Record
 from reverie._types.validation import MAX_SCOPE
-from reverie._write.policy import Retention
-from reverie._write.prepare import Fact, Prepared
+from reverie._write.prepare import Fact, Prepared, Retention
 from reverie.errors import InvalidInput
 
 #: A slot starts with this many bytes that depend only on the scope, the private author, and the key or text.

@@ -18,7 +18,7 @@ from reverie._text.terms import terms
 from reverie._types.records import Record, Saved
 from reverie._write import consolidate, derived, remember, repeats, summaries, versions
 from reverie._write.drafts import same_details
-from reverie._write.policy import admit
+from reverie._write.prepare import admit
 from reverie.errors import Conflict, NotFound, Refused
 
 #: A scan of a dataset keeps only this many characters of each text in memory. No single statement is longer.

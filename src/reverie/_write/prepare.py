@@ -1,29 +1,36 @@
-"""Computes a text's terms, vectors and facts. This calls models, so it runs before any lock is taken."""
+"""Prepares a note for storing: applies the write policy, and then computes its terms, vectors and facts.
+
+This calls models and users' checks, so it runs before any lock is taken.
+"""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reverie._models.embedder.protocol import Embedder
 from reverie._models.llm.tasks import EXTRACT, quote_sections
 from reverie._protocol.base import Caller
-from reverie._protocol.write import Extract, Note
+from reverie._protocol.write import Extract, Note, Policy, WriteCheck
 from reverie._runtime import Runtime, warn_fallback
 from reverie._store import keywords
 from reverie._store.insert import Indexed
 from reverie._text.facts import extract, is_compound, without_context
 from reverie._text.grounding import supported_facts
-from reverie._text.redaction.redact import redact
+from reverie._text.redaction.redact import credentials_in_label, redact, redact_json
 from reverie._text.terms import index_terms
 from reverie._text.tokens import estimate_tokens
 from reverie._types.records import CONSOLIDATED, Record
-from reverie.errors import ModelError
+from reverie.errors import ModelError, Refused
 
 #: Extraction stops after this many facts or characters. The rest of the text is still searchable.
 MAX_FACTS, _EXTRACTED_LENGTH = 100, 50_000
 #: One LLM call reads at most this many characters, so the rules extract the facts of a longer text.
 _MAX_LLM_LENGTH = 12_000
+
+
+class Retention(timedelta):
+    """An expiry set by a policy. It counts from the write or, for a note dated in the future, from the note's date."""
 
 
 class Fact(NamedTuple):
@@ -36,6 +43,59 @@ class Prepared(NamedTuple):
 
     indexed: Indexed
     facts: list[Fact]
+
+
+def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, list[str]]:
+    """Apply `policy` and `check` to `note`. Return it with the kinds of credential redacted, or raise `Refused`."""
+    changes: dict[str, Any] = {}
+    redacted: list[str] = []
+    if policy.redact:
+        _refuse_credentials_in_address(note)
+        for name in "text", "title", "source", "metadata", "speaker", "categories":
+            clean, kinds = _redact_field(name, getattr(note, name))
+            if kinds:
+                changes[name] = clean
+                redacted += kinds
+    if note.expires is None and (retention := policy.retention.get(note.kind or "fact")):
+        changes["expires"] = Retention(seconds=retention.total_seconds())
+    if changes:
+        note = note.model_copy(update=changes)
+    if policy.require_verified and not note.verified:
+        raise Refused("this dataset takes only verified notes; pass verified=True, or keep the note in a session")
+    if check:
+        _run_check(check, note)
+    return note, list(dict.fromkeys(redacted))
+
+
+def _redact_field(field: str, value: Any) -> tuple[Any, list[str]]:
+    if not value:
+        return value, []
+    if field == "categories":
+        found = [redact(label) if credentials_in_label(label) else (label, []) for label in value]
+        return tuple(dict.fromkeys(label for label, _ in found)), [kind for _, kinds in found for kind in kinds]
+    return redact(value) if isinstance(value, str) else redact_json(value)
+
+
+def _refuse_credentials_in_address(note: Note) -> None:
+    """Raise `Refused` if the key, scope or thread of `note` holds a credential.
+
+    Redacting it could give two keys the same name, and so let one record replace or reveal another.
+    """
+    for field, label in ("key", note.key), ("scope", note.scope), ("thread", note.thread):
+        if label and (kinds := credentials_in_label(label)):
+            raise Refused(
+                f"the {field} holds a credential ({', '.join(kinds)}), and cannot be redacted since records are found "
+                f"by it; use another {field}, such as a hash of this one"
+            )
+
+
+def _run_check(check: WriteCheck, note: Note) -> None:
+    try:
+        verdict = check(note)
+    except Exception as error:
+        raise Refused(f"the dataset's check failed on this note: {type(error).__name__}: {error}") from error
+    if verdict is not None and verdict is not True:
+        raise Refused(f"the dataset's check refused this note{f': {verdict}' if verdict else ''}")
 
 
 def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list[Prepared]:

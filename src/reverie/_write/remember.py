@@ -21,8 +21,7 @@ from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
 from reverie._write import privacy, session_expiry
 from reverie._write.consolidate import is_statement
 from reverie._write.drafts import Draft, Drafter, slot_of
-from reverie._write.policy import admit
-from reverie._write.prepare import Prepared, prepare
+from reverie._write.prepare import Prepared, admit, prepare
 from reverie._write.writer import Writer
 from reverie.errors import Conflict, InvalidInput, Refused
 

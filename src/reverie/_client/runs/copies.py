@@ -7,7 +7,8 @@ from typing import Any
 
 from reverie._protocol.records import Get
 from reverie._protocol.runs import Copy, Entry
-from reverie._text import recent_records, record_copies
+from reverie._text import record_copies
+from reverie._transport import recent_records
 from reverie._transport.handle import Handle
 from reverie._types.runs import Event
 from reverie.errors import NotFound, PermissionDenied, Rejected

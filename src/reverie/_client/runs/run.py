@@ -16,7 +16,8 @@ from reverie._client.signatures import arguments, public, without_none
 from reverie._protocol.learning import Critique, Procedure
 from reverie._protocol.runs import RunSettings
 from reverie._protocol.write import Note
-from reverie._text import recent_records, record_copies
+from reverie._text import record_copies
+from reverie._transport import recent_records
 from reverie._transport.handle import Handle
 from reverie._types.records import Kind, Origin, Record, Time
 from reverie._types.runs import Intervention, Noted, Rejection
