@@ -81,9 +81,9 @@ class Changes:
         return list(map(Fact, texts, indexed))
 
     def _new_relations(self, stored: Stored) -> dict[str, list[Any]]:
-        """Return the valid relations that the LLM found in a record, grouped by the quote that they are stored under.
+        """Return the valid relations that the LLM found in a record, grouped by the text to store them with.
 
-        A relation that one of the record's facts states is stored under that fact's text, so that it ends with it.
+        A relation that an extracted fact states is stored with that fact's text, so that both end together.
         """
         text = prompt_text(stored)
         facts = [*self._batch.known_facts.get(stored.seq, ()), *(fact.text for fact in self._facts.get(stored.seq, ()))]
@@ -100,7 +100,7 @@ class Changes:
         return by_quote
 
     def apply(self, tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
-        """Write the changes for the records in `seqs`, whose jobs are still leased. `dataset` must be locked."""
+        """Write the changes for the records numbered `seqs`. The caller must hold their leases and lock `dataset`."""
         if self._embedded:
             self._runtime.embedding.confirm(tx, self._embedder, claim=True)
         for pair, verdict in self._verdicts:
@@ -116,7 +116,7 @@ class Changes:
                     self._store_relations(tx, records.reload(tx, stored))
 
     def _store_relations(self, tx: Transaction, source: Stored) -> None:
-        """Store the relations of `source` with the scope, readers and period that it has at this point."""
+        """Store the relations found in `source`, with the current scope, privacy and dates of `source`."""
         ended = {one.record.text: one.record.until for one in facts_of(tx, source) if one.record.status == "superseded"}
         appender = Appender(tx, source.dataset)
         for quote, found in self._relations[source.seq].items():
@@ -158,7 +158,7 @@ def _apply_verdict(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: st
 
 
 def _classify(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> None:
-    """Set the scope, categories and importance of a record and its facts, except those that its writer gave."""
+    """Apply the LLM's scope, categories and importance to a record and its facts, unless the writer set them."""
     record, text = stored.record, stored.record.text[:READ_LENGTH]
     changes: dict[str, object] = {}
     scope = checked_scope(filing.scope, text, record.written_scope) if record.given_scope else None
@@ -179,7 +179,7 @@ def _classify(tx: Transaction, stored: Stored, filing: Filing, prompt: str) -> N
 
 
 def _check_relation(link: Link, text: str, types: GraphTypes) -> dict[str, Any]:
-    """Return the metadata that declares `link`. Raise `InvalidInput` if `text` or `types` does not support it."""
+    """Return the metadata for the LLM's relation `link`. Raise `InvalidInput` unless it fits `text` and `types`."""
     subject, target = _as_written(link.subject, text), _as_written(link.object, text)
     if not subject or not target or subject == target or _is_stop_word(subject) or _is_stop_word(target):
         raise InvalidInput("the text does not name both ends")
@@ -216,7 +216,7 @@ def _parse_attribute(attribute: Attribute, written: str) -> object:
 
 
 def _relations_record(source: Record, quote: str, found: list[Any]) -> Record:
-    """Build the record that holds relations. It is derived, so never listed, and keyed, so never consolidated."""
+    """Build the record that stores the relations `found` in `source`. It is never listed or merged with others."""
     id = str(uuid4())
     cleared = replace(source, thread=None, title=None, speaker=None, pinned=False, verified=False, feedback=0)
     return replace(
@@ -232,7 +232,7 @@ def _relations_record(source: Record, quote: str, found: list[Any]) -> Record:
 
 
 def _quote(text: str, found: Sequence[Mapping[str, Any]]) -> str:
-    """Return the sentences of `text` that name the ends of the `found` relations, so no LLM wording gets indexed."""
+    """Return the sentences of `text` that name the subjects and objects of `found`, or all of `text` as a fallback."""
     names = {name for relation in found for name in _names(relation)}
     every = (sentence for line in text.splitlines() for sentence in sentences(line))
     quote = " ".join(sentence for sentence in every if any(_as_written(name, sentence) for name in names))
@@ -244,7 +244,7 @@ def _names(relation: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def _as_written(name: str, text: str) -> str | None:
-    """Return `name` as `text` spells it, if it is a whole word: "Ana" is not in "Anatole", nor "A-24" in "A-2417"."""
+    """Find `name` as whole words in `text`, and return it as spelled there, or None. "A-24" is not in "A-2417"."""
     words = r"\s+".join(map(re.escape, name.split()))
     pattern = rf"(?<!{_LETTER}){words}(?!{_LETTER}|[-.]\d)"
     found = re.search(pattern, text) or re.search(pattern, text, re.IGNORECASE)

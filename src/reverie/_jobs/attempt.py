@@ -52,7 +52,7 @@ class Attempt:
         self._renewed = self._last_open = time.monotonic()
 
     def run(self, seqs: Collection[int] | None) -> AttemptOutcome | None:
-        """Run a batch of the jobs that are due, or of the pending ones in `seqs`. Return None if there are none."""
+        """Run one batch of the jobs that are due, or of the records numbered `seqs`. Return None if there is no job."""
         if (batch := self._acquire(seqs)) is None:
             return None
         try:
@@ -123,14 +123,14 @@ class Attempt:
             return AttemptOutcome(len(held))
 
     def _release(self, tx: Transaction, dataset: DatasetRow | None, held: set[int]) -> None:
-        """Make the `held` jobs pending again, without counting this attempt."""
+        """Put the leased jobs in `held` back in the queue, without counting this attempt."""
         if dataset:
             jobs.set_status(tx, dataset, held, "pending", tx.time, attempts=schema.jobs.c.attempts - 1)
 
     def _park(
         self, tx: Transaction, dataset: DatasetRow, held: set[int], batch: Batch, error: ModelError
     ) -> AttemptOutcome:
-        """Handle a call that the spending limit refused: halve a large batch, or park jobs until the next period."""
+        """Handle a call that the spending limit refused: halve a large batch, or defer jobs until the limit resets."""
         self._release(tx, dataset, held)
         limit, cost = jobs.spending_limit(tx).tokens, _reserved_tokens(batch)
         # A call that takes most of a period's tokens, or more, must not block smaller ones.

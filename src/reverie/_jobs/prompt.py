@@ -76,7 +76,7 @@ class Batch:
 
 
 def build_batch(tx: Transaction, waiting: Sequence[Stored]) -> Batch:
-    """Batch as many of `waiting` as fit in one call. They must share a dataset, a given scope and their readers."""
+    """Batch as many `waiting` records as fit in one LLM call. All must have the same dataset, scope and privacy."""
     batch, tokens = Batch(), 0
     for stored in waiting:
         if is_reviewed(stored.record) != is_reviewed(waiting[0].record):
@@ -101,7 +101,7 @@ def prompt_text(stored: Stored) -> str:
 
 
 def facts_of(tx: Transaction, source: Stored) -> list[Stored]:
-    """Return the facts that were extracted from `source`, including those that have ended."""
+    """Return the facts that were extracted from the record `source`, including superseded and expired ones."""
     seqs = links.derived_from(tx, source.dataset, [source.seq])
     found = records.with_seqs(tx, source.dataset, UNRESTRICTED, seqs)
     return [one for one in found if one.record.derived and is_plain_fact(one.record)]
@@ -126,7 +126,7 @@ def _add_record(tx: Transaction, batch: Batch, stored: Stored, size: int) -> int
 
 
 def _disputes(tx: Transaction, stored: Stored, facts: Sequence[Stored]) -> list[Pair]:
-    """Return the disputes that `stored` or its `facts` started. Others belong to a later record's job."""
+    """Return the conflicts that `stored` or its extracted `facts` raised against earlier records."""
     seqs = {one.seq for one in (stored, *facts)}
     touching = links.touching(tx, stored.dataset, seqs)
     disputes = sorted(link for link in touching if link.relation == "disputes" and link.source in seqs)
@@ -141,7 +141,7 @@ def _disputes(tx: Transaction, stored: Stored, facts: Sequence[Stored]) -> list[
 
 
 def _existing_scopes(tx: Transaction, stored: Stored) -> list[str]:
-    """Return the shallowest scopes of shared records, relative to the scope that `stored` was written to."""
+    """List the scopes in use below the one `stored` was written to, as relative paths, shallowest first."""
     base = stored.record.written_scope
     existing = records.known_scopes(Search(tx, stored.dataset, Selection("", base, status="current")))
     listed, room = [], _SCOPE_TOKENS

@@ -44,7 +44,7 @@ def cancel(runtime: Runtime, caller: Caller, request: CancelJobs) -> int:
 def _selected_jobs(
     tx: Transaction, caller: Caller, request: ChangeJobs, statuses: Collection[JobStatus]
 ) -> Iterator[tuple[DatasetRow, list[int]]]:
-    """Lock the dataset, and yield in chunks the seqs of the requested jobs that have one of `statuses`."""
+    """Lock the dataset, and yield (dataset, record numbers) chunks for the requested jobs that are in `statuses`."""
     if request.id and request.dataset:
         raise InvalidInput("name a job's id or a dataset, not both")
     if request.id:

@@ -60,7 +60,7 @@ class Worker:
             thread.join()
 
     def catch_up(self, caller: Caller) -> Progress:
-        """Run batches until one completes some jobs or none is due, and return how many were done and are left."""
+        """Run batches until some jobs finish or none is due. Return the numbers of jobs done and remaining."""
         done, error = 0, None
         with self._batch_lock:  # This also waits for any batch that the background thread is running.
             try:
@@ -139,7 +139,7 @@ class Worker:
 def run_awaited_jobs(
     runtime: Runtime, worker: Worker, caller: Caller, request: Remember, results: list[Saved]
 ) -> list[Saved]:
-    """Run the jobs of the notes that were written with `wait=True`, and return `results` as they are afterwards."""
+    """Run the LLM jobs of the notes written with `wait=True`, and return `results` updated with their effects."""
     notes = zip(request.notes, results, strict=True)
     if not (ids := [saved.id for note, saved in notes if note.wait and saved.outcome != "duplicate"]):
         return results
@@ -162,7 +162,7 @@ def run_awaited_jobs(
 
 
 def _after_review(tx: Transaction, caller: Caller, stored: Stored, saved: Saved) -> Saved:
-    """Return `saved` with the records that the reviewed record or its facts have replaced or disputed."""
+    """Return `saved`, updated with the records that `stored` replaces or disputes after the LLM's review."""
     seqs = {stored.seq, *(fact.seq for fact in facts_of(tx, stored))}
     links = [link for link in touching(tx, stored.dataset, seqs) if link.source in seqs]
     ended = sorted(link.target for link in links if link.relation in HISTORY)

@@ -25,7 +25,7 @@ _Pair = tuple[str, str]
 
 
 class Entailment:
-    """The model that REVERIE_ENTAILMENT names. By default there is none, since it merges some facts that differ."""
+    """The optional model, named by REVERIE_ENTAILMENT, that detects paraphrases. Off by default, as it makes errors."""
 
     def __init__(self) -> None:
         name = os.environ.get("REVERIE_ENTAILMENT") or "off"
@@ -67,9 +67,9 @@ def _keep_similar(embedder: Embedder, pairs: Sequence[_Pair]) -> list[_Pair]:
 
 
 class ParaphraseCheck:
-    """Collects the likely paraphrases in one write, so that the model can check them outside its transaction.
+    """Collects the likely paraphrases in one write, so that a model can check them outside the write's transaction.
 
-    Most writes have none, and commit at once. Any other is rolled back, and runs once more with the model's answers.
+    A write with none commits at once. A write with some is rolled back, and repeated once with the model's answers.
     """
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class ParaphraseCheck:
         self._confirmed: set[_Pair] | None = None
 
     def is_paraphrase(self, older: str, newer: str) -> bool:
-        """Return whether the model confirmed this pair. Before `run`, collect a likely pair and return False."""
+        """Return whether the model confirmed a paraphrase. Before `run`, queue a likely pair and return False."""
         if self._confirmed is not None:
             return (older, newer) in self._confirmed
         if len(self._pending) < _MAX_PAIRS and could_repeat(older, newer):
@@ -89,12 +89,12 @@ class ParaphraseCheck:
             raise ParaphrasesPending(self)
 
     def run(self, model: Entailment, embedder: Embedder) -> None:
-        """Have `model` check the collected pairs. A pair that first appears in the second attempt is not merged."""
+        """Have `model` check the queued pairs. Any pair that is first seen after this counts as no paraphrase."""
         self._confirmed, self._pending = model.equivalent(embedder, list(self._pending)), {}
 
 
 class ParaphrasesPending(Exception):
-    """Rolls back a write whose `check` has pairs for the model."""
+    """Raised to roll back a write, so that a model can check its likely paraphrases before the write is retried."""
 
     def __init__(self, check: ParaphraseCheck) -> None:
         self.check = check

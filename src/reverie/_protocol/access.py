@@ -118,6 +118,6 @@ class RevokeKey(WriteRequest[ApiKey]):
 
 
 class VerifyKey(Request[ApiKey | None]):
-    """Return the API key that has this secret, or None."""
+    """Return the API key that `secret` belongs to, or None."""
 
     secret: v.Name

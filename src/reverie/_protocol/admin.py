@@ -6,15 +6,15 @@ from reverie._types.reports import Health
 
 
 class WhoAmI(Request[Identity]):
-    """Return the user and the limits that the caller has."""
+    """Return the caller's user name, and whether the caller is read-only."""
 
 
 class CatchUp(WriteRequest[Progress]):
-    """Do one batch of pending work: missing vectors first, then LLM jobs."""
+    """Do one batch of deferred work: embed the records that have no vector, and then run LLM jobs."""
 
 
 class Compact(WriteRequest[None]):
-    """Give the space of erased records back to the disk."""
+    """Free the disk space that erased records took."""
 
 
 class SwitchEmbedder(WriteRequest[None]):

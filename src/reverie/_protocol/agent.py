@@ -31,28 +31,28 @@ _RESERVED = {
 
 @dataclass(frozen=True, slots=True)
 class Removal:
-    """The result of `AgentForget`: how many versions were erased, or that the record was only retired."""
+    """The result of `AgentForget`: the number of versions erased, or whether the record was hidden instead."""
 
     erased: int
     retired: bool
 
 
 class AgentForget(WriteRequest[Removal]):
-    """Erase a record if an agent wrote it. Otherwise retire it, so that a person can restore it."""
+    """Erase a record if an agent wrote it. Otherwise only hide it from recall, so that a person can restore it."""
 
     id: v.Id
     protect: Protect = "record"
 
 
 class AgentResolve(WriteRequest[bool]):
-    """Settle a dispute unless that would overrule a person, and return whether it was settled."""
+    """Resolve a conflict between facts unless that would overrule a person, and return whether it was resolved."""
 
     resolve: Resolve
     protect: Protect = "record"
 
 
 class Reset(WriteRequest[int]):
-    """Erase what the caller wrote through one framework, all or nothing, and return the number of records."""
+    """Erase all that the caller wrote through one framework, such as CrewAI, atomically. Return how many records."""
 
     mark: Mark
     scope: v.Scope | None = None
@@ -75,18 +75,18 @@ class Complete(Request[str]):
 
 
 def is_reserved(record: Record) -> bool:
-    """Return whether `record` is reserved for one customer, or private to one CrewAI source."""
+    """Return whether the metadata of `record` restricts it to one customer or to one CrewAI source."""
     return CUSTOMER in record.metadata or record.metadata.get(CREWAI_PRIVATE) is True
 
 
 def reserved_conditions(where: Mapping[str, Any] | None = None) -> tuple[Condition, ...]:
-    """Return the conditions that match the reserved records that a recall with this `where` must leave out."""
+    """Return conditions that match records restricted to a customer or a CrewAI source, unless `where` selects one."""
     asked = {condition.path for condition in conditions(where or {}) if condition.operator in ("$eq", "$in")}
     return tuple(condition for condition, keys in _RESERVED.items() if asked.isdisjoint(keys))
 
 
 def belongs_to_person(record: Record) -> bool:
-    """Return whether `record` is pinned, is verified, or has an origin with more authority than an agent."""
+    """Return whether `record` counts as a person's: it is pinned or verified, or its origin outranks an agent."""
     return AUTHORITY[record.origin] > AUTHORITY["agent"] or record.pinned or record.verified
 
 

@@ -78,7 +78,7 @@ class StrictModel(BaseModel):
 
     @classmethod
     def _given(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """Drop the options that are OMITTED or None, so that they take their defaults. Refuse None for `never_none`."""
+        """Return `fields` without options that are OMITTED or None. Raise if a field in `never_none` is None."""
         for name in cls.never_none:
             if fields.get(name, OMITTED) is None:
                 raise InvalidInput(f"{name} is None, which could reach more than was meant; give it, or leave it out")
@@ -126,7 +126,7 @@ def up_to(scope: str, top: str) -> Iterator[str]:
 
 
 class Caller(StrictModel):
-    """The user who sends a request, and the limits of the handle that they send it through."""
+    """The user who sends a request, with the restrictions of their `Memory`, such as a dataset, scope or read-only."""
 
     never_none = ("user", "dataset", "confined", "scope", "read_only")
 
@@ -148,7 +148,7 @@ class Caller(StrictModel):
 
     @property
     def owns_store(self) -> bool:
-        """Whether this is the admin with no view, who may act on the whole store."""
+        """Whether the caller is the admin and is not restricted to a dataset or a scope."""
         return self.is_admin and not self.confined and self.scope == "/"
 
     def require_store_owner(self, what: str) -> None:
@@ -160,7 +160,7 @@ class Caller(StrictModel):
             raise PermissionDenied("this handle is read-only")
 
     def dataset_for(self, name: str | None) -> str:
-        """Return `name`, or the handle's dataset for None. Raise `PermissionDenied` if it is outside the view."""
+        """Return `name`, or the default dataset for None. Raise `PermissionDenied` if limited to another dataset."""
         if name is None:
             return self.dataset
         if self.confined and name != self.dataset:
@@ -168,7 +168,7 @@ class Caller(StrictModel):
         return name
 
     def scope_for(self, path: str | None) -> str:
-        """Resolve `path` against the handle's scope. Raise `PermissionDenied` if it is outside the view."""
+        """Return `path` as an absolute scope. Raise `PermissionDenied` if it is outside the caller's scope."""
         if path is None:
             return self.scope
         scope = path if path.startswith("/") else f"{self.scope.rstrip('/')}/{path}"
@@ -179,7 +179,7 @@ class Caller(StrictModel):
         return scope
 
     def narrowed(self, view: "View") -> "Caller":
-        """Return this caller with the limits of `view` added. Raise `PermissionDenied` if they would widen it."""
+        """Return a copy with the restrictions of `view` added. Raise `PermissionDenied` if `view` widens access."""
         if view.user not in (None, self.user) and not self.owns_store:
             raise PermissionDenied(f"this handle acts as {self.user!r} and cannot be turned into another user")
         if self.read_only and view.read_only is False:
@@ -208,7 +208,7 @@ class View(StrictModel):
 
 
 class Filters(StrictModel):
-    """The conditions that a record must meet, all of them, to be listed or recalled."""
+    """Conditions on records. A listing or a recall returns only the records that meet them all."""
 
     scope: v.Scope | None = None
     kinds: v.Some[Kind] | None = None

@@ -207,7 +207,7 @@ class GraphSize:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """One relation as one record states it."""
+    """A relation between entities as a single record states it, with the time that it ended."""
 
     triple: Triple
     #: This may be before the record's own end, if the fact that states the relation was superseded.
@@ -238,7 +238,7 @@ class RecordExtraction:
 
 @dataclass(frozen=True, slots=True)
 class ExtractionPage:
-    """One page of a graph export: what each record states. `after` requests the next page, and is None on the last."""
+    """One page of a graph export. `after` is the cursor for the next page, or None on the last page."""
 
     testimonies: list[RecordExtraction]
     after: int | None

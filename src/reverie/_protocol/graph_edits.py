@@ -205,7 +205,7 @@ def relation_fields(relation: BaseModel) -> dict[str, Any]:
 
 
 def end_fields(end: str, given: object) -> dict[str, Any]:
-    """Return the fields of `Relate` for one `end`, "subject" or "object", which is `given` as a name or a model."""
+    """Convert `given`, a name or an entity model, to the `Relate` fields for `end`, "subject" or "object"."""
     if not isinstance(given, BaseModel):
         return {} if given is None else {end: given}
     _require_fields(type(given), "name")
@@ -239,7 +239,7 @@ def _require_fields(model: Model, *names: str) -> None:
 
 
 def _models_at_end(relation: Model, end: str) -> tuple[Model, ...]:
-    """Return the entity models that the field `end` of a relation model allows, or none if it holds a value."""
+    """Return the entity models allowed in the field `end` of `relation`. The result is empty for a plain value."""
     _require_fields(relation, end)
     annotation = relation.model_fields[end].annotation
     if end == "object" and annotation is str:

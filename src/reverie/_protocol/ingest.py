@@ -33,17 +33,17 @@ class StreamOptions(Details):
 
 
 class Filing(Details):
-    """Names a document and its dataset or session, and holds the options that apply to all its passages.
+    """Identifies a document and its dataset or session, and holds the options that apply to all its passages.
 
-    Stored stamps hash its `repr`, so changing its name or its fields makes the next ingest parse every file again.
+    Its `repr` is hashed to detect unchanged files, so renaming it or a field makes ingest parse every file again.
     """
 
     source: v.Label
     dataset: v.DatasetName | None = None
     session: v.Name | None = None
-    #: Only the caller's private copy of the document is meant.
+    #: If true, act only on the caller's private copy of the document.
     own_copy: bool = False
-    #: Views may have stored the document in several scopes. Only the copy in exactly this scope is meant.
+    #: Views may have stored the document in several scopes. Act only on the copy in exactly this scope.
     copy_in: v.Scope | None = None
 
 
@@ -67,12 +67,12 @@ Passages = Annotated[v.Items[Passage], Field(min_length=1, max_length=BATCH)]
 
 @dataclass(frozen=True, slots=True)
 class DocumentState:
-    """What the store has of a document. `passages` counts its current records."""
+    """What is stored about an ingested document. `passages` is the number of its current records."""
 
     passages: int = 0
-    #: The stamp from `Seal`. It stops matching once a passage is added or expires, or the dataset's policy changes.
+    #: The hash that `Seal` saved. It stops matching once a passage is added or expires, or the write policy changes.
     stamp: int | None = None
-    #: The edition that was stored whole. A passage of that edition which is absent now has been forgotten.
+    #: A hash of the file version that was stored whole. Any of its passages that is missing has been erased.
     edition: int | None = None
     checksum: int = 0
     disk: str | None = None
@@ -95,7 +95,7 @@ class Inherited:
 
 @dataclass(frozen=True, slots=True)
 class KnownFile:
-    """A stored document. `fingerprint` and `disk` identify its file, and are None for loaded and format 1 records."""
+    """A stored document. `fingerprint` and `disk` identify its file, and are None if imported or in store format 1."""
 
     source: str
     is_current: bool
@@ -108,7 +108,7 @@ class KnownFile:
 
 @dataclass(frozen=True, slots=True)
 class PutCounts:
-    """The counts of what one or more `Put` requests did."""
+    """How many passages one or more `Put` requests added, kept and superseded."""
 
     added: int = 0
     kept: int = 0
@@ -132,7 +132,7 @@ class _Step(StrictModel):
 
 
 class Survey(_Step, Request[DocumentState]):
-    """Return what the store has of the document."""
+    """Return what is already stored about the document."""
 
 
 class Inherit(_Step, Request[Inherited]):
@@ -145,28 +145,28 @@ class Inherit(_Step, Request[Inherited]):
 
 
 class Align(_Step, Request[int]):
-    """Return how many turns of the stored conversation come before `passages`."""
+    """Return how many messages of the stored conversation come before the first of `passages`."""
 
     writes = False
     passages: Passages
 
 
 class Put(_Step, Request[PutCounts]):
-    """Store a batch of passages at their turns, and supersede the records that they replace."""
+    """Store a batch of a document's passages, each at its position, and supersede the records that they replace."""
 
     passages: Passages
     #: A hash of the file's version. It is set on each record that is kept or added, so `Retire` can find the others.
     edition: Stamp | None = None
-    #: The values that new passages take for the options that the filing leaves out.
+    #: The values that new passages take for the options that `filing` leaves out.
     inherited: Details | None = None
     #: Look for each text at other turns too, and move its record here.
     reuse: bool = False
-    #: This edition was stored whole before, so a passage with no record was forgotten and is not written again.
+    #: This file version was stored whole before, so a passage with no record was forgotten and is not written again.
     was_stored: bool = False
 
 
 class Seal(_Step, Request[bool]):
-    """Set the document's `stamp` if its records match `checksum`, and return whether they do."""
+    """Finish ingesting a document: save `stamp` if its records match `checksum`, and return whether they do."""
 
     checksum: Stamp
     #: A hash of the file and the options, by which the next ingest can skip it. None marks the document as incomplete.
@@ -177,7 +177,7 @@ class Seal(_Step, Request[bool]):
 
 
 class ListBranches(_Step, Request[list[tuple[str | None, int]]]):
-    """Return a page of the document's branches that have records outside `edition`, each with the last such turn."""
+    """Return a page of (thread, last position) for the document's passages that the file version `edition` lacks."""
 
     writes = False
     skip: Turn = 0
@@ -185,7 +185,7 @@ class ListBranches(_Step, Request[list[tuple[str | None, int]]]):
 
 
 class Retire(_Step, Request[int]):
-    """Supersede the passages outside `edition` in the batch of turns that follows `after`, and return their number."""
+    """Supersede the next batch of passages that are not in the file version `edition`, and return how many."""
 
     branch: v.Name | None = None
     after: Turn = 0
@@ -211,21 +211,21 @@ class Digest(_Step, Request[str]):
 
 
 class ListSources(_Step, Request[list[KnownFile]]):
-    """Return a page of the documents in the folder that the filing's source names."""
+    """Return a page of the stored documents that came from the folder `filing.source`."""
 
     writes = False
     skip: Turn = 0
 
 
 class FindPrivate(_Step, Request[list[str]]):
-    """Return the sources in `files` whose file another user keeps private under an earlier name."""
+    """Return the sources in `files` that another user has already ingested as private, under a different name."""
 
     #: Each file's source, by its identity on disk. Only someone who has the file can know that identity.
     files: Annotated[dict[v.Name, v.Label], Field(max_length=BATCH)]
 
 
 class Upload(WriteRequest[Ingested]):
-    """Ingest the files that a server was sent. The fields identify the upload, for its idempotency key."""
+    """Ingest files that were uploaded to a server. The fields serve only to recognise a repeated upload."""
 
     #: Each file's options, and the hash of its bytes.
     files: tuple[tuple[StreamOptions, str], ...]
@@ -240,6 +240,6 @@ class Upload(WriteRequest[Ingested]):
 
 
 class ForgetPath(Forget):
-    """Forget a source that may be a file or a folder. `path` is the source that `ingest` would give it."""
+    """Erase the records from a file or a folder. `path` is the source name that `ingest` would store it under."""
 
     path: v.Label

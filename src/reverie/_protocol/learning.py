@@ -109,7 +109,7 @@ class Briefing:
 
     @property
     def ids(self) -> dict[str, Any]:
-        """The goal and each part's ids, as JSON. It holds no record's text, so it is safe to keep after an erasure."""
+        """The goal and the ids in each section, as JSON. No record's text is included, so it is safe to keep."""
         return {"goal": self.goal} | {name: [item.id for item in getattr(self, name)] for name in SECTIONS}
 
     def context(self, max_tokens: int = 2000, *, count: Callable[[str], int] | None = None) -> str:

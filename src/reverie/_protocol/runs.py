@@ -59,10 +59,10 @@ class OfRun(StrictModel):
 
 @dataclass(frozen=True, slots=True)
 class Entered:
-    """The result of `Enter`: the run's journal so far.
+    """The result of starting or resuming a run: the run's journal so far.
 
-    `leg` numbers the agent's part of the run, which changes at each handoff. It is None if another process, the lease
-    `holder`, is executing the run. A run that this agent has finished is entered without a lease.
+    `leg` numbers the current agent's part of the run, and changes at each handoff. It is None if another process,
+    `holder`, is executing the run. If this agent has already finished the run, no lease is taken.
     """
 
     holder: str | None
@@ -77,7 +77,7 @@ class Entered:
 
 
 class Copy(StrictModel):
-    """A record that a journal entry quotes, and the fragments of text by which the quotation is found."""
+    """A record that a journal entry quotes, with fragments of its text that locate the quotation in the entry."""
 
     record: v.Id
     fragments: v.Items[v.Storable[str]]
@@ -86,7 +86,7 @@ class Copy(StrictModel):
 
 
 class Enter(OfRun, WriteRequest[Entered]):
-    """Start or resume a run, and take its lease."""
+    """Start or resume a run, and take the lease that stops other processes from executing it."""
 
     goal: v.Question | None = None
     scope: v.Scope | None = None
@@ -139,21 +139,21 @@ class Append(OfRun, WriteRequest[Appended]):
 
 
 class CheckEvidence(Request[dict[str, EvidenceStatus]]):
-    """Return the status of each record that is evidence for an approval."""
+    """Return the current status, by id, of each record that an approval cites as evidence."""
 
     evidence: v.Many[v.Id]
 
 
 @dataclass(frozen=True, slots=True)
 class Objections:
-    """The reasons why an approval, or a request for approval, no longer holds. Each is None if there is none."""
+    """Why an approval is no longer valid, because of its `evidence` or its `approver`. None means no objection."""
 
     evidence: str | None
     approver: str | None
 
 
 class Recheck(OfRun, Request[Objections]):
-    """Check the approval named `key` against the current state of its evidence, and against `approvers`."""
+    """Check that the approval `key` is still valid, given the current state of its evidence and `approvers`."""
 
     key: v.Name
     approvers: v.Some[v.UserName] | None = None
@@ -172,13 +172,13 @@ class ListRuns(Request[list[RunInfo]]):
 
 
 class ListWaiting(Request[list[Pending]]):
-    """List the approvals, questions and unsettled steps that wait for a person."""
+    """List what waits for a person: approvals, questions, and steps whose outcome is unknown."""
 
     dataset: v.DatasetName | None = None
 
 
 class Reply(OfRun, WriteRequest[RunInfo]):
-    """Answer something that a run waits for."""
+    """Reply to something that a run is waiting for."""
 
     outcome: Literal["approved", "rejected", "answered", "done", "failed", "rerun"]
     name: v.Name
@@ -202,7 +202,7 @@ class Reject(Reply):
 
 
 class CancelRun(OfRun, WriteRequest[RunInfo]):
-    """Stop a run for good."""
+    """Cancel a run permanently."""
 
     never_none = ("dataset",)
     reason: v.Question | None = None

@@ -34,7 +34,7 @@ class SessionInfo:
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """The main points of some messages. Each list is oldest first."""
+    """A summary of a conversation, as lists of its main points. Each list is oldest first."""
 
     decisions: list[str] = field(default_factory=list)
     open_questions: list[str] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Digest:
 class Transcript:
     """A session's stored messages and pinned constraints.
 
-    `ids` are those of the messages' records. `digest` is the LLM's digest of the first `digested` messages.
+    `ids` has each message's record id. `digest` is the LLM's summary of the first `digested` messages.
     """
 
     messages: list[dict[str, Any]] = field(default_factory=list)
@@ -102,14 +102,14 @@ class WindowOptions(StrictModel):
 
 
 class Constraint(StrictModel):
-    """A pinned text, which every window of the session includes."""
+    """A text that is pinned to a session, so that it is always included in the context sent to the model."""
 
     text: v.Text
     key: v.Label
 
 
 class AddMessages(WriteRequest[list[str]]):
-    """Add messages to a history, and then a constraint. `idle` becomes the session's lifetime."""
+    """Append messages to a session, then apply `pin`. `idle` sets how long the session lasts without use."""
 
     session: v.Name
     messages: Annotated[v.Items[v.ChatMessage], Field(max_length=v.MAX_BATCH)]
@@ -118,7 +118,7 @@ class AddMessages(WriteRequest[list[str]]):
 
 
 class ReadTranscript(Request[Transcript]):
-    """Return a session's messages. With `renew`, also restart its idle time."""
+    """Return a session's messages. With `renew`, also restart the countdown to the session's expiry."""
 
     session: v.Name
     renew: bool = False
@@ -126,7 +126,7 @@ class ReadTranscript(Request[Transcript]):
 
 
 class Condense(WriteRequest[Transcript]):
-    """Have the LLM extend the session's digest up to the message whose record id is `through`."""
+    """Have the LLM extend the session's summary up to the message whose record id is `through`."""
 
     session: v.Name
     through: v.Id

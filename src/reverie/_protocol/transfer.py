@@ -64,14 +64,14 @@ class SharedName(Line):
 
 
 class ForgottenPassage(Line):
-    """The hash that keeps a forgotten passage out of later ingests of its document."""
+    """An export line with the hash of an erased passage, which stops later ingests from storing the passage again."""
 
     type: Literal["forgotten_passage"] = "forgotten_passage"
     mark: Annotated[str, Field(pattern=r"^[0-7][0-9a-f]{15}$")]
 
 
 class Promotion(Line):
-    """Says that `improve` copied a session's `note` to a dataset, as the record `copy_id` unless it was a repeat."""
+    """An export line saying that `improve` copied a session note to a dataset. A duplicate has no `copy_id`."""
 
     type: Literal["promotion"] = "promotion"
     user: v.UserName
@@ -131,7 +131,7 @@ class Link(StrictModel):
 
 
 class SourceSupport(StrictModel):
-    """The trust and importance that one source gave a record. `source` is None for the writes that named none."""
+    """The trust and importance that one source gave a record. `source` is None for writes that named no source."""
 
     source: v.Label | None
     origin: Origin
@@ -143,7 +143,7 @@ class SourceSupport(StrictModel):
 
 
 class RecordLine(Line):
-    """One version of a record. To export and load another field of `Record`, declare it here under the same name."""
+    """An export line for one version of a record. To export another field of `Record`, declare it here by name."""
 
     #: The fields that `Record` does not have.
     OWN: ClassVar[frozenset[str]] = frozenset(
@@ -213,7 +213,7 @@ class JournalEntry(Line):
 
 
 class JournalLine(Line):
-    """A run, a thread of checkpoints or a session's history, with some or all of its entries."""
+    """An export line for a run, a thread of checkpoints or a session's history, with some or all of its entries."""
 
     type: Literal["journal"] = "journal"
     kind: Literal["run", "checkpoints", "conversation"]
@@ -268,12 +268,12 @@ class JournalPosition(StrictModel):
 
 
 class Position(StrictModel):
-    """Where an export continues. It goes through the tables of access rules, then the datasets, then promotions."""
+    """The cursor of a paged export, which covers access rules, then datasets, then promoted session notes."""
 
     table: v.Natural = 0
     key: v.Items[v.Name] = ()
     dataset: v.Natural = 0
-    #: The `seq` of the last record exported, or the last mark of a forgotten passage.
+    #: The `seq` of the last record exported, or the hash of the last forgotten passage.
     seq: v.Natural = 0
     #: Set once the dataset's records are done.
     journals: JournalPosition | None = None
@@ -282,7 +282,7 @@ class Position(StrictModel):
 
 
 class Tally(StrictModel):
-    """A summary of what one page took from a dataset, by which `Export.recheck` detects a later erasure."""
+    """Counts of what one export page read from a dataset, used to detect that some of it was erased afterwards."""
 
     dataset: v.Natural
     #: The number of records with `after < seq <= through`, not counting derived ones.
@@ -295,7 +295,7 @@ class Tally(StrictModel):
 
 @dataclass(frozen=True, slots=True)
 class ExportPage:
-    """A page of an export. `after` is where the next one starts, if any. Only the first has the `total` of records."""
+    """One page of an export. `after` is the cursor for the next page. `total` is set only on the first page."""
 
     lines: list[Place | Content]
     after: Position | None
@@ -318,7 +318,7 @@ class Export(Request[ExportPage]):
 
 
 class Load(WriteRequest[Loaded]):
-    """Store a page of an export, all or none. Each line has its number, and belongs to `place` if one is given."""
+    """Import a page of an export atomically. `lines` are numbered, and belong to the dataset or session `place`."""
 
     never_none = ("dataset",)
     #: Put the records here, whatever the file says.

@@ -15,7 +15,7 @@ from reverie.errors import InvalidInput
 
 
 class Details(StrictModel):
-    """The options that describe a text. Reverie infers those that are None or, in an update, leaves them unchanged."""
+    """The optional fields of a text that is written. A field that is None is inferred, or unchanged in an update."""
 
     scope: v.Scope | None = None
     kind: Kind | None = None
@@ -36,7 +36,7 @@ class Details(StrictModel):
 
 
 class Note(Details):
-    """What a write policy's `check` is given: `text`, and the keywords of `Memory.remember`."""
+    """A text to store, with the keywords of `Memory.remember`. A write policy's `check` receives one."""
 
     text: v.Text
     dataset: v.DatasetName | None = None
@@ -48,7 +48,7 @@ class Note(Details):
 
 
 class Remember(WriteRequest[list[Saved]]):
-    """Store notes, all or none."""
+    """Store a batch of notes atomically."""
 
     notes: v.Items[Note]
 
@@ -206,7 +206,7 @@ class SetPolicy(WriteRequest[Policy]):
 
 
 class Improve(WriteRequest[Improved]):
-    """Promote session notes, apply retention, merge repeats, and refresh summaries and procedures."""
+    """Copy session notes to a dataset, apply retention, merge duplicates, and refresh summaries and procedures."""
 
     dataset: v.DatasetName | None = None
     sessions: v.Many[v.Name] = ()

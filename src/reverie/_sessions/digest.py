@@ -71,7 +71,7 @@ _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 
 
 def digest(messages: Sequence[Message], positions: Iterable[int], earlier: Digest) -> Digest:
-    """Add the messages at `positions` to the `earlier` digest. Later messages show which questions were answered."""
+    """Return the summary `earlier`, extended with the main points of the `messages` at `positions`."""
     found: dict[str, list[str]] = {name: list(getattr(earlier, name)) for name in Digest.__dataclass_fields__}
     calls: dict[str | None, ToolCall] = {}
     before = ""
@@ -92,7 +92,7 @@ def digest(messages: Sequence[Message], positions: Iterable[int], earlier: Diges
 
 
 def render(digest: Digest, strategy: Strategy, request: str, fits: Callable[[str], bool]) -> str | None:
-    """Format as much of `digest` as `fits`, or return None if no line does. `request` is the user's latest message."""
+    """Format the most useful lines of `digest` that pass the size check `fits`. Return None if no line passes."""
     queue = list(_by_priority(digest, strategy, request))
     first_miss = bisect_left(range(len(queue)), True, key=lambda last: not fits(_format(digest, queue[: last + 1])))
     chosen = queue[:first_miss]
@@ -103,7 +103,7 @@ def render(digest: Digest, strategy: Strategy, request: str, fits: Callable[[str
 
 
 def _redacted_start(text: str) -> str:
-    """Return the start of `text`, redacted before the cut, since a cut credential could not be recognised."""
+    """Return the start of `text`. Credentials are redacted first, since a truncated one would not be recognised."""
     return redact(cleaned(text[: 2 * _READ_CHARACTERS]))[0][:_READ_CHARACTERS]
 
 
@@ -130,7 +130,7 @@ def _section(sentence: str, messages: Sequence[Message], position: int) -> str |
 
 
 def _is_answered(messages: Sequence[Message], position: int) -> bool:
-    """Return whether the other side replied to a question, other than by postponing it or asking another."""
+    """Return whether the question at `position` got a reply that neither postpones it nor asks a question back."""
     asker = messages[position].role
     later = (messages[index] for index in range(position + 1, len(messages)))
     reply = next((one.text for one in later if one.text and one.role not in (asker, "system")), "")
@@ -151,7 +151,7 @@ def _truncate(text: str, longest: int = _LONGEST_LINE) -> str:
 
 
 def _by_priority(digest: Digest, strategy: Strategy, request: str) -> Iterator[_Line]:
-    """Yield the lines of `digest`, the most useful first. Those that share words with `request` rank higher."""
+    """Yield the lines of `digest`, the most useful first, favouring words from the user's latest message, `request`."""
     wanted = terms(request).keys()
 
     def newest(section: str) -> list[_Line]:

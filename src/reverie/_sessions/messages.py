@@ -110,7 +110,7 @@ def _transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> Transcr
 
 
 def _is_valid_digest(digest: Any, ids: list[str]) -> bool:
-    """Return whether a stored digest is well formed and ends at one of `ids`."""
+    """Return whether a stored summary is well formed, and the last message that it covers is among `ids`."""
     parts = digest.get("digest") if isinstance(digest, dict) else None
     return (
         isinstance(parts, dict)
@@ -146,7 +146,7 @@ def _plain_text(message: Message) -> str:
 
 
 def _ask_for_digest(llm: MeteredLLM, before: Transcript, end: int) -> tuple[Digest, int]:
-    """Extend the digest with the messages before `end` that fit in one call. Return it and how many it covers."""
+    """Extend the summary towards message `end` in one LLM call. Return the summary and how many messages it covers."""
     sections = [(f"Earlier {name}:", "\n".join(lines)) for name, lines in asdict(before.digest).items() if lines]
     covered, room = before.digested, _READ_CHARACTERS
     while covered < end and room > 0:
@@ -168,7 +168,7 @@ def _ask_for_digest(llm: MeteredLLM, before: Transcript, end: int) -> tuple[Dige
 def _store_digest(
     runtime: Runtime, caller: Caller, session: DatasetRow, digest: Digest, sources: list[str]
 ) -> Transcript:
-    """Store `digest`, unless one of its `sources` was forgotten or a later digest was stored during the LLM call."""
+    """Save a session's summary, unless a message in `sources` was erased or a newer summary was saved meanwhile."""
     with runtime.store.write() as tx:
         if (locked := tx.lock(session)) is None:
             return Transcript()

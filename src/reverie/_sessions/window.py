@@ -75,7 +75,7 @@ def _summary_message(summary: str) -> Raw:
 
 
 def _head(transcript: Transcript, parsed: Sequence[Message]) -> list[Raw]:
-    """Return the system messages, without the repeats that a restarted program adds, and the pinned constraints."""
+    """Return the messages that open every window: each distinct system message, then the pinned constraints."""
     system = (raw for raw, message in zip(transcript.messages, parsed, strict=True) if message.role == "system")
     head = list({as_json(message): message for message in system}.values())
     if transcript.pinned:
@@ -85,7 +85,7 @@ def _head(transcript: Transcript, parsed: Sequence[Message]) -> list[Raw]:
 
 
 class _Chooser:
-    """Chooses the messages that fit in a window, of which the system messages already take `head` tokens."""
+    """Chooses the messages that fit in a token budget, of which system messages already take `head` tokens."""
 
     def __init__(
         self, raw: Sequence[Raw], parsed: Sequence[Message], options: WindowOptions, count: Count, head: int
@@ -115,7 +115,7 @@ class _Chooser:
         return None if is_too_many or spent > self._options.max_tokens else kept
 
     def _required(self) -> dict[int, Raw]:
-        """Return the user's latest request, however many tool calls ago it was made, and the last exchange."""
+        """Return, by position, the messages that must be kept: the user's latest message and the last exchange."""
         requests = [exchange for exchange in self._exchanges if self._is_request(exchange)]
         limit = self._output_limit(_LATEST_OUTPUT)
         while True:
@@ -132,7 +132,7 @@ class _Chooser:
             limit //= 2
 
     def _recent(self, required: dict[int, Raw], room: int) -> dict[int, Raw]:
-        """Return the latest consecutive exchanges that fit in `room` tokens, starting at a request if possible."""
+        """Return the latest messages that fit in `room` tokens, starting at a user's message if possible."""
         taken: dict[int, Raw] = {}
         from_request: dict[int, Raw] | None = None
         slots = (self._options.max_messages or len(self._raw)) - len(required)
@@ -166,7 +166,7 @@ class _Chooser:
 
 
 def _group_exchanges(raw: Sequence[Mapping[str, Any]], parsed: Sequence[Message]) -> list[_Exchange]:
-    """Group the non-system messages into exchanges, leaving out unpaired calls and results, which providers refuse."""
+    """Group messages so that tool calls stay with their results. Drop system messages and unpaired calls or results."""
     positions = [position for position, message in enumerate(parsed) if message.role != "system"]
     last_result, orphans, unanswered = _match_calls(raw, parsed, positions)
     groups: list[_Exchange] = []
@@ -182,7 +182,7 @@ def _group_exchanges(raw: Sequence[Mapping[str, Any]], parsed: Sequence[Message]
 
 
 def _same_turn(item: Mapping[str, Any], following: Message) -> bool:
-    """Return whether `following` continues the turn of `item`. The Responses API splits up reasoning and calls."""
+    """Return whether `following` is more of the same assistant turn as `item`, which OpenAI's Responses API splits."""
     kind = item.get("type")
     return following.role == "assistant" and (
         kind == "reasoning" or (str(kind).endswith("_call") and bool(following.calls))
@@ -192,7 +192,7 @@ def _same_turn(item: Mapping[str, Any], following: Message) -> bool:
 def _match_calls(
     raw: Sequence[Mapping[str, Any]], parsed: Sequence[Message], positions: Sequence[int]
 ) -> tuple[dict[int, int], set[int], set[int]]:
-    """Return the position of each call's last result, of the results with no call, and of the calls with no result."""
+    """Pair tool calls with results. Return positions: ({call: last result}, unmatched results, unanswered calls)."""
     waiting: dict[str | None, list[int]] = defaultdict(list)
     last_result: dict[int, int] = {}
     orphans: set[int] = set()

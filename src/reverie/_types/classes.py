@@ -11,7 +11,7 @@ _PACKAGES = ("reverie.compat.cognee", "reverie.tools", "reverie")
 
 
 def find_own_class(module: str, name: str) -> type | None:
-    """Return the class of Reverie's that was stored as `module` and `name`, wherever it is now, or None."""
+    """Return the Reverie class stored as `module` and `name`, even if it has moved. Return None if there is none."""
     package = next((package for package in _PACKAGES if module.startswith(f"{package}.")), None)
     if package is None:
         return None

@@ -93,7 +93,7 @@ def text_lines(stream: IO[bytes], name: str) -> Iterator[str]:
                     )
                 if _UNDECODED.search(line):
                     raise InvalidInput(f"{name}, line {number}: is not valid {encoding.upper()}; save it as UTF-8")
-                # Files that were joined end to end have a mark at each join.
+                # Files that were joined end to end have a byte-order mark at each join.
                 yield line.lstrip("\ufeff")
     except UnicodeError as error:
         raise InvalidInput(f"{name} is not valid {encoding.upper()}; save it as UTF-8") from error

@@ -17,7 +17,7 @@ _in_child: _Hooks = WeakKeyDictionary()
 
 
 def before(owner: T, hook: Callable[[T], object]) -> None:
-    """Call `hook(owner)` before each fork, once no thread is inside `postponed`, for as long as `owner` lives."""
+    """Call `hook(owner)` before each fork, after all threads have left `with postponed:`, while `owner` is alive."""
     _before[owner] = hook
 
 

@@ -27,7 +27,7 @@ AUTHORITY: dict[Origin, int] = {"record": 3, "user": 2, "tool": 2, "agent": 1, "
 
 
 def describe_place(place: Mapping[str, Any]) -> str:
-    """Describe a place in a document in words, such as "Install > Linux, lines 4-9"."""
+    """Describe a location in a document in words, such as "Install > Linux, lines 4-9"."""
     parts = [f"{name} {place[name]}" for name in ("page", "slide", "sheet") if place.get(name)]
     if (headings := place.get("headings")) and isinstance(headings, list):
         parts.append(" > ".join(map(str, headings)))
@@ -91,12 +91,12 @@ class Record:
 
     @property
     def written_scope(self) -> str:
-        """The scope that it was written to. Repeats and updates are looked for only there."""
+        """The scope that the writer gave. Duplicates and updates are looked for only there."""
         return self.given_scope or self.scope
 
     @property
     def citation(self) -> str | None:
-        """Where to look the record up, such as "report.pdf, page 3". If it is not from a document, its source."""
+        """Where the text came from: a location such as "report.pdf, page 3" for a document, or else `source`."""
         if not (self.source and self.thread and self.kind in ("passage", "message")):
             return self.source
         path = PurePath(self.source)
@@ -105,7 +105,7 @@ class Record:
 
     @property
     def is_extracted(self) -> bool:
-        """Whether it is a fact that was extracted from a longer text."""
+        """Whether the record is a fact that was extracted from a longer text."""
         return self.derived and self.kind in CONSOLIDATED
 
 
@@ -291,7 +291,7 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class Lens:
-    """How a recall weighs its matches. Recency and importance reorder relevant records, and never lift others.
+    """How a recall weighs its matches. Recency and importance only reorder the records that are relevant.
 
     Attributes:
         relevance, recency, importance: The weights. Only their ratios matter.

@@ -96,7 +96,7 @@ def is_well_formed(kind: str, body: object) -> bool:
 
 @dataclass(slots=True)
 class Call:
-    """One journaled call by a run's code, such as a step or an approval. A step that is run again is reopened."""
+    """The journal's events for one call by a run's code, such as a step or an approval, including any reruns."""
 
     #: The events that opened the call the first time and the last time, and the one that holds its outcome.
     first: Event
@@ -112,9 +112,9 @@ class Call:
     error: str | None = None
     #: For a step: its last attempt had no effect, or its caller allowed the effect to repeat.
     repeatable: bool = False
-    #: For a step: its error ended the block, and a resume runs it again.
+    #: For a step: its error made the run fail, and a resume runs it again.
     will_rerun: bool = False
-    #: For a step: its error ended the block, but it may have had its effect, so a person must allow a rerun.
+    #: For a step: its error made the run fail, but it may have had its effect, so a person must allow a rerun.
     needs_settling: bool = False
     #: For an approval: the attempts to approve it that were refused because its evidence had changed.
     refusals: list[Event] = field(default_factory=list)
@@ -241,7 +241,7 @@ class RunHistory:
         self.cost += body["cost"]
 
     def _update_run(self, event: Event) -> None:
-        """Apply an event's effects on the run as a whole."""
+        """Update the run-wide fields, such as its agents, state and reason for stopping, from `event`."""
         body = event.body
         match event.kind:
             case "start":
@@ -276,9 +276,9 @@ class RunHistory:
                 self.ending, self.reason = event, self._failure or body.get("reason")
 
     def _mark_final_failures(self) -> None:
-        """Mark the failed steps that ended the block, so that a resume may run them again.
+        """Mark the steps whose errors made the run fail, so that a resume may run them again.
 
-        Earlier failures must be replayed as failures, since the code handled them and branched on them.
+        Earlier failures must be replayed as failures, since the run's code handled them and branched on them.
         """
         self._clear_final_failures()
         for call in reversed(self.calls.values()):
@@ -289,6 +289,6 @@ class RunHistory:
                 break
 
     def _clear_final_failures(self) -> None:
-        """Clear `needs_settling` on the failed steps that the code has since got past."""
+        """Stop requiring a person's decision on the failed steps that the run's code has since moved past."""
         while self._final_failures:
             self._final_failures.pop().needs_settling = False

@@ -167,7 +167,7 @@ class RunInfo:
 
     Attributes:
         id, dataset, scope, goal, agent, author: As for `Memory.run`, and the user who started it.
-        status, finished: Its status, and whether it is over. Until it is, entering it resumes it.
+        status, finished: Its status, and whether it is over. An unfinished run can be resumed.
         outcome, reason: What `finish` was told, and why the run is waiting, was stopped or failed.
         parent, children, session, episode: The ids of its parent run, child runs, session and episode.
         state, steps, waiting, interventions, handoffs: Its last state, and each `RunStep`, `Pending`, `Intervention`

@@ -62,7 +62,7 @@ def _diff_value(old: Any, new: Any) -> Any:
 
 
 def _list_pieces(old: list[Any], new: list[Any]) -> Iterator[Any]:
-    """Yield the pieces of the edit that turns the list `old` into `new`."""
+    """Yield the edit operations that turn the list `old` into `new`."""
     old_texts, new_texts = list(map(_canonical_json, old)), list(map(_canonical_json, new))
     for tag, start, end, new_start, new_end in _alignment(old_texts, new_texts):
         if tag == "equal":
@@ -75,7 +75,7 @@ def _list_pieces(old: list[Any], new: list[Any]) -> Iterator[Any]:
 
 
 def _string_pieces(old: str, new: str) -> Iterator[Any]:
-    """Yield the pieces of an edit of a string, with shortcuts for a new prefix and for a sliding window."""
+    """Yield the edit operations that turn the string `old` into `new`."""
     if new.endswith(old):
         yield {"add": new[: -len(old)]}
     elif (start := old.find(new[:_MIN_EDITED_LENGTH])) >= 0 and new.startswith(old[start:]):
@@ -93,7 +93,7 @@ def _replacement(dropped: int, added: Sequence[Any]) -> list[Any]:
 
 
 def _alignment(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
-    """Yield `difflib`'s opcodes, after trimming the common prefix and suffix: it is slow on repeated items."""
+    """Yield `difflib` opcodes from `old` to `new`. Equal ends are trimmed first, as `difflib` is slow on repeats."""
     head = _common_prefix_length(old, new)
     tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
     yield "equal", 0, head, 0, head

@@ -53,7 +53,7 @@ class Location:
 
 
 def locate(url: object = None) -> Location:
-    """Return the location that `url` names or, if it is None, that REVERIE_URL does. An empty variable is not set."""
+    """Parse `url` into a store's location. For None, use REVERIE_URL, or the default store if that is empty."""
     name = "url"
     if url is None:
         name, url = "REVERIE_URL", os.environ.get("REVERIE_URL")
@@ -90,7 +90,7 @@ def _unquoted(text: str) -> str:
 
 
 def server_url(url: object = None) -> str | None:
-    """Return `url`, or REVERIE_URL if it is None, if that names a server. Otherwise return None."""
+    """Return the server URL in `url`, which defaults to REVERIE_URL. Return None if it does not name a server."""
     location = locate(url)
     return location.address if location.kind == "server" else None
 

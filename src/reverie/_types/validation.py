@@ -213,7 +213,7 @@ def _copy_state(value: object) -> Any:
 
 
 def _check_storable_json(value: T) -> T:
-    """Return `value`, or raise `ValueError` if any string in it cannot be stored. Unlike `_copy_json`, it is fast."""
+    """Return the JSON `value` without copying it, or raise `ValueError` if a string in it cannot be stored."""
     text = json.dumps(value, ensure_ascii=False)
     if UNSTORABLE.search(text) or "\\u0000" in text.replace("\\\\", ""):
         raise ValueError("holds a NUL character or a lone surrogate, which cannot be stored")
@@ -269,7 +269,7 @@ def _parse_lens(value: object, info: ValidationInfo) -> object:
 
 
 def _as_tuple(value: object) -> object:
-    """Convert a list to a tuple, and a single string to a tuple of one, so that it is not read as its letters."""
+    """Convert a list to a tuple, and wrap a single string in a tuple so that it is not split into characters."""
     if isinstance(value, str | UUID):
         return (value,)
     if isinstance(value, list | tuple | Set):

@@ -46,7 +46,7 @@ _ORDERS = [("A-1017", "lena@example.com"), ("A-1052", "omar@example.com"), ("A-1
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One call as it is shown, and the lines of its result."""
+    """One step of the demo: the call to display, and the lines of its result."""
 
     call: str
     result: list[str]
@@ -143,7 +143,7 @@ def _cite(record: Record) -> str:
 
 
 class _Crash(BaseException):
-    """Ends a step as a crash would, with no result stored."""
+    """Raised to simulate a crash during a run's step, so that no result is stored."""
 
 
 def add_explorer_data(store: Path, embedder: str | None) -> None:

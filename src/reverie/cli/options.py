@@ -77,7 +77,7 @@ def panel_option(panel: str, flags: str, metavar: str | None, help: str, **more:
 
 
 def without_none(**keywords: Any) -> dict[str, Any]:
-    """Drop the keywords that are None. The library refuses None where it could widen an erasure or a view."""
+    """Return the keywords that are not None, since the library refuses None for some, such as erasure selectors."""
     return {name: value for name, value in keywords.items() if value is not None}
 
 
@@ -141,7 +141,7 @@ class Details(OptionGroup):
 
 @dataclass
 class NoteDetails(Details):
-    """The fields that `remember` and `update` can set: `Details`, plus three that `ingest` reads from the file."""
+    """The options of `remember` and `update`: those of `Details`, plus --kind, --speaker and --thread."""
 
     kind: Annotated[Kind | None, _detail("--kind", "KIND", f"One of {_KINDS}.")] = None
     speaker: Annotated[str | None, _detail("--speaker", "NAME", "Who said it.")] = None

@@ -68,7 +68,7 @@ class Thresholds(OptionGroup):
 
 
 def _walk_figures(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], float | None]]:
-    """Yield every number in a report, with its path in the JSON. A rate's own path gives its `share`."""
+    """Yield (JSON path, number) for every number in a report. A `Share` also yields its rate under its own path."""
     if isinstance(value, Share):
         yield path, value.share
     if is_dataclass(value):
@@ -81,7 +81,7 @@ def _walk_figures(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[
 
 
 def _find_path(name: str, figures: Mapping[tuple[str, ...], object]) -> tuple[str, ...]:
-    """Return the shortest path that ends in `name`, so that a top-level figure needs no prefix."""
+    """Return the shortest path in `figures` that ends in `name`. Raise `UsageError` if there is none, or a tie."""
     matching = [path for path in figures if f".{'.'.join(path)}".endswith(f".{name}")]
     if not matching:
         endings = {".".join(path[start:]) for path in figures for start in range(len(path))}

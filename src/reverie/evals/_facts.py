@@ -31,7 +31,7 @@ _ASKED_AT = _NEW_AT + timedelta(days=1)
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """Two facts, labelled with how they relate. `new` answers `question` if it replaces `old`; otherwise `old` does."""
+    """An older and a newer fact, a label for how they relate, and a question that should find the right one."""
 
     old: str
     new: str
@@ -76,7 +76,7 @@ def evaluate(memory: Memory, pairs: Sequence[Pair], *, advance: Advance = lambda
 
 
 def _check_pair(memory: Memory, pair: Pair, old: str, new: str) -> dict[str, bool]:
-    """Return the result of each measure that applies to the pair's label. `old` and `new` are its records' ids."""
+    """Return the outcome of each measure that applies to `pair`. `old` and `new` are the ids of its two records."""
     merged = old == new
     if pair.label == "duplicate":
         return {"duplicates_merged": merged}

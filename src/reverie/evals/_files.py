@@ -1,4 +1,4 @@
-"""Read JSON Lines files, and put the place in the file into the messages of errors."""
+"""Read JSON Lines files, and add the file name and line number to error messages."""
 
 import os
 import re
@@ -33,7 +33,7 @@ def require_object(value: object, what: str) -> dict[str, Any]:
 
 @contextmanager
 def errors_at(place: str) -> Iterator[None]:
-    """Put `place` before the message of any `ReverieError` that the block raises."""
+    """Prefix the message of any `ReverieError` from the block with `place`, such as a file and line."""
     try:
         yield
     except ReverieError as error:

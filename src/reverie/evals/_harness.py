@@ -40,7 +40,7 @@ def temporary_dataset(memory: Memory) -> Iterator[Memory]:
 
 
 def write_items(memory: Memory, items: Sequence[Item], place: str, advance: Advance) -> dict[str, set[str]]:
-    """Remember `items`, and return the items' ids by record id. Duplicates share a record. Errors name `place`."""
+    """Store `items`, and return a map from each record id to its item ids, several if duplicates were merged."""
     item_ids: dict[str, set[str]] = defaultdict(set)
     for start in range(0, len(items), _BATCH_SIZE):
         batch = items[start : start + _BATCH_SIZE]

@@ -109,7 +109,7 @@ def _parse_run(line: object, place: str) -> AgentRun:
 
 
 def _split_folds(runs: Sequence[AgentRun]) -> list[tuple[list[AgentRun], list[AgentRun]]]:
-    """Split `runs` into pairs of (runs to learn from, runs to test on): by their `part`, or else five ways by task."""
+    """Split `runs` into (training, test) pairs: by their `part` field if set, or else into five folds by task."""
     if any(run.part for run in runs):
         return [([run for run in runs if run.part != "test"], [run for run in runs if run.part == "test"])]
     fold = {task: number % _FOLDS for number, task in enumerate(dict.fromkeys(run.task for run in runs))}
@@ -174,7 +174,7 @@ def _suggest_nearest(embedder: Embedder, known: Sequence[AgentRun], asked: Seque
 
 
 def _family_signatures(runs: Sequence[AgentRun]) -> dict[str, dict[str, int]]:
-    """Return each family's signature: how often its successful runs call each tool that tells families apart."""
+    """Return {task family: {tool: usual number of calls}}, for the tools whose counts tell the families apart."""
     calls: dict[str, list[Counter[str]]] = defaultdict(list)
     for run in runs:
         if run.success and run.family is not None:

@@ -132,7 +132,7 @@ class _Scorer:
         self._foreign: list[float] = []
 
     def ask(self, memory: Memory, item_ids: Mapping[str, set[str]], question: Question) -> None:
-        """Score one question by each method. `item_ids` has the set's item ids for each record id."""
+        """Score `question` with each search method. `item_ids` maps each record id to the ids of its items."""
 
         def evidence_in(matches: Iterable[Match]) -> frozenset[str]:
             return question.evidence & {item for match in matches for item in item_ids[match.id]}

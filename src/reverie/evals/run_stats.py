@@ -125,9 +125,9 @@ def evaluate(
 
 
 def _list_newest(memory: Memory, dataset: str | None, limit: int) -> dict[str, RunInfo]:
-    """Return the newest runs by id, reading on until there are `limit` top-level ones.
+    """Return the newest runs by id: at least `limit` top-level runs if there are so many, and their children.
 
-    The listing includes children, which come before their parents.
+    Children come before their parents in the listing, so it is fetched again with a larger limit until it has enough.
     """
     listed = limit
     while len(runs := memory.runs.list(dataset=dataset, limit=listed)) == listed:

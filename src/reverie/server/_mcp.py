@@ -17,7 +17,7 @@ R = TypeVar("R")
 
 
 class _SafeErrorTransport:
-    """A transport that rewords errors with `client_error`. The middleware cannot, as tools put errors in replies."""
+    """A transport that removes internal details from errors before the tools copy them into their replies."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

@@ -103,7 +103,7 @@ def describe_failure(error: BaseException) -> str:
 
 
 def client_error(error: Exception) -> ReverieError:
-    """Return the error to show a client. Store errors, which name the database, and bugs are logged and reworded."""
+    """Return a version of `error` that is safe to show a client. Store errors and bugs are logged and reworded."""
     if isinstance(error, ReverieError) and (not isinstance(error, StoreError) or error.code == "rate_limited"):
         return error
     log.error("%s", describe_failure(error))
@@ -159,7 +159,7 @@ class Authenticator:
         return view
 
     def _identify(self, token: str) -> tuple[str | None, Caller]:
-        """Return the stored key's id, or None if `Settings.authenticate` knew the token, and the caller to act as."""
+        """Return (API key id, caller) for a bearer `token`. The id is None if `Settings.authenticate` accepted it."""
         server = self._memory._handle.caller
         if self._user_for_token and (user := self._user_for_token(token)) is not None:
             return None, server.narrowed(View.of(user=user))

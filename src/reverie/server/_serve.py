@@ -33,7 +33,7 @@ def listen(host: str = _LOOPBACK, port: int = 0) -> tuple[socket.socket, str]:
 
 
 class _RedactingFormatter(logging.Formatter):
-    """A log formatter that keeps only the source of other libraries' messages, since they may quote a request."""
+    """A log formatter that reduces other libraries' messages to where they came from, as they may quote a request."""
 
     def format(self, record: logging.LogRecord) -> str:
         error = record.exc_info[1] if record.exc_info else None

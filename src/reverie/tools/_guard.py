@@ -47,7 +47,7 @@ class ToolContext:
         self.settings = settings
 
     def get(self, id: str) -> Record:
-        """Return the record with this id. Session notes count as missing, although a view of a dataset reaches them."""
+        """Return the record with this id. Raise `NotFound` for a session note, which the tools must not reach."""
         record = self.send(Get.of(id=id))
         if record.session:
             raise NotFound(f"there is no record {id!r} in the dataset {self.caller.dataset!r}")
@@ -88,9 +88,9 @@ class ToolContext:
         return record
 
     def _check_key(self, key: str, scope: str) -> None:
-        """Refuse a `key` that belongs to a protected or a person's record in or below `scope`.
+        """Refuse to write under `key` in `scope` if that would hide a protected record or a person's record.
 
-        A look-up prefers the widest scope, so the new record would hide a person's narrower one without a dispute.
+        A look-up by key prefers the widest scope, so the new record would silently hide one in a narrower scope.
         """
         pages = self._handle.pages(List.of(key=key, status="all"))
         below = [one for page in pages for one in page.records if within(one.written_scope, scope)]

@@ -131,7 +131,7 @@ def show_record(record: Record, characters: int, question: str = "") -> ShownRec
 
 
 def fit_to_budget(build: Callable[[int, int], R], items: int, max_tokens: int) -> R:
-    """Return the largest `build(count, characters)` within `max_tokens`: first the most items, then the most text."""
+    """Return `build(count, characters)` with as many items, and then as much text, as fit in `max_tokens`."""
 
     def fits(count: int, characters: int) -> bool:
         return estimate_tokens(to_json(build(count, characters))) <= max_tokens
@@ -145,9 +145,9 @@ def fit_to_budget(build: Callable[[int, int], R], items: int, max_tokens: int) -
 
 
 def _largest(fits: Callable[[int], bool], low: int, high: int) -> int:
-    """Binary-search for the largest number that `fits`, or return `low`.
+    """Binary-search for the largest number up to `high` that `fits`, or return `low` if none is found.
 
-    Token cost does not rise strictly with length, so any other result is a number that was really tested.
+    Token cost does not rise strictly with length, so a result above `low` is always one that was tested.
     """
     if fits(high):
         return high

@@ -84,7 +84,7 @@ def embed_documents(embedder: Embedder, texts: Sequence[str]) -> list[NDArray[np
 
 
 def embed_query(embedder: Embedder, *wordings: str) -> NDArray[np.float32]:
-    """Return one unit-length vector for a question: the mean over all the windows of all its `wordings`."""
+    """Return one unit-length vector for a question, averaged over all its `wordings`."""
     with as_model_error("embedder", embedder.name):
         windows = [window for text in wordings for window in windows_of(embedder, text)]
         vectors = _normalise(embed_checked(embedder, windows, query=True))
@@ -104,7 +104,7 @@ def embed_checked(embedder: Embedder, texts: Sequence[str], *, query: bool) -> N
 
 
 def check_output(model: str, output: NDArray[np.float32], shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Return `output` if it has this `shape` and is finite. Otherwise raise a `ModelError` that starts with `model`."""
+    """Return `output` if it has this `shape` and is finite. Otherwise raise a `ModelError` that names `model`."""
     if output.shape != shape or not output.size:
         raise ModelError(f"{model} returned shape {output.shape} instead of {shape}.")
     if not np.isfinite(output).all():
@@ -137,7 +137,7 @@ def as_model_error(kind: str, name: str) -> Iterator[None]:
 
 
 def assumed_tokens(text: str) -> int:
-    """Estimate tokens for an unknown tokenizer, erring high: one for three ASCII characters or one CJK character."""
+    """Estimate the tokens in `text` without a tokenizer, erring high: one token for every three UTF-8 bytes."""
     return (len(text.encode("utf-8", "surrogatepass")) + 2) // 3
 
 

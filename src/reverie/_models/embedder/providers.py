@@ -37,7 +37,7 @@ _PAIRS = (
     ("Why was my flight delayed?", "Thick fog held up your flight for two hours."),
     ("How much do piano lessons cost?", "She charges forty euros for piano lessons."),
 )
-# Callers divide by the gap. The default model, whose cosines lie unusually close together, has about three times this.
+# The narrowest cosine range, since callers divide by it. The default model's is narrow, at about three times this.
 _MIN_GAP = 0.05
 # The default model's range is built in, which saves most processes from measuring it. A test checks the figures.
 _ranges: dict[tuple[str, int], tuple[float, float]] = {(DEFAULT_EMBEDDER, 384): (0.690, 0.838)}
@@ -154,7 +154,7 @@ def _word_vector(word: str, dimensions: int) -> bytes:
 
 
 def cosine_range(embedder: Embedder) -> tuple[float, float]:
-    """Return the embedder's mean cosine of a question with an unrelated passage, and the higher one with its answer.
+    """Return the embedder's typical cosines between a question and (an unrelated passage, its answer). Cached.
 
     These put models on one scale: 0.7 is a good match for one model and no match at all for another.
     """

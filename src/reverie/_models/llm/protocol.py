@@ -51,7 +51,7 @@ class LLMUnavailable(ModelError):
 
 
 class UnusableReply(ModelError):
-    """The LLM rejected the prompt, or its reply was not what was asked for. The message quotes neither."""
+    """The LLM rejected the prompt, or its reply was not what was asked for. The message quotes no prompt or reply."""
 
 
 class SchemaRefused(UnusableReply):

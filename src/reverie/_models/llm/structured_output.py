@@ -58,7 +58,7 @@ class _NotStrict(Exception):
 
 
 def strict(schema: dict[str, Any]) -> dict[str, Any] | None:
-    """Return `schema` with every field required and no others allowed, or None if it has an open part like a dict."""
+    """Convert `schema` for providers' strict JSON mode. Return None if it cannot be, as with a free-form dict."""
     try:
         return _make_strict(schema)
     except _NotStrict:

@@ -121,7 +121,7 @@ def system_prompt(task: str) -> str:
 
 
 def _compact_strict(schema: Any, parts: dict[str, Any]) -> Any:
-    """Return `schema` with every field required and no others. Save tokens by inlining `parts` and dropping titles."""
+    """Convert `schema` for strict JSON mode, inlining the definitions in `parts` and dropping titles and defaults."""
     if not isinstance(schema, dict):
         return schema
     schema = parts[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema

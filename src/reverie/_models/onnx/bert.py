@@ -131,7 +131,7 @@ class BertGraph:
         return self._product(states, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
 
     def _scaled_linear(self, states: str, name: str) -> str:
-        """Add an int8 linear layer that scales each token separately, so that outliers cost the rest no precision."""
+        """Add an int8 linear layer with a scale for each token, so that one outlier does not blur the other tokens."""
         peaks = self.node("ReduceMax", self.node("Abs", states), axes=[-1])
         peaks = self.node("Max", peaks, np.array([_MIN_PEAK], np.float32))
         bias = self.weight(f"{name}.bias")

@@ -141,7 +141,7 @@ def prepared_folder(source: Source, role: layout.Role) -> Path:
 
 
 def prepare(source: Source, role: layout.Role, target: Path) -> None:
-    """Convert the model into the folder `target`. A rename makes it appear whole, so several processes may race."""
+    """Convert the model into the folder `target`, which appears atomically, so concurrent calls are safe."""
     files = source.files(role)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:

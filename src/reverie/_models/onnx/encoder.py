@@ -112,7 +112,7 @@ def _open_session(path: Path) -> Any:
 
 @dataclass
 class _Slot:
-    """One model's loaded encoder, or its latest failure to load."""
+    """A cache entry for one model: its loaded encoder, or its latest failure to load."""
 
     lock: forks.Lock = field(default_factory=forks.Lock)
     encoder: Encoder | None = None

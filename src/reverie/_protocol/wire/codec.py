@@ -117,9 +117,9 @@ def encode_request(request: Request[Any]) -> bytes:
 
 
 def decode_request(cls: type[Q], body: bytes) -> Q:
-    """Parse and validate a request body.
+    """Parse and validate a request body. An empty body means `{}`.
 
-    An empty body means `{}`. `remember` also takes a single note, and `answer` the fields of a recall, with no wrapper.
+    As a shorthand, the body of `remember` may be a single note, and that of `answer` may be the fields of a recall.
     """
     fields = _parse_object(body, "the body")
     if issubclass(cls, Remember):
@@ -160,13 +160,13 @@ def _header(value: object) -> str:
 
 
 def encode_view(caller: Caller) -> str:
-    """Return the view header: the caller's user, and each of the caller's limits that is not the default."""
+    """Return the header that tells a server the user and the restrictions of `caller`. Defaults are left out."""
     fields = {name: value for name, value in caller if value != Caller.model_fields[name].default}
     return _header({"user": caller.user, **fields})
 
 
 def decode_view(header: str | None, holder: Caller) -> Caller:
-    """Return the caller of a request: `holder`, who has the API key, narrowed by the view header."""
+    """Return `holder`, the caller that the API key identifies, with the restrictions in the view `header` added."""
     if header is None:
         return holder
     if not header.strip():

@@ -87,7 +87,7 @@ def mcp(
 
 
 def _open_dataset(cli: Invocation) -> Memory:
-    """Open the store with the --dataset, or the default dataset, as the handle's own."""
+    """Open the store, with --dataset or the default dataset as the one that calls use."""
     dataset = DEFAULT_DATASET if (named := cli.dataset()) is None else named
     memory = cli.open(dataset=dataset, background=True)
     # A read-only server cannot create the dataset, so the name may be a typo. But another program may create it later.

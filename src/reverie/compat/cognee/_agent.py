@@ -36,9 +36,9 @@ def agent_memory(
     customer_from: str | None = None,
     **unsupported: object,
 ) -> Callable[[F], F]:
-    """Return a decorator that recalls before each call of an async function, for the `LLMGateway` calls inside it.
+    """Return a decorator that recalls memories before an async function runs, and adds them to its `LLMGateway` calls.
 
-    `customer` and `customer_from` are Reverie's additions. They say whose a saved trace is, as for `Memory.agent`.
+    `customer` and `customer_from`, which cognee lacks, name the customer of a saved trace, as in `Memory.agent`.
     """
     refuse_unsupported("agent_memory", unsupported)
     queries = [query for query in (memory_query_fixed, memory_query_from_method) if query is not None]
@@ -91,7 +91,7 @@ class LLMGateway:
     async def acreate_structured_output(
         text_input: str, system_prompt: str, response_model: type[T], **unsupported: object
     ) -> T:
-        """Return the LLM's reply as a `response_model` or `str`. Under `agent_memory`, the prompt gets its memory."""
+        """Return the LLM's reply as a `response_model`. Inside `agent_memory`, memories are added to the prompt."""
         refuse_unsupported("LLMGateway.acreate_structured_output", unsupported)
         client = await asyncio.to_thread(get_client)
         if not client.has_llm:

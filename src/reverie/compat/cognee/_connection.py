@@ -48,7 +48,7 @@ class Client:
     has_llm: bool
 
     def dataset(self, name: str) -> str:
-        """Return the dataset to write to for `name`. The default one is always the user's own, never a shared one."""
+        """Return the Reverie name of cognee's dataset `name`. The default name always means the user's own dataset."""
         return f"{self.user}/{name}" if name == DEFAULT_DATASET else name
 
     def dataset_id(self, name: str) -> UUID:

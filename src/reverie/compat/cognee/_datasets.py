@@ -75,7 +75,7 @@ def find_datasets(client: Client, wanted: object = OMITTED, *, to_change: bool =
 
 
 def _find_dataset(client: Client, known: list[Dataset], reference: object, *, to_change: bool) -> Dataset | None:
-    """Return the dataset in `known` that `reference` names. A plain name can also match one shared dataset.
+    """Return the dataset in `known` with the name or id `reference`, or None. A shared one needs no owner prefix.
 
     With `to_change`, a dataset that is shared by anyone but admin must be named in full, as "owner/name".
     """
@@ -95,7 +95,7 @@ def _find_dataset(client: Client, known: list[Dataset], reference: object, *, to
 
 
 def data_items(client: Client, dataset: Dataset) -> Iterator[tuple[Data, Record]]:
-    """Yield each text in `dataset` with its record, even if superseded, and each file with its first passage."""
+    """Yield (item, record) for each text and file in `dataset`, even if superseded. A file gives its first record."""
     seen = set()
     for record in client.memory.list(dataset=dataset.name, status="all"):
         if record.derived:

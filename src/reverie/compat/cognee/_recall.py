@@ -113,7 +113,7 @@ class _Query:
         return replace(found, matches=list(first.values()))
 
     def entries(self, found: Found) -> list[Entry]:
-        """Return the LLM's answer, after any matching session notes. If no answer is made, return every match."""
+        """Convert `found` to results: session notes and then the LLM's answer, or every match if no LLM is asked."""
         wants_answer = self.type in _COMPLETIONS and not self.only_context
         if not (found and wants_answer and (self.response_model or self.client.has_llm)):
             return [_to_entry(match) for match in found]
@@ -185,7 +185,7 @@ def search(
 
 
 def _ids_or_names(datasets: object, dataset_ids: object) -> object:
-    """Return `dataset_ids` if given, and otherwise `datasets`. If only None was given, return None, to be refused."""
+    """Return `dataset_ids` if given, and otherwise `datasets`. A lone None is passed on, for the caller to refuse."""
     if dataset_ids is OMITTED or (dataset_ids is None and datasets is not OMITTED):
         return datasets
     return dataset_ids

@@ -118,7 +118,7 @@ def _check_data(data: object, *, from_user: bool) -> list[Any]:
 
 
 def _store(memory: Memory, parts: list[Any], place: dict[str, Any], *, wait: bool) -> list[dict[str, str]]:
-    """Store `parts` with the keywords in `place`, and return the `items` of a `RememberResult`."""
+    """Store the texts and files in `parts`, and return the `items` of a `RememberResult`. `place` has the keywords."""
     texts = [part for part in parts if isinstance(part, str)]
     ids = iter(_store_texts(memory, texts, place, wait=wait) if texts else [])
     items = []
@@ -198,7 +198,7 @@ def forget(
     user: object = OMITTED,
     **unsupported: object,
 ) -> dict[str, Any]:
-    """Erase one item, a dataset or all that the user owns. `memory_only` erases only what was derived from it."""
+    """Erase one item, a dataset or all that the user owns. With `memory_only`, erase only the derived records."""
     refuse_unsupported("forget", unsupported)
     given = {"data_id": data_id, "dataset": dataset, "dataset_id": dataset_id}
     if missing := [name for name, value in given.items() if value is None]:

@@ -53,7 +53,7 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """The result of one check. If it has not `passed`, `fault` says what went wrong."""
+    """The result of one check in a scenario. If `passed` is false, `fault` says what went wrong."""
 
     measure: str
     passed: bool
@@ -61,7 +61,7 @@ class Check:
 
 
 def check_lookup(step: s.Lookup, results: list[Result], written: list[Written], session: int) -> Iterator[Check]:
-    """Check the results of an `ask` or `brief` step. `written` is all that was written up to this `session`."""
+    """Check the results of an `ask` or `brief` step. `written` is every text written so far, up to `session`."""
 
     def rank(fragment: str) -> int | None:
         return next((n for n, result in enumerate(results) if result.states(fragment)), None)
@@ -111,7 +111,7 @@ def _quote(texts: Sequence[str]) -> str:
 
 
 def summarise(checks: list[Check]) -> dict[str, Share]:
-    """Return the rate for each measure: of failed checks for `LOWER_IS_BETTER`, and of passed checks for the rest."""
+    """Return the pass rate of `checks` for each measure, or the failure rate for the measure `LOWER_IS_BETTER`."""
     return {
         name: Share.of(check.passed != (name == LOWER_IS_BETTER) for check in checks if check.measure == name)
         for name in MEASURES

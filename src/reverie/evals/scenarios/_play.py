@@ -19,7 +19,7 @@ _TIME_FIELDS = ("at", "expires")
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """The features of memory that a scenario is played with. They change the calls made, and never the scoring."""
+    """Which features of memory are switched on while a scenario is played. Scoring is the same in every setup."""
 
     #: If false, nothing is written.
     notes: bool = True
@@ -221,7 +221,7 @@ class Player:
 
 
 def _to_result(memory: Memory, found: Record | Procedure) -> Result:
-    """Convert a record or procedure to a `Result`. A derived record has the sources of its originals too."""
+    """Convert a record or procedure to a `Result`. A derived record also gets the sources of the records behind it."""
     if isinstance(found, Procedure):
         return Result("\n".join([found.name, *map(str, found.steps)]))
     origins = memory.lineage(found.id).sources if found.derived else []

@@ -43,7 +43,7 @@ def _normalise(text: str) -> str:
 
 
 class Step(StrictModel):
-    """One step of a scenario. In each subclass, the field that is named after the class identifies it in a file."""
+    """One step of a scenario. A file selects a subclass by using its name as a key, such as `ask` for `Ask`."""
 
     user: v.UserName = Field("agent", alias="as")
 
@@ -84,7 +84,7 @@ class Improve(Step):
 
 
 class Lookup(Step):
-    """The base of `Ask` and `Brief`: the fragments that the results should and should not contain."""
+    """The base of the steps that query memory, with the text fragments that the results should and should not have."""
 
     scope: v.Scope | None = None
     limit: v.Limit = 3

@@ -159,7 +159,7 @@ class ReverieMemory(CrewMemory):
         return self._with_events(_QUERY_EVENTS, find, query=query, limit=limit)
 
     def _with_events(self, events: tuple[Any, Any, Any], work: Callable[[], R], **fields: Any) -> R:
-        """Return `work()`, and emit its started and its completed or failed event, as CrewAI's own memory does."""
+        """Call `work` and return its result, emitting CrewAI's (started, completed, failed) `events` around it."""
         started, completed, failed = events
         fields["source_type"] = "unified_memory"
         crewai_event_bus.emit(self, started(**fields))
@@ -229,7 +229,7 @@ class ReverieMemory(CrewMemory):
 
 
 def _check_selectors(call: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the selectors of `call` by name. Refuse None or an empty value, which CrewAI treats as matching all."""
+    """Return the erasure filters given to `call`, by name. Refuse empty ones, which CrewAI treats as matching all."""
     given = {**dict(zip(_SELECTORS, args, strict=False)), **keywords}
     if empty := [name for name, value in given.items() if not value]:
         raise InvalidInput(
@@ -256,7 +256,7 @@ class _CheckedScope(MemoryScope):
 
 
 def _extract_facts(content: str, extract: Callable[[str], list[str]]) -> list[str]:
-    """Return the facts in `content`. For a finished task, use its result and a user's input, but no instructions."""
+    """Return the facts in `content`. In a CrewAI task report, read only the result and the user's input."""
     if not (work := _WORK_REPORT.fullmatch(content)):
         return extract(content) if content.strip() else []
     asked, result = work["asked"].strip(), work["result"].strip()

@@ -72,7 +72,7 @@ def note_of(op: PutOp, fields: Sequence[str] | None) -> tuple[str, dict[str, Any
 
 
 def store_fields(record: Record) -> dict[str, Any]:
-    """Return the store's own data in `record`, which is empty if LangGraph did not write it."""
+    """Return the bookkeeping that `ReverieStore` keeps in a record's metadata, or an empty dict if there is none."""
     found = record.metadata.get(STORE_FIELD)
     return found if isinstance(found, dict) else {}
 

@@ -96,7 +96,7 @@ class ReverieSaver(base.BaseCheckpointSaver[int]):
         yield from map(self._to_tuple, islice(found, None if limit is None else max(limit, 0)))
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        """Raise `InvalidInput`. A `TranscriptChannel` needs this method, but calls it only for a stored pointer."""
+        """Always raise `InvalidInput`. `TranscriptChannel` requires this method, but does not call it on this saver."""
         raise InvalidInput("ReverieSaver stores no transcript pointers; the messages are in get_tuple's checkpoint")
 
     def delete_thread(self, thread_id: str) -> None:
@@ -124,7 +124,7 @@ class ReverieSaver(base.BaseCheckpointSaver[int]):
                 self._erase(thread, _prunable(map(self._to_tuple, self._checkpoints(thread)), keep))
 
     def _open(self) -> ReverieSaver:
-        """Return the object whose methods `awaited` runs on a thread."""
+        """Return `self`. The `awaited` wrapper calls this to get the object whose synchronous methods it runs."""
         return self
 
     aput = awaited(put)
@@ -201,7 +201,7 @@ class ReverieSaver(base.BaseCheckpointSaver[int]):
 
 
 def memory_opener(memory: Memory | AsyncMemory) -> Callable[[], Memory]:
-    """Return a function that gives the synchronous handle. It may open the store, and so block the thread."""
+    """Return a function that gives the synchronous `Memory` for `memory`. Calling it may block to open the store."""
     if isinstance(memory, AsyncMemory):
         return memory._open
     if isinstance(memory, Memory):

@@ -100,7 +100,7 @@ class ReverieStore(base.BaseStore):
         return [record for record in found if _items.namespace_of(record.scope, self._root) == tuple(namespace)]
 
     def _current(self, namespace: tuple[str, ...], key: str) -> Record | None:
-        """Return an item's current record. If several share the key, prefer a shared one, and then a person's."""
+        """Return an item's current record, or None. Of several, prefer one that is not private, then a person's."""
         current = self._records(namespace, key, "current")
         return min(current, key=lambda record: (record.private, not belongs_to_person(record)), default=None)
 
@@ -131,7 +131,7 @@ class ReverieStore(base.BaseStore):
             self.sweep_ttl()
 
     def _try_put(self, op: base.PutOp) -> bool:
-        """Write the item once. Return False if another writer has just put the same text, so nothing was stored."""
+        """Make one attempt to write an item. Return False if another writer has just stored the same text."""
         text, metadata = _items.note_of(op, self._fields)
         if old := self._current(op.namespace, op.key):
             _refuse_persons_records(op, [old])
@@ -192,7 +192,7 @@ class ReverieStore(base.BaseStore):
 
 
 def _refuse_persons_records(op: base.PutOp, records: Iterable[Record]) -> None:
-    """Refuse the put if one of `records` is a person's. The put would only dispute it, and not replace it."""
+    """Raise `PermissionDenied` if one of `records` belongs to a person, since a put cannot replace such a record."""
     if record := next(filter(belongs_to_person, records), None):
         raise errors.PermissionDenied(
             f"the item {op.key!r} is a person's record ({record.id}), which a put cannot replace; "
@@ -201,9 +201,9 @@ def _refuse_persons_records(op: base.PutOp, records: Iterable[Record]) -> None:
 
 
 def _without_conflict_boost(matches: Sequence[Match], *, is_complete: bool) -> Sequence[Match]:
-    """Rank `matches` by their own scores, since recall moves disputed facts up beside each other.
+    """Sort `matches` again without the score boost by which recall puts conflicting facts next to each other.
 
-    Unless `is_complete`, drop those that then fall below the last match, since unfetched records may outrank them.
+    Unless `is_complete`, drop any match that falls below the last one, since unfetched records may outrank it.
     """
     if not any(_CONFLICT_BOOST in match.reasons for match in matches):
         return matches
