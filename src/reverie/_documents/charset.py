@@ -116,7 +116,7 @@ def _detect_encoding(stream: IO[bytes]) -> str:
 
 
 def _sample(stream: IO[bytes]) -> bytes:
-    """Return the first block of `stream` and the later ones that are not ASCII, with long runs of ASCII shortened."""
+    """Return a sample of `stream` for detecting its encoding: the start, and later blocks with non-ASCII bytes."""
     # Plain ASCII is not shortened, or a few stray control characters would be enough of it to look binary.
     is_ascii = all(chunk.isascii() for chunk in _chunks(stream))
     sample = b""

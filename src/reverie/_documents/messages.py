@@ -50,8 +50,6 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
-    """A chat message, whichever provider's format it came in."""
-
     role: Role
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -174,7 +172,7 @@ def _parse_result(item: Mapping[str, Any]) -> ToolResult:
 
 
 def _parse_time(item: Mapping[str, Any]) -> datetime | None:
-    """Return the time that a log added to a message, if it is a Unix time or ISO 8601. No provider defines one."""
+    """Return the Unix or ISO 8601 timestamp that a chat log added to a message, or None."""
     value = next((item[key] for key in _TIME_KEYS if item.get(key)), None)
     try:
         if isinstance(value, int | float):
@@ -185,14 +183,14 @@ def _parse_time(item: Mapping[str, Any]) -> datetime | None:
 
 
 class Transcript:
-    """Turns one conversation's messages into parts. Read them in order, so that each result gets its tool's name."""
+    """Converts one conversation's messages to `Part`s. Pass them in order, so that tool results match their calls."""
 
     def __init__(self, conversation: str | None = None, title: str | None = None) -> None:
         self._template = Part(text="", kind="message", conversation=conversation, title=title)
         self._tool_names: dict[str | None, str] = {}
 
     def read_all(self, messages: Iterable[object], place: Place | None = None) -> Iterator[Part | Flaw]:
-        """Yield the parts of all `messages`, with each message's number as `place.row`."""
+        """Yield the `Part`s to store for `messages`, with each message's number as `place.row`."""
         for number, message in enumerate(messages, 1):
             yield from self.read(message, replace(place or Place(), row=number))
 

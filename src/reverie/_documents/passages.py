@@ -30,7 +30,7 @@ _Segment = tuple[str, str, Place]
 
 
 def to_parts(items: Iterable[Item], title: str | None) -> Iterator[Part | Flaw]:
-    """Turn a parser's `items` into parts, joining and splitting blocks. `title` is used if no item is a `Title`."""
+    """Join and split a parser's `items` into passages to store. `title` is the default for the document's title."""
     title = _clean_label(title, MAX_LABEL)
     for section, group in groupby(items, _section_key):
         if section:
@@ -104,7 +104,7 @@ def _split_block(block: Block) -> Iterator[_Segment]:
 
 
 def _split_text(text: str, limit: int, level: int = 0) -> Iterator[str]:
-    """Yield consecutive pieces of `text` of at most `limit` characters, cut at `_BOUNDARIES[level]` or a later one."""
+    """Split `text` into pieces of at most `limit` characters, trying each of `_BOUNDARIES` from index `level` on."""
     if len(text) <= limit:
         yield text
     elif level == len(_BOUNDARIES):

@@ -76,7 +76,7 @@ def is_credential_file(name: str) -> bool:
 
 
 class Redactor:
-    """Redacts the items of one document, which must come in order. All text keeps its line number."""
+    """Removes credentials from the parsed items of one document, in order, without changing line numbers."""
 
     def __init__(self) -> None:
         #: The kinds of credential that were removed.
@@ -124,7 +124,7 @@ class Redactor:
         return clean
 
     def _redact_value(self, name: str, value: str) -> str:
-        """Return `value`, redacted as the whole value of a setting called `name`."""
+        """Return `value` with credentials redacted. All of it is redacted if the setting `name` denotes a secret."""
         clean, kinds = redact_json({name: value})
         self.kinds.update(kinds)
         return str(*clean.values())
@@ -156,7 +156,7 @@ class Redactor:
         return "".join([*pieces, text[start:]])
 
     def _redact_continued_table(self, block: Block, text: str) -> str:
-        """Redact `text` as more rows of a table, if `block` continues a long paragraph that may start with a header."""
+        """Redact the password columns in `text`, if `block` continues a table whose header was in an earlier block."""
         continues, self._next_line = block.place.line == self._next_line, (block.place.last_line or 0) + 1
         if not (continues and self._header):
             self._header = text.partition("\n")[0] if len(text) > MAX_PASSAGE else ""
@@ -178,7 +178,7 @@ class Redactor:
         return joined.removeprefix(before) + text[word.end() :]
 
     def _redact_settings(self, lines: list[str], is_secret_file: bool) -> Iterator[str]:
-        """Redact `lines` of `name: value` or `name=value`, in which even a plain word is a value and not prose."""
+        """Yield the `name: value` or `name=value` `lines` of a configuration file, with secret values redacted."""
         above: tuple[str, int] | None = None
         for line in lines:
             indent = len(line) - len(line.lstrip())
@@ -228,7 +228,7 @@ def _credential_kind(name: str) -> str | None:
 
 
 def _split_at_keys(block: Block, text: str) -> Iterator[Block]:
-    """Yield `block` with `text` as its text, split where a key left blank lines, so that line numbers stay right."""
+    """Yield `block` with its redacted `text`, split after each removed private key to keep line numbers right."""
     line, pieces = block.place.line, re.split(rf"(?<={re.escape(_KEY_MARKER)})(\n{{2,}})", text)
     if len(pieces) == 1 or line is None or block.is_one_line:
         yield replace(block, text="\n".join(pieces[::2]))

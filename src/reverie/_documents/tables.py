@@ -149,7 +149,7 @@ def parse_span(attribute: str | None) -> int:
 
 
 def read_grid(grid: Iterable[tuple[int, Sequence[Cell]]], place: Place) -> Iterator[Row | Block]:
-    """Yield the named rows of a table with merged cells. `grid` has an empty cell wherever a merged cell extends."""
+    """Yield the rows of a table with merged cells as `read_rows` does. Positions covered by a merge must be empty."""
     return read_rows(_unmerge(grid), place)
 
 
@@ -187,7 +187,7 @@ def _unmerge(grid: Iterable[tuple[int, Sequence[Cell]]]) -> Iterator[tuple[int, 
 
 
 def _is_upper_tier(texts: list[str], below: list[tuple[int, Sequence[Cell]]]) -> bool:
-    """Return whether `texts` is the top tier of a header: the next row is all names too, and then data follows."""
+    """Return whether `texts` is the first row of a two-row header, judging by the rows `below`."""
     names, values = ([cell.text for cell in cells] for _, cells in (*below, (0, ()), (0, ()))[:2])
     is_header = len(names) >= len(texts) and are_names(texts) and are_names(names)
     return is_header and not are_names([value for value in values if value])

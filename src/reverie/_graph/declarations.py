@@ -60,7 +60,7 @@ _DECLARATION: TypeAdapter[_Shape] = TypeAdapter(_Shape)
 
 
 class Declaration(NamedTuple):
-    """The parsed graph metadata of a record, which is used in place of extraction from its text."""
+    """The entities or relations that a record's metadata states explicitly. They replace extraction from its text."""
 
     form: Literal["relations", "entity", "same", "different"]
     mentions: tuple[Mention, ...]
@@ -70,7 +70,7 @@ class Declaration(NamedTuple):
 
 
 def parse_declaration(record: Record) -> Declaration | None:
-    """Parse the record's graph metadata. Return None if it has none, or has the user's own data under that key."""
+    """Return the entities or relations that the record's metadata declares, or None if it has no valid declaration."""
     if STATED not in record.metadata:
         return None
     try:

@@ -76,7 +76,7 @@ def get_types(runtime: Runtime, caller: Caller, request: s.GetTypes) -> s.GraphT
 
 
 def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphTypes:
-    """Change a dataset's graph types. They are settings, so the write policy neither refuses nor expires them."""
+    """Change the entity and relation types of a dataset's graph. The dataset's write policy does not apply to them."""
     changes = {name: getattr(request, name) for name in request.model_fields_set - {"dataset"}}
     note = Note.of(text="graph settings", key=graph.TYPES_KEY, scope="/", importance=0.0)
     embedder = runtime.embedder()
@@ -101,7 +101,7 @@ def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphT
 
 
 def build(runtime: Runtime, caller: Caller, request: s.BuildGraph) -> int:
-    """Queue a job for each record that the LLM has not read yet, and return their number."""
+    """Queue a graph extraction job for each record that the LLM has not processed, and return how many there are."""
     if runtime.llm is None and not request.dry_run:
         raise InvalidInput("building the graph needs an LLM; give one with llm=, --llm or REVERIE_LLM")
     with runtime.store.write() as tx:
@@ -124,7 +124,7 @@ def _write_statement(
     identity: Sequence[object],
     until: datetime | None = None,
 ) -> Saved:
-    """Store a statement as a record, superseding any with the same `identity`, evidence, scope and readers."""
+    """Store a declared entity, relation or alias as a record, superseding an earlier declaration of the same thing."""
     caller.scope_for(request.scope)
     with runtime.store.read() as tx:
         embedder, target = runtime.embedding.embedder(tx), _target_dataset(tx, caller, request)
@@ -164,7 +164,7 @@ def _write_statement(
 
 
 def _target_dataset(tx: Transaction, caller: Caller, request: Statement) -> tuple[str, str]:
-    """Return the owner and name of the dataset for a statement, which must also hold all of its evidence."""
+    """Return the owner and name of the dataset to store a graph edit in. All of its evidence must be there too."""
     datasets = [access.find_record(tx, caller, id, "write").dataset for id in request.evidence]
     if any(dataset.is_session for dataset in datasets):
         raise InvalidInput("a session's note cannot be evidence; promote it to a dataset first")
@@ -192,7 +192,7 @@ def _load_evidence(tx: Transaction, caller: Caller, dataset: DatasetRow, id: str
 
 
 def _statement_scope(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str:
-    """Return the statement's scope. Whoever can see that scope must also be able to see all of the evidence."""
+    """Return the scope to store a graph edit in. Raise `InvalidInput` if it is outside the scope of any `evidence`."""
     scopes = [one.record.written_scope for one in evidence]
     scope = caller.scope_for(request.scope or max(scopes, key=len, default=None))
     if outside := [other for other in scopes if not within(scope, other)]:
@@ -201,7 +201,7 @@ def _statement_scope(caller: Caller, request: Statement, evidence: Sequence[Stor
 
 
 def _private_to(caller: Caller, request: Statement, evidence: Sequence[Stored]) -> str | None:
-    """Return the user to whom the statement is private, if any. Private evidence makes a statement private."""
+    """Return the only user who may read a graph edit, or None if it is shared. Private `evidence` makes it private."""
     readers = {one.private_to for one in evidence if one.private_to}
     if len(readers) > 1:
         raise InvalidInput("the evidence is private to several users; a statement can be private to only one")

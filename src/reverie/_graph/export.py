@@ -23,7 +23,7 @@ _EDGE_KEYS = {
 
 
 def merge_extractions(extractions: Iterable[RecordExtraction]) -> tuple[list[Entity], list[Link]]:
-    """Merge extractions into the entities and the stated relations of an export."""
+    """Merge the graph data of many records into one list of entities and one list of the relations between them."""
     subgraph = MergedGraph()
     subgraph.add(extractions)
     indexes = {node: index for index, node in enumerate(subgraph.nodes())}
@@ -38,7 +38,7 @@ def merge_extractions(extractions: Iterable[RecordExtraction]) -> tuple[list[Ent
 
 
 def _graphml(entities: Sequence[Entity], links: Sequence[Link]) -> Iterator[str]:
-    """Yield a graph as GraphML. An edge needs two nodes, so a value is a node of type "value". Lists are JSON text."""
+    """Yield a graph as GraphML text. A plain value becomes a node of type "value", and a list becomes JSON text."""
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
     for owner, keys in ("node", _NODE_KEYS), ("edge", _EDGE_KEYS):
         for name, type in keys.items():

@@ -23,7 +23,7 @@ _extract_long = lru_cache(maxsize=48)(extract_graph)
 
 
 class Extractor:
-    """Extracts from each selected record once. It also loads linked records that the caller may see, even if ended."""
+    """Extracts entities and relations from the records of one graph query, handling each record only once."""
 
     def __init__(self, search: Search, as_of: datetime | None) -> None:
         self._search, self._as_of = search, as_of
@@ -76,7 +76,7 @@ class Extractor:
                 self._disputes[target].add(source)
 
     def _load_linked(self, seqs: Collection[int], *tables: dict[int, set[int]]) -> list[int]:
-        """Load the visible records that any of the link `tables` connects to `seqs`, and return their seqs."""
+        """Load the readable records that are linked to `seqs` in any of the link `tables`, and return their seqs."""
         others = {other for table in tables for seq in seqs for other in table.get(seq, ())}
         self._load([seq for seq in others if seq not in self._loaded], self._visible)
         return self._only_visible(others)
@@ -85,7 +85,7 @@ class Extractor:
         return sorted(seq for seq in seqs if seq in self._loaded)
 
     def _holds(self, seq: int) -> bool:
-        """Return whether a record is current or, for a query of the past, had not ended by then."""
+        """Return whether the record `seq` is current or, if the query has an `as_of` time, had not ended by then."""
         record = self._loaded[seq]
         if self._as_of is None:
             return record.status == "current"
@@ -124,14 +124,14 @@ class Extractor:
         return build(form="text", mentions=mentions, claims=claims, aliases=extraction.aliases)
 
     def _validity(self, seq: int, sources: Sequence[int]) -> tuple[datetime | None, bool, bool]:
-        """Return `until`, `holds` and `disputed` for a claim that lasts while its record and any of `sources` do."""
+        """Return (end time, is still true, is disputed) for a relation that rests on the record `seq` and `sources`."""
         record = self._loaded[seq]
         until = min(filter(None, [record.until, last_end([self._loaded[one].until for one in sources])]), default=None)
         holds = self._holds(seq) and (not sources or any(map(self._holds, sources)))
         return until and max(until, record.at), holds, any(map(self._is_disputed, (seq, *sources)))
 
     def _triples_with_facts(self, seq: int, extraction: Extraction) -> Iterator[tuple[Triple, list[int]]]:
-        """Yield each triple of a text with the extracted facts that state it, so that it can end when they do."""
+        """Yield each relation in the record `seq` with the extracted facts that state it. It ends when they do."""
         facts = [
             fact
             for fact in self._only_visible(self._derived.get(seq, ()))
@@ -161,12 +161,12 @@ def _is_extracted_fact(record: Record) -> bool:
 
 
 def _is_derivative(record: Record) -> bool:
-    """Return whether `record` is a summary, which repeats other records, or a learned procedure, which has no names."""
+    """Return whether `record` is a summary or a learned procedure, neither of which adds anything to the graph."""
     return record.kind == "summary" or (record.kind == "procedure" and record.derived)
 
 
 def _facts_stating(triple: Triple, fact_terms: Mapping[int, Collection[int]]) -> list[int]:
-    """Return the facts that contain the triple's object and the most terms of its subject and predicate."""
+    """Return the facts that best state `triple`: they contain its object, and the most words of the rest of it."""
     target = terms(triple.object if isinstance(triple.object, str) else triple.object.name)
     rest = terms(f"{triple.subject.name} {triple.predicate.replace('_', ' ')}")
     shared = {

@@ -49,7 +49,7 @@ def neighbours(runtime: Runtime, caller: Caller, request: g.GetNeighbours) -> g.
 
 
 def path(runtime: Runtime, caller: Caller, request: g.FindPath) -> g.Chain:
-    """Return the shortest chain between two entities. Co-mentions are used only if stated relations give none."""
+    """Return the shortest chain of relations between two entities. Failing that, link entities named in one text."""
     with open_explorer(runtime, caller, request) as explorer:
         start, end = explorer.find(request.start), explorer.find(request.end)
         if not explorer.complete:

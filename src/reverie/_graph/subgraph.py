@@ -1,4 +1,4 @@
-"""Merging of extractions into entities and relations. It needs no store, so a client can merge an export's pages."""
+"""Merges the graph data of many records into entities and relations. It needs no store, so a client can run it."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,14 +19,14 @@ Support = list[tuple[RecordExtraction, Claim]]
 
 
 class Node(NamedTuple):
-    """A name in the graph: every spelling that normalises to `key`, or the one `spelling` that a user split off."""
+    """An entity name, normalised to `key`. `spelling` is set if a user declared that spelling a separate entity."""
 
     key: str
     spelling: str = ""
 
 
 class Edge(NamedTuple):
-    """A relation from an entity to another entity or to a value. `stated` is false for a mere co-mention."""
+    """A relation from an entity to an entity or a value. `stated` is false if the two merely appear in one text."""
 
     subject: Node
     predicate: str
@@ -40,7 +40,7 @@ class Edge(NamedTuple):
 
 
 class _Pair(NamedTuple):
-    """Two names that were merged or split."""
+    """Two names that were declared to be the same entity, or to be different entities."""
 
     #: Its position among the declarations, oldest first. An alias that was read from a text has -1, before them all.
     order: int
@@ -49,7 +49,7 @@ class _Pair(NamedTuple):
 
 
 class Resolver:
-    """Decides which names are one entity: those with the same key or that were merged, unless they were split later."""
+    """Decides which names refer to the same entity, from their normalised form and from declared merges and splits."""
 
     def __init__(self, extractions: Iterable[RecordExtraction]) -> None:
         merges: list[_Pair] = []
@@ -92,7 +92,7 @@ class Resolver:
         return self._groups.get(node) or frozenset([node])
 
     def preferred_name(self, node: Node) -> str | None:
-        """Return the name that a merge put first, unless a later merge put it second. None if there was no merge."""
+        """Return an entity's display name, which is the one given first when its names were merged, or None."""
         pairs = sorted(pair for member in self.members(node) for pair in self._preferred.get(member, ()))
         if not pairs:
             return None
@@ -104,7 +104,7 @@ class Resolver:
 
 
 class MergedGraph:
-    """The entities and relations of the extractions added so far. Ended ones are included only with `history`."""
+    """A graph merged from many records. It includes entities and relations that have ended only if `history` is set."""
 
     def __init__(self, *, history: bool = False) -> None:
         self._history = history
@@ -143,7 +143,7 @@ class MergedGraph:
         return sorted({member.key for member in self.resolver.members(node)})
 
     def mentions(self, node: Node) -> list[tuple[RecordExtraction, Mention]]:
-        """Return the mentions of an entity, each with its extraction, oldest first."""
+        """Return each mention of an entity, paired with the graph data of the record that it is in, oldest first."""
         of = self.resolver.of
         found = [pair for key in self.keys(node) for pair in self._by_key.get(key, ()) if of(pair[1]) == node]
         return sorted(found, key=lambda pair: (pair[0].at, pair[0].seq))
@@ -165,7 +165,7 @@ class MergedGraph:
         return self._entities[node]
 
     def edges(self, node: Node) -> dict[Edge, Support]:
-        """Return the stated edges that have `node` as their subject or object."""
+        """Return the explicit relations that have `node` as subject or object, each with the claims that support it."""
         of = self.resolver.of
         found: dict[Edge, Support] = defaultdict(list)
         for source, claim in (pair for key in self.keys(node) for pair in self._claims.get(key, ())):
@@ -176,7 +176,7 @@ class MergedGraph:
         return found
 
     def ranked_edges(self, node: Node, *, co_mentions: bool = True) -> dict[Edge, Support]:
-        """Return an entity's edges: the stated ones first, then by number of supporting records, then newest first."""
+        """Return an entity's edges, explicit relations before co-mentions, then best supported first, then newest."""
         edges = self.edges(node) | (self._co_mentions(node) if co_mentions else {})
 
         def strength(edge: Edge) -> tuple[bool, int, int]:
@@ -221,7 +221,7 @@ class MergedGraph:
 
 
 def last_end(ends: Sequence[datetime | None]) -> datetime | None:
-    """Return the latest of `ends`, or None if there are none or any is None, which means that it never ends."""
+    """Return the latest time in `ends`. Return None, meaning no end, if `ends` is empty or contains None."""
     return None if None in ends else max(filter(None, ends), default=None)
 
 
@@ -238,7 +238,7 @@ def _entity_type(found: list[tuple[RecordExtraction, Mention]]) -> str | None:
 
 
 def _periods(support: Support, *, split_at_gaps: bool) -> Iterator[Support]:
-    """Yield the claims, oldest first, as one group or, with `split_at_gaps`, as one for each unbroken period."""
+    """Yield a relation's supporting claims as one group or, with `split_at_gaps`, one group per unbroken period."""
     support = sorted(support, key=lambda pair: (pair[0].at, pair[0].seq))
     period, end = support[:1], support[0][1].until
     for source, claim in support[1:]:

@@ -52,7 +52,7 @@ class Explorer:
         return len(self._extractor or ()) >= _MAX_RECORDS or len(self._limits) >= _MAX_LOOKUPS
 
     def read(self, terms: frozenset[int], limit: int) -> bool:
-        """Load the newest `limit` records that contain `terms`, and return whether there are no others."""
+        """Load the newest `limit` records that contain `terms`. Return whether those were all such records."""
         if self._search is None or self._extractor is None:
             return True
         if self._limits.get(terms, 0) < limit:
@@ -102,7 +102,7 @@ class Explorer:
         return [names[other] for other in similar][:3]
 
     def first_mention(self, node: Node) -> Mention:
-        """Return an entity's oldest mention. A traversal keeps this, since a new alias can change the node."""
+        """Return an entity's oldest mention, which stays a valid reference even if a new alias changes its node."""
         return self.subgraph.mentions(node)[0][1]
 
     def records(self, node: Node) -> list[Record]:
@@ -136,7 +136,7 @@ def open_search(
 
 
 def key_terms(key: str) -> frozenset[int]:
-    """Return the index terms of an entity key. A stop word such as "Will" has none, so it matches any record."""
+    """Return the search terms of a normalised entity name. A stop word such as "Will" has none."""
     return frozenset(term for token in tokens(key) for term in token_terms(token))
 
 
@@ -178,7 +178,7 @@ def neighbours(explorer: Explorer, centre: Mention, depth: int, predicates: Coll
 def shortest_path(
     explorer: Explorer, start: Mention, end: Mention, max_hops: int, *, co_mentions: bool
 ) -> dict[Edge, Support] | None:
-    """Search breadth-first from both ends, always expanding the smaller frontier, until the two sides meet."""
+    """Return the edges of the shortest path from `start` to `end`, or None. Searches breadth-first from both ends."""
     subgraph, radii = explorer.subgraph, [1, 1]
     while True:
         ends = subgraph.resolver.of(start), subgraph.resolver.of(end)
@@ -229,7 +229,7 @@ class _Reach:
 
 
 def _pair_hubs(explorer: Explorer, grown: _Reach, other: _Reach) -> None:
-    """Load the records that name both a hub in `grown` and an entity in `other`.
+    """Load the records that link a much-mentioned entity on one side of a path search (`grown`) to the `other` side.
 
     Only the newest records of each entity have been loaded, and the shared ones may be older.
     """

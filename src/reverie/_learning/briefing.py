@@ -86,7 +86,7 @@ def _current_versions(current: Search, id: str) -> list[Stored]:
 
 
 def _as_matches(current: Search, goal: str, records: Sequence[Stored]) -> list[Match]:
-    """Return `records` as recall would, with their disputes and outdated parts marked."""
+    """Convert `records` to the `Match` objects that recall returns, with their conflicts and outdated facts noted."""
     hits = results.load_hits(current, records)
     ranked = [(hits[stored.seq], dict[str, float]()) for stored in records if stored.seq in hits]
     return results.build_matches(goal, ranked, sum(1 + len(hit.conflicts) for hit, _ in ranked))

@@ -70,7 +70,7 @@ def episode_note(
     private: bool | None = None,
     verified: bool | None = None,
 ) -> Note:
-    """Return the note that stores an episode. Long values are truncated, and those that are not JSON become text."""
+    """Return the `Note` to store for an episode. Long values are truncated, and non-JSON values become text."""
     given = _EpisodeInput.of(goal=goal, success=success, outcome=outcome, run=run, followed=followed)
     kept = _stored_steps(steps)
     goal, outcome = _truncate(given.goal, _TEXT_LENGTH), _truncate(given.outcome or "", _TEXT_LENGTH)
@@ -134,7 +134,7 @@ def _parse_step(index: int, step: object) -> _StepInput:
 
 
 def _arguments(args: object, length: int) -> dict[str, Any]:
-    """Return a call's arguments by name, in about `length` characters. Positional ones are "arg1", "arg2" and so on."""
+    """Return a tool call's arguments as a dict of about `length` characters. Positional ones get keys like "arg1"."""
     if isinstance(args, list | tuple):
         args = {f"arg{number}": value for number, value in enumerate(args, 1)}
     elif not isinstance(args, Mapping):
@@ -163,6 +163,6 @@ def _to_json(value: object, depth: int) -> Any:
 
 
 def _truncate(text: str, length: int) -> str:
-    """Cut `text` to `length`, redacting it first, since a credential that is cut could not be recognised later."""
+    """Cut `text` to `length` characters. Redact it first, since half a credential could not be recognised later."""
     text = v.cleaned(text)
     return text if len(text) <= length else redact(text[: length + _VALUE_LENGTH])[0][:length] + "…"

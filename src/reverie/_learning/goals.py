@@ -21,13 +21,13 @@ _SLOT = re.compile(r"\{[^{}]*\}")
 
 
 def keywords(text: str) -> Cue:
-    """Return the words of a goal, without slots, numbers, stop words and pleasantries."""
+    """Return the sorted keywords of a goal, leaving out `{placeholders}`, numbers, stop words and pleasantries."""
     words = {fold(word).partition("'")[0] for word in tokens(_SLOT.sub(" ", text)) if word.lower() not in STOP_WORDS}
     return sorted(word for word in words - STOP_WORDS - _POLITE_WORDS if not word.isdigit())
 
 
 def are_distinct(variant: Sequence[Cue], task: Sequence[Cue]) -> bool:
-    """Return whether the goals of `variant` and `task` differ: one set often uses words that are rare in the other."""
+    """Return whether two groups of goals describe different tasks, judging by words that only one group often uses."""
     variant_goals, task_goals = ([set(map(stem, words)) for words in cues] for cues in (variant, task))
     counts = Counter(word for words in task_goals for word in words)
     novel = sum(any(counts[word] <= 0.1 * len(task_goals) for word in words) for words in variant_goals)
@@ -55,9 +55,10 @@ class Matcher:
         return _unit({term: share * self._weights[term] for term, share in factors.items() if term in self._weights})
 
     def fits(self, words: Iterable[str], synonyms: Iterable[str] = ()) -> list[float]:
-        """Return how well `words` match each procedure, from 0 to 1.
+        """Return how well a goal's `words` match each procedure, from 0 to 1.
 
-        The nearest goal lets a rare wording match, and averaging with the centroid keeps one odd goal from deciding.
+        The score averages the similarity to the procedure's nearest past goal, which lets a rare wording match, and to
+        the centroid of its goals, which keeps one odd goal from deciding.
         """
         query = self._vector(words, synonyms)
         return [

@@ -41,7 +41,7 @@ _ERROR_LENGTH = 120
 
 @dataclass(slots=True)
 class Induced:
-    """A procedure that has been induced but not stored."""
+    """A procedure that has been learned from episodes but not stored yet."""
 
     name: str
     steps: list[ProcedureStep]
@@ -54,7 +54,7 @@ class Induced:
     similar: list[Episode] = field(default_factory=list)
 
     def was_followed(self, episode: Episode) -> bool:
-        """Return whether `episode` took the required steps and few others, even if the last step failed."""
+        """Return whether `episode` took this procedure's required steps and few others, even if the last failed."""
         *first, last = [step.tool for step in self.steps if not step.optional]
         worked = (step.tool for step in episode.steps[:-1] if step.ok)
         is_direct = 0 < len(episode.steps) <= 2 * len(self.steps) and episode.steps[-1].tool == last
@@ -98,7 +98,7 @@ def induce(episodes: Sequence[Episode]) -> list[Induced]:
 
 
 def _group_by_task(examples: Sequence[KeySteps], cues: Mapping[str, Cue]) -> list[list[KeySteps]]:
-    """Group episodes with similar actions. A variant stays apart only if it recurs and its goals or ending differ."""
+    """Group episodes that performed the same task, judging by the similarity of their tool calls and their goals."""
     by_actions: dict[tuple[str, ...], list[KeySteps]] = defaultdict(list)
     for example in examples:
         by_actions[example.actions].append(example)
@@ -107,7 +107,7 @@ def _group_by_task(examples: Sequence[KeySteps], cues: Mapping[str, Cue]) -> lis
         return [cues[example.episode.id] for example in group]
 
     def similarity(variant: list[KeySteps], task: list[KeySteps]) -> float:
-        """Return 0 if `variant` does not belong with `task`, and over 1 if they share their last step and goals."""
+        """Score how well the episodes in `variant` fit the group `task`: 0 for not at all, over 1 for a sure match."""
         ours, theirs = variant[0].actions, task[0].actions
         if 2 * min(len(ours), len(theirs)) <= _VARIANT_SIMILARITY * (len(ours) + len(theirs)):
             return 0
@@ -128,7 +128,7 @@ def _group_by_task(examples: Sequence[KeySteps], cues: Mapping[str, Cue]) -> lis
 
 
 def _find_subroutines(groups: Sequence[Sequence[KeySteps]], known: Iterable[Sequence[str]]) -> list[list[KeySteps]]:
-    """Return examples of the shared call sequences most worth saving as subroutines, other than the `known` ones."""
+    """Find the most useful call sequences that several tasks share, except `known` ones. Return the uses of each."""
     # For each run of tools, the episodes that have it, each with the number of its task and the run's start.
     uses: dict[tuple[str, ...], dict[str, tuple[int, KeySteps, int]]] = defaultdict(dict)
     for task, group in enumerate(groups):
@@ -151,7 +151,7 @@ def _find_subroutines(groups: Sequence[Sequence[KeySteps]], known: Iterable[Sequ
 
 
 def _generalise(examples: Sequence[KeySteps]) -> tuple[list[ProcedureStep], list[str]]:
-    """Return the steps that `examples` (oldest first) share, and the slots that no step finds or searches for."""
+    """Return the steps that most `examples` share, and the names of the inputs that must be known beforehand."""
     columns = [column for column in _align(examples) if len(column) > len(examples) / 2]
     steps: list[ProcedureStep] = []
     slots: dict[str, dict[int, object]] = {}
@@ -174,7 +174,7 @@ def _generalise(examples: Sequence[KeySteps]) -> tuple[list[ProcedureStep], list
 
 
 def _align(examples: Sequence[KeySteps]) -> list[_Column]:
-    """Align the calls of `examples` in columns, starting from the commonest sequence of tools."""
+    """Align the tool calls of `examples`, and return for each step a map from an example's index to its call."""
     calls = [_collapse_repeats(example.calls) for example in examples]
     tools = [tuple(call.step.tool for call in sequence) for sequence in calls]
     usual = Counter(tools)
@@ -218,7 +218,7 @@ def _parameters(column: _Column) -> list[str]:
 
 
 def _shares_slot(slot: str, slot_values: dict[int, object], name: str, values: dict[int, object]) -> bool:
-    """Return whether argument `name` mostly had the values of `slot`. Short values count only if the names match."""
+    """Return whether the argument `name` nearly always had the same value as the procedure's placeholder `slot`."""
     # Short values, such as 1, are often equal by chance.
     both = slot_values.keys() & values.keys()
     agree = sum(slot_values[n] == values[n] and (slot == name or bool(distinctive_values(values[n]))) for n in both)
@@ -226,7 +226,7 @@ def _shares_slot(slot: str, slot_values: dict[int, object], name: str, values: d
 
 
 def _supplying_step(earlier: Sequence[_Column], values: dict[int, object]) -> int | None:
-    """Return the index of the earlier step whose result most often contained `values`, if it usually did."""
+    """Return the index of the `earlier` step whose result usually contained an argument's `values`, or None."""
     wanted = {n: leaves for n, value in values.items() if (leaves := distinctive_values(value))}
     shown = [
         sum(all(contains_word(column[n].output, leaf) for leaf in wanted[n]) for n in wanted.keys() & column.keys())
@@ -236,7 +236,7 @@ def _supplying_step(earlier: Sequence[_Column], values: dict[int, object]) -> in
 
 
 def _name(templates: Sequence[str], steps: Sequence[ProcedureStep]) -> str:
-    """Name a procedure after a goal that recurs in `templates`, or else after its tools."""
+    """Return a name for a procedure: its commonest goal in `templates` if that recurs, or else its list of tools."""
     short = Counter(template for template in templates if len(template) <= _NAME_LENGTH and goals.keywords(template))
     for template, times in short.most_common(1):
         if times >= max(_MIN_EPISODES, len(templates) / 4):
@@ -245,7 +245,7 @@ def _name(templates: Sequence[str], steps: Sequence[ProcedureStep]) -> str:
 
 
 def _cues(episodes: Sequence[Episode], cues: Mapping[str, Cue], steps: Sequence[ProcedureStep]) -> list[Cue]:
-    """Return the keywords of a procedure's latest goals, followed by those of its tools, which a new goal may use."""
+    """Return the keyword lists that new goals are matched against: one per recent goal, and one for the tool names."""
     wordings = list(dict.fromkeys(tuple(cues[episode.id]) for episode in reversed(episodes)))[:_MAX_CUES]
     tools = goals.keywords(" ".join(word for step in steps for word in key_steps.name_words(step.tool)))
     return [*map(list, wordings), tools]

@@ -65,14 +65,14 @@ class _DataFlow:
         self.output = [as_text(step.result).lower() for step in self.steps]
 
     def _source(self, index: int, value: str) -> int | None:
-        """Return the latest earlier call of another tool with `value` in its arguments or, failing that, its result."""
+        """Return the index of the earlier step, by another tool, that supplied `value` to the step `index`, or None."""
         earlier = [n for n in reversed(range(index)) if self.steps[n].tool != self.steps[index].tool]
         took = (n for n in earlier if value in self.values[n])
         returned = (n for n in earlier if contains_word(self.output[n], value))
         return next(chain(took, returned), None)
 
     def with_dependencies(self, ends: Iterable[int]) -> set[int]:
-        """Return the indexes in `ends`, and those of the steps that supplied their arguments, directly or not."""
+        """Return the step indexes `ends`, plus those of all the steps that they depend on for their arguments."""
         kept = set(ends)
         for index in reversed(range(len(self.steps))):
             if index in kept:
@@ -80,7 +80,7 @@ class _DataFlow:
         return kept
 
     def unused(self) -> list[str]:
-        """Return the tool of each call that was retried, fed no later call, and has no argument from the goal."""
+        """Return the tool of each wasted call: one that was retried, and that neither the goal nor a step needed."""
         useful = self.with_dependencies({step.tool: index for index, step in enumerate(self.steps)}.values())
         return [
             step.tool
@@ -94,7 +94,7 @@ class _DataFlow:
         return bool(words) and words <= self.goal
 
     def key_steps(self, search_tools: Collection[str], rare: Collection[str]) -> KeySteps:
-        """Keep the actions and the calls that supplied them. A `rare` tool that the goal does not name is a detour."""
+        """Return the calls that did the work or supplied its arguments, without unused searches and detours."""
         tools, last = [step.tool for step in self.steps], len(self.steps) - 1
         detours = {tool for tool in tools if tool in rare and not _stems(" ".join(name_words(tool))) & self.goal}
         acts = [n for n, tool in enumerate(tools) if n == last or not (tool in search_tools or tool in detours)]
@@ -112,7 +112,7 @@ class _DataFlow:
 
 
 def scratchpad_tools(episodes: Sequence[Episode]) -> set[str]:
-    """Return the scratchpad tools: free text in, a constant reply out.
+    """Return the tools that an agent only uses to think aloud: they take free text and always give the same reply.
 
     A tool that sends a message looks the same, but it acknowledges the call and keeps its position among the steps.
     """
@@ -155,7 +155,7 @@ def _position_varies(tool: str, episodes: Sequence[Episode], candidates: Collect
 
 
 def mask_values(text: str, steps: Iterable[Step]) -> str:
-    """Replace each argument value in `text` with a slot, as in "refund {order_id}", and other names with "…"."""
+    """Replace tool argument values in `text` with placeholders, as in "refund {order_id}", and other names with "…"."""
     slots: dict[str, str] = {}
     text = " ".join(text.split())
     lowered = text.lower()

@@ -42,7 +42,7 @@ class _ConcurrentCritique(Exception):
 
 
 def critique(runtime: Runtime, caller: Caller, request: Critique) -> Critiqued:
-    """Store feedback. A reviewer's is a lesson at once, and an evaluator's becomes one when it recurs."""
+    """Store feedback on an agent's work. It becomes a lesson at once if from a reviewer, and otherwise if it recurs."""
     while True:
         with suppress(_ConcurrentCritique):
             return _critique(runtime, caller, request)
@@ -104,10 +104,10 @@ def _same_attempt(earlier: Record, request: Critique) -> bool:
 
 
 def _covering_lesson(earlier: Sequence[Record], request: Critique) -> Record | None:
-    """Return the lesson in `earlier` (most similar first) that has the same goal and any rejected approach.
+    """Return the lesson in `earlier` that already covers the critique `request` (same goal and approach), or None.
 
-    "Too short" is similar to "too long", so a lesson on one could keep the other from ever being learned. The search
-    therefore stops at feedback that was attributed to a lesson but is more similar to `request` than that lesson is.
+    `earlier` is sorted by similarity. "Too short" is similar to "too long", so a lesson on one could keep the other
+    from being learned. The search therefore stops at closer feedback that was already attributed to a lesson.
     """
     for one in earlier:
         about = one.metadata.get("goal"), request.approach and one.metadata.get("approach")
@@ -140,7 +140,7 @@ def _similar_critiques(runtime: Runtime, caller: Caller, request: Critique, embe
 
 
 def _similarities(runtime: Runtime, embedder: Embedder, text: str, others: Sequence[str]) -> list[float]:
-    """Return the similarity of `text` to each of `others`: infinite for the same words, and 0 if they share none."""
+    """Return how similar `text` is to each of `others`: infinity if worded the same, and 0 if no word is shared."""
     vectors = runtime.embedding.try_embed(embedder, [text, *others]) if others else None
     cosines = runtime.embedding.try_cosine_range(embedder) if vectors else None
 

@@ -1,4 +1,4 @@
-"""Storage of learned procedures. `improve` induces them all again, and writes only those that have changed."""
+"""Stores learned procedures. Each update learns all of them again, and writes only those that have changed."""
 
 import json
 from collections import defaultdict
@@ -73,7 +73,7 @@ def _refresh(runtime: Runtime, caller: Caller, name: str | None) -> int:
 
 
 def _learn(episodes: Sequence[Stored], top: str) -> Iterator[_Learned]:
-    """Induce procedures for each scope up to `top`. Each user's private episodes form a separate pool."""
+    """Learn procedures for each episode's scope and its parents up to `top`, keeping users' private episodes apart."""
     parsed = {one.record.id: episode for one in episodes if (episode := read_episode(one.record))}
     pools: dict[tuple[str, str | None], list[Stored]] = defaultdict(list)
     for stored in (one for one in episodes if one.record.id in parsed):
@@ -97,7 +97,7 @@ def _required_calls(steps: Sequence[dict[str, Any]]) -> list[object]:
 
 
 def _previous_version(learned: _Learned, calls: list[object], old: Sequence[Stored]) -> Record | None:
-    """Return the stored procedure with the same required `calls` or, failing that, mostly the same episodes."""
+    """Return the stored version of a `learned` procedure: one with the same `calls`, or mostly the same episodes."""
     ids = {episode.id for episode in learned.procedure.episodes}
     peers = [
         one.record
@@ -174,7 +174,7 @@ def _build_record(runtime: Runtime, caller: Caller, learned: _Learned, old: Sequ
 
 
 def _name_and_describe(runtime: Runtime, procedure: Induced) -> tuple[str, str | None]:
-    """Return a name and, if there is an LLM, a description. The LLM sees slots and keywords, never an episode."""
+    """Return a procedure's name and, if an LLM is set, a description. The LLM is never shown an episode itself."""
     if runtime.llm:
         goals = "\n".join([procedure.name, *map(" ".join, procedure.cues[:-1][:_GOALS_SHOWN])])
         shown = quote_sections(("Goals:", redact(goals)[0]), ("Steps:", "\n".join(map(str, procedure.steps))))

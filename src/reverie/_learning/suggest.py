@@ -53,7 +53,7 @@ def with_ids(runtime: Runtime, caller: Caller, dataset: str | None, ids: Sequenc
 
 
 def latest(tx: Transaction, dataset: DatasetRow, selection: Selection, count: int | None = None) -> list[Stored]:
-    """Return the newest `count` of the selected records, or all of them, oldest first."""
+    """Return the newest `count` records in `selection` (all of them if `count` is None), ordered oldest first."""
     seqs = Search(tx, dataset, selection).all_seqs()[-count if count else 0 :].tolist()
     return sorted(records.with_seqs(tx, dataset, selection, seqs), key=lambda stored: stored.seq) if seqs else []
 
@@ -105,7 +105,7 @@ def _rank(runtime: Runtime, goal: str, loaded: Sequence[tuple[Procedure, list[Cu
 
 
 def _unrelated(runtime: Runtime, goal: str, doubtful: Mapping[int, Sequence[Cue]]) -> set[int]:
-    """Return the numbers of the `doubtful` procedures that the cross-encoder, if any, finds unrelated to `goal`."""
+    """Return the indexes of the `doubtful` procedures that the reranker, if one is set, finds unrelated to `goal`."""
     if not (pairs := [(number, " ".join(cue)) for number, cues in doubtful.items() for cue in cues]):
         return set()
     scores = runtime.reranking.score(runtime.embedder(), goal[: goals.GOAL_LENGTH], [text for _, text in pairs])

@@ -26,7 +26,7 @@ _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def answer(runtime: Runtime, caller: Caller, request: Ask) -> Answer:
-    """Recall, and have the LLM answer from the matches. With no LLM, or if it fails, quote the best excerpts."""
+    """Answer a question from recalled records with the LLM. With no LLM, or if it fails, quote the best excerpts."""
     found = recall(runtime, caller, request.recall)
     if not found or found.confidence < _MIN_CONFIDENCE:
         return Answer(text=_NOT_KNOWN, known=False, citations=[], llm=None, found=found)
@@ -40,7 +40,7 @@ def answer(runtime: Runtime, caller: Caller, request: Ask) -> Answer:
 
 
 def _answer_with_llm(llm: MeteredLLM, found: Found) -> Answer:
-    """Have the LLM answer from `found`. Raise `UnusableReply` unless it cites records that it was shown."""
+    """Ask the LLM to answer from the records `found`. Raise `UnusableReply` if the answer does not cite them."""
     question = redact(found.question)[0]
     # Gaps are the question's own words, so they could spell out a credential.
     gaps = found.gaps if question == found.question else []

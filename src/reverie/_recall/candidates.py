@@ -27,9 +27,9 @@ _ASSISTANT_NAMES = ("assistant", "ai", "bot", "model")
 
 
 class QueryVectors(NamedTuple):
-    """The question's vector, followed by any for its clauses, and the embedder's usual cosines.
+    """The embeddings of a question and of its clauses, with the embedder's typical cosine similarities.
 
-    Closeness is a cosine rescaled so that `unrelated` becomes 0 and `matching` becomes 1.
+    A candidate's closeness is its cosine similarity, rescaled so that `unrelated` becomes 0 and `matching` becomes 1.
     """
 
     vectors: list[Vector]
@@ -64,10 +64,10 @@ class Corpus:
 
 
 class Pool:
-    """The candidates as arrays, with one entry for each, so that scoring needs no database.
+    """A recall's candidate records, held as parallel arrays so that scoring needs no database.
 
-    `datasets` gives the position of each candidate's dataset among those searched. `closeness` is NaN where there
-    were no vectors to compare.
+    `datasets` has the index of each candidate's dataset. `closeness` is its vector similarity to the question, or NaN
+    where there were no vectors to compare.
     """
 
     def __init__(self, rows: Sequence[Candidate], datasets: Sequence[int], closeness: Sequence[float]) -> None:
@@ -96,7 +96,7 @@ class Pool:
 
     @cached_property
     def threads(self) -> NDArray[np.int64]:
-        """Return a small number for each candidate's thread. A candidate in no thread gets a number of its own."""
+        """Return an integer id for each candidate's conversation thread. Candidates in no thread get unique ids."""
         firsts: dict[object, int] = {}
         numbers = map(firsts.setdefault, zip(self.datasets.tolist(), self._thread_ids, strict=True), range(self.size))
         return np.where(self.in_thread, np.fromiter(numbers, np.int64, self.size), np.arange(self.size))
@@ -105,7 +105,7 @@ class Pool:
         return _is_in(self.speakers, names)
 
     def cache_counts(self, terms: Iterable[int]) -> None:
-        """Count `terms` in every candidate, for later calls. One pass for many terms is hardly slower than for one."""
+        """Count `terms` in every candidate and cache the counts. One call for many terms is the fastest way."""
         if not (new := set(terms) - self._counted):
             return
         self._counted |= new
@@ -146,7 +146,7 @@ class Pool:
         return self.term_ids[slice(*np.searchsorted(self.owners, [index, index + 1]))]
 
     def neighbours(self, *offsets: int) -> NDArray[np.intp]:
-        """Return a row for each offset: the index of the candidate that many turns after each candidate, or -1."""
+        """Return, for each offset and candidate, the index of the message that many turns later, or -1 if absent."""
         positions = self.threads << 32 | self.turns
         order, sought = positions.argsort(), positions + np.array(offsets)[:, None]
         found = order[positions[order].searchsorted(sought) % self.size]
@@ -184,7 +184,7 @@ class Collector:
         self.corpus = Corpus(records, max(sum(size.length for size in sizes) / records, 1))
 
     def fetch_frequencies(self, terms: Iterable[int]) -> None:
-        """Add the number of records that have each of `terms` to `corpus`."""
+        """Look up how many records contain each of `terms`, and store the counts in `self.corpus`."""
         if new := set(terms) - self._fetched_terms:
             self._fetched_terms |= new
             for search, frequencies, visible in zip(self.searches, self._frequencies, self._visible, strict=True):
@@ -193,7 +193,7 @@ class Collector:
                 self.corpus.frequencies.update(fetched)
 
     def add_by_terms(self, weights: Mapping[int, float], count: int) -> None:
-        """Queue each dataset's `count` best records for weighted terms, whose frequencies must have been fetched."""
+        """Queue each dataset's `count` best keyword matches for the weighted terms. Call `fetch_frequencies` first."""
         for i, search in enumerate(self.searches):
             self._queued[i] += keywords.best_matches(search, weights, self._frequencies[i], count, self._visible[i])
 
@@ -209,7 +209,7 @@ class Collector:
                 queued += search.vector_index.nearest(search, vector, count // 5 if number else count, visible)
 
     def add_neighbours(self, pool: Pool, chosen: Sequence[int]) -> None:
-        """Queue the turns before and after the candidates whose indexes are `chosen`."""
+        """Queue the messages just before and after each of the `chosen` candidates in its conversation."""
         for i, search in enumerate(self.searches):
             if seqs := [pool.seqs[index] for index in chosen if pool.datasets[index] == i and pool.in_thread[index]]:
                 self._queued[i] += neighbours(search, seqs)
@@ -237,5 +237,5 @@ class Collector:
         return list(closeness.max(axis=0).tolist())
 
     def pool(self) -> Pool:
-        """Return all the candidates loaded so far. A candidate has the same index in every later pool."""
+        """Return all the candidates loaded so far. Loading more never changes a candidate's index."""
         return Pool(self._rows, self._datasets, self._closeness)

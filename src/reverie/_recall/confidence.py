@@ -22,7 +22,7 @@ _QUESTION_FILLER = terms(
 
 
 def estimate(scored: ScoredPool, limit: int, weights: Weights) -> float:
-    """Return the probability that the store covers the subject and that the right record is in the top `limit`."""
+    """Return the probability that memory holds the answer and that it is among the top `limit` results."""
     if not scored.is_related.any():
         return 0.0
     inputs = model_inputs(scored, limit)
@@ -35,7 +35,7 @@ def _logistic(weights: Mapping[str, float], inputs: Mapping[str, float]) -> floa
 
 
 def model_inputs(scored: ScoredPool, limit: int) -> dict[str, float]:
-    """Return the inputs of the two confidence models. Recency, importance and votes play no part in them."""
+    """Return the features from which a recall's confidence is estimated. They ignore recency, importance and votes."""
     c, scores = scored.comparison, scored.totals
     order = np.argsort(-scores, kind="stable")
     top, shown = order[:5], order[:limit]
@@ -71,7 +71,7 @@ def model_inputs(scored: ScoredPool, limit: int) -> dict[str, float]:
 
 
 def from_reranker(best_logit: float) -> float:
-    """Return the minimum confidence that the reranker's best score justifies, since it recognises loose rewordings."""
+    """Convert the reranker's highest score into a lower bound for the recall's confidence."""
     return 0.4 + 0.4 * math.tanh((best_logit + 1.5) / 2)
 
 

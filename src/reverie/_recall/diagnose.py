@@ -138,7 +138,7 @@ def _similar_records(
 
 
 def _progress(diagnosis: Diagnosis) -> tuple[int, int]:
-    """Return a sort key that is higher for a later stage, and then for a better rank."""
+    """Return a sort key for how far a fact got towards the answer: by the stage reached, and then by its rank."""
     return get_args(Stage).index(diagnosis.stage), -(diagnosis.rank or 2**31)
 
 
@@ -156,7 +156,7 @@ def _never_written(nearest: Record | None) -> Diagnosis:
 
 
 def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stored) -> Iterator[Diagnosis]:
-    """Yield the reasons why the recall could not search `stored`. Only the first reason is reliable."""
+    """Yield the reasons why the recall left the record `stored` out of its search. Only the first is reliable."""
     asked, record, dataset = request.recall, stored.record, stored.dataset
 
     def lost(stage: Stage, explanation: str, advice: str) -> Diagnosis:
@@ -205,7 +205,7 @@ def _exclusions(tx: Transaction, caller: Caller, request: Diagnose, stored: Stor
 
 
 def _diagnose_rank(request: Diagnose, ranking: Found, record: Record) -> Diagnosis:
-    """Diagnose a record that passed the recall's filters, from its rank and from what happened after the recall."""
+    """Explain what happened to a `record` that passed the recall's filters: outranked, unused or found."""
     found = replace(ranking, matches=ranking[: request.recall.limit])
     rank = next((rank for rank, match in enumerate(ranking, 1) if match.id == record.id), None)
     if rank is None:
@@ -225,7 +225,7 @@ def _diagnose_rank(request: Diagnose, ranking: Found, record: Record) -> Diagnos
 
 
 def _diagnose_outranked(match: Match, last: Match, rank: int, limit: int) -> tuple[Stage, str, str]:
-    """Return the stage, explanation and advice for a match past the limit, by comparing it with the `last` shown."""
+    """Return the stage, explanation and advice for a `match` that ranked below `last`, the last result shown."""
     leads = {name: last.reasons.get(name, 0) - match.reasons.get(name, 0) for name in last.reasons | match.reasons}
     causes = sorted((name for name in leads if leads[name] >= 0.0005), key=lambda name: -leads[name])[:3]
     why = "leads it on " + ", ".join(f"{name} ({leads[name]:+.3f})" for name in causes) if causes else "ties with it"

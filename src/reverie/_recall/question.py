@@ -40,7 +40,7 @@ _CLAUSE_BREAK = re.compile(r"[?;.!]\s+|,? (?:and|or|versus|compared to|that|whic
 
 
 class Question:
-    """A question parsed at the time `now`. Every number in it is the id of a search term."""
+    """A question parsed into search term ids: its words, entities and dates. Dates are relative to `now`."""
 
     def __init__(self, text: str, now: datetime) -> None:
         self.text, self.now = text, now
@@ -71,13 +71,13 @@ class Question:
         self.asks_assistant = bool(_ASKS_ASSISTANT.search(text.lower()))
 
     def clauses(self) -> list[str]:
-        """Return the clauses that can be searched for separately, or nothing unless there are several."""
+        """Split the question into clauses to search for separately. Return an empty list if it has only one."""
         clauses = [clause for clause in _CLAUSE_BREAK.split(self.text) if len(terms.terms(clause)) >= 2]
         return clauses[:_MAX_CLAUSES] if len(clauses) > 1 else []
 
 
 def _title_terms(words: list[str]) -> list[int]:
-    """Return a title term for each run of `words` that is not all stop words."""
+    """Return the search terms that would match a record whose title is any phrase in `words`."""
     phrases = []
     for start in range(len(words)):
         phrase, has_content = "", False
@@ -89,7 +89,7 @@ def _title_terms(words: list[str]) -> list[int]:
 
 
 def split_with_llm(llm: MeteredLLM, question: Question) -> list[str]:
-    """Ask the LLM to split `question` into sub-questions. Split it by rule if none of them shares a word with it."""
+    """Ask the LLM to split `question` into sub-questions. Fall back on rules if it fails or its reply is unrelated."""
     prompt = quote_sections(("Question:", redact(question.text)[0][:_LLM_QUESTION_LENGTH]))
     try:
         parts = llm.ask(SPLIT, prompt, _LLM_REPLY_TOKENS).questions

@@ -1,4 +1,4 @@
-"""The steps of a recall, in order. Models run between its transactions, never inside one."""
+"""Runs a recall: parse the question, embed it, search, rerank and build the result. No model runs in a transaction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -55,8 +55,6 @@ _DEEP = Effort(candidates=150, with_neighbours=32, hops=2)
 
 @dataclass(frozen=True, slots=True)
 class _Call:
-    """The inputs that all the steps of one recall share."""
-
     runtime: Runtime
     caller: Caller
     request: Recall
@@ -71,7 +69,7 @@ class _Call:
 
 @dataclass(frozen=True, slots=True)
 class _Ranking:
-    """The result of one search. `hits` holds the best candidates by their index in the pool, best first."""
+    """The result of one search. `hits` maps the index of each top candidate to its loaded record, best first."""
 
     scored: ScoredPool
     final_scores: SignalScores
@@ -80,7 +78,7 @@ class _Ranking:
 
 
 def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int = 0) -> Found:
-    """Return the records that best match the request's question, with a confidence and the gaps.
+    """Return the records that best match a question, with a confidence and the question's parts that none covers.
 
     `runners_up` adds that many matches from beyond the request's limit, and changes nothing else.
     """
@@ -148,7 +146,7 @@ def _fill_missing_vectors(call: _Call) -> None:
 
 
 def _rank(call: _Call, query: QueryVectors | None, effort: Effort, count: int) -> _Ranking | None:
-    """Search, apply the lens and load enough hits for `count` matches. Return None if there is no candidate."""
+    """Search the datasets, rank the candidates and load enough for `count` matches. Return None if there are none."""
     request, weights = call.request, signals.load_weights()
     with call.runtime.store.read() as tx:
         if query:
@@ -177,7 +175,7 @@ def _apply_lens(call: _Call, scored: ScoredPool, relevance: SignalScores) -> Sig
 def hybrid_search(
     collector: Collector, question: Question, effort: Effort, limit: int, weights: Mapping[str, float]
 ) -> ScoredPool | None:
-    """Collect and score candidates by keywords, vectors, neighbouring turns and hops. Return None if there are none."""
+    """Find and score candidates by keywords, vectors, adjacent messages and shared entities, or return None."""
     corpus, count = collector.corpus, max(effort.candidates, limit)
     collector.fetch_frequencies(question.terms)
     # Entities, titles and dates mostly repeat what the words say, so they count for half.
@@ -226,7 +224,7 @@ def _baseline_search(collector: Collector, question: Question, request: Recall) 
 
 
 def _needs_deep_search(request: Recall, fast: _Ranking | None, count: int) -> bool:
-    """Return whether depth "auto" should go deep: the fast search is unsure, or copies of a fact crowd its results."""
+    """Return whether the `fast` search had such low confidence, or so many duplicates, that a deep one is needed."""
     if fast is None or request.depth != "auto" or request.method != "hybrid":
         return False
     copies = len(results.surplus_copies(fast.hits.values()))
@@ -234,7 +232,7 @@ def _needs_deep_search(request: Recall, fast: _Ranking | None, count: int) -> bo
 
 
 def _add_clause_vectors(call: _Call, query: QueryVectors) -> QueryVectors:
-    """Add a vector for each clause of the question. Only a caller who asked for depth "deep" pays for an LLM call."""
+    """Return `query` plus a vector for each clause of the question. The LLM splits it only at depth "deep"."""
     llm = call.runtime.llm if call.request.depth == "deep" else None
     clauses = split_with_llm(llm, call.question) if llm else call.question.clauses()
     if clauses and (embedded := _embed_question(call, clauses)):
@@ -243,7 +241,7 @@ def _add_clause_vectors(call: _Call, query: QueryVectors) -> QueryVectors:
 
 
 def _rerank(call: _Call, ranking: _Ranking) -> _Ranking:
-    """Reorder the best hits with the reranker, if there is one, and drop the weak hits that it finds unrelated."""
+    """Reorder the top results with the reranker, if one is set, and drop weak results that it scores as unrelated."""
     scored, question, best = ranking.scored, call.question.text, list(ranking.hits)[:_RERANKED]
     texts = [excerpt(text_to_embed(ranking.hits[index].matched.record), question, _RERANKED_LENGTH) for index in best]
     logits = call.runtime.reranking.score(call.embedder, question, texts)

@@ -82,7 +82,7 @@ def history(runtime: Runtime, caller: Caller, request: History) -> list[Record]:
 
 
 def _datasets_in_scope(tx: Transaction, caller: Caller, among: Clause) -> list[DatasetRow]:
-    """Return the datasets that match `among`. For a scoped view, keep those with a record or a run in its scope."""
+    """Return the datasets that match the SQL condition `among` and have a record or a run in the caller's scope."""
     found = datasets.matching(tx, among)
     if caller.scope == "/":
         return found

@@ -36,7 +36,7 @@ _record_values = attrgetter(*_RECORD_FIELDS)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Hit:
-    """A loaded candidate. `matched` is the record that was ranked, and `shown` is that record or its source text."""
+    """A search result. `matched` is the record that was ranked. `shown` is that record or the text it came from."""
 
     matched: Stored
     shown: Stored
@@ -52,7 +52,7 @@ _ScoredHit = tuple[Hit, dict[str, float]]
 
 
 def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: int) -> dict[int, Hit]:
-    """Load enough candidates from the start of `order` to make `count` matches. Return them by index in `pool`."""
+    """Load the top candidates in `order`, enough to make `count` matches. Return {index in `pool`: hit}."""
 
     def load(chosen: list[int]) -> dict[int, Hit]:
         loaded: dict[tuple[int, int], Hit] = {}
@@ -71,13 +71,13 @@ def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: i
 
 
 def load_hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
-    """Return a hit for each of `ranked`, by `seq`. Leave out an extracted fact if its source text is not selected."""
+    """Return {seq: hit} for the `ranked` records, skipping extracted facts whose source text the search filters out."""
     linked = _LinkedRecords(search, ranked)
     return {stored.seq: hit for stored in ranked if (hit := linked.hit(stored))}
 
 
 class _LinkedRecords:
-    """The sources, successors and disputes of the `ranked` records, loaded through the search's selection."""
+    """The records linked to the `ranked` ones (sources, newer versions, conflicts) that pass the search's filters."""
 
     def __init__(self, search: Search, ranked: Sequence[Stored]) -> None:
         self._search = search
@@ -90,7 +90,7 @@ class _LinkedRecords:
             frontier = self._load_links(frontier)
 
     def _load_links(self, seqs: set[int]) -> set[int]:
-        """Load the links of the records `seqs` and the records at their other ends. Return the seqs to load next."""
+        """Load the links of the records `seqs` and the linked records. Return those whose links are needed next."""
         search, to_load, ends = self._search, set(), set()
         self._expanded |= seqs
         for source, relation, target in links.touching(search.tx, search.dataset, seqs):
@@ -116,7 +116,7 @@ class _LinkedRecords:
         return max(self._selected_among(self.targets[stored.seq, "derives"]), key=precedence, default=None)
 
     def _outdated_facts(self, text: Stored) -> list[Stored]:
-        """Return the facts extracted from `text` that were superseded by the time asked about, and not restated."""
+        """Return the facts extracted from `text` that were superseded as of the time that the recall asks about."""
         search, seqs = self._search, self.sources[text.seq, "derives"]
         if seqs <= self.selected.keys():
             return []
@@ -135,7 +135,7 @@ class _LinkedRecords:
         return [fact for fact in not_restated if not self._is_superseded_elsewhere(fact)]
 
     def _is_superseded_elsewhere(self, fact: Stored) -> bool:
-        """Return whether `fact` was superseded only by records with another value for `where`, such as another site."""
+        """Return whether `fact` was replaced only by records that fail the `where` filter, such as another site's."""
         tx, dataset, selection = self._search.tx, self._search.dataset, self._search.selection
         if not selection.where:
             return False
@@ -169,7 +169,7 @@ class _LinkedRecords:
 
 
 def surplus_copies(ranked: Iterable[Hit]) -> set[Hit]:
-    """Return the hits that only repeat better hits, as when one fact was written under many request ids."""
+    """Return the hits that duplicate the text of higher-ranked hits, beyond the `_MAX_COPIES` that are allowed."""
     seen: Counter[object] = Counter()
     surplus = set()
     for hit in ranked:
@@ -208,7 +208,7 @@ def build_matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> li
 
 
 def _best_per_record(ranked: Sequence[_ScoredHit]) -> dict[str, _ScoredHit]:
-    """Keep one hit for each record shown, by the record's id and best first. Surplus copies go last."""
+    """Return {record id: best hit for that record} in rank order, with excess duplicates of a text moved to the end."""
     entries: dict[str, _ScoredHit] = {}
     surplus = surplus_copies(hit for hit, _ in ranked)
     for hit, reasons in sorted(ranked, key=lambda entry: entry[0] in surplus) if surplus else ranked:
@@ -233,7 +233,7 @@ def _match(question: str, hit: Hit, reasons: dict[str, float], conflicts: Sequen
 
 
 def is_retired(history: Sequence[Outcome]) -> bool:
-    """Return whether a procedure with these outcomes, oldest first, has failed too often to be offered."""
+    """Return whether a procedure has failed too often to be suggested. `history` is its outcomes, oldest first."""
     streak = len([*takewhile("failed".__eq__, reversed(history))])
     is_doubtful = history.count("failed") >= history.count("succeeded")
     return streak >= (_DOUBTFUL_STREAK if is_doubtful else _HOPELESS_STREAK)

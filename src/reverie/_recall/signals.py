@@ -1,7 +1,7 @@
-"""Scoring candidates: their features, the weighted sum of the features, and the lens. Nothing here reads the store.
+"""Scores a recall's candidates: computes their features, sums them by weight, and adds recency and importance.
 
 A feature is an array with a value for each candidate, named `signal.detail`. `Match.reasons` sums features by signal.
-In this package, `c` is always a `Comparison`.
+Nothing here reads the store. In this package, `c` is always a `Comparison`.
 """
 
 import json
@@ -63,7 +63,7 @@ def load_weights() -> Weights:
 
 
 class Comparison:
-    """The keyword and vector measures of a pool against a question, from which the features are computed."""
+    """How well each candidate matches the question by keywords and by vectors. Ranking features are built on this."""
 
     def __init__(self, question: Question, pool: Pool, corpus: Corpus, *, by_speaker: bool = True) -> None:
         self.question, self.pool, self.corpus = question, pool, corpus
@@ -88,7 +88,7 @@ class Comparison:
 
     @cached_property
     def direct_match(self) -> Floats:
-        """Return how well each candidate matches by vectors and keywords: 0 at the pool's median, 1 for the best."""
+        """Return each candidate's vector plus keyword score, scaled so that the median is 0 and the best is 1."""
         match = self.closeness + self.bm25
         usual = _median(match) if self.pool.size > _SMALL_POOL else min(match.min(), match.max() - 0.5)
         return np.asarray(np.maximum(match - usual, 0) / max(match.max() - usual, 0.2))
@@ -125,7 +125,7 @@ def own_features(c: Comparison) -> Features:
 
 
 def _match_speakers(c: Comparison, names: list[int]) -> Floats:
-    """Return 1 for each candidate whose speaker has one of `names`, or that has no speaker and mentions one."""
+    """Return 1 for each candidate spoken by someone in `names`, else 0. With no speaker, a mention of them counts."""
     if not names:
         return np.zeros(c.pool.size)
     speakers = {speaker for speaker in c.speakers if not name_terms(speaker).isdisjoint(names)}
@@ -168,7 +168,7 @@ def context_features(c: Comparison) -> Features:
 
 
 def _share_of_first_uses(pool: Pool) -> Floats:
-    """Return the share of each candidate's terms that no older candidate has and a newer one repeats."""
+    """Return the fraction of each candidate's terms that it is the first to use and that later candidates repeat."""
     is_word_or_entity = pool.term_ids & _KIND <= TermKind.ENTITY
     owners = pool.owners[is_word_or_entity]
     oldest_first = np.lexsort((pool.seqs, pool.datasets))
@@ -181,7 +181,7 @@ def _share_of_first_uses(pool: Pool) -> Floats:
 
 
 def link_terms(c: Comparison, seed: int) -> list[int]:
-    """Return the terms that can link the candidate `seed` to other records: its names, as entities and as titles."""
+    """Return the search terms, mostly entity names, that can lead from the candidate `seed` to related records."""
     terms = c.pool.terms_of(seed)
     kinds = terms & _KIND
     names = terms[(kinds == TermKind.ENTITY) | (kinds == TermKind.TITLE)][:_MAX_LINK_NAMES] & ~_KIND
@@ -195,14 +195,14 @@ def _rare_links(c: Comparison, seed: int) -> list[int]:
 
 
 def hop_query(c: Comparison, seed: int) -> dict[int, float]:
-    """Return weighted terms for a hop from the candidate `seed`: its rare names, and the question's words it lacks."""
+    """Return a weighted keyword query: the rare names in the candidate `seed`, and the question words it lacks."""
     rarity = c.corpus.rarity
     links = {term: rarity(term) * (1.5 if term & _KIND == TermKind.TITLE else 0.5) for term in _rare_links(c, seed)}
     return links | {word: rarity(word) for word, had in zip(c.words, c.has[seed], strict=True) if not had}
 
 
 def hop_features(c: Comparison, seeds: Mapping[int, float]) -> Features:
-    """Return the features that come from sharing a rare name with one of `seeds`, which maps candidates to weights."""
+    """Return features that reward sharing a rare name with a top candidate. `seeds` maps top candidates to weights."""
     pool = c.pool
     features = {f"hop.{name}": np.zeros(pool.size) for name in ("title", "entity", "completes", "repeats", "seed")}
     for seed, weight in seeds.items():
@@ -227,7 +227,7 @@ def hop_features(c: Comparison, seeds: Mapping[int, float]) -> Features:
 
 
 class SignalScores(NamedTuple):
-    """What each signal adds to each candidate's score. `table` has a row for each signal."""
+    """Scores broken down by signal, such as keywords or recency. `table` is indexed by signal, then candidate."""
 
     signals: tuple[str, ...]
     table: Floats
@@ -277,7 +277,7 @@ class ScoredPool:
 
     @cached_property
     def is_related(self) -> Flags:
-        """Return which candidates have anything to do with the question. The others are never shown."""
+        """Return a mask of the candidates that are related to the question at all. The rest are never shown."""
         c = self.comparison
         threshold = max(_RELATED_CLOSENESS, _RELATED_SHARE * c.closeness.max())
         related = (c.coverage > 0) | (c.pool.closeness > threshold)
@@ -289,18 +289,18 @@ class ScoredPool:
 
     @cached_property
     def is_loose_match(self) -> Flags:
-        """Return which candidates match only by a weak vector similarity. The closest candidate never counts."""
+        """Return a mask of the candidates, other than the closest, that match only by a weak vector similarity."""
         c = self.comparison
         loose = (c.coverage == 0) & (c.pool.has_any(c.question.months) == 0) & (self.features["hop.completes"] == 0)
         loose &= c.closeness < min(_LOOSE_CLOSENESS, c.closeness.max())
         return np.asarray(loose & (self.by_signal.largest_of(_INDIRECT_SIGNALS - {"hop"}) <= _RELATED_INDIRECT_SCORE))
 
     def best_by_score_or_match(self, count: int) -> list[int]:
-        """Return the indexes of the `count` best candidates by score and of the `count` best by direct match."""
+        """Return the indexes of the top `count` candidates by total score, plus the top `count` by text match alone."""
         return list({*_highest(self.totals, count), *_highest(self.comparison.direct_match, count)})
 
     def choose_seeds(self, count: int) -> dict[int, float]:
-        """Return the candidates to hop from, among the `count` best, each with a weight that is 1 for the top score."""
+        """Return {index: weight} for up to `count` top candidates whose entities are followed to find more records."""
         # A chat turn is continued by its neighbours, and not by the names in it.
         is_message = self.comparison.pool.is_message
         best = [index for index in _highest(self.totals, count) if not is_message[index] and self.is_related[index]]
@@ -309,7 +309,7 @@ class ScoredPool:
 
 @cache
 def _group_by_signal(features: tuple[str, ...]) -> tuple[tuple[str, ...], list[str], list[int]]:
-    """Return the signals' names, `features` grouped by signal, and the position at which each group starts."""
+    """Group feature names by their prefix. Return the prefixes, the reordered names and where each group starts."""
     groups: dict[str, list[str]] = {}
     for name in features:
         groups.setdefault(name.partition(".")[0], []).append(name)

@@ -79,7 +79,7 @@ def contains(text: str, fragment: str) -> bool:
 
 
 def best_passage(text: str, fact: str) -> str:
-    """Return the sentence of `text`, or the two in a row, with the most terms of `fact`."""
+    """Return the sentence, or pair of adjacent sentences, in `text` that shares the most words with `fact`."""
     sentences = [sentence for sentence in _SENTENCE_BREAK.split(text) if sentence.strip()] or [text]
     wanted = terms(fact).keys()
     return max([*sentences, *map(" ".join, pairwise(sentences))], key=lambda part: len(wanted & terms(part).keys()))
@@ -116,7 +116,7 @@ def likeness(fact: str, text: str, heading: str = "", closeness: Closeness | Non
 
 
 def _has_form(stems: list[str], key: str) -> bool:
-    """Return whether `stems` has `key` or a related form that the stemmer misses, as "allergic" is of "allergy"."""
+    """Return whether `stems` contains the stem `key` or a variant of it, such as "allergic" for "allergy"."""
     forms = (other.removesuffix("i") for other in stems if key.isalpha() and min(len(key), len(other)) >= _MIN_PREFIX)
     return key in stems or any(key.startswith(other) or other.startswith(key.removesuffix("i")) for other in forms)
 
@@ -135,13 +135,13 @@ def _contradicts(fact: str, said: str) -> bool:
 
 
 def _negation_is_unrelated(fact: str, said: str) -> bool:
-    """Return whether `said` negates only clauses that share no term with `fact`: "on Tuesdays, never at night"."""
+    """Return whether `said` has negations, but only in clauses that share no word with `fact`."""
     negated = [clause for clause in re.split(r"[,;:.]| but ", said) if _NEGATION.search(clause)]
     return bool(negated) and not any(terms(clause).keys() & terms(fact).keys() for clause in negated)
 
 
 def _without_each_run(words: list[str], missing: list[bool]) -> Iterator[str]:
-    """Yield `words` as a text once for each run of `missing` words, with that run left out."""
+    """Yield variants of the sentence `words`, each leaving out one stretch of the words flagged in `missing`."""
     for is_missing, run in groupby(range(len(words)), missing.__getitem__):
         if is_missing:
             places = set(run)
@@ -149,7 +149,7 @@ def _without_each_run(words: list[str], missing: list[bool]) -> Iterator[str]:
 
 
 def response_uses(response: str, fact: str, question: str) -> bool:
-    """Return whether `response` uses `fact`: it has a value, or else many words, from `fact` but not `question`."""
+    """Return whether `response` repeats a name, a number or many words of `fact` that were not in `question`."""
     asked, answered = set(_stems(question)), set(_stems(response))
     if values := _values(fact) - asked:
         if values & answered:

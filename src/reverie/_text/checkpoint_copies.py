@@ -33,7 +33,10 @@ def redact_checkpoint(body: Any) -> Any:
 
 
 def wrap(value: Any, marks: record_copies.Marks) -> Any:
-    """Return the body to store for `value`: an envelope if it has copies (`marks`) or itself looks like an envelope."""
+    """Return `value` as it is stored: in an envelope with the list of records that it copies (`marks`), if any.
+
+    A value that itself looks like an envelope is always wrapped, so that it is read back unchanged.
+    """
     return {_ENVELOPE_KEY: value, "copies": marks} if marks or _is_envelope(value) else value
 
 
@@ -46,7 +49,7 @@ def marks_of(body: object) -> record_copies.Marks:
 
 
 def searchable(value: Any) -> list[Any]:
-    """Return the contents of `value` for `record_copies.find`, with its msgpack blobs decoded to their strings."""
+    """Return `value` in a form that can be searched for copies of records, with its msgpack blobs decoded."""
     texts: list[str] = []
 
     def collect(text: str) -> str:
@@ -57,7 +60,7 @@ def searchable(value: Any) -> list[Any]:
 
 
 def replace_copies(body: Any, ids: Collection[str], marker: str) -> Any:
-    """Return a stored `body` with `marker` in place of each string or dict that copies a record in `ids`."""
+    """Return a checkpoint's `body` with each copy of the records `ids` replaced by `marker`."""
     if not any(id in ids for id in marks_of(body)):
         return body
     replace = record_copies.replacer(marks_of(body), ids, marker)
@@ -130,7 +133,7 @@ def _redact_value(value: Any, name: str) -> Any:
 
 
 def _map_encoded(value: Any, change: Callable[[str], str], *, keep: bool = True) -> Any:
-    """Apply `change` to each string inside the msgpack blobs of a JSON `value`. Unless `keep`, blobs become None."""
+    """Apply `change` to each string in the msgpack blobs of a JSON `value`. `keep=False` turns blobs into None."""
     match value:
         case ["msgpack", str(encoded)]:
             try:

@@ -158,7 +158,7 @@ def _stem(word: str) -> str:
 
 @cache
 def _lexicon() -> dict[str, dict[str, int]]:
-    """Map each stem to the score that it adds to each topic."""
+    """Return {word stem: {topic: weight}}, which says how strongly each word indicates each topic."""
     lexicon: dict[str, dict[str, int]] = {}
     for topic, words in _TOPICS.items():
         plain, _, ambiguous = words.partition("|")
@@ -189,9 +189,9 @@ def _importance(lowered: str, words: list[str], kind: str) -> float:
 
 
 def _scope(topics: list[str], home: str) -> str:
-    """Return the scope for the first of `topics` below `home`, without repeating a topic that `home` is named after.
+    """Return the sub-scope of `home` for the first of `topics`, leaving out a topic that already names `home`.
 
-    A topic's other words do not count as its name: /postgres is about databases, but no place for a note on MySQL.
+    Only the topic's name is compared: /postgres is about databases, but is no place for a note on MySQL.
     """
     if not topics:
         return home

@@ -50,7 +50,7 @@ def excerpt(text: str, question: str, max_chars: int) -> str:
 
 
 def choose_for_summary(texts: Sequence[str], importance: Sequence[float]) -> list[int]:
-    """Return the sorted indexes of the few `texts` that together best cover the terms that recur in all of them."""
+    """Choose the few `texts` that best cover the words that recur across `texts`. Return their indexes, sorted."""
     words = [set(terms(text)) for text in texts]
     worth = {word: math.log(1 + count) for word, count in Counter(word for own in words for word in own).items()}
 
@@ -106,9 +106,9 @@ def _piece_ends(text: str, room: int) -> Iterator[int]:
 
 
 def _best_run(edges: list[int], found: dict[int, set[_Term]], room: int) -> tuple[int, int]:
-    """Return the start and end, as indexes into `edges`, of the best run of pieces that fits in `room`.
+    """Return the range of consecutive sentences that best matches the question and fits in `room` characters.
 
-    `found` has the question's terms in each piece. Rare terms score more, and the earliest run wins a tie.
+    `edges` has the sentences' offsets and `found` their question terms. Rare terms score more; ties go to the earliest.
     """
     spread = Counter(chain.from_iterable(found.values()))
     # Whole numbers, so that the running total is exact and equal runs tie.
@@ -136,7 +136,7 @@ def _best_run(edges: list[int], found: dict[int, set[_Term]], room: int) -> tupl
 
 
 def _widen(edges: list[int], first: int, last: int, room: int) -> tuple[int, int]:
-    """Extend a run on alternate sides until `room` is full, starting with what follows, where an answer tends to be."""
+    """Grow an excerpt by a sentence after it and one before it, in turn, until `room` characters are used."""
     while True:
         before = first, last
         if last + 1 < len(edges) and edges[last + 1] - edges[first] <= room:

@@ -81,7 +81,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 
 class _Block(NamedTuple):
-    """A paragraph, a list item or a turn in a conversation. `lead` is the line that introduces an item's list."""
+    """A paragraph, a list item or a conversation turn. For a list item, `lead` is the line above the list."""
 
     text: str
     speaker: str | None
@@ -101,7 +101,7 @@ def extract(text: str, *, said: date, speaker: str | None = None) -> list[str]:
 
 
 def is_compound(text: str) -> bool:
-    """Return whether `text` is a JSON record or several statements, and so is stored whole with its facts derived."""
+    """Return whether `text` holds several facts to extract, as a JSON record or a run of statements does."""
     if text.lstrip().startswith(("{", "[")) and (record := parse_json_record(text)) is not None:
         return bool(record)
     if len(text) < _SHORTEST_COMPOUND and text.isascii():
@@ -165,7 +165,7 @@ def _facts(text: str, said: date, speaker: str | None) -> Iterator[str]:
 
 
 def _prose_facts(text: str, said: date, speaker: str | None) -> Iterator[str]:
-    """Yield each clause that prose asserts, with its pronouns, relative dates and first person resolved."""
+    """Yield each statement in `text` as a fact, with names in place of pronouns and with absolute dates."""
     for block in _blocks(text, speaker):
         previous = ""
         for sentence in sentences(block.text):
@@ -263,7 +263,7 @@ def _assertion(sentence: str) -> str:
 
 
 def _speakers(lines: list[str]) -> set[str]:
-    """Return the speakers in "Name: text" lines. Fields look the same, so the lines must read like a conversation."""
+    """Return the names in the "Name: text" `lines` of a conversation, or an empty set if the lines are form fields."""
     turns = [(found[1], line[found.end() :]) for line in lines if (found := _TURN.match(line))]
     turns = [(name, words) for name, words in turns if name.lower() not in _LABELS]
     turns = [(name, words) for name, words in turns if name.lower() in _ROLES or not name[0].islower()]

@@ -46,7 +46,7 @@ _ID_CHARACTERS = 64
 
 @dataclass(frozen=True, slots=True)
 class Packed:
-    """The text of a prompt context, and the ids of the matches by what happened to each, best first."""
+    """The text of a prompt context, with the ids of the records that were shown whole, cut short or left out."""
 
     text: str
     whole: list[str]
@@ -134,7 +134,7 @@ def _validated_counter(count: Count) -> Count:
 
 @dataclass(frozen=True, slots=True)
 class _Entry:
-    """A record formatted for the prompt. `tokens` is the cost of its heading plus `body_tokens`."""
+    """A record formatted for the prompt. `tokens` counts its heading and body, and `body_tokens` only the body."""
 
     match: Match
     text: str
@@ -160,7 +160,7 @@ class _Packer:
     _longest: dict[str, str] = field(default_factory=dict)
 
     def fit(self) -> Packed | None:
-        """Return the packed context, or None if the best record does not fit, as a worse one alone would mislead."""
+        """Pack the best matches into the budget. Return None if the top one does not fit: the rest could mislead."""
         # The notes depend on what is chosen, and token counts of parts need not add up, so the whole text is counted
         # and the room shrinks until it fits. Doubling the step bounds the number of tries.
         room = self.budget - self.count(self._frame("", []))
@@ -203,7 +203,7 @@ class _Packer:
         return entries, repeats
 
     def _lengthen(self, entries: list[_Entry], room: int) -> list[_Entry]:
-        """Give the unused tokens to the shortened records: first to any that then fit whole, then evenly."""
+        """Spend leftover tokens on truncated records: restore those that can fit whole, then share out the rest."""
         entries = list(entries)
         spare = room - sum(entry.tokens for entry in entries)
         for may_cut in (False, True):
@@ -232,7 +232,7 @@ class _Packer:
         return next(filter(None, (self._entry(match, tokens // parts) for parts in (8, 4, 2, 1))), None)
 
     def _shorten(self, text: str, tokens: int, *, may_cut: bool) -> str | None:
-        """Return `text`, or if `may_cut` an excerpt of it, that costs at most `tokens` when quoted, or else None."""
+        """Return `text` if it fits in `tokens`. Otherwise return an excerpt if `may_cut` and one fits, or None."""
         if tokens <= 0:
             return None
         chars = tokens * _FIRST_TRY_CHARACTERS
@@ -293,7 +293,7 @@ def _gap_note(gaps: Sequence[str]) -> list[str]:
 
 
 def _notices(found: int, gaps: Sequence[str]) -> Iterator[str]:
-    """Yield the messages that can stand in for a context with no records, longest first."""
+    """Yield messages that explain why a prompt context has no records, longest first."""
     notice = f"{found} found, but left out for lack of room." if found else _NOTHING
     yield _wrap([notice, *_gap_note(gaps)])
     yield _wrap([notice])
@@ -322,7 +322,7 @@ def _fill_sections(sections: Sequence[Section], room: int, count: Count) -> str:
 
 
 def _fair_share(room: float, needs: Sequence[int]) -> float:
-    """Return the most tokens of `room` that one section may take, once the smaller `needs` are met in full."""
+    """Return the token cap for each section when `room` is split evenly and small sections pass on their surplus."""
     for served, need in enumerate(sorted(needs)):
         if need > (even := room / (len(needs) - served)):
             return even

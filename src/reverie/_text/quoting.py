@@ -26,7 +26,7 @@ def quote(text: str) -> str:
 
 
 def quote_inline(text: str, max_chars: int) -> str:
-    """Return `text` on one line in double quotes that it cannot close, shortened to about `max_chars`."""
+    """Return `text` as one double-quoted line of about `max_chars` at most, with its own quotation marks replaced."""
     line = " ".join(text.split())
     if len(line) > max_chars:  # Cut the middle, since paths and addresses differ at the end.
         line = line[: max_chars // 2] + ELLIPSIS + line[-(max_chars // 2) :]

@@ -86,7 +86,7 @@ class Index:
 
 
 def fragments(text: str, *, private: bool) -> set[str]:
-    """Return the fragments of a record's `text` to search for: its opening or, if `private`, pieces of all of it."""
+    """Return the substrings by which copies of `text` are recognised: its start or, if `private`, all its parts."""
     whole = _normalise(text)
     if not private:
         if len(whole.encode()) >= _SHORTEST:
@@ -99,7 +99,10 @@ def fragments(text: str, *, private: bool) -> set[str]:
 
 
 def find(value: Any, indexes: Collection[Index]) -> Iterator[tuple[str, str]]:
-    """Yield (record id, fragment) for each copy of a record in a JSON `value`: cited, as a dict, or in `indexes`."""
+    """Yield (record id, fragment) for each record that a JSON `value` cites, embeds as a dict or quotes.
+
+    Quotations are found only for the records in `indexes`.
+    """
     if isinstance(value, str):
         yield from ((id, f"#{id}") for id in _CITED.findall(value))
         for index in indexes:
@@ -117,7 +120,7 @@ def find(value: Any, indexes: Collection[Index]) -> Iterator[tuple[str, str]]:
 
 
 def replace_copies(kind: str, body: dict[str, Any], ids: Collection[str], marker: str) -> dict[str, Any]:
-    """Return a journal entry's `body` with `marker` in place of each string or dict that copies a record in `ids`."""
+    """Return a journal entry's `body` with each copy of the records `ids` replaced by `marker`."""
     marks = marks_of(body)
     replaced = replacer(marks, ids, marker)
     # Two records may share a sentence, and the other record's fragment would then preserve it.
@@ -128,7 +131,7 @@ def replace_copies(kind: str, body: dict[str, Any], ids: Collection[str], marker
 
 
 def replacer(marks: Marks, ids: Collection[str], marker: str) -> Callable[[Any], Any]:
-    """Return a function that puts `marker` in place of each string or dict in a value that copies a record in `ids`."""
+    """Return a function that replaces each copy of the records `ids` in a JSON value with `marker`."""
     removed = {fragment for id in marks if id in ids for fragment in marks[id]}
     index = Index()
     index.add("", removed)
@@ -151,7 +154,7 @@ def replacer(marks: Marks, ids: Collection[str], marker: str) -> Callable[[Any],
 
 
 def marks_of(body: object) -> Marks:
-    """Return the copies that a journal entry's `body` lists, skipping malformed ones, which an import may bring."""
+    """Return {record id: text fragments} for the records that a journal entry copies, skipping malformed items."""
     marks = body.get("copies") if isinstance(body, dict) else None
     return {
         id: [one for one in fragments if isinstance(one, str)]
@@ -180,7 +183,7 @@ def map_values(kind: str, body: dict[str, Any], change: Callable[[Any], Any]) ->
 
 
 def inherited_fields(state: dict[str, Any], folded: Collection[dict[str, Any]]) -> dict[str, Any]:
-    """Return the "copies" and "withheld" fields for a checkpoint whose `state` replaces the entries in `folded`."""
+    """Return the "copies" and "withheld" fields that a checkpoint inherits from the journal entries it replaces."""
     known = {(id, fragment) for body in folded for id, own in marks_of(body).items() for fragment in own}
     index = Index()
     index.add("", [fragment for _, fragment in known])
@@ -200,7 +203,7 @@ def _normalise(text: str) -> str:
 
 
 def replies_id(user: str) -> str:
-    """Return the pseudo record id that is used to track copies of what `user` has replied to runs."""
+    """Return a pseudo record id that stands for all replies by `user` to runs, so that their copies can be tracked."""
     return _REPLIES + hashlib.blake2b(user.encode(), digest_size=14).hexdigest()
 
 

@@ -67,7 +67,7 @@ def clauses(sentence: str) -> Iterator[str]:
 
 
 def masked(text: str) -> str:
-    """Return `text`, at the same length, with underscores inside code spans, quotations, parentheses and URLs."""
+    """Replace the contents of code spans, quotations, parentheses and URLs with as many underscores."""
 
     def blank(found: re.Match[str]) -> str:
         kept = 2 if found[0][-1] in '"”' and found[0][-2] in ".!?" else 1

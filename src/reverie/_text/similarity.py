@@ -95,7 +95,7 @@ def _is_case_sensitive(text: str, start: int, end: int) -> bool:
 
 
 def _spellings(text: str) -> dict[str, list[tuple[str, bool, bool]]]:
-    """Map each folded word to its occurrences, as (spelling, is case-sensitive, starts a sentence)."""
+    """Map each lower-cased, unaccented word to its occurrences: (spelling, case matters, starts a sentence)."""
     found: dict[str, list[tuple[str, bool, bool]]] = {}
     for match in _WORD.finditer(text):
         word, before = match[0], text[: match.start()].rstrip()

@@ -83,7 +83,7 @@ MENTIONS_TIME = term_id("names a time", TermKind.MARK)
 
 
 def index_terms(text: str, *, title: str | None, speaker: str | None, said: date) -> Counter[int]:
-    """Count every term that the index stores for a record: words, entities, dates, question flags and title."""
+    """Return the counts of the search terms to index for a record: its words, entities, dates, flags and title."""
     found = terms(" ".join(part for part in (title, speaker, text) if part))
     found.update({term_id(name, TermKind.ENTITY) for name in entities(f"{title}.\n{text}" if title else text)})
     found.update(set(_date_and_question_terms(text, said)))
@@ -154,7 +154,7 @@ def is_identifier(entity: str) -> bool:
 
 
 def _trim_name(name: str) -> str:
-    """Remove ordinary words that are capitalised next to `name`, as in "Does Acme" or "Paris I"."""
+    """Strip capitalised ordinary words from the ends of `name`, such as "Does" in "Does Acme"."""
     words = _POSSESSIVE.sub("", name).split(" ")
     while words and words[0].lower() in _NOT_NAMES:
         del words[0]
@@ -188,7 +188,7 @@ def day_terms(period: Period) -> list[int]:
 
 
 def month_terms(period: Period) -> list[int]:
-    """Return a term id for each month that `period` touches, up to the last `_MOST_MONTHS`."""
+    """Return a search term id for each month in `period`. A very long period gives only its latest months."""
     first, last = (day.year * 12 + day.month for day in map(date.fromordinal, (period.first, period.last)))
     return [term_id(f"month {month}", TermKind.MARK) for month in range(first, last + 1)[-_MOST_MONTHS:]]
 

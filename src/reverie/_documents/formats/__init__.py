@@ -23,7 +23,7 @@ _SUPERSCRIPTS = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻�
 
 @contextmanager
 def guard_parser(document: Document, kind: str, *libraries: str) -> Iterator[None]:
-    """Check that `libraries` are installed and that `document` is small enough, and report parser errors as damage.
+    """Check that `libraries` are installed and `document` is not too large. Raise parser errors as `Unreadable`.
 
     `kind` is the format's name in error messages.
     """
@@ -66,7 +66,7 @@ def add_heading_paths(pieces: Iterable[Piece]) -> Iterator[Block | Row | Flaw]:
 
 
 def require_text(pieces: Iterable[Block | Row | Flaw], explanation: str) -> Iterator[Block | Row | Flaw]:
-    """Yield `pieces`, but raise `Unreadable` if none holds text. The error gives the first flaw, or `explanation`."""
+    """Yield `pieces`, or raise `Unreadable` if none has text, giving the first parse error or `explanation`."""
     rest = iter(pieces)
     flaws: list[Flaw] = []
     for piece in rest:

@@ -54,7 +54,7 @@ class Archive:
         return content
 
     def xml(self, name: str) -> Element:
-        """Parse the member `name`, and strip its namespaces, which differ between editions. `r:id` becomes `rid`."""
+        """Parse the XML file `name` in the archive, and strip its namespaces. `r:id` becomes `rid`."""
         from lxml import etree
 
         parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
@@ -77,9 +77,9 @@ class Archive:
         return root
 
     def links(self, part: str, kind: str = "") -> dict[str, str]:
-        """Return the members that the Office part `part` refers to, by relationship id.
+        """Return {relationship id: file name} for the files in the archive that the file `part` refers to.
 
-        Only relationships whose type ends with `kind` count. The package itself is the part with an empty name.
+        Only relationships whose type ends with `kind` count. An empty `part` means the Office package itself.
         """
         folder, name = posixpath.split(part)
         listing = posixpath.join(folder, "_rels", f"{name}.rels")
@@ -90,7 +90,7 @@ class Archive:
         }
 
     def linked_xml(self, part: str, kind: str) -> Iterator[Element]:
-        """Parse each member that `part` refers to by a relationship of type `kind`."""
+        """Parse each XML file in the archive that the file `part` refers to by a relationship of type `kind`."""
         return map(self.xml, self.links(part, f"/{kind}").values())
 
     def main_part(self, tag: str) -> tuple[str, Element]:
@@ -102,11 +102,11 @@ class Archive:
         return name, root
 
     def title(self) -> Title | None:
-        """Return the title in an Office file's properties, unless it is a default one."""
+        """Return the title in an Office file's properties, or None if it is only a default title."""
         text = "".join(core.findtext("title", "") for core in self.linked_xml("", "core-properties")).strip()
         return None if text.lower() in _DEFAULT_TITLES else Title(text)
 
 
 def resolve(part: str, target: str) -> str:
-    """Return the name of the member that `target`, a relative reference in the member `part`, points to."""
+    """Return the full name in the archive of `target`, a path that is relative to the file `part`."""
     return posixpath.normpath(posixpath.join(posixpath.dirname(part), unquote(target))).lstrip("/")

@@ -95,7 +95,7 @@ def _detect_delimiter(lines: list[str], default: str) -> str:
 
 
 class _LineSource(Iterator[str]):
-    """Feeds lines to `csv.reader`, and takes back those that an unclosed quote made it consume."""
+    """Feeds lines to `csv.reader`, and can replay the lines that a row with an unclosed quote consumed."""
 
     def __init__(self, lines: Iterator[str | None]) -> None:
         self._lines = lines

@@ -118,7 +118,7 @@ class _WordFile:
         return " ".join(" ".join(texts).split())
 
     def _list_marker(self, paragraph: Element) -> str:
-        """Return the bullet or number of `paragraph` if it is a list item, and count it. Numbers are always digits."""
+        """Return the "- " or "1.2. " prefix of a list item and advance the numbering, or "" for other paragraphs."""
         number, depth = self._property(paragraph, "numPr/numId"), self._property(paragraph, "numPr/ilvl") or "0"
         if (level := self.levels.get((number, depth))) is None:
             return ""
@@ -167,6 +167,5 @@ def _run_text(element: Element) -> str:
 
 
 def _val(element: Element, path: str) -> str:
-    """Return the `val` attribute of the element at `path`, or an empty string."""
     found = element.find(path)
     return "" if found is None else found.get("val", "")

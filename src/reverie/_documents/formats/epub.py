@@ -32,7 +32,7 @@ def read(document: Document) -> Iterator[Item]:
 
 
 def _table_of_contents(archive: Archive, name: str, package: Element) -> Iterator[tuple[str, str]]:
-    """Yield the member and the label of each entry in the table of contents, for EPUB 2 or 3."""
+    """Yield the file name and the title of each entry in the table of contents, for EPUB 2 or 3."""
     for item in package.iterfind("manifest/item"):
         if (part := resolve(name, item.attrib["href"])) not in archive:
             continue
@@ -51,7 +51,7 @@ def _table_of_contents(archive: Archive, name: str, package: Element) -> Iterato
 
 
 def _read_chapter(archive: Archive, name: str, label: str | None) -> Iterator[Block | Row | Flaw]:
-    """Yield the content of the chapter `name`, under `label` if it does not start with a heading of its own."""
+    """Yield the content of the chapter file `name`. `label` is its heading if it does not start with one."""
     if name not in archive:
         yield Flaw("a chapter is missing from the book", Place(headings=(label or name,)))
         return

@@ -47,7 +47,7 @@ def parse(document: Document) -> Element:
 
 
 def read_body(page: Element) -> Iterator[Piece]:
-    """Yield the headings, paragraphs and rows of `page`, or only of its `<main>`. Clears boilerplate from `page`."""
+    """Yield the headings, paragraphs and rows of `page`, or of its `<main>` if any. Strips boilerplate in place."""
     from lxml import etree
 
     for element in [element for element in page.iter(etree.Element) if _is_boilerplate(element)]:
@@ -161,7 +161,7 @@ def _is_data_table(table: Element) -> bool:
 
 
 def _table_grid(table: Element) -> Iterator[list[Cell]]:
-    """Yield the rows of `table`, with an empty cell wherever a merged cell extends."""
+    """Yield the rows of `table`, with an empty cell for each further position that a merged cell covers."""
     covered_until: dict[int, int] = {}
     for number, row in enumerate(_table_rows(table)):
         cells: list[Cell] = []

@@ -91,7 +91,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def _read_value(value: Any, place: Place) -> Iterator[Item]:
-    """Yield the items in a JSON `value`: conversations as messages, small objects whole, and the rest by key path."""
+    """Yield the content of a JSON `value` as chat messages, records or text blocks, according to its shape."""
     if _is_transcript(value):
         yield from Transcript(_default_conversation_id(place)).read_all(value, place)
     elif is_message(value):
@@ -151,7 +151,7 @@ def _read_array(value: list[Any], place: Place) -> Iterator[Item]:
 
 
 def _read_object(value: dict[str, Any], place: Place) -> Iterator[Item]:
-    """Yield a small object whole. Split a large one into groups of small members, and read large members singly."""
+    """Yield a JSON object as one record or, if it is large, as several records with a few of its keys each."""
     if len(text := as_json(value)) <= _MAX_RECORD and not any(map(_holds_messages, value.values())):
         if value:
             yield Part(text=text, place=place, shape="json")
@@ -176,7 +176,7 @@ def _read_object(value: dict[str, Any], place: Place) -> Iterator[Item]:
 
 
 def _nest_members(members: dict[str, Any], place: Place) -> Part:
-    """Return a part for some `members` of a large object, nested in their parent keys so that a search finds those."""
+    """Return a JSON record of `members` wrapped in their parent keys, so that a search for those keys finds it."""
     for key in reversed(place.headings):
         members = {key: members}
     return Part(text=as_json(members), place=place, shape="json")

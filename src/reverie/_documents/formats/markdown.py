@@ -84,7 +84,7 @@ def _read_body(lines: Iterator[Line]) -> Iterator[Piece]:
 
 
 def _with_roles(lines: Iterator[Line]) -> Iterator[tuple[Line, str]]:
-    """Yield each line with its role, parsing one window of lines at a time."""
+    """Yield each line with its Markdown role, such as "text", "code" or "h1", parsing a batch of lines at a time."""
     carried: list[Line] = []
     done = 0
     while True:
@@ -135,7 +135,7 @@ def _find_roles(lines: list[str]) -> tuple[list[str], tuple[int, int]]:
 
 
 def _is_section_heading(lines: list[str], *, is_nested: bool) -> bool:
-    """Return whether a heading's `lines` hold one line of text that fits in a path, and open no list item or quote."""
+    """Return whether a Markdown heading starts a section: it is one short line, and opens no list item or quote."""
     text = lines[0].lstrip()
     if text.startswith(">") or (is_nested and not text.startswith("#")):
         return False

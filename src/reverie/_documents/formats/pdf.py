@@ -81,8 +81,6 @@ class Run:
 
 @dataclass(slots=True)
 class Page:
-    """The text that PDFium found on a page."""
-
     number: int
     runs: list[Run] = field(default_factory=list)
     #: Whether a picture fills the page.
@@ -353,7 +351,7 @@ def _join_paragraphs(lines: list[Line], words: set[str], place: Place) -> Iterat
 
 
 def _is_wrapped(above: Line, line: Line, around: list[Line]) -> bool:
-    """Return whether `above` ends only because the first word of `line` did not fit. `around` gives the margin."""
+    """Return whether `line` continues the line `above` after a word wrap. The lines `around` give the right margin."""
     if len(above) > 1 or len(line) > 1 or _LIST_MARKER.match(line[0].text):
         return False
     last, run = above[0], line[0]
@@ -381,7 +379,7 @@ def _unwrap(text: str, following: str, words: set[str]) -> str:
 
 
 def _line_text(line: Line) -> str:
-    """Join a line's cells: with a colon after a bold label, and otherwise with a bar."""
+    """Join the cells of `line` into text, with ": " after a bold label and " | " between other cells."""
     text = line[0].text
     for before, cell in pairwise(line):
         text += " " if before.text.endswith(":") else ": " if before.bold and not cell.bold else " | "

@@ -81,7 +81,7 @@ def _read_cell(cell: Element) -> Cell:
 
 
 def _read_chart(chart: Element, place: Place) -> Iterator[Block]:
-    """Yield `chart` as one block with a line for each series, since its numbers mean little apart."""
+    """Yield `chart` as one text block with a line for each data series, since its numbers mean little if split up."""
     lines = [text for title in chart.iter("title") if (text := _shape_text(title))]
     for series in chart.iter("ser"):
         labels, values = _series_points(series, "cat", "xVal"), _series_points(series, "val", "yVal")

@@ -47,7 +47,6 @@ _CHUNK = 50_000
 
 
 def read(document: Document) -> Iterator[Block]:
-    """Yield the paragraphs of a plain text file."""
     paragraph = Paragraph()
     for number, line in numbered_lines(open_text(document)):
         yield from paragraph.add(number, line) if line else paragraph.flush()
@@ -107,7 +106,7 @@ class Paragraph:
         self._size = 0
 
     def add(self, number: int, line: str) -> Iterator[Block]:
-        """Add a line, and yield a block if the paragraph has grown too long to keep."""
+        """Add `line` to the paragraph. If the paragraph has become long, yield it as a block and start another."""
         if self.lines and self.lines[-1][0] == number:
             yield from self.flush()
         if line or self.lines:

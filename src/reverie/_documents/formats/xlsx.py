@@ -58,7 +58,7 @@ def _read_sheets(archive: Archive, stream: IO[bytes]) -> Iterator[Block | Row | 
 
 
 def _scan_sheet(source: IO[bytes]) -> tuple[_Merges, set[int]]:
-    """Return a sheet's merged cells, and the rows whose formulas have no saved value. openpyxl streams neither."""
+    """Return a sheet's merged cells and the rows with uncalculated formulas, which openpyxl omits when streaming."""
     from lxml import etree
     from openpyxl.worksheet.cell_range import CellRange
 

@@ -126,7 +126,7 @@ def _asserted_triples(clause: str, whole: Tagged, speaker: Mention | None) -> It
 
 
 def _names(line: Tagged) -> Iterator[Mention]:
-    """Yield an entity for each run of name words in `line`, or for only the identifiers in a run that has some."""
+    """Yield an entity for each name in `line`. If a name contains identifiers such as INC-7, yield only those."""
     for run in _NAME.finditer(line.tags):
         labels = [word for word in line.words[run.start() : run.end()] if is_label(word)]
         yield from (mention(name) for name in labels or [line.span_text(*run.span())] if len(name) <= _LONGEST_NAME)

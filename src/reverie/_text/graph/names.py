@@ -75,7 +75,7 @@ def mention(name: str, type: str | None = None) -> Mention:
 
 
 def mention_with_hint(name: str, type: str | None) -> Mention:
-    """Return the `Mention` for `name`, using `type` only if the name shows no type itself, as an email address does."""
+    """Return the `Mention` for `name`, with the type inferred from its form (such as "email"), or else `type`."""
     return mention(name, shape_type(_strip_name(name)) or type)
 
 
@@ -107,7 +107,7 @@ def role_type(role: str) -> str | None:
 
 
 def shape_type(name: str) -> str | None:
-    """Return the entity type that `name` itself shows, such as "email" or "organization", or None."""
+    """Infer an entity type, such as "email" or "organization", from the form of `name`. Return None if unclear."""
     words = name.split()
     if len(words) == 1:
         shape = next((type for type, pattern in _SHAPES.items() if pattern.fullmatch(name)), None)
@@ -130,6 +130,6 @@ def _strip_name(name: str) -> str:
 
 
 def _fold_for_key(word: str) -> str:
-    """Fold the case of `word`, unless that changes its search terms, as for `userId.ts`, which splits at the "I"."""
+    """Return `word` in lower case and without accents, unless that changes its search terms, as for `userId.ts`."""
     folded = unicodedata.normalize("NFC", fold(word))
     return folded if folded == word or set(token_terms(folded)) <= set(token_terms(word)) else word

@@ -132,7 +132,7 @@ class _NounPhrases:
         return line.tag(start) in "Nd" and any(line.tag(at + 1) in "Ndap" for at in verbs)
 
     def _rest_of_list(self, index: int) -> Iterator[Mention]:
-        """Yield the remaining items of a list. With no "and" there is no list, as in "Paris, France"."""
+        """Yield the remaining entities of a list such as "A, B and C". "Paris, France" has no "and", so is no list."""
         items = []
         while found := _NEXT_LIST_ITEM.match(self.line.tags, index):
             items.append(found.span(1))

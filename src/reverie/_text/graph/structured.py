@@ -77,7 +77,7 @@ def _snake_case(key: str) -> str:
 
 
 def _subject(fields: list[tuple[str, Any]], role: str, title: str, is_row: bool) -> tuple[Mention, set[str]] | None:
-    """Return the entity that an object's `fields` describe and the keys that identify it, or None if none does."""
+    """Return the entity that a JSON object or table row describes and the keys that name it, or None."""
     labels = {
         key: value.strip()
         for key, value in fields
@@ -99,7 +99,7 @@ def _subject(fields: list[tuple[str, Any]], role: str, title: str, is_row: bool)
 
 
 def _singular(plural: str) -> str:
-    """Return the singular of `plural`, unless its search terms differ and a search for it would miss the record."""
+    """Return the singular of `plural`, or `plural` itself if a keyword search for the singular would not find it."""
     singular = plural if plural.endswith(("ss", "us", "is")) else _PLURAL.sub("", re.sub(r"ies\Z", "y", plural))
     return singular if terms(singular).keys() <= terms(plural).keys() else plural
 

@@ -110,7 +110,7 @@ _PARTICLES = listed("of de del la le du da van von der bin &")
 
 
 class Verb(NamedTuple):
-    """One form of a verb. `present` is its third person singular, such as "uses", which predicates are named by."""
+    """One form of a verb. `present` is the third person singular, such as "uses", and is the name of the relation."""
 
     form: Literal["base", "present", "past", "ing"]
     present: str
@@ -170,12 +170,12 @@ def tag_sentence(sentence: str) -> Tagged:
 
 
 def is_code(word: str) -> bool:
-    """Return whether `word` is a name wherever it occurs in a sentence, as `retry_limit`, GitHub and INC-7 are."""
+    """Return whether the spelling of `word` shows that it is a name, as with `retry_limit`, GitHub and INC-7."""
     return bool(_CODE.search(word)) or (len(word) > 1 and word[0].isupper() and word[1:] != word[1:].lower())
 
 
 def is_label(word: str) -> bool:
-    """Return whether `word` identifies a thing without the noun before it, as INC-7 does in "ticket INC-7"."""
+    """Return whether `word` is an identifier that names a thing by itself, such as INC-7."""
     return word[:1].isalpha() and bool(_LABEL.search(word))
 
 

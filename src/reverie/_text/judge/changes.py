@@ -29,7 +29,7 @@ _OLD_VALUE_MARKS = frozenset({"from", "instead-of", "not"})
 
 
 def judge_change(older: Statement, newer: Statement, closeness: float | None) -> Outcome:
-    """Return the verdict of the first rule of change that applies to `older` and `newer`."""
+    """Decide whether `newer` replaces or conflicts with `older`, by trying the rule for each kind of change in turn."""
     about = match(older, newer)
     if about is Match.OTHER:
         return _succession(older, newer)
@@ -53,12 +53,12 @@ def without_circumstances(words: Words) -> Words:
 
 
 def until(words: Words, *marks: str) -> Words:
-    """Return the `words` before the first one that is among `marks`, or all of them if none is."""
+    """Return `words` up to, and not including, the first word that is in `marks`."""
     return next((words[:index] for index, word in enumerate(words) if word.text in marks), words)
 
 
 def destination(newer: Statement, *marks: str) -> Words:
-    """Return the phrase of `newer` that starts at one of `marks`, such as "to Rome" in "moved to Rome last week"."""
+    """Return the phrase of `newer` that starts with a preposition in `marks`: "to Rome" in "moved to Rome today"."""
     return without_circumstances(newer.rest)[len(until(newer.rest, *marks)) :]
 
 
@@ -68,7 +68,7 @@ def claim_words(older: Statement) -> frozenset[str]:
 
 
 def changed_thing(newer: Statement) -> Words:
-    """Return the words for the thing that `newer` says has changed, without whoever changed it."""
+    """Return the words that name what has changed in `newer`: "the price" in "Ana raised the price to 5"."""
     if newer.verb not in vocabulary.ALTERING or not newer.past:
         return newer.subject
     rest = without_circumstances(newer.rest)
@@ -234,7 +234,7 @@ def _prices_another_thing(older: Statement, newer: Statement) -> bool:
 
 
 def _changes_another_attribute(older: Statement, theme: Words) -> bool:
-    """Return whether `theme`, the thing that changed, is something other than the attribute that `older` gives."""
+    """Return whether the thing that changed (`theme`) differs from the attribute whose value `older` states."""
     is_attribute = older.verb == "be" and not content(older.subject) <= content(theme) | vocabulary.LIGHT
     return is_attribute and bool(new_words(theme, older))
 
@@ -277,7 +277,7 @@ def _new_value(older: Statement, newer: Statement, about: Match) -> Outcome | No
 
 
 def _new_job(older: Statement, newer: Statement, about: Match) -> Outcome | None:
-    """Return "conflicts" if someone who works in one place has started in another, which may be a second job."""
+    """Return "conflicts" if `older` says where someone works and `newer` says that they started a job, else None."""
     starts = newer.past and (newer.verb in _STARTING_WORK or key("job") in newer.keys)
     if starts and older.verb == key("work") and about is Match.WHOLLY and not new_words(newer.subject, older):
         return "conflicts"
@@ -328,7 +328,7 @@ def _fallback(older: Statement, newer: Statement, about: Match, closeness: float
 
 
 def _is_a_switch(older: Statement, newer: Statement, about: Match, closeness: float | None) -> bool:
-    """Return whether `newer` may be a switch from `older` though only the subject is shared: "We migrated to Y"."""
+    """Return whether `newer` may announce a switch away from `older`, as "We migrated to Y" does for "We use X"."""
     if older.verb in vocabulary.FEELING or about is not Match.WHOLLY:
         return False
     is_close = closeness is not None and closeness >= _CLOSE

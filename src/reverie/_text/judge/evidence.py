@@ -51,7 +51,7 @@ def is_evident(older: Statement, newer: Statement) -> bool:
 
 
 def _names_the_subject(older: Statement, newer: Statement) -> bool:
-    """Return whether `newer` has the names in the subject of `older`, and also its noun or the verb of `older`."""
+    """Return whether `newer` repeats the proper names in the subject of `older`, plus its main noun or its verb."""
     noun = head(older.subject)
     names = content(word for word in older.subject[1:] if word.kind is Kind.NAME)
     if not names or noun is None or not names <= newer.keys:
@@ -140,7 +140,7 @@ def _names_a_successor(older: Statement, newer: Statement) -> bool:
 
 
 def _concludes(older: Statement, newer: Statement) -> bool:
-    """Return whether the pending item that `older` identifies is the one that `newer` says was delivered or closed."""
+    """Return whether `older` says that an item is pending, and `newer` says that it was delivered or closed."""
     identifiers = content(word for word in older.subject if word.kind in (Kind.CODE, Kind.NUMBER))
     is_concluded = newer.past and not newer.negated and newer.verb in _CONCLUDING
     if not identifiers or older.keys.isdisjoint(_AWAITING) or not is_concluded:
@@ -177,7 +177,7 @@ def _alters_a_figure(older: Statement, newer: Statement) -> bool:
 
 
 def _moves_what_is_kept(older: Statement, newer: Statement) -> bool:
-    """Return whether `newer` moves what `older` locates: "keeps its seed in the loft", "the seed was moved to"."""
+    """Return whether `older` says where a thing is kept, and `newer` says that the thing was moved elsewhere."""
     if older.verb not in vocabulary.LOCATING or newer.verb not in vocabulary.MOVING or not newer.past or newer.negated:
         return False
     thing = content(until(older.rest, *vocabulary.PLACE_PREPOSITIONS))

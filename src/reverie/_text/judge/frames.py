@@ -19,7 +19,7 @@ _WHEN = frozenset({Kind.TIME, Kind.WEEKDAY, Kind.DATE})
 
 
 class _Exchange(NamedTuple):
-    """The `old` and `new` wording of the part that differs, and the shared words `before` and `after` it."""
+    """The difference between two statements: the `old` and `new` words, and the shared words `before` and `after`."""
 
     #: Starts just after the verb.
     before: Words
@@ -59,7 +59,7 @@ def _common_prefix_length(first: Words, second: Words) -> int:
 
 
 def _judge_other_subject(older: Statement, newer: Statement) -> Outcome | None:
-    """Judge statements that differ in subject. They are unrelated, unless both name the sole holder of an office."""
+    """Judge statements that differ only in subject. `newer` replaces `older` if both name a role's sole holder."""
     named = all(one.subject and all(word.capital for word in one.subject) for one in (older, newer))
     if named and not (older.past or older.negated or newer.adds or older.lead or newer.lead):
         if older.verb == "be" and _is_an_office(older.rest):
@@ -81,7 +81,7 @@ def _is_an_office(rest: Words) -> bool:
 
 
 def _lengthens_a_name(exchange: _Exchange) -> bool:
-    """Return whether the difference only adds words to a name, as in "Guinea" and "Equatorial Guinea"."""
+    """Return whether two statements differ only by words added to a name: "Guinea" and "Equatorial Guinea"."""
     extra = exchange.old or exchange.new
     beside = (*exchange.before[-1:], *exchange.after[:1])
     is_name = bool(extra) and extra[0].kind is Kind.NAME and all(word.capital or word.text == "of" for word in extra)
@@ -89,7 +89,7 @@ def _lengthens_a_name(exchange: _Exchange) -> bool:
 
 
 def _is_two_parts(old: Words, new: Words) -> bool:
-    """Return whether a qualifier changed along with the value, as in "$5 in Spain" and "$7 in Peru"."""
+    """Return whether `old` and `new` differ in both a value and its qualifier: "$5 in Spain" and "$7 in Peru"."""
     if _is_one_name(old) and _is_one_name(new):
         return False
     inner = {word.key for word in old[1:-1] if word.kind is not Kind.ARTICLE and word.text != "of"}
@@ -108,7 +108,7 @@ def _has_phrases(words: Words) -> bool:
 
 
 def _judge_value(older: Statement, newer: Statement, exchange: _Exchange) -> Outcome:
-    """Return the verdict when the part that differs comes after the verb, by the rule for that kind of value."""
+    """Return the verdict on two statements that differ only in a value after the verb, such as a date or a place."""
     if exchange.old and exchange.new and exchange.old[0].kind in FIGURES and exchange.new[0].kind in FIGURES:
         outcome = _judge_figure(older, exchange)
     elif older.past:
@@ -134,7 +134,7 @@ def _is_a_frequency(exchange: _Exchange) -> bool:
 
 
 def _weaken_if_unlike(outcome: Outcome, exchange: _Exchange) -> Outcome:
-    """Weaken a "replaces" verdict if the values differ in form, as "in Leeds" and "in a flat" can both be true."""
+    """Downgrade a "replaces" verdict if the two values are of different kinds, such as "in Leeds" and "in a flat"."""
     before, old, new, after = exchange
     if outcome != "replaces" or not old or not new:
         return outcome
@@ -165,7 +165,7 @@ def _on_one_scale(exchange: _Exchange) -> bool:
 
 
 def _judge_figure(older: Statement, exchange: _Exchange) -> Outcome:
-    """Return the verdict when the part that differs is an amount, a time or a date."""
+    """Return the verdict on two statements that differ only in an amount, a time or a date."""
     before, old, new, after = exchange
     if older.past:
         return "conflicts" if older.verb in vocabulary.ORIGINS else "apart"
@@ -187,7 +187,7 @@ def _judge_figure(older: Statement, exchange: _Exchange) -> Outcome:
 
 
 def _judge_label(older: Statement, before: Words) -> Outcome:
-    """Return the verdict when the number that differs is part of a name, as in "room 4" or "Python 3.12"."""
+    """Return the verdict on two statements that differ only in a number within a name, such as "room 4"."""
     if before[-1].text == "number" or older.verb in vocabulary.MANY_VALUED:
         return "apart"
     if before[0].kind is Kind.PREPOSITION:
@@ -211,7 +211,7 @@ def _judge_time(older: Statement, exchange: _Exchange) -> Outcome:
 
 
 def _names_a_slot(before: Words) -> bool:
-    """Return whether `before` names a single attribute, as "in the city of" and "the position of" do."""
+    """Return whether the words `before` a value contain "the <noun> of", as in "the city of"."""
     return any(
         article.text == "the" and noun.kind is Kind.WORD and of.text == "of"
         for article, noun, of in zip(before, before[1:], before[2:], strict=False)
@@ -231,7 +231,7 @@ def _judge_past(older: Statement, exchange: _Exchange) -> Outcome:
 
 
 def _before_value(before: Words) -> Words:
-    """Return the words between the verb and the value, leaving out the start of the value's own name."""
+    """Return the words `before` a changed value, without those that start its name, such as "New" in "New York"."""
     for index, word in enumerate(before):
         if word.kind in (Kind.NAME, Kind.ARTICLE) and _is_one_name(before[index + 1 :]):
             return before[:index]
@@ -247,7 +247,7 @@ def _is_attribute(subject: Words) -> bool:
 
 
 def _judge_complement(older: Statement, exchange: _Exchange) -> Outcome:
-    """Return the verdict when the part that differs follows "is"."""
+    """Return the verdict on two statements that differ only in what follows "is"."""
     leads = _before_value(exchange.before)
     if (*exchange.before, *exchange.old, *exchange.after)[0].text in vocabulary.PLACE_PREPOSITIONS:
         return _judge_place(exchange)
@@ -265,7 +265,7 @@ def _judge_complement(older: Statement, exchange: _Exchange) -> Outcome:
 
 
 def _judge_identity(older: Statement, exchange: _Exchange) -> Outcome:
-    """Return the verdict when "X is A" becomes "X is B", which depends on whether X has a single value."""
+    """Return the verdict on "X is A" followed by "X is B". B replaces A only if X can have just one value."""
     noun = head(older.subject)
     if noun is None or not _is_attribute(older.subject):
         return "apart"
@@ -292,7 +292,7 @@ def _judge_place(exchange: _Exchange) -> Outcome:
 
 
 def _takes_one_value(older: Statement, following: Word) -> bool:
-    """Return whether the verb of `older` has one value at a time when `following` is the word after it."""
+    """Return whether the verb of `older` plus the `following` word allows only one value, as "lives in" does."""
     if following.text in vocabulary.ONE_VALUED_WITH.get(older.verb, ()):
         return True
     # "is owned by" has one value and "owns" has many.
@@ -300,7 +300,7 @@ def _takes_one_value(older: Statement, following: Word) -> bool:
 
 
 def _judge_object(older: Statement, exchange: _Exchange) -> Outcome:
-    """Return the verdict when the part that differs follows a verb other than "is"."""
+    """Return the verdict on two statements that differ only in what follows a verb other than "is"."""
     leads = _before_value(exchange.before)
     first = (*exchange.before, *exchange.old, *exchange.after)[0]
     if older.verb in vocabulary.MANY_VALUED:

@@ -47,7 +47,7 @@ def may_update(older: Statement, newer: Statement, closeness: float | None) -> b
 
 
 def is_about_another_thing(older: Statement, newer: Statement) -> bool:
-    """Return whether a label, a modifier, an owner or a name shows that `newer` is about another thing than `older`."""
+    """Return whether the statements are about different things, such as "bay 4" and "bay 5", or Ana and her son."""
     return any(test(older, newer) for test in (_has_other_label, _has_other_modifier, _has_other_owner, _is_namesake))
 
 
@@ -118,7 +118,7 @@ def _is_temporary(older: Statement) -> bool:
 
 
 def _has_other_label(older: Statement, newer: Statement) -> bool:
-    """Return whether the statements label one word differently: "bay 4" and "bay 5", or "Ana Reis" and "Ana Holt"."""
+    """Return whether the statements put a different number or name after one word, as in "bay 4" and "bay 5"."""
     missing = {word.kind for word in _subject(older) if word.kind in LABELS and word.key not in newer.keys}
     if any(word.kind in missing and word.key not in older.keys for word in newer.words):
         return True
@@ -191,7 +191,7 @@ def is_another_attribute(older: Statement, newer: Statement) -> bool:
 
 
 def _changes_another_thing(older: Statement, newer: Statement) -> bool:
-    """Return whether the object of the change is absent from `older`, as the logo may be in "changed its logo"."""
+    """Return whether `newer` changes or ends something that `older` does not mention."""
     if newer.verb in vocabulary.MOVING | vocabulary.SWITCHING | vocabulary.RESIZING | vocabulary.RESCHEDULING:
         return bool(new_words(changed_thing(newer), older) - vocabulary.MEASURES - _OF_A_MOVE)
     ends = newer.verb in vocabulary.ENDING and not _is_temporary(older)

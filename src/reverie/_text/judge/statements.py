@@ -191,12 +191,12 @@ def is_tentative(statement: Statement) -> bool:
 
 
 def content(words: Iterable[Word]) -> frozenset[str]:
-    """Return the keys of the content words in `words`."""
+    """Return the normalised forms of the content words (nouns, verbs, names, numbers and so on) in `words`."""
     return frozenset(word.key for word in words if word.kind <= Kind.DATE)
 
 
 def figures(words: Words) -> dict[str, set[str]]:
-    """Group the numbers and times in `words` by type: "time", "weekday", "date", a dimension, a noun or "number"."""
+    """Group the numbers, times and dates in `words` by what they measure, such as "time", "date" or a counted noun."""
     found: dict[str, set[str]] = {}
     for index, word in enumerate(words):
         if word.kind is Kind.NUMBER:
@@ -211,7 +211,7 @@ def figures(words: Words) -> dict[str, set[str]]:
 
 
 def figure_types(words: Words) -> frozenset[str]:
-    """Return the types of figure in `words`. Only a figure of the same type can replace another."""
+    """Return what the numbers, times and dates in `words` measure. A value can replace only one of the same type."""
     return frozenset(figures(words))
 
 

@@ -32,7 +32,7 @@ def head(phrase: Words) -> Word | None:
 
 
 def match(older: Statement, newer: Statement) -> Match:
-    """Return whether `newer` is about all of the subject of `older`, part of it, or something else."""
+    """Return how much of the subject of `older` is mentioned by `newer`: all of it, part of it or none."""
     subject = content(older.subject) - _NEUTRAL - _SPEAKERS
     if not subject:
         return _match_speaker(older, newer)
@@ -66,7 +66,7 @@ def _match_speaker(older: Statement, newer: Statement) -> Match:
 
 
 def new_words(phrase: Words, older: Statement) -> frozenset[str]:
-    """Return the keys of the content words in `phrase` that the statement `older` does not contain."""
+    """Return the normalised content words of `phrase` that the statement `older` does not contain."""
     return content(phrase) - older.keys - _NEUTRAL - _SPEAKERS
 
 

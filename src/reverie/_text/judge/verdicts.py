@@ -238,7 +238,7 @@ def _differ_in_one_phrase(older: Words, newer: Words) -> bool:
 
 
 def _polarity_agrees(older: Statement, newer: Statement) -> bool:
-    """Return whether the statements have as many negations. A word such as "forbidden" may stand in for one."""
+    """Return whether two statements have the same number of negations, counting words such as "forbidden"."""
 
     def denials(statement: Statement) -> int:
         return sum(word.kind is Kind.NEGATION for word in statement.words)
@@ -278,7 +278,7 @@ def _could_mean_the_same(older: Statement, newer: Statement) -> bool:
 
 
 def _differ_in_one_word(older: Statement, newer: Statement) -> bool:
-    """Return whether the only difference is a plural ending, or "on" for "in", which suggests a correction."""
+    """Return whether two statements differ only in a plural ending, or in "on" versus "in"."""
     before, after = (
         [word for word in one.words if word.kind not in (Kind.ARTICLE, Kind.AUXILIARY) and word.key != one.verb]
         for one in (older, newer)
@@ -296,7 +296,7 @@ def _is_a_figure(subject: Words) -> bool:
 
 
 def _claims(statement: Statement) -> tuple[set[str], list[str]]:
-    """Return what `statement` claims apart from figures: its content words, and its negations, modals and the like."""
+    """Return the content words of `statement` without numbers and dates, and a list of its negations and modals."""
     words = {word.key for word in statement.words if word.is_content and word.kind not in FIGURES}
     words -= vocabulary.LIGHT | _OPERATORS
     for word, after in pairwise(statement.words):
@@ -403,7 +403,7 @@ def _is_symmetric_swap(older: Statement, newer: Statement) -> bool:
 
 
 def _is_shuffled(older: Words, newer: Words) -> bool:
-    """Return whether two sentences have the same words with some swapped, other than the two sides of an "and"."""
+    """Return whether two sentences have the same words in swapped positions. "A and B" to "B and A" is no swap."""
     before, after = ([word.key for word in words if word.kind is not Kind.ARTICLE] for words in (older, newer))
     if len(before) != len(after) or sorted(before) != sorted(after):
         return False

@@ -200,7 +200,7 @@ def kind_of(label: re.Match[str]) -> str | None:
 
 
 def is_doubtful(label: re.Match[str]) -> bool:
-    """Return whether `label` is ambiguous, as "pass" and "_KEY" are."""
+    """Return whether the matched `label` only sometimes introduces a credential, as "pass" and "_KEY" do."""
     return str(label.lastgroup).startswith("maybe")
 
 
@@ -275,7 +275,7 @@ class _Candidate(NamedTuple):
 
     @property
     def before(self) -> str:
-        """Return the end of the line up to and including the label."""
+        """Return the text that precedes the label on its line, followed by the label itself."""
         return self.label.string[max(0, self.label.end() - _LOOK_BACK) : self.label.end()].rpartition("\n")[2]
 
     @property
@@ -306,7 +306,7 @@ def _accept_markup(found: _Candidate) -> bool:
 
 
 def _accept_call_argument(found: _Candidate) -> bool:
-    """Judge the value in `get("password", "value")` strictly, since it is often a default or another key."""
+    """Return whether the second argument in a call such as `get("password", "value")` is clearly a credential."""
     is_setting = found.label[0].isupper() or found.before.lower().endswith(("setpassword", "set_password"))
     return found.is_secret() and (is_setting or is_unmistakable(found.kind, found.value))
 
@@ -336,7 +336,7 @@ def _accept_nearby(found: _Candidate) -> bool:
 
 
 def _accept_after_clause(found: _Candidate) -> bool:
-    """Accept a value a few words after the label, unless the label only qualifies a noun: "my password manager is"."""
+    """Return whether a value a few words after its label is a credential. "My password manager is X" has none."""
     return (not found.is_english or bool(_SAME_SUBJECT.match(found.link))) and _accept_nearby(found)
 
 
@@ -385,7 +385,7 @@ _FORMS: list[tuple[re.Pattern[str], Callable[[_Candidate], bool]]] = [
 
 
 def _value_after(label: re.Match[str], kind: str, code: _CodeDetector) -> Secret | None:
-    """Find a credential after `label` by trying each of `_FORMS` in order."""
+    """Return the credential that follows `label`, such as the X in "password: X", or None."""
     for pattern, decide in _FORMS:
         if not (match := pattern.match(label.string, label.end())):
             continue
@@ -401,7 +401,7 @@ def _value_after(label: re.Match[str], kind: str, code: _CodeDetector) -> Secret
 
 
 def _is_false_quotation(found: _Candidate) -> bool:
-    """Return whether a quoted value is just the gap between two strings, or repeats its label: `DB_PW = "db-pw"`."""
+    """Return whether a quoted value is really the code between two strings, or only repeats its label."""
     value, before = (re.sub(r"[\W_]", "", text).lower() for text in (found.value, found.before))
     return bool(_BETWEEN_STRINGS.fullmatch(found.value) or (value and before.endswith(value)))
 

@@ -64,7 +64,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def secrets_by_key(value: Any) -> dict[str, str]:
-    """Return {string: marker} for the strings in a JSON value that only their key shows to be credentials."""
+    """Return {credential: redaction marker} for the strings in a JSON value that only their key reveals as secret."""
     return dict(_labelled_secrets(value, ""))
 
 
@@ -169,7 +169,7 @@ def _is_json(text: str) -> bool:
 
 
 def _redact_json_member(found: re.Match[str], kinds: dict[str, None]) -> str:
-    """Redact one match of `_JSON_MEMBER`, a scalar with its key if any, keeping the original text if it is clean."""
+    """Return one matched scalar of a JSON text, with its key if it has one, and with any credential redacted."""
 
     def rewritten(literal: str | None, name: str) -> str:
         if literal is None:
