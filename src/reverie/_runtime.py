@@ -34,7 +34,7 @@ _PULSE_SECONDS = 0.1
 
 
 class Embedding:
-    """A handle's access to the embedder. It checks that the embedder is the store's, and warns once if it fails."""
+    """Loads the embedder, checks that it is the one that made the store's vectors, and warns once if it fails."""
 
     def __init__(self, choice: object) -> None:
         if choice is None:
@@ -44,7 +44,7 @@ class Embedding:
         self._warned = False
 
     def embedder(self, tx: Transaction) -> Embedder:
-        """Return the embedder given to the handle, or else the one that the store records, or else the default."""
+        """Return the embedder that the user chose, or else the one that the store was built with, or the default."""
         recorded = backend.get_setting(tx, "embedder")
         if not self.chosen and recorded and recorded.get("needs_base_url") and not os.environ.get("OPENAI_BASE_URL"):
             raise ModelError(
@@ -66,7 +66,10 @@ class Embedding:
         return self._loaded[spec]
 
     def confirm(self, tx: Transaction, embedder: Embedder, *, claim: bool = False) -> None:
-        """Raise `EmbedderMismatch` if the store records another embedder. If it has none, `claim` records this one."""
+        """Raise `EmbedderMismatch` if the store's vectors were made by an embedder other than `embedder`.
+
+        With `claim`, a store that has no embedder yet saves `embedder` as its own.
+        """
         recorded = backend.get_setting(tx, "embedder")
         if recorded is None and claim:
             backend.put_setting(tx, "embedder", embedder_setting(embedder), replace=False)
@@ -84,7 +87,7 @@ class Embedding:
             return None
 
     def try_cosine_range(self, embedder: Embedder) -> tuple[float, float] | None:
-        """Return the `cosine_range` of `embedder`, or None, with a warning, if it fails."""
+        """Return the embedder's typical cosines for unrelated and matching texts. If it fails, warn and return None."""
         try:
             return cosine_range(embedder)
         except ModelError as error:
@@ -98,7 +101,7 @@ class Embedding:
 
 
 def as_embedder(choice: object) -> Embedder:
-    """Load the embedder that a spec or a path names, or check that `choice` is an embedder and return it."""
+    """Return `choice` as an embedder: load it if it is a model name or a path, and otherwise validate it."""
     if isinstance(choice, str | os.PathLike):
         return load_embedder(choice)
     check_embedder(choice)
@@ -106,7 +109,7 @@ def as_embedder(choice: object) -> Embedder:
 
 
 def embedder_setting(embedder: Embedder) -> dict[str, object]:
-    """Return the setting in which a store records the embedder that made its vectors."""
+    """Return the description of `embedder` that a store saves, so that it can check and reload the embedder later."""
     spec = spec_of(embedder)
     known: dict[str, object] = {"name": embedder.name, "dimensions": int(embedder.dimensions), "spec": spec}
     if spec and spec.startswith(ENDPOINT_PREFIX) and os.environ.get("OPENAI_BASE_URL"):
@@ -122,7 +125,7 @@ def _mismatch(theirs: str, ours: str, embedder: Embedder) -> EmbedderMismatch:
 
 
 class MeteredLLM:
-    """The only way to call an LLM: it reserves the cost, calls outside any transaction, and records what was used.
+    """Wraps every LLM call to enforce the spending limit: it reserves the cost first, then records the actual usage.
 
     If `refusal` is given, every call raises a `ModelError` with that message.
     """
@@ -132,7 +135,7 @@ class MeteredLLM:
         self.name = llm.name
 
     def ask(self, task: Task[M], user: str, reply_tokens: int, *, pulse: Callable[[], None] | None = None) -> M:
-        """Run `task` once and parse the reply. `pulse` is called during the wait, and can raise to abandon the call."""
+        """Run an LLM `task` on the text `user` and parse the reply. `pulse` is polled, and can raise to cancel."""
         return parse(self.send(task.prompt(user, reply_tokens), pulse=pulse), task.shape)
 
     def send(self, prompt: Prompt, *, pulse: Callable[[], None] | None = None) -> str:
@@ -156,7 +159,7 @@ class MeteredLLM:
         return reply
 
     def _reserve(self, tokens: int) -> datetime:
-        """Add one call and `tokens` to the spending, and return when. Raise `LimitReached` if that is too much."""
+        """Charge one call and `tokens` in advance, and return the time. Raise `LimitReached` if over the limit."""
         if self._refusal:
             raise ModelError(self._refusal)
         with self._store.write() as tx:
@@ -183,7 +186,7 @@ class MeteredLLM:
         return reply
 
     def _complete_with_pulse(self, prompt: Prompt, pulse: Callable[[], None]) -> Reply:
-        """Call the LLM on another thread, and call `pulse` on this one until the reply comes."""
+        """Call the LLM on another thread, and keep calling `pulse` on this thread until the reply arrives."""
         result: Future[Reply] = Future()
 
         def call() -> None:
@@ -209,7 +212,7 @@ def prompt_tokens(prompt: Prompt) -> int:
 
 
 def save_llm_limit(store: Store, limit: LLMLimit) -> None:
-    """Save the LLM spending limit in the store, for every process, and retry the jobs that the old limit parked."""
+    """Save the LLM spending limit in the store, for every process, and resume the jobs that the old limit suspended."""
     with store.read() as tx:
         if jobs.spending_limit(tx) == limit:
             return
@@ -225,7 +228,7 @@ def warn_fallback(error: ModelError, instead: str) -> None:
 
 @dataclass(frozen=True)
 class Runtime:
-    """The store and the models that one handle's operations use."""
+    """The store and the models that operations run against."""
 
     store: Store
     embedding: Embedding
@@ -236,6 +239,6 @@ class Runtime:
     checks: dict[tuple[str, str], WriteCheck] = field(default_factory=dict)
 
     def embedder(self) -> Embedder:
-        """Return the embedder, in a transaction of its own. Inside a transaction, use `embedding.embedder(tx)`."""
+        """Look up the embedder in a new transaction. If one is already open, use `embedding.embedder(tx)`."""
         with self.store.read() as tx:
             return self.embedding.embedder(tx)

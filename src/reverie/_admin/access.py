@@ -134,7 +134,7 @@ def verify_key(runtime: Runtime, caller: Caller, request: a.VerifyKey) -> ApiKey
 
 
 def _lock_for_sharing(tx: Transaction, caller: Caller, name: str, *, create: bool) -> DatasetRow:
-    """Lock the dataset `name`, on which the caller needs the share right. With `create`, create it if it is missing."""
+    """Lock the dataset `name`, if the caller has the right to share it. With `create`, create it if it is missing."""
     if caller.scope != "/":
         raise PermissionDenied(f"a grant covers a whole dataset, and this view is limited to {caller.scope!r}")
     if (found := access.find_dataset(tx, caller, name, "share")) and (locked := tx.lock(found)):

@@ -47,7 +47,7 @@ _SCANS: list[tuple[str, _Scan, str, str]] = [
 
 
 def fill_vectors(runtime: Runtime, among: Clause, limit: int, reach: Selection = UNRESTRICTED) -> int:
-    """Embed up to `limit` records that have no vectors, within `reach` in the datasets `among`. Return how many."""
+    """Embed up to `limit` records that lack vectors, and return how many. `among` filters datasets, `reach` records."""
     with runtime.store.read() as tx:
         if not (waiting := insert.unembedded(tx, among, reach, limit)):
             return 0

@@ -39,7 +39,7 @@ def rights(tx: Transaction, caller: Caller, dataset: DatasetRow) -> frozenset[Ri
 
 
 def check_rights(tx: Transaction, caller: Caller, dataset: DatasetRow, *needed: Right) -> frozenset[Right]:
-    """Return the caller's rights on a dataset, or raise if any of `needed` is missing. Check again after locking."""
+    """Return the caller's rights on `dataset`, or raise if a `needed` one is missing. Call again after locking."""
     if not (held := rights(tx, caller, dataset)):
         raise no_dataset(tx, caller, _full_name(dataset))
     if missing := [right for right in needed if right not in held]:
@@ -71,7 +71,7 @@ def find_dataset(
 def require_dataset(
     tx: Transaction, caller: Caller, name: str | None, right: Right, *, any_owner: bool = False
 ) -> DatasetRow | None:
-    """Return what `find_dataset` does, but raise `NotFound` if it is missing and not the handle's own default."""
+    """Find a dataset or raise `NotFound`. Return None for the caller's default dataset if it does not exist yet."""
     found, name = find_dataset(tx, caller, name, right, any_owner=any_owner), caller.dataset_for(name)
     if found is None and not (name == caller.dataset and _may_create(tx, caller, name)):
         raise no_dataset(tx, caller, name)
@@ -93,7 +93,7 @@ def write_target(tx: Transaction, caller: Caller, name: str | None) -> tuple[str
 
 
 def lock_for_writing(tx: Transaction, caller: Caller, owner: str, name: str) -> DatasetRow:
-    """Lock the dataset that `write_target` chose. A missing one is created only for its owner or the admin."""
+    """Lock the dataset `owner`/`name`. If it is missing, create it if the caller is that owner or the admin."""
     if controls(caller, owner):
         return tx.lock_or_create(owner, name)
     if (found := tx.find_dataset(owner, name)) and (locked := tx.lock(found)):
@@ -106,23 +106,23 @@ def find_session(tx: Transaction, caller: Caller, name: str) -> DatasetRow | Non
 
 
 def readable(tx: Transaction, caller: Caller) -> Clause:
-    """Return the condition on `datasets` for all that the caller can read, including their sessions."""
+    """Return a SQL condition that matches the datasets and sessions that the caller can read."""
     return _reachable(tx, caller, "read", granted="read")
 
 
 def recallable(tx: Transaction, caller: Caller) -> list[DatasetRow]:
-    """Return the datasets that the caller can read, and their own sessions. Even the admin gets no other session."""
+    """Return the datasets that the caller can read, and their sessions. Even the admin gets no one else's session."""
     nameable = or_(not_(s.datasets.c.is_session), s.datasets.c.owner == caller.user)
     return datasets.matching(tx, and_(readable(tx, caller), nameable))
 
 
 def owned(tx: Transaction, caller: Caller) -> list[DatasetRow]:
-    """Return the caller's own datasets and sessions. A view of one dataset gets at most that dataset."""
+    """Return the datasets and sessions that the caller owns. A caller limited to one dataset gets no others."""
     return datasets.matching(tx, and_(_in_view(tx, caller, "delete"), s.datasets.c.owner == caller.user))
 
 
 def written_or_owned(tx: Transaction, caller: Caller, user: str) -> list[DatasetRow]:
-    """Return the datasets in view that `user` owns or has records or journals in, ignoring the caller's rights."""
+    """Return the datasets that `user` owns or has written to, whether or not the caller has rights on them."""
     theirs = Selection(reader=None, scope="/", author=user).test(tx.dialect)
     wrote = select(s.records.c.seq).where(s.records.c.dataset_id == s.datasets.c.id, theirs).exists()
     anything = or_(s.datasets.c.owner == user, wrote, journal_queries.has_journal(journal_queries.written_by(user)))
@@ -160,7 +160,7 @@ def can_read(tx: Transaction, caller: Caller, id: str) -> bool:
 
 
 def lock_record(tx: Transaction, caller: Caller, id: str, right: Right) -> Stored:
-    """Find a record by id, lock its dataset, and return the record as it is under the lock."""
+    """Find a record by id, lock its dataset, and return the record, read again after locking."""
     dataset = tx.lock(find_record(tx, caller, id, right).dataset)
     if dataset and (found := records.with_id(tx, dataset, Selection.of(caller), id)):
         check_rights(tx, caller, dataset, *_needed_by_id(right))
@@ -169,7 +169,7 @@ def lock_record(tx: Transaction, caller: Caller, id: str, right: Right) -> Store
 
 
 def require_reach(tx: Transaction, dataset: DatasetRow, reach: Selection, changed: Iterable[int]) -> None:
-    """Raise `PermissionDenied` if any of the `changed` records is outside `reach`, the caller's selection."""
+    """Raise `PermissionDenied` unless all the `changed` records pass `reach`, the filter for what a caller sees."""
     seqs = np.array(sorted(set(changed)), np.int64)
     if len(Search(tx, dataset, reach).first_selected(seqs, len(seqs))) < len(seqs):
         raise PermissionDenied("this would change a version that is outside this handle's reach")
@@ -207,7 +207,7 @@ def _full_name(dataset: DatasetRow) -> str:
 
 
 def _others_named(tx: Transaction, caller: Caller, name: str, purpose: Right) -> list[DatasetRow]:
-    """Return other users' datasets that a name without "owner/" may refer to, when the caller has none of that name."""
+    """Return the datasets of other users that `name`, given without an "owner/" prefix, could refer to."""
     if name == DEFAULT_DATASET:  # Calls that name no dataset go here, so no grant may redirect it.
         return []
     if not caller.is_admin:
@@ -221,7 +221,7 @@ def _others_named(tx: Transaction, caller: Caller, name: str, purpose: Right) ->
 
 
 def _resolve(tx: Transaction, caller: Caller, name: str | None, purpose: Right) -> DatasetRow | None:
-    """Return the dataset that `name` refers to, among those on which the caller has any right. Raise if ambiguous."""
+    """Find the dataset called `name` on which the caller has any right, or None. Raise if several match."""
     owner, _, short = caller.dataset_for(name).rpartition("/")
     found = tx.find_dataset(owner or caller.user, short)
     if found or owner:
@@ -236,7 +236,7 @@ def _resolve(tx: Transaction, caller: Caller, name: str | None, purpose: Right) 
 
 
 def _is_default(caller: Caller, name: str | None) -> bool:
-    """Return whether neither the call nor a view names a dataset. Reads then resolve the name as writes do."""
+    """Return whether the default dataset is meant: no `name` is given, and the caller is not limited to a dataset."""
     return name is None and not caller.confined
 
 
@@ -249,7 +249,7 @@ def _may_create(tx: Transaction, caller: Caller, name: str) -> bool:
 
 
 def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Clause:
-    """Return the condition on `datasets` that limits a view of one dataset to that dataset."""
+    """Return a SQL condition that matches the one dataset that the caller is limited to, or all if there is none."""
     if not caller.confined:
         return true()
     viewed = _resolve(tx, caller, None, purpose)
@@ -257,7 +257,7 @@ def _in_view(tx: Transaction, caller: Caller, purpose: Right) -> Clause:
 
 
 def _reachable(tx: Transaction, caller: Caller, purpose: Right, granted: Right | None) -> Clause:
-    """Return the condition on `datasets` for the caller's sessions and the datasets that they control or were given."""
+    """Return a SQL condition for the datasets and sessions that the caller owns, administers or was granted."""
     own = s.datasets.c.owner == caller.user
     allowed = true() if caller.is_admin else or_(own, principals.shared_with(caller.user, granted))
     if not caller.confined:
@@ -266,5 +266,5 @@ def _reachable(tx: Transaction, caller: Caller, purpose: Right, granted: Right |
 
 
 def _needed_by_id(right: Right) -> tuple[Right, ...]:
-    """Return the rights needed on a record named by id. Changing it reveals its fields, so that needs "read" too."""
+    """Return the rights needed to use `right` on a record. A write reveals the record, so it needs "read" too."""
     return ("read", "write") if right == "write" else (right,)

@@ -55,12 +55,11 @@ _SAVED = [column.name for column in datasets.c if column.name not in _NOT_SAVED]
 
 
 def micros(moment: datetime) -> int:
-    """Convert a time to microseconds since 1970."""
+    """Convert a datetime to microseconds since 1970."""
     return (moment - _EPOCH) // _MICROSECOND
 
 
 def from_micros(microseconds: int) -> datetime:
-    """Convert microseconds since 1970 to a UTC time."""
     return _EPOCH + microseconds * _MICROSECOND
 
 
@@ -112,7 +111,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def satisfies(self, column: ColumnElement[str], condition: Condition) -> Clause:
-        """Return a never-NULL test of the JSON object in `column`. The operator of `condition` may not be `$ne`."""
+        """Return a SQL test, never NULL, of whether the JSON in `column` meets `condition`. `$ne` is unsupported."""
 
     @abstractmethod
     def upsert(self, table: Table) -> Any:
@@ -120,7 +119,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def pairs(self) -> tuple[ColumnElement[int], ColumnElement[int]]:
-        """Return placeholders for the two integers of a pair, for use in a statement for `Backend.run_pairs`."""
+        """Return two SQL placeholders, which `Backend.run_pairs` fills with each pair of integers."""
 
 
 class Backend(ABC):
@@ -139,7 +138,7 @@ class Backend(ABC):
         """Return the names of all tables in the store's file or schema."""
 
     def prepare(self) -> None:  # noqa: B027
-        """Do any setup that writing needs. Call it only once the database is known to be empty or a store."""
+        """Set the database up for writing. Call this only after checking that it is empty or a Reverie store."""
 
     def create_tables(self, connection: Connection) -> None:
         metadata.create_all(connection, checkfirst=False)
@@ -156,15 +155,15 @@ class Backend(ABC):
     def run_pairs(
         self, tx: "Transaction", statement: Executable, dataset: int, firsts: list[int], seconds: list[int]
     ) -> None:
-        """Run a statement built with `Dialect.pairs` for each pair in `zip(firsts, seconds)`, binding `dataset`."""
+        """Run `statement` for each pair in `zip(firsts, seconds)`. Its placeholders come from `Dialect.pairs`."""
 
     @abstractmethod
     def erase_text(self, tx: "Transaction", table: Table, which: Clause, **parameters: object) -> None:
-        """Destroy the rows that match `which` in one of the `schema.ERASABLE` tables."""
+        """Destroy the rows of `table` that match `which`. Use this for every table that holds users' text."""
 
     @abstractmethod
     def finish_erasure(self, *, wait: bool) -> bool:
-        """Clear the database's old copies of erased data. Return False if this must be tried again later."""
+        """Clear erased data that lingers in the database's files. Return False if this must be retried later."""
 
     @abstractmethod
     def compact(self) -> None:
@@ -258,14 +257,13 @@ class Transaction:
         return from_micros(self.now)
 
     def rows(self, query: Executable | Prepared, **parameters: object) -> Sequence[Any]:
-        """Run a query and return its rows. The parameter `now` is always bound."""
+        """Run a query and return its rows. The transaction's time is available to it as the parameter `now`."""
         parameters.setdefault("now", self.now)
         if isinstance(query, Prepared):
             return query.rows(self.connection, parameters)
         return self.connection.execute(query, parameters).all()
 
     def column(self, query: Executable | Prepared, **parameters: object) -> list[Any]:
-        """Run a query and return its first column."""
         return [row[0] for row in self.rows(query, **parameters)]
 
     def run(self, statement: Executable, **parameters: object) -> CursorResult[Any]:
@@ -304,7 +302,7 @@ class Transaction:
 
 
 class DeferredCommit:
-    """A finished write whose commit is put off, so that its reply can be stored in the same transaction."""
+    """Holds a finished write uncommitted, so that the response for retries can be saved in the same transaction."""
 
     def __init__(self) -> None:
         self.tx: Transaction | None = None
@@ -312,7 +310,7 @@ class DeferredCommit:
         self.ending = ExitStack()
 
     def release(self) -> ExitStack:
-        """Give up the held transaction. It ends when the returned stack is exited."""
+        """Hand over the open transaction, as an `ExitStack` that commits or rolls it back on exit."""
         self.tx = None
         return self.ending.pop_all()
 
@@ -322,7 +320,7 @@ held_write: ContextVar[DeferredCommit | None] = ContextVar("reverie_held", defau
 
 @contextmanager
 def deferred_commit() -> Iterator[DeferredCommit]:
-    """Put off each write's commit until the next write begins. The last commits on exit, or rolls back on an error."""
+    """Delay the commit of each write in this block until the next write begins, or the block exits without error."""
     token = held_write.set(held := DeferredCommit())
     with ExitStack() as ending:
         try:

@@ -1,4 +1,4 @@
-"""Stores a thread of checkpoints in a journal.
+"""Stores each thread of checkpoints (an agent's saved states) in a journal, which is an ordered log of entries.
 
 An entry's kind holds the namespace and its label holds the checkpoint's id, so the index of labels keeps a namespace in
 order. If two entries have the same kind and label, the later one counts.
@@ -33,7 +33,7 @@ class CheckpointKey(NamedTuple):
 
 
 def journal_name(scope: str, thread: str) -> str:
-    """Return the name of a thread's journal. It includes the scope, so a view cannot detect names in other scopes."""
+    """Return the name to store a checkpoint thread under. It includes `scope`, so scopes cannot probe each other."""
     return thread if scope == "/" else f"{label_id(scope)}\n{thread}"
 
 
@@ -50,7 +50,7 @@ def list_keys(
     before: str | None = None,
     limit: int | None = None,
 ) -> list[CheckpointKey]:
-    """List a thread's checkpoints by descending id. `limit` counts distinct ids, so `before` can continue a listing."""
+    """List a thread's checkpoints by descending id: at most `limit` distinct ids, all lower than `before`."""
     # ';' follows ':', so this range holds every kind with the prefix.
     in_any = and_(_entry.kind >= _STATE, _entry.kind < _STATE.replace(":", ";"))
     tests = [entries_of(journal), in_any if namespace is None else _entry.kind == _STATE + namespace]
@@ -125,7 +125,7 @@ def visible_entry(tx: Transaction, entry: journals.Entry, reader: Caller, *, red
 
 
 def last_marks(tx: Transaction, journal: Journal) -> record_copies.Marks:
-    """Return the marks that identify the copies of records in a thread's newest state."""
+    """Return the text fragments, by record id, that identify the records copied into a thread's newest checkpoint."""
     c = schema.copies.c
     if not tx.rows(select(c.record).where(c.dataset_id == journal.dataset_id, c.journal == journal.journal).limit(1)):
         return {}
@@ -134,7 +134,7 @@ def last_marks(tx: Transaction, journal: Journal) -> record_copies.Marks:
 
 
 def _positions(tx: Transaction, journal: Journal, group: Sequence[CheckpointKey]) -> Clause:
-    """Return the condition on `entries` for the checkpoints in `group` and their attachments."""
+    """Return a SQL condition that matches the journal entries of the checkpoints in `group` and their attachments."""
     # An attachment's label is the checkpoint's id, a newline and a hash of the attachment's name.
     ranges = []
     for namespace, id in group:

@@ -30,7 +30,7 @@ _QUOTING = select(_quotation.dataset_id, _quotation.seq)
 
 
 def flag_if_broken(kind: str, before: dict[str, Any], after: dict[str, Any], cause: str) -> dict[str, Any]:
-    """Return `after`, an edited entry body, adding `cause` under "withheld" if the edit changed what a replay reads."""
+    """Return the edited run entry `after`, flagged as "withheld" for `cause` if the edit makes it unfit to replay."""
 
     def replayed(body: dict[str, Any]) -> dict[str, Any]:
         fields = body | body["asked"] | {"asked": None} if isinstance(body.get("asked"), dict) else body
@@ -41,7 +41,7 @@ def flag_if_broken(kind: str, before: dict[str, Any], after: dict[str, Any], cau
 
 
 def not_erased(tx: Transaction, dataset: DatasetRow, ids: Collection[str]) -> dict[str, int | None]:
-    """Return the `ids` that have not been erased. A derived record's id maps to its dataset's id, any other to None."""
+    """Return the `ids` whose records were not erased. A derived record maps to its dataset's id, any other to None."""
     found: dict[str, int | None] = {}
     c = s.records.c
     # Every index of records starts with the dataset, so each dataset costs one lookup. Try `dataset` first.
@@ -75,7 +75,7 @@ def erase_copies_of_dataset(tx: Transaction, dropped: DatasetRow) -> None:
 
 
 def erase_from_runs(tx: Transaction, dataset: DatasetRow, runs: Iterable[journals.Journal], id: str) -> None:
-    """Erase the copies of the record or replies `id` from the given `runs` of a locked dataset."""
+    """Erase from `runs` all text that was copied from `id`, which identifies a record or one user's replies."""
     holders = set(tx.column(select(_copy.journal).where(_copy.record == id, _copy.dataset_id == dataset.id)))
     for run in runs:
         if run.journal in holders:
@@ -83,7 +83,7 @@ def erase_from_runs(tx: Transaction, dataset: DatasetRow, runs: Iterable[journal
 
 
 def add_quotations(tx: Transaction, dataset: DatasetRow, seq: int, record: Record) -> None:
-    """Index a new record by the records that it quotes: those that a trace used, and those under "copy_of"."""
+    """Store which other records the new `record` quotes, so that erasing any of them also erases `record`."""
     ids = quoted_by(record)
     if isinstance(copied := record.metadata.get(COPY_OF), list):
         valid = (id for id in copied if isinstance(id, str) and len(id) <= _MAX_ID_LENGTH and id.isprintable())
@@ -92,35 +92,35 @@ def add_quotations(tx: Transaction, dataset: DatasetRow, seq: int, record: Recor
 
 
 def quoted_by(record: Record) -> set[str]:
-    """Return the ids of the records that a trace's call was given. The set is empty for any other kind of record."""
+    """Return the ids of the memories given to the call that a trace record logs. Other kinds of record have none."""
     used = record.metadata.get("used") if record.kind == "trace" and "function" in record.metadata else None
     return {id for id in used if isinstance(id, str) and len(id) == len(record.id)} if isinstance(used, list) else set()
 
 
 def notes_of_records(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None) -> dict[int, set[int]]:
-    """Return the notes that copy the records `seqs`, or any record if None, as numbers by dataset id."""
+    """Find the notes that copy text from the records `seqs` (None for all). Return their numbers by dataset id."""
     return _quoting(tx, dataset, seqs, _quotation.record == literal(_NOTE_PREFIX) + s.records.c.id)
 
 
 def notes_of_replies(tx: Transaction, id: str) -> dict[int, set[int]]:
-    """Return the notes that copy the replies tracked under `id`, as numbers by dataset id."""
+    """Find the notes that copy a user's replies to runs, tracked as `id`. Return their numbers by dataset id."""
     return _by_dataset(tx.rows(_QUOTING.where(_quotation.record == _NOTE_PREFIX + id)))
 
 
 def traces_of(
     tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None, *, of_traces: bool = False
 ) -> dict[int, set[int]]:
-    """Return the traces that used the records `seqs`, or any record if None, as numbers by dataset id.
+    """Find the traces of calls that were given the records `seqs` (None for all). Return their numbers by dataset id.
 
-    Uses of other traces count only with `of_traces`. Each call recalls the traces before it, so otherwise erasing one
-    trace would erase all later ones.
+    Traces among `seqs` are ignored unless `of_traces` is true. Each call recalls the traces before it, so otherwise
+    erasing one trace would erase all later ones.
     """
     quoted = s.records.c
     return _quoting(tx, dataset, seqs, _quotation.record == quoted.id, true() if of_traces else quoted.kind != "trace")
 
 
 def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, spare_unfinished: bool = False) -> None:
-    """Erase the copies that `links`, rows of the table `copies`, point to."""
+    """Erase copied record text from journals. Each of `links` is a (dataset id, journal number, record id) row."""
     holders: dict[tuple[int, int], set[str]] = defaultdict(set)
     for dataset_id, number, id in links:
         holders[dataset_id, number].add(id)
@@ -135,7 +135,7 @@ def _erase(tx: Transaction, links: Iterable[Sequence[Any]], *, spare_unfinished:
 
 
 def _erase_from_journal(tx: Transaction, dataset: DatasetRow, run: journals.Journal, ids: set[str]) -> None:
-    """Replace the copies of `ids` in a run's or a thread's entries with a marker."""
+    """Replace the text of the records `ids` with a placeholder throughout a run or a thread of checkpoints."""
     is_broken = False
     for entry in journals.read_entries(tx, run):
         if entry.kind == "handoff":  # The next agent replays nothing from before the handoff.
@@ -164,7 +164,7 @@ def _by_dataset(rows: Iterable[Sequence[int]]) -> dict[int, set[int]]:
 
 
 def _quoting(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None, *join: Clause) -> dict[int, set[int]]:
-    """Return the records whose rows of `quotations` match the records `seqs` under the conditions `join`."""
+    """Find the records that quote `seqs`, joined by the SQL conditions `join`. Return their numbers by dataset id."""
     quoted, own = s.records.c, s.records.alias("own").c
     # A load keeps ids, so several datasets may have one id. It then means the record in the quoting dataset.
     has_its_own = select(own.seq).where(own.dataset_id == _quotation.dataset_id, own.id == quoted.id).exists()

@@ -24,7 +24,7 @@ _REREAD_SECONDS = 10
 
 
 class Store:
-    """An open store. `read` and `write` give transactions on it."""
+    """An open database of memories. Use `read` and `write` to start transactions."""
 
     def __init__(self, url: object, *, clock: Callable[[], datetime] | None, read_only: bool) -> None:
         if clock is not None and not callable(clock):
@@ -54,7 +54,7 @@ class Store:
         self.finish_erasure(wait=False)
 
     def retry_read(self, work: Callable[[], R]) -> R:
-        """Call `work`, and retry if the file changed under a lock-free read, which only a read-only handle makes."""
+        """Return `work()`, retrying if another process changed the SQLite file while it was read without locks."""
         deadline = monotonic() + _REREAD_SECONDS
         while True:
             try:
@@ -111,7 +111,7 @@ class Store:
             self.finish_erasure(wait=True)
 
     def finish_erasure(self, *, wait: bool) -> None:
-        """Clear old copies of erased data. The need is recorded with the erasure's commit, so it survives a crash."""
+        """Clear erased data that lingers in the database's files, including any that a crash left behind."""
         with self.read() as tx:
             mark = backend.get_setting(tx, "erasure_due")
         self._erasure_due = mark is not None and not self.backend.finish_erasure(wait=wait)

@@ -1,4 +1,4 @@
-"""Queries on datasets: listing them, locking several at once, and tracking which session notes they were given."""
+"""Queries on datasets: listing them, locking several at once, and tracking the notes copied to them from sessions."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -28,7 +28,7 @@ def lock_each(tx: Transaction, found: Iterable[DatasetRow]) -> Iterator[DatasetR
 
 
 def adjust_private_counts(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], *, sign: int = 1) -> None:
-    """Update a locked dataset's counters for records that became private or, with `sign=-1`, stopped being private."""
+    """Add the records `seqs` to a locked dataset's totals of private records, or subtract them with `sign=-1`."""
     these = records.c.dataset_id == dataset.id, tx.dialect.one_of(records.c.seq, "seqs")
     [length] = tx.column(select(func.sum(records.c.length)).where(*these), seqs=list(seqs))
     dataset.private_records += sign * len(seqs)
@@ -44,5 +44,5 @@ def promoted_notes(tx: Transaction, session: DatasetRow, target: DatasetRow) -> 
 
 
 def add_promotions(tx: Transaction, notes: Iterable[tuple[Stored, int | None]], target: DatasetRow) -> None:
-    """Record that `notes` were copied to `target`. Each comes with the `seq` of its copy, or None for a repeat."""
+    """Record that session notes were copied to `target`. `notes` holds (note, its copy's number or None if merged)."""
     tx.insert(promotions, [(note.dataset.id, target.id, note.seq, note.record.verified, copy) for note, copy in notes])

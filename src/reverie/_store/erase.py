@@ -15,7 +15,7 @@ _GROUP = 2_000
 
 
 def mark_erased(tx: Transaction) -> None:
-    """Flag the transaction as erasing data, so that the database's old copies are cleared after the commit."""
+    """Flag the transaction as erasing data, so that what lingers in the database's files is cleared on commit."""
     tx.erased = True
 
 
@@ -29,7 +29,7 @@ def erase_records(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -
 
 
 def drop_dataset(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -> None:
-    """Erase a locked dataset or session with all that is in it. `reset` is passed to `removals.add_marks`."""
+    """Erase a locked dataset or session and its contents. With `reset`, its owner may reload it from an export."""
     mark_erased(tx)
     removals.add_dataset(tx, dataset, reset=reset)
     if not dataset.is_session:  # A call that recalls from a session leaves its trace there.
@@ -44,14 +44,14 @@ def drop_dataset(tx: Transaction, dataset: DatasetRow, *, reset: bool = False) -
 
 
 def drop_run_sessions(tx: Transaction, names: Iterable[str]) -> None:
-    """Erase every user's session that has one of `names`, which come from `runs.session_name`."""
+    """Erase the sessions called `names`, which hold the notes of runs, whichever users own them."""
     for name in sorted(names):
         for session in runs.lock_sessions(tx, name):
             drop_dataset(tx, session)
 
 
 def erase_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int] | None = None) -> None:
-    """Erase the traces, in any dataset, that used the records `seqs` of a locked dataset, or any record if None."""
+    """Erase, from every dataset, the traces of calls that were given the records `seqs` (None for all)."""
     traces = copies.traces_of(tx, dataset, seqs)
     if own := traces.pop(dataset.id, None):
         erase_records(tx, dataset, own)
@@ -88,7 +88,7 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> l
 
 
 def _erase_messages(tx: Transaction, session: DatasetRow, ids: list[str]) -> None:
-    """Erase the chat messages behind the records `ids` from a session's history, and any summary of the history."""
+    """Erase from a session's chat history the messages stored as the records `ids`, and the history's summaries."""
     c = s.entries.c
     originals = (c.kind == "message") & c.label.in_(ids)
     for journal in journals.matching(tx, session):

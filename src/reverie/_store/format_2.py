@@ -45,9 +45,9 @@ def _count_private_records(operations: "Operations") -> None:
 
 
 def _confine_derived_records(operations: "Operations") -> None:
-    """Give each summary or relation the widest scope that its sources were written to.
+    """Make each summary or relation readable only from the widest scope that its sources were written to.
 
-    Format 1 gave it their inferred scope, in which a view could read it.
+    Format 1 used the sources' narrower, inferred scope, so a caller limited to that scope could read it.
     """
     widest = (
         "SELECT min(source.given_scope) FROM links JOIN records source "
@@ -63,7 +63,7 @@ def _confine_derived_records(operations: "Operations") -> None:
 
 
 def _add_details_to_slots(operations: "Operations") -> None:
-    """Append a hash of each fact's details to its slot, so that facts with different details are not repeats."""
+    """Extend each fact's deduplication hash (`slot`) to cover its author, metadata and other details."""
     columns = "slot, author, speaker, kind, thread, title, categories, metadata"
     change = text("UPDATE records SET slot = :slot WHERE dataset_id = :dataset AND seq = :seq")
     for facts in _pages(operations, columns, "slot IS NOT NULL AND key_id IS NULL"):
@@ -105,7 +105,7 @@ def _add_copies(operations: "Operations") -> None:
 
 
 def _give_sessions_lifetimes(operations: "Operations") -> None:
-    """Infer each session's lifetime from its deadline. A conversation with the old default of a week gets none."""
+    """Infer each session's idle timeout from its deadline. Conversations on format 1's default stop expiring."""
     operations.add_column("datasets", Column("idle", BigInteger))
     operations.add_column("datasets", Column("idle_is_own", Boolean, nullable=False, server_default=false()))
     # A pinned note or a message record makes a session a conversation, which has a journal.
@@ -155,7 +155,7 @@ def _add_repeat_days(operations: "Operations") -> None:
 
 
 def _index_quotations(operations: "Operations") -> None:
-    """Record which records each trace was given, so that erasing one of them erases the trace."""
+    """Index each trace by the records that its call was given, so that erasing such a record erases the trace."""
     key = _key("dataset_id"), _key("seq"), _key("record", _TEXT)
     quotations = operations.create_table("quotations", *key, sqlite_with_rowid=False)
     operations.create_index("quotations_by_record", "quotations", ["record"])
@@ -170,7 +170,7 @@ def _index_quotations(operations: "Operations") -> None:
 
 
 def _clear_request_digests(operations: "Operations") -> None:
-    """Empty the digests of idempotent writes, so that a retry is recognised by its key alone.
+    """Clear the request hashes stored with idempotency keys, so that a retry is recognised by its key alone.
 
     Format 1 hashed a request's Python module, and format 2 hashes its route. The request is not stored to hash again.
     """

@@ -25,9 +25,9 @@ _CURRENT_TYPES = Selection("", "/", status="current", key=TYPES_KEY)
 
 
 def with_terms(search: Search, terms: Collection[int], size: int, among: Sequence[int] | None = None) -> list[int]:
-    """Return the newest `size` selected records that have all of `terms`, optionally only from `among`.
+    """Return the numbers of the newest `size` records that have all of `terms`, optionally only from `among`.
 
-    The selection is applied before the limit, so the result reveals nothing about other records.
+    The search's filter is applied before the limit, so the result reveals nothing about other records.
     """
     if not terms:
         return newest(search, size, below=None, containing=None)
@@ -42,13 +42,13 @@ def with_terms(search: Search, terms: Collection[int], size: int, among: Sequenc
 
 
 def page_after(search: Search, after: int, size: int) -> list[int]:
-    """Return the numbers of up to `size` selected records above `after`, in ascending order."""
+    """Return the next `size` record numbers above `after` that pass the search's filter, in ascending order."""
     selected = select(records.c.seq).where(IN_DATASET, records.c.seq > after, search.selection.test(search.tx.dialect))
     return search.column(selected.order_by(records.c.seq).limit(size))
 
 
 class Declarations(NamedTuple):
-    """The records up to `last_seq` that say whether names are the same entity, or that describe an entity."""
+    """The numbers of the records that describe an entity or say whether two names match, scanned up to `last_seq`."""
 
     last_seq: int = 0
     identities: tuple[int, ...] = ()
@@ -60,7 +60,7 @@ _declared: WeakKeyDictionary[object, dict[tuple[int, int], Declarations]] = Weak
 
 
 def find_declarations(tx: Transaction, dataset: DatasetRow, key: str) -> Declarations:
-    """Return the records that declare entities under `key` in their metadata, whoever may read them."""
+    """Find the records whose `metadata[key]` describes or identifies an entity, without checking read access."""
     known = _declared.setdefault(tx.backend, {})
     found = known.get((dataset.id, dataset.created_at), Declarations())
     if found.last_seq < dataset.last_seq:
@@ -77,7 +77,7 @@ def find_declarations(tx: Transaction, dataset: DatasetRow, key: str) -> Declara
 
 
 def get_types(tx: Transaction, dataset: DatasetRow | None) -> GraphTypes:
-    """Return a dataset's graph types, which are empty if none were set."""
+    """Return the entity and relation types set for a dataset's knowledge graph, which are empty by default."""
     for stored in type_records(tx, dataset) if dataset else ():
         # An unrelated note under this key must not make the dataset's writes fail.
         with suppress(ValidationError):
@@ -86,7 +86,7 @@ def get_types(tx: Transaction, dataset: DatasetRow | None) -> GraphTypes:
 
 
 def type_records(tx: Transaction, dataset: DatasetRow) -> list[Stored]:
-    """Return the current record of a dataset's graph types, as a list that is empty if there is none."""
+    """Return a list of the record that holds a dataset's entity and relation types, or an empty list."""
     seqs = Search(tx, dataset, _CURRENT_TYPES).all_seqs().tolist()
     return [one for one in with_seqs(tx, dataset, _CURRENT_TYPES, seqs) if one.record.scope == "/"] if seqs else []
 

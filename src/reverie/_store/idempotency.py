@@ -22,7 +22,7 @@ _FIND = (
 
 
 class Attempt(NamedTuple):
-    """A write that was made under a key: the hash of its request, and its reply."""
+    """A write that was made with an idempotency key: the hash of its request, and the response to give a retry."""
 
     digest: bytes
     #: None if the reply was erased or never stored.
@@ -35,10 +35,10 @@ def find(tx: Transaction, id: bytes) -> Attempt | None:
 
 
 def add(tx: Transaction, id: bytes, digest: bytes, bare: str | None, full: tuple[int, str] | None) -> bool:
-    """Store an attempt, and return False if another transaction stored it first.
+    """Store a write's idempotency key and response. Return False if another transaction stored the key first.
 
-    `bare` is the reply without stored text. `full` is the id of a locked dataset and the full reply, which is erased
-    with any record of that dataset.
+    `bare` is the response without any record's text. `full` is the id of a locked dataset and the full response, which
+    is erased when any record of that dataset is.
     """
     home, serial = (full[0], secrets.randbits(63)) if full else (None, None)
     insert = tx.dialect.upsert(attempts).on_conflict_do_nothing().returning(attempts.c.at)
@@ -52,9 +52,9 @@ def add(tx: Transaction, id: bytes, digest: bytes, bare: str | None, full: tuple
 
 
 def erase_replies(tx: Transaction, *, everywhere: bool) -> None:
-    """Erase the full replies of the locked datasets, or of all if `everywhere`, since they may quote erased text.
+    """Erase the responses kept for retries, which may quote erased text, in the locked datasets or `everywhere`.
 
-    The attempts stay, so that a late retry does not write an erased record again.
+    The idempotency keys stay, so that a late retry does not write an erased record again.
     """
     _erase(tx, true() if everywhere else attempts.c.home.in_(tx.locked))
 
@@ -68,7 +68,7 @@ def _erase(tx: Transaction, which: Clause) -> None:
 
 
 def _sweep(tx: Transaction) -> None:
-    """Delete old attempts without waiting for other writers: locked rows and other datasets' replies are skipped."""
+    """Delete expired idempotency keys, skipping any that would mean waiting for another writer's lock."""
     old = attempts.c.at < tx.now - _KEPT
     _erase(tx, old & attempts.c.home.in_(tx.locked))
     free = select(attempts.c.id).where(attempts.c.home.is_(None), old).with_for_update(skip_locked=True)

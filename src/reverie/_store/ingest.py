@@ -1,6 +1,6 @@
-"""Queries on the records of an ingested document. There is no table of documents: all is read from the records.
+"""Queries on the records of an ingested document. Documents have no table, so everything is read from their records.
 
-`document` is always a `document_id`, and `texts` are `text_id`s. A "live" record is one that is not superseded.
+`document` is always a hash from `document_id`, and `texts` are hashes from `text_id`. "Live" means not superseded.
 """
 
 import json
@@ -39,7 +39,7 @@ _OTHER_EDITION = or_(_c.edition.is_(None), _c.edition.is_distinct_from(bindparam
 
 
 class DocumentSummary(NamedTuple):
-    """A summary of a document's live records. Adding or removing any of them changes `checksum`."""
+    """The state of a document's records that are not superseded. Adding or removing any changes `checksum`."""
 
     checksum: int
     current: int
@@ -51,7 +51,7 @@ class DocumentSummary(NamedTuple):
 
 
 class Group(NamedTuple):
-    """The live records of a document that have these values in common. `last` is the number of the newest."""
+    """A document's records that share a scope, privacy, author and correction flag. `last` is the newest's number."""
 
     scope: str
     private_to: str | None
@@ -78,12 +78,12 @@ def text_id(title: str | None, speaker: str | None, text: str) -> int:
 
 
 def has_records(search: Search, document: int) -> bool:
-    """Return whether anyone has stored the document. For a new file, this quick check avoids slower queries."""
+    """Return whether any user has stored the document. This quick check spares a new file the slower queries."""
     return bool(search.column(_ANY_OF_DOCUMENT, document=document))
 
 
 def summarise(search: Search, document: int) -> DocumentSummary:
-    """Summarise the selected live records of a document."""
+    """Return the count, checksum and file version of a document's records that are not superseded."""
     current = func.count().filter(STATUS["current"])
     query = _among(search, _OF_DOCUMENT, _c.stamp, _c.edition, _c.disk, func.sum(_c.seq), func.count(), current)
     query = query.where(_LIVE).group_by(_c.stamp, _c.edition, _c.disk)
@@ -101,14 +101,13 @@ def summarise(search: Search, document: int) -> DocumentSummary:
 
 
 def update_live(search: Search, document: int, **columns: object) -> None:
-    """Set `columns` on all selected live records of a document."""
+    """Set `columns` on a document's records that pass the search's filter and are not superseded."""
     own = IN_DATASET, _c.seq.in_(_OF_DOCUMENT), search.selection.test(search.tx.dialect), _LIVE
     change = records.update().where(*own).values(columns)
     search.tx.run(change, dataset=search.dataset.id, document=document, now=search.tx.now)
 
 
 def change_all(search: Search, seqs: Collection[int], **columns: object) -> None:
-    """Set `columns` to the same values on all the records `seqs`."""
     if seqs:
         change = records.update().where(IN_DATASET, search.tx.dialect.one_of(_c.seq, "seqs")).values(columns)
         search.tx.run(change, dataset=search.dataset.id, seqs=list(seqs))
@@ -123,7 +122,7 @@ def change_each(search: Search, changes: Mapping[int, Mapping[str, object]]) -> 
 
 
 def record_seqs(search: Search, document: int) -> list[int]:
-    """Return the numbers of a document's selected records, including superseded ones."""
+    """Return the numbers of a document's records that pass the search's filter, including superseded ones."""
     return search.column(_among(search, _OF_DOCUMENT, _c.seq), document=document)
 
 
@@ -146,7 +145,7 @@ def superseded_scopes(search: Search, document: int) -> Sequence[tuple[int, str]
 
 
 def newest_record(search: Search, document: int) -> Stored | None:
-    """Return a document's newest selected record, even if it is superseded, or None."""
+    """Return a document's newest record that passes the search's filter, even if it is superseded, or None."""
     if not has_records(search, document):
         return None
     query = _among(search, _OF_DOCUMENT, func.max(_c.seq))
@@ -157,7 +156,7 @@ def newest_record(search: Search, document: int) -> Stored | None:
 def oldest_ids(search: Search, document: int, count: int, *, beside: Stored | None = None) -> list[str]:
     """Return the ids of a document's first `count` records, superseded or not.
 
-    With `beside`, only records that have its privacy and are in its scope or a parent scope count.
+    If the record `beside` is given, count only records that have the same privacy, in its scope or a parent scope.
     """
     query = _among(search, _OF_DOCUMENT, _c.id).order_by(_c.seq).limit(count)
     if beside:  # Earlier versions may have been moved to a parent scope.
@@ -166,7 +165,7 @@ def oldest_ids(search: Search, document: int, count: int, *, beside: Stored | No
 
 
 def live_groups(search: Search, document: int) -> list[Group]:
-    """Group a document's live records by scope, privacy, author and whether they are corrections."""
+    """Group a document's records by scope, privacy, author and whether they are corrections. Skip superseded ones."""
     if not has_records(search, document):
         return []
     own = _among(search, _OF_DOCUMENT, _c.scope, _c.private_to, _c.author, _IS_CORRECTION.label("corrects"), _c.seq)
@@ -177,7 +176,7 @@ def live_groups(search: Search, document: int) -> list[Group]:
 
 
 def private_duplicates(search: Search, document: int, fingerprint: int) -> list[tuple[str, str, str | None]]:
-    """Return the user, source and `disk` of other private documents with `fingerprint`, ignoring the selection."""
+    """Return (user, source, location hash) for each other private document with the same content `fingerprint`."""
     among = _PRIVATE.where(_indexed.fingerprint == bindparam("fingerprint"))
     query = select(_c.private_to, _c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _c.document_id != document)
     found = search.rows(query.distinct(), fingerprint=fingerprint)
@@ -185,14 +184,14 @@ def private_duplicates(search: Search, document: int, fingerprint: int) -> list[
 
 
 def private_files(search: Search, user: str) -> list[tuple[str, str]]:
-    """Return the source and `records.disk` of each file that is private to someone other than `user`."""
+    """Return the source and the hashed disk location of each file that is private to someone other than `user`."""
     among = _PRIVATE.where(_indexed.fingerprint.is_not(None), _indexed.private_to != user)
     query = select(_c.sources, _c.disk).where(IN_DATASET, _c.seq.in_(among), _LIVE, _c.disk.is_not(None)).distinct()
     return [(json.loads(sources)[0], disk) for sources, disk in search.rows(query)]
 
 
 def live_texts(search: Search, document: int, count: int | None = None) -> Iterator[str]:
-    """Yield the texts of a document's live records, or of the first `count` of them."""
+    """Yield the texts of a document's records that are not superseded, or of only the first `count`."""
     query = _among(search, _OF_DOCUMENT, _c.seq).where(_LIVE).order_by(_c.turn, _c.seq).limit(count)
     seqs = search.column(query, document=document)
     for batch in batched(seqs, BATCH):
@@ -202,20 +201,20 @@ def live_texts(search: Search, document: int, count: int | None = None) -> Itera
 def outside_edition(
     search: Search, document: int, edition: int | None, texts: Collection[int]
 ) -> Sequence[tuple[int, int]]:
-    """Return the `text_id` and number of each live record that has one of `texts` and is not in `edition`, in order."""
+    """Return (text hash, record number) for the passages in `texts` not yet assigned to the file version `edition`."""
     query = _among(search, _with_texts(search), _c.text_id, _c.seq).where(_LIVE, _OTHER_EDITION)
     return search.rows(query.order_by(_c.turn, _c.seq), document=document, edition=edition, texts=list(texts))
 
 
 def corrected(search: Search, document: int, texts: Collection[int]) -> list[Stored]:
-    """Return a document's records that have one of `texts` and that a caller has replaced with a correction."""
+    """Return a document's records that a caller has replaced with a correction, among the text hashes `texts`."""
     query = _among(search, _with_texts(search), _c.seq).where(_c.superseded, _WAS_CORRECTED)
     seqs = search.column(query, document=document, texts=list(texts))
     return with_seqs(search.tx, search.dataset, search.selection, seqs) if seqs else []
 
 
 def at_turns(search: Search, document: int, thread: str, first: int, last: int) -> dict[int, int | None]:
-    """Map number to edition for the live records of `thread` from turn `first` to turn `last`."""
+    """Map record number to file version for the passages at positions `first` to `last` of `thread`."""
     # Adding 0 rules out the index of documents, so that the index of turns is used.
     query = _among(search, _AT_TURNS, _c.seq, _c.edition).where(_LIVE, _c.document_id + 0 == document)
     found = search.rows(query, thread=label_id(thread), first=first, last=last)
@@ -223,20 +222,20 @@ def at_turns(search: Search, document: int, thread: str, first: int, last: int) 
 
 
 def texts_by_turn(search: Search, document: int) -> dict[int, int]:
-    """Map each turn to its `text_id`, for a document that has a single thread."""
+    """Map each passage's position to the hash of its text, for a document that has a single thread."""
     query = _among(search, _OF_DOCUMENT, _c.turn, _c.text_id).where(_LIVE)
     return dict(search.rows(query, document=document))
 
 
 def last_turns(search: Search, document: int, edition: int | None, skip: int) -> list[tuple[str, int]]:
-    """Return a page of a document's threads that have live records outside `edition`, each with the last such turn."""
+    """Return a page of (thread, last position) for the passages that are not from the file version `edition`."""
     query = _among(search, _OF_DOCUMENT, _c.thread, func.max(_c.turn)).where(_LIVE, _OTHER_EDITION)
     page = query.group_by(_c.thread).order_by(_c.thread).offset(skip).limit(_PAGE)
     return [tuple(row) for row in search.rows(page, document=document, edition=edition)]
 
 
 def embedded_texts(search: Search, document: int, texts: Collection[int]) -> dict[int, int]:
-    """Map each of `texts` to the number of a record of the document, superseded or not, that has vectors for it."""
+    """Map each text hash in `texts` to the number of a record of the document whose vectors can be reused for it."""
     found: dict[int, int] = {}
     query = _among(search, _with_texts(search), _c.text_id, _c.seq).where(_c.embedded)
     # A file may repeat one text throughout. To avoid reading every copy, take a few rows and ask again for the rest.
@@ -291,7 +290,7 @@ def at_path(search: Search, path: str, *, or_below: bool) -> set[int]:
 
 
 def _among(search: Search, numbers: Select[Any], *columns: Any) -> Select[Any]:
-    """Build a query for `columns` of the selected records whose numbers the subquery `numbers` returns."""
+    """Build a query for `columns` of the records that the subquery `numbers` lists and the search's filter passes."""
     return select(*columns).where(IN_DATASET, _c.seq.in_(numbers), search.selection.test(search.tx.dialect))
 
 
@@ -300,7 +299,6 @@ def _with_texts(search: Search) -> Select[Any]:
 
 
 def _only(values: set[Any]) -> Any:
-    """Return the set's value if it has exactly one, or else None."""
     return next(iter(values)) if len(values) == 1 else None
 
 

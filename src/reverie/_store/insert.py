@@ -64,7 +64,7 @@ class Appender:
         self._turns: dict[tuple[str, str | None], int] = {}
 
     def taken_slots(self, slots: Iterable[bytes]) -> set[bytes]:
-        """Return the `slots` that a stored record already holds."""
+        """Return which of `slots`, the unique hashes of keys and facts, already belong to a stored record."""
         query = select(s.records.c.slot).where(s.IN_DATASET, s.records.c.slot.in_(bindparam("slots", expanding=True)))
         groups = batched(list(slots), _SLOT_GROUP)
         return {slot for group in groups for slot in self.tx.column(query, dataset=self.dataset.id, slots=group)}
@@ -124,7 +124,7 @@ class Appender:
         return dataset.last_seq
 
     def copy(self, original: Stored, record: Record) -> Stored:
-        """Add `record`, which has the same text as `original`, reusing the terms and vectors of `original`."""
+        """Add `record` as a copy of `original`, reusing its search terms and vectors. The texts must be the same."""
         tx, dataset, c = self.tx, self.dataset, s.contents.c
         [terms] = tx.column(select(c.terms).where(c.dataset_id == dataset.id, c.seq == original.seq))
         indexed = Indexed(np.frombuffer(terms, s.TERM), None)
@@ -133,7 +133,7 @@ class Appender:
         return Stored(dataset, seq, original.private_to, original.turn, record, None)
 
     def copy_vectors(self, sources: dict[int, int]) -> None:
-        """Copy vectors to new records. `sources` maps each new record's number to a stored one with the same text."""
+        """Copy vectors to new records. `sources` maps each new record's number to the number to copy from."""
         self.flush()
         if not sources:
             return
@@ -151,7 +151,7 @@ class Appender:
         _mark_embedded(tx, dataset, copied)
 
     def _next_turn(self, thread: str, private_to: str | None) -> int:
-        """Return the next turn in `thread`. Others' private records are not counted, so no gap reveals them."""
+        """Return the next position in `thread`, ignoring others' private records so that no gap reveals them."""
         if (thread, private_to) not in self._turns:
             [last] = self.tx.column(_LAST_TURN, dataset=self.dataset.id, thread=label_id(thread), reader=private_to)
             self._turns[thread, private_to] = last or 0
@@ -160,7 +160,7 @@ class Appender:
         return turn
 
     def flush_for(self, seqs: Iterable[int]) -> None:
-        """Flush if any of `seqs` is still in the buffer."""
+        """Insert the buffered records now if any of the records `seqs` is among them."""
         if self._waiting and any(seq >= self._waiting[0][0] for seq in seqs):
             self.flush()
 
@@ -180,12 +180,12 @@ class Appender:
 
 
 def count_unembedded(tx: Transaction, among: Clause, reach: Selection = records.UNRESTRICTED) -> int:
-    """Count the records within `reach` that have no vectors, in the datasets that match `among`."""
+    """Count the records that have no vectors and pass the filter `reach`, in the datasets that match `among`."""
     return int(tx.column(_unembedded_in(tx, among, reach, func.count(s.records.c.seq)))[0])
 
 
 def unembedded(tx: Transaction, among: Clause, reach: Selection, limit: int) -> list[Stored]:
-    """Return up to `limit` records within `reach` that have no vectors, all from one dataset that matches `among`."""
+    """Return up to `limit` records that have no vectors and pass `reach`, from one dataset that matches `among`."""
     for id in tx.column(_unembedded_in(tx, among, reach, s.records.c.dataset_id).limit(1)):
         [dataset] = datasets.matching(tx, s.datasets.c.id == id)
         seqs = tx.column(_UNEMBEDDED.where(reach.test(tx.dialect)).limit(limit), dataset=id)

@@ -30,7 +30,7 @@ _WRITTEN_SCOPE = func.coalesce(_record.given_scope, _record.scope)
 
 
 class Waiting(NamedTuple):
-    """A job that is ready to run. The fields are columns of `schema.jobs`."""
+    """A queued LLM job that is ready to run: its record's number, its attempts so far and its largest batch size."""
 
     seq: int
     attempts: int
@@ -38,7 +38,7 @@ class Waiting(NamedTuple):
 
 
 def enqueue(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: datetime) -> None:
-    """Queue a job, due at `due`, for each of the records `ids` that is current."""
+    """Queue an LLM job, to run at the time `due`, for each current record among `ids`."""
     if ids:
         values = literal("pending"), literal(micros(due), _job.due.type), literal(BATCH, _job.batch.type)
         new = select(_record.dataset_id, _record.seq, *values)
@@ -48,7 +48,7 @@ def enqueue(tx: Transaction, dataset: DatasetRow, ids: Collection[str], due: dat
 
 
 def unread_ids(tx: Transaction, caller: Caller, dataset: DatasetRow) -> list[str]:
-    """Return the ids of current records with no job and no extracted relations, such as those from a load."""
+    """Return the ids of the current records that have never had an LLM job or had graph relations extracted."""
     other = records.alias("other").c
     relations = select(other.seq).where(
         links.c.dataset_id == _record.dataset_id,
@@ -85,7 +85,7 @@ def _visible(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
 
 
 def _runnable(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
-    """Build a query like `_visible`, limited to datasets that the caller can write to."""
+    """Build a query for `columns` of the unfinished jobs that the caller can see, in datasets they can write to."""
     query = _visible(tx, caller, *columns)
     if caller.is_admin:
         return query
@@ -94,7 +94,7 @@ def _runnable(tx: Transaction, caller: Caller, *columns: Any) -> Select[Any]:
 
 
 def due_dataset(tx: Transaction, caller: Caller, after: int) -> int | None:
-    """Return the id of the next dataset past `after` that has a due job. It wraps around, so datasets take turns."""
+    """Return the id of the next dataset with a job due, going round-robin from the dataset id `after`."""
     query = _runnable(tx, caller, _job.dataset_id).where(_job.due <= tx.now).order_by(_job.dataset_id).limit(1)
     return next(iter(tx.column(query.where(_job.dataset_id > after)) or tx.column(query)), None)
 
@@ -110,7 +110,7 @@ def count_due(tx: Transaction, caller: Caller) -> int:
 
 
 def next_batch(tx: Transaction, caller: Caller, dataset: DatasetRow, seqs: Collection[int] | None) -> list[Waiting]:
-    """Return the first due job and those that can share its LLM call. Jobs named in `seqs` need only be pending."""
+    """Return the next jobs that can share one LLM call. If `seqs` is given, pick from those even if not yet due."""
     ready = _job.due <= tx.now if seqs is None else and_(_job.seq.in_(seqs), _job.status == "pending")
     columns = _job.seq, _job.attempts, _job.batch, _WRITTEN_SCOPE.label("scope"), _record.private_to
     query = _runnable(tx, caller, *columns).where(_job.dataset_id == dataset.id, ready).order_by(_job.seq)
@@ -125,14 +125,14 @@ def _these(dataset: DatasetRow, seqs: Collection[int]) -> Clause:
 
 
 def still_leased(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], lease: str) -> set[int]:
-    """Return the `seqs` whose jobs still have `lease`: not erased, cancelled or taken over by another worker."""
+    """Return the record numbers in `seqs` whose jobs are still held under `lease`, and not cancelled or reassigned."""
     return set(tx.column(select(_job.seq).where(_these(dataset, seqs), _job.lease == lease)))
 
 
 def set_status(
     tx: Transaction, dataset: DatasetRow, seqs: Collection[int], status: JobStatus, due: datetime | None, **more: object
 ) -> None:
-    """Set the status, due time and `more` columns of jobs. The lease is cleared unless `more` gives one."""
+    """Update the status, due time and `more` columns of the jobs for `seqs`. Clear the lease unless `more` sets it."""
     values = {"status": status, "due": due and micros(due), "lease": None, **more}
     tx.run(jobs.update().where(_these(dataset, seqs)).values(values))
 
@@ -158,7 +158,7 @@ def park(tx: Transaction, dataset: DatasetRow, until: datetime | None, error: st
 
 
 def unpark(tx: Transaction) -> None:
-    """Make every parked job in the store due now. The transaction must be exclusive."""
+    """Make every suspended ("parked") job in the store due now. `tx` must hold the store's exclusive lock."""
     tx.run(jobs.update().where(_job.status == "parked").values(status="pending", due=tx.now, error=None))
 
 
@@ -202,14 +202,14 @@ def set_spending_limit(tx: Transaction, limit: LLMLimit) -> None:
 
 
 def spending_renewal(tx: Transaction) -> datetime | None:
-    """Return when the spending limit's next period starts, or None for a limit on the total."""
+    """Return when the daily or monthly LLM spending limit next resets, or None if the limit is for all time."""
     today = tx.time.replace(hour=0, minute=0, second=0, microsecond=0)
     next_month = (today.replace(day=1) + timedelta(days=32)).replace(day=1)
     return {"day": today + timedelta(days=1), "month": next_month, "total": None}[spending_limit(tx).per]
 
 
 def add_spending(tx: Transaction, when: datetime, *, calls: int, tokens: int) -> dict[Period, tuple[int, int]]:
-    """Add to the usage at `when`, and return the calls and tokens so far for the total, the month and the day."""
+    """Add LLM usage at the time `when`. Return the (calls, tokens) used on that day, in that month and in total."""
     # The total comes first, so that the lock on its row serialises all spenders.
     periods: dict[Period, str] = {"total": "total", "month": f"{when:%Y-%m}", "day": f"{when:%Y-%m-%d}"}
     c, spent = spending.c, {}
@@ -222,7 +222,6 @@ def add_spending(tx: Transaction, when: datetime, *, calls: int, tokens: int) ->
 
 
 def total_spending(tx: Transaction) -> tuple[int, int]:
-    """Return the calls and tokens that the store has ever used."""
     return _spent_in(tx, "total")
 
 

@@ -1,4 +1,4 @@
-"""Operations on journals of any kind, for listing, exporting, loading and forgetting them."""
+"""Lists, exports, loads and erases journals: the logs that hold runs, checkpoints and chat histories."""
 
 from dataclasses import asdict
 from datetime import timedelta
@@ -15,24 +15,24 @@ _journal, _entry = s.journals.c, s.entries.c
 
 
 def in_scope(scope: str) -> Clause:
-    """Return the condition on `journals` for those in `scope` or below it."""
+    """Return a SQL condition that matches the journals in `scope` or below it."""
     # '0' follows '/', so this is a range on whole segments.
     below = and_(_journal.scope >= scope + "/", _journal.scope < scope + "0")
     return true() if scope == "/" else or_(_journal.scope == scope, below)
 
 
 def written_by(user: str) -> Clause:
-    """Return the condition on `journals` for those that `user` started or added an entry to."""
+    """Return a SQL condition that matches the journals that `user` started or added an entry to."""
     return or_(_journal.author == user, exists().where(s.OWN_JOURNAL, _entry.author == user).correlate(s.journals))
 
 
 def has_journal(test: Clause) -> Clause:
-    """Return the condition on `datasets` for those with a journal that matches `test`."""
+    """Return a SQL condition that matches the datasets in which some journal passes `test`."""
     return exists().where(_journal.dataset_id == s.datasets.c.id, test)
 
 
 def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, session_idle: timedelta | None) -> None:
-    """Erase a locked dataset's journals in `scope` or, if `user` is given, that user's part in them.
+    """Erase a locked dataset's runs and other journals in `scope`. If `user` is given, erase only what they wrote.
 
     Someone else's run loses only the user's entries. Someone else's thread of checkpoints is erased whole, because each
     checkpoint repeats the one before.
@@ -61,9 +61,9 @@ def forget(tx: Transaction, dataset: DatasetRow, scope: str, user: str | None, s
 def page_entries(
     tx: Transaction, journal: Journal, after: int, size: int, characters: int
 ) -> tuple[list[Entry], int, bool]:
-    """Return up to `size` entries after position `after`, their total length, and whether they are the last.
+    """Return up to `size` entries after position `after`, their total length, and whether the journal ends there.
 
-    The page ends early once its bodies hold `characters`.
+    The page ends early once the entries' total length reaches `characters`.
     """
     later = journals.entries_of(journal, _entry.position > after)
     query = select(_entry.position, func.length(s.payloads.c.text)).join(s.payloads, s.OWN_PAYLOAD).where(later)
@@ -75,6 +75,6 @@ def page_entries(
 
 
 def restore(tx: Transaction, journal: Journal, loaded: list[Entry]) -> None:
-    """Save a loaded journal and its entries, keeping their original times and positions."""
+    """Save a journal and its entries from an export, keeping their original times and positions."""
     journals.insert_entries(tx, journal, loaded)
     tx.run(s.journals.update().where(journals.row_of(journal)).values(asdict(journal)))

@@ -23,7 +23,7 @@ _journal, _entry = journals.c, entries.c
 
 @dataclass(slots=True)
 class Journal:
-    """A row of `schema.journals`."""
+    """An ordered log that holds one run, one thread of checkpoints or one chat history. A row of `schema.journals`."""
 
     dataset_id: int
     journal: int
@@ -86,7 +86,7 @@ def save(tx: Transaction, journal: Journal) -> None:
 
 
 def erase(tx: Transaction, journal: Journal) -> None:
-    """Erase a journal with its entries, and store its tombstone."""
+    """Erase a journal and its entries, leaving a tombstone so that loading an old export cannot bring it back."""
     tx.erased = True
     removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)
     remove_entries(tx, journal)
@@ -139,12 +139,11 @@ def remove_entries(tx: Transaction, journal: Journal, test: Clause | None = None
 
 
 def row_of(journal: Journal) -> Clause:
-    """Return the condition on `journals` for this journal's row."""
     return (_journal.dataset_id == journal.dataset_id) & (_journal.journal == journal.journal)
 
 
 def entries_of(journal: Journal, test: Clause | None = None) -> Clause:
-    """Return the condition on `entries` for those in `journal` that match `test`."""
+    """Return a SQL condition that matches the entries of `journal`, or only those that also pass `test`."""
     own = (_entry.dataset_id == journal.dataset_id) & (_entry.journal == journal.journal)
     return own if test is None else own & test
 
@@ -163,7 +162,7 @@ def _erase_payloads(tx: Transaction, journal: Journal, test: Clause | None) -> N
 
 
 def _index_copies(tx: Transaction, journal: Journal, bodies: Iterable[object]) -> None:
-    """Record in the table `copies` which records the `bodies` of a run's or a thread's entries hold copies of."""
+    """Note which records are quoted in the entry `bodies`, so that erasing a record can find its copies."""
     marks = {"run": record_copies.marks_of, "checkpoints": checkpoint_copies.marks_of}.get(journal.kind)
     if marks and (ids := {id for body in bodies for id in marks(body)}):
         own = (copies.c.dataset_id == journal.dataset_id) & (copies.c.journal == journal.journal)

@@ -37,7 +37,7 @@ _MAX_SPEAKER_POSTINGS = 500
 
 
 def pack_terms(counts: Mapping[int, int]) -> Terms:
-    """Pack a map from term to count into the form of `contents.terms`."""
+    """Pack a map from term id to count into the array that is stored in the column `contents.terms`."""
     return np.array([(term, min(count, 255)) for term, count in counts.items()], TERM)
 
 
@@ -47,7 +47,7 @@ def saturation(count: NDArray[Any], relative_length: NDArray[Any]) -> NDArray[np
 
 
 def index(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
-    """Index the records `seqs`, whose terms are `packed`. The dataset's counters must already include them."""
+    """Add the records `seqs`, with their `packed` terms, to the keyword index. Update the dataset's counters first."""
     every = _concatenate(packed)
     if not len(every):
         return
@@ -64,7 +64,7 @@ def index(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Seq
 
 
 def unindex(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int], packed: Sequence[Terms]) -> None:
-    """Remove the records `seqs`, whose terms are `packed`, from the index."""
+    """Remove the records `seqs`, with their `packed` terms, from the keyword index."""
     ids = _concatenate(packed)["id"]
     if not len(ids):
         return
@@ -82,7 +82,7 @@ def frequencies(tx: Transaction, dataset: DatasetRow, ids: Iterable[int]) -> dic
 
 
 def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | None) -> dict[int, int]:
-    """Return `frequencies` as they would be if the dataset held only its visible records."""
+    """Return how many records have each of the terms `ids`, counting only records that the caller can see."""
     counts = frequencies(search.tx, search.dataset, ids)
     if visible is None:
         return counts
@@ -101,7 +101,7 @@ def visible_frequencies(search: Search, ids: Iterable[int], visible: Visible | N
 def best_matches(
     search: Search, weights: Mapping[int, float], counts: Mapping[int, int], count: int, visible: Visible | None = None
 ) -> list[int]:
-    """Return the `count` selected records that best match the terms in `weights`. `counts` has their frequencies."""
+    """Return the `count` best BM25 matches for the terms in `weights`. `counts` gives each term's record count."""
     rarest = sorted((term for term in weights if term in counts), key=counts.__getitem__)
     budget = max(POSTINGS_BUDGET, _CANDIDATES_PER_RESULT * count)
     affordable = bisect_right(list(accumulate(counts[term] for term in rarest)), budget)
@@ -119,19 +119,19 @@ def best_matches(
 
 
 def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> list[str | None]:
-    """Return the speakers of the newest selected records that have `term`, with None for any that is not a message."""
+    """Return the speaker of each of the newest `limit` records with `term`, or None where it is not a message."""
     query = _latest_speakers(search.tx.dialect, search.selection, reach if may_hide(search.dataset, reach) else None)
     return search.column(query, term=term, limit=limit)
 
 
 def newest_with(search: Search, term: int, limit: int) -> list[int]:
-    """Return the numbers of the newest `limit` selected records that have `term`, in ascending order."""
+    """Return, in ascending order, the numbers of the newest `limit` records that have `term` and pass the filter."""
     query = _newest_with(search.tx.dialect, search.selection)
     return sorted(split_ints(search.column(query, term=term, limit=limit)[0]).tolist())
 
 
 def _concatenate(packed: Sequence[Terms]) -> Terms:
-    """Join term arrays as bytes, which is faster than `np.concatenate`: that compares the fields of every array."""
+    """Concatenate term arrays as raw bytes. `np.concatenate` is slower, since it compares every array's fields."""
     return np.frombuffer(b"".join([own.tobytes() for own in packed]), TERM)
 
 
@@ -144,7 +144,7 @@ def _count_change(dialect: Dialect) -> Any:
 
 
 def _change_counts(tx: Transaction, dataset: DatasetRow, ids: NDArray[np.int32], sign: int) -> list[int]:
-    """Add `sign` to a term's record count for each time that it occurs in `ids`. Return the distinct terms."""
+    """Add `sign` (1 or -1) to the record count of each term in `ids`, once per occurrence. Return the distinct ids."""
     distinct, totals = np.unique(ids, return_counts=True)
     counted: list[int] = distinct.tolist()
     tx.backend.run_pairs(tx, _count_change(tx.dialect), dataset.id, counted, (sign * totals).tolist())
@@ -181,7 +181,7 @@ def _read(search: Search, ids: Sequence[int], among: Seqs | None = None) -> Post
 
 
 def _read_visible(search: Search, ids: Sequence[int], visible: Visible | None) -> Postings:
-    """Fetch the postings of the terms `ids` in visible records, caching them in `visible`."""
+    """Fetch the postings of the terms `ids` for the records that the caller can see, and cache them in `visible`."""
     if visible is None:
         return _read(search, ids)
     if read := _read(search, [term for term in ids if term not in visible.postings]):
@@ -192,7 +192,7 @@ def _read_visible(search: Search, ids: Sequence[int], visible: Visible | None) -
 
 
 def _read_newest(search: Search, term: int, budget: int, visible: Visible | None) -> NDArray[np.int64]:
-    """Fetch the newest `budget` visible postings of a common term."""
+    """Fetch the newest postings of `term` that the caller can see, up to `budget` of them."""
     if visible and term in visible.postings:
         return np.sort(visible.postings[term])[-budget:]
     hidden = search.dataset.records - visible.records if visible else 0
@@ -201,7 +201,7 @@ def _read_newest(search: Search, term: int, budget: int, visible: Visible | None
 
 
 def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
-    """Rank the records in `read` by falling score. Among equal scores, the newer record comes first."""
+    """Return the record numbers in the postings `read`, best score first. Ties go to the newer record."""
     if not any(map(len, read.values())):
         return _NONE
     every = np.concatenate(list(read.values()))
@@ -214,7 +214,7 @@ def _ranked(read: Postings, weights: Mapping[int, float]) -> Seqs:
 
 
 def _read_selected(search: Search, rarest: Sequence[int], counts: Mapping[int, int], budget: int) -> Postings:
-    """Fetch the rarest terms' postings for a narrow filter, counting only selected records against `budget`."""
+    """Fetch the postings that pass the search's filter, rarest term first, until there are at least `budget`."""
     selected = search.cached_seqs()
     read: Postings = {}
     for term in rarest:

@@ -59,7 +59,7 @@ def adjacent_versions(tx: Transaction, stored: Stored, direction: Direction) -> 
 
 
 def superseded_by(tx: Transaction, stored: Stored, limit: int) -> list[int]:
-    """Return the newest `limit` facts that `stored` directly and automatically superseded."""
+    """Return the numbers of the newest `limit` facts that `stored` itself superseded automatically."""
     own = _OWN_LINKS, links.c.source == stored.seq, links.c.relation == "supersedes"
     query = select(links.c.target).where(*own).order_by(links.c.target.desc()).limit(limit)
     return tx.column(query, dataset=stored.dataset.id)
@@ -82,7 +82,7 @@ def _nearest(direction: Direction) -> Any:
 
 
 def nearest_version(tx: Transaction, keyed: Stored, at: datetime, direction: Direction) -> list[int]:
-    """Return the last version of `keyed`'s key to start by `at` ("earlier") or the first after it ("later"), if any."""
+    """Find the version of the record `keyed` that starts closest to the time `at`, in the given `direction`."""
     key = keyed.record.key or ""
     place = {"key_id": label_id(key), "key": key, "scope": keyed.record.scope, "private_to": keyed.private_to}
     return tx.column(_nearest(direction), dataset=keyed.dataset.id, at=micros(at), **place)
@@ -104,7 +104,7 @@ def follow_versions(
 
 
 def whole_history(tx: Transaction, stored: Stored) -> set[int]:
-    """Return the record's whole history: itself, its later versions, and every earlier version of those."""
+    """Return the numbers of `stored`, of its later versions, and of every earlier version of any of them."""
     onward = {stored.seq} | follow_versions(tx, stored.dataset, [stored.seq], "later", HISTORY)
     return onward | follow_versions(tx, stored.dataset, onward, "earlier", HISTORY)
 
@@ -152,7 +152,7 @@ def remove_link(tx: Transaction, dataset: DatasetRow, link: Link) -> bool:
 
 
 def disputes(search: Search, limit: int) -> list[Link]:
-    """Return the newest `limit` "disputes" links whose records are both selected."""
+    """Return the newest `limit` links between conflicting records where both records pass the search's filter."""
     c = records.c
     selected = select(c.seq).where(c.dataset_id == links.c.dataset_id, search.selection.test(search.tx.dialect))
     both = [selected.where(c.seq == end).exists() for end in (links.c.source, links.c.target)]
@@ -162,7 +162,7 @@ def disputes(search: Search, limit: int) -> list[Link]:
 
 
 def add_repeat_day(tx: Transaction, stored: Stored, at: datetime) -> None:
-    """Record that `stored` was repeated at `at`. Only one time a day is kept, which bounds the table."""
+    """Record that `stored` was stated again at the time `at`. Only one time a day is kept, to bound the table."""
     insert = tx.dialect.upsert(repeat_days).on_conflict_do_nothing()
     tx.run(insert, dataset_id=stored.dataset.id, seq=stored.seq, day=micros(at) // DAY, at=micros(at))
 

@@ -47,7 +47,7 @@ def _default_path() -> Path:
 
 
 def _git_folder(start: Path) -> Path | None:
-    """Return the git folder of the repository around `start`, or the path it would have in a project without git."""
+    """Return the git folder of the project around `start`, even if it does not exist, or None outside a project."""
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (pathlib's raises for a user with no home)
     # Stop below the home folder, where a repository would hold dotfiles and not a project.
     folders = list(takewhile(lambda folder: folder != home, (start, *start.parents)))
@@ -75,7 +75,7 @@ def _read_stripped(file: Path) -> str:
 
 
 def _project_store(repository: Path, data: Path) -> Path:
-    """Return a path in the git folder, or in `data` if the git folder is missing, read-only or another user's."""
+    """Return the path of a project's store: in its git folder if this user owns and can write it, or under `data`."""
     inside = repository / "reverie" / _FILE
     outside = data / "projects" / hashlib.blake2b(os.fsencode(repository), digest_size=8).hexdigest() / _FILE
     # Whoever owns the folder could read the store, or fill it with memories beforehand.

@@ -29,7 +29,7 @@ _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def check_integrity(tx: Transaction) -> Iterator[str]:
-    """Run SQLite's integrity check. PostgreSQL has none built in, so there only invalid indexes are reported."""
+    """Yield the faults that SQLite's integrity check finds. On PostgreSQL, which has none, yield invalid indexes."""
     if isinstance(tx.backend, SQLite):
         verdicts = tx.connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars().all()
         yield from (" ".join(verdict.split()) for verdict in verdicts if verdict != "ok")
@@ -73,7 +73,7 @@ def check_counters(tx: Transaction) -> Iterator[str]:
 
 
 def check_journals(tx: Transaction) -> Iterator[str]:
-    """Check that every entry has a journal and a payload, and that every payload has an entry."""
+    """Check that every journal entry has a journal and a stored body, and that every body has an entry."""
     live, p, e = _not_erased(tx, s.payloads), s.payloads.c, s.entries.c
     yield from _report_count(tx, s.entries, ~exists().where(s.OWN_JOURNAL), "entries in no run or thread")
     yield from _report_count(tx, s.entries, ~exists().where(s.OWN_PAYLOAD, live), "entries with no payload")
@@ -94,7 +94,7 @@ def check_contents(tx: Transaction) -> Iterator[str]:
 
 
 def check_links(tx: Transaction) -> Iterator[str]:
-    """Check that every link joins two records, and that every superseded record has ended."""
+    """Check that every link joins two existing records, and that every superseded record has an end time."""
     orphaned = or_(~_has_record(s.links, "source"), ~_has_record(s.links, "target"))
     yield from _report_count(tx, s.links, orphaned, "links to a missing record")
     c = s.records.c
@@ -103,7 +103,7 @@ def check_links(tx: Transaction) -> Iterator[str]:
 
 
 def check_vectors(tx: Transaction) -> Iterator[str]:
-    """Check that exactly the records marked as embedded have vectors, all of one size."""
+    """Check that a record has vectors if and only if it is flagged as embedded, and that all have the same size."""
     yield from _report_count(tx, s.vectors, ~_has_record(s.vectors, "seq"), "vectors with no record")
     if isinstance(tx.backend, SQLite):  # PostgreSQL has a type for vectors, and checks them itself.
         size = func.length(s.vectors.c.embedding)
@@ -133,7 +133,7 @@ def check_keywords(tx: Transaction) -> Iterator[str]:
 
 
 def is_store_file(backend: Backend, path: Path) -> bool:
-    """Return whether `path` is the SQLite store's file or one of its side files, even through a link."""
+    """Return whether `path` is, or links to, the SQLite store's file or its -wal, -shm or -journal file."""
     if not isinstance(backend, SQLite):
         return False
     own = [backend.path, *(Path(f"{backend.path}{suffix}") for suffix in _SIDE_FILES)]
@@ -167,7 +167,7 @@ def backup(store: Store, path: Path, *, overwrite: bool) -> int:
 
 
 def _report_count(tx: Transaction, table: FromClause, test: Clause, what: str) -> Iterator[str]:
-    """Yield "`what`: count" if any row of `table` matches `test`."""
+    """Yield a message with the label `what` and the number of rows of `table` that match `test`, if any do."""
     if found := tx.column(select(func.count()).select_from(table).where(test))[0]:
         yield f"{what}: {found:,}"
 

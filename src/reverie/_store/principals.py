@@ -27,14 +27,14 @@ _KEY_WITH_DIGEST = _KEY_WITH_ID.where(api_keys.c.digest == bindparam("digest"))
 
 
 def _held_by(user: str | ColumnElement[str]) -> Clause:
-    """Return the condition on `grants` for those of `user` or their groups. A user named like a group gets none."""
+    """Return a SQL condition for the grants to `user` or their groups, but not to a group that has the same name."""
     names_a_group = exists().where(principals.c.name == user, principals.c.is_group)
     their_groups = select(members.c.group_name).where(members.c.user_name == user)
     return or_(and_(grants.c.grantee == user, not_(names_a_group)), grants.c.grantee.in_(their_groups))
 
 
 def shared_with(user: str | ColumnElement[str], right: Right | None = None) -> Clause:
-    """Return the condition on `datasets` for those on which `user` was granted `right`, or any right if None."""
+    """Return a SQL condition for the datasets on which `user` was granted `right`, or any right if it is None."""
     given = select(grants.c.dataset_id).where(_held_by(user))
     return datasets.c.id.in_(given.where(grants.c.permission == right) if right else given)
 
@@ -54,7 +54,7 @@ def shared_as(tx: Transaction, user: str, name: str) -> list[DatasetRow]:
 
 
 def grants_on(tx: Transaction, dataset: DatasetRow, grantee: str | None = None) -> list[Grant]:
-    """Return a dataset's grants, to everyone or only to `grantee`."""
+    """Return all the grants on a dataset, or only those to `grantee`."""
     query = (
         select(grants.c.grantee, principals.c.is_group, grants.c.permission)
         .join_from(grants, principals, principals.c.name == grants.c.grantee)
@@ -79,7 +79,7 @@ def sorted_rights(rights: Iterable[Right]) -> list[Right]:
 
 
 def add_grant(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Iterable[Right]) -> None:
-    """Grant `rights` on a dataset to a user or a group, and add its name to `shared_names` for each user affected."""
+    """Grant `rights` on a dataset to a user or a group, and remember that the dataset's name was shared with them."""
     rows = [{"dataset_id": dataset.id, "grantee": grantee, "permission": right} for right in sorted_rights(rights)]
     tx.run(tx.dialect.upsert(grants).values(rows).on_conflict_do_nothing())
     its_members = select(members.c.user_name).where(members.c.group_name == grantee)
@@ -95,7 +95,7 @@ def remove_grant(tx: Transaction, dataset: DatasetRow, grantee: str, rights: Ite
 
 
 def note_all_shared(tx: Transaction, user: str) -> None:
-    """Add every dataset that is shared with `user` to `shared_names`, as is needed after they join a group."""
+    """Record the names of all the datasets that are shared with `user`. Call this after they join a group."""
     _note_shared(tx, select(literal(user, Text), datasets.c.name).where(shared_with(user)))
 
 
@@ -139,7 +139,6 @@ def users(tx: Transaction) -> list[str]:
 
 
 def groups(tx: Transaction) -> dict[str, list[str]]:
-    """Map each group's name to its members."""
     found: dict[str, list[str]] = {name: [] for name in sorted(tx.column(_GROUPS))}
     for group, user in sorted(map(tuple, tx.rows(select(members.c.group_name, members.c.user_name)))):
         found[group].append(user)

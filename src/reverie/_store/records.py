@@ -1,4 +1,4 @@
-"""Reads records: whole ones by id, slot or number, the few columns that ranking needs, and counts."""
+"""Reads records from the store: whole records, just the columns that ranking needs, and counts."""
 
 import json
 from collections import Counter
@@ -32,7 +32,7 @@ _PAGE = 1_000
 
 @dataclass(frozen=True, slots=True)
 class Stored:
-    """A record with its dataset, its number there, and the columns of `schema.records` that callers do not see."""
+    """A record as it is stored: with its dataset, its number in that dataset (`seq`) and its internal columns."""
 
     dataset: DatasetRow
     seq: int
@@ -44,7 +44,7 @@ class Stored:
 
     @property
     def last_stated(self) -> datetime:
-        """When the record was last repeated, or else its own date."""
+        """The time when the record was last stated: its latest repeat, or its date if it was never repeated."""
         return self.affirmed or self.record.at
 
 
@@ -65,7 +65,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CandidateSearch(Search):
-    """A search that loads each selected record into `loaded` while checking it, which saves a second query."""
+    """A search that keeps the ranking columns of each record that passes its filter, which saves a second query."""
 
     _tried: set[int] = field(default_factory=set, init=False, repr=False, compare=False)
     loaded: dict[int, Candidate] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -79,7 +79,7 @@ class CandidateSearch(Search):
 
 
 def with_seqs(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: Iterable[int]) -> list[Stored]:
-    """Return the selected records whose numbers are in `seqs`, in no particular order."""
+    """Load the records whose numbers are in `seqs` and that pass `selection`, in no particular order."""
     return _load(tx, dataset, selection, "seq", value=list(seqs))
 
 
@@ -92,17 +92,17 @@ def with_id(tx: Transaction, dataset: DatasetRow, selection: Selection, id: str)
 
 
 def in_slot(tx: Transaction, dataset: DatasetRow, slot: bytes) -> Stored | None:
-    """Return the current version of the key or fact whose hash is `slot`, or None."""
+    """Return the record that holds `slot`, the unique hash of a key or a fact, or None if no record does."""
     return next(iter(_load(tx, dataset, UNRESTRICTED, "slot", value=slot)), None)
 
 
 def with_slot_prefix(tx: Transaction, dataset: DatasetRow, selection: Selection, start: bytes) -> list[Stored]:
-    """Return the selected records whose slot has `start` as a proper prefix."""
+    """Load the records that pass `selection` and whose deduplication hash (`slot`) begins with the bytes `start`."""
     return _load(tx, dataset, selection, "slots", value=start, last=start + b"\xff" * len(start))
 
 
 def others_with_key(tx: Transaction, dataset: DatasetRow, keyed: Record, private_to: str | None) -> list[Stored]:
-    """Return the current records that share `keyed`'s key, scope and privacy, apart from the key's main value."""
+    """Return the secondary values under the key of the record `keyed`, such as an agent's value that disputes it."""
     seqs = tx.column(_BESIDE_ONE_KEY, dataset=dataset.id, key=label_id(keyed.key or ""))
     found = with_seqs(tx, dataset, _CURRENT, seqs) if seqs else []
     wanted = keyed.key, keyed.written_scope, private_to
@@ -115,12 +115,12 @@ def has_others_with_key(tx: Transaction, dataset: DatasetRow) -> bool:
 
 
 def page(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int) -> list[Stored]:
-    """Return up to `size` selected records with numbers above `after`, in order."""
+    """Load the next `size` records that pass `selection`, in order, starting after the record number `after`."""
     return _load(tx, dataset, selection, "page", value=after, size=size)
 
 
 def read_all(tx: Transaction, dataset: DatasetRow, selection: Selection) -> Iterator[Stored]:
-    """Yield every selected record of `dataset`, oldest first, loading one page at a time."""
+    """Yield every record of `dataset` that passes `selection`, oldest first, loading one page at a time."""
     after = 0
     while found := page(tx, dataset, selection, after, _PAGE):
         yield from found
@@ -136,14 +136,14 @@ def count_by_scope(tx: Transaction, among: Clause, selection: Selection) -> Coun
 
 
 def count_by_state(tx: Transaction, among: Clause, selection: Selection) -> Counter[tuple[Status, str, bool]]:
-    """Count the selected records by status, kind and whether they have been embedded."""
+    """Count the records that pass `selection` by status, kind and whether they have been embedded."""
     in_expired_session = STATUS["current"] & (datasets.c.idle_until <= tx.now)
     status = case((in_expired_session, "expired"), *((test, name) for name, test in STATUS_TODAY.items()))
     return _count_by(tx, among, selection, status, records.c.kind, records.c.embedded)
 
 
 def newest(search: Search, size: int, *, below: int | None, containing: str | None) -> list[int]:
-    """Return the numbers of up to `size` selected records, newest first. `containing` is a substring of the text."""
+    """Return the numbers of the newest `size` records that pass the filter and contain the text `containing`."""
     query = select(records.c.seq).where(IN_DATASET, search.selection.test(search.tx.dialect))
     if below is not None:
         query = query.where(records.c.seq < below)
@@ -153,13 +153,13 @@ def newest(search: Search, size: int, *, below: int | None, containing: str | No
 
 
 def neighbours(search: Search, seqs: list[int]) -> list[int]:
-    """Return the records within a few turns of `seqs` in their threads. The selection is not applied to them."""
+    """Return the numbers of the records just before and after `seqs` in their threads, ignoring the filter."""
     (near,) = search.column(_neighbours(search.tx.dialect), seqs=seqs)
     return list(split_ints(near).tolist())
 
 
 def known_scopes(search: Search) -> list[str]:
-    """Return the scopes below the selection's scope that were inferred for any selected record."""
+    """Return the scopes that were inferred for existing records, below the scope that is being searched."""
     found = search.column(_scopes(search.tx.dialect, search.selection))
     return [scope for scope in found if scope]
 
@@ -176,7 +176,7 @@ def _parse_list(packed: str) -> list[str]:
 
 
 def _status(column: dict[str, Any], until: int | None, now: int, *, today: bool) -> Status:
-    """Compute a row's status. This mirrors `selection.STATUS`, or `STATUS_TODAY` if `today` is true."""
+    """Compute a record's status from its row. This must agree with the SQL in `selection.STATUS` and `STATUS_TODAY`."""
     if column["superseded"]:
         return "current" if today and until is not None and column["at"] <= now < until else "superseded"
     if until is not None and until <= now:
@@ -252,7 +252,7 @@ def _load(tx: Transaction, dataset: DatasetRow, selection: Selection, by: str, *
 
 
 def _count_by(tx: Transaction, among: Clause, selection: Selection, *columns: ColumnElement[Any]) -> Counter[Any]:
-    """Count the selected records in the datasets that match `among`, grouped by `columns`."""
+    """Count the records that pass `selection` in the datasets that match `among`, grouped by `columns`."""
     chosen = (
         select(*(column.label(f"by_{index}") for index, column in enumerate(columns)))
         .select_from(datasets.join(records, records.c.dataset_id == datasets.c.id))
@@ -291,7 +291,7 @@ def _neighbours(dialect: Dialect) -> Prepared:
 
 @cached
 def _scopes(dialect: Dialect, selection: Selection) -> Any:
-    """Build a query that skips along the index from one scope to the next. DISTINCT would read every record."""
+    """Build a query that lists inferred scopes by skipping along their index. DISTINCT would read every record."""
     c = records.c
     first = select(func.min(c.scope)).where(IN_DATASET, selection.test(dialect, by_scope=True), c.given_scope < c.scope)
     start = first.where(c.scope > cast(selection.scope, Text)).scalar_subquery()

@@ -32,12 +32,12 @@ class Place(Protocol):
 
 
 def _mark(*parts: object) -> int:
-    """Hash `parts` to a negative number. The positive ones are for passages, which an export must be able to list."""
+    """Hash `parts` to a negative number. Positive hashes are reserved for passages, so that an export can list them."""
     return label_id(json_text(parts)) | -(2**63)
 
 
 def of_place(place: Place) -> int:
-    """Return the tombstone of a dataset or a session."""
+    """Return the tombstone hash that records the erasure of a dataset or a session."""
     return _mark("place", place.is_session, place.owner, place.name)
 
 
@@ -46,17 +46,17 @@ def of_record(place: Place, id: str) -> int:
 
 
 def of_journal(place: Place, kind: str, name: str, created_at: int) -> int:
-    """Return the tombstone of a run or a thread of checkpoints that was erased in whole or in part."""
+    """Return the tombstone hash that records the full or partial erasure of a run or a thread of checkpoints."""
     return _mark("journal", place.owner, place.name, kind, name, created_at)
 
 
 def of_passage(anchor: str, text: str, turn: int | None) -> int:
-    """Return the tombstone of a passage. `anchor` identifies its document: it is the id of one of its records."""
+    """Return the tombstone hash of an erased passage. `anchor` is the id of a record in the same document."""
     return ~_mark("passage", anchor, text, turn)
 
 
 def of_passages(tx: Transaction, after: int, size: int) -> list[int]:
-    """Return up to `size` stored tombstones of passages above `after`, in order. Start with `after=0`."""
+    """Return the next `size` tombstone hashes of erased passages, in order. Pass `after=0` for the first page."""
     return list(tx.column(select(_removal.mark).where(_removal.mark > after).order_by(_removal.mark).limit(size)))
 
 
@@ -69,7 +69,7 @@ def of_member(group: str, user: str) -> int:
 
 
 def add_marks(tx: Transaction, marks: Iterable[int], *, reset: bool = False) -> None:
-    """Store tombstones. `reset` means that the owner erased all that they had, and so may load it again."""
+    """Store the tombstone hashes `marks`. With `reset`, the data's owner may still load it back from an export."""
     if rows := [(mark, reset) for mark in sorted(set(marks))]:
         tx.run(s.removals.delete().where(tx.dialect.one_of(_removal.mark, "marks")), marks=[mark for mark, _ in rows])
         tx.insert(s.removals, rows)
@@ -93,6 +93,6 @@ def add_journal(tx: Transaction, dataset_id: int, kind: str, name: str, created_
 
 
 def stored_marks(tx: Transaction, marks: Collection[int], *, resets: bool = True) -> set[int]:
-    """Return the `marks` that are stored. If `resets` is false, ignore those that were stored with `reset`."""
+    """Return which of the tombstone hashes `marks` are stored. With `resets=False`, skip those from a full reset."""
     query = select(_removal.mark).where(tx.dialect.one_of(_removal.mark, "marks"))
     return set(tx.column(query if resets else query.where(~_removal.reset), marks=list(marks))) if marks else set()

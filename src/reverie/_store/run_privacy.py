@@ -23,7 +23,7 @@ _HEADER_MARKER = "[REDACTED:header]"
 
 @dataclass
 class RunReader:
-    """Shows a run's entries as `caller` may see them. With no caller, it shows only what anyone may see."""
+    """Filters a run's log entries down to what `caller` may see or, with no caller, to what anyone may see."""
 
     tx: Transaction
     dataset: DatasetRow
@@ -34,7 +34,10 @@ class RunReader:
     _readable: dict[tuple[bool, str], bool] = field(default_factory=dict, init=False)
 
     def body(self, position: int, kind: str, author: str, body: Any) -> Any:
-        """Return an entry's body with hidden records replaced and, if the policy says so, credentials redacted."""
+        """Return a run entry's body without the records that the caller cannot read, or other users' credentials.
+
+        Credentials are redacted only if the dataset's policy asks for it.
+        """
         if self.caller and self.caller.user == author:
             return self._own(kind, body, self.caller)
         if not isinstance(body, dict):  # A loaded entry can have any JSON body.
@@ -56,7 +59,7 @@ class RunReader:
         return flag_if_broken(kind, body, shown, self.cause)
 
     def _own(self, kind: str, body: Any, caller: Caller) -> Any:
-        """Return the body of the caller's own entry, hiding only the records that their view excludes."""
+        """Return the body of an entry that `caller` wrote, hiding records outside their current dataset or scope."""
         if not (view_of(caller) and (marks := record_copies.marks_of(body))):
             return body
         hidden = {id for id in marks if not self._can_read(caller, id) and self._can_read(without_view(caller), id)}
@@ -75,7 +78,7 @@ class RunReader:
         return access.get_policy(self.tx, self.dataset).redact
 
     def _belongs_to_reader(self, position: int, kind: str, body: dict[str, Any]) -> bool:
-        """Return whether an entry hands the run to the reader, or is in a part of the run that the reader began."""
+        """Return whether an entry hands the run over to the caller, or is in a part that the caller started."""
         if self.caller is None:
             return False
         if kind == "handoff" and body.get("name") == self.caller.user:
@@ -85,7 +88,7 @@ class RunReader:
 
     @cached_property
     def _parts(self) -> tuple[list[int], list[str | None]]:
-        """Return the position of each handoff, and the user who began each part of the run between handoffs."""
+        """Split the run at its handoffs. Return their positions, and the user who started each part."""
         ends: list[int] = []
         users: list[str | None] = [self.run.author]
         for entry in journals.read_entries(self.tx, self.run, s.entries.c.kind.in_(("handoff", "enter"))):
@@ -98,7 +101,7 @@ class RunReader:
 
     @cached_property
     def _markers(self) -> dict[str, str]:
-        """Map each credential in the run to its marker. A value named as a secret in one entry may recur in another."""
+        """Map each credential found anywhere in the run to its placeholder, so that all entries can redact it."""
         markers: dict[str, str] = {}
         names: dict[str, str] = {}
         for entry in journals.read_entries(self.tx, self.run):
@@ -112,7 +115,7 @@ class RunReader:
 
 
 def view_of(caller: Caller) -> str | None:
-    """Return a name for the caller's view, or None if the caller is not limited to a dataset or a scope."""
+    """Return the dataset and scope that the caller is limited to, as "dataset:scope", or None if there is no limit."""
     if caller.confined or caller.scope != "/":
         return f"{caller.dataset if caller.confined else ''}:{caller.scope}"
     return None
@@ -124,7 +127,7 @@ def without_view(caller: Caller) -> Caller:
 
 
 def _listed_secrets(body: dict[str, Any]) -> dict[str, str]:
-    """Map each credential that the run's process listed under an entry's "secrets" to its marker."""
+    """Map each credential in an entry's "secrets" field to the placeholder that replaces it."""
     secrets = body.get("secrets")
     return {secret: str(marker) for secret, marker in secrets.items() if secret} if isinstance(secrets, dict) else {}
 

@@ -15,24 +15,24 @@ _journal, _entry = s.journals.c, s.entries.c
 
 
 def session_name(dataset: DatasetRow, run: Journal) -> str:
-    """Return the name of the session for a run's notes. It is the same in any store, but depends on the dataset."""
+    """Return the name of the session that holds a run's notes. It stays the same after an export and a load."""
     place = json_text([dataset.owner, dataset.name, run.name, run.created_at])
     return f"run-{hashlib.blake2b(place.encode(), digest_size=16).hexdigest()}"
 
 
 def session_names(tx: Transaction, dataset: DatasetRow) -> set[str]:
-    """Return the session name of every run in a dataset."""
+    """Return the names of the sessions that hold the notes of a dataset's runs."""
     return {session_name(dataset, run) for run in journals.matching(tx, dataset, _journal.kind == "run")}
 
 
 def lock_sessions(tx: Transaction, name: str) -> list[DatasetRow]:
-    """Lock and return the sessions called `name`. There is one for each user who has added a note to the run."""
+    """Lock and return the sessions called `name`, which hold a run's notes. Each user who added a note has one."""
     found = datasets.matching(tx, (s.datasets.c.name == name) & s.datasets.c.is_session)
     return list(datasets.lock_each(tx, found))
 
 
 def start_session_expiry(tx: Transaction, name: str, idle: timedelta | None) -> None:
-    """Shorten the lifetime of a finished run's sessions to `idle`, or to the default, unless one has its own."""
+    """Let a finished run's sessions expire after `idle` (None for the default), unless given an explicit timeout."""
     for session in lock_sessions(tx, name):
         if not session.idle_is_own:
             session.idle = None if idle is None else sessions.micros(idle)
@@ -47,7 +47,7 @@ def depends_on(tx: Transaction, run: Journal, user: str) -> bool:
 
 
 def is_over(tx: Transaction, run: Journal) -> bool:
-    """Return whether a run has ended for good, going by its status or its entries."""
+    """Return whether a run has ended and cannot resume, according to its status or its log entries."""
     is_ended = run.status in ("succeeded", "stopped", "cancelled")
     return is_ended or bool(journals.read_entries(tx, run, _entry.kind.in_(("finish", "stop")), limit=1))
 

@@ -49,7 +49,7 @@ def _counter(name: str) -> Column[int]:
 
 
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    """Return a partial index. The PostgreSQL backend copies the condition, so its dialect is not imported here."""
+    """Define an index of the rows that match `where`. The PostgreSQL backend reuses the SQLite condition set here."""
     return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 

@@ -47,7 +47,7 @@ _LARGEST_SCOPE = 5_000
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """A filter on the records of one dataset. `access` decides which datasets a caller may look in."""
+    """A filter on the records of one dataset. It checks no dataset rights: the `access` module does that."""
 
     #: The user whose private records are included, or None for everyone's.
     reader: str | None
@@ -79,17 +79,17 @@ class Selection:
 
     @classmethod
     def of(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
-        """Select the records that `caller` can see in `scope`. `narrowing` sets other fields."""
+        """Build a filter for the records that `caller` can see in `scope`. `narrowing` sets the other fields."""
         return cls(None if caller.is_admin else caller.user, caller.scope_for(scope), **{"today": True, **narrowing})
 
     @classmethod
     def browsing(cls, caller: Caller, scope: str | None = None, **narrowing: Any) -> Self:
-        """Select as `of` does, but also match inferred scopes and categories. Use it for searching and listing."""
+        """Build a filter for searching or listing as `caller`. It also matches inferred scopes and categories."""
         return cls.of(caller, scope, view=caller.scope, **narrowing)
 
     @classmethod
     def filtered(cls, caller: Caller, filters: Filters, **narrowing: Any) -> Self:
-        """Select as `browsing` does, with a request's filters applied."""
+        """Build a filter for searching or listing as `caller`, with a request's `filters` applied."""
         return cls.browsing(
             caller,
             filters.scope,
@@ -106,7 +106,7 @@ class Selection:
         return Selection(self.reader, self.scope, today=self.today, view=self.view, withheld=self.withheld)
 
     def test(self, dialect: Dialect, *, by_scope: bool = False) -> Clause:
-        """Return the condition on `records`. Pass `by_scope` if the index of scopes is the query's best index."""
+        """Return this filter as a SQL condition. Pass `by_scope` to let the query use the index on scopes."""
         c = records.c
         tests: list[Clause] = []
         if self.reader is not None:
@@ -153,7 +153,7 @@ class Selection:
         return and_(true(), *tests)
 
     def _time_test(self, dialect: Dialect) -> Clause:
-        """Return the condition for `as_of` if that is set, and otherwise for `status`."""
+        """Return the SQL condition that a record was valid at `as_of` or, if that is unset, has `status`."""
         c = records.c
         if self.as_of:
             is_valid = and_(c.at <= micros(self.as_of), or_(c.until.is_(None), c.until > micros(self.as_of)))
@@ -164,7 +164,7 @@ class Selection:
         return is_valid
 
     def _is_last_to_match(self, dialect: Dialect) -> Clause:
-        """Return the condition for a fact that was superseded automatically, but only by facts that fail the filters.
+        """Return a SQL condition for an automatically superseded fact whose successors all fail the filters.
 
         Different metadata does not prevent an update, since it may differ on every write. But metadata may also name a
         site or a customer, and a filter on it must still find that customer's latest fact.
@@ -195,7 +195,7 @@ class Selection:
         )
 
     def _contents_test(self, dialect: Dialect, of: FromClause) -> Clause:
-        """Return the condition for `categories` and `where`. `of` is `records` or an alias of it."""
+        """Return the SQL condition for the category and metadata filters. `of` is the records table or an alias."""
         own = contents.alias()
         tests = [own.c.dataset_id == of.c.dataset_id, own.c.seq == of.c.seq]
         if self.categories:
@@ -214,7 +214,7 @@ class Selection:
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """A selection applied to one dataset within a transaction."""
+    """The context for querying records: a transaction, a dataset, and a filter (`selection`) on its records."""
 
     tx: Transaction
     dataset: DatasetRow
@@ -233,18 +233,18 @@ class Search:
         return self.tx.column(query, dataset=self.dataset.id, **parameters)
 
     def all_seqs(self) -> Seqs:
-        """Return the numbers of all selected records, in ascending order."""
+        """Return the numbers of all the records that pass the filter, in ascending order."""
         query = _selected(self.tx.dialect, self.selection)
         return np.sort(split_ints(self.column(query)[0]))
 
     def cached_seqs(self) -> Seqs:
-        """Return `all_seqs`, cached until a record is added. It may be stale, so filter with `keep_selected`."""
+        """Return the numbers of the records that pass the filter, from a cache. Recheck them with `keep_selected`."""
         if self.dataset.last_seq not in self._cache:
             self._cache[self.dataset.last_seq] = self.all_seqs()
         return self._cache[self.dataset.last_seq]
 
     def first_selected(self, ranked: Seqs, count: int) -> list[int]:
-        """Return the first `count` of `ranked` that are selected, checking them in batches of growing size."""
+        """Return the first `count` record numbers in `ranked` that pass the filter, checking them in batches."""
         found: list[int] = []
         start, growth = 0, 1
         while len(found) < count and start < len(ranked):
@@ -254,7 +254,7 @@ class Search:
         return found[:count]
 
     def keep_selected(self, seqs: list[int]) -> list[int]:
-        """Return the `seqs` that are selected, in the same order."""
+        """Return the record numbers in `seqs` that pass the filter, in the same order."""
         query = _selected_among(self.tx.dialect, self.selection)
         selected = set(split_ints(self.column(query, seqs=seqs)[0]).tolist())
         return [seq for seq in seqs if seq in selected]
@@ -273,12 +273,12 @@ class Visible:
     postings: dict[int, NDArray[np.int64]] = field(default_factory=dict)
 
     def shows(self, seqs: Seqs) -> NDArray[np.bool_]:
-        """Return a mask of the `seqs` that are visible."""
+        """Return a boolean mask of which record numbers in `seqs` the caller can see."""
         return np.isin(seqs, self.listed, invert=self.lists_hidden)
 
 
 class VectorIndex(ABC):
-    """A database's way of storing and searching vectors. A record is as similar to a query as its best window."""
+    """Stores and searches vectors. A long record has one vector for each slice of text, and the best one counts."""
 
     @abstractmethod
     def encode(self, matrix: Vector) -> Sequence[object]:
@@ -286,7 +286,7 @@ class VectorIndex(ABC):
 
     @abstractmethod
     def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
-        """Return the `count` selected records most similar to `query`, best first. Only `visible` ones compete."""
+        """Return the numbers of the `count` records nearest to `query` that are `visible` and pass the filter."""
 
     @abstractmethod
     def similarities(self, search: Search, query: Vector, seqs: Seqs) -> Vector:
@@ -294,7 +294,7 @@ class VectorIndex(ABC):
 
 
 def visible_part(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visible | None:
-    """Return the part of a dataset that `reach`, a caller's unfiltered selection, sees. None means all of it."""
+    """Return the part of `dataset` that a caller with the access filter `reach` can see, or None for all of it."""
     if reach.scope != "/":
         [(seqs, length)] = tx.rows(_in_scope(tx.dialect, reach), dataset=dataset.id, limit=_LARGEST_SCOPE + 1)
         if len(shown := split_ints(seqs)) <= _LARGEST_SCOPE:
@@ -307,7 +307,7 @@ def visible_part(tx: Transaction, dataset: DatasetRow, reach: Selection) -> Visi
 
 
 def may_hide(dataset: DatasetRow, reach: Selection) -> bool:
-    """Return whether `reach`, a caller's unfiltered selection, could exclude any of the dataset's records."""
+    """Return whether a caller's access filter, `reach`, could hide any of the dataset's records."""
     return reach.scope != "/" or (reach.reader is not None and dataset.private_records > 0)
 
 
@@ -317,7 +317,7 @@ def join_ints(numbers: ColumnElement[Any]) -> ColumnElement[str]:
 
 
 def split_ints(numbers: str | None) -> Seqs:
-    """Parse the result of `join_ints`."""
+    """Parse the space-separated integers that `join_ints` produces into an array."""
     return np.fromstring(numbers or "", np.int64, sep=" ")
 
 

@@ -43,34 +43,34 @@ def append_messages(tx: Transaction, session: DatasetRow, ids: Sequence[str], me
 
 
 def read_messages(tx: Transaction, session: DatasetRow, selection: Selection) -> list[Entry]:
-    """Return the entries of the messages whose records are selected, in order."""
+    """Return a session's chat messages in order, leaving out those whose records fail `selection`."""
     seen = select(s.records.c.id).where(s.records.c.dataset_id == session.id, selection.test(tx.dialect))
     journal = _journal(tx, session)
     return journals.read_entries(tx, journal, (_entry.kind == "message") & _entry.label.in_(seen)) if journal else []
 
 
 def overlapping(tx: Transaction, journal: Journal, others: Sequence[Entry]) -> dict[int, str]:
-    """Map position to label for each entry of `journal` that has the label or the position of one of `others`."""
+    """Find the entries of `journal` that share a position or a label with `others`. Return {position: label}."""
     shared = _entry.position.in_([one.position for one in others]) | _entry.label.in_([one.label for one in others])
     return dict(tx.rows(select(_entry.position, _entry.label).where(journals.entries_of(journal, shared))))
 
 
 def get_summary(tx: Transaction, session: DatasetRow, scope: str) -> Entry | None:
-    """Return the stored summary of the history, or None. Each scope has its own, since it sees only some messages."""
+    """Return the stored summary of the chat messages that are visible in `scope`, or None."""
     journal = _journal(tx, session)
     found = journals.read_entries(tx, journal, (_entry.kind == "digest") & (_entry.label == scope)) if journal else []
     return found[0] if found else None
 
 
 def put_summary(tx: Transaction, session: DatasetRow, scope: str, body: object) -> None:
-    """Replace the stored summary of the history for `scope`."""
+    """Replace the stored summary of the chat messages that are visible in `scope`."""
     journal = start_history(tx, session)
     journals.remove_entries(tx, journal, (_entry.kind == "digest") & (_entry.label == scope))
     journals.append_entry(tx, journal, "digest", scope, session.owner, body)
 
 
 def count_records(tx: Transaction, session: DatasetRow, selection: Selection) -> tuple[int, int]:
-    """Return how many of the selected records are messages in the history, and how many are not."""
+    """Count a session's records that pass `selection`, as (chat messages, other records)."""
     own = select(_entry.label).where(_entry.dataset_id == session.id, _entry.kind == "message")
     query = select(func.count().filter(s.records.c.id.in_(own)), func.count()).select_from(s.records)
     [(messages, total)] = tx.rows(query.where(s.records.c.dataset_id == session.id, selection.test(tx.dialect)))
@@ -78,12 +78,11 @@ def count_records(tx: Transaction, session: DatasetRow, selection: Selection) ->
 
 
 def micros(idle: timedelta) -> int:
-    """Convert a duration to microseconds."""
     return idle // timedelta(microseconds=1)
 
 
 def not_expired(now: int) -> Clause:
-    """Return the condition on `datasets` for those that have not expired by `now`."""
+    """Return a SQL condition that matches the datasets and sessions that have not expired by `now`."""
     deadline = s.datasets.c.idle_until
     return or_(deadline.is_(None), deadline > now)
 
@@ -94,12 +93,12 @@ def deadline(session: DatasetRow) -> datetime | None:
 
 
 def lifetime(session: DatasetRow) -> int:
-    """Return how many microseconds an expiring session may go unused."""
+    """Return a session's idle timeout in microseconds, or the default if none was set."""
     return _DEFAULT_IDLE if session.idle is None else session.idle
 
 
 def set_lifetime(session: DatasetRow, idle: timedelta | None, *, own: bool) -> None:
-    """Set the lifetime to `idle`, if given. A handle's default (`own=False`) does not replace an explicit one."""
+    """Set a session's idle timeout to `idle`. A default (`own=False`) never overrides an explicit timeout."""
     if idle is not None and (own or not session.idle_is_own):
         session.idle, session.idle_is_own = micros(idle), own
 

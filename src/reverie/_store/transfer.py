@@ -14,7 +14,7 @@ from reverie._store.selection import Selection
 
 
 class LinkBack(NamedTuple):
-    """A link between the record `seq` and an earlier one. `from_earlier` is true if the earlier is the source."""
+    """A link between the record `seq` and an earlier record. `from_earlier` is true if it starts at the earlier one."""
 
     seq: int
     #: This is here for sorting, so that an export lists links in the order of their records.
@@ -44,7 +44,7 @@ def backdate(tx: Transaction, dataset: DatasetRow, created_at: int) -> None:
 def page_records(
     tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, size: int, characters: int
 ) -> tuple[list[Stored], bool]:
-    """Return the next `size` records above `after`, or fewer if they exceed `characters`, and whether they are last."""
+    """Return a page of records after the number `after`, limited by `size` and `characters`, and whether it is last."""
     c = s.records.c
     query = select(c.seq, func.length(s.contents.c.text) + func.length(s.contents.c.metadata))
     query = query.join(s.contents, s.OWN_CONTENTS).where(s.IN_DATASET, c.seq > after, selection.test(tx.dialect))
@@ -56,14 +56,14 @@ def page_records(
 
 
 def count_stated(tx: Transaction, dataset: DatasetRow, selection: Selection, after: int, through: int) -> int:
-    """Count the selected records that are not derived and have numbers above `after` and up to `through`."""
+    """Count the records that pass `selection` and are not derived, numbered from `after + 1` to `through`."""
     c = s.records.c
     wanted = s.IN_DATASET, c.seq > after, c.seq <= through, ~c.derived, selection.test(tx.dialect)
     return int(tx.column(select(func.count()).select_from(s.records).where(*wanted), dataset=dataset.id)[0])
 
 
 def links_back(tx: Transaction, dataset: DatasetRow, selection: Selection, seqs: list[int]) -> list[LinkBack]:
-    """Return the links, in either direction, between the records `seqs` and earlier selected records."""
+    """Return the links, in either direction, between the records `seqs` and earlier records that pass `selection`."""
     c = s.links.c
     found: list[LinkBack] = []
     for later, earlier in (c.source, c.target), (c.target, c.source):
@@ -83,14 +83,14 @@ def seqs_by_id(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict
 
 
 def used_elsewhere(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> set[str]:
-    """Return the `ids` that a record in some other dataset has."""
+    """Return which of the record `ids` are already in use in a dataset other than `dataset`."""
     others = select(s.datasets.c.id).where(s.datasets.c.id != dataset.id)
     query = select(s.records.c.id).where(s.records.c.dataset_id.in_(others))
     return set(tx.column(query.where(tx.dialect.one_of(s.records.c.id, "ids")), ids=list(ids)))
 
 
 def taken_turns(tx: Transaction, dataset: DatasetRow, thread: str, wanted: Collection[int]) -> set[int]:
-    """Return the `wanted` turns that are taken in `thread`, together with the thread's last turn."""
+    """Return which of the `wanted` positions in `thread` are already used, plus the thread's last used position."""
     c = s.records.c
     own = s.IN_DATASET, c.thread_id == label_id(thread)
     if (last := tx.column(select(func.max(c.turn)).where(*own), dataset=dataset.id)[0]) is None:

@@ -43,7 +43,7 @@ class Handle:
         return result
 
     def pages(self, request: Request[R]) -> Iterator[R]:
-        """Yield the result of `request` and then each later page. The request and its result must have an `after`."""
+        """Yield each page of results for `request`, following the `after` cursor until it is None."""
         page: Any = self.send(request)
         yield page
         while page.after is not None:

@@ -35,9 +35,9 @@ _ITEMS: dict[type[Request[Any]], str] = {Put: "passages", Load: "lines"}
 
 
 def connect(address: Address, caller: Caller, server_options: Mapping[str, object]) -> Handle:
-    """Return a handle on a server, which acts as `caller`'s user if one was given and else as the API key's.
+    """Connect to a server and return a handle. It acts as the user in `caller`, if set, or else as the API key's user.
 
-    It contacts the server, so a bad key fails here. Any of `server_options` that is not None is refused.
+    A bad key fails here. So does any value in `server_options` other than None, since only the server can set those.
     """
     if given := [name for name, value in server_options.items() if value is not None]:
         names = " and ".join(given)
@@ -90,7 +90,7 @@ class HttpTransport:
 
 
 def _halves(request: Request[Any]) -> list[Request[Any]]:
-    """Split `request` into two that together do the same. Return an empty list if it cannot be split."""
+    """Split a bulk `request` into two with half of the items each. Return an empty list if it cannot be split."""
     if (field := _ITEMS.get(type(request))) is None or len(items := getattr(request, field)) < 2:
         return []
     middle = len(items) // 2
@@ -161,7 +161,7 @@ class _Connection:
         raise _FailedTry(own, may_be_done=False, wait=_retry_after(reply) if isinstance(own, errors.RateLimited) else 0)
 
     def _proxy_error(self, reply: httpx2.Response) -> errors.ReverieError:
-        """Return the error for a reply that is not Reverie's. Its body is left out, since it may echo the API key."""
+        """Return the error for a response from a proxy or another server. Omit its body, which may echo the key."""
         said = f"{self._address.url} answered {reply.status_code}"
         if reply.status_code == 413:
             return errors.TooLarge(f"{said}: the request is too large for a proxy in front of the server")
@@ -172,7 +172,7 @@ class _Connection:
         return errors.StoreError(f"{said}, and not as a Reverie server would; check the URL")
 
     def _client(self) -> httpx2.Client:
-        """Return this process's HTTP client. A forked child that shared its parent's sockets would read its replies."""
+        """Return this process's HTTP client. A forked child gets its own, so that it never reads a parent's reply."""
         if self._closed:
             raise errors.StoreError(f"the handle on {self._address.url} is closed")
         if (process := os.getpid()) not in self._clients:

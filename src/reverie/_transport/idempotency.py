@@ -33,7 +33,7 @@ _KEY_REUSED = "this idempotency key was used for another request; give each writ
 
 
 def execute_once(store: Store, caller: Caller, key: str, request: Request[Any], execute: Callable[[], Any]) -> Any:
-    """Call `execute` and return its result, unless the caller has used `key` before: then return the stored result."""
+    """Return `execute()`, or the saved result if the caller has already used the idempotency key `key`."""
     id = _hash("id", caller.user, key)
     route = "ingest" if isinstance(request, Upload) else routes.NAMES[type(request)]
     # The key is not stored, so with it mixed in, the digest cannot confirm a guess at a forgotten text.
@@ -66,7 +66,7 @@ def _hash(*parts: object) -> bytes:
 
 
 def _upload_and_record(store: Store, caller: Caller, id: bytes, digest: bytes, request: Upload) -> Ingested:
-    """Ingest an upload and then store its key. An upload takes many transactions, so the key gets one of its own."""
+    """Ingest an upload, which takes many transactions, and then save its idempotency key and result in one more."""
     result = request.run_ingest()
     with store.write() as tx:
         options, _ = request.files[0]
@@ -79,7 +79,7 @@ def _upload_and_record(store: Store, caller: Caller, id: bytes, digest: bytes, r
 def _execute_and_record(
     store: Store, id: bytes, digest: bytes, request: Request[Any], execute: Callable[[], Any]
 ) -> Any:
-    """Call `execute`, and store the key and the reply in its last transaction."""
+    """Call `execute`, and save the idempotency key and the result in the last transaction that it makes."""
     if isinstance(request, _MULTI_TRANSACTION):
         if stripped := _reply_without_text(result := execute()):
             with store.write() as tx:
@@ -93,9 +93,9 @@ def _execute_and_record(
 
 
 def _record(tx: Transaction, id: bytes, digest: bytes, result: object) -> None:
-    """Store a key with its `result`, or raise `Conflict` if another request has stored the key first.
+    """Save an idempotency key with its `result`, or raise `Conflict` if another request saved the key first.
 
-    The full reply is kept only if it can quote just one dataset, so that an erasure there can remove it.
+    The full result is kept only if it can quote just one dataset, so that an erasure in that dataset can remove it.
     """
     stripped, reply = _reply_without_text(result), codec.dumps(result).decode()
     # A run's session is locked, but never quoted.
@@ -106,7 +106,7 @@ def _record(tx: Transaction, id: bytes, digest: bytes, result: object) -> None:
 
 
 def _reply_without_text(result: object) -> str | None:
-    """Return `result` as JSON with no stored text, which can outlast an erasure, or None if it has no such form."""
+    """Return `result` as JSON with all record text removed, or None if its type does not allow that."""
     if isinstance(result, Saved):
         result = replace(result, related=[])
     elif isinstance(result, list) and all(isinstance(one, Saved) for one in result):

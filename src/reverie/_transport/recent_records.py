@@ -57,7 +57,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def next_serial() -> int:
-    """Return the next serial number, which is lower than that of every later `Sighting`."""
+    """Return the next value of the counter that orders reads. Every later read gets a higher value."""
     return next(_serials)
 
 
@@ -89,7 +89,10 @@ def _records(value: Any) -> Iterator[Record]:
 
 
 def find(value: Any, own: record_copies.Index) -> list[tuple[str, str, Sighting | None]]:
-    """Return (record id, fragment, last sighting) for each copy in `value` of a cached record or of one in `own`."""
+    """Find the text in `value` that was copied from recently read records, or from records in the index `own`.
+
+    Return (record id, matching fragment, the record's last read or None) for each copy.
+    """
     with _lock:
         _private.index_queued()
         _shared.index_queued()
@@ -99,7 +102,7 @@ def find(value: Any, own: record_copies.Index) -> list[tuple[str, str, Sighting 
 
 
 def private_in_checkpoint(value: Any, user: str) -> record_copies.Marks:
-    """Return the private records that `user` has recently read and that a checkpoint's `value` contains copies of."""
+    """Find the private records, recently read by `user`, whose text was copied into the checkpoint state `value`."""
     if not (_private.queued or _private.indexed):
         return {}
     searched = checkpoint_copies.searchable(value)

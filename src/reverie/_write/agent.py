@@ -19,7 +19,7 @@ _MAX_SOURCES_NAMED = 3
 
 
 def forget(runtime: Runtime, caller: Caller, request: requests.AgentForget) -> Removal:
-    """Erase a record if the agent wrote all of its versions. Otherwise only end it, so that it can be restored."""
+    """Erase a record if the calling agent wrote all its versions. Otherwise retire it, so that it can be restored."""
     visible = Selection.of(caller)
     with runtime.store.write() as tx:
         stored = access.lock_record(tx, caller, request.id, "delete")
@@ -41,7 +41,7 @@ def forget(runtime: Runtime, caller: Caller, request: requests.AgentForget) -> R
 
 
 def resolve(runtime: Runtime, caller: Caller, request: requests.AgentResolve) -> bool:
-    """Settle a dispute for an agent, and return whether it was settled. One that would overrule a person stays open."""
+    """Settle a dispute between records for an agent. Return False, leaving it open, if that would overrule a person."""
     with runtime.store.write() as tx:
         kept, dropped = disputes.lock_sides(tx, caller, request.resolve)
         for old in dropped:
@@ -59,7 +59,7 @@ def resolve(runtime: Runtime, caller: Caller, request: requests.AgentResolve) ->
 
 
 def _agent_values_under_key(tx: Transaction, stored: Stored) -> list[Stored]:
-    """Return the agents' values that dispute a person's keyed record, and would take over the key when it ends."""
+    """Return the values that agents wrote under a person's key, which would take over if `stored` were retired."""
     if not (stored.record.key and belongs_to_person(stored.record)):
         return []
     others = records.others_with_key(tx, stored.dataset, stored.record, stored.private_to)
@@ -72,19 +72,19 @@ def _sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
 
 
 def _with_sources(tx: Transaction, caller: Caller, stored: Stored) -> list[Record]:
-    """Return the record of `stored` and, for a fact, its source texts, whose pins and origins it may lack."""
+    """Return the record and, for a fact, the texts that it came from, which may be pinned or more trusted."""
     return [stored.record, *(_sources(tx, caller, stored) if stored.record.kind in CONSOLIDATED else ())]
 
 
 def _require_unprotected(tx: Transaction, caller: Caller, stored: Stored, protect: Protect) -> None:
-    """Raise if `protect` covers `stored`, its source texts, or a past version, which a change to it can affect."""
+    """Raise if `protect` forbids an agent to change `stored`, any of its source texts or any of its past versions."""
     history = records.with_seqs(tx, stored.dataset, Selection.of(caller), links.whole_history(tx, stored))
     past = [one.record for one in history if one.record.status != "current"]
     refuse_protected([*_with_sources(tx, caller, stored), *past], protect)
 
 
 def _disputes_among(tx: Transaction, caller: Caller, kept: Sequence[Stored]) -> list[list[Record]]:
-    """Return, for each dispute that keeping all of `kept` would close, both of its sides and their source texts."""
+    """Find the disputes between the records `kept`. For each, return both records and their source texts."""
     dataset = kept[0].dataset
     facts = [fact for own in derived.facts_by_text(tx, dataset, [one.seq for one in kept]).values() for fact in own]
     among = {one.seq: one for one in (*kept, *facts) if one.record.status == "current"}
@@ -110,7 +110,7 @@ def reset(runtime: Runtime, caller: Caller, request: requests.Reset) -> int:
 
 
 def _is_from_framework(record: Record, mark: Mark) -> bool:
-    """Return whether the framework that sets `mark` wrote `record`, and no person has endorsed it since.
+    """Return whether the framework with the metadata key `mark` wrote `record`, and no person has since endorsed it.
 
     Neither framework pins or verifies a record, and CrewAI writes facts only with the origin "agent".
     """
@@ -119,7 +119,7 @@ def _is_from_framework(record: Record, mark: Mark) -> bool:
 
 
 def _reset_in(tx: Transaction, caller: Caller, dataset: DatasetRow, request: requests.Reset) -> int:
-    """Erase the framework's records in `dataset`, restore the facts that they superseded, and return the count."""
+    """Erase a framework's records in `dataset` and return how many. Restore the facts that they had superseded."""
     selection = Selection.of(caller, request.scope, author=caller.user, stated=True)
     own = {one.seq for one in records.read_all(tx, dataset, selection) if _is_from_framework(one.record, request.mark)}
     if not own:

@@ -23,7 +23,7 @@ def precedence(stored: Stored) -> tuple[object, ...]:
 
 
 def with_source_texts(tx: Transaction, stored: Stored) -> list[Record]:
-    """Return the record of `stored` and the current texts that it was extracted from, whose pins it may lack."""
+    """Return the record and the current texts that it was extracted from, which may be pinned when it is not."""
     return [stored.record, *(text.record for text in derived.roots(tx, stored) if text.record.status == "current")]
 
 
@@ -32,6 +32,6 @@ def any_defers(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
 
 
 def either_defers(tx: Transaction, one: Stored, other: Stored) -> bool:
-    """Return whether either record, or a text that it was extracted from, must give way to the other."""
+    """Return whether one record is an agent's and the other is pinned or more trusted, counting their source texts."""
     ours, theirs = with_source_texts(tx, one), with_source_texts(tx, other)
     return any_defers(ours, theirs) or any_defers(theirs, ours)

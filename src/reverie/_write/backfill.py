@@ -1,4 +1,4 @@
-"""Puts a note that arrives after newer ones at the point in a history where its date belongs."""
+"""Inserts a note that arrives late, after newer versions, at the right date in a record's history."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from reverie._write.drafts import Draft, is_repeat, same_text, slot_of
 
 
 def predates(new: Record, holder: Stored) -> bool:
-    """Return whether `new` is dated before `holder`, the record that has its key or its text.
+    """Return whether `new` is dated before `holder`, the stored record with the same key or text.
 
     A different value for a key also counts as earlier if `holder` was repeated after that value's date.
     """
@@ -29,7 +29,7 @@ def predates(new: Record, holder: Stored) -> bool:
 
 
 def insert_version(appender: Appender, visible: Selection, draft: Draft, holder: Stored) -> Saved:
-    """Insert `draft` between two versions in the history of `holder`, or merge it into one that says the same."""
+    """Insert a backdated `draft` into the history of the record `holder`, or merge it into an identical version."""
     tx, dataset, new = appender.tx, appender.dataset, draft.record
     nearby = _versions_around(tx, visible, holder, new.at) if new.at < holder.record.at else [holder]
     before = sorted((old for old in nearby if old.record.at <= new.at), key=lambda old: old.record.at)
@@ -66,7 +66,7 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
 
 
 def insert_outdated_fact(appender: Appender, consolidator: Consolidator, late: Stored, later: Sequence[Stored]) -> None:
-    """Put the new fact `late` in the history of the `later` facts that update it, as if it had been written first."""
+    """Store the backdated fact `late` as superseded by the `later` facts, as if it had been written before them."""
     tx, new, past = appender.tx, late.record, consolidator.superseded_by(later)
     after = [old for old in past if old.record.at > new.at and judge(new.text, old.record.text) == "replaces"]
     successor = min([*later, *after], key=lambda old: old.record.at)
@@ -108,9 +108,9 @@ def _versions_around(tx: Transaction, visible: Selection, holder: Stored, at: da
 
 
 def _split(appender: Appender, stored: Stored, at: datetime, resumed: datetime) -> Stored:
-    """Split `stored` into a copy that ends at `at` and the original, which restarts at `resumed`. Return the copy.
+    """Split the period of `stored` in two: add a copy that ends at `at`, and restart the original at `resumed`.
 
-    The later part keeps the id, so that a current record stays current.
+    Return the copy. The original keeps the id, so that a current record stays current.
     """
     first = appender.copy(stored, versions.as_superseded(replace(stored.record, id=str(uuid4())), at))
     links.update_record(appender.tx, stored, at=resumed, affirmed=repeats.last_affirmed(resumed, [stored.affirmed]))

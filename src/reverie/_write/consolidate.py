@@ -52,7 +52,7 @@ _CAPITALISED = re.compile(r"\b[^\W\d_a-z]\w*")
 
 @dataclass
 class Findings:
-    """The stored facts that a draft repeats, updates or conflicts with."""
+    """The stored facts that a new fact repeats, updates or conflicts with."""
 
     repeats: Stored | None = None
     updates: list[Stored] = field(default_factory=list)
@@ -64,7 +64,7 @@ class Findings:
 
 
 class Consolidator:
-    """Compares the drafts of one batch with the facts in a locked dataset. It changes no record.
+    """Compares a batch of new facts with the facts stored in a locked dataset. It changes no record.
 
     `cosines` are the embedder's typical similarities for unrelated and for matching texts, or None without vectors.
     `paraphrases` is None unless an entailment model is set.
@@ -90,7 +90,7 @@ class Consolidator:
         }
 
     def added(self, stored: Stored, indexed: Indexed) -> None:
-        """Make the new record `stored` a candidate for the later drafts of the batch."""
+        """Register the newly added record `stored`, so that the rest of the batch is compared with it too."""
         if is_statement(stored.record):
             self._finders[stored.record.written_scope, stored.private_to].add(stored, indexed)
 
@@ -142,9 +142,9 @@ class Consolidator:
         return found
 
     def find_earlier_period(self, new: Record, held: Stored) -> Findings | None:
-        """Return findings that put `new`, a repeat of `held`, in the past, or None if it is a plain repeat.
+        """Handle `new`, a backdated repeat of `held`, if the fact had another value between their two dates.
 
-        It belongs in the past if it is dated before another value that `held` has superseded.
+        Return findings that place `new` in the history before that value, or None if it is an ordinary repeat.
         """
         if new.at >= held.record.at or not is_statement(new):
             return None
@@ -153,7 +153,7 @@ class Consolidator:
         return Findings(repeats=self._find_repeat_in_history(new, [held]), outdated_by=[held])
 
     def superseded_by(self, later: Sequence[Stored]) -> list[Stored]:
-        """Return the once valid facts that the `later` facts superseded automatically, directly or through others."""
+        """Return the facts that `later` superseded automatically, even indirectly. Skip any that was never valid."""
         self._appender.flush()
         tx, dataset = self._tx, self._appender.dataset
         seqs = links.follow_versions(tx, dataset, [old.seq for old in later], "earlier", ("supersedes",))
@@ -165,7 +165,7 @@ class Consolidator:
         return next((old for old in valid if is_repeat(old.record, new)), None)
 
     def _judge_candidates(self, draft: Draft) -> Iterator[tuple[Stored, Verdict, float | None]]:
-        """Yield each candidate for `draft`, with its verdict and, if it was found by meaning, its closeness."""
+        """Yield (stored fact, how `draft` relates to it, vector similarity or None) for each similar fact."""
         new, vectors = draft.record, draft.indexed.vectors
         finder = self._finders[new.written_scope, draft.private_to]
         nearest = {old.seq: old for old in finder.by_words(draft.indexed)}
@@ -209,7 +209,7 @@ class Consolidator:
     def _contradicted_by_agent(self, draft: Draft) -> list[Stored]:
         """Return the pinned or more trusted facts that an agent's `draft` contradicts.
 
-        This covers the pairs that `compare` otherwise skips, because either has a key or the draft has `replaces`.
+        This covers what `compare` otherwise skips: facts with keys, and drafts that name records to replace.
         """
         new, group = draft.record, (draft.record.written_scope, draft.private_to)
         if is_graph_statement(new) or not _says_one_thing(new):
@@ -279,7 +279,7 @@ class CandidateFinder:
         return [(stored, cosines[stored.seq]) for stored in nearest]
 
     def copies_of(self, stored: Stored) -> list[Stored]:
-        """Return the current facts that have the same text as `stored`, whatever their details."""
+        """Return the current facts with the same text as `stored`, even if their author or metadata differs."""
         prefix = (slot_of(stored.record, stored.private_to) or b"")[:TEXT_BYTES]
         committed = records.with_slot_prefix(self._search.tx, self._appender.dataset, self._search.selection, prefix)
         return [*committed, *self._load(self._added_by_text.get(stored.record.text, ()))]
@@ -290,7 +290,7 @@ class CandidateFinder:
         return keywords.frequencies(self._search.tx, self._search.dataset, words)
 
     def _load_best(self, scored: list[tuple[float, int]]) -> list[Stored]:
-        """Load the best few distinct texts in `scored`, so that many copies of one text cannot crowd out the others."""
+        """Load the best-scoring facts, limiting the copies of each text so that they cannot crowd out others."""
         heapq.heapify(scored)
         by_text: dict[str, list[Stored]] = defaultdict(list)
         wanted = 2 * _NEAREST_BY_WORDS
@@ -316,17 +316,17 @@ class CandidateFinder:
 
 
 def _words(indexed: Indexed) -> list[int]:
-    """Return the ids of the terms that are plain words. An id's lowest two bits hold its kind."""
+    """Return the ids of the search terms that are plain words. The lowest two bits of an id give its kind."""
     return [term for term in indexed.terms["id"].tolist() if term & 3 == TermKind.WORD]
 
 
 def comparable_facts(given_scope: str, private_to: str | None) -> Selection:
-    """Select the current facts, without keys, that were written to `given_scope` and have the same `private_to`."""
+    """Build a filter for the current facts with no key that were written to `given_scope` with the same privacy."""
     return Selection(None, "/", status="current", kinds=tuple(sorted(CONSOLIDATED)), peers=(given_scope, private_to))
 
 
 def is_statement(record: Record) -> bool:
-    """Return whether `record` is a single fact that consolidation may merge or supersede. A keyed record never is."""
+    """Return whether `record` is one short fact with no key, and so may be merged or superseded automatically."""
     return not record.key and _says_one_thing(record)
 
 
@@ -341,9 +341,9 @@ def _find_paraphrase(check: ParaphraseCheck, new: Record, among: Sequence[Stored
 
 
 def may_supersede(newer: Record, older: Record) -> bool:
-    """Return whether `newer` may supersede `older` automatically, if its text is an update.
+    """Return whether `newer`, whose text updates `older`, is allowed to supersede it automatically.
 
-    It may not if its origin is weaker, it expires sooner, `older` is pinned, or the two may have different subjects.
+    It is not if it is less trusted or expires sooner, if `older` is pinned, or if their subjects may differ.
     """
     if _may_differ_in_subject(newer, older) or _may_differ_in_group(newer, older):
         return False
@@ -352,7 +352,7 @@ def may_supersede(newer: Record, older: Record) -> bool:
 
 
 def supersede(tx: Transaction, newer: Stored, older: Stored) -> None:
-    """End `older` because `newer` updates it. It stays in the history, and `restore` undoes this."""
+    """Mark `older` as superseded by `newer`. `older` stays in the history, and can be restored."""
     start = newer.record.at if newer.record.at >= older.record.at else next_stated(tx, newer, older.record.at)
     versions.end(tx, UNRESTRICTED, older, start)
     links.add_links(tx, newer.dataset, newer.seq, "supersedes", [older.seq])
@@ -364,7 +364,7 @@ def next_stated(tx: Transaction, stored: Stored, after: datetime) -> datetime:
 
 
 def _person(record: Record) -> tuple[str | None, str | None]:
-    """Return a key for who said `record`. It includes the author unless the speaker is a name, and not a role."""
+    """Return a key that identifies who said `record`: the speaker if named, or else the speaker's role and author."""
     is_named = record.speaker is not None and record.speaker.casefold() not in _ROLES
     return record.speaker, None if is_named else record.author
 
@@ -390,7 +390,7 @@ def _names(text: str) -> set[str]:
 
 
 def _may_differ_in_subject(one: Record, other: Record) -> bool:
-    """Return whether both facts are extracted, and share no source or name that shows they have the same subject."""
+    """Return whether two extracted facts may be about different things, because they share no source and no name."""
     share_a_source = not set(one.sources).isdisjoint(other.sources)
     return one.derived and other.derived and not share_a_source and _names(one.text).isdisjoint(_names(other.text))
 

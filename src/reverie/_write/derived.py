@@ -29,7 +29,7 @@ def is_graph_statement(record: Record) -> bool:
 
 
 def _dependants(tx: Transaction, dataset: DatasetRow, gone: Collection[int], selection: Selection) -> list[Stored]:
-    """Return the derived records in `selection` that cannot remain once the records `gone` are removed."""
+    """Return the derived records in `selection` that must be removed if their sources `gone` are removed."""
     sources = links.derived_from(tx, dataset, gone)
     if not sources:
         return []
@@ -71,7 +71,7 @@ def erase_in_each(tx: Transaction, seqs: dict[int, set[int]]) -> None:
 
 
 def rebase_without(tx: Transaction, dataset: DatasetRow, gone: set[int]) -> None:
-    """Remove what the records `gone` contributed to derived facts that also have another source."""
+    """Recompute the derived facts that outlive the source records `gone`, from their remaining sources alone."""
     left = {seq: own - gone for seq, own in links.derived_from(tx, dataset, gone).items() if seq not in gone}
     for fact in records.with_seqs(tx, dataset, UNRESTRICTED, left):
         if fact.record.derived and left[fact.seq]:
@@ -106,7 +106,7 @@ def source_seqs(tx: Transaction, stored: Stored) -> set[int]:
 
 
 def roots(tx: Transaction, stored: Stored) -> list[Stored]:
-    """Return the records written by callers from which `stored` is derived, directly or indirectly."""
+    """Return the original, caller-written records that `stored` is derived from, directly or indirectly."""
     found: dict[int, Stored] = {}
     frontier = {stored.seq}
     while frontier:
@@ -118,9 +118,9 @@ def roots(tx: Transaction, stored: Stored) -> list[Stored]:
 
 
 def originals(tx: Transaction, id: str, derived_in: int | None) -> list[str]:
-    """Return the ids of the records whose erasure must also erase a copy of the record `id`.
+    """Return the ids of the records whose erasure must also erase any copy of the record `id`.
 
-    That is `id` itself, except for a record such as a summary: it is often rewritten, so its sources are returned.
+    That is usually just `id`. A summary or similar record is often rewritten, so its sources are returned instead.
     `derived_in` is the id of the record's dataset if the record is derived, and otherwise None.
     """
     for dataset in datasets.matching(tx, schema.datasets.c.id == derived_in) if derived_in else ():
@@ -131,7 +131,7 @@ def originals(tx: Transaction, id: str, derived_in: int | None) -> list[str]:
 
 
 def facts_by_text(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> dict[int, list[Stored]]:
-    """Return the extracted facts of each text in `seqs` that has any, oldest first, whatever their status."""
+    """Map each record number in `seqs` to the facts extracted from that record, if any, oldest first."""
     sources = links.derived_from(tx, dataset, seqs)
     found: dict[int, list[Stored]] = {}
     facts = records.with_seqs(tx, dataset, UNRESTRICTED, sources) if sources else []
@@ -152,7 +152,7 @@ def _graph_statements_from(tx: Transaction, dataset: DatasetRow, seqs: Collectio
 
 
 def end_with(tx: Transaction, source: Stored, at: datetime) -> None:
-    """Supersede the records that depend on or quote `source`, which has just been superseded as of `at`."""
+    """Supersede, as of `at`, the records that derive from or quote `source`. Call this after superseding `source`."""
     texts = source_seqs(tx, source) if is_plain_fact(source.record) else set()
     quoting = [one for one in _dependants(tx, source.dataset, texts, CURRENT) if _quotes(one.record, source.record)]
     for stored in [*quoting, *_dependants(tx, source.dataset, [source.seq], CURRENT)]:
@@ -166,7 +166,7 @@ def _has_current_evidence(tx: Transaction, statement: Stored) -> bool:
 
 
 def revive(tx: Transaction, fact: Stored, expires: datetime | None) -> None:
-    """Make `fact` current again, with the graph statements that quote it. It never takes another record's slot."""
+    """Make `fact` and the graph statements that quote it current again, without displacing any current record."""
     slot = slot_of(fact.record, fact.private_to)
     holder = records.in_slot(tx, fact.dataset, slot) if slot else None
     is_free = holder is None or holder.seq == fact.seq
@@ -178,7 +178,7 @@ def revive(tx: Transaction, fact: Stored, expires: datetime | None) -> None:
 
 
 def revive_with(tx: Transaction, source: Stored, expires: datetime | None) -> None:
-    """Make the facts that ended with the text `source` current again, except those that another record superseded."""
+    """Make current again the facts that ended only because `source`, the text that they came from, ended."""
     statements = _graph_statements_from(tx, source.dataset, [source.seq])
     supported = [one for one in statements if _has_current_evidence(tx, one)]
     for fact in [*supported, *facts_by_text(tx, source.dataset, [source.seq]).get(source.seq, [])]:

@@ -1,4 +1,4 @@
-"""Opening, listing and settling disputes."""
+"""Opens, lists and settles disputes: pairs of current records that contradict each other."""
 
 from collections.abc import Sequence
 
@@ -47,7 +47,7 @@ def lock_sides(tx: Transaction, caller: Caller, request: Resolve) -> tuple[list[
 
 
 def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[Stored]) -> Record:
-    """Supersede the `dropped` records by `kept[0]`, close the disputes within both lists, and return `kept[0]`."""
+    """Supersede the `dropped` records by `kept[0]`, close all disputes among these records, and return `kept[0]`."""
     first = kept[0]
     facts = derived.facts_by_text(tx, first.dataset, [stored.seq for stored in (*kept, *dropped)])
     dropped_facts = [fact for old in dropped for fact in facts.get(old.seq, [])]

@@ -1,4 +1,4 @@
-"""Turns notes into drafts, and defines when two writes are the same record.
+"""Turns callers' notes into drafts (records that are ready to store), and defines when two records are duplicates.
 
 A slot is a hash that only one current record can hold, under a unique index. A keyed record's slot hashes its key. A
 fact's hashes its text and then its details, so copies of one text with different details are adjacent in the index.
@@ -65,7 +65,7 @@ class Draft:
 
 
 class Drafter:
-    """Turns notes into drafts for one locked dataset. With `correcting`, each note is a complete new version."""
+    """Turns notes into records that are ready to store in one dataset. `correcting` means they come from `update`."""
 
     def __init__(self, tx: Transaction, caller: Caller, dataset: DatasetRow, *, correcting: bool) -> None:
         self._tx, self._caller, self._dataset, self._correcting = tx, caller, dataset, correcting
@@ -157,14 +157,14 @@ class Drafter:
         )
 
     def _restrict_trace(self, trace: Record) -> Record:
-        """Return `trace` restricted to the readers of every record that its call used, since it may reveal them."""
+        """Return `trace` made visible only to those who can read every record that the traced call was given."""
         if not (ids := copies.quoted_by(trace)):
             return trace
         seqs = transfer.seqs_by_id(self._tx, self._dataset, ids).values()
         used = [stored.record for stored in records.with_seqs(self._tx, self._dataset, records.UNRESTRICTED, seqs)]
         # Another dataset has its own grants, which can change. A session has only its user.
         is_from_elsewhere = len(used) < len(ids) and not self._dataset.is_session
-        # Views go by the given scope, so the trace keeps its place and only a view that covers all of these sees it.
+        # Access depends on `given_scope`, so widening only that hides the trace from callers with a narrower scope.
         common = commonpath([trace.written_scope, *(record.written_scope for record in used)])
         return replace(
             trace,
@@ -180,10 +180,10 @@ def expiry(note: Note, written: datetime) -> datetime | None:
 
 
 def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
-    """Return drafts of `facts`, extracted from `source`. They get its date, its trust and its readers.
+    """Return drafts of the `facts` extracted from `source`, with the same date, trust and visibility as `source`.
 
-    A fact outlives `source` if another text states it too, and must then lose all that came from `source`. So it copies
-    only the fields that can be updated in place, and its categories count as inferred, which makes them updatable.
+    A fact outlives `source` if another text states it too, and must then lose what it inherited. So it inherits only
+    fields that can be updated in place. Its categories are marked as inferred, since those can be updated.
     """
     inferred = sorted({*source.inferred, "categories"})
     template = replace(source, derived=True, pinned=False, metadata={}, thread=None, title=None, speaker=None)
@@ -195,7 +195,7 @@ def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]
 
 
 def slot_of(record: Record, private_to: str | None) -> bytes | None:
-    """Return the slot of `record`: a hash of its key or, for a fact, its text. Other records have none."""
+    """Return the hash that deduplicates `record`: of its key, or of a fact's text and details. Other kinds get None."""
     if record.key is None and record.kind not in CONSOLIDATED:
         return None
     what = [record.written_scope, private_to, record.key, None if record.key else _canonical(record.text)]
@@ -212,7 +212,7 @@ def same_text(one: str, other: str) -> bool:
 
 
 def same_details(one: Record, other: Record) -> bool:
-    """Return whether two records that say the same thing can be merged with nothing lost."""
+    """Return whether two records agree in author, kind, metadata and other details, so that merging loses nothing."""
     return _details(one) == _details(other)
 
 

@@ -1,4 +1,4 @@
-"""Erases the records that `forget`'s selectors name, with their histories and their copies."""
+"""Implements `forget`: erases the records that a request selects, with their earlier versions and their copies."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -29,8 +29,8 @@ from reverie.errors import InvalidInput, PermissionDenied
 
 #: The selectors that say where to look. With no other selector, the dataset or session itself is erased too.
 _PLACES = {"dataset", "session", "user", "everything"}
-#: A forgotten passage is marked against this many of its document's oldest records. An ingest checks only the oldest,
-#: and the others take over if that one is erased too.
+#: A forgotten passage gets one tombstone for each of this many of its document's oldest records. An ingest checks only
+#: the oldest record's, and the others take over if that record is erased too.
 _ANCHORS = 8
 
 
@@ -149,7 +149,7 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
 
 
 def _erase_whole(search: Search, *, dry_run: bool, reset: bool) -> int:
-    """Erase a whole dataset or session, and return its number of records. Others' private records go uncounted."""
+    """Erase a whole dataset or session, and return how many of its records the caller could see."""
     tx, dataset = search.tx, search.dataset
     count = records.count_by_dataset(tx, s.datasets.c.id == dataset.id, search.selection).total()
     if not dry_run:
@@ -161,7 +161,7 @@ def _erase_whole(search: Search, *, dry_run: bool, reset: bool) -> int:
 
 
 def _sources_to_erase(search: Search, caller: Caller, stored: Stored, request: Forget) -> set[int]:
-    """Return the sources of the derived record `stored`, to be erased instead, since they would only produce it again.
+    """Return the sources to erase in order to forget the derived record `stored`, which they would otherwise recreate.
 
     Raise `InvalidInput` unless `request` agrees to that with `sources=True`.
     """
@@ -176,9 +176,9 @@ def _sources_to_erase(search: Search, caller: Caller, stored: Stored, request: F
 
 
 def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
-    """Erase the records derived from the selected texts, and return how many.
+    """Erase the summaries, relations and other records derived from the texts that `request` selects. Return how many.
 
-    A text's own extracted facts stay: recall finds the text by them, and they mark which parts of it are outdated.
+    Extracted facts stay, because recall uses them to find their text and to tell which parts of it are outdated.
     """
     tx, dataset = search.tx, search.dataset
     if request.id:
@@ -196,7 +196,7 @@ def _forget_derived(search: Search, caller: Caller, request: Forget) -> int:
 
 
 def _is_only_from(earlier: Record, source: str) -> bool:
-    """Return whether `source` is the only source of `earlier`. A passage's other sources are just its old paths."""
+    """Return whether the old version `earlier` came from `source` alone. A passage always does, even if renamed."""
     return earlier.kind == "passage" or all(name == source for name in earlier.sources)
 
 
@@ -216,9 +216,9 @@ def _forget_replies(tx: Transaction, dataset: DatasetRow, scope: str, user: str)
 def _erase_promoted_copies(
     tx: Transaction, caller: Caller, session: DatasetRow, seqs: Collection[int], *, dry_run: bool
 ) -> int:
-    """Erase the copies that `improve` made of the records `seqs` of `session`, and return how many.
+    """Erase the copies of the session notes `seqs` that `improve` put into datasets, and return how many.
 
-    A copy that has been repeated since then is more than a copy, and stays.
+    A copy stays if it has been stated again since, because it then has another source.
     """
     c = s.promotions.c
     wanted = c.dataset_id == session.id, tx.dialect.one_of(c.seq, "seqs"), c.copy.is_not(None)
@@ -241,10 +241,10 @@ def _erase_promoted_copies(
 
 
 def erase_contributions(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
-    """Erase the records `seqs` but not their other versions, and close the gaps that this leaves in histories.
+    """Erase the records `seqs` but not their other versions, and link up the versions on either side.
 
-    If an erased version had the same text as the one before it, as after a pin, the earlier one takes over its period.
-    If it had another text, nothing is made current again.
+    If an erased version had the same text as its predecessor, as after pinning, the predecessor stays valid in its
+    place. If the text differed, nothing is made current again.
     """
     gone = set(seqs)
     later: dict[int, list[int]] = defaultdict(list)
@@ -273,7 +273,7 @@ def erase_contributions(tx: Transaction, dataset: DatasetRow, seqs: Collection[i
 
 
 def _erased_after(seq: int, later: dict[int, list[int]], gone: set[int]) -> Iterator[int]:
-    """Yield the consecutive versions after `seq` that are in `gone`. `later` maps each seq to its successors."""
+    """Yield the consecutive versions after the record `seq` that are in `gone`, the set being erased."""
     seen = set[int]()
     while following := [one for one in later.get(seq, ()) if one in gone and one not in seen]:
         seen.add(seq := following[0])
@@ -281,7 +281,7 @@ def _erased_after(seq: int, later: dict[int, list[int]], gone: set[int]) -> Iter
 
 
 def _inherit_period(tx: Transaction, survivor: Stored, erased: Stored) -> None:
-    """Extend `survivor` to the end of the period of `erased`, a later version with the same text."""
+    """Extend the validity of `survivor` to cover that of `erased`, a later version with the same text."""
     record = survivor.record
     if record.derived:
         return
@@ -296,16 +296,16 @@ def _inherit_period(tx: Transaction, survivor: Stored, erased: Stored) -> None:
 
 
 def _passage_mark(anchor: str, entry: Record | Note, turn: int | None) -> int:
-    """Hash the text of `entry` with `anchor`, the id of one of its document's oldest records.
+    """Return the tombstone hash of a forgotten passage, salted with `anchor`, a record id from the same document.
 
-    The mark therefore survives a rename, and cannot confirm a guess at the text once the whole document is forgotten.
-    A message's `turn` is hashed too, since a conversation may say the same thing twice.
+    The hash therefore survives a rename, and cannot confirm a guess at the text once the whole document is forgotten. A
+    message's position, `turn`, is hashed too, since a conversation may say the same thing twice.
     """
     return of_passage(anchor, entry.text, turn if entry.kind == "message" else None)
 
 
 def _mark_passages(search: Search, seqs: Collection[int]) -> None:
-    """Mark the passages among `seqs` as forgotten, before they are erased, so that later ingests leave them out."""
+    """Store tombstones for the passages among `seqs`, so that later ingests skip them. Call this before erasing."""
     for stored in records.with_seqs(search.tx, search.dataset, search.selection, seqs):
         if (document := ingest.document_of(stored.record)) is not None:
             anchors = ingest.oldest_ids(search, document, _ANCHORS + len(seqs), beside=stored)
@@ -313,7 +313,7 @@ def _mark_passages(search: Search, seqs: Collection[int]) -> None:
 
 
 def forgotten_passages(search: Search, document: int, notes: Mapping[tuple[str, int], Note]) -> set[tuple[str, int]]:
-    """Return the (thread, turn) keys of the passages in `notes` that were forgotten from `document` by their id."""
+    """Return the (thread, position) of each passage in `notes` that a user has already forgotten from `document`."""
     anchors = ingest.oldest_ids(search, document, 1) if notes else []
     marks = {at: _passage_mark(anchor, note, at[1]) for anchor in anchors for at, note in notes.items()}
     found = stored_marks(search.tx, marks.values())

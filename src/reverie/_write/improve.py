@@ -55,7 +55,7 @@ def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
 
 
 def _promote(runtime: Runtime, caller: Caller, request: Improve) -> tuple[list[Saved], list[LeftBehind]]:
-    """Copy the sessions' notes into the dataset, each only once. Return the results, and the notes left behind."""
+    """Copy session notes into the dataset, skipping any copied before. Return the results and the refused notes."""
     names = list(dict.fromkeys(request.sessions))
     with runtime.store.read() as tx:
         owner, name = access.write_target(tx, caller, request.dataset)
@@ -135,13 +135,13 @@ def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored
 
 
 def _can_merge(tx: Transaction, kept: Stored, scanned: Stored) -> bool:
-    """Return whether `kept` and `scanned` have the same details. The scan dropped metadata, so this may reload it."""
+    """Return whether two facts agree in author, metadata and other details. Reload `scanned` to get its metadata."""
     same_but_for_metadata = same_details(replace(kept.record, metadata=scanned.record.metadata), scanned.record)
     return same_but_for_metadata and same_details(kept.record, records.reload(tx, scanned).record)
 
 
 def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool:
-    """Merge the fact `repeat` into `kept`, and make it an earlier version. Return False unless both are current."""
+    """Merge the fact `repeat` into `kept`, as its earlier version. Do nothing and return False if either has ended."""
     pair = {one.seq: one for one in records.with_seqs(tx, dataset, derived.CURRENT, [kept, repeat])}
     if len(pair) < 2:
         return False
@@ -163,7 +163,7 @@ def _past_retention(tx: Transaction, dataset: DatasetRow, candidates: Sequence[S
 
 
 def _erase_past_retention(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> int:
-    """Erase the records `seqs` that are still past their retention, and return how many were not derived."""
+    """Erase the records in `seqs` that are past their retention period. Return the count, excluding derived records."""
     overdue = _past_retention(tx, dataset, records.with_seqs(tx, dataset, records.UNRESTRICTED, seqs))
     derived.erase(tx, dataset, {one.seq for one in overdue})
     return sum(not one.record.derived for one in overdue)

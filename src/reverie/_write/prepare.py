@@ -30,7 +30,7 @@ _MAX_LLM_LENGTH = 12_000
 
 
 class Retention(timedelta):
-    """An expiry set by a policy. It counts from the write or, for a note dated in the future, from the note's date."""
+    """A lifetime set by a retention policy. It starts when the note is written, or at the note's date if later."""
 
 
 class Fact(NamedTuple):
@@ -46,7 +46,7 @@ class Prepared(NamedTuple):
 
 
 def admit(note: Note, policy: Policy, check: WriteCheck | None) -> tuple[Note, list[str]]:
-    """Apply `policy` and `check` to `note`. Return it with the kinds of credential redacted, or raise `Refused`."""
+    """Apply a write policy and a custom `check`. Return (note, kinds of credential redacted), or raise `Refused`."""
     changes: dict[str, Any] = {}
     redacted: list[str] = []
     if policy.redact:
@@ -99,7 +99,7 @@ def _run_check(check: WriteCheck, note: Note) -> None:
 
 
 def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list[Prepared]:
-    """Index each of `notes`, and extract and index the facts of those that hold several statements."""
+    """Compute the search terms and vectors of `notes`, and of the facts extracted from any with several statements."""
     now = runtime.store.time()
     texts = [
         extract(note.text[:_EXTRACTED_LENGTH], said=(note.at or now).date(), speaker=note.speaker)[:MAX_FACTS]
@@ -114,7 +114,7 @@ def prepare(runtime: Runtime, embedder: Embedder, notes: Sequence[Note]) -> list
 
 
 def text_to_embed(entry: Note | Record) -> str:
-    """Return the text to embed for `entry`: its title, its speaker, and its text without recalled context."""
+    """Return the text to embed for `entry`: its title, speaker and text, minus any recalled memories pasted into it."""
     return ": ".join(part for part in (entry.title, entry.speaker, without_context(entry.text)) if part) or "…"
 
 
@@ -131,12 +131,12 @@ def terms_of(note: Note | Record, now: datetime) -> keywords.Terms:
 
 
 def has_parts(text: str) -> bool:
-    """Return whether `text` holds more than one statement, or any recalled context."""
+    """Return whether `text` holds more than one statement, or has recalled memories pasted into it."""
     return is_compound(text) or without_context(text).strip() != text.strip()
 
 
 def extract_facts(runtime: Runtime, caller: Caller, request: Extract) -> list[str]:
-    """Return the facts in a text without storing them. An LLM extracts them if there is one, and else the rules do."""
+    """Return the facts in a text without storing them. Use the LLM if there is one, and otherwise built-in rules."""
     said, speaker = (request.at or runtime.store.time()).date(), request.speaker
     if runtime.llm and 0 < len(text := without_context(request.text)) <= _MAX_LLM_LENGTH:
         shown = redact(f"{speaker}: {text}" if speaker else text)[0]

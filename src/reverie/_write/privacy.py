@@ -16,9 +16,9 @@ from reverie._write.drafts import slot_of
 def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], user: str) -> int:
     """Make the records `seqs` and their earlier versions private to `user`, and return how many records changed.
 
-    Only what `user` wrote is hidden, so no one loses sight of their own words. The facts, summaries and procedures
-    derived from it are hidden too, and the traces that used it become private to their own authors. `dataset` must be
-    locked, and any `Appender` flushed.
+    Only records that `user` wrote are hidden, so no one loses sight of their own words. Records derived from them are
+    hidden too, and traces that used them become private to the traces' authors. Lock `dataset` and flush any `Appender`
+    first.
     """
     history = {*seqs, *links.follow_versions(tx, dataset, seqs, "earlier", links.HISTORY)}
     own = {one.seq for one in _shared(tx, dataset, history) if one.record.author == user and not one.record.derived}
@@ -45,7 +45,7 @@ def _shared(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> list
 
 
 def _private_slot(tx: Transaction, stored: Stored, user: str) -> bytes | None:
-    """Return the slot for `stored` once it is private to `user`, or None if it held no slot or the new one is taken."""
+    """Return the deduplication hash that `stored` gets when made private, or None if it had none or that is taken."""
     shared, private = slot_of(stored.record, None), slot_of(replace(stored.record, author=user), user)
     holder = records.in_slot(tx, stored.dataset, shared) if shared else None
     if private and holder and holder.seq == stored.seq and not records.in_slot(tx, stored.dataset, private):
@@ -81,9 +81,9 @@ def _hide_traces(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) ->
 
 
 def move_history_up(tx: Transaction, visible: Selection, old: Stored, scope: str) -> None:
-    """Move `old` and its earlier versions up to the nearest scope that contains both their own and the new `scope`.
+    """Move `old` and its earlier versions to the closest common parent of their scope and the new version's `scope`.
 
-    A view of the old scope then loses them, and a view of the new one gains no text that was never put there.
+    A caller limited to the old scope then loses them, and one limited to the new scope gains no text from elsewhere.
     """
     old_scope = old.record.written_scope
     if within(scope, old_scope) or old.record.derived:

@@ -70,7 +70,7 @@ def write(
     after_store: _AfterStore = None,
     around: _Around = None,
 ) -> list[Saved]:
-    """Store all of `notes` or none, and return a result for each. `correcting` marks the write as an `update`.
+    """Store `notes` atomically, and return a result for each. Pass `correcting` if they come from `update`.
 
     The other keywords are hooks, by which another feature commits its own changes in the same transaction. A hook can
     run again after a rollback, so it must change nothing but the store.
@@ -163,7 +163,7 @@ def _read_policy(tx: Transaction, place: Place) -> Policy:
 def _apply_policies(
     runtime: Runtime, notes: Sequence[Note], places: dict[Place, list[int]], policies: dict[Place, Policy]
 ) -> tuple[list[Note], list[list[str]]]:
-    """Return `notes` as their datasets' policies change them, and the kinds of credential redacted from each."""
+    """Apply each dataset's write policy to its `notes`. Return the notes, and the kinds of credential redacted."""
     admitted, redacted = list(notes), [list[str]() for _ in notes]
     for place, numbers in places.items():
         check = None if place.is_session else runtime.checks.get((place.owner, place.name))
@@ -186,7 +186,7 @@ def _prepare_batch(runtime: Runtime, embedder: Embedder, notes: list[Note], corr
 
 
 def _lock_and_check_rights(tx: Transaction, caller: Caller, place: Place, notes: list[Note]) -> tuple[DatasetRow, bool]:
-    """Lock `place` and require the right to write `notes` there. Return its row, and whether the caller may read it."""
+    """Lock a dataset or session and check that the caller may write to it. Return it, and whether they may read it."""
     dataset = lock_place(tx, caller, place, notes)
     rights = access.check_rights(tx, caller, dataset, "write")
     if any(note.replaces for note in notes):
@@ -195,7 +195,7 @@ def _lock_and_check_rights(tx: Transaction, caller: Caller, place: Place, notes:
 
 
 def lock_place(tx: Transaction, caller: Caller, place: Place, notes: Sequence[Note]) -> DatasetRow:
-    """Lock the dataset or session that `notes` go to. One of the caller's own is created if it does not exist."""
+    """Lock the dataset or session that `notes` go to. Create it if it is missing and would belong to the caller."""
     if place.is_session:
         is_history = any(note.kind == "message" or note.pinned for note in notes)
         return session_expiry.open_for_writing(tx, place.owner, place.name, caller.session_idle, is_history=is_history)
@@ -220,7 +220,7 @@ def _make_drafts(
 
 
 def queue_jobs(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
-    """Queue an LLM job for each new record in `written` that needs a review or feeds the graph.
+    """Queue an LLM job for each new record in `written` that the LLM should review or extract graph relations from.
 
     A caller who passed `wait` runs the job itself. Workers get that job only after `LEASE`, in case the caller died.
     """
@@ -268,7 +268,7 @@ def update(runtime: Runtime, caller: Caller, request: Update) -> Saved:
         del kept[name]  # What was inferred must not come to count as given.
     if changes.get("text", old.text) != old.text and AUTHORITY[old.origin] < AUTHORITY["user"]:
         kept["origin"] = "user"  # Or the agent could undo the correction by repeating its mistake.
-    # A framework's `reset` erases the records with its mark, and must not erase a person's correction.
+    # A framework's `reset` erases the records that it tagged, and must not erase a person's correction.
     changes["metadata"] = {
         name: value
         for name, value in (kept | changes)["metadata"].items()

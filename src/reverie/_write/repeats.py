@@ -1,4 +1,4 @@
-"""Merges a repeat into the record that already says it.
+"""Merges a repeated fact into the stored record that already states it.
 
 The column `by_source` keeps what each source gave to such a record, so that forgetting a source removes exactly
 that. A write that names no source counts as one more source, with the empty name.
@@ -60,7 +60,7 @@ class _Support(NamedTuple):
         )
 
     def columns(self, record: Record) -> dict[str, object]:
-        """Return the column changes that give `record` this support."""
+        """Return the column values that must change for `record` to have this trust and importance."""
         inferred = {*record.inferred} - {"importance"} | (set() if self.importance_is_given else {"importance"})
         wanted = {**self._asdict(), "inferred": sorted(inferred)}
         del wanted["importance_is_given"]
@@ -68,7 +68,7 @@ class _Support(NamedTuple):
 
 
 def merge(tx: Transaction, held: Stored, new: Record, *, backdate: bool = False) -> Saved:
-    """Merge the repeat `new` into `held`. With `backdate`, `held` takes the start date of `new`."""
+    """Merge `new` into `held`, the stored record that it repeats. With `backdate`, `held` takes the date of `new`."""
     old, given = held.record, _Support.of(new)
     if defers(new, old):  # An agent's repeat may still pin or verify.
         given = _Support.of(old)._replace(origin=new.origin, verified=new.verified, pinned=new.pinned)
@@ -99,7 +99,7 @@ def last_affirmed(start: datetime, times: Iterable[datetime | None]) -> datetime
 
 
 def inherit_trust(new: Record, old: Record) -> Record:
-    """Return `new` with the sources, origin, verification and pin of `old`, if both have one author and one text."""
+    """Return `new` with the sources, trust and pin of `old` added, if the two have the same author and text."""
     if old.status != "current" or old.author != new.author or not same_text(old.text, new.text):
         return new
     names = list(dict.fromkeys([*new.sources, *old.sources]))
@@ -109,14 +109,14 @@ def inherit_trust(new: Record, old: Record) -> Record:
 
 
 def inherit_sources(draft: Draft, holder: Stored) -> Draft:
-    """Return `draft`, which repeats `holder` and takes its place, with the sources and last repeat of `holder`."""
+    """Return `draft` with the sources and last-stated time of `holder`, the identical record that it replaces."""
     new = replace(draft.record, sources=list(dict.fromkeys([*draft.record.sources, *holder.record.sources])))
     affirmed = last_affirmed(new.at, [draft.affirmed, holder.record.at, holder.affirmed])
     return replace(draft, record=new, affirmed=affirmed)
 
 
 def _supports(record: Record, by_source: str | None) -> dict[str, _Support]:
-    """Return each source's support for `record`. A source missing from `by_source` gets the record's own values."""
+    """Map each source of `record` to the trust and importance that it gave. The default is the record's own values."""
     noted = {name: _Support(*given) for name, given in json.loads(by_source or "{}").items()}
     return dict.fromkeys(record.sources or [_UNNAMED], _Support.of(record)) | noted
 
@@ -131,7 +131,7 @@ def export_by_source(stored: Stored) -> tuple[SourceSupport, ...]:
 
 
 def load_by_source(record: Record, entries: Iterable[SourceSupport]) -> str | None:
-    """Return the `by_source` column for a loaded `record`, with names redacted and support capped at its own."""
+    """Encode an imported record's trust per source, with credentials redacted and no value above the record's own."""
     supports: dict[str, _Support] = {}
     for entry in entries:
         name = entry.source or _UNNAMED
@@ -143,7 +143,7 @@ def load_by_source(record: Record, entries: Iterable[SourceSupport]) -> str | No
 
 
 def merge_by_source(held: Stored, new: Record, by_source: str | None) -> str | None:
-    """Return the `by_source` column of `held` after adding the sources of `new`, a loaded repeat of it."""
+    """Return the trust per source of `held`, as JSON, after adding the sources of `new`, an imported duplicate."""
     supports = _by_source(held)
     for name, own in _supports(new, by_source).items():
         _add_support(supports, name, own.capped_by(_Support.of(held.record)))
@@ -151,7 +151,7 @@ def merge_by_source(held: Stored, new: Record, by_source: str | None) -> str | N
 
 
 def _with_repeat(held: Stored, source: str | None, given: _Support) -> str | None:
-    """Return the `by_source` of `held` after `source` has repeated it with the support `given`."""
+    """Return the trust per source of `held`, as JSON, after `source` states it again with the trust `given`."""
     supports = _by_source(held)
     _add_support(supports, source or _UNNAMED, given)
     return None if held.record.derived else _encode(supports)  # A derived fact takes its support from its texts.

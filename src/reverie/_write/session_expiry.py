@@ -21,7 +21,7 @@ def lock(tx: Transaction, owner: str, name: str) -> DatasetRow:
 
 
 def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | None, *, is_history: bool) -> DatasetRow:
-    """Lock a session and restart its idle timer. `idle` is the handle's `session_idle`."""
+    """Lock a session and restart its idle timer. `idle` is the caller's default timeout for sessions."""
     session = lock(tx, owner, name)
     if is_history:
         sessions.start_history(tx, session)
@@ -31,7 +31,7 @@ def open_for_writing(tx: Transaction, owner: str, name: str, idle: timedelta | N
 
 
 def mark_as_conversation(tx: Transaction, session: DatasetRow, idle: timedelta | None) -> None:
-    """Mark the locked `session` as a conversation, which expires only if it is given a lifetime such as `idle`."""
+    """Mark a locked session as a conversation, which never expires unless it has an idle timeout, such as `idle`."""
     sessions.start_history(tx, session)
     sessions.set_lifetime(session, idle, own=True)
     sessions.restart_lifetime(tx, session)
@@ -39,9 +39,9 @@ def mark_as_conversation(tx: Transaction, session: DatasetRow, idle: timedelta |
 
 
 def renew(runtime: Runtime, caller: Caller, session: DatasetRow, now: int, idle: timedelta | None = None) -> None:
-    """Postpone the deadline of `session` after a read. `idle` is the lifetime that it was opened with, if any.
+    """Postpone the expiry of `session` after a read. `idle` is the timeout that it was opened with, if any.
 
-    A read can lengthen a lifetime, but never shortens one or gives one to a conversation that has none.
+    A read can lengthen the timeout, but never shortens it, and never makes a permanent conversation expire.
     """
 
     def longest_lifetime(row: DatasetRow) -> int:

@@ -95,7 +95,7 @@ def _digest(members: Sequence[Stored]) -> str:
 
 
 def _without_superseded_facts(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> dict[int, str]:
-    """Map each text in `seqs` that has a superseded fact to a shorter text, made of its current facts."""
+    """Rebuild each partly outdated text in `seqs` from its current facts. Return the new texts by record number."""
     return {
         seq: " ".join(part.record.text for part in own if part.record.status == "current")
         for seq, own in derived.facts_by_text(tx, dataset, set(seqs)).items()

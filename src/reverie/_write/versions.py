@@ -69,7 +69,7 @@ def shorten(tx: Transaction, past: Sequence[Stored], at: datetime) -> None:
 
 
 def free_slot(tx: Transaction, visible: Selection, holder: Stored, at: datetime) -> None:
-    """Free the slot of `holder` for a record that starts at `at`, by superseding `holder` unless it has expired."""
+    """Make way for a record that starts at `at`: supersede `holder`, or just release its unique hash if it expired."""
     record = holder.record
     if record.status == "expired" and (record.key is None or (record.until and record.until <= at)):
         links.update_record(tx, holder, slot=None)
@@ -127,7 +127,7 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
 
 
 def _restore_derived(tx: Transaction, stored: Stored) -> Record:
-    """Make the extracted fact `stored` current again. The fact that superseded it stays current too."""
+    """Make the extracted fact `stored` current again, without ending the fact that superseded it."""
     if not stored.record.is_extracted:
         raise InvalidInput("this record is derived from others and cannot be restored; improve() makes it afresh")
     if not any(source.record.status == "current" for source in derived.roots(tx, stored)):
@@ -151,7 +151,7 @@ def renew(runtime: Runtime, caller: Caller, request: Renew) -> Record:
 
 
 def is_planned(tx: Transaction, stored: Stored) -> bool:
-    """Return whether `stored` is meant to start in the future, so that a note with no date must not replace it."""
+    """Return whether `stored` is deliberately dated in the future, so that an undated note must not replace it."""
     ahead = stored.record.at - tx.time
     return ahead > _MAX_CLOCK_SKEW or (
         ahead > timedelta(0) and bool(records.with_seqs(tx, stored.dataset, _SCHEDULED, [stored.seq]))
@@ -172,9 +172,9 @@ def mark_scheduled(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) 
 
 
 def complete_if_repeat(new: Record, holder: Record) -> Record:
-    """Return the keyed record `new` with the details of `holder`, if it only repeats `holder` with fewer details.
+    """Fill in the details that `new` omits from `holder`, its key's current record, if `new` otherwise repeats it.
 
-    Otherwise return it unchanged. As a new version, such a repeat would hide the details that it left out.
+    If it does not, return `new` unchanged. Stored as a new version, such a repeat would hide the omitted details.
     """
     if holder.status != "current" or not same_text(new.text, holder.text) or is_repeat(new, holder):
         return new
@@ -183,7 +183,7 @@ def complete_if_repeat(new: Record, holder: Record) -> Record:
 
 
 def _fill_details(new: Record, holder: Record) -> Record:
-    """Return `new` with the categories, metadata, title and thread of `holder` wherever it gave none of its own."""
+    """Return `new` with any missing categories, metadata, title and thread taken from `holder`."""
     if "categories" in new.inferred and "categories" not in holder.inferred:
         new = replace(new, categories=holder.categories, inferred=[one for one in new.inferred if one != "categories"])
     left_out = {name: getattr(holder, name) for name in ("metadata", "title", "thread") if not getattr(new, name)}
@@ -191,7 +191,7 @@ def _fill_details(new: Record, holder: Record) -> Record:
 
 
 def coexists_with(new: Record, holder: Record) -> bool:
-    """Return whether the keyed record `new` leaves `holder` current, instead of becoming its next version."""
+    """Return whether `new` is stored beside `holder`, the current record with the same key, instead of replacing it."""
     is_another_person = (new.author, new.speaker) != (holder.author, holder.speaker)
     if holder.status != "current" or not (is_another_person or defers(new, holder)) or is_repeat(new, holder):
         return False
@@ -200,7 +200,7 @@ def coexists_with(new: Record, holder: Record) -> bool:
 
 
 def end_coexisting(tx: Transaction, visible: Selection, new: Record, coexisting: list[Stored]) -> list[Stored]:
-    """End and return the `coexisting` records of a key that its new value, `new`, replaces."""
+    """Supersede and return the records in `coexisting`, a key's secondary values, that its new value `new` replaces."""
     replaced = [old for old in coexisting if not coexists_with(new, old.record)]
     for old in replaced:
         end(tx, visible, old, new.at)
@@ -210,9 +210,9 @@ def end_coexisting(tx: Transaction, visible: Selection, new: Record, coexisting:
 def rank_under_key(
     tx: Transaction, dataset: DatasetRow, record: Record, private_to: str | None, slot: bytes
 ) -> list[Stored]:
-    """Return the records under the key of `record` that are not superseded, the most trusted first.
+    """Return the records that have the key of `record` and are not superseded, the most trusted first.
 
-    The first is moved into `slot`, the key's slot, if it is not there already.
+    The first becomes the key's main value, by taking over `slot`, the key's unique hash.
     """
     in_slot = records.in_slot(tx, dataset, slot)
     found = [*filter(None, [in_slot]), *records.others_with_key(tx, dataset, record, private_to)]

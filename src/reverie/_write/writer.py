@@ -22,7 +22,7 @@ _WEAKEST_OUTCOME_FIRST = ("duplicate", "added", "disputed", "replaced")
 
 
 class Writer:
-    """Writes drafts, in order, to one locked dataset. Call `close` after the last.
+    """Writes a batch of prepared records (drafts), in order, to one locked dataset. Call `close` at the end.
 
     `visible` selects the records that the caller can see. `cosines` and `paraphrases` are as for `Consolidator`.
     """
@@ -46,7 +46,7 @@ class Writer:
         self._consolidator = Consolidator(self._appender, with_facts, cosines, paraphrases)
 
     def write(self, draft: Draft) -> Saved:
-        """Store `draft` and the facts extracted from it, and return the strongest outcome among them."""
+        """Store `draft` and its extracted facts. Return one result, with the most significant of their outcomes."""
         saved, stored = self._place(draft, set())
         if stored is None or not draft.facts or stored.record.status == "superseded":
             return saved
@@ -73,7 +73,7 @@ class Writer:
             versions.mark_scheduled(self._tx, self._dataset, self._future)
 
     def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
-        """Store one draft. Return the result and the record that has its text, or None if it became a past version.
+        """Store one draft. Return the result and the stored record, which is None if it became a past version.
 
         The holder is the record that already has the draft's key or, without a key, exactly its text and details.
         `siblings` are the records that come from the same text as `draft`.
@@ -102,7 +102,7 @@ class Writer:
         return self._dispute(saved, stored, disputed) if disputed else saved, stored
 
     def _end_replaced(self, draft: Draft) -> tuple[list[Stored], list[Stored]]:
-        """End the records in `draft.replaces`. Return those that ended, and those that an agent may only dispute."""
+        """Supersede the records that `draft` replaces. Return those, and the ones that an agent may only dispute."""
         replaced, disputed = [], []
         for named in draft.replaces:
             old = records.reload(self._tx, named)  # An earlier note may have changed it.
@@ -116,7 +116,7 @@ class Writer:
         return replaced, disputed
 
     def _find_holder(self, draft: Draft) -> tuple[Stored | None, list[Stored]]:
-        """Return the record in `draft`'s slot, if any, and the other current records under the same key."""
+        """Return the stored record with the key or exact fact of `draft`, if any, and that key's other values."""
         if draft.slot and draft.record.key and self._has_coexisting:
             self._appender.flush()
             found = versions.rank_under_key(self._tx, self._dataset, draft.record, draft.private_to, draft.slot)
@@ -134,7 +134,7 @@ class Writer:
     def _consolidate(
         self, draft: Draft, outdated_holder: Stored | None, replaced: list[Stored], siblings: set[int]
     ) -> tuple[Saved, Stored]:
-        """Compare `draft` with similar facts, and merge it into one that it repeats or else add it."""
+        """Compare `draft` with similar facts. Merge it into a fact that it repeats, or else add it as a record."""
         found = self._consolidator.compare(draft, siblings)
         if found.repeats:
             return self._merge(draft, found.repeats, found)
@@ -143,7 +143,7 @@ class Writer:
         return self._add(draft, found, replaced)
 
     def _add_coexisting(self, draft: Draft, coexisting: list[Stored], replaced: list[Stored]) -> tuple[Saved, Stored]:
-        """Store a keyed draft without a slot, because the key's holder stays current."""
+        """Store `draft` as a secondary value of its key, leaving the key's main value current."""
         if not replaced and (same := next((old for old in coexisting if is_repeat(old.record, draft.record)), None)):
             return self._merge(draft, same, Findings())
         self._has_coexisting = True
@@ -151,7 +151,7 @@ class Writer:
         return self._add(replace(draft, slot=None), Findings(), [*replaced, *ended])
 
     def _merge_exact_repeat(self, draft: Draft, holder: Stored, siblings: set[int]) -> tuple[Saved, Stored]:
-        """Merge `draft` into `holder`, unless it is dated before another value that `holder` has since superseded."""
+        """Merge `draft` into the identical `holder`, unless the fact had another value between their two dates."""
         found = self._consolidator.find_earlier_period(draft.record, holder)
         if found is None:
             found = self._consolidator.compare(draft, {*siblings, holder.seq}, is_exact_repeat=True)
@@ -163,7 +163,7 @@ class Writer:
     def _add_key_version(
         self, draft: Draft, holder: Stored, coexisting: list[Stored], replaced: list[Stored]
     ) -> tuple[Saved, Stored]:
-        """Store a keyed draft as the next version after `holder`."""
+        """Store `draft` as the next version of `holder`, the record that has the same key."""
         found = self._consolidator.compare(draft, set())
         versions.free_slot(self._tx, self._visible, holder, draft.record.at)
         if _is_exact_repeat(draft, holder):
@@ -174,7 +174,7 @@ class Writer:
         return self._add(draft, found, [*replaced, holder, *ended])
 
     def _replace_with_repeat(self, draft: Draft, holder: Stored, replaced: list[Stored]) -> tuple[Saved, Stored]:
-        """Store a draft that replaces other records and says exactly what `holder` already says."""
+        """Store a `draft` that replaces the records `replaced`, but is identical to the current record `holder`."""
         new = draft.record
         if not draft.corrects and defers(new, holder.record):  # An agent's draft must not take the holder's place.
             saved, _ = self._merge(draft, holder, Findings())
@@ -186,7 +186,7 @@ class Writer:
         return self._add(repeats.inherit_sources(draft, holder), found, [*replaced, holder])
 
     def _add(self, draft: Draft, found: Findings, replaced: list[Stored]) -> tuple[Saved, Stored]:
-        """Add `draft` as a record, apply the updates and conflicts in `found`, and put `replaced` in its history."""
+        """Insert `draft`, apply the updates and conflicts in `found`, and link `replaced` as earlier versions."""
         new, slot, private_to = draft.record, draft.slot, draft.private_to
         turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)
         affirmed = draft.affirmed if draft.affirmed and draft.affirmed > new.at else None
@@ -205,7 +205,7 @@ class Writer:
         return self._link_replaced(stored, replaced) or saved, stored
 
     def _merge(self, draft: Draft, held: Stored, found: Findings) -> tuple[Saved, Stored]:
-        """Merge `draft` into `held`, the record that it repeats, which then supersedes any fact that it updates."""
+        """Merge `draft` into `held`, the record that it repeats, and supersede the facts in `found.updates`."""
         tx, new = self._tx, draft.record
         self._appender.flush_for([held.seq])
         self._consolidator.changed(held)
@@ -235,7 +235,7 @@ class Writer:
         return Saved(new.id, "replaced" if found.updates else "disputed" if related else "added", related)
 
     def _link_replaced(self, stored: Stored, replaced: Sequence[Stored]) -> Saved | None:
-        """Put `replaced` in the history of `stored`. Return a "replaced" result, or None if none was superseded."""
+        """Link `replaced` as earlier versions of `stored`. Return the result, or None if none was superseded."""
         if not replaced:
             return None
         links.add_links(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in replaced])
@@ -246,7 +246,7 @@ class Writer:
         return Saved(stored.record.id, "replaced", superseded) if superseded else None
 
     def _dispute(self, saved: Saved, stored: Stored, others: Sequence[Stored]) -> Saved:
-        """Open disputes between `stored` and the current `others` whose text differs, and add them to `saved`."""
+        """Open a dispute between `stored` and each of `others` with a different text. Return `saved`, updated."""
         self._appender.flush()
         current = records.with_seqs(self._tx, self._dataset, CURRENT, {stored.seq, *(old.seq for old in others)})
         differing = [old for old in current if not same_text(old.record.text, stored.record.text)]
@@ -265,7 +265,7 @@ def _is_exact_repeat(draft: Draft, holder: Stored) -> bool:
 
 
 def _is_late(tx: Transaction, draft: Draft, holder: Stored) -> bool:
-    """Return whether `draft` belongs before `holder`: its date is earlier, or `holder` starts in the future."""
+    """Return whether `draft` is dated before the stored record `holder`, and so belongs earlier in its history."""
     if not (draft.dated or versions.is_planned(tx, holder)):
         return False
     has_versions = draft.record.key or links.adjacent_versions(tx, holder, "earlier")

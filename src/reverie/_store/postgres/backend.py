@@ -215,7 +215,7 @@ class Postgres(Backend):
         tx.run(table.delete().where(which), **parameters)
 
     def finish_erasure(self, *, wait: bool) -> bool:
-        """Start dropping the vector indexes of dropped datasets. Old row versions are left for vacuum to clear."""
+        """Start dropping the vector indexes of erased datasets. Deleted rows are left for vacuum to clear."""
         with self.transaction(write=False) as connection:
             if vectors.existing_indexes(_session(connection), self._schema):
                 self.indexes.start()

@@ -71,7 +71,7 @@ class Address:
 
 
 def parse(url: str) -> Address:
-    """Split a URL into Reverie's options, `schema` and `pool_size`, and libpq's. No error quotes the URL's password."""
+    """Parse a PostgreSQL URL, including Reverie's options `schema` and `pool_size`. Errors never show the password."""
     place, _, query = url.partition("://")[2].partition("?")
     own, others = {"schema": "reverie", "pool_size": "10"}, []
     for option in filter(None, query.split("&")):
@@ -133,13 +133,13 @@ def translated(address: Address) -> Iterator[None]:
 
 
 def commit(session: Session, receipt: UUID) -> None:
-    """Commit the open transaction together with its receipt."""
+    """Commit the open transaction with a `receipt` row, which proves the commit if the connection then breaks."""
     sweep = "" if receipt.int % _SWEEP_EVERY else f"{SWEEP_RECEIPTS};"
     session.execute(f"{sweep} INSERT INTO receipts VALUES ('{receipt}', false); COMMIT")
 
 
 def was_committed(address: Address, receipt: UUID) -> bool:
-    """Return whether the write with `receipt` committed. Raise `OutcomeUnknown` if the server stays unreachable."""
+    """Return whether the write identified by `receipt` committed. Raise `OutcomeUnknown` if the server is down."""
     deadline = time.monotonic() + SETTLE_SECONDS
     while True:
         try:
@@ -154,7 +154,6 @@ def was_committed(address: Address, receipt: UUID) -> bool:
 
 
 def quoted(name: str) -> str:
-    """Quote an SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 

@@ -95,17 +95,17 @@ class PgvectorIndex(VectorIndex):
         return -np.array([distances.get(seq, np.nan) for seq in seqs.tolist()], np.float32)
 
     def _rank(self, search: Search, query: Vector, count: int, seqs: list[int] | None = None) -> dict[int, float]:
-        """Map the `count` nearest records, optionally among `seqs`, to their distances, ignoring the selection."""
+        """Map the `count` records nearest to `query` to their distances. Only `seqs`, if given, limits the search."""
         ranking = _ranking(search.tx.dialect, self.pgvector, seqs is not None)
         return dict(search.rows(ranking, vector=_literal(query), count=count, seqs=seqs))
 
     def _selected(self, search: Search, count: int) -> list[int]:
-        """Return the numbers of up to `count` selected records."""
+        """Return the numbers of up to `count` records that pass the search's filter."""
         query = _some_selected(search.tx.dialect, search.selection)
         return search.column(query, count=count)[0] or []
 
     def _exact(self, search: Search, query: Vector, count: int) -> list[int]:
-        """Return the nearest selected records by scoring every vector."""
+        """Return the `count` nearest records that pass the search's filter, by scoring every vector."""
         if not _is_filtered(search.selection):  # Then most records are selected, and listing them is a waste.
             ranked = self._rank(search, query, count * 4)
             found = search.first_selected(np.array(list(ranked), np.int64), count)
@@ -144,13 +144,13 @@ class IndexBuilder:
         self._next_check: dict[int, float] = {}
 
     def request(self, dataset: int) -> None:
-        """Ask for an index on a large dataset. Repeated requests are ignored for a while."""
+        """Start a background index update for `dataset`, unless one was requested for it in the last minute."""
         if time.monotonic() >= self._next_check.get(dataset, 0):
             self._next_check[dataset] = time.monotonic() + _RECHECK_SECONDS
             self.start()
 
     def start(self) -> None:
-        """Run `update` in the background."""
+        """Start updating the indexes on the background thread."""
         with self._lock:
             self._due = True
             if self._thread is None:
@@ -230,7 +230,7 @@ def require(session: Session, store: str) -> str:
 
 
 def install(session: Session, store: str, own_schema: str) -> str:
-    """Install pgvector if needed, and return its quoted schema. `public` is preferred, as it outlives any one store."""
+    """Install pgvector if needed, and return its schema's quoted name. Prefer `public`, which outlives any store."""
     if schema := _find_extension(session, store):
         return schema
     session.execute(f"SELECT pg_advisory_xact_lock({_INSTALL_LOCK})")
@@ -266,7 +266,7 @@ def _find_extension(session: Session, store: str) -> str | None:
 
 
 def _distance(pgvector: str, dimensions: int | None = None) -> ColumnElement[float]:
-    """Return the negated cosine with the query vector. With `dimensions`, the expression matches the HNSW index."""
+    """Build SQL for the negated cosine similarity to the query vector. Pass `dimensions` to use the HNSW index."""
     kind = NamedType(f"{pgvector}.halfvec" + (f"({dimensions})" if dimensions else ""))
     query = cast(bindparam("vector", type_=Text), kind)
     return cast(vectors.c.embedding, kind).op(f"OPERATOR({pgvector}.<#>)", return_type=Double)(query)
@@ -291,7 +291,7 @@ def _some_selected(dialect: Dialect, selection: Selection) -> Select[Any]:
 
 @cached
 def _index_scan(dialect: Dialect, selection: Selection, pgvector: str, dimensions: int) -> Select[Any, float]:
-    """Build a query that reads selected records' windows from the HNSW index, nearest first."""
+    """Build a query that reads vectors from the HNSW index, nearest first, for the records that pass `selection`."""
     # A scalar subquery is run for each row that the index gives. The planner could turn EXISTS into a join.
     selected = select(selection.test(dialect)).where(IN_DATASET, records.c.seq == vectors.c.seq).correlate(vectors)
     indexed: Any = literal_column(f"{pgvector}.vector_dims(embedding)") == literal_column(str(dimensions))

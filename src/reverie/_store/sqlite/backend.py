@@ -152,7 +152,7 @@ class SQLite(Backend):
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
-        """Wrap any use of a connection: delay forks until it ends, and convert SQLite's errors to `StoreError`."""
+        """Guard a block that uses a connection: delay forks until it ends, and raise SQLite errors as `StoreError`."""
         if self.path in _inherited:
             raise StoreError(f"this process was forked in the middle of a transaction on {self}, so it cannot use it")
         with forks.postponed:
@@ -189,7 +189,7 @@ class SQLite(Backend):
 
     @contextmanager
     def _log_locked(self, connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
-        """Block all other writes and checkpoints, in every process, waiting up to `seconds` for the lock.
+        """Lock the write-ahead log against all other writes and checkpoints, waiting up to `seconds`.
 
         Before SQLite 3.51.3, a checkpoint that overlaps a commit that restarts the log can lose that commit. SQLite's
         own lock does not prevent it: automatic checkpoints run without it, and so does one that cannot get it. The lock

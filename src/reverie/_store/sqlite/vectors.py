@@ -47,7 +47,7 @@ _UNSEEN = select(vectors.c.seq, vectors.c.embedding).where(*_WANTED).order_by(ve
 
 @dataclass(frozen=True, slots=True)
 class Quantised:
-    """A dataset's vectors in memory. Only the first `size` positions are used, so an extended copy can share arrays.
+    """A dataset's compressed vectors, in memory. The arrays have spare room past `size`, which extended copies use.
 
     Some models put all their vectors in a narrow cone, so the bits describe a vector's offset from the centre: `query @
     vector` is `(query - centre) @ offset + centre @ offset` plus a constant. The bits estimate the first part, and
@@ -104,7 +104,7 @@ class Quantised:
         return new
 
     def _first_with(self, added: Seqs) -> NDArray[np.int32]:
-        """Return `first` updated for the vectors of `added`, which follow the existing ones."""
+        """Return the index of each record's first vector, extended for new vectors of the records `added`."""
         seqs, offsets = np.unique(added, return_index=True)
         first = self.first
         if seqs[-1] >= len(first):
@@ -113,7 +113,7 @@ class Quantised:
         return first
 
     def _compute_bits(self, since: int) -> None:
-        """Fill in `bits` and `centre_scores` from position `since` on."""
+        """Compute the one-bit codes and centre scores of the vectors from position `since` on."""
         for start in range(since, self.size, _FLOAT_BLOCK):
             block = slice(start, min(start + _FLOAT_BLOCK, self.size))
             floats = _floats(self.rows[block])
@@ -121,7 +121,7 @@ class Quantised:
             self.centre_scores[block] = floats @ self.centre
 
     def _windows_by_rank(self, seqs: Seqs) -> Iterator[tuple[Positions, Positions]]:
-        """Yield (indexes into `seqs`, positions) for the records' first windows, then their second, and so on."""
+        """Yield (indexes into `seqs`, vector positions) for every record's first vector, then second, and so on."""
         if not self.size:
             return
         owners, positions = np.arange(len(seqs)), self.first.take(seqs, mode="clip").astype(np.intp)
@@ -135,11 +135,11 @@ class Quantised:
             positions = positions + 1
 
     def windows(self, seqs: Seqs) -> Positions:
-        """Return the positions of all windows of the records `seqs`."""
+        """Return the positions of all the vectors of the records `seqs`. A long record has several."""
         return np.concatenate([np.empty(0, np.intp), *(positions for _, positions in self._windows_by_rank(seqs))])
 
     def similarities(self, query: Vector, seqs: Seqs) -> Vector:
-        """Return the score of the best window of each of `seqs`, or NaN for a record with none."""
+        """Return the similarity to `query` of the best vector of each record in `seqs`, or NaN if it has none."""
         best = np.full(len(seqs), np.nan, np.float32)
         for owners, positions in self._windows_by_rank(seqs):
             best[owners] = np.fmax(best[owners], self.scores(query, positions))
@@ -154,7 +154,7 @@ class Quantised:
         return scores
 
     def _distances(self, query: Vector) -> Vector:
-        """Estimate from the bits how far every vector is from `query`. Smaller means more similar."""
+        """Estimate every vector's distance from `query`, using only the one-bit codes. Smaller is more similar."""
         offset = query - self.centre
         strength = np.abs(offset)
         compared = strength >= np.sort(strength)[int(_IGNORED_SHARE * len(strength))]
@@ -173,7 +173,7 @@ class Quantised:
         return distances
 
     def ranked(self, query: Vector, count: int, among: Positions | None = None) -> Seqs:
-        """Return the shortlisted records for the best `count`, most similar first. `among` limits the positions."""
+        """Return a shortlist for the top `count` records, best first. `among` limits the vectors considered."""
         total = self.size if among is None else len(among)
         wanted = _shortlist_size(total, count)
         if total > wanted:
@@ -186,7 +186,7 @@ class Quantised:
 
 
 class _Cached(NamedTuple):
-    """A dataset's vectors up to `serial`, made by the embedder of `epoch`."""
+    """A dataset's cached vectors. `serial` is the last one fetched, and `epoch` changes with the embedder."""
 
     epoch: int
     serial: int
@@ -268,7 +268,7 @@ def _row_type(dimensions: int) -> np.dtype[np.void]:
 
 
 def _shortlist_size(vectors: int, count: int) -> int:
-    """Return how many of `vectors` to rescore for the best `count`. The shortlist's top quarter is nearly exact."""
+    """Return how many vectors to rescore precisely in order to find the best `count` out of `vectors`."""
     return max(RESCORED, _RESCORED_PER_ROOT * math.isqrt(vectors), 8 * count)
 
 
@@ -295,7 +295,7 @@ def _smallest(values: Vector, count: int) -> Positions:
 
 
 def _unseen(search: Search, serial: int) -> Iterator[tuple[Sequence[int], bytes]]:
-    """Yield the dataset's vectors after `serial`, in batches of (seqs, encoded rows)."""
+    """Yield the vectors stored after the vector numbered `serial`, in batches of (record numbers, encoded rows)."""
     result = search.tx.run(_UNSEEN, dataset=search.dataset.id, first=serial + 1, last=search.dataset.last_vector)
     for batch in result.partitions(_FETCH_SIZE):
         seqs, blobs = zip(*batch, strict=True)
