@@ -26,11 +26,11 @@ class Access:
         return Keys(self._handle)
 
     def grant(self, grantee: str, dataset: str, rights: Right | Sequence[Right]) -> Grant:
-        """Give a user or a group rights on a dataset, and return their whole grant. A new name becomes a user."""
+        """Give a user or a group rights on a dataset, and return their full grant. An unknown name becomes a user."""
         return self._handle.send(access.GrantRights.of(grantee=grantee, dataset=dataset, rights=rights))
 
     def revoke(self, grantee: str, dataset: str, rights: Right | Sequence[Right] = OMITTED) -> list[Right]:
-        """Take away these rights, or all, and return those that were taken. Rights held through a group stay."""
+        """Revoke the given `rights`, or all, and return the rights removed. Rights held through a group stay."""
         return self._handle.send(access.RevokeRights.of(grantee=grantee, dataset=dataset, rights=rights))
 
     def grants(self, dataset: str | None = None) -> list[Grant]:
@@ -46,7 +46,7 @@ class Access:
         return self._handle.send(access.ListGroups())
 
     def add_member(self, group: str, user: str) -> None:
-        """Put a user in a group. Either is created if its name is new."""
+        """Add a user to a group, creating the user or the group if needed."""
         self._handle.send(access.AddMember.of(group=group, user=user))
 
     def remove_member(self, group: str, user: str) -> None:
@@ -69,12 +69,12 @@ class Keys:
         """Make a key that acts as `user`, and return its secret, which cannot be shown again.
 
         Args:
-            name, read_only: A label for the key, and whether it is refused every change.
+            name, read_only: A label for the key, and whether it can only read.
         """
         return self._handle.send(access.CreateKey.of(user=user, name=name, read_only=read_only))
 
     def list(self, user: str | None = None) -> builtins.list[ApiKey]:
-        """List the keys of one user or of all, oldest first."""
+        """List the API keys of `user`, or of all users, oldest first."""
         return self._handle.send(access.ListKeys.of(user=user))
 
     def revoke(self, id: str) -> ApiKey:

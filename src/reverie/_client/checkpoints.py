@@ -1,4 +1,4 @@
-"""`memory.checkpoints`: snapshots of state, for the engines of other frameworks."""
+"""`memory.checkpoints`: stores snapshots of state for other agent frameworks, such as LangGraph."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from reverie.errors import NotFound
 class Checkpoints:
     """Threads of state snapshots for another framework's engine, from `memory.checkpoints`.
 
-    A state is any JSON value. It is never recalled or shown to a model, and needs no embedder. Its own user gets it
+    A state is any JSON value. It is never recalled or shown to a model, and needs no embedder. Its author gets it
     back exactly, and other readers get it with credentials redacted. Ids are ordered as text, in each namespace.
     Reading needs the read right, `put` and `attach` the write right, `copy` both, and erasing the delete right.
-    `memory.forget` reaches threads too.
+    `memory.forget` erases threads too.
 
     A copy of a record in a state reads "[HIDDEN]" to a user who cannot read that record, and "[FORGOTTEN]" once the
     record is erased. A copy is a `context()`, a record as a dict, or a string with a sentence of a private record that
@@ -42,10 +42,10 @@ class Checkpoints:
         dataset: str | None = None,
         scope: str | None = None,
     ) -> str:
-        """Store a snapshot in a `namespace`, and return its `id`: by default the next number. A used id is overwritten.
+        """Store `state` in a `namespace`, and return its `id`, by default the next number. Reusing an id overwrites.
 
         Args:
-            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
+            dataset, scope: Where the thread is kept, by default the handle's. Each scope has its own thread names.
         """
         request = checkpoints.Put.of(**arguments(locals()))
         return self._write(request, request.state)
@@ -61,17 +61,17 @@ class Checkpoints:
         dataset: str | None = None,
         scope: str | None = None,
     ) -> None:
-        """Add named values to a checkpoint in a `namespace`, even before it is put.
+        """Add named values to the checkpoint `id` in a `namespace`. It need not exist yet.
 
         Args:
             replace: If False, a name keeps its first value.
-            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
+            dataset, scope: Where the thread is kept, by default the handle's. Each scope has its own thread names.
         """
         request = checkpoints.Attach.of(**arguments(locals()))
         self._write(request, request.attachments)
 
     def _write(self, request: checkpoints.Write[R], value: Any) -> R:
-        """Send a write, together with the private records whose text is copied in `value`."""
+        """Send `request`, listing the private records whose text appears in `value` so that the store can hide it."""
         copies = recent_records.private_in_checkpoint(value, self._handle.caller.user)
         return self._handle.send(request.model_copy(update={"copies": copies}) if copies else request)
 
@@ -87,7 +87,7 @@ class Checkpoints:
         """Return the checkpoint with this id, or else the last one in the `namespace`. Raise `NotFound` if none exists.
 
         Args:
-            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
+            dataset, scope: Where the thread is kept, by default the handle's. Each scope has its own thread names.
         """
         if found := self.list(thread, id=id, namespace=namespace or "", limit=1, dataset=dataset, scope=scope):
             return found[0]
@@ -108,7 +108,7 @@ class Checkpoints:
 
         Args:
             limit, before: The most ids to list, and the id to continue from.
-            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
+            dataset, scope: Where the thread is kept, by default the handle's. Each scope has its own thread names.
         """
         return self._handle.send(checkpoints.ListCheckpoints.of(**arguments(locals())))
 
@@ -117,10 +117,10 @@ class Checkpoints:
         return self._handle.send(checkpoints.ListThreads.of(dataset=dataset, scope=scope))
 
     def copy(self, thread: str, to: str, *, dataset: str | None = None, scope: str | None = None) -> None:
-        """Start the new thread `to` with all that `thread` holds.
+        """Copy all the checkpoints of `thread` to a new thread named `to`.
 
         Args:
-            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
+            dataset, scope: Where the thread is kept, by default the handle's. Each scope has its own thread names.
         """
         self._handle.send(checkpoints.Copy.of(thread=thread, to=to, dataset=dataset, scope=scope))
 
@@ -128,7 +128,7 @@ class Checkpoints:
         """Erase all but the last `keep` checkpoints of each namespace, and return how many were erased.
 
         Args:
-            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
+            dataset, scope: Where the thread is kept, by default the handle's. Each scope has its own thread names.
         """
         return self._handle.send(checkpoints.Prune.of(thread=thread, keep=keep, dataset=dataset, scope=scope))
 
@@ -141,10 +141,10 @@ class Checkpoints:
         dataset: str = OMITTED,
         scope: str = OMITTED,
     ) -> int:
-        """Erase a thread, or only its checkpoints with these `ids` or in this `namespace`, and return how many.
+        """Erase a thread's checkpoints, or only those with these `ids` or in this `namespace`, and return how many.
 
         Args:
-            dataset, scope: Where the thread is, by default the handle's. Its name is unique only there.
+            dataset, scope: Where the thread is kept, by default the handle's. Each scope has its own thread names.
         """
         return self._handle.send(checkpoints.ForgetCheckpoints.of(**arguments(locals())))
 

@@ -23,7 +23,7 @@ from reverie.errors import InvalidInput, StoreError
 
 
 def _combine(implied: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Merge the fields that positional arguments imply with the `given` keywords, refusing any that is in both."""
+    """Merge the fields `implied` by positional arguments with the `given` keywords. Raise if a field is in both."""
     given = without_none(given)
     if twice := sorted(implied.keys() & given.keys()):
         raise InvalidInput(f"{twice[0]} is already given by the other arguments")
@@ -67,7 +67,7 @@ class Graph:
         scope: str | None = None,
         as_of: Time | None = None,
     ) -> Subgraph:
-        """Return up to `limit` entities within `depth` relations of an entity, by any or only these `predicates`.
+        """Return up to `limit` entities within `depth` relations of `name`, following only `predicates` if given.
 
         Args:
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
@@ -84,7 +84,7 @@ class Graph:
         scope: str | None = None,
         as_of: Time | None = None,
     ) -> Chain:
-        """Find the shortest chain of up to `max_hops` stated relations, or else one of entities mentioned together.
+        """Find the shortest path of up to `max_hops` relations. If there is none, link entities mentioned together.
 
         Args:
             dataset, scope, as_of: Read only this dataset, this scope and below, and what was true at this time.
@@ -134,7 +134,7 @@ class Graph:
         scope: str | None = None,
         as_of: Time | None = None,
     ) -> GraphSize:
-        """Write every entity and stated relation to a file, whole or not at all. `overwrite` replaces a file.
+        """Write every entity and stated relation to a file, atomically. `overwrite` replaces an existing file.
 
         Args:
             format: "graphml" or "json". Default: the file's extension.
@@ -176,12 +176,12 @@ class Graph:
         confidence: float | None = None,
         evidence: str | Sequence[str] | None = None,
     ) -> Saved:
-        """State a relation, by its parts or as an instance of a relation model. It is stored as a record.
+        """Store a relation as a record, given its three parts or an instance of a relation model.
 
         Args:
             value: A plain value, such as a price, in place of an `object` entity.
             subject_type, object_type, attributes, until: The entities' types, and the relation's details and end.
-            evidence: The ids of the records that it rests on, and ends with.
+            evidence: The ids of source records. It ends if any does.
             dataset, scope, private, at, source, origin, verified, confidence: As for `Memory.remember`.
         """
         options = arguments(locals(), omit=("subject", "predicate", "object"))
@@ -212,7 +212,7 @@ class Graph:
         confidence: float | None = None,
         evidence: str | Sequence[str] | None = None,
     ) -> Saved:
-        """State an entity's type and `attributes`, replacing those last stated.
+        """Set an entity's type and `attributes`, replacing any that were set before.
 
         Args:
             dataset, scope, private, at, source, origin, verified, confidence, evidence: As for `relate`.
@@ -259,7 +259,7 @@ class Graph:
         confidence: float | None = None,
         evidence: str | Sequence[str] | None = None,
     ) -> Saved:
-        """Make `other` an entity of its own, whether rules or a merge had joined it to `name`.
+        """Separate `other` from the entity `name`, undoing a manual or automatic merge.
 
         Args:
             dataset, scope, private, at, source, origin, verified, confidence, evidence: As for `relate`.
@@ -274,19 +274,19 @@ class Graph:
         relations: Sequence[type[BaseModel]] = (),
         dataset: str | None = None,
     ) -> GraphTypes:
-        """Set the types of a `dataset` to these models of `entities` and `relations`. New statements must fit them."""
+        """Set a `dataset`'s schema to the models in `entities` and `relations`. New statements must fit it."""
         return self._handle.send(edits.SetTypes.of(dataset=dataset, **describe_types(entities, relations)))
 
     def types(self, *, dataset: str | None = None) -> GraphTypes:
-        """Return the types of a `dataset`, and whether an LLM reads its new texts."""
+        """Return a `dataset`'s entity and relation types, and whether an LLM extracts relations from its new texts."""
         return self._handle.send(edits.GetTypes.of(dataset=dataset))
 
     def automatic(self, on: bool, *, dataset: str | None = None) -> GraphTypes:
-        """Set whether new texts in a `dataset` are queued for an LLM to read their relations. By default they are."""
+        """Turn LLM extraction of relations from a `dataset`'s new texts on or off. It is on by default."""
         return self._handle.send(edits.SetTypes.of(dataset=dataset, automatic=on))
 
     def build(self, *, dataset: str | None = None, wait: bool = False, dry_run: bool = False) -> int:
-        """Queue the texts of a `dataset` that no LLM has read, and return how many.
+        """Queue a `dataset`'s unread texts for LLM extraction of relations, and return how many.
 
         Args:
             wait, dry_run: Also run the dataset's jobs that are due, or only count the texts.

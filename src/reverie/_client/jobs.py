@@ -21,15 +21,15 @@ class Jobs:
     def list(
         self, *, dataset: str | None = None, status: JobStatus | None = None, limit: int = 1_000
     ) -> builtins.list[Job]:
-        """List up to `limit` unfinished jobs, of one `status` or any, in one `dataset` or all that you can read."""
+        """List up to `limit` unfinished jobs that you can read, optionally filtered by `status` and `dataset`."""
         return self._handle.send(jobs.ListJobs.of(dataset=dataset, status=status, limit=limit))
 
     def retry(self, id: str = OMITTED, *, dataset: str = OMITTED) -> int:
-        """Restart one job, or all in a `dataset` that are not running, and count them."""
+        """Restart the job `id`, or a `dataset`'s non-running jobs, and count them."""
         return self._handle.send(jobs.RetryJobs.of(id=id, dataset=dataset))
 
     def cancel(self, id: str = OMITTED, *, dataset: str = OMITTED) -> int:
-        """Drop one job, or all in a `dataset`, and count them. The records stay."""
+        """Cancel the job `id` or a `dataset`'s jobs, and count them. Records stay."""
         return self._handle.send(jobs.CancelJobs.of(id=id, dataset=dataset))
 
 

@@ -325,7 +325,7 @@ class Memory:
         return self._handle.send(Ask(recall=Recall.of(**arguments(locals()))))
 
     def feedback(self, found: str | Record | Sequence[str | Record], helpful: bool | None = True) -> int:
-        """Vote on a recall's matches, a record, an id or a list of them, atomically, and return the number of records.
+        """Vote atomically on a recall's result, records or ids, and count the records.
 
         Votes move later rankings by a bounded amount, and do not change `confidence`. They need the read and write
         rights.
@@ -358,7 +358,7 @@ class Memory:
         depth: Literal["fast", "auto", "deep"] = "auto",
         method: Literal["hybrid", "keywords", "vectors"] = "hybrid",
     ) -> Diagnosis:
-        """Find the stage at which an expected fact is lost on the way to an answer. Nothing is changed.
+        """Explain why an answer misses an expected fact, by finding the stage that loses it. Nothing is changed.
 
         Args:
             expect: A record's id, a fragment of its text, or a rewording that keeps its numbers, names and negation.
@@ -443,7 +443,7 @@ class Memory:
         return self._handle.send(records.History.of(id=id))
 
     def lineage(self, id: str, *, limit: int = 100) -> Lineage:
-        """Return a record's sources, what was derived from it, and what disputes it: the newest `limit` of each."""
+        """Return a record's sources, and the records derived from it or disputing it: the newest `limit` of each."""
         return self._handle.send(records.GetLineage.of(id=id, limit=limit))
 
     def datasets(self) -> builtins.list[Dataset]:
@@ -482,7 +482,7 @@ class Memory:
         thread: str | None = None,
         title: str | None = None,
     ) -> Saved:
-        """Write a corrected version of a record, under a new id. It keeps all that is not changed, `at` included.
+        """Store a corrected version of a record under a new id. Fields that are not given are kept, including `at`.
 
         New text for an agent's or a model's record gets the origin "user", unless `origin` is given.
 
@@ -507,7 +507,7 @@ class Memory:
         return self._handle.send(records.ListConflicts.of(dataset=dataset, scope=scope, limit=limit))
 
     def resolve(self, *, keep: str | Sequence[str], drop: str | Sequence[str] | None = None) -> Record:
-        """Settle a dispute: the record `keep` supersedes the records `drop`. If both are true, keep both ids."""
+        """Settle a conflict: the record `keep` supersedes the records `drop`. If both are true, pass both in `keep`."""
         return self._handle.send(records.Resolve.of(keep=keep, drop=drop))
 
     def policy(
@@ -577,7 +577,7 @@ class Memory:
         sessions: Sequence[str] | None = None,
         promote: Literal["verified", "all"] = "verified",
     ) -> Improved:
-        """Promote session notes, apply the retention policy, merge repeats, write summaries and learn procedures.
+        """Copy session notes into a dataset, apply retention, merge duplicates, write summaries and learn procedures.
 
         Args:
             sessions, promote: The sessions whose notes to copy into the dataset, and whether "verified" ones or "all".
@@ -610,7 +610,7 @@ class Memory:
         return self._handle.send(write.Remember(notes=(episode_note(**episode),)))[0]
 
     def learn(self, dataset: str | None = None) -> int:
-        """Learn procedures, with none of `improve`'s other work, and return how many are new or changed."""
+        """Learn procedures from stored episodes, and count the new or changed ones."""
         return self._handle.send(Learn.of(dataset=dataset))
 
     def procedures(
@@ -696,7 +696,7 @@ class Memory:
         max_cost: float | None = None,
         max_repeats: int | None = None,
     ) -> Run:
-        """Return a durable run of a workflow, to enter with `with`. The same id resumes it.
+        """Return a workflow run, to enter with `with`. Reusing an id resumes that run.
 
         Args:
             goal: What its briefing and its episode are about. Default: the id.
@@ -713,7 +713,7 @@ class Memory:
     def tools(
         self, *, scope: str = OMITTED, max_tokens: int | None = 2000, protect: Literal["record", "user"] = "record"
     ) -> Toolbox:
-        """Return functions for a model to call, with JSON schemas. They reach only this handle's dataset, as its user.
+        """Return memory tools for a model to call, with JSON schemas. They act as this handle's user, in its dataset.
 
         Args:
             scope, max_tokens: The scope that the tools are confined to, and the size of their longest reply.
@@ -749,7 +749,7 @@ class Memory:
         lens: Lens | str | None = None,
         depth: Literal["fast", "auto", "deep"] = "auto",
     ) -> Agent:
-        """Return a decorator that recalls before each call of a function. In it, `current_call.get()` has the result.
+        """Return a decorator that recalls memories before each call. The function reads them with `current_call.get()`.
 
         Args:
             query, query_from: A fixed query, or the name of the parameter that holds one. `recall=False` needs neither.
@@ -795,7 +795,7 @@ class Memory:
         read_only: bool = OMITTED,
         lens: Lens | str | None = None,
     ) -> Self:
-        """Return a narrower handle on the same store, for code that should reach less than you do.
+        """Return a handle on the same store with narrower access, to give to less trusted code.
 
         Args:
             dataset, scope, user, read_only: Limits that the view can never widen. None raises `InvalidInput`.
@@ -839,7 +839,7 @@ class Memory:
     # Upkeep
 
     def flush(self, *, progress: Callable[[Progress], object] | None = None) -> int:
-        """Fill in missing vectors, finish a delayed erasure, run the LLM jobs that are due, and count the records done.
+        """Finish pending work (missing vectors, a delayed erasure, due LLM jobs), and count the records processed.
 
         Args:
             progress: Called with a `Progress` after each batch.
@@ -854,7 +854,7 @@ class Memory:
     def reembed(
         self, embedder: Embedder | str | os.PathLike[str], *, progress: Callable[[Progress], object] | None = None
     ) -> int:
-        """Move the whole store to another embedder, with `progress` as for `flush`. The same call resumes it."""
+        """Re-embed the whole store with `embedder`. Call it again to resume. `progress` is as for `flush`."""
         self._handle.send(admin.SwitchEmbedder.of(embedder=embedder))
         return self.flush(progress=progress)
 
@@ -890,7 +890,7 @@ class Memory:
         erased: bool = False,
         progress: Callable[[Progress], object] | None = None,
     ) -> Loaded:
-        """Add the contents of an export, all to `dataset` if one is named. The same call resumes it.
+        """Import a file that `export` wrote, into `dataset` if one is named. Call it again to resume.
 
         Args:
             erased: Also load what has since been erased from this store. Revoked access stays revoked.

@@ -17,14 +17,14 @@ from reverie.errors import InvalidInput, NotFound
 
 @public_methods
 class Session:
-    """A conversation's history, from `memory.session(id)`. It lasts until it is forgotten or its idle time passes."""
+    """A conversation's history, from `memory.session(id)`. It lasts until it is forgotten or expires from disuse."""
 
     def __init__(self, handle: Handle, id: str, idle: timedelta | None) -> None:
         options = sessions.SessionOptions.of(id=id, idle=idle)
         self.id, self._idle, self._handle = options.id, options.idle, handle
 
     def add(self, *messages: object) -> list[str]:
-        """Append messages, all or none, and return their records' ids. Each is a dict, an SDK's object or a list."""
+        """Append messages atomically, and return their record ids. Pass dicts, an SDK's message objects or lists."""
         flat = (one for given in messages for one in (given if isinstance(given, list | tuple) else [given]))
         request = sessions.AddMessages.of(session=self.id, messages=tuple(map(_as_message, flat)), idle=self._idle)
         return self._handle.send(request)
@@ -34,7 +34,7 @@ class Session:
         return self._handle.send(sessions.ReadTranscript(session=self.id)).messages
 
     def pin(self, text: str, *, key: str | None = None) -> str:
-        """Keep a constraint in every window and return its id. The same `key` replaces it."""
+        """Pin `text` as a constraint in every context window, and return its id. Reusing a `key` replaces its text."""
         pin = sessions.Constraint.of(text=text, key=_pin_key(text, key))
         return self._handle.send(sessions.AddMessages.of(session=self.id, messages=(), pin=pin, idle=self._idle))[0]
 
@@ -111,7 +111,7 @@ class AsyncSession(AsyncWrapper[Session]):
 
 
 def _pin_key(text: str | None, key: str | None) -> str:
-    """Return the record key of a constraint. Consolidation never supersedes a record that has a key."""
+    """Return the record key for a pinned constraint. Having a key stops consolidation from superseding the record."""
     pin = sessions.Pin.of(text=text, key=key)
     if pin.key is None and pin.text is None:
         raise InvalidInput("name a constraint by its text or its key")

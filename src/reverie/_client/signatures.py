@@ -1,4 +1,4 @@
-"""Helpers for public classes: reporting a wrong call, and making async methods that have the same signatures."""
+"""Helpers for the public classes: they check a call's arguments, and derive async methods from synchronous ones."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ _SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 class _Outdated(Exception):
-    """Raised to discard a partial export that holds something which was erased while it was written."""
+    """Raised to restart an export, because data that it has already written was erased from the store meanwhile."""
 
 
 def export(handle: Handle, file: File, dataset: str | None, progress: OnProgress, *, secrets: bool = False) -> int:
@@ -98,7 +98,7 @@ def _encode_line(line: m.Line) -> str:
 
 @contextmanager
 def _output(handle: Handle, file: Any) -> Iterator[tuple[Callable[[str], object], bool]]:
-    """Open `file`, and yield a function that writes text to it and whether that text can be discarded on a restart."""
+    """Open `file`, and yield `(write, can_restart)`: a function that writes text, and whether that can be undone."""
     if hasattr(file, "write"):
         yield _text_writer(file), isinstance(file, io.StringIO | io.BytesIO)
         if hasattr(file, "flush"):
@@ -176,7 +176,7 @@ def _send_pages(handle: Handle, request: m.Load, lines: NumberedLines, progress:
 
 
 def _with_estimates(lines: NumberedLines) -> NumberedLines:
-    """Yield `lines`, buffering each version 1 session until its end so that its lifetime can be estimated."""
+    """Yield `lines`, adding an estimated lifetime to each session from a version 1 export, which recorded none."""
     session: list[tuple[int, m.Place | m.Content]] = []
     for number, line in lines:
         if session and isinstance(line, m.Place | m.StoreLine):
@@ -190,7 +190,7 @@ def _with_estimates(lines: NumberedLines) -> NumberedLines:
 
 
 def _estimate_lifetime(session: list[tuple[int, m.Place | m.Content]]) -> NumberedLines:
-    """Yield a version 1 session's lines, with `idle` and `idle_is_own` set as `SessionLine.is_estimate` describes."""
+    """Yield a version 1 session's lines, estimating its lifetime as the time from its last record to its expiry."""
     records = [line for _, line in session if isinstance(line, m.RecordLine)]
     has_history = any(isinstance(line, m.JournalLine) for _, line in session) or any(
         record.pinned or record.kind == "message" for record in records
@@ -227,7 +227,7 @@ def _pages(lines: NumberedLines) -> Iterator[tuple[tuple[int, m.Place] | None, l
 
 
 def _read_lines(stream: IO[bytes], name: str) -> NumberedLines:
-    """Yield the validated lines between each header and its end line. A file may hold several exports in a row."""
+    """Yield an export's validated, numbered lines, without its header and end line. Exports may be concatenated."""
     count: int | None = None  # The lines since the header, or None outside an export.
     place: m.Place | None = None
     number = version = 0
@@ -256,7 +256,7 @@ def _read_lines(stream: IO[bytes], name: str) -> NumberedLines:
 
 
 def _check_order(line: m.AnyLine, count: int | None, place: m.Place | None) -> None:
-    """Raise `InvalidInput` unless `line` may come after `count` lines of an export, and under `place`."""
+    """Raise `InvalidInput` if `line` is out of order. It follows `count` lines, in the dataset or session `place`."""
     if isinstance(line, m.Header) and count is not None:
         raise InvalidInput("a new export starts, so the one before it is cut off")
     if isinstance(line, m.End) and line.lines not in (None, count):

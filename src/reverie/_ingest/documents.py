@@ -1,4 +1,4 @@
-"""The store's side of each step of an ingest, except `Put`. `_protocol/ingest.py` says what each one does."""
+"""The store's handlers for the ingest requests in `_protocol/ingest.py`, except `Put`, which is in `passages.py`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -46,15 +46,15 @@ def survey(runtime: Runtime, caller: Caller, request: d.Survey) -> d.DocumentSta
 
 
 def _policy_hash(search: Search) -> int:
-    """Hash the dataset's policy. A stamp is stored XORed with this, so it stops matching when the policy changes."""
+    """Hash the dataset's write policy. It is mixed into each file's stored hash, so a new policy forces a re-ingest."""
     return label_id(repr(access.get_policy(search.tx, search.dataset)))
 
 
 def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited:
-    """Return the options of the newest record in each scope that has a copy of the document.
+    """Return the options that a re-ingested document inherits: those of its newest record in each scope.
 
-    If `private` is left out, the document stays private for a caller who held it privately. A file that only other
-    users hold, all privately, is withheld.
+    If `private` is not given, a document that was private to the caller stays private. A file that only other users
+    have stored, all privately, is reported as withheld, so that the ingest skips it.
     """
     filing, document = request.filing, document_of(request.filing)
     with runtime.store.read() as tx:
@@ -77,14 +77,14 @@ def inherit(runtime: Runtime, caller: Caller, request: d.Inherit) -> d.Inherited
 
 
 def _options_of(record: Record) -> dict[str, Any]:
-    """Return the options that new passages inherit from `record`. Its dates and `verified` apply to its text alone."""
+    """Return the options that new passages inherit from `record`. Its dates and `verified` are not inherited."""
     names = "scope", "categories", "pinned", "importance", "confidence"
     metadata = {key: value for key, value in record.metadata.items() if key not in PLACE_KEYS}
     return {name: getattr(record, name) for name in names} | {"metadata": metadata}
 
 
 def _private_holders(search: Search, request: d.Inherit, *, is_live: bool) -> set[str]:
-    """Return the users with a private copy of the file that is superseded, outside `search` or named otherwise."""
+    """Return the users with a private copy of the file that `search` misses: superseded, hidden or renamed."""
     document, user = document_of(request.filing), search.selection.reader
     matches = [] if request.fingerprint is None else ingest.private_duplicates(search, document, request.fingerprint)
     # Another user's copy of the same bytes counts only if it is in the ingested folder, or was this very file.
@@ -165,7 +165,7 @@ def _default_title(source: str) -> str:
 
 
 def _moved_columns(stored: Stored, old: str, new: str) -> dict[str, object]:
-    """Return a record's columns for a move from `old` to `new`. A title made from the file name changes too."""
+    """Return the column values for a record whose file moved from `old` to `new`, including any default title."""
     record = stored.record
     place = {key: value for key in POSITIONS if isinstance(value := record.metadata.get(key), int)}
     headings = record.metadata.get("headings")
@@ -198,7 +198,7 @@ def digest(runtime: Runtime, caller: Caller, request: d.Digest) -> str:
 
 
 def align(runtime: Runtime, caller: Caller, request: d.Align) -> int:
-    """Return how many stored turns precede the messages: they match at the start, overlap the end, or follow it."""
+    """Return how many stored messages come before the request's messages, which may overlap the stored ones."""
     with runtime.store.read() as tx:
         if (search := search_document(tx, caller, request.filing)) is None:
             return 0

@@ -122,7 +122,7 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> PutCounts:
 def make_notes(
     filing: Filing, passages: Sequence[Passage], policy: Policy, check: WriteCheck | None
 ) -> list[tuple[Note, list[str]]]:
-    """Turn each passage into a note under the write policy, paired with the kinds of credential redacted from it."""
+    """Return a `Note` for each passage, with the write policy applied, and the kinds of credential redacted from it."""
     template, notes = Note.model_construct(text="", **dict(filing)), []
     for passage in passages:
         fields = {
@@ -141,7 +141,7 @@ def make_notes(
 
 
 def _matches(old: Record, note: Note, passage: Passage, filing: Filing) -> bool:
-    """Return whether the record `old` can be kept for `passage`. Only the options that the ingest gives count."""
+    """Return whether the stored record `old` already matches `passage`, in its text and in every option given."""
     has_expired = old.status == "expired" and isinstance(note.expires, timedelta)
     given = {name: getattr(note, name) for name in ("text", "kind", "title", "speaker")}
     given |= {name: value for name in _COMPARED if (value := getattr(filing, name)) is not None}
@@ -179,7 +179,7 @@ class _Comparison:
 
 
 class _Batch:
-    """The passages of one `Put`, by position, and their comparison with the stored records."""
+    """One batch of a document's passages, keyed by thread and turn, to be compared with the stored records."""
 
     def __init__(self, request: Put, notes: Sequence[Note]) -> None:
         self.request, self.document = request, document_of(request.filing)
@@ -189,7 +189,7 @@ class _Batch:
         self.texts = {at: text_id(note) for at, note in self.notes.items()}
 
     def compare(self, search: Search | None) -> _Comparison:
-        """Match the passages with the records in `search`. A corrected or forgotten passage is not written again."""
+        """Decide which records to keep, add and supersede. A corrected or erased passage is not added again."""
         if search is None or not ingest.has_records(search, self.document):
             return _Comparison(wanted=list(self.notes))
         found, editions = _Comparison(), self._editions(search)
@@ -220,7 +220,7 @@ class _Batch:
         return _matches(old.record, self.notes[at], self.passages[at], self.request.filing)
 
     def _editions(self, search: Search) -> dict[int, int | None]:
-        """Return the edition of each live record in the batch's range of turns, by `seq`."""
+        """Map the `seq` of each live record at this batch's positions to the version of the file that it came from."""
         turns, editions = defaultdict(list), dict[int, int | None]()
         for thread, turn in self.notes:
             turns[thread].append(turn)
@@ -229,7 +229,7 @@ class _Batch:
         return editions
 
     def _match_moved(self, search: Search, found: _Comparison) -> list[Stored]:
-        """Match passages with records that have their text at other turns. Return all the candidates."""
+        """Add to `found.kept` the records whose text has moved within the file. Return all the records considered."""
         needed = Counter(self.texts[at] for at in self._unmatched(found))
         taken, seqs = {old.seq for old in found.kept.values()}, defaultdict[int, list[int]](list)
         for text, seq in ingest.outside_edition(search, self.document, self.request.edition, needed) if needed else ():
@@ -244,9 +244,9 @@ class _Batch:
         return list(tried.values())
 
     def _match_corrections(self, search: Search, found: _Comparison) -> set[_Position]:
-        """Match each passage that a user has corrected with its correction, so that the old text does not come back.
+        """Keep a user's correction in place of each passage that it corrected, so that the old text is not re-added.
 
-        Return the positions of the passages whose correction is outside the document or the caller's reach.
+        Return the positions of the passages whose correction is outside the document or hidden from the caller.
         """
         waiting, elsewhere = defaultdict[int, list[_Position]](list), set[_Position]()
         for at in self._unmatched(found):
@@ -269,14 +269,14 @@ class _Batch:
         return elsewhere
 
     def _was_in_this_copy(self, search: Search, old: Stored) -> bool:
-        """Return whether `old` belonged to the copy in `search`, even if its author has since made it private."""
+        """Return whether the record `old` belonged to the document copy being updated, even if since made private."""
         return bool(search.keep_selected([old.seq])) or any(
             (group.author, group.scope) == (old.private_to, old.record.scope)
             for group in ingest.live_groups(search, self.document)
         )
 
     def update_positions(self, search: Search, kept: dict[_Position, Stored], new: Iterable[int]) -> set[int]:
-        """Set the edition on the `kept` and `new` records, and move kept ones into place. Return the moved seqs."""
+        """Tag `kept` and `new` records with the file's version, update their positions, and return the moved seqs."""
         marks = {"edition": self.request.edition, "stamp": None}
         moved, unmoved = {}, list(new)
         for (thread, turn), old in kept.items():

@@ -1,4 +1,4 @@
-"""Changes to who can read a stored document: its scope and its privacy, in earlier versions too."""
+"""Changes who can read a stored document, by updating the scope and privacy of its current and earlier versions."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ from reverie._write import derived, privacy
 
 
 def update_kept(search: Search, caller: Caller, filing: Filing, kept: Sequence[Stored]) -> set[int]:
-    """Apply the filing's `scope` and `private=False` to the `kept` records. Return the seqs of those that changed."""
+    """Apply an ingest's `scope` and `private=False` to the reused records `kept`. Return the seqs that changed."""
     scope = caller.scope_for(filing.scope)
     rescoped = [stored.seq for stored in kept if filing.scope is not None and stored.record.scope != scope]
     _set_scope(search, rescoped, scope)
@@ -24,9 +24,9 @@ def update_kept(search: Search, caller: Caller, filing: Filing, kept: Sequence[S
 
 
 def lift_history(search: Search, document: int, scope: str) -> None:
-    """Move each superseded record of `document` up to the nearest scope that contains both its own and `scope`.
+    """Move each superseded record of `document` to the common ancestor of its scope and the document's new `scope`.
 
-    A view of the old scope then cannot read them, and a view of the new one gains no text that was never put there.
+    A view limited to the old scope then loses the old text, and a view limited to the new scope does not gain it.
     """
     lifted = defaultdict(list)
     for seq, old in ingest.superseded_scopes(search, document):
@@ -39,7 +39,7 @@ def lift_history(search: Search, document: int, scope: str) -> None:
 def hide(search: Search, caller: Caller, document: int) -> int:
     """Make `document` private to the caller, and return how many records changed.
 
-    That covers all of it if the caller first stored it or owns the dataset, and otherwise only the caller's records.
+    Unless the caller first stored the document or owns the dataset, only the caller's own records change.
     """
     tx, dataset = search.tx, search.dataset
     shared = ingest.shared_records(search, document)
@@ -61,7 +61,7 @@ def _set_scope(search: Search, seqs: Collection[int], scope: str) -> None:
 
 
 def _erase_derived(search: Search, seqs: Collection[int]) -> None:
-    """Erase the records derived from `seqs`, whose readers have changed. `improve` and `graph.build` remake them."""
+    """Erase the records derived from `seqs` after a change of access. `improve` and `graph.build` recreate them."""
     tx, dataset = search.tx, search.dataset
     dependents = records.with_seqs(tx, dataset, UNRESTRICTED, links.derived_from(tx, dataset, set(seqs)))
     if to_erase := [stored.seq for stored in dependents if stored.record.derived]:

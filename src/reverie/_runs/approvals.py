@@ -75,7 +75,7 @@ def recheck(runtime: Runtime, caller: Caller, request: Recheck) -> Objections:
 
 
 def check_evidence(tx: Transaction, caller: Caller, id: str) -> Evidence:
-    """Return the status of the record `id`, following it and its sentences through any number of corrections."""
+    """Return the status of the record `id` as evidence, following corrections to it and to facts extracted from it."""
     try:
         root = access.find_record(tx, caller, id)
     except (NotFound, PermissionDenied):
@@ -112,16 +112,16 @@ def check_evidence(tx: Transaction, caller: Caller, id: str) -> Evidence:
 
 
 def _facts_from(tx: Transaction, visible: Selection, source: Stored) -> list[Stored]:
-    """Return the facts that were extracted from `source`, and the earlier records that its sentences repeated.
+    """Return the facts that were extracted from `source`, including stored facts that it only repeated.
 
-    These must be checked separately, because `source` stays current when one of them is corrected.
+    They must be checked separately, because `source` stays current when one of them is corrected.
     """
     found = records.with_seqs(tx, source.dataset, visible, links.derived_from(tx, source.dataset, [source.seq]))
     return [one for one in found if one.record.is_extracted or derived.is_plain_fact(one.record)]
 
 
 def _successors(tx: Transaction, visible: Selection, ended: Stored) -> list[Stored]:
-    """Return the current records that replace `ended`."""
+    """Return the current records that replace the superseded or expired record `ended`."""
     later = links.follow_versions(tx, ended.dataset, [ended.seq], "later", links.HISTORY)
     if not later and (thread := ended.record.thread) and ended.record.status == "superseded":
         # An ingest does not link a passage to its replacement, so every newer passage of the file counts.
@@ -133,7 +133,7 @@ def _successors(tx: Transaction, visible: Selection, ended: Stored) -> list[Stor
 
 
 def versions(tx: Transaction, user: str, ids: Iterable[str]) -> Versions:
-    """Return each record's version as seen by `user`, who asks for the approval, so that all reviewers agree."""
+    """Return the `Evidence.version` of each record in `ids` as the requester `user` sees it, so all reviewers agree."""
     asker = Caller(user=user)
     return {id: check_evidence(tx, asker, id).version for id in ids}
 
@@ -143,7 +143,7 @@ def current_versions(tx: Transaction, request: Call) -> Versions:
 
 
 def _shown_versions(request: Call) -> dict[str, Any]:
-    """Return the evidence's versions when `request` was approved, or else when it was last shown to a reviewer."""
+    """Return the versions of the evidence that a reviewer last saw for the approval `request`."""
     for event in (request.closed, *reversed(request.refusals), request.opened):
         if event and isinstance(found := event.body.get("versions"), dict):
             return found
@@ -164,7 +164,7 @@ def describe_change(request: Call, now: Versions) -> str | None:
 
 
 def request_number(request: Call) -> int:
-    """Return a request's number: the journal position at which it was asked, or last found to have changed."""
+    """Return the number that reviewers cite for `request`: the journal position where it was last asked or re-asked."""
     position, shown = request.opened.position, None
     for refusal in request.refusals:
         if refusal.body["versions"] != shown:
@@ -173,7 +173,7 @@ def request_number(request: Call) -> int:
 
 
 def refuse_if_stale(run: StoredRun, request: Call, caller: Caller, reply: Reply) -> str | None:
-    """Journal a refusal if the reviewer has not seen the current evidence, and return the message for them.
+    """Refuse an approval if its evidence changed since the reviewer saw it. Return the refusal's message, or None.
 
     A reply that gives the request's number proves which evidence its author saw. Without a number, each reviewer is
     refused once after a change.
@@ -208,10 +208,10 @@ def approvers(request: Call) -> list[str] | None:
 
 
 def is_approver(tx: Transaction, user: str, named: Collection[str] | None) -> bool:
-    """Return whether `user` is in `named` or in a group that is. A user name that is a group's does not count."""
+    """Return whether `user` is in the approver list `named`, directly or through a group. None allows everyone."""
     if named is None:
         return True
-    if user in named:
+    if user in named:  # A user who has the same name as a listed group does not count.
         return not principals.is_group(tx, user)
     their_groups = tx.column(select(s.members.c.group_name).where(s.members.c.user_name == user))
     return any(group in named for group in their_groups)

@@ -1,4 +1,4 @@
-"""The handlers of `memory.checkpoints` requests. A thread of checkpoints has one scope, and its dataset's rights."""
+"""The store's handlers for `memory.checkpoints`. Access to a thread of checkpoints follows its dataset and scope."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -59,9 +59,9 @@ def _next_id(tx: Transaction, journal: Journal, namespace: str) -> str:
 
 
 def _mark_copies(tx: Transaction, dataset: DatasetRow, journal: Journal, value: Any, given: Marks) -> Any:
-    """Return `value` wrapped with the ids of the records that it copies, so that erasing a record reaches the copy.
+    """Return `value` wrapped with the ids of the records that it quotes, so that erasing a record erases the quote.
 
-    The thread's last checkpoint is searched too, since a resumed thread holds copies without having read their records.
+    The records quoted in the thread's last checkpoint are looked for too, since a resumed thread has not read them.
     """
     index = Index()
     for known in (given, checkpoints.last_marks(tx, journal)):
@@ -145,7 +145,7 @@ def _thread_to_erase(tx: Transaction, caller: Caller, request: c.OfThread[Any]) 
 
 
 def _erase(tx: Transaction, journal: Journal, keys: Sequence[CheckpointKey]) -> int:
-    """Erase the checkpoints with `keys`, and the thread if that empties it. Return how many were erased."""
+    """Erase the checkpoints with these `keys`, and return how many. A thread that is left empty is erased too."""
     if keys:
         erase.mark_erased(tx)
         removals.add_journal(tx, journal.dataset_id, journal.kind, journal.name, journal.created_at)

@@ -33,7 +33,7 @@ _UNFINISHED_SESSION_IDLE = timedelta(days=36_500)
 def enter(runtime: Runtime, caller: Caller, request: Enter) -> Entered:
     """Start or resume a run, take its lease, and return its journal.
 
-    No lease is taken if the run is over for this agent, if another process holds the lease, or for `replay_only`.
+    No lease is taken if the run has ended or was handed off, if another process holds the lease, or for `replay_only`.
     """
     with runtime.store.write() as tx:
         dataset = access.lock_for_writing(tx, caller, *access.write_target(tx, caller, request.dataset))
@@ -100,7 +100,7 @@ def _require_same_run(run: StoredRun, history: RunHistory, caller: Caller, reque
 
 
 def _agent_leg(history: RunHistory, caller: Caller, request: Enter) -> int:
-    """Return the index of the last leg (the part of a run between handoffs) that belongs to the requesting agent."""
+    """Return the number of the requesting agent's latest part of the run. Parts count from 0, one more per handoff."""
     own = [leg for leg, agent in enumerate(history.agents) if agent == (request.agent or caller.user)]
     if not own and request.agent and history.handoffs:
         raise Conflict(f"the run {request.id!r} was handed to {history.agents[-1]!r}, not to {request.agent!r}")
@@ -124,14 +124,14 @@ def append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
 
 
 class _NothingToAppend(Exception):
-    """Rolls back an append that must add nothing, because it is a retry or because the run has ended."""
+    """Raised to roll back a journal write that is a retry of a stored one, or that arrives after the run has ended."""
 
     def __init__(self, run: StoredRun, events: list[Event]) -> None:
         self.appended = Appended(events, run.status, run.tx.time)
 
 
 def _append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
-    """Append the entries, together with the run's episode if they end it, or with the request's note."""
+    """Append the request's journal entries. Also store the run's episode if they end the run, or else any note."""
     if request.entries and request.entries[-1].kind in ENDINGS:
         episode = _episode_note(runtime, caller, request)
         try:
@@ -145,7 +145,7 @@ def _append(runtime: Runtime, caller: Caller, request: Append) -> Appended:
 
 
 def _leased_run(tx: Transaction, caller: Caller, request: Append) -> StoredRun:
-    """Return the run if `request` holds its lease. An expired lease still counts until another process takes it."""
+    """Return the run, or raise `Conflict` if `request` has lost its lease. An expired lease is valid until taken."""
     run = journal.find(tx, caller, request, "write")
     if stored := _already_appended(run, request):
         raise _NothingToAppend(run, stored)
@@ -157,7 +157,7 @@ def _leased_run(tx: Transaction, caller: Caller, request: Append) -> StoredRun:
 def _already_appended(run: StoredRun, request: Append) -> list[Event]:
     """Return the events that an earlier attempt at `request` stored.
 
-    Only the lease's holder writes before the next "enter" event, so a match of kind and key there is enough.
+    Matching by kind and key is enough, because only the lease's holder writes until the next "enter" event.
     """
     if request.since is None or not request.entries:
         return []
@@ -185,7 +185,7 @@ def _append_with_note(runtime: Runtime, caller: Caller, request: Append, note: N
 
 
 def _append_entries(run: StoredRun, caller: Caller, request: Append, record: str | None) -> Appended:
-    """Append the request's entries. The last one is given the id `record`, if there is one."""
+    """Append the request's entries to the journal, adding the record id `record`, if given, to the last entry."""
     # Once the run has ended, a step that was already running may store its result, but no call may begin.
     is_running = run.journal.status == "running"
     accepted = [entry for entry in request.entries if is_running or entry.kind in ("ended", "left")]
@@ -202,7 +202,7 @@ def _append_entries(run: StoredRun, caller: Caller, request: Append, record: str
 
 
 def _redact_arguments(run: StoredRun, step: dict[str, Any]) -> dict[str, Any]:
-    """Return a step's body with its arguments redacted, if the dataset's policy says so. Replay uses only digests."""
+    """Return the journal entry `step` with credentials in its arguments redacted, if the dataset's policy says so."""
     step = dict(step)
     secrets = step.pop("secrets", {})
     if access.get_policy(run.tx, run.dataset).redact:
@@ -232,9 +232,9 @@ def _update_status(run: StoredRun, caller: Caller, entry: Entry) -> None:
 def _complete_body(
     run: StoredRun, caller: Caller, kind: str, body: dict[str, Any], copied: Sequence[Copy]
 ) -> dict[str, Any]:
-    """Return an entry's `body` with what the store adds: its evidence's versions, and which records it copies.
+    """Return a journal entry's `body`, adding the ids of the records that it quotes and any evidence's versions.
 
-    A copy of a record that has been erased in the meantime is replaced by a marker.
+    Text quoted from a record that has since been erased is replaced by a marker.
     """
     if kind == "approval":
         body = body | {"versions": approvals.versions(run.tx, caller.user, body["asked"].get("evidence", ()))}
@@ -255,7 +255,7 @@ def _complete_body(
 
 
 def _episode_note(runtime: Runtime, caller: Caller, request: Append) -> Note:
-    """Build the episode for the run that `request` ends, without private records or credentials: anyone may read it."""
+    """Build the episode that summarises a finished run. It is shared, so it omits private records and credentials."""
     last = request.entries[-1]
     with runtime.store.read() as tx:
         unredacted = journal.find(tx, caller, request)

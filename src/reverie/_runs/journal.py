@@ -33,14 +33,14 @@ _WITHHELD_CAUSES = {
 
 @dataclass
 class StoredRun:
-    """A run's journal within one transaction."""
+    """A run in the store, with methods that read and change its journal within one transaction."""
 
     tx: Transaction
     dataset: DatasetRow
     journal: Journal
 
     def events(self, test: Clause | None = None) -> list[Event]:
-        """Return the events that match `test`. Raise `Conflict` if any is malformed."""
+        """Return the journal's events that match the SQL condition `test`. Raise `Conflict` if any is malformed."""
         events = list(map(_to_event, journals.read_entries(self.tx, self.journal, test)))
         if malformed := next((event for event in events if not is_well_formed(event.kind, event.body)), None):
             raise self._damaged(f"its entry {malformed.position} is malformed")
@@ -61,7 +61,7 @@ class StoredRun:
     def prune(self, keep: int) -> int:
         """Erase all but the last `keep` checkpoints, and return how many were erased.
 
-        The oldest one that is kept is rewritten as a whole state, since the base of its delta is gone.
+        Checkpoints are stored as deltas, so the oldest one that is kept is rewritten as a full state.
         """
         found = journals.read_entries(self.tx, self.journal, _IS_STATE)
         if (count := len(found) - keep) <= 0:
@@ -92,7 +92,7 @@ class StoredRun:
 
     @property
     def episode(self) -> str | None:
-        """Return the id of the run's episode. This avoids `history`, so that a damaged run can be forgotten."""
+        """Return the id of the run's episode record, or None. This works on a damaged run too, so it can be erased."""
         endings = journals.read_entries(self.tx, self.journal, schema.entries.c.kind.in_(ENDINGS))
         ids = (ending.body.get("record") for ending in endings if isinstance(ending.body, dict))
         return next((id for id in ids if isinstance(id, str)), None)
@@ -114,7 +114,7 @@ class StoredRun:
 
     @property
     def is_over(self) -> bool:
-        """Return whether the run has ended. The status is checked too: forgetting a user erases their entries."""
+        """Return whether the run has ended. Its status is checked too, since its final entry may have been erased."""
         return self.journal.status in ("succeeded", "stopped", "cancelled") or self.history.ending is not None
 
     def lease(self, token: str, duration: timedelta) -> None:
@@ -131,7 +131,7 @@ class StoredRun:
         return [run for run in candidates if self.can_have_child(run.journal.name, run.journal.scope)]
 
     def can_have_child(self, id: str, scope: str) -> bool:
-        """Return whether a run with this id and scope can be a child. An imported run may name any parent."""
+        """Return whether a run with this `id` and `scope` is a valid child, since an import can name any parent."""
         return id.startswith(f"{self.journal.name}/") and scope == self.journal.scope
 
     def parent(self) -> "StoredRun | None":
@@ -139,13 +139,11 @@ class StoredRun:
         return found if found and found.can_have_child(self.journal.name, self.journal.scope) else None
 
     def with_descendants(self) -> Iterator["StoredRun"]:
-        """Yield this run and all its descendants."""
         yield self
         for child in self.children():
             yield from child.with_descendants()
 
     def with_ancestors(self) -> Iterator["StoredRun"]:
-        """Yield this run and its ancestors."""
         yield self
         if parent := self.parent():
             yield from parent.with_ancestors()
@@ -156,7 +154,7 @@ def _to_event(entry: journals.Entry) -> Event:
 
 
 def matching(tx: Transaction, dataset: DatasetRow, test: Clause | None = None) -> list[StoredRun]:
-    """Return the runs in `dataset` that match `test`, oldest first."""
+    """Return the runs in `dataset` that match the SQL condition `test`, oldest first."""
     are_runs = schema.journals.c.kind == "run"
     found = journals.matching(tx, dataset, are_runs if test is None else are_runs & test)
     return [StoredRun(tx, dataset, journal) for journal in found]
@@ -182,7 +180,7 @@ def find(tx: Transaction, caller: Caller, request: OfRun, right: Right = "read")
 
 @dataclass
 class RedactedRun(StoredRun):
-    """A run whose events have the credentials and records that one reader may not see replaced by markers."""
+    """A run as one reader may see it: markers replace the credentials and records that are hidden from that reader."""
 
     reader: RunReader
 
@@ -192,15 +190,15 @@ class RedactedRun(StoredRun):
 
 
 def redacted_for(run: StoredRun, caller: Caller | None) -> RedactedRun:
-    """Return `run` as `caller` may read it or, if `caller` is None, as anyone may."""
+    """Return `run` redacted for `caller`. If `caller` is None, keep only what every reader may see."""
     return RedactedRun(run.tx, run.dataset, run.journal, RunReader(run.tx, run.dataset, run.journal, caller))
 
 
 def redacted_for_resume(run: StoredRun, caller: Caller) -> RedactedRun:
-    """Return `run` as the caller who resumes it may read it.
+    """Return `run` redacted for the `caller` who is resuming it.
 
-    A view (a handle limited to a scope or a dataset) that made all of its user's executions of the run is not held to
-    those limits, so that it gets back everything that it wrote.
+    If the user has only ever entered the run through this view (a handle limited to a scope or a dataset), the view's
+    limits are ignored, so that it gets back everything that it wrote.
     """
     if view := view_of(caller):
         own = (schema.entries.c.kind == "enter") & (schema.entries.c.author == caller.user)

@@ -27,7 +27,7 @@ _MAX_ACTION_LENGTH = 500
 
 
 def reply(runtime: Runtime, caller: Caller, request: r.Reply) -> RunInfo:
-    """Record a person's approval, rejection, answer or settlement of a call that is waiting."""
+    """Record a person's reply to a waiting run: an approval, a rejection, an answer, or the outcome of a step."""
     if request.outcome == "rejected" and request.reason:
         _save_lesson(runtime, caller, request)
     with runtime.store.write() as tx:
@@ -60,7 +60,7 @@ def _mark_ready(run: StoredRun) -> None:
 
 
 def _save_lesson(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
-    """Save a rejection's reason as a lesson. This precedes the reply, since it is safe to repeat and a reply is not."""
+    """Save a rejection's reason as a lesson. Call this before storing the reply, since only this is safe to retry."""
     with runtime.store.read() as tx:
         run, call = _find_waiting_call(journal.find(tx, caller, request), caller, request)
         public = journal.redacted_for(run, None).history
@@ -75,7 +75,7 @@ def _save_lesson(runtime: Runtime, caller: Caller, request: r.Reply) -> None:
 
 
 def _find_waiting_call(run: StoredRun, caller: Caller, request: r.Reply) -> tuple[StoredRun, Call]:
-    """Return the one waiting call that `request` replies to, and its run. Raise unless the caller may decide it."""
+    """Return `(run, call)` for the waiting call that `request` replies to. Raise if the caller may not decide it."""
     kind, awaited = _CALL_KINDS.get(request.outcome, "step"), report.waiting_calls(run)
     named = [(member, call) for member, call in awaited if (call.kind, call.name) == (kind, request.name)]
     named = [(member, call) for member, call in named if member is run] or named
@@ -138,7 +138,7 @@ def forget(runtime: Runtime, caller: Caller, request: r.ForgetRun) -> int:
 
 
 def _erase_episode(run: StoredRun) -> None:
-    """Erase the run's episode. An import may have changed its id, and an imported run may name an unrelated record."""
+    """Erase the run's episode record, allowing for an import having changed its id or named an unrelated record."""
     id = run.episode
     for candidate in (id, alternate_id(run.dataset, id)) if id else ():
         found = records.with_id(run.tx, run.dataset, records.UNRESTRICTED, candidate)

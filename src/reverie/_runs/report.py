@@ -37,7 +37,7 @@ def list_runs(runtime: Runtime, caller: Caller, request: r.ListRuns) -> list[Run
 
 
 def list_waiting(runtime: Runtime, caller: Caller, request: r.ListWaiting) -> list[Pending]:
-    """List the calls that wait for a person: all in the requested dataset, or else the caller's in any dataset."""
+    """List the calls that await a person's reply: in the requested dataset, or else all that concern the caller."""
     with runtime.store.read() as tx:
         c = schema.journals.c
         unfinished = (c.kind == "run") & c.status.not_in(("succeeded", "stopped", "cancelled"))
@@ -60,7 +60,7 @@ def list_waiting(runtime: Runtime, caller: Caller, request: r.ListWaiting) -> li
 
 
 def _report_each(runs: Iterable[StoredRun], report: Callable[[StoredRun], T]) -> Iterator[T]:
-    """Yield `report(run)` for each run. A damaged run gives a warning, so that it does not hide the others."""
+    """Yield `report(run)` for each run, skipping a damaged run with a warning."""
     for run in runs:
         try:
             yield report(run)
@@ -85,7 +85,7 @@ def _own_waiting_calls(run: StoredRun) -> list[Call]:
 
 
 def _needs_person(run: StoredRun, call: Call) -> bool:
-    """Return whether `call` is an unanswered request, or a step that a person must settle."""
+    """Return whether `call` is an unanswered approval or question, or a step whose outcome a person must supply."""
     if call.closed is None:
         return call.kind in REQUESTS or (_step_status(run, call) == "unknown" and not call.repeatable)
     # An ancestor that has not failed must have handled the error, so it does not wait for the step.
@@ -158,7 +158,7 @@ def steps(run: StoredRun) -> list[RunStep]:
 
 
 def followed_procedures(history: RunHistory, ending: Mapping[str, Any]) -> list[str]:
-    """Return the ids of the procedures that the run followed, from `run.follow` and from its `ending`."""
+    """Return the ids of the procedures that a run followed, from its `follow` calls and its final entry `ending`."""
     declared = [call.opened.body["procedure"] for call in history.of_kind("follow")]
     return list(dict.fromkeys([*declared, *ending.get("followed", ())]))
 
@@ -170,7 +170,6 @@ def _intervention(event: Event) -> Intervention:
 
 
 def describe(run: StoredRun, caller: Caller) -> RunInfo:
-    """Return the `RunInfo` for `run`, redacted for `caller`."""
     run = journal.redacted_for(run, caller)
     row, history = run.journal, run.history
     ending = history.ending.body if history.ending else {}

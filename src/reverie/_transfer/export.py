@@ -1,7 +1,7 @@
 """Builds one page of an export.
 
-Each page is a snapshot, and a dataset is read until a page reaches its end. A version that replaces one that was
-already exported therefore comes later in the file, with the link by which a load supersedes the earlier one.
+Each page is read in its own transaction. If a record is replaced after its page was exported, the new version appears
+later in the file, with a link that makes a load supersede the old version.
 """
 
 from collections import defaultdict
@@ -72,7 +72,7 @@ def _access_rules(tx: Transaction, position: m.Position) -> m.ExportPage:
 
 
 def _forgotten_passages(tx: Transaction, position: m.Position) -> m.ExportPage:
-    """Return a page of the hashes of forgotten passages. Only for the store's owner: they can confirm a guess."""
+    """Return a page of hashes of erased passages. Only the store's owner gets them, as a hash can confirm a guess."""
     marks = removals.of_passages(tx, position.seq, m.PAGE_LINES)
     lines: list[m.Place | m.Content] = [m.ForgottenPassage.of(mark=f"{mark:016x}") for mark in marks]
     if len(marks) < m.PAGE_LINES:
@@ -83,7 +83,7 @@ def _forgotten_passages(tx: Transaction, position: m.Position) -> m.ExportPage:
 def _dataset_page(
     tx: Transaction, caller: Caller, among: Clause, position: m.Position, *, secrets: bool
 ) -> m.ExportPage:
-    """Return the page at `position`: a dataset's records, then its journals. Promotions follow the last dataset."""
+    """Return the export page at `position`: each dataset's records and then its journals, and finally `_promotions`."""
     found = datasets.matching(tx, among & (s.datasets.c.id >= position.dataset), limit=1)
     if not found or position.promotion:
         return _promotions(tx, caller, among, position)
@@ -115,7 +115,7 @@ def _dataset_page(
 
 
 def _promotions(tx: Transaction, caller: Caller, among: Clause, position: m.Position) -> m.ExportPage:
-    """Return a page of promotions. Without them, `improve` would copy the same session notes again after a load."""
+    """Return a page listing the session notes that `improve` copied to datasets, so they are not copied again."""
     p = s.promotions.c
     session, target, copy = s.datasets.alias("session"), s.datasets.alias("target"), s.records.alias("copy")
     covered, key = select(s.datasets.c.id).where(among), list(s.promotions.primary_key)
@@ -139,7 +139,7 @@ def _promotions(tx: Transaction, caller: Caller, among: Clause, position: m.Posi
 
 
 def _is_still_readable(tx: Transaction, caller: Caller, tally: m.Tally) -> bool:
-    """Return whether the caller can still read everything on the page that `tally` summarises."""
+    """Return whether the caller can still read everything on an exported page, which `tally` summarises."""
     if not (found := datasets.matching(tx, access.readable(tx, caller) & (s.datasets.c.id == tally.dataset))):
         return False
     if transfer.count_stated(tx, found[0], Selection.of(caller), tally.after, tally.through) < tally.records:

@@ -1,7 +1,7 @@
 """Exports and loads journals: runs, threads of checkpoints, and the message histories of sessions.
 
-A long journal takes several lines, and each names the entry before it by a digest. A journal that the store already has
-therefore gains only entries that really continue it, and two different histories are never mixed.
+A long journal spans several lines of the file, each with a hash of the entry before it. A load uses that hash to extend
+a stored journal only with entries that continue it, so two different histories are never mixed.
 """
 
 import hashlib
@@ -46,7 +46,7 @@ def export_journals(
 def _redacted_for(
     tx: Transaction, caller: Caller, dataset: DatasetRow, journal: Journal, page: list[Entry]
 ) -> list[Entry]:
-    """Return the entries of `page` as the caller may read them."""
+    """Return the journal entries in `page`, redacted for `caller`."""
     if journal.kind == "run":
         reader = RunReader(tx, dataset, journal, caller, cause="redacted")
         return [replace(one, body=reader.body(one.position, one.kind, one.author, one.body)) for one in page]
@@ -69,7 +69,7 @@ def _to_line(journal: Journal, page: list[Entry], follows: str | None, *, redact
 
 
 def load_journal(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.JournalLine) -> Loaded:
-    """Store one line of a run or a checkpoint thread in the locked `dataset`. Only a first line is counted."""
+    """Store one exported `line` of a run or checkpoint thread. The report counts a journal only on its first line."""
     scope, is_first = caller.scope_for(line.scope), line.follows is None
     loader = None if caller.owns_store else caller.user  # Only the store's owner may write in other users' names.
     incoming = _to_entries(line, loader)
@@ -91,7 +91,7 @@ def load_journal(tx: Transaction, caller: Caller, dataset: DatasetRow, line: m.J
 
 
 def _adapt_run(tx: Transaction, caller: Caller, dataset: DatasetRow, incoming: list[Entry]) -> list[Entry]:
-    """Return a run's entries as they must be stored: arguments redacted, and record ids changed to the loaded ones."""
+    """Return a run's `incoming` entries ready to store, with step arguments redacted and record ids remapped."""
     redacts = access.get_policy(tx, dataset).redact
     alternates = {id: alternate_id(dataset, id) for entry in incoming for id in marks_of(entry.body)}
     stored = transfer.seqs_by_id(tx, dataset, alternates.values())
@@ -114,7 +114,7 @@ def _adapt_run(tx: Transaction, caller: Caller, dataset: DatasetRow, incoming: l
 def _continuation(
     tx: Transaction, caller: Caller, journal: Journal, line: m.JournalLine, incoming: list[Entry]
 ) -> list[Entry]:
-    """Return the `incoming` entries that continue `journal`, or none if it is leased or not the caller's."""
+    """Return the `incoming` entries that extend the stored `journal`. Return [] if it is leased or another user's."""
     in_use = journal.lease_until is not None and journal.lease_until > tx.now
     if in_use or not (access.controls(caller, journal.author) and within(journal.scope, caller.scope)):
         return []
@@ -127,7 +127,7 @@ def _continuation(
 
 
 def load_history(tx: Transaction, session: DatasetRow, line: m.JournalLine) -> Loaded:
-    """Add the messages that `session` lacks and whose records are stored. A different history is left unchanged."""
+    """Add the missing messages in `line` to the history of `session`, unless the two histories conflict."""
     journal, is_first = sessions.start_history(tx, session), line.follows is None
     ids = {id: own for id, (own, _) in find_records(tx, session, (entry.label for entry in line.entries)).items()}
     created_at, updated_at = micros(line.created_at), micros(line.updated_at)
@@ -152,7 +152,7 @@ def _to_entries(line: m.JournalLine, author: str | None) -> list[Entry]:
 
 
 def _digest(entry: Entry, kind: str) -> str:
-    """Hash `entry` without its author, which a load may change. If a load changed its body, use the saved hash."""
+    """Hash a journal `entry` as it was exported, leaving out its author, which a load may change."""
     if kind == "run" and isinstance(entry.body, dict) and isinstance(kept := entry.body.get("digest"), str):
         return kept
     text = json_text([entry.position, entry.kind, entry.label, entry.at, entry.body])

@@ -1,6 +1,6 @@
-"""Stores one page of a load: decides where its lines go, and which of them the caller may store.
+"""Imports one page of an export file: decides where its lines go, and which of them the caller may store.
 
-A load never widens access to what the store already has, and undoes no removal unless it is asked to.
+A load never widens access to existing data, and restores erased data only if it is asked to.
 """
 
 from collections import defaultdict
@@ -60,7 +60,7 @@ def load(runtime: Runtime, caller: Caller, request: m.Load) -> Loaded:
 
 
 class _Page:
-    """A page of lines that the file puts under `origin`, a dataset or session, and that are loaded into `place`."""
+    """A page of an export being loaded. `origin` is its dataset or session in the file, and `place` its destination."""
 
     def __init__(self, tx: Transaction, caller: Caller, request: m.Load, origin: m.Place, place: Place) -> None:
         self._caller, self._request, self._origin, self._place = caller, request, origin, place
@@ -106,7 +106,7 @@ class _Page:
         return items
 
     def _policy_in_file(self) -> Policy | None:
-        """Return the policy that the file gives its dataset, if the caller could set that themselves."""
+        """Return the dataset's write policy from the export file, or None if the caller may not set that policy."""
         caller, origin = self._caller, self._origin
         may_set = access.controls(caller, origin.owner) and caller.scope == "/" and self._request.dataset is None
         if not (may_set and isinstance(origin, m.DatasetLine)):
@@ -149,7 +149,7 @@ class _Page:
         return report
 
     def _keep_private(self, tx: Transaction, dataset: DatasetRow) -> None:
-        """Make private the stored records, with their earlier versions, that the file says are private."""
+        """Make stored records private, along with their earlier versions, if the export file lists them as private."""
         ids = defaultdict(list)
         for _, line in self.lines(m.RecordLine):
             if private_to := self.private_to(line):
@@ -165,7 +165,7 @@ def _record_marks(place: removals.Place, line: m.RecordLine) -> list[int]:
 
 
 def _journal_marks(place: removals.Place, line: m.JournalLine) -> list[int]:
-    """Return the hashes that show a journal was erased. A session's history has none, but its records do."""
+    """Return the hashes that the store would hold if the journal in `line` had been erased. A session has none."""
     return [] if place.is_session else [removals.of_journal(place, line.kind, line.name, micros(line.created_at))]
 
 
@@ -174,13 +174,13 @@ def _count_journals(lines: Iterable[tuple[int, m.JournalLine]]) -> int:
 
 
 def _stored_records(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, Record]:
-    """Return the records with these `ids` that `dataset` has, by their ids in the file."""
+    """Return the records in `dataset` that match the export file's `ids`, keyed by those ids."""
     names = {seq: id for id, (_, seq) in find_records(tx, dataset, ids).items()}
     return {names[one.seq]: one.record for one in records.with_seqs(tx, dataset, records.UNRESTRICTED, list(names))}
 
 
 def _destination(tx: Transaction, caller: Caller, into: str | None, number: int, origin: m.Place) -> Place | None:
-    """Return where the lines under `origin` go, or None for a session that is skipped. `into` overrides the file."""
+    """Return the dataset or session to load `origin` into, or None to skip a session. `into` overrides the dataset."""
     if isinstance(origin, m.SessionLine):
         allowed = caller.owns_store or (origin.owner == caller.user and not caller.confined)
         is_live = origin.idle_until is None or origin.idle_until > tx.time
@@ -196,7 +196,7 @@ def _destination(tx: Transaction, caller: Caller, into: str | None, number: int,
 
 
 def _resolve_estimate(line: m.SessionLine, now: datetime) -> m.SessionLine:
-    """Return `line` without its estimated lifetime if its deadline fits version 1's default lifetime of a week."""
+    """Drop a version 1 session's estimated lifetime from `line`, if it looks like the default lifetime of a week."""
     if not line.is_estimate or line.idle is None or line.idle_until is None:
         return line
     idle, left = timedelta(seconds=line.idle), line.idle_until - now
@@ -208,7 +208,7 @@ def _resolve_estimate(line: m.SessionLine, now: datetime) -> m.SessionLine:
 
 
 def _lock_session(tx: Transaction, line: m.SessionLine) -> DatasetRow:
-    """Lock the session of `line`. One that the store already has keeps its lifetime, and the later deadline."""
+    """Lock or create the session in `line`. An existing session keeps its lifetime, and the later expiry time wins."""
     session = session_expiry.lock(tx, line.owner, line.name)
     if session.idle_until is None and sessions.has_history(tx, session):
         return session
@@ -261,7 +261,7 @@ def _load_store_lines(runtime: Runtime, caller: Caller, request: m.Load) -> Load
 
 
 def _load_store_line(tx: Transaction, caller: Caller, line: m.Content) -> bool:
-    """Store a line that belongs to no one dataset, and return whether the store now has it."""
+    """Load a store-wide `line`, such as a user or a group membership, and return whether the store now has it."""
     if isinstance(line, m.Promotion):
         return _load_promotion(tx, caller, line)
     if isinstance(line, m.Principal):
@@ -280,7 +280,7 @@ def _load_store_line(tx: Transaction, caller: Caller, line: m.Content) -> bool:
 
 
 def _load_promotion(tx: Transaction, caller: Caller, line: m.Promotion) -> bool:
-    """Store a promotion if its note and dataset exist and the caller may use them. Return whether it did."""
+    """Record that a session note was copied to a dataset. Return False if either is missing or access is denied."""
     session = tx.find_dataset(line.user, line.session, is_session=True)
     target = tx.find_dataset(line.owner, line.dataset)
     is_allowed = caller.owns_store or (line.user == caller.user and not caller.confined)
@@ -295,7 +295,7 @@ def _load_promotion(tx: Transaction, caller: Caller, line: m.Promotion) -> bool:
 
 
 def _load_grant(tx: Transaction, dataset: DatasetRow, line: m.GrantLine, *, is_new: bool) -> bool:
-    """Store a grant, but only on a dataset that the store has never had. Return whether the store now has it."""
+    """Load a grant, unless its dataset already existed here or was erased. Return whether the grant is in effect."""
     if not is_new or removals.stored_marks(tx, [removals.of_place(dataset)]):
         held = (one for one in principals.grants_on(tx, dataset, line.grantee) if one.is_group == line.is_group)
         return any(set(line.rights) <= set(one.rights) for one in held)
@@ -325,7 +325,7 @@ def _was_removed(tx: Transaction, names: Iterable[str]) -> bool:
 
 
 def _load_principal(tx: Transaction, name: str, *, is_group: bool) -> bool:
-    """Add a user or a group, and return True, unless that name was removed from this store."""
+    """Add the user or group `name` and return True, or return False if that name was removed from this store."""
     if _was_removed(tx, [name]):
         return False
     # Users and groups share one namespace, and mistaking one for the other would give away rights.

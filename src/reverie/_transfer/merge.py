@@ -1,4 +1,4 @@
-"""Stores loaded records: applies their dataset's write policy, then merges them with the records that it has."""
+"""Stores records from an export file: applies the dataset's write policy, then merges them with existing records."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -38,12 +38,12 @@ class Incoming(NamedTuple):
 
 
 def alternate_id(dataset: removals.Place, id: str) -> str:
-    """Return the id that a loaded record takes if another dataset uses `id`. It is the same in every load."""
+    """Return the deterministic id that an imported record gets in `dataset` if another dataset already uses `id`."""
     return str(uuid5(NAMESPACE_URL, f"reverie:{dataset.is_session}/{dataset.owner}/{dataset.name}/{id}"))
 
 
 def find_records(tx: Transaction, dataset: DatasetRow, ids: Iterable[str]) -> dict[str, tuple[str, int]]:
-    """Map each of a file's record `ids` that `dataset` has to the record's stored id and `seq`."""
+    """Look up an export file's record `ids` in `dataset`, and map each one found to its stored id and `seq`."""
     names = {name: id for id in ids for name in (id, alternate_id(dataset, id))}
     return {names[name]: (name, seq) for name, seq in transfer.seqs_by_id(tx, dataset, names).items()}
 
@@ -58,7 +58,7 @@ def apply_policy(
 ) -> tuple[list[Pair], Loaded]:
     """Return the records that `policy` and `check` accept, with their changes applied, and counts for the report.
 
-    A derived record is dropped if its sources are missing. `stored` has those in the dataset, by their ids in the file.
+    A derived record is dropped if its sources are missing. `stored` has the sources already in the dataset, by file id.
     """
     kept, present, report = list[Pair](), dict(stored), Loaded()
     for record, line in pairs:
@@ -84,7 +84,7 @@ def apply_policy(
 
 
 def _apply_to_record(record: Record, policy: Policy, check: WriteCheck | None, now: datetime) -> tuple[Record, bool]:
-    """Return `record` as the write policy changes it, and whether it was redacted. Raise `Refused` if it is refused."""
+    """Apply the write policy to `record`, and return the result and whether it was redacted. May raise `Refused`."""
     given = {name: getattr(record, name) for name in (*Details.model_fields, "text", "key", "dataset", "session")}
     given["categories"] = tuple(record.categories)
     note, kinds = admit(Note.model_construct(**given), policy, check)
@@ -100,7 +100,7 @@ def _apply_to_record(record: Record, policy: Policy, check: WriteCheck | None, n
 
 
 class Merger:
-    """Writes loaded records, in order, to one locked dataset. The ids of a `trusted` file are assumed to be unique."""
+    """Writes imported records, in order, to one locked dataset. `trusted` skips the check for ids used elsewhere."""
 
     def __init__(self, tx: Transaction, caller: Caller, dataset: DatasetRow, *, trusted: bool) -> None:
         self._tx, self._dataset, self._trusted = tx, dataset, trusted
@@ -130,7 +130,7 @@ class Merger:
         return report
 
     def _prefetch(self, batch: Sequence[Incoming]) -> None:
-        """Look up the ids, slots and turns that the whole page needs, to save queries for each record."""
+        """Look up the stored ids, deduplication keys and turns for all of `batch`, to avoid queries for each record."""
         tx, dataset, lines = self._tx, self._dataset, [incoming.line for incoming in batch]
         linked = {id for line in lines for link in line.links for id in (link.source, link.target)}
         found = find_records(tx, dataset, linked | {line.id for line in lines})
@@ -144,7 +144,7 @@ class Merger:
         self._turns = {thread: transfer.taken_turns(tx, dataset, thread, turns) for thread, turns in wanted.items()}
 
     def _add(self, incoming: Incoming, id: str) -> bool:
-        """Store one record under `id`, and return whether it was merged with a current one."""
+        """Store `incoming` under `id`, and return whether it was merged with a record of the same key or text."""
         tx, line, new = self._tx, incoming.line, replace(incoming.record, id=id)
         by_source = repeats.load_by_source(new, line.by_source)
         history = [link for link in line.links if link.relation == "replaces"]
@@ -191,7 +191,7 @@ class Merger:
         return holder is not None
 
     def _claim_slot(self, new: Record, incoming: Incoming) -> tuple[bytes | None, Stored | None]:
-        """Return the slot that `new` should take, if any, and the record in that slot that it must be merged with."""
+        """Return the deduplication key (slot) for `new`, and the stored record with that key to merge with, if any."""
         tx, slot = self._tx, None if new.status == "superseded" else slot_of(new, incoming.private_to)
         if slot is None or slot not in self._slots:
             return slot, None
@@ -206,7 +206,7 @@ class Merger:
         return (None, None) if new.derived or self._can_coexist(new, holder, incoming.line) else (slot, holder)
 
     def _can_coexist(self, new: Record, held: Stored, line: RecordLine) -> bool:
-        """Return whether `new` and `held` stay separate records despite their shared slot, as after a normal write."""
+        """Return whether `new` stays separate from the stored record `held`, although their key or text is the same."""
         if not new.key:  # Another user's fact stays separate, even though the caller becomes its author.
             return _has_ended(new, self._tx.time) or new.author != line.author
         ends = [id for link in line.links if link.relation == "disputes" for id in (link.source, link.target)]
@@ -215,7 +215,7 @@ class Merger:
         return not _has_ended(new, self._tx.time) and (disputes_it or coexists)
 
     def _add_links(self, seq: int, new: Record, line: RecordLine) -> None:
-        """Store the links of `line` that consolidation and derivation made. `_add` stores the "replaces" links."""
+        """Store the links from `line` to other records, except the "replaces" links, which `_add` stores."""
         for link in (link for link in line.links if link.relation != "replaces"):
             for other in self._linked([link.target if link.source == line.id else link.source]):
                 source, target = (seq, other.seq) if link.source == line.id else (other.seq, seq)
@@ -224,14 +224,14 @@ class Merger:
                 links.add_links(self._tx, self._dataset, source, link.relation, [target])
 
     def _linked(self, ids: list[str]) -> list[Stored]:
-        """Return the stored records with these `ids` that the caller can read. Links to others are dropped."""
+        """Return the stored records for the export file's `ids`, leaving out any that the caller cannot read."""
         if not (seqs := {self._seqs[id] for id in ids if id in self._seqs}):
             return []
         self._appender.flush()
         return records.with_seqs(self._tx, self._dataset, self._reach, seqs)
 
     def _restore(self, old: Stored) -> None:
-        """Make `old` current, as it was restored after its line was exported, unless another record has replaced it."""
+        """Make the superseded record `old` current again, unless another record has replaced it."""
         tx, slot = self._tx, slot_of(old.record, old.private_to)
         if old.record.status != "superseded" or links.follow_versions(tx, self._dataset, [old.seq], "later"):
             return
@@ -241,7 +241,7 @@ class Merger:
             self._slots.update([slot] if slot else [])
 
     def _choose_turn(self, line: RecordLine, other_versions: Sequence[Stored]) -> int | None:
-        """Return the turn of `line` if it is free, else that of its other versions, else the thread's next turn."""
+        """Return a record's position in its thread: the exported one if free, else another version's, else the next."""
         if line.thread is None:
             return None
         taken, turn = self._turns[line.thread], line.turn
@@ -254,7 +254,7 @@ class Merger:
         return turn
 
     def _order_history(self, current: int) -> None:
-        """End each version of a key when the next begins, after two histories were merged under the seq `current`."""
+        """Make each earlier version of the record `current` end when the next begins, after merging two histories."""
         self._appender.flush()
         [head] = records.with_seqs(self._tx, self._dataset, UNRESTRICTED, [current])
         slot = slot_of(head.record, head.private_to)
@@ -268,7 +268,7 @@ class Merger:
 
 
 def _loses_to(new: Record, held: Record) -> bool:
-    """Return whether `held` stays current: `new` only repeats it, or is an earlier value of the same key."""
+    """Return whether the stored record `held` stays current, because the imported `new` repeats it or is older."""
     if is_repeat(new, held) and held.status == "current":
         return True
     return (new.at, new.recorded_at) < (held.at, held.recorded_at)

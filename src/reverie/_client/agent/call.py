@@ -1,4 +1,4 @@
-"""The options of `@memory.agent`, and what one decorated call knows: its recalled memories and its customer."""
+"""The options of `@memory.agent`, and the context of one decorated call: its recalled memories and its customer."""
 
 import functools
 import inspect
@@ -27,7 +27,7 @@ class AgentCall:
     """What was recalled for one call of a function under `@memory.agent`. `current_call.get()` returns it, or None.
 
     Attributes:
-        found, context: What was recalled, and that as text for a prompt, which is empty if nothing was found.
+        found, context: The recalled records, and their text for a prompt (empty if nothing was found).
         name, instructions, customer: As for `Memory.agent`.
     """
 
@@ -78,7 +78,7 @@ class AgentSettings(Filters):
         return self
 
     def require_access(self, caller: Caller) -> None:
-        """Raise if `caller` may not use these datasets or this scope, or cannot save traces."""
+        """Raise if `caller` may not use the configured datasets or scope, or is read-only while tracing is on."""
         for name in (self.dataset, *self.datasets):
             caller.dataset_for(name)
         caller.scope_for(self.scope)
@@ -88,7 +88,7 @@ class AgentSettings(Filters):
 
 @dataclass(frozen=True)
 class CustomerFinder:
-    """Finds which customer each call of a decorated function is for, so that no other customer recalls its trace."""
+    """Finds the customer that a decorated call serves, so that its trace is recalled only for that customer."""
 
     fixed: str | int | UUID | Callable[[], object] | None
     #: A parameter's name, followed by attribute names or keys.
@@ -97,7 +97,7 @@ class CustomerFinder:
 
     @classmethod
     def of(cls, function: Callable[..., Any], name: str, settings: AgentSettings) -> "CustomerFinder":
-        """Work out where `function` gets its customer. Raise `InvalidInput` if it is traced and that is ambiguous."""
+        """Build the finder for `function`. Raise `InvalidInput` if tracing is on and the customer is ambiguous."""
         bound = _bound_arguments(function)
         inputs = list(dict.fromkeys([*bound, *inspect.signature(function).parameters]))
         if settings.customer_from:
@@ -119,7 +119,7 @@ class CustomerFinder:
         )
 
     def find(self, arguments: Mapping[str, object]) -> str | None:
-        """Return the id of a call's customer. A function that has none inherits that of the agent that called it."""
+        """Return the customer's id for a call with `arguments`, defaulting to that of the enclosing agent call."""
         if self.path:
             return _customer_id(_value_at({**self.bound, **arguments}, self.path), ".".join(self.path))
         if self.fixed is not None:
@@ -150,7 +150,7 @@ def _value_at(value: Any, path: tuple[str, ...]) -> object:
 
 
 def _customer_id(customer: object, name: str) -> str:
-    """Return `customer`, or its `id`, as a string. Raise `InvalidInput`, citing the option `name`, if invalid."""
+    """Return `customer`, or its `id`, as a string. If invalid, raise `InvalidInput` citing the option `name`."""
     id = customer.get("id") if isinstance(customer, Mapping) else getattr(customer, "id", customer)
     if isinstance(id, bool) or not isinstance(id, str | int | UUID) or not (text := str(id)).strip():
         raise InvalidInput(

@@ -39,7 +39,7 @@ _active_calls: ContextVar[tuple["_ActiveCall", ...]] = ContextVar("reverie.calls
 class Agent:
     """The decorator that `memory.agent(...)` returns.
 
-    `open` returns the memory's handle, and is not called until a decorated function is. `metadata` is added to every
+    `open` returns the memory's handle, and is first called when a decorated function runs. `metadata` is added to every
     trace.
     """
 
@@ -96,7 +96,7 @@ class Agent:
         return (query or "")[:MAX_QUESTION]
 
     def _recall(self, handle: Handle, query: str, customer: str | None) -> Found:
-        """Recall records for `query`, followed by a few traces of this customer, which are ranked separately."""
+        """Recall records for `query`, then append a few traces of earlier calls for `customer`, ranked separately."""
         settings = self._settings
         options = {name: getattr(settings, name) for name in _RECALL_OPTIONS}
         options["datasets"] = (handle.caller.dataset_for(settings.dataset), *settings.datasets)
@@ -119,7 +119,7 @@ class Agent:
 
 @dataclass(frozen=True)
 class _ActiveCall:
-    """A call whose memories have been recalled, ready to run. A call that is cancelled or paused saves no trace."""
+    """One call of a decorated function, with its recalled memories. It saves no trace if cancelled or paused."""
 
     handle: Handle
     settings: AgentSettings
@@ -169,7 +169,7 @@ class _ActiveCall:
 
 
 def _signature(function: object, query_from: str | None) -> inspect.Signature:
-    """Return the signature of `function`. Raise `InvalidInput` if it cannot be an agent or lacks `query_from`."""
+    """Return the signature of `function`. Raise `InvalidInput` if it cannot be decorated or lacks `query_from`."""
     if isinstance(function, type | staticmethod | classmethod) or not callable(function):
         raise InvalidInput(f"an agent must be a function, not {function!r:.60}; put its decorator nearest the def")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -201,7 +201,7 @@ def ask(handle: Handle, prompt: str, system: str | None, output: Any, context: o
 
 
 def _context_fields(context: object, system: str | None) -> dict[str, str | None]:
-    """Return the request's fields for `context`, which defaults to what the enclosing agent call recalled."""
+    """Return the fields that add `context` to an LLM request. The default is what the enclosing agent call recalled."""
     if isinstance(context, Found | Briefing):
         return {"context": context.context(_CONTEXT_TOKENS)} if context else {}
     if context is not None and context is not False:

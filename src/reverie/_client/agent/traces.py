@@ -1,4 +1,4 @@
-"""The trace of an agent's call. A recalled record's text is replaced by its id, so no copy outlives the record."""
+"""Builds the trace (a record of inputs and output) of an agent's call, with ids in place of recalled records' text."""
 
 import dataclasses
 import math
@@ -44,7 +44,7 @@ class Trace:
         self._inputs = {name: self._summarise(value, _MAX_CHARACTERS // len(inputs)) for name, value in inputs.items()}
 
     def add(self, recalled: Iterable[Match]) -> None:
-        """Register records recalled for this call, or for an enclosing or nested call that may pass them to it."""
+        """Register the `recalled` records, so that the trace lists their ids and leaves out their text."""
         for match in recalled:
             self._copies.setdefault(match.excerpt.strip(), match.id)
             for record in (match, *match.conflicts):
@@ -53,7 +53,7 @@ class Trace:
                 self.private |= record.private
 
     def note(self, output: object, error: Exception | None, fixed_query: str | None) -> dict[str, Any]:
-        """Return the fields of the trace's record. Its `source` lets `forget` erase one customer's traces."""
+        """Return the fields to store the trace with. Its `source` names the customer, so that `forget` can find it."""
         call = self._call
         arguments = ", ".join(f"{name}={as_json(value)}" for name, value in self._inputs.items())
         lines = [f"Called {call.name}({arguments})", *([f"About: {fixed_query}"] if fixed_query else [])]

@@ -49,7 +49,7 @@ def _is_file(item: object) -> bool:
 
 
 class _Ingest:
-    """The options and the progress of one call. Its methods return an `IngestedFile` for each document."""
+    """The options and progress of one `Memory.ingest` call. Its methods return an `IngestedFile` for each document."""
 
     def __init__(self, handle: Handle, options: _Options, progress: Callable[[Progress], object] | None) -> None:
         if options.dataset and options.session:
@@ -72,7 +72,7 @@ class _Ingest:
         return Filing.of(**shared | {"source": source})
 
     def _track_progress(self, size: int) -> sync.Advance:
-        """Return the function that reports progress through the next `size` bytes or messages."""
+        """Return a callback that reports progress, given the fraction done of the next `size` bytes or messages."""
         start, self._done = self._done, self._done + size
 
         def advance(share: float) -> None:
@@ -112,7 +112,7 @@ class _Ingest:
         return Root(path, self._options.source or path.as_posix(), is_folder, entries, given)
 
     def _ingest_entry(self, root: Root, entry: walk.Entry, changes: FileChanges) -> IngestedFile | None:
-        """Ingest one entry of `root`. Return None for a repeat, or if another report covers its move or deletion."""
+        """Ingest one file under `root`. Return None if it is listed twice, or is reported as moved or deleted."""
         source, advance = root.source_of(entry.path), self._track_progress(entry.size)
         if entry.not_read:
             if changes.was_moved_or_deleted(source) and not root.is_folder and self._options.prune is not False:
@@ -149,7 +149,7 @@ class _Ingest:
         return report
 
     def _prune_missing(self, changes: FileChanges) -> Iterator[IngestedFile]:
-        """Retire the stored files that are gone from their folders, or report them as missing."""
+        """Supersede the passages of deleted files, or only report the files as missing, depending on `prune`."""
         for source in changes.not_found if self._options.private else ():
             sync.hide(self._handle, self._filing(source))
         for source, doubt in changes.missing.items():
@@ -160,7 +160,7 @@ class _Ingest:
                 yield IngestedFile(source, "missing", "deleted", message)
 
     def _ingest_stream(self, stream: IO[Any]) -> IngestedFile:
-        """Ingest a stream. Its source is `source`, else `name`, else its file's path, else a hash of its bytes."""
+        """Ingest a stream, storing it under the `source` or `name` option, else its path, else a hash of its bytes."""
         opened = getattr(stream, "name", None)
         path = Path(opened) if isinstance(opened, str) and os.path.isfile(opened) else None  # noqa: PTH113
         name, source, encoding = self._options.name, self._options.source, self._options.encoding

@@ -1,7 +1,7 @@
 """Compares the files on disk with the stored ones, to find those that are new, moved or deleted.
 
-A move decides who can read a file and what an erasure removes, and the file that follows a deleted one is often another
-document from the same template. So similar text never counts as a move. It only makes a new file private.
+Similar text never counts as a move, since a new file is often another document from the same template, and a wrong move
+would change who can read it and what an erasure removes. A new file that resembles a private one is only made private.
 """
 
 import re
@@ -34,7 +34,7 @@ _EMPTY = "the folder is empty, and may not be mounted"
 
 @dataclass(eq=False)
 class _GoneFile:
-    """A stored file that is not at its path on disk."""
+    """A file that was ingested earlier and is missing from its path on disk."""
 
     known: KnownFile
     mark: DiskMark
@@ -47,7 +47,7 @@ class _GoneFile:
 
 @dataclass(eq=False)
 class _NewFile:
-    """A file on disk with no current records. Errors in reading it are ignored here, and reported by its ingest."""
+    """A file on disk that has no current records in the store. Read errors are left for its ingest to report."""
 
     source: str
     path: Path
@@ -70,7 +70,7 @@ class _NewFile:
 
 
 class FileChanges:
-    """What has happened to the files under `roots` since they were stored. It only reads from the store."""
+    """Detects which files under `roots` were added, moved or deleted since the last ingest. It writes nothing."""
 
     def __init__(
         self, handle: Handle, destination: Filing, roots: Sequence[Root], disks: Disks, encoding: str | None
@@ -103,11 +103,11 @@ class FileChanges:
         self.defaults = FolderDefaults(disks, files, {gone.known.source for gone in unmatched})
 
     def filing(self, source: str) -> Filing:
-        """Return a filing that names `source` in the ingest's dataset or session, with no other options."""
+        """Return a `Filing` that only identifies the document `source` in this ingest's dataset or session."""
         return self._destination.model_copy(update={"source": source})
 
     def with_defaults(self, filing: Filing) -> Filing:
-        """Return `filing` with the privacy and scope that its file inherits, if the file is new."""
+        """Return the ingest options `filing`, adding the privacy and scope that a new file inherits."""
         if filing.private is None and filing.source in self._like_private:
             filing = filing.model_copy(update={"private": True})
         return self.defaults.apply(filing) if filing.source in self._new else filing
@@ -117,14 +117,14 @@ class FileChanges:
 
     @cached_property
     def withheld(self) -> set[str]:
-        """The sources of the new files that another user keeps private under an earlier name, even if edited since."""
+        """The sources of the new files to skip, because another user stored them privately under an earlier name."""
         files = [(identity, source) for source, new in self._new.items() if (identity := disk_identity(new.path))]
         batches = (dict(files[start : start + BATCH]) for start in range(0, len(files), BATCH))
         requests = (FindPrivate(filing=self._destination, files=batch) for batch in batches)
         return {source for request in requests for source in self._handle.send(request)}
 
     def _list_stored(self, roots: Sequence[Root]) -> tuple[list[KnownFile], set[str]]:
-        """Return the stored files that any file under `roots` may have been, and the sources that are current."""
+        """Return the stored files to compare with `roots`, and the set of sources that have current records."""
         readable = [root.source_of(root.path) for root in roots if not (root.is_folder or root.entries[0].not_read)]
         current = {source for source in readable if self._handle.send(Survey(filing=self.filing(source))).passages}
         if not (self._folders or any(root.folder and root.source_of(root.path) not in current for root in roots)):
@@ -135,7 +135,7 @@ class FileChanges:
         return known, current | {file.source for file in known if file.is_current}
 
     def _check_stored(self, file: KnownFile) -> _GoneFile | None:
-        """Return `file` as a `_GoneFile` if it has left its path, and was under a root or may have moved to one."""
+        """Return a `_GoneFile` if the stored `file` is missing from disk and relevant to this ingest, or else None."""
         root, entry = self._found.get(file.source, (None, None))
         if root and entry:
             if root.is_folder or not entry.not_read or surviving_folder(entry.path) != entry.path.parent:
@@ -154,7 +154,7 @@ class FileChanges:
 
     @cached_property
     def _walked(self) -> dict[str, Path]:
-        """The folders that were walked, by their identity on disk."""
+        """The path of each folder that this ingest found files in, keyed by its `disk_identity` hash."""
         folders = {entry.path.parent for root in self._folders for entry in root.entries}
         return {identity: folder for folder in folders if (identity := self._disks.folder_identity(folder))}
 
@@ -164,7 +164,7 @@ class FileChanges:
         return tuple(f"{source}/" for source, reason in skipped if reason and reason.outcome == "failed")
 
     def _gone_from(self, path: Path, file: KnownFile, root: Root | None) -> _GoneFile | None:
-        """Return a `_GoneFile` unless `path` may exist. It has a `doubt` if its disk may be absent or unmounted."""
+        """Return a `_GoneFile` if `path` is missing, or else None. Its `doubt` is set if the disk may be unmounted."""
         if (folder := surviving_folder(path)) is None:
             return None
         mark, doubt = DiskMark.parse(file.disk), None
@@ -178,7 +178,7 @@ class FileChanges:
         return _GoneFile(file, mark, path, root is not None, doubt)
 
     def _match_new(self) -> None:
-        """Pair new files with gone ones by the strongest evidence first: bytes, identity on disk, text, and folder."""
+        """Detect moves by pairing new files with missing ones: by content hash, then inode, then text, then folder."""
         if not (self._new and self._candidates()):
             return
         sizes = Counter(folder for gone in self._candidates() if gone.known.is_current for folder in gone.path.parents)
@@ -202,14 +202,14 @@ class FileChanges:
         self._like_private = self._similar_to(private)
 
     def _match_overwritten(self, current: set[str]) -> None:
-        """Record the moves of files that were renamed over other stored files. Only their identity on disk shows it."""
+        """Detect files that were renamed over another stored file, by comparing their `disk_identity` hashes."""
         by_identity = {gone.mark.file: gone for gone in self._candidates() if gone.mark.file and gone.known.is_current}
         for source, (_, entry) in self._found.items() if by_identity else ():
             if source in current and not entry.not_read and (gone := by_identity.pop(disk_identity(entry.path), None)):
                 self._record_move(gone, source)
 
     def _candidates(self) -> list[_GoneFile]:
-        """Return the files that are certainly gone and have not been matched yet."""
+        """Return the missing files that may have moved: their disk is present, and no move is recorded for them yet."""
         return [gone for gone in self._gone if not gone.doubt and gone.known.source not in self._moved_from]
 
     def _record_move(self, gone: _GoneFile, source: str) -> None:
@@ -218,7 +218,7 @@ class FileChanges:
         self.moved[source] = gone.known.source
 
     def _try_move(self, gone: _GoneFile, new: _NewFile) -> bool:
-        """Record a move from `gone` to `new` unless either is matched already, and return whether it was recorded."""
+        """Record that the file `gone` moved to `new` and return True, unless either is already part of a move."""
         if is_free := new.source in self._new and gone.known.source not in self._moved_from:
             self._record_move(gone, new.source)
         return is_free
@@ -226,7 +226,7 @@ class FileChanges:
     def _pair(
         self, gone_key: Callable[[_GoneFile], Hashable], new_key: Callable[[_NewFile], Hashable]
     ) -> list[tuple[_GoneFile, _NewFile]]:
-        """Record and return the moves between files with equal keys. A tie goes to the longest shared path ending."""
+        """Record and return a move for each missing and new file with equal keys, preferring paths that end alike."""
         gone_by_key, new_by_key = defaultdict(list), defaultdict(list)
         for gone in self._candidates():
             if key := gone_key(gone):
@@ -247,9 +247,9 @@ class FileChanges:
         return pairs
 
     def _follow_folders(self, pairs: list[tuple[_GoneFile, _NewFile]], sizes: Counter[Path]) -> None:
-        """Match the remaining files of each renamed folder by their paths within it.
+        """Detect renamed folders, and record a move for each unmatched file that has the same path within one.
 
-        A folder was renamed if its identity on disk says so, or if `pairs` puts most of its files under another folder.
+        A folder counts as renamed if its inode is at a new path, or if `pairs` moves most of its files to one folder.
         """
         votes = Counter(rename for gone, new in pairs for rename in _renames(gone.path.parent, new.path.parent))
         renamed = {old: new for (old, new), count in votes.items() if 2 * count > sizes[old]}
@@ -322,7 +322,7 @@ class FolderDefaults:
         )
 
     def apply(self, filing: Filing) -> Filing:
-        """Return a new file's `filing`, with `private` and `scope` taken from its folders if they were left out."""
+        """Return a new file's ingest options `filing`, with unset `private` and `scope` inherited from its folders."""
         if filing.private is None and self._private_above(filing.source):
             filing = filing.model_copy(update={"private": True})
         if filing.scope is None and filing.source not in self._files and (folder := self._scoped_above(filing.source)):
@@ -330,7 +330,7 @@ class FolderDefaults:
         return filing
 
     def mark(self, root: Root, path: Path, given: Filing) -> DiskMark:
-        """Return the mark of the file at `path`, for an ingest of `root` with the caller's options in `given`."""
+        """Return the `DiskMark` for `path`, noting which folders set its privacy and scope. `given` has the options."""
         walked = [PurePosixPath(root.source_of(root.path))] if root.is_folder else []
         private = self._private_above(given.source) + (walked if given.private else [])
         scoped = self._scoped_above(given.source) if given.scope is None else next(iter(walked), None)
@@ -354,6 +354,6 @@ class FolderDefaults:
         return [short_hash(str(folder)), *([identity] if identity else [])]
 
     def _marked_folder(self, marked: str, source: str) -> PurePosixPath | None:
-        """Return the folder above `source` that has one of the hashes in `marked`, if there is one."""
+        """Return the ancestor folder of `source` whose hash appears in the string `marked`, or None."""
         above = PurePosixPath(source).parents if marked else ()
         return next((folder for folder in above if any(part in marked for part in self._hashes(folder))), None)

@@ -1,4 +1,4 @@
-"""How a file is identified: the source that it is stored under, and hashes of where it is on disk."""
+"""Identifies a file: by its source (the name that it is stored under), and by hashes of its location on disk."""
 
 import ctypes
 import hashlib
@@ -36,7 +36,7 @@ def short_hash(text: str) -> str:
 
 
 def source_name(name: str) -> str:
-    """Return `name` escaped, redacted and cut to length. If redacted or cut, it gains a hash to stay unique."""
+    """Return `name` escaped, redacted and truncated for storage. A hash keeps a redacted or truncated name unique."""
     plain = printable(name)
     safe = "/".join(redact(segment)[0] for segment in plain.split("/")) if plain[0] == "/" else redact(plain)[0]
     return plain if safe[-_MAX_SOURCE:] == plain else f"{safe[-_MAX_SOURCE:]}~{short_hash(name)}"
@@ -83,7 +83,7 @@ class DiskMark(NamedTuple):
 
 
 class Disks:
-    """Computes the `DiskMark` of files for one ingest, and caches what it finds about each folder."""
+    """Computes each file's `DiskMark` (hashes of its location) during one ingest, caching the lookups for folders."""
 
     def __init__(self) -> None:
         self._host = socket.gethostname()
@@ -99,10 +99,10 @@ class Disks:
 
 
 def disk_identity(path: Path) -> str:
-    """Return a hash of the file at `path` that a rename keeps and a copy does not, or "" if there is none.
+    """Return a hash of the inode at `path`, which survives a rename but not a copy, or "" if it is unavailable.
 
-    A deleted file's inode is soon reused, so the hash includes the creation time. A time in whole seconds is too coarse
-    to tell the two files apart.
+    The hash includes the creation time, because a deleted file's inode is soon reused. A creation time in whole seconds
+    is too coarse for that, and gives "".
     """
     try:
         status = path.stat()
@@ -127,7 +127,7 @@ def _linux_birth_time(path: Path) -> tuple[int, int] | None:
 
 
 def surviving_folder(path: Path) -> Path | None:
-    """Return the nearest existing folder above `path`, or None unless `path` is certainly gone."""
+    """Return the nearest existing folder above a missing `path`. Return None if `path` exists or cannot be checked."""
     for candidate in (path, *path.parents):
         try:
             candidate.lstat()

@@ -1,4 +1,4 @@
-"""Brings the store's copy of one document up to date: parse it, put its passages, retire the old ones, and seal it."""
+"""Updates one document in the store: parses it, writes its passages, supersedes the old ones, and marks it complete."""
 
 import hashlib
 import os
@@ -43,7 +43,7 @@ _PLACE_FIELDS = [field.name for field in fields(Place)]
 
 
 class Provenance(NamedTuple):
-    """Where a document came from."""
+    """Where an ingested document came from: its folder and location on disk, or a named stream."""
 
     #: For a file on disk: the source of the folder that is being ingested, and the file's `DiskMark`.
     folder: str | None = None
@@ -139,7 +139,7 @@ def sync_file(
 def sync_messages(
     handle: Handle, filing: d.Filing, messages: Sequence[Any], advance: Advance, *, is_named: bool
 ) -> IngestedFile:
-    """Add `messages` to their conversation. They may be only its latest part, so no stored message is retired."""
+    """Add `messages` to a stored conversation. Stored messages are kept, since the list may be only its latest part."""
     redactor = Redactor() if handle.send(d.Survey(filing=filing)).redact else None
     with SpooledTemporaryFile(SPOOL_BYTES) as spool:
         staged = _Staged(map(_without_place, read_messages(messages, redactor)), spool)
@@ -158,7 +158,7 @@ def sync_messages(
 
 
 def hide(handle: Handle, filing: d.Filing) -> int:
-    """Make a document's stored versions private if `filing` asks for that, and return how many records changed."""
+    """Make a document's stored versions private if `filing.private` is set, and return how many records changed."""
     return handle.send(d.Hide(filing=filing)) if filing.private else 0
 
 
@@ -175,7 +175,7 @@ def withheld_report(source: str) -> IngestedFile:
 
 
 def parse(document: Document, redactor: Redactor | None) -> Iterator[Part | Flaw]:
-    """Yield the parts of `document` from its start. An empty document has none, and is not an error."""
+    """Rewind `document` and yield its parsed parts. An empty document yields nothing and raises no error."""
     document.stream.seek(0)
     try:
         yield from read(document, redactor)
@@ -185,7 +185,7 @@ def parse(document: Document, redactor: Redactor | None) -> Iterator[Part | Flaw
 
 
 def all_pages(handle: Handle, request: Request[list[T]]) -> list[T]:
-    """Send `request` with a rising `skip` until a page is empty, and return the items of all the pages."""
+    """Fetch every page of a paginated `request`, and return all the items."""
     items: list[T] = []
     while page := handle.send(request.model_copy(update={"skip": len(items)})):
         items += page
@@ -203,7 +203,7 @@ def short_digest(stream: IO[bytes]) -> str:
 
 
 def _parse_if_changed(document: Document, filing: d.Filing, state: d.DocumentState, spool: IO[bytes]) -> _Parsed:
-    """Parse `document` into `spool`, unless its stored stamp shows that neither the file nor the options changed."""
+    """Parse `document` into the buffer `spool`, unless the file and the options are unchanged since the last ingest."""
     last_write, redactor = _last_write(document.stream), Redactor()
     # A new file is hashed only after it is parsed, so that one which cannot be parsed fails at once.
     content = None if state.stamp is None else content_hash(document.stream)
@@ -227,7 +227,7 @@ def _describe_failure(error: Exception) -> tuple[str, str]:
 
 
 def _is_stored(handle: Handle, filing: d.Filing, state: d.DocumentState, staged: _Staged) -> bool:
-    """Return whether the document that `filing` names has exactly the `staged` passages. They must fit one batch."""
+    """Return whether the stored document has exactly the passages in `staged`. False if they exceed one batch."""
     head = next(staged.batches(), ())
     is_as_long = 0 < state.passages == len(head) == staged.turns.total()
     return is_as_long and not handle.send(d.Align(filing=filing, passages=head))
@@ -236,7 +236,7 @@ def _is_stored(handle: Handle, filing: d.Filing, state: d.DocumentState, staged:
 def _write_file(
     handle: Handle, filing: d.Filing, file: _Parsed, state: d.DocumentState, provenance: Provenance, advance: Advance
 ) -> IngestedFile:
-    """Write `file` to each stored copy of its document, and return the report."""
+    """Write the parsed `file` to the store, updating its copy in each scope that has one, and return the report."""
     # A stream's fingerprint is its name, so a later stream of that name, perhaps its next version, inherits privacy.
     fingerprint = _hash(filing.source) if provenance.is_known_by_text else file.content_hash
     disk = _merged_mark(provenance.disk, state.disk, filing)
@@ -262,7 +262,7 @@ def _write_file(
 
 
 def _merged_mark(disk: str, stored_disk: str | None, filing: d.Filing) -> str:
-    """Return the mark `disk`, keeping `private_by` and `scoped_by` of `stored_disk` unless `filing` changes them."""
+    """Return the `DiskMark` `disk`, with the folder settings of `stored_disk` that this ingest does not override."""
     if disk == NO_DISK:
         return disk
     new, old = DiskMark.parse(disk), DiskMark.parse(stored_disk)
@@ -272,7 +272,7 @@ def _merged_mark(disk: str, stored_disk: str | None, filing: d.Filing) -> str:
 
 
 def _copies(filing: d.Filing, inherited: d.Inherited) -> Iterator[tuple[d.Filing, Details]]:
-    """Yield a filing and the inherited options for each copy of a document. A given `scope` merges them into one."""
+    """Yield a `Filing` and inherited options for each scope that stores the document, or just one if `scope` is set."""
     copies = inherited.copies if filing.scope is None else inherited.copies[:1]
     for options in copies:
         which = {"own_copy": inherited.own_copy, "copy_in": options["scope"] if len(copies) > 1 else None}
@@ -282,7 +282,7 @@ def _copies(filing: d.Filing, inherited: d.Inherited) -> Iterator[tuple[d.Filing
 def _write_copy(
     handle: Handle, seal: d.Seal, staged: _Staged, advance: Advance, state: d.DocumentState, put: dict[str, Any]
 ) -> tuple[d.PutCounts, InvalidInput | None]:
-    """Make one copy of a document hold the `staged` passages and no others. `put` has the fields of each `Put`."""
+    """Replace the passages of one stored copy of a document with `staged`. `put` has fields for each `Put` request."""
     filing, added, retired = seal.filing, 0, 0
     if not staged.turns:
         return d.PutCounts(retired=retire_all(handle, filing)), None
@@ -301,7 +301,7 @@ def _write_copy(
 def _put_batches(
     handle: Handle, filing: d.Filing, staged: _Staged, advance: Advance, before: int = 0, **put: Any
 ) -> tuple[d.PutCounts, InvalidInput | None]:
-    """Store the `staged` passages after turn `before`. Return the counts, and the error if a batch was refused."""
+    """Store the `staged` passages in batches, numbered from `before + 1`. Return the counts and any refusal's error."""
     placed, done, total = d.PutCounts(), 0, staged.turns.total()
     for batch in staged.batches():
         passages = tuple(one.model_copy(update={"turn": before + one.turn}) for one in batch) if before else batch
@@ -315,7 +315,7 @@ def _put_batches(
 
 
 def _retire_outside(handle: Handle, filing: d.Filing, edition: int | None) -> int:
-    """Supersede the document's passages that are not in `edition`, and return their number."""
+    """Supersede the stored passages that are not in `edition`, a version of the file, and return how many."""
     return sum(
         handle.send(d.Retire(filing=filing, branch=branch, after=after, edition=edition))
         for branch, last in all_pages(handle, d.ListBranches(filing=filing, edition=edition))
@@ -346,12 +346,12 @@ def _report(
 
 
 def _without_place(part: Part | Flaw) -> Part | Flaw:
-    """Drop a message's conversation and its position in the list, which would differ in the next list."""
+    """Return a message without its conversation id and list position, which may differ from one ingest to the next."""
     return part if isinstance(part, Flaw) else replace(part, conversation=None, place=Place())
 
 
 def _unnamed_filings(filing: d.Filing, head: Sequence[d.Passage]) -> Iterator[d.Filing]:
-    """Yield filings for an unnamed conversation: named by a hash of its first two messages, then with -2, -3 ..."""
+    """Yield `filing` with each candidate name for an unnamed chat: a hash of its first messages, then -2, -3 ..."""
     opening = short_hash(repr([(passage.speaker, passage.text) for passage in head[:2]]))
     for number in count(1):
         yield filing.model_copy(update={"source": f"messages-{opening}" + (f"-{number}" if number > 1 else "")})
@@ -376,7 +376,7 @@ def _last_write(stream: IO[bytes]) -> tuple[int, int] | None:
 
 @cache
 def _release() -> str:
-    """Return Reverie's version. Stamps include it, since another release may parse a file differently."""
+    """Return Reverie's version, which is hashed with each file so that a new release parses the file again."""
     with suppress(PackageNotFoundError):
         return version("reverie")
     return ""
@@ -387,6 +387,6 @@ def _hash(*values: object) -> int:
 
 
 def _stamp(content: int, document: Document, filing: d.Filing) -> int:
-    """Hash everything that decides a file's passages, except its source, so that a moved file is not parsed again."""
+    """Return the hash that shows whether a file needs parsing again. It omits the folder, so a move keeps it valid."""
     options = filing.model_copy(update={"dataset": None, "source": ""})
     return _hash(content, _release(), document.name, document.encoding, options)

@@ -1,4 +1,4 @@
-"""Lists the files of a folder in a stable order, with a reason for each one that is not to be read."""
+"""Lists the files of a folder in a stable order, giving a reason for each file that must be skipped."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _IgnoreRules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 class NotRead(NamedTuple):
-    """The reason that a path is not read, in the terms of an `IngestedFile`."""
+    """Why a path was skipped or could not be read, as reported in its `IngestedFile`."""
 
     outcome: Literal["skipped", "failed"]
     reason: str
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 
 class Root(NamedTuple):
-    """A file or folder that the caller gave. `path` is `given` with links resolved, and `name` its source."""
+    """A file or folder passed to `ingest`. `path` is `given` with links resolved, and `name` is its stored name."""
 
     path: Path
     name: str
@@ -40,12 +40,12 @@ class Root(NamedTuple):
 
     @property
     def is_labelled(self) -> bool:
-        """Whether the caller passed `source=`, to store it under a name other than its path."""
+        """Whether the caller passed `source=`, to store this file or folder under a name other than its path."""
         return self.name != self.path.as_posix()
 
     @property
     def folder(self) -> str | None:
-        """The source of this folder, or of this file's parent. None for a file that was given a `source=`."""
+        """The stored name of this folder, or of this file's parent folder. None for a file given with `source=`."""
         if self.is_folder:
             return self.source_of(self.path)
         return None if self.is_labelled else source_name(self.path.parent.as_posix())
@@ -55,7 +55,7 @@ class Root(NamedTuple):
         return source_name(self.name if below == "." else f"{self.name.rstrip('/')}/{below}")
 
     def name_of(self, path: Path) -> str:
-        """Return the file name that tells the format of `path`. A link may have an extension that its target lacks."""
+        """Return the file name to detect the format of `path` from: a link's name, if its target has no extension."""
         return printable(path.name if self.is_folder or path.suffix else self.given.name)
 
 
@@ -65,7 +65,7 @@ def failure(error: OSError) -> NotRead:
 
 
 def file_entry(path: Path, store_files: Collection[Path]) -> Entry:
-    """Return the entry for a file. One of `store_files` is skipped, since opening it would drop SQLite's locks."""
+    """Return the `Entry` for a file. The store's own files are skipped, since opening one would drop SQLite's locks."""
     if path in store_files:
         return Entry(path, not_read=NotRead("skipped", "store", "it is part of the store itself"))
     try:
@@ -101,7 +101,7 @@ def walk(root: Path, store_files: Collection[Path]) -> Iterator[Entry]:
 
 
 def _unreadable(error: OSError) -> NotRead:
-    """Describe an error in a walk. An unreadable .gitignore fails its folder, since it may keep secrets out."""
+    """Convert a walk's `error` to a `NotRead`. An unreadable .gitignore fails its folder, as it may exclude secrets."""
     not_read = failure(error)
     is_rules = str(error.filename).endswith(".gitignore")
     return not_read._replace(message=f"cannot read {error.filename}: {not_read.message}") if is_rules else not_read
@@ -144,7 +144,7 @@ def _read_gitignore(folder: Path) -> _IgnoreRules:
 
 
 def _is_pattern(line: str) -> bool:
-    """Return whether `line` is a valid pattern. Git treats a malformed one as matching nothing."""
+    """Return whether `line` is a valid .gitignore pattern. Git treats a malformed pattern as matching nothing."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

@@ -1,1 +1,1 @@
-"""The client's side of runs: executing a block, journaling its calls and replaying them."""
+"""The client's side of resumable runs: executes a run's `with` block, journals its calls, and replays them."""

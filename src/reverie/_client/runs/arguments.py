@@ -109,7 +109,7 @@ class StepArguments:
         self.compared = CallArguments(described, self.objects.is_sensitive, self.objects)
 
     def _mask_state(self, value: object) -> object:
-        """Return a placeholder if `value` is the state and the step is parallel: its content depends on timing."""
+        """Return `value`, or a placeholder if it is the run's state in a parallel step, where timing affects it."""
         return "<state>" if value is self._execution.state.value and self._execution.is_parallel else value
 
     def _shown(self, value: object) -> Any:
@@ -118,7 +118,7 @@ class StepArguments:
         return f"<{name}>" if name else shown
 
     def _receiver(self) -> object:
-        """Return the object whose method the step calls, or else the callable itself. The state is excluded."""
+        """Return the object whose method the step calls, or else the callable. Return None for the run's state."""
         function = self._call.func
         receiver = function.__self__ if inspect.ismethod(function) else function
         return None if receiver is self._execution.state.value else receiver

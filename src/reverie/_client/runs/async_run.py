@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 @contextmanager
 def _from_this_task() -> Iterator[None]:
-    """Mark the calls made inside as coming from the current task, so that replay can tell parallel calls apart."""
+    """Attribute the enclosed calls to the current asyncio task, so that replay can tell parallel calls apart."""
     token = replay.task.set(asyncio.current_task())
     try:
         yield

@@ -14,7 +14,7 @@ from reverie.errors import InvalidInput
 
 
 class BaseRun:
-    """A run's properties. They can be read from when its block is entered, and still after the block has ended."""
+    """The properties shared by `Run` and `AsyncRun`. They are readable during and after the run's `with` block."""
 
     def __init__(self, settings: RunSettings, state: object, parent: Execution | None) -> None:
         self._settings, self._state, self._parent = settings, State(state), parent
@@ -23,7 +23,7 @@ class BaseRun:
         self._rejected: list[Rejection] = []
 
     def _enter(self, handle: Handle) -> None:
-        """Take the run's lease, and restore its first state and its briefing."""
+        """Start or resume the run: take its lease, restore its initial state, and load its briefing."""
         if self._entered:
             raise InvalidInput("this object has been entered once; call memory.run again to resume the run")
         execution = self._entered = Execution(handle, self._settings, self._state, self._parent)
@@ -73,7 +73,7 @@ class BaseRun:
 
     @property
     def briefing(self) -> Briefing:
-        """The briefing for the goal. A resumed run gets the same records, less any that were forgotten."""
+        """What memory knew about the goal at the start. A resumed run gets the same records, unless forgotten."""
         return Briefing(goal=self.goal) if self._briefing is None else self._briefing
 
     @property
@@ -83,12 +83,12 @@ class BaseRun:
 
     @property
     def rejected(self) -> list[Rejection]:
-        """The approaches that have been rejected up to this point of the block."""
+        """The approaches that were rejected so far in this run."""
         return list(self._rejected)
 
     @property
     def state(self) -> Any:
-        """The run's variables. They are checkpointed with each call, and are never recalled."""
+        """The run's variables. They are checkpointed with each call, and `recall` never returns them."""
         if step := self._execution.step:
             step.used_state = True
         return self._state.value
@@ -113,7 +113,7 @@ class BaseRun:
 
 
 def _load_briefing(execution: Execution) -> Briefing | None:
-    """Rebuild the briefing that the journal lists for this agent, or else make one and journal its ids."""
+    """Return the run's briefing, rebuilt from journaled ids on a resume, or else newly made and journaled."""
     settings, history = execution.settings, execution.history
     if execution.leg in history.briefings:
         ids = history.briefings[execution.leg]

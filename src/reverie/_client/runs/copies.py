@@ -1,4 +1,4 @@
-"""Finding the records and replies that a run's entries copy, so that the store can erase or hide the copies too."""
+"""Finds text from records and people's replies in a run's journal entries, so that erasing or hiding covers it too."""
 
 import threading
 from collections import defaultdict
@@ -18,7 +18,7 @@ _Hit = tuple[str, str, recent_records.Sighting | None]
 
 
 class Copies:
-    """Tracks the records that a run may have copied. A run and its children share one, as they exchange values."""
+    """Tracks the records whose text may appear in a run's journal. A run shares one tracker with its child runs."""
 
     def __init__(self, handle: Handle) -> None:
         self._source, self._since = id(handle.transport), recent_records.next_serial()
@@ -29,7 +29,7 @@ class Copies:
         self._ids: set[str] = set()
 
     def add_events(self, events: Iterable[Event]) -> None:
-        """Index the copies, and other users' replies, that `events` hold."""
+        """Index the record text and other users' replies in the journal `events`, to find them in later entries."""
         with self._lock:
             for event in events:
                 for record, fragments in record_copies.marks_of(event.body).items():
@@ -40,7 +40,7 @@ class Copies:
                     self._ids.add(record_copies.replies_id(event.author))
 
     def restricted_sources(self, value: object) -> list[str]:
-        """Return the ids of the private records and the replies that `value`, a new record's content, copies."""
+        """Return the ids of the private records and other users' replies whose text appears in `value`."""
         text = "\n".join(_texts(value))
         hits = self._find(value)
         found = {id: seen for id, fragment, seen in hits if not record_copies.is_accidental_match(fragment, text)}
@@ -57,21 +57,21 @@ class Copies:
             return False
 
     def at_start(self, goal: str | None, state: dict[str, Any]) -> tuple[Copy, ...]:
-        """Return the records that a new run's goal and state copy.
+        """Return the records whose text appears in a new run's `goal` or `state`.
 
-        Only private records count in the goal, since it often repeats a message and procedures are learnt from it.
+        For `goal`, only private records count: a goal often repeats a message, and procedures are learnt from it.
         """
         private = [(id, fragment, seen) for id, fragment, seen in self._find(goal) if seen and seen.is_private]
         return self._copies([*self._find(state), *private])
 
     def mark(self, entry: Entry) -> Entry:
-        """Return `entry` with the records that it copies listed in its `copies`."""
+        """Return the journal `entry` with its `copies` field listing the records whose text appears in it."""
         values: list[Any] = []
         record_copies.map_values(entry.kind, entry.body, values.append)
         return entry.model_copy(update={"copies": self._copies(self._find(values))})
 
     def _find(self, value: object) -> list[_Hit]:
-        """Return the records that `value` copies.
+        """Return the records whose text was copied into `value`.
 
         Matching text is not enough: the run or its user must have read the record, or the value must hold its id.
         Otherwise erasing an unrelated record with the same words would stop this run.

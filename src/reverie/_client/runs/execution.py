@@ -1,4 +1,4 @@
-"""One execution of a run's block: it takes the lease, replays the journaled calls, and journals the new ones."""
+"""One execution of a run's `with` block: takes the lease, replays the journaled calls, and journals the new ones."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.02
 
 
 class BlockExit(BaseException):
-    """Exits a run's block, bypassing any `except Exception`. A pause also exits the blocks of the run's ancestors."""
+    """Raised to leave a run's `with` block, past any `except Exception`. A pause leaves the parent runs' blocks too."""
 
     def __init__(self, execution: Execution, reason: str, *, is_pause: bool = False) -> None:
         super().__init__(reason)
@@ -37,8 +37,6 @@ class BlockExit(BaseException):
 
 @dataclass(slots=True)
 class RunningStep:
-    """A step whose function is currently running."""
-
     execution: Execution
     key: str
     outer: RunningStep | None
@@ -117,7 +115,7 @@ class Execution:
 
     @property
     def is_replay_only(self) -> bool:
-        """Return whether the run can only be replayed, because it has ended or its parent has moved past it."""
+        """Return whether new calls are ruled out, because the run has ended or its parent is still being replayed."""
         if self.status != "running":
             return True
         return self.parent is not None and (self.parent.is_replay_only or not self.parent.replay.caught_up)
@@ -131,7 +129,7 @@ class Execution:
 
     @contextmanager
     def call(self, kind: str, name: str, arguments: object = None) -> Iterator[Invocation]:
-        """Match a call to the journal and yield it. If the call fails before it is journaled, free its key."""
+        """Match a call to the journal and yield its `Invocation`. If it fails before being journaled, free its key."""
         if not isinstance(arguments, CallArguments):
             arguments = CallArguments(arguments, fingerprints.holds_credential(arguments))
         invocation = self._match(kind, name, arguments)
@@ -145,7 +143,7 @@ class Execution:
 
     @contextmanager
     def running_step(self) -> Iterator[None]:
-        """Count a step as running while the context is open, for `wait_for_steps`."""
+        """Count a step as running while the context is open, so that `wait_for_steps` waits for it."""
         with self._condition:
             self._running_steps += 1
         try:
@@ -161,7 +159,7 @@ class Execution:
             self._condition.wait_for(lambda: not self._running_steps)
 
     def wait_for_parallel_calls(self, invocation: Invocation) -> sync_async.Actions:
-        """Delay a new call until the journaled parallel calls that it could be a changed form of have been replayed."""
+        """Delay a new call until journaled parallel calls are replayed, in case it is one with changed arguments."""
         replayed, waited = -1, 0.0
         while True:
             with self._condition:
@@ -218,14 +216,14 @@ class Execution:
                 self.state.restore(apply_delta(self.state.snapshot(), changes))
 
     def checkpoint(self, name: str | None, snapshot: Snapshot) -> list[Entry]:
-        """Return the entries that save `snapshot`: none if it is unchanged. Hold `lock` until they are written."""
+        """Return journal entries that save the state `snapshot`, if it changed. Hold `lock` until they are written."""
         if not self._has_base:
             return [Entry(kind="state", body={"name": name, "state": snapshot})]
         changes = diff(self.history.checkpoints.latest, snapshot)
         return [Entry(kind="state", body={"name": name, "changes": changes})] if changes else []
 
     def journal(self, invocation: Invocation, note: Note | None = None, /, *before: Entry, **details: Any) -> Call:
-        """Journal a new call, together with a checkpoint, any entries to go `before` it, and an optional `note`."""
+        """Write a new call to the journal, after the `before` entries and a checkpoint. Store `note` too, if given."""
         body = {"name": invocation.name, "parallel": invocation.parallel, "within": invocation.within, "leg": self.leg}
         entry = Entry.of(kind=invocation.kind, key=invocation.key, body=body | details)
         with self.lock:
@@ -236,14 +234,14 @@ class Execution:
             return self.history.calls[invocation.key]
 
     def journal_once(self, invocation: Invocation, note: Note | None = None, /, **details: Any) -> dict[str, Any]:
-        """Return the journaled body of a call, journaling the call first if it is new."""
+        """Journal `invocation` unless it is being replayed, and return the body of its journal entry."""
         if invocation.earlier:
             self.restore_state(invocation.earlier)
         sync_async.run_sync(self.wait_for_parallel_calls(invocation))
         return (invocation.earlier or self.journal(invocation, note, **details)).opened.body
 
     def confirm_lease(self) -> None:
-        """Check that this process still holds the lease on a running run, before an effect outside the journal."""
+        """Raise unless the run is still running and this process holds its lease. Call this before a side effect."""
         self.write()
         self.require_running()
 
@@ -252,7 +250,7 @@ class Execution:
         return self._writer.send((), None)
 
     def _mark_secrets(self, entry: Entry) -> Entry:
-        """Return `entry` with a list of the steps' credentials that it repeats, so that the store can redact them."""
+        """Return `entry` with a list of the credentials from steps that appear in it, for the store to redact."""
         known = dict(self.argument_secrets)
         if entry.kind == "step":
             secrets = redact.secrets_present(entry.body["args"], known | dict(self.result_secrets))
@@ -294,7 +292,7 @@ class Execution:
                 self.write(*self.checkpoint(None, self.state.snapshot()), ending)
 
     def release(self) -> None:
-        """Stop renewing the lease. If the store still has it as held, let this process take it again at once."""
+        """Stop renewing the lease. If the store was not told of the release, let this process retake it at once."""
         if self.holds_lease and not self._writer.released:
             lease.abandoned.add(self._token)
         self.holds_lease = False

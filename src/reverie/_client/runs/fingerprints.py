@@ -51,7 +51,7 @@ def _is_sensitive(content: Any) -> bool:
 
 
 def is_client(value: object) -> bool:
-    """Return whether `value` looks like a handle on something outside the process, which may differ on a resume."""
+    """Return whether `value` looks like a client, connection or similar resource, which may differ on a resume."""
     kind = type(value)
     if hasattr(kind, "__enter__") or hasattr(kind, "__aenter__"):
         return True
@@ -64,10 +64,10 @@ def declares_fields(value: object) -> bool:
 
 
 class ObjectDigests:
-    """Digests of the objects among a step's arguments. JSON arguments are already covered by the step's key.
+    """Digests of the non-JSON objects among a step's arguments, used on replay to detect that an argument changed.
 
-    Each attribute has a label, such as `Order.amount`, and its own digest, so that an attribute which a step mutated
-    can be told from one which the code passes differently. `receiver` is the object whose method the step calls.
+    Each attribute has a label, such as `Order.amount`, and its own digest, so that a mutation by a step is not taken
+    for a changed argument. `receiver` is the object whose method the step calls.
     """
 
     def __init__(self, salt: str, arguments: object, receiver: object, *, sensitive: bool) -> None:
@@ -94,7 +94,7 @@ class ObjectDigests:
         return {label: self._digest(label, slow=self.is_sensitive) for label in self._texts}
 
     def mutated(self) -> dict[str, str]:
-        """Return the new digest of each attribute that has changed since this object was created."""
+        """Return the new digest of each argument attribute that has changed since these digests were taken."""
         if not self._texts:
             return {}
         now = self._read_again()
@@ -124,7 +124,7 @@ def _without_prefix(label: str) -> str:
 
 
 def _scalar_labels(receiver: object) -> Iterator[str]:
-    """Yield the labels of an object's numbers, strings and times. Booleans are skipped: most are settings."""
+    """Yield a label for each number, string or time attribute of `receiver`. Booleans, mostly settings, are skipped."""
     for name, value in (_copyable_fields(receiver) or {}).items():
         if isinstance(value, (str, int, float, *serialise.SCALARS)) and not isinstance(value, bool):
             yield f"{_RECEIVER}{type(receiver).__name__}.{name}"
@@ -155,7 +155,7 @@ class _Reader:
         self._read: dict[int, tuple[object, Any, bool]] = {}
 
     def attributes(self, value: object) -> dict[str, Any]:
-        """Return an object's content by attribute name. Bytes, sets and the like have one, with an empty name."""
+        """Return the JSON for each attribute of `value`, by name. Bytes, sets and the like go under the name ""."""
         content = self.content(value)
         if content == _OPAQUE:
             return {}

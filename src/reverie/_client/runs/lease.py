@@ -26,7 +26,7 @@ abandoned: set[str] = set()
 
 
 def _machine_id() -> str:
-    """Return an id shared by the processes that can see each other's pids. Containers may share a host name."""
+    """Return an id for this machine and pid namespace. The host name is not enough, since containers may share it."""
     parts = [platform.node()]
     with suppress(OSError):
         parts += [str(Path("/proc/self/ns/pid").readlink()), Path("/proc/sys/kernel/random/boot_id").read_text()]
@@ -39,7 +39,7 @@ def new_token() -> str:
 
 
 def is_orphaned(token: str) -> bool:
-    """Return whether a lease can be taken at once: this process abandoned it, or its local holder is dead."""
+    """Return whether the lease `token` was abandoned by this process, or belongs to a dead process on this machine."""
     if token in abandoned:
         return True
     machine, _, rest = token.partition(":")
@@ -89,7 +89,7 @@ class JournalWriter:
         self.released = False
 
     def send(self, entries: tuple[Entry, ...], note: Note | None) -> Appended:
-        """Renew the lease and append `entries`. If the store is unreachable, retry for as long as a lease lasts."""
+        """Renew the lease and append `entries`. If the store is unreachable, retry for up to the lease's duration."""
         if entries and isinstance(self._outage, OutcomeUnknown):  # Later deltas would not fit what may be stored.
             raise self._outage
         request = Append.of(**self._lease_fields, entries=entries, note=note, since=self._position)

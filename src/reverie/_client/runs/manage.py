@@ -19,9 +19,9 @@ _NO_RESULT: Any = object()
 
 
 class Runs:
-    """The stored runs, from `memory.runs`. Any process can inspect them and reply to what they wait for.
+    """The stored runs, from `memory.runs`. Any process can inspect them and reply to their requests.
 
-    A reply names a run and one of its requests, or of its children's. It does not resume the run: entering it does.
+    A reply names a run and a request by it or its children. Enter the run again to resume it.
     """
 
     def __init__(self, handle: Handle) -> None:
@@ -48,7 +48,7 @@ class Runs:
         """List the approvals, questions and steps of unknown outcome that wait for a reply, oldest first.
 
         Args:
-            dataset: List all that waits there. Default: your datasets, and what you may decide in others.
+            dataset: Where to look. Default: your datasets, and what you may decide in others.
         """
         return self._handle.send(r.ListWaiting.of(dataset=dataset))
 
@@ -56,7 +56,7 @@ class Runs:
     def approve(
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
-        """Allow the action that a run asked about. If its evidence has changed since, raise `Conflict` and ask again.
+        """Approve the action that a run asked about. Raise `Conflict` if its evidence changed and needs a new review.
 
         Args:
             number: The `Pending`'s number. The reply is refused if the request has been asked again since.
@@ -102,7 +102,7 @@ class Runs:
         number: int | None = None,
         dataset: str | None = None,
     ) -> RunInfo:
-        """Say what became of a step of unknown outcome: it gave `result`, it failed with `error`, or it is to `rerun`.
+        """Resolve a step whose outcome is unknown: give its `result` or its `error`, or pass `rerun=True`.
 
         Args:
             number: The `Pending`'s number. The reply is refused if the request has been asked again since.
@@ -129,7 +129,7 @@ class Runs:
 
     @public
     def forget(self, id: str, *, dataset: str = OMITTED) -> int:
-        """Erase a run with its episode, session and children, and count the runs.
+        """Erase a run with its episode, session and children, and count the erased runs.
 
         Args:
             dataset: The run's dataset. Default: the handle's.

@@ -1,4 +1,4 @@
-"""Pausing a run until a person replies, and exiting a run's block, whether for a pause or for another reason."""
+"""Pauses a run until a person replies, and handles every exit from a run's `with` block."""
 
 from typing import Any
 
@@ -50,7 +50,7 @@ def reply_or_pause(
 
 
 def _with_evidence(execution: Execution, kind: str, asked: dict[str, Any], evidence: tuple[str, ...]) -> dict[str, Any]:
-    """Return `asked` with the current status of each record in `evidence`, if the request is an approval."""
+    """Return the request details `asked`, adding the current status of each `evidence` record for an approval."""
     if kind != "approval":
         return asked
     return asked | {"evidence": execution.handle.send(CheckEvidence(evidence=evidence)) if evidence else {}}
@@ -68,16 +68,16 @@ def _was_acted_on(execution: Execution, request: Call, *, is_changed: bool) -> b
 
 
 def _follows(call: Call, request: Call) -> bool:
-    """Return whether `call` began after the reply to `request`.
+    """Return whether `call` began after the reply to `request`, an approval or a question.
 
-    A block gets past a request only with a reply, so this holds even if the reply was since erased with its author.
+    This works even if the reply was erased, because sequential code cannot get past a request without a reply.
     """
     since = request.closed if call.parallel or request.parallel else request.opened
     return since is not None and call.first.position > since.position
 
 
 def _describe_change(earlier: Call, asked: dict[str, Any], evidence: tuple[str, ...]) -> str | None:
-    """Describe how the request differs from the journaled one, `earlier`, or return None."""
+    """Describe how the approval or question `asked` differs from its journaled version `earlier`, or return None."""
     before = earlier.opened.body["asked"]
     for part in ("action", "question", "options"):
         if not json_equal(before.get(part), asked.get(part)):
@@ -90,7 +90,7 @@ def _has_other_approvers(earlier: Call, asked: dict[str, Any]) -> bool:
 
 
 def _why_invalid(execution: Execution, earlier: Call, asked: dict[str, Any]) -> str | None:
-    """Return why an unchanged approval must be asked again (its evidence or approvers changed), or None."""
+    """Return why the approval `earlier` must be requested again (changed evidence or approvers), or None."""
     if earlier.kind != "approval":
         return None
     if earlier.closed is None and _has_other_approvers(earlier, asked):
@@ -145,7 +145,7 @@ def _is_paused_by(execution: Execution, cause: BaseException | None) -> bool:
 
 
 def _journal_exit(execution: Execution, cause: BaseException | None) -> None:
-    """Journal the run's new status, and its last checkpoint if the block ran to its end."""
+    """Journal the run's status on leaving its `with` block, plus a final checkpoint if the block ran to its end."""
     if _is_paused_by(execution, cause):
         status, reason = "waiting", str(cause)
     elif cause:
@@ -165,7 +165,7 @@ def _journal_exit(execution: Execution, cause: BaseException | None) -> None:
 
 
 def _exit_signal(error: BaseException | None) -> BaseException | None:
-    """Return `error` if the run itself raised it to exit its block, or else None. Exception groups are unwrapped."""
+    """Return `error`, unwrapped from any group, if it is one that Reverie raises to leave a run's block, or None."""
     signals = (BlockExit, Rejected, StepUnknown)
     if isinstance(error, BaseExceptionGroup):
         ours, others = error.split(signals)

@@ -51,7 +51,7 @@ class Invocation:
 
 
 class Replay:
-    """Matches calls to the journal: the block's own calls by their order, and parallel calls by their arguments."""
+    """Matches a resumed run's calls to its journal: sequential calls by order, and parallel calls by arguments."""
 
     def __init__(self, id: str, history: RunHistory, leg: int) -> None:
         self._id, self._history, self._leg = id, history, leg
@@ -81,19 +81,19 @@ class Replay:
 
     @property
     def caught_up(self) -> bool:
-        """Return whether all the block's own journaled calls have been replayed."""
+        """Return whether every sequential call in the journal has been replayed."""
         return not self._remaining
 
     def is_parallel(self, within: str | None) -> bool:
         return within is not None or _task_or_thread() is not self._block_task
 
     def drop_rest(self) -> list[str]:
-        """Stop expecting the block's remaining journaled calls, and return their keys."""
+        """Discard the sequential calls that have not been replayed yet, and return their journal keys."""
         keys, self._remaining = list(self._remaining), {}
         return keys
 
     def match(self, kind: str, name: str, compared: CallArguments, within: str | None) -> Invocation:
-        """Give a call its journal key. Raise `ReplayMismatch` if the journal expects a different call."""
+        """Match a call to the journal, or give it a new key. Raise `ReplayMismatch` if another call was expected."""
         identity, parallel = self._identity(kind, name, compared, within), self.is_parallel(within)
         key = self._key(identity, within, compared.objects if parallel else None)
         earlier = self._history.calls.get(key)
@@ -119,7 +119,7 @@ class Replay:
         return invocation
 
     def _identity(self, kind: str, name: str, compared: CallArguments, within: str | None) -> str:
-        """Hash a call's name and arguments, salted with the run's token. A journaled call keeps its stored hash."""
+        """Return a salted hash of a call's name and arguments, in an older hash format if the journal uses that."""
         parts = [self._history.start["token"], self._leg, within, kind, name, compared.arguments]
         text = json.dumps(parts, sort_keys=True)
         forms = [fingerprints.digest(text, slow=False)]
@@ -132,7 +132,7 @@ class Replay:
         return known or fingerprints.digest(text, slow=compared.sensitive)
 
     def _key(self, identity: str, within: str | None, objects: fingerprints.ObjectDigests | None) -> str:
-        """Return the next unused key for `identity`. Given `objects`, skip the keys of calls that had other objects."""
+        """Return the next unused journal key for the call hash `identity`, skipping calls whose `objects` differ."""
         if identity not in self._unused_keys[within]:
             self._unused_keys[within][identity] = list(self._keys[identity])
         unused, calls = self._unused_keys[within][identity], self._history.calls
@@ -148,10 +148,10 @@ class Replay:
                 return key
 
     def unreplayed_candidate(self, invocation: Invocation) -> Call | None:
-        """Return a journaled parallel call, not yet replayed, that the new `invocation` could be a changed form of.
+        """Return an unreplayed parallel call that `invocation` might repeat with changed arguments, or None.
 
-        A call with no match either had not begun before, or has changed its arguments. Only once the journaled calls
-        have all been replayed is it known to be new.
+        A call that is not in the journal is either new or has changed its arguments. It is known to be new only after
+        all such candidates have been replayed.
         """
         if invocation.earlier or invocation.kind in REQUESTS:
             return None
@@ -165,7 +165,7 @@ class Replay:
         return None
 
     def _is_due(self, call: Call) -> bool:
-        """Return whether a parallel `call` began between the block's last replayed call and its next one."""
+        """Return whether the parallel `call` was journaled between the last replayed sequential call and the next."""
         expected = next(iter(self._remaining.values()), None)
         return self._reached < call.first.position and not (expected and expected.first.position < call.first.position)
 
@@ -174,7 +174,7 @@ class Replay:
         return any(map(self._is_due, self._remaining_parallel[None].values()))
 
     def unmatched(self, invocation: Invocation, missing: Call) -> ReplayMismatch:
-        """Return the error for a new call that waited in vain for the call `missing` to be replayed."""
+        """Return the error to raise when `invocation` times out waiting for the journaled call `missing` to replay."""
         return self.mismatch(
             f"{_describe(invocation)} is new, while {_describe(missing)} has not been made again, "
             "so it may be that call with other arguments (if it is only queued behind new calls, give the pool more "

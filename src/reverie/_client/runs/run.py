@@ -29,7 +29,7 @@ Evidence = str | Record | Noted | Sequence[str | Record | Noted]
 class Run(BaseRun):
     """One execution of a workflow, from `memory.run(id)`. Enter it with `with`.
 
-    Entering the same id again runs the block from the top, and calls that are in the journal return what they did.
+    Entering the same id again runs the block from the top, and calls already made return their stored results.
     """
 
     def __init__(self, open: Callable[[], Handle], options: dict[str, Any], parent: Execution | None = None):
@@ -58,7 +58,7 @@ class Run(BaseRun):
         cost: float | Callable[[Any], float] = 0.0,
         **keywords: Any,
     ) -> Any:
-        """Call a function once with `args` and `keywords`, and return its result after a round trip through JSON.
+        """Call `function` and store its result as JSON. A resumed run returns the stored result without calling it.
 
         Args:
             idempotent: Whether running it again is harmless. Default: whether it has the parameter `idempotency_key`.
@@ -150,7 +150,7 @@ class Run(BaseRun):
             return Noted(execution.journal_once(invocation, note)["record"], text)
 
     def _mark_copies(self, note: Note) -> Note:
-        """Mark a note with the records that it copies, so that it is erased with them and is private if they are."""
+        """Link `note` to the private records and replies that it quotes, so it is hidden and erased with them."""
         if not (ids := self._execution.copies.restricted_sources([note.text, note.title, note.metadata])):
             return note
         is_private = note.private is None and not all(map(record_copies.is_replies_id, ids))
@@ -176,7 +176,7 @@ class Run(BaseRun):
         evidence: Evidence = (),
         approvers: str | Sequence[str] | None = None,
     ) -> Intervention:
-        """Leave the block until someone approves the action. If they reject it, raise `Rejected`.
+        """Pause the run, leaving its `with` block, until someone approves `action`. Raise `Rejected` on a rejection.
 
         Args:
             reason, evidence: Shown to the reviewer. The approval is void if the evidence changes before it is used.
@@ -195,7 +195,7 @@ class Run(BaseRun):
 
     @public
     def ask(self, name: str, question: str | None = None, *, options: Sequence[Any] | None = None) -> Any:
-        """Leave the block until someone answers, with one of the `options` if there are any, and return the answer."""
+        """Pause the run until someone answers `question`, and return the answer. `options` limits the valid answers."""
         request = a.Question.of(name=name, question=question, options=options)
         options = serialise.to_exact_json(request.options, "options")
         asked = {"question": request.question or request.name, "options": options}
@@ -222,7 +222,7 @@ class Run(BaseRun):
 
     @public
     def follow(self, procedure: Procedure | str) -> None:
-        """Make the run's outcome count for or against a procedure that it follows."""
+        """Make the run's outcome count for or against the `procedure` that it follows."""
         for id in a.Follow.of(procedure=procedure).procedure:
             with self._execution.call("follow", "follow") as invocation:
                 self._execution.journal_once(invocation, procedure=id)
@@ -243,7 +243,7 @@ class Run(BaseRun):
         max_cost: float | None = None,
         max_repeats: int | None = None,
     ) -> Run:
-        """Return a run within this one, to enter with `with`. It pauses this run when it pauses, and is erased with it.
+        """Return a nested run, to enter with `with`. Pausing it pauses this run, and erasing this run erases it.
 
         Args:
             state, agent, briefing, tools, lease, max_steps, max_time, max_cost, max_repeats: As for `Memory.run`.
@@ -269,7 +269,7 @@ class Run(BaseRun):
         questions: Sequence[str] = (),
         constraints: Sequence[str] = (),
     ) -> NoReturn:
-        """Pass the run, with its goal and state, to the agent that enters it with `agent=to`, and leave the block.
+        """Hand the run's goal and state to the agent `to`, and leave the block. That agent enters with `agent=to`.
 
         Args:
             status, evidence, questions, constraints: What that agent finds in `run.received`.

@@ -38,7 +38,7 @@ _Fallback = Callable[[object], object]
 
 
 def to_exact_json(value: object, name: str) -> Any:
-    """Return a JSON copy of `value`. If any part is not JSON, raise `InvalidInput` with its path from `name`."""
+    """Return a JSON copy of `value`. Raise `InvalidInput` if any part is not JSON, calling the value `name`."""
     return _check_size(_copy(value, name, _refuse, 0), name)
 
 
@@ -56,7 +56,7 @@ def for_hashing(value: object) -> Any:
 
 
 def for_display(value: object) -> Any:
-    """Describe a step's argument as JSON for people. Bytes get no digest, which would let a reader test guesses."""
+    """Return a step's argument as readable JSON. Bytes show only a length, since a hash would let guesses be tested."""
     return _copy(value, "arguments", _show, 0)
 
 

@@ -66,7 +66,7 @@ class State:
         return self._adapter.validate_json(text, by_name=True)
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Set the fields that differ from `snapshot`, in place, since the run's code may hold references to them."""
+        """Update the state to match `snapshot`, in place, since the run's code may hold references to its fields."""
         now = self.snapshot()
         differing = [name for name in snapshot if name not in now or not json_equal(now[name], snapshot[name])]
         if self._adapter is None:

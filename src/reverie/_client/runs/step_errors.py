@@ -70,7 +70,7 @@ class Failure:
 
 
 def classify(error: Exception, handled: BaseException | None) -> Failure:
-    """Classify `error` and the errors that it wraps, except `handled`, which was being handled before the step."""
+    """Return whether a step's `error` is temporary and may have had an effect, ignoring the earlier error `handled`."""
     chain = _chain(error, handled)
     refusals = [link for link in chain if _has_class_name(link, _UNSENT) or _http_status(link) in _REFUSAL_STATUSES]
     ignored = set(_WRAPPERS) if refusals else set()
@@ -131,7 +131,7 @@ def encode(error: Exception) -> dict[str, Any]:
 
 
 def decode(name: str, body: dict[str, Any]) -> BaseException:
-    """Return the error stored in `body`, the entry that ended the step `name`, or `StepFailed` if it is unreadable."""
+    """Rebuild the error of the step `name` from its journal entry `body`. Return `StepFailed` if that is unreadable."""
     with suppress(Exception):  # An imported journal can hold anything here, but the step has failed either way.
         return _decode_error(body["error"])
     return StepFailed(f"the step {name!r} failed: {body['reason']}")
@@ -233,7 +233,7 @@ def _decode_error(stored: dict[str, Any]) -> BaseException:
 
 
 def _rebuild_error(stored: dict[str, Any]) -> Exception | None:
-    """Return an instance of the most specific stored class that is imported and works with the stored attributes."""
+    """Rebuild the `stored` error as its most specific class that is already imported and accepts its attributes."""
     for module, qualified in stored["classes"]:
         kind = _find_class(module, qualified)
         if isinstance(kind, type) and issubclass(kind, Exception) and not hasattr(kind, "__del__"):
@@ -251,7 +251,7 @@ def _rebuild_error(stored: dict[str, Any]) -> Exception | None:
 
 
 def _built_in_base(kind: Any) -> Any:
-    """Return the built-in base that defines the memory layout of `kind`. Only its `__new__` can create one."""
+    """Return the built-in base class of `kind`, whose `__new__` can create an instance without running user code."""
     return kind if kind.__module__ == "builtins" else _built_in_base(kind.__base__)
 
 
@@ -297,7 +297,7 @@ def _decode_value(value: Any, package: str) -> Any:
 
 
 def _rebuild_object(kind: Any, attributes: dict[str, Any], package: str) -> object:
-    """Rebuild an object if its class is a data class or is from the error's `package`, or else return a namespace."""
+    """Return a `kind` with `attributes` if it is a data class or comes from `package`, or else a `SimpleNamespace`."""
     is_inert = isinstance(kind, type) and not {"__del__", "__call__"} & {n for b in kind.__mro__ for n in vars(b)}
     if is_inert and (own_package := kind.__module__.partition(".")[0]) not in sys.stdlib_module_names:
         with suppress(TypeError):

@@ -60,8 +60,6 @@ def step_actions(
 
 @dataclass
 class _Step:
-    """One call of `run.step`."""
-
     execution: Execution
     invocation: Invocation
     settings: _StepSettings
@@ -119,7 +117,7 @@ class _Step:
             execution.halt(self._unknown_error(what))
 
     def _require_not_in_doubt(self) -> Actions:
-        """Raise if this call repeats one that got an error response but may have had its effect."""
+        """Raise `StepUnknown` if this step is not idempotent and an identical failed call may have had its effect."""
         previous = self.execution.history.in_doubt.get(self.invocation.identity)
         if previous and previous.closed and "doubted" in previous.closed.body and not self.is_idempotent:
             yield from self._halt_as_unknown(previous.error, "was called again after it raised")
@@ -197,7 +195,7 @@ class _Step:
         return value
 
     def _may_retry(self, error: Exception, failure: step_errors.Failure) -> bool:
-        """Return whether to retry: as `retry_on` says, or else if `error` is temporary and a repeat is allowed."""
+        """Return whether to retry `error`: by `retry_on` if given, or else if it is temporary and retries are on."""
         settings = self.settings
         if not settings.retries:
             return False
@@ -242,7 +240,7 @@ class _Step:
 
 
 def _state_changes(execution: Execution, invocation: Invocation, before: Snapshot, after: Snapshot) -> dict[str, Any]:
-    """Return the fields that let a replay repeat a step's changes to the state, even after checkpoints are pruned."""
+    """Return the journal fields that record how a step changed the state, so that replay needs no checkpoint."""
     if not invocation.parallel:
         return {"changes": diff(before, after)}
     # Parallel steps replay in any order, so each sets its fields whole. They are stored as one series of deltas.
@@ -253,7 +251,7 @@ def _state_changes(execution: Execution, invocation: Invocation, before: Snapsho
 
 
 def _enforce_limits(execution: Execution, invocation: Invocation, objects: dict[str, str]) -> None:
-    """Stop the run if this step would exceed a limit. An ancestor's limit stops every run up to that ancestor."""
+    """Stop the run if this step would exceed a limit. If an ancestor run set the limit, stop every run up to it."""
     lineage = execution.lineage
     for depth, limited in reversed(list(enumerate(lineage))):
         if reason := _reached_limit(limited, invocation):

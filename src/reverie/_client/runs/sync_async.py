@@ -59,7 +59,7 @@ async def run_async(actions: Actions) -> Any:
 
 
 async def in_thread(write: Callable[[], R]) -> R:
-    """Call `write` on a new thread, since the loop's pool may be full of steps that are waiting for this call.
+    """Call `write` on a new thread, since the event loop's pool may be full of steps that are waiting for this call.
 
     If the task is cancelled it still waits for `write`, so that nothing is written after the run's block has exited.
     """
