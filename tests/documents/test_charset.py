@@ -51,6 +51,15 @@ def test_the_first_foreign_byte_may_come_late(encoding, last):
     assert decoded(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("rows", [1, 5, 300])
+@pytest.mark.parametrize(
+    "value", ["£{}.50", "{}°C", "{} µg", "{} m²", "{}½ cups", "§ {}", "±{}", "{}\xa0€", "Ana’s {}"]
+)
+def test_symbols_alone_are_read_as_cp1252(value, rows):
+    text = "id,value\n" + "".join(f"{row},{value.format(row)}\n" for row in range(rows))
+    assert decoded(text.encode("cp1252")) == text
+
+
 def test_a_stray_byte_does_not_spoil_utf8():
     assert decoded("Zoë 東京\n".encode() + b"caf\xe9") == "Zoë 東京\ncafé"
 

@@ -25,6 +25,8 @@ _STRAY_BYTES = "reverie.cp1252"
 _ASCII_RUN = re.compile(rb"([\t-\r -;=-~]{40})(?:[\t-\r -;=-~]{2})+([\t-\r -;=-~]{40})")
 #: Terminal colours, bells, backspaces and DOS's end-of-file mark. chardet takes a file with many of them for binary.
 _TERMINAL_CODES = re.compile(rb"\x1b(?=[\[\]]|\(B\x1b\[)|[\x07\x08\x1a]")
+#: A symbol such as £ or ° between ASCII characters. It shows no language, but misleads chardet.
+_LONE_SYMBOL = re.compile("(?<![^\t-~])[€£¥¢°µ²½¼¾±×§©®™«»‘’“”–—…•·\xa0]{1,2}(?![^\t-~])".encode("cp1252"))
 
 
 class _UnclosedText(io.TextIOWrapper):
@@ -37,7 +39,7 @@ class _UnclosedText(io.TextIOWrapper):
 def open_text(document: Document) -> IO[str]:
     """Return the document's text from its start, decoded as it is read, with every line ending as a newline."""
     stream = document.stream
-    if not document.encoding and _is_utf8_with_stray_bytes(stream):
+    if not document.encoding and _is_mostly_utf8(stream):
         codecs.register_error(_STRAY_BYTES, _decode_as_cp1252)
         encoding, errors = "utf-8", _STRAY_BYTES
     else:
@@ -78,8 +80,8 @@ def _validate_encoding(stream: IO[bytes], encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def _is_utf8_with_stray_bytes(stream: IO[bytes]) -> bool:
-    """Return whether `stream` has some invalid UTF-8, but at least as many valid characters beyond ASCII.
+def _is_mostly_utf8(stream: IO[bytes]) -> bool:
+    """Return whether `stream` has characters beyond ASCII, and at least half of them are valid UTF-8.
 
     chardet rules out UTF-8 at the first invalid byte, and would garble a whole log for one pasted line.
     """
@@ -87,7 +89,7 @@ def _is_utf8_with_stray_bytes(stream: IO[bytes]) -> bool:
     for text in codecs.iterdecode(_chunks(stream), "utf-8", "replace"):
         beyond_ascii += len(text) - len(text.encode("ascii", "ignore"))
         invalid += text.count("\ufffd")
-    return 0 < invalid <= beyond_ascii - invalid
+    return beyond_ascii > 0 and invalid <= beyond_ascii / 2
 
 
 def _decode_as_cp1252(error: UnicodeError) -> tuple[str, int]:
@@ -126,4 +128,4 @@ def _sample(stream: IO[bytes]) -> bytes:
             sample += block if is_ascii else _ASCII_RUN.sub(rb"\1\2", block)
         if len(sample) > _SAMPLE:
             break
-    return sample
+    return _LONE_SYMBOL.sub(b" ", sample)
