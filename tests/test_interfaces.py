@@ -1,4 +1,4 @@
-"""A fact that is written through any one door is recalled through every other."""
+"""A fact that is written through any one interface is recalled through every other."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ from reverie.compat import cognee
 from reverie.integrations.langgraph import ReverieStore
 
 DATASET = "team"
-#: For each door, what it writes and the question that the others ask.
+#: For each interface, what it writes and the question that the others ask.
 FACTS = {
     "library": ("The kiln is fired on Fridays.", "When is the kiln fired?"),
     "cli": ("Backups are stored in Łódź.", "Where are backups stored?"),
@@ -42,8 +42,8 @@ with Memory(url, dataset=dataset, embedder="hash") as memory:
 
 
 @pytest.fixture
-def doors(url, open_memory, capsys):
-    """For each door of this environment, how to write a fact and how to get the best match's text."""
+def interfaces(url, open_memory, capsys):
+    """For each interface of this environment, how to write a fact and how to get the best match's text."""
     memory = open_memory(dataset=DATASET, clock=None)
     tools, store = memory.tools(), ReverieStore(memory)
     options = ["--url", url, "--dataset", DATASET, "--embedder", "hash"]
@@ -95,10 +95,10 @@ def through_crewai(url, folder, questions):
 
 # CrewAI's environment has no PostgreSQL driver.
 @pytest.mark.parametrize(("back_end", "with_crewai"), [("sqlite", True), ("postgres", False)], indirect=["back_end"])
-def test_a_fact_written_through_any_door_is_recalled_through_every_other(doors, url, tmp_path, with_crewai):
-    for name, (write, _) in doors.items():
+def test_a_fact_written_through_any_interface_is_recalled_through_every_other(interfaces, url, tmp_path, with_crewai):
+    for name, (write, _) in interfaces.items():
         write(FACTS[name][0])
-    facts, questions = zip(*(FACTS[name] for name in (FACTS if with_crewai else doors)), strict=True)
+    facts, questions = zip(*(FACTS[name] for name in (FACTS if with_crewai else interfaces)), strict=True)
     recalled = {"crewai": through_crewai(url, tmp_path, questions)} if with_crewai else {}
-    recalled |= {name: [*map(recall, questions)] for name, (_, recall) in doors.items()}
+    recalled |= {name: [*map(recall, questions)] for name, (_, recall) in interfaces.items()}
     assert recalled == {name: list(facts) for name in recalled}

@@ -17,7 +17,7 @@ WRITES = {
 
 @pytest.mark.parametrize("path", WRITES)
 @pytest.mark.parametrize(("failure", "told"), [(StoreError, "reverie doctor"), (RuntimeError, "failed unexpectedly")])
-def test_a_failure_is_logged_and_no_door_names_the_store(sqlite_store, monkeypatch, caplog, path, failure, told):
+def test_a_failure_is_logged_and_no_interface_names_the_store(sqlite_store, monkeypatch, caplog, path, failure, told):
     def broken(*_, **__):
         raise failure("cannot write to /srv/secret.db")
 

@@ -320,3 +320,8 @@ def test_the_command_line_reaches_a_server(network, key, capsys, monkeypatch, tm
     for command in ["backup", str(tmp_path / "copy.db")], ["reembed", "hash"]:
         assert main(command) == 1
         assert "server" in capsys.readouterr().err
+
+
+def test_a_remote_record_is_the_same_as_a_local_one_down_to_its_time_zone(ana, store):
+    saved = ana.remember("The ferry leaves at nine.", expires="2999-01-01")
+    assert repr(ana.get(saved.id)) == repr(store.view(user="ana").get(saved.id))

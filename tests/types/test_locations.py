@@ -56,7 +56,7 @@ def told(error):
 
 
 @pytest.mark.parametrize("text", REFUSED)
-def test_it_is_refused_at_every_door(text, folder, monkeypatch, capsys):
+def test_it_is_refused_at_every_interface(text, folder, monkeypatch, capsys):
     monkeypatch.setenv("REVERIE_URL", text)
     for arguments in [text], []:
         with pytest.raises(InvalidInput) as caught:

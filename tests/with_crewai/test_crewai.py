@@ -217,7 +217,7 @@ def test_none_never_widens_an_erasure(memory):
     assert ours.scope("/lab").forget(categories=["heat"]) == 1
 
 
-def test_a_private_record_stays_out_of_other_doors_recalls_and_summaries(memory):
+def test_a_private_record_stays_out_of_other_interfaces_recalls_and_summaries(memory):
     ours = ReverieMemory(memory)
     ours.remember_many([f"Bonus {n} was {n}00 euros." for n in range(1, 7)], source="ana", private=True)
     memory.improve()

@@ -46,7 +46,7 @@ def check_call(name: str, function: Callable[..., object], /, *args: object, **k
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
         if takes_any or not (unknown := [keyword for keyword in kwargs if keyword not in known]):
             raise InvalidInput(f"{name}: {error}") from None
-        near = get_close_matches(unknown[0], known, n=1)
+        near = get_close_matches(unknown[0], known, n=1, cutoff=0.7)
         hint = f" (did you mean {near[0]!r}?)" if near else ""
         raise InvalidInput(f"unknown option {unknown[0]!r}{hint}") from None
 

@@ -1,12 +1,11 @@
 """Requests about rights, groups and API keys, and their results."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import get_args
 
 from reverie._protocol.base import Request, WriteRequest
 from reverie._types import validation as v
-from reverie._types.records import Right
+from reverie._types.records import Right, UtcTime
 
 RIGHTS: tuple[Right, ...] = get_args(Right)
 
@@ -92,7 +91,7 @@ class ApiKey:
     user: str
     name: str | None
     read_only: bool
-    created_at: datetime
+    created_at: UtcTime
 
 
 class CreateKey(WriteRequest[str]):

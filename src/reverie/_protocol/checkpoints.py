@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from reverie._protocol.base import R, Request
 from reverie._types import validation as v
+from reverie._types.records import UtcTime
 
 _UNINDEXABLE = re.compile("[\0-\x1f\ud800-\udfff]")
 
@@ -47,7 +47,7 @@ class Checkpoint:
     state: Any
     attachments: dict[str, Any]
     author: str
-    at: datetime
+    at: UtcTime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,8 +61,8 @@ class CheckpointThread:
     name: str
     scope: str
     author: str
-    created_at: datetime
-    updated_at: datetime
+    created_at: UtcTime
+    updated_at: UtcTime
 
 
 class ListThreads(Request[list[CheckpointThread]]):

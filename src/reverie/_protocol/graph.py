@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -10,7 +9,7 @@ from pydantic import Field
 from reverie._protocol.base import Request, StrictModel
 from reverie._text.graph.names import Mention, Triple
 from reverie._types import validation as v
-from reverie._types.records import Origin, Record
+from reverie._types.records import Origin, Record, UtcTime
 
 #: The predicate between entities that share a record, when no record says how they are related.
 MENTIONED_WITH = "mentioned_with"
@@ -55,8 +54,8 @@ class Relation:
     predicate: str
     object: str
     is_value: bool = False
-    since: datetime
-    until: datetime | None
+    since: UtcTime
+    until: UtcTime | None
     evidence: list[str]
     origin: Origin
     disputed: bool = False
@@ -145,8 +144,8 @@ class TimelineEvent:
         at, until, relation, record: When it began and ended, and either the relation or the record.
     """
 
-    at: datetime
-    until: datetime | None
+    at: UtcTime
+    until: UtcTime | None
     relation: Relation | None = None
     record: Record | None = None
 
@@ -211,7 +210,7 @@ class Claim:
 
     triple: Triple
     #: This may be before the record's own end, if the fact that states the relation was superseded.
-    until: datetime | None
+    until: UtcTime | None
     #: Whether it was true at the time that the query asks about.
     holds: bool
     disputed: bool = False
@@ -225,7 +224,7 @@ class RecordExtraction:
     seq: int
     #: "text" if rules read the record's text, or else the kind of declaration in its metadata.
     form: Literal["text", "relations", "entity", "same", "different"]
-    at: datetime
+    at: UtcTime
     holds: bool
     origin: Origin
     evidence: tuple[str, ...]
@@ -233,7 +232,7 @@ class RecordExtraction:
     claims: tuple[Claim, ...] = ()
     aliases: tuple[tuple[Mention, Mention], ...] = ()
     attributes: dict[str, Any] = field(default_factory=dict)
-    until: datetime | None = None
+    until: UtcTime | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Requests that execute a run or manage runs from outside, and their results."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -10,6 +10,7 @@ from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._protocol.learning import Tools
 from reverie._protocol.write import Note
 from reverie._types import validation as v
+from reverie._types.records import UtcTime
 from reverie._types.runs import Event, EvidenceStatus, Pending, RunCheckpoint, RunInfo, RunStatus
 
 
@@ -121,7 +122,7 @@ class Appended:
 
     events: list[Event]
     status: RunStatus
-    now: datetime
+    now: UtcTime
 
 
 class Append(OfRun, WriteRequest[Appended]):

@@ -1,13 +1,13 @@
 """Requests about a session's messages, and their results."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._types import validation as v
+from reverie._types.records import UtcTime
 
 #: The prefix of a pinned constraint's key.
 PIN = "pin:"
@@ -28,8 +28,8 @@ class SessionInfo:
     id: str
     messages: int
     notes: int
-    created_at: datetime
-    expires: datetime | None
+    created_at: UtcTime
+    expires: UtcTime | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
 
 from reverie.errors import InvalidInput
 
 #: A time as a caller gives it. A text is ISO 8601, and a time with no zone is UTC.
 Time = datetime | date | str
+#: A time in a result. When it is read from a server's reply, it gets `datetime.UTC` and not Pydantic's own time zone.
+UtcTime = Annotated[datetime, AfterValidator(lambda time: time.astimezone(UTC))]
 Kind = Literal["fact", "decision", "lesson", "message", "passage", "trace", "episode", "procedure", "summary"]
 Origin = Literal["record", "user", "tool", "agent", "model"]
 #: A "scheduled" version is dated ahead, and waits for the one before it to end.
@@ -67,10 +71,10 @@ class Record:
     author: str
     scope: str
     key: str | None
-    at: datetime
-    recorded_at: datetime
-    until: datetime | None
-    expires: datetime | None
+    at: UtcTime
+    recorded_at: UtcTime
+    until: UtcTime | None
+    expires: UtcTime | None
     source: str | None
     sources: list[str]
     origin: Origin
@@ -204,7 +208,7 @@ class Dataset:
     name: str
     owner: str
     records: int
-    created_at: datetime
+    created_at: UtcTime
     rights: list[Right]
 
 
@@ -273,7 +277,7 @@ class Job:
     owner: str
     status: JobStatus
     attempts: int
-    due: datetime | None
+    due: UtcTime | None
     error: str | None
 
 

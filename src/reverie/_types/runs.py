@@ -1,8 +1,9 @@
 """The plain values that describe runs."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, Literal
+
+from reverie._types.records import UtcTime
 
 RunStatus = Literal[
     "running", "open", "waiting", "ready", "handed_off", "interrupted", "succeeded", "failed", "stopped", "cancelled"
@@ -20,7 +21,7 @@ class Event:
     kind: str
     key: str
     author: str
-    at: datetime
+    at: UtcTime
     body: dict[str, Any]
 
 
@@ -53,8 +54,8 @@ class RunStep:
     error: str | None
     attempts: int
     cost: float
-    started_at: datetime
-    ended_at: datetime | None
+    started_at: UtcTime
+    ended_at: UtcTime | None
     idempotency_key: str
 
     @property
@@ -85,7 +86,7 @@ class Pending:
     kind: Literal["approval", "ask", "step"]
     name: str
     number: int
-    since: datetime
+    since: UtcTime
     action: Any = None
     reason: str | None = None
     approvers: list[str] | None = None
@@ -112,7 +113,7 @@ class Intervention:
     kind: Literal["approved", "rejected", "answered", "settled", "cancelled"]
     name: str | None
     by: str
-    at: datetime
+    at: UtcTime
     reason: str | None
 
 
@@ -157,7 +158,7 @@ class RunCheckpoint:
 
     number: int
     name: str | None
-    at: datetime
+    at: UtcTime
     state: dict[str, Any]
 
 
@@ -204,5 +205,5 @@ class RunInfo:
     resumes: int
     cost: float
     seconds: float
-    started_at: datetime
-    updated_at: datetime
+    started_at: UtcTime
+    updated_at: UtcTime

@@ -47,6 +47,8 @@ DURATIONS = "a duration such as 90s, 15m, 12h, 30d or 2w"
 #: The validation context of a value that came as JSON, which has no tuples, durations or dataclasses.
 FROM_JSON = "json"
 
+_TIMEDELTA = TypeAdapter(timedelta, config={"defer_build": True})
+
 T = TypeVar("T")
 Scalar = str | int | float | bool | None
 Operator = Literal["$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in"]
@@ -158,7 +160,7 @@ def _parse_json_duration(value: object, info: ValidationInfo) -> object:
     if not (info.context == FROM_JSON and isinstance(value, str) and value.startswith("P")):
         return value
     try:
-        return TypeAdapter(timedelta).validate_python(value)
+        return _TIMEDELTA.validate_python(value)
     except ValidationError:
         raise ValueError(f"{value!r:.60} is not an ISO 8601 duration, such as P30D or PT90M") from None
 

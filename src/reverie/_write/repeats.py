@@ -143,7 +143,7 @@ def load_by_source(record: Record, entries: Iterable[SourceSupport]) -> str | No
 
 
 def merge_by_source(held: Stored, new: Record, by_source: str | None) -> str | None:
-    """Return the trust per source of `held`, as JSON, after adding the sources of `new`, an imported duplicate."""
+    """Merge what each source says of the stored record `held` and of its imported duplicate `new`, as JSON."""
     supports = _by_source(held)
     for name, own in _supports(new, by_source).items():
         _add_support(supports, name, own.capped_by(_Support.of(held.record)))

@@ -113,7 +113,7 @@ class Quantised:
         return first
 
     def _compute_bits(self, since: int) -> None:
-        """Compute the one-bit codes and centre scores of the vectors from position `since` on."""
+        """Reduce each vector from position `since` on to one bit a dimension, for a fast first pass of a search."""
         for start in range(since, self.size, _FLOAT_BLOCK):
             block = slice(start, min(start + _FLOAT_BLOCK, self.size))
             floats = _floats(self.rows[block])
