@@ -25,6 +25,8 @@ _STRAY_BYTES = "reverie.cp1252"
 _ASCII_RUN = re.compile(rb"([\t-\r -;=-~]{40})(?:[\t-\r -;=-~]{2})+([\t-\r -;=-~]{40})")
 #: Terminal colours, bells, backspaces and DOS's end-of-file mark. chardet takes a file with many of them for binary.
 _TERMINAL_CODES = re.compile(rb"\x1b(?=[\[\]]|\(B\x1b\[)|[\x07\x08\x1a]")
+#: In a file of ASCII bytes, these may mean UTF-16, ISO 2022 or binary data.
+_CONTROL = re.compile("[\0-\x08\x0e-\x1f\x7f]")
 #: A symbol such as £ or ° between ASCII characters. It shows no language, but misleads chardet.
 _LONE_SYMBOL = re.compile("(?<![^\t-~])[€£¥¢°µ²½¼¾±×§©®™«»‘’“”–—…•·\xa0]{1,2}(?![^\t-~])".encode("cp1252"))
 
@@ -39,7 +41,7 @@ class _UnclosedText(io.TextIOWrapper):
 def open_text(document: Document) -> IO[str]:
     """Return the document's text from its start, decoded as it is read, with every line ending as a newline."""
     stream = document.stream
-    if not document.encoding and _is_mostly_utf8(stream):
+    if not document.encoding and _is_utf8(stream):
         codecs.register_error(_STRAY_BYTES, _decode_as_cp1252)
         encoding, errors = "utf-8", _STRAY_BYTES
     else:
@@ -80,16 +82,17 @@ def _validate_encoding(stream: IO[bytes], encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def _is_mostly_utf8(stream: IO[bytes]) -> bool:
-    """Return whether `stream` has characters beyond ASCII, and at least half of them are valid UTF-8.
+def _is_utf8(stream: IO[bytes]) -> bool:
+    """Return whether `stream` is plain ASCII text, or at least half of its other characters are valid UTF-8.
 
-    chardet rules out UTF-8 at the first invalid byte, and would garble a whole log for one pasted line.
+    chardet is slow to load, and it rules out UTF-8 at the first invalid byte, which would garble a whole log.
     """
-    beyond_ascii = invalid = 0
+    beyond_ascii, invalid, has_controls = 0, 0, False
     for text in codecs.iterdecode(_chunks(stream), "utf-8", "replace"):
         beyond_ascii += len(text) - len(text.encode("ascii", "ignore"))
         invalid += text.count("\ufffd")
-    return beyond_ascii > 0 and invalid <= beyond_ascii / 2
+        has_controls = has_controls or bool(_CONTROL.search(text))
+    return invalid <= beyond_ascii / 2 if beyond_ascii else not has_controls
 
 
 def _decode_as_cp1252(error: UnicodeError) -> tuple[str, int]:
