@@ -11,19 +11,6 @@ TEAM = "ana/team"
 SECRET = "Ana has asthma."
 
 
-@pytest.fixture
-def ana(memory):
-    ana = memory.view(user="ana")
-    ana.remember("The team meets on Mondays.", dataset="team")
-    ana.access.grant("ben", "team", ["read", "write"])
-    return ana
-
-
-@pytest.fixture
-def ben(memory, ana):
-    return memory.view(user="ben")
-
-
 def exported(handle):
     handle.export(file := io.StringIO())
     return file.getvalue()

@@ -17,19 +17,6 @@ WORDS = ("Zwolle", "zwolle", "flecainide", "ward-nine")
 TEAM = "ana/team"
 
 
-@pytest.fixture
-def ana(memory):
-    ana = memory.view(user="ana")
-    ana.remember("The team meets on Mondays.", dataset="team")
-    ana.access.grant("ben", "team", ["read", "write"])
-    return ana
-
-
-@pytest.fixture
-def ben(memory, ana):
-    return memory.view(user="ben")
-
-
 def exported(handle):
     handle.export(file := io.StringIO())
     return file.getvalue()

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -57,11 +58,12 @@ def export(handle: Handle, file: File, dataset: str | None, progress: OnProgress
 
 def _export(handle: Handle, file: File, request: m.Export, progress: OnProgress, *, may_restart: bool) -> int:
     """Make one attempt at an export. Raise `_Outdated` if it holds erased data and can be restarted."""
-    page = handle.send(request)  # Before the file is touched, so that a refusal leaves none.
-    total, records, lines, is_redacted, tallies = page.total or 0, 0, 0, False, list[m.Tally]()
+    pages = handle.pages(request)
+    first = next(pages)  # Before the file is touched, so that a refusal leaves none.
+    total, records, lines, is_redacted, tallies = first.total or 0, 0, 0, False, list[m.Tally]()
     with _output(handle, file) as (write, can_restart):
         write(_encode_line(m.Header(format="reverie", version=m.VERSION)))
-        while True:
+        for page in chain([first], pages):
             write("".join(map(_encode_line, page.lines)))
             lines += len(page.lines)
             records += sum(isinstance(line, m.RecordLine) for line in page.lines)
@@ -69,9 +71,6 @@ def _export(handle: Handle, file: File, request: m.Export, progress: OnProgress,
             tallies += [page.tally] if page.tally else []
             if progress:
                 progress(Progress(records, max(total - records, 0)))
-            if page.after is None:
-                break
-            page = handle.send(request.model_copy(update={"after": page.after}))
         groups = (tuple(tallies[start : start + _RECHECK_PAGES]) for start in range(0, len(tallies), _RECHECK_PAGES))
         is_outdated = any(handle.send(m.Export(recheck=group)).outdated for group in groups)
         if is_outdated and may_restart and can_restart:

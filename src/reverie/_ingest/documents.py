@@ -11,7 +11,7 @@ from reverie._protocol import ingest as d
 from reverie._protocol.base import Caller, Request
 from reverie._runtime import Runtime
 from reverie._store import access, ingest, links, records
-from reverie._store.backend import label_id
+from reverie._store.backend import batched, label_id
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.schema import POSITIONS
 from reverie._store.selection import Search
@@ -145,8 +145,7 @@ def move(runtime: Runtime, caller: Caller, request: d.Move) -> int:
         if (search := search_document(tx, caller, request.filing, lock=True)) is None:
             return 0
         dataset, seqs = search.dataset, ingest.record_seqs(search, ingest.document_id(old, old))
-        for start in range(0, len(seqs), _MOVE_BATCH):
-            batch = set(seqs[start : start + _MOVE_BATCH])
+        for batch in map(set, batched(seqs, _MOVE_BATCH)):
             moved = records.with_seqs(tx, dataset, UNRESTRICTED, batch)
             ingest.change_each(search, {stored.seq: _moved_columns(stored, old, new) for stored in moved})
             for stored in records.with_seqs(tx, dataset, UNRESTRICTED, links.derived_from(tx, dataset, batch)):

@@ -1,12 +1,12 @@
 """Listing, retrying and cancelling jobs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from reverie._protocol.base import Caller
 from reverie._protocol.jobs import CancelJobs, ChangeJobs, ListJobs, RetryJobs
 from reverie._runtime import Runtime
 from reverie._store import access, jobs
-from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.backend import DatasetRow, Transaction, batched
 from reverie._types.records import Job, JobStatus
 from reverie.errors import InvalidInput, NotFound
 
@@ -43,7 +43,7 @@ def cancel(runtime: Runtime, caller: Caller, request: CancelJobs) -> int:
 
 def _selected_jobs(
     tx: Transaction, caller: Caller, request: ChangeJobs, statuses: Collection[JobStatus]
-) -> Iterator[tuple[DatasetRow, list[int]]]:
+) -> Iterator[tuple[DatasetRow, Sequence[int]]]:
     """Lock the dataset, and yield (dataset, record numbers) chunks for the requested jobs that are in `statuses`."""
     if request.id and request.dataset:
         raise InvalidInput("name a job's id or a dataset, not both")
@@ -56,5 +56,5 @@ def _selected_jobs(
     elif (found := access.require_dataset(tx, caller, request.dataset, "write")) and (dataset := tx.lock(found)):
         access.check_rights(tx, caller, dataset, "read", "write")
         seqs = jobs.seqs_with(tx, caller, dataset, statuses)
-        for start in range(0, len(seqs), _CHUNK_SIZE):
-            yield dataset, seqs[start : start + _CHUNK_SIZE]
+        for chunk in batched(seqs, _CHUNK_SIZE):
+            yield dataset, chunk

@@ -13,7 +13,7 @@ from reverie._protocol.base import Caller
 from reverie._protocol.write import Remember
 from reverie._runtime import MeteredLLM, Runtime, warn_fallback
 from reverie._store import access, jobs, records
-from reverie._store.backend import Transaction
+from reverie._store.backend import Transaction, batched
 from reverie._store.links import HISTORY, touching
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
@@ -81,9 +81,9 @@ class Worker:
         for stored in records:
             by_dataset[stored.dataset.id].append(stored.seq)
         for dataset, seqs in by_dataset.items():
-            for start in range(0, len(seqs), jobs.BATCH):
+            for batch in batched(seqs, jobs.BATCH):
                 try:
-                    while outcome := self._attempt(caller, dataset, seqs[start : start + jobs.BATCH]):
+                    while outcome := self._attempt(caller, dataset, batch):
                         error = outcome.error or error
                         if error and outcome.resume:
                             return warn_fallback(error, _STILL_STORED)

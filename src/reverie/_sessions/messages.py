@@ -17,7 +17,7 @@ from reverie._protocol.write import Note
 from reverie._runtime import MeteredLLM, Runtime, warn_fallback
 from reverie._store import access, datasets, records, schema, sessions
 from reverie._store.backend import DatasetRow, Transaction, from_micros
-from reverie._store.selection import Search, Selection
+from reverie._store.selection import Selection
 from reverie._text.facts import without_context
 from reverie._text.grounding import supports_summary
 from reverie._text.redaction.redact import redact
@@ -101,8 +101,7 @@ def _transcript(tx: Transaction, caller: Caller, session: DatasetRow) -> Transcr
     found = sessions.read_messages(tx, session, Selection.of(caller))
     messages, ids = [entry.body for entry in found], [entry.label for entry in found]
     pins = Selection.of(caller, status="current", pinned=True)
-    pinned = records.with_seqs(tx, session, pins, Search(tx, session, pins).all_seqs().tolist())
-    texts = [one.record.text for one in sorted(pinned, key=lambda one: one.seq)]
+    texts = [one.record.text for one in records.read_all(tx, session, pins)]
     # A digest that came from an import was never validated. Ignoring one is safe, since it is only made again.
     if (stored := sessions.get_summary(tx, session, caller.scope)) is None or not _is_valid_digest(stored.body, ids):
         return Transcript(messages, ids, texts)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
 from reverie._client.runs import serialise
-from reverie._client.signatures import awaited, public
+from reverie._client.signatures import AsyncWrapper, awaited, public_methods
 from reverie._protocol import runs as r
 from reverie._protocol.base import OMITTED
 from reverie._transport.handle import Handle
@@ -18,6 +18,7 @@ from reverie.errors import InvalidInput
 _NO_RESULT: Any = object()
 
 
+@public_methods
 class Runs:
     """The stored runs, from `memory.runs`. Any process can inspect them and reply to their requests.
 
@@ -27,7 +28,6 @@ class Runs:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
 
-    @public
     def get(self, id: str, *, dataset: str | None = None) -> RunInfo:
         """Return a run's status, state, steps and history.
 
@@ -36,14 +36,12 @@ class Runs:
         """
         return self._handle.send(r.GetRun.of(id=id, dataset=dataset))
 
-    @public
     def list(
         self, *, dataset: str | None = None, status: RunStatus | Sequence[RunStatus] | None = None, limit: int = 100
     ) -> builtins.list[RunInfo]:
         """List the newest `limit` runs of a `dataset`, or only those with a `status`."""
         return self._handle.send(r.ListRuns.of(dataset=dataset, status=status, limit=limit))
 
-    @public
     def waiting(self, *, dataset: str | None = None) -> builtins.list[Pending]:
         """List the approvals, questions and steps of unknown outcome that wait for a reply, oldest first.
 
@@ -52,7 +50,6 @@ class Runs:
         """
         return self._handle.send(r.ListWaiting.of(dataset=dataset))
 
-    @public
     def approve(
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
@@ -65,7 +62,6 @@ class Runs:
         given = {"id": id, "name": name, "reason": reason, "number": number, "dataset": dataset}
         return self._handle.send(r.Approve.of(**given, call_id=uuid4().hex))
 
-    @public
     def reject(
         self, id: str, name: str, reason: str | None = None, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
@@ -77,7 +73,6 @@ class Runs:
         """
         return self._handle.send(r.Reject.of(id=id, name=name, reason=reason, number=number, dataset=dataset))
 
-    @public
     def answer(
         self, id: str, name: str, answer: Any, *, number: int | None = None, dataset: str | None = None
     ) -> RunInfo:
@@ -90,7 +85,6 @@ class Runs:
         value = serialise.to_json(answer, "answer")
         return self._reply("answered", id=id, name=name, value=value, number=number, dataset=dataset)
 
-    @public
     def settle(
         self,
         id: str,
@@ -118,7 +112,6 @@ class Runs:
     def _reply(self, outcome: str, **fields: Any) -> RunInfo:
         return self._handle.send(r.Reply.of(outcome=outcome, **fields))
 
-    @public
     def cancel(self, id: str, reason: str | None = None, *, dataset: str = OMITTED) -> RunInfo:
         """End a run and its children for good. A step that is under way finishes, and no other begins.
 
@@ -127,7 +120,6 @@ class Runs:
         """
         return self._handle.send(r.CancelRun.of(id=id, reason=reason, dataset=dataset))
 
-    @public
     def forget(self, id: str, *, dataset: str = OMITTED) -> int:
         """Erase a run with its episode, session and children, and count the erased runs.
 
@@ -136,7 +128,6 @@ class Runs:
         """
         return self._handle.send(r.ForgetRun.of(id=id, dataset=dataset))
 
-    @public
     def checkpoints(self, id: str, *, dataset: str | None = None) -> builtins.list[RunCheckpoint]:
         """List each state that a run has had, oldest first.
 
@@ -145,7 +136,6 @@ class Runs:
         """
         return self._handle.send(r.ListRunCheckpoints.of(id=id, dataset=dataset))
 
-    @public
     def prune(self, id: str, *, keep: int = 1, dataset: str = OMITTED) -> int:
         """Erase all but a run's last `keep` checkpoints, and return how many were erased. It can still be resumed.
 
@@ -155,11 +145,8 @@ class Runs:
         return self._handle.send(r.PruneRun.of(id=id, keep=keep, dataset=dataset))
 
 
-class AsyncRuns:
+class AsyncRuns(AsyncWrapper[Runs]):
     """`Runs` for asyncio, with the same methods, awaited."""
-
-    def __init__(self, open: Callable[[], Runs]) -> None:
-        self._open = open
 
     get = awaited(Runs.get)
     list = awaited(Runs.list)

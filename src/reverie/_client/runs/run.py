@@ -12,7 +12,7 @@ from reverie._client.runs import pauses, serialise, steps, sync_async
 from reverie._client.runs.base import BaseRun
 from reverie._client.runs.execution import BlockExit, Execution
 from reverie._client.runs.step_errors import RetryOn
-from reverie._client.signatures import arguments, public, without_none
+from reverie._client.signatures import arguments, public_methods, without_none
 from reverie._protocol.learning import Critique, Procedure
 from reverie._protocol.runs import RunSettings
 from reverie._protocol.write import Note
@@ -26,6 +26,7 @@ from reverie.errors import InvalidInput, Rejected
 Evidence = str | Record | Noted | Sequence[str | Record | Noted]
 
 
+@public_methods
 class Run(BaseRun):
     """One execution of a workflow, from `memory.run(id)`. Enter it with `with`.
 
@@ -44,7 +45,6 @@ class Run(BaseRun):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         return pauses.exit_block(self._execution, error)
 
-    @public
     def step(
         self,
         name: str,
@@ -70,7 +70,6 @@ class Run(BaseRun):
         keywords |= arguments(locals(), omit=("name", "function", "args", "keywords"))
         return sync_async.run_sync(steps.step_actions(self._execution, name, function, args, keywords))
 
-    @public
     def observe(
         self,
         text: str,
@@ -111,7 +110,6 @@ class Run(BaseRun):
             recent_records.note(execution.handle.transport, execution.handle.caller.user, id, note.text, private=True)
         return Noted(id, note.text)
 
-    @public
     def decide(
         self,
         choice: str,
@@ -166,7 +164,6 @@ class Run(BaseRun):
             scope = run_scope
         return Note.of(**fields, scope=scope)
 
-    @public
     def approval(
         self,
         name: str,
@@ -193,7 +190,6 @@ class Run(BaseRun):
             raise Rejected.of(self.id, request.name, reply.author, why)
         return Intervention(kind="approved", name=request.name, by=reply.author, at=reply.at, reason=why)
 
-    @public
     def ask(self, name: str, question: str | None = None, *, options: Sequence[Any] | None = None) -> Any:
         """Pause the run until someone answers `question`, and return the answer. `options` limits the valid answers."""
         request = a.Question.of(name=name, question=question, options=options)
@@ -201,7 +197,6 @@ class Run(BaseRun):
         asked = {"question": request.question or request.name, "options": options}
         return copy.deepcopy(pauses.reply_or_pause(self._execution, "ask", request.name, asked).body["value"])
 
-    @public
     def critique(
         self, feedback: str, *, approach: str | None = None, by: Literal["reviewer", "evaluator"] = "evaluator"
     ) -> None:
@@ -220,14 +215,12 @@ class Run(BaseRun):
         if given.approach:
             self._rejected.append(Rejection(given.approach, given.feedback, given.by))
 
-    @public
     def follow(self, procedure: Procedure | str) -> None:
         """Make the run's outcome count for or against the `procedure` that it follows."""
         for id in a.Follow.of(procedure=procedure).procedure:
             with self._execution.call("follow", "follow") as invocation:
                 self._execution.journal_once(invocation, procedure=id)
 
-    @public
     def child(
         self,
         name: str,
@@ -259,7 +252,6 @@ class Run(BaseRun):
             id = execution.journal_once(invocation, run=f"{self.id}/{name}" + (f"#{taken + 1}" if taken else ""))["run"]
         return Run(self._handle, {**options, "id": id}, execution)
 
-    @public
     def handoff(
         self,
         to: str,
@@ -285,7 +277,6 @@ class Run(BaseRun):
         execution.release()
         execution.halt(BlockExit(execution, f"it was handed to {passed.to!r}"))
 
-    @public
     def finish(
         self,
         outcome: str | None = None,
