@@ -9,7 +9,7 @@ CREW_TESTS := tests/with_crewai
 # Many images set this. The tests start hundreds of processes, and each would compile all that it imports afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-crewai lint format install constraints
+.PHONY: demo test test-crewai lint format install constraints judge
 
 demo: $(INSTALLED)
 	$(BIN)/reverie demo
@@ -35,6 +35,12 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 install: $(INSTALLED)
+
+# Trains the judge again on the CPU, in about 40 minutes. See training/README.md. PyTorch gets an environment of its own.
+judge:
+	test -x $(VENV)-training/bin/pip || $(PYTHON) -m venv $(VENV)-training
+	$(VENV)-training/bin/pip install --quiet --requirement training/requirements.txt --editable .
+	$(VENV)-training/bin/python training/train.py
 
 # Keeps the pins that still fit. To move them all: make constraints UPGRADE=--upgrade
 constraints: | $(BIN)/uv

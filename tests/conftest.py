@@ -123,12 +123,14 @@ def served(listener, url, **options):
 
 
 @pytest.fixture(autouse=True)
-def away_from_the_real_store(monkeypatch, tmp_path_factory):
+def away_from_the_real_store(request, monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith("REVERIE_") and not name.startswith("REVERIE_TEST_"):
             monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("data")
     monkeypatch.setenv("XDG_DATA_HOME", str(folder))
+    if not request.node.get_closest_marker("without_judge"):
+        monkeypatch.setenv("REVERIE_JUDGE", "on")  # It is off with `HashEmbedder` unless it is asked for.
     monkeypatch.setenv("REVERIE_URL", str(folder / "default.db"))
 
 

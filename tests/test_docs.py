@@ -15,6 +15,8 @@ import reverie
 from reverie import Memory
 from reverie._types import validation
 
+pytestmark = pytest.mark.without_judge  # The examples run with the defaults, as a reader's would.
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?P<needs><!-- needs: .+ -->\n+)?```python\n(?P<code>(?s:.*?))^```$", re.MULTILINE)

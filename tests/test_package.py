@@ -78,3 +78,6 @@ def test_the_wheel_is_small_and_works_outside_the_checkout(tmp_path):
     write = "import reverie; reverie.Memory().remember('The puppy chewed a slipper.'); print(reverie.__file__)"
     assert Path(run(python, "-c", write, cwd=tmp_path).strip()).is_relative_to(site)
     assert "The puppy chewed a slipper." in run(command, "recall", "dog", "--json", cwd=tmp_path)
+
+    run(command, "remember", "The toll is 4 euros.", cwd=tmp_path)
+    assert "replaced" in run(command, "remember", "The toll is now 5 euros.", "--json", cwd=tmp_path)

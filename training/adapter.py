@@ -11,10 +11,12 @@ from pairs import TARGETS, Pair
 from torch import nn
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-RANK, RATE, BATCH, MAX_TOKENS = 16, 8e-4, 32, 128
+RANK, RATE, BATCH, MAX_TOKENS = 32, 7e-4, 32, 128
 #: The classes of a model for natural language inference that the judge's first three start from.
 _STARTING_CLASSES = ("contradiction", "entailment", "neutral")
-_WARM_UP_SHARE = 0.05
+_WARM_UP_SHARE = 0.03
+#: A pair whose loss was below this in the last epoch is mostly skipped in the next, which saves a third of the time.
+_EASY_LOSS, _EASY_KEPT = 0.03, 0.35
 
 
 class LowRank(nn.Module):
@@ -56,25 +58,25 @@ class Trainee:
         self.model.set_submodule(name, head)
 
     def fit(self, epochs: Sequence[Sequence[Pair]], rng: random.Random) -> None:
-        batches = [batch for pairs in epochs for batch in self._batches(pairs, rng)]
         trained = [weight for weight in self.model.parameters() if weight.requires_grad]
         optimiser = torch.optim.AdamW(trained, RATE, weight_decay=0.01, fused=True)
-        steps, started, losses = len(batches), time.monotonic(), []
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
-        )
-        for step, batch in enumerate(batches, 1):
-            targets = torch.tensor([TARGETS[pair.label] for pair in batch], dtype=torch.float32)
-            loss = nn.functional.cross_entropy(self._logits(batch), targets)
-            loss.backward()
-            nn.utils.clip_grad_norm_(trained, 1.0)
-            optimiser.step()
-            optimiser.zero_grad()
-            schedule.step()
-            losses.append(loss.item())
-            if step % 50 == 0:
-                minutes = (time.monotonic() - started) / 60
-                print(f"step {step} of {steps}: loss {np.mean(losses[-50:]):.3f}, {minutes:.1f} minutes", flush=True)
+        started, last_loss = time.monotonic(), {}
+        for epoch, pairs in enumerate(epochs):
+            kept = [pair for pair in pairs if last_loss.get(_key(pair), 1) > _EASY_LOSS or rng.random() < _EASY_KEPT]
+            batches = list(self._batches(kept, rng))
+            for step, batch in enumerate(batches):
+                done = (epoch + step / len(batches)) / len(epochs)
+                optimiser.param_groups[0]["lr"] = RATE * min(done / _WARM_UP_SHARE, 1 - done)
+                targets = torch.tensor([TARGETS[pair.label] for pair in batch], dtype=torch.float32)
+                losses = nn.functional.cross_entropy(self._logits(batch), targets, reduction="none")
+                losses.mean().backward()
+                nn.utils.clip_grad_norm_(trained, 1.0)
+                optimiser.step()
+                optimiser.zero_grad()
+                last_loss |= dict(zip(map(_key, batch), losses.tolist(), strict=True))
+                if step % 100 == 0:
+                    minutes, loss = (time.monotonic() - started) / 60, np.mean(list(last_loss.values()))
+                    print(f"{done:.0%} done in {minutes:.1f} minutes, loss {loss:.3f}", flush=True)
 
     def probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
         found = {}
@@ -105,6 +107,11 @@ class Trainee:
         ordered = [pair for _, pair in sorted(zip(lengths, pairs, strict=True))]
         starts = range(0, len(ordered), BATCH)
         return (ordered[start : start + BATCH] for start in rng.sample(starts, len(starts)))
+
+
+def _key(pair: Pair) -> tuple[str, str]:
+    """Identify a pair from one epoch to the next, in which its older statement may be reworded."""
+    return pair.newer.lower().rstrip("."), pair.label
 
 
 def _freeze_positions(encoder: nn.Module) -> None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 DATA = Path(__file__).with_name("data")
 #: The probabilities to learn for each label: replaces, repeats, coexists, and is in another language.
-TARGETS = {"R": (1, 0, 0, 0), "D": (0, 1, 0, 0), "C": (0, 0, 1, 0), "U": (0.5, 0, 0.5, 0), "F": (0, 0, 0, 1)}
-_FOREIGN_FILE = "other-languages"
+TARGETS = {"R": (1, 0, 0, 0), "D": (0, 1, 0, 0), "C": (0, 0, 1, 0), "U": (0.7, 0, 0.3, 0), "F": (0, 0, 0, 1)}
+_FOREIGN_FILES = "other-languages"
 _HELD_OUT_ONE_IN = 10
 
 
@@ -56,7 +56,9 @@ def written_pairs(setting: Setting) -> Iterator[Pair]:
     """Yield the pairs that were written as such: each group's first statement with each of the others."""
     for (first, older), *rest in setting.groups:
         if first == "O":
-            yield from (Pair(older, text, "F" if setting.file == _FOREIGN_FILE else label) for label, text in rest)
+            yield from (
+                Pair(older, text, "F" if setting.file.startswith(_FOREIGN_FILES) else label) for label, text in rest
+            )
 
 
 def lookalike_pairs(setting: Setting, rng: random.Random) -> Iterator[Pair]:

@@ -1,4 +1,4 @@
-"""Trains the judge and sets its thresholds, and writes both into the package. Run it with `make judge`.
+"""Trains the judge, sets its thresholds and fits its projection, all into the package. Run it with `make judge`.
 
 With `--base`, it trains on another encoder and only reports how well that did.
 """
@@ -13,17 +13,22 @@ from pathlib import Path
 
 import numpy as np
 from pairs import Pair, lookalike_pairs, read_settings, varied_pairs, written_pairs
+from projection import Projection
 from safetensors.numpy import save_file
 
 from reverie._models import judge
+from reverie._models.judge.space import PROJECTION
 from reverie._models.onnx.download import fetch
+from reverie._text.similarity import differ_in_detail
 
 BASE = "cross-encoder/nli-deberta-v3-xsmall"
 #: Raise this for each adapter that is released, so that `improve` reads again what the last one could not.
 VERSION = 1
-EPOCHS = 2
+EPOCHS = 3
+#: Each epoch gets this share again of new pairs that are mined from unrelated statements.
+MINED = 0.22
 #: The share of left-out pairs that must not be merged or superseded, but may be. Most are written to be misleading.
-WRONGLY_REPLACED, WRONGLY_MERGED = 0.006, 0.002
+WRONGLY_REPLACED, WRONGLY_MERGED = 0.002, 0.001
 #: The share of those that both hold and may be linked all the same.
 WRONGLY_LINKED = 0.04
 
@@ -42,12 +47,15 @@ def main() -> None:
     torch.set_flush_denormal(True)  # Tiny gradients would otherwise slow a CPU several times over.
     rng = random.Random(0)
     trained = [one for one in read_settings() if not one.is_held_out and Path(one.file).match(options.files)]
+    projection = Projection([pair for one in trained for pair in written_pairs(one) if pair.label in "RU"])
+    epochs = [varied_pairs(trained, rng) for _ in range(options.epochs)]
     trainee = Trainee(options.base)
-    trainee.fit([varied_pairs(trained, rng) for _ in range(options.epochs)], rng)
+    trainee.fit([pairs + projection.unrelated_pairs(int(MINED * len(pairs)), rng) for pairs in epochs], rng)
 
     held_out = held_out_pairs()
     if (options.base, options.files) == (BASE, "*"):
         save_file(trainee.weights(), judge.ADAPTER)
+        np.savez(PROJECTION, centre=projection.centre, matrix=projection.matrix)
         calibrate(held_out)
     else:
         probabilities = trainee.probabilities(held_out)
@@ -76,14 +84,16 @@ def save_settings(settings: dict[str, object], thresholds: judge.Thresholds) -> 
 def choose_thresholds(pairs: Sequence[Pair], probabilities: np.ndarray) -> judge.Thresholds:
     """Return the lowest thresholds at which no more than the allowed shares of `pairs` are misjudged."""
     labels = np.array([pair.label for pair in pairs])
-    both_hold, differ = probabilities[labels == "C"], probabilities[np.isin(labels, ["C", "R", "U"])]
+    both_hold = probabilities[labels == "C"]
+    is_guarded = np.array([differ_in_detail(pair.older, pair.newer) for pair in pairs])
+    merging = np.where(is_guarded, 0, probabilities[:, 1])[np.isin(labels, ["C", "R", "U"])]
 
     def above(scores: np.ndarray, share: float, least: float) -> float:
         return round(max(float(np.quantile(scores, 1 - share)), least), 4)
 
     return judge.Thresholds(
         replaces=above(both_hold[:, 0], WRONGLY_REPLACED, 0.5),
-        repeats=above(differ[:, 1], WRONGLY_MERGED, 0.5),
+        repeats=above(merging, WRONGLY_MERGED, 0.5),
         unsure=above(both_hold[:, 0], WRONGLY_LINKED, 0.1),
     )
 

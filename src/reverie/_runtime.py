@@ -1,4 +1,4 @@
-"""The `Runtime` that every operation is given: the store, its embedder, the reranker and the metered LLM."""
+"""The `Runtime` that every operation is given: the store, its embedder, the reranker, the judge and the metered LLM."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from reverie._models.embedder.endpoint import ENDPOINT_PREFIX
 from reverie._models.embedder.protocol import Embedder, check_embedder, embed_documents, spec_of
 from reverie._models.embedder.providers import cosine_range, load_embedder
-from reverie._models.entailment import Entailment
+from reverie._models.judge import Judge
 from reverie._models.llm.protocol import LLM, LimitReached, LLMUnavailable, Prompt, Reply, SchemaRefused, UnusableReply
 from reverie._models.llm.structured_output import parse
 from reverie._models.llm.tasks import Task
@@ -234,7 +234,7 @@ class Runtime:
     embedding: Embedding
     reranking: Reranking
     llm: MeteredLLM | None
-    entailment: Entailment = field(default_factory=Entailment)
+    judge: Judge = field(default_factory=Judge)
     #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
     checks: dict[tuple[str, str], WriteCheck] = field(default_factory=dict)
 

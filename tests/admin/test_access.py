@@ -260,6 +260,7 @@ def test_a_revocation_in_another_process_holds_from_the_next_call(children, url,
         ben.recall("kiln", datasets=["acme"])
 
 
+@pytest.mark.without_judge
 def test_a_revocation_stops_a_listing_at_its_next_page(ana, ben):
     ana.remember_many([f"Pot {number}" for number in range(501)], dataset="acme")
     ana.access.grant("ben", "acme", "read")

@@ -9,6 +9,9 @@ from reverie import Memory
 from reverie._text.grounding import supported_facts
 from reverie.testing import ScriptedLLM
 
+# Then lookalikes are disputed, and the LLM alone decides.
+pytestmark = pytest.mark.without_judge
+
 OLD, NEW = "Ana drives a Fiat.", "Ana drives a Volvo."
 STORY = (
     "Mira Okafor joined the platform group in the spring. The pager belongs to the platform group. "

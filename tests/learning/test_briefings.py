@@ -159,7 +159,10 @@ def test_reworded_feedback_recurs_and_its_lesson_goes_to_similar_goals(real_memo
 def test_a_lesson_does_not_keep_its_opposite_from_being_learned(memory):
     for text in ["The summary is too long."] * 2 + ["The summary is too short."] * 3:
         memory.critique(text, by="evaluator")
-    assert texts(memory.list(kinds=["lesson"])) == ["The summary is too long.", "The summary is too short."]
+    assert texts(memory.list(kinds=["lesson"], status="all")) == [
+        "The summary is too long.",
+        "The summary is too short.",
+    ]
 
 
 @pytest.mark.parametrize("options", [{"by": "boss"}, {"goal": " "}, {"aproach": "x"}])

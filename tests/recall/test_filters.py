@@ -130,7 +130,7 @@ def test_dead_records_do_not_use_up_the_limit(memory):
     )
     memory.remember_many([f"Glacier depth {n}" for n in range(100)] + ["Unknown"], key="depth")
     live = memory.remember("Someone should go up and look at the glacier one of these days.")
-    assert memory.recall("glacier depth", limit=1)[0].id == live.id
+    assert [match.text for match in memory.recall("glacier depth", limit=2)] == ["Unknown", memory.get(live.id).text]
 
 
 def test_several_datasets_give_one_joint_ranking(memory):

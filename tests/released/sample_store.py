@@ -4,6 +4,7 @@ Run that once for each new format. The files of a released format are never writ
 """
 
 import io
+import os
 import sys
 import tempfile
 from datetime import timedelta
@@ -63,6 +64,7 @@ def fill(memory):
 
 
 if __name__ == "__main__":
+    os.environ["REVERIE_JUDGE"] = "on"
     with tempfile.TemporaryDirectory() as scratch, opened(Path(scratch, "sample.db")) as memory:
         folder = HERE / f"format-{memory.stats().format}"
         if folder.exists():

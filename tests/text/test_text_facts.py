@@ -108,9 +108,10 @@ def test_a_record_gives_a_fact_for_each_value():
     ]
 
 
-def test_several_statements_are_compound_and_a_short_note_is_not():
+def test_several_statements_are_compound_and_one_is_not():
     assert is_compound("The van is red. The boat is blue. The shed is green.")
-    assert not is_compound("The van is red. It needs new tyres.")
+    assert is_compound("The van is red. It needs new tyres.")
+    assert not is_compound("Hello there. The van is red. Is that all right?")
     assert not is_compound("The van no longer runs on petrol; it runs on diesel")
 
 

@@ -72,9 +72,11 @@ def test_a_claim_that_replaces_another_is_disputed_too(memory):
     assert leads(memory, held)
 
 
-def test_a_backdated_change_is_disputed(memory):
-    memory.remember("Ana works at Acme.", origin="record")
-    assert memory.tools()["remember"]("Ana has started a job at Globex.", at="2020-01-01")["outcome"] == "disputed"
+def test_a_backdated_change_never_stands_unmarked_beside_a_protected_record(memory):
+    held = memory.remember("Ana works at Acme.", origin="record")
+    claim = memory.tools()["remember"]("Ana has started a job at Globex.", at="2020-01-01")
+    assert claim["outcome"] == "disputed" or memory.get(claim["id"]).status == "superseded"
+    assert memory.recall("Where has Ana started a job?")[0].id == held.id
 
 
 def test_a_replacement_in_a_protected_records_words_does_not_take_its_place(memory):
@@ -127,8 +129,9 @@ def test_an_agent_cannot_end_what_an_llm_read_from_a_protected_text(open_memory)
     assert (TRUE, "model") in [(fact.text, fact.origin) for fact in memory.lineage(text).derived]
     claim = memory.tools()["remember"](CLAIM)
     assert claim["outcome"] == "disputed"
+    [read] = [one["id"] for one in claim["related"] if one["text"] == TRUE]
     with pytest.raises(PermissionDenied, match=text):
-        memory.tools()["resolve"](keep=claim["id"], drop=claim["related"][0]["id"])
+        memory.tools()["resolve"](keep=claim["id"], drop=read)
 
 
 def test_a_fact_that_two_texts_state_is_shown_in_the_more_authoritative(memory):

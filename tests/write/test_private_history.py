@@ -48,7 +48,7 @@ def test_every_earlier_version_goes_private(memory, ana, ben, clock, how):
 def test_a_fact_that_was_superseded_automatically_goes_too(ana, ben, clock):
     ana.remember("I live in Leith.")
     clock.advance(days=30)
-    moved = ana.remember("I moved to Porto.")
+    moved = ana.remember("I live in Porto now.")
     assert moved.outcome == "replaced"
     ana.update(moved.id, private=True)
     assert seen(ben) == "The kettle is new."

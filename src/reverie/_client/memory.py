@@ -65,7 +65,7 @@ class Memory:
 
     Threads can share a handle, and any number of processes can open one store. An argument overrides its environment
     variable. Two variables have no argument: REVERIE_MODEL_CACHE, the folder of prepared models, and
-    REVERIE_ENTAILMENT, the model that confirms paraphrases.
+    REVERIE_JUDGE, which turns the judge of changed facts on or off.
 
     Args:
         url: A SQLite file's path, a postgresql:// URL, or a server's http:// or https:// URL. Default: REVERIE_URL,

@@ -94,7 +94,7 @@ def set_types(runtime: Runtime, caller: Caller, request: s.SetTypes) -> s.GraphT
             earlier = [stored.record.id for stored in graph.type_records(tx, dataset)]
             note = Note.of(**dict(note) | {"metadata": graph.types_as_metadata(types), "replaces": earlier})
             draft = Drafter(tx, caller, dataset, correcting=False).draft(note, prepared)
-            writer = Writer(tx, dataset, Selection.of(caller), [draft], None)
+            writer = Writer(tx, dataset, Selection.of(caller), [draft], {})
             writer.write(draft)
             writer.close()
     return types
@@ -152,7 +152,7 @@ def _write_statement(
         private_to = _private_to(caller, request, evidence)
         new = replace(draft.record, until=end, private=private_to is not None)
         draft = replace(draft, record=new, private_to=private_to, slot=slot_of(new, private_to))
-        writer = Writer(tx, dataset, Selection.of(caller), [draft], None)
+        writer = Writer(tx, dataset, Selection.of(caller), [draft], {})
         saved = writer.write(draft)
         writer.close()
         if stored := records.with_id(tx, dataset, UNRESTRICTED, saved.id):

@@ -20,6 +20,7 @@ from reverie._types.records import Record
 from reverie._types.reports import Ingested
 from reverie._types.validation import json_text
 from reverie._write import forget, versions
+from reverie._write.pending import judge_pending
 
 #: A move reads this many records at a time, which bounds the memory that a large file takes.
 _MOVE_BATCH = 2_000
@@ -118,6 +119,10 @@ def find_private(runtime: Runtime, caller: Caller, request: d.FindPrivate) -> li
 
 def seal(runtime: Runtime, caller: Caller, request: d.Seal) -> bool:
     filing, document = request.filing, document_of(request.filing)
+    with runtime.store.read() as tx:
+        search = search_document(tx, caller, filing)
+    if search:
+        judge_pending(runtime, caller, search.dataset, ("passage",))
     with runtime.store.write() as tx:
         if (search := search_document(tx, caller, filing, lock=True)) is None:
             return True

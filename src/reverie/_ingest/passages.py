@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
+from reverie._documents.model import extension
 from reverie._ingest import visibility
 from reverie._protocol.base import Caller
 from reverie._protocol.ingest import Filing, Passage, Put, PutCounts
@@ -15,7 +16,7 @@ from reverie._store import access, ingest, links, records
 from reverie._store.backend import Transaction, label_id
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
-from reverie._store.schema import POSITIONS
+from reverie._store.schema import POSITIONS, UNJUDGED
 from reverie._store.selection import Search, Selection
 from reverie._types.records import Record, Saved
 from reverie._types.validation import json_text
@@ -30,6 +31,7 @@ PLACE_KEYS = frozenset({*POSITIONS, "headings", "sheet", "shape"})
 _COMPARED = ("at", "origin", "verified", "pinned", "confidence", "importance")
 #: Records with the same text can differ in their time or headings, so this many spare candidates are loaded.
 _EXTRA_CANDIDATES = 8
+_PROSE_EXTENSIONS = ("", "txt", "text", "md", "markdown", "rst", "html", "htm", "pdf", "docx")
 
 #: A thread and a turn in it.
 _Position = tuple[str, int]
@@ -102,7 +104,8 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> PutCounts:
             entry = indexed[text] if text in indexed else Indexed(terms_of(note, now), None)
             draft = drafter.draft(note, Prepared(entry, []))
             record = replace(draft.record, feedback=found.votes[text]) if found.votes.get(text) else draft.record
-            seqs.append(appender.add(record, entry, slot=None, private_to=draft.private_to, turn=at[1]))
+            due = UNJUDGED if _is_short_note(request) else None
+            seqs.append(appender.add(record, entry, slot=None, private_to=draft.private_to, turn=at[1], judge_due=due))
             written.append((note, draft, Saved(record.id, "added")))
             if text in embedded:
                 vector_sources[seqs[-1]] = embedded[text]
@@ -117,6 +120,13 @@ def put(runtime: Runtime, caller: Caller, request: Put) -> PutCounts:
             remember.queue_jobs(tx, dataset, written)
     checksum = sum(seqs) + sum(old.seq for old in kept)
     return PutCounts(len(written), len(kept), len(found.stale), checksum, redacted, len(changed))
+
+
+def _is_short_note(request: Put) -> bool:
+    """Return whether the document is one passage of prose. The judge compares those with other documents."""
+    first, *others = request.passages
+    is_prose = first.kind == "passage" and extension(request.filing.source) in _PROSE_EXTENSIONS
+    return is_prose and first.turn == 1 and not others
 
 
 def make_notes(

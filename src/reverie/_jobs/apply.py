@@ -18,21 +18,22 @@ from reverie._protocol.graph_edits import STATED, Attribute, GraphTypes, Relate
 from reverie._runtime import Runtime
 from reverie._store import links, records
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.insert import Appender
+from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
 from reverie._text.classify import checked_categories, checked_scope
 from reverie._text.grounding import supported_facts, without_known
-from reverie._text.judge import could_replace
 from reverie._text.sentences import sentences
 from reverie._text.terms import STOP_WORDS
 from reverie._types.records import Record
 from reverie._types.validation import MAX_SCOPE
-from reverie._write import versions
-from reverie._write.authority import any_defers, either_defers, with_source_texts
-from reverie._write.consolidate import may_supersede, supersede
-from reverie._write.drafts import derived_drafts
+from reverie._write import subjects, versions
+from reverie._write.authority import any_defers, either_defers, may_supersede, with_source_texts
+from reverie._write.compare import Comparison
+from reverie._write.consolidate import supersede
+from reverie._write.drafts import Draft, derived_drafts
 from reverie._write.prepare import MAX_FACTS, Fact, index
+from reverie._write.statements import Statement
 from reverie._write.writer import Writer
 from reverie.errors import InvalidInput
 
@@ -44,7 +45,7 @@ _CURRENT = Selection(None, "/", status="current")
 
 
 class Changes:
-    """The checked changes from one LLM reply. Build it outside a transaction, since it calls the embedder."""
+    """The checked changes from one LLM reply. Build it outside a transaction, since it calls local models."""
 
     def __init__(self, runtime: Runtime, batch: Batch, review: Review | Links) -> None:
         self._runtime, self._batch = runtime, batch
@@ -66,7 +67,11 @@ class Changes:
         indexed = index(runtime, self._embedder, list(drafts.values())) if drafts else []
         self._indexed = dict(zip(drafts, indexed, strict=True))
         self._embedded |= any(one.vectors is not None for one in indexed)
-        self._cosines = runtime.embedding.try_cosine_range(self._embedder) if self._embedded else None
+        self._statements: dict[Indexed, Statement] = {}
+        for one in batch.records:
+            if facts := self._facts.get(one.seq):
+                comparison = Comparison(runtime, self._embedder, one.dataset)
+                self._statements |= comparison.run_on_drafts(_fact_drafts(one, facts), one.record)
 
     def _new_facts(self, stored: Stored) -> list[Fact]:
         """Return the facts that the LLM found in a long record, if its text supports them and they are new."""
@@ -128,11 +133,15 @@ class Changes:
         appender.close()
 
     def _store_facts(self, tx: Transaction, source: Stored, facts: list[Fact]) -> None:
-        # The wording is the model's, so it has a model's authority: it can dispute a person's fact but not end it.
-        drafts = derived_drafts(replace(source.record, origin="model"), source.private_to, facts)
-        writer = Writer(tx, source.dataset, UNRESTRICTED, drafts, self._cosines)
+        drafts = _fact_drafts(source, facts)
+        writer = Writer(tx, source.dataset, UNRESTRICTED, drafts, self._statements)
         writer.derive(source, drafts)
         writer.close()
+
+
+def _fact_drafts(source: Stored, facts: list[Fact]) -> list[Draft]:
+    # The wording is the model's, so it has a model's authority: it can dispute a person's fact but not end it.
+    return derived_drafts(replace(source.record, origin="model"), source.private_to, facts)
 
 
 def _apply_verdict(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: str) -> None:
@@ -146,7 +155,7 @@ def _apply_verdict(tx: Transaction, dataset: DatasetRow, pair: Pair, verdict: st
         and older.last_stated <= newer.last_stated
         and may_supersede(newer.record, older.record)
         and not any_defers(with_source_texts(tx, newer), with_source_texts(tx, older))
-        and could_replace(older.record.text, newer.record.text)
+        and not subjects.about_different_people(older.record, newer.record)
     )
     # Authority is checked for "both" too, since an agent's text could talk the model into that verdict.
     if replaces or (verdict == "both" and not either_defers(tx, older, newer)):

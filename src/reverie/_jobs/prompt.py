@@ -12,9 +12,9 @@ from reverie._store.selection import Search, Selection
 from reverie._text.facts import without_context
 from reverie._text.redaction.redact import redact
 from reverie._text.tokens import estimate_tokens
-from reverie._write.consolidate import is_statement
 from reverie._write.derived import is_plain_fact
 from reverie._write.remember import is_reviewed
+from reverie._write.statements import is_statement
 
 #: The LLM reads this many characters of a record. The rest is read only by the extraction rules.
 READ_LENGTH = 6_000

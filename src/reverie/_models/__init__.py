@@ -1,1 +1,1 @@
-"""The models that Reverie calls, locally or over HTTP: embedders, the reranker, the entailment model and LLMs."""
+"""The models that Reverie calls, locally or over HTTP: embedders, the reranker, the judge and LLMs."""

@@ -10,9 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reverie._recall import successors
+from reverie._recall.question import Question
+from reverie._recall.successors import TrackingSearch
 from reverie._store import keywords, selection
 from reverie._store.backend import Vector
-from reverie._store.records import Candidate, CandidateSearch, neighbours
+from reverie._store.records import Candidate, neighbours
 from reverie._store.schema import TERM
 from reverie._store.selection import Search, Selection
 
@@ -159,6 +162,14 @@ def _is_in(values: Sequence[object], wanted: Set[object]) -> Flags:
     return np.fromiter(map(wanted.__contains__, values), np.bool_, len(values))
 
 
+class Inherited(NamedTuple):
+    """A candidate with the match of its superseded version `predecessor` added to its terms and its closeness."""
+
+    predecessor: int
+    row: Candidate
+    closeness: float
+
+
 class Collector:
     """Collects candidates from several datasets. The `add_` methods queue records, and `load` fetches them.
 
@@ -171,7 +182,7 @@ class Collector:
         self._fetched_terms: set[int] = set()
         # These have an entry for each dataset.
         self._visible = [selection.visible_part(search.tx, search.dataset, readable) for search in searches]
-        self.searches = [CandidateSearch(search.tx, search.dataset, search.selection) for search in searches]
+        self.searches = [TrackingSearch(search.tx, search.dataset, search.selection) for search in searches]
         self._frequencies: list[dict[int, int]] = [{} for _ in searches]
         self._loaded: list[set[int]] = [set() for _ in searches]
         self._queued: list[list[int]] = [[] for _ in searches]
@@ -179,6 +190,8 @@ class Collector:
         self._rows: list[Candidate] = []
         self._datasets: list[int] = []
         self._closeness: list[float] = []
+        #: The candidates, by index, that match the question less well than one of their superseded versions.
+        self.inherited: dict[int, Inherited] = {}
         sizes = [visible or search.dataset for search, visible in zip(searches, self._visible, strict=True)]
         records = max(sum(size.records for size in sizes), 1)
         self.corpus = Corpus(records, max(sum(size.length for size in sizes) / records, 1))
@@ -202,11 +215,17 @@ class Collector:
         self.fetch_frequencies(words)
         self.add_by_terms({word: self.corpus.rarity(word) for word in words}, count)
 
-    def add_by_vectors(self, count: int) -> None:
-        """Queue each dataset's `count` nearest records to the question, and a fifth as many for each clause."""
+    def add_by_vectors(self, count: int, *, for_successors: bool = False) -> None:
+        """Queue each dataset's `count` nearest records to the question, and a fifth as many for each clause.
+
+        Pass `for_successors` if `load_with_successors` will be called.
+        """
         for number, vector in enumerate(self._query.vectors if self._query else []):
             for search, queued, visible in zip(self.searches, self._queued, self._visible, strict=True):
-                queued += search.vector_index.nearest(search, vector, count // 5 if number else count, visible)
+                if for_successors and not number:
+                    queued += search.nearest_noting_skipped(vector, count, visible)
+                else:
+                    queued += search.vector_index.nearest(search, vector, count // 5 if number else count, visible)
 
     def add_neighbours(self, pool: Pool, chosen: Sequence[int]) -> None:
         """Queue the messages just before and after each of the `chosen` candidates in its conversation."""
@@ -227,6 +246,36 @@ class Collector:
             queued.clear()
         return len(self._rows) > before
 
+    def load_with_successors(self, question: Question, count: int) -> bool:
+        """Do as `load`, and add up to `count` successors of the superseded records that each search so far met."""
+        earlier = [successors.find(search, count) for search in self.searches]
+        for queued, versions in zip(self._queued, earlier, strict=True):
+            queued += versions
+        is_new = self.load()
+        for i, versions in enumerate(earlier):
+            if versions:
+                self._inherit(question, i, versions)
+        return is_new
+
+    def _inherit(self, question: Question, dataset: int, versions: Mapping[int, list[Candidate]]) -> None:
+        """Give each successor in `versions` the match of its best earlier version, if that is better than its own."""
+        seqs = sorted({old[0] for own in versions.values() for old in own})
+        closeness = dict(zip(seqs, self._measure_closeness(self.searches[dataset], seqs), strict=True))
+        rarities = {term: self.corpus.rarity(term) for term in question.terms}
+        whole = sum(rarities.values()) or 1
+
+        def match(row: Candidate, near: float) -> float:
+            coverage = sum(rarities[term] for term in successors.terms_of(row) & question.terms) / whole
+            return coverage if math.isnan(near) else coverage + near
+
+        for index, (row, near) in enumerate(zip(self._rows, self._closeness, strict=True)):
+            if self._datasets[index] == dataset and row[0] in versions:
+                best = max(versions[row[0]], key=lambda old: match(old, closeness[old[0]]))
+                if match(best, closeness[best[0]]) > match(row, near):
+                    # Only the question's terms are taken, so that no hop follows a name that is out of date.
+                    merged = successors.with_terms(row, successors.terms_of(best) & question.terms)
+                    self.inherited[index] = Inherited(best[0], merged, float(np.fmax(near, closeness[best[0]])))
+
     def _measure_closeness(self, search: Search, seqs: list[int]) -> list[float]:
         if self._query is None:
             return [np.nan] * len(seqs)
@@ -238,4 +287,11 @@ class Collector:
 
     def pool(self) -> Pool:
         """Return all the candidates loaded so far. Loading more never changes a candidate's index."""
+        rows, closeness = list(self._rows), list(self._closeness)
+        for index, inherited in self.inherited.items():
+            rows[index], closeness[index] = inherited.row, inherited.closeness
+        return Pool(rows, self._datasets, closeness)
+
+    def own_pool(self) -> Pool:
+        """Return the same candidates as `pool`, without what they inherit from superseded versions."""
         return Pool(self._rows, self._datasets, self._closeness)

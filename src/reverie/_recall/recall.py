@@ -1,7 +1,7 @@
 """Runs a recall: parse the question, embed it, search, rerank and build the result. No model runs in a transaction."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,16 +11,16 @@ from reverie._models.embedder.providers import cosine_range
 from reverie._protocol.agent import reserved_conditions
 from reverie._protocol.base import Caller
 from reverie._protocol.recall import Found, Recall
-from reverie._recall import confidence, results, signals
+from reverie._recall import confidence, results, signals, successors
 from reverie._recall.candidates import Collector, QueryVectors
 from reverie._recall.question import Question, add_first_person, find_speakers, split_with_llm
 from reverie._recall.signals import Comparison, ScoredPool, SignalScores
 from reverie._runtime import Runtime
-from reverie._store import access, schema
+from reverie._store import access, records, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.selection import Search, Selection
 from reverie._text.excerpts import excerpt
-from reverie._types.records import Lens
+from reverie._types.records import Lens, Record
 from reverie._write import session_expiry
 from reverie._write.prepare import text_to_embed
 from reverie.errors import ModelError
@@ -72,9 +72,11 @@ class _Ranking:
     """The result of one search. `hits` maps the index of each top candidate to its loaded record, best first."""
 
     scored: ScoredPool
+    relevance: SignalScores  # The scores before the lens is applied.
     final_scores: SignalScores
     hits: dict[int, results.Hit]
     confidence: float
+    predecessors: dict[int, Record]  # For the reranker: the superseded versions through which hits matched.
 
 
 def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int = 0) -> Found:
@@ -160,12 +162,32 @@ def _rank(call: _Call, query: QueryVectors | None, effort: Effort, count: int) -
             scored = _baseline_search(collector, call.question, request)
         if scored is None:
             return None
-        final_scores = _apply_lens(call, scored, scored.by_signal) if is_hybrid else scored.by_signal
+        relevance = scored.by_signal
+        if collector.inherited:
+            relevance = signals.credit_successors(scored, collector.own_pool(), list(collector.inherited))
+        final_scores = _apply_lens(call, scored, relevance) if is_hybrid else relevance
         order = np.lexsort((-scored.totals, -final_scores.total()))
         if is_hybrid:
             order = order[scored.is_related[order]]
         hits = results.load_best(collector.searches, scored.comparison.pool, order.tolist(), count)
-    return _Ranking(scored, final_scores, hits, confidence.estimate(scored, request.limit, weights))
+        predecessors = _load_predecessors(collector, scored, list(hits)[:_RERANKED]) if effort is _DEEP else {}
+    estimate = confidence.estimate(scored, request.limit, weights)
+    return _Ranking(scored, relevance, final_scores, hits, estimate, predecessors)
+
+
+def _load_predecessors(collector: Collector, scored: ScoredPool, among: Iterable[int]) -> dict[int, Record]:
+    """Return {index: superseded version} for the candidates in `among` that matched through such a version."""
+    heirs = collector.inherited.keys() & among
+    found: dict[int, Record] = {}
+    for i, search in enumerate(collector.searches):
+        own = (index for index in sorted(heirs) if scored.comparison.pool.datasets[index] == i)
+        if seqs := {index: collector.inherited[index].predecessor for index in own}:
+            loaded = records.with_seqs(
+                search.tx, search.dataset, successors.superseded(search.selection), seqs.values()
+            )
+            by_seq = {stored.seq: stored.record for stored in loaded}
+            found |= {index: by_seq[seq] for index, seq in seqs.items() if seq in by_seq}
+    return found
 
 
 def _apply_lens(call: _Call, scored: ScoredPool, relevance: SignalScores) -> SignalScores:
@@ -181,8 +203,8 @@ def hybrid_search(
     # Entities, titles and dates mostly repeat what the words say, so they count for half.
     halved = {term: corpus.rarity(term) / 2 for term in question.terms if term in corpus.frequencies}
     collector.add_by_terms(halved | {word: corpus.rarity(word) for word in question.words}, count)
-    collector.add_by_vectors(count)
-    if not collector.load():
+    collector.add_by_vectors(count, for_successors=True)
+    if not collector.load_with_successors(question, count):
         return None
     comparison = Comparison(question, collector.pool(), corpus)
     scored = ScoredPool(comparison, signals.own_features(comparison), weights)
@@ -243,13 +265,18 @@ def _add_clause_vectors(call: _Call, query: QueryVectors) -> QueryVectors:
 def _rerank(call: _Call, ranking: _Ranking) -> _Ranking:
     """Reorder the top results with the reranker, if one is set, and drop weak results that it scores as unrelated."""
     scored, question, best = ranking.scored, call.question.text, list(ranking.hits)[:_RERANKED]
-    texts = [excerpt(text_to_embed(ranking.hits[index].matched.record), question, _RERANKED_LENGTH) for index in best]
+    read = [*(ranking.hits[index].matched.record for index in best), *ranking.predecessors.values()]
+    texts = [excerpt(text_to_embed(record), question, _RERANKED_LENGTH) for record in read]
     logits = call.runtime.reranking.score(call.embedder, question, texts)
     if logits is None:
         return ranking
+    # A successor gets the better of its own score and its superseded version's.
+    heirs = [best.index(index) for index in ranking.predecessors]
+    logits, inherited = logits[: len(best)].copy(), logits[len(best) :]
+    logits[heirs] = np.maximum(logits[heirs], inherited)
     boost = np.zeros(len(scored.totals))
     boost[best] = scored.weights["reranker.verdict"] * (logits - logits.min())
-    final_scores = _apply_lens(call, scored, scored.by_signal.plus(reranker=boost))
+    final_scores = _apply_lens(call, scored, ranking.relevance.plus(reranker=boost))
     totals = final_scores.total()
     hits = dict(sorted(ranking.hits.items(), key=lambda entry: -totals[entry[0]]))
     for index in np.array(best)[(logits < _UNRELATED_LOGIT) & scored.is_loose_match[best]].tolist():
@@ -257,7 +284,9 @@ def _rerank(call: _Call, ranking: _Ranking) -> _Ranking:
     # Chat turns do not raise the confidence: one on the right subject often scores high without holding the answer.
     other_logits = logits[~scored.comparison.pool.is_message[best]]
     floor = confidence.from_reranker(float(other_logits.max())) if len(other_logits) else 0
-    return _Ranking(scored, final_scores, hits, max(ranking.confidence, floor) if hits else 0.0)
+    return replace(
+        ranking, final_scores=final_scores, hits=hits, confidence=max(ranking.confidence, floor) if hits else 0.0
+    )
 
 
 def _renew_session(call: _Call) -> None:

@@ -5,7 +5,7 @@ are left out.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field, fields
 from itertools import takewhile
 from operator import attrgetter
@@ -86,14 +86,21 @@ class _LinkedRecords:
         self.sources: dict[tuple[int, str], set[int]] = defaultdict(set)
         self._expanded: set[int] = set()
         frontier = {stored.seq for stored in ranked if stored.record.kind in CONSOLIDATED}
-        for _ in range(4):  # A fact, its text, that text's other facts, and what superseded or disputes those.
+        frontier = self._load_links(frontier, {stored.seq for stored in ranked if stored.record.kind == "passage"})
+        for _ in range(3):  # A fact's text, that text's other facts, and what superseded or disputes those.
             frontier = self._load_links(frontier)
+        self._is_linked = bool(self.targets)
 
-    def _load_links(self, seqs: set[int]) -> set[int]:
-        """Load the links of the records `seqs` and the linked records. Return those whose links are needed next."""
+    def _load_links(self, seqs: set[int], passages: Set[int] = frozenset()) -> set[int]:
+        """Load the links of the records `seqs`, the disputes of `passages`, and the linked records.
+
+        Return the records whose links are needed next.
+        """
         search, to_load, ends = self._search, set(), set()
         self._expanded |= seqs
-        for source, relation, target in links.touching(search.tx, search.dataset, seqs):
+        for source, relation, target in links.touching(search.tx, search.dataset, seqs | passages):
+            if relation != "disputes" and source not in seqs and target not in seqs:
+                continue
             self.targets[source, relation].add(target)
             self.sources[target, relation].add(source)
             if relation not in links.HISTORY:
@@ -109,6 +116,9 @@ class _LinkedRecords:
 
     def _selected_among(self, seqs: Iterable[int]) -> list[Stored]:
         return [self.selected[seq] for seq in sorted(seqs, reverse=True) if seq in self.selected]
+
+    def _disputing(self, stored: Stored) -> set[int]:
+        return self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"]
 
     def _record_to_show(self, stored: Stored) -> Stored | None:
         if not stored.record.is_extracted:
@@ -151,9 +161,13 @@ class _LinkedRecords:
     def hit(self, stored: Stored, *, with_conflicts: bool = True) -> Hit | None:
         if (shown := self._record_to_show(stored)) is None:
             return None
-        if not self._expanded:  # None of the ranked records is of a kind that has links.
+        if not self._is_linked:
             return Hit(stored, shown)
-        disputed = self._selected_among(self.targets[stored.seq, "disputes"] | self.sources[stored.seq, "disputes"])
+        disputing = self._disputing(stored)
+        if shown.record.kind == "passage" and (of_passage := self._selected_among(self._disputing(shown))):
+            # The dispute is about the whole passage, even if a fact that was extracted from it matched.
+            stored, disputing = shown, disputing | {other.seq for other in of_passage}
+        disputed = self._selected_among(disputing)
         conflicts = [self.hit(other, with_conflicts=False) for other in disputed] if with_conflicts else []
         outdated = self._outdated_facts(shown)
         successors = self._selected_among(

@@ -41,6 +41,8 @@ _RELATED_CLOSENESS, _RELATED_SHARE = 0.38, 0.45
 _LOOSE_CLOSENESS = 0.57
 #: A record is also related if one of these signals adds more than this to its score.
 _INDIRECT_SIGNALS, _RELATED_INDIRECT_SCORE = {"neighbours", "hop", "speaker", "summary"}, 1.0
+#: The signals that a superseded version's terms and closeness can raise for its successor.
+_INHERITED_SIGNALS = ("meaning", "keywords", "identifier", "date")
 #: Relevance is divided by this, to span about as much as the lens's other signals, which run from 0 to 1.
 _RELEVANCE_SPAN = 10.0
 #: The most that votes can move a score, and how many votes move it three quarters of that.
@@ -318,6 +320,23 @@ def _group_by_signal(features: tuple[str, ...]) -> tuple[tuple[str, ...], list[s
 
 def _highest(scores: Floats, count: int) -> list[int]:
     return list((-scores).argsort(kind="stable")[:count].tolist())
+
+
+def credit_successors(scored: ScoredPool, own_pool: Pool, heirs: list[int]) -> SignalScores:
+    """Return the scores by signal, with what the `heirs` gain from superseded versions moved to the signal "successor".
+
+    `own_pool` has the same candidates without those gains.
+    """
+    c = Comparison(scored.comparison.question, own_pool, scored.comparison.corpus)
+    own = ScoredPool(c, own_features(c), scored.weights).by_signal
+    signals, table = scored.by_signal.signals, scored.by_signal.table.copy()
+    gains = np.zeros(own_pool.size)
+    for signal in _INHERITED_SIGNALS:
+        row = table[signals.index(signal)]
+        gain = np.maximum(row[heirs] - own.table[own.signals.index(signal), heirs], 0)
+        row[heirs] -= gain
+        gains[heirs] += gain
+    return SignalScores(signals, table).plus(successor=gains)
 
 
 def apply_lens(lens: Lens, c: Comparison, relevance: SignalScores) -> SignalScores:

@@ -94,6 +94,11 @@ class DatasetRow:
     idle: int | None = None
     idle_is_own: bool = False
 
+    @classmethod
+    def empty(cls, owner: str, name: str, is_session: bool) -> "DatasetRow":
+        """Return a stand-in for a dataset that does not exist yet. No row has its id."""
+        return cls(0, owner, name, is_session, 0, None, 0, 0, 0, 0, 0, 0, 0)
+
     def is_expired(self, now: int) -> bool:
         return self.idle_until is not None and self.idle_until <= now
 

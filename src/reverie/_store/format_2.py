@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Text, false, text
+from sqlalchemy import BigInteger, Boolean, Column, SmallInteger, Text, false, text
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
@@ -29,6 +29,7 @@ def upgrade(operations: "Operations") -> None:
     _index_quotations(operations)
     _clear_request_digests(operations)
     operations.add_column("records", Column("by_source", _TEXT))
+    _mark_facts_unjudged(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -175,6 +176,18 @@ def _clear_request_digests(operations: "Operations") -> None:
     Format 1 hashed a request's Python module, and format 2 hashes its route. The request is not stored to hash again.
     """
     operations.get_bind().execute(text("UPDATE attempts SET digest = :empty"), {"empty": b""})
+
+
+def _mark_facts_unjudged(operations: "Operations") -> None:
+    """Leave the current facts for `improve` to judge, as it does facts that were loaded from a file."""
+    operations.add_column("records", Column("judge_due", SmallInteger))
+    operations.execute(
+        "UPDATE records SET judge_due = 0 WHERE kind IN ('fact', 'decision', 'lesson') AND key_id IS NULL "
+        "AND NOT superseded"
+    )
+    operations.execute(
+        "CREATE INDEX records_unjudged ON records (dataset_id, seq, judge_due) WHERE judge_due IS NOT NULL"
+    )
 
 
 def _key(name: str, kind: Any = BigInteger) -> Column[Any]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -41,7 +41,7 @@ _RECORD_COLUMNS = s.records.c.keys()
 _UNEMBEDDED = select(s.records.c.seq).where(s.IN_DATASET, not_(s.records.c.embedded))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Indexed:
     """A text's terms and vectors, computed before the transaction so that no lock is held during embedding."""
 
@@ -55,8 +55,6 @@ class Appender:
 
     def __init__(self, tx: Transaction, dataset: DatasetRow) -> None:
         self.tx, self.dataset = tx, dataset
-        #: The dataset's row as it was before any record was added.
-        self.committed = replace(dataset)
         self._waiting: list[tuple[int, Indexed]] = []
         self._records: list[Sequence[object]] = []
         self._contents: list[Sequence[object]] = []
@@ -78,6 +76,7 @@ class Appender:
         private_to: str | None,
         turn: int | None = None,
         affirmed: datetime | None = None,
+        judge_due: int | None = None,
     ) -> int:
         """Buffer a record, update the dataset's counters, and return the record's number."""
         dataset, length = self.dataset, sum(indexed.terms["count"].tolist())
@@ -104,6 +103,7 @@ class Appender:
             "expires": record.expires and micros(record.expires),
             "affirmed": affirmed and micros(affirmed),
             "slot": slot,
+            "judge_due": judge_due,
             "key_id": record.key and label_id(record.key),
             "document_id": document,
             "text_id": document and ingest.text_id(record.title, record.speaker, record.text),

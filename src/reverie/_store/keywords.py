@@ -124,10 +124,9 @@ def latest_speakers(search: Search, reach: Selection, term: int, limit: int) -> 
     return search.column(query, term=term, limit=limit)
 
 
-def newest_with(search: Search, term: int, limit: int) -> list[int]:
-    """Return, in ascending order, the numbers of the newest `limit` records that have `term` and pass the filter."""
-    query = _newest_with(search.tx.dialect, search.selection)
-    return sorted(split_ints(search.column(query, term=term, limit=limit)[0]).tolist())
+def records_with(search: Search, ids: Sequence[int]) -> dict[int, Seqs]:
+    """Return, in ascending order, the numbers of all the records with each of the terms `ids`, ignoring the filter."""
+    return {term: np.sort(found >> 8) for term, found in _read(search, ids).items()}
 
 
 def _concatenate(packed: Sequence[Terms]) -> Terms:
@@ -242,10 +241,3 @@ def _latest_speakers(dialect: Dialect, selection: Selection, reach: Selection | 
         .order_by(postings.c.seq.desc())
         .limit(bindparam("limit"))
     )
-
-
-@cached
-def _newest_with(dialect: Dialect, selection: Selection) -> Any:
-    is_selected = select(records.c.seq).where(_OWN_RECORD, selection.test(dialect)).exists()
-    having = select(postings.c.seq).where(_OWN_POSTINGS, postings.c.term == bindparam("term"), is_selected)
-    return select(join_ints(having.order_by(postings.c.seq.desc()).limit(bindparam("limit")).subquery().c.seq))

@@ -27,6 +27,8 @@ _ADJACENT = {
     direction: select(far).where(_OWN_LINKS, near == bindparam("seq"), links.c.relation == "replaces")
     for direction, (near, far) in _ENDS.items()
 }
+_IS_HISTORY = or_(*(links.c.relation == relation for relation in HISTORY))
+_ANY_VERSION = Prepared(_ALL.where(_IS_HISTORY).limit(1))
 _CHANGE = records.update().where(IN_DATASET, records.c.seq == bindparam("number"))
 
 
@@ -41,9 +43,16 @@ def add_links(tx: Transaction, dataset: DatasetRow, source: int, relation: LinkK
 
 
 def unlink_successors(tx: Transaction, stored: Stored) -> None:
-    """Remove the links by which later versions replace or supersede `stored`."""
+    """Remove the links by which later versions replace or supersede `stored`, and mark those as judged."""
     successors = _OWN_LINKS, links.c.target == stored.seq, links.c.relation.in_(HISTORY)
+    mark_judged(tx, stored.dataset, tx.column(select(links.c.source).where(*successors), dataset=stored.dataset.id))
     tx.run(links.delete().where(*successors), dataset=stored.dataset.id)
+
+
+def mark_judged(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
+    """Mark the records `seqs` as needing no verdict, because a caller has given one."""
+    due = IN_DATASET, tx.dialect.one_of(records.c.seq, "seqs"), records.c.judge_due.is_not(None)
+    tx.run(records.update().where(*due).values(judge_due=None), dataset=dataset.id, seqs=list(seqs))
 
 
 def unlink(tx: Transaction, source: Stored, targets: Collection[int]) -> None:
@@ -101,6 +110,24 @@ def follow_versions(
 ) -> set[int]:
     """Return all earlier or all later versions of `seqs`, following links of the kinds `by`."""
     return set(tx.column(_reachable(tx.dialect, direction, by), dataset=dataset.id, seqs=list(seqs))) - set(seqs)
+
+
+@cached
+def _later_steps(dialect: Dialect) -> Prepared:
+    step = select(links.c.source, links.c.target).where(_OWN_LINKS, _IS_HISTORY)
+    steps = step.where(dialect.one_of(links.c.target, "seqs")).cte("steps", recursive=True)
+    return Prepared(select(steps.union(step.where(links.c.target == steps.c.source))))
+
+
+def later_steps(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> list[tuple[int, int]]:
+    """Return every link on the way from `seqs` to their latest versions, as a pair of (newer, older)."""
+    rows = tx.rows(_later_steps(tx.dialect), dataset=dataset.id, seqs=list(seqs)) if seqs else []
+    return [(newer, older) for newer, older in rows]
+
+
+def has_versions(tx: Transaction, dataset: DatasetRow) -> bool:
+    """Return whether any record in `dataset` has a later version."""
+    return bool(tx.rows(_ANY_VERSION, dataset=dataset.id))
 
 
 def whole_history(tx: Transaction, stored: Stored) -> set[int]:

@@ -41,6 +41,7 @@ class Stored:
     record: Record
     affirmed: datetime | None
     by_source: str | None = None
+    judge_due: int | None = None
 
     @property
     def last_stated(self) -> datetime:
@@ -192,9 +193,9 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
     sources = _parse_list(column["sources"])
     title, metadata = column["title"], {} if column["metadata"] == "{}" else json.loads(column["metadata"])
     if column["place"]:
-        place = json.loads(column["place"])
-        title = place.pop("title", title)
-        metadata |= place
+        moved = json.loads(column["place"])
+        title = moved.pop("title", title)
+        metadata |= moved
     record = Record(
         id=column["id"],
         text=column["text"],
@@ -229,7 +230,8 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
         inferred=_parse_list(column["inferred"]),
     )
     affirmed = None if column["affirmed"] is None else from_micros(column["affirmed"])
-    return Stored(dataset, column["seq"], column["private_to"], column["turn"], record, affirmed, column["by_source"])
+    place = dataset, column["seq"], column["private_to"], column["turn"]
+    return Stored(*place, record, affirmed, column["by_source"], column["judge_due"])
 
 
 @cached

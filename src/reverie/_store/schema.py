@@ -142,6 +142,9 @@ promotions = _dataset_table(
 #: Matches a record that has a key and is not superseded, but is not the key's main value, which holds the slot.
 BESIDE_KEY = "key_id IS NOT NULL AND slot IS NULL AND NOT superseded"
 
+#: Values of `records.judge_due` that every judge reads. With `LINK_ONLY`, an update is disputed and not applied.
+LINK_ONLY, UNJUDGED = 0, 1
+
 #: The columns of a record that can change or that it is looked up by. Its text is in `contents`.
 records = _dataset_table(
     "records",
@@ -185,6 +188,7 @@ records = _dataset_table(
     Column("disk", Text),  # Hashes of the machine, mount and folder where the file was last seen.
     Column("place", Text),  # JSON with the new line, row, page or title of a passage that moved.
     Column("by_source", Text),  # JSON with the fields that each source gave, once there are two sources.
+    Column("judge_due", SmallInteger),  # The first version of the judge that has yet to read it. See `UNJUDGED`.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
@@ -200,6 +204,7 @@ records = _dataset_table(
         where="fingerprint IS NOT NULL AND private_to IS NOT NULL",
     ),
     _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
+    _partial("records_unjudged", "dataset_id", "seq", "judge_due", where="judge_due IS NOT NULL"),
 )
 
 #: A record's text and metadata. Rows never change, which lets SQLite erase them safely: see `SQLite.erase_text`.

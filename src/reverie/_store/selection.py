@@ -15,8 +15,8 @@ from sqlalchemy.sql import and_, bindparam, case, cast, exists, func, not_, or_,
 
 from reverie._protocol.base import Caller, Filters
 from reverie._store.backend import Clause, DatasetRow, Dialect, Prepared, Seqs, Transaction, Vector, label_id, micros
-from reverie._store.schema import IN_DATASET, POSITIONS, contents, links, records
-from reverie._types.records import CONSOLIDATED, Kind, Status
+from reverie._store.schema import IN_DATASET, POSITIONS, contents, links, records, vectors
+from reverie._types.records import AUTHORITY, CONSOLIDATED, Kind, Status
 from reverie._types.validation import Condition, conditions
 
 #: Caches functions that build statements, because building one takes longer than running most of ours.
@@ -64,6 +64,12 @@ class Selection:
     author: str | None = None
     #: `(scope, private_to)`: only records with no key that were written to exactly that scope, with that privacy.
     peers: tuple[str, str | None] | None = None
+    #: Only records whose speaker or author has this name.
+    said_by: str | None = None
+    #: Only records that are pinned, more trusted than an agent's, or extracted from a text that may be either.
+    protected: bool = False
+    #: Only records that this version of the judge has yet to read.
+    judge_due: int | None = None
     #: Leave out facts that were extracted from a longer text.
     stated: bool = False
     pinned: bool = False
@@ -139,6 +145,15 @@ class Selection:
         if self.peers:
             tests += [func.coalesce(c.given_scope, c.scope) == self.peers[0], c.private_to == self.peers[1]]
             tests.append(c.key_id.is_(None))
+        if self.said_by:
+            spoken = contents.alias()
+            is_own = spoken.c.dataset_id == c.dataset_id, spoken.c.seq == c.seq
+            tests.append(or_(c.author == self.said_by, exists().where(*is_own, spoken.c.speaker == self.said_by)))
+        if self.protected:
+            trusted = [origin for origin, rank in AUTHORITY.items() if rank > AUTHORITY["agent"]]
+            tests.append(or_(c.pinned, c.derived, c.origin.in_(trusted)))
+        if self.judge_due:
+            tests.append(c.judge_due <= self.judge_due)
         if self.withheld:
             marked = contents.alias()
             passes = or_(*(dialect.satisfies(marked.c.metadata, condition) for condition in self.withheld))
@@ -283,6 +298,17 @@ class VectorIndex(ABC):
     @abstractmethod
     def encode(self, matrix: Vector) -> Sequence[object]:
         """Convert each row of `matrix` to a value for the column `vectors.embedding`."""
+
+    @abstractmethod
+    def decode(self, embedding: Any) -> Vector:
+        """Convert a value that was read from the column `vectors.embedding` to a vector."""
+
+    def first_windows(self, search: Search, seqs: Sequence[int]) -> dict[int, Vector]:
+        """Return the first vector of each of the records `seqs` that has one."""
+        c = vectors.c
+        wanted = c.dataset_id == bindparam("dataset"), search.tx.dialect.one_of(c.seq, "seqs")
+        rows = search.rows(select(c.serial, c.seq, c.embedding).where(*wanted), seqs=list(seqs)) if seqs else []
+        return {seq: self.decode(embedding) for _, seq, embedding in sorted(map(tuple, rows), reverse=True)}
 
     @abstractmethod
     def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:

@@ -22,8 +22,6 @@ _MOST_KEYS = 6
 #: JSON can escape a NUL or a lone surrogate, which cannot be stored. The group matches valid escapes that look alike.
 _UNSTORABLE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u(?:0000|d[89a-f]\w\w)", re.IGNORECASE)
 
-#: In a shorter text, two sentences count as one statement, since the second usually qualifies the first.
-_SHORT_NOTE = 160
 _SHORTEST_COMPOUND = 24
 #: Only this much of a text is searched for a second statement.
 _SAMPLE_CHARACTERS = 4000
@@ -108,9 +106,8 @@ def is_compound(text: str) -> bool:
         return False
     if not re.search(r"[.!?]\S{0,3}\s+\S|[\n。！？]\s*\S", sample := text[:_SAMPLE_CHARACTERS]):
         return False
-    enough = 3 if len(text) < _SHORT_NOTE else 2
     statements = (sentence for block in _blocks(sample, None) for sentence in sentences(block.text))
-    return len(list(islice(filter(_assertion, statements), enough))) == enough
+    return len(list(islice(filter(_assertion, statements), 2))) == 2
 
 
 def without_context(text: str) -> str:

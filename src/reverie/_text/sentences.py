@@ -28,6 +28,7 @@ _FINITE = re.compile(
     r"|[a-z]{2,}[^e\W]ed|\w+['’](?:m|re|ve|ll)"
 )
 _SUBJECT = re.compile(r"(?:I|we|he|she|they|it)\b")
+_OPENING_ADVERBS = re.compile(r"^(?:(?:\w{4,}ly|now|still|also|just|always|never|often|no longer),? )+", re.IGNORECASE)
 _NOUN_PHRASE = re.compile(r"[A-Z]|(?:the|our|my|his|her|their|its) ")
 #: These words make what follows conditional, doubtful or reported. Splitting after one would lose that.
 _QUALIFYING_WORD = re.compile(
@@ -82,6 +83,22 @@ def verb_position(words: list[str]) -> int | None:
         if _FINITE.fullmatch(word) and words[index - 1].lower() not in ("the", "a", "an", "to", "of", "our", "my"):
             return index
     return None
+
+
+def lacks_subject(sentence: str) -> bool:
+    """Return whether `sentence` is like "Lives in Leeds" or "Answer in French": no finite verb follows a subject."""
+    words = _OPENING_ADVERBS.sub("", sentence).split(maxsplit=2 * _LONGEST_SUBJECT)[: 2 * _LONGEST_SUBJECT]
+    if not words or (first := words[0].lower()) in ("the", "a", "an", "our", "we"):
+        return False
+    has_unlisted_verb = not first.endswith("s") and any(re.fullmatch(r"[a-z]{2,}[^s]s", word) for word in words[1:3])
+    return bool(_FINITE.fullmatch(first)) or not (verb_position(words) or has_unlisted_verb)
+
+
+def is_past(sentence: str) -> bool:
+    """Return whether the first finite verb in `sentence` is in the past tense."""
+    words = (word.strip(",.!") for word in sentence.lower().split())
+    verb = next((word for word in words if _FINITE.fullmatch(word)), "")
+    return verb.endswith("ed") or verb in ("was", "were", "had", "did", *_PAST.split())
 
 
 def _ends_sentence(mask: str, end: re.Match[str]) -> bool:

@@ -1,14 +1,16 @@
-"""Detects duplicate texts with no model: short ones by their normalised wording, and documents by hashes."""
+"""Detects duplicate and similar texts with no model: short ones by their wording, and documents by hashes."""
 
 import hashlib
 import heapq
 import re
 import unicodedata
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
+from difflib import get_close_matches
 from itertools import pairwise
+from operator import ne
 
-from reverie._text.terms import fold
+from reverie._text.terms import fold, terms, tokens
 
 # Similar is not enough: one word can turn "approved" into "rejected". Only these words, which never do, may differ.
 _FILLERS = frozenset({"a", "an", "the", "our", "is", "are", "also", "just", "really", "actually", "please"})
@@ -18,6 +20,7 @@ _SENTENCE_END = (".", "!", "?")
 # Beyond this length texts must be identical, which bounds the cost of a very long one.
 _COMPARED_CHARACTERS = 4000
 _WORD = re.compile(r"[^\W\d]\w*")
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)*")
 
 #: How many of a document's first passages go into its sketch.
 SKETCHED_PASSAGES = 100
@@ -58,6 +61,37 @@ def differ_in_spelling(one: str, other: str) -> bool:
         )
         if first != second
     )
+
+
+def differ_in_detail(one: str, other: str) -> bool:
+    """Return whether two texts differ in just one word, in a number, in a name's spelling or in a capital.
+
+    A model can overlook one digit or capital letter, and a merge would then drop a correction.
+    """
+    first, second = (_PART.findall(text.casefold()) for text in (one, other))
+    is_one_word = len(first) == len(second) and sum(map(ne, first, second)) == 1
+    ours, theirs = (set(_NUMBER.findall(text.replace(",", ""))) for text in (one, other))
+    names = [word.casefold() for text in (one, other) for word in _WORD.findall(text) if word.istitle()]
+    own, rest = set(first) - set(second), set(second) - set(first)
+    is_near_name = any(
+        get_close_matches(name, rest.intersection(names), cutoff=0.8) for name in own.intersection(names)
+    )
+    return is_one_word or is_near_name or bool(ours - theirs and theirs - ours) or differ_in_spelling(one, other)
+
+
+def shared_words(one: str, other: str) -> float:
+    """Return the share of their words that two texts have in common, from 0 to 1. Stop words do not count."""
+    return _dice(terms(one).keys(), terms(other).keys())
+
+
+def look_alike(one: str, other: str) -> bool:
+    """Return whether two different texts share most of their words, and so may disagree. It needs no model."""
+    with_stop_words = _dice(*({fold(word) for word in tokens(text)} for text in (one, other)))
+    return max(shared_words(one, other), with_stop_words) > 0.5 and wording_key(one) != wording_key(other)
+
+
+def _dice(one: Set[object], other: Set[object]) -> float:
+    return 2 * len(one & other) / (len(one) + len(other) or 1)
 
 
 def digest(texts: Iterable[str]) -> str:

@@ -110,6 +110,11 @@ def token_terms(token: str) -> tuple[int, ...]:
     return tuple(map(term_id, _term_strings(token)))
 
 
+def listed(words: str) -> frozenset[str]:
+    """Return the set of the space-separated `words`."""
+    return frozenset(words.split())
+
+
 def fold(word: str) -> str:
     """Return `word` in lower case and without accents."""
     return word.lower() if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word.casefold()))

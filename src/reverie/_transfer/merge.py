@@ -15,6 +15,7 @@ from reverie._store import links, records, removals, transfer
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
+from reverie._store.schema import LINK_ONLY
 from reverie._store.selection import Selection
 from reverie._text.redaction.redact import redact
 from reverie._types.records import Record
@@ -173,7 +174,13 @@ class Merger:
 
         turn = self._choose_turn(line, [*earlier, *later])
         seq = self._appender.add(
-            new, incoming.indexed, slot=slot, private_to=incoming.private_to, turn=turn, affirmed=line.affirmed
+            new,
+            incoming.indexed,
+            slot=slot,
+            private_to=incoming.private_to,
+            turn=turn,
+            affirmed=line.affirmed,
+            judge_due=LINK_ONLY if slot and not new.key else None,
         )
         self._seqs[line.id] = seq
         if by_source:

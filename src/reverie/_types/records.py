@@ -120,7 +120,7 @@ class Match(Record):
     Attributes:
         score, reasons: Its score, and what each signal added to that. Scores do not compare across questions.
         excerpt: The part of a long text that is relevant to the question, or all of a short one.
-        conflicts: The facts that dispute it. They are among the matches too, unless `limit` cuts them off.
+        conflicts: The records that dispute it. They are among the matches too, unless `limit` cuts them off.
         outdated: The statements in its text that have since been superseded.
     """
 
@@ -133,10 +133,10 @@ class Match(Record):
 
 @dataclass(frozen=True, slots=True)
 class Dispute:
-    """Two current facts that may not both be true.
+    """Two current facts or passages that may not both be true.
 
     Attributes:
-        first, second: The more authoritative fact, or else the newer one, and the other.
+        first, second: The more authoritative one, or else the newer one, and the other.
     """
 
     first: Record

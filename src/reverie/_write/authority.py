@@ -5,12 +5,23 @@ from collections.abc import Sequence
 from reverie._store.backend import Transaction
 from reverie._store.records import Stored
 from reverie._types.records import AUTHORITY, Record
-from reverie._write import derived
+from reverie._write import derived, subjects
 
 
 def defers(record: Record, other: Record) -> bool:
     """Return whether `record` is an agent's and must give way to `other`, which is pinned or more trusted."""
     return record.origin == "agent" and (other.pinned or AUTHORITY[other.origin] > AUTHORITY[record.origin])
+
+
+def may_supersede(newer: Record, older: Record) -> bool:
+    """Return whether `newer`, whose text updates `older`, is allowed to supersede it automatically.
+
+    It is not if it is less trusted or expires sooner, if `older` is pinned, or if their subjects may differ.
+    """
+    if subjects.may_differ_in_subject(newer, older) or subjects.may_differ_in_group(newer, older):
+        return False
+    expires_sooner = newer.expires is not None and (older.expires is None or older.expires > newer.expires)
+    return AUTHORITY[newer.origin] >= AUTHORITY[older.origin] and not expires_sooner and not older.pinned
 
 
 def precedence(stored: Stored) -> tuple[object, ...]:

@@ -1,6 +1,5 @@
 """Inserts a note that arrives late, after newer versions, at the right date in a record's history."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from uuid import uuid4
@@ -10,10 +9,10 @@ from reverie._store.backend import Transaction
 from reverie._store.insert import Appender
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
-from reverie._text.judge import judge
 from reverie._types.records import Record, Saved
 from reverie._write import repeats, versions
-from reverie._write.consolidate import Consolidator, may_supersede, next_stated, supersede
+from reverie._write.authority import may_supersede
+from reverie._write.consolidate import Findings, next_stated, supersede, was_valid
 from reverie._write.drafts import Draft, is_repeat, same_text, slot_of
 
 
@@ -65,22 +64,20 @@ def insert_version(appender: Appender, visible: Selection, draft: Draft, holder:
     return Saved(new.id, "added")
 
 
-def insert_outdated_fact(appender: Appender, consolidator: Consolidator, late: Stored, later: Sequence[Stored]) -> None:
-    """Store the backdated fact `late` as superseded by the `later` facts, as if it had been written before them."""
-    tx, new, past = appender.tx, late.record, consolidator.superseded_by(later)
-    after = [old for old in past if old.record.at > new.at and judge(new.text, old.record.text) == "replaces"]
-    successor = min([*later, *after], key=lambda old: old.record.at)
+def insert_outdated_fact(appender: Appender, late: Stored, found: Findings) -> None:
+    """Store the backdated fact `late` as superseded by the facts that outdate it, as if it had been written first."""
+    tx, new = appender.tx, late.record
+    appender.flush()
+    after = [old for old in found.history if old.record.at > new.at]
+    successor = min([*found.outdated_by, *after], key=lambda old: old.record.at)
     supersede(tx, successor, late)
-    consolidator.changed(late)
     if successor.record.at < new.at and not successor.record.derived and may_supersede(new, successor.record):
         # The successor was stated both before and after the late fact, so it held twice.
         first = _split(appender, successor, new.at, next_stated(tx, successor, new.at))
         links.add_links(tx, late.dataset, late.seq, "supersedes", [first.seq])
-        consolidator.changed(successor)
-    for old in past:
-        was_valid = old.record.at <= new.at < (old.record.until or new.at)
-        if was_valid and may_supersede(new, old.record) and judge(old.record.text, new.text) == "replaces":
-            supersede(tx, late, old)
+    before = [old for old in found.history if was_valid(old, new.at) and may_supersede(new, old.record)]
+    for old in *before, *found.updates:
+        supersede(tx, late, old)
 
 
 def _slot(stored: Stored) -> bytes | None:

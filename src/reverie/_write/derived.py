@@ -141,6 +141,11 @@ def facts_by_text(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -
     return found
 
 
+def siblings(tx: Transaction, stored: Stored) -> set[int]:
+    """Return the numbers of the records that are derived from the same texts as `stored`."""
+    return set(links.derived_from(tx, stored.dataset, source_seqs(tx, stored))) if stored.record.derived else set()
+
+
 def _quotes(sibling: Record, fact: Record) -> bool:
     """Return whether `sibling`, which is derived from the same text as `fact`, may repeat the words of `fact`."""
     return sibling.derived and (sibling.text == fact.text if is_graph_statement(sibling) else not sibling.is_extracted)

@@ -66,6 +66,7 @@ def settle(tx: Transaction, caller: Caller, kept: list[Stored], dropped: list[St
     for link in links.touching(tx, first.dataset, settled):
         if link.relation == "disputes" and {link.source, link.target} <= settled:
             links.remove_link(tx, first.dataset, link)
+    links.mark_judged(tx, first.dataset, settled)
     versions.mark_scheduled(tx, first.dataset, [first.seq])
     return first.record
 

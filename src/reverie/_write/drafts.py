@@ -22,7 +22,7 @@ from reverie._store.insert import Indexed
 from reverie._store.records import Stored
 from reverie._text.classify import classify_text
 from reverie._text.dates import relative_days
-from reverie._text.judge.statements import parse
+from reverie._text.sentences import is_past
 from reverie._types.records import CONSOLIDATED, Record
 from reverie._types.validation import MAX_SCOPE
 from reverie._write.prepare import Fact, Prepared, Retention
@@ -62,6 +62,23 @@ class Draft:
     @property
     def is_from_agent(self) -> bool:
         return (self.extracted_from or self.record).origin == "agent"
+
+    @property
+    def last_stated(self) -> datetime:
+        return max(self.record.at, self.affirmed or self.record.at)
+
+    @property
+    def keeps_meaning(self) -> bool:
+        """Whether this corrects only details of a record, such as its pin, so that there is nothing new to judge."""
+        if not self.corrects or self.replaces[0].private_to != self.private_to:
+            return False
+        old, new = self.replaces[0].record, self.record
+        return (old.text, old.written_scope, old.speaker, old.kind) == (
+            new.text,
+            new.written_scope,
+            new.speaker,
+            new.kind,
+        )
 
 
 class Drafter:
@@ -182,11 +199,11 @@ def expiry(note: Note, written: datetime) -> datetime | None:
 def derived_drafts(source: Record, private_to: str | None, facts: Sequence[Fact]) -> list[Draft]:
     """Return drafts of the `facts` extracted from `source`, with the same date, trust and visibility as `source`.
 
-    A fact outlives `source` if another text states it too, and must then lose what it inherited. So it inherits only
-    fields that can be updated in place. Its categories are marked as inferred, since those can be updated.
+    A fact outlives `source` if another text by the same speaker states it too, and must then lose what it inherited.
+    So its other fields are those that can be updated in place, and its categories are marked as inferred.
     """
     inferred = sorted({*source.inferred, "categories"})
-    template = replace(source, derived=True, pinned=False, metadata={}, thread=None, title=None, speaker=None)
+    template = replace(source, derived=True, pinned=False, metadata={}, thread=None, title=None)
     made = (replace(template, id=str(uuid4()), text=fact.text, inferred=inferred) for fact in facts)
     return [
         Draft(record, fact.indexed, private_to, slot_of(record, private_to))
@@ -232,5 +249,4 @@ def _days(record: Record) -> list[int]:
     text, said = record.text, record.at.date()
     if (days := relative_days(text, said)) or not _OCCASION.search(text) or _YEAR.search(text):
         return days
-    statement = parse(text)
-    return [said.toordinal()] if statement and statement.past else []
+    return [said.toordinal()] if is_past(text) else []

@@ -1,6 +1,5 @@
-"""Dataset upkeep: promotes session notes, applies the retention policy, merges repeats and refreshes summaries."""
+"""Dataset upkeep: promotes session notes, judges pending facts, applies retention and refreshes summaries."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,20 +7,17 @@ from reverie._protocol.agent import is_reserved
 from reverie._protocol.base import Caller
 from reverie._protocol.write import Details, Improve, Improved, LeftBehind, Note
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, graph, keywords, links, records, transfer
+from reverie._store import access, datasets, graph, records, transfer
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.insert import Appender, Indexed
 from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
-from reverie._text.judge import judge
-from reverie._text.terms import terms
 from reverie._types.records import Record, Saved
-from reverie._write import consolidate, derived, remember, repeats, summaries, versions
-from reverie._write.drafts import same_details
+from reverie._write import derived, remember, summaries
+from reverie._write.pending import judge_pending
 from reverie._write.prepare import admit
 from reverie.errors import Conflict, NotFound, Refused
 
-#: A scan of a dataset keeps only this many characters of each text in memory. No single statement is longer.
+#: A scan of a dataset keeps only this many characters of each text in memory.
 _SCANNED_LENGTH = 1_200
 
 
@@ -37,17 +33,17 @@ def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
     with runtime.store.read() as tx:
         if (dataset := access.find_dataset(tx, caller, request.dataset, "write")) is None:
             return Improved(promoted, left_behind, 0, 0, 0)
+    merged = judge_pending(runtime, caller, dataset)
+    with runtime.store.read() as tx:
         scanned = list(_scan(tx, caller, dataset))
         overdue = [one.seq for one in _past_retention(tx, dataset, scanned)]
-        pairs = list(_find_repeats(tx, dataset, scanned))
         may_erase = "delete" in access.rights(tx, caller, dataset)
 
-    erased = merged = 0
-    if pairs or (overdue and may_erase):
+    erased = 0
+    if overdue and may_erase:
         with runtime.store.write() as tx:
             if locked := tx.lock(dataset):
                 may_erase = "delete" in access.check_rights(tx, caller, locked, "read", "write")
-                merged = sum(_merge(tx, locked, *pair) for pair in pairs)
                 erased = _erase_past_retention(tx, locked, overdue) if may_erase else 0
         with runtime.store.read() as tx:
             scanned = list(_scan(tx, caller, dataset))
@@ -110,45 +106,15 @@ def _scan(tx: Transaction, caller: Caller, dataset: DatasetRow) -> Iterator[Stor
     """Yield the records of `dataset` that `caller` can see. To save memory, cut long texts and unneeded metadata."""
     for stored in records.read_all(tx, dataset, Selection.of(caller, stated=True)):
         record = stored.record
-        if record.key != graph.TYPES_KEY:
-            metadata = record.metadata if record.derived or (record.private and is_reserved(record)) else {}
-            yield replace(stored, record=replace(record, text=record.text[:_SCANNED_LENGTH], metadata=metadata))
-
-
-def _find_repeats(tx: Transaction, dataset: DatasetRow, scanned: Sequence[Stored]) -> Iterator[tuple[int, int]]:
-    """Yield the seqs of each pair of facts that say the same in other words, the earlier fact first."""
-    peers: dict[tuple[str, str | None], list[tuple[Stored, Indexed]]] = defaultdict(list)
-    for stored in scanned:
-        if stored.record.status == "current" and consolidate.is_statement(stored.record):
-            indexed = Indexed(keywords.pack_terms(terms(stored.record.text)), None)
-            peers[stored.record.written_scope, stored.private_to].append((stored, indexed))
-    for key, facts in peers.items():
-        batch = [indexed for _, indexed in facts]
-        finder = consolidate.CandidateFinder(Appender(tx, dataset), consolidate.comparable_facts(*key), batch)
-        seen = {stored.seq for stored, _ in facts}
-        for stored, indexed in facts:
-            for old in finder.by_words(indexed):
-                is_earlier = old.seq < stored.seq and old.seq in seen
-                if is_earlier and judge(old.record.text, stored.record.text) == "same" and _can_merge(tx, old, stored):
-                    yield old.seq, stored.seq
-                    break
-
-
-def _can_merge(tx: Transaction, kept: Stored, scanned: Stored) -> bool:
-    """Return whether two facts agree in author, metadata and other details. Reload `scanned` to get its metadata."""
-    same_but_for_metadata = same_details(replace(kept.record, metadata=scanned.record.metadata), scanned.record)
-    return same_but_for_metadata and same_details(kept.record, records.reload(tx, scanned).record)
-
-
-def _merge(tx: Transaction, dataset: DatasetRow, kept: int, repeat: int) -> bool:
-    """Merge the fact `repeat` into `kept`, as its earlier version. Do nothing and return False if either has ended."""
-    pair = {one.seq: one for one in records.with_seqs(tx, dataset, derived.CURRENT, [kept, repeat])}
-    if len(pair) < 2:
-        return False
-    repeats.merge(tx, pair[kept], pair[repeat].record, backdate=pair[repeat].record.at < pair[kept].record.at)
-    versions.end(tx, records.UNRESTRICTED, pair[repeat], pair[repeat].record.at)
-    links.add_links(tx, dataset, kept, "replaces", [repeat])
-    return True
+        if record.key == graph.TYPES_KEY:
+            continue
+        needs_metadata = record.derived or (record.private and is_reserved(record))
+        if len(record.text) > _SCANNED_LENGTH or (record.metadata and not needs_metadata):
+            cut = replace(
+                record, text=record.text[:_SCANNED_LENGTH], metadata=record.metadata if needs_metadata else {}
+            )
+            stored = replace(stored, record=cut)
+        yield stored
 
 
 def _past_retention(tx: Transaction, dataset: DatasetRow, candidates: Sequence[Stored]) -> list[Stored]:

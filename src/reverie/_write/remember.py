@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple, get_args
 
 from reverie._models.embedder.protocol import Embedder
-from reverie._models.entailment import ParaphraseCheck, ParaphrasesPending
 from reverie._protocol.agent import Mark
 from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
@@ -16,17 +15,25 @@ from reverie._protocol.write import Details, Note, Policy, Remember, Update
 from reverie._runtime import Runtime
 from reverie._store import access, graph, jobs
 from reverie._store.backend import DatasetRow, Transaction
+from reverie._store.insert import Indexed
+from reverie._store.schema import UNJUDGED
 from reverie._store.selection import Selection
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
 from reverie._write import privacy, session_expiry
-from reverie._write.consolidate import is_statement
+from reverie._write.compare import Comparison
 from reverie._write.drafts import Draft, Drafter, slot_of
 from reverie._write.prepare import Prepared, admit, prepare
+from reverie._write.statements import Statement, is_statement
 from reverie._write.writer import Writer
 from reverie.errors import Conflict, InvalidInput, Refused
 
 #: The length of a lease on a job. A live worker renews it, so this is how long a dead one delays its jobs.
 LEASE = timedelta(seconds=60)
+
+#: One of the writers that race on a matter wins each round, so a small write can outlast this many rivals.
+_MAX_RETRIES = 32
+#: A batch with more notes than this takes too long to judge twice.
+_MAX_RETRIED_NOTES = 200
 
 #: Called for each dataset once it is locked.
 _AfterLock = Callable[[Transaction, DatasetRow], None] | None
@@ -51,9 +58,20 @@ class _Batch(NamedTuple):
     prepared: list[Prepared]
     #: The embedder that made the vectors, or None if there are no vectors.
     embedder: Embedder | None
-    cosines: tuple[float, float] | None
-    paraphrases: ParaphraseCheck | None
     correcting: bool
+
+
+class _Judged(NamedTuple):
+    """The judge's verdicts on one dataset's notes, which were reached before its lock was taken."""
+
+    comparison: Comparison
+    statements: dict[Indexed, Statement]
+    #: If another writer adds a neighbour before the lock is taken, start again. Otherwise leave it to `improve`.
+    may_retry: bool
+
+
+class _Overtaken(Exception):
+    """Raised to roll back a write that must be judged again, since another writer has added a neighbour."""
 
 
 def remember(runtime: Runtime, caller: Caller, request: Remember) -> list[Saved]:
@@ -81,16 +99,23 @@ def write(
         policies = {place: _read_policy(tx, place) for place in places}
     notes, redacted = _apply_policies(runtime, notes, places, policies)
     batch = _prepare_batch(runtime, embedder, notes, correcting)
-    try:
-        saved = _commit(runtime, caller, batch, after_lock, after_store, around)
-    except ParaphrasesPending as pending:  # The write was rolled back, so the model runs with no lock held.
-        pending.check.run(runtime.entailment, embedder)
-        saved = _commit(runtime, caller, batch, after_lock, after_store, around)
+    retries, saved = _MAX_RETRIES if len(notes) <= _MAX_RETRIED_NOTES else 0, None
+    while saved is None:
+        judged = _judge(runtime, caller, embedder, batch, places, may_retry=retries > 0)
+        with suppress(_Overtaken):
+            saved = _commit(runtime, caller, batch, judged, after_lock, after_store, around)
+        retries -= 1
     return [replace(saved[number], redacted=kinds) if kinds else saved[number] for number, kinds in enumerate(redacted)]
 
 
 def _commit(
-    runtime: Runtime, caller: Caller, batch: _Batch, after_lock: _AfterLock, after_store: _AfterStore, around: _Around
+    runtime: Runtime,
+    caller: Caller,
+    batch: _Batch,
+    judged: Mapping[Place, _Judged],
+    after_lock: _AfterLock,
+    after_store: _AfterStore,
+    around: _Around,
 ) -> dict[int, Saved]:
     """Write `batch` in one transaction, and return the results by each note's position in the batch."""
     saved: dict[int, Saved] = {}
@@ -103,8 +128,9 @@ def _commit(
             dataset, may_read = _lock_and_check_rights(tx, caller, place, notes)
             if after_lock:
                 after_lock(tx, dataset)
+            statements = _check_neighbours(tx, dataset, judged[place]) if place in judged else {}
             drafts = _make_drafts(tx, caller, dataset, batch, numbers)
-            results = _store(tx, caller, dataset, batch, drafts)
+            results = _store(tx, caller, dataset, drafts, statements)
             if not may_read:
                 results = [replace(result, related=[]) for result in results]
             if after_store:
@@ -112,15 +138,15 @@ def _commit(
             if runtime.llm:
                 queue_jobs(tx, dataset, list(zip(notes, drafts, results, strict=True)))
             saved.update(zip(numbers, results, strict=True))
-        if batch.paraphrases:
-            batch.paraphrases.raise_if_pending()
     return saved
 
 
-def _store(tx: Transaction, caller: Caller, dataset: DatasetRow, batch: _Batch, drafts: list[Draft]) -> list[Saved]:
+def _store(
+    tx: Transaction, caller: Caller, dataset: DatasetRow, drafts: list[Draft], statements: Mapping[Indexed, Statement]
+) -> list[Saved]:
     """Store `drafts` in a locked dataset. If one is made private or moved, restrict its earlier versions too."""
     visible = Selection.of(caller)
-    writer = Writer(tx, dataset, visible, drafts, batch.cosines, batch.paraphrases)
+    writer = Writer(tx, dataset, visible, drafts, statements)
     results = [writer.write(draft) for draft in drafts]
     writer.close()
     for draft in drafts:
@@ -179,10 +205,37 @@ def _prepare_batch(runtime: Runtime, embedder: Embedder, notes: list[Note], corr
     """Index `notes` and extract their facts. This calls the embedder, so no transaction may be open."""
     prepared = prepare(runtime, embedder, notes)
     has_vectors = any(one.indexed.vectors is not None for one in prepared)
-    has_facts = any((note.kind or "fact") in CONSOLIDATED and not note.key for note in notes)
-    cosines = runtime.embedding.try_cosine_range(embedder) if has_vectors and has_facts else None
-    paraphrases = ParaphraseCheck() if runtime.entailment.is_on else None
-    return _Batch(notes, prepared, embedder if has_vectors else None, cosines, paraphrases, correcting)
+    return _Batch(notes, prepared, embedder if has_vectors else None, correcting)
+
+
+def _judge(
+    runtime: Runtime, caller: Caller, embedder: Embedder, batch: _Batch, places: dict[Place, list[int]], may_retry: bool
+) -> dict[Place, _Judged]:
+    """Compare the facts in `batch` with their neighbours. This calls the judge, so no transaction may be open."""
+    judged, has_agent = {}, any(note.origin == "agent" for note in batch.notes)
+    for place, numbers in places.items():
+        if facts := [number for number in numbers if _is_compared(batch.notes[number], has_agent)]:
+            with runtime.store.read() as tx:
+                found = tx.find_dataset(place.owner, place.name, is_session=place.is_session)
+                drafts = _make_drafts(tx, caller, found or DatasetRow.empty(*place), batch, facts)
+            comparison = Comparison(runtime, embedder, found)
+            judged[place] = _Judged(comparison, comparison.run_on_drafts(drafts), may_retry)
+    return judged
+
+
+def _is_compared(note: Note, has_agent: bool) -> bool:
+    """Return whether the judge may read `note`. One with a key matters only if an agent could contradict it."""
+    return (note.kind or "fact") in CONSOLIDATED and (has_agent or not note.key)
+
+
+def _check_neighbours(tx: Transaction, dataset: DatasetRow, judged: _Judged) -> dict[Indexed, Statement]:
+    """Return the verdicts in `judged`, after checking that no other writer has added a neighbour since."""
+    overtaken = judged.comparison.overtaken(tx, dataset)
+    if overtaken and judged.may_retry:
+        raise _Overtaken
+    for statement in overtaken:
+        statement.judge_due = UNJUDGED
+    return judged.statements
 
 
 def _lock_and_check_rights(tx: Transaction, caller: Caller, place: Place, notes: list[Note]) -> tuple[DatasetRow, bool]:

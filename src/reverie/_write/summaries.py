@@ -50,8 +50,9 @@ def refresh(runtime: Runtime, caller: Caller, dataset: DatasetRow, visible: Sequ
     with runtime.store.read() as tx:
         shortened = _without_superseded_facts(tx, dataset, [stored.seq for stored in visible])
     for whole in visible:
-        record = replace(whole.record, text=shortened[whole.seq]) if whole.seq in shortened else whole.record
-        stored = replace(whole, record=record)
+        text = shortened.get(whole.seq)
+        stored = whole if text is None else replace(whole, record=replace(whole.record, text=text))
+        record = stored.record
         if record.derived and record.kind == "summary":
             subject = _Subject(record.metadata.get("of", ""), record.metadata.get("name", ""), stored.private_to)
             old[subject].append(stored)

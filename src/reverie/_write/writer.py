@@ -1,20 +1,19 @@
 """Stores each draft as a new record, a repeat, a new version or one side of a dispute. `_place` lists the cases."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from reverie._models.entailment import ParaphraseCheck
 from reverie._store import links, records
 from reverie._store.backend import DatasetRow, Transaction
-from reverie._store.insert import Appender
+from reverie._store.insert import Appender, Indexed
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
 from reverie._types.records import Saved
-from reverie._write import backfill, disputes, repeats, versions
+from reverie._write import backfill, derived, disputes, repeats, versions
 from reverie._write.authority import any_defers, defers, with_source_texts
 from reverie._write.consolidate import Consolidator, Findings, supersede
-from reverie._write.derived import CURRENT
 from reverie._write.drafts import Draft, is_repeat, same_text
+from reverie._write.statements import Statement
 
 #: Without a limit, a fact that was repeated under many request ids would dispute every copy of a conflicting fact.
 _MAX_DISPUTES = 20
@@ -24,7 +23,7 @@ _WEAKEST_OUTCOME_FIRST = ("duplicate", "added", "disputed", "replaced")
 class Writer:
     """Writes a batch of prepared records (drafts), in order, to one locked dataset. Call `close` at the end.
 
-    `visible` selects the records that the caller can see. `cosines` and `paraphrases` are as for `Consolidator`.
+    `visible` selects the records that the caller can see. `statements` has the judge's verdicts, from a `Comparison`.
     """
 
     def __init__(
@@ -33,8 +32,7 @@ class Writer:
         dataset: DatasetRow,
         visible: Selection,
         drafts: Sequence[Draft],
-        cosines: tuple[float, float] | None,
-        paraphrases: ParaphraseCheck | None = None,
+        statements: Mapping[Indexed, Statement],
     ) -> None:
         self._tx, self._dataset, self._visible = tx, dataset, visible
         self._appender = Appender(tx, dataset)
@@ -43,14 +41,18 @@ class Writer:
         self._has_coexisting = any(draft.record.key for draft in drafts) and records.has_others_with_key(tx, dataset)
         #: The records that start in the future, and may have gained an earlier version.
         self._future: set[int] = set()
-        self._consolidator = Consolidator(self._appender, with_facts, cosines, paraphrases)
+        self._consolidator = Consolidator(self._appender, statements)
 
     def write(self, draft: Draft) -> Saved:
         """Store `draft` and its extracted facts. Return one result, with the most significant of their outcomes."""
+        outdated = self._outdated_facts(draft) if draft.facts and draft.replaces else {}
         saved, stored = self._place(draft, set())
         if stored is None or not draft.facts or stored.record.status == "superseded":
             return saved
-        results = [saved, *self.derive(stored, draft.facts)]
+        if kept := {outdated[fact.record.text].seq for fact in draft.facts if fact.record.text in outdated}:
+            for seq in kept - links.derived_from(self._tx, self._dataset, [stored.seq]).keys():
+                links.add_links(self._tx, self._dataset, seq, "derives", [stored.seq])
+        results = [saved, *self.derive(stored, [fact for fact in draft.facts if fact.record.text not in outdated])]
         if saved.outcome == "duplicate" and all(one.outcome in ("duplicate", "added") for one in results):
             return saved
         related = [record for one in results if one.outcome != "duplicate" for record in one.related]
@@ -67,10 +69,43 @@ class Writer:
                 links.add_links(self._tx, self._dataset, stored.seq, "derives", [source.seq])
         return results
 
+    def apply_verdicts(self, draft: Draft, stored: Stored) -> bool:
+        """Apply the verdicts on `draft`, which was stored unjudged as `stored`. Return whether it was merged."""
+        found = self._consolidator.findings(draft, {stored.seq, *derived.siblings(self._tx, stored)})
+        kept = found.repeats if not stored.record.derived else None
+        if kept and kept.record.status == "current":
+            repeats.merge(self._tx, kept, stored.record, backdate=stored.record.at < kept.record.at)
+            versions.end(self._tx, records.UNRESTRICTED, stored, stored.record.at)
+            links.add_links(self._tx, self._dataset, kept.seq, "replaces", [stored.seq])
+            self._apply_findings(records.reload(self._tx, kept), Findings(updates=found.updates))
+            return True
+        self._track_future([stored, *found.outdated_by])
+        if found.outdated_by:
+            backfill.insert_outdated_fact(self._appender, stored, found)
+        else:
+            self._apply_findings(stored, Findings(updates=found.updates))
+            disputes.open_disputes(self._tx, stored, found.conflicts[:_MAX_DISPUTES])
+        return False
+
     def close(self) -> None:
         self._appender.close()
         if self._future:
             versions.mark_scheduled(self._tx, self._dataset, self._future)
+
+    def _outdated_facts(self, draft: Draft) -> dict[str, Stored]:
+        """Return, by text, the corrected or superseded facts of the texts that `draft` is a new version of.
+
+        A sentence that the new version leaves as it was must stay outdated, or it would undo its own correction.
+        """
+        self._appender.flush()
+        by_text = derived.facts_by_text(self._tx, self._dataset, [old.seq for old in draft.replaces])
+        facts = [fact for own in by_text.values() for fact in own if fact.private_to == draft.private_to]
+        current = {fact.record.text for fact in facts if fact.record.status != "superseded"}
+        return {
+            fact.record.text: fact
+            for fact in facts
+            if fact.record.text not in current and (draft.corrects or links.adjacent_versions(self._tx, fact, "later"))
+        }
 
     def _place(self, draft: Draft, siblings: set[int]) -> tuple[Saved, Stored | None]:
         """Store one draft. Return the result and the stored record, which is None if it became a past version.
@@ -99,6 +134,7 @@ class Writer:
             saved, stored = self._replace_with_repeat(draft, holder, replaced)
         else:  # The holder is not current, so the fact is stated afresh.
             saved, stored = self._consolidate(draft, holder, replaced, siblings)
+        self._consolidator.placed(draft, stored)
         return self._dispute(saved, stored, disputed) if disputed else saved, stored
 
     def _end_replaced(self, draft: Draft) -> tuple[list[Stored], list[Stored]]:
@@ -135,7 +171,7 @@ class Writer:
         self, draft: Draft, outdated_holder: Stored | None, replaced: list[Stored], siblings: set[int]
     ) -> tuple[Saved, Stored]:
         """Compare `draft` with similar facts. Merge it into a fact that it repeats, or else add it as a record."""
-        found = self._consolidator.compare(draft, siblings)
+        found = self._consolidator.findings(draft, siblings)
         if found.repeats:
             return self._merge(draft, found.repeats, found)
         if outdated_holder:
@@ -152,9 +188,9 @@ class Writer:
 
     def _merge_exact_repeat(self, draft: Draft, holder: Stored, siblings: set[int]) -> tuple[Saved, Stored]:
         """Merge `draft` into the identical `holder`, unless the fact had another value between their two dates."""
-        found = self._consolidator.find_earlier_period(draft.record, holder)
+        found = self._consolidator.find_earlier_period(draft, holder)
         if found is None:
-            found = self._consolidator.compare(draft, {*siblings, holder.seq}, is_exact_repeat=True)
+            found = self._consolidator.findings(draft, {*siblings, holder.seq})
             return self._merge(draft, holder, found)
         if found.repeats:
             return self._merge(draft, found.repeats, found)
@@ -164,7 +200,7 @@ class Writer:
         self, draft: Draft, holder: Stored, coexisting: list[Stored], replaced: list[Stored]
     ) -> tuple[Saved, Stored]:
         """Store `draft` as the next version of `holder`, the record that has the same key."""
-        found = self._consolidator.compare(draft, set())
+        found = self._consolidator.findings(draft, set())
         versions.free_slot(self._tx, self._visible, holder, draft.record.at)
         if _is_exact_repeat(draft, holder):
             draft = repeats.inherit_sources(draft, holder)
@@ -179,7 +215,7 @@ class Writer:
         if not draft.corrects and defers(new, holder.record):  # An agent's draft must not take the holder's place.
             saved, _ = self._merge(draft, holder, Findings())
             return self._link_replaced(holder, replaced) or saved, holder
-        found = self._consolidator.compare(draft, set())
+        found = self._consolidator.findings(draft, set())
         if new.until and new.until <= self._tx.time:  # A draft that has already expired leaves the holder current.
             return self._add(replace(draft, slot=None), found, replaced)
         versions.free_slot(self._tx, self._visible, holder, new.at)
@@ -190,16 +226,23 @@ class Writer:
         new, slot, private_to = draft.record, draft.slot, draft.private_to
         turn = next((old.turn for old in draft.replaces if old.record.thread == new.thread), None)
         affirmed = draft.affirmed if draft.affirmed and draft.affirmed > new.at else None
-        seq = self._appender.add(new, draft.indexed, slot=slot, private_to=private_to, turn=turn, affirmed=affirmed)
+        seq = self._appender.add(
+            new,
+            draft.indexed,
+            slot=slot,
+            private_to=private_to,
+            turn=turn,
+            affirmed=affirmed,
+            judge_due=found.judge_due,
+        )
         stored = Stored(self._dataset, seq, private_to, turn, new, affirmed)
         if slot:
             self._taken_slots.add(slot)
         self._track_future([stored, *found.outdated_by])
-        self._consolidator.added(stored, draft.indexed)
 
         saved = Saved(new.id, "added")
         if found.outdated_by:
-            backfill.insert_outdated_fact(self._appender, self._consolidator, stored, found.outdated_by)
+            backfill.insert_outdated_fact(self._appender, stored, found)
         elif found.updates or found.conflicts or found.copy_of:
             saved = self._apply_findings(stored, found)
         return self._link_replaced(stored, replaced) or saved, stored
@@ -208,7 +251,6 @@ class Writer:
         """Merge `draft` into `held`, the record that it repeats, and supersede the facts in `found.updates`."""
         tx, new = self._tx, draft.record
         self._appender.flush_for([held.seq])
-        self._consolidator.changed(held)
         if new.derived and not held.record.derived:
             return Saved(held.record.id, "duplicate", [held.record]), held
         is_earlier = held.record.status == "current" and new.at < held.record.at and not new.key
@@ -225,7 +267,6 @@ class Writer:
         self._appender.flush_for([old.seq for old in found.updates])
         for old in found.updates:
             supersede(tx, stored, old)
-            self._consolidator.changed(old)
         if copy and (new.metadata != copy.record.metadata or new.categories != copy.record.categories):
             # A filter that leaves out the copy must still see that the older facts were updated.
             links.add_links(tx, self._dataset, stored.seq, "supersedes", links.superseded_by(tx, copy, _MAX_DISPUTES))
@@ -239,8 +280,6 @@ class Writer:
         if not replaced:
             return None
         links.add_links(self._tx, self._dataset, stored.seq, "replaces", [old.seq for old in replaced])
-        for old in replaced:
-            self._consolidator.changed(old)
         ended = [records.reload(self._tx, old).record for old in replaced]
         superseded = [record for record in ended if record.status == "superseded"]
         return Saved(stored.record.id, "replaced", superseded) if superseded else None
@@ -248,7 +287,9 @@ class Writer:
     def _dispute(self, saved: Saved, stored: Stored, others: Sequence[Stored]) -> Saved:
         """Open a dispute between `stored` and each of `others` with a different text. Return `saved`, updated."""
         self._appender.flush()
-        current = records.with_seqs(self._tx, self._dataset, CURRENT, {stored.seq, *(old.seq for old in others)})
+        current = records.with_seqs(
+            self._tx, self._dataset, derived.CURRENT, {stored.seq, *(old.seq for old in others)}
+        )
         differing = [old for old in current if not same_text(old.record.text, stored.record.text)]
         if not differing or stored.seq not in {one.seq for one in current}:
             return saved

@@ -10,7 +10,7 @@ from reverie._protocol.base import StrictModel, View, or_omitted, within
 from reverie._protocol.recall import Recall
 from reverie._protocol.records import Get, GetLineage, History, List
 from reverie._text.facts import extract
-from reverie._text.judge import judge
+from reverie._text.similarity import look_alike
 from reverie._transport.handle import Handle
 from reverie._types import validation as v
 from reverie._types.records import CONSOLIDATED, Match, Record
@@ -125,13 +125,14 @@ class ToolContext:
             reason = protection_reason(match, self.settings.protect)
             if key and match.key == key and belongs_to_person(match):
                 reason = reason or "is a person's and has the same key"
-            if is_nested and reason and _contradicts(text, match):
+            if is_nested and reason and _may_contradict(text, match):
                 raise PermissionDenied(
                     f"this may contradict the record {match.id}, which {reason}; remember it in the scope "
                     f"{match.written_scope!r} to dispute that record, or say in the text what else it is about"
                 )
 
 
-def _contradicts(text: str, stored: Match) -> bool:
+def _may_contradict(text: str, stored: Match) -> bool:
+    """Return whether a fact in `text` looks like one in `stored`. It runs in a client, which has no judge."""
     new_facts, old_facts = ({one, *extract(one, said=stored.at.date())} for one in (text, stored.excerpt))
-    return any(judge(old, new) in ("replaces", "conflicts") for old in old_facts for new in new_facts)
+    return any(look_alike(old, new) for old in old_facts for new in new_facts)

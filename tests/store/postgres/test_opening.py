@@ -187,6 +187,7 @@ def test_it_works_through_a_transaction_pooler_and_leaves_nothing_in_a_session(o
             shutil.rmtree(folder, ignore_errors=True)
 
 
+@pytest.mark.without_judge
 def test_the_planner_does_not_take_a_new_dataset_to_be_empty(memory, sql):
     memory.remember_many(f"Note {number}" for number in range(1_000))
     memory.compact()

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from reverie._models.onnx import layout
 from reverie.errors import ModelError
 
-_CONTRIB_DOMAIN = "com.microsoft"
+CONTRIB_DOMAIN = "com.microsoft"
 _INPUTS = ("input_ids", "token_type_ids")
 # Seven bits: x86 processors without VNNI add pairs of products in 16 bits, which full-range weights overflow.
 _WEIGHT_PEAK = 63
@@ -23,21 +23,14 @@ _HEADS = (("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_p
 def build_graph(folder: Path, role: layout.Role, name: str) -> bytes:
     """Return a serialised graph that runs the model in `folder` on unpadded token ids.
 
-    Its output depends on `role`: a vector for each token, a reranker's one logit, or the probability of entailment.
+    Its output depends on `role`: a vector for each token, or a reranker's one logit.
     """
     graph = BertGraph(folder)
     if role == "embedder":
         return graph.serialise(graph.token_states(), ["batch", "tokens", graph.width])
-    if role == "reranker":
-        if logit := graph.logits(1):
-            return graph.serialise(logit, ["batch", 1])
-        raise ModelError(f"The model {name!r} is not a reranker: it needs a classification head with one output.")
-    config = layout.read_json(folder, layout.CONFIG)
-    labels = {label.lower(): int(index) for index, label in config.get("id2label", {}).items()}
-    if "entailment" in labels and (logits := graph.logits(len(labels))):
-        chosen = np.array([labels["entailment"]], np.int64)
-        return graph.serialise(graph.node("Gather", graph.node("Softmax", logits), chosen, axis=1), ["batch", 1])
-    raise ModelError(f"The model {name!r} cannot judge entailment: it needs a classification head with that label.")
+    if logit := graph.logit():
+        return graph.serialise(logit, ["batch", 1])
+    raise ModelError(f"The model {name!r} is not a reranker: it needs a classification head with one output.")
 
 
 class BertGraph:
@@ -46,7 +39,7 @@ class BertGraph:
     def __init__(self, folder: Path) -> None:
         self._config = layout.read_json(folder, layout.CONFIG)
         self._weights = {
-            name.removeprefix("bert.").removeprefix("roberta."): tensor
+            name.removeprefix("bert.").removeprefix("roberta.").removeprefix("deberta."): tensor
             for name, tensor in load_file(folder / layout.SAFETENSORS).items()
         }
         self._nodes: list[NodeProto] = []
@@ -60,11 +53,11 @@ class BertGraph:
             states = self._layer(states, f"encoder.layer.{layer}")
         return states
 
-    def logits(self, count: int) -> str | None:
-        """Add the whole model with its classification head. Return None if it has no head with `count` classes."""
+    def logit(self) -> str | None:
+        """Add the whole model with its classification head. Return None if it has no head with one output."""
         for hidden, last in _HEADS:
             has_head = f"{hidden}.weight" in self._weights and f"{last}.bias" in self._weights
-            if has_head and self.weight(f"{last}.bias").size == count:
+            if has_head and self.weight(f"{last}.bias").size == 1:
                 first_token = self.node("Gather", self.token_states(), np.array([0], np.int64), axis=1)
                 return self.dense(self.node("Tanh", self.dense(self.node("Flatten", first_token), hidden)), last)
         return None
@@ -78,7 +71,7 @@ class BertGraph:
             self._constants,
         )
         # Fixed versions, because the onnx package defaults to newer ones than onnxruntime reads.
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_CONTRIB_DOMAIN, 1)]
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(CONTRIB_DOMAIN, 1)]
         serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
         return serialised
 
@@ -113,19 +106,22 @@ class BertGraph:
         length = self.node("Shape", "input_ids", start=1)
         placed = self.node("Add", words, self.node("Slice", positions, np.zeros(1, np.int64), length))
         types = self.node("Gather", self.weight("embeddings.token_type_embeddings.weight"), "token_type_ids")
-        return self._add_and_normalise(placed, types, "embeddings.LayerNorm")
+        return self._normalise(self.node("Add", placed, types), "embeddings.LayerNorm")
+
+    def _attention(self, states: str, name: str) -> str:
+        parts = [self._linear(states, f"{name}.{part}") for part in ("query", "key")]
+        # Of all the layers, this one in int8 would lose the most accuracy for the time that it saves.
+        parts.append(self.dense(states, f"{name}.value"))
+        heads = self._config["num_attention_heads"]
+        return self.node("MultiHeadAttention", *parts, domain=CONTRIB_DOMAIN, num_heads=heads)
 
     def _layer(self, states: str, layer: str) -> str:
-        parts = [self._linear(states, f"{layer}.attention.self.{part}") for part in ("query", "key")]
-        # Of all the layers, this one in int8 would lose the most accuracy for the time that it saves.
-        parts.append(self.dense(states, f"{layer}.attention.self.value"))
-        heads = self._config["num_attention_heads"]
-        attended = self.node("MultiHeadAttention", *parts, domain=_CONTRIB_DOMAIN, num_heads=heads)
+        attended = self._attention(states, f"{layer}.attention.self")
         mixed = self._linear(attended, f"{layer}.attention.output.dense")
-        states = self._add_and_normalise(mixed, states, f"{layer}.attention.output.LayerNorm")
-        widened = self.node("Gelu", self._scaled_linear(states, f"{layer}.intermediate.dense"), domain=_CONTRIB_DOMAIN)
+        states = self._normalise(self.node("Add", mixed, states), f"{layer}.attention.output.LayerNorm")
+        widened = self.node("Gelu", self._scaled_linear(states, f"{layer}.intermediate.dense"), domain=CONTRIB_DOMAIN)
         narrowed = self._scaled_linear(widened, f"{layer}.output.dense")
-        return self._add_and_normalise(narrowed, states, f"{layer}.output.LayerNorm")
+        return self._normalise(self.node("Add", narrowed, states), f"{layer}.output.LayerNorm")
 
     def _linear(self, states: str, name: str) -> str:
         return self._product(states, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
@@ -140,11 +136,11 @@ class BertGraph:
 
     def _product(self, states: str, weights: NDArray[np.float32], bias: NDArray[np.float32]) -> str:
         matrix, scales = _quantise(weights, _WEIGHT_PEAK)
-        return self.node("DynamicQuantizeMatMul", states, matrix.T, scales, "", bias, domain=_CONTRIB_DOMAIN)
+        return self.node("DynamicQuantizeMatMul", states, matrix.T, scales, "", bias, domain=CONTRIB_DOMAIN)
 
-    def _add_and_normalise(self, states: str, skipped: str, name: str) -> str:
+    def _normalise(self, states: str, name: str) -> str:
         scale, shift = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
-        return self.node("LayerNormalization", self.node("Add", states, skipped), scale, shift, epsilon=self._epsilon)
+        return self.node("LayerNormalization", states, scale, shift, epsilon=self._epsilon)
 
 
 def _quantise(matrix: NDArray[np.float32], peak: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:

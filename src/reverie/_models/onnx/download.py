@@ -6,9 +6,10 @@ import os
 import re
 import shutil
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from reverie._models.onnx import layout
 from reverie.errors import InvalidInput, ModelError
@@ -25,8 +26,14 @@ _PUBLISHED_WEIGHTS = {"45bfa60070649aae": "intfloat/e5-small-v2"}
 _WAYS_TO_NAME = {
     "embedder": "'default', 'multilingual', 'hash', 'openai:MODEL', a Hugging Face name such as 'intfloat/e5-small-v2'",
     "reranker": "a Hugging Face name such as 'cross-encoder/ms-marco-MiniLM-L6-v2'",
-    "entailment": "a Hugging Face name such as 'cross-encoder/nli-MiniLM2-L6-H768'",
 }
+
+
+class Adapter(NamedTuple):
+    """A file of trained changes to a model's weights, and the SHA-256 of the weights that they were trained on."""
+
+    path: Path
+    base_sha256: str
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Source:
     folder: Path | None = None
     #: The Hugging Face name of a folder's weights, if they are recognised.
     published_as: str | None = None
+    adapter: Adapter | None = None
 
     @property
     def spec(self) -> str:
@@ -53,7 +61,7 @@ def locate(model: str | os.PathLike[str], role: layout.Role = "embedder") -> Sou
         raise InvalidInput(f"A model is named by a Hugging Face name or a folder, not by {model!r}.")
     folder = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        return _folder_source(folder.resolve())
+        return _folder_source(folder.resolve(), role)
     if isinstance(model, str) and _HUB_NAME.fullmatch(model):
         return Source(model)
     if isinstance(model, os.PathLike) or folder.is_absolute() or model.startswith("."):
@@ -61,22 +69,22 @@ def locate(model: str | os.PathLike[str], role: layout.Role = "embedder") -> Sou
     raise InvalidInput(f"{model!r} names no {role}. Use {_WAYS_TO_NAME[role]}, or a folder.")
 
 
-def _folder_source(folder: Path) -> Source:
+def _folder_source(folder: Path, role: layout.Role) -> Source:
     try:
-        weights = layout.weights_in(folder)
+        weights = layout.weights_in(folder, role)
         if not weights or not (folder / layout.TOKENIZER).is_file():
             raise layout.unusable_model(folder)
         paths = [folder / name for name in (*weights, *layout.CONFIG_FILES) if (folder / name).is_file()]
-        digests = [_file_digest(path, _file_version(path)) for path in paths]
+        digests = [_digest(path) for path in paths]
     except (OSError, ValueError, AttributeError) as error:
         raise ModelError(f"The model folder {folder} cannot be read: {error}") from error
     identity = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
     return Source(f"local:{identity}", folder, _PUBLISHED_WEIGHTS.get(digests[0].hex()[:16]))
 
 
-def _file_version(path: Path) -> tuple[int, ...]:
+def _digest(path: Path) -> bytes:
     status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _file_digest(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=64)
@@ -90,7 +98,7 @@ def fetch(name: str, role: layout.Role = "embedder") -> Path:
     """Return the model's folder in Hugging Face's cache, downloading the model first if it is not there."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Read once, when the library is imported.
     try:
-        return _find_in_hub_cache(name, role) or _download(name)
+        return _find_in_hub_cache(name, role) or _download(name, role)
     except ModelError:
         raise
     except Exception as error:  # The client's errors have no common root, and differ between its versions.
@@ -111,10 +119,10 @@ def _find_in_hub_cache(name: str, role: layout.Role) -> Path | None:
     # Another program may have fetched the weights without the files that say how to pool them.
     pooling = (layout.POOLING, layout.SENTENCE_CONFIG) if role == "embedder" else ()
     is_complete = all((folder / file).is_file() for file in (layout.TOKENIZER, *pooling))
-    return folder if is_complete and layout.weights_in(folder) else None
+    return folder if is_complete and layout.weights_in(folder, role) else None
 
 
-def _download(name: str) -> Path:
+def _download(name: str, role: layout.Role) -> Path:
     from huggingface_hub import hf_hub_download, model_info, snapshot_download
 
     listing = model_info(name, revision="main", timeout=_LISTING_SECONDS)
@@ -122,7 +130,7 @@ def _download(name: str) -> Path:
     if not {layout.CONFIG, layout.TOKENIZER} <= files:
         raise layout.unusable_model(repr(name))
     folder = Path(hf_hub_download(name, layout.CONFIG)).parent
-    weights = layout.choose_weights(layout.read_json(folder, layout.CONFIG), files)
+    weights = layout.choose_weights(layout.read_json(folder, layout.CONFIG), files, role)
     if not weights:
         raise layout.unusable_model(repr(name))
     return Path(snapshot_download(name, allow_patterns=[*layout.CONFIG_FILES, *weights]))
@@ -137,6 +145,8 @@ def prepared_folder(source: Source, role: layout.Role) -> Path:
 
         cache = user_cache_path("reverie", appauthor=False) / "models"
     suffix = "" if role == "embedder" else f".{role}"
+    if source.adapter:
+        suffix += f"-{_digest(source.adapter.path).hex()[:16]}"
     return cache / f"{source.name.replace('/', '--').replace(':', '-')}{suffix}.v{_FORMAT}"
 
 
@@ -147,7 +157,7 @@ def prepare(source: Source, role: layout.Role, target: Path) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:
         draft = Path(scratch) / target.name
         draft.mkdir()
-        _convert(files, source.published_as or source.name, role, draft)
+        _convert(files, source, role, draft)
         try:
             draft.rename(target)
         except OSError:
@@ -155,18 +165,23 @@ def prepare(source: Source, role: layout.Role, target: Path) -> None:
                 raise
 
 
-def _convert(files: Path, name: str, role: layout.Role, draft: Path) -> None:
-    settings = layout.read_settings(files, name)
-    (draft / SETTINGS).write_text(json.dumps(asdict(settings)), encoding="utf-8")
-    shutil.copyfile(files / layout.TOKENIZER, draft / layout.TOKENIZER)
-    weights = layout.weights_in(files)
-    if weights == [layout.SAFETENSORS]:
-        from reverie._models.onnx.bert import build_graph
+def _convert(files: Path, source: Source, role: layout.Role, draft: Path) -> None:
+    from reverie._models.onnx import bert, deberta
 
-        (draft / GRAPH).write_bytes(build_graph(files, role, name))
+    name, weights = source.published_as or source.name, layout.weights_in(files, role)
+    settings = layout.read_settings(files, name)
+    shutil.copyfile(files / layout.TOKENIZER, draft / layout.TOKENIZER)
+    if source.adapter:
+        if _digest(files / layout.SAFETENSORS).hex() != source.adapter.base_sha256:
+            raise ModelError(f"The weights of {source.spec!r} are not those that the {role} was trained on.")
+        settings = replace(settings, max_tokens=deberta.MAX_TOKENS)
+        (draft / GRAPH).write_bytes(deberta.build_graph(files, source.adapter.path))
+    elif weights == [layout.SAFETENSORS]:
+        (draft / GRAPH).write_bytes(bert.build_graph(files, role, name))
     else:
         for file in weights:
             shutil.copyfile(files / file, draft / Path(file).name)
+    (draft / SETTINGS).write_text(json.dumps(asdict(settings)), encoding="utf-8")
     for path in draft.iterdir():
         with path.open("rb+") as written:
             os.fsync(written.fileno())  # Otherwise a power cut can leave the rename without the contents.

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from reverie.errors import ModelError
 
-# What a model is loaded for: a vector for each text, a score for each pair of texts, or whether one implies the other.
-Role = Literal["embedder", "reranker", "entailment"]
+# What a model is loaded for: a vector for each text, a score for each pair of texts, or how two statements relate.
+Role = Literal["embedder", "reranker", "judge"]
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
@@ -58,8 +58,10 @@ def first_position(config: Mapping[str, Any]) -> int:
     return int(config.get("pad_token_id", 1)) + 1 if config.get("model_type") in _ROBERTA_TYPES else 0
 
 
-def choose_weights(config: Mapping[str, Any], files: Collection[str]) -> list[str]:
+def choose_weights(config: Mapping[str, Any], files: Collection[str], role: Role) -> list[str]:
     """Return the weights file to use among `files`, followed by its data files. Return nothing if none is usable."""
+    if role == "judge":  # An adapter can be added only to safetensors weights.
+        return [SAFETENSORS] if SAFETENSORS in files else []
     buildable = (
         config.get("model_type") in ("bert", *_ROBERTA_TYPES)
         and config.get("hidden_act", "gelu") == "gelu"
@@ -73,10 +75,10 @@ def choose_weights(config: Mapping[str, Any], files: Collection[str]) -> list[st
     return []
 
 
-def weights_in(folder: Path) -> list[str]:
+def weights_in(folder: Path, role: Role) -> list[str]:
     """Return the weights files to use in `folder`, as `choose_weights` picks them."""
     files = [path.relative_to(folder).as_posix() for glob in ("model.*", "onnx/model.*") for path in folder.glob(glob)]
-    return choose_weights(read_json(folder, CONFIG), files)
+    return choose_weights(read_json(folder, CONFIG), files, role)
 
 
 def unusable_model(model: object) -> ModelError:

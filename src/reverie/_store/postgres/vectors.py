@@ -72,6 +72,9 @@ class PgvectorIndex(VectorIndex):
         header = struct.pack(">HH", matrix.shape[1], 0)
         return [header + row.tobytes() for row in matrix.astype(">f2")]
 
+    def decode(self, embedding: str) -> Vector:
+        return np.fromstring(embedding.strip("[]"), np.float32, sep=",")
+
     def nearest(self, search: Search, query: Vector, count: int, visible: Visible | None = None) -> list[int]:
         dataset = search.dataset
         if dataset.vectors <= EXACT_VECTORS:

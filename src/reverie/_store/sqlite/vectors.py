@@ -205,6 +205,9 @@ class ScanIndex(VectorIndex):
         encoded, width = rows.tobytes(), rows.itemsize
         return [encoded[start : start + width] for start in range(0, len(encoded), width)]
 
+    def decode(self, embedding: bytes) -> Vector:
+        return np.asarray(_floats(np.frombuffer(embedding, _row_type(len(embedding) - _row_type(0).itemsize)))[0])
+
     def _up_to_date(self, search: Search, dimensions: int) -> Quantised:
         """Return the dataset's cached vectors, after fetching any new ones."""
         dataset = search.dataset

@@ -9,9 +9,9 @@ from reverie._text.facts import parse_json_record
 from reverie._text.graph import prose, structured
 from reverie._text.graph.names import Extraction, Mention, Triple, mention
 from reverie._text.graph.tagger import Tagged, is_code, is_finite, is_label, tag_sentence
-from reverie._text.judge.vocabulary import listed
 from reverie._text.pronouns import with_antecedent
 from reverie._text.sentences import clauses, sentences
+from reverie._text.terms import listed
 from reverie._types.records import Kind
 
 #: An entity, a relation or a pair of aliases.

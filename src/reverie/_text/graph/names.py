@@ -5,8 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 
-from reverie._text.judge.vocabulary import listed
-from reverie._text.terms import fold, token_terms, tokens
+from reverie._text.terms import fold, listed, token_terms, tokens
 
 LEGAL_FORMS = listed("inc incorporated corp corporation ltd llc llp plc gmbh co ag sa s.a bv b.v nv pty oy srl")
 _HONORIFICS = listed("mr mrs ms dr prof")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from reverie._text.graph.names import Mention, Triple, mention, mention_with_hint, role_type
 from reverie._text.graph.tagger import NON_FACTUAL_VERBS, VERBS, Tagged, Verb, guess_verb, is_finite, is_label
-from reverie._text.judge.vocabulary import listed
+from reverie._text.terms import listed
 
 # These patterns match strings of tags, which `tagger` defines.
 _PHRASE = re.compile(r"[dam]?(?:[Nw9]+s)?[Nw9]+")

@@ -7,8 +7,7 @@ from typing import Any
 from reverie._text.dates import MONTHS, WEEKDAYS
 from reverie._text.facts import value_as_text
 from reverie._text.graph.names import Mention, Triple, mention, mention_with_hint, role_type, shape_type
-from reverie._text.judge.vocabulary import listed
-from reverie._text.terms import STOP_WORDS, terms
+from reverie._text.terms import STOP_WORDS, listed, terms
 
 #: The fields that can identify an object, best first.
 _NAME_FIELDS = ("name", "full_name", "title", "issue", "subject")

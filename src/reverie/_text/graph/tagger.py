@@ -12,9 +12,8 @@ from typing import Literal, NamedTuple
 
 from reverie._text.dates import MONTHS, WEEKDAYS
 from reverie._text.graph.names import LEGAL_FORMS
-from reverie._text.judge.vocabulary import PREPOSITIONS, listed
 from reverie._text.sentences import AUXILIARIES
-from reverie._text.terms import STOP_WORDS
+from reverie._text.terms import STOP_WORDS, listed
 
 #: Verbs that state a relation. Verbs of wishing, planning and reporting are left out.
 _REGULAR = """use work live depend rely own manage maintain report belong like love hate prefer dislike enjoy need
@@ -82,7 +81,10 @@ _TAGS = {
         ),
         "9": {*MONTHS, *WEEKDAYS, *(f"{day}s" for day in WEEKDAYS)}
         | listed("two three four five six seven eight nine ten eleven twelve twenty thirty hundred half"),
-        "p": PREPOSITIONS | listed("about since until during after before over across within against between per"),
+        "p": listed(
+            """of in at on for to with by as from into onto inside via through under behind beside near above below
+            outside opposite over before after until since within between during than about against except across per"""
+        ),
         "r": listed(
             """also now still currently already just always mainly mostly primarily recently originally actually
             really however today yesterday later then finally often usually too again here there meanwhile instead
