@@ -11,7 +11,7 @@ from pairs import TARGETS, Pair
 from torch import nn
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-RANK, RATE, BATCH, MAX_TOKENS = 32, 7e-4, 32, 128
+RANK, BATCH, MAX_TOKENS = 32, 32, 128
 #: The classes of a model for natural language inference that the judge's first three start from.
 _STARTING_CLASSES = ("contradiction", "entailment", "neutral")
 _WARM_UP_SHARE = 0.03
@@ -57,16 +57,16 @@ class Trainee:
                     head.weight[row], head.bias[row] = old.weight[known] / 2, 0
         self.model.set_submodule(name, head)
 
-    def fit(self, epochs: Sequence[Sequence[Pair]], rng: random.Random) -> None:
+    def fit(self, epochs: Sequence[Sequence[Pair]], rate: float, rng: random.Random) -> None:
         trained = [weight for weight in self.model.parameters() if weight.requires_grad]
-        optimiser = torch.optim.AdamW(trained, RATE, weight_decay=0.01, fused=True)
+        optimiser = torch.optim.AdamW(trained, rate, weight_decay=0.01, fused=True)
         started, last_loss = time.monotonic(), {}
         for epoch, pairs in enumerate(epochs):
             kept = [pair for pair in pairs if last_loss.get(_key(pair), 1) > _EASY_LOSS or rng.random() < _EASY_KEPT]
             batches = list(self._batches(kept, rng))
             for step, batch in enumerate(batches):
                 done = (epoch + step / len(batches)) / len(epochs)
-                optimiser.param_groups[0]["lr"] = RATE * min(done / _WARM_UP_SHARE, 1 - done)
+                optimiser.param_groups[0]["lr"] = rate * min(done / _WARM_UP_SHARE, 1 - done)
                 targets = torch.tensor([TARGETS[pair.label] for pair in batch], dtype=torch.float32)
                 losses = nn.functional.cross_entropy(self._logits(batch), targets, reduction="none")
                 losses.mean().backward()

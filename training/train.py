@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from pairs import Pair, lookalike_pairs, read_settings, varied_pairs, written_pairs
+from pairs import Pair, Setting, lookalike_pairs, read_settings, varied_pairs, written_pairs
 from projection import Projection
 from safetensors.numpy import save_file
 
@@ -24,13 +24,15 @@ from reverie._text.similarity import differ_in_detail
 BASE = "cross-encoder/nli-deberta-v3-xsmall"
 #: Raise this for each adapter that is released, so that `improve` reads again what the last one could not.
 VERSION = 1
-EPOCHS = 3
+EPOCHS, RATE = 3, 7e-4
+#: A last, short pass has a lower rate, and replays this many of the earlier pairs so that they are not forgotten.
+LAST_RATE, REPLAYED = 1.5e-4, 6_000
 #: Each epoch gets this share again of new pairs that are mined from unrelated statements.
 MINED = 0.22
 #: The share of left-out pairs that must not be merged or superseded, but may be. Most are written to be misleading.
-WRONGLY_REPLACED, WRONGLY_MERGED = 0.002, 0.001
+WRONGLY_REPLACED, WRONGLY_MERGED = 0.005, 0.002
 #: The share of those that both hold and may be linked all the same.
-WRONGLY_LINKED = 0.04
+WRONGLY_LINKED = 0.03
 
 
 def main() -> None:
@@ -45,12 +47,14 @@ def main() -> None:
 
     torch.manual_seed(0)
     torch.set_flush_denormal(True)  # Tiny gradients would otherwise slow a CPU several times over.
-    rng = random.Random(0)
-    trained = [one for one in read_settings() if not one.is_held_out and Path(one.file).match(options.files)]
-    projection = Projection([pair for one in trained for pair in written_pairs(one) if pair.label in "RU"])
-    epochs = [varied_pairs(trained, rng) for _ in range(options.epochs)]
-    trainee = Trainee(options.base)
-    trainee.fit([pairs + projection.unrelated_pairs(int(MINED * len(pairs)), rng) for pairs in epochs], rng)
+    settings = [one for one in read_settings() if not one.is_held_out and Path(one.file).match(options.files)]
+    plain, others = ([one for one in settings if one.file.startswith("plain-") == kind] for kind in (True, False))
+    projection = Projection([pair for one in others for pair in written_pairs(one) if pair.label in "RU"])
+    trainee, rng = Trainee(options.base), random.Random(0)
+    epochs = [varied_pairs(others, rng) for _ in range(options.epochs)]
+    trainee.fit([with_mined(pairs, projection, rng) for pairs in epochs], RATE, rng)
+    if plain:
+        trainee.fit([last_pass(plain, others, projection)], LAST_RATE, random.Random(1))
 
     held_out = held_out_pairs()
     if (options.base, options.files) == (BASE, "*"):
@@ -60,6 +64,17 @@ def main() -> None:
     else:
         probabilities = trainee.probabilities(held_out)
         report(held_out, probabilities, choose_thresholds(held_out, probabilities))
+
+
+def with_mined(pairs: list[Pair], projection: Projection, rng: random.Random) -> list[Pair]:
+    return pairs + projection.unrelated_pairs(int(MINED * len(pairs)), rng)
+
+
+def last_pass(plain: list[Setting], others: list[Setting], projection: Projection) -> list[Pair]:
+    """Return the `plain` pairs twice, among a sample of the others, which alone leave it unsure of easy cases."""
+    rng = random.Random(1)
+    sample = rng.sample(varied_pairs(others, rng), REPLAYED)
+    return with_mined([*varied_pairs(plain, rng), *varied_pairs(plain, rng), *sample], projection, rng)
 
 
 def held_out_pairs() -> list[Pair]:

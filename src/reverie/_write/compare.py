@@ -131,6 +131,8 @@ class Comparison:
             verdicts |= (found := self._verdicts_on(statement, group))
             if not {"coexists", "unreadable"}.isdisjoint(found.values()):
                 break
+        sure = [other for other in verdicts if verdicts[other] == "replaces"]
+        verdicts |= {other: "unsure" for other in sure if not finder.is_clearly_close(statement, other)}
         later = [one for one in verdicts if _is_late(statement, one) and verdicts[one] in ("replaces", "repeats")]
         history = self._verdicts_on(statement, self._versions_around(finder, statement, later)) if later else {}
         unread = [other for other in verdicts if verdicts[other] == "unreadable"]

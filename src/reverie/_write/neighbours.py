@@ -38,6 +38,8 @@ _RARE_WORD_WEIGHT = 0.3
 #: The least closeness at which a pair is judged. It passes nine in ten of the training data's updates. Much lower, and
 #: every write to a store of a few hundred facts would run the judge.
 _MIN_CLOSENESS = 1.05
+#: Below this, an update is only disputed. In testing, the unrelated facts that the judge took for updates were there.
+_CLEAR_CLOSENESS = 1.2
 #: No vector that is further than this in `Space.meaning` is searched for.
 _MIN_MEANING = 0.8
 
@@ -84,6 +86,10 @@ class NeighbourFinder:
         scores = {other: self._closeness(statement, other) for other in eligible}
         ranked = sorted(scores, key=lambda other: (round(scores[other], 2), other.last_stated), reverse=True)
         return [other for rank, other in enumerate(ranked) if rank < at_least or scores[other] >= _MIN_CLOSENESS]
+
+    def is_clearly_close(self, statement: Statement, other: Statement) -> bool:
+        """Return whether two neighbours are so close that one may supersede the other."""
+        return self._closeness(statement, other) >= _CLEAR_CLOSENESS
 
     def near_in_batch(self, statements: Sequence[Statement]) -> list[Seqs]:
         """Return, for each of `statements`, the positions before it that are near by their vectors, nearest first."""
