@@ -19,7 +19,7 @@ from safetensors.numpy import save_file
 from reverie._models import judge
 from reverie._models.judge.space import PROJECTION
 from reverie._models.onnx.download import fetch
-from reverie._text.similarity import differ_in_detail
+from reverie._text.similarity import may_merge
 
 BASE = "cross-encoder/nli-deberta-v3-xsmall"
 #: Raise this for each adapter that is released, so that `improve` reads again what the last one could not.
@@ -30,7 +30,7 @@ LAST_RATE, REPLAYED = 1.5e-4, 6_000
 #: Each epoch gets this share again of new pairs that are mined from unrelated statements.
 MINED = 0.22
 #: The share of left-out pairs that must not be merged or superseded, but may be. Most are written to be misleading.
-WRONGLY_REPLACED, WRONGLY_MERGED = 0.005, 0.002
+WRONGLY_REPLACED, WRONGLY_MERGED = 0.005, 0.0015
 #: The share of those that both hold and may be linked all the same.
 WRONGLY_LINKED = 0.03
 
@@ -100,7 +100,7 @@ def choose_thresholds(pairs: Sequence[Pair], probabilities: np.ndarray) -> judge
     """Return the lowest thresholds at which no more than the allowed shares of `pairs` are misjudged."""
     labels = np.array([pair.label for pair in pairs])
     both_hold = probabilities[labels == "C"]
-    is_guarded = np.array([differ_in_detail(pair.older, pair.newer) for pair in pairs])
+    is_guarded = np.array([not may_merge(pair.older, pair.newer) for pair in pairs])
     merging = np.where(is_guarded, 0, probabilities[:, 1])[np.isin(labels, ["C", "R", "U"])]
 
     def above(scores: np.ndarray, share: float, least: float) -> float:

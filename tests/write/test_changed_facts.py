@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from reverie.testing import ScriptedLLM
+
 CHICAGO = "I live in Chicago."
 JANUARY, FEBRUARY, MARCH = "2030-01-01", "2030-02-01", "2030-03-01"
 
@@ -38,7 +40,6 @@ def test_an_update_supersedes_however_it_is_worded(real_memory):
         ("I prefer tea to coffee.", "I prefer coffee to tea.", "Do I prefer tea?"),
         ("Always squash commits.", "Never squash commits.", "Should I always squash commits?"),
         ("Squash commits before merging.", "Do not squash commits before merging.", "Should I squash commits?"),
-        ("My manager is Ana.", "My current manager is Ben.", "Who is my manager?"),
         (
             "User works at Stripe as a data analyst",
             "User works at Datadog as a senior engineer",
@@ -48,6 +49,22 @@ def test_an_update_supersedes_however_it_is_worded(real_memory):
     ]:
         own, saved = both(real_memory, old, new)
         assert (saved.outcome, texts(own.recall(question))) == ("replaced", [new]), new
+
+
+def test_a_change_that_the_judge_is_less_sure_of_still_comes_first(real_memory):
+    for old, new, question in [
+        ("My manager is Ana.", "My current manager is Ben.", "Who is my manager?"),
+        ("Ana is a citizen of Peru.", "Ana is a citizen of Chile.", "Is Ana a citizen of Peru?"),
+    ]:
+        own, saved = both(real_memory, old, new)
+        assert (texts(saved.related), own.recall(question)[0].text) == ([old], new)
+
+
+def test_an_llm_can_settle_a_change_that_is_mentioned_in_passing(open_memory):
+    llm = ScriptedLLM({"records": []}, {"records": [], "pairs": [{"n": 1, "verdict": "replace"}]})
+    memory = open_memory(embedder="default", llm=llm, background=False)
+    memory.remember("I work at Initech.", wait=True)
+    assert memory.remember("Just started my new job at Globex, any lunch ideas?", wait=True).outcome == "replaced"
 
 
 def test_words_that_a_note_gives_to_someone_else_supersede_nothing(real_memory):

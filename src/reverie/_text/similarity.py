@@ -63,10 +63,10 @@ def differ_in_spelling(one: str, other: str) -> bool:
     )
 
 
-def differ_in_detail(one: str, other: str) -> bool:
-    """Return whether two texts differ in just one word, in a number, in a name's spelling or in a capital.
+def may_merge(one: str, other: str) -> bool:
+    """Return whether to believe a model that two texts say the same. It can overlook one digit, letter or word.
 
-    A model can overlook one digit or capital letter, and a merge would then drop a correction.
+    They must share a word, and not differ in just one word, in a number, in a name's spelling or in a capital.
     """
     first, second = (_PART.findall(text.casefold()) for text in (one, other))
     is_one_word = len(first) == len(second) and sum(map(ne, first, second)) == 1
@@ -76,7 +76,8 @@ def differ_in_detail(one: str, other: str) -> bool:
     is_near_name = any(
         get_close_matches(name, rest.intersection(names), cutoff=0.8) for name in own.intersection(names)
     )
-    return is_one_word or is_near_name or bool(ours - theirs and theirs - ours) or differ_in_spelling(one, other)
+    differ = is_one_word or is_near_name or bool(ours - theirs and theirs - ours) or differ_in_spelling(one, other)
+    return shared_words(one, other) > 0 and not differ
 
 
 def shared_words(one: str, other: str) -> float:

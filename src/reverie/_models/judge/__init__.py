@@ -18,7 +18,7 @@ from reverie._models.embedder.protocol import Embedder
 from reverie._models.embedder.providers import HashEmbedder
 from reverie._models.onnx.download import Adapter, Source, locate
 from reverie._models.onnx.encoder import shared_encoder
-from reverie._text.similarity import differ_in_detail, differ_in_spelling, wording_key
+from reverie._text.similarity import differ_in_spelling, may_merge, wording_key
 from reverie._types.warnings import warn
 from reverie.errors import InvalidInput, ModelError
 
@@ -46,7 +46,7 @@ class Thresholds(NamedTuple):
         if foreign >= 0.5:
             return "unreadable"
         if repeats >= self.repeats:
-            return "unsure" if differ_in_detail(*pair) else "repeats"
+            return "repeats" if may_merge(*pair) else "unsure"
         return "replaces" if replaces >= self.replaces else "unsure" if replaces >= self.unsure else "coexists"
 
 
