@@ -11,6 +11,8 @@ import pytest
 from reverie import AsyncMemory, Conflict, InvalidInput, Memory, NotFound, PermissionDenied
 from reverie.testing import HashEmbedder
 
+pytestmark = pytest.mark.without_judge
+
 
 def test_interleaved_threads_on_one_handle_never_cross_datasets(memory):
     def work(n):

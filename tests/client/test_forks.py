@@ -5,7 +5,11 @@ import textwrap
 
 import pytest
 
-pytestmark = [pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"), pytest.mark.opens_store]
+pytestmark = [
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
+    pytest.mark.opens_store,
+    pytest.mark.without_judge,
+]
 
 PRELUDE = """
 import multiprocessing, os, signal, threading, time, traceback, warnings

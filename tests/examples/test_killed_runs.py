@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.without_judge
+
 SWEEP = Path(__file__).with_name("kill_sweep.py")
 EFFECTS = [
     ["look_up", ["larkspur"], {"plan": "studio"}],

@@ -10,6 +10,8 @@ from reverie._models.llm.protocol import UnusableReply
 from reverie._models.llm.structured_output import parse
 from reverie._models.llm.tasks import REVIEW, Filing, Review
 
+pytestmark = pytest.mark.without_judge
+
 FACT = "Project Quillfen depends on Marrowgate."
 GOOD = json.dumps({"records": [{"n": 1, "scope": "projects", "categories": ["plans"], "importance": 0.8}]})
 

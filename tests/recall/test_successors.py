@@ -4,6 +4,8 @@ import pytest
 
 from reverie._store import links
 
+pytestmark = pytest.mark.without_judge
+
 QUESTION, OLD, NEW = "Where do I work?", "I work at Stripe.", "Stripe has closed down."
 DEPTHS = ["fast", "auto", "deep"]
 OTHERS = [f"Crate {number} of pears is in bay {number * 7}." for number in range(200)]
@@ -84,7 +86,6 @@ def test_the_reranker_judges_a_successor_by_its_superseded_version_too(open_memo
     assert texts(memory.recall(QUESTION, depth="deep")) == [NEW]
 
 
-@pytest.mark.without_judge
 def test_an_extracted_successor_is_shown_as_its_text(memory):
     old = memory.remember(OLD)
     text = memory.remember(f"{NEW} My sister lives in Oslo. The cafeteria closes at three.")

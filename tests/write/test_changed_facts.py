@@ -87,7 +87,7 @@ def test_one_sentence_of_a_short_note_is_replaced_and_the_other_stays(real_memor
 
 def test_a_decision_is_linked_to_the_one_fact_that_it_is_about(real_memory):
     real_memory.remember(
-        "Having compared the options, the team recommends PostgreSQL for the order database for its JSON support. "
+        "Having compared the options, the team recommends PostgreSQL as its database because of the JSON support. "
         "Hosting will cost about $1,900 a month. Legal says that all customer data must stay in Canada. "
         "The operations group would rather use managed services than run its own.",
         at=JANUARY,
@@ -237,6 +237,11 @@ def test_an_agent_can_repeat_a_note_that_was_corrected_in_part(memory):
     note = memory.remember(text := "The kiln fires at 1200 C. The shop opens at 09:00.")
     memory.update(memory.lineage(note.id).derived[0].id, text="The yard is locked at night.")
     assert memory.remember(text, origin="agent", replaces=note.id).id == note.id
+
+
+def test_things_whose_numbers_have_the_same_digits_are_not_merged(memory):
+    saved = memory.remember_many([f"Kiln {row}-{bay} is hot." for row in range(3) for bay in range(3)])
+    assert len({one.id for one in saved}) == len(list(memory.list())) == 9
 
 
 def test_a_sign_a_currency_or_a_capital_is_never_merged_away(memory):

@@ -68,6 +68,14 @@ def test_no_test_pair_is_in_the_training_data():
                 older = text
             elif label in ("R", "C", "D", "U"):
                 trained.add((older, text))
-    files = [TRAINING / "test-pairs.jsonl", *DATA.glob("pairs-*.jsonl")]
+    files = [*TRAINING.glob("test-pairs*.jsonl"), *DATA.glob("pairs-*.jsonl")]
     assert len(trained) >= 15_000
     assert trained.isdisjoint((pair.old, pair.new) for file in files for pair in facts.read_pairs(file))
+
+
+@pytest.mark.parametrize("name", ["development", "free-prose", "held-out"])
+def test_short_everyday_pairs_meet_the_floors(memory, name):
+    figures = facts.evaluate(memory, facts.read_pairs(DATA / f"pairs-{name}.jsonl"))
+    assert figures["coexisting_lost"].count <= 1
+    assert figures["stale_superseded"].share >= 0.75
+    assert figures["current_above_stale"].share >= 0.9

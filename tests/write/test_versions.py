@@ -9,6 +9,8 @@ import pytest
 from reverie import Conflict, NotFound
 from reverie._store import records
 
+pytestmark = pytest.mark.without_judge
+
 TICK = timedelta(microseconds=1)
 JANUARY, FEBRUARY, MARCH, APRIL, MAY = (datetime(2030, month, 1, tzinfo=UTC) for month in range(1, 6))
 

@@ -20,7 +20,7 @@ _SENTENCE_END = (".", "!", "?")
 # Beyond this length texts must be identical, which bounds the cost of a very long one.
 _COMPARED_CHARACTERS = 4000
 _WORD = re.compile(r"[^\W\d]\w*")
-_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)*")
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[-./:]\d+)*")
 
 #: How many of a document's first passages go into its sketch.
 SKETCHED_PASSAGES = 100
@@ -70,13 +70,13 @@ def may_merge(one: str, other: str) -> bool:
     """
     first, second = (_PART.findall(text.casefold()) for text in (one, other))
     is_one_word = len(first) == len(second) and sum(map(ne, first, second)) == 1
-    ours, theirs = (set(_NUMBER.findall(text.replace(",", ""))) for text in (one, other))
+    ours, theirs = (set(_NUMBER.findall(text.replace(",", "").replace(":00", ""))) for text in (one, other))
     names = [word.casefold() for text in (one, other) for word in _WORD.findall(text) if word.istitle()]
     own, rest = set(first) - set(second), set(second) - set(first)
     is_near_name = any(
         get_close_matches(name, rest.intersection(names), cutoff=0.8) for name in own.intersection(names)
     )
-    differ = is_one_word or is_near_name or bool(ours - theirs and theirs - ours) or differ_in_spelling(one, other)
+    differ = is_one_word or is_near_name or bool(ours and theirs and ours != theirs) or differ_in_spelling(one, other)
     return shared_words(one, other) > 0 and not differ
 
 

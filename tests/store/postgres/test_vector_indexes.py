@@ -8,6 +8,8 @@ from reverie._store.postgres import vectors
 from reverie._store.postgres.vectors import PgvectorIndex
 from reverie.testing import HashEmbedder
 
+pytestmark = pytest.mark.without_judge
+
 SIZE = 400
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from reverie import NotFound, ReverieWarning
 
+pytestmark = pytest.mark.without_judge
+
 SECRET = {
     "text": "Operation vexmoor hinges on 鼹鼠洞穴",
     "title": "Dossier thrumwick",
