@@ -3,6 +3,7 @@
 Candidates come from the keyword index and from the vectors, whatever their age. Ended facts take no place among them.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from reverie._store.backend import Seqs, Vector
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Search
 from reverie._write.statements import Statement
-from reverie._write.subjects import about_different_people, said_by
+from reverie._write.subjects import about_different_people, said_by, says_i_or_we
 
 #: How many candidates are taken by words, and as many by vectors.
 _CANDIDATES = 6
@@ -35,9 +36,11 @@ _MAX_NEAR = 256
 _UNFILTERED = 32
 #: What a shared word adds to a pair's closeness if no other record has it.
 _RARE_WORD_WEIGHT = 0.3
-#: The least closeness at which a pair is judged. It passes nine in ten of the training data's updates. Much lower, and
-#: every write to a store of a few hundred facts would run the judge.
+#: The least closeness at which a pair is judged. It passes over nine in ten of the training data's updates.
 _MIN_CLOSENESS = 1.05
+#: Among more records than this, some are close by chance, so the least closeness rises with the logarithm of their
+#: number, up to a maximum. Without that, every write among 2,000 sentences from chats ran the judge three times.
+_SMALL_STORE, _RISE, _MAX_RISE = 400, 0.45, 0.75
 #: Below this, an update is only disputed. In testing, the unrelated facts that the judge took for updates were there.
 _CLEAR_CLOSENESS = 1.2
 #: No vector that is further than this in `Space.meaning` is searched for.
@@ -57,6 +60,7 @@ class NeighbourFinder:
         self._positions = {statement: position for position, statement in enumerate(batch)}
         self._stored = {statement.seq: statement for statement in batch if statement.seq}
         self._stored_postings: dict[int, Seqs] = {}
+        self._stored_records = 0
         self._ended: set[Statement] = set()
         self._is_current = np.ones(len(batch), bool)
         self._speakers = np.array([hash(said_by(statement.record)) for statement in batch])
@@ -85,7 +89,8 @@ class NeighbourFinder:
         eligible = (other for other in dict.fromkeys(candidates) if self._is_eligible(statement, other))
         scores = {other: self._closeness(statement, other) for other in eligible}
         ranked = sorted(scores, key=lambda other: (round(scores[other], 2), other.last_stated), reverse=True)
-        return [other for rank, other in enumerate(ranked) if rank < at_least or scores[other] >= _MIN_CLOSENESS]
+        least = self._least_closeness(statement)
+        return [other for rank, other in enumerate(ranked) if rank < at_least or scores[other] >= least]
 
     def is_clearly_close(self, statement: Statement, other: Statement) -> bool:
         """Return whether two neighbours are so close that one may supersede the other."""
@@ -115,6 +120,7 @@ class NeighbourFinder:
 
     def in_store(self, search: Search, statement: Statement) -> list[Statement]:
         """Return candidates from the stored records that `search` selects, up to `statement` if it is one."""
+        self._stored_records = search.dataset.records
         if unread := [word for word in statement.words if word not in self._stored_postings]:
             self._stored_postings |= dict.fromkeys(unread, _NONE) | keywords.records_with(search, unread)
         by_words = _rank_by_words([self._stored_postings[word] for word in statement.words], search.dataset.records)
@@ -198,6 +204,12 @@ class NeighbourFinder:
         if self._space is None or ours is None or theirs is None:
             return _MIN_MEANING
         return float(self._space.meaning(ours @ theirs))
+
+    def _least_closeness(self, statement: Statement) -> float:
+        if says_i_or_we(statement.record.text):  # "I moved to Leeds" shares no word with the fact that it updates.
+            return _MIN_CLOSENESS
+        size = statement.seq or self._stored_records + self._positions[statement]
+        return _MIN_CLOSENESS + min(_RISE * math.log(max(size / _SMALL_STORE, 1)), _MAX_RISE)
 
     def _closeness(self, statement: Statement, other: Statement) -> float:
         """Return the sum of how near two statements are in meaning, in their words, and in their opening words."""
