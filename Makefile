@@ -36,7 +36,7 @@ format: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# Trains the judge again on the CPU, in about 40 minutes. See training/README.md. PyTorch gets an environment of its own.
+# Trains the judge again on the CPU, in about 35 minutes. See training/README.md. PyTorch gets an environment of its own.
 judge:
 	test -x $(VENV)-training/bin/pip || $(PYTHON) -m venv $(VENV)-training
 	$(VENV)-training/bin/pip install --quiet --requirement training/requirements.txt --editable .

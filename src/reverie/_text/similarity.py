@@ -7,8 +7,8 @@ import unicodedata
 import zlib
 from collections.abc import Collection, Iterable, Set
 from difflib import get_close_matches
-from itertools import pairwise
-from operator import ne
+from itertools import pairwise, takewhile
+from operator import eq, ne
 
 from reverie._text.terms import fold, terms, tokens
 
@@ -89,6 +89,12 @@ def look_alike(one: str, other: str) -> bool:
     """Return whether two different texts share most of their words, and so may disagree. It needs no model."""
     with_stop_words = _dice(*({fold(word) for word in tokens(text)} for text in (one, other)))
     return max(shared_words(one, other), with_stop_words) > 0.5 and wording_key(one) != wording_key(other)
+
+
+def open_alike(one: str, other: str) -> bool:
+    """Return whether two texts start with the same three words or more, and those are half of the shorter text."""
+    ours, theirs = one.casefold().split(), other.casefold().split()
+    return sum(takewhile(bool, map(eq, ours, theirs))) >= max(3, min(len(ours), len(theirs)) / 2)
 
 
 def _dice(one: Set[object], other: Set[object]) -> float:

@@ -18,12 +18,16 @@ from reverie._models.embedder.protocol import Embedder
 from reverie._models.embedder.providers import HashEmbedder
 from reverie._models.onnx.download import Adapter, Source, locate
 from reverie._models.onnx.encoder import shared_encoder
-from reverie._text.similarity import differ_in_spelling, may_merge, wording_key
+from reverie._text.similarity import differ_in_spelling, may_merge, open_alike, wording_key
 from reverie._types.warnings import warn
 from reverie.errors import InvalidInput, ModelError
 
 #: "unsure" means that the two are probably about one matter, and "unreadable" that one is not in English.
 Verdict = Literal["replaces", "repeats", "coexists", "unsure", "unreadable"]
+
+#: A sentence repeated with another ending is linked at this share of the threshold. In a stream of such updates that
+#: linked 5% more, and one more of 500 pairs that both hold.
+_SAME_OPENING = 0.25
 
 ADAPTER, SETTINGS = (Path(__file__).with_name(name) for name in ("adapter.safetensors", "settings.json"))
 
@@ -47,7 +51,8 @@ class Thresholds(NamedTuple):
             return "unreadable"
         if repeats >= self.repeats:
             return "repeats" if may_merge(*pair) else "unsure"
-        return "replaces" if replaces >= self.replaces else "unsure" if replaces >= self.unsure else "coexists"
+        unsure = self.unsure * _SAME_OPENING if open_alike(*pair) else self.unsure
+        return "replaces" if replaces >= self.replaces else "unsure" if replaces >= unsure else "coexists"
 
 
 class Settings(NamedTuple):
