@@ -24,10 +24,10 @@ _PROJECTED_RANGE = 0.05, 0.36
 
 @dataclass(frozen=True)
 class Space:
-    """An embedder's vectors, less `centre` and times `matrix` if those are set. `cosines` scale a cosine to 0 and 1."""
+    """An embedder's vectors, less `centre` and times `matrix` if that is set. `cosines` scale a cosine to 0 and 1."""
 
     cosines: tuple[float, float]
-    centre: Vector | None = None
+    centre: Vector | float = 0.0
     matrix: Vector | None = None
 
     def point(self, vector: Vector) -> Vector:
