@@ -4,6 +4,7 @@ A test that reaches its store through `url`, `open_memory` or `memory` runs once
 On "http", `url` is a SQLite file, and each handle from `open_memory` is the client of a server on that file.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -91,6 +92,10 @@ def pytest_collection_modifyitems(items):
         return not is_http or (is_served and item.path.parent.name in OVER_HTTP)
 
     items[:] = filter(is_wanted, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks every module that any test imports.
 
 
 @pytest.fixture(params=BACK_ENDS)

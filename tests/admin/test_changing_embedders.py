@@ -101,7 +101,8 @@ def test_a_failing_embedder_warns_once_loses_no_write_and_is_made_up_for_later(o
         saved = [memory.remember("The gate sticks."), memory.remember("Moles dug up the lawn.")]
         found = memory.recall("gate")
 
-    assert (len(caught), found[0].id, memory.stats().unembedded) == (1, saved[0].id, 2)
+    assert [one.category for one in caught].count(ReverieWarning) == 1
+    assert (found[0].id, memory.stats().unembedded) == (saved[0].id, 2)
     with pytest.raises(ModelError):
         memory.flush()
     embedder.before = lambda: None

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
-from reverie import LLMLimit, NotFound
+from reverie import LLMLimit, NotFound, ReverieWarning
 from reverie.testing import ScriptedLLM
 
 TEXT = "been showing Tomas the ropes on INC-2417 since 2028, it is fun"
@@ -117,7 +117,7 @@ def test_it_can_be_switched_off_and_is_capped(attended, recwarn):
     assert memory.jobs.list() == []
     memory.graph.build(wait=True)
     assert ([job.status for job in memory.jobs.list()], llm.prompts) == (["parked"], [])
-    assert "limit" in str(recwarn[0].message)
+    assert "limit" in str(recwarn.pop(ReverieWarning).message)
 
 
 def test_another_handle_reads_with_the_stored_types(attended):

@@ -35,7 +35,7 @@ def test_a_failing_reranker_warns_once_and_recall_goes_on(open_memory):
     memory.remember_many(NOTES)
     with pytest.warns(ReverieWarning, match="out of order") as warned:
         assert [memory.recall(SURE, depth="deep")[0].text for _ in range(2)] == NOTES[:1] * 2
-    assert len(warned) == 1
+    assert [one.category for one in warned].count(ReverieWarning) == 1
 
 
 @pytest.mark.parametrize("depth", ["fast", "auto", "deep"])

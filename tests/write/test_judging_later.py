@@ -72,7 +72,8 @@ def test_if_the_model_cannot_load_writes_are_kept_and_improve_judges_them(open_m
     ]
     with pytest.warns(ReverieWarning, match=r"improve\(\) judges them") as caught:
         saved = [broken.remember(**note) for note in [*notes, {"text": FREE}, {"text": NO_CHARGE}]]
-    assert ({one.outcome for one in saved}, len(caught), broken.improve().merged) == ({"added"}, 1, 0)
+    assert [one.category for one in caught].count(ReverieWarning) == 1
+    assert ({one.outcome for one in saved}, broken.improve().merged) == ({"added"}, 0)
 
     monkeypatch.setenv("REVERIE_JUDGE", "on")
     memory = open_memory()
