@@ -8,6 +8,8 @@ CREW_TESTS := tests/with_crewai
 
 # Many images set this. The tests start hundreds of processes, and each would compile all that it imports afresh.
 unexport PYTHONDONTWRITEBYTECODE
+# Each of those processes would also start a pool of threads for NumPy, which spin and take cores from the other tests.
+test: export OPENBLAS_NUM_THREADS := 1
 
 .PHONY: demo test test-crewai lint format install constraints judge
 

@@ -9,12 +9,14 @@ import os
 import subprocess
 import sys
 import textwrap
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from uuid import uuid4
 
 import psycopg
 import pytest
+from compiled_sql import shared_compiled_sql  # noqa: F401 (a fixture)
 from llm_server import attended, provider  # noqa: F401 (fixtures)
 from postgres_server import NoServer, Server
 
@@ -80,16 +82,21 @@ def postgres_store(request):
 BACK_ENDS = {"sqlite": sqlite_store, "postgres": postgres_store, "http": sqlite_store}
 #: The folders whose tests also run through a server.
 OVER_HTTP = ("admin", "client", "graph", "ingest", "learning", "recall", "runs", "sessions", "transfer", "write")
+#: Behind the server is SQLite, which gets every case of a parametrised test. HTTP gets only the first few.
+CASES_OVER_HTTP = 2
 SERVERS_OWN = ("embedder", "reranker", "llm", "llm_url", "llm_limit", "background", "clock")
 
 
 def pytest_collection_modifyitems(items):
     """A test that opens the store for itself would not meet a server, so it is not run as if it did."""
+    cases = Counter()
 
     def is_wanted(item):
-        is_http = hasattr(item, "callspec") and item.callspec.params.get("back_end") == "http"
+        if not hasattr(item, "callspec") or item.callspec.params.get("back_end") != "http":
+            return True
+        cases[item.function] += 1
         is_served = "opener" in item.fixturenames and not item.get_closest_marker("opens_store")
-        return not is_http or (is_served and item.path.parent.name in OVER_HTTP)
+        return is_served and item.path.parent.name in OVER_HTTP and cases[item.function] <= CASES_OVER_HTTP
 
     items[:] = filter(is_wanted, items)
 

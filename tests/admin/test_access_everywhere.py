@@ -217,9 +217,11 @@ def answer(call, ben, it):
 
 
 @pytest.fixture(params=["Memory", pytest.param("AsyncMemory", marks=pytest.mark.opens_store)])
-def face(request, memory, url, clock):
+def face(request, memory, url, clock, back_end):
     if request.param == "Memory":
         yield memory
+    elif back_end != "sqlite":
+        pytest.skip("AsyncMemory only runs Memory on a thread, so one database is enough")
     else:
         handle = AsyncMemory(url, embedder=HashEmbedder(), clock=clock)
         yield handle

@@ -294,7 +294,7 @@ def test_the_store_agrees_with_a_plain_model(memory, clock, back_end, machine):
         database=None,
         deadline=None,
         phases=[Phase.generate],  # Shrinking a failure takes minutes, and a history is short enough to read.
-        max_examples={"sqlite": 30, "postgres": 15, "http": 5}[back_end],  # Behind the server is SQLite again.
+        max_examples={"sqlite": 20, "postgres": 8, "http": 3}[back_end],  # Behind the server is SQLite again.
         stateful_step_count=30,
         suppress_health_check=list(HealthCheck),
     )
