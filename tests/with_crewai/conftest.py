@@ -24,6 +24,7 @@ def away_from_real_stores(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     for name in "XDG_DATA_HOME", "CREWAI_STORAGE_DIR":
         monkeypatch.setenv(name, str(tmp_path / "data"))
+    monkeypatch.setenv("REVERIE_JUDGE", "on")  # It is off with `HashEmbedder` unless it is asked for.
     monkeypatch.chdir(tmp_path)
     yield
     assert not list(tmp_path.rglob("*.lance")), "CrewAI opened its own store"
