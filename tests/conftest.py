@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import textwrap
-from collections import Counter
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from uuid import uuid4
@@ -82,21 +81,23 @@ def postgres_store(request):
 BACK_ENDS = {"sqlite": sqlite_store, "postgres": postgres_store, "http": sqlite_store}
 #: The folders whose tests also run through a server.
 OVER_HTTP = ("admin", "client", "graph", "ingest", "learning", "recall", "runs", "sessions", "transfer", "write")
-#: Behind the server is SQLite, which gets every case of a parametrised test. HTTP gets only the first few.
-CASES_OVER_HTTP = 2
 SERVERS_OWN = ("embedder", "reranker", "llm", "llm_url", "llm_limit", "background", "clock")
 
 
 def pytest_collection_modifyitems(items):
-    """A test that opens the store for itself would not meet a server, so it is not run as if it did."""
-    cases = Counter()
+    """Run a test over HTTP only if its calls would meet the server, and then only its first case.
+
+    Behind the server is SQLite, which gets every case anyway. Child processes open the store for themselves.
+    """
+    served = set()
 
     def is_wanted(item):
         if not hasattr(item, "callspec") or item.callspec.params.get("back_end") != "http":
             return True
-        cases[item.function] += 1
-        is_served = "opener" in item.fixturenames and not item.get_closest_marker("opens_store")
-        return is_served and item.path.parent.name in OVER_HTTP and cases[item.function] <= CASES_OVER_HTTP
+        opens_store = item.get_closest_marker("opens_store") or "children" in item.fixturenames
+        is_first = item.function not in served
+        served.add(item.function)
+        return is_first and "opener" in item.fixturenames and not opens_store and item.path.parent.name in OVER_HTTP
 
     items[:] = filter(is_wanted, items)
 

@@ -140,7 +140,6 @@ WRITER = """
 """
 
 
-@pytest.mark.opens_store
 def test_writers_killed_at_random_lose_no_acknowledged_write_and_see_no_lock_error(memory, url, children, tmp_path):
     chance, log = random.Random(7), tmp_path / "acknowledged"
 
