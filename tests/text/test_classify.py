@@ -22,6 +22,26 @@ def test_a_fact_is_filed_under_home_by_its_topic(text, home, scope):
     assert encoded(text, home=home).scope == scope
 
 
+@pytest.mark.parametrize(
+    ("text", "scope"),
+    [
+        ("got the offer from Datadog!!", "/"),
+        ("I used to work at GitHub.", "/"),
+        ("MongoDB stock is down 5%.", "/"),
+        ("Interviews with AWS and PagerDuty went well.", "/"),
+        ("My sister joined Docker.", "/personal/family"),
+        ("Datadog alerts page the on-call", "/infrastructure/incidents"),
+        ("We use Datadog.", "/infrastructure/incidents"),
+        ("We use PostgreSQL", "/infrastructure/database"),
+        ("Sessions are kept in Redis.", "/infrastructure/database"),
+        ("Redis is down.", "/infrastructure/database"),
+        ("The code is on GitHub.", "/software"),
+    ],
+)
+def test_a_company_name_indicates_a_topic_only_as_a_tool(text, scope):
+    assert encoded(text).scope == scope
+
+
 def test_categories_need_clear_evidence_and_are_few():
     assert encoded("The table is oak.").categories == ()
     assert encoded("Mia is allergic to nuts.").categories == ("health",)

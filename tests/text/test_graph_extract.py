@@ -146,6 +146,22 @@ def test_the_first_person_is_a_named_speaker_and_never_a_role():
     assert stated(text, "message", speaker="User") == stated(text, "message") == []
 
 
+@pytest.mark.parametrize("kind", ["message", "fact"])
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        "can you draft a bio for my friend Jo? she's like 'I live in Lisbon and I work at Spotify'",
+        "She said ‘Hello. I live in Lisbon.’",
+        'She said "Hello.\nI live in Lisbon.\nI work at Spotify."',
+        "> I live in Lisbon. I work at Spotify.",
+        "~~~\nI live in Lisbon.\n~~~",
+        "```I live in Lisbon```",
+    ],
+)
+def test_a_quoted_first_person_is_not_the_speaker(quoted, kind):
+    assert stated(f"{quoted}\n\nI live in Porto.", kind, speaker="Ana") == ["Ana lives_in Porto"]
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -84,6 +84,69 @@ def test_the_speaker_and_dates_are_resolved(text, expected):
     assert facts(text, "Mia") == [expected]
 
 
+@pytest.mark.parametrize("speaker", [None, "Ana"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("my mom's bday is on March 12, need a gift.", "she's into gardening"),
+        ("My brother's car is in the shop.", "He is upset."),
+        ("The customer database is slow.", "She wants a fix."),
+        ("Easter is on Sunday.", "She wants tulips."),
+        ("My friend Tomas dislikes rowing, but his aunt signed him up.", "It annoys him."),
+        ("My friend Tomas hates rowing, but his aunt signed him up.", "It annoys him."),
+        ("My boss Priya is away.", "It is a problem."),
+        ("Tomas plays chess.", "It is fun."),
+        ("My niece is ill.", "It worries her."),
+    ],
+)
+def test_an_unsure_pronoun_stays(first, second, speaker):
+    assert facts(f"{first} {second}", speaker)[-1] == second
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("My mom's doctor is away. She works in Cork.", "My mom's doctor works in Cork."),
+        ("My friend Tomas is away. He works in Cork.", "My friend Tomas works in Cork."),
+        ("My friend's car is old. It needs tyres.", "My friend's car needs tyres."),
+        ("PostgreSQL is fast. It runs on Linux.", "PostgreSQL runs on Linux."),
+    ],
+)
+def test_a_pronoun_agrees_with_the_head_of_the_subject(text, expected):
+    assert facts(text)[-1] == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "can you draft a bio for my friend Jo? she's like 'I live in Lisbon and I work at Spotify'",
+        "Jo said ‘I’m in Lisbon. I work at Spotify.’",
+        "Jo said 'I run the kids' club and I live in Lisbon'",
+        "Jo said 'I like cats and I love dogs' twice.",
+        f"Jo wrote “{'The sea is near. ' * 30}I live in Lisbon.”",
+        "Jo wrote:\n> I live in Lisbon. I work at Spotify.\n> My van is red.",
+        "This came from Jo.\n> Hello. I live in Lisbon.",
+        "~~~\nI live in Lisbon.\n~~~",
+    ],
+)
+def test_a_quoted_first_person_is_not_the_speaker(text):
+    assert "Ana" not in " ".join(facts(text, "Ana"))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I'm sure I know the kids' school.", "Ana is sure Ana knows the kids' school."),
+        ("In the '90s I ran the kids' club.", "In the '90s Ana ran the kids' club."),
+        ("Get 'em to my parents' house.", "Get 'em to Ana's parents' house."),
+        ("Jo said 'go' to my parents' dog.", "Jo said 'go' to Ana's parents' dog."),
+        ("Files > 5 GB fill my disk.", "Files > 5 GB fill Ana's disk."),
+    ],
+)
+def test_apostrophes_and_comparisons_are_not_quotes(text, expected):
+    assert facts(text, "Ana") == [expected]
+
+
 def test_recalled_context_is_never_a_fact_wherever_it_is_cut():
     assert facts(f"{CONTEXT}\nok, thanks") == []
     assert facts(f"The van is red.\n{CONTEXT}\nThe boat is blue.") == ["The van is red.", "The boat is blue."]
@@ -127,3 +190,8 @@ def test_repetitive_text_takes_linear_time(unit):
     start = time.process_time()
     facts(unit * (100_000 // len(unit)), "Mia")
     assert time.process_time() - start < 3
+
+
+@pytest.mark.parametrize("unit", [" 'a", "'", "“", ",'"])
+def test_unclosed_quotes_take_linear_time(unit):
+    test_repetitive_text_takes_linear_time(unit)

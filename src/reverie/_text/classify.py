@@ -65,6 +65,14 @@ _TOPICS = {
         | course degree class study learn""",
     "preferences": "prefer preference favorite favourite dislike likes loves hates enjoys | love hate enjoy",
 }
+#: Topic words that also name a company, and so an employer or a stock. They count only in a text about the tool.
+_COMPANIES = "aws azure gcp docker nginx mongodb redis mariadb elasticsearch pagerduty grafana datadog github"
+#: Words that show a name to be meant as a tool, without indicating any one topic.
+_TOOL_USE = re.compile(
+    r"\b(?:us(?:e|es|ing|ed(?! to))|runs|(?:run|running|stored|kept|lives?|hosted) (?:in|on)|stores|holds|hosts"
+    r"|(?:install|upgrad|configur|restart|migrat)\w+|version|logs|metrics|dashboards?"
+    r"|(?:is|was) (?:slow|down(?! \d)))\b"
+)
 _TOPIC_ALIASES = {"db": "database", "infra": "infrastructure", "code": "software", "prefs": "preferences"}
 
 #: A long text says what it is about early, and the rest would only cost time.
@@ -116,7 +124,7 @@ def classify_text(text: str, *, kind: str, home: str) -> Classification:
     """
     lowered = text[:_READ_CHARACTERS].lower()
     words = _words(lowered)
-    topics = _topics(dict.fromkeys(map(_stem, words)))
+    topics = _topics(_without_companies(list(dict.fromkeys(map(_stem, words))), lowered))
     categories = tuple(topic.rpartition("/")[2] for topic in topics[:_MOST_CATEGORIES])
     opening = lowered[:_OPENING_CHARACTERS]
     importance = _importance(opening, words if opening == lowered else _words(opening), kind)
@@ -166,6 +174,27 @@ def _lexicon() -> dict[str, dict[str, int]]:
             for word in group.split():
                 lexicon.setdefault(_stem(word), {})[topic] = weight
     return lexicon
+
+
+def _without_companies(stems: list[str], lowered: str) -> list[str]:
+    """Return the `stems` of the text `lowered`, without the company names that it does not show to be tools.
+
+    A name is a tool if the text speaks of using one, or has another word from the same top-level topic.
+    """
+    companies = _company_stems().intersection(stems)
+    if not companies or _TOOL_USE.search(lowered):
+        return stems
+    supported = {area for word in stems if word not in companies for area in _top_level_topics(word)}
+    return [word for word in stems if word not in companies or supported & _top_level_topics(word)]
+
+
+@cache
+def _company_stems() -> frozenset[str]:
+    return frozenset(map(_stem, _COMPANIES.split()))
+
+
+def _top_level_topics(word: str) -> set[str]:
+    return {topic.partition("/")[0] for topic in _lexicon().get(word, ())}
 
 
 def _topics(stems: Iterable[str]) -> list[str]:

@@ -48,7 +48,9 @@ _PERSON = re.compile(
 _TRAILING_ADVERBS = re.compile(
     r"(?: (?:no longer|also|still|never|always|now|just|already|[a-z]{4,}(?<!ami)(?<!pp)ly))+$"
 )
-_PERSONAL_VERB = re.compile(r"(?:lives|likes|loves|hates|prefers|said|says|thinks|works|wants|met|joined|married)\b")
+#: A phrase that ends in a person, as "my friend" and "my friend Tomas" do, but not "my friend's car".
+_PERSON_PHRASE = re.compile(rf"{_PERSON.pattern}(?: {_NAME.pattern})?$")
+_PERSONAL_PRONOUN = re.compile(r"\b(?:he|him|his|she|her)\b")
 _LONGEST_SUBJECT = 6
 _LONGEST_STATEMENT = 1000
 
@@ -90,7 +92,7 @@ def with_antecedent(text: str, previous: str) -> str:
     if verb is None:
         return text
     subject, rest = _TRAILING_ADVERBS.sub("", " ".join(words[:verb])), " ".join(words[verb:])
-    if not _can_refer_to((found[1] or found[3]).lower(), subject, rest) or _DUMMY_IT.match(text):
+    if not _can_refer_to((found[1] or found[3]).lower(), subject, rest, text) or _DUMMY_IT.match(text):
         return text
     after = text[found.end() :]
     if found[3]:
@@ -125,8 +127,11 @@ def _person_names(text: str) -> list[str]:
     ]
 
 
-def _can_refer_to(pronoun: str, subject: str, rest: str) -> bool:
-    """Return whether `pronoun` agrees with `subject`, and with nothing in the `rest` of that subject's statement."""
+def _can_refer_to(pronoun: str, subject: str, rest: str, text: str) -> bool:
+    """Return whether the `pronoun` that starts `text` agrees with `subject`, and with nothing else.
+
+    `rest` is what follows `subject` in its own statement.
+    """
     first, *others = subject.split()
     is_name = bool(re.fullmatch(rf"{_NAME.pattern}(?: \d+)?", subject)) and first.lower() not in _NOT_NAMES
     is_phrase = bool(others) and (first.lower() in _DETERMINERS or first.endswith(("'s", "’s")))
@@ -139,13 +144,18 @@ def _can_refer_to(pronoun: str, subject: str, rest: str) -> bool:
         return (is_pair or is_plural) and not re.search(r" [a-z]{2,}[^sui\W]s\b| and ", rest)
     if "and" in others or verb in ("are", "were", "have"):
         return False
+    is_person = bool(_PERSON_PHRASE.search(subject))
     if pronoun in ("it", "its"):
         # In "The team chose a database. It is fast", "it" is as likely to be the object as the subject.
         is_state = verb in AUXILIARIES.split() or verb.endswith("s")
         has_object = bool(re.match(r"\S+ (?:not )?(?:an?|the|[A-Z]\w*)\b", rest))
         is_ambiguous = has_object and not (verb in ("is", "was") or (is_state and verb in ("runs", "costs")))
-        is_person = _PERSON.search(subject.rpartition(" ")[2]) or (is_name and _PERSONAL_VERB.match(rest))
-        return (is_phrase or (is_name and is_state)) and not is_person and not is_ambiguous
+        # A plain name such as "Tomas" may be a person's. One spelled like "PostgreSQL" or "Python 3" is not.
+        is_thing = is_phrase or (is_name and is_state and (not subject.istitle() or subject[-1].isdigit()))
+        may_be_person = is_person or _PERSONAL_PRONOUN.search(f"{rest} {text}")
+        return is_thing and not may_be_person and not is_ambiguous
     is_role = bool(re.match(r"(?:is|was|works as) (?:an?|the|our) ", rest))
     is_ambiguous = bool(_person_names(rest) or (_PERSON.search(rest) and not is_role))
-    return (is_name or (is_phrase and bool(_PERSON.search(subject)))) and not is_ambiguous
+    # Anything can "be" something, so "Easter is on Sunday" does not show that its subject is a person.
+    is_named_person = is_name and (is_role or verb not in ("is", "was"))
+    return (is_named_person or (is_phrase and is_person)) and not is_ambiguous

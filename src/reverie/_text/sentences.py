@@ -3,9 +3,18 @@
 import re
 from collections.abc import Iterator
 
+#: A single quote opens a quotation only before a word, and not before a shortened one such as '90s or 'em.
+_OPENING_QUOTE = r"(?<![^\s(\[:,*—–-])['‘](?=\S)(?!\d\ds?\b(?!['’])|(?:em|n|till?|cause|cos|bout|tis|twas)\b)"
+_QUOTED_TEXT = rf"(?:(?!{_OPENING_QUOTE})[\s\S]){{1,2000}}?(?<=\S)"
+#: The mark in "the kids' school" closes a quotation only if no later one does.
+_SINGLE_QUOTED = rf"{_OPENING_QUOTE}(?:{_QUOTED_TEXT}(?!(?<=s). \w)|{_QUOTED_TEXT})['’](?!\w)"
+#: Wrapped lines may have been joined, which leaves the marker in mid-line. Before a number it means "more than".
+_BLOCK_QUOTE = r"(?:(?m:^)|(?<=[.!?,:] )|(?<= )(?=> (?:I|[Mm]y)\b))>(?! ?[\d=$]).+"
 #: Spans that are never cut or rewritten. Their lengths are bounded, so that an unclosed one costs little.
 _PROTECTED = re.compile(
-    r'`[^`\n]{1,300}`|"[^"\n]{1,300}"|“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|\([^()\n]{1,300}\)|://\w(?:\S*\w)?'
+    r'```[^`]{1,2000}```|`[^`\n]{1,300}`|(?<!\d)"[^"]{1,2000}"|“[^“”]{1,2000}”|「[^「」\n]{1,300}」'
+    rf"|{_SINGLE_QUOTED}|{_BLOCK_QUOTE}"
+    r"|\([^()\n]{1,300}\)|://\w(?:\S*\w)?"
 )
 _END = re.compile(r"""(?<![.!?…])[.!?…]++["'”’)\]*]*+(?=\s|$)|[。！？]++[」』”）]*+""")
 _TITLES = "mr mrs ms dr prof st mt sr jr gen capt lt sgt rev e.g i.e vs cf approx fig vol ca incl dept est"
@@ -68,10 +77,10 @@ def clauses(sentence: str) -> Iterator[str]:
 
 
 def masked(text: str) -> str:
-    """Replace the contents of code spans, quotations, parentheses and URLs with as many underscores."""
+    """Replace the contents of code, quotations, block quotes, parentheses and URLs with as many underscores."""
 
     def blank(found: re.Match[str]) -> str:
-        kept = 2 if found[0][-1] in '"”' and found[0][-2] in ".!?" else 1
+        kept = 2 if found[0][-1] in "\"”'’" and found[0][-2] in ".!?" else 1
         return found[0][0] + "_" * (len(found[0]) - 1 - kept) + found[0][-kept:]
 
     return _PROTECTED.sub(blank, text)

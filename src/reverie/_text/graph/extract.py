@@ -10,7 +10,7 @@ from reverie._text.graph import prose, structured
 from reverie._text.graph.names import Extraction, Mention, Triple, mention
 from reverie._text.graph.tagger import Tagged, is_code, is_finite, is_label, tag_sentence
 from reverie._text.pronouns import with_antecedent
-from reverie._text.sentences import clauses, sentences
+from reverie._text.sentences import clauses, masked, sentences
 from reverie._text.terms import listed
 from reverie._types.records import Kind
 
@@ -86,8 +86,8 @@ def extract_graph(
 def _read_prose(text: str, is_factual: bool, speaker: Mention | None) -> Iterator[_Finding]:
     """Yield the names in `text`, and if `is_factual` its relations and aliases. Code yields only identifiers."""
     is_fenced = False
-    for line in _WRAPPED.sub(" ", text).splitlines():
-        if line.lstrip().startswith("```"):
+    for line, is_quoted in _lines(_WRAPPED.sub(" ", text)):
+        if line.lstrip().startswith(("```", "~~~")) and line.count(line.lstrip()[:3]) == 1:
             is_fenced = not is_fenced
         elif string := _STRING_LINE.fullmatch(line):
             yield from _identifiers(string[1])
@@ -102,10 +102,20 @@ def _read_prose(text: str, is_factual: bool, speaker: Mention | None) -> Iterato
                     yield from prose.aliases(whole)
                     for clause in clauses(sentence):
                         previous = clause = _resolve_pronoun(clause, previous)
-                        yield from _asserted_triples(clause, whole, speaker)
+                        yield from _asserted_triples(clause, whole, None if is_quoted else speaker)
                 else:
                     previous = ""
                 yield from _names(whole)
+
+
+def _lines(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield each line of `text`, and whether it is in a block quote or in a quotation that spans several lines."""
+    mask, start = masked(text), 0
+    for line, whole in zip(text.splitlines(), text.splitlines(keepends=True), strict=True):
+        end = start + len(line)
+        has_masked_break = "_" in (mask[start - 1 : start], mask[end : end + 1])
+        yield line, has_masked_break or line.lstrip().startswith(">")
+        start += len(whole)
 
 
 def _resolve_pronoun(clause: str, previous: str) -> str:
