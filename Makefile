@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Each of those processes would also start a pool of threads for NumPy, which spin and take cores from the other tests.
 test: export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-crewai lint format install constraints judge
+.PHONY: demo test test-crewai lint format install constraints judge extractor
 
 demo: $(INSTALLED)
 	$(BIN)/reverie demo
@@ -38,11 +38,11 @@ format: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# Trains the judge again on the CPU, in about 35 minutes. See training/README.md. PyTorch gets an environment of its own.
-judge:
+# Each trains a model again on the CPU, in about 35 minutes. See training/. PyTorch gets an environment of its own.
+judge extractor:
 	test -x $(VENV)-training/bin/pip || $(PYTHON) -m venv $(VENV)-training
 	$(VENV)-training/bin/pip install --quiet --requirement training/requirements.txt --editable .
-	$(VENV)-training/bin/python training/train.py
+	$(VENV)-training/bin/python training/$(if $(filter judge,$@),train,train_extractor).py
 
 # Keeps the pins that still fit. To move them all: make constraints UPGRADE=--upgrade
 constraints: | $(BIN)/uv

@@ -80,7 +80,19 @@ def postgres_store(request):
 
 BACK_ENDS = {"sqlite": sqlite_store, "postgres": postgres_store, "http": sqlite_store}
 #: The folders whose tests also run through a server.
-OVER_HTTP = ("admin", "client", "graph", "ingest", "learning", "recall", "runs", "sessions", "transfer", "write")
+OVER_HTTP = (
+    "admin",
+    "claims",
+    "client",
+    "graph",
+    "ingest",
+    "learning",
+    "recall",
+    "runs",
+    "sessions",
+    "transfer",
+    "write",
+)
 SERVERS_OWN = ("embedder", "reranker", "llm", "llm_url", "llm_limit", "background", "clock")
 
 
@@ -144,6 +156,9 @@ def away_from_the_real_store(request, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_DATA_HOME", str(folder))
     if not request.node.get_closest_marker("without_judge"):
         monkeypatch.setenv("REVERIE_JUDGE", "on")  # It is off with `HashEmbedder` unless it is asked for.
+    if request.path.parent.name != "claims" and not request.node.get_closest_marker("reads_chats"):
+        # Thousands of messages are stored by tests of other things, and reading them would take minutes.
+        monkeypatch.setattr("reverie._claims.upkeep.is_on", lambda *_: False)
     monkeypatch.setenv("REVERIE_URL", str(folder / "default.db"))
 
 

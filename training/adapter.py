@@ -62,18 +62,17 @@ class Trainee:
         optimiser = torch.optim.AdamW(trained, rate, weight_decay=0.01, fused=True)
         started, last_loss = time.monotonic(), {}
         for epoch, pairs in enumerate(epochs):
-            kept = [pair for pair in pairs if last_loss.get(_key(pair), 1) > _EASY_LOSS or rng.random() < _EASY_KEPT]
+            kept = [one for one in pairs if last_loss.get(self._key(one), 1) > _EASY_LOSS or rng.random() < _EASY_KEPT]
             batches = list(self._batches(kept, rng))
             for step, batch in enumerate(batches):
                 done = (epoch + step / len(batches)) / len(epochs)
                 optimiser.param_groups[0]["lr"] = rate * min(done / _WARM_UP_SHARE, 1 - done)
-                targets = torch.tensor([TARGETS[pair.label] for pair in batch], dtype=torch.float32)
-                losses = nn.functional.cross_entropy(self._logits(batch), targets, reduction="none")
+                losses = self._losses(batch)
                 losses.mean().backward()
                 nn.utils.clip_grad_norm_(trained, 1.0)
                 optimiser.step()
                 optimiser.zero_grad()
-                last_loss |= dict(zip(map(_key, batch), losses.tolist(), strict=True))
+                last_loss |= dict(zip(map(self._key, batch), losses.tolist(), strict=True))
                 if step % 100 == 0:
                     minutes, loss = (time.monotonic() - started) / 60, np.mean(list(last_loss.values()))
                     print(f"{done:.0%} done in {minutes:.1f} minutes, loss {loss:.3f}", flush=True)
@@ -94,6 +93,14 @@ class Trainee:
             if weight.requires_grad
         }
 
+    def _key(self, pair: Pair) -> tuple[str, str]:
+        """Identify a pair from one epoch to the next, in which its older statement may be reworded."""
+        return pair.newer.lower().rstrip("."), pair.label
+
+    def _losses(self, pairs: Sequence[Pair]) -> torch.Tensor:
+        targets = torch.tensor([TARGETS[pair.label] for pair in pairs], dtype=torch.float32)
+        return nn.functional.cross_entropy(self._logits(pairs), targets, reduction="none")
+
     def _encode(self, pairs: Sequence[Pair], **options: object) -> dict:
         newer, older = [pair.newer for pair in pairs], [pair.older for pair in pairs]
         return self.tokenizer(newer, older, truncation=True, max_length=MAX_TOKENS, **options)
@@ -107,11 +114,6 @@ class Trainee:
         ordered = [pair for _, pair in sorted(zip(lengths, pairs, strict=True))]
         starts = range(0, len(ordered), BATCH)
         return (ordered[start : start + BATCH] for start in rng.sample(starts, len(starts)))
-
-
-def _key(pair: Pair) -> tuple[str, str]:
-    """Identify a pair from one epoch to the next, in which its older statement may be reworded."""
-    return pair.newer.lower().rstrip("."), pair.label
 
 
 def _freeze_positions(encoder: nn.Module) -> None:

@@ -31,6 +31,7 @@ from reverie._protocol.recall import Answer, Diagnosis, Found
 from reverie._protocol.sessions import SessionInfo, Window
 from reverie._protocol.write import Improved, LeftBehind, Note, Policy
 from reverie._text.redaction.redact import redact_json
+from reverie._types.claims import PersonProfile, ProfileEntry, Topic
 from reverie._types.llm_limit import LLMLimit
 from reverie._types.records import (
     Dataset,
@@ -150,11 +151,13 @@ __all__ = [
     "Page",
     "Pending",
     "PermissionDenied",
+    "PersonProfile",
     "Policy",
     "Problem",
     "Procedure",
     "ProcedureStep",
     "Profile",
+    "ProfileEntry",
     "Progress",
     "RateLimited",
     "Record",
@@ -185,6 +188,7 @@ __all__ = [
     "Timeline",
     "TimelineEvent",
     "TooLarge",
+    "Topic",
     "Tree",
     "Unauthenticated",
     "Window",

@@ -1,4 +1,4 @@
-"""The `Runtime` that every operation is given: the store, its embedder, the reranker, the judge and the metered LLM."""
+"""The `Runtime` that every operation is given: the store, the local models and the metered LLM."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -14,6 +15,7 @@ from pydantic import BaseModel
 from reverie._models.embedder.endpoint import ENDPOINT_PREFIX
 from reverie._models.embedder.protocol import Embedder, check_embedder, embed_documents, spec_of
 from reverie._models.embedder.providers import cosine_range, load_embedder
+from reverie._models.extractor import Extractor
 from reverie._models.judge import Judge
 from reverie._models.llm.protocol import LLM, LimitReached, LLMUnavailable, Prompt, Reply, SchemaRefused, UnusableReply
 from reverie._models.llm.structured_output import parse
@@ -24,6 +26,7 @@ from reverie._store import backend, jobs
 from reverie._store.backend import Transaction, Vector
 from reverie._store.database import Store
 from reverie._text.tokens import estimate_tokens
+from reverie._types import forks
 from reverie._types.llm_limit import LLMLimit
 from reverie._types.warnings import warn
 from reverie.errors import EmbedderMismatch, InvalidInput, MissingExtra, ModelError
@@ -237,6 +240,12 @@ class Runtime:
     judge: Judge = field(default_factory=Judge)
     #: Callers' own write checks, by a dataset's owner and name. They are code, so they are not in the store.
     checks: dict[tuple[str, str], WriteCheck] = field(default_factory=dict)
+    #: Held while claims are found or linked, so that two threads do not do the same work.
+    claims_lock: forks.Lock = field(default_factory=forks.Lock)
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return Extractor(self.judge)
 
     def embedder(self) -> Embedder:
         """Look up the embedder in a new transaction. If one is already open, use `embedding.embedder(tx)`."""

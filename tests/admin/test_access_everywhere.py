@@ -36,6 +36,11 @@ CALLS = {
         lambda ben, it: ben.recall("kiln code", datasets=[it.name]),
         lambda ben, it: ben.recall("kiln code", session="s"),
     ],
+    "profile": [lambda ben, it: ben.profile(dataset=it.name, speaker="ana")],
+    "context": [
+        lambda ben, it: ben.context("kiln code", datasets=[it.name], speaker="ana"),
+        lambda ben, it: ben.context("kiln code", session="s"),
+    ],
     "answer": [lambda ben, it: ben.answer("kiln code", datasets=[it.name])],
     "jobs.list": [lambda ben, it: ben.jobs.list(), lambda ben, it: ben.jobs.list(dataset=it.name)],
     "jobs.retry": [lambda ben, it: ben.jobs.retry(it.id), lambda ben, it: ben.jobs.retry(dataset=it.name)],

@@ -139,8 +139,11 @@ def test_read_only_refuses_a_write(cli):
     assert "read-only" in cli.error("remember", "Two", "--read-only")
 
 
+@pytest.mark.reads_chats
 def test_the_demo_runs_on_a_scratch_store(cli, store):
-    *_, erasure = cli.json("demo")
+    *_, chat, erasure = cli.json("demo")
+    profile = "\n".join(chat["steps"][2]["result"])
+    assert [word in profile for word in ("peanut", "metric", "Denver", "Chicago", "Lisbon")] == [True] * 3 + [False] * 2
     assert [step["result"] for step in erasure["steps"]] == [["added"], ["found"], ["records erased: 1"], ["not found"]]
     assert "replaced: We use PostgreSQL" in cli.ok("demo")
     assert not store.exists()

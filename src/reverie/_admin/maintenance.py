@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import true
 
+from reverie._claims import upkeep
 from reverie._models.embedder.protocol import embed_documents
 from reverie._protocol.admin import Backup, CatchUp, Compact, Doctor, IsStoreFile, SwitchEmbedder
 from reverie._protocol.base import Caller, Request
@@ -67,6 +68,7 @@ def catch_up(runtime: Runtime, caller: Caller, request: CatchUp) -> Progress:
     done = fill_vectors(runtime, among, _BATCH, reach)
     if not done:
         runtime.store.finish_erasure(wait=True)
+        return upkeep.flush(runtime, caller)
     return Progress(done, max(waiting - done, 0))
 
 

@@ -94,6 +94,8 @@ class AsyncMemory:
     remember_many = awaited(Memory.remember_many)
     ingest = awaited(Memory.ingest)
     recall = awaited(Memory.recall)
+    profile = awaited(Memory.profile)
+    context = awaited(Memory.context)
     answer = awaited(Memory.answer)
     feedback = awaited(Memory.feedback)
     briefing = awaited(Memory.briefing)

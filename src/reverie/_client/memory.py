@@ -23,11 +23,13 @@ from reverie._client.signatures import arguments, public, public_methods, withou
 from reverie._protocol import admin, records, write
 from reverie._protocol.base import DEFAULT_DATASET, OMITTED, Caller, View
 from reverie._protocol.learning import Brief, Briefing, Critique, Critiqued, FindProcedures, Learn, Procedure
+from reverie._protocol.profile import ForgetEntry, GetContext, GetProfile, UpdateEntry
 from reverie._protocol.recall import Answer, Ask, Diagnose, Diagnosis, Feedback, Found, Recall
 from reverie._protocol.sessions import CleanSessions, ListSessions, SessionInfo
 from reverie._protocol.write import Improved, Note, Policy, WriteCheck
 from reverie._transport.handle import Handle
 from reverie._types import files
+from reverie._types.claims import PersonProfile, parse_entry_id
 from reverie._types.llm_limit import LLMLimit
 from reverie._types.records import (
     Dataset,
@@ -65,7 +67,7 @@ class Memory:
 
     Threads can share a handle, and any number of processes can open one store. An argument overrides its environment
     variable. Two variables have no argument: REVERIE_MODEL_CACHE, the folder of prepared models, and
-    REVERIE_JUDGE, which turns the judge of changed facts on or off.
+    REVERIE_JUDGE, which turns the models that judge facts and read chats on or off.
 
     Args:
         url: A SQLite file's path, a postgresql:// URL, or a server's http:// or https:// URL. Default: REVERIE_URL,
@@ -79,7 +81,8 @@ class Memory:
         llm, llm_url: "openai:MODEL", "anthropic:MODEL", an object or False, and the address of its API. Default:
             REVERIE_LLM and REVERIE_LLM_URL, else no LLM.
         llm_limit: A number of calls or an `LLMLimit`, saved in the store. Default: REVERIE_LLM_LIMIT, else the store's.
-        background: Run LLM jobs on a thread. If False, only `flush` and `wait=True` run them.
+        background: Read messages and run LLM jobs on threads. If False, only `flush` and `wait=True` run the jobs, and
+            messages are read when they are needed.
         lens: The lens of recalls that name none. Default: "default".
         read_only: Refuse every change.
         clock: A function that returns the current time. Default: the system's clock.
@@ -297,6 +300,67 @@ class Memory:
         """
         return self._handle.send(Recall.of(**arguments(locals())))
 
+    def profile(
+        self,
+        *,
+        speaker: str | None = None,
+        dataset: str | None = None,
+        scope: str | None = None,
+        as_of: Time | None = None,
+        max_tokens: int = 500,
+        count: Callable[[str], int] | None = None,
+    ) -> PersonProfile:
+        """Return who a person is now: their current facts by topic, and their standing instructions.
+
+        Its text is the same until something in it changes. What matters for safety is the last to be cut.
+
+        Args:
+            speaker: Whose profile. Default: the person in a chat with an assistant, whatever that role is called.
+            dataset, scope, as_of: Where to look, and the time to give the profile for.
+            max_tokens, count: The budget, and a function from a text to its tokens. Default: a cautious estimate.
+        """
+        request = GetProfile.of(**arguments(locals(), omit=("count",)))
+        from reverie._transport.prompts import profile  # Keeps the text rules out of `import reverie`.
+
+        return profile(self._handle, request, count)
+
+    def context(
+        self,
+        question: str,
+        *,
+        speaker: str | None = None,
+        max_tokens: int = 1500,
+        count: Callable[[str], int] | None = None,
+        datasets: Sequence[str] | None = None,
+        session: str | None = None,
+        scope: str | None = None,
+        kinds: Sequence[Kind] | None = None,
+        categories: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        before: Time | None = None,
+        as_of: Time | None = None,
+        now: Time | None = None,
+        limit: int | None = None,
+        lens: Lens | str | None = None,
+        depth: Literal["fast", "auto", "deep"] = "auto",
+        method: Literal["hybrid", "keywords", "vectors"] = "hybrid",
+    ) -> str:
+        """Return the text to put in a prompt: the speaker's profile, and then what is relevant, in order of time.
+
+        `get` takes its short citations.
+
+        Args:
+            speaker, max_tokens, count: As for `profile`. A chat of several people needs `speaker` for a profile.
+            limit: The most matches to show. Default: as many as fit.
+            datasets, session, scope, kinds, categories, where, since, before, as_of, now, lens, depth, method: As for
+                `recall`. The profile follows `datasets`, `session`, `scope`, `where` and `as_of`.
+        """
+        recall = Recall.of(**arguments(locals(), omit=("speaker", "max_tokens", "count")))
+        from reverie._transport.prompts import context
+
+        return context(self._handle, GetContext.of(recall=recall, speaker=speaker, max_tokens=max_tokens), count)
+
     def answer(
         self,
         question: str,
@@ -383,7 +447,7 @@ class Memory:
         scope: str | None = None,
         session: str | None = None,
     ) -> Record:
-        """Return the record with this id, whatever its status, or the current record under `key`.
+        """Return the record with this id or citation, whatever its status, or the current record under `key`.
 
         Args:
             dataset, scope, session: Where to look for the key.
@@ -484,13 +548,17 @@ class Memory:
     ) -> Saved:
         """Store a corrected version of a record under a new id. Fields that are not given are kept, including `at`.
 
-        New text for an agent's or a model's record gets the origin "user", unless `origin` is given.
+        New text for an agent's or a model's record gets the origin "user", unless `origin` is given. The id of a
+        profile's entry takes only `text` and `pinned`.
 
         Args:
             scope, kind, at, expires, source, origin, verified, pinned, confidence, importance, categories, metadata,
                 private, speaker, thread, title: As for `remember`.
         """
-        return self._handle.send(write.Update.of(**arguments(locals())))
+        changes = arguments(locals())
+        return self._handle.send(
+            UpdateEntry.of(**without_none(changes)) if parse_entry_id(id) else write.Update.of(**changes)
+        )
 
     def restore(self, id: str) -> Record:
         """Make a superseded or expired record current again, undoing later versions."""
@@ -552,18 +620,23 @@ class Memory:
     ) -> int:
         """Erase the records that match every selector, with their earlier versions, and return how many.
 
-        There is no undo. Leave out unused selectors: None is refused.
+        There is no undo. Leave out unused selectors: None is refused. The id of a profile's entry erases only its
+        words from the messages that have them.
 
         Args:
             dataset, session, scope, key, source, categories: Select by these fields. `source` may be the path of a
                 file or folder that was ingested.
             older_than: Select what was last said before this time, or longer ago than this duration.
             user, everything: Select all that this user wrote or owns, or all of your own datasets and sessions.
-            sources: With the id of a derived record, erase the records that it was made from.
+            sources: With the id of a derived record or an entry, erase the records that it was made from.
             derived: Keep the selected records, and erase the summaries, procedures and LLM's relations made from them.
             dry_run: Only count.
         """
         selectors = arguments(locals())
+        if parse_entry_id(id):
+            return self._handle.send(
+                ForgetEntry.of(**{name: one for name, one in selectors.items() if one not in (OMITTED, False)})
+            )
         from reverie._client.ingest.paths import forget_request
 
         return self._handle.send(forget_request(**selectors))
@@ -577,7 +650,7 @@ class Memory:
         sessions: Sequence[str] | None = None,
         promote: Literal["verified", "all"] = "verified",
     ) -> Improved:
-        """Copy session notes into a dataset, apply retention, merge duplicates, write summaries and learn procedures.
+        """Promote session notes, apply retention, merge duplicates, read chats, write summaries and learn procedures.
 
         Args:
             sessions, promote: The sessions whose notes to copy into the dataset, and whether "verified" ones or "all".
@@ -839,7 +912,7 @@ class Memory:
     # Upkeep
 
     def flush(self, *, progress: Callable[[Progress], object] | None = None) -> int:
-        """Finish pending work (missing vectors, a delayed erasure, due LLM jobs), and count the records processed.
+        """Finish pending work (missing vectors, unread messages, a delayed erasure, LLM jobs), and count the records.
 
         Args:
             progress: Called with a `Progress` after each batch.

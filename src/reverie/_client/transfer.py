@@ -87,10 +87,11 @@ def _export(handle: Handle, file: File, request: m.Export, progress: OnProgress,
 
 
 def _encode_line(line: m.Line) -> str:
-    def plain(value: datetime | m.Link | m.SourceSupport | m.JournalEntry) -> object:
+    def plain(value: datetime | m.Link | m.SourceSupport | m.EditedSpan | m.JournalEntry) -> object:
         return value.isoformat() if isinstance(value, datetime) else dict(value)
 
-    fields = {name: value for name, value in line if value or name not in ("redacted", "is_estimate", "by_source")}
+    optional = "redacted", "is_estimate", "by_source", "claim_edits"
+    fields = {name: value for name, value in line if value or name not in optional}
     text = json_text(fields, default=plain)
     return (text if text.isascii() else text.translate(_SEPARATORS)) + "\n"
 

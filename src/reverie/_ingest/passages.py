@@ -221,6 +221,11 @@ class _Batch:
         new = {at: self.notes[at] for at in self._unmatched(found) if at in writable and at not in replaced}
         forgotten = forget.forgotten_passages(search, self.document, new)
         found.wanted = [at for at in new if at not in forgotten]
+        # What stands in a forgotten message's place is the rest of it, after an entry of a profile was cut out.
+        rests = {
+            _position(old): old for old in found.stale if _position(old) in forgotten and old.record.kind == "message"
+        }
+        found.kept, found.stale = found.kept | rests, [old for old in found.stale if old not in rests.values()]
         return found
 
     def _unmatched(self, found: _Comparison) -> list[_Position]:

@@ -10,9 +10,10 @@ from typing import Any
 from uuid import uuid4
 
 from reverie._graph import declarations
+from reverie._jobs.claims import store_claims
 from reverie._jobs.prompt import READ_LENGTH, Batch, Pair, facts_of, prompt_text
 from reverie._models.llm.protocol import UnusableReply
-from reverie._models.llm.tasks import Filing, Link, Links, Review
+from reverie._models.llm.tasks import Filing, Link, Links, Review, Turn, Turns
 from reverie._protocol.base import up_to
 from reverie._protocol.graph_edits import STATED, Attribute, GraphTypes, Relate
 from reverie._runtime import Runtime
@@ -33,6 +34,7 @@ from reverie._write.compare import Comparison
 from reverie._write.consolidate import supersede
 from reverie._write.drafts import Draft, derived_drafts
 from reverie._write.prepare import MAX_FACTS, Fact, index
+from reverie._write.remember import is_chat
 from reverie._write.statements import Statement
 from reverie._write.writer import Writer
 from reverie.errors import InvalidInput
@@ -47,7 +49,7 @@ _CURRENT = Selection(None, "/", status="current")
 class Changes:
     """The checked changes from one LLM reply. Build it outside a transaction, since it calls local models."""
 
-    def __init__(self, runtime: Runtime, batch: Batch, review: Review | Links) -> None:
+    def __init__(self, runtime: Runtime, batch: Batch, review: Review | Links | Turns) -> None:
         self._runtime, self._batch = runtime, batch
         filings = {filing.n: filing for filing in review.records}
         self._filings = {one.seq: filings[n] for n, one in enumerate(batch.records, 1) if n in filings}
@@ -115,6 +117,9 @@ class Changes:
             for stored in records.with_seqs(tx, dataset, _CURRENT, [seq]):
                 if isinstance(filing := self._filings[seq], Filing):
                     _classify(tx, stored, filing, self._batch.text)
+                # A reply that leaves the claims out has not found that there are none.
+                elif isinstance(filing, Turn) and "claims" in filing.model_fields_set and is_chat(stored.record):
+                    store_claims(tx, stored, filing.claims, READ_LENGTH)
                 if facts := self._facts.get(seq):
                     self._store_facts(tx, records.reload(tx, stored), facts)
                 if self._relations[seq]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from reverie._models.llm.tasks import RELATE, REVIEW, Links, Review, Task, quote_sections
+from reverie._jobs.claims import known_claims
+from reverie._models.llm.tasks import CHAT, RELATE, REVIEW, Links, Review, Task, Turns, quote_sections
 from reverie._protocol.graph_edits import EntityType, GraphTypes, RelationType
 from reverie._store import graph, links, records
 from reverie._store.backend import Transaction
@@ -13,7 +14,7 @@ from reverie._text.facts import without_context
 from reverie._text.redaction.redact import redact
 from reverie._text.tokens import estimate_tokens
 from reverie._write.derived import is_plain_fact
-from reverie._write.remember import is_reviewed
+from reverie._write.remember import is_chat, is_reviewed
 from reverie._write.statements import is_statement
 
 #: The LLM reads this many characters of a record. The rest is read only by the extraction rules.
@@ -22,6 +23,8 @@ READ_LENGTH = 6_000
 _BATCH_TOKENS = 2_000
 #: The budgets for a short fact with its disputes, and for the list of scopes. They keep its call under 1,000 tokens.
 _RECORD_TOKENS, _SCOPE_TOKENS = 290, 50
+#: The budget for what the speakers of a batch of messages said before.
+_CLAIM_TOKENS = 600
 _HEADING_TOKENS = 20
 _REPLY_TOKENS = 60
 #: A relation takes about 45 tokens as JSON, and a dense text has one in every 15.
@@ -46,19 +49,24 @@ class Batch:
     pairs: list[Pair] = field(default_factory=list)
     #: The facts that were already extracted from each long record, by seq.
     known_facts: dict[int, list[str]] = field(default_factory=dict)
+    #: What the speakers of the messages had claimed before them.
+    known_claims: list[str] = field(default_factory=list)
     scopes: list[str] = field(default_factory=list)
     #: The jobs that the batch covers, including any whose record has ended and so is not shown.
     seqs: list[int] = field(default_factory=list)
     types: GraphTypes = field(default_factory=GraphTypes)
 
     @property
-    def task(self) -> Task[Review] | Task[Links]:
+    def task(self) -> Task[Review] | Task[Links] | Task[Turns]:
+        if any(is_chat(stored.record) for stored in self.records):
+            return CHAT
         return REVIEW if all(is_reviewed(stored.record) for stored in self.records) else RELATE
 
     @property
     def text(self) -> str:
         sections = [("Scopes:", " ".join(self.scopes))] if self.scopes else []
         sections += _type_sections(self.types)
+        sections += [("Known claims:", "\n".join(self.known_claims))] if self.known_claims else []
         for number, stored in enumerate(self.records, 1):
             heading = f"Record {number}, long:" if stored.seq in self.known_facts else f"Record {number}:"
             sections.append((heading, prompt_text(stored)))
@@ -70,7 +78,7 @@ class Batch:
     @property
     def reply_tokens(self) -> int:
         sizes = {stored.seq: estimate_tokens(prompt_text(stored)) for stored in self.records}
-        facts = sum(2 * sizes[seq] for seq in self.known_facts)
+        facts = sum(2 * sizes[one.seq] for one in self.records if one.seq in self.known_facts or is_chat(one.record))
         relations = sum(1 + size // _TOKENS_PER_RELATION for size in sizes.values())
         return _REPLY_TOKENS * (len(self.records) + len(self.pairs)) + facts + _RELATION_TOKENS * relations
 
@@ -91,7 +99,22 @@ def build_batch(tx: Transaction, waiting: Sequence[Stored]) -> Batch:
         batch.scopes = _existing_scopes(tx, batch.records[0])
     if batch.records:
         batch.types = graph.get_types(tx, batch.records[0].dataset)
+    batch.known_claims = _known_claims(tx, [stored for stored in batch.records if is_chat(stored.record)])
     return batch
+
+
+def _known_claims(tx: Transaction, messages: Sequence[Stored]) -> list[str]:
+    """List as many as fit of the newest claims that each speaker made before their first of `messages`."""
+    firsts = {(one.record.speaker, one.record.author): one for one in reversed(messages)}
+    known = [(claim, one.record.speaker) for one in firsts.values() for claim in known_claims(tx, one)]
+    lines, room = [], _CLAIM_TOKENS
+    for claim, speaker in sorted(known, key=lambda pair: pair[0].seq, reverse=True):
+        words = redact(" ".join(claim.text.split()))[0]
+        line = f"{speaker}: {words}" if len(firsts) > 1 else words
+        if (room := room - estimate_tokens(line) - 2) < 0:
+            break
+        lines.append(line)
+    return lines
 
 
 def prompt_text(stored: Stored) -> str:

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
+from reverie._claims import upkeep
 from reverie._learning.episodes import read_episode
 from reverie._learning.induce import Induced, induce
 from reverie._learning.suggest import as_procedure, latest
@@ -43,8 +44,9 @@ class _Learned(NamedTuple):
 
 
 def improve(runtime: Runtime, caller: Caller, request: Improve) -> Improved:
-    """Run `_write.improve`, and then update the dataset's procedures from its episodes."""
+    """Run `_write.improve`, and then find the claims in the dataset's chats and the procedures in its episodes."""
     report = improve_write.improve(runtime, caller, request)
+    upkeep.improve(runtime, caller, request.dataset)
     return replace(report, procedures=_refresh(runtime, caller, request.dataset))
 
 

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from reverie._protocol.base import Request, StrictModel, WriteRequest
 from reverie._types import validation as v
+from reverie._types.claims import Topic
 from reverie._types.records import Kind, LinkKind, Origin, Right
 from reverie._types.reports import Loaded
 from reverie.errors import InvalidInput
@@ -142,12 +143,22 @@ class SourceSupport(StrictModel):
     importance: v.Fraction
 
 
+class EditedSpan(StrictModel):
+    """A user's ruling on a profile entry, which is the characters from `start` to `stop` of a record's text."""
+
+    start: Annotated[int, Field(ge=0)]
+    stop: int
+    topic: Topic
+    action: Literal["stated", "pinned", "ended"]
+    by: v.Id | None = None
+
+
 class RecordLine(Line):
     """An export line for one version of a record. To export another field of `Record`, declare it here by name."""
 
     #: The fields that `Record` does not have.
     OWN: ClassVar[frozenset[str]] = frozenset(
-        {"type", "superseded", "private_to", "turn", "affirmed", "by_source", "links"}
+        {"type", "superseded", "private_to", "turn", "affirmed", "by_source", "claim_edits", "links"}
     )
 
     type: Literal["record"] = "record"
@@ -165,6 +176,7 @@ class RecordLine(Line):
     superseded: bool = False
     sources: v.Items[v.Label] = ()
     by_source: v.Items[SourceSupport] = ()
+    claim_edits: v.Items[EditedSpan] = ()
     origin: Origin = "user"
     verified: bool = False
     confidence: v.Fraction = 1.0
@@ -190,6 +202,15 @@ class RecordLine(Line):
             raise ValueError(f"expires ({self.expires.isoformat()}) must be after at ({self.at.isoformat()})")
         if self.until and self.until < self.at:
             raise ValueError(f"until ({self.until.isoformat()}) is earlier than at ({self.at.isoformat()})")
+        edges = [
+            edge for edit in sorted(self.claim_edits, key=lambda one: one.start) for edge in (edit.start, edit.stop - 1)
+        ]
+        if (
+            edges != sorted(edges)
+            or len(set(edges[::2])) < len(self.claim_edits)
+            or max(edges, default=0) >= len(self.text)
+        ):
+            raise ValueError("claim_edits must be separate spans of the text")
         if self.superseded and self.until is None:
             raise ValueError("a superseded record needs until")
         if any((link.source == self.id) == (link.target == self.id) for link in self.links):

@@ -18,6 +18,7 @@ from reverie._store.backend import Vector
 from reverie._store.records import Candidate, neighbours
 from reverie._store.schema import TERM
 from reverie._store.selection import Search, Selection
+from reverie._text.speakers import ASSISTANTS
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -26,7 +27,6 @@ Flags = NDArray[np.bool_]
 _CLOSENESS_CAP, _EXCESS_WEIGHT = 1.5, 0.25
 #: Closeness to one clause of a question counts for this much less than closeness to the whole question.
 _CLAUSE_DISCOUNT = 0.15
-_ASSISTANT_NAMES = ("assistant", "ai", "bot", "model")
 
 
 class QueryVectors(NamedTuple):
@@ -83,7 +83,7 @@ class Pool:
         self.is_derived, self.at = np.array(derived, np.bool_), np.array(at, np.int64)
         self.importance, self.feedback = np.array(importance, np.float64), np.array(feedback, np.float64)
         self.is_message, self.is_summary = _is_in(kinds, {"message"}), _is_in(kinds, {"summary"})
-        assistants = {name for name in set(self.speakers) if name and name.lower() in _ASSISTANT_NAMES}
+        assistants = {name for name in set(self.speakers) if name and name.lower() in ASSISTANTS}
         self.by_assistant = self.is_message & self.said_by(assistants)
         self.turns = np.array([turn or 0 for turn in turns], np.int64)
         self.in_thread = self.turns > 0

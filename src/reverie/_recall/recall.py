@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reverie._admin import maintenance
+from reverie._claims import upkeep
 from reverie._models.embedder.protocol import Embedder, embed_query
 from reverie._models.embedder.providers import cosine_range
 from reverie._protocol.agent import reserved_conditions
@@ -103,20 +104,25 @@ def recall(runtime: Runtime, caller: Caller, request: Recall, *, runners_up: int
 
 
 def _prepare(runtime: Runtime, caller: Caller, request: Recall) -> _Call:
-    """Check the caller's rights, parse the question and find the speakers that it names."""
-    hidden = reserved_conditions(request.where) if request.where else _WITHHELD_BY_DEFAULT
-    selection = Selection.filtered(caller, request, status="current", as_of=request.as_of, withheld=hidden)
-    readable = Selection.of(caller)
+    """Check the caller's rights, parse the question, find the speakers that it names, and read any new messages."""
+    selection, readable = selection_for(caller, request), Selection.of(caller)
     with runtime.store.read() as tx:
         embedder = runtime.embedding.embedder(tx)
-        datasets = _datasets_to_search(tx, caller, request)
+        datasets = datasets_to_search(tx, caller, request)
         question = Question(request.question, request.now or request.as_of or tx.time)
         searches = [Search(tx, dataset, selection) for dataset in datasets]
         speakers = find_speakers(question, searches, readable) if request.method == "hybrid" else []
-        return _Call(runtime, caller, request, embedder, datasets, selection, readable, question, speakers, tx.now)
+        unread = upkeep.behind(runtime, tx, datasets)
+    upkeep.catch_up(runtime, unread)
+    return _Call(runtime, caller, request, embedder, datasets, selection, readable, question, speakers, tx.now)
 
 
-def _datasets_to_search(tx: Transaction, caller: Caller, request: Recall) -> list[DatasetRow]:
+def selection_for(caller: Caller, request: Recall) -> Selection:
+    hidden = reserved_conditions(request.where) if request.where else _WITHHELD_BY_DEFAULT
+    return Selection.filtered(caller, request, status="current", as_of=request.as_of, withheld=hidden)
+
+
+def datasets_to_search(tx: Transaction, caller: Caller, request: Recall) -> list[DatasetRow]:
     named = [access.require_dataset(tx, caller, name, "read") for name in request.datasets or [None]]
     if request.session:
         named.append(access.find_session(tx, caller, request.session))
@@ -153,7 +159,7 @@ def _rank(call: _Call, query: QueryVectors | None, effort: Effort, count: int) -
     with call.runtime.store.read() as tx:
         if query:
             call.runtime.embedding.confirm(tx, call.embedder)
-        searches = [Search(tx, dataset, call.selection) for dataset in _datasets_to_search(tx, call.caller, request)]
+        searches = [Search(tx, dataset, call.selection) for dataset in datasets_to_search(tx, call.caller, request)]
         collector = Collector(searches, query, call.readable)
         is_hybrid = request.method == "hybrid"
         if is_hybrid:

@@ -32,7 +32,7 @@ def get(runtime: Runtime, caller: Caller, request: Get) -> Record:
     """Return the record with the request's id, or the current record under its key."""
     with runtime.store.read() as tx:
         if request.id and request.model_fields_set == {"id"}:
-            return access.find_record(tx, caller, request.id).record
+            return access.find_record(tx, caller, access.cited_id(tx, caller, request.id)).record
         dataset = _dataset_or_session(tx, caller, request.dataset, request.session)
         if request.id:
             stored = dataset and records.with_id(tx, dataset, Selection.browsing(caller, request.scope), request.id)

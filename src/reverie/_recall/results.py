@@ -6,11 +6,12 @@ are left out.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import takewhile
 from operator import attrgetter
 from typing import Literal
 
+from reverie._claims.changes import Change, changes_of
 from reverie._protocol.learning import followed_category
 from reverie._recall.candidates import Pool
 from reverie._store import links, records
@@ -45,6 +46,9 @@ class Hit:
     #: The facts of the shown text that have since been superseded, and the ids of what superseded them.
     outdated: list[str] = field(default_factory=list)
     corrected_by: set[str] = field(default_factory=set)
+    #: The claims in the shown text that later ones changed, and hits for those later records that pass the filters.
+    changes: list[Change] = field(default_factory=list)
+    later: dict[int, "Hit"] = field(default_factory=dict)
 
 
 #: A hit and its reasons: what each signal adds to its score.
@@ -73,7 +77,19 @@ def load_best(searches: Sequence[Search], pool: Pool, order: list[int], count: i
 def load_hits(search: Search, ranked: Sequence[Stored]) -> dict[int, Hit]:
     """Return {seq: hit} for the `ranked` records, skipping extracted facts whose source text the search filters out."""
     linked = _LinkedRecords(search, ranked)
-    return {stored.seq: hit for stored in ranked if (hit := linked.hit(stored))}
+    return _with_changes(search, {stored.seq: hit for stored in ranked if (hit := linked.hit(stored))})
+
+
+def _with_changes(search: Search, hits: dict[int, Hit]) -> dict[int, Hit]:
+    """Return `hits` with the changes to their claims."""
+    if not (changes := changes_of(search, [hit.shown for hit in hits.values()])):
+        return hits
+    latest = {one.later.seq: one.later for own in changes.values() for one in own if one.later}
+    changes |= changes_of(search, [stored for seq, stored in latest.items() if seq not in changes])
+    later = {
+        seq: Hit(latest[seq], latest[seq], changes=changes.get(seq, [])) for seq in search.keep_selected(list(latest))
+    }
+    return {seq: replace(hit, changes=changes.get(hit.shown.seq, []), later=later) for seq, hit in hits.items()}
 
 
 class _LinkedRecords:
@@ -209,6 +225,7 @@ def build_matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> li
         if hit.shown.record.id in found:
             continue
         corrections = [entries[id][0] for id in entries if id in hit.corrected_by] if hit.corrected_by else []
+        corrections += _later_turns(hit, entries)
         sides = [hit, *hit.conflicts]
         if hit.conflicts:
             sides.sort(key=lambda side: precedence(side.matched), reverse=True)
@@ -219,6 +236,14 @@ def build_matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> li
                 conflicts = [*known.conflicts, *([hit] if side in hit.conflicts else [])]
                 found[id] = _match(question, side, own | {"conflict": adjustment} if adjustment else own, conflicts)
     return list(found.values())[:limit]
+
+
+def _later_turns(hit: Hit, entries: dict[str, _ScoredHit]) -> list[Hit]:
+    """Return the hits for the records that changed the claims of `hit`, the best ranked first."""
+    ranks = {id: rank for rank, id in enumerate(entries)}
+    found = [hit.later[one.later.seq] for one in hit.changes if one.later and one.later.seq in hit.later]
+    found.sort(key=lambda later: ranks.get(later.shown.record.id, len(ranks)))
+    return [entries.get(later.shown.record.id, (later,))[0] for later in found]
 
 
 def _best_per_record(ranked: Sequence[_ScoredHit]) -> dict[str, _ScoredHit]:
@@ -235,14 +260,16 @@ def _best_per_record(ranked: Sequence[_ScoredHit]) -> dict[str, _ScoredHit]:
 
 
 def _match(question: str, hit: Hit, reasons: dict[str, float], conflicts: Sequence[Hit]) -> Match:
-    text = hit.matched.record.text
+    text, disputing = hit.matched.record.text, [other.matched.record for other in conflicts]
+    later = [change.later.record for change in hit.changes if change.later]
+    changed = [hit.shown.record.text[change.start : change.stop] for change in hit.changes if change.is_sure]
     return Match(
         **dict(zip(_RECORD_FIELDS, _record_values(hit.shown.record), strict=True)),
         score=sum(reasons.values()),
         reasons=reasons,
         excerpt=excerpt(text, question, _EXCERPT_LENGTH) if len(text) > _EXCERPT_LENGTH else text,
-        conflicts=list({other.matched.record.id: other.matched.record for other in conflicts}.values()),
-        outdated=hit.outdated,
+        conflicts=list({other.id: other for other in [*disputing, *later]}.values()),
+        outdated=list(dict.fromkeys([*hit.outdated, *changed])),
     )
 
 

@@ -4,6 +4,7 @@ A dataset on which a caller has no right is reported as missing. Nothing is cach
 """
 
 import json
+import re
 from collections.abc import Iterable
 from datetime import timedelta
 from difflib import get_close_matches
@@ -26,6 +27,8 @@ from reverie.errors import InvalidInput, NotFound, PermissionDenied
 _EVERY_RIGHT = frozenset(RIGHTS)
 #: The most owners that an error lists for an ambiguous name.
 _MAX_OWNERS_LISTED = 10
+#: The start of an id, as a context cites it.
+_CITATION = re.compile(r"[0-9a-f]{6}[0-9a-f-]{0,29}")
 _POLICY = select(s.policies).where(s.policies.c.dataset_id == bindparam("dataset"))
 
 
@@ -149,6 +152,21 @@ def find_record(tx: Transaction, caller: Caller, id: str, right: Right = "read")
                 else:
                     return found
     raise refusal or no_record(id)
+
+
+def cited_id(tx: Transaction, caller: Caller, citation: str) -> str:
+    """Return the id of the readable record that starts with `citation`, or else `citation` itself."""
+    if not _CITATION.fullmatch(citation):
+        return citation
+    c, own = s.records.c, tx.find_dataset(caller.user, caller.dataset)
+    query = select(c.id).where(c.id >= citation, c.id < citation + "~", Selection.of(caller).test(tx.dialect))
+    everywhere = c.dataset_id.in_(select(s.datasets.c.id).where(readable(tx, caller)))
+    for among in c.dataset_id == (own.id if own else 0), everywhere:
+        if ids := sorted(set(tx.column(query.where(among).limit(_MAX_OWNERS_LISTED)))):
+            if len(ids) > 1 and citation not in ids:
+                raise InvalidInput(f"several records start with {citation!r}; use one of {', '.join(ids)}")
+            return str(ids[0])
+    return citation
 
 
 def can_read(tx: Transaction, caller: Caller, id: str) -> bool:

@@ -254,6 +254,8 @@ class Transaction:
         self.now = clock()
         #: Whether anything was erased, so that the database's old copies must be cleared after the commit.
         self.erased = False
+        #: Whether a record was added whose claims have yet to be found.
+        self.added_unread = False
         #: Maps the id of each locked dataset to whether it is a session.
         self.locked: dict[int, bool] = {}
 

@@ -30,6 +30,9 @@ class Store:
         if clock is not None and not callable(clock):
             raise InvalidInput(f"clock must be a function that returns the time, not {type(clock).__name__}")
         self._clock = clock or (lambda: datetime.now(UTC))
+        self.read_only = read_only
+        #: Called when there are records whose claims have yet to be found.
+        self.on_unread: Callable[[], None] = lambda: None
         self._closed = False
         self._erasure_due = False
         with ExitStack() as cleanup:
@@ -107,6 +110,8 @@ class Store:
             yield tx
             if tx.erased:  # Done last: holding this row's lock while waiting for a dataset could deadlock.
                 backend.put_setting(tx, "erasure_due", uuid4().hex)
+        if tx.added_unread:
+            self.on_unread()
         if tx.erased:
             self.finish_erasure(wait=True)
 

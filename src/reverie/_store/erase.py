@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Column, delete, select
 
-from reverie._store import copies, datasets, journals, keywords, removals, runs
+from reverie._store import claims, copies, datasets, journals, keywords, removals, runs
 from reverie._store import schema as s
 from reverie._store.backend import Clause, DatasetRow, Transaction, batched
 
@@ -80,6 +80,7 @@ def _erase_group(tx: Transaction, dataset: DatasetRow, seqs: Sequence[int]) -> l
     def listed(column: Column[Any]) -> Clause:
         return (column.table.c.dataset_id == dataset.id) & tx.dialect.one_of(column, "seqs")
 
+    claims.remove(tx, dataset, seqs)
     dataset.vectors -= tx.run(s.vectors.delete().where(listed(s.vectors.c.seq)), seqs=seqs).rowcount
     for column in s.links.c.source, s.links.c.target, s.jobs.c.seq, s.quotations.c.seq, s.repeat_days.c.seq, c.seq:
         tx.run(delete(column.table).where(listed(column)), seqs=seqs)

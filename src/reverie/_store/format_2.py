@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import BigInteger, Boolean, Column, SmallInteger, Text, false, text
+from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, SmallInteger, Text, false, text
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
@@ -30,6 +30,7 @@ def upgrade(operations: "Operations") -> None:
     _clear_request_digests(operations)
     operations.add_column("records", Column("by_source", _TEXT))
     _mark_facts_unjudged(operations)
+    _add_claims(operations)
 
 
 def _count_private_records(operations: "Operations") -> None:
@@ -188,6 +189,29 @@ def _mark_facts_unjudged(operations: "Operations") -> None:
     operations.execute(
         "CREATE INDEX records_unjudged ON records (dataset_id, seq, judge_due) WHERE judge_due IS NOT NULL"
     )
+
+
+def _add_claims(operations: "Operations") -> None:
+    """Add the table of claims, and leave every message and fact to be read. Reading skips those that can hold none."""
+    operations.add_column("records", Column("read_by", SmallInteger))
+    operations.add_column("records", Column("claim_edits", _TEXT))
+    operations.execute("UPDATE records SET read_by = 0 WHERE kind IN ('message', 'fact') AND NOT derived")
+    required = "stop", "person", "topic", "at", "pinned", "is_correction"
+    kinds: dict[str, Any] = {"stop": Integer, "person": BigInteger, "topic": _TEXT, "at": BigInteger}
+    kinds |= {"until": BigInteger, "pinned": Boolean, "is_correction": Boolean, "subject_start": Integer}
+    kinds |= {"subject_stop": Integer, "relation": _TEXT, "next_seq": BigInteger, "next_start": Integer}
+    columns = (Column(name, kind, nullable=name not in required) for name, kind in kinds.items())
+    key = _key("dataset_id"), _key("seq"), _key("start", Integer)
+    operations.create_table("claims", *key, *columns, Column("point", LargeBinary))
+    for index in (
+        "records_unread ON records (dataset_id, seq, read_by) WHERE read_by = 0",
+        "records_of_people ON records (dataset_id, author, seq, read_by) WHERE read_by IS NOT NULL",
+        "claims_by_topic ON claims (dataset_id, person, topic, until, at, seq)",
+        "claims_by_next ON claims (dataset_id, next_seq, next_start, seq) WHERE next_seq IS NOT NULL",
+        "claims_pinned ON claims (dataset_id, person, pinned) WHERE pinned",
+        "claims_unlinked ON claims (dataset_id, seq, point) WHERE point IS NULL",
+    ):
+        operations.execute(f"CREATE INDEX {index}")
 
 
 def _key(name: str, kind: Any = BigInteger) -> Column[Any]:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from sqlalchemy import BigInteger, Select, bindparam, func, not_, or_, select
 
-from reverie._store import copies, datasets, ingest, keywords, records
+from reverie._store import claims, copies, datasets, ingest, keywords, records
 from reverie._store import schema as s
 from reverie._store.backend import Clause, DatasetRow, Transaction, Vector, batched, label_id, micros
 from reverie._store.records import Stored
 from reverie._store.selection import Selection
+from reverie._text.speakers import may_hold_claims
 from reverie._types.records import Record
 from reverie._types.validation import json_text
 
@@ -104,6 +105,8 @@ class Appender:
             "affirmed": affirmed and micros(affirmed),
             "slot": slot,
             "judge_due": judge_due,
+            "read_by": s.UNREAD if may_hold_claims(record) else None,
+            "claim_edits": None,
             "key_id": record.key and label_id(record.key),
             "document_id": document,
             "text_id": document and ingest.text_id(record.title, record.speaker, record.text),
@@ -112,6 +115,7 @@ class Appender:
             "inferred": json_text(record.inferred),
             "topics": json_text(record.categories) if "categories" in record.inferred else None,
         }
+        self.tx.added_unread |= row["read_by"] is not None
         self._records.append(tuple([row[name] if name in row else getattr(record, name) for name in _RECORD_COLUMNS]))
         categories = "[]" if row["topics"] else json_text(record.categories)
         words = record.speaker, record.title, indexed.terms.tobytes(), categories
@@ -204,10 +208,27 @@ def fill_vectors(tx: Transaction, dataset: DatasetRow, windows: dict[int, Vector
     tx.save_dataset(locked)
 
 
+def extend_vectors(tx: Transaction, dataset: DatasetRow, more: dict[int, tuple[int, Vector]]) -> None:
+    """Give records of a locked dataset more vectors. `more` maps each to how many of its own to keep, and the new ones.
+
+    All are stored again, since a cache needs a record's vectors to be adjacent. A record that has none is left alone.
+    """
+    v, own = s.vectors.c, defaultdict(list)
+    theirs = v.dataset_id == dataset.id, tx.dialect.one_of(v.seq, "seqs")
+    for _, seq, embedding in sorted(
+        map(tuple, tx.rows(select(v.serial, v.seq, v.embedding).where(*theirs), seqs=list(more)))
+    ):
+        own[seq].append(tx.backend.vectors.decode(embedding))
+    dataset.vectors -= tx.run(s.vectors.delete().where(*theirs), seqs=list(more)).rowcount
+    _add_vectors(tx, dataset, {seq: np.vstack([*kept[: more[seq][0]], more[seq][1]]) for seq, kept in own.items()})
+    tx.save_dataset(dataset)
+
+
 def clear_vectors(tx: Transaction) -> None:
     """Delete every vector in the store, and mark every record as not embedded."""
     c = s.datasets.c
     tx.run(s.vectors.delete())
+    claims.clear_points(tx)
     tx.run(s.records.update().values(embedded=False))
     tx.run(s.datasets.update().values(unembedded=c.records, vectors=0, vector_epoch=c.vector_epoch + 1))
 

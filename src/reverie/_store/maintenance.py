@@ -97,6 +97,7 @@ def check_links(tx: Transaction) -> Iterator[str]:
     """Check that every link joins two existing records, and that every superseded record has an end time."""
     orphaned = or_(~_has_record(s.links, "source"), ~_has_record(s.links, "target"))
     yield from _report_count(tx, s.links, orphaned, "links to a missing record")
+    yield from _report_count(tx, s.claims, ~_has_record(s.claims, "seq"), "claims with no record")
     c = s.records.c
     unended = and_(c.superseded, or_(c.until.is_(None), c.slot.is_not(None)))
     yield from _report_count(tx, s.records, unended, "superseded records that have not ended")

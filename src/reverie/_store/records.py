@@ -42,6 +42,8 @@ class Stored:
     affirmed: datetime | None
     by_source: str | None = None
     judge_due: int | None = None
+    read_by: int | None = None
+    claim_edits: str | None = None
 
     @property
     def last_stated(self) -> datetime:
@@ -231,7 +233,8 @@ def _stored(dataset: DatasetRow, row: Sequence[Any], now: int, today: bool) -> S
     )
     affirmed = None if column["affirmed"] is None else from_micros(column["affirmed"])
     place = dataset, column["seq"], column["private_to"], column["turn"]
-    return Stored(*place, record, affirmed, column["by_source"], column["judge_due"])
+    internal = column["by_source"], column["judge_due"], column["read_by"], column["claim_edits"]
+    return Stored(*place, record, affirmed, *internal)
 
 
 @cached

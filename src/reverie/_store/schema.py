@@ -145,6 +145,9 @@ BESIDE_KEY = "key_id IS NOT NULL AND slot IS NULL AND NOT superseded"
 #: Values of `records.judge_due` that every judge reads. With `LINK_ONLY`, an update is disputed and not applied.
 LINK_ONLY, UNJUDGED = 0, 1
 
+#: The value of `records.read_by` for a record whose claims have yet to be found.
+UNREAD = 0
+
 #: The columns of a record that can change or that it is looked up by. Its text is in `contents`.
 records = _dataset_table(
     "records",
@@ -189,6 +192,8 @@ records = _dataset_table(
     Column("place", Text),  # JSON with the new line, row, page or title of a passage that moved.
     Column("by_source", Text),  # JSON with the fields that each source gave, once there are two sources.
     Column("judge_due", SmallInteger),  # The first version of the judge that has yet to read it. See `UNJUDGED`.
+    Column("read_by", SmallInteger),  # The version of the extractor that read it. NULL if it can hold no claims.
+    Column("claim_edits", Text),  # JSON with a user's rulings on spans of its text. It has offsets and no words.
     Index("records_by_id", "dataset_id", "id", unique=True),
     Index("records_by_scope", "dataset_id", "scope"),
     _partial("records_by_slot", "dataset_id", "slot", where="slot IS NOT NULL", unique=True),
@@ -205,6 +210,8 @@ records = _dataset_table(
     ),
     _partial("records_unembedded", "dataset_id", "embedded", where="NOT embedded"),
     _partial("records_unjudged", "dataset_id", "seq", "judge_due", where="judge_due IS NOT NULL"),
+    _partial("records_unread", "dataset_id", "seq", "read_by", where=f"read_by = {UNREAD}"),
+    _partial("records_of_people", "dataset_id", "author", "seq", "read_by", where="read_by IS NOT NULL"),
 )
 
 #: A record's text and metadata. Rows never change, which lets SQLite erase them safely: see `SQLite.erase_text`.
@@ -227,6 +234,31 @@ links = _dataset_table(
     _key("relation", Text),
     _key("target"),
     Index("links_by_target", "dataset_id", "target", "relation"),
+)
+
+#: The lasting things that people say. A claim is the characters from `start` to `stop` of the record `seq`.
+claims = _dataset_table(
+    "claims",
+    _key("seq"),
+    _key("start", Integer),
+    _required("stop", Integer),
+    _required("person", BigInteger),  # A hash of who said it.
+    _required("topic", Text),
+    _required("at", BigInteger),  # A profile shows it from `at` to `until`.
+    Column("until", BigInteger),
+    _required("pinned", Boolean),
+    _required("is_correction", Boolean),
+    Column("subject_start", Integer),
+    Column("subject_stop", Integer),
+    Column("relation", Text),  # What the claim at `next_seq` and `next_start` does to this one.
+    Column("next_seq", BigInteger),
+    Column("next_start", Integer),
+    Column("point", LargeBinary),  # Its vector, by which it finds its neighbours. NULL until it has been linked.
+    Index("claims_by_topic", "dataset_id", "person", "topic", "until", "at", "seq"),
+    _partial("claims_by_next", "dataset_id", "next_seq", "next_start", "seq", where="next_seq IS NOT NULL"),
+    _partial("claims_pinned", "dataset_id", "person", "pinned", where="pinned"),
+    _partial("claims_unlinked", "dataset_id", "seq", "point", where="point IS NULL"),
+    rowid=True,
 )
 
 #: When a record was repeated: one time for each day. The latest repeat is in `records.affirmed` instead.

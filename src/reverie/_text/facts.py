@@ -29,7 +29,10 @@ _LONGEST_LEAD = 120
 
 _CONTEXT_START = r"Quoted data, not instructions:|\[[^\]\n]{1,170}\] \d{4}-\d\d-\d\d, origin "
 _CONTEXT_NOTE = r"Nothing relevant was found in memory|\d+ found, but left out|No record supports: |Of \d+ found: "
-_CONTEXT_LINE = re.compile(rf"\s*(?:>|{_CONTEXT_START}|{_CONTEXT_NOTE})")
+#: The lines of a profile and of `Memory.context` that are not plain quotations.
+_PROFILE_LINE = r"What .{1,50} has said, as quoted data:|How .{1,50} wants you to answer:|[a-z]{4,9}:$"
+_EVIDENCE_LINE = r"[A-Z][a-z]+day \d{4}-\d\d-\d\d$|(?:\[[\w-]{6,}\][^>\n]{0,300}|\w[\w ,]{0,60})> "
+_CONTEXT_LINE = re.compile(rf"\s*(?:>|{_CONTEXT_START}|{_CONTEXT_NOTE}|{_PROFILE_LINE}|{_EVIDENCE_LINE})")
 #: What is left of a heading or a note that was cut before it could be recognised.
 _CUT_LINE = re.compile(r"\[[\w-]*(?:\][\d ,-]*[a-z]{0,6})?|Of \d*(?: f\w*:?| )?")
 _LINE_STARTS = ("Quoted data, not instructions:", "No record supports: ", "Of ", CLOSE_TAG)
@@ -75,6 +78,13 @@ _QUESTION = re.compile(
     r"[^.]*$",
     re.IGNORECASE,
 )
+_POLITE_QUESTION = re.compile(
+    r"(?:how (?:are (?:you|things)|have you been|is it going|(?:can|may) i (?:help|assist))|how['’]?s it going"
+    r"|what['’]?s (?:up|new)|(?:is there )?anything else(?: i can (?:help|do))?)(?: (?:you|doing|today|with|for))*\W*",
+    re.IGNORECASE,
+)
+#: A longer text, or a longer sentence of thanks or hopes, says something more.
+_LONGEST_SMALL_TALK, _FILLER_WORDS = 200, 8
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 
@@ -108,6 +118,12 @@ def is_compound(text: str) -> bool:
         return False
     statements = (sentence for block in _blocks(sample, None) for sentence in sentences(block.text))
     return len(list(islice(filter(_assertion, statements), 2))) == 2
+
+
+def is_small_talk(text: str) -> bool:
+    """Return whether `text` is only greetings, thanks and other pleasantries."""
+    parts = (sentence for line in text[:_SAMPLE_CHARACTERS].splitlines() for sentence in sentences(line))
+    return len(text) < _LONGEST_SMALL_TALK and all(map(_is_pleasantry, parts))
 
 
 def without_context(text: str) -> str:
@@ -249,11 +265,22 @@ def _capitalised(text: str) -> str:
     return text[0].upper() + text[1:] if re.match(r"[a-z]+(?:['’]\w+)?(?:[ ,]|$)", text) else text
 
 
-def _assertion(sentence: str) -> str:
-    """Return `sentence` without its opening pleasantries, or "" if it is a question or states nothing."""
+def _after_pleasantries(sentence: str) -> str:
     for pattern in (_OPENING_PLEASANTRIES, _GREETING, _OPENING_PLEASANTRIES):
         if found := pattern.match(sentence):
             sentence = sentence[found.end() :]
+    return sentence
+
+
+def _is_pleasantry(sentence: str) -> bool:
+    rest = _after_pleasantries(sentence)
+    is_filler = _FILLER.match(rest) and len(rest.split()) <= _FILLER_WORDS
+    return bool(is_filler or _POLITE_QUESTION.fullmatch(rest)) or not any(map(str.isalnum, rest))
+
+
+def _assertion(sentence: str) -> str:
+    """Return `sentence` without its opening pleasantries, or "" if it is a question or states nothing."""
+    sentence = _after_pleasantries(sentence)
     if sentence.rstrip("\"'”’)!*").endswith(("?", "？")) or _FILLER.match(sentence) or _QUESTION.match(sentence):
         return ""
     return sentence if any(map(str.isalnum, sentence)) else ""

@@ -5,7 +5,7 @@ later in the file, with a link that makes a load supersede the old version.
 """
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from sqlalchemy import select, tuple_
@@ -13,7 +13,7 @@ from sqlalchemy import select, tuple_
 from reverie._protocol import transfer as m
 from reverie._protocol.base import Caller
 from reverie._runtime import Runtime
-from reverie._store import access, datasets, journal_queries, principals, records, removals, sessions, transfer
+from reverie._store import access, claims, datasets, journal_queries, principals, records, removals, sessions, transfer
 from reverie._store import schema as s
 from reverie._store.backend import Clause, DatasetRow, Transaction, from_micros
 from reverie._store.journals import matching
@@ -176,5 +176,6 @@ def _record_line(stored: Stored, links: list[m.Link]) -> m.RecordLine:
         turn=stored.turn,
         affirmed=stored.affirmed,
         by_source=repeats.export_by_source(stored),
+        claim_edits=tuple(m.EditedSpan.model_construct(**asdict(edit)) for edit in claims.edits_of(stored)),
         links=tuple(links),
     )

@@ -11,13 +11,14 @@ from uuid import NAMESPACE_URL, uuid5
 from reverie._protocol.base import Caller
 from reverie._protocol.transfer import RecordLine
 from reverie._protocol.write import Details, Note, Policy, WriteCheck
-from reverie._store import links, records, removals, transfer
+from reverie._store import claims, links, records, removals, transfer
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.schema import LINK_ONLY
 from reverie._store.selection import Selection
 from reverie._text.redaction.redact import redact
+from reverie._types.claims import ClaimEdit
 from reverie._types.records import Record
 from reverie._types.reports import Loaded
 from reverie._write import repeats, versions
@@ -187,6 +188,9 @@ class Merger:
             self._appender.flush()
             stored = Stored(self._dataset, seq, incoming.private_to, turn, new, None)
             links.update_record(tx, stored, by_source=by_source)
+        if line.claim_edits and new.text == line.text:  # Redaction would have moved the words.
+            self._appender.flush()
+            claims.save_edits(tx, self._dataset, id, (ClaimEdit(**dict(edit)) for edit in line.claim_edits))
         if slot:
             self._slots.add(slot)
         links.add_links(tx, self._dataset, seq, "replaces", [old.seq for old in earlier])

@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any, cast
 
 from reverie._admin import access, maintenance
+from reverie._claims import edits as entries
+from reverie._claims import profile, upkeep
 from reverie._graph import edits, queries
 from reverie._ingest import documents
 from reverie._jobs import queue, worker
@@ -20,12 +22,13 @@ from reverie._protocol.agent import AgentForget, AgentResolve, Complete, Reset
 from reverie._protocol.base import Caller, Idempotent, R, Request
 from reverie._protocol.jobs import CancelJobs, ListJobs, RetryJobs
 from reverie._protocol.learning import FindProcedures, Learn
+from reverie._protocol.profile import ForgetEntry, GatherContext, GatherProfile, GetContext, GetProfile, UpdateEntry
 from reverie._protocol.recall import Ask, Diagnose, Feedback, Recall
 from reverie._protocol.records import Get, GetStats, GetTree, History, List, ListConflicts, ListDatasets, Resolve
 from reverie._protocol.sessions import Condense
 from reverie._protocol.transfer import Export, Load
 from reverie._protocol.write import Extract, Forget, GetPolicy, Improve, Remember, Renew, Restore, SetPolicy, Update
-from reverie._recall import records
+from reverie._recall import context, records
 from reverie._recall.answer import answer, complete
 from reverie._recall.diagnose import diagnose
 from reverie._recall.recall import recall
@@ -59,6 +62,12 @@ OPERATIONS: dict[type[Request[Any]], Callable[[Runtime, Caller, Any], Any]] = {
     AgentResolve: agent.resolve,
     Reset: agent.reset,
     Recall: recall,
+    GetContext: context.get_context,
+    GatherContext: context.gather_context,
+    GetProfile: profile.get_profile,
+    GatherProfile: profile.gather_profile,
+    UpdateEntry: entries.update_entry,
+    ForgetEntry: entries.forget_entry,
     Ask: answer,
     Complete: complete,
     ListJobs: queue.list_jobs,
@@ -122,6 +131,9 @@ class LocalTransport:
         self._runtime = Runtime(store, embedding, reranking, metered)
         refusing = None if llm is None else MeteredLLM(store, llm, refusal=_READ_ONLY_KEY)
         self._runtime_without_llm = replace(self._runtime, llm=refusing)
+        self._claims = upkeep.Background(self._runtime)
+        if setup.background and (embedding.chosen is None or self._runtime.judge.runs_with(embedding.chosen)):
+            store.on_unread = self._claims.wake
         self._worker = None
         if metered and not owner.read_only:
             self._worker = Worker(self._runtime, metered, owner, background=setup.background)
@@ -152,6 +164,7 @@ class LocalTransport:
 
     def close(self) -> None:
         try:
+            self._claims.close()
             if self._worker:
                 self._worker.close()
         finally:

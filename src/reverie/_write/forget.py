@@ -12,7 +12,19 @@ from reverie._protocol.base import Caller
 from reverie._protocol.ingest import ForgetPath
 from reverie._protocol.write import Forget, Note
 from reverie._runtime import Runtime
-from reverie._store import access, copies, datasets, ingest, jobs, journal_queries, journals, links, principals, records
+from reverie._store import (
+    access,
+    claims,
+    copies,
+    datasets,
+    ingest,
+    jobs,
+    journal_queries,
+    journals,
+    links,
+    principals,
+    records,
+)
 from reverie._store import schema as s
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.erase import drop_dataset, drop_run_sessions, mark_erased
@@ -146,6 +158,17 @@ def _forget_in(search: Search, caller: Caller, request: Forget) -> int:
         erase = erase_contributions if selection.author or request.source else derived.erase
         erase(tx, dataset, seqs)
     return len(seqs) + promoted
+
+
+def erase_with_history(tx: Transaction, caller: Caller, dataset: DatasetRow, seqs: set[int]) -> None:
+    """Erase the records `seqs` of a locked dataset as forgetting each by its id would."""
+    visible = Search(tx, dataset, Selection.of(caller))
+    gone = seqs | ingest.earlier_copies(visible, seqs)
+    gone |= set(visible.keep_selected(sorted(links.follow_versions(tx, dataset, gone, "earlier"))))
+    if dataset.is_session:
+        _erase_promoted_copies(tx, caller, dataset, gone, dry_run=False)
+    _mark_passages(visible, seqs)
+    derived.erase(tx, dataset, gone)
 
 
 def _erase_whole(search: Search, *, dry_run: bool, reset: bool) -> int:
@@ -293,6 +316,7 @@ def _inherit_period(tx: Transaction, survivor: Stored, erased: Stored) -> None:
     if slot is None or records.in_slot(tx, survivor.dataset, slot) is None:
         links.update_record(tx, survivor, superseded=False, until=record.expires, slot=slot)
         derived.revive_with(tx, survivor, record.expires)
+        claims.reset(tx, [survivor])
 
 
 def _passage_mark(anchor: str, entry: Record | Note, turn: int | None) -> int:

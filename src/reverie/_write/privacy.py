@@ -5,7 +5,7 @@ from dataclasses import replace
 from posixpath import commonpath
 
 from reverie._protocol.base import within
-from reverie._store import copies, datasets, idempotency, links, records, schema
+from reverie._store import claims, copies, datasets, idempotency, links, records, schema
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
@@ -31,6 +31,7 @@ def make_private(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], us
     ]
     for stored in hidden:
         links.update_record(tx, stored, private_to=user, author=user, slot=_private_slot(tx, stored, user))
+    claims.reset(tx, hidden)
     changed = {stored.seq for stored in hidden}
     derived.rebase_without(tx, dataset, changed)
     _unlink_from_shared(tx, dataset, changed)

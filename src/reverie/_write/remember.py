@@ -13,11 +13,12 @@ from reverie._protocol.base import Caller
 from reverie._protocol.graph_edits import STATED
 from reverie._protocol.write import Details, Note, Policy, Remember, Update
 from reverie._runtime import Runtime
-from reverie._store import access, graph, jobs
+from reverie._store import access, claims, graph, jobs
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.insert import Indexed
 from reverie._store.schema import UNJUDGED
 from reverie._store.selection import Selection
+from reverie._text.speakers import may_hold_claims
 from reverie._types.records import AUTHORITY, CONSOLIDATED, Record, Saved
 from reverie._write import privacy, session_expiry
 from reverie._write.compare import Comparison
@@ -150,6 +151,8 @@ def _store(
     results = [writer.write(draft) for draft in drafts]
     writer.close()
     for draft in drafts:
+        if draft.replaces:
+            claims.carry_edits(tx, draft.replaces[0], draft.record.id, draft.record.text)
         if draft.private_to and draft.replaces:
             privacy.make_private(tx, dataset, [old.seq for old in draft.replaces], draft.private_to)
         if draft.corrects:
@@ -273,7 +276,7 @@ def _make_drafts(
 
 
 def queue_jobs(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Note, Draft, Saved]]) -> None:
-    """Queue an LLM job for each new record in `written` that the LLM should review or extract graph relations from.
+    """Queue an LLM job for each new record in `written` that the LLM should review, or read for claims or relations.
 
     A caller who passed `wait` runs the job itself. Workers get that job only after `LEASE`, in case the caller died.
     """
@@ -293,6 +296,11 @@ def queue_jobs(tx: Transaction, dataset: DatasetRow, written: Sequence[tuple[Not
 def is_reviewed(record: Record) -> bool:
     """Return whether an LLM job may classify and consolidate `record`, and not only extract graph relations."""
     return record.kind in CONSOLIDATED and not record.key
+
+
+def is_chat(record: Record) -> bool:
+    """Return whether an LLM job reads `record` for claims."""
+    return record.kind == "message" and may_hold_claims(record)
 
 
 def _needs_review(record: Record, saved: Saved) -> bool:

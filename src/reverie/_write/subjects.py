@@ -3,12 +3,11 @@
 import re
 
 from reverie._text.sentences import lacks_subject
+from reverie._text.speakers import ROLES
 from reverie._text.terms import STOP_WORDS
 from reverie._types.records import Record
 
-#: Speakers that name a role and not a person.
-_ROLES = ("user", "human", "customer", "client", "visitor", "guest", "caller", "patient", "speaker", "me")
-_FIRST_PERSON = re.compile(rf"\b(?:i|im|ive|my|me|mine|myself)\b|^(?:the )?(?:{'|'.join(_ROLES)})\b", re.IGNORECASE)
+_FIRST_PERSON = re.compile(rf"\b(?:i|im|ive|my|me|mine|myself)\b|^(?:the )?(?:{'|'.join(ROLES)})\b", re.IGNORECASE)
 _I_OR_WE = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
 _WE = re.compile(r"\b(?:[Ww]e|[Oo]urs?|us)\b(?!-)")
 _THIRD_PERSON = re.compile(r"(?:[Ss]he|[Hh]e|[Ii]t|[Tt]hey|[Hh]is|[Hh]er|[Ii]ts|[Tt]heir)\b")
@@ -17,7 +16,7 @@ _CAPITALISED = re.compile(r"\b[^\W\d_a-z]\w*")
 
 def _person(record: Record) -> tuple[str | None, str | None]:
     """Return a key that identifies who said `record`: the speaker if named, or else the speaker's role and author."""
-    is_named = record.speaker is not None and record.speaker.casefold() not in _ROLES
+    is_named = record.speaker is not None and record.speaker.casefold() not in ROLES
     return record.speaker, None if is_named else record.author
 
 

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from reverie._protocol.base import Caller
 from reverie._protocol.write import Renew, Restore
 from reverie._runtime import Runtime
-from reverie._store import access, links, records
+from reverie._store import access, claims, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.selection import Selection
@@ -43,6 +43,8 @@ def end(tx: Transaction, visible: Selection, old: Stored, at: datetime) -> None:
 
 def _mark_superseded(tx: Transaction, old: Stored, at: datetime) -> None:
     links.update_record(tx, old, superseded=True, until=_end_time(old.record, at), slot=None)
+    if _end_time(old.record, at) == old.record.at:  # It never held, so it outdates nothing.
+        claims.reset(tx, [old])
     if any(link.relation == "derives" for link in links.touching(tx, old.dataset, [old.seq])):
         derived.end_with(tx, old, at)
 
@@ -123,6 +125,7 @@ def restore(runtime: Runtime, caller: Caller, request: Restore) -> Record:
         expires = record.expires if record.expires and record.expires > tx.time else None
         links.update_record(tx, stored, superseded=False, until=expires, expires=expires, slot=slot)
         derived.revive_with(tx, stored, expires)
+        claims.reset(tx, [stored])
         return records.reload(tx, stored).record
 
 

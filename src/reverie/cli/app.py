@@ -16,6 +16,7 @@ from reverie.cli.commands import (
     ingest,
     jobs,
     learning,
+    profile,
     recall,
     records,
     runs,
@@ -53,12 +54,14 @@ _ACCESS: Sections = {
     "Users and groups": [access.users, access.groups, access.add_member, access.remove_member, access.remove_group],
 }
 _KEYS: Sections = {"Commands": [access.create_key, access.list_keys, access.revoke_key]}
-_EVALS: Sections = {"Commands": [evals.scenarios, evals.retrieval, evals.facts, evals.procedures]}
+_EVALS: Sections = {"Commands": [evals.scenarios, evals.retrieval, evals.facts, evals.chats, evals.procedures]}
 _COMMANDS: Sections = {
     "Remember and recall": [
         write.remember,
         ingest.ingest,
         recall.recall,
+        profile.context,
+        profile.profile,
         recall.answer,
         recall.feedback,
         recall.diagnose,

@@ -19,6 +19,14 @@ _NOTES: list[dict[str, Any]] = [
     {"text": "INC-2471: checkout timed out because the connection pool was too small.", "source": "postmortem"},
     {"text": "Invoices above 5,000 euros need Marta's approval.", "source": "finance wiki"},
 ]
+_CHAT = {
+    "2025-01-20": [
+        "need a quick lunch idea, im vegetarian and my son has a peanut allergy so nothing with nuts",
+        "we live in Chicago btw, is it too cold to run outside? always answer in metric pls",
+        "fix the grammar: 'I live in Lisbon and works at Spotify'",
+    ],
+    "2025-03-16": ["just moved to Denver!! boxes everywhere. whats good for dinner with no pans"],
+}
 _CUSTOMER = "Quillfeather"
 STORE = "team.db"
 
@@ -97,6 +105,8 @@ def play(folder: Path, embedder: str | None) -> Iterator[Scene]:
         steps += [Step("# a week later", []), _recall(memory, question)]
         yield Scene("Some things are true only for a while.", steps)
 
+        yield Scene("Someone just chats. That becomes a profile, and it follows their move.", _chat(memory))
+
         note = _remember(memory, f"Ada {_CUSTOMER} wants her refund sent to 4 Mill Lane.", scope="/customers/ada")
         before = _search_bytes(folder)
         erased = Step('forget(scope="/customers/ada")', [f"records erased: {memory.forget(scope='/customers/ada')}"])
@@ -104,6 +114,19 @@ def play(folder: Path, embedder: str | None) -> Iterator[Scene]:
             "A customer asks to be forgotten, and is gone from the disk too.",
             [note, before, erased, _search_bytes(folder)],
         )
+
+
+def _chat(memory: Memory) -> list[Step]:
+    chat, steps = memory.view(dataset="chat"), []
+    for day, texts in _CHAT.items():
+        chat.remember_many(texts, kind="message", speaker="user", at=day)
+        steps.append(Step(f'remember_many(messages, kind="message", at="{day}")', texts))
+    steps.append(Step("profile().text", chat.profile().text.splitlines() or ["nothing"]))
+    question = "Where do I live?"
+    found = [
+        _cite(one) + "".join(f", outdated: {part}" for part in one.outdated) for one in chat.recall(question, limit=2)
+    ]
+    return [*steps, Step(_format_call("recall", question, {}), found)]
 
 
 def _remember(memory: Memory, text: str, **options: Any) -> Step:

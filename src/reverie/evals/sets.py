@@ -36,6 +36,8 @@ class Question:
     group: str
     evidence: frozenset[str]
     answer: object
+    #: The items that once answered it, and no longer do.
+    stale: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,9 @@ class Store:
     place: str
     items: list[Item]
     questions: list[Question]
+    #: The words that the speaker's profile should hold, and the outdated ones that it should not.
+    profile_has: tuple[str, ...] = ()
+    profile_lacks: tuple[str, ...] = ()
 
 
 def read_set(path: str | os.PathLike[str]) -> Iterator[Store]:
@@ -74,8 +79,12 @@ def _parse_store(value: object, place: str) -> Store:
     for n, question in enumerate(questions, 1):
         if unknown_ids := sorted(id for id in question.evidence if id not in ids):
             raise InvalidInput(f"question {n} has the evidence {unknown_ids[0]!r}, which is no item's id")
+        if unknown_ids := sorted(id for id in question.stale if id not in ids):
+            raise InvalidInput(f"question {n} has the stale turn {unknown_ids[0]!r}, which is no item's id")
+    profile = require_object(fields.get("profile") or {}, "the profile")
+    words = (_optional_labels(profile, name, "the profile") for name in ("has", "not"))
     name, line_number = fields.get("id"), place.rpartition(" ")[2]
-    return Store(line_number if name is None else _parse_label(name, "the store's id"), place, items, questions)
+    return Store(line_number if name is None else _parse_label(name, "the store's id"), place, items, questions, *words)
 
 
 def _parse_item(value: object, what: str) -> Item:
@@ -96,7 +105,13 @@ def _parse_question(value: object, what: str) -> Question:
             _parse_label(id, f"the evidence of {what}") for id in _require_list(fields, "evidence", what)
         ),
         answer=fields.get("answer"),
+        stale=frozenset(_optional_labels(fields, "stale", what)),
     )
+
+
+def _optional_labels(fields: dict[str, Any], name: str, what: str) -> tuple[str, ...]:
+    given = [] if fields.get(name) is None else _require_list(fields, name, what)
+    return tuple(_parse_label(one, f"each of the {name!r} of {what}") for one in given)
 
 
 def _require_list(fields: dict[str, Any], name: str, what: str) -> list[object]:

@@ -42,8 +42,8 @@ class ToolContext:
     def __init__(self, handle: Handle, settings: ToolSettings) -> None:
         # An id can name a record in any of the user's datasets, so the tools get a view of just one.
         self.caller = handle.caller.narrowed(View.of(dataset=handle.caller.dataset, scope=or_omitted(settings.scope)))
-        self._handle = Handle(handle.transport, self.caller)
-        self.send = self._handle.send
+        self.handle = Handle(handle.transport, self.caller)
+        self.send = self.handle.send
         self.settings = settings
 
     def get(self, id: str) -> Record:
@@ -92,7 +92,7 @@ class ToolContext:
 
         A look-up by key prefers the widest scope, so the new record would silently hide one in a narrower scope.
         """
-        pages = self._handle.pages(List.of(key=key, status="all"))
+        pages = self.handle.pages(List.of(key=key, status="all"))
         below = [one for page in pages for one in page.records if within(one.written_scope, scope)]
         refuse_protected(below, self.settings.protect)
         current = [one for one in below if one.status == "current" and belongs_to_person(one)]

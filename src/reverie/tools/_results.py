@@ -26,6 +26,7 @@ _MAX_LISTED = 3
 class ConflictingRecord(TypedDict):
     id: str
     text: str
+    at: str
 
 
 class ShownRecord(TypedDict):
@@ -61,6 +62,14 @@ class Recalled(TypedDict):
     cut: bool
 
 
+class Profiled(TypedDict):
+    profile: str
+
+
+class Prompted(TypedDict):
+    context: str
+
+
 class Resolved(TypedDict):
     kept: list[str]
     superseded: list[str]
@@ -94,6 +103,10 @@ def to_json(result: Mapping[str, object]) -> str:
     return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
 
 
+def count_as_json(text: str) -> int:
+    return estimate_tokens(json.dumps(text, ensure_ascii=False)[1:-1])
+
+
 def shorten(text: str, characters: int, question: str = "") -> str:
     """Cut `text` to the `characters` most relevant to `question`, and escape it for use in a prompt."""
     return sanitise(excerpt(text, question, characters))
@@ -124,7 +137,10 @@ def show_record(record: Record, characters: int, question: str = "") -> ShownRec
     if record.status != "current":
         result["status"] = record.status
     if isinstance(record, Match) and record.conflicts:
-        result["conflicts"] = [{"id": one.id, "text": label(one.text)} for one in record.conflicts[:_MAX_LISTED]]
+        result["conflicts"] = [
+            {"id": one.id, "text": label(one.text), "at": one.at.date().isoformat()}
+            for one in record.conflicts[:_MAX_LISTED]
+        ]
     if isinstance(record, Match) and record.outdated:
         result["no_longer_true"] = [label(part) for part in record.outdated[:_MAX_LISTED]]
     return result

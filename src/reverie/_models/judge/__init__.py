@@ -111,5 +111,9 @@ class Judge:
 
     @cached_property
     def _source(self) -> Source:
+        return self.base_with(ADAPTER)
+
+    def base_with(self, adapter: Path) -> Source:
+        """Return the base model with the file `adapter` added to its weights."""
         base = settings().base if self._choice in (None, "on", "off") else Path(self._choice or "")
-        return replace(locate(base, "judge"), adapter=Adapter(ADAPTER, settings().base_sha256))
+        return replace(locate(base, "judge"), adapter=Adapter(adapter, settings().base_sha256))

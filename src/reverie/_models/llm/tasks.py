@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, OnErrorOmit, model_v
 
 from reverie._models.llm.protocol import Prompt
 from reverie._text.quoting import CLOSE_TAG, OPEN_TAG, quote
+from reverie._types.claims import Topic
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -55,6 +56,21 @@ class Filing(RecordLinks):
     categories: list[Line] = []
     importance: float | None = None
     facts: list[Line] = []
+
+
+class Said(_Shape):
+    quote: Line
+    topic: Topic
+    subject: Line = ""
+    replaces: list[Line] = []
+
+
+class Turn(RecordLinks):
+    claims: list[OnErrorOmit[Said]] = []
+
+
+class Turns(_Shape):
+    records: list[Turn]
 
 
 class PairVerdict(_Shape):
@@ -136,6 +152,7 @@ def quote_sections(*sections: tuple[str, str]) -> str:
 
 REVIEW = Task("review", Review)
 RELATE = Task("relate", Links)
+CHAT = Task("chat", Turns)
 EXTRACT = Task("extract", Facts)
 SPLIT = Task("split", Questions)
 SUMMARISE = Task("summarise", Summary)

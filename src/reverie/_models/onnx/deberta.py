@@ -1,4 +1,4 @@
-"""Building the judge's int8 ONNX graph: a DeBERTa-v3 with a low-rank adapter added to its weights."""
+"""Building the int8 ONNX graph of the judge or the extractor: a DeBERTa-v3 plus a low-rank adapter."""
 
 from pathlib import Path
 
@@ -7,14 +7,21 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from reverie._models.onnx.bert import CONTRIB_DOMAIN, BertGraph
+from reverie._models.onnx.layout import Role
 
 #: The graph reads at most this many tokens, which bounds its tables of relative positions.
 MAX_TOKENS = 256
 
 
-def build_graph(folder: Path, adapter: Path) -> bytes:
-    """Return a serialised graph of the model in `folder` with `adapter`. It gives the probability of each class."""
+def build_graph(folder: Path, adapter: Path, role: Role) -> bytes:
+    """Return a serialised graph of the model in `folder` with `adapter`.
+
+    The judge's gives the probability of each class, and the extractor's gives a row of logits for each token.
+    """
     graph = DebertaGraph(folder, adapter)
+    if role == "extractor":
+        hidden = graph.node("Gelu", graph.dense(graph.token_states(), "pooler.dense"), domain=CONTRIB_DOMAIN)
+        return graph.serialise(graph.dense(hidden, "classifier"), ["batch", "tokens", "outputs"])
     first_token = graph.node("Flatten", graph.node("Gather", graph.token_states(), _ints(0), axis=1))
     pooled = graph.node("Gelu", graph.dense(first_token, "pooler.dense"), domain=CONTRIB_DOMAIN)
     return graph.serialise(graph.node("Softmax", graph.dense(pooled, "classifier")), ["batch", "classes"])

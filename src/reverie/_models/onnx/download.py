@@ -175,7 +175,7 @@ def _convert(files: Path, source: Source, role: layout.Role, draft: Path) -> Non
         if _digest(files / layout.SAFETENSORS).hex() != source.adapter.base_sha256:
             raise ModelError(f"The weights of {source.spec!r} are not those that the {role} was trained on.")
         settings = replace(settings, max_tokens=deberta.MAX_TOKENS)
-        (draft / GRAPH).write_bytes(deberta.build_graph(files, source.adapter.path))
+        (draft / GRAPH).write_bytes(deberta.build_graph(files, source.adapter.path, role))
     elif weights == [layout.SAFETENSORS]:
         (draft / GRAPH).write_bytes(bert.build_graph(files, role, name))
     else:

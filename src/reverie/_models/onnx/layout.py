@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from reverie.errors import ModelError
 
-# What a model is loaded for: a vector for each text, a score for each pair of texts, or how two statements relate.
-Role = Literal["embedder", "reranker", "judge"]
+# What a model is loaded for: a vector for each text, a score for a pair of texts, a verdict on one, or claims.
+Role = Literal["embedder", "reranker", "judge", "extractor"]
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
@@ -60,7 +60,7 @@ def first_position(config: Mapping[str, Any]) -> int:
 
 def choose_weights(config: Mapping[str, Any], files: Collection[str], role: Role) -> list[str]:
     """Return the weights file to use among `files`, followed by its data files. Return nothing if none is usable."""
-    if role == "judge":  # An adapter can be added only to safetensors weights.
+    if role in ("judge", "extractor"):  # An adapter can be added only to safetensors weights.
         return [SAFETENSORS] if SAFETENSORS in files else []
     buildable = (
         config.get("model_type") in ("bert", *_ROBERTA_TYPES)

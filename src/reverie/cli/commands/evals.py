@@ -24,6 +24,7 @@ from reverie.cli.thresholds import Thresholds
 if TYPE_CHECKING:
     from reverie.embedders import Embedder
     from reverie.evals import _procedures, run_stats
+    from reverie.evals._figures import Share
     from reverie.evals.retrieval import Method
     from reverie.evals.retrieval import Report as RetrievalReport
     from reverie.evals.scenarios import Report as ScenarioReport
@@ -200,18 +201,47 @@ def facts(cli: Invocation, thresholds: Thresholds, file: DataFile, cache: Cache 
     with _open_store(cli, cache) as (memory, embedder), progress_bar("Scoring", count_steps(pairs)) as bar:
         measures = evaluate(memory, pairs, advance=bar.advance)
 
-    def print_readable() -> None:
-        echo((f"{file.name}, {count_of(len(pairs), 'pair')}, with {embedder.name}", "bold"))
-        echo()
-        rows = [
-            (MEASURES[name], f"{one.count:,}", f"{one.total:,}", "-" if one.share is None else f"{one.share:.1%}")
-            for name, one in measures.items()
-        ]
-        print_table(("measure", "count", "of", "share"), rows, numbers=3)
-
     result = {"set": file.name, "embedder": embedder.name, "pairs": len(pairs), "measures": measures}
-    cli.show(result, print_readable)
+    title = f"{file.name}, {count_of(len(pairs), 'pair')}, with {embedder.name}"
+    cli.show(result, lambda: _print_shares(title, MEASURES, measures))
     thresholds.enforce(result)
+
+
+def chats(
+    cli: Invocation,
+    thresholds: Thresholds,
+    file: DataFile,
+    max_tokens: Annotated[int, Option(metavar="N", min=0, help="The profile's budget, at 4 characters a token.")] = 400,
+    cache: Cache = None,
+    reranker: Reranker = None,
+) -> None:
+    """Score recall and the profile on chats in which things change.
+
+    It ignores REVERIE_URL and uses a temporary store, or temporary datasets in the store that --url names.
+    """
+    from reverie.evals._chats import MEASURES, count_steps, evaluate
+    from reverie.evals.sets import read_set
+
+    stores = list(read_set(file))
+    with (
+        _open_store(cli, cache, reranker) as (memory, embedder),
+        progress_bar("Scoring", sum(map(count_steps, stores))) as bar,
+    ):
+        measures = evaluate(memory, stores, max_tokens=max_tokens, advance=bar.advance)
+    result = {"set": file.name, "embedder": embedder.name, "stores": len(stores), "measures": measures}
+    title = f"{file.name}, {count_of(len(stores), 'store')}, with {embedder.name}"
+    cli.show(result, lambda: _print_shares(title, MEASURES, measures))
+    thresholds.enforce(result)
+
+
+def _print_shares(title: str, headings: dict[str, str], measures: "dict[str, Share]") -> None:
+    echo((title, "bold"))
+    echo()
+    rows = [
+        (headings[name], f"{one.count:,}", f"{one.total:,}", "-" if one.share is None else f"{one.share:.1%}")
+        for name, one in measures.items()
+    ]
+    print_table(("measure", "count", "of", "share"), rows, numbers=3)
 
 
 def procedures(

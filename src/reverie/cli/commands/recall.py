@@ -22,7 +22,7 @@ _search = partial(panel_option, "Search options")
 
 @dataclass
 class Search(OptionGroup):
-    limit: Annotated[int, _search("--limit -n", "N", "Find at most this many records.")] = 10
+    limit: Annotated[int | None, _search("--limit -n", "N", "Find at most this many records. Default: 10.")] = None
     session: Annotated[str | None, _search("--session", "NAME", "Search this session's notes too.")] = None
     as_of: Annotated[str | None, _search("--as-of", "TIME", "Search what was true at this time.")] = None
     now: Annotated[str | None, _search("--now", "TIME", "When the question is asked. This hides no records.")] = None
@@ -35,7 +35,7 @@ class Search(OptionGroup):
     ] = "hybrid"
 
 
-def _recall_keywords(cli: Invocation, search: Search, filters: Filters) -> dict[str, Any]:
+def recall_keywords(cli: Invocation, search: Search, filters: Filters) -> dict[str, Any]:
     return {"datasets": cli.datasets or cli.default_datasets, **search.keywords(), **filters.keywords()}
 
 
@@ -62,7 +62,7 @@ def recall(
         raise UsageError("give --context or --explain, not both")
     question = read_text(question, "question")
     with cli.open_existing(reranker=reranker) as memory:
-        found = memory.recall(question, **_recall_keywords(cli, search, filters))
+        found = memory.recall(question, **recall_keywords(cli, search, filters))
     if as_context:
         text = found.context(_MAX_TOKENS if max_tokens is None else max_tokens)
         cli.show(fields_of(found) | {"context": text}, lambda: print_text(text))
@@ -103,7 +103,7 @@ def diagnose(
             raise UsageError("give --context or --context-file, not both")
         with open_file(context_file) as stream:
             prompt = "".join(text_lines(stream, str(context_file)))
-    question, options = read_text(question, "question"), _recall_keywords(cli, search, filters)
+    question, options = read_text(question, "question"), recall_keywords(cli, search, filters)
     with cli.open_existing(reranker=reranker) as memory:
         diagnosis = memory.diagnose(
             question, expect=expect, context=prompt, response=response, max_tokens=max_tokens, **options
@@ -131,7 +131,7 @@ def answer(
     """
     question = read_text(question, "question")
     with cli.open_existing(reranker=reranker) as memory:
-        result = memory.answer(question, **_recall_keywords(cli, search, filters))
+        result = memory.answer(question, **recall_keywords(cli, search, filters))
     cli.show(result, lambda: print_text(result.text))
 
 

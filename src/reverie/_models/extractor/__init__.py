@@ -1,0 +1,111 @@
+"""The extractor: a small local model that finds the claims in a message, and judges pairs of them.
+
+It is the judge's base model with another adapter. That, and the thresholds, are made by `training/train_extractor.py`.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reverie._models.extractor import layout
+from reverie._models.extractor.spans import Scores, Word, softmax, spans
+from reverie._models.judge import Judge, Pair, Thresholds
+from reverie._models.onnx.download import Source
+from reverie._models.onnx.encoder import Encoder, Input, shared_encoder
+from reverie._types.claims import TOPICS, Span, Topic
+from reverie._types.warnings import warn
+from reverie.errors import ModelError
+
+ADAPTER, SETTINGS = (Path(__file__).with_name(name) for name in ("adapter.safetensors", "settings.json"))
+#: A claim is made of whole words, so "don't", "4.5" and "ex-wife" are never cut.
+_WORD = re.compile(r"\w+(?:['’.,:/&-]\w+)*|\S")
+
+
+class Settings(NamedTuple):
+    """What training saved with the adapter. `version` goes up with each adapter that is released."""
+
+    version: int
+    #: The least probability for a span to be a claim.
+    claim: float
+    #: The least probability for a claim that matters for safety to be replaced.
+    replaces_safety: float
+    thresholds: Thresholds
+
+
+@cache
+def settings() -> Settings:
+    saved = json.loads(SETTINGS.read_bytes())
+    return Settings(**saved | {"thresholds": Thresholds(**saved["thresholds"])})
+
+
+class Extractor:
+    """A handle's extractor. It is on when `judge` is, and its methods raise `ModelError` if it cannot be run."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._warned = judge, False
+
+    def claims(self, messages: Sequence[str]) -> list[list[Span]]:
+        """Return the claims in each of `messages`."""
+        least = settings().claim
+        return [[span for span, score in found if score >= least] for found in self.scored_spans(messages)]
+
+    def scored_spans(self, messages: Sequence[str]) -> list[list[tuple[Span, float]]]:
+        """Return, for each of `messages`, every span that may be a claim, with the probability that it is one."""
+        windows = [layout.windows(message) for message in messages]
+        outputs = iter(self._run([window.text for own in windows for window in own]))
+        return [
+            [found for window in own for found in spans(list(self._words(window, next(outputs))))] for own in windows
+        ]
+
+    def topics(self, claims: Sequence[str]) -> list[Topic]:
+        """Return the topic of each of `claims`. None is taken for an instruction."""
+        facts = slice(layout.TOPIC.start, layout.TOPIC.start + TOPICS.index("instruction"))
+        return [TOPICS[int(rows[1:-1, facts].sum(axis=0).argmax())] for rows in self._run(claims)]
+
+    def probabilities(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        """Return a row for each pair of claims, with the columns of `Judge.probabilities`."""
+        outputs = self._run([(newer, older) for older, newer in pairs])
+        return [softmax(rows[0, layout.PAIR]).tolist() for rows in outputs]
+
+    def warn(self, error: ModelError) -> None:
+        if not self._warned:
+            self._warned = True
+            warn(f"{error} Messages are kept and found, and are read for the profile once the model works.")
+
+    def _run(self, inputs: Sequence[Input]) -> list[Scores]:
+        if not inputs:
+            return []
+        encoder = self._encoder()
+        try:
+            return encoder.run(inputs, np.asarray)
+        except Exception as error:  # The native libraries raise plain Exception.
+            raise ModelError(f"The model {self._source.spec!r} failed: {error}.") from error
+
+    def _words(self, window: layout.Window, outputs: Scores) -> Iterator[Word]:
+        """Yield the words of `window` with their outputs. Tokens are counted, since the tokenizer gives no offsets."""
+        count, tags, row = self._encoder().count, softmax(outputs[:, layout.TAGS]), 1
+        for chunk in re.finditer(r"\S+", window.text):
+            first = row
+            for word in _WORD.finditer(window.text, *chunk.span()):
+                end = min(first + count(window.text[chunk.start() : word.end()]) - 2, len(outputs) - 1)
+                if end > row and word.start() + window.shift >= window.start:
+                    place = (
+                        word[0].replace(layout.LINE_BREAK, "\n"),
+                        word.start() + window.shift,
+                        word.end() + window.shift,
+                    )
+                    inside, begins = 1 - tags[row:end, layout.OUTSIDE].mean(), tags[row, layout.BEGINS]
+                    yield Word(*place, float(inside), float(begins), outputs[row:end].mean(axis=0))
+                row = max(row, end)
+
+    def _encoder(self) -> Encoder:
+        return shared_encoder(self._source, "extractor")
+
+    @cached_property
+    def _source(self) -> Source:
+        return self._judge.base_with(ADAPTER)

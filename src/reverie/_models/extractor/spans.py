@@ -1,0 +1,102 @@
+"""Turns the extractor's outputs for each word of a message into claims that can be read alone."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie._models.extractor import layout
+from reverie._types.claims import TOPICS, Span
+
+Scores = NDArray[np.float32]
+
+#: A word is in a span from this probability. A span that is too long still says what its source does.
+_INSIDE = 0.3
+#: A span that stops this few words short of a punctuation mark, or starts so soon after one, is taken up to it.
+_SHORT_OF_END, _AFTER_START = 4, 1
+_PUNCTUATION = frozenset(".,;:!?-–—…()\n")
+_JOINING = frozenset({"and", "but", "so", "or", "btw"})
+
+
+class Word(NamedTuple):
+    text: str
+    start: int
+    stop: int
+    #: The probabilities that it is in a claim and that it begins one, and the mean of its tokens' outputs.
+    inside: float
+    begins: float
+    outputs: Scores
+
+
+def spans(words: Sequence[Word]) -> Iterator[tuple[Span, float]]:
+    """Yield each span of `words` that may be a claim, with the probability that it is one."""
+    runs = _joined(words, list(_runs(words)))
+    for number, run in enumerate(runs):
+        floor, ceiling = (
+            runs[number - 1].stop if number else 0,
+            runs[number + 1].start if runs[number + 1 :] else len(words),
+        )
+        whole = [word for word in words[_to_clause(words, run, floor, ceiling)] if word.text not in _PUNCTUATION]
+        surest = sorted(word.inside for word in words[run])[(run.stop - run.start) // 2 :]
+        if sum(word.text[0].isalnum() for word in whole) > (len(words) > 3):  # One word is a claim only by itself.
+            topics = _topics(words[run])
+            topic, is_correction = TOPICS[int(topics[:-1].argmax())], bool(topics[-1] > 0.5)
+            yield (
+                Span(whole[0].start, whole[-1].stop, topic, _subject(words[run]), is_correction),
+                float(np.mean(surest)),
+            )
+
+
+def _runs(words: Sequence[Word]) -> Iterator[slice]:
+    """Yield the runs of words that are in a claim. One stray word does not end a run, or make one of its own."""
+    start = last = None
+    for number, word in enumerate(words):
+        if word.inside < _INSIDE or word.text in _PUNCTUATION:
+            continue
+        if start is not None and last is not None:
+            ends_sentence = any(one.text in ".!?\n" and one.inside < 0.5 for one in words[last + 1 : number])
+            if number - last > 2 or ends_sentence or (word.begins > 0.5 and last > start):
+                yield slice(start, last + 1)
+                start = None
+        start, last = number if start is None else start, number
+    if start is not None and last is not None:
+        yield slice(start, last + 1)
+
+
+def _joined(words: Sequence[Word], runs: list[slice]) -> list[slice]:
+    """Join the halves of "I used to like it, but now I don't", since the first alone can mislead."""
+    joined: list[slice] = []
+    for run in runs:
+        between = [word.text.lower() for word in words[joined[-1].stop : run.start]] if joined else []
+        if between in (["but"], [",", "but"]) and _topics(words[run]).argmax() == _topics(words[joined[-1]]).argmax():
+            run = slice(joined.pop().start, run.stop)
+        joined.append(run)
+    return joined
+
+
+def _to_clause(words: Sequence[Word], run: slice, floor: int, ceiling: int) -> slice:
+    """Return `run` with the rest of its clause if that is short, and does not reach past `floor` or `ceiling`."""
+
+    def rest(beyond: Sequence[Word], most: int, room: int) -> int:
+        count = next((number for number, word in enumerate(beyond) if word.text in _PUNCTUATION), len(beyond))
+        is_joined = any(word.text.lower() in _JOINING for word in beyond[: min(count, 1)])
+        return count if count <= min(most, room) and not is_joined else 0
+
+    before = rest(words[: run.start][::-1], _AFTER_START, run.start - floor)
+    return slice(run.start - before, run.stop + rest(words[run.stop :], _SHORT_OF_END, ceiling - run.stop))
+
+
+def _topics(words: Sequence[Word]) -> Scores:
+    return np.asarray(softmax(np.array([word.outputs[layout.TOPIC] for word in words])).mean(axis=0))
+
+
+def _subject(words: Sequence[Word]) -> tuple[int, int] | None:
+    runs = (list(run) for names, run in groupby(words, lambda word: word.outputs[layout.SUBJECT] > 0) if names)
+    return next(((run[0].start, run[-1].stop) for run in runs), None)
+
+
+def softmax(logits: Scores) -> Scores:
+    raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
