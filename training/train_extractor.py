@@ -31,7 +31,7 @@ PERSONAL_FILES = (
     *("plain-places", "repeats-in-life"),
 )
 #: The shares of the left-out pairs that both hold, and may all the same be replaced, linked or merged.
-WRONGLY_REPLACED, WRONGLY_REPLACED_SAFETY, WRONGLY_LINKED, WRONGLY_MERGED = 0.015, 0.004, 0.05, 0.003
+WRONGLY_REPLACED, WRONGLY_SURE, WRONGLY_LINKED, WRONGLY_MERGED = 0.007, 0.002, 0.05, 0.003
 #: The least probability of a claim. A missed claim is lost to the profile, while a wrong one only takes room there.
 CLAIM = 0.6
 
@@ -100,7 +100,7 @@ def calibrate(lives: Sequence[Life], likeness: Likeness) -> None:
         repeats=above(merging, WRONGLY_MERGED, 0.5),
         unsure=above(both_hold, WRONGLY_LINKED, 0.1),
     )
-    settings = extractor.Settings(VERSION, CLAIM, above(both_hold, WRONGLY_REPLACED_SAFETY, 0.5), thresholds)
+    settings = extractor.Settings(VERSION, CLAIM, above(both_hold, WRONGLY_SURE, 0.5), thresholds)
     saved = settings._asdict() | {"thresholds": thresholds._asdict()}
     extractor.SETTINGS.write_text(json.dumps(saved, indent=2) + "\n")
     print(settings)

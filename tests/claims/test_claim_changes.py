@@ -45,9 +45,10 @@ def test_the_dates_decide_and_not_the_order_of_writing(chat, say, months):
     assert (CHICAGO, ["I live in Chicago"], [towns[9]]) in marks(chat)
 
 
-def test_a_change_back_is_current(chat, say):
-    for month, text in enumerate([CHICAGO, NEW_YORK, CHICAGO], 1):
-        say(text, month)
+@pytest.mark.parametrize("months", [(1, 2, 3), (1, 3, 2)])
+def test_a_change_back_is_current(chat, say, months):
+    for month in months:
+        say(NEW_YORK if month == 2 else CHICAGO, month)
     assert [(one.text, one.at.month) for one in chat.profile().facts] == [("I live in Chicago", 3)]
 
 
@@ -66,6 +67,10 @@ def test_a_correction_fixes_the_previous_turn(chat, say, entry):
     assert chat.recall("When is my knee surgery?")[0].id == second
     assert "14th" in entry("surgery").text
     assert entry("surgery").sources == [first, second]
+    chat.update(entry("surgery").id, pinned=True)
+    assert "14th" in entry("surgery").text
+    chat.update(first, importance=0.9)
+    assert "14th" in entry("surgery").text
 
 
 def test_other_people_scopes_and_private_turns_change_nothing(chat, say):
@@ -128,3 +133,12 @@ def test_a_load_and_another_embedder_give_the_same_profile(chat, say, tmp_path):
         assert copy.profile() == chat.profile()
         copy.reembed("hash")
         assert copy.profile() == chat.profile()
+
+
+def test_ending_a_turn_releases_what_it_repeated_or_changed(chat, say):
+    say(CHICAGO, 1)
+    later = say(f"{NEW_YORK} I am allergic to nuts.", 2)
+    say("I am allergic to nuts.", 3)
+    chat.flush()
+    chat.tools()["forget"](later)
+    assert [one.text for one in chat.profile().facts] == ["I live in Chicago", "I am allergic to nuts"]

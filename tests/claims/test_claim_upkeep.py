@@ -3,8 +3,9 @@ import time
 import pytest
 
 from reverie import Memory, ReverieWarning
-from reverie._claims import upkeep
+from reverie._claims import link, upkeep
 from reverie._models import extractor
+from reverie._models.embedder.protocol import embed_documents
 from reverie.testing import ScriptedLLM
 
 GREYHOUNDS = "I have two greyhounds."
@@ -18,6 +19,21 @@ def test_a_thread_reads_messages_without_being_asked(url):
         while reader.profile().pending and time.monotonic() < deadline:
             time.sleep(0.1)
         assert "greyhounds" in reader.profile().text
+
+
+@pytest.mark.opens_store
+def test_two_handles_may_link_the_same_claims_at_once(url, monkeypatch):
+    with Memory(url, background=False) as one, Memory(url, background=False) as other:
+        one.remember_many(["I am allergic to nuts.", "I am allergic to bees.", GREYHOUNDS], kind="message")
+
+        def overtaken(*arguments):
+            monkeypatch.setattr(link, "embed_documents", embed_documents)
+            other.flush()
+            return embed_documents(*arguments)
+
+        monkeypatch.setattr(link, "embed_documents", overtaken)
+        assert len(one.profile().facts) == 3
+        assert one.doctor().ok
 
 
 def test_unread_messages_survive_a_kill(tmp_path, children):

@@ -101,7 +101,7 @@ def test_facts_about_the_user_are_in_the_profile(chat):
     chat.remember("I am vegan.")
     chat.remember("The user is allergic to penicillin.", origin="agent")
     chat.remember("Releases go out on Tuesdays.")
-    assert [one.topic for one in chat.profile().facts] == ["safety", "diet"]
+    assert {one.text for one in chat.profile().facts} == {"I am vegan", "The user is allergic to penicillin."}
 
 
 def test_each_user_has_their_own_and_privacy_holds(chat, say):
@@ -111,9 +111,9 @@ def test_each_user_has_their_own_and_privacy_holds(chat, say):
     ana, ben = (chat.view(user=user, dataset="team") for user in ("ana", "ben"))
     say(FACTS[0], to=ana)
     say(ALLERGY, to=ana, private=True)
+    [seen] = ben.profile(speaker="ana").facts
     say("Always answer in French.", to=ben, speaker="ana")
     assert (len(ana.profile().facts), ana.profile().instructions) == (2, [])
-    [seen] = ben.profile(speaker="ana").facts
     assert "bus" in seen.text
     with pytest.raises(PermissionDenied):
         ben.update(seen.id, "I am a spy")
@@ -195,3 +195,41 @@ def test_with_the_models_off_a_profile_says_what_it_lacks(memory):
     memory.remember(FACTS[0], kind="message")
     with pytest.warns(ReverieWarning, match="REVERIE_JUDGE"):
         assert memory.profile().pending == 1
+
+
+def test_forgetting_an_entry_reaches_every_scope_and_spares_words_that_recur(chat, say, entry, tmp_path):
+    say("I have a cat. I live in Leeds. As I said, I have a cat.", scope="/a")
+    say("I live in Leeds", scope="/b")
+    assert chat.forget(entry("Leeds").id) == 2
+    assert [one.text for one in chat.profile().facts] == ["I have a cat"]
+    assert reloaded(chat, tmp_path) == chat.profile()
+
+
+def test_a_correction_keeps_the_expiry_and_the_history(chat, say, entry):
+    say("I live in Chicago.", 1, expires="2040-01-01")
+    say("I moved to Denver.", 6, expires="2040-01-01")
+    chat.update(entry("Denver").id, "I live in Boulder")
+    assert chat.get(entry("Boulder").sources[0]).expires.year == 2040
+    assert "Chicago" not in chat.profile().text
+    assert "Chicago" in chat.profile(as_of="2029-03-01").text
+    assert chat.recall("Where do I live?", as_of="2029-03-01")[0].outdated == []
+
+
+def test_a_pin_does_not_outlive_a_change_to_its_words(chat, say, entry):
+    source = say("I live in Leeds")
+    chat.update(entry("Leeds").id, pinned=True)
+    chat.update(source, "I live in Leedstown")
+    assert (entry("Leeds").text, entry("Leeds").pinned) == ("I live in Leedstown", False)
+
+
+def test_two_users_do_not_share_a_named_person_or_a_voice(chat, say):
+    chat.remember("Opening hours are 9 to 5.", dataset="team")
+    for user in "ana", "ben":
+        chat.access.grant(user, "team", ["read", "write"])
+    ana, ben = (chat.view(user=user, dataset="team") for user in ("ana", "ben"))
+    say("I live in Leeds.", 1, to=ana, speaker="Sam")
+    say("I moved to York. From now on, always reply in French.", 2, to=ben, speaker="Sam")
+    say("I am allergic to nuts.", 3, to=ben)
+    assert ana.profile() == ana.profile(speaker="Sam")
+    assert ([one.text for one in ana.profile().facts], ana.profile().instructions) == (["I live in Leeds"], [])
+    assert "another user, ben> I am allergic to nuts." in ana.context("allergic to nuts")

@@ -42,7 +42,7 @@ def test_facts_cost_one_call_and_messages_share_another(attended):
     for number in range(5):
         memory.remember(f"Ana gave Tomas lesson {number}.")
         memory.remember(f"line {number}", **MESSAGE)
-    assert (memory.flush(), [prompt.task for prompt in llm.prompts]) == (10, ["review", "relate"])
+    assert (memory.flush(), [prompt.task for prompt in llm.prompts]) == (10, ["review", "chat"])
     assert len(read(memory)) == 1
 
 

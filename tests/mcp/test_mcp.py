@@ -74,7 +74,12 @@ def test_two_servers_on_one_file_keep_every_write_and_see_each_others_at_once(tm
         assert [(record.author, record.origin) for record in memory.list()] == [("ana", "agent")] * 60
         told = [(tool.name, tool.input_schema, tool.output_schema) for tool in memory.tools()]
     assert [(tool.name, tool.input_schema, tool.output_schema) for tool in listed] == told
-    assert [tool.name for tool in listed if tool.annotations.read_only_hint] == ["recall", "find_procedures"]
+    assert [tool.name for tool in listed if tool.annotations.read_only_hint] == [
+        "recall",
+        "find_procedures",
+        "profile",
+        "context",
+    ]
     assert [tool.name for tool in listed if tool.annotations.destructive_hint] == ["forget"]
 
 
@@ -90,7 +95,7 @@ def test_the_handshake_needs_no_model_and_read_only_is_fixed_at_launch(tmp_path)
             assert "read-only" in await refused(client, "remember", text="Paid.")
             return [tool.name for tool in (await client.list_tools()).tools]
 
-    assert asyncio.run(use()) == ["recall", "find_procedures"]
+    assert asyncio.run(use()) == ["recall", "find_procedures", "profile", "context"]
 
 
 def test_a_read_only_server_warns_of_a_dataset_that_is_not_there(tmp_path, monkeypatch, capsys):
@@ -154,7 +159,7 @@ def test_over_http_each_request_gets_the_handle_of_its_user(memory):
 
 def test_without_the_sdk_the_server_names_its_extra_and_the_tools_still_work(monkeypatch, children, tmp_path):
     use = "sys.modules['mcp'] = None; print(len(Memory(sys.argv[1], embedder='hash').tools()))"
-    assert children.run(use, tmp_path / "store.db") == "6"
+    assert children.run(use, tmp_path / "store.db") == "8"
     monkeypatch.setitem(sys.modules, "mcp.server", None)
     monkeypatch.delitem(sys.modules, "reverie.mcp")
     with pytest.raises(MissingExtra, match=r"\[mcp\]"):

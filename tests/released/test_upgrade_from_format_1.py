@@ -2,6 +2,8 @@
 
 import shutil
 import signal
+import sqlite3
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -57,6 +59,19 @@ def test_what_the_old_defaults_did_is_put_right(old_url):
         assert list(memory.list(session="notes")) == []
         clock.advance(days=100)
         assert [memory.session(id).messages() for id in ("call", "for-a-year")] == [CHAT, []]
+
+
+@pytest.mark.reads_chats
+def test_improve_reads_the_chats_that_were_stored(tmp_path):
+    file = shutil.copy(SQLITE, tmp_path)
+    with closing(sqlite3.connect(file)) as database, database:
+        shop = "dataset_id = (SELECT id FROM datasets WHERE name = 'shop')"
+        turn = f"{shop} AND seq = (SELECT seq FROM contents WHERE {shop} AND text = 'Acme ships in spring.')"
+        database.execute(f"UPDATE records SET kind = 'message', slot = NULL WHERE {turn}")
+        database.execute(f"UPDATE contents SET text = 'I have two greyhounds.' WHERE {turn}")
+    with Memory(file, embedder=HashEmbedder(), clock=Clock(NOW), dataset="shop") as memory:
+        memory.improve()
+        assert "greyhounds" in memory.profile(scope="/customers/acme").text
 
 
 def test_it_survives_a_kill_at_any_point(old_url, children):

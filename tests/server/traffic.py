@@ -10,6 +10,8 @@ from reverie._protocol.agent import AgentForget, AgentResolve, Reset
 from reverie._protocol.graph import ExportGraph
 from reverie._protocol.ingest import Digest, Filing, FindPrivate, Hide, ListBranches, Move, Retire, Sketch
 from reverie._protocol.learning import SECTIONS, Rebrief
+from reverie._protocol.profile import GetContext, GetProfile
+from reverie._protocol.recall import Recall
 from reverie._protocol.records import Resolve
 from reverie._protocol.sessions import Condense
 from reverie._protocol.wire import codec
@@ -91,6 +93,12 @@ def _fill(ana, tmp_path):
         lambda: send(WhoAmI()),
         lambda: ana.recall("kiln code", session="s", where={"n": {"$gte": 1}}, lens="balanced", as_of="2040-01-01"),
         lambda: ana.recall("kiln code", datasets=["main"]),
+        ana.profile,
+        lambda: ana.context("kiln code", session="s", speaker="ana"),
+        lambda: send(GetProfile.of(speaker="ana")),
+        lambda: send(GetContext.of(recall=Recall.of(question="kiln code"))),
+        lambda: ana.update(f"entry:0:{other}", pinned=True),
+        lambda: ana.forget(f"entry:0:{other}"),
         lambda: ana.answer("kiln code"),
         lambda: ana.diagnose("kiln code", id),
         lambda: ana.extract("The kiln is hot."),

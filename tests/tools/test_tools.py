@@ -10,7 +10,7 @@ from reverie import AsyncMemory, InvalidInput, NotFound, PermissionDenied
 from reverie._text.tokens import estimate_tokens
 from reverie.testing import HashEmbedder
 
-NAMES = ["remember", "recall", "resolve", "forget", "record_episode", "find_procedures"]
+NAMES = ["remember", "recall", "resolve", "forget", "record_episode", "find_procedures", "profile", "context"]
 OSLO, BERGEN = "Ana lives in Oslo.", "Ana lives in Bergen."
 
 
@@ -155,7 +155,7 @@ def test_an_id_reaches_nothing_outside_the_dataset_and_scope(memory, place):
 
 def test_a_read_only_handle_offers_only_the_tools_that_read(memory):
     tools = memory.view(read_only=True).tools()
-    assert [tool.name for tool in tools] == ["recall", "find_procedures"]
+    assert [tool.name for tool in tools] == ["recall", "find_procedures", "profile", "context"]
     assert "read-only" in refused(tools, "remember", text=OSLO)
     with pytest.raises(PermissionDenied):
         memory.view(read_only=True).learn()

@@ -1,7 +1,7 @@
 """Follows the links of claims, to tell which parts of a record no longer hold and which later records say so."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from reverie._store import claims, records
 from reverie._store.backend import micros
@@ -12,12 +12,17 @@ from reverie._store.selection import Search
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """Some words of a record that were changed later, surely or probably. `later` is the latest record to say so."""
+    """Some words of a record that were changed later, surely or probably."""
 
     start: int
     stop: int
     is_sure: bool
-    later: Stored | None = field(compare=False)
+    #: The readable records that followed on the matter, oldest first.
+    since: Sequence[Stored] = ()
+
+    @property
+    def later(self) -> Stored | None:
+        return self.since[-1] if self.since else None
 
 
 def changes_of(search: Search, shown: Sequence[Stored]) -> dict[int, list[Change]]:
@@ -37,9 +42,12 @@ def changes_of(search: Search, shown: Sequence[Stored]) -> dict[int, list[Change
             found.setdefault(key[0], []).append(change)
     for stored in shown:
         for edit in claims.edits_of(stored):
-            if edit.action == "ended":
+            held = edit.until is not None and selection.as_of and micros(selection.as_of) < edit.until
+            if edit.action == "ended" and not held:
                 correction = records.with_id(tx, dataset, readable, edit.by) if edit.by else None
-                found.setdefault(stored.seq, []).append(Change(edit.start, edit.stop, True, correction))
+                found.setdefault(stored.seq, []).append(
+                    Change(edit.start, edit.stop, True, [correction] if correction else [])
+                )
     return found
 
 
@@ -61,19 +69,22 @@ def _change(
 ) -> Change | None:
     readable = [(later, is_sure) for later, is_sure in chain if later.seq in loaded]
     if not readable:  # What replaced it may have expired since, which does not make it true again.
-        return Change(claim.start, claim.stop, True, None) if chain and chain[0][1] and not is_filtered else None
+        return Change(claim.start, claim.stop, True) if chain and chain[0][1] and not is_filtered else None
     sure = [later for later, is_sure in readable if is_sure]
-    return Change(claim.start, claim.stop, bool(sure), loaded[(sure[-1] if sure else readable[-1][0]).seq])
+    return Change(
+        claim.start, claim.stop, bool(sure), [loaded[one.seq] for one in sure or (one for one, _ in readable)]
+    )
 
 
 def hidden_under_filter(search: Search, found: Collection[Claim]) -> set[Key]:
     """Return those of the claims `found` that are replaced or repeated by a record that passes the search's filter."""
     known = claims.with_successors(search.tx, search.dataset, {claim.seq for claim in found})
+    as_of = search.selection.as_of
     passing = set(search.keep_selected(sorted({seq for seq, _ in known})))
 
     def is_hidden(claim: Claim) -> bool:
         if claim.relation is None:
-            return claim.until is not None  # A correction, which is shown with what it fixes.
+            return claim.until is not None and not (as_of and micros(as_of) < claim.until)  # A user ended it.
         if claim.relation == "repeats" and claim.next_seq in passing:
             return True
         replacing = (later for later, is_sure in successors(claim, known, search) if is_sure)

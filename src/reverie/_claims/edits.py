@@ -14,7 +14,7 @@ from reverie._store import access, claims, links, records
 from reverie._store.backend import DatasetRow, Transaction
 from reverie._store.claims import Claim
 from reverie._store.records import UNRESTRICTED, Stored
-from reverie._store.selection import Selection
+from reverie._store.selection import Search, Selection
 from reverie._text.excerpts import ELLIPSIS
 from reverie._text.speakers import is_by_a_person
 from reverie._types.claims import ClaimEdit, Span, entry_id, parse_entry_id
@@ -41,20 +41,17 @@ def update_entry(runtime: Runtime, caller: Caller, request: UpdateEntry) -> Save
 def _correct(runtime: Runtime, caller: Caller, request: UpdateEntry, source: Stored, claim: Claim) -> Saved:
     """Store the new text as a message of the entry's person, and mark the old words as ended by it."""
     old, pinned = source.record, claim.pinned if request.pinned is None else request.pinned
-    kept = {
-        "speaker": old.speaker if is_by_a_person(old) else None,
-        "scope": old.written_scope,
-        "private": old.private,
-        "metadata": old.metadata,
-    }
-    place = {"session": old.session} if old.session else {"dataset": f"{old.owner}/{old.dataset}"}
-    if caller.confined and not old.session:
-        place = {}
-    note = Note.of(text=request.text, kind="message", verified=old.verified, **kept, **place)
+    kept = {"scope": old.written_scope, "private": old.private, "metadata": old.metadata, "expires": old.expires}
+    kept |= {"speaker": old.speaker if is_by_a_person(old) else None, "verified": old.verified}
+    note = Note.of(
+        text=request.text, kind="message", dataset=None if caller.confined else f"{old.owner}/{old.dataset}", **kept
+    )
 
     def rule(tx: Transaction, dataset: DatasetRow, saved: list[Saved]) -> None:
-        _, current = _find(tx, caller, request.id, "write")
-        _end(tx, dataset, _same_as(tx, dataset, current), saved[0].id)
+        same = _same_as(tx, caller, dataset, _find(tx, caller, request.id, "write")[1], only_current=True)
+        _end_replaced(tx, dataset, same, saved[0].id)
+        for stored, own in _by_record(tx, dataset, same):
+            _rule(tx, stored, *(ClaimEdit(one.start, one.stop, one.topic, "ended", saved[0].id) for one in own))
         new = _give_to_author(tx, dataset, saved[0].id, source)
         _rule(tx, new, ClaimEdit(0, len(new.record.text), claim.topic, "pinned" if pinned else "stated"))
 
@@ -69,29 +66,27 @@ def forget_entry(runtime: Runtime, caller: Caller, request: ForgetEntry) -> int:
     upkeep.catch_up(runtime, busy)  # A repeat that is still unread would bring the entry back.
     with runtime.store.read() as tx:
         source, claim = _find(tx, caller, request.id, "delete")
-        said = _by_record(tx, source.dataset, _same_as(tx, source.dataset, claim))
+        same = _same_as(tx, caller, source.dataset, claim, only_current=False)
+        said = _by_record(tx, source.dataset, same)
     if request.dry_run:
         return len(said)
-    rests = [(old, _without(old.record.text, own)) for old, own in said if old.record.status == "current"]
-    kept = [(old, rest) for old, rest in rests if any(map(str.isalnum, rest)) and not request.sources]
+    rests = [(old, own, _without(old.record.text, own)) for old, own in said if old.record.status == "current"]
+    kept = [(old, own, rest) for old, own, rest in rests if any(map(str.isalnum, rest)) and not request.sources]
+    edits: dict[int, list[ClaimEdit]] = {}
 
     def prepare(tx: Transaction, dataset: DatasetRow) -> None:
-        """Keep what the entry had replaced out of the profile, since forgetting it does not make that true."""
-        _, current = _find(tx, caller, request.id, "delete")
-        same = _same_as(tx, dataset, current)
-        _end(tx, dataset, [old for one in same for old in claims.pointing_at(tx, dataset, one, "replaces")], None)
-        cut = {one.key for one in same}
-        for stored, own in _by_record(tx, dataset, claims.of_records(tx, dataset, {seq for seq, _ in cut}).values()):
-            # A model might not find a message's other claims again, once it has a gap.
-            _rule(tx, stored, *(_as_stated(one, pinned=one.pinned) for one in own if one.key not in cut))
+        _find(tx, caller, request.id, "delete")
+        _end_replaced(tx, dataset, same, None)
+        edits.update({old.seq: _edits_of_rest(tx, records.reload(tx, old), own) for old, own, _ in kept})
 
     def erase(tx: Transaction, dataset: DatasetRow, saved: Sequence[Saved]) -> None:
-        for (old, _), new in zip(kept, saved, strict=True):
-            _give_to_author(tx, dataset, new.id, old)
+        for (old, _, rest), new in zip(kept, saved, strict=True):
+            if _give_to_author(tx, dataset, new.id, old).record.text == rest:  # Redaction would have moved the words.
+                claims.save_edits(tx, dataset, new.id, edits[old.seq])
         forget.erase_with_history(tx, caller, dataset, {old.seq for old, _ in said})
 
     if kept:
-        notes = [Note.of(**_details(old), text=rest, replaces=old.record.id) for old, rest in kept]
+        notes = [Note.of(**_details(old), text=rest, replaces=old.record.id) for old, _, rest in kept]
         remember.write(runtime, caller, notes, correcting=True, after_lock=prepare, after_store=erase)
     else:
         with runtime.store.write() as tx:
@@ -106,17 +101,18 @@ def _find(tx: Transaction, caller: Caller, id: str, right: Right) -> tuple[Store
     record_id, start = parse_entry_id(id) or (id, -1)
     source = access.find_record(tx, caller, record_id, right)
     access.check_rights(tx, caller, source.dataset, "read")
-    if (claim := claims.of_records(tx, source.dataset, [source.seq]).get((source.seq, start))) is None:
+    claim = claims.of_records(tx, source.dataset, [source.seq]).get((source.seq, start))
+    if claim is None or source.dataset.is_session:
         raise NotFound(f"there is no entry {id!r}; profile() has the current ones")
     if source.record.author != caller.user and not access.controls(caller, source.dataset.owner):
         raise PermissionDenied("only its author or the dataset's owner can change an entry of a profile")
     return source, claim
 
 
-def _same_as(tx: Transaction, dataset: DatasetRow, claim: Claim) -> list[Claim]:
-    """Return the claims that make one entry: `claim`, its repeats and the words that corrected it."""
-    later = claims.of_records(tx, dataset, [claim.next_seq or 0]).values() if claim.relation == "corrects" else ()
-    return [claim, *claims.repeats_of(tx, dataset, claim), *(one for one in later if one.key == claim.next)]
+def _same_as(tx: Transaction, caller: Caller, dataset: DatasetRow, claim: Claim, *, only_current: bool) -> list[Claim]:
+    """Return the claims that make one entry with `claim`: those with its words, their repeats and their corrections."""
+    alike = claims.with_same_words(Search(tx, dataset, Selection.of(caller)), claim)
+    return claims.with_repeats(tx, dataset, [claim, *(one for one in alike if one.until is None or not only_current)])
 
 
 def _by_record(tx: Transaction, dataset: DatasetRow, found: Iterable[Claim]) -> list[tuple[Stored, list[Claim]]]:
@@ -126,16 +122,29 @@ def _by_record(tx: Transaction, dataset: DatasetRow, found: Iterable[Claim]) -> 
     return [(stored, grouped[stored.seq]) for stored in records.with_seqs(tx, dataset, UNRESTRICTED, grouped)]
 
 
-def _end(tx: Transaction, dataset: DatasetRow, ended: list[Claim], by: str | None) -> None:
-    """Rule that the claims `ended` no longer hold, nor their repeats, nor any that they had replaced."""
-    found = {claim.key: claim for claim in ended}
-    for claim in (waiting := list(found.values())):
-        for relation in ("replaces", "repeats"):
-            waiting += [
-                one for one in claims.pointing_at(tx, dataset, claim, relation) if found.setdefault(one.key, one) is one
-            ]
-    for stored, own in _by_record(tx, dataset, found.values()):
-        _rule(tx, stored, *(ClaimEdit(claim.start, claim.stop, claim.topic, "ended", by) for claim in own))
+def _end_replaced(tx: Transaction, dataset: DatasetRow, entry: list[Claim], by: str | None) -> None:
+    """Keep ended the claims that `entry` replaced, since correcting or forgetting it does not make them true again."""
+    own = {claim.key for claim in entry}
+    for replaced in [old for claim in entry for old in claims.pointing_at(tx, dataset, claim, "replaces")]:
+        for stored, ended in _by_record(tx, dataset, claims.with_repeats(tx, dataset, [replaced])):
+            edits = (
+                ClaimEdit(one.start, one.stop, one.topic, "ended", by, replaced.until)
+                for one in ended
+                if one.key not in own
+            )
+            _rule(tx, stored, *edits)
+
+
+def _edits_of_rest(tx: Transaction, stored: Stored, cut: list[Claim]) -> list[ClaimEdit]:
+    """Return edits that keep the other claims of `stored` once `cut` are gone, as a model might not find them again."""
+    others = claims.of_records(tx, stored.dataset, [stored.seq]).values()
+    edits = {one.start: _as_stated(one, pinned=False) for one in others if not one.is_correction}
+    edits |= {edit.start: edit for edit in claims.edits_of(stored)}
+    moved = []
+    for edit in (edit for edit in edits.values() if all(edit.start != one.start for one in cut)):
+        shift = sum(one.stop - one.start - len(ELLIPSIS) for one in cut if one.start < edit.start)
+        moved.append(replace(edit, start=edit.start - shift, stop=edit.stop - shift))
+    return moved
 
 
 def _as_stated(claim: Claim, *, pinned: bool) -> ClaimEdit:

@@ -1,5 +1,6 @@
 """Links each new claim to the same person's claims that it replaces or repeats, or that replace it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -20,12 +21,14 @@ from reverie._types.records import AUTHORITY
 
 #: A claim is judged against at most this many others: the nearest by `Space.meaning`, plus this much for its own topic.
 _NEIGHBOURS, _SAME_TOPIC = 5, 0.4
-#: On the left-out training lives, one change in a hundred is further from what it replaces than this.
+#: A claim that is further than this is not judged. Judging more, or further ones, found hardly any more changes.
 _LEAST_NEARNESS = 0.1
 #: A correction fixes a message of at most an hour before, in microseconds, or else the latest in its own thread.
 _CORRECTED_WITHIN = 3_600_000_000
 #: A repeat with this many times the words says more, and is shown in place of the first.
 _FULLER = 1.5
+_UNNAMED = re.compile(r"\b(?:his|her|him|that|this)\b|\bthe \w+$", re.IGNORECASE)
+_NAME = re.compile(r"\s\W?[A-Z][a-z]")
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -53,7 +56,8 @@ def link_page(runtime: Runtime, dataset: DatasetRow, size: int) -> set[int]:
         # If any of them was erased or linked meanwhile, the page is left to be linked again.
         if all(now.get(key) == claim for key, claim in before.items()):
             insert.extend_vectors(tx, locked, searchable)
-            for key, claim in after.items():
+            # A replacement is saved last, since it unlinks the repeats that came after it.
+            for key, claim in sorted(after.items(), key=lambda item: item[1].relation == "replaces"):
                 if key in points:
                     claims.save_link(tx, locked, claim, point=points[key].astype(np.float16).tobytes())
                 elif claim != before[key]:
@@ -61,8 +65,8 @@ def link_page(runtime: Runtime, dataset: DatasetRow, size: int) -> set[int]:
     return {claim.seq for claim in page}
 
 
-def _peer_group(claim: Claim) -> tuple[int, str, str]:
-    return claim.person, claim.scope, claim.private_to or ""
+def _peer_group(claim: Claim) -> tuple[int, str, str, str]:
+    return claim.person, claim.author, claim.scope, claim.private_to or ""
 
 
 def linked(older: Claim, newer: Claim, relation: Relation) -> Claim:
@@ -70,7 +74,7 @@ def linked(older: Claim, newer: Claim, relation: Relation) -> Claim:
 
     A claim is only doubted, and not replaced, if it is pinned, more trusted or longer lived than `newer`.
     """
-    if relation in ("replaces", "corrects") and (older.pinned or not _can_stand_for(newer, older)):
+    if (relation == "replaces" and older.pinned) or not _can_stand_for(newer, older):
         relation = "unsure"
     if relation == "replaces":
         if older.until is not None and older.until <= newer.at:
@@ -86,15 +90,22 @@ def _can_stand_for(one: Claim, other: Claim) -> bool:
     return AUTHORITY[one.origin] >= AUTHORITY[other.origin] and not expires_sooner
 
 
+def _may_be_about_different_things(older: Claim, newer: Claim) -> bool:
+    """Return whether one is a taste like "I love that film", which names nothing, and they are from two threads."""
+    is_vague = any(_UNNAMED.search(one.text) and not _NAME.search(one.text) for one in (older, newer))
+    return is_vague and older.topic == "tastes" and (older.thread_id is None or older.thread_id != newer.thread_id)
+
+
 class _Linker:
-    """Links the claims `new`, which have one person, scope and privacy. It calls the model, and writes nothing."""
+    """Links the claims `new`, which have one person, author, scope and privacy. Nothing is written."""
 
     def __init__(
         self, runtime: Runtime, dataset: DatasetRow, space: Space, new: list[Claim], points: dict[Key, Vector]
     ) -> None:
         self._runtime, self._dataset, self._space, self._new = runtime, dataset, space, new
         with runtime.store.read() as tx:
-            peers = claims.peers(tx, dataset, new[0], min(claim.at for claim in new))
+            found = claims.peers(tx, dataset, new[0], min(claim.at for claim in new))
+        peers = [row for row in found if (row.seq, row.start) not in points]  # Another process may have linked them.
         rows: list[Any] = [*peers, *new]
         self._rows = {(row.seq, row.start): number for number, row in enumerate(rows)}
         self._keys = list(self._rows)
@@ -115,8 +126,10 @@ class _Linker:
             claim = self._claims[key]
             is_hidden = claim.until is not None and claim.until <= claim.at
             if not is_hidden and not (claim.is_correction and self._link_correction(claim)):
-                for older, newer, probabilities in self._judge(claim, self._neighbours(claim)):
-                    self._apply(self._claims[older], self._claims[newer], probabilities)
+                judged = list(self._judge(claim, self._neighbours(claim)))
+                likeliest = max((row[0] for _, newer, row in judged if newer == key), default=0)
+                for older, newer, row in judged:
+                    self._apply(self._claims[older], self._claims[newer], row, newer != key or row[0] == likeliest)
         return self._claims
 
     def _open_to(self, claim: Claim) -> Any:
@@ -159,21 +172,25 @@ class _Linker:
             if claim.at - other.at <= _CORRECTED_WITHIN or (claim.thread_id and claim.thread_id == other.thread_id)
         ]
         best = max(self._judge(claim, recent), key=lambda judged: judged[2][0], default=None)
-        if best is None or best[2][0] < extractor.settings().thresholds.unsure:
+        if best is None:
+            return False
+        if best[2][0] < extractor.settings().thresholds.unsure and self._claims[best[0]].topic != claim.topic:
             return False
         fixed = linked(self._claims[best[0]], claim, "corrects")
         self._save(fixed)
         if fixed.relation == "corrects":  # A profile shows it with what it fixes, since it says little alone.
-            self._save(claim._replace(until=claim.at))
+            self._save(claim._replace(until=claim.at, relation="repeats", next_seq=fixed.seq, next_start=fixed.start))
         return True
 
-    def _apply(self, older: Claim, newer: Claim, probabilities: list[float]) -> None:
+    def _apply(self, older: Claim, newer: Claim, probabilities: list[float], is_likeliest: bool) -> None:
+        """Link a pair by its verdict. `is_likeliest` means that `newer` is not more likely to replace another claim."""
         pair, settings = Pair(older.text, newer.text), extractor.settings()
         verdict = settings.thresholds.verdict(pair, probabilities)
         if older.text.casefold() == newer.text.casefold() or verdict == "repeats":
             self._merge(older, newer)
         elif verdict == "replaces":
-            is_sure = older.topic != "safety" or probabilities[0] >= settings.replaces_safety
+            is_sure = (is_likeliest and older.topic != "safety") or probabilities[0] >= settings.surely_replaces
+            is_sure = is_sure and not _may_be_about_different_things(older, newer)
             self._save(linked(older, newer, "replaces" if is_sure else "unsure"))
         elif verdict == "unsure" and probabilities[1] < settings.thresholds.repeats:
             self._save(linked(older, newer, "unsure"))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from reverie._claims import changes, upkeep
 from reverie._protocol.agent import reserved_conditions
@@ -30,6 +31,14 @@ _MAX_NAMES_LISTED = 10
 
 class SeveralPeople(InvalidInput):
     """Raised when no speaker is named, and the chat has several people and no user."""
+
+
+class _Person(NamedTuple):
+    """A person's name, or None for the user; the hashes of their claims; and the only author to take those from."""
+
+    name: str | None
+    hashes: set[int]
+    author: str | None
 
 
 def get_profile(runtime: Runtime, caller: Caller, request: GetProfile) -> PersonProfile:
@@ -66,30 +75,33 @@ def gather_entries(
     limits = {topic: most if topic in ("safety", "instruction") else int(most * _TOPIC_SHARE) + 1 for topic in TOPICS}
     with runtime.store.read() as tx:
         searches = [Search(tx, dataset, selection) for dataset in searched]
-        name, people = _choose_person(searches, caller, speaker)
-        entries = [entry for search in searches for person in people for entry in _entries(search, person, limits)]
+        name, people, author = _choose_person(searches, caller, speaker)
+        theirs = [Search(tx, dataset, replace(selection, author=author)) for dataset in searched]
+        entries = [entry for search in theirs for person in people for entry in _entries(search, person, limits)]
         pending = sum(claims.count_unread(search) for search in searches)
         if pending and not runtime.judge.runs_with(runtime.embedding.embedder(tx)):
             warn("the profile leaves out unread messages, since the local models are off; set REVERIE_JUDGE=on")
     return Material(name, _most_important_first(entries), pending)
 
 
-def _choose_person(searches: Sequence[Search], caller: Caller, speaker: str | None) -> tuple[str | None, set[int]]:
-    """Return the name of the person whose profile is wanted, or None for the user, and the hashes of their claims."""
-    user = claims.person_id(None, caller.user)
-    if speaker is not None:
-        if person_name(speaker, caller.user) is None:
-            return None, {user}
-        return speaker, {claims.person_id(speaker, caller.user), claims.person_id(None, speaker)}
+def _choose_person(searches: Sequence[Search], caller: Caller, speaker: str | None) -> _Person:
+    """Return the person whose profile is wanted. Where two users each know a Sam, each gets their own."""
+    user = _Person(None, {claims.person_id(None, caller.user)}, None)
+    if speaker is not None and person_name(speaker, caller.user) is None:
+        return user
     speakers = {name for search in searches for name in claims.latest_speakers(search, caller.user)}
-    names = {person_name(name, caller.user): name for name in sorted(speakers)}
-    if not names or None in names:
-        return None, {user}
+    names = {person_name(name, caller.user): name for name in sorted(speakers) if name}
+    if speaker is not None:
+        named, as_user = claims.person_id(speaker, caller.user), claims.person_id(None, speaker)
+        is_known = person_name(speaker, caller.user) in names
+        return _Person(speaker, {named}, caller.user) if is_known else _Person(speaker, {named, as_user}, None)
+    if not names or None in names or (len(names) > 1 and "" in speakers):
+        return user
     if len(names) > 1:
         listed = ", ".join(map(repr, list(names.values())[:_MAX_NAMES_LISTED]))
         raise SeveralPeople(f"several people speak here ({listed}); name one as the speaker")
     [name] = names.values()
-    return name, {claims.person_id(name, caller.user), user}
+    return _Person(name, {claims.person_id(name, caller.user), *user.hashes}, caller.user)
 
 
 def _entries(search: Search, person: int, limits: dict[Topic, int]) -> list[ProfileEntry]:
@@ -105,7 +117,9 @@ def _entries(search: Search, person: int, limits: dict[Topic, int]) -> list[Prof
             entry = _entry(claim, repeats)
             fix = corrections.get(claim.next) if claim.next and claim.relation == "corrects" else None
             if fix and not (as_of and fix.at > micros(as_of)):
-                entry = replace(entry, text=f"{entry.text} … {fix.text}", sources=[*entry.sources, fix.id])
+                entry = replace(
+                    entry, text=f"{entry.text} … {fix.text}", sources=list(dict.fromkeys([*entry.sources, fix.id]))
+                )
             entries.append(entry)
     return entries
 

@@ -18,6 +18,7 @@ from reverie._store.insert import Appender, Indexed
 from reverie._store.records import UNRESTRICTED, Stored
 from reverie._store.schema import POSITIONS, UNJUDGED
 from reverie._store.selection import Search, Selection
+from reverie._text.excerpts import ELLIPSIS
 from reverie._types.records import Record, Saved
 from reverie._types.validation import json_text
 from reverie._write import forget, remember, versions
@@ -222,10 +223,10 @@ class _Batch:
         forgotten = forget.forgotten_passages(search, self.document, new)
         found.wanted = [at for at in new if at not in forgotten]
         # What stands in a forgotten message's place is the rest of it, after an entry of a profile was cut out.
-        rests = {
-            _position(old): old for old in found.stale if _position(old) in forgotten and old.record.kind == "message"
-        }
-        found.kept, found.stale = found.kept | rests, [old for old in found.stale if old not in rests.values()]
+        for old in here:
+            if _position(old) in forgotten and old.record.kind == "message" and ELLIPSIS in old.record.text:
+                found.kept[_position(old)] = old
+        found.stale = [old for old in found.stale if found.kept.get(_position(old)) is not old]
         return found
 
     def _unmatched(self, found: _Comparison) -> list[_Position]:

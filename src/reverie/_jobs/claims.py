@@ -26,8 +26,8 @@ def known_claims(tx: Transaction, message: Stored, per_topic: int = _KNOWN_PER_T
     person, most = claims.person_id(record.speaker, record.author), dict.fromkeys(TOPICS, per_topic)
     found = {*claims.newest_by_topic(Search(tx, message.dataset, peers), person, most)}
     found.update(claims.replaced_by(tx, message.dataset, message.seq))
-    alike = record.written_scope, message.private_to
-    return sorted(one for one in found if (one.scope, one.private_to) == alike and one.seq != message.seq)
+    alike = record.author, record.written_scope, message.private_to
+    return sorted(one for one in found if (one.author, one.scope, one.private_to) == alike and one.seq != message.seq)
 
 
 def store_claims(tx: Transaction, message: Stored, said: Sequence[Said], shown: int) -> None:
@@ -40,7 +40,11 @@ def store_claims(tx: Transaction, message: Stored, said: Sequence[Said], shown: 
     earlier = claims.of_records(tx, dataset, [message.seq]).values()
     # A missed allergy costs more than a wrong one, so the local model's stay.
     kept = [Span(one.start, one.stop, one.topic) for one in earlier if one.start >= shown or one.topic == "safety"]
-    spans = [span for span, _ in quoted]
+    hazards = [one for one in kept if one.topic == "safety"]
+    spans = [
+        span._replace(topic="safety") if any(span.overlaps(one.start, one.stop) for one in hazards) else span
+        for span, _ in quoted
+    ]
     spans += [one for one in kept if not any(span.overlaps(one.start, one.stop) for span in spans)]
     claims.put(tx, dataset, [(message, own_claims(message.record, spans))], BY_LLM)
 

@@ -151,6 +151,7 @@ class EditedSpan(StrictModel):
     topic: Topic
     action: Literal["stated", "pinned", "ended"]
     by: v.Id | None = None
+    until: Annotated[int, Field(gt=-(2**62), lt=2**62)] | None = None
 
 
 class RecordLine(Line):

@@ -17,8 +17,9 @@ from reverie._store.records import Stored
 from reverie._store.selection import Search
 from reverie._text.context_text import pack_context
 from reverie._text.facts import is_small_talk
+from reverie._text.speakers import may_hold_claims, person_name
 from reverie._types.claims import Evidence, Remark
-from reverie._types.records import Match
+from reverie._types.records import Match, Record
 
 #: With no `limit`, a match is asked for every this many tokens of the budget, within these bounds.
 _TOKENS_PER_MATCH, _FEWEST_MATCHES, _MOST_MATCHES = 40, 10, 200
@@ -50,7 +51,7 @@ def gather_context(runtime: Runtime, caller: Caller, gather: GatherContext) -> M
         searched, evidence = datasets_to_search(tx, caller, asked), dict[str, Evidence]()
         for dataset in searched:
             is_own = (dataset.owner, dataset.name, dataset.is_session) == (caller.user, caller.dataset, False)
-            evidence = _evidence(Search(tx, dataset, selection), matches, is_own=is_own) | evidence
+            evidence = _evidence(Search(tx, dataset, selection), matches, caller.user, is_own=is_own) | evidence
     ranks = {match.id: rank for rank, match in enumerate(matches)}
     ordered = sorted(evidence.values(), key=lambda one: ranks.get(one.record.id, len(ranks)))
 
@@ -63,7 +64,7 @@ def gather_context(runtime: Runtime, caller: Caller, gather: GatherContext) -> M
     return replace(profile, evidence=ordered)
 
 
-def _evidence(search: Search, matches: list[Match], *, is_own: bool) -> dict[str, Evidence]:
+def _evidence(search: Search, matches: list[Match], user: str, *, is_own: bool) -> dict[str, Evidence]:
     """Return, by id, the `matches` that are in the searched dataset, and the records that they need beside them."""
     tx, dataset = search.tx, search.dataset
     by_id = {match.id: match for match in matches if match.kind != "message" or not is_small_talk(match.text)}
@@ -95,12 +96,19 @@ def _evidence(search: Search, matches: list[Match], *, is_own: bool) -> dict[str
             record=stored.record,
             citation=id[:digits] if _UUID.fullmatch(id) else id,
             order=stored.turn or stored.seq,
+            other_user=_other_user(stored.record, user),
             is_match=match is not None,
             remarks=remarks + (_outdated_facts(match, remarks) if match else []),
             beside=beside[id],
             disputed_by=[one.id for one in (match.conflicts if match else ()) if one.id in loaded.keys() - later_ids],
         )
     return found
+
+
+def _other_user(record: Record, user: str) -> str | None:
+    """Return the author of `record` if its "I" would otherwise pass for `user`."""
+    is_unnamed = may_hold_claims(record) and person_name(record.speaker, record.author) is None
+    return record.author if is_unnamed and record.author != user else None
 
 
 def _outdated_facts(match: Match, known: list[Remark]) -> list[Remark]:

@@ -19,6 +19,7 @@ from reverie._store.records import Stored
 from reverie._store.selection import Search, Selection
 from reverie._text.dates import relative_days
 from reverie._text.excerpts import excerpt
+from reverie._text.terms import terms
 from reverie._types.records import CONSOLIDATED, Match, Record
 from reverie._write.authority import precedence
 
@@ -31,6 +32,11 @@ _MAX_COPIES = 3
 _DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
 #: A procedure's outcomes come from at most this many of the newest episodes that followed it.
 _MAX_EPISODES = 500
+#: Besides the latest, this many of the turns that followed a changed claim may be placed before it.
+_STEPS = 8
+#: A later turn that is no match by itself is brought in for a hit this high, or for one whose changed words are asked
+#: about. Doing so for every hit pushed evidence out of the top ten.
+_TOP_RANKS, _WORDED_RANKS = 3, 5
 _RECORD_FIELDS = [field.name for field in fields(Record)]
 _record_values = attrgetter(*_RECORD_FIELDS)
 
@@ -84,7 +90,9 @@ def _with_changes(search: Search, hits: dict[int, Hit]) -> dict[int, Hit]:
     """Return `hits` with the changes to their claims."""
     if not (changes := changes_of(search, [hit.shown for hit in hits.values()])):
         return hits
-    latest = {one.later.seq: one.later for own in changes.values() for one in own if one.later}
+    latest = {
+        later.seq: later for own in changes.values() for one in own for later in (*one.since[:_STEPS], *one.since[-1:])
+    }
     changes |= changes_of(search, [stored for seq, stored in latest.items() if seq not in changes])
     later = {
         seq: Hit(latest[seq], latest[seq], changes=changes.get(seq, [])) for seq in search.keep_selected(list(latest))
@@ -225,7 +233,7 @@ def build_matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> li
         if hit.shown.record.id in found:
             continue
         corrections = [entries[id][0] for id in entries if id in hit.corrected_by] if hit.corrected_by else []
-        corrections += _later_turns(hit, entries)
+        corrections += _later_turns(question, hit, entries, len(found))
         sides = [hit, *hit.conflicts]
         if hit.conflicts:
             sides.sort(key=lambda side: precedence(side.matched), reverse=True)
@@ -238,12 +246,23 @@ def build_matches(question: str, ranked: Sequence[_ScoredHit], limit: int) -> li
     return list(found.values())[:limit]
 
 
-def _later_turns(hit: Hit, entries: dict[str, _ScoredHit]) -> list[Hit]:
-    """Return the hits for the records that changed the claims of `hit`, the best ranked first."""
-    ranks = {id: rank for rank, id in enumerate(entries)}
-    found = [hit.later[one.later.seq] for one in hit.changes if one.later and one.later.seq in hit.later]
-    found.sort(key=lambda later: ranks.get(later.shown.record.id, len(ranks)))
-    return [entries.get(later.shown.record.id, (later,))[0] for later in found]
+def _later_turns(question: str, hit: Hit, entries: dict[str, _ScoredHit], rank: int) -> list[Hit]:
+    """Return the hits to place before `hit`: the records that changed those of its claims that `question` may be about.
+
+    One turn can end a matter and open another, so the last turn that has the question's words comes after the latest.
+    """
+    if not hit.changes:
+        return []
+    found, asked, ranks = [], terms(question).keys(), {id: rank for rank, id in enumerate(entries)}
+    for change in hit.changes:
+        shared = asked & terms(hit.shown.record.text[change.start : change.stop]).keys()
+        since = [hit.later[one.seq] for one in change.since if one.seq in hit.later]
+        is_ranked = any(one.shown.record.id in entries for one in since)
+        if since and (is_ranked or rank < (_WORDED_RANKS if shared else _TOP_RANKS)):
+            worded = [one for one in since if shared and shared <= terms(one.shown.record.text).keys()]
+            found.append([since[-1], *worded[-1:]])
+    found.sort(key=lambda turns: ranks.get(turns[0].shown.record.id, len(ranks)))
+    return [entries.get(one.shown.record.id, (one,))[0] for turns in found for one in turns]
 
 
 def _best_per_record(ranked: Sequence[_ScoredHit]) -> dict[str, _ScoredHit]:

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import astuple, replace
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Select, and_, bindparam, func, or_, select, text, union_all
+from sqlalchemy import Select, and_, bindparam, func, or_, select, text, true, union_all
 
 from reverie._store.backend import Clause, DatasetRow, Dialect, Prepared, Transaction, label_id, micros
 from reverie._store.records import Stored
 from reverie._store.schema import IN_DATASET, OWN_CONTENTS, UNREAD, claims, contents, datasets, records
 from reverie._store.selection import Search, Selection, cached
-from reverie._text.speakers import person_name
+from reverie._text.speakers import may_hold_claims, person_name
 from reverie._types.claims import TOPICS, ClaimEdit, Span, Topic
 from reverie._types.records import Kind, Origin
 
-#: What the claim `next` does to a claim. With "repeats" the two say the same, and a profile shows `next`.
+#: What the claim `next` does to a claim. With "repeats" the two are one entry, and a profile shows `next`.
 Relation = Literal["replaces", "corrects", "unsure", "repeats"]
 #: A claim's record and its offset there.
 Key = tuple[int, int]
@@ -51,6 +51,7 @@ class Claim(NamedTuple):
     text: str
     subject: str | None
     id: str
+    author: str
     kind: Kind
     origin: Origin
     expires: int | None
@@ -145,25 +146,30 @@ def put(tx: Transaction, dataset: DatasetRow, found: Sequence[tuple[Stored, list
         record, edits = stored.record, edits_of(stored)
         if record.until is not None and record.until <= record.at:  # It was corrected or merged, and never held.
             continue
-        pins = {edit.start for edit in edits if edit.action == "pinned"}
         kept = [span for span in spans if not any(span.overlaps(edit.start, edit.stop) for edit in edits)]
         subjects = {span.start: span.subject for span in spans}
-        stated = (edit for edit in edits if edit.action != "ended")
-        for span in *kept, *(Span(edit.start, edit.stop, edit.topic, subjects.get(edit.start)) for edit in stated):
-            rows.append(_row(stored, span, pinned=record.pinned or span.start in pins))
+        rows += [_row(stored, span) for span in kept]
+        for edit in (edit for edit in edits if edit.action != "ended" or edit.until is not None):
+            rows.append(_row(stored, Span(edit.start, edit.stop, edit.topic, subjects.get(edit.start)), edit))
     tx.insert(claims, rows)
     _mark_read(tx, dataset, seqs, read_by)
+    if unreadable := [stored.seq for stored, _ in found if not may_hold_claims(stored.record)]:
+        _mark_read(tx, dataset, unreadable, None)  # A migration marks every message and fact as unread.
 
 
-def _row(stored: Stored, span: Span, *, pinned: bool) -> list[object]:
+def _row(stored: Stored, span: Span, edit: ClaimEdit | None = None) -> list[object]:
     record = stored.record
     row = span._asdict() | dict(zip(("subject_start", "subject_stop"), span.subject or (), strict=False))
-    row |= {"dataset_id": stored.dataset.id, "seq": stored.seq, "at": micros(record.at), "pinned": pinned}
-    row["person"] = person_id(record.speaker, record.author)
+    row |= {"dataset_id": stored.dataset.id, "seq": stored.seq, "at": micros(record.at), "until": edit and edit.until}
+    row |= {"person": person_id(record.speaker, record.author), "pinned": _is_pinned(stored, edit)}
     return [row.get(column.name) for column in _c]
 
 
-def _mark_read(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], read_by: int) -> None:
+def _is_pinned(stored: Stored, edit: ClaimEdit | None) -> bool:
+    return stored.record.pinned if edit is None or edit.action == "stated" else edit.action == "pinned"
+
+
+def _mark_read(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], read_by: int | None) -> None:
     which = IN_DATASET, tx.dialect.one_of(records.c.seq, "seqs"), records.c.read_by.is_not(None)
     tx.run(records.update().where(*which).values(read_by=read_by), dataset=dataset.id, seqs=list(seqs))
 
@@ -179,6 +185,17 @@ def remove(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
     deletion, release = _removal(tx.dialect)
     if tx.run(deletion, dataset=dataset.id, seqs=list(seqs)).rowcount:
         tx.run(release, dataset=dataset.id, seqs=list(seqs))
+
+
+def release(tx: Transaction, ended: Stored) -> None:
+    """Unlink the claims that the record `ended` stood for and, if it is a message, those that it changed."""
+    if ended.read_by is not None:
+        pointing = (
+            _OWN,
+            _c.next_seq == ended.seq,
+            true() if ended.record.kind == "message" else _c.relation == "repeats",
+        )
+        tx.run(claims.update().where(*pointing).values(_UNLINKED), dataset=ended.dataset.id)
 
 
 def reset(tx: Transaction, changed: Sequence[Stored]) -> None:
@@ -217,26 +234,30 @@ def save_edits(tx: Transaction, dataset: DatasetRow, id: str, edits: Iterable[Cl
 def apply_edit(tx: Transaction, stored: Stored, edit: ClaimEdit) -> None:
     """Make the claim at the words of `edit` obey it now, as `put` would. The record's other claims stay as they are."""
     dataset, place = stored.dataset, {"at_seq": stored.seq, "at_start": edit.start}
-    pinned = stored.record.pinned or edit.action == "pinned"
-    if edit.action == "ended":
+    claim, pinned = of_records(tx, dataset, [stored.seq]).get((stored.seq, edit.start)), _is_pinned(stored, edit)
+    if edit.action == "ended" and edit.until is None:
         tx.run(claims.delete().where(*_AT_KEY), dataset=dataset.id, **place)
         pointing = _OWN, _c.next_seq == stored.seq, _c.next_start == edit.start
         tx.run(claims.update().where(*pointing).values(_UNLINKED), dataset=dataset.id)
-    elif (stored.seq, edit.start) not in of_records(tx, dataset, [stored.seq]):
-        tx.insert(claims, [_row(stored, Span(edit.start, edit.stop, edit.topic), pinned=pinned)])
+    elif claim is None:
+        tx.insert(claims, [_row(stored, Span(edit.start, edit.stop, edit.topic), edit)])
+    elif edit.action == "ended":
+        if claim.relation != "repeats":
+            save_link(tx, dataset, claim._replace(until=edit.until, relation=None, next_seq=None, next_start=None))
     else:
-        tx.run(claims.update().where(*_AT_KEY).values(_UNLINKED | {"pinned": pinned}), dataset=dataset.id, **place)
+        relinked = {} if claim.relation == "corrects" else _UNLINKED  # A pin changes what may replace it.
+        tx.run(claims.update().where(*_AT_KEY).values(pinned=pinned, **relinked), dataset=dataset.id, **place)
 
 
 def carry_edits(tx: Transaction, old: Stored, id: str, new_text: str) -> None:
-    """Give the record `id`, a new version of `old`, the edits of those words that it still has."""
-    moved = []
-    for edit in edits_of(old):
+    """Give the record `id`, a new version of `old`, its edits. If the text changed, only ended words are followed."""
+    edits, moved = sorted(edits_of(old), key=lambda edit: edit.start), list[ClaimEdit]()
+    for edit in (edit for edit in edits if edit.action == "ended"):
         words = old.record.text[edit.start : edit.stop]
-        if (start := edit.start if new_text.startswith(words, edit.start) else new_text.find(words)) >= 0:
+        if (start := new_text.find(words, moved[-1].stop if moved else 0)) >= 0:
             moved.append(replace(edit, start=start, stop=start + len(words)))
-    if moved:
-        save_edits(tx, old.dataset, id, moved)
+    if edits:
+        save_edits(tx, old.dataset, id, edits if new_text == old.record.text else moved)
 
 
 # Reading
@@ -267,9 +288,19 @@ def with_successors(tx: Transaction, dataset: DatasetRow, seqs: Collection[int])
     return of_records(tx, dataset, set(reached))
 
 
-def repeats_of(tx: Transaction, dataset: DatasetRow, claim: Claim) -> list[Claim]:
-    """Return the claims that say the same as `claim`, directly or through another."""
-    return [same for one in pointing_at(tx, dataset, claim, "repeats") for same in (one, *repeats_of(tx, dataset, one))]
+def with_repeats(tx: Transaction, dataset: DatasetRow, first: Iterable[Claim]) -> list[Claim]:
+    """Return the claims `first`, and those that they stand for, directly or through another."""
+    found = {claim.key: claim for claim in first}
+    for claim in (waiting := list(found.values())):
+        waiting += [one for one in pointing_at(tx, dataset, claim, "repeats") if found.setdefault(one.key, one) is one]
+    return list(found.values())
+
+
+def with_same_words(search: Search, claim: Claim) -> list[Claim]:
+    """Return the claims of the person and author of `claim` that have its words, in records that pass the filter."""
+    alike = _c.person == claim.person, records.c.author == claim.author, _c.stop - _c.start == claim.stop - claim.start
+    found = _load(search.tx, search.dataset, _select().where(*alike, search.selection.test(search.tx.dialect)))
+    return [one for one in found if one.text.casefold() == claim.text.casefold()]
 
 
 def pointing_at(tx: Transaction, dataset: DatasetRow, claim: Claim, relation: Relation) -> list[Claim]:
@@ -284,12 +315,12 @@ def replaced_by(tx: Transaction, dataset: DatasetRow, seq: int) -> list[Claim]:
 def peers(tx: Transaction, dataset: DatasetRow, claim: Claim, since: int) -> Sequence[Any]:
     """Return the linked claims that `claim` may be compared with, and that held at `since` or later.
 
-    They have its person, scope and privacy. A row has `seq`, `start`, `topic`, `at`, `until` and `point`.
+    They have its person, author, scope and privacy. A row has `seq`, `start`, `topic`, `at`, `until` and `point`.
     """
     r = records.c
     query = select(_c.seq, _c.start, _c.topic, _c.at, _c.until, _c.point).join_from(claims, records, _OWN_RECORD)
     held = or_(_c.until.is_(None), and_(_c.until > since, _c.until > _c.at)), or_(r.until.is_(None), r.until > tx.now)
-    alike = _c.person == claim.person, func.coalesce(r.given_scope, r.scope) == claim.scope
+    alike = _c.person == claim.person, r.author == claim.author, func.coalesce(r.given_scope, r.scope) == claim.scope
     query = query.where(_OWN, *alike, r.private_to == claim.private_to, *held, _c.point.is_not(None))
     return tx.rows(query, dataset=dataset.id)
 

@@ -13,7 +13,6 @@ from reverie._text.profile_text import entry_line, pack_profile
 from reverie._text.prompt_context import PREAMBLE, Count, checked_count, repeat_key
 from reverie._text.quoting import CLOSE_TAG, OPEN_TAG, quote, quote_inline
 from reverie._types.claims import Evidence, ProfileEntry, parse_entry_id
-from reverie._types.records import Record
 
 #: The profile gets this share of the budget, unless its essential entries need more.
 _PROFILE_SHARE = 3
@@ -24,6 +23,7 @@ _BESIDE_TOKENS, _SHORTEST_EXCERPT = 60, 30
 #: The budget counts as spent after this many records have failed to fit.
 _MOST_MISSES = 3
 _IN_PROFILE = "(see profile)"
+_ALL_IN_PROFILE = re.compile(rf"{re.escape(_IN_PROFILE)}(?:[ ,.]+(?:and )?{re.escape(_IN_PROFILE)})+")
 _LABEL_CHARACTERS = 60
 _PLAIN_LABEL = re.compile(r"\w[\w .,/-]*")
 
@@ -63,7 +63,7 @@ class _Page:
         self._question, self._count = question, count
         self.evidence = {one.record.id: one for one in evidence}
         self._profile = {parse_entry_id(entry.id): entry for entry in profile}
-        self._has_one_voice = len({_label(one.record) for one in evidence}) == 1
+        self._has_one_voice = len({_label(one) for one in evidence}) == 1
         self._cited = {id for one in evidence for id in self._with_later(one)[1:]}
         self.groups: list[list[str]] = []
         #: The words to show for each chosen record, by its id.
@@ -120,7 +120,7 @@ class _Page:
         text = one.record.text
         for start, stop, replacement in sorted(marks, reverse=True):
             text = text[:start] + replacement + text[stop:]
-        text = excerpt(without_context(text), self._question, 8 * max(tokens, 1))
+        text = excerpt(without_context(_ALL_IN_PROFILE.sub(_IN_PROFILE, text)), self._question, 8 * max(tokens, 1))
         while (cost := self._count(quote(text))) > tokens:
             if (characters := len(text) * tokens // cost) < _SHORTEST_EXCERPT:
                 return ""
@@ -148,7 +148,7 @@ class _Page:
 
     def _line(self, one: Evidence, body: str) -> str:
         disputes = "".join(f" (disputed by [{self.evidence[id].citation}])" for id in one.disputed_by)
-        label = "" if self._has_one_voice and _is_user(one.record) else _label(one.record)
+        label = "" if self._has_one_voice and _is_user(one) else _label(one)
         is_cited = one.is_match or one.record.id in self._cited
         return " ".join(filter(None, (f"[{one.citation}]" if is_cited else "", label + disputes))) + quote(body)
 
@@ -168,14 +168,15 @@ def _day_heading(day: date) -> str:
     return f"{WEEKDAYS[day.weekday()].title()} {day.isoformat()}"
 
 
-def _is_user(record: Record) -> bool:
-    return record.kind != "passage" and _label(record).casefold() in ("", "user", "human")
+def _is_user(one: Evidence) -> bool:
+    return one.record.kind != "passage" and _label(one).casefold() in ("", "user", "human")
 
 
-def _label(record: Record) -> str:
-    """Return who says `record` and where it is from. Its origin is named if it is not a person's."""
-    is_message = record.kind == "message"
-    named = [record.speaker] if is_message else [record.speaker, record.title, record.citation]
+def _label(evidence: Evidence) -> str:
+    """Return who says a record and where it is from. Its origin is named if it is not a person's."""
+    record = evidence.record
+    speaker = f"another user, {evidence.other_user}" if evidence.other_user else record.speaker
+    named = [speaker] if record.kind == "message" else [speaker, record.title, record.citation]
     if record.origin != "user" and (record.speaker or "").casefold() not in ("assistant", record.origin):
         named.append(f"from {'a system of record' if record.origin == 'record' else record.origin}")
     if record.status != "current":

@@ -36,6 +36,7 @@ class ClaimEdit:
     """A user's ruling on the words `text[start:stop]` of a record, which outlasts any model's reading of them.
 
     "stated" and "pinned" words are a claim. "ended" words no longer hold, and `by` is the id of their correction.
+    If they once held, `until` is when they stopped, in microseconds since 1970.
     """
 
     start: int
@@ -43,6 +44,7 @@ class ClaimEdit:
     topic: Topic
     action: Literal["stated", "pinned", "ended"]
     by: str | None = None
+    until: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -106,6 +108,8 @@ class Evidence:
     #: The start of its id that is enough to `get` it, and its place among the records of the same time.
     citation: str
     order: int
+    #: The user who wrote it, if that is someone else and its speaker is only a role.
+    other_user: str | None
     #: Whether it is a match. If not, it is shown only with a record that names it in `remarks` or `beside`.
     is_match: bool
     remarks: list[Remark]

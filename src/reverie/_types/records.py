@@ -120,8 +120,8 @@ class Match(Record):
     Attributes:
         score, reasons: Its score, and what each signal added to that. Scores do not compare across questions.
         excerpt: The part of a long text that is relevant to the question, or all of a short one.
-        conflicts: The records that dispute it, and the later messages that changed or may have changed it. They are
-            among the matches too, unless `limit` or a filter cuts them off.
+        conflicts: The records that dispute it, and the later messages that changed or may have changed it. Most are
+            among the matches too.
         outdated: The parts of its text that no longer hold.
     """
 

@@ -165,8 +165,6 @@ def erase_with_history(tx: Transaction, caller: Caller, dataset: DatasetRow, seq
     visible = Search(tx, dataset, Selection.of(caller))
     gone = seqs | ingest.earlier_copies(visible, seqs)
     gone |= set(visible.keep_selected(sorted(links.follow_versions(tx, dataset, gone, "earlier"))))
-    if dataset.is_session:
-        _erase_promoted_copies(tx, caller, dataset, gone, dry_run=False)
     _mark_passages(visible, seqs)
     derived.erase(tx, dataset, gone)
 

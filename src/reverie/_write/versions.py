@@ -45,6 +45,8 @@ def _mark_superseded(tx: Transaction, old: Stored, at: datetime) -> None:
     links.update_record(tx, old, superseded=True, until=_end_time(old.record, at), slot=None)
     if _end_time(old.record, at) == old.record.at:  # It never held, so it outdates nothing.
         claims.reset(tx, [old])
+    else:
+        claims.release(tx, old)
     if any(link.relation == "derives" for link in links.touching(tx, old.dataset, [old.seq])):
         derived.end_with(tx, old, at)
 

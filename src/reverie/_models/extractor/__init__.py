@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie._models.extractor import layout
-from reverie._models.extractor.spans import Scores, Word, softmax, spans
+from reverie._models.extractor.spans import Scores, Word, find_spans, softmax
 from reverie._models.judge import Judge, Pair, Thresholds
 from reverie._models.onnx.download import Source
 from reverie._models.onnx.encoder import Encoder, Input, shared_encoder
@@ -32,8 +32,8 @@ class Settings(NamedTuple):
     version: int
     #: The least probability for a span to be a claim.
     claim: float
-    #: The least probability for a claim that matters for safety to be replaced.
-    replaces_safety: float
+    #: The least probability for a claim to be replaced if it matters for safety, or if another is likelier to be.
+    surely_replaces: float
     thresholds: Thresholds
 
 
@@ -51,16 +51,12 @@ class Extractor:
 
     def claims(self, messages: Sequence[str]) -> list[list[Span]]:
         """Return the claims in each of `messages`."""
-        least = settings().claim
-        return [[span for span, score in found if score >= least] for found in self.scored_spans(messages)]
-
-    def scored_spans(self, messages: Sequence[str]) -> list[list[tuple[Span, float]]]:
-        """Return, for each of `messages`, every span that may be a claim, with the probability that it is one."""
-        windows = [layout.windows(message) for message in messages]
+        windows, least = [layout.windows(text) for text in messages], settings().claim
         outputs = iter(self._run([window.text for own in windows for window in own]))
-        return [
-            [found for window in own for found in spans(list(self._words(window, next(outputs))))] for own in windows
-        ]
+        scored = (
+            [one for window in own for one in find_spans(list(self._words(window, next(outputs))))] for own in windows
+        )
+        return [[span for span, probability in own if probability >= least] for own in scored]
 
     def topics(self, claims: Sequence[str]) -> list[Topic]:
         """Return the topic of each of `claims`. None is taken for an instruction."""
