@@ -15,12 +15,13 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
+from huggingface_hub import hf_hub_download
 from speed import median_times, ratio, timed
+from tokenizers import Tokenizer
 
 from reverie import Memory
 from reverie._claims import upkeep
 from reverie._models.extractor import Extractor
-from reverie._text.tokens import estimate_tokens
 from reverie._types.claims import Span
 from reverie.embedders import CachedEmbedder, load_embedder
 from reverie.evals.sets import read_set
@@ -29,8 +30,10 @@ sys.path.append(str(Path(__file__).parents[1] / "training"))
 from chats import Message, read_lives
 
 WRITES, CALLS, QUESTIONS = 300, 100, 50
+#: GPT-2's vocabulary, which this model's is.
+TOKENIZER = "cross-encoder/nli-MiniLM2-L6-H768"
 #: Everything in a context but the stored words and their dates.
-OVERHEAD = re.compile(r"^</?memory>$|^[^>\n]*>|^[^>\n]*:$|\(see profile\)|\[[0-9a-f]{6,}\]", re.MULTILINE)
+OVERHEAD = re.compile(r"^</?memory>$|^[^>\n]*>|^[^>\n]*:$|\(see [a-z]+\)|\[[0-9a-f]{6,}\]", re.MULTILINE)
 
 
 def writes(folder: Path, texts: Sequence[str]) -> None:
@@ -72,14 +75,14 @@ def profiles(folder: Path, messages: Sequence[Message], size: int) -> None:
 def overhead(folder: Path, path: Path) -> None:
     """Print the share of a context's tokens that is citations, labels and frame, on the first store of a set."""
     store = next(read_set(path))
+    tokenizer = Tokenizer.from_file(hf_hub_download(TOKENIZER, "tokenizer.json")).compile()
     with Memory(folder / f"{path.name}.db", background=False) as memory:
         memory.remember_many([item.note for item in store.items])
         memory.flush()
         texts = [memory.context(question.text, now=question.at) for question in store.questions[:QUESTIONS]]
-    whole, rest = (
-        sum(estimate_tokens(pattern.sub("", text)) for text in texts) for pattern in (re.compile("^$"), OVERHEAD)
-    )
-    print(f"Overhead of a context on {path.name}: {1 - rest / whole:.1%} of {whole // len(texts):,} tokens")
+    for unit, count in ("tokens", lambda text: len(tokenizer.encode(text).ids)), ("characters", len):
+        whole, rest = sum(map(count, texts)), sum(count(OVERHEAD.sub("", text)) for text in texts)
+        print(f"Overhead of a context on {path.name}: {1 - rest / whole:.1%} of {whole // len(texts):,} {unit}")
 
 
 def main() -> None:

@@ -33,12 +33,12 @@ def test_turns_are_in_order_of_time_under_their_days_with_citations_that_resolve
     early = say("E133 on the little screen", 2)
     text = chat.context("Hi! boiler E133 pump")
     lines = CITATION.sub("[]", text[text.rindex("<memory>") :]).splitlines()[2:-1]
-    assert [line.removeprefix("[] ") for line in lines] == [
+    assert [line.removeprefix("[]").strip() for line in lines] == [
         "Saturday 2029-02-10",
         "assistant> What is the boiler's error code?",
         "user> E133 on the little screen",
         "Tuesday 2029-07-10",
-        "user> the boiler engineer came and replaced the pump",
+        "> the boiler engineer came and replaced the pump",
     ]
     assert {early, late} <= {chat.get(citation).id for citation in CITATION.findall(text)}
     with pytest.raises(NotFound):

@@ -23,7 +23,7 @@ from reverie._types.records import AUTHORITY
 _NEIGHBOURS, _SAME_TOPIC = 5, 0.4
 #: A claim that is further than this is not judged. Judging more, or further ones, found hardly any more changes.
 _LEAST_NEARNESS = 0.1
-#: A correction fixes a message of at most an hour before, in microseconds, or else the latest in its own thread.
+#: A correction fixes the latest claims in its thread. With no thread, they must be from the last hour, in microseconds.
 _CORRECTED_WITHIN = 3_600_000_000
 #: A repeat with this many times the words says more, and is shown in place of the first.
 _FULLER = 1.5
@@ -69,6 +69,12 @@ def _peer_group(claim: Claim) -> tuple[int, str, str, str]:
     return claim.person, claim.author, claim.scope, claim.private_to or ""
 
 
+def _is_before(one: Claim, other: Claim) -> bool:
+    if one.thread_id and one.thread_id == other.thread_id:  # An edited message has a new number, but keeps its turn.
+        return (one.at, one.turn or 0) < (other.at, other.turn or 0)
+    return (one.at, one.seq) < (other.at, other.seq)
+
+
 def linked(older: Claim, newer: Claim, relation: Relation) -> Claim:
     """Return `older` with a link to `newer`, unless it has a surer or an earlier one.
 
@@ -108,7 +114,7 @@ class _Linker:
         peers = [row for row in found if (row.seq, row.start) not in points]  # Another process may have linked them.
         rows: list[Any] = [*peers, *new]
         self._rows = {(row.seq, row.start): number for number, row in enumerate(rows)}
-        self._keys = list(self._rows)
+        self._keys, self._peers = list(self._rows), rows
         self._points = np.array(
             [*(np.frombuffer(row.point, np.float16) for row in peers), *(points[c.key] for c in new)]
         )
@@ -158,19 +164,19 @@ class _Linker:
 
     def _judge(self, claim: Claim, others: list[Claim]) -> Iterator[tuple[Key, Key, list[float]]]:
         """Yield the keys of the older and the newer of `claim` and each of `others`, with their probabilities."""
-        pairs = [sorted((claim, other), key=lambda one: (one.at, one.seq)) for other in others]
+        pairs = [(other, claim) if _is_before(other, claim) else (claim, other) for other in others]
         rows = self._runtime.extractor.probabilities([Pair(older.text, newer.text) for older, newer in pairs])
         return ((older.key, newer.key, row) for (older, newer), row in zip(pairs, rows, strict=True))
 
     def _link_correction(self, claim: Claim) -> bool:
         """Link `claim` to the claim that it fixes, in its person's previous message. Return False if there is none."""
-        earlier = [row for row in self._open_to(claim) if (self._times[row], self._seqs[row]) < (claim.at, claim.seq)]
-        last = max(((self._times[row], self._seqs[row]) for row in earlier), default=(0, 0))[1]
-        recent = [
-            other
-            for other in self._load([row for row in earlier if self._seqs[row] == last])
-            if claim.at - other.at <= _CORRECTED_WITHIN or (claim.thread_id and claim.thread_id == other.thread_id)
-        ]
+        earlier = {
+            row: self._peers[row] for row in self._open_to(claim) if self._peers[row].thread_id == claim.thread_id
+        }
+        places = {row: (one.at, one.turn or one.seq) for row, one in earlier.items()}
+        last = max((place for place in places.values() if place < (claim.at, claim.turn or claim.seq)), default=None)
+        is_recent = last and (claim.thread_id or claim.at - last[0] <= _CORRECTED_WITHIN)
+        recent = self._load([row for row, place in places.items() if place == last]) if is_recent else []
         best = max(self._judge(claim, recent), key=lambda judged: judged[2][0], default=None)
         if best is None:
             return False

@@ -20,8 +20,8 @@ from reverie._types.claims import TOPICS, PersonProfile, ProfileEntry, Topic, en
 from reverie._types.warnings import warn
 from reverie.errors import InvalidInput
 
-#: No entry takes fewer tokens than this, and no ordinary topic is given more than this share of a full profile.
-_ENTRY_TOKENS, _TOPIC_SHARE = 8, 0.4
+#: No entry takes fewer tokens than this. At first, an ordinary topic is asked for one in this many of the entries.
+_ENTRY_TOKENS, _FIRST_SHARE = 8, 10
 #: Under a `where`, outdated claims are loaded too, so this many times as many are.
 _FILTERED_MARGIN = 4
 #: Each round takes one more entry from every topic, in this order. Diet is first, since a wrong meal is a harm too.
@@ -72,12 +72,11 @@ def gather_entries(
 ) -> Material:
     """Return enough of the entries of `speaker` in the datasets `searched` to fill `max_tokens`."""
     most = max_tokens // _ENTRY_TOKENS * (_FILTERED_MARGIN if selection.where else 1) + 1
-    limits = {topic: most if topic in ("safety", "instruction") else int(most * _TOPIC_SHARE) + 1 for topic in TOPICS}
     with runtime.store.read() as tx:
         searches = [Search(tx, dataset, selection) for dataset in searched]
         name, people, author = _choose_person(searches, caller, speaker)
         theirs = [Search(tx, dataset, replace(selection, author=author)) for dataset in searched]
-        entries = [entry for search in theirs for person in people for entry in _entries(search, person, limits)]
+        entries = [entry for search in theirs for person in people for entry in _entries(search, person, most)]
         pending = sum(claims.count_unread(search) for search in searches)
         if pending and not runtime.judge.runs_with(runtime.embedding.embedder(tx)):
             warn("the profile leaves out unread messages, since the local models are off; set REVERIE_JUDGE=on")
@@ -104,8 +103,18 @@ def _choose_person(searches: Sequence[Search], caller: Caller, speaker: str | No
     return _Person(name, {claims.person_id(name, caller.user), *user.hashes}, caller.user)
 
 
-def _entries(search: Search, person: int, limits: dict[Topic, int]) -> list[ProfileEntry]:
-    found, as_of = claims.newest_by_topic(search, person, limits), search.selection.as_of
+def _load(search: Search, person: int, most: int) -> dict[Claim, list[str]]:
+    """Load a few claims of each topic, and more only if some topics have too few for that to make `most`."""
+    for share in most // _FIRST_SHARE + 1, most:
+        limits = {topic: most if topic in ("safety", "instruction") else share for topic in TOPICS}
+        found = claims.newest_by_topic(search, person, limits)
+        if len(found) >= most or max(Counter(claim.topic for claim in found).values(), default=0) < share:
+            break
+    return found
+
+
+def _entries(search: Search, person: int, most: int) -> list[ProfileEntry]:
+    found, as_of = _load(search, person, most), search.selection.as_of
     hidden = changes.hidden_under_filter(search, found) if search.selection.where else set()
     fixing = (
         search.keep_selected(seqs) if (seqs := [c.next_seq or 0 for c in found if c.relation == "corrects"]) else []

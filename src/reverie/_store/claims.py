@@ -56,6 +56,7 @@ class Claim(NamedTuple):
     origin: Origin
     expires: int | None
     thread_id: int | None
+    turn: int | None
     private_to: str | None
     scope: str
 
@@ -126,7 +127,8 @@ def unlinked(tx: Transaction, dataset: DatasetRow, limit: int) -> list[Claim]:
     first = select(_c.seq).where(_OWN, _c.point.is_(None)).order_by(_c.seq).limit(limit)
     seqs = tx.column(first, dataset=dataset.id)
     query = _select().where(tx.dialect.one_of(_c.seq, "seqs"), _c.point.is_(None))
-    return sorted(_load(tx, dataset, query, seqs=seqs)) if seqs else []
+    found = _load(tx, dataset, query, seqs=seqs) if seqs else []
+    return sorted(found, key=lambda claim: (claim.at, claim.is_correction, claim.key))
 
 
 def mark_unread_before(tx: Transaction, dataset: DatasetRow, version: int) -> None:
@@ -315,10 +317,11 @@ def replaced_by(tx: Transaction, dataset: DatasetRow, seq: int) -> list[Claim]:
 def peers(tx: Transaction, dataset: DatasetRow, claim: Claim, since: int) -> Sequence[Any]:
     """Return the linked claims that `claim` may be compared with, and that held at `since` or later.
 
-    They have its person, author, scope and privacy. A row has `seq`, `start`, `topic`, `at`, `until` and `point`.
+    They have its person, author, scope and privacy. A row has the columns that choose neighbours, and no words.
     """
     r = records.c
-    query = select(_c.seq, _c.start, _c.topic, _c.at, _c.until, _c.point).join_from(claims, records, _OWN_RECORD)
+    query = select(_c.seq, _c.start, _c.topic, _c.at, _c.until, _c.point, r.thread_id, r.turn)
+    query = query.join_from(claims, records, _OWN_RECORD)
     held = or_(_c.until.is_(None), and_(_c.until > since, _c.until > _c.at)), or_(r.until.is_(None), r.until > tx.now)
     alike = _c.person == claim.person, r.author == claim.author, func.coalesce(r.given_scope, r.scope) == claim.scope
     query = query.where(_OWN, *alike, r.private_to == claim.private_to, *held, _c.point.is_not(None))

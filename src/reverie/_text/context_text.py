@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import groupby
 from typing import NamedTuple
 
 from reverie._text.dates import WEEKDAYS
@@ -22,8 +21,6 @@ _BEST_SHARE, _LEAST_TOKENS = 0.25, 110
 _BESIDE_TOKENS, _SHORTEST_EXCERPT = 60, 30
 #: The budget counts as spent after this many records have failed to fit.
 _MOST_MISSES = 3
-_IN_PROFILE = "(see profile)"
-_ALL_IN_PROFILE = re.compile(rf"{re.escape(_IN_PROFILE)}(?:[ ,.]+(?:and )?{re.escape(_IN_PROFILE)})+")
 _LABEL_CHARACTERS = 60
 _PLAIN_LABEL = re.compile(r"\w[\w .,/-]*")
 
@@ -63,7 +60,6 @@ class _Page:
         self._question, self._count = question, count
         self.evidence = {one.record.id: one for one in evidence}
         self._profile = {parse_entry_id(entry.id): entry for entry in profile}
-        self._has_one_voice = len({_label(one) for one in evidence}) == 1
         self._cited = {id for one in evidence for id in self._with_later(one)[1:]}
         self.groups: list[list[str]] = []
         #: The words to show for each chosen record, by its id.
@@ -120,7 +116,7 @@ class _Page:
         text = one.record.text
         for start, stop, replacement in sorted(marks, reverse=True):
             text = text[:start] + replacement + text[stop:]
-        text = excerpt(without_context(_ALL_IN_PROFILE.sub(_IN_PROFILE, text)), self._question, 8 * max(tokens, 1))
+        text = excerpt(without_context(text), self._question, 8 * max(tokens, 1))
         while (cost := self._count(quote(text))) > tokens:
             if (characters := len(text) * tokens // cost) < _SHORTEST_EXCERPT:
                 return ""
@@ -144,19 +140,24 @@ class _Page:
             yield remark.stop, remark.stop, f" ({'outdated' if remark.is_sure else 'perhaps changed'}{by})"
         for place, entry in self._profile.items():
             if place and place[0] == record.id and record.text.startswith(entry.text, place[1]):
-                yield place[1], place[1] + len(entry.text), _IN_PROFILE
+                yield place[1], place[1] + len(entry.text), f"(see {entry.topic})"
 
-    def _line(self, one: Evidence, body: str) -> str:
+    def _line(self, one: Evidence, body: str, previous: Evidence | None = None) -> str:
+        """Return the line for a record. A cited message is not labelled if the `previous` line has its label."""
         disputes = "".join(f" (disputed by [{self.evidence[id].citation}])" for id in one.disputed_by)
-        label = "" if self._has_one_voice and _is_user(one) else _label(one)
-        is_cited = one.is_match or one.record.id in self._cited
+        is_cited, label = one.is_match or one.record.id in self._cited, _label(one)
+        if previous and is_cited and one.record.kind == "message" and _label(previous) == label:
+            label = ""
+        elif previous and not label and _label(previous):
+            label = "user"
         return " ".join(filter(None, (f"[{one.citation}]" if is_cited else "", label + disputes))) + quote(body)
 
     def text(self) -> str:
         chosen = sorted((self.evidence[id] for id in self.bodies), key=lambda one: (one.record.at, one.order))
         lines = [OPEN_TAG, PREAMBLE]
-        for day, own in groupby(chosen, _day):
-            lines += [_day_heading(day), *(self._line(one, self.bodies[one.record.id]) for one in own)]
+        for previous, one in zip([None, *chosen], chosen, strict=False):
+            lines += [] if previous and _day(previous) == _day(one) else [_day_heading(_day(one))]
+            lines.append(self._line(one, self.bodies[one.record.id], previous))
         return "\n".join([*lines, CLOSE_TAG])
 
 
@@ -166,10 +167,6 @@ def _day(one: Evidence) -> date:
 
 def _day_heading(day: date) -> str:
     return f"{WEEKDAYS[day.weekday()].title()} {day.isoformat()}"
-
-
-def _is_user(one: Evidence) -> bool:
-    return one.record.kind != "passage" and _label(one).casefold() in ("", "user", "human")
 
 
 def _label(evidence: Evidence) -> str:

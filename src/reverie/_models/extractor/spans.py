@@ -18,7 +18,7 @@ _INSIDE = 0.3
 #: A span that stops this few words short of a punctuation mark, or starts so soon after one, is taken up to it.
 _SHORT_OF_END, _AFTER_START = 4, 1
 #: A claim is filed under safety from this probability. It was chosen on the left-out lives.
-_SAFETY = 0.15
+_SAFETY = 0.3
 _PUNCTUATION = frozenset(".,;:!?-–—…()\n")
 #: A claim takes in at most this many words to reach the name that its pronoun stands for.
 _LONGEST_REFERENT = 20
