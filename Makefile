@@ -38,7 +38,7 @@ format: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# Each trains a model again on the CPU, in about 35 minutes. See training/. PyTorch gets an environment of its own.
+# Each trains a model again on the CPU, which takes 35 to 70 minutes. See training/. PyTorch gets its own environment.
 judge extractor:
 	test -x $(VENV)-training/bin/pip || $(PYTHON) -m venv $(VENV)-training
 	$(VENV)-training/bin/pip install --quiet --requirement training/requirements.txt --editable .

@@ -80,7 +80,7 @@ def overhead(folder: Path, path: Path) -> None:
         memory.remember_many([item.note for item in store.items])
         memory.flush()
         texts = [memory.context(question.text, now=question.at) for question in store.questions[:QUESTIONS]]
-    for unit, count in ("tokens", lambda text: len(tokenizer.encode(text).ids)), ("characters", len):
+    for unit, count in ("tokens", lambda text: len(tokenizer.encode(text, truncation=None).ids)), ("characters", len):
         whole, rest = sum(map(count, texts)), sum(count(OVERHEAD.sub("", text)) for text in texts)
         print(f"Overhead of a context on {path.name}: {1 - rest / whole:.1%} of {whole // len(texts):,} {unit}")
 

@@ -17,6 +17,7 @@ from reverie._runtime import Runtime
 from reverie._store import claims, insert
 from reverie._store.backend import DatasetRow, Vector
 from reverie._store.claims import Claim, Key, Relation
+from reverie._text.similarity import shared_words
 from reverie._types.records import AUTHORITY
 
 #: A claim is judged against at most this many others: the nearest by `Space.meaning`, plus this much for its own topic.
@@ -27,7 +28,7 @@ _LEAST_NEARNESS = 0.1
 _CORRECTED_WITHIN = 3_600_000_000
 #: A repeat with this many times the words says more, and is shown in place of the first.
 _FULLER = 1.5
-_UNNAMED = re.compile(r"\b(?:his|her|him|that|this)\b|\bthe \w+$", re.IGNORECASE)
+_UNNAMED = re.compile(r"^(?:it|they)\b|\b(?:his|her|him|that|this)\b|\bthe \w+$", re.IGNORECASE)
 _NAME = re.compile(r"\s\W?[A-Z][a-z]")
 _NEVER = np.iinfo(np.int64).max
 
@@ -97,9 +98,10 @@ def _can_stand_for(one: Claim, other: Claim) -> bool:
 
 
 def _may_be_about_different_things(older: Claim, newer: Claim) -> bool:
-    """Return whether one is a taste like "I love that film", which names nothing, and they are from two threads."""
+    """Return whether two tastes from different threads share no word, or one names nothing: "I love that film"."""
     is_vague = any(_UNNAMED.search(one.text) and not _NAME.search(one.text) for one in (older, newer))
-    return is_vague and older.topic == "tastes" and (older.thread_id is None or older.thread_id != newer.thread_id)
+    are_apart = older.topic == "tastes" and (older.thread_id is None or older.thread_id != newer.thread_id)
+    return are_apart and (is_vague or not shared_words(older.text, newer.text))
 
 
 class _Linker:
@@ -115,12 +117,10 @@ class _Linker:
         rows: list[Any] = [*peers, *new]
         self._rows = {(row.seq, row.start): number for number, row in enumerate(rows)}
         self._keys, self._peers = list(self._rows), rows
-        self._points = np.array(
-            [*(np.frombuffer(row.point, np.float16) for row in peers), *(points[c.key] for c in new)]
-        )
-        self._seqs, self._times, self._topics = (
-            np.array([getattr(row, name) for row in rows]) for name in ("seq", "at", "topic")
-        )
+        stored = (np.frombuffer(row.point, np.float16) for row in peers)
+        self._points = np.array([*stored, *(points[claim.key] for claim in new)])
+        self._seqs, self._times = np.array([row.seq for row in rows]), np.array([row.at for row in rows])
+        self._topics = np.array([row.topic for row in rows])
         self._ends = np.array([_NEVER if row.until is None else row.until for row in rows])
         #: The claims as they were read from the store, and as they are with their new links.
         self.loaded: dict[Key, Claim] = {}
@@ -182,7 +182,9 @@ class _Linker:
             return False
         if best[2][0] < extractor.settings().thresholds.unsure and self._claims[best[0]].topic != claim.topic:
             return False
-        fixed = linked(self._claims[best[0]], claim, "corrects")
+        older = self._claims[best[0]]
+        stands_alone = shared_words(older.text, claim.text) > 0  # As "actually, I live in Evanston" does.
+        fixed = linked(older, claim, "replaces" if stands_alone else "corrects")
         self._save(fixed)
         if fixed.relation == "corrects":  # A profile shows it with what it fixes, since it says little alone.
             self._save(claim._replace(until=claim.at, relation="repeats", next_seq=fixed.seq, next_start=fixed.start))

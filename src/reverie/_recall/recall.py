@@ -306,6 +306,7 @@ def _build_result(call: _Call, ranking: _Ranking | None, count: int) -> Found:
     if ranking is None:
         return Found(question.text, [], 0.0, confidence.find_gaps(question, None, 0.0))
     reasons = ranking.final_scores.reasons(list(ranking.hits))
-    matches = results.build_matches(question.text, list(zip(ranking.hits.values(), reasons, strict=True)), count)
+    hits = [hit if call.request.method == "hybrid" else replace(hit, later={}) for hit in ranking.hits.values()]
+    matches = results.build_matches(question.text, list(zip(hits, reasons, strict=True)), count)
     gaps = confidence.find_gaps(question, ranking.scored.comparison.pool, ranking.confidence)
     return Found(question.text, matches, ranking.confidence, gaps)

@@ -34,8 +34,8 @@ _DOUBTFUL_STREAK, _HOPELESS_STREAK = 3, 8
 _MAX_EPISODES = 500
 #: Besides the latest, this many of the turns that followed a changed claim may be placed before it.
 _STEPS = 8
-#: A later turn that is no match by itself is brought in for a hit this high, or for one whose changed words are asked
-#: about. Doing so for every hit pushed evidence out of the top ten.
+#: A later turn that is no match by itself is brought in for a sure change to a hit this high: the second if the changed
+#: words are asked about. Doing so for every change pushed evidence out of the top ten.
 _TOP_RANKS, _WORDED_RANKS = 3, 5
 _RECORD_FIELDS = [field.name for field in fields(Record)]
 _record_values = attrgetter(*_RECORD_FIELDS)
@@ -258,7 +258,7 @@ def _later_turns(question: str, hit: Hit, entries: dict[str, _ScoredHit], rank: 
         shared = asked & terms(hit.shown.record.text[change.start : change.stop]).keys()
         since = [hit.later[one.seq] for one in change.since if one.seq in hit.later]
         is_ranked = any(one.shown.record.id in entries for one in since)
-        if since and (is_ranked or rank < (_WORDED_RANKS if shared else _TOP_RANKS)):
+        if since and (is_ranked or (change.is_sure and rank < (_WORDED_RANKS if shared else _TOP_RANKS))):
             worded = [one for one in since if shared and shared <= terms(one.shown.record.text).keys()]
             found.append([since[-1], *worded[-1:]])
     found.sort(key=lambda turns: ranks.get(turns[0].shown.record.id, len(ranks)))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import astuple, replace
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Select, and_, bindparam, func, or_, select, text, true, union_all
+from sqlalchemy import Integer, Select, and_, bindparam, func, or_, select, text, true, union_all
 
 from reverie._store.backend import Clause, DatasetRow, Dialect, Prepared, Transaction, label_id, micros
 from reverie._store.records import Stored
@@ -92,13 +92,15 @@ def _load(tx: Transaction, dataset: DatasetRow, query: Select[Any] | Prepared, *
 # Work that is waiting
 
 
-def _waiting(limit: Any) -> Any:
+def _waiting() -> Any:
+    limit = bindparam("limit", type_=Integer)
     unread = select(records.c.seq).where(IN_DATASET, _IS_UNREAD).limit(limit).subquery()
     unlinked = select(_c.seq).where(_OWN, _c.point.is_(None)).limit(limit).subquery()
     return union_all(select(unread.c.seq), select(unlinked.c.seq))
 
 
-_WAITING = Prepared(_waiting(bindparam("limit")))
+_ALL_UNREAD = Prepared(select(records.c.seq).where(IN_DATASET, _IS_UNREAD))
+_WAITING = Prepared(_waiting())
 
 
 def waiting(tx: Transaction, dataset: DatasetRow, limit: int) -> set[int]:
@@ -114,8 +116,8 @@ def datasets_waiting(tx: Transaction, among: Clause) -> list[int]:
 
 
 def count_unread(search: Search) -> int:
-    query = select(func.count()).where(IN_DATASET, _IS_UNREAD, search.selection.test(search.tx.dialect))
-    return int(search.column(query)[0])
+    seqs = search.column(_ALL_UNREAD)  # Apart from the filter, with which SQLite would not use the index.
+    return len(search.keep_selected(seqs)) if seqs else 0
 
 
 def unread(tx: Transaction, dataset: DatasetRow, limit: int) -> list[int]:
@@ -178,7 +180,7 @@ def _mark_read(tx: Transaction, dataset: DatasetRow, seqs: Collection[int], read
 
 @cached
 def _removal(dialect: Dialect) -> tuple[Any, Any]:
-    release = claims.update().where(_OWN, dialect.one_of(_c.next_seq, "seqs"), _c.next_seq.is_not(None))
+    release = claims.update().where(_OWN, dialect.one_of(_c.next_seq, "seqs"))
     return claims.delete().where(_OWN, dialect.one_of(_c.seq, "seqs")), release.values(_UNLINKED)
 
 

@@ -71,9 +71,8 @@ class _Page:
             if (key := repeat_key(match.record)) in seen or match.record.id in self.bodies:
                 continue
             share = max(int(room * _BEST_SHARE / (len(self.groups) + 1)), _LEAST_TOKENS)
-            if cost := self._add(match, share, left) or self._add(
-                match, left // (3 + len(match.remarks)), left, alone=True
-            ):
+            tight = left // (3 + len(match.remarks))
+            if cost := self._add(match, share, left) or self._add(match, tight, left, alone=True):
                 left, seen = left - cost, seen | {key}
             elif not self.groups or (misses := misses + 1) == _MOST_MISSES:
                 break
@@ -97,7 +96,10 @@ class _Page:
 
     def _with_later(self, first: Evidence) -> list[str]:
         """Return the ids of `first` and of the records that changed or dispute it, which it is never shown without."""
-        return [first.record.id, *first.disputed_by, *(one.later for one in first.remarks if one.later)]
+        ids = [first.record.id, *first.disputed_by]
+        for id in ids:
+            ids += [one.later for one in self.evidence[id].remarks if one.later and one.later not in ids]
+        return ids
 
     def _lengthen(self, id: str, spare: int) -> int:
         """Give up to `spare` more tokens to a record that was cut, and return how many it took."""
@@ -122,14 +124,8 @@ class _Page:
                 return ""
             text = excerpt(text, self._question, characters)
         # A cut must not leave stale words without their remark.
-        return " ".join(
-            [
-                text,
-                *dict.fromkeys(
-                    mark.strip() for start, stop, mark in marks if start == stop and mark.strip() not in text
-                ),
-            ]
-        )
+        remarks = dict.fromkeys(mark.strip() for start, stop, mark in marks if start == stop)
+        return " ".join([text, *(remark for remark in remarks if remark not in text)])
 
     def _marks(self, one: Evidence) -> Iterator[tuple[int, int, str]]:
         """Yield (start, stop, replacement) for the words that the profile has, and for the remarks on changed ones."""

@@ -40,17 +40,13 @@ def find_spans(words: Sequence[Word]) -> Iterator[tuple[Span, float]]:
     """Yield each span of `words` that may be a claim, with the probability that it is one."""
     runs = _joined(words, list(_runs(words)))
     for number, run in enumerate(runs):
-        floor, ceiling = (
-            runs[number - 1].stop if number else 0,
-            runs[number + 1].start if runs[number + 1 :] else len(words),
-        )
-        whole = [
-            word
-            for word in words[_with_referent(words, _to_clause(words, run, floor, ceiling), floor)]
-            if word.text not in _PUNCTUATION
-        ]
+        floor = runs[number - 1].stop if number else 0
+        ceiling = runs[number + 1].start if number + 1 < len(runs) else len(words)
+        widened = _with_referent(words, _to_clause(words, run, floor, ceiling), floor)
+        whole = [word for word in words[widened] if word.text not in _PUNCTUATION]
         surest = sorted(word.inside for word in words[run])[(run.stop - run.start) // 2 :]
-        if sum(word.text[0].isalnum() for word in whole) > (len(words) > 3):  # One word is a claim only by itself.
+        fewest_words = 1 if len(words) <= 3 else 2  # One word is a claim only if it is about all that was said.
+        if sum(word.text[0].isalnum() for word in whole) >= fewest_words:
             topics, probability = _topics(words[run]), float(np.mean(surest))
             is_correction = bool(topics[-1] > 0.5)
             topic = TOPICS[int(topics[: TOPICS.index("instruction") if is_correction else -1].argmax())]
