@@ -27,6 +27,12 @@ def test_a_profile_has_facts_and_instructions_with_dates_and_sources(chat, say, 
     assert profile.pending == 0
 
 
+def test_an_instruction_neither_hides_nor_takes_in_the_sentence_before_it(chat, say):
+    say("HEY!! im Zoë, im coeliac & i live in São Paulo.\r\nkeep it short from now on pls")
+    assert [one.text for one in chat.profile().instructions] == ["keep it short from now on pls"]
+    assert "coeliac" in chat.profile().text
+
+
 def test_an_empty_store_has_an_empty_profile(chat):
     assert (chat.profile().text, chat.context("hello")) == ("", "")
 

@@ -183,7 +183,8 @@ class _Linker:
         if best[2][0] < extractor.settings().thresholds.unsure and self._claims[best[0]].topic != claim.topic:
             return False
         older = self._claims[best[0]]
-        stands_alone = shared_words(older.text, claim.text) > 0  # As "actually, I live in Evanston" does.
+        # It can be read alone if it names the matter again, as "actually, I live in Evanston" does.
+        stands_alone = shared_words(older.text, re.sub(r"\d\w*", "", claim.text)) > 0
         fixed = linked(older, claim, "replaces" if stands_alone else "corrects")
         self._save(fixed)
         if fixed.relation == "corrects":  # A profile shows it with what it fixes, since it says little alone.

@@ -9,7 +9,7 @@ from reverie._types.records import Record
 ROLES = ("user", "human", "customer", "client", "visitor", "guest", "caller", "patient", "speaker", "me")
 ASSISTANTS = ("assistant", "ai", "bot", "model")
 _NOT_PEOPLE = frozenset({*ASSISTANTS, "agent", "chatbot", "gpt", "chatgpt", "system", "developer", "tool", "function"})
-_FIRST_PERSON = re.compile(r"\b(?:i|im|ive|my|me|mine|myself)\b", re.IGNORECASE)
+FIRST_PERSON = re.compile(r"\b(?:i|im|ive|my|me|mine|myself)\b", re.IGNORECASE)
 _ABOUT_USER = re.compile(r"(?:the )?user(?:['’]s)? ", re.IGNORECASE)
 #: A longer fact is a note or a document, and not something that a person says of themselves.
 _LONGEST_FACT = 2_000
@@ -37,7 +37,7 @@ def may_hold_claims(record: Record) -> bool:
         return False
     if record.kind != "fact" or len(record.text) > _LONGEST_FACT:
         return record.kind == "message"
-    is_own = is_by_a_person(record) and bool(record.speaker or _FIRST_PERSON.search(record.text))
+    is_own = is_by_a_person(record) and bool(record.speaker or FIRST_PERSON.search(record.text))
     return is_own or (is_about_the_user(record) and record.origin != "tool")
 
 

@@ -27,6 +27,10 @@ class Span(NamedTuple):
     #: It fixes the speaker's previous message, as "sorry, make that the 14th" does.
     is_correction: bool = False
 
+    def moved(self, by: int) -> "Span":
+        subject = self.subject and (self.subject[0] + by, self.subject[1] + by)
+        return self._replace(start=self.start + by, stop=self.stop + by, subject=subject)
+
     def overlaps(self, start: int, stop: int) -> bool:
         return self.start < stop and start < self.stop
 

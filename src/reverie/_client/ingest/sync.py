@@ -85,7 +85,8 @@ class _Staged:
             self._add_flaw(Flaw(str(error), part.place))
             return
         self.turns[branch] += 1
-        self._spool.write(passage.model_dump_json(exclude_none=True).encode() + b"\n")
+        # Pydantic warns wrongly about each time that a plain validator made.
+        self._spool.write(passage.model_dump_json(exclude_none=True, warnings=False).encode() + b"\n")
 
     def _add_flaw(self, flaw: Flaw) -> None:
         self.flaw_count += 1

@@ -17,6 +17,7 @@ from reverie._models.extractor.spans import Scores, Word, find_spans, softmax
 from reverie._models.judge import Judge, Pair, Thresholds
 from reverie._models.onnx.download import Source
 from reverie._models.onnx.encoder import Encoder, Input, shared_encoder
+from reverie._text.speakers import FIRST_PERSON
 from reverie._types.claims import TOPICS, Span, Topic
 from reverie._types.warnings import warn
 from reverie.errors import ModelError
@@ -24,6 +25,10 @@ from reverie.errors import ModelError
 ADAPTER, SETTINGS = (Path(__file__).with_name(name) for name in ("adapter.safetensors", "settings.json"))
 #: A claim is made of whole words, so "don't", "4.5" and "ex-wife" are never cut.
 _WORD = re.compile(r"\w+(?:['’.,:/&-]\w+)*|\S")
+#: A sentence that is read again alone, with nothing to show that it is quoted, needs this probability for a claim.
+_SECOND_LOOK = 0.9
+_BEFORE_ANY_PASTE = re.compile(r'[^\n"“:]{1,440}')
+_SENTENCE = re.compile(r"\S.*?[.!?]+(?=\s|\Z)")
 
 
 class Settings(NamedTuple):
@@ -51,7 +56,15 @@ class Extractor:
 
     def claims(self, messages: Sequence[str]) -> list[list[Span]]:
         """Return the claims in each of `messages`."""
-        windows, least = [layout.windows(text) for text in messages], settings().claim
+        found = self._read(messages, settings().claim)
+        # One claim can blind the model to another. It also shows that the writer is speaking as themselves.
+        again = [(own, part) for text, own in zip(messages, found, strict=True) for part in _passed_over(text, own)]
+        for (own, part), more in zip(again, self._read([part[0] for _, part in again], _SECOND_LOOK), strict=True):
+            own += [span.moved(part.start()) for span in more if span.topic != "instruction" and not span.is_correction]
+        return [sorted(own, key=lambda span: span.start) for own in found]
+
+    def _read(self, texts: Sequence[str], least: float) -> list[list[Span]]:
+        windows = [layout.windows(text) for text in texts]
         outputs = iter(self._run([window.text for own in windows for window in own]))
         scored = (
             [one for window in own for one in find_spans(list(self._words(window, next(outputs))))] for own in windows
@@ -105,3 +118,11 @@ class Extractor:
     @cached_property
     def _source(self) -> Source:
         return self._judge.base_with(ADAPTER)
+
+
+def _passed_over(message: str, found: list[Span]) -> list[re.Match[str]]:
+    """Return the first-person statements in the opening of `message` that have none of its claims, if it has any."""
+    opening = _BEFORE_ANY_PASTE.match(message)
+    sentences = _SENTENCE.finditer(message, 0, opening.end()) if found and opening else ()
+    personal = (one for one in sentences if FIRST_PERSON.search(one[0]) and not one[0].endswith("?"))
+    return [one for one in personal if not any(span.overlaps(*one.span()) for span in found)]

@@ -42,13 +42,14 @@ def find_spans(words: Sequence[Word]) -> Iterator[tuple[Span, float]]:
     for number, run in enumerate(runs):
         floor = runs[number - 1].stop if number else 0
         ceiling = runs[number + 1].start if number + 1 < len(runs) else len(words)
-        widened = _with_referent(words, _to_clause(words, run, floor, ceiling), floor)
+        widened, topics = _to_clause(words, run, floor, ceiling), _topics(words[run])
+        if topics.argmax() != TOPICS.index("instruction"):  # The sentence before an order may be anybody's.
+            widened = _with_referent(words, widened, floor)
         whole = [word for word in words[widened] if word.text not in _PUNCTUATION]
         surest = sorted(word.inside for word in words[run])[(run.stop - run.start) // 2 :]
         fewest_words = 1 if len(words) <= 3 else 2  # One word is a claim only if it is about all that was said.
         if sum(word.text[0].isalnum() for word in whole) >= fewest_words:
-            topics, probability = _topics(words[run]), float(np.mean(surest))
-            is_correction = bool(topics[-1] > 0.5)
+            probability, is_correction = float(np.mean(surest)), bool(topics[-1] > 0.5)
             topic = TOPICS[int(topics[: TOPICS.index("instruction") if is_correction else -1].argmax())]
             if topic == "instruction":  # A false one does more harm than a false fact, so its topic must be sure too.
                 probability *= float(topics[TOPICS.index(topic)])
