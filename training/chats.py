@@ -14,7 +14,7 @@ from reverie._types import claims
 
 CHATS = Path(__file__).with_name("chats")
 TOPICS = (*claims.TOPICS, "correction")
-_MARK = re.compile(r"<<(\w+) ([\w,!=-]+)\|(.+?)>>")
+_MARK = re.compile(r"<<(\w+) ([\w,!=-]+)\|(.+?)>>", re.DOTALL)
 _FIRST_PERSON = re.compile(r"(i|i'?m|i'?ve|we|we'?re) \S+", re.IGNORECASE)
 _HELD_OUT_ONE_IN = 10
 #: The share of the claims in the first person that each epoch also sees in a new setting.
@@ -66,7 +66,7 @@ def read_lives() -> list[Life]:
 
 def read_message(line: str) -> Message:
     line, text, marks, end = line.replace("\\n", "\n"), "", [], 0
-    for found in re.finditer(_MARK.pattern, line, re.DOTALL):
+    for found in _MARK.finditer(line):
         topic, matters, words = found.groups()
         if topic not in TOPICS:
             raise ValueError(f"There is no topic {topic!r}: {line}")

@@ -11,7 +11,7 @@ from reverie._protocol.base import Caller
 from reverie._protocol.profile import GatherProfile, GetProfile, Material
 from reverie._runtime import Runtime
 from reverie._store import access, claims
-from reverie._store.backend import DatasetRow, from_micros, micros
+from reverie._store.backend import DatasetRow, from_micros
 from reverie._store.claims import Claim
 from reverie._store.selection import Search, Selection
 from reverie._text.profile_text import is_essential, pack_profile
@@ -114,18 +114,16 @@ def _load(search: Search, person: int, most: int) -> dict[Claim, list[str]]:
 
 
 def _entries(search: Search, person: int, most: int) -> list[ProfileEntry]:
-    found, as_of = _load(search, person, most), search.selection.as_of
+    found = _load(search, person, most)
     hidden = changes.hidden_under_filter(search, found) if search.selection.where else set()
-    fixing = (
-        search.keep_selected(seqs) if (seqs := [c.next_seq or 0 for c in found if c.relation == "corrects"]) else []
-    )
-    corrections = claims.of_records(search.tx, search.dataset, fixing)
+    fixing = [claim.next_seq or 0 for claim in found if claim.relation == "corrects"]
+    corrections = claims.of_records(search.tx, search.dataset, search.keep_selected(fixing) if fixing else [])
     entries = []
     for claim, repeats in found.items():
         if claim.key not in hidden:
             entry = _entry(claim, repeats)
             fix = corrections.get(claim.next) if claim.next and claim.relation == "corrects" else None
-            if fix and not (as_of and fix.at > micros(as_of)):
+            if fix:
                 entry = replace(
                     entry, text=f"{entry.text} … {fix.text}", sources=list(dict.fromkeys([*entry.sources, fix.id]))
                 )

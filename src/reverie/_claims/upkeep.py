@@ -22,9 +22,9 @@ from reverie._types.records import Progress
 from reverie._types.warnings import warn
 from reverie.errors import ModelError, ReverieError, StoreError
 
-#: Records are read this many at a time, which takes about a third of a second.
+#: Records are read this many at a time, which takes under a second.
 _PAGE = 16
-#: A read first finishes the work that is waiting, unless it is more records than this: a few seconds' worth.
+#: A read first finishes the work that is waiting, unless it is more records than this: about ten seconds' worth.
 _MAX_AWAITED = 256
 #: The thread waits this long after a write, so that it takes little from a burst of them.
 _PAUSE_SECONDS = 0.5
@@ -36,20 +36,16 @@ def is_on(runtime: Runtime, tx: Transaction) -> bool:
 
 
 def _step(runtime: Runtime, dataset: DatasetRow) -> int:
-    """Read a page of the records of `dataset`, link a page of its claims, and return how many records that was."""
+    """Read a page of the records of `dataset` and link a page of its claims. Return how many, or 0 if a model fails."""
     commit_deferred()  # Or this thread could hold the store's lock while another holds `claims_lock`.
-    with runtime.claims_lock:
-        done = extract_page(runtime, dataset, _PAGE) | link_page(runtime, dataset, 2 * _PAGE)
-        commit_deferred()
-    return len(done)
-
-
-def _try_step(runtime: Runtime, dataset: DatasetRow) -> int:
     try:
-        return _step(runtime, dataset)
+        with runtime.claims_lock:
+            done = extract_page(runtime, dataset, _PAGE) | link_page(runtime, dataset, 2 * _PAGE)
+            commit_deferred()
     except ModelError as error:
         runtime.extractor.warn(error)
         return 0
+    return len(done)
 
 
 def behind(runtime: Runtime, tx: Transaction, searched: Iterable[DatasetRow]) -> list[DatasetRow]:
@@ -66,7 +62,7 @@ def catch_up(runtime: Runtime, busy: Iterable[DatasetRow]) -> None:
     try:
         for dataset in busy:
             for _ in range(_MAX_AWAITED):  # Bounded, since other threads may keep writing.
-                if not _try_step(runtime, dataset):
+                if not _step(runtime, dataset):
                     break
     except StoreError as error:
         warn(f"{error}; the latest messages have not been read, so changes in them are not shown")
@@ -86,7 +82,7 @@ def flush(runtime: Runtime, caller: Caller) -> Progress:
         among = access.readable(tx, caller)
     if (dataset := _next_dataset(runtime, among, 0)) is None:
         return Progress(0, 0)
-    done = _try_step(runtime, dataset)
+    done = _step(runtime, dataset)
     with runtime.store.read() as tx:
         return Progress(done, claims.count_unread(Search(tx, dataset, Selection.of(caller))))
 
@@ -98,7 +94,7 @@ def improve(runtime: Runtime, caller: Caller, name: str | None) -> None:
         if not (found and is_on(runtime, tx) and (dataset := tx.lock(found))):
             return
         claims.mark_unread_before(tx, dataset, extractor.settings().version)
-    while _try_step(runtime, dataset):
+    while _step(runtime, dataset):
         pass
 
 
@@ -146,7 +142,7 @@ class Background:
             while not self._closing.is_set():
                 with forks.requests:
                     dataset = _next_dataset(self._runtime, true(), last)
-                    if dataset is None or not _try_step(self._runtime, dataset) or self._woken.is_set():
+                    if dataset is None or not _step(self._runtime, dataset) or self._woken.is_set():
                         return
                 last = dataset.id
         except ReverieError as error:

@@ -194,12 +194,12 @@ def remove(tx: Transaction, dataset: DatasetRow, seqs: Collection[int]) -> None:
 def release(tx: Transaction, ended: Stored) -> None:
     """Unlink the claims that the record `ended` stood for and, if it is a message, those that it changed."""
     if ended.read_by is not None:
-        pointing = (
-            _OWN,
-            _c.next_seq == ended.seq,
-            true() if ended.record.kind == "message" else _c.relation == "repeats",
-        )
-        tx.run(claims.update().where(*pointing).values(_UNLINKED), dataset=ended.dataset.id)
+        undone = true() if ended.record.kind == "message" else _c.relation == "repeats"
+        _unlink(tx, ended.dataset, _c.next_seq == ended.seq, undone)
+
+
+def _unlink(tx: Transaction, dataset: DatasetRow, *which: Clause) -> None:
+    tx.run(claims.update().where(_OWN, *which).values(_UNLINKED), dataset=dataset.id)
 
 
 def reset(tx: Transaction, changed: Sequence[Stored]) -> None:
@@ -215,7 +215,7 @@ def save_link(tx: Transaction, dataset: DatasetRow, claim: Claim, **more: object
     tx.run(claims.update().where(*_AT_KEY), dataset=dataset.id, at_seq=claim.seq, at_start=claim.start, **values)
     if claim.relation == "replaces":  # A repeat that came after the change says that it changed back.
         later = _c.next_seq == claim.seq, _c.next_start == claim.start, _c.relation == "repeats", _c.at > claim.until
-        tx.run(claims.update().where(_OWN, *later).values(_UNLINKED), dataset=dataset.id)
+        _unlink(tx, dataset, *later)
 
 
 def clear_points(tx: Transaction) -> None:
@@ -241,8 +241,7 @@ def apply_edit(tx: Transaction, stored: Stored, edit: ClaimEdit) -> None:
     claim, pinned = of_records(tx, dataset, [stored.seq]).get((stored.seq, edit.start)), _is_pinned(stored, edit)
     if edit.action == "ended" and edit.until is None:
         tx.run(claims.delete().where(*_AT_KEY), dataset=dataset.id, **place)
-        pointing = _OWN, _c.next_seq == stored.seq, _c.next_start == edit.start
-        tx.run(claims.update().where(*pointing).values(_UNLINKED), dataset=dataset.id)
+        _unlink(tx, dataset, _c.next_seq == stored.seq, _c.next_start == edit.start)
     elif claim is None:
         tx.insert(claims, [_row(stored, Span(edit.start, edit.stop, edit.topic), edit)])
     elif edit.action == "ended":

@@ -20,9 +20,9 @@ _QUOTED = re.compile(
     r"|(?<!\w)['‘](?=[^\W\d])(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,600}['’](?!\w)",
     re.DOTALL | re.MULTILINE,
 )
-#: What follows these may be a tool's output or a document, which a session or a framework put in a user's message.
-_ATTACHED = re.compile(r"^(?:Result|Error): |<[A-Za-z][\w:-]*(?: [^<>\n]{0,200})?>", re.MULTILINE)
 _SESSION_RESULT = re.compile(r"^(?:Result|Error): ", re.MULTILINE)
+#: What follows these may be a tool's output or a document, which a session or a framework put in a user's message.
+_ATTACHED = re.compile(_SESSION_RESULT.pattern + r"|<[A-Za-z][\w:-]*(?: [^<>\n]{0,200})?>", re.MULTILINE)
 #: An instruction that starts later than this is usually part of a paste.
 _LATEST_INSTRUCTION = 440
 _DENIAL_BEFORE = re.compile(

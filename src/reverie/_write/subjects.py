@@ -3,11 +3,11 @@
 import re
 
 from reverie._text.sentences import lacks_subject
-from reverie._text.speakers import ROLES
+from reverie._text.speakers import FIRST_PERSON, ROLES
 from reverie._text.terms import STOP_WORDS
 from reverie._types.records import Record
 
-_FIRST_PERSON = re.compile(rf"\b(?:i|im|ive|my|me|mine|myself)\b|^(?:the )?(?:{'|'.join(ROLES)})\b", re.IGNORECASE)
+_FIRST_PERSON = re.compile(rf"{FIRST_PERSON.pattern}|^(?:the )?(?:{'|'.join(ROLES)})\b", re.IGNORECASE)
 _I_OR_WE = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
 _WE = re.compile(r"\b(?:[Ww]e|[Oo]urs?|us)\b(?!-)")
 _THIRD_PERSON = re.compile(r"(?:[Ss]he|[Hh]e|[Ii]t|[Tt]hey|[Hh]is|[Hh]er|[Ii]ts|[Tt]heir)\b")

@@ -42,8 +42,9 @@ def end(tx: Transaction, visible: Selection, old: Stored, at: datetime) -> None:
 
 
 def _mark_superseded(tx: Transaction, old: Stored, at: datetime) -> None:
-    links.update_record(tx, old, superseded=True, until=_end_time(old.record, at), slot=None)
-    if _end_time(old.record, at) == old.record.at:  # It never held, so it outdates nothing.
+    until = _end_time(old.record, at)
+    links.update_record(tx, old, superseded=True, until=until, slot=None)
+    if until == old.record.at:  # It never held, so it outdates nothing.
         claims.reset(tx, [old])
     else:
         claims.release(tx, old)
